@@ -1,0 +1,1 @@
+//! Skillgate's gateway: authentication and the doors that clients use.

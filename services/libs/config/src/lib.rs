@@ -1,0 +1,1 @@
+//! Reads Skillgate's configuration and agents' settings files.

@@ -1,0 +1,1 @@
+//! Skillgate's decision engine: a pure function from rules and a tool call to allow, ask or deny.

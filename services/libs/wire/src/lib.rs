@@ -1,0 +1,1 @@
+//! Clients, servers, errors and conversions for Skillgate's gRPC contracts.

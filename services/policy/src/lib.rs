@@ -1,0 +1,1 @@
+//! Skillgate's policy service: sessions, grants, checks and the decision log.

@@ -1,0 +1,3 @@
+//! The `skillgate` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Skillgate's skill service: manifests, trust and the invoke operation.
