@@ -1,1 +1,27 @@
-//! The gRPC contracts between Skillgate's services.
+//! The gRPC contracts between Skillgate's services, generated from `skillgate/<area>/v1/*.proto`.
+
+#![allow(clippy::all, clippy::allow_attributes_without_reason, reason = "generated code")]
+
+/// The encoded descriptors of every contract, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Callers and errors.
+pub mod common {
+    pub mod v1 {
+        tonic::include_proto!("skillgate.common.v1");
+    }
+}
+
+/// Sessions, grants, tenants and decisions.
+pub mod policy {
+    pub mod v1 {
+        tonic::include_proto!("skillgate.policy.v1");
+    }
+}
+
+/// Skills and their invocation.
+pub mod skills {
+    pub mod v1 {
+        tonic::include_proto!("skillgate.skills.v1");
+    }
+}
