@@ -1,0 +1,104 @@
+//! Every key that Skillgate writes, and how long a session's keys live.
+
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// Changes only with a migration.
+const FORMAT: &str = "sg1";
+
+/// `:`, `{`, `}` and `%` are among the escaped, so no name can reach another's key or hash tag.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// The keys of one tenant. They share a hash tag, so one script may use any of them on a cluster.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    prefix: String,
+}
+
+impl Keys {
+    pub fn of(tenant: &str) -> Self {
+        Self { prefix: format!("{FORMAT}:{{{}}}:", utf8_percent_encode(tenant, ESCAPED)) }
+    }
+
+    /// Policy: the tenant's stored rules and approved digests.
+    pub fn tenant(&self) -> String {
+        format!("{}tenant", self.prefix)
+    }
+
+    /// Policy: the decision log.
+    pub fn decisions(&self) -> String {
+        format!("{}decisions", self.prefix)
+    }
+
+    /// Policy: the tenant's sessions, by age.
+    pub fn sessions(&self) -> String {
+        format!("{}sessions", self.prefix)
+    }
+
+    /// Policy: a session with its rules and grants.
+    pub fn session(&self, id: &str) -> String {
+        self.named("session", id)
+    }
+
+    /// Policy: the keys of a session's children.
+    pub fn children(&self, id: &str) -> String {
+        self.named("children", id)
+    }
+
+    /// Policy: the session that a digest of subject and attach key leads to.
+    pub fn attachment(&self, digest: &str) -> String {
+        self.named("attach", digest)
+    }
+
+    /// Skills: the tenant's own manifests.
+    pub fn tenant_skills(&self) -> String {
+        format!("{}skills", self.prefix)
+    }
+
+    /// Skills: a project's manifests, shared by the sessions that sent the same files.
+    pub fn project_skills(&self, digest: &str) -> String {
+        self.named("project-skills", digest)
+    }
+
+    /// Other services' keys that must live as long as a session does. Only the policy service sees every use of a
+    /// session, so it extends their time to live. It never reads or writes their values.
+    pub fn kept_by_session(&self, project_skills: &str) -> Vec<String> {
+        (!project_skills.is_empty()).then(|| self.project_skills(project_skills)).into_iter().collect()
+    }
+
+    fn named(&self, kind: &str, name: &str) -> String {
+        format!("{}{kind}:{}", self.prefix, utf8_percent_encode(name, ESCAPED))
+    }
+}
+
+/// How long a session outlives its last use.
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetime(pub Duration);
+
+impl Lifetime {
+    /// A use renews a session only if it has less than this left.
+    pub fn at_least(self) -> Duration {
+        self.0
+    }
+
+    /// What a renewal sets. The extra thousandth spares most checks a write to every key of the session.
+    pub fn renewed(self) -> Duration {
+        self.0.saturating_add(self.0 / 1000)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_carry_the_format_and_the_tenant_as_hash_tag() {
+        assert_eq!(Keys::of("acme").session("a-1"), "sg1:{acme}:session:a-1");
+    }
+
+    #[test]
+    fn names_cannot_leave_their_part_of_a_key() {
+        assert_eq!(Keys::of("a}:session:{b").session("c:d %"), "sg1:{a%7D%3Asession%3A%7Bb}:session:c%3Ad%20%25");
+    }
+}
