@@ -1,3 +1,19 @@
 //! The `skillgate` command.
 
-fn main() {}
+mod cli;
+mod commands;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The exit status of a command that could not do its job. Usage errors have it too.
+const TROUBLE: u8 = 2;
+
+fn main() -> ExitCode {
+    cli::Cli::parse().run().unwrap_or_else(|error| {
+        terminal::error(&error.to_string());
+        ExitCode::from(TROUBLE)
+    })
+}

@@ -1,0 +1,10 @@
+//! One module a command, each with its `Args` and a `run` that returns an [`Outcome`].
+
+pub mod completions;
+
+use std::process::ExitCode;
+
+/// Why a command could not do its job. `main` prints it and exits with status 2.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub type Outcome = Result<ExitCode, Failure>;

@@ -1,0 +1,45 @@
+//! Output for people. Styles are dropped when the stream is not a terminal or `NO_COLOR` is set.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Spells out the characters with which a user's text could move the cursor, recolour, reorder or hide a line.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_hidden(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+fn is_hidden(character: char) -> bool {
+    character.is_control()
+        || matches!(character,
+            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// Writes to standard output. A reader that has left is no error, so the exit status still gives the answer.
+pub fn print(text: &str) -> io::Result<()> {
+    let mut output = anstream::stdout().lock();
+    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+pub fn error(message: &str) {
+    report(BAD, "error", message);
+}
+
+fn report(style: Style, label: &str, message: &str) {
+    // A failure to write to standard error has nowhere to be reported.
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", visible(message));
+}
