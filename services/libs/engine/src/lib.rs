@@ -1,1 +1,31 @@
-//! Skillgate's decision engine: a pure function from rules and a tool call to allow, ask or deny.
+//! Decides whether a tool call is allowed, asked about or denied, and says why.
+//!
+//! The engine is a pure function: it reads no file and no clock. A call is broken into actions (commands run, files
+//! read and written, hosts fetched), each action is judged against the rules, and the strictest answer wins.
+//!
+//! ```
+//! use skillgate_engine::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide};
+//!
+//! let rule = Rule::parse("Bash")?;
+//! let rules = RuleSet::new([Entry { decision: Decision::Allow, rule, source: Source::Config }]);
+//! let policy = Policy { context: &Context::new("/work"), rules: &[&rules], ceilings: &[] };
+//! let input = serde_json::json!({ "command": "cargo test 2>&1" });
+//! assert_eq!(decide(&policy, &Call::new("Bash", &input)).decision, Decision::Allow);
+//! # Ok::<(), skillgate_engine::RuleError>(())
+//! ```
+
+mod context;
+mod first;
+mod mode;
+mod rule;
+mod tools;
+mod verdict;
+
+pub use context::{Call, Context, Policy, ToolFacts};
+pub use first::*;
+pub use mode::Mode;
+pub use names::UnknownName;
+pub use rule::{Rule, RuleError, unescape_claude_rule};
+pub use tools::ToolKind;
+pub use verdict::{Action, ActionKind, Decision, Source, Verdict};
+mod names;

@@ -1,0 +1,99 @@
+//! The engine's answer.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::named;
+
+/// An answer, ordered from loosest to strictest. It also names the list that a rule is in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
+
+named!(Decision, "decision", { Allow => "allow", Ask => "ask", Deny => "deny" });
+
+/// Who or what put a rule there.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Source {
+    Config,
+    Settings { file: String },
+    Tenant,
+    Session,
+    CommandLine,
+    User { name: String },
+    Skill { name: String },
+    Agent { name: String },
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Config => formatter.write_str("the configuration"),
+            Self::Settings { file } => formatter.write_str(file),
+            Self::Tenant => formatter.write_str("the tenant"),
+            Self::Session => formatter.write_str("the session"),
+            Self::CommandLine => formatter.write_str("the command line"),
+            Self::User { name } => write!(formatter, "user {name}"),
+            Self::Skill { name } => write!(formatter, "skill {name}"),
+            Self::Agent { name } => write!(formatter, "agent {name}"),
+        }
+    }
+}
+
+/// The decision on one call, with its explanation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub decision: Decision,
+    /// One plain sentence.
+    pub reason: String,
+    /// For an ask: allow rules that together turn it into an allow. Empty if there are none that are not broad.
+    #[serde(default)]
+    pub suggestions: Vec<String>,
+    #[serde(default)]
+    pub actions: Vec<Action>,
+    /// A deny rule matches, or might match once the call's unknown values are known.
+    #[serde(skip)]
+    pub might_be_denied: bool,
+}
+
+/// One thing that a call does, and how it was judged.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Action {
+    pub kind: ActionKind,
+    /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
+    pub text: String,
+    pub decision: Decision,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// Why, when no rule says it all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+/// What sort of thing an action is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ActionKind {
+    Command,
+    Read,
+    Write,
+    Fetch,
+    Tool,
+    /// Something whose effect cannot be told before it runs.
+    Undetermined,
+}
+
+named!(ActionKind, "action kind", {
+    Command => "command",
+    Read => "read",
+    Write => "write",
+    Fetch => "fetch",
+    Tool => "tool",
+    Undetermined => "undetermined",
+});
