@@ -1,1 +1,26 @@
-//! Reads Skillgate's configuration and agents' settings files.
+//! Reads Skillgate's configuration file, and the settings files of Claude Code and Qwen Code.
+//!
+//! Both are first parsed into one tree that remembers lines, so every complaint names its file and line.
+
+mod config;
+mod document;
+mod error;
+mod paths;
+mod reader;
+mod rules;
+mod secret;
+mod sections;
+mod settings;
+mod text;
+mod tool_list;
+
+pub use config::{BroadGrants, Config, DecisionLog, Skills};
+pub use error::ConfigError;
+pub use secret::Secret;
+pub use sections::agents::{Agent, AgentSkills};
+pub use sections::inline_skills::InlineSkill;
+pub use sections::tenants::{Role, Tenant, Token};
+pub use sections::toolsets::{Toolset, Transport};
+pub use settings::Settings;
+pub use text::{NotText, decode, read_text};
+pub use tool_list::{rejoin_flow_items, split_tool_list};

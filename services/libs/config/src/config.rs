@@ -1,0 +1,204 @@
+//! The operator's configuration.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use skillgate_engine::{Entry, Mode};
+
+use crate::document::yaml;
+use crate::reader::Reader;
+use crate::text::{MAX_FILE_MIB, read_text, too_large};
+use crate::{Agent, ConfigError, Secret, Settings, Tenant, Toolset, paths};
+
+const DEFAULT_FILE: &str = "skillgate.yaml";
+const DAY: u64 = 24 * 60 * 60;
+
+/// The configuration file, checked, with absolute paths and with its settings files read in.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub file: Option<PathBuf>,
+    /// What was dropped or read differently, each with its file.
+    pub warnings: Vec<String>,
+    pub hostname: Option<String>,
+    pub port: Option<u16>,
+    pub workspace: Option<PathBuf>,
+    pub token: Option<Secret>,
+    pub service_token: Option<Secret>,
+    pub redis: Option<Secret>,
+    pub policy_url: Vec<String>,
+    pub skills_url: Vec<String>,
+    pub enable_session_shell: bool,
+    pub allow_origin: Vec<String>,
+    /// The rules of `permissions` and of every settings file.
+    pub rules: Vec<Entry>,
+    pub settings: Vec<PathBuf>,
+    pub additional_directories: Vec<String>,
+    pub inert_variables: Vec<String>,
+    pub allow_reads: bool,
+    pub approval_mode: Mode,
+    pub max_approval_mode: Mode,
+    pub session_ttl: Duration,
+    pub approval_timeout: Duration,
+    pub decision_log: DecisionLog,
+    pub skills: Skills,
+    pub toolsets: BTreeMap<String, Toolset>,
+    pub agents: BTreeMap<String, Agent>,
+    pub tenants: BTreeMap<String, Tenant>,
+}
+
+/// How much of each tenant's decision log is kept.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DecisionLog {
+    pub max_entries: u64,
+    pub max_age: Duration,
+}
+
+/// Where the operator's skills are, and how far skills are trusted.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Skills {
+    pub folders: Vec<PathBuf>,
+    /// The folders of the enabled extensions.
+    pub extensions: Vec<PathBuf>,
+    pub broad_grants: BroadGrants,
+    pub fork_grants: bool,
+    pub trust_external: bool,
+    pub grant_ttl: Option<Duration>,
+}
+
+/// What becomes of a skill's broad entries, such as a bare `Bash`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum BroadGrants {
+    /// Granted, with a warning.
+    #[default]
+    Allow,
+    /// Held until an admin approves the skill's digest.
+    Approve,
+    /// Dropped.
+    Never,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&read_text(path, MAX_FILE_MIB)?, path)
+    }
+
+    /// Loads `path` if one is given, else `skillgate.yaml` in the current folder if it is there, else the defaults.
+    pub fn load_or_default(path: Option<&Path>) -> Result<Self, ConfigError> {
+        // A dangling link counts as present, so that its rules are not lost in silence.
+        let is_present = |path: &Path| path.symlink_metadata().is_ok();
+        if let Some(path) = path.or(Some(Path::new(DEFAULT_FILE)).filter(|path| is_present(path))) {
+            return Self::load(path);
+        }
+        let mut config = Self::default();
+        if is_present(Path::new("skillgate.yml")) {
+            config.warnings.push(format!("skillgate.yml is not read; rename it to {DEFAULT_FILE}, or pass --config"));
+        }
+        Ok(config)
+    }
+
+    /// Reads `text` as the content of `file`. The settings files that it lists are read from disk.
+    pub fn parse(text: &str, file: &Path) -> Result<Self, ConfigError> {
+        let file = paths::absolute(file)?;
+        if text.len() as u64 > MAX_FILE_MIB << 20 {
+            return Err(too_large(&file, MAX_FILE_MIB));
+        }
+        let mut reader = Reader::new(&file);
+        let mut config = yaml::parse(text.trim_start_matches('\u{feff}'))
+            .and_then(|root| reader.config(&root))
+            .map_err(|problem| problem.in_file(&file))?;
+        config.warnings = reader.warnings;
+        config.file = Some(paths::without_dots(&file));
+        let listed = std::mem::take(&mut config.settings);
+        config.add_settings(&listed)?;
+        Ok(config)
+    }
+
+    /// Takes in the rules, folders and modes of agents' settings files. On an error nothing changes.
+    ///
+    /// Any file may lower the mode. Only the user's own may raise it, and no further than `max_approval_mode`.
+    pub fn add_settings(&mut self, files: &[PathBuf]) -> Result<(), ConfigError> {
+        let mut loaded = files.iter().map(|file| Settings::load(file)).collect::<Result<Vec<_>, _>>()?;
+        // The user's files go first, so that a project's lower mode holds in whatever order they are listed.
+        loaded.sort_by_key(|settings| !settings.is_users_own);
+        for settings in loaded {
+            if self.settings.contains(&settings.file) {
+                continue;
+            }
+            self.warnings.extend_from_slice(&settings.warnings);
+            self.adopt_mode(&settings);
+            self.rules.extend(settings.rules);
+            self.additional_directories.extend(settings.additional_directories);
+            self.settings.push(settings.file);
+        }
+        Ok(())
+    }
+
+    fn adopt_mode(&mut self, settings: &Settings) {
+        let Some(mode) = settings.mode else { return };
+        let refusal = if mode > self.approval_mode && !settings.is_users_own {
+            "a project's file cannot raise the mode".to_owned()
+        } else if mode > self.max_approval_mode {
+            format!("it is above `max_approval_mode` ({})", self.max_approval_mode)
+        } else {
+            self.approval_mode = mode;
+            return;
+        };
+        self.warnings.push(format!("{}: the mode `{mode}` is ignored: {refusal}", settings.file.display()));
+    }
+
+    /// The agent of a session that names none: `main`, or else the only one.
+    pub fn default_agent(&self) -> Option<&str> {
+        let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
+        self.agents.get_key_value("main").map(|(name, _)| name).or(only).map(String::as_str)
+    }
+
+    /// The files and folders through which an agent could change its own rights, and where their links lead.
+    pub fn protected_paths(&self) -> Vec<String> {
+        let paths = self.file.iter().chain(&self.settings).chain(&self.skills.folders).chain(&self.skills.extensions);
+        paths
+            .flat_map(|path| [Some(path.clone()), path.canonicalize().ok().filter(|real| real != path)])
+            .flatten()
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect()
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            file: None,
+            warnings: Vec::new(),
+            hostname: None,
+            port: None,
+            workspace: None,
+            token: None,
+            service_token: None,
+            redis: None,
+            policy_url: Vec::new(),
+            skills_url: Vec::new(),
+            enable_session_shell: false,
+            allow_origin: Vec::new(),
+            rules: Vec::new(),
+            settings: Vec::new(),
+            additional_directories: Vec::new(),
+            inert_variables: Vec::new(),
+            allow_reads: true,
+            approval_mode: Mode::Default,
+            max_approval_mode: Mode::Auto,
+            session_ttl: Duration::from_secs(DAY),
+            approval_timeout: Duration::from_secs(10 * 60),
+            decision_log: DecisionLog::default(),
+            skills: Skills::default(),
+            toolsets: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            tenants: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for DecisionLog {
+    fn default() -> Self {
+        Self { max_entries: 100_000, max_age: Duration::from_secs(30 * DAY) }
+    }
+}

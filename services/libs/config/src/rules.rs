@@ -1,0 +1,94 @@
+//! Lists of rules. A bad allow rule only costs a prompt, so it is dropped; a bad deny or ask rule fails the load.
+
+use skillgate_engine::{Decision, Entry, Rule, Source};
+
+use crate::document::{Node, Value};
+use crate::error::{Parsed, Problem};
+use crate::reader::Reader;
+use crate::tool_list::{open_parentheses, split_tool_list};
+
+pub(crate) const LISTS: [(&str, Decision); 3] =
+    [("allow", Decision::Allow), ("ask", Decision::Ask), ("deny", Decision::Deny)];
+
+/// One item of a list of rules or tools.
+pub(crate) struct Written {
+    pub line: usize,
+    pub text: String,
+    /// YAML cut it at a comma or a `#`, and no closing parenthesis followed.
+    unclosed: bool,
+}
+
+/// The items of a list, with those that YAML cut at a comma inside parentheses put back as they were typed.
+pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
+    let mut items: Vec<Written> = Vec::new();
+    let mut depth = 0;
+    for node in list.items() {
+        let Value::Text(scalar) = &node.value else {
+            return Err(node.problem("each rule must be text; YAML reads `: ` as a map, so put such a rule in quotes"));
+        };
+        match (items.last_mut(), &scalar.separator) {
+            (Some(item), Some(separator)) if item.unclosed => {
+                depth = open_parentheses(depth, &scalar.text);
+                item.text.extend([separator.as_str(), &scalar.text]);
+                item.unclosed = depth > 0;
+            }
+            _ => {
+                depth = if scalar.quoted { 0 } else { open_parentheses(0, &scalar.text) };
+                items.push(Written { line: node.line, text: scalar.text.trim().to_owned(), unclosed: depth > 0 });
+            }
+        }
+    }
+    Ok(items)
+}
+
+impl Reader<'_> {
+    /// A `permissions` block of the configuration.
+    pub fn permissions(&mut self, node: &Node, source: &Source) -> Parsed<Vec<Entry>> {
+        let fields = node.fields(&LISTS.map(|(key, _)| key))?;
+        let mut entries = Vec::new();
+        for (key, decision) in LISTS {
+            for written in fields.or_default(key, written_items)? {
+                entries.extend(self.rule(&written, &written.text, decision, source)?);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Compiles `text`, which is `written` in Skillgate's spelling.
+    pub fn rule(
+        &mut self,
+        written: &Written,
+        text: &str,
+        decision: Decision,
+        source: &Source,
+    ) -> Parsed<Option<Entry>> {
+        let about =
+            |message: String| Problem::new(written.line, format!("{decision} rule `{}` {message}", written.text));
+        let parsed = if written.unclosed {
+            Err("a parenthesis is not closed; put the rule in quotes if it holds `,` or ` #`".to_owned())
+        } else if holds_several_rules(text) {
+            Err("it holds several rules; make each one an item of the list".to_owned())
+        } else {
+            Rule::parse(text).map_err(|error| error.to_string())
+        };
+        match parsed {
+            Ok(rule) => {
+                for warning in rule.warnings() {
+                    self.warn(about(format!("needs a look: {warning}")));
+                }
+                Ok(Some(Entry { decision, rule, source: source.clone() }))
+            }
+            Err(cause) if decision == Decision::Allow => {
+                self.warn(about(format!("is dropped: {cause}")));
+                Ok(None)
+            }
+            Err(cause) => Err(about(format!("is malformed: {cause}"))),
+        }
+    }
+}
+
+/// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that matches nothing.
+fn holds_several_rules(text: &str) -> bool {
+    let parts = split_tool_list(text);
+    parts.len() > 1 && parts.iter().all(|part| Rule::parse(part).is_ok_and(|rule| rule.names_known_tool()))
+}

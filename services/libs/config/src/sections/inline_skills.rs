@@ -1,0 +1,131 @@
+//! Skills written in the configuration itself.
+
+use skillgate_engine::Rule;
+
+use super::toolsets::{self, Toolsets};
+use crate::document::map::Fields;
+use crate::document::{Node, Value};
+use crate::error::Parsed;
+use crate::reader::Reader;
+use crate::rules::written_items;
+use crate::split_tool_list;
+
+const MAX_LIST_ENTRIES: usize = 256;
+
+const ALLOWED: &[&str] = &["allowed_tools", "allowed-tools", "allowedTools"];
+const DISALLOWED: &[&str] = &["disallowed_tools", "disallowed-tools", "disallowedTools"];
+const NOT_FOR_MODEL: &[&str] = &["disable_model_invocation", "disable-model-invocation"];
+const FOR_USER: &[&str] = &["user_invocable", "user-invocable"];
+const OTHER_KEYS: &[&str] = &["name", "description", "instructions", "context", "toolsets"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct InlineSkill {
+    pub name: String,
+    pub description: String,
+    pub instructions: String,
+    pub fork: bool,
+    /// The entries as written: a ceiling on a fork, and grants on any other skill.
+    pub allowed_tools: Option<Vec<String>>,
+    pub toolsets: Vec<String>,
+    pub disallowed_tools: Vec<String>,
+    pub disable_model_invocation: bool,
+    pub user_invocable: bool,
+}
+
+impl Default for InlineSkill {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            description: String::new(),
+            instructions: String::new(),
+            fork: false,
+            allowed_tools: None,
+            toolsets: Vec::new(),
+            disallowed_tools: Vec::new(),
+            disable_model_invocation: false,
+            user_invocable: true,
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn inline_skill(&self, node: &Node, defined: &Toolsets) -> Parsed<InlineSkill> {
+        let fields = node.fields(&[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat())?;
+        let name = skill_name(fields.required("name")?)?;
+        let fork = fields.or_default("context", |node| node.choice(&[("fork", true)]))?;
+        if !fork {
+            refuse_fork_keys(&fields, &name)?;
+        }
+        let instructions = fields.required("instructions")?;
+        let flag = |node: &Node| if node.is_null() { Ok(None) } else { node.flag().map(Some) };
+        Ok(InlineSkill {
+            name,
+            description: fields.required("description")?.string()?,
+            instructions: instructions.text().and(instructions.raw())?.to_owned(),
+            fork,
+            allowed_tools: any_spelling(&fields, ALLOWED, tool_list)?,
+            toolsets: fields.or_default("toolsets", |node| toolsets::references(node, defined))?,
+            disallowed_tools: any_spelling(&fields, DISALLOWED, disallowed_list)?.unwrap_or_default(),
+            disable_model_invocation: any_spelling(&fields, NOT_FOR_MODEL, flag)?.flatten().unwrap_or(false),
+            user_invocable: any_spelling(&fields, FOR_USER, flag)?.flatten().unwrap_or(true),
+        })
+    }
+}
+
+fn skill_name(node: &Node) -> Parsed<String> {
+    let name = node.string()?;
+    if name.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
+        return Err(node.problem(format!("the skill name `{name}` must be one word")));
+    }
+    Ok(name)
+}
+
+/// Someone who forgot `context: fork` meant to restrict, and must not get a grant instead.
+fn refuse_fork_keys(fields: &Fields<'_>, skill: &str) -> Parsed<()> {
+    for (key, advice) in [("allowed_tools", "; to pre-approve tools, write `allowed-tools`"), ("toolsets", "")] {
+        if let Some(node) = fields.get(key)
+            && !tool_list(node)?.is_empty()
+        {
+            return Err(node.problem(format!("skill `{skill}` needs `context: fork` to use this key{advice}")));
+        }
+    }
+    Ok(())
+}
+
+/// Reads a key that has several spellings. An empty value counts, since an empty ceiling is not the lack of one.
+fn any_spelling<T: PartialEq>(
+    fields: &Fields<'_>,
+    spellings: &[&str],
+    read: impl Fn(&Node) -> Parsed<T>,
+) -> Parsed<Option<T>> {
+    let mut nodes = spellings.iter().filter_map(|key| fields.written(key));
+    let Some(first) = nodes.next() else { return Ok(None) };
+    let value = read(first)?;
+    for other in nodes {
+        if read(other)? != value {
+            return Err(other.problem(format!("differs from `{}`, another spelling of the same key", first.key)));
+        }
+    }
+    Ok(Some(value))
+}
+
+fn tool_list(node: &Node) -> Parsed<Vec<String>> {
+    let entries = match &node.value {
+        Value::Text(scalar) => split_tool_list(&scalar.text),
+        _ => written_items(node)?.into_iter().map(|item| item.text).filter(|text| !text.is_empty()).collect(),
+    };
+    if entries.len() > MAX_LIST_ENTRIES {
+        return Err(node.problem(format!("has more than the limit of {MAX_LIST_ENTRIES} entries")));
+    }
+    Ok(entries)
+}
+
+fn disallowed_list(node: &Node) -> Parsed<Vec<String>> {
+    let entries = tool_list(node)?;
+    for entry in &entries {
+        // The workspace is known only when a session starts; any folder will do to check the form.
+        Rule::parse_with(entry, &[("CLAUDE_PROJECT_DIR", "/workspace")])
+            .map_err(|error| node.problem(format!("`{entry}` is malformed: {error}")))?;
+    }
+    Ok(entries)
+}

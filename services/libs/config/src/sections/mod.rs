@@ -1,0 +1,125 @@
+//! The keys of the configuration file: the top level here, and each larger section in its own module.
+
+pub(crate) mod agents;
+pub(crate) mod inline_skills;
+mod process;
+pub(crate) mod tenants;
+pub(crate) mod toolsets;
+
+use skillgate_engine::{Mode, Source};
+
+use crate::document::map::Fields;
+use crate::document::{Member, Node};
+use crate::error::Parsed;
+use crate::reader::Reader;
+use crate::{BroadGrants, Config, DecisionLog, Skills};
+
+const MAX_NAME_LENGTH: usize = 64;
+
+const KEYS: &[&str] = &[
+    "permissions",
+    "settings",
+    "allow_reads",
+    "approval_mode",
+    "max_approval_mode",
+    "additional_directories",
+    "inert_variables",
+    "skills",
+    "toolsets",
+    "agents",
+    "tenants",
+    "session_ttl",
+    "approval_timeout",
+    "decision_log",
+    "hostname",
+    "port",
+    "workspace",
+    "token",
+    "service_token",
+    "redis",
+    "policy_url",
+    "skills_url",
+    "enable_session_shell",
+    "allow_origin",
+];
+
+impl Reader<'_> {
+    pub fn config(&mut self, root: &Node) -> Parsed<Config> {
+        let fields = root.fields(KEYS)?;
+        let defaults = Config::default();
+        let max_approval_mode = fields.optional("max_approval_mode", Node::mode)?.unwrap_or(defaults.max_approval_mode);
+        let approval_mode = mode_up_to(&fields, "approval_mode", max_approval_mode)?;
+        let toolsets = fields.or_default("toolsets", |node| self.toolsets(node))?;
+        Ok(Config {
+            hostname: fields.optional("hostname", Node::string)?,
+            port: fields.optional("port", |node| node.number(0, u16::MAX.into()))?,
+            workspace: fields.optional("workspace", |node| self.path(node))?,
+            token: fields.optional("token", Node::secret)?,
+            service_token: fields.optional("service_token", Node::secret)?,
+            redis: fields.optional("redis", Node::secret)?,
+            policy_url: fields.list("policy_url", Node::string)?,
+            skills_url: fields.list("skills_url", Node::string)?,
+            enable_session_shell: fields.or_default("enable_session_shell", Node::flag)?,
+            allow_origin: fields.list("allow_origin", Node::string)?,
+            rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Config))?,
+            settings: fields.list("settings", |node| self.path(node))?,
+            additional_directories: fields
+                .list("additional_directories", |node| Ok(self.path(node)?.to_string_lossy().into_owned()))?,
+            inert_variables: fields.list("inert_variables", process::variable_pattern)?,
+            allow_reads: fields.optional("allow_reads", Node::flag)?.unwrap_or(defaults.allow_reads),
+            approval_mode: approval_mode.unwrap_or(defaults.approval_mode.min(max_approval_mode)),
+            max_approval_mode,
+            session_ttl: fields.optional("session_ttl", Node::duration)?.unwrap_or(defaults.session_ttl),
+            approval_timeout: fields.optional("approval_timeout", Node::duration)?.unwrap_or(defaults.approval_timeout),
+            decision_log: fields.or_default("decision_log", decision_log)?,
+            skills: fields.or_default("skills", |node| self.skills(node))?,
+            agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
+            tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,
+            toolsets,
+            ..defaults
+        })
+    }
+
+    fn skills(&self, node: &Node) -> Parsed<Skills> {
+        let fields =
+            node.fields(&["folders", "extensions", "broad_grants", "fork_grants", "trust_external", "grant_ttl"])?;
+        let policies =
+            [("allow", BroadGrants::Allow), ("approve", BroadGrants::Approve), ("never", BroadGrants::Never)];
+        Ok(Skills {
+            folders: fields.list("folders", |node| self.path(node))?,
+            extensions: fields.list("extensions", |node| self.path(node))?,
+            broad_grants: fields.or_default("broad_grants", |node| node.choice(&policies))?,
+            fork_grants: fields.or_default("fork_grants", Node::flag)?,
+            trust_external: fields.or_default("trust_external", Node::flag)?,
+            grant_ttl: fields.optional("grant_ttl", Node::duration)?,
+        })
+    }
+}
+
+fn decision_log(node: &Node) -> Parsed<DecisionLog> {
+    let fields = node.fields(&["max_entries", "max_age"])?;
+    let defaults = DecisionLog::default();
+    let max_entries = fields.optional("max_entries", |node| node.number(1, 1_000_000_000))?;
+    Ok(DecisionLog {
+        max_entries: max_entries.unwrap_or(defaults.max_entries),
+        max_age: fields.optional("max_age", Node::duration)?.unwrap_or(defaults.max_age),
+    })
+}
+
+fn mode_up_to(fields: &Fields<'_>, key: &str, max: Mode) -> Parsed<Option<Mode>> {
+    fields.optional(key, |node| match node.mode()? {
+        mode if mode > max => Err(node.problem(format!("`{mode}` is above the top-level `max_approval_mode` ({max})"))),
+        mode => Ok(mode),
+    })
+}
+
+/// The name of a toolset, agent or tenant. These end up in tool names, URLs and store keys.
+fn name(member: &Member, what: &str, punctuation: &str) -> Parsed<String> {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
+    if (1..=MAX_NAME_LENGTH).contains(&member.name.len()) && member.name.chars().all(is_allowed) {
+        return Ok(member.name.to_string());
+    }
+    Err(member.problem(format!(
+        "the name of {what} must be 1 to {MAX_NAME_LENGTH} ASCII letters, digits or characters of `{punctuation}`"
+    )))
+}

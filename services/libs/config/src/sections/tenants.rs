@@ -1,0 +1,83 @@
+//! `tenants`: who may call, and the rules that each adds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use skillgate_engine::{Entry, Mode, Source};
+
+use crate::document::Node;
+use crate::error::Parsed;
+use crate::reader::Reader;
+
+const MAX_SUBJECT_BYTES: usize = 256;
+
+#[derive(Debug, Clone, Default)]
+pub struct Tenant {
+    pub workspace: Option<PathBuf>,
+    /// Added to the top-level rules.
+    pub rules: Vec<Entry>,
+    /// Never above the top-level `max_approval_mode`.
+    pub max_approval_mode: Option<Mode>,
+    pub tokens: Vec<Token>,
+}
+
+/// A credential, known only by its digest.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Token {
+    pub subject: String,
+    pub role: Role,
+    pub sha256: [u8; 32],
+}
+
+/// Each role may do all that the ones before it may.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    #[default]
+    Agent,
+    User,
+    Admin,
+}
+
+/// The line on which each digest was listed.
+type Digests = HashMap<[u8; 32], usize>;
+
+impl Reader<'_> {
+    pub(super) fn tenants(&mut self, node: &Node, max_mode: Mode) -> Parsed<BTreeMap<String, Tenant>> {
+        let mut digests = Digests::new();
+        let mut tenants = BTreeMap::new();
+        for member in node.members()? {
+            let name = super::name(member, "a tenant", "-_.")?;
+            let fields = member.node.fields(&["workspace", "permissions", "max_approval_mode", "tokens"])?;
+            let tenant = Tenant {
+                workspace: fields.optional("workspace", |node| self.path(node))?,
+                rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Tenant))?,
+                max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
+                tokens: fields.list("tokens", |node| token(node, &mut digests))?,
+            };
+            tenants.insert(name, tenant);
+        }
+        Ok(tenants)
+    }
+}
+
+fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
+    let fields = node.fields(&["subject", "role", "sha256"])?;
+    let roles = [("agent", Role::Agent), ("user", Role::User), ("admin", Role::Admin)];
+    let digest = fields.required("sha256")?;
+    let mut sha256 = [0; 32];
+    hex::decode_to_slice(digest.text()?, &mut sha256).map_err(|_| {
+        digest.problem("expected the token's digest, 64 hex digits, as `printf %s \"$TOKEN\" | sha256sum` prints it")
+    })?;
+    if let Some(first) = digests.insert(sha256, digest.line) {
+        return Err(digest.problem(format!("this digest is also listed on line {first}; a token has one identity")));
+    }
+    Ok(Token { subject: subject(fields.required("subject")?)?, role: fields.required("role")?.choice(&roles)?, sha256 })
+}
+
+fn subject(node: &Node) -> Parsed<String> {
+    let subject = node.string()?;
+    if subject.len() > MAX_SUBJECT_BYTES || subject.contains(char::is_control) {
+        return Err(node.problem(format!("expected one line of at most {MAX_SUBJECT_BYTES} bytes")));
+    }
+    Ok(subject)
+}

@@ -1,0 +1,147 @@
+//! `toolsets`: the MCP servers that the operator offers.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use url::Url;
+
+use super::process;
+use crate::Secret;
+use crate::document::map::{Fields, nearest};
+use crate::document::{Member, Node, Value};
+use crate::error::Parsed;
+use crate::reader::Reader;
+
+pub(super) type Toolsets = BTreeMap<String, Toolset>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Toolset {
+    pub transport: Transport,
+    /// Only the tools that declare themselves read-only are kept.
+    pub readonly: bool,
+}
+
+/// How a toolset's server is reached.
+#[derive(Clone)]
+pub enum Transport {
+    /// A child process. Each entry of `env` is `NAME`, `PREFIX_*` or `NAME=value`.
+    Stdio { command: String, args: Vec<String>, env: Vec<String> },
+    /// A Streamable HTTP endpoint.
+    Http { url: String, headers: BTreeMap<String, Secret> },
+}
+
+impl Default for Transport {
+    fn default() -> Self {
+        Self::Stdio { command: String::new(), args: Vec::new(), env: Vec::new() }
+    }
+}
+
+/// Arguments, values of variables and the rest of a URL often carry keys, so they are left out.
+impl fmt::Debug for Transport {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdio { command, env, .. } => formatter
+                .debug_struct("Stdio")
+                .field("command", command)
+                .field("env", &process::variable_names(env))
+                .finish_non_exhaustive(),
+            Self::Http { url, headers } => formatter
+                .debug_struct("Http")
+                .field("origin", &Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default())
+                .field("headers", headers)
+                .finish_non_exhaustive(),
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn toolsets(&self, node: &Node) -> Parsed<Toolsets> {
+        node.members()?.iter().map(|member| Ok((toolset_name(member)?, self.toolset(member)?))).collect()
+    }
+
+    fn toolset(&self, member: &Member) -> Parsed<Toolset> {
+        let fields = member.node.fields(&["type", "command", "args", "env", "url", "headers", "readonly"])?;
+        fields.optional("type", |node| node.choice(&[("mcp", ())]))?;
+        let (transport, foreign_keys, kind): (_, &[&str], _) = match (fields.get("command"), fields.get("url")) {
+            (Some(command), None) => (self.stdio(command, &fields)?, &["headers"], "command"),
+            (None, Some(url)) => (http(url, &fields)?, &["args", "env"], "url"),
+            _ => {
+                return Err(member.problem(format!("toolset `{}` needs `command` or `url`, not both", member.name)));
+            }
+        };
+        if let Some(node) = foreign_keys.iter().filter_map(|key| fields.get(key)).find(|node| node.items().count() > 0)
+        {
+            return Err(node.problem(format!("has no use in a toolset with a `{kind}`")));
+        }
+        Ok(Toolset { transport, readonly: fields.or_default("readonly", Node::flag)? })
+    }
+
+    fn stdio(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
+        // Beside `args`, a string is the program alone, as in other MCP clients' files, and may hold spaces.
+        let mut words = match (&node.value, fields.get("args")) {
+            (Value::Text(_), Some(_)) => vec![self.program(node, node.text()?)?],
+            _ => self.command(node)?,
+        }
+        .into_iter();
+        Ok(Transport::Stdio {
+            command: words.next().ok_or_else(|| node.problem("must not be empty"))?,
+            args: words.chain(fields.or_default("args", process::arguments)?).collect(),
+            env: fields.or_default("env", process::environment)?,
+        })
+    }
+}
+
+fn http(node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
+    node.refuse_variables("write the URL in full")?;
+    let url = node.string()?;
+    if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+        return Err(node.problem("expected a URL that starts with http:// or https://"));
+    }
+    let headers = fields.or_default("headers", Node::members)?.iter().map(header).collect::<Parsed<_>>()?;
+    Ok(Transport::Http { url, headers })
+}
+
+fn header(member: &Member) -> Parsed<(String, Secret)> {
+    let is_token = |letter: char| letter.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(letter);
+    if member.name.is_empty() || !member.name.chars().all(is_token) || member.node.is_null() {
+        return Err(member.problem("a header is written `Name: value`"));
+    }
+    member.node.refuse_variables("write the header's value itself")?;
+    let value = member.node.string()?;
+    if value.contains(char::is_control) {
+        return Err(member.node.problem("a header's value is one line, without control characters"));
+    }
+    Ok((member.name.to_string(), value.into()))
+}
+
+/// Tools are named `mcp__<toolset>__<tool>`, which must split in only one way.
+fn toolset_name(member: &Member) -> Parsed<String> {
+    let name = super::name(member, "a toolset", "-_")?;
+    if name.contains("__") || name.starts_with('_') || name.ends_with('_') {
+        return Err(member.problem(format!("toolset `{name}` must not hold `__`, or start or end with `_`")));
+    }
+    if name == "skillgate" {
+        return Err(member.problem("the toolset name `skillgate` is reserved for Skillgate's own tools"));
+    }
+    Ok(name)
+}
+
+/// The names in a `toolsets` list of an agent or a skill, each of which must be defined at the top level.
+pub(super) fn references(list: &Node, defined: &Toolsets) -> Parsed<Vec<String>> {
+    let mut names = Vec::new();
+    for node in list.items() {
+        for name in crate::split_tool_list(node.text()?) {
+            if !defined.contains_key(&name) {
+                let advice = match nearest(&name, defined.keys().map(String::as_str)) {
+                    Some((other, true)) => format!("did you mean `{other}`?"),
+                    _ => "define it under the top-level `toolsets`".to_owned(),
+                };
+                return Err(node.problem(format!("unknown toolset `{name}`; {advice}")));
+            }
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+    }
+    Ok(names)
+}
