@@ -14,6 +14,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Decide one call without a server, and explain the answer
+    Check(Box<commands::check::Args>),
+    /// Run files of policy cases
+    Test(commands::test::Args),
+    /// Work with the rules of settings and configuration files
+    Rules(commands::rules::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
 }
@@ -21,6 +27,9 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Outcome {
         match self.command {
+            Command::Check(args) => commands::check::run(*args),
+            Command::Test(args) => commands::test::run(args),
+            Command::Rules(args) => commands::rules::run(args),
             Command::Completions(args) => commands::completions::run(args),
         }
     }

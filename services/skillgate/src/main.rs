@@ -2,6 +2,8 @@
 
 mod cli;
 mod commands;
+mod explanation;
+mod offline;
 mod terminal;
 
 use std::process::ExitCode;

@@ -4,7 +4,11 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const STRONG: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
 
 /// Spells out the characters with which a user's text could move the cursor, recolour, reorder or hide a line.
 pub fn visible(text: &str) -> String {
@@ -33,6 +37,23 @@ pub fn print(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// Prints one line of JSON. Hidden characters become `\u` escapes, which a program reads back unchanged.
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    let mut line = String::new();
+    for character in serde_json::to_string(value)?.chars() {
+        if is_hidden(character) {
+            line.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            line.push(character);
+        }
+    }
+    print(&(line + "\n"))
+}
+
+pub fn warn(message: &str) {
+    report(CAUTION, "warning", message);
 }
 
 pub fn error(message: &str) {

@@ -74,7 +74,7 @@ impl Reader<'_> {
         match parsed {
             Ok(rule) => {
                 for warning in rule.warnings() {
-                    self.warn(about(format!("needs a look: {warning}")));
+                    self.warn(about(format!("may not work as meant: {warning}")));
                 }
                 Ok(Some(Entry { decision, rule, source: source.clone() }))
             }

@@ -1,6 +1,9 @@
 //! One module a command, each with its `Args` and a `run` that returns an [`Outcome`].
 
+pub mod check;
 pub mod completions;
+pub mod rules;
+pub mod test;
 
 use std::process::ExitCode;
 

@@ -1,0 +1,113 @@
+//! `skillgate test`: policy cases, one JSON object a line. It never looks at the disk that the cases speak of.
+
+mod case;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use skillgate_config::{Config, read_text};
+use skillgate_engine::{Context, RuleSet};
+
+use self::case::Case;
+use super::{Failure, Outcome};
+use crate::terminal::{self, BAD, GOOD};
+use crate::{TROUBLE, offline};
+
+const MAX_FILE_MIB: u64 = 64;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 all cases pass, 1 a case fails, 2 a file or line cannot be read.")]
+pub struct Args {
+    /// Files with one case a line
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Run every case under this configuration's rules, mode and `allow_reads`
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Add the rules of this tenant of the configuration [default: default]
+    #[arg(long, value_name = "NAME", requires = "config")]
+    tenant: Option<String>,
+    /// Add the rules of a Claude Code or Qwen Code settings file to every case
+    #[arg(long, value_name = "FILE")]
+    settings: Vec<PathBuf>,
+    /// The workspace and working folder of the cases
+    #[arg(long, value_name = "DIR", default_value = "/ws/app")]
+    workspace: PathBuf,
+    /// What `~` means in the cases
+    #[arg(long, value_name = "DIR", default_value = "/ws/home")]
+    home: PathBuf,
+}
+
+/// What all cases start from, and how they have fared.
+struct Run {
+    context: Context,
+    rules: RuleSet,
+    passed: usize,
+    failed: usize,
+    unreadable: usize,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let mut config = match &args.config {
+        Some(file) => Config::load(file)?,
+        None => Config { allow_reads: false, ..Config::default() },
+    };
+    offline::enter_tenant(&mut config, args.tenant.as_deref())?;
+    config.add_settings(&args.settings)?;
+    config.warnings.iter().for_each(|warning| terminal::warn(warning));
+    let mut context = offline::context(&config, &std::path::absolute(&args.workspace)?.to_string_lossy());
+    context.home = Some(std::path::absolute(&args.home)?.to_string_lossy().into_owned());
+
+    let mut run = Run { context, rules: RuleSet::new(config.rules), passed: 0, failed: 0, unreadable: 0 };
+    for file in &args.files {
+        if let Err(error) = run.file(file) {
+            run.skip(&error.to_string());
+        }
+    }
+    run.finish()
+}
+
+impl Run {
+    fn file(&mut self, file: &Path) -> Result<(), Failure> {
+        let text = read_text(file, MAX_FILE_MIB)?;
+        let is_case = |line: &str| !(line.is_empty() || line.starts_with('#') || line.starts_with("//"));
+        // Files that were joined with `cat` have byte order marks inside.
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}')).zip(1..);
+        let mut cases = lines.filter(|(line, _)| is_case(line.trim())).peekable();
+        match cases.peek() {
+            None => return Err(format!("{}: holds no cases", file.display()).into()),
+            Some((line, number)) if line.trim() == "{" || line.trim_start().starts_with('[') => {
+                let advice = "write each case on one line of its own, with no list around them";
+                return Err(format!("{}:{number}: {advice}", file.display()).into());
+            }
+            Some(_) => {}
+        }
+        for (line, number) in cases {
+            let place = format!("{}:{number}: ", file.display());
+            match Case::parse(line).and_then(|case| case.run(&self.context, &self.rules, &place)) {
+                Ok(None) => self.passed += 1,
+                Ok(Some(failure)) => {
+                    self.failed += 1;
+                    terminal::print(&failure)?;
+                }
+                Err(error) => self.skip(&format!("{place}{error}")),
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, message: &str) {
+        self.unreadable += 1;
+        terminal::error(message);
+    }
+
+    fn finish(self) -> Outcome {
+        let (style, status, rest) = match (self.unreadable, self.failed) {
+            (0, 0) => (GOOD, 0, String::new()),
+            (0, _) => (BAD, 1, String::new()),
+            (unreadable, _) => (BAD, TROUBLE, format!(", {unreadable} unreadable")),
+        };
+        terminal::print(&format!("{style}{} passed, {} failed{rest}{style:#}\n", self.passed, self.failed))?;
+        Ok(ExitCode::from(status))
+    }
+}

@@ -1,0 +1,56 @@
+//! A verdict, laid out for people.
+
+use anstyle::Style;
+use skillgate_engine::{Action, Decision, Verdict};
+
+use crate::terminal::{BAD, CAUTION, DIM, GOOD, STRONG, visible};
+
+/// A longer action pushes its own row out, and leaves the other rows as they are.
+const MAX_ACTION_WIDTH: usize = 48;
+
+/// The decision and its reason, a row for each action, and the rules that would allow the call.
+pub fn explain(verdict: &Verdict) -> String {
+    let style = style_of(verdict.decision);
+    let mut text = format!("{style}{}{style:#}: {}\n", verdict.decision, visible(&verdict.reason));
+    if !verdict.actions.is_empty() {
+        text.push('\n');
+        text.push_str(&table(&verdict.actions));
+    }
+    if !verdict.suggestions.is_empty() {
+        text.push_str("\nTo allow it, add:\n");
+        text.extend(verdict.suggestions.iter().map(|rule| format!("  {STRONG}{}{STRONG:#}\n", visible(rule))));
+    }
+    text
+}
+
+fn table(actions: &[Action]) -> String {
+    let rows: Vec<_> = actions.iter().map(|action| (action, action.kind.to_string(), visible(&action.text))).collect();
+    let kind_width = rows.iter().map(|(_, kind, _)| kind.len()).fold("KIND".len(), usize::max);
+    let lengths = rows.iter().map(|(_, _, text)| text.chars().count());
+    let width = lengths.filter(|length| *length <= MAX_ACTION_WIDTH).fold("ACTION".len(), usize::max);
+    let mut table = format!("  {DIM}DECISION  {:kind_width$}  {:width$}  WHY{DIM:#}\n", "KIND", "ACTION");
+    table.extend(rows.iter().map(|(action, kind, text)| {
+        let (style, decision) = (style_of(action.decision), action.decision.to_string());
+        format!("  {style}{decision:8}{style:#}  {kind:kind_width$}  {text:width$}  {}\n", visible(&why(action)))
+    }));
+    table
+}
+
+fn why(action: &Action) -> String {
+    let origin = match (&action.rule, &action.source) {
+        (Some(rule), Some(source)) => Some(format!("{rule} from {source}")),
+        (rule, source) => rule.clone().or_else(|| source.as_ref().map(ToString::to_string)),
+    };
+    match (origin, action.note.clone()) {
+        (Some(origin), Some(note)) => format!("{origin}; {note}"),
+        (origin, note) => origin.or(note).unwrap_or_else(|| "no rule".to_owned()),
+    }
+}
+
+fn style_of(decision: Decision) -> Style {
+    match decision {
+        Decision::Allow => GOOD,
+        Decision::Ask => CAUTION,
+        Decision::Deny => BAD,
+    }
+}

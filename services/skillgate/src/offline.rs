@@ -1,0 +1,63 @@
+//! What the commands that decide without a server share: a session's facts and rules, from a configuration.
+
+use skillgate_config::Config;
+use skillgate_engine::{Context, Decision, Entry, Rule, Source};
+
+use crate::commands::Failure;
+use crate::terminal;
+
+/// The tenant of `--token`, and of a gateway with no credentials.
+const DEFAULT_TENANT: &str = "default";
+
+/// Folds one tenant into the top level, as a session of that tenant would see the configuration.
+pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failure> {
+    match (config.tenants.remove(name.unwrap_or(DEFAULT_TENANT)), name) {
+        (Some(tenant), _) => {
+            config.rules.extend(tenant.rules);
+            config.workspace = tenant.workspace.or(config.workspace.take());
+            config.max_approval_mode = tenant.max_approval_mode.unwrap_or(config.max_approval_mode);
+            config.approval_mode = config.approval_mode.min(config.max_approval_mode);
+            Ok(())
+        }
+        (None, None | Some(DEFAULT_TENANT)) => Ok(()),
+        (None, Some(name)) => Err(format!("the configuration has no tenant `{name}`").into()),
+    }
+}
+
+/// The facts of a session of the default agent, at the root of `workspace`.
+pub fn context(config: &Config, workspace: &str) -> Context {
+    let mut context = Context::new(workspace);
+    context.mode = config.approval_mode;
+    context.allow_reads = config.allow_reads;
+    context.additional_directories.clone_from(&config.additional_directories);
+    context.inert_variables.clone_from(&config.inert_variables);
+    context.protected_paths = config.protected_paths();
+    let read_only_agent =
+        config.default_agent().filter(|name| config.agents.get(*name).is_some_and(|agent| agent.readonly));
+    context.read_only = read_only_agent.map(|name| Source::Agent { name: name.to_owned() });
+    let read_only_toolsets = config.toolsets.iter().filter(|(_, toolset)| toolset.readonly);
+    context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
+    context
+}
+
+/// Compiles rules that were given one by one. As in a file, only a malformed allow rule can be dropped.
+///
+/// `place` starts each warning.
+pub fn compile(texts: &[String], decision: Decision, source: &Source, place: &str) -> Result<Vec<Entry>, Failure> {
+    let mut entries = Vec::new();
+    for text in texts {
+        match Rule::parse(text) {
+            Ok(rule) => {
+                for warning in rule.warnings() {
+                    terminal::warn(&format!("{place}{decision} rule `{text}` may not work as meant: {warning}"));
+                }
+                entries.push(Entry { decision, rule, source: source.clone() });
+            }
+            Err(cause) if decision == Decision::Allow => {
+                terminal::warn(&format!("{place}allow rule `{text}` is dropped: {cause}"));
+            }
+            Err(cause) => return Err(format!("{decision} rule `{text}` is malformed: {cause}").into()),
+        }
+    }
+    Ok(entries)
+}
