@@ -41,9 +41,9 @@ impl Keys {
         self.named("session", id)
     }
 
-    /// Policy: the keys of a session's children.
-    pub fn children(&self, id: &str) -> String {
-        self.named("children", id)
+    /// Policy: the keys of all descendants of a session that has no parent.
+    pub fn family(&self, id: &str) -> String {
+        self.named("family", id)
     }
 
     /// Policy: the session that a digest of subject and attach key leads to.

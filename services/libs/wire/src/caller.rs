@@ -1,0 +1,65 @@
+//! The party behind a request.
+
+use skillgate_proto::common::v1::{Caller, ErrorCode, Role};
+
+use crate::Fault;
+
+const MAX_NAME_BYTES: usize = 256;
+
+/// A [`Caller`] that is known to name a tenant, a subject and a role.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Principal(Caller);
+
+impl Principal {
+    pub fn new(caller: Option<Caller>) -> Result<Self, Fault> {
+        let named = |name: &str| (1..=MAX_NAME_BYTES).contains(&name.len());
+        caller
+            .filter(|caller| named(&caller.tenant) && named(&caller.subject) && caller.role() != Role::Unspecified)
+            .map(Self)
+            .ok_or_else(|| {
+                Fault::invalid(format!(
+                    "`caller` needs a role, and a tenant and a subject of 1 to {MAX_NAME_BYTES} bytes"
+                ))
+            })
+    }
+
+    pub fn tenant(&self) -> &str {
+        &self.0.tenant
+    }
+
+    pub fn subject(&self) -> &str {
+        &self.0.subject
+    }
+
+    /// A session's own credential is always an agent's.
+    pub fn role(&self) -> Role {
+        if self.only_instance().is_some() { Role::Agent } else { self.0.role() }
+    }
+
+    /// The one session that this party is confined to, if it is.
+    pub fn only_instance(&self) -> Option<&str> {
+        Some(self.0.only_instance.as_str()).filter(|instance| !instance.is_empty())
+    }
+
+    /// Whether this party may use the session that `owner` opened in its tenant.
+    pub fn may_use(&self, owner: &str, instance: &str) -> bool {
+        match self.only_instance() {
+            Some(only) => only == instance,
+            None => self.role() == Role::Admin || self.subject() == owner,
+        }
+    }
+
+    /// Refuses a lesser role. `deed` completes the sentence "… needs the user role".
+    pub fn require(&self, role: Role, deed: &str) -> Result<(), Fault> {
+        if self.role() >= role {
+            return Ok(());
+        }
+        let name = if role == Role::Admin { "admin" } else { "user" };
+        Err(Fault::new(ErrorCode::Forbidden, format!("{deed} needs the {name} role")))
+    }
+
+    /// The `caller` field of a request on this party's behalf.
+    pub fn caller(&self) -> Option<Caller> {
+        Some(self.0.clone())
+    }
+}

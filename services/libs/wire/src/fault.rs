@@ -1,0 +1,115 @@
+//! The error that crosses service boundaries.
+
+use skillgate_proto::common::v1::{ErrorCode, Failure};
+use tonic::{Code, Status, metadata::MetadataValue};
+
+const CODE_METADATA: &str = "skillgate-code";
+
+/// A status message travels in a header, and peers refuse large headers.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+/// A failure with a stable code and a message that names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub code: ErrorCode,
+    pub message: String,
+}
+
+impl Fault {
+    /// A message that quotes very long input loses its middle, since the cause usually comes last.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            let kept = MAX_MESSAGE_BYTES / 2 - 4;
+            let middle = message.floor_char_boundary(kept)..message.ceil_char_boundary(message.len() - kept);
+            message.replace_range(middle, " … ");
+        }
+        Self { code, message }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::InvalidRequest, message)
+    }
+
+    pub fn session_not_found(id: &str) -> Self {
+        Self::new(ErrorCode::SessionNotFound, format!("no session `{id}`: it is unknown, closed or expired"))
+    }
+
+    /// Refuses a `count` of `things` above `limit`.
+    pub fn check_limit(things: &str, count: usize, limit: usize) -> Result<(), Self> {
+        if count <= limit {
+            return Ok(());
+        }
+        Err(Self::new(ErrorCode::LimitExceeded, format!("{count} {things} is over the limit of {limit}")))
+    }
+
+    /// The code that a Skillgate service put on a status. Transport failures have none.
+    pub(crate) fn code_of(status: &Status) -> Option<ErrorCode> {
+        ErrorCode::from_str_name(status.metadata().get(CODE_METADATA)?.to_str().ok()?)
+    }
+}
+
+impl From<skillgate_store::StoreError> for Fault {
+    fn from(error: skillgate_store::StoreError) -> Self {
+        Self::new(ErrorCode::Unavailable, error.to_string())
+    }
+}
+
+impl From<Fault> for Status {
+    fn from(fault: Fault) -> Self {
+        use ErrorCode as E;
+        let code = match fault.code {
+            E::Unspecified => Code::Internal,
+            E::InvalidRequest | E::InvalidRule | E::InvalidSkill | E::LimitExceeded => Code::InvalidArgument,
+            E::Unauthorized => Code::Unauthenticated,
+            E::Forbidden | E::SkillNotInvocable | E::NestedFork | E::ModeNotAllowed => Code::PermissionDenied,
+            E::DeniedByPolicy | E::ApprovalRequired => Code::PermissionDenied,
+            E::SessionNotFound | E::GrantNotFound | E::SkillNotFound => Code::NotFound,
+            E::SessionExists => Code::AlreadyExists,
+            E::SessionLimitExceeded => Code::ResourceExhausted,
+            E::RevisionMismatch => Code::Aborted,
+            E::Unavailable => Code::Unavailable,
+            E::Timeout => Code::DeadlineExceeded,
+        };
+        let mut status = Self::new(code, fault.message);
+        status.metadata_mut().insert(CODE_METADATA, MetadataValue::from_static(fault.code.as_str_name()));
+        status
+    }
+}
+
+impl From<Status> for Fault {
+    fn from(status: Status) -> Self {
+        Self::new(Self::code_of(&status).unwrap_or(ErrorCode::Unavailable), status.message())
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { code: fault.code.into(), message: fault.message }
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.code(), failure.message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_survives_being_a_status() {
+        let fault = Fault::session_not_found("a");
+        assert_eq!(Fault::from(Status::from(fault.clone())), fault);
+    }
+
+    #[test]
+    fn a_long_message_keeps_both_ends() {
+        let fault = Fault::invalid(format!("rule `{}` is unclosed", "é".repeat(5000)));
+        assert!(fault.message.len() <= MAX_MESSAGE_BYTES);
+        assert!(fault.message.starts_with("rule `é") && fault.message.ends_with("é` is unclosed"));
+    }
+}
