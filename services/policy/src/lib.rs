@@ -1,1 +1,57 @@
 //! Skillgate's policy service: sessions, grants, checks and the decision log.
+//!
+//! The service is stateless. What it holds is a cache, which the store confirms on every request.
+
+mod checks;
+mod children;
+mod clock;
+mod grants;
+mod grpc;
+mod limits;
+mod log;
+mod rules;
+mod sessions;
+mod state;
+pub mod store;
+mod tenants;
+mod tokens;
+mod tools;
+
+use std::sync::Arc;
+
+use skillgate_config::Config;
+use skillgate_store::{Backend, Lifetime};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    state::State,
+    store::{MemoryStore, PolicyStore, RedisStore, Retention},
+};
+
+/// Implements the four `policy.v1` contracts. Clones share the cache.
+#[derive(Clone)]
+pub struct Policy {
+    config: Arc<Config>,
+    store: Arc<dyn PolicyStore>,
+    state: Arc<State>,
+    shutdown: CancellationToken,
+}
+
+impl Policy {
+    /// After `shutdown`, check streams answer what they have read and end, so that a server can stop.
+    pub fn new(config: Arc<Config>, backend: &Backend, shutdown: CancellationToken) -> Self {
+        let retention = Retention {
+            session: Lifetime(config.session_ttl),
+            log_age: Lifetime(config.decision_log.max_age),
+            log_entries: config.decision_log.max_entries,
+            sessions: limits::SESSIONS_PER_TENANT,
+            descendants: limits::DESCENDANTS,
+        };
+        let store: Arc<dyn PolicyStore> = match backend {
+            Backend::Memory(memory) => Arc::new(MemoryStore::new(memory.clone(), retention)),
+            Backend::Redis(redis) => Arc::new(RedisStore::new(redis.clone(), retention)),
+        };
+        let state = Arc::new(State::new(Arc::clone(&config), Arc::clone(&store)));
+        Self { config, store, state, shutdown }
+    }
+}

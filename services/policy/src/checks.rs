@@ -1,0 +1,125 @@
+//! Decides calls: on cached rules first, and then the store confirms them and logs the answer in one round trip.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt};
+use serde_json::Value;
+use skillgate_engine::{Call, decide};
+use skillgate_proto::policy::v1::{self as proto, check_stream_response::Outcome};
+use skillgate_wire::{Answers, ErrorCode, Fault, Principal, convert, off_thread_if};
+use tonic::Status;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::{Policy, limits, log, state::Snapshot};
+
+/// Input above this is read and decided off the async workers.
+const LARGE_INPUT_BYTES: usize = 8 << 10;
+
+/// A call whose input is known to be JSON.
+struct ReadCall {
+    call: proto::Call,
+    input: Value,
+}
+
+impl Policy {
+    pub(crate) async fn decide_one(&self, request: proto::CheckRequest) -> Result<proto::CheckResponse, Fault> {
+        let proto::CheckRequest { caller, session_id, call, instance } = request;
+        let calls = vec![call.ok_or_else(|| Fault::invalid("`call` is missing"))?];
+        let mut answer = self.decide_batch(proto::CheckBatchRequest { caller, session_id, calls, instance }).await?;
+        Ok(proto::CheckResponse { verdict: answer.verdicts.pop() })
+    }
+
+    pub(crate) async fn decide_batch(
+        &self,
+        request: proto::CheckBatchRequest,
+    ) -> Result<proto::CheckBatchResponse, Fault> {
+        let who = Principal::new(request.caller)?;
+        Fault::check_limit("calls", request.calls.len(), limits::CALLS_PER_BATCH)?;
+        let large = request.calls.iter().map(|call| call.input_json.len()).sum::<usize>() > LARGE_INPUT_BYTES;
+        let calls: Arc<[ReadCall]> =
+            off_thread_if(large, || request.calls.into_iter().map(read_call).collect()).await?;
+
+        let id = &request.session_id;
+        let is_meant = |snapshot: &Snapshot| {
+            snapshot.admit(&who).is_ok()
+                && (request.instance.is_empty() || request.instance == snapshot.session.stored.instance)
+        };
+        let mut snapshot = match self.state.cached(who.tenant(), id).filter(is_meant) {
+            Some(snapshot) => snapshot,
+            None => self.state.admitted(&who, id).await?.0,
+        };
+        for _ in 0..limits::ATTEMPTS {
+            if !is_meant(&snapshot) {
+                return Err(Fault::session_not_found(id));
+            }
+            let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
+            let verdicts = off_thread_if(large, move || Ok(decide_all(&state, &to_decide))).await?;
+            let record = |(read, verdict): (&ReadCall, _)| log::record(&who, &snapshot.session, &read.call, verdict);
+            let records: Vec<_> = calls.iter().zip(&verdicts).map(record).collect();
+            match self.state.confirm(who.tenant(), &snapshot, &records).await? {
+                None => return Ok(proto::CheckBatchResponse { verdicts }),
+                Some(newer) => snapshot = newer,
+            }
+        }
+        Err(limits::too_contended())
+    }
+
+    pub(crate) fn decide_stream(
+        &self,
+        requests: impl Stream<Item = Result<proto::CheckStreamRequest, Status>> + Send + 'static,
+    ) -> Answers {
+        let policy = Arc::new(self.clone());
+        let answer = move |request: Result<proto::CheckStreamRequest, Status>| {
+            let policy = Arc::clone(&policy);
+            async move { Ok(policy.decide_streamed(request?).await) }
+        };
+        let requests = requests.take_until(self.shutdown.clone().cancelled_owned());
+        requests.map(answer).buffer_unordered(limits::CHECKS_IN_FLIGHT).boxed()
+    }
+
+    async fn decide_streamed(&self, request: proto::CheckStreamRequest) -> proto::CheckStreamResponse {
+        let span = tracing::info_span!("policy.check", traceparent = request.traceparent);
+        let deciding = self.decide_one(request.check.unwrap_or_default()).instrument(span);
+        let answer = match request.timeout_ms {
+            0 => deciding.await,
+            millis => tokio::time::timeout(Duration::from_millis(millis.into()), deciding)
+                .await
+                .unwrap_or_else(|_| Err(Fault::new(ErrorCode::Timeout, format!("no decision within {millis} ms")))),
+        };
+        let outcome = match answer {
+            Ok(response) => response.verdict.map(Outcome::Verdict),
+            Err(fault) => Some(Outcome::Failure(fault.into())),
+        };
+        proto::CheckStreamResponse { request_id: request.request_id, outcome }
+    }
+}
+
+fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
+    if call.tool.is_empty() {
+        return Err(Fault::invalid("`tool` is empty"));
+    }
+    Fault::check_limit("bytes of tool name", call.tool.len(), limits::NAME_BYTES)?;
+    Fault::check_limit("bytes of tool call id", call.tool_call_id.len(), limits::NAME_BYTES)?;
+    Fault::check_limit("bytes of `cwd`", call.cwd.len(), limits::PATH_BYTES)?;
+    let input = match call.input_json.as_str() {
+        "" => Value::Object(serde_json::Map::new()),
+        text => {
+            serde_json::from_str(text).map_err(|error| Fault::invalid(format!("the input is not JSON: {error}")))?
+        }
+    };
+    Ok(ReadCall { call, input })
+}
+
+fn decide_all(snapshot: &Snapshot, calls: &[ReadCall]) -> Vec<proto::Verdict> {
+    snapshot.with_policy(|policy| {
+        let decide_one = |ReadCall { call, input }: &ReadCall| {
+            let mut facts = Call::new(&call.tool, input);
+            facts.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
+            facts.resolved_paths = Some(&call.resolved_paths);
+            facts.read_only = call.read_only;
+            convert::verdict_to_proto(decide(policy, &facts), Uuid::new_v4().to_string())
+        };
+        calls.iter().map(decide_one).collect()
+    })
+}

@@ -1,0 +1,80 @@
+//! Child sessions: a fork skill's, or a sub-agent's.
+
+use skillgate_engine::Rule;
+use skillgate_proto::policy::v1::{
+    Ceiling, CreateChildSessionRequest, CreateChildSessionResponse, Fork, PublishGrantsResponse,
+};
+use skillgate_wire::{ErrorCode, Fault, Principal};
+
+use crate::{
+    Policy,
+    grants::{self, Occasion},
+    limits,
+    sessions::fresh_session,
+    state::{
+        Use,
+        stored::{Ancestor, StoredSession},
+    },
+    tokens,
+};
+
+impl Policy {
+    pub(crate) async fn open_child(
+        &self,
+        request: CreateChildSessionRequest,
+    ) -> Result<CreateChildSessionResponse, Fault> {
+        let who = Principal::new(request.caller)?;
+        let warnings = request.ceiling.as_ref().map(ceiling_warnings).transpose()?.unwrap_or_default();
+        let (parent, now) = self.state.admitted(&who, &request.parent_id).await?;
+        let inherited = &parent.session.stored;
+        let ancestor =
+            |session: &StoredSession| Ancestor { id: session.id.clone(), instance: session.instance.clone() };
+        let mut child = StoredSession {
+            subject: inherited.subject.clone(),
+            workspace: inherited.workspace.clone(),
+            agent: inherited.agent.clone(),
+            ancestors: parent.session.lineage().map(|view| ancestor(&view.stored)).collect(),
+            ceiling: request.ceiling,
+            ..fresh_session()
+        };
+        Fault::check_limit("levels of child sessions", child.ancestors.len(), limits::ANCESTORS)?;
+
+        let mut published = PublishGrantsResponse::default();
+        if let Some(fork) = request.fork {
+            if let Some(outer) = parent.session.fork_skill() {
+                let message = format!("a fork skill cannot start inside the fork of `{outer}`");
+                return Err(Fault::new(ErrorCode::NestedFork, message));
+            }
+            published = self.make_fork(&mut child, fork, &Occasion::new(&parent, now, self.config.skills.grant_ttl))?;
+        }
+
+        let token = tokens::issue(who.tenant(), &mut child);
+        self.insert(&who, &child, None).await?;
+        let (snapshot, _) = self.state.load(who.tenant(), &child.id, Use::Passive).await?;
+        let PublishGrantsResponse { grants, withheld } = published;
+        Ok(CreateChildSessionResponse { session: Some(self.describe(&snapshot)), token, grants, withheld, warnings })
+    }
+
+    fn make_fork(
+        &self,
+        child: &mut StoredSession,
+        fork: Fork,
+        occasion: &Occasion<'_>,
+    ) -> Result<PublishGrantsResponse, Fault> {
+        if let Some(unknown) = fork.toolsets.iter().find(|name| !self.config.toolsets.contains_key(*name)) {
+            return Err(Fault::new(ErrorCode::InvalidSkill, format!("the toolset `{unknown}` is not configured")));
+        }
+        let rules = grants::SkillGrants::read(fork.rules.unwrap_or_default())?;
+        child.fork_skill = Some(rules.origin.name.clone());
+        if occasion.tenant.trusts(&rules.origin) {
+            child.toolsets = fork.toolsets;
+        }
+        rules.add_to(child, occasion)
+    }
+}
+
+fn ceiling_warnings(ceiling: &Ceiling) -> Result<Vec<String>, Fault> {
+    Fault::check_limit("entries in a ceiling", ceiling.entries.len(), limits::CEILING_ENTRIES)?;
+    let warning = |entry: &String| Rule::parse(entry).err().map(|error| format!("`{entry}` matches nothing: {error}"));
+    Ok(ceiling.entries.iter().filter_map(warning).collect())
+}

@@ -1,0 +1,46 @@
+//! Reads rules as callers write them.
+
+use skillgate_engine::{Decision, Entry, Rule, Source};
+use skillgate_proto::policy::v1::Rules;
+use skillgate_wire::{ErrorCode, Fault, off_thread_if};
+
+use crate::limits;
+
+#[derive(Default)]
+pub struct Read {
+    pub entries: Vec<Entry>,
+    pub warnings: Vec<String>,
+}
+
+pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
+    Rule::parse(text).map_err(|error| Fault::new(ErrorCode::InvalidRule, format!("{list} rule `{text}`: {error}")))
+}
+
+/// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it is an error.
+pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
+    let mut read = Read::default();
+    for (decision, texts) in
+        [(Decision::Allow, &rules.allow), (Decision::Ask, &rules.ask), (Decision::Deny, &rules.deny)]
+    {
+        for text in texts {
+            match parse(text, decision) {
+                Ok(rule) => {
+                    read.warnings
+                        .extend(rule.warnings().iter().map(|warning| format!("{decision} rule `{text}`: {warning}")));
+                    read.entries.push(Entry { decision, rule, source: source.clone() });
+                }
+                Err(fault) if decision == Decision::Allow => read.warnings.push(format!("dropped the {fault}")),
+                Err(fault) => return Err(fault),
+            }
+        }
+    }
+    Ok(read)
+}
+
+/// Checks rules before they are stored, and returns the warnings.
+pub async fn validate(rules: &Rules) -> Result<Vec<String>, Fault> {
+    let count = rules.allow.len() + rules.ask.len() + rules.deny.len();
+    Fault::check_limit("rules", count, limits::RULES)?;
+    let rules = rules.clone();
+    off_thread_if(count > 0, move || Ok(read(&rules, &Source::Session)?.warnings)).await
+}

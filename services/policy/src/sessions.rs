@@ -1,0 +1,255 @@
+//! Opens, reads, changes and closes sessions.
+
+use sha2::{Digest, Sha256};
+use skillgate_engine::Mode;
+use skillgate_proto::policy::v1::{self as proto, Workspace};
+use skillgate_store::Keys;
+use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
+use uuid::Uuid;
+
+use crate::{
+    Policy, clock, limits, rules,
+    state::{
+        Snapshot, Use,
+        stored::{self, StoredSession},
+    },
+    store::{Creation, Identity, NewSession},
+    tools,
+};
+
+const MAX_ID_BYTES: usize = 128;
+
+impl Policy {
+    pub(crate) async fn open(
+        &self,
+        request: proto::CreateSessionRequest,
+    ) -> Result<proto::CreateSessionResponse, Fault> {
+        let who = Principal::new(request.caller.clone())?;
+        let workspace = valid_workspace(request.workspace.clone())?;
+        let mode = self.opening_mode(&who, convert::mode_from_proto(request.mode())).await?;
+        self.refuse_widening(&who, &request, &workspace)?;
+        let warnings = match &request.rules {
+            Some(own) => rules::validate(own).await?,
+            None => Vec::new(),
+        };
+        let session = StoredSession {
+            id: valid_id(request.session_id)?,
+            subject: who.subject().to_owned(),
+            workspace,
+            agent: self.known_agent(request.agent)?,
+            mode: convert::mode_to_proto(mode).into(),
+            allow_reads: request.allow_reads,
+            rules: request.rules,
+            tools: Some(tools::valid(request.tools)?),
+            ..fresh_session()
+        };
+
+        // The role is part of the key, so that an agent cannot prepare the session that a person will attach to.
+        let attachment = (!request.attach_key.is_empty()).then(|| {
+            let owner = format!("{}:{}:{}:", who.role() == Role::Agent, who.subject().len(), who.subject());
+            hex::encode(Sha256::new().chain_update(owner).chain_update(&request.attach_key).finalize())
+        });
+        let found = self.insert(&who, &session, attachment.as_deref()).await?;
+        let (snapshot, _) = self.state.admitted(&who, found.as_ref().unwrap_or(&session.id)).await?;
+        Ok(proto::CreateSessionResponse {
+            session: Some(self.describe(&snapshot)),
+            attached: found.is_some(),
+            warnings,
+        })
+    }
+
+    /// Stores a new session, or returns the id of the one that has the same attachment.
+    pub(crate) async fn insert(
+        &self,
+        who: &Principal,
+        session: &StoredSession,
+        attachment: Option<&str>,
+    ) -> Result<Option<String>, Fault> {
+        let ancestors =
+            session.ancestors.iter().map(|ancestor| Identity { id: &ancestor.id, instance: &ancestor.instance });
+        let new = NewSession {
+            identity: session.identity(),
+            ancestors: ancestors.collect(),
+            position: &format!("{:016x}{:08x}", clock::since_epoch().as_micros(), fastrand::u32(..)),
+            attachment,
+            kept_keys: Keys::of(who.tenant()).kept_by_session(&session.workspace.project_skills),
+            stored: stored::stamp(session)?,
+        };
+        let full = |message: String| Err(Fault::new(ErrorCode::SessionLimitExceeded, message));
+        match self.store.create_session(who.tenant(), &new).await? {
+            Creation::Created => Ok(None),
+            Creation::Attached(body) => Ok(Some(stored::decode::<StoredSession>(&body)?.id)),
+            Creation::IdTaken => {
+                Err(Fault::new(ErrorCode::SessionExists, format!("session `{}` exists already", session.id)))
+            }
+            Creation::ParentGone => Err(Fault::session_not_found(new.ancestors.first().map_or("", |parent| parent.id))),
+            Creation::TenantFull => {
+                full(format!("the tenant has {} sessions; close some", limits::SESSIONS_PER_TENANT))
+            }
+            Creation::FamilyFull => full(format!("the session has {} descendants; close some", limits::DESCENDANTS)),
+        }
+    }
+
+    pub(crate) async fn get(&self, request: proto::GetSessionRequest) -> Result<proto::GetSessionResponse, Fault> {
+        let (snapshot, _) = self.state.admitted(&Principal::new(request.caller)?, &request.session_id).await?;
+        Ok(proto::GetSessionResponse { session: Some(self.describe(&snapshot)) })
+    }
+
+    pub(crate) async fn list(&self, request: proto::ListSessionsRequest) -> Result<proto::ListSessionsResponse, Fault> {
+        let who = Principal::new(request.caller)?;
+        who.require(Role::User, "listing sessions")?;
+        let page_size = limits::page_size(request.page_size)?;
+        let mut cursor = request.cursor;
+        if !cursor.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(limits::invalid_cursor());
+        }
+
+        let mut sessions = Vec::new();
+        for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
+            let before = Some(cursor.as_str()).filter(|cursor| !cursor.is_empty());
+            let entries = self.store.list_sessions(who.tenant(), before, limits::SCANNED_AT_ONCE).await?;
+            let is_last = entries.len() < limits::SCANNED_AT_ONCE;
+            for entry in entries {
+                let stored = entry.body.map(|body| stored::decode::<StoredSession>(&body)).transpose()?;
+                if let Some(stored) = stored.filter(|stored| who.may_use(&stored.subject, &stored.instance)) {
+                    if sessions.len() == page_size {
+                        return Ok(proto::ListSessionsResponse { sessions, next_cursor: cursor });
+                    }
+                    sessions.extend(self.describe_if_live(&who, &stored.id).await?);
+                }
+                cursor = entry.position;
+            }
+            if is_last {
+                cursor.clear();
+                break;
+            }
+        }
+        Ok(proto::ListSessionsResponse { sessions, next_cursor: cursor })
+    }
+
+    pub(crate) async fn change_mode(&self, request: proto::SetModeRequest) -> Result<proto::SetModeResponse, Fault> {
+        let mode = convert::mode_from_proto(request.mode()).ok_or_else(|| Fault::invalid("`mode` is missing"))?;
+        let who = Principal::new(request.caller)?;
+        let change = self.state.update_session(&who, &request.session_id, |session, current, _| {
+            let previous = current.session.context.mode;
+            permit_mode(&who, mode, previous, current.tenant.max_mode)?;
+            if let Some(parent) = current.session.parent.as_ref().filter(|parent| mode > parent.context.mode) {
+                let message = format!("`{mode}` is wider than the parent session's mode, `{}`", parent.context.mode);
+                return Err(Fault::new(ErrorCode::ModeNotAllowed, message));
+            }
+            session.mode = request.mode;
+            Ok(proto::SetModeResponse { mode: request.mode, previous: convert::mode_to_proto(previous).into() })
+        });
+        change.await
+    }
+
+    pub(crate) async fn close(
+        &self,
+        request: proto::CloseSessionRequest,
+    ) -> Result<proto::CloseSessionResponse, Fault> {
+        let (who, id) = (Principal::new(request.caller)?, &request.session_id);
+        let (snapshot, _) = self.state.admitted(&who, id).await?;
+        let instances = self.store.close_session(who.tenant(), snapshot.session.stored.identity()).await?;
+        self.state.forget(who.tenant(), id);
+        if instances.is_empty() {
+            return Err(Fault::session_not_found(id));
+        }
+        Ok(proto::CloseSessionResponse { instances })
+    }
+
+    pub(crate) fn describe(&self, snapshot: &Snapshot) -> proto::Session {
+        snapshot.session.describe(&self.config, &snapshot.tenant)
+    }
+
+    async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<proto::Session>, Fault> {
+        match self.state.load(who.tenant(), id, Use::Passive).await {
+            Ok((snapshot, _)) => Ok(snapshot.admit(who).ok().map(|()| self.describe(&snapshot))),
+            Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    async fn opening_mode(&self, who: &Principal, wanted: Option<Mode>) -> Result<Mode, Fault> {
+        let max_mode = self.state.load_tenant(who.tenant()).await?.max_mode;
+        let configured = self.config.approval_mode.min(max_mode);
+        wanted.map_or(Ok(configured), |mode| permit_mode(who, mode, configured, max_mode).map(|()| mode))
+    }
+
+    fn refuse_widening(
+        &self,
+        who: &Principal,
+        request: &proto::CreateSessionRequest,
+        workspace: &Workspace,
+    ) -> Result<(), Fault> {
+        let widening = [
+            (who.only_instance().is_some(), "opening another session"),
+            (workspace.hosted, "opening a hosted session"),
+            (request.rules.as_ref().is_some_and(|own| !own.allow.is_empty()), "adding allow rules"),
+            (request.allow_reads == Some(true) && !self.config.allow_reads, "turning on `allowReads`"),
+        ];
+        widening.into_iter().filter(|(tried, _)| *tried).try_for_each(|(_, deed)| who.require(Role::User, deed))
+    }
+
+    fn known_agent(&self, name: String) -> Result<String, Fault> {
+        let known = || self.config.agents.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+        match self.config.default_agent() {
+            _ if self.config.agents.contains_key(&name) => Ok(name),
+            Some(default) if name.is_empty() => Ok(default.to_owned()),
+            _ if self.config.agents.is_empty() && name.is_empty() => Ok(name),
+            _ if self.config.agents.is_empty() => Err(Fault::invalid(format!("no agent `{name}`: none is configured"))),
+            _ if name.is_empty() => {
+                Err(Fault::invalid(format!("no agent is called `main`, so name one of {}", known())))
+            }
+            _ => Err(Fault::invalid(format!("no agent `{name}`; the configuration has {}", known()))),
+        }
+    }
+}
+
+/// A session that has only its identity.
+pub fn fresh_session() -> StoredSession {
+    StoredSession {
+        id: Uuid::new_v4().to_string(),
+        instance: Uuid::new_v4().simple().to_string(),
+        created_at: clock::now_millis(),
+        ..StoredSession::default()
+    }
+}
+
+fn permit_mode(who: &Principal, wanted: Mode, current: Mode, max: Mode) -> Result<(), Fault> {
+    if wanted > current {
+        who.require(Role::User, "widening the mode")?;
+    }
+    if wanted > max {
+        let message = format!("`{wanted}` is wider than `max_approval_mode`, which is `{max}`");
+        return Err(Fault::new(ErrorCode::ModeNotAllowed, message));
+    }
+    Ok(())
+}
+
+fn valid_id(chosen: String) -> Result<String, Fault> {
+    if chosen.is_empty() {
+        return Ok(Uuid::new_v4().to_string());
+    }
+    let is_plain = chosen.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte));
+    // Clients drop `.` and `..` from a URL's path, so they could never reach such a session.
+    if is_plain && chosen.len() <= MAX_ID_BYTES && !matches!(chosen.as_str(), "." | "..") {
+        return Ok(chosen);
+    }
+    Err(Fault::invalid(format!("a session id is 1 to {MAX_ID_BYTES} letters, digits and `._:-`, and not `.` or `..`")))
+}
+
+fn valid_workspace(workspace: Option<Workspace>) -> Result<Workspace, Fault> {
+    let mut workspace = workspace.ok_or_else(|| Fault::invalid("`workspace` is missing"))?;
+    if workspace.cwd.is_empty() {
+        workspace.cwd.clone_from(&workspace.root);
+    }
+    let home = Some(("home", &workspace.home)).filter(|(_, home)| !home.is_empty());
+    for (name, path) in [("cwd", &workspace.cwd), ("root", &workspace.root)].into_iter().chain(home) {
+        Fault::check_limit(&format!("bytes of `{name}`"), path.len(), limits::PATH_BYTES)?;
+        if !path.starts_with('/') || path.contains('\0') {
+            return Err(Fault::invalid(format!("`{name}` must be an absolute POSIX path, not `{path}`")));
+        }
+    }
+    Fault::check_limit("bytes of `project_skills`", workspace.project_skills.len(), limits::NAME_BYTES)?;
+    Ok(workspace)
+}

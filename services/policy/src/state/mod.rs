@@ -1,0 +1,233 @@
+//! The cache of compiled state, and the protocol that keeps it from ever giving a stale answer.
+
+mod cache;
+mod snapshot;
+pub mod stored;
+mod tenant;
+mod update;
+mod view;
+
+use std::sync::Arc;
+
+use cache::SessionCache;
+use prost::Message;
+use quick_cache::sync::Cache;
+use skillgate_config::Config;
+use skillgate_engine::RuleSet;
+use skillgate_store::StoreError;
+use skillgate_wire::{Fault, Principal, off_thread_if};
+pub use snapshot::Snapshot;
+use stored::{StoredSession, StoredTenant};
+pub use tenant::{Obstacle, Tenant};
+use update::Turns;
+pub use view::{View, source_of};
+
+use crate::{
+    limits,
+    store::{Change, Newer, PolicyStore, Seen, Stamp},
+};
+
+const CACHED_TENANTS: usize = 4_096;
+/// A body above this is compiled off the async workers.
+const LARGE_BODY_BYTES: usize = 16 << 10;
+
+pub struct State {
+    config: Arc<Config>,
+    store: Arc<dyn PolicyStore>,
+    operator_rules: Arc<RuleSet>,
+    tenants: Cache<String, Arc<Tenant>>,
+    sessions: SessionCache,
+    turns: Turns,
+}
+
+/// Whether a read counts as a use of the session.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Renews,
+    Passive,
+}
+
+impl State {
+    pub fn new(config: Arc<Config>, store: Arc<dyn PolicyStore>) -> Self {
+        Self {
+            operator_rules: Arc::new(RuleSet::new(config.rules.iter().cloned())),
+            config,
+            store,
+            tenants: Cache::new(CACHED_TENANTS),
+            sessions: SessionCache::new(),
+            turns: Turns::default(),
+        }
+    }
+
+    /// The cached snapshot, unconfirmed.
+    pub fn cached(&self, tenant_name: &str, id: &str) -> Option<Snapshot> {
+        let (tenant, session) = (self.tenants.get(tenant_name)?, self.sessions.get(tenant_name, id)?);
+        (session.tenant_stamp == tenant.stamp).then(|| self.snapshot(tenant, session))
+    }
+
+    /// Appends `records` if `snapshot` still holds. If it does not, returns the one to decide on instead.
+    pub async fn confirm(
+        &self,
+        tenant_name: &str,
+        snapshot: &Snapshot,
+        records: &[Vec<u8>],
+    ) -> Result<Option<Snapshot>, Fault> {
+        let confirmation = self.store.confirm(tenant_name, &snapshot.seen(), records).await?;
+        let Some(newer) = confirmation.newer else { return Ok(None) };
+        let id = &snapshot.session.stored.id;
+        let known = snapshot.session.lineage().cloned().map(Some).collect();
+        let tenant = Some(Arc::clone(&snapshot.tenant));
+        match self.catch_up(tenant_name, id, tenant, known, newer, confirmation.now).await? {
+            Ok(snapshot) => Ok(Some(snapshot)),
+            Err(_) => Ok(Some(self.load(tenant_name, id, Use::Renews).await?.0)),
+        }
+    }
+
+    /// The session as it is now, if `who` may use it, and the store's clock.
+    pub async fn admitted(&self, who: &Principal, id: &str) -> Result<(Snapshot, u64), Fault> {
+        let (snapshot, now) = self.load(who.tenant(), id, Use::Renews).await?;
+        snapshot.admit(who).map(|()| (snapshot, now))
+    }
+
+    /// The session as it is now, and the store's clock.
+    pub async fn load(&self, tenant_name: &str, id: &str, usage: Use) -> Result<(Snapshot, u64), Fault> {
+        if id.len() > limits::NAME_BYTES {
+            return Err(Fault::session_not_found(id));
+        }
+        let cached = self.sessions.get(tenant_name, id);
+        let mut ids = cached.map_or_else(|| vec![id.to_owned()], |view| lineage_ids(&view.stored));
+        for _ in 0..limits::ATTEMPTS {
+            let tenant = self.tenants.get(tenant_name);
+            let known: Vec<_> = ids.iter().map(|id| self.sessions.get(tenant_name, id)).collect();
+            let stamps = known.iter().map(|view| view.as_ref().map_or(Stamp::NONE, |view| view.stamp));
+            let seen = Seen {
+                tenant: tenant.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp),
+                sessions: ids.iter().map(String::as_str).zip(stamps).collect(),
+                valid_until: None,
+                renew: usage == Use::Renews,
+            };
+            let confirmation = self.store.confirm(tenant_name, &seen, &[]).await?;
+            let unchanged = || Newer { tenant: Change::Same, sessions: vec![Change::Same; ids.len()] };
+            let newer = confirmation.newer.unwrap_or_else(unchanged);
+            match self.catch_up(tenant_name, id, tenant, known, newer, confirmation.now).await? {
+                Ok(snapshot) => return Ok((snapshot, confirmation.now)),
+                // The right ancestors were read, so one has ended, and its descendants end with it.
+                Err(MustRead(lineage)) if lineage == ids => return Err(Fault::session_not_found(id)),
+                Err(MustRead(lineage)) => ids = lineage,
+            }
+        }
+        Err(limits::too_contended())
+    }
+
+    /// The tenant as it is now.
+    pub async fn load_tenant(&self, name: &str) -> Result<Arc<Tenant>, Fault> {
+        let known = self.tenants.get(name);
+        let stamp = known.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp);
+        let seen = Seen { tenant: stamp, sessions: Vec::new(), valid_until: None, renew: false };
+        let newer = self.store.confirm(name, &seen, &[]).await?.newer;
+        self.current_tenant(name, known, newer.map_or(Change::Same, |newer| newer.tenant)).await
+    }
+
+    pub fn forget(&self, tenant_name: &str, id: &str) {
+        self.sessions.remove(tenant_name, id);
+    }
+
+    async fn current_tenant(
+        &self,
+        name: &str,
+        known: Option<Arc<Tenant>>,
+        change: Change,
+    ) -> Result<Arc<Tenant>, Fault> {
+        let stored = match (change, known) {
+            (Change::Same, Some(known)) => return Ok(known),
+            (Change::To(stored), _) => Some(stored),
+            _ => None,
+        };
+        let stamp = stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp);
+        // Every check in flight learns of a change at once. One compiles it, and the others find it cached.
+        let _turn = self.turns.to_compile(name).await;
+        if let Some(compiled) = self.tenants.get(name).filter(|tenant| tenant.stamp == stamp) {
+            return Ok(compiled);
+        }
+        let (config, owned_name) = (Arc::clone(&self.config), name.to_owned());
+        let tenant = off_thread_if(true, move || {
+            let stored: StoredTenant =
+                stored.map(|stored| stored::decode(&stored.body)).transpose()?.unwrap_or_default();
+            Tenant::compile(&config, &owned_name, stamp, stored).map(Arc::new)
+        });
+        let tenant = tenant.await?;
+        self.tenants.insert(name.to_owned(), Arc::clone(&tenant));
+        Ok(tenant)
+    }
+
+    /// Applies what the store returned to what was `known`, nearest session first.
+    async fn catch_up(
+        &self,
+        tenant_name: &str,
+        id: &str,
+        tenant: Option<Arc<Tenant>>,
+        known: Vec<Option<Arc<View>>>,
+        newer: Newer,
+        now: u64,
+    ) -> Result<Result<Snapshot, MustRead>, Fault> {
+        let mut lineage = Vec::new();
+        for (change, known) in newer.sessions.into_iter().zip(known) {
+            match (change, known) {
+                (Change::To(new), _) => lineage.push((new.stamp, Arc::new(stored::decode(&new.body)?))),
+                (Change::Same, Some(known)) => lineage.push((known.stamp, Arc::clone(&known.stored))),
+                _ => break,
+            }
+        }
+        let Some((_, session)) = lineage.first() else {
+            self.forget(tenant_name, id);
+            return Err(Fault::session_not_found(id));
+        };
+        let instances = lineage.iter().skip(1).map(|(_, ancestor)| &ancestor.instance);
+        if !instances.eq(session.ancestors.iter().map(|ancestor| &ancestor.instance)) {
+            return Ok(Err(MustRead(lineage_ids(session))));
+        }
+
+        let tenant = self.current_tenant(tenant_name, tenant, newer.tenant).await?;
+        let mut view: Option<Arc<View>> = None;
+        for stored in lineage.into_iter().rev() {
+            view = Some(self.current_view(tenant_name, &tenant, stored, view, now).await?);
+        }
+        let view = view.ok_or_else(|| StoreError::Corrupt("a session without a lineage".to_owned()))?;
+        Ok(Ok(self.snapshot(tenant, view)))
+    }
+
+    async fn current_view(
+        &self,
+        tenant_name: &str,
+        tenant: &Arc<Tenant>,
+        (stamp, stored): (Stamp, Arc<StoredSession>),
+        parent: Option<Arc<View>>,
+        now: u64,
+    ) -> Result<Arc<View>, Fault> {
+        let reusable = self.sessions.get(tenant_name, &stored.id).filter(|view| {
+            (view.stamp, view.tenant_stamp) == (stamp, tenant.stamp)
+                && view.parent.as_ref().map(Arc::as_ptr) == parent.as_ref().map(Arc::as_ptr)
+                && view.valid_until.is_none_or(|valid_until| now < valid_until)
+        });
+        if let Some(view) = reusable {
+            return Ok(view);
+        }
+        let (config, tenant) = (Arc::clone(&self.config), Arc::clone(tenant));
+        let large = stored.encoded_len() > LARGE_BODY_BYTES;
+        let view = off_thread_if(large, move || View::compile(&config, &tenant, (stamp, stored), parent, now)).await?;
+        let view = Arc::new(view);
+        self.sessions.insert(tenant_name, Arc::clone(&view));
+        Ok(view)
+    }
+
+    fn snapshot(&self, tenant: Arc<Tenant>, session: Arc<View>) -> Snapshot {
+        Snapshot { operator_rules: Arc::clone(&self.operator_rules), tenant, session }
+    }
+}
+
+/// The session has other ancestors than were read. These are the ids to read.
+struct MustRead(Vec<String>);
+
+fn lineage_ids(session: &StoredSession) -> Vec<String> {
+    std::iter::once(&session.id).chain(session.ancestors.iter().map(|ancestor| &ancestor.id)).cloned().collect()
+}

@@ -1,0 +1,43 @@
+//! Everything that one answer rests on.
+
+use std::sync::Arc;
+
+use skillgate_engine::{Policy, RuleSet};
+use skillgate_wire::{Fault, Principal};
+
+use super::{tenant::Tenant, view::View};
+use crate::store::Seen;
+
+/// A session with its ancestors and tenant. It may be out of date until the store has confirmed it.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub operator_rules: Arc<RuleSet>,
+    pub tenant: Arc<Tenant>,
+    pub session: Arc<View>,
+}
+
+impl Snapshot {
+    /// Somebody else's session is not forbidden but unknown, so that ids cannot be probed.
+    pub fn admit(&self, who: &Principal) -> Result<(), Fault> {
+        let session = &self.session.stored;
+        who.may_use(&session.subject, &session.instance)
+            .then_some(())
+            .ok_or_else(|| Fault::session_not_found(&session.id))
+    }
+
+    pub fn with_policy<T>(&self, work: impl FnOnce(&Policy<'_>) -> T) -> T {
+        let shared = [&*self.operator_rules, &self.tenant.rules];
+        let rules: Vec<_> = shared.into_iter().chain(self.session.lineage().map(|view| &view.rules)).collect();
+        let ceilings: Vec<_> = self.session.lineage().filter_map(|view| view.ceiling.as_ref()).collect();
+        work(&Policy { context: &self.session.context, rules: &rules, ceilings: &ceilings })
+    }
+
+    pub(super) fn seen(&self) -> Seen<'_> {
+        Seen {
+            tenant: self.tenant.stamp,
+            sessions: self.session.lineage().map(|view| (view.stored.id.as_str(), view.stamp)).collect(),
+            valid_until: self.session.valid_until,
+            renew: true,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The stored format, version 1. Fields may be added; a tag is never changed or used again.
+
+use prost::Message;
+use skillgate_proto::policy::v1::{Ceiling, Mode, Rules, SkillOrigin, Tool, Workspace};
+use skillgate_store::StoreError;
+use skillgate_wire::Fault;
+
+use crate::{
+    limits,
+    store::{Identity, Stamp, Stamped},
+};
+
+#[derive(Clone, PartialEq, Message)]
+pub struct StoredTenant {
+    #[prost(message, optional, tag = "1")]
+    pub rules: Option<Rules>,
+    /// Empty until rules are first put.
+    #[prost(string, tag = "2")]
+    pub revision: String,
+    /// Sorted.
+    #[prost(string, repeated, tag = "3")]
+    pub approved_digests: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct StoredSession {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, tag = "2")]
+    pub instance: String,
+    #[prost(string, tag = "3")]
+    pub subject: String,
+    #[prost(uint64, tag = "4")]
+    pub created_at: u64,
+    #[prost(message, required, tag = "5")]
+    pub workspace: Workspace,
+    #[prost(string, tag = "6")]
+    pub agent: String,
+    /// Unspecified in a child that follows its parent.
+    #[prost(enumeration = "Mode", tag = "7")]
+    pub mode: i32,
+    /// Unset, the configuration decides.
+    #[prost(bool, optional, tag = "8")]
+    pub allow_reads: Option<bool>,
+    #[prost(message, optional, tag = "9")]
+    pub rules: Option<Rules>,
+    /// Unset in a child that has its parent's.
+    #[prost(message, optional, tag = "10")]
+    pub tools: Option<StoredTools>,
+    #[prost(message, repeated, tag = "11")]
+    pub grants: Vec<StoredGrant>,
+    #[prost(message, repeated, tag = "12")]
+    pub skills: Vec<StoredSkill>,
+    /// Nearest first.
+    #[prost(message, repeated, tag = "13")]
+    pub ancestors: Vec<Ancestor>,
+    #[prost(message, optional, tag = "14")]
+    pub ceiling: Option<Ceiling>,
+    /// The fork skill that made this child.
+    #[prost(string, optional, tag = "15")]
+    pub fork_skill: Option<String>,
+    /// What that skill injected.
+    #[prost(string, repeated, tag = "16")]
+    pub toolsets: Vec<String>,
+    /// SHA-256 of each of the session's own credentials, oldest first.
+    #[prost(bytes = "vec", repeated, tag = "17")]
+    pub token_digests: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct StoredTools {
+    #[prost(message, repeated, tag = "1")]
+    pub tools: Vec<Tool>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Ancestor {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, tag = "2")]
+    pub instance: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct StoredGrant {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, tag = "2")]
+    pub rule: String,
+    /// Milliseconds by the store's clock.
+    #[prost(uint64, optional, tag = "3")]
+    pub expires_at: Option<u64>,
+    #[prost(oneof = "Grantor", tags = "4, 5")]
+    pub grantor: Option<Grantor>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, prost::Oneof)]
+pub enum Grantor {
+    #[prost(string, tag = "4")]
+    User(String),
+    /// The name of one of the session's `skills`.
+    #[prost(string, tag = "5")]
+    Skill(String),
+}
+
+/// A skill that was invoked and not revoked.
+#[derive(Clone, PartialEq, Message)]
+pub struct StoredSkill {
+    #[prost(message, required, tag = "1")]
+    pub origin: SkillOrigin,
+    #[prost(string, repeated, tag = "2")]
+    pub deny: Vec<String>,
+}
+
+impl StoredSession {
+    pub fn identity(&self) -> Identity<'_> {
+        Identity { id: &self.id, instance: &self.instance }
+    }
+
+    pub fn skill(&self, name: &str) -> Option<&StoredSkill> {
+        self.skills.iter().find(|skill| skill.origin.name == name)
+    }
+
+    /// The manifest behind a skill's grant.
+    pub fn origin_of(&self, grant: &StoredGrant) -> Option<&SkillOrigin> {
+        match &grant.grantor {
+            Some(Grantor::Skill(name)) => self.skill(name).map(|skill| &skill.origin),
+            _ => None,
+        }
+    }
+}
+
+impl StoredGrant {
+    pub fn is_live(&self, now: u64) -> bool {
+        self.expires_at.is_none_or(|expires_at| now < expires_at)
+    }
+}
+
+/// Encodes a new version.
+pub fn stamp(message: &impl Message) -> Result<Stamped, Fault> {
+    Fault::check_limit("bytes of rules, grants and tools", message.encoded_len(), limits::STORED_BYTES)?;
+    Ok(Stamped { stamp: Stamp::random(), body: message.encode_to_vec().into() })
+}
+
+pub fn decode<M: Message + Default>(body: &[u8]) -> Result<M, Fault> {
+    Ok(M::decode(body).map_err(|error| StoreError::Corrupt(error.to_string()))?)
+}

@@ -1,0 +1,69 @@
+//! A tenant's rules, compiled once for all of its sessions.
+
+use skillgate_config::{BroadGrants, Config};
+use skillgate_engine::{Mode, Rule, RuleSet, Source};
+use skillgate_proto::policy::v1::SkillOrigin;
+use skillgate_wire::Fault;
+
+use super::stored::StoredTenant;
+use crate::{rules, store::Stamp};
+
+pub struct Tenant {
+    pub stamp: Stamp,
+    pub stored: StoredTenant,
+    /// The tenant's configured and stored rules. The operator's own are compiled apart.
+    pub rules: RuleSet,
+    pub max_mode: Mode,
+    trust_external: bool,
+    broad_grants: BroadGrants,
+}
+
+impl Tenant {
+    pub fn compile(config: &Config, name: &str, stamp: Stamp, stored: StoredTenant) -> Result<Self, Fault> {
+        let configured = config.tenants.get(name);
+        let mut entries = configured.map(|tenant| tenant.rules.clone()).unwrap_or_default();
+        if let Some(stored) = &stored.rules {
+            entries.extend(rules::read(stored, &Source::Tenant)?.entries);
+        }
+        let own_max = configured.and_then(|tenant| tenant.max_approval_mode);
+        Ok(Self {
+            stamp,
+            stored,
+            rules: RuleSet::new(entries),
+            max_mode: own_max.map_or(config.max_approval_mode, |own| own.min(config.max_approval_mode)),
+            trust_external: config.skills.trust_external,
+            broad_grants: config.skills.broad_grants,
+        })
+    }
+
+    pub fn trusts(&self, skill: &SkillOrigin) -> bool {
+        !skill.external || self.trust_external || self.approves(skill)
+    }
+
+    /// What keeps a skill's grant from being in force, whatever the session's mode.
+    pub fn obstacle(&self, skill: &SkillOrigin, rule: &Rule) -> Option<Obstacle> {
+        match self.broad_grants {
+            _ if !self.trusts(skill) => Some(Obstacle::Untrusted),
+            BroadGrants::Never if rule.is_broad() => Some(Obstacle::BroadForbidden),
+            BroadGrants::Approve if rule.is_broad() && !self.approves(skill) => Some(Obstacle::BroadUnapproved),
+            _ => None,
+        }
+    }
+
+    fn approves(&self, skill: &SkillOrigin) -> bool {
+        self.stored.approved_digests.binary_search(&skill.digest).is_ok()
+    }
+}
+
+/// Why a grant is not in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("the skill is not trusted: an admin has not approved its digest (see `skillgate skill trust`)")]
+    Untrusted,
+    #[error("the rule is broad, and `skills.broad_grants` is `never`")]
+    BroadForbidden,
+    #[error("the rule is broad, and is held until an admin approves the skill's digest")]
+    BroadUnapproved,
+    #[error("the rule is broad, and `auto` mode withholds broad rules")]
+    BroadInAutoMode,
+}

@@ -1,0 +1,159 @@
+//! A session as the engine needs it: compiled, and joined to its ancestors.
+
+use std::sync::Arc;
+
+use skillgate_config::Config;
+use skillgate_engine::{Ceiling, Context, Decision, Entry, Rule, RuleSet, Source, ToolFacts};
+use skillgate_proto::policy::v1::{Session, Tool};
+use skillgate_wire::{Fault, convert};
+
+use super::{
+    stored::{Grantor, StoredGrant, StoredSession},
+    tenant::Tenant,
+};
+use crate::{rules, store::Stamp};
+
+pub struct View {
+    pub stamp: Stamp,
+    pub stored: Arc<StoredSession>,
+    pub parent: Option<Arc<View>>,
+    /// Trust depends on the tenant's approvals, so a view is good for one version of them.
+    pub tenant_stamp: Stamp,
+    /// When the first grant here or in an ancestor expires.
+    pub valid_until: Option<u64>,
+    pub rules: RuleSet,
+    pub ceiling: Option<Ceiling>,
+    pub context: Context,
+}
+
+impl View {
+    #[tracing::instrument(name = "policy.compile", level = "debug", skip_all)]
+    pub fn compile(
+        config: &Config,
+        tenant: &Tenant,
+        (stamp, stored): (Stamp, Arc<StoredSession>),
+        parent: Option<Arc<Self>>,
+        now: u64,
+    ) -> Result<Self, Fault> {
+        let live = || stored.grants.iter().filter(|grant| grant.is_live(now));
+        let mut entries = match &stored.rules {
+            Some(own) => rules::read(own, &Source::Session)?.entries,
+            None => Vec::new(),
+        };
+        entries.extend(live().filter_map(|grant| grant_in_force(tenant, &stored, grant)));
+        for skill in &stored.skills {
+            for text in &skill.deny {
+                let source = Source::Skill { name: skill.origin.name.clone() };
+                entries.push(Entry { decision: Decision::Deny, rule: rules::parse(text, Decision::Deny)?, source });
+            }
+        }
+
+        let inherited_expiry = parent.as_ref().and_then(|parent| parent.valid_until);
+        Ok(Self {
+            stamp,
+            tenant_stamp: tenant.stamp,
+            valid_until: live().filter_map(|grant| grant.expires_at).chain(inherited_expiry).min(),
+            rules: RuleSet::new(entries),
+            ceiling: ceiling_of(&stored),
+            context: context_of(config, tenant, &stored, parent.as_deref()),
+            stored,
+            parent,
+        })
+    }
+
+    /// This session, then its ancestors.
+    pub fn lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |view| view.parent.as_ref())
+    }
+
+    /// The tools that this session or its nearest ancestor declared.
+    pub fn declared_tools(self: &Arc<Self>) -> &[Tool] {
+        self.lineage().find_map(|view| view.stored.tools.as_ref()).map_or(&[], |declared| &declared.tools)
+    }
+
+    pub fn fork_skill(self: &Arc<Self>) -> Option<&str> {
+        self.lineage().find_map(|view| view.stored.fork_skill.as_deref())
+    }
+
+    pub fn describe(self: &Arc<Self>, config: &Config, tenant: &Tenant) -> Session {
+        let stored = &self.stored;
+        let injected = self.lineage().filter(|view| is_trusted_fork(tenant, &view.stored));
+        let inherited = config.agents.get(&stored.agent).into_iter().flat_map(|agent| &agent.toolsets);
+        let mut toolsets = Vec::new();
+        for name in injected.flat_map(|view| &view.stored.toolsets).chain(inherited) {
+            if config.toolsets.contains_key(name) && !toolsets.contains(name) {
+                toolsets.push(name.clone());
+            }
+        }
+        Session {
+            id: stored.id.clone(),
+            instance: stored.instance.clone(),
+            subject: stored.subject.clone(),
+            workspace: Some(stored.workspace.clone()),
+            agent: stored.agent.clone(),
+            mode: convert::mode_to_proto(self.context.mode).into(),
+            allow_reads: self.context.allow_reads,
+            parent_id: stored.ancestors.first().map(|parent| parent.id.clone()).unwrap_or_default(),
+            fork_skill: self.fork_skill().unwrap_or_default().to_owned(),
+            toolsets,
+            created_at: Some(convert::timestamp_from_millis(stored.created_at)),
+        }
+    }
+}
+
+pub fn source_of(grantor: &Grantor) -> Source {
+    match grantor.clone() {
+        Grantor::User(name) => Source::User { name },
+        Grantor::Skill(name) => Source::Skill { name },
+    }
+}
+
+fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant) -> Option<Entry> {
+    let (rule, grantor) = (Rule::parse(&grant.rule).ok()?, grant.grantor.as_ref()?);
+    if matches!(grantor, Grantor::Skill(_)) && tenant.obstacle(session.origin_of(grant)?, &rule).is_some() {
+        return None;
+    }
+    Some(Entry { decision: Decision::Allow, rule, source: source_of(grantor) })
+}
+
+/// Injected toolsets are rights too, so they go when their skill is revoked or loses its trust.
+fn is_trusted_fork(tenant: &Tenant, session: &StoredSession) -> bool {
+    let skill = session.fork_skill.as_deref().and_then(|name| session.skill(name));
+    skill.is_some_and(|skill| tenant.trusts(&skill.origin))
+}
+
+fn ceiling_of(session: &StoredSession) -> Option<Ceiling> {
+    let rules = session.ceiling.as_ref()?.entries.iter().filter_map(|entry| Rule::parse(entry).ok()).collect();
+    let source = session.fork_skill.clone().map_or(Source::Session, |name| Source::Skill { name });
+    Some(Ceiling::new(rules, session.toolsets.clone(), source))
+}
+
+fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -> Context {
+    let mut context = parent.map_or_else(|| root_context(config, tenant, session), |parent| parent.context.clone());
+    if let Some(own) = convert::mode_from_proto(session.mode()) {
+        context.mode = own.min(parent.map_or(tenant.max_mode, |parent| parent.context.mode));
+    }
+    if let Some(declared) = &session.tools {
+        let facts =
+            |tool: &Tool| ToolFacts { kind: convert::tool_kind_from_proto(tool.kind()), read_only: tool.read_only };
+        context.tools.extend(declared.tools.iter().map(|tool| (tool.name.clone(), facts(tool))));
+    }
+    let readable = session.skills.iter().map(|skill| &skill.origin).filter(|skill| tenant.trusts(skill));
+    context.skill_directories.extend(readable.map(|skill| skill.directory.clone()).filter(|path| !path.is_empty()));
+    context
+}
+
+fn root_context(config: &Config, tenant: &Tenant, session: &StoredSession) -> Context {
+    let mut context = convert::context_of(&session.workspace);
+    context.mode = config.approval_mode.min(tenant.max_mode);
+    context.allow_reads = session.allow_reads.unwrap_or(config.allow_reads);
+    context.additional_directories.clone_from(&config.additional_directories);
+    context.inert_variables.clone_from(&config.inert_variables);
+    context.protected_paths = config.protected_paths();
+    // An agent that has left the configuration may have been a read-only one.
+    let read_only = !session.agent.is_empty() && config.agents.get(&session.agent).is_none_or(|agent| agent.readonly);
+    context.read_only = read_only.then(|| Source::Agent { name: session.agent.clone() });
+    let read_only_toolsets = config.toolsets.iter().filter(|(_, toolset)| toolset.readonly);
+    context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
+    context
+}

@@ -1,0 +1,170 @@
+//! Where the policy service keeps its state.
+//!
+//! A store holds opaque bodies under random stamps. It knows nothing of rules, so what a change means is written once,
+//! above it.
+
+mod memory;
+mod redis;
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use async_trait::async_trait;
+pub use memory::MemoryStore;
+pub use redis::RedisStore;
+use skillgate_store::{Lifetime, StoreError};
+use uuid::Uuid;
+
+/// Names one version of a body. It is random because a counter would repeat after expiry or failover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp(Uuid);
+
+impl Stamp {
+    /// The stamp of what is not stored, or not yet seen.
+    pub const NONE: Self = Self(Uuid::nil());
+
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stamped {
+    pub stamp: Stamp,
+    pub body: Arc<[u8]>,
+}
+
+/// How much a store keeps, and for how long.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub session: Lifetime,
+    pub log_age: Lifetime,
+    /// Redis trims in blocks, so it may keep up to a hundred more.
+    pub log_entries: u64,
+    pub sessions: usize,
+    pub descendants: usize,
+}
+
+/// The state that a caller is working from.
+#[derive(Clone, Debug)]
+pub struct Seen<'a> {
+    pub tenant: Stamp,
+    /// Ids and stamps of a session and its ancestors.
+    pub sessions: Vec<(&'a str, Stamp)>,
+    /// When the first grant expires, in milliseconds by the store's clock.
+    pub valid_until: Option<u64>,
+    /// Whether this counts as a use of the sessions.
+    pub renew: bool,
+}
+
+/// How the store differs from what was [`Seen`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Newer {
+    pub tenant: Change,
+    pub sessions: Vec<Change>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Same,
+    Gone,
+    To(Stamped),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Confirmation {
+    /// The store's clock, in milliseconds.
+    pub now: u64,
+    /// `None` if what was seen still holds. Only then were the records appended.
+    pub newer: Option<Newer>,
+}
+
+/// One life of a session id.
+#[derive(Clone, Copy, Debug)]
+pub struct Identity<'a> {
+    pub id: &'a str,
+    pub instance: &'a str,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewSession<'a> {
+    pub identity: Identity<'a>,
+    /// Nearest first.
+    pub ancestors: Vec<Identity<'a>>,
+    /// Sorts the session among the tenant's, oldest first. It holds no space.
+    pub position: &'a str,
+    /// A live session that was created with the same value is returned instead.
+    pub attachment: Option<&'a str>,
+    /// Other services' keys to keep alive with the session.
+    pub kept_keys: Vec<String>,
+    pub stored: Stamped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Creation {
+    Created,
+    /// The body of the session that has the same attachment.
+    Attached(Arc<[u8]>),
+    IdTaken,
+    ParentGone,
+    TenantFull,
+    FamilyFull,
+}
+
+/// A place in the listing of sessions. It has no body if the session has expired.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub position: String,
+    pub body: Option<Arc<[u8]>>,
+}
+
+/// A place in the decision log: the store's clock in milliseconds, and a count within that millisecond.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogPosition {
+    pub millis: u64,
+    pub sequence: u64,
+}
+
+impl fmt::Display for LogPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.millis, self.sequence)
+    }
+}
+
+impl FromStr for LogPosition {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (millis, sequence) = text.split_once('-').unwrap_or((text, ""));
+        Ok(Self { millis: millis.parse()?, sequence: sequence.parse()? })
+    }
+}
+
+/// Each call is atomic.
+#[async_trait]
+pub trait PolicyStore: Send + Sync {
+    /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One round trip.
+    async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError>;
+
+    /// Stores the tenant's body if its stamp is still `expected`.
+    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError>;
+
+    /// Stores a session's body if it lives and its stamp is still `expected`.
+    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError>;
+
+    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError>;
+
+    /// Removes a session and its descendants, and returns their instances: none if it was gone already.
+    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError>;
+
+    /// Up to `count` sessions before a position, newest first.
+    async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError>;
+
+    /// Up to `count` records before a position and not older than `since` milliseconds, newest first.
+    async fn read_log(
+        &self,
+        tenant: &str,
+        before: Option<LogPosition>,
+        since: u64,
+        count: usize,
+    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError>;
+}

@@ -1,0 +1,155 @@
+//! The store on Redis 6.2 or later. Each call is one script or command.
+
+use async_trait::async_trait;
+use redis::{Script, Value};
+use skillgate_store::{Keys, Redis, StoreError};
+use uuid::Uuid;
+
+use super::{
+    Change, Confirmation, Creation, Identity, Listed, LogPosition, NewSession, Newer, PolicyStore, Retention, Seen,
+    Stamp, Stamped,
+};
+use crate::clock::millis;
+
+pub struct RedisStore {
+    redis: Redis,
+    retention: Retention,
+    confirm: Script,
+    swap: Script,
+    create: Script,
+    close: Script,
+    list: Script,
+}
+
+impl RedisStore {
+    pub fn new(redis: Redis, retention: Retention) -> Self {
+        Self {
+            redis,
+            retention,
+            confirm: Script::new(concat!(include_str!("renew.lua"), include_str!("confirm.lua"))),
+            swap: Script::new(include_str!("swap.lua")),
+            create: Script::new(concat!(include_str!("renew.lua"), include_str!("create.lua"))),
+            close: Script::new(include_str!("close.lua")),
+            list: Script::new(include_str!("list.lua")),
+        }
+    }
+
+    async fn swap(&self, key: String, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
+        let mut script = self.swap.key(key);
+        self.redis.run(script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body)).await
+    }
+}
+
+#[async_trait]
+impl PolicyStore for RedisStore {
+    #[tracing::instrument(name = "redis.confirm", level = "debug", skip_all)]
+    async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
+        let (keys, Retention { session, log_age, log_entries, .. }) = (Keys::of(tenant), self.retention);
+        let mut script = self.confirm.key(keys.decisions());
+        script.key(keys.tenant()).arg(seen.valid_until.unwrap_or(0));
+        script.arg(if seen.renew { millis(session.at_least()) } else { 0 }).arg(millis(session.renewed()));
+        script.arg(millis(log_age.at_least())).arg(millis(log_age.renewed())).arg(log_entries);
+        script.arg(bytes_of(&seen.tenant));
+        for (id, stamp) in &seen.sessions {
+            script.key(keys.session(id)).arg(bytes_of(stamp));
+        }
+        let (now, changes): (u64, Vec<Value>) = self.redis.run(script.arg(records)).await?;
+
+        let mut changes = changes.into_iter().map(read_change);
+        let newer = match changes.next() {
+            Some(tenant) => Some(Newer { tenant: tenant?, sessions: changes.collect::<Result<_, _>>()? }),
+            None => None,
+        };
+        Ok(Confirmation { now, newer })
+    }
+
+    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
+        self.swap(Keys::of(tenant).tenant(), expected, new).await
+    }
+
+    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
+        // With no stamp the script would make a session that never expires.
+        Ok(expected != Stamp::NONE && self.swap(Keys::of(tenant).session(id), expected, new).await?)
+    }
+
+    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
+        let keys = Keys::of(tenant);
+        let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
+        let family = keys.family(session.ancestors.last().unwrap_or(&session.identity).id);
+        let attachment = session.attachment.map(|digest| keys.attachment(digest));
+        let kept = [keys.sessions(), family.clone()].into_iter().chain(attachment.clone());
+
+        let mut script = self.create.key(keys.sessions());
+        script.key(family).key(lineage().map(|member| keys.session(member.id)).collect::<Vec<_>>());
+        script.arg(bytes_of(&session.stored.stamp)).arg(&*session.stored.body).arg(session.identity.instance);
+        script.arg(lineage().map(|member| member.instance).collect::<Vec<_>>().join(" "));
+        script.arg(session.position).arg(attachment.unwrap_or_default());
+        script.arg(kept.chain(session.kept_keys.iter().cloned()).collect::<Vec<_>>().join(" "));
+        script.arg(millis(self.retention.session.renewed()));
+        script.arg(self.retention.sessions).arg(self.retention.descendants);
+        script.arg(session.ancestors.first().map_or("", |parent| parent.instance));
+
+        let (outcome, body): (String, Vec<u8>) = self.redis.run(&script).await?;
+        Ok(match outcome.as_str() {
+            "created" => Creation::Created,
+            "attached" => Creation::Attached(body.into()),
+            "id taken" => Creation::IdTaken,
+            "parent gone" => Creation::ParentGone,
+            "tenant full" => Creation::TenantFull,
+            "family full" => Creation::FamilyFull,
+            _ => return Err(StoreError::Corrupt(outcome)),
+        })
+    }
+
+    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError> {
+        let keys = Keys::of(tenant);
+        self.redis.run(self.close.key(keys.sessions()).key(keys.session(session.id)).arg(session.instance)).await
+    }
+
+    async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError> {
+        let mut script = self.list.key(Keys::of(tenant).sessions());
+        let page: Vec<(String, Option<Vec<u8>>)> = self.redis.run(script.arg(below(before)).arg(count)).await?;
+        Ok(page.into_iter().map(|(position, body)| Listed { position, body: body.map(Into::into) }).collect())
+    }
+
+    async fn read_log(
+        &self,
+        tenant: &str,
+        before: Option<LogPosition>,
+        since: u64,
+        count: usize,
+    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+        // Redis refuses a range that ends before the least id.
+        if before == Some(LogPosition::default()) {
+            return Ok(Vec::new());
+        }
+        let mut command = redis::cmd("XREVRANGE");
+        command.arg(Keys::of(tenant).decisions()).arg(below(before)).arg(since).arg("COUNT").arg(count);
+        let entries: Vec<(String, (String, Vec<u8>))> = self.redis.query(&command).await?;
+        entries.into_iter().map(|(id, (_, record))| Ok((id.parse().map_err(corrupt)?, record))).collect()
+    }
+}
+
+/// An exclusive upper bound, as `ZRANGE` and `XREVRANGE` spell it.
+fn below(position: Option<impl std::fmt::Display>) -> String {
+    position.map_or_else(|| "+".to_owned(), |position| format!("({position}"))
+}
+
+fn bytes_of(stamp: &Stamp) -> &[u8] {
+    if *stamp == Stamp::NONE { &[] } else { stamp.0.as_bytes() }
+}
+
+fn read_change(value: Value) -> Result<Change, StoreError> {
+    Ok(match value {
+        Value::Int(1) => Change::Same,
+        Value::Int(_) => Change::Gone,
+        value => {
+            let (stamp, body): (Vec<u8>, Vec<u8>) = redis::from_redis_value(value).map_err(corrupt)?;
+            Change::To(Stamped { stamp: Stamp(Uuid::from_slice(&stamp).map_err(corrupt)?), body: body.into() })
+        }
+    })
+}
+
+fn corrupt(error: impl ToString) -> StoreError {
+    StoreError::Corrupt(error.to_string())
+}

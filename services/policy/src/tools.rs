@@ -1,0 +1,54 @@
+//! The tools that a session declares, and those of them that it may see.
+
+use std::collections::HashSet;
+
+use skillgate_engine::is_visible;
+use skillgate_proto::policy::v1::{
+    ListEffectiveToolsRequest, ListEffectiveToolsResponse, SetToolsRequest, SetToolsResponse, Tool,
+};
+use skillgate_wire::{Fault, Principal, Role};
+
+use crate::{Policy, limits, state::stored::StoredTools};
+
+pub fn valid(tools: Vec<Tool>) -> Result<StoredTools, Fault> {
+    Fault::check_limit("tools", tools.len(), limits::TOOLS_PER_SESSION)?;
+    let mut names = HashSet::new();
+    for tool in &tools {
+        Fault::check_limit("bytes of tool name", tool.name.len(), limits::NAME_BYTES)?;
+        if tool.name.is_empty() {
+            return Err(Fault::invalid("a tool's `name` is empty"));
+        }
+        if !names.insert(&tool.name) {
+            return Err(Fault::invalid(format!("the tool `{}` is listed twice", tool.name)));
+        }
+    }
+    Ok(StoredTools { tools })
+}
+
+impl Policy {
+    pub(crate) async fn declare_tools(&self, request: SetToolsRequest) -> Result<SetToolsResponse, Fault> {
+        let who = Principal::new(request.caller)?;
+        let tools = valid(request.tools)?;
+        let change = self.state.update_session(&who, &request.session_id, |session, _, _| {
+            // Calling a tool read-only, or a reader, would get it past rules that hold now.
+            who.require(Role::User, "changing a session's tools")?;
+            session.tools = Some(tools.clone());
+            Ok(SetToolsResponse {})
+        });
+        change.await
+    }
+
+    pub(crate) async fn visible_tools(
+        &self,
+        request: ListEffectiveToolsRequest,
+    ) -> Result<ListEffectiveToolsResponse, Fault> {
+        let (snapshot, _) = self.state.admitted(&Principal::new(request.caller)?, &request.session_id).await?;
+        Fault::check_limit("tools", request.offered.len(), limits::TOOLS_PER_SESSION)?;
+        let mut names = HashSet::new();
+        let all =
+            request.offered.iter().chain(snapshot.session.declared_tools()).filter(|tool| names.insert(&tool.name));
+        let tools = snapshot
+            .with_policy(|policy| all.filter(|tool| is_visible(policy, &tool.name, tool.read_only)).cloned().collect());
+        Ok(ListEffectiveToolsResponse { tools })
+    }
+}
