@@ -1,1 +1,25 @@
-//! Finds and reads SKILL.md manifests.
+//! Finds and reads `SKILL.md` manifests, ranks them, and works out what invoking one would add to a session.
+//!
+//! A manifest either loads as a [`Skill`], perhaps with warnings, or becomes a [`Refusal`] that says why. Functions
+//! that touch the disk block.
+
+mod catalog;
+mod inline;
+mod links;
+mod local;
+mod operator;
+mod project;
+mod read;
+mod rights;
+mod skill;
+mod strict;
+mod walk;
+
+pub use catalog::{Catalog, Found, Listed, Sources};
+pub use links::resolve_links;
+pub use local::{FindError, LocalSkill, find_skill, local_catalog, read_tree};
+pub use operator::OperatorFolders;
+pub use project::{MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, load_project, read_project};
+pub use read::{Origin, read_skill};
+pub use rights::{Rights, Withheld};
+pub use skill::{Level, Note, Refusal, Skill, ToolEntry};

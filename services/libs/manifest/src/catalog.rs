@@ -1,0 +1,122 @@
+//! Which skills a session has: levels, trust and shadowing.
+
+use std::{collections::HashMap, sync::Arc};
+
+use skillgate_config::Config;
+
+use crate::{Level, Refusal, Skill, inline};
+
+/// The outcome of reading some manifests, strongest first.
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    pub skills: Vec<Arc<Skill>>,
+    pub refused: Vec<Refusal>,
+}
+
+impl Found {
+    pub fn add(&mut self, outcome: Result<Skill, Refusal>) {
+        match outcome {
+            Ok(skill) => self.skills.push(Arc::new(skill)),
+            Err(refusal) => self.refused.push(refusal),
+        }
+    }
+}
+
+/// Everything that one session draws its skills from.
+pub struct Sources<'a> {
+    pub config: &'a Config,
+    /// A key of the configuration's `agents`. Any other name gets the discovered skills and no inline ones.
+    pub agent: &'a str,
+    pub tenant: &'a Found,
+    pub project: &'a Found,
+    /// The user, extension and bundled levels.
+    pub operator: &'a Found,
+    /// Asked only about the project's skills: the other levels are always trusted.
+    pub trusts: &'a dyn Fn(&Skill) -> bool,
+}
+
+/// A skill that a session has.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub skill: Arc<Skill>,
+    pub trusted: bool,
+    /// The paths of the skills of the same name that it hides.
+    pub shadows: Vec<String>,
+}
+
+/// A session's skills, and the manifests that it does not have.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    pub skills: Vec<Listed>,
+    pub refused: Vec<Refusal>,
+    /// Sound manifests that lost their name to another.
+    pub shadowed: Vec<Refusal>,
+}
+
+impl Catalog {
+    /// One skill a name: a trusted one before an untrusted one, then by level, then in the order found.
+    pub fn new(sources: &Sources<'_>) -> Self {
+        let settings = sources.config.agents.get(sources.agent).map(|agent| &agent.skills);
+        let mut all = Found::default();
+        for skill in settings.iter().flat_map(|settings| &settings.inline) {
+            all.add(inline::load(skill, sources.config));
+        }
+        if settings.is_none_or(|settings| settings.local) {
+            let only = settings.map(|settings| settings.only.as_slice()).unwrap_or_default();
+            for found in [sources.tenant, sources.project, sources.operator] {
+                all.skills.extend(found.skills.iter().filter(|s| only.is_empty() || only.contains(&s.name)).cloned());
+                all.refused.extend(found.refused.iter().cloned());
+            }
+        }
+        let mut catalog = Self::unranked(all);
+        let mut candidates = std::mem::take(&mut catalog.skills);
+        for listed in &mut candidates {
+            listed.trusted = listed.skill.level != Level::Project || (sources.trusts)(&listed.skill);
+        }
+        candidates.sort_by_key(|listed| (!listed.trusted, listed.skill.level));
+
+        let mut positions: HashMap<&str, usize> = HashMap::new();
+        for candidate in &candidates {
+            let position = *positions.entry(&candidate.skill.name).or_insert(catalog.skills.len());
+            match catalog.skills.get_mut(position) {
+                None => catalog.skills.push(candidate.clone()),
+                Some(winner) => catalog.shadowed.extend(winner.shadow(candidate)),
+            }
+        }
+        catalog
+    }
+
+    /// Every skill that was found, trusted, and with equal names side by side.
+    pub fn unranked(found: Found) -> Self {
+        let skills = found.skills.into_iter().map(|skill| Listed { skill, trusted: true, shadows: Vec::new() });
+        Self { skills: skills.collect(), refused: found.refused, shadowed: Vec::new() }
+    }
+
+    /// The skill of this name or, failing that, the strongest one in a folder of this name.
+    pub fn find(&self, name: &str) -> Result<&Listed, String> {
+        let named = |name_of: fn(&Skill) -> &str| self.skills.iter().find(|listed| name_of(&listed.skill) == name);
+        named(|skill| &skill.name).or_else(|| named(|skill| &skill.folder_name)).ok_or_else(|| self.absence_of(name))
+    }
+
+    fn absence_of(&self, name: &str) -> String {
+        let in_folder = |refusal: &&Refusal| refusal.path.rsplit('/').take(2).any(|part| part == name);
+        match self.refused.iter().chain(&self.shadowed).find(in_folder) {
+            Some(refusal) => format!("no skill `{name}`: {refusal}"),
+            None => format!("no skill `{name}` among the {} that this session has", self.skills.len()),
+        }
+    }
+}
+
+impl Listed {
+    fn shadow(&mut self, loser: &Self) -> Option<Refusal> {
+        let (skill, lost) = (&self.skill, &loser.skill);
+        // A workspace that is the home folder, or a configured folder inside it, is reached at two levels.
+        if skill.directory.is_some() && skill.directory == lost.directory && skill.digest == lost.digest {
+            return None;
+        }
+        self.shadows.push(lost.path.clone());
+        let untrusted = if self.trusted && !loser.trusted { "it is untrusted, and " } else { "" };
+        let reason = format!("{untrusted}`{}` is shadowed by the {} skill at {}", lost.name, skill.level, skill.path);
+        Some(Refusal::new(&lost.path, reason))
+    }
+}

@@ -1,0 +1,68 @@
+//! Skills as seen from this machine, with no service running.
+
+use std::{fs, io, path::Path, sync::Arc};
+
+use skillgate_config::Config;
+
+use crate::{
+    Catalog, Found, Level, OperatorFolders, Origin, Refusal, Rights, Skill, Sources, load_project, read_project,
+    read_skill, walk::Walk,
+};
+
+/// A skill, and what invoking it in the workspace asks for.
+#[derive(Clone, Debug)]
+pub struct LocalSkill {
+    pub skill: Arc<Skill>,
+    pub rights: Rights,
+}
+
+/// Why [`find_skill`] has no skill to give.
+#[derive(Debug, thiserror::Error)]
+pub enum FindError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error(transparent)]
+    Invalid(#[from] Refusal),
+}
+
+/// What a hosted session of the default agent would have in the absolute folder `workspace`, short of a tenant's
+/// stored skills.
+pub fn local_catalog(config: &Config, home: Option<&Path>, workspace: &Path) -> Catalog {
+    Catalog::new(&Sources {
+        config,
+        agent: config.default_agent().unwrap_or_default(),
+        tenant: &Found::default(),
+        project: &load_project(read_project(workspace), workspace, config),
+        operator: &OperatorFolders::new(home.map(Path::to_owned)).scan(config),
+        trusts: &|_| true,
+    })
+}
+
+/// Finds a skill of [`local_catalog`] by its name or its folder's.
+pub fn find_skill(config: &Config, home: Option<&Path>, workspace: &Path, name: &str) -> Result<LocalSkill, FindError> {
+    let catalog = local_catalog(config, home, workspace);
+    let skill = Arc::clone(&catalog.find(name).map_err(FindError::NotFound)?.skill);
+    let rights = skill.rights(&workspace.to_string_lossy(), config.skills.fork_grants)?;
+    Ok(LocalSkill { skill, rights })
+}
+
+/// Reads every manifest at any depth below `root` as a project's. `root` may also be one `SKILL.md`.
+pub fn read_tree(root: &Path, config: &Config) -> io::Result<Found> {
+    let mut found = Found::default();
+    for outcome in Walk::whole_tree().search_file_or_folder(root)? {
+        found.add(outcome.and_then(|file| {
+            let path = file.path.to_string_lossy();
+            let content = file.read().map_err(|reason| Refusal::new(&*path, reason))?;
+            let directory = directory_of(&file.path).map_err(|error| Refusal::new(&*path, error.to_string()))?;
+            read_skill(&content, Origin::in_folder(Level::Project, &path, &directory), config)
+        }));
+    }
+    Ok(found)
+}
+
+/// A folder keeps the name that it was reached by, unless that is `..`.
+fn directory_of(manifest: &Path) -> io::Result<std::path::PathBuf> {
+    let mut directory = std::path::absolute(manifest)?;
+    directory.pop();
+    if directory.file_name().is_some() { Ok(directory) } else { fs::canonicalize(directory) }
+}

@@ -1,0 +1,79 @@
+//! The skills that the operator provides to every workspace: the user, extension and bundled levels.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use skillgate_config::Config;
+
+use crate::{
+    Found, Level, Origin, Refusal, Skill,
+    project::SKILL_FOLDERS,
+    read_skill,
+    skill::digest_of,
+    walk::{Located, Walk},
+};
+
+const BUNDLED: [(&str, &str); 1] = [("review", include_str!("../bundled/review/SKILL.md"))];
+
+/// `.github/skills` belongs to repositories only.
+const HOME_FOLDERS: usize = 3;
+
+/// Reads the operator's folders, and parses again only the manifests that changed since the last time.
+#[derive(Debug)]
+pub struct OperatorFolders {
+    home: Option<PathBuf>,
+    known: HashMap<String, Arc<Skill>>,
+}
+
+impl OperatorFolders {
+    pub fn new(home: Option<PathBuf>) -> Self {
+        Self { home, known: HashMap::new() }
+    }
+
+    /// What the folders hold now. `config` must be the same each time.
+    pub fn scan(&mut self, config: &Config) -> Found {
+        let (mut walk, mut found) = (Walk::default(), Found::default());
+        let mut load = |outcomes: Vec<Result<Located, Refusal>>, extension: Option<&Path>| {
+            for outcome in outcomes {
+                match outcome.and_then(|file| self.load(&file, extension, config)) {
+                    Ok(skill) => found.skills.push(skill),
+                    Err(refusal) => found.refused.push(refusal),
+                }
+            }
+        };
+        if let Some(home) = &self.home {
+            for folder in SKILL_FOLDERS.iter().take(HOME_FOLDERS) {
+                load(walk.search_if_present(&home.join(folder)), None);
+            }
+        }
+        for folder in &config.skills.folders {
+            load(walk.search(folder), None);
+        }
+        for extension in &config.skills.extensions {
+            load(walk.search(&extension.join("skills")), Some(extension));
+        }
+        for (name, text) in BUNDLED {
+            let origin = Origin::stored(Level::Bundled, name);
+            match self.known.get(&origin.path).cloned() {
+                Some(skill) => found.skills.push(skill),
+                None => found.add(read_skill(text.as_bytes(), origin, config)),
+            }
+        }
+        self.known = found.skills.iter().map(|skill| (skill.path.clone(), Arc::clone(skill))).collect();
+        found
+    }
+
+    fn load(&self, file: &Located, extension: Option<&Path>, config: &Config) -> Result<Arc<Skill>, Refusal> {
+        let path = file.path.to_string_lossy();
+        let content = file.read().map_err(|reason| Refusal::new(&*path, reason))?;
+        if let Some(skill) = self.known.get(&*path).filter(|skill| skill.digest == digest_of(&content)) {
+            return Ok(Arc::clone(skill));
+        }
+        let level = if extension.is_some() { Level::Extension } else { Level::User };
+        let origin = Origin::in_folder(level, &path, file.path.parent().unwrap_or(&file.path)).of_extension(extension);
+        read_skill(&content, origin, config).map(Arc::new)
+    }
+}

@@ -1,0 +1,71 @@
+//! The entries of a tool list, in whichever form it was written.
+
+use skillgate_config::split_tool_list;
+
+use super::yaml::{Field, Node, Value};
+use crate::{Note, ToolEntry};
+
+const MAX_ENTRIES: usize = 256;
+
+pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
+    let entries = match &field.node.value {
+        Value::Null => Vec::new(),
+        Value::Text { text, .. } => from_string(text, field.line),
+        Value::List { items, flow } => from_items(&field.key, items, *flow)?,
+        Value::Map(_) => return Err(Note::at(field.line, format!("`{}` must be a string or a list", field.key))),
+    };
+    if entries.len() > MAX_ENTRIES {
+        let message = format!("`{}` has {} entries, over the limit of {MAX_ENTRIES}", field.key, entries.len());
+        return Err(Note::at(field.line, message));
+    }
+    Ok(entries)
+}
+
+/// Marks both halves of `Bash (git *)`, of which the first would otherwise be the whole shell.
+pub(crate) fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<ToolEntry> {
+    let mut entries: Vec<ToolEntry> = Vec::new();
+    for (text, line) in texts.into_iter().filter(|(text, _)| !text.is_empty()) {
+        let fragment = text.starts_with('(');
+        if let Some(previous) = entries.last_mut().filter(|previous| fragment && !previous.text.ends_with(')')) {
+            previous.fragment = true;
+        }
+        entries.push(ToolEntry { text, line, fragment });
+    }
+    entries
+}
+
+/// In `Bash git *)` the words since the last comma are one entry that lost its opening parenthesis.
+fn from_string(text: &str, line: usize) -> Vec<ToolEntry> {
+    let mut entries = entries(split_tool_list(text).into_iter().map(|entry| (entry, Some(line))));
+    let (mut rest, mut broken) = (text, false);
+    for entry in entries.iter_mut().rev() {
+        let (before, gap) = rest.rsplit_once(&entry.text).unwrap_or((rest, ""));
+        let opens = entry.text.contains('(');
+        broken = !opens && (entry.text.contains(')') || (broken && !gap.contains(',')));
+        entry.fragment |= broken;
+        rest = before;
+    }
+    entries
+}
+
+/// YAML cuts an unquoted item of a `[...]` list at every comma, also inside parentheses.
+fn from_items(key: &str, items: &[Node], flow: bool) -> Result<Vec<ToolEntry>, Note> {
+    let mut texts: Vec<(String, Option<usize>)> = Vec::new();
+    let (mut open, mut previous_end) = (0, 0);
+    for item in items.iter().filter(|item| !matches!(item.value, Value::Null)) {
+        let not_text = || Note::at(item.line, format!("an item of `{key}` is not text; quote it if it holds `: `"));
+        let text = item.text().ok_or_else(not_text)?;
+        match texts.last_mut() {
+            // `cut -f1,2` must not come back as `cut -f1, 2`.
+            Some((entry, _)) if open > 0 => {
+                entry.extend([if item.span.start > previous_end + 1 { ", " } else { "," }, text])
+            }
+            _ => texts.push((text.to_owned(), Some(item.line))),
+        }
+        if open > 0 || (flow && matches!(item.value, Value::Text { plain: true, .. })) {
+            open = (open + text.matches('(').count()).saturating_sub(text.matches(')').count());
+        }
+        previous_end = item.span.end;
+    }
+    Ok(entries(texts))
+}

@@ -1,0 +1,126 @@
+//! What a skill's tool lists mean in a given workspace.
+
+use skillgate_engine::Rule;
+
+use crate::{Note, Refusal, Skill, ToolEntry};
+
+/// Entries are checked at load, before any session says where its workspace is.
+const ANY_WORKSPACE: &str = "/workspace";
+
+/// An entry that is not granted, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Withheld {
+    pub entry: String,
+    pub reason: String,
+}
+
+/// What invoking a skill asks for, with its variables expanded. Trust, mode and `broad_grants` may still hold it back.
+#[derive(Clone, Debug, Default)]
+pub struct Rights {
+    /// For the invoking session or, in a fork, for the child alone.
+    pub allow: Vec<Rule>,
+    pub deny: Vec<Rule>,
+    /// Set for a fork that has a tool list, even if no entry of it is valid.
+    pub ceiling: Option<Vec<Rule>>,
+    pub withheld: Vec<Withheld>,
+}
+
+impl Skill {
+    /// Fails if a denial cannot be expressed for this workspace, since the skill must not run without it.
+    pub fn rights(&self, workspace: &str, fork_grants: bool) -> Result<Rights, Refusal> {
+        let deny = self.denials(workspace).map_err(|note| Refusal::of(&self.path, note))?;
+        let ceiling = (self.fork && self.allowed_tools.is_some()).then(Vec::new);
+        let mut rights = Rights { deny, ceiling, ..Rights::default() };
+        for entry in self.allowed_tools.iter().flatten() {
+            let mut withhold = |reason| rights.withheld.push(Withheld { entry: entry.text.clone(), reason });
+            match self.rule(entry, workspace) {
+                Err(reason) => withhold(reason),
+                Ok(rule) => {
+                    rights.ceiling.iter_mut().for_each(|ceiling| push_once(ceiling, &rule));
+                    match &self.doubt {
+                        _ if self.fork && !fork_grants => {}
+                        Some(doubt) => withhold(doubt.clone()),
+                        None => push_once(&mut rights.allow, &rule),
+                    }
+                }
+            }
+        }
+        Ok(rights)
+    }
+
+    /// Adds a warning for each entry that may not do what it seems to, and fails on an invalid denial.
+    pub(crate) fn check_entries(&mut self) -> Result<(), Note> {
+        let mut notes = Vec::new();
+        for (entry, rule) in self.disallowed_tools.iter().zip(self.denials(ANY_WORKSPACE)?) {
+            notes.extend(remarks(entry, &rule));
+        }
+        let mut any_valid = false;
+        for entry in self.allowed_tools.iter().flatten() {
+            match self.rule(entry, ANY_WORKSPACE) {
+                Err(reason) => notes.push(Note::at(entry.line, format!("`{}` matches nothing: {reason}", entry.text))),
+                Ok(rule) => {
+                    any_valid = true;
+                    notes.extend(remarks(entry, &rule));
+                    if rule.is_broad() && !self.fork && self.doubt.is_none() {
+                        let message = format!("`{}` is a broad grant: it can lead to any action", entry.text);
+                        notes.push(Note::at(entry.line, message));
+                    }
+                }
+            }
+        }
+        if self.fork && self.allowed_tools.is_some() && !any_valid {
+            notes.push(Note::at(
+                self.line_of("context"),
+                "the tool list has no valid entry, so the fork inherits no tools",
+            ));
+        }
+        self.warnings.extend(notes);
+        Ok(())
+    }
+
+    pub(crate) fn line_of(&self, key: &str) -> Option<usize> {
+        self.keys.iter().rfind(|(written, _)| written == key).map(|(_, line)| *line)
+    }
+
+    fn denials(&self, workspace: &str) -> Result<Vec<Rule>, Note> {
+        let denial = |entry: &ToolEntry| {
+            self.rule(entry, workspace).map_err(|reason| {
+                Note::at(entry.line, format!("`{}` in `disallowed-tools` is invalid: {reason}", entry.text))
+            })
+        };
+        self.disallowed_tools.iter().map(denial).collect()
+    }
+
+    fn rule(&self, entry: &ToolEntry, workspace: &str) -> Result<Rule, String> {
+        if entry.fragment {
+            return Err("it is part of an entry whose `(` does not directly follow the tool's name".to_owned());
+        }
+        let variables: Vec<(&str, &str)> = [
+            ("CLAUDE_PROJECT_DIR", Some(workspace)),
+            ("CLAUDE_SKILL_DIR", self.directory.as_deref()),
+            ("CLAUDE_PLUGIN_ROOT", self.extension_root.as_deref()),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect();
+        let mut used = entry.text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        if let Some(unresolved) = used.find(|used| variables.iter().all(|(name, _)| name != used)) {
+            return Err(format!("`${{{unresolved}}}` has no value for this skill"));
+        }
+        Rule::parse_with(&entry.text, &variables).map_err(|error| error.to_string())
+    }
+}
+
+fn remarks(entry: &ToolEntry, rule: &Rule) -> Vec<Note> {
+    let mut messages = rule.warnings();
+    if messages.is_empty() && !rule.names_known_tool() {
+        messages.push("no tool that Skillgate knows has this name".to_owned());
+    }
+    messages.into_iter().map(|message| Note::at(entry.line, format!("`{}`: {message}", entry.text))).collect()
+}
+
+fn push_once(rules: &mut Vec<Rule>, rule: &Rule) {
+    if rules.iter().all(|known| known.text() != rule.text()) {
+        rules.push(rule.clone());
+    }
+}
