@@ -38,6 +38,8 @@ pub struct Config {
     pub allow_reads: bool,
     pub approval_mode: Mode,
     pub max_approval_mode: Mode,
+    /// The lowest mode that a settings file has asked for. No other settings file raises the mode past it.
+    pub lowest_settings_mode: Option<Mode>,
     pub session_ttl: Duration,
     pub approval_timeout: Duration,
     pub decision_log: DecisionLog,
@@ -119,7 +121,7 @@ impl Config {
     /// Any file may lower the mode. Only the user's own may raise it, and no further than `max_approval_mode`.
     pub fn add_settings(&mut self, files: &[PathBuf]) -> Result<(), ConfigError> {
         let mut loaded = files.iter().map(|file| Settings::load(file)).collect::<Result<Vec<_>, _>>()?;
-        // The user's files go first, so that a project's lower mode holds in whatever order they are listed.
+        // The user's files go first, so that a project's mode is compared with the one they give.
         loaded.sort_by_key(|settings| !settings.is_users_own);
         for settings in loaded {
             if self.settings.contains(&settings.file) {
@@ -136,12 +138,14 @@ impl Config {
 
     fn adopt_mode(&mut self, settings: &Settings) {
         let Some(mode) = settings.mode else { return };
+        let lowest = self.lowest_settings_mode.map_or(mode, |lowest| lowest.min(mode));
+        self.lowest_settings_mode = Some(lowest);
         let refusal = if mode > self.approval_mode && !settings.is_users_own {
             "a project's file cannot raise the mode".to_owned()
         } else if mode > self.max_approval_mode {
             format!("it is above `max_approval_mode` ({})", self.max_approval_mode)
         } else {
-            self.approval_mode = mode;
+            self.approval_mode = lowest;
             return;
         };
         self.warnings.push(format!("{}: the mode `{mode}` is ignored: {refusal}", settings.file.display()));
@@ -186,6 +190,7 @@ impl Default for Config {
             allow_reads: true,
             approval_mode: Mode::Default,
             max_approval_mode: Mode::Auto,
+            lowest_settings_mode: None,
             session_ttl: Duration::from_secs(DAY),
             approval_timeout: Duration::from_secs(10 * 60),
             decision_log: DecisionLog::default(),

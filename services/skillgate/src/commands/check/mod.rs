@@ -2,6 +2,7 @@
 
 mod call;
 mod session;
+mod skills;
 
 use std::process::ExitCode;
 
@@ -28,9 +29,12 @@ pub fn run(args: Args) -> Outcome {
     let session = args.session.open()?;
     let mut call = Call::new(&tool, &input);
     call.read_only = args.call.read_only_hint;
+    let links = skillgate_manifest::resolve_links(&session.context, &call);
+    call.resolved_paths = Some(&links);
 
+    let ceilings: Vec<_> = session.ceilings.iter().collect();
     let rules = RuleSet::new(session.rules);
-    let verdict = decide(&Policy { context: &session.context, rules: &[&rules], ceilings: &[] }, &call);
+    let verdict = decide(&Policy { context: &session.context, rules: &[&rules], ceilings: &ceilings }, &call);
     if args.json {
         terminal::print_json(&verdict)?;
     } else {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use skillgate_config::Config;
-use skillgate_engine::{Context, Decision, Entry, Mode, Source};
+use skillgate_engine::{Ceiling, Context, Decision, Entry, Mode, Source};
 
 use crate::commands::Failure;
 use crate::{offline, terminal};
@@ -22,6 +22,9 @@ pub struct SessionArgs {
     /// Add the rules of a Claude Code or Qwen Code settings file
     #[arg(long, value_name = "FILE", help_heading = "Rules")]
     settings: Vec<PathBuf>,
+    /// Decide as if this skill had been invoked; for a fork, in its child session
+    #[arg(long, value_name = "NAME", help_heading = "Rules")]
+    skill: Vec<String>,
     /// The configuration file [default: skillgate.yaml, if present]
     #[arg(long, value_name = "FILE", env = "SKILLGATE_CONFIG", help_heading = "Rules")]
     config: Option<PathBuf>,
@@ -58,6 +61,7 @@ pub struct SessionArgs {
 pub struct Session {
     pub context: Context,
     pub rules: Vec<Entry>,
+    pub ceilings: Vec<Ceiling>,
 }
 
 impl SessionArgs {
@@ -74,7 +78,9 @@ impl SessionArgs {
         {
             rules.extend(offline::compile(texts, decision, &Source::CommandLine, "")?);
         }
-        Ok(Session { context, rules })
+        let mut session = Session { context, rules, ceilings: Vec::new() };
+        session.invoke(&self.skill, &config)?;
+        Ok(session)
     }
 
     fn context(&self, config: &Config) -> Result<Context, Failure> {
