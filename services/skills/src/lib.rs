@@ -1,1 +1,53 @@
-//! Skillgate's skill service: manifests, trust and the invoke operation.
+//! Skillgate's skill service: which skills a session has, and the one operation that invokes them.
+//!
+//! It keeps manifests, never rights. Grants, denials and ceilings go to the policy service, which also decides at
+//! every check whether the skill behind them is still trusted.
+
+mod catalog;
+mod describe;
+mod grpc;
+mod invoke;
+mod manifests;
+mod operator;
+pub mod store;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use describe::listing_of;
+use skillgate_config::Config;
+use skillgate_proto::skills::v1::ListSkillsResponse;
+use skillgate_store::{Backend, Lifetime};
+use skillgate_wire::PolicyApi;
+
+use crate::{manifests::Manifests, operator::Operator};
+
+/// Implements `skills.v1.SkillService`.
+pub struct Skills {
+    config: Arc<Config>,
+    home: Option<PathBuf>,
+    manifests: Manifests,
+    operator: Operator,
+    policy: PolicyApi,
+}
+
+impl Skills {
+    /// `home` is the folder whose skills every session has at the user level.
+    pub fn new(config: Arc<Config>, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
+        let store = store::open(backend, Lifetime(config.session_ttl).renewed(), store::Quota::default());
+        Self {
+            manifests: Manifests::new(Arc::clone(&config), store),
+            operator: Operator::new(Arc::clone(&config), home.clone()),
+            config,
+            home,
+            policy,
+        }
+    }
+
+    /// What a hosted session in `workspace` would see, short of its tenant's stored skills. This blocks on the disk.
+    pub fn local_overview(&self, workspace: &Path) -> ListSkillsResponse {
+        listing_of(&skillgate_manifest::local_catalog(&self.config, self.home.as_deref(), workspace))
+    }
+}

@@ -48,6 +48,13 @@ impl Skill {
         Ok(rights)
     }
 
+    /// The entries, as written, that [`Self::rights`] would ask to grant.
+    pub fn grantable_entries(&self, fork_grants: bool) -> impl Iterator<Item = &str> {
+        let grants = self.doubt.is_none() && (fork_grants || !self.fork);
+        let entries = self.allowed_tools.iter().flatten();
+        entries.filter(move |entry| grants && self.rule(entry, ANY_WORKSPACE).is_ok()).map(|entry| entry.text.as_str())
+    }
+
     /// Adds a warning for each entry that may not do what it seems to, and fails on an invalid denial.
     pub(crate) fn check_entries(&mut self) -> Result<(), Note> {
         let mut notes = Vec::new();

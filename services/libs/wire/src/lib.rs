@@ -8,6 +8,7 @@ mod caller;
 mod client;
 pub mod convert;
 mod fault;
+mod listing;
 mod server;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use caller::Principal;
 pub use client::{InvalidEndpoint, Replicas};
 pub use fault::Fault;
 use futures::stream::BoxStream;
+pub use listing::{ListedSkill, Listing, RefusedSkill};
 pub use server::{Probe, Server, ServiceToken};
 pub use skillgate_proto::common::v1::{ErrorCode, Role};
 use skillgate_proto::{

@@ -1,0 +1,91 @@
+//! Gathers one session's skills from every level.
+
+use std::{collections::HashSet, sync::Arc};
+
+use skillgate_manifest::{Catalog, Sources};
+use skillgate_proto::{
+    common::v1::Caller,
+    policy::v1::{GetSessionRequest, ListApprovedSkillsRequest, Session, Workspace},
+};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role, off_thread_if};
+use tonic::Request;
+
+use crate::Skills;
+
+/// The subject under which this service reads a tenant's approved digests.
+const SERVICE_SUBJECT: &str = "skillgate-skills";
+
+/// More skills than this are ranked off the async workers.
+const FEW_SKILLS: usize = 200;
+
+/// Proof that the policy service let this party use this session.
+pub(crate) struct Admitted {
+    who: Principal,
+    session: Session,
+    workspace: Workspace,
+}
+
+impl Admitted {
+    pub fn who(&self) -> &Principal {
+        &self.who
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+}
+
+impl Skills {
+    pub(crate) async fn admit(&self, who: Principal, session_id: String) -> Result<Admitted, Fault> {
+        let request = Request::new(GetSessionRequest { caller: who.caller(), session_id });
+        let session = self.policy.sessions.get_session(request).await?.into_inner().session.unwrap_or_default();
+        let incomplete = || Fault::new(ErrorCode::Unspecified, "the policy service gave a session with no workspace");
+        Ok(Admitted { who, workspace: session.workspace.clone().ok_or_else(incomplete)?, session })
+    }
+
+    pub(crate) async fn with_catalog<T: Send + 'static>(
+        &self,
+        admitted: &Admitted,
+        read: impl FnOnce(&Catalog) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (tenant, project, operator, approved) = tokio::try_join!(
+            self.manifests.of_tenant(admitted.who.tenant()),
+            self.manifests.of_project(admitted.who.tenant(), &admitted.workspace),
+            self.operator.skills(),
+            self.approved_digests(admitted),
+        )?;
+        let (config, agent) = (Arc::clone(&self.config), admitted.session.agent.clone());
+        let count = tenant.skills.len() + project.skills.len() + operator.skills.len();
+        off_thread_if(count > FEW_SKILLS, move || {
+            read(&Catalog::new(&Sources {
+                config: &config,
+                agent: &agent,
+                tenant: &tenant,
+                project: &project,
+                operator: &operator,
+                trusts: &|skill| approved.as_ref().is_none_or(|digests| digests.contains(&skill.digest)),
+            }))
+        })
+        .await
+    }
+
+    /// `None` if the session's project skills need no approval.
+    async fn approved_digests(&self, admitted: &Admitted) -> Result<Option<HashSet<String>>, Fault> {
+        let workspace = &admitted.workspace;
+        if workspace.hosted || self.config.skills.trust_external || workspace.project_skills.is_empty() {
+            return Ok(None);
+        }
+        let caller = Caller {
+            tenant: admitted.who.tenant().to_owned(),
+            subject: SERVICE_SUBJECT.to_owned(),
+            role: Role::Admin.into(),
+            only_instance: String::new(),
+        };
+        let request = Request::new(ListApprovedSkillsRequest { caller: Some(caller) });
+        Ok(Some(self.policy.tenants.list_approved_skills(request).await?.into_inner().digests.into_iter().collect()))
+    }
+}

@@ -1,0 +1,52 @@
+//! The edge: each call of the contract gets a span, and its fault becomes a status.
+
+use skillgate_proto::skills::v1::{skill_service_server::SkillService, *};
+use skillgate_wire::Principal;
+use tonic::{Request, Response, Status};
+use tracing::instrument;
+
+use crate::{Skills, listing_of};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl SkillService for Skills {
+    #[instrument(name = "skills.attach_project_skills", skip_all)]
+    async fn attach_project_skills(
+        &self,
+        request: Request<AttachProjectSkillsRequest>,
+    ) -> Reply<AttachProjectSkillsResponse> {
+        let AttachProjectSkillsRequest { caller, files, refused } = request.into_inner();
+        let project_skills = self.manifests.attach(&Principal::new(caller)?, files, refused).await?;
+        Ok(Response::new(AttachProjectSkillsResponse { project_skills }))
+    }
+
+    #[instrument(name = "skills.list_skills", skip_all)]
+    async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {
+        let ListSkillsRequest { caller, session_id } = request.into_inner();
+        let admitted = self.admit(Principal::new(caller)?, session_id).await?;
+        Ok(Response::new(self.with_catalog(&admitted, |catalog| Ok(listing_of(catalog))).await?))
+    }
+
+    #[instrument(name = "skills.invoke_skill", skip_all)]
+    async fn invoke_skill(&self, request: Request<InvokeSkillRequest>) -> Reply<InvokeSkillResponse> {
+        Ok(Response::new(self.invoke(request.into_inner()).await?))
+    }
+
+    #[instrument(name = "skills.put_tenant_skill", skip_all)]
+    async fn put_tenant_skill(&self, request: Request<PutTenantSkillRequest>) -> Reply<PutTenantSkillResponse> {
+        let PutTenantSkillRequest { caller, name, content } = request.into_inner();
+        let skill = self.manifests.put_tenant_skill(&Principal::new(caller)?, name, content).await?;
+        Ok(Response::new(PutTenantSkillResponse { skill: Some(skill) }))
+    }
+
+    #[instrument(name = "skills.delete_tenant_skill", skip_all)]
+    async fn delete_tenant_skill(
+        &self,
+        request: Request<DeleteTenantSkillRequest>,
+    ) -> Reply<DeleteTenantSkillResponse> {
+        let DeleteTenantSkillRequest { caller, name } = request.into_inner();
+        self.manifests.delete_tenant_skill(&Principal::new(caller)?, &name).await?;
+        Ok(Response::new(DeleteTenantSkillResponse {}))
+    }
+}

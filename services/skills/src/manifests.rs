@@ -1,0 +1,186 @@
+//! The manifests that live in the store, projects' and tenants', with a bounded cache of what they parse to.
+
+use std::{path::Path, sync::Arc};
+
+use prost::Message;
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use sha2::{Digest, Sha256};
+use skillgate_config::Config;
+use skillgate_manifest::{
+    Found, Level, Listed, MAX_PROJECT_BYTES, MAX_PROJECT_FILES, Origin, ProjectFile, ProjectFiles, Refusal, Skill,
+    load_project, read_skill,
+};
+use skillgate_proto::{
+    policy::v1::Workspace,
+    skills::v1::{self as proto, ManifestFile},
+};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role, off_thread_if};
+
+use crate::{
+    describe::describe,
+    store::{Project, Quota, SkillStore, TenantSkill},
+};
+
+const CACHE_BYTES: u64 = 256 << 20;
+const CACHE_ENTRIES: usize = 1024;
+const MAX_PATH_BYTES: usize = 8192;
+
+pub(crate) struct Manifests {
+    config: Arc<Config>,
+    store: Arc<dyn SkillStore>,
+    parsed: Cache<Key, Parsed, ByMemory>,
+}
+
+/// What a key names never changes, so no entry can be stale.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Project { tenant: String, digest: String, workspace: String },
+    Tenant { tenant: String, revision: String },
+}
+
+#[derive(Clone)]
+struct Parsed {
+    found: Arc<Found>,
+    bytes: u64,
+}
+
+impl Parsed {
+    fn new(found: Found, source_bytes: usize) -> Self {
+        // An estimate: the text is held about twice, and each skill, key, entry and remark has an overhead.
+        let parts = |skill: &Arc<Skill>| {
+            let entries = skill.allowed_tools.iter().flatten().chain(&skill.disallowed_tools).count();
+            8 + skill.front_matter.len() + skill.warnings.len() + entries
+        };
+        let parts = 1 + found.refused.len() + found.skills.iter().map(parts).sum::<usize>();
+        Self { found: Arc::new(found), bytes: (2 * source_bytes + 160 * parts) as u64 }
+    }
+}
+
+#[derive(Clone)]
+struct ByMemory;
+
+impl Weighter<Key, Parsed> for ByMemory {
+    fn weight(&self, _: &Key, parsed: &Parsed) -> u64 {
+        parsed.bytes
+    }
+}
+
+impl Manifests {
+    pub fn new(config: Arc<Config>, store: Arc<dyn SkillStore>) -> Self {
+        // One shard, since an entry must fit in one and the largest project is a good part of the whole.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(CACHE_ENTRIES)
+            .weight_capacity(CACHE_BYTES)
+            .build();
+        #[expect(clippy::expect_used, reason = "the options are constants")]
+        let options = options.expect("valid cache options");
+        Self { config, store, parsed: Cache::with_options(options, ByMemory, Default::default(), Default::default()) }
+    }
+
+    /// Stores a project under the digest of its files, which sessions that send the same ones then share.
+    pub async fn attach(
+        &self,
+        who: &Principal,
+        files: Vec<ManifestFile>,
+        refused: Vec<proto::Refusal>,
+    ) -> Result<String, Fault> {
+        if who.only_instance().is_some() {
+            return Err(Fault::new(ErrorCode::Forbidden, "a session's own credential cannot attach skills"));
+        }
+        if files.is_empty() && refused.is_empty() {
+            return Ok(String::new());
+        }
+        let bytes = files.iter().map(|file| file.content.len()).sum();
+        let paths = files.iter().map(|file| &file.path).chain(refused.iter().map(|refusal| &refusal.path));
+        Fault::check_limit("project skills", files.len(), MAX_PROJECT_FILES)?;
+        // One more says that the reader stopped at the limit.
+        Fault::check_limit("refused project skills", refused.len(), MAX_PROJECT_FILES + 1)?;
+        Fault::check_limit("bytes of project skills", bytes, MAX_PROJECT_BYTES)?;
+        Fault::check_limit("bytes in a skill's path", paths.map(String::len).max().unwrap_or(0), MAX_PATH_BYTES)?;
+        let (digest, project) = off_thread_if(bytes > 1 << 18, move || {
+            let project = Project { files, refused };
+            Ok((hex::encode(Sha256::digest(project.encode_to_vec())), project))
+        })
+        .await?;
+        self.store.put_project(who.tenant(), &digest, &project).await?;
+        Ok(digest)
+    }
+
+    pub async fn of_project(&self, tenant: &str, workspace: &Workspace) -> Result<Arc<Found>, Fault> {
+        let (digest, root) = (&workspace.project_skills, workspace.root.clone());
+        if digest.is_empty() {
+            return Ok(Arc::default());
+        }
+        let key = Key::Project { tenant: tenant.to_owned(), digest: digest.clone(), workspace: root.clone() };
+        let load = async {
+            // Going on without them could invoke a weaker skill of the same name.
+            let lost =
+                || Fault::new(ErrorCode::Unavailable, "the store lost this session's skills; open a new session");
+            let project = self.store.project(tenant, digest).await?.ok_or_else(lost)?;
+            let config = Arc::clone(&self.config);
+            off_thread_if(true, move || {
+                let bytes = project.encoded_len();
+                let files =
+                    project.files.into_iter().map(|file| ProjectFile { path: file.path, content: file.content });
+                let refused = project.refused.into_iter().map(|refusal| Refusal::new(refusal.path, refusal.reason));
+                let files = ProjectFiles { files: files.collect(), refused: refused.collect() };
+                Ok(Parsed::new(load_project(files, Path::new(&root), &config), bytes))
+            })
+            .await
+        };
+        Ok(self.parsed.get_or_insert_async(&key, load).await?.found)
+    }
+
+    pub async fn of_tenant(&self, tenant: &str) -> Result<Arc<Found>, Fault> {
+        let Some(revision) = self.store.tenant_revision(tenant).await? else { return Ok(Arc::default()) };
+        // What is read here may be newer than the revision, which is then never asked for again.
+        let load = async {
+            let (stored, config) = (self.store.tenant_skills(tenant).await?, Arc::clone(&self.config));
+            off_thread_if(true, move || {
+                let mut found = Found::default();
+                stored.iter().for_each(|skill| found.add(read_tenant_skill(skill, &config)));
+                Ok(Parsed::new(found, stored.iter().map(Message::encoded_len).sum()))
+            })
+            .await
+        };
+        Ok(self.parsed.get_or_insert_async(&Key::Tenant { tenant: tenant.to_owned(), revision }, load).await?.found)
+    }
+
+    pub async fn put_tenant_skill(
+        &self,
+        who: &Principal,
+        name: String,
+        content: Vec<u8>,
+    ) -> Result<proto::Skill, Fault> {
+        who.require(Role::Admin, "storing a skill")?;
+        let (stored, config) = (TenantSkill { name, content }, Arc::clone(&self.config));
+        let (skill, stored) = off_thread_if(true, move || Ok((read_tenant_skill(&stored, &config), stored))).await?;
+        let invalid =
+            |reason: String| Fault::new(ErrorCode::InvalidSkill, format!("skill `{}`: {reason}", stored.name));
+        let skill = skill.map_err(|refusal| invalid(refusal.note().to_string()))?;
+        if skill.name != stored.name {
+            return Err(invalid(format!("its manifest names it `{}`", skill.name)));
+        }
+        if !self.store.put_tenant_skill(who.tenant(), &stored).await? {
+            let Quota { skills, bytes } = Quota::default();
+            let message = format!("a tenant may store {skills} skills, of {} MiB in all", bytes >> 20);
+            return Err(Fault::new(ErrorCode::LimitExceeded, message));
+        }
+        tracing::info!(tenant = who.tenant(), skill = skill.name, digest = skill.digest, "stored a tenant's skill");
+        Ok(describe(&Listed { skill: Arc::new(skill), trusted: true, shadows: Vec::new() }))
+    }
+
+    pub async fn delete_tenant_skill(&self, who: &Principal, name: &str) -> Result<(), Fault> {
+        who.require(Role::Admin, "deleting a skill")?;
+        if !self.store.delete_tenant_skill(who.tenant(), name).await? {
+            return Err(Fault::new(ErrorCode::SkillNotFound, format!("the tenant has stored no skill `{name}`")));
+        }
+        tracing::info!(tenant = who.tenant(), skill = name, "deleted a tenant's skill");
+        Ok(())
+    }
+}
+
+fn read_tenant_skill(stored: &TenantSkill, config: &Config) -> Result<Skill, Refusal> {
+    read_skill(&stored.content, Origin::stored(Level::Tenant, &stored.name), config)
+}

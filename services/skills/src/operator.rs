@@ -1,0 +1,52 @@
+//! The operator's folders, read again when a request needs them.
+
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use skillgate_config::Config;
+use skillgate_manifest::{Found, OperatorFolders};
+use skillgate_wire::{Fault, off_thread_if};
+use tokio::sync::Mutex;
+
+/// Folders that take longer than this to read are not read for every request, but once every `REST`.
+const QUICK_SCAN: Duration = Duration::from_millis(100);
+const REST: Duration = Duration::from_secs(1);
+
+pub(crate) struct Operator {
+    config: Arc<Config>,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    folders: OperatorFolders,
+    found: Arc<Found>,
+    /// `found` answers the requests that arrived before this.
+    good_until: Option<Instant>,
+}
+
+impl Operator {
+    pub fn new(config: Arc<Config>, home: Option<PathBuf>) -> Self {
+        let state = State { folders: OperatorFolders::new(home), found: Arc::default(), good_until: None };
+        Self { config, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// Requests that queue behind one scan share the next.
+    pub async fn skills(&self) -> Result<Arc<Found>, Fault> {
+        let arrived = Instant::now();
+        let mut state = Arc::clone(&self.state).lock_owned().await;
+        if state.good_until.is_some_and(|good_until| arrived < good_until) {
+            return Ok(Arc::clone(&state.found));
+        }
+        let (config, span) = (Arc::clone(&self.config), tracing::info_span!("skills.scan_folders"));
+        off_thread_if(true, move || {
+            let started = Instant::now();
+            state.found = Arc::new(span.in_scope(|| state.folders.scan(&config)));
+            state.good_until = Some(if started.elapsed() > QUICK_SCAN { Instant::now() + REST } else { started });
+            Ok(Arc::clone(&state.found))
+        })
+        .await
+    }
+}

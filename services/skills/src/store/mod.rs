@@ -1,0 +1,79 @@
+//! Where manifests are kept. The stored values are protobuf messages, so a field's tag is never reused.
+
+mod memory;
+mod redis;
+
+use std::{sync::Arc, time::Duration};
+
+use prost::Message;
+use skillgate_proto::skills::v1::{ManifestFile, Refusal};
+use skillgate_store::{Backend, StoreError};
+
+/// A project's manifests as they were when a session opened.
+#[derive(Clone, PartialEq, Message)]
+pub struct Project {
+    #[prost(message, repeated, tag = "1")]
+    pub files: Vec<ManifestFile>,
+    #[prost(message, repeated, tag = "2")]
+    pub refused: Vec<Refusal>,
+}
+
+/// A manifest that an admin stored.
+#[derive(Clone, PartialEq, Message)]
+pub struct TenantSkill {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub content: Vec<u8>,
+}
+
+/// The most that one tenant may store.
+#[derive(Clone, Copy, Debug)]
+pub struct Quota {
+    pub skills: usize,
+    /// Of the encoded [`TenantSkill`]s together.
+    pub bytes: usize,
+}
+
+impl Default for Quota {
+    fn default() -> Self {
+        Self { skills: 1000, bytes: 32 << 20 }
+    }
+}
+
+/// Each call is atomic, and sees one tenant's data only.
+#[tonic::async_trait]
+pub trait SkillStore: Send + Sync {
+    /// Stores a project, or gives one that is there already its full time to live again.
+    async fn put_project(&self, tenant: &str, digest: &str, project: &Project) -> Result<(), StoreError>;
+
+    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError>;
+
+    /// Adds or replaces a skill. Returns false, and changes nothing, if that would exceed the quota.
+    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool, StoreError>;
+
+    /// Returns whether there was such a skill.
+    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError>;
+
+    /// A random text that every change replaces. `None` while the tenant has no skills.
+    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError>;
+
+    /// In the order of their names.
+    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError>;
+}
+
+/// The store on `backend`. A project lasts for `project_ttl`, which the policy service renews for live sessions.
+pub fn open(backend: &Backend, project_ttl: Duration, quota: Quota) -> Arc<dyn SkillStore> {
+    match backend {
+        Backend::Memory(memory) => Arc::new(memory::MemoryStore::new(memory.clone(), project_ttl, quota)),
+        Backend::Redis(redis) => Arc::new(redis::RedisStore { redis: redis.clone(), project_ttl, quota }),
+    }
+}
+
+fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T, StoreError> {
+    T::decode(bytes).map_err(|error| StoreError::Corrupt(error.to_string()))
+}
+
+fn new_revision() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

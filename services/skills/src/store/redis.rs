@@ -1,0 +1,86 @@
+//! The store that replicas share. A project is one string; a tenant's skills and their revision are one hash.
+
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+
+use prost::Message;
+use redis::{Script, cmd};
+use skillgate_store::{Keys, Redis, StoreError};
+
+use super::{Project, Quota, SkillStore, TenantSkill, decode, new_revision};
+
+const REVISION: &str = "revision";
+const SKILL_PREFIX: &str = "skill:";
+
+/// Arguments: the revision's field, the new revision, the skill's field, its value, and the quota's two limits.
+static PUT: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local count, bytes = 1, #ARGV[4]
+         for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+           if field ~= ARGV[1] and field ~= ARGV[3] then
+             count, bytes = count + 1, bytes + redis.call('HSTRLEN', KEYS[1], field)
+           end
+         end
+         if count > tonumber(ARGV[5]) or bytes > tonumber(ARGV[6]) then return 0 end
+         redis.call('HSET', KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4])
+         return 1",
+    )
+});
+
+/// Arguments: the revision's field, the new revision, and the skill's field.
+static DELETE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if redis.call('HDEL', KEYS[1], ARGV[3]) == 0 then return 0 end
+         redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+         if redis.call('HLEN', KEYS[1]) == 1 then redis.call('DEL', KEYS[1]) end
+         return 1",
+    )
+});
+
+pub(super) struct RedisStore {
+    pub redis: Redis,
+    pub project_ttl: Duration,
+    pub quota: Quota,
+}
+
+#[tonic::async_trait]
+impl SkillStore for RedisStore {
+    async fn put_project(&self, tenant: &str, digest: &str, project: &Project) -> Result<(), StoreError> {
+        let key = Keys::of(tenant).project_skills(digest);
+        let ttl = u64::try_from(self.project_ttl.as_millis()).unwrap_or(u64::MAX).max(1);
+        // Most sessions open on a project that is there already, and need not send it again.
+        if self.redis.query(cmd("PEXPIRE").arg(&key).arg(ttl)).await? {
+            return Ok(());
+        }
+        self.redis.query(cmd("SET").arg(&key).arg(project.encode_to_vec()).arg("PX").arg(ttl)).await
+    }
+
+    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {
+        let stored: Option<Vec<u8>> = self.redis.query(cmd("GET").arg(Keys::of(tenant).project_skills(digest))).await?;
+        stored.as_deref().map(decode).transpose()
+    }
+
+    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool, StoreError> {
+        let mut put = PUT.key(Keys::of(tenant).tenant_skills());
+        put.arg(REVISION).arg(new_revision()).arg(field_of(&skill.name)).arg(skill.encode_to_vec());
+        self.redis.run(put.arg(self.quota.skills).arg(self.quota.bytes)).await
+    }
+
+    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
+        let mut delete = DELETE.key(Keys::of(tenant).tenant_skills());
+        self.redis.run(delete.arg(REVISION).arg(new_revision()).arg(field_of(name))).await
+    }
+
+    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
+        self.redis.query(cmd("HGET").arg(Keys::of(tenant).tenant_skills()).arg(REVISION)).await
+    }
+
+    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {
+        let fields: BTreeMap<String, Vec<u8>> =
+            self.redis.query(cmd("HGETALL").arg(Keys::of(tenant).tenant_skills())).await?;
+        fields.iter().filter(|(field, _)| field.starts_with(SKILL_PREFIX)).map(|(_, value)| decode(value)).collect()
+    }
+}
+
+fn field_of(name: &str) -> String {
+    format!("{SKILL_PREFIX}{name}")
+}
