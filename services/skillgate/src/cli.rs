@@ -18,6 +18,8 @@ enum Command {
     Check(Box<commands::check::Args>),
     /// Run files of policy cases
     Test(commands::test::Args),
+    /// List, lint and approve skills
+    Skill(commands::skill::Args),
     /// Work with the rules of settings and configuration files
     Rules(commands::rules::Args),
     /// Print a completion script for a shell
@@ -29,6 +31,7 @@ impl Cli {
         match self.command {
             Command::Check(args) => commands::check::run(*args),
             Command::Test(args) => commands::test::run(args),
+            Command::Skill(args) => commands::skill::run(args),
             Command::Rules(args) => commands::rules::run(args),
             Command::Completions(args) => commands::completions::run(args),
         }

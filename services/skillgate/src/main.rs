@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod explanation;
 mod offline;
+mod remote;
 mod terminal;
 
 use std::process::ExitCode;

@@ -52,6 +52,11 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(&(line + "\n"))
 }
 
+/// "1 rule", "2 rules".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 pub fn warn(message: &str) {
     report(CAUTION, "warning", message);
 }

@@ -8,7 +8,7 @@ use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
 use super::Outcome;
 use crate::TROUBLE;
-use crate::terminal::{self, CAUTION, GOOD, visible};
+use crate::terminal::{self, CAUTION, GOOD, count, visible};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,8 +88,4 @@ fn describe(finding: &Finding, entries: &[Entry], place: &str) -> Option<(&'stat
     };
     let place = if let Source::Settings { file } = source { file } else { place };
     Some((kind, format!("{place}: {decision} rule `{}`: {}", rule.text(), finding.message)))
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,0 +1,91 @@
+//! `skillgate skill`: list, lint and approve skills.
+
+mod lint;
+mod list;
+mod trust;
+
+use std::path::{Path, PathBuf};
+
+use skillgate_config::Config;
+use skillgate_manifest::{Catalog, local_catalog, read_tree};
+
+use super::{Failure, Outcome};
+use crate::offline;
+use crate::remote::RemoteArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show skills and what invoking each would do
+    List {
+        /// Print JSON, in the shape of the REST API
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Report the manifests that do not load, or may not do what they seem to
+    #[command(after_help = "Exit status: 0 no errors, 1 errors, 2 nothing could be read.")]
+    Lint {
+        /// Make each departure from the Agent Skills standard an error
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Approve skills at a gateway by their digests; needs an admin's token
+    Trust {
+        #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
+        remote: RemoteArgs,
+    },
+}
+
+/// Which skills a command is about.
+#[derive(clap::Args)]
+struct Scope {
+    /// Take every SKILL.md at any depth below this folder [default: the skills of a session in the workspace]
+    dir: Option<PathBuf>,
+    /// The configuration file [default: skillgate.yaml, if present]
+    #[arg(long, value_name = "FILE", env = "SKILLGATE_CONFIG")]
+    config: Option<PathBuf>,
+    /// The workspace [default: the configuration's, or the current folder]
+    #[arg(long, value_name = "DIR", env = "SKILLGATE_WORKSPACE")]
+    workspace: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    match args.command {
+        Command::List { json, scope } => list::run(&scope.load()?, json),
+        Command::Lint { strict, scope } => lint::run(&scope.load()?.catalog, strict),
+        Command::Trust { scope, remote } => trust::run(&scope.load()?, &remote),
+    }
+}
+
+struct Loaded {
+    catalog: Catalog,
+    fork_grants: bool,
+}
+
+impl Scope {
+    fn load(&self) -> Result<Loaded, Failure> {
+        let mut config = Config::load_or_default(self.config.as_deref())?;
+        offline::enter_tenant(&mut config, None)?;
+        let unreadable = |path: &Path, error: std::io::Error| format!("cannot read `{}`: {error}", path.display());
+        let catalog = match &self.dir {
+            Some(dir) => Catalog::unranked(read_tree(dir, &config).map_err(|error| unreadable(dir, error))?),
+            None => {
+                let workspace = self.workspace.as_deref().or(config.workspace.as_deref()).unwrap_or(Path::new("."));
+                let workspace = workspace.canonicalize().map_err(|error| unreadable(workspace, error))?;
+                local_catalog(&config, std::env::home_dir().as_deref(), &workspace)
+            }
+        };
+        Ok(Loaded { catalog, fork_grants: config.skills.fork_grants })
+    }
+}
