@@ -1,1 +1,82 @@
-//! Skillgate's gateway: authentication and the doors that clients use.
+//! Skillgate's gateway: authentication, and the doors that clients use.
+//!
+//! A door translates its protocol and nothing more. What all doors share, such as opening a session or checking a
+//! call, is a method of [`Gateway`].
+
+mod auth;
+mod capabilities;
+mod checks;
+mod doors;
+mod error;
+mod guards;
+mod server;
+mod sessions;
+mod workspace;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+use skillgate_config::Config;
+use skillgate_engine::Mode;
+use skillgate_wire::{PolicyApi, Probe, SkillsApi};
+
+pub use crate::error::StartError;
+use crate::{auth::Credentials, checks::Places, guards::Guards, workspace::Workspaces};
+
+/// The other services, in this process or across the network.
+#[derive(Clone)]
+pub struct Upstream {
+    pub policy: PolicyApi,
+    pub skills: SkillsApi,
+    /// Whether they, and the store, can serve.
+    pub ready: Probe,
+}
+
+/// What the gateway needs to know of the machine that it runs on.
+#[derive(Clone, Debug)]
+pub struct Host {
+    /// Where it listens.
+    pub address: SocketAddr,
+    /// The workspace of the tenant `default`.
+    pub workspace: PathBuf,
+    pub home: Option<PathBuf>,
+    /// The mode of the sessions that name none, where it is not left to the policy service.
+    pub approval_mode: Option<Mode>,
+}
+
+pub struct Gateway {
+    config: Arc<Config>,
+    upstream: Upstream,
+    credentials: Credentials,
+    guards: Guards,
+    workspaces: Workspaces,
+    places: Places,
+    approval_mode: Option<Mode>,
+}
+
+impl Gateway {
+    /// `config` has the flags merged in already.
+    pub fn new(config: Arc<Config>, host: &Host, upstream: Upstream) -> Result<Self, StartError> {
+        let credentials = Credentials::new(&config)?;
+        if !credentials.are_configured() && !host.address.ip().is_loopback() {
+            return Err(StartError::OpenToTheNetwork(host.address.ip()));
+        }
+        let guards = Guards::new(host.address, &config.allow_origin)?;
+        if !credentials.are_configured() && guards.allows_any_origin() {
+            return Err(StartError::OpenToEveryPage);
+        }
+        Ok(Self {
+            guards,
+            workspaces: Workspaces::new(&config, host)?,
+            places: Places::new(),
+            approval_mode: host.approval_mode,
+            credentials,
+            upstream,
+            config,
+        })
+    }
+
+    /// Whether callers must show a credential.
+    pub fn has_credentials(&self) -> bool {
+        self.credentials.are_configured()
+    }
+}

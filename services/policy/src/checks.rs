@@ -35,7 +35,7 @@ impl Policy {
         request: proto::CheckBatchRequest,
     ) -> Result<proto::CheckBatchResponse, Fault> {
         let who = Principal::new(request.caller)?;
-        Fault::check_limit("calls", request.calls.len(), limits::CALLS_PER_BATCH)?;
+        Fault::check_limit("calls", request.calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
         let large = request.calls.iter().map(|call| call.input_json.len()).sum::<usize>() > LARGE_INPUT_BYTES;
         let calls: Arc<[ReadCall]> =
             off_thread_if(large, || request.calls.into_iter().map(read_call).collect()).await?;

@@ -21,7 +21,6 @@ pub const APPROVED_DIGESTS: usize = 50_000;
 pub const STORED_BYTES: usize = 16 << 20;
 pub const GRANT_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
-pub const CALLS_PER_BATCH: usize = 1_000;
 /// Checks of one stream that are being decided at once. The stream is not read while it has this many.
 pub const CHECKS_IN_FLIGHT: usize = 512;
 /// A tool's name or a call's id.

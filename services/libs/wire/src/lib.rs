@@ -32,6 +32,12 @@ use skillgate_proto::{
 /// The largest gRPC message in either direction: a project's manifests, or a 10 MiB call with its explanation.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
+/// The tenant of `--token`, and of a gateway with no credentials.
+pub const DEFAULT_TENANT: &str = "default";
+
+/// The most calls that `DecisionService.CheckBatch` takes.
+pub const MAX_CALLS_PER_BATCH: usize = 1_000;
+
 /// How a session's own credential begins. `SessionService.VerifySessionToken` checks the rest.
 pub const SESSION_TOKEN_PREFIX: &str = "sgs_";
 

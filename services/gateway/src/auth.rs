@@ -1,0 +1,115 @@
+//! Turns a bearer token into a tenant, a subject and a role. Nothing else in a request chooses them.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{
+    extract::{FromRequestParts, Request, State},
+    http::{HeaderMap, header, request::Parts},
+    middleware::Next,
+    response::Response,
+};
+use sha2::{Digest, Sha256};
+use skillgate_config::Config;
+use skillgate_proto::{common::v1::Caller, policy::v1::VerifySessionTokenRequest};
+use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
+
+use crate::{
+    Gateway,
+    error::{Error, StartError},
+};
+
+const OPERATOR: &str = "admin";
+
+/// The configured tokens, by SHA-256. The time that a look-up takes can tell of a digest, but not of a token.
+pub struct Credentials(HashMap<[u8; 32], Caller>);
+
+impl Credentials {
+    pub fn new(config: &Config) -> Result<Self, StartError> {
+        let mut callers = HashMap::new();
+        for (tenant, settings) in &config.tenants {
+            for token in &settings.tokens {
+                let role = match token.role {
+                    skillgate_config::Role::Agent => Role::Agent,
+                    skillgate_config::Role::User => Role::User,
+                    skillgate_config::Role::Admin => Role::Admin,
+                };
+                callers.insert(token.sha256, caller(tenant, &token.subject, role));
+            }
+        }
+        if let Some(token) = &config.token {
+            // A token read from a file or a secret often ends in a newline, which no header could carry.
+            let token = token.expose().trim();
+            if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(StartError::UnusableToken);
+            }
+            callers.insert(Sha256::digest(token).into(), operator());
+        }
+        Ok(Self(callers))
+    }
+
+    pub fn are_configured(&self) -> bool {
+        !self.0.is_empty()
+    }
+}
+
+fn caller(tenant: &str, subject: &str, role: Role) -> Caller {
+    Caller { tenant: tenant.to_owned(), subject: subject.to_owned(), role: role.into(), only_instance: String::new() }
+}
+
+fn operator() -> Caller {
+    caller(DEFAULT_TENANT, OPERATOR, Role::Admin)
+}
+
+/// Proof that a request passed authentication. Only this module can make one.
+#[derive(Clone, Debug)]
+pub struct Authenticated(Arc<Principal>);
+
+impl std::ops::Deref for Authenticated {
+    type Target = Principal;
+
+    fn deref(&self) -> &Principal {
+        &self.0
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Authenticated {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
+        parts.extensions.get::<Self>().cloned().ok_or_else(unauthorized)
+    }
+}
+
+impl Gateway {
+    pub(crate) async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated, Error> {
+        let known = token.and_then(|token| self.credentials.0.get(&<[u8; 32]>::from(Sha256::digest(token))));
+        let caller = match (known, token) {
+            (Some(known), _) => Some(known.clone()),
+            // A session's own token confines its bearer even where no token is needed.
+            (None, Some(token)) if token.starts_with(SESSION_TOKEN_PREFIX) => {
+                let request = tonic::Request::new(VerifySessionTokenRequest { token: token.to_owned() });
+                self.upstream.policy.sessions.verify_session_token(request).await?.into_inner().caller
+            }
+            _ if self.credentials.are_configured() => return Err(unauthorized()),
+            _ => Some(operator()),
+        };
+        Ok(Authenticated(Arc::new(Principal::new(caller)?)))
+    }
+}
+
+/// The layer in front of every route that is not public.
+pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response, Error> {
+    let who = gateway.authenticate(bearer(request.headers())).await?;
+    tracing::Span::current().record("tenant", who.tenant());
+    request.extensions_mut().insert(who);
+    Ok(next.run(request).await)
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn unauthorized() -> Error {
+    Fault::new(ErrorCode::Unauthorized, "Unauthorized: the bearer token is missing or wrong").into()
+}

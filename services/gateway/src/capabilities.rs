@@ -1,0 +1,28 @@
+//! What this gateway tells clients that it can do. A feature is listed only if it works as configured.
+
+use crate::Gateway;
+
+const ALWAYS: &[&str] = &[
+    "health",
+    "capabilities",
+    "session_create",
+    "session_scope_override",
+    "session_id_override",
+    "session_close",
+    "session_external",
+    "session_check",
+    "session_check_batch",
+    "session_children",
+    "session_grants",
+    "session_skills",
+    "session_tools",
+    "decision_log",
+];
+
+impl Gateway {
+    pub(crate) fn features(&self) -> Vec<&'static str> {
+        let conditional = [("allow_origin", !self.config.allow_origin.is_empty())];
+        let enabled = conditional.into_iter().filter_map(|(feature, enabled)| enabled.then_some(feature));
+        ALWAYS.iter().copied().chain(enabled).collect()
+    }
+}

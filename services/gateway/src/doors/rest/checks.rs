@@ -1,0 +1,91 @@
+//! Checking one call, or several.
+
+use std::collections::BTreeMap;
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use skillgate_engine::{Action, Decision};
+use skillgate_proto::policy::v1 as proto;
+use skillgate_wire::convert;
+
+use super::{
+    Shared,
+    extract::{Body, Path},
+};
+use crate::{auth::Authenticated, error::Error};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Call {
+    tool: String,
+    input: Option<Box<RawValue>>,
+    cwd: Option<String>,
+    tool_call_id: Option<String>,
+    resolved_paths: Option<BTreeMap<String, String>>,
+}
+
+impl From<Call> for proto::Call {
+    fn from(call: Call) -> Self {
+        Self {
+            tool: call.tool,
+            input_json: call.input.map(|input| Box::<str>::from(input).into()).unwrap_or_default(),
+            cwd: call.cwd.unwrap_or_default(),
+            tool_call_id: call.tool_call_id.unwrap_or_default(),
+            resolved_paths: call.resolved_paths.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdict {
+    decision: Decision,
+    decision_id: String,
+    reason: String,
+    suggestions: Vec<String>,
+    actions: Vec<Action>,
+}
+
+impl From<proto::Verdict> for Verdict {
+    fn from(verdict: proto::Verdict) -> Self {
+        Self {
+            decision: convert::decision_or_deny(verdict.decision()),
+            decision_id: verdict.decision_id,
+            reason: verdict.reason,
+            suggestions: verdict.suggestions,
+            actions: verdict.actions.into_iter().map(convert::action_from_proto).collect(),
+        }
+    }
+}
+
+pub async fn check(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    Body(call): Body<Call>,
+) -> Result<Json<Verdict>, Error> {
+    Ok(Json(gateway.check(&who, &id, call.into()).await?.into()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Batch {
+    calls: Vec<Call>,
+}
+
+#[derive(Serialize)]
+pub struct Results {
+    results: Vec<Verdict>,
+}
+
+pub async fn check_batch(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    Body(batch): Body<Batch>,
+) -> Result<Json<Results>, Error> {
+    let verdicts = gateway.check_all(&who, &id, batch.calls.into_iter().map(Into::into).collect()).await?;
+    Ok(Json(Results { results: verdicts.into_iter().map(Into::into).collect() }))
+}

@@ -1,0 +1,235 @@
+//! Opening, listing and closing sessions and their children, and changing their mode.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skillgate_engine::Mode;
+use skillgate_proto::{policy::v1 as proto, skills::v1::ManifestFile};
+use skillgate_wire::convert;
+use tonic::Request;
+
+use super::{
+    Shared,
+    extract::{Body, Path, Query},
+    present, rfc3339,
+    tenant::Rules,
+    tools::Tool,
+};
+use crate::{
+    Gateway,
+    auth::Authenticated,
+    error::Error,
+    sessions::{Location, Sharing},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Open {
+    cwd: Option<String>,
+    session_scope: Option<Value>,
+    session_id: Option<String>,
+    external: Option<bool>,
+    home: Option<String>,
+    agent: Option<String>,
+    approval_mode: Option<Mode>,
+    allow_reads: Option<bool>,
+    rules: Option<Rules>,
+    tools: Option<Vec<Tool>>,
+    project_skills: Option<Vec<ProjectSkill>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProjectSkill {
+    path: String,
+    content: String,
+}
+
+impl Open {
+    /// Attaching would ignore the session's own settings, so any of them makes a new session.
+    fn sharing(&self) -> Result<Sharing, Error> {
+        let wants_own = match &self.session_scope {
+            None => false,
+            Some(scope) if scope == "single" || scope == "thread" => scope == "thread",
+            Some(_) => return Err(Error::InvalidSessionScope),
+        };
+        let settings = [
+            self.session_id.is_some(),
+            self.external.is_some(),
+            self.agent.is_some(),
+            self.approval_mode.is_some(),
+            self.allow_reads.is_some(),
+            self.rules.is_some(),
+            self.tools.is_some(),
+        ];
+        Ok(if wants_own || settings.contains(&true) { Sharing::Own } else { Sharing::Shared })
+    }
+
+    fn take_location(&mut self, gateway: &Gateway, who: &Authenticated) -> Result<Location, Error> {
+        if self.external != Some(true) {
+            return match (&self.home, &self.project_skills) {
+                (None, None) => Ok(Location::Hosted { cwd: self.cwd.take() }),
+                _ => Err(Error::invalid(
+                    "`home` and `projectSkills` need `external: true`: the gateway reads a hosted session's itself",
+                )),
+            };
+        }
+        let root = self.cwd.take().or_else(|| gateway.workspaces.root(who.tenant()).map(str::to_owned));
+        let root = root.ok_or_else(|| Error::invalid("an external session needs `cwd`"))?;
+        let file = |skill: ProjectSkill| ManifestFile { path: skill.path, content: skill.content.into_bytes() };
+        Ok(Location::External {
+            workspace: proto::Workspace { root, home: self.home.take().unwrap_or_default(), ..Default::default() },
+            project_skills: self.project_skills.take().into_iter().flatten().map(file).collect(),
+        })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    session_id: String,
+    workspace_cwd: String,
+    created_at: Option<String>,
+    subject: String,
+    external: bool,
+    approval_mode: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent_session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fork_skill: Option<String>,
+}
+
+impl From<proto::Session> for Session {
+    fn from(session: proto::Session) -> Self {
+        let approval_mode = convert::mode_from_proto(session.mode());
+        let workspace = session.workspace.unwrap_or_default();
+        Self {
+            session_id: session.id,
+            workspace_cwd: workspace.cwd,
+            created_at: session.created_at.and_then(rfc3339),
+            subject: session.subject,
+            external: !workspace.hosted,
+            approval_mode,
+            agent: present(session.agent),
+            parent_session_id: present(session.parent_id),
+            fork_skill: present(session.fork_skill),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Opened {
+    #[serde(flatten)]
+    session: Session,
+    attached: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+pub async fn open(
+    State(gateway): Shared,
+    who: Authenticated,
+    Body(mut body): Body<Open>,
+) -> Result<Json<Opened>, Error> {
+    let (sharing, location) = (body.sharing()?, body.take_location(&gateway, &who)?);
+    if body.session_id.as_deref() == Some("") {
+        return Err(Error::invalid("`sessionId` is empty"));
+    }
+    let settings = proto::CreateSessionRequest {
+        session_id: body.session_id.unwrap_or_default(),
+        agent: body.agent.unwrap_or_default(),
+        mode: body.approval_mode.map(convert::mode_to_proto).unwrap_or_default().into(),
+        allow_reads: body.allow_reads,
+        rules: body.rules.map(Into::into),
+        tools: body.tools.into_iter().flatten().map(Into::into).collect(),
+        ..Default::default()
+    };
+    let opened = gateway.open_session(&who, location, sharing, settings).await?;
+    let session = opened.session.unwrap_or_default().into();
+    Ok(Json(Opened { session, attached: opened.attached, warnings: opened.warnings }))
+}
+
+pub async fn close(State(gateway): Shared, who: Authenticated, Path(id): Path<String>) -> Result<StatusCode, Error> {
+    gateway.close_session(&who, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Paging {
+    cursor: String,
+    limit: u32,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    sessions: Vec<Session>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+pub async fn list(
+    State(gateway): Shared,
+    who: Authenticated,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page>, Error> {
+    let request = proto::ListSessionsRequest { caller: who.caller(), cursor: paging.cursor, page_size: paging.limit };
+    let page = gateway.upstream.policy.sessions.list_sessions(Request::new(request)).await?.into_inner();
+    Ok(Json(Page {
+        sessions: page.sessions.into_iter().map(Into::into).collect(),
+        next_cursor: present(page.next_cursor),
+    }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetMode {
+    mode: Mode,
+}
+
+pub async fn set_mode(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    Body(SetMode { mode }): Body<SetMode>,
+) -> Result<Json<Value>, Error> {
+    let request = proto::SetModeRequest {
+        caller: who.caller(),
+        session_id: id.clone(),
+        mode: convert::mode_to_proto(mode).into(),
+    };
+    let change = gateway.upstream.policy.sessions.set_mode(Request::new(request)).await?.into_inner();
+    let previous = convert::mode_from_proto(change.previous());
+    Ok(Json(json!({ "sessionId": id, "mode": mode, "previous": previous, "persisted": false })))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OpenChild {
+    allowed_tools: Option<Vec<String>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Child {
+    child_session_id: String,
+    child_token: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+pub async fn open_child(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(parent_id): Path<String>,
+    Body(body): Body<OpenChild>,
+) -> Result<Json<Child>, Error> {
+    let ceiling = body.allowed_tools.map(|entries| proto::Ceiling { entries });
+    let request = proto::CreateChildSessionRequest { caller: who.caller(), parent_id, ceiling, fork: None };
+    let child = gateway.upstream.policy.sessions.create_child_session(Request::new(request)).await?.into_inner();
+    let child_session_id = child.session.unwrap_or_default().id;
+    Ok(Json(Child { child_session_id, child_token: child.token, warnings: child.warnings }))
+}

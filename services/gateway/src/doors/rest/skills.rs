@@ -1,0 +1,107 @@
+//! Listing and invoking a session's skills, and storing a tenant's own.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::Value;
+use skillgate_proto::skills::v1 as proto;
+use skillgate_wire::{ListedSkill, Listing};
+use tonic::Request;
+
+use super::{
+    Shared,
+    extract::{self, Body, Bytes, Path},
+    grants::Published,
+    present,
+};
+use crate::{auth::Authenticated, error::Error};
+
+pub async fn list(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(session_id): Path<String>,
+) -> Result<Json<Listing>, Error> {
+    let request = Request::new(proto::ListSkillsRequest { caller: who.caller(), session_id });
+    Ok(Json(gateway.upstream.skills.list_skills(request).await?.into_inner().into()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Invoke {
+    name: String,
+    by: Invoker,
+    /// The host fills these into the instructions. They never reach a rule.
+    #[serde(default, rename = "arguments")]
+    _arguments: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Invoker {
+    User,
+    Model,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Invoked {
+    #[serde(flatten)]
+    skill: ListedSkill,
+    directory: Option<String>,
+    instructions: String,
+    front_matter: Value,
+    #[serde(flatten)]
+    published: Published,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child_session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child_token: Option<String>,
+}
+
+pub async fn invoke(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(session_id): Path<String>,
+    Body(body): Body<Invoke>,
+) -> Result<Json<Invoked>, Error> {
+    let by = match body.by {
+        Invoker::User => proto::Invoker::User,
+        Invoker::Model => proto::Invoker::Model,
+    };
+    let request =
+        proto::InvokeSkillRequest { caller: who.caller(), session_id, name: body.name, by: by.into(), approved: false };
+    let invoked = gateway.upstream.skills.invoke_skill(Request::new(request)).await?.into_inner();
+    Ok(Json(Invoked {
+        skill: invoked.skill.unwrap_or_default().into(),
+        directory: present(invoked.directory),
+        instructions: invoked.instructions,
+        front_matter: serde_json::from_str(&invoked.front_matter_json).unwrap_or_default(),
+        published: Published::new(invoked.grants, invoked.withheld),
+        child_session_id: present(invoked.child_session_id),
+        child_token: present(invoked.child_token),
+    }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Upload {
+    content: String,
+}
+
+/// The body is the SKILL.md itself, or `{"content": …}`. A manifest with settings never begins with a brace.
+pub async fn put(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(name): Path<String>,
+    Bytes(body): Bytes,
+) -> Result<Json<ListedSkill>, Error> {
+    let is_json = body.trim_ascii_start().first().is_none_or(|first| *first == b'{');
+    let content = if is_json { extract::parse::<Upload>(&body)?.content.into_bytes() } else { body };
+    let request = Request::new(proto::PutTenantSkillRequest { caller: who.caller(), name, content });
+    Ok(Json(gateway.upstream.skills.put_tenant_skill(request).await?.into_inner().skill.unwrap_or_default().into()))
+}
+
+pub async fn delete(State(gateway): Shared, who: Authenticated, Path(name): Path<String>) -> Result<StatusCode, Error> {
+    let request = Request::new(proto::DeleteTenantSkillRequest { caller: who.caller(), name });
+    gateway.upstream.skills.delete_tenant_skill(request).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

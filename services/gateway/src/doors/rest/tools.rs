@@ -1,0 +1,65 @@
+//! The tools that a session declares and may see.
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use skillgate_engine::ToolKind;
+use skillgate_proto::policy::v1 as proto;
+use skillgate_wire::convert;
+use tonic::Request;
+
+use super::{
+    Shared,
+    extract::{Body, Path},
+};
+use crate::{auth::Authenticated, error::Error};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Tool {
+    name: String,
+    #[serde(default)]
+    read_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<ToolKind>,
+}
+
+impl From<Tool> for proto::Tool {
+    fn from(tool: Tool) -> Self {
+        let kind = tool.kind.map(convert::tool_kind_to_proto).unwrap_or_default();
+        Self { name: tool.name, read_only: tool.read_only, kind: kind.into() }
+    }
+}
+
+impl From<proto::Tool> for Tool {
+    fn from(tool: proto::Tool) -> Self {
+        Self { kind: convert::tool_kind_from_proto(tool.kind()), name: tool.name, read_only: tool.read_only }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tools {
+    tools: Vec<Tool>,
+}
+
+pub async fn list(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(session_id): Path<String>,
+) -> Result<Json<Tools>, Error> {
+    let request = proto::ListEffectiveToolsRequest { caller: who.caller(), session_id, offered: Vec::new() };
+    let visible = gateway.upstream.policy.decisions.list_effective_tools(Request::new(request)).await?.into_inner();
+    Ok(Json(Tools { tools: visible.tools.into_iter().map(Into::into).collect() }))
+}
+
+pub async fn declare(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    Body(body): Body<Tools>,
+) -> Result<Json<Tools>, Error> {
+    let tools = body.tools.into_iter().map(Into::into).collect();
+    let request = proto::SetToolsRequest { caller: who.caller(), session_id: id.clone(), tools };
+    gateway.upstream.policy.sessions.set_tools(Request::new(request)).await?;
+    list(State(gateway), who, Path(id)).await
+}

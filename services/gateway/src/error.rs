@@ -1,0 +1,132 @@
+//! What can go wrong, and the one place where it becomes an HTTP reply.
+
+use std::{io, net::IpAddr, path::PathBuf};
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+use skillgate_wire::{ErrorCode, Fault};
+
+/// Why the gateway does not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error("refusing to listen on {0} without a credential: set --token, or listen on 127.0.0.1")]
+    OpenToTheNetwork(IpAddr),
+    #[error("refusing to allow every origin without a credential: set --token, or name the origins")]
+    OpenToEveryPage,
+    #[error("the token must be one or more visible ASCII characters, without spaces")]
+    UnusableToken,
+    #[error("cannot use the workspace {}: {cause}", path.display())]
+    Workspace { path: PathBuf, cause: io::Error },
+    #[error("`{0}` is not an origin such as https://app.example.com, or `*`")]
+    InvalidOrigin(String),
+}
+
+/// Why a request fails.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("the Host header must name this loopback address and its port")]
+    ForeignHost,
+    #[error("this Origin may not call the gateway; see --allow-origin")]
+    ForeignOrigin,
+    #[error("no such route")]
+    UnknownRoute,
+    #[error("this route does not take that method")]
+    WrongMethod,
+    #[error("the body is over the limit of {} MiB", .0 >> 20)]
+    BodyTooLarge(usize),
+    #[error("the body did not arrive in time")]
+    BodyTooSlow,
+    #[error("the body is not valid JSON: {0}")]
+    MalformedJson(String),
+    #[error("`sessionScope` must be `single` or `thread`")]
+    InvalidSessionScope,
+    #[error("`cwd` must be a folder inside the workspace {bound}; for one elsewhere, set `external`")]
+    WorkspaceMismatch { bound: String, requested: String },
+}
+
+impl From<tonic::Status> for Error {
+    fn from(status: tonic::Status) -> Self {
+        Self::Fault(status.into())
+    }
+}
+
+impl Error {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Fault::invalid(message).into()
+    }
+
+    pub fn status_and_code(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::Fault(fault) => status_and_code(fault.code),
+            Self::ForeignHost => (StatusCode::FORBIDDEN, "host_not_allowed"),
+            Self::ForeignOrigin => (StatusCode::FORBIDDEN, "origin_not_allowed"),
+            Self::UnknownRoute => (StatusCode::NOT_FOUND, "not_found"),
+            Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
+            Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
+            Self::MalformedJson(_) => (StatusCode::BAD_REQUEST, "invalid_json"),
+            Self::InvalidSessionScope => (StatusCode::BAD_REQUEST, "invalid_session_scope"),
+            Self::WorkspaceMismatch { .. } => (StatusCode::BAD_REQUEST, "workspace_mismatch"),
+        }
+    }
+
+    /// Members that the reply has beside `error` and `code`.
+    fn details(&self) -> Value {
+        match self {
+            Self::WorkspaceMismatch { bound, requested } => {
+                json!({ "boundWorkspace": bound, "requestedWorkspace": requested })
+            }
+            _ => Value::Null,
+        }
+    }
+}
+
+fn status_and_code(code: ErrorCode) -> (StatusCode, &'static str) {
+    match code {
+        ErrorCode::Unspecified => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+        ErrorCode::InvalidRequest => (StatusCode::BAD_REQUEST, "invalid_request"),
+        ErrorCode::InvalidRule => (StatusCode::BAD_REQUEST, "invalid_rule"),
+        ErrorCode::InvalidSkill => (StatusCode::BAD_REQUEST, "invalid_skill"),
+        ErrorCode::LimitExceeded => (StatusCode::BAD_REQUEST, "limit_exceeded"),
+        ErrorCode::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
+        ErrorCode::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
+        ErrorCode::SkillNotInvocable => (StatusCode::FORBIDDEN, "skill_not_invocable"),
+        ErrorCode::NestedFork => (StatusCode::FORBIDDEN, "nested_fork"),
+        ErrorCode::DeniedByPolicy => (StatusCode::FORBIDDEN, "denied_by_policy"),
+        ErrorCode::ApprovalRequired => (StatusCode::FORBIDDEN, "approval_required"),
+        ErrorCode::ModeNotAllowed => (StatusCode::FORBIDDEN, "mode_not_allowed"),
+        ErrorCode::SessionNotFound => (StatusCode::NOT_FOUND, "session_not_found"),
+        ErrorCode::GrantNotFound => (StatusCode::NOT_FOUND, "grant_not_found"),
+        ErrorCode::SkillNotFound => (StatusCode::NOT_FOUND, "skill_not_found"),
+        ErrorCode::SessionExists => (StatusCode::CONFLICT, "session_exists"),
+        ErrorCode::RevisionMismatch => (StatusCode::PRECONDITION_FAILED, "revision_mismatch"),
+        ErrorCode::SessionLimitExceeded => (StatusCode::SERVICE_UNAVAILABLE, "session_limit_exceeded"),
+        ErrorCode::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+        ErrorCode::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, code) = self.status_and_code();
+        let mut body = json!({ "error": self.to_string(), "code": code });
+        if let (Value::Object(body), Value::Object(details)) = (&mut body, self.details()) {
+            body.extend(details);
+        }
+        let mut response = (status, Json(body)).into_response();
+        let advice = match status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("5"))),
+            _ => None,
+        };
+        response.headers_mut().extend(advice);
+        response
+    }
+}

@@ -1,0 +1,96 @@
+//! Keeps web pages from using the gateway through their visitor's browser.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
+
+use axum::{
+    extract::{Request, State},
+    http::{HeaderName, HeaderValue, Method, header, uri::Authority},
+    middleware::Next,
+    response::Response,
+};
+use tower_http::cors::{AllowOrigin, CorsLayer};
+use url::Url;
+
+use crate::{
+    Gateway,
+    error::{Error, StartError},
+};
+
+const REQUEST_HEADERS: [&str; 6] =
+    ["authorization", "content-type", "if-match", "x-qwen-client-id", "last-event-id", "x-qwen-event-epoch"];
+const RESPONSE_HEADERS: [&str; 4] = ["retry-after", "etag", "x-qwen-event-epoch", "x-qwen-sse-stream-id"];
+const ANY_ORIGIN: &str = "*";
+
+#[derive(Clone)]
+pub struct Guards {
+    address: SocketAddr,
+    origins: Vec<String>,
+}
+
+impl Guards {
+    pub fn new(address: SocketAddr, allowed_origins: &[String]) -> Result<Self, StartError> {
+        let origin = |text: &String| match Url::parse(text) {
+            _ if text == ANY_ORIGIN => Ok(text.clone()),
+            Ok(url) if url.origin().is_tuple() && url.path() == "/" => Ok(url.origin().ascii_serialization()),
+            // Editors' web views have schemes of their own.
+            Ok(url) if url.has_host() && url.path().is_empty() => Ok(text.clone()),
+            _ => Err(StartError::InvalidOrigin(text.clone())),
+        };
+        Ok(Self { address, origins: allowed_origins.iter().map(origin).collect::<Result<_, _>>()? })
+    }
+
+    pub fn allows_any_origin(&self) -> bool {
+        self.origins.iter().any(|origin| origin == ANY_ORIGIN)
+    }
+
+    /// Answers preflights, and lets the allowed origins read replies.
+    pub fn cors(&self) -> CorsLayer {
+        let guards = self.clone();
+        CorsLayer::new()
+            .allow_origin(AllowOrigin::predicate(move |origin, _| guards.lists(origin)))
+            .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
+            .allow_headers(REQUEST_HEADERS.map(HeaderName::from_static))
+            .expose_headers(RESPONSE_HEADERS.map(HeaderName::from_static))
+    }
+
+    fn lists(&self, origin: &HeaderValue) -> bool {
+        origin != "null" && self.origins.iter().any(|allowed| allowed == ANY_ORIGIN || origin == allowed)
+    }
+
+    /// On loopback, any other name is one that a page has rebound to this machine.
+    fn is_own_host(&self, host: Option<&Authority>) -> bool {
+        !self.address.ip().is_loopback()
+            || host.is_some_and(|host| {
+                let name = host.host().trim_matches(['[', ']']);
+                let is_loopback =
+                    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+                is_loopback && host.port_u16().unwrap_or(80) == self.address.port()
+            })
+    }
+}
+
+pub async fn enforce(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Result<Response, Error> {
+    // HTTP/2 has the host in the URI.
+    let header = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = header.as_ref().or(request.uri().authority());
+    if !gateway.guards.is_own_host(host) {
+        return Err(Error::ForeignHost);
+    }
+    if let Some(origin) = request.headers().get(header::ORIGIN) {
+        let authority =
+            origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
+        let is_own = host.zip(authority).is_some_and(|(host, authority)| host == authority);
+        if !is_own && !gateway.guards.lists(origin) {
+            return Err(Error::ForeignOrigin);
+        }
+    }
+    let is_preflight = request.method() == Method::OPTIONS;
+    let mut response = next.run(request).await;
+    if is_preflight && response.status().is_success() {
+        *response.status_mut() = axum::http::StatusCode::NO_CONTENT;
+    }
+    Ok(response)
+}

@@ -1,0 +1,50 @@
+//! The HTTP server and the order of its layers.
+
+use std::{io, sync::Arc};
+
+use axum::{
+    Router,
+    extract::{MatchedPath, Request},
+    middleware,
+    serve::ListenerExt,
+};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tower_http::trace::TraceLayer;
+
+use crate::{Gateway, auth, doors, error::Error, guards};
+
+impl Gateway {
+    /// Serves until `shutdown`, then finishes the requests in flight.
+    pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> io::Result<()> {
+        let listener = listener.tap_io(|connection| {
+            if let Err(error) = connection.set_nodelay(true) {
+                tracing::debug!(%error, "cannot set TCP_NODELAY");
+            }
+        });
+        axum::serve(listener, router(Arc::new(self))).with_graceful_shutdown(shutdown.cancelled_owned()).await
+    }
+}
+
+/// From the outside in: the span, so that refusals are traced too; the Host and Origin guards; CORS, since a preflight
+/// has no token; then authentication, which also covers unknown routes.
+fn router(gateway: Arc<Gateway>) -> Router {
+    let wrong_method = || async { Error::WrongMethod };
+    let guarded = doors::routes()
+        .fallback(|| async { Error::UnknownRoute })
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::from_fn_with_state(Arc::clone(&gateway), auth::require));
+    doors::rest::public_routes()
+        .method_not_allowed_fallback(wrong_method)
+        .merge(guarded)
+        .layer(gateway.guards.cors())
+        .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guards::enforce))
+        .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
+        .with_state(gateway)
+}
+
+/// Names the route's pattern, never the URI, which holds callers' text.
+fn span(request: &Request) -> tracing::Span {
+    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str);
+    tracing::info_span!("http", method = %request.method(), route, tenant = tracing::field::Empty)
+}

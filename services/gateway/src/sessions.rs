@@ -1,0 +1,96 @@
+//! Opens, reads and closes sessions, for every door.
+
+use std::path::Path;
+
+use skillgate_engine::Mode;
+use skillgate_proto::{
+    policy::v1::{
+        CloseSessionRequest, CreateSessionRequest, CreateSessionResponse, GetSessionRequest, Session, Workspace,
+    },
+    skills::v1::{AttachProjectSkillsRequest, ManifestFile, Refusal},
+};
+use skillgate_wire::{Fault, Role, convert, off_thread_if};
+use tonic::Request;
+
+use crate::{Gateway, auth::Authenticated, error::Error};
+
+/// Where a new session's files are.
+pub enum Location {
+    /// In the tenant's workspace on this gateway.
+    Hosted { cwd: Option<String> },
+    /// Elsewhere. Whoever holds that disk sends what it has read.
+    External { workspace: Workspace, project_skills: Vec<ManifestFile> },
+}
+
+/// Whether opening finds the subject's existing session in the same folder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    Shared,
+    Own,
+}
+
+impl Gateway {
+    /// `settings` gives the session's own rules, mode, tools and so on. Its caller and workspace are filled in here.
+    pub(crate) async fn open_session(
+        &self,
+        who: &Authenticated,
+        location: Location,
+        sharing: Sharing,
+        mut settings: CreateSessionRequest,
+    ) -> Result<CreateSessionResponse, Error> {
+        if who.only_instance().is_some() {
+            who.require(Role::User, "opening another session")?;
+        }
+        let (mut workspace, files, refused) = match location {
+            Location::External { workspace, project_skills } => {
+                (Workspace { hosted: false, ..workspace }, project_skills, Vec::new())
+            }
+            Location::Hosted { cwd } => {
+                who.require(Role::User, "opening a hosted session")?;
+                let workspace = self.workspaces.hosted(who.tenant(), cwd.as_deref())?;
+                let root = workspace.root.clone();
+                let (files, refused) = off_thread_if(true, move || Ok(read_project(Path::new(&root)))).await?;
+                (workspace, files, refused)
+            }
+        };
+        // The manifests are stored first, so that no session is ever seen without its skills.
+        if !files.is_empty() || !refused.is_empty() {
+            let request = Request::new(AttachProjectSkillsRequest { caller: who.caller(), files, refused });
+            workspace.project_skills =
+                self.upstream.skills.attach_project_skills(request).await?.into_inner().project_skills;
+        }
+        let permitted = |mode: &Mode| who.role() >= Role::User || *mode <= self.config.approval_mode;
+        if let Some(mode) =
+            self.approval_mode.filter(permitted).filter(|_| convert::mode_from_proto(settings.mode()).is_none())
+        {
+            settings.set_mode(convert::mode_to_proto(mode));
+        }
+        if sharing == Sharing::Shared {
+            settings.attach_key = format!("{}:{}", if workspace.hosted { "hosted" } else { "external" }, workspace.cwd);
+        }
+        let request =
+            Request::new(CreateSessionRequest { caller: who.caller(), workspace: Some(workspace), ..settings });
+        Ok(self.upstream.policy.sessions.create_session(request).await?.into_inner())
+    }
+
+    /// The session as it is now, if `who` may use it.
+    pub(crate) async fn session(&self, who: &Authenticated, id: &str) -> Result<Session, Fault> {
+        let request = Request::new(GetSessionRequest { caller: who.caller(), session_id: id.to_owned() });
+        let found = self.upstream.policy.sessions.get_session(request).await?.into_inner();
+        found.session.ok_or_else(|| Fault::session_not_found(id))
+    }
+
+    pub(crate) async fn close_session(&self, who: &Authenticated, id: &str) -> Result<(), Fault> {
+        let request = Request::new(CloseSessionRequest { caller: who.caller(), session_id: id.to_owned() });
+        self.upstream.policy.sessions.close_session(request).await?;
+        self.places.forget(who.tenant(), id);
+        Ok(())
+    }
+}
+
+fn read_project(root: &Path) -> (Vec<ManifestFile>, Vec<Refusal>) {
+    let project = skillgate_manifest::read_project(root);
+    let files = project.files.into_iter().map(|file| ManifestFile { path: file.path, content: file.content });
+    let refused = project.refused.into_iter().map(|refusal| Refusal { path: refusal.path, reason: refusal.reason });
+    (files.collect(), refused.collect())
+}
