@@ -14,6 +14,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the gateway, policy and skill services, together or one of them
+    Serve(Box<commands::serve::Args>),
     /// Decide one call without a server, and explain the answer
     Check(Box<commands::check::Args>),
     /// Run files of policy cases
@@ -29,6 +31,7 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Outcome {
         match self.command {
+            Command::Serve(args) => commands::serve::run(*args),
             Command::Check(args) => commands::check::run(*args),
             Command::Test(args) => commands::test::run(args),
             Command::Skill(args) => commands::skill::run(args),

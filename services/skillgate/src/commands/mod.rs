@@ -3,6 +3,7 @@
 pub mod check;
 pub mod completions;
 pub mod rules;
+pub mod serve;
 pub mod skill;
 pub mod test;
 

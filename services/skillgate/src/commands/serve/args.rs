@@ -1,0 +1,101 @@
+//! The flags of `serve`. A flag beats its variable, which beats the configuration file.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use skillgate_config::{Config, Secret};
+use skillgate_engine::Mode;
+use skillgate_wire::DEFAULT_TENANT;
+
+use crate::commands::Failure;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Service {
+    Policy,
+    Skills,
+    Gateway,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The one service to run [default: all three, in this process]
+    pub service: Option<Service>,
+    /// The configuration file [default: skillgate.yaml, if it is there]
+    #[arg(long, env = "SKILLGATE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, env = "SKILLGATE_HOSTNAME")]
+    hostname: Option<String>,
+    /// The port to listen on; 0 picks a free one [default: 4170, policy 4171, skills 4172]
+    #[arg(long, env = "SKILLGATE_PORT")]
+    port: Option<u16>,
+    /// The folder that hosted sessions work in [default: the current one]
+    #[arg(long, env = "SKILLGATE_WORKSPACE", value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// The bearer token of the admin of the tenant `default`; QWEN_SERVER_TOKEN gives it too
+    #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
+    token: Option<Secret>,
+    /// An origin whose pages may call the gateway; repeat it, or separate them with commas
+    #[arg(long, env = "SKILLGATE_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<String>,
+    /// The mode of new sessions: plan, dont-ask, default, auto-edit, auto or yolo
+    #[arg(long, env = "SKILLGATE_APPROVAL_MODE", value_name = "MODE")]
+    pub approval_mode: Option<Mode>,
+    /// Keep state in this Redis, not in memory
+    #[arg(long, env = "SKILLGATE_REDIS", value_name = "URL", hide_env_values = true)]
+    redis: Option<Secret>,
+    /// A replica of the policy service; repeat it, or separate them with commas [default: http://127.0.0.1:4171]
+    #[arg(long, env = "SKILLGATE_POLICY_URL", value_name = "URL", value_delimiter = ',')]
+    policy_url: Vec<String>,
+    /// A replica of the skill service, likewise [default: http://127.0.0.1:4172]
+    #[arg(long, env = "SKILLGATE_SKILLS_URL", value_name = "URL", value_delimiter = ',')]
+    skills_url: Vec<String>,
+    /// The secret that the services show each other; policy and skills need it off loopback
+    #[arg(long, env = "SKILLGATE_SERVICE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    service_token: Option<Secret>,
+}
+
+impl Args {
+    /// Reads the configuration file, and lays the flags over it.
+    pub fn into_config(self) -> Result<Config, Failure> {
+        let mut config = Config::load_or_default(self.config.as_deref())?;
+        if self.service.is_none() && !(self.policy_url.is_empty() && self.skills_url.is_empty()) {
+            return Err("--policy-url and --skills-url are for `serve gateway` and `serve skills`".into());
+        }
+        // All three services read one file, and cannot share its port.
+        let file_port = config.port.filter(|_| matches!(self.service, None | Some(Service::Gateway)));
+        config.port = self.port.or(file_port);
+        config.hostname = self.hostname.or(config.hostname);
+        if let Some(workspace) = self.workspace {
+            config.workspace = Some(workspace);
+            config.tenants.entry(DEFAULT_TENANT.to_owned()).and_modify(|tenant| tenant.workspace = None);
+        }
+        config.token =
+            self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
+        config.redis = self.redis.or(config.redis);
+        config.service_token = self.service_token.or(config.service_token);
+        for (flag, setting) in [
+            (self.allow_origin, &mut config.allow_origin),
+            (self.policy_url, &mut config.policy_url),
+            (self.skills_url, &mut config.skills_url),
+        ] {
+            let given: Vec<_> =
+                flag.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect();
+            if !given.is_empty() {
+                *setting = given;
+            }
+        }
+        match self.approval_mode {
+            Some(mode) if mode > config.max_approval_mode => {
+                let max = config.max_approval_mode;
+                return Err(format!(
+                    "the mode `{mode}` is above `max_approval_mode` ({max}); raise that in the configuration"
+                )
+                .into());
+            }
+            Some(mode) if self.service != Some(Service::Gateway) => config.approval_mode = mode,
+            _ => {}
+        }
+        Ok(config)
+    }
+}

@@ -1,0 +1,51 @@
+//! `skillgate serve`: starts services, and stops them on a signal.
+
+mod args;
+mod banner;
+mod wiring;
+
+use std::{io::IsTerminal, process::ExitCode, sync::Arc, time::Duration};
+
+pub use args::Args;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use crate::{commands::Outcome, terminal};
+
+/// Below the 30 seconds after which Kubernetes kills a pod.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(25);
+
+pub fn run(args: Args) -> Outcome {
+    let (service, approval_mode) = (args.service, args.approval_mode);
+    let config = Arc::new(args.into_config()?);
+    config.warnings.iter().for_each(|warning| terminal::warn(warning));
+    let filter = EnvFilter::builder().with_env_var("SKILLGATE_LOG").with_default_directive(LevelFilter::INFO.into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(std::io::stderr);
+    log.with_ansi(std::io::stderr().is_terminal()).init();
+
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut next_signal = async || {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        let shutdown = CancellationToken::new();
+        let wiring::Started { banner, mut serving } = wiring::start(service, config, approval_mode, &shutdown).await?;
+        terminal::print(&banner.to_string())?;
+
+        tokio::select! {
+            outcome = &mut serving => return outcome.map(|()| ExitCode::SUCCESS),
+            () = next_signal() => shutdown.cancel(),
+        }
+        tracing::info!("finishing the requests in flight");
+        tokio::select! {
+            outcome = serving => outcome?,
+            () = next_signal() => tracing::warn!("stopping at once, on a second signal"),
+            () = tokio::time::sleep(DRAIN_DEADLINE) => tracing::warn!("stopping with connections still open"),
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}

@@ -1,0 +1,177 @@
+//! Connects the services: by direct calls in one process, or over the network.
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use skillgate_config::Config;
+use skillgate_engine::Mode;
+use skillgate_gateway::{Gateway, Host, Upstream};
+use skillgate_policy::Policy;
+use skillgate_skills::Skills;
+use skillgate_store::{Backend, Memory, Redis};
+use skillgate_wire::{DEFAULT_TENANT, PolicyApi, Probe, Replicas, Server, ServiceToken};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{args::Service, banner::Banner};
+use crate::commands::Failure;
+
+const GATEWAY_PORT: u16 = 4170;
+const POLICY_PORT: u16 = 4171;
+const SKILLS_PORT: u16 = 4172;
+
+/// A service that listens, and answers once `serving` is polled.
+pub struct Started {
+    pub banner: Banner,
+    pub serving: BoxFuture<'static, Result<(), Failure>>,
+}
+
+struct Parts {
+    config: Arc<Config>,
+    listener: TcpListener,
+    address: SocketAddr,
+    token: ServiceToken,
+    backend: Backend,
+    banner: Banner,
+    shutdown: CancellationToken,
+}
+
+pub async fn start(
+    service: Option<Service>,
+    config: Arc<Config>,
+    approval_mode: Option<Mode>,
+    shutdown: &CancellationToken,
+) -> Result<Started, Failure> {
+    let (name, default_port) = match service {
+        None => ("skillgate", GATEWAY_PORT),
+        Some(Service::Gateway) => ("skillgate gateway", GATEWAY_PORT),
+        Some(Service::Policy) => ("skillgate policy", POLICY_PORT),
+        Some(Service::Skills) => ("skillgate skills", SKILLS_PORT),
+    };
+    let listener = listen(&config, default_port).await?;
+    let address = listener.local_addr()?;
+    let token = service_token(&config)?;
+    let is_internal = matches!(service, Some(Service::Policy | Service::Skills));
+    if is_internal && !address.ip().is_loopback() && config.service_token.is_none() {
+        return Err(format!(
+            "refusing to listen on {} without --service-token: this service trusts its callers",
+            address.ip()
+        )
+        .into());
+    }
+    let backend = match &config.redis {
+        Some(url) => Backend::Redis(Redis::connect(url.expose().trim()).await?),
+        None => Backend::Memory(Memory::default()),
+    };
+    let mut banner = Banner::new(name, address, &config);
+    banner.row("store", &backend);
+
+    let parts = Parts { config, listener, address, token, backend, banner, shutdown: shutdown.clone() };
+    match service {
+        None => parts.everything(),
+        Some(Service::Gateway) => parts.gateway_alone(approval_mode),
+        Some(Service::Policy) => Ok(parts.policy_alone()),
+        Some(Service::Skills) => parts.skills_alone(),
+    }
+}
+
+impl Parts {
+    fn everything(mut self) -> Result<Started, Failure> {
+        let policy = PolicyApi::new(self.policy());
+        let skills = self.skills(policy.clone());
+        let upstream = Upstream { policy, skills, ready: probe(&self.backend, Vec::new()) };
+        self.gateway(upstream, None)
+    }
+
+    fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started, Failure> {
+        let (policy, skills) = (self.remote(Service::Policy)?, self.remote(Service::Skills)?);
+        let ready = probe(&self.backend, vec![Arc::clone(&policy), Arc::clone(&skills)]);
+        self.gateway(Upstream { policy: PolicyApi::new(policy), skills, ready }, approval_mode)
+    }
+
+    fn policy_alone(mut self) -> Started {
+        self.banner.row("mode", self.config.approval_mode);
+        let server = Server::policy(&self.policy(), &self.token);
+        self.internal(server)
+    }
+
+    fn skills_alone(mut self) -> Result<Started, Failure> {
+        let policy = PolicyApi::new(self.remote(Service::Policy)?);
+        let server = Server::skills(&self.skills(policy), &self.token);
+        Ok(self.internal(server))
+    }
+
+    fn policy(&self) -> Arc<Policy> {
+        Arc::new(Policy::new(Arc::clone(&self.config), &self.backend, self.shutdown.clone()))
+    }
+
+    fn skills(&mut self, policy: PolicyApi) -> Arc<Skills> {
+        let skills = Skills::new(Arc::clone(&self.config), std::env::home_dir(), &self.backend, policy);
+        self.banner.skills(&skills.local_overview(&self.workspace()));
+        Arc::new(skills)
+    }
+
+    fn remote(&mut self, service: Service) -> Result<Arc<Replicas>, Failure> {
+        let (name, configured, port) = match service {
+            Service::Policy => ("policy", &self.config.policy_url, POLICY_PORT),
+            _ => ("skills", &self.config.skills_url, SKILLS_PORT),
+        };
+        let urls = if configured.is_empty() { vec![format!("http://127.0.0.1:{port}")] } else { configured.clone() };
+        let replicas = Replicas::new(name, &urls, self.token.clone())?;
+        self.banner.row(name, urls.join(", "));
+        Ok(Arc::new(replicas))
+    }
+
+    fn gateway(mut self, upstream: Upstream, approval_mode: Option<Mode>) -> Result<Started, Failure> {
+        let host =
+            Host { address: self.address, workspace: self.workspace(), home: std::env::home_dir(), approval_mode };
+        let gateway = Gateway::new(Arc::clone(&self.config), &host, upstream)?;
+        self.banner.row("workspace", host.workspace.canonicalize()?.display());
+        self.banner.row("mode", approval_mode.unwrap_or(self.config.approval_mode));
+        if !gateway.has_credentials() {
+            self.banner.row("off", "authentication: every local caller is the admin (set --token)");
+        }
+        if self.config.allow_origin.is_empty() {
+            self.banner.row("off", "calls from other origins' pages (set --allow-origin)");
+        }
+        Ok(Started { banner: self.banner, serving: gateway.serve(self.listener, self.shutdown).err_into().boxed() })
+    }
+
+    fn internal(mut self, server: Server) -> Started {
+        if self.config.service_token.is_none() {
+            self.banner.row("off", "authentication: every local caller is trusted (set --service-token)");
+        }
+        let serving = server.serve(self.listener, probe(&self.backend, Vec::new()), self.shutdown);
+        Started { banner: self.banner, serving: serving.err_into().boxed() }
+    }
+
+    fn workspace(&self) -> PathBuf {
+        let of_tenant = self.config.tenants.get(DEFAULT_TENANT).and_then(|tenant| tenant.workspace.clone());
+        of_tenant.or_else(|| self.config.workspace.clone()).unwrap_or_else(|| ".".into())
+    }
+}
+
+async fn listen(config: &Config, default_port: u16) -> Result<TcpListener, Failure> {
+    let (hostname, port) = (config.hostname.as_deref().unwrap_or("127.0.0.1"), config.port.unwrap_or(default_port));
+    let listener = TcpListener::bind((hostname.trim_matches(['[', ']']), port)).await;
+    listener.map_err(|error| format!("cannot listen on {hostname}:{port}: {error}; see --hostname and --port").into())
+}
+
+fn service_token(config: &Config) -> Result<ServiceToken, Failure> {
+    let Some(secret) = &config.service_token else { return Ok(ServiceToken::default()) };
+    let token = Some(secret.expose().trim()).filter(|token| !token.is_empty()).and_then(ServiceToken::new);
+    token.ok_or_else(|| "the service token must be one or more visible ASCII characters".into())
+}
+
+/// Ready when the store and one replica of each other service are.
+fn probe(backend: &Backend, services: Vec<Arc<Replicas>>) -> Probe {
+    let parts = Arc::new((backend.clone(), services));
+    Arc::new(move || {
+        let parts = Arc::clone(&parts);
+        Box::pin(async move {
+            let (backend, services) = &*parts;
+            let services = futures::future::try_join_all(services.iter().map(|service| service.ready()));
+            futures::try_join!(backend.ping().err_into(), services).map(|_| ())
+        })
+    })
+}
