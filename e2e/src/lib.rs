@@ -1,1 +1,49 @@
-//! Tests that start the real binary and real Redis.
+//! Starts the real binary and real Redis for tests, each on a free loopback port and in a scratch folder.
+
+mod client;
+mod deployment;
+mod process;
+mod redis_server;
+
+use std::{future::Future, path::PathBuf, time::Duration};
+
+pub use client::{Client, Reply, Session};
+pub use deployment::{ADMIN_TOKEN, Deployment, Setup, Shape};
+pub use process::{Process, Service, binary};
+pub use redis_server::RedisServer;
+
+/// Long enough for a busy machine. Nothing waits this long unless it is broken.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Polls until `condition` holds, and fails the test if it never does.
+pub async fn eventually<F: Future<Output = bool>>(what: &str, mut condition: impl FnMut() -> F) {
+    let polling = async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"));
+}
+
+/// Makes a module of two tests from `async fn NAME(shape: Shape)`: one for each shape of deployment.
+#[macro_export]
+macro_rules! in_both_shapes {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn one_process() {
+                super::$name($crate::Shape::OneProcess).await;
+            }
+
+            #[tokio::test]
+            async fn split() {
+                super::$name($crate::Shape::Split).await;
+            }
+        }
+    )+};
+}

@@ -1,0 +1,3 @@
+workspace: ./workspace
+permissions:
+  deny: ["Bash(touch *.key)", "Read(.env)"]

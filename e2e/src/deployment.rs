@@ -1,0 +1,131 @@
+//! A whole Skillgate, in either shape.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::TempDir;
+
+use crate::{Client, RedisServer, Service};
+
+pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// `skillgate serve`, in memory.
+    OneProcess,
+    /// A gateway, a skill service and two policy replicas, on Redis.
+    Split,
+}
+
+/// A scratch folder with `workspace/`, `home/` and `skillgate.yaml`.
+pub struct Setup {
+    root: PathBuf,
+    gateway_args: Vec<String>,
+    token: Option<&'static str>,
+    _folder: TempDir,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        let folder = TempDir::new().expect("a scratch folder");
+        let root = folder.path().canonicalize().expect("the scratch folder");
+        for name in ["workspace", "home"] {
+            fs::create_dir(root.join(name)).expect("a folder");
+        }
+        Self { root, gateway_args: Vec::new(), token: Some(ADMIN_TOKEN), _folder: folder }
+    }
+}
+
+impl Setup {
+    /// An absolute path in the scratch folder.
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// Writes a file in the scratch folder, with its parents.
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().expect("a parent")).and_then(|()| fs::write(&path, content)).expect("a file");
+    }
+
+    pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
+        self.write(path, content);
+        self
+    }
+
+    pub fn config(self, yaml: &str) -> Self {
+        self.file("skillgate.yaml", yaml)
+    }
+
+    /// A project skill with these lines of front matter.
+    pub fn skill(self, name: &str, front_matter: &str) -> Self {
+        let manifest =
+            format!("---\nname: {name}\ndescription: A skill for a test.\n{front_matter}\n---\nDo the work.\n");
+        self.file(&format!("workspace/.qwen/skills/{name}/SKILL.md"), manifest)
+    }
+
+    /// Copies a folder's files into the workspace.
+    pub fn workspace_from(self, folder: &Path) -> Self {
+        let copied = Command::new("cp").arg("-R").arg(folder.join(".")).arg(self.path("workspace")).status();
+        assert!(copied.expect("cp").success());
+        self
+    }
+
+    /// More flags for the gateway.
+    pub fn args(mut self, args: &[&str]) -> Self {
+        self.gateway_args.extend(args.iter().map(|&arg| arg.to_owned()));
+        self
+    }
+
+    pub fn without_token(self) -> Self {
+        Self { token: None, ..self }
+    }
+
+    /// `skillgate ARGS` in the scratch folder.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Service::command(&self.root, &self.path("home"));
+        command.args(args);
+        command
+    }
+
+    pub fn start(self, shape: Shape) -> Deployment {
+        let redis = (shape == Shape::Split).then(RedisServer::start);
+        let (mut policies, mut skills) = (Vec::new(), None);
+        let gateway = match &redis {
+            None => self.gateway(&["serve"]),
+            Some(redis) => {
+                let redis = redis.url();
+                policies
+                    .extend([(); 2].map(|()| Service::start(self.command(&["serve", "policy", "--redis", &redis]))));
+                let urls = format!("{},{}", policies[0].url, policies[1].url);
+                let shared = ["--redis", &redis, "--policy-url", &urls];
+                let skills = skills.insert(Service::start(self.command(&[&["serve", "skills"], &shared[..]].concat())));
+                self.gateway(&[&["serve", "gateway", "--skills-url", &skills.url], &shared[..]].concat())
+            }
+        };
+        Deployment { admin: Client::new(&gateway.url, self.token), gateway, skills, policies, redis, setup: self }
+    }
+
+    /// Starts a gateway on the workspace, with the token and the extra flags.
+    pub fn gateway(&self, args: &[&str]) -> Service {
+        let mut command = self.command(args);
+        command.args(["--workspace", "workspace"]).args(&self.gateway_args);
+        command.envs(self.token.map(|token| ("SKILLGATE_TOKEN", token)));
+        Service::start(command)
+    }
+}
+
+/// Everything ends when this is dropped.
+pub struct Deployment {
+    /// A client with the admin's token.
+    pub admin: Client,
+    /// In one process, all of Skillgate.
+    pub gateway: Service,
+    pub skills: Option<Service>,
+    pub policies: Vec<Service>,
+    pub redis: Option<RedisServer>,
+    pub setup: Setup,
+}

@@ -1,0 +1,1 @@
+//! One test binary, since each costs a link.
