@@ -6,7 +6,7 @@
 //! ```
 //! use skillgate_engine::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide};
 //!
-//! let rule = Rule::parse("Bash")?;
+//! let rule = Rule::parse("Bash(cargo test *)")?;
 //! let rules = RuleSet::new([Entry { decision: Decision::Allow, rule, source: Source::Config }]);
 //! let policy = Policy { context: &Context::new("/work"), rules: &[&rules], ceilings: &[] };
 //! let input = serde_json::json!({ "command": "cargo test 2>&1" });
@@ -14,18 +14,36 @@
 //! # Ok::<(), skillgate_engine::RuleError>(())
 //! ```
 
+mod ceiling;
 mod context;
-mod first;
+mod decide;
+mod explain;
+mod facts;
+mod host;
+mod index;
+mod input;
+mod judge;
+mod limits;
+mod lint;
 mod mode;
+mod names;
+mod path;
 mod rule;
+mod rule_set;
+mod shell;
+mod suggest;
+mod text;
 mod tools;
 mod verdict;
+mod wildcard;
 
+pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
-pub use first::*;
+pub use decide::{decide, is_visible, paths_to_resolve};
+pub use lint::{Finding, FindingKind, lint};
 pub use mode::Mode;
 pub use names::UnknownName;
 pub use rule::{Rule, RuleError, unescape_claude_rule};
+pub use rule_set::{Entry, RuleSet};
 pub use tools::ToolKind;
 pub use verdict::{Action, ActionKind, Decision, Source, Verdict};
-mod names;

@@ -1,4 +1,10 @@
+//! Tool names and input fields, in every agent's dialect.
+
+use std::borrow::Cow;
+
+use crate::Context;
 use crate::names::named;
+use crate::text::listed;
 
 /// A family of tools that share their rules and input fields, whatever an agent calls them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,21 +34,130 @@ named!(ToolKind, "tool kind", {
     Skill => "skill",
 });
 
-pub(crate) fn kind_of(name: &str) -> Option<ToolKind> {
-    Some(match name {
-        "Bash" | "bash" | "Shell" | "shell" | "run_shell_command" | "exec_command" | "shell_command" | "Monitor"
-        | "monitor" | "run_background_job" => ToolKind::Shell,
-        "Read" | "read" | "read_file" | "ReadFile" | "read_multiple_files" => ToolKind::Read,
-        "Grep" | "grep" | "grep_search" | "search_file_content" | "search_files_content" => ToolKind::Search,
-        "Glob" | "glob" | "LS" | "list" | "ListFiles" | "list_directory" | "directory_tree" => ToolKind::List,
-        "Edit" | "edit" | "MultiEdit" | "replace" | "edit_file" | "NotebookEdit" | "notebook_edit" | "apply_patch" => {
-            ToolKind::Edit
+#[rustfmt::skip]
+pub(crate) const NAMES: &[(ToolKind, &[&str])] = &[
+    (ToolKind::Shell, &["Bash", "bash", "Shell", "shell", "run_shell_command", "exec_command", "shell_command",
+        "Monitor", "monitor", "run_background_job"]),
+    (ToolKind::Read, &["Read", "read", "read_file", "ReadFile", "read_multiple_files"]),
+    (ToolKind::Search, &["Grep", "grep", "grep_search", "search_file_content", "search_files_content"]),
+    (ToolKind::List, &["Glob", "glob", "LS", "list", "ListFiles", "list_directory", "directory_tree"]),
+    (ToolKind::Edit, &["Edit", "edit", "MultiEdit", "replace", "edit_file", "NotebookEdit", "notebook_edit",
+        "apply_patch"]),
+    (ToolKind::Write, &["Write", "write", "write_file", "WriteFile"]),
+    (ToolKind::Fetch, &["WebFetch", "webfetch", "web_fetch", "fetch"]),
+    (ToolKind::WebSearch, &["WebSearch", "web_search", "google_web_search"]),
+    (ToolKind::Agent, &["Agent", "agent", "Task", "task"]),
+    (ToolKind::Skill, &["Skill", "skill"]),
+];
+
+/// Tools that touch nothing outside the conversation.
+const CONVERSATION_TOOLS: &str = "TodoWrite TodoRead todo_write todo_read todowrite todoread write_todos update_plan \
+    create_todo create_todos update_todo update_todos list_todos TaskCreate TaskGet TaskList TaskUpdate ToolSearch \
+    tool_search think list_agents get_goal EnterPlanMode enter_plan_mode";
+/// Tools whose prompt is their purpose, so that approving one in advance would answer for the user.
+const QUESTION_TOOLS: &str = "AskUserQuestion ask_user_question ask_user request_user_input question";
+
+pub(crate) const DIRECTORY_FIELDS: &[&str] = &["cwd", "directory", "dir_path", "workdir"];
+pub(crate) const PATCH_FIELDS: &[&str] = &["patch", "patchText", "input", "command"];
+
+impl ToolKind {
+    pub(crate) fn of(name: &str) -> Option<Self> {
+        NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
+    }
+
+    /// The name that suggested rules use.
+    pub(crate) fn rule_name(self) -> &'static str {
+        NAMES.iter().find(|(kind, _)| *kind == self).and_then(|(_, names)| names.first().copied()).unwrap_or_default()
+    }
+
+    /// The input fields that hold what a specifier is matched against.
+    pub(crate) fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Shell => &["command", "cmd"],
+            Self::Read | Self::Write => &["file_path", "filePath", "path", "paths"],
+            Self::Edit => &["file_path", "filePath", "path", "paths", "notebook_path"],
+            Self::Search | Self::List => &["path", "dir_path"],
+            Self::Fetch => &["url", "urls"],
+            Self::WebSearch => &[],
+            Self::Agent => &["subagent_type"],
+            Self::Skill => &["skill", "name"],
         }
-        "Write" | "write" | "write_file" | "WriteFile" => ToolKind::Write,
-        "WebFetch" | "webfetch" | "web_fetch" | "fetch" => ToolKind::Fetch,
-        "WebSearch" | "web_search" | "google_web_search" => ToolKind::WebSearch,
-        "Agent" | "agent" | "Task" | "task" => ToolKind::Agent,
-        "Skill" | "skill" => ToolKind::Skill,
-        _ => return None,
-    })
+    }
+
+    pub(crate) fn takes_paths(self) -> bool {
+        matches!(self, Self::Read | Self::Search | Self::List | Self::Edit | Self::Write)
+    }
+
+    pub(crate) fn writes(self) -> bool {
+        matches!(self, Self::Edit | Self::Write)
+    }
+
+    /// Whether an allow rule for this kind covers `other`.
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self == other || matches!((self, other), (Self::Read, Self::Search | Self::List) | (Self::Edit, Self::Write))
+    }
+
+    /// Whether a deny or ask rule for this kind catches `other`.
+    pub(crate) fn catches(self, other: Self) -> bool {
+        self.covers(other) || (self, other) == (Self::Write, Self::Edit)
+    }
+}
+
+/// `mcp:server:tool` as `mcp__server__tool`.
+pub(crate) fn canonical_name(name: &str) -> Cow<'_, str> {
+    match name.strip_prefix("mcp:") {
+        Some(rest) => format!("mcp__{}", rest.replacen(':', "__", 1)).into(),
+        None => name.into(),
+    }
+}
+
+/// The tool that is being called.
+#[derive(Debug)]
+pub(crate) struct Tool<'a> {
+    pub name: Cow<'a, str>,
+    pub kind: Option<ToolKind>,
+    pub declared_read_only: bool,
+}
+
+impl<'a> Tool<'a> {
+    pub fn new(context: &Context, name: &'a str, read_only: bool) -> Self {
+        let canonical = canonical_name(name);
+        let declared = context.tools.get(name).or_else(|| context.tools.get(&*canonical)).copied().unwrap_or_default();
+        let kind = ToolKind::of(name).or(declared.kind.filter(|_| !canonical.starts_with("mcp__")));
+        Self { name: canonical, kind, declared_read_only: read_only || declared.read_only }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        match self.kind {
+            Some(ToolKind::Shell | ToolKind::Edit | ToolKind::Write | ToolKind::Agent) => false,
+            Some(_) => true,
+            None => self.declared_read_only || self.stays_in_conversation() || self.questions_user(),
+        }
+    }
+
+    pub fn stays_in_conversation(&self) -> bool {
+        self.kind.is_none() && listed(CONVERSATION_TOOLS, self.name.as_bytes())
+    }
+
+    pub fn questions_user(&self) -> bool {
+        self.kind.is_none() && listed(QUESTION_TOOLS, self.name.as_bytes())
+    }
+
+    pub fn is_served_by(&self, server: &str) -> bool {
+        let rest = self.name.strip_prefix("mcp__").and_then(|rest| rest.strip_prefix(server));
+        rest.is_some_and(|rest| rest.starts_with("__"))
+    }
+
+    /// An MCP tool under the name that its server gives it.
+    pub fn bare(&self) -> Option<Tool<'_>> {
+        let (_, name) = self.name.strip_prefix("mcp__")?.split_once("__")?;
+        let tool = Tool { name: name.into(), kind: ToolKind::of(name), declared_read_only: self.declared_read_only };
+        // A server must not pass for another by how it names its tools.
+        (!name.starts_with("mcp__")).then_some(tool)
+    }
+}
+
+/// Whether the name is one of the built-in tools that have no kind.
+pub(crate) fn is_conversational(name: &str) -> bool {
+    listed(CONVERSATION_TOOLS, name.as_bytes()) || listed(QUESTION_TOOLS, name.as_bytes())
 }

@@ -1,71 +1,179 @@
-//! Rules.
-use crate::tools::{ToolKind, kind_of};
+//! Rules: their forms, and how each fits the actions of a call.
+
+mod broad;
+mod command;
+mod fit;
+mod forms;
+mod inclusion;
+mod neighbours;
+mod tokens;
+mod variables;
+mod views;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use fit::Scene;
+pub(crate) use variables::escape_glob;
+pub(crate) use views::Views;
+
+use crate::ToolKind;
+use crate::host::HostPattern;
+use crate::path::PathPattern;
+use crate::tools::is_conversational;
+use crate::wildcard::Glob;
+use command::CommandPattern;
 
 /// Why a text is not a rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct RuleError(&'static str);
-
-/// One parsed rule.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Rule {
-    text: String,
-    pub(crate) tool: String,
-    pub(crate) specifier: Option<String>,
+#[error("{cause}")]
+pub struct RuleError {
+    cause: String,
 }
 
-const RUNNERS: &str = "bash sh zsh fish csh tcsh dash ksh cmd pwsh powershell ssh eval exec source python python2 python3 node deno tsx bun ruby perl php lua julia r rscript groovy awk gawk cargo npm pnpm yarn make gmake gradle mvn rake task just go npx bunx pnpx uvx pipx dlx";
+impl RuleError {
+    pub(crate) fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into() }
+    }
+}
+
+/// A compiled rule, such as `Bash(git log *)`. It is cheap to clone, and belongs to no list or workspace.
+#[derive(Clone)]
+pub struct Rule(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    text: String,
+    selector: Selector,
+    /// All must hold. An unscoped rule has none.
+    scopes: Vec<Scope>,
+    broad: bool,
+    warnings: Vec<String>,
+}
+
+/// The tools that a rule is about.
+#[derive(Debug)]
+enum Selector {
+    Kind(ToolKind),
+    Name(String),
+    /// `aliased` holds the kinds that have a name which the glob matches.
+    Glob {
+        glob: Glob,
+        aliased: Vec<ToolKind>,
+    },
+}
+
+#[derive(Debug)]
+enum Scope {
+    Command(Box<CommandPattern>),
+    Path(PathPattern),
+    Host(HostPattern),
+    Name(Glob),
+    /// A condition of Docker's form. `typed` is its meaning if the called tool keeps its command or path there.
+    Field {
+        name: String,
+        glob: Glob,
+        typed: Option<Box<Scope>>,
+    },
+    /// A specifier on a tool whose input is not understood.
+    Unsupported,
+}
+
+/// The index in which a rule is kept.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Shelf {
+    Tools,
+    Commands,
+    Lines,
+    Paths,
+    Hosts,
+    Names,
+}
 
 impl Rule {
     pub fn parse(text: &str) -> Result<Self, RuleError> {
-        let text = text.trim();
-        let (tool, specifier) = match text.split_once('(') {
-            Some((tool, rest)) => {
-                (tool, Some(rest.strip_suffix(')').ok_or(RuleError("the closing parenthesis is missing"))?.trim()))
-            }
-            None => (text.strip_suffix(":*").unwrap_or(text), None),
-        };
-        if tool.is_empty() || tool.ends_with(' ') || tool.contains(')') || specifier == Some("") {
-            return Err(RuleError("expected `Tool` or `Tool(specifier)`"));
-        }
-        Ok(Self { text: text.into(), tool: tool.into(), specifier: specifier.filter(|s| *s != "*").map(Into::into) })
+        forms::parse(text).map(|compiled| Self(Arc::new(compiled)))
     }
+
+    /// Parses a skill's rule, in which `${NAME}` stands for a value as literal text, never as wildcards.
+    ///
+    /// An absolute folder at the start of a path anchors it at the filesystem's root. A `${CLAUDE_…}` that has no
+    /// value is an error. `Rule::parse` reads the rule's `text` the same way.
     pub fn parse_with(text: &str, variables: &[(&str, &str)]) -> Result<Self, RuleError> {
-        let mut text = text.to_owned();
-        for (name, value) in variables {
-            let variable = format!("${{{name}}}");
-            if text.contains(&variable) && value.contains(['*', '?', '[']) {
-                return Err(RuleError("a variable's value holds a wildcard"));
-            }
-            text = text.replace(&variable, value);
-        }
-        if text.contains("${CLAUDE_") { Err(RuleError("a variable has no value here")) } else { Self::parse(&text) }
+        Self::parse(&variables::substitute(text.trim(), variables)?)
     }
+
     pub fn text(&self) -> &str {
-        &self.text
+        &self.0.text
     }
+
+    /// Whether, as an allow rule, it lets an agent run code of its choice. Auto mode withholds such rules.
     pub fn is_broad(&self) -> bool {
-        match (kind_of(&self.tool), &self.specifier) {
-            (Some(ToolKind::Agent | ToolKind::Skill), _) | (Some(ToolKind::Shell), None) => true,
-            (Some(ToolKind::Shell), Some(pattern)) => {
-                let program = pattern.split([' ', ':']).next().unwrap_or_default();
-                program.contains('*')
-                    || RUNNERS.split(' ').any(|runner| runner == program)
-                        && (program == pattern || pattern.contains('*'))
-            }
-            _ => self.tool == "*",
+        self.0.broad
+    }
+
+    /// Ways in which the rule may not mean what its author thinks.
+    pub fn warnings(&self) -> Vec<String> {
+        self.0.warnings.clone()
+    }
+
+    /// Whether its tool is a built-in name, an MCP name or a glob.
+    pub fn names_known_tool(&self) -> bool {
+        match &self.0.selector {
+            Selector::Name(name) => name.starts_with("mcp__") || is_conversational(name),
+            _ => true,
         }
     }
-    pub fn warnings(&self) -> Vec<String> {
-        let unsupported = self.specifier.is_some() && kind_of(&self.tool).is_none();
-        unsupported.then(|| format!("`{}` takes no specifier", self.tool)).into_iter().collect()
+
+    pub(crate) fn is_unscoped(&self) -> bool {
+        self.0.scopes.is_empty()
     }
-    pub fn names_known_tool(&self) -> bool {
-        kind_of(&self.tool).is_some() || self.tool.starts_with("mcp__") || self.tool.contains(['*', '?', '['])
+
+    /// Where to index the rule, in its wide reading or its narrow one.
+    pub(crate) fn keys(&self, wide: bool) -> Vec<(Shelf, Vec<u8>)> {
+        let scoped = self.0.scopes.iter().find_map(|scope| match scope {
+            Scope::Command(pattern) => Some(pattern.keys(wide)),
+            Scope::Path(pattern) => Some(pattern.keys(wide).into_iter().map(|key| (Shelf::Paths, key)).collect()),
+            Scope::Host(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
+            Scope::Name(glob) => Some(vec![(Shelf::Names, glob.literal_prefix().to_vec())]),
+            Scope::Field { .. } | Scope::Unsupported => None,
+        });
+        let tool_key = || match &self.0.selector {
+            Selector::Name(name) => name.as_bytes().to_vec(),
+            Selector::Glob { glob, aliased } if aliased.is_empty() => glob.literal_prefix().to_vec(),
+            _ => Vec::new(),
+        };
+        scoped.unwrap_or_else(|| vec![(Shelf::Tools, tool_key())])
     }
 }
 
-/// Rewrites Claude Code's `\(`, `\)` and `\\`.
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl Eq for Rule {}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Rule").field(&self.text()).finish()
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.text())
+    }
+}
+
+/// Rewrites a rule from Claude Code's files, where `\(`, `\)` and `\\` in a specifier are escapes.
 pub fn unescape_claude_rule(text: &str) -> String {
-    text.replace("\\(", "(").replace("\\)", ")").replace("\\\\", "\\")
+    let mut plain = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let escaped = characters.next_if(|next| character == '\\' && matches!(next, '(' | ')' | '\\'));
+        plain.push(escaped.unwrap_or(character));
+    }
+    plain
 }

@@ -1,0 +1,64 @@
+//! Ceilings: the most that a session may do.
+
+use crate::facts::Need;
+use crate::rule::Scene;
+use crate::tools::Tool;
+use crate::{Call, Decision, Entry, Rule, RuleSet, Source, input};
+
+/// Hides and denies what its rules do not cover. It approves nothing: calls within it are decided as usual.
+#[derive(Debug, Clone)]
+pub struct Ceiling {
+    rules: RuleSet,
+    exempt_servers: Vec<String>,
+    source: Source,
+}
+
+impl Ceiling {
+    /// The rules are read as allow rules, and also match an MCP tool by its bare name. Every tool of an exempt MCP
+    /// server passes.
+    pub fn new(rules: Vec<Rule>, exempt_servers: Vec<String>, source: Source) -> Self {
+        let entries = rules.into_iter().map(|rule| Entry { decision: Decision::Allow, rule, source: source.clone() });
+        Self { rules: RuleSet::new(entries), exempt_servers, source }
+    }
+
+    pub(crate) fn source(&self) -> &Source {
+        &self.source
+    }
+
+    fn exempts(&self, tool: &Tool) -> bool {
+        self.exempt_servers.iter().any(|server| tool.is_served_by(server))
+    }
+
+    fn rules_naming(&self, tool: &Tool) -> impl Iterator<Item = &Rule> {
+        let rules = self.rules.entries().iter().map(|entry| &entry.rule);
+        rules.filter(move |rule| rule.names(tool, false) && rule.why_dead().is_none())
+    }
+
+    pub(crate) fn shows(&self, tool: &Tool) -> bool {
+        let lists = |tool: &Tool| self.rules_naming(tool).next().is_some();
+        self.exempts(tool) || lists(tool) || tool.bare().is_some_and(|bare| lists(&bare))
+    }
+
+    /// Whether a fact of a call to a tool that the ceiling shows lies within it.
+    pub(crate) fn admits(&self, scene: &Scene, call: &Call, index: usize) -> bool {
+        self.exempts(scene.tool) || self.covers(scene, index) || self.admits_by_bare_name(scene, call)
+    }
+
+    fn covers(&self, scene: &Scene, index: usize) -> bool {
+        let mut covered = scene.facts.list.get(index).is_some_and(|fact| fact.need != Need::Rule);
+        self.rules.visit_allowing(scene, index, |entry| covered = covered || entry.rule.covers(scene, index));
+        covered
+    }
+
+    /// A scoped entry is held against the input as if the built-in tool of that name were called.
+    fn admits_by_bare_name(&self, scene: &Scene, call: &Call) -> bool {
+        let Some(bare) = scene.tool.bare() else { return false };
+        let mut rules = self.rules_naming(&bare).peekable();
+        rules.peek().is_some()
+            && (rules.any(Rule::is_unscoped)
+                || input::facts(scene.facts.context, &bare, call).is_ok_and(|facts| {
+                    let scene = Scene::new(&bare, call.input, &facts);
+                    (0..facts.len()).all(|index| self.covers(&scene, index))
+                }))
+    }
+}

@@ -1,0 +1,61 @@
+//! The engine's entry points.
+
+use crate::explain::{self, quote};
+use crate::judge::Judge;
+use crate::rule::Scene;
+use crate::tools::Tool;
+use crate::{Call, Context, Decision, Policy, Source, Verdict, input, suggest};
+
+/// Decides a call. It never fails: input that cannot be read is denied, and the reason names the field.
+pub fn decide(policy: &Policy, call: &Call) -> Verdict {
+    let tool = Tool::new(policy.context, call.tool, call.read_only);
+    if let Some((why, source)) = withheld(policy, &tool) {
+        return explain::refusal(call.tool, &why, source, is_denied_outright(policy, &tool));
+    }
+    let facts = match input::facts(policy.context, &tool, call) {
+        Ok(facts) => facts,
+        Err(error) => return explain::refusal(call.tool, &error.to_string(), None, is_denied_outright(policy, &tool)),
+    };
+    let scene = Scene::new(&tool, call.input, &facts);
+    let judge = Judge { policy: *policy, call, scene: &scene };
+    let rulings = judge.rulings();
+    let mut verdict = explain::verdict(&scene, &rulings);
+    if verdict.decision == Decision::Ask {
+        verdict.suggestions = suggest::suggestions(&judge, &rulings);
+    }
+    verdict
+}
+
+/// Whether a session should be shown a tool: not if it is outside a ceiling, is filtered out as not read-only, or is
+/// denied by an unscoped rule. `read_only` is the tool's own hint.
+pub fn is_visible(policy: &Policy, tool: &str, read_only: bool) -> bool {
+    let tool = Tool::new(policy.context, tool, read_only);
+    withheld(policy, &tool).is_none() && !is_denied_outright(policy, &tool)
+}
+
+/// The paths whose links the holder of the disk should resolve for `Call::resolved_paths`.
+///
+/// They are absolute, with `..` not yet removed, and there are at most 4,096.
+pub fn paths_to_resolve(context: &Context, call: &Call) -> Vec<String> {
+    let tool = Tool::new(context, call.tool, call.read_only);
+    input::facts(context, &tool, call).map(|facts| facts.lookups.into_iter().collect()).unwrap_or_default()
+}
+
+fn is_denied_outright(policy: &Policy, tool: &Tool) -> bool {
+    let mut entries = policy.rules.iter().flat_map(|set| set.restricting_tool(&tool.name));
+    entries.any(|entry| entry.decision == Decision::Deny && entry.rule.is_unscoped() && entry.rule.names(tool, true))
+}
+
+/// Why the session does not have this tool at all, and who says so.
+fn withheld<'p>(policy: &Policy<'p>, tool: &Tool) -> Option<(String, Option<&'p Source>)> {
+    let context = policy.context;
+    if let Some(ceiling) = policy.ceilings.iter().find(|ceiling| !ceiling.shows(tool)) {
+        let source = ceiling.source();
+        return Some((format!("it is not among the tools that {} allows", explain::source(source)), Some(source)));
+    }
+    if let Some(source) = context.read_only.as_ref().filter(|_| !tool.is_read_only()) {
+        return Some((format!("{} has only read-only tools", explain::source(source)), Some(source)));
+    }
+    let server = context.read_only_servers.iter().find(|server| tool.is_served_by(server) && !tool.is_read_only())?;
+    Some((format!("toolset {} has only read-only tools", quote(server)), None))
+}

@@ -1,0 +1,178 @@
+//! Turns rulings into a verdict that a person can read. Its size is bounded whatever the call's.
+
+use std::collections::HashSet;
+
+use crate::facts::{Fact, Need, Subject};
+use crate::judge::{Cause, Ruling};
+use crate::rule::Scene;
+use crate::text::excerpt;
+use crate::{Action, ActionKind, Decision, Entry, Mode, Source, Verdict, limits, path};
+
+/// Short, on one line and safe to print.
+fn tidy(text: &str) -> String {
+    let short = excerpt(text.as_bytes(), limits::QUOTED_BYTES);
+    // The second range holds the controls that reorder text on screen.
+    let is_control = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    if !short.contains(is_control) {
+        return short;
+    }
+    short.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    ["`", &tidy(text), "`"].concat()
+}
+
+pub(crate) fn source(source: &Source) -> String {
+    tidy(&source.to_string())
+}
+
+fn attribution(entry: &Entry) -> String {
+    [&quote(entry.rule.text()), " from ", &source(&entry.source)].concat()
+}
+
+fn clipped(text: &str) -> String {
+    excerpt(text.as_bytes(), limits::ACTION_BYTES)
+}
+
+/// Denies a call as a whole, before any action of it is judged.
+pub(crate) fn refusal(tool: &str, why: &str, source: Option<&Source>, might_be_denied: bool) -> Verdict {
+    let (decision, note) = (Decision::Deny, Some(why.to_owned()));
+    let action =
+        Action { kind: ActionKind::Tool, text: clipped(tool), decision, rule: None, source: source.cloned(), note };
+    let reason = format!("{} is denied because {why}", quote(tool));
+    Verdict { decision, reason, suggestions: Vec::new(), actions: vec![action], might_be_denied }
+}
+
+pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
+    let mode = scene.facts.context.mode;
+    let all = scene.facts.list.iter().zip(rulings.iter().map(|ruling| ruling.cause));
+    let mut listed: Vec<(&Fact, Cause)> =
+        all.filter(|(fact, cause)| fact.need != Need::Unlisted || cause.decision() != Decision::Allow).collect();
+    let omitted = listed.len().saturating_sub(limits::LISTED_ACTIONS);
+    if omitted > 0 {
+        listed.sort_by_key(|(fact, cause)| std::cmp::Reverse(weight(fact, cause)));
+        listed.truncate(limits::LISTED_ACTIONS);
+    }
+    let mut actions: Vec<Action> = listed.iter().map(|(fact, cause)| action(scene, fact, *cause)).collect();
+    // The first of the weightiest.
+    let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, cause), _)| weight(fact, cause));
+    let (decision, mut reason) = match leading {
+        Some(((fact, cause), action)) => (cause.decision(), reason(fact, *cause, action)),
+        None => (Decision::Deny, "the call has nothing to judge".to_owned()),
+    };
+    if actions.len() > 1 {
+        let mut seen = HashSet::new();
+        actions.retain(|action| seen.insert(action.clone()));
+    }
+    if decision == Decision::Allow && actions.len() > 1 {
+        reason.push_str(", and the rest of the call is covered too");
+    } else if decision == Decision::Ask && mode == Mode::DontAsk {
+        reason.push_str(", and dont-ask mode denies whatever would ask");
+    }
+    if let Some(last) = actions.last().filter(|_| omitted > 0) {
+        let (text, note) = (format!("{omitted} more actions"), Some("not listed; none is stricter".to_owned()));
+        actions.push(Action { kind: ActionKind::Tool, text, decision: last.decision, rule: None, source: None, note });
+    }
+    let might_be_denied = rulings.iter().any(|ruling| ruling.might_be_denied);
+    Verdict { decision: in_mode(decision, mode), reason, suggestions: Vec::new(), actions, might_be_denied }
+}
+
+fn in_mode(decision: Decision, mode: Mode) -> Decision {
+    if decision == Decision::Ask && mode == Mode::DontAsk { Decision::Deny } else { decision }
+}
+
+/// Orders actions by how well they explain the verdict.
+fn weight(fact: &Fact, cause: &Cause) -> (Decision, u8) {
+    let telling = match cause {
+        Cause::Rule(Entry { source: Source::Skill { .. }, .. }) => 6,
+        Cause::Rule(_) => 5,
+        Cause::Might(_) => 4,
+        Cause::Uncovered { withheld: Some(_), .. } => 3,
+        _ if matches!(fact.subject, Subject::Undetermined { .. }) => 2,
+        _ => u8::from(fact.need == Need::Rule),
+    };
+    (cause.decision(), telling)
+}
+
+fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
+    let (kind, text) = match &fact.subject {
+        Subject::Tool => (ActionKind::Tool, clipped(&scene.tool.name)),
+        Subject::Name(name) => (ActionKind::Tool, format!("{}({})", clipped(&scene.tool.name), clipped(name))),
+        Subject::Command(command) if command.all_words().next().is_none() => (ActionKind::Command, ":".to_owned()),
+        Subject::Command(command) => (ActionKind::Command, command.text()),
+        Subject::File { access, path, .. } => {
+            (if access.writes() { ActionKind::Write } else { ActionKind::Read }, path::display(path))
+        }
+        Subject::Url(address) => (ActionKind::Fetch, clipped(&address.text)),
+        Subject::Undetermined { text, .. } => (ActionKind::Undetermined, text.clone()),
+    };
+    let (rule, source) = match cause {
+        Cause::Rule(entry) | Cause::Might(entry) => (Some(clipped(entry.rule.text())), Some(entry.source.clone())),
+        Cause::OutsideCeiling(source) => (None, Some(source.clone())),
+        _ => (None, None),
+    };
+    let about_subject = match &fact.subject {
+        Subject::Undetermined { why, .. } => Some(format!("undetermined: {why}")),
+        Subject::File { linked: true, .. } => Some("reached through a link".to_owned()),
+        _ => None,
+    };
+    let note = about_subject.into_iter().chain(note(cause)).reduce(|first, second| format!("{first}; {second}"));
+    Action { kind, text, decision: in_mode(cause.decision(), scene.facts.context.mode), rule, source, note }
+}
+
+fn note(cause: Cause) -> Option<String> {
+    Some(match cause {
+        Cause::Rule(_) | Cause::Uncovered { withheld: None, protected: false } => return None,
+        Cause::Might(_) => "the rule might match".to_owned(),
+        Cause::Free(why) => why.to_owned(),
+        Cause::Uncovered { withheld: Some(entry), .. } => {
+            format!("{} is withheld in auto mode", quote(entry.rule.text()))
+        }
+        Cause::Uncovered { .. } => "a protected path".to_owned(),
+        Cause::OutsideCeiling(_) => "outside the ceiling".to_owned(),
+        Cause::PlanForbidsWrites => "plan mode writes nothing".to_owned(),
+        Cause::PlanNeedsReadOnly => "not provably read-only, in plan mode".to_owned(),
+    })
+}
+
+fn reason(fact: &Fact, cause: Cause, action: &Action) -> String {
+    let verb = match action.kind {
+        ActionKind::Read => "reading ",
+        ActionKind::Write => "writing ",
+        ActionKind::Fetch => "fetching ",
+        _ => "",
+    };
+    let it = [verb, &quote(&action.text)].concat();
+    let doubt = match &fact.subject {
+        Subject::Undetermined { why, .. } => Some(why),
+        _ => None,
+    };
+    match (cause, doubt) {
+        (Cause::Rule(entry), _) => {
+            let verb = match entry.decision {
+                Decision::Allow => " is allowed by ",
+                Decision::Ask => " needs approval under ",
+                Decision::Deny => " is denied by ",
+            };
+            [&it, verb, &attribution(entry)].concat()
+        }
+        (Cause::Might(entry), Some(why)) => {
+            format!("{it} is undetermined ({why}), so the {} rule {} might match", entry.decision, attribution(entry))
+        }
+        (Cause::Might(entry), None) => format!("{it} might match the {} rule {}", entry.decision, attribution(entry)),
+        (Cause::Free(why), _) if fact.need != Need::Rule => format!("{it} {why}"),
+        (Cause::Free(why), _) => format!("{it} is {why}"),
+        (Cause::Uncovered { withheld: Some(entry), .. }, _) => {
+            format!("{} would cover {it}, but it is a broad rule and is withheld in auto mode", attribution(entry))
+        }
+        (Cause::Uncovered { protected: true, .. }, _) => {
+            format!("{it} needs a rule that spells out this protected path")
+        }
+        (Cause::Uncovered { .. }, Some(why)) => format!("{it} is undetermined: {why}"),
+        (Cause::Uncovered { .. }, None) => format!("no rule covers {it}"),
+        (Cause::OutsideCeiling(owner), _) => format!("{it} is outside the ceiling that {} sets", source(owner)),
+        (Cause::PlanForbidsWrites, _) => format!("{it} is denied in plan mode"),
+        (Cause::PlanNeedsReadOnly, _) => format!("{it} is not provably read-only, so plan mode asks"),
+    }
+}

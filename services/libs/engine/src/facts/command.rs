@@ -1,0 +1,145 @@
+//! One simple command, after expansion.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::limits;
+use crate::rule::Views;
+use crate::text::{PIPE, assigned_name, clip, excerpt, has_unknown, head, push_quoted, show, tail};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Word {
+    /// Marked text.
+    pub text: Vec<u8>,
+    /// Whether it may become several words, or none.
+    pub splits: bool,
+    /// How it was written, if part of it is unknown.
+    pub source: Option<Rc<str>>,
+}
+
+impl Word {
+    pub fn literal(text: Vec<u8>) -> Self {
+        Self { text, splits: false, source: None }
+    }
+
+    pub fn push_splitting(&mut self, mark: u8) {
+        self.text.push(mark);
+        self.splits = true;
+    }
+
+    pub fn is_literal(&self) -> bool {
+        !has_unknown(&self.text)
+    }
+
+    /// Whether it is a whole `<(…)` or `>(…)`.
+    pub fn is_pipe(&self) -> bool {
+        matches!(self.text.as_slice(), [PIPE] | [PIPE, PIPE])
+    }
+
+    pub fn quoted(&self) -> String {
+        let mut quoted = String::new();
+        self.push_to(&mut quoted, 0);
+        clip(quoted, limits::ACTION_BYTES)
+    }
+
+    /// Appends the word as a shell would read it back, leaving its first `bare` bytes outside any quotes.
+    fn push_to(&self, line: &mut String, bare: usize) {
+        let text = head(&self.text, limits::ACTION_BYTES + 4);
+        match &self.source {
+            Some(source) => line.push_str(source),
+            None if has_unknown(text) => line.push_str(&excerpt(text, limits::ACTION_BYTES)),
+            None if bare == 0 => push_quoted(line, text),
+            None => {
+                line.push_str(&show(head(text, bare)));
+                push_quoted(line, tail(text, bare));
+            }
+        }
+    }
+}
+
+/// A `NAME=value` word that sets a variable for a command.
+#[derive(Debug)]
+pub(crate) struct Assignment {
+    pub word: Word,
+    pub inert: bool,
+}
+
+impl Assignment {
+    /// Empty for a name that only `env` would accept.
+    pub fn name(&self) -> &[u8] {
+        assigned_name(&self.word.text).unwrap_or_default()
+    }
+}
+
+/// A wrapper around a command.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layer {
+    /// The wrapper's index among the facts.
+    pub command: usize,
+    /// Where the inner program is among the wrapper's words, or the script that holds it ends.
+    pub at: usize,
+    pub in_script: bool,
+}
+
+/// A folder whose contents a read-only command reads.
+#[derive(Debug)]
+pub(crate) struct Searched {
+    pub root: Vec<u8>,
+    pub skips_hidden: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Command {
+    /// Those before its words, and those that its wrappers pass on.
+    pub assignments: Vec<Rc<Assignment>>,
+    pub words: Vec<Word>,
+    /// For `export`: whether each argument is inert.
+    pub exported: Vec<bool>,
+    /// Words that a wildcard does not cover, such as `find`'s `-delete`.
+    pub must_spell: Vec<Vec<u8>>,
+    pub layers: Vec<Layer>,
+    /// Set if it only reads inside the workspace, provided that no rule restricts anything in these folders.
+    pub read_only: Option<Vec<Searched>>,
+    /// The facts of the stages that pipe into it, and of the pipeline before its own.
+    pub piped_from: Range<usize>,
+    pub follows: Range<usize>,
+    pub views: Views,
+}
+
+impl Command {
+    pub fn program(&self) -> &[u8] {
+        self.words.first().map_or(&[], |word| &word.text)
+    }
+
+    pub fn arguments(&self) -> &[Word] {
+        tail(&self.words, 1)
+    }
+
+    pub fn sets_only_inert_variables(&self) -> bool {
+        self.assignments.iter().all(|assignment| assignment.inert)
+    }
+
+    pub fn all_words(&self) -> impl Iterator<Item = &Word> {
+        self.assignments.iter().map(|assignment| &assignment.word).chain(&self.words)
+    }
+
+    pub fn size(&self) -> usize {
+        self.all_words().map(|word| word.text.len() + 8).sum()
+    }
+
+    /// Its assignments and words, shell-quoted.
+    pub fn text(&self) -> String {
+        let mut line = String::with_capacity(64);
+        for (at, word) in self.all_words().enumerate() {
+            if line.len() > limits::ACTION_BYTES {
+                break;
+            }
+            if at > 0 {
+                line.push(' ');
+            }
+            let assigns = at < self.assignments.len() || !self.exported.is_empty();
+            word.push_to(&mut line, assigned_name(&word.text).filter(|_| assigns).map_or(0, |name| name.len() + 1));
+        }
+        clip(line, limits::ACTION_BYTES)
+    }
+}

@@ -1,0 +1,240 @@
+//! What a call would do, found without looking at any rule.
+
+mod command;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+pub(crate) use command::{Assignment, Command, Layer, Searched, Word};
+
+use crate::host::Address;
+use crate::path::{ANYWHERE, Anchors, join, normalise};
+use crate::text::{HOME, has_unknown, head, known_prefix, tail};
+use crate::{Context, ToolKind, limits};
+
+/// Undetermined facts beyond this many are kept only if they could do something that the others cannot.
+const DISTINCT_DOUBTS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Fact {
+    pub subject: Subject,
+    pub need: Need,
+}
+
+#[derive(Debug)]
+pub(crate) enum Subject {
+    /// The tool itself, with nothing for a specifier to match.
+    Tool,
+    /// An agent or a skill.
+    Name(String),
+    Command(Box<Command>),
+    /// `linked` marks the far end of a symbolic link.
+    File {
+        access: ToolKind,
+        path: Vec<u8>,
+        linked: bool,
+    },
+    Url(Address),
+    Undetermined {
+        text: String,
+        why: &'static str,
+        reach: Kinds,
+    },
+}
+
+/// What it takes to allow a fact. Deny and ask rules apply to all.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    Rule,
+    Nothing,
+    /// Nothing, and the verdict lists it only if a deny or ask rule matches.
+    Unlisted,
+}
+
+/// The kinds of action that something undetermined might turn out to be.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Kinds(pub &'static [ToolKind]);
+
+impl Kinds {
+    pub const NONE: Self = Self(&[]);
+    pub const WRITE: Self = Self(&[ToolKind::Write]);
+    pub const FILES: Self = Self(&[ToolKind::Read, ToolKind::Write]);
+    pub const ANY: Self = Self(&[ToolKind::Shell, ToolKind::Read, ToolKind::Write, ToolKind::Fetch]);
+
+    pub fn of(access: ToolKind) -> Self {
+        if access.writes() { Self::WRITE } else { Self(&[ToolKind::Read]) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    In,
+    Out,
+}
+
+/// A redirect as written, for rules that spell one.
+#[derive(Debug)]
+pub(crate) struct Redirection {
+    pub direction: Direction,
+    pub target: Vec<u8>,
+    /// The facts of the commands that it applies to.
+    pub commands: Range<usize>,
+}
+
+/// A path made absolute, and where its links lead if that is elsewhere.
+pub(crate) struct Place {
+    pub written: Vec<u8>,
+    pub real: Option<Vec<u8>>,
+}
+
+impl Place {
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        [self.written.as_slice()].into_iter().chain(self.real.as_deref())
+    }
+
+    pub fn subject(&self, access: ToolKind, path: &[u8]) -> Subject {
+        Subject::File { access, path: path.to_vec(), linked: path != self.written }
+    }
+}
+
+pub(crate) struct Checkpoint {
+    facts: usize,
+    redirections: usize,
+    doubts: usize,
+}
+
+pub(crate) struct Facts<'a> {
+    pub context: &'a Context,
+    pub anchors: Anchors<'a>,
+    pub list: Vec<Fact>,
+    pub redirections: Vec<Redirection>,
+    /// Each command line in the call, with the facts that came from it.
+    pub lines: Vec<(&'a str, Range<usize>)>,
+    /// Whether a `<` reads from outside the workspace.
+    pub reads_outside: bool,
+    /// The paths whose links the host is asked to resolve.
+    pub lookups: BTreeSet<String>,
+    /// Bytes that expansion may still produce.
+    pub budget: usize,
+    resolved: Option<&'a BTreeMap<String, String>>,
+    doubts: Vec<Kinds>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(context: &'a Context, resolved: Option<&'a BTreeMap<String, String>>) -> Self {
+        Self {
+            context,
+            anchors: Anchors::new(context),
+            list: Vec::new(),
+            redirections: Vec::new(),
+            lines: Vec::new(),
+            reads_outside: false,
+            lookups: BTreeSet::new(),
+            budget: limits::EXPANDED_BYTES,
+            resolved,
+            doubts: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn command(&self, index: usize) -> Option<&Command> {
+        match &self.list.get(index)?.subject {
+            Subject::Command(command) => Some(command),
+            _ => None,
+        }
+    }
+
+    pub fn push(&mut self, subject: Subject, need: Need) {
+        self.list.push(Fact { subject, need });
+    }
+
+    pub fn undetermined(&mut self, text: String, why: &'static str, reach: Kinds) {
+        if self.doubts.len() < DISTINCT_DOUBTS || !self.doubts.contains(&reach) {
+            self.doubts.push(reach);
+            self.push(Subject::Undetermined { text, why, reach }, Need::Rule);
+        }
+    }
+
+    /// Records something undetermined that might be any action.
+    pub fn anything(&mut self, text: String, why: &'static str) {
+        self.undetermined(text, why, Kinds::ANY);
+    }
+
+    pub fn is_determined(&self) -> bool {
+        self.doubts.is_empty()
+    }
+
+    pub fn has_command_needing_rule(&self, from: usize) -> bool {
+        tail(&self.list, from).iter().any(|fact| fact.need == Need::Rule && matches!(fact.subject, Subject::Command(_)))
+    }
+
+    pub fn require_rule(&mut self, index: usize) {
+        if let Some(fact) = self.list.get_mut(index) {
+            fact.need = Need::Rule;
+        }
+    }
+
+    /// Takes from the budget, and says whether any is left.
+    pub fn spend(&mut self, bytes: usize) -> bool {
+        self.budget = self.budget.saturating_sub(bytes);
+        self.budget > 0
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.budget == 0 || self.list.len() + self.redirections.len() >= limits::ACTIONS
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint { facts: self.list.len(), redirections: self.redirections.len(), doubts: self.doubts.len() }
+    }
+
+    pub fn rewind(&mut self, to: &Checkpoint) {
+        self.list.truncate(to.facts);
+        self.redirections.truncate(to.redirections);
+        self.doubts.truncate(to.doubts);
+    }
+
+    pub fn end_line(&mut self, line: &'a str, start: &Checkpoint) {
+        self.lines.push((line.trim_matches([' ', '\t', '\n']), start.facts..self.list.len()));
+    }
+
+    /// The command line that a fact came from, unless the call is undetermined.
+    pub fn line_of(&self, index: usize) -> Option<&'a str> {
+        self.lines.iter().find(|(_, facts)| self.is_determined() && facts.contains(&index)).map(|(line, _)| *line)
+    }
+
+    /// Resolves `written` in `dir`.
+    pub fn locate(&mut self, dir: &[u8], written: &[u8]) -> Place {
+        let joined = join(dir, written);
+        self.spend(joined.len() + size_of::<Fact>());
+        let lexical = normalise(&joined).into_owned();
+        let real = self.real_path(&joined, written, &lexical).filter(|real| *real != lexical);
+        Place { written: lexical, real }
+    }
+
+    fn real_path(&mut self, joined: &[u8], written: &[u8], lexical: &[u8]) -> Option<Vec<u8>> {
+        // Of a glob, only the folder before the first wildcard can be resolved.
+        let end = if has_unknown(joined) { memchr::memrchr(b'/', known_prefix(joined))? } else { joined.len() };
+        let key = str::from_utf8(head(joined, end)).ok().filter(|key| !key.is_empty());
+        if let Some(key) = key.filter(|key| !self.lookups.contains(*key)) {
+            if self.lookups.len() >= limits::PATHS {
+                return Some(ANYWHERE.to_vec());
+            }
+            self.lookups.insert(key.to_owned());
+        }
+        let resolved = self.resolved?;
+        if let Some(real) = key.and_then(|key| resolved.get(key)) {
+            return Some(
+                normalise(&[&join(&self.anchors.cwd, real.as_bytes()), tail(joined, end)].concat()).into_owned(),
+            );
+        }
+        let home = self.context.home.as_deref().map_or(&[HOME][..], str::as_bytes);
+        let with_tilde = written.strip_prefix(home).map(|rest| [b"~", rest].concat());
+        let mut keys = [written, lexical].into_iter().chain(with_tilde.as_deref());
+        let real = keys.find_map(|key| resolved.get(str::from_utf8(key).ok()?))?;
+        Some(normalise(&join(&self.anchors.cwd, real.as_bytes())).into_owned())
+    }
+}

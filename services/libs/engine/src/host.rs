@@ -1,0 +1,112 @@
+//! Hosts: those that URLs lead to, and those that rules name.
+
+use url::{Host, Url};
+
+use crate::RuleError;
+use crate::facts::Word;
+use crate::text::{FIELDS, known_prefix};
+use crate::wildcard::Fit;
+
+#[derive(Debug)]
+pub(crate) struct Address {
+    pub text: String,
+    /// `None` if it could be any host; empty if the URL has none.
+    pub host: Option<String>,
+    /// Whether the scheme is `http` or `https`.
+    pub is_web: bool,
+}
+
+fn canonical_host(host: &str) -> Option<String> {
+    Host::parse(host).ok().map(|host| host.to_string().trim_end_matches('.').to_owned())
+}
+
+impl Address {
+    pub fn new(text: &str) -> Self {
+        let parsed = Url::parse(text).ok();
+        let is_web = parsed.as_ref().is_some_and(|url| matches!(url.scheme(), "http" | "https"));
+        // Clients take `example.com/x` and `example.com:8080` for web addresses.
+        let url = parsed.filter(|url| url.has_host() || url.path().starts_with('/'));
+        let url = url.or_else(|| Url::parse(&format!("http://{text}")).ok());
+        let host = url.and_then(|url| url.host_str().map_or(Some(String::new()), canonical_host));
+        Self { text: text.to_owned(), host, is_web }
+    }
+
+    /// A URL given to `curl` or `wget`. Its host is known if nothing unknown can come before the path.
+    pub fn of_operand(word: &Word) -> Self {
+        let known = String::from_utf8_lossy(known_prefix(&word.text));
+        let rest = known.split_once("://").map_or(&*known, |(_, rest)| rest);
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        let ended = authority.len() < rest.len() || word.is_literal();
+        // curl has globs of its own, and does not end the host at a backslash as browsers do.
+        let ambiguous = authority.contains(['{', '\\']) || (authority.contains('[') && !authority.starts_with('['));
+        let host = Self::new(&known).host.filter(|_| ended && !ambiguous && !word.text.contains(&FIELDS));
+        Self { text: word.quoted(), host, is_web: false }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum HostPattern {
+    Any,
+    Host(String),
+    /// `*.example.com`, holding the part after the dot.
+    Subdomains(String),
+}
+
+fn is_subdomain(host: &str, parent: &str) -> bool {
+    host.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
+}
+
+/// A host backwards, so that a domain's key is a prefix of its subdomains' keys.
+pub(crate) fn index_key(host: &str) -> Vec<u8> {
+    host.bytes().rev().collect()
+}
+
+impl HostPattern {
+    pub fn parse(specifier: &str) -> Result<Self, RuleError> {
+        let text = specifier.strip_prefix("domain:").unwrap_or(specifier).trim();
+        if text == "*" {
+            return Ok(Self::Any);
+        }
+        let parent = text.strip_prefix("*.");
+        let host = canonical_host(parent.unwrap_or(text)).filter(|host| !host.contains('*') && !host.starts_with('.'));
+        let host = host.filter(|host| !host.is_empty()).ok_or(RuleError::new(
+            "expected a host such as `example.com` or `*.example.com`, without scheme, port or path",
+        ))?;
+        Ok(if parent.is_some() { Self::Subdomains(host) } else { Self::Host(host) })
+    }
+
+    fn matches(&self, host: &str, wide: bool) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Host(own) => host == own || (wide && is_subdomain(host, own)),
+            Self::Subdomains(parent) => is_subdomain(host, parent),
+        }
+    }
+
+    pub fn covers(&self, address: &Address) -> bool {
+        address.is_web && address.host.as_ref().is_some_and(|host| self.matches(host, false))
+    }
+
+    pub fn restricts(&self, address: &Address) -> Fit {
+        match &address.host {
+            Some(host) => Fit::yes_if(self.matches(host, true)),
+            None if *self == Self::Any => Fit::Yes,
+            None => Fit::Might,
+        }
+    }
+
+    pub fn key(&self) -> Vec<u8> {
+        match self {
+            Self::Any => Vec::new(),
+            Self::Host(host) | Self::Subdomains(host) => index_key(host),
+        }
+    }
+
+    pub fn includes(&self, wide: bool, other: &Self) -> bool {
+        match other {
+            Self::Any => self == other,
+            Self::Host(host) => self.matches(host, wide),
+            Self::Subdomains(parent) => self.matches(&format!("*.{parent}"), wide),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! From a tool's input to facts. Where a call has several fields of one meaning, all count.
+
+use serde_json::Value;
+
+use crate::facts::{Facts, Need, Subject};
+use crate::host::Address;
+use crate::path::{ANYWHERE, expand_home, join};
+use crate::shell::{self, Line};
+use crate::text::head;
+use crate::tools::{DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
+use crate::{Call, Context, ToolKind};
+
+const PATCH_HEADERS: &[&str] = &["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+const DIFF_HEADERS: &[&str] = &["--- ", "+++ ", "rename from ", "rename to ", "copy to "];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InputError {
+    #[error("the input has no `{0}` field")]
+    Missing(&'static str),
+    #[error("the input's `{0}` field must be {1}")]
+    Mistyped(&'static str, &'static str),
+}
+
+pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> Result<Facts<'a>, InputError> {
+    let mut facts = Facts::new(context, call.resolved_paths);
+    match tool.kind {
+        None | Some(ToolKind::WebSearch) => facts.push(Subject::Tool, Need::Rule),
+        Some(ToolKind::Shell) => commands(&mut facts, call)?,
+        Some(ToolKind::Fetch) => urls(&mut facts, call)?,
+        Some(kind @ (ToolKind::Agent | ToolKind::Skill)) => {
+            for name in required(kind, strings(call.input, kind.fields())?)? {
+                facts.push(Subject::Name(name.to_owned()), Need::Rule);
+            }
+        }
+        Some(kind) => paths(&mut facts, kind, tool, call)?,
+    }
+    if facts.is_exhausted() {
+        facts.anything("the rest of the call".to_owned(), "it expands to more than can be analysed");
+    }
+    // Unscoped rules need something to apply to, even in a line that is only a comment.
+    if facts.list.iter().all(|fact| fact.need == Need::Unlisted) {
+        facts.push(Subject::Tool, Need::Nothing);
+    }
+    Ok(facts)
+}
+
+/// Models send `null` for a field that they leave out.
+fn present<'a>(input: &'a Value, fields: &'static [&'static str]) -> impl Iterator<Item = (&'static str, &'a Value)> {
+    fields.iter().filter_map(|&field| Some((field, input.get(field).filter(|value| !value.is_null())?)))
+}
+
+fn string_list(value: &Value) -> Option<Vec<&str>> {
+    value.as_array()?.iter().map(Value::as_str).collect()
+}
+
+/// The texts of the given fields. An empty one counts as left out.
+fn strings<'a>(input: &'a Value, fields: &'static [&'static str]) -> Result<Vec<&'a str>, InputError> {
+    let mut texts = Vec::new();
+    for (field, value) in present(input, fields) {
+        if matches!(field, "paths" | "urls") {
+            texts.extend(string_list(value).ok_or(InputError::Mistyped(field, "a list of strings"))?);
+        } else {
+            texts.push(value.as_str().ok_or(InputError::Mistyped(field, "a string"))?);
+        }
+        if texts.iter().any(|text| text.contains('\0')) {
+            return Err(InputError::Mistyped(field, "free of NUL characters"));
+        }
+    }
+    texts.retain(|text| !text.is_empty());
+    Ok(texts)
+}
+
+fn required<T>(kind: ToolKind, found: Vec<T>) -> Result<Vec<T>, InputError> {
+    if found.is_empty() {
+        Err(InputError::Missing(kind.fields().first().copied().unwrap_or_default()))
+    } else {
+        Ok(found)
+    }
+}
+
+fn commands<'a>(facts: &mut Facts<'a>, call: &Call<'a>) -> Result<(), InputError> {
+    let directories = strings(call.input, DIRECTORY_FIELDS)?;
+    let lines = present(call.input, ToolKind::Shell.fields()).map(|(field, value)| {
+        let arguments = || string_list(value).filter(|words| !words.is_empty()).map(Line::Arguments);
+        let line = value.as_str().map(Line::Script).or_else(arguments);
+        line.ok_or(InputError::Mistyped(field, "a string or a list of strings"))
+    });
+    for line in required(ToolKind::Shell, lines.collect::<Result<_, _>>()?)? {
+        shell::analyse(facts, &line, call.cwd, &directories);
+    }
+    Ok(())
+}
+
+fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
+    let mut urls = strings(call.input, ToolKind::Fetch.fields())?;
+    if urls.is_empty() {
+        urls = strings(call.input, &["prompt"])?.into_iter().flat_map(urls_in).collect();
+    }
+    for text in required(ToolKind::Fetch, urls)? {
+        if facts.is_exhausted() {
+            break;
+        }
+        facts.push(Subject::Url(Address::new(text)), Need::Rule);
+        if let Some(url) = url::Url::parse(text).ok().filter(|url| url.scheme() == "file") {
+            let path = url.to_file_path().ok().and_then(|path| path.into_os_string().into_string().ok());
+            add_path(facts, b"/", path.as_ref().map_or(ANYWHERE, String::as_bytes), ToolKind::Read, Need::Unlisted);
+        }
+    }
+    Ok(())
+}
+
+/// Agents differ on where a URL in prose ends, so each is taken to the next blank and to the next punctuation.
+fn urls_in(prose: &str) -> Vec<&str> {
+    fn from_scheme(token: &str) -> Option<&str> {
+        let (before, _) = token.split_once("://")?;
+        let url = token.get(before.trim_end_matches(|c: char| c.is_ascii_alphanumeric()).len()..)?;
+        Some(url.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '>', '"', '\'', '`']))
+    }
+    let mut urls = Vec::new();
+    for token in prose.split_whitespace() {
+        let whole = from_scheme(token);
+        let pieces = token.split([',', ';', '(', ')', '<', '>', '"', '\'', '`', '|']).filter_map(from_scheme);
+        urls.extend(whole.into_iter().chain(pieces.filter(|piece| Some(*piece) != whole)));
+    }
+    urls
+}
+
+fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<(), InputError> {
+    let mut paths = strings(call.input, kind.fields())?;
+    if tool.name == "apply_patch" {
+        let patches = call.input.as_str().map_or_else(|| strings(call.input, PATCH_FIELDS), |patch| Ok(vec![patch]))?;
+        for patch in patches {
+            let named = patch_paths(patch);
+            if named.is_empty() {
+                return Err(InputError::Mistyped("patch", "a patch that names a file"));
+            }
+            paths.extend(named);
+        }
+        if paths.is_empty() {
+            return Err(InputError::Missing("patch"));
+        }
+    } else if paths.is_empty() && matches!(kind, ToolKind::Search | ToolKind::List) {
+        paths.push(".");
+    }
+    let mut base = facts.anchors.cwd.to_vec();
+    if let Some(cwd) = call.cwd {
+        base = facts.locate(&base, &expand_home(cwd, facts.context)).written;
+    }
+    let escape = call.input.get("pattern").and_then(Value::as_str).filter(|_| kind == ToolKind::List).and_then(escape);
+    for path in required(kind, paths)? {
+        let path = expand_home(path, facts.context);
+        add_path(facts, &base, &path, kind, Need::Rule);
+        if let Some(escape) = escape {
+            let escape = escape.map_or(ANYWHERE.to_vec(), |root| expand_home(root, facts.context));
+            add_path(facts, &join(&base, &path), &escape, kind, Need::Rule);
+        }
+    }
+    Ok(())
+}
+
+/// For a listing's pattern that leaves its root, the folder that it starts from instead, if that is known.
+fn escape(pattern: &str) -> Option<Option<&str>> {
+    let wildcard = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
+    let folder = memchr::memrchr(b'/', head(pattern.as_bytes(), wildcard)).map_or(0, |at| at + 1);
+    let (root, rest) = pattern.split_at_checked(folder)?;
+    let climbs = |text: &str| text.split(['/', '{', ',', '}']).any(|segment| segment == "..");
+    if climbs(rest) { Some(None) } else { (root.starts_with(['/', '~']) || climbs(root)).then_some(Some(root)) }
+}
+
+fn add_path(facts: &mut Facts, base: &[u8], written: &[u8], access: ToolKind, need: Need) {
+    if !facts.is_exhausted() {
+        let place = facts.locate(base, written);
+        place.paths().for_each(|path| facts.push(place.subject(access, path), need));
+    }
+}
+
+/// The paths in a patch of Codex's format, or else in a unified diff.
+fn patch_paths(patch: &str) -> Vec<&str> {
+    fn after<'a>(line: &'a str, headers: &[&str]) -> Option<&'a str> {
+        headers.iter().find_map(|header| line.strip_prefix(header)).map(str::trim)
+    }
+    let named: Vec<&str> = patch.lines().filter_map(|line| after(line.trim_start(), PATCH_HEADERS)).collect();
+    if patch.trim_start().starts_with("*** Begin Patch") {
+        return named;
+    }
+    let diffed = patch.lines().filter_map(|line| after(line, DIFF_HEADERS)?.split('\t').next());
+    let diffed = diffed.filter(|path| *path != "/dev/null").map(|path| path.trim_matches('"'));
+    named.into_iter().chain(diffed.map(|path| after(path, &["a/", "b/"]).unwrap_or(path))).collect()
+}

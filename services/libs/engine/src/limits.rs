@@ -1,0 +1,38 @@
+//! Every bound on input and output. Past an input limit a call is undetermined and a rule is malformed.
+
+/// Bytes in a command line.
+pub(crate) const COMMAND_BYTES: usize = 2 << 20;
+/// Words in a script, before expansion.
+pub(crate) const WORDS: usize = 1 << 19;
+/// Nesting of commands, substitutions and scripts. It keeps recursion far inside a 2 MiB stack.
+pub(crate) const DEPTH: usize = 64;
+/// Wrappers around one command, and commands that one `find` starts.
+pub(crate) const WRAPPERS: usize = 16;
+/// Variables set for one command.
+pub(crate) const ASSIGNMENTS: usize = 64;
+/// Words that one word's braces give, and variants of a command that loop variables give.
+pub(crate) const FAN_OUT: usize = 1024;
+/// Directories that one command can be reached in.
+pub(crate) const DIRECTORIES: usize = 32;
+/// Bytes in a path: Linux's `PATH_MAX`.
+pub(crate) const PATH_BYTES: usize = 4096;
+/// Distinct paths in a call that the host is asked to resolve. Any further one could lead anywhere.
+pub(crate) const PATHS: usize = 4096;
+/// Actions in a call.
+pub(crate) const ACTIONS: usize = 1 << 18;
+/// Bytes that expansion may produce for one call, so that the limits above cannot multiply.
+pub(crate) const EXPANDED_BYTES: usize = 32 << 20;
+
+/// Bytes in a rule.
+pub(crate) const RULE_BYTES: usize = 16 << 10;
+/// Segments in a path rule: one bit each, and one to spare, in a `u64`.
+pub(crate) const RULE_SEGMENTS: usize = 60;
+
+/// Actions listed in a verdict.
+pub(crate) const LISTED_ACTIONS: usize = 256;
+/// Bytes of an action's text or of a suggested rule.
+pub(crate) const ACTION_BYTES: usize = 1024;
+/// Bytes of each quotation in a reason.
+pub(crate) const QUOTED_BYTES: usize = 160;
+/// Rules suggested for one call.
+pub(crate) const SUGGESTIONS: usize = 16;

@@ -1,0 +1,70 @@
+//! Finds rules that do nothing, or more than their author may think.
+
+use crate::index::PrefixIndex;
+use crate::{Decision, Entry};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FindingKind {
+    /// An allow rule that can match no call.
+    Dead,
+    /// Another rule, at least as strict, matches all that this one does.
+    Shadowed,
+    /// An allow rule that lets an agent run code of its choice.
+    Broad,
+    Warning,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    /// The rule's position among the entries given.
+    pub entry: usize,
+    pub kind: FindingKind,
+    pub message: String,
+}
+
+/// Findings in the order of the entries.
+pub fn lint(entries: &[Entry]) -> Vec<Finding> {
+    let index = PrefixIndex::new(entries.iter().map(|entry| entry.rule.inclusion_key()).zip(0..).collect());
+    let mut findings = Vec::new();
+    for (at, entry) in entries.iter().enumerate() {
+        let mut report = |kind, message| findings.push(Finding { entry: at, kind, message });
+        let allows = entry.decision == Decision::Allow;
+        if let Some(why) = entry.rule.why_dead().filter(|_| allows) {
+            report(FindingKind::Dead, format!("it covers nothing: {why}"));
+            continue;
+        }
+        if let Some(other) = shadowing(entries, &index, at, entry) {
+            let effect = if other.decision == entry.decision { "already matches" } else { "overrides it for" };
+            let message = format!("the {} rule `{}` {effect} every call that it matches", other.decision, other.rule);
+            report(FindingKind::Shadowed, message);
+        }
+        if allows && entry.rule.is_broad() {
+            report(FindingKind::Broad, "it lets an agent run code of its choice, so auto mode withholds it".to_owned());
+        }
+        if !entry.rule.names_known_tool() && entry.rule.is_unscoped() {
+            report(
+                FindingKind::Warning,
+                "no built-in tool has this name; it matches only a tool of that name".to_owned(),
+            );
+        }
+        entry.rule.warnings().into_iter().for_each(|warning| report(FindingKind::Warning, warning));
+    }
+    findings
+}
+
+fn includes(one: &Entry, other: &Entry) -> bool {
+    // Auto mode withholds a broad rule, and the narrow one then matters.
+    let withheld = one.decision == Decision::Allow && one.rule.is_broad() && !other.rule.is_broad();
+    one.decision >= other.decision
+        && !withheld
+        && one.rule.includes(one.decision != Decision::Allow, &other.rule, other.decision != Decision::Allow)
+}
+
+/// The strictest rule that makes `entry` needless. Of two that mean the same, the later is the needless one.
+fn shadowing<'e>(entries: &'e [Entry], index: &PrefixIndex, at: usize, entry: &Entry) -> Option<&'e Entry> {
+    let key = entry.rule.inclusion_key();
+    let others = index.prefixes_of(&key).filter(|&other| other != at).filter_map(|at| Some((at, entries.get(at)?)));
+    let shadows =
+        others.filter(|(other_at, other)| includes(other, entry) && (*other_at < at || !includes(entry, other)));
+    shadows.min_by_key(|(at, other)| (std::cmp::Reverse(other.decision), *at)).map(|(_, other)| other)
+}

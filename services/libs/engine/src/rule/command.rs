@@ -1,0 +1,255 @@
+//! Shell patterns.
+
+use super::neighbours::Neighbours;
+use super::tokens::{Token, tokens};
+use super::views::{flatten, join, spellings};
+use super::{RuleError, Scene, Shelf};
+use crate::facts::{Command, Facts, Layer, Word};
+use crate::path::Anchors;
+use crate::shell::{is_never_plain, is_plain_syntax};
+use crate::text::{BREAK, STAR, assigned_name, contains, has_unknown, head, known_prefix, tail};
+use crate::wildcard::{Fit, matches, might_match};
+
+#[derive(Debug)]
+pub(super) struct CommandPattern {
+    /// A pattern without a wildcard also covers a whole line that equals it.
+    pub line: Option<String>,
+    /// The reading of an allow rule. A pattern with operators has none.
+    pub narrow: Option<Narrow>,
+    pub wide: Wide,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Narrow {
+    pub assignments: Vec<Vec<u8>>,
+    /// Joined with `BREAK`.
+    pub words: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub(super) enum Wide {
+    Single(Prefix),
+    Neighbours(Neighbours),
+}
+
+/// The reading of a deny or ask rule: the command's leading words, as flat text ending in ` *`.
+#[derive(Debug)]
+pub(super) struct Prefix(pub Vec<u8>);
+
+impl CommandPattern {
+    pub fn parse(specifier: &str, warnings: &mut Vec<String>) -> Result<Self, RuleError> {
+        let legacy = specifier.strip_suffix(":*").filter(|start| !start.ends_with('\\'));
+        if legacy.is_some_and(|start| start.trim().is_empty()) {
+            return Err(RuleError::new("there is no command before `:*`"));
+        }
+        let text = legacy.map_or_else(|| specifier.to_owned(), |start| format!("{start} *"));
+        // An apostrophe in a heredoc or a comment is not a quote.
+        let whole_script = || (!text.contains('*') && is_plain_syntax(&text)).then(|| vec![Token::Grouping]);
+        let tokens = tokens(&text).or_else(whole_script).ok_or(RuleError::new("a quote is not closed"))?;
+        let words: Vec<&[u8]> = tokens
+            .iter()
+            .filter_map(|token| match token {
+                Token::Word(word) => Some(word.as_slice()),
+                _ => None,
+            })
+            .collect();
+        if words.iter().any(|word| contains(word, &[b':', STAR])) {
+            warnings.push("`:*` means \"any arguments\" only at the end; here the colon is literal".to_owned());
+        }
+        let line = (!words.iter().any(|word| word.contains(&STAR))).then(|| text.clone());
+        if words.len() < tokens.len() || words.is_empty() {
+            return Ok(Self { line, narrow: None, wide: Wide::Neighbours(Neighbours::new(&text, &tokens)) });
+        }
+        let assignments = words.iter().take_while(|word| assigned_name(word).is_some()).count();
+        let narrow = Narrow {
+            assignments: head(&words, assignments).iter().map(|word| word.to_vec()).collect(),
+            words: tail(&words, assignments).join(&BREAK),
+        };
+        Ok(Self { line, narrow: Some(narrow), wide: Wide::Single(Prefix::new(&words)) })
+    }
+
+    pub fn keys(&self, wide: bool) -> Vec<(Shelf, Vec<u8>)> {
+        if wide {
+            return vec![(Shelf::Commands, self.wide_key().to_vec())];
+        }
+        let words = self.narrow.as_ref().map(|narrow| {
+            let key = known_prefix(&narrow.words);
+            // Which assignments an `export` spells is not a matter of prefixes.
+            let key = if narrow.program() == b"export" { narrow.program() } else { key };
+            (Shelf::Commands, key.strip_suffix(&[BREAK]).unwrap_or(key).to_vec())
+        });
+        words.into_iter().chain(self.line.as_ref().map(|line| (Shelf::Lines, line.as_bytes().to_vec()))).collect()
+    }
+
+    pub fn wide_key(&self) -> &[u8] {
+        match &self.wide {
+            Wide::Single(prefix) => {
+                prefix.0.split(|byte| matches!(*byte, STAR | b'~' | b'$')).next().unwrap_or_default()
+            }
+            Wide::Neighbours(_) => b"",
+        }
+    }
+
+    /// Why, as an allow rule, it can cover nothing.
+    pub fn why_dead(&self) -> Option<&'static str> {
+        match &self.narrow {
+            None if self.line.is_none() => Some("allow rules match one command at a time, so operators never match"),
+            Some(narrow) if is_never_plain(narrow.program()) => Some("this builtin is always undetermined"),
+            _ => None,
+        }
+    }
+
+    pub fn covers_line(&self, facts: &Facts, index: usize) -> bool {
+        self.line.is_some() && self.line.as_deref() == facts.line_of(index)
+    }
+
+    pub fn covers(&self, facts: &Facts, command: &Command) -> bool {
+        self.narrow.as_ref().is_some_and(|narrow| {
+            narrow.covers(command, &facts.anchors)
+                || command.layers.iter().any(|layer| narrow.covers_through(*layer, command, facts))
+        })
+    }
+
+    pub fn restricts(&self, scene: &Scene, index: usize, command: &Command) -> Fit {
+        match &self.wide {
+            Wide::Single(prefix) => prefix.fit(command, &scene.facts.anchors),
+            Wide::Neighbours(neighbours) => neighbours.fit(scene, index),
+        }
+    }
+}
+
+/// Splits words after the last slash in the program.
+fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
+    let program = words.split(|&byte| byte == BREAK).next().unwrap_or_default();
+    let end = memchr::memrchr(b'/', program).map_or(0, |at| at + 1);
+    (head(words, end), tail(words, end))
+}
+
+/// Whether a pattern covers joined words. What is unknown must lie within a final wildcard.
+pub(super) fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
+    let known = known_prefix(words);
+    let complete = known.len() == words.len();
+    let ((our_folders, pattern), (folders, known)) = (split_folders(pattern), split_folders(known));
+    let slash = |byte: &u8| *byte == b'/';
+    let same_folders = our_folders.split(slash).count() == folders.split(slash).count()
+        && our_folders
+            .split(slash)
+            .zip(folders.split(slash))
+            .all(|(ours, name)| ours == name || (name != b".." && matches(ours, name)));
+    let bare = || pattern.strip_suffix(&[BREAK, STAR]).is_some_and(|bare| matches(bare, known));
+    same_folders
+        && if complete {
+            matches(pattern, known) || bare()
+        } else {
+            pattern.ends_with(&[STAR]) && matches(pattern, known)
+        }
+}
+
+/// Whether `patterns` spell, in order, every assignment that is not inert, and nothing else.
+fn spells_assignments<'a>(
+    patterns: impl Iterator<Item = &'a [u8]>,
+    assignments: impl Iterator<Item = (&'a Word, bool)>,
+    open_ended: bool,
+) -> bool {
+    let mut patterns = patterns.peekable();
+    let mut assignments = assignments.peekable();
+    while let Some((word, inert)) = assignments.next() {
+        let may_be_unknown = open_ended && assignments.peek().is_none();
+        let spells = |pattern: &&[u8]| {
+            assigned_name(pattern).is_some()
+                && (word.is_literal() || (may_be_unknown && pattern.ends_with(&[STAR])))
+                && matches(pattern, known_prefix(&word.text))
+        };
+        if patterns.next_if(spells).is_none() && !inert {
+            return false;
+        }
+    }
+    patterns.all(|rest| open_ended && rest == [STAR])
+}
+
+impl Narrow {
+    pub fn each_word(&self) -> impl Iterator<Item = &[u8]> {
+        self.words.split(|&byte| byte == BREAK)
+    }
+
+    pub fn program(&self) -> &[u8] {
+        self.each_word().next().unwrap_or_default()
+    }
+
+    fn spells_actions(&self, command: &Command) -> bool {
+        command.must_spell.iter().all(|action| self.each_word().any(|word| word == action))
+    }
+
+    fn covers(&self, command: &Command, anchors: &Anchors) -> bool {
+        let assignments = command.assignments.iter().map(|assignment| (&assignment.word, assignment.inert));
+        if !spells_assignments(self.assignments.iter().map(Vec::as_slice), assignments, false) {
+            return false;
+        }
+        if !command.exported.is_empty() {
+            let exported = command.arguments().iter().zip(command.exported.iter().copied());
+            return self.program() == b"export" && spells_assignments(self.each_word().skip(1), exported, true);
+        }
+        command.narrow_views(anchors).iter().any(|view| covers_words(&self.words, view)) && self.spells_actions(command)
+    }
+
+    /// Whether the pattern covers a wrapper and spells out the program of `inner`, which the wrapper starts.
+    fn covers_through(&self, layer: Layer, inner: &Command, facts: &Facts) -> bool {
+        let Some(wrapper) = facts.command(layer.command) else { return false };
+        if layer.in_script {
+            let literal_words = self.each_word().take_while(|word| !has_unknown(word)).count();
+            return literal_words > layer.at && self.covers(wrapper, &facts.anchors);
+        }
+        let names_variable = |name: &[u8]| self.each_word().any(|word| assigned_name(word) == Some(name));
+        let added =
+            tail(&inner.assignments, wrapper.assignments.len()).iter().filter(|set| !set.inert).map(|set| set.name());
+        let exported = inner.arguments().iter().zip(&inner.exported).filter(|(_, inert)| !**inert);
+        let mut variables = added.chain(exported.map(|(word, _)| assigned_name(&word.text).unwrap_or_default()));
+        variables.all(names_variable)
+            && self.spells_actions(inner)
+            && self.covers(wrapper, &facts.anchors)
+            && self.spells_program_at(layer.at, wrapper, &facts.anchors)
+    }
+
+    /// Whether a word of the pattern without a wildcard lines up with the wrapper's word at `at`.
+    fn spells_program_at(&self, at: usize, wrapper: &Command, anchors: &Anchors) -> bool {
+        fn texts(words: &[Word]) -> impl Iterator<Item = &[u8]> + Clone {
+            words.iter().map(|word| word.text.as_slice())
+        }
+        let before = join(texts(head(&wrapper.words, at)), None);
+        spellings(texts(tail(&wrapper.words, at)), anchors).any(|inner| {
+            memchr::memchr_iter(BREAK, &self.words).any(|end| {
+                let ours = tail(&self.words, end + 1);
+                let program = ours.split(|&byte| byte == BREAK).next().unwrap_or_default();
+                !has_unknown(program) && covers_words(ours, &inner) && matches(head(&self.words, end), &before)
+            })
+        })
+    }
+}
+
+impl Prefix {
+    pub fn new(words: &[&[u8]]) -> Self {
+        let words = words.strip_suffix(&[&[STAR][..]]).filter(|start| !start.is_empty()).unwrap_or(words);
+        let mut flat = flatten(words.join(&BREAK));
+        flat.extend([b' ', STAR]);
+        Self(flat)
+    }
+
+    pub fn fit(&self, command: &Command, anchors: &Anchors) -> Fit {
+        let views = command.wide_views(anchors);
+        if views.iter().any(|view| matches(&self.0, view)) || self.matches_as_written(command) {
+            return Fit::Yes;
+        }
+        let in_any_home = (!anchors.knows_home() && self.0.contains(&b'~'))
+            .then(|| self.0.split(|&byte| byte == b'~').collect::<Vec<_>>().join([b'/', STAR].as_slice()));
+        Fit::might_if(views.iter().any(|view| match &in_any_home {
+            Some(pattern) if might_match(pattern, view) => true,
+            _ => has_unknown(view) && might_match(&self.0, view),
+        }))
+    }
+
+    /// `rm -rf $HOME` in a rule means those very characters in a command.
+    fn matches_as_written(&self, command: &Command) -> bool {
+        let bare = |text: &[u8]| text.iter().copied().filter(|byte| !b"\"'{}".contains(byte)).collect::<Vec<_>>();
+        self.0.contains(&b'$') && matches(&bare(&self.0), &bare(format!("{} ", command.text()).as_bytes()))
+    }
+}

@@ -1,0 +1,148 @@
+//! `Tool`, `Tool(specifier)`, `tool_*` and Docker's `tool:arg=glob`.
+
+use super::command::CommandPattern;
+use super::{Compiled, RuleError, Scope, Selector, broad};
+use crate::host::HostPattern;
+use crate::path::PathPattern;
+use crate::text::is_name_byte;
+use crate::tools::{NAMES, canonical_name};
+use crate::wildcard::Glob;
+use crate::{ToolKind, limits};
+
+pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
+    let text = text.trim();
+    if text.len() > limits::RULE_BYTES {
+        return Err(RuleError::new("the rule is longer than 16 KiB"));
+    }
+    let mut warnings = Vec::new();
+    let (selector, scopes) = if let Some((tool, rest)) = split_specifier(text) {
+        let specifier = rest.strip_suffix(')').ok_or(RuleError::new("the rule must end with a closing parenthesis"))?;
+        let selector = selector(tool)?;
+        let scope = scope(tool, &selector, trim_specifier(specifier), &mut warnings)?;
+        (selector, Vec::from_iter(scope))
+    } else {
+        let (tool, conditions) = split_conditions(text)?;
+        let selector = selector(tool.strip_suffix(":*").filter(|tool| *tool != "mcp").unwrap_or(tool))?;
+        let scopes = conditions.into_iter().map(|(field, glob)| condition(&selector, field, glob, &mut warnings));
+        let scopes = scopes.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        (selector, scopes)
+    };
+    Ok(Compiled { text: text.to_owned(), broad: broad::is_broad(&selector, &scopes), selector, scopes, warnings })
+}
+
+/// The tool, and what follows the opening parenthesis. In Docker's form, parentheses belong to a glob.
+pub(super) fn split_specifier(text: &str) -> Option<(&str, &str)> {
+    text.split_once('(').filter(|(tool, _)| !tool.contains('='))
+}
+
+/// Trims blanks, but not one that is escaped.
+fn trim_specifier(specifier: &str) -> &str {
+    if specifier.trim_end().ends_with('\\') { specifier.trim_start() } else { specifier.trim() }
+}
+
+fn selector(tool: &str) -> Result<Selector, RuleError> {
+    if tool.is_empty() {
+        return Err(RuleError::new("the rule names no tool"));
+    }
+    if tool.ends_with(char::is_whitespace) {
+        return Err(RuleError::new("there must be no space after the tool's name"));
+    }
+    if tool.contains(')') {
+        return Err(RuleError::new("a closing parenthesis has no opening one"));
+    }
+    if tool.contains(|character: char| character == ',' || character.is_control()) {
+        return Err(RuleError::new("a rule names one tool; write a list as separate rules"));
+    }
+    if let Some(kind) = ToolKind::of(tool) {
+        return Ok(Selector::Kind(kind));
+    }
+    let mut name = canonical_name(tool).into_owned();
+    match name.strip_prefix("mcp__") {
+        Some("") => return Err(RuleError::new("the rule names no MCP server")),
+        Some(server) if !server.contains("__") && !server.ends_with('*') => name.push_str("__*"),
+        _ => {}
+    }
+    let glob = Glob::new(&name);
+    if glob.is_literal() {
+        return Ok(Selector::Name(name));
+    }
+    let aliased = NAMES.iter().filter(|(_, names)| names.iter().any(|name| glob.is_match(name)));
+    Ok(Selector::Glob { aliased: aliased.map(|(kind, _)| *kind).collect(), glob })
+}
+
+fn scope(
+    tool: &str,
+    selector: &Selector,
+    specifier: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Scope>, RuleError> {
+    Ok(Some(match (specifier, selector) {
+        ("", _) => return Err(RuleError::new("the parentheses are empty; leave them out to mean every call")),
+        ("*", _) => return Ok(None),
+        (_, Selector::Kind(ToolKind::Shell)) => Scope::Command(CommandPattern::parse(specifier, warnings)?.into()),
+        (_, Selector::Kind(kind)) if kind.takes_paths() => Scope::Path(PathPattern::parse(specifier, warnings)?),
+        (_, Selector::Kind(ToolKind::Fetch)) => Scope::Host(HostPattern::parse(specifier)?),
+        (_, Selector::Kind(ToolKind::Agent | ToolKind::Skill)) => Scope::Name(Glob::stars_only(specifier)),
+        _ => {
+            warnings.push(format!(
+                "a specifier on `{tool}` is not understood: as an allow rule it covers nothing, and as a deny or ask \
+                 rule it makes every call of that tool ask"
+            ));
+            Scope::Unsupported
+        }
+    }))
+}
+
+type Conditions<'a> = Vec<(&'a str, &'a str)>;
+
+/// A condition starts at each `:name=`, so a glob may hold other colons.
+fn split_conditions(text: &str) -> Result<(&str, Conditions<'_>), RuleError> {
+    let mut conditions = Vec::new();
+    let mut tool = text;
+    for (at, _) in text.rmatch_indices(':') {
+        let Some((before, rest)) = tool.split_at_checked(at) else { continue };
+        let field = rest.bytes().skip(1).take_while(|&byte| is_name_byte(byte) || byte == b'-').count();
+        if let Some((field, glob)) =
+            rest.get(1..=field).zip(rest.get(field + 1..).and_then(|rest| rest.strip_prefix('=')))
+        {
+            conditions.push((field, glob));
+            tool = before;
+        }
+    }
+    if tool.contains('=') || conditions.iter().any(|(field, glob)| field.is_empty() || glob.is_empty()) {
+        return Err(RuleError::new("expected `tool:argument=pattern`"));
+    }
+    Ok((tool, conditions))
+}
+
+fn condition(
+    selector: &Selector,
+    field: &str,
+    glob: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Scope>, RuleError> {
+    let holder = match selector {
+        Selector::Kind(kind) => Some(*kind).filter(|kind| kind.fields().contains(&field)),
+        _ => NAMES.iter().map(|(kind, _)| *kind).find(|kind| kind.fields().contains(&field)),
+    };
+    let typed = |warnings: &mut Vec<String>| match holder {
+        Some(ToolKind::Shell) => {
+            CommandPattern::parse(glob, warnings).map(|pattern| Some(Scope::Command(pattern.into())))
+        }
+        Some(kind) if kind.takes_paths() => {
+            PathPattern::parse_docker(glob, warnings).map(|path| Some(Scope::Path(path)))
+        }
+        _ => Ok(None),
+    };
+    let as_field = |typed: Option<Scope>| Scope::Field {
+        name: field.to_owned(),
+        glob: Glob::new(glob),
+        typed: typed.map(Box::new),
+    };
+    Ok(match selector {
+        Selector::Kind(_) if holder == Some(ToolKind::Shell) && glob == "*" => None,
+        Selector::Kind(_) => Some(typed(warnings)?.unwrap_or_else(|| as_field(None))),
+        // Which meaning applies shows only when a tool is called.
+        _ => Some(as_field(typed(&mut Vec::new()).unwrap_or(Some(Scope::Unsupported)))),
+    })
+}

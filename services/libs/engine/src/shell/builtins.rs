@@ -1,0 +1,160 @@
+//! The shell's own commands. Many evaluate their arguments as code, so only a few forms are plain.
+
+use super::parser::Dialect;
+use super::variables::is_listed;
+use super::walk::{Scope, Walker};
+use crate::facts::{Command, Need, Word};
+use crate::text::{assigned_name, is_name, is_number, listed, tail};
+
+pub(super) const FILE_TESTS: &str = "-a -b -c -d -e -f -g -h -k -p -r -s -u -w -x -G -L -N -O -S";
+pub(super) const STRING_TESTS: &str = "-z -n";
+pub(super) const FILE_COMPARISONS: &str = "-nt -ot -ef";
+pub(super) const STRING_COMPARISONS: &str = "= == != < >";
+pub(super) const INTEGER_COMPARISONS: &str = "-eq -ne -lt -le -gt -ge";
+
+const NOT_PLAIN: &str = "this builtin can run code or change the shell";
+
+/// Builtins and keywords, of bash and zsh, that are never plain.
+pub(crate) fn is_never_plain(program: &[u8]) -> bool {
+    let Ok(program) = str::from_utf8(program) else { return false };
+    #[rustfmt::skip]
+    let listed = matches!(program,
+        "alias" | "bg" | "bind" | "builtin" | "caller" | "compgen" | "complete" | "compopt" | "declare" | "dirs"
+        | "disown" | "enable" | "eval" | "fc" | "fg" | "getopts" | "hash" | "help" | "history" | "jobs" | "let"
+        | "local" | "logout" | "mapfile" | "popd" | "pushd" | "readarray" | "readonly" | "return" | "shift" | "shopt"
+        | "suspend" | "times" | "trap" | "typeset" | "ulimit" | "umask" | "unalias" | "unset"
+        // Keywords, which reach here only behind a wrapper such as `time`.
+        | "!" | "{" | "[[" | "if" | "for" | "while" | "until" | "case" | "select" | "function" | "coproc"
+        // zsh
+        | "-" | "autoload" | "bindkey" | "bye" | "chdir" | "disable" | "echotc" | "echoti" | "emulate" | "end"
+        | "float" | "foreach" | "functions" | "getln" | "integer" | "limit" | "nocorrect" | "noglob" | "print"
+        | "private" | "pushln" | "r" | "rehash" | "repeat" | "sched" | "setopt" | "ttyctl" | "unfunction" | "unhash"
+        | "unlimit" | "unsetopt" | "vared" | "whence" | "where" | "zcompile" | "zformat" | "zle" | "zmodload"
+        | "zparseopts" | "zregexparse" | "zstyle"
+    );
+    // zsh's `=cmd`, and `%job`, which resumes a job.
+    listed || program.starts_with(['=', '%'])
+}
+
+impl Walker<'_, '_> {
+    /// What a builtin needs, or why it is not plain. Any other program needs a rule.
+    pub(super) fn builtin(&mut self, command: &mut Command, scope: &Scope) -> Result<Need, &'static str> {
+        let arguments = command.arguments();
+        let free_if = |free: bool| if free { Need::Nothing } else { Need::Rule };
+        let need = match command.program() {
+            b"true" | b"false" | b":" => Some(Need::Nothing),
+            b"sleep" => Some(free_if(arguments.iter().all(Word::is_literal))),
+            b"cat" => Some(free_if(arguments.is_empty() && scope.prints_heredoc)),
+            b"exit" | b"break" | b"continue" | b"wait" => {
+                arguments.iter().all(|word| is_number(&word.text)).then_some(Need::Nothing)
+            }
+            b"set" => set(arguments),
+            b"read" => self.read(arguments).then_some(Need::Nothing),
+            b"export" => {
+                command.exported = self.exported(arguments).ok_or(NOT_PLAIN)?;
+                Some(free_if(command.exported.iter().all(|&inert| inert)))
+            }
+            b"printf" => is_plain_printf(arguments).then_some(Need::Rule),
+            b"test" => is_plain_test(arguments).then_some(Need::Rule),
+            b"[" => match arguments.split_last() {
+                Some((last, inside)) if last.text == b"]" && is_plain_test(inside) => Some(Need::Rule),
+                _ => None,
+            },
+            b"source" if scope.dialect == Dialect::Posix => None,
+            program => (!is_never_plain(program)).then_some(Need::Rule),
+        };
+        need.ok_or(NOT_PLAIN)
+    }
+
+    fn read(&mut self, arguments: &[Word]) -> bool {
+        let mut words = arguments.iter().peekable();
+        while let Some(option) = words.next_if(|word| word.text.starts_with(b"-")) {
+            let letters = tail(&option.text, 1);
+            let plain = match tail(letters, letters.iter().take_while(|&&letter| letter == b'r').count()) {
+                [] => !letters.is_empty(),
+                [b'd'] => words.next().is_some_and(|delimiter| !delimiter.splits),
+                [b'd', ..] => option.is_literal(),
+                _ => false,
+            };
+            if !plain {
+                return false;
+            }
+        }
+        words.all(|name| {
+            is_name(&name.text) && {
+                self.assign_variable(&name.text);
+                true
+            }
+        })
+    }
+
+    /// For each `NAME=value` of an `export`, whether it is inert. `None` for any other form.
+    fn exported(&mut self, arguments: &[Word]) -> Option<Vec<bool>> {
+        let inert = arguments.iter().map(|word| {
+            let name = assigned_name(&word.text)?;
+            self.variables.note_assignment(name);
+            Some(is_listed(self.facts.context, name))
+        });
+        inert.collect::<Option<Vec<_>>>().filter(|inert| !inert.is_empty())
+    }
+}
+
+fn set(arguments: &[Word]) -> Option<Need> {
+    let mut need = if arguments.is_empty() { Need::Rule } else { Need::Nothing };
+    let mut words = arguments.iter().map(|word| word.text.as_slice());
+    while let Some(word) = words.next() {
+        let letters = word.strip_prefix(b"-").or_else(|| word.strip_prefix(b"+")).filter(|rest| !rest.is_empty())?;
+        for (at, letter) in letters.iter().enumerate() {
+            let option: &[u8] = match letter {
+                b'e' => b"errexit",
+                b'u' => b"nounset",
+                b'x' => b"xtrace",
+                b'o' if at + 1 == letters.len() => words.next()?,
+                _ => return None,
+            };
+            match option {
+                b"errexit" | b"nounset" | b"pipefail" => {}
+                b"xtrace" => need = Need::Rule,
+                _ => return None,
+            }
+        }
+    }
+    Some(need)
+}
+
+/// `%n` assigns a variable, and zsh evaluates the argument of a numeric conversion as arithmetic.
+fn is_plain_printf(arguments: &[Word]) -> bool {
+    let Some((format, values)) = arguments.split_first() else { return false };
+    if !format.is_literal() || format.text.starts_with(b"-") {
+        return false;
+    }
+    let mut only_strings = true;
+    let mut bytes = format.text.iter().copied();
+    while bytes.any(|byte| byte == b'%') {
+        let conversion = bytes.find(|&byte| {
+            only_strings &= byte != b'*';
+            !byte.is_ascii_digit() && !b"#'-+ .*$hjlLtz".contains(&byte)
+        });
+        match conversion {
+            Some(b'n') => return false,
+            Some(b's' | b'%') => {}
+            _ => only_strings = false,
+        }
+    }
+    only_strings || values.iter().all(|value| is_number(&value.text))
+}
+
+/// `-v` and `-t` evaluate their operand, so no unknown word may stand where it could be taken for an operator.
+fn is_plain_test(arguments: &[Word]) -> bool {
+    let is = |word: &Word, tables: &[&str]| tables.iter().any(|table| listed(table, &word.text));
+    let formed = |words: &[Word]| match words {
+        [operator, operand] => is(operator, &[FILE_TESTS, STRING_TESTS]) && !operand.splits,
+        [left, operator, right] => {
+            is(operator, &[STRING_COMPARISONS, INTEGER_COMPARISONS, FILE_COMPARISONS]) && !left.splits && !right.splits
+        }
+        _ => false,
+    };
+    formed(arguments)
+        || (arguments.first().is_some_and(|word| word.text == b"!") && formed(tail(arguments, 1)))
+        || arguments.iter().all(|word| word.is_literal() && !listed("-v -t -R", &word.text))
+}

@@ -1,0 +1,249 @@
+//! The files and hosts that a program's arguments name, and whether it provably only reads inside the workspace.
+
+use super::builtins::{FILE_COMPARISONS, FILE_TESTS};
+use super::dirs::Dirs;
+use super::options::{Argument, Arguments, Takes, has_option};
+use super::programs::{Operands, PROGRAMS, Program};
+use super::walk::Walker;
+use crate::ToolKind;
+use crate::facts::{Command, Facts, Searched, Subject, Word};
+use crate::host::Address;
+use crate::limits;
+use crate::path::{NULL_DEVICE, written_path};
+use crate::text::{
+    FIELDS, NUMBER, OUTPUT, PIPE, base_name, head, is_digits, is_glob, is_unknown, listed, split_once, tail,
+};
+
+/// What is known about one command's use of files and hosts.
+#[derive(Default)]
+pub(super) struct Report {
+    pub read_only: bool,
+    /// Folders whose contents it reads.
+    pub searched: Vec<Searched>,
+    pub touched: Vec<Subject>,
+}
+
+/// Builds a `Report` while a command's arguments are read.
+pub(super) struct Usage<'u, 'a> {
+    facts: &'u mut Facts<'a>,
+    dirs: Dirs,
+    pub read_only: bool,
+    /// Whether no option of the program is dangerous, so that a glob which expands to one does no harm.
+    harmless_options: bool,
+    touched: Vec<Subject>,
+}
+
+impl Walker<'_, '_> {
+    pub(super) fn usage(&mut self, command: &Command, dirs: &Dirs) -> Report {
+        let name = base_name(command.program());
+        let Some(program) = PROGRAMS.iter().find(|program| program.name.as_bytes() == name) else {
+            return Report::default();
+        };
+        let mut usage = Usage {
+            facts: self.facts,
+            dirs: dirs.clone(),
+            read_only: program.read_only && name == command.program(),
+            harmless_options: program.harmless_options,
+            touched: Vec::new(),
+        };
+        let mut searched = Vec::new();
+        match program.operands {
+            Operands::Git => super::git::describe(&command.words, &mut usage),
+            Operands::Find => super::find::describe(&command.words, &mut usage),
+            Operands::Test => usage.test(command.arguments()),
+            Operands::Printed => {}
+            _ => searched = usage.options_and_operands(program, command.arguments()),
+        }
+        for word in command.arguments() {
+            usage.limit_unknown_text(word, program.operands == Operands::Printed);
+        }
+        Report { read_only: usage.read_only, searched, touched: usage.touched }
+    }
+}
+
+impl Usage<'_, '_> {
+    pub fn file(&mut self, access: ToolKind, word: &Word) {
+        if !word.is_pipe() && word.text != b"-" {
+            self.path(access, written_path(word));
+        }
+    }
+
+    pub fn path(&mut self, access: ToolKind, written: &[u8]) {
+        for dir in self.dirs.clone().paths() {
+            self.path_from(dir, access, written);
+        }
+    }
+
+    pub fn path_from_workspace(&mut self, written: &[u8]) {
+        self.path_from(&self.facts.anchors.workspace.clone(), ToolKind::Read, written);
+    }
+
+    fn path_from(&mut self, dir: &[u8], access: ToolKind, written: &[u8]) {
+        if written == NULL_DEVICE {
+            return;
+        }
+        if self.facts.is_exhausted() {
+            self.read_only = false;
+            return;
+        }
+        let place = self.facts.locate(dir, written);
+        for path in place.paths() {
+            self.read_only &= self.facts.anchors.is_inside(path);
+            self.touched.push(place.subject(access, path));
+        }
+    }
+
+    pub fn change_directory(&mut self, word: &Word) {
+        let moved = self.dirs.paths().iter().map(|dir| self.facts.locate(dir, written_path(word)).written);
+        self.dirs = Dirs::new(moved.collect());
+    }
+
+    /// Any other folder may be a repository whose configuration runs programs.
+    pub fn require_session_directory(&mut self) {
+        let anchors = &self.facts.anchors;
+        self.read_only &= self.dirs.paths().iter().all(|dir| **dir == *anchors.workspace || **dir == *anchors.cwd);
+    }
+
+    /// A read-only command must not print a variable, nor list what lies outside the workspace.
+    fn limit_unknown_text(&mut self, word: &Word, printed: bool) {
+        let tolerated = |byte: u8| byte == NUMBER || is_glob(byte) || (printed && byte == OUTPUT);
+        self.read_only &= word.text == [PIPE] || word.text.iter().all(|&byte| !is_unknown(byte) || tolerated(byte));
+        if self.read_only && word.text.iter().copied().any(is_glob) {
+            let touched = self.touched.len();
+            self.path(ToolKind::Read, &word.text);
+            self.touched.truncate(touched);
+        }
+    }
+
+    /// Accounts for an option, or returns the operand.
+    pub fn argument<'w>(&mut self, argument: Argument<'w>, options_ended: bool) -> Option<&'w Word> {
+        match argument {
+            Argument::Operand(word) => {
+                let could_be_option = !options_ended && word.text.first().copied().is_some_and(is_glob);
+                self.read_only &= self.harmless_options || !could_be_option;
+                return Some(word);
+            }
+            Argument::Option { takes, value: Some(value), .. } => {
+                // The words after the first that a value splits into are operands or options.
+                self.read_only &= self.harmless_options || !value.splits;
+                match takes {
+                    Takes::FileWritten => self.file(ToolKind::Write, &value),
+                    _ if takes == Takes::FileRead || value.splits => self.file(ToolKind::Read, &value),
+                    _ => {}
+                }
+            }
+            Argument::Option { .. } => {}
+            Argument::Unlisted(word) => {
+                self.read_only = false;
+                if word.text.contains(&FIELDS) {
+                    self.file(ToolKind::Read, word);
+                }
+            }
+        }
+        None
+    }
+
+    fn test(&mut self, arguments: &[Word]) {
+        for (word, next) in arguments.iter().zip(arguments.iter().skip(1)) {
+            if (listed(FILE_TESTS, &word.text) || listed(FILE_COMPARISONS, &word.text)) && next.text != b"]" {
+                self.file(ToolKind::Read, next);
+            }
+            if listed(FILE_COMPARISONS, &next.text) {
+                self.file(ToolKind::Read, word);
+            }
+        }
+    }
+
+    fn options_and_operands(&mut self, program: &Program, words: &[Word]) -> Vec<Searched> {
+        let mut arguments = Arguments::new(words, [program.options, program.other_options]);
+        let (mut operands, mut options) = (Vec::new(), Vec::new());
+        while let Some(argument) = arguments.next() {
+            if let Argument::Option { name, value, .. } = &argument {
+                self.read_only &= !has_option(program.other_options, name);
+                if let ("--url", Some(url)) = (*name, value) {
+                    self.url(url);
+                }
+                if !options.contains(name) {
+                    options.push(*name);
+                }
+            }
+            operands.extend(self.argument(argument, arguments.options_ended));
+        }
+        let given = |table: &str| options.iter().any(|name| listed(table, name.as_bytes()));
+        self.operands(program, &operands, &given);
+        let recursive = matches!(program.name, "rg" | "diff") || (program.name == "grep" && given("-r --recursive"));
+        let skips_hidden = program.name == "rg" && !given("--hidden -. -u --unrestricted -g --glob --iglob -t --type");
+        let roots = self.touched.iter().filter(|_| recursive && self.read_only).filter_map(|subject| match subject {
+            Subject::File { path, .. } => Some(Searched { root: path.clone(), skips_hidden }),
+            _ => None,
+        });
+        roots.collect()
+    }
+
+    fn operands(&mut self, program: &Program, operands: &[&Word], given: &dyn Fn(&str) -> bool) {
+        let (mut files, mut access, mut no_file) = (operands, ToolKind::Read, operands.is_empty());
+        match program.operands {
+            Operands::Urls => return operands.iter().for_each(|url| self.url(url)),
+            Operands::Names => return self.read_only &= program.name != "command" || given("-v -V"),
+            Operands::Written => access = ToolKind::Write,
+            Operands::InputThenOutput => {
+                self.read_only &= operands.len() <= 1 && !operands.iter().any(|word| word.splits);
+                operands.iter().skip(1).for_each(|word| self.file(ToolKind::Write, word));
+                files = head(operands, 1);
+            }
+            Operands::Copied | Operands::Moved => {
+                if let (Some((target, sources)), false) = (operands.split_last(), given("-t --target-directory")) {
+                    self.copy(sources, target);
+                    files = sources;
+                }
+                if program.operands == Operands::Moved {
+                    files.iter().for_each(|word| self.file(ToolKind::Write, word));
+                }
+            }
+            Operands::PatternThenFiles | Operands::ScriptThenFiles => {
+                let supplied = given("-e -f --regexp --file --expression --files --type-list");
+                if !supplied && operands.first().is_some_and(|first| !first.splits) {
+                    files = tail(operands, 1);
+                }
+                if program.operands == Operands::ScriptThenFiles {
+                    let prints_lines = operands.first().is_some_and(|script| is_line_range(&script.text));
+                    self.read_only &= given("-n --quiet --silent") && prints_lines;
+                    if given("-i --in-place") {
+                        files.iter().for_each(|word| self.file(ToolKind::Write, word));
+                    }
+                }
+                // A glob in the pattern's place may match one name only, which leaves no file.
+                no_file = !supplied && operands.len() == 1;
+            }
+            _ => {}
+        }
+        files.iter().for_each(|word| self.file(access, word));
+        let lists_here = matches!(program.name, "ls" | "rg") || (program.name == "grep" && given("-r --recursive -R"));
+        if lists_here && (no_file || files.is_empty()) {
+            self.path(access, b".");
+        }
+    }
+
+    /// The target of `cp` or `mv` may be a folder, which then gains a file of each source's name.
+    fn copy(&mut self, sources: &[&Word], target: &Word) {
+        self.file(ToolKind::Write, target);
+        for source in sources.iter().filter(|source| source.is_literal() && target.text.len() < limits::PATH_BYTES) {
+            self.path(ToolKind::Write, &[written_path(target), b"/", base_name(&source.text)].concat());
+        }
+    }
+
+    fn url(&mut self, word: &Word) {
+        match word.text.strip_prefix(b"file://") {
+            Some(path) => self.path(ToolKind::Read, path),
+            None => self.touched.push(Subject::Url(Address::of_operand(word))),
+        }
+    }
+}
+
+/// `12p`, `3,40p` or `3,$p`.
+fn is_line_range(script: &[u8]) -> bool {
+    script.strip_suffix(b"p").is_some_and(|range| match split_once(range, b',') {
+        Some((first, last)) => is_digits(first) && (is_digits(last) || last == b"$"),
+        None => is_digits(range),
+    })
+}

@@ -1,0 +1,187 @@
+//! Lists, pipelines and simple commands.
+
+use super::{Parser, SYNTAX_ERROR};
+use crate::shell::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
+use crate::text::{BREAK, assigned_name, name_length};
+
+pub(super) const OPENERS: &[&str] = &["{", "if", "for", "while", "until", "case", "[[", "function", "select", "coproc"];
+const CLOSERS: &[&str] = &["}", "then", "elif", "else", "fi", "do", "done", "esac"];
+const MISPLACED: &[&str] = &["!", "in", "]]"];
+
+impl Parser<'_> {
+    /// Which of `keywords` comes next, without consuming it.
+    pub(super) fn keyword(&mut self, keywords: &[&'static str]) -> Option<&'static str> {
+        let first = self.peek()?;
+        let start = self.at;
+        let mut possible = keywords.iter().copied().filter(|keyword| keyword.as_bytes().first() == Some(&first));
+        let found = possible.find(|keyword| self.eat_word(keyword));
+        self.at = start;
+        found
+    }
+
+    /// Commands up to whatever closes them, which is left for the caller.
+    pub(super) fn list(&mut self) -> List {
+        self.nested(|parser| {
+            let mut list = List::new();
+            let mut joint = Some(Joint::Always);
+            while let Some(before) = joint {
+                parser.skip_lines();
+                let ended = matches!(parser.peek(), None | Some(b')' | b';')) || parser.keyword(CLOSERS).is_some();
+                if ended && before == Joint::Always {
+                    break;
+                }
+                let mut pipeline = parser.pipeline(before);
+                joint = parser.separator(&mut pipeline);
+                list.push(pipeline);
+            }
+            list
+        })
+    }
+
+    /// A list that must not be empty.
+    pub(super) fn body(&mut self) -> List {
+        let list = self.list();
+        if list.is_empty() {
+            self.fail(SYNTAX_ERROR);
+        }
+        list
+    }
+
+    fn separator(&mut self, pipeline: &mut Pipeline) -> Option<Joint> {
+        match self.peek()? {
+            b'&' if self.eat("&&") => Some(Joint::And),
+            b'|' if self.eat("||") => Some(Joint::Or),
+            b'&' => {
+                pipeline.background = self.eat("&");
+                Some(Joint::Always)
+            }
+            b';' if self.sees(";;") || self.sees(";&") => None,
+            b';' => self.next().map(|_| Joint::Always),
+            b'\n' => Some(Joint::Always),
+            _ => None,
+        }
+    }
+
+    fn pipeline(&mut self, joint: Joint) -> Pipeline {
+        let mut negated = false;
+        loop {
+            if self.eat_word("!") {
+                negated = !negated;
+            } else if !self.eat_time_keyword() {
+                break;
+            }
+            self.skip_blanks();
+        }
+        let mut stages = vec![self.command()];
+        while self.peek() == Some(b'|') && !self.sees("||") {
+            let start = self.at;
+            if self.eat("|&") {
+                self.bash_only(start);
+            } else {
+                self.next();
+            }
+            self.skip_lines();
+            stages.push(self.command());
+        }
+        Pipeline { joint, negated, background: false, stages }
+    }
+
+    /// Consumes `time` before a compound command. Before a simple one it stays, and is judged as a wrapper.
+    fn eat_time_keyword(&mut self) -> bool {
+        let start = self.at;
+        if !self.eat_word("time") {
+            return false;
+        }
+        for option in ["-p", "--"] {
+            self.skip_blanks();
+            self.eat_word(option);
+        }
+        self.skip_blanks();
+        let found = self.sees("(") || self.keyword(OPENERS).or_else(|| self.keyword(&["!", "time"])).is_some();
+        if found {
+            self.bash_only(start);
+        } else {
+            self.at = start;
+        }
+        found
+    }
+
+    pub(super) fn command(&mut self) -> Node {
+        let Some(form) = self.compound() else { return self.simple_command() };
+        let mut redirects = Vec::new();
+        self.skip_blanks();
+        while let Some(redirect) = self.redirect() {
+            redirects.push(redirect);
+            self.skip_blanks();
+        }
+        Node { form, redirects }
+    }
+
+    fn simple_command(&mut self) -> Node {
+        if self.keyword(CLOSERS).or_else(|| self.keyword(MISPLACED)).is_some() {
+            self.fail(SYNTAX_ERROR);
+        }
+        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::new(), Vec::new());
+        loop {
+            self.skip_blanks();
+            if let Some(redirect) = self.redirect() {
+                redirects.push(redirect);
+                continue;
+            }
+            if !self.sees_word() {
+                break;
+            }
+            let start = self.at;
+            let word = self.word();
+            if !words.is_empty() {
+                words.push(word);
+            } else if assigned_name(&word.text).is_some() {
+                assignments.push(self.assignment(start, word));
+            } else {
+                let name = name_length(&word.text);
+                if name > 0 && word.text.get(name) == Some(&b'[') {
+                    self.doubt(start, "a subscript is evaluated as code");
+                }
+                words.push(word);
+            }
+        }
+        if assignments.is_empty() && redirects.is_empty() {
+            match words.as_slice() {
+                [] => self.fail(SYNTAX_ERROR),
+                [name] if self.sees("(") => return Node { form: self.function(name.text.clone()), redirects },
+                _ => {}
+            }
+        }
+        Node { form: Form::Simple { assignments, words }, redirects }
+    }
+
+    /// Completes `word` with an array's elements, if it opens one.
+    fn assignment(&mut self, start: usize, mut word: RawWord) -> RawWord {
+        let name = name_length(&word.text);
+        let appends = word.text.get(name) == Some(&b'+');
+        if appends {
+            self.bash_only(start);
+        }
+        if word.text.len() != name + 1 + usize::from(appends) || !self.eat("(") {
+            return word;
+        }
+        self.bash_only(start);
+        self.skip_lines();
+        while self.sees_word() {
+            let element = self.word();
+            if element.text.starts_with(b"[") {
+                self.doubt(start, "a subscript is evaluated as code");
+            }
+            word.text.push(BREAK);
+            word.text.extend(element.text);
+            word.nested.extend(element.nested);
+            self.skip_lines();
+        }
+        self.expect(")");
+        if self.sees_word() {
+            self.fail(SYNTAX_ERROR);
+        }
+        word.source = Some(self.source(start));
+        word
+    }
+}

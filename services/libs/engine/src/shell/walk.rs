@@ -1,0 +1,227 @@
+//! Follows a script's control flow, carrying the directories that each command can be reached in.
+
+use std::mem;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::dirs::{Dirs, Outcome};
+use super::expand::{Binding, choices};
+use super::parser::{Dialect, parse};
+use super::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
+use super::variables::Variables;
+use crate::facts::{Assignment, Facts, Kinds, Layer};
+use crate::limits;
+use crate::text::{TEXT, excerpt, is_arbitrary};
+
+/// What surrounds a command.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Scope {
+    pub dialect: Dialect,
+    /// Whether the command can run again in the same shell, in a loop or a function.
+    pub repeats: bool,
+    /// Whether a wrapper other than a shell starts it.
+    pub wrapped: bool,
+    /// Whether `HOME` or `CDPATH` may differ from the session's.
+    pub environment_changed: bool,
+    /// Whether a heredoc or here-string with unknown text feeds it.
+    pub fed_unknown: bool,
+    /// Whether its only input is a quoted heredoc, and it writes no file.
+    pub prints_heredoc: bool,
+    pub bindings: Vec<Rc<Binding>>,
+    /// Variables that its wrappers set.
+    pub assignments: Vec<Rc<Assignment>>,
+    pub layers: Vec<Layer>,
+}
+
+pub(super) struct Walker<'f, 'a> {
+    pub facts: &'f mut Facts<'a>,
+    pub variables: Variables,
+    /// The heredoc bodies of the script being walked.
+    pub heredocs: Vec<RawWord>,
+    /// Set once an `exec` gives the whole shell unknown text as input.
+    pub shell_fed_unknown: bool,
+    /// The facts of the stages that pipe into the current one.
+    pub piped_from: Range<usize>,
+    /// The facts of the pipeline before the current one.
+    pub follows: Range<usize>,
+    depth: usize,
+}
+
+impl<'f, 'a> Walker<'f, 'a> {
+    pub fn new(facts: &'f mut Facts<'a>) -> Self {
+        let variables = Variables::default();
+        Self {
+            facts,
+            variables,
+            heredocs: Vec::new(),
+            shell_fed_unknown: false,
+            piped_from: 0..0,
+            follows: 0..0,
+            depth: 0,
+        }
+    }
+
+    pub fn script(&mut self, text: &[u8], dirs: &Dirs, scope: &Scope) {
+        let script = parse(text, scope.dialect, self.depth);
+        for doubt in script.doubts {
+            self.facts.anything(doubt.text, doubt.why);
+        }
+        let outer = mem::replace(&mut self.heredocs, script.heredocs);
+        self.list(script.list, dirs, scope);
+        self.heredocs = outer;
+    }
+
+    /// Walks the substitutions in a word, each in a subshell.
+    pub fn substitutions(&mut self, word: &mut RawWord, dirs: &Dirs, scope: &Scope) {
+        for list in mem::take(&mut word.nested) {
+            self.list(list, dirs, &scope.subshell());
+        }
+    }
+
+    fn list(&mut self, mut list: List, dirs: &Dirs, scope: &Scope) -> Outcome {
+        self.depth += 1;
+        let outer = self.follows.clone();
+        let mut outcome = Outcome::stays(dirs);
+        let mut chain_start = dirs.clone();
+        // Whether a chain runs in the background shows only at its end.
+        let mut background = false;
+        for pipeline in list.iter_mut().rev() {
+            pipeline.background |= background;
+            background = pipeline.background && pipeline.joint != Joint::Always;
+        }
+        let mut after_background = false;
+        for pipeline in list {
+            let (joint, background, first) = (pipeline.joint, pipeline.background, self.facts.len());
+            if joint == Joint::Always {
+                chain_start = if after_background { chain_start } else { outcome.either() };
+            }
+            let from = match joint {
+                Joint::Always => &chain_start,
+                Joint::And => &outcome.success,
+                Joint::Or => &outcome.failure,
+            };
+            let subshell = background.then(|| scope.subshell());
+            let next = self.pipeline(pipeline, from, subshell.as_ref().unwrap_or(scope));
+            outcome = match joint {
+                Joint::Always => next,
+                Joint::And => Outcome { failure: outcome.failure.or(&next.failure), success: next.success },
+                Joint::Or => Outcome { success: outcome.success.or(&next.success), failure: next.failure },
+            };
+            after_background = background;
+            self.follows = first..self.facts.len();
+        }
+        self.follows = outer;
+        self.depth -= 1;
+        if after_background { Outcome::stays(&chain_start) } else { outcome }
+    }
+
+    fn pipeline(&mut self, pipeline: Pipeline, dirs: &Dirs, scope: &Scope) -> Outcome {
+        let Pipeline { negated, mut stages, .. } = pipeline;
+        let Some(last) = stages.pop() else { return Outcome::stays(dirs) };
+        let outcome = if stages.is_empty() {
+            self.node(last, dirs, scope)
+        } else {
+            let outer = self.piped_from.clone();
+            let first = if outer.is_empty() { self.facts.len() } else { outer.start };
+            for stage in stages {
+                self.node(stage, dirs, &scope.subshell());
+                self.piped_from = first..self.facts.len();
+            }
+            // Bash runs the last stage in a subshell, and zsh in the shell itself.
+            let after = self.node(last, dirs, scope).either();
+            self.piped_from = outer;
+            Outcome::stays(&dirs.or(&after))
+        };
+        if negated { Outcome { success: outcome.failure, failure: outcome.success } } else { outcome }
+    }
+
+    fn node(&mut self, node: Node, dirs: &Dirs, scope: &Scope) -> Outcome {
+        if self.facts.is_exhausted() {
+            return Outcome::stays(dirs);
+        }
+        if node.redirects.is_empty() { self.form(node.form, dirs, scope) } else { self.redirected(node, dirs, scope) }
+    }
+
+    pub fn form(&mut self, form: Form, dirs: &Dirs, scope: &Scope) -> Outcome {
+        match form {
+            Form::Simple { assignments, words } => return self.simple(assignments, words, dirs, scope),
+            Form::Group(list) => return self.list(list, dirs, scope),
+            Form::If { branches, otherwise } => return self.conditional(branches, otherwise, dirs, scope),
+            Form::Case { words, arms, falls_through } => return self.case(words, arms, falls_through, dirs, scope),
+            Form::For { name, words, body } => return self.for_loop(name, words, body, dirs, scope),
+            Form::While { condition, body } => {
+                let scope = Scope { repeats: true, ..scope.clone() };
+                let tested = dirs.or(&self.list(condition, dirs, &scope).either());
+                return Outcome::stays(&tested.or(&self.list(body, &tested, &scope).either()));
+            }
+            Form::Subshell(list) => drop(self.list(list, dirs, &scope.subshell())),
+            Form::Expression(words) => {
+                words.into_iter().for_each(|mut word| self.substitutions(&mut word, dirs, scope))
+            }
+            Form::Function { name, body } => {
+                let text = format!("{}()", excerpt(&name, limits::QUOTED_BYTES));
+                self.facts.undetermined(text, "a function changes what a name runs", Kinds::NONE);
+                // The body can be called after the loops around it have ended.
+                self.depth += 1;
+                self.node(*body, dirs, &Scope { repeats: true, bindings: Vec::new(), ..scope.clone() });
+                self.depth -= 1;
+            }
+        }
+        Outcome::stays(dirs)
+    }
+
+    fn conditional(&mut self, branches: Vec<(List, List)>, otherwise: List, dirs: &Dirs, scope: &Scope) -> Outcome {
+        let mut untaken = dirs.clone();
+        let mut outcomes = Vec::new();
+        for (condition, body) in branches {
+            let tested = self.list(condition, &untaken, scope);
+            outcomes.push(self.list(body, &tested.success, scope));
+            untaken = tested.failure;
+        }
+        let last = self.list(otherwise, &untaken, scope);
+        outcomes.iter().fold(last, |all, outcome| all.or(outcome))
+    }
+
+    fn case(
+        &mut self,
+        words: Vec<RawWord>,
+        arms: Vec<List>,
+        falls_through: bool,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Outcome {
+        let mut reached = dirs.clone();
+        for arm in arms {
+            let from = if falls_through { reached.clone() } else { dirs.clone() };
+            reached = reached.or(&self.list(arm, &from, scope).either());
+        }
+        for mut word in words {
+            self.substitutions(&mut word, if falls_through { &reached } else { dirs }, scope);
+        }
+        Outcome::stays(&reached)
+    }
+
+    fn for_loop(&mut self, name: Vec<u8>, mut words: Vec<RawWord>, body: List, dirs: &Dirs, scope: &Scope) -> Outcome {
+        words.iter_mut().for_each(|word| self.substitutions(word, dirs, scope));
+        let mut inner = Scope { repeats: true, ..scope.clone() };
+        let mut values = Vec::new();
+        for choice in choices(&scope.bindings, words.iter()) {
+            if self.facts.is_exhausted() {
+                break;
+            }
+            let expanded = self.expand_arguments(&words, &choice, scope).into_iter().map(|word| word.text);
+            values.extend(expanded.map(|text| if text.iter().copied().any(is_arbitrary) { vec![TEXT] } else { text }));
+        }
+        if !name.is_empty() && self.assign_variable(&name) && !values.is_empty() && self.variables.bind(&name) {
+            inner.bindings.push(Rc::new(Binding { name, values }));
+        }
+        Outcome::stays(&dirs.or(&self.list(body, dirs, &inner).either()))
+    }
+}
+
+impl Scope {
+    /// A `cd` in a subshell ends with it, so it cannot carry into a loop's next round.
+    fn subshell(&self) -> Self {
+        Self { repeats: false, ..self.clone() }
+    }
+}

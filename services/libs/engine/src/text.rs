@@ -1,0 +1,175 @@
+//! Marked text: UTF-8 in which bytes that UTF-8 never uses stand for word breaks, wildcards and unknown values.
+//!
+//! No input can forge a mark, so words, paths and patterns are all plain byte strings that compare and index cheaply.
+
+/// The boundary between two words.
+pub(crate) const BREAK: u8 = 0xFF;
+/// A rule's wildcard, or the `*` of a glob.
+pub(crate) const STAR: u8 = 0xFE;
+/// A glob's `?` or `[…]`.
+pub(crate) const ONE: u8 = 0xFD;
+/// Unknown text that stays within its word.
+pub(crate) const TEXT: u8 = 0xFC;
+/// Unknown text that may become any number of words.
+pub(crate) const FIELDS: u8 = 0xFB;
+/// What a double-quoted `$(…)` prints.
+pub(crate) const OUTPUT: u8 = 0xFA;
+/// An unknown integer.
+pub(crate) const NUMBER: u8 = 0xF9;
+/// The name of a process substitution's pipe: once for `<(…)`, twice for `>(…)`.
+pub(crate) const PIPE: u8 = 0xF8;
+/// The home directory.
+pub(crate) const HOME: u8 = 0xF7;
+/// Stands on both sides of the name of a double-quoted variable, until expansion.
+pub(crate) const VARIABLE: u8 = 0xF6;
+/// Turns quoting on or off, until expansion.
+pub(crate) const QUOTE: u8 = 0xF5;
+
+pub(crate) fn is_mark(byte: u8) -> bool {
+    byte >= QUOTE
+}
+
+pub(crate) fn is_unknown(byte: u8) -> bool {
+    (PIPE..=STAR).contains(&byte)
+}
+
+pub(crate) fn is_glob(byte: u8) -> bool {
+    matches!(byte, STAR | ONE)
+}
+
+/// Whether the mark could be any text at all, slashes included.
+pub(crate) fn is_arbitrary(byte: u8) -> bool {
+    matches!(byte, TEXT | FIELDS | OUTPUT)
+}
+
+pub(crate) fn has_unknown(text: &[u8]) -> bool {
+    text.iter().copied().any(is_unknown)
+}
+
+/// The text before its first unknown part.
+pub(crate) fn known_prefix(text: &[u8]) -> &[u8] {
+    text.split(|&byte| is_unknown(byte)).next().unwrap_or_default()
+}
+
+pub(crate) fn head<T>(items: &[T], end: usize) -> &[T] {
+    items.get(..end).unwrap_or(items)
+}
+
+pub(crate) fn tail<T>(items: &[T], start: usize) -> &[T] {
+    items.get(start..).unwrap_or_default()
+}
+
+pub(crate) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    memchr::memchr(separator, text).map(|at| (head(text, at), tail(text, at + 1)))
+}
+
+pub(crate) fn contains(text: &[u8], part: &[u8]) -> bool {
+    memchr::memmem::find(text, part).is_some()
+}
+
+pub(crate) fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+pub(crate) fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+/// The length of the shell identifier that `text` starts with.
+pub(crate) fn name_length(text: &[u8]) -> usize {
+    if text.first().is_some_and(u8::is_ascii_digit) {
+        return 0;
+    }
+    text.iter().take_while(|&&byte| is_name_byte(byte)).count()
+}
+
+pub(crate) fn is_name(text: &[u8]) -> bool {
+    !text.is_empty() && name_length(text) == text.len()
+}
+
+/// The name in `NAME=value` or `NAME+=value`.
+pub(crate) fn assigned_name(word: &[u8]) -> Option<&[u8]> {
+    let (name, rest) = word.split_at_checked(name_length(word))?;
+    (!name.is_empty() && (rest.starts_with(b"=") || rest.starts_with(b"+="))).then_some(name)
+}
+
+pub(crate) fn is_digits(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
+}
+
+/// Whether the text is an integer, known or not.
+pub(crate) fn is_number(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").or_else(|| text.strip_prefix(b"+")).unwrap_or(text);
+    !digits.is_empty() && digits.iter().all(|&byte| byte.is_ascii_digit() || byte == NUMBER)
+}
+
+/// Whether `word` is in a table written as words separated by spaces.
+pub(crate) fn listed(table: &str, word: &[u8]) -> bool {
+    table.as_bytes().split(|&byte| byte == b' ').any(|entry| entry == word)
+}
+
+pub(crate) fn lowercase(text: &[u8]) -> Vec<u8> {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let mut lower = Vec::with_capacity(text.len());
+    for chunk in text.utf8_chunks() {
+        lower.extend(chunk.valid().chars().flat_map(char::to_lowercase).collect::<String>().into_bytes());
+        lower.extend_from_slice(chunk.invalid());
+    }
+    lower
+}
+
+/// Marked text as a person would read it.
+pub(crate) fn show(text: &[u8]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for chunk in text.utf8_chunks() {
+        shown.push_str(chunk.valid());
+        shown.extend(chunk.invalid().iter().map(|&byte| match byte {
+            BREAK => ' ',
+            STAR => '*',
+            ONE => '?',
+            HOME => '~',
+            _ => '…',
+        }));
+    }
+    shown
+}
+
+/// Cuts the text to about `limit` bytes, and marks the cut.
+pub(crate) fn clip(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit));
+        text.push('…');
+    }
+    text
+}
+
+/// As `show` then `clip`, without reading the part that is cut.
+pub(crate) fn excerpt(text: &[u8], limit: usize) -> String {
+    clip(show(head(text, limit + 4)), limit)
+}
+
+/// Whether a shell, and a rule, read the byte as itself without quotes.
+pub(crate) fn needs_no_quotes(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'+' | b'=' | b'%' | b'@' | b':' | b',' | b'.' | b'/')
+}
+
+/// Appends known text so that a shell, or a rule, reads it back as one word.
+pub(crate) fn push_quoted(line: &mut String, word: &[u8]) {
+    let mut word = word;
+    if let Some(rest) = word.strip_prefix(&[HOME]) {
+        line.push_str(if rest.is_empty() { "~" } else { "~/" });
+        word = tail(rest, 1);
+        if word.is_empty() {
+            return;
+        }
+    }
+    if !word.is_empty() && word.iter().copied().all(needs_no_quotes) {
+        line.extend(word.iter().copied().map(char::from));
+    } else {
+        line.push('\'');
+        line.push_str(&show(word).replace('\'', r"'\''"));
+        line.push('\'');
+    }
+}

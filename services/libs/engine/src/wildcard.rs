@@ -1,0 +1,234 @@
+//! Wildcard matching on marked text, in time linear in the text.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::text::{NUMBER, ONE, PIPE, STAR, has_unknown, is_arbitrary, is_glob, known_prefix, split_once, tail};
+
+/// How a deny or ask rule fits an action.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    No,
+    /// It depends on a value that is not known until the call runs.
+    Might,
+    Yes,
+}
+
+impl Fit {
+    pub fn yes_if(matched: bool) -> Self {
+        if matched { Self::Yes } else { Self::No }
+    }
+
+    pub fn might_if(possible: bool) -> Self {
+        if possible { Self::Might } else { Self::No }
+    }
+}
+
+/// Whether `text` matches a pattern in which `STAR` spans anything, marks included.
+pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
+    let Some((first, rest)) = split_once(pattern, STAR) else { return pattern == text };
+    let mut parts = rest.split(|&byte| byte == STAR);
+    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(parts.next_back()?));
+    let find = |text, part: &[u8]| memchr::memmem::find(text, part).map(|at| tail(text, at + part.len()));
+    between.is_some_and(|between| parts.try_fold(between, find).is_some())
+}
+
+/// A glob as written in a rule: `*`, `?`, `[…]`, and backslash to escape.
+pub(crate) struct GlobText {
+    /// Without its escapes, and with marks for its wildcards.
+    pub marked: Vec<u8>,
+    /// The same glob for globset, to which braces and `**` would mean more.
+    source: String,
+}
+
+impl GlobText {
+    pub fn new(text: &str) -> Self {
+        let (mut marked, mut source) = (Vec::new(), String::new());
+        let mut characters = text.chars();
+        while let Some(character) = characters.next() {
+            let rest = characters.as_str();
+            let literal = match character {
+                '*' if marked.last() == Some(&STAR) => continue,
+                '*' | '?' => {
+                    marked.push(if character == '*' { STAR } else { ONE });
+                    source.push(character);
+                    continue;
+                }
+                '[' if let Some((class, after)) = class(rest) => {
+                    marked.push(ONE);
+                    source.extend(["[", class]);
+                    characters = after.chars();
+                    continue;
+                }
+                '\\' => characters.next().unwrap_or('\\'),
+                _ => character,
+            };
+            marked.extend(literal.encode_utf8(&mut [0; 4]).as_bytes());
+            source.extend(literal.is_ascii_punctuation().then_some('\\').into_iter().chain([literal]));
+        }
+        Self { marked, source }
+    }
+
+    /// `None` for a malformed glob.
+    pub fn compile(&self) -> Option<GlobMatcher> {
+        GlobBuilder::new(&self.source).backslash_escape(true).build().ok().map(|glob| glob.compile_matcher())
+    }
+}
+
+/// Splits what follows a `[` after the `]` that closes it.
+fn class(rest: &str) -> Option<(&str, &str)> {
+    let first = usize::from(rest.starts_with(['!', '^'])) + 1;
+    rest.split_at_checked(first + memchr::memchr(b']', tail(rest.as_bytes(), first))? + 1)
+}
+
+/// A glob over a whole name or value.
+#[derive(Debug)]
+pub(crate) struct Glob {
+    marked: Vec<u8>,
+    /// Only `?` and `[…]` need it.
+    matcher: Option<GlobMatcher>,
+}
+
+impl Glob {
+    /// A malformed glob matches its own text.
+    pub fn new(text: &str) -> Self {
+        let glob = GlobText::new(text);
+        let needs_matcher = glob.marked.contains(&ONE);
+        match needs_matcher.then(|| glob.compile()) {
+            Some(None) => Self { marked: text.into(), matcher: None },
+            matcher => Self { marked: glob.marked, matcher: matcher.flatten() },
+        }
+    }
+
+    /// A glob whose only wildcard is `*`.
+    pub fn stars_only(text: &str) -> Self {
+        Self { marked: text.bytes().map(|byte| if byte == b'*' { STAR } else { byte }).collect(), matcher: None }
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.matcher.as_ref().map_or_else(|| matches(&self.marked, text.as_bytes()), |matcher| matcher.is_match(text))
+    }
+
+    pub fn is_literal(&self) -> bool {
+        !has_unknown(&self.marked)
+    }
+
+    pub fn literal_prefix(&self) -> &[u8] {
+        known_prefix(&self.marked)
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        self.matcher.is_none() && matches(&self.marked, &other.marked)
+    }
+}
+
+/// Whether a shell glob can match a name that `pattern` matches too.
+pub(crate) fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
+    Automaton::new(pattern, b"/", !glob.iter().all(|&byte| byte.is_ascii() || byte >= PIPE))
+        .is_none_or(|automaton| automaton.accepts(automaton.feed(automaton.start(), glob)))
+}
+
+/// Whether `pattern` can match the words of `line`, each followed by a space, once their unknown parts are known.
+pub(crate) fn might_match(pattern: &[u8], line: &[u8]) -> bool {
+    let (ours, theirs) = (known_prefix(pattern), known_prefix(line));
+    if !ours.starts_with(theirs) && !theirs.starts_with(ours) {
+        return false;
+    }
+    let Some(automaton) = Automaton::new(pattern, b"/ ", false) else { return true };
+    let mut states = automaton.start();
+    for word in line.split_inclusive(|&byte| byte == b' ') {
+        states = automaton.feed(states, word);
+        // A glob can match several names.
+        let mut before = 0;
+        while states != before && word.iter().copied().any(is_glob) {
+            before = states;
+            states |= automaton.feed(states, word);
+        }
+        if states == 0 {
+            return false;
+        }
+    }
+    automaton.accepts(states)
+}
+
+/// A pattern as a set of positions, one bit each, that text with wildcards of its own is run through.
+struct Automaton {
+    /// For each byte, the positions that it passes.
+    passes: [u128; 256],
+    stars: u128,
+    /// The positions that a glob's wildcard passes, and those of them that a dot is not needed for.
+    wild: u128,
+    undotted: u128,
+    digits: u128,
+    /// The positions inside a character of several bytes.
+    continuations: u128,
+    end: u128,
+}
+
+impl Automaton {
+    /// `None` for a pattern that is too long to tell. With `loose`, the pattern's `?` counts as `*`.
+    fn new(pattern: &[u8], beyond_globs: &[u8], loose: bool) -> Option<Self> {
+        let end = 1_u128.checked_shl(u32::try_from(pattern.len()).ok()?)?;
+        let mut this = Self { passes: [0; 256], stars: 0, wild: 0, undotted: 0, digits: 0, continuations: 0, end };
+        let mut any = 0;
+        for (&byte, bit) in pattern.iter().zip((0..).map(|at| 1_u128 << at)) {
+            if byte == STAR || (byte == ONE && loose) {
+                this.stars |= bit;
+                continue;
+            }
+            let select = |condition: bool| if condition { bit } else { 0 };
+            any |= select(byte == ONE);
+            *this.passes.get_mut(usize::from(byte))? |= bit;
+            this.wild |= select(!beyond_globs.contains(&byte));
+            this.undotted |= select(!beyond_globs.contains(&byte) && byte != b'.');
+            this.digits |= select(byte.is_ascii_digit() || byte == b'-' || byte == ONE);
+            this.continuations |= select(byte & 0xC0 == 0x80);
+        }
+        this.passes.iter_mut().for_each(|positions| *positions |= any);
+        Some(this)
+    }
+
+    fn start(&self) -> u128 {
+        self.repeat(1, 0)
+    }
+
+    fn accepts(&self, states: u128) -> bool {
+        states & self.end != 0
+    }
+
+    /// Reads one byte that passes the given positions.
+    fn step(&self, states: u128, passes: u128) -> u128 {
+        self.repeat((states & passes) << 1 | (states & self.stars), 0)
+    }
+
+    /// Reads any number of such bytes. Adding a bit to a run of passable positions carries it to the run's end.
+    fn repeat(&self, states: u128, passes: u128) -> u128 {
+        let run = passes | self.stars;
+        states | ((states & run).wrapping_add(run) ^ run)
+    }
+
+    fn byte(&self, states: u128, byte: u8) -> u128 {
+        self.step(states, self.passes.get(usize::from(byte)).copied().unwrap_or_default())
+    }
+
+    fn feed(&self, states: u128, text: &[u8]) -> u128 {
+        // `unstarted` holds the states in which a name's leading `*` has matched nothing: a dot cannot come next.
+        let (mut states, mut unstarted, mut at_start) = (states, 0, true);
+        for &byte in text {
+            if at_start && is_glob(byte) {
+                (states, unstarted) = (0, states);
+            }
+            let one = || self.step(states, self.wild) | self.step(unstarted, self.undotted);
+            (states, unstarted) = match byte {
+                STAR => (self.repeat(states | one(), self.wild), unstarted),
+                ONE => (self.repeat(one(), self.continuations), 0),
+                b'.' => (self.byte(states, byte), 0),
+                NUMBER => (self.repeat(states | unstarted, self.digits), 0),
+                PIPE => (self.repeat(b"/dev/fd/".iter().fold(states, |at, &byte| self.byte(at, byte)), self.digits), 0),
+                _ if is_arbitrary(byte) => (self.repeat(states | unstarted, self.end - 1), 0),
+                _ => (self.byte(states | unstarted, byte), 0),
+            };
+            at_start = byte == b'/';
+        }
+        states
+    }
+}

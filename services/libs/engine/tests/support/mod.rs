@@ -1,0 +1,56 @@
+//! Reads a case: rules, a session and a call, with the answers that are acceptable.
+
+#![expect(clippy::panic, reason = "a case that cannot be read fails its test")]
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use skillgate_engine::{Call, Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source, Verdict, decide};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Case {
+    pub id: String,
+    pub allow: Vec<String>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
+    pub skill_allow: Vec<String>,
+    pub mode: Mode,
+    pub allow_reads: bool,
+    pub tool: String,
+    pub input: Value,
+    pub expect: Vec<Decision>,
+    pub resolved_paths: Option<BTreeMap<String, String>>,
+}
+
+pub fn entries(decision: Decision, rules: &[impl AsRef<str>], source: &Source) -> Vec<Entry> {
+    let parse = |text: &str| Rule::parse(text).unwrap_or_else(|error| panic!("{text}: {error}"));
+    rules.iter().map(|text| Entry { decision, rule: parse(text.as_ref()), source: source.clone() }).collect()
+}
+
+impl Case {
+    pub fn context(&self) -> Context {
+        let mut context = Context::new("/ws/app");
+        context.home = Some("/ws/home".to_owned());
+        context.mode = self.mode;
+        context.allow_reads = self.allow_reads;
+        context
+    }
+
+    pub fn rules(&self) -> RuleSet {
+        let lists = [
+            entries(Decision::Allow, &self.allow, &Source::Config),
+            entries(Decision::Ask, &self.ask, &Source::Config),
+            entries(Decision::Deny, &self.deny, &Source::Config),
+            entries(Decision::Allow, &self.skill_allow, &Source::Skill { name: "helper".to_owned() }),
+        ];
+        RuleSet::new(lists.concat())
+    }
+
+    pub fn decide(&self) -> Verdict {
+        let mut call = Call::new(&self.tool, &self.input);
+        call.resolved_paths = self.resolved_paths.as_ref();
+        decide(&Policy { context: &self.context(), rules: &[&self.rules()], ceilings: &[] }, &call)
+    }
+}
