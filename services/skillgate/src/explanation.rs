@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use skillgate_engine::{Action, Decision, Verdict};
+use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::{BAD, CAUTION, DIM, GOOD, STRONG, visible};
 
@@ -26,12 +27,13 @@ pub fn explain(verdict: &Verdict) -> String {
 fn table(actions: &[Action]) -> String {
     let rows: Vec<_> = actions.iter().map(|action| (action, action.kind.to_string(), visible(&action.text))).collect();
     let kind_width = rows.iter().map(|(_, kind, _)| kind.len()).fold("KIND".len(), usize::max);
-    let lengths = rows.iter().map(|(_, _, text)| text.chars().count());
+    let lengths = rows.iter().map(|(_, _, text)| text.width());
     let width = lengths.filter(|length| *length <= MAX_ACTION_WIDTH).fold("ACTION".len(), usize::max);
     let mut table = format!("  {DIM}DECISION  {:kind_width$}  {:width$}  WHY{DIM:#}\n", "KIND", "ACTION");
     table.extend(rows.iter().map(|(action, kind, text)| {
         let (style, decision) = (style_of(action.decision), action.decision.to_string());
-        format!("  {style}{decision:8}{style:#}  {kind:kind_width$}  {text:width$}  {}\n", visible(&why(action)))
+        let padding = " ".repeat(width.saturating_sub(text.width()));
+        format!("  {style}{decision:8}{style:#}  {kind:kind_width$}  {text}{padding}  {}\n", visible(&why(action)))
     }));
     table
 }

@@ -1,13 +1,11 @@
 //! What the commands that decide without a server share: a session's facts and rules, from a configuration.
 
-use skillgate_config::Config;
+use skillgate_config::{Config, rule_warnings};
 use skillgate_engine::{Context, Decision, Entry, Rule, Source};
+use skillgate_wire::DEFAULT_TENANT;
 
 use crate::commands::Failure;
 use crate::terminal;
-
-/// The tenant of `--token`, and of a gateway with no credentials.
-const DEFAULT_TENANT: &str = "default";
 
 /// Folds one tenant into the top level, as a session of that tenant would see the configuration.
 pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failure> {
@@ -48,7 +46,7 @@ pub fn compile(texts: &[String], decision: Decision, source: &Source, place: &st
     for text in texts {
         match Rule::parse(text) {
             Ok(rule) => {
-                for warning in rule.warnings() {
+                for warning in rule_warnings(&rule, decision) {
                     terminal::warn(&format!("{place}{decision} rule `{text}` may not work as meant: {warning}"));
                 }
                 entries.push(Entry { decision, rule, source: source.clone() });

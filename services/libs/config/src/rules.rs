@@ -73,7 +73,7 @@ impl Reader<'_> {
         };
         match parsed {
             Ok(rule) => {
-                for warning in rule.warnings() {
+                for warning in rule_warnings(&rule, decision) {
                     self.warn(about(format!("may not work as meant: {warning}")));
                 }
                 Ok(Some(Entry { decision, rule, source: source.clone() }))
@@ -85,6 +85,15 @@ impl Reader<'_> {
             Err(cause) => Err(about(format!("is malformed: {cause}"))),
         }
     }
+}
+
+/// What to tell someone who puts `rule` in a list. A misspelt name in a deny or ask rule would guard nothing.
+pub fn rule_warnings(rule: &Rule, decision: Decision) -> Vec<String> {
+    let mut warnings = rule.warnings();
+    if warnings.is_empty() && decision != Decision::Allow && !rule.names_known_tool() {
+        warnings.push("no built-in tool has this name, so it matches only a tool called exactly that".to_owned());
+    }
+    warnings
 }
 
 /// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that matches nothing.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use skillgate_config::{Config, ConfigError};
+use skillgate_config::{Config, ConfigError, rule_warnings};
 use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
 use super::Outcome;
@@ -83,7 +83,7 @@ fn describe(finding: &Finding, entries: &[Entry], place: &str) -> Option<(&'stat
         FindingKind::Shadowed => "shadowed",
         FindingKind::Broad => "broad",
         // Loading reported it, with its line.
-        FindingKind::Warning if rule.warnings().contains(&finding.message) => return None,
+        FindingKind::Warning if !rule_warnings(rule, *decision).is_empty() => return None,
         FindingKind::Warning => "warning",
     };
     let place = if let Source::Settings { file } = source { file } else { place };

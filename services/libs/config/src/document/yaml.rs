@@ -156,7 +156,9 @@ fn charge(copied: &mut usize, node: &Node, depth: usize, line: usize) -> Parsed<
 fn malformed(error: &ScanError, source: &str) -> Problem {
     let line = error.marker().line();
     let written = source.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let advice = if written.contains(['(', '*']) {
+    let advice = if written.contains('\u{a0}') {
+        "; this line holds a no-break space, so retype its spaces"
+    } else if written.contains(['(', '*']) {
         "; a rule or pattern needs quotes if it starts with `*` or holds `: `, ` #`, brackets or braces \
          (single quotes, if it holds a backslash)"
     } else {

@@ -21,6 +21,7 @@ fn bad_values_name_their_line_and_cause() {
         ("port: 1\npermissions: [", 2, "malformed YAML"),
         ("skills:\n\tfolders: []", 2, "tab"),
         ("port: 1\n---\nport: 2", 3, "second YAML document"),
+        ("port: 1\nallow_reads:\u{a0}true\nskills:", 2, "no-break space"),
         ("- port", 1, "expected `key: value` pairs, found a list"),
         ("port: 70000", 1, "0 to 65535"),
         ("allow_reads: maybe", 1, "true or false"),

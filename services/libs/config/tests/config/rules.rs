@@ -16,6 +16,14 @@ fn a_malformed_restrictive_rule_fails_the_load() {
 }
 
 #[test]
+fn a_misspelt_tool_in_a_deny_rule_warns() {
+    for name in ["Bsh", "BASH", "“WebFetch”"] {
+        let warnings = parse(&format!("permissions:\n  deny: [Read, mcp__wiki, {name}]")).warnings;
+        assert!(warnings.len() == 1 && warnings[0].contains(&format!(":2: deny rule `{name}`")), "{warnings:?}");
+    }
+}
+
+#[test]
 fn a_rule_cut_at_a_comma_is_put_back_as_typed() {
     let config = parse("permissions: { allow: [Bash(cut -f 1,2 *), Bash(echo é, Write, b), Read] }");
     assert_eq!(listed(&config.rules), ["allow Bash(cut -f 1,2 *)", "allow Bash(echo é, Write, b)", "allow Read"]);

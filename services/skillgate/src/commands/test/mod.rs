@@ -69,10 +69,10 @@ pub fn run(args: Args) -> Outcome {
 
 impl Run {
     fn file(&mut self, file: &Path) -> Result<(), Failure> {
-        let text = read_text(file, MAX_FILE_MIB)?;
+        let text = read_text(file, MAX_FILE_MIB)?.replace("\r\n", "\n");
         let is_case = |line: &str| !(line.is_empty() || line.starts_with('#') || line.starts_with("//"));
         // Files that were joined with `cat` have byte order marks inside.
-        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}')).zip(1..);
+        let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}')).zip(1..);
         let mut cases = lines.filter(|(line, _)| is_case(line.trim())).peekable();
         match cases.peek() {
             None => return Err(format!("{}: holds no cases", file.display()).into()),
