@@ -1,0 +1,4 @@
+-- Scripts run in Redis, which has Lua 5.1. A file of shared functions is joined to the scripts that call them.
+std = "lua51"
+read_globals = { "ARGV", "KEYS", "redis", "renew" }
+files["**/renew.lua"] = { ignore = { "211/renew" } }
