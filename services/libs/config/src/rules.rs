@@ -97,7 +97,7 @@ pub fn rule_warnings(rule: &Rule, decision: Decision) -> Vec<String> {
 }
 
 /// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that matches nothing.
-fn holds_several_rules(text: &str) -> bool {
+pub fn holds_several_rules(text: &str) -> bool {
     let parts = split_tool_list(text);
     parts.len() > 1 && parts.iter().all(|part| Rule::parse(part).is_ok_and(|rule| rule.names_known_tool()))
 }

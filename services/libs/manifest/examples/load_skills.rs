@@ -1,6 +1,6 @@
 //! Times finding, reading, parsing and ranking 1,000 and 10,000 project skills.
 //!
-//! `cargo run --release -p skillgate-manifest --example load_skills`
+//! `cargo run -p skillgate-manifest --example load_skills`
 
 use std::{
     error::Error,

@@ -11,7 +11,8 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
     let content = json!([front_matter, inline.instructions]).to_string();
     let mut skill = Origin::stored(Level::Config, &inline.name)
         .blank_skill(digest_of(content.as_bytes()), inline.instructions.clone());
-    let entries = |texts: &Vec<String>| tool_list::entries(texts.iter().map(|text| (text.clone(), None)));
+    // Where the commas stood is no longer known. Assuming none can only invalidate more of a mistyped list.
+    let entries = |words: &Vec<String>| tool_list::from_words(words.clone(), &words.join(" "), None);
     if let Some(file) = &config.file {
         skill.path = file.to_string_lossy().into_owned();
     }

@@ -1,5 +1,6 @@
 //! What a skill's tool lists mean in a given workspace.
 
+use skillgate_config::holds_several_rules;
 use skillgate_engine::Rule;
 
 use crate::{Note, Refusal, Skill, ToolEntry};
@@ -102,6 +103,12 @@ impl Skill {
         if entry.fragment {
             return Err("it is part of an entry whose `(` does not directly follow the tool's name".to_owned());
         }
+        if let Some(odd) = entry.text.chars().find(|c| is_disguised(*c)) {
+            return Err(format!("it holds U+{:04X}, which only looks like a space or like nothing", u32::from(odd)));
+        }
+        if holds_several_rules(&entry.text) {
+            return Err("it holds several rules; make each an item of its own".to_owned());
+        }
         let variables: Vec<(&str, &str)> = [
             ("CLAUDE_PROJECT_DIR", Some(workspace)),
             ("CLAUDE_SKILL_DIR", self.directory.as_deref()),
@@ -116,6 +123,11 @@ impl Skill {
         }
         Rule::parse_with(&entry.text, &variables).map_err(|error| error.to_string())
     }
+}
+
+/// Pasted text brings these along, and a denial that holds one would never match.
+fn is_disguised(character: char) -> bool {
+    (character.is_whitespace() && !character.is_ascii()) || matches!(character, '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
 
 fn remarks(entry: &ToolEntry, rule: &Rule) -> Vec<Note> {

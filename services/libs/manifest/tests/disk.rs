@@ -8,7 +8,9 @@ use std::{
     process::Command,
 };
 
+use serde_json::json;
 use skillgate_config::Config;
+use skillgate_engine::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide};
 use skillgate_manifest::*;
 
 struct Disk {
@@ -50,6 +52,11 @@ impl Disk {
 
 fn names(catalog: &Catalog) -> Vec<&str> {
     catalog.skills.iter().map(|listed| listed.skill.name.as_str()).collect()
+}
+
+fn decision(context: &Context, allow: &[Rule], call: &Call) -> Decision {
+    let entry = |rule: &Rule| Entry { decision: Decision::Allow, rule: rule.clone(), source: Source::Config };
+    decide(&Policy { context, rules: &[&RuleSet::new(allow.iter().map(entry))], ceilings: &[] }, call).decision
 }
 
 #[test]
@@ -106,6 +113,17 @@ fn an_agent_chooses_its_skills() {
     assert_eq!(names(&with("[local, b, { name: c, description: d, instructions: i }]")), ["c", "b"]);
     let shadowing = with("[local, { name: a, description: d, instructions: i }]");
     assert_eq!(shadowing.find("a").unwrap().skill.level, Level::Config);
+}
+
+#[test]
+fn a_mistyped_inline_entry_does_not_become_the_whole_shell() {
+    let disk = Disk::new();
+    for list in ["Bash (git *)", "Bash git *)"] {
+        let inline = format!("{{ name: a, description: d, instructions: i, allowed-tools: '{list} Read' }}");
+        let config = disk.config(&format!("agents: {{ main: {{ skills: [{inline}] }} }}"));
+        let allow = find_skill(&config, None, &disk.path("ws"), "a").unwrap().rights.allow;
+        assert_eq!(allow.iter().map(Rule::text).collect::<Vec<_>>(), ["Read"], "{list}");
+    }
 }
 
 #[test]
@@ -194,4 +212,50 @@ fn a_clients_paths_must_be_manifests_in_a_skill_folder() {
     let directories: Vec<_> = found.skills.iter().map(|skill| skill.directory.as_deref().unwrap()).collect();
     assert_eq!(directories, ["/ws/.qwen/skills/b", "/ws/.claude/skills/a"]);
     assert_eq!(found.refused.iter().map(|refusal| &*refusal.path).collect::<Vec<_>>(), bad);
+}
+
+#[test]
+fn the_bundled_review_skill_can_only_look() {
+    let disk = Disk::new();
+    let review = find_skill(&Config::default(), None, &disk.path("ws"), "review").unwrap();
+    assert_eq!(review.skill.warnings, []);
+    let mut context = Context::new("/ws");
+    context.allow_reads = false;
+    let run =
+        |command: &str| decision(&context, &review.rights.allow, &Call::new("Bash", &json!({ "command": command })));
+    let commands = review.skill.body.split('`').filter(|text| text.starts_with("git ") || text.starts_with("gh "));
+    assert_eq!(commands.map(run).collect::<Vec<_>>(), [Decision::Allow; 8]);
+    for command in ["git diff --output=x", "git diff HEAD --ext-diff", "git diff > x", "gh pr view --web", "git commit"]
+    {
+        assert_eq!(run(command), Decision::Ask, "{command}");
+    }
+}
+
+#[test]
+fn a_link_earns_no_allow_for_the_place_it_leads_to() {
+    let disk = Disk::new();
+    fs::write(disk.path("outside/deep/file"), "").unwrap();
+    fs::write(disk.path("ws/src/file"), "").unwrap();
+    disk.link("ws/out", "../outside/deep");
+    disk.link("ws/dangling", disk.path("outside/new"));
+    disk.link("ws/loop", "loop");
+    disk.link("ws/in", "src");
+    let context = Context::new(disk.path("ws").to_str().unwrap());
+    for (path, real, expected) in [
+        ("src/file", None, Decision::Allow),
+        ("new/file", None, Decision::Allow),
+        ("in/new", Some("ws/src/new"), Decision::Allow),
+        ("out/file", Some("outside/deep/file"), Decision::Ask),
+        ("out/../x", Some("outside/x"), Decision::Ask),
+        ("new/../out/a/b", Some("outside/deep/a/b"), Decision::Ask),
+        ("dangling", Some("outside/new"), Decision::Ask),
+        ("loop/x", Some("/dev/null/unresolvable-link"), Decision::Ask),
+    ] {
+        let input = json!({ "file_path": path, "content": "" });
+        let mut call = Call::new("Write", &input);
+        let resolved = resolve_links(&context, &call);
+        assert_eq!(resolved.values().next().map(PathBuf::from), real.map(|real| disk.root.join(real)), "{path}");
+        call.resolved_paths = Some(&resolved);
+        assert_eq!(decision(&context, &[Rule::parse("Edit(/**)").unwrap()], &call), expected, "{path}");
+    }
 }

@@ -152,6 +152,8 @@ fn refusals_name_the_line_and_the_cause() {
         ("toolsets: [tracker]", 3, "needs `context: fork`"),
         ("context: fork\ntoolsets:\n  - tracker\n  - other", 6, "`other`"),
         ("disallowed-tools: Bash(rm *", 3, "`Bash(rm *`"),
+        ("disallowed-tools: Bash(rm\u{a0}*)", 3, "U+00A0"),
+        ("disallowed-tools:\n  - Bash(rm *), Bash(sudo *)", 4, "several rules"),
         ("disallowed-tools: Bash (rm *)", 3, "`Bash`"),
         ("disallowed-tools: Read(${CLAUDE_PLUGIN_ROOT}/x)", 3, "CLAUDE_PLUGIN_ROOT"),
         ("name: \"a\\eb\"", 3, "control character"),
@@ -203,7 +205,7 @@ fn a_misspelt_key_only_narrows() {
 
 #[test]
 fn front_matter_below_the_first_line_never_counts_and_never_loses_a_restriction() {
-    for lead in ["\n", " ", "<!-- note -->\n"] {
+    for lead in ["\n", " ", "<!-- note -->\n", "```yaml\n"] {
         let skill = read_bytes(format!("{lead}---\nallowed-tools: Bash\n---\n").as_bytes()).unwrap();
         assert!(skill.allowed_tools.is_none() && warns(&skill, "the first line is not `---`"));
         for restriction in ["context: fork", "disallowed-tools: Bash", "disable-model-invocation: true"] {
@@ -254,6 +256,7 @@ fn variables_expand_after_splitting() {
     let rights = skill.rights("/a,b", false).unwrap();
     assert_eq!(rights.allow.len(), 2);
     assert_eq!(rights.allow[0].text(), "Bash(/ws/skills/demo/run.sh *)");
+    assert!(rights.allow[1].text().starts_with("Edit(//a"), "{rights:?}");
 }
 
 #[test]

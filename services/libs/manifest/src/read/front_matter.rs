@@ -60,8 +60,10 @@ fn is_fence(line: &str) -> bool {
 /// Loading with no settings is safe unless the author meant to restrict something.
 fn without_front_matter(text: &str) -> Result<Document<'_>, Note> {
     const CAUSE: &str = "the first line is not `---`";
-    let head = lines(text).map(|(line, _)| line).take(HEAD_LINES).take_while(|line| !line.starts_with("```"));
-    let head: Vec<&str> = head.collect();
+    // A code block further down is a sample. One on the first line wraps a manifest that was pasted from a chat.
+    let head = lines(text).take(HEAD_LINES).enumerate();
+    let head: Vec<&str> =
+        head.map_while(|(index, (line, _))| (index == 0 || !line.starts_with("```")).then_some(line)).collect();
     let fenced = head.iter().rposition(|line| line.trim_start().starts_with("---")).unwrap_or(0);
     for (number, line) in (1..).zip(head.iter().take(fenced)).filter(|(_, line)| line.contains(':')) {
         if let Some(key) = Key::on_line(line).filter(|key| !matches!(key, Key::AllowedTools | Key::Toolsets)) {

@@ -10,7 +10,7 @@ const MAX_ENTRIES: usize = 256;
 pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
     let entries = match &field.node.value {
         Value::Null => Vec::new(),
-        Value::Text { text, .. } => from_string(text, field.line),
+        Value::Text { text, .. } => from_words(split_tool_list(text), text, Some(field.line)),
         Value::List { items, flow } => from_items(&field.key, items, *flow)?,
         Value::Map(_) => return Err(Note::at(field.line, format!("`{}` must be a string or a list", field.key))),
     };
@@ -22,7 +22,7 @@ pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
 }
 
 /// Marks both halves of `Bash (git *)`, of which the first would otherwise be the whole shell.
-pub(crate) fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<ToolEntry> {
+fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<ToolEntry> {
     let mut entries: Vec<ToolEntry> = Vec::new();
     for (text, line) in texts.into_iter().filter(|(text, _)| !text.is_empty()) {
         let fragment = text.starts_with('(');
@@ -34,9 +34,10 @@ pub(crate) fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) 
     entries
 }
 
-/// In `Bash git *)` the words since the last comma are one entry that lost its opening parenthesis.
-fn from_string(text: &str, line: usize) -> Vec<ToolEntry> {
-    let mut entries = entries(split_tool_list(text).into_iter().map(|entry| (entry, Some(line))));
+/// The `words` that `text` was split into. In `Bash git *)` the words since the last comma are one entry that lost
+/// its opening parenthesis.
+pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) -> Vec<ToolEntry> {
+    let mut entries = entries(words.into_iter().map(|word| (word, line)));
     let (mut rest, mut broken) = (text, false);
     for entry in entries.iter_mut().rev() {
         let (before, gap) = rest.rsplit_once(&entry.text).unwrap_or((rest, ""));
