@@ -1,1 +1,5 @@
 //! One test binary, since each costs a link.
+
+mod skill_rights;
+mod skill_sources;
+mod skill_store;
