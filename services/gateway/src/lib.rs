@@ -9,18 +9,24 @@ mod checks;
 mod doors;
 mod error;
 mod guards;
+#[allow(dead_code, reason = "nothing starts a process yet")]
+mod runner;
 mod server;
 mod sessions;
 mod workspace;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use skillgate_config::Config;
 use skillgate_engine::Mode;
 use skillgate_wire::{PolicyApi, Probe, SkillsApi};
 
 pub use crate::error::StartError;
-use crate::{auth::Credentials, checks::Places, guards::Guards, workspace::Workspaces};
+use crate::{auth::Credentials, checks::Places, guards::Guards, runner::Runner, workspace::Workspaces};
 
 /// The other services, in this process or across the network.
 #[derive(Clone)]
@@ -50,6 +56,9 @@ pub struct Gateway {
     guards: Guards,
     workspaces: Workspaces,
     places: Places,
+    #[allow(dead_code, reason = "nothing starts a process yet")]
+    runner: Runner,
+    address: SocketAddr,
     approval_mode: Option<Mode>,
 }
 
@@ -68,11 +77,23 @@ impl Gateway {
             guards,
             workspaces: Workspaces::new(&config, host)?,
             places: Places::new(),
+            runner: Runner::new(std::env::vars_os()),
+            address: host.address,
             approval_mode: host.approval_mode,
             credentials,
             upstream,
             config,
         })
+    }
+
+    /// Where child processes reach this gateway, without a final slash.
+    pub fn url(&self) -> String {
+        let ip = match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            bound => bound,
+        };
+        format!("http://{}", SocketAddr::new(ip, self.address.port()))
     }
 
     /// Whether callers must show a credential.
