@@ -1,5 +1,6 @@
 //! Starts the real binary and real Redis for tests, each on a free loopback port and in a scratch folder.
 
+mod cases;
 mod client;
 mod deployment;
 mod process;
@@ -7,6 +8,7 @@ mod redis_server;
 
 use std::{future::Future, path::PathBuf, time::Duration};
 
+pub use cases::{CASE_HOME, CASE_WORKSPACE, Case};
 pub use client::{Client, Reply, Session};
 pub use deployment::{ADMIN_TOKEN, Deployment, Setup, Shape};
 pub use process::{Process, Service, binary};

@@ -1,5 +1,12 @@
 //! One test binary, since each costs a link.
 
+mod access;
+mod grpc;
+mod main_job;
+mod policy_store;
+mod replicas;
+mod rest;
+mod rule_cases;
 mod skill_rights;
 mod skill_sources;
 mod skill_store;

@@ -1,0 +1,233 @@
+//! One contract for the policy store, passed by the in-memory one and by real Redis.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use skillgate_e2e::{RedisServer, eventually};
+use skillgate_policy::store::{
+    Change, Confirmation, Creation, Identity, MemoryStore, NewSession, Newer, PolicyStore, RedisStore, Retention, Seen,
+    Stamp, Stamped,
+};
+use skillgate_store::{Lifetime, Memory, Redis};
+
+const HOUR: Lifetime = Lifetime(Duration::from_secs(3600));
+const BRIEF: Lifetime = Lifetime(Duration::from_secs(2));
+const ROOMY: Retention = Retention { session: HOUR, log_age: HOUR, log_entries: 1000, sessions: 100, descendants: 10 };
+
+macro_rules! contract {
+    ($($name:ident: $retention:expr,)+) => {$(
+        mod $name {
+            use super::*;
+
+            #[tokio::test(flavor = "multi_thread")]
+            async fn in_memory() {
+                $name(&MemoryStore::new(Memory::default(), $retention)).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            async fn on_redis() {
+                let server = RedisServer::start();
+                $name(&RedisStore::new(Redis::connect(&server.url()).await.unwrap(), $retention)).await;
+            }
+        }
+    )+};
+}
+
+contract! {
+    only_a_current_view_is_recorded: ROOMY,
+    a_view_ends_when_a_grant_expires: ROOMY,
+    one_racing_swap_wins: ROOMY,
+    racing_openers_share_one_session: ROOMY,
+    closing_takes_descendants_and_nothing_else: ROOMY,
+    tenants_share_nothing: ROOMY,
+    use_keeps_a_session_and_its_ancestors: Retention { session: BRIEF, ..ROOMY },
+    limits_free_up_again: Retention { sessions: 4, descendants: 2, ..ROOMY },
+    the_log_pages_and_is_capped: Retention { log_entries: 200, ..ROOMY },
+    the_log_forgets_old_records: Retention { log_age: Lifetime(Duration::from_millis(300)), ..ROOMY },
+}
+
+type Store<'a> = &'a dyn PolicyStore;
+
+fn version(body: &str) -> Stamped {
+    Stamped { stamp: Stamp::random(), body: body.as_bytes().into() }
+}
+
+/// The id serves as the instance, the position and the body too.
+fn identity(id: &str) -> Identity<'_> {
+    Identity { id, instance: id }
+}
+
+fn session<'a>(id: &'a str, ancestors: &[&'a str]) -> NewSession<'a> {
+    let ancestors = ancestors.iter().copied().map(identity).collect();
+    NewSession {
+        identity: identity(id),
+        ancestors,
+        position: id,
+        attachment: None,
+        kept_keys: Vec::new(),
+        stored: version(id),
+    }
+}
+
+async fn try_create(store: Store<'_>, id: &str, ancestors: &[&str]) -> Creation {
+    store.create_session("t", &session(id, ancestors)).await.unwrap()
+}
+
+async fn create(store: Store<'_>, id: &str, ancestors: &[&str]) -> Stamp {
+    let new = session(id, ancestors);
+    assert_eq!(store.create_session("t", &new).await.unwrap(), Creation::Created);
+    new.stored.stamp
+}
+
+fn seen<'a>(sessions: &[(&'a str, Stamp)]) -> Seen<'a> {
+    Seen { tenant: Stamp::NONE, sessions: sessions.to_vec(), valid_until: None, renew: true }
+}
+
+async fn confirm(store: Store<'_>, seen: &Seen<'_>, record: &str) -> Confirmation {
+    store.confirm("t", seen, &[record.into()]).await.unwrap()
+}
+
+async fn log(store: Store<'_>) -> Vec<String> {
+    store
+        .read_log("t", None, 0, 1000)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|(_, record)| String::from_utf8(record).unwrap())
+        .collect()
+}
+
+/// Newest first.
+async fn live(store: Store<'_>) -> Vec<String> {
+    let listed = store.list_sessions("t", None, 100).await.unwrap();
+    listed.into_iter().filter(|entry| entry.body.is_some()).map(|entry| entry.position).collect()
+}
+
+async fn only_a_current_view_is_recorded(store: Store<'_>) {
+    let (a, b) = (create(store, "a", &[]).await, create(store, "b", &["a"]).await);
+    let mut view = seen(&[("b", b), ("a", a)]);
+    assert_eq!(confirm(store, &view, "first").await.newer, None);
+
+    let (parent, tenant) = (version("\0\u{ff}parent"), version(""));
+    assert!(store.swap_session("t", "a", a, parent.clone()).await.unwrap());
+    let expected = Newer { tenant: Change::Same, sessions: vec![Change::Same, Change::To(parent.clone())] };
+    assert_eq!(confirm(store, &view, "stale parent").await.newer, Some(expected));
+
+    view.sessions[1].1 = parent.stamp;
+    assert!(store.swap_tenant("t", Stamp::NONE, tenant.clone()).await.unwrap());
+    assert_eq!(confirm(store, &view, "stale tenant").await.newer.unwrap().tenant, Change::To(tenant.clone()));
+
+    view.tenant = tenant.stamp;
+    assert_eq!(confirm(store, &view, "second").await.newer, None);
+    view.sessions = vec![("ghost", Stamp::NONE)];
+    assert_eq!(confirm(store, &view, "no session").await.newer.unwrap().sessions, [Change::Gone]);
+    assert_eq!(log(store).await, ["second", "first"]);
+}
+
+async fn a_view_ends_when_a_grant_expires(store: Store<'_>) {
+    let view = seen(&[("a", create(store, "a", &[]).await)]);
+    let now = confirm(store, &view, "no expiry").await.now;
+    assert_eq!(confirm(store, &Seen { valid_until: Some(now + 600_000), ..view.clone() }, "in time").await.newer, None);
+    let late = confirm(store, &Seen { valid_until: Some(now), ..view }, "late").await;
+    assert_eq!(late.newer, Some(Newer { tenant: Change::Same, sessions: vec![Change::Same] }));
+    assert_eq!(log(store).await, ["in time", "no expiry"]);
+}
+
+async fn one_racing_swap_wins(store: Store<'_>) {
+    let stamp = create(store, "a", &[]).await;
+    let wins = |outcomes: Vec<Result<bool, _>>| outcomes.into_iter().filter(|won| matches!(won, Ok(true))).count();
+    assert_eq!(wins(join_all((0..50).map(|_| store.swap_session("t", "a", stamp, version("new")))).await), 1);
+    assert_eq!(wins(join_all((0..50).map(|_| store.swap_tenant("t", Stamp::NONE, version("new")))).await), 1);
+    assert!(!store.swap_session("t", "ghost", Stamp::NONE, version("new")).await.unwrap(), "a swap makes no session");
+}
+
+async fn racing_openers_share_one_session(store: Store<'_>) {
+    let ids: Vec<_> = (0..20).map(|n| format!("s{n}")).collect();
+    let open = async |id: &str| {
+        store.create_session("t", &NewSession { attachment: Some("key"), ..session(id, &[]) }).await.unwrap()
+    };
+    let outcomes = join_all(ids.iter().map(|id| open(id))).await;
+    let [winner] = &live(store).await[..] else { panic!("{outcomes:?}") };
+    assert_eq!(outcomes.iter().filter(|outcome| **outcome == Creation::Attached(winner.as_bytes().into())).count(), 19);
+    assert_eq!(try_create(store, winner, &[]).await, Creation::IdTaken);
+
+    store.close_session("t", identity(winner)).await.unwrap();
+    create(store, winner, &[]).await;
+    assert_eq!(open("later").await, Creation::Created, "the id's new life has no attachment");
+}
+
+async fn closing_takes_descendants_and_nothing_else(store: Store<'_>) {
+    create(store, "a", &[]).await;
+    let stamp = create(store, "b", &["a"]).await;
+    create(store, "bb", &["a"]).await;
+    create(store, "c", &["b", "a"]).await;
+    let page = store.list_sessions("t", Some("bb"), 1).await.unwrap();
+    assert_eq!((page.len(), page[0].position.as_str()), (1, "b"));
+    assert!(store.close_session("t", Identity { id: "b", instance: "earlier" }).await.unwrap().is_empty());
+
+    let mut closed = store.close_session("t", identity("b")).await.unwrap();
+    closed.sort();
+    assert_eq!((closed, live(store).await), (vec!["b".into(), "c".into()], vec!["bb".into(), "a".into()]));
+    assert!(!store.swap_session("t", "b", stamp, version("revived")).await.unwrap());
+    assert_eq!(try_create(store, "d", &["b", "a"]).await, Creation::ParentGone);
+
+    create(store, "c", &[]).await;
+    assert_eq!(store.close_session("t", identity("a")).await.unwrap().len(), 2);
+    assert_eq!(live(store).await, ["c"], "a session that took a closed child's id is no descendant");
+}
+
+async fn tenants_share_nothing(store: Store<'_>) {
+    let view = seen(&[("a", create(store, "a", &[]).await)]);
+    confirm(store, &view, "record").await;
+    for other in ["u", "t}", "{t}", "t:session:a", "T"] {
+        assert_eq!(store.confirm(other, &view, &[]).await.unwrap().newer.unwrap().sessions, [Change::Gone]);
+        assert!(store.read_log(other, None, 0, 10).await.unwrap().is_empty());
+        assert!(store.close_session(other, identity("a")).await.unwrap().is_empty());
+    }
+}
+
+async fn use_keeps_a_session_and_its_ancestors(store: Store<'_>) {
+    let a = create(store, "a", &[]).await;
+    let used = seen(&[("b", create(store, "b", &["a"]).await), ("a", a)]);
+    let watched = Seen { renew: false, ..seen(&[("c", create(store, "c", &[]).await)]) };
+    eventually("the session that is only watched expires", || async {
+        assert_eq!(confirm(store, &used, "").await.newer, None);
+        confirm(store, &watched, "").await.newer.is_some()
+    })
+    .await;
+    assert_eq!(live(store).await, ["b", "a"]);
+    eventually("the unused sessions expire", || async { live(store).await.is_empty() }).await;
+    assert!(!log(store).await.is_empty(), "the log is the tenant's");
+}
+
+async fn limits_free_up_again(store: Store<'_>) {
+    create(store, "a", &[]).await;
+    create(store, "b", &["a"]).await;
+    create(store, "c", &["b", "a"]).await;
+    assert_eq!(try_create(store, "d", &["a"]).await, Creation::FamilyFull);
+    create(store, "e", &[]).await;
+    assert_eq!(try_create(store, "f", &[]).await, Creation::TenantFull);
+    store.close_session("t", identity("c")).await.unwrap();
+    create(store, "d", &["a"]).await;
+}
+
+async fn the_log_pages_and_is_capped(store: Store<'_>) {
+    let records: Vec<_> = (0..1000).map(|n: u32| n.to_string().into_bytes()).collect();
+    let now = store.confirm("t", &seen(&[]), &records).await.unwrap().now;
+    assert!((200..=300).contains(&log(store).await.len()));
+
+    let first = store.read_log("t", None, 0, 2).await.unwrap();
+    let second = store.read_log("t", Some(first[1].0), now, 1).await.unwrap();
+    assert_eq!([&first[0].1, &first[1].1, &second[0].1], [b"999", b"998", b"997"]);
+    assert!(store.read_log("t", None, now + 600_000, 10).await.unwrap().is_empty());
+    assert!(store.read_log("t", Some(Default::default()), 0, 10).await.unwrap().is_empty());
+}
+
+async fn the_log_forgets_old_records(store: Store<'_>) {
+    confirm(store, &seen(&[]), "old").await;
+    eventually("the old record is trimmed", || async {
+        confirm(store, &seen(&[]), "new").await;
+        !log(store).await.contains(&"old".to_owned())
+    })
+    .await;
+}
