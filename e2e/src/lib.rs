@@ -3,6 +3,7 @@
 mod cases;
 mod client;
 mod deployment;
+mod model;
 mod process;
 mod redis_server;
 
@@ -11,6 +12,7 @@ use std::{future::Future, path::PathBuf, time::Duration};
 pub use cases::{CASE_HOME, CASE_WORKSPACE, Case};
 pub use client::{Client, Reply, Session};
 pub use deployment::{ADMIN_TOKEN, Deployment, Setup, Shape};
+pub use model::MessagesModel;
 pub use process::{Process, Service, binary};
 pub use redis_server::RedisServer;
 

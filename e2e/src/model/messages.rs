@@ -1,0 +1,161 @@
+//! A model behind Anthropic's Messages API that plays the same scripts as the OpenAI-compatible one.
+
+use std::{
+    path::Path,
+    process::Command,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    http::header,
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use crate::repository;
+
+type Requests = Arc<Mutex<Vec<Value>>>;
+
+/// It stops when dropped.
+pub struct MessagesModel {
+    /// The value for `ANTHROPIC_BASE_URL`.
+    pub url: String,
+    requests: Requests,
+    server: JoinHandle<()>,
+}
+
+impl MessagesModel {
+    pub async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let url = format!("http://{}", listener.local_addr().expect("the model's address"));
+        let requests = Requests::default();
+        let routes = Router::new()
+            .route("/v1/messages", post(reply))
+            .route("/v1/messages/count_tokens", post(async || Json(json!({ "input_tokens": 1 }))))
+            .layer(DefaultBodyLimit::disable())
+            .with_state(Arc::clone(&requests));
+        let server = tokio::spawn(async { axum::serve(listener, routes).await.expect("the model's server") });
+        Self { url, requests, server }
+    }
+
+    /// All that Claude Code needs in a cleared environment to use this model and reach nothing else.
+    pub fn claude_code_env(&self) -> [(&'static str, &str); 6] {
+        [
+            ("ANTHROPIC_BASE_URL", &self.url),
+            ("ANTHROPIC_API_KEY", "dummy"),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
+            ("DISABLE_TELEMETRY", "1"),
+            ("DISABLE_AUTOUPDATER", "1"),
+        ]
+    }
+
+    /// The pinned Claude Code in `folder`, with a cleared environment and `home` as its home.
+    pub fn claude_code(&self, folder: &Path, home: &Path) -> Command {
+        let mut command = Command::new(repository("e2e/node/node_modules/.bin/claude"));
+        command.current_dir(folder).env_clear().env("HOME", home).envs(self.claude_code_env());
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+
+    /// Whether any message so far, such as a tool's result, held `text`.
+    pub fn has_seen(&self, text: &str) -> bool {
+        let requests = self.requests.lock().expect("the requests");
+        let mut all = requests.iter().flat_map(messages).map(|message| &message["content"]);
+        all.any(|content| {
+            text_of(content).contains(text) || list(content).iter().any(|part| text_of(&part["content"]).contains(text))
+        })
+    }
+}
+
+impl Drop for MessagesModel {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn messages(request: &Value) -> &[Value] {
+    list(&request["messages"])
+}
+
+fn text_of(content: &Value) -> String {
+    let parts = content.as_str().into_iter().chain(list(content).iter().filter_map(|part| part["text"].as_str()));
+    parts.collect::<Vec<_>>().join("\n")
+}
+
+fn lines_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines().filter_map(move |line| line.trim().strip_prefix(word))
+}
+
+fn progress(request: &Value) -> Option<(String, usize)> {
+    let mut made = 0;
+    for message in messages(request).iter().rev() {
+        let text = text_of(&message["content"]);
+        let calls = list(&message["content"]).iter().filter(|part| part["type"] == "tool_use").count();
+        match message["role"].as_str() {
+            Some("assistant") if calls == 0 => return None,
+            Some("assistant") => made += calls,
+            Some("user") if lines_after(&text, "CALL ").next().is_some() => return Some((text, made)),
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The whole content block, the delta that streams it, and the reason for stopping.
+fn answer(request: &Value) -> (Value, Value, &'static str) {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let (script, made) = progress(request).filter(|_| request["tools"][0].is_object()).unwrap_or_default();
+    let Some((name, arguments)) = lines_after(&script, "CALL ").nth(made).and_then(|step| step.split_once(' ')) else {
+        let text = ["done"].into_iter().chain(lines_after(&script, "SAY ")).collect::<Vec<_>>().join(" ");
+        return (json!({ "type": "text", "text": text }), json!({ "type": "text_delta", "text": text }), "end_turn");
+    };
+    let id = format!("toolu_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+    let input: Value = serde_json::from_str(arguments).expect("a step's arguments");
+    let block = json!({ "type": "tool_use", "id": id, "name": name, "input": input });
+    (block, json!({ "type": "input_json_delta", "partial_json": arguments }), "tool_use")
+}
+
+async fn reply(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
+    let ((mut block, delta, stop), streams, model) =
+        (answer(&request), request["stream"] == true, request["model"].clone());
+    let number = {
+        let mut requests = requests.lock().expect("the requests");
+        requests.push(request);
+        requests.len()
+    };
+    let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
+    // Claude Code merges messages that have the same id.
+    let message = |content: Value, stop: Option<&str>| {
+        json!({ "id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": model,
+                "content": content, "stop_reason": stop, "stop_sequence": null, "usage": usage })
+    };
+    if !streams {
+        return Json(message(json!([block]), Some(stop))).into_response();
+    }
+    match block.get_mut("input") {
+        Some(input) => *input = json!({}),
+        None => block["text"] = json!(""),
+    }
+    let events = [
+        json!({ "type": "message_start", "message": message(json!([]), None) }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": stop, "stop_sequence": null }, "usage": usage }),
+        json!({ "type": "message_stop" }),
+    ];
+    let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().expect("a type"));
+    ([(header::CONTENT_TYPE, "text/event-stream")], events.iter().map(frame).collect::<String>()).into_response()
+}
