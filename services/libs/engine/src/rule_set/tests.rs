@@ -1,1 +1,40 @@
-//! Index tests.
+//! The index must find every rule that trying them all would.
+
+use serde_json::Value;
+
+use super::{Entry, PrefixIndex, RuleSet, Shelves};
+use crate::{Call, Context, Decision, Policy, Rule, Source, decide};
+
+/// A set that offers every rule for every action.
+fn unindexed(entries: &[Entry]) -> RuleSet {
+    let shelves = |wide: bool| {
+        let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
+        Shelves { tools: PrefixIndex::new(chosen.map(|(at, _)| (Vec::new(), at)).collect()), ..Shelves::default() }
+    };
+    RuleSet { entries: entries.to_vec(), allowing: shelves(false), restricting: shelves(true) }
+}
+
+#[test]
+fn the_index_agrees_with_trying_every_rule() {
+    let text =
+        [include_str!("../../tests/cases/rules.jsonl"), include_str!("../../tests/cases/language.jsonl")].concat();
+    let cases: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for case in cases.iter().cycle().take(cases.len() * 6) {
+        let donors = [case, random.choice(&cases).unwrap(), random.choice(&cases).unwrap()];
+        let texts =
+            donors.into_iter().flat_map(|case| ["allow", "ask", "deny"].map(|list| case[list].as_array().unwrap()));
+        let entries = texts.flatten().map(|text| Entry {
+            decision: random.choice([Decision::Allow, Decision::Allow, Decision::Ask, Decision::Deny]).unwrap(),
+            rule: Rule::parse(text.as_str().unwrap()).unwrap(),
+            source: Source::Config,
+        });
+        let indexed = RuleSet::new(entries);
+        let mut context = Context::new("/ws/app");
+        context.home = random.bool().then(|| "/ws/home".to_owned());
+        context.case_insensitive_paths = random.bool();
+        let call = Call::new(case["tool"].as_str().unwrap(), &case["input"]);
+        let verdict = |set: &RuleSet| decide(&Policy { context: &context, rules: &[set], ceilings: &[] }, &call);
+        assert_eq!(verdict(&indexed), verdict(&unindexed(indexed.entries())), "{case} {:?}", indexed.entries());
+    }
+}

@@ -91,7 +91,7 @@ impl Walker<'_, '_> {
     /// For each `NAME=value` of an `export`, whether it is inert. `None` for any other form.
     fn exported(&mut self, arguments: &[Word]) -> Option<Vec<bool>> {
         let inert = arguments.iter().map(|word| {
-            let name = assigned_name(&word.text)?;
+            let name = assigned_name(&word.text).filter(|_| !word.splits)?;
             self.variables.note_assignment(name);
             Some(is_listed(self.facts.context, name))
         });

@@ -9,7 +9,8 @@ use super::walk::{Scope, Walker};
 use crate::facts::Word;
 use crate::limits;
 use crate::text::{
-    FIELDS, HOME, ONE, QUOTE, STAR, TEXT, VARIABLE, excerpt, has_unknown, head, is_mark, split_once, tail,
+    FIELDS, HOME, ONE, QUOTE, STAR, TEXT, VARIABLE, assigned_name, excerpt, has_unknown, head, is_mark, split_once,
+    tail,
 };
 
 /// A loop variable and the words that it stands for in turn.
@@ -55,8 +56,12 @@ impl Walker<'_, '_> {
                 words.push(Word::literal(word.text.clone()));
                 continue;
             };
+            // Only after a bare `export` does bash read `NAME=$x` as an assignment, which is not split.
+            let declares = scope.dialect == Dialect::Bash && raw.first().is_some_and(|first| first.text == b"export");
+            let position =
+                if declares && assigned_name(&word.text).is_some() { Position::Value } else { Position::Argument };
             match braces::expand(&word.text, &mut self.facts.budget) {
-                Braces::Absent => words.push(self.expand(word, Position::Argument, choice, scope)),
+                Braces::Absent => words.push(self.expand(word, position, choice, scope)),
                 Braces::Words(texts) => {
                     if scope.dialect == Dialect::Posix {
                         self.facts.anything(source.to_string(), "`sh` may or may not expand braces");

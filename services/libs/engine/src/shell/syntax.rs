@@ -22,6 +22,7 @@ pub(super) type List = Vec<Pipeline>;
 #[derive(Debug)]
 pub(super) struct Pipeline {
     pub joint: Joint,
+    pub starts_line: bool,
     pub negated: bool,
     /// Set on the last pipeline of an `&&`/`||` chain that ends in `&`.
     pub background: bool,
@@ -85,6 +86,16 @@ pub(super) struct RawWord {
     pub nested: Vec<List>,
     /// How it was written. `None` for a word with no quote, expansion or pattern, which stands for itself.
     pub source: Option<Rc<str>>,
+    /// Whether expanding it can fail, as `$((1/0))` does. Bash then drops the rest of the line and reads the next.
+    pub fallible: bool,
+}
+
+impl RawWord {
+    /// Takes over what expanding a part of this word does.
+    pub fn absorb(&mut self, part: Self) {
+        self.nested.extend(part.nested);
+        self.fallible |= part.fallible;
+    }
 }
 
 #[derive(Debug)]

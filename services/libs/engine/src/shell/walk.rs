@@ -19,6 +19,7 @@ pub(super) struct Scope {
     pub dialect: Dialect,
     /// Whether the command can run again in the same shell, in a loop or a function.
     pub repeats: bool,
+    pub in_subshell: bool,
     /// Whether a wrapper other than a shell starts it.
     pub wrapped: bool,
     /// Whether `HOME` or `CDPATH` may differ from the session's.
@@ -45,6 +46,10 @@ pub(super) struct Walker<'f, 'a> {
     /// The facts of the pipeline before the current one.
     pub follows: Range<usize>,
     depth: usize,
+    /// The depth of the current script's own list.
+    top: usize,
+    /// Where a failed expansion can have left the shell, for the script's next line.
+    abandoned: Option<Dirs>,
 }
 
 impl<'f, 'a> Walker<'f, 'a> {
@@ -58,6 +63,8 @@ impl<'f, 'a> Walker<'f, 'a> {
             piped_from: 0..0,
             follows: 0..0,
             depth: 0,
+            top: 0,
+            abandoned: None,
         }
     }
 
@@ -66,13 +73,17 @@ impl<'f, 'a> Walker<'f, 'a> {
         for doubt in script.doubts {
             self.facts.anything(doubt.text, doubt.why);
         }
-        let outer = mem::replace(&mut self.heredocs, script.heredocs);
+        let heredocs = mem::replace(&mut self.heredocs, script.heredocs);
+        let (top, abandoned) = (mem::replace(&mut self.top, self.depth + 1), self.abandoned.take());
         self.list(script.list, dirs, scope);
-        self.heredocs = outer;
+        (self.heredocs, self.top, self.abandoned) = (heredocs, top, abandoned);
     }
 
     /// Walks the substitutions in a word, each in a subshell.
     pub fn substitutions(&mut self, word: &mut RawWord, dirs: &Dirs, scope: &Scope) {
+        if word.fallible && !scope.in_subshell {
+            self.abandoned = Some(self.abandoned.as_ref().map_or_else(|| dirs.clone(), |before| before.or(dirs)));
+        }
         for list in mem::take(&mut word.nested) {
             self.list(list, dirs, &scope.subshell());
         }
@@ -94,6 +105,9 @@ impl<'f, 'a> Walker<'f, 'a> {
             let (joint, background, first) = (pipeline.joint, pipeline.background, self.facts.len());
             if joint == Joint::Always {
                 chain_start = if after_background { chain_start } else { outcome.either() };
+                if let Some(abandoned) = self.abandoned.take_if(|_| self.depth == self.top && pipeline.starts_line) {
+                    chain_start = chain_start.or(&abandoned);
+                }
             }
             let from = match joint {
                 Joint::Always => &chain_start,
@@ -107,6 +121,9 @@ impl<'f, 'a> Walker<'f, 'a> {
                 Joint::And => Outcome { failure: outcome.failure.or(&next.failure), success: next.success },
                 Joint::Or => Outcome { success: outcome.success.or(&next.success), failure: next.failure },
             };
+            if !self.facts.spend(outcome.merging_cost()) {
+                break;
+            }
             after_background = background;
             self.follows = first..self.facts.len();
         }
@@ -222,6 +239,6 @@ impl<'f, 'a> Walker<'f, 'a> {
 impl Scope {
     /// A `cd` in a subshell ends with it, so it cannot carry into a loop's next round.
     fn subshell(&self) -> Self {
-        Self { repeats: false, ..self.clone() }
+        Self { repeats: false, in_subshell: true, ..self.clone() }
     }
 }

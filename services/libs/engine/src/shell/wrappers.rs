@@ -124,7 +124,8 @@ impl Walker<'_, '_> {
             layer.in_script = matches!(inner.body, Body::Script(..));
         }
         if let Body::Script(_, dialect) = inner.body {
-            scope = Scope { dialect, repeats: false, wrapped: false, bindings: Vec::new(), ..scope };
+            scope =
+                Scope { dialect, repeats: false, in_subshell: false, wrapped: false, bindings: Vec::new(), ..scope };
         }
         scope
     }

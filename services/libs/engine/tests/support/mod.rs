@@ -1,5 +1,6 @@
 //! Reads a case: rules, a session and a call, with the answers that are acceptable.
 
+#![allow(dead_code, reason = "each test binary uses a part")]
 #![expect(clippy::panic, reason = "a case that cannot be read fails its test")]
 
 use std::collections::BTreeMap;
@@ -22,6 +23,18 @@ pub struct Case {
     pub input: Value,
     pub expect: Vec<Decision>,
     pub resolved_paths: Option<BTreeMap<String, String>>,
+}
+
+pub fn cases() -> Vec<Case> {
+    let lines = include_str!("../cases/rules.jsonl").lines().chain(include_str!("../cases/language.jsonl").lines());
+    lines.map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"))).collect()
+}
+
+/// A shell call under allow and deny rules.
+pub fn shell(allow: &[&str], deny: &[&str], command: &str) -> Case {
+    let owned = |rules: &[&str]| rules.iter().map(|rule| (*rule).to_owned()).collect();
+    let input = serde_json::json!({ "command": command });
+    Case { allow: owned(allow), deny: owned(deny), tool: "Bash".to_owned(), input, ..Case::default() }
 }
 
 pub fn entries(decision: Decision, rules: &[impl AsRef<str>], source: &Source) -> Vec<Entry> {

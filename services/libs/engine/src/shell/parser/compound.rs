@@ -100,7 +100,7 @@ impl Parser<'_> {
                     self.skip_blanks();
                 }
             } else {
-                words.push(RawWord { text: vec![FIELDS], nested: Vec::new(), source: Some("\"$@\"".into()) });
+                words.push(RawWord { text: vec![FIELDS], source: Some("\"$@\"".into()), ..RawWord::default() });
             }
         }
         self.skip_blanks();

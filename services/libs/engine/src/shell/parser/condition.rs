@@ -91,7 +91,7 @@ impl Parser<'_> {
                 Some(b'|') => {}
                 Some(b' ' | b'\t') if open > 0 => {}
                 _ if self.sees_word() => {
-                    expression.nested.extend(self.word().nested);
+                    expression.absorb(self.word());
                     continue;
                 }
                 _ => break,
@@ -124,6 +124,7 @@ impl Parser<'_> {
         if !plain || expanded.text.iter().any(|&byte| byte != NUMBER) {
             self.doubt(start, NOT_A_NUMBER);
         }
-        word.nested.extend(expanded.nested);
+        word.absorb(expanded);
+        word.fallible = true;
     }
 }

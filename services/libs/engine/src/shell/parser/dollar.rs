@@ -164,9 +164,10 @@ impl Parser<'_> {
                 self.doubt(start, NOT_PLAIN);
             }
             word.text.push(quoting.unknown(many || operand.text.contains(&FIELDS)));
-            word.nested.extend(operand.nested);
+            word.absorb(operand);
         }
         if !posix {
+            word.fallible = true;
             self.bash_only(start);
         }
     }

@@ -25,12 +25,14 @@ impl Parser<'_> {
             let mut list = List::new();
             let mut joint = Some(Joint::Always);
             while let Some(before) = joint {
+                parser.skip_blanks();
+                let starts_line = parser.peek() == Some(b'\n');
                 parser.skip_lines();
                 let ended = matches!(parser.peek(), None | Some(b')' | b';')) || parser.keyword(CLOSERS).is_some();
                 if ended && before == Joint::Always {
                     break;
                 }
-                let mut pipeline = parser.pipeline(before);
+                let mut pipeline = parser.pipeline(before, starts_line);
                 joint = parser.separator(&mut pipeline);
                 list.push(pipeline);
             }
@@ -62,7 +64,7 @@ impl Parser<'_> {
         }
     }
 
-    fn pipeline(&mut self, joint: Joint) -> Pipeline {
+    fn pipeline(&mut self, joint: Joint, starts_line: bool) -> Pipeline {
         let mut negated = false;
         loop {
             if self.eat_word("!") {
@@ -83,7 +85,7 @@ impl Parser<'_> {
             self.skip_lines();
             stages.push(self.command());
         }
-        Pipeline { joint, negated, background: false, stages }
+        Pipeline { joint, starts_line, negated, background: false, stages }
     }
 
     /// Consumes `time` before a compound command. Before a simple one it stays, and is judged as a wrapper.
@@ -173,8 +175,8 @@ impl Parser<'_> {
                 self.doubt(start, "a subscript is evaluated as code");
             }
             word.text.push(BREAK);
-            word.text.extend(element.text);
-            word.nested.extend(element.nested);
+            word.text.extend(&element.text);
+            word.absorb(element);
             self.skip_lines();
         }
         self.expect(")");

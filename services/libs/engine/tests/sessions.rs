@@ -1,0 +1,148 @@
+//! Ceilings, read-only filtering, the facts of a session, and explanations.
+
+mod support;
+
+use serde_json::{Value, json};
+use skillgate_engine::Decision::{Allow, Ask, Deny};
+use skillgate_engine::{
+    Call, Ceiling, Context, Decision, Mode, Policy, RuleSet, Source, ToolFacts, ToolKind, decide, is_visible,
+    paths_to_resolve,
+};
+use support::{entries, shell};
+
+fn skill() -> Source {
+    Source::Skill { name: "review".to_owned() }
+}
+
+fn answer(context: &Context, deny: &[&str], tool: &str, input: &Value) -> Decision {
+    let rules = RuleSet::new(entries(Deny, deny, &Source::Config));
+    decide(&Policy { context, rules: &[&rules], ceilings: &[] }, &Call::new(tool, input)).decision
+}
+
+#[test]
+fn a_ceiling_hides_and_denies_but_approves_nothing() {
+    let rules = entries(Allow, &["Bash(git *)", "Read"], &skill()).into_iter().map(|entry| entry.rule).collect();
+    let ceiling = Ceiling::new(rules, vec!["extra".to_owned()], skill());
+    let policy = Policy { context: &Context::new("/ws"), rules: &[], ceilings: &[&ceiling] };
+    let tools =
+        ["shell", "read_file", "mcp__fs__read_file", "mcp__extra__x", "Edit", "mcp__fs__write_file", "mcp__extra2__x"];
+    assert_eq!(tools.map(|tool| is_visible(&policy, tool, false)), [true, true, true, true, false, false, false]);
+    let run = |tool, command| decide(&policy, &Call::new(tool, &json!({ "command": command }))).decision;
+    let commands = ["git log", "cd a && git push", "git log | head", "git log > f", "git $((x))"];
+    assert_eq!(commands.map(|command| run("Bash", command)), [Allow, Ask, Deny, Deny, Deny]);
+    assert_eq!(["git log", "git log; rm x"].map(|command| run("mcp__box__shell", command)), [Ask, Deny]);
+
+    let empty = Ceiling::new(Vec::new(), Vec::new(), skill());
+    assert!(!is_visible(&Policy { ceilings: &[&ceiling, &empty], ..policy }, "Read", true));
+}
+
+#[test]
+fn only_read_only_tools_remain_to_a_read_only_agent_or_toolset() {
+    let visible =
+        |context: &Context, tool, hint| is_visible(&Policy { context, rules: &[], ceilings: &[] }, tool, hint);
+    let mut context = Context::new("/ws");
+    context.read_only_servers.push("db".to_owned());
+    assert!(visible(&context, "mcp__db__get", true) && visible(&context, "mcp__other__put", false));
+    assert_eq!(answer(&context, &[], "mcp__db__put", &json!({})), Deny);
+    context.read_only = Some(Source::Agent { name: "reader".to_owned() });
+    assert!(
+        visible(&context, "Grep", false) && !visible(&context, "Bash", true) && !visible(&context, "custom", false)
+    );
+}
+
+#[test]
+fn only_an_unscoped_deny_hides_a_tool() {
+    let rules = RuleSet::new(entries(Deny, &["Bash(rm *)", "Edit"], &Source::Config));
+    let policy = Policy { context: &Context::new("/ws"), rules: &[&rules], ceilings: &[] };
+    assert!(is_visible(&policy, "Bash", false) && !is_visible(&policy, "write_file", false));
+}
+
+#[test]
+fn a_declared_kind_applies_to_custom_names_only() {
+    let mut context = Context::new("/ws");
+    for name in ["view", "Write", "mcp__a__view"] {
+        context.tools.insert(name.to_owned(), ToolFacts { kind: Some(ToolKind::Read), read_only: true });
+    }
+    let answers = ["view", "Write", "mcp__a__view"].map(|tool| answer(&context, &[], tool, &json!({ "path": "a" })));
+    assert_eq!(answers, [Allow, Ask, Ask]);
+}
+
+#[test]
+fn an_unknown_home_never_hides_a_deny() {
+    let mut context = Context::new("/ws");
+    context.mode = Mode::Yolo;
+    let deny = ["Read(~/.ssh/**)", "Bash(rm -rf ~)"];
+    let commands =
+        ["cat ~/.ssh/id", "cat /home/a/.ssh/id", "cat ~/x/../../a/.ssh/id", "rm -rf ~", "rm -rf /home/a", "cat a"];
+    let answers = commands.map(|command| answer(&context, &deny, "Bash", &json!({ "command": command })));
+    assert_eq!(answers, [Deny, Ask, Ask, Deny, Ask, Allow]);
+}
+
+#[test]
+fn the_session_s_folders_and_settings_count() {
+    let mut context = Context::new("/ws");
+    context.mode = Mode::AutoEdit;
+    context.additional_directories.push("/more".to_owned());
+    context.skill_directories.push("/skills/a".to_owned());
+    context.protected_paths.push("/ws/conf".to_owned());
+    context.inert_variables.push("STAGE".to_owned());
+    context.case_insensitive_paths = true;
+    context.workspace_is_repository = true;
+    let file = |tool, path| answer(&context, &["Read(*.Pem)"], tool, &json!({ "path": path }));
+    assert_eq!(
+        ["/more/a", "/skills/a/b", "/skills/b", "/WS/a.PEM"].map(|path| file("Read", path)),
+        [Allow, Allow, Ask, Deny]
+    );
+    assert_eq!(["/more/a", "/skills/a/b", "conf/a"].map(|path| file("Edit", path)), [Allow, Ask, Ask]);
+    let line = json!({ "command": "cd \"$(git rev-parse --show-toplevel)\" && STAGE=1 ls" });
+    assert_eq!(answer(&context, &[], "Bash", &line), Allow);
+}
+
+#[test]
+fn paths_to_resolve_keep_their_dots_and_start_where_the_agent_is() {
+    let input = json!({ "command": "cd b; cat ../c > d" });
+    let mut call = Call::new("Bash", &input);
+    call.cwd = Some("/ws/a");
+    let expected = ["/ws/a", "/ws/a/../c", "/ws/a/b", "/ws/a/b/../c", "/ws/a/b/d", "/ws/a/d"];
+    assert_eq!(paths_to_resolve(&Context::new("/ws"), &call), expected);
+}
+
+#[test]
+fn a_verdict_names_each_action_with_its_rule_and_source() {
+    let mut case = shell(&[], &[], "touch a && rm notes.txt");
+    case.skill_allow.push("Bash(touch *)".to_owned());
+    let expected = json!({
+        "decision": "ask", "reason": "no rule covers `rm notes.txt`", "suggestions": ["Bash(rm notes.txt)"],
+        "actions": [
+            { "kind": "command", "text": "touch a", "decision": "allow", "rule": "Bash(touch *)",
+              "source": { "type": "skill", "name": "helper" } },
+            { "kind": "command", "text": "rm notes.txt", "decision": "ask" },
+        ],
+    });
+    assert_eq!(serde_json::to_value(case.decide()).unwrap(), expected);
+    case.input = json!({ "command": "touch a" });
+    assert_eq!(case.decide().reason, "`touch a` is allowed by `Bash(touch *)` from skill helper");
+    (case.mode, case.skill_allow) = (Mode::Auto, vec!["Bash".to_owned()]);
+    assert!(case.decide().reason.ends_with("withheld in auto mode"));
+    case.input = json!({ "command": 7 });
+    assert!(case.decide().reason.contains("`command`"));
+}
+
+#[test]
+fn suggestions_are_the_narrowest_that_work() {
+    let suggested = |command| shell(&[], &[], command).decide().suggestions;
+    assert_eq!(suggested("A='x y' touch 'a b' > 'o[1]'"), ["Bash(A='x y' touch 'a b')", r"Write(./o\[1])"]);
+    assert_eq!(suggested("rm \"$f\""), ["Bash(rm \"$f\")"]);
+    assert_eq!(suggested("rm build/*.o"), ["Bash(rm build/*)"]);
+    assert_eq!(suggested("git commit -m 'a\n\nb'"), ["Bash(git commit -m *)"]);
+    assert!(suggested("python3 *.py").is_empty() && suggested("eval a").is_empty());
+}
+
+#[test]
+fn a_possible_deny_is_reported_even_beside_an_ask_rule() {
+    let mut case = shell(&["Bash"], &["Bash(git push *)"], "git $verb");
+    case.ask.push("Bash(git *)".to_owned());
+    assert!(case.decide().might_be_denied);
+    case.input = json!({ "command": "git log" });
+    assert!(!case.decide().might_be_denied);
+}
