@@ -196,6 +196,19 @@ async fn a_large_command_is_decided(shape: Shape) {
 }
 
 #[tokio::test]
+async fn a_settings_file_adds_its_rules() {
+    let settings =
+        "\u{feff}// Ours\r\n{\"permissions\": {\"deny\": [\"Bash(make:*)\"], \"defaultMode\": \"acceptEdits\"}}";
+    let setup = example().file("workspace/.claude/settings.json", settings);
+    let skillgate = setup.args(&["--settings", "workspace/.claude/settings.json"]).start(Shape::OneProcess);
+    let session = skillgate.admin.open(json!({})).await;
+    let answer = session.try_command("make all").await.ok();
+    assert_eq!((&answer["decision"], &answer["actions"][0]["source"]["type"]), (&json!("deny"), &json!("settings")));
+    assert_eq!(session.check("Write", json!({ "file_path": "a" })).await["decision"], "ask");
+    assert!(skillgate.gateway.process.output().contains("cannot raise the mode"));
+}
+
+#[tokio::test]
 async fn sigterm_finishes_a_request_in_flight() {
     let mut skillgate = example().start(Shape::OneProcess);
     let session = skillgate.admin.open(json!({})).await;

@@ -17,7 +17,9 @@ fn refusal(config: &str, args: &[&str]) -> String {
 
 #[test]
 fn bad_settings_are_named() {
-    let cases: [(&str, &[&str], &[&str]); 13] = [
+    let cases: [(&str, &[&str], &[&str]); 15] = [
+        ("", &["--settings", "absent.json"], &["absent.json"]),
+        ("", &["gateway", "--settings", "a.json"], &["--settings", "policy service"]),
         ("permissions: [\n", &[], &["skillgate.yaml"]),
         ("allow_reads: true\npermisions: {}\n", &[], &["skillgate.yaml", "2", "permisions", "permissions"]),
         ("permissions:\n  deny: ['Bash(rm *']\n", &["policy"], &["Bash(rm *"]),

@@ -23,6 +23,9 @@ pub struct Args {
     /// The configuration file [default: skillgate.yaml, if it is there]
     #[arg(long, env = "SKILLGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A Claude Code or Qwen Code settings file whose rules to add; repeat it, or separate them with commas
+    #[arg(long, env = "SKILLGATE_SETTINGS", value_name = "FILE", value_delimiter = ',')]
+    settings: Vec<PathBuf>,
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, env = "SKILLGATE_HOSTNAME")]
     hostname: Option<String>,
@@ -62,6 +65,10 @@ impl Args {
         if self.service.is_none() && !(self.policy_url.is_empty() && self.skills_url.is_empty()) {
             return Err("--policy-url and --skills-url are for `serve gateway` and `serve skills`".into());
         }
+        if matches!(self.service, Some(Service::Gateway | Service::Skills)) && !self.settings.is_empty() {
+            return Err("--settings is for the policy service, which holds the rules".into());
+        }
+        config.add_settings(&self.settings)?;
         // All three services read one file, and cannot share its port.
         let file_port = config.port.filter(|_| matches!(self.service, None | Some(Service::Gateway)));
         config.port = self.port.or(file_port);
