@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use quick_cache::sync::Cache;
-use skillgate_engine::{Context, Rule};
+use skillgate_engine::{Context, ToolKind};
 use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Verdict};
 use skillgate_wire::{ErrorCode, Fault, convert, off_thread_if};
 use tonic::Request;
@@ -106,7 +106,7 @@ fn resolve_links(context: &Context, call: &mut Call) {
     };
     let mut resolved = resolve_as(&call.tool);
     // A session may give a custom tool any kind, and change it at any time.
-    if !Rule::parse(&call.tool).is_ok_and(|rule| rule.names_known_tool()) {
+    if ToolKind::of(&call.tool).is_none() && !call.tool.starts_with("mcp__") {
         resolved.extend(TOOLS_WITH_PATHS.into_iter().flat_map(resolve_as));
     }
     call.resolved_paths = resolved;

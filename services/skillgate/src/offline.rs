@@ -25,16 +25,7 @@ pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failu
 /// The facts of a session of the default agent, at the root of `workspace`.
 pub fn context(config: &Config, workspace: &str) -> Context {
     let mut context = Context::new(workspace);
-    context.mode = config.approval_mode;
-    context.allow_reads = config.allow_reads;
-    context.additional_directories.clone_from(&config.additional_directories);
-    context.inert_variables.clone_from(&config.inert_variables);
-    context.protected_paths = config.protected_paths();
-    let read_only_agent =
-        config.default_agent().filter(|name| config.agents.get(*name).is_some_and(|agent| agent.readonly));
-    context.read_only = read_only_agent.map(|name| Source::Agent { name: name.to_owned() });
-    let read_only_toolsets = config.toolsets.iter().filter(|(_, toolset)| toolset.readonly);
-    context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
+    config.apply_to(&mut context, config.default_agent());
     context
 }
 

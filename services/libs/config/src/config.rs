@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use skillgate_engine::{Entry, Mode};
+use skillgate_engine::{Context, Entry, Mode, Source};
 
 use crate::document::yaml;
 use crate::reader::Reader;
@@ -155,6 +155,20 @@ impl Config {
     pub fn default_agent(&self) -> Option<&str> {
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
         self.agents.get_key_value("main").map(|(name, _)| name).or(only).map(String::as_str)
+    }
+
+    /// Sets what the configuration says of every session of `agent`.
+    pub fn apply_to(&self, context: &mut Context, agent: Option<&str>) {
+        context.mode = self.approval_mode;
+        context.allow_reads = self.allow_reads;
+        context.additional_directories.clone_from(&self.additional_directories);
+        context.inert_variables.clone_from(&self.inert_variables);
+        context.protected_paths = self.protected_paths();
+        // An agent that has left the configuration may have been a read-only one.
+        let read_only_agent = agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
+        context.read_only = read_only_agent.map(|name| Source::Agent { name: name.to_owned() });
+        let read_only_toolsets = self.toolsets.iter().filter(|(_, toolset)| toolset.readonly);
+        context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
     }
 
     /// The files and folders through which an agent could change its own rights, and where their links lead.

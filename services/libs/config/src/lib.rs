@@ -24,4 +24,4 @@ pub use sections::tenants::{Role, Tenant, Token};
 pub use sections::toolsets::{Toolset, Transport};
 pub use settings::Settings;
 pub use text::{NotText, decode, read_text};
-pub use tool_list::{rejoin_flow_items, split_tool_list};
+pub use tool_list::split_tool_list;

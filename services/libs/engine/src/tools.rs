@@ -61,7 +61,8 @@ pub(crate) const DIRECTORY_FIELDS: &[&str] = &["cwd", "directory", "dir_path", "
 pub(crate) const PATCH_FIELDS: &[&str] = &["patch", "patchText", "input", "command"];
 
 impl ToolKind {
-    pub(crate) fn of(name: &str) -> Option<Self> {
+    /// The kind of a built-in tool, by any of its names.
+    pub fn of(name: &str) -> Option<Self> {
         NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
     }
 

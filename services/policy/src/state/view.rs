@@ -145,15 +145,8 @@ fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent:
 
 fn root_context(config: &Config, tenant: &Tenant, session: &StoredSession) -> Context {
     let mut context = convert::context_of(&session.workspace);
-    context.mode = config.approval_mode.min(tenant.max_mode);
+    config.apply_to(&mut context, Some(session.agent.as_str()).filter(|agent| !agent.is_empty()));
+    context.mode = context.mode.min(tenant.max_mode);
     context.allow_reads = session.allow_reads.unwrap_or(config.allow_reads);
-    context.additional_directories.clone_from(&config.additional_directories);
-    context.inert_variables.clone_from(&config.inert_variables);
-    context.protected_paths = config.protected_paths();
-    // An agent that has left the configuration may have been a read-only one.
-    let read_only = !session.agent.is_empty() && config.agents.get(&session.agent).is_none_or(|agent| agent.readonly);
-    context.read_only = read_only.then(|| Source::Agent { name: session.agent.clone() });
-    let read_only_toolsets = config.toolsets.iter().filter(|(_, toolset)| toolset.readonly);
-    context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
     context
 }

@@ -45,7 +45,7 @@ impl Dialect {
     /// How the agent's own reading of a rule differs from ours, if it does. `text` is `written`, respelled.
     pub fn difference(self, written: &str, text: &str, decision: Decision, is_users_own: bool) -> Option<&'static str> {
         let (name, specifier) = text.strip_suffix(')')?.split_once('(')?;
-        let kind = kind_in_settings(name)?;
+        let kind = ToolKind::of(name)?;
         let is_path = matches!(kind, ToolKind::Read | ToolKind::Edit | ToolKind::Write);
         let is_rooted = specifier.starts_with('/') && !specifier.starts_with("//");
         let allows = decision == Decision::Allow;
@@ -78,16 +78,4 @@ impl Dialect {
             _ => return None,
         })
     }
-}
-
-/// The tools that the two agents document specifiers for, by the names they use.
-fn kind_in_settings(name: &str) -> Option<ToolKind> {
-    Some(match name {
-        "Bash" | "Shell" | "run_shell_command" => ToolKind::Shell,
-        "Read" | "ReadFile" | "read_file" => ToolKind::Read,
-        "Edit" | "edit" | "replace" => ToolKind::Edit,
-        "Write" | "WriteFile" | "write_file" => ToolKind::Write,
-        "WebFetch" | "web_fetch" => ToolKind::Fetch,
-        _ => return None,
-    })
 }

@@ -1,4 +1,4 @@
-use skillgate_config::{rejoin_flow_items, split_tool_list};
+use skillgate_config::split_tool_list;
 
 use crate::{FILE, assert_refused, listed, parse};
 
@@ -55,6 +55,4 @@ fn one_rule_needs_no_list_but_several_do() {
 fn tool_lists_split_outside_parentheses() {
     assert_eq!(split_tool_list(" Read,Bash(cut -d, (a b)) ,,\n Grep "), ["Read", "Bash(cut -d, (a b))", "Grep"]);
     assert_eq!(split_tool_list("Read Bash(git add, Write"), ["Read", "Bash(git add, Write"]);
-    let items = ["Bash(echo a", "Write", "b)", " Read "].map(String::from).to_vec();
-    assert_eq!(rejoin_flow_items(items), ["Bash(echo a, Write, b)", "Read"]);
 }
