@@ -12,7 +12,7 @@ use std::{future::Future, path::PathBuf, time::Duration};
 pub use cases::{CASE_HOME, CASE_WORKSPACE, Case};
 pub use client::{Client, Reply, Session};
 pub use deployment::{ADMIN_TOKEN, Deployment, Setup, Shape};
-pub use model::MessagesModel;
+pub use model::{MessagesModel, OpenAiModel};
 pub use process::{Process, Service, binary};
 pub use redis_server::RedisServer;
 

@@ -1,5 +1,7 @@
 //! Models that play a script, so that real agents run with no network.
 
 mod messages;
+mod openai;
 
 pub use messages::MessagesModel;
+pub use openai::OpenAiModel;

@@ -1,0 +1,113 @@
+// An ACP agent that does what its prompt says, for what real agents will not do on demand. It runs no tool.
+// Each line of the prompt that starts with a key of `steps` is a step, and what a step returns is said as one line.
+
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { Readable, Writable } from "node:stream";
+
+import { agent, methods, ndJsonStream } from "@agentclientprotocol/sdk";
+
+const OPTIONS = [
+  { optionId: "always", kind: "allow_always", name: "Always" },
+  { optionId: "allowed", kind: "allow_once", name: "Allow" },
+  { optionId: "never", kind: "reject_always", name: "Never" },
+  { optionId: "refused", kind: "reject_once", name: "Reject" },
+];
+const anyParams = { parse: (params) => params };
+const seen = { notes: [] };
+let cancellation = new AbortController();
+
+const update = ({ client, params }, update) =>
+  client.notify(methods.client.session.update, { sessionId: params.sessionId, update });
+const say = (turn, text) => update(turn, { sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
+
+function nameAndJson(text) {
+  const space = text.indexOf(" ");
+  return [text.slice(0, space), JSON.parse(text.slice(space))];
+}
+
+async function request({ client, params }, text) {
+  const [method, fields] = nameAndJson(text);
+  const answer = await client.request(method, { sessionId: params.sessionId, ...fields }).then(
+    (result) => ({ result }),
+    ({ code, message }) => ({ error: { code, message } }),
+  );
+  return JSON.stringify(answer);
+}
+
+async function ask({ client, params }, toolCall) {
+  const question = { sessionId: params.sessionId, toolCall, options: OPTIONS };
+  const { outcome } = await client.request(methods.client.session.requestPermission, question);
+  return outcome.optionId ?? outcome.outcome;
+}
+
+async function call(turn, text, { finish }) {
+  const [name, rawInput] = nameAndJson(text);
+  const toolCallId = randomUUID();
+  const toolCall = { toolCallId, title: name, kind: "other", rawInput, _meta: { toolName: name } };
+  await update(turn, { sessionUpdate: "tool_call", status: "pending", ...toolCall });
+  const answer = await ask(turn, toolCall);
+  const statuses = answer !== "allowed" ? ["failed"] : finish ? ["in_progress", "completed"] : ["in_progress"];
+  for (const status of statuses) await update(turn, { sessionUpdate: "tool_call_update", toolCallId, status });
+  return answer;
+}
+
+const steps = {
+  // CALL tool {input}: asks for permission, and says `allowed`, `refused` or `cancelled`.
+  CALL: (turn, text) => call(turn, text, { finish: true }),
+  // BEGIN tool {input}: the same, but the call stays in progress.
+  BEGIN: (turn, text) => call(turn, text, { finish: false }),
+  // ASK {toolCall}: a bare permission request.
+  ASK: (turn, text) => ask(turn, JSON.parse(text)),
+  // REQUEST method {params}: says {"result":…} or {"error":…}.
+  REQUEST: request,
+  NOTIFY: ({ client, params }, text) => {
+    const [method, fields] = nameAndJson(text);
+    return client.notify(method, { sessionId: params.sessionId, ...fields });
+  },
+  UPDATE: (turn, text) => update(turn, JSON.parse(text)),
+  SAY: (_, text) => text,
+  // Says, as JSON, all that this process has been given.
+  REPORT: ({ params }) => JSON.stringify({ pid: process.pid, env: process.env, prompt: params, ...seen }),
+  RAW: (_, text) => void process.stdout.write(`${text}\n`),
+  FLOOD: (_, bytes) => void process.stdout.write("x".repeat(Number(bytes))),
+  // WAIT lasts until the turn is cancelled, and HANG for ever.
+  WAIT: async () => void (cancellation.signal.aborted || (await once(cancellation.signal, "abort"))),
+  HANG: () => new Promise(() => {}),
+  EXIT: (_, code) => process.exit(Number(code)),
+};
+
+async function prompt(turn) {
+  cancellation = new AbortController();
+  for (const line of turn.params.prompt.flatMap((block) => block.text?.split("\n") ?? [])) {
+    const [, word, rest] = /^(\S*) ?(.*)$/s.exec(line);
+    const said = Object.hasOwn(steps, word) ? await steps[word](turn, rest) : undefined;
+    if (said !== undefined) await say(turn, `${said}\n`);
+    if (cancellation.signal.aborted) return { stopReason: "cancelled" };
+  }
+  return { stopReason: "end_turn" };
+}
+
+agent({ name: "scripted" })
+  .onRequest(methods.agent.initialize, ({ params }) => {
+    seen.initialize = params;
+    return { protocolVersion: 1, agentCapabilities: { loadSession: true, mcpCapabilities: { http: true } } };
+  })
+  .onRequest(methods.agent.session.new, ({ params }) => {
+    seen.session = params;
+    return { sessionId: `scripted-${randomUUID()}` };
+  })
+  .onRequest(methods.agent.session.load, async (loading) => {
+    seen.session = loading.params;
+    await say(loading, "replayed history\n");
+    return {};
+  })
+  .onRequest(methods.agent.session.setMode, ({ params }) => {
+    seen.mode = params.modeId;
+    return {};
+  })
+  .onRequest(methods.agent.session.prompt, prompt)
+  .onNotification(methods.agent.session.cancel, () => cancellation.abort())
+  .onRequest("_scripted/echo", anyParams, ({ params }) => ({ echoed: params }))
+  .onNotification("_scripted/note", anyParams, ({ params }) => void seen.notes.push(params))
+  .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));

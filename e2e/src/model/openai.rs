@@ -1,0 +1,142 @@
+//! An OpenAI-compatible model that plays a script, so that a real agent makes chosen tool calls with no network.
+//!
+//! The prompt is the script: each line `CALL <tool> <JSON object>` is a step. When the steps are used up, the model
+//! says `done`, followed by whatever a line `SAY <text>` gives.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    http::header,
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use crate::repository;
+
+type Requests = Arc<Mutex<Vec<Value>>>;
+
+/// It stops when dropped.
+pub struct OpenAiModel {
+    /// The value for `OPENAI_BASE_URL`.
+    pub url: String,
+    requests: Requests,
+    server: JoinHandle<()>,
+}
+
+impl OpenAiModel {
+    pub async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let url = format!("http://{}/v1", listener.local_addr().expect("the model's address"));
+        let requests = Requests::default();
+        let routes = Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
+        let routes = routes.with_state(Arc::clone(&requests));
+        let server = tokio::spawn(async { axum::serve(listener, routes).await.expect("the model's server") });
+        Self { url, requests, server }
+    }
+
+    /// All that Qwen Code needs in a cleared environment to use this model and reach nothing else.
+    pub fn qwen_code_env(&self) -> [(&'static str, &str); 6] {
+        [
+            ("OPENAI_BASE_URL", &self.url),
+            ("OPENAI_API_KEY", "dummy"),
+            ("OPENAI_MODEL", "scripted"),
+            ("QWEN_TELEMETRY_ENABLED", "false"),
+            ("QWEN_USAGE_STATISTICS_ENABLED", "false"),
+            ("QWEN_CODE_NO_RELAUNCH", "true"),
+        ]
+    }
+
+    /// The pinned Qwen Code.
+    pub fn qwen_code() -> PathBuf {
+        repository("e2e/node/node_modules/.bin/qwen")
+    }
+
+    /// The line of a script that calls `tool`.
+    pub fn call(tool: &str, input: Value) -> String {
+        format!("CALL {tool} {input}\n")
+    }
+
+    /// Whether any message so far, such as a tool's result, held `text`.
+    pub fn has_seen(&self, text: &str) -> bool {
+        let requests = self.requests.lock().expect("the requests");
+        requests.iter().flat_map(messages).any(|message| text_of(message).contains(text))
+    }
+}
+
+impl Drop for OpenAiModel {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+fn messages(request: &Value) -> &[Value] {
+    request["messages"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text_of(message: &Value) -> String {
+    match &message["content"] {
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),
+        text => text.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+/// This turn's script, and how many calls have been made since. Agents add reminders in the user's role, so a message
+/// without steps is skipped.
+fn progress(request: &Value) -> Option<(String, usize)> {
+    let mut made = 0;
+    for message in messages(request).iter().rev() {
+        let text = text_of(message);
+        match message["role"].as_str() {
+            Some("assistant") => made += message["tool_calls"].as_array().filter(|calls| !calls.is_empty())?.len(),
+            Some("user") if lines_after(&text, "CALL ").next().is_some() => return Some((text, made)),
+            _ => {}
+        }
+    }
+    None
+}
+
+fn lines_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines().filter_map(move |line| line.trim().strip_prefix(word))
+}
+
+fn answer(request: &Value) -> (Value, &'static str) {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    // Side requests, such as for a title, offer no tools.
+    let (script, made) = progress(request).filter(|_| request["tools"][0].is_object()).unwrap_or_default();
+    let Some((name, arguments)) = lines_after(&script, "CALL ").nth(made).and_then(|step| step.split_once(' ')) else {
+        let words: Vec<_> = ["done"].into_iter().chain(lines_after(&script, "SAY ")).collect();
+        return (json!({ "role": "assistant", "content": words.join(" ") }), "stop");
+    };
+    let id = format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+    let call =
+        json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
+    (json!({ "role": "assistant", "content": null, "tool_calls": [call] }), "tool_calls")
+}
+
+async fn complete(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
+    let ((message, finish), streams) = (answer(&request), request["stream"] == true);
+    requests.lock().expect("the requests").push(request);
+    let completion = |object: &str, choice: Value| {
+        let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });
+        json!({ "id": "scripted", "created": 0, "model": "scripted", "object": object, "choices": [choice], "usage": usage })
+    };
+    if !streams {
+        let choice = json!({ "index": 0, "message": message, "finish_reason": finish });
+        return Json(completion("chat.completion", choice)).into_response();
+    }
+    let [first, last] = [(message, None), (json!({}), Some(finish))].map(|(delta, finish)| {
+        completion("chat.completion.chunk", json!({ "index": 0, "delta": delta, "finish_reason": finish }))
+    });
+    let frames = format!("data: {first}\n\ndata: {last}\n\ndata: [DONE]\n\n");
+    ([(header::CONTENT_TYPE, "text/event-stream")], frames).into_response()
+}
