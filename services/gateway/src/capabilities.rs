@@ -9,6 +9,16 @@ const ALWAYS: &[&str] = &[
     "session_scope_override",
     "session_id_override",
     "session_close",
+    "session_list",
+    "session_load",
+    "session_status",
+    "session_events",
+    "session_approval_mode_control",
+    "client_identity",
+    "client_heartbeat",
+    "permission_vote",
+    "session_permission_vote",
+    "session_check_wait",
     "session_external",
     "session_check",
     "session_check_batch",
@@ -21,7 +31,10 @@ const ALWAYS: &[&str] = &[
 
 impl Gateway {
     pub(crate) fn features(&self) -> Vec<&'static str> {
-        let conditional = [("allow_origin", !self.config.allow_origin.is_empty())];
+        let conditional = [
+            ("session_shell_command", self.shell_gate().is_ok()),
+            ("allow_origin", !self.config.allow_origin.is_empty()),
+        ];
         let enabled = conditional.into_iter().filter_map(|(feature, enabled)| enabled.then_some(feature));
         ALWAYS.iter().copied().chain(enabled).collect()
     }

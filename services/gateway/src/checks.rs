@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use quick_cache::sync::Cache;
 use skillgate_engine::{Context, ToolKind};
-use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Verdict};
+use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Session, Verdict};
 use skillgate_wire::{ErrorCode, Fault, convert, off_thread_if};
 use tonic::Request;
 
@@ -93,6 +93,16 @@ impl Gateway {
             decisions.check_batch(request).await?.into_inner().verdicts
         })
     }
+}
+
+/// The call with its links as they are now, if the session's disk is here.
+pub async fn with_links(session: &Session, mut call: Call) -> Result<Call, Fault> {
+    let hosted = session.workspace.as_ref().filter(|workspace| workspace.hosted).map(convert::context_of);
+    let resolving = off_thread_if(hosted.is_some(), move || {
+        hosted.iter().for_each(|context| resolve_links(context, &mut call));
+        Ok(call)
+    });
+    resolving.await
 }
 
 /// The disk is here, so what the caller says of links is replaced.

@@ -49,6 +49,26 @@ pub enum Error {
     InvalidSessionScope,
     #[error("`cwd` must be a folder inside the workspace {bound}; for one elsewhere, set `external`")]
     WorkspaceMismatch { bound: String, requested: String },
+    #[error("the session shell needs a credential, and this gateway has none; start it with --token")]
+    TokenRequired,
+    #[error("the session shell is off; start the gateway with --enable-session-shell")]
+    ShellDisabled,
+    #[error("the session is external, so its files and processes are not on this gateway")]
+    NotHosted,
+    #[error("the {scope} is running {limit} shell commands already")]
+    ShellBusy { scope: &'static str, limit: usize },
+    #[error("send the `clientId` that opening the session returned, as X-Qwen-Client-Id")]
+    ClientIdRequired,
+    #[error("a client id is 1 to 128 letters, digits and `._:-`")]
+    MalformedClientId,
+    #[error("the client id is not one that this session issued to the caller")]
+    UnboundClient { session: String, client: String },
+    #[error("`maxQueued` must be a whole number from 16 to 2048")]
+    InvalidMaxQueued,
+    #[error("no such request for approval is open")]
+    NoOpenRequest(String),
+    #[error("`optionId` is not one that the request offered")]
+    InvalidOption(String),
 }
 
 impl From<tonic::Status> for Error {
@@ -74,6 +94,15 @@ impl Error {
             Self::MalformedJson(_) => (StatusCode::BAD_REQUEST, "invalid_json"),
             Self::InvalidSessionScope => (StatusCode::BAD_REQUEST, "invalid_session_scope"),
             Self::WorkspaceMismatch { .. } => (StatusCode::BAD_REQUEST, "workspace_mismatch"),
+            Self::TokenRequired => (StatusCode::UNAUTHORIZED, "token_required"),
+            Self::ShellDisabled => (StatusCode::FORBIDDEN, "session_shell_disabled"),
+            Self::NotHosted => (StatusCode::BAD_REQUEST, "session_not_hosted"),
+            Self::ShellBusy { .. } => (StatusCode::SERVICE_UNAVAILABLE, "shell_limit_exceeded"),
+            Self::ClientIdRequired => (StatusCode::FORBIDDEN, "client_id_required"),
+            Self::MalformedClientId | Self::UnboundClient { .. } => (StatusCode::BAD_REQUEST, "invalid_client_id"),
+            Self::InvalidMaxQueued => (StatusCode::BAD_REQUEST, "invalid_max_queued"),
+            Self::NoOpenRequest(_) => (StatusCode::NOT_FOUND, "request_not_found"),
+            Self::InvalidOption(_) => (StatusCode::BAD_REQUEST, "invalid_option_id"),
         }
     }
 
@@ -83,6 +112,11 @@ impl Error {
             Self::WorkspaceMismatch { bound, requested } => {
                 json!({ "boundWorkspace": bound, "requestedWorkspace": requested })
             }
+            Self::Fault(fault) => fault.missing_session().map_or(Value::Null, |id| json!({ "sessionId": id })),
+            Self::ShellDisabled | Self::ClientIdRequired => json!({ "errorKind": self.status_and_code().1 }),
+            Self::ShellBusy { scope, limit } => json!({ "scope": scope, "limit": limit }),
+            Self::UnboundClient { session, client } => json!({ "sessionId": session, "clientId": client }),
+            Self::NoOpenRequest(id) | Self::InvalidOption(id) => json!({ "requestId": id }),
             _ => Value::Null,
         }
     }

@@ -3,16 +3,23 @@
 //! A door translates its protocol and nothing more. What all doors share, such as opening a session or checking a
 //! call, is a method of [`Gateway`].
 
+mod approvals;
 mod auth;
 mod capabilities;
 mod checks;
+mod clients;
 mod doors;
 mod error;
+mod events;
 mod guards;
-#[allow(dead_code, reason = "nothing starts a process yet")]
+mod hub;
+mod lifetimes;
 mod runner;
 mod server;
 mod sessions;
+mod shell;
+mod stalls;
+pub mod store;
 mod workspace;
 
 use std::{
@@ -23,10 +30,13 @@ use std::{
 
 use skillgate_config::Config;
 use skillgate_engine::Mode;
+use skillgate_store::Backend;
 use skillgate_wire::{PolicyApi, Probe, SkillsApi};
 
 pub use crate::error::StartError;
-use crate::{auth::Credentials, checks::Places, guards::Guards, runner::Runner, workspace::Workspaces};
+use crate::{
+    auth::Credentials, checks::Places, guards::Guards, hub::Hub, runner::Runner, shell::Shells, workspace::Workspaces,
+};
 
 /// The other services, in this process or across the network.
 #[derive(Clone)]
@@ -56,7 +66,8 @@ pub struct Gateway {
     guards: Guards,
     workspaces: Workspaces,
     places: Places,
-    #[allow(dead_code, reason = "nothing starts a process yet")]
+    hub: Arc<Hub>,
+    shells: Shells,
     runner: Runner,
     address: SocketAddr,
     approval_mode: Option<Mode>,
@@ -64,7 +75,7 @@ pub struct Gateway {
 
 impl Gateway {
     /// `config` has the flags merged in already.
-    pub fn new(config: Arc<Config>, host: &Host, upstream: Upstream) -> Result<Self, StartError> {
+    pub fn new(config: Arc<Config>, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
         let credentials = Credentials::new(&config)?;
         if !credentials.are_configured() && !host.address.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(host.address.ip()));
@@ -77,6 +88,8 @@ impl Gateway {
             guards,
             workspaces: Workspaces::new(&config, host)?,
             places: Places::new(),
+            hub: Hub::new(Arc::clone(&config), backend, upstream.policy.clone()),
+            shells: Shells::default(),
             runner: Runner::new(std::env::vars_os()),
             address: host.address,
             approval_mode: host.approval_mode,

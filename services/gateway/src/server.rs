@@ -12,17 +12,23 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_http::trace::TraceLayer;
 
-use crate::{Gateway, auth, doors, error::Error, guards};
+use crate::{Gateway, auth, doors, error::Error, guards, stalls::Impatient};
 
 impl Gateway {
-    /// Serves until `shutdown`, then finishes the requests in flight.
+    /// Serves until `shutdown`, then ends streams, waits and commands, and finishes the other requests in flight.
     pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> io::Result<()> {
         let listener = listener.tap_io(|connection| {
             if let Err(error) = connection.set_nodelay(true) {
                 tracing::debug!(%error, "cannot set TCP_NODELAY");
             }
         });
-        axum::serve(listener, router(Arc::new(self))).with_graceful_shutdown(shutdown.cancelled_owned()).await
+        let stopping = self.hub.stopping.clone();
+        let listener = Impatient { listener, stopping: stopping.clone() };
+        let stop = async move {
+            shutdown.cancelled().await;
+            stopping.cancel();
+        };
+        axum::serve(listener, router(Arc::new(self))).with_graceful_shutdown(stop).await
     }
 }
 

@@ -1,18 +1,28 @@
 //! Opens, reads and closes sessions, for every door.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
+use futures::future::join_all;
+use serde_json::json;
 use skillgate_engine::Mode;
 use skillgate_proto::{
     policy::v1::{
-        CloseSessionRequest, CreateSessionRequest, CreateSessionResponse, GetSessionRequest, Session, Workspace,
+        CloseSessionRequest, CreateSessionRequest, CreateSessionResponse, GetSessionRequest, Session, SetModeRequest,
+        Workspace,
     },
     skills::v1::{AttachProjectSkillsRequest, ManifestFile, Refusal},
 };
 use skillgate_wire::{Fault, Role, convert, off_thread_if};
 use tonic::Request;
 
-use crate::{Gateway, auth::Authenticated, error::Error};
+use crate::{
+    Gateway,
+    auth::Authenticated,
+    clients::BoundClient,
+    error::Error,
+    events::Event,
+    hub::{self, Address},
+};
 
 /// Where a new session's files are.
 pub enum Location {
@@ -75,16 +85,55 @@ impl Gateway {
 
     /// The session as it is now, if `who` may use it.
     pub(crate) async fn session(&self, who: &Authenticated, id: &str) -> Result<Session, Fault> {
-        let request = Request::new(GetSessionRequest { caller: who.caller(), session_id: id.to_owned() });
+        let request =
+            Request::new(GetSessionRequest { caller: who.caller(), session_id: id.to_owned(), passive: false });
         let found = self.upstream.policy.sessions.get_session(request).await?.into_inner();
         found.session.ok_or_else(|| Fault::session_not_found(id))
     }
 
     pub(crate) async fn close_session(&self, who: &Authenticated, id: &str) -> Result<(), Fault> {
+        self.close_session_because(who, id, "client_close").await
+    }
+
+    /// `reason` is for the session's readers, and its descendants'.
+    pub(crate) async fn close_session_because(
+        &self,
+        who: &Authenticated,
+        id: &str,
+        reason: &'static str,
+    ) -> Result<(), Fault> {
         let request = Request::new(CloseSessionRequest { caller: who.caller(), session_id: id.to_owned() });
-        self.upstream.policy.sessions.close_session(request).await?;
+        let instances = self.upstream.policy.sessions.close_session(request).await?.into_inner().instances;
         self.places.forget(who.tenant(), id);
+        let (hub, who) = (Arc::clone(&self.hub), who.clone());
+        // A task of its own, so that it finishes even if the caller leaves, or is itself ended by the close.
+        let winding_up = tokio::spawn(async move {
+            let keys: Vec<_> = instances.iter().map(|instance| hub::key(who.tenant(), instance)).collect();
+            join_all(keys.iter().map(|key| hub.wind_up(key, reason))).await;
+        });
+        winding_up.await.ok();
         Ok(())
+    }
+
+    /// Returns the mode that it had. A change is told to the session's clients.
+    pub(crate) async fn set_mode(
+        &self,
+        who: &Authenticated,
+        session: &Session,
+        mode: Mode,
+        client: Option<&BoundClient>,
+    ) -> Result<Option<Mode>, Fault> {
+        let (session_id, wanted) = (session.id.clone(), convert::mode_to_proto(mode).into());
+        let request = Request::new(SetModeRequest { caller: who.caller(), session_id, mode: wanted });
+        let change = self.upstream.policy.sessions.set_mode(request).await?.into_inner();
+        let previous = convert::mode_from_proto(change.previous());
+        if previous != Some(mode) {
+            let data = json!({ "sessionId": session.id, "previous": previous, "next": mode, "persisted": false });
+            let originator = client.map(|client| client.id().to_owned());
+            let event = Event { originator, ..Event::new("approval_mode_changed", data) };
+            self.hub.announce(who.tenant(), &Address::of(session), event).await;
+        }
+        Ok(previous)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
 use serde_json::Value;
-use skillgate_engine::{Call, decide};
+use skillgate_engine::{Call, Verdict, decide};
 use skillgate_proto::policy::v1::{self as proto, check_stream_response::Outcome};
 use skillgate_wire::{Answers, ErrorCode, Fault, Principal, convert, off_thread_if};
 use tonic::Status;
@@ -34,6 +34,15 @@ impl Policy {
         &self,
         request: proto::CheckBatchRequest,
     ) -> Result<proto::CheckBatchResponse, Fault> {
+        Ok(proto::CheckBatchResponse { verdicts: self.decide_and_record(request, identified).await? })
+    }
+
+    /// `conclude` turns what the rules say into the answer that is recorded and returned.
+    pub(crate) async fn decide_and_record(
+        &self,
+        request: proto::CheckBatchRequest,
+        conclude: impl Fn(Verdict) -> proto::Verdict,
+    ) -> Result<Vec<proto::Verdict>, Fault> {
         let who = Principal::new(request.caller)?;
         Fault::check_limit("calls", request.calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
         let large = request.calls.iter().map(|call| call.input_json.len()).sum::<usize>() > LARGE_INPUT_BYTES;
@@ -55,10 +64,12 @@ impl Policy {
             }
             let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
             let verdicts = off_thread_if(large, move || Ok(decide_all(&state, &to_decide))).await?;
-            let record = |(read, verdict): (&ReadCall, _)| log::record(&who, &snapshot.session, &read.call, verdict);
+            let verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
+            let mode = convert::mode_to_proto(snapshot.session.context.mode);
+            let record = |(read, verdict): (&ReadCall, _)| log::record(&who, id, mode, &read.call, verdict);
             let records: Vec<_> = calls.iter().zip(&verdicts).map(record).collect();
             match self.state.confirm(who.tenant(), &snapshot, &records).await? {
-                None => return Ok(proto::CheckBatchResponse { verdicts }),
+                None => return Ok(verdicts),
                 Some(newer) => snapshot = newer,
             }
         }
@@ -95,6 +106,10 @@ impl Policy {
     }
 }
 
+pub fn identified(verdict: Verdict) -> proto::Verdict {
+    convert::verdict_to_proto(verdict, Uuid::new_v4().to_string())
+}
+
 fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     if call.tool.is_empty() {
         return Err(Fault::invalid("`tool` is empty"));
@@ -111,14 +126,14 @@ fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     Ok(ReadCall { call, input })
 }
 
-fn decide_all(snapshot: &Snapshot, calls: &[ReadCall]) -> Vec<proto::Verdict> {
+fn decide_all(snapshot: &Snapshot, calls: &[ReadCall]) -> Vec<Verdict> {
     snapshot.with_policy(|policy| {
         let decide_one = |ReadCall { call, input }: &ReadCall| {
             let mut facts = Call::new(&call.tool, input);
             facts.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
             facts.resolved_paths = Some(&call.resolved_paths);
             facts.read_only = call.read_only;
-            convert::verdict_to_proto(decide(policy, &facts), Uuid::new_v4().to_string())
+            decide(policy, &facts)
         };
         calls.iter().map(decide_one).collect()
     })

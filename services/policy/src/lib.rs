@@ -11,6 +11,7 @@ mod limits;
 mod log;
 mod rules;
 mod sessions;
+mod settle;
 mod state;
 pub mod store;
 mod tenants;

@@ -2,21 +2,17 @@
 
 use prost::Message;
 use skillgate_proto::policy::v1::{
-    Action, Call, Decision, DecisionRecord, ListDecisionsRequest, ListDecisionsResponse, Verdict,
+    Action, Call, Decision, DecisionRecord, ListDecisionsRequest, ListDecisionsResponse, Mode, Verdict,
 };
 use skillgate_wire::{Fault, Principal, Role, convert};
 
-use crate::{
-    Policy, clock, limits,
-    state::{View, stored},
-    store::LogPosition,
-};
+use crate::{Policy, clock, limits, state::stored, store::LogPosition};
 
 const RECORDED_ACTIONS: usize = 32;
 const RECORDED_TEXT_BYTES: usize = 1_024;
 
 /// The record of one answer. The store adds the time.
-pub fn record(who: &Principal, session: &View, call: &Call, verdict: &Verdict) -> Vec<u8> {
+pub fn record(who: &Principal, session_id: &str, mode: Mode, call: &Call, verdict: &Verdict) -> Vec<u8> {
     let mut actions: Vec<_> = verdict.actions.iter().collect();
     if actions.len() > RECORDED_ACTIONS {
         // Keep the ones that decided the call.
@@ -36,14 +32,16 @@ pub fn record(who: &Principal, session: &View, call: &Call, verdict: &Verdict) -
         reason: cut(&verdict.reason),
         suggestions: verdict.suggestions.iter().take(RECORDED_ACTIONS).map(|rule| cut(rule)).collect(),
         actions: actions.into_iter().take(RECORDED_ACTIONS).map(action).collect(),
+        approver: verdict.approver.clone(),
+        asked_decision_id: cut(&verdict.asked_decision_id),
     };
     let record = DecisionRecord {
         decided_at: None,
-        session_id: session.stored.id.clone(),
+        session_id: session_id.to_owned(),
         subject: who.subject().to_owned(),
         tool: call.tool.clone(),
         tool_call_id: call.tool_call_id.clone(),
-        mode: convert::mode_to_proto(session.context.mode).into(),
+        mode: mode.into(),
         verdict: Some(verdict),
     };
     record.encode_to_vec()

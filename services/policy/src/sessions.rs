@@ -72,7 +72,7 @@ impl Policy {
             ancestors: ancestors.collect(),
             position: &format!("{:016x}{:08x}", clock::since_epoch().as_micros(), fastrand::u32(..)),
             attachment,
-            kept_keys: Keys::of(who.tenant()).kept_by_session(&session.workspace.project_skills),
+            kept_keys: Keys::of(who.tenant()).kept_by_session(&session.instance, &session.workspace.project_skills),
             stored: stored::stamp(session)?,
         };
         let full = |message: String| Err(Fault::new(ErrorCode::SessionLimitExceeded, message));
@@ -91,7 +91,9 @@ impl Policy {
     }
 
     pub(crate) async fn get(&self, request: proto::GetSessionRequest) -> Result<proto::GetSessionResponse, Fault> {
-        let (snapshot, _) = self.state.admitted(&Principal::new(request.caller)?, &request.session_id).await?;
+        let (who, usage) = (Principal::new(request.caller)?, if request.passive { Use::Passive } else { Use::Renews });
+        let (snapshot, _) = self.state.load(who.tenant(), &request.session_id, usage).await?;
+        snapshot.admit(&who)?;
         Ok(proto::GetSessionResponse { session: Some(self.describe(&snapshot)) })
     }
 
@@ -104,6 +106,10 @@ impl Policy {
             return Err(limits::invalid_cursor());
         }
 
+        let is_wanted = |stored: &StoredSession| {
+            who.may_use(&stored.subject, &stored.instance)
+                && (request.cwd.is_empty() || request.cwd == stored.workspace.cwd)
+        };
         let mut sessions = Vec::new();
         for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
             let before = Some(cursor.as_str()).filter(|cursor| !cursor.is_empty());
@@ -111,7 +117,7 @@ impl Policy {
             let is_last = entries.len() < limits::SCANNED_AT_ONCE;
             for entry in entries {
                 let stored = entry.body.map(|body| stored::decode::<StoredSession>(&body)).transpose()?;
-                if let Some(stored) = stored.filter(|stored| who.may_use(&stored.subject, &stored.instance)) {
+                if let Some(stored) = stored.filter(is_wanted) {
                     if sessions.len() == page_size {
                         return Ok(proto::ListSessionsResponse { sessions, next_cursor: cursor });
                     }

@@ -41,7 +41,7 @@ impl Admitted {
 
 impl Skills {
     pub(crate) async fn admit(&self, who: Principal, session_id: String) -> Result<Admitted, Fault> {
-        let request = Request::new(GetSessionRequest { caller: who.caller(), session_id });
+        let request = Request::new(GetSessionRequest { caller: who.caller(), session_id, passive: false });
         let session = self.policy.sessions.get_session(request).await?.into_inner().session.unwrap_or_default();
         let incomplete = || Fault::new(ErrorCode::Unspecified, "the policy service gave a session with no workspace");
         Ok(Admitted { who, workspace: session.workspace.clone().ok_or_else(incomplete)?, session })

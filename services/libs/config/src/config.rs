@@ -9,7 +9,7 @@ use skillgate_engine::{Context, Entry, Mode, Source};
 use crate::document::yaml;
 use crate::reader::Reader;
 use crate::text::{MAX_FILE_MIB, read_text, too_large};
-use crate::{Agent, ConfigError, Secret, Settings, Tenant, Toolset, paths};
+use crate::{Agent, ConfigError, Events, Secret, Settings, Shell, Tenant, Toolset, paths};
 
 const DEFAULT_FILE: &str = "skillgate.yaml";
 const DAY: u64 = 24 * 60 * 60;
@@ -43,6 +43,8 @@ pub struct Config {
     pub session_ttl: Duration,
     pub approval_timeout: Duration,
     pub decision_log: DecisionLog,
+    pub events: Events,
+    pub shell: Shell,
     pub skills: Skills,
     pub toolsets: BTreeMap<String, Toolset>,
     pub agents: BTreeMap<String, Agent>,
@@ -208,6 +210,8 @@ impl Default for Config {
             session_ttl: Duration::from_secs(DAY),
             approval_timeout: Duration::from_secs(10 * 60),
             decision_log: DecisionLog::default(),
+            events: Events::default(),
+            shell: Shell::default(),
             skills: Skills::default(),
             toolsets: BTreeMap::new(),
             agents: BTreeMap::new(),

@@ -20,6 +20,7 @@ pub use rules::{holds_several_rules, rule_warnings};
 pub use secret::Secret;
 pub use sections::agents::{Agent, AgentSkills};
 pub use sections::inline_skills::InlineSkill;
+pub use sections::live::{Events, Shell};
 pub use sections::tenants::{Role, Tenant, Token};
 pub use sections::toolsets::{Toolset, Transport};
 pub use settings::Settings;

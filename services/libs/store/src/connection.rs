@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use futures::{Stream, StreamExt, stream};
 use redis::{
     Client, Cmd, FromRedisValue, RedisResult, ScriptInvocation,
     aio::{ConnectionManager, ConnectionManagerConfig},
@@ -9,6 +10,9 @@ use redis::{
 
 /// Short enough that a caller learns within two seconds that Redis is gone or frozen.
 const DEADLINE: Duration = Duration::from_millis(1400);
+
+/// How long a subscription may be silent before Redis is asked whether it is still there.
+const SILENCE: Duration = Duration::from_secs(10);
 
 /// Why a store gave no result. No variant holds a password.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +28,7 @@ pub enum StoreError {
 /// A connection to Redis. Clones share it.
 #[derive(Clone)]
 pub struct Redis {
+    client: Client,
     connection: ConnectionManager,
     address: Arc<str>,
 }
@@ -38,8 +43,9 @@ impl Redis {
             .set_number_of_retries(0)
             .set_connection_timeout(Some(DEADLINE))
             .set_response_timeout(None);
-        let connection = within_deadline(&address, ConnectionManager::new_with_config(client, settings)).await?;
-        let redis = Self { connection, address };
+        let connection =
+            within_deadline(&address, ConnectionManager::new_with_config(client.clone(), settings)).await?;
+        let redis = Self { client, connection, address };
         redis.query::<()>(&redis::cmd("PING")).await?;
         Ok(redis)
     }
@@ -57,6 +63,23 @@ impl Redis {
     /// Runs a script, loading it first if Redis has not seen it.
     pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
         self.send(|mut connection| async move { script.invoke_async(&mut connection).await }).await
+    }
+
+    /// The messages of one channel, on a connection of their own. The stream ends when that is lost.
+    pub async fn subscribe(&self, channel: &str) -> Result<impl Stream<Item = String> + use<>, StoreError> {
+        let subscribing = async {
+            let (mut sink, messages) = self.client.get_async_pubsub().await?.split();
+            sink.subscribe(channel).await.map(|()| (sink, messages))
+        };
+        let halves = within_deadline(&self.address, subscribing).await?;
+        Ok(stream::unfold(halves, |(mut sink, mut messages)| async {
+            loop {
+                match tokio::time::timeout(SILENCE, messages.next()).await {
+                    Ok(message) => return Some((message?.get_payload().unwrap_or_default(), (sink, messages))),
+                    Err(_) => tokio::time::timeout(DEADLINE, sink.ping::<()>()).await.ok()?.ok()?,
+                }
+            }
+        }))
     }
 
     async fn send<T, F>(&self, request: impl Fn(ConnectionManager) -> F) -> Result<T, StoreError>

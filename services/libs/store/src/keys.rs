@@ -17,6 +17,9 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// Gateway: the channel on which gateways wake each other. A message is a random id, and says only "look again".
+    pub const WAKE_UPS: &str = "sg1:wake-ups";
+
     pub fn of(tenant: &str) -> Self {
         Self { prefix: format!("{FORMAT}:{{{}}}:", utf8_percent_encode(tenant, ESCAPED)) }
     }
@@ -61,10 +64,39 @@ impl Keys {
         self.named("project-skills", digest)
     }
 
+    /// Gateway: the epoch and newest id of a session's events.
+    pub fn event_head(&self, instance: &str) -> String {
+        self.named("event-head", instance)
+    }
+
+    /// Gateway: a session's latest events.
+    pub fn events(&self, instance: &str) -> String {
+        self.named("events", instance)
+    }
+
+    /// Gateway: the client ids that are bound to a session.
+    pub fn clients(&self, instance: &str) -> String {
+        self.named("clients", instance)
+    }
+
+    /// Gateway: a request for approval. It is leased by the gateway that waits for the answer.
+    pub fn approval(&self, id: &str) -> String {
+        self.named("approval", id)
+    }
+
+    /// Gateway: a list of leased places, such as a session's readers or a subject's open approvals.
+    pub fn roster(&self, name: &str) -> String {
+        self.named("roster", name)
+    }
+
     /// Other services' keys that must live as long as a session does. Only the policy service sees every use of a
     /// session, so it extends their time to live. It never reads or writes their values.
-    pub fn kept_by_session(&self, project_skills: &str) -> Vec<String> {
-        (!project_skills.is_empty()).then(|| self.project_skills(project_skills)).into_iter().collect()
+    pub fn kept_by_session(&self, instance: &str, project_skills: &str) -> Vec<String> {
+        let manifests = (!project_skills.is_empty()).then(|| self.project_skills(project_skills));
+        [self.event_head(instance), self.events(instance), self.clients(instance)]
+            .into_iter()
+            .chain(manifests)
+            .collect()
     }
 
     fn named(&self, kind: &str, name: &str) -> String {

@@ -78,6 +78,7 @@ pub fn verdict_to_proto(verdict: engine::Verdict, decision_id: String) -> proto:
         reason: verdict.reason,
         suggestions: verdict.suggestions,
         actions: verdict.actions.into_iter().map(action).collect(),
+        ..proto::Verdict::default()
     }
 }
 

@@ -8,6 +8,9 @@ const CODE_METADATA: &str = "skillgate-code";
 /// A status message travels in a header, and peers refuse large headers.
 const MAX_MESSAGE_BYTES: usize = 2000;
 
+/// What stands before and after the id of a session that was not found.
+const NOT_FOUND: (&str, &str) = ("no session `", "`: it is unknown, closed or expired");
+
 /// A failure with a stable code and a message that names the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -33,7 +36,13 @@ impl Fault {
     }
 
     pub fn session_not_found(id: &str) -> Self {
-        Self::new(ErrorCode::SessionNotFound, format!("no session `{id}`: it is unknown, closed or expired"))
+        Self::new(ErrorCode::SessionNotFound, format!("{}{id}{}", NOT_FOUND.0, NOT_FOUND.1))
+    }
+
+    /// The id that [`Self::session_not_found`] was given.
+    pub fn missing_session(&self) -> Option<&str> {
+        let id = self.message.strip_prefix(NOT_FOUND.0)?.strip_suffix(NOT_FOUND.1);
+        id.filter(|_| self.code == ErrorCode::SessionNotFound)
     }
 
     /// Refuses a `count` of `things` above `limit`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skillgate_config::Config;
 use skillgate_engine::{Ceiling, Context, Decision, Entry, Rule, RuleSet, Source, ToolFacts};
-use skillgate_proto::policy::v1::{Session, Tool};
+use skillgate_proto::policy::v1::{Ancestor, Session, Tool};
 use skillgate_wire::{Fault, convert};
 
 use super::{
@@ -97,6 +97,11 @@ impl View {
             fork_skill: self.fork_skill().unwrap_or_default().to_owned(),
             toolsets,
             created_at: Some(convert::timestamp_from_millis(stored.created_at)),
+            ancestors: stored
+                .ancestors
+                .iter()
+                .map(|above| Ancestor { id: above.id.clone(), instance: above.instance.clone() })
+                .collect(),
         }
     }
 }

@@ -8,12 +8,13 @@ use serde_json::value::RawValue;
 use skillgate_engine::{Action, Decision};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::convert;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Shared,
     extract::{Body, Path},
 };
-use crate::{auth::Authenticated, error::Error};
+use crate::{approvals::Asking, auth::Authenticated, error::Error};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -23,6 +24,7 @@ pub struct Call {
     cwd: Option<String>,
     tool_call_id: Option<String>,
     resolved_paths: Option<BTreeMap<String, String>>,
+    wait: Option<bool>,
 }
 
 impl From<Call> for proto::Call {
@@ -46,6 +48,10 @@ pub struct Verdict {
     reason: String,
     suggestions: Vec<String>,
     actions: Vec<Action>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    approver: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    asked_decision_id: String,
 }
 
 impl From<proto::Verdict> for Verdict {
@@ -56,6 +62,8 @@ impl From<proto::Verdict> for Verdict {
             reason: verdict.reason,
             suggestions: verdict.suggestions,
             actions: verdict.actions.into_iter().map(convert::action_from_proto).collect(),
+            approver: verdict.approver,
+            asked_decision_id: verdict.asked_decision_id,
         }
     }
 }
@@ -66,7 +74,13 @@ pub async fn check(
     Path(id): Path<String>,
     Body(call): Body<Call>,
 ) -> Result<Json<Verdict>, Error> {
-    Ok(Json(gateway.check(&who, &id, call.into()).await?.into()))
+    let verdict = if call.wait == Some(true) {
+        // Boxed, so that the checks which do not wait do not carry its large state.
+        Box::pin(gateway.check_and_wait(&who, &id, call.into(), Asking::default(), &CancellationToken::new())).await?
+    } else {
+        gateway.check(&who, &id, call.into()).await?
+    };
+    Ok(Json(verdict.into()))
 }
 
 #[derive(Deserialize)]
@@ -86,6 +100,9 @@ pub async fn check_batch(
     Path(id): Path<String>,
     Body(batch): Body<Batch>,
 ) -> Result<Json<Results>, Error> {
+    if batch.calls.iter().any(|call| call.wait == Some(true)) {
+        return Err(Error::invalid("a batch cannot `wait`; check that call alone"));
+    }
     let verdicts = gateway.check_all(&who, &id, batch.calls.into_iter().map(Into::into).collect()).await?;
     Ok(Json(Results { results: verdicts.into_iter().map(Into::into).collect() }))
 }

@@ -1,10 +1,14 @@
 //! The REST door. JSON is camelCase, and a body with an unknown key is refused.
 
+mod approvals;
 mod checks;
+pub mod clients;
 mod decisions;
+mod events;
 pub mod extract;
 mod grants;
 mod sessions;
+mod shell;
 mod skills;
 mod status;
 mod tenant;
@@ -34,6 +38,16 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route("/sessions", get(sessions::list))
         .route("/session", post(sessions::open))
         .route("/session/{id}", delete(sessions::close))
+        .route("/session/{id}/load", post(clients::load))
+        .route("/session/{id}/detach", post(clients::detach))
+        .route("/session/{id}/heartbeat", post(clients::heartbeat))
+        .route("/session/{id}/status", get(clients::status))
+        .route("/session/{id}/events", get(events::stream))
+        .route("/session/{id}/shell", post(shell::run))
+        .route("/session/{id}/permission/{request}", post(approvals::vote_in_session))
+        .route("/permission/{request}", post(approvals::vote))
+        .route("/approvals", get(approvals::list))
+        .route("/workspace/{cwd}/sessions", get(clients::list_in_workspace))
         .route("/session/{id}/approval-mode", post(sessions::set_mode))
         .route("/session/{id}/children", post(sessions::open_child))
         .route("/session/{id}/check", post(checks::check))

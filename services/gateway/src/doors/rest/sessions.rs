@@ -1,7 +1,7 @@
 //! Opening, listing and closing sessions and their children, and changing their mode.
 
 use axum::{Json, extract::State, http::StatusCode};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use skillgate_engine::Mode;
 use skillgate_proto::{policy::v1 as proto, skills::v1::ManifestFile};
@@ -10,6 +10,7 @@ use tonic::Request;
 
 use super::{
     Shared,
+    clients::ClientId,
     extract::{Body, Path, Query},
     present, rfc3339,
     tenant::Rules,
@@ -36,6 +37,11 @@ pub struct Open {
     rules: Option<Rules>,
     tools: Option<Vec<Tool>>,
     project_skills: Option<Vec<ProjectSkill>>,
+    model_service_id: Option<IgnoredAny>,
+    source_type: Option<IgnoredAny>,
+    source_id: Option<IgnoredAny>,
+    worktree: Option<IgnoredAny>,
+    branch: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +69,21 @@ impl Open {
             self.tools.is_some(),
         ];
         Ok(if wants_own || settings.contains(&true) { Sharing::Own } else { Sharing::Shared })
+    }
+
+    /// Qwen Code's clients may send these, and nothing here acts on them.
+    fn ignored(&self) -> Vec<String> {
+        let members = [
+            ("modelServiceId", self.model_service_id),
+            ("sourceType", self.source_type),
+            ("sourceId", self.source_id),
+            ("worktree", self.worktree),
+            ("branch", self.branch),
+        ];
+        members
+            .iter()
+            .filter_map(|(name, sent)| sent.map(|_| format!("`{name}` is not supported, and is ignored")))
+            .collect()
     }
 
     fn take_location(&mut self, gateway: &Gateway, who: &Authenticated) -> Result<Location, Error> {
@@ -120,10 +141,13 @@ impl From<proto::Session> for Session {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Opened {
     #[serde(flatten)]
     session: Session,
     attached: bool,
+    client_id: String,
+    has_active_prompt: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -131,12 +155,14 @@ pub struct Opened {
 pub async fn open(
     State(gateway): Shared,
     who: Authenticated,
+    ClientId(offered): ClientId,
     Body(mut body): Body<Open>,
 ) -> Result<Json<Opened>, Error> {
     let (sharing, location) = (body.sharing()?, body.take_location(&gateway, &who)?);
     if body.session_id.as_deref() == Some("") {
         return Err(Error::invalid("`sessionId` is empty"));
     }
+    let mut warnings = body.ignored();
     let settings = proto::CreateSessionRequest {
         session_id: body.session_id.unwrap_or_default(),
         agent: body.agent.unwrap_or_default(),
@@ -147,11 +173,26 @@ pub async fn open(
         ..Default::default()
     };
     let opened = gateway.open_session(&who, location, sharing, settings).await?;
-    let session = opened.session.unwrap_or_default().into();
-    Ok(Json(Opened { session, attached: opened.attached, warnings: opened.warnings }))
+    warnings.extend(opened.warnings);
+    let session = opened.session.unwrap_or_default();
+    Ok(Json(Opened {
+        client_id: gateway.bind_client(&who, &session, offered.as_deref()).await?.id().to_owned(),
+        has_active_prompt: false,
+        session: session.into(),
+        attached: opened.attached,
+        warnings,
+    }))
 }
 
-pub async fn close(State(gateway): Shared, who: Authenticated, Path(id): Path<String>) -> Result<StatusCode, Error> {
+pub async fn close(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    ClientId(client): ClientId,
+) -> Result<StatusCode, Error> {
+    if let Some(client) = client {
+        gateway.bound_client(&who, &gateway.session(&who, &id).await?, &client).await?;
+    }
     gateway.close_session(&who, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -159,8 +200,8 @@ pub async fn close(State(gateway): Shared, who: Authenticated, Path(id): Path<St
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Paging {
-    cursor: String,
-    limit: u32,
+    pub cursor: String,
+    pub limit: u32,
 }
 
 #[derive(Serialize)]
@@ -176,7 +217,12 @@ pub async fn list(
     who: Authenticated,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page>, Error> {
-    let request = proto::ListSessionsRequest { caller: who.caller(), cursor: paging.cursor, page_size: paging.limit };
+    let request = proto::ListSessionsRequest {
+        caller: who.caller(),
+        cursor: paging.cursor,
+        page_size: paging.limit,
+        cwd: String::new(),
+    };
     let page = gateway.upstream.policy.sessions.list_sessions(Request::new(request)).await?.into_inner();
     Ok(Json(Page {
         sessions: page.sessions.into_iter().map(Into::into).collect(),
@@ -188,21 +234,21 @@ pub async fn list(
 #[serde(deny_unknown_fields)]
 pub struct SetMode {
     mode: Mode,
+    /// The answer says that nothing was persisted.
+    #[serde(default, rename = "persist")]
+    _persist: IgnoredAny,
 }
 
 pub async fn set_mode(
     State(gateway): Shared,
     who: Authenticated,
     Path(id): Path<String>,
-    Body(SetMode { mode }): Body<SetMode>,
+    ClientId(client): ClientId,
+    Body(SetMode { mode, .. }): Body<SetMode>,
 ) -> Result<Json<Value>, Error> {
-    let request = proto::SetModeRequest {
-        caller: who.caller(),
-        session_id: id.clone(),
-        mode: convert::mode_to_proto(mode).into(),
-    };
-    let change = gateway.upstream.policy.sessions.set_mode(Request::new(request)).await?.into_inner();
-    let previous = convert::mode_from_proto(change.previous());
+    let session = gateway.session(&who, &id).await?;
+    let client = gateway.client_if_sent(&who, &session, client.as_deref()).await?;
+    let previous = gateway.set_mode(&who, &session, mode, client.as_ref()).await?;
     Ok(Json(json!({ "sessionId": id, "mode": mode, "previous": previous, "persisted": false })))
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 use skillgate_proto::skills::v1 as proto;
 use skillgate_wire::{ListedSkill, Listing};
+use tokio_util::sync::CancellationToken;
 use tonic::Request;
 
 use super::{
@@ -29,6 +30,8 @@ pub async fn list(
 pub struct Invoke {
     name: String,
     by: Invoker,
+    #[serde(default)]
+    wait: bool,
     /// The host fills these into the instructions. They never reach a rule.
     #[serde(default, rename = "arguments")]
     _arguments: IgnoredAny,
@@ -67,9 +70,11 @@ pub async fn invoke(
         Invoker::User => proto::Invoker::User,
         Invoker::Model => proto::Invoker::Model,
     };
-    let request =
-        proto::InvokeSkillRequest { caller: who.caller(), session_id, name: body.name, by: by.into(), approved: false };
-    let invoked = gateway.upstream.skills.invoke_skill(Request::new(request)).await?.into_inner();
+    let invoked = if body.wait {
+        gateway.invoke_and_wait(&who, &session_id, &body.name, by, &CancellationToken::new()).await?
+    } else {
+        gateway.invoke(&who, &session_id, &body.name, by).await?
+    };
     Ok(Json(Invoked {
         skill: invoked.skill.unwrap_or_default().into(),
         directory: present(invoked.directory),

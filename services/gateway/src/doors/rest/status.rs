@@ -26,6 +26,7 @@ pub async fn capabilities(State(gateway): Shared, who: Authenticated) -> Json<Va
         "features": gateway.features(),
         "modelServices": [],
         "workspaceCwd": gateway.workspaces.root(who.tenant()),
+        "policy": { "permission": "first-responder" },
         "transports": ["rest"],
     }))
 }

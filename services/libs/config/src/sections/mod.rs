@@ -2,6 +2,7 @@
 
 pub(crate) mod agents;
 pub(crate) mod inline_skills;
+pub(crate) mod live;
 mod process;
 pub(crate) mod tenants;
 pub(crate) mod toolsets;
@@ -31,6 +32,8 @@ const KEYS: &[&str] = &[
     "session_ttl",
     "approval_timeout",
     "decision_log",
+    "events",
+    "shell",
     "hostname",
     "port",
     "workspace",
@@ -72,6 +75,8 @@ impl Reader<'_> {
             session_ttl: fields.optional("session_ttl", Node::duration)?.unwrap_or(defaults.session_ttl),
             approval_timeout: fields.optional("approval_timeout", Node::duration)?.unwrap_or(defaults.approval_timeout),
             decision_log: fields.or_default("decision_log", decision_log)?,
+            events: fields.or_default("events", live::events)?,
+            shell: fields.or_default("shell", live::shell)?,
             skills: fields.or_default("skills", |node| self.skills(node))?,
             agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
             tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,

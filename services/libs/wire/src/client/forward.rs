@@ -33,6 +33,7 @@ macro_rules! forward {
 
 forward!(DecisionService by DecisionServiceClient {
     check_batch(CheckBatchRequest) -> CheckBatchResponse, Harmless;
+    settle(SettleRequest) -> SettleResponse, Harmless;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Harmless;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Harmless;
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
+use clap::{ValueEnum, builder::BoolishValueParser};
 use skillgate_config::{Config, Secret};
 use skillgate_engine::Mode;
 use skillgate_wire::DEFAULT_TENANT;
@@ -38,6 +38,10 @@ pub struct Args {
     /// The bearer token of the admin of the tenant `default`; QWEN_SERVER_TOKEN gives it too
     #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
     token: Option<Secret>,
+    /// Let users run shell commands in hosted sessions; it also needs a credential, such as --token
+    #[arg(long, env = "SKILLGATE_ENABLE_SESSION_SHELL", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    enable_session_shell: Option<bool>,
     /// An origin whose pages may call the gateway; repeat it, or separate them with commas
     #[arg(long, env = "SKILLGATE_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<String>,
@@ -79,6 +83,7 @@ impl Args {
         }
         config.token =
             self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
+        config.enable_session_shell = self.enable_session_shell.unwrap_or(config.enable_session_shell);
         config.redis = self.redis.or(config.redis);
         config.service_token = self.service_token.or(config.service_token);
         for (flag, setting) in [

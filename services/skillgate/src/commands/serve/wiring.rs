@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{args::Service, banner::Banner};
-use crate::commands::Failure;
+use crate::{commands::Failure, terminal};
 
 const GATEWAY_PORT: u16 = 4170;
 const POLICY_PORT: u16 = 4171;
@@ -125,11 +125,20 @@ impl Parts {
     fn gateway(mut self, upstream: Upstream, approval_mode: Option<Mode>) -> Result<Started, Failure> {
         let host =
             Host { address: self.address, workspace: self.workspace(), home: std::env::home_dir(), approval_mode };
-        let gateway = Gateway::new(Arc::clone(&self.config), &host, upstream)?;
+        let gateway = Gateway::new(Arc::clone(&self.config), &host, upstream, &self.backend)?;
         self.banner.row("workspace", host.workspace.canonicalize()?.display());
         self.banner.row("mode", approval_mode.unwrap_or(self.config.approval_mode));
         if !gateway.has_credentials() {
             self.banner.row("off", "authentication: every local caller is the admin (set --token)");
+        }
+        match (gateway.has_credentials(), self.config.enable_session_shell) {
+            (true, true) => self.banner.row("shell", "on, for the user and admin roles"),
+            (true, false) => self.banner.row("off", "the session shell (set --enable-session-shell)"),
+            (false, false) => self.banner.row("off", "the session shell (set --enable-session-shell and --token)"),
+            (false, true) => {
+                terminal::warn("--enable-session-shell does nothing without a credential; set --token");
+                self.banner.row("off", "the session shell: it needs a credential (set --token)");
+            }
         }
         if self.config.allow_origin.is_empty() {
             self.banner.row("off", "calls from other origins' pages (set --allow-origin)");

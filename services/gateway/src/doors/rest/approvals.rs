@@ -1,0 +1,65 @@
+//! Listing requests for approval, and voting on them.
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skillgate_wire::Fault;
+
+use super::{
+    Shared,
+    clients::ClientId,
+    extract::{Body, Path, Query},
+    present,
+    sessions::Paging,
+};
+use crate::{approvals::Outcome, auth::Authenticated, error::Error};
+
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1_000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    approvals: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+pub async fn list(
+    State(gateway): Shared,
+    who: Authenticated,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page>, Error> {
+    let limit = if paging.limit == 0 { DEFAULT_PAGE_SIZE } else { paging.limit as usize };
+    Fault::check_limit("entries a page", limit, MAX_PAGE_SIZE)?;
+    let open = gateway.open_approvals(&who, None, present(paging.cursor).as_deref(), limit).await?;
+    Ok(Json(Page { approvals: open.requests, next_cursor: open.next_cursor }))
+}
+
+/// ACP lets a client add members of its own, so unknown ones are ignored.
+#[derive(Deserialize)]
+pub struct Vote {
+    outcome: Outcome,
+}
+
+pub async fn vote_in_session(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path((session_id, request_id)): Path<(String, String)>,
+    ClientId(client): ClientId,
+    Body(Vote { outcome }): Body<Vote>,
+) -> Result<Json<Value>, Error> {
+    gateway.vote(&who, Some(&session_id), &request_id, outcome, client.as_deref()).await?;
+    Ok(Json(json!({})))
+}
+
+pub async fn vote(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(request_id): Path<String>,
+    ClientId(client): ClientId,
+    Body(Vote { outcome }): Body<Vote>,
+) -> Result<Json<Value>, Error> {
+    gateway.vote(&who, None, &request_id, outcome, client.as_deref()).await?;
+    Ok(Json(json!({})))
+}

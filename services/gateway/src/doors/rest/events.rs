@@ -1,0 +1,83 @@
+//! A session's events, as server-sent events.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    extract::State,
+    http::HeaderMap,
+    response::{
+        IntoResponse, Response, Sse,
+        sse::{self, KeepAlive},
+    },
+};
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Shared,
+    extract::{Path, Query},
+};
+use crate::{
+    auth::Authenticated,
+    error::Error,
+    events::{self, Event, Frame, Reading},
+};
+
+const EPOCH_HEADER: &str = "x-qwen-event-epoch";
+const RECONNECT_AFTER: Duration = Duration::from_secs(3);
+const DEFAULT_MAX_QUEUED: u64 = 256;
+
+/// Clients add parameters of their own, so unknown ones are ignored.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    max_queued: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Envelope<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u64>,
+    v: u8,
+    #[serde(flatten)]
+    event: &'a Event,
+    #[serde(rename = "_meta")]
+    meta: Value,
+}
+
+pub async fn stream(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    Query(options): Query<Options>,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    let max_queued = options.max_queued.map_or(Some(DEFAULT_MAX_QUEUED), |text| text.parse().ok());
+    let max_queued = max_queued.filter(|count| (16..=2048).contains(count)).ok_or(Error::InvalidMaxQueued)?;
+    let session = gateway.session(&who, &id).await?;
+    events::permit_reading(&who, &session)?;
+
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    let reading = Reading {
+        after: header("last-event-id").and_then(|id| id.parse().ok()),
+        epoch: header(EPOCH_HEADER).filter(|epoch| !epoch.is_empty()).map(str::to_owned),
+        max_behind: Some(max_queued),
+    };
+    let subscription = gateway.subscribe(who.tenant(), &session, reading).await?;
+    let headers = [
+        (EPOCH_HEADER, subscription.epoch.clone()),
+        ("x-qwen-sse-stream-id", subscription.id.clone()),
+        // nginx would otherwise hold events back.
+        ("x-accel-buffering", "no".to_owned()),
+    ];
+    let frames = stream::iter([sse::Event::default().retry(RECONNECT_AFTER)]).chain(subscription.map(encode));
+    let heartbeats = KeepAlive::new().interval(gateway.config.events.heartbeat).text("heartbeat");
+    Ok((headers, Sse::new(frames.map(Ok::<_, Infallible>)).keep_alive(heartbeats)).into_response())
+}
+
+fn encode(Frame { id, event, at }: Frame) -> sse::Event {
+    let envelope = Envelope { id, v: 1, event: &event, meta: json!({ "serverTimestamp": at }) };
+    let frame = id.iter().fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
+    frame.event(event.kind.replace(char::is_control, " ")).data(json!(envelope).to_string())
+}

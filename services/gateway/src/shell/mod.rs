@@ -1,0 +1,131 @@
+//! The session shell: a command that a person typed, run in a hosted session's folder.
+
+mod running;
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+use skillgate_proto::policy::v1::{Call, Decision, Session, Typed, settle_request::Occasion};
+use skillgate_wire::{ErrorCode, Fault, Role};
+use tracing::Instrument;
+
+use self::running::Running;
+use crate::{
+    Gateway, auth::Authenticated, checks::with_links, clients::BoundClient, error::Error, events::Event, hub::Address,
+};
+
+/// Below the 128 KiB that Linux allows one argument.
+const MAX_COMMAND_BYTES: usize = 100 << 10;
+
+/// Proof that this gateway offers the shell. Only [`Gateway::shell_gate`] makes one.
+#[derive(Clone, Copy)]
+pub struct ShellEnabled(());
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShellResult {
+    /// `None` if it was stopped, or a signal ended it.
+    pub exit_code: Option<i32>,
+    pub output: String,
+    /// The gateway stopped it.
+    pub aborted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abort_reason: Option<&'static str>,
+}
+
+/// How many commands each session instance is running here.
+#[derive(Clone, Default)]
+pub struct Shells(Arc<Mutex<HashMap<String, usize>>>);
+
+/// One command's place among those that may run at once.
+struct Slot {
+    shells: Shells,
+    instance: String,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut running = self.shells.0.lock();
+        if let Some(count) = running.remove(&self.instance).filter(|count| *count > 1) {
+            running.insert(self.instance.clone(), count - 1);
+        }
+    }
+}
+
+impl Gateway {
+    /// Decides for every door whether the shell is advertised and whether it runs.
+    pub(crate) fn shell_gate(&self) -> Result<ShellEnabled, Error> {
+        match (self.has_credentials(), self.config.enable_session_shell) {
+            (false, _) => Err(Error::TokenRequired),
+            (true, false) => Err(Error::ShellDisabled),
+            (true, true) => Ok(ShellEnabled(())),
+        }
+    }
+
+    /// Dropping the future ends the command's whole process group.
+    pub(crate) async fn run_shell(
+        &self,
+        _: ShellEnabled,
+        who: &Authenticated,
+        session: &Session,
+        client: &BoundClient,
+        command: &str,
+    ) -> Result<ShellResult, Error> {
+        who.require(Role::User, "the session shell")?;
+        validate(command)?;
+        let workspace = session.workspace.as_ref().filter(|workspace| workspace.hosted).ok_or(Error::NotHosted)?;
+        let slot = self.shell_slot(session)?;
+
+        let input_json = json!({ "command": command }).to_string();
+        let call = with_links(session, Call { tool: "Bash".to_owned(), input_json, ..Call::default() }).await?;
+        let verdict = self.hub.settle(who, session, call, Occasion::Typed(Typed {})).await?;
+        if verdict.decision() != Decision::Allow {
+            return Err(Fault::new(ErrorCode::DeniedByPolicy, verdict.reason).into());
+        }
+
+        let (tenant, originator) = (who.tenant(), Some(client.id().to_owned()));
+        let data = json!({ "sessionId": session.id, "command": command, "cwd": workspace.cwd });
+        let event = Event { originator: originator.clone(), ..Event::new("user_shell_command", data) };
+        self.publish(tenant, session, event).await?;
+        let running = Running {
+            hub: Arc::clone(&self.hub),
+            tenant: tenant.to_owned(),
+            session: Address::of(session),
+            originator,
+            stop: self.session_ended(tenant, session),
+        };
+        let started = running::start(&self.runner, &self.config.shell.env, &workspace.cwd, command);
+        // A task of its own, so that the session's clients learn the end of a command whose caller has left.
+        let (_stop, held) = (running.stop.clone().drop_guard(), (slot, self.hold_events_open(tenant, session)));
+        let finishing = async move {
+            let _held = held;
+            running.finish(started).await
+        };
+        let finished = tokio::spawn(finishing.in_current_span()).await.map_err(std::io::Error::from).flatten();
+        Ok(finished.map_err(|error| Fault::new(ErrorCode::Unspecified, format!("cannot run the shell: {error}")))?)
+    }
+
+    fn shell_slot(&self, session: &Session) -> Result<Slot, Error> {
+        let (limits, mut running) = (&self.config.shell, self.shells.0.lock());
+        if running.get(&session.instance).is_some_and(|count| *count >= limits.max_per_session) {
+            return Err(Error::ShellBusy { scope: "session", limit: limits.max_per_session });
+        }
+        if running.values().sum::<usize>() >= limits.max_concurrent {
+            return Err(Error::ShellBusy { scope: "gateway", limit: limits.max_concurrent });
+        }
+        *running.entry(session.instance.clone()).or_default() += 1;
+        Ok(Slot { shells: self.shells.clone(), instance: session.instance.clone() })
+    }
+}
+
+pub fn validate(command: &str) -> Result<(), Fault> {
+    if command.trim().is_empty() {
+        return Err(Fault::invalid("`command` is missing or blank"));
+    }
+    if command.contains('\0') {
+        return Err(Fault::invalid("`command` holds a NUL character, which no shell can be given"));
+    }
+    Fault::check_limit("bytes of `command`", command.len(), MAX_COMMAND_BYTES)
+}

@@ -1,0 +1,94 @@
+//! Ends connections whose peer has stopped reading. One would otherwise hold its buffers, and a shutdown, for ever.
+
+use std::{
+    io::{self, IoSlice},
+    net::SocketAddr,
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use axum::serve::Listener;
+use futures::{FutureExt, future::BoxFuture};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(1);
+
+pub struct Impatient<L> {
+    pub listener: L,
+    pub stopping: CancellationToken,
+}
+
+impl<L: Listener<Io = TcpStream, Addr = SocketAddr>> Listener for Impatient<L> {
+    type Io = Connection;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        let (stream, peer) = self.listener.accept().await;
+        (Connection { stream, stopping: self.stopping.clone(), stall: None }, peer)
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+}
+
+pub struct Connection {
+    stream: TcpStream,
+    stopping: CancellationToken,
+    /// Runs while a write makes no progress.
+    stall: Option<BoxFuture<'static, ()>>,
+}
+
+async fn lose_patience(stopping: CancellationToken) {
+    if timeout(PATIENCE, stopping.cancelled()).await.is_ok() {
+        sleep(PATIENCE_WHEN_STOPPING).await;
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Self { stream, stopping, stall } = self.get_mut();
+        let written = Pin::new(stream).poll_write_vectored(cx, parts);
+        if written.is_pending() {
+            ready!(stall.get_or_insert_with(|| lose_patience(stopping.clone()).boxed()).poll_unpin(cx));
+        }
+        *stall = None;
+        match written {
+            Poll::Pending => Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
+            done => done,
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,75 @@
+//! The limits of a live session: its events, and its shell.
+
+use std::{fmt, time::Duration};
+
+use super::process;
+use crate::document::Node;
+use crate::error::Parsed;
+
+const GIB: u64 = 1 << 30;
+
+/// How many of each session's events are kept for replay.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Events {
+    pub max_entries: u64,
+    pub max_bytes: usize,
+    /// How long a stream may be silent before it gets a comment.
+    pub heartbeat: Duration,
+}
+
+/// What a command of the session shell gets, and may use.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Shell {
+    pub timeout: Duration,
+    pub max_output_bytes: usize,
+    pub max_per_session: usize,
+    pub max_concurrent: usize,
+    /// Each is `NAME`, `PREFIX*` or `NAME=value`.
+    pub env: Vec<String>,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self { max_entries: 8_000, max_bytes: 16 << 20, heartbeat: Duration::from_secs(15) }
+    }
+}
+
+impl Default for Shell {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(120),
+            max_output_bytes: 8 << 20,
+            max_per_session: 8,
+            max_concurrent: 64,
+            env: Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Shell {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Shell").field("env", &process::variable_names(&self.env)).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn events(node: &Node) -> Parsed<Events> {
+    let (fields, defaults) = (node.fields(&["max_entries", "max_bytes", "heartbeat"])?, Events::default());
+    Ok(Events {
+        max_entries: fields.optional("max_entries", |node| node.number(1, 1_000_000))?.unwrap_or(defaults.max_entries),
+        max_bytes: fields.optional("max_bytes", |node| node.number(1_024, GIB))?.unwrap_or(defaults.max_bytes),
+        heartbeat: fields.optional("heartbeat", Node::duration)?.unwrap_or(defaults.heartbeat),
+    })
+}
+
+pub(super) fn shell(node: &Node) -> Parsed<Shell> {
+    let fields = node.fields(&["timeout", "max_output_bytes", "max_per_session", "max_concurrent", "env"])?;
+    let defaults = Shell::default();
+    let count = |key, most| fields.optional(key, |node| node.number(1, most));
+    Ok(Shell {
+        timeout: fields.optional("timeout", Node::duration)?.unwrap_or(defaults.timeout),
+        max_output_bytes: count("max_output_bytes", GIB)?.unwrap_or(defaults.max_output_bytes),
+        max_per_session: count("max_per_session", 10_000)?.unwrap_or(defaults.max_per_session),
+        max_concurrent: count("max_concurrent", 10_000)?.unwrap_or(defaults.max_concurrent),
+        env: fields.or_default("env", process::environment)?,
+    })
+}

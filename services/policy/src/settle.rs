@@ -1,0 +1,95 @@
+//! Final answers that rest on a person's word: a vote, or a command that they typed. The rules are asked again first.
+
+use skillgate_engine::{self as engine, Decision};
+use skillgate_proto::policy::v1::{self as proto, Approval, settle_request::Occasion};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role};
+use uuid::Uuid;
+
+use crate::{Policy, checks, limits, log, store::Seen};
+
+impl Policy {
+    pub(crate) async fn settle_call(&self, request: proto::SettleRequest) -> Result<proto::SettleResponse, Fault> {
+        let proto::SettleRequest { caller, session_id, instance, call, occasion } = request;
+        let who = Principal::new(caller.clone())?;
+        let call = call.ok_or_else(|| Fault::invalid("`call` is missing"))?;
+        let names =
+            proto::Call { tool: call.tool.clone(), tool_call_id: call.tool_call_id.clone(), ..Default::default() };
+        let batch = proto::CheckBatchRequest { caller, session_id: session_id.clone(), calls: vec![call], instance };
+        let verdict = match occasion.ok_or_else(|| Fault::invalid("`approval` or `typed` is missing"))? {
+            Occasion::Typed(_) => {
+                who.require(Role::User, "running a typed command")?;
+                self.decide_and_record(batch, |verdict| typed(verdict, who.subject())).await?.pop()
+            }
+            Occasion::Approval(approval) if approval.approved && approval.approver.is_empty() => {
+                return Err(Fault::invalid("an approval needs an `approver`"));
+            }
+            Occasion::Approval(approval) => {
+                match self.decide_and_record(batch, |verdict| voted(verdict, &approval)).await {
+                    Err(fault) if fault.code == ErrorCode::SessionNotFound => {
+                        Some(self.deny_after_the_end(&who, &session_id, &names, approval).await?)
+                    }
+                    outcome => outcome?.pop(),
+                }
+            }
+        };
+        Ok(proto::SettleResponse { verdict })
+    }
+
+    /// A request may outlive its session, and its answer still belongs in the log.
+    async fn deny_after_the_end(
+        &self,
+        who: &Principal,
+        session_id: &str,
+        call: &proto::Call,
+        approval: Approval,
+    ) -> Result<proto::Verdict, Fault> {
+        let verdict = proto::Verdict {
+            decision: proto::Decision::Deny.into(),
+            decision_id: Uuid::new_v4().to_string(),
+            reason: "the session ended while the call waited for approval".to_owned(),
+            asked_decision_id: approval.asked_decision_id,
+            ..Default::default()
+        };
+        let records = [log::record(who, session_id, proto::Mode::Unspecified, call, &verdict)];
+        for _ in 0..limits::ATTEMPTS {
+            let tenant = self.state.load_tenant(who.tenant()).await?.stamp;
+            let seen = Seen { tenant, sessions: Vec::new(), valid_until: None, renew: false };
+            if self.store.confirm(who.tenant(), &seen, &records).await?.newer.is_none() {
+                return Ok(verdict);
+            }
+        }
+        Err(limits::too_contended())
+    }
+}
+
+fn voted(verdict: engine::Verdict, approval: &Approval) -> proto::Verdict {
+    let Approval { approved, approver, refusal, asked_decision_id } = approval.clone();
+    let settled = match verdict.decision {
+        Decision::Deny => checks::identified(verdict),
+        _ if approved => overruled(verdict, Decision::Allow, format!("{approver} approved the call"), approver),
+        _ => overruled(verdict, Decision::Deny, refusal, approver),
+    };
+    proto::Verdict { asked_decision_id, ..settled }
+}
+
+/// Modes and ceilings bind the agent, not the person, so only a deny rule stands in the way.
+fn typed(verdict: engine::Verdict, subject: &str) -> proto::Verdict {
+    if !verdict.might_be_denied {
+        return overruled(verdict, Decision::Allow, format!("{subject} typed the command"), subject.to_owned());
+    }
+    if verdict.actions.iter().any(|action| action.decision == Decision::Deny && action.rule.is_some()) {
+        return checks::identified(verdict);
+    }
+    let reason = format!("a deny rule might match the command: {}", verdict.reason);
+    overruled(verdict, Decision::Deny, reason, String::new())
+}
+
+/// The actions that no rule allowed take the new decision.
+fn overruled(mut verdict: engine::Verdict, decision: Decision, reason: String, approver: String) -> proto::Verdict {
+    for action in verdict.actions.iter_mut().filter(|action| action.decision != Decision::Allow) {
+        action.decision = decision;
+        action.note = Some(action.note.take().map_or_else(|| reason.clone(), |note| format!("{note}; {reason}")));
+    }
+    let verdict = engine::Verdict { decision, reason, suggestions: Vec::new(), ..verdict };
+    proto::Verdict { approver, ..checks::identified(verdict) }
+}
