@@ -9,7 +9,7 @@ use skillgate_engine::{Context, Entry, Mode, Source};
 use crate::document::yaml;
 use crate::reader::Reader;
 use crate::text::{MAX_FILE_MIB, read_text, too_large};
-use crate::{Agent, ConfigError, Events, Secret, Settings, Shell, Tenant, Toolset, paths};
+use crate::{Agent, ConfigError, Events, RuleOrigin, Secret, Settings, Shell, Tenant, Toolset, paths};
 
 const DEFAULT_FILE: &str = "skillgate.yaml";
 const DAY: u64 = 24 * 60 * 60;
@@ -32,6 +32,8 @@ pub struct Config {
     pub allow_origin: Vec<String>,
     /// The rules of `permissions` and of every settings file.
     pub rules: Vec<Entry>,
+    /// One for each of `rules`.
+    pub rule_origins: Vec<RuleOrigin>,
     pub settings: Vec<PathBuf>,
     pub additional_directories: Vec<String>,
     pub inert_variables: Vec<String>,
@@ -132,6 +134,7 @@ impl Config {
             self.warnings.extend_from_slice(&settings.warnings);
             self.adopt_mode(&settings);
             self.rules.extend(settings.rules);
+            self.rule_origins.extend(settings.rule_origins);
             self.additional_directories.extend(settings.additional_directories);
             self.settings.push(settings.file);
         }
@@ -200,6 +203,7 @@ impl Default for Config {
             enable_session_shell: false,
             allow_origin: Vec::new(),
             rules: Vec::new(),
+            rule_origins: Vec::new(),
             settings: Vec::new(),
             additional_directories: Vec::new(),
             inert_variables: Vec::new(),

@@ -16,7 +16,7 @@ mod tool_list;
 
 pub use config::{BroadGrants, Config, DecisionLog, Skills};
 pub use error::ConfigError;
-pub use rules::{holds_several_rules, rule_warnings};
+pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;
 pub use sections::agents::{Agent, AgentSkills};
 pub use sections::inline_skills::InlineSkill;

@@ -5,10 +5,18 @@ use skillgate_engine::{Decision, Entry, Rule, Source};
 use crate::document::{Node, Value};
 use crate::error::{Parsed, Problem};
 use crate::reader::Reader;
-use crate::tool_list::{open_parentheses, split_tool_list};
+use crate::tool_list::{open_parentheses, split_run_on_rules};
 
 pub(crate) const LISTS: [(&str, Decision); 3] =
     [("allow", Decision::Allow), ("ask", Decision::Ask), ("deny", Decision::Deny)];
+
+/// Where a loaded rule was written. Its file is the one that its source names, or else the configuration.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RuleOrigin {
+    pub line: usize,
+    /// Those of the file's warnings that are about this rule alone.
+    pub warnings: Vec<String>,
+}
 
 /// One item of a list of rules or tools.
 pub(crate) struct Written {
@@ -73,9 +81,12 @@ impl Reader<'_> {
         };
         match parsed {
             Ok(rule) => {
+                let earlier = self.warnings.len();
                 for warning in rule_warnings(&rule, decision) {
                     self.warn(about(format!("may not work as meant: {warning}")));
                 }
+                let warnings = self.warnings.iter().skip(earlier).cloned().collect();
+                self.rule_origins.push(RuleOrigin { line: written.line, warnings });
                 Ok(Some(Entry { decision, rule, source: source.clone() }))
             }
             Err(cause) if decision == Decision::Allow => {
@@ -98,6 +109,6 @@ pub fn rule_warnings(rule: &Rule, decision: Decision) -> Vec<String> {
 
 /// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that matches nothing.
 pub fn holds_several_rules(text: &str) -> bool {
-    let parts = split_tool_list(text);
+    let parts = split_run_on_rules(text);
     parts.len() > 1 && parts.iter().all(|part| Rule::parse(part).is_ok_and(|rule| rule.names_known_tool()))
 }

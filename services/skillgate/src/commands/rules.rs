@@ -1,9 +1,10 @@
 //! `skillgate rules lint`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use skillgate_config::{Config, ConfigError, rule_warnings};
+use skillgate_config::{Config, ConfigError, RuleOrigin};
 use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
 use super::Outcome;
@@ -55,15 +56,16 @@ fn load(file: &Path) -> Result<Config, ConfigError> {
 /// Prints one file's findings and returns its exit status.
 fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     let name = config.file.as_deref().unwrap_or(file).display().to_string();
-    let mut findings: Vec<_> = config.warnings.iter().map(|warning| ("warning", warning.clone())).collect();
-    findings.extend(lint(&config.rules).iter().filter_map(|finding| describe(finding, &config.rules, &name)));
+    let origins = config.rule_origins.iter().chain(config.tenants.values().flat_map(|tenant| &tenant.rule_origins));
+    // These are reported with the rest of what is found about their rule.
+    let about_a_rule: HashSet<_> = origins.flat_map(|origin| &origin.warnings).collect();
+    let general = config.warnings.iter().filter(|warning| !about_a_rule.contains(warning));
+    let mut findings: Vec<_> = general.map(|warning| ("warning", warning.clone())).collect();
+    findings.extend(judge(&config.rules, &config.rule_origins, &name, ""));
     let mut rule_count = config.rules.len();
     for (tenant_name, tenant) in &config.tenants {
-        // A tenant's rules are judged beside the top-level ones, which have been reported already.
         let entries = [config.rules.as_slice(), &tenant.rules].concat();
-        let place = format!("{name}: tenant {tenant_name}");
-        let own = lint(&entries).into_iter().filter(|finding| finding.entry >= config.rules.len());
-        findings.extend(own.filter_map(|finding| describe(&finding, &entries, &place)));
+        findings.extend(judge(&entries, &tenant.rule_origins, &name, &format!("tenant {tenant_name}: ")));
         rule_count += tenant.rules.len();
     }
 
@@ -76,16 +78,23 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     Ok(u8::from(!findings.is_empty()))
 }
 
-fn describe(finding: &Finding, entries: &[Entry], place: &str) -> Option<(&'static str, String)> {
-    let Entry { decision, rule, source } = entries.get(finding.entry)?;
-    let kind = match finding.kind {
-        FindingKind::Dead => "dead",
-        FindingKind::Shadowed => "shadowed",
-        FindingKind::Broad => "broad",
-        // Loading reported it, with its line.
-        FindingKind::Warning if !rule_warnings(rule, *decision).is_empty() => return None,
-        FindingKind::Warning => "warning",
+/// At most one finding for each of the last entries, which `origins` places. Those before them can only shadow them.
+fn judge(entries: &[Entry], origins: &[RuleOrigin], config_file: &str, owner: &str) -> Vec<(&'static str, String)> {
+    let (findings, first) = (lint(entries), entries.len().saturating_sub(origins.len()));
+    let describe = |of_one_rule: &[Finding]| {
+        let worst = of_one_rule.first()?;
+        let Entry { decision, rule, source } = entries.get(worst.entry)?;
+        let line = origins.get(worst.entry.checked_sub(first)?)?.line;
+        let file = if let Source::Settings { file } = source { file } else { config_file };
+        // Nothing else matters about a rule that has no effect.
+        let (kind, shown) = match worst.kind {
+            FindingKind::Dead => ("dead", 1),
+            FindingKind::Shadowed => ("shadowed", 1),
+            FindingKind::Broad => ("broad", of_one_rule.len()),
+            FindingKind::Warning => ("warning", of_one_rule.len()),
+        };
+        let messages: Vec<_> = of_one_rule.iter().take(shown).map(|finding| finding.message.as_str()).collect();
+        Some((kind, format!("{file}:{line}: {owner}{decision} rule `{}`: {}", rule.text(), messages.join("; "))))
     };
-    let place = if let Source::Settings { file } = source { file } else { place };
-    Some((kind, format!("{place}: {decision} rule `{}`: {}", rule.text(), finding.message)))
+    findings.chunk_by(|a, b| a.entry == b.entry).filter_map(describe).collect()
 }

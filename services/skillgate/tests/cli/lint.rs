@@ -8,9 +8,37 @@ fn each_kind_of_finding_names_the_file_and_the_rule() {
     let ran = scratch.run(&["rules", "lint", "s.json"]);
     let file = scratch.path("app/s.json").display().to_string();
     ran.exits(1).prints(&format!("warning: {file}:1: allow rule `Bash(ls` is dropped"));
-    ran.prints(&format!("broad: {file}: allow rule `Bash(python3 *)`"));
-    ran.prints(&format!("shadowed: {file}: allow rule `Bash(git log *)`"));
-    ran.prints(&format!("dead: {file}: allow rule `Bash(trap x)`")).prints("s.json: 5 rules, 4 findings");
+    ran.prints(&format!("broad: {file}:1: allow rule `Bash(python3 *)`"));
+    ran.prints(&format!("shadowed: {file}:1: allow rule `Bash(git log *)`"));
+    ran.prints(&format!("dead: {file}:1: allow rule `Bash(trap x)`")).prints("s.json: 5 rules, 4 findings");
+}
+
+#[test]
+fn each_rule_is_reported_once_with_its_own_file_and_line() {
+    let scratch = Scratch::new();
+    let config = "settings: s.json
+tenants: { acme: { permissions: { allow: Bash(trap x) } } }
+permissions:
+  allow:
+    - Bash(ls
+    - Frob(x)
+    - Bash(python3 *)
+    - Bash(python3 *)
+  deny: Bsh";
+    scratch.write("app/gate.yaml", config).write("app/s.json", "{\"permissions\": {\n\"allow\": [\"Bash(node *)\"]}}");
+    let ran = scratch.run(&["rules", "lint", "gate.yaml"]);
+    for (kind, place, rule) in [
+        ("warning", "gate.yaml:5", "allow rule `Bash(ls`"),
+        ("dead", "gate.yaml:6", "allow rule `Frob(x)`"),
+        ("broad", "gate.yaml:7", "allow rule `Bash(python3 *)`"),
+        ("shadowed", "gate.yaml:8", "allow rule `Bash(python3 *)`"),
+        ("warning", "gate.yaml:9", "deny rule `Bsh`"),
+        ("broad", "s.json:2", "allow rule `Bash(node *)`"),
+        ("dead", "gate.yaml:2", "tenant acme: allow rule `Bash(trap x)`"),
+    ] {
+        ran.prints(&format!("{kind}: {}/{place}: {rule}", scratch.path("app").display()));
+    }
+    ran.exits(1).prints("6 rules, 7 findings");
 }
 
 #[test]

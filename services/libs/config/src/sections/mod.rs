@@ -65,6 +65,7 @@ impl Reader<'_> {
             enable_session_shell: fields.or_default("enable_session_shell", Node::flag)?,
             allow_origin: fields.list("allow_origin", Node::string)?,
             rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Config))?,
+            rule_origins: std::mem::take(&mut self.rule_origins),
             settings: fields.list("settings", |node| self.path(node))?,
             additional_directories: fields
                 .list("additional_directories", |node| Ok(self.path(node)?.to_string_lossy().into_owned()))?,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use skillgate_engine::{Entry, Mode, Source};
 
+use crate::RuleOrigin;
 use crate::document::Node;
 use crate::error::Parsed;
 use crate::reader::Reader;
@@ -16,6 +17,8 @@ pub struct Tenant {
     pub workspace: Option<PathBuf>,
     /// Added to the top-level rules.
     pub rules: Vec<Entry>,
+    /// One for each of `rules`.
+    pub rule_origins: Vec<RuleOrigin>,
     /// Never above the top-level `max_approval_mode`.
     pub max_approval_mode: Option<Mode>,
     pub tokens: Vec<Token>,
@@ -51,6 +54,7 @@ impl Reader<'_> {
             let tenant = Tenant {
                 workspace: fields.optional("workspace", |node| self.path(node))?,
                 rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Tenant))?,
+                rule_origins: std::mem::take(&mut self.rule_origins),
                 max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
                 tokens: fields.list("tokens", |node| token(node, &mut digests))?,
             };

@@ -14,7 +14,7 @@ use crate::error::{Parsed, Problem};
 use crate::reader::Reader;
 use crate::rules::written_items;
 use crate::text::{MAX_FILE_MIB, read_text};
-use crate::{ConfigError, paths};
+use crate::{ConfigError, RuleOrigin, paths};
 
 /// Where rules are kept. After `permissions` come the two older layouts of Qwen Code.
 const RULE_LISTS: [(&str, Decision); 7] = [
@@ -41,6 +41,8 @@ pub struct Settings {
     /// Whether the file is in `~/.claude` or `~/.qwen`. Any other is a project's.
     pub is_users_own: bool,
     pub rules: Vec<Entry>,
+    /// One for each of `rules`.
+    pub rule_origins: Vec<RuleOrigin>,
     /// The mode that the file asks for. [`Config::add_settings`](crate::Config::add_settings) decides if it gets it.
     pub mode: Option<Mode>,
     pub additional_directories: Vec<String>,
@@ -66,7 +68,8 @@ fn read(root: &Node, file: &Path) -> Parsed<Settings> {
     let mode = reader.settings_mode(root)?;
     let additional_directories = reader.settings_directories(root, is_users_own)?;
     reader.report_unread_keys(root)?;
-    Ok(Settings { file, is_users_own, rules, mode, additional_directories, warnings: reader.warnings })
+    let Reader { warnings, rule_origins, .. } = reader;
+    Ok(Settings { file, is_users_own, rules, rule_origins, mode, additional_directories, warnings })
 }
 
 fn is_users_own(folder: &Path) -> bool {
