@@ -6,6 +6,9 @@ use skillgate_config::Config;
 
 use crate::{Level, Refusal, Skill, inline};
 
+/// How far a name may be from the one that is suggested for it.
+const MAX_TYPOS: usize = 2;
+
 /// The outcome of reading some manifests, strongest first.
 #[derive(Clone, Debug, Default)]
 pub struct Found {
@@ -67,6 +70,11 @@ impl Catalog {
                 all.skills.extend(found.skills.iter().filter(|s| only.is_empty() || only.contains(&s.name)).cloned());
                 all.refused.extend(found.refused.iter().cloned());
             }
+            let file = sources.config.file.as_ref().map(|file| file.to_string_lossy()).unwrap_or_default();
+            for name in only.iter().filter(|name| all.skills.iter().all(|skill| skill.name != **name)) {
+                let reason = format!("the agent `{}` lists `{name}`, but no skill has that `name`", sources.agent);
+                all.refused.push(Refusal::new(&*file, reason));
+            }
         }
         let mut catalog = Self::unranked(all);
         let mut candidates = std::mem::take(&mut catalog.skills);
@@ -100,10 +108,18 @@ impl Catalog {
 
     fn absence_of(&self, name: &str) -> String {
         let in_folder = |refusal: &&Refusal| refusal.path.rsplit('/').take(2).any(|part| part == name);
-        match self.refused.iter().chain(&self.shadowed).find(in_folder) {
-            Some(refusal) => format!("no skill `{name}`: {refusal}"),
-            None => format!("no skill `{name}` among the {} that this session has", self.skills.len()),
+        if let Some(refusal) = self.refused.iter().chain(&self.shadowed).find(in_folder) {
+            return format!("no skill `{name}`: {refusal}");
         }
+        let names = self.skills.iter().map(|listed| listed.skill.name.as_str());
+        let near = names
+            .filter(|known| known.len().abs_diff(name.len()) <= MAX_TYPOS)
+            .map(|known| (strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()), known));
+        let hint = match near.min().filter(|(typos, _)| *typos <= MAX_TYPOS) {
+            Some((_, known)) => format!("did you mean `{known}`?"),
+            None => "a project's skills are read when the session opens".to_owned(),
+        };
+        format!("no skill `{name}` among the {} that this session has; {hint}", self.skills.len())
     }
 }
 

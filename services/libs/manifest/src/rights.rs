@@ -1,7 +1,7 @@
 //! What a skill's tool lists mean in a given workspace.
 
 use skillgate_config::holds_several_rules;
-use skillgate_engine::Rule;
+use skillgate_engine::{Rule, ToolKind};
 
 use crate::{Note, Refusal, Skill, ToolEntry};
 
@@ -92,7 +92,7 @@ impl Skill {
 
     fn denials(&self, workspace: &str) -> Result<Vec<Rule>, Note> {
         let denial = |entry: &ToolEntry| {
-            self.rule(entry, workspace).map_err(|reason| {
+            self.rule(entry, workspace).and_then(refuse_garbled_name).map_err(|reason| {
                 Note::at(entry.line, format!("`{}` in `disallowed-tools` is invalid: {reason}", entry.text))
             })
         };
@@ -122,6 +122,17 @@ impl Skill {
             return Err(format!("`${{{unresolved}}}` has no value for this skill"));
         }
         Rule::parse_with(&entry.text, &variables).map_err(|error| error.to_string())
+    }
+}
+
+/// `Edit;Write`, `-Edit` and `“Edit”` parse as the names of unknown tools, and would deny nothing.
+fn refuse_garbled_name(rule: Rule) -> Result<Rule, String> {
+    let name = rule.text().split('(').next().unwrap_or_default();
+    let words = name.split(|c: char| !c.is_alphanumeric() && !"_-./:".contains(c));
+    let meant = words.map(|word| word.trim_matches(['-', '.', ':'])).find(|word| ToolKind::of(word).is_some());
+    match meant.filter(|_| !rule.names_known_tool()) {
+        Some(tool) => Err(format!("the characters around `{tool}` make it the name of no tool")),
+        None => Ok(rule),
     }
 }
 

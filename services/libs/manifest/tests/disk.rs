@@ -116,9 +116,21 @@ fn an_agent_chooses_its_skills() {
 }
 
 #[test]
+fn a_name_that_no_skill_has_is_explained() {
+    let disk = Disk::new();
+    disk.skill("ws/.qwen/skills/pdf", "name: pdf-tools");
+    let limited = disk.catalog("agents: { main: { skills: [pdf, review] } }");
+    let reasons: Vec<_> = limited.refused.iter().map(|refusal| &refusal.reason).collect();
+    assert_eq!(reasons, ["the agent `main` lists `pdf`, but no skill has that `name`"]);
+    let catalog = disk.catalog("");
+    assert!(catalog.find("/PDF-tools").unwrap_err().ends_with("did you mean `pdf-tools`?"));
+    assert!(catalog.find("other").unwrap_err().ends_with("read when the session opens"));
+}
+
+#[test]
 fn a_mistyped_inline_entry_does_not_become_the_whole_shell() {
     let disk = Disk::new();
-    for list in ["Bash (git *)", "Bash git *)"] {
+    for list in ["Bash (git *)", "Bash git *)", "Bash git *"] {
         let inline = format!("{{ name: a, description: d, instructions: i, allowed-tools: '{list} Read' }}");
         let config = disk.config(&format!("agents: {{ main: {{ skills: [{inline}] }} }}"));
         let allow = find_skill(&config, None, &disk.path("ws"), "a").unwrap().rights.allow;

@@ -154,6 +154,13 @@ fn refusals_name_the_line_and_the_cause() {
         ("disallowed-tools: Bash(rm *", 3, "`Bash(rm *`"),
         ("disallowed-tools: Bash(rm\u{a0}*)", 3, "U+00A0"),
         ("disallowed-tools:\n  - Bash(rm *), Bash(sudo *)", 4, "several rules"),
+        ("disallowed-tools: Bash(rm *);Bash(sudo *)", 3, "several rules"),
+        ("disallowed-tools: Bash(rm *)Bash(sudo *)", 3, "several rules"),
+        ("disallowed-tools: Edit;Write", 3, "around `Edit`"),
+        ("disallowed-tools: Edit，Write", 3, "around `Edit`"),
+        ("disallowed-tools: [“Edit”]", 3, "around `Edit`"),
+        ("disallowed-tools: '[Edit, Write]'", 3, "around `Edit`"),
+        ("disallowed-tools:\n  -Edit\n  -Write", 3, "around `Edit`"),
         ("disallowed-tools: Bash (rm *)", 3, "`Bash`"),
         ("disallowed-tools: Read(${CLAUDE_PLUGIN_ROOT}/x)", 3, "CLAUDE_PLUGIN_ROOT"),
         ("name: \"a\\eb\"", 3, "control character"),
@@ -225,6 +232,10 @@ fn an_invalid_entry_never_decays_into_the_bare_tool() {
         "Read, Bash(git *",
         "['Bash(git *', Read]",
         "Read, Bash git *)",
+        "Bash git * Read",
+        "Read, Bash npm run *",
+        "Read Bash git:*",
+        "Read Bash [git *]",
         "Read Bash(${HOME}/x *)",
         "Read Bash(${CLAUDE_PLUGIN_ROOT}/x *)",
     ] {
@@ -233,6 +244,21 @@ fn an_invalid_entry_never_decays_into_the_bare_tool() {
         assert_eq!(texts(&rights.allow), ["Read"], "{list}");
         assert!(!rights.withheld.is_empty() && warns(&skill, "matches nothing"), "{list}");
     }
+}
+
+#[test]
+fn unusual_names_are_not_taken_for_mistakes() {
+    for list in ["Bash Frobnicate", "Bash, git, *", "Bash mcp__a__*", "Bash read_*", "Bash *"] {
+        assert!(rights(&format!("allowed-tools: {list}")).withheld.is_empty(), "{list}");
+    }
+    assert_eq!(rights("disallowed-tools: my-edit, files/edit, Edit*, Bash(a; b), Bash(echo $(a);Read)").deny.len(), 5);
+}
+
+#[test]
+fn a_restriction_that_has_no_effect_warns() {
+    assert!(warns(&load("metadata:\n  context: fork"), "line 4: `context` has no effect inside `metadata`"));
+    assert!(warns(&load("metadata: { disallowed-tools: Bash }"), "`disallowed-tools` has no effect"));
+    assert!(warns(&load("context: fork\ntools: Read"), "line 4: `tools` does not limit a fork"));
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod yaml;
 
 use std::path::Path;
 
+use keys::Key;
 use serde_json::Map;
 use skillgate_config::Config;
 use yaml::{Field, Value};
@@ -112,6 +113,11 @@ fn interpret(text: &str, digest: String, origin: Origin, config: &Config) -> Res
     name(last("name"), &mut skill)?;
     description(last("description"), &mut skill);
     skill.warnings.extend(last("hooks").map(hooks));
+    skill.warnings.extend(last("metadata").into_iter().flat_map(nested_restrictions));
+    if let Some(tools) = last("tools").filter(|_| skill.fork && skill.allowed_tools.is_none()) {
+        let message = "`tools` does not limit a fork, so it has all of its parent's tools; write `allowed-tools`";
+        skill.warnings.push(Note::at(tools.line, message));
+    }
     skill.check_entries()?;
     skill.warnings.sort_by_key(|warning| warning.line);
     Ok(skill)
@@ -154,6 +160,17 @@ fn description(field: Option<&Field>, skill: &mut Skill) {
             skill.warnings.push(Note::at(line, message));
         }
     }
+}
+
+/// One level of indentation too many leaves a restriction without effect.
+fn nested_restrictions(metadata: &Field) -> Vec<Note> {
+    let Value::Map(fields) = &metadata.node.value else { return Vec::new() };
+    let restricts = |field: &&Field| {
+        let key = Key::meant(&field.key, field.node.text().unwrap_or_default());
+        key.is_some_and(|key| !matches!(key, Key::AllowedTools | Key::Toolsets))
+    };
+    let note = |field: &Field| Note::at(field.line, format!("`{}` has no effect inside `metadata`", field.key));
+    fields.iter().filter(restricts).map(note).collect()
 }
 
 fn hooks(field: &Field) -> Note {

@@ -1,6 +1,7 @@
 //! The entries of a tool list, in whichever form it was written.
 
 use skillgate_config::split_tool_list;
+use skillgate_engine::ToolKind;
 
 use super::yaml::{Field, Node, Value};
 use crate::{Note, ToolEntry};
@@ -39,14 +40,35 @@ fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<Tool
 pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) -> Vec<ToolEntry> {
     let mut entries = entries(words.into_iter().map(|word| (word, line)));
     let (mut rest, mut broken) = (text, false);
+    let mut comma_follows = Vec::new();
     for entry in entries.iter_mut().rev() {
         let (before, gap) = rest.rsplit_once(&entry.text).unwrap_or((rest, ""));
         let opens = entry.text.contains('(');
         broken = !opens && (entry.text.contains(')') || (broken && !gap.contains(',')));
         entry.fragment |= broken;
+        comma_follows.push(gap.contains(','));
         rest = before;
     }
+    for run in entries.split_inclusive_mut(|_| comma_follows.pop().unwrap_or(true)) {
+        mark_bare_commands(run);
+    }
     entries
+}
+
+/// `Bash git *` and `Bash git:*` lost both parentheses. As written they would be the whole shell, and every tool.
+fn mark_bare_commands(words: &mut [ToolEntry]) {
+    let is_argument = |text: &str| ToolKind::of(text).is_none() && !text.contains('(') && !text.starts_with("mcp__");
+    let is_wildcard = |entry: &ToolEntry| {
+        let text = entry.text.trim_end_matches([']', '}']);
+        text == "*" || text.ends_with(":*")
+    };
+    for command in words.chunk_by_mut(|_, next| is_argument(&next.text)) {
+        let is_shell = command.first().is_some_and(|tool| ToolKind::of(&tool.text) == Some(ToolKind::Shell));
+        let has_program = command.get(1).is_some_and(|program| program.text != "*");
+        if is_shell && has_program && command.iter().any(is_wildcard) {
+            command.iter_mut().for_each(|entry| entry.fragment = true);
+        }
+    }
 }
 
 /// YAML cuts an unquoted item of a `[...]` list at every comma, also inside parentheses.
