@@ -14,7 +14,7 @@ const OPTIONS = [
   { optionId: "refused", kind: "reject_once", name: "Reject" },
 ];
 const anyParams = { parse: (params) => params };
-const seen = { notes: [] };
+const seen = { notes: [], modeChanges: 0 };
 let cancellation = new AbortController();
 
 const update = ({ client, params }, update) =>
@@ -68,7 +68,8 @@ const steps = {
   UPDATE: (turn, text) => update(turn, JSON.parse(text)),
   SAY: (_, text) => text,
   // Says, as JSON, all that this process has been given.
-  REPORT: ({ params }) => JSON.stringify({ pid: process.pid, env: process.env, prompt: params, ...seen }),
+  REPORT: ({ params }) =>
+    JSON.stringify({ pid: process.pid, parent: process.ppid, env: process.env, prompt: params, ...seen }),
   RAW: (_, text) => void process.stdout.write(`${text}\n`),
   FLOOD: (_, bytes) => void process.stdout.write("x".repeat(Number(bytes))),
   // WAIT lasts until the turn is cancelled, and HANG for ever.
@@ -104,6 +105,7 @@ agent({ name: "scripted" })
   })
   .onRequest(methods.agent.session.setMode, ({ params }) => {
     seen.mode = params.modeId;
+    seen.modeChanges += 1;
     return {};
   })
   .onRequest(methods.agent.session.prompt, prompt)

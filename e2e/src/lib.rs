@@ -1,6 +1,7 @@
 //! Starts the real binary and real Redis for tests, each on a free loopback port and in a scratch folder.
 
 mod cases;
+mod chat;
 mod client;
 mod deployment;
 mod model;
@@ -10,6 +11,7 @@ mod redis_server;
 use std::{future::Future, path::PathBuf, time::Duration};
 
 pub use cases::{CASE_HOME, CASE_WORKSPACE, Case};
+pub use chat::{Chat, Turn, scripted_agent};
 pub use client::{Client, Reply, Session};
 pub use deployment::{ADMIN_TOKEN, Deployment, Setup, Shape};
 pub use model::{MessagesModel, OpenAiModel};

@@ -1,9 +1,11 @@
 //! One test binary, since each costs a link.
 
 mod access;
+mod agent_processes;
 mod grpc;
 mod main_job;
 mod policy_store;
+mod relay;
 mod replicas;
 mod rest;
 mod rule_cases;

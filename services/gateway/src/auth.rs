@@ -10,7 +10,10 @@ use axum::{
 };
 use sha2::{Digest, Sha256};
 use skillgate_config::Config;
-use skillgate_proto::{common::v1::Caller, policy::v1::VerifySessionTokenRequest};
+use skillgate_proto::{
+    common::v1::Caller,
+    policy::v1::{Session, VerifySessionTokenRequest},
+};
 use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
 
 use crate::{
@@ -63,6 +66,17 @@ fn operator() -> Caller {
 /// Proof that a request passed authentication. Only this module can make one.
 #[derive(Clone, Debug)]
 pub struct Authenticated(Arc<Principal>);
+
+impl Authenticated {
+    /// The same party with the rights of that session's own credential, which are never more than it has.
+    pub(crate) fn as_agent_of(&self, session: &Session) -> Result<Self, Fault> {
+        if !self.may_use(&session.subject, &session.instance) {
+            return Err(Fault::session_not_found(&session.id));
+        }
+        let agent = caller(self.tenant(), self.subject(), Role::Agent);
+        Ok(Self(Arc::new(Principal::new(Some(Caller { only_instance: session.instance.clone(), ..agent }))?)))
+    }
+}
 
 impl std::ops::Deref for Authenticated {
     type Target = Principal;

@@ -33,6 +33,9 @@ impl Gateway {
     pub(crate) fn features(&self) -> Vec<&'static str> {
         let conditional = [
             ("session_shell_command", self.shell_gate().is_ok()),
+            ("session_prompt", self.hosts_agents()),
+            ("non_blocking_prompt", self.hosts_agents()),
+            ("session_cancel", self.hosts_agents()),
             ("allow_origin", !self.config.allow_origin.is_empty()),
         ];
         let enabled = conditional.into_iter().filter_map(|(feature, enabled)| enabled.then_some(feature));

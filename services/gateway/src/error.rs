@@ -10,6 +10,8 @@ use axum::{
 use serde_json::{Value, json};
 use skillgate_wire::{ErrorCode, Fault};
 
+use crate::hosting::MAX_PENDING_PROMPTS;
+
 /// Why the gateway does not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -24,6 +26,8 @@ pub enum StartError {
     Workspace { path: PathBuf, cause: io::Error },
     #[error("`{0}` is not an origin such as https://app.example.com, or `*`")]
     InvalidOrigin(String),
+    #[error("cannot use an agent's profile: {0}")]
+    Profile(String),
 }
 
 /// Why a request fails.
@@ -47,6 +51,12 @@ pub enum Error {
     MalformedJson(String),
     #[error("`sessionScope` must be `single` or `thread`")]
     InvalidSessionScope,
+    #[error(
+        "the session has no agent to prompt; start the gateway with --agent 'COMMAND', or give its agent a `command`"
+    )]
+    NoAgent,
+    #[error("the session has {MAX_PENDING_PROMPTS} unfinished prompts already")]
+    PromptQueueFull { session_id: String },
     #[error("`cwd` must be a folder inside the workspace {bound}; for one elsewhere, set `external`")]
     WorkspaceMismatch { bound: String, requested: String },
     #[error("the session shell needs a credential, and this gateway has none; start it with --token")]
@@ -92,6 +102,8 @@ impl Error {
             Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::MalformedJson(_) => (StatusCode::BAD_REQUEST, "invalid_json"),
+            Self::NoAgent => (StatusCode::BAD_REQUEST, "agent_not_configured"),
+            Self::PromptQueueFull { .. } => (StatusCode::SERVICE_UNAVAILABLE, "prompt_queue_full"),
             Self::InvalidSessionScope => (StatusCode::BAD_REQUEST, "invalid_session_scope"),
             Self::WorkspaceMismatch { .. } => (StatusCode::BAD_REQUEST, "workspace_mismatch"),
             Self::TokenRequired => (StatusCode::UNAUTHORIZED, "token_required"),
@@ -117,6 +129,9 @@ impl Error {
             Self::ShellBusy { scope, limit } => json!({ "scope": scope, "limit": limit }),
             Self::UnboundClient { session, client } => json!({ "sessionId": session, "clientId": client }),
             Self::NoOpenRequest(id) | Self::InvalidOption(id) => json!({ "requestId": id }),
+            Self::PromptQueueFull { session_id } => {
+                json!({ "sessionId": session_id, "limit": MAX_PENDING_PROMPTS, "pendingCount": MAX_PENDING_PROMPTS })
+            }
             _ => Value::Null,
         }
     }

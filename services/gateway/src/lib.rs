@@ -12,6 +12,7 @@ mod doors;
 mod error;
 mod events;
 mod guards;
+mod hosting;
 mod hub;
 mod lifetimes;
 mod runner;
@@ -35,7 +36,8 @@ use skillgate_wire::{PolicyApi, Probe, SkillsApi};
 
 pub use crate::error::StartError;
 use crate::{
-    auth::Credentials, checks::Places, guards::Guards, hub::Hub, runner::Runner, shell::Shells, workspace::Workspaces,
+    auth::Credentials, checks::Places, guards::Guards, hosting::Hosting, hub::Hub, runner::Runner, shell::Shells,
+    workspace::Workspaces,
 };
 
 /// The other services, in this process or across the network.
@@ -67,6 +69,7 @@ pub struct Gateway {
     workspaces: Workspaces,
     places: Places,
     hub: Arc<Hub>,
+    hosting: Hosting,
     shells: Shells,
     runner: Runner,
     address: SocketAddr,
@@ -88,6 +91,7 @@ impl Gateway {
             guards,
             workspaces: Workspaces::new(&config, host)?,
             places: Places::new(),
+            hosting: Hosting::new(&config)?,
             hub: Hub::new(Arc::clone(&config), backend, upstream.policy.clone()),
             shells: Shells::default(),
             runner: Runner::new(std::env::vars_os()),

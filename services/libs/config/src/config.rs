@@ -9,7 +9,7 @@ use skillgate_engine::{Context, Entry, Mode, Source};
 use crate::document::yaml;
 use crate::reader::Reader;
 use crate::text::{MAX_FILE_MIB, read_text, too_large};
-use crate::{Agent, ConfigError, Events, RuleOrigin, Secret, Settings, Shell, Tenant, Toolset, paths};
+use crate::{Agent, ConfigError, Events, Hosting, RuleOrigin, Secret, Settings, Shell, Tenant, Toolset, paths};
 
 const DEFAULT_FILE: &str = "skillgate.yaml";
 const DAY: u64 = 24 * 60 * 60;
@@ -50,6 +50,7 @@ pub struct Config {
     pub skills: Skills,
     pub toolsets: BTreeMap<String, Toolset>,
     pub agents: BTreeMap<String, Agent>,
+    pub hosting: Hosting,
     pub tenants: BTreeMap<String, Tenant>,
 }
 
@@ -219,6 +220,7 @@ impl Default for Config {
             skills: Skills::default(),
             toolsets: BTreeMap::new(),
             agents: BTreeMap::new(),
+            hosting: Hosting::default(),
             tenants: BTreeMap::new(),
         }
     }

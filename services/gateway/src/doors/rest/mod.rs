@@ -7,6 +7,7 @@ mod decisions;
 mod events;
 pub mod extract;
 mod grants;
+mod prompts;
 mod sessions;
 mod shell;
 mod skills;
@@ -43,6 +44,8 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route("/session/{id}/heartbeat", post(clients::heartbeat))
         .route("/session/{id}/status", get(clients::status))
         .route("/session/{id}/events", get(events::stream))
+        .route("/session/{id}/prompt", post(prompts::prompt))
+        .route("/session/{id}/cancel", post(prompts::cancel))
         .route("/session/{id}/shell", post(shell::run))
         .route("/session/{id}/permission/{request}", post(approvals::vote_in_session))
         .route("/permission/{request}", post(approvals::vote))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::path::PathBuf;
 
 use super::process;
 use super::toolsets::{self, Toolsets};
@@ -16,9 +17,19 @@ pub struct Agent {
     pub command: Vec<String>,
     /// Each entry is `NAME`, `PREFIX_*` or `NAME=value`.
     pub env: Vec<String>,
+    /// `None` leaves the choice to the command.
+    pub profile: Option<ProfileChoice>,
     pub readonly: bool,
     pub toolsets: Vec<String>,
     pub skills: AgentSkills,
+}
+
+/// Where to learn how an agent names its tools, and how to make it ask.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ProfileChoice {
+    /// One that the gateway ships.
+    Named(String),
+    File(PathBuf),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,6 +54,7 @@ impl fmt::Debug for Agent {
             .debug_struct("Agent")
             .field("program", &self.command.first())
             .field("env", &process::variable_names(&self.env))
+            .field("profile", &self.profile)
             .field("readonly", &self.readonly)
             .field("toolsets", &self.toolsets)
             .field("skills", &self.skills)
@@ -59,13 +71,23 @@ impl Reader<'_> {
     }
 
     fn agent(&mut self, node: &Node, toolsets: &Toolsets) -> Parsed<Agent> {
-        let fields = node.fields(&["command", "env", "readonly", "toolsets", "skills"])?;
+        let fields = node.fields(&["command", "env", "profile", "readonly", "toolsets", "skills"])?;
         Ok(Agent {
             command: fields.or_default("command", |node| self.command(node))?,
             env: fields.or_default("env", process::environment)?,
+            profile: fields.optional("profile", |node| self.profile(node))?,
             readonly: fields.or_default("readonly", Node::flag)?,
             toolsets: fields.or_default("toolsets", |node| toolsets::references(node, toolsets))?,
             skills: fields.or_default("skills", |node| self.agent_skills(node, toolsets))?,
+        })
+    }
+
+    fn profile(&self, node: &Node) -> Parsed<ProfileChoice> {
+        let text = node.text()?;
+        Ok(if text.contains(['/', '.']) {
+            ProfileChoice::File(self.path(node)?)
+        } else {
+            ProfileChoice::Named(text.to_owned())
         })
     }
 

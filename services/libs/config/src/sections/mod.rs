@@ -1,6 +1,7 @@
 //! The keys of the configuration file: the top level here, and each larger section in its own module.
 
 pub(crate) mod agents;
+pub(crate) mod hosting;
 pub(crate) mod inline_skills;
 pub(crate) mod live;
 mod process;
@@ -28,6 +29,7 @@ const KEYS: &[&str] = &[
     "skills",
     "toolsets",
     "agents",
+    "hosting",
     "tenants",
     "session_ttl",
     "approval_timeout",
@@ -80,6 +82,7 @@ impl Reader<'_> {
             shell: fields.or_default("shell", live::shell)?,
             skills: fields.or_default("skills", |node| self.skills(node))?,
             agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
+            hosting: fields.or_default("hosting", hosting::hosting)?,
             tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,
             toolsets,
             ..defaults

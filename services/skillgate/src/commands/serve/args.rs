@@ -48,6 +48,9 @@ pub struct Args {
     /// The mode of new sessions: plan, dont-ask, default, auto-edit, auto or yolo
     #[arg(long, env = "SKILLGATE_APPROVAL_MODE", value_name = "MODE")]
     pub approval_mode: Option<Mode>,
+    /// The ACP agent that hosted sessions run, such as 'qwen --acp'
+    #[arg(long, env = "SKILLGATE_AGENT", value_name = "COMMAND", hide_env_values = true)]
+    agent: Option<String>,
     /// Keep state in this Redis, not in memory
     #[arg(long, env = "SKILLGATE_REDIS", value_name = "URL", hide_env_values = true)]
     redis: Option<Secret>,
@@ -97,6 +100,10 @@ impl Args {
                 *setting = given;
             }
         }
+        if let Some(command) = self.agent.filter(|command| !command.trim().is_empty()) {
+            let name = config.default_agent().unwrap_or("main").to_owned();
+            config.agents.entry(name).or_default().command = words_of(&command)?;
+        }
         match self.approval_mode {
             Some(mode) if mode > config.max_approval_mode => {
                 let max = config.max_approval_mode;
@@ -110,4 +117,19 @@ impl Args {
         }
         Ok(config)
     }
+}
+
+/// Splits as a shell would. The agent starts in the workspace, so a program's relative path is fixed here.
+fn words_of(command: &str) -> Result<Vec<String>, Failure> {
+    let mut words = shlex::split(command).ok_or("--agent: a quote is not closed")?;
+    let program = words.first_mut().filter(|program| !program.is_empty()).ok_or("--agent: the program is missing")?;
+    if program.split('/').next().is_some_and(|start| start.contains('=')) {
+        return Err("--agent: no shell runs this command; set variables with `env NAME=value PROGRAM`".into());
+    }
+    if let Some((rest, home)) = program.strip_prefix("~/").zip(std::env::home_dir()) {
+        *program = home.join(rest).to_string_lossy().into_owned();
+    } else if program.contains('/') {
+        *program = std::path::absolute(&program)?.to_string_lossy().into_owned();
+    }
+    Ok(words)
 }

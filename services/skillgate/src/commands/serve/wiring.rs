@@ -128,6 +128,11 @@ impl Parts {
         let gateway = Gateway::new(Arc::clone(&self.config), &host, upstream, &self.backend)?;
         self.banner.row("workspace", host.workspace.canonicalize()?.display());
         self.banner.row("mode", approval_mode.unwrap_or(self.config.approval_mode));
+        let agents = gateway.describe_agents();
+        agents.iter().for_each(|agent| self.banner.row("agent", agent));
+        if agents.is_empty() {
+            self.banner.row("off", "prompts: there is no agent to run (set --agent)");
+        }
         if !gateway.has_credentials() {
             self.banner.row("off", "authentication: every local caller is the admin (set --token)");
         }

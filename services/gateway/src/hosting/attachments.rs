@@ -1,0 +1,103 @@
+//! Files that a prompt points to. An agent reads them with no tool call, so each is checked as a read beforehand.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+use skillgate_wire::{Fault, off_thread_if};
+use url::Url;
+
+use super::{
+    Hosted, RpcError,
+    permissions::{call_of, require_allowed},
+    text_at, to_rpc,
+    turn::Turn,
+};
+use crate::approvals::Asking;
+
+const MAX_FILES: usize = 200;
+const MAX_MENTIONS: usize = 20_000;
+
+impl Hosted {
+    pub(super) async fn check_attachments(&self, turn: &Turn, blocks: &[Value]) -> Result<(), RpcError> {
+        let Pointers { links, guesses } = pointers(blocks).map_err(to_rpc)?;
+        let home = self.seat.session.workspace.as_ref().map(|workspace| workspace.home.clone()).unwrap_or_default();
+        let cwd = PathBuf::from(self.cwd());
+        let finding = off_thread_if(!guesses.is_empty(), move || {
+            let place =
+                |path: &String| path.strip_prefix("~/").map_or(cwd.join(path), |rest| Path::new(&home).join(rest));
+            let existing = guesses.iter().map(place).filter(|path| path.exists());
+            let files: BTreeSet<_> = links.iter().map(place).chain(existing).collect();
+            Fault::check_limit("attached files", files.len(), MAX_FILES)?;
+            // A folder may be read to any depth, as a search would read it.
+            let read = |path: PathBuf| match path.to_string_lossy() {
+                folder if path.is_dir() => call_of("Grep", &json!({ "path": folder })),
+                file => call_of("Read", &json!({ "file_path": file })),
+            };
+            Ok(files.into_iter().map(read).collect::<Vec<_>>())
+        });
+        for call in finding.await.map_err(to_rpc)? {
+            let asking = Asking { tool_call: None, prompt_id: Some(turn.id.clone()) };
+            let verdict = self.gateway.check_and_wait(&self.seat.who, self.id(), call, asking, &turn.cancelled).await;
+            require_allowed(&verdict.map_err(to_rpc)?)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Pointers {
+    links: BTreeSet<String>,
+    /// What an agent may take for a path. It counts if there is such a file.
+    guesses: BTreeSet<String>,
+}
+
+fn pointers(blocks: &[Value]) -> Result<Pointers, Fault> {
+    let mut found = Pointers::default();
+    for block in blocks {
+        match text_at(block, "/type") {
+            Some("text") => found.add_mentions(text_at(block, "/text").unwrap_or_default())?,
+            Some("resource_link") => found.add_link(uri_at(block, "/uri")?)?,
+            Some("resource") => drop(uri_at(block, "/resource/uri")?),
+            Some("image" | "audio") => {}
+            _ => return Err(Fault::invalid("a block's `type` is text, image, audio, resource or resource_link")),
+        }
+    }
+    Ok(found)
+}
+
+/// Agents put what is not a URI into the prompt as text, where it could be a command.
+fn uri_at<'a>(block: &'a Value, pointer: &str) -> Result<&'a str, Fault> {
+    let uri = text_at(block, pointer).filter(|uri| Url::parse(uri).is_ok());
+    uri.ok_or_else(|| Fault::invalid("a resource's `uri` must be a URI, such as file:///work/notes.txt"))
+}
+
+impl Pointers {
+    fn add_link(&mut self, uri: &str) -> Result<(), Fault> {
+        if let Some(url) = Url::parse(uri).ok().filter(|url| url.scheme() == "file") {
+            self.links.insert(percent_decode_str(url.path()).decode_utf8_lossy().into_owned());
+            // Qwen Code takes the rest as it is written.
+            self.guesses.extend(uri.strip_prefix("file://").map(str::to_owned));
+        }
+        self.add_mentions(uri)
+    }
+
+    /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`.
+    fn add_mentions(&mut self, text: &str) -> Result<(), Fault> {
+        for rest in text.split('@').skip(1) {
+            let quoted = rest.strip_prefix('"').and_then(|rest| rest.split('"').next());
+            let escaped = rest.lines().next().unwrap_or_default().replace("\\ ", "\0");
+            let word = escaped.split(char::is_whitespace).next().unwrap_or_default().replace('\0', " ");
+            let path = quoted.unwrap_or(&word);
+            let unanchored = path.split('#').next().unwrap_or(path);
+            let bare = unanchored.trim_end_matches(|letter: char| !letter.is_alphanumeric());
+            self.guesses
+                .extend([path, unanchored, bare].into_iter().filter(|path| !path.is_empty()).map(str::to_owned));
+            Fault::check_limit("`@` mentions", self.guesses.len(), MAX_MENTIONS)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! A real ACP agent behind each hosted session, and the relay that decides its tool calls.
+//!
+//! A session's prompts wait in a `queue`. Each becomes a `turn`, which starts the session's `agent` if none runs. What
+//! the agent sends back goes to `updates`, `permissions`, the `editor` or `pass_through`.
+
+mod agent;
+mod attachments;
+mod calls;
+mod commands;
+mod connection;
+#[allow(dead_code, reason = "for the ACP door")]
+mod editor;
+mod launch;
+#[allow(dead_code, reason = "for the ACP door")]
+mod pass_through;
+mod permissions;
+mod profile;
+mod queue;
+mod turn;
+mod updates;
+
+use std::{collections::HashMap, sync::Arc};
+
+pub use agent_client_protocol::Error as RpcError;
+use agent_client_protocol::ErrorCode as RpcCode;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use skillgate_config::Config;
+use skillgate_proto::policy::v1::Session;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use self::{agent::Agent, editor::Editors, launch::Recipe, queue::Queue, turn::Turn};
+#[allow(unused_imports, reason = "for the ACP door")]
+pub use self::{
+    editor::{AttachedEditor, Editor},
+    queue::MAX_PENDING_PROMPTS,
+};
+use crate::{
+    Gateway,
+    auth::Authenticated,
+    error::{Error, StartError},
+    events::Event,
+};
+
+pub struct Hosting {
+    /// By agent name, for those that have a command.
+    recipes: HashMap<String, Arc<Recipe>>,
+    /// By tenant and session instance.
+    sessions: Mutex<HashMap<(String, String), Arc<Hosted>>>,
+    editors: Editors,
+    processes: Arc<Semaphore>,
+}
+
+impl Hosting {
+    pub fn new(config: &Config) -> Result<Self, StartError> {
+        let runnable = config.agents.iter().filter(|(_, agent)| !agent.command.is_empty());
+        let recipes = runnable.map(|(name, agent)| Ok((name.clone(), Arc::new(Recipe::new(agent)?))));
+        Ok(Self {
+            recipes: recipes.collect::<Result<_, StartError>>()?,
+            sessions: Mutex::default(),
+            editors: Editors::default(),
+            processes: Arc::new(Semaphore::new(config.hosting.max_agents)),
+        })
+    }
+
+    fn find(&self, tenant: &str, session: &Session) -> Option<Arc<Hosted>> {
+        self.sessions.lock().get(&key(tenant, session)).cloned()
+    }
+}
+
+fn key(tenant: &str, session: &Session) -> (String, String) {
+    (tenant.to_owned(), session.instance.clone())
+}
+
+/// A session, with the credential of an agent that may use it alone.
+#[derive(Clone)]
+struct Seat {
+    who: Authenticated,
+    session: Session,
+}
+
+/// What this gateway keeps of a session from its first prompt to its end. Agent processes come and go.
+struct Hosted {
+    gateway: Arc<Gateway>,
+    seat: Seat,
+    recipe: Arc<Recipe>,
+    ended: CancellationToken,
+    queue: Mutex<Queue>,
+    /// Held while an agent starts, or is taken away for being idle.
+    agent: tokio::sync::Mutex<Option<Arc<Agent>>>,
+    /// The last agent's own id for the session, so that the next can load the conversation.
+    conversation: Mutex<Option<String>>,
+    /// The answers of fork skills that the agent has not been told yet.
+    reports: Mutex<Vec<String>>,
+}
+
+impl Gateway {
+    /// Each agent that can be run, for the start-up message. Arguments may hold keys, so they are left out.
+    pub fn describe_agents(&self) -> Vec<String> {
+        let mut agents: Vec<_> =
+            self.hosting.recipes.iter().map(|(name, recipe)| format!("{name}: {recipe}")).collect();
+        agents.sort();
+        agents
+    }
+
+    pub(crate) fn hosts_agents(&self) -> bool {
+        !self.hosting.recipes.is_empty()
+    }
+
+    fn hosted(self: &Arc<Self>, who: &Authenticated, session: &Session) -> Result<Arc<Hosted>, Error> {
+        if !session.workspace.as_ref().is_some_and(|workspace| workspace.hosted) {
+            return Err(Error::NotHosted);
+        }
+        // A policy service that runs apart does not know of `--agent`, and so names none.
+        let name = Some(session.agent.as_str()).filter(|name| !name.is_empty()).or(self.config.default_agent());
+        let recipe = name.and_then(|name| self.hosting.recipes.get(name)).ok_or(Error::NoAgent)?;
+        let seat = Seat { who: who.as_agent_of(session)?, session: session.clone() };
+        let key = key(who.tenant(), session);
+        let mut sessions = self.hosting.sessions.lock();
+        let hosted = sessions.entry(key.clone()).or_insert_with(|| {
+            let ended = self.session_ended(who.tenant(), session);
+            let (gateway, ending) = (Arc::clone(self), ended.clone());
+            tokio::spawn(async move {
+                ending.cancelled().await;
+                gateway.hosting.sessions.lock().remove(&key);
+            });
+            Arc::new(Hosted {
+                gateway: Arc::clone(self),
+                seat,
+                recipe: Arc::clone(recipe),
+                ended,
+                queue: Mutex::default(),
+                agent: tokio::sync::Mutex::default(),
+                conversation: Mutex::default(),
+                reports: Mutex::default(),
+            })
+        });
+        Ok(Arc::clone(hosted))
+    }
+}
+
+impl Hosted {
+    fn id(&self) -> &str {
+        &self.seat.session.id
+    }
+
+    fn cwd(&self) -> &str {
+        self.seat.session.workspace.as_ref().map_or("/", |workspace| &workspace.cwd)
+    }
+
+    /// `data` gains the session's id. An event that the store refuses is lost, which no decision depends on.
+    async fn publish(&self, kind: &str, mut data: Value, turn: Option<&Turn>) {
+        set(&mut data, "sessionId", json!(self.id()));
+        let (prompt_id, originator) = (turn.map(|turn| turn.id.clone()), turn.and_then(|turn| turn.originator.clone()));
+        let event = Event { kind: kind.to_owned(), data, prompt_id, originator };
+        if let Err(fault) = self.gateway.publish(self.seat.who.tenant(), &self.seat.session, event).await
+            && !self.ended.is_cancelled()
+        {
+            tracing::warn!(%fault, session = self.id(), kind, "cannot publish an event");
+        }
+    }
+}
+
+/// The string at a JSON pointer.
+fn text_at<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
+    value.pointer(pointer)?.as_str()
+}
+
+/// The items of the list at a JSON pointer. Anything else has none.
+fn items_at<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// Sets a member, if `object` is one.
+fn set(object: &mut Value, name: &str, value: Value) {
+    if let Value::Object(members) = object {
+        members.insert(name.to_owned(), value);
+    }
+}
+
+fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+/// A failure of the relay's own. `kind` is a stable tag.
+fn failure(kind: &str, message: impl Into<String>) -> RpcError {
+    RpcError::new(RpcCode::INTERNAL_ERROR, message).data(json!({ "errorKind": kind }))
+}
+
+fn refusal(kind: &str, message: impl Into<String>) -> RpcError {
+    RpcError::new(RpcCode::INVALID_PARAMS, message).data(json!({ "errorKind": kind }))
+}
+
+fn to_rpc(error: impl Into<Error>) -> RpcError {
+    let error = error.into();
+    let (status, kind) = error.status_and_code();
+    if status.is_client_error() { refusal(kind, error.to_string()) } else { failure(kind, error.to_string()) }
+}

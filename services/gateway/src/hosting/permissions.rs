@@ -1,0 +1,229 @@
+//! Answers `session/request_permission` from policy. Only an ask reaches a person.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use skillgate_proto::{
+    policy::v1::{ActionKind, Call, Decision, Verdict},
+    skills::v1::Invoker,
+};
+use skillgate_wire::ErrorCode;
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+
+use super::{
+    Hosted, RpcError, Seat,
+    agent::Agent,
+    calls::{Leave, Standing},
+    connection::Reply,
+    items_at,
+    launch::DOOR,
+    refusal, text_at, to_rpc,
+    turn::Turn,
+    updates::failed_because,
+};
+use crate::approvals::Asking;
+
+const RUN_SKILL: &str = "run_skill";
+
+/// Stands for the tool of a call that names none.
+pub const UNKNOWN_TOOL: &str = "unknown";
+
+/// The engine's names for the tool with which a model picks a skill.
+const SKILL_TOOLS: [&str; 2] = ["Skill", "skill"];
+
+const PATH_FIELDS: [&str; 4] = ["/file_path", "/filePath", "/path", "/notebook_path"];
+
+pub fn call_of(tool: &str, input: &Value) -> Call {
+    Call { tool: tool.to_owned(), input_json: input.to_string(), ..Call::default() }
+}
+
+pub fn require_allowed(verdict: &Verdict) -> Result<(), RpcError> {
+    match verdict.decision() {
+        Decision::Allow => Ok(()),
+        _ => Err(refusal("denied_by_policy", format!("Denied by Skillgate: {}", verdict.reason))),
+    }
+}
+
+/// Decides one call of the agent, in the session that binds it now.
+pub struct Decider<'a> {
+    hosted: &'a Hosted,
+    pub seat: Seat,
+    turn: Option<Arc<Turn>>,
+    cancel: CancellationToken,
+    _under_way: Option<TaskTrackerToken>,
+}
+
+impl Agent {
+    pub(super) fn decider(&self) -> Decider<'_> {
+        let turn = self.hosted.turn();
+        Decider {
+            hosted: &self.hosted,
+            seat: turn.as_ref().and_then(|turn| turn.ceiling.get()).unwrap_or(&self.hosted.seat).clone(),
+            cancel: turn.as_ref().map_or(&self.stopping, |turn| &turn.cancelled).clone(),
+            _under_way: turn.as_ref().map(|turn| turn.decisions.token()),
+            turn,
+        }
+    }
+
+    pub(super) async fn answer_permission(&self, params: &Value) -> Reply {
+        let fields = params.get("toolCall").filter(|fields| text_at(fields, "/toolCallId").is_some());
+        let fields = fields.ok_or_else(|| refusal("invalid_request", "`toolCall.toolCallId` is missing"))?;
+        let tool_call = self.calls.lock().with(fields, |call| call.complete(fields));
+        // An "always" would become the agent's own rule, which no revoke could take back.
+        let option = |kind| {
+            let options = items_at(params, "/options").iter();
+            options
+                .filter(|option| text_at(option, "/kind") == Some(kind))
+                .find_map(|option| text_at(option, "/optionId"))
+        };
+        let decider = self.decider();
+        let ruling = match option("allow_once") {
+            _ if decider.cancel.is_cancelled() => Err(RpcError::request_cancelled()),
+            Some(_) => self.rule_on(&decider, &tool_call).await,
+            None => Err(refusal("invalid_request", "Denied by Skillgate: the agent offered no way to allow it once")),
+        };
+        let (standing, chosen) = match ruling {
+            _ if decider.cancel.is_cancelled() => (Standing::Refused("The turn was cancelled".to_owned()), None),
+            Ok(leave) => (Standing::Allowed(leave), option("allow_once")),
+            Err(error) => {
+                let update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": fields.get("toolCallId") });
+                self.hosted.show(failed_because(update, &error.message), None, decider.turn.as_deref()).await;
+                (Standing::Refused(error.message), option("reject_once"))
+            }
+        };
+        self.calls.lock().with(fields, |call| call.standing = standing);
+        let selected = |id| json!({ "outcome": "selected", "optionId": id });
+        Ok(json!({ "outcome": chosen.map_or_else(|| json!({ "outcome": "cancelled" }), selected) }))
+    }
+
+    /// The tool of the MCP door that the agent calls `name`.
+    pub(super) fn door_tool<'a>(&self, name: &'a str) -> Option<&'a str> {
+        self.has_door.get()?;
+        name.strip_prefix("mcp__")?.strip_prefix(DOOR)?.strip_prefix("__")
+    }
+
+    async fn rule_on(&self, decider: &Decider<'_>, tool_call: &Value) -> Result<Leave, RpcError> {
+        let input = tool_call.get("rawInput").filter(|input| input.is_object());
+        let (Some(name), Some(input)) = (self.profile().tool_name(tool_call), input) else {
+            return decider.ask_about_unknown(tool_call).await;
+        };
+        if let Some(tool) = self.door_tool(name) {
+            return decider.admit_to_door(tool, input).await.map(|()| Leave::default());
+        }
+        if SKILL_TOOLS.contains(&name)
+            && let Some(skill) = skill_in(input)
+            && decider.invoke(skill).await?
+        {
+            return Ok(Leave::default());
+        }
+        let call = identified(call_of(name, input), tool_call);
+        let verdict = decider.check(call.clone()).await?;
+        decider.conclude(call, verdict, tool_call).await
+    }
+}
+
+impl Decider<'_> {
+    pub async fn check(&self, call: Call) -> Result<Verdict, RpcError> {
+        self.hosted.gateway.check(&self.seat.who, &self.seat.session.id, call).await.map_err(to_rpc)
+    }
+
+    pub async fn ask(&self, call: Call, verdict: Verdict, tool_call: Option<Value>) -> Result<Verdict, RpcError> {
+        let Seat { who, session } = &self.seat;
+        let asking = Asking { tool_call, prompt_id: self.turn.as_ref().map(|turn| turn.id.clone()) };
+        self.hosted.gateway.ask_a_person(who, session, call, verdict, asking, &self.cancel).await.map_err(to_rpc)
+    }
+
+    async fn conclude(&self, call: Call, mut verdict: Verdict, tool_call: &Value) -> Result<Leave, RpcError> {
+        if verdict.decision() == Decision::Ask {
+            verdict = self.ask(call, verdict, Some(tool_call.clone())).await?;
+        }
+        require_allowed(&verdict)?;
+        let input = tool_call.get("rawInput").unwrap_or(&Value::Null);
+        Ok(Leave {
+            path: PATH_FIELDS.iter().find_map(|field| text_at(input, field)).map(str::to_owned),
+            writes: verdict.actions.iter().any(|action| action.kind() == ActionKind::Write),
+            command: text_at(input, "/command").map(str::to_owned),
+        })
+    }
+
+    /// No rule or mode allows a call whose tool is not known. Its `kind` is too coarse for that, but may get it denied.
+    async fn ask_about_unknown(&self, tool_call: &Value) -> Result<Leave, RpcError> {
+        let input = tool_call.get("rawInput").filter(|input| input.is_object()).cloned().unwrap_or_else(|| json!({}));
+        let likely = match text_at(tool_call, "/kind") {
+            Some("execute") => "Bash",
+            Some("read") => "Read",
+            Some("search") => "Grep",
+            Some("edit" | "delete" | "move") => "Edit",
+            Some("fetch") => "WebFetch",
+            _ => UNKNOWN_TOOL,
+        };
+        let call = identified(call_of(likely, &input), tool_call);
+        let mut verdict = self.check(call.clone()).await?;
+        if verdict.decision() != Decision::Deny {
+            let reason = "the agent did not say which tool this is, so no rule can allow it".to_owned();
+            verdict = Verdict {
+                decision: Decision::Ask.into(),
+                reason,
+                decision_id: verdict.decision_id,
+                ..Verdict::default()
+            };
+        }
+        self.conclude(call, verdict, tool_call).await
+    }
+
+    /// False if the skill is not Skillgate's, but one that only the agent knows.
+    async fn invoke(&self, skill: &str) -> Result<bool, RpcError> {
+        let (gateway, Seat { who, session }) = (&self.hosted.gateway, &self.seat);
+        let invoked = match gateway.invoke_and_wait(who, &session.id, skill, Invoker::Model, &self.cancel).await {
+            Err(fault) if fault.code == ErrorCode::SkillNotFound => return Ok(false),
+            outcome => outcome.map_err(to_rpc)?,
+        };
+        if invoked.child_session_id.is_empty() {
+            return Ok(true);
+        }
+        // The agent will follow a fork skill in this conversation, so the child decides the rest of the turn.
+        let child = self.hosted.seat_of_child(&invoked).await.map_err(to_rpc)?;
+        if self.turn.as_ref().is_some_and(|turn| turn.ceiling.set(child.clone()).is_ok()) {
+            return Ok(true);
+        }
+        self.hosted.close_child(&child).await;
+        Err(refusal("nested_fork", "Denied by Skillgate: a fork skill needs a turn, and one that runs no other"))
+    }
+
+    /// The door checks its own tools, so asking here would ask twice. But it does not know of a turn's ceiling.
+    async fn admit_to_door(&self, tool: &str, input: &Value) -> Result<(), RpcError> {
+        let is_bound = self.seat.session.instance != self.hosted.seat.session.instance;
+        if tool == RUN_SKILL {
+            if is_bound {
+                let message =
+                    "Denied by Skillgate: `run_skill` would grant rights outside the fork skill that is running";
+                return Err(refusal("denied_by_policy", message));
+            }
+            let skill = skill_in(input).unwrap_or_default();
+            if self.hosted.is_fork_skill(skill).await.map_err(to_rpc)? {
+                self.invoke(skill).await?;
+            }
+        } else if is_bound {
+            let full_names = self.hosted.seat.session.toolsets.iter().map(|toolset| format!("mcp__{toolset}__{tool}"));
+            let is_full = tool.starts_with("mcp__") || tool.starts_with("mcp:");
+            for name in if is_full { vec![tool.to_owned()] } else { full_names.collect() } {
+                let verdict = self.check(call_of(&name, input)).await?;
+                if verdict.decision() != Decision::Ask {
+                    require_allowed(&verdict)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn skill_in(input: &Value) -> Option<&str> {
+    let name = text_at(input, "/skill").or_else(|| text_at(input, "/name"))?;
+    // Claude Code takes `/name` too.
+    Some(name.trim().trim_start_matches('/'))
+}
+
+pub fn identified(call: Call, tool_call: &Value) -> Call {
+    let id = text_at(tool_call, "/toolCallId").unwrap_or_default();
+    Call { tool_call_id: id.get(..id.floor_char_boundary(200)).unwrap_or_default().to_owned(), ..call }
+}

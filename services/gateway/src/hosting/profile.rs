@@ -1,0 +1,109 @@
+//! What the relay must know of one make of agent. It is data, so that another make needs no code.
+
+use std::{collections::BTreeMap, path::Path};
+
+use serde::Deserialize;
+use serde_json::Value;
+use skillgate_config::ProfileChoice;
+
+use super::text_at;
+use crate::error::StartError;
+
+const GENERIC: &str = include_str!("../../profiles/generic.json");
+const KNOWN: [&str; 2] = [include_str!("../../profiles/qwen-code.json"), include_str!("../../profiles/claude.json")];
+const MAX_FILE_MIB: u64 = 1;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub name: String,
+    /// Program names, and package names with a `/`, that choose this profile.
+    programs: Vec<String>,
+    /// JSON pointers into a tool call. The first that holds a string gives the tool's name.
+    tool_name: Vec<String>,
+    /// Variables to pass on, as `NAME` or `PREFIX*`.
+    pub env: Vec<String>,
+    /// Variables that nothing overrides.
+    pub set_env: BTreeMap<String, String>,
+    pub settings_file: Option<SettingsFile>,
+    /// The `_meta` of `session/new`.
+    pub session_meta: Option<Value>,
+    /// The agent's own modes in which it asks. It starts in the first, and is put back there if it leaves them.
+    pub modes: Vec<String>,
+    /// Tools that touch nothing outside the conversation, and may run without a request.
+    pub unasked_tools: Vec<String>,
+    /// The agent's own slash commands that a prompt may use.
+    pub commands: Vec<String>,
+    /// Prefixes of methods that are not passed through, in either direction.
+    pub refused_methods: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SettingsFile {
+    /// The variable that tells the agent where the file is.
+    pub variable: String,
+    pub content: Value,
+}
+
+impl Profile {
+    pub fn choose(choice: Option<&ProfileChoice>, command: &[String]) -> Result<Self, StartError> {
+        let parse = |text: &str| serde_json::from_str::<Self>(text).map_err(|error| error.to_string());
+        let shipped = || KNOWN.into_iter().chain([GENERIC]).map(parse).collect::<Result<Vec<_>, _>>();
+        let chosen = match choice {
+            Some(ProfileChoice::File(path)) => read(path).and_then(|text| {
+                let profile = parse(&text).map_err(|cause| format!("{}: {cause}", path.display()))?;
+                Ok(Self { name: path.display().to_string(), ..profile })
+            }),
+            Some(ProfileChoice::Named(name)) => shipped().and_then(|profiles| {
+                let names = profiles.iter().map(|profile| profile.name.as_str()).collect::<Vec<_>>().join(", ");
+                let found = profiles.into_iter().find(|profile| profile.name.eq_ignore_ascii_case(name));
+                found.ok_or_else(|| format!("`{name}` is none of {names}, nor the path of a .json file"))
+            }),
+            None => shipped().and_then(|profiles| {
+                profiles.into_iter().find(|profile| profile.fits(command)).map_or_else(|| parse(GENERIC), Ok)
+            }),
+        };
+        chosen.map_err(StartError::Profile)
+    }
+
+    /// A bare name counts only before the first option, where it cannot be the name of a model.
+    fn fits(&self, command: &[String]) -> bool {
+        let leading = command.iter().take_while(|word| !word.starts_with('-'));
+        let programs: Vec<_> = leading.filter_map(|word| word.rsplit('/').next()?.split('@').next()).collect();
+        self.programs.iter().any(|known| {
+            programs.contains(&known.as_str()) || known.contains('/') && command.iter().any(|word| word.contains(known))
+        })
+    }
+
+    pub fn tool_name<'a>(&self, tool_call: &'a Value) -> Option<&'a str> {
+        self.tool_name.iter().find_map(|pointer| text_at(tool_call, pointer).filter(|name| !name.is_empty()))
+    }
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    skillgate_config::read_text(path, MAX_FILE_MIB).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_chooses_the_profile() {
+        for (command, expected) in [
+            ("qwen --acp", "qwen-code"),
+            ("/opt/bin/qwen --acp", "qwen-code"),
+            ("env A=b qwen --acp", "qwen-code"),
+            ("npx -y @qwen-code/qwen-code@0.24.4 --acp", "qwen-code"),
+            ("node /lib/node_modules/@qwen-code/qwen-code/cli.js --acp", "qwen-code"),
+            ("claude-agent-acp", "claude"),
+            ("npx --yes @agentclientprotocol/claude-agent-acp", "claude"),
+            ("other --model qwen", "generic"),
+            ("/home/qwen/bin/other", "generic"),
+        ] {
+            let words: Vec<_> = command.split(' ').map(str::to_owned).collect();
+            assert_eq!(Profile::choose(None, &words).unwrap().name, expected, "{command}");
+        }
+    }
+}
