@@ -130,6 +130,7 @@ fn note(cause: Cause) -> Option<String> {
             format!("{} is withheld in auto mode", quote(entry.rule.text()))
         }
         Cause::Uncovered { .. } => "a protected path".to_owned(),
+        Cause::Searches(entry) => format!("no rule, and it can reach what {} restricts", quote(entry.rule.text())),
         Cause::OutsideCeiling(_) => "outside the ceiling".to_owned(),
         Cause::PlanForbidsWrites => "plan mode writes nothing".to_owned(),
         Cause::PlanNeedsReadOnly => "not provably read-only, in plan mode".to_owned(),
@@ -161,6 +162,9 @@ fn reason(fact: &Fact, cause: Cause, action: &Action) -> String {
             format!("{it} is undetermined ({why}), so the {} rule {} might match", entry.decision, attribution(entry))
         }
         (Cause::Might(entry), None) => format!("{it} might match the {} rule {}", entry.decision, attribution(entry)),
+        (Cause::Free(_), _) if fact.need != Need::Rule && action.kind == ActionKind::Tool => {
+            "the line does nothing that needs a rule".to_owned()
+        }
         (Cause::Free(why), _) if fact.need != Need::Rule => format!("{it} {why}"),
         (Cause::Free(why), _) => format!("{it} is {why}"),
         (Cause::Uncovered { withheld: Some(entry), .. }, _) => {
@@ -171,6 +175,9 @@ fn reason(fact: &Fact, cause: Cause, action: &Action) -> String {
         }
         (Cause::Uncovered { .. }, Some(why)) => format!("{it} is undetermined: {why}"),
         (Cause::Uncovered { .. }, None) => format!("no rule covers {it}"),
+        (Cause::Searches(entry), _) => {
+            format!("{it} needs a rule because it can reach files that {} restricts", attribution(entry))
+        }
         (Cause::OutsideCeiling(owner), _) => format!("{it} is outside the ceiling that {} sets", source(owner)),
         (Cause::PlanForbidsWrites, _) => format!("{it} is denied in plan mode"),
         (Cause::PlanNeedsReadOnly, _) => format!("{it} is not provably read-only, so plan mode asks"),

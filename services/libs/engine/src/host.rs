@@ -4,7 +4,7 @@ use url::{Host, Url};
 
 use crate::RuleError;
 use crate::facts::Word;
-use crate::text::{FIELDS, known_prefix};
+use crate::text::{FIELDS, is_digits, known_prefix};
 use crate::wildcard::Fit;
 
 #[derive(Debug)]
@@ -61,17 +61,24 @@ pub(crate) fn index_key(host: &str) -> Vec<u8> {
     host.bytes().rev().collect()
 }
 
+/// A rule's text less any scheme, port and path. It may hold wildcards, so it is not a URL to parse.
+pub(crate) fn host_in_url(text: &str) -> &str {
+    let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
+    let authority = rest.split('/').next().unwrap_or(rest);
+    let is_port = |port: &str| port == "*" || is_digits(port.as_bytes());
+    authority.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(authority, |(host, _)| host)
+}
+
 impl HostPattern {
-    pub fn parse(specifier: &str) -> Result<Self, RuleError> {
-        let text = specifier.strip_prefix("domain:").unwrap_or(specifier).trim();
+    pub fn parse(text: &str) -> Result<Self, RuleError> {
         if text == "*" {
             return Ok(Self::Any);
         }
         let parent = text.strip_prefix("*.");
         let host = canonical_host(parent.unwrap_or(text)).filter(|host| !host.contains('*') && !host.starts_with('.'));
-        let host = host.filter(|host| !host.is_empty()).ok_or(RuleError::new(
-            "expected a host such as `example.com` or `*.example.com`, without scheme, port or path",
-        ))?;
+        let host = host
+            .filter(|host| !host.is_empty())
+            .ok_or(RuleError::new("expected a host such as `example.com` or `*.example.com`"))?;
         Ok(if parent.is_some() { Self::Subdomains(host) } else { Self::Host(host) })
     }
 

@@ -1,5 +1,7 @@
 //! From a tool's input to facts. Where a call has several fields of one meaning, all count.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::facts::{Facts, Need, Subject};
@@ -11,7 +13,9 @@ use crate::tools::{DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
 use crate::{Call, Context, ToolKind};
 
 const PATCH_HEADERS: &[&str] = &["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
-const DIFF_HEADERS: &[&str] = &["--- ", "+++ ", "rename from ", "rename to ", "copy to "];
+const DIFF_HEADERS: &[&str] = &["--- ", "+++ ", "rename from ", "rename to ", "copy from ", "copy to "];
+/// Qwen Code drops a backslash before these in a path.
+const ESCAPED_IN_PATHS: &str = " \t()[]{};|*?$`'\"#&<>!~,";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
@@ -29,6 +33,8 @@ pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> R
         Some(ToolKind::Fetch) => urls(&mut facts, call)?,
         Some(kind @ (ToolKind::Agent | ToolKind::Skill)) => {
             for name in required(kind, strings(call.input, kind.fields())?)? {
+                // Claude Code takes ` /deploy` for the skill `deploy`.
+                let name = if kind == ToolKind::Skill { name.trim().trim_start_matches('/') } else { name };
                 facts.push(Subject::Name(name.to_owned()), Need::Rule);
             }
         }
@@ -147,8 +153,8 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
         base = facts.locate(&base, &expand_home(cwd, facts.context)).written;
     }
     let escape = call.input.get("pattern").and_then(Value::as_str).filter(|_| kind == ToolKind::List).and_then(escape);
-    for path in required(kind, paths)? {
-        let path = expand_home(path, facts.context);
+    for path in required(kind, paths)?.into_iter().flat_map(readings) {
+        let path = expand_home(&path, facts.context);
         add_path(facts, &base, &path, kind, Need::Rule);
         if let Some(escape) = escape {
             let escape = escape.map_or(ANYWHERE.to_vec(), |root| expand_home(root, facts.context));
@@ -158,13 +164,34 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
     Ok(())
 }
 
+/// A path as given, trimmed, and also unescaped: agents tidy a path in these ways after it has been checked.
+fn readings(path: &str) -> Vec<Cow<'_, str>> {
+    let trimmed = path.trim_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}');
+    let mut readings = vec![Cow::from(path), trimmed.into()];
+    if trimmed.contains('\\') {
+        let escapes =
+            |at: usize| trimmed.get(at + 1..).is_some_and(|rest| rest.starts_with(|c| ESCAPED_IN_PATHS.contains(c)));
+        readings.push(trimmed.char_indices().filter(|&(at, c)| c != '\\' || !escapes(at)).map(|(_, c)| c).collect());
+    }
+    readings.dedup();
+    readings
+}
+
 /// For a listing's pattern that leaves its root, the folder that it starts from instead, if that is known.
 fn escape(pattern: &str) -> Option<Option<&str>> {
     let wildcard = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
     let folder = memchr::memrchr(b'/', head(pattern.as_bytes(), wildcard)).map_or(0, |at| at + 1);
     let (root, rest) = pattern.split_at_checked(folder)?;
     let climbs = |text: &str| text.split(['/', '{', ',', '}']).any(|segment| segment == "..");
-    if climbs(rest) { Some(None) } else { (root.starts_with(['/', '~']) || climbs(root)).then_some(Some(root)) }
+    // `{/etc,src}/*` and `{,src}/etc/*` can start at the root.
+    let restarts = root.is_empty()
+        && rest.starts_with('{')
+        && ["{/", ",/", "{~", ",~", "{,", ",}"].iter().any(|start| rest.contains(start));
+    if climbs(rest) || restarts {
+        Some(None)
+    } else {
+        (root.starts_with(['/', '~']) || climbs(root)).then_some(Some(root))
+    }
 }
 
 fn add_path(facts: &mut Facts, base: &[u8], written: &[u8], access: ToolKind, need: Need) {
@@ -184,6 +211,11 @@ fn patch_paths(patch: &str) -> Vec<&str> {
         return named;
     }
     let diffed = patch.lines().filter_map(|line| after(line, DIFF_HEADERS)?.split('\t').next());
-    let diffed = diffed.filter(|path| *path != "/dev/null").map(|path| path.trim_matches('"'));
+    // A change of mode, or an empty file, is named on this line alone.
+    let headed = patch.lines().filter_map(|line| {
+        let pair = line.strip_prefix("diff --git ")?;
+        pair.get(pair.rfind(" b/").or_else(|| pair.rfind(" \"b/"))? + 1..)
+    });
+    let diffed = diffed.chain(headed).filter(|path| *path != "/dev/null").map(|path| path.trim_matches('"'));
     named.into_iter().chain(diffed.map(|path| after(path, &["a/", "b/"]).unwrap_or(path))).collect()
 }

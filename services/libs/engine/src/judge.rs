@@ -22,6 +22,8 @@ pub(crate) enum Cause<'p> {
         withheld: Option<&'p Entry>,
         protected: bool,
     },
+    /// Nothing covers it, and it would count as read-only if this rule did not restrict what it can search.
+    Searches(&'p Entry),
     OutsideCeiling(&'p Source),
     PlanForbidsWrites,
     PlanNeedsReadOnly,
@@ -33,7 +35,7 @@ impl Cause<'_> {
         match self {
             Self::Rule(entry) => entry.decision,
             Self::Free(_) => Decision::Allow,
-            Self::Might(_) | Self::Uncovered { .. } | Self::PlanNeedsReadOnly => Decision::Ask,
+            Self::Might(_) | Self::Uncovered { .. } | Self::Searches(_) | Self::PlanNeedsReadOnly => Decision::Ask,
             Self::OutsideCeiling(_) | Self::PlanForbidsWrites => Decision::Deny,
         }
     }
@@ -145,7 +147,11 @@ impl<'p> Judge<'p, '_> {
                 Cause::Free("a write inside the workspace, which this mode allows")
             }
             None if context.mode == Mode::Yolo => Cause::Free("allowed in yolo mode"),
-            None => Cause::Uncovered { withheld, protected: !protected.is_empty() },
+            None => {
+                let reader = scene.facts.command(index).filter(|_| context.allow_reads && withheld.is_none());
+                let searches = reader.and_then(|command| self.restriction_in_reach(command)).map(Cause::Searches);
+                searches.unwrap_or(Cause::Uncovered { withheld, protected: !protected.is_empty() })
+            }
         }
     }
 
@@ -170,9 +176,17 @@ impl<'p> Judge<'p, '_> {
     }
 
     fn is_provably_read_only(&self, command: &Command) -> bool {
-        let facts = self.scene.facts;
-        let restrictions = || self.policy.rules.iter().flat_map(|set| set.restricting_paths());
-        let unrestricted = |searched| !restrictions().any(|entry| entry.rule.restricts_below(facts, searched));
-        !facts.reads_outside && command.read_only.as_ref().is_some_and(|searched| searched.iter().all(unrestricted))
+        !self.scene.facts.reads_outside && command.read_only.is_some() && self.restriction_in_reach(command).is_none()
+    }
+
+    /// A deny or ask rule on something in the folders that an otherwise read-only command searches.
+    fn restriction_in_reach(&self, command: &Command) -> Option<&'p Entry> {
+        command.read_only.iter().flatten().find_map(|searched| {
+            let mut found = None;
+            let restrictions = self.policy.rules.iter().flat_map(|set| set.restricting_paths());
+            let in_reach = restrictions.filter(|entry| entry.rule.restricts_below(self.scene.facts, searched));
+            in_reach.for_each(|entry| prefer(&mut found, entry));
+            found
+        })
     }
 }

@@ -4,13 +4,16 @@ use crate::facts::{Command, Subject};
 use crate::judge::{Cause, Judge, Ruling};
 use crate::path::below;
 use crate::rule::{Scene, escape_glob};
+use crate::shell::{changes_operands, is_wrapper};
 use crate::text::{HOME, assigned_name, head, known_prefix, push_quoted, show, tail};
 use crate::{Decision, Entry, Policy, Rule, RuleSet, Source, ToolKind, limits};
 
 pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> Vec<String> {
     let scene = judge.scene;
     let asking = || rulings.iter().enumerate().filter(|(_, ruling)| ruling.cause.decision() == Decision::Ask);
-    if !scene.facts.is_determined() || asking().any(|(_, ruling)| !matches!(ruling.cause, Cause::Uncovered { .. })) {
+    if !scene.facts.is_determined()
+        || asking().any(|(_, ruling)| !matches!(ruling.cause, Cause::Uncovered { .. } | Cause::Searches(_)))
+    {
         return Vec::new();
     }
     let mut rules: Vec<Rule> = Vec::new();
@@ -81,6 +84,11 @@ fn candidates(scene: &Scene, index: usize) -> Vec<String> {
 
 /// The command up to its first part that is unknown, long or of several lines, then a wildcard.
 fn open_ended(command: &Command) -> Option<String> {
+    // `rm -rf build/*` as a rule would also cover `rm -rf build/x ~`.
+    let mut programs = command.words.iter().take(if is_wrapper(command.program()) { usize::MAX } else { 1 });
+    if programs.any(|word| changes_operands(&word.text)) {
+        return None;
+    }
     let mut pattern = String::new();
     for (at, word) in command.all_words().enumerate() {
         let known = known_prefix(&word.text);

@@ -165,7 +165,7 @@ pub(crate) fn push_quoted(line: &mut String, word: &[u8]) {
             return;
         }
     }
-    if !word.is_empty() && word.iter().copied().all(needs_no_quotes) {
+    if matches!(word, b"[" | b"]") || (!word.is_empty() && word.iter().copied().all(needs_no_quotes)) {
         line.extend(word.iter().copied().map(char::from));
     } else {
         line.push('\'');

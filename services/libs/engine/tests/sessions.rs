@@ -133,9 +133,21 @@ fn suggestions_are_the_narrowest_that_work() {
     let suggested = |command| shell(&[], &[], command).decide().suggestions;
     assert_eq!(suggested("A='x y' touch 'a b' > 'o[1]'"), ["Bash(A='x y' touch 'a b')", r"Write(./o\[1])"]);
     assert_eq!(suggested("rm \"$f\""), ["Bash(rm \"$f\")"]);
-    assert_eq!(suggested("rm build/*.o"), ["Bash(rm build/*)"]);
+    assert_eq!(suggested("gzip build/*.o"), ["Bash(gzip build/*)"]);
     assert_eq!(suggested("git commit -m 'a\n\nb'"), ["Bash(git commit -m *)"]);
     assert!(suggested("python3 *.py").is_empty() && suggested("eval a").is_empty());
+    assert!(suggested("rm -rf build/*.o").is_empty() && suggested("sudo mv * old").is_empty());
+    assert_eq!(suggested("[ -f a ]"), ["Bash([ -f a ])"]);
+}
+
+#[test]
+fn reasons_say_why_a_search_asks_and_why_an_idle_line_passes() {
+    let mut case = shell(&[], &["Read(.env)"], "grep -r a src");
+    case.allow_reads = true;
+    let verdict = case.decide();
+    assert!(verdict.reason.contains("can reach files that `Read(.env)`"), "{}", verdict.reason);
+    assert_eq!(verdict.suggestions, ["Bash(grep -r a src)"]);
+    assert_eq!(shell(&[], &[], "x=1").decide().reason, "the line does nothing that needs a rule");
 }
 
 #[test]

@@ -12,7 +12,7 @@ pub(crate) use protected::{Protected, protections};
 pub(crate) use shape::index_keys;
 
 use crate::facts::Word;
-use crate::text::{HOME, TEXT, assigned_name, contains, excerpt, has_unknown, is_arbitrary, tail};
+use crate::text::{HOME, STAR, TEXT, assigned_name, contains, excerpt, has_unknown, is_arbitrary, tail};
 use crate::wildcard::overlaps;
 use crate::{Context, limits};
 
@@ -97,7 +97,10 @@ pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
     for segment in segments(path) {
         match segment {
             b"." => {}
-            b".." if kept.pop().is_some_and(|left| left == [HOME]) => return ANYWHERE.into(),
+            // zsh's `**` can match no folder at all, so the `..` after it can climb one higher.
+            b".." if kept.pop().is_some_and(|left| matches!(left, [HOME] | [STAR, STAR, ..])) => {
+                return ANYWHERE.into();
+            }
             b".." => {}
             [b'.', ..] if has_unknown(segment) && overlaps(b"..", segment) => return ANYWHERE.into(),
             _ => kept.push(segment),

@@ -96,8 +96,8 @@ impl PathPattern {
     pub fn spells(&self, anchors: &Anchors, protected: &Protected) -> bool {
         self.narrow.as_ref().is_some_and(|shape| {
             let depth = shape.base(anchors).count() + shape.segments.iter().map_while(Segment::name).count();
-            depth >= protected.depth
-                || shape.segments.iter().filter_map(Segment::name).any(|name| lowercase(name) == protected.name)
+            let names = || shape.segments.iter().filter_map(Segment::name).map(lowercase);
+            depth >= protected.depth || protected.names.iter().all(|wanted| names().any(|name| name == *wanted))
         })
     }
 

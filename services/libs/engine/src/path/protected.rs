@@ -2,7 +2,7 @@
 
 use super::{below, normalise, segments};
 use crate::Context;
-use crate::text::lowercase;
+use crate::text::{head, lowercase, tail};
 
 /// Protected at any depth, in any letter case.
 const BUILT_IN: &[&[&str]] = &[
@@ -10,6 +10,8 @@ const BUILT_IN: &[&[&str]] = &[
     &[".agents", "skills"],
     &[".claude", "skills"],
     &[".claude", "commands"],
+    &[".claude", "agents"],
+    &[".claude", "hooks"],
     &[".claude", "settings.json"],
     &[".claude", "settings.local.json"],
     &[".claude.json"],
@@ -19,9 +21,11 @@ const BUILT_IN: &[&[&str]] = &[
     &[".codex", "hooks.json"],
     &[".gemini", "skills"],
     &[".gemini", "policies"],
+    &[".gemini", "extensions"],
     &[".gemini", "settings.json"],
     &[".github", "skills"],
     &[".qwen", "skills"],
+    &[".qwen", "agents"],
     &[".qwen", "extensions"],
     &[".qwen", "settings.json"],
     &[".mcp.json"],
@@ -36,8 +40,8 @@ const BUILT_IN: &[&[&str]] = &[
 pub(crate) struct Protected {
     /// How many segments lead to it.
     pub depth: usize,
-    /// Its last segment, in lower case.
-    pub name: Vec<u8>,
+    /// The last segments, which tell it from other files of its name, in lower case.
+    pub names: Vec<Vec<u8>>,
 }
 
 pub(crate) fn protections(context: &Context, path: &[u8]) -> Vec<Protected> {
@@ -46,12 +50,15 @@ pub(crate) fn protections(context: &Context, path: &[u8]) -> Vec<Protected> {
     let built_in = BUILT_IN.iter().flat_map(|entry| {
         let windows = names.windows(entry.len()).enumerate();
         let found = windows.filter(|(_, window)| window.iter().copied().eq(entry.iter().map(|name| name.as_bytes())));
-        found.map(|(at, _)| at + entry.len())
+        found.map(|(at, _)| (at + entry.len(), entry.len()))
     });
     let configured = context.protected_paths.iter().chain(&context.skill_directories).filter_map(|root| {
         let root = lowercase(&normalise(root.as_bytes()));
-        below(&path, &root).map(|_| segments(&root).count())
+        below(&path, &root).map(|_| (segments(&root).count(), 1))
     });
-    let name = |depth: usize| names.get(depth.saturating_sub(1)).copied().unwrap_or_default().to_vec();
-    built_in.chain(configured).map(|depth| Protected { depth, name: name(depth) }).collect()
+    let protected = |(depth, length): (usize, usize)| {
+        let own = tail(head(&names, depth), depth.saturating_sub(length));
+        Protected { depth, names: own.iter().map(|name| name.to_vec()).collect() }
+    };
+    built_in.chain(configured).map(protected).collect()
 }

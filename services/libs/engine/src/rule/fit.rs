@@ -9,6 +9,7 @@ use super::{Rule, Scope, Selector};
 use crate::ToolKind;
 use crate::facts::{Fact, Facts, Need, Searched, Subject};
 use crate::path::Protected;
+use crate::text::{contains, lowercase};
 use crate::tools::Tool;
 use crate::wildcard::{Fit, Glob};
 
@@ -68,7 +69,10 @@ impl Rule {
     pub(crate) fn spells(&self, scene: &Scene, protected: &Protected) -> bool {
         self.scopes(scene.tool).any(|scope| match scope {
             Scope::Path(pattern) => pattern.spells(&scene.facts.anchors, protected),
-            Scope::Command(_) => true,
+            Scope::Command(pattern) => pattern.line.as_ref().is_some_and(|line| {
+                let line = lowercase(line.as_bytes());
+                protected.names.iter().all(|name| contains(&line, name))
+            }),
             _ => false,
         })
     }
@@ -136,15 +140,19 @@ impl Scope {
             (Self::Path(pattern), Subject::File { path, .. }) => {
                 pattern.restricts(&facts.anchors, path, facts.context.case_insensitive_paths)
             }
-            (Self::Host(pattern), Subject::Url(address)) => pattern.restricts(address),
-            (Self::Name(glob), Subject::Name(name)) => Fit::yes_if(glob.is_match(name)),
+            (Self::Host(pattern) | Self::WholeHost(pattern), Subject::Url(address)) => pattern.restricts(address),
+            // Claude Code's `Skill(name *)` means that skill with any arguments.
+            (Self::Name(glob), Subject::Name(name)) => {
+                Fit::yes_if(glob.is_match(name) || glob.is_match(&format!("{name} ")))
+            }
             (Self::Field { name, glob, .. }, _) => {
                 Fit::yes_if(field_values(scene.input, name).iter().any(|value| value_matches(glob, value)))
             }
             (Self::Command(_), Subject::Undetermined { reach, .. }) => {
                 Fit::might_if(reach.0.contains(&ToolKind::Shell))
             }
-            (Self::Path(_) | Self::Host(_), Subject::Undetermined { .. }) | (Self::Unsupported, _) => Fit::Might,
+            (Self::Path(_) | Self::Host(_) | Self::WholeHost(_), Subject::Undetermined { .. })
+            | (Self::Unsupported, _) => Fit::Might,
             _ => Fit::No,
         }
     }

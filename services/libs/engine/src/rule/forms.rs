@@ -2,7 +2,7 @@
 
 use super::command::CommandPattern;
 use super::{Compiled, RuleError, Scope, Selector, broad};
-use crate::host::HostPattern;
+use crate::host::{HostPattern, host_in_url};
 use crate::path::PathPattern;
 use crate::text::is_name_byte;
 use crate::tools::{NAMES, canonical_name};
@@ -81,7 +81,7 @@ fn scope(
         ("*", _) => return Ok(None),
         (_, Selector::Kind(ToolKind::Shell)) => Scope::Command(CommandPattern::parse(specifier, warnings)?.into()),
         (_, Selector::Kind(kind)) if kind.takes_paths() => Scope::Path(PathPattern::parse(specifier, warnings)?),
-        (_, Selector::Kind(ToolKind::Fetch)) => Scope::Host(HostPattern::parse(specifier)?),
+        (_, Selector::Kind(ToolKind::Fetch)) => host_scope(specifier, warnings)?,
         (_, Selector::Kind(ToolKind::Agent | ToolKind::Skill)) => Scope::Name(Glob::stars_only(specifier)),
         _ => {
             warnings.push(format!(
@@ -91,6 +91,20 @@ fn scope(
             Scope::Unsupported
         }
     }))
+}
+
+fn host_scope(specifier: &str, warnings: &mut Vec<String>) -> Result<Scope, RuleError> {
+    let text = specifier.strip_prefix("domain:").unwrap_or(specifier).trim();
+    let host = host_in_url(text);
+    let pattern = HostPattern::parse(host)?;
+    if host == text {
+        return Ok(Scope::Host(pattern));
+    }
+    warnings.push(format!(
+        "a scheme, port or path is not understood: as an allow rule it covers nothing, and as a deny or ask rule it \
+         applies to all of `{host}`"
+    ));
+    Ok(Scope::WholeHost(pattern))
 }
 
 type Conditions<'a> = Vec<(&'a str, &'a str)>;

@@ -49,6 +49,7 @@ impl Rule {
         self.0.scopes.iter().find_map(|scope| match scope {
             Scope::Command(pattern) => pattern.why_dead(),
             Scope::Path(pattern) if !pattern.can_cover() => Some("Windows paths are not supported"),
+            Scope::WholeHost(_) => Some("a domain rule names only a host, without scheme, port or path"),
             Scope::Unsupported => Some("this tool takes no specifier"),
             _ => None,
         })

@@ -68,6 +68,8 @@ enum Scope {
     Command(Box<CommandPattern>),
     Path(PathPattern),
     Host(HostPattern),
+    /// The host of a specifier that also has a scheme, port or path. It restricts the whole host and covers nothing.
+    WholeHost(HostPattern),
     Name(Glob),
     /// A condition of Docker's form. `typed` is its meaning if the called tool keeps its command or path there.
     Field {
@@ -134,8 +136,8 @@ impl Rule {
         let scoped = self.0.scopes.iter().find_map(|scope| match scope {
             Scope::Command(pattern) => Some(pattern.keys(wide)),
             Scope::Path(pattern) => Some(pattern.keys(wide).into_iter().map(|key| (Shelf::Paths, key)).collect()),
-            Scope::Host(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
-            Scope::Name(glob) => Some(vec![(Shelf::Names, glob.literal_prefix().to_vec())]),
+            Scope::Host(pattern) | Scope::WholeHost(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
+            Scope::Name(glob) => Some(vec![(Shelf::Names, glob.literal_prefix().trim_ascii_end().to_vec())]),
             Scope::Field { .. } | Scope::Unsupported => None,
         });
         let tool_key = || match &self.0.selector {

@@ -1,8 +1,10 @@
 //! Git: its global options, its read-only subcommands and its `REV:path` operands.
 
+use std::mem;
+
+use super::git_tables::{GIT_GLOBAL_OPTIONS, GIT_LIST_FILTERS, GIT_LISTERS, GIT_READERS, GIT_REVISION_READERS};
 use super::operands::Usage;
 use super::options::{Argument, Arguments};
-use super::programs::{GIT_GLOBAL_OPTIONS, GIT_READERS, GIT_REVISION_READERS};
 use crate::ToolKind;
 use crate::facts::Word;
 use crate::text::{head, is_unknown, listed, split_once, tail};
@@ -25,7 +27,10 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
     let at = subcommand_position(words);
     let globals = tail(head(words, at), 1);
     let subcommand = words.get(at).map_or(b"".as_slice(), |word| &word.text);
-    let reader = GIT_READERS.iter().find(|reader| reader.name.as_bytes() == subcommand);
+    let reader = GIT_READERS.iter().find(|reader| {
+        let mut given = tail(words, at).iter();
+        reader.name.split(' ').all(|name| given.next().is_some_and(|word| word.text == name.as_bytes()))
+    });
     usage.read_only &= reader.is_some() && globals.iter().all(|word| listed("--no-pager -P", &word.text));
     if reader.is_none() && !listed(GIT_REVISION_READERS, subcommand) {
         return;
@@ -36,13 +41,21 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
             usage.change_directory(&directory);
         }
     }
-    let mut arguments = Arguments::new(tail(words, at + 1), reader.map_or(["", ""], |reader| reader.options));
-    let mut lists = false;
+    let rest = tail(words, at + reader.map_or(1, |reader| reader.name.split(' ').count()));
+    let mut arguments = Arguments::new(rest, reader.map_or(["", ""], |reader| reader.options));
+    let lists_names = listed(GIT_LISTERS, subcommand);
+    let (mut takes_operands, mut after_filter) = (!lists_names, false);
     while let Some(argument) = arguments.next() {
-        lists |= matches!(argument, Argument::Option { name: "--list", .. });
+        let is_filter_value = mem::take(&mut after_filter);
+        if let Argument::Option { name, value, .. } = &argument {
+            takes_operands |= matches!(*name, "--list" | "-l");
+            after_filter = value.is_none() && listed(GIT_LIST_FILTERS, name.as_bytes());
+            if let Some(value) = value {
+                option_value(name, value, usage);
+            }
+        }
         let Some(operand) = usage.argument(argument, arguments.options_ended) else { continue };
-        // Any other operand of `git branch` creates a branch.
-        usage.read_only &= subcommand != b"branch" || lists;
+        usage.read_only &= takes_operands || (is_filter_value && !operand.splits);
         if reader.is_some() || operand.text.iter().copied().any(is_unknown) {
             usage.file(ToolKind::Read, operand);
         }
@@ -51,6 +64,20 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
             if !path.starts_with(b"./") && !path.starts_with(b"../") {
                 usage.path_from_workspace(path);
             }
+        }
+    }
+    if lists_names {
+        usage.forget_files();
+    }
+}
+
+fn option_value(name: &str, value: &Word, usage: &mut Usage) {
+    // Git has several option parsers. In `log -iS --output=x` none takes the last word as the value of `-S`.
+    usage.read_only &= !value.text.starts_with(b"--");
+    // `log -L 1,5:file` and `-L :function:file`. Either part may hold a colon.
+    if name == "-L" {
+        for at in memchr::memchr_iter(b':', &value.text) {
+            usage.path(ToolKind::Read, tail(&value.text, at + 1));
         }
     }
 }

@@ -7,6 +7,7 @@ mod dirs;
 mod expand;
 mod find;
 mod git;
+mod git_tables;
 mod operands;
 mod options;
 mod parser;
@@ -20,6 +21,7 @@ mod wrappers;
 
 pub(crate) use builtins::is_never_plain;
 pub(crate) use git::subcommand_position;
+pub(crate) use programs::changes_operands;
 pub(crate) use wrappers::is_wrapper;
 
 use crate::facts::{Facts, Word};

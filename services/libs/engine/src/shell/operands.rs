@@ -3,7 +3,7 @@
 use super::builtins::{FILE_COMPARISONS, FILE_TESTS};
 use super::dirs::Dirs;
 use super::options::{Argument, Arguments, Takes, has_option};
-use super::programs::{Operands, PROGRAMS, Program};
+use super::programs::{CURL_SENDS, Operands, PROGRAMS, Program};
 use super::walk::Walker;
 use crate::ToolKind;
 use crate::facts::{Command, Facts, Searched, Subject, Word};
@@ -93,6 +93,11 @@ impl Usage<'_, '_> {
         }
     }
 
+    /// For a command whose arguments are not files that a deny or ask rule should see.
+    pub fn forget_files(&mut self) {
+        self.touched.clear();
+    }
+
     pub fn change_directory(&mut self, word: &Word) {
         let moved = self.dirs.paths().iter().map(|dir| self.facts.locate(dir, written_path(word)).written);
         self.dirs = Dirs::new(moved.collect());
@@ -108,7 +113,8 @@ impl Usage<'_, '_> {
     fn limit_unknown_text(&mut self, word: &Word, printed: bool) {
         let tolerated = |byte: u8| byte == NUMBER || is_glob(byte) || (printed && byte == OUTPUT);
         self.read_only &= word.text == [PIPE] || word.text.iter().all(|&byte| !is_unknown(byte) || tolerated(byte));
-        if self.read_only && word.text.iter().copied().any(is_glob) {
+        // A glob that does not split came from a loop's words, which the loop has checked.
+        if self.read_only && word.splits && word.text.iter().copied().any(is_glob) {
             let touched = self.touched.len();
             self.path(ToolKind::Read, &word.text);
             self.touched.truncate(touched);
@@ -157,11 +163,20 @@ impl Usage<'_, '_> {
     fn options_and_operands(&mut self, program: &Program, words: &[Word]) -> Vec<Searched> {
         let mut arguments = Arguments::new(words, [program.options, program.other_options]);
         let (mut operands, mut options) = (Vec::new(), Vec::new());
+        let (mut spilled, mut unlisted) = (false, false);
         while let Some(argument) = arguments.next() {
+            unlisted |= matches!(argument, Argument::Unlisted(_));
             if let Argument::Option { name, value, .. } = &argument {
                 self.read_only &= !has_option(program.other_options, name);
-                if let ("--url", Some(url)) = (*name, value) {
-                    self.url(url);
+                // On macOS this makes the operand `sed`'s script, or the option `uniq`'s output.
+                self.read_only &= operands.is_empty() || !matches!(program.name, "sed" | "uniq");
+                if let Some(value) = value {
+                    let separate = arguments.is_separate(value);
+                    spilled |= separate && value.splits && operands.is_empty();
+                    if separate && !operands.is_empty() && stops_at_operands(program) {
+                        self.file(ToolKind::Read, value);
+                    }
+                    self.option_value(program, name, value);
                 }
                 if !options.contains(name) {
                     options.push(*name);
@@ -170,7 +185,10 @@ impl Usage<'_, '_> {
             operands.extend(self.argument(argument, arguments.options_ended));
         }
         let given = |table: &str| options.iter().any(|name| listed(table, name.as_bytes()));
-        self.operands(program, &operands, &given);
+        // The pattern may have come from a glob before it, or from an option that the table lacks.
+        let pattern_in_doubt = spilled || (unlisted && operands.len() == 1);
+        self.operands(program, &operands, &given, pattern_in_doubt);
+        self.read_only &= program.name != "diff" || !given("-r --recursive") || given("--no-dereference");
         let recursive = matches!(program.name, "rg" | "diff") || (program.name == "grep" && given("-r --recursive"));
         let skips_hidden = program.name == "rg" && !given("--hidden -. -u --unrestricted -g --glob --iglob -t --type");
         let roots = self.touched.iter().filter(|_| recursive && self.read_only).filter_map(|subject| match subject {
@@ -180,11 +198,38 @@ impl Usage<'_, '_> {
         roots.collect()
     }
 
-    fn operands(&mut self, program: &Program, operands: &[&Word], given: &dyn Fn(&str) -> bool) {
+    /// Values that are more than text or a file's name.
+    fn option_value(&mut self, program: &Program, name: &str, value: &Word) {
+        match (program.name, name) {
+            ("sed", "-e" | "--expression") => self.read_only &= prints_lines(&value.text),
+            ("curl", "--url") => self.url(value),
+            ("curl", _) if listed(CURL_SENDS, name.as_bytes()) => {
+                if let Some(path) = sent_file(name, &value.text).filter(|path| *path != b"-") {
+                    self.path(ToolKind::Read, path);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn operands(
+        &mut self,
+        program: &Program,
+        operands: &[&Word],
+        given: &dyn Fn(&str) -> bool,
+        pattern_in_doubt: bool,
+    ) {
         let (mut files, mut access, mut no_file) = (operands, ToolKind::Read, operands.is_empty());
         match program.operands {
             Operands::Urls => return operands.iter().for_each(|url| self.url(url)),
-            Operands::Names => return self.read_only &= program.name != "command" || given("-v -V"),
+            Operands::Names => return,
+            Operands::Commands => {
+                self.read_only &= program.name != "command" || given("-v -V");
+                return operands
+                    .iter()
+                    .filter(|word| word.text.contains(&b'/'))
+                    .for_each(|word| self.file(access, word));
+            }
             Operands::Written => access = ToolKind::Write,
             Operands::InputThenOutput => {
                 self.read_only &= operands.len() <= 1 && !operands.iter().any(|word| word.splits);
@@ -202,12 +247,12 @@ impl Usage<'_, '_> {
             }
             Operands::PatternThenFiles | Operands::ScriptThenFiles => {
                 let supplied = given("-e -f --regexp --file --expression --files --type-list");
-                if !supplied && operands.first().is_some_and(|first| !first.splits) {
+                if !supplied && !pattern_in_doubt && operands.first().is_some_and(|first| !first.splits) {
                     files = tail(operands, 1);
                 }
                 if program.operands == Operands::ScriptThenFiles {
-                    let prints_lines = operands.first().is_some_and(|script| is_line_range(&script.text));
-                    self.read_only &= given("-n --quiet --silent") && prints_lines;
+                    let only_prints = supplied || operands.first().is_some_and(|script| prints_lines(&script.text));
+                    self.read_only &= given("-n --quiet --silent") && only_prints;
                     if given("-i --in-place") {
                         files.iter().for_each(|word| self.file(ToolKind::Write, word));
                     }
@@ -218,7 +263,8 @@ impl Usage<'_, '_> {
             _ => {}
         }
         files.iter().for_each(|word| self.file(access, word));
-        let lists_here = matches!(program.name, "ls" | "rg") || (program.name == "grep" && given("-r --recursive -R"));
+        let lists_here = matches!(program.name, "ls" | "rg" | "du" | "tree")
+            || (program.name == "grep" && given("-r --recursive -R"));
         if lists_here && (no_file || files.is_empty()) {
             self.path(access, b".");
         }
@@ -240,10 +286,30 @@ impl Usage<'_, '_> {
     }
 }
 
-/// `12p`, `3,40p` or `3,$p`.
-fn is_line_range(script: &[u8]) -> bool {
-    script.strip_suffix(b"p").is_some_and(|range| match split_once(range, b',') {
-        Some((first, last)) => is_digits(first) && (is_digits(last) || last == b"$"),
-        None => is_digits(range),
+/// Whether the BSD version, which macOS has, may take everything after the first operand for a file.
+fn stops_at_operands(program: &Program) -> bool {
+    program.read_only && program.operands == Operands::Files && program.name != "tree"
+}
+
+/// `12p`, `$p`, `3,40p`, `3,+5p` or `3,$p`, or several with `;` between them.
+fn prints_lines(script: &[u8]) -> bool {
+    let is_line = |line: &[u8]| is_digits(line) || line == b"$";
+    script.split(|&byte| byte == b';').all(|command| {
+        command.trim_ascii().strip_suffix(b"p").is_some_and(|range| match split_once(range, b',') {
+            Some((first, last)) => is_line(first) && is_line(last.strip_prefix(b"+").unwrap_or(last)),
+            None => is_line(range),
+        })
     })
+}
+
+/// The file that an option of `curl` sends.
+fn sent_file<'v>(option: &str, value: &'v [u8]) -> Option<&'v [u8]> {
+    match option {
+        "-F" | "--form" => match split_once(value, b'=')?.1 {
+            [b'@' | b'<', file @ ..] => file.split(|&byte| byte == b';').next(),
+            _ => None,
+        },
+        "--data-urlencode" => split_once(value, b'@').filter(|(name, _)| !name.contains(&b'=')).map(|(_, file)| file),
+        _ => value.strip_prefix(b"@"),
+    }
 }

@@ -8,6 +8,7 @@
 //! | `=` | a value, attached or as the next word |
 //! | `?` | a value only if attached |
 //! | `!` | a value that must be attached, because versions of the program differ otherwise |
+//! | `_` | a value that must be the next word, because the program reads attached letters as more options |
 //! | `<`, `>` | as `=`, and the value is a file that is read, or written |
 //!
 //! `-#` stands for a number used as an option, as in `head -5`.
@@ -15,7 +16,7 @@
 use crate::facts::Word;
 use crate::text::{head, is_number, is_unknown, split_once, tail};
 
-const SUFFIXES: [char; 5] = ['=', '?', '!', '<', '>'];
+const SUFFIXES: [char; 6] = ['=', '?', '!', '_', '<', '>'];
 
 pub(super) fn has_option(table: &str, name: &str) -> bool {
     table.split(' ').any(|entry| entry.trim_end_matches(SUFFIXES) == name)
@@ -27,6 +28,7 @@ pub(super) enum Takes {
     Value,
     AttachedValue,
     RequiredAttachedValue,
+    SeparateValue,
     FileRead,
     FileWritten,
 }
@@ -67,12 +69,18 @@ impl<'w> Arguments<'w> {
                 b"=" => Takes::Value,
                 b"?" => Takes::AttachedValue,
                 b"!" => Takes::RequiredAttachedValue,
+                b"_" => Takes::SeparateValue,
                 b"<" => Takes::FileRead,
                 b">" => Takes::FileWritten,
                 _ => return None,
             };
             Some((entry.get(..wanted.len())?, takes))
         })
+    }
+
+    /// Whether the value just read was a word of its own.
+    pub fn is_separate(&self, value: &Word) -> bool {
+        head(self.words, self.position).last().is_some_and(|word| word.text == value.text)
     }
 
     fn next_word(&mut self) -> Option<&'w Word> {
@@ -87,7 +95,9 @@ impl<'w> Arguments<'w> {
     ) -> Argument<'w> {
         let Some((name, takes)) = found else { return Argument::Unlisted(word) };
         let value = match (takes, attached) {
-            (Takes::Nothing, Some(_)) | (Takes::RequiredAttachedValue, None) => return Argument::Unlisted(word),
+            (Takes::Nothing | Takes::SeparateValue, Some(_)) | (Takes::RequiredAttachedValue, None) => {
+                return Argument::Unlisted(word);
+            }
             (_, Some(text)) => Some(Word { text: text.to_vec(), splits: word.splits, source: None }),
             (Takes::Nothing | Takes::AttachedValue, None) => None,
             (_, None) => match self.next_word() {

@@ -1,6 +1,7 @@
 //! What the engine knows about programs, as data. `options.rs` explains how option tables are written.
 
 use super::parser::Dialect;
+use crate::text::base_name;
 
 /// A program that starts another command.
 pub(super) struct Wrapper {
@@ -86,6 +87,8 @@ pub(super) enum Operands {
     Written,
     /// Text that is not a file's name.
     Names,
+    /// Programs to look up: names, or files if they hold a slash.
+    Commands,
     /// Text that is printed, with no options to speak of.
     Printed,
     PatternThenFiles,
@@ -126,15 +129,34 @@ pub(super) const PROGRAMS: &[Program] = &[
     reads("[", Operands::Test, "").harmless(),
     reads("find", Operands::Find, ""),
     reads("pwd", Operands::Names, "-L -P"),
-    reads("which", Operands::Names, "-a -s"),
-    reads("command", Operands::Names, "-v -V"),
+    reads("which", Operands::Commands, "-a -s"),
+    reads("command", Operands::Commands, "-v -V"),
+    reads("seq", Operands::Names, "-w -s= --equal-width --separator="),
     reads("basename", Operands::Names, "-a -z -s="),
     reads("dirname", Operands::Names, "-z"),
     reads("tr", Operands::Names, "-c -C -d -s -t --complement --delete --squeeze-repeats --truncate-set1"),
     reads("ls", Operands::Files, "-l -a -A -h -1 -t -r -R -S -d -F -p -i -s -n -g -o -G -c -u -U -v -X -x -C -m -k -b \
         -B -f -q -Q -N --all --almost-all --human-readable --reverse --recursive --directory --inode --size --si \
         --full-time --group-directories-first --classify? --color? --sort= --time= --time-style= --format= --ignore= \
-        --hide= --block-size=").harmless(),
+        --hide= --block-size= --dereference-command-line --numeric-uid-gid --no-group -H").harmless(),
+    reads("du", Operands::Files, "-s -h -a -c -k -m -b -x -d= --summarize --human-readable --all --total --bytes \
+        --apparent-size --max-depth= --exclude=").also("--files0-from< -X< --exclude-from<"),
+    reads("tree", Operands::Files, "-a -d -f -i -h -s -p -t -r -n -C -F -L_ -I_ -P_ --dirsfirst --noreport --prune \
+        --gitignore --charset= --filelimit=").also("-o>"),
+    reads("file", Operands::Files, "-b -i -L --brief --mime --mime-type --mime-encoding").also("-f< -m<"),
+    reads("realpath", Operands::Files, "-e -m -s -q"),
+    reads("readlink", Operands::Files, "-f -e -m -n"),
+    reads("cmp", Operands::Files, "-s -l -b -n= --silent --quiet"),
+    reads("comm", Operands::Files, "-1 -2 -3"),
+    reads("tac", Operands::Files, "-s="),
+    reads("od", Operands::Files, "-a -b -c -d -o -x -v -A= -t= -j= -N="),
+    reads("paste", Operands::Files, "-s -d="),
+    reads("column", Operands::Files, "-t -s="),
+    // Not `-c`: it reads a list of files.
+    reads("sha256sum", Operands::Files, "-b -t"),
+    reads("sha1sum", Operands::Files, "-b -t"),
+    reads("md5sum", Operands::Files, "-b -t"),
+    reads("shasum", Operands::Files, "-b -t -a="),
     reads("cat", Operands::Files, "-n -b -s -A -e -E -t -T -u -v --number --number-nonblank --squeeze-blank \
         --show-all --show-ends --show-tabs --show-nonprinting").harmless(),
     reads("head", Operands::Files, "-# -n= -c= -q -v -z --lines= --bytes= --quiet --silent --verbose").harmless(),
@@ -151,19 +173,20 @@ pub(super) const PROGRAMS: &[Program] = &[
         --stable --zero-terminated --key= --field-separator=").also("-o> --output> --files0-from< -T= -S="),
     reads("uniq", Operands::InputThenOutput, "-c -d -D -u -i -z -f= -s= -w= --count --repeated --unique --ignore-case \
         --skip-fields= --skip-chars= --check-chars="),
-    // Not `-r`: it follows links as it descends.
+    // `-r` follows links as it descends, unless `--no-dereference` is given too.
     reads("diff", Operands::Files, "-u -c -q -s -y -a -b -B -w -i -N -p -t -Z -E -U= -C= -W= -I= -x= --unified? \
         --context? --color? --brief --side-by-side --suppress-common-lines --text --new-file --ignore-case \
         --ignore-all-space --ignore-space-change --ignore-blank-lines --strip-trailing-cr --report-identical-files \
-        --width= --label= --exclude=").also("--from-file< --to-file< -X<"),
-    reads("sed", Operands::ScriptThenFiles, "-n -E -r --quiet --silent")
-        .also("-e= -f< -i? -s -u -z --expression= --file< --in-place?"),
+        --width= --label= --exclude= -r --recursive --no-dereference").also("--from-file< --to-file< -X<"),
+    reads("sed", Operands::ScriptThenFiles, "-n -E -r -e= --quiet --silent --expression=")
+        .also("-f< -i? -s -u -z --file< --in-place?"),
     reads("grep", Operands::PatternThenFiles, "-n -r -i -v -E -F -G -P -l -L -c -o -q -s -w -x -h -H -I -a -b -z -Z -# \
         -e= -f< -m= -A= -B= -C= --line-number --recursive --ignore-case --invert-match --extended-regexp \
         --fixed-strings --perl-regexp --files-with-matches --files-without-match --count --only-matching --quiet \
         --silent --no-messages --word-regexp --line-regexp --no-filename --with-filename --text --null --null-data \
         --line-buffered --color? --colour? --regexp= --file< --max-count= --after-context= --before-context= \
-        --context! --include= --exclude= --exclude-dir= --binary-files=").harmless()
+        --context! --include= --exclude= --exclude-dir= --binary-files= -U -T --byte-offset --basic-regexp \
+        --no-ignore-case --no-group-separator --group-separator= --label=").harmless()
         .also("-R -d= -D= --directories= --exclude-from<"),
     reads("rg", Operands::PatternThenFiles, "-n -N -i -s -S -v -F -P -U -l -c -o -q -w -x -H -I -a -b -p -0 -u -. -e= \
         -f< -g= -t= -T= -m= -A= -B= -C= -M= -d= -r= --line-number --no-line-number --ignore-case --case-sensitive \
@@ -172,15 +195,16 @@ pub(super) const PROGRAMS: &[Program] = &[
         --line-regexp --with-filename --no-filename --heading --no-heading --column --vimgrep --json --stats --trim \
         --text --pretty --null --no-messages --hidden --no-ignore --no-ignore-vcs --unrestricted --regexp= --file< \
         --glob= --iglob= --type= --type-not= --max-count= --after-context= --before-context= --context= \
-        --max-columns= --max-depth= --max-filesize= --replace= --color= --sort= --sortr=")
-        .also("-L -z -j= --pre= --ignore-file<"),
+        --max-columns= --max-depth= --max-filesize= --replace= --color= --sort= --sortr= -j= -E= --threads= \
+        --encoding= --max-columns-preview --passthru --no-config --version --crlf --byte-offset --line-buffered \
+        --sort-files --include-zero --context-separator= --no-context-separator --colors= --engine= --type-add= \
+        --glob-case-insensitive --no-require-git --no-ignore-parent --no-ignore-dot --no-ignore-global")
+        .also("-L -z --pre= --ignore-file<"),
 
     touches("source", Operands::Files, ""),
     touches(".", Operands::Files, ""),
     touches("less", Operands::Files, ""),
     touches("more", Operands::Files, ""),
-    touches("tac", Operands::Files, "-s="),
-    touches("od", Operands::Files, "-A= -t= -j= -N="),
     touches("xxd", Operands::InputThenOutput, "-c= -g= -l= -s="),
     touches("hexdump", Operands::Files, "-e= -n= -s="),
     touches("strings", Operands::Files, "-n="),
@@ -205,6 +229,15 @@ pub(super) const PROGRAMS: &[Program] = &[
         --timeout= --post-data= --post-file< --output-document> --output-file> --directory-prefix> --input-file<"),
 ];
 
+/// Whether the program writes or removes whichever files it is given.
+pub(crate) fn changes_operands(program: &[u8]) -> bool {
+    let changes = |known: &&Program| matches!(known.operands, Operands::Written | Operands::Copied | Operands::Moved);
+    PROGRAMS.iter().filter(changes).any(|known| known.name.as_bytes() == base_name(program))
+}
+
+/// Options of `curl` whose value can name a file to send, as in `@file` or `field=@file`.
+pub(super) const CURL_SENDS: &str = "-d -F -H --data --data-binary --data-urlencode --json --form --header";
+
 /// Tests, operators and printing actions of `find` that take no value.
 pub(super) const FIND_FLAGS: &str = "( ) ! , -a -o -and -or -not -print -print0 -ls -prune -quit -true -false -empty \
     -readable -writable -executable -nouser -nogroup -depth -xdev -mount -daystart -noleaf -P -E";
@@ -218,43 +251,3 @@ pub(super) const FIND_FILE_TESTS: &str = "-newer -anewer -cnewer -samefile";
 pub(super) const FIND_WRITES: &str = "-fls -fprint -fprint0";
 /// Options that follow links.
 pub(super) const FIND_OTHER_OPTIONS: &str = "-L -H -follow";
-
-pub(super) const GIT_GLOBAL_OPTIONS: &str = "-C= -c= -p -P --git-dir= --work-tree= --namespace= --config-env= \
-    --super-prefix= --attr-source= --shallow-file= --exec-path?";
-
-/// A read-only subcommand of git.
-pub(super) struct GitReader {
-    pub name: &'static str,
-    pub options: [&'static str; 2],
-}
-
-const GIT_DIFF_OPTIONS: &str = "-p -u -s -w -b -z -R -W -a -U? -M? -C? -S= -G= --stat? --name-only --name-status \
-    --numstat --shortstat --summary --compact-summary --dirstat? --raw --patch --no-patch --check --color? --no-color \
-    --color-words? --color-moved? --word-diff? --unified? --diff-filter= --find-renames? --no-renames --relative? \
-    --ignore-all-space --ignore-space-change --ignore-blank-lines --ignore-space-at-eol --function-context --minimal \
-    --patience --histogram --no-prefix --no-ext-diff --no-textconv --full-index --abbrev? --quiet --exit-code";
-const GIT_LOG_OPTIONS: &str = "-# -n= -i -E -F -g -m --oneline --graph --all --decorate? --no-decorate --format? \
-    --pretty? --date= --max-count= --skip= --since= --until= --after= --before= --author= --committer= --grep= \
-    --all-match --invert-grep --regexp-ignore-case --merges --no-merges --first-parent --follow --reverse --not \
-    --abbrev-commit --no-abbrev-commit --branches? --tags? --remotes? --left-right --cherry-pick --topo-order \
-    --date-order --ancestry-path? --full-history --parents --source --no-walk? --simplify-by-decoration";
-
-#[rustfmt::skip]
-pub(super) const GIT_READERS: &[GitReader] = &[
-    GitReader { name: "log", options: [GIT_LOG_OPTIONS, GIT_DIFF_OPTIONS] },
-    GitReader { name: "show", options: [GIT_LOG_OPTIONS, GIT_DIFF_OPTIONS] },
-    GitReader { name: "diff", options: ["--cached --staged --merge-base", GIT_DIFF_OPTIONS] },
-    GitReader { name: "status", options: ["-s -b -v -z -u? --short --branch --long --verbose --porcelain? --ignored? \
-        --untracked-files? --show-stash --ahead-behind --no-renames", ""] },
-    GitReader { name: "blame", options: ["-L= -w -s -e -l -t -p -n -f -M? -C? --porcelain --line-porcelain \
-        --show-email --date=", ""] },
-    GitReader { name: "rev-parse", options: ["-q --short? --abbrev-ref? --verify --quiet --symbolic-full-name \
-        --show-toplevel --show-prefix --show-cdup --git-dir --git-common-dir --absolute-git-dir \
-        --is-inside-work-tree --is-bare-repository --is-shallow-repository", ""] },
-    GitReader { name: "branch", options: ["-a -r -v -i --all --remotes --verbose --list --show-current --color? \
-        --no-color --sort= --format= --contains? --no-contains? --merged? --no-merged? --points-at=", ""] },
-    GitReader { name: "merge-base", options: ["-a --all --is-ancestor --fork-point", ""] },
-];
-
-/// Other subcommands that print a `REV:path`.
-pub(super) const GIT_REVISION_READERS: &str = "cat-file grep archive ls-tree difftool";

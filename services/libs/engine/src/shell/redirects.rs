@@ -10,7 +10,7 @@ use super::walk::{Scope, Walker};
 use crate::ToolKind;
 use crate::facts::{Direction, Kinds, Need, Redirection, Word};
 use crate::path::{ANYWHERE, NULL_DEVICE, is_device, written_path};
-use crate::text::{NUMBER, OUTPUT, is_digits, is_unknown, needs_no_quotes};
+use crate::text::{NUMBER, OUTPUT, is_digits, is_glob, is_unknown, needs_no_quotes};
 
 fn is_descriptor(target: &[u8]) -> bool {
     target == b"-" || is_digits(target.strip_suffix(b"-").unwrap_or(target))
@@ -125,14 +125,19 @@ impl Walker<'_, '_> {
         if redirect.operator == Operator::DuplicateOutput && expands_again {
             self.facts.anything(text(), "the word after `>&` is not plain");
         }
-        let literal = target.is_literal() && !matches!(target.text.first(), None | Some(b'!' | b'='));
+        // A quoted loop variable stands for one name that its glob matched.
+        let one_name = redirect.operator == Operator::Read
+            && !target.splits
+            && target.text.iter().all(|&byte| !is_unknown(byte) || is_glob(byte));
+        let literal = (target.is_literal() || one_name) && !matches!(target.text.first(), None | Some(b'!' | b'='));
         let path =
             if literal && redirect.operator != Operator::DuplicateInput { written_path(target) } else { ANYWHERE };
         for dir in dirs.paths() {
             let place = self.facts.locate(dir, path);
             for (&access, path) in accesses.iter().flat_map(|access| place.paths().map(move |path| (access, path))) {
-                self.facts.reads_outside |= access == ToolKind::Read && !self.facts.anchors.is_inside(path);
-                if path == ANYWHERE || is_device(path) {
+                let outside = !self.facts.anchors.is_inside(path);
+                self.facts.reads_outside |= access == ToolKind::Read && outside;
+                if path == ANYWHERE || is_device(path) || (outside && !target.is_literal()) {
                     self.facts.undetermined(text(), "the file behind it is not known", Kinds::of(access));
                 }
                 if path != ANYWHERE {

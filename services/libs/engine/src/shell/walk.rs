@@ -11,7 +11,7 @@ use super::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
 use super::variables::Variables;
 use crate::facts::{Assignment, Facts, Kinds, Layer};
 use crate::limits;
-use crate::text::{TEXT, excerpt, is_arbitrary};
+use crate::text::{TEXT, excerpt, is_arbitrary, is_glob};
 
 /// What surrounds a command.
 #[derive(Debug, Clone, Default)]
@@ -24,7 +24,7 @@ pub(super) struct Scope {
     pub wrapped: bool,
     /// Whether `HOME` or `CDPATH` may differ from the session's.
     pub environment_changed: bool,
-    /// Whether a heredoc or here-string with unknown text feeds it.
+    /// Whether unknown text from a heredoc or here-string, or a loop's names from outside the workspace, can reach it.
     pub fed_unknown: bool,
     /// Whether its only input is a quoted heredoc, and it writes no file.
     pub prints_heredoc: bool,
@@ -228,6 +228,13 @@ impl<'f, 'a> Walker<'f, 'a> {
             }
             let expanded = self.expand_arguments(&words, &choice, scope).into_iter().map(|word| word.text);
             values.extend(expanded.map(|text| if text.iter().copied().any(is_arbitrary) { vec![TEXT] } else { text }));
+        }
+        for glob in values.iter().filter(|value| value.iter().copied().any(is_glob)) {
+            let inside = |dir: &Vec<u8>| {
+                !self.facts.is_exhausted()
+                    && self.facts.locate(dir, glob).paths().all(|path| self.facts.anchors.is_inside(path))
+            };
+            inner.fed_unknown |= !dirs.paths().iter().all(inside);
         }
         if !name.is_empty() && self.assign_variable(&name) && !values.is_empty() && self.variables.bind(&name) {
             inner.bindings.push(Rc::new(Binding { name, values }));

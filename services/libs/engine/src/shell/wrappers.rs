@@ -158,7 +158,7 @@ impl Walker<'_, '_> {
 }
 
 fn is_stdin_flag(word: &Word) -> bool {
-    matches!(word.text.as_slice(), b"-" | b"-s")
+    matches!(word.text.as_slice(), [b'-', letters @ ..] if !letters.starts_with(b"-") && (letters.is_empty() || letters.contains(&b's')))
 }
 
 fn asks_for_help(command: &Command) -> bool {

@@ -26,7 +26,12 @@ pub struct Case {
 }
 
 pub fn cases() -> Vec<Case> {
-    let lines = include_str!("../cases/rules.jsonl").lines().chain(include_str!("../cases/language.jsonl").lines());
+    let files = [
+        include_str!("../cases/rules.jsonl"),
+        include_str!("../cases/language.jsonl"),
+        include_str!("../cases/programs.jsonl"),
+    ];
+    let lines = files.into_iter().flat_map(str::lines);
     lines.map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"))).collect()
 }
 
