@@ -26,6 +26,7 @@ const ALWAYS: &[&str] = &[
     "session_grants",
     "session_skills",
     "session_tools",
+    "session_mcp",
     "decision_log",
 ];
 

@@ -49,9 +49,10 @@ impl Gateway {
         &self,
         who: &Authenticated,
         id: &str,
-        calls: Vec<Call>,
+        mut calls: Vec<Call>,
     ) -> Result<Vec<Verdict>, Fault> {
         Fault::check_limit("calls", calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
+        self.add_toolset_hints(who, id, &mut calls).await?;
         let key = (who.tenant().to_owned(), id.to_owned());
         if let Some(place) = self.places.0.get(&key) {
             match self.check_in(place, who, id, calls.clone()).await {

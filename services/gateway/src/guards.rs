@@ -19,8 +19,17 @@ use crate::{
     error::{Error, StartError},
 };
 
-const REQUEST_HEADERS: [&str; 6] =
-    ["authorization", "content-type", "if-match", "x-qwen-client-id", "last-event-id", "x-qwen-event-epoch"];
+const REQUEST_HEADERS: [&str; 9] = [
+    "authorization",
+    "content-type",
+    "if-match",
+    "x-qwen-client-id",
+    "last-event-id",
+    "x-qwen-event-epoch",
+    "mcp-protocol-version",
+    "mcp-method",
+    "mcp-name",
+];
 const RESPONSE_HEADERS: [&str; 4] = ["retry-after", "etag", "x-qwen-event-epoch", "x-qwen-sse-stream-id"];
 const ANY_ORIGIN: &str = "*";
 

@@ -21,6 +21,7 @@ mod sessions;
 mod shell;
 mod stalls;
 pub mod store;
+mod toolsets;
 mod workspace;
 
 use std::{
@@ -37,7 +38,7 @@ use skillgate_wire::{PolicyApi, Probe, SkillsApi};
 pub use crate::error::StartError;
 use crate::{
     auth::Credentials, checks::Places, guards::Guards, hosting::Hosting, hub::Hub, runner::Runner, shell::Shells,
-    workspace::Workspaces,
+    toolsets::Toolsets, workspace::Workspaces,
 };
 
 /// The other services, in this process or across the network.
@@ -71,7 +72,8 @@ pub struct Gateway {
     hub: Arc<Hub>,
     hosting: Hosting,
     shells: Shells,
-    runner: Runner,
+    runner: Arc<Runner>,
+    toolsets: Toolsets,
     address: SocketAddr,
     approval_mode: Option<Mode>,
 }
@@ -94,7 +96,8 @@ impl Gateway {
             hosting: Hosting::new(&config)?,
             hub: Hub::new(Arc::clone(&config), backend, upstream.policy.clone()),
             shells: Shells::default(),
-            runner: Runner::new(std::env::vars_os()),
+            runner: Arc::new(Runner::new(std::env::vars_os())),
+            toolsets: Toolsets::new(),
             address: host.address,
             approval_mode: host.approval_mode,
             credentials,

@@ -1,5 +1,6 @@
 //! One folder a protocol.
 
+mod mcp;
 pub mod rest;
 
 use std::sync::Arc;
@@ -10,5 +11,5 @@ use crate::Gateway;
 
 /// Every route that needs a credential.
 pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().merge(rest::routes())
+    Router::new().merge(rest::routes()).merge(mcp::routes())
 }

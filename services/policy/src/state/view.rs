@@ -141,7 +141,15 @@ fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent:
     if let Some(declared) = &session.tools {
         let facts =
             |tool: &Tool| ToolFacts { kind: convert::tool_kind_from_proto(tool.kind()), read_only: tool.read_only };
-        context.tools.extend(declared.tools.iter().map(|tool| (tool.name.clone(), facts(tool))));
+        // Whether a toolset's tool is read-only is for its server to say, not for whoever opens a session.
+        let is_served = |tool: &&Tool| {
+            let name = tool.name.strip_prefix("mcp__").or_else(|| tool.name.strip_prefix("mcp:"));
+            let toolset = name.and_then(|name| name.split("__").next()?.split(':').next());
+            toolset.is_some_and(|toolset| config.toolsets.contains_key(toolset))
+        };
+        context
+            .tools
+            .extend(declared.tools.iter().filter(|tool| !is_served(tool)).map(|tool| (tool.name.clone(), facts(tool))));
     }
     let readable = session.skills.iter().map(|skill| &skill.origin).filter(|skill| tenant.trusts(skill));
     context.skill_directories.extend(readable.map(|skill| skill.directory.clone()).filter(|path| !path.is_empty()));

@@ -36,20 +36,51 @@ impl From<proto::Tool> for Tool {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tools {
     tools: Vec<Tool>,
 }
 
-pub async fn list(
-    State(gateway): Shared,
-    who: Authenticated,
-    Path(session_id): Path<String>,
-) -> Result<Json<Tools>, Error> {
-    let request = proto::ListEffectiveToolsRequest { caller: who.caller(), session_id, offered: Vec::new() };
-    let visible = gateway.upstream.policy.decisions.list_effective_tools(Request::new(request)).await?.into_inner();
-    Ok(Json(Tools { tools: visible.tools.into_iter().map(Into::into).collect() }))
+#[derive(Serialize)]
+pub struct Visible {
+    tools: Vec<VisibleTool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unavailable: Vec<Unavailable>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct VisibleTool {
+    #[serde(flatten)]
+    tool: Tool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    toolset: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Unavailable {
+    toolset: String,
+    reason: String,
+}
+
+pub async fn list(State(gateway): Shared, who: Authenticated, Path(id): Path<String>) -> Result<Json<Visible>, Error> {
+    let listing = gateway.list_tools(&who, &gateway.session(&who, &id).await?).await?;
+    let served = listing.served.into_iter().map(|served| VisibleTool {
+        tool: served.facts.into(),
+        toolset: Some(served.toolset),
+        description: served.tool.description.map(Into::into),
+    });
+    let declared =
+        listing.declared.into_iter().map(|tool| VisibleTool { tool: tool.into(), toolset: None, description: None });
+    Ok(Json(Visible {
+        tools: served.chain(declared).collect(),
+        unavailable: listing.unavailable.into_iter().map(|(toolset, reason)| Unavailable { toolset, reason }).collect(),
+        warnings: listing.warnings,
+    }))
 }
 
 pub async fn declare(
@@ -57,7 +88,7 @@ pub async fn declare(
     who: Authenticated,
     Path(id): Path<String>,
     Body(body): Body<Tools>,
-) -> Result<Json<Tools>, Error> {
+) -> Result<Json<Visible>, Error> {
     let tools = body.tools.into_iter().map(Into::into).collect();
     let request = proto::SetToolsRequest { caller: who.caller(), session_id: id.clone(), tools };
     gateway.upstream.policy.sessions.set_tools(Request::new(request)).await?;

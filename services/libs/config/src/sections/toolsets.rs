@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use url::Url;
 
@@ -19,6 +20,9 @@ pub struct Toolset {
     pub transport: Transport,
     /// Only the tools that declare themselves read-only are kept.
     pub readonly: bool,
+    /// How long it has to start and list its tools, and to answer a call. `None` leaves that to the gateway.
+    pub start_timeout: Option<Duration>,
+    pub call_timeout: Option<Duration>,
 }
 
 /// How a toolset's server is reached.
@@ -60,7 +64,17 @@ impl Reader<'_> {
     }
 
     fn toolset(&self, member: &Member) -> Parsed<Toolset> {
-        let fields = member.node.fields(&["type", "command", "args", "env", "url", "headers", "readonly"])?;
+        let fields = member.node.fields(&[
+            "type",
+            "command",
+            "args",
+            "env",
+            "url",
+            "headers",
+            "readonly",
+            "start_timeout",
+            "call_timeout",
+        ])?;
         fields.optional("type", |node| node.choice(&[("mcp", ())]))?;
         let (transport, foreign_keys, kind): (_, &[&str], _) = match (fields.get("command"), fields.get("url")) {
             (Some(command), None) => (self.stdio(command, &fields)?, &["headers"], "command"),
@@ -73,7 +87,12 @@ impl Reader<'_> {
         {
             return Err(node.problem(format!("has no use in a toolset with a `{kind}`")));
         }
-        Ok(Toolset { transport, readonly: fields.or_default("readonly", Node::flag)? })
+        Ok(Toolset {
+            transport,
+            readonly: fields.or_default("readonly", Node::flag)?,
+            start_timeout: fields.optional("start_timeout", Node::duration)?,
+            call_timeout: fields.optional("call_timeout", Node::duration)?,
+        })
     }
 
     fn stdio(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {

@@ -21,7 +21,9 @@ pub fn run(args: Args) -> Outcome {
     let config = Arc::new(args.into_config()?);
     config.warnings.iter().for_each(|warning| terminal::warn(warning));
     let filter = EnvFilter::builder().with_env_var("SKILLGATE_LOG").with_default_directive(LevelFilter::INFO.into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(std::io::stderr);
+    // The MCP library logs whole messages, and toolsets' URLs with their keys.
+    let filter = filter.from_env_lossy().add_directive("rmcp=off".parse()?);
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     log.with_ansi(std::io::stderr().is_terminal()).init();
 
     tokio::runtime::Runtime::new()?.block_on(async {

@@ -1,0 +1,96 @@
+//! Answers one MCP request of one session.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult, MetaObject,
+        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    },
+    service::RequestContext,
+};
+use serde_json::{Value, json};
+use skillgate_proto::policy::v1::Session;
+
+use super::{in_flight::InFlight, skills};
+use crate::{
+    Gateway,
+    auth::Authenticated,
+    toolsets::{self, LIST_SKILLS, RUN_SKILL},
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub struct Handler {
+    pub gateway: Arc<Gateway>,
+    /// A model makes these calls, so this is the session's agent, whatever the credential's role.
+    pub who: Authenticated,
+    pub session: Session,
+    pub in_flight: InFlight,
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let mut info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build());
+        info.server_info = toolsets::implementation();
+        info
+    }
+
+    /// One page, since many clients read no more.
+    async fn list_tools(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        if request.and_then(|request| request.cursor).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("`cursor` is not one that this listing returned", None));
+        }
+        let listing = self.gateway.list_tools(&self.who, &self.session).await;
+        let listing = listing.map_err(|fault| ErrorData::internal_error(fault.to_string(), None))?;
+        let tools = listing.served.into_iter().map(|served| served.tool).chain(skills::tools()).collect();
+        let mut result = ListToolsResult::with_all_items(tools);
+        result.meta = (!listing.warnings.is_empty()).then(|| meta("warnings", json!(listing.warnings)));
+        Ok(result)
+    }
+
+    /// Every refusal is a tool error, which the model gets to read.
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Self { gateway, who, session, in_flight } = self;
+        let cancel = context.ct.child_token();
+        let _entered = in_flight.enter(who, session, context.id.clone(), cancel.clone());
+        let arguments = request.arguments.unwrap_or_default();
+        let calling = async {
+            match &*request.name {
+                LIST_SKILLS => skills::list(self).await,
+                RUN_SKILL => skills::run(self, arguments, &cancel).await,
+                name => gateway.call_tool(who, session, name, arguments, &cancel).await,
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = calling => outcome,
+            never = heartbeat(&context) => match never {},
+        };
+        Ok(outcome.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.to_string())])).into())
+    }
+}
+
+/// A `_meta` of one member, which is for the client's program and not for its model.
+pub fn meta(name: &str, value: Value) -> MetaObject {
+    MetaObject(serde_json::Map::from_iter([(format!("skillgate/{name}"), value)]))
+}
+
+/// Clients give up after a minute or so without progress, and an approver may take longer.
+async fn heartbeat(context: &RequestContext<RoleServer>) -> Infallible {
+    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let mut waited = Duration::ZERO;
+    loop {
+        tokio::time::sleep(HEARTBEAT).await;
+        waited += HEARTBEAT;
+        context.peer.notify_progress(ProgressNotificationParam::new(token.clone(), waited.as_secs_f64())).await.ok();
+    }
+}

@@ -1,0 +1,86 @@
+//! Skillgate's own two tools, `list_skills` and `run_skill`.
+
+use std::sync::Arc;
+
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use skillgate_proto::skills::v1::{InvokeSkillResponse, Invoker, ListSkillsRequest};
+use skillgate_wire::{Fault, ListedSkill};
+use tokio_util::sync::CancellationToken;
+use tonic::Request;
+
+use super::handler::{Handler, meta};
+use crate::toolsets::{CallError, LIST_SKILLS, RUN_SKILL};
+
+pub fn tools() -> [Tool; 2] {
+    let schema = |properties: Value, required: Value| {
+        let members = [("type", json!("object")), ("properties", properties), ("required", required)];
+        Arc::new(JsonObject::from_iter(members.map(|(name, value)| (name.to_owned(), value))))
+    };
+    let list = "Lists the skills that you can run: instructions for particular tasks, with the permissions they need.";
+    let run = "Runs a skill by name. It returns the skill's instructions and puts its permissions in force.";
+    let run_properties = json!({
+        "name": { "type": "string", "description": "The skill's name, as list_skills gives it." },
+        "arguments": { "type": "string", "description": "What the skill should work on, if it takes arguments." },
+    });
+    [
+        Tool::new(LIST_SKILLS, list, schema(json!({}), json!([]))).annotate(ToolAnnotations::new().read_only(true)),
+        Tool::new(RUN_SKILL, run, schema(run_properties, json!(["name"]))),
+    ]
+}
+
+pub async fn list(Handler { gateway, who, session, .. }: &Handler) -> Result<CallToolResult, CallError> {
+    let request = Request::new(ListSkillsRequest { caller: who.caller(), session_id: session.id.clone() });
+    let listed = gateway.upstream.skills.list_skills(request).await.map_err(Fault::from)?.into_inner().skills;
+    let skills: Vec<_> = (listed.into_iter().map(ListedSkill::from))
+        .filter(|skill| skill.model_invocable && (skill.context != "fork" || session.fork_skill.is_empty()))
+        .map(|skill| json!({ "name": skill.name, "description": skill.description, "context": skill.context }))
+        .collect();
+    Ok(CallToolResult::structured(json!({ "skills": skills })))
+}
+
+#[derive(Deserialize)]
+struct Run {
+    #[serde(alias = "skill")]
+    name: String,
+    #[serde(default, alias = "args")]
+    arguments: Value,
+}
+
+pub async fn run(
+    Handler { gateway, who, session, .. }: &Handler,
+    input: JsonObject,
+    cancel: &CancellationToken,
+) -> Result<CallToolResult, CallError> {
+    let Run { name, arguments } =
+        serde_path_to_error::deserialize(Value::Object(input)).map_err(|error| Fault::invalid(error.to_string()))?;
+    Ok(describe(gateway.invoke_and_wait(who, &session.id, &name, Invoker::Model, cancel).await?, arguments))
+}
+
+fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
+    let InvokeSkillResponse { skill, directory, instructions, child_session_id: child, child_token, .. } = invoked;
+    let skill = ListedSkill::from(skill.unwrap_or_default());
+    let grants: Vec<_> = invoked.grants.into_iter().map(|grant| grant.rule).collect();
+    let withheld = invoked.withheld.iter().map(|held| json!({ "rule": held.rule, "reason": held.reason }));
+    let mut facts = JsonObject::from_iter([
+        ("name".to_owned(), json!(skill.name)),
+        ("context".to_owned(), json!(skill.context)),
+        ("grants".to_owned(), json!(grants)),
+        ("withheld".to_owned(), withheld.collect()),
+    ]);
+    let optional = [("directory", json!(directory)), ("arguments", arguments), ("childSessionId", json!(child))];
+    let given = optional.into_iter().filter(|(_, value)| !value.is_null() && value != "");
+    facts.extend(given.map(|(name, value)| (name.to_owned(), value)));
+    if !child.is_empty() {
+        let note = "This skill runs in the child session, which has tools of its own. Your session is unchanged.";
+        facts.insert("note".to_owned(), json!(note));
+    }
+
+    let content = vec![ContentBlock::text(instructions.clone()), ContentBlock::text(json!(facts).to_string())];
+    let mut result = CallToolResult::success(content);
+    facts.insert("instructions".to_owned(), json!(instructions));
+    result.structured_content = Some(facts.into());
+    // With the child's credential, the parent's model would have the child's toolsets and grants.
+    result.with_meta((!child.is_empty()).then(|| meta("childToken", json!(child_token))))
+}
