@@ -11,6 +11,7 @@ use crate::PATIENCE;
 pub struct Client {
     pub url: String,
     token: Option<String>,
+    client_id: Option<String>,
     http: reqwest::Client,
 }
 
@@ -52,7 +53,7 @@ impl Client {
         // Loading the system's roots takes long, and nothing here uses TLS.
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().expect("an HTTP client");
-        Self { url: url.to_owned(), token: token.map(str::to_owned), http }
+        Self { url: url.to_owned(), token: token.map(str::to_owned), client_id: None, http }
     }
 
     /// The same gateway, with another credential or none.
@@ -62,6 +63,7 @@ impl Client {
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{path}", self.url));
+        let request = self.client_id.iter().fold(request, |request, id| request.header("x-qwen-client-id", id));
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
@@ -85,6 +87,12 @@ impl Client {
     pub async fn open(&self, mut settings: Value) -> Session {
         settings["sessionScope"] = json!("thread");
         self.session(self.post("/session", settings).await.ok()["sessionId"].as_str().expect("a session id"))
+    }
+
+    /// Opens a session or attaches to one, and sends the client id that it issues from then on.
+    pub async fn join(&self, settings: Value) -> Session {
+        let opened = self.post("/session", settings).await.ok();
+        self.session(opened["sessionId"].as_str().expect("a session id")).as_client(opened["clientId"].as_str())
     }
 
     pub fn session(&self, id: &str) -> Session {
@@ -113,6 +121,15 @@ impl Deref for Session {
 }
 
 impl Session {
+    /// The same session, with another client id or none.
+    pub fn as_client(&self, id: Option<&str>) -> Self {
+        Self { id: self.id.clone(), client: Client { client_id: id.map(str::to_owned), ..self.client.clone() } }
+    }
+
+    pub fn client_id(&self) -> &str {
+        self.client.client_id.as_deref().expect("a client id")
+    }
+
     /// The whole answer for a call.
     pub async fn check(&self, tool: &str, input: Value) -> Value {
         self.post("/check", json!({ "tool": tool, "input": input })).await.ok()

@@ -129,3 +129,23 @@ pub struct Deployment {
     pub redis: Option<RedisServer>,
     pub setup: Setup,
 }
+
+impl Deployment {
+    /// Another gateway in front of the same services, and an admin's client for it. One process has only its own.
+    pub fn another_gateway(&self) -> (Option<Service>, Client) {
+        let (Some(redis), Some(skills)) = (&self.redis, &self.skills) else { return (None, self.admin.clone()) };
+        let (redis, policy) = (redis.url(), &self.policies[0].url);
+        let gateway = self.setup.gateway(&[
+            "serve",
+            "gateway",
+            "--redis",
+            &redis,
+            "--policy-url",
+            policy,
+            "--skills-url",
+            &skills.url,
+        ]);
+        let admin = Client::new(&gateway.url, self.setup.token);
+        (Some(gateway), admin)
+    }
+}

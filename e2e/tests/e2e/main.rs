@@ -2,6 +2,10 @@
 
 mod access;
 mod agent_processes;
+mod approvals;
+mod clients;
+mod events;
+mod gateway_store;
 mod grpc;
 mod main_job;
 mod mcp_door;
@@ -11,6 +15,7 @@ mod relay;
 mod replicas;
 mod rest;
 mod rule_cases;
+mod shell;
 mod skill_rights;
 mod skill_sources;
 mod skill_store;

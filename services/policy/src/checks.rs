@@ -16,6 +16,8 @@ use crate::{Policy, limits, log, state::Snapshot};
 /// Input above this is read and decided off the async workers.
 const LARGE_INPUT_BYTES: usize = 8 << 10;
 
+type Judge = fn(&skillgate_engine::Policy<'_>, &Call<'_>) -> Verdict;
+
 /// A call whose input is known to be JSON.
 struct ReadCall {
     call: proto::Call,
@@ -34,13 +36,14 @@ impl Policy {
         &self,
         request: proto::CheckBatchRequest,
     ) -> Result<proto::CheckBatchResponse, Fault> {
-        Ok(proto::CheckBatchResponse { verdicts: self.decide_and_record(request, identified).await? })
+        Ok(proto::CheckBatchResponse { verdicts: self.decide_and_record(request, decide, identified).await? })
     }
 
-    /// `conclude` turns what the rules say into the answer that is recorded and returned.
+    /// `conclude` turns what `judge` says into the answer that is recorded and returned.
     pub(crate) async fn decide_and_record(
         &self,
         request: proto::CheckBatchRequest,
+        judge: Judge,
         conclude: impl Fn(Verdict) -> proto::Verdict,
     ) -> Result<Vec<proto::Verdict>, Fault> {
         let who = Principal::new(request.caller)?;
@@ -63,7 +66,7 @@ impl Policy {
                 return Err(Fault::session_not_found(id));
             }
             let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
-            let verdicts = off_thread_if(large, move || Ok(decide_all(&state, &to_decide))).await?;
+            let verdicts = off_thread_if(large, move || Ok(decide_all(&state, judge, &to_decide))).await?;
             let verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
             let mode = convert::mode_to_proto(snapshot.session.context.mode);
             let record = |(read, verdict): (&ReadCall, _)| log::record(&who, id, mode, &read.call, verdict);
@@ -126,14 +129,14 @@ fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     Ok(ReadCall { call, input })
 }
 
-fn decide_all(snapshot: &Snapshot, calls: &[ReadCall]) -> Vec<Verdict> {
+fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Vec<Verdict> {
     snapshot.with_policy(|policy| {
         let decide_one = |ReadCall { call, input }: &ReadCall| {
             let mut facts = Call::new(&call.tool, input);
             facts.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
             facts.resolved_paths = Some(&call.resolved_paths);
             facts.read_only = call.read_only;
-            decide(policy, &facts)
+            judge(policy, &facts)
         };
         calls.iter().map(decide_one).collect()
     })

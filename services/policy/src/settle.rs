@@ -18,13 +18,13 @@ impl Policy {
         let verdict = match occasion.ok_or_else(|| Fault::invalid("`approval` or `typed` is missing"))? {
             Occasion::Typed(_) => {
                 who.require(Role::User, "running a typed command")?;
-                self.decide_and_record(batch, |verdict| typed(verdict, who.subject())).await?.pop()
+                self.decide_and_record(batch, decide_for_a_person, |verdict| typed(verdict, who.subject())).await?.pop()
             }
             Occasion::Approval(approval) if approval.approved && approval.approver.is_empty() => {
                 return Err(Fault::invalid("an approval needs an `approver`"));
             }
             Occasion::Approval(approval) => {
-                match self.decide_and_record(batch, |verdict| voted(verdict, &approval)).await {
+                match self.decide_and_record(batch, engine::decide, |verdict| voted(verdict, &approval)).await {
                     Err(fault) if fault.code == ErrorCode::SessionNotFound => {
                         Some(self.deny_after_the_end(&who, &session_id, &names, approval).await?)
                     }
@@ -72,16 +72,22 @@ fn voted(verdict: engine::Verdict, approval: &Approval) -> proto::Verdict {
     proto::Verdict { asked_decision_id, ..settled }
 }
 
-/// Modes and ceilings bind the agent, not the person, so only a deny rule stands in the way.
+/// Modes, ceilings and `readonly` bind the agent. Left in, they would refuse the call before any rule was looked at.
+fn decide_for_a_person(policy: &engine::Policy<'_>, call: &engine::Call<'_>) -> engine::Verdict {
+    let mut context = policy.context.clone();
+    (context.mode, context.read_only) = (engine::Mode::Default, None);
+    engine::decide(&engine::Policy { context: &context, rules: policy.rules, ceilings: &[] }, call)
+}
+
 fn typed(verdict: engine::Verdict, subject: &str) -> proto::Verdict {
-    if !verdict.might_be_denied {
-        return overruled(verdict, Decision::Allow, format!("{subject} typed the command"), subject.to_owned());
+    match verdict.decision {
+        Decision::Deny => checks::identified(verdict),
+        _ if verdict.might_be_denied => {
+            let reason = format!("a deny rule might match the command: {}", verdict.reason);
+            overruled(verdict, Decision::Deny, reason, String::new())
+        }
+        _ => overruled(verdict, Decision::Allow, format!("{subject} typed the command"), subject.to_owned()),
     }
-    if verdict.actions.iter().any(|action| action.decision == Decision::Deny && action.rule.is_some()) {
-        return checks::identified(verdict);
-    }
-    let reason = format!("a deny rule might match the command: {}", verdict.reason);
-    overruled(verdict, Decision::Deny, reason, String::new())
 }
 
 /// The actions that no rule allowed take the new decision.
