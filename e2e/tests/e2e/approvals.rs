@@ -252,3 +252,28 @@ async fn open_requests_are_limited_and_paged(shape: Shape) {
         assert_eq!(check.await.unwrap().ok()["decision"], "deny");
     }
 }
+
+#[tokio::test]
+async fn a_stream_and_a_request_outlast_a_restart_of_redis() {
+    let mut skillgate = start(Shape::Split, "");
+    let session = skillgate.admin.open(json!({})).await;
+    let mut events = session.watch(None).await;
+    let check = waiting(&session, "rm a");
+    let id = request_id(&mut events).await;
+    skillgate.redis.as_mut().unwrap().restart();
+
+    // Each replica of the policy service finds out for itself that its connection is gone.
+    let serves = || async {
+        let replies = join_all((0..8).map(|_| session.get("/status"))).await;
+        replies.iter().all(|reply| reply.status == 200)
+    };
+    eventually("every service is back", serves).await;
+    vote(&session, &id, "proceed_once").await.ok();
+    assert_eq!(check.await.unwrap().ok()["decision"], "allow");
+    assert_eq!(events.frame().await.unwrap()["id"], 2);
+
+    let keys: Vec<String> = skillgate.redis.as_ref().unwrap().query(&["KEYS", "*:event-head:*"]);
+    skillgate.redis.as_ref().unwrap().query::<()>(&["DEL", &keys[0]]);
+    assert_eq!(events.next("stream_error").await["code"], "events_lost");
+    assert_eq!(session.watch(Some(2)).await.next("state_resync_required").await["reason"], "epoch_reset");
+}

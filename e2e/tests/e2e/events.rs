@@ -114,10 +114,11 @@ async fn a_reader_that_cannot_resume_is_told_to_resync(shape: Shape) {
 }
 
 /// Subscribes, and reads nothing after the status line.
-fn deaf_reader(session: &Session) -> BufReader<std::net::TcpStream> {
+fn deaf_reader(session: &Session, query: &str) -> BufReader<std::net::TcpStream> {
     let (host, path) = session.url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let mut socket = BufReader::new(std::net::TcpStream::connect(host).unwrap());
-    let request = format!("GET /{path}/events HTTP/1.0\r\nHost: {host}\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\n\r\n");
+    let request =
+        format!("GET /{path}/events{query} HTTP/1.0\r\nHost: {host}\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\n\r\n");
     socket.get_mut().write_all(request.as_bytes()).unwrap();
     socket.get_ref().set_read_timeout(Some(skillgate_e2e::PATIENCE)).unwrap();
     assert!(socket.by_ref().lines().next().unwrap().unwrap().contains(" 200 "));
@@ -134,7 +135,7 @@ async fn flood(session: &Session) {
 async fn a_reader_that_does_not_read_is_evicted(shape: Shape) {
     let skillgate = start(shape, "events: { max_bytes: 1000000 }");
     let session = skillgate.admin.join(json!({})).await;
-    let deaf = deaf_reader(&session);
+    let deaf = deaf_reader(&session, "");
     flood(&session).await;
 
     let kept = session.watch(Some(0)).await.through("replay_complete").await;
@@ -142,6 +143,22 @@ async fn a_reader_that_does_not_read_is_evicted(shape: Shape) {
     let output = kept.iter().filter_map(|frame| frame["data"]["update"]["output"].as_str());
     assert!((500_000..=1_000_000).contains(&output.map(str::len).sum::<usize>()));
 
+    assert_evicted(deaf);
+}
+
+#[tokio::test]
+async fn a_slow_reader_is_evicted_past_its_own_limit() {
+    let skillgate = start(Shape::OneProcess, "events: { max_bytes: 100_000_000 }");
+    let session = skillgate.admin.join(json!({})).await;
+    let deaf = deaf_reader(&session, "?maxQueued=16");
+    flood(&session).await;
+    // Being slow takes two seconds.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    assert_eq!(session.watch(Some(0)).await.frame().await.unwrap()["id"], 1);
+    assert_evicted(deaf);
+}
+
+fn assert_evicted(deaf: impl BufRead) {
     let lines = deaf.lines().map(Result::unwrap);
     let mut frames: Vec<Value> =
         lines.filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect();
@@ -169,7 +186,7 @@ async fn a_session_has_64_readers_at_most(shape: Shape) {
 async fn sigterm_ends_streams_waits_and_commands(shape: Shape) {
     let mut skillgate = start(shape, "");
     let session = skillgate.admin.join(json!({})).await;
-    let _deaf = deaf_reader(&session);
+    let _deaf = deaf_reader(&session, "");
     flood(&session).await;
     let mut events = session.watch(None).await;
     let check = waiting(&session, "rm a");

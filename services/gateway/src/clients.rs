@@ -94,6 +94,8 @@ impl Gateway {
 
     async fn is_in_use(&self, who: &Authenticated, session: &Session) -> Result<bool, Fault> {
         let key = hub::key(who.tenant(), &session.instance);
-        Ok(self.hub.has_readers(&key).await? || self.hub.has_open_approvals(&key).await?)
+        Ok(self.has_active_prompt(who.tenant(), session)
+            || self.hub.has_readers(&key).await?
+            || self.hub.has_open_approvals(&key).await?)
     }
 }
