@@ -11,6 +11,7 @@ mod main_job;
 mod mcp_door;
 mod mcp_forks;
 mod policy_store;
+mod real_agents;
 mod relay;
 mod replicas;
 mod rest;

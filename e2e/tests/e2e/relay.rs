@@ -125,6 +125,7 @@ async fn a_prompt_is_no_way_round_policy() {
     let setup = setup
         .file("workspace/.env", "")
         .file("workspace/a b/c", "")
+        .file("workspace/a b/@c/.env", "")
         .file("workspace/open", "")
         .file("home/private", "");
     let setup =
@@ -142,6 +143,7 @@ async fn a_prompt_is_no_way_round_policy() {
         (link("workspace/link"), "denied_by_policy"),
         (link("workspace/a%20b/c"), "denied_by_policy"),
         (link("home/private"), "denied_by_policy"),
+        (text("See @a\\ b/@c/.env"), "denied_by_policy"),
         (text("See @.env."), "denied_by_policy"),
         (text("See @\"a b/c\""), "denied_by_policy"),
         (json!({ "type": "resource_link", "name": "x", "uri": "/config" }), "invalid_request"),

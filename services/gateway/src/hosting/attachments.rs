@@ -20,22 +20,24 @@ use crate::approvals::Asking;
 
 const MAX_FILES: usize = 200;
 const MAX_MENTIONS: usize = 20_000;
+const MAX_PATH_BYTES: usize = 1_024;
 
 impl Hosted {
     pub(super) async fn check_attachments(&self, turn: &Turn, blocks: &[Value]) -> Result<(), RpcError> {
-        let Pointers { links, guesses } = pointers(blocks).map_err(to_rpc)?;
+        let Pointers { links, guesses, .. } = pointers(blocks).map_err(to_rpc)?;
         let home = self.seat.session.workspace.as_ref().map(|workspace| workspace.home.clone()).unwrap_or_default();
         let cwd = PathBuf::from(self.cwd());
-        let finding = off_thread_if(!guesses.is_empty(), move || {
+        let finding = off_thread_if(!links.is_empty() || !guesses.is_empty(), move || {
             let place =
                 |path: &String| path.strip_prefix("~/").map_or(cwd.join(path), |rest| Path::new(&home).join(rest));
-            let existing = guesses.iter().map(place).filter(|path| path.exists());
-            let files: BTreeSet<_> = links.iter().map(place).chain(existing).collect();
+            let linked: BTreeSet<_> = links.iter().map(place).collect();
+            let mut files: BTreeSet<_> = guesses.iter().map(place).filter(|path| path.exists()).collect();
+            files.extend(linked.iter().cloned());
             Fault::check_limit("attached files", files.len(), MAX_FILES)?;
-            // A folder may be read to any depth, as a search would read it.
+            // A linked folder may be read to any depth, as a search would read it. A mentioned one is listed.
             let read = |path: PathBuf| match path.to_string_lossy() {
-                folder if path.is_dir() => call_of("Grep", &json!({ "path": folder })),
-                file => call_of("Read", &json!({ "file_path": file })),
+                file if !path.is_dir() => call_of("Read", &json!({ "file_path": file })),
+                folder => call_of(if linked.contains(&path) { "Grep" } else { "LS" }, &json!({ "path": folder })),
             };
             Ok(files.into_iter().map(read).collect::<Vec<_>>())
         });
@@ -53,6 +55,7 @@ struct Pointers {
     links: BTreeSet<String>,
     /// What an agent may take for a path. It counts if there is such a file.
     guesses: BTreeSet<String>,
+    mentions: usize,
 }
 
 fn pointers(blocks: &[Value]) -> Result<Pointers, Fault> {
@@ -87,17 +90,28 @@ impl Pointers {
 
     /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`.
     fn add_mentions(&mut self, text: &str) -> Result<(), Fault> {
-        for rest in text.split('@').skip(1) {
-            let quoted = rest.strip_prefix('"').and_then(|rest| rest.split('"').next());
-            let escaped = rest.lines().next().unwrap_or_default().replace("\\ ", "\0");
-            let word = escaped.split(char::is_whitespace).next().unwrap_or_default().replace('\0', " ");
-            let path = quoted.unwrap_or(&word);
-            let unanchored = path.split('#').next().unwrap_or(path);
+        for (at, _) in text.match_indices('@') {
+            self.mentions += 1;
+            Fault::check_limit("`@` signs", self.mentions, MAX_MENTIONS)?;
+            let rest = text.get(at + 1..text.floor_char_boundary(at + MAX_PATH_BYTES)).unwrap_or_default();
+            let path = match rest.strip_prefix('"').and_then(|rest| rest.split_once('"')) {
+                Some((quoted, _)) => quoted.to_owned(),
+                None => unescaped_word(rest),
+            };
+            let unanchored = path.split('#').next().unwrap_or(&path);
             let bare = unanchored.trim_end_matches(|letter: char| !letter.is_alphanumeric());
-            self.guesses
-                .extend([path, unanchored, bare].into_iter().filter(|path| !path.is_empty()).map(str::to_owned));
-            Fault::check_limit("`@` mentions", self.guesses.len(), MAX_MENTIONS)?;
+            let paths = [&path, unanchored, bare].into_iter().filter(|path| path.contains(char::is_alphanumeric));
+            self.guesses.extend(paths.map(str::to_owned));
         }
         Ok(())
     }
+}
+
+fn unescaped_word(text: &str) -> String {
+    let mut letters = text.chars();
+    let next = || match letters.next()? {
+        '\\' => letters.next(),
+        letter => Some(letter).filter(|letter| !letter.is_whitespace()),
+    };
+    std::iter::from_fn(next).collect()
 }

@@ -21,6 +21,7 @@ use crate::{Gateway, auth::Authenticated, error::Error};
 
 /// Older answers of fork skills are dropped, if the agent is never prompted in between.
 const MAX_REPORTS: usize = 8;
+const MAX_FILLED_BYTES: usize = 16 << 20;
 
 pub enum Intent {
     Message,
@@ -58,6 +59,8 @@ impl Hosted {
         let Some((invoked, arguments)) = self.invoke_typed(who, &text).await.map_err(to_rpc)? else {
             return self.permit_agent_command(&text);
         };
+        let filled = invoked.instructions.matches("$ARGUMENTS").count().saturating_mul(arguments.len());
+        Fault::check_limit("bytes of filled-in arguments", filled, MAX_FILLED_BYTES).map_err(to_rpc)?;
         *first = text_block(&self.instructions(&invoked, arguments));
         Ok(if invoked.child_session_id.is_empty() { Intent::Message } else { Intent::Fork(Box::new(invoked)) })
     }
@@ -110,7 +113,7 @@ impl Hosted {
         if !invoked.directory.is_empty() {
             text += &format!("Its files are in {}\n", invoked.directory);
         }
-        text += &format!("\n{}", body.replace("$ARGUMENTS", arguments));
+        text += &format!("\n{}", filled_in(&body, arguments));
         if !arguments.is_empty() && !body.contains("$ARGUMENTS") {
             text += &format!("\n\nArguments:\n{arguments}");
         }
@@ -178,6 +181,21 @@ fn skill_name(invoked: &InvokeSkillResponse) -> &str {
     invoked.skill.as_ref().map_or("", |skill| &skill.name)
 }
 
+/// `$ARGUMENTS` is all that was typed after the name, and `$ARGUMENTS[0]` its first word.
+fn filled_in(body: &str, arguments: &str) -> String {
+    let words = shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+    let mut parts = body.split("$ARGUMENTS");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let indexed = part.strip_prefix('[').and_then(|part| part.split_once(']'));
+        text.extend(match indexed.and_then(|(index, rest)| Some((index.parse::<usize>().ok()?, rest))) {
+            Some((index, rest)) => [words.get(index).map_or("", String::as_str), rest],
+            None => [arguments, part],
+        });
+    }
+    text
+}
+
 /// Whitespace as JavaScript sees it, which is how agents split a command.
 fn is_space(letter: char) -> bool {
     letter.is_whitespace() || letter == '\u{feff}'
@@ -200,6 +218,12 @@ fn command_name(text: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn arguments_are_filled_in_once() {
+        let body = "$ARGUMENTS|$ARGUMENTS[1]|$ARGUMENTS[9]|$ARGUMENTS[x]|$1";
+        assert_eq!(filled_in(body, "$ARGUMENTS 'b c'"), "$ARGUMENTS 'b c'|b c||$ARGUMENTS 'b c'[x]|$1");
+    }
 
     #[test]
     fn a_command_is_a_first_word_after_a_slash() {

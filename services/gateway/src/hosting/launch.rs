@@ -128,6 +128,9 @@ impl Agent {
         let can =
             |pointer: &str| greeting.pointer(&format!("/agentCapabilities/{pointer}")) == Some(&Value::Bool(true));
 
+        // Some agents list their commands late, or never.
+        hosted.show(self.commands_with(&Value::Null).await, None, None).await;
+
         let mut servers = editor.map(|editor| editor.mcp_servers()).unwrap_or_default();
         // The door's tools are left for the door to check, so no other server's may look like them.
         servers.retain(|server| text_at(server, "/name").is_some_and(|name| !looks_like_door(name)));

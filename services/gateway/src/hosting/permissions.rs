@@ -21,9 +21,7 @@ use super::{
     turn::Turn,
     updates::failed_because,
 };
-use crate::approvals::Asking;
-
-const RUN_SKILL: &str = "run_skill";
+use crate::{approvals::Asking, toolsets::RUN_SKILL};
 
 /// Stands for the tool of a call that names none.
 pub const UNKNOWN_TOOL: &str = "unknown";

@@ -47,7 +47,7 @@ impl Agent {
     }
 
     /// The session's skills, and those of the agent's own commands that a prompt may use.
-    async fn commands_with(&self, update: &Value) -> Value {
+    pub(super) async fn commands_with(&self, update: &Value) -> Value {
         let seat = &self.hosted.seat;
         let skills = self.hosted.gateway.available_commands(&seat.who, &seat.session).await.unwrap_or_default();
         let skills = items_at(&skills, "");
