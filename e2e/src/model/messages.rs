@@ -3,10 +3,7 @@
 use std::{
     path::Path,
     process::Command,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, Mutex},
 };
 
 use axum::{
@@ -19,6 +16,7 @@ use axum::{
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 
+use super::script::{self, Step, list};
 use crate::repository;
 
 type Requests = Arc<Mutex<Vec<Value>>>;
@@ -67,11 +65,7 @@ impl MessagesModel {
 
     /// Whether any message so far, such as a tool's result, held `text`.
     pub fn has_seen(&self, text: &str) -> bool {
-        let requests = self.requests.lock().expect("the requests");
-        let mut all = requests.iter().flat_map(messages).map(|message| &message["content"]);
-        all.any(|content| {
-            text_of(content).contains(text) || list(content).iter().any(|part| text_of(&part["content"]).contains(text))
-        })
+        script::holds(&self.requests.lock().expect("the requests"), text)
     }
 }
 
@@ -81,50 +75,19 @@ impl Drop for MessagesModel {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn messages(request: &Value) -> &[Value] {
-    list(&request["messages"])
-}
-
-fn text_of(content: &Value) -> String {
-    let parts = content.as_str().into_iter().chain(list(content).iter().filter_map(|part| part["text"].as_str()));
-    parts.collect::<Vec<_>>().join("\n")
-}
-
-fn lines_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
-    text.lines().filter_map(move |line| line.trim().strip_prefix(word))
-}
-
-fn progress(request: &Value) -> Option<(String, usize)> {
-    let mut made = 0;
-    for message in messages(request).iter().rev() {
-        let text = text_of(&message["content"]);
-        let calls = list(&message["content"]).iter().filter(|part| part["type"] == "tool_use").count();
-        match message["role"].as_str() {
-            Some("assistant") if calls == 0 => return None,
-            Some("assistant") => made += calls,
-            Some("user") if lines_after(&text, "CALL ").next().is_some() => return Some((text, made)),
-            _ => {}
-        }
-    }
-    None
-}
-
 /// The whole content block, the delta that streams it, and the reason for stopping.
 fn answer(request: &Value) -> (Value, Value, &'static str) {
-    static CALLS: AtomicU64 = AtomicU64::new(0);
-    let (script, made) = progress(request).filter(|_| request["tools"][0].is_object()).unwrap_or_default();
-    let Some((name, arguments)) = lines_after(&script, "CALL ").nth(made).and_then(|step| step.split_once(' ')) else {
-        let text = ["done"].into_iter().chain(lines_after(&script, "SAY ")).collect::<Vec<_>>().join(" ");
-        return (json!({ "type": "text", "text": text }), json!({ "type": "text_delta", "text": text }), "end_turn");
-    };
-    let id = format!("toolu_{}", CALLS.fetch_add(1, Ordering::Relaxed));
-    let input: Value = serde_json::from_str(arguments).expect("a step's arguments");
-    let block = json!({ "type": "tool_use", "id": id, "name": name, "input": input });
-    (block, json!({ "type": "input_json_delta", "partial_json": arguments }), "tool_use")
+    let calls_in = |message: &Value| list(&message["content"]).iter().filter(|part| part["type"] == "tool_use").count();
+    match script::next_step(request, calls_in) {
+        Step::Say(text) => {
+            (json!({ "type": "text", "text": text }), json!({ "type": "text_delta", "text": text }), "end_turn")
+        }
+        Step::Call { id, tool, arguments } => {
+            let input: Value = serde_json::from_str(&arguments).expect("a step's arguments");
+            let block = json!({ "type": "tool_use", "id": id, "name": tool, "input": input });
+            (block, json!({ "type": "input_json_delta", "partial_json": arguments }), "tool_use")
+        }
+    }
 }
 
 async fn reply(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {

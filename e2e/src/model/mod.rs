@@ -2,6 +2,7 @@
 
 mod messages;
 mod openai;
+mod script;
 
 pub use messages::MessagesModel;
 pub use openai::OpenAiModel;

@@ -5,10 +5,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, Mutex},
 };
 
 use axum::{
@@ -21,6 +18,7 @@ use axum::{
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 
+use super::script::{self, Step, list};
 use crate::repository;
 
 type Requests = Arc<Mutex<Vec<Value>>>;
@@ -68,8 +66,7 @@ impl OpenAiModel {
 
     /// Whether any message so far, such as a tool's result, held `text`.
     pub fn has_seen(&self, text: &str) -> bool {
-        let requests = self.requests.lock().expect("the requests");
-        requests.iter().flat_map(messages).any(|message| text_of(message).contains(text))
+        script::holds(&self.requests.lock().expect("the requests"), text)
     }
 }
 
@@ -79,48 +76,15 @@ impl Drop for OpenAiModel {
     }
 }
 
-fn messages(request: &Value) -> &[Value] {
-    request["messages"].as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text_of(message: &Value) -> String {
-    match &message["content"] {
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),
-        text => text.as_str().unwrap_or_default().to_owned(),
-    }
-}
-
-/// This turn's script, and how many calls have been made since. Agents add reminders in the user's role, so a message
-/// without steps is skipped.
-fn progress(request: &Value) -> Option<(String, usize)> {
-    let mut made = 0;
-    for message in messages(request).iter().rev() {
-        let text = text_of(message);
-        match message["role"].as_str() {
-            Some("assistant") => made += message["tool_calls"].as_array().filter(|calls| !calls.is_empty())?.len(),
-            Some("user") if lines_after(&text, "CALL ").next().is_some() => return Some((text, made)),
-            _ => {}
+fn answer(request: &Value) -> (Value, &'static str) {
+    match script::next_step(request, |message| list(&message["tool_calls"]).len()) {
+        Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
+        Step::Call { id, tool, arguments } => {
+            let function = json!({ "name": tool, "arguments": arguments });
+            let call = json!({ "index": 0, "id": id, "type": "function", "function": function });
+            (json!({ "role": "assistant", "content": null, "tool_calls": [call] }), "tool_calls")
         }
     }
-    None
-}
-
-fn lines_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
-    text.lines().filter_map(move |line| line.trim().strip_prefix(word))
-}
-
-fn answer(request: &Value) -> (Value, &'static str) {
-    static CALLS: AtomicU64 = AtomicU64::new(0);
-    // Side requests, such as for a title, offer no tools.
-    let (script, made) = progress(request).filter(|_| request["tools"][0].is_object()).unwrap_or_default();
-    let Some((name, arguments)) = lines_after(&script, "CALL ").nth(made).and_then(|step| step.split_once(' ')) else {
-        let words: Vec<_> = ["done"].into_iter().chain(lines_after(&script, "SAY ")).collect();
-        return (json!({ "role": "assistant", "content": words.join(" ") }), "stop");
-    };
-    let id = format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed));
-    let call =
-        json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
-    (json!({ "role": "assistant", "content": null, "tool_calls": [call] }), "tool_calls")
 }
 
 async fn complete(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {

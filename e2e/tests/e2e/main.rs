@@ -7,6 +7,7 @@ mod clients;
 mod events;
 mod gateway_store;
 mod grpc;
+mod hooks;
 mod main_job;
 mod mcp_door;
 mod mcp_forks;

@@ -28,6 +28,7 @@ const ALWAYS: &[&str] = &[
     "session_tools",
     "session_mcp",
     "decision_log",
+    "agent_hooks",
 ];
 
 impl Gateway {

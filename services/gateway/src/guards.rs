@@ -7,7 +7,7 @@ use std::{
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderName, HeaderValue, Method, header, uri::Authority},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header, uri::Authority},
     middleware::Next,
     response::Response,
 };
@@ -65,6 +65,25 @@ impl Guards {
             .expose_headers(RESPONSE_HEADERS.map(HeaderName::from_static))
     }
 
+    /// Refuses a foreign Host or Origin.
+    pub fn admit(&self, headers: &HeaderMap, uri: &Uri) -> Result<(), Error> {
+        // HTTP/2 has the host in the URI.
+        let header = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let host = header.as_ref().or(uri.authority());
+        if !self.is_own_host(host) {
+            return Err(Error::ForeignHost);
+        }
+        if let Some(origin) = headers.get(header::ORIGIN) {
+            let authority =
+                origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
+            let is_own = host.zip(authority).is_some_and(|(host, authority)| host == authority);
+            if !is_own && !self.lists(origin) {
+                return Err(Error::ForeignOrigin);
+            }
+        }
+        Ok(())
+    }
+
     fn lists(&self, origin: &HeaderValue) -> bool {
         origin != "null" && self.origins.iter().any(|allowed| allowed == ANY_ORIGIN || origin == allowed)
     }
@@ -82,20 +101,7 @@ impl Guards {
 }
 
 pub async fn enforce(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Result<Response, Error> {
-    // HTTP/2 has the host in the URI.
-    let header = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let host = header.as_ref().or(request.uri().authority());
-    if !gateway.guards.is_own_host(host) {
-        return Err(Error::ForeignHost);
-    }
-    if let Some(origin) = request.headers().get(header::ORIGIN) {
-        let authority =
-            origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
-        let is_own = host.zip(authority).is_some_and(|(host, authority)| host == authority);
-        if !is_own && !gateway.guards.lists(origin) {
-            return Err(Error::ForeignOrigin);
-        }
-    }
+    gateway.guards.admit(request.headers(), request.uri())?;
     let is_preflight = request.method() == Method::OPTIONS;
     let mut response = next.run(request).await;
     if is_preflight && response.status().is_success() {

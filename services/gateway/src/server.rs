@@ -33,7 +33,7 @@ impl Gateway {
 }
 
 /// From the outside in: the span, so that refusals are traced too; the Host and Origin guards; CORS, since a preflight
-/// has no token; then authentication, which also covers unknown routes.
+/// has no token; then authentication, which also covers unknown routes. The hook route refuses in its own way.
 fn router(gateway: Arc<Gateway>) -> Router {
     let wrong_method = || async { Error::WrongMethod };
     let guarded = doors::routes()
@@ -45,6 +45,7 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .merge(guarded)
         .layer(gateway.guards.cors())
         .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guards::enforce))
+        .merge(doors::hooks::routes().method_not_allowed_fallback(wrong_method))
         .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
         .with_state(gateway)
 }

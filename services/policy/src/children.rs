@@ -9,11 +9,11 @@ use skillgate_wire::{ErrorCode, Fault, Principal};
 use crate::{
     Policy,
     grants::{self, Occasion},
-    limits,
+    keyed, limits,
     sessions::fresh_session,
     state::{
-        Use,
-        stored::{Ancestor, StoredSession},
+        Snapshot, Use,
+        stored::{Ancestor, StoredBound, StoredSession},
     },
     tokens,
 };
@@ -35,8 +35,12 @@ impl Policy {
             agent: inherited.agent.clone(),
             ancestors: parent.session.lineage().map(|view| ancestor(&view.stored)).collect(),
             ceiling: request.ceiling,
+            bounds: self.bounds_of(&who, &request.bound_by, &parent).await?,
             ..fresh_session()
         };
+        if !request.key.is_empty() {
+            child.id = keyed::id_of(&who, &request.key);
+        }
         Fault::check_limit("levels of child sessions", child.ancestors.len(), limits::ANCESTORS)?;
 
         let mut published = PublishGrantsResponse::default();
@@ -53,6 +57,23 @@ impl Policy {
         let (snapshot, _) = self.state.load(who.tenant(), &child.id, Use::Passive).await?;
         let PublishGrantsResponse { grants, withheld } = published;
         Ok(CreateChildSessionResponse { session: Some(self.describe(&snapshot)), token, grants, withheld, warnings })
+    }
+
+    /// What restricts the sessions `ids`, short of what a child of `parent` inherits anyway.
+    async fn bounds_of(&self, who: &Principal, ids: &[String], parent: &Snapshot) -> Result<Vec<StoredBound>, Fault> {
+        Fault::check_limit("sessions that bind a child", ids.len(), limits::DESCENDANTS)?;
+        let is_inherited = |instance: &str| parent.session.lineage().any(|view| view.stored.instance == instance);
+        let mut bounds = Vec::new();
+        for id in ids {
+            let (other, _) = self.state.admitted(who, id).await?;
+            let views = other.session.lineage().filter(|view| !is_inherited(&view.stored.instance));
+            for bound in views.flat_map(|view| view.stored.restrictions()) {
+                if !bounds.contains(&bound) {
+                    bounds.push(bound);
+                }
+            }
+        }
+        Ok(bounds)
     }
 
     fn make_fork(

@@ -40,6 +40,9 @@ serve!(DecisionService {
 serve!(SessionService {
     create_session(CreateSessionRequest) -> CreateSessionResponse = open;
     get_session(GetSessionRequest) -> GetSessionResponse = get;
+    find_session(FindSessionRequest) -> FindSessionResponse = find;
+    report_agent(ReportAgentRequest) -> ReportAgentResponse = take_report;
+    swap_notes(SwapNotesRequest) -> SwapNotesResponse = replace_notes;
     list_sessions(ListSessionsRequest) -> ListSessionsResponse = list;
     create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse = open_child;
     set_mode(SetModeRequest) -> SetModeResponse = change_mode;

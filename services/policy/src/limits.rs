@@ -12,6 +12,10 @@ pub const ANCESTORS: usize = 16;
 /// In one session's rules, or one tenant's stored rules.
 pub const RULES: usize = 50_000;
 pub const CEILING_ENTRIES: usize = 1_000;
+pub const SETTINGS_FILES: usize = 16;
+/// In one settings file.
+pub const DIRECTORIES: usize = 1_000;
+pub const NOTES_BYTES: usize = 1 << 20;
 pub const GRANTS_PER_SESSION: usize = 10_000;
 pub const SKILLS_PER_SESSION: usize = 1_000;
 pub const TOOLS_PER_SESSION: usize = 10_000;

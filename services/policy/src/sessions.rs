@@ -8,7 +8,7 @@ use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
 use uuid::Uuid;
 
 use crate::{
-    Policy, clock, limits, rules,
+    Policy, clock, keyed, limits, rules,
     state::{
         Snapshot, Use,
         stored::{self, StoredSession},
@@ -32,8 +32,8 @@ impl Policy {
             Some(own) => rules::validate(own).await?,
             None => Vec::new(),
         };
-        let session = StoredSession {
-            id: valid_id(request.session_id)?,
+        let mut session = StoredSession {
+            id: if request.key.is_empty() { valid_id(request.session_id)? } else { keyed::id_of(&who, &request.key) },
             subject: who.subject().to_owned(),
             workspace,
             agent: self.known_agent(request.agent)?,
@@ -43,6 +43,7 @@ impl Policy {
             tools: Some(tools::valid(request.tools)?),
             ..fresh_session()
         };
+        self.read_report(&who, request.report).await?.apply(&mut session);
 
         // The role is part of the key, so that an agent cannot prepare the session that a person will attach to.
         let attachment = (!request.attach_key.is_empty()).then(|| {
@@ -144,6 +145,7 @@ impl Policy {
                 return Err(Fault::new(ErrorCode::ModeNotAllowed, message));
             }
             session.mode = request.mode;
+            session.chosen_mode = request.mode;
             Ok(proto::SetModeResponse { mode: request.mode, previous: convert::mode_to_proto(previous).into() })
         });
         change.await

@@ -24,6 +24,10 @@ enum Command {
     Skill(commands::skill::Args),
     /// Work with the rules of settings and configuration files
     Rules(commands::rules::Args),
+    /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
+    Init(commands::init::Args),
+    /// Answer one hook event of an agent, read from standard input
+    Hook(commands::hook::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
 }
@@ -36,6 +40,8 @@ impl Cli {
             Command::Test(args) => commands::test::run(args),
             Command::Skill(args) => commands::skill::run(args),
             Command::Rules(args) => commands::rules::run(args),
+            Command::Init(args) => commands::init::run(args),
+            Command::Hook(args) => commands::hook::run(args),
             Command::Completions(args) => commands::completions::run(args),
         }
     }

@@ -1,5 +1,6 @@
 //! The `skillgate` command.
 
+mod agent;
 mod cli;
 mod commands;
 mod explanation;

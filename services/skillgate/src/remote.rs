@@ -10,16 +10,23 @@ use reqwest::{
 use serde_json::Value;
 use skillgate_config::Secret;
 
+const DEFAULT_URL: &str = "http://127.0.0.1:4170";
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct RemoteArgs {
     /// The gateway
-    #[arg(long, env = "SKILLGATE_URL", default_value = "http://127.0.0.1:4170", hide_env_values = true)]
+    #[arg(long, env = "SKILLGATE_URL", default_value = DEFAULT_URL, hide_env_values = true)]
     url: String,
     /// The bearer token; QWEN_SERVER_TOKEN also gives it
     #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
     token: Option<Secret>,
+}
+
+impl RemoteArgs {
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
 }
 
 /// Why a request had no result. No variant holds the token.
@@ -85,6 +92,11 @@ impl Remote {
         }
         let text = |key: &str| answer.get(key).and_then(Value::as_str).map(str::to_owned).ok_or_else(foreign);
         Err(RemoteError::Refused { error: text("error")?, code: text("code")? })
+    }
+
+    /// The address with its path, but without credentials or a query, so that it may be written down.
+    pub fn url_unless_default(&self) -> Option<String> {
+        Some(format!("{}{}", self.gateway(), self.base.path().trim_end_matches('/'))).filter(|url| url != DEFAULT_URL)
     }
 
     /// The gateway's address, without any credentials that the URL held.

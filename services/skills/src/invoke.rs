@@ -18,7 +18,7 @@ use crate::{Skills, catalog::Admitted, describe::describe};
 impl Skills {
     pub(crate) async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse, Fault> {
         let by = request.by();
-        let InvokeSkillRequest { caller, session_id, name, approved, .. } = request;
+        let InvokeSkillRequest { caller, session_id, name, approved, grant_nothing, only_if_fork, .. } = request;
         let who = Principal::new(caller)?;
         if by == Invoker::Unspecified {
             return Err(Fault::invalid("`by` must be `user` or `model`"));
@@ -32,11 +32,18 @@ impl Skills {
             .await?;
         let skill = &listed.skill;
 
-        refuse_barred(skill, by_model, &admitted)?;
-        let rights = skill
+        if only_if_fork && !skill.fork {
+            return Ok(InvokeSkillResponse { skill: Some(describe(&listed)), ..InvokeSkillResponse::default() });
+        }
+        if !grant_nothing {
+            refuse_barred(skill, by_model, &admitted)?;
+        }
+        let mut rights = skill
             .rights(&admitted.workspace().root, self.config.skills.fork_grants)
             .map_err(|refusal| Fault::new(ErrorCode::InvalidSkill, refusal.to_string()))?;
-        if by_model {
+        let listed = if grant_nothing { without_rights(&listed, &mut rights) } else { listed.clone() };
+        let skill = &listed.skill;
+        if by_model && !grant_nothing {
             self.check_model_call(&admitted, &skill.name, approved).await?;
         }
 
@@ -117,6 +124,7 @@ impl Skills {
             parent_id: admitted.session().id.clone(),
             ceiling: rights.ceiling.as_deref().map(|rules| Ceiling { entries: texts(rules) }),
             fork: Some(Fork { rules: Some(skill_rules(admitted, skill, rights)), toolsets: toolsets.to_vec() }),
+            ..CreateChildSessionRequest::default()
         });
         let child = self.policy.sessions.create_child_session(request).await?.into_inner();
         response.child_session_id = child.session.unwrap_or_default().id;
@@ -130,6 +138,18 @@ impl Skills {
         response.skill.get_or_insert_default().warnings.extend(child.warnings);
         Ok(())
     }
+}
+
+/// Leaves what restricts. The skill's folder, its toolsets and its text go with its grants.
+fn without_rights(listed: &Listed, rights: &mut Rights) -> Listed {
+    let withheld = rights.allow.drain(..).map(|rule| skillgate_manifest::Withheld {
+        entry: rule.text().to_owned(),
+        reason: "an agent's credential needs the `Skill` call to be allowed".to_owned(),
+    });
+    rights.withheld.extend(withheld);
+    let mut skill = Skill::clone(&listed.skill);
+    (skill.directory, skill.toolsets, skill.body) = Default::default();
+    Listed { skill: skill.into(), ..listed.clone() }
 }
 
 fn refuse_barred(skill: &Skill, by_model: bool, admitted: &Admitted) -> Result<(), Fault> {

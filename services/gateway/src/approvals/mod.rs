@@ -90,5 +90,5 @@ impl Gateway {
 
 fn invocation(who: &Authenticated, id: &str, name: &str, by: Invoker) -> InvokeSkillRequest {
     let (session_id, name) = (id.to_owned(), name.to_owned());
-    InvokeSkillRequest { caller: who.caller(), session_id, name, by: by.into(), approved: false }
+    InvokeSkillRequest { caller: who.caller(), session_id, name, by: by.into(), ..Default::default() }
 }

@@ -1,5 +1,6 @@
 //! One folder a protocol.
 
+pub mod hooks;
 mod mcp;
 pub mod rest;
 

@@ -48,6 +48,7 @@ pub struct Config {
     pub events: Events,
     pub shell: Shell,
     pub skills: Skills,
+    pub hooks: Hooks,
     pub toolsets: BTreeMap<String, Toolset>,
     pub agents: BTreeMap<String, Agent>,
     pub hosting: Hosting,
@@ -83,6 +84,21 @@ pub enum BroadGrants {
     Approve,
     /// Dropped.
     Never,
+}
+
+/// How agents' hooks are answered.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Hooks {
+    pub uncovered: Uncovered,
+}
+
+/// The answer to a hook about a call that no rule speaks of.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Uncovered {
+    #[default]
+    Ask,
+    /// No opinion, so the agent's own checker decides.
+    Defer,
 }
 
 impl Config {
@@ -218,6 +234,7 @@ impl Default for Config {
             events: Events::default(),
             shell: Shell::default(),
             skills: Skills::default(),
+            hooks: Hooks::default(),
             toolsets: BTreeMap::new(),
             agents: BTreeMap::new(),
             hosting: Hosting::default(),

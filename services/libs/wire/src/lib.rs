@@ -8,6 +8,7 @@ mod caller;
 mod client;
 pub mod convert;
 mod fault;
+pub mod hook;
 mod listing;
 mod server;
 

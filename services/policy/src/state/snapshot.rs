@@ -28,7 +28,7 @@ impl Snapshot {
     pub fn with_policy<T>(&self, work: impl FnOnce(&Policy<'_>) -> T) -> T {
         let shared = [&*self.operator_rules, &self.tenant.rules];
         let rules: Vec<_> = shared.into_iter().chain(self.session.lineage().map(|view| &view.rules)).collect();
-        let ceilings: Vec<_> = self.session.lineage().filter_map(|view| view.ceiling.as_ref()).collect();
+        let ceilings: Vec<_> = self.session.lineage().flat_map(|view| &view.ceilings).collect();
         work(&Policy { context: &self.session.context, rules: &rules, ceilings: &ceilings })
     }
 

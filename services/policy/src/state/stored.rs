@@ -1,7 +1,7 @@
 //! The stored format, version 1. Fields may be added; a tag is never changed or used again.
 
 use prost::Message;
-use skillgate_proto::policy::v1::{Ceiling, Mode, Rules, SkillOrigin, Tool, Workspace};
+use skillgate_proto::policy::v1::{AgentSettings, Ceiling, Mode, Rules, SkillOrigin, Tool, Workspace};
 use skillgate_store::StoreError;
 use skillgate_wire::Fault;
 
@@ -65,6 +65,30 @@ pub struct StoredSession {
     /// SHA-256 of each of the session's own credentials, oldest first.
     #[prost(bytes = "vec", repeated, tag = "17")]
     pub token_digests: Vec<Vec<u8>>,
+    /// The agent's own mode, before it was capped.
+    #[prost(enumeration = "Mode", tag = "18")]
+    pub reported_mode: i32,
+    /// The last mode that was set outright. No report goes above it.
+    #[prost(enumeration = "Mode", tag = "19")]
+    pub chosen_mode: i32,
+    #[prost(message, optional, tag = "20")]
+    pub settings: Option<AgentSettings>,
+    #[prost(bytes = "vec", tag = "21")]
+    pub notes: Vec<u8>,
+    /// Copied from sessions that are not ancestors.
+    #[prost(message, repeated, tag = "22")]
+    pub bounds: Vec<StoredBound>,
+}
+
+/// How a skill, or a ceiling that has no skill, restricts a session.
+#[derive(Clone, PartialEq, Message)]
+pub struct StoredBound {
+    #[prost(string, optional, tag = "1")]
+    pub skill: Option<String>,
+    #[prost(message, optional, tag = "2")]
+    pub ceiling: Option<Ceiling>,
+    #[prost(string, repeated, tag = "3")]
+    pub deny: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -119,6 +143,18 @@ impl StoredSession {
 
     pub fn skill(&self, name: &str) -> Option<&StoredSkill> {
         self.skills.iter().find(|skill| skill.origin.name == name)
+    }
+
+    /// All that restricts this session beside its rules and its ancestors.
+    pub fn restrictions(&self) -> impl Iterator<Item = StoredBound> {
+        let ceiling = StoredBound { skill: self.fork_skill.clone(), ceiling: self.ceiling.clone(), deny: Vec::new() };
+        let denials = self.skills.iter().map(|skill| StoredBound {
+            skill: Some(skill.origin.name.clone()),
+            ceiling: None,
+            deny: skill.deny.clone(),
+        });
+        let all = std::iter::once(ceiling).chain(denials).chain(self.bounds.iter().cloned());
+        all.filter(|bound| bound.ceiling.is_some() || !bound.deny.is_empty())
     }
 
     /// The manifest behind a skill's grant.

@@ -22,7 +22,7 @@ pub struct View {
     /// When the first grant here or in an ancestor expires.
     pub valid_until: Option<u64>,
     pub rules: RuleSet,
-    pub ceiling: Option<Ceiling>,
+    pub ceilings: Vec<Ceiling>,
     pub context: Context,
 }
 
@@ -41,10 +41,23 @@ impl View {
             None => Vec::new(),
         };
         entries.extend(live().filter_map(|grant| grant_in_force(tenant, &stored, grant)));
-        for skill in &stored.skills {
-            for text in &skill.deny {
-                let source = Source::Skill { name: skill.origin.name.clone() };
-                entries.push(Entry { decision: Decision::Deny, rule: rules::parse(text, Decision::Deny)?, source });
+        for file in stored.settings.iter().flat_map(|settings| &settings.files) {
+            if let Some(own) = &file.rules {
+                entries.extend(rules::read(own, &Source::Settings { file: file.path.clone() })?.entries);
+            }
+        }
+        let mut ceilings = Vec::new();
+        for bound in stored.restrictions() {
+            // Injected toolsets pass only the ceiling of the fork that injected them.
+            let exempt = if bound.skill == stored.fork_skill { stored.toolsets.clone() } else { Vec::new() };
+            let source = bound.skill.map_or(Source::Session, |name| Source::Skill { name });
+            for text in &bound.deny {
+                let rule = rules::parse(text, Decision::Deny)?;
+                entries.push(Entry { decision: Decision::Deny, rule, source: source.clone() });
+            }
+            if let Some(ceiling) = bound.ceiling {
+                let listed = ceiling.entries.iter().filter_map(|entry| Rule::parse(entry).ok());
+                ceilings.push(Ceiling::new(listed.collect(), exempt, source));
             }
         }
 
@@ -54,7 +67,7 @@ impl View {
             tenant_stamp: tenant.stamp,
             valid_until: live().filter_map(|grant| grant.expires_at).chain(inherited_expiry).min(),
             rules: RuleSet::new(entries),
-            ceiling: ceiling_of(&stored),
+            ceilings,
             context: context_of(config, tenant, &stored, parent.as_deref()),
             stored,
             parent,
@@ -127,12 +140,6 @@ fn is_trusted_fork(tenant: &Tenant, session: &StoredSession) -> bool {
     skill.is_some_and(|skill| tenant.trusts(&skill.origin))
 }
 
-fn ceiling_of(session: &StoredSession) -> Option<Ceiling> {
-    let rules = session.ceiling.as_ref()?.entries.iter().filter_map(|entry| Rule::parse(entry).ok()).collect();
-    let source = session.fork_skill.clone().map_or(Source::Session, |name| Source::Skill { name });
-    Some(Ceiling::new(rules, session.toolsets.clone(), source))
-}
-
 fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -> Context {
     let mut context = parent.map_or_else(|| root_context(config, tenant, session), |parent| parent.context.clone());
     if let Some(own) = convert::mode_from_proto(session.mode()) {
@@ -150,6 +157,10 @@ fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent:
         context
             .tools
             .extend(declared.tools.iter().filter(|tool| !is_served(tool)).map(|tool| (tool.name.clone(), facts(tool))));
+    }
+    for file in session.settings.iter().flat_map(|settings| &settings.files) {
+        context.additional_directories.extend_from_slice(&file.additional_directories);
+        context.protected_paths.push(file.path.clone());
     }
     let readable = session.skills.iter().map(|skill| &skill.origin).filter(|skill| tenant.trusts(skill));
     context.skill_directories.extend(readable.map(|skill| skill.directory.clone()).filter(|path| !path.is_empty()));

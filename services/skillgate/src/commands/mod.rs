@@ -2,6 +2,8 @@
 
 pub mod check;
 pub mod completions;
+pub mod hook;
+pub mod init;
 pub mod rules;
 pub mod serve;
 pub mod skill;

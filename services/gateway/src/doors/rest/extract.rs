@@ -25,7 +25,13 @@ impl<S: Sync> FromRequest<S> for Bytes {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
-        let mut chunks = request.into_body().into_data_stream();
+        Self::up_to(MAX_BODY_BYTES, request.into_body()).await
+    }
+}
+
+impl Bytes {
+    pub async fn up_to(limit: usize, body: axum::body::Body) -> Result<Self, Error> {
+        let mut chunks = body.into_data_stream();
         let reading = async {
             let (mut body, mut length) = (Vec::new(), 0);
             while length <= MAX_DISCARDED_BYTES
@@ -33,11 +39,11 @@ impl<S: Sync> FromRequest<S> for Bytes {
             {
                 let chunk = chunk.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
                 length += chunk.len();
-                if length <= MAX_BODY_BYTES {
+                if length <= limit {
                     body.extend_from_slice(&chunk);
                 }
             }
-            if length > MAX_BODY_BYTES { Err(Error::BodyTooLarge(MAX_BODY_BYTES)) } else { Ok(Self(body)) }
+            if length > limit { Err(Error::BodyTooLarge(limit)) } else { Ok(Self(body)) }
         };
         tokio::time::timeout(BODY_DEADLINE, reading).await.unwrap_or(Err(Error::BodyTooSlow))
     }

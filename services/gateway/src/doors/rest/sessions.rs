@@ -274,7 +274,7 @@ pub async fn open_child(
     Body(body): Body<OpenChild>,
 ) -> Result<Json<Child>, Error> {
     let ceiling = body.allowed_tools.map(|entries| proto::Ceiling { entries });
-    let request = proto::CreateChildSessionRequest { caller: who.caller(), parent_id, ceiling, fork: None };
+    let request = proto::CreateChildSessionRequest { caller: who.caller(), parent_id, ceiling, ..Default::default() };
     let child = gateway.upstream.policy.sessions.create_child_session(Request::new(request)).await?.into_inner();
     let child_session_id = child.session.unwrap_or_default().id;
     Ok(Json(Child { child_session_id, child_token: child.token, warnings: child.warnings }))

@@ -14,7 +14,7 @@ use crate::document::map::Fields;
 use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
-use crate::{BroadGrants, Config, DecisionLog, Skills};
+use crate::{BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -27,6 +27,7 @@ const KEYS: &[&str] = &[
     "additional_directories",
     "inert_variables",
     "skills",
+    "hooks",
     "toolsets",
     "agents",
     "hosting",
@@ -81,6 +82,7 @@ impl Reader<'_> {
             events: fields.or_default("events", live::events)?,
             shell: fields.or_default("shell", live::shell)?,
             skills: fields.or_default("skills", |node| self.skills(node))?,
+            hooks: fields.or_default("hooks", hooks)?,
             agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
             hosting: fields.or_default("hosting", hosting::hosting)?,
             tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,
@@ -103,6 +105,11 @@ impl Reader<'_> {
             grant_ttl: fields.optional("grant_ttl", Node::duration)?,
         })
     }
+}
+
+fn hooks(node: &Node) -> Parsed<Hooks> {
+    let answers = [("ask", Uncovered::Ask), ("defer", Uncovered::Defer)];
+    Ok(Hooks { uncovered: node.fields(&["uncovered"])?.or_default("uncovered", |node| node.choice(&answers))? })
 }
 
 fn decision_log(node: &Node) -> Parsed<DecisionLog> {

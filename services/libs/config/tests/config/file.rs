@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use skillgate_config::{BroadGrants, Config, NotText, Role, Token, decode};
+use skillgate_config::{BroadGrants, Config, NotText, Role, Token, Uncovered, decode};
 use skillgate_engine::{Mode, Source};
 
 use crate::{FILE, listed, parse};
@@ -27,6 +27,7 @@ skills_url: [http://localhost:2, http://localhost:3]
 enable_session_shell: true
 allow_origin: https://example.com
 skills: { folders: [./skills], extensions: [/opt/x], broad_grants: never, fork_grants: true, trust_external: true, grant_ttl: 1h }
+hooks: { uncovered: defer }
 toolsets:
   tracker: { type: mcp, command: tracker-mcp, args: [--key, hunter2], env: { KEY: hunter2 }, readonly: true }
   wiki: { type: mcp, url: "https://example.com/hunter2?key=hunter2", headers: { Authorization: Bearer hunter2 } }
@@ -56,6 +57,7 @@ fn every_key_is_read() {
     let secrets = [&config.token, &config.service_token, &config.redis].map(|secret| secret.as_ref().unwrap().expose());
     assert_eq!(secrets, ["007", "hunter2-service", "redis://:hunter2@localhost"]);
     assert_eq!((config.policy_url.len(), config.skills_url.len(), config.allow_origin.len()), (1, 2, 1));
+    assert_eq!(config.hooks.uncovered, Uncovered::Defer);
     let skills = &config.skills;
     assert_eq!((skills.broad_grants, skills.fork_grants, skills.trust_external), (BroadGrants::Never, true, true));
     assert_eq!(skills.grant_ttl, Some(Duration::from_secs(3600)));

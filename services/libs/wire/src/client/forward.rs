@@ -55,6 +55,9 @@ forward!(DecisionService by DecisionServiceClient {
 forward!(SessionService by SessionServiceClient {
     create_session(CreateSessionRequest) -> CreateSessionResponse, OnlyIfUnsent;
     get_session(GetSessionRequest) -> GetSessionResponse, Harmless;
+    find_session(FindSessionRequest) -> FindSessionResponse, Harmless;
+    report_agent(ReportAgentRequest) -> ReportAgentResponse, Harmless;
+    swap_notes(SwapNotesRequest) -> SwapNotesResponse, OnlyIfUnsent;
     list_sessions(ListSessionsRequest) -> ListSessionsResponse, Harmless;
     create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, OnlyIfUnsent;
     set_mode(SetModeRequest) -> SetModeResponse, OnlyIfUnsent;

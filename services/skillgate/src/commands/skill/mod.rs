@@ -7,7 +7,7 @@ mod trust;
 use std::path::{Path, PathBuf};
 
 use skillgate_config::Config;
-use skillgate_manifest::{Catalog, local_catalog, read_tree};
+use skillgate_manifest::{Catalog, load_project, local_catalog, read_project, read_tree};
 
 use super::{Failure, Outcome};
 use crate::offline;
@@ -66,6 +66,14 @@ pub fn run(args: Args) -> Outcome {
         Command::Lint { strict, scope } => lint::run(&scope.load()?.catalog, strict),
         Command::Trust { scope, remote } => trust::run(&scope.load()?, &remote),
     }
+}
+
+/// What `list` shows of a project's own manifests, if it has any.
+pub fn project_overview(root: &Path) -> Option<String> {
+    // The gateway's configuration counts, and this one is only likely to be the same.
+    let config = Config::load_or_default(None).unwrap_or_default();
+    let catalog = Catalog::unranked(load_project(read_project(root), root, &config));
+    Some(list::overview(&Loaded { catalog, fork_grants: config.skills.fork_grants })).filter(|text| !text.is_empty())
 }
 
 struct Loaded {

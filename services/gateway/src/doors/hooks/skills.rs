@@ -1,0 +1,113 @@
+//! Follows the agent as it runs a skill, by its tool or by a typed command.
+
+use skillgate_proto::skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker};
+use skillgate_wire::{ErrorCode, Fault, Role};
+use tonic::Request;
+
+use super::{answer::Answer, conversation::Conversation, ledger::Launch};
+use crate::error::Error;
+
+/// How many skills one typed line may name.
+const MAX_TYPED_SKILLS: usize = 64;
+
+/// What an unknown skill may have granted.
+const ANYTHING: &str = "*";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    Typed,
+    /// The model's call goes ahead.
+    Call,
+    /// The model's call may yet be refused. A fork must be ready anyway: no event comes before its sub-agent starts.
+    Dialog,
+}
+
+impl Conversation<'_> {
+    pub async fn typed_command(&mut self) -> Result<Answer, Error> {
+        let session = self.enter().await?;
+        if !self.payload.may_name_a_skill() {
+            return Ok(Answer::Silent);
+        }
+        let typed = self.payload.command_name.clone();
+        let names: Vec<_> = if self.agent.joins_names { typed.split_whitespace().collect() } else { vec![&typed] };
+        Fault::check_limit("skills in one command", names.len(), MAX_TYPED_SKILLS)?;
+        let occasion = if self.payload.agent_id.is_empty() { Occasion::Typed } else { Occasion::Call };
+        let mut notices = Vec::new();
+        for name in names {
+            notices.extend(self.run_skill(&session, name, occasion).await?);
+        }
+        Ok(Answer::Silent.with_notice((!notices.is_empty()).then(|| notices.join("; "))))
+    }
+
+    /// Invokes the skill, and returns what the person should know of it.
+    pub async fn run_skill(&mut self, session: &str, name: &str, occasion: Occasion) -> Result<Option<String>, Error> {
+        let invoked = match self.invoke(session, name, occasion).await {
+            // The agent has skills and commands that we do not. They run, and get nothing from us.
+            Err(fault) if fault.code == ErrorCode::SkillNotFound => {
+                return self.update(|ledger, _| ledger.run_skill(&[ANYTHING.to_owned()])).await.map(|()| None);
+            }
+            invoked => invoked?,
+        };
+        let is_fork = !invoked.child_session_id.is_empty();
+        if occasion == Occasion::Dialog && !is_fork {
+            return self
+                .update(|ledger, payload| ledger.leave_skill_to_dialog(&payload.tool_use_id))
+                .await
+                .map(|()| None);
+        }
+        // The list as written lacks the values of its variables, and a fork's list is no grant of ours.
+        let mut listed = invoked.skill.map(|skill| skill.allowed_tools).unwrap_or_default();
+        listed.retain(|entry| is_fork || !entry.contains("${"));
+        listed.extend(invoked.grants.into_iter().map(|grant| grant.rule));
+        listed.extend(invoked.withheld.iter().map(|withheld| withheld.rule.clone()));
+        self.update(|ledger, _| ledger.run_skill(&listed)).await?;
+        if is_fork {
+            self.expect_sub_agent(&invoked.child_session_id, occasion == Occasion::Typed && self.agent.forks).await?;
+        }
+        Ok(invoked.withheld.first().map(|first| {
+            let more = invoked.withheld.len() - 1;
+            let others = if more > 0 { format!(" and {more} more") } else { String::new() };
+            format!("the skill `{name}` is not granted `{}`{others}: {}", first.rule, first.reason)
+        }))
+    }
+
+    pub async fn expect_sub_agent(&mut self, session: &str, outlasts_turn: bool) -> Result<(), Error> {
+        self.update(|ledger, payload| {
+            ledger.launches.add(Launch {
+                call: payload.tool_use_id.clone(),
+                turn: payload.prompt_id.clone(),
+                by: payload.agent_id.clone(),
+                session: session.to_owned(),
+                outlasts_turn,
+                ..Launch::default()
+            });
+        })
+        .await
+    }
+
+    async fn invoke(&self, session: &str, name: &str, occasion: Occasion) -> Result<InvokeSkillResponse, Fault> {
+        let by = if occasion == Occasion::Typed { Invoker::User } else { Invoker::Model };
+        let invoke = async |grant_nothing| {
+            let request = Request::new(InvokeSkillRequest {
+                caller: self.who.caller(),
+                session_id: session.to_owned(),
+                name: name.to_owned(),
+                by: by.into(),
+                approved: false,
+                grant_nothing,
+                only_if_fork: occasion == Occasion::Dialog,
+            });
+            Ok::<_, Fault>(self.gateway.upstream.skills.invoke_skill(request).await?.into_inner())
+        };
+        // An agent's credential cannot vouch that a person typed or approved the skill. It runs, and only restricts.
+        let lacks_proof = |fault: &Fault| match fault.code {
+            ErrorCode::ApprovalRequired => true,
+            ErrorCode::SkillNotInvocable => by == Invoker::User && self.who.role() == Role::Agent,
+            _ => false,
+        };
+        match invoke(false).await {
+            Err(fault) if lacks_proof(&fault) => invoke(true).await,
+            outcome => outcome,
+        }
+    }
+}

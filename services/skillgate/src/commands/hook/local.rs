@@ -1,0 +1,116 @@
+//! What the gateway cannot see from where it is: links, settings and skills.
+
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use skillgate_config::{Settings, read_text};
+use skillgate_engine::{Call, Context, Decision};
+use skillgate_manifest::{ProjectFiles, read_project, resolve_links};
+use skillgate_wire::hook::{Local, Manifest, Missing, SettingsFile};
+
+use crate::agent::{Agent, MAX_SETTINGS_MIB};
+use crate::commands::Failure;
+
+pub struct Disk {
+    pub local: Local,
+    agent: Agent,
+    settings_files: Vec<PathBuf>,
+}
+
+impl Disk {
+    /// Gathers what every event needs, and resolves the links in the event's `cwd`.
+    pub fn look(agent: Agent, event: &mut Map<String, Value>) -> Result<Self, Failure> {
+        let cwd = real(event.get("cwd").and_then(Value::as_str).filter(|cwd| !cwd.is_empty()).unwrap_or(".").as_ref())?;
+        let root = agent.project().map_or_else(|| Ok(cwd.clone()), |project| real(&project))?;
+        let home = std::env::home_dir().map(|home| real(&home)).transpose()?;
+
+        let mut context = Context::new(&root);
+        context.home.clone_from(&home);
+        context.workspace_is_repository = Path::new(&root).join(".git").exists();
+        let tool = event.get("tool_name").and_then(Value::as_str).zip(event.get("tool_input"));
+        let resolved_paths = tool.map(|(tool, input)| {
+            let mut call = Call::new(tool, input);
+            call.cwd = Some(cwd.as_str()).filter(|cwd| *cwd != root);
+            resolve_links(&context, &call)
+        });
+        event.insert("cwd".to_owned(), cwd.into());
+
+        let mut settings_files = agent.settings_files(Path::new(&root));
+        settings_files.retain(|file| !is_absent(file));
+        let local = Local {
+            home: home.unwrap_or_default(),
+            repository: context.workspace_is_repository,
+            case_insensitive: cfg!(target_os = "macos"),
+            resolved_paths: resolved_paths.unwrap_or_default(),
+            settings_digest: digest_of(&settings_files)?,
+            root,
+            ..Local::default()
+        };
+        Ok(Self { local, agent, settings_files })
+    }
+
+    pub fn read(&mut self, missing: Missing) -> Result<(), Failure> {
+        self.local.settings = Some(self.settings_files.iter().map(|file| rules_of(file)).collect::<Result<_, _>>()?);
+        if missing == Missing::SettingsAndSkills {
+            let mut project = read_project(Path::new(&self.local.root));
+            leave_out_namesakes(&mut project, &Path::new(self.agent.folder()).join("skills"));
+            let files = project.files.into_iter();
+            let files =
+                files.map(|file| Manifest::Read { path: file.path, base64: BASE64_STANDARD.encode(file.content) });
+            let refused = project.refused.into_iter().map(|it| Manifest::Refused { path: it.path, refused: it.reason });
+            self.local.project_skills = Some(files.chain(refused).collect());
+        }
+        Ok(())
+    }
+}
+
+/// The agent runs the skill in its own folder, so another agent's of the same name must not take its place.
+fn leave_out_namesakes(project: &mut ProjectFiles, own_folder: &Path) {
+    let own = project.files.iter().filter_map(|file| Path::new(&file.path).strip_prefix(own_folder).ok());
+    let own: HashSet<PathBuf> = own.map(Path::to_owned).collect();
+    project.files.retain(|file| {
+        let path = Path::new(&file.path);
+        path.starts_with(own_folder) || !own.contains(&path.components().skip(2).collect::<PathBuf>())
+    });
+}
+
+/// A folder that is gone is taken as it is written.
+fn real(folder: &Path) -> Result<String, Failure> {
+    let real = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
+    Ok(real.into_os_string().into_string().map_err(|path| format!("the path `{}` is not UTF-8", path.display()))?)
+}
+
+/// A file that is there and cannot be read is an error, since it may hold deny rules.
+fn is_absent(file: &Path) -> bool {
+    file.metadata().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+}
+
+fn digest_of(files: &[PathBuf]) -> Result<String, Failure> {
+    let mut digest = Sha256::new();
+    for file in files {
+        for part in [file.as_os_str().as_encoded_bytes(), read_text(file, MAX_SETTINGS_MIB)?.as_bytes()] {
+            digest.update(part.len().to_be_bytes());
+            digest.update(part);
+        }
+    }
+    Ok(format!("{:x}", digest.finalize()))
+}
+
+fn rules_of(file: &Path) -> Result<SettingsFile, Failure> {
+    let settings = Settings::load(file)?;
+    let list = |decision| {
+        let entries = settings.rules.iter().filter(|entry| entry.decision == decision);
+        entries.map(|entry| entry.rule.text().to_owned()).collect()
+    };
+    Ok(SettingsFile {
+        path: settings.file.to_string_lossy().into_owned(),
+        allow: list(Decision::Allow),
+        ask: list(Decision::Ask),
+        deny: list(Decision::Deny),
+        additional_directories: settings.additional_directories.clone(),
+    })
+}
