@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::limits;
 use crate::rule::Views;
-use crate::text::{PIPE, assigned_name, clip, excerpt, has_unknown, head, push_quoted, show, tail};
+use crate::text::{PIPE, assigned_name, clip, has_unknown, head, is_unknown, push_quoted, show, tail};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Word {
@@ -47,7 +47,11 @@ impl Word {
         let text = head(&self.text, limits::ACTION_BYTES + 4);
         match &self.source {
             Some(source) => line.push_str(source),
-            None if has_unknown(text) => line.push_str(&excerpt(text, limits::ACTION_BYTES)),
+            None if has_unknown(text) => {
+                for part in text.chunk_by(|&one, &next| is_unknown(one) == is_unknown(next)) {
+                    if has_unknown(part) { line.push_str(&show(part)) } else { push_quoted(line, part) }
+                }
+            }
             None if bare == 0 => push_quoted(line, text),
             None => {
                 line.push_str(&show(head(text, bare)));

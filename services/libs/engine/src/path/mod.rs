@@ -12,7 +12,7 @@ pub(crate) use protected::{Protected, protections};
 pub(crate) use shape::index_keys;
 
 use crate::facts::Word;
-use crate::text::{HOME, STAR, TEXT, assigned_name, contains, excerpt, has_unknown, is_arbitrary, tail};
+use crate::text::{HOME, STAR, TEXT, assigned_name, excerpt, has_unknown, is_arbitrary, tail};
 use crate::wildcard::overlaps;
 use crate::{Context, limits};
 
@@ -117,10 +117,12 @@ pub(crate) fn expand_home(path: &str, context: &Context) -> Vec<u8> {
     }
 }
 
-/// The path that a shell word names. Shells differ on `a=~/x`, and zsh turns `=ls` into the path of `ls`.
+/// The path that a shell word names. Shells differ on `a=~/x`, which may have become `a=/home/me/x` by now, and zsh
+/// turns `=ls` into the path of `ls`.
 pub(crate) fn written_path(word: &Word) -> &[u8] {
     let text = word.text.as_slice();
-    let expands = assigned_name(text).is_some() && (contains(text, b"=~") || contains(text, b":~"));
+    let expands =
+        assigned_name(text).is_some() && text.windows(2).any(|pair| matches!(pair, [b'=' | b':', b'~' | b'/']));
     if expands || matches!(text, [b'=', _, ..]) { ANYWHERE } else { text }
 }
 

@@ -2,7 +2,7 @@
 
 use super::neighbours::Neighbours;
 use super::tokens::{Token, tokens};
-use super::views::{flatten, join, spellings};
+use super::views::{flatten, spellings};
 use super::{RuleError, Scene, Shelf};
 use crate::facts::{Command, Facts, Layer, Word};
 use crate::path::Anchors;
@@ -150,6 +150,7 @@ fn spells_assignments<'a>(
     patterns: impl Iterator<Item = &'a [u8]>,
     assignments: impl Iterator<Item = (&'a Word, bool)>,
     open_ended: bool,
+    anchors: &Anchors,
 ) -> bool {
     let mut patterns = patterns.peekable();
     let mut assignments = assignments.peekable();
@@ -158,7 +159,7 @@ fn spells_assignments<'a>(
         let spells = |pattern: &&[u8]| {
             assigned_name(pattern).is_some()
                 && (word.is_literal() || (may_be_unknown && pattern.ends_with(&[STAR])))
-                && matches(pattern, known_prefix(&word.text))
+                && spellings([known_prefix(&word.text)].into_iter(), anchors).any(|text| matches(pattern, &text))
         };
         if patterns.next_if(spells).is_none() && !inert {
             return false;
@@ -182,12 +183,13 @@ impl Narrow {
 
     fn covers(&self, command: &Command, anchors: &Anchors) -> bool {
         let assignments = command.assignments.iter().map(|assignment| (&assignment.word, assignment.inert));
-        if !spells_assignments(self.assignments.iter().map(Vec::as_slice), assignments, false) {
+        if !spells_assignments(self.assignments.iter().map(Vec::as_slice), assignments, false, anchors) {
             return false;
         }
         if !command.exported.is_empty() {
             let exported = command.arguments().iter().zip(command.exported.iter().copied());
-            return self.program() == b"export" && spells_assignments(self.each_word().skip(1), exported, true);
+            return self.program() == b"export"
+                && spells_assignments(self.each_word().skip(1), exported, true, anchors);
         }
         command.narrow_views(anchors).iter().any(|view| covers_words(&self.words, view)) && self.spells_actions(command)
     }
@@ -215,12 +217,14 @@ impl Narrow {
         fn texts(words: &[Word]) -> impl Iterator<Item = &[u8]> + Clone {
             words.iter().map(|word| word.text.as_slice())
         }
-        let before = join(texts(head(&wrapper.words, at)), None);
+        let before: Vec<_> = spellings(texts(head(&wrapper.words, at)), anchors).collect();
         spellings(texts(tail(&wrapper.words, at)), anchors).any(|inner| {
             memchr::memchr_iter(BREAK, &self.words).any(|end| {
                 let ours = tail(&self.words, end + 1);
                 let program = ours.split(|&byte| byte == BREAK).next().unwrap_or_default();
-                !has_unknown(program) && covers_words(ours, &inner) && matches(head(&self.words, end), &before)
+                !has_unknown(program)
+                    && covers_words(ours, &inner)
+                    && before.iter().any(|before| matches(head(&self.words, end), before))
             })
         })
     }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use crate::facts::Command;
 use crate::path::{Anchors, below};
 use crate::shell::subcommand_position;
-use crate::text::{BREAK, HOME, TEXT, base_name, tail};
+use crate::text::{BREAK, HOME, TEXT, assigned_name, base_name, split_once, tail};
 
 /// With more assignments than this, a pattern that starts with one is tried against the first only.
 const SEPARATE_ASSIGNMENTS: usize = 4;
@@ -22,13 +22,24 @@ fn under_home<'w>(word: &'w [u8], anchors: &Anchors) -> Option<&'w [u8]> {
     starts.then(|| below(word, &anchors.home)).flatten()
 }
 
+/// A word such as `OUT=/home/me/opt` as a rule would spell it, `OUT=~/opt`, if its value names the home directory.
+fn with_tilde_in_value(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
+    let (name, value) = assigned_name(word).and_then(|_| split_once(word, b'='))?;
+    let parts = value.split(|&byte| byte == b':');
+    parts.clone().find_map(|part| under_home(part, anchors))?;
+    let parts = parts.map(|part| under_home(part, anchors).map_or_else(|| part.to_vec(), |rest| [b"~", rest].concat()));
+    Some([name, b"=", &parts.collect::<Vec<_>>().join(&b':')].concat())
+}
+
 /// Joins words with `BREAK`. With `anchors`, the home directory is written as its mark.
 pub(super) fn join<'w>(words: impl Iterator<Item = &'w [u8]> + Clone, anchors: Option<&Anchors>) -> Vec<u8> {
     let mut joined = Vec::with_capacity(words.clone().map(|word| word.len() + 1).sum());
     for word in words {
         match anchors.and_then(|anchors| under_home(word, anchors)) {
             Some(rest) => joined.extend([HOME].iter().chain(rest)),
-            None => joined.extend(word),
+            None => {
+                joined.extend(anchors.and_then(|anchors| with_tilde_in_value(word, anchors)).as_deref().unwrap_or(word))
+            }
         }
         joined.push(BREAK);
     }
@@ -53,7 +64,8 @@ pub(super) fn spellings<'w>(
     words: impl Iterator<Item = &'w [u8]> + Clone,
     anchors: &Anchors,
 ) -> impl Iterator<Item = Vec<u8>> {
-    let names_home = words.clone().any(|word| under_home(word, anchors).is_some());
+    let names_home =
+        words.clone().any(|word| under_home(word, anchors).is_some() || with_tilde_in_value(word, anchors).is_some());
     [join(words.clone(), None)].into_iter().chain(names_home.then(|| join(words, Some(anchors))))
 }
 

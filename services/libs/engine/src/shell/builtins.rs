@@ -23,7 +23,9 @@ pub(crate) fn is_never_plain(program: &[u8]) -> bool {
         | "disown" | "enable" | "eval" | "fc" | "fg" | "getopts" | "hash" | "help" | "history" | "jobs" | "let"
         | "local" | "logout" | "mapfile" | "popd" | "pushd" | "readarray" | "readonly" | "return" | "shift" | "shopt"
         | "suspend" | "times" | "trap" | "typeset" | "ulimit" | "umask" | "unalias" | "unset"
-        // Keywords, which reach here only behind a wrapper such as `time`.
+        // Keywords, which reach here only behind a wrapper such as `time`, or behind a redirect. In a
+        // substitution, bash moves that redirect to the end and then reads them as keywords.
+        | "then" | "elif" | "else" | "fi" | "do" | "done" | "esac" | "}"
         | "!" | "{" | "[[" | "if" | "for" | "while" | "until" | "case" | "select" | "function" | "coproc"
         // zsh
         | "-" | "autoload" | "bindkey" | "bye" | "chdir" | "disable" | "echotc" | "echoti" | "emulate" | "end"

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::braces::{self, Braces};
 use super::parser::Dialect;
 use super::syntax::RawWord;
+use super::tilde;
 use super::walk::{Scope, Walker};
 use crate::facts::Word;
 use crate::limits;
@@ -60,6 +61,10 @@ impl Walker<'_, '_> {
             let declares = scope.dialect == Dialect::Bash && raw.first().is_some_and(|first| first.text == b"export");
             let position =
                 if declares && assigned_name(&word.text).is_some() { Position::Value } else { Position::Argument };
+            let trusted = scope.dialect == Dialect::Bash && !scope.environment_changed;
+            let with_home = tilde::expand_in_value(&word.text, self.facts.context.home.as_deref().filter(|_| trusted))
+                .map(|text| RawWord { text, source: word.source.clone(), ..RawWord::default() });
+            let word = with_home.as_ref().unwrap_or(word);
             match braces::expand(&word.text, &mut self.facts.budget) {
                 Braces::Absent => words.push(self.expand(word, position, choice, scope)),
                 Braces::Words(texts) => {

@@ -15,6 +15,7 @@ mod programs;
 mod redirects;
 mod simple;
 mod syntax;
+mod tilde;
 mod variables;
 mod walk;
 mod wrappers;

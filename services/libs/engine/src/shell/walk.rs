@@ -135,6 +135,8 @@ impl<'f, 'a> Walker<'f, 'a> {
     fn pipeline(&mut self, pipeline: Pipeline, dirs: &Dirs, scope: &Scope) -> Outcome {
         let Pipeline { negated, mut stages, .. } = pipeline;
         let Some(last) = stages.pop() else { return Outcome::stays(dirs) };
+        // When a compound command's redirect fails, bash does not negate the failure.
+        let skips_negation = !last.redirects.is_empty() && !matches!(last.form, Form::Simple { .. });
         let outcome = if stages.is_empty() {
             self.node(last, dirs, scope)
         } else {
@@ -149,7 +151,11 @@ impl<'f, 'a> Walker<'f, 'a> {
             self.piped_from = outer;
             Outcome::stays(&dirs.or(&after))
         };
-        if negated { Outcome { success: outcome.failure, failure: outcome.success } } else { outcome }
+        if !negated {
+            return outcome;
+        }
+        let failure = if skips_negation { outcome.success.or(dirs) } else { outcome.success };
+        Outcome { success: outcome.failure, failure }
     }
 
     fn node(&mut self, node: Node, dirs: &Dirs, scope: &Scope) -> Outcome {

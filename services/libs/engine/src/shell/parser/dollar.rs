@@ -183,7 +183,9 @@ impl Parser<'_> {
                 Some(b'}') => break,
                 Some(b'\\') => self.at = self.input.len().min(self.at + 1),
                 Some(b'\'') if !quoted => self.single_quoted(&mut operand),
+                Some(b'{') => self.misleads_braces |= !quoted,
                 Some(b'"') => {
+                    self.misleads_braces |= quoted;
                     self.double_quoted(&mut operand, Quoting::Operand { quoted: true });
                     // Bash strips these inner quotes first, and with them the backslash in `$\(`.
                     if quoted && self.since(start).contains(&b'\\') {

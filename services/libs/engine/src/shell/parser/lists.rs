@@ -32,6 +32,9 @@ impl Parser<'_> {
                 if ended && before == Joint::Always {
                     break;
                 }
+                if before == Joint::Always {
+                    parser.doubt_after_substituted_heredoc();
+                }
                 let mut pipeline = parser.pipeline(before, starts_line);
                 joint = parser.separator(&mut pipeline);
                 list.push(pipeline);
@@ -110,6 +113,7 @@ impl Parser<'_> {
 
     pub(super) fn command(&mut self) -> Node {
         let Some(form) = self.compound() else { return self.simple_command() };
+        self.doubt_after_substituted_heredoc();
         let mut redirects = Vec::new();
         self.skip_blanks();
         while let Some(redirect) = self.redirect() {

@@ -47,6 +47,10 @@ struct Parser<'a> {
     depth: usize,
     failed: bool,
     in_substitution: bool,
+    /// Where the innermost substitution's first heredoc is, once it has one.
+    substituted_heredoc: Option<usize>,
+    /// Whether the word being read nests quotes or braces in a way that bash's brace expansion does not follow.
+    misleads_braces: bool,
     /// Heredocs whose bodies start at the next newline.
     pending: Vec<redirect::PendingHeredoc>,
     shared: &'a mut Shared,
@@ -58,7 +62,17 @@ fn ends_word(byte: u8) -> bool {
 
 impl<'a> Parser<'a> {
     fn new(input: &'a [u8], depth: usize, shared: &'a mut Shared) -> Self {
-        Self { input, at: 0, depth, failed: false, in_substitution: false, pending: Vec::new(), shared }
+        Self {
+            input,
+            at: 0,
+            depth,
+            failed: false,
+            in_substitution: false,
+            substituted_heredoc: None,
+            misleads_braces: false,
+            pending: Vec::new(),
+            shared,
+        }
     }
 
     fn script(&mut self) -> List {

@@ -86,6 +86,9 @@ impl<'a> Parser<'a> {
     }
 
     fn heredoc(&mut self, descriptor: Descriptor) -> Redirect {
+        if self.in_substitution {
+            self.substituted_heredoc.get_or_insert(self.at - "<<".len());
+        }
         let strips_tabs = self.eat("-");
         let start = self.at;
         let target = self.required_word();
@@ -102,6 +105,14 @@ impl<'a> Parser<'a> {
         Redirect { descriptor, operator: Operator::Heredoc { body, quoted }, target }
     }
 
+    /// Bash 5.2 prints a substitution's tree and runs that text, in which a `;` after a heredoc is lost: `a; b` runs as
+    /// `a b`. So a heredoc there may be followed only by the simple commands of its own chain.
+    pub(super) fn doubt_after_substituted_heredoc(&mut self) {
+        if let Some(start) = self.substituted_heredoc.take() {
+            self.doubt(start, "bash can misread what follows a heredoc in a substitution");
+        }
+    }
+
     pub(super) fn expect_no_pending_heredoc(&mut self) {
         if !self.pending.is_empty() {
             self.fail(UNCLOSED_HEREDOC);
@@ -111,8 +122,13 @@ impl<'a> Parser<'a> {
     /// Reads the bodies that start after the newline just consumed.
     pub(super) fn read_heredocs(&mut self) {
         for heredoc in mem::take(&mut self.pending) {
+            let start = self.at;
             let text = self.heredoc_text(&heredoc);
             let body = Parser::new(&text, self.depth, self.shared).nested(Parser::heredoc_expansions);
+            // Bash joins a body's lines first. Dash does not, inside a substitution's quotes and comments.
+            if !body.nested.is_empty() && contains(self.since(start), b"\\\n") {
+                self.bash_only(start);
+            }
             if let Some(slot) = self.shared.script.heredocs.get_mut(heredoc.body) {
                 *slot = body;
             }

@@ -7,12 +7,19 @@ use super::dollar::Quoting;
 use super::{Parser, SYNTAX_ERROR, ends_word};
 use crate::limits;
 use crate::shell::syntax::{List, RawWord};
-use crate::text::{FIELDS, OUTPUT, PIPE, QUOTE, TEXT, excerpt, head};
+use crate::text::{FIELDS, OUTPUT, PIPE, QUOTE, TEXT, contains, excerpt, head, tail};
 
 const UNCLOSED_QUOTE: &str = "a quote is not closed";
 
 fn stands_for_itself(byte: u8) -> bool {
     !ends_word(byte) && !matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`' | b'*' | b'?' | b'[' | b'{' | b'~')
+}
+
+/// Whether the text as written has a `{` that is not part of a `${`, and after it a `,` or `..`.
+fn may_hold_braces(source: &[u8]) -> bool {
+    let opens = |&at: &usize| !head(source, at).ends_with(b"$") || head(source, at).ends_with(b"\\$");
+    let open = memchr::memchr_iter(b'{', source).find(opens);
+    open.is_some_and(|at| tail(source, at).contains(&b',') || contains(tail(source, at), b".."))
 }
 
 impl Parser<'_> {
@@ -38,6 +45,7 @@ impl Parser<'_> {
         let start = self.at;
         let mut word = RawWord::default();
         let mut special = false;
+        let outer_misleads = mem::take(&mut self.misleads_braces);
         loop {
             self.copy_while(&mut word, stands_for_itself);
             if !self.sees_word() {
@@ -54,6 +62,9 @@ impl Parser<'_> {
                 b'<' | b'>' => self.process_substitution(&mut word, byte),
                 _ => word.text.push(byte),
             }
+        }
+        if mem::replace(&mut self.misleads_braces, outer_misleads) && may_hold_braces(self.since(start)) {
+            self.doubt(start, "bash may expand these braces before it reads the quotes and expansions around them");
         }
         if self.failed {
             word.text.push(FIELDS);
@@ -168,6 +179,7 @@ impl Parser<'_> {
         let start = self.at;
         let outer_heredocs = mem::take(&mut self.pending);
         let outer = mem::replace(&mut self.in_substitution, true);
+        let outer_substituted = self.substituted_heredoc.take();
         let list = self.list();
         self.expect(")");
         self.expect_no_pending_heredoc();
@@ -176,6 +188,7 @@ impl Parser<'_> {
         }
         self.pending = outer_heredocs;
         self.in_substitution = outer;
+        self.substituted_heredoc = outer_substituted;
         list
     }
 
@@ -200,6 +213,7 @@ impl Parser<'_> {
                 Some(byte) => script.push(byte),
             }
         }
+        self.misleads_braces |= !quoting.splits() && self.since(start).contains(&b'"');
         word.nested.push(Parser::new(&script, self.depth, self.shared).script());
         word.text.push(if quoting.splits() { FIELDS } else { OUTPUT });
     }
