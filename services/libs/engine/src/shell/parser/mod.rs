@@ -30,6 +30,11 @@ pub(super) enum Dialect {
 /// Parses a script that is already `depth` levels deep.
 pub(super) fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
     let mut shared = Shared { script: Script::default(), dialect, words: 0 };
+    // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and `(` as `$(`.
+    if memchr::memchr2(0x01, 0x7F, input).is_some() {
+        let text = excerpt(input, limits::QUOTED_BYTES);
+        shared.script.doubts.push(Doubt { text, why: "it holds a control character that bash can misread" });
+    }
     shared.script.list = Parser::new(input, depth, &mut shared).script();
     shared.script
 }
