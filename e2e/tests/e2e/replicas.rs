@@ -125,6 +125,19 @@ async fn a_frozen_policy_service_is_an_error() {
 }
 
 #[tokio::test]
+async fn one_frozen_replica_is_passed_over() {
+    let skillgate = example().start(Shape::Split);
+    let session = skillgate.admin.open(json!({})).await;
+    session.decide("touch a").await;
+    skillgate.policies[0].process.signal("STOP");
+    let mut failures = 0;
+    for _ in 0..10 {
+        failures += usize::from(session.try_command("touch a").await.status != 200);
+    }
+    assert!(failures <= 1, "{failures} checks failed");
+}
+
+#[tokio::test]
 async fn a_check_is_one_script() {
     let skillgate = example().start(Shape::Split);
     let redis = skillgate.redis.as_ref().unwrap();

@@ -44,6 +44,15 @@ async fn bad_input_is_named_and_changes_nothing(shape: Shape) {
         ("POST /session", r#"{"sessionId":"ID"}"#, 409, "session_exists", "exists"),
         ("POST /session/ghost/check", r#"{"tool":"Read"}"#, 404, "session_not_found", "ghost"),
         ("POST /session/ID/check", r#"{"input":{}}"#, 400, "invalid_request", "`tool`"),
+        (
+            "POST /session/ID/check",
+            r#"{"tool":"Bash","input":{"cmd":"rm a","cmd":"ls"}}"#,
+            400,
+            "invalid_request",
+            "twice",
+        ),
+        ("PUT /rules", r#"{"deny":["Bash(curl *), Bash(sudo *)"]}"#, 400, "invalid_rule", "several"),
+        ("PUT /skills/x", "\u{feff}{\"contents\":\"\"}", 400, "invalid_request", "contents"),
         ("POST /session/ID/check", &deep, 400, "invalid_request", "recursion"),
         ("POST /session/ID/check", &huge, 413, "body_too_large", "10 MiB"),
         ("POST /session/ID/check-batch", &many, 400, "limit_exceeded", "1000"),
@@ -193,6 +202,17 @@ async fn a_large_command_is_decided(shape: Shape) {
     assert_eq!(written["decision"], "ask");
     let log = skillgate.admin.get("/decisions").await.ok().to_string();
     assert!(log.len() < 200_000 && !log.contains("secret"));
+}
+
+#[tokio::test]
+async fn a_skill_is_revoked_by_the_folder_name_that_invoked_it() {
+    let manifest = "---\nname: other\nallowed-tools: Bash(make)\n---\n";
+    let skillgate = example().file("workspace/.qwen/skills/folder/SKILL.md", manifest).start(Shape::OneProcess);
+    let session = skillgate.admin.open(json!({})).await;
+    session.invoke("folder", "user").await.ok();
+    assert_eq!(session.decide("make").await, "allow");
+    session.delete("/grants?skill=folder").await.ok();
+    assert_eq!(session.decide("make").await, "ask");
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Asks the policy service about calls, for every door. For a hosted session it first follows the calls' links.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use skillgate_engine::{Context, ToolKind};
@@ -14,9 +14,6 @@ const CACHED_PLACES: usize = 100_000;
 
 /// One tool of each kind that reads paths from its input in its own way.
 const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
-
-/// Keeps a check's answer within two seconds when it has to look its session up first.
-const LOOK_UP_DEADLINE: Duration = Duration::from_millis(1800);
 
 /// What never changes about a session. It is cached, so that a check needs no second round trip.
 struct Place {
@@ -61,8 +58,7 @@ impl Gateway {
                 outcome => return outcome,
             }
         }
-        let too_slow = |_| Fault::new(ErrorCode::Timeout, "the policy service gave no answer in time");
-        let session = tokio::time::timeout(LOOK_UP_DEADLINE, self.session(who, id)).await.map_err(too_slow)??;
+        let session = self.session(who, id).await?;
         let hosted = session.workspace.filter(|workspace| workspace.hosted).as_ref().map(convert::context_of);
         let place = Arc::new(Place { instance: session.instance, hosted });
         self.places.0.insert(key, Arc::clone(&place));

@@ -11,7 +11,7 @@ use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::{Policy, limits, log, state::Snapshot};
+use crate::{Policy, input, limits, log, state::Snapshot};
 
 /// Input above this is read and decided off the async workers.
 const LARGE_INPUT_BYTES: usize = 8 << 10;
@@ -120,12 +120,7 @@ fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     Fault::check_limit("bytes of tool name", call.tool.len(), limits::NAME_BYTES)?;
     Fault::check_limit("bytes of tool call id", call.tool_call_id.len(), limits::NAME_BYTES)?;
     Fault::check_limit("bytes of `cwd`", call.cwd.len(), limits::PATH_BYTES)?;
-    let input = match call.input_json.as_str() {
-        "" => Value::Object(serde_json::Map::new()),
-        text => {
-            serde_json::from_str(text).map_err(|error| Fault::invalid(format!("the input is not JSON: {error}")))?
-        }
-    };
+    let input = input::read(&call.input_json)?;
     Ok(ReadCall { call, input })
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    path::Path,
     time::Duration,
 };
 
@@ -138,6 +139,7 @@ impl Policy {
                     session.grants.remove(session.grants.iter().position(|grant| grant.id == *id).ok_or_else(unknown)?);
                 }
                 Target::Skill(name) => {
+                    let name = &invoked_name(session, name);
                     session
                         .grants
                         .retain(|grant| !matches!(&grant.grantor, Some(Grantor::Skill(skill)) if skill == name));
@@ -206,6 +208,13 @@ fn parse_all(texts: &[String], list: Decision) -> Result<Vec<Rule>, Fault> {
     let mut seen = HashSet::new();
     parsed.retain(|rule| seen.insert(rule.text().to_owned()));
     Ok(parsed)
+}
+
+/// A skill can be invoked by its folder's name, so it can be revoked by it.
+fn invoked_name(session: &StoredSession, name: &str) -> String {
+    let in_folder =
+        || session.skills.iter().find(|skill| Path::new(&skill.origin.directory).file_name() == Some(name.as_ref()));
+    session.skill(name).or_else(in_folder).map_or(name, |skill| &skill.origin.name).to_owned()
 }
 
 fn no_rules() -> Fault {

@@ -7,6 +7,7 @@ mod children;
 mod clock;
 mod grants;
 mod grpc;
+mod input;
 mod keyed;
 mod limits;
 mod log;

@@ -1,5 +1,8 @@
 //! Reads rules as callers write them.
 
+use std::fmt::Display;
+
+use skillgate_config::{holds_several_rules, rule_warnings};
 use skillgate_engine::{Decision, Entry, Rule, Source};
 use skillgate_proto::policy::v1::Rules;
 use skillgate_wire::{ErrorCode, Fault, off_thread_if};
@@ -13,7 +16,11 @@ pub struct Read {
 }
 
 pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
-    Rule::parse(text).map_err(|error| Fault::new(ErrorCode::InvalidRule, format!("{list} rule `{text}`: {error}")))
+    let invalid = |cause: &dyn Display| Fault::new(ErrorCode::InvalidRule, format!("{list} rule `{text}`: {cause}"));
+    if holds_several_rules(text) {
+        return Err(invalid(&"it holds several rules; make each an item of the list"));
+    }
+    Rule::parse(text).map_err(|error| invalid(&error))
 }
 
 /// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it is an error.
@@ -25,8 +32,11 @@ pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
         for text in texts {
             match parse(text, decision) {
                 Ok(rule) => {
-                    read.warnings
-                        .extend(rule.warnings().iter().map(|warning| format!("{decision} rule `{text}`: {warning}")));
+                    read.warnings.extend(
+                        rule_warnings(&rule, decision)
+                            .iter()
+                            .map(|warning| format!("{decision} rule `{text}`: {warning}")),
+                    );
                     read.entries.push(Entry { decision, rule, source: source.clone() });
                 }
                 Err(fault) if decision == Decision::Allow => read.warnings.push(format!("dropped the {fault}")),

@@ -3,19 +3,28 @@
 use std::sync::Arc;
 
 use prost::Message;
-use quick_cache::{Equivalent, Weighter, sync::Cache};
+use quick_cache::{Equivalent, OptionsBuilder, Weighter, sync::Cache};
 
 use super::View;
 
 /// Roughly the bytes that cached sessions may take.
 const CAPACITY: u64 = 512 << 20;
+/// Few enough that the largest session fits in one.
+const SHARDS: usize = 8;
 const EXPECTED_SESSIONS: usize = 100_000;
 
 pub(super) struct SessionCache(Cache<SessionKey, Arc<View>, ViewWeight>);
 
 impl SessionCache {
     pub(super) fn new() -> Self {
-        Self(Cache::with_weighter(EXPECTED_SESSIONS, CAPACITY, ViewWeight))
+        let options = OptionsBuilder::new()
+            .shards(SHARDS)
+            .estimated_items_capacity(EXPECTED_SESSIONS)
+            .weight_capacity(CAPACITY)
+            .build();
+        #[expect(clippy::expect_used, reason = "the options are constants")]
+        let options = options.expect("valid cache options");
+        Self(Cache::with_options(options, ViewWeight, Default::default(), Default::default()))
     }
 
     pub(super) fn get(&self, tenant: &str, id: &str) -> Option<Arc<View>> {

@@ -60,8 +60,12 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     }
 }
 
+pub fn without_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body)
+}
+
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    let text = match body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body) {
+    let text = match without_mark(body) {
         blank if blank.trim_ascii().is_empty() => b"{}",
         // serde would read an array as a struct's fields in order.
         array if array.trim_ascii_start().starts_with(b"[") => {

@@ -99,7 +99,7 @@ pub async fn put(
     Path(name): Path<String>,
     Bytes(body): Bytes,
 ) -> Result<Json<ListedSkill>, Error> {
-    let is_json = body.trim_ascii_start().first().is_none_or(|first| *first == b'{');
+    let is_json = extract::without_mark(&body).trim_ascii_start().first().is_none_or(|first| *first == b'{');
     let content = if is_json { extract::parse::<Upload>(&body)?.content.into_bytes() } else { body };
     let request = Request::new(proto::PutTenantSkillRequest { caller: who.caller(), name, content });
     Ok(Json(gateway.upstream.skills.put_tenant_skill(request).await?.into_inner().skill.unwrap_or_default().into()))

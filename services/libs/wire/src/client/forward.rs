@@ -1,5 +1,8 @@
 //! Implements each contract by forwarding it to a replica.
 
+use std::time::Duration;
+
+use prost::Message;
 use skillgate_proto::{
     policy::v1::{
         decision_service_client::DecisionServiceClient, decision_service_server::DecisionService,
@@ -14,12 +17,24 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{CALL_DEADLINE, CHECK_DEADLINE, Repeat, Replicas};
 use crate::{Answers, MAX_MESSAGE_BYTES};
 
+/// A request above this may take long to work through.
+const LARGE_REQUEST_BYTES: usize = 64 << 10;
+
+/// The deadline of a call that a check waits for.
+fn prompt(request: &impl Message) -> Duration {
+    if request.encoded_len() > LARGE_REQUEST_BYTES { CALL_DEADLINE } else { CHECK_DEADLINE }
+}
+
+fn patient<T>(_: &T) -> Duration {
+    CALL_DEADLINE
+}
+
 macro_rules! forward {
-    ($contract:ident by $client:ident { $($method:ident($request:ty) -> $response:ty, $repeat:ident;)+ } $($more:tt)*) => {
+    ($contract:ident by $client:ident { $($method:ident($request:ty) -> $response:ty, $repeat:ident, $deadline:ident;)+ } $($more:tt)*) => {
         #[tonic::async_trait]
         impl $contract for Replicas {
             $(async fn $method(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
-                let reply = self.call(Repeat::$repeat, CALL_DEADLINE, |replica| {
+                let reply = self.call(Repeat::$repeat, $deadline(request.get_ref()), |replica| {
                     let mut client = $client::new(replica.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
                     let request = self.token.sign(request.get_ref().clone());
                     async move { client.$method(request).await }
@@ -32,10 +47,10 @@ macro_rules! forward {
 }
 
 forward!(DecisionService by DecisionServiceClient {
-    check_batch(CheckBatchRequest) -> CheckBatchResponse, Harmless;
-    settle(SettleRequest) -> SettleResponse, Harmless;
-    list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Harmless;
-    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Harmless;
+    check_batch(CheckBatchRequest) -> CheckBatchResponse, Harmless, prompt;
+    settle(SettleRequest) -> SettleResponse, Harmless, patient;
+    list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Harmless, patient;
+    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Harmless, patient;
 }
     type CheckStreamStream = Answers;
 
@@ -53,38 +68,38 @@ forward!(DecisionService by DecisionServiceClient {
 );
 
 forward!(SessionService by SessionServiceClient {
-    create_session(CreateSessionRequest) -> CreateSessionResponse, OnlyIfUnsent;
-    get_session(GetSessionRequest) -> GetSessionResponse, Harmless;
-    find_session(FindSessionRequest) -> FindSessionResponse, Harmless;
-    report_agent(ReportAgentRequest) -> ReportAgentResponse, Harmless;
-    swap_notes(SwapNotesRequest) -> SwapNotesResponse, OnlyIfUnsent;
-    list_sessions(ListSessionsRequest) -> ListSessionsResponse, Harmless;
-    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, OnlyIfUnsent;
-    set_mode(SetModeRequest) -> SetModeResponse, OnlyIfUnsent;
-    set_tools(SetToolsRequest) -> SetToolsResponse, OnlyIfUnsent;
-    close_session(CloseSessionRequest) -> CloseSessionResponse, OnlyIfUnsent;
-    issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse, Harmless;
-    verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse, Harmless;
+    create_session(CreateSessionRequest) -> CreateSessionResponse, OnlyIfUnsent, patient;
+    get_session(GetSessionRequest) -> GetSessionResponse, Harmless, prompt;
+    find_session(FindSessionRequest) -> FindSessionResponse, Harmless, prompt;
+    report_agent(ReportAgentRequest) -> ReportAgentResponse, Harmless, patient;
+    swap_notes(SwapNotesRequest) -> SwapNotesResponse, OnlyIfUnsent, patient;
+    list_sessions(ListSessionsRequest) -> ListSessionsResponse, Harmless, patient;
+    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, OnlyIfUnsent, patient;
+    set_mode(SetModeRequest) -> SetModeResponse, OnlyIfUnsent, patient;
+    set_tools(SetToolsRequest) -> SetToolsResponse, OnlyIfUnsent, patient;
+    close_session(CloseSessionRequest) -> CloseSessionResponse, OnlyIfUnsent, patient;
+    issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse, Harmless, patient;
+    verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse, Harmless, prompt;
 });
 
 forward!(GrantService by GrantServiceClient {
-    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse, OnlyIfUnsent;
-    list_grants(ListGrantsRequest) -> ListGrantsResponse, Harmless;
-    revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse, OnlyIfUnsent;
+    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse, OnlyIfUnsent, patient;
+    list_grants(ListGrantsRequest) -> ListGrantsResponse, Harmless, patient;
+    revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse, OnlyIfUnsent, patient;
 });
 
 forward!(TenantService by TenantServiceClient {
-    get_rules(GetRulesRequest) -> GetRulesResponse, Harmless;
-    put_rules(PutRulesRequest) -> PutRulesResponse, OnlyIfUnsent;
-    approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, OnlyIfUnsent;
-    withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, OnlyIfUnsent;
-    list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse, Harmless;
+    get_rules(GetRulesRequest) -> GetRulesResponse, Harmless, patient;
+    put_rules(PutRulesRequest) -> PutRulesResponse, OnlyIfUnsent, patient;
+    approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, OnlyIfUnsent, patient;
+    withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, OnlyIfUnsent, patient;
+    list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse, Harmless, patient;
 });
 
 forward!(SkillService by SkillServiceClient {
-    attach_project_skills(AttachProjectSkillsRequest) -> AttachProjectSkillsResponse, Harmless;
-    list_skills(ListSkillsRequest) -> ListSkillsResponse, Harmless;
-    invoke_skill(InvokeSkillRequest) -> InvokeSkillResponse, OnlyIfUnsent;
-    put_tenant_skill(PutTenantSkillRequest) -> PutTenantSkillResponse, OnlyIfUnsent;
-    delete_tenant_skill(DeleteTenantSkillRequest) -> DeleteTenantSkillResponse, OnlyIfUnsent;
+    attach_project_skills(AttachProjectSkillsRequest) -> AttachProjectSkillsResponse, Harmless, patient;
+    list_skills(ListSkillsRequest) -> ListSkillsResponse, Harmless, patient;
+    invoke_skill(InvokeSkillRequest) -> InvokeSkillResponse, OnlyIfUnsent, patient;
+    put_tenant_skill(PutTenantSkillRequest) -> PutTenantSkillResponse, OnlyIfUnsent, patient;
+    delete_tenant_skill(DeleteTenantSkillRequest) -> DeleteTenantSkillResponse, OnlyIfUnsent, patient;
 });

@@ -6,10 +6,11 @@ mod forward;
 use std::{
     error::Error,
     sync::atomic::{AtomicUsize, Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use check_stream::CheckStream;
+use parking_lot::Mutex;
 use tonic::{
     Code, Status,
     transport::{Channel, Endpoint, Uri},
@@ -29,6 +30,9 @@ const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// A connection whose peer does not answer a ping within this is dropped, which fails its calls.
 const PING_DEADLINE: Duration = Duration::from_secs(1);
 
+/// How long a replica that gave no answer is passed over, if there is another.
+const SET_ASIDE: Duration = Duration::from_secs(10);
+
 /// A service's URL that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("the {0} service's URL must look like http://HOST:PORT")]
@@ -46,6 +50,7 @@ struct Replica {
     address: String,
     channel: Channel,
     checks: CheckStream,
+    timed_out_at: Mutex<Option<Instant>>,
 }
 
 impl Replicas {
@@ -77,11 +82,15 @@ impl Replicas {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let first = self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len();
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len();
+        let mut in_turn = self.replicas.iter().cycle().skip(turn).take(self.replicas.len());
+        let first = turn + in_turn.position(|replica| !replica.is_set_aside()).unwrap_or(0);
+        let mut awaited = None;
         let attempts = async {
             let mut failure = String::new();
             // One attempt more than there are replicas: a lone replica's connection may be one that a restart broke.
             for replica in self.replicas.iter().cycle().skip(first).take(self.replicas.len() + 1) {
+                awaited = Some(replica);
                 let status = match attempt(replica).await {
                     Ok(reply) => return Ok(reply),
                     Err(status) if Fault::code_of(&status).is_some() => return Err(status.into()),
@@ -95,7 +104,11 @@ impl Replicas {
             tracing::warn!(service = self.service, failure, "service call failed");
             Err(Fault::new(ErrorCode::Unavailable, format!("cannot use the {} service {failure}", self.service)))
         };
-        tokio::time::timeout(deadline, attempts).await.unwrap_or_else(|_| {
+        let outcome = tokio::time::timeout(deadline, attempts).await;
+        outcome.unwrap_or_else(|_| {
+            if let Some(replica) = awaited {
+                *replica.timed_out_at.lock() = Some(Instant::now());
+            }
             let message = format!("the {} service gave no answer within {} ms", self.service, deadline.as_millis());
             Err(Fault::new(ErrorCode::Timeout, message))
         })
@@ -119,7 +132,11 @@ impl Replica {
             .http2_keep_alive_interval(PING_DEADLINE)
             .keep_alive_timeout(PING_DEADLINE)
             .connect_lazy();
-        Some(Self { address, channel, checks: CheckStream::default() })
+        Some(Self { address, channel, checks: CheckStream::default(), timed_out_at: Mutex::default() })
+    }
+
+    fn is_set_aside(&self) -> bool {
+        self.timed_out_at.lock().is_some_and(|timed_out_at| timed_out_at.elapsed() < SET_ASIDE)
     }
 }
 

@@ -59,6 +59,11 @@ pub async fn start(
         )
         .into());
     }
+    if is_internal && config.redis.is_none() {
+        terminal::warn(
+            "without --redis this service shares nothing: run one replica, and expect to lose project skills after `session_ttl`",
+        );
+    }
     let backend = match &config.redis {
         Some(url) => Backend::Redis(Redis::connect(url.expose().trim()).await?),
         None => Backend::Memory(Memory::default()),
