@@ -21,4 +21,5 @@ mod shell;
 mod skill_rights;
 mod skill_sources;
 mod skill_store;
+mod stored_formats;
 mod toolsets;
