@@ -1,6 +1,7 @@
 //! One test binary, since each costs a link.
 
 mod access;
+mod acp;
 mod agent_processes;
 mod approvals;
 mod clients;

@@ -8,6 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 use skillgate_config::Config;
 use skillgate_proto::{
@@ -18,6 +19,7 @@ use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, Principal, Role, SESSION_
 
 use crate::{
     Gateway,
+    doors::acp,
     error::{Error, StartError},
 };
 
@@ -113,7 +115,8 @@ impl Gateway {
 
 /// The layer in front of every route that is not public.
 pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response, Error> {
-    let who = gateway.authenticate(bearer(request.headers())).await?;
+    let offered = (request.uri().path() == acp::PATH).then(|| subprotocol_bearer(request.headers())).flatten();
+    let who = gateway.authenticate(bearer(request.headers()).or(offered.as_deref())).await?;
     tracing::Span::current().record("tenant", who.tenant());
     request.extensions_mut().insert(who);
     Ok(next.run(request).await)
@@ -122,6 +125,13 @@ pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// A browser cannot give a WebSocket headers, only subprotocols.
+fn subprotocol_bearer(headers: &HeaderMap) -> Option<String> {
+    let lists = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).into_iter().filter_map(|list| list.to_str().ok());
+    let encoded = lists.flat_map(|list| list.split(',')).find_map(|name| name.trim().strip_prefix("qwen-bearer."))?;
+    String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(encoded.trim_end_matches('=')).ok()?).ok()
 }
 
 fn unauthorized() -> Error {

@@ -39,6 +39,8 @@ pub enum Error {
     ForeignHost,
     #[error("this Origin may not call the gateway; see --allow-origin")]
     ForeignOrigin,
+    #[error("{holder} has {limit} ACP connections already")]
+    TooManyConnections { holder: &'static str, limit: usize },
     #[error("no such route")]
     UnknownRoute,
     #[error("this route does not take that method")]
@@ -97,6 +99,7 @@ impl Error {
             Self::Fault(fault) => status_and_code(fault.code),
             Self::ForeignHost => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::ForeignOrigin => (StatusCode::FORBIDDEN, "origin_not_allowed"),
+            Self::TooManyConnections { .. } => (StatusCode::SERVICE_UNAVAILABLE, "connection_limit_exceeded"),
             Self::UnknownRoute => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),

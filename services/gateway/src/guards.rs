@@ -19,7 +19,7 @@ use crate::{
     error::{Error, StartError},
 };
 
-const REQUEST_HEADERS: [&str; 9] = [
+const REQUEST_HEADERS: [&str; 11] = [
     "authorization",
     "content-type",
     "if-match",
@@ -29,8 +29,11 @@ const REQUEST_HEADERS: [&str; 9] = [
     "mcp-protocol-version",
     "mcp-method",
     "mcp-name",
+    "acp-connection-id",
+    "acp-session-id",
 ];
-const RESPONSE_HEADERS: [&str; 4] = ["retry-after", "etag", "x-qwen-event-epoch", "x-qwen-sse-stream-id"];
+const RESPONSE_HEADERS: [&str; 6] =
+    ["retry-after", "etag", "x-qwen-event-epoch", "x-qwen-sse-stream-id", "acp-connection-id", "acp-session-id"];
 const ANY_ORIGIN: &str = "*";
 
 #[derive(Clone)]

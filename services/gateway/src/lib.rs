@@ -35,10 +35,13 @@ use skillgate_engine::Mode;
 use skillgate_store::Backend;
 use skillgate_wire::{PolicyApi, Probe, SkillsApi};
 
-pub use crate::error::StartError;
 use crate::{
     auth::Credentials, checks::Places, guards::Guards, hosting::Hosting, hub::Hub, runner::Runner, shell::Shells,
     toolsets::Toolsets, workspace::Workspaces,
+};
+pub use crate::{
+    doors::acp::{LocalGateways, MAX_FRAME_BYTES, serve_editor},
+    error::StartError,
 };
 
 /// The other services, in this process or across the network.
@@ -74,6 +77,7 @@ pub struct Gateway {
     shells: Shells,
     runner: Arc<Runner>,
     toolsets: Toolsets,
+    acp: Arc<doors::acp::Registry>,
     address: SocketAddr,
     approval_mode: Option<Mode>,
 }
@@ -98,6 +102,7 @@ impl Gateway {
             shells: Shells::default(),
             runner: Arc::new(Runner::new(std::env::vars_os())),
             toolsets: Toolsets::new(),
+            acp: Arc::default(),
             address: host.address,
             approval_mode: host.approval_mode,
             credentials,

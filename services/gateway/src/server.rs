@@ -17,6 +17,14 @@ use crate::{Gateway, auth, doors, error::Error, guards, stalls::Impatient};
 impl Gateway {
     /// Serves until `shutdown`, then ends streams, waits and commands, and finishes the other requests in flight.
     pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> io::Result<()> {
+        Arc::new(self).serve_shared(listener, shutdown).await
+    }
+
+    pub(crate) async fn serve_shared(
+        self: Arc<Self>,
+        listener: TcpListener,
+        shutdown: CancellationToken,
+    ) -> io::Result<()> {
         let listener = listener.tap_io(|connection| {
             if let Err(error) = connection.set_nodelay(true) {
                 tracing::debug!(%error, "cannot set TCP_NODELAY");
@@ -28,7 +36,7 @@ impl Gateway {
             shutdown.cancelled().await;
             stopping.cancel();
         };
-        axum::serve(listener, router(Arc::new(self))).with_graceful_shutdown(stop).await
+        axum::serve(listener, router(self)).with_graceful_shutdown(stop).await
     }
 }
 

@@ -18,6 +18,8 @@ enum Command {
     Serve(Box<commands::serve::Args>),
     /// Decide one call without a server, and explain the answer
     Check(Box<commands::check::Args>),
+    /// Speak ACP to an editor, in front of an agent here or on a gateway
+    Acp(commands::acp::Args),
     /// Run files of policy cases
     Test(commands::test::Args),
     /// List, lint and approve skills
@@ -37,6 +39,7 @@ impl Cli {
         match self.command {
             Command::Serve(args) => commands::serve::run(*args),
             Command::Check(args) => commands::check::run(*args),
+            Command::Acp(args) => commands::acp::run(args),
             Command::Test(args) => commands::test::run(args),
             Command::Skill(args) => commands::skill::run(args),
             Command::Rules(args) => commands::rules::run(args),

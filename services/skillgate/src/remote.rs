@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use agent_client_protocol_http::{HttpClient, HttpClientError};
 use reqwest::{
-    Client, Method, StatusCode, Url,
+    Client, ClientBuilder, Method, StatusCode, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
@@ -47,13 +48,18 @@ pub enum RemoteError {
 pub struct Remote {
     client: Client,
     base: Url,
+    headers: HeaderMap,
 }
 
 impl Remote {
     pub fn new(args: &RemoteArgs) -> Result<Self, RemoteError> {
-        let base = Url::parse(args.url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        Self::at(&args.url, args.token.as_ref())
+    }
+
+    pub fn at(url: &str, token: Option<&Secret>) -> Result<Self, RemoteError> {
+        let base = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.ok_or(RemoteError::InvalidUrl)?;
-        let token = args.token.as_ref().map(|token| token.expose().to_owned());
+        let token = token.map(|token| token.expose().to_owned());
         let mut tokens = token.into_iter().chain(std::env::var("QWEN_SERVER_TOKEN"));
         let mut headers = HeaderMap::new();
         if let Some(token) = tokens.find(|token| !token.trim().is_empty()) {
@@ -62,13 +68,14 @@ impl Remote {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let mut builder =
-            Client::builder().default_headers(headers).timeout(TIMEOUT).redirect(redirect::Policy::none());
-        if base.scheme() == "http" {
-            // A proxy would read the token. Plain HTTP must also work on a machine that has no root certificates.
-            builder = builder.no_proxy().tls_certs_only([]);
-        }
-        Ok(Self { client: builder.build().map_err(|error| unreachable(&base, error))?, base })
+        let client = configured(Client::builder(), &base, &headers).timeout(TIMEOUT).build();
+        Ok(Self { client: client.map_err(|error| unreachable(&base, error))?, base, headers })
+    }
+
+    /// A WebSocket to the gateway's ACP door, which connects once it is driven.
+    pub fn acp(&self) -> Result<HttpClient, HttpClientError> {
+        let builder = HttpClient::builder(self.base.as_str().replacen("http", "ws", 1));
+        builder.configure_http(|http| configured(http, &self.base, &self.headers).connect_timeout(TIMEOUT)).build()
     }
 
     /// Sends a request to the path made of `segments`. An answer with no content is `Value::Null`.
@@ -103,6 +110,12 @@ impl Remote {
     pub fn gateway(&self) -> String {
         self.base.origin().ascii_serialization()
     }
+}
+
+fn configured(builder: ClientBuilder, base: &Url, headers: &HeaderMap) -> ClientBuilder {
+    let builder = builder.default_headers(headers.clone()).redirect(redirect::Policy::none());
+    // A proxy would read the token. Plain HTTP must also work on a machine that has no root certificates.
+    if base.scheme() == "http" { builder.no_proxy().tls_certs_only([]) } else { builder }
 }
 
 fn unreachable(base: &Url, error: reqwest::Error) -> RemoteError {

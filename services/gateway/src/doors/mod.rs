@@ -1,5 +1,6 @@
 //! One folder a protocol.
 
+pub mod acp;
 pub mod hooks;
 mod mcp;
 pub mod rest;
@@ -12,5 +13,5 @@ use crate::Gateway;
 
 /// Every route that needs a credential.
 pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().merge(rest::routes()).merge(mcp::routes())
+    Router::new().merge(rest::routes()).merge(mcp::routes()).merge(acp::routes())
 }

@@ -8,10 +8,8 @@ mod attachments;
 mod calls;
 mod commands;
 mod connection;
-#[allow(dead_code, reason = "for the ACP door")]
 mod editor;
 mod launch;
-#[allow(dead_code, reason = "for the ACP door")]
 mod pass_through;
 mod permissions;
 mod profile;
@@ -31,7 +29,6 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::{agent::Agent, editor::Editors, launch::Recipe, queue::Queue, turn::Turn};
-#[allow(unused_imports, reason = "for the ACP door")]
 pub use self::{
     editor::{AttachedEditor, Editor},
     queue::MAX_PENDING_PROMPTS,

@@ -47,6 +47,7 @@ pub struct Config {
     pub decision_log: DecisionLog,
     pub events: Events,
     pub shell: Shell,
+    pub acp: Acp,
     pub skills: Skills,
     pub hooks: Hooks,
     pub toolsets: BTreeMap<String, Toolset>,
@@ -60,6 +61,21 @@ pub struct Config {
 pub struct DecisionLog {
     pub max_entries: u64,
     pub max_age: Duration,
+}
+
+/// The limits on connections to `/acp`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Acp {
+    /// For each credential.
+    pub max_connections: usize,
+    /// How long a client may be absent, or leave a full queue unread.
+    pub idle_timeout: Duration,
+}
+
+impl Default for Acp {
+    fn default() -> Self {
+        Self { max_connections: 64, idle_timeout: Duration::from_secs(2 * 60) }
+    }
 }
 
 /// Where the operator's skills are, and how far skills are trusted.
@@ -233,6 +249,7 @@ impl Default for Config {
             decision_log: DecisionLog::default(),
             events: Events::default(),
             shell: Shell::default(),
+            acp: Acp::default(),
             skills: Skills::default(),
             hooks: Hooks::default(),
             toolsets: BTreeMap::new(),

@@ -14,7 +14,7 @@ mod settings;
 mod text;
 mod tool_list;
 
-pub use config::{BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
+pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
 pub use error::ConfigError;
 pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;

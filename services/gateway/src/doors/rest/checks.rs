@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use skillgate_engine::{Action, Decision};
 use skillgate_proto::policy::v1 as proto;
-use skillgate_wire::convert;
+use skillgate_wire::{Role, convert};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -105,4 +105,37 @@ pub async fn check_batch(
     }
     let verdicts = gateway.check_all(&who, &id, batch.calls.into_iter().map(Into::into).collect()).await?;
     Ok(Json(Results { results: verdicts.into_iter().map(Into::into).collect() }))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Answer {
+    call: Call,
+    approved: bool,
+    refusal: Option<String>,
+    asked_decision_id: Option<String>,
+}
+
+/// An external agent's host has put an ask to its own user. The rules are asked again, and the outcome is recorded.
+pub async fn report_answer(
+    State(gateway): Shared,
+    who: Authenticated,
+    Path(id): Path<String>,
+    Body(answer): Body<Answer>,
+) -> Result<Json<Verdict>, Error> {
+    let session = gateway.session(&who, &id).await?;
+    if answer.approved {
+        who.require(Role::User, "approving a call")?;
+    }
+    if session.workspace.as_ref().is_some_and(|workspace| workspace.hosted) {
+        return Err(Error::invalid("a hosted session's requests are answered by a vote"));
+    }
+    let approval = proto::Approval {
+        approved: answer.approved,
+        approver: if answer.approved { who.subject().to_owned() } else { String::new() },
+        refusal: answer.refusal.unwrap_or_else(|| "the call was rejected".to_owned()),
+        asked_decision_id: answer.asked_decision_id.unwrap_or_default(),
+    };
+    let occasion = proto::settle_request::Occasion::Approval(approval);
+    Ok(Json(gateway.hub.settle(&who, &session, answer.call.into(), occasion).await?.into()))
 }

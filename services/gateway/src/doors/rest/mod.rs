@@ -54,6 +54,7 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route("/session/{id}/approval-mode", post(sessions::set_mode))
         .route("/session/{id}/children", post(sessions::open_child))
         .route("/session/{id}/check", post(checks::check))
+        .route("/session/{id}/answers", post(checks::report_answer))
         .route("/session/{id}/check-batch", post(checks::check_batch))
         .route("/session/{id}/skills", get(skills::list))
         .route("/session/{id}/skills/invoke", post(skills::invoke))

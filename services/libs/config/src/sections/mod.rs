@@ -14,7 +14,7 @@ use crate::document::map::Fields;
 use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
-use crate::{BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
+use crate::{Acp, BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -37,6 +37,7 @@ const KEYS: &[&str] = &[
     "decision_log",
     "events",
     "shell",
+    "acp",
     "hostname",
     "port",
     "workspace",
@@ -81,6 +82,7 @@ impl Reader<'_> {
             decision_log: fields.or_default("decision_log", decision_log)?,
             events: fields.or_default("events", live::events)?,
             shell: fields.or_default("shell", live::shell)?,
+            acp: fields.or_default("acp", acp)?,
             skills: fields.or_default("skills", |node| self.skills(node))?,
             hooks: fields.or_default("hooks", hooks)?,
             agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
@@ -119,6 +121,16 @@ fn decision_log(node: &Node) -> Parsed<DecisionLog> {
     Ok(DecisionLog {
         max_entries: max_entries.unwrap_or(defaults.max_entries),
         max_age: fields.optional("max_age", Node::duration)?.unwrap_or(defaults.max_age),
+    })
+}
+
+fn acp(node: &Node) -> Parsed<Acp> {
+    let fields = node.fields(&["max_connections", "idle_timeout"])?;
+    let defaults = Acp::default();
+    let max_connections = fields.optional("max_connections", |node| node.number(1, 1024))?;
+    Ok(Acp {
+        max_connections: max_connections.unwrap_or(defaults.max_connections),
+        idle_timeout: fields.optional("idle_timeout", Node::duration)?.unwrap_or(defaults.idle_timeout),
     })
 }
 

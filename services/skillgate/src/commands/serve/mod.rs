@@ -4,12 +4,12 @@ mod args;
 mod banner;
 mod wiring;
 
-use std::{io::IsTerminal, process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 pub use args::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::{commands::Outcome, terminal};
 
@@ -20,11 +20,7 @@ pub fn run(args: Args) -> Outcome {
     let (service, approval_mode) = (args.service, args.approval_mode);
     let config = Arc::new(args.into_config()?);
     config.warnings.iter().for_each(|warning| terminal::warn(warning));
-    let filter = EnvFilter::builder().with_env_var("SKILLGATE_LOG").with_default_directive(LevelFilter::INFO.into());
-    // The MCP library logs whole messages, and toolsets' URLs with their keys.
-    let filter = filter.from_env_lossy().add_directive("rmcp=off".parse()?);
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    log.with_ansi(std::io::stderr().is_terminal()).init();
+    terminal::start_log(LevelFilter::INFO)?;
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -1,0 +1,44 @@
+//! A connection on a transport that is one ordered pipe each way: a WebSocket, or standard input and output.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use agent_client_protocol::TransportFrame;
+use futures::{Sink, SinkExt, Stream, StreamExt, channel::mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::{connection::Connection, peer::Peer, sites::Sites};
+
+/// How long the client has to read what was queued when the connection ends.
+pub const FAREWELL: Duration = Duration::from_secs(2);
+
+pub async fn serve(
+    sites: Sites,
+    id: String,
+    incoming: impl Stream<Item = TransportFrame>,
+    outgoing: impl Sink<String>,
+    patience: Duration,
+    closed: CancellationToken,
+) {
+    let (sender, mut frames) = mpsc::unbounded::<TransportFrame>();
+    let peer = Peer::new(sender.clone(), patience, closed.clone());
+    let writing = async {
+        let mut outgoing = pin!(outgoing);
+        while let Some(Ok(text)) = frames.next().await.map(|frame| frame.to_json()) {
+            let bytes = text.len();
+            if outgoing.send(text).await.is_err() {
+                break;
+            }
+            peer.delivered(bytes);
+        }
+        closed.cancel();
+    };
+    let giving_up = async {
+        closed.cancelled().await;
+        tokio::time::sleep(FAREWELL).await;
+    };
+    let serving = async {
+        Connection::new(id, sites, Arc::clone(&peer)).serve(incoming).await;
+        sender.close_channel();
+    };
+    futures::future::join(serving, futures::future::select(pin!(writing), pin!(giving_up))).await;
+}

@@ -1,0 +1,83 @@
+//! The ACP door. To its clients the gateway is an agent; behind it, they are clients of sessions like any other.
+
+mod attachment;
+mod connection;
+mod duplex;
+mod failure;
+mod feed;
+mod http;
+mod initialize;
+mod modes;
+mod peer;
+mod permission;
+mod registry;
+mod seat;
+mod sites;
+mod socket;
+
+use std::{sync::Arc, time::Duration};
+
+use agent_client_protocol::TransportFrame;
+use axum::{
+    Router,
+    extract::{
+        Request, State,
+        ws::{WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
+    },
+    http::{HeaderMap, HeaderName, StatusCode},
+    response::Response,
+    routing::get,
+};
+use futures::{Sink, Stream};
+use tokio_util::sync::CancellationToken;
+
+use self::{connection::Connection, http::Refusal, sites::Sites};
+pub use self::{registry::Registry, sites::LocalGateways};
+use crate::{Gateway, auth::Authenticated, doors::rest::extract::MAX_BODY_BYTES};
+
+pub const PATH: &str = "/acp";
+
+/// The largest ACP message that a client may send.
+pub const MAX_FRAME_BYTES: usize = MAX_BODY_BYTES;
+
+const CONNECTION_HEADER: HeaderName = HeaderName::from_static("acp-connection-id");
+const SESSION_HEADER: HeaderName = HeaderName::from_static("acp-session-id");
+
+type Shared = State<Arc<Gateway>>;
+
+pub fn routes() -> Router<Arc<Gateway>> {
+    Router::new().route(PATH, get(listen).post(send).delete(close))
+}
+
+/// Speaks ACP to an editor on this machine, until `incoming` ends or `stop` is cancelled.
+///
+/// Each item of `outgoing` is one message. An editor that leaves them unread for `patience` is given up.
+pub async fn serve_editor(
+    gateways: impl LocalGateways,
+    incoming: impl Stream<Item = TransportFrame>,
+    outgoing: impl Sink<String>,
+    patience: Duration,
+    stop: CancellationToken,
+) {
+    duplex::serve(Sites::Local(Box::new(gateways)), Connection::new_id(), incoming, outgoing, patience, stop).await;
+}
+
+async fn listen(
+    State(gateway): Shared,
+    who: Authenticated,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    match upgrade {
+        Ok(upgrade) => Ok(socket::accept(gateway, who, upgrade)?),
+        Err(_) => http::stream(gateway, who, headers).await,
+    }
+}
+
+async fn send(State(gateway): Shared, who: Authenticated, request: Request) -> Result<Response, Refusal> {
+    http::post(gateway, who, request).await
+}
+
+async fn close(State(gateway): Shared, who: Authenticated, headers: HeaderMap) -> Result<StatusCode, Refusal> {
+    http::close(&gateway, &who, &headers).await
+}

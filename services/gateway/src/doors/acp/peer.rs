@@ -1,0 +1,116 @@
+//! The client, as the door writes to it. What it has not read yet is bounded, whatever the transport.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use agent_client_protocol::{Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcResponse, TransportFrame};
+use futures::channel::mpsc::UnboundedSender;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+/// Writers wait while the client has this much to read. A larger message waits for all the others.
+const MAX_UNREAD_BYTES: u32 = 4 << 20;
+
+pub type Reply = Result<Value, RpcError>;
+
+pub struct Peer {
+    frames: UnboundedSender<TransportFrame>,
+    room: Semaphore,
+    /// How long a writer waits for room before the connection ends.
+    pub patience: Duration,
+    questions: Mutex<HashMap<RawJsonRpcId, oneshot::Sender<Reply>>>,
+    /// Cancelling this ends the connection.
+    pub closed: CancellationToken,
+}
+
+impl Peer {
+    /// Whoever drains `frames` reports each one to [`Self::delivered`].
+    pub fn new(frames: UnboundedSender<TransportFrame>, patience: Duration, closed: CancellationToken) -> Arc<Self> {
+        let room = Semaphore::new(MAX_UNREAD_BYTES as usize);
+        Arc::new(Self { frames, room, patience, questions: Mutex::default(), closed })
+    }
+
+    /// A message of this many bytes has left for the client.
+    pub fn delivered(&self, bytes: usize) {
+        self.room.add_permits(cost(bytes) as usize);
+    }
+
+    pub async fn respond(&self, id: RawJsonRpcId, reply: Reply) {
+        self.send(RawJsonRpcMessage::response(id, reply)).await;
+    }
+
+    pub async fn notify(&self, method: &str, params: Value) {
+        if let Ok(message) = RawJsonRpcMessage::notification(method.to_owned(), params) {
+            self.send(message).await;
+        }
+    }
+
+    /// Returns once the request has its place among the messages.
+    pub async fn ask(self: &Arc<Self>, method: &str, params: Value) -> Result<Question, RpcError> {
+        let id = RawJsonRpcId::Str(Uuid::new_v4().to_string());
+        let request = RawJsonRpcMessage::request(method.to_owned(), params, id.clone())?;
+        let (sender, answer) = oneshot::channel();
+        self.questions.lock().insert(id.clone(), sender);
+        let question = Question { peer: Arc::clone(self), id, answer };
+        self.send(request).await;
+        Ok(question)
+    }
+
+    /// An answer to no open question is dropped: it may have crossed the question's withdrawal.
+    pub fn take_answer(&self, response: RawJsonRpcResponse) {
+        let (id, reply) = match response {
+            RawJsonRpcResponse::Result { id, result } => (id, Ok(result)),
+            RawJsonRpcResponse::Error { id, error } => (id, Err(error.into_acp_error())),
+        };
+        if let Some(asker) = self.questions.lock().remove(&id) {
+            asker.send(reply).ok();
+        }
+    }
+
+    async fn send(&self, message: RawJsonRpcMessage) {
+        let frame = TransportFrame::Single(message);
+        let room = self.room.acquire_many(cost(frame.to_json().map_or(0, |text| text.len())));
+        match self.closed.run_until_cancelled(tokio::time::timeout(self.patience, room)).await {
+            Some(Ok(Ok(room))) => {
+                room.forget();
+                self.frames.unbounded_send(frame).ok();
+            }
+            Some(_) => {
+                tracing::info!("closing an ACP connection whose client does not read");
+                self.closed.cancel();
+            }
+            None => {}
+        }
+    }
+}
+
+fn cost(bytes: usize) -> u32 {
+    u32::try_from(bytes).unwrap_or(u32::MAX).min(MAX_UNREAD_BYTES)
+}
+
+/// A request that the client has yet to answer.
+pub struct Question {
+    peer: Arc<Peer>,
+    id: RawJsonRpcId,
+    answer: oneshot::Receiver<Reply>,
+}
+
+impl Question {
+    pub async fn answer(&mut self) -> Reply {
+        let answer = self.peer.closed.run_until_cancelled(&mut self.answer).await.and_then(Result::ok);
+        answer.unwrap_or_else(|| Err(RpcError::internal_error().data("the client has disconnected")))
+    }
+
+    /// Lets the client take its dialog down.
+    pub async fn withdraw(self) {
+        self.peer.notify("$/cancel_request", json!({ "requestId": self.id })).await;
+    }
+}
+
+impl Drop for Question {
+    fn drop(&mut self) {
+        self.peer.questions.lock().remove(&self.id);
+    }
+}

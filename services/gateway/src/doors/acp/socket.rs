@@ -1,0 +1,71 @@
+//! ACP over a WebSocket, one message in each text frame.
+//!
+//! The SDK's own WebSocket server queues without limit and shows nobody what was read, so only its frames are used.
+
+use std::sync::Arc;
+
+use agent_client_protocol::{Error as RpcError, TransportFrame};
+use axum::{
+    extract::ws::{Message, WebSocket, WebSocketUpgrade},
+    http::HeaderValue,
+    response::Response,
+};
+use futures::{SinkExt, StreamExt, future, stream};
+use tokio::{sync::Mutex, time::timeout};
+
+use super::{CONNECTION_HEADER, MAX_FRAME_BYTES, connection::Connection, duplex, sites::Sites};
+use crate::{Gateway, auth::Authenticated, error::Error};
+
+/// Selected for a client that offers its token as another subprotocol, which must not be echoed.
+const SUBPROTOCOL: &str = "qwen-ws";
+
+pub fn accept(gateway: Arc<Gateway>, who: Authenticated, upgrade: WebSocketUpgrade) -> Result<Response, Error> {
+    let slot = gateway.acp.admit(&who, gateway.config.acp.max_connections)?;
+    let id = Connection::new_id();
+    let header = HeaderValue::from_str(&id).ok();
+    let upgrade = upgrade.protocols([SUBPROTOCOL]).max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
+    let mut response = upgrade.on_upgrade(async move |socket| {
+        serve(gateway, who, id, socket).await;
+        drop(slot);
+    });
+    response.headers_mut().extend(header.map(|id| (CONNECTION_HEADER, id)));
+    Ok(response)
+}
+
+async fn serve(gateway: Arc<Gateway>, who: Authenticated, id: String, socket: WebSocket) {
+    let (patience, closed) = (gateway.config.acp.idle_timeout, gateway.hub.stopping.child_token());
+    let (writer, reader) = socket.split();
+    let writer = Arc::new(Mutex::new(writer));
+
+    // A client that is still there answers the pings, so silence means that it is gone.
+    let incoming = stream::unfold(Some(reader), move |reader| async move {
+        let mut reader = reader?;
+        loop {
+            let frame = match timeout(patience, reader.next()).await.ok()?? {
+                Ok(Message::Text(text)) => TransportFrame::parse_json(&text),
+                Ok(Message::Binary(_)) => unreadable("ACP messages are text frames".to_owned()),
+                Ok(Message::Ping(_) | Message::Pong(_)) => continue,
+                Ok(Message::Close(_)) => return None,
+                Err(error) => return Some((unreadable(error.to_string()), None)),
+            };
+            return Some((frame, Some(reader)));
+        }
+    });
+    let outgoing = futures::sink::unfold(Arc::clone(&writer), |writer, text: String| async move {
+        let sent = writer.lock().await.send(Message::text(text)).await;
+        sent.map(|()| writer)
+    });
+    let pinging = async {
+        loop {
+            tokio::time::sleep(patience / 4).await;
+            writer.lock().await.send(Message::Ping(Default::default())).await.ok();
+        }
+    };
+    let serving = duplex::serve(Sites::Here { gateway, who }, id, incoming, outgoing, patience, closed);
+    future::select(Box::pin(serving), Box::pin(pinging)).await;
+    timeout(duplex::FAREWELL, writer.lock().await.close()).await.ok();
+}
+
+fn unreadable(cause: String) -> TransportFrame {
+    TransportFrame::Malformed { raw: String::new(), error: RpcError::invalid_request().data(cause) }
+}

@@ -1,0 +1,122 @@
+//! `skillgate acp --url`: carries an editor's messages to a gateway's `/acp`, over a WebSocket.
+
+use std::{collections::HashSet, path::Path, pin::pin, time::Duration};
+
+use agent_client_protocol::{
+    Client, ConnectTo, Error as RpcError, ErrorCode, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcParams,
+    RawJsonRpcRequest, TransportFrame,
+};
+use futures::{Sink, SinkExt, StreamExt};
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::stdio;
+use crate::{commands::Failure, remote::Remote, terminal};
+
+/// How long the last answers may take once the editor has closed its end.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// What the gateway's agent may not ask of the editor: its paths are on another disk.
+const EDITOR_SERVICES: [&str; 2] = ["fs", "terminal"];
+
+pub async fn run(remote: &Remote, patience: Duration, stop: &CancellationToken) -> Result<(), Failure> {
+    // This also names the cause of a wrong URL or token, which a failed upgrade would not.
+    let capabilities = remote.send(Method::GET, &["capabilities"], None).await?;
+    let workspace = capabilities.get("workspaceCwd").and_then(Value::as_str);
+    let (channel, driver) = ConnectTo::<Client>::into_channel_and_future(remote.acp()?);
+    let _transport = driver.map(|driver| tokio_util::task::AbortOnDropHandle::new(tokio::spawn(driver)));
+    let (mut from_gateway, to_gateway) = channel.into_parts();
+    let mut from_editor = pin!(stdio::incoming());
+    let mut editor = Editor { output: Box::pin(stdio::outgoing()), patience, awaited: HashSet::new() };
+
+    loop {
+        tokio::select! {
+            () = stop.cancelled() => return Ok(()),
+            frame = from_editor.next() => match frame {
+                Some(TransportFrame::Single(mut message)) => {
+                    if let RawJsonRpcMessage::Request(request) = &mut message {
+                        editor.awaited.insert(request.id.clone());
+                        adapt(request, workspace);
+                    }
+                    to_gateway.unbounded_send(TransportFrame::Single(message)).ok();
+                }
+                Some(TransportFrame::Malformed { error, .. }) => editor.refuse(RawJsonRpcId::Null, error).await?,
+                _ => break,
+            },
+            frame = from_gateway.next() => match frame {
+                Some(TransportFrame::Single(RawJsonRpcMessage::Request(request))) if is_editor_service(&request) => {
+                    let refusal = RawJsonRpcMessage::response(request.id, Err(RpcError::method_not_found()));
+                    to_gateway.unbounded_send(TransportFrame::Single(refusal)).ok();
+                }
+                Some(TransportFrame::Single(message)) => editor.send(message).await?,
+                Some(_) => {}
+                None => {
+                    let lost = format!("lost the connection to the gateway at {}", remote.gateway());
+                    for id in std::mem::take(&mut editor.awaited) {
+                        editor.refuse(id, RpcError::new(ErrorCode::INTERNAL_ERROR, &lost)).await?;
+                    }
+                    return Err(lost.into());
+                }
+            },
+        }
+    }
+
+    let last_answers = async {
+        while !editor.awaited.is_empty()
+            && let Some(TransportFrame::Single(message)) = from_gateway.next().await
+            && editor.send(message).await.is_ok()
+        {}
+    };
+    timeout(FAREWELL, last_answers).await.ok();
+    Ok(())
+}
+
+struct Editor<S> {
+    output: S,
+    patience: Duration,
+    /// Its requests that have no answer yet.
+    awaited: HashSet<RawJsonRpcId>,
+}
+
+impl<S: Sink<String> + Unpin> Editor<S> {
+    async fn send(&mut self, message: RawJsonRpcMessage) -> Result<(), Failure> {
+        if let Some(id) = message.response_id() {
+            self.awaited.remove(id);
+        }
+        let sent = timeout(self.patience, self.output.send(serde_json::to_string(&message)?)).await;
+        sent.ok().and_then(Result::ok).ok_or_else(|| "the editor has stopped reading".into())
+    }
+
+    async fn refuse(&mut self, id: RawJsonRpcId, error: RpcError) -> Result<(), Failure> {
+        self.send(RawJsonRpcMessage::response(id, Err(error))).await
+    }
+}
+
+fn is_editor_service(request: &RawJsonRpcRequest) -> bool {
+    request.method.split_once('/').is_some_and(|(service, _)| EDITOR_SERVICES.contains(&service))
+}
+
+/// Takes out of a request what holds only on the editor's machine.
+fn adapt(request: &mut RawJsonRpcRequest, workspace: Option<&str>) {
+    let Some(RawJsonRpcParams::Object(params)) = &mut request.params else { return };
+    match &*request.method {
+        "initialize" => {
+            if let Some(Value::Object(capabilities)) = params.get_mut("clientCapabilities") {
+                capabilities.retain(|name, _| !EDITOR_SERVICES.contains(&name.as_str()));
+            }
+        }
+        "session/new" | "session/load" => {
+            // The gateway would drop them, and their variables often hold keys.
+            params.insert("mcpServers".to_owned(), json!([]));
+            if let (Some(Value::String(cwd)), Some(workspace)) = (params.get_mut("cwd"), workspace)
+                && !Path::new(cwd).starts_with(workspace)
+            {
+                terminal::warn(&format!("the agent works in the gateway's {workspace}, not in {cwd}"));
+                workspace.clone_into(cwd);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,100 @@
+//! `skillgate acp`: ACP on standard input and output, for editors. Everything else goes to standard error.
+
+mod bridge;
+mod central;
+mod local;
+mod stdio;
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use skillgate_config::{Config, Secret};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::filter::LevelFilter;
+
+use self::local::Local;
+use crate::{
+    commands::{Failure, Outcome},
+    offline,
+    remote::Remote,
+    terminal,
+};
+
+const DEFAULT_AGENT: &str = "main";
+
+/// For the tasks to drop what they hold. A read of standard input cannot be interrupted, and would be waited for.
+const CLEAN_UP: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A gateway: it runs the agent, or, with AGENT, decides for it
+    #[arg(long, env = "SKILLGATE_URL", hide_env_values = true)]
+    url: Option<String>,
+    /// The gateway's bearer token; QWEN_SERVER_TOKEN also gives it
+    #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
+    token: Option<Secret>,
+    /// A configuration file, when there is no gateway. None is read unless it is named
+    #[arg(long, env = "SKILLGATE_CONFIG", value_name = "FILE", conflicts_with = "url")]
+    config: Option<PathBuf>,
+    /// Pass a variable to AGENT, beside those of its profile: NAME, PREFIX_* or NAME=value
+    #[arg(long, value_name = "NAME", requires = "agent")]
+    env: Vec<String>,
+    /// The agent to run on this machine, such as `qwen --acp`
+    #[arg(last = true, value_name = "AGENT")]
+    agent: Vec<String>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let remote = args.url.as_deref().map(|url| Remote::at(url, args.token.as_ref())).transpose()?;
+    let is_bridge = args.agent.is_empty();
+    let config = args.into_config()?;
+    terminal::start_log(LevelFilter::WARN)?;
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        let (stop, patience) = (stop_on_signals()?, config.acp.idle_timeout);
+        match remote {
+            Some(remote) if is_bridge => bridge::run(&remote, patience, &stop).await?,
+            central => {
+                let local = Local { config, central: central.map(Arc::new) };
+                skillgate_gateway::serve_editor(local, stdio::incoming(), stdio::outgoing(), patience, stop).await;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    runtime.shutdown_timeout(CLEAN_UP);
+    outcome
+}
+
+impl Args {
+    /// Editors start this in the project's folder, whose `skillgate.yaml` could name any command and any mode.
+    fn into_config(self) -> Result<Config, Failure> {
+        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        offline::enter_tenant(&mut config, None)?;
+        config.tenants.clear();
+        config.allow_origin.clear();
+        config.enable_session_shell = false;
+        let name = config.default_agent().unwrap_or(DEFAULT_AGENT).to_owned();
+        let agent = config.agents.entry(name).or_default();
+        agent.env.extend(self.env);
+        if !self.agent.is_empty() {
+            agent.command = self.agent;
+        }
+        if agent.command.is_empty() && self.url.is_none() {
+            return Err("name an agent, as in `skillgate acp -- qwen --acp`, or a gateway with --url".into());
+        }
+        Ok(config)
+    }
+}
+
+fn stop_on_signals() -> Result<CancellationToken, Failure> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
