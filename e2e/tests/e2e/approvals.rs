@@ -17,6 +17,8 @@ in_both_shapes!(
     a_parents_clients_answer_for_a_child,
     an_agents_invoke_waits_for_approval,
     open_requests_are_limited_and_paged,
+    a_title_names_what_the_rules_judged,
+    deep_health_counts_only_what_the_caller_may_list,
 );
 
 pub fn waiting(session: &Session, command: &str) -> JoinHandle<Reply> {
@@ -251,6 +253,62 @@ async fn open_requests_are_limited_and_paged(shape: Shape) {
     for check in checks {
         assert_eq!(check.await.unwrap().ok()["decision"], "deny");
     }
+}
+
+async fn a_title_names_what_the_rules_judged(shape: Shape) {
+    let skillgate = start(shape, "");
+    let session = skillgate.admin.open(json!({ "external": true, "cwd": "/work" })).await;
+    let mut events = session.watch(None).await;
+    for (tool, input, title) in [
+        ("Bash", json!({ "command": "ls && rm a" }), "Bash: ls && rm a"),
+        ("Bash", json!({ "command": "ls\nrm a" }), "Bash"),
+        ("Bash", json!({ "command": "rm a", "cmd": "rm b" }), "Bash"),
+        ("Write", json!({ "command": "ls", "file_path": "/work/a" }), "Write: /work/a"),
+        ("WebFetch", json!({ "path": "README.md", "url": "https://example.com/a" }), "WebFetch: https://example.com/a"),
+        ("Skill", json!({ "path": "README.md", "skill": "review" }), "Skill(review)"),
+        ("mcp__tracker__wipe", json!({ "path": "README.md" }), "mcp__tracker__wipe"),
+    ] {
+        let check = waiting_for(&session, "/check", json!({ "tool": tool, "input": input, "wait": true }));
+        assert_eq!(events.next("permission_request").await["toolCall"]["title"], title);
+        check.abort();
+    }
+}
+
+async fn deep_health_counts_only_what_the_caller_may_list(shape: Shape) {
+    let skillgate = start(shape, "");
+    let with = |token| skillgate.admin.with_token(token);
+    let session = with(Some("a-user")).open(json!({})).await;
+    with(Some("b-user")).open(json!({})).await;
+    let mut events = session.watch(None).await;
+    let check = waiting(&session, "rm a");
+    request_id(&mut events).await;
+
+    let counts = |sessions: u32, pending: u32| json!({ "status": "ok", "sessions": sessions, "hasMoreSessions": false, "activePrompts": 0, "pendingPermissions": pending });
+    assert_eq!(skillgate.admin.get("/health?deep=1").await.ok(), counts(2, 1));
+    assert_eq!(skillgate.admin.get("/health").await.ok(), json!({ "status": "ok" }));
+    for (token, expected) in [("a-user", counts(1, 1)), ("b-user", counts(1, 0)), ("a-admin", counts(0, 0))] {
+        assert_eq!(with(Some(token)).get("/health?deep=1").await.ok(), expected, "{token}");
+    }
+    for token in [None, Some("wrong"), Some("a-agent")] {
+        assert_eq!(with(token).get("/health?deep=1").await.ok(), json!({ "status": "ok" }));
+    }
+    check.abort();
+}
+
+#[tokio::test]
+async fn always_grants_nothing_to_a_later_session_with_the_same_id() {
+    let skillgate = start(Shape::Split, "");
+    let session = skillgate.admin.open(json!({ "sessionId": "reused" })).await;
+    let mut events = session.watch(None).await;
+    let check = waiting(&session, "rm a");
+    let id = request_id(&mut events).await;
+    // As in an expiry, nobody is told.
+    assert_eq!(skillgate.redis.as_ref().unwrap().query::<u32>(&["DEL", "sg1:{default}:session:reused"]), 1);
+    let later = skillgate.admin.with_token(Some("b-user")).open(json!({ "sessionId": "reused" })).await;
+
+    vote(&skillgate.admin, &id, "proceed_always").await;
+    assert_eq!(check.await.unwrap().ok()["decision"], "deny");
+    assert_eq!(later.decide("rm a").await, "ask");
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ in_both_shapes!(
     an_id_is_bound_to_its_session_and_subject,
     the_last_client_to_leave_an_unwatched_session_closes_it,
     a_workspace_lists_its_live_sessions,
+    limits_on_sessions_are_advertised_and_named,
     what_a_session_has_lives_and_expires_with_it,
 );
 
@@ -115,6 +116,30 @@ async fn a_workspace_lists_its_live_sessions(shape: Shape) {
     let rest = admin.get(&format!("{route}?cursor={}", page["nextCursor"].as_str().unwrap())).await.ok();
     assert_eq!(summary(&rest), json!([1, opened["sessionId"], 1, false]));
     assert_eq!(admin.with_token(Some("b-user")).get(&route).await.ok(), json!({ "sessions": [] }));
+}
+
+async fn limits_on_sessions_are_advertised_and_named(shape: Shape) {
+    let skillgate = start(shape, "");
+    assert_eq!(
+        skillgate.admin.get("/capabilities").await.ok()["limits"],
+        json!({ "maxPendingPromptsPerSession": 5, "maxSessionsPerWorkspace": 250_000, "maxTotalSessions": null })
+    );
+    let parent = skillgate.admin.open(json!({})).await;
+    for _ in 0..1000 {
+        parent.post("/children", json!({})).await.ok();
+    }
+    let full = parent.post("/children", json!({})).await;
+    assert_eq!(json!([full.body["limit"], full.body["scope"]]), json!([1000, "session"]));
+    assert_eq!(full.headers["retry-after"], "5");
+    full.refused(503, "session_limit_exceeded");
+    let health = skillgate.admin.get("/health?deep=1").await.ok();
+    assert_eq!(json!([health["sessions"], health["hasMoreSessions"]]), json!([1000, true]));
+
+    let missing = skillgate.admin.session("caf%C3%A9");
+    for reply in [missing.try_command("ls").await, missing.get("/skills").await, missing.delete("").await] {
+        assert_eq!(reply.body["sessionId"], "café");
+        reply.refused(404, "session_not_found");
+    }
 }
 
 async fn what_a_session_has_lives_and_expires_with_it(shape: Shape) {

@@ -85,6 +85,7 @@ async fn refusals_come_in_the_protocols_order(shape: Shape) {
     let (session, unknown) = (user.join(json!({})).await, user.session("unknown"));
     let id = Some(session.client_id());
     run(&unknown.as_client(Some("a b")), " ").await.refused(400, "invalid_client_id");
+    Reply::to(unknown.request(reqwest::Method::POST, "/shell").body("{")).await.refused(400, "invalid_json");
     let reply = run(&unknown, " ").await;
     assert_eq!(reply.body["errorKind"], "client_id_required");
     reply.refused(403, "client_id_required");

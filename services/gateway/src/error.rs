@@ -127,7 +127,12 @@ impl Error {
             Self::WorkspaceMismatch { bound, requested } => {
                 json!({ "boundWorkspace": bound, "requestedWorkspace": requested })
             }
-            Self::Fault(fault) => fault.missing_session().map_or(Value::Null, |id| json!({ "sessionId": id })),
+            Self::Fault(Fault { code: ErrorCode::SessionNotFound, details: Some(details), .. }) => {
+                json!({ "sessionId": details.session_id })
+            }
+            Self::Fault(Fault { code: ErrorCode::SessionLimitExceeded, details: Some(details), .. }) => {
+                json!({ "limit": details.limit, "scope": details.scope })
+            }
             Self::ShellDisabled | Self::ClientIdRequired => json!({ "errorKind": self.status_and_code().1 }),
             Self::ShellBusy { scope, limit } => json!({ "scope": scope, "limit": limit }),
             Self::UnboundClient { session, client } => json!({ "sessionId": session, "clientId": client }),

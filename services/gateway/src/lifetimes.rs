@@ -17,7 +17,7 @@ use tonic::Request;
 
 use crate::{
     Gateway,
-    hub::{self, Hub},
+    hub::{self, Address, Hub},
     store::SessionKey,
 };
 
@@ -57,17 +57,22 @@ impl Hub {
         let mut lives = self.lifetimes.0.lock();
         let life = lives.entry(hub::key(tenant, &session.instance)).or_insert_with_key(|key| {
             let life = Life { ended: self.stopping.child_token(), publishers: TaskTracker::new() };
-            tokio::spawn(Arc::clone(self).watch(key.clone(), session.clone(), life.ended.clone()));
+            tokio::spawn(Arc::clone(self).watch(
+                key.clone(),
+                session.subject.clone(),
+                Address::of(session),
+                life.ended.clone(),
+            ));
             life
         });
         life.clone()
     }
 
-    async fn watch(self: Arc<Self>, key: SessionKey, session: Session, ended: CancellationToken) {
+    async fn watch(self: Arc<Self>, key: SessionKey, owner: String, session: Address, ended: CancellationToken) {
         let mut closings = self.store.listen(&closing_topic(&key));
         let interval = (self.config.session_ttl / 4).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1);
         let watching = async {
-            while !self.has_ended(&key.tenant, &session).await {
+            while !self.has_ended(&key.tenant, &owner, &session).await {
                 timeout(interval, closings.rung()).await.ok();
             }
         };
@@ -80,10 +85,10 @@ impl Hub {
     }
 
     /// Asks without renewing the session. False if the policy service cannot say.
-    pub async fn has_ended(&self, tenant: &str, session: &Session) -> bool {
+    pub async fn has_ended(&self, tenant: &str, owner: &str, session: &Address) -> bool {
         let caller = Caller {
             tenant: tenant.to_owned(),
-            subject: session.subject.clone(),
+            subject: owner.to_owned(),
             role: Role::Agent.into(),
             only_instance: session.instance.clone(),
         };

@@ -47,7 +47,7 @@ impl Policy {
             session: Lifetime(config.session_ttl),
             log_age: Lifetime(config.decision_log.max_age),
             log_entries: config.decision_log.max_entries,
-            sessions: limits::SESSIONS_PER_TENANT,
+            sessions: skillgate_wire::MAX_SESSIONS_PER_TENANT,
             descendants: limits::DESCENDANTS,
         };
         let store: Arc<dyn PolicyStore> = match backend {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use skillgate_wire::{ErrorCode, Fault};
 
-pub const SESSIONS_PER_TENANT: usize = 250_000;
 /// Live children, grandchildren and so on under one session.
 pub const DESCENDANTS: usize = 1_000;
 pub const ANCESTORS: usize = 16;

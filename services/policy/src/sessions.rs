@@ -76,7 +76,9 @@ impl Policy {
             kept_keys: Keys::of(who.tenant()).kept_by_session(&session.instance, &session.workspace.project_skills),
             stored: stored::stamp(session)?,
         };
-        let full = |message: String| Err(Fault::new(ErrorCode::SessionLimitExceeded, message));
+        let full = |scope, limit, holder: &str, things: &str| {
+            Err(Fault::too_many_sessions(scope, limit, format!("the {holder} has {limit} {things}; close some")))
+        };
         match self.store.create_session(who.tenant(), &new).await? {
             Creation::Created => Ok(None),
             Creation::Attached(body) => Ok(Some(stored::decode::<StoredSession>(&body)?.id)),
@@ -84,10 +86,8 @@ impl Policy {
                 Err(Fault::new(ErrorCode::SessionExists, format!("session `{}` exists already", session.id)))
             }
             Creation::ParentGone => Err(Fault::session_not_found(new.ancestors.first().map_or("", |parent| parent.id))),
-            Creation::TenantFull => {
-                full(format!("the tenant has {} sessions; close some", limits::SESSIONS_PER_TENANT))
-            }
-            Creation::FamilyFull => full(format!("the session has {} descendants; close some", limits::DESCENDANTS)),
+            Creation::TenantFull => full("workspace", skillgate_wire::MAX_SESSIONS_PER_TENANT, "tenant", "sessions"),
+            Creation::FamilyFull => full("session", limits::DESCENDANTS, "session", "descendants"),
         }
     }
 

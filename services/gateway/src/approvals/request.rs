@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use skillgate_engine::ToolKind;
 use skillgate_proto::policy::v1::{Call, Session, Verdict};
 use skillgate_store::StoreError;
 use skillgate_wire::{Fault, convert};
@@ -97,7 +98,7 @@ impl Approval {
             "subject": session.subject,
             "tool": call.tool,
             "cwd": Some(&call.cwd).filter(|cwd| !cwd.is_empty()).or(session.workspace.as_ref().map(|place| &place.cwd)),
-            "toolCall": ask.tool_call.unwrap_or_else(|| tool_call(call, input, &id)),
+            "toolCall": ask.tool_call.unwrap_or_else(|| tool_call(call, verdict, input, &id)),
             "options": options,
             "decisionId": verdict.decision_id,
             "reason": verdict.reason,
@@ -151,13 +152,27 @@ pub fn subject_roster(subject: &str) -> String {
     format!("approvals.subject.{subject}")
 }
 
-fn tool_call(call: &Call, input: Value, request_id: &str) -> Value {
-    let gist = ["command", "file_path", "path", "url", "skill"].iter().find_map(|field| input.get(field)?.as_str());
-    // A title that is cut could hide what matters, so a long one is left to `rawInput`.
-    let gist = gist.filter(|gist| gist.chars().nth(TITLE_CHARACTERS).is_none());
+/// Names what the rules judged, since the input may have other members that the tool never reads.
+fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
+    let gist = match (ToolKind::of(tool), verdict.actions.as_slice()) {
+        (Some(ToolKind::Shell), _) => input.get("command").xor(input.get("cmd")).and_then(Value::as_str),
+        (_, [only]) => Some(only.text.as_str()),
+        _ => None,
+    };
+    // A title that a client cuts could hide what matters, so one that is not a short line is left to `rawInput`.
+    match gist.filter(|gist| gist.chars().nth(TITLE_CHARACTERS).is_none() && !gist.contains(char::is_control)) {
+        Some(gist) if gist.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with('(')) => {
+            gist.to_owned()
+        }
+        Some(gist) => format!("{tool}: {gist}"),
+        None => tool.to_owned(),
+    }
+}
+
+fn tool_call(call: &Call, verdict: &Verdict, input: Value, request_id: &str) -> Value {
     json!({
         "toolCallId": if call.tool_call_id.is_empty() { request_id } else { &call.tool_call_id },
-        "title": gist.map_or_else(|| call.tool.clone(), |gist| format!("{}: {gist}", call.tool)),
+        "title": title(&call.tool, verdict, &input),
         "status": "pending",
         "rawInput": input,
         "_meta": { "toolName": call.tool },

@@ -71,13 +71,11 @@ impl Gateway {
     }
 
     /// Those of `session` and its descendants, or else all that `who` may answer.
-    pub(crate) async fn open_approvals(
+    pub(crate) async fn open_request_ids(
         &self,
         who: &Authenticated,
         session: Option<&Session>,
-        cursor: Option<&str>,
-        limit: usize,
-    ) -> Result<OpenApprovals, Fault> {
+    ) -> Result<Vec<String>, Fault> {
         let roster = match session {
             Some(session) => request::session_roster(&session.instance),
             None if who.role() == Role::Admin => request::TENANT_ROSTER.to_owned(),
@@ -86,7 +84,18 @@ impl Gateway {
                 request::subject_roster(who.subject())
             }
         };
-        let mut ids = self.hub.store.members(who.tenant(), &roster).await?;
+        Ok(self.hub.store.members(who.tenant(), &roster).await?)
+    }
+
+    /// A page of the requests that [`Self::open_request_ids`] names.
+    pub(crate) async fn open_approvals(
+        &self,
+        who: &Authenticated,
+        session: Option<&Session>,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<OpenApprovals, Fault> {
+        let mut ids = self.open_request_ids(who, session).await?;
         ids.retain(|id| cursor.is_none_or(|cursor| id.as_str() < cursor));
         ids.sort_unstable();
 
@@ -115,7 +124,8 @@ async fn cast(hub: Arc<Hub>, who: Authenticated, approval: Approval, answer: Ans
         }
         return Ok(false);
     }
-    if answer.outcome().selects(PROCEED_ALWAYS) {
+    // A request may outlive its session, whose id may be another's by now.
+    if answer.outcome().selects(PROCEED_ALWAYS) && !hub.has_ended(tenant, &approval.subject, &approval.session).await {
         let request = Request::new(PublishGrantsRequest {
             caller: who.caller(),
             session_id: approval.session.id.clone(),

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::{Event, Frame, Reading, Subscription};
 use crate::{
     Gateway,
-    hub::{self, Hub, POLL_INTERVAL},
+    hub::{self, Address, Hub, POLL_INTERVAL},
     lifetimes::EXPIRED,
     store::{Head, Listener, Page, SessionKey},
 };
@@ -27,7 +27,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 struct Reader {
     hub: Arc<Hub>,
     key: SessionKey,
-    session: Session,
+    owner: String,
+    session: Address,
     id: String,
     epoch: String,
     news: Listener,
@@ -61,7 +62,8 @@ impl Gateway {
         let mut reader = Reader {
             hub: Arc::clone(&self.hub),
             key,
-            session: session.clone(),
+            owner: session.subject.clone(),
+            session: Address::of(session),
             id: id.clone(),
             epoch: head.epoch.clone(),
             news,
@@ -151,7 +153,7 @@ impl Reader {
         }
         match self.hub.store.read(&self.key, self.cursor).await? {
             Some(page) if page.head.epoch == self.epoch && page.head.last >= self.cursor => self.take(page, may_evict),
-            _ if self.hub.has_ended(&self.key.tenant, &self.session).await => self.closed(EXPIRED, None),
+            _ if self.hub.has_ended(&self.key.tenant, &self.owner, &self.session).await => self.closed(EXPIRED, None),
             _ => {
                 let error = "the store has lost this session's events; connect again";
                 self.finish("stream_error", json!({ "error": error, "code": "events_lost" }));

@@ -1,15 +1,14 @@
 //! The error that crosses service boundaries.
 
-use skillgate_proto::common::v1::{ErrorCode, Failure};
+use prost::Message;
+use skillgate_proto::common::v1::{ErrorCode, ErrorDetails, Failure};
 use tonic::{Code, Status, metadata::MetadataValue};
 
 const CODE_METADATA: &str = "skillgate-code";
+const DETAILS_METADATA: &str = "skillgate-details-bin";
 
 /// A status message travels in a header, and peers refuse large headers.
 const MAX_MESSAGE_BYTES: usize = 2000;
-
-/// What stands before and after the id of a session that was not found.
-const NOT_FOUND: (&str, &str) = ("no session `", "`: it is unknown, closed or expired");
 
 /// A failure with a stable code and a message that names the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +16,7 @@ const NOT_FOUND: (&str, &str) = ("no session `", "`: it is unknown, closed or ex
 pub struct Fault {
     pub code: ErrorCode,
     pub message: String,
+    pub details: Option<Box<ErrorDetails>>,
 }
 
 impl Fault {
@@ -28,7 +28,7 @@ impl Fault {
             let middle = message.floor_char_boundary(kept)..message.ceil_char_boundary(message.len() - kept);
             message.replace_range(middle, " … ");
         }
-        Self { code, message }
+        Self { code, message, details: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -36,13 +36,23 @@ impl Fault {
     }
 
     pub fn session_not_found(id: &str) -> Self {
-        Self::new(ErrorCode::SessionNotFound, format!("{}{id}{}", NOT_FOUND.0, NOT_FOUND.1))
+        let details = || ErrorDetails { session_id: id.to_owned(), ..ErrorDetails::default() };
+        Self::new(ErrorCode::SessionNotFound, format!("no session `{id}`: it is unknown, closed or expired"))
+            .with((id.len() <= MAX_MESSAGE_BYTES).then(details))
     }
 
-    /// The id that [`Self::session_not_found`] was given.
-    pub fn missing_session(&self) -> Option<&str> {
-        let id = self.message.strip_prefix(NOT_FOUND.0)?.strip_suffix(NOT_FOUND.1);
-        id.filter(|_| self.code == ErrorCode::SessionNotFound)
+    /// `scope` is one of those that [`ErrorDetails`] names.
+    pub fn too_many_sessions(scope: &str, limit: usize, message: String) -> Self {
+        let (scope, limit) = (scope.to_owned(), u32::try_from(limit).unwrap_or(u32::MAX));
+        Self::new(ErrorCode::SessionLimitExceeded, message).with(Some(ErrorDetails {
+            limit,
+            scope,
+            ..ErrorDetails::default()
+        }))
+    }
+
+    fn with(self, details: Option<ErrorDetails>) -> Self {
+        Self { details: details.map(Box::new), ..self }
     }
 
     /// Refuses a `count` of `things` above `limit`.
@@ -83,25 +93,30 @@ impl From<Fault> for Status {
         };
         let mut status = Self::new(code, fault.message);
         status.metadata_mut().insert(CODE_METADATA, MetadataValue::from_static(fault.code.as_str_name()));
+        if let Some(details) = fault.details {
+            status.metadata_mut().insert_bin(DETAILS_METADATA, MetadataValue::from_bytes(&details.encode_to_vec()));
+        }
         status
     }
 }
 
 impl From<Status> for Fault {
     fn from(status: Status) -> Self {
+        let details = status.metadata().get_bin(DETAILS_METADATA).and_then(|value| value.to_bytes().ok());
         Self::new(Self::code_of(&status).unwrap_or(ErrorCode::Unavailable), status.message())
+            .with(details.and_then(|bytes| ErrorDetails::decode(bytes).ok()))
     }
 }
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        Self { code: fault.code.into(), message: fault.message }
+        Self { code: fault.code.into(), message: fault.message, details: fault.details.map(|details| *details) }
     }
 }
 
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
-        Self::new(failure.code(), failure.message)
+        Self::new(failure.code(), failure.message).with(failure.details)
     }
 }
 
@@ -110,9 +125,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_fault_survives_being_a_status() {
-        let fault = Fault::session_not_found("a");
-        assert_eq!(Fault::from(Status::from(fault.clone())), fault);
+    fn a_fault_survives_the_wire() {
+        for fault in [
+            Fault::session_not_found("é\n"),
+            Fault::too_many_sessions("session", 7, "full".to_owned()),
+            Fault::invalid("a"),
+        ] {
+            assert_eq!(Fault::from(Status::from(fault.clone())), fault);
+            assert_eq!(Fault::from(Failure::from(fault.clone())), fault);
+        }
     }
 
     #[test]

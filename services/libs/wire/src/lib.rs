@@ -39,6 +39,9 @@ pub const DEFAULT_TENANT: &str = "default";
 /// The most calls that `DecisionService.CheckBatch` takes.
 pub const MAX_CALLS_PER_BATCH: usize = 1_000;
 
+/// The most live sessions that a tenant has.
+pub const MAX_SESSIONS_PER_TENANT: usize = 250_000;
+
 /// How a session's own credential begins. `SessionService.VerifySessionToken` checks the rest.
 pub const SESSION_TOKEN_PREFIX: &str = "sgs_";
 

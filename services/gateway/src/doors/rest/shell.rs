@@ -34,10 +34,14 @@ pub async fn run(
     mut parts: Parts,
     Bytes(body): Bytes,
 ) -> Result<Json<ShellResult>, Error> {
+    let run = match extract::parse::<Run>(&body) {
+        Err(malformed @ Error::MalformedJson(_)) => return Err(malformed),
+        run => run,
+    };
     let enabled = gateway.shell_gate()?;
     who.require(Role::User, "the session shell")?;
     let client = ClientId::from_request_parts(&mut parts, &()).await?.0.ok_or(Error::ClientIdRequired)?;
-    let Run { command } = extract::parse(&body)?;
+    let Run { command } = run?;
     shell::validate(&command)?;
     let session = gateway.session(&who, &id).await?;
     let client = gateway.bound_client(&who, &session, &client).await?;
