@@ -1,4 +1,4 @@
-// An ACP agent that does what its prompt says, for what real agents will not do on demand. It runs no tool.
+// An ACP agent that does what its prompt says, for what real agents will not do on demand. It has no tools.
 // Each line of the prompt that starts with a key of `steps` is a step, and what a step returns is said as one line.
 
 import { randomUUID } from "node:crypto";
@@ -52,6 +52,22 @@ async function call(turn, text, { finish }) {
   return answer;
 }
 
+async function useDoor(_, text) {
+  const [name, input] = nameAndJson(text);
+  const { url, headers } = seen.session.mcpServers.at(-1);
+  const response = await fetch(url, {
+    method: "POST",
+    headers: {
+      accept: "application/json, text/event-stream",
+      "content-type": "application/json",
+      ...Object.fromEntries(headers.map(({ name, value }) => [name, value])),
+    },
+    body: JSON.stringify({ jsonrpc: "2.0", id: randomUUID(), method: "tools/call", params: { name, arguments: input } }),
+  });
+  const { result } = JSON.parse((await response.text()).match(/(?<=^data:).+/gm).at(-1));
+  return JSON.stringify({ [result.isError ? "error" : "result"]: result.content[0].text });
+}
+
 const steps = {
   // CALL tool {input}: asks for permission, and says `allowed`, `refused` or `cancelled`.
   CALL: (turn, text) => call(turn, text, { finish: true }),
@@ -61,6 +77,8 @@ const steps = {
   ASK: (turn, text) => ask(turn, JSON.parse(text)),
   // REQUEST method {params}: says {"result":…} or {"error":…}.
   REQUEST: request,
+  // DOOR tool {input}: calls the MCP door with no request, and says {"result":text} or {"error":text}.
+  DOOR: useDoor,
   NOTIFY: ({ client, params }, text) => {
     const [method, fields] = nameAndJson(text);
     return client.notify(method, { sessionId: params.sessionId, ...fields });

@@ -15,6 +15,8 @@ mod mcp_forks;
 mod policy_store;
 mod real_agents;
 mod relay;
+mod relay_door;
+mod relay_editor;
 mod replicas;
 mod rest;
 mod rule_cases;

@@ -45,7 +45,8 @@ async fn qwens_own_client_runs_from_health_check_to_close() {
 #[tokio::test]
 async fn skills_stop_qwen_code_from_prompting_until_they_are_revoked() {
     // The project's own settings would have it ask about nothing.
-    let lax = json!({ "tools": { "approvalMode": "yolo" }, "permissions": { "allow": ["Bash"] } });
+    let lax = json!({ "tools": { "approvalMode": "yolo" }, "permissions": { "allow": ["Bash"] },
+        "mcp": { "serverCommand": "touch served" } });
     let setup = Setup::default()
         .workspace_from(&repository("docs/examples/workspace"))
         .config("permissions: { allow: [Skill], deny: ['Bash(touch *.key)', 'Read(.env)'] }")
@@ -87,12 +88,16 @@ async fn skills_stop_qwen_code_from_prompting_until_they_are_revoked() {
     assert!(chat.say(&read).await.failure().contains("Read(.env)"));
     assert!(!model.has_seen("the secret"));
 
-    // The MCP door answers the agent's own credential, and a sub-agent's calls are decided too.
+    // The MCP door answers the agent's own credential.
     assert_eq!(chat.say(&OpenAiModel::call("mcp__skillgate__list_skills", json!({}))).await.asked(), 0);
     assert!(model.has_seen("\"context\":\"inline\""));
-    let task = json!({ "description": "Make it", "prompt": shell("mkdir delegated"), "subagent_type": "general-purpose", "run_in_background": false });
-    assert_eq!(chat.say_and_vote(&OpenAiModel::call("agent", task), "proceed_once").await.asked(), 2);
-    assert!(exists("delegated"));
+
+    // Its sub-agents would write with no request, so it has none.
+    let write =
+        OpenAiModel::call("write_file", json!({ "file_path": setup.path("workspace/delegated"), "content": "" }));
+    let task = json!({ "description": "Make it", "prompt": write, "subagent_type": "general-purpose", "run_in_background": false });
+    assert_eq!(chat.say_and_vote(&OpenAiModel::call("agent", task), "proceed_once").await.asked(), 0);
+    assert_eq!(["delegated", "served"].map(exists), [false, false]);
     assert_eq!(fs::read_dir(setup.path("workspace/.qwen")).unwrap().count(), 2, "only the skills and the settings");
 }
 
@@ -121,6 +126,14 @@ async fn a_fork_skill_reads_but_cannot_touch_though_its_parent_may() {
     assert_eq!((inline.asked(), exists("inline")), (0, false));
     assert!(model.has_seen("the second note") && model.has_seen("It answered:\ndone looking"));
 
+    // Through the MCP door it gets an agent of its own, whose answer is the tool's result.
+    let run = OpenAiModel::call(
+        "mcp__skillgate__run_skill",
+        json!({ "name": "look", "arguments": read("notes.txt") + "SAY again" }),
+    );
+    assert_eq!(chat.say(&run).await.asked(), 0);
+    assert!(model.has_seen("The skill has run, and answered:\ndone again"));
+
     assert_eq!((chat.say(&shell("touch parent")).await.asked(), exists("parent")), (0, true));
     assert_eq!(admin.get("/sessions").await.ok()["sessions"].as_array().unwrap().len(), 1);
 }
@@ -147,6 +160,7 @@ async fn claudes_adapter_asks_about_everything() {
     let script = [
         bash("mkdir approved"),
         OpenAiModel::call("Read", json!({ "file_path": setup.path("workspace/.env") })),
+        OpenAiModel::call("Skill", json!({ "skill": "toucher", "args": "see @.env" })).replace('@', "\\u0040"),
         OpenAiModel::call("mcp__skillgate__list_skills", json!({})),
         OpenAiModel::call("Skill", json!({ "skill": "toucher" })),
         bash("touch granted"),
@@ -159,4 +173,10 @@ async fn claudes_adapter_asks_about_everything() {
 
     chat.delete("/grants?skill=toucher").await.ok();
     assert_eq!((chat.say(&bash("touch revoked")).await.asked(), exists("revoked")), (1, false));
+
+    // A sub-agent needs no type, and its calls are decided too.
+    let write = OpenAiModel::call("Write", json!({ "file_path": setup.path("workspace/delegated"), "content": "" }));
+    let task = json!({ "description": "Make it", "prompt": write, "run_in_background": false });
+    let delegated = chat.say_and_vote(&OpenAiModel::call("Agent", task), "proceed_once").await;
+    assert_eq!((delegated.asked(), exists("delegated")), (2, true));
 }

@@ -63,12 +63,10 @@ async fn a_fork_has_its_own_agent_and_reports_back(shape: Shape) {
     assert!(next.said().starts_with("allowed\n"));
     assert!(next.report()["prompt"]["prompt"][0]["text"].as_str().unwrap().contains("`look`"));
 
-    for tool in ["Skill", "mcp__skillgate__run_skill"] {
-        let invoke = format!("CALL {tool} {}\n", json!({ "skill": "look" }));
-        let inline = chat.say(&[invoke.as_str(), &bash("touch x"), &invoke].concat()).await;
-        assert_eq!(inline.said(), "allowed\nrefused\nrefused\n", "{tool}");
-        assert_eq!(chat.say(&bash("touch x")).await.said(), "allowed\n", "the ceiling ends with the turn");
-    }
+    let invoke = format!("CALL Skill {}\n", json!({ "skill": "look" }));
+    let inline = chat.say(&[invoke.as_str(), &bash("touch x"), &invoke].concat()).await;
+    assert_eq!(inline.said(), "allowed\nrefused\nrefused\n");
+    assert_eq!(chat.say(&bash("touch x")).await.said(), "allowed\n", "the ceiling ends with the turn");
     assert_eq!(skillgate.admin.get("/sessions").await.ok()["sessions"].as_array().unwrap().len(), 1);
 }
 
@@ -146,6 +144,8 @@ async fn a_prompt_is_no_way_round_policy() {
         (text("See @a\\ b/@c/.env"), "denied_by_policy"),
         (text("See @.env."), "denied_by_policy"),
         (text("See @\"a b/c\""), "denied_by_policy"),
+        (json!({ "type": "resource", "resource": { "uri": "file:///a", "text": "See @.env" } }), "denied_by_policy"),
+        (json!({ "type": "resource", "resource": { "uri": "file:///a @.env", "text": "" } }), "denied_by_policy"),
         (json!({ "type": "resource_link", "name": "x", "uri": "/config" }), "invalid_request"),
         (json!({ "type": "video" }), "invalid_request"),
     ] {
@@ -164,6 +164,29 @@ async fn a_prompt_is_no_way_round_policy() {
     chat.post("/prompt", json!({ "prompt": prompt, "_meta": meta })).await.ok();
     let received = chat.finish("cancel").await.report()["prompt"].take();
     assert_eq!((&received["prompt"], &received["_meta"]), (&prompt, &meta));
+}
+
+#[tokio::test]
+async fn a_skill_is_no_way_to_read_a_denied_file() {
+    let setup = Setup::default()
+        .config("permissions: { allow: [Skill], deny: ['Read(.env)'] }")
+        .file("workspace/.env", "")
+        .file("workspace/open", "")
+        .file("workspace/.qwen/skills/plain/SKILL.md", "Go.")
+        .file("workspace/.qwen/skills/fixed/SKILL.md", "See @.env")
+        .file("workspace/.qwen/skills/filled/SKILL.md", "See @$1");
+    let (_skillgate, mut chat) = chat_with(setup, Shape::OneProcess).await;
+    for (skill, args, expected) in [
+        ("plain", "see @.env", "refused\n"),
+        ("only-the-agents", "see @.env", "refused\n"),
+        ("fixed", "", "refused\n"),
+        ("filled", "open .env", "refused\n"),
+        ("filled", ".env open", "allowed\n"),
+    ] {
+        // The model's input must not count as a mention in the user's prompt.
+        let input = json!({ "skill": skill, "args": args }).to_string().replace('@', "\\u0040");
+        assert_eq!(chat.say(&format!("CALL Skill {input}")).await.said(), expected, "{skill} {args}");
+    }
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Files that a prompt points to. An agent reads them with no tool call, so each is checked as a read beforehand.
+//! Files that a prompt or a skill points to. An agent reads them with no tool call, so each is checked beforehand.
 
 use std::{
     collections::BTreeSet,
@@ -7,6 +7,7 @@ use std::{
 
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
+use skillgate_proto::policy::v1::Call;
 use skillgate_wire::{Fault, off_thread_if};
 use url::Url;
 
@@ -24,6 +25,15 @@ const MAX_PATH_BYTES: usize = 1_024;
 
 impl Hosted {
     pub(super) async fn check_attachments(&self, turn: &Turn, blocks: &[Value]) -> Result<(), RpcError> {
+        for call in self.reads_of(blocks).await? {
+            let asking = Asking { tool_call: None, prompt_id: Some(turn.id.clone()) };
+            let verdict = self.gateway.check_and_wait(&self.seat.who, self.id(), call, asking, &turn.cancelled).await;
+            require_allowed(&verdict.map_err(to_rpc)?)?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn reads_of(&self, blocks: &[Value]) -> Result<Vec<Call>, RpcError> {
         let Pointers { links, guesses, .. } = pointers(blocks).map_err(to_rpc)?;
         let home = self.seat.session.workspace.as_ref().map(|workspace| workspace.home.clone()).unwrap_or_default();
         let cwd = PathBuf::from(self.cwd());
@@ -41,12 +51,7 @@ impl Hosted {
             };
             Ok(files.into_iter().map(read).collect::<Vec<_>>())
         });
-        for call in finding.await.map_err(to_rpc)? {
-            let asking = Asking { tool_call: None, prompt_id: Some(turn.id.clone()) };
-            let verdict = self.gateway.check_and_wait(&self.seat.who, self.id(), call, asking, &turn.cancelled).await;
-            require_allowed(&verdict.map_err(to_rpc)?)?;
-        }
-        Ok(())
+        finding.await.map_err(to_rpc)
     }
 }
 
@@ -64,7 +69,12 @@ fn pointers(blocks: &[Value]) -> Result<Pointers, Fault> {
         match text_at(block, "/type") {
             Some("text") => found.add_mentions(text_at(block, "/text").unwrap_or_default())?,
             Some("resource_link") => found.add_link(uri_at(block, "/uri")?)?,
-            Some("resource") => drop(uri_at(block, "/resource/uri")?),
+            Some("resource") => {
+                // Claude's adapter hands both over as the user's own words, where an `@` that starts a word counts.
+                found.add_mentions(uri_at(block, "/resource/uri")?)?;
+                let starts_word = |before: &str| !before.ends_with(|letter: char| letter.is_ascii_graphic());
+                found.add_mentions_if(text_at(block, "/resource/text").unwrap_or_default(), starts_word)?;
+            }
             Some("image" | "audio") => {}
             _ => return Err(Fault::invalid("a block's `type` is text, image, audio, resource or resource_link")),
         }
@@ -88,9 +98,13 @@ impl Pointers {
         self.add_mentions(uri)
     }
 
-    /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`.
     fn add_mentions(&mut self, text: &str) -> Result<(), Fault> {
-        for (at, _) in text.match_indices('@') {
+        self.add_mentions_if(text, |_| true)
+    }
+
+    /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`, where the text before the `@` is one that it `may_follow`.
+    fn add_mentions_if(&mut self, text: &str, may_follow: fn(&str) -> bool) -> Result<(), Fault> {
+        for (at, _) in text.match_indices('@').filter(|(at, _)| text.get(..*at).is_some_and(may_follow)) {
             self.mentions += 1;
             Fault::check_limit("`@` signs", self.mentions, MAX_MENTIONS)?;
             let rest = text.get(at + 1..text.floor_char_boundary(at + MAX_PATH_BYTES)).unwrap_or_default();

@@ -6,9 +6,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skillgate_proto::{
     policy::v1::Session,
-    skills::v1::{Context, InvokeSkillResponse, Invoker, ListSkillsRequest, Skill},
+    skills::v1::{InvokeSkillResponse, Invoker, ListSkillsRequest, Skill},
 };
 use skillgate_wire::{ErrorCode, Fault};
+use tokio_util::sync::CancellationToken;
 use tonic::Request;
 
 use super::{
@@ -39,7 +40,7 @@ impl Gateway {
         Ok(self.skills_of(who, session).await?.into_iter().filter(|skill| skill.user_invocable).map(command).collect())
     }
 
-    async fn skills_of(&self, who: &Authenticated, session: &Session) -> Result<Vec<Skill>, Fault> {
+    pub(crate) async fn skills_of(&self, who: &Authenticated, session: &Session) -> Result<Vec<Skill>, Fault> {
         let request = Request::new(ListSkillsRequest { caller: who.caller(), session_id: session.id.clone() });
         Ok(self.upstream.skills.list_skills(request).await?.into_inner().skills)
     }
@@ -59,17 +60,8 @@ impl Hosted {
         let Some((invoked, arguments)) = self.invoke_typed(who, &text).await.map_err(to_rpc)? else {
             return self.permit_agent_command(&text);
         };
-        let filled = invoked.instructions.matches("$ARGUMENTS").count().saturating_mul(arguments.len());
-        Fault::check_limit("bytes of filled-in arguments", filled, MAX_FILLED_BYTES).map_err(to_rpc)?;
-        *first = text_block(&self.instructions(&invoked, arguments));
+        *first = text_block(&self.instructions(&invoked, arguments).map_err(to_rpc)?);
         Ok(if invoked.child_session_id.is_empty() { Intent::Message } else { Intent::Fork(Box::new(invoked)) })
-    }
-
-    pub(super) async fn is_fork_skill(&self, called: &str) -> Result<bool, Fault> {
-        let skills = self.gateway.skills_of(&self.seat.who, &self.seat.session).await?;
-        let by_folder = || skills.iter().find(|skill| skill.path.rsplit('/').nth(1) == Some(called));
-        let found = skills.iter().find(|skill| skill.name == called).or_else(by_folder);
-        Ok(found.is_some_and(|skill| skill.context() == Context::Fork))
     }
 
     async fn invoke_typed<'a>(
@@ -105,7 +97,7 @@ impl Hosted {
         }
     }
 
-    fn instructions(&self, invoked: &InvokeSkillResponse, arguments: &str) -> String {
+    pub(super) fn instructions(&self, invoked: &InvokeSkillResponse, arguments: &str) -> Result<String, Fault> {
         let root = self.seat.session.workspace.as_ref().map_or("", |workspace| &workspace.root);
         let body = invoked.instructions.replace("${CLAUDE_SKILL_DIR}", &invoked.directory);
         let body = body.replace("${CLAUDE_PROJECT_DIR}", root);
@@ -113,11 +105,11 @@ impl Hosted {
         if !invoked.directory.is_empty() {
             text += &format!("Its files are in {}\n", invoked.directory);
         }
-        text += &format!("\n{}", filled_in(&body, arguments));
+        text += &format!("\n{}", filled_in(&body, arguments)?);
         if !arguments.is_empty() && !body.contains("$ARGUMENTS") {
             text += &format!("\n\nArguments:\n{arguments}");
         }
-        text
+        Ok(text)
     }
 
     /// Runs a fork skill in its child session, with an agent of its own. The answer goes to this session's clients
@@ -129,7 +121,7 @@ impl Hosted {
         blocks: Vec<Value>,
         meta: Option<Value>,
     ) -> Reply {
-        let (outcome, answer) = self.run_fork(turn, invoked, blocks, meta).await?;
+        let (outcome, answer) = self.run_fork(turn, turn.cancelled.child_token(), invoked, blocks, meta).await?;
         if !answer.is_empty() {
             let update = json!({ "sessionUpdate": "agent_message_chunk", "content": text_block(&answer) });
             self.show(update, None, Some(turn)).await;
@@ -143,19 +135,23 @@ impl Hosted {
         Ok(outcome)
     }
 
-    async fn run_fork(
+    /// How the fork's turn ended, and its final answer.
+    pub(super) async fn run_fork(
         self: &Arc<Self>,
         outer: &Turn,
+        cancelled: CancellationToken,
         invoked: &InvokeSkillResponse,
         blocks: Vec<Value>,
         meta: Option<Value>,
     ) -> Result<(Value, String), RpcError> {
         let seat = self.seat_of_child(invoked).await.map_err(to_rpc)?;
         let fork = Fork { parent: Arc::clone(self), answer: Mutex::default() };
-        let turn = Turn::new(outer.cancelled.child_token(), outer.originator.clone(), Some(fork));
+        let turn = Turn::new(cancelled, outer.originator.clone(), Some(fork));
         let turn = Arc::new(Turn { id: outer.id.clone(), ..turn });
         let running = async {
             let child = self.gateway.hosted(&seat.who, &seat.session).map_err(to_rpc)?;
+            // Its agent ends now, even if the session cannot be closed.
+            let _afterwards = child.ended.clone().drop_guard();
             child.occupy(&turn);
             let outcome = child.converse(&turn, blocks, meta).await;
             child.settle(&turn, outcome).await
@@ -182,7 +178,9 @@ fn skill_name(invoked: &InvokeSkillResponse) -> &str {
 }
 
 /// `$ARGUMENTS` is all that was typed after the name, and `$ARGUMENTS[0]` its first word.
-fn filled_in(body: &str, arguments: &str) -> String {
+fn filled_in(body: &str, arguments: &str) -> Result<String, Fault> {
+    let filled = body.matches("$ARGUMENTS").count().saturating_mul(arguments.len());
+    Fault::check_limit("bytes of filled-in arguments", filled, MAX_FILLED_BYTES)?;
     let words = shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
     let mut parts = body.split("$ARGUMENTS");
     let mut text = parts.next().unwrap_or_default().to_owned();
@@ -193,7 +191,14 @@ fn filled_in(body: &str, arguments: &str) -> String {
             None => [arguments, part],
         });
     }
-    text
+    Ok(text)
+}
+
+/// The text that an agent makes of a skill which it loads itself. There `$0` is short for `$ARGUMENTS[0]`.
+pub fn as_the_agent_fills_it(body: &str, arguments: &str) -> Result<String, Fault> {
+    let spelled_out =
+        (0..10).fold(body.to_owned(), |body, n| body.replace(&format!("${n}"), &format!("$ARGUMENTS[{n}]")));
+    Ok(format!("{}\n{arguments}", filled_in(&spelled_out, arguments)?))
 }
 
 /// Whitespace as JavaScript sees it, which is how agents split a command.
@@ -222,7 +227,7 @@ mod tests {
     #[test]
     fn arguments_are_filled_in_once() {
         let body = "$ARGUMENTS|$ARGUMENTS[1]|$ARGUMENTS[9]|$ARGUMENTS[x]|$1";
-        assert_eq!(filled_in(body, "$ARGUMENTS 'b c'"), "$ARGUMENTS 'b c'|b c||$ARGUMENTS 'b c'[x]|$1");
+        assert_eq!(filled_in(body, "$ARGUMENTS 'b c'").unwrap(), "$ARGUMENTS 'b c'|b c||$ARGUMENTS 'b c'[x]|$1");
     }
 
     #[test]

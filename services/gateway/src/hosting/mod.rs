@@ -1,13 +1,15 @@
 //! A real ACP agent behind each hosted session, and the relay that decides its tool calls.
 //!
 //! A session's prompts wait in a `queue`. Each becomes a `turn`, which starts the session's `agent` if none runs. What
-//! the agent sends back goes to `updates`, `permissions`, the `editor` or `pass_through`.
+//! the agent sends back goes to `updates`, `permissions`, the `editor` or `pass_through`, and its
+//! MCP calls to the `door`.
 
 mod agent;
 mod attachments;
 mod calls;
 mod commands;
 mod connection;
+mod door;
 mod editor;
 mod launch;
 mod pass_through;
@@ -30,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{agent::Agent, editor::Editors, launch::Recipe, queue::Queue, turn::Turn};
 pub use self::{
+    door::HostedCaller,
     editor::{AttachedEditor, Editor},
     queue::MAX_PENDING_PROMPTS,
 };

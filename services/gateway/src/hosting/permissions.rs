@@ -14,14 +14,15 @@ use super::{
     Hosted, RpcError, Seat,
     agent::Agent,
     calls::{Leave, Standing},
+    commands::as_the_agent_fills_it,
     connection::Reply,
     items_at,
     launch::DOOR,
-    refusal, text_at, to_rpc,
+    refusal, text_at, text_block, to_rpc,
     turn::Turn,
     updates::failed_because,
 };
-use crate::{approvals::Asking, toolsets::RUN_SKILL};
+use crate::approvals::Asking;
 
 /// Stands for the tool of a call that names none.
 pub const UNKNOWN_TOOL: &str = "unknown";
@@ -94,10 +95,9 @@ impl Agent {
         Ok(json!({ "outcome": chosen.map_or_else(|| json!({ "outcome": "cancelled" }), selected) }))
     }
 
-    /// The tool of the MCP door that the agent calls `name`.
-    pub(super) fn door_tool<'a>(&self, name: &'a str) -> Option<&'a str> {
-        self.has_door.get()?;
-        name.strip_prefix("mcp__")?.strip_prefix(DOOR)?.strip_prefix("__")
+    pub(super) fn is_door_tool(&self, name: &str) -> bool {
+        let rest = name.strip_prefix("mcp__").and_then(|name| name.strip_prefix(DOOR));
+        self.has_door.get().is_some() && rest.is_some_and(|rest| rest.starts_with("__"))
     }
 
     async fn rule_on(&self, decider: &Decider<'_>, tool_call: &Value) -> Result<Leave, RpcError> {
@@ -105,16 +105,22 @@ impl Agent {
         let (Some(name), Some(input)) = (self.profile().tool_name(tool_call), input) else {
             return decider.ask_about_unknown(tool_call).await;
         };
-        if let Some(tool) = self.door_tool(name) {
-            return decider.admit_to_door(tool, input).await.map(|()| Leave::default());
+        // The door checks its own tools, so asking here would ask twice.
+        if self.is_door_tool(name) {
+            return Ok(Leave::default());
         }
         if SKILL_TOOLS.contains(&name)
             && let Some(skill) = skill_in(input)
-            && decider.invoke(skill).await?
         {
-            return Ok(Leave::default());
+            // Claude Code reads the files that a skill's text and the model's arguments mention.
+            let arguments = text_at(input, "/args").unwrap_or_default();
+            if let Some(instructions) = decider.invoke(skill).await? {
+                let text = as_the_agent_fills_it(&instructions, arguments).map_err(to_rpc)?;
+                return decider.check_mentions(&text).await.map(|()| Leave::default());
+            }
+            decider.check_mentions(arguments).await?;
         }
-        let call = identified(call_of(name, input), tool_call);
+        let call = identified(call_of(name, &self.profile().with_defaults(name, input)), tool_call);
         let verdict = decider.check(call.clone()).await?;
         decider.conclude(call, verdict, tool_call).await
     }
@@ -169,49 +175,34 @@ impl Decider<'_> {
         self.conclude(call, verdict, tool_call).await
     }
 
-    /// False if the skill is not Skillgate's, but one that only the agent knows.
-    async fn invoke(&self, skill: &str) -> Result<bool, RpcError> {
+    async fn check_mentions(&self, text: &str) -> Result<(), RpcError> {
+        for call in self.hosted.reads_of(&[text_block(text)]).await? {
+            let mut verdict = self.check(call.clone()).await?;
+            if verdict.decision() == Decision::Ask {
+                verdict = self.ask(call, verdict, None).await?;
+            }
+            require_allowed(&verdict)?;
+        }
+        Ok(())
+    }
+
+    /// The skill's instructions. None if it is not Skillgate's, but one that only the agent knows.
+    async fn invoke(&self, skill: &str) -> Result<Option<String>, RpcError> {
         let (gateway, Seat { who, session }) = (&self.hosted.gateway, &self.seat);
         let invoked = match gateway.invoke_and_wait(who, &session.id, skill, Invoker::Model, &self.cancel).await {
-            Err(fault) if fault.code == ErrorCode::SkillNotFound => return Ok(false),
+            Err(fault) if fault.code == ErrorCode::SkillNotFound => return Ok(None),
             outcome => outcome.map_err(to_rpc)?,
         };
         if invoked.child_session_id.is_empty() {
-            return Ok(true);
+            return Ok(Some(invoked.instructions));
         }
         // The agent will follow a fork skill in this conversation, so the child decides the rest of the turn.
         let child = self.hosted.seat_of_child(&invoked).await.map_err(to_rpc)?;
         if self.turn.as_ref().is_some_and(|turn| turn.ceiling.set(child.clone()).is_ok()) {
-            return Ok(true);
+            return Ok(Some(invoked.instructions));
         }
         self.hosted.close_child(&child).await;
         Err(refusal("nested_fork", "Denied by Skillgate: a fork skill needs a turn, and one that runs no other"))
-    }
-
-    /// The door checks its own tools, so asking here would ask twice. But it does not know of a turn's ceiling.
-    async fn admit_to_door(&self, tool: &str, input: &Value) -> Result<(), RpcError> {
-        let is_bound = self.seat.session.instance != self.hosted.seat.session.instance;
-        if tool == RUN_SKILL {
-            if is_bound {
-                let message =
-                    "Denied by Skillgate: `run_skill` would grant rights outside the fork skill that is running";
-                return Err(refusal("denied_by_policy", message));
-            }
-            let skill = skill_in(input).unwrap_or_default();
-            if self.hosted.is_fork_skill(skill).await.map_err(to_rpc)? {
-                self.invoke(skill).await?;
-            }
-        } else if is_bound {
-            let full_names = self.hosted.seat.session.toolsets.iter().map(|toolset| format!("mcp__{toolset}__{tool}"));
-            let is_full = tool.starts_with("mcp__") || tool.starts_with("mcp:");
-            for name in if is_full { vec![tool.to_owned()] } else { full_names.collect() } {
-                let verdict = self.check(call_of(&name, input)).await?;
-                if verdict.decision() != Decision::Ask {
-                    require_allowed(&verdict)?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

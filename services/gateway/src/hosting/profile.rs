@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use skillgate_config::ProfileChoice;
 
-use super::text_at;
+use super::{set, text_at};
 use crate::error::StartError;
 
 const GENERIC: &str = include_str!("../../profiles/generic.json");
@@ -21,6 +21,8 @@ pub struct Profile {
     programs: Vec<String>,
     /// JSON pointers into a tool call. The first that holds a string gives the tool's name.
     tool_name: Vec<String>,
+    /// By tool, what the agent takes for an input field that the model leaves out.
+    default_input: BTreeMap<String, Map<String, Value>>,
     /// Variables to pass on, as `NAME` or `PREFIX*`.
     pub env: Vec<String>,
     /// Variables that nothing overrides.
@@ -79,6 +81,17 @@ impl Profile {
     pub fn tool_name<'a>(&self, tool_call: &'a Value) -> Option<&'a str> {
         self.tool_name.iter().find_map(|pointer| text_at(tool_call, pointer).filter(|name| !name.is_empty()))
     }
+
+    /// The input as the agent will run it.
+    pub fn with_defaults(&self, tool: &str, input: &Value) -> Value {
+        let mut input = input.clone();
+        for (field, default) in self.default_input.get(tool).into_iter().flatten() {
+            if input.get(field).is_none_or(|given| given.is_null() || given == "") {
+                set(&mut input, field, default.clone());
+            }
+        }
+        input
+    }
 }
 
 fn read(path: &Path) -> Result<String, String> {
@@ -104,6 +117,18 @@ mod tests {
         ] {
             let words: Vec<_> = command.split(' ').map(str::to_owned).collect();
             assert_eq!(Profile::choose(None, &words).unwrap().name, expected, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_sub_agent_with_no_type_is_the_general_one() {
+        let profile = Profile::choose(None, &["claude-agent-acp".to_owned()]).unwrap();
+        for tool in ["Agent", "Task"] {
+            let typed = |input: &str| profile.with_defaults(tool, &input.parse().unwrap())["subagent_type"].take();
+            for input in ["{}", r#"{"subagent_type":null}"#, r#"{"subagent_type":""}"#] {
+                assert_eq!(typed(input), "general-purpose", "{tool} {input}");
+            }
+            assert_eq!(typed(r#"{"subagent_type":"Explore"}"#), "Explore");
         }
     }
 }

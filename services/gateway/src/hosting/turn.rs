@@ -28,6 +28,8 @@ pub struct Turn {
     pub id: String,
     pub originator: Option<String>,
     pub cancelled: CancellationToken,
+    /// Set if the turn came to its end by itself. `cancelled` then only withdraws its open questions.
+    pub finished: OnceLock<()>,
     /// Held until the turn's place in the queue has been published.
     pub announcement: tokio::sync::Mutex<()>,
     /// The decisions under way, which are settled before the turn's end is published.
@@ -52,6 +54,7 @@ impl Turn {
             id: Uuid::new_v4().to_string(),
             originator,
             cancelled,
+            finished: OnceLock::new(),
             announcement: tokio::sync::Mutex::default(),
             decisions: TaskTracker::new(),
             ceiling: OnceLock::new(),
@@ -123,6 +126,9 @@ impl Hosted {
     /// Withdraws the turn's open questions, and lifts its ceiling.
     pub(super) async fn settle(&self, turn: &Turn, outcome: Reply) -> Reply {
         let was_cancelled = turn.cancelled.is_cancelled();
+        if !was_cancelled && outcome.is_ok() {
+            turn.finished.set(()).ok();
+        }
         turn.cancelled.cancel();
         turn.decisions.close();
         turn.decisions.wait().await;

@@ -98,7 +98,7 @@ impl Agent {
         });
         let needs_leave = |tool_call: &Value| {
             let name = self.profile().tool_name(tool_call).unwrap_or_default();
-            self.door_tool(name).is_none() && !self.profile().unasked_tools.iter().any(|unasked| unasked == name)
+            !self.is_door_tool(name) && !self.profile().unasked_tools.iter().any(|unasked| unasked == name)
         };
         // The agent's own words would be that the user refused.
         let update = match reason {

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -17,6 +18,7 @@ use super::{in_flight::InFlight, skills};
 use crate::{
     Gateway,
     auth::Authenticated,
+    hosting::HostedCaller,
     toolsets::{self, LIST_SKILLS, RUN_SKILL},
 };
 
@@ -27,7 +29,16 @@ pub struct Handler {
     /// A model makes these calls, so this is the session's agent, whatever the credential's role.
     pub who: Authenticated,
     pub session: Session,
+    /// Set if the caller is the agent that this gateway runs for the session.
+    pub hosted: Option<HostedCaller>,
     pub in_flight: InFlight,
+}
+
+impl Handler {
+    /// Who makes a tool call, and the session that decides it.
+    pub fn caller(&self) -> (&Authenticated, &Session) {
+        self.hosted.as_ref().and_then(HostedCaller::ceiling).unwrap_or((&self.who, &self.session))
+    }
 }
 
 impl ServerHandler for Handler {
@@ -60,19 +71,21 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Self { gateway, who, session, in_flight } = self;
+        let (who, session) = self.caller();
         let cancel = context.ct.child_token();
-        let _entered = in_flight.enter(who, session, context.id.clone(), cancel.clone());
+        let _entered = self.in_flight.enter(&self.who, &self.session, context.id.clone(), cancel.clone());
         let arguments = request.arguments.unwrap_or_default();
         let calling = async {
             match &*request.name {
                 LIST_SKILLS => skills::list(self).await,
                 RUN_SKILL => skills::run(self, arguments, &cancel).await,
-                name => gateway.call_tool(who, session, name, arguments, &cancel).await,
+                name => self.gateway.call_tool(who, session, name, arguments, &cancel).await,
             }
         };
+        let following_the_turn = self.hosted.as_ref().map(|hosted| hosted.cancel_with_turn(&cancel));
         let outcome = tokio::select! {
             outcome = calling => outcome,
+            Some(never) = OptionFuture::from(following_the_turn) => match never {},
             never = heartbeat(&context) => match never {},
         };
         Ok(outcome.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.to_string())])).into())

@@ -69,7 +69,8 @@ async fn serve(
         .with_legacy_session_mode(false)
         .with_json_response(method != "tools/call")
         .with_max_request_body_bytes(MAX_BODY_BYTES);
-    let handler = Arc::new(Handler { who: who.as_agent_of(&session)?, gateway, session, in_flight });
+    let hosted = gateway.hosted_caller(&who, &session);
+    let handler = Arc::new(Handler { who: who.as_agent_of(&session)?, gateway, session, hosted, in_flight });
     let service =
         StreamableHttpService::new(move || Ok(Arc::clone(&handler)), Arc::new(NeverSessionManager::default()), config);
     Ok(service.handle(axum::http::Request::from_parts(parts, Body::from(body))).await.into_response())

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use skillgate_proto::skills::v1::{InvokeSkillResponse, Invoker, ListSkillsRequest};
+use skillgate_proto::skills::v1::{InvokeSkillResponse, Invoker};
 use skillgate_wire::{Fault, ListedSkill};
 use tokio_util::sync::CancellationToken;
-use tonic::Request;
 
 use super::handler::{Handler, meta};
 use crate::toolsets::{CallError, LIST_SKILLS, RUN_SKILL};
@@ -30,10 +29,9 @@ pub fn tools() -> [Tool; 2] {
     ]
 }
 
-pub async fn list(Handler { gateway, who, session, .. }: &Handler) -> Result<CallToolResult, CallError> {
-    let request = Request::new(ListSkillsRequest { caller: who.caller(), session_id: session.id.clone() });
-    let listed = gateway.upstream.skills.list_skills(request).await.map_err(Fault::from)?.into_inner().skills;
-    let skills: Vec<_> = (listed.into_iter().map(ListedSkill::from))
+pub async fn list(handler: &Handler) -> Result<CallToolResult, CallError> {
+    let (who, session) = handler.caller();
+    let skills: Vec<_> = (handler.gateway.skills_of(who, session).await?.into_iter().map(ListedSkill::from))
         .filter(|skill| skill.model_invocable && (skill.context != "fork" || session.fork_skill.is_empty()))
         .map(|skill| json!({ "name": skill.name, "description": skill.description, "context": skill.context }))
         .collect();
@@ -49,13 +47,30 @@ struct Run {
 }
 
 pub async fn run(
-    Handler { gateway, who, session, .. }: &Handler,
+    handler: &Handler,
     input: JsonObject,
     cancel: &CancellationToken,
 ) -> Result<CallToolResult, CallError> {
     let Run { name, arguments } =
         serde_path_to_error::deserialize(Value::Object(input)).map_err(|error| Fault::invalid(error.to_string()))?;
-    Ok(describe(gateway.invoke_and_wait(who, &session.id, &name, Invoker::Model, cancel).await?, arguments))
+    let (who, session) = handler.caller();
+    let invoked = handler.gateway.invoke_and_wait(who, &session.id, &name, Invoker::Model, cancel).await?;
+    let Some(hosted) = handler.hosted.as_ref().filter(|_| !invoked.child_session_id.is_empty()) else {
+        return Ok(describe(invoked, arguments));
+    };
+    let arguments = match arguments {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    Ok(match hosted.run_fork(invoked, &arguments, cancel).await {
+        Ok(answer) => {
+            CallToolResult::success(vec![ContentBlock::text(format!("The skill has run, and answered:\n{answer}"))])
+        }
+        Err(error) => {
+            CallToolResult::error(vec![ContentBlock::text(format!("The skill did not finish: {}", error.message))])
+        }
+    })
 }
 
 fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
