@@ -15,6 +15,7 @@ const RULES: usize = 200;
 
 fn main() {
     let mut setup = Setup::default();
+    setup.trust_in_claude_code();
     for number in 0..SKILLS {
         setup = setup.skill(&format!("skill-{number}"), "allowed-tools: Bash(touch *)");
     }

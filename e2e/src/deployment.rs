@@ -51,6 +51,13 @@ impl Setup {
         fs::create_dir_all(path.parent().expect("a parent")).and_then(|()| fs::write(&path, content)).expect("a file");
     }
 
+    /// Records that the person accepted Claude Code's trust dialog for the workspace.
+    pub fn trust_in_claude_code(&self) {
+        let workspace = self.path("workspace").display().to_string();
+        let state = serde_json::json!({ "projects": { workspace: { "hasTrustDialogAccepted": true } } });
+        self.write("home/.claude.json", state.to_string());
+    }
+
     pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
         self.write(path, content);
         self

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fmt, fs};
 
 use serde_json::Value;
@@ -60,6 +61,13 @@ impl Agent {
         files
     }
 
+    /// Whether the agent takes allow rules and directories from `file`. Until the person trusts a project, Claude Code
+    /// takes only the ask and deny rules of its files.
+    pub fn lets_widen(self, file: &Path, root: &Path) -> bool {
+        let is_own = self.user_settings().is_some_and(|own| own.parent() == file.parent());
+        self == Self::QwenCode || is_own || claude_trusts(root) || is_untracked_local(file)
+    }
+
     pub fn folder(self) -> &'static str {
         self.pick(".claude", ".qwen")
     }
@@ -78,6 +86,29 @@ fn main_checkout(folder: &Path) -> Option<PathBuf> {
         Some(worktrees.parent()?.parent()?.to_owned())
     };
     Some(of_worktree().unwrap_or_else(|| top.to_owned()))
+}
+
+/// Where "don't ask again" is saved. It is the person's own, unless it came with the repository.
+fn is_untracked_local(file: &Path) -> bool {
+    let Some(folder) = file.parent().filter(|_| file.ends_with("settings.local.json")) else { return false };
+    let mut git = Command::new("git");
+    git.args(["-c", "core.fsmonitor=false", "ls-files", "--", ":(icase)settings.local.json"]).current_dir(folder);
+    let mut is_untracked = || git.output().is_ok_and(|listed| listed.status.success() && listed.stdout.is_empty());
+    !file.is_symlink() && !folder.is_symlink() && (main_checkout(folder).is_none() || is_untracked())
+}
+
+/// Trust is recorded for a repository's main checkout. Outside one, it also covers the folders below.
+fn claude_trusts(root: &Path) -> bool {
+    let Some(home) = variable("CLAUDE_CONFIG_DIR").or_else(env::home_dir) else { return false };
+    let state = read_json::<Value>(&home.join(".claude.json")).unwrap_or_default();
+    let is_trusted = |folder: &Path| {
+        let accepted = || state.get("projects")?.get(folder.to_str()?)?.get("hasTrustDialogAccepted")?.as_bool();
+        accepted() == Some(true)
+    };
+    match main_checkout(root) {
+        Some(top) => is_trusted(&top),
+        None => root.ancestors().any(is_trusted),
+    }
 }
 
 /// Qwen Code ignores the settings of a folder that the person has not trusted, so their rules must not come in by us.

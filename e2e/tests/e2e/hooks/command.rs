@@ -43,6 +43,7 @@ fn run(skillgate: &Deployment, agent: &str, command: &str) -> String {
 #[test]
 fn settings_files_are_sent_again_when_they_change() {
     let skillgate = start("", Shape::OneProcess);
+    skillgate.setup.trust_in_claude_code();
     for (agent, file) in [
         ("claude-code", "home/.claude/settings.json"),
         ("claude-code", "workspace/.claude/settings.json"),
@@ -60,6 +61,25 @@ fn settings_files_are_sent_again_when_they_change() {
         assert!(ended.status == 2 && ended.stderr.contains(file), "{}", ended.stderr);
         std::fs::remove_file(skillgate.setup.path(file)).unwrap();
     }
+}
+
+#[test]
+fn a_folder_that_claude_code_does_not_trust_only_restricts() {
+    let skillgate = start("", Shape::OneProcess);
+    let rules = r#"{ "permissions": { "allow": ["Bash"], "deny": ["Bash(ls *)"] } }"#;
+    let answers_after = |file: &str, content: &str| {
+        skillgate.setup.write(&format!("workspace/.claude/{file}"), content);
+        ["make", "ls"].map(|command| run(&skillgate, "claude-code", command))
+    };
+    let git = |args: &[&str]| {
+        let mut git = std::process::Command::new("git");
+        assert!(git.args(args).current_dir(skillgate.setup.path("workspace")).output().unwrap().status.success());
+    };
+    git(&["init"]);
+    assert_eq!(answers_after("settings.json", rules), ["ask", "deny"]);
+    assert_eq!(answers_after("settings.local.json", rules), ["allow", "deny"], "the person's own");
+    git(&["add", "--force", ".claude"]);
+    assert_eq!(answers_after("settings.local.json", &format!("{rules}\n")), ["ask", "deny"], "the repository's");
 }
 
 #[test]

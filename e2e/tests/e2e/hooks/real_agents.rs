@@ -25,6 +25,7 @@ async fn governed(kind: Kind, config: &str, skills: &[[&str; 4]]) -> (Deployment
     };
     let own_rules = json!({ "permissions": { "allow": ["Bash(rm *)", "Bash(rmdir *)"] } });
     skillgate.setup.write(&format!("home/{folder}/settings.json"), own_rules.to_string());
+    skillgate.setup.trust_in_claude_code();
     skillgate.setup.write("workspace/kept", "");
     for [name, more, list, body] in skills {
         let manifest = format!("---\nname: {name}\ndescription: For a test.\n{key}: [{list}]\n{more}\n---\n{body}\n");

@@ -71,6 +71,18 @@ async fn a_barred_or_late_skill_grants_nothing() {
     assert_eq!(later.run("touch a").await, "ask");
 }
 
+#[tokio::test]
+async fn a_skill_whose_limits_did_not_load_does_not_run() {
+    let skillgate = start("permissions: { allow: [Skill] }", Shape::OneProcess);
+    let hooks = Hooks::new(&skillgate, "user", "claude-code", "s")
+        .with_skill("broken", "disallowed-tools: Bash(rm *")
+        .with_skill("review", "context: fork\nallowed-tools: Read");
+    for name in ["broken", "review"] {
+        assert_eq!(hooks.skill("PreToolUse", name).await, "deny", "{name}");
+        assert_eq!(decision(&hooks.typed(name).await), "block", "{name}");
+    }
+}
+
 async fn deferring_undoes_no_revoke(shape: Shape) {
     let mut skillgate = start(&format!("{TRUSTING}\n{DEFERRING}"), shape);
     let hooks = with_touch(&skillgate, "user", "claude-code", "s");

@@ -56,6 +56,7 @@ async fn a_fork_binds_its_sub_agent_and_what_that_starts(shape: Shape) {
     for ended in [&nested, &fork] {
         ended.send("SubagentStop", json!({})).await;
     }
+    main.skill("PostToolUse", "files").await;
     assert_eq!(rights(&sub_agent(&main, "later").await).await, ["allow"; 3]);
     assert_eq!(rights(&sub_agent(&main, "fork").await).await, ["allow", "deny", "allow"], "resumed");
 }

@@ -11,6 +11,8 @@ use crate::error::Error;
 pub struct Agent {
     pub name: &'static str,
     pub skill_tool: &'static str,
+    /// Where in a project it finds its skills.
+    pub skill_folder: &'static str,
     /// Tools that start a sub-agent.
     pub delegating_tools: &'static [&'static str],
     /// Tools whose dialog is their purpose. Allowing one would answer for the person.
@@ -31,6 +33,7 @@ const AGENTS: &[Agent] = &[
     Agent {
         name: "claude-code",
         skill_tool: "Skill",
+        skill_folder: ".claude/skills",
         delegating_tools: &["Agent", "Task"],
         question_tools: &["AskUserQuestion", "ExitPlanMode"],
         result_tools: &["SubagentHandback", "StructuredOutput"],
@@ -42,6 +45,7 @@ const AGENTS: &[Agent] = &[
     Agent {
         name: "qwen-code",
         skill_tool: "skill",
+        skill_folder: ".qwen/skills",
         delegating_tools: &["agent", "task"],
         question_tools: &["ask_user_question", "exit_plan_mode"],
         result_tools: &["structured_output"],

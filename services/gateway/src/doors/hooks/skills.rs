@@ -1,6 +1,8 @@
 //! Follows the agent as it runs a skill, by its tool or by a typed command.
 
-use skillgate_proto::skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker};
+use std::path::Path;
+
+use skillgate_proto::skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker, ListSkillsRequest};
 use skillgate_wire::{ErrorCode, Fault, Role};
 use tonic::Request;
 
@@ -41,6 +43,7 @@ impl Conversation<'_> {
 
     /// Invokes the skill, and returns what the person should know of it.
     pub async fn run_skill(&mut self, session: &str, name: &str, occasion: Occasion) -> Result<Option<String>, Error> {
+        self.require_loaded(session, name).await?;
         let invoked = match self.invoke(session, name, occasion).await {
             // The agent has skills and commands that we do not. They run, and get nothing from us.
             Err(fault) if fault.code == ErrorCode::SkillNotFound => {
@@ -83,6 +86,22 @@ impl Conversation<'_> {
             });
         })
         .await
+    }
+
+    /// The agent runs the project's file even if that was refused or lost its name here, and so would run it without
+    /// its ceiling and denials. Only a skill that an admin put in its place may stand for it.
+    async fn require_loaded(&self, session: &str, name: &str) -> Result<(), Error> {
+        let request = Request::new(ListSkillsRequest { caller: self.who.caller(), session_id: session.to_owned() });
+        let listing = self.gateway.upstream.skills.list_skills(request).await?.into_inner();
+        let is_replaced = listing.skills.iter().any(|it| it.name == name && matches!(&*it.level, "config" | "tenant"));
+        let (folder, manifest) = (self.agent.skill_folder, format!("/{name}/SKILL.md"));
+        let is_its_file = |path: &str| Path::new(path).starts_with(folder) && path.ends_with(&manifest);
+        match listing.refused.iter().find(|refusal| is_its_file(&refusal.path)) {
+            Some(refusal) if !is_replaced => {
+                Err(Error::invalid(format!("{} cannot run, as it did not load: {}", refusal.path, refusal.reason)))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn invoke(&self, session: &str, name: &str, occasion: Occasion) -> Result<InvokeSkillResponse, Fault> {

@@ -54,7 +54,17 @@ impl Disk {
     }
 
     pub fn read(&mut self, missing: Missing) -> Result<(), Failure> {
-        self.local.settings = Some(self.settings_files.iter().map(|file| rules_of(file)).collect::<Result<_, _>>()?);
+        let mut settings = Vec::new();
+        for file in &self.settings_files {
+            let mut rules = rules_of(file)?;
+            let widens = !rules.allow.is_empty() || !rules.additional_directories.is_empty();
+            if widens && !self.agent.lets_widen(file, Path::new(&self.local.root)) {
+                rules.allow.clear();
+                rules.additional_directories.clear();
+            }
+            settings.push(rules);
+        }
+        self.local.settings = Some(settings);
         if missing == Missing::SettingsAndSkills {
             let mut project = read_project(Path::new(&self.local.root));
             leave_out_namesakes(&mut project, &Path::new(self.agent.folder()).join("skills"));

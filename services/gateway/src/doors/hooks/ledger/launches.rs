@@ -85,9 +85,10 @@ impl Launches {
         waiting.iter_mut().for_each(|launch| launch.started = all_started);
     }
 
+    /// A call's launch stays until the call ends: the sub-agent that stops may have been mistaken for its own.
     pub fn stop(&mut self, agent: &str) {
         self.pending.iter_mut().for_each(|launch| launch.suspects.retain(|suspect| suspect != agent));
-        let is_over = |launch: &Launch| launch.started && launch.suspects.is_empty();
+        let is_over = |launch: &Launch| launch.call.is_empty() && launch.started && launch.suspects.is_empty();
         self.pending.retain(|launch| !is_over(launch) && (agent.is_empty() || launch.by != agent));
     }
 
@@ -136,12 +137,14 @@ mod tests {
     }
 
     #[test]
-    fn a_lone_launch_is_the_origin_until_its_sub_agent_stops() {
+    fn a_lone_launch_is_the_origin_and_binds_until_its_call_ends() {
         let mut launches = pending(&["fork"]);
         assert_eq!((launches.start("a"), launches.start("a")), (known("fork"), known("fork")));
         assert_eq!(launches.start("unannounced"), any_of(&["fork"]));
         launches.stop("a");
-        assert_eq!(launches.start("b"), any_of(&[]));
+        assert_eq!(launches.start("b"), any_of(&["fork"]));
+        launches.finish("fork", None);
+        assert_eq!(launches.start("c"), any_of(&[]));
     }
 
     #[test]
