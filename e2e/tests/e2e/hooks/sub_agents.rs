@@ -116,3 +116,10 @@ async fn a_refused_fork_binds_nothing_in_the_next_turn_and_grants_stay_in_a_sub_
     let write = plain.with("permission_mode", "acceptEdits").call("Write", json!({ "file_path": "a" })).await;
     assert_eq!(write, "ask", "a sub-agent's mode is no wider than the main thread's");
 }
+
+#[tokio::test]
+async fn a_sub_agent_of_no_type_is_the_general_one() {
+    let skillgate = start("permissions: { allow: ['Agent(general-purpose)'] }", Shape::OneProcess);
+    let hooks = Hooks::new(&skillgate, "user", "claude-code", "s");
+    assert_eq!(hooks.call("Agent", json!({ "prompt": "Look around." })).await, "allow");
+}

@@ -9,6 +9,9 @@ use skillgate_wire::convert;
 use super::{answer::Answer, conversation::Conversation, payload::Payload, skills::Occasion};
 use crate::error::Error;
 
+/// What both agents start when a call names no type.
+const DEFAULT_SUB_AGENT: &str = "general-purpose";
+
 impl Conversation<'_> {
     pub async fn before_call(&mut self) -> Result<Answer, Error> {
         let session = self.enter().await?;
@@ -95,6 +98,11 @@ impl Conversation<'_> {
             input_json: match (self.skill_name(), &payload.tool_input) {
                 (Some(name), _) => json!({ "skill": name }).to_string(),
                 (None, Value::Null) => String::new(),
+                (None, Value::Object(input)) if self.agent.delegating_tools.contains(&payload.tool_name.as_str()) => {
+                    let mut input = input.clone();
+                    input.entry("subagent_type").or_insert_with(|| DEFAULT_SUB_AGENT.into());
+                    Value::Object(input).to_string()
+                }
                 (None, input) => input.to_string(),
             },
             cwd: Some(&payload.cwd).filter(|cwd| Some(*cwd) != start).cloned().unwrap_or_default(),
