@@ -38,7 +38,7 @@ impl Gateway {
             ("session_prompt", self.hosts_agents()),
             ("non_blocking_prompt", self.hosts_agents()),
             ("session_cancel", self.hosts_agents()),
-            ("allow_origin", !self.config.allow_origin.is_empty()),
+            ("allow_origin", !self.config().allow_origin.is_empty()),
         ];
         let enabled = conditional.into_iter().filter_map(|(feature, enabled)| enabled.then_some(feature));
         ALWAYS.iter().copied().chain(enabled).collect()

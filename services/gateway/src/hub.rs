@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use skillgate_config::Config;
+use skillgate_config::{Config, Live};
 use skillgate_proto::policy::v1::Session;
 use skillgate_store::{Backend, Lifetime};
 use skillgate_wire::PolicyApi;
@@ -26,14 +26,15 @@ pub const POLL_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Hub {
     pub store: Arc<dyn GatewayStore>,
     pub policy: PolicyApi,
-    pub config: Arc<Config>,
+    pub live: Live,
     /// Cancelled when the gateway shuts down.
     pub stopping: CancellationToken,
     pub lifetimes: Lifetimes,
 }
 
 impl Hub {
-    pub fn new(config: Arc<Config>, backend: &Backend, policy: PolicyApi) -> Arc<Self> {
+    pub fn new(live: Live, backend: &Backend, policy: PolicyApi) -> Arc<Self> {
+        let config = live.get();
         let retention = Retention {
             session: Lifetime(config.session_ttl),
             events: config.events.max_entries,
@@ -43,7 +44,11 @@ impl Hub {
             linger: LEASE.min(config.session_ttl),
         };
         let (store, stopping) = (store::open(backend, retention), CancellationToken::new());
-        Arc::new(Self { store, policy, config, stopping, lifetimes: Lifetimes::default() })
+        Arc::new(Self { store, policy, live, stopping, lifetimes: Lifetimes::default() })
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.live.get()
     }
 }
 

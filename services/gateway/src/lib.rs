@@ -30,7 +30,7 @@ use std::{
     sync::Arc,
 };
 
-use skillgate_config::Config;
+use skillgate_config::{Config, Live};
 use skillgate_engine::Mode;
 use skillgate_store::Backend;
 use skillgate_wire::{PolicyApi, Probe, SkillsApi};
@@ -66,7 +66,6 @@ pub struct Host {
 }
 
 pub struct Gateway {
-    config: Arc<Config>,
     upstream: Upstream,
     credentials: Credentials,
     guards: Guards,
@@ -85,6 +84,12 @@ pub struct Gateway {
 impl Gateway {
     /// `config` has the flags merged in already.
     pub fn new(config: Arc<Config>, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
+        Self::live(config.into(), host, upstream, backend)
+    }
+
+    /// A gateway that follows reloads of its configuration.
+    pub fn live(live: Live, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
+        let config = live.get();
         let credentials = Credentials::new(&config)?;
         if !credentials.are_configured() && !host.address.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(host.address.ip()));
@@ -98,7 +103,7 @@ impl Gateway {
             workspaces: Workspaces::new(&config, host)?,
             places: Places::new(),
             hosting: Hosting::new(&config)?,
-            hub: Hub::new(Arc::clone(&config), backend, upstream.policy.clone()),
+            hub: Hub::new(live, backend, upstream.policy.clone()),
             shells: Shells::default(),
             runner: Arc::new(Runner::new(std::env::vars_os())),
             toolsets: Toolsets::new(),
@@ -107,8 +112,12 @@ impl Gateway {
             approval_mode: host.approval_mode,
             credentials,
             upstream,
-            config,
         })
+    }
+
+    /// The configuration in force.
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.hub.config()
     }
 
     /// Where child processes reach this gateway, without a final slash.

@@ -70,7 +70,7 @@ impl Hub {
 
     async fn watch(self: Arc<Self>, key: SessionKey, owner: String, session: Address, ended: CancellationToken) {
         let mut closings = self.store.listen(&closing_topic(&key));
-        let interval = (self.config.session_ttl / 4).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1);
+        let interval = (self.config().session_ttl / 4).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1);
         let watching = async {
             while !self.has_ended(&key.tenant, &owner, &session).await {
                 timeout(interval, closings.rung()).await.ok();

@@ -69,7 +69,7 @@ impl Gateway {
             workspace.project_skills =
                 self.upstream.skills.attach_project_skills(request).await?.into_inner().project_skills;
         }
-        let permitted = |mode: &Mode| who.role() >= Role::User || *mode <= self.config.approval_mode;
+        let permitted = |mode: &Mode| who.role() >= Role::User || *mode <= self.config().approval_mode;
         if let Some(mode) =
             self.approval_mode.filter(permitted).filter(|_| convert::mode_from_proto(settings.mode()).is_none())
         {

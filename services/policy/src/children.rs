@@ -49,7 +49,8 @@ impl Policy {
                 let message = format!("a fork skill cannot start inside the fork of `{outer}`");
                 return Err(Fault::new(ErrorCode::NestedFork, message));
             }
-            published = self.make_fork(&mut child, fork, &Occasion::new(&parent, now, self.config.skills.grant_ttl))?;
+            published =
+                self.make_fork(&mut child, fork, &Occasion::new(&parent, now, self.config().skills.grant_ttl))?;
         }
 
         let token = tokens::issue(who.tenant(), &mut child);
@@ -82,7 +83,7 @@ impl Policy {
         fork: Fork,
         occasion: &Occasion<'_>,
     ) -> Result<PublishGrantsResponse, Fault> {
-        if let Some(unknown) = fork.toolsets.iter().find(|name| !self.config.toolsets.contains_key(*name)) {
+        if let Some(unknown) = fork.toolsets.iter().find(|name| !self.config().toolsets.contains_key(*name)) {
             return Err(Fault::new(ErrorCode::InvalidSkill, format!("the toolset `{unknown}` is not configured")));
         }
         let rules = grants::SkillGrants::read(fork.rules.unwrap_or_default())?;

@@ -93,7 +93,7 @@ impl Policy {
                 change.await
             }
             Rules::Skill(skill) => {
-                let (rules, ttl) = (SkillGrants::read(skill)?, ttl.or(self.config.skills.grant_ttl));
+                let (rules, ttl) = (SkillGrants::read(skill)?, ttl.or(self.config().skills.grant_ttl));
                 self.state
                     .update_session(&who, id, |session, current, now| {
                         rules.add_to(session, &Occasion::new(current, now, ttl))

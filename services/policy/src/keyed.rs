@@ -47,7 +47,7 @@ impl Policy {
         Ok(Report {
             mode: convert::mode_from_proto(report.mode()),
             // The tenant's maximum is applied at every decision.
-            widest: if is_agent { self.config.approval_mode } else { Mode::Yolo },
+            widest: if is_agent { self.config().approval_mode } else { Mode::Yolo },
             settings: off_thread_if(report.settings.is_some(), move || {
                 report.settings.map(|settings| valid_settings(settings, is_agent)).transpose()
             })

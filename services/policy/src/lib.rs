@@ -22,7 +22,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use skillgate_config::Config;
+use skillgate_config::{Config, Live};
 use skillgate_store::{Backend, Lifetime};
 use tokio_util::sync::CancellationToken;
 
@@ -34,7 +34,7 @@ use crate::{
 /// Implements the four `policy.v1` contracts. Clones share the cache.
 #[derive(Clone)]
 pub struct Policy {
-    config: Arc<Config>,
+    live: Live,
     store: Arc<dyn PolicyStore>,
     state: Arc<State>,
     shutdown: CancellationToken,
@@ -43,6 +43,12 @@ pub struct Policy {
 impl Policy {
     /// After `shutdown`, check streams answer what they have read and end, so that a server can stop.
     pub fn new(config: Arc<Config>, backend: &Backend, shutdown: CancellationToken) -> Self {
+        Self::live(config.into(), backend, shutdown)
+    }
+
+    /// A service that follows reloads of its configuration.
+    pub fn live(live: Live, backend: &Backend, shutdown: CancellationToken) -> Self {
+        let config = live.get();
         let retention = Retention {
             session: Lifetime(config.session_ttl),
             log_age: Lifetime(config.decision_log.max_age),
@@ -54,7 +60,12 @@ impl Policy {
             Backend::Memory(memory) => Arc::new(MemoryStore::new(memory.clone(), retention)),
             Backend::Redis(redis) => Arc::new(RedisStore::new(redis.clone(), retention)),
         };
-        let state = Arc::new(State::new(Arc::clone(&config), Arc::clone(&store)));
-        Self { config, store, state, shutdown }
+        let state = Arc::new(State::new(live.clone(), Arc::clone(&store)));
+        Self { live, store, state, shutdown }
+    }
+
+    /// The configuration in force.
+    fn config(&self) -> Arc<Config> {
+        self.live.get()
     }
 }

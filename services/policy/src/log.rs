@@ -62,7 +62,7 @@ impl Policy {
         let cursor = Some(request.cursor.as_str()).filter(|cursor| !cursor.is_empty());
         let mut before = cursor.map(str::parse::<LogPosition>).transpose().map_err(|_| limits::invalid_cursor())?;
         // The store trims by age only now and then.
-        let oldest = clock::now_millis().saturating_sub(clock::millis(self.config.decision_log.max_age));
+        let oldest = clock::now_millis().saturating_sub(clock::millis(self.config().decision_log.max_age));
         let since = request.since.map_or(0, convert::millis_from_timestamp).max(oldest);
 
         let mut decisions = Vec::new();

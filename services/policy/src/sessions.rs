@@ -166,7 +166,7 @@ impl Policy {
     }
 
     pub(crate) fn describe(&self, snapshot: &Snapshot) -> proto::Session {
-        snapshot.session.describe(&self.config, &snapshot.tenant)
+        snapshot.session.describe(&snapshot.tenant.operator.config, &snapshot.tenant)
     }
 
     async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<proto::Session>, Fault> {
@@ -179,7 +179,7 @@ impl Policy {
 
     async fn opening_mode(&self, who: &Principal, wanted: Option<Mode>) -> Result<Mode, Fault> {
         let max_mode = self.state.load_tenant(who.tenant()).await?.max_mode;
-        let configured = self.config.approval_mode.min(max_mode);
+        let configured = self.config().approval_mode.min(max_mode);
         wanted.map_or(Ok(configured), |mode| permit_mode(who, mode, configured, max_mode).map(|()| mode))
     }
 
@@ -193,18 +193,19 @@ impl Policy {
             (who.only_instance().is_some(), "opening another session"),
             (workspace.hosted, "opening a hosted session"),
             (request.rules.as_ref().is_some_and(|own| !own.allow.is_empty()), "adding allow rules"),
-            (request.allow_reads == Some(true) && !self.config.allow_reads, "turning on `allowReads`"),
+            (request.allow_reads == Some(true) && !self.config().allow_reads, "turning on `allowReads`"),
         ];
         widening.into_iter().filter(|(tried, _)| *tried).try_for_each(|(_, deed)| who.require(Role::User, deed))
     }
 
     fn known_agent(&self, name: String) -> Result<String, Fault> {
-        let known = || self.config.agents.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-        match self.config.default_agent() {
-            _ if self.config.agents.contains_key(&name) => Ok(name),
+        let config = self.config();
+        let known = || config.agents.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+        match config.default_agent() {
+            _ if config.agents.contains_key(&name) => Ok(name),
             Some(default) if name.is_empty() => Ok(default.to_owned()),
-            _ if self.config.agents.is_empty() && name.is_empty() => Ok(name),
-            _ if self.config.agents.is_empty() => Err(Fault::invalid(format!("no agent `{name}`: none is configured"))),
+            _ if config.agents.is_empty() && name.is_empty() => Ok(name),
+            _ if config.agents.is_empty() => Err(Fault::invalid(format!("no agent `{name}`: none is configured"))),
             _ if name.is_empty() => {
                 Err(Fault::invalid(format!("no agent is called `main`, so name one of {}", known())))
             }

@@ -1,6 +1,6 @@
 //! Gathers one session's skills from every level.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use skillgate_manifest::{Catalog, Sources};
 use skillgate_proto::{
@@ -58,7 +58,7 @@ impl Skills {
             self.operator.skills(),
             self.approved_digests(admitted),
         )?;
-        let (config, agent) = (Arc::clone(&self.config), admitted.session.agent.clone());
+        let (config, agent) = (self.config(), admitted.session.agent.clone());
         let count = tenant.skills.len() + project.skills.len() + operator.skills.len();
         off_thread_if(count > FEW_SKILLS, move || {
             read(&Catalog::new(&Sources {
@@ -76,7 +76,7 @@ impl Skills {
     /// `None` if the session's project skills need no approval.
     async fn approved_digests(&self, admitted: &Admitted) -> Result<Option<HashSet<String>>, Fault> {
         let workspace = &admitted.workspace;
-        if workspace.hosted || self.config.skills.trust_external || workspace.project_skills.is_empty() {
+        if workspace.hosted || self.config().skills.trust_external || workspace.project_skills.is_empty() {
             return Ok(None);
         }
         let caller = Caller {

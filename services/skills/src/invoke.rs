@@ -39,7 +39,7 @@ impl Skills {
             refuse_barred(skill, by_model, &admitted)?;
         }
         let mut rights = skill
-            .rights(&admitted.workspace().root, self.config.skills.fork_grants)
+            .rights(&admitted.workspace().root, self.config().skills.fork_grants)
             .map_err(|refusal| Fault::new(ErrorCode::InvalidSkill, refusal.to_string()))?;
         let listed = if grant_nothing { without_rights(&listed, &mut rights) } else { listed.clone() };
         let skill = &listed.skill;

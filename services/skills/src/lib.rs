@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use describe::listing_of;
-use skillgate_config::Config;
+use skillgate_config::{Config, Live};
 use skillgate_proto::skills::v1::ListSkillsResponse;
 use skillgate_store::{Backend, Lifetime};
 use skillgate_wire::PolicyApi;
@@ -26,7 +26,7 @@ use crate::{manifests::Manifests, operator::Operator};
 
 /// Implements `skills.v1.SkillService`.
 pub struct Skills {
-    config: Arc<Config>,
+    live: Live,
     home: Option<PathBuf>,
     manifests: Manifests,
     operator: Operator,
@@ -36,18 +36,28 @@ pub struct Skills {
 impl Skills {
     /// `home` is the folder whose skills every session has at the user level.
     pub fn new(config: Arc<Config>, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
-        let store = store::open(backend, Lifetime(config.session_ttl).renewed(), store::Quota::default());
+        Self::live(config.into(), home, backend, policy)
+    }
+
+    /// A service that follows reloads of its configuration.
+    pub fn live(live: Live, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
+        let store = store::open(backend, Lifetime(live.get().session_ttl).renewed(), store::Quota::default());
         Self {
-            manifests: Manifests::new(Arc::clone(&config), store),
-            operator: Operator::new(Arc::clone(&config), home.clone()),
-            config,
+            manifests: Manifests::new(live.clone(), store),
+            operator: Operator::new(live.clone(), home.clone()),
+            live,
             home,
             policy,
         }
     }
 
+    /// The configuration in force.
+    fn config(&self) -> Arc<Config> {
+        self.live.get()
+    }
+
     /// What a hosted session in `workspace` would see, short of its tenant's stored skills. This blocks on the disk.
     pub fn local_overview(&self, workspace: &Path) -> ListSkillsResponse {
-        listing_of(&skillgate_manifest::local_catalog(&self.config, self.home.as_deref(), workspace))
+        listing_of(&skillgate_manifest::local_catalog(&self.config(), self.home.as_deref(), workspace))
     }
 }

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use prost::Message;
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 use sha2::{Digest, Sha256};
-use skillgate_config::Config;
+use skillgate_config::{Config, Live};
 use skillgate_manifest::{
     Found, Level, Listed, MAX_PROJECT_BYTES, MAX_PROJECT_FILES, Origin, ProjectFile, ProjectFiles, Refusal, Skill,
     load_project, read_skill,
@@ -26,16 +26,16 @@ const CACHE_ENTRIES: usize = 1024;
 const MAX_PATH_BYTES: usize = 8192;
 
 pub(crate) struct Manifests {
-    config: Arc<Config>,
+    live: Live,
     store: Arc<dyn SkillStore>,
     parsed: Cache<Key, Parsed, ByMemory>,
 }
 
-/// What a key names never changes, so no entry can be stale.
+/// What a key names never changes, so no entry can be stale. Parsing depends on the configuration's edition.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
-    Project { tenant: String, digest: String, workspace: String },
-    Tenant { tenant: String, revision: String },
+    Project { tenant: String, digest: String, workspace: String, edition: u64 },
+    Tenant { tenant: String, revision: String, edition: u64 },
 }
 
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl Weighter<Key, Parsed> for ByMemory {
 }
 
 impl Manifests {
-    pub fn new(config: Arc<Config>, store: Arc<dyn SkillStore>) -> Self {
+    pub fn new(live: Live, store: Arc<dyn SkillStore>) -> Self {
         // One shard, since an entry must fit in one and the largest project is a good part of the whole.
         let options = OptionsBuilder::new()
             .shards(1)
@@ -75,7 +75,7 @@ impl Manifests {
             .build();
         #[expect(clippy::expect_used, reason = "the options are constants")]
         let options = options.expect("valid cache options");
-        Self { config, store, parsed: Cache::with_options(options, ByMemory, Default::default(), Default::default()) }
+        Self { live, store, parsed: Cache::with_options(options, ByMemory, Default::default(), Default::default()) }
     }
 
     /// Stores a project under the digest of its files, which sessions that send the same ones then share.
@@ -112,13 +112,18 @@ impl Manifests {
         if digest.is_empty() {
             return Ok(Arc::default());
         }
-        let key = Key::Project { tenant: tenant.to_owned(), digest: digest.clone(), workspace: root.clone() };
+        let key = Key::Project {
+            tenant: tenant.to_owned(),
+            digest: digest.clone(),
+            workspace: root.clone(),
+            edition: self.live.edition(),
+        };
         let load = async {
             // Going on without them could invoke a weaker skill of the same name.
             let lost =
                 || Fault::new(ErrorCode::Unavailable, "the store lost this session's skills; open a new session");
             let project = self.store.project(tenant, digest).await?.ok_or_else(lost)?;
-            let config = Arc::clone(&self.config);
+            let config = self.live.get();
             off_thread_if(true, move || {
                 let bytes = project.encoded_len();
                 let files =
@@ -134,9 +139,10 @@ impl Manifests {
 
     pub async fn of_tenant(&self, tenant: &str) -> Result<Arc<Found>, Fault> {
         let Some(revision) = self.store.tenant_revision(tenant).await? else { return Ok(Arc::default()) };
+        let key = Key::Tenant { tenant: tenant.to_owned(), revision, edition: self.live.edition() };
         // What is read here may be newer than the revision, which is then never asked for again.
         let load = async {
-            let (stored, config) = (self.store.tenant_skills(tenant).await?, Arc::clone(&self.config));
+            let (stored, config) = (self.store.tenant_skills(tenant).await?, self.live.get());
             off_thread_if(true, move || {
                 let mut found = Found::default();
                 stored.iter().for_each(|skill| found.add(read_tenant_skill(skill, &config)));
@@ -144,7 +150,7 @@ impl Manifests {
             })
             .await
         };
-        Ok(self.parsed.get_or_insert_async(&Key::Tenant { tenant: tenant.to_owned(), revision }, load).await?.found)
+        Ok(self.parsed.get_or_insert_async(&key, load).await?.found)
     }
 
     pub async fn put_tenant_skill(
@@ -154,7 +160,7 @@ impl Manifests {
         content: Vec<u8>,
     ) -> Result<proto::Skill, Fault> {
         who.require(Role::Admin, "storing a skill")?;
-        let (stored, config) = (TenantSkill { name, content }, Arc::clone(&self.config));
+        let (stored, config) = (TenantSkill { name, content }, self.live.get());
         let (skill, stored) = off_thread_if(true, move || Ok((read_tenant_skill(&stored, &config), stored))).await?;
         let invalid =
             |reason: String| Fault::new(ErrorCode::InvalidSkill, format!("skill `{}`: {reason}", stored.name));

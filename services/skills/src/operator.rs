@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use skillgate_config::Config;
+use skillgate_config::Live;
 use skillgate_manifest::{Found, OperatorFolders};
 use skillgate_wire::{Fault, off_thread_if};
 use tokio::sync::Mutex;
@@ -16,31 +16,44 @@ const QUICK_SCAN: Duration = Duration::from_millis(100);
 const REST: Duration = Duration::from_secs(1);
 
 pub(crate) struct Operator {
-    config: Arc<Config>,
+    live: Live,
+    home: Option<PathBuf>,
     state: Arc<Mutex<State>>,
 }
 
 struct State {
     folders: OperatorFolders,
+    /// Of the configuration that `folders` were read under.
+    edition: u64,
     found: Arc<Found>,
     /// `found` answers the requests that arrived before this.
     good_until: Option<Instant>,
 }
 
+impl State {
+    fn new(home: Option<PathBuf>, edition: u64) -> Self {
+        Self { folders: OperatorFolders::new(home), edition, found: Arc::default(), good_until: None }
+    }
+}
+
 impl Operator {
-    pub fn new(config: Arc<Config>, home: Option<PathBuf>) -> Self {
-        let state = State { folders: OperatorFolders::new(home), found: Arc::default(), good_until: None };
-        Self { config, state: Arc::new(Mutex::new(state)) }
+    pub fn new(live: Live, home: Option<PathBuf>) -> Self {
+        let state = State::new(home.clone(), live.edition());
+        Self { live, home, state: Arc::new(Mutex::new(state)) }
     }
 
     /// Requests that queue behind one scan share the next.
     pub async fn skills(&self) -> Result<Arc<Found>, Fault> {
         let arrived = Instant::now();
         let mut state = Arc::clone(&self.state).lock_owned().await;
+        let config = self.live.get();
+        if state.edition != config.edition {
+            *state = State::new(self.home.clone(), config.edition);
+        }
         if state.good_until.is_some_and(|good_until| arrived < good_until) {
             return Ok(Arc::clone(&state.found));
         }
-        let (config, span) = (Arc::clone(&self.config), tracing::info_span!("skills.scan_folders"));
+        let span = tracing::info_span!("skills.scan_folders");
         off_thread_if(true, move || {
             let started = Instant::now();
             state.found = Arc::new(span.in_scope(|| state.folders.scan(&config)));

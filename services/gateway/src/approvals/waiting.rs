@@ -59,7 +59,7 @@ impl Gateway {
             hub: Arc::clone(&self.hub),
             who: who.clone(),
             session: session.clone(),
-            approval: Approval::new(session, &call, &verdict, ask, self.config.approval_timeout),
+            approval: Approval::new(session, &call, &verdict, ask, self.config().approval_timeout),
             cancel: cancel.child_token(),
             ended: self.session_ended(who.tenant(), session),
         };
@@ -92,7 +92,7 @@ impl Waiter {
                 (subject, refusal)
             }
             Answer::Timeout => {
-                let patience = humantime::format_duration(self.hub.config.approval_timeout);
+                let patience = humantime::format_duration(self.hub.config().approval_timeout);
                 (String::new(), format!("nobody answered within {patience}"))
             }
             Answer::Cancelled => (String::new(), "the request for approval was cancelled".to_owned()),
@@ -140,7 +140,7 @@ impl Waiter {
             () = self.ended.cancelled() => Answer::SessionClosed,
             () = self.cancel.cancelled() => Answer::Cancelled,
             answer = voting => return answer,
-            () = sleep(self.hub.config.approval_timeout) => Answer::Timeout,
+            () = sleep(self.hub.config().approval_timeout) => Answer::Timeout,
         };
         let tenant = self.who.tenant();
         match self.hub.claim(tenant, &self.approval, &own).await {

@@ -140,7 +140,7 @@ impl Agent {
 
     /// Returns when the agent has had nothing to do for long enough, and can be given nothing more.
     async fn idle(&self) {
-        let limit = self.hosted.gateway.config.hosting.idle_timeout;
+        let limit = self.hosted.gateway.config().hosting.idle_timeout;
         loop {
             let unused = self.last_use.lock().elapsed();
             sleep(limit.saturating_sub(unused)).await;

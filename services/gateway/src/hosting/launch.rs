@@ -68,7 +68,7 @@ impl Hosted {
         }
         let agent = Agent::supervise(self, self.spawn()?)?;
         let unready = agent.stopping.clone().drop_guard();
-        let limit = self.gateway.config.hosting.start_timeout;
+        let limit = self.gateway.config().hosting.start_timeout;
         let too_slow = |_| {
             let limit = humantime::format_duration(limit);
             let message = format!("the agent did not open a session within {limit}; does its command speak ACP?");
@@ -84,7 +84,7 @@ impl Hosted {
     fn spawn(&self) -> Result<Running, RpcError> {
         let Recipe { program, args, env, profile } = &*self.recipe;
         let slot = Arc::clone(&self.gateway.hosting.processes).try_acquire_owned().map_err(|_| {
-            let limit = self.gateway.config.hosting.max_agents;
+            let limit = self.gateway.config().hosting.max_agents;
             let message =
                 format!("the gateway runs {limit} agents already; close a session, or raise `hosting.max_agents`");
             failure("agent_limit_exceeded", message)

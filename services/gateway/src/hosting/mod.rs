@@ -112,8 +112,9 @@ impl Gateway {
         if !session.workspace.as_ref().is_some_and(|workspace| workspace.hosted) {
             return Err(Error::NotHosted);
         }
+        let config = self.config();
         // A policy service that runs apart does not know of `--agent`, and so names none.
-        let name = Some(session.agent.as_str()).filter(|name| !name.is_empty()).or(self.config.default_agent());
+        let name = Some(session.agent.as_str()).filter(|name| !name.is_empty()).or(config.default_agent());
         let recipe = name.and_then(|name| self.hosting.recipes.get(name)).ok_or(Error::NoAgent)?;
         let seat = Seat { who: who.as_agent_of(session)?, session: session.clone() };
         let key = key(who.tenant(), session);

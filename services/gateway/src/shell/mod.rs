@@ -57,7 +57,7 @@ impl Drop for Slot {
 impl Gateway {
     /// Decides for every door whether the shell is advertised and whether it runs.
     pub(crate) fn shell_gate(&self) -> Result<ShellEnabled, Error> {
-        match (self.has_credentials(), self.config.enable_session_shell) {
+        match (self.has_credentials(), self.config().enable_session_shell) {
             (false, _) => Err(Error::TokenRequired),
             (true, false) => Err(Error::ShellDisabled),
             (true, true) => Ok(ShellEnabled(())),
@@ -96,7 +96,7 @@ impl Gateway {
             originator,
             stop: self.session_ended(tenant, session),
         };
-        let started = running::start(&self.runner, &self.config.shell.env, &workspace.cwd, command);
+        let started = running::start(&self.runner, &self.config().shell.env, &workspace.cwd, command);
         // A task of its own, so that the session's clients learn the end of a command whose caller has left.
         let (_stop, held) = (running.stop.clone().drop_guard(), (slot, self.hold_events_open(tenant, session)));
         let finishing = async move {
@@ -108,7 +108,7 @@ impl Gateway {
     }
 
     fn shell_slot(&self, session: &Session) -> Result<Slot, Error> {
-        let (limits, mut running) = (&self.config.shell, self.shells.0.lock());
+        let (limits, mut running) = (&self.config().shell, self.shells.0.lock());
         if running.get(&session.instance).is_some_and(|count| *count >= limits.max_per_session) {
             return Err(Error::ShellBusy { scope: "session", limit: limits.max_per_session });
         }

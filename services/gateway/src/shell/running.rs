@@ -109,7 +109,7 @@ impl Running {
     }
 
     async fn follow(&self, (mut process, pipe): (Process, Receiver)) -> io::Result<(ShellResult, ExitStatus)> {
-        let limits = &self.hub.config.shell;
+        let limits = &self.hub.config().shell;
         let mut output = Output {
             pipe,
             buffer: vec![0; CHUNK_BYTES],

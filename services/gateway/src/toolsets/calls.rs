@@ -140,7 +140,7 @@ impl Gateway {
         id: &str,
         calls: &mut [Call],
     ) -> Result<(), Fault> {
-        let is_configured = |(toolset, _): (&str, &str)| self.config.toolsets.contains_key(toolset);
+        let is_configured = |(toolset, _): (&str, &str)| self.config().toolsets.contains_key(toolset);
         if !calls.iter().filter_map(|call| names::split(&call.tool)).any(is_configured) {
             return Ok(());
         }

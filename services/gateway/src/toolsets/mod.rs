@@ -86,8 +86,9 @@ impl Gateway {
             });
             Held::default()
         });
+        let config = self.config();
         let slot = |name: &String| {
-            let toolset = self.config.toolsets.get(name)?;
+            let toolset = config.toolsets.get(name)?;
             let slot = held.slots.entry(name.clone()).or_insert_with(|| {
                 // An external session's own paths are its caller's word, and mean nothing on this disk.
                 let folder = self.workspaces.root(tenant).map(PathBuf::from);

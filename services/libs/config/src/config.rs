@@ -9,7 +9,7 @@ use skillgate_engine::{Context, Entry, Mode, Source};
 use crate::document::yaml;
 use crate::reader::Reader;
 use crate::text::{MAX_FILE_MIB, read_text, too_large};
-use crate::{Agent, ConfigError, Events, Hosting, RuleOrigin, Secret, Settings, Shell, Tenant, Toolset, paths};
+use crate::{Agent, ConfigError, Events, Hosting, Oidc, RuleOrigin, Secret, Settings, Shell, Tenant, Toolset, paths};
 
 const DEFAULT_FILE: &str = "skillgate.yaml";
 const DAY: u64 = 24 * 60 * 60;
@@ -20,6 +20,10 @@ pub struct Config {
     pub file: Option<PathBuf>,
     /// What was dropped or read differently, each with its file.
     pub warnings: Vec<String>,
+    /// A short digest of all that bears on decisions, the same on every replica. [`Live`](crate::Live) sets it.
+    pub revision: String,
+    /// How many reloads this process had made when this one took effect.
+    pub edition: u64,
     pub hostname: Option<String>,
     pub port: Option<u16>,
     pub workspace: Option<PathBuf>,
@@ -50,6 +54,11 @@ pub struct Config {
     pub acp: Acp,
     pub skills: Skills,
     pub hooks: Hooks,
+    pub oidc: Option<Oidc>,
+    /// The settings of each tenant that has no entry in `tenants`.
+    pub tenant_defaults: Tenant,
+    /// Where a tenant with no `workspace` of its own gets a folder.
+    pub tenant_workspaces: Option<PathBuf>,
     pub toolsets: BTreeMap<String, Toolset>,
     pub agents: BTreeMap<String, Agent>,
     pub hosting: Hosting,
@@ -189,6 +198,11 @@ impl Config {
         self.warnings.push(format!("{}: the mode `{mode}` is ignored: {refusal}", settings.file.display()));
     }
 
+    /// The tenant's entry, or else `tenant_defaults`.
+    pub fn tenant(&self, name: &str) -> &Tenant {
+        self.tenants.get(name).unwrap_or(&self.tenant_defaults)
+    }
+
     /// The agent of a session that names none: `main`, or else the only one.
     pub fn default_agent(&self) -> Option<&str> {
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
@@ -225,6 +239,8 @@ impl Default for Config {
         Self {
             file: None,
             warnings: Vec::new(),
+            revision: String::new(),
+            edition: 0,
             hostname: None,
             port: None,
             workspace: None,
@@ -252,6 +268,9 @@ impl Default for Config {
             acp: Acp::default(),
             skills: Skills::default(),
             hooks: Hooks::default(),
+            oidc: None,
+            tenant_defaults: Tenant::default(),
+            tenant_workspaces: None,
             toolsets: BTreeMap::new(),
             agents: BTreeMap::new(),
             hosting: Hosting::default(),

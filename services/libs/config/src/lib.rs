@@ -3,10 +3,12 @@
 //! Both are first parsed into one tree that remembers lines, so every complaint names its file and line.
 
 mod config;
+mod current;
 mod document;
 mod error;
 mod paths;
 mod reader;
+mod revision;
 mod rules;
 mod secret;
 mod sections;
@@ -15,6 +17,7 @@ mod text;
 mod tool_list;
 
 pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
+pub use current::{Commit, Live};
 pub use error::ConfigError;
 pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;
@@ -22,6 +25,7 @@ pub use sections::agents::{Agent, AgentSkills, ProfileChoice};
 pub use sections::hosting::Hosting;
 pub use sections::inline_skills::InlineSkill;
 pub use sections::live::{Events, Shell};
+pub use sections::oidc::{Claims, Oidc};
 pub use sections::tenants::{Role, Tenant, Token};
 pub use sections::toolsets::{Toolset, Transport};
 pub use settings::Settings;

@@ -1,6 +1,7 @@
 //! The cache of compiled state, and the protocol that keeps it from ever giving a stale answer.
 
 mod cache;
+mod operator;
 mod snapshot;
 pub mod stored;
 mod tenant;
@@ -10,10 +11,10 @@ mod view;
 use std::sync::Arc;
 
 use cache::SessionCache;
+use operator::Operators;
 use prost::Message;
 use quick_cache::sync::Cache;
-use skillgate_config::Config;
-use skillgate_engine::RuleSet;
+use skillgate_config::Live;
 use skillgate_store::StoreError;
 use skillgate_wire::{Fault, Principal, off_thread_if};
 pub use snapshot::Snapshot;
@@ -32,9 +33,8 @@ const CACHED_TENANTS: usize = 4_096;
 const LARGE_BODY_BYTES: usize = 16 << 10;
 
 pub struct State {
-    config: Arc<Config>,
+    operators: Arc<Operators>,
     store: Arc<dyn PolicyStore>,
-    operator_rules: Arc<RuleSet>,
     tenants: Cache<String, Arc<Tenant>>,
     sessions: SessionCache,
     turns: Turns,
@@ -48,10 +48,9 @@ pub enum Use {
 }
 
 impl State {
-    pub fn new(config: Arc<Config>, store: Arc<dyn PolicyStore>) -> Self {
+    pub fn new(live: Live, store: Arc<dyn PolicyStore>) -> Self {
         Self {
-            operator_rules: Arc::new(RuleSet::new(config.rules.iter().cloned())),
-            config,
+            operators: Arc::new(Operators::new(live)),
             store,
             tenants: Cache::new(CACHED_TENANTS),
             sessions: SessionCache::new(),
@@ -61,8 +60,8 @@ impl State {
 
     /// The cached snapshot, unconfirmed.
     pub fn cached(&self, tenant_name: &str, id: &str) -> Option<Snapshot> {
-        let (tenant, session) = (self.tenants.get(tenant_name)?, self.sessions.get(tenant_name, id)?);
-        (session.tenant_stamp == tenant.stamp).then(|| self.snapshot(tenant, session))
+        let (tenant, session) = (self.compiled_tenant(tenant_name)?, self.sessions.get(tenant_name, id)?);
+        (session.tenant_version == tenant.version()).then_some(Snapshot { tenant, session })
     }
 
     /// Appends `records` if `snapshot` still holds. If it does not, returns the one to decide on instead.
@@ -97,7 +96,7 @@ impl State {
         let cached = self.sessions.get(tenant_name, id);
         let mut ids = cached.map_or_else(|| vec![id.to_owned()], |view| lineage_ids(&view.stored));
         for _ in 0..limits::ATTEMPTS {
-            let tenant = self.tenants.get(tenant_name);
+            let tenant = self.compiled_tenant(tenant_name);
             let known: Vec<_> = ids.iter().map(|id| self.sessions.get(tenant_name, id)).collect();
             let stamps = known.iter().map(|view| view.as_ref().map_or(Stamp::NONE, |view| view.stamp));
             let seen = Seen {
@@ -121,7 +120,7 @@ impl State {
 
     /// The tenant as it is now.
     pub async fn load_tenant(&self, name: &str) -> Result<Arc<Tenant>, Fault> {
-        let known = self.tenants.get(name);
+        let known = self.compiled_tenant(name);
         let stamp = known.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp);
         let seen = Seen { tenant: stamp, sessions: Vec::new(), valid_until: None, renew: false };
         let newer = self.store.confirm(name, &seen, &[]).await?.newer;
@@ -130,6 +129,11 @@ impl State {
 
     pub fn forget(&self, tenant_name: &str, id: &str) {
         self.sessions.remove(tenant_name, id);
+    }
+
+    /// The cached tenant, unless it was compiled before the last reload.
+    fn compiled_tenant(&self, name: &str) -> Option<Arc<Tenant>> {
+        self.tenants.get(name).filter(|tenant| self.operators.is_current(&tenant.operator))
     }
 
     async fn current_tenant(
@@ -146,14 +150,14 @@ impl State {
         let stamp = stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp);
         // Every check in flight learns of a change at once. One compiles it, and the others find it cached.
         let _turn = self.turns.to_compile(name).await;
-        if let Some(compiled) = self.tenants.get(name).filter(|tenant| tenant.stamp == stamp) {
+        if let Some(compiled) = self.compiled_tenant(name).filter(|tenant| tenant.stamp == stamp) {
             return Ok(compiled);
         }
-        let (config, owned_name) = (Arc::clone(&self.config), name.to_owned());
+        let (operators, owned_name) = (Arc::clone(&self.operators), name.to_owned());
         let tenant = off_thread_if(true, move || {
             let stored: StoredTenant =
                 stored.map(|stored| stored::decode(&stored.body)).transpose()?.unwrap_or_default();
-            Tenant::compile(&config, &owned_name, stamp, stored).map(Arc::new)
+            Tenant::compile(operators.current(), &owned_name, stamp, stored).map(Arc::new)
         });
         let tenant = tenant.await?;
         self.tenants.insert(name.to_owned(), Arc::clone(&tenant));
@@ -193,7 +197,7 @@ impl State {
             view = Some(self.current_view(tenant_name, &tenant, stored, view, now).await?);
         }
         let view = view.ok_or_else(|| StoreError::Corrupt("a session without a lineage".to_owned()))?;
-        Ok(Ok(self.snapshot(tenant, view)))
+        Ok(Ok(Snapshot { tenant, session: view }))
     }
 
     async fn current_view(
@@ -205,23 +209,19 @@ impl State {
         now: u64,
     ) -> Result<Arc<View>, Fault> {
         let reusable = self.sessions.get(tenant_name, &stored.id).filter(|view| {
-            (view.stamp, view.tenant_stamp) == (stamp, tenant.stamp)
+            (view.stamp, view.tenant_version) == (stamp, tenant.version())
                 && view.parent.as_ref().map(Arc::as_ptr) == parent.as_ref().map(Arc::as_ptr)
                 && view.valid_until.is_none_or(|valid_until| now < valid_until)
         });
         if let Some(view) = reusable {
             return Ok(view);
         }
-        let (config, tenant) = (Arc::clone(&self.config), Arc::clone(tenant));
+        let (config, tenant) = (Arc::clone(&tenant.operator.config), Arc::clone(tenant));
         let large = stored.encoded_len() > LARGE_BODY_BYTES;
         let view = off_thread_if(large, move || View::compile(&config, &tenant, (stamp, stored), parent, now)).await?;
         let view = Arc::new(view);
         self.sessions.insert(tenant_name, Arc::clone(&view));
         Ok(view)
-    }
-
-    fn snapshot(&self, tenant: Arc<Tenant>, session: Arc<View>) -> Snapshot {
-        Snapshot { operator_rules: Arc::clone(&self.operator_rules), tenant, session }
     }
 }
 

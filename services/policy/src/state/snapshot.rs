@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use skillgate_engine::{Policy, RuleSet};
+use skillgate_engine::Policy;
 use skillgate_wire::{Fault, Principal};
 
 use super::{tenant::Tenant, view::View};
@@ -11,7 +11,6 @@ use crate::store::Seen;
 /// A session with its ancestors and tenant. It may be out of date until the store has confirmed it.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub operator_rules: Arc<RuleSet>,
     pub tenant: Arc<Tenant>,
     pub session: Arc<View>,
 }
@@ -26,7 +25,7 @@ impl Snapshot {
     }
 
     pub fn with_policy<T>(&self, work: impl FnOnce(&Policy<'_>) -> T) -> T {
-        let shared = [&*self.operator_rules, &self.tenant.rules];
+        let shared = [&self.tenant.operator.rules, &self.tenant.rules];
         let rules: Vec<_> = shared.into_iter().chain(self.session.lineage().map(|view| &view.rules)).collect();
         let ceilings: Vec<_> = self.session.lineage().flat_map(|view| &view.ceilings).collect();
         work(&Policy { context: &self.session.context, rules: &rules, ceilings: &ceilings })

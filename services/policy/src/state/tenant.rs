@@ -1,14 +1,18 @@
 //! A tenant's rules, compiled once for all of its sessions.
 
-use skillgate_config::{BroadGrants, Config};
+use std::sync::Arc;
+
+use skillgate_config::BroadGrants;
 use skillgate_engine::{Mode, Rule, RuleSet, Source};
 use skillgate_proto::policy::v1::SkillOrigin;
 use skillgate_wire::Fault;
 
-use super::stored::StoredTenant;
+use super::{operator::Operator, stored::StoredTenant};
 use crate::{rules, store::Stamp};
 
 pub struct Tenant {
+    /// The configuration that this was compiled under.
+    pub operator: Arc<Operator>,
     pub stamp: Stamp,
     pub stored: StoredTenant,
     /// The tenant's configured and stored rules. The operator's own are compiled apart.
@@ -19,13 +23,14 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub fn compile(config: &Config, name: &str, stamp: Stamp, stored: StoredTenant) -> Result<Self, Fault> {
-        let configured = config.tenants.get(name);
-        let mut entries = configured.map(|tenant| tenant.rules.clone()).unwrap_or_default();
+    pub fn compile(operator: Arc<Operator>, name: &str, stamp: Stamp, stored: StoredTenant) -> Result<Self, Fault> {
+        let config = &operator.config;
+        let configured = config.tenant(name);
+        let mut entries = configured.rules.clone();
         if let Some(stored) = &stored.rules {
             entries.extend(rules::read(stored, &Source::Tenant)?.entries);
         }
-        let own_max = configured.and_then(|tenant| tenant.max_approval_mode);
+        let own_max = configured.max_approval_mode;
         Ok(Self {
             stamp,
             stored,
@@ -33,7 +38,13 @@ impl Tenant {
             max_mode: own_max.map_or(config.max_approval_mode, |own| own.min(config.max_approval_mode)),
             trust_external: config.skills.trust_external,
             broad_grants: config.skills.broad_grants,
+            operator,
         })
+    }
+
+    /// Changes with the stored tenant and with each reload.
+    pub fn version(&self) -> (Stamp, u64) {
+        (self.stamp, self.operator.config.edition)
     }
 
     pub fn trusts(&self, skill: &SkillOrigin) -> bool {

@@ -17,8 +17,8 @@ pub struct View {
     pub stamp: Stamp,
     pub stored: Arc<StoredSession>,
     pub parent: Option<Arc<View>>,
-    /// Trust depends on the tenant's approvals, so a view is good for one version of them.
-    pub tenant_stamp: Stamp,
+    /// Trust depends on the tenant's approvals and the configuration, so a view is good for one version of them.
+    pub tenant_version: (Stamp, u64),
     /// When the first grant here or in an ancestor expires.
     pub valid_until: Option<u64>,
     pub rules: RuleSet,
@@ -64,7 +64,7 @@ impl View {
         let inherited_expiry = parent.as_ref().and_then(|parent| parent.valid_until);
         Ok(Self {
             stamp,
-            tenant_stamp: tenant.stamp,
+            tenant_version: tenant.version(),
             valid_until: live().filter_map(|grant| grant.expires_at).chain(inherited_expiry).min(),
             rules: RuleSet::new(entries),
             ceilings,

@@ -133,13 +133,13 @@ async fn open(
     headers: HeaderMap,
     body: Vec<u8>,
 ) -> Result<Response, Refusal> {
-    let slot = gateway.acp.admit(&who, gateway.config.acp.max_connections)?;
+    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections)?;
     let (ours, theirs) = Channel::duplex();
     let (through_sdk, frames) = ours.into_parts();
     let theirs = Mutex::new(Some(theirs));
     let sdk = AcpHttpServer::new(move || theirs.lock().take().unwrap_or_else(|| Channel::duplex().0)).into_router();
     let (inbox, incoming) = mpsc::channel(MAX_WAITING_MESSAGES);
-    let peer = Peer::new(frames, gateway.config.acp.idle_timeout, gateway.hub.stopping.child_token());
+    let peer = Peer::new(frames, gateway.config().acp.idle_timeout, gateway.hub.stopping.child_token());
     let (id, activity) = (Connection::new_id(), watch::Sender::new(0));
     let link = Arc::new(Link { id: id.clone(), sdk, sdk_id: OnceLock::new(), peer, inbox, activity, _slot: slot });
     gateway.acp.insert(&who, &id, Arc::clone(&link));

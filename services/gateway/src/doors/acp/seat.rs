@@ -84,8 +84,8 @@ impl Seat {
     }
 
     pub fn modes(&self, session: &Session) -> Modes {
-        let config = &self.site.gateway.config;
-        let of_tenant = config.tenants.get(self.site.who.tenant()).and_then(|tenant| tenant.max_approval_mode);
+        let config = self.site.gateway.config();
+        let of_tenant = config.tenant(self.site.who.tenant()).max_approval_mode;
         Modes {
             current: convert::mode_from_proto(session.mode()).unwrap_or_default(),
             widest: of_tenant.unwrap_or(config.max_approval_mode),

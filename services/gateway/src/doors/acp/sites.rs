@@ -67,7 +67,7 @@ impl Sites {
         let (gateway, listener) =
             gateways.build(folder, &shutdown).await.map_err(|error| internal(error.to_string()))?;
         let gateway = Arc::new(gateway);
-        let who = gateway.authenticate(gateway.config.token.as_ref().map(|token| token.expose())).await?;
+        let who = gateway.authenticate(gateway.config().token.as_ref().map(|token| token.expose())).await?;
         let serving = tokio::spawn(Arc::clone(&gateway).serve_shared(listener, shutdown.clone()));
         Ok((Site { gateway, who }, Some(Running { shutdown: shutdown.drop_guard(), serving })))
     }

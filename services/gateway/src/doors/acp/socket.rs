@@ -20,7 +20,7 @@ use crate::{Gateway, auth::Authenticated, error::Error};
 const SUBPROTOCOL: &str = "qwen-ws";
 
 pub fn accept(gateway: Arc<Gateway>, who: Authenticated, upgrade: WebSocketUpgrade) -> Result<Response, Error> {
-    let slot = gateway.acp.admit(&who, gateway.config.acp.max_connections)?;
+    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections)?;
     let id = Connection::new_id();
     let header = HeaderValue::from_str(&id).ok();
     let upgrade = upgrade.protocols([SUBPROTOCOL]).max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
@@ -33,7 +33,7 @@ pub fn accept(gateway: Arc<Gateway>, who: Authenticated, upgrade: WebSocketUpgra
 }
 
 async fn serve(gateway: Arc<Gateway>, who: Authenticated, id: String, socket: WebSocket) {
-    let (patience, closed) = (gateway.config.acp.idle_timeout, gateway.hub.stopping.child_token());
+    let (patience, closed) = (gateway.config().acp.idle_timeout, gateway.hub.stopping.child_token());
     let (writer, reader) = socket.split();
     let writer = Arc::new(Mutex::new(writer));
 

@@ -171,7 +171,7 @@ impl<'a> Conversation<'a> {
             project_skills: self.attach(local.project_skills.as_deref().unwrap_or_default()).await?,
             ..Workspace::default()
         };
-        let is_configured = self.gateway.config.agents.contains_key(self.agent.name);
+        let is_configured = self.gateway.config().agents.contains_key(self.agent.name);
         let settings = CreateSessionRequest {
             key: self.key.clone(),
             agent: if is_configured { self.agent.name.to_owned() } else { String::new() },

@@ -16,7 +16,7 @@ impl Conversation<'_> {
     /// Whether a call whose verdict is ask is left to the agent.
     pub async fn defers(&self, session: &str, call: Call, verdict: &Verdict) -> Result<bool, Error> {
         let mut asked = verdict.actions.iter().filter(|it| convert::decision_or_deny(it.decision()) != Decision::Allow);
-        if self.gateway.config.hooks.uncovered != Uncovered::Defer || !asked.all(is_merely_uncovered) {
+        if self.gateway.config().hooks.uncovered != Uncovered::Defer || !asked.all(is_merely_uncovered) {
             return Ok(false);
         }
         let mut lapsed = self.ledger()?.self_granted;

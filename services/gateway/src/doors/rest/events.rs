@@ -72,7 +72,7 @@ pub async fn stream(
         ("x-accel-buffering", "no".to_owned()),
     ];
     let frames = stream::iter([sse::Event::default().retry(RECONNECT_AFTER)]).chain(subscription.map(encode));
-    let heartbeats = KeepAlive::new().interval(gateway.config.events.heartbeat).text("heartbeat");
+    let heartbeats = KeepAlive::new().interval(gateway.config().events.heartbeat).text("heartbeat");
     Ok((headers, Sse::new(frames.map(Ok::<_, Infallible>)).keep_alive(heartbeats)).into_response())
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod agents;
 pub(crate) mod hosting;
 pub(crate) mod inline_skills;
 pub(crate) mod live;
+pub(crate) mod oidc;
 mod process;
 pub(crate) mod tenants;
 pub(crate) mod toolsets;
@@ -32,6 +33,9 @@ const KEYS: &[&str] = &[
     "agents",
     "hosting",
     "tenants",
+    "tenant_defaults",
+    "tenant_workspaces",
+    "oidc",
     "session_ttl",
     "approval_timeout",
     "decision_log",
@@ -84,6 +88,10 @@ impl Reader<'_> {
             shell: fields.or_default("shell", live::shell)?,
             acp: fields.or_default("acp", acp)?,
             skills: fields.or_default("skills", |node| self.skills(node))?,
+            oidc: fields.optional("oidc", oidc::oidc)?,
+            tenant_defaults: fields
+                .or_default("tenant_defaults", |node| self.tenant_defaults(node, max_approval_mode))?,
+            tenant_workspaces: fields.optional("tenant_workspaces", |node| self.path(node))?,
             hooks: fields.or_default("hooks", hooks)?,
             agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
             hosting: fields.or_default("hosting", hosting::hosting)?,

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use skillgate_engine::{Entry, Mode, Source};
 
 use crate::RuleOrigin;
-use crate::document::Node;
+use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
 
 const MAX_SUBJECT_BYTES: usize = 256;
+pub(super) const ROLES: [(&str, Role); 3] = [("agent", Role::Agent), ("user", Role::User), ("admin", Role::Admin)];
 
 #[derive(Debug, Clone, Default)]
 pub struct Tenant {
@@ -50,23 +51,40 @@ impl Reader<'_> {
         let mut tenants = BTreeMap::new();
         for member in node.members()? {
             let name = super::name(member, "a tenant", "-_.")?;
-            let fields = member.node.fields(&["workspace", "permissions", "max_approval_mode", "tokens"])?;
-            let tenant = Tenant {
-                workspace: fields.optional("workspace", |node| self.path(node))?,
-                rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Tenant))?,
-                rule_origins: std::mem::take(&mut self.rule_origins),
-                max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
-                tokens: fields.list("tokens", |node| token(node, &mut digests))?,
-            };
-            tenants.insert(name, tenant);
+            tenants.insert(name, self.tenant(&member.node, max_mode, &mut digests)?);
         }
         Ok(tenants)
     }
+
+    pub(super) fn tenant_defaults(&mut self, node: &Node, max_mode: Mode) -> Parsed<Tenant> {
+        if let Some(tokens) = node.lookup("tokens")? {
+            return Err(tokens.problem("a token belongs to one tenant; list it under `tenants`"));
+        }
+        if let Some(workspace) = node.lookup("workspace")? {
+            return Err(workspace.problem("tenants cannot share a workspace; `tenant_workspaces` gives each its own"));
+        }
+        self.tenant(node, max_mode, &mut Digests::new())
+    }
+
+    fn tenant(&mut self, node: &Node, max_mode: Mode, digests: &mut Digests) -> Parsed<Tenant> {
+        let fields = node.fields(&["workspace", "permissions", "max_approval_mode", "tokens"])?;
+        Ok(Tenant {
+            workspace: fields.optional("workspace", |node| self.path(node))?,
+            rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Tenant))?,
+            rule_origins: std::mem::take(&mut self.rule_origins),
+            max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
+            tokens: fields.list("tokens", |node| token(node, digests))?,
+        })
+    }
+}
+
+/// A tenant's name as a value, held to the same rule as a key of `tenants`.
+pub(super) fn name(node: &Node) -> Parsed<String> {
+    super::name(&Member { line: node.line, name: node.text()?.into(), node: Node::empty() }, "a tenant", "-_.")
 }
 
 fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
     let fields = node.fields(&["subject", "role", "sha256"])?;
-    let roles = [("agent", Role::Agent), ("user", Role::User), ("admin", Role::Admin)];
     let digest = fields.required("sha256")?;
     let mut sha256 = [0; 32];
     hex::decode_to_slice(digest.text()?, &mut sha256).map_err(|_| {
@@ -75,7 +93,7 @@ fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
     if let Some(first) = digests.insert(sha256, digest.line) {
         return Err(digest.problem(format!("this digest is also listed on line {first}; a token has one identity")));
     }
-    Ok(Token { subject: subject(fields.required("subject")?)?, role: fields.required("role")?.choice(&roles)?, sha256 })
+    Ok(Token { subject: subject(fields.required("subject")?)?, role: fields.required("role")?.choice(&ROLES)?, sha256 })
 }
 
 fn subject(node: &Node) -> Parsed<String> {

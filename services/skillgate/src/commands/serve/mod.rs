@@ -31,7 +31,8 @@ pub fn run(args: Args) -> Outcome {
             }
         };
         let shutdown = CancellationToken::new();
-        let wiring::Started { banner, mut serving } = wiring::start(service, config, approval_mode, &shutdown).await?;
+        let wiring::Started { banner, mut serving } =
+            wiring::start(service, config.into(), approval_mode, &shutdown).await?;
         terminal::print(&banner.to_string())?;
 
         tokio::select! {

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
-use skillgate_config::Config;
+use skillgate_config::{Config, Live};
 use skillgate_engine::Mode;
 use skillgate_gateway::{Gateway, Host, Upstream};
 use skillgate_policy::Policy;
@@ -27,6 +27,8 @@ pub struct Started {
 }
 
 struct Parts {
+    live: Live,
+    /// As it was at start-up.
     config: Arc<Config>,
     listener: TcpListener,
     address: SocketAddr,
@@ -38,10 +40,11 @@ struct Parts {
 
 pub async fn start(
     service: Option<Service>,
-    config: Arc<Config>,
+    live: Live,
     approval_mode: Option<Mode>,
     shutdown: &CancellationToken,
 ) -> Result<Started, Failure> {
+    let config = live.get();
     let (name, default_port) = match service {
         None => ("skillgate", GATEWAY_PORT),
         Some(Service::Gateway) => ("skillgate gateway", GATEWAY_PORT),
@@ -71,7 +74,7 @@ pub async fn start(
     let mut banner = Banner::new(name, address, &config);
     banner.row("store", &backend);
 
-    let parts = Parts { config, listener, address, token, backend, banner, shutdown: shutdown.clone() };
+    let parts = Parts { live, config, listener, address, token, backend, banner, shutdown: shutdown.clone() };
     match service {
         None => parts.everything(),
         Some(Service::Gateway) => parts.gateway_alone(approval_mode),
@@ -107,11 +110,11 @@ impl Parts {
     }
 
     fn policy(&self) -> Arc<Policy> {
-        Arc::new(Policy::new(Arc::clone(&self.config), &self.backend, self.shutdown.clone()))
+        Arc::new(Policy::live(self.live.clone(), &self.backend, self.shutdown.clone()))
     }
 
     fn skills(&mut self, policy: PolicyApi) -> Arc<Skills> {
-        let skills = Skills::new(Arc::clone(&self.config), std::env::home_dir(), &self.backend, policy);
+        let skills = Skills::live(self.live.clone(), std::env::home_dir(), &self.backend, policy);
         self.banner.skills(&skills.local_overview(&self.workspace()));
         Arc::new(skills)
     }
@@ -130,7 +133,7 @@ impl Parts {
     fn gateway(mut self, upstream: Upstream, approval_mode: Option<Mode>) -> Result<Started, Failure> {
         let host =
             Host { address: self.address, workspace: self.workspace(), home: std::env::home_dir(), approval_mode };
-        let gateway = Gateway::new(Arc::clone(&self.config), &host, upstream, &self.backend)?;
+        let gateway = Gateway::live(self.live.clone(), &host, upstream, &self.backend)?;
         self.banner.row("workspace", host.workspace.canonicalize()?.display());
         self.banner.row("mode", approval_mode.unwrap_or(self.config.approval_mode));
         let agents = gateway.describe_agents();

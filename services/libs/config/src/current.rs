@@ -1,0 +1,63 @@
+//! The configuration in force, which a reload replaces while services run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use crate::{Config, revision};
+
+/// Puts in force what a follower has prepared.
+pub type Commit = Box<dyn FnOnce()>;
+
+type Follower = Box<dyn Fn(&Arc<Config>) -> Result<Commit, String> + Send>;
+
+/// A handle on the configuration in force. Clones share it.
+#[derive(Clone)]
+pub struct Live(Arc<Shared>);
+
+struct Shared {
+    config: ArcSwap<Config>,
+    edition: AtomicU64,
+    followers: Mutex<Vec<Follower>>,
+}
+
+impl Live {
+    /// The configuration as it is now. Take it once for work that must see one version throughout.
+    pub fn get(&self) -> Arc<Config> {
+        self.0.config.load_full()
+    }
+
+    /// The [`Config::edition`] in force, for the price of one atomic load.
+    pub fn edition(&self) -> u64 {
+        self.0.edition.load(Ordering::Acquire)
+    }
+
+    /// Shows `prepare` each later configuration before it takes effect. It may refuse it, with a reason.
+    pub fn follow(&self, prepare: impl Fn(&Arc<Config>) -> Result<Commit, String> + Send + 'static) {
+        self.0.followers.lock().push(Box::new(prepare));
+    }
+
+    /// Puts `config` in force, unless a follower refuses it, in which case nothing changes. This may block on the disk.
+    pub fn replace(&self, config: Config) -> Result<Arc<Config>, String> {
+        let followers = self.0.followers.lock();
+        let config = sealed(config, self.edition() + 1);
+        let commits = followers.iter().map(|prepare| prepare(&config)).collect::<Result<Vec<_>, _>>()?;
+        self.0.config.store(Arc::clone(&config));
+        self.0.edition.store(config.edition, Ordering::Release);
+        commits.into_iter().for_each(|commit| commit());
+        Ok(config)
+    }
+}
+
+impl From<Arc<Config>> for Live {
+    fn from(config: Arc<Config>) -> Self {
+        let config = ArcSwap::new(sealed(Arc::unwrap_or_clone(config), 0));
+        Self(Arc::new(Shared { config, edition: AtomicU64::new(0), followers: Mutex::default() }))
+    }
+}
+
+fn sealed(config: Config, edition: u64) -> Arc<Config> {
+    Arc::new(Config { edition, revision: revision::of(&config), ..config })
+}

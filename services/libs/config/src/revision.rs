@@ -1,0 +1,31 @@
+//! A short name for what a configuration says about decisions.
+
+use sha2::{Digest, Sha256};
+use skillgate_engine::Entry;
+
+use crate::{Config, Tenant};
+
+const BYTES: usize = 6;
+
+/// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a guessed secret.
+pub(crate) fn of(config: &Config) -> String {
+    let tenants: Vec<_> = config.tenants.iter().map(|(name, settings)| (name, tenant(settings))).collect();
+    let agents = config.agents.iter().map(|(name, agent)| (name, agent.readonly, &agent.toolsets, &agent.skills));
+    let toolsets = config.toolsets.iter().map(|(name, toolset)| (name, toolset.readonly));
+    let deciding = (
+        rules(&config.rules),
+        (config.allow_reads, config.approval_mode, config.max_approval_mode),
+        (&config.additional_directories, &config.inert_variables, &config.skills, &config.hooks),
+        (agents.collect::<Vec<_>>(), toolsets.collect::<Vec<_>>()),
+        (tenants, tenant(&config.tenant_defaults)),
+    );
+    hex::encode(Sha256::digest(format!("{deciding:?}")).into_iter().take(BYTES).collect::<Vec<_>>())
+}
+
+fn tenant(tenant: &Tenant) -> impl std::fmt::Debug {
+    (rules(&tenant.rules), tenant.max_approval_mode)
+}
+
+fn rules(entries: &[Entry]) -> impl std::fmt::Debug {
+    entries.iter().map(|entry| (entry.decision, entry.rule.text())).collect::<Vec<_>>()
+}

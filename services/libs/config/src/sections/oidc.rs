@@ -1,0 +1,138 @@
+//! `oidc`: whose JWTs are credentials, and which of their claims say who calls.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use url::{Host, Url};
+
+use super::tenants::{self, ROLES};
+use crate::Role;
+use crate::document::Node;
+use crate::error::Parsed;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Oidc {
+    /// Compared with `iss` exactly.
+    pub issuer: String,
+    /// A token's `aud` must name one of these.
+    pub audience: Vec<String>,
+    /// `None` leaves it to the issuer's discovery document.
+    pub jwks_url: Option<String>,
+    pub jwks_refresh: Duration,
+    pub claims: Claims,
+    /// The tenant of every token, for a provider that knows of none.
+    pub tenant: Option<String>,
+    /// The role that each value of the role claim gives. If this is empty, the roles' own names do.
+    pub roles: BTreeMap<String, Role>,
+    /// The role of a token that names none. Without it, such a token is refused.
+    pub default_role: Option<Role>,
+    /// Whether the tenant claim may name the operator's own tenant.
+    pub allow_default_tenant: bool,
+}
+
+/// Each is a claim's name, or names joined by dots for a claim inside another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Claims {
+    pub tenant: String,
+    pub subject: String,
+    pub role: String,
+}
+
+impl Default for Claims {
+    fn default() -> Self {
+        Self { tenant: "tenant".to_owned(), subject: "sub".to_owned(), role: "role".to_owned() }
+    }
+}
+
+impl Oidc {
+    pub fn new(issuer: String, audience: Vec<String>) -> Self {
+        Self {
+            issuer,
+            audience,
+            jwks_url: None,
+            jwks_refresh: Duration::from_secs(5 * 60),
+            claims: Claims::default(),
+            tenant: None,
+            roles: BTreeMap::new(),
+            default_role: None,
+            allow_default_tenant: false,
+        }
+    }
+
+    /// Where keys, or the way to them, are fetched, and whether they could be forged on the way.
+    pub fn key_source(&self) -> Result<(Url, bool), &'static str> {
+        let discovery = || format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'));
+        let url = Url::parse(&self.jwks_url.clone().unwrap_or_else(discovery)).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(match self.jwks_url {
+            Some(_) => "`jwks_url` must be an https:// or http:// URL",
+            None => "`issuer` must be an https:// or http:// URL, unless `jwks_url` is set",
+        })?;
+        let is_local = match url.host() {
+            Some(Host::Ipv4(ip)) => ip.is_loopback(),
+            Some(Host::Ipv6(ip)) => ip.is_loopback(),
+            name => name == Some(Host::Domain("localhost")),
+        };
+        let is_exposed = url.scheme() == "http" && !is_local;
+        Ok((url, is_exposed))
+    }
+}
+
+pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
+    let fields = node.fields(&[
+        "issuer",
+        "audience",
+        "jwks_url",
+        "jwks_refresh",
+        "claims",
+        "tenant",
+        "roles",
+        "default_role",
+        "allow_default_tenant",
+    ])?;
+    let audience = fields.required("audience")?;
+    let base = Oidc::new(literal(fields.required("issuer")?)?, audience.list(literal)?);
+    if base.audience.is_empty() {
+        return Err(audience.problem("must not be empty"));
+    }
+    let oidc = Oidc {
+        jwks_url: fields.optional("jwks_url", literal)?,
+        jwks_refresh: fields.optional("jwks_refresh", Node::duration)?.unwrap_or(base.jwks_refresh),
+        claims: fields.or_default("claims", claims)?,
+        tenant: fields.optional("tenant", tenants::name)?,
+        roles: fields.or_default("roles", roles)?,
+        default_role: fields.optional("default_role", |node| node.choice(&ROLES))?,
+        allow_default_tenant: fields.or_default("allow_default_tenant", Node::flag)?,
+        ..base
+    };
+    if let (Some(_), Some(claim)) = (&oidc.tenant, node.lookup("claims.tenant")?) {
+        return Err(claim.problem("`oidc.tenant` already puts every token in one tenant; keep one of the two"));
+    }
+    oidc.key_source().map_err(|reason| node.problem(reason))?;
+    Ok(oidc)
+}
+
+fn literal(node: &Node) -> Parsed<String> {
+    node.refuse_variables("write the value itself, or use a flag or its environment variable")?;
+    node.string()
+}
+
+fn claims(node: &Node) -> Parsed<Claims> {
+    let (fields, defaults) = (node.fields(&["tenant", "subject", "role"])?, Claims::default());
+    Ok(Claims {
+        tenant: fields.optional("tenant", Node::string)?.unwrap_or(defaults.tenant),
+        subject: fields.optional("subject", Node::string)?.unwrap_or(defaults.subject),
+        role: fields.optional("role", Node::string)?.unwrap_or(defaults.role),
+    })
+}
+
+fn roles(node: &Node) -> Parsed<BTreeMap<String, Role>> {
+    let fields = node.fields(&ROLES.map(|(name, _)| name))?;
+    let mut roles = BTreeMap::new();
+    for (name, role) in ROLES {
+        roles.extend(fields.list(name, Node::string)?.into_iter().map(|value| (value, role)));
+    }
+    if roles.is_empty() {
+        return Err(node.problem("list the claim's values under `admin`, `user` or `agent`"));
+    }
+    Ok(roles)
+}

@@ -1,0 +1,42 @@
+//! The operator's rules, compiled once for each configuration.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use skillgate_config::{Config, Live};
+use skillgate_engine::RuleSet;
+
+pub struct Operator {
+    pub config: Arc<Config>,
+    pub rules: RuleSet,
+}
+
+impl Operator {
+    fn compile(config: Arc<Config>) -> Arc<Self> {
+        Arc::new(Self { rules: RuleSet::new(config.rules.iter().cloned()), config })
+    }
+}
+
+pub(super) struct Operators {
+    live: Live,
+    latest: Mutex<Arc<Operator>>,
+}
+
+impl Operators {
+    pub fn new(live: Live) -> Self {
+        Self { latest: Mutex::new(Operator::compile(live.get())), live }
+    }
+
+    pub fn is_current(&self, operator: &Operator) -> bool {
+        operator.config.edition >= self.live.edition()
+    }
+
+    /// The first call after a reload compiles, and those beside it wait, so this belongs off the async workers.
+    pub fn current(&self) -> Arc<Operator> {
+        let mut latest = self.latest.lock();
+        if !self.is_current(&latest) {
+            *latest = Operator::compile(self.live.get());
+        }
+        Arc::clone(&latest)
+    }
+}
