@@ -15,7 +15,7 @@ use skillgate_proto::{
     common::v1::Caller,
     policy::v1::{Session, VerifySessionTokenRequest},
 };
-use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
+use skillgate_wire::{DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
 
 use crate::{
     Gateway,
@@ -58,7 +58,7 @@ impl Credentials {
 }
 
 fn caller(tenant: &str, subject: &str, role: Role) -> Caller {
-    Caller { tenant: tenant.to_owned(), subject: subject.to_owned(), role: role.into(), only_instance: String::new() }
+    Caller { tenant: tenant.to_owned(), subject: subject.to_owned(), role: role.into(), ..Caller::default() }
 }
 
 fn operator() -> Caller {
@@ -70,13 +70,20 @@ fn operator() -> Caller {
 pub struct Authenticated(Arc<Principal>);
 
 impl Authenticated {
+    /// The same party, as the audit trail is to name its door.
+    pub(crate) fn through(mut self, door: Door) -> Self {
+        Arc::make_mut(&mut self.0).set_door(door);
+        self
+    }
+
     /// The same party with the rights of that session's own credential, which are never more than it has.
     pub(crate) fn as_agent_of(&self, session: &Session) -> Result<Self, Fault> {
         if !self.may_use(&session.subject, &session.instance) {
             return Err(Fault::session_not_found(&session.id));
         }
         let agent = caller(self.tenant(), self.subject(), Role::Agent);
-        Ok(Self(Arc::new(Principal::new(Some(Caller { only_instance: session.instance.clone(), ..agent }))?)))
+        Ok(Self(Arc::new(Principal::new(Some(Caller { only_instance: session.instance.clone(), ..agent }))?))
+            .through(self.door()))
     }
 }
 
@@ -118,7 +125,8 @@ pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, 
     let offered = (request.uri().path() == acp::PATH).then(|| subprotocol_bearer(request.headers())).flatten();
     let who = gateway.authenticate(bearer(request.headers()).or(offered.as_deref())).await?;
     tracing::Span::current().record("tenant", who.tenant());
-    request.extensions_mut().insert(who);
+    let door = if request.uri().path() == acp::PATH { Door::Acp } else { Door::Rest };
+    request.extensions_mut().insert(who.through(door));
     Ok(next.run(request).await)
 }
 

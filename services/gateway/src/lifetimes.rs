@@ -91,6 +91,7 @@ impl Hub {
             subject: owner.to_owned(),
             role: Role::Agent.into(),
             only_instance: session.instance.clone(),
+            ..Caller::default()
         };
         let request = GetSessionRequest { caller: Some(caller), session_id: session.id.clone(), passive: true };
         let found = self.policy.sessions.get_session(Request::new(request)).await;

@@ -60,7 +60,7 @@ impl Policy {
         }
         let (subject, only_instance) = (session.stored.subject.clone(), session.stored.instance.clone());
         Ok(VerifySessionTokenResponse {
-            caller: Some(Caller { tenant, subject, role: Role::Agent.into(), only_instance }),
+            caller: Some(Caller { tenant, subject, role: Role::Agent.into(), only_instance, ..Caller::default() }),
         })
     }
 }

@@ -83,7 +83,7 @@ impl Skills {
             tenant: admitted.who.tenant().to_owned(),
             subject: SERVICE_SUBJECT.to_owned(),
             role: Role::Admin.into(),
-            only_instance: String::new(),
+            ..Caller::default()
         };
         let request = Request::new(ListApprovedSkillsRequest { caller: Some(caller) });
         Ok(Some(self.policy.tenants.list_approved_skills(request).await?.into_inner().digests.into_iter().collect()))

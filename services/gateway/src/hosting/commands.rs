@@ -162,7 +162,7 @@ impl Hosted {
     }
 
     pub(super) async fn seat_of_child(&self, invoked: &InvokeSkillResponse) -> Result<Seat, Error> {
-        let who = self.gateway.authenticate(Some(&invoked.child_token)).await?;
+        let who = self.gateway.authenticate(Some(&invoked.child_token)).await?.through(skillgate_wire::Door::Acp);
         Ok(Seat { session: self.gateway.session(&who, &invoked.child_session_id).await?, who })
     }
 

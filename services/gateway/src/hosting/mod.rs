@@ -116,7 +116,7 @@ impl Gateway {
         // A policy service that runs apart does not know of `--agent`, and so names none.
         let name = Some(session.agent.as_str()).filter(|name| !name.is_empty()).or(config.default_agent());
         let recipe = name.and_then(|name| self.hosting.recipes.get(name)).ok_or(Error::NoAgent)?;
-        let seat = Seat { who: who.as_agent_of(session)?, session: session.clone() };
+        let seat = Seat { who: who.as_agent_of(session)?.through(skillgate_wire::Door::Acp), session: session.clone() };
         let key = key(who.tenant(), session);
         let mut sessions = self.hosting.sessions.lock();
         let hosted = sessions.entry(key.clone()).or_insert_with(|| {

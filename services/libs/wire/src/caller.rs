@@ -1,6 +1,6 @@
 //! The party behind a request.
 
-use skillgate_proto::common::v1::{Caller, ErrorCode, Role};
+use skillgate_proto::common::v1::{Caller, Door, ErrorCode, Role};
 
 use crate::Fault;
 
@@ -34,6 +34,15 @@ impl Principal {
     /// A session's own credential is always an agent's.
     pub fn role(&self) -> Role {
         if self.only_instance().is_some() { Role::Agent } else { self.0.role() }
+    }
+
+    /// The door that the request came in by. Never unspecified.
+    pub fn door(&self) -> Door {
+        Some(self.0.door()).filter(|door| *door != Door::Unspecified).unwrap_or(Door::Grpc)
+    }
+
+    pub fn set_door(&mut self, door: Door) {
+        self.0.set_door(door);
     }
 
     /// The one session that this party is confined to, if it is.

@@ -21,7 +21,7 @@ pub use fault::Fault;
 use futures::stream::BoxStream;
 pub use listing::{ListedSkill, Listing, RefusedSkill};
 pub use server::{Probe, Server, ServiceToken};
-pub use skillgate_proto::common::v1::{ErrorCode, Role};
+pub use skillgate_proto::common::v1::{Door, ErrorCode, Role};
 use skillgate_proto::{
     policy::v1::{
         CheckStreamResponse, decision_service_server::DecisionService, grant_service_server::GrantService,

@@ -69,7 +69,10 @@ impl Sites {
         let gateway = Arc::new(gateway);
         let who = gateway.authenticate(gateway.config().token.as_ref().map(|token| token.expose())).await?;
         let serving = tokio::spawn(Arc::clone(&gateway).serve_shared(listener, shutdown.clone()));
-        Ok((Site { gateway, who }, Some(Running { shutdown: shutdown.drop_guard(), serving })))
+        Ok((
+            Site { gateway, who: who.through(skillgate_wire::Door::Acp) },
+            Some(Running { shutdown: shutdown.drop_guard(), serving }),
+        ))
     }
 }
 

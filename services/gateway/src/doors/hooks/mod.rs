@@ -17,7 +17,7 @@ use axum::{
     routing::post,
 };
 use serde_json::Value;
-use skillgate_wire::{ErrorCode, Fault, Role};
+use skillgate_wire::{Door, ErrorCode, Fault, Role};
 
 use self::{
     agents::Agent,
@@ -55,7 +55,7 @@ async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Json<Val
     let body = Bytes::up_to(if caller.is_ok() { MAX_BODY_BYTES } else { extract::MAX_BODY_BYTES }, body).await;
     let event = body.as_ref().map_or(Event::Unreadable, |Bytes(body)| Event::of(body));
     let answering = async {
-        let (who, agent, Bytes(body)) = (caller?, agent?, body?);
+        let (who, agent, Bytes(body)) = (caller?.through(Door::Hooks), agent?, body?);
         tracing::Span::current().record("tenant", who.tenant());
         respond(&gateway, &who, agent, event, Payload::parse(&body)?).await
     };

@@ -21,6 +21,7 @@ use rmcp::{
     },
 };
 use serde::Deserialize;
+use skillgate_wire::Door;
 
 use self::{handler::Handler, in_flight::InFlight};
 use super::rest::extract::{Bytes, MAX_BODY_BYTES, Path};
@@ -51,6 +52,7 @@ async fn serve(
     parts: Parts,
     Bytes(body): Bytes,
 ) -> Result<Response, Error> {
+    let who = who.through(Door::Mcp);
     let session = gateway.session(&who, &id).await?;
     // This is how clients learn that there is no stream to listen to, and no MCP session to end.
     if parts.method != Method::POST {

@@ -159,6 +159,7 @@ impl Central {
             subject: session.subject.clone(),
             role: Role::Agent.into(),
             only_instance: session.instance.clone(),
+            ..Caller::default()
         };
         self.tokens.lock().insert(Sha256::digest(&token).into(), bearer);
         token
