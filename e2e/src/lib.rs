@@ -1,6 +1,7 @@
 //! Starts the real binary and real Redis for tests, each on a free loopback port and in a scratch folder.
 
 mod acp;
+mod authority;
 mod cases;
 mod chat;
 mod client;
@@ -14,6 +15,7 @@ mod redis_server;
 use std::{future::Future, path::PathBuf, time::Duration};
 
 pub use acp::AcpClient;
+pub use authority::{Authority, Issued};
 pub use cases::{CASE_HOME, CASE_WORKSPACE, Case};
 pub use chat::{Chat, Turn, scripted_agent};
 pub use client::{Client, Reply, Session};

@@ -26,6 +26,8 @@ pub enum StartError {
     Workspace { path: PathBuf, cause: io::Error },
     #[error("`{0}` is not an origin such as https://app.example.com, or `*`")]
     InvalidOrigin(String),
+    #[error("cannot use TLS: {0}")]
+    Tls(String),
     #[error("cannot use an agent's profile: {0}")]
     Profile(String),
 }

@@ -39,11 +39,13 @@ const ANY_ORIGIN: &str = "*";
 #[derive(Clone)]
 pub struct Guards {
     address: SocketAddr,
+    /// Another than `address` if that one speaks TLS.
+    plain_address: SocketAddr,
     origins: Vec<String>,
 }
 
 impl Guards {
-    pub fn new(address: SocketAddr, allowed_origins: &[String]) -> Result<Self, StartError> {
+    pub fn new(address: SocketAddr, plain_address: SocketAddr, allowed_origins: &[String]) -> Result<Self, StartError> {
         let origin = |text: &String| match Url::parse(text) {
             _ if text == ANY_ORIGIN => Ok(text.clone()),
             Ok(url) if url.origin().is_tuple() && url.path() == "/" => Ok(url.origin().ascii_serialization()),
@@ -51,7 +53,7 @@ impl Guards {
             Ok(url) if url.has_host() && url.path().is_empty() => Ok(text.clone()),
             _ => Err(StartError::InvalidOrigin(text.clone())),
         };
-        Ok(Self { address, origins: allowed_origins.iter().map(origin).collect::<Result<_, _>>()? })
+        Ok(Self { address, plain_address, origins: allowed_origins.iter().map(origin).collect::<Result<_, _>>()? })
     }
 
     pub fn allows_any_origin(&self) -> bool {
@@ -98,7 +100,8 @@ impl Guards {
                 let name = host.host().trim_matches(['[', ']']);
                 let is_loopback =
                     name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-                is_loopback && host.port_u16().unwrap_or(80) == self.address.port()
+                let port = host.port_u16().unwrap_or(if self.plain_address == self.address { 80 } else { 443 });
+                is_loopback && [self.address.port(), self.plain_address.port()].contains(&port)
             })
     }
 }

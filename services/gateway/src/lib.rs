@@ -15,12 +15,14 @@ mod guards;
 mod hosting;
 mod hub;
 mod lifetimes;
+mod listener;
 mod runner;
 mod server;
 mod sessions;
 mod shell;
 mod stalls;
 pub mod store;
+mod tls;
 mod toolsets;
 mod workspace;
 
@@ -77,6 +79,8 @@ pub struct Gateway {
     runner: Arc<Runner>,
     toolsets: Toolsets,
     acp: Arc<doors::acp::Registry>,
+    tls: Option<tls::Tls>,
+    /// Where it speaks plain HTTP.
     address: SocketAddr,
     approval_mode: Option<Mode>,
 }
@@ -94,7 +98,9 @@ impl Gateway {
         if !credentials.are_configured() && !host.address.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(host.address.ip()));
         }
-        let guards = Guards::new(host.address, &config.allow_origin)?;
+        let tls = config.tls.as_ref().map(tls::Tls::new).transpose()?;
+        let plain_address = tls.as_ref().map_or(host.address, |tls| tls.plain_address);
+        let guards = Guards::new(host.address, plain_address, &config.allow_origin)?;
         if !credentials.are_configured() && guards.allows_any_origin() {
             return Err(StartError::OpenToEveryPage);
         }
@@ -108,7 +114,8 @@ impl Gateway {
             runner: Arc::new(Runner::new(std::env::vars_os())),
             toolsets: Toolsets::new(),
             acp: Arc::default(),
-            address: host.address,
+            tls,
+            address: plain_address,
             approval_mode: host.approval_mode,
             credentials,
             upstream,

@@ -6,13 +6,12 @@ use axum::{
     Router,
     extract::{MatchedPath, Request},
     middleware,
-    serve::ListenerExt,
 };
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_http::trace::TraceLayer;
 
-use crate::{Gateway, auth, doors, error::Error, guards, stalls::Impatient};
+use crate::{Gateway, auth, doors, error::Error, guards, listener};
 
 impl Gateway {
     /// Serves until `shutdown`, then ends streams, waits and commands, and finishes the other requests in flight.
@@ -25,18 +24,23 @@ impl Gateway {
         listener: TcpListener,
         shutdown: CancellationToken,
     ) -> io::Result<()> {
-        let listener = listener.tap_io(|connection| {
-            if let Err(error) = connection.set_nodelay(true) {
-                tracing::debug!(%error, "cannot set TCP_NODELAY");
-            }
-        });
-        let stopping = self.hub.stopping.clone();
-        let listener = Impatient { listener, stopping: stopping.clone() };
-        let stop = async move {
+        let (router, stopping) = (router(Arc::clone(&self)), &self.hub.stopping);
+        let stop = async {
             shutdown.cancelled().await;
             stopping.cancel();
         };
-        axum::serve(listener, router(self)).with_graceful_shutdown(stop).await
+        let Some(tls) = &self.tls else {
+            tokio::join!(stop, listener::serve(listener, None, router, stopping));
+            return Ok(());
+        };
+        let plain_listener = tls.take_plain_listener()?;
+        tokio::join!(
+            stop,
+            listener::serve(listener, Some(Arc::clone(&tls.certificate)), router.clone(), stopping),
+            listener::serve(plain_listener, None, router, stopping),
+            stopping.run_until_cancelled(tls.certificate.follow_files()),
+        );
+        Ok(())
     }
 }
 

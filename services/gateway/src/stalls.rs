@@ -2,13 +2,11 @@
 
 use std::{
     io::{self, IoSlice},
-    net::SocketAddr,
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
-use axum::serve::Listener;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
@@ -18,32 +16,26 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(1);
-
-pub struct Impatient<L> {
-    pub listener: L,
-    pub stopping: CancellationToken,
-}
-
-impl<L: Listener<Io = TcpStream, Addr = SocketAddr>> Listener for Impatient<L> {
-    type Io = Connection;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Connection, SocketAddr) {
-        let (stream, peer) = self.listener.accept().await;
-        (Connection { stream, stopping: self.stopping.clone(), stall: None }, peer)
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.listener.local_addr()
-    }
-}
+pub const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(1);
 
 pub struct Connection {
     stream: TcpStream,
     stopping: CancellationToken,
     /// Runs while a write makes no progress.
     stall: Option<BoxFuture<'static, ()>>,
+}
+
+impl Connection {
+    pub fn new(stream: TcpStream, stopping: CancellationToken) -> Self {
+        Self { stream, stopping, stall: None }
+    }
+
+    /// The next byte, which stays unread.
+    pub async fn peek(&mut self) -> io::Result<u8> {
+        let mut next = 0;
+        self.stream.peek(std::slice::from_mut(&mut next)).await?;
+        Ok(next)
+    }
 }
 
 async fn lose_patience(stopping: CancellationToken) {

@@ -16,6 +16,8 @@ pub struct Cli {
 enum Command {
     /// Run the gateway, policy and skill services, together or one of them
     Serve(Box<commands::serve::Args>),
+    /// Ask a service on this machine whether it is ready, as a container's health check
+    Health(Box<commands::health::Args>),
     /// Decide one call without a server, and explain the answer
     Check(Box<commands::check::Args>),
     /// Speak ACP to an editor, in front of an agent here or on a gateway
@@ -38,6 +40,7 @@ impl Cli {
     pub fn run(self) -> Outcome {
         match self.command {
             Command::Serve(args) => commands::serve::run(*args),
+            Command::Health(args) => commands::health::run(*args),
             Command::Check(args) => commands::check::run(*args),
             Command::Acp(args) => commands::acp::run(args),
             Command::Test(args) => commands::test::run(args),

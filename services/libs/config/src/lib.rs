@@ -27,6 +27,7 @@ pub use sections::inline_skills::InlineSkill;
 pub use sections::live::{Events, Shell};
 pub use sections::oidc::{Claims, Oidc};
 pub use sections::tenants::{Role, Tenant, Token};
+pub use sections::tls::Tls;
 pub use sections::toolsets::{Toolset, Transport};
 pub use settings::Settings;
 pub use text::{NotText, decode, read_text};

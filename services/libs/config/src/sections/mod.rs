@@ -7,6 +7,7 @@ pub(crate) mod live;
 pub(crate) mod oidc;
 mod process;
 pub(crate) mod tenants;
+pub(crate) mod tls;
 pub(crate) mod toolsets;
 
 use skillgate_engine::{Mode, Source};
@@ -44,6 +45,7 @@ const KEYS: &[&str] = &[
     "acp",
     "hostname",
     "port",
+    "tls",
     "workspace",
     "token",
     "service_token",
@@ -64,6 +66,7 @@ impl Reader<'_> {
         Ok(Config {
             hostname: fields.optional("hostname", Node::string)?,
             port: fields.optional("port", |node| node.number(0, u16::MAX.into()))?,
+            tls: fields.optional("tls", |node| self.tls(node))?,
             workspace: fields.optional("workspace", |node| self.path(node))?,
             token: fields.optional("token", Node::secret)?,
             service_token: fields.optional("service_token", Node::secret)?,

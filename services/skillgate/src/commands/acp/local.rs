@@ -53,6 +53,7 @@ impl LocalGateways for Local {
 impl Local {
     fn config_for(&self, folder: &Path, home: Option<&Path>) -> Result<Config, Failure> {
         let mut config = self.config.clone();
+        config.tls = None;
         // No other process learns this token, so the listener has no user or admin but the editor.
         config.token = Some(Uuid::new_v4().simple().to_string().into());
         let own = home.map(|home| present(home, &USERS_SETTINGS)).unwrap_or_default();

@@ -16,7 +16,18 @@ pub enum Service {
     Gateway,
 }
 
+impl Service {
+    pub fn port(self) -> u16 {
+        match self {
+            Self::Gateway => super::wiring::GATEWAY_PORT,
+            Self::Policy => super::wiring::POLICY_PORT,
+            Self::Skills => super::wiring::SKILLS_PORT,
+        }
+    }
+}
+
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// The one service to run [default: all three, in this process]
     pub service: Option<Service>,
@@ -32,6 +43,12 @@ pub struct Args {
     /// The port to listen on; 0 picks a free one [default: 4170, policy 4171, skills 4172]
     #[arg(long, env = "SKILLGATE_PORT")]
     port: Option<u16>,
+    /// The gateway's certificate chain, in PEM form; with it the gateway speaks TLS
+    #[arg(long, env = "SKILLGATE_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The private key of that certificate, in PEM form
+    #[arg(long, env = "SKILLGATE_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
     /// The folder that hosted sessions work in [default: the current one]
     #[arg(long, env = "SKILLGATE_WORKSPACE", value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -66,6 +83,16 @@ pub struct Args {
 }
 
 impl Args {
+    /// For finding a running service, which outlives a bad edit of its files and must not be restarted into one.
+    pub fn without_bad_files(mut self) -> Self {
+        self.settings.clear();
+        if let Err(error) = Config::load_or_default(self.config.as_deref()) {
+            crate::terminal::warn(&format!("going by the flags and variables alone: {error}"));
+            self.config = Some("/dev/null".into());
+        }
+        self
+    }
+
     /// Reads the configuration file, and lays the flags over it.
     pub fn into_config(self) -> Result<Config, Failure> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
@@ -80,6 +107,13 @@ impl Args {
         let file_port = config.port.filter(|_| matches!(self.service, None | Some(Service::Gateway)));
         config.port = self.port.or(file_port);
         config.hostname = self.hostname.or(config.hostname);
+        let (file_cert, file_key) = config.tls.take().map(|tls| (tls.cert, tls.key)).unzip();
+        config.tls = match (self.tls_cert.or(file_cert), self.tls_key.or(file_key)) {
+            _ if matches!(self.service, Some(Service::Policy | Service::Skills)) => None,
+            (Some(cert), Some(key)) => Some(skillgate_config::Tls { cert, key }),
+            (None, None) => None,
+            _ => return Err("TLS needs both --tls-cert and --tls-key".into()),
+        };
         if let Some(workspace) = self.workspace {
             config.workspace = Some(workspace);
             config.tenants.entry(DEFAULT_TENANT.to_owned()).and_modify(|tenant| tenant.workspace = None);

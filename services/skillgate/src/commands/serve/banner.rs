@@ -18,7 +18,8 @@ pub struct Banner {
 impl Banner {
     pub fn new(what: &str, address: SocketAddr, config: &Config) -> Self {
         let file = config.file.as_ref().map_or_else(|| "none".to_owned(), |file| file.display().to_string());
-        Self { headline: format!("{what} listening on http://{address}"), rows: vec![("config", file)] }
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        Self { headline: format!("{what} listening on {scheme}://{address}"), rows: vec![("config", file)] }
     }
 
     pub fn row(&mut self, label: &'static str, text: impl ToString) {

@@ -6,7 +6,7 @@ mod wiring;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-pub use args::Args;
+pub use args::{Args, Service};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::LevelFilter;

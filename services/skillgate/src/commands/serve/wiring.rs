@@ -16,9 +16,9 @@ use tokio_util::sync::CancellationToken;
 use super::{args::Service, banner::Banner};
 use crate::{commands::Failure, terminal};
 
-const GATEWAY_PORT: u16 = 4170;
-const POLICY_PORT: u16 = 4171;
-const SKILLS_PORT: u16 = 4172;
+pub(super) const GATEWAY_PORT: u16 = 4170;
+pub(super) const POLICY_PORT: u16 = 4171;
+pub(super) const SKILLS_PORT: u16 = 4172;
 
 /// A service that listens, and answers once `serving` is polled.
 pub struct Started {

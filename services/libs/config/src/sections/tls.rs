@@ -1,0 +1,22 @@
+//! `tls`: the certificate that the gateway shows its clients.
+
+use std::path::PathBuf;
+
+use crate::document::Node;
+use crate::error::Parsed;
+use crate::reader::Reader;
+
+/// Two PEM files, or one that holds both.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tls {
+    /// The gateway's certificate, then any intermediate ones.
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Reader<'_> {
+    pub(super) fn tls(&self, node: &Node) -> Parsed<Tls> {
+        let fields = node.fields(&["cert", "key"])?;
+        Ok(Tls { cert: self.path(fields.required("cert")?)?, key: self.path(fields.required("key")?)? })
+    }
+}
