@@ -10,7 +10,7 @@ use axum::{
 use serde_json::{Value, json};
 use skillgate_wire::{ErrorCode, Fault};
 
-use crate::hosting::MAX_PENDING_PROMPTS;
+use crate::{api::failures::Failure, hosting::MAX_PENDING_PROMPTS};
 
 /// Why the gateway does not start.
 #[derive(Debug, thiserror::Error)]
@@ -175,10 +175,11 @@ fn status_and_code(code: ErrorCode) -> (StatusCode, &'static str) {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, code) = self.status_and_code();
-        let mut body = json!({ "error": self.to_string(), "code": code });
-        if let (Value::Object(body), Value::Object(details)) = (&mut body, self.details()) {
-            body.extend(details);
-        }
+        let details = match self.details() {
+            Value::Object(details) => details,
+            _ => serde_json::Map::new(),
+        };
+        let body = Failure { error: self.to_string(), code, details };
         let mut response = (status, Json(body)).into_response();
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),

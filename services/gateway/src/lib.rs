@@ -3,6 +3,7 @@
 //! A door translates its protocol and nothing more. What all doors share, such as opening a session or checking a
 //! call, is a method of [`Gateway`].
 
+mod api;
 mod approvals;
 mod auth;
 mod capabilities;

@@ -11,7 +11,13 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_http::trace::TraceLayer;
 
-use crate::{Gateway, auth, doors, error::Error, guards, listener};
+use crate::{
+    Gateway,
+    api::{self, Gate},
+    auth,
+    error::Error,
+    guards, listener,
+};
 
 impl Gateway {
     /// Serves until `shutdown`, then ends streams, waits and commands, and finishes the other requests in flight.
@@ -48,16 +54,16 @@ impl Gateway {
 /// has no token; then authentication, which also covers unknown routes. The hook route refuses in its own way.
 fn router(gateway: Arc<Gateway>) -> Router {
     let wrong_method = || async { Error::WrongMethod };
-    let guarded = doors::routes()
+    let guarded = api::router(Gate::Credential)
         .fallback(|| async { Error::UnknownRoute })
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(Arc::clone(&gateway), auth::require));
-    doors::rest::public_routes()
+    api::router(Gate::Public)
         .method_not_allowed_fallback(wrong_method)
         .merge(guarded)
         .layer(gateway.guards.cors())
         .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guards::enforce))
-        .merge(doors::hooks::routes().method_not_allowed_fallback(wrong_method))
+        .merge(api::router(Gate::Own).method_not_allowed_fallback(wrong_method))
         .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
         .with_state(gateway)
 }

@@ -29,7 +29,7 @@ const OPEN_PER_SESSION: usize = 100;
 const TITLE_CHARACTERS: usize = 200;
 
 /// A vote, in ACP's form.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "outcome", rename_all = "lowercase")]
 pub enum Outcome {
     Selected {

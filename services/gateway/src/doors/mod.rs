@@ -5,13 +5,14 @@ pub mod hooks;
 mod mcp;
 pub mod rest;
 
-use std::sync::Arc;
+use crate::api::{Gate, Route};
 
-use axum::Router;
-
-use crate::Gateway;
-
-/// Every route that needs a credential.
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().merge(rest::routes()).merge(mcp::routes()).merge(acp::routes())
+/// Every route of the gateway, by what stands in front of it.
+pub fn routes(gate: Gate) -> Vec<Route> {
+    let doors = match gate {
+        Gate::Public => vec![rest::public_routes()],
+        Gate::Credential => vec![rest::routes(), mcp::routes(), acp::routes()],
+        Gate::Own => vec![hooks::routes()],
+    };
+    doors.into_iter().flatten().collect()
 }

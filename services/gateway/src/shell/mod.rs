@@ -23,10 +23,10 @@ const MAX_COMMAND_BYTES: usize = 100 << 10;
 #[derive(Clone, Copy)]
 pub struct ShellEnabled(());
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShellResult {
-    /// `None` if it was stopped, or a signal ended it.
+    /// Null if it was stopped, or a signal ended it.
     pub exit_code: Option<i32>,
     pub output: String,
     /// The gateway stopped it.

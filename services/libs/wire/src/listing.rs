@@ -2,17 +2,20 @@
 
 use serde::Serialize;
 use skillgate_proto::skills::v1::{Context, ListSkillsResponse, Refusal, Skill};
+use utoipa::ToSchema;
 
 /// The skills that loaded, and the manifests that did not.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[schema(as = SkillListing)]
 pub struct Listing {
     pub skills: Vec<ListedSkill>,
     pub refused: Vec<RefusedSkill>,
 }
 
-/// A [`Skill`] in the shape of the REST API.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// A skill, as the REST API shows it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = Skill)]
 pub struct ListedSkill {
     pub name: String,
     pub description: String,
@@ -30,8 +33,8 @@ pub struct ListedSkill {
     pub warnings: Vec<String>,
 }
 
-/// A [`Refusal`] in the shape of the REST API.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// A manifest that did not load, as the REST API shows it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct RefusedSkill {
     pub path: String,
     pub reason: String,

@@ -19,21 +19,24 @@ use std::{sync::Arc, time::Duration};
 
 use agent_client_protocol::TransportFrame;
 use axum::{
-    Router,
     extract::{
         Request, State,
         ws::{WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
     },
     http::{HeaderMap, HeaderName, StatusCode},
     response::Response,
-    routing::get,
 };
 use futures::{Sink, Stream};
 use tokio_util::sync::CancellationToken;
 
 use self::{connection::Connection, http::Refusal, sites::Sites};
 pub use self::{registry::Registry, sites::LocalGateways};
-use crate::{Gateway, auth::Authenticated, doors::rest::extract::MAX_BODY_BYTES};
+use crate::{
+    Gateway,
+    api::{Route, route, schemas},
+    auth::Authenticated,
+    doors::rest::extract::MAX_BODY_BYTES,
+};
 
 pub const PATH: &str = "/acp";
 
@@ -45,8 +48,8 @@ const SESSION_HEADER: HeaderName = HeaderName::from_static("acp-session-id");
 
 type Shared = State<Arc<Gateway>>;
 
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route(PATH, get(listen).post(send).delete(close))
+pub fn routes() -> Vec<Route> {
+    vec![route!(listen), route!(send), route!(close)]
 }
 
 /// Speaks ACP to an editor on this machine, until `incoming` ends or `stop` is cancelled.
@@ -62,6 +65,17 @@ pub async fn serve_editor(
     duplex::serve(Sites::Local(Box::new(gateways)), Connection::new_id(), incoming, outgoing, patience, stop).await;
 }
 
+/// Speak ACP over a WebSocket, or follow the stream of an HTTP connection or of one of its sessions.
+#[utoipa::path(get, path = "/acp", tag = "doors",
+    params(
+        ("Acp-Connection-Id" = Option<String>, Header, nullable = false, description = "From the answer to `initialize`"),
+        ("Acp-Session-Id" = Option<String>, Header, nullable = false),
+    ),
+    responses(
+        (status = 101, description = "A WebSocket"),
+        (status = 200, description = "One message an event", content_type = "text/event-stream", body = String),
+        (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
+    ))]
 async fn listen(
     State(gateway): Shared,
     who: Authenticated,
@@ -74,10 +88,28 @@ async fn listen(
     }
 }
 
+/// Send one ACP message. `initialize` opens a connection.
+#[utoipa::path(post, path = "/acp", tag = "doors",
+    params(
+        ("Acp-Connection-Id" = Option<String>, Header, nullable = false, description = "From the answer to `initialize`"),
+        ("Acp-Session-Id" = Option<String>, Header, nullable = false),
+    ), request_body = schemas::RpcMessage,
+    responses(
+        (status = 200, description = "The answer to `initialize`", body = schemas::RpcMessage),
+        (status = 202, description = "Taken: any answer comes on a stream"),
+        (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
+        (status = 501, description = "A batch", body = schemas::RpcMessage),
+    ))]
 async fn send(State(gateway): Shared, who: Authenticated, request: Request) -> Result<Response, Refusal> {
     http::post(gateway, who, request).await
 }
 
+/// Close an ACP connection.
+#[utoipa::path(delete, path = "/acp", tag = "doors", params(("Acp-Connection-Id" = String, Header)),
+    responses(
+        (status = 202, description = "It has left its sessions"),
+        (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
+    ))]
 async fn close(State(gateway): Shared, who: Authenticated, headers: HeaderMap) -> Result<StatusCode, Refusal> {
     http::close(&gateway, &who, &headers).await
 }

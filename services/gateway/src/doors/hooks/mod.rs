@@ -12,9 +12,8 @@ mod uncovered;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json, Router,
+    Json,
     extract::{FromRequestParts, Request, State},
-    routing::post,
 };
 use serde_json::Value;
 use skillgate_wire::{Door, ErrorCode, Fault, Role};
@@ -28,6 +27,7 @@ use self::{
 use super::rest::extract::{self, Bytes, Path};
 use crate::{
     Gateway,
+    api::{Route, route, schemas},
     auth::{self, Authenticated},
     error::Error,
 };
@@ -39,10 +39,16 @@ const DEADLINE: Duration = Duration::from_millis(3500);
 const MAX_BODY_BYTES: usize = 48 << 20;
 
 /// The route applies the guards and authenticates by itself, since their refusals must take its form too.
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/hooks/{agent}", post(hook))
+pub fn routes() -> Vec<Route> {
+    vec![route!(hook)]
 }
 
+/// Answer an agent's hook.
+#[utoipa::path(post, path = "/hooks/{agent}", tag = "doors",
+    params(("agent" = String, Path, pattern = "^(claude-code|qwen-code)$")), request_body = schemas::HookEvent,
+    responses(
+        (status = 200, description = "The answer. Every failure, a bad credential too, is a deny", body = schemas::HookAnswer),
+    ))]
 async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Json<Value> {
     let (mut head, body) = request.into_parts();
     let caller = in_time(async {

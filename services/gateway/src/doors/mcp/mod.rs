@@ -7,12 +7,11 @@ mod skills;
 use std::sync::Arc;
 
 use axum::{
-    Extension, Router,
+    Extension,
     body::Body,
     extract::State,
-    http::{Method, header, request::Parts},
+    http::request::Parts,
     response::{IntoResponse, Response},
-    routing::any,
 };
 use rmcp::{
     model::RequestId,
@@ -25,10 +24,16 @@ use skillgate_wire::Door;
 
 use self::{handler::Handler, in_flight::InFlight};
 use super::rest::extract::{Bytes, MAX_BODY_BYTES, Path};
-use crate::{Gateway, auth::Authenticated, error::Error};
+use crate::{
+    Gateway,
+    api::{Route, route, schemas},
+    auth::Authenticated,
+    error::Error,
+};
 
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/session/{id}/mcp", any(serve)).layer(Extension(InFlight::default()))
+/// `GET` and `DELETE` get 405, which tells clients that there is no stream to listen to, and no MCP session to end.
+pub fn routes() -> Vec<Route> {
+    vec![route!(serve).wrapped(|service| service.layer(Extension(InFlight::default())))]
 }
 
 /// What has to be known of a message before the SDK gets it.
@@ -44,6 +49,17 @@ struct Cancellation {
     request_id: Option<RequestId>,
 }
 
+/// Send one MCP message, over Streamable HTTP.
+///
+/// The server offers the session's toolsets and skills, and checks each call.
+#[utoipa::path(post, path = "/session/{id}/mcp", tag = "doors", request_body = schemas::RpcMessage,
+    responses(
+        (status = 200, description = "The response; for `tools/call`, a stream that ends with it",
+            content((schemas::RpcMessage = "application/json"), (String = "text/event-stream"))),
+        (status = 202, description = "A notification was taken"),
+        (status = "4XX", description = "The protocol refuses the message",
+            content((schemas::RpcRefusal = "application/json"), (String = "text/plain"))),
+    ))]
 async fn serve(
     State(gateway): State<Arc<Gateway>>,
     Extension(in_flight): Extension<InFlight>,
@@ -54,10 +70,6 @@ async fn serve(
 ) -> Result<Response, Error> {
     let who = who.through(Door::Mcp);
     let session = gateway.session(&who, &id).await?;
-    // This is how clients learn that there is no stream to listen to, and no MCP session to end.
-    if parts.method != Method::POST {
-        return Ok(([(header::ALLOW, "POST")], Error::WrongMethod).into_response());
-    }
     // The SDK answers what cannot be read.
     let Envelope { method, params } = serde_json::from_slice(&body).unwrap_or_default();
     // Without sessions of its own, the SDK drops notifications.

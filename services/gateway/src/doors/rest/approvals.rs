@@ -4,6 +4,7 @@ use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skillgate_wire::Fault;
+use utoipa::ToSchema;
 
 use super::{
     Shared,
@@ -12,19 +13,24 @@ use super::{
     present,
     sessions::Paging,
 };
-use crate::{approvals::Outcome, auth::Authenticated, error::Error};
+use crate::{api::schemas, approvals::Outcome, auth::Authenticated, error::Error};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1_000;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = ApprovalPage)]
 pub struct Page {
+    #[schema(value_type = Vec<schemas::ApprovalRequest>)]
     approvals: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
 
+/// List the open requests for approval that the caller may answer.
+#[utoipa::path(get, path = "/approvals", tag = "approvals", params(Paging),
+    responses((status = 200, description = "Newest first", body = Page)))]
 pub async fn list(
     State(gateway): Shared,
     who: Authenticated,
@@ -37,11 +43,15 @@ pub async fn list(
 }
 
 /// ACP lets a client add members of its own, so unknown ones are ignored.
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 pub struct Vote {
     outcome: Outcome,
 }
 
+/// Answer a request of this session or of a descendant. The first vote wins.
+#[utoipa::path(post, path = "/session/{id}/permission/{request}", tag = "approvals", params(ClientId),
+    request_body = Vote,
+    responses((status = 200, description = "The vote won", body = Object)))]
 pub async fn vote_in_session(
     State(gateway): Shared,
     who: Authenticated,
@@ -53,6 +63,9 @@ pub async fn vote_in_session(
     Ok(Json(json!({})))
 }
 
+/// Answer a request for approval. The first vote wins.
+#[utoipa::path(post, path = "/permission/{request}", tag = "approvals", params(ClientId), request_body = Vote,
+    responses((status = 200, description = "The vote won", body = Object)))]
 pub async fn vote(
     State(gateway): Shared,
     who: Authenticated,

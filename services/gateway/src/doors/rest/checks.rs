@@ -9,21 +9,28 @@ use skillgate_engine::{Action, Decision};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::{Role, convert};
 use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
 
 use super::{
     Shared,
     extract::{Body, Path},
 };
-use crate::{approvals::Asking, auth::Authenticated, error::Error};
+use crate::{api::schemas, approvals::Asking, auth::Authenticated, error::Error};
 
-#[derive(Deserialize)]
+/// A tool call that an agent is about to make.
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Call {
+    #[schema(examples("Bash"))]
     tool: String,
+    #[schema(value_type = Option<Object>, examples(json!({ "command": "cargo test" })))]
     input: Option<Box<RawValue>>,
+    /// Where the agent is now.
     cwd: Option<String>,
     tool_call_id: Option<String>,
+    /// Paths as written, and what they are once symbolic links are followed.
     resolved_paths: Option<BTreeMap<String, String>>,
+    /// Put an ask to the approvers, and answer allow or deny.
     wait: Option<bool>,
 }
 
@@ -40,13 +47,17 @@ impl From<Call> for proto::Call {
     }
 }
 
-#[derive(Serialize)]
+/// The decision on a call. Run the call only if it is `allow`.
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Verdict {
+    #[schema(value_type = schemas::Decision)]
     decision: Decision,
     decision_id: String,
     reason: String,
+    /// For an ask: allow rules that together would cover the call.
     suggestions: Vec<String>,
+    #[schema(value_type = Vec<schemas::Action>)]
     actions: Vec<Action>,
     #[serde(skip_serializing_if = "String::is_empty")]
     approver: String,
@@ -68,6 +79,9 @@ impl From<proto::Verdict> for Verdict {
     }
 }
 
+/// Check a call.
+#[utoipa::path(post, path = "/session/{id}/check", tag = "checks", request_body = Call,
+    responses((status = 200, description = "The recorded decision", body = Verdict)))]
 pub async fn check(
     State(gateway): Shared,
     who: Authenticated,
@@ -83,17 +97,21 @@ pub async fn check(
     Ok(Json(verdict.into()))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
     calls: Vec<Call>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = BatchResults)]
 pub struct Results {
     results: Vec<Verdict>,
 }
 
+/// Check several calls against one state of the session.
+#[utoipa::path(post, path = "/session/{id}/check-batch", tag = "checks", request_body = Batch,
+    responses((status = 200, description = "One decision a call, in order", body = Results)))]
 pub async fn check_batch(
     State(gateway): Shared,
     who: Authenticated,
@@ -107,8 +125,9 @@ pub async fn check_batch(
     Ok(Json(Results { results: verdicts.into_iter().map(Into::into).collect() }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = ReportedAnswer)]
 pub struct Answer {
     call: Call,
     approved: bool,
@@ -116,7 +135,11 @@ pub struct Answer {
     asked_decision_id: Option<String>,
 }
 
-/// An external agent's host has put an ask to its own user. The rules are asked again, and the outcome is recorded.
+/// Report how an external agent's own user answered an ask.
+///
+/// The rules are asked again, and the outcome is recorded. An approval needs the user role.
+#[utoipa::path(post, path = "/session/{id}/answers", tag = "checks", request_body = Answer,
+    responses((status = 200, description = "The final allow or deny", body = Verdict)))]
 pub async fn report_answer(
     State(gateway): Shared,
     who: Authenticated,

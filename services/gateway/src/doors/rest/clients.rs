@@ -12,6 +12,7 @@ use skillgate_engine::Mode;
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::convert;
 use tonic::Request;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Shared,
@@ -19,12 +20,18 @@ use super::{
     present,
     sessions::Session,
 };
-use crate::{Gateway, auth::Authenticated, clients, error::Error, events, hub};
+use crate::{Gateway, api::schemas, auth::Authenticated, clients, error::Error, events, hub};
 
 const SUMMARIES_AT_ONCE: usize = 16;
 
 /// `X-Qwen-Client-Id`, if it was sent. It is well formed, and may or may not be bound.
-pub struct ClientId(pub Option<String>);
+#[derive(IntoParams)]
+#[into_params(names("X-Qwen-Client-Id"), parameter_in = Header)]
+pub struct ClientId(
+    /// The `clientId` that opening or loading the session returned.
+    #[param(nullable = false)]
+    pub Option<String>,
+);
 
 impl<S: Sync> FromRequestParts<S> for ClientId {
     type Rejection = Error;
@@ -38,8 +45,9 @@ impl<S: Sync> FromRequestParts<S> for ClientId {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = SessionSummary)]
 pub struct Summary {
     #[serde(flatten)]
     session: Session,
@@ -58,23 +66,30 @@ async fn summary(gateway: &Gateway, who: &Authenticated, session: proto::Session
 }
 
 /// Other members choose how a stored transcript is paged, and there is none.
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = LoadSession)]
 pub struct Load {
+    #[schema(value_type = Option<schemas::Mode>)]
     approval_mode: Option<Mode>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = LoadedSession)]
 pub struct Loaded {
     #[serde(flatten)]
     summary: Summary,
     attached: bool,
     client_id: String,
+    #[schema(value_type = Object)]
     state: Value,
     event_epoch: String,
 }
 
+/// Join a live session as a client.
+#[utoipa::path(post, path = "/session/{id}/load", tag = "clients", params(ClientId), request_body = Option<Load>,
+    responses((status = 200, description = "The session, and the id of this client", body = Loaded)))]
 pub async fn load(
     State(gateway): Shared,
     who: Authenticated,
@@ -96,6 +111,9 @@ pub async fn load(
     }))
 }
 
+/// Leave a session.
+#[utoipa::path(post, path = "/session/{id}/detach", tag = "clients", params(ClientId),
+    responses((status = 204, description = "The client has left")))]
 pub async fn detach(
     State(gateway): Shared,
     who: Authenticated,
@@ -109,31 +127,47 @@ pub async fn detach(
     Ok(StatusCode::NO_CONTENT)
 }
 
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Heartbeat {
+    session_id: String,
+    /// Milliseconds since 1970.
+    last_seen_at: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_id: Option<String>,
+}
+
+/// Keep a session and its client alive.
+#[utoipa::path(post, path = "/session/{id}/heartbeat", tag = "clients", params(ClientId),
+    responses((status = 200, description = "It is alive", body = Heartbeat)))]
 pub async fn heartbeat(
     State(gateway): Shared,
     who: Authenticated,
     Path(id): Path<String>,
     ClientId(client): ClientId,
-) -> Result<Json<Value>, Error> {
+) -> Result<Json<Heartbeat>, Error> {
     let session = gateway.session(&who, &id).await?;
-    let mut beat = serde_json::Map::new();
-    beat.insert("sessionId".to_owned(), id.into());
-    beat.insert("lastSeenAt".to_owned(), hub::now_millis().into());
     let client = gateway.client_if_sent(&who, &session, client.as_deref()).await?;
-    beat.extend(client.map(|client| ("clientId".to_owned(), client.id().into())));
-    Ok(Json(beat.into()))
+    let client_id = client.map(|client| client.id().to_owned());
+    Ok(Json(Heartbeat { session_id: id, last_seen_at: hub::now_millis(), client_id }))
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = SessionStatus)]
 pub struct Status {
     #[serde(flatten)]
     summary: Summary,
+    /// The open requests for approval, in the form of Qwen Code's daemon.
+    #[schema(value_type = Vec<Object>)]
     pending_interactions: Vec<Value>,
     last_event_id: u64,
     event_epoch: String,
 }
 
+/// Read a session's state, and where its events stand.
+#[utoipa::path(get, path = "/session/{id}/status", tag = "clients",
+    responses((status = 200, description = "The state", body = Status)))]
 pub async fn status(State(gateway): Shared, who: Authenticated, Path(id): Path<String>) -> Result<Json<Status>, Error> {
     let session = gateway.session(&who, &id).await?;
     events::permit_reading(&who, &session)?;
@@ -163,22 +197,28 @@ fn interaction(request: &Value) -> Value {
 }
 
 /// Clients add parameters of their own, so unknown ones are ignored.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct Paging {
     cursor: String,
     #[serde(alias = "limit")]
     size: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = SessionSummaryPage)]
 pub struct Page {
     sessions: Vec<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
 
+/// List the caller's sessions in one folder.
+#[utoipa::path(get, path = "/workspace/{cwd}/sessions", tag = "sessions",
+    params(("cwd" = String, Path, description = "The folder's absolute path", pattern = "^/"), Paging),
+    responses((status = 200, description = "Newest first", body = Page)))]
 pub async fn list_in_workspace(
     State(gateway): Shared,
     who: Authenticated,

@@ -7,13 +7,15 @@ use skillgate_engine::Mode;
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::convert;
 use tonic::Request;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Shared, checks::Verdict, extract::Query, present, rfc3339};
-use crate::{auth::Authenticated, error::Error};
+use crate::{api::schemas, auth::Authenticated, error::Error};
 
 /// A parameter that is empty filters nothing, like one that is absent.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Filter {
     session_id: String,
     subject: String,
@@ -23,7 +25,7 @@ pub struct Filter {
     limit: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct Record {
     decided_at: Option<String>,
@@ -32,6 +34,7 @@ struct Record {
     tool: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<String>,
+    #[schema(value_type = Option<schemas::Mode>)]
     approval_mode: Option<Mode>,
     #[serde(flatten)]
     verdict: Verdict,
@@ -51,14 +54,18 @@ impl From<proto::DecisionRecord> for Record {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = RecordPage)]
 pub struct Page {
     decisions: Vec<Record>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
 
+/// Read the decision log: a user's own records, or all for an admin.
+#[utoipa::path(get, path = "/decisions", tag = "decisions", params(Filter),
+    responses((status = 200, description = "Newest first", body = Page)))]
 pub async fn list(
     State(gateway): Shared,
     who: Authenticated,

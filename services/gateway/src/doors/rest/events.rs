@@ -13,6 +13,7 @@ use axum::{
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use utoipa::IntoParams;
 
 use super::{
     Shared,
@@ -29,9 +30,12 @@ const RECONNECT_AFTER: Duration = Duration::from_secs(3);
 const DEFAULT_MAX_QUEUED: u64 = 256;
 
 /// Clients add parameters of their own, so unknown ones are ignored.
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
 pub struct Options {
+    /// How many events the reader may fall behind.
+    #[param(value_type = Option<u16>, minimum = 16, maximum = 2048)]
     max_queued: Option<String>,
 }
 
@@ -46,6 +50,16 @@ struct Envelope<'a> {
     meta: Value,
 }
 
+/// Follow a session's events.
+#[utoipa::path(get, path = "/session/{id}/events", tag = "clients",
+    params(
+        Options,
+        ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Replay what came after this"),
+        ("X-Qwen-Event-Epoch" = Option<String>, Header, nullable = false, description = "The epoch of that id"),
+    ),
+    responses(
+        (status = 200, description = "One JSON object an event", content_type = "text/event-stream", body = String),
+    ))]
 pub async fn stream(
     State(gateway): Shared,
     who: Authenticated,

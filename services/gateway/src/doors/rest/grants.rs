@@ -8,21 +8,24 @@ use skillgate_engine::Source;
 use skillgate_proto::policy::v1::{self as proto, publish_grants_request::Rules, revoke_grants_request::Target};
 use skillgate_wire::convert;
 use tonic::Request;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Shared,
     extract::{Body, Path, Query},
     present, rfc3339,
 };
-use crate::{Gateway, auth::Authenticated, error::Error};
+use crate::{Gateway, api::schemas, auth::Authenticated, error::Error};
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct Grant {
     id: String,
     rule: String,
+    #[schema(value_type = Option<schemas::Source>)]
     source: Option<Source>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = DateTime)]
     expires_at: Option<String>,
     /// Of the skill that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,14 +48,16 @@ impl From<proto::Grant> for Grant {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = WithheldRule)]
 struct Withheld {
     rule: String,
     reason: String,
 }
 
 /// What became of the rules of one request.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = PublishedGrants)]
 pub struct Published {
     grants: Vec<Grant>,
     withheld: Vec<Withheld>,
@@ -67,20 +72,23 @@ impl Published {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = WithheldGrant)]
 struct Suspended {
     #[serde(flatten)]
     grant: Grant,
     reason: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Denial {
     rule: String,
+    #[schema(value_type = schemas::Source)]
     source: Source,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = GrantListing)]
 pub struct Listing {
     grants: Vec<Grant>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -89,6 +97,9 @@ pub struct Listing {
     denials: Vec<Denial>,
 }
 
+/// List a session's own grants.
+#[utoipa::path(get, path = "/session/{id}/grants", tag = "grants",
+    responses((status = 200, description = "The grants", body = Listing)))]
 pub async fn list(
     State(gateway): Shared,
     who: Authenticated,
@@ -106,13 +117,20 @@ pub async fn list(
     }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = AddGrants)]
 pub struct Add {
+    #[schema(examples(json!(["Bash(cargo test *)"])))]
     rules: Vec<String>,
+    /// Without it, the grants last as long as the session.
+    #[schema(exclusive_minimum = 0)]
     ttl_seconds: Option<f64>,
 }
 
+/// Grant allow rules to a session. One malformed rule refuses all.
+#[utoipa::path(post, path = "/session/{id}/grants", tag = "grants", request_body = Add,
+    responses((status = 200, description = "What became of each rule", body = Published)))]
 pub async fn add(
     State(gateway): Shared,
     who: Authenticated,
@@ -130,6 +148,10 @@ pub async fn add(
     Ok(Json(Published::new(published.grants, published.withheld)))
 }
 
+/// Revoke a grant.
+#[utoipa::path(delete, path = "/session/{id}/grants/{grant}", tag = "grants",
+    params(("grant" = String, Path, description = "The grant's id", min_length = 1)),
+    responses((status = 204, description = "No later check sees it")))]
 pub async fn revoke(
     State(gateway): Shared,
     who: Authenticated,
@@ -138,12 +160,16 @@ pub async fn revoke(
     revoke_target(&gateway, &who, session_id, Target::GrantId(grant_id)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct OfSkill {
     skill: String,
 }
 
+/// Revoke a skill's grants and denials.
+#[utoipa::path(delete, path = "/session/{id}/grants", tag = "grants", params(OfSkill),
+    responses((status = 204, description = "No later check sees them")))]
 pub async fn revoke_skill(
     State(gateway): Shared,
     who: Authenticated,

@@ -17,55 +17,61 @@ mod tools;
 
 use std::{sync::Arc, time::SystemTime};
 
-use axum::{
-    Router,
-    extract::State,
-    routing::{delete, get, post, put},
-};
+use axum::extract::State;
 use prost_types::Timestamp;
 
-use crate::Gateway;
+use crate::{
+    Gateway,
+    api::{Route, document, route},
+};
 
 type Shared = State<Arc<Gateway>>;
 
-/// For probes, which have no credential.
-pub fn public_routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/health", get(status::health)).route("/ready", get(status::ready))
+/// These need no credential.
+pub fn public_routes() -> Vec<Route> {
+    vec![route!(status::health), route!(status::ready), route!(document::serve)]
 }
 
-pub fn routes() -> Router<Arc<Gateway>> {
-    Router::new()
-        .route("/capabilities", get(status::capabilities))
-        .route("/sessions", get(sessions::list))
-        .route("/session", post(sessions::open))
-        .route("/session/{id}", delete(sessions::close))
-        .route("/session/{id}/load", post(clients::load))
-        .route("/session/{id}/detach", post(clients::detach))
-        .route("/session/{id}/heartbeat", post(clients::heartbeat))
-        .route("/session/{id}/status", get(clients::status))
-        .route("/session/{id}/events", get(events::stream))
-        .route("/session/{id}/prompt", post(prompts::prompt))
-        .route("/session/{id}/cancel", post(prompts::cancel))
-        .route("/session/{id}/shell", post(shell::run))
-        .route("/session/{id}/permission/{request}", post(approvals::vote_in_session))
-        .route("/permission/{request}", post(approvals::vote))
-        .route("/approvals", get(approvals::list))
-        .route("/workspace/{cwd}/sessions", get(clients::list_in_workspace))
-        .route("/session/{id}/approval-mode", post(sessions::set_mode))
-        .route("/session/{id}/children", post(sessions::open_child))
-        .route("/session/{id}/check", post(checks::check))
-        .route("/session/{id}/answers", post(checks::report_answer))
-        .route("/session/{id}/check-batch", post(checks::check_batch))
-        .route("/session/{id}/skills", get(skills::list))
-        .route("/session/{id}/skills/invoke", post(skills::invoke))
-        .route("/session/{id}/tools", get(tools::list).put(tools::declare))
-        .route("/session/{id}/grants", get(grants::list).post(grants::add).delete(grants::revoke_skill))
-        .route("/session/{id}/grants/{grant}", delete(grants::revoke))
-        .route("/decisions", get(decisions::list))
-        .route("/rules", get(tenant::rules).put(tenant::put_rules))
-        .route("/skills/{name}", put(skills::put).delete(skills::delete))
-        .route("/skill-approvals", get(tenant::approvals))
-        .route("/skill-approvals/{digest}", put(tenant::approve).delete(tenant::withdraw))
+pub fn routes() -> Vec<Route> {
+    vec![
+        route!(status::capabilities),
+        route!(sessions::list),
+        route!(sessions::open),
+        route!(sessions::close),
+        route!(clients::load),
+        route!(clients::detach),
+        route!(clients::heartbeat),
+        route!(clients::status),
+        route!(events::stream),
+        route!(prompts::prompt),
+        route!(prompts::cancel),
+        route!(shell::run),
+        route!(approvals::vote_in_session),
+        route!(approvals::vote),
+        route!(approvals::list),
+        route!(clients::list_in_workspace),
+        route!(sessions::set_mode),
+        route!(sessions::open_child),
+        route!(checks::check),
+        route!(checks::report_answer),
+        route!(checks::check_batch),
+        route!(skills::list),
+        route!(skills::invoke),
+        route!(tools::list),
+        route!(tools::declare),
+        route!(grants::list),
+        route!(grants::add),
+        route!(grants::revoke_skill),
+        route!(grants::revoke),
+        route!(decisions::list),
+        route!(tenant::rules),
+        route!(tenant::put_rules),
+        route!(skills::put),
+        route!(skills::delete),
+        route!(tenant::approvals),
+        route!(tenant::approve),
+        route!(tenant::withdraw),
+    ]
 }
 
 fn rfc3339(timestamp: Timestamp) -> Option<String> {

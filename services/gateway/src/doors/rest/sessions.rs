@@ -2,11 +2,12 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::Value;
 use skillgate_engine::Mode;
 use skillgate_proto::{policy::v1 as proto, skills::v1::ManifestFile};
 use skillgate_wire::convert;
 use tonic::Request;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Shared,
@@ -18,33 +19,48 @@ use super::{
 };
 use crate::{
     Gateway,
+    api::schemas,
     auth::Authenticated,
     error::Error,
     sessions::{Location, Sharing},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = OpenSession)]
 pub struct Open {
+    /// An absolute folder. A hosted session's is inside the tenant's workspace.
     cwd: Option<String>,
+    /// `single` joins the subject's shared session in that folder, unless the body has settings of its own.
+    #[schema(value_type = Option<String>, pattern = "^(single|thread)$")]
     session_scope: Option<Value>,
+    #[schema(pattern = "^[A-Za-z0-9._:-]{1,128}$")]
     session_id: Option<String>,
+    /// The agent and its files are elsewhere.
     external: Option<bool>,
+    /// What `~` means in an external session.
     home: Option<String>,
+    /// A key of `agents` in the configuration.
     agent: Option<String>,
+    #[schema(value_type = Option<schemas::Mode>)]
     approval_mode: Option<Mode>,
     allow_reads: Option<bool>,
     rules: Option<Rules>,
     tools: Option<Vec<Tool>>,
     project_skills: Option<Vec<ProjectSkill>>,
+    #[schema(value_type = Option<Value>, deprecated)]
     model_service_id: Option<IgnoredAny>,
+    #[schema(value_type = Option<Value>, deprecated)]
     source_type: Option<IgnoredAny>,
+    #[schema(value_type = Option<Value>, deprecated)]
     source_id: Option<IgnoredAny>,
+    #[schema(value_type = Option<Value>, deprecated)]
     worktree: Option<IgnoredAny>,
+    #[schema(value_type = Option<Value>, deprecated)]
     branch: Option<IgnoredAny>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ProjectSkill {
     path: String,
@@ -105,14 +121,16 @@ impl Open {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Session {
     session_id: String,
     workspace_cwd: String,
+    #[schema(format = DateTime)]
     created_at: Option<String>,
     subject: String,
     external: bool,
+    #[schema(value_type = Option<schemas::Mode>)]
     approval_mode: Option<Mode>,
     #[serde(skip_serializing_if = "Option::is_none")]
     agent: Option<String>,
@@ -140,8 +158,9 @@ impl From<proto::Session> for Session {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = OpenedSession)]
 pub struct Opened {
     #[serde(flatten)]
     session: Session,
@@ -152,6 +171,9 @@ pub struct Opened {
     warnings: Vec<String>,
 }
 
+/// Open a session, or join the shared one.
+#[utoipa::path(post, path = "/session", tag = "sessions", params(ClientId), request_body = Option<Open>,
+    responses((status = 200, description = "The session", body = Opened), (status = 409)))]
 pub async fn open(
     State(gateway): Shared,
     who: Authenticated,
@@ -184,6 +206,9 @@ pub async fn open(
     }))
 }
 
+/// Close a session and its descendants.
+#[utoipa::path(delete, path = "/session/{id}", tag = "sessions", params(ClientId),
+    responses((status = 204, description = "Closed")))]
 pub async fn close(
     State(gateway): Shared,
     who: Authenticated,
@@ -197,21 +222,29 @@ pub async fn close(
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Paging {
+    /// The `nextCursor` of the page before.
     pub cursor: String,
+    /// 100 by default.
+    #[param(maximum = 1000)]
     pub limit: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = SessionPage)]
 pub struct Page {
     sessions: Vec<Session>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
 
+/// List sessions: a user's own, or all for an admin.
+#[utoipa::path(get, path = "/sessions", tag = "sessions", params(Paging),
+    responses((status = 200, description = "Newest first", body = Page)))]
 pub async fn list(
     State(gateway): Shared,
     who: Authenticated,
@@ -230,43 +263,64 @@ pub async fn list(
     }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetMode {
+    #[schema(value_type = schemas::Mode)]
     mode: Mode,
     /// The answer says that nothing was persisted.
     #[serde(default, rename = "persist")]
+    #[schema(value_type = Option<Value>)]
     _persist: IgnoredAny,
 }
 
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ModeChange {
+    session_id: String,
+    #[schema(value_type = schemas::Mode)]
+    mode: Mode,
+    #[schema(value_type = Option<schemas::Mode>)]
+    previous: Option<Mode>,
+    persisted: bool,
+}
+
+/// Set a session's mode.
+#[utoipa::path(post, path = "/session/{id}/approval-mode", tag = "sessions", params(ClientId), request_body = SetMode,
+    responses((status = 200, description = "The change", body = ModeChange)))]
 pub async fn set_mode(
     State(gateway): Shared,
     who: Authenticated,
     Path(id): Path<String>,
     ClientId(client): ClientId,
     Body(SetMode { mode, .. }): Body<SetMode>,
-) -> Result<Json<Value>, Error> {
+) -> Result<Json<ModeChange>, Error> {
     let session = gateway.session(&who, &id).await?;
     let client = gateway.client_if_sent(&who, &session, client.as_deref()).await?;
     let previous = gateway.set_mode(&who, &session, mode, client.as_ref()).await?;
-    Ok(Json(json!({ "sessionId": id, "mode": mode, "previous": previous, "persisted": false })))
+    Ok(Json(ModeChange { session_id: id, mode, previous, persisted: false }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OpenChild {
+    /// A ceiling: the child may use only these tools and rules.
     allowed_tools: Option<Vec<String>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Child {
     child_session_id: String,
+    /// An agent credential for this child alone.
     child_token: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
 
+/// Open a child, which reads its parent's rules and grants and keeps its own to itself.
+#[utoipa::path(post, path = "/session/{id}/children", tag = "sessions", request_body = Option<OpenChild>,
+    responses((status = 200, description = "The child and its credential", body = Child)))]
 pub async fn open_child(
     State(gateway): Shared,
     who: Authenticated,

@@ -7,6 +7,7 @@ use axum::{
 };
 use serde::Deserialize;
 use skillgate_wire::Role;
+use utoipa::ToSchema;
 
 use super::{
     Shared,
@@ -19,14 +20,21 @@ use crate::{
     shell::{self, ShellResult},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = ShellCommand)]
 struct Run {
     #[serde(default)]
+    #[schema(required = true)]
     command: String,
 }
 
-/// Clients rely on the order of the refusals, so the request is read step by step.
+/// Run a command that a person typed, in a hosted session.
+///
+/// The gateway must have the session shell on, and the caller must send its client id.
+// Clients rely on the order of the refusals, so the request is read step by step.
+#[utoipa::path(post, path = "/session/{id}/shell", tag = "agents", params(ClientId), request_body = Run,
+    responses((status = 200, description = "How it ended", body = ShellResult)))]
 pub async fn run(
     State(gateway): Shared,
     who: Authenticated,

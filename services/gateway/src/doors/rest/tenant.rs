@@ -7,9 +7,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use skillgate_proto::policy::v1 as proto;
 use tonic::Request;
+use utoipa::ToSchema;
 
 use super::{
     Shared,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{auth::Authenticated, error::Error};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
     allow: Vec<String>,
@@ -31,26 +31,35 @@ impl From<Rules> for proto::Rules {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = StoredRules)]
 struct Stored {
-    #[serde(flatten)]
-    rules: Rules,
+    allow: Vec<String>,
+    ask: Vec<String>,
+    deny: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
 
 fn stored(rules: Option<proto::Rules>, revision: &str, warnings: Vec<String>) -> Response {
     let proto::Rules { allow, ask, deny } = rules.unwrap_or_default();
-    ([(header::ETAG, format!("\"{revision}\""))], Json(Stored { rules: Rules { allow, ask, deny }, warnings }))
-        .into_response()
+    ([(header::ETAG, format!("\"{revision}\""))], Json(Stored { allow, ask, deny, warnings })).into_response()
 }
 
+/// Read the tenant's stored rules, which add to the configured ones.
+#[utoipa::path(get, path = "/rules", tag = "tenant",
+    responses((status = 200, description = "The rules", body = Stored, headers(("ETag" = String)))))]
 pub async fn rules(State(gateway): Shared, who: Authenticated) -> Result<Response, Error> {
     let request = Request::new(proto::GetRulesRequest { caller: who.caller() });
     let current = gateway.upstream.policy.tenants.get_rules(request).await?.into_inner();
     Ok(stored(current.rules, &current.revision, Vec::new()))
 }
 
+/// Replace the tenant's stored rules.
+#[utoipa::path(put, path = "/rules", tag = "tenant",
+    params(("If-Match" = Option<String>, Header, nullable = false, description = "The ETag that was read")),
+    request_body = Rules,
+    responses((status = 200, description = "The rules", body = Stored, headers(("ETag" = String))), (status = 412)))]
 pub async fn put_rules(
     State(gateway): Shared,
     who: Authenticated,
@@ -73,12 +82,23 @@ pub async fn put_rules(
     Ok(stored(new.rules, &new.revision, new.warnings))
 }
 
-pub async fn approvals(State(gateway): Shared, who: Authenticated) -> Result<Json<Value>, Error> {
-    let request = Request::new(proto::ListApprovedSkillsRequest { caller: who.caller() });
-    let approved = gateway.upstream.policy.tenants.list_approved_skills(request).await?.into_inner();
-    Ok(Json(json!({ "digests": approved.digests })))
+#[derive(Serialize, ToSchema)]
+pub struct ApprovedSkills {
+    digests: Vec<String>,
 }
 
+/// List the digests of the approved project skills.
+#[utoipa::path(get, path = "/skill-approvals", tag = "tenant",
+    responses((status = 200, description = "The digests", body = ApprovedSkills)))]
+pub async fn approvals(State(gateway): Shared, who: Authenticated) -> Result<Json<ApprovedSkills>, Error> {
+    let request = Request::new(proto::ListApprovedSkillsRequest { caller: who.caller() });
+    let approved = gateway.upstream.policy.tenants.list_approved_skills(request).await?.into_inner();
+    Ok(Json(ApprovedSkills { digests: approved.digests }))
+}
+
+/// Approve a project skill by its digest.
+#[utoipa::path(put, path = "/skill-approvals/{digest}", tag = "tenant",
+    responses((status = 204, description = "Approved")))]
 pub async fn approve(
     State(gateway): Shared,
     who: Authenticated,
@@ -89,6 +109,9 @@ pub async fn approve(
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// Withdraw a digest's approval.
+#[utoipa::path(delete, path = "/skill-approvals/{digest}", tag = "tenant",
+    responses((status = 204, description = "Withdrawn")))]
 pub async fn withdraw(
     State(gateway): Shared,
     who: Authenticated,
