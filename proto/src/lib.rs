@@ -12,6 +12,13 @@ pub mod common {
     }
 }
 
+/// What gateways ask of each other.
+pub mod gateway {
+    pub mod v1 {
+        tonic::include_proto!("skillgate.gateway.v1");
+    }
+}
+
 /// Sessions, grants, tenants and decisions.
 pub mod policy {
     pub mod v1 {

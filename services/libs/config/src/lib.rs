@@ -26,6 +26,7 @@ pub use sections::hosting::Hosting;
 pub use sections::inline_skills::InlineSkill;
 pub use sections::live::{Events, Shell};
 pub use sections::oidc::{Claims, Oidc};
+pub use sections::services::ServiceTls;
 pub use sections::tenants::{Role, Tenant, Token};
 pub use sections::tls::Tls;
 pub use sections::toolsets::{Toolset, Transport};

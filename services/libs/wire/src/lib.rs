@@ -11,12 +11,13 @@ mod fault;
 pub mod hook;
 mod listing;
 mod server;
+mod tls;
 
 use std::sync::Arc;
 
 pub use blocking::off_thread_if;
 pub use caller::Principal;
-pub use client::{InvalidEndpoint, Replicas};
+pub use client::{Dialer, InvalidEndpoint, Location, Peer, PeerError, Replicas, Resolver};
 pub use fault::Fault;
 use futures::stream::BoxStream;
 pub use listing::{ListedSkill, Listing, RefusedSkill};
@@ -29,6 +30,7 @@ use skillgate_proto::{
     },
     skills::v1::skill_service_server::SkillService,
 };
+pub use tls::{InvalidTls, ServiceTls};
 
 /// The largest gRPC message in either direction: a project's manifests, or a 10 MiB call with its explanation.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use skillgate_proto::{
+    gateway::v1::host_service_server::{self, HostService, HostServiceServer},
     policy::v1::{
         decision_service_server::{self, DecisionService, DecisionServiceServer},
         grant_service_server::{self, GrantService, GrantServiceServer},
@@ -24,9 +25,12 @@ use tonic::{
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{ErrorCode, Fault, MAX_MESSAGE_BYTES};
+use crate::{ErrorCode, Fault, MAX_MESSAGE_BYTES, ServiceTls};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A caller that has vanished loses its connection, and so its calls, within twice this.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Says whether a dependency can do its work now, and if not, why.
 pub type Probe = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Fault>> + Send + Sync>;
@@ -43,6 +47,7 @@ impl ServiceToken {
         Some(Self(Some(header)))
     }
 
+    /// Every call to another service gets its metadata here.
     pub(crate) fn sign<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
         if let Some(header) = &self.0 {
@@ -68,6 +73,7 @@ impl Interceptor for ServiceToken {
 pub struct Server {
     routes: Routes,
     names: &'static [&'static str],
+    tls: Option<ServiceTls>,
 }
 
 macro_rules! guarded {
@@ -95,6 +101,7 @@ impl Server {
                 grant_service_server::SERVICE_NAME,
                 tenant_service_server::SERVICE_NAME,
             ],
+            tls: None,
         }
     }
 
@@ -102,7 +109,21 @@ impl Server {
         Self {
             routes: Routes::new(guarded!(SkillServiceServer, service, token)),
             names: &[skill_service_server::SERVICE_NAME],
+            tls: None,
         }
+    }
+
+    pub fn host(service: &Arc<impl HostService>, token: &ServiceToken) -> Self {
+        Self {
+            routes: Routes::new(guarded!(HostServiceServer, service, token)),
+            names: &[host_service_server::SERVICE_NAME],
+            tls: None,
+        }
+    }
+
+    /// With TLS, only a caller with a certificate of its authority can connect, even for health and reflection.
+    pub fn with_tls(self, tls: Option<ServiceTls>) -> Self {
+        Self { tls, ..self }
     }
 
     /// Serves until `shutdown`, then finishes the requests in flight. gRPC health follows `ready`.
@@ -123,7 +144,13 @@ impl Server {
             .add_service(reflection().build_v1().map_err(|error| broken(&error))?)
             .add_service(reflection().build_v1alpha().map_err(|error| broken(&error))?);
 
-        let serving = tonic::transport::Server::builder()
+        let mut builder = tonic::transport::Server::builder();
+        if let Some(tls) = &self.tls {
+            builder = builder.tls_config(tls.server()).map_err(|error| broken(&error))?;
+        }
+        let serving = builder
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_INTERVAL))
             .trace_fn(|request| tracing::info_span!("grpc", method = request.uri().path()))
             .add_routes(routes)
             .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), shutdown.cancelled());

@@ -6,6 +6,7 @@ pub(crate) mod inline_skills;
 pub(crate) mod live;
 pub(crate) mod oidc;
 mod process;
+pub(crate) mod services;
 pub(crate) mod tenants;
 pub(crate) mod tls;
 pub(crate) mod toolsets;
@@ -52,6 +53,9 @@ const KEYS: &[&str] = &[
     "redis",
     "policy_url",
     "skills_url",
+    "service_tls",
+    "peer_port",
+    "peer_url",
     "enable_session_shell",
     "allow_origin",
 ];
@@ -73,6 +77,9 @@ impl Reader<'_> {
             redis: fields.optional("redis", Node::secret)?,
             policy_url: fields.list("policy_url", Node::string)?,
             skills_url: fields.list("skills_url", Node::string)?,
+            service_tls: fields.or_default("service_tls", |node| self.service_tls(node))?,
+            peer_port: fields.optional("peer_port", |node| node.number(0, u16::MAX.into()))?,
+            peer_url: fields.optional("peer_url", Node::string)?,
             enable_session_shell: fields.or_default("enable_session_shell", Node::flag)?,
             allow_origin: fields.list("allow_origin", Node::string)?,
             rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Config))?,

@@ -56,8 +56,9 @@ forward!(DecisionService by DecisionServiceClient {
 
     /// Travels on the replica's one stream, which costs less than half of a unary call.
     async fn check(&self, request: Request<CheckRequest>) -> Result<Response<CheckResponse>, Status> {
-        let verdict = self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| {
-            replica.checks.check(&replica.channel, &self.token, &request)
+        let request = &request;
+        let verdict = self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| async move {
+            replica.checks.check(&replica.channel, &self.token, request).await
         });
         Ok(Response::new(CheckResponse { verdict: Some(verdict.await?) }))
     }

@@ -1,25 +1,28 @@
 //! Reaches a service's replicas over the network.
 
 mod check_stream;
+mod dial;
+mod discovery;
 mod forward;
+mod peer;
+mod replica;
 
 use std::{
-    error::Error,
-    sync::atomic::{AtomicUsize, Ordering},
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
 };
 
-use check_stream::CheckStream;
-use parking_lot::Mutex;
-use tonic::{
-    Code, Status,
-    transport::{Channel, Endpoint, Uri},
-};
-use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+pub use dial::{Dialer, Location, Resolver};
+use discovery::Directory;
+pub use peer::{Peer, PeerError};
+use replica::{Replica, root_cause, was_never_sent};
+use tokio::time::{Instant, timeout_at};
+use tonic::Status;
 
 use crate::{ErrorCode, Fault, ServiceToken};
-
-const CONNECT_DEADLINE: Duration = Duration::from_millis(800);
 
 /// Longer than the store's deadline, so that the store's own error arrives, and under two seconds.
 const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
@@ -27,92 +30,22 @@ const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
 /// For calls that may carry thousands of rules, calls or manifests.
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
-/// A connection whose peer does not answer a ping within this is dropped, which fails its calls.
-const PING_DEADLINE: Duration = Duration::from_secs(1);
-
-/// How long a replica that gave no answer is passed over, if there is another.
+/// How long a replica is passed over, if there is another: one that kept a call waiting, and one that failed at once.
 const SET_ASIDE: Duration = Duration::from_secs(10);
+const BRIEFLY_ASIDE: Duration = Duration::from_secs(1);
+const AT_ONCE: Duration = Duration::from_millis(500);
 
 /// A service's URL that cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error("the {0} service's URL must look like http://HOST:PORT")]
+#[error("the {0} service's URL must look like http://HOST:PORT; https needs `service_tls`")]
 pub struct InvalidEndpoint(&'static str);
 
 /// The replicas of one service. Calls take turns among them and pass over those that cannot be reached.
 pub struct Replicas {
     service: &'static str,
-    replicas: Vec<Replica>,
+    directory: Directory,
     token: ServiceToken,
     turn: AtomicUsize,
-}
-
-struct Replica {
-    address: String,
-    channel: Channel,
-    checks: CheckStream,
-    timed_out_at: Mutex<Option<Instant>>,
-}
-
-impl Replicas {
-    /// Connects on first use, so services may start in any order. `service` names it in errors.
-    pub fn new(service: &'static str, urls: &[String], token: ServiceToken) -> Result<Self, InvalidEndpoint> {
-        let replicas = urls.iter().map(|url| Replica::new(url)).collect::<Option<Vec<_>>>();
-        let replicas = replicas.filter(|replicas| !replicas.is_empty()).ok_or(InvalidEndpoint(service))?;
-        Ok(Self { service, replicas, token, turn: AtomicUsize::new(0) })
-    }
-
-    /// Whether any replica reports that it is serving.
-    pub async fn ready(&self) -> Result<(), Fault> {
-        self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| async {
-            let health = HealthClient::new(replica.channel.clone()).check(HealthCheckRequest::default()).await?;
-            match health.get_ref().status() {
-                ServingStatus::Serving => Ok(()),
-                _ => Err(Status::unavailable("it cannot reach its store")),
-            }
-        })
-        .await
-    }
-
-    async fn call<'a, T, F>(
-        &'a self,
-        repeat: Repeat,
-        deadline: Duration,
-        attempt: impl Fn(&'a Replica) -> F,
-    ) -> Result<T, Fault>
-    where
-        F: Future<Output = Result<T, Status>>,
-    {
-        let turn = self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len();
-        let mut in_turn = self.replicas.iter().cycle().skip(turn).take(self.replicas.len());
-        let first = turn + in_turn.position(|replica| !replica.is_set_aside()).unwrap_or(0);
-        let mut awaited = None;
-        let attempts = async {
-            let mut failure = String::new();
-            // One attempt more than there are replicas: a lone replica's connection may be one that a restart broke.
-            for replica in self.replicas.iter().cycle().skip(first).take(self.replicas.len() + 1) {
-                awaited = Some(replica);
-                let status = match attempt(replica).await {
-                    Ok(reply) => return Ok(reply),
-                    Err(status) if Fault::code_of(&status).is_some() => return Err(status.into()),
-                    Err(status) => status,
-                };
-                failure = format!("at {}: {}", replica.address, root_cause(&status));
-                if repeat == Repeat::OnlyIfUnsent && !was_never_sent(&status) {
-                    break;
-                }
-            }
-            tracing::warn!(service = self.service, failure, "service call failed");
-            Err(Fault::new(ErrorCode::Unavailable, format!("cannot use the {} service {failure}", self.service)))
-        };
-        let outcome = tokio::time::timeout(deadline, attempts).await;
-        outcome.unwrap_or_else(|_| {
-            if let Some(replica) = awaited {
-                *replica.timed_out_at.lock() = Some(Instant::now());
-            }
-            let message = format!("the {} service gave no answer within {} ms", self.service, deadline.as_millis());
-            Err(Fault::new(ErrorCode::Timeout, message))
-        })
-    }
 }
 
 /// Whether a call whose connection broke may be made again.
@@ -123,31 +56,89 @@ enum Repeat {
     OnlyIfUnsent,
 }
 
-impl Replica {
-    fn new(url: &str) -> Option<Self> {
-        let uri: Uri = url.trim().parse().ok()?;
-        let address = uri.authority().filter(|authority| !authority.as_str().contains('@'))?.to_string();
-        let channel = Endpoint::from(Some(uri).filter(|uri| uri.scheme_str() == Some("http"))?)
-            .connect_timeout(CONNECT_DEADLINE)
-            .http2_keep_alive_interval(PING_DEADLINE)
-            .keep_alive_timeout(PING_DEADLINE)
-            .connect_lazy();
-        Some(Self { address, channel, checks: CheckStream::default(), timed_out_at: Mutex::default() })
+impl Replicas {
+    /// [`Self::dial`] without TLS.
+    pub fn new(service: &'static str, urls: &[String], token: ServiceToken) -> Result<Self, InvalidEndpoint> {
+        Self::dial(service, urls, &Dialer::new(token, None))
     }
 
-    fn is_set_aside(&self) -> bool {
-        self.timed_out_at.lock().is_some_and(|timed_out_at| timed_out_at.elapsed() < SET_ASIDE)
+    /// Connects on first use, so services may start in any order. `service` names it in errors. A host name stands for
+    /// all its addresses, and is looked up again every few seconds.
+    pub fn dial(service: &'static str, urls: &[String], dialer: &Dialer) -> Result<Self, InvalidEndpoint> {
+        let locations = urls.iter().map(|url| dialer.locate(url)).collect::<Option<Vec<_>>>();
+        let locations = locations.filter(|locations| !locations.is_empty()).ok_or(InvalidEndpoint(service))?;
+        let directory = Directory::new(dialer, locations);
+        Ok(Self { service, directory, token: dialer.token.clone(), turn: AtomicUsize::new(0) })
+    }
+
+    /// Whether any replica reports that it is serving.
+    pub async fn ready(&self) -> Result<(), Fault> {
+        self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| async move {
+            replica.is_serving().await?.then_some(()).ok_or_else(|| Status::unavailable("it cannot reach its store"))
+        })
+        .await
+    }
+
+    /// Tries the known replicas, and then those that a new look-up adds.
+    async fn call<T, F>(
+        &self,
+        repeat: Repeat,
+        deadline: Duration,
+        attempt: impl Fn(Arc<Replica>) -> F,
+    ) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        let (started, mut replicas, mut failure) = (Instant::now(), self.directory.replicas(), None);
+        'rounds: for is_last_round in [false, true] {
+            for replica in in_turn(&replicas, self.turn.fetch_add(1, Ordering::Relaxed)) {
+                let (tried_at, trying) = (Instant::now(), timeout_at(started + deadline, attempt(Arc::clone(replica))));
+                let outcome = if deadline > CHECK_DEADLINE {
+                    Box::pin(replica.unless_silent(started, trying)).await.and_then(Result::ok)
+                } else {
+                    trying.await.ok()
+                };
+                let status = match outcome {
+                    Some(Ok(reply)) => return Ok(reply),
+                    Some(Err(status)) if Fault::code_of(&status).is_some() => return Err(status.into()),
+                    Some(Err(status)) => status,
+                    None => {
+                        replica.set_aside(SET_ASIDE);
+                        let (service, millis) = (self.service, started.elapsed().min(deadline).as_millis());
+                        let message = format!("the {service} service gave no answer within {millis} ms");
+                        return Err(Fault::new(ErrorCode::Timeout, message));
+                    }
+                };
+                replica.set_aside(if tried_at.elapsed() < AT_ONCE { BRIEFLY_ASIDE } else { SET_ASIDE });
+                failure = Some(format!("at {}: {}", replica.address, root_cause(&status)));
+                if repeat == Repeat::OnlyIfUnsent && !was_never_sent(&status) {
+                    break 'rounds;
+                }
+            }
+            if !is_last_round {
+                let looking = timeout_at(started + CHECK_DEADLINE, self.directory.newcomers(&replicas));
+                replicas = Box::pin(looking).await.unwrap_or_default();
+            }
+        }
+        let failure = failure.or_else(|| self.directory.failure());
+        let failure = failure.unwrap_or_else(|| "until its name has been looked up".to_owned());
+        tracing::warn!(service = self.service, failure, "service call failed");
+        Err(Fault::new(ErrorCode::Unavailable, format!("cannot use the {} service {failure}", self.service)))
     }
 }
 
-fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(status.source(), |&error| error.source())
-}
-
-fn root_cause(status: &Status) -> String {
-    causes(status).last().map_or_else(|| status.message().to_owned(), ToString::to_string)
-}
-
-fn was_never_sent(status: &Status) -> bool {
-    status.code() == Code::Unavailable && causes(status).any(|error| error.is::<tonic::ConnectError>())
+/// Starts with the one whose turn it is among those that are not set aside, and goes on with the best untried one.
+/// The first comes again at the end: a lone replica's connection may be one that a restart broke.
+fn in_turn(replicas: &[Arc<Replica>], turn: usize) -> impl Iterator<Item = &Arc<Replica>> {
+    let usable = || replicas.iter().filter(|replica| !replica.is_set_aside());
+    let first = turn.checked_rem(usable().count()).and_then(|place| usable().nth(place));
+    let first = first.or_else(|| replicas.get(turn.checked_rem(replicas.len())?));
+    // Listed only once the first has failed.
+    let others = first.into_iter().flat_map(move |first| {
+        let mut others: Vec<_> = replicas.iter().filter(|other| !Arc::ptr_eq(other, first)).collect();
+        others.sort_by_cached_key(|other| other.is_set_aside());
+        others.push(first);
+        others
+    });
+    first.into_iter().chain(others)
 }

@@ -80,6 +80,8 @@ pub struct Args {
     /// The secret that the services show each other; policy and skills need it off loopback
     #[arg(long, env = "SKILLGATE_SERVICE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     service_token: Option<Secret>,
+    #[command(flatten)]
+    internal: super::internal::InternalArgs,
 }
 
 impl Args {
@@ -123,6 +125,7 @@ impl Args {
         config.enable_session_shell = self.enable_session_shell.unwrap_or(config.enable_session_shell);
         config.redis = self.redis.or(config.redis);
         config.service_token = self.service_token.or(config.service_token);
+        self.internal.apply(&mut config);
         for (flag, setting) in [
             (self.allow_origin, &mut config.allow_origin),
             (self.policy_url, &mut config.policy_url),

@@ -2,6 +2,7 @@
 
 mod args;
 mod banner;
+mod internal;
 mod wiring;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};

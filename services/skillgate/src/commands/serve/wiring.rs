@@ -9,11 +9,11 @@ use skillgate_gateway::{Gateway, Host, Upstream};
 use skillgate_policy::Policy;
 use skillgate_skills::Skills;
 use skillgate_store::{Backend, Memory, Redis};
-use skillgate_wire::{DEFAULT_TENANT, PolicyApi, Probe, Replicas, Server, ServiceToken};
+use skillgate_wire::{DEFAULT_TENANT, PolicyApi, Probe, Replicas, Server};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{args::Service, banner::Banner};
+use super::{args::Service, banner::Banner, internal::Trust};
 use crate::{commands::Failure, terminal};
 
 pub(super) const GATEWAY_PORT: u16 = 4170;
@@ -32,7 +32,7 @@ struct Parts {
     config: Arc<Config>,
     listener: TcpListener,
     address: SocketAddr,
-    token: ServiceToken,
+    trust: Trust,
     backend: Backend,
     banner: Banner,
     shutdown: CancellationToken,
@@ -53,14 +53,10 @@ pub async fn start(
     };
     let listener = listen(&config, default_port).await?;
     let address = listener.local_addr()?;
-    let token = service_token(&config)?;
+    let trust = Trust::new(&config)?;
     let is_internal = matches!(service, Some(Service::Policy | Service::Skills));
-    if is_internal && !address.ip().is_loopback() && config.service_token.is_none() {
-        return Err(format!(
-            "refusing to listen on {} without --service-token: this service trusts its callers",
-            address.ip()
-        )
-        .into());
+    if is_internal {
+        trust.permit_listening(address.ip())?;
     }
     if is_internal && config.redis.is_none() {
         terminal::warn(
@@ -74,7 +70,7 @@ pub async fn start(
     let mut banner = Banner::new(name, address, &config);
     banner.row("store", &backend);
 
-    let parts = Parts { live, config, listener, address, token, backend, banner, shutdown: shutdown.clone() };
+    let parts = Parts { live, config, listener, address, trust, backend, banner, shutdown: shutdown.clone() };
     match service {
         None => parts.everything(),
         Some(Service::Gateway) => parts.gateway_alone(approval_mode),
@@ -99,13 +95,13 @@ impl Parts {
 
     fn policy_alone(mut self) -> Started {
         self.banner.row("mode", self.config.approval_mode);
-        let server = Server::policy(&self.policy(), &self.token);
+        let server = Server::policy(&self.policy(), &self.trust.token);
         self.internal(server)
     }
 
     fn skills_alone(mut self) -> Result<Started, Failure> {
         let policy = PolicyApi::new(self.remote(Service::Policy)?);
-        let server = Server::skills(&self.skills(policy), &self.token);
+        let server = Server::skills(&self.skills(policy), &self.trust.token);
         Ok(self.internal(server))
     }
 
@@ -125,7 +121,7 @@ impl Parts {
             _ => ("skills", &self.config.skills_url, SKILLS_PORT),
         };
         let urls = if configured.is_empty() { vec![format!("http://127.0.0.1:{port}")] } else { configured.clone() };
-        let replicas = Replicas::new(name, &urls, self.token.clone())?;
+        let replicas = Replicas::dial(name, &urls, &self.trust.dialer())?;
         self.banner.row(name, urls.join(", "));
         Ok(Arc::new(replicas))
     }
@@ -160,10 +156,14 @@ impl Parts {
     }
 
     fn internal(mut self, server: Server) -> Started {
-        if self.config.service_token.is_none() {
+        if !self.trust.is_configured {
             self.banner.row("off", "authentication: every local caller is trusted (set --service-token)");
         }
-        let serving = server.serve(self.listener, probe(&self.backend, Vec::new()), self.shutdown);
+        if self.trust.tls.is_some() {
+            self.banner.row("tls", "mutual: every caller needs a certificate");
+        }
+        let serving =
+            server.with_tls(self.trust.tls).serve(self.listener, probe(&self.backend, Vec::new()), self.shutdown);
         Started { banner: self.banner, serving: serving.err_into().boxed() }
     }
 
@@ -177,12 +177,6 @@ async fn listen(config: &Config, default_port: u16) -> Result<TcpListener, Failu
     let (hostname, port) = (config.hostname.as_deref().unwrap_or("127.0.0.1"), config.port.unwrap_or(default_port));
     let listener = TcpListener::bind((hostname.trim_matches(['[', ']']), port)).await;
     listener.map_err(|error| format!("cannot listen on {hostname}:{port}: {error}; see --hostname and --port").into())
-}
-
-fn service_token(config: &Config) -> Result<ServiceToken, Failure> {
-    let Some(secret) = &config.service_token else { return Ok(ServiceToken::default()) };
-    let token = Some(secret.expose().trim()).filter(|token| !token.is_empty()).and_then(ServiceToken::new);
-    token.ok_or_else(|| "the service token must be one or more visible ASCII characters".into())
 }
 
 /// Ready when the store and one replica of each other service are.

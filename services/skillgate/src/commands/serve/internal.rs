@@ -1,0 +1,93 @@
+//! The traffic between services: its flags, and how it is protected.
+
+use std::{net::IpAddr, path::PathBuf};
+
+use skillgate_config::{Config, read_text};
+use skillgate_wire::{Dialer, ServiceTls, ServiceToken};
+
+use crate::commands::Failure;
+
+const MAX_PEM_MIB: u64 = 1;
+
+#[derive(clap::Args)]
+pub struct InternalArgs {
+    /// For mutual TLS between the services: this one's certificate chain, as a server and as a client
+    #[arg(long, env = "SKILLGATE_SERVICE_TLS_CERT", value_name = "FILE")]
+    service_tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, env = "SKILLGATE_SERVICE_TLS_KEY", value_name = "FILE")]
+    service_tls_key: Option<PathBuf>,
+    /// The authority that signs every service's certificate, and nobody else's
+    #[arg(long, env = "SKILLGATE_SERVICE_TLS_CA", value_name = "FILE")]
+    service_tls_ca: Option<PathBuf>,
+    /// The name that another service's certificate must have [default: the host in its URL]
+    #[arg(long, env = "SKILLGATE_SERVICE_TLS_SERVER_NAME", value_name = "NAME")]
+    service_tls_server_name: Option<String>,
+    /// The port on which a gateway with Redis listens for other gateways [default: that of --peer-url, or a free one]
+    #[arg(long, env = "SKILLGATE_PEER_PORT", value_name = "PORT")]
+    peer_port: Option<u16>,
+    /// How gateways on other machines reach this one [default: only those on this machine do]
+    #[arg(long, env = "SKILLGATE_PEER_URL", value_name = "URL")]
+    peer_url: Option<String>,
+}
+
+impl InternalArgs {
+    pub fn apply(&self, config: &mut Config) {
+        let text = |flag: &Option<String>| flag.clone().filter(|text| !text.trim().is_empty());
+        let tls = &mut config.service_tls;
+        tls.cert = self.service_tls_cert.clone().or(tls.cert.take());
+        tls.key = self.service_tls_key.clone().or(tls.key.take());
+        tls.ca = self.service_tls_ca.clone().or(tls.ca.take());
+        tls.server_name = text(&self.service_tls_server_name).or(tls.server_name.take());
+        config.peer_port = self.peer_port.or(config.peer_port);
+        config.peer_url = text(&self.peer_url).or(config.peer_url.take());
+    }
+}
+
+/// What this process shows other services, and demands of them.
+pub struct Trust {
+    pub token: ServiceToken,
+    pub tls: Option<ServiceTls>,
+    pub is_configured: bool,
+}
+
+impl Trust {
+    pub fn new(config: &Config) -> Result<Self, Failure> {
+        let (token, tls) = (service_token(config)?, service_tls(config)?);
+        Ok(Self { is_configured: config.service_token.is_some() || tls.is_some(), token, tls })
+    }
+
+    pub fn dialer(&self) -> Dialer {
+        Dialer::new(self.token.clone(), self.tls.clone())
+    }
+
+    /// An internal service takes the tenant from its caller, so off loopback it must know who calls.
+    pub fn permit_listening(&self, ip: IpAddr) -> Result<(), Failure> {
+        if ip.is_loopback() || self.is_configured {
+            return Ok(());
+        }
+        Err(format!(
+            "refusing to listen on {ip} without --service-token or `service_tls`: this service trusts its callers"
+        )
+        .into())
+    }
+}
+
+fn service_token(config: &Config) -> Result<ServiceToken, Failure> {
+    let Some(secret) = &config.service_token else { return Ok(ServiceToken::default()) };
+    let token = Some(secret.expose().trim()).filter(|token| !token.is_empty()).and_then(ServiceToken::new);
+    token.ok_or_else(|| "the service token must be one or more visible ASCII characters".into())
+}
+
+fn service_tls(config: &Config) -> Result<Option<ServiceTls>, Failure> {
+    let files = &config.service_tls;
+    if *files == skillgate_config::ServiceTls::default() {
+        return Ok(None);
+    }
+    let read = |key: &str, file: &Option<PathBuf>| {
+        let missing = || format!("mutual TLS also needs `service_tls.{key}`, or --service-tls-{key}");
+        Ok::<_, Failure>(read_text(file.as_deref().ok_or_else(missing)?, MAX_PEM_MIB)?)
+    };
+    let (cert, key, ca) = (read("cert", &files.cert)?, read("key", &files.key)?, read("ca", &files.ca)?);
+    Ok(Some(ServiceTls::new(&cert, &key, &ca, files.server_name.as_deref().map(str::trim))?))
+}
