@@ -11,6 +11,7 @@ mod mcp;
 mod model;
 mod process;
 mod redis_server;
+mod storage;
 
 use std::{future::Future, path::PathBuf, time::Duration};
 
@@ -24,7 +25,8 @@ pub use event_stream::EventStream;
 pub use mcp::{TestToolset, mcp_result};
 pub use model::{MessagesModel, OpenAiModel};
 pub use process::{Process, Service, binary};
-pub use redis_server::RedisServer;
+pub use redis_server::{RedisServer, RedisSetup};
+pub use storage::Storage;
 
 /// Long enough for a busy machine. Nothing waits this long unless it is broken.
 pub const PATIENCE: Duration = Duration::from_secs(60);

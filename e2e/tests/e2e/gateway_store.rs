@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use skillgate_e2e::{PATIENCE, RedisServer, Shape, eventually, in_both_shapes};
+use skillgate_e2e::{PATIENCE, RedisServer, Storage, eventually, on_every_storage};
 use skillgate_gateway::store::{GatewayStore, PAGE_BYTES, PAGE_EVENTS, Retention, SessionKey, open};
-use skillgate_store::{Backend, Lifetime, Memory, Redis};
+use skillgate_store::Lifetime;
 use tokio::time::timeout;
 
-in_both_shapes!(
+on_every_storage!(
     racing_events_get_one_order,
     a_ring_is_bounded_in_count_and_bytes,
     a_sealed_ring_takes_nothing_and_then_goes,
@@ -25,22 +25,19 @@ const AMPLE: Retention =
 const BRIEF: Duration = Duration::from_secs(2);
 
 /// Two gateways' views of one store.
-async fn stores(shape: Shape, retention: Retention) -> ([Arc<dyn GatewayStore>; 2], Option<RedisServer>) {
-    if shape == Shape::OneProcess {
-        let store = open(&Backend::Memory(Memory::default()), retention);
-        return ([store.clone(), store], None);
-    }
-    let server = RedisServer::start();
-    let connect = async || open(&Backend::Redis(Redis::connect(&server.url()).await.unwrap()), retention);
-    ([connect().await, connect().await], Some(server))
+async fn stores(storage: Storage, retention: Retention) -> ([Arc<dyn GatewayStore>; 2], Vec<RedisServer>) {
+    let (backends, servers) = storage.start().await;
+    let [one, other] = backends.map(|backend| open(&backend, retention));
+    // In memory there is only one gateway.
+    ([one.clone(), if storage == Storage::Memory { one } else { other }], servers)
 }
 
 fn key(tenant: &str, instance: &str) -> SessionKey {
     SessionKey { tenant: tenant.into(), instance: instance.into() }
 }
 
-async fn racing_events_get_one_order(shape: Shape) {
-    let ((stores, _server), session) = (stores(shape, AMPLE).await, key("acme", "i"));
+async fn racing_events_get_one_order(storage: Storage) {
+    let ((stores, _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
     assert_eq!(stores[0].read(&session, 0).await.unwrap(), None);
     let texts: Vec<_> = (0..300).map(|n| format!("é{n}")).collect();
     let ids = join_all(texts.iter().zip(stores.iter().cycle()).map(|(text, store)| store.append(&session, text))).await;
@@ -60,8 +57,8 @@ async fn racing_events_get_one_order(shape: Shape) {
     }
 }
 
-async fn a_ring_is_bounded_in_count_and_bytes(shape: Shape) {
-    let (([store, _], _server), session) = (stores(shape, Retention { events: 5, ..AMPLE }).await, key("acme", "i"));
+async fn a_ring_is_bounded_in_count_and_bytes(storage: Storage) {
+    let (([store, _], _server), session) = (stores(storage, Retention { events: 5, ..AMPLE }).await, key("acme", "i"));
     let extent = async |count, bytes| {
         for _ in 0..count {
             store.append(&session, &"x".repeat(bytes)).await.unwrap();
@@ -76,9 +73,9 @@ async fn a_ring_is_bounded_in_count_and_bytes(shape: Shape) {
     assert_eq!(extent(2, 1).await, (19, 20, 2));
 }
 
-async fn a_sealed_ring_takes_nothing_and_then_goes(shape: Shape) {
+async fn a_sealed_ring_takes_nothing_and_then_goes(storage: Storage) {
     let (([store, other], server), session) =
-        (stores(shape, Retention { linger: BRIEF, ..AMPLE }).await, key("a", "i"));
+        (stores(storage, Retention { linger: BRIEF, ..AMPLE }).await, key("a", "i"));
     store.append(&session, "last").await.unwrap();
     store.bind(&session, "client").await.unwrap();
     store.seal(&session, "first").await.unwrap();
@@ -93,8 +90,8 @@ async fn a_sealed_ring_takes_nothing_and_then_goes(shape: Shape) {
     assert!(server.iter().all(|server| server.query::<Vec<String>>(&["KEYS", "*"]).is_empty()));
 }
 
-async fn the_client_seen_longest_ago_is_forgotten(shape: Shape) {
-    let (([store, other], _server), session) = (stores(shape, AMPLE).await, key("acme", "i"));
+async fn the_client_seen_longest_ago_is_forgotten(storage: Storage) {
+    let (([store, other], _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
     for client in ["a", "b", "c"] {
         store.bind(&session, client).await.unwrap();
     }
@@ -108,8 +105,8 @@ async fn the_client_seen_longest_ago_is_forgotten(shape: Shape) {
     assert_eq!(store.count_clients(&session).await.unwrap(), 2);
 }
 
-async fn a_roster_keeps_its_limit_under_races(shape: Shape) {
-    let (stores, _server) = stores(shape, AMPLE).await;
+async fn a_roster_keeps_its_limit_under_races(storage: Storage) {
+    let (stores, _server) = stores(storage, AMPLE).await;
     let names: Vec<_> = (0..20).map(|n| n.to_string()).collect();
     let joins = names.iter().zip(stores.iter().cycle()).map(|(name, store)| store.join("acme", "r", name, 4));
     assert_eq!(join_all(joins).await.into_iter().filter(|joined| *joined.as_ref().unwrap()).count(), 4);
@@ -121,8 +118,8 @@ async fn a_roster_keeps_its_limit_under_races(shape: Shape) {
     assert!(stores[0].members("other", "r").await.unwrap().is_empty());
 }
 
-async fn one_of_racing_answers_wins(shape: Shape) {
-    let (stores, _server) = stores(shape, AMPLE).await;
+async fn one_of_racing_answers_wins(storage: Storage) {
+    let (stores, _server) = stores(storage, AMPLE).await;
     assert!(!stores[0].answer_approval("acme", "r", "early").await.unwrap());
     stores[0].open_approval("acme", "r", "open").await.unwrap();
     assert!(!stores[1].answer_approval("other", "r", "foreign").await.unwrap());
@@ -137,9 +134,9 @@ async fn one_of_racing_answers_wins(shape: Shape) {
     assert!(!stores[0].keep_approval("acme", "r").await.unwrap());
 }
 
-async fn everything_expires(shape: Shape) {
+async fn everything_expires(storage: Storage) {
     let retention = Retention { session: Lifetime(BRIEF), lease: BRIEF, linger: BRIEF, ..AMPLE };
-    let (([store, _], server), session) = (stores(shape, retention).await, key("acme", "i"));
+    let (([store, _], server), session) = (stores(storage, retention).await, key("acme", "i"));
     let epoch = store.head(&session).await.unwrap().epoch;
     for name in ["kept", "left", "answered"] {
         store.open_approval("acme", name, "open").await.unwrap();
@@ -162,15 +159,16 @@ async fn everything_expires(shape: Shape) {
     eventually("no key is left", || async { server.iter().all(|server| server.query::<u64>(&["DBSIZE"]) == 0) }).await;
 }
 
-async fn a_listener_hears_another_gateway(shape: Shape) {
-    let (([store, other], server), session) = (stores(shape, AMPLE).await, key("acme", "i"));
+async fn a_listener_hears_another_gateway(storage: Storage) {
+    let (([store, other], server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
     let mut listeners: Vec<_> = (0..50).map(|_| other.listen("i")).collect();
     let mut all_hear =
         async || drop(timeout(PATIENCE, join_all(listeners.iter_mut().map(|one| one.rung()))).await.unwrap());
-    if let Some(server) = &server {
+    if !server.is_empty() {
         // Each subscription begins by waking everybody, for what it may have missed.
         all_hear().await;
-        assert_eq!(server.query::<u64>(&["CLIENT", "KILL", "TYPE", "pubsub"]), 1, "one connection for all listeners");
+        let killed = server.iter().map(|server| server.query::<u64>(&["CLIENT", "KILL", "TYPE", "pubsub"]));
+        assert_eq!(killed.sum::<u64>(), 1, "one connection for all listeners");
         all_hear().await;
     }
     store.append(&session, "event").await.unwrap();

@@ -16,6 +16,7 @@ mod mcp_door;
 mod mcp_forks;
 mod policy_store;
 mod real_agents;
+mod redis_setups;
 mod relay;
 mod relay_door;
 mod relay_editor;

@@ -1,36 +1,34 @@
-//! One contract for the policy store, passed by the in-memory one and by real Redis.
+//! One contract for the policy store, passed by the in-memory one, by real Redis and by a real cluster.
 
 use std::time::Duration;
 
 use futures::future::join_all;
-use skillgate_e2e::{RedisServer, eventually};
+use skillgate_e2e::{Storage, eventually};
 use skillgate_policy::store::{
     Change, Confirmation, Creation, Identity, MemoryStore, NewSession, Newer, PolicyStore, RedisStore, Retention, Seen,
     Stamp, Stamped,
 };
-use skillgate_store::{Lifetime, Memory, Redis};
+use skillgate_store::{Backend, Lifetime};
 
 const HOUR: Lifetime = Lifetime(Duration::from_secs(3600));
 const BRIEF: Lifetime = Lifetime(Duration::from_secs(2));
 const ROOMY: Retention = Retention { session: HOUR, log_age: HOUR, log_entries: 1000, sessions: 100, descendants: 10 };
 
 macro_rules! contract {
-    ($($name:ident: $retention:expr,)+) => {$(
-        mod $name {
+    ($($name:ident: $retention:expr,)+) => {
+        mod contract {
             use super::*;
 
-            #[tokio::test(flavor = "multi_thread")]
-            async fn in_memory() {
-                $name(&MemoryStore::new(Memory::default(), $retention)).await;
-            }
+            $(async fn $name(storage: Storage) {
+                match &storage.start().await {
+                    ([Backend::Memory(memory)], _) => super::$name(&MemoryStore::new(memory.clone(), $retention)).await,
+                    ([Backend::Redis(redis)], _) => super::$name(&RedisStore::new(redis.clone(), $retention)).await,
+                }
+            })+
 
-            #[tokio::test(flavor = "multi_thread")]
-            async fn on_redis() {
-                let server = RedisServer::start();
-                $name(&RedisStore::new(Redis::connect(&server.url()).await.unwrap(), $retention)).await;
-            }
+            skillgate_e2e::on_every_storage!($($name),+);
         }
-    )+};
+    };
 }
 
 contract! {

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use skillgate_e2e::{RedisServer, Shape, eventually, in_both_shapes};
+use skillgate_e2e::{Storage, eventually, on_every_storage};
 use skillgate_proto::skills::v1::{ManifestFile, Refusal};
 use skillgate_skills::store::{Project, Quota, TenantSkill, open};
-use skillgate_store::{Backend, Memory, Redis};
 
-in_both_shapes!(
+on_every_storage!(
     projects_are_kept_by_tenant_and_digest,
     a_project_expires_unless_it_is_put_again,
     every_change_to_a_tenants_skills_has_a_new_revision,
@@ -16,16 +15,6 @@ in_both_shapes!(
 );
 
 const HOUR: Duration = Duration::from_secs(3600);
-
-async fn backend(shape: Shape) -> (Backend, Option<RedisServer>) {
-    match shape {
-        Shape::OneProcess => (Backend::Memory(Memory::default()), None),
-        Shape::Split => {
-            let server = RedisServer::start();
-            (Backend::Redis(Redis::connect(&server.url()).await.unwrap()), Some(server))
-        }
-    }
-}
 
 fn project() -> Project {
     Project {
@@ -38,8 +27,8 @@ fn skill(name: &str, bytes: usize) -> TenantSkill {
     TenantSkill { name: name.into(), content: vec![0xff; bytes] }
 }
 
-async fn projects_are_kept_by_tenant_and_digest(shape: Shape) {
-    let (backend, _server) = backend(shape).await;
+async fn projects_are_kept_by_tenant_and_digest(storage: Storage) {
+    let ([backend], _servers) = storage.start().await;
     let store = open(&backend, HOUR, Quota::default());
     store.put_project("acme", "d", &project()).await.unwrap();
     assert_eq!(store.project("acme", "d").await.unwrap(), Some(project()));
@@ -47,8 +36,8 @@ async fn projects_are_kept_by_tenant_and_digest(shape: Shape) {
     assert_eq!(store.project("other", "d").await.unwrap(), None);
 }
 
-async fn a_project_expires_unless_it_is_put_again(shape: Shape) {
-    let (backend, _server) = backend(shape).await;
+async fn a_project_expires_unless_it_is_put_again(storage: Storage) {
+    let ([backend], _servers) = storage.start().await;
     let brief = open(&backend, Duration::from_millis(300), Quota::default());
     brief.put_project("acme", "renewed", &project()).await.unwrap();
     open(&backend, HOUR, Quota::default()).put_project("acme", "renewed", &project()).await.unwrap();
@@ -57,8 +46,8 @@ async fn a_project_expires_unless_it_is_put_again(shape: Shape) {
     assert_eq!(brief.project("acme", "renewed").await.unwrap(), Some(project()));
 }
 
-async fn every_change_to_a_tenants_skills_has_a_new_revision(shape: Shape) {
-    let (backend, _server) = backend(shape).await;
+async fn every_change_to_a_tenants_skills_has_a_new_revision(storage: Storage) {
+    let ([backend], _servers) = storage.start().await;
     let store = open(&backend, HOUR, Quota::default());
     let mut revisions = vec![store.tenant_revision("acme").await.unwrap()];
     assert_eq!(revisions, [None]);
@@ -82,8 +71,8 @@ async fn every_change_to_a_tenants_skills_has_a_new_revision(shape: Shape) {
     assert_eq!(store.tenant_revision("acme").await.unwrap(), None);
 }
 
-async fn the_quota_holds_under_races(shape: Shape) {
-    let (backend, _server) = backend(shape).await;
+async fn the_quota_holds_under_races(storage: Storage) {
+    let ([backend], _servers) = storage.start().await;
     let store = open(&backend, HOUR, Quota { skills: 5, bytes: 1000 });
     let puts = (0..40).map(|number| {
         let store = store.clone();

@@ -156,7 +156,7 @@ impl Policy {
         request: proto::CloseSessionRequest,
     ) -> Result<proto::CloseSessionResponse, Fault> {
         let (who, id) = (Principal::new(request.caller)?, &request.session_id);
-        let (snapshot, _) = self.state.admitted(&who, id).await?;
+        let snapshot = self.state.admitted_to_close(&who, id).await?;
         let instances = self.store.close_session(who.tenant(), snapshot.session.stored.identity()).await?;
         self.state.forget(who.tenant(), id);
         if instances.is_empty() {

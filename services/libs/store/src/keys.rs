@@ -20,6 +20,11 @@ impl Keys {
     /// Gateway: the channel on which gateways wake each other. A message is a random id, and says only "look again".
     pub const WAKE_UPS: &str = "sg1:wake-ups";
 
+    /// A key that is never written. The number varies its slot.
+    pub(crate) fn probe(number: u32) -> String {
+        format!("{FORMAT}:probe:{number}")
+    }
+
     pub fn of(tenant: &str) -> Self {
         Self { prefix: format!("{FORMAT}:{{{}}}:", utf8_percent_encode(tenant, ESCAPED)) }
     }

@@ -4,7 +4,7 @@ mod connection;
 mod keys;
 mod memory;
 
-pub use connection::{Redis, StoreError};
+pub use connection::{Redis, RedisOptions, StoreError};
 pub use keys::{Keys, Lifetime};
 pub use memory::Memory;
 
@@ -16,11 +16,19 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// Whether the store answers now.
+    /// Whether the store would take a write now.
     pub async fn ping(&self) -> Result<(), StoreError> {
         match self {
             Self::Memory(_) => Ok(()),
-            Self::Redis(redis) => redis.query(&redis::cmd("PING")).await,
+            Self::Redis(redis) => redis.probe().await,
+        }
+    }
+
+    /// The TCP ports that child processes must not reach: see [`Redis::ports`].
+    pub fn ports(&self) -> std::collections::BTreeSet<u16> {
+        match self {
+            Self::Memory(_) => Default::default(),
+            Self::Redis(redis) => redis.ports(),
         }
     }
 }
@@ -29,7 +37,7 @@ impl std::fmt::Display for Backend {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Memory(_) => f.write_str("in memory (lost on exit)"),
-            Self::Redis(redis) => write!(f, "Redis at {}", redis.address()),
+            Self::Redis(redis) => redis.fmt(f),
         }
     }
 }

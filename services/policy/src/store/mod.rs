@@ -139,7 +139,7 @@ impl FromStr for LogPosition {
     }
 }
 
-/// Each call is atomic.
+/// Each call is atomic. A swap or a close succeeds only once the store's replicas have it.
 #[async_trait]
 pub trait PolicyStore: Send + Sync {
     /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One round trip.
@@ -150,6 +150,12 @@ pub trait PolicyStore: Send + Sync {
 
     /// Stores a session's body if it lives and its stamp is still `expected`.
     async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError>;
+
+    /// Waits until the store's replicas have a session as it is, or else the tenant, and says whether its stamp is
+    /// still `expected`. A store that has nothing to wait for says yes.
+    async fn replicate(&self, _tenant: &str, _session: Option<&str>, _expected: Stamp) -> Result<bool, StoreError> {
+        Ok(true)
+    }
 
     async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError>;
 

@@ -36,6 +36,10 @@ static DELETE: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
+/// A demoted master may be stale, and refuses writes alone. `PERSIST` changes nothing: the key never expires.
+static READ_REVISION: LazyLock<Script> =
+    LazyLock::new(|| Script::new("redis.call('PERSIST', KEYS[1]) return redis.call('HGET', KEYS[1], ARGV[1])"));
+
 pub(super) struct RedisStore {
     pub redis: Redis,
     pub project_ttl: Duration,
@@ -62,16 +66,16 @@ impl SkillStore for RedisStore {
     async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool, StoreError> {
         let mut put = PUT.key(Keys::of(tenant).tenant_skills());
         put.arg(REVISION).arg(new_revision()).arg(field_of(&skill.name)).arg(skill.encode_to_vec());
-        self.redis.run(put.arg(self.quota.skills).arg(self.quota.bytes)).await
+        self.redis.run_replicated(put.arg(self.quota.skills).arg(self.quota.bytes)).await
     }
 
     async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
         let mut delete = DELETE.key(Keys::of(tenant).tenant_skills());
-        self.redis.run(delete.arg(REVISION).arg(new_revision()).arg(field_of(name))).await
+        self.redis.run_replicated(delete.arg(REVISION).arg(new_revision()).arg(field_of(name))).await
     }
 
     async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
-        self.redis.query(cmd("HGET").arg(Keys::of(tenant).tenant_skills()).arg(REVISION)).await
+        self.redis.run(READ_REVISION.key(Keys::of(tenant).tenant_skills()).arg(REVISION)).await
     }
 
     async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {

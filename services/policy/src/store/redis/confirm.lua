@@ -29,11 +29,15 @@ if alive and session_least > 0 and #KEYS > 2 and redis.call('PTTL', KEYS[3]) < s
     renew(KEYS[i], session_ttl)
   end
 end
+local first_record = stamps + #KEYS + 1
+if not holds or first_record > #ARGV then
+  -- A demoted master may be stale, and refuses writes alone. This one changes nothing: a tenant never expires.
+  redis.call('PERSIST', KEYS[2])
+end
 if not holds then
   return { now, changes }
 end
 
-local first_record = stamps + #KEYS + 1
 for i = first_record, #ARGV do
   redis.call('XADD', log, 'MAXLEN', '~', log_length, '*', 'r', ARGV[i])
 end

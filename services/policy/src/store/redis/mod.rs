@@ -19,6 +19,7 @@ pub struct RedisStore {
     create: Script,
     close: Script,
     list: Script,
+    has_stamp: Script,
 }
 
 impl RedisStore {
@@ -31,12 +32,13 @@ impl RedisStore {
             create: Script::new(concat!(include_str!("renew.lua"), include_str!("create.lua"))),
             close: Script::new(include_str!("close.lua")),
             list: Script::new(include_str!("list.lua")),
+            has_stamp: Script::new("return (redis.call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] and 1 or 0"),
         }
     }
 
     async fn swap(&self, key: String, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
         let mut script = self.swap.key(key);
-        self.redis.run(script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body)).await
+        self.redis.run_replicated(script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body)).await
     }
 }
 
@@ -72,6 +74,15 @@ impl PolicyStore for RedisStore {
         Ok(expected != Stamp::NONE && self.swap(Keys::of(tenant).session(id), expected, new).await?)
     }
 
+    async fn replicate(&self, tenant: &str, session: Option<&str>, expected: Stamp) -> Result<bool, StoreError> {
+        if !self.redis.guards_failovers() {
+            return Ok(true);
+        }
+        let keys = Keys::of(tenant);
+        let key = session.map_or_else(|| keys.tenant(), |id| keys.session(id));
+        self.redis.run_replicated(self.has_stamp.key(key).arg(bytes_of(&expected))).await
+    }
+
     async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
         let keys = Keys::of(tenant);
         let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
@@ -103,7 +114,9 @@ impl PolicyStore for RedisStore {
 
     async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError> {
         let keys = Keys::of(tenant);
-        self.redis.run(self.close.key(keys.sessions()).key(keys.session(session.id)).arg(session.instance)).await
+        self.redis
+            .run_replicated(self.close.key(keys.sessions()).key(keys.session(session.id)).arg(session.instance))
+            .await
     }
 
     async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError> {

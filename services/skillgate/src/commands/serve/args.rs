@@ -68,9 +68,19 @@ pub struct Args {
     /// The ACP agent that hosted sessions run, such as 'qwen --acp'
     #[arg(long, env = "SKILLGATE_AGENT", value_name = "COMMAND", hide_env_values = true)]
     agent: Option<String>,
-    /// Keep state in this Redis, not in memory
+    /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or redis+sentinel://A,B,C/NAME;
+    /// rediss for TLS
     #[arg(long, env = "SKILLGATE_REDIS", value_name = "URL", hide_env_values = true)]
     redis: Option<Secret>,
+    /// Redis's password, in place of one in the URL
+    #[arg(long, env = "SKILLGATE_REDIS_PASSWORD", value_name = "PASSWORD", hide_env_values = true)]
+    redis_password: Option<Secret>,
+    /// A PEM file of the authorities that Redis's certificate is checked against [default: the system's]
+    #[arg(long, env = "SKILLGATE_REDIS_CA", value_name = "FILE")]
+    redis_ca: Option<PathBuf>,
+    /// How many of Redis's replicas must acknowledge a change to rights [default: 0]
+    #[arg(long, env = "SKILLGATE_REDIS_REPLICAS", value_name = "COUNT")]
+    redis_replicas: Option<u16>,
     /// A replica of the policy service; repeat it, or separate them with commas [default: http://127.0.0.1:4171]
     #[arg(long, env = "SKILLGATE_POLICY_URL", value_name = "URL", value_delimiter = ',')]
     policy_url: Vec<String>,
@@ -124,6 +134,9 @@ impl Args {
             self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
         config.enable_session_shell = self.enable_session_shell.unwrap_or(config.enable_session_shell);
         config.redis = self.redis.or(config.redis);
+        config.redis_password = self.redis_password.or(config.redis_password);
+        config.redis_ca = self.redis_ca.or(config.redis_ca);
+        config.redis_replicas = self.redis_replicas.unwrap_or(config.redis_replicas);
         config.service_token = self.service_token.or(config.service_token);
         self.internal.apply(&mut config);
         for (flag, setting) in [

@@ -1,6 +1,7 @@
 //! `skillgate serve`: starts services, and stops them on a signal.
 
 mod args;
+mod backend;
 mod banner;
 mod internal;
 mod wiring;

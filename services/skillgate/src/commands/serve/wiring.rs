@@ -8,7 +8,7 @@ use skillgate_engine::Mode;
 use skillgate_gateway::{Gateway, Host, Upstream};
 use skillgate_policy::Policy;
 use skillgate_skills::Skills;
-use skillgate_store::{Backend, Memory, Redis};
+use skillgate_store::Backend;
 use skillgate_wire::{DEFAULT_TENANT, PolicyApi, Probe, Replicas, Server};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -63,10 +63,7 @@ pub async fn start(
             "without --redis this service shares nothing: run one replica, and expect to lose project skills after `session_ttl`",
         );
     }
-    let backend = match &config.redis {
-        Some(url) => Backend::Redis(Redis::connect(url.expose().trim()).await?),
-        None => Backend::Memory(Memory::default()),
-    };
+    let backend = super::backend::open(&config).await?;
     let mut banner = Banner::new(name, address, &config);
     banner.row("store", &backend);
 

@@ -1,0 +1,61 @@
+//! A real cluster: its shards, a slot that moves, and a failover.
+
+use redis::Script;
+use skillgate_e2e::{RedisServer, RedisSetup, eventually};
+use skillgate_store::{Backend, Keys, Redis, RedisOptions};
+
+fn slot_of(key: &str, cluster: &[RedisServer]) -> usize {
+    cluster[0].query(&["CLUSTER", "KEYSLOT", key])
+}
+
+fn shard_of(key: &str, cluster: &[RedisServer]) -> usize {
+    let slot = slot_of(key, cluster);
+    (0..3).find(|shard| slot < (shard + 1) * 16384 / 3).unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
+    let setup = RedisSetup::default().with("cluster-require-full-coverage no");
+    let mut cluster = setup.cluster();
+    let replica = setup.cluster_replica_of(&cluster[1], &cluster);
+    let options = RedisOptions { replicas: 1, ..RedisOptions::default() };
+    let redis = Redis::connect_with(&RedisServer::url_of(&cluster[..1]), &options).await.unwrap();
+    assert!(cluster.iter().chain([&replica]).all(|node| redis.ports().contains(&node.port())));
+    let keys = [0, 1, 2].map(|shard| {
+        (0..).map(|n| Keys::of(&format!("t{n}")).tenant()).find(|key| shard_of(key, &cluster) == shard).unwrap()
+    });
+    let count = Script::new("return redis.call('INCR', KEYS[1])");
+
+    for round in 1..=2 {
+        for (key, node) in keys.iter().zip(&cluster) {
+            assert_eq!(redis.run::<u64>(&count.key(key)).await.unwrap(), round);
+            node.query::<()>(&["SCRIPT", "FLUSH"]);
+        }
+    }
+    assert!(redis.run_replicated::<u64>(&count.key(&keys[0])).await.is_err(), "this shard has no replica");
+    eventually("the other shard's replica answers", || async {
+        redis.run_replicated::<u64>(&count.key(&keys[1])).await.is_ok()
+    })
+    .await;
+
+    let backend = Backend::Redis(redis.clone());
+    for node in &cluster {
+        backend.ping().await.unwrap();
+        node.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+        assert!(backend.ping().await.unwrap_err().to_string().contains("maxmemory"));
+        node.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    }
+
+    let (slot, from, to) = (slot_of(&keys[2], &cluster).to_string(), &cluster[2], &cluster[0]);
+    to.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from.cluster_id()]);
+    from.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to.cluster_id()]);
+    from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), &keys[2], "0", "30000"]);
+    to.query::<()>(&["SCRIPT", "FLUSH"]);
+    assert_eq!(redis.run::<u64>(&count.key(&keys[2])).await.unwrap(), 3, "while the slot moves");
+    [to, from].iter().for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
+    assert_eq!(redis.run::<u64>(&count.key(&keys[2])).await.unwrap(), 4, "once it has moved");
+
+    cluster[1].query::<()>(&["SCRIPT", "FLUSH"]);
+    cluster[2].process.kill();
+    redis.run::<u64>(&count.key(&keys[1])).await.expect("a script is loaded though another shard is down");
+}

@@ -1,0 +1,202 @@
+//! Redis, standalone or behind Sentinel or as a Cluster. It reconnects by itself and never waits long.
+//!
+//! The `redis` crate's cluster and sentinel clients are not used: `WAIT` has to follow a write on the very connection
+//! that made it, and a write whose connection broke must not be sent again.
+
+mod cluster;
+mod node;
+mod route;
+mod sentinel;
+mod survey;
+mod target;
+mod topology;
+
+use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt, future::try_join_all, stream};
+use redis::{Cmd, FromRedisValue, RedisResult, ScriptInvocation};
+use route::Route;
+use target::{Kind, Target};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+use topology::Topology;
+
+/// Short enough that a caller learns within two seconds that Redis is gone or frozen.
+const DEADLINE: Duration = Duration::from_millis(1400);
+
+/// How long replicas have to acknowledge a write. Below [`DEADLINE`], so that the error names the cause.
+const REPLICA_DEADLINE: Duration = Duration::from_secs(1);
+
+/// How long a subscription may be silent before Redis is asked whether it is still there.
+const SILENCE: Duration = Duration::from_secs(10);
+
+/// Why a store gave no result. No variant holds a password.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "the Redis URL is not valid ({0}); it looks like redis://[:PASSWORD@]HOST[:PORT][/DB], \
+         redis+cluster://HOST,HOST or redis+sentinel://HOST,HOST/NAME, with rediss for TLS"
+    )]
+    InvalidUrl(String),
+    #[error("cannot use Redis at {address}: {cause}")]
+    Unavailable { address: Arc<str>, cause: String },
+    #[error("the store holds a value that cannot be read: {0}")]
+    Corrupt(String),
+}
+
+/// What a URL does not say.
+#[derive(Clone, Default)]
+pub struct RedisOptions {
+    /// Replaces the URL's.
+    pub password: Option<String>,
+    /// A PEM file of the authorities to trust, in place of the system's.
+    pub ca: Option<PathBuf>,
+    /// How many replicas must acknowledge what [`Redis::run_replicated`] writes.
+    pub replicas: u16,
+}
+
+/// The connections to Redis. Clones share them.
+#[derive(Clone)]
+pub struct Redis {
+    topology: Arc<Topology>,
+    replicas: u16,
+    _watcher: Option<Arc<AbortOnDropHandle<()>>>,
+}
+
+impl Redis {
+    /// Connects, and fails unless Redis answers.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        Self::connect_with(url, &RedisOptions::default()).await
+    }
+
+    /// As [`Self::connect`].
+    pub async fn connect_with(url: &str, options: &RedisOptions) -> Result<Self, StoreError> {
+        let topology = Arc::new(Topology::new(Target::parse(url, options)?));
+        topology.discover().await.map_err(|error| failed(topology.address(), error.to_string()))?;
+        let watcher = (*topology.kind() != Kind::Standalone)
+            .then(|| Arc::new(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&topology).watch()))));
+        let redis = Self { topology, replicas: options.replicas, _watcher: watcher };
+        redis.query::<()>(&redis::cmd("PING")).await?;
+        survey::note_ports(&redis.topology).await;
+        Ok(redis)
+    }
+
+    /// The hosts and ports of the URL, without credentials.
+    pub fn address(&self) -> &str {
+        self.topology.address()
+    }
+
+    /// Every TCP port that a master, replica or sentinel has been seen to use. It costs no round trip.
+    pub fn ports(&self) -> BTreeSet<u16> {
+        self.topology.ports()
+    }
+
+    /// What an operator should hear at start-up about how Redis is set up.
+    pub async fn warnings(&self) -> Vec<String> {
+        survey::warnings(&self.topology, self.replicas).await
+    }
+
+    /// Runs one command. On a cluster, its first argument chooses the shard.
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        let mut route = Route::shared(&self.topology);
+        let outcome = timeout(DEADLINE, command.query_async(&mut route)).await;
+        route.conclude(outcome.ok())
+    }
+
+    /// Runs a script on the shard of its first key, loading it first if that has not seen it.
+    pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+        let mut route = Route::shared(&self.topology);
+        let outcome = timeout(DEADLINE, script.invoke_async(&mut route)).await;
+        route.conclude(outcome.ok())
+    }
+
+    /// As [`Self::run`], for a change that a failover must not undo. It succeeds only once the configured replicas
+    /// have all that the script wrote or read.
+    pub async fn run_replicated<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+        let value = if self.replicas == 0 { self.run(script).await? } else { self.run_and_wait(script).await? };
+        self.topology.outlast_the_old_master().await;
+        Ok(value)
+    }
+
+    /// Whether [`Self::run_replicated`] does more than [`Self::run`].
+    pub fn guards_failovers(&self) -> bool {
+        self.replicas > 0 || matches!(self.topology.kind(), Kind::Sentinel(_))
+    }
+
+    async fn run_and_wait<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+        let (mut route, wanted) = (Route::exclusive(&self.topology), self.replicas);
+        let work = async { Ok((script.invoke_async(&mut route).await?, route.wait_for_replicas(wanted).await?)) };
+        let outcome = timeout(DEADLINE, work).await;
+        let (value, acknowledged) = route.conclude(outcome.ok())?;
+        if acknowledged >= wanted {
+            return Ok(value);
+        }
+        let cause = format!(
+            "{acknowledged} of {wanted} replicas (`redis_replicas`) acknowledged within {} ms, \
+             so a failover could undo the change; repeat the request",
+            REPLICA_DEADLINE.as_millis()
+        );
+        Err(failed(self.topology.address(), cause))
+    }
+
+    /// Fails unless every master would take a write. It writes nothing: the key that it would replace never exists.
+    pub(crate) async fn probe(&self) -> Result<(), StoreError> {
+        let probe = async |key: String| self.query::<()>(redis::cmd("SET").arg(key).arg(1).arg("XX")).await;
+        try_join_all(self.topology.probe_keys().into_iter().map(probe)).await.map(drop)
+    }
+
+    /// The messages of one channel, on a connection of their own. The stream ends when that is lost.
+    pub async fn subscribe(&self, channel: &str) -> Result<impl Stream<Item = String> + use<>, StoreError> {
+        let subscribing = async {
+            // A cluster tells every node of each message.
+            let node = self.topology.any_master()?;
+            let (mut sink, messages) = node.client()?.get_async_pubsub().await?.split();
+            sink.subscribe(channel).await.map(|()| (node, (sink, messages)))
+        };
+        let (node, halves) = or_failed(self.topology.address(), timeout(DEADLINE, subscribing).await.ok())?;
+        let messages = stream::unfold(halves, |(mut sink, mut messages)| async {
+            loop {
+                match timeout(SILENCE, messages.next()).await {
+                    Ok(message) => return Some((message?.get_payload().unwrap_or_default(), (sink, messages))),
+                    Err(_) => timeout(DEADLINE, sink.ping::<()>()).await.ok()?.ok()?,
+                }
+            }
+        });
+        Ok(messages.take_until(self.topology.demotion_of(node)))
+    }
+}
+
+/// `outcome` is `None` if the deadline passed.
+fn or_failed<T>(address: &Arc<str>, outcome: Option<RedisResult<T>>) -> Result<T, StoreError> {
+    outcome.unwrap_or_else(|| Err(no_answer())).map_err(|error| failed(address, error.to_string()))
+}
+
+fn no_answer() -> redis::RedisError {
+    io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {} ms", DEADLINE.as_millis())).into()
+}
+
+fn problem(text: String) -> redis::RedisError {
+    io::Error::other(text).into()
+}
+
+/// Every request to Redis that fails passes through here, once.
+fn failed(address: &Arc<str>, cause: String) -> StoreError {
+    tracing::warn!(%address, %cause, "Redis request failed");
+    StoreError::Unavailable { address: Arc::clone(address), cause }
+}
+
+impl fmt::Display for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.topology.kind() {
+            Kind::Standalone => write!(f, "Redis at {}", self.address()),
+            Kind::Cluster => write!(f, "Redis Cluster at {}", self.address()),
+            Kind::Sentinel(name) => write!(f, "Redis `{name}`, by the sentinels at {}", self.address()),
+        }
+    }
+}
+
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redis").field("address", &self.address()).finish_non_exhaustive()
+    }
+}

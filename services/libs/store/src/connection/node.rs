@@ -1,0 +1,119 @@
+//! The connections to one server.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult,
+    aio::MultiplexedConnection,
+};
+use tokio::{
+    sync::{OnceCell, OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+
+use super::{DEADLINE, no_answer};
+
+/// The most writes of this process that wait for one master's replicas at once. Further ones queue.
+const EXCLUSIVE_CONNECTIONS: usize = 64;
+
+pub struct Node {
+    info: ConnectionInfo,
+    /// Opened by the first request that needs it.
+    shared: ArcSwap<OnceCell<MultiplexedConnection>>,
+    idle: Mutex<Vec<MultiplexedConnection>>,
+    exclusive: Arc<Semaphore>,
+}
+
+/// The use of a connection for one request.
+pub struct Loan {
+    pub node: Arc<Node>,
+    pub connection: MultiplexedConnection,
+    terms: Terms,
+}
+
+enum Terms {
+    Shared(Arc<OnceCell<MultiplexedConnection>>),
+    Exclusive { _permit: Option<OwnedSemaphorePermit> },
+}
+
+impl Node {
+    pub fn new(info: ConnectionInfo) -> Arc<Self> {
+        let exclusive = Arc::new(Semaphore::new(EXCLUSIVE_CONNECTIONS));
+        Arc::new(Self { info, shared: ArcSwap::default(), idle: Mutex::default(), exclusive })
+    }
+
+    pub fn address(&self) -> &ConnectionAddr {
+        self.info.addr()
+    }
+
+    /// `None` for a Unix socket.
+    pub fn host_and_port(&self) -> Option<(&str, u16)> {
+        match self.address() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => Some((host, *port)),
+            _ => None,
+        }
+    }
+
+    pub fn client(&self) -> RedisResult<Client> {
+        Client::open(self.info.clone())
+    }
+
+    /// The multiplexed connection that most requests use.
+    pub async fn share(self: Arc<Self>) -> RedisResult<Loan> {
+        let cell = self.shared.load_full();
+        let connection = match cell.get() {
+            Some(connection) => connection,
+            // Boxed, or every request's future would be as large as a handshake's.
+            None => Box::pin(cell.get_or_try_init(|| self.open())).await?,
+        };
+        Ok(Loan { connection: connection.clone(), node: self, terms: Terms::Shared(cell) })
+    }
+
+    /// A connection that nothing else uses, for a command that blocks it.
+    pub async fn reserve(self: Arc<Self>) -> RedisResult<Loan> {
+        let terms = Terms::Exclusive { _permit: Arc::clone(&self.exclusive).acquire_owned().await.ok() };
+        let idle = self.idle.lock().pop();
+        if let Some(mut connection) = idle {
+            // It may have been closed long ago, and a write cannot be tried twice.
+            if redis::cmd("PING").exec_async(&mut connection).await.is_ok() {
+                return Ok(Loan { connection, node: self, terms });
+            }
+        }
+        Ok(Loan { connection: self.open().await?, node: self, terms })
+    }
+
+    /// Asks this very server about itself or its peers.
+    pub async fn ask<T: FromRedisValue>(self: &Arc<Self>, command: &Cmd) -> RedisResult<T> {
+        let mut loan = timeout(DEADLINE, Arc::clone(self).share()).await.map_err(|_| no_answer())??;
+        let outcome = timeout(DEADLINE, command.query_async(&mut loan.connection)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(no_answer()));
+        if outcome.as_ref().is_err_and(|error| error.code().is_none()) {
+            loan.discard();
+        }
+        outcome
+    }
+
+    async fn open(&self) -> RedisResult<MultiplexedConnection> {
+        // Callers have deadlines of their own.
+        let settings = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        self.client()?.get_multiplexed_async_connection_with_config(&settings).await
+    }
+}
+
+impl Loan {
+    pub fn give_back(self) {
+        if matches!(self.terms, Terms::Exclusive { .. }) {
+            self.node.idle.lock().push(self.connection);
+        }
+    }
+
+    /// The next request connects anew, and so looks the host's name up again. Those in flight go on.
+    pub fn discard(self) {
+        match self.terms {
+            Terms::Shared(cell) => drop(self.node.shared.compare_and_swap(&cell, Arc::default())),
+            Terms::Exclusive { .. } => self.node.idle.lock().clear(),
+        }
+    }
+}

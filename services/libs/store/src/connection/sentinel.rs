@@ -1,0 +1,76 @@
+//! Asks the sentinels which server is master.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use redis::{Cmd, ConnectionInfo, FromRedisValue, RedisConnectionInfo, RedisResult, cmd};
+
+use super::{node::Node, problem, topology::Topology};
+
+/// How long the other sentinels are waited for once one has answered.
+const GRACE: Duration = Duration::from_millis(250);
+
+/// What a sentinel knows of one server.
+pub type Fields = HashMap<String, String>;
+
+struct Opinion {
+    /// Each failover raises it.
+    epoch: u64,
+    host: String,
+    port: u16,
+    sentinel: Arc<Node>,
+}
+
+/// A sentinel has no databases, and refuses a password unless it has one.
+pub fn node(info: ConnectionInfo) -> Arc<Node> {
+    Node::new(info.set_redis_settings(RedisConnectionInfo::default()))
+}
+
+/// By the newest opinion: a sentinel that was cut off still names the old master.
+pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
+    // Tasks, so that a dead connection is noticed and dropped even when it is no longer waited for.
+    let spawn = |sentinel| tokio::spawn(opinion(Arc::clone(sentinel), login(topology), name.to_owned()));
+    let mut answers: FuturesUnordered<_> = topology.seeds.iter().map(spawn).collect();
+    let mut first = Err(problem("no sentinel is known".to_owned()));
+    while first.is_err()
+        && let Some(answer) = answers.next().await
+    {
+        first = answer.map_err(|error| problem(error.to_string()))?;
+    }
+    let first = first?;
+    let others: Vec<_> = answers.take_until(tokio::time::sleep(GRACE)).collect().await;
+    let newer = |best: Opinion, other: Opinion| if other.epoch > best.epoch { other } else { best };
+    let Opinion { host, port, sentinel, .. } = others.into_iter().flatten().flatten().fold(first, newer);
+    Ok(topology.named_by(&sentinel, &host, port))
+}
+
+/// The command that shows Redis's credentials, if there are any.
+pub fn login(topology: &Topology) -> Option<Cmd> {
+    let settings = topology.target.seeds.first()?.redis_settings();
+    Some(cmd("AUTH").arg(settings.username()).arg(settings.password()?).clone())
+}
+
+/// Runs `SENTINEL SUBJECT NAME`, and logs in first if the sentinel asks for that.
+pub async fn ask<T: FromRedisValue>(
+    sentinel: &Arc<Node>,
+    login: Option<&Cmd>,
+    subject: &str,
+    name: &str,
+) -> RedisResult<T> {
+    let mut question = cmd("SENTINEL");
+    question.arg(subject).arg(name);
+    let refusal = match sentinel.ask(&question).await {
+        Err(error) if error.code() == Some("NOAUTH") => error,
+        outcome => return outcome,
+    };
+    sentinel.ask::<()>(login.ok_or(refusal)?).await?;
+    sentinel.ask(&question).await
+}
+
+async fn opinion(sentinel: Arc<Node>, login: Option<Cmd>, name: String) -> RedisResult<Opinion> {
+    let fields: Fields = ask(&sentinel, login.as_ref(), "MASTER", &name).await?;
+    let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
+    // During a failover the fields still hold the old address. Asked second, this one is at least as new as the epoch.
+    let (host, port) = ask(&sentinel, login.as_ref(), "GET-MASTER-ADDR-BY-NAME", &name).await?;
+    Ok(Opinion { epoch, host, port, sentinel })
+}
