@@ -5,6 +5,7 @@ mod acp;
 mod agent_processes;
 mod approvals;
 mod clients;
+mod console;
 mod discovery;
 mod events;
 mod gateway_store;

@@ -19,7 +19,7 @@ const LARGE_INPUT_BYTES: usize = 8 << 10;
 type Judge = fn(&skillgate_engine::Policy<'_>, &Call<'_>) -> Verdict;
 
 /// A call whose input is known to be JSON.
-struct ReadCall {
+pub struct ReadCall {
     call: proto::Call,
     input: Value,
 }
@@ -113,7 +113,7 @@ pub fn identified(verdict: Verdict) -> proto::Verdict {
     convert::verdict_to_proto(verdict, Uuid::new_v4().to_string())
 }
 
-fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
+pub fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     if call.tool.is_empty() {
         return Err(Fault::invalid("`tool` is empty"));
     }
@@ -124,7 +124,7 @@ fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     Ok(ReadCall { call, input })
 }
 
-fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Vec<Verdict> {
+pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Vec<Verdict> {
     snapshot.with_policy(|policy| {
         let decide_one = |ReadCall { call, input }: &ReadCall| {
             let mut facts = Call::new(&call.tool, input);

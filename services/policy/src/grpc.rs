@@ -26,6 +26,7 @@ macro_rules! serve {
 serve!(DecisionService {
     check(CheckRequest) -> CheckResponse = decide_one;
     check_batch(CheckBatchRequest) -> CheckBatchResponse = decide_batch;
+    explain(ExplainRequest) -> ExplainResponse = explain_call;
     settle(SettleRequest) -> SettleResponse = settle_call;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse = visible_tools;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse = read_log;

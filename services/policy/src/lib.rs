@@ -5,6 +5,7 @@
 mod checks;
 mod children;
 mod clock;
+mod explain;
 mod grants;
 mod grpc;
 mod input;

@@ -1,5 +1,6 @@
 //! Approvals, for every door: a call that the rules leave open waits for the first vote of a person.
 
+mod ballot;
 mod request;
 mod votes;
 mod waiting;
@@ -13,7 +14,7 @@ use skillgate_wire::{ErrorCode, Fault};
 use tokio_util::sync::CancellationToken;
 use tonic::Request;
 
-pub use self::request::Outcome;
+pub use self::{ballot::Ballot, request::Outcome};
 use crate::{Gateway, auth::Authenticated};
 
 /// What a door knows of the call beside its tool and input.

@@ -8,7 +8,10 @@ use skillgate_wire::{ErrorCode, Fault, Role};
 use tonic::Request;
 use tracing::Instrument;
 
-use super::request::{self, Answer, Approval, Outcome, PROCEED_ALWAYS};
+use super::{
+    Ballot,
+    request::{self, Answer, Approval, PROCEED_ALWAYS},
+};
 use crate::{Gateway, auth::Authenticated, error::Error, hub::Hub};
 
 /// A page of requests ends with the one that takes it past this.
@@ -27,9 +30,10 @@ impl Gateway {
         who: &Authenticated,
         session_id: Option<&str>,
         request_id: &str,
-        outcome: Outcome,
+        ballot: impl Into<Ballot>,
         client: Option<&str>,
     ) -> Result<(), Error> {
+        let Ballot { outcome, rules } = ballot.into();
         let through = match session_id {
             Some(id) => Some(self.session(who, id).await?),
             None => None,
@@ -43,7 +47,10 @@ impl Gateway {
             None => who.may_use(&approval.subject, &approval.session.instance),
         };
         let approval = self.hub.approval(who.tenant(), request_id).await?.filter(is_reachable);
-        let approval = approval.ok_or_else(|| Error::NoOpenRequest(request_id.to_owned()))?;
+        let mut approval = approval.ok_or_else(|| Error::NoOpenRequest(request_id.to_owned()))?;
+        if let Some(rules) = rules {
+            approval.suggestions = rules;
+        }
         if let (None, Some(client)) = (&through, client) {
             self.require_in_audience(who, &approval, client).await?;
         }

@@ -1,6 +1,7 @@
 //! One folder a protocol.
 
 pub mod acp;
+mod console;
 pub mod hooks;
 mod mcp;
 pub mod rest;
@@ -10,7 +11,7 @@ use crate::api::{Gate, Route};
 /// Every route of the gateway, by what stands in front of it.
 pub fn routes(gate: Gate) -> Vec<Route> {
     let doors = match gate {
-        Gate::Public => vec![rest::public_routes()],
+        Gate::Public => vec![rest::public_routes(), console::routes()],
         Gate::Credential => vec![rest::routes(), mcp::routes(), acp::routes()],
         Gate::Own => vec![hooks::routes()],
     };

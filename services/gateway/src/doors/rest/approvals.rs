@@ -13,7 +13,12 @@ use super::{
     present,
     sessions::Paging,
 };
-use crate::{api::schemas, approvals::Outcome, auth::Authenticated, error::Error};
+use crate::{
+    api::schemas,
+    approvals::{Ballot, Outcome},
+    auth::Authenticated,
+    error::Error,
+};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1_000;
@@ -46,6 +51,8 @@ pub async fn list(
 #[derive(Deserialize, ToSchema)]
 pub struct Vote {
     outcome: Outcome,
+    /// With `proceed_always`, the rules to grant in place of the suggested ones.
+    rules: Option<Vec<String>>,
 }
 
 /// Answer a request of this session or of a descendant. The first vote wins.
@@ -57,9 +64,9 @@ pub async fn vote_in_session(
     who: Authenticated,
     Path((session_id, request_id)): Path<(String, String)>,
     ClientId(client): ClientId,
-    Body(Vote { outcome }): Body<Vote>,
+    Body(Vote { outcome, rules }): Body<Vote>,
 ) -> Result<Json<Value>, Error> {
-    gateway.vote(&who, Some(&session_id), &request_id, outcome, client.as_deref()).await?;
+    gateway.vote(&who, Some(&session_id), &request_id, Ballot::new(outcome, rules)?, client.as_deref()).await?;
     Ok(Json(json!({})))
 }
 
@@ -71,8 +78,8 @@ pub async fn vote(
     who: Authenticated,
     Path(request_id): Path<String>,
     ClientId(client): ClientId,
-    Body(Vote { outcome }): Body<Vote>,
+    Body(Vote { outcome, rules }): Body<Vote>,
 ) -> Result<Json<Value>, Error> {
-    gateway.vote(&who, None, &request_id, outcome, client.as_deref()).await?;
+    gateway.vote(&who, None, &request_id, Ballot::new(outcome, rules)?, client.as_deref()).await?;
     Ok(Json(json!({})))
 }

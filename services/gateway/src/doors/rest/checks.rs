@@ -31,7 +31,7 @@ pub struct Call {
     /// Paths as written, and what they are once symbolic links are followed.
     resolved_paths: Option<BTreeMap<String, String>>,
     /// Put an ask to the approvers, and answer allow or deny.
-    wait: Option<bool>,
+    pub(super) wait: Option<bool>,
 }
 
 impl From<Call> for proto::Call {

@@ -5,8 +5,10 @@ mod checks;
 pub mod clients;
 mod decisions;
 mod events;
+mod explain;
 pub mod extract;
 mod grants;
+mod me;
 mod prompts;
 mod sessions;
 mod shell;
@@ -35,6 +37,7 @@ pub fn public_routes() -> Vec<Route> {
 pub fn routes() -> Vec<Route> {
     vec![
         route!(status::capabilities),
+        route!(me::me),
         route!(sessions::list),
         route!(sessions::open),
         route!(sessions::close),
@@ -55,6 +58,7 @@ pub fn routes() -> Vec<Route> {
         route!(checks::check),
         route!(checks::report_answer),
         route!(checks::check_batch),
+        route!(explain::explain),
         route!(skills::list),
         route!(skills::invoke),
         route!(tools::list),

@@ -48,6 +48,7 @@ macro_rules! forward {
 
 forward!(DecisionService by DecisionServiceClient {
     check_batch(CheckBatchRequest) -> CheckBatchResponse, Harmless, prompt;
+    explain(ExplainRequest) -> ExplainResponse, Harmless, patient;
     settle(SettleRequest) -> SettleResponse, Harmless, patient;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Harmless, patient;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Harmless, patient;

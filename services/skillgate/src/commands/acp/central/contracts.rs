@@ -34,6 +34,7 @@ impl Central {
 contract!(DecisionService {
     check(CheckRequest) -> CheckResponse = decide;
     check_batch(CheckBatchRequest) -> CheckBatchResponse = decide_all;
+    explain(ExplainRequest) -> ExplainResponse = refuse;
     settle(SettleRequest) -> SettleResponse = report_answer;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse = visible_tools;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse = refuse;

@@ -1,0 +1,112 @@
+// The only place that talks to the gateway, and the only one that holds the token.
+
+/** The token lasts as long as the tab, and no other tab can read it. */
+const TOKEN_KEY = "skillgate.token";
+const PATIENCE_MS = 30_000;
+
+/** Fires `rejected` when the gateway no longer accepts the token. */
+export const credential = new EventTarget();
+
+export class ApiError extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @param {string} code
+ */
+export const hasCode = (error, code) => error instanceof ApiError && error.code === code;
+
+export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
+
+/** @param {string} token */
+export const keepToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
+
+export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
+
+/**
+ * A path whose values are encoded. It is relative, so the console also works below a proxy's prefix.
+ * @param {TemplateStringsArray} parts
+ * @param {string[]} values
+ */
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+/**
+ * @typedef {object} Options
+ * @property {unknown} [body]
+ * @property {Record<string, string>} [query] Empty values are left out.
+ * @property {AbortSignal} [signal]
+ * @property {boolean} [keepalive] The request outlives the page.
+ * @property {boolean} [patient] The answer may take any time.
+ */
+
+/**
+ * @param {string} method
+ * @param {string} route
+ * @param {Options} [options]
+ */
+export async function send(method, route, { body, query = {}, signal, keepalive, patient } = {}) {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  const response = await fetch(search ? `${route}?${search}` : route, {
+    method,
+    headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
+    body: JSON.stringify(body),
+    cache: "no-store",
+    redirect: "error",
+    keepalive,
+    signal: AbortSignal.any([signal ?? [], patient ? [] : AbortSignal.timeout(PATIENCE_MS)].flat()),
+  }).catch(() => {
+    throw new ApiError("unreachable", "The gateway does not answer.");
+  });
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => ({}));
+  if (response.status === 401) credential.dispatchEvent(new Event("rejected"));
+  if (refusal.code === "origin_not_allowed") {
+    refusal.error = `A proxy changes the Host header. Pass it on, or start with \`--allow-origin ${location.origin}\`.`;
+  }
+  throw new ApiError(refusal.code ?? "unknown", refusal.error ?? `The answer was HTTP ${response.status}.`);
+}
+
+/**
+ * @template T
+ * @param {string} route
+ * @param {Options} [options]
+ * @returns {Promise<T>}
+ */
+export const get = async (route, options) => (await send("GET", route, options)).json();
+
+/**
+ * @template T
+ * @param {string} route
+ * @param {unknown} body
+ * @returns {Promise<T>}
+ */
+export const post = async (route, body) => (await send("POST", route, { body })).json();
+
+/**
+ * Follows a listing's cursor until it has `wanted` entries, or has read `pages` pages.
+ * @template T
+ * @param {"approvals" | "sessions" | "decisions"} route
+ * @param {Options & { wanted?: number, pages?: number, cursor?: string }} options
+ * @returns {Promise<{ entries: T[], cursor: string }>} The cursor is empty at the end.
+ */
+export async function list(route, { wanted = Infinity, pages = Infinity, cursor = "", query, signal }) {
+  /** @type {T[]} */
+  const entries = [];
+  const limit = String(Math.min(wanted, 1000));
+  do {
+    /** @type {Record<typeof route, T[]> & { nextCursor?: string }} */
+    const page = await get(route, { query: { ...query, limit, cursor }, signal });
+    entries.push(...page[route]);
+    cursor = page.nextCursor ?? "";
+  } while (cursor && entries.length < wanted && --pages > 0);
+  return { entries, cursor };
+}

@@ -1,0 +1,107 @@
+// Shows an edit line by line. Only unchanged lines are ever folded away, and the fold says how many.
+
+import { h } from "../ui/dom.js";
+import { counted } from "../ui/format.js";
+import { disclosure } from "../ui/widgets.js";
+
+/** @typedef {{ sign: " " | "-" | "+", lines: string[] }} Run */
+
+const CONTEXT_LINES = 3;
+/** Past this many pairs of lines, the changed stretch is shown as removed and added whole. */
+const COMPARISONS = 1_000_000;
+const STYLES = { " ": "same", "-": "removed", "+": "added" };
+
+/**
+ * @param {Run[]} runs
+ * @param {Run["sign"]} sign
+ * @param {string} line
+ */
+function extend(runs, sign, line) {
+  const last = runs.at(-1);
+  if (last?.sign === sign) last.lines.push(line);
+  else runs.push({ sign, lines: [line] });
+}
+
+/**
+ * By longest common subsequence.
+ * @param {Run[]} runs
+ * @param {string[]} old
+ * @param {string[]} next
+ */
+function compare(runs, old, next) {
+  let [i, j] = [0, 0];
+  if (old.length * next.length <= COMPARISONS) {
+    const width = next.length + 1;
+    const common = new Uint16Array((old.length + 1) * width);
+    for (let a = old.length - 1; a >= 0; a--) {
+      for (let b = next.length - 1; b >= 0; b--) {
+        const at = a * width + b;
+        common[at] = old[a] === next[b] ? common[at + width + 1] + 1 : Math.max(common[at + width], common[at + 1]);
+      }
+    }
+    while (i < old.length && j < next.length) {
+      if (old[i] === next[j]) {
+        extend(runs, " ", old[i++]);
+        j++;
+      } else if (common[(i + 1) * width + j] >= common[i * width + j + 1]) extend(runs, "-", old[i++]);
+      else extend(runs, "+", next[j++]);
+    }
+  }
+  old.slice(i).forEach((line) => extend(runs, "-", line));
+  next.slice(j).forEach((line) => extend(runs, "+", line));
+}
+
+/**
+ * @param {string} before
+ * @param {string} after
+ */
+function runsOf(before, after) {
+  const [old, next] = [before, after].map((text) => (text ? text.split("\n") : []));
+  // The newline that ends both texts starts no further line.
+  if ([old, next].every((lines) => !lines.at(-1))) [old, next].forEach((lines) => lines.pop());
+  const shorter = Math.min(old.length, next.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && old[head] === next[head]) head++;
+  while (head + tail < shorter && old.at(-1 - tail) === next.at(-1 - tail)) tail++;
+  /** @type {Run[]} */
+  const runs = [];
+  old.slice(0, head).forEach((line) => extend(runs, " ", line));
+  compare(runs, old.slice(head, old.length - tail), next.slice(head, next.length - tail));
+  old.slice(old.length - tail).forEach((line) => extend(runs, " ", line));
+  return runs;
+}
+
+/** @param {Run} run */
+const block = ({ sign, lines }) => h("pre", { class: STYLES[sign] }, lines.map((line) => `${sign} ${line}`).join("\n"));
+
+/** @param {Run} run */
+function folded({ sign, lines }) {
+  const middle = sign === " " ? lines.slice(CONTEXT_LINES, -CONTEXT_LINES) : [];
+  if (middle.length <= CONTEXT_LINES) return block({ sign, lines });
+  return [
+    block({ sign, lines: lines.slice(0, CONTEXT_LINES) }),
+    disclosure(counted(middle.length, "unchanged line"), () => block({ sign, lines: middle }), "fold"),
+    block({ sign, lines: lines.slice(-CONTEXT_LINES) }),
+  ];
+}
+
+/**
+ * @param {string} before
+ * @param {string} after
+ */
+export const diff = (before, after) => h("div", { class: "diff" }, runsOf(before, after).map(folded));
+
+/**
+ * A patch is a diff already, and is only coloured.
+ * @param {string} text
+ */
+export function patch(text) {
+  /** @type {Run[]} */
+  const runs = [];
+  for (const line of text.split("\n")) extend(runs, line[0] === "+" || line[0] === "-" ? line[0] : " ", line);
+  return h(
+    "div",
+    { class: "diff" },
+    runs.map(({ sign, lines }) => h("pre", { class: STYLES[sign] }, lines.join("\n"))),
+  );
+}

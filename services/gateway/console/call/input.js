@@ -1,0 +1,102 @@
+// Shows all of a call's input: a command marked, an edit as a diff, and every other member as it was sent.
+
+/** @import { Action, Approval } from "../types.js" */
+/** @import { Child } from "../ui/dom.js" */
+import { h } from "../ui/dom.js";
+import { facts } from "../ui/widgets.js";
+import { diff, patch } from "./diff.js";
+import { markedCommand } from "./marks.js";
+
+const COMMANDS = ["command", "cmd"];
+const PATHS = ["file_path", "filePath", "path", "notebook_path"];
+const PATCHES = ["patch", "patchText", "input", "command"];
+const REPLACEMENTS = [
+  ["old_string", "new_string"],
+  ["oldString", "newString"],
+  ["oldText", "newText"],
+];
+
+/**
+ * @param {unknown} value
+ * @returns {value is Record<string, unknown>}
+ */
+const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** @param {unknown} value */
+const asText = (value) => (typeof value === "string" && value ? value : JSON.stringify(value, null, 2));
+
+/**
+ * @param {string} label
+ * @param {Child} content
+ */
+const captioned = (label, content) => h("figure", {}, h("figcaption", {}, label), content);
+
+/**
+ * @param {string} tool
+ * @param {unknown} input
+ * @param {Action[]} actions
+ * @returns {Child}
+ */
+export function inputOf(tool, input, actions) {
+  if (!isObject(input))
+    return tool === "apply_patch" ? patch(asText(input)) : h("pre", { class: "command" }, asText(input));
+  const rest = new Map(Object.entries(input));
+  /**
+   * Takes the named members that are texts, so that they are not shown twice.
+   * @param {string[]} names
+   */
+  const take = (names) =>
+    names.flatMap((name) => {
+      const value = rest.get(name);
+      return typeof value === "string" && rest.delete(name) ? [value] : [];
+    });
+
+  const changes = take(tool === "apply_patch" ? PATCHES : []).map(patch);
+  for (const names of REPLACEMENTS.filter((names) => names.every((name) => typeof rest.get(name) === "string"))) {
+    const [before, after] = take(names);
+    changes.push(diff(before, after));
+  }
+  const writes = actions.some(({ kind }) => kind === "write");
+  const contents = take(writes ? ["content"] : []).map((text) =>
+    captioned("The file's whole new content", diff("", text)),
+  );
+  const edits = rest.get("edits");
+  const steps = Array.isArray(edits) && rest.delete("edits") ? edits.map((edit) => inputOf(tool, edit, [])) : [];
+  return [
+    take(COMMANDS).map((line) => markedCommand(line, actions)),
+    take(PATHS).map((path) => h("pre", { class: "command path" }, path)),
+    changes,
+    contents,
+    steps,
+    rest.size > 0 && facts(Array.from(rest, ([name, value]) => [name, h("pre", {}, asText(value))])),
+  ];
+}
+
+/**
+ * The input that the rules judged, and then what the agent says of the call, which nobody has checked.
+ * @param {Approval} request
+ */
+export function callOf({ tool, toolCall, actions }) {
+  const { rawInput, content, ...described } = toolCall;
+  const diffs = (Array.isArray(content) ? content : []).filter(isObject).filter(({ type }) => type === "diff");
+  return [
+    rawInput
+      ? inputOf(tool, rawInput, actions)
+      : captioned("The agent sent no input, only this", inputOf(tool, described, [])),
+    diffs.map(({ path, oldText, newText }) =>
+      captioned(
+        `The agent's own account of the change to ${asText(path)}`,
+        diff(String(oldText ?? ""), String(newText ?? "")),
+      ),
+    ),
+  ];
+}
+
+/**
+ * One line for a list.
+ * @param {Approval} request
+ */
+export function gistOf({ tool, toolCall: { rawInput }, actions }) {
+  const named = isObject(rawInput) ? [...COMMANDS, ...PATHS].map((name) => rawInput[name]) : [];
+  return named.find((value) => typeof value === "string") ?? actions[0]?.text ?? tool;
+}

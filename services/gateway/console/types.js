@@ -1,0 +1,115 @@
+// The API's answers, as far as the console reads them. Only the type checker loads this file.
+
+/** @typedef {"allow" | "ask" | "deny"} Decision */
+
+/** @typedef {{ type: string, name?: string, file?: string }} Source */
+
+/** @typedef {{ tenant: string, subject: string, role: "agent" | "user" | "admin", credentialRequired: boolean }} Me */
+
+/**
+ * @typedef {object} Action
+ * @property {string} kind
+ * @property {string} text
+ * @property {Decision} decision
+ * @property {string} [rule]
+ * @property {Source} [source]
+ * @property {string} [note]
+ */
+
+/** @typedef {{ decision: Decision, reason: string, suggestions: string[], actions: Action[] }} Verdict */
+
+/**
+ * @typedef {object} Approval
+ * @property {string} requestId
+ * @property {string} sessionId
+ * @property {string} subject
+ * @property {string} tool
+ * @property {string | null} cwd
+ * @property {Record<string, unknown>} toolCall An agent may have written it, so nothing is known of its members.
+ * @property {string} reason
+ * @property {string[]} suggestions
+ * @property {Action[]} actions
+ * @property {string} createdAt
+ * @property {string} expiresAt
+ */
+
+/**
+ * @typedef {object} Session
+ * @property {string} sessionId
+ * @property {string} workspaceCwd
+ * @property {string} createdAt
+ * @property {string} subject
+ * @property {boolean} external
+ * @property {string} approvalMode
+ * @property {string} [agent]
+ * @property {string} [parentSessionId]
+ * @property {string} [forkSkill]
+ */
+
+/** @typedef {{ id: string, rule: string, source: Source, expiresAt?: string, reason?: string }} Grant */
+
+/** @typedef {{ grants: Grant[], withheld?: Grant[], denials?: { rule: string, source: Source }[] }} Grants */
+
+/**
+ * @typedef {object} Tools
+ * @property {{ name: string, readOnly: boolean }[]} tools
+ * @property {{ toolset: string, reason: string }[]} [unavailable]
+ * @property {string[]} [warnings]
+ */
+
+/**
+ * @typedef {object} Skill
+ * @property {string} name
+ * @property {string} description
+ * @property {string} path
+ * @property {string} level
+ * @property {"inline" | "fork"} context
+ * @property {string[]} allowedTools
+ * @property {string[]} disallowedTools
+ * @property {string[]} toolsets
+ * @property {string} digest
+ * @property {boolean} trusted
+ * @property {string[]} warnings
+ */
+
+/** @typedef {{ skills: Skill[], refused: { path: string, reason: string }[] }} Skills */
+
+/** @typedef {{ list: Decision, rule: string }} ListedRule */
+
+/**
+ * A record of the log. Only a decision has a verdict's members.
+ * @typedef {object} Entry
+ * @property {string} kind
+ * @property {string} decidedAt
+ * @property {string} subject
+ * @property {string} reason
+ * @property {string} [sessionId]
+ * @property {string} [owner]
+ * @property {string} [door]
+ * @property {{ tenant?: string, config?: string }} [revision]
+ * @property {{ name?: string, digest?: string }[]} [skills]
+ * @property {string} [tool]
+ * @property {string} [call]
+ * @property {Decision} [decision]
+ * @property {string} [decisionId]
+ * @property {string} [askedDecisionId]
+ * @property {string} [approvalMode]
+ * @property {string} [approver]
+ * @property {Source} [source]
+ * @property {Action[]} [actions]
+ * @property {string[]} [suggestions]
+ * @property {ListedRule[]} [added]
+ * @property {ListedRule[]} [removed]
+ * @property {number} [omitted]
+ */
+
+/**
+ * What a view is given.
+ * @typedef {object} Visit
+ * @property {Me} me
+ * @property {import("./inbox.js").Inbox} inbox
+ * @property {URLSearchParams} params From the address's fragment.
+ * @property {AbortSignal} signal Aborted when the viewer leaves.
+ */
+
+export {};

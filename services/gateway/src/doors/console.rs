@@ -1,0 +1,114 @@
+//! Serves the web console's files from the binary. They hold no data, so they need no credential: the page reads
+//! everything through the public API, with its viewer's own token.
+
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
+
+use super::rest::extract::Path;
+use crate::{
+    api::{Route, route},
+    error::Error,
+};
+
+/// With no Trusted Types policy, no script can turn a string into markup. With no form action, a form that is sent
+/// by the browser itself cannot put the token in a URL.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
+    trusted-types 'none'";
+
+macro_rules! embed {
+    ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("../../console/", $name)))),+] };
+}
+
+const PAGE: &str = include_str!("../../console/index.html");
+const FILES: &[(&str, &str)] = embed![
+    "api.js",
+    "approvals/request.js",
+    "approvals/view.js",
+    "call/diff.js",
+    "call/explanation.js",
+    "call/input.js",
+    "call/marks.js",
+    "call/words.js",
+    "decisions/chart.js",
+    "decisions/filters.js",
+    "decisions/frequent.js",
+    "decisions/record.js",
+    "decisions/view.js",
+    "frame.js",
+    "icon.svg",
+    "inbox.js",
+    "main.js",
+    "session-picker.js",
+    "sessions/detail.js",
+    "sessions/view.js",
+    "sign-in.js",
+    "skills/view.js",
+    "styles/call.css",
+    "styles/frame.css",
+    "styles/parts.css",
+    "styles/theme.css",
+    "styles/views.css",
+    "try/view.js",
+    "ui/dom.js",
+    "ui/format.js",
+    "ui/icons.js",
+    "ui/states.js",
+    "ui/text.js",
+    "ui/widgets.js",
+];
+
+pub fn routes() -> Vec<Route> {
+    vec![route!(page), route!(file), route!(file_in_folder)]
+}
+
+/// The web console.
+#[utoipa::path(get, path = "/", tag = "console",
+    responses((status = 200, description = "The page", content_type = "text/html", body = String)))]
+async fn page() -> Response {
+    reply("text/html; charset=utf-8", PAGE)
+}
+
+/// A file of the console. The names may change with any release.
+#[utoipa::path(get, path = "/console/{file}", tag = "console", params(("file" = String, Path, example = "main.js")),
+    responses((status = 400), (status = 200, description = "The file",
+        content((String = "text/javascript"), (String = "text/css"), (String = "image/svg+xml")))))]
+async fn file(Path(name): Path<String>) -> Result<Response, Error> {
+    embedded(&name)
+}
+
+/// A file in a folder of the console. The names may change with any release.
+#[utoipa::path(get, path = "/console/{folder}/{file}", tag = "console",
+    params(("folder" = String, Path, example = "styles"), ("file" = String, Path, example = "theme.css")),
+    responses((status = 400), (status = 200, description = "The file",
+        content((String = "text/javascript"), (String = "text/css")))))]
+async fn file_in_folder(Path((folder, name)): Path<(String, String)>) -> Result<Response, Error> {
+    embedded(&format!("{folder}/{name}"))
+}
+
+fn embedded(wanted: &str) -> Result<Response, Error> {
+    let (name, content) = FILES.iter().find(|(name, _)| *name == wanted).ok_or(Error::UnknownRoute)?;
+    let media_type = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(reply(media_type, content))
+}
+
+fn reply(media_type: &'static str, content: &'static str) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, media_type),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        // `no-referrer` may make a browser send `Origin: null`, which the guard refuses.
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
+        // The names carry no version, and modules of two releases must not meet.
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    (headers, content).into_response()
+}

@@ -1,0 +1,19 @@
+//! Says what a check would answer. Nothing is recorded, so an agent, which could probe the rules unseen, may not ask.
+
+use skillgate_engine::decide;
+use skillgate_proto::policy::v1 as proto;
+use skillgate_wire::{Fault, Principal, Role, convert, off_thread_if};
+
+use crate::{Policy, checks};
+
+impl Policy {
+    pub(crate) async fn explain_call(&self, request: proto::ExplainRequest) -> Result<proto::ExplainResponse, Fault> {
+        let who = Principal::new(request.caller)?;
+        let (snapshot, _) = self.state.admitted(&who, &request.session_id).await?;
+        who.require(Role::User, "explaining a call")?;
+        let call = request.call.ok_or_else(|| Fault::invalid("`call` is missing"))?;
+        let deciding = move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?]).pop());
+        let verdict = off_thread_if(true, deciding).await?;
+        Ok(proto::ExplainResponse { verdict: verdict.map(|verdict| convert::verdict_to_proto(verdict, String::new())) })
+    }
+}
