@@ -25,6 +25,7 @@ pub struct Setup {
     root: PathBuf,
     gateway_args: Vec<String>,
     token: Option<&'static str>,
+    variables: Vec<(String, String)>,
     _folder: TempDir,
 }
 
@@ -35,7 +36,7 @@ impl Default for Setup {
         for name in ["workspace", "home"] {
             fs::create_dir(root.join(name)).expect("a folder");
         }
-        Self { root, gateway_args: Vec::new(), token: Some(ADMIN_TOKEN), _folder: folder }
+        Self { root, gateway_args: Vec::new(), variables: Vec::new(), token: Some(ADMIN_TOKEN), _folder: folder }
     }
 }
 
@@ -87,6 +88,12 @@ impl Setup {
         self
     }
 
+    /// A variable for every service and command.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
     pub fn without_token(self) -> Self {
         Self { token: None, ..self }
     }
@@ -94,7 +101,7 @@ impl Setup {
     /// `skillgate ARGS` in the scratch folder.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Service::command(&self.root, &self.path("home"));
-        command.args(args);
+        command.args(args).envs(self.variables.iter().cloned());
         command
     }
 

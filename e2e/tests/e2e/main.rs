@@ -30,5 +30,6 @@ mod skill_rights;
 mod skill_sources;
 mod skill_store;
 mod stored_formats;
+mod telemetry;
 mod tls;
 mod toolsets;

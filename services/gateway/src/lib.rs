@@ -17,6 +17,7 @@ mod hosting;
 mod hub;
 mod lifetimes;
 mod listener;
+mod observe;
 mod runner;
 mod server;
 mod sessions;

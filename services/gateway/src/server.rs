@@ -2,21 +2,16 @@
 
 use std::{io, sync::Arc};
 
-use axum::{
-    Router,
-    extract::{MatchedPath, Request},
-    middleware,
-};
+use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tower_http::trace::TraceLayer;
 
 use crate::{
     Gateway,
     api::{self, Gate},
     auth,
     error::Error,
-    guards, listener,
+    guards, listener, observe,
 };
 
 impl Gateway {
@@ -64,12 +59,6 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .layer(gateway.guards.cors())
         .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guards::enforce))
         .merge(api::router(Gate::Own).method_not_allowed_fallback(wrong_method))
-        .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
+        .layer(middleware::from_fn(observe::request))
         .with_state(gateway)
-}
-
-/// Names the route's pattern, never the URI, which holds callers' text.
-fn span(request: &Request) -> tracing::Span {
-    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str);
-    tracing::info_span!("http", method = %request.method(), route, tenant = tracing::field::Empty)
 }

@@ -1,17 +1,21 @@
 //! Decides calls: on cached rules first, and then the store confirms them and logs the answer in one round trip.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{Stream, StreamExt};
 use serde_json::Value;
 use skillgate_engine::{Call, Verdict, decide};
 use skillgate_proto::policy::v1::{self as proto, check_stream_response::Outcome};
+use skillgate_telemetry::{metrics, propagation};
 use skillgate_wire::{Answers, ErrorCode, Fault, Principal, convert, off_thread_if};
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::{Policy, input, limits, log, state::Snapshot};
+use crate::{Policy, figures, input, limits, log, state::Snapshot};
 
 /// Input above this is read and decided off the async workers.
 const LARGE_INPUT_BYTES: usize = 8 << 10;
@@ -46,7 +50,7 @@ impl Policy {
         judge: Judge,
         conclude: impl Fn(Verdict) -> proto::Verdict,
     ) -> Result<Vec<proto::Verdict>, Fault> {
-        let who = Principal::new(request.caller)?;
+        let (who, started) = (Principal::new(request.caller)?, Instant::now());
         Fault::check_limit("calls", request.calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
         let large = request.calls.iter().map(|call| call.input_json.len()).sum::<usize>() > LARGE_INPUT_BYTES;
         let calls: Arc<[ReadCall]> =
@@ -57,9 +61,9 @@ impl Policy {
             snapshot.admit(&who).is_ok()
                 && (request.instance.is_empty() || request.instance == snapshot.session.stored.instance)
         };
-        let mut snapshot = match self.state.cached(who.tenant(), id).filter(is_meant) {
-            Some(snapshot) => snapshot,
-            None => self.state.admitted(&who, id).await?.0,
+        let (mut snapshot, mut lookup) = match self.state.cached(who.tenant(), id).filter(is_meant) {
+            Some(snapshot) => (snapshot, "hit"),
+            None => (self.state.admitted(&who, id).await?.0, "miss"),
         };
         for _ in 0..limits::ATTEMPTS {
             if !is_meant(&snapshot) {
@@ -72,8 +76,12 @@ impl Policy {
             let record = |(read, verdict): (&ReadCall, _)| log::record(&who, id, mode, &read.call, verdict);
             let records: Vec<_> = calls.iter().zip(&verdicts).map(record).collect();
             match self.state.confirm(who.tenant(), &snapshot, &records).await? {
-                None => return Ok(verdicts),
-                Some(newer) => snapshot = newer,
+                None => {
+                    metrics::looked_up(lookup);
+                    figures::count(&who, &verdicts, started);
+                    return Ok(verdicts);
+                }
+                Some(newer) => (snapshot, lookup) = (newer, "stale"),
             }
         }
         Err(limits::too_contended())
@@ -93,7 +101,10 @@ impl Policy {
     }
 
     async fn decide_streamed(&self, request: proto::CheckStreamRequest) -> proto::CheckStreamResponse {
-        let span = tracing::info_span!("policy.check", traceparent = request.traceparent);
+        let span = propagation::continued(
+            tracing::debug_span!("policy.check", otel.kind = "server"),
+            Some(&request.traceparent),
+        );
         let deciding = self.decide_one(request.check.unwrap_or_default()).instrument(span);
         let answer = match request.timeout_ms {
             0 => deciding.await,

@@ -15,7 +15,7 @@ macro_rules! serve {
         #[tonic::async_trait]
         impl $contract for Policy {
             $(async fn $method(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
-                let span = tracing::info_span!(concat!("policy.", stringify!($method)));
+                let span = tracing::debug_span!(concat!("policy.", stringify!($method)));
                 Ok(Response::new(self.$handler(request.into_inner()).instrument(span).await?))
             })+
             $($more)*

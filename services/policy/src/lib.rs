@@ -6,6 +6,7 @@ mod checks;
 mod children;
 mod clock;
 mod explain;
+mod figures;
 mod grants;
 mod grpc;
 mod input;

@@ -1,12 +1,8 @@
 //! Output for people. Styles are dropped when the stream is not a terminal or `NO_COLOR` is set.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use tracing_subscriber::{
-    EnvFilter,
-    filter::{LevelFilter, ParseError},
-};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
@@ -59,18 +55,6 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
 /// "1 rule", "2 rules".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Sends the log to standard error, from `level` up unless `SKILLGATE_LOG` says otherwise.
-pub fn start_log(level: LevelFilter) -> Result<(), ParseError> {
-    let filter = EnvFilter::builder().with_env_var("SKILLGATE_LOG").with_default_directive(level.into());
-    // The MCP library logs whole messages, and toolsets' URLs with their keys.
-    let filter = filter.from_env_lossy().add_directive("rmcp=off".parse()?);
-    // The ACP libraries name connections by ids that no client sees, and trace whole messages.
-    let filter = filter.add_directive("agent_client_protocol=off".parse()?);
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    log.with_ansi(io::stderr().is_terminal()).init();
-    Ok(())
 }
 
 pub fn warn(message: &str) {

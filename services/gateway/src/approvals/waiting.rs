@@ -77,7 +77,9 @@ impl Waiter {
             self.hub.unlist(self.who.tenant(), &self.approval).await;
             return Err(fault);
         }
+        let counted = skillgate_telemetry::metrics::approval_opened();
         let answer = self.wait(&mut votes).await;
+        drop(counted);
 
         let now = with_links(&self.session, call.clone()).await?;
         let (approver, refusal) = match answer {

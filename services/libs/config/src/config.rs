@@ -41,6 +41,11 @@ pub struct Config {
     pub peer_port: Option<u16>,
     pub peer_url: Option<String>,
     pub enable_session_shell: bool,
+    /// Serves `/metrics` to callers without a credential.
+    pub metrics_port: Option<u16>,
+    pub log_format: LogFormat,
+    /// What one policy replica may spend on compiled sessions.
+    pub policy_cache_mib: u64,
     pub allow_origin: Vec<String>,
     /// The rules of `permissions` and of every settings file.
     pub rules: Vec<Entry>,
@@ -71,6 +76,14 @@ pub struct Config {
     pub agents: BTreeMap<String, Agent>,
     pub hosting: Hosting,
     pub tenants: BTreeMap<String, Tenant>,
+}
+
+/// How a service writes its own log.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 /// How much of each tenant's decision log is kept.
@@ -265,6 +278,9 @@ impl Default for Config {
             peer_port: None,
             peer_url: None,
             enable_session_shell: false,
+            metrics_port: None,
+            log_format: LogFormat::Text,
+            policy_cache_mib: 512,
             allow_origin: Vec::new(),
             rules: Vec::new(),
             rule_origins: Vec::new(),

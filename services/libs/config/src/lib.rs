@@ -16,7 +16,7 @@ mod settings;
 mod text;
 mod tool_list;
 
-pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
+pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
 pub use current::{Commit, Live};
 pub use error::ConfigError;
 pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};

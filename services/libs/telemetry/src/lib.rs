@@ -1,1 +1,102 @@
-//! Traces, metrics and logs of Skillgate's services.
+//! Traces, metrics and logs of Skillgate's services, set up by the standard `OTEL_*` variables.
+//!
+//! Code elsewhere uses `tracing` for spans and events, and [`metrics`] for figures. Spans at the debug level cost
+//! nothing unless traces are on, so the path of a check uses those.
+
+mod export;
+mod log;
+pub mod metrics;
+pub mod propagation;
+
+use std::{sync::mpsc, time::Duration};
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::export::Signal;
+pub use crate::log::Format;
+
+/// How long the last spans and figures may hold up an exit.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
+
+/// Why telemetry cannot start. No variant holds a header's value.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{variable} is `{value}`, but Skillgate supports only {supported}")]
+    Unsupported { variable: String, value: String, supported: &'static str },
+    #[error("cannot set up telemetry: {0}")]
+    Library(String),
+}
+
+impl StartError {
+    fn library(error: impl ToString) -> Self {
+        Self::Library(error.to_string())
+    }
+}
+
+/// Dropping it sends what is still queued.
+pub struct Telemetry {
+    traces: Option<SdkTracerProvider>,
+    meters: SdkMeterProvider,
+}
+
+impl Telemetry {
+    /// Call it once, inside a Tokio runtime. `service` is the name to use if the environment gives none.
+    pub fn start(service: &'static str, format: Format) -> Result<Self, StartError> {
+        let resource = export::resource(service);
+        let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(metrics::reader()?);
+        if Signal::METRICS.is_exported()? {
+            meters = meters.with_periodic_exporter(export::metrics()?);
+        }
+        let meters = meters.build();
+        opentelemetry::global::set_meter_provider(meters.clone());
+        metrics::announce();
+
+        let traces = SdkTracerProvider::builder().with_resource(resource);
+        let traces = match (Signal::TRACES.is_exported()?, format) {
+            (true, _) => Some(traces.with_batch_exporter(export::spans()?).build()),
+            // With no collector, trace ids still tie the services' lines together.
+            (false, Format::Json) => Some(traces.build()),
+            (false, Format::Text) => None,
+        };
+        match &traces {
+            Some(traces) => trace_and_log(traces, format)?,
+            None => start_log(LevelFilter::INFO)?,
+        }
+        Ok(Self { traces, meters })
+    }
+}
+
+/// Sends the log to standard error as text, from `level` up unless `SKILLGATE_LOG` says otherwise.
+pub fn start_log(level: LevelFilter) -> Result<(), StartError> {
+    let log = tracing_subscriber::registry().with(log::filter(level)?).with(log::layer(Format::Text));
+    log.try_init().map_err(StartError::library)
+}
+
+fn trace_and_log(traces: &SdkTracerProvider, format: Format) -> Result<(), StartError> {
+    // Libraries' spans and all events stay out of traces, since they may hold users' text.
+    let own_spans = filter_fn(|callsite| callsite.is_span() && callsite.target().starts_with("skillgate"));
+    let spans = tracing_opentelemetry::layer()
+        .with_tracer(traces.tracer("skillgate"))
+        .with_location(false)
+        .with_threads(false)
+        .with_target(false)
+        .with_tracked_inactivity(false)
+        .with_filter(own_spans.with_max_level_hint(LevelFilter::DEBUG));
+    let lines = log::layer(format).with_filter(log::filter(LevelFilter::INFO)?);
+    propagation::switch_on();
+    tracing_subscriber::registry().with(spans).with(lines).try_init().map_err(StartError::library)
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        // The metrics SDK ignores a time limit, so the wait is bounded here.
+        let (done, finished) = mpsc::channel::<()>();
+        let (traces, meters, also_done) = (self.traces.take(), self.meters.clone(), done.clone());
+        std::thread::spawn(move || (traces.map(|traces| traces.shutdown()), drop(done)));
+        std::thread::spawn(move || (meters.shutdown(), drop(also_done)));
+        finished.recv_timeout(FLUSH_DEADLINE).ok();
+    }
+}

@@ -11,6 +11,7 @@ mod fault;
 pub mod hook;
 mod listing;
 mod server;
+mod telemetry;
 mod tls;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use skillgate_proto::{
     },
     skills::v1::skill_service_server::SkillService,
 };
+pub use telemetry::{metrics_page, serve_metrics};
 pub use tls::{InvalidTls, ServiceTls};
 
 /// The largest gRPC message in either direction: a project's manifests, or a 10 MiB call with its explanation.

@@ -25,7 +25,7 @@ use tonic::{
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{ErrorCode, Fault, MAX_MESSAGE_BYTES, ServiceTls};
+use crate::{ErrorCode, Fault, MAX_MESSAGE_BYTES, ServiceTls, telemetry};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -53,6 +53,7 @@ impl ServiceToken {
         if let Some(header) = &self.0 {
             request.metadata_mut().insert("authorization", header.clone());
         }
+        telemetry::pass_on(&mut request);
         request
     }
 }
@@ -91,7 +92,8 @@ impl Server {
         S: DecisionService + SessionService + GrantService + TenantService,
     {
         Self {
-            routes: Routes::new(guarded!(DecisionServiceServer, service, token))
+            routes: telemetry::routes(token)
+                .add_service(guarded!(DecisionServiceServer, service, token))
                 .add_service(guarded!(SessionServiceServer, service, token))
                 .add_service(guarded!(GrantServiceServer, service, token))
                 .add_service(guarded!(TenantServiceServer, service, token)),
@@ -107,7 +109,7 @@ impl Server {
 
     pub fn skills(service: &Arc<impl SkillService>, token: &ServiceToken) -> Self {
         Self {
-            routes: Routes::new(guarded!(SkillServiceServer, service, token)),
+            routes: telemetry::routes(token).add_service(guarded!(SkillServiceServer, service, token)),
             names: &[skill_service_server::SERVICE_NAME],
             tls: None,
         }
@@ -151,7 +153,8 @@ impl Server {
         let serving = builder
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PING_INTERVAL))
-            .trace_fn(|request| tracing::info_span!("grpc", method = request.uri().path()))
+            .accept_http1(true)
+            .trace_fn(telemetry::server_span)
             .add_routes(routes)
             .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), shutdown.cancelled());
         let probing = async {

@@ -7,8 +7,6 @@ use quick_cache::{Equivalent, OptionsBuilder, Weighter, sync::Cache};
 
 use super::View;
 
-/// Roughly the bytes that cached sessions may take.
-const CAPACITY: u64 = 512 << 20;
 /// Few enough that the largest session fits in one.
 const SHARDS: usize = 8;
 const EXPECTED_SESSIONS: usize = 100_000;
@@ -16,11 +14,11 @@ const EXPECTED_SESSIONS: usize = 100_000;
 pub(super) struct SessionCache(Cache<SessionKey, Arc<View>, ViewWeight>);
 
 impl SessionCache {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(bytes: u64) -> Self {
         let options = OptionsBuilder::new()
             .shards(SHARDS)
             .estimated_items_capacity(EXPECTED_SESSIONS)
-            .weight_capacity(CAPACITY)
+            .weight_capacity(bytes)
             .build();
         #[expect(clippy::expect_used, reason = "the options are constants")]
         let options = options.expect("valid cache options");

@@ -50,10 +50,10 @@ pub enum Use {
 impl State {
     pub fn new(live: Live, store: Arc<dyn PolicyStore>) -> Self {
         Self {
+            sessions: SessionCache::new(live.get().policy_cache_mib << 20),
             operators: Arc::new(Operators::new(live)),
             store,
             tenants: Cache::new(CACHED_TENANTS),
-            sessions: SessionCache::new(),
             turns: Turns::default(),
         }
     }

@@ -24,6 +24,7 @@ pub struct Tenant {
 
 impl Tenant {
     pub fn compile(operator: Arc<Operator>, name: &str, stamp: Stamp, stored: StoredTenant) -> Result<Self, Fault> {
+        skillgate_telemetry::metrics::compiled("tenant");
         let config = &operator.config;
         let configured = config.tenant(name);
         let mut entries = configured.rules.clone();

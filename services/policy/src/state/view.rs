@@ -35,6 +35,7 @@ impl View {
         parent: Option<Arc<Self>>,
         now: u64,
     ) -> Result<Self, Fault> {
+        skillgate_telemetry::metrics::compiled("session");
         let live = || stored.grants.iter().filter(|grant| grant.is_live(now));
         let mut entries = match &stored.rules {
             Some(own) => rules::read(own, &Source::Session)?.entries,

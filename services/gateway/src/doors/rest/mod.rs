@@ -38,6 +38,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         route!(status::capabilities),
         route!(me::me),
+        route!(status::metrics),
         route!(sessions::list),
         route!(sessions::open),
         route!(sessions::close),

@@ -4,11 +4,12 @@ use axum::{
     Json,
     extract::{RawQuery, State},
     http::HeaderMap,
+    response::IntoResponse,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 use skillgate_proto::policy::v1::ListSessionsRequest;
-use skillgate_wire::{ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Role};
+use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Role};
 use tonic::Request;
 use utoipa::ToSchema;
 
@@ -82,6 +83,18 @@ pub async fn ready(State(gateway): Shared) -> Result<Json<Health>, Error> {
     let unready = |fault| Fault { code: ErrorCode::Unavailable, ..fault };
     (gateway.upstream.ready)().await.map_err(unready)?;
     Ok(well(Counts::default()))
+}
+
+/// Read this gateway's figures.
+///
+/// They are of all tenants together, so only the admin of the tenant `default` may.
+#[utoipa::path(get, path = "/metrics", tag = "status",
+    responses((status = 200, description = "Prometheus's text format", body = String, content_type = "text/plain")))]
+pub async fn metrics(who: Authenticated) -> Result<impl IntoResponse, Error> {
+    if who.tenant() != DEFAULT_TENANT || who.role() != Role::Admin {
+        return Err(Fault::new(ErrorCode::Forbidden, "metrics are for the admin of the tenant `default`").into());
+    }
+    Ok(skillgate_wire::metrics_page())
 }
 
 /// In the form of Qwen Code's daemon.

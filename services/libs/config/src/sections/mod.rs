@@ -17,7 +17,7 @@ use crate::document::map::Fields;
 use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
-use crate::{Acp, BroadGrants, Config, DecisionLog, Hooks, Skills, Uncovered};
+use crate::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -60,6 +60,9 @@ const KEYS: &[&str] = &[
     "peer_port",
     "peer_url",
     "enable_session_shell",
+    "metrics_port",
+    "log_format",
+    "policy_cache_mib",
     "allow_origin",
 ];
 
@@ -87,6 +90,13 @@ impl Reader<'_> {
             peer_port: fields.optional("peer_port", |node| node.number(0, u16::MAX.into()))?,
             peer_url: fields.optional("peer_url", Node::string)?,
             enable_session_shell: fields.or_default("enable_session_shell", Node::flag)?,
+            metrics_port: fields.optional("metrics_port", |node| node.number(0, u16::MAX.into()))?,
+            log_format: fields.or_default("log_format", |node| {
+                node.choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)])
+            })?,
+            policy_cache_mib: fields
+                .optional("policy_cache_mib", |node| node.number(16, 1 << 20))?
+                .unwrap_or(defaults.policy_cache_mib),
             allow_origin: fields.list("allow_origin", Node::string)?,
             rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Config))?,
             rule_origins: std::mem::take(&mut self.rule_origins),

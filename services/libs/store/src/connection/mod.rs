@@ -16,10 +16,12 @@ use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Durati
 use futures::{Stream, StreamExt, future::try_join_all, stream};
 use redis::{Cmd, FromRedisValue, RedisResult, ScriptInvocation};
 use route::Route;
+use skillgate_telemetry::{metrics, propagation};
 use target::{Kind, Target};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use topology::Topology;
+use tracing::{Instrument, Span};
 
 /// Short enough that a caller learns within two seconds that Redis is gone or frozen.
 const DEADLINE: Duration = Duration::from_millis(1400);
@@ -99,14 +101,14 @@ impl Redis {
     /// Runs one command. On a cluster, its first argument chooses the shard.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let mut route = Route::shared(&self.topology);
-        let outcome = timeout(DEADLINE, command.query_async(&mut route)).await;
+        let outcome = timeout(DEADLINE, command.query_async(&mut route)).instrument(span()).await;
         route.conclude(outcome.ok())
     }
 
     /// Runs a script on the shard of its first key, loading it first if that has not seen it.
     pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
         let mut route = Route::shared(&self.topology);
-        let outcome = timeout(DEADLINE, script.invoke_async(&mut route)).await;
+        let outcome = timeout(DEADLINE, script.invoke_async(&mut route)).instrument(span()).await;
         route.conclude(outcome.ok())
     }
 
@@ -126,7 +128,7 @@ impl Redis {
     async fn run_and_wait<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
         let (mut route, wanted) = (Route::exclusive(&self.topology), self.replicas);
         let work = async { Ok((script.invoke_async(&mut route).await?, route.wait_for_replicas(wanted).await?)) };
-        let outcome = timeout(DEADLINE, work).await;
+        let outcome = timeout(DEADLINE, work).instrument(span()).await;
         let (value, acknowledged) = route.conclude(outcome.ok())?;
         if acknowledged >= wanted {
             return Ok(value);
@@ -166,6 +168,14 @@ impl Redis {
     }
 }
 
+/// It names no key and no argument, since those hold users' text.
+fn span() -> Span {
+    if !propagation::is_in_trace() {
+        return Span::none();
+    }
+    tracing::debug_span!("redis", otel.kind = "client", db.system.name = "redis")
+}
+
 /// `outcome` is `None` if the deadline passed.
 fn or_failed<T>(address: &Arc<str>, outcome: Option<RedisResult<T>>) -> Result<T, StoreError> {
     outcome.unwrap_or_else(|| Err(no_answer())).map_err(|error| failed(address, error.to_string()))
@@ -181,6 +191,7 @@ fn problem(text: String) -> redis::RedisError {
 
 /// Every request to Redis that fails passes through here, once.
 fn failed(address: &Arc<str>, cause: String) -> StoreError {
+    metrics::store_failed();
     tracing::warn!(%address, %cause, "Redis request failed");
     StoreError::Unavailable { address: Arc::clone(address), cause }
 }

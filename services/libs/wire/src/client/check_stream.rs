@@ -7,6 +7,7 @@ use skillgate_proto::policy::v1::{
     CheckRequest, CheckStreamRequest, CheckStreamResponse, Verdict, check_stream_response::Outcome,
     decision_service_client::DecisionServiceClient,
 };
+use skillgate_telemetry::propagation;
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Status, transport::Channel};
@@ -47,12 +48,12 @@ impl CheckStream {
         let link = self.live_link(channel, token);
         let (reply, answer) = oneshot::channel();
         let ticket = Ticket::take(&link.waiting, reply)?;
-        let traceparent = request.metadata().get("traceparent").and_then(|value| value.to_str().ok());
+        let given = || Some(request.metadata().get(propagation::HEADER)?.to_str().ok()?.to_owned());
         let message = CheckStreamRequest {
             request_id: ticket.id,
             check: Some(request.get_ref().clone()),
             timeout_ms: CHECK_DEADLINE.as_millis().try_into().unwrap_or(u32::MAX),
-            traceparent: traceparent.unwrap_or_default().to_owned(),
+            traceparent: propagation::current().or_else(given).unwrap_or_default(),
         };
         // If the stream has ended, the reason arrives as the answer.
         link.outbox.send(message).await.ok();

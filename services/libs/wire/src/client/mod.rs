@@ -21,8 +21,9 @@ pub use peer::{Peer, PeerError};
 use replica::{Replica, root_cause, was_never_sent};
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
+use tracing::Instrument;
 
-use crate::{ErrorCode, Fault, ServiceToken};
+use crate::{ErrorCode, Fault, ServiceToken, telemetry};
 
 /// Longer than the store's deadline, so that the store's own error arrives, and under two seconds.
 const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
@@ -92,7 +93,9 @@ impl Replicas {
         let (started, mut replicas, mut failure) = (Instant::now(), self.directory.replicas(), None);
         'rounds: for is_last_round in [false, true] {
             for replica in in_turn(&replicas, self.turn.fetch_add(1, Ordering::Relaxed)) {
-                let (tried_at, trying) = (Instant::now(), timeout_at(started + deadline, attempt(Arc::clone(replica))));
+                let span = telemetry::client_span(self.service);
+                let trying = span.in_scope(|| attempt(Arc::clone(replica))).instrument(span);
+                let (tried_at, trying) = (Instant::now(), timeout_at(started + deadline, trying));
                 let outcome = if deadline > CHECK_DEADLINE {
                     Box::pin(replica.unless_silent(started, trying)).await.and_then(Result::ok)
                 } else {

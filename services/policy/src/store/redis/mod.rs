@@ -44,7 +44,6 @@ impl RedisStore {
 
 #[async_trait]
 impl PolicyStore for RedisStore {
-    #[tracing::instrument(name = "redis.confirm", level = "debug", skip_all)]
     async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
         let (keys, Retention { session, log_age, log_entries, .. }) = (Keys::of(tenant), self.retention);
         let mut script = self.confirm.key(keys.decisions());

@@ -10,14 +10,13 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 use skillgate_config::{Config, Secret};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::filter::LevelFilter;
+use tracing::level_filters::LevelFilter;
 
 use self::local::Local;
 use crate::{
     commands::{Failure, Outcome},
     offline,
     remote::Remote,
-    terminal,
 };
 
 const DEFAULT_AGENT: &str = "main";
@@ -48,7 +47,7 @@ pub fn run(args: Args) -> Outcome {
     let remote = args.url.as_deref().map(|url| Remote::at(url, args.token.as_ref())).transpose()?;
     let is_bridge = args.agent.is_empty();
     let config = args.into_config()?;
-    terminal::start_log(LevelFilter::WARN)?;
+    skillgate_telemetry::start_log(LevelFilter::WARN)?;
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {

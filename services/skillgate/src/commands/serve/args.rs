@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ValueEnum, builder::BoolishValueParser};
-use skillgate_config::{Config, Secret};
+use skillgate_config::{Config, LogFormat, Secret};
 use skillgate_engine::Mode;
 use skillgate_wire::DEFAULT_TENANT;
 
@@ -49,6 +49,15 @@ pub struct Args {
     /// The private key of that certificate, in PEM form
     #[arg(long, env = "SKILLGATE_TLS_KEY", value_name = "FILE")]
     tls_key: Option<PathBuf>,
+    /// A port that serves /metrics without a credential [default: none]
+    #[arg(long, env = "SKILLGATE_METRICS_PORT", value_name = "PORT")]
+    metrics_port: Option<u16>,
+    /// The form of the log on standard error [default: text]
+    #[arg(long, env = "SKILLGATE_LOG_FORMAT", value_name = "FORMAT", value_parser = ["text", "json"], ignore_case = true)]
+    log_format: Option<String>,
+    /// The memory that the policy service may spend on compiled sessions [default: 512]
+    #[arg(long, env = "SKILLGATE_POLICY_CACHE_MIB", value_name = "MIB", value_parser = clap::value_parser!(u64).range(16..=1 << 20))]
+    policy_cache_mib: Option<u64>,
     /// The folder that hosted sessions work in [default: the current one]
     #[arg(long, env = "SKILLGATE_WORKSPACE", value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -126,6 +135,11 @@ impl Args {
             (None, None) => None,
             _ => return Err("TLS needs both --tls-cert and --tls-key".into()),
         };
+        config.metrics_port = self.metrics_port.or(config.metrics_port);
+        config.policy_cache_mib = self.policy_cache_mib.unwrap_or(config.policy_cache_mib);
+        if let Some(format) = &self.log_format {
+            config.log_format = if format.eq_ignore_ascii_case("json") { LogFormat::Json } else { LogFormat::Text };
+        }
         if let Some(workspace) = self.workspace {
             config.workspace = Some(workspace);
             config.tenants.entry(DEFAULT_TENANT.to_owned()).and_modify(|tenant| tenant.workspace = None);

@@ -4,6 +4,7 @@ mod args;
 mod backend;
 mod banner;
 mod internal;
+mod telemetry;
 mod wiring;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
@@ -11,7 +12,6 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 pub use args::{Args, Service};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::filter::LevelFilter;
 
 use crate::{commands::Outcome, terminal};
 
@@ -22,9 +22,9 @@ pub fn run(args: Args) -> Outcome {
     let (service, approval_mode) = (args.service, args.approval_mode);
     let config = Arc::new(args.into_config()?);
     config.warnings.iter().for_each(|warning| terminal::warn(warning));
-    terminal::start_log(LevelFilter::INFO)?;
 
     tokio::runtime::Runtime::new()?.block_on(async {
+        let _telemetry = telemetry::start(service, &config)?;
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let mut next_signal = async || {
             tokio::select! {

@@ -66,6 +66,7 @@ pub async fn start(
     let backend = super::backend::open(&config).await?;
     let mut banner = Banner::new(name, address, &config);
     banner.row("store", &backend);
+    super::telemetry::serve_metrics(&config, address.ip(), &mut banner).await?;
 
     let parts = Parts { live, config, listener, address, trust, backend, banner, shutdown: shutdown.clone() };
     match service {

@@ -1,0 +1,149 @@
+//! Starts OPA or Skillgate with a workload's rules, and verifies its answers.
+
+use std::{net::TcpStream, process::Command, time::Duration};
+
+use serde_json::{Value, json};
+use skillgate_e2e::{PATIENCE, Process, RedisServer, Service, Setup};
+
+use crate::{
+    http,
+    workload::{Call, Workload},
+};
+
+/// Limits that the largest workloads would otherwise meet.
+const CONFIG: &str = "limits: { sessions: 250000, streams: 2000 }\n";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    InMemory,
+    OnRedis,
+    Apart,
+}
+
+pub struct Request {
+    pub path: String,
+    pub body: String,
+    /// The answer holds this.
+    pub expected: String,
+}
+
+pub struct Contender {
+    pub name: &'static str,
+    pub url: String,
+    pub requests: Vec<Request>,
+    pub redis: Option<RedisServer>,
+    servers: Vec<(&'static str, Process)>,
+    pub setup: Setup,
+}
+
+impl Contender {
+    /// The tuned one has its data indexed by prefix, and collects garbage less often.
+    pub fn opa(workload: Workload, is_tuned: bool) -> Self {
+        let mut rules = json!({});
+        for rule in workload.all_rules() {
+            let mut list = &mut rules[rule.effect][rule.tool];
+            if is_tuned {
+                list = &mut list[&rule.prefix];
+            }
+            let patterns = list.as_array().into_iter().flatten().cloned();
+            *list = patterns.chain([json!(rule.pattern)]).collect();
+        }
+        let sessions: Value = workload.session_ids().map(|id| (id, rules.clone())).collect();
+        let (name, policy, data, collection) = match is_tuned {
+            false => ("OPA, idiomatic", include_str!("idiomatic.rego"), json!({ "sessions": sessions }), "100"),
+            true => ("OPA, hand-tuned", include_str!("tuned.rego"), json!({ "index": sessions }), "800"),
+        };
+        let setup = Setup::default().file("policy.rego", policy).file("data.json", data.to_string());
+        let address = std::net::TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
+        let address = address.expect("a free port").to_string();
+        let mut command = Command::new("opa");
+        command.args(["run", "--server", "--addr", &address, "--skip-version-check", "--log-level", "error"]);
+        command.args(["--optimize-store-for-read-speed", "policy.rego", "data.json"]);
+        let process = Process::spawn(command.env("GOGC", collection).current_dir(setup.path("")));
+        let started = std::time::Instant::now();
+        while TcpStream::connect(&address).is_err() {
+            assert!(started.elapsed() < PATIENCE, "OPA does not listen");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+
+        let request = |Call { session, aimed_at, expected }| Request {
+            path: "/v1/data/skillgate/decision".to_owned(),
+            body: json!({ "input": { "session": session, "tool": aimed_at.tool, "arg": aimed_at.argument } })
+                .to_string(),
+            expected: format!(r#""result":"{expected}""#),
+        };
+        let (url, requests) = (format!("http://{address}"), workload.calls().into_iter().map(request).collect());
+        Self { name, url, requests, redis: None, servers: vec![("opa", process)], setup }.verified()
+    }
+
+    /// With no sessions yet. `config` is added to its configuration file.
+    pub fn skillgate(shape: Shape, config: &str) -> Self {
+        let setup = Setup::default().config(&[CONFIG, config].concat());
+        let redis = (shape != Shape::InMemory).then(RedisServer::start);
+        let store = redis.as_ref().map(|redis| format!("--redis={}", redis.url())).unwrap_or_default();
+        let mut servers = Vec::new();
+        let (name, gateway) = match shape {
+            Shape::InMemory => ("Skillgate, in memory", setup.gateway(&["serve"])),
+            Shape::OnRedis => ("Skillgate, on Redis", setup.gateway(&["serve", &store])),
+            Shape::Apart => {
+                let policy = Service::start(setup.command(&["serve", "policy", &store]));
+                let to_policy = format!("--policy-url={}", policy.url);
+                let skills = Service::start(setup.command(&["serve", "skills", &store, &to_policy]));
+                let gateway = setup.gateway(&["serve", "gateway", &store, &to_policy, "--skills-url", &skills.url]);
+                servers.extend([("policy", policy.process), ("skills", skills.process)]);
+                ("Skillgate, services apart", gateway)
+            }
+        };
+        servers.insert(0, (if shape == Shape::Apart { "gateway" } else { "skillgate" }, gateway.process));
+        Self { name, url: gateway.url, requests: Vec::new(), redis, servers, setup }
+    }
+
+    /// Opens the workload's sessions, each with the rules as its own.
+    pub fn with_rules(self, workload: Workload) -> Self {
+        let rules = workload.lists();
+        self.with_sessions(workload, |connection, id| open(connection, id, &rules))
+    }
+
+    /// Opens the workload's sessions, each with the rules as grants. There must be only allow rules.
+    pub fn with_grants(self, workload: Workload) -> Self {
+        let grants = json!({ "rules": workload.lists()["allow"] }).to_string();
+        self.with_sessions(workload, |connection, id| {
+            open(connection, id, &json!({}));
+            connection.send("POST", &format!("/session/{id}/grants"), &grants);
+        })
+    }
+
+    /// Every process that serves, by name.
+    pub fn processes(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let redis = self.redis.iter().map(|redis| ("redis", redis.process.id()));
+        self.servers.iter().map(|(name, process)| (*name, process.id())).chain(redis)
+    }
+
+    pub fn verified(self) -> Self {
+        http::in_parallel(&self.url, 16, &self.requests, |connection, request| request.verify(connection));
+        self
+    }
+
+    fn with_sessions(self, workload: Workload, open: impl Fn(&mut http::Connection, &String) + Sync) -> Self {
+        http::in_parallel(&self.url, 16, &workload.session_ids().collect::<Vec<_>>(), open);
+        let request = |Call { session, aimed_at, expected }| Request {
+            path: format!("/session/{session}/check"),
+            body: aimed_at.call().to_string(),
+            expected: format!(r#"{{"decision":"{expected}""#),
+        };
+        Self { requests: workload.calls().into_iter().map(request).collect(), ..self }.verified()
+    }
+}
+
+impl Request {
+    pub fn verify(&self, connection: &mut http::Connection) {
+        let answer = connection.send("POST", &self.path, &self.body);
+        assert!(answer.contains(&self.expected), "{} got {answer}, not {}", self.body, self.expected);
+    }
+}
+
+/// Reads are not free here, so that a call which matches no rule asks, as it does in OPA.
+pub fn open(connection: &mut http::Connection, id: &str, rules: &Value) {
+    let session = json!({ "sessionId": id, "external": true, "cwd": "/srv/app", "allowReads": false, "rules": rules });
+    connection.post("/session", &session);
+}

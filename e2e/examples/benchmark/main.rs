@@ -1,0 +1,43 @@
+//! Measures a release build beside OPA. `e2e/benchmark` runs it, and `docs/performance.md` explains it.
+
+mod compare;
+mod contender;
+mod footprint;
+mod http;
+mod load;
+mod scale;
+mod usage;
+mod workload;
+
+/// Every figure is the median of this many rounds.
+const ROUNDS: usize = 3;
+
+const PARTS: [(&str, fn()); 6] = [
+    ("compare", compare::run),
+    ("rules", scale::rules),
+    ("grant", scale::first_check_after_a_grant),
+    ("sessions", scale::sessions),
+    ("idle", footprint::idle),
+    ("soak", footprint::soak),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names = PARTS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {}", names.join(", "));
+    for (name, run) in PARTS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n");
+            run();
+        }
+    }
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    percentile(&mut values.into_iter().collect::<Vec<_>>(), 50)
+}
+
+fn percentile(values: &mut [f64], percent: usize) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() * percent / 100]
+}

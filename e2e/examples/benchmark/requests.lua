@@ -1,0 +1,22 @@
+-- For wrk: sends the requests of a file in turn, one a line as PATH, a tab and BODY. Prints a summary as JSON.
+local requests, cursor = {}, 0
+
+function init(args)
+  local headers = { ["Content-Type"] = "application/json", Authorization = "Bearer " .. args[2] }
+  for line in io.lines(args[1]) do
+    local path, body = line:match("^(.-)\t(.*)$")
+    requests[#requests + 1] = wrk.format("POST", path, headers, body)
+  end
+end
+
+function request()
+  cursor = cursor % #requests + 1
+  return requests[cursor]
+end
+
+function done(summary, latency)
+  local e = summary.errors
+  io.write(string.format('{"requests":%d,"micros":%d,"errors":%d,"p50":%d,"p99":%d}\n', summary.requests,
+    summary.duration, e.connect + e.read + e.write + e.status + e.timeout, latency:percentile(50),
+    latency:percentile(99)))
+end

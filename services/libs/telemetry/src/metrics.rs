@@ -1,0 +1,130 @@
+//! Every figure that Skillgate keeps. A label's value is one of a few fixed words, and never names a tenant.
+
+use std::{sync::LazyLock, time::Duration};
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{Counter, Histogram, UpDownCounter},
+};
+use opentelemetry_prometheus::PrometheusExporter;
+use prometheus::{Registry, TextEncoder};
+
+use crate::StartError;
+
+/// The content type of [`render`]'s text.
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+const SECONDS: [f64; 14] =
+    [0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5];
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::new);
+static INSTRUMENTS: LazyLock<Instruments> = LazyLock::new(Instruments::new);
+
+struct Instruments {
+    decisions: Counter<u64>,
+    check_duration: Histogram<f64>,
+    prompts_spared: Counter<u64>,
+    open_approvals: UpDownCounter<i64>,
+    cache_lookups: Counter<u64>,
+    compilations: Counter<u64>,
+    store_errors: Counter<u64>,
+    requests: Counter<u64>,
+    config_reloads: Counter<u64>,
+}
+
+impl Instruments {
+    fn new() -> Self {
+        let meter = opentelemetry::global::meter("skillgate");
+        let counter = |name, description| meter.u64_counter(name).with_description(description).build();
+        Self {
+            decisions: counter("skillgate.decisions", "Answers that were recorded, by verdict and door."),
+            check_duration: meter
+                .f64_histogram("skillgate.check.duration")
+                .with_description("Time to decide and record a check or a batch, the store included.")
+                .with_unit("s")
+                .with_boundaries(SECONDS.to_vec())
+                .build(),
+            prompts_spared: counter("skillgate.prompts_spared", "Allows that name a skill's or a user's grant."),
+            open_approvals: meter
+                .i64_up_down_counter("skillgate.open_approvals")
+                .with_description("Calls that wait for a person on this gateway.")
+                .build(),
+            cache_lookups: counter("skillgate.cache_lookups", "Checks, by what the cache of compiled rules held."),
+            compilations: counter(
+                "skillgate.compilations",
+                "Times that a tenant's or a session's rules were compiled.",
+            ),
+            store_errors: counter("skillgate.store_errors", "Requests to Redis that failed or timed out."),
+            requests: counter("skillgate.requests", "HTTP requests to the gateway, by route and status."),
+            config_reloads: counter("skillgate.config_reloads", "Changes of the configuration file, by outcome."),
+        }
+    }
+}
+
+pub(crate) fn reader() -> Result<PrometheusExporter, StartError> {
+    let exporter = opentelemetry_prometheus::exporter().with_registry(REGISTRY.clone()).scope_info_enabled(false);
+    exporter.build().map_err(StartError::library)
+}
+
+/// Starts the figures that alerts watch at zero. Prometheus sees no increase in a series' first value.
+pub(crate) fn announce() {
+    INSTRUMENTS.store_errors.add(0, &[]);
+    INSTRUMENTS.open_approvals.add(0, &[]);
+    INSTRUMENTS.config_reloads.add(0, &[KeyValue::new("result", "failed")]);
+}
+
+/// All figures, in Prometheus's text format.
+pub fn render() -> String {
+    TextEncoder::new().encode_to_string(&REGISTRY.gather()).unwrap_or_default()
+}
+
+pub fn decided(verdict: &'static str, door: &'static str) {
+    INSTRUMENTS.decisions.add(1, &[KeyValue::new("door", door), KeyValue::new("verdict", verdict)]);
+}
+
+pub fn checked(door: &'static str, took: Duration) {
+    INSTRUMENTS.check_duration.record(took.as_secs_f64(), &[KeyValue::new("door", door)]);
+}
+
+pub fn prompt_spared() {
+    INSTRUMENTS.prompts_spared.add(1, &[]);
+}
+
+/// `result` is `hit`, `miss` or `stale`.
+pub fn looked_up(result: &'static str) {
+    INSTRUMENTS.cache_lookups.add(1, &[KeyValue::new("result", result)]);
+}
+
+/// `scope` is `tenant` or `session`.
+pub fn compiled(scope: &'static str) {
+    INSTRUMENTS.compilations.add(1, &[KeyValue::new("scope", scope)]);
+}
+
+pub fn store_failed() {
+    INSTRUMENTS.store_errors.add(1, &[]);
+}
+
+/// `route` is the router's pattern, never the path that was asked for.
+pub fn answered(route: &str, status: u16) {
+    INSTRUMENTS
+        .requests
+        .add(1, &[KeyValue::new("route", route.to_owned()), KeyValue::new("status", i64::from(status))]);
+}
+
+pub fn reloaded(succeeded: bool) {
+    INSTRUMENTS.config_reloads.add(1, &[KeyValue::new("result", if succeeded { "ok" } else { "failed" })]);
+}
+
+/// Counts as an open approval until it is dropped.
+pub struct OpenApproval(());
+
+pub fn approval_opened() -> OpenApproval {
+    INSTRUMENTS.open_approvals.add(1, &[]);
+    OpenApproval(())
+}
+
+impl Drop for OpenApproval {
+    fn drop(&mut self) {
+        INSTRUMENTS.open_approvals.add(-1, &[]);
+    }
+}
