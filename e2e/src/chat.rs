@@ -32,7 +32,11 @@ impl Deref for Chat {
 
 impl Chat {
     pub async fn open(client: &Client, settings: Value) -> Self {
-        let session = client.open(settings).await;
+        Self::follow(client.open(settings).await).await
+    }
+
+    /// Reads a session that is open already, from its first event.
+    pub async fn follow(session: Session) -> Self {
         let events = session.request(Method::GET, "/events").header("Last-Event-ID", "0").timeout(crate::PATIENCE * 8);
         Self { stream: events.send().await.expect("an event stream"), session, unread: Vec::new() }
     }

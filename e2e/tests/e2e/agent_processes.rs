@@ -158,7 +158,8 @@ async fn no_agent_outlives_the_gateway() {
     for signal in ["TERM", "KILL"] {
         // Through a shell that stays, so that the end of its input is not enough.
         let agent = format!("sh -c \"{}; sleep 600\"", scripted_agent());
-        let mut skillgate = Setup::default().args(&["--agent", &agent]).start(Shape::OneProcess);
+        let setup = Setup::default().config("hosting: { drain_timeout: 100ms }");
+        let mut skillgate = setup.args(&["--agent", &agent]).start(Shape::OneProcess);
         let mut chat = Chat::open(&skillgate.admin, json!({})).await;
         let report = chat.say("REPORT").await.report();
         chat.send("SAY busy\nHANG").await;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use skillgate_e2e::{PATIENCE, RedisServer, Storage, eventually, on_every_storage};
-use skillgate_gateway::store::{GatewayStore, PAGE_BYTES, PAGE_EVENTS, Retention, SessionKey, open};
+use skillgate_gateway::store::{LeaseStore, PAGE_BYTES, PAGE_EVENTS, Retention, SessionKey, open_with_leases as open};
 use skillgate_store::Lifetime;
 use tokio::time::timeout;
 
@@ -19,20 +19,20 @@ on_every_storage!(
     a_listener_hears_another_gateway,
 );
 
-const HOUR: Duration = Duration::from_secs(3600);
-const AMPLE: Retention =
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const AMPLE: Retention =
     Retention { session: Lifetime(HOUR), events: 1000, event_bytes: 1 << 20, clients: 3, lease: HOUR, linger: HOUR };
 const BRIEF: Duration = Duration::from_secs(2);
 
 /// Two gateways' views of one store.
-async fn stores(storage: Storage, retention: Retention) -> ([Arc<dyn GatewayStore>; 2], Vec<RedisServer>) {
+pub async fn stores(storage: Storage, retention: Retention) -> ([Arc<dyn LeaseStore>; 2], Vec<RedisServer>) {
     let (backends, servers) = storage.start().await;
     let [one, other] = backends.map(|backend| open(&backend, retention));
     // In memory there is only one gateway.
     ([one.clone(), if storage == Storage::Memory { one } else { other }], servers)
 }
 
-fn key(tenant: &str, instance: &str) -> SessionKey {
+pub fn key(tenant: &str, instance: &str) -> SessionKey {
     SessionKey { tenant: tenant.into(), instance: instance.into() }
 }
 

@@ -9,6 +9,7 @@ mod console;
 mod discovery;
 mod events;
 mod gateway_store;
+mod gateways;
 mod grpc;
 mod health;
 mod hooks;

@@ -70,6 +70,11 @@ fn operator() -> Caller {
 pub struct Authenticated(Arc<Principal>);
 
 impl Authenticated {
+    /// A party that another gateway has authenticated. Only `HostService` may take its word.
+    pub(crate) fn forwarded(caller: Option<Caller>) -> Result<Self, Fault> {
+        Ok(Self(Arc::new(Principal::new(caller)?)))
+    }
+
     /// The same party, as the audit trail is to name its door.
     pub(crate) fn through(mut self, door: Door) -> Self {
         Arc::make_mut(&mut self.0).set_door(door);

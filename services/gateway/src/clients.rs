@@ -94,7 +94,7 @@ impl Gateway {
 
     async fn is_in_use(&self, who: &Authenticated, session: &Session) -> Result<bool, Fault> {
         let key = hub::key(who.tenant(), &session.instance);
-        Ok(self.has_active_prompt(who.tenant(), session)
+        Ok(self.has_active_prompt(who.tenant(), session).await?
             || self.hub.has_readers(&key).await?
             || self.hub.has_open_approvals(&key).await?)
     }

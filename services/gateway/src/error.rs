@@ -37,6 +37,8 @@ pub enum StartError {
 pub enum Error {
     #[error(transparent)]
     Fault(#[from] Fault),
+    #[error(transparent)]
+    Forwarded(Box<crate::leases::Forwarded>),
     #[error("the Host header must name this loopback address and its port")]
     ForeignHost,
     #[error("this Origin may not call the gateway; see --allow-origin")]
@@ -99,6 +101,7 @@ impl Error {
     pub fn status_and_code(&self) -> (StatusCode, &'static str) {
         match self {
             Self::Fault(fault) => status_and_code(fault.code),
+            Self::Forwarded(refusal) => (refusal.status, "forwarded"),
             Self::ForeignHost => (StatusCode::FORBIDDEN, "host_not_allowed"),
             Self::ForeignOrigin => (StatusCode::FORBIDDEN, "origin_not_allowed"),
             Self::TooManyConnections { .. } => (StatusCode::SERVICE_UNAVAILABLE, "connection_limit_exceeded"),
@@ -174,6 +177,9 @@ fn status_and_code(code: ErrorCode) -> (StatusCode, &'static str) {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
+        if let Self::Forwarded(refusal) = &self {
+            return refusal.reply();
+        }
         let (status, code) = self.status_and_code();
         let details = match self.details() {
             Value::Object(details) => details,

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     lifetimes::Lifetimes,
-    store::{self, GatewayStore, Retention, SessionKey},
+    store::{self, LeaseStore, Retention, SessionKey},
 };
 
 const CLIENTS_PER_SESSION: usize = 1_024;
@@ -24,7 +24,7 @@ const LEASE: Duration = Duration::from_secs(30);
 pub const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Hub {
-    pub store: Arc<dyn GatewayStore>,
+    pub store: Arc<dyn LeaseStore>,
     pub policy: PolicyApi,
     pub live: Live,
     /// Cancelled when the gateway shuts down.
@@ -43,7 +43,7 @@ impl Hub {
             lease: LEASE,
             linger: LEASE.min(config.session_ttl),
         };
-        let (store, stopping) = (store::open(backend, retention), CancellationToken::new());
+        let (store, stopping) = (store::open_with_leases(backend, retention), CancellationToken::new());
         Arc::new(Self { store, policy, live, stopping, lifetimes: Lifetimes::default() })
     }
 
@@ -67,6 +67,10 @@ impl Address {
 
 pub fn key(tenant: &str, instance: &str) -> SessionKey {
     SessionKey { tenant: tenant.to_owned(), instance: instance.to_owned() }
+}
+
+pub fn is_hosted(session: &Session) -> bool {
+    session.workspace.as_ref().is_some_and(|workspace| workspace.hosted)
 }
 
 pub fn since_epoch() -> Duration {

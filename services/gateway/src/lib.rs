@@ -15,6 +15,7 @@ mod events;
 mod guards;
 mod hosting;
 mod hub;
+mod leases;
 mod lifetimes;
 mod listener;
 mod observe;
@@ -46,6 +47,7 @@ use crate::{
 pub use crate::{
     doors::acp::{LocalGateways, MAX_FRAME_BYTES, serve_editor},
     error::StartError,
+    leases::Peers,
 };
 
 /// The other services, in this process or across the network.
@@ -77,6 +79,7 @@ pub struct Gateway {
     places: Places,
     hub: Arc<Hub>,
     hosting: Hosting,
+    leases: leases::Leases,
     shells: Shells,
     runner: Arc<Runner>,
     toolsets: Toolsets,
@@ -112,6 +115,7 @@ impl Gateway {
             places: Places::new(),
             hosting: Hosting::new(&config)?,
             hub: Hub::new(live, backend, upstream.policy.clone()),
+            leases: leases::Leases::new(&config, backend),
             shells: Shells::default(),
             runner: Arc::new(Runner::new(std::env::vars_os())),
             toolsets: Toolsets::new(),

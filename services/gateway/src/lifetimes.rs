@@ -102,11 +102,15 @@ impl Hub {
     pub async fn wind_up(&self, key: &SessionKey, reason: &str) {
         let withdrawn = self.withdraw_approvals(key).await;
         let life = self.lifetimes.0.lock().remove(key);
-        if let Some(Life { ended, publishers }) = life {
-            ended.cancel();
-            publishers.close();
-            timeout(LAST_EVENTS_DEADLINE, publishers.wait()).await.ok();
-        }
+        let last_events = async {
+            if let Some(Life { ended, publishers }) = life {
+                ended.cancel();
+                publishers.close();
+                publishers.wait().await;
+            }
+            self.await_holder(key, &closing_topic(key)).await;
+        };
+        timeout(LAST_EVENTS_DEADLINE, last_events).await.ok();
         let sealing = async {
             withdrawn?;
             self.store.seal(key, reason).await?;

@@ -15,9 +15,10 @@ use crate::{
 };
 
 impl Gateway {
-    /// Serves until `shutdown`, then ends streams, waits and commands, and finishes the other requests in flight.
+    /// Serves until `shutdown` and lets running turns finish. It then ends streams, waits and commands, and finishes
+    /// the other requests in flight.
     pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> io::Result<()> {
-        Arc::new(self).serve_shared(listener, shutdown).await
+        Arc::new(self).serve_and_drain(shutdown, |gateway, drained| gateway.serve_shared(listener, drained)).await
     }
 
     pub(crate) async fn serve_shared(

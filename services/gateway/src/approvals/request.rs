@@ -227,11 +227,26 @@ impl Hub {
 
     /// Cancels the open requests of a session that has closed, and those of its descendants.
     pub async fn withdraw_approvals(&self, key: &SessionKey) -> Result<(), Fault> {
+        self.withdraw(key, &Answer::SessionClosed, |_| true).await
+    }
+
+    /// Cancels the open requests of a turn whose gateway is gone.
+    pub async fn withdraw_approvals_of(&self, key: &SessionKey, prompt_id: &str) -> Result<(), Fault> {
+        self.withdraw(key, &Answer::Shutdown, |approval| approval.prompt_id.as_deref() == Some(prompt_id)).await
+    }
+
+    async fn withdraw(
+        &self,
+        key: &SessionKey,
+        why: &Answer,
+        is_meant: impl Fn(&Approval) -> bool,
+    ) -> Result<(), Fault> {
         for id in self.store.members(&key.tenant, &session_roster(&key.instance)).await? {
             if let Some(approval) = self.approval(&key.tenant, &id).await?
-                && self.claim(&key.tenant, &approval, &Answer::SessionClosed).await?
+                && is_meant(&approval)
+                && self.claim(&key.tenant, &approval, why).await?
             {
-                self.proclaim(&key.tenant, &approval, &Answer::SessionClosed).await;
+                self.proclaim(&key.tenant, &approval, why).await;
             }
         }
         Ok(())

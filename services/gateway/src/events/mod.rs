@@ -39,6 +39,11 @@ impl Event {
     pub fn new(kind: &str, data: Value) -> Self {
         Self { kind: kind.to_owned(), data, ..Self::default() }
     }
+
+    /// The text that the ring keeps of it, dated now.
+    pub fn into_stored(self) -> String {
+        serde_json::json!(Frame::now(self)).to_string()
+    }
 }
 
 /// What a reader gets.
@@ -92,8 +97,7 @@ impl Stream for Subscription {
 
 /// A hosted session's events hold what a person typed and saw, which no rule lets an agent read.
 pub fn permit_reading(who: &Authenticated, session: &Session) -> Result<(), Fault> {
-    let is_hosted = session.workspace.as_ref().is_some_and(|workspace| workspace.hosted);
-    who.require(if is_hosted { Role::User } else { Role::Agent }, "watching a hosted session")
+    who.require(if hub::is_hosted(session) { Role::User } else { Role::Agent }, "watching a hosted session")
 }
 
 impl Gateway {
@@ -110,7 +114,7 @@ impl Gateway {
 
 impl Hub {
     pub async fn publish(&self, tenant: &str, session: &Address, event: Event) -> Result<u64, Fault> {
-        let text = serde_json::json!(Frame::now(event)).to_string();
+        let text = event.into_stored();
         Fault::check_limit("bytes in one event", text.len(), MAX_EVENT_BYTES)?;
         let id = self.store.append(&hub::key(tenant, &session.instance), &text).await?;
         id.ok_or_else(|| Fault::session_not_found(&session.id))

@@ -59,6 +59,7 @@ impl Gateway {
         let (key, id) = (hub::key(tenant, &session.instance), Uuid::new_v4().to_string());
         let news = self.hub.store.listen(&session.instance);
         let head = self.hub.store.head(&key).await?;
+        let lease = Arc::clone(&self.hub).watch_lease(key.clone(), self.leases.term());
         let mut reader = Reader {
             hub: Arc::clone(&self.hub),
             key,
@@ -84,7 +85,8 @@ impl Gateway {
             reader.resume(after, reading.epoch.is_some_and(|epoch| epoch != head.epoch), &head);
         }
         let frames = stream::unfold(reader, |mut reader| async { Some((reader.next().await?, reader)) });
-        let frames = frames.take_until(self.hub.stopping.clone().cancelled_owned()).boxed();
+        let frames = frames.take_until(self.hub.stopping.clone().cancelled_owned());
+        let frames = if hub::is_hosted(session) { frames.take_until(lease).boxed() } else { frames.boxed() };
         Ok(Subscription { id, epoch: head.epoch, frames })
     }
 }

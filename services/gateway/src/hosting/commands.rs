@@ -152,9 +152,11 @@ impl Hosted {
             let child = self.gateway.hosted(&seat.who, &seat.session).map_err(to_rpc)?;
             // Its agent ends now, even if the session cannot be closed.
             let _afterwards = child.ended.clone().drop_guard();
-            child.occupy(&turn);
+            let work = child.occupy(&turn).await.map_err(to_rpc)?;
             let outcome = child.converse(&turn, blocks, meta).await;
-            child.settle(&turn, outcome).await
+            let outcome = child.settle(&turn, outcome).await;
+            work.end(None).await;
+            outcome
         };
         let outcome = running.await;
         self.close_child(&seat).await;

@@ -35,12 +35,15 @@ pub use self::{
     door::HostedCaller,
     editor::{AttachedEditor, Editor},
     queue::MAX_PENDING_PROMPTS,
+    turn::Prompt,
 };
 use crate::{
     Gateway,
     auth::Authenticated,
     error::{Error, StartError},
     events::Event,
+    hub,
+    store::SessionKey,
 };
 
 pub struct Hosting {
@@ -67,6 +70,26 @@ impl Hosting {
     fn find(&self, tenant: &str, session: &Session) -> Option<Arc<Hosted>> {
         self.sessions.lock().get(&key(tenant, session)).cloned()
     }
+
+    fn find_by(&self, key: &SessionKey) -> Option<Arc<Hosted>> {
+        self.sessions.lock().get(&(key.tenant.clone(), key.instance.clone())).cloned()
+    }
+
+    /// Whether the session's agent runs here, or is being started.
+    pub fn has_agent(&self, key: &SessionKey) -> bool {
+        self.find_by(key).is_some_and(|hosted| !hosted.agent.try_lock().is_ok_and(|agent| agent.is_none()))
+    }
+
+    /// Ends the session's turns and its agent here. The conversation is kept, in case the session comes back.
+    pub async fn halt(&self, key: &SessionKey) {
+        let Some(hosted) = self.find_by(key) else { return };
+        hosted.cancel_every_turn();
+        let agent = hosted.agent.lock().await.clone();
+        if let Some(agent) = agent {
+            agent.stopping.cancel();
+            agent.gone.cancelled().await;
+        }
+    }
 }
 
 fn key(tenant: &str, session: &Session) -> (String, String) {
@@ -87,6 +110,8 @@ struct Hosted {
     recipe: Arc<Recipe>,
     ended: CancellationToken,
     queue: Mutex<Queue>,
+    /// Held while a prompt joins the queue, which takes a call to the store.
+    admission: tokio::sync::Mutex<()>,
     /// Held while an agent starts, or is taken away for being idle.
     agent: tokio::sync::Mutex<Option<Arc<Agent>>>,
     /// The last agent's own id for the session, so that the next can load the conversation.
@@ -108,14 +133,18 @@ impl Gateway {
         !self.hosting.recipes.is_empty()
     }
 
-    fn hosted(self: &Arc<Self>, who: &Authenticated, session: &Session) -> Result<Arc<Hosted>, Error> {
-        if !session.workspace.as_ref().is_some_and(|workspace| workspace.hosted) {
+    fn recipe_of(&self, session: &Session) -> Result<&Arc<Recipe>, Error> {
+        if !hub::is_hosted(session) {
             return Err(Error::NotHosted);
         }
         let config = self.config();
         // A policy service that runs apart does not know of `--agent`, and so names none.
         let name = Some(session.agent.as_str()).filter(|name| !name.is_empty()).or(config.default_agent());
-        let recipe = name.and_then(|name| self.hosting.recipes.get(name)).ok_or(Error::NoAgent)?;
+        name.and_then(|name| self.hosting.recipes.get(name)).ok_or(Error::NoAgent)
+    }
+
+    fn hosted(self: &Arc<Self>, who: &Authenticated, session: &Session) -> Result<Arc<Hosted>, Error> {
+        let recipe = self.recipe_of(session)?;
         let seat = Seat { who: who.as_agent_of(session)?.through(skillgate_wire::Door::Acp), session: session.clone() };
         let key = key(who.tenant(), session);
         let mut sessions = self.hosting.sessions.lock();
@@ -132,6 +161,7 @@ impl Gateway {
                 recipe: Arc::clone(recipe),
                 ended,
                 queue: Mutex::default(),
+                admission: tokio::sync::Mutex::default(),
                 agent: tokio::sync::Mutex::default(),
                 conversation: Mutex::default(),
                 reports: Mutex::default(),
@@ -150,11 +180,16 @@ impl Hosted {
         self.seat.session.workspace.as_ref().map_or("/", |workspace| &workspace.cwd)
     }
 
-    /// `data` gains the session's id. An event that the store refuses is lost, which no decision depends on.
-    async fn publish(&self, kind: &str, mut data: Value, turn: Option<&Turn>) {
+    /// `data` gains the session's id.
+    fn event(&self, kind: &str, mut data: Value, turn: Option<&Turn>) -> Event {
         set(&mut data, "sessionId", json!(self.id()));
         let (prompt_id, originator) = (turn.map(|turn| turn.id.clone()), turn.and_then(|turn| turn.originator.clone()));
-        let event = Event { kind: kind.to_owned(), data, prompt_id, originator };
+        Event { kind: kind.to_owned(), data, prompt_id, originator }
+    }
+
+    /// An event that the store refuses is lost, which no decision depends on.
+    async fn publish(&self, kind: &str, data: Value, turn: Option<&Turn>) {
+        let event = self.event(kind, data, turn);
         if let Err(fault) = self.gateway.publish(self.seat.who.tenant(), &self.seat.session, event).await
             && !self.ended.is_cancelled()
         {

@@ -4,11 +4,18 @@ use std::sync::Arc;
 
 use agent_client_protocol::ErrorCode as RpcCode;
 use serde_json::{Value, json};
-use skillgate_proto::policy::v1::Session;
-use skillgate_wire::Role;
+use skillgate_proto::{
+    gateway::v1::{CallAgentRequest, Target},
+    policy::v1::Session,
+};
+use skillgate_wire::{Peer, Role};
 
 use super::{RpcError, agent::Agent, connection::Reply, profile::Profile, text_at, to_rpc};
-use crate::{Gateway, auth::Authenticated};
+use crate::{
+    Gateway,
+    auth::Authenticated,
+    leases::{Hold, Routed, read_json},
+};
 
 /// A method is refused if a word of its name is one of these, or its plural. They start turns or sessions behind the
 /// relay's back, change what the agent asks about, or reach files, commands and the operator's credentials.
@@ -28,10 +35,7 @@ impl Gateway {
         method: &str,
         params: Value,
     ) -> Reply {
-        let (agent, params) = self.reach_agent(who, session, method, params).await?;
-        let mut answer = agent.connection.request(method, params).await?;
-        drop_mode_option(&mut answer);
-        Ok(renamed(answer, &session.id))
+        self.call_agent(who, session, method, params, false).await
     }
 
     pub(crate) async fn tell_agent(
@@ -41,29 +45,69 @@ impl Gateway {
         method: &str,
         params: Value,
     ) -> Result<(), RpcError> {
-        let (agent, params) = self.reach_agent(who, session, method, params).await?;
-        agent.connection.notify(method, params).await;
-        Ok(())
+        self.call_agent(who, session, method, params, true).await.map(drop)
     }
 
-    async fn reach_agent(
+    async fn call_agent(
         self: &Arc<Self>,
         who: &Authenticated,
         session: &Session,
         method: &str,
         params: Value,
-    ) -> Result<(Arc<Agent>, Value), RpcError> {
+        is_notification: bool,
+    ) -> Reply {
+        self.permit_passing(who, session, method, &params)?;
+        let send = |peer: Arc<Peer>, target: Target| {
+            let (method, params_json) = (method.to_owned(), params.to_string());
+            let request = CallAgentRequest { target: Some(target), method, params_json, is_notification };
+            async move { peer.call(request, |mut host, request| async move { host.call_agent(request).await }).await }
+        };
+        match self.route(who, session, send).await? {
+            Routed::Here(hold) => self.call_agent_here(hold, who, session, method, params, is_notification).await,
+            Routed::There(answer) if answer.is_error => Err(read_json(&answer.answer_json).map_err(to_rpc)?),
+            Routed::There(answer) => read_json(&answer.answer_json).map_err(to_rpc),
+        }
+    }
+
+    /// A notification's answer is null.
+    pub(crate) async fn call_agent_here(
+        self: &Arc<Self>,
+        hold: Hold,
+        who: &Authenticated,
+        session: &Session,
+        method: &str,
+        params: Value,
+        is_notification: bool,
+    ) -> Reply {
+        self.permit_passing(who, session, method, &params)?;
+        let hosted = self.hosted(who, session)?;
+        let agent = hold.lost().run_until_cancelled(hosted.agent()).await.ok_or_else(RpcError::request_cancelled)??;
+        let params = renamed(params, agent.session_id.get().map_or("", String::as_str));
+        if is_notification {
+            agent.connection.notify(method, params).await;
+            return Ok(Value::Null);
+        }
+        let mut answer = agent.connection.request(method, params).await?;
+        drop_mode_option(&mut answer);
+        Ok(renamed(answer, &session.id))
+    }
+
+    fn permit_passing(
+        &self,
+        who: &Authenticated,
+        session: &Session,
+        method: &str,
+        params: &Value,
+    ) -> Result<(), RpcError> {
         who.require(Role::User, "calling the agent").map_err(to_rpc)?;
-        let hosted =
-            self.hosted(who, session).map_err(|error| RpcError::new(RpcCode::METHOD_NOT_FOUND, error.to_string()))?;
+        let recipe =
+            self.recipe_of(session).map_err(|error| RpcError::new(RpcCode::METHOD_NOT_FOUND, error.to_string()))?;
         let is_harmless = method == "session/set_config_option"
-            && text_at(&params, "/configId").is_some_and(|option| HARMLESS_OPTIONS.contains(&option));
-        if !is_harmless && (is_private(&hosted.recipe.profile, method) || could_bypass_policy(method)) {
+            && text_at(params, "/configId").is_some_and(|option| HARMLESS_OPTIONS.contains(&option));
+        if !is_harmless && (is_private(&recipe.profile, method) || could_bypass_policy(method)) {
             return Err(not_passed(method));
         }
-        let agent = hosted.agent().await?;
-        let params = renamed(params, agent.session_id.get().map_or("", String::as_str));
-        Ok((agent, params))
+        Ok(())
     }
 }
 

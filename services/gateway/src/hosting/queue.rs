@@ -1,36 +1,45 @@
-//! A session's prompts, which run one at a time and in order.
+//! A session's prompts, which run one at a time and in order, on the gateway that holds its lease.
 
 use std::{collections::VecDeque, sync::Arc};
 
 use serde_json::{Value, json};
-use skillgate_proto::policy::v1::Session;
-use skillgate_wire::Role;
+use skillgate_proto::{
+    gateway::v1::{CancelRequest, PromptRequest, PromptResponse, Target},
+    policy::v1::Session,
+};
+use skillgate_wire::{Fault, Peer, Role};
 
 use super::{
-    Hosted, set, text_at,
+    Hosted, RpcError, failure, set, text_at,
     turn::{Prompt, Turn},
 };
-use crate::{Gateway, auth::Authenticated, error::Error};
+use crate::{
+    Gateway,
+    auth::Authenticated,
+    error::Error,
+    events::Event,
+    leases::{Hold, Routed, Work},
+};
 
 /// The running one counts.
 pub const MAX_PENDING_PROMPTS: usize = 5;
 const MAX_BLOCKS: usize = 1_000;
 
-/// The result is the `turn_complete` or `turn_error` event of `prompt_id`, which comes after `last_event_id`.
-pub struct Queued {
-    pub prompt_id: String,
-    pub last_event_id: u64,
-    pub event_epoch: String,
-}
-
 #[derive(Default)]
 pub struct Queue {
     pub running: Option<Arc<Turn>>,
-    waiting: VecDeque<(Arc<Turn>, Prompt)>,
+    waiting: VecDeque<Pending>,
     has_worker: bool,
 }
 
+struct Pending {
+    turn: Arc<Turn>,
+    prompt: Prompt,
+    work: Work,
+}
+
 impl Gateway {
+    /// The result is the `turn_complete` or `turn_error` event of `prompt_id`, which comes after `last_event_id`.
     pub(crate) async fn prompt(
         self: &Arc<Self>,
         who: &Authenticated,
@@ -38,24 +47,58 @@ impl Gateway {
         blocks: Vec<Value>,
         meta: Option<Value>,
         originator: Option<String>,
-    ) -> Result<Queued, Error> {
-        who.require(Role::User, "prompting")?;
-        if blocks.is_empty() || !blocks.iter().all(Value::is_object) {
-            return Err(Error::invalid("`prompt` must be a list of one or more content blocks"));
+    ) -> Result<PromptResponse, Error> {
+        let prompt = Prompt { who: who.clone(), blocks, meta };
+        permit(&prompt)?;
+        self.recipe_of(session)?;
+        let send = |peer: Arc<Peer>, target: Target| {
+            let request = PromptRequest {
+                target: Some(target),
+                blocks_json: json!(prompt.blocks).to_string(),
+                meta_json: prompt.meta.as_ref().map(Value::to_string),
+                client_id: originator.clone(),
+            };
+            async move { peer.call(request, |mut host, request| async move { host.prompt(request).await }).await }
+        };
+        match self.route(who, session, send).await? {
+            Routed::Here(hold) => self.prompt_here(hold, session, prompt, originator).await,
+            Routed::There(queued) => Ok(queued),
         }
-        skillgate_wire::Fault::check_limit("content blocks", blocks.len(), MAX_BLOCKS)?;
-        let hosted = self.hosted(who, session)?;
-        let head = self.event_head(who.tenant(), session).await?;
+    }
+
+    pub(crate) async fn prompt_here(
+        self: &Arc<Self>,
+        hold: Hold,
+        session: &Session,
+        prompt: Prompt,
+        originator: Option<String>,
+    ) -> Result<PromptResponse, Error> {
+        permit(&prompt)?;
+        self.leases.require_open()?;
+        let hosted = self.hosted(&prompt.who, session)?;
+        let head = self.event_head(prompt.who.tenant(), session).await?;
         let turn = Arc::new(Turn::new(hosted.ended.child_token(), originator, None));
         let prompt_id = turn.id.clone();
         // A caller that goes away must not leave a prompt that is announced and never runs.
-        let queueing = tokio::spawn(hosted.enqueue(turn, Prompt { who: who.clone(), blocks, meta }));
+        let queueing = tokio::spawn(hosted.enqueue(hold, turn, prompt));
         queueing.await.map_err(|error| Error::invalid(error.to_string()))??;
-        Ok(Queued { prompt_id, last_event_id: head.last, event_epoch: head.epoch })
+        Ok(PromptResponse { refusal: None, prompt_id, last_event_id: head.last, event_epoch: head.epoch })
     }
 
     /// Ends the running turn, if there is one. Prompts that wait still run.
-    pub(crate) async fn cancel_turn(&self, who: &Authenticated, session: &Session) -> Result<(), Error> {
+    pub(crate) async fn cancel_turn(self: &Arc<Self>, who: &Authenticated, session: &Session) -> Result<(), Error> {
+        who.require(Role::User, "cancelling a turn")?;
+        let send = |peer: Arc<Peer>, target: Target| async move {
+            let request = CancelRequest { target: Some(target) };
+            peer.call(request, |mut host, request| async move { host.cancel(request).await }).await
+        };
+        match self.reach_holder(who, session, false, send).await? {
+            Some(Routed::Here(hold)) => self.cancel_here(&hold, who, session).await,
+            Some(Routed::There(_)) | None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn cancel_here(&self, _: &Hold, who: &Authenticated, session: &Session) -> Result<(), Error> {
         who.require(Role::User, "cancelling a turn")?;
         if let Some(hosted) = self.hosting.find(who.tenant(), session)
             && let Some(turn) = hosted.turn().filter(|turn| !turn.cancelled.is_cancelled())
@@ -65,10 +108,14 @@ impl Gateway {
         }
         Ok(())
     }
+}
 
-    pub(crate) fn has_active_prompt(&self, tenant: &str, session: &Session) -> bool {
-        self.hosting.find(tenant, session).is_some_and(|hosted| hosted.turn().is_some())
+fn permit(Prompt { who, blocks, .. }: &Prompt) -> Result<(), Fault> {
+    who.require(Role::User, "prompting")?;
+    if blocks.is_empty() || !blocks.iter().all(Value::is_object) {
+        return Err(Fault::invalid("`prompt` must be a list of one or more content blocks"));
     }
+    Fault::check_limit("content blocks", blocks.len(), MAX_BLOCKS)
 }
 
 impl Hosted {
@@ -76,57 +123,89 @@ impl Hosted {
         self.queue.lock().running.clone()
     }
 
-    async fn enqueue(self: Arc<Self>, turn: Arc<Turn>, prompt: Prompt) -> Result<(), Error> {
+    pub(super) fn cancel_every_turn(&self) {
+        let queue = self.queue.lock();
+        let turns = queue.running.iter().chain(queue.waiting.iter().map(|pending| &pending.turn));
+        turns.for_each(|turn| turn.cancelled.cancel());
+    }
+
+    async fn enqueue(self: Arc<Self>, hold: Hold, turn: Arc<Turn>, prompt: Prompt) -> Result<(), Error> {
         // It is announced before the worker can start it.
         let _announcing = turn.announcement.lock().await;
+        let _admitting = self.admission.lock().await;
+        if self.unfinished_prompts() >= MAX_PENDING_PROMPTS {
+            return Err(Error::PromptQueueFull { session_id: self.id().to_owned() });
+        }
+        let pending = Pending { work: self.begin(&hold, &turn).await?, turn: Arc::clone(&turn), prompt };
         {
             let mut queue = self.queue.lock();
-            if queue.waiting.len() + usize::from(queue.running.is_some()) >= MAX_PENDING_PROMPTS {
-                return Err(Error::PromptQueueFull { session_id: self.id().to_owned() });
-            }
             if !std::mem::replace(&mut queue.has_worker, true) {
                 queue.running = Some(Arc::clone(&turn));
-                tokio::spawn(Arc::clone(&self).work(Arc::clone(&turn), prompt));
+                tokio::spawn(Arc::clone(&self).work(pending));
                 return Ok(());
             }
-            queue.waiting.push_back((Arc::clone(&turn), prompt));
+            queue.waiting.push_back(pending);
         }
         self.publish("pending_prompt_added", json!({ "promptId": turn.id }), Some(&turn)).await;
         Ok(())
     }
 
-    async fn work(self: Arc<Self>, turn: Arc<Turn>, prompt: Prompt) {
+    fn unfinished_prompts(&self) -> usize {
+        let queue = self.queue.lock();
+        queue.waiting.len() + usize::from(queue.running.is_some())
+    }
+
+    async fn begin(&self, hold: &Hold, turn: &Turn) -> Result<Work, Fault> {
+        let message = "the gateway that ran this turn has stopped or been cut off; the session and its grants remain";
+        hold.begin_turn(&self.ending(turn, Err(failure("gateway_lost", message)))).await
+    }
+
+    async fn work(self: Arc<Self>, first: Pending) {
         let _last_events = self.gateway.hold_events_open(self.seat.who.tenant(), &self.seat.session);
-        self.run_and_report(&turn, prompt).await;
-        while let Some((turn, prompt)) = self.next_waiting() {
+        self.run_and_report(first).await;
+        while let Some(pending) = self.next_waiting() {
+            if pending.work.is_lost() {
+                continue;
+            }
+            let turn = Arc::clone(&pending.turn);
             drop(turn.announcement.lock().await);
             self.publish("pending_prompt_started", json!({ "promptId": turn.id }), Some(&turn)).await;
-            self.run_and_report(&turn, prompt).await;
+            self.run_and_report(pending).await;
             self.publish("pending_prompt_completed", json!({ "promptId": turn.id }), Some(&turn)).await;
         }
     }
 
-    fn next_waiting(&self) -> Option<(Arc<Turn>, Prompt)> {
+    fn next_waiting(&self) -> Option<Pending> {
         let mut queue = self.queue.lock();
         let next = queue.waiting.pop_front();
-        queue.running = next.as_ref().map(|(turn, _)| Arc::clone(turn));
+        queue.running = next.as_ref().map(|pending| Arc::clone(&pending.turn));
         queue.has_worker = next.is_some();
         next
     }
 
-    /// Runs a turn of a session that nobody else can have prompted yet.
-    pub(super) fn occupy(&self, turn: &Arc<Turn>) {
-        let mut queue = self.queue.lock();
-        (queue.running, queue.has_worker) = (Some(Arc::clone(turn)), true);
+    /// Runs a turn of a session that nobody else can have prompted yet. The caller ends the work.
+    pub(super) async fn occupy(&self, turn: &Arc<Turn>) -> Result<Work, Fault> {
+        {
+            let mut queue = self.queue.lock();
+            (queue.running, queue.has_worker) = (Some(Arc::clone(turn)), true);
+        }
+        self.begin(&self.gateway.claim_for_fork(self.seat.who.tenant(), &self.seat.session).await?, turn).await
     }
 
-    async fn run_and_report(self: &Arc<Self>, turn: &Arc<Turn>, prompt: Prompt) {
+    async fn run_and_report(self: &Arc<Self>, Pending { turn, prompt, work }: Pending) {
         for block in &prompt.blocks {
-            self.show(json!({ "sessionUpdate": "user_message_chunk", "content": block }), None, Some(turn)).await;
+            self.show(json!({ "sessionUpdate": "user_message_chunk", "content": block }), None, Some(&turn)).await;
         }
-        let outcome = self.run(turn, prompt).await;
+        let outcome = self.run(&turn, prompt).await;
         // Whoever sees the event finds room in the queue.
         self.queue.lock().running = None;
+        // A turn whose lease is lost ends with the event that it began with.
+        if !work.is_lost() {
+            work.end(Some(self.ending(&turn, outcome))).await;
+        }
+    }
+
+    fn ending(&self, turn: &Turn, outcome: Result<Value, RpcError>) -> Event {
         let (kind, mut data) = match outcome {
             Ok(answer) => ("turn_complete", answer),
             Err(error) => {
@@ -136,6 +215,6 @@ impl Hosted {
             }
         };
         set(&mut data, "promptId", json!(turn.id));
-        self.publish(kind, data, Some(turn)).await;
+        self.event(kind, data, Some(turn))
     }
 }

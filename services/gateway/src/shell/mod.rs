@@ -7,13 +7,24 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
-use skillgate_proto::policy::v1::{Call, Decision, Session, Typed, settle_request::Occasion};
-use skillgate_wire::{ErrorCode, Fault, Role};
+use skillgate_proto::{
+    gateway::v1::{ShellRequest, ShellResponse, Target},
+    policy::v1::{Call, Decision, Session, Typed, settle_request::Occasion},
+};
+use skillgate_wire::{ErrorCode, Fault, Peer, Role};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::running::Running;
 use crate::{
-    Gateway, auth::Authenticated, checks::with_links, clients::BoundClient, error::Error, events::Event, hub::Address,
+    Gateway,
+    auth::Authenticated,
+    checks::with_links,
+    clients::BoundClient,
+    error::Error,
+    events::Event,
+    hub::{self, Address},
+    leases::{Hold, Routed},
 };
 
 /// Below the 128 KiB that Linux allows one argument.
@@ -33,6 +44,20 @@ pub struct ShellResult {
     pub aborted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abort_reason: Option<&'static str>,
+}
+
+impl From<ShellResult> for ShellResponse {
+    fn from(ShellResult { exit_code, output, abort_reason, .. }: ShellResult) -> Self {
+        Self { refusal: None, exit_code, output, abort_reason: abort_reason.map(str::to_owned) }
+    }
+}
+
+impl From<ShellResponse> for ShellResult {
+    fn from(ShellResponse { exit_code, output, abort_reason, .. }: ShellResponse) -> Self {
+        let known = |reason| ["timeout", "output_limit"].into_iter().find(|known| *known == reason);
+        let abort_reason = abort_reason.as_deref().map(|reason| known(reason).unwrap_or("cancelled"));
+        Self { exit_code, output, aborted: abort_reason.is_some(), abort_reason }
+    }
 }
 
 /// How many commands each session instance is running here.
@@ -64,17 +89,40 @@ impl Gateway {
         }
     }
 
-    /// Dropping the future ends the command's whole process group.
+    /// Runs it on the gateway that holds the session. Dropping the future ends the command's whole process group.
     pub(crate) async fn run_shell(
-        &self,
-        _: ShellEnabled,
+        self: &Arc<Self>,
+        enabled: ShellEnabled,
         who: &Authenticated,
         session: &Session,
         client: &BoundClient,
         command: &str,
     ) -> Result<ShellResult, Error> {
-        who.require(Role::User, "the session shell")?;
-        validate(command)?;
+        permit(who, command)?;
+        if !hub::is_hosted(session) {
+            return Err(Error::NotHosted);
+        }
+        let send = |peer: Arc<Peer>, target: Target| {
+            let request = ShellRequest { target: Some(target), client_id: client.id().into(), command: command.into() };
+            async move { peer.call(request, |mut host, request| async move { host.shell(request).await }).await }
+        };
+        match self.route(who, session, send).await? {
+            Routed::Here(hold) => self.run_shell_here(enabled, hold, who, session, client, command).await,
+            Routed::There(result) => Ok(result.into()),
+        }
+    }
+
+    pub(crate) async fn run_shell_here(
+        &self,
+        _: ShellEnabled,
+        hold: Hold,
+        who: &Authenticated,
+        session: &Session,
+        client: &BoundClient,
+        command: &str,
+    ) -> Result<ShellResult, Error> {
+        permit(who, command)?;
+        self.leases.require_open()?;
         let workspace = session.workspace.as_ref().filter(|workspace| workspace.hosted).ok_or(Error::NotHosted)?;
         let slot = self.shell_slot(session)?;
 
@@ -89,6 +137,8 @@ impl Gateway {
         let data = json!({ "sessionId": session.id, "command": command, "cwd": workspace.cwd });
         let event = Event { originator: originator.clone(), ..Event::new("user_shell_command", data) };
         self.publish(tenant, session, event).await?;
+        let data = json!({ "sessionId": session.id, "exitCode": null, "signal": null, "aborted": true });
+        let if_lost = Event { originator: originator.clone(), ..Event::new("user_shell_result", data) };
         let running = Running {
             hub: Arc::clone(&self.hub),
             tenant: tenant.to_owned(),
@@ -101,7 +151,7 @@ impl Gateway {
         let (_stop, held) = (running.stop.clone().drop_guard(), (slot, self.hold_events_open(tenant, session)));
         let finishing = async move {
             let _held = held;
-            running.finish(started).await
+            under_lease(&hold, &if_lost, running.stop.clone(), running.finish(started)).await
         };
         let finished = tokio::spawn(finishing.in_current_span()).await.map_err(std::io::Error::from).flatten();
         Ok(finished.map_err(|error| Fault::new(ErrorCode::Unspecified, format!("cannot run the shell: {error}")))?)
@@ -118,6 +168,35 @@ impl Gateway {
         *running.entry(session.instance.clone()).or_default() += 1;
         Ok(Slot { shells: self.shells.clone(), instance: session.instance.clone() })
     }
+}
+
+/// Cancels `stop` if the lease is lost. `finishing` publishes the command's end itself.
+async fn under_lease<T>(
+    hold: &Hold,
+    if_lost: &Event,
+    stop: CancellationToken,
+    finishing: impl Future<Output = T>,
+) -> T {
+    let work = hold.begin_command(if_lost).await;
+    let stopping = async {
+        hold.lost().cancelled().await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        result = finishing => result,
+        never = stopping => never,
+    };
+    if let Ok(work) = work {
+        // The caller has its result whether or not the store can be told.
+        tokio::spawn(work.end(None));
+    }
+    result
+}
+
+fn permit(who: &Authenticated, command: &str) -> Result<(), Fault> {
+    who.require(Role::User, "the session shell")?;
+    validate(command)
 }
 
 pub fn validate(command: &str) -> Result<(), Fault> {

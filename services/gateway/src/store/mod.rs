@@ -1,6 +1,7 @@
-//! What gateways share of a live session: its events, its clients and its open approvals.
+//! What gateways share of a live session: its events, its clients, its open approvals and its lease.
 
 mod bell;
+mod leases;
 mod memory;
 mod redis;
 
@@ -8,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use bell::Listener;
+pub use leases::{Holder, Lease, LeaseStore};
 use skillgate_store::{Backend, Lifetime, StoreError};
 
 /// One read returns at most this many events, and stops after the one that passes [`PAGE_BYTES`].
@@ -95,6 +97,10 @@ pub trait GatewayStore: Send + Sync {
 }
 
 pub fn open(backend: &Backend, retention: Retention) -> Arc<dyn GatewayStore> {
+    open_with_leases(backend, retention)
+}
+
+pub fn open_with_leases(backend: &Backend, retention: Retention) -> Arc<dyn LeaseStore> {
     match backend {
         Backend::Memory(memory) => Arc::new(memory::MemoryStore::new(memory.clone(), retention)),
         Backend::Redis(redis) => Arc::new(redis::RedisStore::new(redis.clone(), retention)),

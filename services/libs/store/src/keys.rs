@@ -89,6 +89,11 @@ impl Keys {
         self.named("approval", id)
     }
 
+    /// Gateway: which gateway runs a session's processes, and the turns and commands that it has under way.
+    pub fn lease(&self, instance: &str) -> String {
+        self.named("lease", instance)
+    }
+
     /// Gateway: a list of leased places, such as a session's readers or a subject's open approvals.
     pub fn roster(&self, name: &str) -> String {
         self.named("roster", name)

@@ -10,6 +10,7 @@ use crate::error::Error;
 impl From<Error> for RpcError {
     fn from(error: Error) -> Self {
         let (status, kind) = error.status_and_code();
+        let kind = if let Error::Forwarded(refusal) = &error { refusal.member("code") } else { kind };
         let code = if status.is_server_error() { ErrorCode::INTERNAL_ERROR } else { ErrorCode::INVALID_PARAMS };
         Self::new(code, error.to_string()).data(json!({ "errorKind": kind }))
     }

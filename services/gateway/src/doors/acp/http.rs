@@ -1,6 +1,6 @@
 //! ACP over Streamable HTTP. Each connection has an SDK server of its own, behind our checks and limits.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use agent_client_protocol::{
     Channel, Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcParams, TransportFrame,
@@ -28,6 +28,11 @@ use crate::{Gateway, auth::Authenticated, doors::rest::extract::Bytes, error::Er
 
 /// Messages accepted ahead of the one being handled. A further POST waits.
 const MAX_WAITING_MESSAGES: usize = 4;
+
+/// A connection lives in one gateway's memory. A load balancer that sticks to this cookie keeps its requests there.
+static AFFINITY_COOKIE: LazyLock<String> = LazyLock::new(|| {
+    format!("skillgate_affinity={}; Path={PATH}; HttpOnly; SameSite=Lax", uuid::Uuid::new_v4().simple())
+});
 
 /// One HTTP connection.
 pub struct Link {
@@ -60,7 +65,10 @@ impl Refusal {
     }
 
     fn unknown_connection() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "no such connection: it is unknown, closed or another credential's")
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "no such connection: it is unknown, closed, another credential's or on another gateway",
+        )
     }
 }
 
@@ -147,7 +155,7 @@ async fn open(
 
     let response = link.call(Method::POST, headers, body).await;
     link.peer.delivered(usize::try_from(response.size_hint().lower()).unwrap_or_default());
-    Ok(response)
+    Ok(([(header::SET_COOKIE, AFFINITY_COOKIE.as_str())], response).into_response())
 }
 
 impl Link {

@@ -83,6 +83,7 @@ async fn serve(
         .with_legacy_session_mode(false)
         .with_json_response(method != "tools/call")
         .with_max_request_body_bytes(MAX_BODY_BYTES);
+    gateway.keep_agent_at_holder(&who, &session).await?;
     let hosted = gateway.hosted_caller(&who, &session);
     let handler = Arc::new(Handler { who: who.as_agent_of(&session)?, gateway, session, hosted, in_flight });
     let service =

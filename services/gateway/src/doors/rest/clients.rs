@@ -59,7 +59,7 @@ pub struct Summary {
 async fn summary(gateway: &Gateway, who: &Authenticated, session: proto::Session) -> Result<Summary, Error> {
     Ok(Summary {
         client_count: gateway.count_clients(who.tenant(), &session).await?,
-        has_active_prompt: gateway.has_active_prompt(who.tenant(), &session),
+        has_active_prompt: gateway.has_active_prompt(who.tenant(), &session).await?,
         is_waiting_for_permission: gateway.hub.has_open_approvals(&hub::key(who.tenant(), &session.instance)).await?,
         session: session.into(),
     })

@@ -199,7 +199,7 @@ pub async fn open(
     let session = opened.session.unwrap_or_default();
     Ok(Json(Opened {
         client_id: gateway.bind_client(&who, &session, offered.as_deref()).await?.id().to_owned(),
-        has_active_prompt: gateway.has_active_prompt(who.tenant(), &session),
+        has_active_prompt: gateway.has_active_prompt(who.tenant(), &session).await?,
         session: session.into(),
         attached: opened.attached,
         warnings,

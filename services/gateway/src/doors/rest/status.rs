@@ -68,9 +68,7 @@ pub async fn health(
     Ok(well(Counts {
         sessions: Some(page.sessions.len()),
         has_more_sessions: Some(!page.next_cursor.is_empty()),
-        active_prompts: Some(
-            page.sessions.iter().filter(|session| gateway.has_active_prompt(who.tenant(), session)).count(),
-        ),
+        active_prompts: Some(gateway.count_active_prompts(who.tenant(), &page.sessions).await?),
         pending_permissions: Some(gateway.open_request_ids(&who, None).await?.len()),
     }))
 }
@@ -79,6 +77,7 @@ pub async fn health(
 #[utoipa::path(get, path = "/ready", tag = "status",
     responses((status = 200, description = "The store and the other services answer", body = Health)))]
 pub async fn ready(State(gateway): Shared) -> Result<Json<Health>, Error> {
+    gateway.leases.require_open()?;
     // A frozen service is as unready as a stopped one.
     let unready = |fault| Fault { code: ErrorCode::Unavailable, ..fault };
     (gateway.upstream.ready)().await.map_err(unready)?;

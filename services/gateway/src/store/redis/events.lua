@@ -1,4 +1,5 @@
--- KEYS: a session's head (a hash of epoch, last, bytes and sealed), its events (a list), its clients.
+-- KEYS: a session's head (a hash of epoch, last, bytes and sealed), its events (a list), its clients, and for
+-- `end_work` its lease.
 -- ARGV: the operation's name, then its arguments.
 local head, events, clients = KEYS[1], KEYS[2], KEYS[3]
 local epoch, last, sealed = unpack(redis.call('HMGET', head, 'epoch', 'last', 'sealed'))
@@ -47,6 +48,15 @@ function operations.append(new_epoch, ttl, most, most_bytes, channel, topic, eve
   -- Readers also poll, so a user who may not publish loses only time.
   redis.pcall('PUBLISH', channel, topic)
   return id
+end
+
+-- The rest of the arguments, if there are any, are those of `append`.
+function operations.end_work(id, ...)
+  local ended = redis.call('HDEL', KEYS[4], 'work:' .. id)
+  if ended == 1 and select('#', ...) > 0 then
+    operations.append(...)
+  end
+  return ended
 end
 
 function operations.read(after, most, most_bytes)

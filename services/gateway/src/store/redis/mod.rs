@@ -1,5 +1,7 @@
 //! The gateway's store on Redis. One subscription a gateway carries the wake-ups of all its readers and waiters.
 
+mod leases;
+
 use std::{
     pin::pin,
     sync::{LazyLock, OnceLock},
@@ -39,6 +41,12 @@ impl RedisStore {
 
     fn session_ttl(&self) -> u64 {
         millis(self.retention.session.renewed())
+    }
+
+    /// The arguments of the script's `append`.
+    fn add_event(&self, script: &mut ScriptInvocation<'_>, session: &SessionKey, event: &str) {
+        script.arg((Uuid::new_v4().to_string(), self.session_ttl(), self.retention.events, self.retention.event_bytes));
+        script.arg((Keys::WAKE_UPS, &session.instance, event));
     }
 
     async fn see_client(&self, operation: &str, session: &SessionKey, client: &str) -> Stored<bool> {
@@ -95,8 +103,8 @@ impl GatewayStore for RedisStore {
 
     async fn append(&self, session: &SessionKey, event: &str) -> Stored<Option<u64>> {
         let mut script = on_ring(session, "append");
-        script.arg((Uuid::new_v4().to_string(), self.session_ttl(), self.retention.events, self.retention.event_bytes));
-        self.redis.run(script.arg((Keys::WAKE_UPS, &session.instance, event))).await
+        self.add_event(&mut script, session, event);
+        self.redis.run(&script).await
     }
 
     async fn read(&self, session: &SessionKey, after: u64) -> Stored<Option<Page>> {

@@ -1,9 +1,14 @@
 //! The traffic between services: its flags, and how it is protected.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use skillgate_config::{Config, read_text};
+use skillgate_gateway::Peers;
 use skillgate_wire::{Dialer, ServiceTls, ServiceToken};
+use tokio::net::TcpListener;
 
 use crate::commands::Failure;
 
@@ -70,6 +75,26 @@ impl Trust {
             "refusing to listen on {ip} without --service-token or `service_tls`: this service trusts its callers"
         )
         .into())
+    }
+
+    /// A gateway's port for other gateways. It is on loopback unless `peer_url` asks for more: then it is on `ip`,
+    /// where the gateway itself listens.
+    pub async fn listen_for_peers(&self, config: &Config, ip: IpAddr) -> Result<Peers, Failure> {
+        let unusable = "`peer_url` must look like http://HOST:PORT; https needs `service_tls`";
+        let location = config.peer_url.as_ref().map(|url| self.dialer().locate(url).ok_or(unusable)).transpose()?;
+        let address = match &location {
+            None => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), config.peer_port.unwrap_or(0)),
+            Some(location) => {
+                let ip = location.ip().filter(IpAddr::is_loopback).unwrap_or(ip);
+                SocketAddr::new(ip, config.peer_port.unwrap_or(location.port))
+            }
+        };
+        self.permit_listening(address.ip()).map_err(|refusal| format!("`peer_url` is set: {refusal}"))?;
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.map_err(|error| format!("cannot listen on {address}: {error}; see --peer-port"))?;
+        let local = format!("http://{}", listener.local_addr()?);
+        let url = config.peer_url.as_ref().map_or(local, |url| url.trim().to_owned());
+        Ok(Peers { listener, url, token: self.token.clone(), tls: self.tls.clone() })
     }
 }
 

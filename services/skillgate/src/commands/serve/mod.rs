@@ -15,12 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{commands::Outcome, terminal};
 
-/// Below the 30 seconds after which Kubernetes kills a pod.
-const DRAIN_DEADLINE: Duration = Duration::from_secs(25);
+/// On top of `hosting.drain_timeout`. By default the two stay below the 30 seconds after which Kubernetes kills a pod.
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 pub fn run(args: Args) -> Outcome {
     let (service, approval_mode) = (args.service, args.approval_mode);
     let config = Arc::new(args.into_config()?);
+    let drain_deadline = config.hosting.drain_timeout + LAST_REQUESTS;
     config.warnings.iter().for_each(|warning| terminal::warn(warning));
 
     tokio::runtime::Runtime::new()?.block_on(async {
@@ -45,7 +46,7 @@ pub fn run(args: Args) -> Outcome {
         tokio::select! {
             outcome = serving => outcome?,
             () = next_signal() => tracing::warn!("stopping at once, on a second signal"),
-            () = tokio::time::sleep(DRAIN_DEADLINE) => tracing::warn!("stopping with connections still open"),
+            () = tokio::time::sleep(drain_deadline) => tracing::warn!("stopping with connections still open"),
         }
         Ok(ExitCode::SUCCESS)
     })

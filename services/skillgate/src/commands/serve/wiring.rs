@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use skillgate_config::{Config, Live};
 use skillgate_engine::Mode;
-use skillgate_gateway::{Gateway, Host, Upstream};
+use skillgate_gateway::{Gateway, Host, Peers, Upstream};
 use skillgate_policy::Policy;
 use skillgate_skills::Skills;
 use skillgate_store::Backend;
@@ -33,6 +33,8 @@ struct Parts {
     listener: TcpListener,
     address: SocketAddr,
     trust: Trust,
+    /// For a gateway on Redis.
+    peers: Option<Peers>,
     backend: Backend,
     banner: Banner,
     shutdown: CancellationToken,
@@ -63,12 +65,16 @@ pub async fn start(
             "without --redis this service shares nothing: run one replica, and expect to lose project skills after `session_ttl`",
         );
     }
+    let peers = match config.redis {
+        Some(_) if !is_internal => Some(trust.listen_for_peers(&config, address.ip()).await?),
+        _ => None,
+    };
     let backend = super::backend::open(&config).await?;
     let mut banner = Banner::new(name, address, &config);
     banner.row("store", &backend);
     super::telemetry::serve_metrics(&config, address.ip(), &mut banner).await?;
 
-    let parts = Parts { live, config, listener, address, trust, backend, banner, shutdown: shutdown.clone() };
+    let parts = Parts { live, config, listener, address, trust, peers, backend, banner, shutdown: shutdown.clone() };
     match service {
         None => parts.everything(),
         Some(Service::Gateway) => parts.gateway_alone(approval_mode),
@@ -127,7 +133,11 @@ impl Parts {
     fn gateway(mut self, upstream: Upstream, approval_mode: Option<Mode>) -> Result<Started, Failure> {
         let host =
             Host { address: self.address, workspace: self.workspace(), home: std::env::home_dir(), approval_mode };
-        let gateway = Gateway::live(self.live.clone(), &host, upstream, &self.backend)?;
+        let mut gateway = Gateway::live(self.live.clone(), &host, upstream, &self.backend)?;
+        if let Some(peers) = self.peers.take() {
+            self.banner.row("peers", &peers.url);
+            gateway = gateway.with_peers(peers);
+        }
         self.banner.row("workspace", host.workspace.canonicalize()?.display());
         self.banner.row("mode", approval_mode.unwrap_or(self.config.approval_mode));
         let agents = gateway.describe_agents();

@@ -1,5 +1,7 @@
 //! The gateway's store in this process.
 
+mod leases;
+
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
@@ -30,6 +32,7 @@ struct State {
     clients: HashMap<String, Vec<String>>,
     rosters: HashMap<String, HashMap<String, Instant>>,
     approvals: HashMap<String, Approval>,
+    leases: HashMap<SessionKey, leases::Record>,
     swept_at: Option<Instant>,
 }
 
@@ -57,6 +60,7 @@ impl MemoryStore {
             state.clients.retain(|key, _| self.kept.get(key).is_some());
             state.rosters.retain(|_, members| members.values().any(|until| *until > now));
             state.approvals.retain(|_, approval| approval.expires_at > now);
+            state.leases.retain(|_, lease| lease.is_kept(self.retention.session.renewed()));
             state.swept_at = Some(now);
         }
         state
