@@ -64,6 +64,11 @@ async fn a_server_must_have_the_name_and_the_authority_that_its_caller_expects()
         let gateway = setup.gateway(&[&["serve", "gateway", "--policy-url", &policy.url], flags].concat());
         Client::new(&gateway.url, Some(ADMIN_TOKEN)).get("/sessions").await
     };
+    let health = |flags: &[&str]| {
+        let port = policy.url.rsplit(':').next().unwrap();
+        setup.command(&[&["health", "policy", "--port", port], flags].concat()).output().unwrap().status.code()
+    };
+    assert_eq!((health(&[]), health(&["--service-tls-ca", "foreign-ca.pem"])), (Some(0), Some(1)));
     let named = ["--service-tls-server-name", "services.test"];
     listing(&named).await.ok();
     assert!(listing(&[]).await.refused(503, "unavailable").contains("not valid for name"));

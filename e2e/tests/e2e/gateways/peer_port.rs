@@ -28,7 +28,7 @@ async fn a_call_needs_the_service_token_and_the_leases_id() {
 #[tokio::test]
 async fn gateways_forward_over_mutual_tls() {
     let setup = Setup::default().config(OURS);
-    certify(&setup, "ours", "127.0.0.1");
+    certify(&setup, "ours", "gateway.test");
     let pair = Pair::start(setup);
     let (_, mut on_b, report) = pair.session_held_by_a().await;
     assert_eq!(on_b.say("REPORT").await.report()["pid"], report["pid"]);

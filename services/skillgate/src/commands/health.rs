@@ -9,12 +9,11 @@ use std::{
 
 use serde_json::Value;
 use skillgate_config::Config;
-use tonic::transport::Endpoint;
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use super::{
     Failure, Outcome,
-    serve::{self, Service},
+    serve::{self, Service, Trust},
 };
 use crate::terminal;
 
@@ -42,7 +41,7 @@ pub fn run(Args { live, serve }: Args) -> Outcome {
     let asking = async {
         match service {
             Service::Gateway => ask_gateway(&address, &config, live).await,
-            Service::Policy | Service::Skills => ask_internal(&address, live).await,
+            Service::Policy | Service::Skills => ask_internal(&address, &config, live).await,
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -79,8 +78,8 @@ async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), F
     }
 }
 
-async fn ask_internal(address: &str, live: bool) -> Result<(), Failure> {
-    let channel = Endpoint::from_shared(format!("http://{address}"))?.connect().await?;
+async fn ask_internal(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
+    let channel = Trust::new(config)?.dialer().channel(None, address).ok_or("that is not an address")?;
     let health = HealthClient::new(channel).check(HealthCheckRequest::default()).await?;
     if live || health.get_ref().status() == ServingStatus::Serving {
         return Ok(());

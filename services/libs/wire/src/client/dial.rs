@@ -61,15 +61,15 @@ impl Dialer {
         };
         let port = if authority.as_str() == authority.host() { usual_port } else { authority.port_u16()? };
         let location = Location { host: authority.host().trim_matches(['[', ']']).to_owned(), port };
-        self.endpoint(&location, authority.as_str()).filter(|_| !location.host.is_empty()).map(|_| location)
+        self.endpoint(Some(&location.host), authority.as_str()).filter(|_| !location.host.is_empty()).map(|_| location)
     }
 
-    /// Connects to `address`, which is one that `location` stands for, on first use.
-    pub(super) fn channel(&self, location: &Location, address: &str) -> Option<Channel> {
-        Some(self.endpoint(location, address)?.connect_lazy())
+    /// Connects to `address` on first use. With TLS, the certificate there must be for `host`, if one is given.
+    pub fn channel(&self, host: Option<&str>, address: &str) -> Option<Channel> {
+        Some(self.endpoint(host, address)?.connect_lazy())
     }
 
-    fn endpoint(&self, location: &Location, address: &str) -> Option<Endpoint> {
+    fn endpoint(&self, host: Option<&str>, address: &str) -> Option<Endpoint> {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
             .ok()?
@@ -77,7 +77,7 @@ impl Dialer {
             .http2_keep_alive_interval(PING_DEADLINE)
             .keep_alive_timeout(PING_DEADLINE);
         match &self.tls {
-            Some(tls) => endpoint.tls_config(tls.client(&location.host).timeout(CONNECT_DEADLINE)).ok(),
+            Some(tls) => tls.secure(endpoint, host, CONNECT_DEADLINE),
             None => Some(endpoint),
         }
     }

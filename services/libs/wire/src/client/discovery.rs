@@ -127,7 +127,7 @@ impl Entry {
             tracing::info!(host = self.location.host, ?addresses, "a service's replicas have changed");
         }
         let replica = |address: SocketAddr| {
-            let fresh = || Replica::new(dialer, &self.location, address.to_string()).map(Arc::new);
+            let fresh = || Replica::new(dialer, Some(&self.location.host), address.to_string()).map(Arc::new);
             Some((address, self.replicas.get(&address).cloned().or_else(fresh)?))
         };
         self.replicas = addresses.into_iter().filter_map(replica).collect();

@@ -28,7 +28,7 @@ impl Peer {
     /// `None` if `url` cannot be used.
     pub fn new(url: &str, dialer: &Dialer) -> Option<Self> {
         let location = dialer.locate(url)?;
-        Some(Self { replica: Replica::new(dialer, &location, location.address())?, token: dialer.token.clone() })
+        Some(Self { replica: Replica::new(dialer, None, location.address())?, token: dialer.token.clone() })
     }
 
     /// Waits for as long as the gateway shows signs of life.

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::{Code, Status, transport::Channel};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use super::{Dialer, Location, check_stream::CheckStream};
+use super::{Dialer, check_stream::CheckStream};
 
 /// From a call's start: when a replica that has not answered is asked for a sign of life, and by when it must give one.
 const SUSPICION: Duration = Duration::from_millis(500);
@@ -28,8 +28,8 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    pub fn new(dialer: &Dialer, location: &Location, address: String) -> Option<Self> {
-        let (channel, checks) = (dialer.channel(location, &address)?, CheckStream::default());
+    pub fn new(dialer: &Dialer, host: Option<&str>, address: String) -> Option<Self> {
+        let (channel, checks) = (dialer.channel(host, &address)?, CheckStream::default());
         Some(Self { address, channel, checks, found_at: Instant::now(), set_aside_until: AtomicU64::new(0) })
     }
 

@@ -10,6 +10,7 @@ mod wiring;
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 pub use args::{Args, Service};
+pub use internal::Trust;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
