@@ -2,7 +2,10 @@
 
 use skillgate_e2e::{Service, Setup, Shape, eventually};
 
-use crate::tls::with_tls;
+use crate::{
+    service_tls::{OURS, certify},
+    tls::with_tls,
+};
 
 /// The exit status, and all that it printed.
 fn health(setup: &Setup, service: &Service, args: &[&str]) -> (i32, String) {
@@ -41,4 +44,15 @@ fn it_speaks_tls_and_outlives_a_bad_edit_of_the_file() {
     gate.setup.write("skillgate.yaml", "permissions: [");
     let (status, message) = health(&gate.setup, &gate.gateway, &["--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
     assert!(status == 0 && message.contains("skillgate.yaml"), "{message}");
+}
+
+#[test]
+fn it_speaks_mutual_tls_to_a_service_of_any_name() {
+    let setup = Setup::default().config(OURS);
+    certify(&setup, "ours", "policy.example");
+    certify(&setup, "foreign", "policy.example");
+    let policy = Service::start(setup.command(&["serve", "policy"]));
+    assert_eq!(health(&setup, &policy, &["policy"]), (0, "ok\n".to_owned()));
+    let (status, message) = health(&setup, &policy, &["policy", "--service-tls-ca", "foreign-ca.pem"]);
+    assert!(status == 1 && message.contains("certificate"), "{message}");
 }

@@ -6,6 +6,7 @@ mod agent_processes;
 mod approvals;
 mod clients;
 mod console;
+mod deploy;
 mod discovery;
 mod events;
 mod gateway_store;

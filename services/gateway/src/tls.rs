@@ -128,7 +128,9 @@ fn settings(files: &Files, text: &Text) -> Result<ServerConfig, String> {
         }
         unusable(&files.key, "private key", error)
     })?;
-    let settings = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
+    let settings = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
     let mut settings = settings.map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => {
             format!("{key_file} is not the key of the first certificate in {cert_file}")

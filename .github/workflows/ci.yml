@@ -1,0 +1,54 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    env:
+      RUSTUP_TOOLCHAIN: 1.95.0
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: Swatinem/rust-cache@v2
+      - run: .ci/run
+
+  image:
+    needs: test
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Make a token
+        run: |
+          token=$(openssl rand -hex 32)
+          echo "::add-mask::$token"
+          echo "SKILLGATE_TOKEN=$token" >> "$GITHUB_ENV"
+      - name: Smoke test on compose
+        run: |
+          docker compose up --build --wait --scale policy=3
+          e2e/smoke.sh http://127.0.0.1:4170
+      - name: The same, with the image for agents
+        env:
+          SKILLGATE_TARGET: agents
+        run: |
+          docker compose up --build --wait
+          docker compose exec -T gateway qwen --version
+          e2e/smoke.sh http://127.0.0.1:4170
+      - if: failure()
+        run: docker compose logs

@@ -1,0 +1,3 @@
+# Read by all three services, and again when it changes. The keys are in docs/configuration.md.
+permissions:
+  deny: ["Bash(touch *.key)", "Read(.env)"]

@@ -1,0 +1,16 @@
+# Read by all three services, and again when it changes. The keys are in docs/configuration.md.
+oidc:
+  issuer: https://login.example.com
+  audience: skillgate
+  claims: { tenant: tenant, subject: sub, role: role }
+
+permissions:
+  deny: ["Read(.env)"]
+skills:
+  broad_grants: approve
+
+agents:
+  main: { command: [qwen, --acp] }
+hosting:
+  # They share the gateway's memory limit.
+  max_agents: 16

@@ -1,0 +1,122 @@
+# SKILLGATE_TOKEN=$(openssl rand -hex 32) docker compose up
+# The other variables are in docs/deployment.md.
+name: skillgate
+
+x-environment: &environment
+  SKILLGATE_CONFIG: /etc/skillgate/skillgate.yaml
+  SKILLGATE_HOSTNAME: 0.0.0.0
+  SKILLGATE_METRICS_PORT: "9464"
+  SKILLGATE_REDIS: redis://redis:6379
+  # Unless they are given, the internal secrets follow from the token.
+  SKILLGATE_REDIS_PASSWORD: &redis-password ${SKILLGATE_REDIS_PASSWORD:-redis-${SKILLGATE_TOKEN:-}}
+  SKILLGATE_SERVICE_TOKEN: ${SKILLGATE_SERVICE_TOKEN:-service-${SKILLGATE_TOKEN:-}}
+  SKILLGATE_LOG_FORMAT:
+  # Jaeger takes traces only; Prometheus fetches the metrics.
+  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: ${OTEL_EXPORTER_OTLP_TRACES_ENDPOINT:-${COMPOSE_PROFILES:+http://jaeger:4317}}
+
+x-confined: &confined
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-health: &health
+  interval: 5s
+  timeout: 5s
+  retries: 3
+  start_period: 30s
+
+x-skillgate: &skillgate
+  <<: *confined
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+  user: ${SKILLGATE_USER:-65532:65532}
+  # A service drains for up to 25 seconds.
+  stop_grace_period: 30s
+  volumes:
+    # The folder, since a mounted file would not follow an editor's save.
+    - &config ./deploy/compose/config:/etc/skillgate:ro
+
+services:
+  gateway:
+    <<: *skillgate
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      target: ${SKILLGATE_TARGET:-minimal}
+    command: [serve, gateway]
+    environment:
+      <<: *environment
+      SKILLGATE_TOKEN: ${SKILLGATE_TOKEN:?set it to the admin's token, such as the output of openssl rand -hex 32}
+      SKILLGATE_POLICY_URL: http://policy:4171
+      SKILLGATE_SKILLS_URL: http://skills:4172
+      SKILLGATE_WORKSPACE: /workspace
+      SKILLGATE_AGENT:
+      SKILLGATE_ENABLE_SESSION_SHELL:
+      OPENAI_API_KEY:
+      OPENAI_BASE_URL:
+      OPENAI_MODEL:
+    ports: ["127.0.0.1:${SKILLGATE_PORT:-4170}:4170"]
+    volumes:
+      - *config
+      - ${SKILLGATE_WORKSPACE:-./docs/examples/workspace}:/workspace
+    tmpfs: ["/tmp:exec,mode=1777", "/home/nonroot:exec,mode=1777"]
+    healthcheck:
+      <<: *health
+      test: [CMD, skillgate, health, gateway]
+    depends_on:
+      redis: { condition: service_healthy }
+      policy: { condition: service_healthy }
+      skills: { condition: service_healthy }
+
+  policy:
+    <<: *skillgate
+    command: [serve, policy]
+    environment: *environment
+    healthcheck:
+      <<: *health
+      test: [CMD, skillgate, health, policy]
+    depends_on:
+      redis: { condition: service_healthy }
+
+  skills:
+    <<: *skillgate
+    command: [serve, skills]
+    environment:
+      <<: *environment
+      SKILLGATE_POLICY_URL: http://policy:4171
+    healthcheck:
+      <<: *health
+      test: [CMD, skillgate, health, skills]
+    depends_on:
+      redis: { condition: service_healthy }
+      policy: { condition: service_healthy }
+
+  redis:
+    <<: *confined
+    image: redis:7.4-alpine
+    user: redis
+    command:
+      [redis-server, --bind, 0.0.0.0, --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction,
+       --requirepass, *redis-password]
+    environment:
+      REDISCLI_AUTH: *redis-password
+    volumes: ["redis:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, redis-cli, -e, ping]
+
+  jaeger:
+    profiles: [telemetry]
+    image: jaegertracing/jaeger:2.10.0
+    ports: ["127.0.0.1:16686:16686"]
+
+  prometheus:
+    profiles: [telemetry]
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro"]
+
+volumes:
+  redis:
