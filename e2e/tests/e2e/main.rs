@@ -4,6 +4,7 @@ mod access;
 mod acp;
 mod agent_processes;
 mod approvals;
+mod audit;
 mod clients;
 mod console;
 mod deploy;

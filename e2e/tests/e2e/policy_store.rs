@@ -35,6 +35,7 @@ contract! {
     only_a_current_view_is_recorded: ROOMY,
     a_view_ends_when_a_grant_expires: ROOMY,
     one_racing_swap_wins: ROOMY,
+    a_write_is_recorded_only_if_it_is_made: ROOMY,
     racing_openers_share_one_session: ROOMY,
     closing_takes_descendants_and_nothing_else: ROOMY,
     tenants_share_nothing: ROOMY,
@@ -207,6 +208,24 @@ async fn limits_free_up_again(store: Store<'_>) {
     assert_eq!(try_create(store, "f", &[]).await, Creation::TenantFull);
     store.close_session("t", identity("c")).await.unwrap();
     create(store, "d", &["a"]).await;
+}
+
+async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
+    let (new, record) = (session("a", &[]), |text: &str| [text.as_bytes().to_vec()]);
+    for text in ["created", "taken"] {
+        store.create_and_record("t", &new, &record(text)).await.unwrap();
+    }
+    for (session, stamp, text) in [(Some("a"), new.stored.stamp, "session"), (None, Stamp::NONE, "tenant")] {
+        assert!(store.swap_and_record("t", session, stamp, version("1"), &record(text)).await.unwrap());
+        assert!(!store.swap_and_record("t", session, stamp, version("2"), &record("stale")).await.unwrap());
+    }
+    assert_eq!(log(store).await, ["tenant", "session", "created"]);
+
+    let first = store.read_log_after("t", Default::default(), 2).await.unwrap();
+    let rest = store.read_log_after("t", first[1].0, 2).await.unwrap();
+    let read: Vec<_> = first.iter().chain(&rest).map(|(_, record)| String::from_utf8_lossy(record)).collect();
+    assert_eq!(read, ["created", "session", "tenant"]);
+    assert!(store.read_log_after("t", rest[0].0, 2).await.unwrap().is_empty());
 }
 
 async fn the_log_pages_and_is_capped(store: Store<'_>) {

@@ -15,7 +15,7 @@ use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::{Policy, figures, input, limits, log, state::Snapshot};
+use crate::{Policy, audit, figures, input, limits, state::Snapshot};
 
 /// Input above this is read and decided off the async workers.
 const LARGE_INPUT_BYTES: usize = 8 << 10;
@@ -72,11 +72,13 @@ impl Policy {
             let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
             let verdicts = off_thread_if(large, move || Ok(decide_all(&state, judge, &to_decide))).await?;
             let verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
-            let mode = convert::mode_to_proto(snapshot.session.context.mode);
-            let record = |(read, verdict): (&ReadCall, _)| log::record(&who, id, mode, &read.call, verdict);
+            let record = |(read, verdict): (&ReadCall, _)| {
+                audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
+            };
             let records: Vec<_> = calls.iter().zip(&verdicts).map(record).collect();
             match self.state.confirm(who.tenant(), &snapshot, &records).await? {
                 None => {
+                    audit::mirror::show(&who, &snapshot.tenant, records);
                     metrics::looked_up(lookup);
                     figures::count(&who, &verdicts, started);
                     return Ok(verdicts);

@@ -30,6 +30,7 @@ serve!(DecisionService {
     settle(SettleRequest) -> SettleResponse = settle_call;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse = visible_tools;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse = read_log;
+    record_change(RecordChangeRequest) -> RecordChangeResponse = take_change;
 }
     type CheckStreamStream = Answers;
 

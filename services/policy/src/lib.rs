@@ -2,6 +2,7 @@
 //!
 //! The service is stateless. What it holds is a cache, which the store confirms on every request.
 
+mod audit;
 mod checks;
 mod children;
 mod clock;
@@ -24,6 +25,7 @@ mod tools;
 
 use std::sync::Arc;
 
+pub use audit::mirror::flush_mirror;
 use skillgate_config::{Config, Live};
 use skillgate_store::{Backend, Lifetime};
 use tokio_util::sync::CancellationToken;

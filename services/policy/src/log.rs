@@ -1,101 +1,106 @@
-//! Writes and reads the records of the decision log.
+//! Reads the audit trail: in pages, backwards from its end or forwards from a position.
 
-use prost::Message;
 use skillgate_proto::policy::v1::{
-    Action, Call, Decision, DecisionRecord, ListDecisionsRequest, ListDecisionsResponse, Mode, Verdict,
+    Decision, DecisionRecord, ListDecisionsRequest, ListDecisionsResponse, RecordKind, Verdict,
 };
-use skillgate_wire::{Fault, Principal, Role, convert};
+use skillgate_wire::{Door, Fault, Principal, Role, convert, record::kind_of};
 
-use crate::{Policy, clock, limits, state::stored, store::LogPosition};
+use crate::{Policy, audit, clock, limits, state::stored, store::LogPosition};
 
-const RECORDED_ACTIONS: usize = 32;
-const RECORDED_TEXT_BYTES: usize = 1_024;
-
-/// The record of one answer. The store adds the time.
-pub fn record(who: &Principal, session_id: &str, mode: Mode, call: &Call, verdict: &Verdict) -> Vec<u8> {
-    let mut actions: Vec<_> = verdict.actions.iter().collect();
-    if actions.len() > RECORDED_ACTIONS {
-        // Keep the ones that decided the call.
-        actions.sort_by_key(|action| std::cmp::Reverse(action.decision));
-    }
-    let action = |action: &Action| Action {
-        kind: action.kind,
-        text: cut(&action.text),
-        decision: action.decision,
-        rule: action.rule.as_deref().map(cut),
-        source: action.source.clone(),
-        note: action.note.as_deref().map(cut),
-    };
-    let verdict = Verdict {
-        decision: verdict.decision,
-        decision_id: verdict.decision_id.clone(),
-        reason: cut(&verdict.reason),
-        suggestions: verdict.suggestions.iter().take(RECORDED_ACTIONS).map(|rule| cut(rule)).collect(),
-        actions: actions.into_iter().take(RECORDED_ACTIONS).map(action).collect(),
-        approver: verdict.approver.clone(),
-        asked_decision_id: cut(&verdict.asked_decision_id),
-    };
-    let record = DecisionRecord {
-        decided_at: None,
-        session_id: session_id.to_owned(),
-        subject: who.subject().to_owned(),
-        tool: call.tool.clone(),
-        tool_call_id: call.tool_call_id.clone(),
-        mode: mode.into(),
-        verdict: Some(verdict),
-    };
-    record.encode_to_vec()
-}
-
-fn cut(text: &str) -> String {
-    match text.split_at_checked(text.floor_char_boundary(RECORDED_TEXT_BYTES)) {
-        Some((kept, rest)) if !rest.is_empty() => format!("{kept}…"),
-        _ => text.to_owned(),
-    }
-}
+/// A page ends with the record that takes it past this.
+const PAGE_BYTES: usize = 8 << 20;
 
 impl Policy {
-    pub(crate) async fn read_log(&self, request: ListDecisionsRequest) -> Result<ListDecisionsResponse, Fault> {
-        let who = Principal::new(request.caller.clone())?;
+    pub(crate) async fn read_log(&self, mut request: ListDecisionsRequest) -> Result<ListDecisionsResponse, Fault> {
+        let who = Principal::new(request.caller.take())?;
         who.require(Role::User, "reading the decision log")?;
         let page_size = limits::page_size(request.page_size)?;
-        let cursor = Some(request.cursor.as_str()).filter(|cursor| !cursor.is_empty());
-        let mut before = cursor.map(str::parse::<LogPosition>).transpose().map_err(|_| limits::invalid_cursor())?;
+        Fault::check_limit("bytes of `text`", request.text.len(), limits::NAME_BYTES)?;
+        request.text = request.text.to_lowercase();
+        let cursor = position(&request.cursor).map_err(|_| limits::invalid_cursor())?;
+        let after =
+            position(&request.after).map_err(|_| Fault::invalid("`after` is not a record's position, or 0-0"))?;
         // The store trims by age only now and then.
         let oldest = clock::now_millis().saturating_sub(clock::millis(self.config().decision_log.max_age));
         let since = request.since.map_or(0, convert::millis_from_timestamp).max(oldest);
+        let until =
+            request.until.map(|until| LogPosition { millis: convert::millis_from_timestamp(until), sequence: 0 });
 
-        let mut decisions = Vec::new();
-        for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
-            let entries = self.store.read_log(who.tenant(), before, since, limits::SCANNED_AT_ONCE).await?;
+        // The last position that was dealt with.
+        let mut reached = match after {
+            Some(after) => cursor.or(Some(after)).max(LogPosition::last_before(since)),
+            None => cursor.into_iter().chain(until).min(),
+        };
+        let (mut decisions, mut bytes, mut newest, mut has_more) = (Vec::new(), 0, None, true);
+        'scan: for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
+            let entries = match after.and(reached) {
+                Some(reached) => self.store.read_log_after(who.tenant(), reached, limits::SCANNED_AT_ONCE).await?,
+                None => self.store.read_log(who.tenant(), reached, since, limits::SCANNED_AT_ONCE).await?,
+            };
             let is_last = entries.len() < limits::SCANNED_AT_ONCE;
             for (position, body) in entries {
-                let record: DecisionRecord = stored::decode(&body)?;
-                if is_wanted(&record, &request, &who) {
-                    if decisions.len() == page_size {
-                        return Ok(page(decisions, before));
+                if until.is_some_and(|until| position >= until) {
+                    has_more = false;
+                    break 'scan;
+                }
+                if let Some(record) = wanted(stored::decode(&body)?, &request, &who) {
+                    if decisions.len() == page_size || bytes > PAGE_BYTES {
+                        break 'scan;
                     }
                     let decided_at = Some(convert::timestamp_from_millis(position.millis));
-                    decisions.push(DecisionRecord { decided_at, ..record });
+                    decisions.push(DecisionRecord { decided_at, position: position.to_string(), ..record });
+                    bytes += body.len();
                 }
-                before = Some(position);
+                (reached, newest) = (Some(position), newest.or(Some(position)));
             }
             if is_last {
-                return Ok(page(decisions, None));
+                has_more = false;
+                break;
             }
         }
-        Ok(page(decisions, before))
+        let resume_after = match after {
+            Some(_) => reached,
+            None => newest.filter(|_| cursor.is_none() && (has_more || !decisions.is_empty())),
+        };
+        let text = |position: Option<LogPosition>| position.map(|position| position.to_string()).unwrap_or_default();
+        let next_cursor = text(reached.filter(|_| has_more));
+        Ok(ListDecisionsResponse { decisions, next_cursor, resume_after: text(resume_after) })
     }
 }
 
-fn page(decisions: Vec<DecisionRecord>, next: Option<LogPosition>) -> ListDecisionsResponse {
-    ListDecisionsResponse { decisions, next_cursor: next.map(|position| position.to_string()).unwrap_or_default() }
+fn position(text: &str) -> Result<Option<LogPosition>, std::num::ParseIntError> {
+    Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose()
 }
 
-fn is_wanted(record: &DecisionRecord, filter: &ListDecisionsRequest, who: &Principal) -> bool {
-    let decision = record.verdict.as_ref().map(Verdict::decision);
-    (who.role() == Role::Admin || record.subject == who.subject())
+fn wanted(mut record: DecisionRecord, filter: &ListDecisionsRequest, who: &Principal) -> Option<DecisionRecord> {
+    let (kind, decision) = (kind_of(&record), record.verdict.as_ref().map(Verdict::decision));
+    let owns_the_session = record.change.as_ref().is_some_and(|change| change.owner == who.subject());
+    let passes = (who.role() == Role::Admin || record.subject == who.subject() || owns_the_session)
+        && (filter.kinds().any(|wanted| wanted == kind) || (filter.kinds.is_empty() && kind == RecordKind::Decision))
         && (filter.session_id.is_empty() || filter.session_id == record.session_id)
         && (filter.subject.is_empty() || filter.subject == record.subject)
         && (filter.decision() == Decision::Unspecified || Some(filter.decision()) == decision)
+        && (filter.door() == Door::Unspecified || filter.door == record.door)
+        && (filter.tool.is_empty() || filter.tool.eq_ignore_ascii_case(&record.tool));
+    if !passes {
+        return None;
+    }
+    audit::decision::complete(&mut record);
+    let mentions = filter.text.is_empty() || texts(&record).any(|text| text.to_lowercase().contains(&filter.text));
+    mentions.then_some(record)
+}
+
+/// What `text` is looked for in.
+fn texts(record: &DecisionRecord) -> impl Iterator<Item = &String> {
+    let of_verdict = record.verdict.iter().flat_map(|verdict| {
+        let of_actions = verdict.actions.iter().flat_map(|action| [&action.text].into_iter().chain(&action.rule));
+        [&verdict.reason, &verdict.decision_id, &verdict.asked_decision_id].into_iter().chain(of_actions)
+    });
+    let of_change = record.change.iter().flat_map(|change| {
+        let of_rules =
+            change.added.iter().chain(&change.removed).flat_map(|changed| [&changed.rule, &changed.grant_id]);
+        [&change.reason, &change.request_id, &change.asked_decision_id].into_iter().chain(of_rules)
+    });
+    let of_skills = record.skills.iter().flat_map(|skill| [&skill.name, &skill.digest]);
+    [&record.call, &record.tool, &record.tool_call_id].into_iter().chain(of_verdict).chain(of_change).chain(of_skills)
 }

@@ -8,7 +8,7 @@ use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
 use uuid::Uuid;
 
 use crate::{
-    Policy, clock, keyed, limits, rules,
+    Policy, audit, clock, keyed, limits, rules,
     state::{
         Snapshot, Use,
         stored::{self, StoredSession},
@@ -79,8 +79,13 @@ impl Policy {
         let full = |scope, limit, holder: &str, things: &str| {
             Err(Fault::too_many_sessions(scope, limit, format!("the {holder} has {limit} {things}; close some")))
         };
-        match self.store.create_session(who.tenant(), &new).await? {
-            Creation::Created => Ok(None),
+        let tenant = self.state.load_tenant(who.tenant()).await?;
+        let records = audit::changes::of_new_session(who, &tenant, session);
+        match self.store.create_and_record(who.tenant(), &new, &records).await? {
+            Creation::Created => {
+                audit::mirror::show(who, &tenant, records);
+                Ok(None)
+            }
             Creation::Attached(body) => Ok(Some(stored::decode::<StoredSession>(&body)?.id)),
             Creation::IdTaken => {
                 Err(Fault::new(ErrorCode::SessionExists, format!("session `{}` exists already", session.id)))

@@ -5,7 +5,7 @@ use skillgate_proto::policy::v1::{self as proto, Approval, settle_request::Occas
 use skillgate_wire::{ErrorCode, Fault, Principal, Role};
 use uuid::Uuid;
 
-use crate::{Policy, checks, limits, log, store::Seen};
+use crate::{Policy, audit, checks};
 
 impl Policy {
     pub(crate) async fn settle_call(&self, request: proto::SettleRequest) -> Result<proto::SettleResponse, Fault> {
@@ -50,15 +50,8 @@ impl Policy {
             asked_decision_id: approval.asked_decision_id,
             ..Default::default()
         };
-        let records = [log::record(who, session_id, proto::Mode::Unspecified, call, &verdict)];
-        for _ in 0..limits::ATTEMPTS {
-            let tenant = self.state.load_tenant(who.tenant()).await?.stamp;
-            let seen = Seen { tenant, sessions: Vec::new(), valid_until: None, renew: false };
-            if self.store.confirm(who.tenant(), &seen, &records).await?.newer.is_none() {
-                return Ok(verdict);
-            }
-        }
-        Err(limits::too_contended())
+        self.append(who, |author| audit::decision::record_late(author, session_id, call, &verdict)).await?;
+        Ok(verdict)
     }
 }
 

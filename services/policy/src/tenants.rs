@@ -24,7 +24,7 @@ impl Policy {
         let rules = request.rules.ok_or_else(|| Fault::invalid("`rules` is missing"))?;
         let warnings = rules::validate(&rules).await?;
         let revision = Uuid::new_v4().simple().to_string();
-        let change = self.state.update_tenant(who.tenant(), |tenant| {
+        let change = self.state.update_tenant(&who, |tenant| {
             if !request.if_revision.is_empty() && request.if_revision != revision_of(tenant) {
                 return Err(Fault::new(ErrorCode::RevisionMismatch, "the rules have changed since they were read"));
             }
@@ -41,7 +41,7 @@ impl Policy {
         request: proto::ApproveSkillRequest,
     ) -> Result<proto::ApproveSkillResponse, Fault> {
         let (who, digest) = (admin(request.caller)?, valid_digest(&request.digest)?);
-        let change = self.state.update_tenant(who.tenant(), |tenant| {
+        let change = self.state.update_tenant(&who, |tenant| {
             if let Err(place) = tenant.approved_digests.binary_search(&digest) {
                 tenant.approved_digests.insert(place, digest.clone());
             }
@@ -55,7 +55,7 @@ impl Policy {
         request: proto::WithdrawSkillRequest,
     ) -> Result<proto::WithdrawSkillResponse, Fault> {
         let (who, digest) = (admin(request.caller)?, valid_digest(&request.digest)?);
-        let change = self.state.update_tenant(who.tenant(), |tenant| {
+        let change = self.state.update_tenant(&who, |tenant| {
             tenant.approved_digests.retain(|approved| *approved != digest);
             Ok(())
         });

@@ -28,6 +28,14 @@ enum Command {
     Skill(commands::skill::Args),
     /// Work with the rules of settings and configuration files
     Rules(commands::rules::Args),
+    /// Show a gateway's decisions, and its other records of who changed what
+    Decisions(Box<commands::oversee::decisions::Args>),
+    /// List what is granted now
+    Grants(commands::oversee::grants::Args),
+    /// Take back a grant, a skill's grants or a digest's approval
+    Revoke(commands::oversee::revoke::Args),
+    /// List the calls that wait for approval, or answer one
+    Approve(commands::oversee::approve::Args),
     /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
     Init(commands::init::Args),
     /// Answer one hook event of an agent, read from standard input
@@ -46,6 +54,10 @@ impl Cli {
             Command::Test(args) => commands::test::run(args),
             Command::Skill(args) => commands::skill::run(args),
             Command::Rules(args) => commands::rules::run(args),
+            Command::Decisions(args) => commands::oversee::decisions::run(*args),
+            Command::Grants(args) => commands::oversee::grants::run(args),
+            Command::Revoke(args) => commands::oversee::revoke::run(args),
+            Command::Approve(args) => commands::oversee::approve::run(args),
             Command::Init(args) => commands::init::run(args),
             Command::Hook(args) => commands::hook::run(args),
             Command::Completions(args) => commands::completions::run(args),

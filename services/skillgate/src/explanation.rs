@@ -24,7 +24,7 @@ pub fn explain(verdict: &Verdict) -> String {
     text
 }
 
-fn table(actions: &[Action]) -> String {
+pub fn table(actions: &[Action]) -> String {
     let rows: Vec<_> = actions.iter().map(|action| (action, action.kind.to_string(), visible(&action.text))).collect();
     let kind_width = rows.iter().map(|(_, kind, _)| kind.len()).fold("KIND".len(), usize::max);
     let lengths = rows.iter().map(|(_, _, text)| text.width());

@@ -80,8 +80,23 @@ impl Remote {
 
     /// Sends a request to the path made of `segments`. An answer with no content is `Value::Null`.
     pub async fn send(&self, method: Method, segments: &[&str], body: Option<&Value>) -> Result<Value, RemoteError> {
+        self.request(method, self.url(segments)?, body).await
+    }
+
+    /// As [`Self::send`], with parameters and no body.
+    pub async fn query(&self, method: Method, segments: &[&str], pairs: &[(&str, &str)]) -> Result<Value, RemoteError> {
+        let mut url = self.url(segments)?;
+        url.query_pairs_mut().extend_pairs(pairs);
+        self.request(method, url, None).await
+    }
+
+    fn url(&self, segments: &[&str]) -> Result<Url, RemoteError> {
         let mut url = self.base.clone();
         url.path_segments_mut().map_err(|()| RemoteError::InvalidUrl)?.pop_if_empty().extend(segments);
+        Ok(url)
+    }
+
+    async fn request(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Value, RemoteError> {
         let mut request = self.client.request(method, url);
         if let Some(body) = body {
             request = request.json(body);

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use skillgate_wire::hidden::{is_hidden, json_line};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
@@ -23,38 +24,32 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
-fn is_hidden(character: char) -> bool {
-    character.is_control()
-        || matches!(character,
-            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
-}
-
 /// Writes to standard output. A reader that has left is no error, so the exit status still gives the answer.
 pub fn print(text: &str) -> io::Result<()> {
+    print_if_read(text).map(drop)
+}
+
+/// As [`print`], and says whether the reader is still there.
+pub fn print_if_read(text: &str) -> io::Result<bool> {
     let mut output = anstream::stdout().lock();
     match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true),
     }
 }
 
 /// Prints one line of JSON. Hidden characters become `\u` escapes, which a program reads back unchanged.
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let mut line = String::new();
-    for character in serde_json::to_string(value)?.chars() {
-        if is_hidden(character) {
-            line.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            line.push(character);
-        }
-    }
-    print(&(line + "\n"))
+    print(&json_line(value)?)
 }
 
 /// "1 rule", "2 rules".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn note(message: &str) {
+    report(DIM, "note", message);
 }
 
 pub fn warn(message: &str) {

@@ -1,6 +1,9 @@
 //! The edge: each call of the contract gets a span, and its fault becomes a status.
 
-use skillgate_proto::skills::v1::{skill_service_server::SkillService, *};
+use skillgate_proto::{
+    policy::v1::{RecordChangeRequest, SkillDigest, record_change_request::Change},
+    skills::v1::{skill_service_server::SkillService, *},
+};
 use skillgate_wire::Principal;
 use tonic::{Request, Response, Status};
 use tracing::instrument;
@@ -8,6 +11,14 @@ use tracing::instrument;
 use crate::{Skills, listing_of};
 
 type Reply<T> = Result<Response<T>, Status>;
+
+impl Skills {
+    /// The log is another service's, so a change is made first and acknowledged only once it is recorded.
+    async fn record(&self, who: &Principal, change: Change) -> Result<(), Status> {
+        let request = Request::new(RecordChangeRequest { caller: who.caller(), change: Some(change) });
+        self.policy.decisions.record_change(request).await.map(drop)
+    }
+}
 
 #[tonic::async_trait]
 impl SkillService for Skills {
@@ -36,7 +47,10 @@ impl SkillService for Skills {
     #[instrument(name = "skills.put_tenant_skill", skip_all)]
     async fn put_tenant_skill(&self, request: Request<PutTenantSkillRequest>) -> Reply<PutTenantSkillResponse> {
         let PutTenantSkillRequest { caller, name, content } = request.into_inner();
-        let skill = self.manifests.put_tenant_skill(&Principal::new(caller)?, name, content).await?;
+        let who = Principal::new(caller)?;
+        let skill = self.manifests.put_tenant_skill(&who, name, content).await?;
+        self.record(&who, Change::SkillStored(SkillDigest { name: skill.name.clone(), digest: skill.digest.clone() }))
+            .await?;
         Ok(Response::new(PutTenantSkillResponse { skill: Some(skill) }))
     }
 
@@ -46,7 +60,9 @@ impl SkillService for Skills {
         request: Request<DeleteTenantSkillRequest>,
     ) -> Reply<DeleteTenantSkillResponse> {
         let DeleteTenantSkillRequest { caller, name } = request.into_inner();
-        self.manifests.delete_tenant_skill(&Principal::new(caller)?, &name).await?;
+        let who = Principal::new(caller)?;
+        self.manifests.delete_tenant_skill(&who, &name).await?;
+        self.record(&who, Change::SkillDeleted(SkillDigest { name, digest: String::new() })).await?;
         Ok(Response::new(DeleteTenantSkillResponse {}))
     }
 }

@@ -33,6 +33,7 @@ async fn node(setup: &Setup, script: &str, args: &[&str], env: &[(&str, &str)]) 
 
 async fn assert_approved_by_ann(gate: &Deployment, session: &str) {
     let log = decisions(&gate.admin, session).await;
+    assert!(log.iter().all(|record| record["door"] == "acp"), "{log:?}");
     let answers: Vec<_> = log.iter().map(|record| (record["decision"].as_str(), record["approver"].as_str())).collect();
     assert_eq!(answers, [(Some("ask"), None), (Some("allow"), Some("ann"))]);
 }

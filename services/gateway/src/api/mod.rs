@@ -2,6 +2,7 @@
 
 pub mod document;
 pub mod failures;
+pub mod record;
 pub mod schemas;
 
 use std::sync::Arc;

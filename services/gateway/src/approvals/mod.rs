@@ -2,6 +2,7 @@
 
 mod ballot;
 mod request;
+mod trail;
 mod votes;
 mod waiting;
 

@@ -131,6 +131,8 @@ async fn cast(hub: Arc<Hub>, who: Authenticated, approval: Approval, answer: Ans
         }
         return Ok(false);
     }
+    // The vote has won, so it takes its course even if the voter must be told that it is not on record.
+    let recorded = super::trail::record_vote(&hub, &who, &approval, answer.outcome()).await;
     // A request may outlive its session, whose id may be another's by now.
     if answer.outcome().selects(PROCEED_ALWAYS) && !hub.has_ended(tenant, &approval.subject, &approval.session).await {
         let request = Request::new(PublishGrantsRequest {
@@ -144,5 +146,5 @@ async fn cast(hub: Arc<Hub>, who: Authenticated, approval: Approval, answer: Ans
         }
     }
     hub.proclaim(tenant, &approval, &answer).await;
-    Ok(true)
+    recorded.map(|()| true)
 }

@@ -91,6 +91,8 @@ pub enum LogFormat {
 pub struct DecisionLog {
     pub max_entries: u64,
     pub max_age: Duration,
+    /// Whether the policy service also prints each record.
+    pub stdout: bool,
 }
 
 /// The limits on connections to `/acp`.
@@ -312,6 +314,6 @@ impl Default for Config {
 
 impl Default for DecisionLog {
     fn default() -> Self {
-        Self { max_entries: 100_000, max_age: Duration::from_secs(30 * DAY) }
+        Self { max_entries: 100_000, max_age: Duration::from_secs(30 * DAY), stdout: false }
     }
 }

@@ -19,7 +19,8 @@ fn tidy(text: &str) -> String {
     short.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-pub(crate) fn quote(text: &str) -> String {
+/// A text as a reason quotes it: in backticks, cut short and with its controls spelled out.
+pub fn quote(text: &str) -> String {
     ["`", &tidy(text), "`"].concat()
 }
 

@@ -40,6 +40,7 @@ mod wildcard;
 pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
 pub use decide::{decide, is_visible, paths_to_resolve};
+pub use explain::quote;
 pub use lint::{Finding, FindingKind, lint};
 pub use mode::Mode;
 pub use names::UnknownName;

@@ -2,6 +2,7 @@
 
 mod cache;
 mod operator;
+mod recorded;
 mod snapshot;
 pub mod stored;
 mod tenant;

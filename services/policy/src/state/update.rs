@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::{
     Snapshot, State,
-    stored::{self, StoredSession, StoredTenant},
+    stored::{StoredSession, StoredTenant},
 };
 use crate::{limits, store::Stamp};
 
@@ -86,7 +86,7 @@ impl State {
             session.grants.retain(|grant| grant.is_live(now));
             let (outcome, stamp) = (unless_refused(edit(&mut session, &snapshot, now))?, snapshot.session.stamp);
             let holds = if outcome.is_ok() && session != *snapshot.session.stored {
-                self.store.swap_session(who.tenant(), id, stamp, stored::stamp(&session)?).await?
+                self.commit_session(who, &snapshot, &session, now).await?
             } else {
                 self.store.replicate(who.tenant(), Some(id), stamp).await?
             };
@@ -101,25 +101,25 @@ impl State {
     /// As [`Self::update_session`], for the tenant.
     pub async fn update_tenant(
         &self,
-        name: &str,
+        who: &Principal,
         edit: impl Fn(&mut StoredTenant) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        self.turns.write(name, self.swap_tenant(name, edit)).await
+        self.turns.write(who.tenant(), self.swap_tenant(who, edit)).await
     }
 
     async fn swap_tenant(
         &self,
-        name: &str,
+        who: &Principal,
         edit: impl Fn(&mut StoredTenant) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         for _ in 0..limits::ATTEMPTS {
-            let current = self.load_tenant(name).await?;
+            let current = self.load_tenant(who.tenant()).await?;
             let mut tenant = current.stored.clone();
             let outcome = unless_refused(edit(&mut tenant))?;
             let holds = if outcome.is_ok() && tenant != current.stored {
-                self.store.swap_tenant(name, current.stamp, stored::stamp(&tenant)?).await?
+                self.commit_tenant(who, &current, &tenant).await?
             } else {
-                self.store.replicate(name, None, current.stamp).await?
+                self.store.replicate(who.tenant(), None, current.stamp).await?
             };
             if holds {
                 return outcome;

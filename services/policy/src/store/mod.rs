@@ -25,6 +25,11 @@ impl Stamp {
     pub fn random() -> Self {
         Self(Uuid::new_v4())
     }
+
+    /// Empty for [`Self::NONE`].
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        if *self == Self::NONE { &[] } else { self.0.as_bytes() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,6 +129,13 @@ pub struct LogPosition {
     pub sequence: u64,
 }
 
+impl LogPosition {
+    /// The last position that is older than `millis`.
+    pub(crate) fn last_before(millis: u64) -> Option<Self> {
+        Some(Self { millis: millis.checked_sub(1)?, sequence: u64::MAX })
+    }
+}
+
 impl fmt::Display for LogPosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.millis, self.sequence)
@@ -145,11 +157,33 @@ pub trait PolicyStore: Send + Sync {
     /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One round trip.
     async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError>;
 
+    /// Stores a session's body, or else the tenant's, and appends `records`, if its stamp is still `expected`.
+    async fn swap_and_record(
+        &self,
+        tenant: &str,
+        session: Option<&str>,
+        expected: Stamp,
+        new: Stamped,
+        records: &[Vec<u8>],
+    ) -> Result<bool, StoreError>;
+
+    /// Appends `records` if the session is created.
+    async fn create_and_record(
+        &self,
+        tenant: &str,
+        session: &NewSession<'_>,
+        records: &[Vec<u8>],
+    ) -> Result<Creation, StoreError>;
+
     /// Stores the tenant's body if its stamp is still `expected`.
-    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError>;
+    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
+        self.swap_and_record(tenant, None, expected, new, &[]).await
+    }
 
     /// Stores a session's body if it lives and its stamp is still `expected`.
-    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError>;
+    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
+        self.swap_and_record(tenant, Some(id), expected, new, &[]).await
+    }
 
     /// Waits until the store's replicas have a session as it is, or else the tenant, and says whether its stamp is
     /// still `expected`. A store that has nothing to wait for says yes.
@@ -157,13 +191,23 @@ pub trait PolicyStore: Send + Sync {
         Ok(true)
     }
 
-    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError>;
+    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
+        self.create_and_record(tenant, session, &[]).await
+    }
 
     /// Removes a session and its descendants, and returns their instances: none if it was gone already.
     async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError>;
 
     /// Up to `count` sessions before a position, newest first.
     async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError>;
+
+    /// Up to `count` records after a position, oldest first.
+    async fn read_log_after(
+        &self,
+        tenant: &str,
+        after: LogPosition,
+        count: usize,
+    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError>;
 
     /// Up to `count` records before a position and not older than `since` milliseconds, newest first.
     async fn read_log(

@@ -6,6 +6,7 @@ pub mod completions;
 pub mod health;
 pub mod hook;
 pub mod init;
+pub mod oversee;
 pub mod rules;
 pub mod serve;
 pub mod skill;

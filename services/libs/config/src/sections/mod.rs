@@ -149,12 +149,13 @@ fn hooks(node: &Node) -> Parsed<Hooks> {
 }
 
 fn decision_log(node: &Node) -> Parsed<DecisionLog> {
-    let fields = node.fields(&["max_entries", "max_age"])?;
+    let fields = node.fields(&["max_entries", "max_age", "stdout"])?;
     let defaults = DecisionLog::default();
     let max_entries = fields.optional("max_entries", |node| node.number(1, 1_000_000_000))?;
     Ok(DecisionLog {
         max_entries: max_entries.unwrap_or(defaults.max_entries),
         max_age: fields.optional("max_age", Node::duration)?.unwrap_or(defaults.max_age),
+        stdout: fields.or_default("stdout", Node::flag)?,
     })
 }
 

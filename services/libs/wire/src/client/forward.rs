@@ -52,6 +52,7 @@ forward!(DecisionService by DecisionServiceClient {
     settle(SettleRequest) -> SettleResponse, Harmless, patient;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Harmless, patient;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Harmless, patient;
+    record_change(RecordChangeRequest) -> RecordChangeResponse, Harmless, patient;
 }
     type CheckStreamStream = Answers;
 

@@ -31,6 +31,10 @@ impl Log {
         }
     }
 
+    pub(super) fn read_after(&self, after: LogPosition, count: usize) -> Vec<(LogPosition, Vec<u8>)> {
+        self.0.range(self.0.partition_point(|(at, _)| *at <= after)..).take(count).cloned().collect()
+    }
+
     pub(super) fn read(&self, before: Option<LogPosition>, since: u64, count: usize) -> Vec<(LogPosition, Vec<u8>)> {
         let end = before.map_or(self.0.len(), |before| self.0.partition_point(|(at, _)| *at < before));
         self.0.range(..end).rev().take_while(|(at, _)| at.millis >= since).take(count).cloned().collect()

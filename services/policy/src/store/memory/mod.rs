@@ -86,24 +86,40 @@ impl PolicyStore for MemoryStore {
         })
     }
 
-    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
-        self.with(tenant, |tenant, _| {
-            let unchanged = tenant.stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp) == expected;
-            if unchanged {
-                tenant.stored = Some(new);
+    async fn swap_and_record(
+        &self,
+        tenant: &str,
+        session: Option<&str>,
+        expected: Stamp,
+        new: Stamped,
+        records: &[Vec<u8>],
+    ) -> Result<bool, StoreError> {
+        self.with(tenant, |tenant, now| {
+            let swapped = match session {
+                Some(id) => tenant.sessions.swap(id, expected, new),
+                None if tenant.stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp) == expected => {
+                    tenant.stored = Some(new);
+                    true
+                }
+                None => false,
+            };
+            if swapped {
+                tenant.log.append(records, now, &self.retention);
             }
-            unchanged
+            swapped
         })
     }
 
-    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
-        self.with(tenant, |tenant, _| tenant.sessions.swap(id, expected, new))
-    }
-
-    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
+    async fn create_and_record(
+        &self,
+        tenant: &str,
+        session: &NewSession<'_>,
+        records: &[Vec<u8>],
+    ) -> Result<Creation, StoreError> {
         self.with(tenant, |tenant, now| {
             let creation = tenant.sessions.create(session, &self.retention);
             if creation == Creation::Created {
+                tenant.log.append(records, now, &self.retention);
                 for member in session.ancestors.iter().chain([&session.identity]) {
                     tenant.sessions.renew(member.id, now, self.retention.session, &self.kept);
                 }
@@ -118,6 +134,15 @@ impl PolicyStore for MemoryStore {
 
     async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError> {
         self.with(tenant, |tenant, _| tenant.sessions.list(before, count))
+    }
+
+    async fn read_log_after(
+        &self,
+        tenant: &str,
+        after: LogPosition,
+        count: usize,
+    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+        self.with(tenant, |tenant, _| tenant.log.read_after(after, count))
     }
 
     async fn read_log(

@@ -51,4 +51,5 @@ end
 for i = 3, #KEYS do
   renew(KEYS[i], ttl)
 end
+append(12)
 return { 'created', '' }

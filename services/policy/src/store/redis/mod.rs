@@ -1,7 +1,7 @@
 //! The store on Redis 6.2 or later. Each call is one script or command.
 
 use async_trait::async_trait;
-use redis::{Script, Value};
+use redis::{Script, ScriptInvocation, Value};
 use skillgate_store::{Keys, Redis, StoreError};
 use uuid::Uuid;
 
@@ -28,17 +28,28 @@ impl RedisStore {
             redis,
             retention,
             confirm: Script::new(concat!(include_str!("renew.lua"), include_str!("confirm.lua"))),
-            swap: Script::new(include_str!("swap.lua")),
-            create: Script::new(concat!(include_str!("renew.lua"), include_str!("create.lua"))),
+            swap: Script::new(concat!(include_str!("append.lua"), include_str!("swap.lua"))),
+            create: Script::new(concat!(
+                include_str!("renew.lua"),
+                include_str!("append.lua"),
+                include_str!("create.lua")
+            )),
             close: Script::new(include_str!("close.lua")),
             list: Script::new(include_str!("list.lua")),
             has_stamp: Script::new("return (redis.call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] and 1 or 0"),
         }
     }
 
-    async fn swap(&self, key: String, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
-        let mut script = self.swap.key(key);
-        self.redis.run_replicated(script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body)).await
+    /// Adds the arguments that `append.lua` reads.
+    fn add_records(&self, script: &mut ScriptInvocation<'_>, keys: &Keys, records: &[Vec<u8>]) {
+        let Retention { log_age, log_entries, .. } = self.retention;
+        script.arg(keys.decisions()).arg(millis(log_age.at_least())).arg(millis(log_age.renewed()));
+        script.arg(log_entries).arg(records);
+    }
+
+    async fn log_entries(&self, range: &redis::Cmd) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+        let entries: Vec<(String, (String, Vec<u8>))> = self.redis.query(range).await?;
+        entries.into_iter().map(|(id, (_, record))| Ok((id.parse().map_err(corrupt)?, record))).collect()
     }
 }
 
@@ -64,13 +75,23 @@ impl PolicyStore for RedisStore {
         Ok(Confirmation { now, newer })
     }
 
-    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
-        self.swap(Keys::of(tenant).tenant(), expected, new).await
-    }
-
-    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
+    async fn swap_and_record(
+        &self,
+        tenant: &str,
+        session: Option<&str>,
+        expected: Stamp,
+        new: Stamped,
+        records: &[Vec<u8>],
+    ) -> Result<bool, StoreError> {
         // With no stamp the script would make a session that never expires.
-        Ok(expected != Stamp::NONE && self.swap(Keys::of(tenant).session(id), expected, new).await?)
+        if session.is_some() && expected == Stamp::NONE {
+            return Ok(false);
+        }
+        let keys = Keys::of(tenant);
+        let mut script = self.swap.key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
+        script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body);
+        self.add_records(&mut script, &keys, records);
+        self.redis.run_replicated(&script).await
     }
 
     async fn replicate(&self, tenant: &str, session: Option<&str>, expected: Stamp) -> Result<bool, StoreError> {
@@ -82,7 +103,12 @@ impl PolicyStore for RedisStore {
         self.redis.run_replicated(self.has_stamp.key(key).arg(bytes_of(&expected))).await
     }
 
-    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
+    async fn create_and_record(
+        &self,
+        tenant: &str,
+        session: &NewSession<'_>,
+        records: &[Vec<u8>],
+    ) -> Result<Creation, StoreError> {
         let keys = Keys::of(tenant);
         let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
         let family = keys.family(session.ancestors.last().unwrap_or(&session.identity).id);
@@ -98,6 +124,7 @@ impl PolicyStore for RedisStore {
         script.arg(millis(self.retention.session.renewed()));
         script.arg(self.retention.sessions).arg(self.retention.descendants);
         script.arg(session.ancestors.first().map_or("", |parent| parent.instance));
+        self.add_records(&mut script, &keys, records);
 
         let (outcome, body): (String, Vec<u8>) = self.redis.run(&script).await?;
         Ok(match outcome.as_str() {
@@ -137,8 +164,22 @@ impl PolicyStore for RedisStore {
         }
         let mut command = redis::cmd("XREVRANGE");
         command.arg(Keys::of(tenant).decisions()).arg(below(before)).arg(since).arg("COUNT").arg(count);
-        let entries: Vec<(String, (String, Vec<u8>))> = self.redis.query(&command).await?;
-        entries.into_iter().map(|(id, (_, record))| Ok((id.parse().map_err(corrupt)?, record))).collect()
+        self.log_entries(&command).await
+    }
+
+    async fn read_log_after(
+        &self,
+        tenant: &str,
+        after: LogPosition,
+        count: usize,
+    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+        // Redis refuses a range that begins after the greatest id.
+        if after == (LogPosition { millis: u64::MAX, sequence: u64::MAX }) {
+            return Ok(Vec::new());
+        }
+        let mut command = redis::cmd("XRANGE");
+        command.arg(Keys::of(tenant).decisions()).arg(format!("({after}")).arg("+").arg("COUNT").arg(count);
+        self.log_entries(&command).await
     }
 }
 
@@ -148,7 +189,7 @@ fn below(position: Option<impl std::fmt::Display>) -> String {
 }
 
 fn bytes_of(stamp: &Stamp) -> &[u8] {
-    if *stamp == Stamp::NONE { &[] } else { stamp.0.as_bytes() }
+    stamp.as_bytes()
 }
 
 fn read_change(value: Value) -> Result<Change, StoreError> {

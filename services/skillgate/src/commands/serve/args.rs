@@ -68,6 +68,10 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_ENABLE_SESSION_SHELL", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     enable_session_shell: Option<bool>,
+    /// Print each record of the decision log on standard output, as a line of JSON
+    #[arg(long, env = "SKILLGATE_DECISION_LOG_STDOUT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    decision_log_stdout: Option<bool>,
     /// An origin whose pages may call the gateway; repeat it, or separate them with commas
     #[arg(long, env = "SKILLGATE_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<String>,
@@ -146,6 +150,7 @@ impl Args {
         }
         config.token =
             self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
+        config.decision_log.stdout = self.decision_log_stdout.unwrap_or(config.decision_log.stdout);
         config.enable_session_shell = self.enable_session_shell.unwrap_or(config.enable_session_shell);
         config.redis = self.redis.or(config.redis);
         config.redis_password = self.redis_password.or(config.redis_password);

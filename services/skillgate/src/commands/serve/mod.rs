@@ -4,6 +4,7 @@ mod args;
 mod backend;
 mod banner;
 mod internal;
+mod output;
 mod telemetry;
 mod wiring;
 
@@ -25,6 +26,7 @@ pub fn run(args: Args) -> Outcome {
     let drain_deadline = config.hosting.drain_timeout + LAST_REQUESTS;
     config.warnings.iter().for_each(|warning| terminal::warn(warning));
 
+    let output = output::Output::of(&config);
     tokio::runtime::Runtime::new()?.block_on(async {
         let _telemetry = telemetry::start(service, &config)?;
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -37,7 +39,7 @@ pub fn run(args: Args) -> Outcome {
         let shutdown = CancellationToken::new();
         let wiring::Started { banner, mut serving } =
             wiring::start(service, config.into(), approval_mode, &shutdown).await?;
-        terminal::print(&banner.to_string())?;
+        output.print_banner(&banner.to_string())?;
 
         tokio::select! {
             outcome = &mut serving => return outcome.map(|()| ExitCode::SUCCESS),

@@ -25,6 +25,11 @@ macro_rules! contract {
 }
 
 impl Central {
+    /// The central gateway records the vote with the answer that it leads to.
+    async fn pass_over_vote(&self, _: RecordChangeRequest) -> Result<RecordChangeResponse, Fault> {
+        Ok(RecordChangeResponse {})
+    }
+
     async fn refuse<T>(&self, _: impl Send) -> Result<T, Fault> {
         let message = format!("this is not offered here; ask the gateway at {}", self.remote.gateway());
         Err(Fault::new(ErrorCode::Forbidden, message))
@@ -38,6 +43,7 @@ contract!(DecisionService {
     settle(SettleRequest) -> SettleResponse = report_answer;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse = visible_tools;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse = refuse;
+    record_change(RecordChangeRequest) -> RecordChangeResponse = pass_over_vote;
 }
     type CheckStreamStream = Answers;
 

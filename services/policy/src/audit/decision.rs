@@ -1,0 +1,188 @@
+//! The record of one answer. Nearly always there is nothing to hide, and it is encoded in place, with one allocation.
+
+use std::{borrow::Cow, cmp::Reverse};
+
+use prost::Message;
+use serde_json::Value;
+use skillgate_engine::{ToolKind, quote};
+use skillgate_proto::policy::v1::{Action, ActionKind, Call, DecisionRecord, Mode, SkillDigest, SourceType, Verdict};
+use skillgate_wire::{Principal, convert};
+
+use super::{Author, TEXT_BYTES, mask, recorded};
+use crate::state::Snapshot;
+
+const ACTIONS: usize = 32;
+const CALL_BYTES: usize = 4_096;
+
+/// The store adds the time.
+pub fn record(who: &Principal, snapshot: &Snapshot, call: &Call, input: &Value, verdict: &Verdict) -> Vec<u8> {
+    let session = &snapshot.session;
+    let sources = verdict.actions.iter().filter_map(|action| action.source.as_ref());
+    let names = sources.filter(|source| source.r#type() == SourceType::Skill).map(|source| source.name.as_str());
+    let mut skills: Vec<SkillDigest> = Vec::new();
+    for name in names.chain(session.fork_skill()) {
+        if skills.len() < ACTIONS
+            && skills.iter().all(|listed| listed.name != name)
+            && let Some(skill) = session.lineage().find_map(|view| view.stored.skill(name))
+        {
+            skills.push(SkillDigest { name: name.to_owned(), digest: skill.origin.digest.clone() });
+        }
+    }
+    let about = About { session_id: &session.stored.id, mode: convert::mode_to_proto(session.context.mode), skills };
+    encode(Author::new(who, &snapshot.tenant), about, call, input, verdict)
+}
+
+/// For a session that has ended.
+pub fn record_late(author: Author<'_>, session_id: &str, call: &Call, verdict: &Verdict) -> Vec<u8> {
+    let session_id = &mask::cut(session_id.into(), TEXT_BYTES);
+    encode(author, About { session_id, mode: Mode::Unspecified, skills: Vec::new() }, call, &Value::Null, verdict)
+}
+
+/// Completes a stored record for its reader. One that has no door is from a release that did not mask.
+pub fn complete(record: &mut DecisionRecord) {
+    let Some(verdict) = &mut record.verdict else { return };
+    if record.door == 0 {
+        *verdict = masked(verdict, "", "");
+    }
+    if record.call.is_empty() {
+        record.call = summary(verdict.actions.iter().map(|action| action.text.as_str().into()));
+    }
+}
+
+/// What stands for a call that has no command line.
+pub(super) fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String {
+    mask::cut(actions.take(ACTIONS).collect::<Vec<_>>().join("; ").into(), CALL_BYTES).into_owned()
+}
+
+struct About<'a> {
+    session_id: &'a str,
+    mode: Mode,
+    skills: Vec<SkillDigest>,
+}
+
+fn encode(author: Author<'_>, about: About<'_>, call: &Call, input: &Value, verdict: &Verdict) -> Vec<u8> {
+    let line = command_line(call, input, verdict);
+    let is_the_only_action = matches!(verdict.actions.as_slice(), [only] if only.text == line);
+    let masked_line = if is_the_only_action { Cow::from("") } else { mask::script(&line) };
+    let is_as_it_was = matches!(masked_line, Cow::Borrowed(_)) && has_nothing_to_hide(verdict);
+    let verdict = if is_as_it_was { Cow::Borrowed(verdict) } else { Cow::Owned(masked(verdict, &line, &masked_line)) };
+
+    let numbers = DecisionRecord {
+        mode: about.mode.into(),
+        door: author.who.door().into(),
+        skills: about.skills,
+        ..DecisionRecord::default()
+    };
+    let (tool, tool_call_id) = (recorded(&call.tool, mask::word), recorded(&call.tool_call_id, mask::word));
+    let line = mask::cut(masked_line, CALL_BYTES);
+    // By their numbers in `DecisionRecord`.
+    let texts = [
+        (2, about.session_id.as_bytes()),
+        (3, author.who.subject().as_bytes()),
+        (4, tool.as_bytes()),
+        (5, tool_call_id.as_bytes()),
+        (9, author.tenant_stamp.as_bytes()),
+        (10, author.config_revision.as_bytes()),
+        (11, line.as_bytes()),
+    ];
+    let key = |field: u8| field << 3 | 2;
+    let framed = |length: usize| 1 + prost::length_delimiter_len(length) + length;
+    let texts = texts.iter().filter(|(_, text)| !text.is_empty());
+    let length = texts.clone().map(|(_, text)| framed(text.len())).sum::<usize>();
+    let mut bytes = Vec::with_capacity(length + numbers.encoded_len() + framed(verdict.encoded_len()));
+    // Encoding fails only for want of room, which a `Vec` makes.
+    for (field, text) in texts {
+        bytes.push(key(*field));
+        prost::encode_length_delimiter(text.len(), &mut bytes).ok();
+        bytes.extend_from_slice(text);
+    }
+    numbers.encode(&mut bytes).ok();
+    bytes.push(key(7));
+    verdict.encode_length_delimited(&mut bytes).ok();
+    bytes
+}
+
+/// Empty unless the tool is a shell: no other input is recorded.
+fn command_line<'a>(call: &Call, input: &'a Value, verdict: &Verdict) -> Cow<'a, str> {
+    let runs = |action: &Action| action.kind() == ActionKind::Command;
+    if !verdict.actions.iter().any(runs) && ToolKind::of(&call.tool) != Some(ToolKind::Shell) {
+        return "".into();
+    }
+    let line = |field: &str| match input.get(field)? {
+        Value::String(line) => Some(Cow::from(line)),
+        Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok().map(Cow::from),
+        _ => None,
+    };
+    match (line("command"), line("cmd")) {
+        (Some(one), Some(other)) => format!("{one}\n{other}").into(),
+        (one, other) => one.or(other).unwrap_or_default(),
+    }
+}
+
+fn has_nothing_to_hide(verdict: &Verdict) -> bool {
+    let stays = |text: &str, mask| matches!(recorded(text, mask), Cow::Borrowed(_));
+    let action_stays = |action: &Action| {
+        matches!(masked_text(action), Cow::Borrowed(_))
+            && action.rule.iter().all(|rule| stays(rule, mask::rule))
+            && action.note.iter().all(|note| stays(note, mask::script))
+    };
+    verdict.actions.len() <= ACTIONS
+        && verdict.actions.iter().all(action_stays)
+        && verdict.suggestions.iter().all(|rule| stays(rule, mask::rule))
+        && stays(&verdict.reason, mask::script)
+        && stays(&verdict.asked_decision_id, mask::word)
+}
+
+fn masked_text(action: &Action) -> Cow<'_, str> {
+    let is_script = matches!(action.kind(), ActionKind::Command | ActionKind::Undetermined);
+    recorded(&action.text, if is_script { mask::script } else { mask::word })
+}
+
+fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
+    // What could not be determined may be any piece of the line, such as a part of a here-document.
+    let is_hidden_in_line = |action: &Action, text: &str| {
+        let piece = text.trim_end_matches(mask::CUT);
+        action.kind() == ActionKind::Undetermined
+            && mask::scanned(line).contains(piece)
+            && !masked_line.is_empty()
+            && !masked_line.contains(piece)
+    };
+    let mut quotations = Vec::new();
+    let mut actions = verdict.actions.clone();
+    for action in &mut actions {
+        let text = Some(masked_text(action)).filter(|text| !is_hidden_in_line(action, text));
+        let text = text.map_or_else(|| mask::OMITTED.to_owned(), Cow::into_owned);
+        let rule = action.rule.as_deref().map(|rule| recorded(rule, mask::rule).into_owned());
+        for (was, is) in [(&action.text, &text)].into_iter().chain(action.rule.as_ref().zip(rule.as_ref())) {
+            let was = quote(was);
+            if quotations.len() < ACTIONS && mask::scanned(&verdict.reason).contains(&was) {
+                quotations.push((was, quote(is)));
+            }
+        }
+        (action.text, action.rule) = (text, rule);
+    }
+    if actions.len() > ACTIONS {
+        // Keep the ones that decided the call.
+        actions.sort_by_key(|action| Reverse(action.decision));
+        actions.truncate(ACTIONS);
+    }
+    let sentence = |text: &str| mask::cut(requoted(mask::scanned(text), &quotations).into(), TEXT_BYTES).into_owned();
+    for action in &mut actions {
+        action.note = action.note.as_deref().map(sentence);
+    }
+    Verdict {
+        decision: verdict.decision,
+        decision_id: verdict.decision_id.clone(),
+        reason: sentence(&verdict.reason),
+        suggestions: verdict.suggestions.iter().map(|rule| recorded(rule, mask::rule).into_owned()).collect(),
+        actions,
+        approver: verdict.approver.clone(),
+        asked_decision_id: recorded(&verdict.asked_decision_id, mask::word).into_owned(),
+    }
+}
+
+/// A quotation is cut and escaped, so it cannot be read as a command any more. It is made anew from the masked text.
+fn requoted(sentence: &str, quotations: &[(String, String)]) -> String {
+    let Some(((was, is), others)) = quotations.split_first() else { return mask::script(sentence).into_owned() };
+    sentence.split(was.as_str()).map(|piece| requoted(piece, others)).collect::<Vec<_>>().join(is)
+}

@@ -1,0 +1,64 @@
+//! The early exit: one table look-up a byte tells that a text has nothing to hide.
+
+use std::sync::LazyLock;
+
+use super::{CUT, command::PASSWORD_FLAGS, names};
+
+/// What else a text must hold for a clue to matter.
+type Context = fn(&str) -> bool;
+
+struct Clues {
+    /// A bit for the first three letters of each clue.
+    starts: [u64; 512],
+    all: Vec<(usize, &'static str, Context)>,
+}
+
+static CLUES: LazyLock<Clues> = LazyLock::new(|| {
+    let gives_a_value: Context = |text| text.contains(['=', ':']) || has_a_flag(text) || text.contains("set ");
+    let names = names::stems().map(|stem| (stem, gives_a_value));
+    let programs =
+        PASSWORD_FLAGS.iter().flat_map(|(programs, _)| *programs).map(|program| (*program, has_a_flag as Context));
+    let always: Context = |_| true;
+    let tokens = names::token_prefixes().map(|(prefix, _)| (prefix, always));
+    let has_a_user: Context = |text| text.contains('@') || text.contains(CUT);
+
+    let mut clues = Clues { starts: [0; 512], all: Vec::new() };
+    for (clue, context) in names.chain(programs).chain(tokens).chain([("://", has_a_user)]) {
+        let start = clue.bytes().take(3).fold(0, rolled);
+        if let Some(bits) = clues.starts.get_mut(start / 64) {
+            *bits |= 1 << (start % 64);
+        }
+        clues.all.push((start, clue, context));
+    }
+    clues
+});
+
+fn has_a_flag(text: &str) -> bool {
+    text.as_bytes().windows(2).any(|pair| matches!(pair, [before, b'-'] if !before.is_ascii_alphanumeric()))
+}
+
+/// The last three bytes, five bits of each, which ignores a letter's case.
+fn rolled(earlier: usize, byte: u8) -> usize {
+    (earlier << 5 | usize::from(byte & 31)) & 0x7fff
+}
+
+pub fn are_in(text: &str) -> bool {
+    /// Past this many, reading the text is cheaper than looking for each one's context.
+    const FRUITLESS: usize = 8;
+    let (clues, mut last, mut found) = (&*CLUES, 0, 0);
+    for (at, byte) in text.bytes().enumerate() {
+        last = rolled(last, byte);
+        if clues.starts.get(last / 64).is_some_and(|bits| bits >> (last % 64) & 1 == 1) {
+            let rest = text.as_bytes().get(at.saturating_sub(2)..).unwrap_or_default();
+            for (_, clue, context) in clues.all.iter().filter(|(start, ..)| *start == last) {
+                if rest.get(..clue.len()).is_some_and(|here| here.eq_ignore_ascii_case(clue.as_bytes())) {
+                    found += 1;
+                    if found > FRUITLESS || context(text) {
+                        return true;
+                    }
+                }
+            }
+        }
+    }
+    text.contains("<<")
+}

@@ -1,0 +1,168 @@
+//! The secrets that only earlier words give away: the values of flags and of headers.
+
+use super::{Marks, bytes, names, span, word::Word};
+
+/// How a program takes a password, where the flag's name does not say so.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Flag {
+    /// `-p secret` or `-psecret`.
+    Short(char),
+    /// Only `-psecret`.
+    Joined(char),
+    /// `-u user:secret`.
+    User(char),
+}
+
+pub(super) const PASSWORD_FLAGS: &[(&[&str], Flag)] = &[
+    (&["curl", "wget"], Flag::User('u')),
+    (&["http", "https"], Flag::User('a')),
+    (&["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "7za", "unrar"], Flag::Joined('p')),
+    (&["login", "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "cqlsh"], Flag::Short('p')),
+    (&["redis-cli", "valkey-cli"], Flag::Short('a')),
+    (&["zip", "unzip", "sqlcmd", "mosquitto_pub", "mosquitto_sub"], Flag::Short('P')),
+    (&["ldapsearch", "ldapmodify", "ldapadd"], Flag::Short('w')),
+];
+
+pub(super) const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
+/// These hand their arguments to a shell.
+const REREADERS: &[&str] = &["eval", "ssh", "watch", "su", "trap", "alias", "parallel"];
+const SCHEMES: &[&str] = &["bearer", "basic", "token", "digest", "negotiate", "bot", "apikey"];
+/// No flag or program that is looked for is longer.
+const TELLING_BYTES: usize = 128;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Expected {
+    #[default]
+    Anything,
+    Secret,
+    UserAndPassword,
+    Header,
+    /// What follows `Name:`.
+    Value,
+}
+
+/// What has been read of one simple command.
+#[derive(Default)]
+pub(super) struct Command {
+    flag: Option<Flag>,
+    expected: Expected,
+    rereads: bool,
+    /// The last two words that are not flags.
+    operands: [String; 2],
+}
+
+impl Command {
+    /// Whether a here-document would be its script, not data.
+    pub fn runs_its_input(&self) -> bool {
+        let [earlier, last] = &self.operands;
+        SHELLS.contains(&last.as_str()) || earlier == "ssh"
+    }
+
+    pub fn take(&mut self, word: Word<'_>, marks: &mut Marks) {
+        let word = Word { may_run: word.may_run || self.rereads, ..word };
+        let text: String = bytes(word.cells).take(TELLING_BYTES).map(char::from).collect();
+        let end = word.cells.len();
+        word.hide_secrets(marks);
+        match std::mem::take(&mut self.expected) {
+            Expected::Value if is_scheme(&text) => self.expected = Expected::Value,
+            Expected::Value => _ = word.hide_value(0, marks),
+            Expected::Secret if !text.starts_with("--") => _ = word.hide(0, end, marks),
+            Expected::UserAndPassword => hide_password(word, marks),
+            Expected::Header => hide_header(word, &text, marks),
+            _ if introduces_a_secret(word, &text) => self.expected = Expected::Value,
+            _ if text.starts_with('-') => self.take_flag(word, &text, marks),
+            _ => self.take_operand(word, &text),
+        }
+    }
+
+    fn take_flag(&mut self, word: Word<'_>, text: &str, marks: &mut Marks) {
+        let is_curl = self.flag == Some(Flag::User('u'));
+        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+        let is_name = name.bytes().all(names::is_name_byte);
+        if is_curl && matches!(name, "--user" | "--proxy-user" | "-U") {
+            self.user_follows(value.is_some(), word, marks);
+        } else if is_curl && matches!(text, "-H" | "--header") {
+            self.expected = Expected::Header;
+        } else if is_name && (names::ends_as_a_secret(name) || (is_curl && name == "-b")) {
+            match value {
+                Some(_) => _ = word.hide(name.len() + 1, word.cells.len(), marks),
+                None => self.expected = Expected::Secret,
+            }
+        } else if let Some(letters) = text.strip_prefix('-').filter(|letters| !letters.starts_with('-')) {
+            match self.flag {
+                Some(Flag::Short(letter)) if letters.strip_prefix(letter) == Some("") => {
+                    // In `sshpass -p secret scp -p file`, the second one is another program's.
+                    (self.expected, self.flag) = (Expected::Secret, None);
+                }
+                Some(Flag::Short(letter) | Flag::Joined(letter)) if letters.starts_with(letter) => {
+                    word.hide("-p".len(), word.cells.len(), marks);
+                }
+                Some(Flag::User(letter)) => {
+                    if let Some(user) =
+                        letters.trim_start_matches(['s', 'S', 'f', 'L', 'k', 'v', 'i']).strip_prefix(letter)
+                    {
+                        self.user_follows(!user.is_empty(), word, marks);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn user_follows(&mut self, is_joined: bool, word: Word<'_>, marks: &mut Marks) {
+        if is_joined { hide_password(word, marks) } else { self.expected = Expected::UserAndPassword }
+    }
+
+    fn take_operand(&mut self, word: Word<'_>, text: &str) {
+        // Any word may be the program, as in `docker exec db mysql`.
+        let program = text.rsplit('/').next().unwrap_or_default();
+        self.rereads |= SHELLS.contains(&program) || REREADERS.contains(&program);
+        let known = PASSWORD_FLAGS.iter().find(|(programs, _)| programs.contains(&program));
+        if !text.contains("://") {
+            self.flag = known.map(|(_, flag)| *flag).or(self.flag.filter(|_| program != "ssh"));
+        }
+
+        let [earlier, last] = &mut self.operands;
+        let end = word.cells.len();
+        if last == "set" && !text.contains('=') && names::ends_as_a_secret(&word.name_before(end).0) {
+            self.expected = Expected::Secret;
+        }
+        *earlier = std::mem::replace(last, program.to_owned());
+    }
+}
+
+/// A word such as `"token":` or `--header=Authorization:`. After `NAME=token:`, the next word would be a program.
+fn introduces_a_secret(word: Word<'_>, text: &str) -> bool {
+    let assigns = text.split_once('=').is_some_and(|(name, _)| name.contains('[') || !name.contains(['-', '.']));
+    let Some((name, rest)) = text.rsplit_once(':').filter(|_| !assigns) else { return false };
+    (rest.is_empty() || is_scheme(rest)) && names::ends_as_a_secret(&word.name_before(name.chars().count()).0)
+}
+
+fn is_scheme(text: &str) -> bool {
+    SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(text))
+}
+
+/// With no password, as in `-u KEY:`, the user is the secret.
+fn hide_password(word: Word<'_>, marks: &mut Marks) {
+    let (colon, end) = (span(word.cells, |byte| byte != b':'), word.cells.len());
+    if colon + 1 == end {
+        word.hide(0, colon, marks)
+    } else {
+        word.hide(colon + 1, end, marks)
+    };
+}
+
+fn hide_header(word: Word<'_>, text: &str, marks: &mut Marks) {
+    let Some((_, value)) = text.split_once(':').filter(|(name, _)| names::names_a_secret(name)) else { return };
+    let value = value.trim_start_matches(' ');
+    let secret = value.split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map_or(value, |(_, secret)| secret);
+    let mut start = text.chars().count() - secret.chars().count();
+    // Cookies are parted by semicolons.
+    loop {
+        start = word.hide(start, word.cells.len(), marks);
+        if word.may_run || !super::starts_with(super::from(word.cells, start), "; ") {
+            return;
+        }
+        start += "; ".len();
+    }
+}

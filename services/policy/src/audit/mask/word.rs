@@ -1,0 +1,118 @@
+//! The secrets that one word shows by itself: named values, a URL's user, and tokens of a known shape.
+
+use super::{CUT, Cell, Mark, Marks, bytes, ends_with, from, is_blank, is_operator, names, part, span, starts_with};
+
+const LONGEST_NAME: usize = 64;
+const SHORTEST_TOKEN: usize = 12;
+/// A URL's user that is this long is a token.
+const LONG_USER: usize = 20;
+
+#[derive(Clone, Copy)]
+pub(super) struct Word<'a> {
+    /// Without the quotes.
+    pub cells: &'a [Cell],
+    /// Whether a shell may read it again, so that its blanks and operators count even though they are quoted.
+    pub may_run: bool,
+}
+
+impl Word<'_> {
+    pub fn hide_secrets(self, marks: &mut Marks) {
+        let (mut at, mut follows_a_letter) = (0, false);
+        while let Some(cell) = self.cells.get(at) {
+            let end = match cell.byte {
+                b':' if starts_with(from(self.cells, at), "://") => self.hide_user(at, marks),
+                b'=' | b':' if self.has_secret_name_before(at) => self.hide_value(at + 1, marks),
+                byte if byte.is_ascii_alphabetic() && !follows_a_letter => self.hide_token(at, marks),
+                _ => at,
+            };
+            follows_a_letter = cell.byte.is_ascii_alphanumeric();
+            at = end.max(at + 1);
+        }
+    }
+
+    /// Hides from `start` to `end`, short of anything that could be a command. Returns where it stopped.
+    pub fn hide(self, start: usize, end: usize, marks: &mut Marks) -> usize {
+        let value = part(self.cells, start..end);
+        let is_a_phrase = bytes(value).any(|byte| is_blank(byte) || byte == b'\n');
+        let stops = |(at, byte): (usize, u8)| match byte {
+            b'`' => true,
+            b'$' | b'<' | b'>' if starts_with(from(self.cells, start + at + 1), "(") => true,
+            _ if self.may_run => is_blank(byte) || is_operator(byte),
+            _ => is_a_phrase && matches!(byte, b';' | b'&' | b'|' | b'\n'),
+        };
+        let value = part(value, 0..bytes(value).enumerate().position(stops).unwrap_or(value.len()));
+        // A rule's wildcard is no secret.
+        if bytes(value).any(|byte| byte != b'*') {
+            marks.set(value, Mark::Secret);
+        }
+        start + value.len()
+    }
+
+    /// A value takes in the quotes that begin within it. Otherwise it ends where a parameter or a member would.
+    pub fn hide_value(self, start: usize, marks: &mut Marks) -> usize {
+        let is_member = !ends_with(part(self.cells, 0..start), "=");
+        let belongs = |cell: &&Cell| match cell.byte {
+            _ if cell.quoted_from.is_some_and(|opening| opening >= start) => true,
+            b',' | b'}' => !is_member,
+            byte => !is_blank(byte) && !is_operator(byte) && !matches!(byte, b'\'' | b'"' | b'`' | b'\\'),
+        };
+        self.hide(start, start + from(self.cells, start).iter().take_while(belongs).count(), marks)
+    }
+
+    /// The name that ends at `end`, and the byte before it.
+    pub fn name_before(self, end: usize) -> (String, Option<u8>) {
+        let before = part(self.cells, 0..end);
+        let length = bytes(before).rev().take(LONGEST_NAME).take_while(|&byte| names::is_name_byte(byte)).count();
+        (bytes(from(before, end - length)).map(char::from).collect(), bytes(before).rev().nth(length))
+    }
+
+    fn has_secret_name_before(self, separator: usize) -> bool {
+        let (name, before) = self.name_before(separator);
+        let quotes = |at: usize| self.cells.get(at).and_then(|cell| cell.quoted_from);
+        if starts_with(from(self.cells, separator), "=") {
+            return names::names_a_secret(&name) || (name == "key" && matches!(before, Some(b'?' | b'&')));
+        }
+        // A colon also parts modules, images and scripts from their tags, so it counts only in JSON and headers.
+        let is_member = quotes(separator).is_none() && quotes(separator.saturating_sub(1)).is_some();
+        let lower = name.to_ascii_lowercase();
+        let is_header = lower.starts_with("x-") || lower.ends_with("authorization") || lower == "private-token";
+        (is_member || is_header) && names::names_a_secret(&name)
+    }
+
+    fn hide_user(self, colon: usize, marks: &mut Marks) -> usize {
+        let start = colon + "://".len();
+        let rest = from(self.cells, start);
+        let authority =
+            part(rest, 0..span(rest, |byte| !matches!(byte, b'/' | b'?' | b'#' | b'\n') && !is_blank(byte)));
+        // The `@` may have been cut off.
+        let cut_short = || ends_with(authority, CUT).then_some(authority.len());
+        let Some(length) = bytes(authority).rposition(|byte| byte == b'@').or_else(cut_short) else { return colon };
+        let user = span(part(authority, 0..length), |byte| byte != b':');
+        let is_web = self.name_before(colon).0.to_ascii_lowercase().starts_with("http");
+        let has_password = user + 1 < length;
+        if is_web && (user >= LONG_USER || (!has_password && length < authority.len())) {
+            self.hide(start, start + user, marks);
+        }
+        if has_password { self.hide(start + user + 1, start + length, marks) } else { colon }
+    }
+
+    fn hide_token(self, start: usize, marks: &mut Marks) -> usize {
+        let rest = from(self.cells, start);
+        let Some((prefix, is_common)) = names::token_prefixes().find(|(prefix, _)| starts_with(rest, prefix)) else {
+            return start;
+        };
+        let rest = from(rest, prefix.len());
+        let tail =
+            part(rest, 0..span(rest, |byte| names::is_name_byte(byte) || (byte == b'/' && prefix.ends_with('/'))));
+        let looks_random = || {
+            let mut pieces = tail.split(|cell| !cell.byte.is_ascii_alphanumeric());
+            pieces.any(|piece| piece.len() >= SHORTEST_TOKEN && !bytes(piece).all(|byte| byte.is_ascii_lowercase()))
+                || tail.len() >= 2 * SHORTEST_TOKEN && bytes(tail).all(|byte| byte.is_ascii_alphanumeric())
+        };
+        let is_token = if is_common { looks_random() } else { tail.len() >= SHORTEST_TOKEN };
+        if is_token || starts_with(from(rest, tail.len()), CUT) {
+            marks.set(tail, Mark::Secret);
+        }
+        start + prefix.len() + tail.len()
+    }
+}

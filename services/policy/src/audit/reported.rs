@@ -1,0 +1,55 @@
+//! The records of what happens in other services' stores: votes, and the tenant's skills.
+
+use skillgate_engine::quote;
+use skillgate_proto::policy::v1::{
+    CastVote, Change, DecisionRecord, Event, RecordChangeRequest, RecordChangeResponse, SkillDigest,
+    record_change_request::Change as Reported,
+};
+use skillgate_wire::{Fault, Principal, Role};
+
+use super::{changes::event, decision, mask, recorded};
+use crate::Policy;
+
+impl Policy {
+    pub(crate) async fn take_change(&self, request: RecordChangeRequest) -> Result<RecordChangeResponse, Fault> {
+        let who = Principal::new(request.caller)?;
+        let (role, (deed, change, record)) =
+            match request.change.ok_or_else(|| Fault::invalid("`change` is missing"))? {
+                Reported::Vote(vote) => (Role::User, of_vote(&vote)?),
+                Reported::SkillStored(skill) => (Role::Admin, of_skill(Event::SkillStored, "stored", &skill)),
+                Reported::SkillDeleted(skill) => (Role::Admin, of_skill(Event::SkillDeleted, "deleted", &skill)),
+            };
+        who.require(role, "recording this change")?;
+        self.append(&who, |author| author.sign(&deed, change.clone(), record.clone())).await?;
+        Ok(RecordChangeResponse {})
+    }
+}
+
+fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord), Fault> {
+    let call = decision::summary(vote.actions.iter().map(|text| recorded(text, mask::script)));
+    let deed = match vote.event() {
+        Event::AllowedOnce => format!("voted to allow {} once", quote(&call)),
+        Event::AllowedForSession => format!("voted to allow {} for the session", quote(&call)),
+        Event::Rejected => format!("voted to reject {}", quote(&call)),
+        _ => return Err(Fault::invalid("`event` is not a vote")),
+    };
+    let change = Change {
+        owner: name(&vote.owner),
+        request_id: name(&vote.request_id),
+        asked_decision_id: name(&vote.asked_decision_id),
+        ..event(vote.event())
+    };
+    let record =
+        DecisionRecord { session_id: name(&vote.session_id), tool: name(&vote.tool), call, ..Default::default() };
+    Ok((deed, change, record))
+}
+
+fn of_skill(happening: Event, verb: &str, skill: &SkillDigest) -> (String, Change, DecisionRecord) {
+    let skill = SkillDigest { name: name(&skill.name), digest: name(&skill.digest) };
+    let deed = format!("{verb} the tenant's skill {}", quote(&skill.name));
+    (deed, event(happening), DecisionRecord { skills: vec![skill], ..Default::default() })
+}
+
+fn name(text: &str) -> String {
+    recorded(text, mask::word).into_owned()
+}

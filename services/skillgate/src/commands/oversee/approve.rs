@@ -1,0 +1,108 @@
+//! `skillgate approve`: lists the calls that wait for a person, and answers one.
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use skillgate_engine::Action;
+
+use super::{Common, all, list, named, not_found, shown, text};
+use crate::{
+    commands::Outcome,
+    explanation,
+    remote::{Remote, RemoteError},
+    terminal::{BAD, DIM, GOOD, STRONG, count, visible},
+};
+
+const HOW_TO_ANSWER: &str = "answer with `skillgate approve ID`, and add --for-session or --deny as needed";
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 listed or answered, 1 no such request waits, 2 error.")]
+pub struct Args {
+    /// The request to allow once: its id, or its last 6 characters or more [default: list the waiting requests]
+    request: Option<String>,
+    /// Also grant the request's suggested rules to its session
+    #[arg(long, requires = "request")]
+    for_session: bool,
+    /// Deny the call instead
+    #[arg(long, requires = "request", conflicts_with = "for_session")]
+    deny: bool,
+    /// Approve a skill by its digest, as `skillgate skill list` shows it; needs an admin's token
+    #[arg(long, value_name = "SHA256", conflicts_with_all = ["request", "deny", "for_session"])]
+    digest: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> Outcome {
+    args.common.run(async |remote| {
+        if let Some(digest) = &args.digest {
+            let digest = digest.trim().to_ascii_lowercase();
+            remote.send(Method::PUT, &["skill-approvals", &digest], None).await?;
+            let text = format!("{GOOD}approved{GOOD:#} the digest {}\n", visible(&digest));
+            return args.common.report(&json!({ "approved": digest }), &text);
+        }
+        let waiting = all(remote, "approvals").await?;
+        if let Some(id) = &args.request {
+            return args.answer(remote, id, &waiting).await;
+        }
+        let text = match waiting.len() {
+            0 => format!("no request is waiting at {}\n", remote.gateway()),
+            number => {
+                let requests: String = waiting.iter().rev().map(paragraph).collect();
+                format!("{requests}{} waiting; {HOW_TO_ANSWER}\n", count(number, "request"))
+            }
+        };
+        args.common.report(&json!({ "approvals": waiting }), &text)
+    })
+}
+
+impl Args {
+    async fn answer(&self, remote: &Remote, id: &str, waiting: &[Value]) -> Outcome {
+        let gone =
+            || not_found(&format!("no request `{id}` is waiting: it was answered or withdrawn, or has timed out"));
+        let Some(request) = named(waiting, "requestId", id)? else { return gone() };
+        let (option, outcome, style) = match (self.deny, self.for_session) {
+            (true, _) => ("cancel", "denied", BAD),
+            (_, true) if list(request, "suggestions").is_empty() => {
+                return Err("no narrow rule covers this call, so it can be allowed only once".into());
+            }
+            (_, true) => ("proceed_always", "allowed for the session", GOOD),
+            _ => ("proceed_once", "allowed once", GOOD),
+        };
+        let vote = json!({ "outcome": { "outcome": "selected", "optionId": option } });
+        match remote.send(Method::POST, &["permission", text(request, "requestId")], Some(&vote)).await {
+            Err(RemoteError::Refused { code, .. }) if code.ends_with("_not_found") => return gone(),
+            sent => sent?,
+        };
+        let text = format!("{}{style}{outcome}{style:#}\n", paragraph(request));
+        self.common.report(&json!({ "request": request, "optionId": option }), &text)
+    }
+}
+
+/// The whole input, however long: the title, the reason and the actions may be cut, and the title is the agent's.
+fn paragraph(request: &Value) -> String {
+    let [id, tool, subject, session, cwd, expiry, reason] =
+        ["requestId", "tool", "subject", "sessionId", "cwd", "expiresAt", "reason"].map(|key| shown(request, key));
+    let mut rows = format!("{STRONG}{id}{STRONG:#}  {tool}\n");
+    rows.push_str(&format!("  {DIM}for {subject} in session {session}, at {cwd}, until {expiry}{DIM:#}\n"));
+    let call = request.get("toolCall").unwrap_or(&Value::Null);
+    match call.get("rawInput").filter(|input| !input.is_null()).unwrap_or(call) {
+        Value::Object(members) => rows.extend(members.iter().map(|(name, value)| member(name, value))),
+        input => rows.push_str(&member("input", input)),
+    }
+    rows.push_str(&format!("  {reason}\n"));
+    let actions: Vec<_> = list(request, "actions").iter().filter_map(|it| Action::deserialize(it).ok()).collect();
+    if !actions.is_empty() {
+        rows.push_str(&explanation::table(&actions));
+    }
+    let rules = list(request, "suggestions").iter().filter_map(Value::as_str);
+    rows.extend(rules.map(|rule| format!("  --for-session grants {STRONG}{}{STRONG:#}\n", visible(rule))));
+    rows + "\n"
+}
+
+/// Each line of a value is set off by a bar, so that none can pass for a row of ours.
+fn member(name: &str, value: &Value) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let lines = text.split_inclusive('\n').map(|line| format!("  {DIM}│{DIM:#} {STRONG}{}{STRONG:#}\n", visible(line)));
+    format!("  {}:\n{}", visible(name), lines.collect::<String>())
+}
