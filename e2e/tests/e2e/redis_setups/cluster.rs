@@ -1,8 +1,10 @@
 //! A real cluster: its shards, a slot that moves, and a failover.
 
 use redis::Script;
-use skillgate_e2e::{RedisServer, RedisSetup, eventually};
+use skillgate_e2e::{Authority, RedisServer, RedisSetup, eventually};
 use skillgate_store::{Backend, Keys, Redis, RedisOptions};
+
+use super::{PASSWORD, Skillgate, ca_of, next_decision, one_replica, password};
 
 fn slot_of(key: &str, cluster: &[RedisServer]) -> usize {
     cluster[0].query(&["CLUSTER", "KEYSLOT", key])
@@ -58,4 +60,24 @@ async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
     cluster[1].query::<()>(&["SCRIPT", "FLUSH"]);
     cluster[2].process.kill();
     redis.run::<u64>(&count.key(&keys[1])).await.expect("a script is loaded though another shard is down");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
+    let setup = RedisSetup::default().tls(&Authority::default()).password(PASSWORD);
+    let mut cluster = setup.cluster();
+    let shard = shard_of(&Keys::of("default").tenant(), &cluster);
+    let replica = setup.cluster_replica_of(&cluster[shard], &cluster);
+    // The URL names only the node that will fail.
+    let url = RedisServer::url_of(&cluster[shard..=shard]);
+    let skillgate = Skillgate::start(&url, &[ca_of(&replica), password(), one_replica()]);
+    let ((revoked, grant), (kept, _)) = (skillgate.granted().await, skillgate.granted().await);
+    revoked.delete(&grant).await.ok();
+
+    cluster[shard].process.kill();
+    skillgate.admin.get("/ready").await.refused(503, "unavailable");
+    replica.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+    assert_eq!(next_decision(&revoked, "make").await, "ask");
+    assert_eq!(next_decision(&kept, "make").await, "allow");
+    skillgate.becomes_ready().await;
 }

@@ -40,6 +40,7 @@ async fn a_restriction_and_its_retry_fail_until_a_replica_has_it() {
         }
     }
     admin.put("/rules", json!({ "deny": ["Bash(rm *)"] })).await.refused(503, "unavailable");
+    closed.as_client(Some("any")).delete("").await.refused(503, "unavailable");
     assert_eq!(revoked.decide("make").await, "ask", "the master has the change all the same");
 
     replica.process.signal("CONT");

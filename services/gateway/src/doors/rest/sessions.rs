@@ -216,7 +216,11 @@ pub async fn close(
     ClientId(client): ClientId,
 ) -> Result<StatusCode, Error> {
     if let Some(client) = client {
-        gateway.bound_client(&who, &gateway.session(&who, &id).await?, &client).await?;
+        match gateway.session(&who, &id).await {
+            // The close says so instead, once the store's replicas have lost the session too.
+            Err(fault) if fault.code == skillgate_wire::ErrorCode::SessionNotFound => {}
+            found => drop(gateway.bound_client(&who, &found?, &client).await?),
+        }
     }
     gateway.close_session(&who, &id).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -74,11 +74,19 @@ impl Redis {
     /// As [`Self::connect`].
     pub async fn connect_with(url: &str, options: &RedisOptions) -> Result<Self, StoreError> {
         let topology = Arc::new(Topology::new(Target::parse(url, options)?));
-        topology.discover().await.map_err(|error| failed(topology.address(), error.to_string()))?;
+        let greet = async || {
+            topology.discover().await?;
+            topology.any_master()?.ask::<()>(&redis::cmd("PING")).await
+        };
+        let greeting = match greet().await {
+            // The first TLS connection also reads the system's roots, which on a busy machine uses up the deadline.
+            Err(error) if error.is_timeout() => greet().await,
+            outcome => outcome,
+        };
+        or_failed(topology.address(), Some(greeting))?;
         let watcher = (*topology.kind() != Kind::Standalone)
             .then(|| Arc::new(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&topology).watch()))));
         let redis = Self { topology, replicas: options.replicas, _watcher: watcher };
-        redis.query::<()>(&redis::cmd("PING")).await?;
         survey::note_ports(&redis.topology).await;
         Ok(redis)
     }
