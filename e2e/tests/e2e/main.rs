@@ -10,6 +10,7 @@ mod console;
 mod deploy;
 mod discovery;
 mod events;
+mod faults;
 mod gateway_store;
 mod gateways;
 mod grpc;
