@@ -1,6 +1,13 @@
 //! Turns a bearer token into a tenant, a subject and a role. Nothing else in a request chooses them.
 
-use std::{collections::HashMap, sync::Arc};
+mod claims;
+mod credentials;
+mod jwks;
+mod keys;
+mod oidc;
+mod standing;
+
+use std::sync::Arc;
 
 use axum::{
     extract::{FromRequestParts, Request, State},
@@ -10,52 +17,19 @@ use axum::{
 };
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
-use skillgate_config::Config;
 use skillgate_proto::{
     common::v1::Caller,
     policy::v1::{Session, VerifySessionTokenRequest},
 };
 use skillgate_wire::{DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
 
-use crate::{
-    Gateway,
-    doors::acp,
-    error::{Error, StartError},
-};
+pub use self::credentials::Credentials;
+use self::standing::{Basis, Standing};
+use crate::{Gateway, doors::acp, error::Error};
 
 const OPERATOR: &str = "admin";
 
-/// The configured tokens, by SHA-256. The time that a look-up takes can tell of a digest, but not of a token.
-pub struct Credentials(HashMap<[u8; 32], Caller>);
-
-impl Credentials {
-    pub fn new(config: &Config) -> Result<Self, StartError> {
-        let mut callers = HashMap::new();
-        for (tenant, settings) in &config.tenants {
-            for token in &settings.tokens {
-                let role = match token.role {
-                    skillgate_config::Role::Agent => Role::Agent,
-                    skillgate_config::Role::User => Role::User,
-                    skillgate_config::Role::Admin => Role::Admin,
-                };
-                callers.insert(token.sha256, caller(tenant, &token.subject, role));
-            }
-        }
-        if let Some(token) = &config.token {
-            // A token read from a file or a secret often ends in a newline, which no header could carry.
-            let token = token.expose().trim();
-            if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(StartError::UnusableToken);
-            }
-            callers.insert(Sha256::digest(token).into(), operator());
-        }
-        Ok(Self(callers))
-    }
-
-    pub fn are_configured(&self) -> bool {
-        !self.0.is_empty()
-    }
-}
+type TokenDigest = [u8; 32];
 
 fn caller(tenant: &str, subject: &str, role: Role) -> Caller {
     Caller { tenant: tenant.to_owned(), subject: subject.to_owned(), role: role.into(), ..Caller::default() }
@@ -65,19 +39,31 @@ fn operator() -> Caller {
     caller(DEFAULT_TENANT, OPERATOR, Role::Admin)
 }
 
+fn role_of(configured: skillgate_config::Role) -> Role {
+    match configured {
+        skillgate_config::Role::Agent => Role::Agent,
+        skillgate_config::Role::User => Role::User,
+        skillgate_config::Role::Admin => Role::Admin,
+    }
+}
+
 /// Proof that a request passed authentication. Only this module can make one.
 #[derive(Clone, Debug)]
-pub struct Authenticated(Arc<Principal>);
+pub struct Authenticated {
+    principal: Arc<Principal>,
+    /// `None` for a party that showed this gateway no credential of its own to lose.
+    standing: Option<Standing>,
+}
 
 impl Authenticated {
     /// A party that another gateway has authenticated. Only `HostService` may take its word.
     pub(crate) fn forwarded(caller: Option<Caller>) -> Result<Self, Fault> {
-        Ok(Self(Arc::new(Principal::new(caller)?)))
+        Ok(Self { principal: Arc::new(Principal::new(caller)?), standing: None })
     }
 
     /// The same party, as the audit trail is to name its door.
     pub(crate) fn through(mut self, door: Door) -> Self {
-        Arc::make_mut(&mut self.0).set_door(door);
+        Arc::make_mut(&mut self.principal).set_door(door);
         self
     }
 
@@ -87,8 +73,9 @@ impl Authenticated {
             return Err(Fault::session_not_found(&session.id));
         }
         let agent = caller(self.tenant(), self.subject(), Role::Agent);
-        Ok(Self(Arc::new(Principal::new(Some(Caller { only_instance: session.instance.clone(), ..agent }))?))
-            .through(self.door()))
+        let principal = Principal::new(Some(Caller { only_instance: session.instance.clone(), ..agent }))?;
+        // A hosted agent keeps this for the life of its session, which may be longer than that of a JWT.
+        Ok(Self { principal: Arc::new(principal), standing: None }.through(self.door()))
     }
 }
 
@@ -96,7 +83,7 @@ impl std::ops::Deref for Authenticated {
     type Target = Principal;
 
     fn deref(&self) -> &Principal {
-        &self.0
+        &self.principal
     }
 }
 
@@ -104,35 +91,56 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        parts.extensions.get::<Self>().cloned().ok_or_else(unauthorized)
+        parts.extensions.get::<Self>().cloned().ok_or_else(unknown_token)
     }
 }
 
 impl Gateway {
     pub(crate) async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated, Error> {
-        let known = token.and_then(|token| self.credentials.0.get(&<[u8; 32]>::from(Sha256::digest(token))));
-        let caller = match (known, token) {
-            (Some(known), _) => Some(known.clone()),
-            // A session's own token confines its bearer even where no token is needed.
-            (None, Some(token)) if token.starts_with(SESSION_TOKEN_PREFIX) => {
-                let request = tonic::Request::new(VerifySessionTokenRequest { token: token.to_owned() });
-                self.upstream.policy.sessions.verify_session_token(request).await?.into_inner().caller
+        let (caller, basis) = self.identify(token).await?;
+        let standing = Standing { credentials: Arc::clone(&self.credentials), basis };
+        Ok(Authenticated { principal: Arc::new(Principal::new(Some(caller))?), standing: Some(standing) })
+    }
+
+    async fn identify(&self, token: Option<&str>) -> Result<(Caller, Basis), Error> {
+        let accepted = self.credentials.accepted();
+        if let Some(token) = token {
+            let digest = TokenDigest::from(Sha256::digest(token));
+            if let Some(known) = accepted.tokens.get(&digest) {
+                return Ok((known.clone(), Basis::Token(digest)));
             }
-            _ if self.credentials.are_configured() => return Err(unauthorized()),
-            _ => Some(operator()),
-        };
-        Ok(Authenticated(Arc::new(Principal::new(caller)?)))
+            // A session's own token confines its bearer even where no token is needed.
+            if token.starts_with(SESSION_TOKEN_PREFIX) {
+                let request = tonic::Request::new(VerifySessionTokenRequest { token: token.to_owned() });
+                let verified = self.upstream.policy.sessions.verify_session_token(request).await?.into_inner();
+                let caller = verified.caller.filter(|owner| accepted.knows(&owner.tenant, &owner.subject));
+                let orphaned = || unauthorized("the owner of the token's session no longer has a credential");
+                return Ok((caller.ok_or_else(orphaned)?, Basis::Session));
+            }
+            if let Some(provider) = accepted.provider.as_ref().filter(|_| token.contains('.')) {
+                let verified = provider.verify(token, digest).await?;
+                return Ok((verified.caller.clone(), Basis::Jwt(verified)));
+            }
+        }
+        if accepted.is_required { Err(unknown_token()) } else { Ok((operator(), Basis::Open)) }
     }
 }
 
-/// The layer in front of every route that is not public.
+/// The layer in front of every route that is not public. A request, and a streamed answer, end with their credential.
 pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response, Error> {
     let offered = (request.uri().path() == acp::PATH).then(|| subprotocol_bearer(request.headers())).flatten();
     let who = gateway.authenticate(bearer(request.headers()).or(offered.as_deref())).await?;
     tracing::Span::current().record("tenant", who.tenant());
     let door = if request.uri().path() == acp::PATH { Door::Acp } else { Door::Rest };
-    request.extensions_mut().insert(who.through(door));
-    Ok(next.run(request).await)
+    let who = who.through(door);
+    // A check is spared the watch. It is over at once unless it asks a person, and that wait keeps its own.
+    if request.uri().path().strip_prefix("/session/").is_some_and(|rest| rest.ends_with("/check")) {
+        request.extensions_mut().insert(who);
+        return Ok(next.run(request).await);
+    }
+    request.extensions_mut().insert(who.clone());
+    let response = who.while_valid(next.run(request)).await?;
+    Ok(who.streaming_while_valid(response))
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -147,6 +155,10 @@ fn subprotocol_bearer(headers: &HeaderMap) -> Option<String> {
     String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(encoded.trim_end_matches('=')).ok()?).ok()
 }
 
-fn unauthorized() -> Error {
-    Fault::new(ErrorCode::Unauthorized, "Unauthorized: the bearer token is missing or wrong").into()
+fn unauthorized(reason: &str) -> Fault {
+    Fault::new(ErrorCode::Unauthorized, format!("Unauthorized: {reason}"))
+}
+
+fn unknown_token() -> Error {
+    unauthorized("the bearer token is missing or wrong").into()
 }

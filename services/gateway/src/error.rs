@@ -30,6 +30,8 @@ pub enum StartError {
     Tls(String),
     #[error("cannot use an agent's profile: {0}")]
     Profile(String),
+    #[error("`oidc`: {0}")]
+    Oidc(&'static str),
 }
 
 /// Why a request fails.

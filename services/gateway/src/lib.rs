@@ -19,6 +19,7 @@ mod leases;
 mod lifetimes;
 mod listener;
 mod observe;
+mod reload;
 mod runner;
 mod server;
 mod sessions;
@@ -73,7 +74,7 @@ pub struct Host {
 
 pub struct Gateway {
     upstream: Upstream,
-    credentials: Credentials,
+    credentials: Arc<Credentials>,
     guards: Guards,
     workspaces: Workspaces,
     places: Places,
@@ -109,7 +110,7 @@ impl Gateway {
         if !credentials.are_configured() && guards.allows_any_origin() {
             return Err(StartError::OpenToEveryPage);
         }
-        Ok(Self {
+        let gateway = Self {
             guards,
             workspaces: Workspaces::new(&config, host)?,
             places: Places::new(),
@@ -125,7 +126,9 @@ impl Gateway {
             approval_mode: host.approval_mode,
             credentials,
             upstream,
-        })
+        };
+        gateway.follow_reloads();
+        Ok(gateway)
     }
 
     /// The configuration in force.

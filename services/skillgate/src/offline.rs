@@ -9,17 +9,15 @@ use crate::terminal;
 
 /// Folds one tenant into the top level, as a session of that tenant would see the configuration.
 pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failure> {
-    match (config.tenants.remove(name.unwrap_or(DEFAULT_TENANT)), name) {
-        (Some(tenant), _) => {
-            config.rules.extend(tenant.rules);
-            config.workspace = tenant.workspace.or(config.workspace.take());
-            config.max_approval_mode = tenant.max_approval_mode.unwrap_or(config.max_approval_mode);
-            config.approval_mode = config.approval_mode.min(config.max_approval_mode);
-            Ok(())
-        }
-        (None, None | Some(DEFAULT_TENANT)) => Ok(()),
-        (None, Some(name)) => Err(format!("the configuration has no tenant `{name}`").into()),
-    }
+    let (name, defaults) = (name.unwrap_or(DEFAULT_TENANT), std::mem::take(&mut config.tenant_defaults));
+    let can_be_unlisted = name == DEFAULT_TENANT || config.oidc.is_some();
+    let tenant = config.tenants.remove(name).or(can_be_unlisted.then_some(defaults));
+    let tenant = tenant.ok_or_else(|| format!("the configuration has no tenant `{name}`"))?;
+    config.rules.extend(tenant.rules);
+    config.workspace = tenant.workspace.or(config.workspace.take());
+    config.max_approval_mode = tenant.max_approval_mode.unwrap_or(config.max_approval_mode);
+    config.approval_mode = config.approval_mode.min(config.max_approval_mode);
+    Ok(())
 }
 
 /// The facts of a session of the default agent, at the root of `workspace`.

@@ -66,7 +66,7 @@ impl Gateway {
         // A task of its own, so that a caller who leaves still has its request withdrawn and recorded.
         let _withdraw = waiter.cancel.clone().drop_guard();
         let waiting = tokio::spawn(waiter.run(call, verdict.decision_id).in_current_span());
-        waiting.await.map_err(|error| Fault::new(ErrorCode::Unspecified, error.to_string()))?
+        who.while_valid(waiting).await?.map_err(|error| Fault::new(ErrorCode::Unspecified, error.to_string()))?
     }
 }
 

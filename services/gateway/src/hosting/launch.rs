@@ -82,7 +82,7 @@ impl Hosted {
     }
 
     fn spawn(&self) -> Result<Running, RpcError> {
-        let Recipe { program, args, env, profile } = &*self.recipe;
+        let Recipe { program, args, env, profile } = &*self.next_recipe().map_err(super::to_rpc)?;
         let slot = Arc::clone(&self.gateway.hosting.processes).try_acquire_owned().map_err(|_| {
             let limit = self.gateway.config().hosting.max_agents;
             let message =

@@ -16,6 +16,7 @@ mod pass_through;
 mod permissions;
 mod profile;
 mod queue;
+mod recipes;
 mod turn;
 mod updates;
 
@@ -47,8 +48,7 @@ use crate::{
 };
 
 pub struct Hosting {
-    /// By agent name, for those that have a command.
-    recipes: HashMap<String, Arc<Recipe>>,
+    pub recipes: recipes::Recipes,
     /// By tenant and session instance.
     sessions: Mutex<HashMap<(String, String), Arc<Hosted>>>,
     editors: Editors,
@@ -57,10 +57,8 @@ pub struct Hosting {
 
 impl Hosting {
     pub fn new(config: &Config) -> Result<Self, StartError> {
-        let runnable = config.agents.iter().filter(|(_, agent)| !agent.command.is_empty());
-        let recipes = runnable.map(|(name, agent)| Ok((name.clone(), Arc::new(Recipe::new(agent)?))));
         Ok(Self {
-            recipes: recipes.collect::<Result<_, StartError>>()?,
+            recipes: recipes::Recipes::new(config)?,
             sessions: Mutex::default(),
             editors: Editors::default(),
             processes: Arc::new(Semaphore::new(config.hosting.max_agents)),
@@ -123,24 +121,21 @@ struct Hosted {
 impl Gateway {
     /// Each agent that can be run, for the start-up message. Arguments may hold keys, so they are left out.
     pub fn describe_agents(&self) -> Vec<String> {
-        let mut agents: Vec<_> =
-            self.hosting.recipes.iter().map(|(name, recipe)| format!("{name}: {recipe}")).collect();
-        agents.sort();
-        agents
+        self.hosting.recipes.all().iter().map(|(name, recipe)| format!("{name}: {recipe}")).collect()
     }
 
     pub(crate) fn hosts_agents(&self) -> bool {
-        !self.hosting.recipes.is_empty()
+        !self.hosting.recipes.all().is_empty()
     }
 
-    fn recipe_of(&self, session: &Session) -> Result<&Arc<Recipe>, Error> {
+    fn recipe_of(&self, session: &Session) -> Result<Arc<Recipe>, Error> {
         if !hub::is_hosted(session) {
             return Err(Error::NotHosted);
         }
         let config = self.config();
         // A policy service that runs apart does not know of `--agent`, and so names none.
         let name = Some(session.agent.as_str()).filter(|name| !name.is_empty()).or(config.default_agent());
-        name.and_then(|name| self.hosting.recipes.get(name)).ok_or(Error::NoAgent)
+        name.and_then(|name| self.hosting.recipes.all().get(name).cloned()).ok_or(Error::NoAgent)
     }
 
     fn hosted(self: &Arc<Self>, who: &Authenticated, session: &Session) -> Result<Arc<Hosted>, Error> {
@@ -158,7 +153,7 @@ impl Gateway {
             Arc::new(Hosted {
                 gateway: Arc::clone(self),
                 seat,
-                recipe: Arc::clone(recipe),
+                recipe,
                 ended,
                 queue: Mutex::default(),
                 admission: tokio::sync::Mutex::default(),

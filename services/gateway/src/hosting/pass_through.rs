@@ -102,6 +102,8 @@ impl Gateway {
         who.require(Role::User, "calling the agent").map_err(to_rpc)?;
         let recipe =
             self.recipe_of(session).map_err(|error| RpcError::new(RpcCode::METHOD_NOT_FOUND, error.to_string()))?;
+        // A session keeps the profile that it began with, whatever a reload has made of its agent.
+        let recipe = self.hosting.find(who.tenant(), session).map_or(recipe, |hosted| hosted.recipe.clone());
         let is_harmless = method == "session/set_config_option"
             && text_at(params, "/configId").is_some_and(|option| HARMLESS_OPTIONS.contains(&option));
         if !is_harmless && (is_private(&recipe.profile, method) || could_bypass_policy(method)) {

@@ -124,6 +124,7 @@ impl Gateway {
         permit(who, command)?;
         self.leases.require_open()?;
         let workspace = session.workspace.as_ref().filter(|workspace| workspace.hosted).ok_or(Error::NotHosted)?;
+        self.workspaces.confirm(who.tenant(), workspace)?;
         let slot = self.shell_slot(session)?;
 
         let input_json = json!({ "command": command }).to_string();

@@ -87,6 +87,8 @@ impl Gateway {
             Held::default()
         });
         let config = self.config();
+        // A toolset that a reload has changed or removed stops once its calls have ended.
+        held.slots.retain(|name, slot| config.toolsets.get(name) == Some(&slot.recipe.toolset));
         let slot = |name: &String| {
             let toolset = config.toolsets.get(name)?;
             let slot = held.slots.entry(name.clone()).or_insert_with(|| {

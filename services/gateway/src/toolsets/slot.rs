@@ -18,7 +18,7 @@ type Started = Result<Arc<Connection>, Failure>;
 
 pub struct Slot {
     pub name: String,
-    recipe: Recipe,
+    pub recipe: Recipe,
     room: Room,
     session_ended: CancellationToken,
     span: tracing::Span,

@@ -5,7 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 /// A token, password or the like. It has no `Display`, and its `Debug` shows nothing of it.
-#[derive(Clone, Default)]
+///
+/// `==` takes no constant time: it is for comparing configurations, not for checking what a caller sent.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(String);
 
 impl Secret {

@@ -56,16 +56,19 @@ fn load(file: &Path) -> Result<Config, ConfigError> {
 /// Prints one file's findings and returns its exit status.
 fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     let name = config.file.as_deref().unwrap_or(file).display().to_string();
-    let origins = config.rule_origins.iter().chain(config.tenants.values().flat_map(|tenant| &tenant.rule_origins));
+    let listed = config.tenants.iter().map(|(name, tenant)| (format!("tenant {name}: "), tenant));
+    let defaults = Some(&config.tenant_defaults).filter(|defaults| !defaults.rules.is_empty());
+    let tenants: Vec<_> = listed.chain(defaults.map(|defaults| ("tenant_defaults: ".to_owned(), defaults))).collect();
+    let origins = config.rule_origins.iter().chain(tenants.iter().flat_map(|(_, tenant)| &tenant.rule_origins));
     // These are reported with the rest of what is found about their rule.
     let about_a_rule: HashSet<_> = origins.flat_map(|origin| &origin.warnings).collect();
     let general = config.warnings.iter().filter(|warning| !about_a_rule.contains(warning));
     let mut findings: Vec<_> = general.map(|warning| ("warning", warning.clone())).collect();
     findings.extend(judge(&config.rules, &config.rule_origins, &name, ""));
     let mut rule_count = config.rules.len();
-    for (tenant_name, tenant) in &config.tenants {
+    for (label, tenant) in &tenants {
         let entries = [config.rules.as_slice(), &tenant.rules].concat();
-        findings.extend(judge(&entries, &tenant.rule_origins, &name, &format!("tenant {tenant_name}: ")));
+        findings.extend(judge(&entries, &tenant.rule_origins, &name, label));
         rule_count += tenant.rules.len();
     }
 

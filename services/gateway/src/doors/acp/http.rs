@@ -148,6 +148,7 @@ async fn open(
     let sdk = AcpHttpServer::new(move || theirs.lock().take().unwrap_or_else(|| Channel::duplex().0)).into_router();
     let (inbox, incoming) = mpsc::channel(MAX_WAITING_MESSAGES);
     let peer = Peer::new(frames, gateway.config().acp.idle_timeout, gateway.hub.stopping.child_token());
+    who.cancel_when_lost(&peer.closed);
     let (id, activity) = (Connection::new_id(), watch::Sender::new(0));
     let link = Arc::new(Link { id: id.clone(), sdk, sdk_id: OnceLock::new(), peer, inbox, activity, _slot: slot });
     gateway.acp.insert(&who, &id, Arc::clone(&link));

@@ -34,6 +34,7 @@ pub fn accept(gateway: Arc<Gateway>, who: Authenticated, upgrade: WebSocketUpgra
 
 async fn serve(gateway: Arc<Gateway>, who: Authenticated, id: String, socket: WebSocket) {
     let (patience, closed) = (gateway.config().acp.idle_timeout, gateway.hub.stopping.child_token());
+    who.cancel_when_lost(&closed);
     let (writer, reader) = socket.split();
     let writer = Arc::new(Mutex::new(writer));
 

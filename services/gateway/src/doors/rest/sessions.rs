@@ -111,7 +111,7 @@ impl Open {
                 )),
             };
         }
-        let root = self.cwd.take().or_else(|| gateway.workspaces.root(who.tenant()).map(str::to_owned));
+        let root = self.cwd.take().or_else(|| gateway.workspaces.root(who.tenant()));
         let root = root.ok_or_else(|| Error::invalid("an external session needs `cwd`"))?;
         let file = |skill: ProjectSkill| ManifestFile { path: skill.path, content: skill.content.into_bytes() };
         Ok(Location::External {

@@ -127,7 +127,7 @@ pub async fn capabilities(State(gateway): Shared, who: Authenticated) -> Json<Ca
         mode: "http-bridge",
         features: gateway.features(),
         model_services: Vec::new(),
-        workspace_cwd: gateway.workspaces.root(who.tenant()).map(Into::into),
+        workspace_cwd: gateway.workspaces.root(who.tenant()),
         policy: json!({ "permission": "first-responder" }),
         limits: json!({
             "maxPendingPromptsPerSession": MAX_PENDING_PROMPTS,

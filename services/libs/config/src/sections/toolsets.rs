@@ -15,7 +15,7 @@ use crate::reader::Reader;
 
 pub(super) type Toolsets = BTreeMap<String, Toolset>;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Toolset {
     pub transport: Transport,
     /// Only the tools that declare themselves read-only are kept.
@@ -26,7 +26,7 @@ pub struct Toolset {
 }
 
 /// How a toolset's server is reached.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Transport {
     /// A child process. Each entry of `env` is `NAME`, `PREFIX_*` or `NAME=value`.
     Stdio { command: String, args: Vec<String>, env: Vec<String> },

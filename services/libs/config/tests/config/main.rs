@@ -3,6 +3,7 @@
 
 mod agents;
 mod file;
+mod identity;
 mod refusals;
 mod rules;
 mod settings;

@@ -71,6 +71,7 @@ impl Args {
         let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
         offline::enter_tenant(&mut config, None)?;
         config.tenants.clear();
+        (config.oidc, config.tenant_workspaces) = (None, None);
         config.allow_origin.clear();
         config.enable_session_shell = false;
         let name = config.default_agent().unwrap_or(DEFAULT_AGENT).to_owned();

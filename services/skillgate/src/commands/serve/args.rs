@@ -26,7 +26,7 @@ impl Service {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// The one service to run [default: all three, in this process]
@@ -64,6 +64,8 @@ pub struct Args {
     /// The bearer token of the admin of the tenant `default`; QWEN_SERVER_TOKEN gives it too
     #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
     token: Option<Secret>,
+    #[command(flatten)]
+    identity: super::identity::IdentityArgs,
     /// Let users run shell commands in hosted sessions; it also needs a credential, such as --token
     #[arg(long, env = "SKILLGATE_ENABLE_SESSION_SHELL", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -120,7 +122,11 @@ impl Args {
 
     /// Reads the configuration file, and lays the flags over it.
     pub fn into_config(self) -> Result<Config, Failure> {
-        let mut config = Config::load_or_default(self.config.as_deref())?;
+        let config = Config::load_or_default(self.config.as_deref())?;
+        self.lay_over(config)
+    }
+
+    pub fn lay_over(self, mut config: Config) -> Result<Config, Failure> {
         if self.service.is_none() && !(self.policy_url.is_empty() && self.skills_url.is_empty()) {
             return Err("--policy-url and --skills-url are for `serve gateway` and `serve skills`".into());
         }
@@ -148,6 +154,7 @@ impl Args {
             config.workspace = Some(workspace);
             config.tenants.entry(DEFAULT_TENANT.to_owned()).and_modify(|tenant| tenant.workspace = None);
         }
+        self.identity.lay_over(&mut config)?;
         config.token =
             self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
         config.decision_log.stdout = self.decision_log_stdout.unwrap_or(config.decision_log.stdout);

@@ -14,7 +14,7 @@ use crate::commands::Failure;
 
 const MAX_PEM_MIB: u64 = 1;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct InternalArgs {
     /// For mutual TLS between the services: this one's certificate chain, as a server and as a client
     #[arg(long, env = "SKILLGATE_SERVICE_TLS_CERT", value_name = "FILE")]

@@ -3,12 +3,14 @@
 mod args;
 mod backend;
 mod banner;
+mod identity;
 mod internal;
 mod output;
+mod reload;
 mod telemetry;
 mod wiring;
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 pub use args::{Args, Service};
 pub use internal::Trust;
@@ -22,7 +24,8 @@ const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 pub fn run(args: Args) -> Outcome {
     let (service, approval_mode) = (args.service, args.approval_mode);
-    let config = Arc::new(args.into_config()?);
+    let reloader = reload::Reloader::load(args)?;
+    let config = reloader.live().get();
     let drain_deadline = config.hosting.drain_timeout + LAST_REQUESTS;
     config.warnings.iter().for_each(|warning| terminal::warn(warning));
 
@@ -38,7 +41,8 @@ pub fn run(args: Args) -> Outcome {
         };
         let shutdown = CancellationToken::new();
         let wiring::Started { banner, mut serving } =
-            wiring::start(service, config.into(), approval_mode, &shutdown).await?;
+            wiring::start(service, reloader.live(), approval_mode, &shutdown).await?;
+        reloader.watch()?;
         output.print_banner(&banner.to_string())?;
 
         tokio::select! {

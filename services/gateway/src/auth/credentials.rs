@@ -1,0 +1,98 @@
+//! The credentials that the configuration accepts, which a reload replaces.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use arc_swap::ArcSwap;
+use sha2::{Digest, Sha256};
+use skillgate_config::Config;
+use skillgate_proto::common::v1::Caller;
+use tokio::sync::watch;
+
+use super::{TokenDigest, caller, oidc::Provider, operator, role_of};
+use crate::error::StartError;
+
+pub struct Credentials {
+    accepted: ArcSwap<Accepted>,
+    /// Told whenever a credential may have stopped being one.
+    pub(super) changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+pub struct Accepted {
+    /// By SHA-256. The time that a look-up takes can tell of a digest, but not of a token.
+    pub(super) tokens: HashMap<TokenDigest, Caller>,
+    /// Those who hold `tokens`, by tenant.
+    subjects: HashMap<String, HashSet<String>>,
+    pub(super) provider: Option<Arc<Provider>>,
+    /// Once true, this stays true: to remove the last credential is to shut everybody out, not to let everybody in.
+    pub(super) is_required: bool,
+}
+
+impl Credentials {
+    pub fn new(config: &Config) -> Result<Arc<Self>, StartError> {
+        let credentials = Self { accepted: ArcSwap::default(), changes: watch::Sender::new(()) };
+        credentials.adopt(credentials.prepare(config)?);
+        Ok(Arc::new(credentials))
+    }
+
+    pub fn are_configured(&self) -> bool {
+        self.accepted.load().is_required
+    }
+
+    pub(super) fn accepted(&self) -> Arc<Accepted> {
+        self.accepted.load_full()
+    }
+
+    /// What `config` accepts. Nothing changes until that is adopted.
+    pub fn prepare(&self, config: &Config) -> Result<Accepted, StartError> {
+        let (tokens, before) = (tokens(config)?, self.accepted());
+        let mut subjects = HashMap::<_, HashSet<_>>::new();
+        for holder in tokens.values() {
+            subjects.entry(holder.tenant.clone()).or_default().insert(holder.subject.clone());
+        }
+        let provider = config.oidc.as_ref().map(|oidc| Provider::after(before.provider.as_ref(), oidc, &self.changes));
+        let provider = provider.transpose().map_err(StartError::Oidc)?;
+        let is_required = before.is_required || !tokens.is_empty() || provider.is_some();
+        Ok(Accepted { tokens, subjects, provider, is_required })
+    }
+
+    pub fn adopt(&self, accepted: Accepted) {
+        if accepted.is_required && accepted.tokens.is_empty() && accepted.provider.is_none() {
+            tracing::warn!(
+                "no credential is left, so every caller is refused; only a restart turns authentication off"
+            );
+        }
+        self.accepted.store(Arc::new(accepted));
+        self.changes.send_replace(());
+    }
+}
+
+impl Accepted {
+    /// Whether the subject may still have a credential. Of an identity provider's people, only it knows.
+    pub(super) fn knows(&self, tenant: &str, subject: &str) -> bool {
+        !self.is_required
+            || self.subjects.get(tenant).is_some_and(|subjects| subjects.contains(subject))
+            || self.provider.as_ref().is_some_and(|provider| provider.speaks_for(tenant))
+    }
+}
+
+fn tokens(config: &Config) -> Result<HashMap<TokenDigest, Caller>, StartError> {
+    let mut callers = HashMap::new();
+    for (tenant, settings) in &config.tenants {
+        for token in &settings.tokens {
+            callers.insert(token.sha256, caller(tenant, &token.subject, role_of(token.role)));
+        }
+    }
+    if let Some(token) = &config.token {
+        // A token read from a file or a secret often ends in a newline, which no header could carry.
+        let token = token.expose().trim();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(StartError::UnusableToken);
+        }
+        callers.insert(Sha256::digest(token).into(), operator());
+    }
+    Ok(callers)
+}

@@ -1,0 +1,149 @@
+//! Verifies an identity provider's JWTs, each once.
+
+use std::{sync::Arc, time::Duration};
+
+use jsonwebtoken::{
+    AlgorithmFamily, Header, Validation,
+    errors::{Error as JwtError, ErrorKind},
+};
+use quick_cache::sync::Cache;
+use serde_json::Value;
+use skillgate_config::Oidc;
+use skillgate_proto::common::v1::Caller;
+use skillgate_wire::{ErrorCode, Fault};
+use tokio::sync::watch;
+
+use super::{
+    TokenDigest, claims,
+    jwks::{Key, Source},
+    keys::Keys,
+    unauthorized,
+};
+use crate::hub::since_epoch;
+
+const MAX_TOKEN_BYTES: usize = 32 << 10;
+const CACHED_TOKENS: usize = 50_000;
+
+/// How far the provider's clock may differ from ours.
+const LEEWAY: Duration = Duration::from_secs(5);
+
+pub(super) struct Provider {
+    settings: Arc<Oidc>,
+    keys: Arc<Keys>,
+    verified: Cache<TokenDigest, Arc<Verified>>,
+}
+
+/// A token whose signature and claims were found good.
+pub(super) struct Verified {
+    pub caller: Caller,
+    /// Since the epoch, with the leeway.
+    expires: Duration,
+    key: Arc<Key>,
+    settings: Arc<Oidc>,
+}
+
+impl Verified {
+    pub fn time_left(&self) -> Duration {
+        self.expires.saturating_sub(since_epoch())
+    }
+}
+
+impl Provider {
+    /// Keeps as much of `previous` as `settings` leave true, so that a reload does not depend on the provider being up.
+    pub fn after(
+        previous: Option<&Arc<Self>>,
+        settings: &Oidc,
+        changes: &watch::Sender<()>,
+    ) -> Result<Arc<Self>, &'static str> {
+        if let Some(unchanged) = previous.filter(|previous| *previous.settings == *settings) {
+            return Ok(Arc::clone(unchanged));
+        }
+        let source = Source::of(settings)?;
+        let known = previous.map(|previous| &previous.keys).filter(|keys| keys.source == source);
+        let keys = known.cloned().unwrap_or_else(|| Arc::new(Keys::follow(source, changes.clone())));
+        Ok(Arc::new(Self { settings: Arc::new(settings.clone()), keys, verified: Cache::new(CACHED_TOKENS) }))
+    }
+
+    pub fn speaks_for(&self, tenant: &str) -> bool {
+        claims::may_name(&self.settings, tenant)
+    }
+
+    pub fn upholds(&self, verified: &Verified) -> bool {
+        Arc::ptr_eq(&self.settings, &verified.settings)
+            && !verified.key.is_withdrawn()
+            && !verified.time_left().is_zero()
+    }
+
+    pub async fn verify(&self, token: &str, digest: TokenDigest) -> Result<Arc<Verified>, Fault> {
+        if let Some(known) = self.verified.get(&digest).filter(|known| self.upholds(known)) {
+            return Ok(known);
+        }
+        // Boxed, so that the future of every request need not have room for the rare path.
+        let verified = Arc::new(Box::pin(self.verify_afresh(token)).await?);
+        self.verified.insert(digest, Arc::clone(&verified));
+        Ok(verified)
+    }
+
+    async fn verify_afresh(&self, token: &str) -> Result<Verified, Fault> {
+        if token.len() > MAX_TOKEN_BYTES {
+            return Err(unauthorized(&format!("the JWT is over the limit of {} KiB", MAX_TOKEN_BYTES >> 10)));
+        }
+        let header = jsonwebtoken::decode_header(token).ok();
+        let header = header.filter(|header| header.alg.family() != AlgorithmFamily::Hmac);
+        let header = header.ok_or_else(|| unauthorized("the token is not a JWT signed with RSA, ECDSA or EdDSA"))?;
+        if let Some(outcome) = self.try_known_keys(token, &header) {
+            return outcome;
+        }
+        let is_current = self.keys.refresh().await;
+        self.try_known_keys(token, &header).unwrap_or_else(|| {
+            let names_known_key = header.kid.is_some() && self.keys.known().iter().any(|key| key.id == header.kid);
+            Err(if is_current || names_known_key {
+                unauthorized("none of the issuer's keys signed the JWT")
+            } else {
+                let message = "the JWT's key is not known, and the identity provider's keys cannot be fetched";
+                Fault::new(ErrorCode::Unavailable, message)
+            })
+        })
+    }
+
+    /// `None` if none of them made the signature.
+    fn try_known_keys(&self, token: &str, header: &Header) -> Option<Result<Verified, Fault>> {
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_issuer(&[&self.settings.issuer]);
+        validation.set_audience(&self.settings.audience);
+        (validation.leeway, validation.validate_nbf) = (LEEWAY.as_secs(), true);
+        self.keys.known().iter().filter(|key| key.suits(header)).find_map(|key| {
+            match jsonwebtoken::decode::<Value>(token, &key.public, &validation) {
+                Ok(decoded) => Some(self.admit(&decoded.claims, key)),
+                Err(error) if *error.kind() == ErrorKind::InvalidSignature => None,
+                Err(error) => Some(Err(refusal(&error))),
+            }
+        })
+    }
+
+    fn admit(&self, claims: &Value, key: &Arc<Key>) -> Result<Verified, Fault> {
+        let seconds = claims.get("exp").and_then(Value::as_f64).unwrap_or_default();
+        let verified = Verified {
+            caller: claims::identity(&self.settings, claims).map_err(|reason| unauthorized(&reason))?,
+            expires: Duration::try_from_secs_f64(seconds).unwrap_or_default().saturating_add(LEEWAY),
+            key: Arc::clone(key),
+            settings: Arc::clone(&self.settings),
+        };
+        // The library counts whole seconds.
+        if verified.time_left().is_zero() { Err(refusal(&ErrorKind::ExpiredSignature.into())) } else { Ok(verified) }
+    }
+}
+
+fn refusal(error: &JwtError) -> Fault {
+    match error.kind() {
+        ErrorKind::ExpiredSignature => unauthorized("the JWT has expired"),
+        ErrorKind::ImmatureSignature => unauthorized("the JWT is not valid yet"),
+        ErrorKind::InvalidIssuer => unauthorized("the JWT is from another issuer"),
+        ErrorKind::InvalidAudience => unauthorized("the JWT is for another audience"),
+        ErrorKind::MissingRequiredClaim(name) | ErrorKind::InvalidClaimFormat(name) => {
+            unauthorized(&format!("the JWT has no usable `{name}` claim"))
+        }
+        _ => unauthorized("the JWT is malformed"),
+    }
+}

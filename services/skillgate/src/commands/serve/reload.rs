@@ -1,0 +1,110 @@
+//! Reads the configuration again when its files change.
+
+mod pinned;
+mod sources;
+
+use std::{sync::Arc, time::Duration};
+
+use skillgate_config::{Config, Live};
+
+use self::sources::Sources;
+use super::Args;
+use crate::commands::Failure;
+
+/// Files are read once they have stayed the same for this long, so that a save in progress is not.
+const INTERVAL: Duration = Duration::from_millis(400);
+
+/// After a failure, every this many looks bring another try: a file or folder that was missing may have come.
+const LOOKS_PER_RETRY: u32 = 10;
+
+pub struct Reloader {
+    args: Args,
+    live: Live,
+    sources: Sources,
+    /// Why the files are not in force, and the looks since that was last tried.
+    trouble: Option<(String, u32)>,
+}
+
+impl Reloader {
+    /// Reads the configuration for the first time.
+    pub fn load(args: Args) -> Result<Self, Failure> {
+        let began = std::time::SystemTime::now();
+        let config = args.clone().into_config()?;
+        Ok(Self { args, sources: Sources::of(&config, began), live: Arc::new(config).into(), trouble: None })
+    }
+
+    pub fn live(&self) -> Live {
+        self.live.clone()
+    }
+
+    /// Runs for as long as the process does. Polling sees a swapped link anywhere in a path, on any file system.
+    pub fn watch(mut self) -> std::io::Result<()> {
+        if !self.sources.can_be_read_again() {
+            return Ok(());
+        }
+        let runtime = tokio::runtime::Handle::current();
+        let watching = move || {
+            let _runtime = runtime.enter();
+            loop {
+                std::thread::sleep(INTERVAL);
+                self.look();
+            }
+        };
+        std::thread::Builder::new().name("reload".to_owned()).spawn(watching).map(drop)
+    }
+
+    fn look(&mut self) {
+        let Some(has_changed) = self.sources.settled() else { return };
+        let is_retry_due = self.trouble.as_mut().is_some_and(|(_, looks)| {
+            *looks += 1;
+            *looks >= LOOKS_PER_RETRY
+        });
+        if !has_changed && !is_retry_due {
+            return;
+        }
+        let began = std::time::SystemTime::now();
+        let read = self.read();
+        if !self.sources.mark_read() {
+            return;
+        }
+        let outcome = read.and_then(|config| self.apply(config));
+        if let Ok(config) = &outcome {
+            self.sources = Sources::of(config, began);
+        }
+        let before = std::mem::replace(&mut self.trouble, outcome.clone().err().map(|reason| (reason, 0)));
+        if has_changed || before.map(|(reason, _)| reason).as_ref() != outcome.as_ref().err() {
+            report(&outcome);
+        }
+    }
+
+    fn read(&self) -> Result<Config, String> {
+        if let Some(file) = self.sources.emptied() {
+            return Err(format!("{}: is empty; if that is meant, write `{{}}`", file.display()));
+        }
+        // Only the file that was read at the start: its removal is a failure, and one that appears later is not trusted.
+        let file = self.live.get().file.as_deref().map(Config::load).transpose().map_err(|error| error.to_string())?;
+        self.args.clone().lay_over(file.unwrap_or_default()).map_err(|failure| failure.to_string())
+    }
+
+    fn apply(&self, mut config: Config) -> Result<Arc<Config>, String> {
+        let before = self.live.get();
+        let waiting = pinned::keep(&before, &mut config);
+        let config = self.live.replace(config)?;
+        for warning in config.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
+            tracing::warn!("{}", crate::terminal::visible(warning));
+        }
+        if !waiting.is_empty() {
+            tracing::warn!("these settings keep their old values until a restart: {}", waiting.join(", "));
+        }
+        Ok(config)
+    }
+}
+
+/// Every reload ends here, once.
+fn report(outcome: &Result<Arc<Config>, String>) {
+    skillgate_telemetry::metrics::reloaded(outcome.is_ok());
+    match outcome {
+        Ok(config) => tracing::info!(revision = config.revision, "reloaded the configuration"),
+        Err(reason) => tracing::error!(reason, "cannot reload the configuration; the last good one stays in force"),
+    }
+}

@@ -1,0 +1,85 @@
+//! The files that a configuration was read from, and whether they have changed.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use skillgate_config::{Config, read_text};
+
+/// A larger file is taken to say something.
+const MAX_BLANK_MIB: u64 = 1;
+
+pub struct Sources {
+    files: Vec<PathBuf>,
+    /// Those that said something when they were last in force.
+    filled: Vec<PathBuf>,
+    /// At the last look.
+    seen: Vec<Option<Version>>,
+    /// At the last reading, if that is known.
+    read: Option<Vec<Option<Version>>>,
+}
+
+/// Of the file that a path leads to, through any links.
+#[derive(Clone, PartialEq)]
+struct Version {
+    identity: (u64, u64),
+    bytes: u64,
+    /// Unlike the time of modification, this cannot be set back by a copy.
+    changed: SystemTime,
+}
+
+impl Sources {
+    /// `began` is when the reading of `config` did.
+    pub fn of(config: &Config, began: SystemTime) -> Self {
+        let files: Vec<_> = config.file.iter().chain(&config.settings).cloned().collect();
+        let seen = versions(&files);
+        let read = seen.iter().flatten().all(|version| version.changed <= began || version.changed > SystemTime::now());
+        let filled = files.iter().filter(|file| file.is_file() && !is_blank(file)).cloned().collect();
+        Self { read: read.then(|| seen.clone()), files, filled, seen }
+    }
+
+    /// A pipe, such as `--config <(…)`, gives its text once.
+    pub fn can_be_read_again(&self) -> bool {
+        !self.files.is_empty() && self.files.iter().all(|file| fs::metadata(file).ok().is_none_or(|it| it.is_file()))
+    }
+
+    /// Whether the files differ from what was last read. `None` while they are still changing.
+    pub fn settled(&mut self) -> Option<bool> {
+        let before = std::mem::replace(&mut self.seen, versions(&self.files));
+        (before == self.seen).then(|| self.read.as_ref() != Some(&self.seen))
+    }
+
+    /// False if the files changed while they were read, so that what was read may be torn.
+    pub fn mark_read(&mut self) -> bool {
+        let is_whole = versions(&self.files) == self.seen;
+        self.read = is_whole.then(|| self.seen.clone());
+        is_whole
+    }
+
+    /// An emptied file is valid, but is far more often a save that failed than a wish to drop every rule.
+    pub fn emptied(&self) -> Option<&PathBuf> {
+        self.filled.iter().find(|file| is_blank(file))
+    }
+}
+
+fn versions(files: &[PathBuf]) -> Vec<Option<Version>> {
+    let version = |file| {
+        let found = fs::metadata(file).ok()?;
+        let since = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+        Some(Version {
+            identity: (found.dev(), found.ino()),
+            bytes: found.len(),
+            changed: UNIX_EPOCH.checked_add(since)?,
+        })
+    };
+    files.iter().map(version).collect()
+}
+
+/// Nothing but white space and comments.
+fn is_blank(file: &Path) -> bool {
+    let says_nothing = |line: &str| matches!(line, "" | "---") || line.starts_with('#') || line.starts_with("//");
+    read_text(file, MAX_BLANK_MIB).is_ok_and(|text| text.lines().map(str::trim).all(says_nothing))
+}
