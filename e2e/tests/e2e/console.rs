@@ -1,6 +1,6 @@
 //! The web console in real Chromium, and the routes that were made for it.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use reqwest::Method;
 use serde_json::json;
@@ -10,6 +10,40 @@ in_both_shapes!(explaining_records_nothing, a_vote_may_bring_its_own_rules);
 
 fn with_tenant(shape: Shape) -> Deployment {
     Setup::default().config(&fs::read_to_string(repository("e2e/node/console/skillgate.yaml")).unwrap()).start(shape)
+}
+
+fn on_a_laptop() -> Deployment {
+    let rules =
+        "permissions: { allow: ['Bash(git status)', 'Bash(git diff *)', 'Bash(npm test)'], deny: ['Read(.env)'] }";
+    Setup::default().without_token().config(rules).start(Shape::OneProcess)
+}
+
+fn in_chromium(scenario: &str, skillgate: &Deployment) {
+    let mut command = Command::new("node");
+    command.arg(repository("e2e/node/console/run.mjs")).args([scenario, &skillgate.gateway.url]);
+    let passed_on = ["PATH", "SKILLGATE_TEST_CHROMIUM"].map(|name| Some((name, std::env::var_os(name)?)));
+    command.env_clear().envs(passed_on.into_iter().flatten()).env("HOME", skillgate.setup.path("home"));
+    // Each step has its own patience, so the whole needs none.
+    let output = command.output().expect("node; see scripts/test");
+    let printed = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&printed));
+}
+
+#[test]
+fn a_person_approves_revokes_searches_and_tries() {
+    in_chromium("daily", &on_a_laptop());
+}
+
+#[test]
+fn users_text_is_shown_whole_and_as_text() {
+    in_chromium("text", &on_a_laptop());
+}
+
+#[test]
+fn each_role_signs_in_to_accessible_views() {
+    let skillgate = with_tenant(Shape::OneProcess);
+    in_chromium("access", &skillgate);
+    assert!(!skillgate.gateway.process.output().contains("platform-admin"));
 }
 
 #[tokio::test]

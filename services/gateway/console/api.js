@@ -76,12 +76,23 @@ export async function send(method, route, { body, query = {}, signal, keepalive,
 }
 
 /**
+ * An id in a call's input may be too large for a number, and must not be shown rounded.
+ * @param {string} _key
+ * @param {unknown} value
+ * @param {{ source?: string }} [context] Older browsers give none.
+ */
+function keepDigits(_key, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded && context?.source ? JSON.rawJSON(context.source) : value;
+}
+
+/**
  * @template T
  * @param {string} route
  * @param {Options} [options]
  * @returns {Promise<T>}
  */
-export const get = async (route, options) => (await send("GET", route, options)).json();
+export const get = async (route, options) => JSON.parse(await (await send("GET", route, options)).text(), keepDigits);
 
 /**
  * @template T

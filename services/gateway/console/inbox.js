@@ -5,8 +5,6 @@ import { list } from "./api.js";
 
 const PAUSE_MS = 1000;
 const PAUSE_WHEN_HIDDEN_MS = 5000;
-/** A list that is slow to read is read less often: at most a fifth of the time. */
-const REST_FACTOR = 4;
 
 /** Fires `change` after each look. */
 export class Inbox extends EventTarget {
@@ -28,12 +26,18 @@ export class Inbox extends EventTarget {
 
   /** @param {AbortSignal} signal */
   async follow(signal) {
+    let wake = () => {};
+    document.addEventListener("visibilitychange", () => wake(), { signal });
     while (!signal.aborted) {
       const started = performance.now();
       await this.#look(signal);
-      const rest = this.error ? 0 : REST_FACTOR * (performance.now() - started);
+      // A list that is slow to read is read at most half of the time.
+      const rest = this.error ? 0 : performance.now() - started;
       const pause = Math.max(document.hidden ? PAUSE_WHEN_HIDDEN_MS : PAUSE_MS, rest);
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      await new Promise((resolve) => {
+        wake = () => resolve(undefined);
+        setTimeout(wake, pause);
+      });
     }
   }
 

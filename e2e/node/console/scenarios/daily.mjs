@@ -109,6 +109,7 @@ async function tryingLeavesNoTrace({ page, visit, explain }, url) {
     'npm test && touch "$DIR"': ['ask: touch "$DIR"'],
     "timeout 5 make; make; npm test": ["ask: timeout 5 make", "ask: make", "allow: npm test"],
     "bash -c 'git status; make'": ["ask: bash -c 'git status; make'"],
+    'for f in a b; do rm "$f"; done; npm test': ['ask: rm "$f"', "allow: npm test"],
     "git diff main > out.txt": ["allow: git diff main", "ask: out.txt"],
     "git status; python3 <<END\ngit status\nEND": ["allow: git status", "ask: python3"],
   };

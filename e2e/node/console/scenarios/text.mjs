@@ -112,6 +112,18 @@ async function aDiffFoldsOnlyWhatIsUnchanged({ page, sees }, url) {
   await sees("line 20");
 }
 
+async function anyToolsInputIsShownAsItWasSent({ page, sees, button }, url) {
+  const input = { id: JSON.rawJSON("9007199254740993"), note: "", nested: { force: true } };
+  await (await client(url).open()).ask({ tool: "mcp__tracker__delete", input });
+  await button("Deny").click();
+  await sees("9007199254740993");
+  assert.deepEqual((await page.locator(".call dd").allTextContents()).sort(), [
+    '""',
+    "9007199254740993",
+    '{\n  "force": true\n}',
+  ]);
+}
+
 async function thePolicyStopsMarkup({ page, faults }) {
   const refusal = await page.evaluate(() => {
     try {
@@ -130,5 +142,6 @@ export const steps = [
   oddCharactersShowInEveryView,
   aLongCommandIsWholeAndIsReadToItsEnd,
   aDiffFoldsOnlyWhatIsUnchanged,
+  anyToolsInputIsShownAsItWasSent,
   thePolicyStopsMarkup,
 ];

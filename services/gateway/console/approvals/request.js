@@ -94,11 +94,14 @@ export class RequestCard {
   }
 
   /** Takes no answer for a moment. */
-  settle() {
-    if (this.#state !== "settling" && this.#state !== "open") return;
+  async settle() {
+    if (this.#state === "voting" || this.isGone) return;
     this.#enter("settling");
-    clearTimeout(this.#settling);
-    this.#settling = setTimeout(() => this.#state === "settling" && this.#enter("open"), SETTLING_MS);
+    const turn = ++this.#settling;
+    // The time counts once it has been drawn, which a hidden tab or a huge diff puts off.
+    await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+    await new Promise((settled) => setTimeout(settled, SETTLING_MS));
+    if (turn === this.#settling && !this.isGone) this.#enter("open");
   }
 
   /** It stays in its place, so that no other request takes an answer that was meant for it. */

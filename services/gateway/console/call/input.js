@@ -77,17 +77,22 @@ export function inputOf(tool, input, actions) {
  * @param {Approval} request
  */
 export function callOf({ tool, toolCall, actions }) {
-  const { rawInput, content, ...described } = toolCall;
-  const diffs = (Array.isArray(content) ? content : []).filter(isObject).filter(({ type }) => type === "diff");
+  const { rawInput, content, title } = toolCall;
+  const sent = isObject(rawInput) ? Object.values(rawInput) : [rawInput ?? []].flat();
+  const isKnown = sent.length > 0 && actions.length > 0;
+  const side = (/** @type {unknown} */ text) => (text ? asText(text) : "");
+  const diffs = [content]
+    .flat()
+    .filter(isObject)
+    .filter(
+      ({ type, oldText, newText }) =>
+        type === "diff" && [oldText, newText].some((text) => text && !sent.includes(text)),
+    );
   return [
-    rawInput
-      ? inputOf(tool, rawInput, actions)
-      : captioned("The agent sent no input, only this", inputOf(tool, described, [])),
+    sent.length > 0 ? inputOf(tool, rawInput, actions) : h("p", { class: "muted" }, "The call has no input."),
+    !isKnown && title !== tool && facts([["The agent's own title for it", side(title)]]),
     diffs.map(({ path, oldText, newText }) =>
-      captioned(
-        `The agent's own account of the change to ${asText(path)}`,
-        diff(String(oldText ?? ""), String(newText ?? "")),
-      ),
+      captioned(`The agent's own account of the change to ${side(path)}`, diff(side(oldText), side(newText))),
     ),
   ];
 }

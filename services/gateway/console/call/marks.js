@@ -31,7 +31,9 @@ function commandMatcher({ text, decision }) {
   return (words) => {
     let found = 0;
     for (const piece of piecesOf(words)) {
-      if (piece === wanted[found] || (piece.startsWith("~/") && wanted[found]?.endsWith(piece.slice(1)))) found++;
+      const isVariable = found > 0 && piece.includes("$");
+      const isInHome = piece.startsWith("~/") && wanted[found]?.endsWith(piece.slice(1));
+      if (found < wanted.length && (piece === wanted[found] || isVariable || isInHome)) found++;
     }
     return found > 0 && found === wanted.length;
   };
@@ -80,7 +82,8 @@ function marksOf(line, actions) {
       previous = decision;
     }
   }
-  return marks.filter(({ decision }) => decision !== "allow" || unplaced.size === 0);
+  const isComplete = unplaced.size === 0;
+  return { marks: marks.filter(({ decision }) => decision !== "allow" || isComplete), isComplete };
 }
 
 /**
@@ -99,10 +102,14 @@ function withWholeOptions(text) {
  */
 export function markedCommand(line, actions) {
   if (line.length > MARKED_CHARACTERS) return h("pre", { class: "command" }, line);
-  const marks = marksOf(line, actions);
+  const { marks, isComplete } = marksOf(line, actions);
   const pieces = marks.map(({ start, end, decision }, at) => [
     line.slice(marks[at - 1]?.end ?? 0, start),
     h("mark", { class: decision, title: COVERAGE[decision] }, withWholeOptions(line.slice(start, end))),
   ]);
-  return h("pre", { class: "command" }, pieces, line.slice(marks.at(-1)?.end ?? 0));
+  const caveat = "Not all that is uncovered could be marked. See the list below.";
+  return [
+    h("pre", { class: "command" }, pieces, line.slice(marks.at(-1)?.end ?? 0)),
+    marks.length > 0 && !isComplete && h("p", { class: "muted small" }, caveat),
+  ];
 }
