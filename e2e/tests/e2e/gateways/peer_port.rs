@@ -53,13 +53,13 @@ async fn a_living_holder_at_a_wrong_address_keeps_its_session() {
 #[test]
 fn the_port_leaves_loopback_only_when_asked_and_protected() {
     let (setup, redis) = (Setup::default(), RedisServer::start());
-    let start = |flags: &[&str]| {
-        let mut command = setup.command(&["serve", "--hostname", "0.0.0.0", "--port", "0", "--token", ADMIN_TOKEN]);
+    let start = |hostname: &str, flags: &[&str]| {
+        let mut command = setup.command(&["serve", "--hostname", hostname, "--port", "0", "--token", ADMIN_TOKEN]);
         Process::spawn(command.args(["--redis", &redis.url()]).args(flags))
     };
-    assert!(start(&[]).wait_for_line("  peers ").unwrap().contains("http://127.0.0.1:"));
+    assert!(start("127.0.0.2", &[]).wait_for_line("  peers ").unwrap().contains("http://127.0.0.1:"));
     for (url, cause) in [("http://gateway.test:4173", "--service-token"), ("gateway:4173", "http://HOST:PORT")] {
-        let mut gateway = start(&["--peer-url", url]);
+        let mut gateway = start("0.0.0.0", &["--peer-url", url]);
         assert_eq!(gateway.wait_for_exit().code(), Some(2));
         assert!(gateway.output().contains("peer_url") && gateway.output().contains(cause), "{}", gateway.output());
     }
