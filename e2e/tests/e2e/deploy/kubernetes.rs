@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use serde_json::{Value, json};
-use skillgate_e2e::Setup;
+use skillgate_e2e::{Authority, Client, Issuer, RedisSetup, Setup};
 
 use super::{
     containers::{Container, Network, OWN_ADDRESS, items, words},
@@ -145,4 +145,23 @@ async fn the_local_overlay_does_the_main_job() {
         (["skillgate-redis", "skillgate-policy", "skillgate-skills", "skillgate-gateway"], Setup::default());
     let (_network, url) = Manifests::of("local", &[]).run(&services, &scratch).await;
     smoke(&url, "admin").await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_tenants_overlay_does_the_main_job_for_a_tenant_of_its_issuer() {
+    let (authority, issuer, scratch) = (Authority::default(), Issuer::start().await, Setup::default());
+    let redis = RedisSetup::default().tls(&authority).password(BTreeMap::from(SECRET)["redis-password"]).start();
+    let config = "  skillgate.yaml: |\n";
+    let edits = [
+        ("rediss://redis.example.com:6379", &*redis.url()),
+        ("https://login.example.com", &issuer.url),
+        (config, &format!("  ca.pem: {}\n{config}    redis_ca: ca.pem\n", json!(authority.pem()))),
+    ];
+    let services = ["skillgate-policy", "skillgate-skills", "skillgate-gateway"];
+    let (_network, url) = Manifests::of("tenants", &edits).run(&services, &scratch).await;
+
+    let token = issuer.token("acme", "ann", "admin");
+    smoke(&url, &token).await.unwrap();
+    let opened = Client::new(&url, Some(&token)).post("/session", json!({})).await.ok();
+    assert_eq!(opened["workspaceCwd"], json!(scratch.path("volumes/workspaces/tenants/acme")));
 }
