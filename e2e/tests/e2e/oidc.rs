@@ -138,7 +138,7 @@ async fn claims_and_roles_are_the_operators_to_choose() {
         [(json!(["admin"]), 403, 403), (json!("staff"), 200, 403), (json!(["staff", "owners"]), 200, 200)]
     {
         let token = token(groups);
-        answered(&gate, &token).await.ok();
+        answered(&gate, &token).await;
         let caller = gate.admin.with_token(Some(&token));
         assert_eq!(
             (caller.post("/session", json!({})).await.status, caller.get("/rules").await.status),

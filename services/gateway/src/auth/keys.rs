@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, Semaphore, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -18,9 +18,13 @@ const RETRY: Duration = Duration::from_secs(10);
 /// How long a request waits for a fetch. A hook must still have time to say why it fails.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
+/// Anybody can make a request wait, so these must stay well below what the gateway serves at once.
+const MAX_WAITING: usize = 1_024;
+
 pub(super) struct Keys {
     pub source: Source,
     shared: Arc<Shared>,
+    waiting: Semaphore,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -37,7 +41,7 @@ impl Keys {
     pub fn follow(source: Source, changes: watch::Sender<()>) -> Self {
         let shared = Arc::new(Shared::default());
         let task = tokio::spawn(Arc::clone(&shared).keep_current(source.clone(), changes));
-        Self { source, shared, _task: AbortOnDropHandle::new(task) }
+        Self { source, shared, waiting: Semaphore::new(MAX_WAITING), _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn known(&self) -> Arc<Vec<Arc<Key>>> {
@@ -46,6 +50,7 @@ impl Keys {
 
     /// Waits for the next fetch, and tells whether it worked in time. One under way may predate the key that is missed.
     pub async fn refresh(&self) -> bool {
+        let Ok(_place) = self.waiting.try_acquire() else { return false };
         let (asked, mut latest) = (Instant::now(), self.shared.latest.subscribe());
         let has_no_keys_yet = self.known().is_empty() && latest.borrow().is_none();
         if !has_no_keys_yet {
