@@ -217,7 +217,7 @@ async fn an_agents_invoke_waits_for_approval(shape: Shape) {
     skillgate.setup.write("workspace/.qwen/skills/folder/SKILL.md", manifest);
     let user = skillgate.admin.with_token(Some("a-user"));
     let session = user.open(json!({ "rules": { "allow": ["Skill(folder)"], "ask": ["Skill(toucher)"] } })).await;
-    let agent = user.with_token(Some("a-agent")).session(&session.id);
+    let agent = user.child(&session.post("/children", json!({})).await.ok());
     let mut events = session.watch(None).await;
     agent.invoke("toucher", "model").await.refused(403, "approval_required");
     for (name, option, status, decision) in

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skillgate_engine::Policy;
-use skillgate_wire::{Fault, Principal};
+use skillgate_wire::{Fault, Principal, Role};
 
 use super::{tenant::Tenant, view::View};
 use crate::store::Seen;
@@ -19,9 +19,14 @@ impl Snapshot {
     /// Somebody else's session is not forbidden but unknown, so that ids cannot be probed.
     pub fn admit(&self, who: &Principal) -> Result<(), Fault> {
         let session = &self.session.stored;
-        who.may_use(&session.subject, &session.instance)
-            .then_some(())
-            .ok_or_else(|| Fault::session_not_found(&session.id))
+        if !who.may_use(&session.subject, &session.instance) {
+            return Err(Fault::session_not_found(&session.id));
+        }
+        // The only agent in a hosted session is the one that holds the session's own token.
+        if session.workspace.hosted && who.only_instance().is_none() {
+            who.require(Role::User, "using a hosted session")?;
+        }
+        Ok(())
     }
 
     pub fn with_policy<T>(&self, work: impl FnOnce(&Policy<'_>) -> T) -> T {
