@@ -66,6 +66,8 @@ async fn the_door_is_behind_the_gateways_guards() {
     Reply::to(session.mcp_post(&list).header("host", "elsewhere.test")).await.refused(403, "host_not_allowed");
     let from_a_page = session.mcp_post(&list).header("origin", "https://elsewhere.test");
     Reply::to(from_a_page).await.refused(403, "origin_not_allowed");
+    let untyped = session.request(Method::POST, "/mcp").header("accept", "application/json, text/event-stream");
+    assert!(Reply::to(untyped.body(list.to_string())).await.refused(415, "invalid_request").contains("Content-Type"));
     for method in [Method::GET, Method::DELETE] {
         Reply::to(session.request(method, "/mcp")).await.refused(405, "method_not_allowed");
     }

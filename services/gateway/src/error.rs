@@ -57,6 +57,8 @@ pub enum Error {
     BodyTooSlow,
     #[error("the body is not valid JSON: {0}")]
     MalformedJson(String),
+    #[error("{1}")]
+    NotMcp(StatusCode, String),
     #[error("`sessionScope` must be `single` or `thread`")]
     InvalidSessionScope,
     #[error(
@@ -112,6 +114,7 @@ impl Error {
             Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::MalformedJson(_) => (StatusCode::BAD_REQUEST, "invalid_json"),
+            Self::NotMcp(status, _) => (*status, "invalid_request"),
             Self::NoAgent => (StatusCode::BAD_REQUEST, "agent_not_configured"),
             Self::PromptQueueFull { .. } => (StatusCode::SERVICE_UNAVAILABLE, "prompt_queue_full"),
             Self::InvalidSessionScope => (StatusCode::BAD_REQUEST, "invalid_session_scope"),

@@ -120,6 +120,15 @@ struct ApprovalOption {
     name: String,
 }
 
+/// One event of a stream, by its fields.
+#[derive(ToSchema)]
+pub struct ServerSentEvent {
+    /// One JSON object.
+    data: Option<String>,
+    event: Option<String>,
+    id: Option<String>,
+}
+
 /// One JSON-RPC 2.0 request, notification or response.
 #[derive(ToSchema)]
 pub struct RpcMessage {

@@ -73,7 +73,8 @@ pub async fn serve_editor(
     ),
     responses(
         (status = 101, description = "A WebSocket"),
-        (status = 200, description = "One message an event", content_type = "text/event-stream", body = String),
+        (status = 200, description = "One message an event",
+            content_type = "text/event-stream", body = schemas::ServerSentEvent),
         (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
     ))]
 async fn listen(

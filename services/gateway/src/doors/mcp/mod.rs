@@ -10,7 +10,7 @@ use axum::{
     Extension,
     body::Body,
     extract::State,
-    http::request::Parts,
+    http::{header, request::Parts},
     response::{IntoResponse, Response},
 };
 use rmcp::{
@@ -55,10 +55,9 @@ struct Cancellation {
 #[utoipa::path(post, path = "/session/{id}/mcp", tag = "doors", request_body = schemas::RpcMessage,
     responses(
         (status = 200, description = "The response; for `tools/call`, a stream that ends with it",
-            content((schemas::RpcMessage = "application/json"), (String = "text/event-stream"))),
+            content((schemas::RpcMessage = "application/json"), (schemas::ServerSentEvent = "text/event-stream"))),
         (status = 202, description = "A notification was taken"),
-        (status = "4XX", description = "The protocol refuses the message",
-            content((schemas::RpcRefusal = "application/json"), (String = "text/plain"))),
+        (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
     ))]
 async fn serve(
     State(gateway): State<Arc<Gateway>>,
@@ -88,5 +87,13 @@ async fn serve(
     let handler = Arc::new(Handler { who: who.as_agent_of(&session)?, gateway, session, hosted, in_flight });
     let service =
         StreamableHttpService::new(move || Ok(Arc::clone(&handler)), Arc::new(NeverSessionManager::default()), config);
-    Ok(service.handle(axum::http::Request::from_parts(parts, Body::from(body))).await.into_response())
+    let response = service.handle(axum::http::Request::from_parts(parts, Body::from(body))).await.into_response();
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if is_json || !response.status().is_client_error() {
+        return Ok(response);
+    }
+    // The SDK refuses some requests in bare text, with no content type.
+    let status = response.status();
+    let cause = axum::body::to_bytes(response.into_body(), MAX_BODY_BYTES).await.unwrap_or_default();
+    Err(Error::NotMcp(status, String::from_utf8_lossy(&cause).into_owned()))
 }

@@ -20,6 +20,7 @@ use super::{
     extract::{Path, Query},
 };
 use crate::{
+    api::schemas,
     auth::Authenticated,
     error::Error,
     events::{self, Event, Frame, Reading},
@@ -58,7 +59,8 @@ struct Envelope<'a> {
         ("X-Qwen-Event-Epoch" = Option<String>, Header, nullable = false, description = "The epoch of that id"),
     ),
     responses(
-        (status = 200, description = "One JSON object an event", content_type = "text/event-stream", body = String),
+        (status = 200, description = "Each event's data is `{id?, v, type, data}`",
+            content_type = "text/event-stream", body = schemas::ServerSentEvent),
     ))]
 pub async fn stream(
     State(gateway): Shared,
