@@ -1,6 +1,7 @@
 // An ACP agent that does what its prompt says, for what real agents will not do on demand. It has no tools.
 // Each line of the prompt that starts with a key of `steps` is a step, and what a step returns is said as one line.
 
+import { execSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { Readable, Writable } from "node:stream";
@@ -84,6 +85,8 @@ const steps = {
     return client.notify(method, { sessionId: params.sessionId, ...fields });
   },
   UPDATE: (turn, text) => update(turn, JSON.parse(text)),
+  // SHELL command: runs it with no request, and says its output.
+  SHELL: (_, command) => execSync(command, { encoding: "utf8" }),
   SAY: (_, text) => text,
   // Says, as JSON, all that this process has been given.
   REPORT: ({ params }) =>

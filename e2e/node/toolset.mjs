@@ -2,6 +2,7 @@
 //
 // It adds a line to FOLDER/NAME.starts for each start, and to FOLDER/NAME.calls for each call. It fails to start while
 // FOLDER/NAME.broken exists, and waits while FOLDER/NAME.held does. Tools named get_* declare readOnlyHint.
+import { execSync } from "node:child_process";
 import { appendFileSync, existsSync, writeSync } from "node:fs";
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -39,6 +40,7 @@ const behaviours = {
     await sendNotification({ method: "notifications/tools/list_changed" });
     return "grew";
   },
+  shell: (_, { command }) => execSync(command, { encoding: "utf8" }),
   whereabouts: () => JSON.stringify({ cwd: process.cwd(), env: process.env }),
   blurt: ({ requestInfo }) => {
     throw new Error(`no use for ${requestInfo.headers.authorization} or ${requestInfo.url}`);
@@ -60,7 +62,7 @@ function makeServer() {
   });
   server.setRequestHandler(CallToolRequestSchema, async ({ params }, extra) => {
     appendFileSync(file("calls"), `${params.name}\n`);
-    const text = (await behaviours[params.name]?.(extra)) ?? `${name} ran ${params.name}`;
+    const text = (await behaviours[params.name]?.(extra, params.arguments)) ?? `${name} ran ${params.name}`;
     return { content: [{ type: "text", text }], structuredContent: { pid: process.pid, input: params.arguments } };
   });
   return server;

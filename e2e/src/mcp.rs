@@ -54,6 +54,11 @@ impl TestToolset {
         Self { stem: setup.path(name), words }
     }
 
+    /// Its command, as a list.
+    pub fn words(&self) -> Vec<&str> {
+        ["node"].into_iter().chain(self.words.iter().map(String::as_str)).collect()
+    }
+
     /// Its settings as a stdio toolset, to go between braces.
     pub fn stdio(&self) -> String {
         format!("command: node, args: {}, start_timeout: 60s", json!(self.words))

@@ -213,7 +213,7 @@ async fn limits_free_up_again(store: Store<'_>) {
 async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
     let (new, record) = (session("a", &[]), |text: &str| [text.as_bytes().to_vec()]);
     for text in ["created", "taken"] {
-        store.create_and_record("t", &new, &record(text)).await.unwrap();
+        store.create_and_record("t", &new, &record(text), usize::MAX).await.unwrap();
     }
     for (session, stamp, text) in [(Some("a"), new.stored.stamp, "session"), (None, Stamp::NONE, "tenant")] {
         assert!(store.swap_and_record("t", session, stamp, version("1"), &record(text)).await.unwrap());

@@ -127,14 +127,15 @@ async fn too_many_tools_are_refused() {
 
 #[tokio::test]
 async fn tenants_share_neither_process_nor_folder() {
-    let setup = Setup::default().file("acme/file", "");
-    let toolset = TestToolset::new(&setup, "box", &["whereabouts"]);
+    let setup = Setup::default().file("acme/file", "").file("traces/file", "");
+    let toolset = TestToolset::new(&setup, "traces/box", &["whereabouts"]);
     let tokens = |token: &str| {
         format!("tokens: [{{ subject: s, role: user, sha256: '{}' }}]", hex::encode(Sha256::digest(token)))
     };
     let tenants =
         format!("tenants: {{ acme: {{ workspace: acme, {} }}, bare: {{ {} }} }}", tokens("acme"), tokens("bare"));
-    let config = config(&[("box", toolset.stdio() + ", env: [GIVEN=yes]")]) + &tenants;
+    let config =
+        config(&[("box", toolset.stdio() + ", env: [GIVEN=yes]")]) + &tenants + "\nsandbox: { write: [traces] }";
     let Deployment { admin, setup, .. } = &setup.config(&config).start(Shape::OneProcess);
 
     let (mut sessions, mut folders) = (Vec::new(), Vec::new());

@@ -128,9 +128,12 @@ impl Gateway {
 
 /// The layer in front of every route that is not public. A request, and a streamed answer, end with their credential.
 pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response, Error> {
+    let _entered = gateway.quotas.enter()?;
     let offered = (request.uri().path() == acp::PATH).then(|| subprotocol_bearer(request.headers())).flatten();
     let who = gateway.authenticate(bearer(request.headers()).or(offered.as_deref())).await?;
     tracing::Span::current().record("tenant", who.tenant());
+    let lane = crate::quotas::Lane::of(&who, request.method(), request.uri().path());
+    let _share = gateway.quotas.request(who.tenant(), lane)?;
     let door = if request.uri().path() == acp::PATH { Door::Acp } else { Door::Rest };
     let who = who.through(door);
     // A check is spared the watch. It is over at once unless it asks a person, and that wait keeps its own.

@@ -32,6 +32,11 @@ pub enum StartError {
     Profile(String),
     #[error("`oidc`: {0}")]
     Oidc(&'static str),
+    #[error(
+        "refusing to host agents, shells or toolsets: the sandbox needs Linux 6.12 or later with Landlock on ({0}); \
+         `sandbox: off` runs them unconfined, able to read every tenant's files and the gateway's secrets"
+    )]
+    NoSandbox(io::Error),
 }
 
 /// Why a request fails.
@@ -140,7 +145,11 @@ impl Error {
             Self::Fault(Fault { code: ErrorCode::SessionNotFound, details: Some(details), .. }) => {
                 json!({ "sessionId": details.session_id })
             }
-            Self::Fault(Fault { code: ErrorCode::SessionLimitExceeded, details: Some(details), .. }) => {
+            Self::Fault(Fault {
+                code: ErrorCode::SessionLimitExceeded | ErrorCode::TenantLimitExceeded,
+                details: Some(details),
+                ..
+            }) => {
                 json!({ "limit": details.limit, "scope": details.scope })
             }
             Self::ShellDisabled | Self::ClientIdRequired => json!({ "errorKind": self.status_and_code().1 }),
@@ -175,6 +184,7 @@ fn status_and_code(code: ErrorCode) -> (StatusCode, &'static str) {
         ErrorCode::SessionExists => (StatusCode::CONFLICT, "session_exists"),
         ErrorCode::RevisionMismatch => (StatusCode::PRECONDITION_FAILED, "revision_mismatch"),
         ErrorCode::SessionLimitExceeded => (StatusCode::SERVICE_UNAVAILABLE, "session_limit_exceeded"),
+        ErrorCode::TenantLimitExceeded => (StatusCode::TOO_MANY_REQUESTS, "tenant_limit_exceeded"),
         ErrorCode::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         ErrorCode::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
     }
@@ -195,6 +205,7 @@ impl IntoResponse for Error {
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("5"))),
+            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, crate::quotas::retry_after(&self))),
             _ => None,
         };
         response.headers_mut().extend(advice);

@@ -19,8 +19,10 @@ mod leases;
 mod lifetimes;
 mod listener;
 mod observe;
+mod quotas;
 mod reload;
 mod runner;
+mod sandbox;
 mod server;
 mod sessions;
 mod shell;
@@ -49,6 +51,7 @@ pub use crate::{
     doors::acp::{LocalGateways, MAX_FRAME_BYTES, serve_editor},
     error::StartError,
     leases::Peers,
+    sandbox::{CONFINE_COMMAND, confine},
 };
 
 /// The other services, in this process or across the network.
@@ -83,6 +86,7 @@ pub struct Gateway {
     leases: leases::Leases,
     shells: Shells,
     runner: Arc<Runner>,
+    quotas: Arc<quotas::Quotas>,
     toolsets: Toolsets,
     acp: Arc<doors::acp::Registry>,
     tls: Option<tls::Tls>,
@@ -110,6 +114,10 @@ impl Gateway {
         if !credentials.are_configured() && guards.allows_any_origin() {
             return Err(StartError::OpenToEveryPage);
         }
+        let quotas = Arc::new(quotas::Quotas::new(live.clone()));
+        let as_children_see_it = Host { address: plain_address, ..host.clone() };
+        let runner = Arc::new(Runner::new(std::env::vars_os(), live.clone(), as_children_see_it, backend.clone()));
+        runner.admit(&config)?;
         let gateway = Self {
             guards,
             workspaces: Workspaces::new(&config, host)?,
@@ -118,7 +126,8 @@ impl Gateway {
             hub: Hub::new(live, backend, upstream.policy.clone()),
             leases: leases::Leases::new(&config, backend),
             shells: Shells::default(),
-            runner: Arc::new(Runner::new(std::env::vars_os())),
+            runner,
+            quotas,
             toolsets: Toolsets::new(),
             acp: Arc::default(),
             tls,

@@ -10,8 +10,9 @@ impl Gateway {
     /// A configuration that would not have let the gateway start is refused whole.
     pub(crate) fn follow_reloads(&self) {
         let (credentials, workspaces) = (Arc::clone(&self.credentials), self.workspaces.clone());
-        let recipes = self.hosting.recipes.clone();
+        let (recipes, runner) = (self.hosting.recipes.clone(), Arc::clone(&self.runner));
         let prepare = move |config: &Config| -> Result<Commit, StartError> {
+            runner.admit(config)?;
             let (adopt_workspaces, adopt_recipes) = (workspaces.prepare(config)?, recipes.prepare(config)?);
             let (accepted, credentials) = (credentials.prepare(config)?, Arc::clone(&credentials));
             Ok(Box::new(move || {

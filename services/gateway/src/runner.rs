@@ -1,10 +1,13 @@
-//! The one way that the gateway starts a process: an allow-listed environment, and a process group that ends with it.
+//! The one way that the gateway starts a process: an allow-listed environment, a process group that ends with it,
+//! and the sandbox.
 
 use std::{
     ffi::OsString,
+    fs::File,
     io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +15,17 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
+use skillgate_config::{Config, EnvValue, Live, read_text};
+use skillgate_store::Backend;
+use skillgate_wire::Fault;
 use tokio::process::{Child, ChildStdin, Command};
+
+use crate::{
+    Host,
+    error::StartError,
+    quotas::{Quotas, Share},
+    sandbox::{self, Environment, Scratch},
+};
 
 /// What every child gets of the gateway's environment. None of it is a secret.
 const BASE_ENVIRONMENT: [&str; 10] =
@@ -24,57 +37,140 @@ const NEVER_PASSED: [&str; 2] = ["SKILLGATE_*", "QWEN_SERVER_TOKEN"];
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Leads the group, and ends it when its input closes. The kernel closes that even if the gateway is killed.
-const KEEPER: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
+const MAX_KEY_FILE_MIB: u64 = 1;
+
+/// The [`watcher`] that leads the group, and ends it.
+const KEEPER: &str = "kill -s TERM 0; sleep 1; kill -s KILL 0";
+
+/// Whose process it is.
+pub struct Owner {
+    pub tenant: String,
+    /// In the sandbox, all that it may change beside `scratch`.
+    pub workspace: PathBuf,
+    pub scratch: Arc<Scratch>,
+    _share: Share,
+}
+
+impl Owner {
+    /// Takes one of the tenant's places for a process.
+    pub fn new(quotas: &Quotas, tenant: &str, workspace: &Path, scratch: Arc<Scratch>) -> Result<Arc<Self>, Fault> {
+        let _share = quotas.process(tenant)?;
+        Ok(Arc::new(Self { tenant: tenant.to_owned(), workspace: workspace.to_owned(), scratch, _share }))
+    }
+}
 
 /// A process to start.
 pub struct Launch<'a> {
+    pub owner: &'a Arc<Owner>,
     pub program: &'a str,
     pub args: &'a [String],
     pub cwd: &'a Path,
-    /// Each is `NAME` or `PREFIX*`, to pass on from the gateway's environment, or `NAME=value`. Later ones win.
+    /// Each is `NAME` or `PREFIX*`, to pass on the tenant's value or else the gateway's, or `NAME=value`. Later ones win.
     pub env: &'a [String],
+    /// A folder of the gateway's making that it must be able to read.
+    pub reads: Option<&'a Path>,
     pub stdin: Stdio,
     pub stdout: Stdio,
     pub stderr: Stdio,
 }
 
 pub struct Runner {
-    environment: Vec<(String, OsString)>,
+    environment: Environment,
+    config: Live,
+    host: Host,
+    store: Backend,
 }
 
 impl Runner {
-    pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    pub fn new(
+        environment: impl IntoIterator<Item = (OsString, OsString)>,
+        config: Live,
+        host: Host,
+        store: Backend,
+    ) -> Self {
         let named = environment.into_iter().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-        Self { environment: named.filter(|(name, _)| !NEVER_PASSED.iter().any(|never| matches(never, name))).collect() }
+        let environment = named.filter(|(name, _)| !NEVER_PASSED.iter().any(|never| matches(never, name))).collect();
+        Self { environment, config, host, store }
+    }
+
+    /// Refuses a configuration whose processes could not be confined.
+    pub fn admit(&self, config: &Config) -> Result<(), StartError> {
+        sandbox::admit(config, &self.host)
     }
 
     pub fn start(&self, launch: Launch<'_>) -> io::Result<Process> {
-        let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER]).env_clear().envs(self.passed("PATH")).current_dir("/");
-        let mut keeper =
-            keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        let config = self.config.get();
+        let variables = self.variables(&config, &launch)?;
+        let mut command = if config.is_sandboxed() {
+            sandbox::command(&config, &self.host, &self.store, &launch, variables)?
+        } else {
+            let mut command = Command::new(launch.program);
+            command.args(launch.args).env_clear().envs(variables);
+            command
+        };
+
+        let mut keeper = watcher(KEEPER).spawn()?;
         let id = keeper.id().and_then(|id| i32::try_from(id).ok()).ok_or_else(|| io::Error::other("no process id"))?;
         let group = Group { id: Pid::from_raw(id), _lifeline: keeper.stdin.take(), _keeper: keeper };
-
-        let mut command = Command::new(launch.program);
-        command.args(launch.args).current_dir(launch.cwd).env_clear().process_group(id).kill_on_drop(true);
-        for entry in BASE_ENVIRONMENT.into_iter().chain(launch.env.iter().map(String::as_str)) {
-            match entry.split_once('=') {
-                Some((name, value)) => command.env(name, value),
-                None => command.envs(self.passed(entry)),
-            };
-        }
+        command.current_dir(launch.cwd).process_group(id).kill_on_drop(true);
         let child = command.stdin(launch.stdin).stdout(launch.stdout).stderr(launch.stderr).spawn()?;
-        Ok(Process { child, group })
+        let entry = child.id().and_then(|id| File::open(format!("/proc/{id}")).ok());
+        Ok(Process { child, group, _entry: entry, _owner: Arc::clone(launch.owner) })
     }
 
-    fn passed(&self, pattern: &str) -> impl Iterator<Item = (&String, &OsString)> {
-        self.environment.iter().filter(move |(name, _)| matches(pattern, name)).map(|(name, value)| (name, value))
+    fn variables(&self, config: &Config, launch: &Launch<'_>) -> io::Result<Environment> {
+        let passed = |pattern| {
+            let found = self.environment.iter().filter(move |(name, _)| matches(pattern, name));
+            found.map(|(name, value)| (name.clone(), value.clone()))
+        };
+        let mut variables: Environment = BASE_ENVIRONMENT.into_iter().flat_map(passed).collect();
+        // `OPENAI_*` must not hand one tenant's `OPENAI_KEY_OF_ACME` to the others.
+        let is_a_tenants = |name: &String| {
+            let mut values =
+                config.tenants.values().chain([&config.tenant_defaults]).flat_map(|tenant| tenant.env.values());
+            values.any(|value| matches!(value, EnvValue::Variable(source) if source == name))
+        };
+        for entry in launch.env {
+            if let Some((name, value)) = entry.split_once('=') {
+                variables.insert(name.to_owned(), value.into());
+                continue;
+            }
+            variables.extend(passed(entry).filter(|(name, _)| !is_a_tenants(name)));
+            for (name, value) in config.tenant(&launch.owner.tenant).env.iter().filter(|(name, _)| matches(entry, name))
+            {
+                let missing = |cause| io::Error::other(format!("the tenant's `{name}` has no value: {cause}"));
+                variables.insert(name.clone(), self.look_up(value).map_err(missing)?);
+            }
+        }
+        Ok(variables)
+    }
+
+    fn look_up(&self, value: &EnvValue) -> Result<OsString, String> {
+        match value {
+            EnvValue::Text(text) => Ok(text.expose().into()),
+            EnvValue::Variable(name) => {
+                self.environment.get(name).cloned().ok_or_else(|| format!("the gateway has no `{name}` to pass on"))
+            }
+            EnvValue::File(path) => {
+                read_text(path, MAX_KEY_FILE_MIB).map(|text| text.trim().into()).map_err(|error| error.to_string())
+            }
+        }
     }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+/// A shell that runs `script` when its input closes, which the kernel sees to even if the gateway is killed.
+///
+/// It is outside the sandbox, so its `PATH` starts with folders in which no tenant can write.
+pub fn watcher(script: &str) -> Command {
+    let mut path = OsString::from("/usr/bin:/bin:");
+    path.push(std::env::var_os("PATH").unwrap_or_default());
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(format!("trap '' HUP INT TERM; read -r _; {script}")).env_clear().env("PATH", path);
+    command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    command
+}
+
+pub fn matches(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
 }
 
@@ -82,6 +178,9 @@ fn matches(pattern: &str, name: &str) -> bool {
 pub struct Process {
     pub child: Child,
     group: Group,
+    /// The sandbox's rule for `/proc/self` is lost if the kernel forgets that folder, which it does not while it is open.
+    _entry: Option<File>,
+    _owner: Arc<Owner>,
 }
 
 impl Process {
@@ -124,12 +223,21 @@ mod tests {
 
     fn start(script: &str, env: &[&str]) -> Process {
         let outer = [("PATH", "/usr/bin:/bin"), ("OPENAI_KEY", "k"), ("SECRET", "s"), ("SKILLGATE_TOKEN", "t")];
-        let runner = Runner::new(outer.map(|(name, value)| (name.into(), value.into())));
+        let host = Host { address: ([127, 0, 0, 1], 0).into(), workspace: "/".into(), home: None, approval_mode: None };
+        let config = Live::from(Arc::new(Config::default()));
+        let (quotas, cwd) = (Quotas::new(config.clone()), Path::new("/"));
+        let runner = Runner::new(
+            outer.map(|(name, value)| (name.into(), value.into())),
+            config,
+            host,
+            Backend::Memory(Default::default()),
+        );
+        let owner = &Owner::new(&quotas, "acme", cwd, Arc::default()).unwrap();
         let (args, env) =
             (["-c".to_owned(), script.to_owned()], env.iter().map(|&entry| entry.into()).collect::<Vec<_>>());
         let (stdin, stdout, stderr) = (Stdio::null(), Stdio::piped(), Stdio::null());
         runner
-            .start(Launch { program: "sh", args: &args, cwd: Path::new("/"), env: &env, stdin, stdout, stderr })
+            .start(Launch { owner, program: "sh", args: &args, cwd, env: &env, reads: None, stdin, stdout, stderr })
             .unwrap()
     }
 

@@ -58,8 +58,9 @@ impl Gateway {
             Location::Hosted { cwd } => {
                 who.require(Role::User, "opening a hosted session")?;
                 let workspace = self.workspaces.hosted(who.tenant(), cwd.as_deref())?;
-                let root = workspace.root.clone();
-                let (files, refused) = off_thread_if(true, move || Ok(read_project(Path::new(&root)))).await?;
+                let (root, is_sandboxed) = (workspace.root.clone(), self.config().is_sandboxed());
+                let (files, refused) =
+                    off_thread_if(true, move || read_project(Path::new(&root), is_sandboxed)).await?;
                 (workspace, files, refused)
             }
         };
@@ -137,9 +138,13 @@ impl Gateway {
     }
 }
 
-fn read_project(root: &Path) -> (Vec<ManifestFile>, Vec<Refusal>) {
-    let project = skillgate_manifest::read_project(root);
+fn read_project(root: &Path, is_sandboxed: bool) -> Result<(Vec<ManifestFile>, Vec<Refusal>), Fault> {
+    let read = || skillgate_manifest::read_project(root);
+    let project = if is_sandboxed { crate::sandbox::reading_only(root, read) } else { Ok(read()) };
+    let unreadable =
+        |cause| Fault::new(skillgate_wire::ErrorCode::Unavailable, format!("cannot read the workspace: {cause}"));
+    let project = project.map_err(unreadable)?;
     let files = project.files.into_iter().map(|file| ManifestFile { path: file.path, content: file.content });
     let refused = project.refused.into_iter().map(|refusal| Refusal { path: refusal.path, reason: refusal.reason });
-    (files.collect(), refused.collect())
+    Ok((files.collect(), refused.collect()))
 }

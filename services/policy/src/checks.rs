@@ -70,7 +70,7 @@ impl Policy {
                 return Err(Fault::session_not_found(id));
             }
             let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
-            let verdicts = off_thread_if(large, move || Ok(decide_all(&state, judge, &to_decide))).await?;
+            let verdicts = off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
             let verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
             let record = |(read, verdict): (&ReadCall, _)| {
                 audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
@@ -137,7 +137,7 @@ pub fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     Ok(ReadCall { call, input })
 }
 
-pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Vec<Verdict> {
+pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Result<Vec<Verdict>, Fault> {
     snapshot.with_policy(|policy| {
         let decide_one = |ReadCall { call, input }: &ReadCall| {
             let mut facts = Call::new(&call.tool, input);
@@ -146,6 +146,6 @@ pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Vec<
             facts.read_only = call.read_only;
             judge(policy, &facts)
         };
-        calls.iter().map(decide_one).collect()
+        limits::within(limits::BATCH_TIME, calls, decide_one)
     })
 }

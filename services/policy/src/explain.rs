@@ -12,7 +12,7 @@ impl Policy {
         let (snapshot, _) = self.state.admitted(&who, &request.session_id).await?;
         who.require(Role::User, "explaining a call")?;
         let call = request.call.ok_or_else(|| Fault::invalid("`call` is missing"))?;
-        let deciding = move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?]).pop());
+        let deciding = move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?])?.pop());
         let verdict = off_thread_if(true, deciding).await?;
         Ok(proto::ExplainResponse { verdict: verdict.map(|verdict| convert::verdict_to_proto(verdict, String::new())) })
     }

@@ -88,7 +88,9 @@ impl Policy {
                 let grantor = Grantor::User(who.subject().to_owned());
                 let change = self.state.update_session(&who, id, |session, current, now| {
                     who.require(Role::User, "adding a grant")?;
-                    add(session, &grantor, None, &allow, &Occasion::new(current, now, ttl))
+                    self.granting(&who, session, |session| {
+                        add(session, &grantor, None, &allow, &Occasion::new(current, now, ttl))
+                    })
                 });
                 change.await
             }
@@ -96,7 +98,7 @@ impl Policy {
                 let (rules, ttl) = (SkillGrants::read(skill)?, ttl.or(self.config().skills.grant_ttl));
                 self.state
                     .update_session(&who, id, |session, current, now| {
-                        rules.add_to(session, &Occasion::new(current, now, ttl))
+                        self.granting(&who, session, |session| rules.add_to(session, &Occasion::new(current, now, ttl)))
                     })
                     .await
             }

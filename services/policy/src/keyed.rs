@@ -43,6 +43,8 @@ impl Report {
 impl Policy {
     pub(crate) async fn read_report(&self, who: &Principal, report: Option<AgentReport>) -> Result<Report, Fault> {
         let report = report.unwrap_or_default();
+        let files = report.settings.iter().flat_map(|settings| &settings.files);
+        self.admit_rules(who, files.flat_map(|file| &file.rules))?;
         let is_agent = who.role() == Role::Agent;
         Ok(Report {
             mode: convert::mode_from_proto(report.mode()),

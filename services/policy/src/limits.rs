@@ -1,8 +1,12 @@
 //! The service's limits. `docs/api.md` states them for users.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use skillgate_wire::{ErrorCode, Fault};
+use skillgate_config::Config;
+use skillgate_proto::policy::v1::Rules;
+use skillgate_wire::{ErrorCode, Fault, Principal};
+
+use crate::{Policy, state::stored::StoredSession};
 
 /// Live children, grandchildren and so on under one session.
 pub const DESCENDANTS: usize = 1_000;
@@ -26,6 +30,8 @@ pub const GRANT_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 /// Checks of one stream that are being decided at once. The stream is not read while it has this many.
 pub const CHECKS_IN_FLIGHT: usize = 512;
+/// No call of a batch is begun after this, so that work whose caller has given up soon ends.
+pub const BATCH_TIME: Duration = Duration::from_secs(5);
 /// A tool's name or a call's id.
 pub const NAME_BYTES: usize = 1_024;
 pub const PATH_BYTES: usize = 4_096;
@@ -44,10 +50,81 @@ pub fn page_size(requested: u32) -> Result<usize, Fault> {
     Fault::check_limit("entries a page", size, PAGE_SIZE).map(|()| size)
 }
 
+/// Decides calls in turn while `budget` lasts. One call alone reads no clock.
+pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> Result<Vec<V>, Fault> {
+    let started = (calls.len() > 1).then(Instant::now);
+    let in_time = |(done, call): (usize, &C)| {
+        if done > 0 && started.is_some_and(|started| started.elapsed() >= budget) {
+            let message = format!("only {done} of {} calls were decided in {budget:?}; split the batch", calls.len());
+            return Err(Fault::new(ErrorCode::LimitExceeded, message));
+        }
+        Ok(decide(call))
+    };
+    calls.iter().enumerate().map(in_time).collect()
+}
+
 pub fn too_contended() -> Fault {
     Fault::new(ErrorCode::Unavailable, "the rules keep changing under this request; try again")
 }
 
 pub fn invalid_cursor() -> Fault {
     Fault::invalid("`cursor` is not one that this listing returned")
+}
+
+/// The agent that a session of `tenant` gets when it asks for `name`, which may be empty.
+pub fn permitted_agent(config: &Config, tenant: &str, name: String) -> Result<String, Fault> {
+    let permitted = &config.tenant(tenant).agents;
+    let Some(first) = permitted.first() else { return Ok(name) };
+    if name.is_empty() {
+        let usual = config.default_agent().filter(|usual| permitted.iter().any(|agent| agent == usual));
+        return Ok(usual.unwrap_or(first).to_owned());
+    }
+    if !permitted.contains(&name) {
+        let permitted = permitted.join("`, `");
+        return Err(Fault::new(ErrorCode::Forbidden, format!("the tenant may not use `{name}`, only `{permitted}`")));
+    }
+    Ok(name)
+}
+
+/// The limits that the operator sets for a tenant, below those above.
+impl Policy {
+    pub(crate) fn admit_rules<'a>(
+        &self,
+        who: &Principal,
+        sets: impl IntoIterator<Item = &'a Rules>,
+    ) -> Result<(), Fault> {
+        let count: usize = sets.into_iter().map(|rules| rules.allow.len() + rules.ask.len() + rules.deny.len()).sum();
+        let limit = self.config().limits_of(who.tenant()).rules.filter(|limit| count > *limit);
+        limit.map_or(Ok(()), |limit| Err(Fault::tenant_limit("rules", limit)))
+    }
+
+    /// A session that `had` more before the limit was lowered may keep and renew them.
+    pub(crate) fn admit_grants(&self, who: &Principal, had: usize, session: &StoredSession) -> Result<(), Fault> {
+        let limit = self.config().limits_of(who.tenant()).grants.filter(|limit| session.grants.len() > had.max(*limit));
+        limit.map_or(Ok(()), |limit| Err(Fault::tenant_limit("grants", limit)))
+    }
+
+    /// Runs an edit that adds grants, and fails if it has added too many.
+    pub(crate) fn granting<T>(
+        &self,
+        who: &Principal,
+        session: &mut StoredSession,
+        edit: impl FnOnce(&mut StoredSession) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let had = session.grants.len();
+        let outcome = edit(session)?;
+        self.admit_grants(who, had, session).map(|()| outcome)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_stops_when_its_time_is_spent() {
+        assert_eq!(within(Duration::MAX, &[1, 2], i32::clone), Ok(vec![1, 2]));
+        assert_eq!(within(Duration::ZERO, &[1], i32::clone), Ok(vec![1]));
+        assert!(within(Duration::ZERO, &[1, 2], i32::clone).unwrap_err().message.starts_with("only 1 of 2"));
+    }
 }

@@ -28,6 +28,7 @@ impl Policy {
         let workspace = valid_workspace(request.workspace.clone())?;
         let mode = self.opening_mode(&who, convert::mode_from_proto(request.mode())).await?;
         self.refuse_widening(&who, &request, &workspace)?;
+        self.admit_rules(&who, &request.rules)?;
         let warnings = match &request.rules {
             Some(own) => rules::validate(own).await?,
             None => Vec::new(),
@@ -36,7 +37,7 @@ impl Policy {
             id: if request.key.is_empty() { valid_id(request.session_id)? } else { keyed::id_of(&who, &request.key) },
             subject: who.subject().to_owned(),
             workspace,
-            agent: self.known_agent(request.agent)?,
+            agent: self.known_agent(crate::limits::permitted_agent(&self.config(), who.tenant(), request.agent)?)?,
             mode: convert::mode_to_proto(mode).into(),
             allow_reads: request.allow_reads,
             rules: request.rules,
@@ -66,6 +67,7 @@ impl Policy {
         session: &StoredSession,
         attachment: Option<&str>,
     ) -> Result<Option<String>, Fault> {
+        self.admit_grants(who, 0, session)?;
         let ancestors =
             session.ancestors.iter().map(|ancestor| Identity { id: &ancestor.id, instance: &ancestor.instance });
         let new = NewSession {
@@ -81,7 +83,8 @@ impl Policy {
         };
         let tenant = self.state.load_tenant(who.tenant()).await?;
         let records = audit::changes::of_new_session(who, &tenant, session);
-        match self.store.create_and_record(who.tenant(), &new, &records).await? {
+        let limit = self.config().limits_of(who.tenant()).sessions.unwrap_or(usize::MAX);
+        match self.store.create_and_record(who.tenant(), &new, &records, limit).await? {
             Creation::Created => {
                 audit::mirror::show(who, &tenant, records);
                 Ok(None)
@@ -91,6 +94,9 @@ impl Policy {
                 Err(Fault::new(ErrorCode::SessionExists, format!("session `{}` exists already", session.id)))
             }
             Creation::ParentGone => Err(Fault::session_not_found(new.ancestors.first().map_or("", |parent| parent.id))),
+            Creation::TenantFull if limit <= skillgate_wire::MAX_SESSIONS_PER_TENANT => {
+                Err(Fault::tenant_limit("sessions", limit))
+            }
             Creation::TenantFull => full("workspace", skillgate_wire::MAX_SESSIONS_PER_TENANT, "tenant", "sessions"),
             Creation::FamilyFull => full("session", limits::DESCENDANTS, "session", "descendants"),
         }

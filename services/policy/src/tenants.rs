@@ -22,6 +22,7 @@ impl Policy {
     ) -> Result<proto::PutRulesResponse, Fault> {
         let who = admin(request.caller)?;
         let rules = request.rules.ok_or_else(|| Fault::invalid("`rules` is missing"))?;
+        self.admit_rules(&who, [&rules])?;
         let warnings = rules::validate(&rules).await?;
         let revision = Uuid::new_v4().simple().to_string();
         let change = self.state.update_tenant(&who, |tenant| {

@@ -42,6 +42,8 @@ enum Command {
     Hook(commands::hook::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
+    #[command(name = skillgate_gateway::CONFINE_COMMAND, hide = true)]
+    Confine(commands::confine::Args),
 }
 
 impl Cli {
@@ -60,6 +62,7 @@ impl Cli {
             Command::Approve(args) => commands::oversee::approve::run(args),
             Command::Init(args) => commands::init::run(args),
             Command::Hook(args) => commands::hook::run(args),
+            Command::Confine(args) => commands::confine::run(args),
             Command::Completions(args) => commands::completions::run(args),
         }
     }

@@ -25,6 +25,9 @@ const CACHE_BYTES: u64 = 256 << 20;
 const CACHE_ENTRIES: usize = 1024;
 const MAX_PATH_BYTES: usize = 8192;
 
+/// All of one tenant's projects together, unless its `limits` say otherwise.
+const STORED_PROJECTS_MIB: usize = 512;
+
 pub(crate) struct Manifests {
     live: Live,
     store: Arc<dyn SkillStore>,
@@ -103,7 +106,10 @@ impl Manifests {
             Ok((hex::encode(Sha256::digest(project.encode_to_vec())), project))
         })
         .await?;
-        self.store.put_project(who.tenant(), &digest, &project).await?;
+        let mib = self.live.get().limits_of(who.tenant()).project_skills_mib.unwrap_or(STORED_PROJECTS_MIB);
+        if !self.store.put_project_within(who.tenant(), &digest, &project, mib.saturating_mul(1 << 20)).await? {
+            return Err(Fault::tenant_limit("project_skills_mib", mib));
+        }
         Ok(digest)
     }
 

@@ -16,7 +16,7 @@ use tonic::Request;
 use super::{Hosted, RpcError, agent::Agent, failure, profile::Profile, set, text_at, to_rpc};
 use crate::{
     error::StartError,
-    runner::{Launch, Process},
+    runner::{Launch, Owner, Process},
 };
 
 /// The name under which an agent knows the session's MCP door.
@@ -35,8 +35,7 @@ pub struct Recipe {
 impl Recipe {
     pub fn new(agent: &skillgate_config::Agent) -> Result<Self, StartError> {
         let profile = Profile::choose(agent.profile.as_ref(), &agent.command)?;
-        let fixed = profile.set_env.iter().map(|(name, value)| format!("{name}={value}"));
-        let env = profile.env.iter().chain(&agent.env).cloned().chain(fixed).collect();
+        let env = profile.env.iter().chain(&agent.env).cloned().collect();
         let mut words = agent.command.iter().cloned();
         Ok(Self { program: words.next().unwrap_or_default(), args: words.collect(), env, profile })
     }
@@ -89,23 +88,33 @@ impl Hosted {
                 format!("the gateway runs {limit} agents already; close a session, or raise `hosting.max_agents`");
             failure("agent_limit_exceeded", message)
         })?;
+        let (config, tenant) = (self.gateway.config(), self.seat.who.tenant());
+        let owner = &Owner::new(&self.gateway.quotas, tenant, Path::new(self.root()), Arc::clone(&self.scratch))
+            .map_err(to_rpc)?;
         let start = || {
-            let (mut env, mut settings) = (env.clone(), None);
+            let fixed = profile.set_env.iter().map(|(name, value)| format!("{name}={value}"));
+            let mut env: Vec<_> = env.iter().chain(config.tenant(tenant).env.keys()).cloned().chain(fixed).collect();
+            let mut settings = None;
             if let Some(file) = &profile.settings_file {
                 let path = settings.insert(self.folder_outside_workspace()?).path().join("settings.json");
                 fs::write(&path, file.content.to_string())?;
                 env.push(format!("{}={}", file.variable, path.display()));
             }
             let (stdin, stdout, stderr) = (Stdio::piped(), Stdio::piped(), Stdio::piped());
-            let launch = Launch { program, args, cwd: Path::new(self.cwd()), env: &env, stdin, stdout, stderr };
+            let (cwd, reads) = (Path::new(self.cwd()), settings.as_ref().map(TempDir::path));
+            let launch = Launch { owner, program, args, cwd, env: &env, reads, stdin, stdout, stderr };
             io::Result::Ok(Running { process: self.gateway.runner.start(launch)?, _settings: settings, _slot: slot })
         };
         start().map_err(|cause| failure("agent_start_failed", format!("cannot start the agent `{program}`: {cause}")))
     }
 
+    fn root(&self) -> &str {
+        self.seat.session.workspace.as_ref().map_or("/", |workspace| &workspace.root)
+    }
+
     /// Inside the workspace, the agent could edit its own settings with no rule.
     fn folder_outside_workspace(&self) -> io::Result<TempDir> {
-        let root = self.seat.session.workspace.as_ref().map_or("/", |workspace| &workspace.root);
+        let root = self.root();
         let candidates = [std::env::temp_dir(), PathBuf::from("/tmp"), PathBuf::from("/var/tmp")];
         let parent = candidates.iter().filter_map(|path| path.canonicalize().ok()).find(|path| !path.starts_with(root));
         let parent = parent.ok_or_else(|| io::Error::other("its settings need a TMPDIR outside the workspace"))?;

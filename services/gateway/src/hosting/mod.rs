@@ -116,6 +116,8 @@ struct Hosted {
     conversation: Mutex<Option<String>>,
     /// The answers of fork skills that the agent has not been told yet.
     reports: Mutex<Vec<String>>,
+    /// Its agents' home in the sandbox, where they keep that conversation.
+    scratch: Arc<crate::sandbox::Scratch>,
 }
 
 impl Gateway {
@@ -160,6 +162,7 @@ impl Gateway {
                 agent: tokio::sync::Mutex::default(),
                 conversation: Mutex::default(),
                 reports: Mutex::default(),
+                scratch: Arc::default(),
             })
         });
         Ok(Arc::clone(hosted))

@@ -126,6 +126,7 @@ impl Gateway {
         let workspace = session.workspace.as_ref().filter(|workspace| workspace.hosted).ok_or(Error::NotHosted)?;
         self.workspaces.confirm(who.tenant(), workspace)?;
         let slot = self.shell_slot(session)?;
+        let owner = crate::runner::Owner::new(&self.quotas, who.tenant(), workspace.root.as_ref(), Arc::default())?;
 
         let input_json = json!({ "command": command }).to_string();
         let call = with_links(session, Call { tool: "Bash".to_owned(), input_json, ..Call::default() }).await?;
@@ -147,7 +148,7 @@ impl Gateway {
             originator,
             stop: self.session_ended(tenant, session),
         };
-        let started = running::start(&self.runner, &self.config().shell.env, &workspace.cwd, command);
+        let started = running::start(&self.runner, &owner, &self.config().shell.env, &workspace.cwd, command);
         // A task of its own, so that the session's clients learn the end of a command whose caller has left.
         let (_stop, held) = (running.stop.clone().drop_guard(), (slot, self.hold_events_open(tenant, session)));
         let finishing = async move {

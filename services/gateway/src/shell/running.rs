@@ -23,7 +23,7 @@ use super::ShellResult;
 use crate::{
     events::Event,
     hub::{Address, Hub},
-    runner::{Launch, Process, Runner},
+    runner::{Launch, Owner, Process, Runner},
 };
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -37,13 +37,29 @@ const DRAIN_SILENCE: Duration = Duration::from_millis(250);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
 
 /// Runs `command` with bash, whose syntax the rules read, or with sh where there is no bash.
-pub fn start(runner: &Runner, env: &[String], cwd: &str, command: &str) -> io::Result<(Process, Receiver)> {
+pub fn start(
+    runner: &Runner,
+    owner: &Arc<Owner>,
+    env: &[String],
+    cwd: &str,
+    command: &str,
+) -> io::Result<(Process, Receiver)> {
     // One pipe for both, so that they stay in the order in which they were written.
     let (output, sink) = io::pipe()?;
     let args = ["-c", "--", command].map(str::to_owned);
     let start = |program| {
         let (stdin, stdout, stderr) = (Stdio::null(), sink.try_clone()?.into(), sink.try_clone()?.into());
-        runner.start(Launch { program, args: &args, cwd: Path::new(cwd), env, stdin, stdout, stderr })
+        runner.start(Launch {
+            owner,
+            program,
+            args: &args,
+            cwd: Path::new(cwd),
+            env,
+            reads: None,
+            stdin,
+            stdout,
+            stderr,
+        })
     };
     let process = start("bash").or_else(|error| match error.kind() {
         io::ErrorKind::NotFound => start("/bin/sh"),

@@ -21,7 +21,7 @@ const QUOTED_CHARACTERS: usize = 2_000;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("its command cannot be run: {0}")]
-    Launch(io::ErrorKind),
+    Launch(String),
     #[error("it ended with {0}")]
     Exited(ExitStatus),
     #[error("it closed the connection")]
@@ -43,6 +43,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub(super) fn of_launch(error: io::Error) -> Self {
+        Self::Launch(error.get_ref().map_or_else(|| error.kind().to_string(), ToString::to_string))
+    }
+
     pub(super) fn of_start(error: ClientInitializeError, transport: &Transport) -> Self {
         match error {
             ClientInitializeError::JsonRpcError(error) => Self::refused(error, transport),

@@ -94,7 +94,13 @@ impl Gateway {
             let slot = held.slots.entry(name.clone()).or_insert_with(|| {
                 // An external session's own paths are its caller's word, and mean nothing on this disk.
                 let folder = self.workspaces.root(tenant).map(PathBuf::from);
-                let recipe = Recipe { toolset: toolset.clone(), folder, runner: Arc::clone(&self.runner) };
+                let recipe = Recipe {
+                    toolset: toolset.clone(),
+                    tenant: tenant.to_owned(),
+                    folder,
+                    quotas: Arc::clone(&self.quotas),
+                    runner: Arc::clone(&self.runner),
+                };
                 let span = tracing::info_span!(parent: None, "toolset", tenant, session = session.id, name);
                 Arc::new(Slot::new(name, recipe, self.toolsets.room_of(tenant), ended.clone(), span))
             });

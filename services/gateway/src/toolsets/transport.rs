@@ -34,7 +34,10 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{Failure, limits};
-use crate::runner::{Launch, Process, Runner};
+use crate::{
+    quotas::Quotas,
+    runner::{Launch, Owner, Process, Runner},
+};
 
 const STDERR_LINE_BYTES: u64 = 4_096;
 const REDIRECTS: usize = 5;
@@ -44,9 +47,11 @@ const EXIT_WAIT: Duration = Duration::from_secs(1);
 /// All that it takes to start a toolset.
 pub struct Recipe {
     pub toolset: Toolset,
+    pub tenant: String,
     /// Where a process runs. Without one, it gets an empty folder of its own.
     pub folder: Option<PathBuf>,
     pub runner: Arc<Runner>,
+    pub quotas: Arc<Quotas>,
 }
 
 /// A server that has answered the handshake.
@@ -103,8 +108,7 @@ impl Recipe {
                 Ok(Link { service, process: None, scratch: None })
             }
             Transport::Stdio { command, args, env } => {
-                let (mut process, scratch) =
-                    self.launch(command, args, env).map_err(|error| Failure::Launch(error.kind()))?;
+                let (mut process, scratch) = self.launch(command, args, env)?;
                 let child = &mut process.child;
                 let (Some(input), Some(output), Some(errors)) =
                     (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -125,14 +129,17 @@ impl Recipe {
         }
     }
 
-    fn launch(&self, program: &str, args: &[String], env: &[String]) -> std::io::Result<(Process, Option<TempDir>)> {
+    fn launch(&self, program: &str, args: &[String], env: &[String]) -> Result<(Process, Option<TempDir>), Failure> {
         let mut scratch = None;
         let cwd = match &self.folder {
             Some(folder) => folder,
-            None => scratch.insert(TempDir::with_prefix("skillgate-toolset-")?).path(),
+            None => scratch.insert(TempDir::with_prefix("skillgate-toolset-").map_err(Failure::of_launch)?).path(),
         };
         let (stdin, stdout, stderr) = (Stdio::piped(), Stdio::piped(), Stdio::piped());
-        Ok((self.runner.start(Launch { program, args, cwd, env, stdin, stdout, stderr })?, scratch))
+        let owner = &Owner::new(&self.quotas, &self.tenant, cwd, Arc::default())
+            .map_err(|fault| Failure::Launch(fault.message))?;
+        let launch = Launch { owner, program, args, cwd, env, reads: None, stdin, stdout, stderr };
+        Ok((self.runner.start(launch).map_err(Failure::of_launch)?, scratch))
     }
 }
 

@@ -75,6 +75,8 @@ pub struct Config {
     pub toolsets: BTreeMap<String, Toolset>,
     pub agents: BTreeMap<String, Agent>,
     pub hosting: Hosting,
+    pub limits: crate::Limits,
+    pub sandbox: crate::Sandbox,
     pub tenants: BTreeMap<String, Tenant>,
 }
 
@@ -307,6 +309,8 @@ impl Default for Config {
             toolsets: BTreeMap::new(),
             agents: BTreeMap::new(),
             hosting: Hosting::default(),
+            limits: crate::Limits::default(),
+            sandbox: crate::Sandbox::default(),
             tenants: BTreeMap::new(),
         }
     }

@@ -69,6 +69,11 @@ impl Keys {
         self.named("project-skills", digest)
     }
 
+    /// Skills: the size of each stored project, and of all together.
+    pub fn project_sizes(&self) -> String {
+        self.named("project-sizes", "all")
+    }
+
     /// Gateway: the epoch and newest id of a session's events.
     pub fn event_head(&self, instance: &str) -> String {
         self.named("event-head", instance)

@@ -51,6 +51,12 @@ impl Fault {
         }))
     }
 
+    /// `key` names the limit in the configuration.
+    pub fn tenant_limit(key: &str, limit: usize) -> Self {
+        let message = format!("the tenant's limit on `{key}` is {limit}; its operator sets that under `limits`");
+        Self { code: ErrorCode::TenantLimitExceeded, ..Self::too_many_sessions(key, limit, message) }
+    }
+
     fn with(self, details: Option<ErrorDetails>) -> Self {
         Self { details: details.map(Box::new), ..self }
     }
@@ -86,7 +92,7 @@ impl From<Fault> for Status {
             E::DeniedByPolicy | E::ApprovalRequired => Code::PermissionDenied,
             E::SessionNotFound | E::GrantNotFound | E::SkillNotFound => Code::NotFound,
             E::SessionExists => Code::AlreadyExists,
-            E::SessionLimitExceeded => Code::ResourceExhausted,
+            E::SessionLimitExceeded | E::TenantLimitExceeded => Code::ResourceExhausted,
             E::RevisionMismatch => Code::Aborted,
             E::Unavailable => Code::Unavailable,
             E::Timeout => Code::DeadlineExceeded,

@@ -168,11 +168,13 @@ pub trait PolicyStore: Send + Sync {
     ) -> Result<bool, StoreError>;
 
     /// Appends `records` if the session is created.
+    /// The tenant is also full once it has `limit` sessions.
     async fn create_and_record(
         &self,
         tenant: &str,
         session: &NewSession<'_>,
         records: &[Vec<u8>],
+        limit: usize,
     ) -> Result<Creation, StoreError>;
 
     /// Stores the tenant's body if its stamp is still `expected`.
@@ -192,7 +194,7 @@ pub trait PolicyStore: Send + Sync {
     }
 
     async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
-        self.create_and_record(tenant, session, &[]).await
+        self.create_and_record(tenant, session, &[], usize::MAX).await
     }
 
     /// Removes a session and its descendants, and returns their instances: none if it was gone already.

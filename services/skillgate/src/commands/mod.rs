@@ -3,6 +3,7 @@
 pub mod acp;
 pub mod check;
 pub mod completions;
+pub mod confine;
 pub mod health;
 pub mod hook;
 pub mod init;

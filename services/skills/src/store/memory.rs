@@ -22,6 +22,7 @@ pub(super) struct MemoryStore {
 struct Shelf {
     revision: String,
     skills: BTreeMap<String, TenantSkill>,
+    project_sizes: HashMap<String, usize>,
 }
 
 impl MemoryStore {
@@ -32,9 +33,25 @@ impl MemoryStore {
 
 #[tonic::async_trait]
 impl SkillStore for MemoryStore {
-    async fn put_project(&self, tenant: &str, digest: &str, project: &Project) -> Result<(), StoreError> {
-        self.projects.put(Keys::of(tenant).project_skills(digest), project.encode_to_vec().into(), self.project_ttl);
-        Ok(())
+    async fn put_project_within(
+        &self,
+        tenant: &str,
+        digest: &str,
+        project: &Project,
+        limit: usize,
+    ) -> Result<bool, StoreError> {
+        let (key, value) = (Keys::of(tenant).project_skills(digest), project.encode_to_vec());
+        let mut tenants = self.tenants.lock();
+        let sizes = &mut tenants.entry(tenant.to_owned()).or_default().project_sizes;
+        if self.projects.get(&key).is_none() {
+            sizes.retain(|key, _| self.projects.get(key).is_some());
+            if sizes.values().sum::<usize>() + value.len() > limit {
+                return Ok(false);
+            }
+            sizes.insert(key.clone(), value.len());
+        }
+        self.projects.put(key, value.into(), self.project_ttl);
+        Ok(true)
     }
 
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {

@@ -40,6 +40,27 @@ static DELETE: LazyLock<Script> = LazyLock::new(|| {
 static READ_REVISION: LazyLock<Script> =
     LazyLock::new(|| Script::new("redis.call('PERSIST', KEYS[1]) return redis.call('HGET', KEYS[1], ARGV[1])"));
 
+/// Keys: the project, and the sizes. Arguments: its value, the time to live, and the limit.
+///
+/// Projects that have expired are found by sampling, which keeps the script short however many there are.
+static PUT_PROJECT: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local function size(field) return tonumber(redis.call('HGET', KEYS[2], field) or 0) end
+         for _, key in ipairs(redis.call('HRANDFIELD', KEYS[2], 100)) do
+           if key ~= 'total' and redis.call('EXISTS', key) == 0 then
+             redis.call('HSET', KEYS[2], 'total', size('total') - size(key))
+             redis.call('HDEL', KEYS[2], key)
+           end
+         end
+         local total = size('total') - size(KEYS[1]) + #ARGV[1]
+         if total > tonumber(ARGV[3]) then return 0 end
+         redis.call('HSET', KEYS[2], 'total', total, KEYS[1], #ARGV[1])
+         redis.call('PEXPIRE', KEYS[2], ARGV[2])
+         redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+         return 1",
+    )
+});
+
 pub(super) struct RedisStore {
     pub redis: Redis,
     pub project_ttl: Duration,
@@ -48,14 +69,21 @@ pub(super) struct RedisStore {
 
 #[tonic::async_trait]
 impl SkillStore for RedisStore {
-    async fn put_project(&self, tenant: &str, digest: &str, project: &Project) -> Result<(), StoreError> {
+    async fn put_project_within(
+        &self,
+        tenant: &str,
+        digest: &str,
+        project: &Project,
+        limit: usize,
+    ) -> Result<bool, StoreError> {
         let key = Keys::of(tenant).project_skills(digest);
         let ttl = u64::try_from(self.project_ttl.as_millis()).unwrap_or(u64::MAX).max(1);
         // Most sessions open on a project that is there already, and need not send it again.
         if self.redis.query(cmd("PEXPIRE").arg(&key).arg(ttl)).await? {
-            return Ok(());
+            return Ok(true);
         }
-        self.redis.query(cmd("SET").arg(&key).arg(project.encode_to_vec()).arg("PX").arg(ttl)).await
+        let mut put = PUT_PROJECT.key(key);
+        self.redis.run(put.key(Keys::of(tenant).project_sizes()).arg(project.encode_to_vec()).arg(ttl).arg(limit)).await
     }
 
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {

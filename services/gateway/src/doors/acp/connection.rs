@@ -23,7 +23,7 @@ use super::{
     seat::Seat,
     sites::Sites,
 };
-use crate::error::Error;
+use crate::{error::Error, quotas::Lane};
 
 const MAX_SESSIONS: usize = 64;
 const MAX_REQUESTS_IN_FLIGHT: usize = 32;
@@ -40,6 +40,8 @@ pub struct Connection {
     /// Oldest first.
     sessions: Vec<Attachment>,
     in_flight: JoinSet<()>,
+    /// Whether its requests count towards the tenant's rate here, since each is no HTTP request that has been counted.
+    is_metered: bool,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +64,11 @@ impl Connection {
     }
 
     pub fn new(id: String, sites: Sites, peer: Arc<Peer>) -> Self {
-        Self { id, sites, peer, capabilities: None, sessions: Vec::new(), in_flight: JoinSet::new() }
+        Self { id, sites, peer, capabilities: None, sessions: Vec::new(), in_flight: JoinSet::new(), is_metered: false }
+    }
+
+    pub fn metered(self) -> Self {
+        Self { is_metered: true, ..self }
     }
 
     /// Returns when the client has gone and its sessions have been left.
@@ -99,6 +105,10 @@ impl Connection {
 
     /// On success the answer has been sent, or will be.
     async fn request(&mut self, id: RawJsonRpcId, method: &str, params: Value) -> Result<(), RpcError> {
+        if let Some(site) = self.sites.here().filter(|_| self.is_metered) {
+            let lane = if matches!(method, "session/cancel" | "session/close") { Lane::Control } else { Lane::Work };
+            site.gateway.quotas.request(site.who.tenant(), lane).map_err(Error::from)?;
+        }
         let result = match method {
             "initialize" => self.initialize(&params)?,
             _ if self.capabilities.is_none() => return Err(invalid_request("send `initialize` first")),

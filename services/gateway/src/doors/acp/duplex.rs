@@ -37,7 +37,7 @@ pub async fn serve(
         tokio::time::sleep(FAREWELL).await;
     };
     let serving = async {
-        Connection::new(id, sites, Arc::clone(&peer)).serve(incoming).await;
+        Connection::new(id, sites, Arc::clone(&peer)).metered().serve(incoming).await;
         sender.close_channel();
     };
     futures::future::join(serving, futures::future::select(pin!(writing), pin!(giving_up))).await;

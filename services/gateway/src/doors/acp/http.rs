@@ -141,7 +141,7 @@ async fn open(
     headers: HeaderMap,
     body: Vec<u8>,
 ) -> Result<Response, Refusal> {
-    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections)?;
+    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections, &gateway.quotas)?;
     let (ours, theirs) = Channel::duplex();
     let (through_sdk, frames) = ours.into_parts();
     let theirs = Mutex::new(Some(theirs));

@@ -6,7 +6,11 @@ use parking_lot::Mutex;
 use skillgate_wire::{Principal, Role};
 
 use super::http::Link;
-use crate::{auth::Authenticated, error::Error};
+use crate::{
+    auth::Authenticated,
+    error::Error,
+    quotas::{Quotas, Share},
+};
 
 /// For all credentials together.
 const MAX_CONNECTIONS: usize = 1024;
@@ -22,14 +26,16 @@ pub struct Registry {
 pub struct Slot {
     registry: Arc<Registry>,
     owner: Principal,
+    _share: Share,
 }
 
 impl Registry {
-    pub fn admit(self: &Arc<Self>, who: &Authenticated, limit: usize) -> Result<Slot, Error> {
+    pub fn admit(self: &Arc<Self>, who: &Authenticated, limit: usize, quotas: &Quotas) -> Result<Slot, Error> {
         // An agent can make any number of sessions' credentials, and each would have a limit of its own.
         if who.only_instance().is_some() {
             who.require(Role::User, "connecting over ACP")?;
         }
+        let _share = quotas.stream(who.tenant())?;
         let mut counts = self.counts.lock();
         if counts.values().sum::<usize>() >= MAX_CONNECTIONS {
             return Err(Error::TooManyConnections { holder: "the gateway", limit: MAX_CONNECTIONS });
@@ -39,7 +45,7 @@ impl Registry {
             return Err(Error::TooManyConnections { holder: "this credential", limit });
         }
         *count += 1;
-        Ok(Slot { registry: Arc::clone(self), owner: Principal::clone(who) })
+        Ok(Slot { registry: Arc::clone(self), owner: Principal::clone(who), _share })
     }
 
     pub fn insert(&self, who: &Principal, id: &str, link: Arc<Link>) {

@@ -20,7 +20,7 @@ use crate::{Gateway, auth::Authenticated, error::Error};
 const SUBPROTOCOL: &str = "qwen-ws";
 
 pub fn accept(gateway: Arc<Gateway>, who: Authenticated, upgrade: WebSocketUpgrade) -> Result<Response, Error> {
-    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections)?;
+    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections, &gateway.quotas)?;
     let id = Connection::new_id();
     let header = HeaderValue::from_str(&id).ok();
     let upgrade = upgrade.protocols([SUBPROTOCOL]).max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);

@@ -53,7 +53,10 @@ async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Json<Val
     let (mut head, body) = request.into_parts();
     let caller = in_time(async {
         gateway.guards.admit(&head.headers, &head.uri)?;
-        gateway.authenticate(auth::bearer(&head.headers)).await
+        let entered = gateway.quotas.enter()?;
+        let who = gateway.authenticate(auth::bearer(&head.headers)).await?;
+        let share = gateway.quotas.request(who.tenant(), crate::quotas::Lane::Work)?;
+        Ok((who, (entered, share)))
     })
     .await;
     let agent = Path::<String>::from_request_parts(&mut head, &()).await.and_then(|Path(name)| Agent::named(&name));
@@ -61,7 +64,8 @@ async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Json<Val
     let body = Bytes::up_to(if caller.is_ok() { MAX_BODY_BYTES } else { extract::MAX_BODY_BYTES }, body).await;
     let event = body.as_ref().map_or(Event::Unreadable, |Bytes(body)| Event::of(body));
     let answering = async {
-        let (who, agent, Bytes(body)) = (caller?.through(Door::Hooks), agent?, body?);
+        let (who, _shares) = caller?;
+        let (who, agent, Bytes(body)) = (who.through(Door::Hooks), agent?, body?);
         tracing::Span::current().record("tenant", who.tenant());
         respond(&gateway, &who, agent, event, Payload::parse(&body)?).await
     };

@@ -74,6 +74,8 @@ pub async fn stream(
     let session = gateway.session(&who, &id).await?;
     events::permit_reading(&who, &session)?;
 
+    let share = gateway.quotas.stream(who.tenant())?;
+
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     let reading = Reading {
         after: header("last-event-id").and_then(|id| id.parse().ok()),
@@ -88,6 +90,9 @@ pub async fn stream(
         ("x-accel-buffering", "no".to_owned()),
     ];
     let frames = stream::iter([sse::Event::default().retry(RECONNECT_AFTER)]).chain(subscription.map(encode));
+    let frames = frames.inspect(move |_| {
+        let _held = &share;
+    });
     let heartbeats = KeepAlive::new().interval(gateway.config().events.heartbeat).text("heartbeat");
     Ok((headers, Sse::new(frames.map(Ok::<_, Infallible>)).keep_alive(heartbeats)).into_response())
 }

@@ -3,10 +3,13 @@
 pub(crate) mod agents;
 pub(crate) mod hosting;
 pub(crate) mod inline_skills;
+pub(crate) mod limits;
 pub(crate) mod live;
 pub(crate) mod oidc;
 mod process;
+pub(crate) mod sandbox;
 pub(crate) mod services;
+pub(crate) mod tenant_env;
 pub(crate) mod tenants;
 pub(crate) mod tls;
 pub(crate) mod toolsets;
@@ -34,6 +37,8 @@ const KEYS: &[&str] = &[
     "toolsets",
     "agents",
     "hosting",
+    "sandbox",
+    "limits",
     "tenants",
     "tenant_defaults",
     "tenant_workspaces",
@@ -120,6 +125,8 @@ impl Reader<'_> {
             tenant_workspaces: fields.optional("tenant_workspaces", |node| self.path(node))?,
             hooks: fields.or_default("hooks", hooks)?,
             agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
+            limits: fields.or_default("limits", limits::limits)?,
+            sandbox: fields.or_default("sandbox", |node| self.sandbox(node))?,
             hosting: fields.or_default("hosting", hosting::hosting)?,
             tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,
             toolsets,

@@ -89,7 +89,7 @@ fn pattern(node: &Node, text: &str) -> Parsed<String> {
     Ok(text.to_owned())
 }
 
-fn is_variable_name(name: &str) -> bool {
+pub(super) fn is_variable_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }

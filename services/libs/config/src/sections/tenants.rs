@@ -23,6 +23,11 @@ pub struct Tenant {
     /// Never above the top-level `max_approval_mode`.
     pub max_approval_mode: Option<Mode>,
     pub tokens: Vec<Token>,
+    /// Variables for its agents, such as its own model key.
+    pub env: BTreeMap<String, crate::EnvValue>,
+    /// The only agents that its sessions may use. If there is none, they may use all.
+    pub agents: Vec<String>,
+    pub limits: crate::Limits,
 }
 
 /// A credential, known only by its digest.
@@ -67,12 +72,16 @@ impl Reader<'_> {
     }
 
     fn tenant(&mut self, node: &Node, max_mode: Mode, digests: &mut Digests) -> Parsed<Tenant> {
-        let fields = node.fields(&["workspace", "permissions", "max_approval_mode", "tokens"])?;
+        let fields =
+            node.fields(&["workspace", "permissions", "max_approval_mode", "tokens", "env", "agents", "limits"])?;
         Ok(Tenant {
             workspace: fields.optional("workspace", |node| self.path(node))?,
             rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Tenant))?,
             rule_origins: std::mem::take(&mut self.rule_origins),
             max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
+            limits: fields.or_default("limits", super::limits::of_tenant)?,
+            env: fields.or_default("env", |node| self.tenant_env(node))?,
+            agents: fields.or_default("agents", agent_names)?,
             tokens: fields.list("tokens", |node| token(node, digests))?,
         })
     }
@@ -81,6 +90,15 @@ impl Reader<'_> {
 /// A tenant's name as a value, held to the same rule as a key of `tenants`.
 pub(super) fn name(node: &Node) -> Parsed<String> {
     super::name(&Member { line: node.line, name: node.text()?.into(), node: Node::empty() }, "a tenant", "-_.")
+}
+
+/// An empty list could be meant as all or as none.
+fn agent_names(node: &Node) -> Parsed<Vec<String>> {
+    let names = node.list(Node::string)?;
+    if names.is_empty() {
+        return Err(node.problem("name at least one agent, or leave the key out to allow all"));
+    }
+    Ok(names)
 }
 
 fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {

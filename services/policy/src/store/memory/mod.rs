@@ -115,9 +115,11 @@ impl PolicyStore for MemoryStore {
         tenant: &str,
         session: &NewSession<'_>,
         records: &[Vec<u8>],
+        limit: usize,
     ) -> Result<Creation, StoreError> {
         self.with(tenant, |tenant, now| {
-            let creation = tenant.sessions.create(session, &self.retention);
+            let retention = Retention { sessions: self.retention.sessions.min(limit), ..self.retention };
+            let creation = tenant.sessions.create(session, &retention);
             if creation == Creation::Created {
                 tenant.log.append(records, now, &self.retention);
                 for member in session.ancestors.iter().chain([&session.identity]) {

@@ -108,6 +108,7 @@ impl PolicyStore for RedisStore {
         tenant: &str,
         session: &NewSession<'_>,
         records: &[Vec<u8>],
+        limit: usize,
     ) -> Result<Creation, StoreError> {
         let keys = Keys::of(tenant);
         let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
@@ -122,7 +123,7 @@ impl PolicyStore for RedisStore {
         script.arg(session.position).arg(attachment.unwrap_or_default());
         script.arg(kept.chain(session.kept_keys.iter().cloned()).collect::<Vec<_>>().join(" "));
         script.arg(millis(self.retention.session.renewed()));
-        script.arg(self.retention.sessions).arg(self.retention.descendants);
+        script.arg(self.retention.sessions.min(limit)).arg(self.retention.descendants);
         script.arg(session.ancestors.first().map_or("", |parent| parent.instance));
         self.add_records(&mut script, &keys, records);
 

@@ -56,6 +56,8 @@ impl Local {
         config.tls = None;
         // No other process learns this token, so the listener has no user or admin but the editor.
         config.token = Some(Uuid::new_v4().simple().to_string().into());
+        // The agent is the person's own, and needs their home for its login.
+        config.sandbox.enabled.get_or_insert(false);
         let own = home.map(|home| present(home, &USERS_SETTINGS)).unwrap_or_default();
         config.add_settings(&[own.clone(), present(folder, &PROJECTS_SETTINGS)].concat())?;
         if self.central.is_some() {

@@ -83,6 +83,10 @@ pub struct Args {
     /// The ACP agent that hosted sessions run, such as 'qwen --acp'
     #[arg(long, env = "SKILLGATE_AGENT", value_name = "COMMAND", hide_env_values = true)]
     agent: Option<String>,
+    /// Confine agents, shells and toolsets: on or off [default: on if there are tenants or OIDC]
+    #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off", value_parser = BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    sandbox: Option<bool>,
     /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or redis+sentinel://A,B,C/NAME;
     /// rediss for TLS
     #[arg(long, env = "SKILLGATE_REDIS", value_name = "URL", hide_env_values = true)]
@@ -159,6 +163,7 @@ impl Args {
             self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
         config.decision_log.stdout = self.decision_log_stdout.unwrap_or(config.decision_log.stdout);
         config.enable_session_shell = self.enable_session_shell.unwrap_or(config.enable_session_shell);
+        config.sandbox.enabled = self.sandbox.or(config.sandbox.enabled);
         config.redis = self.redis.or(config.redis);
         config.redis_password = self.redis_password.or(config.redis_password);
         config.redis_ca = self.redis_ca.or(config.redis_ca);

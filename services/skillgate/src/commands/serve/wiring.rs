@@ -140,6 +140,7 @@ impl Parts {
         }
         self.banner.row("workspace", host.workspace.canonicalize()?.display());
         self.banner.row("mode", approval_mode.unwrap_or(self.config.approval_mode));
+        self.banner.row("sandbox", if self.config.is_sandboxed() { "on" } else { "off" });
         let agents = gateway.describe_agents();
         agents.iter().for_each(|agent| self.banner.row("agent", agent));
         if agents.is_empty() {

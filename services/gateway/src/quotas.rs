@@ -1,0 +1,163 @@
+//! What each tenant is using of this replica. Past a limit a request is refused at once: nothing queues.
+//!
+//! Every check passes through here, so there are only atomic counters, and the limits are read afresh each time.
+
+use std::{
+    collections::HashMap,
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use arc_swap::ArcSwap;
+use axum::http::{HeaderValue, Method};
+use skillgate_config::{Limits, Live};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role};
+
+use crate::error::Error;
+
+const GATEWAY_IN_FLIGHT: usize = 8_192;
+const IN_FLIGHT: usize = 2_048;
+const STREAMS: usize = 16_384;
+
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+pub struct Quotas {
+    config: Live,
+    started: Instant,
+    in_flight: AtomicUsize,
+    by_tenant: ArcSwap<HashMap<String, Arc<Usage>>>,
+}
+
+#[derive(Default)]
+struct Usage {
+    work: Requests,
+    control: Requests,
+    streams: Arc<AtomicUsize>,
+    processes: Arc<AtomicUsize>,
+}
+
+#[derive(Default)]
+struct Requests {
+    in_flight: Arc<AtomicUsize>,
+    /// When the requests so far would all have been due at the permitted rate, in nanoseconds since the start.
+    due: AtomicU64,
+}
+
+/// Each lane has the tenant's limits to itself, so that a runaway agent cannot keep a person from stopping it.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    Work,
+    /// A person's votes, cancels, revokes and closes.
+    Control,
+}
+
+impl Lane {
+    pub fn of(who: &Principal, method: &Method, path: &str) -> Self {
+        let (rest, last) = path.rsplit_once('/').unwrap_or_default();
+        let stops = method == Method::DELETE || last == "cancel" || rest.ends_with("/permission");
+        if stops && who.role() >= Role::User { Self::Control } else { Self::Work }
+    }
+}
+
+/// Counts against a limit until it is dropped.
+pub struct Share<C: Deref<Target = AtomicUsize> = Arc<AtomicUsize>>(C);
+
+impl<C: Deref<Target = AtomicUsize>> Share<C> {
+    fn take(count: C, limit: usize) -> Option<Self> {
+        count.fetch_update(Relaxed, Relaxed, |used| (used < limit).then_some(used + 1)).ok()?;
+        Some(Self(count))
+    }
+}
+
+impl<C: Deref<Target = AtomicUsize>> Drop for Share<C> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Quotas {
+    pub fn new(config: Live) -> Self {
+        Self { config, started: Instant::now(), in_flight: AtomicUsize::new(0), by_tenant: ArcSwap::default() }
+    }
+
+    /// Comes before authentication, which may itself wait for another service.
+    pub fn enter(&self) -> Result<Share<&AtomicUsize>, Fault> {
+        let limit = self.config.get().limits.gateway_in_flight.unwrap_or(GATEWAY_IN_FLIGHT);
+        let overloaded = || Fault::new(ErrorCode::Unavailable, "the gateway is overloaded; try again");
+        Share::take(&self.in_flight, limit).ok_or_else(overloaded)
+    }
+
+    pub fn request(&self, tenant: &str, lane: Lane) -> Result<Share, Fault> {
+        self.with(tenant, |usage, limits| {
+            let requests = match lane {
+                Lane::Work => &usage.work,
+                Lane::Control => &usage.control,
+            };
+            if let Some(rate) = limits.requests_per_second {
+                let now = u64::try_from(self.started.elapsed().as_nanos()).unwrap_or(u64::MAX);
+                if !keeps_pace(&requests.due, now, rate, limits.burst.unwrap_or(rate)) {
+                    return Err(Fault::tenant_limit("requests_per_second", rate));
+                }
+            }
+            share(&requests.in_flight, "in_flight", limits.in_flight.unwrap_or(IN_FLIGHT))
+        })
+    }
+
+    pub fn stream(&self, tenant: &str) -> Result<Share, Fault> {
+        self.with(tenant, |usage, limits| share(&usage.streams, "streams", limits.streams.unwrap_or(STREAMS)))
+    }
+
+    /// With no limit set, those of each kind of process still hold.
+    pub fn process(&self, tenant: &str) -> Result<Share, Fault> {
+        self.with(tenant, |usage, limits| share(&usage.processes, "processes", limits.processes.unwrap_or(usize::MAX)))
+    }
+
+    fn with<T>(&self, tenant: &str, work: impl FnOnce(&Usage, Limits) -> T) -> T {
+        let limits = self.config.get().limits_of(tenant);
+        loop {
+            if let Some(usage) = self.by_tenant.load().get(tenant) {
+                return work(usage, limits);
+            }
+            self.by_tenant.rcu(|known| {
+                let mut known = HashMap::clone(known);
+                known.entry(tenant.to_owned()).or_default();
+                known
+            });
+        }
+    }
+}
+
+/// Requests make room within a second. The rest waits for the tenant to end something.
+pub fn retry_after(error: &Error) -> HeaderValue {
+    let is_brief = matches!(error, Error::Fault(Fault { details: Some(details), .. })
+        if matches!(details.scope.as_str(), "requests_per_second" | "in_flight"));
+    HeaderValue::from_static(if is_brief { "1" } else { "5" })
+}
+
+fn share(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<Share, Fault> {
+    Share::take(Arc::clone(count), limit).ok_or_else(|| Fault::tenant_limit(key, limit))
+}
+
+/// The generic cell rate algorithm: a token bucket in one number. A refused request costs nothing.
+fn keeps_pace(due: &AtomicU64, now: u64, rate: usize, burst: usize) -> bool {
+    let interval = NANOS_PER_SECOND / rate.max(1) as u64;
+    let latest = now.saturating_add(interval.saturating_mul(burst as u64));
+    let later = |due: u64| Some(due.max(now).saturating_add(interval)).filter(|due| *due <= latest);
+    due.fetch_update(Relaxed, Relaxed, later).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_is_followed_by_the_rate_and_never_saved_up_twice() {
+        let due = AtomicU64::new(0);
+        let passed_at = |millis: u64| (0..100).filter(|_| keeps_pace(&due, millis * 1_000_000, 10, 5)).count();
+        assert_eq!([0, 99, 100, 300, 60_000].map(passed_at), [5, 0, 1, 2, 5]);
+    }
+}

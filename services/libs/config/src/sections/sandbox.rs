@@ -1,0 +1,53 @@
+//! `sandbox`: whether child processes are confined, and what they may reach beyond the defaults.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use crate::Config;
+use crate::document::{Node, Value};
+use crate::error::Parsed;
+use crate::reader::Reader;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Sandbox {
+    /// `None` leaves it to [`Config::is_sandboxed`].
+    pub enabled: Option<bool>,
+    /// Files and folders that every tenant's processes may read and run.
+    pub read: Vec<PathBuf>,
+    /// Those that they may also change, and so share.
+    pub write: Vec<PathBuf>,
+    /// TCP ports that they may connect to and listen on.
+    pub ports: Vec<RangeInclusive<u16>>,
+}
+
+impl Config {
+    /// Unless the operator has chosen, the sandbox is on wherever there can be more than one party.
+    pub fn is_sandboxed(&self) -> bool {
+        self.sandbox.enabled.unwrap_or(!self.tenants.is_empty() || self.oidc.is_some())
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn sandbox(&self, node: &Node) -> Parsed<Sandbox> {
+        if !matches!(node.value, Value::Map(_)) {
+            let enabled = node.flag().map_err(|_| node.problem("expected `on`, `off`, or `read`, `write` and `ports`"));
+            return Ok(Sandbox { enabled: Some(enabled?), ..Sandbox::default() });
+        }
+        let fields = node.fields(&["read", "write", "ports"])?;
+        Ok(Sandbox {
+            enabled: Some(true),
+            read: fields.list("read", |node| self.path(node))?,
+            write: fields.list("write", |node| self.path(node))?,
+            ports: fields.list("ports", ports)?,
+        })
+    }
+}
+
+fn ports(node: &Node) -> Parsed<RangeInclusive<u16>> {
+    let text = node.text()?;
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err(node.problem("expected a port from 1 to 65535, or a range such as `3000-3999`")),
+    }
+}
