@@ -1,4 +1,4 @@
-//! The limits on toolsets. `docs/toolsets.md` states them for users.
+//! The limits on toolsets. `docs/reference/toolsets.md` states them for users.
 
 use std::time::Duration;
 
