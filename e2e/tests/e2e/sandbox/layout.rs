@@ -42,7 +42,7 @@ async fn links_in_a_workspace_open_nothing() {
     let session = acme.join(json!({ "cwd": setup.path("acme/sub") })).await;
     fs::remove_dir_all(setup.path("acme/sub")).unwrap();
     symlink(setup.path("beta"), setup.path("acme/sub")).unwrap();
-    assert!(run(&session, "cat notes").await.refused(500, "internal").contains("leaves the workspace"));
+    run(&session, "cat notes").await.refused(400, "workspace_mismatch");
 }
 
 #[test]

@@ -79,9 +79,6 @@ pub fn command(
 ) -> io::Result<Command> {
     let (layout, root) = (Layout::new(config, host), launch.owner.workspace.canonicalize()?);
     layout.admit(&root)?;
-    if !launch.cwd.canonicalize()?.starts_with(&root) {
-        return Err(io::Error::other("the session's folder is now a link that leaves the workspace"));
-    }
     let program = installation::find(launch.program, launch.cwd, &variables)?;
     let scratch = launch.owner.scratch.folder()?;
     variables.extend(
