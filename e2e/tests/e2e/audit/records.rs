@@ -103,6 +103,17 @@ async fn a_vote_is_recorded_with_its_grant(shape: Shape) {
 }
 
 #[tokio::test]
+async fn a_vote_masks_a_url_as_its_decision_does() {
+    let skillgate = start(Shape::OneProcess, "");
+    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({ "external": true })).await);
+    let call = json!({ "tool": "WebFetch", "input": { "url": "https://example.com/?a=1&key=hunter2" }, "wait": true });
+    let vote = json!({ "outcome": { "outcome": "selected", "optionId": "cancel" } });
+    let answer = async { admin.post(&format!("/permission/{}", waiting_request(admin).await), vote).await.ok() };
+    tokio::join!(session.post("/check", call), answer);
+    assert_eq!(each(&records(admin, "kind=all").await, "call"), ["https://example.com/?a=1&key=***"; 3]);
+}
+
+#[tokio::test]
 async fn each_door_is_named() {
     let skillgate = Setup::default().skill("files", "").start(Shape::OneProcess);
     let session = skillgate.admin.open(json!({ "rules": { "deny": ["Skill(files)"] } })).await;

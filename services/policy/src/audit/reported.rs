@@ -1,5 +1,7 @@
 //! The records of what happens in other services' stores: votes, and the tenant's skills.
 
+use std::borrow::Cow;
+
 use skillgate_engine::quote;
 use skillgate_proto::policy::v1::{
     CastVote, Change, DecisionRecord, Event, RecordChangeRequest, RecordChangeResponse, SkillDigest,
@@ -26,7 +28,11 @@ impl Policy {
 }
 
 fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord), Fault> {
-    let call = decision::summary(vote.actions.iter().map(|text| recorded(text, mask::script)));
+    // A vote does not say which of its actions are commands. One word is a URL or a path, in which `&` parts nothing.
+    let masking = |text: &str| -> fn(&str) -> Cow<'_, str> {
+        if text.contains(char::is_whitespace) { mask::script } else { mask::word }
+    };
+    let call = decision::summary(vote.actions.iter().map(|text| recorded(text, masking(text))));
     let deed = match vote.event() {
         Event::AllowedOnce => format!("voted to allow {} once", quote(&call)),
         Event::AllowedForSession => format!("voted to allow {} for the session", quote(&call)),

@@ -10,26 +10,31 @@ type Context = fn(&str) -> bool;
 struct Clues {
     /// A bit for the first three letters of each clue.
     starts: [u64; 512],
+    /// In the order of those bits.
     all: Vec<(usize, &'static str, Context)>,
 }
 
 static CLUES: LazyLock<Clues> = LazyLock::new(|| {
-    let gives_a_value: Context = |text| text.contains(['=', ':']) || has_a_flag(text) || text.contains("set ");
+    let gives_a_value: Context =
+        |text| text.contains(['=', ':']) || has_a_flag(text) || text.contains("set ") || text.contains("config ");
     let names = names::stems().map(|stem| (stem, gives_a_value));
     let programs =
         PASSWORD_FLAGS.iter().flat_map(|(programs, _)| *programs).map(|program| (*program, has_a_flag as Context));
     let always: Context = |_| true;
     let tokens = names::token_prefixes().map(|(prefix, _)| (prefix, always));
     let has_a_user: Context = |text| text.contains('@') || text.contains(CUT);
+    // SQL's `IDENTIFIED BY`, from where fewer words share its letters.
+    let others = [("://", has_a_user), ("ied by", has_a_flag as Context), ("-cli auth", always)];
 
     let mut clues = Clues { starts: [0; 512], all: Vec::new() };
-    for (clue, context) in names.chain(programs).chain(tokens).chain([("://", has_a_user)]) {
+    for (clue, context) in names.chain(programs).chain(tokens).chain(others) {
         let start = clue.bytes().take(3).fold(0, rolled);
         if let Some(bits) = clues.starts.get_mut(start / 64) {
             *bits |= 1 << (start % 64);
         }
         clues.all.push((start, clue, context));
     }
+    clues.all.sort_by_key(|(start, ..)| *start);
     clues
 });
 
@@ -50,7 +55,8 @@ pub fn are_in(text: &str) -> bool {
         last = rolled(last, byte);
         if clues.starts.get(last / 64).is_some_and(|bits| bits >> (last % 64) & 1 == 1) {
             let rest = text.as_bytes().get(at.saturating_sub(2)..).unwrap_or_default();
-            for (_, clue, context) in clues.all.iter().filter(|(start, ..)| *start == last) {
+            let first = clues.all.partition_point(|(start, ..)| *start < last);
+            for (_, clue, context) in clues.all.iter().skip(first).take_while(|(start, ..)| *start == last) {
                 if rest.get(..clue.len()).is_some_and(|here| here.eq_ignore_ascii_case(clue.as_bytes())) {
                     found += 1;
                     if found > FRUITLESS || context(text) {

@@ -1,10 +1,8 @@
 //! Splits a text into commands and words, and leaves out here-documents. It takes any text, also one that was cut.
 
 use super::{
-    CUT, Cell, EXPANSION, Mark, Marks, bytes,
-    command::{Command, SHELLS},
-    ends_with, from, is_blank, is_operator, part, span, starts_with,
-    word::Word,
+    CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, from, input::SHELLS, is_blank, is_operator,
+    part, span, starts_with, word::Word,
 };
 
 /// Of substitutions and quotes.
@@ -12,13 +10,16 @@ const DEEPEST: usize = 24;
 /// These two keep the work linear.
 const LOOK_AHEAD: usize = 256;
 const MOST_SHIFTS: usize = 32;
+const REDIRECTIONS: &[&str] = &[">&", "<&", "&>", ">|", ">", "<"];
 
 pub(super) struct Lexer<'a> {
     marks: &'a mut Marks,
     /// The text pipes something into a shell, so that any word of it may run.
     feeds_a_shell: bool,
+    /// Within a substitution whose output is a script, as in `eval "$(…)"`.
+    output_runs: bool,
     depth: usize,
-    /// Within a quoted word, which may be in any language.
+    /// Within a quoted word or a script, which may be in any language.
     in_quotes: bool,
     /// Within these, `<<` is a shift.
     open_brackets: usize,
@@ -33,13 +34,37 @@ struct Heredoc {
     is_script: bool,
 }
 
+/// The input of a line's commands. Whether it is a script shows only once its pipeline has been read.
+#[derive(Default)]
+struct Fed {
+    heredocs: Vec<Heredoc>,
+    /// How many of them belong to earlier pipelines.
+    settled: usize,
+    strings: Vec<Vec<Cell>>,
+}
+
 impl<'a> Lexer<'a> {
     pub fn new(text: &[Cell], marks: &'a mut Marks) -> Self {
-        Self { marks, feeds_a_shell: pipes_into_a_shell(text), depth: 0, in_quotes: false, open_brackets: 0, shifts: 0 }
+        Self {
+            marks,
+            feeds_a_shell: pipes_into_a_shell(text),
+            output_runs: false,
+            depth: 0,
+            in_quotes: false,
+            open_brackets: 0,
+            shifts: 0,
+        }
     }
 
     pub fn read(&mut self, mut text: &[Cell]) {
         self.nested(&mut text, false);
+    }
+
+    fn read_script(&mut self, text: &[Cell]) {
+        let outer = (self.in_quotes, self.output_runs);
+        (self.in_quotes, self.output_runs) = (true, false);
+        self.read(text);
+        (self.in_quotes, self.output_runs) = outer;
     }
 
     fn nested(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
@@ -54,35 +79,38 @@ impl<'a> Lexer<'a> {
     }
 
     fn commands(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
-        let (mut command, mut heredocs) = (Command::default(), Vec::new());
-        let mut parentheses = 0;
+        let (mut command, mut fed) = (Command::default(), Fed::default());
+        let (mut parentheses, mut target_follows) = (0, false);
         // How many parentheses were open when arithmetic began.
         let mut arithmetic = (until_parenthesis && starts_with(rest, "(")).then_some(0);
         while let Some(&Cell { byte, .. }) = rest.first() {
             if eat(rest, "<<<") {
-                let word = self.next_word(rest);
-                if input_runs(&command, rest) {
-                    self.read(&word);
-                } else {
-                    self.marks.set(&word, Mark::Contents);
-                }
+                fed.strings.push(self.next_word(rest));
             } else if arithmetic.is_none() && self.open_brackets == 0 && eat(rest, "<<") {
                 let strips_tabs = eat(rest, "-");
                 let word = self.next_word(rest);
                 let expands = word.iter().all(|cell| cell.quoted_from.is_none());
-                let is_script = input_runs(&command, rest);
-                heredocs.push(Heredoc { delimiter: bytes(&word).collect(), expands, strips_tabs, is_script });
-            } else if eat(rest, ">&") || eat(rest, "\\\n") {
+                fed.heredocs.push(Heredoc {
+                    delimiter: bytes(&word).collect(),
+                    expands,
+                    strips_tabs,
+                    is_script: false,
+                });
+            } else if matches!(byte, b'<' | b'>' | b'&') && REDIRECTIONS.iter().any(|operator| eat(rest, operator)) {
+                target_follows = true;
+            } else if eat(rest, "\\\n") {
             } else if eat(rest, "#") {
                 let comment = take(rest, span(rest, |byte| byte != b'\n'));
                 self.read(from(comment, span(comment, |byte| byte == b'#' || is_blank(byte))));
-            } else if is_blank(byte) || matches!(byte, b'<' | b'>') {
+            } else if is_blank(byte) {
                 take(rest, 1);
             } else if is_operator(byte) {
                 take(rest, 1);
-                command = Command::default();
+                let pipes_on = matches!(byte, b'(' | b')') || (byte == b'|' && !eat(rest, "|"));
+                self.settle(&mut fed, &std::mem::take(&mut command), pipes_on);
+                target_follows = false;
                 match byte {
-                    b'\n' => heredocs.drain(..).for_each(|heredoc| self.body(rest, &heredoc)),
+                    b'\n' => std::mem::take(&mut fed).heredocs.iter().for_each(|heredoc| self.body(rest, heredoc)),
                     b'(' => {
                         arithmetic = arithmetic.or(starts_with(rest, "(").then_some(parentheses));
                         parentheses += 1;
@@ -91,18 +119,39 @@ impl<'a> Lexer<'a> {
                         parentheses -= 1;
                         arithmetic = arithmetic.filter(|&outside| outside < parentheses);
                     }
-                    b')' if until_parenthesis => return,
+                    b')' if until_parenthesis => break,
                     _ => {}
                 }
             } else {
-                let word = self.next_word(rest);
-                command.take(Word { cells: &word, may_run: self.feeds_a_shell }, self.marks);
-                if bytes(&word).any(|byte| is_blank(byte) || is_operator(byte) || matches!(byte, b'\'' | b'"')) {
-                    let outer = std::mem::replace(&mut self.in_quotes, true);
-                    self.read(&word);
-                    self.in_quotes = outer;
+                let outer = std::mem::replace(&mut self.output_runs, command.input.next_word_runs());
+                let cells = self.next_word(rest);
+                self.output_runs = outer;
+                let word = Word { cells: &cells, may_run: self.feeds_a_shell };
+                let is_descriptor =
+                    starts_with(rest, ">") && matches!(cells.as_slice(), [only] if only.byte.is_ascii_digit());
+                if std::mem::take(&mut target_follows) || is_descriptor {
+                    word.hide_secrets(self.marks);
+                } else {
+                    command.take(word, self.in_quotes, self.marks);
+                }
+                if bytes(&cells).any(|byte| is_blank(byte) || is_operator(byte) || matches!(byte, b'\'' | b'"')) {
+                    self.read_script(&cells);
                 }
             }
+        }
+        self.settle(&mut fed, &command, false);
+    }
+
+    /// At the end of a command, which may run what it and the earlier stages of its pipeline were fed.
+    fn settle(&mut self, fed: &mut Fed, command: &Command, pipes_on: bool) {
+        let runs = self.output_runs || command.input.is_script();
+        if pipes_on && !runs {
+            return;
+        }
+        fed.heredocs.iter_mut().skip(fed.settled).for_each(|heredoc| heredoc.is_script = runs);
+        fed.settled = fed.heredocs.len();
+        for string in fed.strings.drain(..) {
+            if runs { self.read_script(&string) } else { self.marks.set(&string, Mark::Contents) }
         }
     }
 
@@ -130,7 +179,7 @@ impl<'a> Lexer<'a> {
         eat(rest, "\n");
         let mut body = part(body, 0..length.saturating_sub(1));
         if heredoc.is_script {
-            return self.read(body);
+            return self.read_script(body);
         }
         while !body.is_empty() {
             let substitutes = starts_with(body, "$(") || starts_with(body, "`");
@@ -216,12 +265,6 @@ fn pipes_into_a_shell(text: &[Cell]) -> bool {
         let name = program.rsplit(|cell| cell.byte == b'/').next().unwrap_or_default();
         SHELLS.iter().any(|shell| bytes(name).eq(shell.bytes()))
     })
-}
-
-/// Whether the command's input is a script, for itself or for a later stage of its pipeline.
-fn input_runs(command: &Command, rest: &[Cell]) -> bool {
-    let ahead = part(rest, 0..LOOK_AHEAD);
-    command.runs_its_input() || pipes_into_a_shell(part(ahead, 0..span(ahead, |byte| !matches!(byte, b'\n' | b';'))))
 }
 
 fn take<'a>(rest: &mut &'a [Cell], count: usize) -> &'a [Cell] {

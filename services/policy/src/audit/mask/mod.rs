@@ -5,6 +5,7 @@
 
 mod clues;
 mod command;
+mod input;
 mod lexer;
 mod names;
 #[cfg(test)]

@@ -6,15 +6,21 @@ use skillgate_wire::SESSION_TOKEN_PREFIX;
 const ENDINGS: &[&str] =
     &["password", "passwd", "passphrase", "secret", "token", "credential", "credentials", "authorization"];
 /// These do only as a whole part: `DB_PASS`, but not `bypass`.
-const WORDS: &[&str] = &["pass", "sshpass", "pwd", "auth", "bearer", "cookie", "sig", "signature", "jwt", "storepass"];
+const WORDS: &[&str] = &["pass", "sshpass", "pwd", "auth", "bearer", "cookie", "sig", "signature", "jwt"];
+/// What may be joined to `pass`.
+const KINDS_OF_PASS: &[&str] = &["store", "key", "require", "db", "pg", "root", "admin", "user", "smtp"];
+/// A flag that begins with one of these is a switch, so the next word is not its value.
+const SWITCHES: &[&str] = &["--no-", "--ask-", "--show-", "--use-", "--with-", "--skip-", "--enable-", "--disable-"];
 /// What makes a key a secret one.
 const KINDS_OF_KEY: &[&str] = &[
     "api",
     "access",
     "account",
     "app",
+    "application",
     "client",
     "encryption",
+    "functions",
     "license",
     "master",
     "private",
@@ -67,7 +73,7 @@ pub fn token_prefixes() -> impl Iterator<Item = (&'static str, bool)> {
 
 /// Every name of a secret holds one of these.
 pub fn stems() -> impl Iterator<Item = &'static str> {
-    ENDINGS.iter().chain(WORDS).copied().chain(["key", "_pat"])
+    ENDINGS.iter().chain(WORDS).copied().chain(["key", "_pat", "_pw"])
 }
 
 pub fn is_name_byte(byte: u8) -> bool {
@@ -86,12 +92,14 @@ pub fn names_a_secret(name: &str) -> bool {
 pub fn ends_as_a_secret(name: &str) -> bool {
     let lower = name.to_ascii_lowercase();
     let last = lower.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    !lower.starts_with("--no-") && (is_secret_part(last) || is_secret_key(name, &lower))
+    !SWITCHES.iter().any(|start| lower.starts_with(start)) && (is_secret_part(last) || is_secret_key(name, &lower))
 }
 
 fn is_secret_part(part: &str) -> bool {
     let part = part.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    WORDS.contains(&part) || ENDINGS.iter().any(|ending| part.ends_with(ending))
+    WORDS.contains(&part)
+        || part.strip_suffix("pass").is_some_and(|kind| KINDS_OF_PASS.contains(&kind))
+        || ENDINGS.iter().any(|ending| part.ends_with(ending))
 }
 
 fn is_secret_key(name: &str, lower: &str) -> bool {
@@ -99,5 +107,6 @@ fn is_secret_key(name: &str, lower: &str) -> bool {
     name == "KEY"
         || name.ends_with("_KEY")
         || name.ends_with("_PAT")
+        || lower.ends_with("_pw")
         || kind.is_some_and(|kind| KINDS_OF_KEY.iter().chain(&["secret", "auth"]).any(|known| kind.ends_with(known)))
 }

@@ -67,7 +67,13 @@ fn deep_or_long_texts_are_cut_and_not_left_unread() {
 
 #[test]
 fn ordinary_commands_take_the_early_exit() {
-    for line in ["cargo test --workspace", "git commit -m 'Fix a typo'", "cat src/auth.rs", "mkdir -p a/b"] {
+    for line in [
+        "cargo test --workspace",
+        "git commit -m 'Fix a typo'",
+        "cat src/auth.rs",
+        "mkdir -p a/b",
+        "sudo python3 a.py > log",
+    ] {
         assert!(!super::clues::are_in(line), "{line}");
     }
 }

@@ -6,6 +6,9 @@ const LONGEST_NAME: usize = 64;
 const SHORTEST_TOKEN: usize = 12;
 /// A URL's user that is this long is a token.
 const LONG_USER: usize = 20;
+const KEY_HEADING: &str = "PRIVATE KEY-----";
+/// Values that turn something on or off, as in `SKIP_AUTH=true`.
+const SETTINGS: &[&str] = &["true", "false", "0", "1", "on", "off", "yes", "no", "none", "null"];
 
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
@@ -22,6 +25,7 @@ impl Word<'_> {
             let end = match cell.byte {
                 b':' if starts_with(from(self.cells, at), "://") => self.hide_user(at, marks),
                 b'=' | b':' if self.has_secret_name_before(at) => self.hide_value(at + 1, marks),
+                b'P' if !self.may_run && starts_with(from(self.cells, at), KEY_HEADING) => self.hide_key(at, marks),
                 byte if byte.is_ascii_alphabetic() && !follows_a_letter => self.hide_token(at, marks),
                 _ => at,
             };
@@ -42,7 +46,7 @@ impl Word<'_> {
         };
         let value = part(value, 0..bytes(value).enumerate().position(stops).unwrap_or(value.len()));
         // A rule's wildcard is no secret.
-        if bytes(value).any(|byte| byte != b'*') {
+        if bytes(value).any(|byte| byte != b'*') && !is_setting_or_path(value) {
             marks.set(value, Mark::Secret);
         }
         start + value.len()
@@ -73,17 +77,23 @@ impl Word<'_> {
             return names::names_a_secret(&name) || (name == "key" && matches!(before, Some(b'?' | b'&')));
         }
         // A colon also parts modules, images and scripts from their tags, so it counts only in JSON and headers.
-        let is_member = quotes(separator).is_none() && quotes(separator.saturating_sub(1)).is_some();
+        let is_member =
+            quotes(separator).is_none() && quotes(separator.saturating_sub(1)).or(quotes(separator + 1)).is_some();
         let lower = name.to_ascii_lowercase();
         let is_header = lower.starts_with("x-") || lower.ends_with("authorization") || lower == "private-token";
-        (is_member || is_header) && names::names_a_secret(&name)
+        let is_openssl_source = name == "pass" && before.is_none();
+        (is_member || is_header || is_openssl_source) && names::names_a_secret(&name)
     }
 
     fn hide_user(self, colon: usize, marks: &mut Marks) -> usize {
         let start = colon + "://".len();
         let rest = from(self.cells, start);
-        let authority =
-            part(rest, 0..span(rest, |byte| !matches!(byte, b'/' | b'?' | b'#' | b'\n') && !is_blank(byte)));
+        let until = |ends: &[u8]| part(rest, 0..span(rest, |byte| !ends.contains(&byte) && !is_blank(byte)));
+        let authority = until(b"/?#\n");
+        // What follows the colon is no port, so it is a password in which somebody did not escape one of those.
+        let port = from(authority, span(authority, |byte| byte != b':') + 1);
+        let is_port = bytes(port).all(|byte| !byte.is_ascii_alphabetic()) || starts_with(authority, "[");
+        let authority = if is_port || bytes(authority).any(|byte| byte == b'@') { authority } else { until(b"\n") };
         // The `@` may have been cut off.
         let cut_short = || ends_with(authority, CUT).then_some(authority.len());
         let Some(length) = bytes(authority).rposition(|byte| byte == b'@').or_else(cut_short) else { return colon };
@@ -94,6 +104,17 @@ impl Word<'_> {
             self.hide(start, start + user, marks);
         }
         if has_password { self.hide(start + user + 1, start + length, marks) } else { colon }
+    }
+
+    /// The lines of a key in PEM form, parted by line ends or by `\n`.
+    fn hide_key(self, heading: usize, marks: &mut Marks) -> usize {
+        let start = heading + KEY_HEADING.len();
+        let rest = from(self.cells, start);
+        let length = span(rest, |byte| byte.is_ascii_alphanumeric() || b"+/=\\\r\n".contains(&byte));
+        if starts_with(from(rest, length), "-") || starts_with(from(rest, length), CUT) {
+            marks.set(part(rest, 0..length), Mark::Secret);
+        }
+        start + length
     }
 
     fn hide_token(self, start: usize, marks: &mut Marks) -> usize {
@@ -115,4 +136,12 @@ impl Word<'_> {
         }
         start + prefix.len() + tail.len()
     }
+}
+
+/// Base64 may begin with a slash, but has no dot.
+fn is_setting_or_path(value: &[Cell]) -> bool {
+    let is_plain = || bytes(value).skip(1).all(|byte| names::is_name_byte(byte) || byte == b'/');
+    let is_absolute = starts_with(value, "/") && bytes(value).any(|byte| byte == b'.');
+    SETTINGS.iter().any(|setting| bytes(value).map(|byte| byte.to_ascii_lowercase()).eq(setting.bytes()))
+        || ((is_absolute || ["~/", "./", "../"].iter().any(|start| starts_with(value, start))) && is_plain())
 }
