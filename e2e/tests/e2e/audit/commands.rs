@@ -44,6 +44,7 @@ async fn a_waiting_call_is_answered_and_its_grant_revoked(shape: Shape) {
         let id = waiting_request(&skillgate.admin).await;
         assert_has(&run(&skillgate, 0, &["approve"]).await, &[&id, "│ make install\n", "grants Bash(make install)"]);
         run(&skillgate, 1, &["approve", &id, "--token", "b-user"]).await;
+        assert_has(&run(&skillgate, 2, &["approve", &id[..6]]).await, &["begin alike"]);
         let answer = [&["approve", &id[id.len() - 6..], "--token", "a-user"], flags].concat();
         assert_has(&run(&skillgate, 0, &answer).await, &["make install", said]);
         assert_eq!(check.await.unwrap().ok()["decision"], outcome);
@@ -54,6 +55,7 @@ async fn a_waiting_call_is_answered_and_its_grant_revoked(shape: Shape) {
     let listed = json_of(&skillgate, &["grants"]).await;
     let grant = listed[0]["sessions"][0]["grants"][0]["id"].as_str().unwrap();
     assert_has(&run(&skillgate, 0, &["grants"]).await, &[&session.id, grant, "Bash(make install) from user a"]);
+    assert_has(&run(&skillgate, 2, &["revoke", "Bash(make install)"]).await, &["is a rule", grant]);
     assert_has(&run(&skillgate, 0, &["revoke", &grant[..8]]).await, &["revoked Bash(make install)"]);
     assert_eq!(session.decide("make install").await, "ask");
     assert_has(&run(&skillgate, 1, &["revoke", grant]).await, &["no grant"]);

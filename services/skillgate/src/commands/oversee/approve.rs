@@ -61,6 +61,10 @@ impl Args {
         let gone =
             || not_found(&format!("no request `{id}` is waiting: it was answered or withdrawn, or has timed out"));
         let Some(request) = named(waiting, "requestId", id)? else { return gone() };
+        // An id begins with the time, so its start would also fit a request that came after the one that was read.
+        if !text(request, "requestId").ends_with(&id.trim().to_ascii_lowercase()) {
+            return Err("the ids of requests begin alike: give the whole id, or its last 6 characters or more".into());
+        }
         let (option, outcome, style) = match (self.deny, self.for_session) {
             (true, _) => ("cancel", "denied", BAD),
             (_, true) if list(request, "suggestions").is_empty() => {

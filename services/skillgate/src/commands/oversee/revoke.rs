@@ -51,6 +51,10 @@ pub fn run(args: Args) -> Outcome {
 impl Args {
     async fn revoke_grant(&self, remote: &Remote, id: &str, held: &[Value]) -> Outcome {
         let missing = || not_found(&format!("no grant `{id}`: it has expired or been revoked; see `skillgate grants`"));
+        if let Some(grant) = held.iter().find(|it| text(it, "rule") == id.trim() && it.get("id").is_some()) {
+            let (grant, session) = (text(grant, "id"), text(grant, "sessionId"));
+            return Err(format!("`{id}` is a rule: give its grant's id, which in session {session} is {grant}").into());
+        }
         let Some(grant) = named(held, "id", id)? else { return missing() };
         match remote
             .send(Method::DELETE, &["session", text(grant, "sessionId"), "grants", text(grant, "id")], None)
