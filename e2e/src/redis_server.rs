@@ -55,8 +55,8 @@ impl RedisSetup {
     /// Sentinels that watch `master` under the name `main`, and know each other and its replicas. They call a master
     /// down only after a minute, so that a busy machine causes no failover.
     pub fn sentinels(&self, master: &RedisServer, count: usize) -> Vec<RedisServer> {
-        let mut setup =
-            self.clone().with(&format!("sentinel monitor main 127.0.0.1 {} {}", master.port, count / 2 + 1));
+        let mut setup = self.clone();
+        setup.lines.insert(0, format!("sentinel monitor main 127.0.0.1 {} {}", master.port, count / 2 + 1));
         setup = setup.with("sentinel down-after-milliseconds main 60000").with("sentinel failover-timeout main 5000");
         setup.lines.extend(master.setup.password.iter().map(|password| format!("sentinel auth-pass main {password}")));
         let sentinels: Vec<_> = (0..count).map(|_| setup.start_as(Role::Sentinel)).collect();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use skillgate_e2e::{ADMIN_TOKEN, Client, Deployment, Service, Shape, eventually};
+use skillgate_e2e::{ADMIN_TOKEN, Client, Deployment, RedisServer, Service, Shape, eventually};
 
 use crate::main_job::example;
 
@@ -130,6 +130,23 @@ async fn one_frozen_replica_is_passed_over() {
     let session = skillgate.admin.open(json!({})).await;
     session.decide("touch a").await;
     skillgate.policies[0].process.signal("STOP");
+    let mut failures = 0;
+    for _ in 0..10 {
+        failures += usize::from(session.try_command("touch a").await.status != 200);
+    }
+    assert!(failures <= 1, "{failures} checks failed");
+}
+
+#[tokio::test]
+async fn a_replica_that_is_cut_off_from_redis_is_passed_over() {
+    let (skillgate, mut lost) = (example().start(Shape::Split), RedisServer::start());
+    let id = skillgate.admin.open(json!({})).await.id;
+    let cut_off = Service::start(skillgate.setup.command(&["serve", "policy", "--redis", &lost.url()]));
+    lost.process.kill();
+    let (redis, sound) = (skillgate.redis.as_ref().unwrap().url(), &skillgate.policies[0].url);
+    let flags = ["serve", "gateway", "--redis", &redis, "--policy-url", sound, "--policy-url", &cut_off.url];
+    let gateway = skillgate.setup.gateway(&flags);
+    let session = Client::new(&gateway.url, Some(ADMIN_TOKEN)).session(&id);
     let mut failures = 0;
     for _ in 0..10 {
         failures += usize::from(session.try_command("touch a").await.status != 200);

@@ -1,6 +1,9 @@
 //! Judges a history. A pure function.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use super::history::{Action, Fault, GATEWAYS, Grant, Harm, History, Outcome, Part, Request, Span};
 
@@ -33,6 +36,10 @@ pub struct Report {
     pub acknowledged_writes: usize,
     pub indeterminate_writes: usize,
     pub failed_checks: usize,
+    /// Those that came once the time to recover from the last fault was over.
+    pub late_failures: usize,
+    /// Those with the id of another. One record cannot stand for both.
+    pub repeated_answers: usize,
     pub slowest_request: Duration,
     /// One for each fault.
     pub effects: Vec<Effect>,
@@ -49,7 +56,7 @@ pub struct Effect {
 
 pub fn judge(history: &History) -> Report {
     let mut report = Report::default();
-    let writes = Writes::of(&history.requests);
+    let (writes, mut ids) = (Writes::of(&history.requests), HashSet::new());
     for &request in &history.requests {
         let took = time_taken(history, &request);
         report.slowest_request = report.slowest_request.max(took);
@@ -57,12 +64,16 @@ pub fn judge(history: &History) -> Report {
         if took > LONGEST_REQUEST && (!request.succeeded() || met_a_fault()) {
             report.violations.push(Violation::TooSlow(request));
         }
+        let last_fault = history.faults.iter().rfind(|fault| fault.span.start <= request.span.end);
+        let is_late = last_fault.is_some_and(|fault| request.span.start > fault.span.end + LONGEST_RECOVERY);
+        report.late_failures += usize::from(is_late && request.outcome == Outcome::Failed);
         match request.outcome {
             Outcome::Acknowledged => report.acknowledged_writes += 1,
             Outcome::Failed if request.action == Action::Check => report.failed_checks += 1,
             Outcome::Failed => report.indeterminate_writes += 1,
             Outcome::Unexpected(_) => report.violations.push(Violation::UnexpectedReply(request)),
             Outcome::Answered { allowed, decision_id } => {
+                report.repeated_answers += usize::from(!ids.insert(decision_id));
                 if history.log.get(&decision_id) != Some(&allowed) {
                     report.violations.push(Violation::NotInTheLog(request));
                 }

@@ -133,3 +133,11 @@ fn recovery_needs_everything_to_work_and_to_keep_working() {
     let flapping = (10..60).map(|step| request(Check, step * 200, step * 200 + 1, Failed));
     assert!(!recovers(&[all_is_well(2000), flapping.collect()].concat()));
 }
+
+#[test]
+fn failures_long_after_a_fault_and_answers_that_share_a_record_are_counted() {
+    let fault = Fault { part: Part::Redis, harm: Harm::Kill, span: span(0, 1000) };
+    let failures = [500, 10_900, 11_100].map(|start| request(Check, start, start + 1, Failed));
+    let report = judge(&History { faults: vec![fault], ..history(&[all_is_well(2000), failures.to_vec()].concat()) });
+    assert_eq!((report.late_failures, report.repeated_answers), (1, 1));
+}

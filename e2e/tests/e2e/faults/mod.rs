@@ -59,6 +59,9 @@ fn the_promises_hold_through_faults() {
     let shown = &report.violations[..report.violations.len().min(10)];
     assert!(shown.is_empty(), "{} violations, such as {shown:#?}", report.violations.len());
     assert!(report.allows + report.asks >= checks);
+    assert_eq!(report.repeated_answers, 0);
+    // Not none, since a busy machine can make any request miss its deadline.
+    assert!(report.late_failures <= checks / 1000, "requests go on failing long after a fault");
     assert!(report.certain_allows > report.allows / 3 && report.certain_asks > report.asks / 3);
     assert!(report.allows.min(report.asks) > checks / 10, "one answer was hardly seen");
     assert!(report.indeterminate_writes > 0 && report.acknowledged_writes > 4 * plan.len());
@@ -79,11 +82,11 @@ fn the_checker_catches_a_stale_cache() {
             load.await_health(load.now());
         }
     });
-    let Report { violations, .. } = judge(&History { log: read_log(&system.urls()[0]), ..history });
+    let Report { violations, repeated_answers, .. } = judge(&History { log: read_log(&system.urls()[0]), ..history });
     let allows = violations.iter().filter(|violation| matches!(violation, Violation::AllowAfterRevoke(_))).count();
     let asks = violations.iter().filter(|violation| matches!(violation, Violation::GrantLost(_))).count();
     println!("behind a stale cache: {allows} allows after a revoke, {asks} grants lost");
-    assert!(allows > 0 && asks > 0);
+    assert!(allows > 0 && asks > 0 && repeated_answers > 0);
 }
 
 fn print(history: &History, report: &Report, under_load: Duration) {
@@ -93,6 +96,7 @@ fn print(history: &History, report: &Report, under_load: Duration) {
     println!("checks: {} answered, {failed_checks} failed, {} in the log", allows + asks, history.log.len());
     println!("answers: {allows} allow ({certain_allows} certain), {asks} ask ({certain_asks} certain)");
     println!("writes: {} acknowledged, {} indeterminate", report.acknowledged_writes, report.indeterminate_writes);
+    println!("failures over 10 s after a fault: {}", report.late_failures);
     println!("slowest request: {slowest_request:.2?}; violations: {}", report.violations.len());
     for checker::Effect { fault, disturbed, slowest_request, recovery } in &report.effects {
         let recovery = recovery.map_or_else(|| "never".to_owned(), |recovery| format!("in {recovery:.2?}"));

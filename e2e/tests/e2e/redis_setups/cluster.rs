@@ -1,8 +1,11 @@
 //! A real cluster: its shards, a slot that moves, and a failover.
 
+use std::time::Duration;
+
 use redis::Script;
 use skillgate_e2e::{Authority, RedisServer, RedisSetup, eventually};
-use skillgate_store::{Backend, Keys, Redis, RedisOptions};
+use skillgate_policy::store::{PolicyStore, RedisStore, Retention, Stamp, Stamped};
+use skillgate_store::{Backend, Keys, Lifetime, Redis, RedisOptions};
 
 use super::{PASSWORD, Skillgate, ca_of, next_decision, one_replica, password};
 
@@ -73,11 +76,41 @@ async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
     let skillgate = Skillgate::start(&url, &[ca_of(&replica), password(), one_replica()]);
     let ((revoked, grant), (kept, _)) = (skillgate.granted().await, skillgate.granted().await);
     revoked.delete(&grant).await.ok();
+    let log = Keys::of("default").decisions();
+    let recorded: u64 = cluster[shard].query(&["XLEN", &log]);
 
     cluster[shard].process.kill();
     skillgate.admin.get("/ready").await.refused(503, "unavailable");
     replica.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+    assert_eq!(replica.query::<u64>(&["XLEN", &log]), recorded, "a change is replicated with its record");
     assert_eq!(next_decision(&revoked, "make").await, "ask");
     assert_eq!(next_decision(&kept, "make").await, "allow");
     skillgate.becomes_ready().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_change_is_made_without_its_record_while_a_slot_moves() {
+    let (cluster, keys) = (RedisSetup::default().cluster(), Keys::of("t"));
+    let hour = Lifetime(Duration::from_secs(3600));
+    let retention = Retention { session: hour, log_age: hour, log_entries: 100, sessions: 10, descendants: 10 };
+    let store = RedisStore::new(Redis::connect(&RedisServer::url_of(&cluster)).await.unwrap(), retention);
+    let stamps = [Stamp::NONE, Stamp::random(), Stamp::random()];
+    let swap = async |step: usize| {
+        let new = Stamped { stamp: stamps[step + 1], body: "rules".as_bytes().into() };
+        store.swap_and_record("t", None, stamps[step], new, &[b"changed".to_vec()]).await
+    };
+    assert!(swap(0).await.unwrap());
+
+    let (slot, shard) = (slot_of(&keys.tenant(), &cluster).to_string(), shard_of(&keys.tenant(), &cluster));
+    let (from, to) = (&cluster[shard], &cluster[(shard + 1) % 3]);
+    let migrate = |key: &str| from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), key, "0", "30000"]);
+    to.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from.cluster_id()]);
+    from.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to.cluster_id()]);
+    migrate(&keys.decisions());
+    assert!(swap(1).await.is_err());
+
+    migrate(&keys.tenant());
+    [to, from].iter().for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
+    assert!(swap(1).await.unwrap(), "the refused change was not made");
+    assert_eq!(to.query::<u64>(&["XLEN", &keys.decisions()]), 2);
 }

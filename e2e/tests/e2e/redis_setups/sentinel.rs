@@ -1,5 +1,6 @@
 //! Failovers by real sentinels.
 
+use serde_json::json;
 use skillgate_e2e::{Authority, RedisServer, RedisSetup, eventually};
 use skillgate_store::{Redis, RedisOptions};
 
@@ -62,4 +63,24 @@ async fn a_replaced_master_that_lives_on_gives_no_stale_answer() {
     assert_eq!(master_port(&sentinels[0]), replica.port());
     session.delete(&grant).await.ok();
     assert_eq!(next_decision(&elsewhere, "make").await, "ask");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sentinel_that_missed_a_failover_does_not_lead_back_to_the_old_master() {
+    // Each sentinel knows only its own master, as on the two sides of a partition.
+    let (old, new, setup) = (RedisServer::start(), RedisServer::start(), RedisSetup::default());
+    let ahead = setup.clone().with("sentinel config-epoch main 5").sentinels(&new, 1);
+    let mut sentinels: Vec<_> = setup.sentinels(&old, 1).into_iter().chain(ahead).collect();
+    let skillgate = Skillgate::start(&RedisServer::url_of(&sentinels), &[]);
+    eventually("the newer epoch is heard", || async {
+        skillgate.admin.open(json!({})).await;
+        new.query::<u64>(&["DBSIZE"]) > 0
+    })
+    .await;
+    let (session, _) = skillgate.granted().await;
+
+    sentinels[1].process.kill();
+    let has_heard = || async { skillgate.service.process.output().contains("have missed epoch 5") };
+    eventually("only the stale sentinel answers", has_heard).await;
+    assert_eq!(session.decide("make").await, "allow", "the old master has no such session");
 }

@@ -1,7 +1,7 @@
 //! One server: its password, TLS, and the states in which it cannot be relied on.
 
 use serde_json::json;
-use skillgate_e2e::{Authority, Process, RedisServer, RedisSetup, Setup};
+use skillgate_e2e::{Authority, Process, RedisServer, RedisSetup, Setup, eventually};
 
 use super::{PASSWORD, Skillgate, ca_of, next_decision, password, serve};
 
@@ -22,6 +22,18 @@ async fn tls_and_a_password_are_used_and_the_password_is_never_shown() {
         assert_eq!(next_decision(&skillgate.admin.session(&session.id), "make").await, "allow");
         assert!(!skillgate.service.process.output().contains(PASSWORD));
     }
+}
+
+#[tokio::test]
+async fn a_connection_that_redis_closed_while_idle_fails_no_request() {
+    let redis = RedisSetup::default().with("timeout 1").start();
+    let skillgate = Skillgate::start(&redis.url(), &[]);
+    let (session, _) = skillgate.granted().await;
+    let is_alone = || async { redis.query::<String>(&["CLIENT", "LIST"]).lines().count() == 1 };
+    eventually("Redis has hung up", is_alone).await;
+    // By this answer, Skillgate has had its turn to see that.
+    skillgate.admin.get("/health").await.ok();
+    assert_eq!(session.decide("make").await, "allow");
 }
 
 #[test]

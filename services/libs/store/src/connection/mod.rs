@@ -62,7 +62,7 @@ pub struct RedisOptions {
 pub struct Redis {
     topology: Arc<Topology>,
     replicas: u16,
-    _watcher: Option<Arc<AbortOnDropHandle<()>>>,
+    _watcher: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Redis {
@@ -84,8 +84,7 @@ impl Redis {
             outcome => outcome,
         };
         or_failed(topology.address(), Some(greeting))?;
-        let watcher = (*topology.kind() != Kind::Standalone)
-            .then(|| Arc::new(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&topology).watch()))));
+        let watcher = Arc::new(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&topology).watch())));
         let redis = Self { topology, replicas: options.replicas, _watcher: watcher };
         survey::note_ports(&redis.topology).await;
         Ok(redis)

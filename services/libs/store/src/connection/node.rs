@@ -1,8 +1,12 @@
 //! The connections to one server.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use arc_swap::ArcSwap;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use redis::{
     AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult,
@@ -10,7 +14,7 @@ use redis::{
 };
 use tokio::{
     sync::{OnceCell, OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+    time::{Instant, timeout},
 };
 
 use super::{DEADLINE, no_answer};
@@ -18,10 +22,16 @@ use super::{DEADLINE, no_answer};
 /// The most writes of this process that wait for one master's replicas at once. Further ones queue.
 const EXCLUSIVE_CONNECTIONS: usize = 64;
 
+/// How long the shared connection is taken to be open once it was found so. It spares a busy process most looks.
+const PRESUMED_OPEN_MILLIS: u128 = 20;
+
 pub struct Node {
     info: ConnectionInfo,
     /// Opened by the first request that needs it.
     shared: ArcSwap<OnceCell<MultiplexedConnection>>,
+    /// When that was last found open, in steps of [`PRESUMED_OPEN_MILLIS`] after `made_at`.
+    open_at: AtomicU64,
+    made_at: Instant,
     idle: Mutex<Vec<MultiplexedConnection>>,
     exclusive: Arc<Semaphore>,
 }
@@ -41,7 +51,8 @@ enum Terms {
 impl Node {
     pub fn new(info: ConnectionInfo) -> Arc<Self> {
         let exclusive = Arc::new(Semaphore::new(EXCLUSIVE_CONNECTIONS));
-        Arc::new(Self { info, shared: ArcSwap::default(), idle: Mutex::default(), exclusive })
+        let (open_at, made_at) = (AtomicU64::new(0), Instant::now());
+        Arc::new(Self { info, shared: ArcSwap::default(), open_at, made_at, idle: Mutex::default(), exclusive })
     }
 
     pub fn address(&self) -> &ConnectionAddr {
@@ -62,13 +73,34 @@ impl Node {
 
     /// The multiplexed connection that most requests use.
     pub async fn share(self: Arc<Self>) -> RedisResult<Loan> {
-        let cell = self.shared.load_full();
+        let mut cell = self.shared.load_full();
+        if cell.get().is_some_and(|connection| self.was_closed(connection)) {
+            drop(self.shared.compare_and_swap(&cell, Arc::default()));
+            cell = self.shared.load_full();
+        }
         let connection = match cell.get() {
             Some(connection) => connection,
             // Boxed, or every request's future would be as large as a handshake's.
             None => Box::pin(cell.get_or_try_init(|| self.open())).await?,
         };
         Ok(Loan { connection: connection.clone(), node: self, terms: Terms::Shared(cell) })
+    }
+
+    /// Whether the server has hung up, as it does on a restart or an idle client. That must not fail the next request.
+    ///
+    /// The crate tells only by failing a command at once. On an open connection the `PING` is given up, not waited for.
+    fn was_closed(&self, connection: &MultiplexedConnection) -> bool {
+        let now = u64::try_from(self.made_at.elapsed().as_millis() / PRESUMED_OPEN_MILLIS).unwrap_or(u64::MAX);
+        if self.open_at.load(Ordering::Relaxed) == now {
+            return false;
+        }
+        let (ping, mut connection) = (redis::cmd("PING"), connection.clone());
+        let outcome = connection.send_packed_command(&ping).now_or_never();
+        let is_closed = outcome.is_some_and(|reply| reply.is_err());
+        if !is_closed {
+            self.open_at.store(now, Ordering::Relaxed);
+        }
+        is_closed
     }
 
     /// A connection that nothing else uses, for a command that blocks it.

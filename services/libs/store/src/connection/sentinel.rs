@@ -26,7 +26,8 @@ pub fn node(info: ConnectionInfo) -> Arc<Node> {
     Node::new(info.set_redis_settings(RedisConnectionInfo::default()))
 }
 
-/// By the newest opinion: a sentinel that was cut off still names the old master.
+/// By the newest opinion: a sentinel that was cut off still names the old master. An epoch below one heard
+/// before counts only if every sentinel has answered, since they have then been set up anew.
 pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
     // Tasks, so that a dead connection is noticed and dropped even when it is no longer waited for.
     let spawn = |sentinel| tokio::spawn(opinion(Arc::clone(sentinel), login(topology), name.to_owned()));
@@ -39,8 +40,15 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
     }
     let first = first?;
     let others: Vec<_> = answers.take_until(tokio::time::sleep(GRACE)).collect().await;
+    let others: Vec<Opinion> = others.into_iter().flatten().flatten().collect();
+    let have_all_answered = others.len() + 1 == topology.seeds.len();
     let newer = |best: Opinion, other: Opinion| if other.epoch > best.epoch { other } else { best };
-    let Opinion { host, port, sentinel, .. } = others.into_iter().flatten().flatten().fold(first, newer);
+    let Opinion { epoch, host, port, sentinel } = others.into_iter().fold(first, newer);
+    let mut known = topology.epoch.lock();
+    if epoch < *known && !have_all_answered {
+        return Err(problem(format!("the sentinels that answer are at epoch {epoch}, and have missed epoch {known}")));
+    }
+    *known = epoch;
     Ok(topology.named_by(&sentinel, &host, port))
 }
 

@@ -24,6 +24,7 @@ const CLUSTER_INTERVAL: Duration = Duration::from_secs(2);
 const SENTINEL_INTERVAL: Duration = Duration::from_millis(200);
 /// By this long after one process has heard of a new master from the sentinels, all that reach them have.
 const HANDOVER: Duration = Duration::from_secs(1);
+/// The survey also keeps a firewall from forgetting an idle connection to a lone master.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Shard {
@@ -35,6 +36,8 @@ pub struct Topology {
     pub target: Target,
     /// The servers that the URL names: data nodes, or sentinels.
     pub seeds: Vec<Arc<Node>>,
+    /// The sentinels' epoch in which the master was chosen.
+    pub epoch: Mutex<u64>,
     /// The data nodes that others have named.
     named: Mutex<Vec<Arc<Node>>>,
     layout: watch::Sender<Layout>,
@@ -56,7 +59,8 @@ impl Topology {
         let node_of = if matches!(target.kind, Kind::Sentinel(_)) { sentinel::node } else { Node::new };
         let seeds: Vec<_> = target.seeds.iter().cloned().map(node_of).collect();
         let ports = Mutex::new(seeds.iter().filter_map(|seed| Some(seed.host_and_port()?.1)).collect());
-        Self { target, seeds, named: Mutex::default(), layout: watch::Sender::default(), ports, doubted: Notify::new() }
+        let (epoch, named) = (Mutex::default(), Mutex::default());
+        Self { target, seeds, epoch, named, layout: watch::Sender::default(), ports, doubted: Notify::new() }
     }
 
     pub fn kind(&self) -> &Kind {
@@ -154,7 +158,7 @@ impl Topology {
         Ok(())
     }
 
-    /// Follows failovers and moving slots, for ever. While nobody answers, the last layout stands.
+    /// Follows failovers, moving slots and new replicas, for ever. While nobody answers, the last layout stands.
     pub async fn watch(self: Arc<Self>) {
         let interval = if *self.kind() == Kind::Cluster { CLUSTER_INTERVAL } else { SENTINEL_INTERVAL };
         let following = async {
@@ -176,7 +180,7 @@ impl Topology {
             }
         };
         tokio::select! {
-            () = following => {}
+            () = following, if *self.kind() != Kind::Standalone => {}
             () = surveying => {}
         }
     }

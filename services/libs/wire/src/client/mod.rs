@@ -31,7 +31,8 @@ const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
 /// For calls that may carry thousands of rules, calls or manifests.
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
-/// How long a replica is passed over, if there is another: one that kept a call waiting, and one that failed at once.
+/// How long a replica is passed over, if there is another: one that kept a call waiting or says that it cannot work,
+/// and one whose connection failed at once.
 const SET_ASIDE: Duration = Duration::from_secs(10);
 const BRIEFLY_ASIDE: Duration = Duration::from_secs(1);
 const AT_ONCE: Duration = Duration::from_millis(500);
@@ -103,7 +104,13 @@ impl Replicas {
                 };
                 let status = match outcome {
                     Some(Ok(reply)) => return Ok(reply),
-                    Some(Err(status)) if Fault::code_of(&status).is_some() => return Err(status.into()),
+                    Some(Err(status)) if Fault::code_of(&status).is_some() => {
+                        // It may be the only one that is cut off from the store.
+                        if Fault::code_of(&status) == Some(ErrorCode::Unavailable) {
+                            replica.set_aside(SET_ASIDE);
+                        }
+                        return Err(status.into());
+                    }
                     Some(Err(status)) => status,
                     None => {
                         replica.set_aside(SET_ASIDE);

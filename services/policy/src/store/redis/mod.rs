@@ -89,6 +89,8 @@ impl PolicyStore for RedisStore {
         }
         let keys = Keys::of(tenant);
         let mut script = self.swap.key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
+        // Named as a key too, or a cluster that is moving the slot could stop the script between change and record.
+        script.key(keys.decisions());
         script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body);
         self.add_records(&mut script, &keys, records);
         self.redis.run_replicated(&script).await

@@ -1,4 +1,4 @@
--- KEYS: a tenant or a session. ARGV: the expected stamp (empty: not stored), the new stamp, the new body,
+-- KEYS: a tenant or a session, and the log. ARGV: the expected stamp (empty: not stored), the new stamp, the new body,
 -- then what `append` reads.
 if (redis.call('HGET', KEYS[1], 'stamp') or '') ~= ARGV[1] then
   return 0
