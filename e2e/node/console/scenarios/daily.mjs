@@ -121,6 +121,18 @@ async function tryingLeavesNoTrace({ page, visit, explain }, url) {
   assert.deepEqual(await state(), before);
 }
 
+async function anAnswerFollowsTheChosenSession({ page, visit, explain, sees }, url) {
+  const session = await client(url).open({ rules: { deny: ["Bash(make)"] } });
+  await visit("Approvals");
+  await visit("Try");
+  await explain("make");
+  await sees("It would ask a person");
+  await page.getByLabel("Session").selectOption(session.id);
+  await sees("It would be denied");
+  await page.getByLabel("Tool").selectOption("Read");
+  await sees("Type a call");
+}
+
 async function anApprovedDigestGrants({ page, visit, button }, url) {
   const session = await client(url).open({
     projectSkills: [skill("tidy", "description: Tidies.\nallowed-tools: Bash(make tidy)")],
@@ -154,6 +166,7 @@ export const steps = [
   aKeyNeverAnswersARequestThatMovedIn,
   aFilterFindsADecision,
   tryingLeavesNoTrace,
+  anAnswerFollowsTheChosenSession,
   anApprovedDigestGrants,
   anOutageIsToldAndOutlived,
 ];

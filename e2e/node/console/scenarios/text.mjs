@@ -115,6 +115,7 @@ async function aDiffFoldsOnlyWhatIsUnchanged({ page, sees }, url) {
 async function anyToolsInputIsShownAsItWasSent({ page, sees, button }, url) {
   const input = { id: JSON.rawJSON("9007199254740993"), note: "", nested: { force: true } };
   await (await client(url).open()).ask({ tool: "mcp__tracker__delete", input });
+  await page.locator(".entries .gist", { hasText: '"force":true' }).waitFor();
   await button("Deny").click();
   await sees("9007199254740993");
   assert.deepEqual((await page.locator(".call dd").allTextContents()).sort(), [

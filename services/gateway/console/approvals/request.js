@@ -131,7 +131,9 @@ export class RequestCard {
    */
   #voteIfInView(choice) {
     const last = choice.option === "proceed_always" ? this.#rules : this.#call;
-    if (last.getBoundingClientRect().bottom <= innerHeight) return this.#vote(choice);
+    // In a narrow window the navigation covers the bottom.
+    const covered = parseFloat(getComputedStyle(document.documentElement).scrollPaddingBottom) || 0;
+    if (last.getBoundingClientRect().bottom <= innerHeight - covered) return this.#vote(choice);
     last.scrollIntoView({ block: "end" });
     this.settle();
     toast("The request went on below the window. Read it to its end, then press the key again.");

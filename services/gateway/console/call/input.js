@@ -103,5 +103,7 @@ export function callOf({ tool, toolCall, actions }) {
  */
 export function gistOf({ tool, toolCall: { rawInput }, actions }) {
   const named = isObject(rawInput) ? [...COMMANDS, ...PATHS].map((name) => rawInput[name]) : [];
-  return named.find((value) => typeof value === "string") ?? actions[0]?.text ?? tool;
+  // The list names the tool already, and that is all that an MCP call's action says.
+  const action = actions.find(({ text }) => text !== tool);
+  return named.find((value) => typeof value === "string") ?? action?.text ?? JSON.stringify(rawInput ?? {});
 }

@@ -71,8 +71,18 @@ export function tryView({ params, signal }) {
     fill(label, TOOLS[tools.selectedIndex].label);
     text.placeholder = TOOLS[tools.selectedIndex].example;
   };
-  tools.addEventListener("change", relabel);
-  picker.addEventListener("change", () => remember("try", { session: picker.value }));
+  const advice = "You will see each thing that it would do, and the rule that decides it.";
+  // An answer must not stand below a session or a tool that it is not about.
+  const clear = () => result.load(async () => empty("Type a call", advice), { quietly: true });
+  tools.addEventListener("change", () => {
+    relabel();
+    clear();
+  });
+  picker.addEventListener("change", () => {
+    remember("try", { session: picker.value });
+    if (text.value) form.requestSubmit();
+    else clear();
+  });
   text.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -86,6 +96,6 @@ export function tryView({ params, signal }) {
 
   relabel();
   result.element.ariaLive = "polite";
-  fill(result.element, empty("Type a call", "You will see each thing that it would do, and the rule that decides it."));
+  clear();
   return [form, result.element];
 }
