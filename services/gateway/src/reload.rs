@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skillgate_config::{Commit, Config};
 
-use crate::{Gateway, error::StartError};
+use crate::{Gateway, error::StartError, runner::tenants_variables};
 
 impl Gateway {
     /// A configuration that would not have let the gateway start is refused whole.
@@ -15,7 +15,9 @@ impl Gateway {
             runner.admit(config)?;
             let (adopt_workspaces, adopt_recipes) = (workspaces.prepare(config)?, recipes.prepare(config)?);
             let (accepted, credentials) = (credentials.prepare(config)?, Arc::clone(&credentials));
+            let (variables, runner) = (tenants_variables(config), Arc::clone(&runner));
             Ok(Box::new(move || {
+                runner.withhold(variables);
                 adopt_workspaces();
                 adopt_recipes();
                 // Last, so that nobody is let in before their workspace is known.

@@ -2,6 +2,7 @@
 //! and the sandbox.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs::File,
     io,
@@ -15,6 +16,7 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
+use parking_lot::Mutex;
 use skillgate_config::{Config, EnvValue, Live, read_text};
 use skillgate_store::Backend;
 use skillgate_wire::Fault;
@@ -76,6 +78,8 @@ pub struct Launch<'a> {
 
 pub struct Runner {
     environment: Environment,
+    /// Every variable that has been a tenant's. A reload removes the tenant, but not its key from `environment`.
+    withheld: Mutex<BTreeSet<String>>,
     config: Live,
     host: Host,
     store: Backend,
@@ -90,7 +94,13 @@ impl Runner {
     ) -> Self {
         let named = environment.into_iter().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         let environment = named.filter(|(name, _)| !NEVER_PASSED.iter().any(|never| matches(never, name))).collect();
-        Self { environment, config, host, store }
+        let withheld = Mutex::new(tenants_variables(&config.get()));
+        Self { environment, withheld, config, host, store }
+    }
+
+    /// From now on these reach only a tenant that names them.
+    pub fn withhold(&self, names: BTreeSet<String>) {
+        self.withheld.lock().extend(names);
     }
 
     /// Refuses a configuration whose processes could not be confined.
@@ -125,17 +135,14 @@ impl Runner {
         };
         let mut variables: Environment = BASE_ENVIRONMENT.into_iter().flat_map(passed).collect();
         // `OPENAI_*` must not hand one tenant's `OPENAI_KEY_OF_ACME` to the others.
-        let is_a_tenants = |name: &String| {
-            let mut values =
-                config.tenants.values().chain([&config.tenant_defaults]).flat_map(|tenant| tenant.env.values());
-            values.any(|value| matches!(value, EnvValue::Variable(source) if source == name))
-        };
+        let mut withheld = tenants_variables(config);
+        withheld.extend(self.withheld.lock().iter().cloned());
         for entry in launch.env {
             if let Some((name, value)) = entry.split_once('=') {
                 variables.insert(name.to_owned(), value.into());
                 continue;
             }
-            variables.extend(passed(entry).filter(|(name, _)| !is_a_tenants(name)));
+            variables.extend(passed(entry).filter(|(name, _)| !withheld.contains(name)));
             for (name, value) in config.tenant(&launch.owner.tenant).env.iter().filter(|(name, _)| matches(entry, name))
             {
                 let missing = |cause| io::Error::other(format!("the tenant's `{name}` has no value: {cause}"));
@@ -156,6 +163,16 @@ impl Runner {
             }
         }
     }
+}
+
+/// The gateway's variables that a `from_env` names.
+pub fn tenants_variables(config: &Config) -> BTreeSet<String> {
+    let values = config.tenants.values().chain([&config.tenant_defaults]).flat_map(|tenant| tenant.env.values());
+    let source = |value: &EnvValue| match value {
+        EnvValue::Variable(name) => Some(name.clone()),
+        EnvValue::Text(_) | EnvValue::File(_) => None,
+    };
+    values.filter_map(source).collect()
 }
 
 /// A shell that runs `script` when its input closes, which the kernel sees to even if the gateway is killed.

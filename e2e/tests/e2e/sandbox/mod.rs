@@ -6,6 +6,7 @@ mod keys;
 mod layout;
 mod probes;
 mod real_agents;
+mod reloads;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

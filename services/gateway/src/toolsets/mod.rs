@@ -76,6 +76,8 @@ impl Gateway {
         if session.toolsets.is_empty() {
             return Vec::new();
         }
+        // An external session's own paths are its caller's word, and mean nothing on this disk.
+        let folder = self.workspaces.root(tenant).map(PathBuf::from);
         let ended = self.session_ended(tenant, session);
         let mut sessions = self.toolsets.sessions.lock();
         let held = sessions.entry((tenant.to_owned(), session.instance.clone())).or_insert_with_key(|key| {
@@ -87,17 +89,17 @@ impl Gateway {
             Held::default()
         });
         let config = self.config();
-        // A toolset that a reload has changed or removed stops once its calls have ended.
-        held.slots.retain(|name, slot| config.toolsets.get(name) == Some(&slot.recipe.toolset));
+        // A toolset that a reload has changed, removed or left in a former workspace stops once its calls have ended.
+        held.slots.retain(|name, slot| {
+            config.toolsets.get(name) == Some(&slot.recipe.toolset) && slot.recipe.folder == folder
+        });
         let slot = |name: &String| {
             let toolset = config.toolsets.get(name)?;
             let slot = held.slots.entry(name.clone()).or_insert_with(|| {
-                // An external session's own paths are its caller's word, and mean nothing on this disk.
-                let folder = self.workspaces.root(tenant).map(PathBuf::from);
                 let recipe = Recipe {
                     toolset: toolset.clone(),
                     tenant: tenant.to_owned(),
-                    folder,
+                    folder: folder.clone(),
                     quotas: Arc::clone(&self.quotas),
                     runner: Arc::clone(&self.runner),
                 };

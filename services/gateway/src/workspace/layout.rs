@@ -53,7 +53,7 @@ impl Layout {
                 return Err(unusable(root, io::Error::other(cause)));
             }
         }
-        // A reload that removes the last tenant also lifts the sandbox, so their sessions must have nowhere to start.
+        // With no tenants there may be no sandbox, so the sessions of former ones must have nowhere to start.
         let common = common.filter(|_| config.oidc.is_some() || !config.tenants.is_empty());
         Ok(Self { roots, common, overlaps })
     }

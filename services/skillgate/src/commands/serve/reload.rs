@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use skillgate_config::{Config, Live};
 
 use self::sources::Sources;
-use super::Args;
+use super::{Args, args::Service};
 use crate::commands::Failure;
 
 /// Files are read once they have stayed the same for this long, so that a save in progress is not.
@@ -95,6 +95,11 @@ impl Reloader {
         }
         if !waiting.is_empty() {
             tracing::warn!("these settings keep their old values until a restart: {}", waiting.join(", "));
+        }
+        if config.is_sandboxed() != before.is_sandboxed() && matches!(self.args.service, None | Some(Service::Gateway))
+        {
+            let state = if config.is_sandboxed() { "on" } else { "off" };
+            tracing::warn!("the sandbox is now {state} for new processes; those that run stay as they were started");
         }
         Ok(config)
     }
