@@ -54,6 +54,7 @@ services:
       SKILLGATE_WORKSPACE: /workspace
       SKILLGATE_AGENT:
       SKILLGATE_ENABLE_SESSION_SHELL:
+      SKILLGATE_SANDBOX:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       OPENAI_MODEL:
@@ -62,6 +63,9 @@ services:
       - *config
       - ${SKILLGATE_WORKSPACE:-./docs/examples/workspace}:/workspace
     tmpfs: ["/tmp:exec,mode=1777", "/home/nonroot:exec,mode=1777"]
+    # The sandbox does not limit what agents use. The memory includes the two folders above.
+    mem_limit: ${SKILLGATE_GATEWAY_MEMORY:-8g}
+    pids_limit: 8192
     healthcheck:
       <<: *health
       test: [CMD, skillgate, health, gateway]

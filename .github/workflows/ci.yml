@@ -14,6 +14,7 @@ concurrency:
 
 jobs:
   test:
+    # The sandbox needs Linux 6.12 or later, in both jobs.
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     env:
@@ -43,12 +44,18 @@ jobs:
         run: |
           docker compose up --build --wait --scale policy=3
           e2e/smoke.sh http://127.0.0.1:4170
-      - name: The same, with the image for agents
+      - name: The same with the image for agents, and a command in its sandbox
         env:
           SKILLGATE_TARGET: agents
+          SKILLGATE_SANDBOX: "on"
+          SKILLGATE_ENABLE_SESSION_SHELL: "true"
         run: |
           docker compose up --build --wait
-          docker compose exec -T gateway qwen --version
           e2e/smoke.sh http://127.0.0.1:4170
+          post() { curl -sS --fail-with-body -H "Authorization: Bearer $SKILLGATE_TOKEN" "http://127.0.0.1:4170$1" "${@:2}"; }
+          client=$(post /session -d '{"sessionId":"confined"}' | jq -er .clientId)
+          post /session/confined/shell -H "X-Qwen-Client-Id: $client" \
+            -d '{"command":"qwen --version && ! cat /etc/skillgate/skillgate.yaml"}' |
+            jq -e 'debug | .exitCode == 0 and (.output | contains("Permission denied"))'
       - if: failure()
         run: docker compose logs

@@ -11,7 +11,7 @@ spec:
           image: skillgate-agents
           envFrom:
             - configMapRef: { name: skillgate-environment }
-            # The variables that tenants' `env` entries name.
+            # For tenants' `from_env`. Every tenant's agent gets an OPENAI_* or the like that none of those names.
             - secretRef: { name: skillgate-model-keys, optional: true }
           env:
             - { name: SKILLGATE_TENANT_WORKSPACES, value: /tenants }

@@ -14,3 +14,9 @@ agents:
 hosting:
   # They share the gateway's memory limit.
   max_agents: 16
+
+# For each tenant, so that none takes every agent's place or all of the services' time.
+limits:
+  processes: 8
+  requests_per_second: 500
+  sessions: 10000
