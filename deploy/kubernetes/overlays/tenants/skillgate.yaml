@@ -19,4 +19,5 @@ hosting:
 limits:
   processes: 8
   requests_per_second: 500
+  in_flight: 512
   sessions: 10000
