@@ -1,20 +1,23 @@
 //! Turns rulings into a verdict that a person can read. Its size is bounded whatever the call's.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
 
 use crate::facts::{Fact, Need, Subject};
 use crate::judge::{Cause, Ruling};
 use crate::rule::Scene;
-use crate::text::excerpt;
+use crate::text::{excerpt, head};
 use crate::{Action, ActionKind, Decision, Entry, Mode, Source, Verdict, limits, path};
 
 /// Short, on one line and safe to print.
-fn tidy(text: &str) -> String {
+fn tidy(text: &str) -> Cow<'_, str> {
+    if text.len() <= limits::QUOTED_BYTES && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let short = excerpt(text.as_bytes(), limits::QUOTED_BYTES);
     // The second range holds the controls that reorder text on screen.
     let is_control = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     if !short.contains(is_control) {
-        return short;
+        return short.into();
     }
     short.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
@@ -25,11 +28,11 @@ pub fn quote(text: &str) -> String {
 }
 
 pub(crate) fn source(source: &Source) -> String {
-    tidy(&source.to_string())
+    tidy(&source.to_string()).into_owned()
 }
 
 fn attribution(entry: &Entry) -> String {
-    [&quote(entry.rule.text()), " from ", &source(&entry.source)].concat()
+    ["`", &tidy(entry.rule.text()), "` from ", &source(&entry.source)].concat()
 }
 
 fn clipped(text: &str) -> String {
@@ -62,9 +65,10 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
         Some(((fact, cause), action)) => (cause.decision(), reason(fact, *cause, action)),
         None => (Decision::Deny, "the call has nothing to judge".to_owned()),
     };
-    if actions.len() > 1 {
-        let mut seen = HashSet::new();
-        actions.retain(|action| seen.insert(action.clone()));
+    for at in (1..actions.len()).rev() {
+        if actions.get(at).is_some_and(|action| head(&actions, at).contains(action)) {
+            actions.remove(at);
+        }
     }
     if decision == Decision::Allow && actions.len() > 1 {
         reason.push_str(", and the rest of the call is covered too");
@@ -145,7 +149,7 @@ fn reason(fact: &Fact, cause: Cause, action: &Action) -> String {
         ActionKind::Fetch => "fetching ",
         _ => "",
     };
-    let it = [verb, &quote(&action.text)].concat();
+    let it = [verb, "`", &tidy(&action.text), "`"].concat();
     let doubt = match &fact.subject {
         Subject::Undetermined { why, .. } => Some(why),
         _ => None,

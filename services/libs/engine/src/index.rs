@@ -10,10 +10,23 @@ pub(crate) struct PrefixIndex {
 
 #[derive(Debug, Clone)]
 struct Node {
+    start: Start,
     key: Box<[u8]>,
     /// The node with the longest key that is a prefix of this one.
     parent: Option<usize>,
     values: Vec<usize>,
+}
+
+/// A text's first bytes as a number. It settles most comparisons without reading the key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Start(u128);
+
+impl Start {
+    fn of(text: &[u8]) -> Self {
+        let mut bytes = [0; 16];
+        bytes.iter_mut().zip(text).for_each(|(kept, byte)| *kept = *byte);
+        Self(u128::from_be_bytes(bytes))
+    }
 }
 
 impl PrefixIndex {
@@ -25,10 +38,11 @@ impl PrefixIndex {
                 Some(last) if *last.key == *key => last.values.push(value),
                 _ => {
                     let parent = index.longest_prefix(index.nodes.len(), &key);
-                    index.nodes.push(Node { key: key.into(), parent, values: vec![value] });
+                    index.nodes.push(Node { start: Start::of(&key), key: key.into(), parent, values: vec![value] });
                 }
             }
         }
+        index.nodes.shrink_to_fit();
         index
     }
 
@@ -48,7 +62,12 @@ impl PrefixIndex {
 
     /// The values whose key `text` starts with.
     pub fn prefixes_of(&self, text: &[u8]) -> impl Iterator<Item = usize> {
-        let longest = self.longest_prefix(self.nodes.partition_point(|node| *node.key <= *text), text);
+        let longest = if self.is_empty() {
+            None
+        } else {
+            let wanted = (Start::of(text), text);
+            self.longest_prefix(self.nodes.partition_point(|node| (node.start, &*node.key) <= wanted), text)
+        };
         self.lineage(longest).flat_map(|(_, node)| node.values.iter().copied())
     }
 

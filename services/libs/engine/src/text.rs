@@ -2,6 +2,8 @@
 //!
 //! No input can forge a mark, so words, paths and patterns are all plain byte strings that compare and index cheaply.
 
+use std::borrow::Cow;
+
 /// The boundary between two words.
 pub(crate) const BREAK: u8 = 0xFF;
 /// A rule's wildcard, or the `*` of a glob.
@@ -108,6 +110,15 @@ pub(crate) fn listed(table: &str, word: &[u8]) -> bool {
     table.as_bytes().split(|&byte| byte == b' ').any(|entry| entry == word)
 }
 
+/// As `lowercase`, without a copy if there is nothing to change.
+pub(crate) fn in_lowercase(text: &[u8]) -> Cow<'_, [u8]> {
+    if text.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        text.into()
+    } else {
+        lowercase(text).into()
+    }
+}
+
 pub(crate) fn lowercase(text: &[u8]) -> Vec<u8> {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
@@ -122,6 +133,9 @@ pub(crate) fn lowercase(text: &[u8]) -> Vec<u8> {
 
 /// Marked text as a person would read it.
 pub(crate) fn show(text: &[u8]) -> String {
+    if let Ok(plain) = str::from_utf8(text) {
+        return plain.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     for chunk in text.utf8_chunks() {
         shown.push_str(chunk.valid());
@@ -166,7 +180,7 @@ pub(crate) fn push_quoted(line: &mut String, word: &[u8]) {
         }
     }
     if matches!(word, b"[" | b"]") || (!word.is_empty() && word.iter().copied().all(needs_no_quotes)) {
-        line.extend(word.iter().copied().map(char::from));
+        line.push_str(str::from_utf8(word).unwrap_or_default());
     } else {
         line.push('\'');
         line.push_str(&show(word).replace('\'', r"'\''"));

@@ -33,15 +33,15 @@ pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
 }
 
 /// A glob as written in a rule: `*`, `?`, `[…]`, and backslash to escape.
-pub(crate) struct GlobText {
+struct GlobText {
     /// Without its escapes, and with marks for its wildcards.
-    pub marked: Vec<u8>,
+    marked: Vec<u8>,
     /// The same glob for globset, to which braces and `**` would mean more.
     source: String,
 }
 
 impl GlobText {
-    pub fn new(text: &str) -> Self {
+    fn new(text: &str) -> Self {
         let (mut marked, mut source) = (Vec::new(), String::new());
         let mut characters = text.chars();
         while let Some(character) = characters.next() {
@@ -69,7 +69,7 @@ impl GlobText {
     }
 
     /// `None` for a malformed glob.
-    pub fn compile(&self) -> Option<GlobMatcher> {
+    fn compile(&self) -> Option<GlobMatcher> {
         GlobBuilder::new(&self.source).backslash_escape(true).build().ok().map(|glob| glob.compile_matcher())
     }
 }
@@ -106,6 +106,11 @@ impl Glob {
 
     pub fn is_match(&self, text: &str) -> bool {
         self.matcher.as_ref().map_or_else(|| matches(&self.marked, text.as_bytes()), |matcher| matcher.is_match(text))
+    }
+
+    /// As marked text, to compare it with globs in commands.
+    pub fn marked(&self) -> &[u8] {
+        &self.marked
     }
 
     pub fn is_literal(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{below, normalise, segments};
 use crate::Context;
-use crate::text::{head, lowercase, tail};
+use crate::text::{head, in_lowercase, lowercase, tail};
 
 /// Protected at any depth, in any letter case.
 const BUILT_IN: &[&[&str]] = &[
@@ -45,13 +45,17 @@ pub(crate) struct Protected {
 }
 
 pub(crate) fn protections(context: &Context, path: &[u8]) -> Vec<Protected> {
-    let path = lowercase(path);
+    let path = in_lowercase(path);
     let names: Vec<&[u8]> = segments(&path).collect();
-    let built_in = BUILT_IN.iter().flat_map(|entry| {
-        let windows = names.windows(entry.len()).enumerate();
-        let found = windows.filter(|(_, window)| window.iter().copied().eq(entry.iter().map(|name| name.as_bytes())));
-        found.map(|(at, _)| (at + entry.len(), entry.len()))
-    });
+    let has_hidden = names.iter().any(|name| name.starts_with(b"."));
+    let may_hold = |name: &str| has_hidden || !name.starts_with('.');
+    let built_in =
+        BUILT_IN.iter().filter(|entry| entry.first().is_some_and(|first| may_hold(first))).flat_map(|entry| {
+            let windows = names.windows(entry.len()).enumerate();
+            let found =
+                windows.filter(|(_, window)| window.iter().copied().eq(entry.iter().map(|name| name.as_bytes())));
+            found.map(|(at, _)| (at + entry.len(), entry.len()))
+        });
     let configured = context.protected_paths.iter().chain(&context.skill_directories).filter_map(|root| {
         let root = lowercase(&normalise(root.as_bytes()));
         below(&path, &root).map(|_| (segments(&root).count(), 1))

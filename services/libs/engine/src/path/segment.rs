@@ -2,10 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use globset::GlobMatcher;
-
-use crate::text::{ONE, STAR, has_unknown, lowercase};
-use crate::wildcard::{Fit, GlobText, matches, overlaps};
+use crate::text::{STAR, has_unknown, lowercase};
+use crate::wildcard::{Fit, Glob, overlaps};
 
 #[derive(Debug, Clone)]
 pub(super) enum Segment {
@@ -18,10 +16,8 @@ pub(super) enum Segment {
 #[derive(Debug)]
 pub(super) struct SegmentGlob {
     text: String,
-    /// The glob as marked text, to compare it with globs in commands.
-    marked: Vec<u8>,
-    exact: GlobMatcher,
-    folded: OnceLock<Option<GlobMatcher>>,
+    exact: Glob,
+    folded: OnceLock<Glob>,
 }
 
 impl Segment {
@@ -30,17 +26,11 @@ impl Segment {
         if text == "**" {
             return Self::Deep;
         }
-        let glob = GlobText::new(text);
-        if !has_unknown(&glob.marked) {
-            return Self::Name(glob.marked);
+        let exact = Glob::new(text);
+        if exact.is_literal() {
+            return Self::Name(exact.marked().to_vec());
         }
-        match glob.compile() {
-            Some(exact) => {
-                let glob = SegmentGlob { text: text.to_owned(), marked: glob.marked, exact, folded: OnceLock::new() };
-                Self::Glob(Arc::new(glob))
-            }
-            None => Self::Name(text.into()),
-        }
+        Self::Glob(Arc::new(SegmentGlob { text: text.to_owned(), exact, folded: OnceLock::new() }))
     }
 
     pub fn name(&self) -> Option<&[u8]> {
@@ -54,7 +44,7 @@ impl Segment {
         match self {
             Self::Deep => false,
             Self::Name(name) => name.starts_with(b"."),
-            Self::Glob(glob) => glob.marked.starts_with(b"."),
+            Self::Glob(glob) => glob.exact.marked().starts_with(b"."),
         }
     }
 
@@ -80,16 +70,17 @@ pub(super) fn literal_fit(literal: &[u8], name: &[u8], fold: bool) -> Fit {
 
 impl SegmentGlob {
     pub fn includes(&self, other: &Self) -> bool {
-        self.text == other.text || (!self.marked.contains(&ONE) && matches(&self.marked, &other.marked))
+        self.text == other.text || self.exact.includes(&other.exact)
     }
 
     fn fit(&self, name: &[u8], fold: bool) -> Fit {
-        let marked = || if fold { lowercase(&self.marked) } else { self.marked.clone() };
+        let marked = || if fold { lowercase(self.exact.marked()) } else { self.exact.marked().to_vec() };
         let Ok(text) = str::from_utf8(name) else {
-            return if self.marked == [STAR] { Fit::Yes } else { Fit::might_if(overlaps(&marked(), name)) };
+            return if self.exact.marked() == [STAR] { Fit::Yes } else { Fit::might_if(overlaps(&marked(), name)) };
         };
-        let folded = || self.folded.get_or_init(|| GlobText::new(&self.text.to_lowercase()).compile()).as_ref();
-        let matcher = fold.then(folded).flatten().unwrap_or(&self.exact);
+        let folded = || self.folded.get_or_init(|| Glob::new(&self.text.to_lowercase()));
+        // In lower case a range such as `[Z-a]` is malformed.
+        let matcher = fold.then(folded).filter(|glob| !glob.is_literal()).unwrap_or(&self.exact);
         if matcher.is_match(text) {
             return Fit::Yes;
         }

@@ -2,7 +2,7 @@
 
 use super::segment::{Segment, literal_fit};
 use super::{ANYWHERE, Anchors, below, segments};
-use crate::text::{HOME, STAR, lowercase};
+use crate::text::{HOME, STAR, in_lowercase, lowercase};
 use crate::wildcard::Fit;
 use crate::{RuleError, limits};
 
@@ -39,7 +39,7 @@ pub(super) struct Shape {
 
 /// The keys under which the rules that can match a known path are indexed.
 pub(crate) fn index_keys(anchors: &Anchors, path: &[u8], mut visit: impl FnMut(&[u8])) {
-    let path = lowercase(path);
+    let path = in_lowercase(path);
     let mut key = Vec::with_capacity(path.len() + 2);
     let mut visit_key = |tag: u8, text: &[u8]| {
         key.clear();
@@ -49,7 +49,7 @@ pub(crate) fn index_keys(anchors: &Anchors, path: &[u8], mut visit: impl FnMut(&
         visit(&key);
     };
     for anchor in [Anchor::Root, Anchor::Home, Anchor::Workspace, Anchor::Cwd] {
-        if let Some(rest) = below(&path, &lowercase(anchor.folder(anchors))) {
+        if let Some(rest) = below(&path, &in_lowercase(anchor.folder(anchors))) {
             visit_key(anchor as u8, rest);
         }
     }
