@@ -10,9 +10,6 @@ use crate::{
     workload::{Call, Workload},
 };
 
-/// Limits that the largest workloads would otherwise meet.
-const CONFIG: &str = "limits: { sessions: 250000, streams: 2000 }\n";
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
     InMemory,
@@ -76,9 +73,9 @@ impl Contender {
         Self { name, url, requests, redis: None, servers: vec![("opa", process)], setup }.verified()
     }
 
-    /// With no sessions yet. `config` is added to its configuration file.
+    /// With no sessions yet. `config` is its configuration file.
     pub fn skillgate(shape: Shape, config: &str) -> Self {
-        let setup = Setup::default().config(&[CONFIG, config].concat());
+        let setup = Setup::default().config(config);
         let redis = (shape != Shape::InMemory).then(RedisServer::start);
         let store = redis.as_ref().map(|redis| format!("--redis={}", redis.url())).unwrap_or_default();
         let mut servers = Vec::new();
