@@ -14,6 +14,7 @@ use crate::{
 
 const MANY_RULES: Workload = Workload { sessions: 1, rules: 10_000 };
 const MANY_SESSIONS: Workload = Workload { sessions: 100_000, rules: 10 };
+const ROOM_FOR_ALL: &str = "policy_cache_mib: 1024\n";
 const SMALL_CACHE_MIB: usize = 64;
 
 pub fn rules() {
@@ -24,7 +25,7 @@ pub fn rules() {
 
 pub fn sessions() {
     for shape in [Shape::InMemory, Shape::Apart] {
-        let start = |workload| Contender::skillgate(shape, "").with_grants(workload);
+        let start = |workload| Contender::skillgate(shape, ROOM_FOR_ALL).with_grants(workload);
         let pair = [Workload { sessions: 10_000, ..MANY_SESSIONS }, MANY_SESSIONS].map(start);
         report_growth(&pair, "10,000 and 100,000 sessions of 10 grants");
         println!("  with 100,000: {}", memory_of(&pair[1]));

@@ -10,7 +10,7 @@ use tonic::Request;
 
 use crate::{Gateway, auth::Authenticated};
 
-const CACHED_PLACES: usize = 100_000;
+const CACHED_PLACES: usize = skillgate_wire::MAX_SESSIONS_PER_TENANT;
 
 /// One tool of each kind that reads paths from its input in its own way.
 const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
@@ -19,7 +19,7 @@ const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
 struct Place {
     instance: String,
     /// `None` if the files are elsewhere.
-    hosted: Option<Context>,
+    hosted: Option<Box<Context>>,
 }
 
 /// By tenant and session id. The policy service refuses a check that names an earlier instance of the id.
@@ -60,7 +60,7 @@ impl Gateway {
         }
         let session = self.session(who, id).await?;
         let hosted = session.workspace.filter(|workspace| workspace.hosted).as_ref().map(convert::context_of);
-        let place = Arc::new(Place { instance: session.instance, hosted });
+        let place = Arc::new(Place { instance: session.instance, hosted: hosted.map(Box::new) });
         self.places.0.insert(key, Arc::clone(&place));
         self.check_in(place, who, id, calls).await
     }

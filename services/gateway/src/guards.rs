@@ -1,23 +1,12 @@
 //! Keeps web pages from using the gateway through their visitor's browser.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::net::{IpAddr, SocketAddr};
 
-use axum::{
-    extract::{Request, State},
-    http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header, uri::Authority},
-    middleware::Next,
-    response::Response,
-};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header, uri::Authority};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 use url::Url;
 
-use crate::{
-    Gateway,
-    error::{Error, StartError},
-};
+use crate::error::{Error, StartError};
 
 const REQUEST_HEADERS: [&str; 11] = [
     "authorization",
@@ -104,14 +93,4 @@ impl Guards {
                 is_loopback && [self.address.port(), self.plain_address.port()].contains(&port)
             })
     }
-}
-
-pub async fn enforce(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Result<Response, Error> {
-    gateway.guards.admit(request.headers(), request.uri())?;
-    let is_preflight = request.method() == Method::OPTIONS;
-    let mut response = next.run(request).await;
-    if is_preflight && response.status().is_success() {
-        *response.status_mut() = axum::http::StatusCode::NO_CONTENT;
-    }
-    Ok(response)
 }

@@ -10,6 +10,7 @@ mod capabilities;
 mod checks;
 mod clients;
 mod doors;
+mod edge;
 mod error;
 mod events;
 mod guards;

@@ -2,30 +2,44 @@
 
 use axum::{
     extract::{MatchedPath, Request},
-    http::Method,
-    middleware::Next,
-    response::Response,
+    http::{Method, StatusCode},
 };
 use skillgate_telemetry::{metrics, propagation};
-use tracing::{Instrument, Span, field::Empty};
+use tracing::{Span, field::Empty};
 
 /// Asked for every few seconds, and not worth a trace.
 const PROBES: [&str; 3] = ["/health", "/ready", "/metrics"];
 
+/// A span that only gives log lines their context would add a twentieth to its cost.
+const CHECK: &str = "/session/{id}/check";
+
 /// Names the route's pattern, never the URI, which holds callers' text.
-pub async fn request(request: Request, next: Next) -> Response {
-    let matched = request.extensions().get::<MatchedPath>().cloned();
-    let route = matched.as_ref().map_or("unknown", MatchedPath::as_str);
-    let span = if PROBES.contains(&route) { Span::none() } else { span(&request, route) };
-    let response = next.run(request).instrument(span.clone()).await;
-    metrics::answered(route, response.status().as_u16());
-    if propagation::is_on() {
-        span.record("http.response.status_code", i64::from(response.status().as_u16()));
-        if response.status().is_server_error() {
-            span.record("otel.status_code", "error");
+pub struct Observed {
+    pub span: Span,
+    matched: Option<MatchedPath>,
+}
+
+impl Observed {
+    pub fn start(request: &Request) -> Self {
+        let matched = request.extensions().get::<MatchedPath>().cloned();
+        let route = route(matched.as_ref());
+        let is_spared = PROBES.contains(&route) || (route == CHECK && !propagation::is_on());
+        Self { span: if is_spared { Span::none() } else { span(request, route) }, matched }
+    }
+
+    pub fn finish(self, status: StatusCode) {
+        metrics::answered(route(self.matched.as_ref()), status.as_u16());
+        if propagation::is_on() {
+            self.span.record("http.response.status_code", i64::from(status.as_u16()));
+            if status.is_server_error() {
+                self.span.record("otel.status_code", "error");
+            }
         }
     }
-    response
+}
+
+fn route(matched: Option<&MatchedPath>) -> &str {
+    matched.map_or("unknown", MatchedPath::as_str)
 }
 
 fn span(request: &Request, route: &str) -> Span {

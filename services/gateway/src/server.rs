@@ -1,4 +1,4 @@
-//! The HTTP server and the order of its layers.
+//! The HTTP server and its router.
 
 use std::{io, sync::Arc};
 
@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Gateway,
     api::{self, Gate},
-    auth,
+    edge,
     error::Error,
-    guards, listener, observe,
+    listener,
 };
 
 impl Gateway {
@@ -46,20 +46,14 @@ impl Gateway {
     }
 }
 
-/// From the outside in: the span, so that refusals are traced too; the Host and Origin guards; CORS, since a preflight
-/// has no token; then authentication, which also covers unknown routes. The hook route refuses in its own way.
+/// Authentication also covers unknown routes.
 fn router(gateway: Arc<Gateway>) -> Router {
-    let wrong_method = || async { Error::WrongMethod };
-    let guarded = api::router(Gate::Credential)
-        .fallback(|| async { Error::UnknownRoute })
-        .method_not_allowed_fallback(wrong_method)
-        .layer(middleware::from_fn_with_state(Arc::clone(&gateway), auth::require));
-    api::router(Gate::Public)
-        .method_not_allowed_fallback(wrong_method)
-        .merge(guarded)
-        .layer(gateway.guards.cors())
-        .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guards::enforce))
-        .merge(api::router(Gate::Own).method_not_allowed_fallback(wrong_method))
-        .layer(middleware::from_fn(observe::request))
+    let behind = |gate: Gate, routes: Router<Arc<Gateway>>| {
+        let edge = middleware::from_fn_with_state((Arc::clone(&gateway), gate), edge::pass);
+        routes.method_not_allowed_fallback(|| async { Error::WrongMethod }).layer(edge)
+    };
+    behind(Gate::Public, api::router(Gate::Public))
+        .merge(behind(Gate::Credential, api::router(Gate::Credential).fallback(|| async { Error::UnknownRoute })))
+        .merge(behind(Gate::Own, api::router(Gate::Own)))
         .with_state(gateway)
 }

@@ -1,13 +1,19 @@
 //! Reads rules as callers write them.
 
-use std::fmt::Display;
+use std::{fmt::Display, sync::LazyLock};
 
+use quick_cache::sync::Cache;
 use skillgate_config::{holds_several_rules, rule_warnings};
-use skillgate_engine::{Decision, Entry, Rule, Source};
+use skillgate_engine::{Decision, Entry, Rule, RuleError, Source};
 use skillgate_proto::policy::v1::Rules;
 use skillgate_wire::{ErrorCode, Fault, off_thread_if};
 
 use crate::limits;
+
+/// Sessions get most of their rules from the same few skills and settings files, and so can share them.
+static SHARED: LazyLock<Cache<String, Rule>> = LazyLock::new(|| Cache::new(SHARED_RULES));
+const SHARED_RULES: usize = 4_096;
+const SHARED_RULE_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct Read {
@@ -15,12 +21,19 @@ pub struct Read {
     pub warnings: Vec<String>,
 }
 
+pub fn compile(text: &str) -> Result<Rule, RuleError> {
+    if text.len() > SHARED_RULE_BYTES {
+        return Rule::parse(text);
+    }
+    SHARED.get(text).map_or_else(|| Rule::parse(text).inspect(|rule| SHARED.insert(text.to_owned(), rule.clone())), Ok)
+}
+
 pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
     let invalid = |cause: &dyn Display| Fault::new(ErrorCode::InvalidRule, format!("{list} rule `{text}`: {cause}"));
     if holds_several_rules(text) {
         return Err(invalid(&"it holds several rules; make each an item of the list"));
     }
-    Rule::parse(text).map_err(|error| invalid(&error))
+    compile(text).map_err(|error| invalid(&error))
 }
 
 /// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it is an error.

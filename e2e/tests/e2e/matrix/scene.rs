@@ -50,6 +50,7 @@ impl Stage {
             "service_token": SERVICE_TOKEN,
             "enable_session_shell": true,
             "permissions": { "allow": ["Bash(make)", "Skill(review)"] },
+            "sandbox": "off",
             "tenants": {
                 "acme": { "workspace": "acme", "tokens": tokens("acme") },
                 "default": { "tokens": tokens("default") },

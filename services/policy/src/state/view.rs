@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skillgate_config::Config;
-use skillgate_engine::{Ceiling, Context, Decision, Entry, Rule, RuleSet, Source, ToolFacts};
+use skillgate_engine::{Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts};
 use skillgate_proto::policy::v1::{Ancestor, Session, Tool};
 use skillgate_wire::{Fault, convert};
 
@@ -57,7 +57,7 @@ impl View {
                 entries.push(Entry { decision: Decision::Deny, rule, source: source.clone() });
             }
             if let Some(ceiling) = bound.ceiling {
-                let listed = ceiling.entries.iter().filter_map(|entry| Rule::parse(entry).ok());
+                let listed = ceiling.entries.iter().filter_map(|entry| rules::compile(entry).ok());
                 ceilings.push(Ceiling::new(listed.collect(), exempt, source));
             }
         }
@@ -128,7 +128,7 @@ pub fn source_of(grantor: &Grantor) -> Source {
 }
 
 fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant) -> Option<Entry> {
-    let (rule, grantor) = (Rule::parse(&grant.rule).ok()?, grant.grantor.as_ref()?);
+    let (rule, grantor) = (rules::compile(&grant.rule).ok()?, grant.grantor.as_ref()?);
     if matches!(grantor, Grantor::Skill(_)) && tenant.obstacle(session.origin_of(grant)?, &rule).is_some() {
         return None;
     }

@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use axum::{Json, extract::State};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderValue, header},
+    response::Response,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use skillgate_engine::{Action, Decision};
 use skillgate_proto::policy::v1 as proto;
-use skillgate_wire::{Role, convert};
+use skillgate_wire::{ErrorCode, Fault, Role, convert};
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
@@ -16,6 +21,8 @@ use super::{
     extract::{Body, Path},
 };
 use crate::{api::schemas, approvals::Asking, auth::Authenticated, error::Error};
+
+const USUAL_ANSWER_BYTES: usize = 768;
 
 /// A tool call that an agent is about to make.
 #[derive(Deserialize, ToSchema)]
@@ -87,14 +94,20 @@ pub async fn check(
     who: Authenticated,
     Path(id): Path<String>,
     Body(call): Body<Call>,
-) -> Result<Json<Verdict>, Error> {
+) -> Result<Response, Error> {
     let verdict = if call.wait == Some(true) {
         // Boxed, so that the checks which do not wait do not carry its large state.
         Box::pin(gateway.check_and_wait(&who, &id, call.into(), Asking::default(), &CancellationToken::new())).await?
     } else {
         gateway.check(&who, &id, call.into()).await?
     };
-    Ok(Json(verdict.into()))
+    // `Json` starts with a small buffer and a slow writer, which doubles the cost of this.
+    let mut body = Vec::with_capacity(USUAL_ANSWER_BYTES);
+    serde_json::to_writer(&mut body, &Verdict::from(verdict))
+        .map_err(|error| Fault::new(ErrorCode::Unspecified, error.to_string()))?;
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(response)
 }
 
 #[derive(Deserialize, ToSchema)]
