@@ -16,6 +16,9 @@ pub fn run() {
     let mut contenders = Vec::from([false, true].map(|is_tuned| Contender::opa(workload, is_tuned)));
     let shapes = [Shape::InMemory, Shape::OnRedis, Shape::Apart];
     contenders.extend(shapes.map(|shape| Contender::skillgate(shape, "").with_rules(workload)));
+    let mut with_spans = Contender::skillgate(Shape::Apart, "log_format: json\n").with_rules(workload);
+    with_spans.name = "Skillgate, apart, with trace ids";
+    contenders.push(with_spans);
 
     let full = load::in_rounds(&contenders, |contender| load::saturate(contender, CONNECTIONS, ROUND));
     let [idiomatic, tuned] = [0, 1].map(|opa| full[opa].median(Run::cpu));
@@ -30,8 +33,9 @@ pub fn run() {
             format!("{name} {:.0}", rounds.median(|run| run.cpu_each.get(at).copied().unwrap_or_default()))
         };
         println!(
-            "| {} | {cpu:.1} | {:.1}x | {:.1}x | {:.0} | {:.0} | {:.0} | {:.0} | {} |",
+            "| {} | {} | {:.1}x | {:.1}x | {:.0} | {:.0} | {:.0} | {:.0} | {} |",
             contender.name,
+            rounds.with_range(Run::cpu),
             idiomatic / cpu,
             tuned / cpu,
             rounds.median(|run| run.per_second),
@@ -51,8 +55,8 @@ pub fn run() {
     );
     for ((contender, paced), lone) in contenders.iter().zip(&paced).zip(&lone) {
         let figures = [paced, lone].map(|rounds| {
-            let (p50, p99) = (rounds.median(|run| run.p50), rounds.median(|run| run.p99));
-            format!("{p50:.0} | {p99:.0} | {:.0}", rounds.median(Run::cpu))
+            let (p50, p99) = (rounds.median(|run| run.p50), rounds.with_range(|run| run.p99));
+            format!("{p50:.0} | {p99} | {:.0}", rounds.median(Run::cpu))
         });
         println!("| {} | {} |", contender.name, figures.join(" | "));
     }

@@ -10,6 +10,9 @@ use crate::{
     workload::{Call, Workload},
 };
 
+/// With many rules, the idiomatic policy would take minutes to verify more.
+const OPA_CALLS: usize = 1_000;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
     InMemory,
@@ -69,7 +72,8 @@ impl Contender {
                 .to_string(),
             expected: format!(r#""result":"{expected}""#),
         };
-        let (url, requests) = (format!("http://{address}"), workload.calls().into_iter().map(request).collect());
+        let (url, requests) =
+            (format!("http://{address}"), workload.calls().into_iter().take(OPA_CALLS).map(request).collect());
         Self { name, url, requests, redis: None, servers: vec![("opa", process)], setup }.verified()
     }
 

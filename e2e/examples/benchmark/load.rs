@@ -101,4 +101,10 @@ impl Rounds {
     pub fn median(&self, figure: impl Fn(&Run) -> f64) -> f64 {
         crate::median(self.0.iter().map(figure))
     }
+
+    /// Such as "41 (39–44)".
+    pub fn with_range(&self, figure: impl Fn(&Run) -> f64 + Copy) -> String {
+        let [least, most] = [f64::min, f64::max].map(|pick| self.0.iter().map(figure).fold(f64::NAN, pick));
+        format!("{:.0} ({least:.0}–{most:.0})", self.median(figure))
+    }
 }

@@ -7,6 +7,9 @@ function init(args)
     local path, body = line:match("^(.-)\t(.*)$")
     requests[#requests + 1] = wrk.format("POST", path, headers, body)
   end
+  -- A round may be too short for all of them, so each starts elsewhere.
+  math.randomseed(os.time())
+  cursor = math.random(#requests)
 end
 
 function request()

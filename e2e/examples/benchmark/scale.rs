@@ -21,6 +21,10 @@ pub fn rules() {
     let start = |workload| Contender::skillgate(Shape::InMemory, "").with_rules(workload);
     let pair = [Workload { rules: 100, ..MANY_RULES }, MANY_RULES].map(start);
     report_growth(&pair, "100 and 10,000 rules");
+    let opa = [false, true].map(|is_tuned| Contender::opa(MANY_RULES, is_tuned));
+    for (opa, rounds) in opa.iter().zip(load::in_rounds(&opa, |opa| load::saturate(opa, CONNECTIONS, ROUND))) {
+        println!("{}, 10,000 rules: {:.0} µs a decision", opa.name, rounds.median(Run::cpu));
+    }
 }
 
 pub fn sessions() {
@@ -44,7 +48,7 @@ pub fn sessions() {
     println!("Redis holds {:.0} bytes a session", (redis_bytes(&small) - empty) / MANY_SESSIONS.sessions as f64);
     let rounds = load::in_rounds(std::slice::from_ref(&small), |small| load::saturate(small, CONNECTIONS, ROUND));
     let cpu = rounds[0].median(Run::cpu);
-    println!("With a cache of {SMALL_CACHE_MIB} MiB, which most checks miss: {cpu:.0} µs; {}", memory_of(&small));
+    println!("With a cache of {SMALL_CACHE_MIB} MiB, too small for them all: {cpu:.0} µs; {}", memory_of(&small));
 }
 
 pub fn first_check_after_a_grant() {

@@ -80,10 +80,10 @@ impl Workload {
         json!({ "allow": allow, "ask": ask, "deny": deny })
     }
 
-    /// At least 1,000, and one for every session, in a fixed random order. A fifth match no rule.
+    /// At least 1,000, and one for every session or rule, in a fixed random order. A fifth match no rule.
     pub fn calls(self) -> Vec<Call> {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut calls: Vec<_> = (0..self.sessions.max(1_000))
+        let mut calls: Vec<_> = (0..self.sessions.max(self.rules).max(1_000))
             .map(|number| {
                 let is_covered = random.usize(..5) > 0;
                 let aimed_at = Rule::numbered(random.usize(..self.rules) + if is_covered { 0 } else { self.rules });

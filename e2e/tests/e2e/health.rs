@@ -22,6 +22,7 @@ async fn each_service_is_ready_with_its_store_and_live_without() {
     for (name, service) in services {
         assert_eq!(health(&gate.setup, service, &[name]), (0, "ok\n".to_owned()));
     }
+    assert_eq!(health(&gate.setup, &gate.gateway, &["--policy-url", &gate.policies[0].url]).0, 0);
     assert_eq!(health(&gate.setup, &gate.gateway, &["policy"]).0, 1, "another kind of service is no answer");
 
     gate.redis.as_mut().unwrap().process.kill();

@@ -8,7 +8,7 @@ use std::{
 use reqwest::Method;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use skillgate_e2e::{Client, Collector, Process, Reply, Session, Setup, Shape, Span, eventually};
+use skillgate_e2e::{Client, Collector, Reply, Session, Setup, Shape, Span, eventually};
 
 const CALLER_SPAN: &str = "00f067aa0ba902b7";
 const INVOKE_TRACE: &str = "11111111111111111111111111111111";
@@ -118,12 +118,15 @@ async fn checks_are_answered_while_the_collector_is_silent_or_gone() {
     assert!(skillgate.gateway.process.wait_for_exit().success());
 }
 
-#[test]
-fn a_protocol_that_is_not_supported_is_named() {
-    let setup = exporting_to("http://127.0.0.1:1").env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf");
-    let mut process = Process::spawn(&mut setup.command(&["serve", "--port", "0"]));
-    assert_eq!(process.wait_for_exit().code(), Some(2));
-    assert!(process.output().contains("OTEL_EXPORTER_OTLP_PROTOCOL is `http/protobuf`"), "{}", process.output());
+#[tokio::test]
+async fn variables_that_are_not_supported_are_named_and_stop_nothing() {
+    for (name, value) in [("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"), ("OTEL_METRICS_EXPORTER", "console")] {
+        let collector = Collector::start().await;
+        let skillgate = exporting_to(&collector.url).env(name, value).start(Shape::OneProcess);
+        assert_eq!(skillgate.admin.open(json!({})).await.decide("touch a").await, "ask");
+        let output = skillgate.gateway.process.output();
+        assert!(output.contains(&format!("{name} is `{value}`")), "{output}");
+    }
 }
 
 /// The page, once `promtool` has accepted it.

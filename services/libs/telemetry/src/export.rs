@@ -5,28 +5,26 @@ use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use tonic::transport::{Certificate, ClientTlsConfig};
 
-use crate::StartError;
-
 /// A kind of telemetry, as the variables' names spell it.
-pub struct Signal(&'static str);
+struct Signal(&'static str);
 
 impl Signal {
-    pub const TRACES: Self = Self("TRACES");
-    pub const METRICS: Self = Self("METRICS");
+    const TRACES: Self = Self("TRACES");
+    const METRICS: Self = Self("METRICS");
 
     /// Nothing is sent unless a variable asks for it.
-    pub fn is_exported(&self) -> Result<bool, StartError> {
-        let unsupported = |(variable, value), supported| Err(StartError::Unsupported { variable, value, supported });
+    fn is_exported(&self) -> Result<bool, String> {
+        let unsupported = |(name, value), supported| Err(format!("{name} is `{value}`, and only {supported}"));
         let is_wanted = match variable(format!("OTEL_{}_EXPORTER", self.0)) {
-            _ if variable("OTEL_SDK_DISABLED".to_owned()).is_some_and(|found| is(&found, "true")) => false,
+            _ if variable("OTEL_SDK_DISABLED".to_owned()).is_some_and(|found| lists(&found, "true")) => false,
             None => self.setting("ENDPOINT").is_some(),
-            Some(found) if is(&found, "otlp") => true,
+            Some(found) if lists(&found, "otlp") => true,
             // `/metrics` is always there.
-            Some(found) if is(&found, "none") || is(&found, "prometheus") => false,
-            Some(found) => return unsupported(found, "`otlp` and `none`"),
+            Some(found) if lists(&found, "none") || lists(&found, "prometheus") => false,
+            Some(found) => return unsupported(found, "`otlp` is supported"),
         };
         match self.setting("PROTOCOL") {
-            Some(found) if is_wanted && !is(&found, "grpc") => unsupported(found, "`grpc`, usually on port 4317"),
+            Some(found) if is_wanted && !lists(&found, "grpc") => unsupported(found, "`grpc` is supported"),
             _ => Ok(is_wanted),
         }
     }
@@ -37,14 +35,14 @@ impl Signal {
     }
 
     /// The library reads the other variables itself, but trusts no authority until it is told to.
-    fn secure<B: WithTonicConfig>(&self, builder: B) -> Result<B, StartError> {
+    fn secure<B: WithTonicConfig>(&self, builder: B) -> Result<B, String> {
         if self.setting("ENDPOINT").is_none_or(|(_, url)| url.starts_with("http://")) {
             return Ok(builder);
         }
         Ok(builder.with_tls_config(match self.setting("CERTIFICATE") {
             None => ClientTlsConfig::new().with_enabled_roots(),
             Some((name, path)) => {
-                let pem = std::fs::read(&path).map_err(|error| StartError::Library(format!("{name}: {path}: {error}")));
+                let pem = std::fs::read(&path).map_err(|error| format!("{name}: {path}: {error}"));
                 ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem?))
             }
         }))
@@ -57,16 +55,20 @@ fn variable(name: String) -> Option<(String, String)> {
     (!value.is_empty()).then_some((name, value))
 }
 
-fn is((_, value): &(String, String), word: &str) -> bool {
-    value.eq_ignore_ascii_case(word)
+fn lists((_, value): &(String, String), word: &str) -> bool {
+    value.split(',').any(|item| item.trim().eq_ignore_ascii_case(word))
 }
 
-pub fn spans() -> Result<SpanExporter, StartError> {
-    Signal::TRACES.secure(SpanExporter::builder().with_tonic())?.build().map_err(StartError::library)
+pub fn spans() -> Result<Option<SpanExporter>, String> {
+    let build =
+        || Signal::TRACES.secure(SpanExporter::builder().with_tonic())?.build().map_err(|error| error.to_string());
+    Signal::TRACES.is_exported()?.then(build).transpose()
 }
 
-pub fn metrics() -> Result<MetricExporter, StartError> {
-    Signal::METRICS.secure(MetricExporter::builder().with_tonic())?.build().map_err(StartError::library)
+pub fn metrics() -> Result<Option<MetricExporter>, String> {
+    let build =
+        || Signal::METRICS.secure(MetricExporter::builder().with_tonic())?.build().map_err(|error| error.to_string());
+    Signal::METRICS.is_exported()?.then(build).transpose()
 }
 
 /// What the environment says of this process, with defaults for what it leaves out.

@@ -15,24 +15,19 @@ use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::export::Signal;
 pub use crate::log::Format;
 
 /// How long the last spans and figures may hold up an exit.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
 
-/// Why telemetry cannot start. No variant holds a header's value.
+/// Why telemetry cannot start.
 #[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("{variable} is `{value}`, but Skillgate supports only {supported}")]
-    Unsupported { variable: String, value: String, supported: &'static str },
-    #[error("cannot set up telemetry: {0}")]
-    Library(String),
-}
+#[error("cannot set up telemetry: {0}")]
+pub struct StartError(String);
 
 impl StartError {
     fn library(error: impl ToString) -> Self {
-        Self::Library(error.to_string())
+        Self(error.to_string())
     }
 }
 
@@ -47,24 +42,27 @@ impl Telemetry {
     pub fn start(service: &'static str, format: Format) -> Result<Self, StartError> {
         let resource = export::resource(service);
         let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(metrics::reader()?);
-        if Signal::METRICS.is_exported()? {
-            meters = meters.with_periodic_exporter(export::metrics()?);
+        let mut problems = Vec::new();
+        if let Some(exporter) = export::metrics().map_err(|problem| problems.push(problem)).unwrap_or_default() {
+            meters = meters.with_periodic_exporter(exporter);
         }
         let meters = meters.build();
         opentelemetry::global::set_meter_provider(meters.clone());
         metrics::announce();
 
         let traces = SdkTracerProvider::builder().with_resource(resource);
-        let traces = match (Signal::TRACES.is_exported()?, format) {
-            (true, _) => Some(traces.with_batch_exporter(export::spans()?).build()),
+        let traces = match (export::spans().map_err(|problem| problems.push(problem)).unwrap_or_default(), format) {
+            (Some(exporter), _) => Some(traces.with_batch_exporter(exporter).build()),
             // With no collector, trace ids still tie the services' lines together.
-            (false, Format::Json) => Some(traces.build()),
-            (false, Format::Text) => None,
+            (None, Format::Json) => Some(traces.build()),
+            (None, Format::Text) => None,
         };
         match &traces {
             Some(traces) => trace_and_log(traces, format)?,
             None => start_log(LevelFilter::INFO)?,
         }
+        // The variables may be meant for another program, so they never keep a service from starting.
+        problems.iter().for_each(|problem| tracing::warn!(problem, "some telemetry is not exported"));
         Ok(Self { traces, meters })
     }
 }

@@ -34,8 +34,8 @@ pub struct Args {
     serve: serve::Args,
 }
 
-pub fn run(Args { live, serve }: Args) -> Outcome {
-    let service = serve.service.unwrap_or(Service::Gateway);
+pub fn run(Args { live, mut serve }: Args) -> Outcome {
+    let service = *serve.service.get_or_insert(Service::Gateway);
     let config = serve.without_bad_files().into_config()?;
     let address = address(&config, service);
     let asking = async {
