@@ -31,9 +31,9 @@ async fn node(setup: &Setup, script: &str, args: &[&str], env: &[(&str, &str)]) 
     running.await.unwrap()
 }
 
-async fn assert_approved_by_ann(gate: &Deployment, session: &str) {
+async fn assert_approved_by_ann(gate: &Deployment, session: &str, door: &str) {
     let log = decisions(&gate.admin, session).await;
-    assert!(log.iter().all(|record| record["door"] == "acp"), "{log:?}");
+    assert!(log.iter().all(|record| record["door"] == door), "{log:?}");
     let answers: Vec<_> = log.iter().map(|record| (record["decision"].as_str(), record["approver"].as_str())).collect();
     assert_eq!(answers, [(Some("ask"), None), (Some("allow"), Some("ann"))]);
 }
@@ -52,7 +52,7 @@ async fn the_official_client_approves_a_call_over_http_and_over_a_websocket() {
         assert_eq!([&seen["stopReason"], &seen["said"], &seen["mode"]], ["end_turn", "done", "default"]);
         assert!(seen["commands"].as_array().unwrap().contains(&json!("tidy")), "{seen}");
         assert!(workspace.join(transport).exists());
-        assert_approved_by_ann(&gate, seen["sessionId"].as_str().unwrap()).await;
+        assert_approved_by_ann(&gate, seen["sessionId"].as_str().unwrap(), "acp").await;
     }
 }
 
@@ -86,10 +86,11 @@ async fn acpx_approves_a_call_through_each_form_of_the_command() {
     let (gate, laptop) = (hosting_qwen_code(&model), Setup::default());
     let session = acpx(&laptop, &model, &format!("--url {} {}", gate.gateway.url, local_qwen_code())).await;
     assert!(laptop.path("workspace/made").exists() && !gate.setup.path("workspace/made").exists());
-    assert_approved_by_ann(&gate, &session).await;
+    // The relay on the laptop asks the gateway by REST.
+    assert_approved_by_ann(&gate, &session, "rest").await;
 
     let laptop = Setup::default();
     let session = acpx(&laptop, &model, &format!("--url {}", gate.gateway.url)).await;
     assert!(gate.setup.path("workspace/made").exists() && !laptop.path("workspace/made").exists());
-    assert_approved_by_ann(&gate, &session).await;
+    assert_approved_by_ann(&gate, &session, "acp").await;
 }
