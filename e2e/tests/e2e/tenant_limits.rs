@@ -81,13 +81,18 @@ async fn overload_is_shed_and_one_tenant_has_only_its_share() {
     let shed = other.try_command("ls").await;
     assert!(shed.headers.contains_key("retry-after") && shed.refused(503, "unavailable").contains("overloaded"));
     skillgate.admin.get("/health").await.ok();
-    filling.abort();
-    eventually("there is room again", || async { other.try_command("ls").await.status == 200 }).await;
 
+    // The gateway is still full, and a vote is what frees it.
     let vote = json!({ "outcome": { "outcome": "selected", "optionId": "proceed_once" } });
     own.post(&format!("/permission/{request}"), vote).await.ok();
     assert_eq!(waiting.await.unwrap().ok()["decision"], "allow");
     own.try_command("ls").await.ok();
+
+    let (refilling, _) = hold(&other).await;
+    other.try_command("ls").await.refused(503, "unavailable");
+    filling.abort();
+    eventually("there is room again", || async { other.try_command("ls").await.status == 200 }).await;
+    refilling.abort();
 }
 
 async fn sessions_grants_and_rules_are_counted_in_the_store(shape: Shape) {

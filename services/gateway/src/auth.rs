@@ -25,7 +25,7 @@ use skillgate_wire::{DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Role, SE
 
 pub use self::credentials::Credentials;
 use self::standing::{Basis, Standing};
-use crate::{Gateway, doors::acp, error::Error};
+use crate::{Gateway, doors::acp, error::Error, quotas::Lane};
 
 const OPERATOR: &str = "admin";
 
@@ -128,11 +128,11 @@ impl Gateway {
 
 /// The layer in front of every route that is not public. A request, and a streamed answer, end with their credential.
 pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response, Error> {
-    let _entered = gateway.quotas.enter()?;
+    let _entered = gateway.quotas.enter(Lane::of_route(request.method(), request.uri().path()))?;
     let offered = (request.uri().path() == acp::PATH).then(|| subprotocol_bearer(request.headers())).flatten();
     let who = gateway.authenticate(bearer(request.headers()).or(offered.as_deref())).await?;
     tracing::Span::current().record("tenant", who.tenant());
-    let lane = crate::quotas::Lane::of(&who, request.method(), request.uri().path());
+    let lane = Lane::of(&who, request.method(), request.uri().path());
     let _share = gateway.quotas.request(who.tenant(), lane)?;
     let door = if request.uri().path() == acp::PATH { Door::Acp } else { Door::Rest };
     let who = who.through(door);

@@ -28,7 +28,8 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 pub struct Quotas {
     config: Live,
     started: Instant,
-    in_flight: AtomicUsize,
+    work_in_flight: AtomicUsize,
+    control_in_flight: AtomicUsize,
     by_tenant: ArcSwap<HashMap<String, Arc<Usage>>>,
 }
 
@@ -47,7 +48,7 @@ struct Requests {
     due: AtomicU64,
 }
 
-/// Each lane has the tenant's limits to itself, so that a runaway agent cannot keep a person from stopping it.
+/// Each lane has the limits to itself, so that a runaway agent cannot keep a person from stopping it.
 #[derive(Clone, Copy)]
 pub enum Lane {
     Work,
@@ -57,9 +58,14 @@ pub enum Lane {
 
 impl Lane {
     pub fn of(who: &Principal, method: &Method, path: &str) -> Self {
+        if who.role() >= Role::User { Self::of_route(method, path) } else { Self::Work }
+    }
+
+    /// For a caller who is not known yet.
+    pub fn of_route(method: &Method, path: &str) -> Self {
         let (rest, last) = path.rsplit_once('/').unwrap_or_default();
         let stops = method == Method::DELETE || last == "cancel" || rest.ends_with("/permission");
-        if stops && who.role() >= Role::User { Self::Control } else { Self::Work }
+        if stops { Self::Control } else { Self::Work }
     }
 }
 
@@ -81,14 +87,24 @@ impl<C: Deref<Target = AtomicUsize>> Drop for Share<C> {
 
 impl Quotas {
     pub fn new(config: Live) -> Self {
-        Self { config, started: Instant::now(), in_flight: AtomicUsize::new(0), by_tenant: ArcSwap::default() }
+        Self {
+            config,
+            started: Instant::now(),
+            work_in_flight: AtomicUsize::new(0),
+            control_in_flight: AtomicUsize::new(0),
+            by_tenant: ArcSwap::default(),
+        }
     }
 
     /// Comes before authentication, which may itself wait for another service.
-    pub fn enter(&self) -> Result<Share<&AtomicUsize>, Fault> {
+    pub fn enter(&self, lane: Lane) -> Result<Share<&AtomicUsize>, Fault> {
         let limit = self.config.get().limits.gateway_in_flight.unwrap_or(GATEWAY_IN_FLIGHT);
         let overloaded = || Fault::new(ErrorCode::Unavailable, "the gateway is overloaded; try again");
-        Share::take(&self.in_flight, limit).ok_or_else(overloaded)
+        let in_flight = match lane {
+            Lane::Work => &self.work_in_flight,
+            Lane::Control => &self.control_in_flight,
+        };
+        Share::take(in_flight, limit).ok_or_else(overloaded)
     }
 
     pub fn request(&self, tenant: &str, lane: Lane) -> Result<Share, Fault> {

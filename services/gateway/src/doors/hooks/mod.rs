@@ -53,7 +53,7 @@ async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Json<Val
     let (mut head, body) = request.into_parts();
     let caller = in_time(async {
         gateway.guards.admit(&head.headers, &head.uri)?;
-        let entered = gateway.quotas.enter()?;
+        let entered = gateway.quotas.enter(crate::quotas::Lane::Work)?;
         let who = gateway.authenticate(auth::bearer(&head.headers)).await?;
         let share = gateway.quotas.request(who.tenant(), crate::quotas::Lane::Work)?;
         Ok((who, (entered, share)))
