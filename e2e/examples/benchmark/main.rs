@@ -12,11 +12,12 @@ mod workload;
 /// A figure of speed is the median of this many rounds.
 const ROUNDS: usize = 3;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("compare", compare::run),
     ("rules", scale::rules),
     ("grant", scale::first_check_after_a_grant),
     ("sessions", scale::sessions),
+    ("cache", scale::small_cache),
     ("idle", footprint::idle),
     ("soak", footprint::soak),
 ];

@@ -34,7 +34,9 @@ pub fn sessions() {
         report_growth(&pair, "10,000 and 100,000 sessions of 10 grants");
         println!("  with 100,000: {}", memory_of(&pair[1]));
     }
+}
 
+pub fn small_cache() {
     let small = Contender::skillgate(Shape::Apart, &format!("policy_cache_mib: {SMALL_CACHE_MIB}\n"));
     let redis_bytes = |contender: &Contender| {
         let redis = contender.redis.as_ref().expect("Redis");
