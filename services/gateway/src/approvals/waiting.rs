@@ -1,6 +1,6 @@
 //! The side that asks. The call itself never leaves the waiter, so a vote can answer no other.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use serde_json::json;
@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 use super::{
     Asking,
-    request::{Answer, Approval, PROCEED_ALWAYS, PROCEED_ONCE},
+    request::{Answer, Approval, PROCEED_ALWAYS, PROCEED_ONCE, session_roster},
 };
 use crate::{
     Gateway,
@@ -27,6 +27,8 @@ use crate::{
 
 /// Stands in the log for the tool of a request that names none.
 const UNKNOWN_TOOL: &str = "unknown";
+
+const VOTE_IN_PROGRESS_PAUSE: Duration = Duration::from_millis(20);
 
 struct Waiter {
     hub: Arc<Hub>,
@@ -162,6 +164,7 @@ impl Waiter {
             try_join_all(rosters.iter().map(|(roster, limit)| store.join(tenant, roster, id, *limit))).await?;
             return Ok(None);
         }
+        timeout(POLL_INTERVAL, self.until_unlisted()).await.ok();
         // A renewal may have crossed the answer, and put the request back on its lists.
         self.hub.unlist(tenant, &self.approval).await;
         let answer = self.hub.approval(tenant, id).await?.and_then(|approval| approval.answer);
@@ -169,6 +172,14 @@ impl Waiter {
             self.hub.proclaim(tenant, &self.approval, &Answer::Cancelled).await;
         }
         Ok(answer.or(Some(Answer::Cancelled)))
+    }
+
+    /// A poll can find a vote that is still being recorded and granted. The voter unlists the request after that.
+    async fn until_unlisted(&self) {
+        let (tenant, roster) = (self.who.tenant(), session_roster(&self.session.instance));
+        while self.hub.store.members(tenant, &roster).await.is_ok_and(|open| open.contains(&self.approval.id)) {
+            sleep(VOTE_IN_PROGRESS_PAUSE).await;
+        }
     }
 }
 
