@@ -38,12 +38,17 @@ pub fn is_visible(policy: &Policy, tool: &str, read_only: bool) -> bool {
 /// They are absolute, with `..` not yet removed, and there are at most 4,096.
 pub fn paths_to_resolve(context: &Context, call: &Call) -> Vec<String> {
     let tool = Tool::new(context, call.tool, call.read_only);
-    input::facts(context, &tool, call).map(|facts| facts.lookups.into_iter().collect()).unwrap_or_default()
+    input::facts(context, &tool, call).map(|facts| facts.lookups.into_sorted()).unwrap_or_default()
 }
 
 fn is_denied_outright(policy: &Policy, tool: &Tool) -> bool {
-    let mut entries = policy.rules.iter().flat_map(|set| set.restricting_tool(&tool.name));
-    entries.any(|entry| entry.decision == Decision::Deny && entry.rule.is_unscoped() && entry.rule.names(tool, true))
+    let mut denied = false;
+    for set in policy.rules {
+        set.visit_restricting_tool(&tool.name, |entry| {
+            denied |= entry.decision == Decision::Deny && entry.rule.is_unscoped() && entry.rule.names(tool, true);
+        });
+    }
+    denied
 }
 
 /// Why the session does not have this tool at all, and who says so.

@@ -2,15 +2,21 @@
 
 use std::borrow::Cow;
 
+use smallvec::SmallVec;
+
 use crate::facts::{Fact, Need, Subject};
 use crate::judge::{Cause, Ruling};
 use crate::rule::Scene;
+use crate::scan::is_printable_ascii;
 use crate::text::{excerpt, head};
 use crate::{Action, ActionKind, Decision, Entry, Mode, Source, Verdict, limits, path};
 
+/// Room for most reasons.
+const REASON_BYTES: usize = 128;
+
 /// Short, on one line and safe to print.
 fn tidy(text: &str) -> Cow<'_, str> {
-    if text.len() <= limits::QUOTED_BYTES && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    if text.len() <= limits::QUOTED_BYTES && is_printable_ascii(text) {
         return text.into();
     }
     let short = excerpt(text.as_bytes(), limits::QUOTED_BYTES);
@@ -27,16 +33,15 @@ pub fn quote(text: &str) -> String {
     ["`", &tidy(text), "`"].concat()
 }
 
-pub(crate) fn source(source: &Source) -> String {
-    tidy(&source.to_string()).into_owned()
-}
-
-fn attribution(entry: &Entry) -> String {
-    ["`", &tidy(entry.rule.text()), "` from ", &source(&entry.source)].concat()
+pub(crate) fn source(source: &Source) -> Cow<'static, str> {
+    match source.parts() {
+        (words, "") => words.into(),
+        (words, name) => tidy(&[words, name].concat()).into_owned().into(),
+    }
 }
 
 fn clipped(text: &str) -> String {
-    excerpt(text.as_bytes(), limits::ACTION_BYTES)
+    if text.len() <= limits::ACTION_BYTES { text.to_owned() } else { excerpt(text.as_bytes(), limits::ACTION_BYTES) }
 }
 
 /// Denies a call as a whole, before any action of it is judged.
@@ -50,19 +55,22 @@ pub(crate) fn refusal(tool: &str, why: &str, source: Option<&Source>, might_be_d
 
 pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
     let mode = scene.facts.context.mode;
-    let all = scene.facts.list.iter().zip(rulings.iter().map(|ruling| ruling.cause));
-    let mut listed: Vec<(&Fact, Cause)> =
-        all.filter(|(fact, cause)| fact.need != Need::Unlisted || cause.decision() != Decision::Allow).collect();
+    let mut listed: SmallVec<[(&Fact, &Cause); 8]> = SmallVec::new();
+    for (fact, Ruling { cause, .. }) in scene.facts.list.iter().zip(rulings) {
+        if fact.need != Need::Unlisted || cause.decision() != Decision::Allow {
+            listed.push((fact, cause));
+        }
+    }
     let omitted = listed.len().saturating_sub(limits::LISTED_ACTIONS);
     if omitted > 0 {
         listed.sort_by_key(|(fact, cause)| std::cmp::Reverse(weight(fact, cause)));
         listed.truncate(limits::LISTED_ACTIONS);
     }
-    let mut actions: Vec<Action> = listed.iter().map(|(fact, cause)| action(scene, fact, *cause)).collect();
+    let mut actions: Vec<Action> = listed.iter().map(|&(fact, cause)| action(scene, fact, *cause)).collect();
     // The first of the weightiest.
     let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, cause), _)| weight(fact, cause));
     let (decision, mut reason) = match leading {
-        Some(((fact, cause), action)) => (cause.decision(), reason(fact, *cause, action)),
+        Some((&(fact, cause), action)) => (cause.decision(), reason(fact, *cause, action)),
         None => (Decision::Deny, "the call has nothing to judge".to_owned()),
     };
     for at in (1..actions.len()).rev() {
@@ -104,7 +112,9 @@ fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
     let (kind, text) = match &fact.subject {
         Subject::Tool => (ActionKind::Tool, clipped(&scene.tool.name)),
         Subject::Name(name) => (ActionKind::Tool, format!("{}({})", clipped(&scene.tool.name), clipped(name))),
-        Subject::Command(command) if command.all_words().next().is_none() => (ActionKind::Command, ":".to_owned()),
+        Subject::Command(command) if command.words.is_empty() && command.assignments.is_empty() => {
+            (ActionKind::Command, ":".to_owned())
+        }
         Subject::Command(command) => (ActionKind::Command, command.text()),
         Subject::File { access, path, .. } => {
             (if access.writes() { ActionKind::Write } else { ActionKind::Read }, path::display(path))
@@ -122,7 +132,10 @@ fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
         Subject::File { linked: true, .. } => Some("reached through a link".to_owned()),
         _ => None,
     };
-    let note = about_subject.into_iter().chain(note(cause)).reduce(|first, second| format!("{first}; {second}"));
+    let note = match (about_subject, note(cause)) {
+        (Some(first), Some(second)) => Some(first + "; " + &second),
+        (first, second) => first.or(second),
+    };
     Action { kind, text, decision: in_mode(cause.decision(), scene.facts.context.mode), rule, source, note }
 }
 
@@ -142,14 +155,36 @@ fn note(cause: Cause) -> Option<String> {
     })
 }
 
-fn reason(fact: &Fact, cause: Cause, action: &Action) -> String {
-    let verb = match action.kind {
-        ActionKind::Read => "reading ",
-        ActionKind::Write => "writing ",
-        ActionKind::Fetch => "fetching ",
-        _ => "",
-    };
-    let it = [verb, "`", &tidy(&action.text), "`"].concat();
+/// A reason, written into one buffer.
+struct Sentence(String);
+
+impl Sentence {
+    fn say(&mut self, words: &str) -> &mut Self {
+        self.0.push_str(words);
+        self
+    }
+
+    fn action(&mut self, action: &Action) -> &mut Self {
+        let verb = match action.kind {
+            ActionKind::Read => "reading `",
+            ActionKind::Write => "writing `",
+            ActionKind::Fetch => "fetching `",
+            _ => "`",
+        };
+        self.say(verb).say(&tidy(&action.text)).say("`")
+    }
+
+    fn rule(&mut self, entry: &Entry) -> &mut Self {
+        self.say("`").say(&tidy(entry.rule.text())).say("` from ").say(&source(&entry.source))
+    }
+
+    fn listed_rule(&mut self, entry: &Entry) -> &mut Self {
+        self.say("the ").say(entry.decision.as_str()).say(" rule ").rule(entry)
+    }
+}
+
+fn reason(fact: &Fact, cause: Cause, it: &Action) -> String {
+    let mut text = Sentence(String::with_capacity(REASON_BYTES));
     let doubt = match &fact.subject {
         Subject::Undetermined { why, .. } => Some(why),
         _ => None,
@@ -161,30 +196,35 @@ fn reason(fact: &Fact, cause: Cause, action: &Action) -> String {
                 Decision::Ask => " needs approval under ",
                 Decision::Deny => " is denied by ",
             };
-            [&it, verb, &attribution(entry)].concat()
+            text.action(it).say(verb).rule(entry)
         }
         (Cause::Might(entry), Some(why)) => {
-            format!("{it} is undetermined ({why}), so the {} rule {} might match", entry.decision, attribution(entry))
+            text.action(it).say(" is undetermined (").say(why).say("), so ").listed_rule(entry).say(" might match")
         }
-        (Cause::Might(entry), None) => format!("{it} might match the {} rule {}", entry.decision, attribution(entry)),
-        (Cause::Free(_), _) if fact.need != Need::Rule && action.kind == ActionKind::Tool => {
-            "the line does nothing that needs a rule".to_owned()
+        (Cause::Might(entry), None) => text.action(it).say(" might match ").listed_rule(entry),
+        (Cause::Free(_), _) if fact.need != Need::Rule && it.kind == ActionKind::Tool => {
+            text.say("the line does nothing that needs a rule")
         }
-        (Cause::Free(why), _) if fact.need != Need::Rule => format!("{it} {why}"),
-        (Cause::Free(why), _) => format!("{it} is {why}"),
-        (Cause::Uncovered { withheld: Some(entry), .. }, _) => {
-            format!("{} would cover {it}, but it is a broad rule and is withheld in auto mode", attribution(entry))
-        }
+        (Cause::Free(why), _) if fact.need != Need::Rule => text.action(it).say(" ").say(why),
+        (Cause::Free(why), _) => text.action(it).say(" is ").say(why),
+        (Cause::Uncovered { withheld: Some(entry), .. }, _) => text
+            .rule(entry)
+            .say(" would cover ")
+            .action(it)
+            .say(", but it is a broad rule and is withheld in auto mode"),
         (Cause::Uncovered { protected: true, .. }, _) => {
-            format!("{it} needs a rule that spells out this protected path")
+            text.action(it).say(" needs a rule that spells out this protected path")
         }
-        (Cause::Uncovered { .. }, Some(why)) => format!("{it} is undetermined: {why}"),
-        (Cause::Uncovered { .. }, None) => format!("no rule covers {it}"),
+        (Cause::Uncovered { .. }, Some(why)) => text.action(it).say(" is undetermined: ").say(why),
+        (Cause::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
         (Cause::Searches(entry), _) => {
-            format!("{it} needs a rule because it can reach files that {} restricts", attribution(entry))
+            text.action(it).say(" needs a rule because it can reach files that ").rule(entry).say(" restricts")
         }
-        (Cause::OutsideCeiling(owner), _) => format!("{it} is outside the ceiling that {} sets", source(owner)),
-        (Cause::PlanForbidsWrites, _) => format!("{it} is denied in plan mode"),
-        (Cause::PlanNeedsReadOnly, _) => format!("{it} is not provably read-only, so plan mode asks"),
-    }
+        (Cause::OutsideCeiling(owner), _) => {
+            text.action(it).say(" is outside the ceiling that ").say(&source(owner)).say(" sets")
+        }
+        (Cause::PlanForbidsWrites, _) => text.action(it).say(" is denied in plan mode"),
+        (Cause::PlanNeedsReadOnly, _) => text.action(it).say(" is not provably read-only, so plan mode asks"),
+    };
+    text.0
 }

@@ -1,79 +1,185 @@
-//! Finds values by a prefix of their key in logarithmic time, so that many rules cost about as much as few.
+//! Finds values by a prefix of their key, so that many rules cost about as much as few.
+//!
+//! Each shelf is a radix tree. All of them share three arrays, because a session's rules are rarely in the processor's
+//! cache and a search costs what it has to fetch.
 
-use crate::text::tail;
+use std::ops::Range;
+
+use crate::text::{head, tail};
+
+/// Keys that are searched together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Shelf {
+    Tools,
+    Commands,
+    Lines,
+    Hosts,
+    Names,
+    /// Path rules that are tried on every path.
+    AnyPath,
+    BelowRoot,
+    BelowWorkspace,
+    BelowCwd,
+    /// Path rules that name a file or folder at any depth.
+    AnyDepth,
+}
+
+impl Shelf {
+    const COUNT: usize = Self::AnyDepth as usize + 1;
+    pub const PATHS: [Self; 5] = [Self::AnyPath, Self::BelowRoot, Self::BelowWorkspace, Self::BelowCwd, Self::AnyDepth];
+}
+
+pub(crate) type Key = (Shelf, Vec<u8>);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PrefixIndex {
-    /// Sorted by key.
-    nodes: Vec<Node>,
+    roots: [Option<u8>; Shelf::COUNT],
+    /// The roots come first, and a node's children are next to each other.
+    nodes: Box<[Node]>,
+    /// For each node: its label, then the byte that leads to each child.
+    bytes: Box<[u8]>,
+    /// In the order of their keys.
+    values: Box<[u32]>,
 }
 
 #[derive(Debug, Clone)]
 struct Node {
-    start: Start,
-    key: Box<[u8]>,
-    /// The node with the longest key that is a prefix of this one.
-    parent: Option<usize>,
-    values: Vec<usize>,
+    bytes_at: usize,
+    label_length: u32,
+    children: Range<u32>,
+    /// The values of the keys that end here, then from `longer` on those of the keys below.
+    values: Range<u32>,
+    longer: u32,
 }
 
-/// A text's first bytes as a number. It settles most comparisons without reading the key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Start(u128);
+/// For counts of keys, and lengths of one key: memory runs out long before either passes a `u32`.
+fn narrow(count: usize) -> u32 {
+    u32::try_from(count).unwrap_or(u32::MAX)
+}
 
-impl Start {
-    fn of(text: &[u8]) -> Self {
-        let mut bytes = [0; 16];
-        bytes.iter_mut().zip(text).for_each(|(kept, byte)| *kept = *byte);
-        Self(u128::from_be_bytes(bytes))
-    }
+fn part<T>(items: &[T], range: Range<u32>) -> &[T] {
+    items.get(range.start as usize..range.end as usize).unwrap_or_default()
 }
 
 impl PrefixIndex {
-    pub fn new(mut pairs: Vec<(Vec<u8>, usize)>) -> Self {
+    pub fn new(mut pairs: Vec<(Key, usize)>) -> Self {
         pairs.sort_unstable();
-        let mut index = Self::default();
-        for (key, value) in pairs {
-            match index.nodes.last_mut() {
-                Some(last) if *last.key == *key => last.values.push(value),
-                _ => {
-                    let parent = index.longest_prefix(index.nodes.len(), &key);
-                    index.nodes.push(Node { start: Start::of(&key), key: key.into(), parent, values: vec![value] });
-                }
+        let (mut roots, mut nodes, mut bytes) = ([None; Shelf::COUNT], Vec::new(), Vec::new());
+        // For each node: where its pairs start, the pairs, and how many bytes of their keys lead to it.
+        let mut planned = Vec::new();
+        let mut start = 0;
+        for (root, shelved) in (0..).zip(pairs.chunk_by(|((one, _), _), ((next, _), _)| one == next)) {
+            if let Some(slot) = shelved.first().and_then(|((shelf, _), _)| roots.get_mut(*shelf as usize)) {
+                *slot = Some(root);
+            }
+            planned.push((start, shelved, 0));
+            start += shelved.len();
+        }
+        while let Some(&(start, below, depth)) = planned.get(nodes.len()) {
+            let [first, last] =
+                [below.first(), below.last()].map(|pair| pair.map_or(&[][..], |((_, key), _)| tail(key, depth)));
+            let label = head(first, first.iter().zip(last).take_while(|(one, other)| one == other).count());
+            let depth = depth + label.len();
+            let own = below.iter().take_while(|((_, key), _)| key.len() == depth).count();
+            let (bytes_at, first_child, mut next) = (bytes.len(), planned.len(), start + own);
+            bytes.extend_from_slice(label);
+            for child in tail(below, own).chunk_by(|((_, one), _), ((_, next), _)| one.get(depth) == next.get(depth)) {
+                bytes.extend(child.first().and_then(|((_, key), _)| key.get(depth)));
+                planned.push((next, child, depth + 1));
+                next += child.len();
+            }
+            nodes.push(Node {
+                bytes_at,
+                label_length: narrow(label.len()),
+                children: narrow(first_child)..narrow(planned.len()),
+                values: narrow(start)..narrow(next),
+                longer: narrow(start + own),
+            });
+        }
+        let values = pairs.iter().map(|(_, value)| narrow(*value)).collect();
+        Self { roots, nodes: nodes.into(), bytes: bytes.into(), values }
+    }
+
+    pub fn has(&self, shelf: Shelf) -> bool {
+        self.roots.get(shelf as usize).is_some_and(Option::is_some)
+    }
+
+    fn root(&self, shelf: Shelf) -> Option<&Node> {
+        self.nodes.get(usize::from((*self.roots.get(shelf as usize)?)?))
+    }
+
+    fn label(&self, node: &Node) -> &[u8] {
+        head(tail(&self.bytes, node.bytes_at), node.label_length as usize)
+    }
+
+    fn child(&self, node: &Node, byte: u8) -> Option<&Node> {
+        let leads = tail(&self.bytes, node.bytes_at + node.label_length as usize);
+        part(&self.nodes, node.children.clone())
+            .iter()
+            .zip(leads)
+            .find(|(_, lead)| **lead == byte)
+            .map(|(child, _)| child)
+    }
+
+    /// Visits the values whose key `text` starts with, the shortest key first.
+    #[inline]
+    pub fn prefixes_of(&self, shelf: Shelf, text: &[u8], visit: &mut dyn FnMut(usize)) {
+        if let Some(root) = self.root(shelf) {
+            self.descend(root, text, visit);
+        }
+    }
+
+    fn descend<'i>(&'i self, mut node: &'i Node, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
+        loop {
+            let label = self.label(node);
+            if text.len() < label.len() || label.iter().zip(text).any(|(ours, theirs)| ours != theirs) {
+                return;
+            }
+            part(&self.values, node.values.start..node.longer).iter().for_each(|&value| visit(value as usize));
+            let Some((&byte, rest)) = tail(text, label.len()).split_first() else { return };
+            let Some(child) = self.child(node, byte) else { return };
+            (node, text) = (child, rest);
+        }
+    }
+
+    /// Visits the values whose key starts with `text`.
+    pub fn extensions_of(&self, shelf: Shelf, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
+        let mut next = self.root(shelf);
+        while let Some(node) = next {
+            let label = self.label(node);
+            if label.starts_with(text) {
+                return part(&self.values, node.values.clone()).iter().for_each(|&value| visit(value as usize));
+            }
+            let Some([byte, rest @ ..]) = text.strip_prefix(label) else { return };
+            (next, text) = (self.child(node, *byte), rest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{PrefixIndex, Shelf};
+
+    #[test]
+    fn a_search_finds_what_comparing_every_key_would() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut key = move || {
+            let shelf = random.choice([Shelf::Tools, Shelf::Lines, Shelf::AnyDepth]).unwrap();
+            (shelf, (0..random.usize(..7)).map(|_| random.choice(*b"aab\0\xFF").unwrap()).collect::<Vec<u8>>())
+        };
+        for count in 0..200 {
+            let keys: Vec<_> = (0..count).map(|_| key()).collect();
+            let index = PrefixIndex::new(keys.iter().cloned().zip(0..).collect());
+            for (shelf, text) in (0..50).map(|_| key()) {
+                let (mut prefixes, mut extensions) = (Vec::new(), Vec::new());
+                index.prefixes_of(shelf, &text, &mut |at| prefixes.push(at));
+                index.extensions_of(shelf, &text, &mut |at| extensions.push(at));
+                prefixes.sort_unstable();
+                extensions.sort_unstable();
+                let shelved = || (0..count).filter(|&at| keys[at].0 == shelf);
+                assert_eq!(prefixes, Vec::from_iter(shelved().filter(|&at| text.starts_with(&keys[at].1))));
+                assert_eq!(extensions, Vec::from_iter(shelved().filter(|&at| keys[at].1.starts_with(&text))));
             }
         }
-        index.nodes.shrink_to_fit();
-        index
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
-    }
-
-    /// Every prefix of `text` is the last key before `end`, or one of its ancestors.
-    fn longest_prefix(&self, end: usize, text: &[u8]) -> Option<usize> {
-        self.lineage(end.checked_sub(1)).find(|(_, node)| text.starts_with(&node.key)).map(|(at, _)| at)
-    }
-
-    fn lineage(&self, from: Option<usize>) -> impl Iterator<Item = (usize, &Node)> {
-        let node = |at: usize| Some((at, self.nodes.get(at)?));
-        std::iter::successors(from.and_then(node), move |(_, child)| child.parent.and_then(node))
-    }
-
-    /// The values whose key `text` starts with.
-    pub fn prefixes_of(&self, text: &[u8]) -> impl Iterator<Item = usize> {
-        let longest = if self.is_empty() {
-            None
-        } else {
-            let wanted = (Start::of(text), text);
-            self.longest_prefix(self.nodes.partition_point(|node| (node.start, &*node.key) <= wanted), text)
-        };
-        self.lineage(longest).flat_map(|(_, node)| node.values.iter().copied())
-    }
-
-    /// The values whose key starts with `text`.
-    pub fn extensions_of(&self, text: &[u8]) -> impl Iterator<Item = usize> {
-        let from = tail(&self.nodes, self.nodes.partition_point(|node| *node.key < *text));
-        from.iter().take_while(move |node| node.key.starts_with(text)).flat_map(|node| node.values.iter().copied())
     }
 }

@@ -1,12 +1,12 @@
 //! From a tool's input to facts. Where a call has several fields of one meaning, all count.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use crate::facts::{Facts, Need, Subject};
 use crate::host::Address;
 use crate::path::{ANYWHERE, expand_home, join};
+use crate::scan::has_byte;
 use crate::shell::{self, Line};
 use crate::text::head;
 use crate::tools::{DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
@@ -16,6 +16,10 @@ const PATCH_HEADERS: &[&str] = &["*** Add File:", "*** Update File:", "*** Delet
 const DIFF_HEADERS: &[&str] = &["--- ", "+++ ", "rename from ", "rename to ", "copy from ", "copy to "];
 /// Qwen Code drops a backslash before these in a path.
 const ESCAPED_IN_PATHS: &str = " \t()[]{};|*?$`'\"#&<>!~,";
+/// Up to this many fields, comparing each name is quicker than hashing one.
+const FEW_FIELDS: usize = 16;
+
+type Texts<'a> = SmallVec<[&'a str; 2]>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
@@ -32,7 +36,7 @@ pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> R
         Some(ToolKind::Shell) => commands(&mut facts, call)?,
         Some(ToolKind::Fetch) => urls(&mut facts, call)?,
         Some(kind @ (ToolKind::Agent | ToolKind::Skill)) => {
-            for name in required(kind, strings(call.input, kind.fields())?)? {
+            for &name in required(kind, &strings(call.input, kind.fields())?)? {
                 // Claude Code takes ` /deploy` for the skill `deploy`.
                 let name = if kind == ToolKind::Skill { name.trim().trim_start_matches('/') } else { name };
                 facts.push(Subject::Name(name.to_owned()), Need::Rule);
@@ -50,9 +54,17 @@ pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> R
     Ok(facts)
 }
 
+pub(crate) fn field<'a>(input: &'a Value, name: &str) -> Option<&'a Value> {
+    let fields = input.as_object()?;
+    if fields.len() > FEW_FIELDS {
+        return fields.get(name);
+    }
+    fields.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+}
+
 /// Models send `null` for a field that they leave out.
 fn present<'a>(input: &'a Value, fields: &'static [&'static str]) -> impl Iterator<Item = (&'static str, &'a Value)> {
-    fields.iter().filter_map(|&field| Some((field, input.get(field).filter(|value| !value.is_null())?)))
+    fields.iter().filter_map(|&name| Some((name, field(input, name).filter(|value| !value.is_null())?)))
 }
 
 fn string_list(value: &Value) -> Option<Vec<&str>> {
@@ -60,23 +72,27 @@ fn string_list(value: &Value) -> Option<Vec<&str>> {
 }
 
 /// The texts of the given fields. An empty one counts as left out.
-fn strings<'a>(input: &'a Value, fields: &'static [&'static str]) -> Result<Vec<&'a str>, InputError> {
-    let mut texts = Vec::new();
+fn strings<'a>(input: &'a Value, fields: &'static [&'static str]) -> Result<Texts<'a>, InputError> {
+    let mut texts = Texts::new();
     for (field, value) in present(input, fields) {
-        if matches!(field, "paths" | "urls") {
-            texts.extend(string_list(value).ok_or(InputError::Mistyped(field, "a list of strings"))?);
-        } else {
-            texts.push(value.as_str().ok_or(InputError::Mistyped(field, "a string"))?);
-        }
-        if texts.iter().any(|text| text.contains('\0')) {
-            return Err(InputError::Mistyped(field, "free of NUL characters"));
+        let (values, expected) = match field {
+            "paths" | "urls" => (value.as_array().map(Vec::as_slice), "a list of strings"),
+            _ => (Some(std::slice::from_ref(value)), "a string"),
+        };
+        let values = values.filter(|values| values.iter().all(Value::is_string));
+        for text in values.ok_or(InputError::Mistyped(field, expected))?.iter().filter_map(Value::as_str) {
+            if has_byte(text.as_bytes(), 0) {
+                return Err(InputError::Mistyped(field, "free of NUL characters"));
+            }
+            if !text.is_empty() {
+                texts.push(text);
+            }
         }
     }
-    texts.retain(|text| !text.is_empty());
     Ok(texts)
 }
 
-fn required<T>(kind: ToolKind, found: Vec<T>) -> Result<Vec<T>, InputError> {
+fn required<T>(kind: ToolKind, found: &[T]) -> Result<&[T], InputError> {
     if found.is_empty() {
         Err(InputError::Missing(kind.fields().first().copied().unwrap_or_default()))
     } else {
@@ -86,13 +102,15 @@ fn required<T>(kind: ToolKind, found: Vec<T>) -> Result<Vec<T>, InputError> {
 
 fn commands<'a>(facts: &mut Facts<'a>, call: &Call<'a>) -> Result<(), InputError> {
     let directories = strings(call.input, DIRECTORY_FIELDS)?;
-    let lines = present(call.input, ToolKind::Shell.fields()).map(|(field, value)| {
+    let mut lines: SmallVec<[Line; 1]> = SmallVec::new();
+    for (field, value) in present(call.input, ToolKind::Shell.fields()) {
         let arguments = || string_list(value).filter(|words| !words.is_empty()).map(Line::Arguments);
         let line = value.as_str().map(Line::Script).or_else(arguments);
-        line.ok_or(InputError::Mistyped(field, "a string or a list of strings"))
-    });
-    for line in required(ToolKind::Shell, lines.collect::<Result<_, _>>()?)? {
-        shell::analyse(facts, &line, call.cwd, &directories);
+        lines.push(line.ok_or(InputError::Mistyped(field, "a string or a list of strings"))?);
+    }
+    facts.lines = Vec::with_capacity(lines.len());
+    for line in required(ToolKind::Shell, &lines)? {
+        shell::analyse(facts, line, call.cwd, &directories);
     }
     Ok(())
 }
@@ -102,7 +120,7 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
     if urls.is_empty() {
         urls = strings(call.input, &["prompt"])?.into_iter().flat_map(urls_in).collect();
     }
-    for text in required(ToolKind::Fetch, urls)? {
+    for text in required(ToolKind::Fetch, &urls)? {
         if facts.is_exhausted() {
             break;
         }
@@ -134,7 +152,10 @@ fn urls_in(prose: &str) -> Vec<&str> {
 fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<(), InputError> {
     let mut paths = strings(call.input, kind.fields())?;
     if tool.name == "apply_patch" {
-        let patches = call.input.as_str().map_or_else(|| strings(call.input, PATCH_FIELDS), |patch| Ok(vec![patch]))?;
+        let patches = call
+            .input
+            .as_str()
+            .map_or_else(|| strings(call.input, PATCH_FIELDS), |patch| Ok(Texts::from_slice(&[patch])))?;
         for patch in patches {
             let named = patch_paths(patch);
             if named.is_empty() {
@@ -148,33 +169,44 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
     } else if paths.is_empty() && matches!(kind, ToolKind::Search | ToolKind::List) {
         paths.push(".");
     }
-    let mut base = facts.anchors.cwd.to_vec();
+    let mut base = facts.anchors.cwd.clone();
     if let Some(cwd) = call.cwd {
-        base = facts.locate(&base, &expand_home(cwd, facts.context)).written;
+        base = facts.locate(&base, &expand_home(cwd, facts.context)).written.into();
     }
-    let escape = call.input.get("pattern").and_then(Value::as_str).filter(|_| kind == ToolKind::List).and_then(escape);
-    for path in required(kind, paths)?.into_iter().flat_map(readings) {
-        let path = expand_home(&path, facts.context);
-        add_path(facts, &base, &path, kind, Need::Rule);
-        if let Some(escape) = escape {
-            let escape = escape.map_or(ANYWHERE.to_vec(), |root| expand_home(root, facts.context));
-            add_path(facts, &join(&base, &path), &escape, kind, Need::Rule);
-        }
+    let escape = if kind == ToolKind::List {
+        field(call.input, "pattern").and_then(Value::as_str).and_then(escape)
+    } else {
+        None
+    };
+    for path in required(kind, &paths)? {
+        each_reading(path, &mut |path| {
+            let path = expand_home(path, facts.context);
+            add_path(facts, &base, &path, kind, Need::Rule);
+            if let Some(escape) = escape {
+                let escape = escape.map_or(ANYWHERE.into(), |root| expand_home(root, facts.context));
+                add_path(facts, &join(&base, &path), &escape, kind, Need::Rule);
+            }
+        });
     }
     Ok(())
 }
 
 /// A path as given, trimmed, and also unescaped: agents tidy a path in these ways after it has been checked.
-fn readings(path: &str) -> Vec<Cow<'_, str>> {
+fn each_reading(path: &str, visit: &mut dyn FnMut(&str)) {
+    visit(path);
     let trimmed = path.trim_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}');
-    let mut readings = vec![Cow::from(path), trimmed.into()];
-    if trimmed.contains('\\') {
+    if trimmed.len() < path.len() {
+        visit(trimmed);
+    }
+    if has_byte(trimmed.as_bytes(), b'\\') {
         let escapes =
             |at: usize| trimmed.get(at + 1..).is_some_and(|rest| rest.starts_with(|c| ESCAPED_IN_PATHS.contains(c)));
-        readings.push(trimmed.char_indices().filter(|&(at, c)| c != '\\' || !escapes(at)).map(|(_, c)| c).collect());
+        let unescaped: String =
+            trimmed.char_indices().filter(|&(at, c)| c != '\\' || !escapes(at)).map(|(_, c)| c).collect();
+        if unescaped.len() < trimmed.len() {
+            visit(&unescaped);
+        }
     }
-    readings.dedup();
-    readings
 }
 
 /// For a listing's pattern that leaves its root, the folder that it starts from instead, if that is known.
@@ -196,8 +228,7 @@ fn escape(pattern: &str) -> Option<Option<&str>> {
 
 fn add_path(facts: &mut Facts, base: &[u8], written: &[u8], access: ToolKind, need: Need) {
     if !facts.is_exhausted() {
-        let place = facts.locate(base, written);
-        place.paths().for_each(|path| facts.push(place.subject(access, path), need));
+        facts.locate(base, written).into_subjects(access, |subject| facts.push(subject, need));
     }
 }
 

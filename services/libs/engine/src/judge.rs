@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use crate::facts::{Command, Fact, Kinds, Need, Subject};
-use crate::path::{is_in_any, protections};
+use crate::path::{Protected, is_in_any, protections};
 use crate::rule::Scene;
 use crate::wildcard::Fit;
-use crate::{Call, Decision, Entry, Mode, Policy, Source, ToolKind};
+use crate::{Call, Decision, Entry, Mode, Policy, Rule, Source, ToolKind};
 
 /// Why a fact gets its decision.
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +56,13 @@ fn prefer<'p>(best: &mut Option<&'p Entry>, entry: &'p Entry) {
     }
 }
 
+fn written(fact: &Fact) -> Option<&[u8]> {
+    match &fact.subject {
+        Subject::File { access, path, .. } if access.writes() => Some(path),
+        _ => None,
+    }
+}
+
 pub(crate) struct Judge<'p, 's> {
     pub policy: Policy<'p>,
     pub call: &'s Call<'s>,
@@ -67,9 +74,20 @@ impl<'p> Judge<'p, '_> {
         self.scene.facts.list.iter().enumerate().map(|(index, fact)| self.ruling(index, fact)).collect()
     }
 
-    /// Whether the allow rules and the mode cover a fact.
-    pub fn allows(&self, index: usize) -> bool {
-        self.scene.facts.list.get(index).is_some_and(|fact| self.coverage(index, fact).decision() == Decision::Allow)
+    /// Whether one of `rules`, as an allow rule, would be enough for a fact that nothing restricts.
+    pub fn would_accept(&self, rules: &[Rule], index: usize) -> bool {
+        let protected = self.scene.facts.list.get(index).map(|fact| self.protections(fact)).unwrap_or_default();
+        rules.iter().any(|rule| self.accepts(rule, index, &protected))
+    }
+
+    fn accepts(&self, rule: &Rule, index: usize, protected: &[Protected]) -> bool {
+        rule.covers(self.scene, index) && protected.iter().all(|path| rule.spells(self.scene, path))
+    }
+
+    /// The protected paths that a rule has to spell out to cover a fact.
+    fn protections(&self, fact: &Fact) -> Vec<Protected> {
+        let context = self.policy.context;
+        written(fact).filter(|_| context.mode != Mode::Yolo).map(|path| protections(context, path)).unwrap_or_default()
     }
 
     fn ruling(&self, index: usize, fact: &Fact) -> Ruling<'p> {
@@ -117,21 +135,13 @@ impl<'p> Judge<'p, '_> {
         if context.mode == Mode::Plan && !self.suits_plan(&fact.subject) {
             return Cause::PlanNeedsReadOnly;
         }
-        let written = match &fact.subject {
-            Subject::File { access, path, .. } if access.writes() => Some(path),
-            _ => None,
-        };
-        let protected = written.filter(|_| context.mode != Mode::Yolo).map(|path| protections(context, path));
-        let protected = protected.unwrap_or_default();
+        let protected = self.protections(fact);
         let (mut covering, mut withheld) = (None, None);
         for set in self.policy.rules {
             set.visit_allowing(scene, index, |entry| {
                 let answers_for_user = matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
                 let rule = &entry.rule;
-                if !answers_for_user
-                    && rule.covers(scene, index)
-                    && protected.iter().all(|path| rule.spells(scene, path))
-                {
+                if !answers_for_user && self.accepts(rule, index, &protected) {
                     prefer(
                         if context.mode == Mode::Auto && rule.is_broad() { &mut withheld } else { &mut covering },
                         entry,
@@ -143,7 +153,7 @@ impl<'p> Judge<'p, '_> {
         match covering {
             Some(entry) => Cause::Rule(entry),
             None if context.allow_reads && self.only_reads(&fact.subject) => Cause::Free("read-only"),
-            None if edits_freely && written.is_some_and(|path| scene.facts.anchors.is_inside(path)) => {
+            None if edits_freely && written(fact).is_some_and(|path| scene.facts.anchors.is_inside(path)) => {
                 Cause::Free("a write inside the workspace, which this mode allows")
             }
             None if context.mode == Mode::Yolo => Cause::Free("allowed in yolo mode"),
@@ -183,9 +193,13 @@ impl<'p> Judge<'p, '_> {
     fn restriction_in_reach(&self, command: &Command) -> Option<&'p Entry> {
         command.read_only.iter().flatten().find_map(|searched| {
             let mut found = None;
-            let restrictions = self.policy.rules.iter().flat_map(|set| set.restricting_paths());
-            let in_reach = restrictions.filter(|entry| entry.rule.restricts_below(self.scene.facts, searched));
-            in_reach.for_each(|entry| prefer(&mut found, entry));
+            for set in self.policy.rules {
+                set.visit_restricting_paths(|entry| {
+                    if entry.rule.restricts_below(self.scene.facts, searched) {
+                        prefer(&mut found, entry);
+                    }
+                });
+            }
             found
         })
     }

@@ -30,6 +30,7 @@ mod names;
 mod path;
 mod rule;
 mod rule_set;
+mod scan;
 mod shell;
 mod suggest;
 mod text;

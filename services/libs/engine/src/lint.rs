@@ -1,6 +1,6 @@
 //! Finds rules that do nothing, or more than their author may think.
 
-use crate::index::PrefixIndex;
+use crate::index::{PrefixIndex, Shelf};
 use crate::{Decision, Entry};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,8 @@ pub struct Finding {
 
 /// Findings in the order of the entries.
 pub fn lint(entries: &[Entry]) -> Vec<Finding> {
-    let index = PrefixIndex::new(entries.iter().map(|entry| entry.rule.inclusion_key()).zip(0..).collect());
+    let index =
+        PrefixIndex::new(entries.iter().map(|entry| (Shelf::Names, entry.rule.inclusion_key())).zip(0..).collect());
     let mut findings = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
         let mut report = |kind, message| findings.push(Finding { entry: at, kind, message });
@@ -62,8 +63,9 @@ fn includes(one: &Entry, other: &Entry) -> bool {
 
 /// The strictest rule that makes `entry` needless. Of two that mean the same, the later is the needless one.
 fn shadowing<'e>(entries: &'e [Entry], index: &PrefixIndex, at: usize, entry: &Entry) -> Option<&'e Entry> {
-    let key = entry.rule.inclusion_key();
-    let others = index.prefixes_of(&key).filter(|&other| other != at).filter_map(|at| Some((at, entries.get(at)?)));
+    let mut found = Vec::new();
+    index.prefixes_of(Shelf::Names, &entry.rule.inclusion_key(), &mut |other| found.push(other));
+    let others = found.into_iter().filter(|&other| other != at).filter_map(|at| Some((at, entries.get(at)?)));
     let shadows =
         others.filter(|(other_at, other)| includes(other, entry) && (*other_at < at || !includes(entry, other)));
     shadows.min_by_key(|(at, other)| (std::cmp::Reverse(other.decision), *at)).map(|(_, other)| other)

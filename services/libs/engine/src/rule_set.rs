@@ -1,9 +1,10 @@
 //! Rules with their lists and sources, indexed so that a decision tries only those that can match.
 
-use crate::facts::{Fact, Subject};
-use crate::index::PrefixIndex;
-use crate::rule::{Scene, Shelf};
-use crate::text::{HOME, has_unknown, known_prefix};
+use crate::facts::{Command, Fact, Subject};
+use crate::index::{PrefixIndex, Shelf};
+use crate::rule::Scene;
+use crate::scan::any_byte;
+use crate::text::{HOME, has_unknown, is_unknown, known_prefix};
 use crate::{Decision, Rule, Source, host, path};
 
 /// A rule in one of the three lists.
@@ -18,67 +19,46 @@ pub struct Entry {
 #[derive(Debug, Clone, Default)]
 pub struct RuleSet {
     entries: Vec<Entry>,
-    allowing: Shelves,
-    restricting: Shelves,
+    // An index only narrows the search: each rule that it yields is still matched in full.
+    allowing: PrefixIndex,
+    restricting: PrefixIndex,
 }
 
-/// The index only narrows the search: each rule that it yields is still matched in full.
-#[derive(Debug, Clone, Default)]
-struct Shelves {
-    tools: PrefixIndex,
-    commands: PrefixIndex,
-    lines: PrefixIndex,
-    paths: PrefixIndex,
-    hosts: PrefixIndex,
-    names: PrefixIndex,
+fn index(entries: &[Entry], wide: bool) -> PrefixIndex {
+    let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
+    PrefixIndex::new(
+        chosen.flat_map(|(at, entry)| entry.rule.keys(wide).into_iter().map(move |key| (key, at))).collect(),
+    )
 }
 
-impl Shelves {
-    fn new(entries: &[Entry], wide: bool) -> Self {
-        let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
-        let mut keys: Vec<_> =
-            chosen.flat_map(|(at, entry)| entry.rule.keys(wide).into_iter().map(move |key| (key, at))).collect();
-        let mut shelf = |wanted: Shelf| {
-            let taken = keys.extract_if(.., |((shelf, _), _)| *shelf == wanted);
-            PrefixIndex::new(taken.map(|((_, key), at)| (key, at)).collect())
-        };
-        Self {
-            tools: shelf(Shelf::Tools),
-            commands: shelf(Shelf::Commands),
-            lines: shelf(Shelf::Lines),
-            paths: shelf(Shelf::Paths),
-            hosts: shelf(Shelf::Hosts),
-            names: shelf(Shelf::Names),
-        }
-    }
+fn visit_all(index: &PrefixIndex, shelves: &[Shelf], visit: &mut dyn FnMut(usize)) {
+    shelves.iter().for_each(|&shelf| index.extensions_of(shelf, b"", visit));
+}
 
-    /// The candidates that allow and restrictive rules find in the same way.
-    fn visit_common(&self, scene: &Scene, fact: &Fact, visit: &mut impl FnMut(usize)) {
-        self.tools.prefixes_of(scene.tool.name.as_bytes()).for_each(&mut *visit);
-        match &fact.subject {
-            Subject::Name(name) => self.names.prefixes_of(name.as_bytes()).for_each(visit),
-            Subject::File { .. } if self.paths.is_empty() => {}
-            Subject::File { path, .. }
-                if has_unknown(path) || path.contains(&HOME) || !scene.facts.anchors.are_known() =>
-            {
-                self.paths.extensions_of(b"").for_each(visit);
-            }
-            Subject::File { path, .. } => {
-                path::index_keys(&scene.facts.anchors, path, |key| self.paths.prefixes_of(key).for_each(&mut *visit));
-            }
-            Subject::Url(address) => match &address.host {
-                Some(name) => self.hosts.prefixes_of(&host::index_key(name)).for_each(visit),
-                None => self.hosts.extensions_of(b"").for_each(visit),
-            },
-            _ => {}
+/// The candidates that allow and restrictive rules find in the same way.
+fn visit_common(index: &PrefixIndex, scene: &Scene, fact: &Fact, visit: &mut dyn FnMut(usize)) {
+    index.prefixes_of(Shelf::Tools, scene.tool.name.as_bytes(), visit);
+    match &fact.subject {
+        Subject::Name(name) => index.prefixes_of(Shelf::Names, name.as_bytes(), visit),
+        Subject::File { .. } if !Shelf::PATHS.iter().any(|&shelf| index.has(shelf)) => {}
+        Subject::File { path, .. }
+            if any_byte(path, |byte| is_unknown(byte) | (byte == HOME)) || !scene.facts.anchors.are_known() =>
+        {
+            visit_all(index, &Shelf::PATHS, visit);
         }
+        Subject::File { path, .. } => path::visit_candidates(index, &scene.facts.anchors, path, visit),
+        Subject::Url(address) => match &address.host {
+            Some(name) => index.prefixes_of(Shelf::Hosts, &host::index_key(name), visit),
+            None => visit_all(index, &[Shelf::Hosts], visit),
+        },
+        _ => {}
     }
 }
 
 impl RuleSet {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
         let entries: Vec<Entry> = entries.into_iter().collect();
-        Self { allowing: Shelves::new(&entries, false), restricting: Shelves::new(&entries, true), entries }
+        Self { allowing: index(&entries, false), restricting: index(&entries, true), entries }
     }
 
     /// The entries, in the order given.
@@ -86,38 +66,45 @@ impl RuleSet {
         &self.entries
     }
 
+    fn by_position<'s>(&'s self, mut visit: impl FnMut(&'s Entry)) -> impl FnMut(usize) {
+        move |at| self.entries.get(at).into_iter().for_each(&mut visit)
+    }
+
     /// Visits the allow rules that could cover a fact, some perhaps twice.
-    pub(crate) fn visit_allowing<'s>(&'s self, scene: &Scene, index: usize, mut visit: impl FnMut(&'s Entry)) {
-        let (shelves, facts) = (&self.allowing, scene.facts);
-        let mut visit = |at| self.entries.get(at).into_iter().for_each(&mut visit);
+    pub(crate) fn visit_allowing<'s>(&'s self, scene: &Scene, index: usize, visit: impl FnMut(&'s Entry)) {
+        let (shelves, facts, visit) = (&self.allowing, scene.facts, &mut self.by_position(visit));
         let Some(fact) = facts.list.get(index) else { return };
-        shelves.visit_common(scene, fact, &mut visit);
-        if let Some(line) = facts.line_of(index) {
-            shelves.lines.prefixes_of(line.as_bytes()).for_each(&mut visit);
+        visit_common(shelves, scene, fact, visit);
+        if shelves.has(Shelf::Lines)
+            && let Some(line) = facts.line_of(index)
+        {
+            shelves.prefixes_of(Shelf::Lines, line.as_bytes(), visit);
         }
-        if let Some(command) = facts.command(index).filter(|_| !shelves.commands.is_empty()) {
-            let wrappers = command.layers.iter().filter_map(|layer| facts.command(layer.command));
-            for view in wrappers.chain([command]).flat_map(|command| command.narrow_views(&facts.anchors)) {
-                shelves.commands.prefixes_of(view).for_each(&mut visit);
-            }
+        if let Some(command) = facts.command(index).filter(|_| shelves.has(Shelf::Commands)) {
+            let mut by_words = |command: &Command| {
+                for view in command.narrow_views(&facts.anchors) {
+                    shelves.prefixes_of(Shelf::Commands, view, visit);
+                }
+            };
+            command.layers.iter().filter_map(|layer| facts.command(layer.command)).for_each(&mut by_words);
+            by_words(command);
         }
     }
 
     /// Visits the deny and ask rules that could match a fact, some perhaps twice.
-    pub(crate) fn visit_restricting<'s>(&'s self, scene: &Scene, fact: &Fact, mut visit: impl FnMut(&'s Entry)) {
-        let shelves = &self.restricting;
-        let mut visit = |at| self.entries.get(at).into_iter().for_each(&mut visit);
-        shelves.visit_common(scene, fact, &mut visit);
+    pub(crate) fn visit_restricting<'s>(&'s self, scene: &Scene, fact: &Fact, visit: impl FnMut(&'s Entry)) {
+        let (shelves, visit) = (&self.restricting, &mut self.by_position(visit));
+        visit_common(shelves, scene, fact, visit);
         match &fact.subject {
             Subject::Undetermined { .. } => {
-                let scoped = [&shelves.commands, &shelves.paths, &shelves.hosts];
-                scoped.into_iter().flat_map(|shelf| shelf.extensions_of(b"")).for_each(visit);
+                visit_all(shelves, &[Shelf::Commands, Shelf::Hosts], visit);
+                visit_all(shelves, &Shelf::PATHS, visit);
             }
-            Subject::Command(command) if !shelves.commands.is_empty() => {
+            Subject::Command(command) if shelves.has(Shelf::Commands) => {
                 for view in command.wide_views(&scene.facts.anchors) {
-                    shelves.commands.prefixes_of(view).for_each(&mut visit);
+                    shelves.prefixes_of(Shelf::Commands, view, visit);
                     if has_unknown(view) {
-                        shelves.commands.extensions_of(known_prefix(view)).for_each(&mut visit);
+                        shelves.extensions_of(Shelf::Commands, known_prefix(view), visit);
                     }
                 }
             }
@@ -125,15 +112,16 @@ impl RuleSet {
         }
     }
 
-    /// The deny and ask rules on paths, and those on whole tools.
-    pub(crate) fn restricting_paths(&self) -> impl Iterator<Item = &Entry> {
-        let candidates = self.restricting.paths.extensions_of(b"").chain(self.restricting.tools.prefixes_of(b""));
-        candidates.filter_map(|at| self.entries.get(at))
+    /// Visits the deny and ask rules on paths, and those on whole tools.
+    pub(crate) fn visit_restricting_paths<'s>(&'s self, visit: impl FnMut(&'s Entry)) {
+        let visit = &mut self.by_position(visit);
+        visit_all(&self.restricting, &Shelf::PATHS, visit);
+        self.restricting.prefixes_of(Shelf::Tools, b"", visit);
     }
 
-    /// The deny and ask rules that could match every call of a tool.
-    pub(crate) fn restricting_tool(&self, name: &str) -> impl Iterator<Item = &Entry> {
-        self.restricting.tools.prefixes_of(name.as_bytes()).filter_map(|at| self.entries.get(at))
+    /// Visits the deny and ask rules that could match every call of a tool.
+    pub(crate) fn visit_restricting_tool<'s>(&'s self, name: &str, visit: impl FnMut(&'s Entry)) {
+        self.restricting.prefixes_of(Shelf::Tools, name.as_bytes(), &mut self.by_position(visit));
     }
 }
 

@@ -1,12 +1,13 @@
 //! The narrowest allow rules that would turn an ask into an allow. Each suggestion is tried before it is offered.
 
-use crate::facts::{Command, Subject};
+use crate::facts::{Command, Subject, Word};
 use crate::judge::{Cause, Judge, Ruling};
 use crate::path::below;
 use crate::rule::{Scene, escape_glob};
+use crate::scan::is_printable_ascii;
 use crate::shell::{changes_operands, is_wrapper};
-use crate::text::{HOME, assigned_name, head, known_prefix, push_quoted, show, tail};
-use crate::{Decision, Entry, Policy, Rule, RuleSet, Source, ToolKind, limits};
+use crate::text::{HOME, assigned_name, head, into_shown, known_prefix, push_quoted, tail};
+use crate::{Decision, Rule, ToolKind, limits};
 
 pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> Vec<String> {
     let scene = judge.scene;
@@ -16,69 +17,66 @@ pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> Vec<String> {
     {
         return Vec::new();
     }
-    let mut rules: Vec<Rule> = Vec::new();
+    let mut rules: Vec<Rule> = Vec::with_capacity(1);
     for (index, _) in asking() {
         if rules.iter().any(|rule| rule.covers(scene, index)) {
             continue;
         }
-        let texts = candidates(scene, index).into_iter().filter(|text| text.len() <= limits::ACTION_BYTES);
-        let mut parsed =
-            texts.filter(|text| !text.contains(char::is_control)).filter_map(|text| Rule::parse(&text).ok());
-        match parsed.find(|rule| !rule.is_broad() && rule.covers(scene, index)) {
+        match narrowest(scene, index) {
             Some(rule) if rules.len() < limits::SUGGESTIONS => rules.push(rule),
             _ => return Vec::new(),
         }
     }
-    drop_redundant(&mut rules, scene, &asking().map(|(index, _)| index).collect::<Vec<_>>());
-    let entries =
-        rules.iter().map(|rule| Entry { decision: Decision::Allow, rule: rule.clone(), source: Source::Session });
-    let added = RuleSet::new(entries);
-    // The other rules have had their say: none restricts these facts.
-    let trial = Judge { policy: Policy { rules: &[&added], ..judge.policy }, ..*judge };
-    let works = asking().all(|(index, _)| trial.allows(index));
-    rules.iter().filter(|_| works).map(|rule| rule.text().to_owned()).collect()
-}
-
-/// A later rule can make earlier ones needless, as the whole line does.
-fn drop_redundant(rules: &mut Vec<Rule>, scene: &Scene, asking: &[usize]) {
-    if let Some(whole) = rules.iter().skip(1).find(|rule| asking.iter().all(|&index| rule.covers(scene, index))) {
-        *rules = vec![whole.clone()];
+    // A later rule can make earlier ones needless, as the whole line does.
+    if let Some(whole) = rules.iter().skip(1).find(|rule| asking().all(|(index, _)| rule.covers(scene, index))) {
+        rules = vec![whole.clone()];
     }
+    // Each fact is now covered and no rule restricts it, which is enough unless it writes to a protected path.
+    let mut protected = asking().filter(|(_, ruling)| matches!(ruling.cause, Cause::Uncovered { protected: true, .. }));
+    if !protected.all(|(index, _)| judge.would_accept(&rules, index)) {
+        return Vec::new();
+    }
+    rules.iter().map(|rule| rule.text().to_owned()).collect()
 }
 
-/// Rules that may cover the fact, narrowest first.
-fn candidates(scene: &Scene, index: usize) -> Vec<String> {
+fn scoped(tool: &str, specifier: &str) -> String {
+    let mut rule = String::with_capacity(tool.len() + specifier.len() + 2);
+    rule.extend([tool, "(", specifier, ")"]);
+    rule
+}
+
+/// The first of the fact's candidates that is a rule, is not broad and covers it.
+fn narrowest(scene: &Scene, index: usize) -> Option<Rule> {
     let facts = scene.facts;
-    let line =
-        facts.line_of(index).filter(|line| line.len() <= limits::ACTION_BYTES).map(|line| format!("Bash({line})"));
-    match facts.list.get(index).map(|fact| &fact.subject) {
-        Some(Subject::Command(command)) if command.size() > limits::ACTION_BYTES * 4 => {
-            open_ended(command).into_iter().collect()
+    let tried = |text: &str| {
+        if text.len() > limits::ACTION_BYTES || (!is_printable_ascii(text) && text.contains(char::is_control)) {
+            return None;
         }
-        Some(Subject::Command(command)) => {
-            let exact = command.all_words().all(|word| word.is_literal()).then(|| format!("Bash({})", command.text()));
+        Rule::parse(text).ok().filter(|rule| !rule.is_broad() && rule.covers(scene, index))
+    };
+    let shell = |pattern: &str| tried(&scoped("Bash", pattern));
+    match &facts.list.get(index)?.subject {
+        Subject::Command(command) if command.size() > limits::ACTION_BYTES * 4 => shell(&open_ended(command)?),
+        Subject::Command(command) => {
+            let exact = if command.all_words().all(Word::is_literal) { shell(&command.text()) } else { None };
             // A line with a glob in it would, as a rule, hold a wildcard.
-            let line = line.filter(|line| !line.contains('*'));
-            exact.into_iter().chain(line).chain(open_ended(command)).collect()
+            let line = || facts.line_of(index).filter(|line| line.len() <= limits::ACTION_BYTES && !line.contains('*'));
+            exact.or_else(|| shell(line()?)).or_else(|| shell(&open_ended(command)?))
         }
-        Some(Subject::File { access, path, .. }) => {
+        Subject::File { access, path, .. } if path != b"/" => {
             let specifier = match (below(path, &facts.anchors.cwd), below(path, &facts.anchors.home)) {
                 (Some(rest), _) => [b".", rest].concat(),
                 (_, Some(rest)) => [&[HOME], rest].concat(),
                 _ => [b"/", path.as_slice()].concat(),
             };
-            let exact = format!("{}({})", access.rule_name(), escape_glob(&show(&specifier)));
-            (path != b"/").then_some(exact).into_iter().collect()
+            tried(&scoped(access.rule_name(), &escape_glob(&into_shown(specifier))))
         }
-        Some(Subject::Url(address)) => address
-            .host
-            .iter()
-            .filter(|host| !host.contains('*'))
-            .map(|host| format!("WebFetch(domain:{host})"))
-            .collect(),
-        Some(Subject::Tool) if scene.tool.kind == Some(ToolKind::WebSearch) => vec!["WebSearch".to_owned()],
-        Some(Subject::Tool) if !scene.tool.name.contains(['*', '?', '[', '(']) => vec![scene.tool.name.to_string()],
-        _ => Vec::new(),
+        Subject::Url(address) => {
+            tried(&format!("WebFetch(domain:{})", address.host.as_ref().filter(|host| !host.contains('*'))?))
+        }
+        Subject::Tool if scene.tool.kind == Some(ToolKind::WebSearch) => tried("WebSearch"),
+        Subject::Tool if !scene.tool.name.contains(['*', '?', '[', '(']) => tried(&scene.tool.name),
+        _ => None,
     }
 }
 
@@ -89,7 +87,7 @@ fn open_ended(command: &Command) -> Option<String> {
     if programs.any(|word| changes_operands(&word.text)) {
         return None;
     }
-    let mut pattern = String::new();
+    let mut pattern = Vec::new();
     for (at, word) in command.all_words().enumerate() {
         let known = known_prefix(&word.text);
         let unwieldy = pattern.len() + known.len() > limits::ACTION_BYTES / 2 || known.iter().any(u8::is_ascii_control);
@@ -98,14 +96,15 @@ fn open_ended(command: &Command) -> Option<String> {
             continue;
         }
         let name = assigned_name(known).filter(|_| assigns).map_or(0, |name| name.len() + 1);
-        pattern.push_str(&show(head(known, name)));
+        pattern.extend_from_slice(head(known, name));
         if !unwieldy && (word.is_literal() || known.len() > name) {
             push_quoted(&mut pattern, tail(known, name));
         }
         if unwieldy || !word.is_literal() {
-            return Some(format!("Bash({pattern}*)"));
+            pattern.push(b'*');
+            return Some(into_shown(pattern));
         }
-        pattern.push(' ');
+        pattern.push(b' ');
     }
     None
 }

@@ -4,6 +4,8 @@
 
 use std::borrow::Cow;
 
+use crate::scan::{ByteSet, any_byte};
+
 /// The boundary between two words.
 pub(crate) const BREAK: u8 = 0xFF;
 /// A rule's wildcard, or the `*` of a glob.
@@ -45,12 +47,12 @@ pub(crate) fn is_arbitrary(byte: u8) -> bool {
 }
 
 pub(crate) fn has_unknown(text: &[u8]) -> bool {
-    text.iter().copied().any(is_unknown)
+    any_byte(text, is_unknown)
 }
 
 /// The text before its first unknown part.
 pub(crate) fn known_prefix(text: &[u8]) -> &[u8] {
-    text.split(|&byte| is_unknown(byte)).next().unwrap_or_default()
+    if has_unknown(text) { text.split(|&byte| is_unknown(byte)).next().unwrap_or_default() } else { text }
 }
 
 pub(crate) fn head<T>(items: &[T], end: usize) -> &[T] {
@@ -74,7 +76,8 @@ pub(crate) fn base_name(path: &[u8]) -> &[u8] {
 }
 
 pub(crate) fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
+    static NAME: ByteSet = ByteSet::ALPHANUMERIC.with(b"_");
+    NAME.has(byte)
 }
 
 /// The length of the shell identifier that `text` starts with.
@@ -112,10 +115,10 @@ pub(crate) fn listed(table: &str, word: &[u8]) -> bool {
 
 /// As `lowercase`, without a copy if there is nothing to change.
 pub(crate) fn in_lowercase(text: &[u8]) -> Cow<'_, [u8]> {
-    if text.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
-        text.into()
-    } else {
+    if any_byte(text, |byte| !byte.is_ascii() | byte.is_ascii_uppercase()) {
         lowercase(text).into()
+    } else {
+        text.into()
     }
 }
 
@@ -150,6 +153,11 @@ pub(crate) fn show(text: &[u8]) -> String {
     shown
 }
 
+/// As `show`, without a copy if there is no mark.
+pub(crate) fn into_shown(text: Vec<u8>) -> String {
+    String::from_utf8(text).unwrap_or_else(|marked| show(marked.as_bytes()))
+}
+
 /// Cuts the text to about `limit` bytes, and marks the cut.
 pub(crate) fn clip(mut text: String, limit: usize) -> String {
     if text.len() > limit {
@@ -166,24 +174,29 @@ pub(crate) fn excerpt(text: &[u8], limit: usize) -> String {
 
 /// Whether a shell, and a rule, read the byte as itself without quotes.
 pub(crate) fn needs_no_quotes(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'+' | b'=' | b'%' | b'@' | b':' | b',' | b'.' | b'/')
+    static BARE: ByteSet = ByteSet::ALPHANUMERIC.with(b"_-+=%@:,./");
+    BARE.has(byte)
 }
 
-/// Appends known text so that a shell, or a rule, reads it back as one word.
-pub(crate) fn push_quoted(line: &mut String, word: &[u8]) {
+/// Appends known text, as UTF-8, so that a shell or a rule reads it back as one word.
+pub(crate) fn push_quoted(line: &mut Vec<u8>, word: &[u8]) {
     let mut word = word;
     if let Some(rest) = word.strip_prefix(&[HOME]) {
-        line.push_str(if rest.is_empty() { "~" } else { "~/" });
+        line.extend_from_slice(if rest.is_empty() { b"~" } else { b"~/" });
         word = tail(rest, 1);
         if word.is_empty() {
             return;
         }
     }
-    if matches!(word, b"[" | b"]") || (!word.is_empty() && word.iter().copied().all(needs_no_quotes)) {
-        line.push_str(str::from_utf8(word).unwrap_or_default());
-    } else {
-        line.push('\'');
-        line.push_str(&show(word).replace('\'', r"'\''"));
-        line.push('\'');
+    if (!word.is_empty() && word.iter().copied().all(needs_no_quotes)) || matches!(word, b"[" | b"]") {
+        return line.extend_from_slice(word);
     }
+    line.push(b'\'');
+    for part in show(word).as_bytes().split_inclusive(|&byte| byte == b'\'') {
+        line.extend_from_slice(part);
+        if part.ends_with(b"'") {
+            line.extend_from_slice(br"\''");
+        }
+    }
+    line.push(b'\'');
 }

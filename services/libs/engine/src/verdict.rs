@@ -30,18 +30,27 @@ pub enum Source {
     Agent { name: String },
 }
 
+impl Source {
+    /// How it is shown: fixed words, then its own name if it has one.
+    pub(crate) fn parts(&self) -> (&'static str, &str) {
+        match self {
+            Self::Config => ("the configuration", ""),
+            Self::Settings { file } => ("", file),
+            Self::Tenant => ("the tenant", ""),
+            Self::Session => ("the session", ""),
+            Self::CommandLine => ("the command line", ""),
+            Self::User { name } => ("user ", name),
+            Self::Skill { name } => ("skill ", name),
+            Self::Agent { name } => ("agent ", name),
+        }
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Config => formatter.write_str("the configuration"),
-            Self::Settings { file } => formatter.write_str(file),
-            Self::Tenant => formatter.write_str("the tenant"),
-            Self::Session => formatter.write_str("the session"),
-            Self::CommandLine => formatter.write_str("the command line"),
-            Self::User { name } => write!(formatter, "user {name}"),
-            Self::Skill { name } => write!(formatter, "skill {name}"),
-            Self::Agent { name } => write!(formatter, "agent {name}"),
-        }
+        let (words, name) = self.parts();
+        formatter.write_str(words)?;
+        formatter.write_str(name)
     }
 }
 

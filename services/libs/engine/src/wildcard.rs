@@ -2,6 +2,7 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::scan::ByteSet;
 use crate::text::{NUMBER, ONE, PIPE, STAR, has_unknown, is_arbitrary, is_glob, known_prefix, split_once, tail};
 
 /// How a deny or ask rule fits an action.
@@ -26,10 +27,19 @@ impl Fit {
 /// Whether `text` matches a pattern in which `STAR` spans anything, marks included.
 pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
     let Some((first, rest)) = split_once(pattern, STAR) else { return pattern == text };
+    if rest.is_empty() {
+        return text.starts_with(first);
+    }
     let mut parts = rest.split(|&byte| byte == STAR);
     let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(parts.next_back()?));
     let find = |text, part: &[u8]| memchr::memmem::find(text, part).map(|at| tail(text, at + part.len()));
     between.is_some_and(|between| parts.try_fold(between, find).is_some())
+}
+
+/// Whether a glob could mean anything but its own text.
+pub(crate) fn has_glob_syntax(text: &str) -> bool {
+    static SYNTAX: ByteSet = ByteSet::EMPTY.with(br"*?[\");
+    text.bytes().any(|byte| SYNTAX.has(byte))
 }
 
 /// A glob as written in a rule: `*`, `?`, `[…]`, and backslash to escape.
@@ -85,7 +95,7 @@ fn class(rest: &str) -> Option<(&str, &str)> {
 pub(crate) struct Glob {
     marked: Vec<u8>,
     /// Only `?` and `[…]` need it.
-    matcher: Option<GlobMatcher>,
+    matcher: Option<Box<GlobMatcher>>,
 }
 
 impl Glob {
@@ -95,7 +105,7 @@ impl Glob {
         let needs_matcher = glob.marked.contains(&ONE);
         match needs_matcher.then(|| glob.compile()) {
             Some(None) => Self { marked: text.into(), matcher: None },
-            matcher => Self { marked: glob.marked, matcher: matcher.flatten() },
+            matcher => Self { marked: glob.marked, matcher: matcher.flatten().map(Box::new) },
         }
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::limits;
 use crate::rule::Views;
-use crate::text::{PIPE, assigned_name, clip, has_unknown, head, is_unknown, push_quoted, show, tail};
+use crate::text::{PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted, show, tail};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Word {
@@ -37,24 +37,24 @@ impl Word {
     }
 
     pub fn quoted(&self) -> String {
-        let mut quoted = String::new();
+        let mut quoted = Vec::new();
         self.push_to(&mut quoted, 0);
-        clip(quoted, limits::ACTION_BYTES)
+        clip(into_shown(quoted), limits::ACTION_BYTES)
     }
 
     /// Appends the word as a shell would read it back, leaving its first `bare` bytes outside any quotes.
-    fn push_to(&self, line: &mut String, bare: usize) {
+    fn push_to(&self, line: &mut Vec<u8>, bare: usize) {
         let text = head(&self.text, limits::ACTION_BYTES + 4);
         match &self.source {
-            Some(source) => line.push_str(source),
+            Some(source) => line.extend_from_slice(source.as_bytes()),
             None if has_unknown(text) => {
                 for part in text.chunk_by(|&one, &next| is_unknown(one) == is_unknown(next)) {
-                    if has_unknown(part) { line.push_str(&show(part)) } else { push_quoted(line, part) }
+                    if has_unknown(part) { line.extend(show(part).as_bytes()) } else { push_quoted(line, part) }
                 }
             }
             None if bare == 0 => push_quoted(line, text),
             None => {
-                line.push_str(&show(head(text, bare)));
+                line.extend_from_slice(head(text, bare));
                 push_quoted(line, tail(text, bare));
             }
         }
@@ -133,17 +133,18 @@ impl Command {
 
     /// Its assignments and words, shell-quoted.
     pub fn text(&self) -> String {
-        let mut line = String::with_capacity(64);
+        let mut line = Vec::with_capacity(64);
         for (at, word) in self.all_words().enumerate() {
             if line.len() > limits::ACTION_BYTES {
                 break;
             }
             if at > 0 {
-                line.push(' ');
+                line.push(b' ');
             }
             let assigns = at < self.assignments.len() || !self.exported.is_empty();
-            word.push_to(&mut line, assigned_name(&word.text).filter(|_| assigns).map_or(0, |name| name.len() + 1));
+            let name = if assigns { assigned_name(&word.text) } else { None };
+            word.push_to(&mut line, name.map_or(0, |name| name.len() + 1));
         }
-        clip(line, limits::ACTION_BYTES)
+        clip(into_shown(line), limits::ACTION_BYTES)
     }
 }

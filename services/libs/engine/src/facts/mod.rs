@@ -1,8 +1,9 @@
 //! What a call would do, found without looking at any rule.
 
 mod command;
+mod lookups;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) use command::{Assignment, Command, Layer, Searched, Word};
@@ -11,6 +12,7 @@ use crate::host::Address;
 use crate::path::{ANYWHERE, Anchors, join, normalise};
 use crate::text::{HOME, has_unknown, head, known_prefix, tail};
 use crate::{Context, ToolKind, limits};
+use lookups::Lookups;
 
 /// Undetermined facts beyond this many are kept only if they could do something that the others cannot.
 const DISTINCT_DOUBTS: usize = 32;
@@ -95,6 +97,13 @@ impl Place {
     pub fn subject(&self, access: ToolKind, path: &[u8]) -> Subject {
         Subject::File { access, path: path.to_vec(), linked: path != self.written }
     }
+
+    pub fn into_subjects(self, access: ToolKind, mut take: impl FnMut(Subject)) {
+        take(Subject::File { access, path: self.written, linked: false });
+        if let Some(path) = self.real {
+            take(Subject::File { access, path, linked: true });
+        }
+    }
 }
 
 pub(crate) struct Checkpoint {
@@ -112,8 +121,7 @@ pub(crate) struct Facts<'a> {
     pub lines: Vec<(&'a str, Range<usize>)>,
     /// Whether a `<` reads from outside the workspace.
     pub reads_outside: bool,
-    /// The paths whose links the host is asked to resolve.
-    pub lookups: BTreeSet<String>,
+    pub lookups: Lookups,
     /// Bytes that expansion may still produce.
     pub budget: usize,
     resolved: Option<&'a BTreeMap<String, String>>,
@@ -125,13 +133,13 @@ impl<'a> Facts<'a> {
         Self {
             context,
             anchors: Anchors::new(context),
-            list: Vec::new(),
+            list: Vec::with_capacity(4),
             redirections: Vec::new(),
             lines: Vec::new(),
             reads_outside: false,
-            lookups: BTreeSet::new(),
+            lookups: Lookups::default(),
             budget: limits::EXPANDED_BYTES,
-            resolved,
+            resolved: resolved.filter(|resolved| !resolved.is_empty()),
             doubts: Vec::new(),
         }
     }
@@ -208,24 +216,25 @@ impl<'a> Facts<'a> {
 
     /// Resolves `written` in `dir`.
     pub fn locate(&mut self, dir: &[u8], written: &[u8]) -> Place {
-        let joined = join(dir, written);
+        let mut joined = join(dir, written);
         self.spend(joined.len() + size_of::<Fact>());
         let lexical = normalise(&joined).into_owned();
-        let real = self.real_path(&joined, written, &lexical).filter(|real| *real != lexical);
-        Place { written: lexical, real }
+        // Of a glob, only the folder before the first wildcard can be resolved.
+        let end = if has_unknown(&joined) { memchr::memrchr(b'/', known_prefix(&joined)) } else { Some(joined.len()) };
+        let Some(end) = end else { return Place { written: lexical, real: None } };
+        let mut real = self.real_path(&joined, end, written, &lexical);
+        joined.truncate(end);
+        let can_be_asked = !joined.is_empty() && (joined.is_ascii() || str::from_utf8(&joined).is_ok());
+        if can_be_asked && !self.lookups.add(joined) {
+            real = Some(ANYWHERE.to_vec());
+        }
+        Place { real: real.filter(|real| *real != lexical), written: lexical }
     }
 
-    fn real_path(&mut self, joined: &[u8], written: &[u8], lexical: &[u8]) -> Option<Vec<u8>> {
-        // Of a glob, only the folder before the first wildcard can be resolved.
-        let end = if has_unknown(joined) { memchr::memrchr(b'/', known_prefix(joined))? } else { joined.len() };
-        let key = str::from_utf8(head(joined, end)).ok().filter(|key| !key.is_empty());
-        if let Some(key) = key.filter(|key| !self.lookups.contains(*key)) {
-            if self.lookups.len() >= limits::PATHS {
-                return Some(ANYWHERE.to_vec());
-            }
-            self.lookups.insert(key.to_owned());
-        }
+    /// Where the host says that a path leads, of which it was asked about the first `end` bytes.
+    fn real_path(&self, joined: &[u8], end: usize, written: &[u8], lexical: &[u8]) -> Option<Vec<u8>> {
         let resolved = self.resolved?;
+        let key = str::from_utf8(head(joined, end)).ok().filter(|key| !key.is_empty());
         if let Some(real) = key.and_then(|key| resolved.get(key)) {
             return Some(
                 normalise(&[&join(&self.anchors.cwd, real.as_bytes()), tail(joined, end)].concat()).into_owned(),

@@ -9,10 +9,11 @@ use std::borrow::Cow;
 
 pub(crate) use pattern::PathPattern;
 pub(crate) use protected::{Protected, protections};
-pub(crate) use shape::index_keys;
+pub(crate) use shape::visit_candidates;
 
 use crate::facts::Word;
-use crate::text::{HOME, STAR, TEXT, assigned_name, excerpt, has_unknown, is_arbitrary, tail};
+use crate::scan::{any_byte, any_pair};
+use crate::text::{HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, is_arbitrary, tail};
 use crate::wildcard::overlaps;
 use crate::{Context, limits};
 
@@ -32,9 +33,10 @@ pub(crate) struct Anchors<'a> {
 
 impl<'a> Anchors<'a> {
     pub fn new(context: &'a Context) -> Self {
+        let workspace = normalise(context.workspace.as_bytes());
         Self {
-            workspace: normalise(context.workspace.as_bytes()),
-            cwd: normalise(context.cwd.as_bytes()),
+            cwd: if context.cwd == context.workspace { workspace.clone() } else { normalise(context.cwd.as_bytes()) },
+            workspace,
             home: context.home.as_ref().map_or(UNKNOWN_HOME.into(), |home| normalise(home.as_bytes())),
             additional: &context.additional_directories,
         }
@@ -87,33 +89,39 @@ pub(crate) fn join(dir: &[u8], written: &[u8]) -> Vec<u8> {
 
 /// Removes `.`, `..` and doubled slashes. A path that is relative, or could lead anywhere, becomes `ANYWHERE`.
 pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
-    if !path.starts_with(b"/") || path.len() > limits::PATH_BYTES || path.iter().copied().any(is_arbitrary) {
+    if !path.starts_with(b"/") || path.len() > limits::PATH_BYTES || any_byte(path, is_arbitrary) {
         return ANYWHERE.into();
     }
-    if tail(path, 1).split(|&byte| byte == b'/').all(|segment| !segment.is_empty() && !segment.starts_with(b".")) {
+    if !path.ends_with(b"/") && !any_pair(path, |first, second| (first == b'/') & matches!(second, b'.' | b'/')) {
         return path.into();
     }
-    let mut kept: Vec<&[u8]> = Vec::new();
+    let mut kept = Vec::with_capacity(path.len());
     for segment in segments(path) {
         match segment {
             b"." => {}
-            // zsh's `**` can match no folder at all, so the `..` after it can climb one higher.
-            b".." if kept.pop().is_some_and(|left| matches!(left, [HOME] | [STAR, STAR, ..])) => {
-                return ANYWHERE.into();
+            b".." => {
+                let left = base_name(&kept);
+                // zsh's `**` can match no folder at all, so the `..` after it can climb one higher.
+                if matches!(left, [HOME] | [STAR, STAR, ..]) {
+                    return ANYWHERE.into();
+                }
+                kept.truncate(kept.len().saturating_sub(left.len() + 1));
             }
-            b".." => {}
             [b'.', ..] if has_unknown(segment) && overlaps(b"..", segment) => return ANYWHERE.into(),
-            _ => kept.push(segment),
+            _ => {
+                kept.push(b'/');
+                kept.extend_from_slice(segment);
+            }
         }
     }
-    [b"/", kept.join(&b'/').as_slice()].concat().into()
+    if kept.is_empty() { b"/".into() } else { kept.into() }
 }
 
 /// A tool's path field, in which agents expand a leading `~`.
-pub(crate) fn expand_home(path: &str, context: &Context) -> Vec<u8> {
+pub(crate) fn expand_home<'p>(path: &'p str, context: &Context) -> Cow<'p, [u8]> {
     match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
-        Some(rest) => [context.home.as_ref().map_or(&[HOME][..], String::as_bytes), rest.as_bytes()].concat(),
-        None => path.as_bytes().to_vec(),
+        Some(rest) => [context.home.as_ref().map_or(&[HOME][..], String::as_bytes), rest.as_bytes()].concat().into(),
+        None => path.as_bytes().into(),
     }
 }
 

@@ -3,6 +3,8 @@
 use super::segment::Segment;
 use super::shape::{Shape, Walk};
 use super::{Anchors, Protected, protections};
+use crate::index::Key;
+use crate::scan::has_byte;
 use crate::text::{listed, lowercase, tail};
 use crate::wildcard::Fit;
 use crate::{Context, RuleError};
@@ -19,13 +21,11 @@ pub(crate) struct PathPattern {
 
 fn is_windows_path(text: &str) -> bool {
     let bytes = text.as_bytes();
+    let escapes_letter = |text: &str| {
+        text.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', next] if next.is_ascii_alphanumeric()))
+    };
     matches!(bytes, [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic())
-        || text
-            .replace(r"\\", "")
-            .as_bytes()
-            .windows(2)
-            .any(|pair| matches!(pair, [b'\\', next] if next.is_ascii_alphanumeric()))
-        || text.starts_with(r"\\")
+        || (has_byte(bytes, b'\\') && (text.starts_with(r"\\") || escapes_letter(&text.replace(r"\\", ""))))
 }
 
 impl PathPattern {
@@ -110,7 +110,7 @@ impl PathPattern {
         if wide { &self.wide } else { self.narrow.as_slice() }
     }
 
-    pub fn keys(&self, wide: bool) -> Vec<Vec<u8>> {
+    pub fn keys(&self, wide: bool) -> Vec<Key> {
         self.shapes(wide).iter().map(Shape::key).collect()
     }
 
@@ -124,6 +124,9 @@ impl PathPattern {
 /// `*.{pem,key}` as `*.pem` and `*.key`.
 fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
     const MOST: usize = 64;
+    if !has_byte(text.as_bytes(), b'{') {
+        return Ok(Vec::new());
+    }
     let (mut done, mut open) = (Vec::new(), vec![text.to_owned()]);
     while let Some(next) = open.pop() {
         let group = next.split_once('}').and_then(|(left, after)| Some((left.rsplit_once('{')?, after)));

@@ -2,10 +2,10 @@
 
 use super::{below, normalise, segments};
 use crate::Context;
-use crate::text::{head, in_lowercase, lowercase, tail};
+use crate::text::in_lowercase;
 
-/// Protected at any depth, in any letter case.
-const BUILT_IN: &[&[&str]] = &[
+/// Protected at any depth, in any letter case: those that start with a dot, then those that do not.
+const HIDDEN: &[&[&str]] = &[
     &[".git"],
     &[".agents", "skills"],
     &[".claude", "skills"],
@@ -30,11 +30,9 @@ const BUILT_IN: &[&[&str]] = &[
     &[".qwen", "settings.json"],
     &[".mcp.json"],
     &[".opencode"],
-    &["opencode.json"],
-    &["opencode.jsonc"],
     &[".skillgate"],
-    &["skillgate.yaml"],
 ];
+const VISIBLE: &[&[&str]] = &[&["opencode.json"], &["opencode.jsonc"], &["skillgate.yaml"]];
 
 /// A protected folder or file that a path is in.
 pub(crate) struct Protected {
@@ -46,23 +44,27 @@ pub(crate) struct Protected {
 
 pub(crate) fn protections(context: &Context, path: &[u8]) -> Vec<Protected> {
     let path = in_lowercase(path);
-    let names: Vec<&[u8]> = segments(&path).collect();
-    let has_hidden = names.iter().any(|name| name.starts_with(b"."));
-    let may_hold = |name: &str| has_hidden || !name.starts_with('.');
-    let built_in =
-        BUILT_IN.iter().filter(|entry| entry.first().is_some_and(|first| may_hold(first))).flat_map(|entry| {
-            let windows = names.windows(entry.len()).enumerate();
-            let found =
-                windows.filter(|(_, window)| window.iter().copied().eq(entry.iter().map(|name| name.as_bytes())));
-            found.map(|(at, _)| (at + entry.len(), entry.len()))
-        });
-    let configured = context.protected_paths.iter().chain(&context.skill_directories).filter_map(|root| {
-        let root = lowercase(&normalise(root.as_bytes()));
-        below(&path, &root).map(|_| (segments(&root).count(), 1))
-    });
-    let protected = |(depth, length): (usize, usize)| {
-        let own = tail(head(&names, depth), depth.saturating_sub(length));
-        Protected { depth, names: own.iter().map(|name| name.to_vec()).collect() }
-    };
-    built_in.chain(configured).map(protected).collect()
+    let mut found = Vec::new();
+    let (mut names, mut before) = (segments(&path), 0);
+    while let Some(name) = names.next() {
+        for entry in if name.starts_with(b".") { HIDDEN } else { VISIBLE } {
+            if let [first, others @ ..] = entry
+                && first.as_bytes() == name
+                && names.clone().take(others.len()).eq(others.iter().map(|other| other.as_bytes()))
+            {
+                let names = entry.iter().map(|name| name.as_bytes().to_vec()).collect();
+                found.push(Protected { depth: before + entry.len(), names });
+            }
+        }
+        before += 1;
+    }
+    for root in context.protected_paths.iter().chain(&context.skill_directories) {
+        let root = normalise(root.as_bytes());
+        let root = in_lowercase(&root);
+        if below(&path, &root).is_some() {
+            let names = segments(&root).last().map(<[u8]>::to_vec).into_iter().collect();
+            found.push(Protected { depth: segments(&root).count(), names });
+        }
+    }
+    found
 }

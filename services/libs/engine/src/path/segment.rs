@@ -2,14 +2,17 @@
 
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use crate::text::{STAR, has_unknown, lowercase};
-use crate::wildcard::{Fit, Glob, overlaps};
+use crate::wildcard::{Fit, Glob, has_glob_syntax, overlaps};
 
 #[derive(Debug, Clone)]
 pub(super) enum Segment {
     /// `**`: any number of segments.
     Deep,
-    Name(Vec<u8>),
+    /// Most names fit in place, which spares matching a fetch from memory for each.
+    Name(SmallVec<[u8; 23]>),
     Glob(Arc<SegmentGlob>),
 }
 
@@ -26,9 +29,12 @@ impl Segment {
         if text == "**" {
             return Self::Deep;
         }
+        if !has_glob_syntax(text) {
+            return Self::Name(SmallVec::from_slice(text.as_bytes()));
+        }
         let exact = Glob::new(text);
         if exact.is_literal() {
-            return Self::Name(exact.marked().to_vec());
+            return Self::Name(SmallVec::from_slice(exact.marked()));
         }
         Self::Glob(Arc::new(SegmentGlob { text: text.to_owned(), exact, folded: OnceLock::new() }))
     }
@@ -75,9 +81,10 @@ impl SegmentGlob {
 
     fn fit(&self, name: &[u8], fold: bool) -> Fit {
         let marked = || if fold { lowercase(self.exact.marked()) } else { self.exact.marked().to_vec() };
-        let Ok(text) = str::from_utf8(name) else {
-            return if self.exact.marked() == [STAR] { Fit::Yes } else { Fit::might_if(overlaps(&marked(), name)) };
-        };
+        if self.exact.marked() == [STAR] {
+            return Fit::Yes;
+        }
+        let Ok(text) = str::from_utf8(name) else { return Fit::might_if(overlaps(&marked(), name)) };
         let folded = || self.folded.get_or_init(|| Glob::new(&self.text.to_lowercase()));
         // In lower case a range such as `[Z-a]` is malformed.
         let matcher = fold.then(folded).filter(|glob| !glob.is_literal()).unwrap_or(&self.exact);

@@ -2,15 +2,13 @@
 
 use super::segment::{Segment, literal_fit};
 use super::{ANYWHERE, Anchors, below, segments};
-use crate::text::{HOME, STAR, in_lowercase, lowercase};
+use crate::index::{Key, PrefixIndex, Shelf};
+use crate::scan::has_byte;
+use crate::text::{HOME, STAR, in_lowercase, tail};
 use crate::wildcard::Fit;
 use crate::{RuleError, limits};
 
-/// Starts the index key of a rule that names a file or folder at any depth.
-const FLOATING: u8 = b'n';
-
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[repr(u8)]
 enum Anchor {
     Root,
     Home,
@@ -37,23 +35,33 @@ pub(super) struct Shape {
     pub segments: Vec<Segment>,
 }
 
-/// The keys under which the rules that can match a known path are indexed.
-pub(crate) fn index_keys(anchors: &Anchors, path: &[u8], mut visit: impl FnMut(&[u8])) {
-    let path = in_lowercase(path);
-    let mut key = Vec::with_capacity(path.len() + 2);
-    let mut visit_key = |tag: u8, text: &[u8]| {
-        key.clear();
-        key.push(tag);
-        key.extend(text);
-        key.push(b'/');
-        visit(&key);
-    };
-    for anchor in [Anchor::Root, Anchor::Home, Anchor::Workspace, Anchor::Cwd] {
-        if let Some(rest) = below(&path, &in_lowercase(anchor.folder(anchors))) {
-            visit_key(anchor as u8, rest);
+/// The anchors that have a shelf. Where home is unknown, `~/x` might match in any folder.
+const SHELVED: [(Anchor, Shelf); 3] =
+    [(Anchor::Root, Shelf::BelowRoot), (Anchor::Workspace, Shelf::BelowWorkspace), (Anchor::Cwd, Shelf::BelowCwd)];
+
+/// Appends text as keys have it: in lower case, and ending in a slash.
+fn push_to_key(key: &mut Vec<u8>, text: &[u8]) {
+    key.extend_from_slice(&in_lowercase(text));
+    key.push(b'/');
+}
+
+/// Visits the rules in `index` that can match a known path.
+pub(crate) fn visit_candidates(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: &mut dyn FnMut(usize)) {
+    index.prefixes_of(Shelf::AnyPath, b"", visit);
+    let mut key = Vec::with_capacity(path.len() + 1);
+    push_to_key(&mut key, path);
+    for (anchor, shelf) in SHELVED {
+        if index.has(shelf)
+            && let Some(rest) = below(&key, &in_lowercase(anchor.folder(anchors)))
+        {
+            index.prefixes_of(shelf, tail(rest, 1), visit);
         }
     }
-    segments(&path).for_each(|name| visit_key(FLOATING, name));
+    if index.has(Shelf::AnyDepth) {
+        for (at, _) in key.iter().enumerate().filter(|(_, byte)| **byte == b'/') {
+            index.prefixes_of(Shelf::AnyDepth, tail(&key, at + 1), visit);
+        }
+    }
 }
 
 /// How far a path gets along a shape.
@@ -68,6 +76,11 @@ pub(super) enum Walk {
     },
 }
 
+/// Adds the positions reached by letting `**` match nothing.
+fn close(states: u64, deep: u64) -> u64 {
+    states | (states & deep) << 1
+}
+
 impl Shape {
     pub fn parse(text: &str) -> Result<Self, RuleError> {
         let (anchor, rest) = if let Some(rest) = text.strip_prefix("//") {
@@ -77,7 +90,7 @@ impl Shape {
         } else {
             (if text.starts_with('/') { Anchor::Workspace } else { Anchor::Cwd }, text)
         };
-        let mut shape = Self { anchor, up: 0, segments: Vec::new() };
+        let mut shape = Self { anchor, up: 0, segments: Vec::with_capacity(4) };
         if !text.contains('/') && !matches!(text, "." | ".." | "~") {
             shape.push(Segment::Deep);
         }
@@ -115,16 +128,17 @@ impl Shape {
         self
     }
 
-    pub fn key(&self) -> Vec<u8> {
-        // An empty key is tried on every path. Where home is unknown, `~/x` might match in any folder.
-        match self.segments.as_slice() {
-            _ if self.up > 0 || self.anchor == Anchor::Home => Vec::new(),
-            [Segment::Deep, Segment::Name(name), ..] => [&[FLOATING], lowercase(name).as_slice(), b"/"].concat(),
-            all => {
-                let names = all.iter().map_while(Segment::name).flat_map(|name| [lowercase(name), b"/".to_vec()]);
-                [self.anchor as u8, b'/'].into_iter().chain(names.flatten()).collect()
-            }
-        }
+    pub fn key(&self) -> Key {
+        let Some(&(_, shelf)) = SHELVED.iter().find(|(anchor, _)| *anchor == self.anchor && self.up == 0) else {
+            return (Shelf::AnyPath, Vec::new());
+        };
+        let (shelf, leading) = match self.segments.as_slice() {
+            [Segment::Deep, name @ Segment::Name(_), ..] => (Shelf::AnyDepth, std::slice::from_ref(name)),
+            all => (shelf, all),
+        };
+        let mut key = Vec::new();
+        leading.iter().map_while(Segment::name).for_each(|name| push_to_key(&mut key, name));
+        (shelf, key)
     }
 
     /// The segments of the anchor, less those that `..` removes.
@@ -138,7 +152,7 @@ impl Shape {
         match self.walk(anchors, path, fold) {
             Walk::At { sure, .. } if sure & end != 0 => Fit::Yes,
             // Any rule might name what lies in a home that is not known.
-            _ if self.anchor != Anchor::Home && path.contains(&HOME) => Fit::Might,
+            _ if self.anchor != Anchor::Home && has_byte(path, HOME) => Fit::Might,
             Walk::At { maybe, .. } => Fit::might_if(maybe & end != 0),
             Walk::Unknown => Fit::Might,
             Walk::Above => Fit::No,
@@ -149,11 +163,14 @@ impl Shape {
         if path == ANYWHERE || self.anchor.folder(anchors) == ANYWHERE {
             return Walk::Unknown;
         }
-        let start = self.close(1);
-        let mut names = segments(path);
+        let deep = self.deep();
+        let start = close(1, deep);
         let floats = self.anchor == Anchor::Home && !anchors.knows_home() && (self.up > 0 || !path.contains(&HOME));
+        // A path that spells its anchor out need not be compared with it name by name.
+        let rest = below(path, self.anchor.folder(anchors)).filter(|_| self.up == 0 && !fold && !floats);
+        let mut names = segments(rest.unwrap_or(path));
         let mut anchored = if floats { Fit::Might } else { Fit::Yes };
-        for folder in self.base(anchors).filter(|_| !floats) {
+        for folder in (!floats && rest.is_none()).then(|| self.base(anchors)).into_iter().flatten() {
             match names.next() {
                 None => return Walk::Above,
                 Some([STAR, STAR]) => return Walk::Unknown,
@@ -169,8 +186,8 @@ impl Shape {
             let rounds = if name == [STAR, STAR] { self.segments.len() + 1 } else { 1 };
             for _ in 0..rounds {
                 let kept = if rounds > 1 { maybe } else { 0 } | if floats { start } else { 0 };
-                (sure, maybe) = self.step(sure, maybe, name, fold);
-                maybe |= kept;
+                let (next_sure, next_maybe) = self.step(sure, maybe, name, fold);
+                (sure, maybe) = (close(next_sure, deep), close(next_maybe, deep) | kept);
             }
             if maybe == 0 {
                 break;
@@ -187,18 +204,18 @@ impl Shape {
             next_maybe |= if fit > Fit::No { reached } else { 0 };
             next_sure |= if fit == Fit::Yes && sure >> at & 1 == 1 { reached } else { 0 };
         }
-        (self.close(next_sure), self.close(next_maybe))
+        (next_sure, next_maybe)
     }
 
-    /// Adds the positions reached by letting `**` match nothing.
-    fn close(&self, states: u64) -> u64 {
-        let deep = self.segments.iter().enumerate().filter(|(_, segment)| matches!(segment, Segment::Deep));
-        deep.fold(states, |states, (at, _)| states | (states >> at & 1) << (at + 1))
+    /// The positions of `**`, no two of which are neighbours.
+    fn deep(&self) -> u64 {
+        self.segments.iter().rev().fold(0, |deep, segment| deep << 1 | u64::from(matches!(segment, Segment::Deep)))
     }
 
     pub fn includes(&self, other: &Self) -> bool {
         let floats = self.anchor == Anchor::Root && matches!(self.segments.first(), Some(Segment::Deep));
-        let mut states = if floats || (self.anchor, self.up) == (other.anchor, other.up) { self.close(1) } else { 0 };
+        let mut states =
+            if floats || (self.anchor, self.up) == (other.anchor, other.up) { close(1, self.deep()) } else { 0 };
         for theirs in &other.segments {
             let reached = self.segments.iter().enumerate().map(|(at, ours)| match (ours, theirs) {
                 _ if states >> at & 1 == 0 => 0,
@@ -207,7 +224,7 @@ impl Shape {
                 (Segment::Glob(ours), Segment::Glob(theirs)) if ours.includes(theirs) => 2 << at,
                 _ => 0,
             });
-            states = self.close(reached.fold(0, |all, bit| all | bit));
+            states = close(reached.fold(0, |all, bit| all | bit), self.deep());
         }
         states >> self.segments.len() & 1 == 1
     }

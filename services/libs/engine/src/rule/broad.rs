@@ -38,7 +38,7 @@ fn is_broad_command(pattern: &CommandPattern) -> bool {
     let program = narrow.program();
     let has_wildcard = pattern.line.is_none();
     program.contains(&STAR)
-        || (is_runner(program) && (has_wildcard || narrow.words == program))
+        || ((has_wildcard || narrow.words == program) && is_runner(program))
         || (has_wildcard && wraps_runner(narrow))
 }
 

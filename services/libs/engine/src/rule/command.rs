@@ -1,13 +1,17 @@
 //! Shell patterns.
 
+use smallvec::SmallVec;
+
 use super::neighbours::Neighbours;
 use super::tokens::{Token, tokens};
 use super::views::{flatten, spellings};
-use super::{RuleError, Scene, Shelf};
+use super::{RuleError, Scene};
 use crate::facts::{Command, Facts, Layer, Word};
+use crate::index::{Key, Shelf};
 use crate::path::Anchors;
+use crate::scan::{any_pair, has_byte};
 use crate::shell::{is_never_plain, is_plain_syntax};
-use crate::text::{BREAK, STAR, assigned_name, contains, has_unknown, head, known_prefix, tail};
+use crate::text::{BREAK, STAR, assigned_name, has_unknown, head, known_prefix, tail};
 use crate::wildcard::{Fit, matches, might_match};
 
 #[derive(Debug)]
@@ -42,33 +46,33 @@ impl CommandPattern {
         if legacy.is_some_and(|start| start.trim().is_empty()) {
             return Err(RuleError::new("there is no command before `:*`"));
         }
-        let text = legacy.map_or_else(|| specifier.to_owned(), |start| format!("{start} *"));
+        let text = legacy.map_or_else(|| specifier.to_owned(), |start| [start, " *"].concat());
         // An apostrophe in a heredoc or a comment is not a quote.
         let whole_script = || (!text.contains('*') && is_plain_syntax(&text)).then(|| vec![Token::Grouping]);
-        let tokens = tokens(&text).or_else(whole_script).ok_or(RuleError::new("a quote is not closed"))?;
-        let words: Vec<&[u8]> = tokens
-            .iter()
-            .filter_map(|token| match token {
-                Token::Word(word) => Some(word.as_slice()),
-                _ => None,
-            })
-            .collect();
-        if words.iter().any(|word| contains(word, &[b':', STAR])) {
+        let tokens = tokens(&text).or_else(whole_script).ok_or_else(|| RuleError::new("a quote is not closed"))?;
+        let mut words: SmallVec<[&[u8]; 8]> = SmallVec::new();
+        for token in &tokens {
+            if let Token::Word(word) = token {
+                words.push(word);
+            }
+        }
+        let is_exact = !words.iter().any(|word| has_byte(word, STAR));
+        if !is_exact && words.iter().any(|word| any_pair(word, |first, second| (first, second) == (b':', STAR))) {
             warnings.push("`:*` means \"any arguments\" only at the end; here the colon is literal".to_owned());
         }
-        let line = (!words.iter().any(|word| word.contains(&STAR))).then(|| text.clone());
         if words.len() < tokens.len() || words.is_empty() {
-            return Ok(Self { line, narrow: None, wide: Wide::Neighbours(Neighbours::new(&text, &tokens)) });
+            let wide = Wide::Neighbours(Neighbours::new(&text, &tokens));
+            return Ok(Self { line: is_exact.then_some(text), narrow: None, wide });
         }
         let assignments = words.iter().take_while(|word| assigned_name(word).is_some()).count();
         let narrow = Narrow {
             assignments: head(&words, assignments).iter().map(|word| word.to_vec()).collect(),
             words: tail(&words, assignments).join(&BREAK),
         };
-        Ok(Self { line, narrow: Some(narrow), wide: Wide::Single(Prefix::new(&words)) })
+        Ok(Self { line: is_exact.then_some(text), narrow: Some(narrow), wide: Wide::Single(Prefix::new(&words)) })
     }
 
-    pub fn keys(&self, wide: bool) -> Vec<(Shelf, Vec<u8>)> {
+    pub fn keys(&self, wide: bool) -> Vec<Key> {
         if wide {
             return vec![(Shelf::Commands, self.wide_key().to_vec())];
         }
@@ -120,8 +124,8 @@ impl CommandPattern {
 
 /// Splits words after the last slash in the program.
 fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
-    let program = words.split(|&byte| byte == BREAK).next().unwrap_or_default();
-    let end = memchr::memrchr(b'/', program).map_or(0, |at| at + 1);
+    let program = words.iter().take_while(|&&byte| byte != BREAK);
+    let end = program.enumerate().fold(0, |end, (at, &byte)| if byte == b'/' { at + 1 } else { end });
     (head(words, end), tail(words, end))
 }
 
@@ -131,11 +135,12 @@ pub(super) fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
     let complete = known.len() == words.len();
     let ((our_folders, pattern), (folders, known)) = (split_folders(pattern), split_folders(known));
     let slash = |byte: &u8| *byte == b'/';
-    let same_folders = our_folders.split(slash).count() == folders.split(slash).count()
-        && our_folders
-            .split(slash)
-            .zip(folders.split(slash))
-            .all(|(ours, name)| ours == name || (name != b".." && matches(ours, name)));
+    let same_folders = (our_folders.is_empty() && folders.is_empty())
+        || (our_folders.split(slash).count() == folders.split(slash).count()
+            && our_folders
+                .split(slash)
+                .zip(folders.split(slash))
+                .all(|(ours, name)| ours == name || (name != b".." && matches(ours, name))));
     let bare = || pattern.strip_suffix(&[BREAK, STAR]).is_some_and(|bare| matches(bare, known));
     same_folders
         && if complete {
@@ -159,7 +164,7 @@ fn spells_assignments<'a>(
         let spells = |pattern: &&[u8]| {
             assigned_name(pattern).is_some()
                 && (word.is_literal() || (may_be_unknown && pattern.ends_with(&[STAR])))
-                && spellings([known_prefix(&word.text)].into_iter(), anchors).any(|text| matches(pattern, &text))
+                && spellings([known_prefix(&word.text)].into_iter(), anchors).iter().any(|text| matches(pattern, text))
         };
         if patterns.next_if(spells).is_none() && !inert {
             return false;
@@ -217,13 +222,13 @@ impl Narrow {
         fn texts(words: &[Word]) -> impl Iterator<Item = &[u8]> + Clone {
             words.iter().map(|word| word.text.as_slice())
         }
-        let before: Vec<_> = spellings(texts(head(&wrapper.words, at)), anchors).collect();
-        spellings(texts(tail(&wrapper.words, at)), anchors).any(|inner| {
+        let before = spellings(texts(head(&wrapper.words, at)), anchors);
+        spellings(texts(tail(&wrapper.words, at)), anchors).iter().any(|inner| {
             memchr::memchr_iter(BREAK, &self.words).any(|end| {
                 let ours = tail(&self.words, end + 1);
                 let program = ours.split(|&byte| byte == BREAK).next().unwrap_or_default();
                 !has_unknown(program)
-                    && covers_words(ours, &inner)
+                    && covers_words(ours, inner)
                     && before.iter().any(|before| matches(head(&self.words, end), before))
             })
         })
@@ -233,9 +238,13 @@ impl Narrow {
 impl Prefix {
     pub fn new(words: &[&[u8]]) -> Self {
         let words = words.strip_suffix(&[&[STAR][..]]).filter(|start| !start.is_empty()).unwrap_or(words);
-        let mut flat = flatten(words.join(&BREAK));
-        flat.extend([b' ', STAR]);
-        Self(flat)
+        let mut joined = Vec::with_capacity(words.iter().map(|word| word.len() + 1).sum::<usize>() + 1);
+        for word in words {
+            joined.extend_from_slice(word);
+            joined.push(BREAK);
+        }
+        joined.push(STAR);
+        Self(flatten(joined))
     }
 
     pub fn fit(&self, command: &Command, anchors: &Anchors) -> Fit {

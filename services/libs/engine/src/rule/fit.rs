@@ -19,7 +19,7 @@ pub(crate) struct Scene<'s> {
     pub input: &'s Value,
     pub facts: &'s Facts<'s>,
     /// How each pattern with operators fits each fact, by the pattern's address.
-    pub(super) neighbour_fits: RefCell<BTreeMap<usize, Vec<Fit>>>,
+    pub(super) neighbour_fits: RefCell<Option<BTreeMap<usize, Vec<Fit>>>>,
 }
 
 impl<'s> Scene<'s> {
@@ -159,7 +159,7 @@ impl Scope {
 }
 
 fn field_values<'v>(input: &'v Value, field: &str) -> &'v [Value] {
-    match input.get(field) {
+    match crate::input::field(input, field) {
         Some(Value::Array(items)) => items,
         None | Some(Value::Null) => &[],
         Some(value) => std::slice::from_ref(value),

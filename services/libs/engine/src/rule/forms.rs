@@ -1,5 +1,7 @@
 //! `Tool`, `Tool(specifier)`, `tool_*` and Docker's `tool:arg=glob`.
 
+use smallvec::SmallVec;
+
 use super::command::CommandPattern;
 use super::{Compiled, RuleError, Scope, Selector, broad};
 use crate::host::{HostPattern, host_in_url};
@@ -16,10 +18,11 @@ pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
     }
     let mut warnings = Vec::new();
     let (selector, scopes) = if let Some((tool, rest)) = split_specifier(text) {
-        let specifier = rest.strip_suffix(')').ok_or(RuleError::new("the rule must end with a closing parenthesis"))?;
+        let specifier =
+            rest.strip_suffix(')').ok_or_else(|| RuleError::new("the rule must end with a closing parenthesis"))?;
         let selector = selector(tool)?;
         let scope = scope(tool, &selector, trim_specifier(specifier), &mut warnings)?;
-        (selector, Vec::from_iter(scope))
+        (selector, scope.map_or_else(SmallVec::new, |scope| SmallVec::from_buf([scope])))
     } else {
         let (tool, conditions) = split_conditions(text)?;
         let selector = selector(tool.strip_suffix(":*").filter(|tool| *tool != "mcp").unwrap_or(tool))?;
@@ -32,7 +35,8 @@ pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
 
 /// The tool, and what follows the opening parenthesis. In Docker's form, parentheses belong to a glob.
 pub(super) fn split_specifier(text: &str) -> Option<(&str, &str)> {
-    text.split_once('(').filter(|(tool, _)| !tool.contains('='))
+    let (tool, rest) = text.split_at_checked(text.bytes().position(|byte| matches!(byte, b'(' | b'='))?)?;
+    Some((tool, rest.strip_prefix('(')?))
 }
 
 /// Trims blanks, but not one that is escaped.
@@ -41,6 +45,9 @@ fn trim_specifier(specifier: &str) -> &str {
 }
 
 fn selector(tool: &str) -> Result<Selector, RuleError> {
+    if let Some(kind) = ToolKind::of(tool) {
+        return Ok(Selector::Kind(kind));
+    }
     if tool.is_empty() {
         return Err(RuleError::new("the rule names no tool"));
     }
@@ -52,9 +59,6 @@ fn selector(tool: &str) -> Result<Selector, RuleError> {
     }
     if tool.contains(|character: char| character == ',' || character.is_control()) {
         return Err(RuleError::new("a rule names one tool; write a list as separate rules"));
-    }
-    if let Some(kind) = ToolKind::of(tool) {
-        return Ok(Selector::Kind(kind));
     }
     let mut name = canonical_name(tool).into_owned();
     match name.strip_prefix("mcp__") {
@@ -79,7 +83,7 @@ fn scope(
     Ok(Some(match (specifier, selector) {
         ("", _) => return Err(RuleError::new("the parentheses are empty; leave them out to mean every call")),
         ("*", _) => return Ok(None),
-        (_, Selector::Kind(ToolKind::Shell)) => Scope::Command(CommandPattern::parse(specifier, warnings)?.into()),
+        (_, Selector::Kind(ToolKind::Shell)) => Scope::Command(CommandPattern::parse(specifier, warnings)?),
         (_, Selector::Kind(kind)) if kind.takes_paths() => Scope::Path(PathPattern::parse(specifier, warnings)?),
         (_, Selector::Kind(ToolKind::Fetch)) => host_scope(specifier, warnings)?,
         (_, Selector::Kind(ToolKind::Agent | ToolKind::Skill)) => Scope::Name(Glob::stars_only(specifier)),
@@ -140,9 +144,7 @@ fn condition(
         _ => NAMES.iter().map(|(kind, _)| *kind).find(|kind| kind.fields().contains(&field)),
     };
     let typed = |warnings: &mut Vec<String>| match holder {
-        Some(ToolKind::Shell) => {
-            CommandPattern::parse(glob, warnings).map(|pattern| Some(Scope::Command(pattern.into())))
-        }
+        Some(ToolKind::Shell) => CommandPattern::parse(glob, warnings).map(|pattern| Some(Scope::Command(pattern))),
         Some(kind) if kind.takes_paths() => {
             PathPattern::parse_docker(glob, warnings).map(|path| Some(Scope::Path(path)))
         }

@@ -13,12 +13,15 @@ mod views;
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub(crate) use fit::Scene;
 pub(crate) use variables::escape_glob;
 pub(crate) use views::Views;
 
 use crate::ToolKind;
 use crate::host::HostPattern;
+use crate::index::{Key, Shelf};
 use crate::path::PathPattern;
 use crate::tools::is_conversational;
 use crate::wildcard::Glob;
@@ -46,7 +49,7 @@ struct Compiled {
     text: String,
     selector: Selector,
     /// All must hold. An unscoped rule has none.
-    scopes: Vec<Scope>,
+    scopes: SmallVec<[Scope; 1]>,
     broad: bool,
     warnings: Vec<String>,
 }
@@ -65,7 +68,7 @@ enum Selector {
 
 #[derive(Debug)]
 enum Scope {
-    Command(Box<CommandPattern>),
+    Command(CommandPattern),
     Path(PathPattern),
     Host(HostPattern),
     /// The host of a specifier that also has a scheme, port or path. It restricts the whole host and covers nothing.
@@ -79,17 +82,6 @@ enum Scope {
     },
     /// A specifier on a tool whose input is not understood.
     Unsupported,
-}
-
-/// The index in which a rule is kept.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Shelf {
-    Tools,
-    Commands,
-    Lines,
-    Paths,
-    Hosts,
-    Names,
 }
 
 impl Rule {
@@ -132,10 +124,10 @@ impl Rule {
     }
 
     /// Where to index the rule, in its wide reading or its narrow one.
-    pub(crate) fn keys(&self, wide: bool) -> Vec<(Shelf, Vec<u8>)> {
+    pub(crate) fn keys(&self, wide: bool) -> Vec<Key> {
         let scoped = self.0.scopes.iter().find_map(|scope| match scope {
             Scope::Command(pattern) => Some(pattern.keys(wide)),
-            Scope::Path(pattern) => Some(pattern.keys(wide).into_iter().map(|key| (Shelf::Paths, key)).collect()),
+            Scope::Path(pattern) => Some(pattern.keys(wide)),
             Scope::Host(pattern) | Scope::WholeHost(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
             Scope::Name(glob) => Some(vec![(Shelf::Names, glob.literal_prefix().trim_ascii_end().to_vec())]),
             Scope::Field { .. } | Scope::Unsupported => None,

@@ -42,7 +42,7 @@ impl Neighbours {
     /// The pattern is matched against the whole call once, and the answer for each command is kept.
     pub fn fit(&self, scene: &Scene, index: usize) -> Fit {
         let mut known = scene.neighbour_fits.borrow_mut();
-        let fits = known.entry(std::ptr::from_ref(self).addr()).or_insert_with(|| match self {
+        let fits = known.get_or_insert_default().entry(std::ptr::from_ref(self).addr()).or_insert_with(|| match self {
             Self::Stages(stages) => {
                 stages.iter().fold(None, |before, stage| Some(stage.fits(scene.facts, before))).unwrap_or_default()
             }
@@ -117,7 +117,7 @@ impl Stage {
 fn redirect_fits(facts: &Facts, direction: Direction, pattern: &[u8]) -> Vec<Fit> {
     let mut fits = vec![Fit::No; facts.len()];
     let matched = facts.redirections.iter().filter(|redirect| redirect.direction == direction).map(|redirect| {
-        let fit = spellings([redirect.target.as_slice()].into_iter(), &facts.anchors).map(|target| {
+        let fit = spellings([redirect.target.as_slice()].into_iter(), &facts.anchors).into_iter().map(|target| {
             match target_text(&target) {
                 target if matches(pattern, &target) => Fit::Yes,
                 target => Fit::might_if(has_unknown(&target) && might_match(pattern, &target)),

@@ -17,7 +17,7 @@ pub(super) enum Token {
 
 /// `None` if a quote is not closed.
 pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
-    let mut tokens = Vec::new();
+    let mut tokens = Vec::with_capacity(4);
     let mut word: Option<Vec<u8>> = None;
     let mut bytes = pattern.bytes().peekable();
     while let Some(byte) = bytes.next() {
@@ -45,11 +45,12 @@ pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
                 continue;
             }
             _ => {
-                push(word.get_or_insert_default(), byte, &mut bytes)?;
+                push(word.get_or_insert_with(|| Vec::with_capacity(16)), byte, &mut bytes)?;
                 continue;
             }
         };
-        tokens.extend(word.take().map(Token::Word).into_iter().chain(operator));
+        tokens.extend(word.take().map(Token::Word));
+        tokens.extend(operator);
     }
     tokens.extend(word.map(Token::Word));
     Some(tokens)

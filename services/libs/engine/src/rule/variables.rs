@@ -1,13 +1,16 @@
 //! Puts values into a skill's rule as literal text.
 
+use std::borrow::Cow;
+
 use super::RuleError;
 use super::forms::split_specifier;
 use crate::ToolKind;
 use crate::text::needs_no_quotes;
 
 /// Escapes what a path rule or a name glob would take for syntax.
-pub(crate) fn escape_glob(text: &str) -> String {
-    escape(text, |character| matches!(character, '*' | '?' | '[' | '{' | '\\'))
+pub(crate) fn escape_glob(text: &str) -> Cow<'_, str> {
+    let special = |character| matches!(character, '*' | '?' | '[' | '{' | '\\');
+    if text.bytes().map(char::from).any(special) { escape(text, special).into() } else { text.into() }
 }
 
 fn escape(text: &str, special: impl Fn(char) -> bool) -> String {

@@ -1,19 +1,26 @@
 //! The spellings of one command that patterns are tried against. Each is built once, when a rule first needs it.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
+
+use smallvec::SmallVec;
 
 use crate::facts::Command;
 use crate::path::{Anchors, below};
+use crate::scan::has_byte;
 use crate::shell::subcommand_position;
 use crate::text::{BREAK, HOME, TEXT, assigned_name, base_name, split_once, tail};
 
 /// With more assignments than this, a pattern that starts with one is tried against the first only.
 const SEPARATE_ASSIGNMENTS: usize = 4;
 
+/// Nearly always there is just one.
+type Spellings = SmallVec<[Vec<u8>; 1]>;
+
 #[derive(Debug, Default)]
 pub(crate) struct Views {
-    narrow: OnceCell<Vec<Vec<u8>>>,
-    wide: OnceCell<Vec<Vec<u8>>>,
+    narrow: OnceCell<Spellings>,
+    wide: OnceCell<Spellings>,
 }
 
 /// What follows the home directory in a word that starts with it.
@@ -31,16 +38,16 @@ fn with_tilde_in_value(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
     Some([name, b"=", &parts.collect::<Vec<_>>().join(&b':')].concat())
 }
 
-/// Joins words with `BREAK`. With `anchors`, the home directory is written as its mark.
-pub(super) fn join<'w>(words: impl Iterator<Item = &'w [u8]> + Clone, anchors: Option<&Anchors>) -> Vec<u8> {
-    let mut joined = Vec::with_capacity(words.clone().map(|word| word.len() + 1).sum());
+/// A word with the home directory written as a rule would write it, if it names that directory.
+fn with_home_marked(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
+    under_home(word, anchors).map(|rest| [&[HOME], rest].concat()).or_else(|| with_tilde_in_value(word, anchors))
+}
+
+/// Joins words with `BREAK`.
+fn join<W: AsRef<[u8]>>(words: impl Iterator<Item = W>, capacity: usize) -> Vec<u8> {
+    let mut joined = Vec::with_capacity(capacity);
     for word in words {
-        match anchors.and_then(|anchors| under_home(word, anchors)) {
-            Some(rest) => joined.extend([HOME].iter().chain(rest)),
-            None => {
-                joined.extend(anchors.and_then(|anchors| with_tilde_in_value(word, anchors)).as_deref().unwrap_or(word))
-            }
-        }
+        joined.extend_from_slice(word.as_ref());
         joined.push(BREAK);
     }
     joined.pop();
@@ -60,13 +67,29 @@ pub(super) fn flatten(mut text: Vec<u8>) -> Vec<u8> {
 }
 
 /// The words as they are, and with `~` for the home directory if any starts with it.
-pub(super) fn spellings<'w>(
-    words: impl Iterator<Item = &'w [u8]> + Clone,
-    anchors: &Anchors,
-) -> impl Iterator<Item = Vec<u8>> {
-    let names_home =
-        words.clone().any(|word| under_home(word, anchors).is_some() || with_tilde_in_value(word, anchors).is_some());
-    [join(words.clone(), None)].into_iter().chain(names_home.then(|| join(words, Some(anchors))))
+pub(super) fn spellings<'w>(words: impl Iterator<Item = &'w [u8]> + Clone, anchors: &Anchors) -> Spellings {
+    let length = words.clone().map(|word| word.len() + 1).sum();
+    let plain = join(words.clone(), length);
+    let names_home = has_byte(&plain, b'/') && words.clone().any(|word| with_home_marked(word, anchors).is_some());
+    let mut spellings = Spellings::from_buf([plain]);
+    if names_home {
+        spellings
+            .push(join(words.map(|word| with_home_marked(word, anchors).map_or(Cow::from(word), Cow::from)), length));
+    }
+    spellings
+}
+
+/// Adds the flat forms of each spelling.
+fn add_flattened(views: &mut Spellings, spellings: &[Vec<u8>], anchors: &Anchors) {
+    for spelling in spellings {
+        let mut view = Vec::with_capacity(spelling.len() + 1);
+        view.extend_from_slice(spelling);
+        view.push(BREAK);
+        if !anchors.knows_home() && view.contains(&HOME) {
+            views.push(flatten(view.iter().map(|&byte| if byte == HOME { TEXT } else { byte }).collect()));
+        }
+        views.push(flatten(view));
+    }
 }
 
 impl Command {
@@ -76,26 +99,20 @@ impl Command {
 
     /// For allow rules: its words, without assignments.
     pub(crate) fn narrow_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
-        self.views.narrow.get_or_init(|| spellings(self.texts(0), anchors).collect())
+        self.views.narrow.get_or_init(|| spellings(self.texts(0), anchors))
     }
 
     /// For deny and ask rules: with and without assignments, by base name, and past git's global options.
     /// Every word is followed by a space.
     pub(crate) fn wide_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
         self.views.wide.get_or_init(|| {
-            let mut views = Vec::new();
+            let mut views = Spellings::new();
+            add_flattened(&mut views, self.narrow_views(anchors), anchors);
             let mut add = |start: &[&[u8]], from: usize| {
-                for mut view in spellings(start.iter().copied().chain(self.texts(from)), anchors) {
-                    view.push(BREAK);
-                    if view.contains(&HOME) && !anchors.knows_home() {
-                        views.push(flatten(view.iter().map(|&byte| if byte == HOME { TEXT } else { byte }).collect()));
-                    }
-                    views.push(flatten(view));
-                }
+                add_flattened(&mut views, &spellings(start.iter().copied().chain(self.texts(from)), anchors), anchors);
             };
-            add(&[], 0);
             let (program, name) = (self.program(), base_name(self.program()));
-            if name != program {
+            if name.len() < program.len() {
                 add(&[name], 1);
                 match program.strip_prefix(b"./") {
                     Some(relative) => add(&[relative], 1),
@@ -105,12 +122,12 @@ impl Command {
             if let Some(at) = (name == b"git").then(|| subcommand_position(&self.words)).filter(|&at| at > 1) {
                 add(&[name], at);
             }
-            let assignments: Vec<&[u8]> = self.assignments.iter().map(|set| set.word.text.as_slice()).collect();
-            if !assignments.is_empty() {
+            if !self.assignments.is_empty() {
+                let assignments: Vec<&[u8]> = self.assignments.iter().map(|set| set.word.text.as_slice()).collect();
                 add(&assignments, 0);
-            }
-            if (2..=SEPARATE_ASSIGNMENTS).contains(&assignments.len()) {
-                assignments.iter().for_each(|assignment| add(&[assignment], 0));
+                if (2..=SEPARATE_ASSIGNMENTS).contains(&assignments.len()) {
+                    assignments.iter().for_each(|assignment| add(&[assignment], 0));
+                }
             }
             views
         })

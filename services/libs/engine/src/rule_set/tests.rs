@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Entry, PrefixIndex, RuleSet, Shelves};
+use super::{Entry, PrefixIndex, RuleSet, Shelf};
 use crate::{Call, Context, Decision, Policy, Rule, Source, decide};
 
 /// A set that offers every rule for every action.
 fn unindexed(entries: &[Entry]) -> RuleSet {
     let shelves = |wide: bool| {
         let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
-        Shelves { tools: PrefixIndex::new(chosen.map(|(at, _)| (Vec::new(), at)).collect()), ..Shelves::default() }
+        PrefixIndex::new(chosen.map(|(at, _)| ((Shelf::Tools, Vec::new()), at)).collect())
     };
     RuleSet { entries: entries.to_vec(), allowing: shelves(false), restricting: shelves(true) }
 }

@@ -16,26 +16,26 @@ const NOT_PLAIN: &str = "this builtin can run code or change the shell";
 
 /// Builtins and keywords, of bash and zsh, that are never plain.
 pub(crate) fn is_never_plain(program: &[u8]) -> bool {
-    let Ok(program) = str::from_utf8(program) else { return false };
     #[rustfmt::skip]
     let listed = matches!(program,
-        "alias" | "bg" | "bind" | "builtin" | "caller" | "compgen" | "complete" | "compopt" | "declare" | "dirs"
-        | "disown" | "enable" | "eval" | "fc" | "fg" | "getopts" | "hash" | "help" | "history" | "jobs" | "let"
-        | "local" | "logout" | "mapfile" | "popd" | "pushd" | "readarray" | "readonly" | "return" | "shift" | "shopt"
-        | "suspend" | "times" | "trap" | "typeset" | "ulimit" | "umask" | "unalias" | "unset"
+        b"alias" | b"bg" | b"bind" | b"builtin" | b"caller" | b"compgen" | b"complete" | b"compopt" | b"declare"
+        | b"dirs" | b"disown" | b"enable" | b"eval" | b"fc" | b"fg" | b"getopts" | b"hash" | b"help" | b"history"
+        | b"jobs" | b"let" | b"local" | b"logout" | b"mapfile" | b"popd" | b"pushd" | b"readarray" | b"readonly"
+        | b"return" | b"shift" | b"shopt" | b"suspend" | b"times" | b"trap" | b"typeset" | b"ulimit" | b"umask"
+        | b"unalias" | b"unset"
         // Keywords, which reach here only behind a wrapper such as `time`, or behind a redirect. In a
         // substitution, bash moves that redirect to the end and then reads them as keywords.
-        | "then" | "elif" | "else" | "fi" | "do" | "done" | "esac" | "}"
-        | "!" | "{" | "[[" | "if" | "for" | "while" | "until" | "case" | "select" | "function" | "coproc"
+        | b"then" | b"elif" | b"else" | b"fi" | b"do" | b"done" | b"esac" | b"}" | b"!" | b"{" | b"[[" | b"if" | b"for"
+        | b"while" | b"until" | b"case" | b"select" | b"function" | b"coproc"
         // zsh
-        | "-" | "autoload" | "bindkey" | "bye" | "chdir" | "disable" | "echotc" | "echoti" | "emulate" | "end"
-        | "float" | "foreach" | "functions" | "getln" | "integer" | "limit" | "nocorrect" | "noglob" | "print"
-        | "private" | "pushln" | "r" | "rehash" | "repeat" | "sched" | "setopt" | "ttyctl" | "unfunction" | "unhash"
-        | "unlimit" | "unsetopt" | "vared" | "whence" | "where" | "zcompile" | "zformat" | "zle" | "zmodload"
-        | "zparseopts" | "zregexparse" | "zstyle"
+        | b"-" | b"autoload" | b"bindkey" | b"bye" | b"chdir" | b"disable" | b"echotc" | b"echoti" | b"emulate" | b"end"
+        | b"float" | b"foreach" | b"functions" | b"getln" | b"integer" | b"limit" | b"nocorrect" | b"noglob" | b"print"
+        | b"private" | b"pushln" | b"r" | b"rehash" | b"repeat" | b"sched" | b"setopt" | b"ttyctl" | b"unfunction"
+        | b"unhash" | b"unlimit" | b"unsetopt" | b"vared" | b"whence" | b"where" | b"zcompile" | b"zformat" | b"zle"
+        | b"zmodload" | b"zparseopts" | b"zregexparse" | b"zstyle"
     );
     // zsh's `=cmd`, and `%job`, which resumes a job.
-    listed || program.starts_with(['=', '%'])
+    listed || (matches!(program, [b'=' | b'%', ..]) && str::from_utf8(program).is_ok())
 }
 
 impl Walker<'_, '_> {

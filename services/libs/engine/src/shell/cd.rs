@@ -12,7 +12,7 @@ const REPOSITORY_ROOT: &str = "\"$(git rev-parse --show-toplevel)\"";
 impl Walker<'_, '_> {
     /// Where a line starts. The agent's directory, then a directory field, each count as a leading `cd dir &&`.
     pub(super) fn starting_directories(&mut self, current: Option<&str>, fields: &[&str]) -> Dirs {
-        let mut dirs = Dirs::new(vec![self.facts.anchors.cwd.to_vec()]);
+        let mut dirs = Dirs::one(self.facts.anchors.cwd.to_vec());
         if let Some(current) = current.filter(|current| current.as_bytes() != &*self.facts.anchors.cwd) {
             dirs = self.enter(current, &dirs);
         }
@@ -20,12 +20,12 @@ impl Walker<'_, '_> {
     }
 
     fn enter(&mut self, directory: &str, dirs: &Dirs) -> Dirs {
-        let operand = expand_home(directory, self.facts.context);
+        let operand = expand_home(directory, self.facts.context).into_owned();
         let command = self.command(vec![Word::literal(b"cd".to_vec()), Word::literal(operand)], &Scope::default());
         self.cd(command, dirs, &Scope::default()).success
     }
 
-    pub(super) fn cd(&mut self, command: Command, dirs: &Dirs, scope: &Scope) -> Outcome {
+    pub(super) fn cd(&mut self, command: Box<Command>, dirs: &Dirs, scope: &Scope) -> Outcome {
         let (mut targets, mut inside) = (Vec::new(), true);
         let operand = self.cd_operand(&command, dirs, scope);
         for dir in dirs.paths() {

@@ -24,8 +24,12 @@ impl Dirs {
         Self { paths: paths.into(), reachable: true }
     }
 
+    pub fn one(path: Vec<u8>) -> Self {
+        Self { paths: Rc::new([path]), reachable: true }
+    }
+
     pub fn anywhere() -> Self {
-        Self::new(vec![ANYWHERE.to_vec()])
+        Self::one(ANYWHERE.to_vec())
     }
 
     pub fn paths(&self) -> &[Vec<u8>] {

@@ -29,10 +29,10 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
     let subcommand = words.get(at).map_or(b"".as_slice(), |word| &word.text);
     let reader = GIT_READERS.iter().find(|reader| {
         let mut given = tail(words, at).iter();
-        reader.name.split(' ').all(|name| given.next().is_some_and(|word| word.text == name.as_bytes()))
+        reader.name.iter().all(|name| given.next().is_some_and(|word| word.text == name.as_bytes()))
     });
     usage.read_only &= reader.is_some() && globals.iter().all(|word| listed("--no-pager -P", &word.text));
-    if reader.is_none() && !listed(GIT_REVISION_READERS, subcommand) {
+    if reader.is_none() && !GIT_REVISION_READERS.contains(&subcommand) {
         return;
     }
     usage.require_session_directory();
@@ -41,9 +41,9 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
             usage.change_directory(&directory);
         }
     }
-    let rest = tail(words, at + reader.map_or(1, |reader| reader.name.split(' ').count()));
+    let rest = tail(words, at + reader.map_or(1, |reader| reader.name.len()));
     let mut arguments = Arguments::new(rest, reader.map_or(["", ""], |reader| reader.options));
-    let lists_names = listed(GIT_LISTERS, subcommand);
+    let lists_names = GIT_LISTERS.contains(&subcommand);
     let (mut takes_operands, mut after_filter) = (!lists_names, false);
     while let Some(argument) = arguments.next() {
         let is_filter_value = mem::take(&mut after_filter);

@@ -27,6 +27,7 @@ pub(crate) use wrappers::is_wrapper;
 
 use crate::facts::{Facts, Word};
 use crate::limits;
+use crate::scan::has_byte;
 use crate::text::excerpt;
 use walk::{Scope, Walker};
 
@@ -48,7 +49,7 @@ pub(crate) fn analyse<'a>(facts: &mut Facts<'a>, line: &Line<'a>, current: Optio
     if parts.iter().map(|part| part.len()).sum::<usize>() > limits::COMMAND_BYTES || parts.len() > limits::WORDS {
         return facts.anything(start(), "it is longer than 2 MiB");
     }
-    if parts.iter().any(|part| part.contains('\0')) {
+    if parts.iter().any(|part| has_byte(part.as_bytes(), 0)) {
         facts.anything(start(), "it holds a NUL byte");
     }
     let mut walker = Walker::new(facts);

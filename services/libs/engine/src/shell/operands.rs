@@ -3,7 +3,7 @@
 use super::builtins::{FILE_COMPARISONS, FILE_TESTS};
 use super::dirs::Dirs;
 use super::options::{Argument, Arguments, Takes, has_option};
-use super::programs::{CURL_SENDS, Operands, PROGRAMS, Program};
+use super::programs::{CURL_SENDS, Operands, Program, known_program};
 use super::walk::Walker;
 use crate::ToolKind;
 use crate::facts::{Command, Facts, Searched, Subject, Word};
@@ -15,7 +15,6 @@ use crate::text::{
 };
 
 /// What is known about one command's use of files and hosts.
-#[derive(Default)]
 pub(super) struct Report {
     pub read_only: bool,
     /// Folders whose contents it reads.
@@ -34,11 +33,10 @@ pub(super) struct Usage<'u, 'a> {
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn usage(&mut self, command: &Command, dirs: &Dirs) -> Report {
+    /// `None` for a program that is not known.
+    pub(super) fn usage(&mut self, command: &Command, dirs: &Dirs) -> Option<Report> {
         let name = base_name(command.program());
-        let Some(program) = PROGRAMS.iter().find(|program| program.name.as_bytes() == name) else {
-            return Report::default();
-        };
+        let program = known_program(name)?;
         let mut usage = Usage {
             facts: self.facts,
             dirs: dirs.clone(),
@@ -54,10 +52,10 @@ impl Walker<'_, '_> {
             Operands::Printed => {}
             _ => searched = usage.options_and_operands(program, command.arguments()),
         }
-        for word in command.arguments() {
+        for word in command.arguments().iter().filter(|word| !word.is_literal()) {
             usage.limit_unknown_text(word, program.operands == Operands::Printed);
         }
-        Report { read_only: usage.read_only, searched, touched: usage.touched }
+        Some(Report { read_only: usage.read_only, searched, touched: usage.touched })
     }
 }
 
@@ -87,10 +85,8 @@ impl Usage<'_, '_> {
             return;
         }
         let place = self.facts.locate(dir, written);
-        for path in place.paths() {
-            self.read_only &= self.facts.anchors.is_inside(path);
-            self.touched.push(place.subject(access, path));
-        }
+        self.read_only &= place.paths().all(|path| self.facts.anchors.is_inside(path));
+        place.into_subjects(access, |subject| self.touched.push(subject));
     }
 
     /// For a command whose arguments are not files that a deny or ask rule should see.

@@ -16,10 +16,28 @@
 use crate::facts::Word;
 use crate::text::{head, is_number, is_unknown, split_once, tail};
 
-const SUFFIXES: [char; 6] = ['=', '?', '!', '_', '<', '>'];
+pub(super) fn has_option(table: &'static str, name: &str) -> bool {
+    look_up(table, name.as_bytes()).is_some()
+}
 
-pub(super) fn has_option(table: &str, name: &str) -> bool {
-    table.split(' ').any(|entry| entry.trim_end_matches(SUFFIXES) == name)
+fn look_up(table: &'static str, wanted: &[u8]) -> Option<(&'static str, Takes)> {
+    let mut start = 0;
+    for entry in table.as_bytes().split(|&byte| byte == b' ') {
+        let (name, takes) = match entry {
+            [name @ .., b'='] => (name, Takes::Value),
+            [name @ .., b'?'] => (name, Takes::AttachedValue),
+            [name @ .., b'!'] => (name, Takes::RequiredAttachedValue),
+            [name @ .., b'_'] => (name, Takes::SeparateValue),
+            [name @ .., b'<'] => (name, Takes::FileRead),
+            [name @ .., b'>'] => (name, Takes::FileWritten),
+            name => (name, Takes::Nothing),
+        };
+        if name.last() == wanted.last() && name == wanted {
+            return Some((table.get(start..start + name.len())?, takes));
+        }
+        start += entry.len() + 1;
+    }
+    None
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,20 +80,7 @@ impl<'w> Arguments<'w> {
     }
 
     fn look_up(&self, wanted: &[u8]) -> Option<(&'static str, Takes)> {
-        let mut entries = self.tables.iter().flat_map(|table| table.split(' '));
-        entries.find_map(|entry| {
-            let takes = match entry.as_bytes().strip_prefix(wanted)? {
-                b"" if !entry.ends_with(SUFFIXES) => Takes::Nothing,
-                b"=" => Takes::Value,
-                b"?" => Takes::AttachedValue,
-                b"!" => Takes::RequiredAttachedValue,
-                b"_" => Takes::SeparateValue,
-                b"<" => Takes::FileRead,
-                b">" => Takes::FileWritten,
-                _ => return None,
-            };
-            Some((entry.get(..wanted.len())?, takes))
-        })
+        self.tables.iter().find_map(|table| look_up(table, wanted))
     }
 
     /// Whether the value just read was a word of its own.

@@ -1,6 +1,9 @@
 //! What the engine knows about programs, as data. `options.rs` explains how option tables are written.
 
+use std::sync::LazyLock;
+
 use super::parser::Dialect;
+use crate::index::{PrefixIndex, Shelf};
 use crate::text::base_name;
 
 /// A program that starts another command.
@@ -65,7 +68,9 @@ pub(super) const WRAPPERS: &[Wrapper] = &[
 ];
 
 /// Shells whose scripts are opaque. One that reads its script from the input is undetermined.
-pub(super) const OTHER_SHELLS: &str = "bash sh zsh dash ash ksh mksh fish csh tcsh";
+pub(super) fn is_shell(name: &[u8]) -> bool {
+    matches!(name, b"bash" | b"sh" | b"zsh" | b"dash" | b"ash" | b"ksh" | b"mksh" | b"fish" | b"csh" | b"tcsh")
+}
 
 /// A program whose arguments name files or hosts.
 pub(super) struct Program {
@@ -121,7 +126,7 @@ impl Program {
 }
 
 #[rustfmt::skip]
-pub(super) const PROGRAMS: &[Program] = &[
+const PROGRAMS: &[Program] = &[
     reads("git", Operands::Git, ""),
     reads("echo", Operands::Printed, "").harmless(),
     reads("printf", Operands::Printed, "").harmless(),
@@ -229,10 +234,19 @@ pub(super) const PROGRAMS: &[Program] = &[
         --timeout= --post-data= --post-file< --output-document> --output-file> --directory-prefix> --input-file<"),
 ];
 
+pub(super) fn known_program(name: &[u8]) -> Option<&'static Program> {
+    static BY_NAME: LazyLock<PrefixIndex> = LazyLock::new(|| {
+        PrefixIndex::new(PROGRAMS.iter().map(|program| (Shelf::Names, program.name.into())).zip(0..).collect())
+    });
+    let mut longest = None;
+    BY_NAME.prefixes_of(Shelf::Names, name, &mut |at| longest = PROGRAMS.get(at));
+    longest.filter(|program| program.name.len() == name.len())
+}
+
 /// Whether the program writes or removes whichever files it is given.
 pub(crate) fn changes_operands(program: &[u8]) -> bool {
-    let changes = |known: &&Program| matches!(known.operands, Operands::Written | Operands::Copied | Operands::Moved);
-    PROGRAMS.iter().filter(changes).any(|known| known.name.as_bytes() == base_name(program))
+    known_program(base_name(program))
+        .is_some_and(|known| matches!(known.operands, Operands::Written | Operands::Copied | Operands::Moved))
 }
 
 /// Options of `curl` whose value can name a file to send, as in `@file` or `field=@file`.

@@ -1,6 +1,5 @@
 //! Simple commands.
 
-use std::mem;
 use std::rc::Rc;
 
 use super::dirs::{Dirs, Outcome};
@@ -20,11 +19,11 @@ impl Walker<'_, '_> {
         dirs: &Dirs,
         scope: &Scope,
     ) -> Outcome {
-        assignments.iter_mut().chain(&mut words).for_each(|word| self.substitutions(word, dirs, scope));
         if assignments.is_empty() && words.iter().all(|word| word.source.is_none()) {
             let words = words.into_iter().map(|word| Word::literal(word.text)).collect();
             return self.run(Vec::new(), words, dirs, scope);
         }
+        assignments.iter_mut().chain(&mut words).for_each(|word| self.substitutions(word, dirs, scope));
         let mut outcome: Option<Outcome> = None;
         for choice in choices(&scope.bindings, assignments.iter().chain(&words)) {
             if self.facts.is_exhausted() {
@@ -72,7 +71,7 @@ impl Walker<'_, '_> {
         Outcome::stays(dirs)
     }
 
-    fn known_program(&mut self, mut command: Command, dirs: &Dirs, scope: &Scope) -> Outcome {
+    fn known_program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) -> Outcome {
         match self.builtin(&mut command, scope) {
             Err(why) => self.opaque(command, why),
             Ok(Need::Rule) => self.wrapper_or_program(command, dirs, scope),
@@ -89,34 +88,33 @@ impl Walker<'_, '_> {
         Outcome::stays(dirs)
     }
 
-    pub(super) fn command(&self, words: Vec<Word>, scope: &Scope) -> Command {
-        Command {
+    pub(super) fn command(&self, words: Vec<Word>, scope: &Scope) -> Box<Command> {
+        Box::new(Command {
             words,
             assignments: scope.assignments.clone(),
             layers: scope.layers.clone(),
             piped_from: self.piped_from.clone(),
             follows: self.follows.clone(),
             ..Command::default()
-        }
+        })
     }
 
-    pub(super) fn record(&mut self, command: Command, need: Need) {
-        self.facts.push(Subject::Command(Box::new(command)), need);
+    pub(super) fn record(&mut self, command: Box<Command>, need: Need) {
+        self.facts.push(Subject::Command(command), need);
     }
 
     /// Records a command that could do anything. Deny and ask rules still see its words.
-    pub(super) fn opaque(&mut self, command: Command, why: &'static str) {
+    pub(super) fn opaque(&mut self, command: Box<Command>, why: &'static str) {
         self.facts.anything(command.text(), why);
         self.record(command, Need::Unlisted);
     }
 
     /// Records a program that starts nothing we can see, then the files and hosts that it names.
-    pub(super) fn program(&mut self, mut command: Command, dirs: &Dirs, scope: &Scope) {
-        let mut usage = self.usage(&command, dirs);
+    pub(super) fn program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
+        let Some(usage) = self.usage(&command, dirs) else { return self.record(command, Need::Rule) };
         let trusted = command.sets_only_inert_variables() && !scope.fed_unknown && !self.shell_fed_unknown;
-        let touched = mem::take(&mut usage.touched);
         command.read_only = (usage.read_only && trusted).then_some(usage.searched);
         self.record(command, Need::Rule);
-        touched.into_iter().for_each(|subject| self.facts.push(subject, Need::Unlisted));
+        usage.touched.into_iter().for_each(|subject| self.facts.push(subject, Need::Unlisted));
     }
 }

@@ -36,7 +36,11 @@ fn is_ordinary_lower_case(name: &[u8]) -> bool {
 
 /// Tracks which loop variables can be trusted to hold their loop's words.
 #[derive(Debug, Default)]
-pub(super) struct Variables {
+pub(super) struct Variables(Option<Tracked>);
+
+/// Most lines set no variable, and even an empty tree takes time to drop.
+#[derive(Debug, Default)]
+struct Tracked {
     assignments: BTreeMap<Vec<u8>, usize>,
     bound: BTreeSet<Vec<u8>>,
     distrusted: BTreeSet<Vec<u8>>,
@@ -44,23 +48,25 @@ pub(super) struct Variables {
 
 impl Variables {
     pub fn note_assignment(&mut self, name: &[u8]) {
-        *self.assignments.entry(name.to_vec()).or_default() += 1;
+        *self.0.get_or_insert_default().assignments.entry(name.to_vec()).or_default() += 1;
     }
 
     /// Whether a loop's variable may be replaced by the loop's words.
     pub fn bind(&mut self, name: &[u8]) -> bool {
-        let trusted = name.first().is_some_and(u8::is_ascii_lowercase) && !self.distrusted.contains(name);
+        let Tracked { bound, distrusted, .. } = self.0.get_or_insert_default();
+        let trusted = name.first().is_some_and(u8::is_ascii_lowercase) && !distrusted.contains(name);
         if trusted {
-            self.bound.insert(name.to_vec());
+            bound.insert(name.to_vec());
         }
         trusted
     }
 
     /// Stops binding the variables that something besides their loop assigns, and says if there were any.
     pub fn distrust_reassigned(&mut self) -> bool {
-        let reassigned = |name: &&Vec<u8>| self.assignments.get(*name).is_some_and(|&count| count > 1);
-        self.distrusted = self.bound.iter().filter(reassigned).cloned().collect();
-        !self.distrusted.is_empty()
+        let Some(Tracked { assignments, bound, distrusted }) = &mut self.0 else { return false };
+        let reassigned = |name: &&Vec<u8>| assignments.get(*name).is_some_and(|&count| count > 1);
+        *distrusted = bound.iter().filter(reassigned).cloned().collect();
+        !distrusted.is_empty()
     }
 }
 

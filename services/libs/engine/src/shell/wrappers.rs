@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::dirs::Dirs;
 use super::options::{Argument, Arguments};
 use super::parser::Dialect;
-use super::programs::{OTHER_SHELLS, WRAPPERS, Wrapper, Wraps};
+use super::programs::{WRAPPERS, Wrapper, Wraps, is_shell};
 use super::variables::is_listed;
 use super::walk::{Scope, Walker};
 use crate::facts::{Assignment, Command, Layer, Need, Word};
@@ -62,12 +62,12 @@ pub(super) fn replace_marker(word: &Word, marker: &[u8], mark: u8) -> Word {
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn wrapper_or_program(&mut self, mut command: Command, dirs: &Dirs, scope: &Scope) {
+    pub(super) fn wrapper_or_program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
         let Some(wrapper) = wrapper(command.program()) else {
             let program = command.program();
-            let runs_file = matches!(program, b"source" | b".") || listed(OTHER_SHELLS, base_name(program));
-            let script = command.arguments().iter().find(|word| !word.text.starts_with(b"-") || is_stdin_flag(word));
-            if runs_file && !asks_for_help(&command) && !self.is_script_file(script, dirs) {
+            let runs_file = matches!(program, b"source" | b".") || is_shell(base_name(program));
+            let script = || command.arguments().iter().find(|word| !word.text.starts_with(b"-") || is_stdin_flag(word));
+            if runs_file && !asks_for_help(&command) && !self.is_script_file(script(), dirs) {
                 return self.opaque(command, UNKNOWN_SCRIPT);
             }
             return self.program(command, dirs, scope);
@@ -86,12 +86,12 @@ impl Walker<'_, '_> {
         }
     }
 
-    fn wrap(&mut self, wrapper: &Wrapper, command: Command, inners: Vec<Inner>, dirs: &Dirs, scope: &Scope) {
+    fn wrap(&mut self, wrapper: &Wrapper, command: Box<Command>, inners: Vec<Inner>, dirs: &Dirs, scope: &Scope) {
         let index = self.facts.len();
         let started: Vec<_> =
             inners.into_iter().map(|inner| (self.inner_scope(wrapper, &command, &inner, scope), inner)).collect();
         let inert = command.sets_only_inert_variables();
-        let touched = self.usage(&command, dirs).touched;
+        let touched = self.usage(&command, dirs).map(|usage| usage.touched).unwrap_or_default();
         self.record(command, if wrapper.guarded { Need::Rule } else { Need::Nothing });
         let mut judged = false;
         for (scope, inner) in started {

@@ -1,6 +1,7 @@
 //! `[[ ]]` and arithmetic. Both evaluate variables' values as code, so only numbers may be computed with.
 
 use super::dollar::Quoting;
+use super::lists::CONDITION_END;
 use super::{Parser, SYNTAX_ERROR};
 use crate::shell::builtins::{FILE_COMPARISONS, FILE_TESTS, INTEGER_COMPARISONS, STRING_COMPARISONS, STRING_TESTS};
 use crate::shell::syntax::RawWord;
@@ -43,7 +44,7 @@ impl Parser<'_> {
 
     fn sees_operand(&mut self) -> bool {
         self.skip_blanks();
-        self.sees_word() && self.keyword(&["]]"]).is_none()
+        self.sees_word() && self.keyword(CONDITION_END).is_none()
     }
 
     fn operand(&mut self) -> RawWord {

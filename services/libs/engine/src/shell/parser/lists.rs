@@ -1,17 +1,42 @@
 //! Lists, pipelines and simple commands.
 
 use super::{Parser, SYNTAX_ERROR};
+use crate::scan::ByteSet;
 use crate::shell::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
 use crate::text::{BREAK, assigned_name, name_length};
 
-pub(super) const OPENERS: &[&str] = &["{", "if", "for", "while", "until", "case", "[[", "function", "select", "coproc"];
-const CLOSERS: &[&str] = &["}", "then", "elif", "else", "fi", "do", "done", "esac"];
-const MISPLACED: &[&str] = &["!", "in", "]]"];
+pub(super) const OPENERS: &Keywords =
+    &Keywords::new(&["{", "if", "for", "while", "until", "case", "[[", "function", "select", "coproc"]);
+const CLOSERS: &Keywords = &Keywords::new(&["}", "then", "elif", "else", "fi", "do", "done", "esac"]);
+const MISPLACED: &Keywords = &Keywords::new(&["!", "in", "]]"]);
+pub(super) const CONDITION_END: &Keywords = &Keywords::new(&["]]"]);
+const PIPELINE_PREFIXES: &Keywords = &Keywords::new(&["!", "time"]);
+
+pub(super) struct Keywords {
+    words: &'static [&'static str],
+    initials: ByteSet,
+}
+
+impl Keywords {
+    const fn new(words: &'static [&'static str]) -> Self {
+        let (mut initials, mut rest) = (ByteSet::EMPTY, words);
+        while let [word, others @ ..] = rest {
+            initials = initials.with(word.as_bytes().split_at(1).0);
+            rest = others;
+        }
+        Self { words, initials }
+    }
+}
 
 impl Parser<'_> {
     /// Which of `keywords` comes next, without consuming it.
-    pub(super) fn keyword(&mut self, keywords: &[&'static str]) -> Option<&'static str> {
-        let first = self.peek()?;
+    #[inline]
+    pub(super) fn keyword(&mut self, keywords: &Keywords) -> Option<&'static str> {
+        let first = self.peek().filter(|&first| keywords.initials.has(first))?;
+        self.keyword_from(first, keywords.words)
+    }
+
+    fn keyword_from(&mut self, first: u8, keywords: &[&'static str]) -> Option<&'static str> {
         let start = self.at;
         let mut possible = keywords.iter().copied().filter(|keyword| keyword.as_bytes().first() == Some(&first));
         let found = possible.find(|keyword| self.eat_word(keyword));
@@ -22,7 +47,7 @@ impl Parser<'_> {
     /// Commands up to whatever closes them, which is left for the caller.
     pub(super) fn list(&mut self) -> List {
         self.nested(|parser| {
-            let mut list = List::new();
+            let mut list = List::with_capacity(4);
             let mut joint = Some(Joint::Always);
             while let Some(before) = joint {
                 parser.skip_blanks();
@@ -102,7 +127,7 @@ impl Parser<'_> {
             self.eat_word(option);
         }
         self.skip_blanks();
-        let found = self.sees("(") || self.keyword(OPENERS).or_else(|| self.keyword(&["!", "time"])).is_some();
+        let found = self.sees("(") || self.keyword(OPENERS).or_else(|| self.keyword(PIPELINE_PREFIXES)).is_some();
         if found {
             self.bash_only(start);
         } else {
@@ -127,7 +152,7 @@ impl Parser<'_> {
         if self.keyword(CLOSERS).or_else(|| self.keyword(MISPLACED)).is_some() {
             self.fail(SYNTAX_ERROR);
         }
-        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::with_capacity(4), Vec::new());
         loop {
             self.skip_blanks();
             if let Some(redirect) = self.redirect() {

@@ -13,6 +13,7 @@ mod word;
 
 use super::syntax::{Doubt, List, Script};
 use crate::limits;
+use crate::scan::{ByteSet, any_byte};
 use crate::text::{excerpt, head, tail};
 
 const SYNTAX_ERROR: &str = "it is not valid shell syntax";
@@ -31,7 +32,7 @@ pub(super) enum Dialect {
 pub(super) fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
     let mut shared = Shared { script: Script::default(), dialect, words: 0 };
     // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and `(` as `$(`.
-    if memchr::memchr2(0x01, 0x7F, input).is_some() {
+    if any_byte(input, |byte| (byte == 0x01) | (byte == 0x7F)) {
         let text = excerpt(input, limits::QUOTED_BYTES);
         shared.script.doubts.push(Doubt { text, why: "it holds a control character that bash can misread" });
     }
@@ -61,8 +62,11 @@ struct Parser<'a> {
     shared: &'a mut Shared,
 }
 
+const WORD_ENDS: &[u8] = b" \t\n;&|()<>";
+
 fn ends_word(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>')
+    static ENDS: ByteSet = ByteSet::EMPTY.with(WORD_ENDS);
+    ENDS.has(byte)
 }
 
 impl<'a> Parser<'a> {
@@ -98,7 +102,16 @@ impl<'a> Parser<'a> {
     }
 
     /// The next byte. Backslash-newline is dropped here because bash drops it even inside operators and keywords.
+    #[inline]
     fn peek(&mut self) -> Option<u8> {
+        match self.input.get(self.at) {
+            Some(b'\\') => self.peek_past_continuations(),
+            next => next.copied(),
+        }
+    }
+
+    #[cold]
+    fn peek_past_continuations(&mut self) -> Option<u8> {
         loop {
             match self.rest() {
                 [b'\\', b'\n', ..] => self.at += 2,
@@ -124,8 +137,14 @@ impl<'a> Parser<'a> {
         std::iter::from_fn(|| self.next_if(&wanted)).collect()
     }
 
+    /// Most tokens that are tried differ in their first byte, which the caller then compares in place.
+    #[inline]
     fn eat(&mut self, token: &str) -> bool {
-        self.peek();
+        self.peek() == token.bytes().next() && self.eat_whole(token)
+    }
+
+    #[inline(never)]
+    fn eat_whole(&mut self, token: &str) -> bool {
         let start = self.at;
         let found = token.bytes().all(|byte| self.next() == Some(byte));
         if !found {
@@ -146,10 +165,14 @@ impl<'a> Parser<'a> {
     }
 
     fn sees_word(&mut self) -> bool {
-        self.peek().is_some_and(|byte| !ends_word(byte)) || self.sees_process_substitution()
+        match self.peek() {
+            Some(b'<' | b'>') => self.sees_process_substitution(),
+            next => next.is_some_and(|byte| !ends_word(byte)),
+        }
     }
 
     /// Consumes `word` if it stands alone and unquoted.
+    #[inline]
     fn eat_word(&mut self, word: &str) -> bool {
         let start = self.at;
         let found = self.eat(word) && !self.sees_word();
@@ -173,9 +196,12 @@ impl<'a> Parser<'a> {
 
     /// Skips blanks and a comment, up to the end of the line.
     fn skip_blanks(&mut self) {
-        while self.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
-        if self.peek() == Some(b'#') {
-            self.at += memchr::memchr(b'\n', self.rest()).unwrap_or(self.rest().len());
+        loop {
+            match self.peek() {
+                Some(b' ' | b'\t') => self.at += 1,
+                Some(b'#') => return self.at += memchr::memchr(b'\n', self.rest()).unwrap_or(self.rest().len()),
+                _ => return,
+            }
         }
     }
 

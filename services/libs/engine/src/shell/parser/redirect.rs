@@ -32,10 +32,12 @@ pub(super) struct PendingHeredoc {
 
 impl<'a> Parser<'a> {
     /// The redirect that starts here, if one does.
+    #[inline]
     pub(super) fn redirect(&mut self) -> Option<Redirect> {
-        if !matches!(self.peek()?, b'<' | b'>' | b'&' | b'{' | b'0'..=b'9') {
-            return None;
-        }
+        if matches!(self.peek()?, b'<' | b'>' | b'&' | b'{' | b'0'..=b'9') { self.try_redirect() } else { None }
+    }
+
+    fn try_redirect(&mut self) -> Option<Redirect> {
         let start = self.at;
         let redirect = self.descriptor(start).and_then(|descriptor| self.operator_and_target(start, descriptor));
         if redirect.is_none() && !self.failed {

@@ -4,15 +4,17 @@ use std::mem;
 use std::rc::Rc;
 
 use super::dollar::Quoting;
-use super::{Parser, SYNTAX_ERROR, ends_word};
+use super::{Parser, SYNTAX_ERROR, WORD_ENDS};
 use crate::limits;
+use crate::scan::ByteSet;
 use crate::shell::syntax::{List, RawWord};
 use crate::text::{FIELDS, OUTPUT, PIPE, QUOTE, TEXT, contains, excerpt, head, tail};
 
 const UNCLOSED_QUOTE: &str = "a quote is not closed";
 
 fn stands_for_itself(byte: u8) -> bool {
-    !ends_word(byte) && !matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`' | b'*' | b'?' | b'[' | b'{' | b'~')
+    static SPECIAL: ByteSet = ByteSet::EMPTY.with(WORD_ENDS).with(b"\\'\"$`*?[{~");
+    !SPECIAL.has(byte)
 }
 
 /// Whether the text as written has a `{` that is not part of a `${`, and after it a `,` or `..`.
@@ -35,22 +37,24 @@ impl Parser<'_> {
         self.word()
     }
 
-    fn copy_while(&mut self, word: &mut RawWord, wanted: impl Fn(u8) -> bool) {
-        let length = self.rest().iter().take_while(|&&byte| wanted(byte)).count();
-        word.text.extend_from_slice(head(self.rest(), length));
+    /// Consumes bytes as they are written, backslash-newline included.
+    fn raw_while(&mut self, wanted: impl Fn(u8) -> bool) -> &[u8] {
+        let rest = self.rest();
+        let length = rest.iter().position(|&byte| !wanted(byte)).unwrap_or(rest.len());
         self.at += length;
+        head(rest, length)
+    }
+
+    fn copy_while(&mut self, word: &mut RawWord, wanted: impl Fn(u8) -> bool) {
+        word.text.extend_from_slice(self.raw_while(wanted));
     }
 
     pub(super) fn word(&mut self) -> RawWord {
         let start = self.at;
-        let mut word = RawWord::default();
+        let mut word = RawWord { text: self.raw_while(stands_for_itself).to_vec(), ..RawWord::default() };
         let mut special = false;
         let outer_misleads = mem::take(&mut self.misleads_braces);
-        loop {
-            self.copy_while(&mut word, stands_for_itself);
-            if !self.sees_word() {
-                break;
-            }
+        while self.sees_word() {
             let Some(byte) = self.next() else { break };
             special |= !stands_for_itself(byte);
             match byte {
@@ -62,6 +66,7 @@ impl Parser<'_> {
                 b'<' | b'>' => self.process_substitution(&mut word, byte),
                 _ => word.text.push(byte),
             }
+            self.copy_while(&mut word, stands_for_itself);
         }
         if mem::replace(&mut self.misleads_braces, outer_misleads) && may_hold_braces(self.since(start)) {
             self.doubt(start, "bash may expand these braces before it reads the quotes and expansions around them");

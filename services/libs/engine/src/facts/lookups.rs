@@ -1,0 +1,29 @@
+//! The paths whose links the host is asked to resolve.
+
+use std::collections::BTreeSet;
+
+use crate::limits;
+use crate::text::into_shown;
+
+#[derive(Default)]
+pub(crate) struct Lookups {
+    /// Paths with their repeats, which matter only once there are enough to reach the limit.
+    noted: Vec<Vec<u8>>,
+    distinct: Option<BTreeSet<Vec<u8>>>,
+}
+
+impl Lookups {
+    /// False for a new path past the limit.
+    pub fn add(&mut self, path: Vec<u8>) -> bool {
+        if self.distinct.is_none() && self.noted.len() < limits::PATHS {
+            self.noted.push(path);
+            return true;
+        }
+        let distinct = self.distinct.get_or_insert_with(|| self.noted.drain(..).collect());
+        distinct.contains(&path) || (distinct.len() < limits::PATHS && distinct.insert(path))
+    }
+
+    pub fn into_sorted(self) -> Vec<String> {
+        self.distinct.unwrap_or_else(|| self.noted.into_iter().collect()).into_iter().map(into_shown).collect()
+    }
+}
