@@ -25,7 +25,11 @@ fn tidy(text: &str) -> Cow<'_, str> {
     if !short.contains(is_control) {
         return short.into();
     }
-    short.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut spelled = String::with_capacity(short.len() * 2);
+    for character in short.chars() {
+        if is_control(character) { spelled.extend(character.escape_default()) } else { spelled.push(character) }
+    }
+    spelled.into()
 }
 
 /// A text as a reason quotes it: in backticks, cut short and with its controls spelled out.

@@ -46,7 +46,8 @@ pub(crate) struct PrefixIndex {
 struct Node {
     bytes_at: usize,
     label_length: u32,
-    children: Range<u32>,
+    first_child: u32,
+    children: u32,
     /// The values of the keys that end here, then from `longer` on those of the keys below.
     values: Range<u32>,
     longer: u32,
@@ -55,10 +56,6 @@ struct Node {
 /// For counts of keys, and lengths of one key: memory runs out long before either passes a `u32`.
 fn narrow(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
-}
-
-fn part<T>(items: &[T], range: Range<u32>) -> &[T] {
-    items.get(range.start as usize..range.end as usize).unwrap_or_default()
 }
 
 impl PrefixIndex {
@@ -91,7 +88,8 @@ impl PrefixIndex {
             nodes.push(Node {
                 bytes_at,
                 label_length: narrow(label.len()),
-                children: narrow(first_child)..narrow(planned.len()),
+                first_child: narrow(first_child),
+                children: narrow(planned.len() - first_child),
                 values: narrow(start)..narrow(next),
                 longer: narrow(start + own),
             });
@@ -108,17 +106,18 @@ impl PrefixIndex {
         self.nodes.get(usize::from((*self.roots.get(shelf as usize)?)?))
     }
 
-    fn label(&self, node: &Node) -> &[u8] {
-        head(tail(&self.bytes, node.bytes_at), node.label_length as usize)
+    /// A node's label, and the bytes that lead to its children.
+    fn spelling(&self, node: &Node) -> Option<(&[u8], &[u8])> {
+        let (label, rest) = self.bytes.get(node.bytes_at..)?.split_at_checked(node.label_length as usize)?;
+        Some((label, rest.get(..node.children as usize)?))
     }
 
-    fn child(&self, node: &Node, byte: u8) -> Option<&Node> {
-        let leads = tail(&self.bytes, node.bytes_at + node.label_length as usize);
-        part(&self.nodes, node.children.clone())
-            .iter()
-            .zip(leads)
-            .find(|(_, lead)| **lead == byte)
-            .map(|(child, _)| child)
+    fn child(&self, node: &Node, leads: &[u8], byte: u8) -> Option<&Node> {
+        self.nodes.get(node.first_child as usize + leads.iter().position(|&lead| lead == byte)?)
+    }
+
+    fn visit_values(&self, from: u32, to: u32, visit: &mut dyn FnMut(usize)) {
+        self.values.get(from as usize..to as usize).into_iter().flatten().for_each(|&value| visit(value as usize));
     }
 
     /// Visits the values whose key `text` starts with, the shortest key first.
@@ -130,14 +129,16 @@ impl PrefixIndex {
     }
 
     fn descend<'i>(&'i self, mut node: &'i Node, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
-        loop {
-            let label = self.label(node);
-            if text.len() < label.len() || label.iter().zip(text).any(|(ours, theirs)| ours != theirs) {
-                return;
+        while let Some((label, leads)) = self.spelling(node)
+            && let Some((start, rest)) = text.split_at_checked(label.len())
+            // Labels are too short to pay for a call of `memcmp`.
+            && label.iter().zip(start).all(|(ours, theirs)| ours == theirs)
+        {
+            if node.values.start < node.longer {
+                self.visit_values(node.values.start, node.longer, visit);
             }
-            part(&self.values, node.values.start..node.longer).iter().for_each(|&value| visit(value as usize));
-            let Some((&byte, rest)) = tail(text, label.len()).split_first() else { return };
-            let Some(child) = self.child(node, byte) else { return };
+            let [byte, rest @ ..] = rest else { return };
+            let Some(child) = self.child(node, leads, *byte) else { return };
             (node, text) = (child, rest);
         }
     }
@@ -145,13 +146,14 @@ impl PrefixIndex {
     /// Visits the values whose key starts with `text`.
     pub fn extensions_of(&self, shelf: Shelf, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
         let mut next = self.root(shelf);
-        while let Some(node) = next {
-            let label = self.label(node);
+        while let Some(node) = next
+            && let Some((label, leads)) = self.spelling(node)
+        {
             if label.starts_with(text) {
-                return part(&self.values, node.values.clone()).iter().for_each(|&value| visit(value as usize));
+                return self.visit_values(node.values.start, node.values.end, visit);
             }
             let Some([byte, rest @ ..]) = text.strip_prefix(label) else { return };
-            (next, text) = (self.child(node, *byte), rest);
+            (next, text) = (self.child(node, leads, *byte), rest);
         }
     }
 }

@@ -27,3 +27,18 @@ impl Lookups {
         self.distinct.unwrap_or_else(|| self.noted.into_iter().collect()).into_iter().map(into_shown).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Lookups, limits};
+
+    #[test]
+    fn repeats_do_not_count_towards_the_limit() {
+        let path = |number: usize| format!("/{number}").into_bytes();
+        let mut lookups = Lookups::default();
+        assert!((0..limits::PATHS * 2).all(|number| lookups.add(path(number / 2))));
+        assert!(!lookups.add(path(limits::PATHS)));
+        assert!(lookups.add(path(0)));
+        assert_eq!(lookups.into_sorted().len(), limits::PATHS);
+    }
+}

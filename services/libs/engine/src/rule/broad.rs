@@ -30,7 +30,7 @@ fn is_runner(program: &[u8]) -> bool {
     let name = name.strip_suffix(b".exe").unwrap_or(&name);
     let version = name.iter().rev().take_while(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-')).count();
     let unversioned = head(name, name.len() - version);
-    RUNNERS.iter().any(|table| listed(table, name) || listed(table, unversioned))
+    RUNNERS.iter().any(|table| listed(table, name) || (version > 0 && listed(table, unversioned)))
 }
 
 fn is_broad_command(pattern: &CommandPattern) -> bool {

@@ -11,7 +11,7 @@ use crate::index::{Key, Shelf};
 use crate::path::Anchors;
 use crate::scan::{any_pair, has_byte};
 use crate::shell::{is_never_plain, is_plain_syntax};
-use crate::text::{BREAK, STAR, assigned_name, has_unknown, head, known_prefix, tail};
+use crate::text::{BREAK, STAR, assigned_name, base_name, has_unknown, head, known_prefix, tail};
 use crate::wildcard::{Fit, matches, might_match};
 
 #[derive(Debug)]
@@ -124,8 +124,8 @@ impl CommandPattern {
 
 /// Splits words after the last slash in the program.
 fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
-    let program = words.iter().take_while(|&&byte| byte != BREAK);
-    let end = program.enumerate().fold(0, |end, (at, &byte)| if byte == b'/' { at + 1 } else { end });
+    let program = || words.split(|&byte| byte == BREAK).next().unwrap_or_default();
+    let end = if has_byte(words, b'/') { program().len() - base_name(program()).len() } else { 0 };
     (head(words, end), tail(words, end))
 }
 

@@ -73,8 +73,8 @@ pub(super) fn spellings<'w>(words: impl Iterator<Item = &'w [u8]> + Clone, ancho
     let names_home = has_byte(&plain, b'/') && words.clone().any(|word| with_home_marked(word, anchors).is_some());
     let mut spellings = Spellings::from_buf([plain]);
     if names_home {
-        spellings
-            .push(join(words.map(|word| with_home_marked(word, anchors).map_or(Cow::from(word), Cow::from)), length));
+        let marked = words.map(|word| with_home_marked(word, anchors).map_or(Cow::from(word), Cow::from));
+        spellings.push(join(marked, length));
     }
     spellings
 }

@@ -27,9 +27,10 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
     let at = subcommand_position(words);
     let globals = tail(head(words, at), 1);
     let subcommand = words.get(at).map_or(b"".as_slice(), |word| &word.text);
-    let reader = GIT_READERS.iter().find(|reader| {
+    let mut possible = GIT_READERS.iter().filter(|reader| reader.name.as_bytes().first() == subcommand.first());
+    let reader = possible.find(|reader| {
         let mut given = tail(words, at).iter();
-        reader.name.iter().all(|name| given.next().is_some_and(|word| word.text == name.as_bytes()))
+        reader.words().all(|name| given.next().is_some_and(|word| word.text == name))
     });
     usage.read_only &= reader.is_some() && globals.iter().all(|word| listed("--no-pager -P", &word.text));
     if reader.is_none() && !GIT_REVISION_READERS.contains(&subcommand) {
@@ -41,7 +42,7 @@ pub(super) fn describe(words: &[Word], usage: &mut Usage) {
             usage.change_directory(&directory);
         }
     }
-    let rest = tail(words, at + reader.map_or(1, |reader| reader.name.len()));
+    let rest = tail(words, at + reader.map_or(1, |reader| reader.words().count()));
     let mut arguments = Arguments::new(rest, reader.map_or(["", ""], |reader| reader.options));
     let lists_names = GIT_LISTERS.contains(&subcommand);
     let (mut takes_operands, mut after_filter) = (!lists_names, false);
