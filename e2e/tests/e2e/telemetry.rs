@@ -1,6 +1,7 @@
 //! Traces, metrics and logs, from the real processes.
 
 use std::{
+    collections::BTreeSet,
     io::Write,
     process::{Command, Stdio},
 };
@@ -222,4 +223,23 @@ async fn json_logs_carry_the_callers_trace_id_across_services() {
     let lines: Vec<Value> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
     let line = lines.iter().find(|line| line["trace_id"] == CHECK_TRACES[0]).unwrap_or_else(|| panic!("{output}"));
     assert_eq!((&line["level"], &line["message"]), (&json!("WARN"), &json!("Redis request failed")));
+}
+
+#[tokio::test]
+async fn in_json_logs_a_check_without_a_trace_starts_its_own() {
+    let mut skillgate = with_skill().env("SKILLGATE_LOG_FORMAT", "json").start(Shape::Split);
+    let session = skillgate.admin.open(json!({})).await;
+    session.decide("ls").await;
+    skillgate.policies.iter_mut().for_each(|policy| policy.process.kill());
+    assert_eq!(post_in(CHECK_TRACES[0], &session, "/check", touch()).await.status, 503);
+    assert_eq!(post_in("malformed", &session, "/check", touch()).await.status, 503);
+    assert_eq!(session.try_command("ls").await.status, 503);
+
+    let traces = || {
+        let output = skillgate.gateway.process.output();
+        let lines = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter_map(|line| Some(line["trace_id"].as_str()?.to_owned())).collect::<BTreeSet<_>>()
+    };
+    eventually("each check has logged under its own trace", || async { traces().len() == 3 }).await;
+    assert!(traces().contains(CHECK_TRACES[0]) && traces().iter().all(|trace| trace.len() == 32), "{:?}", traces());
 }

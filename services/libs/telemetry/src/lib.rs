@@ -1,7 +1,7 @@
 //! Traces, metrics and logs of Skillgate's services, set up by the standard `OTEL_*` variables.
 //!
 //! Code elsewhere uses `tracing` for spans and events, and [`metrics`] for figures. Spans at the debug level cost
-//! nothing unless traces are on, so the path of a check uses those.
+//! nothing unless traces are exported, so the path of a check uses those.
 
 mod export;
 mod log;
@@ -51,14 +51,16 @@ impl Telemetry {
         metrics::announce();
 
         let traces = SdkTracerProvider::builder().with_resource(resource);
-        let traces = match (export::spans().map_err(|problem| problems.push(problem)).unwrap_or_default(), format) {
+        let exporter = export::spans().map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let is_exported = exporter.is_some();
+        let traces = match (exporter, format) {
             (Some(exporter), _) => Some(traces.with_batch_exporter(exporter).build()),
             // With no collector, trace ids still tie the services' lines together.
             (None, Format::Json) => Some(traces.build()),
             (None, Format::Text) => None,
         };
         match &traces {
-            Some(traces) => trace_and_log(traces, format)?,
+            Some(traces) => trace_and_log(traces, is_exported, format)?,
             None => start_log(LevelFilter::INFO)?,
         }
         // The variables may be meant for another program, so they never keep a service from starting.
@@ -73,18 +75,21 @@ pub fn start_log(level: LevelFilter) -> Result<(), StartError> {
     log.try_init().map_err(StartError::library)
 }
 
-fn trace_and_log(traces: &SdkTracerProvider, format: Format) -> Result<(), StartError> {
+fn trace_and_log(traces: &SdkTracerProvider, is_exported: bool, format: Format) -> Result<(), StartError> {
+    let finest = if is_exported { LevelFilter::DEBUG } else { LevelFilter::INFO };
     // Libraries' spans and all events stay out of traces, since they may hold users' text.
-    let own_spans = filter_fn(|callsite| callsite.is_span() && callsite.target().starts_with("skillgate"));
+    let own_spans = filter_fn(move |callsite| {
+        callsite.is_span() && callsite.target().starts_with("skillgate") && *callsite.level() <= finest
+    });
     let spans = tracing_opentelemetry::layer()
         .with_tracer(traces.tracer("skillgate"))
         .with_location(false)
         .with_threads(false)
         .with_target(false)
         .with_tracked_inactivity(false)
-        .with_filter(own_spans.with_max_level_hint(LevelFilter::DEBUG));
+        .with_filter(own_spans.with_max_level_hint(finest));
     let lines = log::layer(format).with_filter(log::filter(LevelFilter::INFO)?);
-    propagation::switch_on();
+    propagation::switch_on(is_exported);
     tracing_subscriber::registry().with(spans).with(lines).try_init().map_err(StartError::library)
 }
 

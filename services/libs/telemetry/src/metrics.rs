@@ -1,10 +1,10 @@
 //! Every figure that Skillgate keeps. A label's value is one of a few fixed words, and never names a tenant.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{cell::RefCell, sync::LazyLock, time::Duration};
 
 use opentelemetry::{
     KeyValue,
-    metrics::{Counter, Histogram, UpDownCounter},
+    metrics::{BoundCounter, BoundHistogram, Counter, Histogram, UpDownCounter},
 };
 use opentelemetry_prometheus::PrometheusExporter;
 use prometheus::{Registry, TextEncoder};
@@ -19,6 +19,29 @@ const SECONDS: [f64; 14] =
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::new);
 static INSTRUMENTS: LazyLock<Instruments> = LazyLock::new(Instruments::new);
+
+thread_local! {
+    static OF_CHECKS: RefCell<Series> = RefCell::default();
+}
+
+/// The series that every check adds to, as this thread has met them. To find them by their labels each time would be a
+/// twentieth of a check's cost.
+#[derive(Default)]
+struct Series {
+    decisions: Vec<((&'static str, &'static str), BoundCounter<u64>)>,
+    check_duration: Vec<(&'static str, BoundHistogram<f64>)>,
+    cache_lookups: Vec<(&'static str, BoundCounter<u64>)>,
+    requests: Vec<((&'static str, u16), BoundCounter<u64>)>,
+}
+
+fn with_series<L: PartialEq, S>(met: &mut Vec<(L, S)>, labels: L, bind: impl FnOnce() -> S, record: impl FnOnce(&S)) {
+    if let Some((_, series)) = met.iter().find(|(known, _)| *known == labels) {
+        return record(series);
+    }
+    let series = bind();
+    record(&series);
+    met.push((labels, series));
+}
 
 struct Instruments {
     decisions: Counter<u64>,
@@ -79,11 +102,14 @@ pub fn render() -> String {
 }
 
 pub fn decided(verdict: &'static str, door: &'static str) {
-    INSTRUMENTS.decisions.add(1, &[KeyValue::new("door", door), KeyValue::new("verdict", verdict)]);
+    let bind = || INSTRUMENTS.decisions.bind(&[KeyValue::new("door", door), KeyValue::new("verdict", verdict)]);
+    OF_CHECKS.with_borrow_mut(|met| with_series(&mut met.decisions, (verdict, door), bind, |series| series.add(1)));
 }
 
 pub fn checked(door: &'static str, took: Duration) {
-    INSTRUMENTS.check_duration.record(took.as_secs_f64(), &[KeyValue::new("door", door)]);
+    let bind = || INSTRUMENTS.check_duration.bind(&[KeyValue::new("door", door)]);
+    let record = |series: &BoundHistogram<f64>| series.record(took.as_secs_f64());
+    OF_CHECKS.with_borrow_mut(|met| with_series(&mut met.check_duration, door, bind, record));
 }
 
 pub fn prompt_spared() {
@@ -92,7 +118,8 @@ pub fn prompt_spared() {
 
 /// `result` is `hit`, `miss` or `stale`.
 pub fn looked_up(result: &'static str) {
-    INSTRUMENTS.cache_lookups.add(1, &[KeyValue::new("result", result)]);
+    let bind = || INSTRUMENTS.cache_lookups.bind(&[KeyValue::new("result", result)]);
+    OF_CHECKS.with_borrow_mut(|met| with_series(&mut met.cache_lookups, result, bind, |series| series.add(1)));
 }
 
 /// `scope` is `tenant` or `session`.
@@ -106,9 +133,17 @@ pub fn store_failed() {
 
 /// `route` is the router's pattern, never the path that was asked for.
 pub fn answered(route: &str, status: u16) {
-    INSTRUMENTS
-        .requests
-        .add(1, &[KeyValue::new("route", route.to_owned()), KeyValue::new("status", i64::from(status))]);
+    INSTRUMENTS.requests.add(1, &request_labels(route, status));
+}
+
+/// As [`answered`], for one of the few routes that are asked all the time.
+pub fn answered_often(route: &'static str, status: u16) {
+    let bind = || INSTRUMENTS.requests.bind(&request_labels(route, status));
+    OF_CHECKS.with_borrow_mut(|met| with_series(&mut met.requests, (route, status), bind, |series| series.add(1)));
+}
+
+fn request_labels(route: &str, status: u16) -> [KeyValue; 2] {
+    [KeyValue::new("route", route.to_owned()), KeyValue::new("status", i64::from(status))]
 }
 
 pub fn reloaded(succeeded: bool) {
