@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use skillgate_e2e::{Storage, eventually};
 use skillgate_policy::store::{
     Change, Confirmation, Creation, Identity, MemoryStore, NewSession, Newer, PolicyStore, RedisStore, Retention, Seen,
     Stamp, Stamped,
 };
-use skillgate_store::{Backend, Lifetime};
+use skillgate_store::{Backend, Lifetime, StoreError};
 
 const HOUR: Lifetime = Lifetime(Duration::from_secs(3600));
 const BRIEF: Lifetime = Lifetime(Duration::from_secs(2));
@@ -34,6 +34,7 @@ macro_rules! contract {
 contract! {
     only_a_current_view_is_recorded: ROOMY,
     a_view_ends_when_a_grant_expires: ROOMY,
+    views_that_come_at_once_are_judged_one_by_one: ROOMY,
     one_racing_swap_wins: ROOMY,
     a_write_is_recorded_only_if_it_is_made: ROOMY,
     racing_openers_share_one_session: ROOMY,
@@ -130,6 +131,55 @@ async fn a_view_ends_when_a_grant_expires(store: Store<'_>) {
     let late = confirm(store, &Seen { valid_until: Some(now), ..view }, "late").await;
     assert_eq!(late.newer, Some(Newer { tenant: Change::Same, sessions: vec![Change::Same] }));
     assert_eq!(log(store).await, ["in time", "no expiry"]);
+}
+
+async fn views_that_come_at_once_are_judged_one_by_one(store: Store<'_>) {
+    let (a, b) = (create(store, "a", &[]).await, create(store, "b", &["a"]).await);
+    let (same, gone) = (|| Change::Same, || Change::Gone);
+    let stored_a = || Change::To(Stamped { stamp: a, ..version("a") });
+    let cases = [
+        ("t", seen(&[("a", a)]), None),
+        ("t", seen(&[("b", b), ("a", Stamp::random())]), Some((same(), vec![same(), stored_a()]))),
+        ("u", seen(&[("a", a)]), Some((same(), vec![gone()]))),
+        ("t", seen(&[("b", b), ("a", a)]), None),
+        ("t", Seen { valid_until: Some(1), ..seen(&[("a", a)]) }, Some((same(), vec![same()]))),
+        ("t", Seen { tenant: Stamp::random(), ..seen(&[("a", a)]) }, Some((gone(), vec![same()]))),
+        ("t", seen(&[("ghost", a)]), Some((same(), vec![gone()]))),
+        ("u", seen(&[]), None),
+    ];
+    let all: Vec<_> = cases.iter().cycle().take(300).enumerate().collect();
+    // The first caller goes away, and the rest must not miss it.
+    store.confirm("t", &cases[6].1, &[b"abandoned".into()]).now_or_never();
+    join_all(all.iter().map(async |(number, (tenant, view, expected))| {
+        let newer = store.confirm(tenant, view, &[number.to_string().into()]).await.unwrap().newer;
+        assert_eq!(newer.map(|newer| (newer.tenant, newer.sessions)), *expected, "view {number}");
+    }))
+    .await;
+
+    for name in ["t", "u"] {
+        let log = store.read_log(name, None, 0, 1000).await.unwrap();
+        let mut recorded: Vec<usize> =
+            log.iter().map(|(_, record)| str::from_utf8(record).unwrap().parse().unwrap()).collect();
+        recorded.sort();
+        let held = all.iter().filter(|(_, (tenant, _, expected))| *tenant == name && expected.is_none());
+        assert_eq!(recorded, held.map(|(number, _)| *number).collect::<Vec<_>>());
+    }
+}
+
+#[tokio::test]
+async fn checks_that_are_ready_together_share_a_script_and_its_failure() {
+    let ([Backend::Redis(redis)], mut servers) = Storage::Redis.start().await else { panic!("not on Redis") };
+    let store = RedisStore::new(redis, ROOMY);
+    let (view, record) = (seen(&[("a", create(&store, "a", &[]).await)]), [b"record".into()]);
+    let at_once = async |count| join_all((0..count).map(|_| store.confirm("t", &view, &record))).await;
+    at_once(1).await;
+    servers[0].query::<()>(&["CONFIG", "RESETSTAT"]);
+    assert!(at_once(65).await.into_iter().all(|answer| answer.unwrap().newer.is_none()));
+    let statistics: String = servers[0].query(&["INFO", "commandstats"]);
+    assert!(statistics.contains("evalsha:calls=2,") && statistics.contains("xadd:calls=65,"), "{statistics}");
+
+    servers[0].process.kill();
+    assert!(at_once(65).await.iter().all(|answer| matches!(answer, Err(StoreError::Unavailable { .. }))));
 }
 
 async fn one_racing_swap_wins(store: Store<'_>) {

@@ -1,6 +1,7 @@
 //! Decides calls: on cached rules first, and then the store confirms them and logs the answer in one round trip.
 
 use std::{
+    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,7 +10,10 @@ use futures::{Stream, StreamExt};
 use serde_json::Value;
 use skillgate_engine::{Call, Verdict, decide};
 use skillgate_proto::policy::v1::{self as proto, check_stream_response::Outcome};
-use skillgate_telemetry::{metrics, propagation};
+use skillgate_telemetry::{
+    metrics,
+    propagation::{self, Ids},
+};
 use skillgate_wire::{Answers, ErrorCode, Fault, Principal, convert, off_thread_if};
 use tonic::Status;
 use tracing::Instrument;
@@ -63,7 +67,7 @@ impl Policy {
         };
         let (mut snapshot, mut lookup) = match self.state.cached(who.tenant(), id).filter(is_meant) {
             Some(snapshot) => (snapshot, "hit"),
-            None => (self.state.admitted(&who, id).await?.0, "miss"),
+            None => (Box::pin(self.state.admitted(&who, id)).await?.0, "miss"),
         };
         for _ in 0..limits::ATTEMPTS {
             if !is_meant(&snapshot) {
@@ -107,7 +111,9 @@ impl Policy {
             tracing::debug_span!("policy.check", otel.kind = "server"),
             Some(&request.traceparent),
         );
-        let deciding = self.decide_one(request.check.unwrap_or_default()).instrument(span);
+        let (ids, deciding) =
+            (Ids::continuing(Some(&request.traceparent)), pin!(self.decide_one(request.check.unwrap_or_default())));
+        let deciding = ids.around(deciding).instrument(span);
         let answer = match request.timeout_ms {
             0 => deciding.await,
             millis => tokio::time::timeout(Duration::from_millis(millis.into()), deciding)

@@ -3,7 +3,6 @@
 //! A service reaches another through a trait object of the generated server trait. Behind it is either the service
 //! itself, in the same process, or a client that forwards over the network.
 
-mod blocking;
 mod caller;
 mod client;
 pub mod convert;
@@ -12,18 +11,19 @@ pub mod hidden;
 pub mod hook;
 mod listing;
 pub mod record;
+mod scheduling;
 mod server;
 mod telemetry;
 mod tls;
 
 use std::sync::Arc;
 
-pub use blocking::off_thread_if;
 pub use caller::Principal;
 pub use client::{Dialer, InvalidEndpoint, Location, Peer, PeerError, Replicas, Resolver};
 pub use fault::Fault;
 use futures::stream::BoxStream;
 pub use listing::{ListedSkill, Listing, RefusedSkill};
+pub use scheduling::{let_others_catch_up, off_thread_if};
 pub use server::{Probe, Server, ServiceToken};
 pub use skillgate_proto::common::v1::{Door, ErrorCode, Role};
 use skillgate_proto::{

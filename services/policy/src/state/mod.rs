@@ -74,12 +74,23 @@ impl State {
     ) -> Result<Option<Snapshot>, Fault> {
         let confirmation = self.store.confirm(tenant_name, &snapshot.seen(), records).await?;
         let Some(newer) = confirmation.newer else { return Ok(None) };
+        // Boxed, so that the checks which find all as it was do not carry its large state.
+        Box::pin(self.successor(tenant_name, snapshot, newer, confirmation.now)).await.map(Some)
+    }
+
+    async fn successor(
+        &self,
+        tenant_name: &str,
+        snapshot: &Snapshot,
+        newer: Newer,
+        now: u64,
+    ) -> Result<Snapshot, Fault> {
         let id = &snapshot.session.stored.id;
         let known = snapshot.session.lineage().cloned().map(Some).collect();
         let tenant = Some(Arc::clone(&snapshot.tenant));
-        match self.catch_up(tenant_name, id, tenant, known, newer, confirmation.now).await? {
-            Ok(snapshot) => Ok(Some(snapshot)),
-            Err(_) => Ok(Some(self.load(tenant_name, id, Use::Renews).await?.0)),
+        match self.catch_up(tenant_name, id, tenant, known, newer, now).await? {
+            Ok(snapshot) => Ok(snapshot),
+            Err(_) => Ok(self.load(tenant_name, id, Use::Renews).await?.0),
         }
     }
 

@@ -33,7 +33,7 @@ const REPLICA_DEADLINE: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(10);
 
 /// Why a store gave no result. No variant holds a password.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
         "the Redis URL is not valid ({0}); it looks like redis://[:PASSWORD@]HOST[:PORT][/DB], \
@@ -127,6 +127,11 @@ impl Redis {
         Ok(value)
     }
 
+    /// Whether a script is confined to the keys of one tenant.
+    pub fn is_cluster(&self) -> bool {
+        *self.topology.kind() == Kind::Cluster
+    }
+
     /// Whether [`Self::run_replicated`] does more than [`Self::run`].
     pub fn guards_failovers(&self) -> bool {
         self.replicas > 0 || matches!(self.topology.kind(), Kind::Sentinel(_))
@@ -177,7 +182,7 @@ impl Redis {
 
 /// It names no key and no argument, since those hold users' text.
 fn span() -> Span {
-    if !propagation::is_in_trace() {
+    if !propagation::is_exported() || !propagation::is_in_trace() {
         return Span::none();
     }
     tracing::debug_span!("redis", otel.kind = "client", db.system.name = "redis")

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use skillgate_proto::policy::v1::{
     CheckRequest, CheckStreamRequest, CheckStreamResponse, Verdict, check_stream_response::Outcome,
@@ -9,11 +10,10 @@ use skillgate_proto::policy::v1::{
 };
 use skillgate_telemetry::propagation;
 use tokio::sync::{mpsc, oneshot};
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Status, transport::Channel};
 
 use super::CHECK_DEADLINE;
-use crate::{Fault, MAX_MESSAGE_BYTES, ServiceToken};
+use crate::{Fault, MAX_MESSAGE_BYTES, ServiceToken, let_others_catch_up};
 
 /// Checks waiting to be written. Further ones wait for room, until their deadline.
 const QUEUE: usize = 1024;
@@ -67,7 +67,7 @@ impl CheckStream {
         }
         let (outbox, messages) = mpsc::channel(QUEUE);
         let waiting = Arc::<Mutex<Waiting>>::default();
-        tokio::spawn(run(channel.clone(), token.sign(ReceiverStream::new(messages)), Arc::clone(&waiting)));
+        tokio::spawn(run(channel.clone(), token.sign(in_bursts(messages)), Arc::clone(&waiting)));
         Arc::clone(current.insert(Arc::new(Link { outbox, waiting })))
     }
 }
@@ -97,7 +97,24 @@ impl Drop for Ticket<'_> {
     }
 }
 
-async fn run(channel: Channel, messages: Request<ReceiverStream<CheckStreamRequest>>, waiting: Arc<Mutex<Waiting>>) {
+/// The first check after a pause waits for those right behind it, so that one system call carries them all.
+fn in_bursts(queue: mpsc::Receiver<CheckStreamRequest>) -> impl Stream<Item = CheckStreamRequest> {
+    stream::unfold(queue, async |mut queue| {
+        if let Ok(next) = queue.try_recv() {
+            return Some((next, queue));
+        }
+        let first = queue.recv().await?;
+        let_others_catch_up().await;
+        Some((first, queue))
+    })
+    .fuse()
+}
+
+async fn run(
+    channel: Channel,
+    messages: Request<impl Stream<Item = CheckStreamRequest> + Send + 'static>,
+    waiting: Arc<Mutex<Waiting>>,
+) {
     let relay = async {
         let mut client = DecisionServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let mut answers = client.check_stream(messages).await?.into_inner();

@@ -2,41 +2,61 @@
 
 use std::collections::VecDeque;
 
+use bytes::{Bytes, BytesMut};
+
 use crate::{
     clock::millis,
     store::{LogPosition, Retention},
 };
 
-/// Oldest first.
+/// Records share blocks of this size. Allocated one by one, they would scatter every check's short-lived values among
+/// themselves, out of the processor's cache.
+const BLOCK_BYTES: usize = 32 << 10;
+
 #[derive(Default)]
-pub(super) struct Log(VecDeque<(LogPosition, Vec<u8>)>);
+pub(super) struct Log {
+    /// Oldest first.
+    entries: VecDeque<(LogPosition, Bytes)>,
+    /// The unused end of the newest block.
+    room: BytesMut,
+}
 
 impl Log {
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.entries.is_empty()
     }
 
     pub(super) fn append(&mut self, records: &[Vec<u8>], now: u64, retention: &Retention) {
         for record in records {
-            let position = match self.0.back() {
+            let position = match self.entries.back() {
                 // Positions keep growing even if the clock steps back.
                 Some((last, _)) if last.millis >= now => LogPosition { sequence: last.sequence + 1, ..*last },
                 _ => LogPosition { millis: now, sequence: 0 },
             };
-            self.0.push_back((position, record.clone()));
+            if self.room.capacity() < record.len() {
+                self.room = BytesMut::with_capacity(record.len().max(BLOCK_BYTES));
+            }
+            self.room.extend_from_slice(record);
+            self.entries.push_back((position, self.room.split().freeze()));
         }
         let oldest = now.saturating_sub(millis(retention.log_age.at_least()));
-        while self.0.len() as u64 > retention.log_entries || self.0.front().is_some_and(|(at, _)| at.millis < oldest) {
-            self.0.pop_front();
+        while self.entries.len() as u64 > retention.log_entries
+            || self.entries.front().is_some_and(|(at, _)| at.millis < oldest)
+        {
+            self.entries.pop_front();
         }
     }
 
     pub(super) fn read_after(&self, after: LogPosition, count: usize) -> Vec<(LogPosition, Vec<u8>)> {
-        self.0.range(self.0.partition_point(|(at, _)| *at <= after)..).take(count).cloned().collect()
+        self.entries.range(self.entries.partition_point(|(at, _)| *at <= after)..).take(count).map(copied).collect()
     }
 
     pub(super) fn read(&self, before: Option<LogPosition>, since: u64, count: usize) -> Vec<(LogPosition, Vec<u8>)> {
-        let end = before.map_or(self.0.len(), |before| self.0.partition_point(|(at, _)| *at < before));
-        self.0.range(..end).rev().take_while(|(at, _)| at.millis >= since).take(count).cloned().collect()
+        let end = before.map_or(self.entries.len(), |before| self.entries.partition_point(|(at, _)| *at < before));
+        self.entries.range(..end).rev().take_while(|(at, _)| at.millis >= since).take(count).map(copied).collect()
     }
+}
+
+fn copied((position, record): &(LogPosition, Bytes)) -> (LogPosition, Vec<u8>) {
+    (*position, record.to_vec())
 }

@@ -56,6 +56,10 @@ impl MemoryStore {
 #[async_trait]
 impl PolicyStore for MemoryStore {
     async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
+        // Where Redis would keep it waiting: the other checks are decided now, while the engine's code is still cached.
+        if !records.is_empty() {
+            tokio::task::yield_now().await;
+        }
         self.with(tenant, |tenant, now| {
             let change = |stored: Option<&Stamped>, stamp| match stored {
                 Some(stored) if stored.stamp == stamp => Change::Same,

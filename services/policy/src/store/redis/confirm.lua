@@ -1,54 +1,58 @@
--- KEYS: the log, the tenant, then the session and its ancestors.
--- ARGV: valid until (0: for ever), the session's least and renewed time to live (0: no renewal), the log's least and
---       renewed time to live, the log's length, one stamp a key after the log, then the records.
--- Returns the time, and unless all holds, for each key after the log: 1 (same), 0 (gone), or {stamp, body}.
-local valid_until, session_least, session_ttl = ARGV[1], ARGV[2], ARGV[3]
-local log_least, log_ttl, log_length = ARGV[4], ARGV[5], ARGV[6]
-local log, stamps = KEYS[1], 5
+-- Confirms one or more views, each by itself.
+-- KEYS: for each view, its tenant's log and the tenant, unless the view before had the same; then its session and that
+--       session's ancestors.
+-- ARGV: a session's least and renewed time to live, a log's least and renewed time to live, a log's length. Then for
+--       each view: its head, the stamps of its sessions, and its records.
+-- A head holds whether the tenant is another, whether to renew, valid until (0: for ever), the numbers of sessions and
+-- of records, and the tenant's stamp.
+-- Returns the time, then for each view nil if it holds. If not, for the tenant and each session: 1 (same), 0 (gone), or
+-- {stamp, body}.
+local session_least, session_ttl = tonumber(ARGV[1]), ARGV[2]
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
--- Each command is a tenth of what a check costs Redis, and most checks can do without this one.
-local time
-local function now()
-  time = time or redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
-end
-
-local holds = valid_until == '0' or now() < tonumber(valid_until)
-local alive = true
-local changes = {}
-for i = 2, #KEYS do
-  local stamp = redis.call('HGET', KEYS[i], 'stamp')
-  -- A tenant that stored nothing has no key, and the empty stamp.
-  if (stamp or (i == 2 and '')) == ARGV[stamps + i] then
-    changes[i - 1] = 1
-  else
-    holds = false
-    alive = alive and (stamp or i == 2)
-    changes[i - 1] = stamp and { stamp, redis.call('HGET', KEYS[i], 'body') } or 0
+local function change(key, stamp, seen)
+  if stamp == seen then
+    return 1
   end
+  return stamp and stamp ~= '' and { stamp, redis.call('HGET', key, 'body') } or 0
 end
 
-if alive and session_least ~= '0' and #KEYS > 2 and redis.call('PTTL', KEYS[3]) < tonumber(session_least) then
-  for i = 3, #KEYS do
-    renew(KEYS[i], session_ttl)
+local reply, written, last_key, head = { now }, {}, 0, 6
+local log, tenant, tenant_stamp
+while head <= #ARGV do
+  local is_another, renews, valid_until, sessions, records, rest = struct.unpack('>BBdI4I4', ARGV[head])
+  if is_another == 1 then
+    log, tenant, last_key = KEYS[last_key + 1], KEYS[last_key + 2], last_key + 2
+    -- A tenant that stored nothing has no key, and the empty stamp.
+    tenant_stamp = redis.call('HGET', tenant, 'stamp') or ''
   end
+  local changes = { change(tenant, tenant_stamp, string.sub(ARGV[head], rest)) }
+  local holds, alive = changes[1] == 1 and (valid_until == 0 or now < valid_until), sessions > 0
+  for i = 1, sessions do
+    local session = KEYS[last_key + i]
+    local found = change(session, redis.call('HGET', session, 'stamp'), ARGV[head + i])
+    changes[i + 1], holds, alive = found, holds and found == 1, alive and found ~= 0
+  end
+
+  if alive and renews == 1 and redis.call('PTTL', KEYS[last_key + 1]) < session_least then
+    for i = 1, sessions do
+      renew(KEYS[last_key + i], session_ttl)
+    end
+  end
+  if holds and records > 0 then
+    add_records(log, head + sessions + 1, head + sessions + records)
+    written[log] = true
+  end
+  reply[#reply + 1] = not holds and changes
+  last_key, head = last_key + sessions, head + sessions + records + 1
 end
-local first_record = stamps + #KEYS + 1
-if not holds or first_record > #ARGV then
+
+for grown in pairs(written) do
+  trim(grown, unpack(ARGV, 3, 5))
+end
+if not next(written) then
   -- A demoted master may be stale, and refuses writes alone. This one changes nothing: a tenant never expires.
-  redis.call('PERSIST', KEYS[2])
-  return { now(), holds and {} or changes }
+  redis.call('PERSIST', tenant)
 end
-
-local first_id
-for i = first_record, #ARGV do
-  local id = redis.call('XADD', log, 'MAXLEN', '~', log_length, '*', 'r', ARGV[i])
-  first_id = first_id or id
-end
--- The first record of each millisecond looks after the log's age.
-local millis, sequence = string.match(first_id, '(%d+)-(%d+)')
-if sequence == '0' and redis.call('PTTL', log) < tonumber(log_least) then
-  redis.call('XTRIM', log, 'MINID', math.max(0, now() - log_least))
-  redis.call('PEXPIRE', log, log_ttl)
-end
-return { millis, {} }
+return reply

@@ -1,20 +1,26 @@
 //! The store on Redis 6.2 or later. Each call is one script or command.
 
+mod confirm;
+mod groups;
+
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use redis::{Script, ScriptInvocation, Value};
+use confirm::{Views, unconfirmed};
+use groups::Groups;
+use redis::{Script, ScriptInvocation};
 use skillgate_store::{Keys, Redis, StoreError};
-use uuid::Uuid;
+use skillgate_telemetry::propagation;
 
 use super::{
-    Change, Confirmation, Creation, Identity, Listed, LogPosition, NewSession, Newer, PolicyStore, Retention, Seen,
-    Stamp, Stamped,
+    Confirmation, Creation, Identity, Listed, LogPosition, NewSession, PolicyStore, Retention, Seen, Stamp, Stamped,
 };
 use crate::clock::millis;
 
 pub struct RedisStore {
     redis: Redis,
     retention: Retention,
-    confirm: Script,
+    groups: Arc<Groups>,
     swap: Script,
     create: Script,
     close: Script,
@@ -25,9 +31,9 @@ pub struct RedisStore {
 impl RedisStore {
     pub fn new(redis: Redis, retention: Retention) -> Self {
         Self {
+            groups: Groups::new(redis.clone(), retention),
             redis,
             retention,
-            confirm: Script::new(concat!(include_str!("renew.lua"), include_str!("confirm.lua"))),
             swap: Script::new(concat!(include_str!("append.lua"), include_str!("swap.lua"))),
             create: Script::new(concat!(
                 include_str!("renew.lua"),
@@ -56,23 +62,13 @@ impl RedisStore {
 #[async_trait]
 impl PolicyStore for RedisStore {
     async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
-        let (keys, Retention { session, log_age, log_entries, .. }) = (Keys::of(tenant), self.retention);
-        let mut script = self.confirm.key(keys.decisions());
-        script.key(keys.tenant()).arg(seen.valid_until.unwrap_or(0));
-        script.arg(if seen.renew { millis(session.at_least()) } else { 0 }).arg(millis(session.renewed()));
-        script.arg(millis(log_age.at_least())).arg(millis(log_age.renewed())).arg(log_entries);
-        script.arg(bytes_of(&seen.tenant));
-        for (id, stamp) in &seen.sessions {
-            script.key(keys.session(id)).arg(bytes_of(stamp));
+        // A read goes alone, since it must work in a Redis that is full. So does a traced check, whose span that is.
+        if records.len() == 1 && !(propagation::is_exported() && propagation::is_in_trace()) {
+            return self.groups.confirm(tenant, seen, records).await;
         }
-        let (now, changes): (u64, Vec<Value>) = self.redis.run(script.arg(records)).await?;
-
-        let mut changes = changes.into_iter().map(read_change);
-        let newer = match changes.next() {
-            Some(tenant) => Some(Newer { tenant: tenant?, sessions: changes.collect::<Result<_, _>>()? }),
-            None => None,
-        };
-        Ok(Confirmation { now, newer })
+        let mut views = Views::new(&self.retention);
+        views.add(tenant, seen, records);
+        Box::pin(views.confirm(&self.redis)).await?.pop().ok_or_else(unconfirmed)
     }
 
     async fn swap_and_record(
@@ -193,17 +189,6 @@ fn below(position: Option<impl std::fmt::Display>) -> String {
 
 fn bytes_of(stamp: &Stamp) -> &[u8] {
     stamp.as_bytes()
-}
-
-fn read_change(value: Value) -> Result<Change, StoreError> {
-    Ok(match value {
-        Value::Int(1) => Change::Same,
-        Value::Int(_) => Change::Gone,
-        value => {
-            let (stamp, body): (Vec<u8>, Vec<u8>) = redis::from_redis_value(value).map_err(corrupt)?;
-            Change::To(Stamped { stamp: Stamp(Uuid::from_slice(&stamp).map_err(corrupt)?), body: body.into() })
-        }
-    })
 }
 
 fn corrupt(error: impl ToString) -> StoreError {

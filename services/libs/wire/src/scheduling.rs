@@ -1,4 +1,4 @@
-//! Long computations inside request handlers.
+//! How a request's handler shares its worker with the others.
 
 use crate::{ErrorCode, Fault};
 
@@ -12,4 +12,12 @@ pub async fn off_thread_if<T: Send + 'static>(
     }
     let broken = |error: tokio::task::JoinError| Fault::new(ErrorCode::Unspecified, error.to_string());
     tokio::task::spawn_blocking(work).await.map_err(broken)?
+}
+
+/// Lets the other requests that are under way get as far as this one, so that they can share a system call. It waits for
+/// no timer, so a lone request goes on at once.
+pub async fn let_others_catch_up() {
+    // Tokio first runs the tasks that are ready, and then those whose sockets have become so meanwhile.
+    tokio::task::yield_now().await;
+    tokio::task::yield_now().await;
 }
