@@ -23,6 +23,7 @@ mod mcp_door;
 mod mcp_forks;
 mod oidc;
 mod openapi;
+mod plain_checks;
 mod policy_store;
 mod real_agents;
 mod redis_setups;

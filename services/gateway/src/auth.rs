@@ -7,7 +7,7 @@ mod keys;
 mod oidc;
 mod standing;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 use axum::{
     extract::{FromRequestParts, Request, State},
@@ -22,10 +22,16 @@ use skillgate_proto::{
     policy::v1::{Session, VerifySessionTokenRequest},
 };
 use skillgate_wire::{DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
+use tracing::Span;
 
 pub use self::credentials::Credentials;
 use self::standing::{Basis, Standing};
-use crate::{Gateway, doors::acp, error::Error, quotas::Lane};
+use crate::{
+    Gateway,
+    doors::acp,
+    error::Error,
+    quotas::{Lane, Share},
+};
 
 const OPERATOR: &str = "admin";
 
@@ -63,7 +69,9 @@ impl Authenticated {
 
     /// The same party, as the audit trail is to name its door.
     pub(crate) fn through(mut self, door: Door) -> Self {
-        Arc::make_mut(&mut self.principal).set_door(door);
+        if self.door() != door {
+            Arc::make_mut(&mut self.principal).set_door(door);
+        }
         self
     }
 
@@ -96,6 +104,17 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
 }
 
 impl Gateway {
+    pub(crate) async fn admit(&self, head: &Parts, span: &Span) -> Result<Admitted<'_>, Error> {
+        let (method, path) = (&head.method, head.uri.path());
+        let of_gateway = self.quotas.enter(Lane::of_route(method, path))?;
+        let offered = (path == acp::PATH).then(|| subprotocol_bearer(&head.headers)).flatten();
+        let who = self.authenticate(bearer(&head.headers).or(offered.as_deref())).await?;
+        span.record("tenant", who.tenant());
+        let of_tenant = self.quotas.request(who.tenant(), Lane::of(&who, method, path))?;
+        let who = who.through(if path == acp::PATH { Door::Acp } else { Door::Rest });
+        Ok(Admitted { who, _shares: (of_gateway, of_tenant) })
+    }
+
     pub(crate) async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated, Error> {
         let (caller, basis) = self.identify(token).await?;
         let standing = Standing { credentials: Arc::clone(&self.credentials), basis };
@@ -118,7 +137,7 @@ impl Gateway {
                 return Ok((caller.ok_or_else(orphaned)?, Basis::Session));
             }
             if let Some(provider) = accepted.provider.as_ref().filter(|_| token.contains('.')) {
-                let verified = provider.verify(token, digest).await?;
+                let verified = Box::pin(provider.verify(token, digest)).await?;
                 return Ok((verified.caller.clone(), Basis::Jwt(verified)));
             }
         }
@@ -126,22 +145,22 @@ impl Gateway {
     }
 }
 
+/// A request that passed authentication. It counts against the limits until this is dropped.
+pub struct Admitted<'a> {
+    pub who: Authenticated,
+    _shares: (Share<&'a AtomicUsize>, Share),
+}
+
 /// The layer in front of every route that is not public. A request, and a streamed answer, end with their credential.
-pub async fn require(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response, Error> {
-    let _entered = gateway.quotas.enter(Lane::of_route(request.method(), request.uri().path()))?;
-    let offered = (request.uri().path() == acp::PATH).then(|| subprotocol_bearer(request.headers())).flatten();
-    let who = gateway.authenticate(bearer(request.headers()).or(offered.as_deref())).await?;
-    tracing::Span::current().record("tenant", who.tenant());
-    let lane = Lane::of(&who, request.method(), request.uri().path());
-    let _share = gateway.quotas.request(who.tenant(), lane)?;
-    let door = if request.uri().path() == acp::PATH { Door::Acp } else { Door::Rest };
-    let who = who.through(door);
+pub async fn require(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Result<Response, Error> {
+    let (mut head, body) = request.into_parts();
+    let Admitted { who, _shares } = gateway.admit(&head, &Span::current()).await?;
+    head.extensions.insert(who.clone());
+    let request = Request::from_parts(head, body);
     // A check is spared the watch. It is over at once unless it asks a person, and that wait keeps its own.
     if request.uri().path().strip_prefix("/session/").is_some_and(|rest| rest.ends_with("/check")) {
-        request.extensions_mut().insert(who);
         return Ok(next.run(request).await);
     }
-    request.extensions_mut().insert(who.clone());
     let response = who.while_valid(next.run(request)).await?;
     Ok(who.streaming_while_valid(response))
 }

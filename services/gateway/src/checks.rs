@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
+use quick_cache::{Equivalent, sync::Cache};
 use skillgate_engine::{Context, ToolKind};
 use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Session, Verdict};
 use skillgate_wire::{ErrorCode, Fault, convert, off_thread_if};
@@ -19,11 +19,36 @@ const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
 struct Place {
     instance: String,
     /// `None` if the files are elsewhere.
-    hosted: Option<Box<Context>>,
+    hosted: Option<Arc<Context>>,
+}
+
+impl Place {
+    fn of(session: &Session) -> Self {
+        let hosted = session.workspace.as_ref().filter(|workspace| workspace.hosted).map(convert::context_of);
+        Self { instance: session.instance.clone(), hosted: hosted.map(Arc::new) }
+    }
+
+    async fn with_links<C: AsMut<[Call]> + Send + 'static>(&self, mut calls: C) -> Result<C, Fault> {
+        let Some(context) = self.hosted.clone() else { return Ok(calls) };
+        let resolving = off_thread_if(true, move || {
+            calls.as_mut().iter_mut().for_each(|call| resolve_links(&context, call));
+            Ok(calls)
+        });
+        Box::pin(resolving).await
+    }
 }
 
 /// By tenant and session id. The policy service refuses a check that names an earlier instance of the id.
-pub struct Places(Cache<(String, String), Arc<Place>>);
+pub struct Places(Cache<Key, Arc<Place>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key(String, String);
+
+impl Equivalent<Key> for (&str, &str) {
+    fn equivalent(&self, key: &Key) -> bool {
+        *self == (key.0.as_str(), key.1.as_str())
+    }
+}
 
 impl Places {
     pub fn new() -> Self {
@@ -31,13 +56,17 @@ impl Places {
     }
 
     pub fn forget(&self, tenant: &str, id: &str) {
-        self.0.remove(&(tenant.to_owned(), id.to_owned()));
+        self.0.remove(&(tenant, id));
     }
 }
 
 impl Gateway {
     pub(crate) async fn check(&self, who: &Authenticated, id: &str, call: Call) -> Result<Verdict, Fault> {
-        let verdict = self.check_all(who, id, vec![call]).await?.pop();
+        let ask = |instance, [call]: [Call; 1]| async move {
+            let request = CheckRequest { caller: who.caller(), session_id: id.to_owned(), call: Some(call), instance };
+            Ok(self.upstream.policy.decisions.check(Request::new(request)).await?.into_inner().verdict)
+        };
+        let verdict = self.check_by(ask, who, id, [call]).await?;
         verdict.ok_or_else(|| Fault::new(ErrorCode::Unspecified, "the policy service gave no verdict"))
     }
 
@@ -46,60 +75,58 @@ impl Gateway {
         &self,
         who: &Authenticated,
         id: &str,
-        mut calls: Vec<Call>,
+        calls: Vec<Call>,
     ) -> Result<Vec<Verdict>, Fault> {
         Fault::check_limit("calls", calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
-        self.add_toolset_hints(who, id, &mut calls).await?;
-        let key = (who.tenant().to_owned(), id.to_owned());
-        if let Some(place) = self.places.0.get(&key) {
-            match self.check_in(place, who, id, calls.clone()).await {
+        let calls = match <[Call; 1]>::try_from(calls) {
+            Ok([call]) => return Ok(vec![self.check(who, id, call).await?]),
+            Err(calls) => calls,
+        };
+        let ask = |instance, calls| async move {
+            let request = CheckBatchRequest { caller: who.caller(), session_id: id.to_owned(), calls, instance };
+            Ok(self.upstream.policy.decisions.check_batch(Request::new(request)).await?.into_inner().verdicts)
+        };
+        self.check_by(ask, who, id, calls).await
+    }
+
+    /// `ask` gets the session's instance, and the calls with what the gateway knows of them.
+    async fn check_by<C, V, F>(
+        &self,
+        ask: impl Fn(String, C) -> F,
+        who: &Authenticated,
+        id: &str,
+        mut calls: C,
+    ) -> Result<V, Fault>
+    where
+        C: AsMut<[Call]> + Clone + Send + 'static,
+        F: Future<Output = Result<V, Fault>>,
+    {
+        self.add_toolset_hints(who, id, calls.as_mut()).await?;
+        let mut cached = self.places.0.get(&(who.tenant(), id));
+        loop {
+            let (place, is_fresh) = match cached.take() {
+                Some(place) => (place, false),
+                None => (Box::pin(self.look_up_place(who, id)).await?, true),
+            };
+            match ask(place.instance.clone(), place.with_links(calls.clone()).await?).await {
                 // The id may belong to a new session by now.
-                Err(fault) if fault.code == ErrorCode::SessionNotFound => {}
+                Err(fault) if fault.code == ErrorCode::SessionNotFound && !is_fresh => {}
                 outcome => return outcome,
             }
         }
-        let session = self.session(who, id).await?;
-        let hosted = session.workspace.filter(|workspace| workspace.hosted).as_ref().map(convert::context_of);
-        let place = Arc::new(Place { instance: session.instance, hosted: hosted.map(Box::new) });
-        self.places.0.insert(key, Arc::clone(&place));
-        self.check_in(place, who, id, calls).await
     }
 
-    async fn check_in(
-        &self,
-        place: Arc<Place>,
-        who: &Authenticated,
-        id: &str,
-        mut calls: Vec<Call>,
-    ) -> Result<Vec<Verdict>, Fault> {
-        let (caller, session_id, instance) = (who.caller(), id.to_owned(), place.instance.clone());
-        let resolving = off_thread_if(place.hosted.is_some(), move || {
-            if let Some(context) = &place.hosted {
-                calls.iter_mut().for_each(|call| resolve_links(context, call));
-            }
-            Ok(calls)
-        });
-        let mut calls = resolving.await?;
-
-        let decisions = &self.upstream.policy.decisions;
-        Ok(if calls.len() == 1 {
-            let request = Request::new(CheckRequest { caller, session_id, call: calls.pop(), instance });
-            decisions.check(request).await?.into_inner().verdict.into_iter().collect()
-        } else {
-            let request = Request::new(CheckBatchRequest { caller, session_id, calls, instance });
-            decisions.check_batch(request).await?.into_inner().verdicts
-        })
+    async fn look_up_place(&self, who: &Authenticated, id: &str) -> Result<Arc<Place>, Fault> {
+        let place = Arc::new(Place::of(&self.session(who, id).await?));
+        self.places.0.insert(Key(who.tenant().to_owned(), id.to_owned()), Arc::clone(&place));
+        Ok(place)
     }
 }
 
 /// The call with its links as they are now, if the session's disk is here.
-pub async fn with_links(session: &Session, mut call: Call) -> Result<Call, Fault> {
-    let hosted = session.workspace.as_ref().filter(|workspace| workspace.hosted).map(convert::context_of);
-    let resolving = off_thread_if(hosted.is_some(), move || {
-        hosted.iter().for_each(|context| resolve_links(context, &mut call));
-        Ok(call)
-    });
-    resolving.await
+pub async fn with_links(session: &Session, call: Call) -> Result<Call, Fault> {
+    let [call] = Place::of(session).with_links([call]).await?;
+    Ok(call)
 }
 
 /// The disk is here, so what the caller says of links is replaced.

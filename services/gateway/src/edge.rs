@@ -1,24 +1,24 @@
 //! What a request passes on the way to its route. It is one layer, because axum clones and boxes every layer for each
 //! request: four of them cost more than the decision.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use axum::{
-    extract::{Request, State},
+    extract::{MatchedPath, Request, State},
     http::{Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use tower::{Layer, ServiceExt, service_fn};
-use tracing::Instrument;
 
 use crate::{Gateway, api::Gate, auth, observe::Observed};
 
 /// From the outside in: the span, so that refusals are traced too; the Host and Origin guards; CORS, since a preflight
 /// has no token; then authentication. The hook route refuses in its own way.
 pub async fn pass(State((gateway, gate)): State<(Arc<Gateway>, Gate)>, request: Request, next: Next) -> Response {
-    let observed = Observed::start(&request);
-    let answering = async {
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let observed = Observed::start(&request, matched.as_ref().map_or("unknown", MatchedPath::as_str));
+    let answering = pin!(async {
         if gate == Gate::Own {
             return next.run(request).await;
         }
@@ -29,8 +29,8 @@ pub async fn pass(State((gateway, gate)): State<(Arc<Gateway>, Gate)>, request: 
             return Box::pin(with_cors(gateway, gate, request, next)).await;
         }
         enter(gateway, gate, request, next).await
-    };
-    let response = answering.instrument(observed.span.clone()).await;
+    });
+    let response = observed.around(answering).await;
     observed.finish(response.status());
     response
 }

@@ -27,6 +27,7 @@ mod sandbox;
 mod server;
 mod sessions;
 mod shell;
+mod shortcut;
 mod stalls;
 pub mod store;
 mod tls;

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, serve::Listener};
+use axum::serve::Listener;
 use hyper::{Request, body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -21,9 +21,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::Service;
 
 use crate::{
+    server::Routes,
     stalls::{Connection, PATIENCE_WHEN_STOPPING},
     tls::Certificate,
 };
@@ -42,29 +42,29 @@ const PING_AFTER: Duration = Duration::from_secs(60);
 pub async fn serve(
     mut listener: TcpListener,
     certificate: Option<Arc<Certificate>>,
-    router: Router,
+    routes: Routes,
     stopping: &CancellationToken,
 ) {
     let connections = TaskTracker::new();
     while let Some((stream, _)) = stopping.run_until_cancelled(Listener::accept(&mut listener)).await {
         // A token of its own, or every wake-up of every connection would take one lock.
-        connections.spawn(open(stream, certificate.clone(), router.clone(), stopping.child_token()));
+        connections.spawn(open(stream, certificate.clone(), routes.clone(), stopping.child_token()));
     }
     drop(listener);
     connections.close();
     connections.wait().await;
 }
 
-async fn open(stream: TcpStream, certificate: Option<Arc<Certificate>>, router: Router, stopping: CancellationToken) {
+async fn open(stream: TcpStream, certificate: Option<Arc<Certificate>>, routes: Routes, stopping: CancellationToken) {
     if let Err(error) = stream.set_nodelay(true) {
         tracing::debug!(%error, "cannot set TCP_NODELAY");
     }
     let connection = Connection::new(stream, stopping.clone());
-    let Some(certificate) = certificate else { return speak_http(connection, router, stopping).await };
+    let Some(certificate) = certificate else { return speak_http(connection, routes, stopping).await };
     // Boxed, so that a plain connection's task has no room for the state of TLS.
     Box::pin(async move {
         match stopping.run_until_cancelled(timeout(OPENING_DEADLINE, certificate.handshake(connection))).await {
-            Some(Ok(Ok(secured))) => speak_http(secured, router, stopping).await,
+            Some(Ok(Ok(secured))) => speak_http(secured, routes, stopping).await,
             Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
@@ -72,14 +72,14 @@ async fn open(stream: TcpStream, certificate: Option<Arc<Certificate>>, router: 
     .await;
 }
 
-async fn speak_http<Io>(io: Io, router: Router, stopping: CancellationToken)
+async fn speak_http<Io>(io: Io, routes: Routes, stopping: CancellationToken)
 where
     Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     let has_asked = AtomicBool::new(false);
     let service = service_fn(|request: Request<Incoming>| {
         has_asked.store(true, Ordering::Relaxed);
-        router.clone().call(request)
+        routes.answer(request)
     });
     // WebSocket over HTTP/2 is not offered: no route takes CONNECT, and without the offer browsers use HTTP/1.1.
     let mut builder = Builder::new(TokioExecutor::new());

@@ -1,34 +1,46 @@
 //! Gives each request a span, and counts it.
 
-use axum::{
-    extract::{MatchedPath, Request},
-    http::{Method, StatusCode},
+use std::pin::Pin;
+
+use axum::http::{Method, Request, StatusCode};
+use skillgate_telemetry::{
+    metrics,
+    propagation::{self, Ids},
 };
-use skillgate_telemetry::{metrics, propagation};
-use tracing::{Span, field::Empty};
+use tracing::{Instrument, Span, field::Empty};
 
 /// Asked for every few seconds, and not worth a trace.
 const PROBES: [&str; 3] = ["/health", "/ready", "/metrics"];
 
-/// A span that only gives log lines their context would add a twentieth to its cost.
-const CHECK: &str = "/session/{id}/check";
+/// It has a span only for a collector: one that merely gives log lines their context costs too much here.
+pub const CHECK: &str = "/session/{id}/check";
 
 /// Names the route's pattern, never the URI, which holds callers' text.
-pub struct Observed {
+pub struct Observed<'a> {
     pub span: Span,
-    matched: Option<MatchedPath>,
+    ids: Ids,
+    route: &'a str,
 }
 
-impl Observed {
-    pub fn start(request: &Request) -> Self {
-        let matched = request.extensions().get::<MatchedPath>().cloned();
-        let route = route(matched.as_ref());
-        let is_spared = PROBES.contains(&route) || (route == CHECK && !propagation::is_on());
-        Self { span: if is_spared { Span::none() } else { span(request, route) }, matched }
+impl<'a> Observed<'a> {
+    pub fn start<B>(request: &Request<B>, route: &'a str) -> Self {
+        let (span, ids) = match route {
+            CHECK if !propagation::is_exported() => (Span::none(), Ids::continuing(traceparent(request))),
+            probe if PROBES.contains(&probe) => (Span::none(), Ids::default()),
+            _ => (span(request, route), Ids::default()),
+        };
+        Self { span, ids, route }
     }
 
-    pub fn finish(self, status: StatusCode) {
-        metrics::answered(route(self.matched.as_ref()), status.as_u16());
+    pub fn around<F: Future>(&self, answering: Pin<&mut F>) -> impl Future<Output = F::Output> {
+        self.ids.around(answering).instrument(self.span.clone())
+    }
+
+    pub fn finish(&self, status: StatusCode) {
+        match self.route {
+            CHECK => metrics::answered_often(CHECK, status.as_u16()),
+            route => metrics::answered(route, status.as_u16()),
+        }
         if propagation::is_on() {
             self.span.record("http.response.status_code", i64::from(status.as_u16()));
             if status.is_server_error() {
@@ -38,11 +50,11 @@ impl Observed {
     }
 }
 
-fn route(matched: Option<&MatchedPath>) -> &str {
-    matched.map_or("unknown", MatchedPath::as_str)
+fn traceparent<B>(request: &Request<B>) -> Option<&str> {
+    propagation::is_on().then(|| request.headers().get(propagation::HEADER)?.to_str().ok())?
 }
 
-fn span(request: &Request, route: &str) -> Span {
+fn span<B>(request: &Request<B>, route: &str) -> Span {
     let usual = [Method::GET, Method::POST, Method::PUT, Method::DELETE, Method::OPTIONS, Method::HEAD];
     let method = if usual.contains(request.method()) { request.method().as_str() } else { "_OTHER" };
     if !propagation::is_on() {
@@ -58,5 +70,5 @@ fn span(request: &Request, route: &str) -> Span {
         http.response.status_code = Empty,
         tenant = Empty,
     );
-    propagation::continued(span, request.headers().get(propagation::HEADER).and_then(|value| value.to_str().ok()))
+    propagation::continued(span, traceparent(request))
 }

@@ -1,17 +1,20 @@
 //! The HTTP server and its router.
 
-use std::{io, sync::Arc};
+use std::{convert::Infallible, io, sync::Arc};
 
-use axum::{Router, middleware};
+use axum::{Router, http::Request, middleware, response::Response};
+use futures::{FutureExt, future::Either};
+use hyper::body::Incoming;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tower::Service;
 
 use crate::{
     Gateway,
     api::{self, Gate},
     edge,
     error::Error,
-    listener,
+    listener, shortcut,
 };
 
 impl Gateway {
@@ -26,23 +29,40 @@ impl Gateway {
         listener: TcpListener,
         shutdown: CancellationToken,
     ) -> io::Result<()> {
-        let (router, stopping) = (router(Arc::clone(&self)), &self.hub.stopping);
+        let (routes, stopping) =
+            (Routes { gateway: Arc::clone(&self), router: router(Arc::clone(&self)) }, &self.hub.stopping);
         let stop = async {
             shutdown.cancelled().await;
             stopping.cancel();
         };
         let Some(tls) = &self.tls else {
-            tokio::join!(stop, listener::serve(listener, None, router, stopping));
+            tokio::join!(stop, listener::serve(listener, None, routes, stopping));
             return Ok(());
         };
         let plain_listener = tls.take_plain_listener()?;
         tokio::join!(
             stop,
-            listener::serve(listener, Some(Arc::clone(&tls.certificate)), router.clone(), stopping),
-            listener::serve(plain_listener, None, router, stopping),
+            listener::serve(listener, Some(Arc::clone(&tls.certificate)), routes.clone(), stopping),
+            listener::serve(plain_listener, None, routes, stopping),
             stopping.run_until_cancelled(tls.certificate.follow_files()),
         );
         Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Routes {
+    gateway: Arc<Gateway>,
+    router: Router,
+}
+
+impl Routes {
+    pub fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+        if shortcut::takes(&request) {
+            Either::Left(shortcut::check(Arc::clone(&self.gateway), request).map(Ok))
+        } else {
+            Either::Right(self.router.clone().call(request))
+        }
     }
 }
 

@@ -144,6 +144,10 @@ impl Gateway {
         if !calls.iter().filter_map(|call| names::split(&call.tool)).any(is_configured) {
             return Ok(());
         }
+        Box::pin(self.ask_toolsets_for_hints(who, id, calls)).await
+    }
+
+    async fn ask_toolsets_for_hints(&self, who: &Authenticated, id: &str, calls: &mut [Call]) -> Result<(), Fault> {
         let mut slots = self.slots(who.tenant(), &self.session(who, id).await?);
         slots.retain(|slot| calls.iter().filter_map(|call| names::split(&call.tool)).any(|(of, _)| of == slot.name));
         let offers = join_all(slots.iter().map(Slot::offer)).await;

@@ -1,6 +1,6 @@
 //! Checking one call, or several.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     Json,
@@ -20,7 +20,7 @@ use super::{
     Shared,
     extract::{Body, Path},
 };
-use crate::{api::schemas, approvals::Asking, auth::Authenticated, error::Error};
+use crate::{Gateway, api::schemas, approvals::Asking, auth::Authenticated, error::Error};
 
 const USUAL_ANSWER_BYTES: usize = 768;
 
@@ -95,11 +95,15 @@ pub async fn check(
     Path(id): Path<String>,
     Body(call): Body<Call>,
 ) -> Result<Response, Error> {
+    answer(&gateway, &who, &id, call).await
+}
+
+pub async fn answer(gateway: &Arc<Gateway>, who: &Authenticated, id: &str, call: Call) -> Result<Response, Error> {
     let verdict = if call.wait == Some(true) {
         // Boxed, so that the checks which do not wait do not carry its large state.
-        Box::pin(gateway.check_and_wait(&who, &id, call.into(), Asking::default(), &CancellationToken::new())).await?
+        Box::pin(gateway.check_and_wait(who, id, call.into(), Asking::default(), &CancellationToken::new())).await?
     } else {
-        gateway.check(&who, &id, call.into()).await?
+        gateway.check(who, id, call.into()).await?
     };
     // `Json` starts with a small buffer and a slow writer, which doubles the cost of this.
     let mut body = Vec::with_capacity(USUAL_ANSWER_BYTES);

@@ -1,12 +1,18 @@
 //! Reads the parts of a request, with failures in the gateway's own error form.
 
-use std::time::Duration;
+use std::{
+    fmt::Display,
+    future::poll_fn,
+    pin::{Pin, pin},
+    task::Poll,
+    time::Duration,
+};
 
 use axum::{
+    body::HttpBody,
     extract::{FromRequest, FromRequestParts, Request},
     http::request::Parts,
 };
-use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
@@ -30,22 +36,29 @@ impl<S: Sync> FromRequest<S> for Bytes {
 }
 
 impl Bytes {
-    pub async fn up_to(limit: usize, body: axum::body::Body) -> Result<Self, Error> {
-        let mut chunks = body.into_data_stream();
-        let reading = async {
+    pub async fn up_to<B>(limit: usize, mut source: B) -> Result<Self, Error>
+    where
+        B: HttpBody<Data = bytes::Bytes, Error: Display> + Unpin,
+    {
+        let mut reading = pin!(async {
             let (mut body, mut length) = (Vec::new(), 0);
             while length <= MAX_DISCARDED_BYTES
-                && let Some(chunk) = chunks.next().await
+                && let Some(frame) = poll_fn(|task| Pin::new(&mut source).poll_frame(task)).await
             {
-                let chunk = chunk.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
+                let frame = frame.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
+                let chunk = frame.into_data().unwrap_or_default();
                 length += chunk.len();
                 if length <= limit {
                     body.extend_from_slice(&chunk);
                 }
             }
             if length > limit { Err(Error::BodyTooLarge(limit)) } else { Ok(Self(body)) }
-        };
-        tokio::time::timeout(BODY_DEADLINE, reading).await.unwrap_or(Err(Error::BodyTooSlow))
+        });
+        // Most bodies come with their head, and need no timer.
+        match futures::poll!(&mut reading) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => tokio::time::timeout(BODY_DEADLINE, reading).await.unwrap_or(Err(Error::BodyTooSlow)),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The REST door. JSON is camelCase, and a body with an unknown key is refused.
 
 mod approvals;
-mod checks;
+pub mod checks;
 pub mod clients;
 mod decisions;
 mod events;
