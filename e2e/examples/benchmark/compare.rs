@@ -3,22 +3,22 @@
 use std::time::Duration;
 
 use crate::{
-    contender::{Contender, Shape},
+    contender::{self, Contender, Shape},
     load::{self, CONNECTIONS, ROUND, Run},
     usage,
     workload::Workload,
 };
 
-const LONE_ROUND: Duration = Duration::from_secs(2);
+const LONE_ROUND: Duration = Duration::from_secs(1);
 
 pub fn run() {
     let workload = Workload::USUAL;
     let mut contenders = Vec::from([false, true].map(|is_tuned| Contender::opa(workload, is_tuned)));
     let shapes = [Shape::InMemory, Shape::OnRedis, Shape::Apart];
     contenders.extend(shapes.map(|shape| Contender::skillgate(shape, "").with_rules(workload)));
-    let mut with_spans = Contender::skillgate(Shape::Apart, "log_format: json\n").with_rules(workload);
-    with_spans.name = "Skillgate, apart, with trace ids";
-    contenders.push(with_spans);
+    let apart = |name, config: &str| Contender::skillgate(Shape::Apart, config).named(name);
+    contenders.push(apart("Apart, with JSON logs", "log_format: json\n").with_rules(workload));
+    contenders.push(apart("Apart, a tenant to each session", &contender::tenants(workload)).with_tenants(workload));
 
     let full = load::in_rounds(&contenders, |contender| load::saturate(contender, CONNECTIONS, ROUND));
     let [idiomatic, tuned] = [0, 1].map(|opa| full[opa].median(Run::cpu));

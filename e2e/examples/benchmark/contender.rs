@@ -3,7 +3,8 @@
 use std::{net::TcpStream, process::Command, time::Duration};
 
 use serde_json::{Value, json};
-use skillgate_e2e::{PATIENCE, Process, RedisServer, Service, Setup};
+use sha2::{Digest, Sha256};
+use skillgate_e2e::{ADMIN_TOKEN, PATIENCE, Process, RedisServer, Service, Setup};
 
 use crate::{
     http,
@@ -21,6 +22,7 @@ pub enum Shape {
 }
 
 pub struct Request {
+    pub token: String,
     pub path: String,
     pub body: String,
     /// The answer holds this.
@@ -67,6 +69,7 @@ impl Contender {
         }
 
         let request = |Call { session, aimed_at, expected }| Request {
+            token: ADMIN_TOKEN.to_owned(),
             path: "/v1/data/skillgate/decision".to_owned(),
             body: json!({ "input": { "session": session, "tool": aimed_at.tool, "arg": aimed_at.argument } })
                 .to_string(),
@@ -102,16 +105,27 @@ impl Contender {
     /// Opens the workload's sessions, each with the rules as its own.
     pub fn with_rules(self, workload: Workload) -> Self {
         let rules = workload.lists();
-        self.with_sessions(workload, |connection, id| open(connection, id, &rules))
+        self.with_sessions(workload, |_| ADMIN_TOKEN, |connection, id| open(connection, id, &rules))
+    }
+
+    /// The same, with each session in a tenant of its own. The configuration must have [`tenants`].
+    pub fn with_tenants(self, workload: Workload) -> Self {
+        let rules = workload.lists();
+        self.with_sessions(workload, |id| id, |connection, id| open(connection, id, &rules))
+    }
+
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     /// Opens the workload's sessions, each with the rules as grants. There must be only allow rules.
     pub fn with_grants(self, workload: Workload) -> Self {
         let grants = json!({ "rules": workload.lists()["allow"] }).to_string();
-        self.with_sessions(workload, |connection, id| {
+        let open_and_grant = |connection: &mut http::Connection, id: &str| {
             open(connection, id, &json!({}));
             connection.send("POST", &format!("/session/{id}/grants"), &grants);
-        })
+        };
+        self.with_sessions(workload, |_| ADMIN_TOKEN, open_and_grant)
     }
 
     /// Every process that serves, by name.
@@ -125,9 +139,18 @@ impl Contender {
         self
     }
 
-    fn with_sessions(self, workload: Workload, open: impl Fn(&mut http::Connection, &String) + Sync) -> Self {
-        http::in_parallel(&self.url, 16, &workload.session_ids().collect::<Vec<_>>(), open);
+    fn with_sessions(
+        self,
+        workload: Workload,
+        token_of: fn(&str) -> &str,
+        open: impl Fn(&mut http::Connection, &str) + Sync,
+    ) -> Self {
+        http::in_parallel(&self.url, 16, &workload.session_ids().collect::<Vec<_>>(), |connection, id| {
+            token_of(id).clone_into(&mut connection.token);
+            open(connection, id);
+        });
         let request = |Call { session, aimed_at, expected }| Request {
+            token: token_of(&session).to_owned(),
             path: format!("/session/{session}/check"),
             body: aimed_at.call().to_string(),
             expected: format!(r#"{{"decision":"{expected}""#),
@@ -138,9 +161,19 @@ impl Contender {
 
 impl Request {
     pub fn verify(&self, connection: &mut http::Connection) {
+        connection.token.clone_from(&self.token);
         let answer = connection.send("POST", &self.path, &self.body);
         assert!(answer.contains(&self.expected), "{} got {answer}, not {}", self.body, self.expected);
     }
+}
+
+/// A configuration with a tenant for each session. The session's id is its name, and its token too.
+pub fn tenants(workload: Workload) -> String {
+    let tenant = |id: String| {
+        let token = json!({ "subject": "harness", "role": "user", "sha256": hex::encode(Sha256::digest(&id)) });
+        (id, json!({ "tokens": [token] }))
+    };
+    format!("sandbox: off\ntenants: {}\n", workload.session_ids().map(tenant).collect::<Value>())
 }
 
 /// Reads are not free here, so that a call which matches no rule asks, as it does in OPA.

@@ -9,6 +9,7 @@ use serde_json::Value;
 use skillgate_e2e::{ADMIN_TOKEN, PATIENCE};
 
 pub struct Connection {
+    pub token: String,
     host: String,
     stream: BufReader<TcpStream>,
 }
@@ -18,7 +19,7 @@ impl Connection {
         let host = url.trim_start_matches("http://").to_owned();
         let stream = TcpStream::connect(&host).expect("a connection");
         stream.set_nodelay(true).and_then(|()| stream.set_read_timeout(Some(PATIENCE))).expect("socket options");
-        Self { host, stream: BufReader::new(stream) }
+        Self { token: ADMIN_TOKEN.to_owned(), host, stream: BufReader::new(stream) }
     }
 
     /// The body of the answer, which must be a success.
@@ -43,9 +44,10 @@ impl Connection {
     /// Sends a request, and reads the answer's head. Returns the length of its body.
     fn start(&mut self, method: &str, path: &str, body: &str) -> usize {
         let request = format!(
-            "{method} {path} HTTP/1.1\r\nHost: {}\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\nIf-Match: *\r\n\
+            "{method} {path} HTTP/1.1\r\nHost: {}\r\nAuthorization: Bearer {}\r\nIf-Match: *\r\n\
              Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             self.host,
+            self.token,
             body.len()
         );
         self.stream.get_mut().write_all(request.as_bytes()).expect("room for the request");

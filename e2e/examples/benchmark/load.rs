@@ -6,12 +6,11 @@ use std::{
 };
 
 use serde::Deserialize;
-use skillgate_e2e::ADMIN_TOKEN;
 
 use crate::{contender::Contender, http::Connection, percentile, usage};
 
 pub const CONNECTIONS: usize = 32;
-pub const ROUND: Duration = Duration::from_secs(5);
+pub const ROUND: Duration = Duration::from_secs(3);
 
 /// Times are in microseconds.
 pub struct Run {
@@ -39,12 +38,13 @@ struct Summary {
 
 /// Each connection sends its next request as soon as it has an answer.
 pub fn saturate(contender: &Contender, connections: usize, time: Duration) -> Run {
-    let lines: Vec<_> = contender.requests.iter().map(|one| format!("{}\t{}\n", one.path, one.body)).collect();
+    let lines: Vec<_> =
+        contender.requests.iter().map(|one| format!("{}\t{}\t{}\n", one.token, one.path, one.body)).collect();
     contender.setup.write("requests.tsv", lines.concat());
     contender.setup.write("requests.lua", include_str!("requests.lua"));
     let mut wrk = Command::new("wrk");
     wrk.args(["-t1", &format!("-c{connections}"), &format!("-d{}s", time.as_secs()), "--timeout", "10s"]);
-    wrk.args(["-s", "requests.lua", &contender.url, "--", "requests.tsv", ADMIN_TOKEN]);
+    wrk.args(["-s", "requests.lua", &contender.url, "--", "requests.tsv"]);
     measure(contender, || {
         let output = wrk.current_dir(contender.setup.path("")).output().expect("wrk, on the PATH");
         let text = String::from_utf8_lossy(&output.stdout);

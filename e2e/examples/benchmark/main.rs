@@ -10,7 +10,7 @@ mod usage;
 mod workload;
 
 /// A figure of speed is the median of this many rounds.
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 const PARTS: [(&str, fn()); 7] = [
     ("compare", compare::run),

@@ -1,10 +1,11 @@
--- For wrk: sends the requests of a file in turn, one a line as PATH, a tab and BODY. Prints a summary as JSON.
+-- For wrk: sends the requests of a file in turn, one a line as TOKEN, PATH and BODY between tabs.
+-- Prints a summary as JSON.
 local requests, cursor = {}, 0
 
 function init(args)
-  local headers = { ["Content-Type"] = "application/json", Authorization = "Bearer " .. args[2] }
   for line in io.lines(args[1]) do
-    local path, body = line:match("^(.-)\t(.*)$")
+    local token, path, body = line:match("^(.-)\t(.-)\t(.*)$")
+    local headers = { ["Content-Type"] = "application/json", Authorization = "Bearer " .. token }
     requests[#requests + 1] = wrk.format("POST", path, headers, body)
   end
   -- A round may be too short for all of them, so each starts elsewhere.
