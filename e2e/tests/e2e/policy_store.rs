@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures::{FutureExt, future::join_all};
-use skillgate_e2e::{Storage, eventually};
+use skillgate_e2e::{RedisSetup, Storage, eventually};
 use skillgate_policy::store::{
     Change, Confirmation, Creation, Identity, MemoryStore, NewSession, Newer, PolicyStore, RedisStore, Retention, Seen,
     Stamp, Stamped,
 };
-use skillgate_store::{Backend, Lifetime, StoreError};
+use skillgate_store::{Backend, Lifetime, Redis, StoreError};
 
 const HOUR: Lifetime = Lifetime(Duration::from_secs(3600));
 const BRIEF: Lifetime = Lifetime(Duration::from_secs(2));
@@ -180,6 +180,27 @@ async fn checks_that_are_ready_together_share_a_script_and_its_failure() {
 
     servers[0].process.kill();
     assert!(at_once(65).await.iter().all(|answer| matches!(answer, Err(StoreError::Unavailable { .. }))));
+}
+
+#[tokio::test]
+async fn tenants_share_a_script_only_where_redis_allows_it_whatever_the_url_says() {
+    let (plain, sharded) = (RedisSetup::default().start(), RedisSetup::default().with("cluster-enabled yes").start());
+    let slots: Vec<_> = (0..16384).map(|slot: u16| slot.to_string()).collect();
+    let words: Vec<_> = ["CLUSTER", "ADDSLOTS"].into_iter().chain(slots.iter().map(String::as_str)).collect();
+    sharded.query::<()>(&words);
+    sharded.wait_for(&["CLUSTER", "INFO"], "cluster_state:ok");
+
+    for (server, scripts) in [(plain, 1), (sharded, 2)] {
+        let store = RedisStore::new(Redis::connect(&server.url()).await.unwrap(), ROOMY);
+        let (view, record) = (seen(&[]), [b"record".into()]);
+        confirm(&store, &view, "loads the script").await;
+        server.query::<()>(&["CONFIG", "RESETSTAT"]);
+        for answer in join_all(["t", "u", "t", "u"].map(|tenant| store.confirm(tenant, &view, &record))).await {
+            assert_eq!(answer.unwrap().newer, None);
+        }
+        let statistics: String = server.query(&["INFO", "commandstats"]);
+        assert!(statistics.contains(&format!("evalsha:calls={scripts},")), "{statistics}");
+    }
 }
 
 async fn one_racing_swap_wins(store: Store<'_>) {

@@ -6,6 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -100,6 +101,21 @@ async fn one_trace_crosses_every_service_and_redis() {
         assert!(!span.whole.contains("private-name") && !span.whole.contains("admin-token"), "{span:?}");
         assert!(!span.parent.is_empty() || span.name != "redis", "background work started a trace: {span:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn checks_that_are_not_sampled_still_share_scripts() {
+    let collector = Collector::start().await;
+    let skillgate = exporting_to(&collector.url).env("OTEL_TRACES_SAMPLER", "always_off").start(Shape::Split);
+    let (session, redis) = (skillgate.admin.open(json!({})).await, skillgate.redis.as_ref().unwrap());
+    eventually("there are fewer scripts than checks", || async {
+        redis.query::<()>(&["CONFIG", "RESETSTAT"]);
+        assert!(join_all((0..32).map(|_| session.decide("ls"))).await.iter().all(|decision| decision == "allow"));
+        let statistics: String = redis.query(&["INFO", "commandstats"]);
+        let scripts = statistics.split_once("evalsha:calls=").and_then(|(_, rest)| rest.split_once(',')).unwrap().0;
+        scripts.parse::<u32>().unwrap() < 32
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -242,4 +258,23 @@ async fn in_json_logs_a_check_without_a_trace_starts_its_own() {
     };
     eventually("each check has logged under its own trace", || async { traces().len() == 3 }).await;
     assert!(traces().contains(CHECK_TRACES[0]) && traces().iter().all(|trace| trace.len() == 32), "{:?}", traces());
+}
+
+#[tokio::test]
+async fn in_json_logs_a_check_keeps_its_trace_while_it_waits_for_a_person() {
+    let mut skillgate = with_skill().env("SKILLGATE_LOG_FORMAT", "json").start(Shape::Split);
+    let session = skillgate.admin.open(json!({})).await;
+    let call = json!({ "tool": "Bash", "input": { "command": "rm a" }, "wait": true });
+    let is_open = || async { figure(&metrics(&skillgate.admin).await, "skillgate_open_approvals") == 1.0 };
+    let mut waiting = Box::pin(post_in(CHECK_TRACES[0], &session, "/check", call));
+    tokio::select! {
+        reply = &mut waiting => panic!("nobody voted: {reply:?}"),
+        () = eventually("the approval is open", is_open) => {}
+    }
+    skillgate.redis.as_mut().unwrap().process.kill();
+    drop(waiting);
+
+    let is_its = |line: &str| line.contains("Redis request failed") && line.contains(CHECK_TRACES[0]);
+    let is_logged = || async { skillgate.gateway.process.output().lines().any(is_its) };
+    eventually("the failed withdrawal is logged under the check's trace", is_logged).await;
 }

@@ -1,12 +1,13 @@
 //! The side that asks. The call itself never leaves the waiter, so a vote can answer no other.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use serde_json::json;
 use skillgate_proto::policy::v1::{
     Approval as Ruling, Call, Decision, Session, SettleRequest, Verdict, settle_request::Occasion,
 };
+use skillgate_telemetry::propagation::Ids;
 use skillgate_wire::{ErrorCode, Fault};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -67,7 +68,10 @@ impl Gateway {
         };
         // A task of its own, so that a caller who leaves still has its request withdrawn and recorded.
         let _withdraw = waiter.cancel.clone().drop_guard();
-        let waiting = tokio::spawn(waiter.run(call, verdict.decision_id).in_current_span());
+        // A check may have a trace's ids and no span.
+        let ids = Ids::current();
+        let waiting = async move { ids.around(pin!(waiter.run(call, verdict.decision_id))).await };
+        let waiting = tokio::spawn(waiting.in_current_span());
         who.while_valid(waiting).await?.map_err(|error| Fault::new(ErrorCode::Unspecified, error.to_string()))?
     }
 }

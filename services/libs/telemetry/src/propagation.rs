@@ -44,6 +44,11 @@ pub fn is_in_trace() -> bool {
     is_on() && Context::map_current(|current| current.has_active_span())
 }
 
+/// Whether the running code serves a request whose spans go to a collector.
+pub fn is_sampled() -> bool {
+    is_exported() && Context::map_current(|current| current.span().span_context().is_sampled())
+}
+
 /// What to send with a request that the running code makes.
 pub fn current() -> Option<String> {
     let mut header = is_on().then_some(Header(None))?;

@@ -27,7 +27,7 @@ pub(crate) fn server_span(request: &Request<()>) -> Span {
 }
 
 pub(crate) fn client_span(service: &'static str) -> Span {
-    if !propagation::is_exported() || !propagation::is_in_trace() {
+    if !propagation::is_sampled() {
         return Span::none();
     }
     tracing::debug_span!("call", otel.name = format!("call {service}"), otel.kind = "client", rpc.system.name = "grpc")

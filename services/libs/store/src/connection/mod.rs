@@ -62,6 +62,7 @@ pub struct RedisOptions {
 pub struct Redis {
     topology: Arc<Topology>,
     replicas: u16,
+    is_cluster: bool,
     _watcher: Arc<AbortOnDropHandle<()>>,
 }
 
@@ -85,7 +86,8 @@ impl Redis {
         };
         or_failed(topology.address(), Some(greeting))?;
         let watcher = Arc::new(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&topology).watch())));
-        let redis = Self { topology, replicas: options.replicas, _watcher: watcher };
+        let is_cluster = *topology.kind() == Kind::Cluster || !survey::lets_scripts_span_slots(&topology).await;
+        let redis = Self { topology, replicas: options.replicas, is_cluster, _watcher: watcher };
         survey::note_ports(&redis.topology).await;
         Ok(redis)
     }
@@ -127,9 +129,9 @@ impl Redis {
         Ok(value)
     }
 
-    /// Whether a script is confined to the keys of one tenant.
+    /// Whether a script is confined to the keys of one tenant. A plain URL may lead to a cluster too.
     pub fn is_cluster(&self) -> bool {
-        *self.topology.kind() == Kind::Cluster
+        self.is_cluster
     }
 
     /// Whether [`Self::run_replicated`] does more than [`Self::run`].
@@ -182,7 +184,7 @@ impl Redis {
 
 /// It names no key and no argument, since those hold users' text.
 fn span() -> Span {
-    if !propagation::is_exported() || !propagation::is_in_trace() {
+    if !propagation::is_sampled() {
         return Span::none();
     }
     tracing::debug_span!("redis", otel.kind = "client", db.system.name = "redis")

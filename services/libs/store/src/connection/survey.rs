@@ -6,6 +6,7 @@ use futures::future::join_all;
 use redis::{InfoDict, cmd};
 
 use super::{node::Node, sentinel, target::Kind, topology::Topology};
+use crate::Keys;
 
 pub async fn warnings(topology: &Topology, replicas: u16) -> Vec<String> {
     let masters = topology.masters();
@@ -30,6 +31,12 @@ async fn warnings_about(master: &Arc<Node>, kind: &Kind, replicas: u16) -> Vec<S
     let is_node = (*kind != Kind::Cluster && info.get("cluster_enabled") == Some(1))
         .then(|| "is a node of a cluster; begin the URL with redis+cluster://".to_owned());
     [eviction, too_few, is_node].into_iter().flatten().map(about).collect()
+}
+
+/// Tries it, since a managed endpoint may hide its shards from `INFO`. Any failure counts as no, which costs only speed.
+pub async fn lets_scripts_span_slots(topology: &Topology) -> bool {
+    let Ok(master) = topology.any_master() else { return false };
+    master.ask::<()>(cmd("EVAL").arg("return 1").arg(2).arg(Keys::probe(0)).arg(Keys::probe(1))).await.is_ok()
 }
 
 /// Adds the ports of the servers that this process does not talk to. One that will not tell is passed over.

@@ -62,8 +62,8 @@ impl RedisStore {
 #[async_trait]
 impl PolicyStore for RedisStore {
     async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
-        // A read goes alone, since it must work in a Redis that is full. So does a traced check, whose span that is.
-        if records.len() == 1 && !(propagation::is_exported() && propagation::is_in_trace()) {
+        // A read goes alone, since it must work in a Redis that is full. So does a sampled check, whose span that is.
+        if records.len() == 1 && !propagation::is_sampled() {
             return self.groups.confirm(tenant, seen, records).await;
         }
         let mut views = Views::new(&self.retention);
