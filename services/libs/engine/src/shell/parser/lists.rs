@@ -28,6 +28,11 @@ impl Keywords {
     }
 }
 
+/// Room is reserved before the first item is seen, and one line can hold a million lists that have none.
+fn released_if_empty<T>(items: Vec<T>) -> Vec<T> {
+    if items.is_empty() { Vec::new() } else { items }
+}
+
 impl Parser<'_> {
     /// Which of `keywords` comes next, without consuming it.
     #[inline]
@@ -64,7 +69,7 @@ impl Parser<'_> {
                 joint = parser.separator(&mut pipeline);
                 list.push(pipeline);
             }
-            list
+            released_if_empty(list)
         })
     }
 
@@ -183,7 +188,7 @@ impl Parser<'_> {
                 _ => {}
             }
         }
-        Node { form: Form::Simple { assignments, words }, redirects }
+        Node { form: Form::Simple { assignments, words: released_if_empty(words) }, redirects }
     }
 
     /// Completes `word` with an array's elements, if it opens one.
@@ -214,5 +219,19 @@ impl Parser<'_> {
         }
         word.source = Some(self.source(start));
         word
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Dialect, parse};
+    use super::Form;
+
+    #[test]
+    fn what_is_empty_holds_no_memory() {
+        let script = parse(b"a=$()``", Dialect::Bash, 0);
+        let Form::Simple { assignments, words } = &script.list[0].stages[0].form else { panic!("{script:?}") };
+        assert_eq!(words.capacity(), 0);
+        assert_eq!(Vec::from_iter(assignments[0].nested.iter().map(Vec::capacity)), [0, 0]);
     }
 }
