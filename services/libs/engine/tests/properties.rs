@@ -3,7 +3,7 @@
 mod support;
 
 use fastrand::Rng;
-use skillgate_engine::{Decision, Mode, Rule};
+use skillgate_engine::{Action, Decision, Mode, Rule};
 use support::Case;
 
 const MODES: [Mode; 6] = [Mode::Plan, Mode::DontAsk, Mode::Default, Mode::AutoEdit, Mode::Auto, Mode::Yolo];
@@ -95,5 +95,25 @@ fn shell_patterns_agree_with_a_naive_matcher() {
         assert_eq!(allowed, fits(&pattern) || fits(bare), "allow {rule} on {command}");
         let denied = support::shell(&[], &[&rule], &command).decide().decision == Decision::Deny;
         assert_eq!(denied, fits(bare) || fits(&format!("{bare} *")), "deny {rule} on {command}");
+    }
+}
+
+#[test]
+fn a_line_continuation_hides_no_keyword_operator_or_word() {
+    let lines = [
+        "if ! [[ -f a ]]; then time { rm a; }; elif true; then :; else :; fi",
+        "for x in a; do true && rm a 2>&1 || true; done",
+        "case a in a) until false; do true <(rm a); done;; esac",
+    ];
+    for line in lines {
+        let actions = |line: &str| support::shell(&[], &["Bash(rm a)"], line).decide().actions;
+        let expected = actions(line);
+        assert!(expected.iter().any(|action| action.decision == Decision::Deny), "{line}");
+        let decisions =
+            |actions: &[Action]| Vec::from_iter(actions.iter().map(|action| (action.kind, action.decision)));
+        for (before, after) in (0..=line.len()).map(|at| line.split_at(at)) {
+            let broken = [before, "\\\n", after].concat();
+            assert_eq!(decisions(&actions(&broken)), decisions(&expected), "{broken}");
+        }
     }
 }

@@ -158,3 +158,23 @@ fn a_possible_deny_is_reported_even_beside_an_ask_rule() {
     case.input = json!({ "command": "git log" });
     assert!(!case.decide().might_be_denied);
 }
+
+#[test]
+fn a_protected_write_gets_a_suggestion_only_if_that_spells_the_path() {
+    let suggested = |command| shell(&[], &[], command).decide().suggestions;
+    assert_eq!(suggested("touch \"$f\" > .git/a"), ["Bash(touch \"$f\" > .git/a)"]);
+    assert_eq!(suggested("touch a > .gi''t/a"), ["Bash(touch a)", "Write(./.git/a)"]);
+    assert!(suggested("touch \"$f\" > .gi''t/a").is_empty());
+}
+
+#[test]
+fn a_field_is_found_however_many_others_there_are() {
+    let context = Context::new("/ws");
+    let mut input = json!({ "command": "ls", "cmd": "rm a", "table": "users" });
+    for count in 0..40 {
+        assert_eq!(answer(&context, &[], "Bash", &input), Ask, "{input}");
+        assert_eq!(answer(&context, &["Bash(rm *)"], "Bash", &input), Deny, "{input}");
+        assert_eq!(answer(&context, &["query:table=users"], "query", &input), Deny, "{input}");
+        input[format!("c{count}")] = json!("other");
+    }
+}

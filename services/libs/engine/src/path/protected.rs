@@ -68,3 +68,21 @@ pub(crate) fn protections(context: &Context, path: &[u8]) -> Vec<Protected> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Context, HIDDEN, VISIBLE, protections};
+
+    #[test]
+    fn every_listed_path_is_found_at_its_depth() {
+        for entry in HIDDEN.iter().chain(VISIBLE) {
+            let depths = |path: String| {
+                Vec::from_iter(protections(&Context::new("/"), path.as_bytes()).iter().map(|found| found.depth))
+            };
+            let name = entry.join("/");
+            assert_eq!(depths(format!("/{name}")), [entry.len()], "{name}");
+            assert_eq!(depths(format!("/a/.b/{}/c", name.to_uppercase())), [entry.len() + 2], "{name}");
+            assert!(depths(format!("/{name}_")).is_empty(), "{name}");
+        }
+    }
+}

@@ -265,3 +265,19 @@ pub(super) const FIND_FILE_TESTS: &str = "-newer -anewer -cnewer -samefile";
 pub(super) const FIND_WRITES: &str = "-fls -fprint -fprint0";
 /// Options that follow links.
 pub(super) const FIND_OTHER_OPTIONS: &str = "-L -H -follow";
+
+#[cfg(test)]
+mod tests {
+    use super::{PROGRAMS, known_program};
+
+    #[test]
+    fn a_program_is_known_by_its_whole_name_only() {
+        for program in PROGRAMS {
+            let name = program.name;
+            assert_eq!(PROGRAMS.iter().filter(|other| other.name == name).count(), 1, "{name}");
+            assert_eq!(known_program(name.as_bytes()).map(|found| found.name), Some(name));
+            assert!(known_program(format!("{name}_").as_bytes()).is_none(), "{name}");
+        }
+        assert!(["", "r", "rmd"].iter().all(|name| known_program(name.as_bytes()).is_none()));
+    }
+}
