@@ -16,9 +16,15 @@ pub fn run() {
     let mut contenders = Vec::from([false, true].map(|is_tuned| Contender::opa(workload, is_tuned)));
     let shapes = [Shape::InMemory, Shape::OnRedis, Shape::Apart];
     contenders.extend(shapes.map(|shape| Contender::skillgate(shape, "").with_rules(workload)));
+    contenders.push(
+        Contender::skillgate(Shape::InMemory, "").named("In memory, hosted sessions").with_hosted_sessions(workload),
+    );
     let apart = |name, config: &str| Contender::skillgate(Shape::Apart, config).named(name);
     contenders.push(apart("Apart, with JSON logs", "log_format: json\n").with_rules(workload));
-    contenders.push(apart("Apart, a tenant to each session", &contender::tenants(workload)).with_tenants(workload));
+    let unalike = Workload { stride: workload.rules, ..workload };
+    contenders.push(
+        apart("Apart, a tenant and other rules to each session", &contender::tenants(unalike)).with_tenants(unalike),
+    );
 
     let full = load::in_rounds(&contenders, |contender| load::saturate(contender, CONNECTIONS, ROUND));
     let [idiomatic, tuned] = [0, 1].map(|opa| full[opa].median(Run::cpu));

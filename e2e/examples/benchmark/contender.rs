@@ -39,10 +39,10 @@ pub struct Contender {
 }
 
 impl Contender {
-    /// The tuned one has its data indexed by prefix, and collects garbage less often.
+    /// Every session gets the first one's rules. The tuned one has its data indexed by prefix, and collects garbage less often.
     pub fn opa(workload: Workload, is_tuned: bool) -> Self {
         let mut rules = json!({});
-        for rule in workload.all_rules() {
+        for rule in workload.rules_of(0) {
             let mut list = &mut rules[rule.effect][rule.tool];
             if is_tuned {
                 list = &mut list[&rule.prefix];
@@ -102,28 +102,33 @@ impl Contender {
         Self { name, url: gateway.url, requests: Vec::new(), redis, servers, setup }
     }
 
-    /// Opens the workload's sessions, each with the rules as its own.
-    pub fn with_rules(self, workload: Workload) -> Self {
-        let rules = workload.lists();
-        self.with_sessions(workload, |_| ADMIN_TOKEN, |connection, id| open(connection, id, &rules))
-    }
-
-    /// The same, with each session in a tenant of its own. The configuration must have [`tenants`].
-    pub fn with_tenants(self, workload: Workload) -> Self {
-        let rules = workload.lists();
-        self.with_sessions(workload, |id| id, |connection, id| open(connection, id, &rules))
-    }
-
     pub fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
     }
 
-    /// Opens the workload's sessions, each with the rules as grants. There must be only allow rules.
+    /// Opens the workload's sessions, each with its rules.
+    pub fn with_rules(self, workload: Workload) -> Self {
+        self.with_sessions(workload, |_| ADMIN_TOKEN, open)
+    }
+
+    /// The same, with each session in a tenant of its own. The configuration must have [`tenants`].
+    pub fn with_tenants(self, workload: Workload) -> Self {
+        self.with_sessions(workload, |id| id, open)
+    }
+
+    /// The same, with the sessions' files on the gateway.
+    pub fn with_hosted_sessions(self, workload: Workload) -> Self {
+        let open_hosted = |connection: &mut http::Connection, id: &str, rules: &Value| {
+            connection.post("/session", &json!({ "sessionId": id, "allowReads": false, "rules": rules }));
+        };
+        self.with_sessions(workload, |_| ADMIN_TOKEN, open_hosted)
+    }
+
+    /// The same, with the rules as grants. There must be only allow rules.
     pub fn with_grants(self, workload: Workload) -> Self {
-        let grants = json!({ "rules": workload.lists()["allow"] }).to_string();
-        let open_and_grant = |connection: &mut http::Connection, id: &str| {
+        let open_and_grant = |connection: &mut http::Connection, id: &str, rules: &Value| {
             open(connection, id, &json!({}));
-            connection.send("POST", &format!("/session/{id}/grants"), &grants);
+            connection.post(&format!("/session/{id}/grants"), &json!({ "rules": rules["allow"] }));
         };
         self.with_sessions(workload, |_| ADMIN_TOKEN, open_and_grant)
     }
@@ -143,11 +148,12 @@ impl Contender {
         self,
         workload: Workload,
         token_of: fn(&str) -> &str,
-        open: impl Fn(&mut http::Connection, &str) + Sync,
+        open: fn(&mut http::Connection, &str, &Value),
     ) -> Self {
-        http::in_parallel(&self.url, 16, &workload.session_ids().collect::<Vec<_>>(), |connection, id| {
+        let sessions: Vec<_> = workload.session_ids().enumerate().collect();
+        http::in_parallel(&self.url, 16, &sessions, |connection, (number, id)| {
             token_of(id).clone_into(&mut connection.token);
-            open(connection, id);
+            open(connection, id, &workload.lists_of(*number));
         });
         let request = |Call { session, aimed_at, expected }| Request {
             token: token_of(&session).to_owned(),

@@ -12,8 +12,9 @@ use crate::{
     workload::{Rule, Workload},
 };
 
-const MANY_RULES: Workload = Workload { sessions: 1, rules: 10_000 };
-const MANY_SESSIONS: Workload = Workload { sessions: 100_000, rules: 10 };
+const MANY_RULES: Workload = Workload { sessions: 1, rules: 10_000, stride: 0 };
+/// No two sessions have a rule in common, which Skillgate would compile and keep only once.
+const MANY_SESSIONS: Workload = Workload { sessions: 100_000, rules: 10, stride: 100 };
 const ROOM_FOR_ALL: &str = "policy_cache_mib: 1024\n";
 const SMALL_CACHE_MIB: usize = 64;
 
@@ -58,7 +59,7 @@ pub fn first_check_after_a_grant() {
     let skillgate = Contender::skillgate(Shape::OnRedis, "");
     let mut connection = Connection::to(&skillgate.url);
     contender::open(&mut connection, "s0", &json!({}));
-    connection.send("PUT", "/rules", &MANY_RULES.lists().to_string());
+    connection.send("PUT", "/rules", &MANY_RULES.lists_of(0).to_string());
     let check = |connection: &mut Connection, rule: &Rule| {
         let (call, started) = (rule.call().to_string(), Instant::now());
         let answer = connection.send("POST", "/session/s0/check", &call);

@@ -52,8 +52,9 @@ impl Rule {
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub sessions: usize,
-    /// Each session has its own copy of the same rules.
     pub rules: usize,
+    /// How far each session's rules are numbered from those of the one before. With 0, each has a copy of the same.
+    pub stride: usize,
 }
 
 pub struct Call {
@@ -63,19 +64,20 @@ pub struct Call {
 }
 
 impl Workload {
-    pub const USUAL: Self = Self { sessions: 100, rules: 100 };
+    pub const USUAL: Self = Self { sessions: 100, rules: 100, stride: 0 };
 
     pub fn session_ids(self) -> impl Iterator<Item = String> {
         (0..self.sessions).map(|number| format!("s{number}"))
     }
 
-    pub fn all_rules(self) -> impl Iterator<Item = Rule> {
-        (0..self.rules).map(Rule::numbered)
+    pub fn rules_of(self, session: usize) -> impl Iterator<Item = Rule> {
+        (session * self.stride..).take(self.rules).map(Rule::numbered)
     }
 
     /// `{allow, ask, deny}`, as Skillgate takes them.
-    pub fn lists(self) -> Value {
-        let list = |effect| self.all_rules().filter(|rule| rule.effect == effect).map(|rule| rule.text()).collect();
+    pub fn lists_of(self, session: usize) -> Value {
+        let list =
+            |effect| self.rules_of(session).filter(|rule| rule.effect == effect).map(|rule| rule.text()).collect();
         let [allow, ask, deny]: [Vec<_>; 3] = ["allow", "ask", "deny"].map(list);
         json!({ "allow": allow, "ask": ask, "deny": deny })
     }
@@ -86,7 +88,8 @@ impl Workload {
         let mut calls: Vec<_> = (0..self.sessions.max(self.rules).max(1_000))
             .map(|number| {
                 let is_covered = random.usize(..5) > 0;
-                let aimed_at = Rule::numbered(random.usize(..self.rules) + if is_covered { 0 } else { self.rules });
+                let first = number % self.sessions * self.stride + if is_covered { 0 } else { self.rules };
+                let aimed_at = Rule::numbered(first + random.usize(..self.rules));
                 let expected = if is_covered { aimed_at.effect } else { "ask" };
                 Call { session: format!("s{}", number % self.sessions), aimed_at, expected }
             })
