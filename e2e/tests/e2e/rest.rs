@@ -176,6 +176,7 @@ async fn a_hosted_session_follows_links(shape: Shape) {
         ("Write", json!({ "file_path": "docs/new.txt" }), "ask"),
         ("Write", json!({ "file_path": "docs/../escaped.txt" }), "ask"),
         ("Bash", json!({ "command": "cat settings" }), "deny"),
+        ("Bash", json!({ "command": format!("cat settings #{}", "a".repeat(10_000)) }), "deny"),
         ("Bash", json!({ "command": "echo a > docs/new.txt" }), "ask"),
         ("Bash", json!({ "command": "cd docs && cat notes.txt" }), "ask"),
     ] {
@@ -184,6 +185,9 @@ async fn a_hosted_session_follows_links(shape: Shape) {
     let lie =
         json!({ "tool": "Read", "input": { "file_path": "settings" }, "resolvedPaths": { "settings": "plain.txt" } });
     assert_eq!(session.post("/check", lie).await.ok()["decision"], "deny");
+    let calls = ["echo a", "cat settings"].map(|command| json!({ "tool": "Bash", "input": { "command": command } }));
+    let results = session.post("/check-batch", json!({ "calls": calls })).await.ok();
+    assert_eq!([0, 1].map(|at| results["results"][at]["decision"].clone()), ["allow", "deny"]);
     let through_link = json!({ "cwd": skillgate.setup.path("workspace/docs") });
     skillgate.admin.post("/session", through_link).await.refused(400, "workspace_mismatch");
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use quick_cache::{Equivalent, sync::Cache};
-use skillgate_engine::{Context, ToolKind};
+use skillgate_engine::Context;
 use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Session, Verdict};
-use skillgate_wire::{ErrorCode, Fault, convert, off_thread_if};
+use skillgate_wire::{ErrorCode, Fault, convert};
 use tonic::Request;
 
-use crate::{Gateway, auth::Authenticated};
+use crate::{Gateway, auth::Authenticated, links};
+
+/// Stands for the tool of a call that names none.
+pub const UNKNOWN_TOOL: &str = "unknown";
 
 const CACHED_PLACES: usize = skillgate_wire::MAX_SESSIONS_PER_TENANT;
-
-/// One tool of each kind that reads paths from its input in its own way.
-const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
 
 /// What never changes about a session. It is cached, so that a check needs no second round trip.
 struct Place {
@@ -28,13 +28,9 @@ impl Place {
         Self { instance: session.instance.clone(), hosted: hosted.map(Arc::new) }
     }
 
-    async fn with_links<C: AsMut<[Call]> + Send + 'static>(&self, mut calls: C) -> Result<C, Fault> {
+    async fn with_links<C: AsMut<[Call]> + Send + 'static>(&self, calls: C) -> Result<C, Fault> {
         let Some(context) = self.hosted.clone() else { return Ok(calls) };
-        let resolving = off_thread_if(true, move || {
-            calls.as_mut().iter_mut().for_each(|call| resolve_links(&context, call));
-            Ok(calls)
-        });
-        Box::pin(resolving).await
+        Box::pin(links::followed(context, calls)).await
     }
 }
 
@@ -127,21 +123,4 @@ impl Gateway {
 pub async fn with_links(session: &Session, call: Call) -> Result<Call, Fault> {
     let [call] = Place::of(session).with_links([call]).await?;
     Ok(call)
-}
-
-/// The disk is here, so what the caller says of links is replaced.
-fn resolve_links(context: &Context, call: &mut Call) {
-    // The policy service refuses input that is not JSON.
-    let input = serde_json::from_str(&call.input_json).unwrap_or_default();
-    let resolve_as = |tool: &str| {
-        let mut facts = skillgate_engine::Call::new(tool, &input);
-        facts.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
-        skillgate_manifest::resolve_links(context, &facts)
-    };
-    let mut resolved = resolve_as(&call.tool);
-    // A session may give a custom tool any kind, and change it at any time.
-    if ToolKind::of(&call.tool).is_none() && !call.tool.starts_with("mcp__") {
-        resolved.extend(TOOLS_WITH_PATHS.into_iter().flat_map(resolve_as));
-    }
-    call.resolved_paths = resolved;
 }

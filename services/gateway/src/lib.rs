@@ -18,6 +18,7 @@ mod hosting;
 mod hub;
 mod leases;
 mod lifetimes;
+mod links;
 mod listener;
 mod observe;
 mod quotas;

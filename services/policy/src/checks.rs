@@ -14,15 +14,12 @@ use skillgate_telemetry::{
     metrics,
     propagation::{self, Ids},
 };
-use skillgate_wire::{Answers, ErrorCode, Fault, Principal, convert, off_thread_if};
+use skillgate_wire::{Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, convert, off_thread_if};
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::{Policy, audit, figures, input, limits, state::Snapshot};
-
-/// Input above this is read and decided off the async workers.
-const LARGE_INPUT_BYTES: usize = 8 << 10;
 
 type Judge = fn(&skillgate_engine::Policy<'_>, &Call<'_>) -> Verdict;
 

@@ -21,13 +21,10 @@ use super::{
 use crate::{
     Gateway,
     auth::Authenticated,
-    checks::with_links,
+    checks::{UNKNOWN_TOOL, with_links},
     hub::{Hub, POLL_INTERVAL},
     store::Listener,
 };
-
-/// Stands in the log for the tool of a request that names none.
-const UNKNOWN_TOOL: &str = "unknown";
 
 const VOTE_IN_PROGRESS_PAUSE: Duration = Duration::from_millis(20);
 

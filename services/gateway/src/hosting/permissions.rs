@@ -22,10 +22,7 @@ use super::{
     turn::Turn,
     updates::failed_because,
 };
-use crate::approvals::Asking;
-
-/// Stands for the tool of a call that names none.
-pub const UNKNOWN_TOOL: &str = "unknown";
+use crate::{approvals::Asking, checks::UNKNOWN_TOOL};
 
 /// The engine's names for the tool with which a model picks a skill.
 const SKILL_TOOLS: [&str; 2] = ["Skill", "skill"];

@@ -11,10 +11,11 @@ use super::{
     calls::Standing,
     failure, items_at,
     pass_through::drop_mode_option,
-    permissions::{UNKNOWN_TOOL, call_of, identified},
+    permissions::{call_of, identified},
     set, text_at, text_block,
     turn::Turn,
 };
+use crate::checks::UNKNOWN_TOOL;
 
 /// A fork's answer is cut here.
 const MAX_ANSWER_BYTES: usize = 1 << 20;

@@ -23,7 +23,7 @@ pub use client::{Dialer, InvalidEndpoint, Location, Peer, PeerError, Replicas, R
 pub use fault::Fault;
 use futures::stream::BoxStream;
 pub use listing::{ListedSkill, Listing, RefusedSkill};
-pub use scheduling::{let_others_catch_up, off_thread_if};
+pub use scheduling::{LARGE_INPUT_BYTES, let_others_catch_up, off_thread_if};
 pub use server::{Probe, Server, ServiceToken};
 pub use skillgate_proto::common::v1::{Door, ErrorCode, Role};
 use skillgate_proto::{

@@ -2,6 +2,9 @@
 
 use crate::{ErrorCode, Fault};
 
+/// Calls with more input than this are parsed and decided off the async workers.
+pub const LARGE_INPUT_BYTES: usize = 8 << 10;
+
 /// Keeps long computations from stalling the other requests on an async worker.
 pub async fn off_thread_if<T: Send + 'static>(
     long: bool,
