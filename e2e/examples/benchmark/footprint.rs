@@ -31,10 +31,14 @@ pub fn idle() {
         Connection::to(&skillgate.url).send("GET", "/ready", "");
         let millis = started.elapsed().as_secs_f64() * 1e3;
         thread::sleep(Duration::from_secs(1));
-        (millis, skillgate.processes().map(|(_, process)| usage::resident_mib(process)).sum::<f64>())
+        let (_, process) = skillgate.processes().next().expect("one process");
+        [millis, usage::resident_mib(process), usage::anonymous_mib(process)]
     };
-    let (millis, sizes): (Vec<_>, Vec<_>) = (0..STARTS).map(start).unzip();
-    println!("`skillgate serve` is ready in {:.0} ms, and idles in {:.1} MiB", median(millis), median(sizes));
+    let starts: Vec<_> = (0..STARTS).map(start).collect();
+    let [millis, resident, anonymous] = [0, 1, 2].map(|at| median(starts.iter().map(|figures| figures[at])));
+    println!(
+        "`skillgate serve` is ready in {millis:.0} ms. It idles in {resident:.1} MiB, {anonymous:.1} of them not from files"
+    );
 }
 
 /// The rings of events are short, so that they are full after the first minute, as the decision log is.

@@ -13,7 +13,16 @@ pub fn cpu_micros(process: u32) -> f64 {
 }
 
 pub fn resident_mib(process: u32) -> f64 {
+    mib(process, "VmRSS:")
+}
+
+/// The part of that which is not mapped from a file, such as the program's code.
+pub fn anonymous_mib(process: u32) -> f64 {
+    mib(process, "RssAnon:")
+}
+
+fn mib(process: u32, label: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).expect("a running process");
-    let kib = status.split_once("VmRSS:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
+    let kib = status.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
     kib.expect("a resident size") / 1024.0
 }
