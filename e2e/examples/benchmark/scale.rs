@@ -15,7 +15,7 @@ use crate::{
 const MANY_RULES: Workload = Workload { sessions: 1, rules: 10_000, stride: 0 };
 /// No two sessions have a rule in common, which Skillgate would compile and keep only once.
 const MANY_SESSIONS: Workload = Workload { sessions: 100_000, rules: 10, stride: 100 };
-const ROOM_FOR_ALL: &str = "policy_cache_mib: 1024\n";
+const ROOM_FOR_ALL: &str = "policy_cache_mib: 2048\n";
 const SMALL_CACHE_MIB: usize = 64;
 
 pub fn rules() {

@@ -13,7 +13,8 @@ use crate::limits;
 /// Sessions get most of their rules from the same few skills and settings files, and so can share them.
 static SHARED: LazyLock<Cache<String, Rule>> = LazyLock::new(|| Cache::new(SHARED_RULES));
 const SHARED_RULES: usize = 4_096;
-const SHARED_RULE_BYTES: usize = 256;
+/// Once compiled. Braces can make a short rule large.
+const SHARED_RULE_BYTES: usize = 4_096;
 
 #[derive(Default)]
 pub struct Read {
@@ -22,10 +23,14 @@ pub struct Read {
 }
 
 pub fn compile(text: &str) -> Result<Rule, RuleError> {
-    if text.len() > SHARED_RULE_BYTES {
-        return Rule::parse(text);
+    if let Some(shared) = SHARED.get(text) {
+        return Ok(shared);
     }
-    SHARED.get(text).map_or_else(|| Rule::parse(text).inspect(|rule| SHARED.insert(text.to_owned(), rule.clone())), Ok)
+    let rule = Rule::parse(text)?;
+    if text.len() + rule.heap_bytes() <= SHARED_RULE_BYTES {
+        SHARED.insert(text.to_owned(), rule.clone());
+    }
+    Ok(rule)
 }
 
 pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {

@@ -21,6 +21,11 @@ impl Ceiling {
         Self { rules: RuleSet::new(entries), exempt_servers, source }
     }
 
+    /// As [`RuleSet::heap_bytes`].
+    pub fn heap_bytes(&self) -> usize {
+        self.rules.heap_bytes()
+    }
+
     pub(crate) fn source(&self) -> &Source {
         &self.source
     }

@@ -98,6 +98,10 @@ impl PrefixIndex {
         Self { roots, nodes: nodes.into(), bytes: bytes.into(), values }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.nodes) + self.bytes.len() + size_of_val(&*self.values)
+    }
+
     pub fn has(&self, shelf: Shelf) -> bool {
         self.roots.get(shelf as usize).is_some_and(Option::is_some)
     }

@@ -66,6 +66,15 @@ impl RuleSet {
         &self.entries
     }
 
+    /// An estimate of the memory that it holds, for a cache. Rules that it shares with another set count in full.
+    pub fn heap_bytes(&self) -> usize {
+        let rules: usize = self.entries.iter().map(|entry| entry.rule.heap_bytes()).sum();
+        self.entries.capacity() * size_of::<Entry>()
+            + rules
+            + self.allowing.heap_bytes()
+            + self.restricting.heap_bytes()
+    }
+
     fn by_position<'s>(&'s self, mut visit: impl FnMut(&'s Entry)) -> impl FnMut(usize) {
         move |at| self.entries.get(at).into_iter().for_each(&mut visit)
     }

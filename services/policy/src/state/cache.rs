@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use prost::Message;
 use quick_cache::{Equivalent, OptionsBuilder, Weighter, sync::Cache};
 
 use super::View;
 
 /// Few enough that the largest session fits in one.
-const SHARDS: usize = 8;
+const SHARDS: usize = 2;
 const EXPECTED_SESSIONS: usize = 100_000;
 
 pub(super) struct SessionCache(Cache<SessionKey, Arc<View>, ViewWeight>);
@@ -53,6 +52,6 @@ struct ViewWeight;
 
 impl Weighter<SessionKey, Arc<View>> for ViewWeight {
     fn weight(&self, _: &SessionKey, view: &Arc<View>) -> u64 {
-        (2048 + 2 * view.stored.encoded_len() + 512 * view.rules.entries().len()) as u64
+        view.heap_bytes as u64
     }
 }

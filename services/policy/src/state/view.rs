@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use prost::Message;
 use skillgate_config::Config;
 use skillgate_engine::{Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts};
 use skillgate_proto::policy::v1::{Ancestor, Session, Tool};
@@ -12,6 +13,9 @@ use super::{
     tenant::Tenant,
 };
 use crate::{rules, store::Stamp};
+
+/// What a session takes that has no rules.
+const USUAL_BYTES: usize = 2_048;
 
 pub struct View {
     pub stamp: Stamp,
@@ -24,6 +28,8 @@ pub struct View {
     pub rules: RuleSet,
     pub ceilings: Vec<Ceiling>,
     pub context: Context,
+    /// An estimate, without the parent.
+    pub heap_bytes: usize,
 }
 
 impl View {
@@ -62,12 +68,15 @@ impl View {
             }
         }
 
+        let rules = RuleSet::new(entries);
+        let compiled_bytes = rules.heap_bytes() + ceilings.iter().map(Ceiling::heap_bytes).sum::<usize>();
         let inherited_expiry = parent.as_ref().and_then(|parent| parent.valid_until);
         Ok(Self {
             stamp,
             tenant_version: tenant.version(),
             valid_until: live().filter_map(|grant| grant.expires_at).chain(inherited_expiry).min(),
-            rules: RuleSet::new(entries),
+            heap_bytes: USUAL_BYTES + 2 * stored.encoded_len() + compiled_bytes,
+            rules,
             ceilings,
             context: context_of(config, tenant, &stored, parent.as_deref()),
             stored,

@@ -63,6 +63,13 @@ impl PathPattern {
         Ok(pattern)
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        let slots: usize = self.narrow.iter().chain(&self.wide).map(|shape| shape.segments.capacity()).sum();
+        // The narrow reading shares its globs with the first wide one.
+        let segments: usize = self.wide.iter().flat_map(|shape| &shape.segments).map(Segment::heap_bytes).sum();
+        self.wide.capacity() * size_of::<Shape>() + slots * size_of::<Segment>() + segments
+    }
+
     pub fn can_cover(&self) -> bool {
         self.narrow.is_some()
     }

@@ -46,6 +46,15 @@ impl Segment {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Name(name) if name.spilled() => name.capacity(),
+            Self::Deep | Self::Name(_) => 0,
+            // The folded glob may be made later.
+            Self::Glob(glob) => size_of::<SegmentGlob>() + glob.text.len() + 2 * glob.exact.heap_bytes(),
+        }
+    }
+
     pub fn is_hidden(&self) -> bool {
         match self {
             Self::Deep => false,

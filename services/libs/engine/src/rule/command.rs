@@ -41,6 +41,13 @@ pub(super) enum Wide {
 pub(super) struct Prefix(pub Vec<u8>);
 
 impl CommandPattern {
+    /// What its lists take, without the text in them.
+    pub fn list_bytes(&self) -> usize {
+        let assignments = self.narrow.as_ref().map_or(0, |narrow| narrow.assignments.capacity());
+        let neighbours = if let Wide::Neighbours(neighbours) = &self.wide { neighbours.list_bytes() } else { 0 };
+        assignments * size_of::<Vec<u8>>() + neighbours
+    }
+
     pub fn parse(specifier: &str, warnings: &mut Vec<String>) -> Result<Self, RuleError> {
         let legacy = specifier.strip_suffix(":*").filter(|start| !start.ends_with('\\'));
         if legacy.is_some_and(|start| start.trim().is_empty()) {

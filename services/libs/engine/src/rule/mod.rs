@@ -84,6 +84,21 @@ enum Scope {
     Unsupported,
 }
 
+impl Scope {
+    /// Beyond its copies of the rule's text.
+    fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Command(pattern) => pattern.list_bytes(),
+            Self::Path(pattern) => pattern.heap_bytes(),
+            Self::Host(_) | Self::WholeHost(_) | Self::Unsupported => 0,
+            Self::Name(glob) => glob.heap_bytes(),
+            Self::Field { glob, typed, .. } => {
+                2 * size_of::<Self>() + glob.heap_bytes() + typed.as_deref().map_or(0, Self::heap_bytes)
+            }
+        }
+    }
+}
+
 impl Rule {
     pub fn parse(text: &str) -> Result<Self, RuleError> {
         forms::parse(text).map(|compiled| Self(Arc::new(compiled)))
@@ -104,6 +119,17 @@ impl Rule {
     /// Whether, as an allow rule, it lets an agent run code of its choice. Auto mode withholds such rules.
     pub fn is_broad(&self) -> bool {
         self.0.broad
+    }
+
+    /// An estimate of its memory, whether or not a clone shares that.
+    pub fn heap_bytes(&self) -> usize {
+        /// The text itself, and what its patterns keep of it.
+        const COPIES_OF_THE_TEXT: usize = 5;
+        let Compiled { text, selector, scopes, warnings, .. } = &*self.0;
+        let glob = if let Selector::Glob { glob, .. } = selector { glob.heap_bytes() } else { 0 };
+        let warnings: usize = warnings.iter().map(|warning| size_of::<String>() + warning.capacity()).sum();
+        let scopes: usize = scopes.iter().map(Scope::heap_bytes).sum();
+        size_of::<Compiled>() + COPIES_OF_THE_TEXT * text.len() + glob + warnings + scopes
     }
 
     /// Ways in which the rule may not mean what its author thinks.

@@ -31,6 +31,10 @@ fn without_blanks(text: &str) -> impl Iterator<Item = u8> {
 }
 
 impl Neighbours {
+    pub fn list_bytes(&self) -> usize {
+        if let Self::Stages(stages) = self { stages.capacity() * size_of::<Stage>() } else { 0 }
+    }
+
     pub fn new(text: &str, tokens: &[Token]) -> Self {
         stages(tokens).map(Self::Stages).unwrap_or_else(|| {
             Self::Written(
