@@ -120,7 +120,7 @@ impl Glob {
 
     pub fn heap_bytes(&self) -> usize {
         /// A regex does not tell its size. These were measured, and include what it keeps from its first searches.
-        const OF_A_REGEX: usize = 6 << 10;
+        const OF_A_REGEX: usize = 9 << 10;
         const A_CHARACTER: usize = 128;
         self.marked.capacity() + self.matcher.as_ref().map_or(0, |_| OF_A_REGEX + A_CHARACTER * self.marked.len())
     }
