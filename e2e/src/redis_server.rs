@@ -49,6 +49,9 @@ impl RedisSetup {
         let replica = self.clone().with(&format!("replicaof 127.0.0.1 {}", master.port)).start();
         master.wait_for(&["INFO", "replication"], &format!("port={},state=online", replica.port));
         replica.wait_for(&["INFO", "replication"], "master_link_status:up");
+        // Both say so up to a second before the master sends any write. A message travels as writes do, and leaves no key.
+        master.query::<()>(&["PUBLISH", "replication", "begun"]);
+        replica.wait_for(&["INFO", "commandstats"], "cmdstat_publish:");
         replica
     }
 
