@@ -31,6 +31,7 @@ use crate::{
     doors::acp,
     error::Error,
     quotas::{Lane, Share},
+    shortcut,
 };
 
 const OPERATOR: &str = "admin";
@@ -69,9 +70,7 @@ impl Authenticated {
 
     /// The same party, as the audit trail is to name its door.
     pub(crate) fn through(mut self, door: Door) -> Self {
-        if self.door() != door {
-            Arc::make_mut(&mut self.principal).set_door(door);
-        }
+        Arc::make_mut(&mut self.principal).set_door(door);
         self
     }
 
@@ -158,7 +157,7 @@ pub async fn require(State(gateway): State<Arc<Gateway>>, request: Request, next
     head.extensions.insert(who.clone());
     let request = Request::from_parts(head, body);
     // A check is spared the watch. It is over at once unless it asks a person, and that wait keeps its own.
-    if request.uri().path().strip_prefix("/session/").is_some_and(|rest| rest.ends_with("/check")) {
+    if shortcut::session_of(request.uri().path()).is_some() {
         return Ok(next.run(request).await);
     }
     let response = who.while_valid(next.run(request)).await?;

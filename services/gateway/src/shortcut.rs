@@ -24,7 +24,8 @@ pub fn takes(request: &Request<Incoming>) -> bool {
         && !request.headers().contains_key(header::ORIGIN)
 }
 
-fn session_of(path: &str) -> Option<&str> {
+/// The id as the path spells it, if that is the path of a check.
+pub fn session_of(path: &str) -> Option<&str> {
     path.strip_prefix("/session/")?.strip_suffix("/check")
 }
 

@@ -214,8 +214,8 @@ impl Shape {
 
     pub fn includes(&self, other: &Self) -> bool {
         let floats = self.anchor == Anchor::Root && matches!(self.segments.first(), Some(Segment::Deep));
-        let mut states =
-            if floats || (self.anchor, self.up) == (other.anchor, other.up) { close(1, self.deep()) } else { 0 };
+        let deep = self.deep();
+        let mut states = if floats || (self.anchor, self.up) == (other.anchor, other.up) { close(1, deep) } else { 0 };
         for theirs in &other.segments {
             let reached = self.segments.iter().enumerate().map(|(at, ours)| match (ours, theirs) {
                 _ if states >> at & 1 == 0 => 0,
@@ -224,7 +224,7 @@ impl Shape {
                 (Segment::Glob(ours), Segment::Glob(theirs)) if ours.includes(theirs) => 2 << at,
                 _ => 0,
             });
-            states = close(reached.fold(0, |all, bit| all | bit), self.deep());
+            states = close(reached.fold(0, |all, bit| all | bit), deep);
         }
         states >> self.segments.len() & 1 == 1
     }

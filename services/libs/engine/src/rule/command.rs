@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::neighbours::Neighbours;
 use super::tokens::{Token, tokens};
-use super::views::{flatten, spellings};
+use super::views::{flatten, join, spellings};
 use super::{RuleError, Scene};
 use crate::facts::{Command, Facts, Layer, Word};
 use crate::index::{Key, Shelf};
@@ -245,13 +245,8 @@ impl Narrow {
 impl Prefix {
     pub fn new(words: &[&[u8]]) -> Self {
         let words = words.strip_suffix(&[&[STAR][..]]).filter(|start| !start.is_empty()).unwrap_or(words);
-        let mut joined = Vec::with_capacity(words.iter().map(|word| word.len() + 1).sum::<usize>() + 1);
-        for word in words {
-            joined.extend_from_slice(word);
-            joined.push(BREAK);
-        }
-        joined.push(STAR);
-        Self(flatten(joined))
+        let length = words.iter().map(|word| word.len() + 1).sum::<usize>() + 2;
+        Self(flatten(join(words.iter().copied().chain([&[STAR][..]]), length)))
     }
 
     pub fn fit(&self, command: &Command, anchors: &Anchors) -> Fit {

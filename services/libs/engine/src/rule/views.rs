@@ -44,7 +44,7 @@ fn with_home_marked(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
 }
 
 /// Joins words with `BREAK`.
-fn join<W: AsRef<[u8]>>(words: impl Iterator<Item = W>, capacity: usize) -> Vec<u8> {
+pub(super) fn join<W: AsRef<[u8]>>(words: impl Iterator<Item = W>, capacity: usize) -> Vec<u8> {
     let mut joined = Vec::with_capacity(capacity);
     for word in words {
         joined.extend_from_slice(word.as_ref());

@@ -87,7 +87,7 @@ impl PolicyStore for RedisStore {
         let mut script = self.swap.key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
         // Named as a key too, or a cluster that is moving the slot could stop the script between change and record.
         script.key(keys.decisions());
-        script.arg(bytes_of(&expected)).arg(bytes_of(&new.stamp)).arg(&*new.body);
+        script.arg(expected.as_bytes()).arg(new.stamp.as_bytes()).arg(&*new.body);
         self.add_records(&mut script, &keys, records);
         self.redis.run_replicated(&script).await
     }
@@ -98,7 +98,7 @@ impl PolicyStore for RedisStore {
         }
         let keys = Keys::of(tenant);
         let key = session.map_or_else(|| keys.tenant(), |id| keys.session(id));
-        self.redis.run_replicated(self.has_stamp.key(key).arg(bytes_of(&expected))).await
+        self.redis.run_replicated(self.has_stamp.key(key).arg(expected.as_bytes())).await
     }
 
     async fn create_and_record(
@@ -116,7 +116,7 @@ impl PolicyStore for RedisStore {
 
         let mut script = self.create.key(keys.sessions());
         script.key(family).key(lineage().map(|member| keys.session(member.id)).collect::<Vec<_>>());
-        script.arg(bytes_of(&session.stored.stamp)).arg(&*session.stored.body).arg(session.identity.instance);
+        script.arg(session.stored.stamp.as_bytes()).arg(&*session.stored.body).arg(session.identity.instance);
         script.arg(lineage().map(|member| member.instance).collect::<Vec<_>>().join(" "));
         script.arg(session.position).arg(attachment.unwrap_or_default());
         script.arg(kept.chain(session.kept_keys.iter().cloned()).collect::<Vec<_>>().join(" "));
@@ -185,10 +185,6 @@ impl PolicyStore for RedisStore {
 /// An exclusive upper bound, as `ZRANGE` and `XREVRANGE` spell it.
 fn below(position: Option<impl std::fmt::Display>) -> String {
     position.map_or_else(|| "+".to_owned(), |position| format!("({position}"))
-}
-
-fn bytes_of(stamp: &Stamp) -> &[u8] {
-    stamp.as_bytes()
 }
 
 fn corrupt(error: impl ToString) -> StoreError {
