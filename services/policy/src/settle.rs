@@ -89,6 +89,6 @@ fn overruled(mut verdict: engine::Verdict, decision: Decision, reason: String, a
         action.decision = decision;
         action.note = Some(action.note.take().map_or_else(|| reason.clone(), |note| format!("{note}; {reason}")));
     }
-    let verdict = engine::Verdict { decision, reason, suggestions: Vec::new(), ..verdict };
+    let verdict = engine::Verdict::new(decision, reason, verdict.actions, verdict.might_be_denied);
     proto::Verdict { approver, ..checks::identified(verdict) }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{Ceiling, Mode, RuleSet, Source, ToolKind};
+use crate::{Ceiling, Disk, Mode, RuleSet, Source, ToolKind};
 
 /// The facts of a session. Folders are absolute paths.
 #[derive(Debug, Clone, PartialEq)]
@@ -25,6 +25,14 @@ pub struct Context {
     pub skill_directories: Vec<String>,
     /// The operator's configuration, settings and skill folders, protected beside the built-in list.
     pub protected_paths: Vec<String>,
+    /// Files that hold Skillgate's credentials, beside its own folders in the home. Reading one needs a rule that names it.
+    pub credential_paths: Vec<String>,
+    /// The URLs of the gateway that judges the session. A request to one needs a rule that names it.
+    pub gateways: Vec<String>,
+    /// When the session began, in milliseconds since 1970.
+    pub started_at: Option<u64>,
+    /// Whether the host leaves a verdict's `exclude` out of what its search tools find.
+    pub filters_searches: bool,
     /// Variables that a command may set without a rule spelling them, beside the built-in list.
     pub inert_variables: Vec<String>,
     /// Whether the workspace root holds a `.git`.
@@ -51,6 +59,10 @@ impl Context {
             additional_directories: Vec::new(),
             skill_directories: Vec::new(),
             protected_paths: Vec::new(),
+            credential_paths: Vec::new(),
+            gateways: Vec::new(),
+            started_at: None,
+            filters_searches: false,
             inert_variables: Vec::new(),
             workspace_is_repository: false,
             case_insensitive_paths: false,
@@ -88,6 +100,8 @@ pub struct Call<'a> {
     pub cwd: Option<&'a str>,
     /// Real paths by written path. A key is the path as the call has it, or as `paths_to_resolve` lists it.
     pub resolved_paths: Option<&'a BTreeMap<String, String>>,
+    /// `None` if nobody can look at the disk.
+    pub disk: Option<&'a Disk>,
     /// Whether the host saw `readOnlyHint` on this tool.
     pub read_only: bool,
 }
@@ -95,6 +109,6 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// A call made from the session's own directory, with no links resolved.
     pub fn new(tool: &'a str, input: &'a Value) -> Self {
-        Self { tool, input, cwd: None, resolved_paths: None, read_only: false }
+        Self { tool, input, cwd: None, resolved_paths: None, disk: None, read_only: false }
     }
 }

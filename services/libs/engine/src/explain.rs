@@ -54,7 +54,7 @@ pub(crate) fn refusal(tool: &str, why: &str, source: Option<&Source>, might_be_d
     let action =
         Action { kind: ActionKind::Tool, text: clipped(tool), decision, rule: None, source: source.cloned(), note };
     let reason = format!("{} is denied because {why}", quote(tool));
-    Verdict { decision, reason, suggestions: Vec::new(), actions: vec![action], might_be_denied }
+    Verdict::new(decision, reason, vec![action], might_be_denied)
 }
 
 pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
@@ -92,7 +92,7 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
         actions.push(Action { kind: ActionKind::Tool, text, decision: last.decision, rule: None, source: None, note });
     }
     let might_be_denied = rulings.iter().any(|ruling| ruling.might_be_denied);
-    Verdict { decision: in_mode(decision, mode), reason, suggestions: Vec::new(), actions, might_be_denied }
+    Verdict::new(in_mode(decision, mode), reason, actions, might_be_denied)
 }
 
 fn in_mode(decision: Decision, mode: Mode) -> Decision {

@@ -17,6 +17,7 @@
 mod ceiling;
 mod context;
 mod decide;
+mod disk;
 mod explain;
 mod facts;
 mod host;
@@ -25,6 +26,7 @@ mod input;
 mod judge;
 mod limits;
 mod lint;
+pub mod mask;
 mod mode;
 mod names;
 mod path;
@@ -41,6 +43,10 @@ mod wildcard;
 pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
 pub use decide::{decide, is_visible, paths_to_resolve};
+pub use disk::{
+    Disk, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked, Matcher, NameFilter, PathGlob,
+    RestrictedPaths,
+};
 pub use explain::quote;
 pub use lint::{Finding, FindingKind, lint};
 pub use mode::Mode;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Look;
 use crate::names::named;
 
 /// An answer, ordered from loosest to strictest. It also names the list that a rule is in.
@@ -63,11 +64,28 @@ pub struct Verdict {
     /// For an ask: allow rules that together turn it into an allow. Empty if there are none that are not broad.
     #[serde(default)]
     pub suggestions: Vec<String>,
+    /// For an ask: the rules that a person would write to stop prompts of its kind. They allow the call too.
+    #[serde(default, rename = "widerSuggestions")]
+    pub wider_suggestions: Vec<String>,
+    /// For a search in a session that filters them: what to leave out, as a `.gitignore` in the searched folder would.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    /// If there are any, this is no answer yet: add their results to the call's `disk`, and decide again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub looks: Vec<Look>,
     #[serde(default)]
     pub actions: Vec<Action>,
     /// A deny rule matches, or might match once the call's unknown values are known.
     #[serde(skip)]
     pub might_be_denied: bool,
+}
+
+impl Verdict {
+    /// A verdict that suggests nothing and needs no look.
+    pub fn new(decision: Decision, reason: String, actions: Vec<Action>, might_be_denied: bool) -> Self {
+        let (suggestions, wider_suggestions, exclude, looks) = Default::default();
+        Self { decision, reason, suggestions, wider_suggestions, exclude, looks, actions, might_be_denied }
+    }
 }
 
 /// One thing that a call does, and how it was judged.

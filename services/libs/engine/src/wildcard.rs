@@ -118,6 +118,11 @@ impl Glob {
         self.matcher.as_ref().map_or_else(|| matches(&self.marked, text.as_bytes()), |matcher| matcher.is_match(text))
     }
 
+    /// To globset `?` is one byte, not one character, so `is_match` can miss a text that is not ASCII.
+    pub fn may_match_wide_characters(&self, text: &str) -> bool {
+        self.matcher.is_some() && !text.is_ascii() && overlaps(&self.marked, text.as_bytes())
+    }
+
     pub fn heap_bytes(&self) -> usize {
         /// A regex does not tell its size. These were measured, and include what it keeps from its first searches.
         const OF_A_REGEX: usize = 9 << 10;

@@ -48,8 +48,7 @@ pub const MAX_CALLS_PER_BATCH: usize = 1_000;
 /// The most live sessions that a tenant has.
 pub const MAX_SESSIONS_PER_TENANT: usize = 250_000;
 
-/// How a session's own credential begins. `SessionService.VerifySessionToken` checks the rest.
-pub const SESSION_TOKEN_PREFIX: &str = "sgs_";
+pub use skillgate_engine::mask::SESSION_TOKEN_PREFIX;
 
 /// The answers of `DecisionService.CheckStream`.
 pub type Answers = BoxStream<'static, Result<CheckStreamResponse, tonic::Status>>;

@@ -2,13 +2,13 @@
 
 pub mod changes;
 pub mod decision;
-mod mask;
 pub mod mirror;
 mod reported;
 
 use std::borrow::Cow;
 
 use prost::Message;
+use skillgate_engine::mask;
 use skillgate_proto::policy::v1::{Change, DecisionRecord};
 use skillgate_wire::{Fault, Principal};
 

@@ -132,7 +132,7 @@ impl<'a> Facts<'a> {
     pub fn new(context: &'a Context, resolved: Option<&'a BTreeMap<String, String>>) -> Self {
         Self {
             context,
-            anchors: Anchors::new(context),
+            anchors: Anchors::new(context, &[]),
             list: Vec::with_capacity(4),
             redirections: Vec::new(),
             lines: Vec::new(),

@@ -2,18 +2,22 @@
 
 mod pattern;
 mod protected;
+mod remainder;
 mod segment;
 mod shape;
 
 use std::borrow::Cow;
 
-pub(crate) use pattern::PathPattern;
+use unicode_normalization::UnicodeNormalization;
+
+pub(crate) use pattern::{PathPattern, alternatives};
 pub(crate) use protected::{Protected, protections};
+pub(crate) use remainder::{NameTest, Remainder};
 pub(crate) use shape::visit_candidates;
 
 use crate::facts::Word;
 use crate::scan::{any_byte, any_pair};
-use crate::text::{HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, is_arbitrary, tail};
+use crate::text::{HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, in_lowercase, is_arbitrary, tail};
 use crate::wildcard::overlaps;
 use crate::{Context, limits};
 
@@ -21,6 +25,8 @@ use crate::{Context, limits};
 pub(crate) const ANYWHERE: &[u8] = &[TEXT];
 pub(crate) const NULL_DEVICE: &[u8] = b"/dev/null";
 const UNKNOWN_HOME: &[u8] = &[b'/', HOME];
+/// Where in the workspace Claude Code makes its worktrees.
+const AGENT_WORKTREES: &[u8] = b"/.claude/worktrees";
 
 /// The session's folders, normalised.
 #[derive(Debug)]
@@ -28,17 +34,25 @@ pub(crate) struct Anchors<'a> {
     pub workspace: Cow<'a, [u8]>,
     pub cwd: Cow<'a, [u8]>,
     pub home: Cow<'a, [u8]>,
-    additional: &'a [String],
+    pub additional: &'a [String],
+    /// The worktrees that the disk has shown.
+    pub worktrees: &'a [String],
 }
 
 impl<'a> Anchors<'a> {
-    pub fn new(context: &'a Context) -> Self {
-        let workspace = normalise(context.workspace.as_bytes());
+    pub fn new(context: &'a Context, worktrees: &'a [String]) -> Self {
+        let anchors = Self::of(&context.workspace, &context.cwd, context.home.as_deref());
+        Self { additional: &context.additional_directories, worktrees, ..anchors }
+    }
+
+    pub fn of(workspace: &'a str, cwd: &'a str, home: Option<&'a str>) -> Self {
+        let root = normalise(workspace.as_bytes());
         Self {
-            cwd: if context.cwd == context.workspace { workspace.clone() } else { normalise(context.cwd.as_bytes()) },
-            workspace,
-            home: context.home.as_ref().map_or(UNKNOWN_HOME.into(), |home| normalise(home.as_bytes())),
-            additional: &context.additional_directories,
+            cwd: if cwd == workspace { root.clone() } else { normalise(cwd.as_bytes()) },
+            workspace: root,
+            home: home.map_or(UNKNOWN_HOME.into(), |home| normalise(home.as_bytes())),
+            additional: &[],
+            worktrees: &[],
         }
     }
 
@@ -53,8 +67,46 @@ impl<'a> Anchors<'a> {
 
     /// Whether the path, and all that it can match, is in the workspace.
     pub fn is_inside(&self, path: &[u8]) -> bool {
-        below(path, &self.workspace).is_some() || is_in_any(path, self.additional)
+        self.is_in_workspace(path) || is_in_any(path, self.additional) || is_in_any(path, self.worktrees)
     }
+
+    fn is_in_workspace(&self, path: &[u8]) -> bool {
+        below(path, &self.workspace).is_some()
+    }
+
+    /// For a path in a worktree, the path that it is a copy of in the workspace.
+    pub fn original(&self, path: &[u8]) -> Option<Vec<u8>> {
+        let in_agents_worktree = || {
+            let named = below(path, &self.workspace)?.strip_prefix(AGENT_WORKTREES)?.strip_prefix(b"/")?;
+            Some(tail(named, memchr::memchr(b'/', named).unwrap_or(named.len())))
+        };
+        // The workspace may itself be a worktree inside the main one.
+        let outside = |root: &[u8]| !self.is_in_workspace(path) || self.is_in_workspace(root);
+        let roots = self.worktrees.iter().map(String::as_bytes).filter(|root| outside(root));
+        let rest =
+            in_agents_worktree().or_else(|| roots.filter_map(|root| below(path, root)).min_by_key(|it| it.len()))?;
+        Some(join(&self.workspace, tail(rest, 1)))
+    }
+
+    /// For each worktree that can lie below the folder, the way down to it.
+    fn worktrees_below(&self, folder: &[u8]) -> Vec<Vec<u8>> {
+        let of_agents = [&self.workspace, AGENT_WORKTREES, &[b'/', STAR]].concat();
+        let roots = self.worktrees.iter().map(String::as_bytes).chain([of_agents.as_slice()]);
+        roots.filter_map(|root| below(root, folder)).filter(|way| !way.is_empty()).map(<[u8]>::to_vec).collect()
+    }
+}
+
+/// The form in which deny and ask rules compare names: composed, since macOS takes `é` and `e` + `´` for one name.
+fn comparable(text: &[u8], fold: bool) -> Cow<'_, [u8]> {
+    if text.is_ascii() {
+        return if fold { in_lowercase(text) } else { text.into() };
+    }
+    let mut composed = Vec::with_capacity(text.len());
+    for chunk in text.utf8_chunks() {
+        composed.extend(chunk.valid().nfc().collect::<String>().into_bytes());
+        composed.extend_from_slice(chunk.invalid());
+    }
+    if fold { in_lowercase(&composed).into_owned().into() } else { composed.into() }
 }
 
 pub(crate) fn is_in_any(path: &[u8], folders: &[String]) -> bool {

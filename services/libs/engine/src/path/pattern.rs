@@ -1,11 +1,12 @@
 //! Path rules.
 
+use super::remainder::Remainder;
 use super::segment::Segment;
-use super::shape::{Shape, Walk};
-use super::{Anchors, Protected, protections};
+use super::shape::Shape;
+use super::{Anchors, Protected, comparable, protections, segments};
 use crate::index::Key;
 use crate::scan::has_byte;
-use crate::text::{listed, lowercase, tail};
+use crate::text::{listed, lowercase, show};
 use crate::wildcard::Fit;
 use crate::{Context, RuleError};
 
@@ -31,7 +32,7 @@ fn is_windows_path(text: &str) -> bool {
 impl PathPattern {
     pub fn parse(text: &str, warnings: &mut Vec<String>) -> Result<Self, RuleError> {
         if text.starts_with('!') {
-            return Err(RuleError::new("a path cannot be negated with `!`; use a deny rule"));
+            return Err(RuleError::new("only `Tool(!path)`, in a deny or ask list, makes an exception"));
         }
         if is_windows_path(text) {
             warnings.push("Windows paths are not supported".to_owned());
@@ -40,17 +41,28 @@ impl PathPattern {
         }
         let first = text.strip_prefix('/').and_then(|rest| rest.split('/').next());
         if first.is_some_and(|first| listed(ROOT_FOLDERS, first.as_bytes())) {
-            warnings.push(format!("`{text}` starts at the workspace root; write `/{text}` for an absolute path"));
+            warnings.push(format!("in an allow rule `{text}` starts at the workspace root; `/{text}` is absolute"));
         }
-        let narrow = Shape::parse(text)?;
-        let mut wide = vec![narrow.clone().widen(text)];
-        for alternative in alternatives(text)? {
-            wide.push(Shape::parse(&alternative)?.widen(&alternative));
-        }
-        if wide.len() > 1 {
+        let composed = show(&comparable(text.as_bytes(), false));
+        let alternatives = alternatives(&composed)?;
+        if !alternatives.is_empty() {
             warnings.push("braces list alternatives only in deny and ask rules".to_owned());
         }
-        Ok(Self { narrow: Some(narrow), wide })
+        let mut wide = Vec::with_capacity(1);
+        for text in [&composed].into_iter().chain(&alternatives) {
+            wide.push(Shape::parse(text)?.widen(text));
+            // People write `/etc/**` for an absolute path as often as `/docs/**` for one in the workspace.
+            if text.starts_with('/') && !text.starts_with("//") {
+                let absolute = format!("/{text}");
+                wide.push(Shape::parse(&absolute)?.widen(&absolute));
+            }
+        }
+        Ok(Self { narrow: Some(Shape::parse(text)?), wide })
+    }
+
+    /// The path of `Tool(!path)`. It is read narrowly, but reaches as far as the bare names that it is an exception to.
+    pub fn parse_exception(text: &str) -> Result<Self, RuleError> {
+        Ok(Self { narrow: Some(Shape::parse(text)?.in_whole_project(text)), wide: Vec::new() })
     }
 
     /// Docker's form, where `/x` is absolute and a final `*` crosses directories.
@@ -65,8 +77,8 @@ impl PathPattern {
 
     pub fn heap_bytes(&self) -> usize {
         let slots: usize = self.narrow.iter().chain(&self.wide).map(|shape| shape.segments.capacity()).sum();
-        // The narrow reading shares its globs with the first wide one.
-        let segments: usize = self.wide.iter().flat_map(|shape| &shape.segments).map(Segment::heap_bytes).sum();
+        let shapes = self.narrow.iter().chain(&self.wide);
+        let segments: usize = shapes.flat_map(|shape| &shape.segments).map(Segment::heap_bytes).sum();
         self.wide.capacity() * size_of::<Shape>() + slots * size_of::<Segment>() + segments
     }
 
@@ -75,34 +87,67 @@ impl PathPattern {
     }
 
     pub fn covers(&self, anchors: &Anchors, path: &[u8]) -> bool {
-        self.narrow.as_ref().is_some_and(|shape| shape.fit(anchors, path, false) == Fit::Yes)
+        let covers = |path: &[u8]| self.narrow.as_ref().is_some_and(|shape| shape.fit(anchors, path, None) == Fit::Yes);
+        covers(path) || anchors.original(path).is_some_and(|path| covers(&path))
     }
 
     pub fn restricts(&self, anchors: &Anchors, path: &[u8], fold: bool) -> Fit {
-        let folded = fold.then(|| lowercase(path));
-        let path = folded.as_deref().unwrap_or(path);
-        self.wide.iter().map(|shape| shape.fit(anchors, path, fold)).max().unwrap_or(Fit::No)
+        let fit = |path: &[u8]| {
+            let path = comparable(path, fold);
+            self.wide.iter().map(|shape| shape.fit(anchors, &path, Some(fold))).max().unwrap_or(Fit::No)
+        };
+        fit(path).max(anchors.original(path).map_or(Fit::No, |path| fit(&path)))
     }
 
-    /// Whether the wide reading can match something below `root`.
-    pub fn reaches_below(&self, anchors: &Anchors, root: &[u8], fold: bool, skips_hidden: bool) -> bool {
-        let root = if fold { lowercase(root) } else { root.to_vec() };
-        self.wide.iter().any(|shape| {
-            let visible = |from: &[Segment]| !skips_hidden || !from.iter().any(Segment::is_hidden);
-            match shape.walk(anchors, &root, fold) {
-                Walk::Above => visible(&shape.segments),
-                Walk::Unknown => true,
-                Walk::At { maybe, .. } => {
-                    (0..=shape.segments.len()).any(|at| maybe >> at & 1 == 1 && visible(tail(&shape.segments, at)))
+    /// Whether the rule is written as a folder and all in it.
+    pub fn names_folder(&self) -> bool {
+        self.wide.iter().any(Shape::names_folder)
+    }
+
+    /// Whether it is a name that matches at any depth.
+    pub fn is_bare_name(&self) -> bool {
+        self.narrow.as_ref().is_some_and(|shape| shape.floats() && !shape.names_folder())
+    }
+
+    /// Whether the folder lies on the way to what the narrow reading names, as `.` does for `secrets/**`.
+    pub fn is_anchored_below(&self, anchors: &Anchors, folder: &[u8]) -> bool {
+        let mut anchored = false;
+        if let Some(shape) = self.narrow.as_ref().filter(|shape| !shape.floats() && shape.names_folder()) {
+            shape.visit_remainders(anchors, folder, false, &mut |_| anchored = true);
+        }
+        anchored
+    }
+
+    /// Visits each way in which the wide reading can match something below the folder.
+    pub fn visit_remainders<'p>(
+        &'p self,
+        anchors: &Anchors,
+        folder: &[u8],
+        fold: bool,
+        visit: &mut dyn FnMut(Remainder<'p, '_>),
+    ) {
+        let below = |folder: &[u8], visit: &mut dyn FnMut(Remainder<'p, '_>)| {
+            let folder = comparable(folder, fold);
+            self.wide.iter().for_each(|shape| shape.visit_remainders(anchors, &folder, fold, visit));
+        };
+        below(folder, visit);
+        if let Some(original) = anchors.original(folder) {
+            below(&original, visit);
+        }
+        for way in anchors.worktrees_below(folder) {
+            below(&anchors.workspace, &mut |rest| {
+                // A name that matches at any depth of the workspace has been visited already.
+                if !rest.floats || !anchors.is_in_workspace(folder) {
+                    visit(Remainder { leading: segments(&way).chain(rest.leading).collect(), ..rest });
                 }
-            }
-        })
+            });
+        }
     }
 
     /// Whether the rule names the protected folder or file without a wildcard.
     pub fn spells(&self, anchors: &Anchors, protected: &Protected) -> bool {
         self.narrow.as_ref().is_some_and(|shape| {
-            let depth = shape.base(anchors).count() + shape.segments.iter().map_while(Segment::name).count();
+            let depth = shape.literal_depth(anchors);
             let names = || shape.segments.iter().filter_map(Segment::name).map(lowercase);
             depth >= protected.depth || protected.names.iter().all(|wanted| names().any(|name| name == *wanted))
         })
@@ -129,7 +174,7 @@ impl PathPattern {
 }
 
 /// `*.{pem,key}` as `*.pem` and `*.key`.
-fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
+pub(crate) fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
     const MOST: usize = 64;
     if !has_byte(text.as_bytes(), b'{') {
         return Ok(Vec::new());

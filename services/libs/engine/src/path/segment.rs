@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::text::{STAR, has_unknown, lowercase};
+use crate::rule::escape_glob;
+use crate::text::{STAR, has_unknown, lowercase, show};
 use crate::wildcard::{Fit, Glob, has_glob_syntax, overlaps};
 
 #[derive(Debug, Clone)]
@@ -55,11 +56,21 @@ impl Segment {
         }
     }
 
-    pub fn is_hidden(&self) -> bool {
+    /// `None` for `**`.
+    pub fn marked(&self) -> Option<&[u8]> {
         match self {
-            Self::Deep => false,
-            Self::Name(name) => name.starts_with(b"."),
-            Self::Glob(glob) => glob.exact.marked().starts_with(b"."),
+            Self::Deep => None,
+            Self::Name(name) => Some(name),
+            Self::Glob(glob) => Some(glob.exact.marked()),
+        }
+    }
+
+    /// As a rule would write it.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Deep => "**".to_owned(),
+            Self::Name(name) => escape_glob(&show(name)).into_owned(),
+            Self::Glob(glob) => glob.text.clone(),
         }
     }
 
@@ -100,7 +111,6 @@ impl SegmentGlob {
         if matcher.is_match(text) {
             return Fit::Yes;
         }
-        // In globset `?` is one byte, not one character.
-        Fit::might_if(!text.is_ascii() && overlaps(&marked(), name))
+        Fit::might_if(matcher.may_match_wide_characters(text))
     }
 }

@@ -1,10 +1,13 @@
 //! One reading of a path rule: an anchor and segments, matched by walking the path once.
 
+use std::borrow::Cow;
+
+use super::remainder::Remainder;
 use super::segment::{Segment, literal_fit};
-use super::{ANYWHERE, Anchors, below, segments};
+use super::{ANYWHERE, Anchors, below, comparable, normalise, segments};
 use crate::index::{Key, PrefixIndex, Shelf};
 use crate::scan::has_byte;
-use crate::text::{HOME, STAR, in_lowercase, tail};
+use crate::text::{HOME, STAR, head, tail};
 use crate::wildcard::Fit;
 use crate::{RuleError, limits};
 
@@ -14,6 +17,8 @@ enum Anchor {
     Home,
     Workspace,
     Cwd,
+    /// The workspace, the session's folder and each additional directory.
+    Project,
 }
 
 impl Anchor {
@@ -21,7 +26,7 @@ impl Anchor {
         match self {
             Self::Root => b"/",
             Self::Home => &anchors.home,
-            Self::Workspace => &anchors.workspace,
+            Self::Workspace | Self::Project => &anchors.workspace,
             Self::Cwd => &anchors.cwd,
         }
     }
@@ -33,6 +38,8 @@ pub(super) struct Shape {
     /// Leading `..` segments.
     up: usize,
     pub segments: Vec<Segment>,
+    /// Whether the rule names a folder and all in it, as `dir/` and `dir/**` do.
+    names_folder: bool,
 }
 
 /// The anchors that have a shelf. Where home is unknown, `~/x` might match in any folder.
@@ -41,7 +48,7 @@ const SHELVED: [(Anchor, Shelf); 3] =
 
 /// Appends text as keys have it: in lower case, and ending in a slash.
 fn push_to_key(key: &mut Vec<u8>, text: &[u8]) {
-    key.extend_from_slice(&in_lowercase(text));
+    key.extend_from_slice(&comparable(text, true));
     key.push(b'/');
 }
 
@@ -52,7 +59,7 @@ pub(crate) fn visit_candidates(index: &PrefixIndex, anchors: &Anchors, path: &[u
     push_to_key(&mut key, path);
     for (anchor, shelf) in SHELVED {
         if index.has(shelf)
-            && let Some(rest) = below(&key, &in_lowercase(anchor.folder(anchors)))
+            && let Some(rest) = below(&key, &comparable(anchor.folder(anchors), true))
         {
             index.prefixes_of(shelf, tail(rest, 1), visit);
         }
@@ -65,7 +72,7 @@ pub(crate) fn visit_candidates(index: &PrefixIndex, anchors: &Anchors, path: &[u
 }
 
 /// How far a path gets along a shape.
-pub(super) enum Walk {
+enum Walk {
     /// It is a folder above the shape's anchor.
     Above,
     Unknown,
@@ -90,7 +97,7 @@ impl Shape {
         } else {
             (if text.starts_with('/') { Anchor::Workspace } else { Anchor::Cwd }, text)
         };
-        let mut shape = Self { anchor, up: 0, segments: Vec::with_capacity(4) };
+        let mut shape = Self { anchor, up: 0, segments: Vec::with_capacity(4), names_folder: false };
         if !text.contains('/') && !matches!(text, "." | ".." | "~") {
             shape.push(Segment::Deep);
         }
@@ -108,6 +115,7 @@ impl Shape {
         if text.ends_with('/') {
             shape.push(Segment::Deep);
         }
+        shape.names_folder = matches!(shape.segments.last(), None | Some(Segment::Deep));
         Ok(shape)
     }
 
@@ -125,16 +133,42 @@ impl Shape {
             self.segments.insert(0, Segment::Deep);
         }
         self.push(Segment::Deep);
+        self.in_whole_project(text)
+    }
+
+    /// Lets a name that matches at any depth do so outside the session's folder too.
+    pub fn in_whole_project(mut self, text: &str) -> Self {
+        if self.anchor == Anchor::Cwd && self.floats() && !text.starts_with("./") && self.up == 0 {
+            self.anchor = Anchor::Project;
+        }
         self
     }
 
+    pub fn floats(&self) -> bool {
+        matches!(self.segments.first(), Some(Segment::Deep))
+    }
+
+    pub fn names_folder(&self) -> bool {
+        self.names_folder
+    }
+
+    /// The folders that the shape starts at.
+    fn starts<'a>(&self, anchors: &'a Anchors) -> impl Iterator<Item = Cow<'a, [u8]>> {
+        let others = (self.anchor == Anchor::Project).then(|| {
+            let cwd = below(&anchors.cwd, &anchors.workspace).is_none().then_some(Cow::from(&*anchors.cwd));
+            cwd.into_iter().chain(anchors.additional.iter().map(|folder| normalise(folder.as_bytes())))
+        });
+        [self.anchor.folder(anchors).into()].into_iter().chain(others.into_iter().flatten())
+    }
+
     pub fn key(&self) -> Key {
-        let Some(&(_, shelf)) = SHELVED.iter().find(|(anchor, _)| *anchor == self.anchor && self.up == 0) else {
-            return (Shelf::AnyPath, Vec::new());
-        };
-        let (shelf, leading) = match self.segments.as_slice() {
-            [Segment::Deep, name @ Segment::Name(_), ..] => (Shelf::AnyDepth, std::slice::from_ref(name)),
-            all => (shelf, all),
+        let shelved = SHELVED.iter().find(|(anchor, _)| *anchor == self.anchor && self.up == 0);
+        let (shelf, leading) = match (self.segments.as_slice(), shelved) {
+            ([Segment::Deep, name @ Segment::Name(_), ..], _) if self.anchor != Anchor::Home => {
+                (Shelf::AnyDepth, std::slice::from_ref(name))
+            }
+            (all, Some((_, shelf))) => (*shelf, all),
+            (_, None) => return (Shelf::AnyPath, Vec::new()),
         };
         let mut key = Vec::new();
         leading.iter().map_while(Segment::name).for_each(|name| push_to_key(&mut key, name));
@@ -142,35 +176,78 @@ impl Shape {
     }
 
     /// The segments of the anchor, less those that `..` removes.
-    pub fn base<'a>(&self, anchors: &'a Anchors) -> impl Iterator<Item = &'a [u8]> {
-        let names = segments(self.anchor.folder(anchors));
+    fn base<'a>(&self, start: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let names = segments(start);
         names.clone().take(names.count().saturating_sub(self.up))
     }
 
-    pub fn fit(&self, anchors: &Anchors, path: &[u8], fold: bool) -> Fit {
+    /// How many leading segments of a path the shape gives without a wildcard.
+    pub fn literal_depth(&self, anchors: &Anchors) -> usize {
+        self.base(self.anchor.folder(anchors)).count() + self.segments.iter().map_while(Segment::name).count()
+    }
+
+    /// `wide` says whether the path is in the form that deny and ask rules compare, and then whether that is lower case.
+    pub fn fit(&self, anchors: &Anchors, path: &[u8], wide: Option<bool>) -> Fit {
         let end = 1 << self.segments.len();
-        match self.walk(anchors, path, fold) {
-            Walk::At { sure, .. } if sure & end != 0 => Fit::Yes,
-            // Any rule might name what lies in a home that is not known.
-            _ if self.anchor != Anchor::Home && has_byte(path, HOME) => Fit::Might,
-            Walk::At { maybe, .. } => Fit::might_if(maybe & end != 0),
-            Walk::Unknown => Fit::Might,
-            Walk::Above => Fit::No,
+        let fits = self.starts(anchors).map(|start| {
+            let start = if wide.is_some() { comparable(&start, false) } else { Cow::from(&*start) };
+            match self.walk(anchors, &start, path, wide == Some(true)) {
+                Walk::At { sure, .. } if sure & end != 0 => Fit::Yes,
+                // Any rule might name what lies in a home that is not known.
+                _ if self.anchor != Anchor::Home && has_byte(path, HOME) => Fit::Might,
+                Walk::At { maybe, .. } => Fit::might_if(maybe & end != 0),
+                Walk::Unknown => Fit::Might,
+                Walk::Above => Fit::No,
+            }
+        });
+        fits.max().unwrap_or(Fit::No)
+    }
+
+    /// Visits what a wide shape leaves to match below a folder, which is in the form that such shapes compare.
+    pub fn visit_remainders<'p>(
+        &'p self,
+        anchors: &Anchors,
+        folder: &[u8],
+        fold: bool,
+        visit: &mut dyn FnMut(Remainder<'p, '_>),
+    ) {
+        let named = head(&self.segments, self.segments.len().saturating_sub(1));
+        // `./config` may well be a folder. `./live.yml`, `./.env` and a bare name are taken for files.
+        let looks_like_file = |name: &[u8]| tail(name, 1).contains(&b'.') || name.starts_with(b".env");
+        let ends_in_file = !self.names_folder
+            && named.last().and_then(Segment::marked).is_some_and(|name| self.floats() || looks_like_file(name));
+        let rest = |leading, at: usize| Remainder {
+            leading,
+            segments: tail(named, at),
+            ends_in_file: ends_in_file && at < named.len(),
+            floats: self.floats() && at == 0 && !named.is_empty(),
+        };
+        let starts: Vec<Vec<u8>> = self.starts(anchors).map(|start| comparable(&start, false).into_owned()).collect();
+        for start in &starts {
+            match self.walk(anchors, start, folder, fold) {
+                Walk::Above => visit(rest(self.base(start).skip(segments(folder).count()).collect(), 0)),
+                Walk::Unknown => visit(rest(Vec::new(), named.len())),
+                Walk::At { maybe, .. } => {
+                    // The position after a `**` adds nothing to the position at it.
+                    let positions = maybe & !((maybe & self.deep()) << 1);
+                    (0..=named.len()).filter(|at| positions >> at & 1 == 1).for_each(|at| visit(rest(Vec::new(), at)));
+                }
+            }
         }
     }
 
-    pub fn walk(&self, anchors: &Anchors, path: &[u8], fold: bool) -> Walk {
-        if path == ANYWHERE || self.anchor.folder(anchors) == ANYWHERE {
+    fn walk(&self, anchors: &Anchors, anchor: &[u8], path: &[u8], fold: bool) -> Walk {
+        if path == ANYWHERE || anchor == ANYWHERE {
             return Walk::Unknown;
         }
         let deep = self.deep();
         let start = close(1, deep);
         let floats = self.anchor == Anchor::Home && !anchors.knows_home() && (self.up > 0 || !path.contains(&HOME));
         // A path that spells its anchor out need not be compared with it name by name.
-        let rest = below(path, self.anchor.folder(anchors)).filter(|_| self.up == 0 && !fold && !floats);
+        let rest = below(path, anchor).filter(|_| self.up == 0 && !fold && !floats);
         let mut names = segments(rest.unwrap_or(path));
         let mut anchored = if floats { Fit::Might } else { Fit::Yes };
-        for folder in (!floats && rest.is_none()).then(|| self.base(anchors)).into_iter().flatten() {
+        for folder in (!floats && rest.is_none()).then(|| self.base(anchor)).into_iter().flatten() {
             match names.next() {
                 None => return Walk::Above,
                 Some([STAR, STAR]) => return Walk::Unknown,
@@ -213,7 +290,8 @@ impl Shape {
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        let floats = self.anchor == Anchor::Root && matches!(self.segments.first(), Some(Segment::Deep));
+        let in_project = matches!(other.anchor, Anchor::Cwd | Anchor::Workspace) && other.up == 0;
+        let floats = self.floats() && (self.anchor == Anchor::Root || (self.anchor == Anchor::Project && in_project));
         let deep = self.deep();
         let mut states = if floats || (self.anchor, self.up) == (other.anchor, other.up) { close(1, deep) } else { 0 };
         for theirs in &other.segments {

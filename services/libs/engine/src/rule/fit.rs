@@ -102,7 +102,7 @@ impl Rule {
         matches!(self.0.selector, Selector::Kind(ToolKind::Read | ToolKind::Search))
             && !self.is_unscoped()
             && self.0.scopes.iter().all(|scope| {
-                matches!(scope, Scope::Path(path) if path.reaches_below(&facts.anchors, &searched.root, fold, searched.skips_hidden))
+                matches!(scope, Scope::Path(path) if { let filter = crate::Filter { skips_hidden: searched.skips_hidden, ..Default::default() }; let mut found = false; path.visit_remainders(&facts.anchors, &searched.root, fold, &mut |rest| found |= !filter.clears(&rest)); found })
             })
     }
 }

@@ -84,7 +84,11 @@ fn scope(
         ("", _) => return Err(RuleError::new("the parentheses are empty; leave them out to mean every call")),
         ("*", _) => return Ok(None),
         (_, Selector::Kind(ToolKind::Shell)) => Scope::Command(CommandPattern::parse(specifier, warnings)?),
-        (_, Selector::Kind(kind)) if kind.takes_paths() => Scope::Path(PathPattern::parse(specifier, warnings)?),
+        ("!", Selector::Kind(kind)) if kind.takes_paths() => return Err(RuleError::new("there is no path after `!`")),
+        (_, Selector::Kind(kind)) if kind.takes_paths() => match specifier.strip_prefix('!') {
+            Some(path) => Scope::Exception(PathPattern::parse_exception(path)?),
+            None => Scope::Path(PathPattern::parse(specifier, warnings)?),
+        },
         (_, Selector::Kind(ToolKind::Fetch)) => host_scope(specifier, warnings)?,
         (_, Selector::Kind(ToolKind::Agent | ToolKind::Skill)) => Scope::Name(Glob::stars_only(specifier)),
         _ => {

@@ -22,7 +22,7 @@ pub(crate) use views::Views;
 use crate::ToolKind;
 use crate::host::HostPattern;
 use crate::index::{Key, Shelf};
-use crate::path::PathPattern;
+use crate::path::{Anchors, PathPattern};
 use crate::tools::is_conversational;
 use crate::wildcard::Glob;
 use command::CommandPattern;
@@ -70,6 +70,8 @@ enum Selector {
 enum Scope {
     Command(CommandPattern),
     Path(PathPattern),
+    /// `!path`: paths that the deny or ask rules before it leave alone.
+    Exception(PathPattern),
     Host(HostPattern),
     /// The host of a specifier that also has a scheme, port or path. It restricts the whole host and covers nothing.
     WholeHost(HostPattern),
@@ -89,7 +91,7 @@ impl Scope {
     fn heap_bytes(&self) -> usize {
         match self {
             Self::Command(pattern) => pattern.list_bytes(),
-            Self::Path(pattern) => pattern.heap_bytes(),
+            Self::Path(pattern) | Self::Exception(pattern) => pattern.heap_bytes(),
             Self::Host(_) | Self::WholeHost(_) | Self::Unsupported => 0,
             Self::Name(glob) => glob.heap_bytes(),
             Self::Field { glob, typed, .. } => {
@@ -145,6 +147,19 @@ impl Rule {
         }
     }
 
+    /// The paths of a rule that names nothing else.
+    pub(crate) fn path_pattern(&self) -> Option<&PathPattern> {
+        match self.0.scopes.as_slice() {
+            [Scope::Path(pattern)] => Some(pattern),
+            _ => None,
+        }
+    }
+
+    /// Whether it is an exception, such as `Read(!.env.example)`, that holds for the path.
+    pub(crate) fn excepts(&self, anchors: &Anchors, path: &[u8]) -> bool {
+        matches!(self.0.scopes.as_slice(), [Scope::Exception(pattern)] if pattern.covers(anchors, path))
+    }
+
     pub(crate) fn is_unscoped(&self) -> bool {
         self.0.scopes.is_empty()
     }
@@ -156,6 +171,7 @@ impl Rule {
             Scope::Path(pattern) => Some(pattern.keys(wide)),
             Scope::Host(pattern) | Scope::WholeHost(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
             Scope::Name(glob) => Some(vec![(Shelf::Names, glob.literal_prefix().trim_ascii_end().to_vec())]),
+            Scope::Exception(_) => Some(Vec::new()),
             Scope::Field { .. } | Scope::Unsupported => None,
         });
         let tool_key = || match &self.0.selector {

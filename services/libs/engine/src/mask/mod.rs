@@ -16,6 +16,8 @@ use std::borrow::Cow;
 
 use lexer::Lexer;
 
+/// Starts every credential that is made for one session.
+pub const SESSION_TOKEN_PREFIX: &str = "sgs_";
 /// What lies beyond is not recorded.
 const SCANNED_BYTES: usize = 32 << 10;
 /// Ends a text that was cut, here or by the engine.

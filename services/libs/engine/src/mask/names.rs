@@ -1,6 +1,6 @@
 //! What secrets are called, and what they look like.
 
-use skillgate_wire::SESSION_TOKEN_PREFIX;
+use super::SESSION_TOKEN_PREFIX;
 
 /// A part of a name that ends in one of these, as `PGPASSWORD` and `authToken` do, names a secret.
 const ENDINGS: &[&str] =

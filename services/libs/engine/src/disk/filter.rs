@@ -1,0 +1,149 @@
+//! Which files of a folder a program takes in.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::path::{Remainder, alternatives};
+use crate::text::{TEXT, is_glob};
+use crate::wildcard::{Glob, matches, overlaps};
+
+/// The default takes in every file, and follows no link.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Filter {
+    /// As in ripgrep, a glob, a type or a negation in an ignore file brings a hidden file back.
+    pub skips_hidden: bool,
+    pub ignored: Ignored,
+    pub follows_links: bool,
+    /// The folder that the program runs in, where `globs` start.
+    pub base: String,
+    /// ripgrep's `--glob`, in order.
+    pub globs: Vec<PathGlob>,
+    /// ripgrep's `--type`.
+    pub types: Vec<String>,
+    /// In order. [`Matcher`](super::Matcher) applies these.
+    pub names: Vec<NameFilter>,
+}
+
+/// The files that a program leaves out unasked.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ignored {
+    #[default]
+    None,
+    /// Those that git ignores.
+    Git,
+    /// Also those of `.ignore` and `.rgignore`.
+    Ripgrep,
+    /// Those that git does not track.
+    Untracked,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PathGlob {
+    pub glob: String,
+    pub ignore_case: bool,
+}
+
+/// A glob on the name of a file or folder.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NameFilter {
+    /// grep's. The last that matches a file decides, and if none does, the first of the two kinds decides the other way.
+    Include(String),
+    Exclude(String),
+    ExcludeFolder(String),
+    /// Leaves out files and folders alike.
+    Omit(String),
+    /// `find -name`: a file counts if it, or a folder on the way to it, matches.
+    Only(String),
+}
+
+impl Filter {
+    /// Whether the filter leaves out every file that a rule could match, judging by names alone.
+    pub(crate) fn clears(&self, rest: &Remainder) -> bool {
+        let file = rest.file();
+        let mut names = rest.names();
+        rest.folders().any(|folder| self.excludes_folder(folder))
+            || file.is_some_and(|file| self.excludes_file(file, rest))
+            || (self.skips_hidden && names.any(|name| name.starts_with(b".") && !self.may_bring_back(name)))
+    }
+
+    fn excludes_folder(&self, name: &[u8]) -> bool {
+        let by_name = self.names.iter().any(|filter| match filter {
+            NameFilter::ExcludeFolder(glob) | NameFilter::Omit(glob) => takes_all(glob, name),
+            _ => false,
+        });
+        by_name || self.is_negated(name, true)
+    }
+
+    fn excludes_file(&self, name: &[u8], rest: &Remainder) -> bool {
+        let mut included = None;
+        for filter in &self.names {
+            match filter {
+                NameFilter::Include(glob) => included = Some(included == Some(true) || takes_any(glob, name)),
+                NameFilter::Exclude(glob) => included = Some(included != Some(false) && !takes_all(glob, name)),
+                NameFilter::Omit(glob) if takes_all(glob, name) => return true,
+                NameFilter::Only(glob) if !rest.names().any(|name| takes_any(glob, name)) => return true,
+                _ => {}
+            }
+        }
+        let lists_files = !self.types.is_empty() || self.globs.iter().any(|it| !it.glob.starts_with('!'));
+        included == Some(false) || self.is_negated(name, false) || (lists_files && !self.may_bring_back(name))
+    }
+
+    /// Whether a `!glob` leaves the name out wherever it is, and no later glob could bring it back.
+    fn is_negated(&self, name: &[u8], is_folder: bool) -> bool {
+        self.globs.iter().fold(false, |negated, it| match it.glob.strip_prefix('!') {
+            Some(glob) => {
+                let anywhere = glob.strip_prefix("**/");
+                let folder = anywhere.and_then(|glob| glob.strip_suffix("/**")).or_else(|| glob.strip_suffix('/'));
+                negated || takes_all(folder.filter(|_| is_folder).or(anywhere).unwrap_or(glob), name)
+            }
+            None => negated && !it.may_match(name),
+        })
+    }
+
+    fn may_bring_back(&self, name: &[u8]) -> bool {
+        let of_type = |name_of_type: &String| {
+            TYPES.get(name_of_type).is_none_or(|globs| globs.iter().any(|glob| takes_any(glob, name)))
+        };
+        self.globs.iter().any(|it| !it.glob.starts_with('!') && it.may_match(name)) || self.types.iter().any(of_type)
+    }
+}
+
+/// The globs of each of ripgrep's file types.
+static TYPES: LazyLock<BTreeMap<String, Vec<String>>> = LazyLock::new(|| {
+    let definitions = ignore::types::TypesBuilder::new().add_defaults().definitions();
+    definitions.iter().map(|it| (it.name().to_owned(), it.globs().to_vec())).collect()
+});
+
+impl PathGlob {
+    fn may_match(&self, name: &[u8]) -> bool {
+        let Ok(mut globs) = alternatives(self.glob.trim_end()) else { return true };
+        globs.push(self.glob.trim_end().to_owned());
+        globs.iter().any(|glob| {
+            let last = glob.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            let has_one_alternative = last.contains('{') && !last.contains(',');
+            has_one_alternative
+                || takes_any(last, name)
+                || (self.ignore_case && takes_any(&last.to_lowercase(), &name.to_ascii_lowercase()))
+        })
+    }
+}
+
+/// Whether the glob matches every name that `name`, which may be a glob too, stands for.
+fn takes_all(glob: &str, name: &[u8]) -> bool {
+    let glob = Glob::new(glob);
+    str::from_utf8(name).map_or_else(|_| matches(glob.marked(), name), |name| glob.is_match(name))
+}
+
+/// Whether it matches any of them.
+fn takes_any(glob: &str, name: &[u8]) -> bool {
+    // Unlike a shell's, a rule's wildcards match a leading dot.
+    let name: Vec<u8> = name.iter().map(|&byte| if is_glob(byte) { TEXT } else { byte }).collect();
+    overlaps(Glob::new(glob).marked(), &name)
+}
