@@ -2,14 +2,21 @@
 
 use crate::facts::Need;
 use crate::rule::Scene;
+use crate::same_tool::is_name_of;
 use crate::tools::Tool;
-use crate::{Call, Decision, Entry, Rule, RuleSet, Source, input};
+use crate::{Call, Decision, Entry, Inventory, Rule, RuleSet, Source, ToolKind, input};
+
+/// The names that stand for a whole family of tools. Any other built-in name is one tool.
+const FAMILIES: [&str; 2] = ["Read", "Edit"];
 
 /// Hides and denies what its rules do not cover. It approves nothing: calls within it are decided as usual.
 #[derive(Debug, Clone)]
 pub struct Ceiling {
     rules: RuleSet,
     exempt_servers: Vec<String>,
+    exempt_tools: Vec<String>,
+    /// If there is one, all passes that it does not lack.
+    inventory: Option<Inventory>,
     source: Source,
 }
 
@@ -18,12 +25,22 @@ impl Ceiling {
     /// server passes.
     pub fn new(rules: Vec<Rule>, exempt_servers: Vec<String>, source: Source) -> Self {
         let entries = rules.into_iter().map(|rule| Entry { decision: Decision::Allow, rule, source: source.clone() });
-        Self { rules: RuleSet::new(entries), exempt_servers, source }
+        Self { rules: RuleSet::new(entries), exempt_servers, exempt_tools: Vec::new(), inventory: None, source }
+    }
+
+    /// Lets these built-in tools pass too, under any agent's name for them.
+    pub fn exempting(self, exempt_tools: Vec<String>) -> Self {
+        Self { exempt_tools, ..self }
+    }
+
+    /// Hides and denies only what the inventory lacks.
+    pub fn of_inventory(inventory: Inventory, source: Source) -> Self {
+        Self { inventory: Some(inventory), ..Self::new(Vec::new(), Vec::new(), source) }
     }
 
     /// As [`RuleSet::heap_bytes`].
     pub fn heap_bytes(&self) -> usize {
-        self.rules.heap_bytes()
+        self.rules.heap_bytes() + self.inventory.as_ref().map_or(0, Inventory::heap_bytes)
     }
 
     pub(crate) fn source(&self) -> &Source {
@@ -32,11 +49,13 @@ impl Ceiling {
 
     fn exempts(&self, tool: &Tool) -> bool {
         self.exempt_servers.iter().any(|server| tool.is_served_by(server))
+            || self.exempt_tools.iter().any(|name| is_name_of(name, tool))
+            || self.inventory.as_ref().is_some_and(|inventory| !inventory.lacks(tool))
     }
 
     fn rules_naming(&self, tool: &Tool) -> impl Iterator<Item = &Rule> {
         let rules = self.rules.entries().iter().map(|entry| &entry.rule);
-        rules.filter(move |rule| rule.names(tool, false) && rule.why_dead().is_none())
+        rules.filter(move |rule| rule.names(tool, false) && !names_a_relative(rule, tool) && rule.why_dead().is_none())
     }
 
     pub(crate) fn shows(&self, tool: &Tool) -> bool {
@@ -51,7 +70,9 @@ impl Ceiling {
 
     fn covers(&self, scene: &Scene, index: usize) -> bool {
         let mut covered = scene.facts.list.get(index).is_some_and(|fact| fact.need != Need::Rule);
-        self.rules.visit_allowing(scene, index, |entry| covered = covered || entry.rule.covers(scene, index));
+        self.rules.visit_allowing(scene, index, |Entry { rule, .. }| {
+            covered = covered || (rule.covers(scene, index) && !names_a_relative(rule, scene.tool));
+        });
         covered
     }
 
@@ -66,4 +87,10 @@ impl Ceiling {
                     (0..facts.len()).all(|index| self.covers(&scene, index))
                 }))
     }
+}
+
+/// Whether the rule reaches the tool only because it names another one of the same family.
+fn names_a_relative(rule: &Rule, tool: &Tool) -> bool {
+    let name = rule.text().split(['(', ':']).next().unwrap_or_default();
+    rule.names(tool, false) && !FAMILIES.contains(&name) && ToolKind::of(name).is_some() && !is_name_of(name, tool)
 }

@@ -23,6 +23,7 @@ mod facts;
 mod host;
 mod index;
 mod input;
+mod inventory;
 mod judge;
 mod limits;
 mod lint;
@@ -32,6 +33,7 @@ mod names;
 mod path;
 mod rule;
 mod rule_set;
+mod same_tool;
 mod scan;
 mod shell;
 mod suggest;
@@ -48,6 +50,7 @@ pub use disk::{
     RestrictedPaths,
 };
 pub use explain::quote;
+pub use inventory::Inventory;
 pub use lint::{Finding, FindingKind, lint};
 pub use mode::Mode;
 pub use names::UnknownName;

@@ -5,8 +5,8 @@ mod support;
 use serde_json::{Value, json};
 use skillgate_engine::Decision::{Allow, Ask, Deny};
 use skillgate_engine::{
-    Call, Ceiling, Context, Decision, Mode, Policy, RuleSet, Source, ToolFacts, ToolKind, decide, is_visible,
-    paths_to_resolve,
+    Call, Ceiling, Context, Decision, Inventory, Mode, Policy, RuleSet, Source, ToolFacts, ToolKind, decide,
+    is_visible, paths_to_resolve,
 };
 use support::{entries, shell};
 
@@ -34,6 +34,70 @@ fn a_ceiling_hides_and_denies_but_approves_nothing() {
 
     let empty = Ceiling::new(Vec::new(), Vec::new(), skill());
     assert!(!is_visible(&Policy { ceilings: &[&ceiling, &empty], ..policy }, "Read", true));
+}
+
+fn ceiling(listed: &[&str]) -> Ceiling {
+    Ceiling::new(entries(Allow, listed, &skill()).into_iter().map(|entry| entry.rule).collect(), Vec::new(), skill())
+}
+
+/// Those of the space-separated `tools` that the ceiling shows.
+fn shown(context: &Context, ceiling: &Ceiling, tools: &str) -> String {
+    let policy = Policy { context, rules: &[], ceilings: &[ceiling] };
+    tools.split(' ').filter(|tool| is_visible(&policy, tool, false)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_tools_name_in_a_ceiling_admits_that_tool_and_not_its_family() {
+    let readers = "Read read_file read_multiple_files search_files_content Grep glob list_directory directory_tree \
+        mcp__fs__read_file mcp__fs__read_multiple_files";
+    let writers = "Edit edit_file NotebookEdit apply_patch Write write_file";
+    for (entry, tools, expected) in [
+        ("read_file", readers, "Read read_file mcp__fs__read_file"),
+        ("read_file(src/**)", readers, "Read read_file mcp__fs__read_file"),
+        ("Grep", readers, "search_files_content Grep"),
+        ("Glob", readers, "glob"),
+        ("LS", readers, "list_directory"),
+        ("Read", readers, readers),
+        ("edit_file", writers, "Edit edit_file"),
+        ("Write", writers, "Write write_file"),
+        ("Edit", writers, writers),
+        ("shell:cmd=git *", "Bash run_shell_command Monitor run_background_job", "Bash run_shell_command"),
+        ("fetch", "WebFetch web_fetch WebSearch", "WebFetch web_fetch"),
+    ] {
+        assert_eq!(shown(&Context::new("/ws"), &ceiling(&[entry]), tools), expected, "{entry}");
+    }
+}
+
+#[test]
+fn one_tools_entry_does_not_widen_that_of_its_relative() {
+    let ceiling = ceiling(&["read_file", "Grep(src/**)"]);
+    let policy = Policy { context: &Context::new("/ws"), rules: &[], ceilings: &[&ceiling] };
+    let search = |path| decide(&policy, &Call::new("Grep", &json!({ "pattern": "x", "path": path }))).decision;
+    assert_eq!(["src/a", "docs/a"].map(search), [Allow, Deny]);
+}
+
+#[test]
+fn a_custom_tool_stands_for_the_main_tool_of_its_kind() {
+    let mut context = Context::new("/ws");
+    for (name, kind) in [("run", ToolKind::Shell), ("save", ToolKind::Write), ("create_directory", ToolKind::Write)] {
+        context.tools.insert(name.to_owned(), ToolFacts { kind: Some(kind), read_only: false });
+    }
+    assert_eq!(shown(&context, &ceiling(&["Bash(git *)", "write_file"]), "run save create_directory"), "run save");
+}
+
+#[test]
+fn an_inventory_hides_only_what_it_lacks() {
+    let names = |names: &str| names.split(' ').map(str::to_owned).collect::<Vec<_>>();
+    let inventory = Inventory {
+        present: names("read_file list_directory"),
+        absent: names("read_file list_directory directory_tree edit_file shell"),
+        served: [("db".to_owned(), names("get"))].into(),
+    };
+    let tools = "Read Glob Skill custom mcp__db__get mcp__other__put directory_tree apply_patch Bash mcp__db__put";
+    assert_eq!(
+        shown(&Context::new("/ws"), &Ceiling::of_inventory(inventory, skill()), tools),
+        "Read Glob Skill custom mcp__db__get mcp__other__put"
+    );
 }
 
 #[test]
