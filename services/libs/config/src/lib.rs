@@ -35,4 +35,4 @@ pub use sections::tls::Tls;
 pub use sections::toolsets::{Toolset, Transport};
 pub use settings::Settings;
 pub use text::{NotText, decode, read_text};
-pub use tool_list::split_tool_list;
+pub use tool_list::{ambiguity, split_tool_list};

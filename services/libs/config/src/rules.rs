@@ -5,7 +5,7 @@ use skillgate_engine::{Decision, Entry, Rule, Source};
 use crate::document::{Node, Value};
 use crate::error::{Parsed, Problem};
 use crate::reader::Reader;
-use crate::tool_list::{open_parentheses, split_run_on_rules};
+use crate::tool_list::{has_condition, is_known, open_parentheses, split_run_on_rules};
 
 pub(crate) const LISTS: [(&str, Decision); 3] =
     [("allow", Decision::Allow), ("ask", Decision::Ask), ("deny", Decision::Deny)];
@@ -110,5 +110,7 @@ pub fn rule_warnings(rule: &Rule, decision: Decision) -> Vec<String> {
 /// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that matches nothing.
 pub fn holds_several_rules(text: &str) -> bool {
     let parts = split_run_on_rules(text);
-    parts.len() > 1 && parts.iter().all(|part| Rule::parse(part).is_ok_and(|rule| rule.names_known_tool()))
+    // In `shell:cmd=cut -d, *` the wildcard is the rest of the pattern, and not every tool.
+    let continues_pattern = |part: &String| has_condition(text) && !part.starts_with(char::is_alphabetic);
+    parts.len() > 1 && parts.iter().all(|part| is_known(part)) && !parts.iter().skip(1).any(continues_pattern)
 }

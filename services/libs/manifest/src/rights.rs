@@ -103,6 +103,9 @@ impl Skill {
         if entry.fragment {
             return Err("it is part of an entry whose `(` does not directly follow the tool's name".to_owned());
         }
+        if let Some(doubt) = &entry.ambiguity {
+            return Err(doubt.clone());
+        }
         if let Some(odd) = entry.text.chars().find(|c| is_disguised(*c)) {
             return Err(format!("it holds U+{:04X}, which only looks like a space or like nothing", u32::from(odd)));
         }

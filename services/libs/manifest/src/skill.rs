@@ -85,6 +85,8 @@ pub struct ToolEntry {
     pub(crate) line: Option<usize>,
     /// The entry may read well alone, but is a piece of a mistyped one.
     pub(crate) fragment: bool,
+    /// Why it could as well be two entries.
+    pub(crate) ambiguity: Option<String>,
 }
 
 /// A skill that loaded.

@@ -62,3 +62,17 @@ fn a_stray_space_in_an_inline_skill_grants_nothing() {
     scratch.write("app/skillgate.yaml", format!("agents: {{ main: {{ skills: [{skill}] }} }}"));
     scratch.check(&["--skill", "slip", "touch a"]).exits(ASK).complains("withheld");
 }
+
+#[test]
+fn a_rule_in_docker_agents_form_is_one_entry() {
+    let scratch = Scratch::new();
+    add_skill(&scratch, "app", "toucher", "allowed-tools: shell:cmd=touch *, Read");
+    scratch.check(&["--skill", "toucher", "touch a"]).exits(ALLOW);
+    scratch.check(&["--skill", "toucher", "mkdir a"]).exits(ASK);
+    add_skill(&scratch, "app", "unclear", "allowed-tools: shell:cmd=touch Bash");
+    scratch.check(&["--skill", "unclear", "mkdir a"]).exits(ASK).complains("`Bash` could be a tool");
+    add_skill(&scratch, "app", "guard", "disallowed-tools: shell:cmd=rm * WebFetch");
+    scratch.check(&["--skill", "guard", "ls"]).exits(ERROR).complains("`WebFetch` could be a tool");
+    scratch.write("app/rules.json", r#"{"permissions": {"deny": ["shell:cmd=rm *"]}}"#);
+    scratch.check(&["--settings", "rules.json", "rm a"]).exits(DENY);
+}

@@ -8,7 +8,7 @@ use crate::document::{Node, Value};
 use crate::error::Parsed;
 use crate::reader::Reader;
 use crate::rules::written_items;
-use crate::split_tool_list;
+use crate::{ambiguity, split_tool_list};
 
 const MAX_LIST_ENTRIES: usize = 256;
 
@@ -111,7 +111,13 @@ fn any_spelling<T: PartialEq>(
 
 fn tool_list(node: &Node) -> Parsed<Vec<String>> {
     let entries = match &node.value {
-        Value::Text(scalar) => split_tool_list(&scalar.text),
+        Value::Text(scalar) => {
+            let entries = split_tool_list(&scalar.text);
+            if let Some(doubt) = entries.iter().find_map(|entry| ambiguity(entry)) {
+                return Err(node.problem(doubt));
+            }
+            entries
+        }
         _ => written_items(node)?.into_iter().map(|item| item.text).filter(|text| !text.is_empty()).collect(),
     };
     if entries.len() > MAX_LIST_ENTRIES {

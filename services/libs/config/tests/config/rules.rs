@@ -56,3 +56,18 @@ fn tool_lists_split_outside_parentheses() {
     assert_eq!(split_tool_list(" Read,Bash(cut -d, (a b)) ,,\n Grep "), ["Read", "Bash(cut -d, (a b))", "Grep"]);
     assert_eq!(split_tool_list("Read Bash(git add, Write"), ["Read", "Bash(git add, Write"]);
 }
+
+#[test]
+fn a_rule_in_docker_agents_form_keeps_its_spaces() {
+    for rule in ["shell:cmd=rm *", "shell:cmd=git grep *", "shell:cmd=sudo bash", "shell:cmd=cut -d, *"] {
+        let config = parse(&format!("permissions:\n  allow:\n    - {rule}\n  deny: {rule}"));
+        assert_eq!(listed(&config.rules), [format!("allow {rule}"), format!("deny {rule}")]);
+    }
+    for several in ["shell:cmd=rm *, shell:cmd=dd *", "shell:cmd=rm * Bash(dd *)", "shell:cmd=rm *, fetch"] {
+        assert_refused(&format!("permissions:\n  deny: {several}"), 2, "several rules");
+    }
+    assert_eq!(
+        split_tool_list("Read shell:cmd=git  log * shell:cmd=ls *, Grep shell:cmd=pwd\nGlob"),
+        ["Read", "shell:cmd=git  log *", "shell:cmd=ls *", "Grep", "shell:cmd=pwd", "Glob"]
+    );
+}

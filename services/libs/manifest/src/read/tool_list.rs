@@ -1,6 +1,6 @@
 //! The entries of a tool list, in whichever form it was written.
 
-use skillgate_config::split_tool_list;
+use skillgate_config::{ambiguity, split_tool_list};
 use skillgate_engine::ToolKind;
 
 use super::yaml::{Field, Node, Value};
@@ -11,7 +11,10 @@ const MAX_ENTRIES: usize = 256;
 pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
     let entries = match &field.node.value {
         Value::Null => Vec::new(),
-        Value::Text { text, .. } => from_words(split_tool_list(text), text, Some(field.line)),
+        Value::Text { text, .. } => {
+            let entries = from_words(split_tool_list(text), text, Some(field.line)).into_iter();
+            entries.map(|entry| ToolEntry { ambiguity: ambiguity(&entry.text), ..entry }).collect()
+        }
         Value::List { items, flow } => from_items(&field.key, items, *flow)?,
         Value::Map(_) => return Err(Note::at(field.line, format!("`{}` must be a string or a list", field.key))),
     };
@@ -30,7 +33,7 @@ fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<Tool
         if let Some(previous) = entries.last_mut().filter(|previous| fragment && !previous.text.ends_with(')')) {
             previous.fragment = true;
         }
-        entries.push(ToolEntry { text, line, fragment });
+        entries.push(ToolEntry { text, line, fragment, ambiguity: None });
     }
     entries
 }
