@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{Ceiling, Disk, Mode, RuleSet, Source, ToolKind};
+use crate::{Ceiling, Disk, Mode, Programs, RuleSet, Source, ToolKind};
 
 /// The facts of a session. Folders are absolute paths.
 #[derive(Debug, Clone, PartialEq)]
@@ -33,6 +33,7 @@ pub struct Context {
     pub started_at: Option<u64>,
     /// Whether the host leaves a verdict's `exclude` out of what its search tools find.
     pub filters_searches: bool,
+    pub programs: Programs,
     /// Variables that a command may set without a rule spelling them, beside the built-in list.
     pub inert_variables: Vec<String>,
     /// Whether the workspace root holds a `.git`.
@@ -63,6 +64,7 @@ impl Context {
             gateways: Vec::new(),
             started_at: None,
             filters_searches: false,
+            programs: Programs::default(),
             inert_variables: Vec::new(),
             workspace_is_repository: false,
             case_insensitive_paths: false,

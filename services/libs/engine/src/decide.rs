@@ -4,7 +4,7 @@ use crate::explain::{self, quote};
 use crate::judge::Judge;
 use crate::rule::Scene;
 use crate::tools::Tool;
-use crate::{Call, Context, Decision, Policy, Source, Verdict, input, suggest};
+use crate::{Call, Context, Decision, DiskQuery, Policy, Source, Verdict, input, suggest};
 
 /// Decides a call. It never fails: input that cannot be read is denied, and the reason names the field.
 pub fn decide(policy: &Policy, call: &Call) -> Verdict {
@@ -17,13 +17,27 @@ pub fn decide(policy: &Policy, call: &Call) -> Verdict {
         Err(error) => return explain::refusal(call.tool, &error.to_string(), None, is_denied_outright(policy, &tool)),
     };
     let scene = Scene::new(&tool, call.input, &facts);
-    let judge = Judge { policy: *policy, call, scene: &scene };
+    let judge = Judge::new(*policy, call, &scene);
     let rulings = judge.rulings();
     let mut verdict = explain::verdict(&scene, &rulings);
-    if verdict.decision == Decision::Ask {
-        verdict.suggestions = suggest::suggestions(&judge, &rulings);
+    // Nothing on the disk lifts a deny.
+    if rulings.iter().any(|ruling| ruling.cause.decision() == Decision::Deny) {
+        return verdict;
+    }
+    verdict.exclude = judge.folders.exclude.take();
+    verdict.disk_query = disk_query(&judge);
+    if verdict.decision == Decision::Ask && verdict.disk_query.is_none() {
+        (verdict.suggestions, verdict.wider_suggestions) = suggest::suggestions(&judge, &rulings);
     }
     verdict
+}
+
+fn disk_query(judge: &Judge) -> Option<DiskQuery> {
+    let (facts, disk) = (judge.scene.facts, judge.call.disk?);
+    let paths = facts.lookups.sorted(|path| !disk.files.contains_key(path));
+    // What the paths turn out to be decides which looks are needed.
+    let looks = if paths.is_empty() { judge.folders.looks.take() } else { Vec::new() };
+    (!paths.is_empty() || !looks.is_empty()).then_some(DiskQuery { paths, looks })
 }
 
 /// Whether a session should be shown a tool: not if it is outside a ceiling, is filtered out as not read-only, or is
@@ -38,7 +52,7 @@ pub fn is_visible(policy: &Policy, tool: &str, read_only: bool) -> bool {
 /// They are absolute, with `..` not yet removed, and there are at most 4,096.
 pub fn paths_to_resolve(context: &Context, call: &Call) -> Vec<String> {
     let tool = Tool::new(context, call.tool, call.read_only);
-    input::facts(context, &tool, call).map(|facts| facts.lookups.into_sorted()).unwrap_or_default()
+    input::facts(context, &tool, call).map(|facts| facts.lookups.sorted(|_| true)).unwrap_or_default()
 }
 
 fn is_denied_outright(policy: &Policy, tool: &Tool) -> bool {

@@ -5,11 +5,14 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use crate::facts::{Fact, Need, Subject};
+use crate::folders::Evidence;
+use crate::guard::GuardKind;
 use crate::judge::{Cause, Ruling};
+use crate::programs::Kind;
 use crate::rule::Scene;
 use crate::scan::is_printable_ascii;
-use crate::text::{excerpt, head};
-use crate::{Action, ActionKind, Decision, Entry, Mode, Source, Verdict, limits, path};
+use crate::text::{excerpt, has_unknown, head};
+use crate::{Action, ActionKind, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path};
 
 /// Room for most reasons.
 const REASON_BYTES: usize = 128;
@@ -74,7 +77,7 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
     // The first of the weightiest.
     let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, cause), _)| weight(fact, cause));
     let (decision, mut reason) = match leading {
-        Some((&(fact, cause), action)) => (cause.decision(), reason(fact, *cause, action)),
+        Some((&(fact, cause), action)) => (cause.decision(), reason(scene, fact, *cause, action)),
         None => (Decision::Deny, "the call has nothing to judge".to_owned()),
     };
     for at in (1..actions.len()).rev() {
@@ -104,7 +107,9 @@ fn weight(fact: &Fact, cause: &Cause) -> (Decision, u8) {
     let telling = match cause {
         Cause::Rule(Entry { source: Source::Skill { .. }, .. }) => 6,
         Cause::Rule(_) => 5,
-        Cause::Might(_) => 4,
+        Cause::Reaches(_, Evidence::Found(_)) => 5,
+        Cause::Might(_) | Cause::Reaches(..) => 4,
+        Cause::Uncovered { guard: Some(_), .. } => 3,
         Cause::Uncovered { withheld: Some(_), .. } => 3,
         _ if matches!(fact.subject, Subject::Undetermined { .. }) => 2,
         _ => u8::from(fact.need == Need::Rule),
@@ -120,20 +125,23 @@ fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
             (ActionKind::Command, ":".to_owned())
         }
         Subject::Command(command) => (ActionKind::Command, command.text()),
-        Subject::File { access, path, .. } => {
-            (if access.writes() { ActionKind::Write } else { ActionKind::Read }, path::display(path))
+        Subject::File(file) => {
+            let text = file.word.as_ref().map_or_else(|| path::display(&file.path), |word| word.quoted());
+            (if file.access.writes() { ActionKind::Write } else { ActionKind::Read }, text)
         }
         Subject::Url(address) => (ActionKind::Fetch, clipped(&address.text)),
         Subject::Undetermined { text, .. } => (ActionKind::Undetermined, text.clone()),
     };
     let (rule, source) = match cause {
-        Cause::Rule(entry) | Cause::Might(entry) => (Some(clipped(entry.rule.text())), Some(entry.source.clone())),
+        Cause::Rule(entry) | Cause::Might(entry) | Cause::Reaches(entry, _) => {
+            (Some(clipped(entry.rule.text())), Some(entry.source.clone()))
+        }
         Cause::OutsideCeiling(source) => (None, Some(source.clone())),
         _ => (None, None),
     };
     let about_subject = match &fact.subject {
         Subject::Undetermined { why, .. } => Some(format!("undetermined: {why}")),
-        Subject::File { linked: true, .. } => Some("reached through a link".to_owned()),
+        Subject::File(file) if file.linked => Some("reached through a link".to_owned()),
         _ => None,
     };
     let note = match (about_subject, note(cause)) {
@@ -145,18 +153,56 @@ fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
 
 fn note(cause: Cause) -> Option<String> {
     Some(match cause {
-        Cause::Rule(_) | Cause::Uncovered { withheld: None, protected: false } => return None,
+        Cause::Rule(_) | Cause::Uncovered { withheld: None, guard: None } => return None,
         Cause::Might(_) => "the rule might match".to_owned(),
         Cause::Free(why) => why.to_owned(),
         Cause::Uncovered { withheld: Some(entry), .. } => {
             format!("{} is withheld in auto mode", quote(entry.rule.text()))
         }
-        Cause::Uncovered { .. } => "a protected path".to_owned(),
-        Cause::Searches(entry) => format!("no rule, and it can reach what {} restricts", quote(entry.rule.text())),
+        Cause::Uncovered { guard: Some(kind), .. } => guarded(kind).to_owned(),
+        Cause::Reaches(_, Evidence::Found(path)) => format!("it reaches {}", quote(path)),
+        Cause::Reaches(_, Evidence::TooLarge) => "too large to look through".to_owned(),
+        Cause::Reaches(_, Evidence::Names) => "it can reach what the rule restricts".to_owned(),
         Cause::OutsideCeiling(_) => "outside the ceiling".to_owned(),
         Cause::PlanForbidsWrites => "plan mode writes nothing".to_owned(),
         Cause::PlanNeedsReadOnly => "not provably read-only, in plan mode".to_owned(),
     })
+}
+
+fn guarded(kind: GuardKind) -> &'static str {
+    match kind {
+        GuardKind::ProtectedPath => "a protected path",
+        GuardKind::Removal => "the removal of the workspace, the home or a folder above them",
+        GuardKind::Rights => "a change of Skillgate's rights or hooks",
+        GuardKind::Gateway => "a request to the gateway that judges it",
+        GuardKind::Credentials => "a way to Skillgate's credentials",
+    }
+}
+
+/// How to make the same call without the file.
+fn how_to_exclude(scene: &Scene, fact: &Fact, path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let is_sweep = matches!(&fact.subject, Subject::File(file) if file.sweep().is_some() && !has_unknown(&file.path));
+    let invocation = fact.owner.and_then(|owner| scene.facts.command(owner)?.invocation.as_ref()).filter(|_| is_sweep);
+    let option = invocation.and_then(|invocation| {
+        let program = &*invocation.program;
+        let by_option = program.spellings(invocation.form()).find_map(|(spelling, id)| {
+            match program.option(*id)?.values.first()? {
+                Kind::Exclude | Kind::Omit if spelling.starts_with("--") => Some(format!("{spelling}='{name}'")),
+                Kind::Glob if spelling.starts_with("--") => Some(format!("{spelling}='!{name}'")),
+                _ => None,
+            }
+        });
+        let is_git_grep = program.repository && invocation.form().is_named(b"grep");
+        if is_git_grep { Some(format!("-- ':!*{name}'")) } else { by_option }
+    });
+    match option {
+        Some(option) => format!("leave it out with {}", quote(&option)),
+        None if scene.tool.kind == Some(ToolKind::Search) => {
+            format!("leave it out with the glob {}, or search a narrower path", quote(&format!("!{name}")))
+        }
+        None => "name only the files that are wanted".to_owned(),
+    }
 }
 
 /// A reason, written into one buffer.
@@ -187,7 +233,7 @@ impl Sentence {
     }
 }
 
-fn reason(fact: &Fact, cause: Cause, it: &Action) -> String {
+fn reason(scene: &Scene, fact: &Fact, cause: Cause, it: &Action) -> String {
     let mut text = Sentence(String::with_capacity(REASON_BYTES));
     let doubt = match &fact.subject {
         Subject::Undetermined { why, .. } => Some(why),
@@ -216,13 +262,24 @@ fn reason(fact: &Fact, cause: Cause, it: &Action) -> String {
             .say(" would cover ")
             .action(it)
             .say(", but it is a broad rule and is withheld in auto mode"),
-        (Cause::Uncovered { protected: true, .. }, _) => {
+        (Cause::Uncovered { guard: Some(GuardKind::ProtectedPath), .. }, _) => {
             text.action(it).say(" needs a rule that spells out this protected path")
+        }
+        (Cause::Uncovered { guard: Some(kind), .. }, _) => {
+            text.action(it).say(" is ").say(guarded(kind)).say(", which needs a rule that spells it out")
         }
         (Cause::Uncovered { .. }, Some(why)) => text.action(it).say(" is undetermined: ").say(why),
         (Cause::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
-        (Cause::Searches(entry), _) => {
-            text.action(it).say(" needs a rule because it can reach files that ").rule(entry).say(" restricts")
+        (Cause::Reaches(entry, Evidence::Found(path)), _) => {
+            text.action(it).say(" reaches ").say(&quote(path)).say(", which ").listed_rule(entry).say(" restricts; ");
+            text.say(&how_to_exclude(scene, fact, path))
+        }
+        (Cause::Reaches(entry, Evidence::TooLarge), _) => {
+            text.action(it).say(" covers too many files to check them against ").listed_rule(entry);
+            text.say("; name a narrower folder")
+        }
+        (Cause::Reaches(entry, Evidence::Names), _) => {
+            text.action(it).say(" can reach files that ").listed_rule(entry).say(" restricts")
         }
         (Cause::OutsideCeiling(owner), _) => {
             text.action(it).say(" is outside the ceiling that ").say(&source(owner)).say(" sets")

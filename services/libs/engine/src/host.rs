@@ -4,14 +4,15 @@ use url::{Host, Url};
 
 use crate::RuleError;
 use crate::facts::Word;
-use crate::text::{FIELDS, is_digits, known_prefix};
-use crate::wildcard::Fit;
+use crate::text::{FIELDS, STAR, is_digits, known_prefix};
+use crate::wildcard::{Fit, matches};
 
 #[derive(Debug)]
 pub(crate) struct Address {
     pub text: String,
     /// `None` if it could be any host; empty if the URL has none.
     pub host: Option<String>,
+    pub port: Option<u16>,
     /// Whether the scheme is `http` or `https`.
     pub is_web: bool,
 }
@@ -27,8 +28,17 @@ impl Address {
         // Clients take `example.com/x` and `example.com:8080` for web addresses.
         let url = parsed.filter(|url| url.has_host() || url.path().starts_with('/'));
         let url = url.or_else(|| Url::parse(&format!("http://{text}")).ok());
+        let port = url.as_ref().and_then(Url::port_or_known_default);
         let host = url.and_then(|url| url.host_str().map_or(Some(String::new()), canonical_host));
-        Self { text: text.to_owned(), host, is_web }
+        Self { text: text.to_owned(), host, port, is_web }
+    }
+
+    /// Whether it leads to the machine that the call is made on.
+    pub fn is_loopback(&self) -> bool {
+        self.host.as_deref().is_some_and(|host| match host.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
+            Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+            Err(_) => host == "localhost" || host.ends_with(".localhost"),
+        })
     }
 
     /// A URL given to `curl` or `wget`. Its host is known if nothing unknown can come before the path.
@@ -39,8 +49,9 @@ impl Address {
         let ended = authority.len() < rest.len() || word.is_literal();
         // curl has globs of its own, and does not end the host at a backslash as browsers do.
         let ambiguous = authority.contains(['{', '\\']) || (authority.contains('[') && !authority.starts_with('['));
-        let host = Self::new(&known).host.filter(|_| ended && !ambiguous && !word.text.contains(&FIELDS));
-        Self { text: word.quoted(), host, is_web: false }
+        let Self { host, port, .. } = Self::new(&known);
+        let host = host.filter(|_| ended && !ambiguous && !word.text.contains(&FIELDS));
+        Self { text: word.quoted(), host, port, is_web: false }
     }
 }
 
@@ -50,6 +61,12 @@ pub(crate) enum HostPattern {
     Host(String),
     /// `*.example.com`, holding the part after the dot.
     Subdomains(String),
+    /// `example.*` or `api-*.example.com`: each `*` stays within its label, but a first label `*` is any subdomain.
+    Labels(Vec<Vec<u8>>),
+}
+
+fn not_a_host() -> RuleError {
+    RuleError::new("expected a host such as `example.com`, `*.example.com` or `example.*`")
 }
 
 fn is_subdomain(host: &str, parent: &str) -> bool {
@@ -75,11 +92,28 @@ impl HostPattern {
             return Ok(Self::Any);
         }
         let parent = text.strip_prefix("*.");
+        if parent.unwrap_or(text).contains('*') {
+            return Self::parse_labels(text);
+        }
         let host = canonical_host(parent.unwrap_or(text)).filter(|host| !host.contains('*') && !host.starts_with('.'));
-        let host = host
-            .filter(|host| !host.is_empty())
-            .ok_or(RuleError::new("expected a host such as `example.com` or `*.example.com`"))?;
+        let host = host.filter(|host| !host.is_empty()).ok_or_else(not_a_host)?;
         Ok(if parent.is_some() { Self::Subdomains(host) } else { Self::Host(host) })
+    }
+
+    fn parse_labels(text: &str) -> Result<Self, RuleError> {
+        let mark = |byte: u8| if byte == b'*' { STAR } else { byte.to_ascii_lowercase() };
+        let is_label = |label: &str| {
+            !label.is_empty() && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_*".contains(&it))
+        };
+        let labels = text.trim_end_matches('.').split('.');
+        if !labels.clone().all(is_label) || labels.clone().count() < 2 {
+            return Err(not_a_host());
+        }
+        Ok(Self::Labels(labels.map(|label| label.bytes().map(mark).collect()).collect()))
+    }
+
+    pub fn is_one_host(&self) -> bool {
+        matches!(self, Self::Host(_))
     }
 
     fn matches(&self, host: &str, wide: bool) -> bool {
@@ -87,6 +121,12 @@ impl HostPattern {
             Self::Any => true,
             Self::Host(own) => host == own || (wide && is_subdomain(host, own)),
             Self::Subdomains(parent) => is_subdomain(host, parent),
+            Self::Labels(ours) => {
+                let mut labels = host.rsplit('.');
+                let takes_subdomains = wide || ours.first().is_some_and(|first| *first == [STAR]);
+                ours.iter().rev().all(|ours| labels.next().is_some_and(|label| matches(ours, label.as_bytes())))
+                    && (takes_subdomains || labels.next().is_none())
+            }
         }
     }
 
@@ -104,14 +144,15 @@ impl HostPattern {
 
     pub fn key(&self) -> Vec<u8> {
         match self {
-            Self::Any => Vec::new(),
+            Self::Any | Self::Labels(_) => Vec::new(),
             Self::Host(host) | Self::Subdomains(host) => index_key(host),
         }
     }
 
     pub fn includes(&self, wide: bool, other: &Self) -> bool {
         match other {
-            Self::Any => self == other,
+            Self::Any | Self::Labels(_) => self == other || *self == Self::Any,
+            Self::Subdomains(_) if matches!(self, Self::Labels(_)) => false,
             Self::Host(host) => self.matches(host, wide),
             Self::Subdomains(parent) => self.matches(&format!("*.{parent}"), wide),
         }

@@ -12,6 +12,8 @@ use crate::text::{head, tail};
 pub(crate) enum Shelf {
     Tools,
     Commands,
+    /// Deny and ask rules that are matched by meaning: the program, then the word after it.
+    Programs,
     Lines,
     Hosts,
     Names,

@@ -1,15 +1,17 @@
 //! From a tool's input to facts. Where a call has several fields of one meaning, all count.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use crate::facts::{Facts, Need, Subject};
+use crate::facts::{Extent, Facts, Need, Subject};
 use crate::host::Address;
 use crate::path::{ANYWHERE, expand_home, join};
 use crate::scan::has_byte;
 use crate::shell::{self, Line};
 use crate::text::head;
-use crate::tools::{DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
+use crate::tools::{DEFAULT_AGENT, DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
 use crate::{Call, Context, ToolKind};
 
 const PATCH_HEADERS: &[&str] = &["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
@@ -30,13 +32,21 @@ pub(crate) enum InputError {
 }
 
 pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> Result<Facts<'a>, InputError> {
-    let mut facts = Facts::new(context, call.resolved_paths);
+    let mut facts = Facts::new(context, call);
     match tool.kind {
-        None | Some(ToolKind::WebSearch) => facts.push(Subject::Tool, Need::Rule),
+        Some(ToolKind::WebSearch) => facts.push(Subject::Tool, Need::Rule),
+        None => {
+            facts.push(Subject::Tool, Need::Rule);
+            path_fields(&mut facts, tool, call);
+        }
         Some(ToolKind::Shell) => commands(&mut facts, call)?,
         Some(ToolKind::Fetch) => urls(&mut facts, call)?,
         Some(kind @ (ToolKind::Agent | ToolKind::Skill)) => {
-            for &name in required(kind, &strings(call.input, kind.fields())?)? {
+            let mut names = strings(call.input, kind.fields())?;
+            if names.is_empty() && kind == ToolKind::Agent {
+                names.push(DEFAULT_AGENT);
+            }
+            for &name in required(kind, &names)? {
                 // Claude Code takes ` /deploy` for the skill `deploy`.
                 let name = if kind == ToolKind::Skill { name.trim().trim_start_matches('/') } else { name };
                 facts.push(Subject::Name(name.to_owned()), Need::Rule);
@@ -127,7 +137,8 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
         facts.push(Subject::Url(Address::new(text)), Need::Rule);
         if let Some(url) = url::Url::parse(text).ok().filter(|url| url.scheme() == "file") {
             let path = url.to_file_path().ok().and_then(|path| path.into_os_string().into_string().ok());
-            add_path(facts, b"/", path.as_ref().map_or(ANYWHERE, String::as_bytes), ToolKind::Read, Need::Unlisted);
+            let path = path.as_ref().map_or(ANYWHERE, String::as_bytes);
+            add_path(facts, b"/", path, ToolKind::Read, &Extent::Itself, Need::Unlisted);
         }
     }
     Ok(())
@@ -169,10 +180,9 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
     } else if paths.is_empty() && matches!(kind, ToolKind::Search | ToolKind::List) {
         paths.push(".");
     }
-    let mut base = facts.anchors.cwd.clone();
-    if let Some(cwd) = call.cwd {
-        base = facts.locate(&base, &expand_home(cwd, facts.context)).written.into();
-    }
+    let base = base(facts, call);
+    let extent =
+        if kind == ToolKind::Search { crate::search_tools::sweep(call.input, &base).into() } else { Extent::Itself };
     let escape = if kind == ToolKind::List {
         field(call.input, "pattern").and_then(Value::as_str).and_then(escape)
     } else {
@@ -181,14 +191,42 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
     for path in required(kind, &paths)? {
         each_reading(path, &mut |path| {
             let path = expand_home(path, facts.context);
-            add_path(facts, &base, &path, kind, Need::Rule);
+            add_path(facts, &base, &path, kind, &extent, Need::Rule);
             if let Some(escape) = escape {
                 let escape = escape.map_or(ANYWHERE.into(), |root| expand_home(root, facts.context));
-                add_path(facts, &join(&base, &path), &escape, kind, Need::Rule);
+                add_path(facts, &join(&base, &path), &escape, kind, &extent, Need::Rule);
             }
         });
     }
     Ok(())
+}
+
+/// The folder in which the call's relative paths start.
+fn base<'a>(facts: &mut Facts<'a>, call: &Call) -> Cow<'a, [u8]> {
+    let own = facts.anchors.cwd.clone();
+    call.cwd.map_or(own.clone(), |cwd| facts.locate(&own, &expand_home(cwd, facts.context)).written.into())
+}
+
+/// The fields of an MCP tool, or of any other unknown tool, that seem to name files. Only deny and ask rules see them.
+fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
+    let is_path = |name: &str| {
+        let name = name.strip_suffix('s').unwrap_or(name);
+        name == "path"
+            || name.ends_with("_path")
+            || name.ends_with("Path")
+            || (name == "source" || name == "destination") && tool.writes_by_name()
+    };
+    let fields = call.input.as_object().into_iter().flatten().filter(|(name, _)| is_path(name));
+    let values = fields.flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let accesses: &[ToolKind] =
+        if tool.only_reads_by_name() { &[ToolKind::Read] } else { &[ToolKind::Read, ToolKind::Write] };
+    for path in values.filter_map(Value::as_str).filter(|path| !path.is_empty()) {
+        let (base, path) = (base(facts, call), path.strip_prefix("file://").unwrap_or(path));
+        each_reading(path, &mut |path| {
+            let path = expand_home(path, facts.context);
+            accesses.iter().for_each(|access| add_path(facts, &base, &path, *access, &Extent::Itself, Need::Unlisted));
+        });
+    }
 }
 
 /// A path as given, trimmed, and also unescaped: agents tidy a path in these ways after it has been checked.
@@ -226,9 +264,9 @@ fn escape(pattern: &str) -> Option<Option<&str>> {
     }
 }
 
-fn add_path(facts: &mut Facts, base: &[u8], written: &[u8], access: ToolKind, need: Need) {
+fn add_path(facts: &mut Facts, base: &[u8], written: &[u8], access: ToolKind, extent: &Extent, need: Need) {
     if !facts.is_exhausted() {
-        facts.locate(base, written).into_subjects(access, |subject| facts.push(subject, need));
+        facts.locate(base, written).into_files(access, extent).for_each(|file| facts.push(Subject::File(file), need));
     }
 }
 

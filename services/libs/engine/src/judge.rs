@@ -3,28 +3,29 @@
 use std::cmp::Reverse;
 
 use crate::facts::{Command, Fact, Kinds, Need, Subject};
-use crate::path::{Protected, is_in_any, protections};
+use crate::folders::{Evidence, Finding, Folders};
+use crate::guard::{Guard, GuardKind, guards};
 use crate::rule::Scene;
 use crate::wildcard::Fit;
-use crate::{Call, Decision, Entry, Mode, Policy, Rule, Source, ToolKind};
+use crate::{Call, Decision, Effect, Entry, Mode, Policy, Rule, Source};
 
 /// Why a fact gets its decision.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Cause<'p> {
+pub(crate) enum Cause<'a> {
     /// A rule of any list matches.
-    Rule(&'p Entry),
+    Rule(&'a Entry),
     /// A deny or ask rule might match.
-    Might(&'p Entry),
+    Might(&'a Entry),
+    /// A deny or ask rule restricts something in the folder, or among the glob's matches.
+    Reaches(&'a Entry, Evidence<'a>),
     /// It is allowed without a rule; the text says why.
     Free(&'static str),
     /// Nothing covers it. `withheld` would, outside auto mode.
     Uncovered {
-        withheld: Option<&'p Entry>,
-        protected: bool,
+        withheld: Option<&'a Entry>,
+        guard: Option<GuardKind>,
     },
-    /// Nothing covers it, and it would count as read-only if this rule did not restrict what it can search.
-    Searches(&'p Entry),
-    OutsideCeiling(&'p Source),
+    OutsideCeiling(&'a Source),
     PlanForbidsWrites,
     PlanNeedsReadOnly,
 }
@@ -35,20 +36,20 @@ impl Cause<'_> {
         match self {
             Self::Rule(entry) => entry.decision,
             Self::Free(_) => Decision::Allow,
-            Self::Might(_) | Self::Uncovered { .. } | Self::Searches(_) | Self::PlanNeedsReadOnly => Decision::Ask,
+            Self::Might(_) | Self::Reaches(..) | Self::Uncovered { .. } | Self::PlanNeedsReadOnly => Decision::Ask,
             Self::OutsideCeiling(_) | Self::PlanForbidsWrites => Decision::Deny,
         }
     }
 }
 
-pub(crate) struct Ruling<'p> {
-    pub cause: Cause<'p>,
+pub(crate) struct Ruling<'a> {
+    pub cause: Cause<'a>,
     pub might_be_denied: bool,
 }
 
 /// Keeps the more specific of two matching rules, so that which is named does not depend on their order.
-fn prefer<'p>(best: &mut Option<&'p Entry>, entry: &'p Entry) {
-    let rank = |entry: &'p Entry| {
+pub(crate) fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
+    let rank = |entry: &'a Entry| {
         (Reverse(entry.decision), Reverse(entry.rule.text().len()), entry.rule.text(), &entry.source)
     };
     if best.is_none_or(|best| rank(entry) < rank(best)) {
@@ -56,62 +57,79 @@ fn prefer<'p>(best: &mut Option<&'p Entry>, entry: &'p Entry) {
     }
 }
 
-fn written(fact: &Fact) -> Option<&[u8]> {
-    match &fact.subject {
-        Subject::File { access, path, .. } if access.writes() => Some(path),
-        _ => None,
+pub(crate) struct Judge<'a> {
+    pub policy: Policy<'a>,
+    pub call: &'a Call<'a>,
+    pub scene: &'a Scene<'a>,
+    pub folders: Folders<'a>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(policy: Policy<'a>, call: &'a Call<'a>, scene: &'a Scene<'a>) -> Self {
+        Self { policy, call, scene, folders: Folders::new(scene.facts, policy.rules) }
     }
-}
 
-pub(crate) struct Judge<'p, 's> {
-    pub policy: Policy<'p>,
-    pub call: &'s Call<'s>,
-    pub scene: &'s Scene<'s>,
-}
-
-impl<'p> Judge<'p, '_> {
-    pub fn rulings(&self) -> Vec<Ruling<'p>> {
+    pub fn rulings(&self) -> Vec<Ruling<'a>> {
         self.scene.facts.list.iter().enumerate().map(|(index, fact)| self.ruling(index, fact)).collect()
     }
 
-    /// Whether one of `rules`, as an allow rule, would be enough for a fact that nothing restricts.
+    /// Whether `rules`, as further allow rules, would be enough for a fact that nothing restricts.
     pub fn would_accept(&self, rules: &[Rule], index: usize) -> bool {
-        let protected = self.scene.facts.list.get(index).map(|fact| self.protections(fact)).unwrap_or_default();
-        rules.iter().any(|rule| self.accepts(rule, index, &protected))
+        self.scene.facts.list.get(index).is_some_and(|fact| {
+            let guards = guards(self.scene, fact);
+            rules.iter().any(|rule| self.accepts(rule, index, fact, &guards, rules))
+        })
     }
 
-    fn accepts(&self, rule: &Rule, index: usize, protected: &[Protected]) -> bool {
-        rule.covers(self.scene, index) && protected.iter().all(|path| rule.spells(self.scene, path))
+    fn accepts(&self, rule: &Rule, index: usize, fact: &Fact, guards: &[Guard], further: &[Rule]) -> bool {
+        let scene = self.scene;
+        let reads_allowed_files = |command: &Command| {
+            rule.covers_but_for_files(scene, command)
+                && command.analysis.outside.iter().all(|path| self.allows_reading(path, further))
+        };
+        let covers = |index| rule.covers(scene, index) || scene.facts.command(index).is_some_and(reads_allowed_files);
+        (covers(index) || fact.owner.is_some_and(covers)) && guards.iter().all(|guard| rule.spells(scene, guard))
     }
 
-    /// The protected paths that a rule has to spell out to cover a fact.
-    fn protections(&self, fact: &Fact) -> Vec<Protected> {
-        let context = self.policy.context;
-        written(fact).filter(|_| context.mode != Mode::Yolo).map(|path| protections(context, path)).unwrap_or_default()
+    /// Whether an allow rule such as `Read(~/notes/**)` covers the path.
+    pub fn allows_reading(&self, path: &[u8], further: &[Rule]) -> bool {
+        let anchors = &self.scene.facts.anchors;
+        let mut allows = further.iter().any(|rule| rule.covers_reading(anchors, path));
+        for set in self.policy.rules {
+            set.visit_allowing_path(anchors, path, |entry| allows |= entry.rule.covers_reading(anchors, path));
+        }
+        allows
     }
 
-    fn ruling(&self, index: usize, fact: &Fact) -> Ruling<'p> {
+    fn ruling(&self, index: usize, fact: &Fact) -> Ruling<'a> {
+        let finding =
+            if let Subject::File(file) = &fact.subject { self.folders.examine(file) } else { Finding::Unseen };
+        let is_settled = matches!(finding, Finding::Clear | Finding::Reaches(_, Evidence::Found(_)));
         let (mut matched, mut possible) = (None, None);
         for set in self.policy.rules {
             set.visit_restricting(self.scene, fact, |entry| {
                 match entry.rule.restricts(self.scene, index, entry.decision == Decision::Deny) {
                     Fit::Yes => prefer(&mut matched, entry),
+                    Fit::Might if is_settled && entry.rule.path_pattern().is_some() && is_glob(fact) => {}
                     Fit::Might => prefer(&mut possible, entry),
                     Fit::No => {}
                 }
             });
         }
+        let reached = if let Finding::Reaches(entry, evidence) = finding { Some((entry, evidence)) } else { None };
         let denies = |entry: &&Entry| entry.decision == Decision::Deny;
         let cause = (matched.filter(denies).map(Cause::Rule))
             .or_else(|| self.forbidden(index, fact))
             .or(matched.map(Cause::Rule))
             .or(possible.map(Cause::Might))
+            .or(reached.map(|(entry, evidence)| Cause::Reaches(entry, evidence)))
             .unwrap_or_else(|| self.coverage(index, fact));
-        Ruling { cause, might_be_denied: matched.iter().chain(&possible).any(denies) }
+        let mut restricting = [matched, possible, reached.map(|(entry, _)| entry)].into_iter().flatten();
+        Ruling { cause, might_be_denied: restricting.any(|entry| denies(&entry)) }
     }
 
     /// What no allow rule and no approval can lift.
-    fn forbidden(&self, index: usize, fact: &Fact) -> Option<Cause<'p>> {
+    fn forbidden(&self, index: usize, fact: &Fact) -> Option<Cause<'a>> {
         if fact.need != Need::Rule {
             return None;
         }
@@ -120,87 +138,91 @@ impl<'p> Judge<'p, '_> {
             return Some(Cause::OutsideCeiling(ceiling.source()));
         }
         let writes = match &fact.subject {
-            Subject::File { access, .. } => access.writes(),
+            Subject::File(file) => file.access.writes(),
             Subject::Undetermined { reach, .. } => *reach == Kinds::WRITE,
             _ => false,
         };
         (writes && self.policy.context.mode == Mode::Plan).then_some(Cause::PlanForbidsWrites)
     }
 
-    fn coverage(&self, index: usize, fact: &Fact) -> Cause<'p> {
+    fn coverage(&self, index: usize, fact: &Fact) -> Cause<'a> {
         let (context, scene) = (self.policy.context, self.scene);
-        if fact.need != Need::Rule {
+        let guards = guards(scene, fact);
+        if fact.need != Need::Rule && guards.is_empty() {
             return Cause::Free("needs no rule");
         }
-        if context.mode == Mode::Plan && !self.suits_plan(&fact.subject) {
-            return Cause::PlanNeedsReadOnly;
-        }
-        let protected = self.protections(fact);
+        let is_beyond_plan = context.mode == Mode::Plan && !self.suits_plan(&fact.subject);
         let (mut covering, mut withheld) = (None, None);
+        let mut consider = |entry: &'a Entry| {
+            let answers_for_user = matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
+            let rule = &entry.rule;
+            // `ReadOnly(…)` proves what plan mode asks for.
+            if !answers_for_user
+                && (!is_beyond_plan || rule.is_read_only())
+                && self.accepts(rule, index, fact, &guards, &[])
+            {
+                let is_withheld = context.mode == Mode::Auto && rule.is_broad_with(&context.programs);
+                prefer(if is_withheld { &mut withheld } else { &mut covering }, entry);
+            }
+        };
         for set in self.policy.rules {
-            set.visit_allowing(scene, index, |entry| {
-                let answers_for_user = matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
-                let rule = &entry.rule;
-                if !answers_for_user && self.accepts(rule, index, &protected) {
-                    prefer(
-                        if context.mode == Mode::Auto && rule.is_broad() { &mut withheld } else { &mut covering },
-                        entry,
-                    );
-                }
-            });
+            [index].into_iter().chain(fact.owner).for_each(|index| set.visit_allowing(scene, index, &mut consider));
         }
-        let edits_freely = matches!(context.mode, Mode::AutoEdit | Mode::Auto) && protected.is_empty();
+        let guard = guards.first().map(|guard| guard.kind);
         match covering {
             Some(entry) => Cause::Rule(entry),
-            None if context.allow_reads && self.only_reads(&fact.subject) => Cause::Free("read-only"),
-            None if edits_freely && written(fact).is_some_and(|path| scene.facts.anchors.is_inside(path)) => {
-                Cause::Free("a write inside the workspace, which this mode allows")
-            }
-            None if context.mode == Mode::Yolo => Cause::Free("allowed in yolo mode"),
+            None if is_beyond_plan => Cause::PlanNeedsReadOnly,
             None => {
-                let reader = scene.facts.command(index).filter(|_| context.allow_reads && withheld.is_none());
-                let searches = reader.and_then(|command| self.restriction_in_reach(command)).map(Cause::Searches);
-                searches.unwrap_or(Cause::Uncovered { withheld, protected: !protected.is_empty() })
+                let free = guard.is_none().then(|| self.why_free(&fact.subject, withheld.is_some())).flatten();
+                free.map_or(Cause::Uncovered { withheld, guard }, Cause::Free)
             }
         }
+    }
+
+    /// Why something that no rule covers is allowed all the same.
+    fn why_free(&self, subject: &Subject, is_withheld: bool) -> Option<&'static str> {
+        let (context, facts) = (self.policy.context, self.scene.facts);
+        let edits_freely = matches!(context.mode, Mode::AutoEdit | Mode::Auto);
+        let free = match subject {
+            Subject::Command(command) if context.allow_reads && self.is_confined(command, Effect::Reads) => {
+                Some("read-only")
+            }
+            Subject::Command(command) => {
+                // With `allow_reads` off, a command that only a withheld rule covers always asks.
+                let edits =
+                    edits_freely && command.analysis.effect == Effect::Edits && (context.allow_reads || !is_withheld);
+                (edits && self.is_confined(command, Effect::Edits))
+                    .then_some("an edit inside the workspace, which this mode allows")
+            }
+            Subject::File(file) if facts.anchors.is_inside(&file.path) => match file.access.writes() {
+                true => edits_freely.then_some("a write inside the workspace, which this mode allows"),
+                false => context.allow_reads.then_some("read-only"),
+            },
+            Subject::File(file) if context.allow_reads => {
+                facts.why_free(&file.path, file.on_disk, file.access.writes())
+            }
+            Subject::Tool => {
+                (context.allow_reads && self.scene.tool.only_looks(self.scene.input)).then_some("read-only")
+            }
+            _ => None,
+        };
+        free.or((context.mode == Mode::Yolo).then_some("allowed in yolo mode"))
     }
 
     fn suits_plan(&self, subject: &Subject) -> bool {
         match subject {
-            Subject::Command(command) => self.is_provably_read_only(command),
+            Subject::Command(command) => self.is_confined(command, Effect::Reads),
             Subject::Undetermined { .. } => false,
-            Subject::Tool => self.scene.tool.is_read_only(),
+            Subject::Tool => self.scene.tool.is_read_only() || self.scene.tool.only_looks(self.scene.input),
             _ => true,
         }
     }
 
-    fn only_reads(&self, subject: &Subject) -> bool {
-        match subject {
-            Subject::Command(command) => self.is_provably_read_only(command),
-            Subject::File { access: ToolKind::Read | ToolKind::Search | ToolKind::List, path, .. } => {
-                self.scene.facts.anchors.is_inside(path) || is_in_any(path, &self.policy.context.skill_directories)
-            }
-            Subject::Tool => self.scene.tool.stays_in_conversation(),
-            _ => false,
-        }
+    fn is_confined(&self, command: &Command, effect: Effect) -> bool {
+        command.is_confined() && self.scene.facts.does_at_most(command, effect)
     }
+}
 
-    fn is_provably_read_only(&self, command: &Command) -> bool {
-        !self.scene.facts.reads_outside && command.read_only.is_some() && self.restriction_in_reach(command).is_none()
-    }
-
-    /// A deny or ask rule on something in the folders that an otherwise read-only command searches.
-    fn restriction_in_reach(&self, command: &Command) -> Option<&'p Entry> {
-        command.read_only.iter().flatten().find_map(|searched| {
-            let mut found = None;
-            for set in self.policy.rules {
-                set.visit_restricting_paths(|entry| {
-                    if entry.rule.restricts_below(self.scene.facts, searched) {
-                        prefer(&mut found, entry);
-                    }
-                });
-            }
-            found
-        })
-    }
+fn is_glob(fact: &Fact) -> bool {
+    matches!(&fact.subject, Subject::File(file) if crate::text::has_unknown(&file.path))
 }

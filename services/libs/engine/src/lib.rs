@@ -20,6 +20,8 @@ mod decide;
 mod disk;
 mod explain;
 mod facts;
+mod folders;
+mod guard;
 mod host;
 mod index;
 mod input;
@@ -31,10 +33,12 @@ pub mod mask;
 mod mode;
 mod names;
 mod path;
+mod programs;
 mod rule;
 mod rule_set;
 mod same_tool;
 mod scan;
+mod search_tools;
 mod shell;
 mod suggest;
 mod text;
@@ -46,15 +50,16 @@ pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
 pub use decide::{decide, is_visible, paths_to_resolve};
 pub use disk::{
-    Disk, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked, Matcher, NameFilter, PathGlob,
-    RestrictedPaths,
+    Disk, DiskQuery, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked, Matcher,
+    NameFilter, PathGlob, RestrictedPaths,
 };
 pub use explain::quote;
 pub use inventory::Inventory;
 pub use lint::{Finding, FindingKind, lint};
 pub use mode::Mode;
 pub use names::UnknownName;
+pub use programs::{Description, Effect, ProgramError, Programs, describe};
 pub use rule::{Rule, RuleError, unescape_claude_rule};
 pub use rule_set::{Entry, RuleSet};
-pub use tools::ToolKind;
+pub use tools::{DEFAULT_AGENT, ToolKind};
 pub use verdict::{Action, ActionKind, Decision, Source, Verdict};

@@ -18,6 +18,13 @@ pub(crate) const DIRECTORIES: usize = 32;
 pub(crate) const PATH_BYTES: usize = 4096;
 /// Distinct paths in a call that the host is asked to resolve. Any further one could lead anywhere.
 pub(crate) const PATHS: usize = 4096;
+/// Folders in a call whose contents are judged. Any further one could hold anything.
+pub(crate) const FOLDERS: usize = 1024;
+/// Looks that one call may ask for, and filters of one search.
+pub(crate) const LOOKS: usize = 64;
+pub(crate) const FILTERS: usize = 64;
+/// Unlisted options of a runner that are tried with and without a value.
+pub(crate) const RUNNER_GUESSES: usize = 4;
 /// Actions in a call.
 pub(crate) const ACTIONS: usize = 1 << 18;
 /// Bytes that expansion may produce for one call, so that the limits above cannot multiply.
@@ -25,8 +32,15 @@ pub(crate) const EXPANDED_BYTES: usize = 32 << 20;
 
 /// Bytes in a rule.
 pub(crate) const RULE_BYTES: usize = 16 << 10;
+/// Words in a deny or ask rule that is matched by meaning. A longer one is matched as text.
+pub(crate) const RULE_WORDS: usize = 32;
 /// Segments in a path rule: one bit each, and one to spare, in a `u64`.
 pub(crate) const RULE_SEGMENTS: usize = 60;
+
+/// Bytes in a program file, levels of its subcommands, and its forms in all.
+pub(crate) const PROGRAM_FILE_BYTES: usize = 256 << 10;
+pub(crate) const SUBCOMMAND_LEVELS: usize = 8;
+pub(crate) const FORMS: usize = 1 << 14;
 
 /// Actions listed in a verdict.
 pub(crate) const LISTED_ACTIONS: usize = 256;

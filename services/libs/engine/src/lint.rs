@@ -1,11 +1,13 @@
 //! Finds rules that do nothing, or more than their author may think.
 
 use crate::index::{PrefixIndex, Shelf};
+use crate::rule_set::is_exception_to;
+use crate::text::{head, tail};
 use crate::{Decision, Entry};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FindingKind {
-    /// An allow rule that can match no call.
+    /// A rule that can match no call.
     Dead,
     /// Another rule, at least as strict, matches all that this one does.
     Shadowed,
@@ -32,6 +34,13 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
         let allows = entry.decision == Decision::Allow;
         if let Some(why) = entry.rule.why_dead().filter(|_| allows) {
             report(FindingKind::Dead, format!("it covers nothing: {why}"));
+            continue;
+        }
+        if entry.rule.is_exception() {
+            if !head(entries, at).iter().any(|before| is_exception_to(entry, before)) {
+                let message = "it is an exception to nothing: no rule of its kind comes before it in its list";
+                report(FindingKind::Dead, message.to_owned());
+            }
             continue;
         }
         if let Some(other) = shadowing(entries, &index, at, entry) {
@@ -66,7 +75,12 @@ fn shadowing<'e>(entries: &'e [Entry], index: &PrefixIndex, at: usize, entry: &E
     let mut found = Vec::new();
     index.prefixes_of(Shelf::Names, &entry.rule.inclusion_key(), &mut |other| found.push(other));
     let others = found.into_iter().filter(|&other| other != at).filter_map(|at| Some((at, entries.get(at)?)));
-    let shadows =
-        others.filter(|(other_at, other)| includes(other, entry) && (*other_at < at || !includes(entry, other)));
+    let has_exception = |at: usize, other: &Entry| {
+        other.rule.path_pattern().is_some()
+            && tail(entries, at).iter().any(|later| later.rule.is_exception() && is_exception_to(later, other))
+    };
+    let shadows = others.filter(|(other_at, other)| {
+        includes(other, entry) && (*other_at < at || !includes(entry, other)) && !has_exception(*other_at, other)
+    });
     shadows.min_by_key(|(at, other)| (std::cmp::Reverse(other.decision), *at)).map(|(_, other)| other)
 }

@@ -2,6 +2,7 @@
 
 use crate::facts::{Command, Fact, Subject};
 use crate::index::{PrefixIndex, Shelf};
+use crate::path::Anchors;
 use crate::rule::Scene;
 use crate::scan::any_byte;
 use crate::text::{HOME, has_unknown, is_unknown, known_prefix};
@@ -22,6 +23,15 @@ pub struct RuleSet {
     // An index only narrows the search: each rule that it yields is still matched in full.
     allowing: PrefixIndex,
     restricting: PrefixIndex,
+    /// The positions of the deny and ask rules on paths, and of the exceptions to them.
+    paths: Box<[usize]>,
+    exceptions: Box<[usize]>,
+}
+
+/// Whether `exception`, such as `Read(!.env.example)`, is in the same list as a rule before it.
+pub(crate) fn is_exception_to(exception: &Entry, entry: &Entry) -> bool {
+    (exception.decision, &exception.source, exception.rule.kind()) == (entry.decision, &entry.source, entry.rule.kind())
+        && entry.rule.path_pattern().is_some()
 }
 
 fn index(entries: &[Entry], wide: bool) -> PrefixIndex {
@@ -35,18 +45,25 @@ fn visit_all(index: &PrefixIndex, shelves: &[Shelf], visit: &mut dyn FnMut(usize
     shelves.iter().for_each(|&shelf| index.extensions_of(shelf, b"", visit));
 }
 
+fn visit_for_path(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: &mut dyn FnMut(usize)) {
+    if !Shelf::PATHS.iter().any(|&shelf| index.has(shelf)) {
+        return;
+    }
+    if any_byte(path, |byte| is_unknown(byte) | (byte == HOME)) || !anchors.are_known() {
+        return visit_all(index, &Shelf::PATHS, visit);
+    }
+    path::visit_candidates(index, anchors, path, visit);
+    if let Some(original) = anchors.original(path) {
+        path::visit_candidates(index, anchors, &original, visit);
+    }
+}
+
 /// The candidates that allow and restrictive rules find in the same way.
 fn visit_common(index: &PrefixIndex, scene: &Scene, fact: &Fact, visit: &mut dyn FnMut(usize)) {
     index.prefixes_of(Shelf::Tools, scene.tool.name.as_bytes(), visit);
     match &fact.subject {
         Subject::Name(name) => index.prefixes_of(Shelf::Names, name.as_bytes(), visit),
-        Subject::File { .. } if !Shelf::PATHS.iter().any(|&shelf| index.has(shelf)) => {}
-        Subject::File { path, .. }
-            if any_byte(path, |byte| is_unknown(byte) | (byte == HOME)) || !scene.facts.anchors.are_known() =>
-        {
-            visit_all(index, &Shelf::PATHS, visit);
-        }
-        Subject::File { path, .. } => path::visit_candidates(index, &scene.facts.anchors, path, visit),
+        Subject::File(file) => visit_for_path(index, &scene.facts.anchors, &file.path, visit),
         Subject::Url(address) => match &address.host {
             Some(name) => index.prefixes_of(Shelf::Hosts, &host::index_key(name), visit),
             None => visit_all(index, &[Shelf::Hosts], visit),
@@ -58,7 +75,13 @@ fn visit_common(index: &PrefixIndex, scene: &Scene, fact: &Fact, visit: &mut dyn
 impl RuleSet {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
         let entries: Vec<Entry> = entries.into_iter().collect();
-        Self { allowing: index(&entries, false), restricting: index(&entries, true), entries }
+        let restrictive = |wanted: fn(&Rule) -> bool| {
+            let chosen =
+                entries.iter().enumerate().filter(|(_, it)| it.decision != Decision::Allow && wanted(&it.rule));
+            chosen.map(|(at, _)| at).collect()
+        };
+        let (paths, exceptions) = (restrictive(|rule| rule.path_pattern().is_some()), restrictive(Rule::is_exception));
+        Self { allowing: index(&entries, false), restricting: index(&entries, true), paths, exceptions, entries }
     }
 
     /// The entries, in the order given.
@@ -71,6 +94,7 @@ impl RuleSet {
         let rules: usize = self.entries.iter().map(|entry| entry.rule.heap_bytes()).sum();
         self.entries.capacity() * size_of::<Entry>()
             + rules
+            + size_of_val(&*self.paths)
             + self.allowing.heap_bytes()
             + self.restricting.heap_bytes()
     }
@@ -95,14 +119,26 @@ impl RuleSet {
                     shelves.prefixes_of(Shelf::Commands, view, visit);
                 }
             };
-            command.layers.iter().filter_map(|layer| facts.command(layer.command)).for_each(&mut by_words);
+            let around = command.layers.iter().map(|layer| layer.command).chain(command.part_of);
+            around.filter_map(|at| facts.command(at)).for_each(&mut by_words);
             by_words(command);
         }
     }
 
+    /// Visits the allow rules that could cover reading a path.
+    pub(crate) fn visit_allowing_path<'s>(&'s self, anchors: &Anchors, path: &[u8], visit: impl FnMut(&'s Entry)) {
+        let visit = &mut self.by_position(visit);
+        self.allowing.prefixes_of(Shelf::Tools, b"", visit);
+        visit_for_path(&self.allowing, anchors, path, visit);
+    }
+
     /// Visits the deny and ask rules that could match a fact, some perhaps twice.
-    pub(crate) fn visit_restricting<'s>(&'s self, scene: &Scene, fact: &Fact, visit: impl FnMut(&'s Entry)) {
-        let (shelves, visit) = (&self.restricting, &mut self.by_position(visit));
+    pub(crate) fn visit_restricting<'s>(&'s self, scene: &Scene, fact: &Fact, mut visit: impl FnMut(&'s Entry)) {
+        let unless_excepted = |entry: &'s Entry| match &fact.subject {
+            Subject::File(file) if self.exceptions(entry).any(|it| it.excepts(&scene.facts.anchors, &file.path)) => {}
+            _ => visit(entry),
+        };
+        let (shelves, visit) = (&self.restricting, &mut self.by_position(unless_excepted));
         visit_common(shelves, scene, fact, visit);
         match &fact.subject {
             Subject::Undetermined { .. } => {
@@ -116,16 +152,26 @@ impl RuleSet {
                         shelves.extensions_of(Shelf::Commands, known_prefix(view), visit);
                     }
                 }
+                command.visit_program_keys(&scene.facts.anchors, &mut |key, is_open| match is_open {
+                    true => shelves.extensions_of(Shelf::Programs, key, visit),
+                    false => shelves.prefixes_of(Shelf::Programs, key, visit),
+                });
             }
             _ => {}
         }
     }
 
-    /// Visits the deny and ask rules on paths, and those on whole tools.
-    pub(crate) fn visit_restricting_paths<'s>(&'s self, visit: impl FnMut(&'s Entry)) {
-        let visit = &mut self.by_position(visit);
-        visit_all(&self.restricting, &Shelf::PATHS, visit);
-        self.restricting.prefixes_of(Shelf::Tools, b"", visit);
+    /// The deny and ask rules on paths.
+    pub(crate) fn restricting_paths(&self) -> impl Iterator<Item = &Entry> {
+        self.paths.iter().filter_map(|&at| self.entries.get(at))
+    }
+
+    /// The exceptions to one of this set's entries.
+    pub(crate) fn exceptions<'s>(&'s self, entry: &'s Entry) -> impl Iterator<Item = &'s Rule> {
+        let exceptions = self.exceptions.iter().filter_map(|&at| self.entries.get(at));
+        // Entries lie in memory in their order.
+        let comes_later = move |exception: &Entry| std::ptr::from_ref(exception) > std::ptr::from_ref(entry);
+        exceptions.filter(move |it| comes_later(it) && is_exception_to(it, entry)).map(|exception| &exception.rule)
     }
 
     /// Visits the deny and ask rules that could match every call of a tool.

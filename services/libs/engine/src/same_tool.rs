@@ -5,15 +5,16 @@ use crate::tools::Tool;
 
 /// Each row is one tool, in every agent's dialect.
 const TOOLS: &[&[&str]] = &[
-    &["Bash", "bash", "Shell", "shell", "run_shell_command", "exec_command", "shell_command"],
-    &["Monitor", "monitor"],
-    &["Read", "read", "read_file", "ReadFile"],
-    &["Grep", "grep", "grep_search", "search_file_content", "search_files_content"],
-    &["Glob", "glob"],
-    &["LS", "list", "ListFiles", "list_directory"],
-    &["Edit", "edit", "replace", "edit_file"],
-    &["NotebookEdit", "notebook_edit"],
-    &["Write", "write", "write_file", "WriteFile"],
+    &["Bash", "bash", "Shell", "shell", "ShellTool", "run_shell_command", "exec_command", "shell_command"],
+    &["Monitor", "monitor", "MonitorTool"],
+    &["Read", "read", "read_file", "ReadFile", "ReadFileTool"],
+    &["zoom_image", "ZoomImage", "ZoomImageTool"],
+    &["Grep", "grep", "grep_search", "search_file_content", "search_files_content", "GrepTool", "SearchFiles"],
+    &["Glob", "glob", "GlobTool", "FindFiles"],
+    &["LS", "list", "ListFiles", "list_directory", "ListFilesTool", "ReadFolder"],
+    &["Edit", "edit", "replace", "edit_file", "EditTool"],
+    &["NotebookEdit", "notebook_edit", "NotebookEditTool"],
+    &["Write", "write", "write_file", "WriteFile", "WriteFileTool"],
     // Docker Agent's. They are declared as writers, but neither is `Write`.
     &["create_directory"],
     &["remove_directory"],

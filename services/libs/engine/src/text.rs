@@ -75,6 +75,17 @@ pub(crate) fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
+pub(crate) fn without_final_slashes(path: &[u8]) -> &[u8] {
+    head(path, path.len() - path.iter().rev().take_while(|&&byte| byte == b'/').count())
+}
+
+/// Whether the last name in the path ends as a file's would: in a dot and a few letters or digits.
+pub(crate) fn has_extension(path: &[u8]) -> bool {
+    let name = tail(base_name(path), 1);
+    let extension = memchr::memrchr(b'.', name).map_or(&[][..], |at| tail(name, at + 1));
+    !extension.is_empty() && extension != b"d" && extension.iter().all(u8::is_ascii_alphanumeric)
+}
+
 pub(crate) fn is_name_byte(byte: u8) -> bool {
     static NAME: ByteSet = ByteSet::ALPHANUMERIC.with(b"_");
     NAME.has(byte)

@@ -36,18 +36,21 @@ named!(ToolKind, "tool kind", {
 
 #[rustfmt::skip]
 pub(crate) const NAMES: &[(ToolKind, &[&str])] = &[
-    (ToolKind::Shell, &["Bash", "bash", "Shell", "shell", "run_shell_command", "exec_command", "shell_command",
-        "Monitor", "monitor", "run_background_job"]),
-    (ToolKind::Read, &["Read", "read", "read_file", "ReadFile", "read_multiple_files"]),
-    (ToolKind::Search, &["Grep", "grep", "grep_search", "search_file_content", "search_files_content"]),
-    (ToolKind::List, &["Glob", "glob", "LS", "list", "ListFiles", "list_directory", "directory_tree"]),
+    (ToolKind::Shell, &["Bash", "bash", "Shell", "shell", "ShellTool", "run_shell_command", "exec_command", "shell_command",
+        "Monitor", "monitor", "MonitorTool", "run_background_job"]),
+    (ToolKind::Read, &["Read", "read", "read_file", "ReadFile", "ReadFileTool", "read_multiple_files", "zoom_image",
+        "ZoomImage", "ZoomImageTool"]),
+    (ToolKind::Search, &["Grep", "grep", "grep_search", "search_file_content", "search_files_content", "GrepTool",
+        "SearchFiles"]),
+    (ToolKind::List, &["Glob", "glob", "LS", "list", "ListFiles", "list_directory", "directory_tree", "GlobTool",
+        "FindFiles", "ListFilesTool", "ReadFolder"]),
     (ToolKind::Edit, &["Edit", "edit", "MultiEdit", "replace", "edit_file", "NotebookEdit", "notebook_edit",
-        "apply_patch"]),
-    (ToolKind::Write, &["Write", "write", "write_file", "WriteFile"]),
-    (ToolKind::Fetch, &["WebFetch", "webfetch", "web_fetch", "fetch"]),
-    (ToolKind::WebSearch, &["WebSearch", "web_search", "google_web_search"]),
-    (ToolKind::Agent, &["Agent", "agent", "Task", "task"]),
-    (ToolKind::Skill, &["Skill", "skill"]),
+        "apply_patch", "EditTool", "NotebookEditTool"]),
+    (ToolKind::Write, &["Write", "write", "write_file", "WriteFile", "WriteFileTool"]),
+    (ToolKind::Fetch, &["WebFetch", "webfetch", "web_fetch", "fetch", "WebFetchTool"]),
+    (ToolKind::WebSearch, &["WebSearch", "web_search", "google_web_search", "WebSearchTool"]),
+    (ToolKind::Agent, &["Agent", "agent", "Task", "task", "AgentTool", "TaskTool"]),
+    (ToolKind::Skill, &["Skill", "skill", "SkillTool"]),
 ];
 
 /// Tools that touch nothing outside the conversation.
@@ -57,6 +60,15 @@ const CONVERSATION_TOOLS: &str = "TodoWrite TodoRead todo_write todo_read todowr
 /// Tools whose prompt is their purpose, so that approving one in advance would answer for the user.
 const QUESTION_TOOLS: &str = "AskUserQuestion ask_user_question ask_user request_user_input question";
 
+/// Tools that only look at a job that is running.
+const POLLING_TOOLS: &str = "TaskOutput BashOutput AgentOutputTool BashOutputTool wait wait_agent view_background_job \
+    list_background_jobs read_background_output list_background_processes";
+/// Words in the name of a tool with a path field that say what it does to the file.
+const READING_VERBS: &str = "read get list view show search find stat open cat grep glob inspect describe";
+const WRITING_VERBS: &str = "write edit create delete remove move rename update append replace patch save put insert";
+
+/// What agents start when a call names no type.
+pub const DEFAULT_AGENT: &str = "general-purpose";
 pub(crate) const DIRECTORY_FIELDS: &[&str] = &["cwd", "directory", "dir_path", "workdir"];
 pub(crate) const PATCH_FIELDS: &[&str] = &["patch", "patchText", "input", "command"];
 
@@ -132,11 +144,37 @@ impl<'a> Tool<'a> {
         match self.kind {
             Some(ToolKind::Shell | ToolKind::Edit | ToolKind::Write | ToolKind::Agent) => false,
             Some(_) => true,
-            None => self.declared_read_only || self.stays_in_conversation() || self.questions_user(),
+            None => self.declared_read_only || self.stays_in_conversation() || self.questions_user() || self.polls(),
         }
     }
 
-    pub fn stays_in_conversation(&self) -> bool {
+    /// Whether this call touches nothing outside the conversation, or only looks at a running job.
+    pub fn only_looks(&self, input: &serde_json::Value) -> bool {
+        let sends_nothing = || input.get("chars").is_none_or(|chars| chars.is_null() || chars == "");
+        self.stays_in_conversation()
+            || self.polls()
+            || (self.kind.is_none() && self.name == "write_stdin" && sends_nothing())
+    }
+
+    fn polls(&self) -> bool {
+        self.kind.is_none() && listed(POLLING_TOOLS, self.name.as_bytes())
+    }
+
+    pub fn writes_by_name(&self) -> bool {
+        self.has_verb(WRITING_VERBS)
+    }
+
+    pub fn only_reads_by_name(&self) -> bool {
+        !self.writes_by_name() && (self.declared_read_only || self.has_verb(READING_VERBS))
+    }
+
+    fn has_verb(&self, verbs: &str) -> bool {
+        let name = self.name.rsplit("__").next().unwrap_or_default().as_bytes();
+        let words = name.chunk_by(|one, next| one.is_ascii_alphabetic() && next.is_ascii_lowercase());
+        words.map(<[u8]>::to_ascii_lowercase).any(|word| listed(verbs, &word))
+    }
+
+    fn stays_in_conversation(&self) -> bool {
         self.kind.is_none() && listed(CONVERSATION_TOOLS, self.name.as_bytes())
     }
 
@@ -160,5 +198,5 @@ impl<'a> Tool<'a> {
 
 /// Whether the name is one of the built-in tools that have no kind.
 pub(crate) fn is_conversational(name: &str) -> bool {
-    listed(CONVERSATION_TOOLS, name.as_bytes()) || listed(QUESTION_TOOLS, name.as_bytes())
+    [CONVERSATION_TOOLS, QUESTION_TOOLS, POLLING_TOOLS].iter().any(|tools| listed(tools, name.as_bytes()))
 }

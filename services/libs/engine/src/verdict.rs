@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Look;
+use crate::DiskQuery;
 use crate::names::named;
 
 /// An answer, ordered from loosest to strictest. It also names the list that a rule is in.
@@ -70,9 +70,9 @@ pub struct Verdict {
     /// For a search in a session that filters them: what to leave out, as a `.gitignore` in the searched folder would.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// If there are any, this is no answer yet: add their results to the call's `disk`, and decide again.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub looks: Vec<Look>,
+    /// If there is one, this is no answer yet: add what it asks for to the call, and decide again.
+    #[serde(skip)]
+    pub disk_query: Option<DiskQuery>,
     #[serde(default)]
     pub actions: Vec<Action>,
     /// A deny rule matches, or might match once the call's unknown values are known.
@@ -83,8 +83,8 @@ pub struct Verdict {
 impl Verdict {
     /// A verdict that suggests nothing and needs no look.
     pub fn new(decision: Decision, reason: String, actions: Vec<Action>, might_be_denied: bool) -> Self {
-        let (suggestions, wider_suggestions, exclude, looks) = Default::default();
-        Self { decision, reason, suggestions, wider_suggestions, exclude, looks, actions, might_be_denied }
+        let (suggestions, wider_suggestions, exclude, disk_query) = Default::default();
+        Self { decision, reason, suggestions, wider_suggestions, exclude, disk_query, actions, might_be_denied }
     }
 }
 

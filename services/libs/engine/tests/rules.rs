@@ -10,7 +10,7 @@ use support::{entries, shell};
 fn malformed_rules_are_refused() {
     let malformed =
         ["", "Bash(", "Bash()", "Bash (git *)", "(git *)", "Bash(a) b", "Bash)", "Bash(echo ')", "Bash(:*)"];
-    let more = ["Read(!a)", "Read(*/../a)", "WebFetch(a.*.test)", "shell:cmd=", "Read, Edit", "mcp__"];
+    let more = ["Read(!)", "Read(*/../a)", "WebFetch(a..*.test)", "shell:cmd=", "Read, Edit", "mcp__"];
     for text in malformed.into_iter().chain(more) {
         assert!(Rule::parse(text).is_err(), "{text}");
     }

@@ -177,6 +177,7 @@ fn a_verdict_names_each_action_with_its_rule_and_source() {
     case.skill_allow.push("Bash(touch *)".to_owned());
     let expected = json!({
         "decision": "ask", "reason": "no rule covers `rm notes.txt`", "suggestions": ["Bash(rm notes.txt)"],
+        "widerSuggestions": ["Bash(rm notes.txt)"],
         "actions": [
             { "kind": "command", "text": "touch a", "decision": "allow", "rule": "Bash(touch *)",
               "source": { "type": "skill", "name": "helper" } },
@@ -197,7 +198,7 @@ fn suggestions_are_the_narrowest_that_work() {
     let suggested = |command| shell(&[], &[], command).decide().suggestions;
     assert_eq!(suggested("A='x y' touch 'a b' > 'o[1]'"), ["Bash(A='x y' touch 'a b')", r"Write(./o\[1])"]);
     assert_eq!(suggested("rm \"$f\""), ["Bash(rm \"$f\")"]);
-    assert_eq!(suggested("gzip build/*.o"), ["Bash(gzip build/*)"]);
+    assert_eq!(suggested("pack build/*.o"), ["Bash(pack build/*)"]);
     assert_eq!(suggested("git commit -m 'a\n\nb'"), ["Bash(git commit -m *)"]);
     assert!(suggested("python3 *.py").is_empty() && suggested("eval a").is_empty());
     assert!(suggested("rm -rf build/*.o").is_empty() && suggested("sudo mv * old").is_empty());
@@ -209,8 +210,8 @@ fn reasons_say_why_a_search_asks_and_why_an_idle_line_passes() {
     let mut case = shell(&[], &["Read(.env)"], "grep -r a src");
     case.allow_reads = true;
     let verdict = case.decide();
-    assert!(verdict.reason.contains("can reach files that `Read(.env)`"), "{}", verdict.reason);
-    assert_eq!(verdict.suggestions, ["Bash(grep -r a src)"]);
+    assert!(verdict.reason.contains("can reach files that the deny rule `Read(.env)`"), "{}", verdict.reason);
+    assert!(verdict.suggestions.is_empty(), "no allow rule lifts it");
     assert_eq!(shell(&[], &[], "x=1").decide().reason, "the line does nothing that needs a rule");
 }
 
@@ -228,7 +229,8 @@ fn a_protected_write_gets_a_suggestion_only_if_that_spells_the_path() {
     let suggested = |command| shell(&[], &[], command).decide().suggestions;
     assert_eq!(suggested("touch \"$f\" > .git/a"), ["Bash(touch \"$f\" > .git/a)"]);
     assert_eq!(suggested("touch a > .gi''t/a"), ["Bash(touch a)", "Write(./.git/a)"]);
-    assert!(suggested("touch \"$f\" > .gi''t/a").is_empty());
+    assert_eq!(suggested("cp a .git/a"), ["Bash(cp a .git/a)"]);
+    assert_eq!(suggested("cd .gi''t && rm a"), ["Bash(rm a)", "Write(./.git/a)"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What the holder of the disk tells the engine, which reads no file itself.
 //!
 //! There are two steps. Facts about the paths that a call names come with the call. What a folder holds matters only
-//! under some rules, so a verdict asks for that with a [`Look`], and the call is then decided again.
+//! under some rules, so a verdict asks for that with a [`DiskQuery`], and the call is then decided again.
 
 mod filter;
 mod matcher;
@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 pub use filter::{Filter, Ignored, NameFilter, PathGlob};
 pub use matcher::{FolderMatcher, Matcher, RestrictedPaths};
 
-/// Facts about one call. Whoever sends them also undertakes to answer a verdict's `looks`.
+/// Facts about one call. Whoever sends them also undertakes to answer a verdict's query.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Disk {
-    /// By path, as `paths_to_resolve` lists it.
-    pub files: BTreeMap<String, FileFacts>,
+    /// By path, as `paths_to_resolve` lists it. `None` for one that the holder cannot or may not see.
+    pub files: BTreeMap<String, Option<FileFacts>>,
     /// The roots of the repository's other worktrees that those paths lie in or above.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub worktrees: Vec<String>,
@@ -27,6 +27,15 @@ pub struct Disk {
     pub agent_session: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub looked: Vec<Looked>,
+}
+
+/// What the engine still has to know before it can decide.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiskQuery {
+    /// Paths to resolve. The holder of the disk misses some if it has other program files.
+    pub paths: Vec<String>,
+    pub looks: Vec<Look>,
 }
 
 /// What is at the end of a path, once its links are followed.

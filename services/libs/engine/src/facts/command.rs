@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use crate::limits;
+use crate::programs::{Effect, Invocation};
 use crate::rule::Views;
 use crate::text::{PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted, show, tail};
 
@@ -15,6 +18,12 @@ pub(crate) struct Word {
     pub splits: bool,
     /// How it was written, if part of it is unknown.
     pub source: Option<Rc<str>>,
+}
+
+impl AsRef<[u8]> for Word {
+    fn as_ref(&self) -> &[u8] {
+        &self.text
+    }
 }
 
 impl Word {
@@ -85,11 +94,20 @@ pub(crate) struct Layer {
     pub in_script: bool,
 }
 
-/// A folder whose contents a read-only command reads.
-#[derive(Debug)]
-pub(crate) struct Searched {
-    pub root: Vec<u8>,
-    pub skips_hidden: bool,
+/// What the program table says of a command. The default is for a program that is not in it.
+#[derive(Debug, Default)]
+pub(crate) struct Analysis {
+    pub effect: Effect,
+    /// Whether `effect` and its files are surely all that it does.
+    pub is_understood: bool,
+    /// That is so only if the folder that it runs in stays part of the workspace's repository.
+    pub trusts_folder: bool,
+    /// Its files that are neither in the workspace nor free to read.
+    pub outside: Vec<Vec<u8>>,
+    /// For each file that it names: the word, and where in the word the name starts.
+    pub file_words: SmallVec<[(usize, usize); 2]>,
+    /// Words that allow rules look past, such as git's `--no-pager` and `-C DIR`.
+    pub looked_past: SmallVec<[usize; 2]>,
 }
 
 #[derive(Debug, Default)]
@@ -102,8 +120,17 @@ pub(crate) struct Command {
     /// Words that a wildcard does not cover, such as `find`'s `-delete`.
     pub must_spell: Vec<Vec<u8>>,
     pub layers: Vec<Layer>,
-    /// Set if it only reads inside the workspace, provided that no rule restricts anything in these folders.
-    pub read_only: Option<Vec<Searched>>,
+    /// `None` for a program that is not in the table.
+    pub invocation: Option<Invocation>,
+    pub analysis: Analysis,
+    /// The folders in which its relative paths may start.
+    pub dirs: Option<Rc<[Vec<u8>]>>,
+    /// If the program is given by a path: that path made absolute, then where its links lead.
+    pub program_paths: Vec<Vec<u8>>,
+    /// The facts of the commands that it starts.
+    pub started: Range<usize>,
+    /// For the `cd` that an option such as git's `-C` stands for: the command with that option.
+    pub part_of: Option<usize>,
     /// The facts of the stages that pipe into it, and of the pipeline before its own.
     pub piped_from: Range<usize>,
     pub follows: Range<usize>,
@@ -117,6 +144,11 @@ impl Command {
 
     pub fn arguments(&self) -> &[Word] {
         tail(&self.words, 1)
+    }
+
+    /// Whether it is understood, and all its files are in the workspace or free to read.
+    pub fn is_confined(&self) -> bool {
+        self.analysis.is_understood && self.analysis.outside.is_empty()
     }
 
     pub fn sets_only_inert_variables(&self) -> bool {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::limits;
-use crate::text::into_shown;
 
 #[derive(Default)]
 pub(crate) struct Lookups {
@@ -23,8 +22,9 @@ impl Lookups {
         distinct.contains(&path) || (distinct.len() < limits::PATHS && distinct.insert(path))
     }
 
-    pub fn into_sorted(self) -> Vec<String> {
-        self.distinct.unwrap_or_else(|| self.noted.into_iter().collect()).into_iter().map(into_shown).collect()
+    pub fn sorted(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let paths = self.distinct.iter().flatten().chain(&self.noted).filter_map(|path| str::from_utf8(path).ok());
+        paths.filter(|path| wanted(path)).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
     }
 }
 
@@ -39,6 +39,6 @@ mod tests {
         assert!((0..limits::PATHS * 2).all(|number| lookups.add(path(number / 2))));
         assert!(!lookups.add(path(limits::PATHS)));
         assert!(lookups.add(path(0)));
-        assert_eq!(lookups.into_sorted().len(), limits::PATHS);
+        assert_eq!(lookups.sorted(|_| true).len(), limits::PATHS);
     }
 }

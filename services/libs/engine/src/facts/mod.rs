@@ -1,17 +1,19 @@
 //! What a call would do, found without looking at any rule.
 
 mod command;
+mod file;
 mod lookups;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub(crate) use command::{Assignment, Command, Layer, Searched, Word};
+pub(crate) use command::{Analysis, Assignment, Command, Layer, Word};
+pub(crate) use file::{Extent, File, Place, Purpose, Sweep};
 
 use crate::host::Address;
-use crate::path::{ANYWHERE, Anchors, join, normalise};
+use crate::path::{ANYWHERE, Anchors, is_agents_own, is_in_any, join, normalise};
 use crate::text::{HOME, has_unknown, head, known_prefix, tail};
-use crate::{Context, ToolKind, limits};
+use crate::{Call, Context, Disk, Effect, FileFacts, FileKind, ToolKind, limits};
 use lookups::Lookups;
 
 /// Undetermined facts beyond this many are kept only if they could do something that the others cannot.
@@ -21,6 +23,8 @@ const DISTINCT_DOUBTS: usize = 32;
 pub(crate) struct Fact {
     pub subject: Subject,
     pub need: Need,
+    /// For an unlisted fact, the command that an allow rule would see in its place.
+    pub owner: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -30,12 +34,7 @@ pub(crate) enum Subject {
     /// An agent or a skill.
     Name(String),
     Command(Box<Command>),
-    /// `linked` marks the far end of a symbolic link.
-    File {
-        access: ToolKind,
-        path: Vec<u8>,
-        linked: bool,
-    },
+    File(File),
     Url(Address),
     Undetermined {
         text: String,
@@ -83,33 +82,11 @@ pub(crate) struct Redirection {
     pub commands: Range<usize>,
 }
 
-/// A path made absolute, and where its links lead if that is elsewhere.
-pub(crate) struct Place {
-    pub written: Vec<u8>,
-    pub real: Option<Vec<u8>>,
-}
-
-impl Place {
-    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        [self.written.as_slice()].into_iter().chain(self.real.as_deref())
-    }
-
-    pub fn subject(&self, access: ToolKind, path: &[u8]) -> Subject {
-        Subject::File { access, path: path.to_vec(), linked: path != self.written }
-    }
-
-    pub fn into_subjects(self, access: ToolKind, mut take: impl FnMut(Subject)) {
-        take(Subject::File { access, path: self.written, linked: false });
-        if let Some(path) = self.real {
-            take(Subject::File { access, path, linked: true });
-        }
-    }
-}
-
 pub(crate) struct Checkpoint {
     facts: usize,
     redirections: usize,
     doubts: usize,
+    reads_outside: bool,
 }
 
 pub(crate) struct Facts<'a> {
@@ -121,26 +98,33 @@ pub(crate) struct Facts<'a> {
     pub lines: Vec<(&'a str, Range<usize>)>,
     /// Whether a `<` reads from outside the workspace.
     pub reads_outside: bool,
+    /// Whether the call writes in the workspace, and so may change what the disk has shown.
+    pub writes_inside: bool,
     pub lookups: Lookups,
+    pub disk: Option<&'a Disk>,
     /// Bytes that expansion may still produce.
     pub budget: usize,
     resolved: Option<&'a BTreeMap<String, String>>,
     doubts: Vec<Kinds>,
+    folders: usize,
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(context: &'a Context, resolved: Option<&'a BTreeMap<String, String>>) -> Self {
+    pub fn new(context: &'a Context, call: &Call<'a>) -> Self {
         Self {
             context,
-            anchors: Anchors::new(context, &[]),
+            anchors: Anchors::new(context, call.disk.map_or(&[], |disk| &disk.worktrees)),
             list: Vec::with_capacity(4),
             redirections: Vec::new(),
             lines: Vec::new(),
             reads_outside: false,
+            writes_inside: false,
             lookups: Lookups::default(),
+            disk: call.disk,
             budget: limits::EXPANDED_BYTES,
-            resolved: resolved.filter(|resolved| !resolved.is_empty()),
+            resolved: call.resolved_paths.filter(|resolved| !resolved.is_empty()),
             doubts: Vec::new(),
+            folders: 0,
         }
     }
 
@@ -155,8 +139,63 @@ impl<'a> Facts<'a> {
         }
     }
 
+    pub fn command_mut(&mut self, index: usize) -> Option<&mut Command> {
+        match &mut self.list.get_mut(index)?.subject {
+            Subject::Command(command) => Some(command),
+            _ => None,
+        }
+    }
+
     pub fn push(&mut self, subject: Subject, need: Need) {
-        self.list.push(Fact { subject, need });
+        self.push_fact(Fact { subject, need, owner: None });
+    }
+
+    pub fn push_fact(&mut self, mut fact: Fact) {
+        if let Subject::File(file) = &mut fact.subject {
+            self.writes_inside |= file.access.writes() && self.anchors.is_inside(&file.path);
+            let is_folder = matches!(file.extent, Extent::Contents(_) | Extent::Arrivals) && !file.is_no_folder();
+            self.folders += usize::from(is_folder);
+            if is_folder && self.folders > limits::FOLDERS {
+                let unknown = File { path: ANYWHERE.to_vec(), extent: Extent::Itself, word: None, ..*file };
+                file.extent = Extent::Itself;
+                self.list.push(Fact { subject: Subject::File(unknown), need: Need::Unlisted, owner: fact.owner });
+            }
+        }
+        self.list.push(fact);
+    }
+
+    /// Leaves the facts since `start` to deny and ask rules. Allow rules see only the command at `owner`.
+    pub fn unlist(&mut self, start: &Checkpoint, owner: usize) {
+        for fact in self.list.iter_mut().skip(start.facts) {
+            (fact.need, fact.owner) = (Need::Unlisted, Some(owner));
+        }
+        self.doubts.truncate(start.doubts);
+        self.reads_outside = start.reads_outside;
+    }
+
+    /// Whether the command surely does no more than `effect`, wherever its files are.
+    pub fn does_at_most(&self, command: &Command, effect: Effect) -> bool {
+        let Analysis { is_understood, trusts_folder, effect: own, .. } = command.analysis;
+        own <= effect && is_understood && !self.reads_outside && !(trusts_folder && self.writes_inside)
+    }
+
+    /// Why a file outside the workspace needs no rule under `allow_reads`, if it needs none.
+    pub fn why_free(&self, path: &[u8], on_disk: Option<FileFacts>, writes: bool) -> Option<&'static str> {
+        let is_new = |facts: FileFacts| {
+            let made_in_session = facts.made_at.zip(self.context.started_at).is_some_and(|(made, start)| made >= start);
+            facts.temporary && (facts.kind == FileKind::Absent || made_in_session)
+        };
+        if !writes && is_in_any(path, &self.context.skill_directories) {
+            Some("read-only")
+        } else if self.is_agents_own(path, writes) {
+            Some("one of the agent's own files")
+        } else {
+            (on_disk.is_some_and(is_new) && !self.anchors.is_inside(path)).then_some("a scratch file")
+        }
+    }
+
+    pub fn is_agents_own(&self, path: &[u8], writes: bool) -> bool {
+        is_agents_own(&self.anchors, self.disk.and_then(|disk| disk.agent_session.as_deref()), path, writes)
     }
 
     pub fn undetermined(&mut self, text: String, why: &'static str, reach: Kinds) {
@@ -196,7 +235,8 @@ impl<'a> Facts<'a> {
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint { facts: self.list.len(), redirections: self.redirections.len(), doubts: self.doubts.len() }
+        let (facts, redirections, doubts) = (self.list.len(), self.redirections.len(), self.doubts.len());
+        Checkpoint { facts, redirections, doubts, reads_outside: self.reads_outside }
     }
 
     pub fn rewind(&mut self, to: &Checkpoint) {
@@ -221,14 +261,16 @@ impl<'a> Facts<'a> {
         let lexical = normalise(&joined).into_owned();
         // Of a glob, only the folder before the first wildcard can be resolved.
         let end = if has_unknown(&joined) { memchr::memrchr(b'/', known_prefix(&joined)) } else { Some(joined.len()) };
-        let Some(end) = end else { return Place { written: lexical, real: None } };
+        let Some(end) = end else { return Place { written: lexical, real: None, on_disk: None } };
+        let shown = |disk: &Disk| *disk.files.get(str::from_utf8(&joined).ok()?)?;
+        let on_disk = self.disk.and_then(shown);
         let mut real = self.real_path(&joined, end, written, &lexical);
         joined.truncate(end);
         let can_be_asked = !joined.is_empty() && (joined.is_ascii() || str::from_utf8(&joined).is_ok());
         if can_be_asked && !self.lookups.add(joined) {
             real = Some(ANYWHERE.to_vec());
         }
-        Place { real: real.filter(|real| *real != lexical), written: lexical }
+        Place { real: real.filter(|real| *real != lexical), written: lexical, on_disk }
     }
 
     /// Where the host says that a path leads, of which it was asked about the first `end` bytes.

@@ -1,5 +1,6 @@
 //! Absolute paths as marked text: globs stay in them as marks, and an unknown home is a first segment of its own.
 
+mod own;
 mod pattern;
 mod protected;
 mod remainder;
@@ -10,8 +11,9 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
+pub(crate) use own::is_agents_own;
 pub(crate) use pattern::{PathPattern, alternatives};
-pub(crate) use protected::{Protected, protections};
+pub(crate) use protected::{CREDENTIAL_FOLDERS, Protected, Reach, names_protected_path, protections};
 pub(crate) use remainder::{NameTest, Remainder};
 pub(crate) use shape::visit_candidates;
 

@@ -3,12 +3,12 @@
 use super::remainder::Remainder;
 use super::segment::Segment;
 use super::shape::Shape;
-use super::{Anchors, Protected, comparable, protections, segments};
+use super::{Anchors, Protected, comparable, names_protected_path, segments};
+use crate::RuleError;
 use crate::index::Key;
 use crate::scan::has_byte;
 use crate::text::{listed, lowercase, show};
 use crate::wildcard::Fit;
-use crate::{Context, RuleError};
 
 /// Folders at the root of a filesystem, which in `/x` suggest that `//x` was meant.
 const ROOT_FOLDERS: &str = "Users home root etc tmp var usr opt mnt dev proc sys private Volumes";
@@ -149,13 +149,15 @@ impl PathPattern {
         self.narrow.as_ref().is_some_and(|shape| {
             let depth = shape.literal_depth(anchors);
             let names = || shape.segments.iter().filter_map(Segment::name).map(lowercase);
-            depth >= protected.depth || protected.names.iter().all(|wanted| names().any(|name| name == *wanted))
+            depth >= protected.depth
+                || !protected.names.is_empty()
+                    && protected.names.iter().all(|wanted| names().any(|name| name == *wanted))
         })
     }
 
     pub fn names_protected_path(&self) -> bool {
         let names = self.narrow.iter().flat_map(|shape| &shape.segments).filter_map(Segment::name);
-        !protections(&Context::new("/"), &names.collect::<Vec<_>>().join(&b'/')).is_empty()
+        names_protected_path(&names.collect::<Vec<_>>().join(&b'/'))
     }
 
     fn shapes(&self, wide: bool) -> &[Shape] {

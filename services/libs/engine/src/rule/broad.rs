@@ -3,20 +3,22 @@
 use super::command::{CommandPattern, Narrow};
 use super::{Scope, Selector};
 use crate::ToolKind;
-use crate::shell::is_wrapper;
-use crate::text::{STAR, base_name, head, listed};
+use crate::programs::{Form, Invocation, Kind, Programs, without_version};
+use crate::text::{STAR, base_name, has_unknown, listed, tail};
 
-const RUNNERS: &[&str] = &[
+/// Shells, interpreters and task runners. Any subcommand of theirs may run code.
+const INTERPRETERS: &[&str] = &[
     "bash sh zsh fish csh tcsh dash ksh cmd pwsh powershell ssh eval exec source .",
     "python node deno tsx bun ruby perl php lua julia r rscript groovy awk gawk",
     "cargo npm pnpm yarn make gmake gradle mvn rake task just go npx bunx pnpx uvx pipx dlx",
 ];
 
-pub(super) fn is_broad(selector: &Selector, scopes: &[Scope]) -> bool {
+pub(super) fn is_broad(selector: &Selector, scopes: &[Scope], programs: &Programs) -> bool {
     let runs_anything = |kind: &ToolKind| matches!(kind, ToolKind::Shell | ToolKind::Agent | ToolKind::Skill);
     match selector {
         Selector::Kind(ToolKind::Shell) => scopes.iter().all(|scope| match scope {
-            Scope::Command(pattern) => is_broad_command(pattern),
+            Scope::Command(pattern) => is_broad_command(pattern, programs),
+            Scope::ReadOnly(_) => false,
             _ => true,
         }),
         Selector::Kind(kind) => runs_anything(kind),
@@ -25,25 +27,56 @@ pub(super) fn is_broad(selector: &Selector, scopes: &[Scope]) -> bool {
     }
 }
 
-fn is_runner(program: &[u8]) -> bool {
+pub(crate) fn is_interpreter(program: &[u8]) -> bool {
     let name = base_name(program).to_ascii_lowercase();
     let name = name.strip_suffix(b".exe").unwrap_or(&name);
-    let version = name.iter().rev().take_while(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-')).count();
-    let unversioned = head(name, name.len() - version);
-    RUNNERS.iter().any(|table| listed(table, name) || (version > 0 && listed(table, unversioned)))
+    INTERPRETERS
+        .iter()
+        .any(|table| listed(table, name) || without_version(name).is_some_and(|name| listed(table, name)))
 }
 
-fn is_broad_command(pattern: &CommandPattern) -> bool {
+fn is_broad_command(pattern: &CommandPattern, programs: &Programs) -> bool {
     let Some(narrow) = &pattern.narrow else { return false };
     let program = narrow.program();
     let has_wildcard = pattern.line.is_none();
     program.contains(&STAR)
-        || ((has_wildcard || narrow.words == program) && is_runner(program))
-        || (has_wildcard && wraps_runner(narrow))
+        || ((has_wildcard || narrow.words == program) && is_interpreter(program))
+        || (has_wildcard && starts_anything(narrow, programs))
 }
 
-/// `timeout 5 python *` covers what `python *` does.
-fn wraps_runner(narrow: &Narrow) -> bool {
-    // To `find`, a dot is a folder.
-    is_wrapper(narrow.program()) && narrow.each_word().skip(1).any(|word| word != b"." && is_runner(word))
+/// Whether the wildcard stands where a runner takes its command, or the command is an interpreter.
+fn starts_anything(narrow: &Narrow, programs: &Programs) -> bool {
+    let mut words: &[&[u8]] = &narrow.each_word().collect::<Vec<_>>();
+    while let Some(program) = words.first().and_then(|name| programs.find(base_name(name))) {
+        let invocation = Invocation::parse(program, words);
+        let form = invocation.form();
+        if form.wrapper.is_some() {
+            // The command inside needs a rule of its own, unless this one spells it. To `find`, a dot is a folder.
+            let inner =
+                tail(words, 1).iter().position(|word| *word != b"." && programs.find(base_name(word)).is_some());
+            if tail(words, 1).iter().any(|word| *word != b"." && is_interpreter(word)) {
+                return true;
+            }
+            words = inner.map_or(&[], |at| tail(words, at + 1));
+            continue;
+        }
+        let is_open = |at: usize| words.get(at).is_some_and(|word| has_unknown(word));
+        let first_open = invocation.operands.iter().position(|operand| is_open(operand.at));
+        let Some(start) = command_position(form) else {
+            return first_open == Some(0) && form.commands.iter().any(|below| command_position(below).is_some());
+        };
+        let Some(inner) = invocation.operands.get(start).filter(|_| first_open.is_none_or(|open| open > start)) else {
+            return true;
+        };
+        words = tail(words, inner.at);
+        if words.first().is_some_and(|word| is_interpreter(word)) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Which of a form's operands starts a command of the caller's choice.
+fn command_position(form: &Form) -> Option<usize> {
+    form.operands.as_ref()?.kinds().position(|kind| kind == Kind::Script || kind.takes_the_rest())
 }

@@ -4,14 +4,15 @@ use smallvec::SmallVec;
 
 use super::neighbours::Neighbours;
 use super::tokens::{Token, tokens};
-use super::views::{flatten, join, spellings};
-use super::{RuleError, Scene};
+use super::views::{flatten, join, program_key, spellings};
+use super::{RuleError, Scene, folder_star, meaning};
 use crate::facts::{Command, Facts, Layer, Word};
 use crate::index::{Key, Shelf};
+use crate::limits;
 use crate::path::Anchors;
 use crate::scan::{any_pair, has_byte};
 use crate::shell::{is_never_plain, is_plain_syntax};
-use crate::text::{BREAK, STAR, assigned_name, base_name, has_unknown, head, known_prefix, tail};
+use crate::text::{BREAK, STAR, assigned_name, base_name, has_unknown, head, known_prefix, lowercase, tail};
 use crate::wildcard::{Fit, matches, might_match};
 
 #[derive(Debug)]
@@ -21,6 +22,8 @@ pub(super) struct CommandPattern {
     /// The reading of an allow rule. A pattern with operators has none.
     pub narrow: Option<Narrow>,
     pub wide: Wide,
+    /// For `git -C * push:*`, whose colon is text: the reading that its author may have meant, for deny and ask rules.
+    legacy: Option<Box<CommandPattern>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,6 +31,8 @@ pub(super) struct Narrow {
     pub assignments: Vec<Vec<u8>>,
     /// Joined with `BREAK`.
     pub words: Vec<u8>,
+    /// Whether a `*` continues a path among its operands.
+    pub has_folder_star: bool,
 }
 
 #[derive(Debug)]
@@ -36,9 +41,14 @@ pub(super) enum Wide {
     Neighbours(Neighbours),
 }
 
-/// The reading of a deny or ask rule: the command's leading words, as flat text ending in ` *`.
+/// The reading of a deny or ask rule: the command's leading words.
 #[derive(Debug)]
-pub(super) struct Prefix(pub Vec<u8>);
+pub(super) struct Prefix {
+    /// As flat text ending in ` *`.
+    pub text: Vec<u8>,
+    /// Joined with `BREAK`, for matching by meaning. Empty if it is matched only as text.
+    words: Vec<u8>,
+}
 
 impl CommandPattern {
     /// What its lists take, without the text in them.
@@ -53,7 +63,14 @@ impl CommandPattern {
         if legacy.is_some_and(|start| start.trim().is_empty()) {
             return Err(RuleError::new("there is no command before `:*`"));
         }
-        let text = legacy.map_or_else(|| specifier.to_owned(), |start| [start, " *"].concat());
+        let with_wildcard =
+            legacy.filter(|start| tokens(start).is_some_and(|tokens| tokens.iter().any(Token::has_wildcard)));
+        let text = legacy
+            .filter(|_| with_wildcard.is_none())
+            .map_or_else(|| specifier.to_owned(), |start| [start, " *"].concat());
+        let legacy = with_wildcard.filter(|start| !start.ends_with([' ', '*']));
+        let legacy =
+            legacy.map(|start| Self::parse(&[start, " *"].concat(), &mut Vec::new())).transpose()?.map(Box::new);
         // An apostrophe in a heredoc or a comment is not a quote.
         let whole_script = || (!text.contains('*') && is_plain_syntax(&text)).then(|| vec![Token::Grouping]);
         let tokens = tokens(&text).or_else(whole_script).ok_or_else(|| RuleError::new("a quote is not closed"))?;
@@ -65,23 +82,32 @@ impl CommandPattern {
         }
         let is_exact = !words.iter().any(|word| has_byte(word, STAR));
         if !is_exact && words.iter().any(|word| any_pair(word, |first, second| (first, second) == (b':', STAR))) {
-            warnings.push("`:*` means \"any arguments\" only at the end; here the colon is literal".to_owned());
+            warnings.push("`:*` means \"any arguments\" only at the end of a rule with no other wildcard; here the colon is literal".to_owned());
         }
         if words.len() < tokens.len() || words.is_empty() {
             let wide = Wide::Neighbours(Neighbours::new(&text, &tokens));
-            return Ok(Self { line: is_exact.then_some(text), narrow: None, wide });
+            return Ok(Self { line: is_exact.then_some(text), narrow: None, wide, legacy });
         }
         let assignments = words.iter().take_while(|word| assigned_name(word).is_some()).count();
         let narrow = Narrow {
             assignments: head(&words, assignments).iter().map(|word| word.to_vec()).collect(),
             words: tail(&words, assignments).join(&BREAK),
+            has_folder_star: tail(&words, assignments + 1).iter().any(|word| folder_star::folder_of(word).is_some()),
         };
-        Ok(Self { line: is_exact.then_some(text), narrow: Some(narrow), wide: Wide::Single(Prefix::new(&words)) })
+        Ok(Self {
+            line: is_exact.then_some(text),
+            narrow: Some(narrow),
+            wide: Wide::Single(Prefix::new(&words)),
+            legacy,
+        })
     }
 
     pub fn keys(&self, wide: bool) -> Vec<Key> {
         if wide {
-            return vec![(Shelf::Commands, self.wide_key().to_vec())];
+            let by_meaning = if let Wide::Single(prefix) = &self.wide { program_key(&prefix.words) } else { None };
+            let keys = [(Shelf::Commands, self.wide_key().to_vec())].into_iter();
+            let keys = keys.chain(by_meaning.map(|key| (Shelf::Programs, key)));
+            return keys.chain(self.legacy.iter().flat_map(|legacy| legacy.keys(true))).collect();
         }
         let words = self.narrow.as_ref().map(|narrow| {
             let key = known_prefix(&narrow.words);
@@ -95,7 +121,7 @@ impl CommandPattern {
     pub fn wide_key(&self) -> &[u8] {
         match &self.wide {
             Wide::Single(prefix) => {
-                prefix.0.split(|byte| matches!(*byte, STAR | b'~' | b'$')).next().unwrap_or_default()
+                prefix.text.split(|byte| matches!(*byte, STAR | b'~' | b'$')).next().unwrap_or_default()
             }
             Wide::Neighbours(_) => b"",
         }
@@ -117,15 +143,30 @@ impl CommandPattern {
     pub fn covers(&self, facts: &Facts, command: &Command) -> bool {
         self.narrow.as_ref().is_some_and(|narrow| {
             narrow.covers(command, &facts.anchors)
+                || command
+                    .part_of
+                    .and_then(|at| facts.command(at))
+                    .is_some_and(|whole| narrow.covers_as_written(whole, &facts.anchors))
                 || command.layers.iter().any(|layer| narrow.covers_through(*layer, command, facts))
         })
     }
 
     pub fn restricts(&self, scene: &Scene, index: usize, command: &Command) -> Fit {
-        match &self.wide {
+        let fit = match &self.wide {
             Wide::Single(prefix) => prefix.fit(command, &scene.facts.anchors),
             Wide::Neighbours(neighbours) => neighbours.fit(scene, index),
-        }
+        };
+        self.legacy.as_ref().map_or(fit, |legacy| fit.max(legacy.restricts(scene, index, command)))
+    }
+
+    /// Whether the pattern has each of these names, which are in lower case, as a word or as part of a path in one.
+    pub fn spells(&self, names: &[Vec<u8>]) -> bool {
+        let Some(text) = self.line.as_ref().map(String::as_bytes).or(self.narrow.as_ref().map(|it| &*it.words)) else {
+            return false;
+        };
+        let text = lowercase(text);
+        let parts = || text.split(|byte| *byte == BREAK || b"/=:@$<>'\"{} \t\n;&|()".contains(byte));
+        if names.is_empty() { self.line.is_some() } else { names.iter().all(|name| parts().any(|part| part == name)) }
     }
 }
 
@@ -140,14 +181,23 @@ fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
 pub(super) fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
     let known = known_prefix(words);
     let complete = known.len() == words.len();
-    let ((our_folders, pattern), (folders, known)) = (split_folders(pattern), split_folders(known));
+    let ((our_folders, our_rest), (folders, rest)) = (split_folders(pattern), split_folders(known));
     let slash = |byte: &u8| *byte == b'/';
-    let same_folders = (our_folders.is_empty() && folders.is_empty())
-        || (our_folders.split(slash).count() == folders.split(slash).count()
-            && our_folders
+    // A `*` before part of a name crosses folders, but never climbs. Alone, it is only a program on the search path.
+    let crosses =
+        matches!(pattern, [STAR, next, ..] if *next != BREAK) && !folders.split(slash).any(|name| name == b"..");
+    let (pattern, known) = if crosses && our_folders.is_empty() { (pattern, known) } else { (our_rest, rest) };
+    let same_folders = (our_folders.is_empty() && (crosses || folders.is_empty())) || {
+        let crossed = folders.split(slash).count().checked_sub(our_folders.split(slash).count());
+        crossed.filter(|crossed| crosses || *crossed == 0).is_some_and(|crossed| {
+            let first_end = memchr::memchr_iter(b'/', folders).nth(crossed).unwrap_or(0);
+            let names = [head(folders, first_end)].into_iter().chain(tail(folders, first_end + 1).split(slash));
+            our_folders
                 .split(slash)
-                .zip(folders.split(slash))
-                .all(|(ours, name)| ours == name || (name != b".." && matches(ours, name))));
+                .zip(names)
+                .all(|(ours, name)| ours == name || (name != b".." && matches(ours, name)))
+        })
+    };
     let bare = || pattern.strip_suffix(&[BREAK, STAR]).is_some_and(|bare| matches(bare, known));
     same_folders
         && if complete {
@@ -194,6 +244,15 @@ impl Narrow {
     }
 
     fn covers(&self, command: &Command, anchors: &Anchors) -> bool {
+        self.covers_one_of(command.narrow_views(anchors), command, anchors)
+    }
+
+    /// Without looking past any option.
+    fn covers_as_written(&self, command: &Command, anchors: &Anchors) -> bool {
+        self.covers_one_of(&spellings(command.words.iter().map(|word| word.text.as_slice()), anchors), command, anchors)
+    }
+
+    fn covers_one_of(&self, views: &[Vec<u8>], command: &Command, anchors: &Anchors) -> bool {
         let assignments = command.assignments.iter().map(|assignment| (&assignment.word, assignment.inert));
         if !spells_assignments(self.assignments.iter().map(Vec::as_slice), assignments, false, anchors) {
             return false;
@@ -203,7 +262,9 @@ impl Narrow {
             return self.program() == b"export"
                 && spells_assignments(self.each_word().skip(1), exported, true, anchors);
         }
-        command.narrow_views(anchors).iter().any(|view| covers_words(&self.words, view)) && self.spells_actions(command)
+        views.iter().any(|view| covers_words(&self.words, view))
+            && self.spells_actions(command)
+            && (!self.has_folder_star || folder_star::keeps_inside(self, command, anchors))
     }
 
     /// Whether the pattern covers a wrapper and spells out the program of `inner`, which the wrapper starts.
@@ -243,28 +304,43 @@ impl Narrow {
 }
 
 impl Prefix {
-    pub fn new(words: &[&[u8]]) -> Self {
-        let words = words.strip_suffix(&[&[STAR][..]]).filter(|start| !start.is_empty()).unwrap_or(words);
+    pub fn new(all: &[&[u8]]) -> Self {
+        let words = all.strip_suffix(&[&[STAR][..]]).filter(|start| !start.is_empty()).unwrap_or(all);
         let length = words.iter().map(|word| word.len() + 1).sum::<usize>() + 2;
-        Self(flatten(join(words.iter().copied().chain([&[STAR][..]]), length)))
+        let names_program = words.first().is_some_and(|first| !has_unknown(first) && assigned_name(first).is_none());
+        Self {
+            text: flatten(join(words.iter().copied().chain([&[STAR][..]]), length)),
+            words: if names_program && words.len() <= limits::RULE_WORDS { all.join(&BREAK) } else { Vec::new() },
+        }
     }
 
     pub fn fit(&self, command: &Command, anchors: &Anchors) -> Fit {
+        let as_text = self.fit_as_text(command, anchors);
+        // Only a wildcard inside the rule can match an option's value by accident.
+        if self.words.is_empty() || (as_text == Fit::Yes && !has_byte(head(&self.words, self.words.len() - 1), STAR)) {
+            return as_text;
+        }
+        let words: SmallVec<[&[u8]; 8]> = self.words.split(|&byte| byte == BREAK).collect();
+        let meaning = meaning::fit(&words, command, anchors);
+        if meaning.is_final { meaning.fit } else { meaning.fit.max(as_text) }
+    }
+
+    fn fit_as_text(&self, command: &Command, anchors: &Anchors) -> Fit {
         let views = command.wide_views(anchors);
-        if views.iter().any(|view| matches(&self.0, view)) || self.matches_as_written(command) {
+        if views.iter().any(|view| matches(&self.text, view)) || self.matches_as_written(command) {
             return Fit::Yes;
         }
-        let in_any_home = (!anchors.knows_home() && self.0.contains(&b'~'))
-            .then(|| self.0.split(|&byte| byte == b'~').collect::<Vec<_>>().join([b'/', STAR].as_slice()));
+        let in_any_home = (!anchors.knows_home() && self.text.contains(&b'~'))
+            .then(|| self.text.split(|&byte| byte == b'~').collect::<Vec<_>>().join([b'/', STAR].as_slice()));
         Fit::might_if(views.iter().any(|view| match &in_any_home {
             Some(pattern) if might_match(pattern, view) => true,
-            _ => has_unknown(view) && might_match(&self.0, view),
+            _ => has_unknown(view) && might_match(&self.text, view),
         }))
     }
 
     /// `rm -rf $HOME` in a rule means those very characters in a command.
     fn matches_as_written(&self, command: &Command) -> bool {
         let bare = |text: &[u8]| text.iter().copied().filter(|byte| !b"\"'{}".contains(byte)).collect::<Vec<_>>();
-        self.0.contains(&b'$') && matches(&bare(&self.0), &bare(format!("{} ", command.text()).as_bytes()))
+        self.text.contains(&b'$') && matches(&bare(&self.text), &bare(format!("{} ", command.text()).as_bytes()))
     }
 }

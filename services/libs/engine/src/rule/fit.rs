@@ -2,16 +2,17 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
 use super::{Rule, Scope, Selector};
-use crate::ToolKind;
-use crate::facts::{Fact, Facts, Need, Searched, Subject};
-use crate::path::Protected;
-use crate::text::{contains, lowercase};
-use crate::tools::Tool;
+use crate::facts::{Command, Extent, Fact, Facts, File, Need, Subject};
+use crate::guard::{Guard, GuardKind};
+use crate::path::{Anchors, PathPattern};
+use crate::tools::{DEFAULT_AGENT, Tool};
 use crate::wildcard::{Fit, Glob};
+use crate::{Effect, ToolKind};
 
 /// One call, as rules see it.
 pub(crate) struct Scene<'s> {
@@ -56,8 +57,8 @@ impl Rule {
             _ if named && self.is_unscoped() => return true,
             Subject::Undetermined { .. } => false,
             // A redirect takes a rule for writes, or one that is the whole line.
-            Subject::File { access, .. } if scene.tool.kind == Some(ToolKind::Shell) => {
-                matches!(self.0.selector, Selector::Kind(own) if own.covers(*access))
+            Subject::File(file) if matches!(scene.tool.kind, None | Some(ToolKind::Shell)) => {
+                self.kind().is_some_and(|own| own.covers(file.access))
                     || (named && self.scopes(scene.tool).any(|scope| matches!(scope, Scope::Command(_))))
             }
             _ => named,
@@ -65,27 +66,51 @@ impl Rule {
         about_it && self.scopes(scene.tool).all(|scope| scope.covers(scene, index, subject))
     }
 
-    /// Whether a rule that covers a write also spells out the protected path that it goes to.
-    pub(crate) fn spells(&self, scene: &Scene, protected: &Protected) -> bool {
+    /// Whether it is a `ReadOnly(…)` rule that covers the command, provided that its files may be read.
+    pub(crate) fn covers_but_for_files(&self, scene: &Scene, command: &Command) -> bool {
+        matches!(self.0.scopes.as_slice(), [Scope::ReadOnly(pattern)]
+            if scene.facts.does_at_most(command, Effect::ReadsElsewhere) && pattern.covers(scene.facts, command))
+    }
+
+    pub(crate) fn covers_reading(&self, anchors: &Anchors, path: &[u8]) -> bool {
+        self.kind() == Some(ToolKind::Read)
+            && (self.is_unscoped() || self.path_pattern().is_some_and(|pattern| pattern.covers(anchors, path)))
+    }
+
+    /// Whether a rule that covers a guarded fact also spells out what is guarded.
+    pub(crate) fn spells(&self, scene: &Scene, guard: &Guard) -> bool {
         self.scopes(scene.tool).any(|scope| match scope {
-            Scope::Path(pattern) => pattern.spells(&scene.facts.anchors, protected),
-            Scope::Command(pattern) => pattern.line.as_ref().is_some_and(|line| {
-                let line = lowercase(line.as_bytes());
-                protected.names.iter().all(|name| contains(&line, name))
-            }),
+            Scope::Path(pattern) => pattern.spells(&scene.facts.anchors, &guard.spelled),
+            Scope::Command(pattern) | Scope::ReadOnly(pattern) => pattern.spells(&guard.spelled.names),
+            Scope::Host(pattern) => guard.kind == GuardKind::Gateway && pattern.is_one_host(),
             _ => false,
         })
     }
 
     pub(crate) fn restricts(&self, scene: &Scene, index: usize, denies: bool) -> Fit {
-        let Some(Fact { subject, need }) = scene.facts.list.get(index) else { return Fit::No };
+        let Some(Fact { subject, need, .. }) = scene.facts.list.get(index) else { return Fit::No };
         // What must not be read must not be edited either, since an edit shows the file.
         let hides = denies && self.0.scopes.iter().any(|scope| matches!(scope, Scope::Path(_)));
-        let catches = |kind: &ToolKind| matches!(self.0.selector, Selector::Kind(own) if own.catches(*kind) || (hides && own == ToolKind::Read && kind.writes()));
+        let catches = |kind: &ToolKind| {
+            self.kind().is_some_and(|own| own.catches(*kind) || (hides && own == ToolKind::Read && kind.writes()))
+        };
         let named = Fit::yes_if(*need != Need::Unlisted && self.names(scene.tool, true));
+        if let Some((name, glob)) = self.0.field.as_deref() {
+            let values = field_values(scene, name);
+            if named == Fit::Yes && values.iter().any(|value| value_matches(glob, value)) {
+                return Fit::Yes;
+            }
+            // Of any other tool it is not known whether the specifier means a field at all.
+            let has_fields = !values.is_empty() || scene.tool.kind.is_some() || scene.tool.name.starts_with("mcp__");
+            if has_fields && matches!(self.0.scopes.as_slice(), [Scope::Unsupported]) {
+                return Fit::No;
+            }
+        }
         let about_it = match subject {
             Subject::Command(_) => Fit::yes_if(self.names(scene.tool, true)),
-            Subject::File { access, .. } => Fit::yes_if(catches(access)).max(named),
+            // `Read` as a whole is about the tools that read, not about each tool with a path field.
+            Subject::File(_) if scene.tool.kind.is_none() && self.is_unscoped() => named,
+            Subject::File(file) => Fit::yes_if(catches(&file.access)).max(named),
             Subject::Url(_) => Fit::yes_if(catches(&ToolKind::Fetch)).max(named),
             Subject::Undetermined { reach, .. } => Fit::might_if(reach.0.iter().any(catches)).max(named),
             Subject::Tool | Subject::Name(_) => named,
@@ -95,16 +120,30 @@ impl Rule {
             _ => fit.min(scope.restricts(scene, index, subject)),
         })
     }
+}
 
-    /// Whether the rule can restrict reading something in a folder that a command searches.
-    pub(crate) fn restricts_below(&self, facts: &Facts, searched: &Searched) -> bool {
-        let fold = facts.context.case_insensitive_paths;
-        matches!(self.0.selector, Selector::Kind(ToolKind::Read | ToolKind::Search))
-            && !self.is_unscoped()
-            && self.0.scopes.iter().all(|scope| {
-                matches!(scope, Scope::Path(path) if { let filter = crate::Filter { skips_hidden: searched.skips_hidden, ..Default::default() }; let mut found = false; path.visit_remainders(&facts.anchors, &searched.root, fold, &mut |rest| found |= !filter.clears(&rest)); found })
-            })
+/// The most that a rule can fit a listing. Whether a file exists is no secret, but the names in a folder may be.
+fn fit_of_listing(pattern: &PathPattern, file: &File) -> Fit {
+    match file.on_disk {
+        _ if !matches!(file.extent, Extent::Listing) => Fit::Yes,
+        Some(_) => Fit::yes_if(!file.is_no_folder()),
+        None if pattern.names_folder() => Fit::Yes,
+        None => Fit::might_if(!pattern.is_bare_name()),
     }
+}
+
+/// `Skill(x *)` and `Skill(x:*)` mean that skill with any arguments.
+fn matches_name(glob: &Glob, name: &str, scene: &Scene) -> bool {
+    let arguments = || crate::input::field(scene.input, "args").and_then(Value::as_str).unwrap_or_default();
+    glob.is_match(name)
+        || (scene.tool.kind == Some(ToolKind::Skill)
+            && glob.marked().strip_suffix(&[b':', crate::text::STAR]) == Some(name.as_bytes()))
+        || glob.marked().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b" "))
+            && glob.is_match(&format!("{name} {}", arguments().trim()))
+        || glob
+            .marked()
+            .strip_suffix(&[b' ', crate::text::STAR])
+            .is_some_and(|own| crate::wildcard::matches(own, name.as_bytes()))
 }
 
 impl Scope {
@@ -114,12 +153,17 @@ impl Scope {
             (Self::Command(pattern), Subject::Command(command)) => {
                 pattern.covers(facts, command) || pattern.covers_line(facts, index)
             }
-            (Self::Command(pattern), Subject::File { linked: false, .. }) => pattern.covers_line(facts, index),
-            (Self::Path(pattern), Subject::File { path, .. }) => pattern.covers(&facts.anchors, path),
+            (Self::ReadOnly(pattern), Subject::Command(command)) => {
+                command.is_confined()
+                    && facts.does_at_most(command, Effect::ReadsElsewhere)
+                    && pattern.covers(facts, command)
+            }
+            (Self::Command(pattern), Subject::File(file)) => !file.linked && pattern.covers_line(facts, index),
+            (Self::Path(pattern), Subject::File(file)) => pattern.covers(&facts.anchors, &file.path),
             (Self::Host(pattern), Subject::Url(address)) => pattern.covers(address),
-            (Self::Name(glob), Subject::Name(name)) => glob.is_match(name),
+            (Self::Name(glob), Subject::Name(name)) => matches_name(glob, name, scene),
             (Self::Field { name, glob, .. }, _) => {
-                let values = field_values(scene.input, name);
+                let values = field_values(scene, name);
                 // A condition on `url` must not let a second URL in through `urls`.
                 let own_field = scene.tool.kind.is_some_and(|kind| kind.fields().contains(&name.as_str()));
                 let own_text = match subject {
@@ -136,19 +180,18 @@ impl Scope {
     fn restricts(&self, scene: &Scene, index: usize, subject: &Subject) -> Fit {
         let facts = scene.facts;
         match (self, subject) {
-            (Self::Command(pattern), Subject::Command(command)) => pattern.restricts(scene, index, command),
-            (Self::Path(pattern), Subject::File { path, .. }) => {
-                pattern.restricts(&facts.anchors, path, facts.context.case_insensitive_paths)
+            (Self::Command(pattern) | Self::ReadOnly(pattern), Subject::Command(command)) => {
+                pattern.restricts(scene, index, command)
             }
+            (Self::Path(pattern), Subject::File(file)) => pattern
+                .restricts(&facts.anchors, &file.path, facts.context.case_insensitive_paths)
+                .min(fit_of_listing(pattern, file)),
             (Self::Host(pattern) | Self::WholeHost(pattern), Subject::Url(address)) => pattern.restricts(address),
-            // Claude Code's `Skill(name *)` means that skill with any arguments.
-            (Self::Name(glob), Subject::Name(name)) => {
-                Fit::yes_if(glob.is_match(name) || glob.is_match(&format!("{name} ")))
-            }
+            (Self::Name(glob), Subject::Name(name)) => Fit::yes_if(matches_name(glob, name, scene)),
             (Self::Field { name, glob, .. }, _) => {
-                Fit::yes_if(field_values(scene.input, name).iter().any(|value| value_matches(glob, value)))
+                Fit::yes_if(field_values(scene, name).iter().any(|value| value_matches(glob, value)))
             }
-            (Self::Command(_), Subject::Undetermined { reach, .. }) => {
+            (Self::Command(_) | Self::ReadOnly(_), Subject::Undetermined { reach, .. }) => {
                 Fit::might_if(reach.0.contains(&ToolKind::Shell))
             }
             (Self::Path(_) | Self::Host(_) | Self::WholeHost(_), Subject::Undetermined { .. })
@@ -158,8 +201,11 @@ impl Scope {
     }
 }
 
-fn field_values<'v>(input: &'v Value, field: &str) -> &'v [Value] {
-    match crate::input::field(input, field) {
+fn field_values<'v>(scene: &Scene<'v>, field: &str) -> &'v [Value] {
+    static DEFAULT: LazyLock<[Value; 1]> = LazyLock::new(|| [DEFAULT_AGENT.into()]);
+    let has_default = scene.tool.kind == Some(ToolKind::Agent) && ToolKind::Agent.fields().contains(&field);
+    match crate::input::field(scene.input, field) {
+        given if has_default && given.is_none_or(|value| value.is_null() || value == "") => &*DEFAULT,
         Some(Value::Array(items)) => items,
         None | Some(Value::Null) => &[],
         Some(value) => std::slice::from_ref(value),

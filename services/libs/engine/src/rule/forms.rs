@@ -1,15 +1,19 @@
 //! `Tool`, `Tool(specifier)`, `tool_*` and Docker's `tool:arg=glob`.
 
+use std::sync::OnceLock;
+
 use smallvec::SmallVec;
 
 use super::command::CommandPattern;
-use super::{Compiled, RuleError, Scope, Selector, broad};
+use super::{Compiled, RuleError, Scope, Selector};
 use crate::host::{HostPattern, host_in_url};
 use crate::path::PathPattern;
-use crate::text::is_name_byte;
+use crate::text::{is_name, is_name_byte, listed};
 use crate::tools::{NAMES, canonical_name};
 use crate::wildcard::Glob;
 use crate::{ToolKind, limits};
+
+const READ_ONLY: &str = "ReadOnly";
 
 pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
     let text = text.trim();
@@ -17,11 +21,19 @@ pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
         return Err(RuleError::new("the rule is longer than 16 KiB"));
     }
     let mut warnings = Vec::new();
-    let (selector, scopes) = if let Some((tool, rest)) = split_specifier(text) {
+    let mut field = None;
+    let (selector, scopes) = if text == READ_ONLY {
+        (
+            Selector::Kind(ToolKind::Shell),
+            SmallVec::from_buf([Scope::ReadOnly(CommandPattern::parse("*", &mut warnings)?)]),
+        )
+    } else if let Some((tool, rest)) = split_specifier(text) {
         let specifier =
             rest.strip_suffix(')').ok_or_else(|| RuleError::new("the rule must end with a closing parenthesis"))?;
-        let selector = selector(tool)?;
-        let scope = scope(tool, &selector, trim_specifier(specifier), &mut warnings)?;
+        let selector = selector(if tool == READ_ONLY { "Bash" } else { tool })?;
+        let specifier = trim_specifier(specifier);
+        field = field_reading(&selector, specifier).map(Box::new);
+        let scope = scope(tool, &selector, specifier, field.is_some(), &mut warnings)?;
         (selector, scope.map_or_else(SmallVec::new, |scope| SmallVec::from_buf([scope])))
     } else {
         let (tool, conditions) = split_conditions(text)?;
@@ -30,7 +42,23 @@ pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
         let scopes = scopes.filter_map(Result::transpose).collect::<Result<_, _>>()?;
         (selector, scopes)
     };
-    Ok(Compiled { text: text.to_owned(), broad: broad::is_broad(&selector, &scopes), selector, scopes, warnings })
+    Ok(Compiled { text: text.to_owned(), selector, scopes, field, broad: OnceLock::new(), warnings })
+}
+
+/// The field and the glob of `Tool(field:value)`, if the specifier can be read that way.
+fn field_reading(selector: &Selector, specifier: &str) -> Option<(String, Glob)> {
+    let (name, value) =
+        specifier.split_once(':').filter(|(name, value)| is_name(name.as_bytes()) && !value.is_empty())?;
+    let is_field = match selector {
+        // `timeout:*` and `command:*` have always meant those programs.
+        Selector::Kind(ToolKind::Shell) => {
+            listed("run_in_background dangerouslyDisableSandbox is_background description", name.as_bytes())
+                || (value != "*" && listed("timeout command", name.as_bytes()))
+        }
+        Selector::Kind(ToolKind::Fetch) => listed("url prompt", name.as_bytes()),
+        _ => true,
+    };
+    is_field.then(|| (name.to_owned(), Glob::stars_only(value.trim())))
 }
 
 /// The tool, and what follows the opening parenthesis. In Docker's form, parentheses belong to a glob.
@@ -78,10 +106,12 @@ fn scope(
     tool: &str,
     selector: &Selector,
     specifier: &str,
+    has_field_reading: bool,
     warnings: &mut Vec<String>,
 ) -> Result<Option<Scope>, RuleError> {
     Ok(Some(match (specifier, selector) {
         ("", _) => return Err(RuleError::new("the parentheses are empty; leave them out to mean every call")),
+        _ if tool == READ_ONLY => Scope::ReadOnly(CommandPattern::parse(specifier, warnings)?),
         ("*", _) => return Ok(None),
         (_, Selector::Kind(ToolKind::Shell)) => Scope::Command(CommandPattern::parse(specifier, warnings)?),
         ("!", Selector::Kind(kind)) if kind.takes_paths() => return Err(RuleError::new("there is no path after `!`")),
@@ -89,8 +119,9 @@ fn scope(
             Some(path) => Scope::Exception(PathPattern::parse_exception(path)?),
             None => Scope::Path(PathPattern::parse(specifier, warnings)?),
         },
-        (_, Selector::Kind(ToolKind::Fetch)) => host_scope(specifier, warnings)?,
+        (_, Selector::Kind(ToolKind::Fetch)) if !has_field_reading => host_scope(specifier, warnings)?,
         (_, Selector::Kind(ToolKind::Agent | ToolKind::Skill)) => Scope::Name(Glob::stars_only(specifier)),
+        _ if has_field_reading => Scope::Unsupported,
         _ => {
             warnings.push(format!(
                 "a specifier on `{tool}` is not understood: as an allow rule it covers nothing, and as a deny or ask \

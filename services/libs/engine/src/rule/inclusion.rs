@@ -2,10 +2,9 @@
 
 use super::command::{CommandPattern, Wide, covers_words};
 use super::{Rule, Scope, Selector};
-use crate::ToolKind;
-use crate::shell::is_wrapper;
-use crate::text::{BREAK, STAR};
+use crate::text::{BREAK, STAR, base_name, has_unknown};
 use crate::wildcard::matches;
+use crate::{Effect, Programs, ToolKind};
 
 impl Rule {
     /// `wide` and `other_wide` say which of the two are deny or ask rules.
@@ -22,7 +21,10 @@ impl Rule {
             && matches!(other.0.scopes.as_slice(), [Scope::Path(path)] if path.names_protected_path())
             && matches!(other.0.selector, Selector::Kind(ToolKind::Edit | ToolKind::Write));
         let scopes = || match (self.0.scopes.as_slice(), other.0.scopes.as_slice()) {
+            // An exception and a field have a meaning of their own, and an exception may narrow this rule too.
+            _ if other.is_exception() || (other_wide && other.0.field.is_some() && !self.is_unscoped()) => false,
             ([], _) => true,
+            ([Scope::ReadOnly(ours)], [Scope::ReadOnly(theirs)]) => ours.includes(wide, theirs, other_wide),
             ([Scope::Command(ours)], [Scope::Command(theirs)]) => ours.includes(wide, theirs, other_wide),
             ([Scope::Path(ours)], [Scope::Path(theirs)]) => ours.includes(wide, theirs, other_wide),
             ([Scope::Host(ours)], [Scope::Host(theirs)]) => ours.includes(wide, theirs),
@@ -35,7 +37,7 @@ impl Rule {
     /// A text that the key of every rule which includes this one is a prefix of.
     pub(crate) fn inclusion_key(&self) -> Vec<u8> {
         match (&self.0.selector, self.0.scopes.as_slice()) {
-            (_, [Scope::Command(pattern)]) => [b"$", pattern.wide_key()].concat(),
+            (_, [Scope::Command(pattern) | Scope::ReadOnly(pattern)]) => [b"$", pattern.wide_key()].concat(),
             (_, [Scope::Host(pattern)]) => [b"@", pattern.key().as_slice()].concat(),
             (_, [Scope::Path(_)]) => b"/".to_vec(),
             (Selector::Name(name), _) => name.as_bytes().to_vec(),
@@ -44,10 +46,23 @@ impl Rule {
         }
     }
 
+    /// `Agent(model:opus)` is about a field, and `Agent(kit:reviewer)` about a plugin's agent.
+    fn names_agent_field(&self) -> bool {
+        self.0.field.as_ref().is_some_and(|field| ["model", "isolation", "subagent_type"].contains(&field.0.as_str()))
+    }
+
     /// Why, as an allow rule, it can cover nothing.
     pub(crate) fn why_dead(&self) -> Option<&'static str> {
         self.0.scopes.iter().find_map(|scope| match scope {
             Scope::Command(pattern) => pattern.why_dead(),
+            Scope::ReadOnly(pattern) => why_never_read_only(pattern),
+            Scope::Exception(_) => Some("an exception belongs in a deny or ask list"),
+            Scope::Unsupported if self.0.field.is_some() => Some("only deny and ask rules match a field"),
+            Scope::Name(_)
+                if self.0.field.is_some() && self.kind() == Some(ToolKind::Agent) && self.names_agent_field() =>
+            {
+                Some("only deny and ask rules match a field")
+            }
             Scope::Path(pattern) if !pattern.can_cover() => Some("Windows paths are not supported"),
             Scope::WholeHost(_) => Some("a domain rule names only a host, without scheme, port or path"),
             Scope::Unsupported => Some("this tool takes no specifier"),
@@ -56,14 +71,25 @@ impl Rule {
     }
 }
 
+fn why_never_read_only(pattern: &CommandPattern) -> Option<&'static str> {
+    let Some(narrow) = &pattern.narrow else { return Some("`ReadOnly` matches one command at a time") };
+    let program = Programs::default().find(narrow.program()).filter(|_| !has_unknown(narrow.program()))?;
+    (!program.root.may_have(Effect::ReadsElsewhere)).then_some("no form of this program only reads")
+}
+
 impl CommandPattern {
     fn includes(&self, wide: bool, other: &Self, other_wide: bool) -> bool {
         let (Some(ours), Some(theirs)) = (&self.narrow, &other.narrow) else { return false };
         if let (true, Wide::Single(ours), Wide::Single(theirs)) = (wide, &self.wide, &other.wide) {
-            return matches(&ours.0, &theirs.0);
+            return matches(&ours.text, &theirs.text);
         }
         // What these spell out, a wildcard does not cover.
-        let spells = is_wrapper(theirs.program()) || theirs.program() == b"export";
+        let is_special =
+            |it: &crate::programs::Program| it.root.wrapper.is_some() || it.root.effect == Effect::ChangesRights;
+        let spells = theirs.program() == b"export"
+            || Programs::default().find(base_name(theirs.program())).is_some_and(|program| is_special(&program))
+            || ours.has_folder_star
+            || theirs.each_word().any(crate::path::names_protected_path);
         let bare = theirs.words.strip_suffix(&[BREAK, STAR]).unwrap_or(&theirs.words);
         !other_wide
             && ours.assignments == theirs.assignments

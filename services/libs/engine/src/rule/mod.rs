@@ -3,28 +3,32 @@
 mod broad;
 mod command;
 mod fit;
+mod folder_star;
 mod forms;
 mod inclusion;
+mod meaning;
 mod neighbours;
+mod positional;
 mod tokens;
 mod variables;
 mod views;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+pub(crate) use broad::is_interpreter;
 pub(crate) use fit::Scene;
 pub(crate) use variables::escape_glob;
 pub(crate) use views::Views;
 
-use crate::ToolKind;
 use crate::host::HostPattern;
 use crate::index::{Key, Shelf};
 use crate::path::{Anchors, PathPattern};
 use crate::tools::is_conversational;
 use crate::wildcard::Glob;
+use crate::{Programs, ToolKind};
 use command::CommandPattern;
 
 /// Why a text is not a rule.
@@ -50,7 +54,10 @@ struct Compiled {
     selector: Selector,
     /// All must hold. An unscoped rule has none.
     scopes: SmallVec<[Scope; 1]>,
-    broad: bool,
+    /// A second reading of `Tool(field:value)`, for deny and ask rules.
+    field: Option<Box<(String, Glob)>>,
+    /// With the built-in programs. Finding it out compiles their files, so it waits until it is needed.
+    broad: OnceLock<bool>,
     warnings: Vec<String>,
 }
 
@@ -69,6 +76,8 @@ enum Selector {
 #[derive(Debug)]
 enum Scope {
     Command(CommandPattern),
+    /// `ReadOnly(pattern)`: the commands of the pattern that only read.
+    ReadOnly(CommandPattern),
     Path(PathPattern),
     /// `!path`: paths that the deny or ask rules before it leave alone.
     Exception(PathPattern),
@@ -90,7 +99,7 @@ impl Scope {
     /// Beyond its copies of the rule's text.
     fn heap_bytes(&self) -> usize {
         match self {
-            Self::Command(pattern) => pattern.list_bytes(),
+            Self::Command(pattern) | Self::ReadOnly(pattern) => pattern.list_bytes(),
             Self::Path(pattern) | Self::Exception(pattern) => pattern.heap_bytes(),
             Self::Host(_) | Self::WholeHost(_) | Self::Unsupported => 0,
             Self::Name(glob) => glob.heap_bytes(),
@@ -120,13 +129,18 @@ impl Rule {
 
     /// Whether, as an allow rule, it lets an agent run code of its choice. Auto mode withholds such rules.
     pub fn is_broad(&self) -> bool {
-        self.0.broad
+        *self.0.broad.get_or_init(|| broad::is_broad(&self.0.selector, &self.0.scopes, &Programs::default()))
+    }
+
+    /// As `is_broad`, with an operator's own runners too.
+    pub fn is_broad_with(&self, programs: &Programs) -> bool {
+        self.is_broad() || (programs.has_own() && broad::is_broad(&self.0.selector, &self.0.scopes, programs))
     }
 
     /// An estimate of its memory, whether or not a clone shares that.
     pub fn heap_bytes(&self) -> usize {
         /// The text itself, and what its patterns keep of it.
-        const COPIES_OF_THE_TEXT: usize = 5;
+        const COPIES_OF_THE_TEXT: usize = 6;
         let Compiled { text, selector, scopes, warnings, .. } = &*self.0;
         let glob = if let Selector::Glob { glob, .. } = selector { glob.heap_bytes() } else { 0 };
         let warnings: usize = warnings.iter().map(|warning| size_of::<String>() + warning.capacity()).sum();
@@ -145,6 +159,20 @@ impl Rule {
             Selector::Name(name) => name.starts_with("mcp__") || is_conversational(name),
             _ => true,
         }
+    }
+
+    /// The family of built-in tools that it is about.
+    pub(crate) fn kind(&self) -> Option<ToolKind> {
+        if let Selector::Kind(kind) = self.0.selector { Some(kind) } else { None }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        matches!(self.0.scopes.as_slice(), [Scope::ReadOnly(_)])
+    }
+
+    /// Whether it is an exception such as `Read(!.env.example)`, which bears on the rules before it in its list.
+    pub fn is_exception(&self) -> bool {
+        matches!(self.0.scopes.as_slice(), [Scope::Exception(_)])
     }
 
     /// The paths of a rule that names nothing else.
@@ -167,10 +195,13 @@ impl Rule {
     /// Where to index the rule, in its wide reading or its narrow one.
     pub(crate) fn keys(&self, wide: bool) -> Vec<Key> {
         let scoped = self.0.scopes.iter().find_map(|scope| match scope {
-            Scope::Command(pattern) => Some(pattern.keys(wide)),
+            Scope::Command(pattern) | Scope::ReadOnly(pattern) => Some(pattern.keys(wide)),
             Scope::Path(pattern) => Some(pattern.keys(wide)),
             Scope::Host(pattern) | Scope::WholeHost(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
-            Scope::Name(glob) => Some(vec![(Shelf::Names, glob.literal_prefix().trim_ascii_end().to_vec())]),
+            Scope::Name(glob) => {
+                let name = glob.literal_prefix().split(|&byte| byte == b' ').next().unwrap_or_default();
+                Some(vec![(Shelf::Names, name.strip_suffix(b":").unwrap_or(name).to_vec())])
+            }
             Scope::Exception(_) => Some(Vec::new()),
             Scope::Field { .. } | Scope::Unsupported => None,
         });
@@ -179,7 +210,7 @@ impl Rule {
             Selector::Glob { glob, aliased } if aliased.is_empty() => glob.literal_prefix().to_vec(),
             _ => Vec::new(),
         };
-        scoped.unwrap_or_else(|| vec![(Shelf::Tools, tool_key())])
+        scoped.filter(|_| !wide || self.0.field.is_none()).unwrap_or_else(|| vec![(Shelf::Tools, tool_key())])
     }
 }
 

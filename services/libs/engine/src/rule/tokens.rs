@@ -15,6 +15,12 @@ pub(super) enum Token {
     Grouping,
 }
 
+impl Token {
+    pub fn has_wildcard(&self) -> bool {
+        matches!(self, Self::Word(word) if word.contains(&STAR))
+    }
+}
+
 /// `None` if a quote is not closed.
 pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
     let mut tokens = Vec::with_capacity(4);

@@ -11,13 +11,18 @@ fn unindexed(entries: &[Entry]) -> RuleSet {
         let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
         PrefixIndex::new(chosen.map(|(at, _)| ((Shelf::Tools, Vec::new()), at)).collect())
     };
-    RuleSet { entries: entries.to_vec(), allowing: shelves(false), restricting: shelves(true) }
+    RuleSet { allowing: shelves(false), restricting: shelves(true), ..RuleSet::new(entries.to_vec()) }
 }
 
 #[test]
 fn the_index_agrees_with_trying_every_rule() {
-    let text =
-        [include_str!("../../tests/cases/rules.jsonl"), include_str!("../../tests/cases/language.jsonl")].concat();
+    let text = [
+        include_str!("../../tests/cases/rules.jsonl"),
+        include_str!("../../tests/cases/language.jsonl"),
+        include_str!("../../tests/cases/programs.jsonl"),
+        include_str!("../../tests/cases/meaning.jsonl"),
+    ]
+    .concat();
     let cases: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let mut random = fastrand::Rng::with_seed(1);
     for case in cases.iter().cycle().take(cases.len() * 6) {

@@ -1,7 +1,7 @@
 //! The shell's own commands. Many evaluate their arguments as code, so only a few forms are plain.
 
 use super::parser::Dialect;
-use super::variables::is_listed;
+use super::variables::is_inert;
 use super::walk::{Scope, Walker};
 use crate::facts::{Command, Need, Word};
 use crate::text::{assigned_name, is_name, is_number, listed, tail};
@@ -95,7 +95,7 @@ impl Walker<'_, '_> {
         let inert = arguments.iter().map(|word| {
             let name = assigned_name(&word.text).filter(|_| !word.splits)?;
             self.variables.note_assignment(name);
-            Some(is_listed(self.facts.context, name))
+            Some(is_inert(self.facts.context, &word.text))
         });
         inert.collect::<Option<Vec<_>>>().filter(|inert| !inert.is_empty())
     }

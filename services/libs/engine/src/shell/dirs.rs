@@ -36,6 +36,10 @@ impl Dirs {
         &self.paths
     }
 
+    pub fn shared(&self) -> Rc<[Vec<u8>]> {
+        Rc::clone(&self.paths)
+    }
+
     pub fn moved_to(&self, paths: Vec<Vec<u8>>) -> Self {
         Self { reachable: self.reachable, ..Self::new(paths) }
     }

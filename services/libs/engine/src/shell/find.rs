@@ -1,23 +1,25 @@
 //! `find`, whose arguments are an expression and may hold commands.
 
-use super::operands::Usage;
-use super::programs::{FIND_FILE_TESTS, FIND_FLAGS, FIND_OTHER_OPTIONS, FIND_TESTS, FIND_WRITES};
+use std::rc::Rc;
+
+use super::usage::{Usage, Value};
 use super::wrappers::{Body, Inner, UNKNOWN_WORD, replace_marker};
-use crate::ToolKind;
-use crate::facts::{Command, Word};
-use crate::limits;
-use crate::text::{FIELDS, TEXT, head, is_unknown, listed, tail};
+use crate::facts::{Command, Purpose, Sweep, Word};
+use crate::path::written_path;
+use crate::programs::{Effect, Kind, OptionSpec, Program};
+use crate::text::{FIELDS, TEXT, head, is_unknown, listed, show, tail};
+use crate::{Filter, NameFilter, ToolKind, limits};
+
+/// How `{}` is shown.
+pub(crate) const MARKER: &str = "'{}'";
 
 enum Term<'w> {
-    /// A starting point, or a file that a test compares with.
-    Start(&'w Word),
-    Compared(&'w Word),
-    /// A test, an operator or an action that only prints.
-    Harmless,
-    /// An option that is not an action but is not read-only either, such as `-L`.
-    Other,
-    /// An action that a rule has to spell, and the file that it writes.
-    Action(&'w Word, Option<&'w Word>),
+    /// A starting point, by its position.
+    Start(usize),
+    /// `!`, a parenthesis or a comma.
+    Operator,
+    /// A test or an action. Its values follow it. `None` if the table does not list it.
+    Option(usize, Option<&'w OptionSpec>),
     Run {
         at: usize,
         words: &'w [Word],
@@ -27,44 +29,85 @@ enum Term<'w> {
     Unknown,
 }
 
+/// The files that `find` finds.
+#[derive(Debug)]
+pub(super) struct Found {
+    /// The source of each word that is just `{}`. No word of the script can share it.
+    marker: Rc<str>,
+    starts: Vec<Word>,
+    filter: Filter,
+    has_test: bool,
+}
+
+impl Found {
+    fn new(words: &[Word], terms: &[Term]) -> Self {
+        let start = |term: &Term| if let Term::Start(at) = term { words.get(*at).cloned() } else { None };
+        let mut starts: Vec<Word> = terms.iter().filter_map(start).collect();
+        if starts.is_empty() {
+            starts.push(Word::literal(b".".to_vec()));
+        }
+        let text = |at: usize| words.get(at).map_or(&[][..], |word| &word.text);
+        let has_choice = words.iter().any(|word| listed("-o -or , (", &word.text));
+        let (mut filter, mut has_test) = (Filter { follows_links: true, ..Filter::default() }, false);
+        // Only a test that every file must pass before the first action narrows what the actions get.
+        for term in terms {
+            match term {
+                Term::Run { .. } | Term::Unknown | Term::Option(_, None) => break,
+                Term::Option(_, Some(option)) if option.effect.is_some() => break,
+                Term::Option(at, Some(option)) => {
+                    has_test |= !option.values.is_empty() && !listed("-mindepth -maxdepth -type", text(*at));
+                    has_test |= text(*at) == b"-empty";
+                    let value = words.get(at + 1).filter(|word| word.is_literal());
+                    match (text(*at), value.map(|word| word.text.as_slice())) {
+                        _ if has_choice || listed("! -not", text(at - 1)) => {}
+                        (b"-name", Some(glob)) if !glob.contains(&b'[') && filter.names.len() < limits::FILTERS => {
+                            filter.names.push(NameFilter::Only(show(glob)));
+                        }
+                        (b"-type", Some(b"f")) => filter.follows_links = false,
+                        _ => {}
+                    }
+                }
+                Term::Start(_) | Term::Operator => {}
+            }
+        }
+        filter.follows_links |= words.iter().any(|word| listed("-L -follow", &word.text));
+        Self { marker: MARKER.into(), starts, filter, has_test }
+    }
+
+    pub fn is(&self, word: &Word) -> bool {
+        word.source.as_ref().is_some_and(|source| Rc::ptr_eq(source, &self.marker))
+    }
+}
+
 /// Whether an unknown word could be, or could split into, an option, an operator or the end of a command.
 fn could_be_syntax(word: &Word) -> bool {
     let open_start = word.text.first().is_some_and(|&byte| is_unknown(byte) || b"-;+{".contains(&byte));
     !word.is_literal() && (open_start || word.text.contains(&FIELDS))
 }
 
-fn terms(words: &[Word]) -> Vec<Term<'_>> {
+fn terms<'w>(program: &'w Program, words: &'w [Word]) -> Vec<Term<'w>> {
     let mut terms = Vec::new();
     let mut at = 1;
     while let Some(word) = words.get(at) {
-        at += 1;
         let name = word.text.as_slice();
-        let count = match name {
-            b"-fprintf" => 2,
-            _ => usize::from([FIND_TESTS, FIND_FILE_TESTS, FIND_WRITES].iter().any(|table| listed(table, name))),
-        };
-        let values = head(tail(words, at), count);
-        at += count;
+        let option = program.option_id(&program.root, name).and_then(|id| program.option(id));
+        let values = head(tail(words, at + 1), option.map_or(0, |option| option.values.len()));
         if could_be_syntax(word) || values.iter().any(|value| value.splits && could_be_syntax(value)) {
             terms.push(Term::Unknown);
         }
-        terms.push(match name {
-            b"-exec" | b"-execdir" | b"-ok" | b"-okdir" => {
-                let (run, length) = command(words, at, name);
-                at += length + 1;
-                run
-            }
-            _ if listed(FIND_FILE_TESTS, name) => values.first().map_or(Term::Harmless, Term::Compared),
-            _ if listed(FIND_FLAGS, name) || listed(FIND_TESTS, name) => Term::Harmless,
-            _ if listed(FIND_OTHER_OPTIONS, name) => Term::Other,
-            [b'-', _, ..] => Term::Action(word, values.first()),
-            _ => Term::Start(word),
-        });
+        let (term, length) = match name {
+            b"-exec" | b"-execdir" | b"-ok" | b"-okdir" => command(words, at + 1, name),
+            b"(" | b")" | b"!" | b"," => (Term::Operator, 0),
+            [b'-', _, ..] => (Term::Option(at, option), values.len()),
+            _ => (Term::Start(at), 0),
+        };
+        terms.push(term);
+        at += 1 + length;
     }
     terms
 }
 
-/// The command that starts at `at`, and how many words it has.
+/// The command that starts at `at`, and how many words it has with its end.
 fn command<'w>(words: &'w [Word], at: usize, action: &[u8]) -> (Term<'w>, usize) {
     let rest = tail(words, at);
     let mut previous: &[u8] = b"";
@@ -82,41 +125,80 @@ fn command<'w>(words: &'w [Word], at: usize, action: &[u8]) -> (Term<'w>, usize)
     let ends_early = inner.iter().any(|word| word.text == b"+");
     let batched = rest.get(inner.len()).is_some_and(|word| word.text == b"+");
     let run = Term::Run { at, words: inner, batched, elsewhere: action.ends_with(b"dir") };
-    (if hides_action || ends_early || inner.is_empty() { Term::Unknown } else { run }, inner.len())
+    (if hides_action || ends_early || inner.is_empty() { Term::Unknown } else { run }, inner.len() + 1)
 }
 
 /// The commands that `find` starts. The actions that a rule has to spell are noted on `find` itself.
-pub(super) fn inner_commands(find: &mut Command) -> Result<Vec<Inner>, &'static str> {
-    let mut inners = Vec::new();
-    for term in terms(&find.words) {
-        match term {
+pub(super) fn inner_commands(program: &Program, find: &mut Command) -> Result<Vec<Inner>, &'static str> {
+    let terms = terms(program, &find.words);
+    let (mut inners, mut found) = (Vec::new(), None);
+    for term in &terms {
+        match *term {
             Term::Unknown => return Err(UNKNOWN_WORD),
             Term::Run { .. } if inners.len() == limits::WRAPPERS => return Err("it starts too many commands"),
             Term::Run { at, words, batched, elsewhere } => {
-                let words = words.iter().map(|word| replace_marker(word, b"{}", if batched { FIELDS } else { TEXT }));
-                inners.push(Inner { elsewhere, ..Inner::new(at, Body::Words(words.collect())) });
+                let found = found.get_or_insert_with(|| Rc::new(Found::new(&find.words, &terms)));
+                let replace = |word: &Word| {
+                    let replaced = replace_marker(word, b"{}", if batched { FIELDS } else { TEXT });
+                    let is_marker = word.text == b"{}" && !elsewhere;
+                    if is_marker { Word { source: Some(Rc::clone(&found.marker)), ..replaced } } else { replaced }
+                };
+                let inner = Inner::new(at, Body::Words(words.iter().map(replace).collect()));
+                inners.push(Inner { elsewhere, found: Some(Rc::clone(found)), ..inner });
             }
-            Term::Action(action, _) => find.must_spell.push(action.text.clone()),
+            Term::Option(at, option) if option.is_none_or(|option| option.effect.is_some()) => {
+                find.must_spell.extend(find.words.get(at).map(|action| action.text.clone()));
+            }
             _ => {}
         }
     }
     Ok(inners)
 }
 
-pub(super) fn describe(words: &[Word], usage: &mut Usage) {
-    let terms = terms(words);
-    let deletes = terms.iter().any(|term| matches!(term, Term::Action(action, _) if action.text == b"-delete"));
-    let access = if deletes { ToolKind::Write } else { ToolKind::Read };
-    if !terms.iter().any(|term| matches!(term, Term::Start(_))) {
-        usage.path(access, b".");
+impl Usage<'_, '_> {
+    pub(super) fn find(&mut self, program: &Program) {
+        let terms = terms(program, self.words);
+        let found = Found::new(self.words, &terms);
+        if !terms.iter().any(|term| matches!(term, Term::Start(_))) {
+            found.starts.iter().for_each(|here| self.file(Kind::List, Value::implied(here)));
+        }
+        for term in terms {
+            match term {
+                Term::Start(at) => self.value(at, 0).into_iter().for_each(|start| self.file(Kind::List, start)),
+                Term::Option(at, Some(option)) => {
+                    self.require(!option.follows_links);
+                    self.raise(option.effect.unwrap_or(Effect::Reads));
+                    if option.effect == Some(Effect::Destroys) {
+                        self.found_files(Kind::Remove, &found);
+                    }
+                    if let Some((kind, value)) = option.values.first().zip(self.value(at + 1, 0)) {
+                        self.word(*kind, value);
+                    }
+                }
+                Term::Option(_, None) | Term::Unknown | Term::Run { elsewhere: true, .. } => self.require(false),
+                Term::Run { .. } | Term::Operator => {}
+            }
+        }
     }
-    for term in terms {
-        usage.read_only &= matches!(term, Term::Start(_) | Term::Compared(_) | Term::Harmless);
-        match term {
-            Term::Start(word) => usage.file(access, word),
-            Term::Compared(word) => usage.file(ToolKind::Read, word),
-            Term::Action(_, Some(word)) => usage.file(ToolKind::Write, word),
-            _ => {}
+
+    /// Records that the files found are used as words of this kind.
+    pub(super) fn found_files(&mut self, kind: Kind, found: &Found) {
+        let (access, purpose) = match kind {
+            Kind::Name | Kind::List => return,
+            Kind::Copy => (ToolKind::Read, Purpose::Copies),
+            Kind::Remove | Kind::Move => (ToolKind::Write, Purpose::Removes),
+            _ if kind.writes() => (ToolKind::Write, Purpose::Changes),
+            _ => (ToolKind::Read, Purpose::Prints),
+        };
+        let follows_links = found.filter.follows_links && purpose != Purpose::Removes;
+        let filter = Filter { follows_links, ..found.filter.clone() };
+        let extent = Sweep { is_partial: found.has_test, ..Sweep::new(purpose, filter) }.into();
+        for dir in self.report.dirs.clone().paths() {
+            for start in &found.starts {
+                if let Some(place) = self.place(dir, written_path(start), kind.writes()) {
+                    self.touch(place, access, &extent);
+                }
+            }
         }
     }
 }

@@ -136,7 +136,8 @@ impl Walker<'_, '_> {
             let place = self.facts.locate(dir, path);
             for (&access, path) in accesses.iter().flat_map(|access| place.paths().map(move |path| (access, path))) {
                 let outside = !self.facts.anchors.is_inside(path);
-                self.facts.reads_outside |= access == ToolKind::Read && outside;
+                let is_free = || self.facts.why_free(path, place.on_disk, false).is_some();
+                self.facts.reads_outside |= access == ToolKind::Read && outside && !is_free();
                 if path == ANYWHERE || is_device(path) || (outside && !target.is_literal()) {
                     self.facts.undetermined(text(), "the file behind it is not known", Kinds::of(access));
                 }

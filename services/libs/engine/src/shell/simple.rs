@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::dirs::{Dirs, Outcome};
 use super::expand::{Position, choices};
 use super::syntax::RawWord;
-use super::variables::is_listed;
+use super::variables::is_inert;
 use super::walk::{Scope, Walker};
 use crate::facts::{Assignment, Command, Need, Subject, Word};
 use crate::limits;
@@ -44,12 +44,12 @@ impl Walker<'_, '_> {
         let (standalone, reads) = (command.words.is_empty(), program == b"read");
         for word in assignments {
             let mut assignment = Assignment { word, inert: true };
-            if standalone {
+            let inert = is_inert(self.facts.context, &assignment.word.text);
+            if standalone && !inert {
                 self.assign_variable(assignment.name());
             } else {
                 self.variables.note_assignment(assignment.name());
-                assignment.inert =
-                    is_listed(self.facts.context, assignment.name()) || (reads && assignment.name() == b"IFS");
+                assignment.inert = inert || (reads && assignment.name() == b"IFS");
             }
             command.assignments.push(Rc::new(assignment));
         }
@@ -74,7 +74,7 @@ impl Walker<'_, '_> {
     fn known_program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) -> Outcome {
         match self.builtin(&mut command, scope) {
             Err(why) => self.opaque(command, why),
-            Ok(Need::Rule) => self.wrapper_or_program(command, dirs, scope),
+            Ok(Need::Rule) => self.program(command, dirs, scope),
             Ok(_) => {
                 // Bash does not exit when given too many numbers.
                 let exits = command.program() == b"exit" && command.words.len() <= 2 && !scope.wrapped;
@@ -107,14 +107,5 @@ impl Walker<'_, '_> {
     pub(super) fn opaque(&mut self, command: Box<Command>, why: &'static str) {
         self.facts.anything(command.text(), why);
         self.record(command, Need::Unlisted);
-    }
-
-    /// Records a program that starts nothing we can see, then the files and hosts that it names.
-    pub(super) fn program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
-        let Some(usage) = self.usage(&command, dirs) else { return self.record(command, Need::Rule) };
-        let trusted = command.sets_only_inert_variables() && !scope.fed_unknown && !self.shell_fed_unknown;
-        command.read_only = (usage.read_only && trusted).then_some(usage.searched);
-        self.record(command, Need::Rule);
-        usage.touched.into_iter().for_each(|subject| self.facts.push(subject, Need::Unlisted));
     }
 }

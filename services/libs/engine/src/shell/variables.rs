@@ -6,7 +6,7 @@ use super::walk::Walker;
 use crate::Context;
 use crate::facts::Kinds;
 use crate::limits;
-use crate::text::{excerpt, listed};
+use crate::text::{assigned_name, excerpt, listed, tail};
 
 const INERT: &str = "CI NODE_ENV DEBUG TZ LANG TERM NO_COLOR FORCE_COLOR RUST_LOG RUST_BACKTRACE PYTHONUNBUFFERED \
     CGO_ENABLED GOOS GOARCH";
@@ -18,8 +18,17 @@ const SHELL_SPECIALS: &str = "path cdpath fpath manpath mailpath module_path fig
     chpwd_functions precmd_functions preexec_functions periodic_functions zshexit_functions zshaddhistory_functions \
     zsh_directory_name_functions histchars auto_resume";
 
-/// Whether the name is inert even in a command's environment.
-pub(super) fn is_listed(context: &Context, name: &[u8]) -> bool {
+/// Variables that name a pager. Setting one to `cat` or to nothing only turns the pager off.
+const PAGERS: &str = "PAGER GIT_PAGER GH_PAGER AWS_PAGER MANPAGER SYSTEMD_PAGER PSQL_PAGER BAT_PAGER DELTA_PAGER";
+
+/// Whether a `NAME=value` word is inert even in a command's environment.
+pub(super) fn is_inert(context: &Context, word: &[u8]) -> bool {
+    assigned_name(word).is_some_and(|name| {
+        is_listed(context, name) || (listed(PAGERS, name) && matches!(tail(word, name.len()), b"=" | b"=cat"))
+    })
+}
+
+fn is_listed(context: &Context, name: &[u8]) -> bool {
     let matches = |entry: &String| match entry.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix.as_bytes()),
         None => entry.as_bytes() == name,

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::dirs::{Dirs, Outcome};
 use super::expand::{Binding, choices};
+use super::find::Found;
 use super::parser::{Dialect, parse};
 use super::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
 use super::variables::Variables;
@@ -32,6 +33,8 @@ pub(super) struct Scope {
     /// Variables that its wrappers set.
     pub assignments: Vec<Rc<Assignment>>,
     pub layers: Vec<Layer>,
+    /// What `{}` stands for, in a command that `find` starts.
+    pub found: Option<Rc<Found>>,
 }
 
 pub(super) struct Walker<'f, 'a> {

@@ -1,22 +1,22 @@
-//! Programs that start another command.
+//! Programs such as `timeout` and `sudo`, whose inner command is judged as if it stood alone.
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::dirs::Dirs;
-use super::options::{Argument, Arguments};
+use super::find::Found;
 use super::parser::Dialect;
-use super::programs::{WRAPPERS, Wrapper, Wraps, is_shell};
-use super::variables::is_listed;
+use super::variables::is_inert;
 use super::walk::{Scope, Walker};
 use crate::facts::{Assignment, Command, Layer, Need, Word};
 use crate::limits;
 use crate::path::{ANYWHERE, is_device, written_path};
+use crate::programs::{Invocation, Kind, Syntax, Wrapper};
 use crate::text::{FIELDS, HOME, TEXT, assigned_name, base_name, has_unknown, head, listed, needs_no_quotes, tail};
 
 const UNKNOWN_OPTION: &str = "one of the wrapper's options is not understood";
 pub(super) const UNKNOWN_WORD: &str = "an unknown word could change what it starts";
-const UNKNOWN_SCRIPT: &str = "the script that it runs cannot be seen";
+pub(super) const UNKNOWN_SCRIPT: &str = "the script that it runs cannot be seen";
 
 /// A command that a wrapper starts.
 pub(super) struct Inner {
@@ -27,6 +27,7 @@ pub(super) struct Inner {
     pub assignments: Range<usize>,
     /// Whether it runs in a directory that is not known.
     pub elsewhere: bool,
+    pub found: Option<Rc<Found>>,
 }
 
 pub(super) enum Body {
@@ -36,17 +37,8 @@ pub(super) enum Body {
 
 impl Inner {
     pub fn new(at: usize, body: Body) -> Self {
-        Self { at, body, assignments: 0..0, elsewhere: false }
+        Self { at, body, assignments: 0..0, elsewhere: false, found: None }
     }
-}
-
-fn wrapper(program: &[u8]) -> Option<&'static Wrapper> {
-    let name = program.strip_prefix(b"/usr/bin/").or_else(|| program.strip_prefix(b"/bin/")).unwrap_or(program);
-    WRAPPERS.iter().find(|wrapper| wrapper.name.as_bytes() == name)
-}
-
-pub(crate) fn is_wrapper(program: &[u8]) -> bool {
-    wrapper(program).is_some()
 }
 
 /// Makes a word unknown from the first `marker` in it, which `xargs` or `find` replaces.
@@ -62,61 +54,75 @@ pub(super) fn replace_marker(word: &Word, marker: &[u8], mark: u8) -> Word {
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn wrapper_or_program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
-        let Some(wrapper) = wrapper(command.program()) else {
-            let program = command.program();
-            let runs_file = matches!(program, b"source" | b".") || is_shell(base_name(program));
-            let script = || command.arguments().iter().find(|word| !word.text.starts_with(b"-") || is_stdin_flag(word));
-            if runs_file && !asks_for_help(&command) && !self.is_script_file(script(), dirs) {
-                return self.opaque(command, UNKNOWN_SCRIPT);
-            }
-            return self.program(command, dirs, scope);
-        };
-        let inners = match wrapper.wraps {
+    /// The commands that a wrapper starts, or why they cannot be told.
+    pub(super) fn wrapped_commands(
+        &mut self,
+        command: &mut Command,
+        invocation: &Invocation,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Result<Vec<Inner>, &'static str> {
+        let program = &*invocation.program;
+        match program.syntax {
             _ if scope.layers.len() >= limits::WRAPPERS => Err("it has too many wrappers"),
-            _ if asks_for_help(&command) => Ok(Vec::new()),
-            Wraps::Find => super::find::inner_commands(&mut command),
-            Wraps::Shell(dialect) => self.shell(&command, dialect, dirs).map(Vec::from_iter),
-            _ => inner_command(wrapper, &command.words).map(Vec::from_iter),
-        };
-        match inners {
-            Err(why) => self.opaque(command, why),
-            Ok(inners) if inners.is_empty() => self.program(command, dirs, scope),
-            Ok(inners) => self.wrap(wrapper, command, inners, dirs, scope),
+            Syntax::Find => super::find::inner_commands(program, command),
+            Syntax::Shell => {
+                let dialect = if program.name() == "sh" { Dialect::Posix } else { Dialect::Bash };
+                self.shell(command, dialect, dirs).map(Vec::from_iter)
+            }
+            _ => inner_command(invocation, &command.words).map(Vec::from_iter),
         }
     }
 
-    fn wrap(&mut self, wrapper: &Wrapper, command: Box<Command>, inners: Vec<Inner>, dirs: &Dirs, scope: &Scope) {
+    pub(super) fn wrap(
+        &mut self,
+        wrapper: Wrapper,
+        has_own_effect: bool,
+        command: Box<Command>,
+        inners: Vec<Inner>,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) {
         let index = self.facts.len();
         let started: Vec<_> =
-            inners.into_iter().map(|inner| (self.inner_scope(wrapper, &command, &inner, scope), inner)).collect();
+            inners.into_iter().map(|inner| (self.inner_scope(&command, &inner, scope), inner)).collect();
         let inert = command.sets_only_inert_variables();
-        let touched = self.usage(&command, dirs).map(|usage| usage.touched).unwrap_or_default();
-        self.record(command, if wrapper.guarded { Need::Rule } else { Need::Nothing });
+        self.record(command, if wrapper == Wrapper::Guarded || has_own_effect { Need::Rule } else { Need::Nothing });
         let mut judged = false;
         for (scope, inner) in started {
-            let dirs = if inner.elsewhere { Dirs::anywhere() } else { dirs.clone() };
             let first = self.facts.len();
-            match inner.body {
-                Body::Words(words) => drop(self.run(Vec::new(), words, &dirs, &scope)),
-                Body::Script(script, _) => self.script(&script, &dirs, &scope),
-            }
+            self.start(inner, dirs, &scope);
             judged |= inert || self.facts.has_command_needing_rule(first);
         }
         // `BASH_ENV=x bash -c ''` starts no command through which a rule would have to spell the variable.
         if !judged {
             self.facts.require_rule(index);
         }
-        touched.into_iter().for_each(|subject| self.facts.push(subject, Need::Unlisted));
+        // `find` only reads if all that it starts does.
+        let mut started = (index + 1..self.facts.len()).filter_map(|at| self.facts.command(at));
+        let only_reads =
+            started.all(|inner| inner.is_confined() && self.facts.does_at_most(inner, crate::Effect::Reads));
+        if let Some(command) = self.facts.command_mut(index) {
+            command.analysis.is_understood &= only_reads;
+        }
     }
 
-    fn inner_scope(&self, wrapper: &Wrapper, command: &Command, inner: &Inner, outer: &Scope) -> Scope {
+    pub(super) fn start(&mut self, inner: Inner, dirs: &Dirs, scope: &Scope) {
+        let dirs = if inner.elsewhere { Dirs::anywhere() } else { dirs.clone() };
+        match inner.body {
+            Body::Words(words) => drop(self.run(Vec::new(), words, &dirs, scope)),
+            Body::Script(script, _) => self.script(&script, &dirs, scope),
+        }
+    }
+
+    pub(super) fn inner_scope(&self, command: &Command, inner: &Inner, outer: &Scope) -> Scope {
         let mut scope = Scope { assignments: command.assignments.clone(), wrapped: true, ..outer.clone() };
+        scope.found = inner.found.clone().or(scope.found);
         for word in command.words.get(inner.assignments.clone()).unwrap_or_default() {
-            let inert = assigned_name(&word.text).is_some_and(|name| is_listed(self.facts.context, name));
+            let inert = is_inert(self.facts.context, &word.text);
             scope.assignments.push(Rc::new(Assignment { word: word.clone(), inert }));
         }
-        scope.environment_changed |= listed("sudo doas", wrapper.name.as_bytes())
+        scope.environment_changed |= listed("sudo doas", base_name(command.program()))
             || scope.assignments.iter().any(|assignment| listed("HOME CDPATH", assignment.name()));
         scope.layers.push(Layer { command: self.facts.len(), at: 0, in_script: false });
         for layer in scope.layers.iter_mut().filter(|layer| !layer.in_script) {
@@ -128,6 +134,12 @@ impl Walker<'_, '_> {
                 Scope { dialect, repeats: false, in_subshell: false, wrapped: false, bindings: Vec::new(), ..scope };
         }
         scope
+    }
+
+    /// Whether a shell, or `source`, runs a file and not its input.
+    pub(super) fn runs_script_file(&mut self, command: &Command, dirs: &Dirs) -> bool {
+        let script = command.arguments().iter().find(|word| !word.text.starts_with(b"-") || is_stdin_flag(word));
+        self.is_script_file(script, dirs)
     }
 
     fn is_script_file(&mut self, word: Option<&Word>, dirs: &Dirs) -> bool {
@@ -161,59 +173,77 @@ fn is_stdin_flag(word: &Word) -> bool {
     matches!(word.text.as_slice(), [b'-', letters @ ..] if !letters.starts_with(b"-") && (letters.is_empty() || letters.contains(&b's')))
 }
 
-fn asks_for_help(command: &Command) -> bool {
+pub(super) fn asks_for_help(command: &Command) -> bool {
     matches!(command.arguments(), [only] if listed("--help --version", &only.text))
 }
 
-fn script(word: Option<&Word>, at: usize, dialect: Dialect) -> Result<Inner, &'static str> {
+pub(super) fn script(word: Option<&Word>, at: usize, dialect: Dialect) -> Result<Inner, &'static str> {
     let word = word.filter(|word| word.is_literal() && !word.text.contains(&HOME)).ok_or(UNKNOWN_SCRIPT)?;
     Ok(Inner::new(at, Body::Script(word.text.clone(), dialect)))
 }
 
 /// The command after a wrapper's options, or nothing if it starts none.
-fn inner_command(wrapper: &Wrapper, words: &[Word]) -> Result<Option<Inner>, &'static str> {
-    let mut arguments = Arguments::new(tail(words, 1), [wrapper.options, ""]);
-    let (mut marker, mut batches) = (None, false);
-    let mut at = loop {
-        match arguments.next() {
-            None => break words.len(),
-            Some(Argument::Operand(_)) => break arguments.position,
-            Some(Argument::Unlisted(_)) => return Err(UNKNOWN_OPTION),
-            Some(Argument::Option { name: "-v" | "-V", .. }) if wrapper.name == "command" => return Ok(None),
-            Some(Argument::Option { name: "-I" | "-i" | "--replace", value, .. }) => {
-                marker = Some(value.map_or(b"{}".to_vec(), |value| value.text));
-            }
-            Some(Argument::Option { name, .. }) => {
-                batches |= listed("-n -L -l --max-args --max-lines", name.as_bytes())
-            }
-        }
-    } + wrapper.operands;
-    let first_assignment = at;
-    let assigns = |word: &Word| match wrapper.wraps {
-        Wraps::Environment => word.text.contains(&b'='),
-        _ => wrapper.name == "time" && assigned_name(&word.text).is_some(),
+fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner>, &'static str> {
+    let (program, form) = (&*invocation.program, invocation.form());
+    if invocation.options.iter().any(|given| !given.understood) {
+        return Err(UNKNOWN_OPTION);
+    }
+    let readings = invocation.readings(words);
+    let [reading] = *readings.as_slice() else { return Err(UNKNOWN_WORD) };
+    let starts = |kind: &Kind| *kind == Kind::Script || kind.takes_the_rest();
+    let in_option = invocation
+        .options
+        .iter()
+        .find_map(|given| Some((reading.value_kind(invocation, given).filter(starts)?, given.value?)));
+    let (own, rest) = reading.split(invocation);
+    let kinds = reading.operands().into_iter().flat_map(|operands| &operands.first);
+    let in_operand = own.iter().zip(kinds).find(|(_, kind)| **kind == Kind::Script);
+    let (kind, first_assignment) = match (in_option, in_operand, rest) {
+        (Some((kind, (at, 0))), None, None | Some((_, []))) if invocation.operands.len() == own.len() => (kind, at),
+        (Some(_), ..) => return Err(UNKNOWN_OPTION),
+        (None, Some((operand, _)), _) => (Kind::Script, operand.at),
+        (None, None, Some((kind, rest))) => (kind, rest.first().map_or(words.len(), |first| first.at)),
+        (None, None, None) => return Ok(None),
     };
-    at += tail(words, at).iter().take_while(|word| assigns(word)).count();
+    // As a keyword of the shell, `time` takes only what the shell takes for an assignment.
+    let is_keyword = program.name() == "time";
+    let assigns =
+        |word: &&Word| if is_keyword { assigned_name(&word.text).is_some() } else { word.text.contains(&b'=') };
+    let assignments = tail(words, first_assignment).iter().take_while(|word| kind == Kind::EnvCommand && assigns(word));
+    let at = first_assignment + assignments.count();
     if head(words, at).iter().any(|word| !word.is_literal()) {
         return Err(UNKNOWN_WORD);
     }
     let rest = tail(words, at);
-    let program = rest.first().map(|word| word.text.as_slice());
-    let body = match (wrapper.wraps, program) {
-        (Wraps::Arguments, _) => xargs_command(rest, marker, batches),
-        (_, None) if wrapper.name == "time" && at > first_assignment => return Err("`time` runs it in this shell"),
+    let takes_script = |spelling: &[u8]| {
+        program
+            .option_id(form, spelling)
+            .and_then(|id| program.option(id))
+            .is_some_and(|it| it.values == [Kind::Script])
+    };
+    let body = match (kind, rest.first().map(|word| word.text.as_slice())) {
+        (Kind::XargsCommand, _) => xargs_command(invocation, words, rest),
+        (_, None) if is_keyword && at > first_assignment => return Err("`time` runs it in this shell"),
         (_, None) => return Ok(None),
-        (Wraps::Lock, Some(b"-c" | b"--command")) => return script(rest.get(1), at + 1, Dialect::Posix).map(Some),
+        (Kind::Script, _) => return script(rest.first(), at, Dialect::Posix).map(Some),
+        // `flock FILE -c SCRIPT`.
+        (_, Some(option)) if takes_script(option) => return script(rest.get(1), at + 1, Dialect::Posix).map(Some),
         (_, Some([b'-', ..])) => return Err(UNKNOWN_OPTION),
-        (Wraps::JoinedScript, _)
-            if rest.iter().any(|word| !is_bare(word)) || rest.iter().take(1).any(|word| word.text.contains(&b'=')) =>
-        {
-            let joined = rest.iter().map(|word| word.text.as_slice()).collect::<Vec<_>>().join(&b' ');
-            return script(Some(&Word::literal(joined)), words.len() - 1, Dialect::Posix).map(Some);
-        }
-        _ => rest.to_vec(),
+        (Kind::JoinedScript, _) => return joined_script(rest, at).map(Some),
+        (Kind::Command | Kind::EnvCommand, _) => rest.to_vec(),
+        // A package, a task or a file of code is not the command that its name suggests.
+        _ => return Ok(None),
     };
     Ok(Some(Inner { assignments: first_assignment..at, ..Inner::new(at, Body::Words(body)) }))
+}
+
+/// The words from `at` on, which the program joins and gives to `sh`.
+pub(super) fn joined_script(words: &[Word], at: usize) -> Result<Inner, &'static str> {
+    if words.iter().all(is_bare) && words.first().is_some_and(|word| !word.text.contains(&b'=')) {
+        return Ok(Inner::new(at, Body::Words(words.to_vec())));
+    }
+    let joined = words.iter().map(|word| word.text.as_slice()).collect::<Vec<_>>().join(&b' ');
+    script(Some(&Word::literal(joined)), at + words.len() - 1, Dialect::Posix)
 }
 
 /// Whether a shell would read the word back unchanged.
@@ -221,8 +251,18 @@ fn is_bare(word: &Word) -> bool {
     !word.text.is_empty() && word.text.iter().copied().all(needs_no_quotes)
 }
 
-fn xargs_command(words: &[Word], marker: Option<Vec<u8>>, batches: bool) -> Vec<Word> {
-    let replace = |word: &Word| match &marker {
+pub(super) fn words_from_input() -> Word {
+    Word { text: vec![FIELDS], splits: true, source: Some("…".into()) }
+}
+
+fn xargs_command(invocation: &Invocation, all: &[Word], words: &[Word]) -> Vec<Word> {
+    let given = |spellings: &'static str| {
+        let id = |spelling: &str| invocation.program.option_id(invocation.form(), spelling.as_bytes());
+        invocation.options.iter().rfind(move |given| spellings.split(' ').any(|spelling| id(spelling) == given.id))
+    };
+    let marker = given("-I -i").map(|given| given.value_in(all).unwrap_or(b"{}"));
+    let batches = given("-n -L -l").is_some();
+    let replace = |word: &Word| match marker {
         // Unknown text could hold the marker, and then is unknown still.
         Some(marker) if !has_unknown(marker) => replace_marker(word, marker, TEXT),
         _ => word.clone(),
@@ -233,7 +273,7 @@ fn xargs_command(words: &[Word], marker: Option<Vec<u8>>, batches: bool) -> Vec<
     }
     // A batching option can cancel `-I`.
     if marker.is_none() || batches {
-        command.push(Word { text: vec![FIELDS], splits: true, source: Some("…".into()) });
+        command.push(words_from_input());
     }
     command
 }

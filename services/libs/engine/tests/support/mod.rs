@@ -29,7 +29,9 @@ pub fn cases() -> Vec<Case> {
     let files = [
         include_str!("../cases/rules.jsonl"),
         include_str!("../cases/language.jsonl"),
+        include_str!("../cases/commands.jsonl"),
         include_str!("../cases/programs.jsonl"),
+        include_str!("../cases/meaning.jsonl"),
     ];
     let lines = files.into_iter().flat_map(str::lines);
     lines.map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"))).collect()
@@ -71,4 +73,17 @@ impl Case {
         call.resolved_paths = self.resolved_paths.as_ref();
         decide(&Policy { context: &self.context(), rules: &[&self.rules()], ceilings: &[] }, &call)
     }
+}
+
+/// The name and the text of each built-in program file.
+pub fn program_files() -> Vec<(String, String)> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/programs"));
+    let read = |file: std::io::Result<std::fs::DirEntry>| {
+        let path = file?.path();
+        Ok((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), std::fs::read_to_string(path)?))
+    };
+    let files: std::io::Result<Vec<_>> = folder.and_then(|folder| folder.map(read).collect());
+    let mut files = files.unwrap_or_else(|error| panic!("{error}"));
+    files.sort();
+    files
 }

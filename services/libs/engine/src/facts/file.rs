@@ -1,0 +1,103 @@
+//! One file or folder that a call reads or writes.
+
+use std::rc::Rc;
+
+use super::{Subject, Word};
+use crate::{FileFacts, FileKind, Filter, ToolKind};
+
+#[derive(Debug)]
+pub(crate) struct File {
+    pub access: ToolKind,
+    pub path: Vec<u8>,
+    /// Whether this is the far end of a symbolic link.
+    pub linked: bool,
+    pub extent: Extent,
+    /// `None` for a glob, or if nobody has looked.
+    pub on_disk: Option<FileFacts>,
+    /// The word that names it, if the path is not known.
+    pub word: Option<Box<Word>>,
+}
+
+/// How much of what is at a path the call touches.
+#[derive(Debug, Clone)]
+pub(crate) enum Extent {
+    Itself,
+    /// Only its name, or the names in it.
+    Listing,
+    /// If it is a folder, also the files below it.
+    Contents(Rc<Sweep>),
+    /// It may gain files whose names are not known.
+    Arrivals,
+}
+
+/// How a program goes through a folder.
+#[derive(Debug, Clone)]
+pub(crate) struct Sweep {
+    pub purpose: Purpose,
+    pub filter: Filter,
+    /// It takes only some of the files, as `find` with a test does, even if `filter` cannot say which.
+    pub is_partial: bool,
+    /// It reads an older state of the folder, which the disk cannot show.
+    pub reads_history: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Prints,
+    /// As `Prints`, but the path is more likely a file than a folder.
+    MayPrint,
+    Copies,
+    Removes,
+    Changes,
+}
+
+impl Sweep {
+    pub fn new(purpose: Purpose, filter: Filter) -> Self {
+        Self { purpose, filter, is_partial: false, reads_history: false }
+    }
+}
+
+impl From<Sweep> for Extent {
+    fn from(sweep: Sweep) -> Self {
+        Self::Contents(Rc::new(sweep))
+    }
+}
+
+impl File {
+    pub fn sweep(&self) -> Option<&Sweep> {
+        if let Extent::Contents(sweep) = &self.extent { Some(sweep) } else { None }
+    }
+
+    /// Whether the disk shows that there is nothing below the path.
+    pub fn is_no_folder(&self) -> bool {
+        self.on_disk.is_some_and(|facts| facts.kind != FileKind::Folder)
+    }
+}
+
+/// A path made absolute, and where its links lead if that is elsewhere.
+pub(crate) struct Place {
+    pub written: Vec<u8>,
+    pub real: Option<Vec<u8>>,
+    pub on_disk: Option<FileFacts>,
+}
+
+impl Place {
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        [self.written.as_slice()].into_iter().chain(self.real.as_deref())
+    }
+
+    pub fn kind(&self) -> Option<FileKind> {
+        self.on_disk.map(|facts| facts.kind)
+    }
+
+    pub fn subject(&self, access: ToolKind, path: &[u8]) -> Subject {
+        let (path, linked) = (path.to_vec(), path != self.written);
+        Subject::File(File { access, path, linked, extent: Extent::Itself, on_disk: self.on_disk, word: None })
+    }
+
+    pub fn into_files(self, access: ToolKind, extent: &Extent) -> impl Iterator<Item = File> {
+        let paths = [(self.written, false)].into_iter().chain(self.real.map(|path| (path, true)));
+        let on_disk = self.on_disk;
+        paths.map(move |(path, linked)| File { access, path, linked, extent: extent.clone(), on_disk, word: None })
+    }
+}

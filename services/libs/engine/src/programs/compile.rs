@@ -1,0 +1,213 @@
+//! From a program file to a `Program`: builds the tree of subcommands, and looks up the options that the file names.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use super::file::{Table, When};
+use super::model::{Form, OptionId, OptionSpec, Program, Syntax, Variant};
+use crate::limits;
+use crate::text::STAR;
+
+pub(super) struct Mistake {
+    /// Texts that lead to its place in the file, each after the one before.
+    pub near: Vec<String>,
+    pub message: String,
+}
+
+impl Mistake {
+    pub fn new(near: &str, message: String) -> Self {
+        Self { near: vec![near.to_owned()], message }
+    }
+
+    pub fn under(mut self, heading: &str) -> Self {
+        self.near.insert(0, heading.to_owned());
+        self
+    }
+}
+
+struct Compiler {
+    program: Program,
+    /// The positions of `[option_sets]` among the program's lists.
+    sets: BTreeMap<String, usize>,
+    forms: usize,
+}
+
+/// A table whose options have moved into the program's lists.
+struct Listed {
+    table: Table,
+    lists: Vec<usize>,
+    leading_list: Option<usize>,
+}
+
+pub(super) fn program(name: &str, mut top: Table) -> Result<Program, Mistake> {
+    let program = Program {
+        names: [name.to_owned()].into_iter().chain(mem::take(&mut top.aliases)).collect(),
+        syntax: top.syntax,
+        versioned: top.versioned,
+        version: top.version.take().unwrap_or_else(|| "--version".to_owned()),
+        bsd: top.bsd,
+        harmless_options: top.harmless_options,
+        repository: top.repository,
+        ..Program::unknown()
+    };
+    let mut compiler = Compiler { program, sets: BTreeMap::new(), forms: 0 };
+    for (name, options) in mem::take(&mut top.option_sets) {
+        let list = compiler.list(options).map_err(|mistake| mistake.under(&name).under("option_sets"))?;
+        compiler.sets.insert(name, list);
+    }
+    let mut commands: Vec<_> = mem::take(&mut top.commands).into_iter().collect();
+    commands.sort_by_cached_key(|(name, _)| name.split_whitespace().count());
+    let top = compiler.listed(top)?;
+    let mut root = compiler.form(&top, &[])?;
+    for (name, table) in commands {
+        let is_bare_key = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let heading = if is_bare_key { format!("{name}]") } else { format!("\"{name}\"") };
+        compiler.command(&mut root, &name, table).map_err(|mistake| mistake.under(&heading))?;
+    }
+    Ok(Program { root, ..compiler.program })
+}
+
+impl Compiler {
+    fn list(&mut self, options: Vec<OptionSpec>) -> Result<usize, Mistake> {
+        let mut list = Vec::with_capacity(options.len() * 2);
+        for option in options {
+            for spelling in &option.spellings {
+                let has_dash = spelling.starts_with(['-', '+']) && spelling.len() > 1 && spelling != "--";
+                if !has_dash && self.program.syntax != Syntax::Keywords {
+                    return Err(Mistake::new(spelling, format!("the option `{spelling}` must start with `-`")));
+                }
+                list.push((self.as_looked_up(spelling).to_owned(), self.program.options.len()));
+            }
+            self.program.options.push(option);
+        }
+        list.sort_unstable();
+        list.dedup();
+        if let Some([(spelling, _), _]) = list.array_windows().find(|[(one, _), (next, _)]| one == next) {
+            return Err(Mistake::new(spelling, format!("the option `{spelling}` is listed twice")));
+        }
+        self.program.lists.push(list);
+        Ok(self.program.lists.len() - 1)
+    }
+
+    /// To a Go program `--name` is `-name`.
+    fn as_looked_up<'s>(&self, spelling: &'s str) -> &'s str {
+        let shorter = spelling.strip_prefix('-').filter(|rest| rest.starts_with('-'));
+        shorter.filter(|_| self.program.syntax == Syntax::Go).unwrap_or(spelling)
+    }
+
+    fn listed(&mut self, mut table: Table) -> Result<Listed, Mistake> {
+        let mut list = |options: Vec<_>| (!options.is_empty()).then(|| self.list(options)).transpose();
+        let leading_list = list(mem::take(&mut table.leading_options))?;
+        let mut lists = Vec::from_iter(list(mem::take(&mut table.options))?);
+        for name in &table.sets {
+            let missing = || Mistake::new(name, format!("`[option_sets]` has no list `{name}`")).under("use");
+            lists.push(*self.sets.get(name).ok_or_else(missing)?);
+        }
+        Ok(Listed { table, lists, leading_list })
+    }
+
+    fn command(&mut self, root: &mut Form, name: &str, table: Table) -> Result<(), Mistake> {
+        if let Some(key) = table.top_key() {
+            return Err(Mistake::new(key, format!("`{key}` belongs at the top of the file, not in a subcommand")));
+        }
+        let levels: Vec<&str> = name.split_whitespace().collect();
+        if levels.is_empty() || levels.len() > limits::SUBCOMMAND_LEVELS {
+            return Err(Mistake::new("", "a subcommand's name has one to eight words".to_owned()));
+        }
+        if !table.aliases.is_empty() && levels.last().is_some_and(|last| last.contains('|')) {
+            return Err(Mistake::new("aliases", "`aliases` cannot stand for several subcommands".to_owned()));
+        }
+        let listed = self.listed(table)?;
+        self.insert(root, &levels, &listed)
+    }
+
+    fn insert(&mut self, parent: &mut Form, levels: &[&str], listed: &Listed) -> Result<(), Mistake> {
+        let Some((level, deeper)) = levels.split_first() else { return Ok(()) };
+        for name in level.split('|') {
+            self.forms += 1;
+            if self.forms > limits::FORMS {
+                return Err(Mistake::new("", "the file describes more than 16,384 forms".to_owned()));
+            }
+            let is_new = !parent.commands.iter().any(|command| command.is_named(name.as_bytes()));
+            if deeper.is_empty() && !is_new {
+                return Err(Mistake::new("", format!("the subcommand `{name}` is described twice")));
+            } else if deeper.is_empty() {
+                let names = [name.to_owned()].into_iter().chain(listed.table.aliases.iter().cloned()).collect();
+                parent.commands.push(Form { names, ..self.form(listed, &parent.lists)? });
+            } else if is_new {
+                parent.commands.push(Form {
+                    names: vec![name.to_owned()],
+                    lists: parent.lists.clone(),
+                    ..Form::default()
+                });
+            }
+            if let Some(command) = parent.commands.iter_mut().find(|command| command.is_named(name.as_bytes())) {
+                self.insert(command, deeper, listed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn form(&self, Listed { table, lists, leading_list }: &Listed, inherited: &[usize]) -> Result<Form, Mistake> {
+        let mut form = Form {
+            effect: table.effect.unwrap_or_default(),
+            lists: [lists, inherited].concat(),
+            leading_list: *leading_list,
+            operands: table.operands.clone(),
+            default_operand: table.default_operand.clone(),
+            ordered: table.ordered,
+            skips: table.skips,
+            wrapper: table.wrapper,
+            ..Form::default()
+        };
+        let own = lists.iter().filter_map(|&at| self.program.lists.get(at)).flatten();
+        for option in own.filter_map(|(_, id)| self.program.option(*id)) {
+            option.means.iter().try_for_each(|spelling| self.ids(&form, spelling, "means").map(drop))?;
+        }
+        form.variants = table.when.iter().map(|when| self.variant(&form, when)).collect::<Result<_, _>>()?;
+        let starts_something = form.operands.iter().flat_map(|it| it.kinds()).any(|kind| kind.may_run_code());
+        if form.wrapper.is_some() && !starts_something && self.program.syntax == Syntax::Getopt {
+            let message = "a wrapper's `operands` must say where its command starts, as in \"command\"";
+            return Err(Mistake::new("wrapper", message.to_owned()));
+        }
+        Ok(form)
+    }
+
+    fn ids(&self, form: &Form, spellings: &str, key: &str) -> Result<Vec<OptionId>, Mistake> {
+        let id = |spelling: &str| {
+            self.program.option_id(form, self.as_looked_up(spelling).as_bytes()).ok_or_else(|| {
+                Mistake::new(spelling, format!("`{key}` names `{spelling}`, which is no option of this form"))
+                    .under(key)
+            })
+        };
+        spellings.split_whitespace().map(id).collect()
+    }
+
+    fn variant(&self, form: &Form, when: &When) -> Result<Variant, Mistake> {
+        let patterns = |texts: &[String]| {
+            let mark = |byte: u8| if byte == b'*' { STAR } else { byte.to_ascii_lowercase() };
+            texts.iter().map(|text| text.bytes().map(mark).collect()).collect()
+        };
+        if !when.value.is_empty() && when.option.is_empty() {
+            return Err(Mistake::new("value", "`value` needs `option` beside it".to_owned()).under("when"));
+        }
+        let mut values = Vec::new();
+        for (spellings, kind) in &when.values {
+            values.extend(self.ids(form, spellings, "values")?.into_iter().map(|id| (id, *kind)));
+        }
+        Ok(Variant {
+            option: self.ids(form, &when.option, "when")?,
+            value: patterns(&when.value),
+            without: self.ids(form, &when.without, "without")?,
+            operand: patterns(&when.operand),
+            every_operand: patterns(&when.every_operand),
+            at_most: when.at_most,
+            effect: when.effect,
+            operands: when.operands.clone(),
+            default_operand: when.default_operand.clone(),
+            skips: when.skips,
+            values,
+            means: self.ids(form, &when.means, "means")?,
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! The program table: what each program's options and operands mean. `docs/reference/programs.md` gives the format.
+
+mod compile;
+mod examples;
+mod file;
+mod invocation;
+mod model;
+mod options;
+pub(crate) mod scripts;
+mod variants;
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+pub use examples::{Description, describe};
+pub(crate) use invocation::Invocation;
+pub use model::Effect;
+pub(crate) use model::{Form, Kind, OptionId, OptionSpec, Program, Span, Syntax, Wrapper};
+pub(crate) use options::{Given, read_option};
+pub(crate) use variants::Reading;
+
+use crate::limits;
+use crate::text::head;
+
+mod built_in {
+    use std::sync::OnceLock;
+
+    use super::Program;
+
+    include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+
+    /// Each is compiled when a command first names it, so that the table costs nothing at start-up.
+    static COMPILED: [super::Compiled; COUNT] = [const { OnceLock::new() }; COUNT];
+
+    pub fn find(name: &[u8]) -> Option<&'static Program> {
+        let at = position(name)?;
+        let (name, json) = SOURCES.get(at)?;
+        let compile = || super::compile::program(name, serde_json::from_str(json).ok()?).ok().map(Box::new);
+        COMPILED.get(at)?.get_or_init(compile).as_deref()
+    }
+}
+
+/// `None` for a built-in file with a mistake, which the tests rule out.
+type Compiled = OnceLock<Option<Box<Program>>>;
+
+/// Why a program file is refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct ProgramError {
+    pub line: usize,
+    pub message: String,
+}
+
+/// The built-in programs, and an operator's own. It is cheap to clone.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Programs {
+    /// By name and by alias.
+    own: Option<Arc<BTreeMap<Vec<u8>, Arc<Program>>>>,
+}
+
+/// A program of the table.
+#[derive(Debug, Clone)]
+pub(crate) enum Known {
+    BuiltIn(&'static Program),
+    Own(Arc<Program>),
+}
+
+impl Deref for Known {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        match self {
+            Self::BuiltIn(program) => program,
+            Self::Own(program) => program,
+        }
+    }
+}
+
+impl Known {
+    /// Stands for a program that is not in the table: every option is unlisted, and nothing is assumed.
+    pub fn none() -> Self {
+        static NONE: LazyLock<Program> = LazyLock::new(Program::unknown);
+        Self::BuiltIn(&NONE)
+    }
+}
+
+impl Programs {
+    /// Adds the program that the text of `NAME.toml` describes, in place of any other of its names. The file's examples
+    /// must hold. On an error nothing changes.
+    pub fn add(&mut self, name: &str, text: &str) -> Result<(), ProgramError> {
+        if text.len() > limits::PROGRAM_FILE_BYTES {
+            return Err(ProgramError { line: 1, message: "the file is larger than 256 KiB".to_owned() });
+        }
+        let line_at = |offset: usize| memchr::memchr_iter(b'\n', head(text.as_bytes(), offset)).count() + 1;
+        let mut file: file::Table = toml::from_str(text).map_err(|error| ProgramError {
+            line: line_at(error.span().map_or(0, |span| span.start)),
+            message: error.message().to_owned(),
+        })?;
+        let located = |mistake: compile::Mistake| {
+            let found = |from: usize, part: &String| Some(from + text.get(from..)?.find(part.as_str())?);
+            let offset = mistake.near.iter().fold(0, |from, part| found(from, part).unwrap_or(from));
+            ProgramError { line: line_at(offset), message: mistake.message }
+        };
+        let examples = std::mem::take(&mut file.examples);
+        let program = Arc::new(compile::program(name, file).map_err(located)?);
+        let mut with_it = self.clone();
+        let own = Arc::make_mut(with_it.own.get_or_insert_default());
+        own.extend(program.names.iter().map(|name| (name.clone().into_bytes(), Arc::clone(&program))));
+        examples.check(&with_it).map_err(located)?;
+        *self = with_it;
+        Ok(())
+    }
+
+    pub(crate) fn has_own(&self) -> bool {
+        self.own.is_some()
+    }
+
+    pub(crate) fn find(&self, name: &[u8]) -> Option<Known> {
+        let exactly = |name: &[u8]| {
+            let own = self.own.as_ref().and_then(|own| own.get(name)).cloned().map(Known::Own);
+            own.or_else(|| built_in::find(name).map(Known::BuiltIn))
+        };
+        exactly(name).or_else(|| exactly(without_version(name)?).filter(|program| program.versioned))
+    }
+}
+
+/// `python` for `python3.12`.
+pub(crate) fn without_version(name: &[u8]) -> Option<&[u8]> {
+    let version = name.iter().rev().take_while(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-')).count();
+    (version > 0).then(|| head(name, name.len() - version))
+}

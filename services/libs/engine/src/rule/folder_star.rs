@@ -1,0 +1,47 @@
+//! In an allow rule, a `*` that continues a path, as in `rm -rf /tmp/runs/*`, covers only operands inside that folder.
+
+use smallvec::SmallVec;
+
+use super::command::Narrow;
+use crate::facts::Command;
+use crate::path::{Anchors, segments};
+use crate::text::{HOME, STAR, contains, head, is_arbitrary, known_prefix, tail};
+use crate::wildcard::{matches, overlaps};
+
+/// The folder that a word of the rule names before its wildcard, with the final slash.
+pub(super) fn folder_of(word: &[u8]) -> Option<&[u8]> {
+    let known = known_prefix(word);
+    let is_path = word.contains(&STAR) && !word.starts_with(b"-") && !contains(word, b"://");
+    Some(head(known, memchr::memrchr(b'/', known).filter(|_| is_path)? + 1))
+}
+
+/// Whether each file of a command that the pattern matches as text is inside such a folder, or is spelled elsewhere.
+pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors) -> bool {
+    let expanded = |word: &[u8]| match word.strip_prefix(&[HOME]) {
+        Some(rest) if anchors.knows_home() => [&anchors.home, rest].concat(),
+        _ => word.to_vec(),
+    };
+    let ours: SmallVec<[Vec<u8>; 4]> = narrow.each_word().skip(1).map(expanded).collect();
+    let folders = || ours.iter().filter_map(|word| folder_of(word));
+    let climbs = |rest: &[u8]| {
+        rest.iter().copied().any(is_arbitrary)
+            || segments(rest).any(|name| name.starts_with(b".") && overlaps(b"..", name))
+    };
+    // A wrapper's inner command has the files.
+    let is_known = command.invocation.is_some() && command.started.is_empty();
+    let runs_file = command.invocation.is_some() && !command.analysis.file_words.is_empty();
+    command.words.iter().enumerate().skip(1).all(|(at, word)| {
+        let file =
+            command.analysis.file_words.iter().find(|(file, _)| *file == at).map(|(_, from)| tail(&word.text, *from));
+        let text = file.unwrap_or(&word.text);
+        let mut rests = folders().filter_map(|folder| text.strip_prefix(folder)).peekable();
+        if rests.peek().is_some() {
+            // To a program of the table, a word that is no file is text, such as the path in an address.
+            return rests.any(|rest| !climbs(rest)) || (is_known && file.is_none() && !contains(text, b".."));
+        }
+        let looks_like_path =
+            text.contains(&b'/') || text.starts_with(&[HOME]) || text.iter().copied().any(is_arbitrary);
+        let is_file = file.is_some() || (!is_known && !runs_file && (looks_like_path || matches!(text, b"." | b"..")));
+        !is_file || ours.iter().any(|ours| folder_of(ours).is_none() && matches(ours, &word.text))
+    })
+}
