@@ -9,6 +9,7 @@ mod clients;
 mod console;
 mod deploy;
 mod discovery;
+mod docker_agent;
 mod events;
 mod faults;
 mod gateway_store;

@@ -83,7 +83,7 @@ impl Policy {
         fork: Fork,
         occasion: &Occasion<'_>,
     ) -> Result<PublishGrantsResponse, Fault> {
-        if let Some(unknown) = fork.toolsets.iter().find(|name| !self.config().toolsets.contains_key(*name)) {
+        if let Some(unknown) = fork.toolsets.iter().find(|name| !self.config().offers_toolset(name)) {
             return Err(Fault::new(ErrorCode::InvalidSkill, format!("the toolset `{unknown}` is not configured")));
         }
         let rules = grants::SkillGrants::read(fork.rules.unwrap_or_default())?;

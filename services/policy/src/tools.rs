@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use skillgate_config::BuiltInTool;
 use skillgate_engine::is_visible;
 use skillgate_proto::policy::v1::{
     ListEffectiveToolsRequest, ListEffectiveToolsResponse, SetToolsRequest, SetToolsResponse, Tool,
 };
-use skillgate_wire::{Fault, Principal, Role};
+use skillgate_wire::{Fault, Principal, Role, convert};
 
 use crate::{Policy, limits, state::stored::StoredTools};
 
@@ -23,6 +24,11 @@ pub fn valid(tools: Vec<Tool>) -> Result<StoredTools, Fault> {
         }
     }
     Ok(StoredTools { tools })
+}
+
+fn describe(BuiltInTool { name, facts }: &BuiltInTool) -> Tool {
+    let kind = facts.kind.map(convert::tool_kind_to_proto).unwrap_or_default();
+    Tool { name: name.clone(), read_only: facts.read_only, kind: kind.into() }
 }
 
 impl Policy {
@@ -45,8 +51,9 @@ impl Policy {
         let (snapshot, _) = self.state.admitted(&Principal::new(request.caller)?, &request.session_id).await?;
         Fault::check_limit("tools", request.offered.len(), limits::TOOLS_PER_SESSION)?;
         let mut names = HashSet::new();
-        let all =
-            request.offered.iter().chain(snapshot.session.declared_tools()).filter(|tool| names.insert(&tool.name));
+        let built_in: Vec<_> = snapshot.session.equipment.tools.iter().map(describe).collect();
+        let all = request.offered.iter().chain(&built_in).chain(snapshot.session.declared_tools());
+        let all = all.filter(|tool| names.insert(&tool.name));
         let tools = snapshot
             .with_policy(|policy| all.filter(|tool| is_visible(policy, &tool.name, tool.read_only)).cloned().collect());
         Ok(ListEffectiveToolsResponse { tools })

@@ -20,7 +20,7 @@ const TROUBLE: u8 = 2;
 
 fn main() -> ExitCode {
     cli::Cli::parse().run().unwrap_or_else(|error| {
-        terminal::error(&error.to_string());
+        terminal::failure(&*error);
         ExitCode::from(TROUBLE)
     })
 }

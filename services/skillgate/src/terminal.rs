@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use skillgate_config::{Config, ConfigError};
 use skillgate_wire::hidden::{is_hidden, json_line};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -58,6 +59,18 @@ pub fn warn(message: &str) {
 
 pub fn error(message: &str) {
     report(BAD, "error", message);
+}
+
+/// Says what was ignored, dropped or read differently in a configuration.
+pub fn remarks(config: &Config) {
+    config.note.iter().for_each(|text| note(text));
+    config.warnings.iter().for_each(|text| warn(text));
+}
+
+/// Gives each mistake in a configuration a line of its own.
+pub fn failure(cause: &(dyn std::error::Error + 'static)) {
+    let lines = cause.downcast_ref().map_or_else(|| vec![cause.to_string()], ConfigError::lines);
+    lines.iter().for_each(|line| error(line));
 }
 
 fn report(style: Style, label: &str, message: &str) {

@@ -20,6 +20,8 @@ pub struct Config {
     pub file: Option<PathBuf>,
     /// What was dropped or read differently, each with its file.
     pub warnings: Vec<String>,
+    /// Which of Docker Agent's keys were ignored. Unlike a warning, it calls for no change.
+    pub note: Option<String>,
     /// A short digest of all that bears on decisions, the same on every replica. [`Live`](crate::Live) sets it.
     pub revision: String,
     /// How many reloads this process had made when this one took effect.
@@ -72,8 +74,13 @@ pub struct Config {
     pub tenant_defaults: Tenant,
     /// Where a tenant with no `workspace` of its own gets a folder.
     pub tenant_workspaces: Option<PathBuf>,
+    /// The MCP servers that the gateway runs or connects to.
     pub toolsets: BTreeMap<String, Toolset>,
+    /// The named toolsets that agents run themselves.
+    pub built_in_toolsets: BTreeMap<String, crate::BuiltIn>,
     pub agents: BTreeMap<String, Agent>,
+    /// In a file of Docker Agent, the agent that it would start.
+    pub preferred_agent: Option<String>,
     pub hosting: Hosting,
     pub limits: crate::Limits,
     pub sandbox: crate::Sandbox,
@@ -177,21 +184,29 @@ impl Config {
             return Err(too_large(&file, MAX_FILE_MIB));
         }
         let mut reader = Reader::new(&file);
-        let mut config = yaml::parse(text.trim_start_matches('\u{feff}'))
-            .and_then(|root| reader.config(&root))
-            .map_err(|problem| problem.in_file(&file))?;
+        let root = yaml::parse(text.trim_start_matches('\u{feff}')).map_err(|problem| problem.in_file(&file))?;
+        let (config, mut errors) = root.mistakes.finish(reader.config(&root), &file);
+        let mut config = config.unwrap_or_default();
+        config.note = reader.note();
         config.warnings = reader.warnings;
         config.file = Some(paths::without_dots(&file));
         let listed = std::mem::take(&mut config.settings);
-        config.add_settings(&listed)?;
-        Ok(config)
+        errors.extend(config.add_settings(&listed).err());
+        ConfigError::unless_empty(errors).map(|()| config)
     }
 
     /// Takes in the rules, folders and modes of agents' settings files. On an error nothing changes.
     ///
     /// Any file may lower the mode. Only the user's own may raise it, and no further than `max_approval_mode`.
     pub fn add_settings(&mut self, files: &[PathBuf]) -> Result<(), ConfigError> {
-        let mut loaded = files.iter().map(|file| Settings::load(file)).collect::<Result<Vec<_>, _>>()?;
+        let (mut loaded, mut errors) = (Vec::new(), Vec::new());
+        for file in files {
+            match Settings::load(file) {
+                Ok(settings) => loaded.push(settings),
+                Err(error) => errors.push(error),
+            }
+        }
+        ConfigError::unless_empty(errors)?;
         // The user's files go first, so that a project's mode is compared with the one they give.
         loaded.sort_by_key(|settings| !settings.is_users_own);
         for settings in loaded {
@@ -228,10 +243,11 @@ impl Config {
         self.tenants.get(name).unwrap_or(&self.tenant_defaults)
     }
 
-    /// The agent of a session that names none: `main`, or else the only one.
+    /// The agent of a session that names none: the preferred one, `main`, `root`, or else the only one.
     pub fn default_agent(&self) -> Option<&str> {
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
-        self.agents.get_key_value("main").map(|(name, _)| name).or(only).map(String::as_str)
+        let mut usual = self.preferred_agent.as_deref().into_iter().chain(["main", "root"]);
+        usual.find(|name| self.agents.contains_key(*name)).or(only.map(String::as_str))
     }
 
     /// Sets what the configuration says of every session of `agent`.
@@ -264,6 +280,7 @@ impl Default for Config {
         Self {
             file: None,
             warnings: Vec::new(),
+            note: None,
             revision: String::new(),
             edition: 0,
             hostname: None,
@@ -307,7 +324,9 @@ impl Default for Config {
             tenant_defaults: Tenant::default(),
             tenant_workspaces: None,
             toolsets: BTreeMap::new(),
+            built_in_toolsets: BTreeMap::new(),
             agents: BTreeMap::new(),
+            preferred_agent: None,
             hosting: Hosting::default(),
             limits: crate::Limits::default(),
             sandbox: crate::Sandbox::default(),

@@ -11,25 +11,42 @@ pub struct ConfigError {
     /// Counted from 1; absent when the file as a whole is at fault.
     pub line: Option<usize>,
     pub message: String,
+    /// The mistakes found after this one.
+    others: Vec<ConfigError>,
 }
 
 impl ConfigError {
     pub(crate) fn whole_file(file: &Path, message: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.into() }
+        Self { file: file.to_owned(), line: None, message: message.into(), others: Vec::new() }
+    }
+
+    /// Fails with all of `errors`, if there is any.
+    pub(crate) fn unless_empty(errors: Vec<Self>) -> Result<(), Self> {
+        let mut all = errors.into_iter().flat_map(|mut error| {
+            let others = std::mem::take(&mut error.others);
+            std::iter::once(error).chain(others)
+        });
+        all.next().map_or(Ok(()), |first| Err(Self { others: all.collect(), ..first }))
+    }
+
+    /// One line for each mistake.
+    pub fn lines(&self) -> Vec<String> {
+        let describe = |Self { file, line, message, .. }: &Self| match line {
+            Some(line) => format!("{}:{line}: {message}", file.display()),
+            None => format!("{}: {message}", file.display()),
+        };
+        std::iter::once(self).chain(&self.others).map(describe).collect()
     }
 }
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(formatter, "{}:{line}: {}", self.file.display(), self.message),
-            None => write!(formatter, "{}: {}", self.file.display(), self.message),
-        }
+        formatter.write_str(&self.lines().join("\n"))
     }
 }
 
 /// A complaint about one line, before the file's name is attached.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Problem {
     pub line: usize,
     pub message: String,
@@ -43,6 +60,6 @@ impl Problem {
     }
 
     pub fn in_file(self, file: &Path) -> ConfigError {
-        ConfigError { file: file.to_owned(), line: Some(self.line), message: self.message }
+        ConfigError { file: file.to_owned(), line: Some(self.line), message: self.message, others: Vec::new() }
     }
 }

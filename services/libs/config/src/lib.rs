@@ -4,7 +4,9 @@
 
 mod config;
 mod current;
+mod docker;
 mod document;
+mod equipment;
 mod error;
 mod paths;
 mod reader;
@@ -18,6 +20,8 @@ mod tool_list;
 
 pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
 pub use current::{Commit, Live};
+pub use docker::built_in::{BuiltIn, BuiltInTool};
+pub use equipment::Equipment;
 pub use error::ConfigError;
 pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;

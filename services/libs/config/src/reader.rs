@@ -1,5 +1,6 @@
 //! The state of reading one file.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::document::Node;
@@ -11,16 +12,35 @@ pub(crate) struct Reader<'a> {
     pub warnings: Vec<String>,
     /// One for each rule loaded since they were last taken.
     pub rule_origins: Vec<RuleOrigin>,
+    /// Whether the file was written for Docker Agent.
+    pub is_dockers: bool,
+    pub ignored_keys: BTreeSet<&'static str>,
+    warned: HashSet<(usize, String)>,
 }
 
 impl<'a> Reader<'a> {
     /// `file` is absolute.
     pub fn new(file: &'a Path) -> Self {
-        Self { file, warnings: Vec::new(), rule_origins: Vec::new() }
+        let (ignored_keys, warned) = Default::default();
+        Self { file, warnings: Vec::new(), rule_origins: Vec::new(), is_dockers: false, ignored_keys, warned }
     }
 
     pub fn warn(&mut self, problem: Problem) {
         self.warnings.push(problem.in_file(self.file).to_string());
+    }
+
+    /// For a part of the file that is read again wherever it is used.
+    pub fn warn_once(&mut self, problem: Problem) {
+        if self.warned.insert((problem.line, problem.message.clone())) {
+            self.warn(problem);
+        }
+    }
+
+    /// One line about all the ignored keys.
+    pub fn note(&self) -> Option<String> {
+        let keys: Vec<_> = self.ignored_keys.iter().map(|key| format!("`{key}`")).collect();
+        let (file, why) = (self.file.display(), "they concern only the model, or how the agent runs");
+        (!keys.is_empty()).then(|| format!("{file}: these keys are ignored, since {why}: {}", keys.join(", ")))
     }
 
     pub fn folder(&self) -> &'a Path {

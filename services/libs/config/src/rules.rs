@@ -32,7 +32,9 @@ pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
     let mut depth = 0;
     for node in list.items() {
         let Value::Text(scalar) = &node.value else {
-            return Err(node.problem("each rule must be text; YAML reads `: ` as a map, so put such a rule in quotes"));
+            let advice = "each rule must be text; YAML reads `: ` as a map, so put such a rule in quotes";
+            node.mistakes.add(node.problem(advice))?;
+            continue;
         };
         match (items.last_mut(), &scalar.separator) {
             (Some(item), Some(separator)) if item.unclosed => {
@@ -56,7 +58,7 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         for (key, decision) in LISTS {
             for written in fields.or_default(key, written_items)? {
-                entries.extend(self.rule(&written, &written.text, decision, source)?);
+                entries.extend(node.mistakes.recover(self.rule(&written, &written.text, decision, source))?.flatten());
             }
         }
         Ok(entries)

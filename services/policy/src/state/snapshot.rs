@@ -32,7 +32,8 @@ impl Snapshot {
     pub fn with_policy<T>(&self, work: impl FnOnce(&Policy<'_>) -> T) -> T {
         let shared = [&self.tenant.operator.rules, &self.tenant.rules];
         let rules: Vec<_> = shared.into_iter().chain(self.session.lineage().map(|view| &view.rules)).collect();
-        let ceilings: Vec<_> = self.session.lineage().flat_map(|view| &view.ceilings).collect();
+        let inherited = self.session.lineage().flat_map(|view| &view.ceilings);
+        let ceilings: Vec<_> = inherited.chain(&self.session.equipment.ceiling).collect();
         work(&Policy { context: &self.session.context, rules: &rules, ceilings: &ceilings })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use prost::Message;
-use skillgate_config::Config;
+use skillgate_config::{Config, Equipment};
 use skillgate_engine::{Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts};
 use skillgate_proto::policy::v1::{Ancestor, Session, Tool};
 use skillgate_wire::{Fault, convert};
@@ -27,6 +27,7 @@ pub struct View {
     pub valid_until: Option<u64>,
     pub rules: RuleSet,
     pub ceilings: Vec<Ceiling>,
+    pub equipment: Equipment,
     pub context: Context,
     /// An estimate, without the parent.
     pub heap_bytes: usize,
@@ -56,7 +57,7 @@ impl View {
         let mut ceilings = Vec::new();
         for bound in stored.restrictions() {
             // Injected toolsets pass only the ceiling of the fork that injected them.
-            let exempt = if bound.skill == stored.fork_skill { stored.toolsets.clone() } else { Vec::new() };
+            let exempt = if bound.skill == stored.fork_skill { injected_in(tenant, &stored) } else { &[] };
             let source = bound.skill.map_or(Source::Session, |name| Source::Skill { name });
             for text in &bound.deny {
                 let rule = rules::parse(text, Decision::Deny)?;
@@ -64,12 +65,18 @@ impl View {
             }
             if let Some(ceiling) = bound.ceiling {
                 let listed = ceiling.entries.iter().filter_map(|entry| rules::compile(entry).ok());
-                ceilings.push(Ceiling::new(listed.collect(), exempt, source));
+                ceilings.push(config.ceiling(listed.collect(), exempt, source));
             }
         }
 
+        let above = parent.iter().flat_map(Self::lineage).map(|view| &view.stored);
+        let injected: Vec<_> = above.chain([&stored]).flat_map(|session| injected_in(tenant, session)).cloned().collect();
+        let equipment = config.equipment(Some(stored.agent.as_str()).filter(|agent| !agent.is_empty()), &injected);
+        let mut context = context_of(config, tenant, &stored, parent.as_deref());
+        equipment.declare_in(&mut context);
+
         let rules = RuleSet::new(entries);
-        let compiled_bytes = rules.heap_bytes() + ceilings.iter().map(Ceiling::heap_bytes).sum::<usize>();
+        let compiled_bytes = rules.heap_bytes() + ceilings.iter().chain(&equipment.ceiling).map(Ceiling::heap_bytes).sum::<usize>();
         let inherited_expiry = parent.as_ref().and_then(|parent| parent.valid_until);
         Ok(Self {
             stamp,
@@ -78,7 +85,8 @@ impl View {
             heap_bytes: USUAL_BYTES + 2 * stored.encoded_len() + compiled_bytes,
             rules,
             ceilings,
-            context: context_of(config, tenant, &stored, parent.as_deref()),
+            equipment,
+            context,
             stored,
             parent,
         })
@@ -100,10 +108,10 @@ impl View {
 
     pub fn describe(self: &Arc<Self>, config: &Config, tenant: &Tenant) -> Session {
         let stored = &self.stored;
-        let injected = self.lineage().filter(|view| is_trusted_fork(tenant, &view.stored));
+        let injected = self.lineage().flat_map(|view| injected_in(tenant, &view.stored));
         let inherited = config.agents.get(&stored.agent).into_iter().flat_map(|agent| &agent.toolsets);
         let mut toolsets = Vec::new();
-        for name in injected.flat_map(|view| &view.stored.toolsets).chain(inherited) {
+        for name in injected.chain(inherited) {
             if config.toolsets.contains_key(name) && !toolsets.contains(name) {
                 toolsets.push(name.clone());
             }
@@ -145,9 +153,9 @@ fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant)
 }
 
 /// Injected toolsets are rights too, so they go when their skill is revoked or loses its trust.
-fn is_trusted_fork(tenant: &Tenant, session: &StoredSession) -> bool {
+fn injected_in<'s>(tenant: &Tenant, session: &'s StoredSession) -> &'s [String] {
     let skill = session.fork_skill.as_deref().and_then(|name| session.skill(name));
-    skill.is_some_and(|skill| tenant.trusts(&skill.origin))
+    if skill.is_some_and(|skill| tenant.trusts(&skill.origin)) { &session.toolsets } else { &[] }
 }
 
 fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -> Context {

@@ -34,7 +34,7 @@ pub fn run(Args { command: Command::Lint { files } }: Args) -> Outcome {
         match load(file) {
             Ok(config) => status = status.max(report(file, &config)?),
             Err(error) => {
-                terminal::error(&error.to_string());
+                terminal::failure(&error);
                 status = TROUBLE;
             }
         }
@@ -55,6 +55,7 @@ fn load(file: &Path) -> Result<Config, ConfigError> {
 
 /// Prints one file's findings and returns its exit status.
 fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
+    config.note.iter().for_each(|note| terminal::note(note));
     let name = config.file.as_deref().unwrap_or(file).display().to_string();
     let listed = config.tenants.iter().map(|(name, tenant)| (format!("tenant {name}: "), tenant));
     let defaults = Some(&config.tenant_defaults).filter(|defaults| !defaults.rules.is_empty());

@@ -3,6 +3,7 @@
 
 mod cases;
 mod check;
+mod docker_agent;
 mod links;
 mod lint;
 mod output;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Member, Node, Value, printable};
 use crate::error::{Parsed, Problem};
 
-/// A map whose keys are all known and distinct.
+/// A map with a fixed set of keys. A key or value that is wrong is noted as a mistake, and then counts as absent.
 pub(crate) struct Fields<'a> {
     node: &'a Node,
     members: &'a [Member],
@@ -27,18 +27,30 @@ impl Node {
         let mut first_lines = HashMap::new();
         for member in members {
             if let Some(first) = first_lines.insert(&member.name, member.line) {
-                return Err(member.repeats(first));
+                self.mistakes.add(member.repeats(first))?;
             }
         }
         Ok(members)
     }
 
     pub fn fields(&self, known: &[&str]) -> Parsed<Fields<'_>> {
+        self.fields_beside(known, &[])
+    }
+
+    /// The `tolerated` keys are accepted too, but offered only to someone who nearly wrote one.
+    pub fn fields_beside(&self, known: &[&str], tolerated: &[&str]) -> Parsed<Fields<'_>> {
         let members = self.members()?;
-        match members.iter().find(|member| !known.contains(&&*member.name)) {
-            Some(member) => Err(member.unknown(known)),
-            None => Ok(Fields { node: self, members }),
+        let all = [known, tolerated].concat();
+        for member in members.iter().filter(|member| !all.contains(&&*member.name)) {
+            let is_close = matches!(nearest(printable(&member.name), all.iter().copied()), Some((_, true)));
+            self.mistakes.add(member.unknown(if is_close { &all } else { known }))?;
         }
+        Ok(Fields { node: self, members })
+    }
+
+    /// The pairs that can be read, in a map whose keys are names. The others are noted as mistakes.
+    pub fn each<T, C: FromIterator<T>>(&self, read: impl FnMut(&Member) -> Parsed<T>) -> Parsed<C> {
+        self.members()?.iter().map(read).filter_map(|pair| self.mistakes.recover(pair).transpose()).collect()
     }
 
     /// The value at a dotted path, in a file whose other keys are not ours to judge.
@@ -103,12 +115,19 @@ impl<'a> Fields<'a> {
         self.written(key).filter(|node| !node.is_null())
     }
 
-    pub fn required(&self, key: &str) -> Parsed<&'a Node> {
-        self.get(key).ok_or_else(|| self.node.problem(format!("`{key}` is missing")))
+    pub fn required<T: Default>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<T> {
+        // A misspelling of the key is a mistake already.
+        let is_misspelt = |member: &Member| {
+            &*member.name != key && matches!(nearest(&member.name, [key].into_iter()), Some((_, true)))
+        };
+        if self.get(key).is_none() && !self.members.iter().any(is_misspelt) {
+            self.node.mistakes.add(self.node.problem(format!("`{key}` is missing")))?;
+        }
+        self.or_default(key, read)
     }
 
     pub fn optional<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<Option<T>> {
-        self.get(key).map(read).transpose()
+        self.get(key).map_or(Ok(None), |node| node.mistakes.recover(read(node)))
     }
 
     pub fn or_default<T: Default>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<T> {

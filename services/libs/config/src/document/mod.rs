@@ -2,11 +2,13 @@
 
 pub(crate) mod json;
 pub(crate) mod map;
+mod mistakes;
 mod values;
 pub(crate) mod yaml;
 
 use std::rc::Rc;
 
+pub(crate) use self::mistakes::Mistakes;
 use crate::error::Problem;
 
 #[derive(Clone)]
@@ -15,6 +17,7 @@ pub(crate) struct Node {
     /// The nearest key above this value, which messages use as its name.
     pub key: Rc<str>,
     pub value: Value,
+    pub mistakes: Mistakes,
 }
 
 #[derive(Clone)]
@@ -42,7 +45,7 @@ pub(crate) struct Member {
 
 impl Node {
     pub fn empty() -> Self {
-        Self { line: 1, key: Rc::default(), value: Value::Null }
+        Self { line: 1, key: Rc::default(), value: Value::Null, mistakes: Mistakes::default() }
     }
 
     pub fn is_null(&self) -> bool {

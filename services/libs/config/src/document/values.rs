@@ -41,8 +41,9 @@ impl Node {
         items.iter().filter(|item| !item.is_null())
     }
 
+    /// The items that can be read. The others are noted as mistakes.
     pub fn list<T>(&self, read: impl FnMut(&Node) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.items().map(read).collect()
+        self.items().map(read).filter_map(|item| self.mistakes.recover(item).transpose()).collect()
     }
 
     pub fn secret(&self) -> Parsed<Secret> {

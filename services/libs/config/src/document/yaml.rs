@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle};
 
-use super::{Member, Node, Text, Value};
+use super::{Member, Mistakes, Node, Text, Value};
 use crate::error::{Parsed, Problem};
 
 const MAX_DEPTH: usize = 32;
@@ -14,7 +14,8 @@ const MAX_DEPTH: usize = 32;
 const MAX_COPIED_MIB: usize = 32;
 
 pub(crate) fn parse(source: &str) -> Parsed<Node> {
-    let mut builder = Builder { source, events: Parser::new_from_str(source), anchors: HashMap::new(), copied: 0 };
+    let (events, mistakes) = (Parser::new_from_str(source), Mistakes::default());
+    let mut builder = Builder { source, events, anchors: HashMap::new(), copied: 0, mistakes };
     let mut root = Node::empty();
     while let Some((event, span)) = builder.next()? {
         let node = builder.node(event, span, &Rc::default(), 0)?;
@@ -32,6 +33,7 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     copied: usize,
+    mistakes: Mistakes,
 }
 
 impl<'a> Builder<'a> {
@@ -71,14 +73,14 @@ impl<'a> Builder<'a> {
                 let target = self.anchors.get(&anchor_id);
                 let target = target.ok_or_else(|| Problem::new(line, "an alias refers to a value that contains it"))?;
                 charge(&mut self.copied, target, depth, line)?;
-                return Ok(Node { line, key: Rc::clone(key), value: target.value.clone() });
+                return Ok(Node { line, key: Rc::clone(key), ..target.clone() });
             }
             _ => return Err(Problem::new(line, "malformed YAML: expected a value")),
         };
         if tag.is_some_and(|tag| tag.to_string() != "tag:yaml.org,2002:str") {
             return Err(Problem::new(line, "YAML tags are not supported; put a value that starts with `!` in quotes"));
         }
-        let node = Node { line, key: Rc::clone(key), value };
+        let node = Node { line, key: Rc::clone(key), value, mistakes: self.mistakes.clone() };
         if anchor != 0 {
             charge(&mut self.copied, &node, depth, line)?;
             self.anchors.insert(anchor, node.clone());

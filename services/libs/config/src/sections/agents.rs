@@ -5,11 +5,16 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::process;
-use super::toolsets::{self, Toolsets};
-use crate::InlineSkill;
+use super::toolset_table::Toolsets;
+use crate::docker::{self, keys};
 use crate::document::{Node, Value};
 use crate::error::Parsed;
 use crate::reader::Reader;
+use crate::{BuiltIn, InlineSkill};
+
+const KEYS: &[&str] = &["command", "env", "profile", "readonly", "toolsets", "use_toolsets", "skills", "use_skills"];
+
+pub(super) type SkillGroups = BTreeMap<String, AgentSkills>;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Agent {
@@ -21,6 +26,8 @@ pub struct Agent {
     pub profile: Option<ProfileChoice>,
     pub readonly: bool,
     pub toolsets: Vec<String>,
+    /// The built-in toolsets that are written in place, and so have no name.
+    pub built_in: Vec<BuiltIn>,
     pub skills: AgentSkills,
 }
 
@@ -47,6 +54,20 @@ impl Default for AgentSkills {
     }
 }
 
+impl AgentSkills {
+    fn none() -> Self {
+        Self { local: false, ..Self::default() }
+    }
+
+    /// Its own inline skills win a name.
+    fn add(&mut self, group: &Self) {
+        self.local |= group.local;
+        self.only.extend_from_slice(&group.only);
+        let taken: HashSet<_> = self.inline.iter().map(|skill| skill.name.clone()).collect();
+        self.inline.extend(group.inline.iter().filter(|skill| !taken.contains(&skill.name)).cloned());
+    }
+}
+
 /// Arguments and values of variables often carry keys, so they are left out.
 impl fmt::Debug for Agent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -57,29 +78,47 @@ impl fmt::Debug for Agent {
             .field("profile", &self.profile)
             .field("readonly", &self.readonly)
             .field("toolsets", &self.toolsets)
+            .field("built_in", &self.built_in)
             .field("skills", &self.skills)
             .finish_non_exhaustive()
     }
 }
 
 impl Reader<'_> {
-    pub(super) fn agents(&mut self, node: &Node, toolsets: &Toolsets) -> Parsed<BTreeMap<String, Agent>> {
-        let members = node.members()?.iter();
-        members
-            .map(|member| Ok((super::name(member, "an agent", "-_.")?, self.agent(&member.node, toolsets)?)))
-            .collect()
+    pub(super) fn agents(
+        &mut self,
+        node: &Node,
+        toolsets: &mut Toolsets,
+        groups: &SkillGroups,
+    ) -> Parsed<BTreeMap<String, Agent>> {
+        node.each(|member| {
+            let agent = node.mistakes.recover(self.agent(&member.node, toolsets, groups))?;
+            Ok((super::name(member, "an agent", "-_.")?, agent.unwrap_or_default()))
+        })
     }
 
-    fn agent(&mut self, node: &Node, toolsets: &Toolsets) -> Parsed<Agent> {
-        let fields = node.fields(&["command", "env", "profile", "readonly", "toolsets", "skills"])?;
-        Ok(Agent {
+    fn agent(&mut self, node: &Node, toolsets: &mut Toolsets, groups: &SkillGroups) -> Parsed<Agent> {
+        let fields = self.fields(node, KEYS, &keys::AGENT)?;
+        // Docker Agent's agents have no skills unless they ask, and a skill can bring grants.
+        let unasked = if docker::is_its_agent(node) { AgentSkills::none() } else { AgentSkills::default() };
+        let mut agent = Agent {
             command: fields.or_default("command", |node| self.command(node))?,
             env: fields.or_default("env", process::environment)?,
             profile: fields.optional("profile", |node| self.profile(node))?,
             readonly: fields.or_default("readonly", Node::flag)?,
-            toolsets: fields.or_default("toolsets", |node| toolsets::references(node, toolsets))?,
-            skills: fields.or_default("skills", |node| self.agent_skills(node, toolsets))?,
-        })
+            skills: fields.optional("skills", |node| self.agent_skills(node, toolsets))?.unwrap_or(unasked),
+            ..Agent::default()
+        };
+        for key in ["toolsets", "use_toolsets"] {
+            fields.list(key, |item| self.give_toolset(item, &mut agent, toolsets))?;
+        }
+        fields.list("use_skills", |item| {
+            let name = item.text()?;
+            let unknown = || item.problem(format!("the top-level `skills` has no group `{name}`"));
+            agent.skills.add(groups.get(name).ok_or_else(unknown)?);
+            Ok(())
+        })?;
+        Ok(agent)
     }
 
     fn profile(&self, node: &Node) -> Parsed<ProfileChoice> {
@@ -91,32 +130,32 @@ impl Reader<'_> {
         })
     }
 
-    fn agent_skills(&mut self, node: &Node, toolsets: &Toolsets) -> Parsed<AgentSkills> {
+    pub(super) fn agent_skills(&mut self, node: &Node, toolsets: &Toolsets) -> Parsed<AgentSkills> {
         if let Ok(local) = node.flag() {
             return Ok(AgentSkills { local, ..AgentSkills::default() });
         }
-        let mut skills = AgentSkills { local: false, ..AgentSkills::default() };
-        let mut inline_names = HashSet::new();
-        for item in node.items() {
+        let (mut skills, mut inline_names) = (AgentSkills::none(), HashSet::new());
+        node.list(|item| {
             if let Value::Map(_) = item.value {
                 let skill = self.inline_skill(item, toolsets)?;
-                if !inline_names.insert(skill.name.clone()) {
+                if !skill.name.is_empty() && !inline_names.insert(skill.name.clone()) {
                     return Err(item.problem(format!("this agent already has a skill named `{}`", skill.name)));
                 }
                 skills.inline.push(skill);
-                continue;
+                return Ok(());
             }
             let word = item.text()?;
             if word.contains("://") {
                 self.warn(item.problem("skills are not fetched from URLs, so this source is ignored"));
-                continue;
+                return Ok(());
             }
             // A name picks among the discovered skills, so it implies `local`.
             skills.local = true;
             if !word.eq_ignore_ascii_case("local") {
                 skills.only.push(word.to_owned());
             }
-        }
+            Ok(())
+        })?;
         Ok(skills)
     }
 }

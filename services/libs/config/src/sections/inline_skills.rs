@@ -2,7 +2,8 @@
 
 use skillgate_engine::Rule;
 
-use super::toolsets::{self, Toolsets};
+use super::toolset_table::Toolsets;
+use crate::docker::keys;
 use crate::document::map::Fields;
 use crate::document::{Node, Value};
 use crate::error::Parsed;
@@ -49,22 +50,21 @@ impl Default for InlineSkill {
 }
 
 impl Reader<'_> {
-    pub(super) fn inline_skill(&self, node: &Node, defined: &Toolsets) -> Parsed<InlineSkill> {
-        let fields = node.fields(&[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat())?;
-        let name = skill_name(fields.required("name")?)?;
+    pub(super) fn inline_skill(&mut self, node: &Node, defined: &Toolsets) -> Parsed<InlineSkill> {
+        let fields = self.fields(node, &[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat(), &keys::SKILL)?;
+        let name = fields.required("name", skill_name)?;
         let fork = fields.or_default("context", |node| node.choice(&[("fork", true)]))?;
-        if !fork {
+        if fields.get("context").is_none() {
             refuse_fork_keys(&fields, &name)?;
         }
-        let instructions = fields.required("instructions")?;
         let flag = |node: &Node| if node.is_null() { Ok(None) } else { node.flag().map(Some) };
         Ok(InlineSkill {
             name,
-            description: fields.required("description")?.string()?,
-            instructions: instructions.text().and(instructions.raw())?.to_owned(),
+            description: fields.required("description", Node::string)?,
+            instructions: fields.required("instructions", |node| node.text().and(node.raw()).map(str::to_owned))?,
             fork,
             allowed_tools: any_spelling(&fields, ALLOWED, tool_list)?,
-            toolsets: fields.or_default("toolsets", |node| toolsets::references(node, defined))?,
+            toolsets: fields.or_default("toolsets", |node| defined.references(node))?,
             disallowed_tools: any_spelling(&fields, DISALLOWED, disallowed_list)?.unwrap_or_default(),
             disable_model_invocation: any_spelling(&fields, NOT_FOR_MODEL, flag)?.flatten().unwrap_or(false),
             user_invocable: any_spelling(&fields, FOR_USER, flag)?.flatten().unwrap_or(true),
@@ -86,7 +86,7 @@ fn refuse_fork_keys(fields: &Fields<'_>, skill: &str) -> Parsed<()> {
         if let Some(node) = fields.get(key)
             && !tool_list(node)?.is_empty()
         {
-            return Err(node.problem(format!("skill `{skill}` needs `context: fork` to use this key{advice}")));
+            node.mistakes.add(node.problem(format!("skill `{skill}` needs `context: fork` to use this key{advice}")))?;
         }
     }
     Ok(())
@@ -100,10 +100,11 @@ fn any_spelling<T: PartialEq>(
 ) -> Parsed<Option<T>> {
     let mut nodes = spellings.iter().filter_map(|key| fields.written(key));
     let Some(first) = nodes.next() else { return Ok(None) };
-    let value = read(first)?;
+    let Some(value) = first.mistakes.recover(read(first))? else { return Ok(None) };
     for other in nodes {
         if read(other)? != value {
-            return Err(other.problem(format!("differs from `{}`, another spelling of the same key", first.key)));
+            let message = format!("differs from `{}`, another spelling of the same key", first.key);
+            other.mistakes.add(other.problem(message))?;
         }
     }
     Ok(Some(value))
@@ -130,8 +131,9 @@ fn disallowed_list(node: &Node) -> Parsed<Vec<String>> {
     let entries = tool_list(node)?;
     for entry in &entries {
         // The workspace is known only when a session starts; any folder will do to check the form.
-        Rule::parse_with(entry, &[("CLAUDE_PROJECT_DIR", "/workspace")])
-            .map_err(|error| node.problem(format!("`{entry}` is malformed: {error}")))?;
+        if let Err(error) = Rule::parse_with(entry, &[("CLAUDE_PROJECT_DIR", "/workspace")]) {
+            node.mistakes.add(node.problem(format!("`{entry}` is malformed: {error}")))?;
+        }
     }
     Ok(entries)
 }

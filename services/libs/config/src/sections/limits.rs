@@ -61,10 +61,10 @@ impl Config {
 }
 
 pub(super) fn of_tenant(node: &Node) -> Parsed<Limits> {
-    match node.lookup("gateway_in_flight")? {
-        Some(total) => Err(total.problem("this is for all tenants together; set it in the top-level `limits`")),
-        None => limits(node),
+    if let Some(total) = node.lookup("gateway_in_flight")? {
+        node.mistakes.add(total.problem("this is for all tenants together; set it in the top-level `limits`"))?;
     }
+    limits(node)
 }
 
 pub(super) fn limits(node: &Node) -> Parsed<Limits> {

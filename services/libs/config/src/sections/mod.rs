@@ -12,11 +12,14 @@ pub(crate) mod services;
 pub(crate) mod tenant_env;
 pub(crate) mod tenants;
 pub(crate) mod tls;
+mod toolset_table;
 pub(crate) mod toolsets;
 
 use skillgate_engine::{Mode, Source};
 
-use crate::document::map::Fields;
+use self::agents::SkillGroups;
+use crate::docker::{self, keys};
+use crate::document::map::{Fields, nearest};
 use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
@@ -35,6 +38,7 @@ const KEYS: &[&str] = &[
     "skills",
     "hooks",
     "toolsets",
+    "mcps",
     "agents",
     "hosting",
     "sandbox",
@@ -71,14 +75,20 @@ const KEYS: &[&str] = &[
     "allow_origin",
 ];
 
+const SKILL_KEYS: [&str; 6] = ["folders", "extensions", "broad_grants", "fork_grants", "trust_external", "grant_ttl"];
+
 impl Reader<'_> {
     pub fn config(&mut self, root: &Node) -> Parsed<Config> {
-        let fields = root.fields(KEYS)?;
+        self.is_dockers = docker::is_its_file(root);
+        let fields = self.fields(root, KEYS, &keys::TOP)?;
         let defaults = Config::default();
-        let max_approval_mode = fields.optional("max_approval_mode", Node::mode)?.unwrap_or(defaults.max_approval_mode);
+        // A maximum that cannot be read must not make the other modes look wrong.
+        let fallback = fields.get("max_approval_mode").map_or(defaults.max_approval_mode, |_| Mode::Yolo);
+        let max_approval_mode = fields.optional("max_approval_mode", Node::mode)?.unwrap_or(fallback);
         let approval_mode = mode_up_to(&fields, "approval_mode", max_approval_mode)?;
-        let toolsets = fields.or_default("toolsets", |node| self.toolsets(node))?;
-        Ok(Config {
+        let mut toolsets = self.toolsets(&fields)?;
+        let groups = fields.or_default("skills", |node| self.skill_groups(node, &toolsets))?;
+        let config = Config {
             hostname: fields.optional("hostname", Node::string)?,
             port: fields.optional("port", |node| node.number(0, u16::MAX.into()))?,
             tls: fields.optional("tls", |node| self.tls(node))?,
@@ -118,25 +128,41 @@ impl Reader<'_> {
             events: fields.or_default("events", live::events)?,
             shell: fields.or_default("shell", live::shell)?,
             acp: fields.or_default("acp", acp)?,
-            skills: fields.or_default("skills", |node| self.skills(node))?,
+            skills: fields.or_default("skills", |node| self.skills(node, &groups))?,
             oidc: fields.optional("oidc", oidc::oidc)?,
             tenant_defaults: fields
                 .or_default("tenant_defaults", |node| self.tenant_defaults(node, max_approval_mode))?,
             tenant_workspaces: fields.optional("tenant_workspaces", |node| self.path(node))?,
             hooks: fields.or_default("hooks", hooks)?,
-            agents: fields.or_default("agents", |node| self.agents(node, &toolsets))?,
+            agents: fields.or_default("agents", |node| self.agents(node, &mut toolsets, &groups))?,
             limits: fields.or_default("limits", limits::limits)?,
             sandbox: fields.or_default("sandbox", |node| self.sandbox(node))?,
             hosting: fields.or_default("hosting", hosting::hosting)?,
             tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,
-            toolsets,
+            toolsets: toolsets.served,
+            built_in_toolsets: toolsets.built_in,
+            preferred_agent: docker::default_agent(root),
             ..defaults
-        })
+        };
+        if self.is_dockers && !config.toolsets.is_empty() {
+            self.warn_of_bare_globs(&config.rules, &config.rule_origins);
+        }
+        Ok(config)
     }
 
-    fn skills(&self, node: &Node) -> Parsed<Skills> {
-        let fields =
-            node.fields(&["folders", "extensions", "broad_grants", "fork_grants", "trust_external", "grant_ttl"])?;
+    /// Docker Agent keeps named lists of skills where Skillgate has its settings. A near miss of a setting is neither.
+    fn skill_groups(&mut self, node: &Node, toolsets: &toolset_table::Toolsets) -> Parsed<SkillGroups> {
+        let mut groups = SkillGroups::new();
+        for member in node.pairs()? {
+            if self.is_dockers && !matches!(nearest(&member.name, SKILL_KEYS.into_iter()), Some((_, true))) {
+                groups.insert(member.name.to_string(), self.agent_skills(&member.node, toolsets)?);
+            }
+        }
+        Ok(groups)
+    }
+
+    fn skills(&self, node: &Node, groups: &SkillGroups) -> Parsed<Skills> {
+        let fields = node.fields_beside(&SKILL_KEYS, &groups.keys().map(String::as_str).collect::<Vec<_>>())?;
         let policies =
             [("allow", BroadGrants::Allow), ("approve", BroadGrants::Approve), ("never", BroadGrants::Never)];
         Ok(Skills {

@@ -89,11 +89,7 @@ pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
         "default_role",
         "allow_default_tenant",
     ])?;
-    let audience = fields.required("audience")?;
-    let base = Oidc::new(literal(fields.required("issuer")?)?, audience.list(literal)?);
-    if base.audience.is_empty() {
-        return Err(audience.problem("must not be empty"));
-    }
+    let base = Oidc::new(fields.required("issuer", literal)?, fields.required("audience", audience)?);
     let oidc = Oidc {
         jwks_url: fields.optional("jwks_url", literal)?,
         jwks_refresh: fields.optional("jwks_refresh", Node::duration)?.unwrap_or(base.jwks_refresh),
@@ -107,8 +103,15 @@ pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
     if let (Some(_), Some(claim)) = (&oidc.tenant, node.lookup("claims.tenant")?) {
         return Err(claim.problem("`oidc.tenant` already puts every token in one tenant; keep one of the two"));
     }
-    oidc.key_source().map_err(|reason| node.problem(reason))?;
+    if !oidc.issuer.is_empty() {
+        oidc.key_source().map_err(|reason| node.problem(reason))?;
+    }
     Ok(oidc)
+}
+
+fn audience(node: &Node) -> Parsed<Vec<String>> {
+    node.items().next().ok_or_else(|| node.problem("must not be empty"))?;
+    node.list(literal)
 }
 
 fn literal(node: &Node) -> Parsed<String> {

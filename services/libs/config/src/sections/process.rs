@@ -51,23 +51,17 @@ fn argument(node: &Node) -> Parsed<String> {
 
 /// A list of `NAME`, `PREFIX_*` and `NAME=value`, or a map from names to values.
 pub(super) fn environment(node: &Node) -> Parsed<Vec<String>> {
-    let mut entries = Vec::new();
-    for item in node.items() {
-        if let Value::Map(_) = item.value {
-            for member in item.members()? {
-                entries.push(match member.node.value {
-                    Value::Null => pattern(item, &member.name)?,
-                    _ => assignment(&member.node, &member.name, member.node.raw()?)?,
-                });
-            }
-        } else {
-            entries.push(match item.raw()?.split_once('=') {
-                Some((name, value)) => assignment(item, name, value)?,
-                None => variable_pattern(item)?,
-            });
-        }
-    }
-    Ok(entries)
+    let entries = node.list(|item| match item.value {
+        Value::Map(_) => item.each(|member| match member.node.value {
+            Value::Null => pattern(item, &member.name),
+            _ => assignment(&member.node, &member.name, member.node.raw()?),
+        }),
+        _ => Ok(vec![match item.raw()?.split_once('=') {
+            Some((name, value)) => assignment(item, name, value)?,
+            None => variable_pattern(item)?,
+        }]),
+    })?;
+    Ok(entries.concat())
 }
 
 fn assignment(node: &Node, name: &str, value: &str) -> Parsed<String> {

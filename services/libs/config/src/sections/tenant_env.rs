@@ -22,20 +22,17 @@ pub enum EnvValue {
 impl Reader<'_> {
     /// A map from names to values, or a list of `NAME=value` and `NAME`, as an agent's `env` is written.
     pub(super) fn tenant_env(&self, node: &Node) -> Parsed<BTreeMap<String, EnvValue>> {
-        let mut variables = BTreeMap::new();
-        for item in node.items() {
+        let variables = node.list(|item| {
             if let Value::Map(_) = item.value {
-                for member in item.members()? {
-                    variables.insert(name(&member.node, &member.name)?, self.env_value(&member.name, &member.node)?);
-                }
+                item.each(|member| Ok((name(&member.node, &member.name)?, self.env_value(&member.name, &member.node)?)))
             } else if let Some((written, value)) = item.raw()?.split_once('=') {
-                variables.insert(name(item, written)?, text(item, value)?);
+                Ok(vec![(name(item, written)?, text(item, value)?)])
             } else {
                 let name = name(item, item.text()?)?;
-                variables.insert(name.clone(), EnvValue::Variable(name));
+                Ok(vec![(name.clone(), EnvValue::Variable(name))])
             }
-        }
-        Ok(variables)
+        })?;
+        Ok(variables.into_iter().flatten().collect())
     }
 
     fn env_value(&self, own_name: &str, node: &Node) -> Parsed<EnvValue> {

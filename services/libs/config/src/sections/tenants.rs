@@ -53,20 +53,19 @@ type Digests = HashMap<[u8; 32], usize>;
 impl Reader<'_> {
     pub(super) fn tenants(&mut self, node: &Node, max_mode: Mode) -> Parsed<BTreeMap<String, Tenant>> {
         let mut digests = Digests::new();
-        let mut tenants = BTreeMap::new();
-        for member in node.members()? {
-            let name = super::name(member, "a tenant", "-_.")?;
-            tenants.insert(name, self.tenant(&member.node, max_mode, &mut digests)?);
-        }
-        Ok(tenants)
+        node.each(|member| {
+            let tenant = node.mistakes.recover(self.tenant(&member.node, max_mode, &mut digests))?;
+            Ok((super::name(member, "a tenant", "-_.")?, tenant.unwrap_or_default()))
+        })
     }
 
     pub(super) fn tenant_defaults(&mut self, node: &Node, max_mode: Mode) -> Parsed<Tenant> {
         if let Some(tokens) = node.lookup("tokens")? {
-            return Err(tokens.problem("a token belongs to one tenant; list it under `tenants`"));
+            node.mistakes.add(tokens.problem("a token belongs to one tenant; list it under `tenants`"))?;
         }
         if let Some(workspace) = node.lookup("workspace")? {
-            return Err(workspace.problem("tenants cannot share a workspace; `tenant_workspaces` gives each its own"));
+            let advice = "tenants cannot share a workspace; `tenant_workspaces` gives each its own";
+            node.mistakes.add(workspace.problem(advice))?;
         }
         self.tenant(node, max_mode, &mut Digests::new())
     }
@@ -103,7 +102,14 @@ fn agent_names(node: &Node) -> Parsed<Vec<String>> {
 
 fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
     let fields = node.fields(&["subject", "role", "sha256"])?;
-    let digest = fields.required("sha256")?;
+    Ok(Token {
+        subject: fields.required("subject", subject)?,
+        role: fields.required("role", |node| node.choice(&ROLES))?,
+        sha256: fields.required("sha256", |node| sha256(node, digests))?,
+    })
+}
+
+fn sha256(digest: &Node, digests: &mut Digests) -> Parsed<[u8; 32]> {
     let mut sha256 = [0; 32];
     hex::decode_to_slice(digest.text()?, &mut sha256).map_err(|_| {
         digest.problem("expected the token's digest, 64 hex digits, as `printf %s \"$TOKEN\" | sha256sum` prints it")
@@ -111,7 +117,7 @@ fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
     if let Some(first) = digests.insert(sha256, digest.line) {
         return Err(digest.problem(format!("this digest is also listed on line {first}; a token has one identity")));
     }
-    Ok(Token { subject: subject(fields.required("subject")?)?, role: fields.required("role")?.choice(&ROLES)?, sha256 })
+    Ok(sha256)
 }
 
 fn subject(node: &Node) -> Parsed<String> {

@@ -17,6 +17,7 @@ pub struct Tls {
 impl Reader<'_> {
     pub(super) fn tls(&self, node: &Node) -> Parsed<Tls> {
         let fields = node.fields(&["cert", "key"])?;
-        Ok(Tls { cert: self.path(fields.required("cert")?)?, key: self.path(fields.required("key")?)? })
+        let file = |key| fields.required(key, |node| self.path(node));
+        Ok(Tls { cert: file("cert")?, key: file("key")? })
     }
 }

@@ -1,4 +1,4 @@
-//! `toolsets`: the MCP servers that the operator offers.
+//! One toolset: an MCP server that the operator offers, or tools that the agent runs itself.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,19 +7,44 @@ use std::time::Duration;
 use url::Url;
 
 use super::process;
-use crate::Secret;
-use crate::document::map::{Fields, nearest};
+use crate::docker::{built_in, keys, mcp};
+use crate::document::map::Fields;
 use crate::document::{Member, Node, Value};
 use crate::error::Parsed;
 use crate::reader::Reader;
+use crate::{BuiltIn, Secret};
 
-pub(super) type Toolsets = BTreeMap<String, Toolset>;
+const KEYS: &[&str] = &[
+    "type",
+    "command",
+    "args",
+    "env",
+    "url",
+    "headers",
+    "readonly",
+    "tools",
+    "start_timeout",
+    "call_timeout",
+    "name",
+    "ref",
+    "remote",
+    "working_dir",
+];
+
+pub(super) enum Definition {
+    Served(Toolset),
+    BuiltIn(BuiltIn),
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Toolset {
     pub transport: Transport,
     /// Only the tools that declare themselves read-only are kept.
     pub readonly: bool,
+    /// If not empty, only the tools with these bare names are kept.
+    pub tools: Vec<String>,
+    /// It is not written under `toolsets`, so no skill may name it.
+    pub private: bool,
     /// How long it has to start and list its tools, and to answer a call. `None` leaves that to the gateway.
     pub start_timeout: Option<Duration>,
     pub call_timeout: Option<Duration>,
@@ -59,40 +84,36 @@ impl fmt::Debug for Transport {
 }
 
 impl Reader<'_> {
-    pub(super) fn toolsets(&self, node: &Node) -> Parsed<Toolsets> {
-        node.members()?.iter().map(|member| Ok((toolset_name(member)?, self.toolset(member)?))).collect()
-    }
-
-    fn toolset(&self, member: &Member) -> Parsed<Toolset> {
-        let fields = member.node.fields(&[
-            "type",
-            "command",
-            "args",
-            "env",
-            "url",
-            "headers",
-            "readonly",
-            "start_timeout",
-            "call_timeout",
-        ])?;
-        fields.optional("type", |node| node.choice(&[("mcp", ())]))?;
-        let (transport, foreign_keys, kind): (_, &[&str], _) = match (fields.get("command"), fields.get("url")) {
-            (Some(command), None) => (self.stdio(command, &fields)?, &["headers"], "command"),
-            (None, Some(url)) => (http(url, &fields)?, &["args", "env"], "url"),
-            _ => {
-                return Err(member.problem(format!("toolset `{}` needs `command` or `url`, not both", member.name)));
-            }
-        };
-        if let Some(node) = foreign_keys.iter().filter_map(|key| fields.get(key)).find(|node| node.items().count() > 0)
-        {
-            return Err(node.problem(format!("has no use in a toolset with a `{kind}`")));
+    pub(super) fn toolset(&mut self, node: &Node) -> Parsed<Definition> {
+        if let Some(kind) = built_in::type_of(node)? {
+            return self.built_in(node, kind).map(Definition::BuiltIn);
         }
-        Ok(Toolset {
-            transport,
+        let fields = self.fields(node, KEYS, &keys::MCP)?;
+        if let Some(why) = mcp::obstacle(&fields, self.is_dockers)? {
+            return self.left_to_agent(node, &fields, why).map(Definition::BuiltIn);
+        }
+        Ok(Definition::Served(Toolset {
+            transport: node.mistakes.recover(self.transport(node, &fields))?.unwrap_or_default(),
             readonly: fields.or_default("readonly", Node::flag)?,
+            tools: self.tool_filter(&fields)?,
+            private: false,
             start_timeout: fields.optional("start_timeout", Node::duration)?,
             call_timeout: fields.optional("call_timeout", Node::duration)?,
-        })
+        }))
+    }
+
+    fn transport(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
+        let (transport, foreign_keys, kind): (_, &[&str], _) =
+            match ["command", "url", "remote"].map(|key| fields.get(key)) {
+                [Some(command), None, None] => (self.stdio(command, fields), &["headers"], "command"),
+                [None, Some(url), None] => (http(url, fields), &["args", "env"], "url"),
+                [None, None, Some(node)] => (remote(node), &["args", "env", "headers"], "remote"),
+                _ => return Err(node.problem("a toolset needs `command` or `url`, not both")),
+            };
+        for node in foreign_keys.iter().filter_map(|key| fields.get(key)).filter(|node| node.items().count() > 0) {
+            node.mistakes.add(node.problem(format!("has no use in a toolset with a `{kind}`")))?;
+        }
+        transport
     }
 
     fn stdio(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
@@ -116,8 +137,12 @@ fn http(node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
     if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
         return Err(node.problem("expected a URL that starts with http:// or https://"));
     }
-    let headers = fields.or_default("headers", Node::members)?.iter().map(header).collect::<Parsed<_>>()?;
-    Ok(Transport::Http { url, headers })
+    Ok(Transport::Http { url, headers: fields.or_default("headers", |node| node.each(header))? })
+}
+
+fn remote(node: &Node) -> Parsed<Transport> {
+    let fields = node.fields(&mcp::REMOTE_KEYS)?;
+    fields.required("url", |url| http(url, &fields))
 }
 
 fn header(member: &Member) -> Parsed<(String, Secret)> {
@@ -134,7 +159,7 @@ fn header(member: &Member) -> Parsed<(String, Secret)> {
 }
 
 /// Tools are named `mcp__<toolset>__<tool>`, which must split in only one way.
-fn toolset_name(member: &Member) -> Parsed<String> {
+pub(super) fn toolset_name(member: &Member) -> Parsed<String> {
     let name = super::name(member, "a toolset", "-_")?;
     if name.contains("__") || name.starts_with('_') || name.ends_with('_') {
         return Err(member.problem(format!("toolset `{name}` must not hold `__`, or start or end with `_`")));
@@ -143,24 +168,4 @@ fn toolset_name(member: &Member) -> Parsed<String> {
         return Err(member.problem("the toolset name `skillgate` is reserved for Skillgate's own tools"));
     }
     Ok(name)
-}
-
-/// The names in a `toolsets` list of an agent or a skill, each of which must be defined at the top level.
-pub(super) fn references(list: &Node, defined: &Toolsets) -> Parsed<Vec<String>> {
-    let mut names = Vec::new();
-    for node in list.items() {
-        for name in crate::split_tool_list(node.text()?) {
-            if !defined.contains_key(&name) {
-                let advice = match nearest(&name, defined.keys().map(String::as_str)) {
-                    Some((other, true)) => format!("did you mean `{other}`?"),
-                    _ => "define it under the top-level `toolsets`".to_owned(),
-                };
-                return Err(node.problem(format!("unknown toolset `{name}`; {advice}")));
-            }
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-    }
-    Ok(names)
 }

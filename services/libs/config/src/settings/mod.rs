@@ -54,7 +54,9 @@ impl Settings {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = read_text(path, MAX_FILE_MIB)?;
         let file = paths::absolute(path)?;
-        json::parse(&text).and_then(|root| read(&root, &file)).map_err(|problem| problem.in_file(&file))
+        let root = json::parse(&text).map_err(|problem| problem.in_file(&file))?;
+        let (settings, errors) = root.mistakes.finish(read(&root, &file), &file);
+        ConfigError::unless_empty(errors).map(|()| settings.unwrap_or_default())
     }
 }
 
@@ -95,7 +97,8 @@ impl Reader<'_> {
             }
             for written in written_items(list)? {
                 let text = dialect.respell(&written.text);
-                let Some(entry) = self.rule(&written, &text, decision, source)? else { continue };
+                let outcome = self.rule(&written, &text, decision, source);
+                let Some(entry) = list.mistakes.recover(outcome)?.flatten() else { continue };
                 entries.push(entry);
                 if let Some(difference) = dialect.difference(&written.text, &text, decision, is_users_own) {
                     let (_, rules) = differences.entry(difference).or_insert((written.line, Vec::new()));

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agents;
+mod docker;
 mod file;
 mod identity;
 mod refusals;

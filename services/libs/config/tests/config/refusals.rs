@@ -40,7 +40,8 @@ fn bad_values_name_their_line_and_cause() {
         ("token: ''", 1, "must not be empty"),
         ("token: !env TOKEN", 1, "tags are not supported"),
         ("toolsets:\n  a: { type: mcp }", 2, "needs `command` or `url`"),
-        ("toolsets:\n  a: { type: shell, command: x }", 2, "expected `mcp`"),
+        ("toolsets:\n  a: { type: shell, command: x }", 2, "unknown key `command`"),
+        ("toolsets:\n  a: { type: stdio, command: x }", 2, "expected `mcp`"),
         ("toolsets:\n  a: { url: example.com }", 2, "http://"),
         ("toolsets:\n  a: { url: 'http://example.com', args: [x] }", 2, "no use in a toolset with a `url`"),
         ("toolsets:\n  a: { command: x, args: [~] }", 2, "put the argument in quotes"),
@@ -95,4 +96,56 @@ fn size_depth_and_aliases_are_limited() {
     let levels: String =
         (1..20).map(|level| format!(", &a{level} [{}]", format!("*a{}, ", level - 1).repeat(9))).collect();
     assert_refused(&format!("port: [&a0 x{levels}]"), 1, "aliases expand past the limit");
+}
+
+#[test]
+fn every_mistake_is_reported_once_with_its_line() {
+    let text = "\
+prot: 1
+max_approval_mode: fast
+approval_mode: yolo
+permissions:
+  deny:
+    - Bash(rm
+    - Read(x
+toolsets:
+  wiki: { url: nowhere }
+agents:
+  main:
+    readonly: maybe
+    toolsets: [wiki, wikki]
+    skills:
+      - name: a
+        descripton: d
+        context: frok
+        allowed_tools: [Read]
+tenants:
+  a: { tokens: [{ subject: s, role: boss, sha256: x }] }
+settings: [absent.json]
+";
+    let lines = Config::parse(text, Path::new(FILE)).unwrap_err().lines();
+    let expected = [
+        ":1: unknown key `prot`",
+        ":2: `max_approval_mode`",
+        ":6: deny rule `Bash(rm`",
+        ":7: deny rule `Read(x`",
+        ":9: `url`",
+        ":12: `readonly`",
+        ":13: `toolsets`: unknown toolset `wikki`",
+        ":15: `skills`: `instructions` is missing",
+        ":16: unknown key `descripton`",
+        ":17: `context`",
+        ":20: `role`",
+        ":20: `sha256`",
+        "absent.json: cannot be read",
+    ];
+    assert_eq!(lines.len(), expected.len(), "{lines:#?}");
+    assert!(lines.iter().zip(expected).all(|(line, part)| line.contains(part)), "{lines:#?}");
+}
+
+#[test]
+fn reading_stops_after_a_hundred_mistakes() {
+    let text: String = (0..500).map(|number| format!("key{number}: x\n")).collect();
+    let lines = Config::parse(&text, Path::new(FILE)).unwrap_err().lines();
+    assert_eq!(lines[100..], [format!("{FILE}:101: reading stopped here, after 100 mistakes")]);
 }

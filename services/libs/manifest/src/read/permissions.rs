@@ -101,7 +101,7 @@ fn toolsets(field: &Field, config: &Config, skill: &mut Skill) -> Result<(), Not
         if !skill.fork {
             return Err(Note::at(field.line, "`toolsets` needs `context: fork`"));
         }
-        if !config.toolsets.contains_key(&name) {
+        if !config.offers_toolset(&name) {
             return Err(Note::at(line, format!("`toolsets` names `{name}`, which the configuration does not define")));
         }
         if !skill.toolsets.contains(&name) {

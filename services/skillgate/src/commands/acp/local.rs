@@ -65,7 +65,9 @@ impl Local {
             let is_own = |source: &Source| matches!(source, Source::Settings { file } if own.contains(&file.into()));
             config.rules.retain(|entry| entry.decision != Decision::Allow || is_own(&entry.source));
         }
-        config.warnings.drain(..).for_each(|warning| terminal::warn(&warning));
+        terminal::remarks(&config);
+        config.note = None;
+        config.warnings.clear();
         Ok(config)
     }
 }

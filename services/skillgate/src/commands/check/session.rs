@@ -69,7 +69,7 @@ impl SessionArgs {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, self.tenant.as_deref())?;
         config.add_settings(&self.settings)?;
-        config.warnings.iter().for_each(|warning| terminal::warn(warning));
+        terminal::remarks(&config);
 
         let context = self.context(&config)?;
         let mut rules = std::mem::take(&mut config.rules);

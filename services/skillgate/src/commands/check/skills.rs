@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use skillgate_config::{BroadGrants, Config};
-use skillgate_engine::{Ceiling, Decision, Entry, Source};
+use skillgate_engine::{Decision, Entry, Source};
 use skillgate_manifest::{LocalSkill, Withheld, find_skill};
 
 use super::session::Session;
@@ -12,7 +12,7 @@ use crate::terminal;
 
 impl Session {
     pub fn invoke(&mut self, names: &[String], config: &Config) -> Result<(), Failure> {
-        let mut fork = None;
+        let (mut fork, mut injected) = (None, Vec::new());
         for name in names {
             let home = self.context.home.as_deref().map(Path::new);
             let found = find_skill(config, home, Path::new(&self.context.workspace), name)?;
@@ -23,13 +23,17 @@ impl Session {
                     format!("skills `{outer}` and `{name}` are both forks, and a fork cannot start another").into()
                 );
             }
-            self.apply(found, config.skills.broad_grants);
+            injected.extend_from_slice(&found.skill.toolsets);
+            self.apply(found, config);
         }
+        let equipment = config.equipment(config.default_agent(), &injected);
+        equipment.declare_in(&mut self.context);
+        self.ceilings.extend(equipment.ceiling);
         Ok(())
     }
 
-    fn apply(&mut self, LocalSkill { skill, mut rights }: LocalSkill, broad_grants: BroadGrants) {
-        let hold = match broad_grants {
+    fn apply(&mut self, LocalSkill { skill, mut rights }: LocalSkill, config: &Config) {
+        let hold = match config.skills.broad_grants {
             BroadGrants::Allow => None,
             BroadGrants::Approve => Some("it is broad, and only a server knows whether an admin approved this skill"),
             BroadGrants::Never => Some("it is broad, and `skills.broad_grants` is `never`"),
@@ -48,7 +52,7 @@ impl Session {
         for (decision, rules) in [(Decision::Allow, rights.allow), (Decision::Deny, rights.deny)] {
             self.rules.extend(rules.into_iter().map(|rule| Entry { decision, rule, source: source.clone() }));
         }
-        self.ceilings.extend(rights.ceiling.map(|rules| Ceiling::new(rules, skill.toolsets.clone(), source)));
+        self.ceilings.extend(rights.ceiling.map(|rules| config.ceiling(rules, &skill.toolsets, source)));
         self.context.skill_directories.extend(skill.directory.clone());
     }
 }

@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Outcome {
     let reloader = reload::Reloader::load(args)?;
     let config = reloader.live().get();
     let drain_deadline = config.hosting.drain_timeout + LAST_REQUESTS;
-    config.warnings.iter().for_each(|warning| terminal::warn(warning));
+    terminal::remarks(&config);
 
     let output = output::Output::of(&config);
     tokio::runtime::Runtime::new()?.block_on(async {

@@ -85,6 +85,7 @@ impl Scope {
     fn load(&self) -> Result<Loaded, Failure> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, None)?;
+        crate::terminal::remarks(&config);
         let unreadable = |path: &Path, error: std::io::Error| format!("cannot read `{}`: {error}", path.display());
         let catalog = match &self.dir {
             Some(dir) => Catalog::unranked(read_tree(dir, &config).map_err(|error| unreadable(dir, error))?),

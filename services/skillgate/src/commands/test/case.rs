@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use skillgate_engine::{Call, Context, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
+use skillgate_engine::{Call, Ceiling, Context, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
 
 use crate::commands::Failure;
 use crate::explanation::explain;
@@ -48,7 +48,7 @@ impl Case {
     }
 
     /// Decides the case on top of `base` and `shared`, and returns the report if it fails.
-    pub fn run(&self, base: &Context, shared: &RuleSet, place: &str) -> Result<Option<String>, Failure> {
+    pub fn run(&self, base: &Context, shared: &RuleSet, ceilings: &[&Ceiling], place: &str) -> Result<Option<String>, Failure> {
         let skill = Source::Skill { name: "under-test".to_owned() };
         let mut entries = Vec::new();
         for (texts, decision, source) in [
@@ -67,7 +67,7 @@ impl Case {
         call.resolved_paths = self.resolved_paths.as_ref();
 
         let verdict =
-            decide(&Policy { context: &context, rules: &[shared, &RuleSet::new(entries)], ceilings: &[] }, &call);
+            decide(&Policy { context: &context, rules: &[shared, &RuleSet::new(entries)], ceilings }, &call);
         Ok((!self.expected().contains(&verdict.decision)).then(|| self.report(&call, &verdict, place)))
     }
 

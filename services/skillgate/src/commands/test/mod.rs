@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use skillgate_config::{Config, read_text};
-use skillgate_engine::{Context, RuleSet};
+use skillgate_engine::{Ceiling, Context, RuleSet};
 
 use self::case::Case;
 use super::{Failure, Outcome};
@@ -41,6 +41,7 @@ pub struct Args {
 /// What all cases start from, and how they have fared.
 struct Run {
     context: Context,
+    ceiling: Option<Ceiling>,
     rules: RuleSet,
     passed: usize,
     failed: usize,
@@ -54,11 +55,14 @@ pub fn run(args: Args) -> Outcome {
     };
     offline::enter_tenant(&mut config, args.tenant.as_deref())?;
     config.add_settings(&args.settings)?;
-    config.warnings.iter().for_each(|warning| terminal::warn(warning));
+    terminal::remarks(&config);
     let mut context = offline::context(&config, &std::path::absolute(&args.workspace)?.to_string_lossy());
     context.home = Some(std::path::absolute(&args.home)?.to_string_lossy().into_owned());
 
-    let mut run = Run { context, rules: RuleSet::new(config.rules), passed: 0, failed: 0, unreadable: 0 };
+    let equipment = config.equipment(config.default_agent(), &[]);
+    equipment.declare_in(&mut context);
+
+    let mut run = Run { context, ceiling: equipment.ceiling, rules: RuleSet::new(config.rules), passed: 0, failed: 0, unreadable: 0 };
     for file in &args.files {
         if let Err(error) = run.file(file) {
             run.skip(&error.to_string());
@@ -84,7 +88,7 @@ impl Run {
         }
         for (line, number) in cases {
             let place = format!("{}:{number}: ", file.display());
-            match Case::parse(line).and_then(|case| case.run(&self.context, &self.rules, &place)) {
+            match Case::parse(line).and_then(|case| case.run(&self.context, &self.rules, self.ceiling.as_ref().as_slice(), &place)) {
                 Ok(None) => self.passed += 1,
                 Ok(Some(failure)) => {
                     self.failed += 1;
