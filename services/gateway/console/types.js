@@ -16,7 +16,7 @@
  * @property {string} [note]
  */
 
-/** @typedef {{ decision: Decision, reason: string, suggestions: string[], actions: Action[] }} Verdict */
+/** @typedef {{ decision: Decision, reason: string, suggestions: string[], widerSuggestions: string[], actions: Action[] }} Verdict */
 
 /**
  * @typedef {object} Approval
@@ -28,6 +28,7 @@
  * @property {Record<string, unknown>} toolCall An agent may have written it, so nothing is known of its members.
  * @property {string} reason
  * @property {string[]} suggestions
+ * @property {string[]} [widerSuggestions]
  * @property {Action[]} actions
  * @property {string} createdAt
  * @property {string} expiresAt

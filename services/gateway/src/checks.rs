@@ -1,14 +1,13 @@
-//! Asks the policy service about calls, for every door. For a hosted session it first follows the calls' links.
+//! Asks the policy service about calls, for every door. For a hosted session it adds the facts from the disk.
 
 use std::sync::Arc;
 
 use quick_cache::{Equivalent, sync::Cache};
-use skillgate_engine::Context;
-use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Session, Verdict};
-use skillgate_wire::{ErrorCode, Fault, convert};
+use skillgate_proto::policy::v1::{Call, CheckBatchRequest, CheckRequest, Verdict};
+use skillgate_wire::{ErrorCode, Fault};
 use tonic::Request;
 
-use crate::{Gateway, auth::Authenticated, links};
+use crate::{Gateway, auth::Authenticated, disk::SessionDisk};
 
 /// Stands for the tool of a call that names none.
 pub const UNKNOWN_TOOL: &str = "unknown";
@@ -18,20 +17,7 @@ const CACHED_PLACES: usize = skillgate_wire::MAX_SESSIONS_PER_TENANT;
 /// What never changes about a session. It is cached, so that a check needs no second round trip.
 struct Place {
     instance: String,
-    /// `None` if the files are elsewhere.
-    hosted: Option<Arc<Context>>,
-}
-
-impl Place {
-    fn of(session: &Session) -> Self {
-        let hosted = session.workspace.as_ref().filter(|workspace| workspace.hosted).map(convert::context_of);
-        Self { instance: session.instance.clone(), hosted: hosted.map(Arc::new) }
-    }
-
-    async fn with_links<C: AsMut<[Call]> + Send + 'static>(&self, calls: C) -> Result<C, Fault> {
-        let Some(context) = self.hosted.clone() else { return Ok(calls) };
-        Box::pin(links::followed(context, calls)).await
-    }
+    disk: SessionDisk,
 }
 
 /// By tenant and session id. The policy service refuses a check that names an earlier instance of the id.
@@ -60,10 +46,10 @@ impl Gateway {
     pub(crate) async fn check(&self, who: &Authenticated, id: &str, call: Call) -> Result<Verdict, Fault> {
         let ask = |instance, [call]: [Call; 1]| async move {
             let request = CheckRequest { caller: who.caller(), session_id: id.to_owned(), call: Some(call), instance };
-            Ok(self.upstream.policy.decisions.check(Request::new(request)).await?.into_inner().verdict)
+            given(self.upstream.policy.decisions.check(Request::new(request)).await?.into_inner().verdict)
         };
-        let verdict = self.check_by(ask, who, id, [call]).await?;
-        verdict.ok_or_else(|| Fault::new(ErrorCode::Unspecified, "the policy service gave no verdict"))
+        let [verdict] = self.check_by(ask, who, id, [call]).await?;
+        Ok(verdict)
     }
 
     /// One verdict a call, in order.
@@ -95,6 +81,7 @@ impl Gateway {
     ) -> Result<V, Fault>
     where
         C: AsMut<[Call]> + Clone + Send + 'static,
+        V: AsRef<[Verdict]>,
         F: Future<Output = Result<V, Fault>>,
     {
         self.add_toolset_hints(who, id, calls.as_mut()).await?;
@@ -104,7 +91,8 @@ impl Gateway {
                 Some(place) => (place, false),
                 None => (Box::pin(self.look_up_place(who, id)).await?, true),
             };
-            match ask(place.instance.clone(), place.with_links(calls.clone()).await?).await {
+            let described = place.disk.described(calls.clone()).await?;
+            match place.disk.decided(described, |calls| ask(place.instance.clone(), calls)).await {
                 // The id may belong to a new session by now.
                 Err(fault) if fault.code == ErrorCode::SessionNotFound && !is_fresh => {}
                 outcome => return outcome,
@@ -113,14 +101,14 @@ impl Gateway {
     }
 
     async fn look_up_place(&self, who: &Authenticated, id: &str) -> Result<Arc<Place>, Fault> {
-        let place = Arc::new(Place::of(&self.session(who, id).await?));
+        let session = self.session(who, id).await?;
+        let place = Arc::new(Place { disk: SessionDisk::of(&session, &self.config()), instance: session.instance });
         self.places.0.insert(Key(who.tenant().to_owned(), id.to_owned()), Arc::clone(&place));
         Ok(place)
     }
 }
 
-/// The call with its links as they are now, if the session's disk is here.
-pub async fn with_links(session: &Session, call: Call) -> Result<Call, Fault> {
-    let [call] = Place::of(session).with_links([call]).await?;
-    Ok(call)
+/// The one verdict of an answer.
+pub fn given(verdict: Option<Verdict>) -> Result<[Verdict; 1], Fault> {
+    Ok([verdict.ok_or_else(|| Fault::new(ErrorCode::Unspecified, "the policy service gave no verdict"))?])
 }

@@ -27,7 +27,7 @@ use crate::{
 /// Where a new session's files are.
 pub enum Location {
     /// In the tenant's workspace on this gateway.
-    Hosted { cwd: Option<String> },
+    Hosted { cwd: Option<String>, filters_searches: bool },
     /// Elsewhere. Whoever holds that disk sends what it has read.
     External { workspace: Workspace, project_skills: Vec<ManifestFile> },
 }
@@ -55,15 +55,16 @@ impl Gateway {
             Location::External { workspace, project_skills } => {
                 (Workspace { hosted: false, ..workspace }, project_skills, Vec::new())
             }
-            Location::Hosted { cwd } => {
+            Location::Hosted { cwd, filters_searches } => {
                 who.require(Role::User, "opening a hosted session")?;
-                let workspace = self.workspaces.hosted(who.tenant(), cwd.as_deref())?;
+                let workspace = Workspace { filters_searches, ..self.workspaces.hosted(who.tenant(), cwd.as_deref())? };
                 let (root, is_sandboxed) = (workspace.root.clone(), self.config().is_sandboxed());
                 let (files, refused) =
                     off_thread_if(true, move || read_project(Path::new(&root), is_sandboxed)).await?;
                 (workspace, files, refused)
             }
         };
+        workspace.gateway_urls.push(self.url().to_string());
         // The manifests are stored first, so that no session is ever seen without its skills.
         if !files.is_empty() || !refused.is_empty() {
             let request = Request::new(AttachProjectSkillsRequest { caller: who.caller(), files, refused });

@@ -79,8 +79,8 @@ impl Workspaces {
             hosted: true,
             repository: Path::new(&root).join(".git").exists(),
             case_insensitive: cfg!(target_os = "macos"),
-            project_skills: String::new(),
             root,
+            ..Workspace::default()
         })
     }
 

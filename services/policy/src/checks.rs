@@ -8,7 +8,7 @@ use std::{
 
 use futures::{Stream, StreamExt};
 use serde_json::Value;
-use skillgate_engine::{Call, Verdict, decide};
+use skillgate_engine::{Call, Disk, Verdict, decide};
 use skillgate_proto::policy::v1::{self as proto, check_stream_response::Outcome};
 use skillgate_telemetry::{
     metrics,
@@ -27,6 +27,7 @@ type Judge = fn(&skillgate_engine::Policy<'_>, &Call<'_>) -> Verdict;
 pub struct ReadCall {
     call: proto::Call,
     input: Value,
+    disk: Option<Disk>,
 }
 
 impl Policy {
@@ -53,7 +54,8 @@ impl Policy {
     ) -> Result<Vec<proto::Verdict>, Fault> {
         let (who, started) = (Principal::new(request.caller)?, Instant::now());
         Fault::check_limit("calls", request.calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
-        let large = request.calls.iter().map(|call| call.input_json.len()).sum::<usize>() > LARGE_INPUT_BYTES;
+        let bytes = request.calls.iter().map(|call| call.input_json.len() + call.disk_json.len());
+        let large = bytes.sum::<usize>() > LARGE_INPUT_BYTES;
         let calls: Arc<[ReadCall]> =
             off_thread_if(large, || request.calls.into_iter().map(read_call).collect()).await?;
 
@@ -72,6 +74,19 @@ impl Policy {
             }
             let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
             let verdicts = off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
+            if verdicts.iter().any(|verdict| verdict.disk_query.is_some()) {
+                // The query shows rules, so the cache must not vouch for a caller who has since lost the session.
+                match self.state.confirm(who.tenant(), &snapshot, &[]).await? {
+                    None => {
+                        return Ok(verdicts
+                            .into_iter()
+                            .map(|it| convert::query_to_proto(&it.disk_query.unwrap_or_default()))
+                            .collect());
+                    }
+                    Some(newer) => snapshot = newer,
+                }
+                continue;
+            }
             let verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
             let record = |(read, verdict): (&ReadCall, _)| {
                 audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
@@ -137,15 +152,17 @@ pub fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     Fault::check_limit("bytes of tool call id", call.tool_call_id.len(), limits::NAME_BYTES)?;
     Fault::check_limit("bytes of `cwd`", call.cwd.len(), limits::PATH_BYTES)?;
     let input = input::read(&call.input_json)?;
-    Ok(ReadCall { call, input })
+    Fault::check_limit("bytes of `disk`", call.disk_json.len(), limits::DISK_BYTES)?;
+    Ok(ReadCall { disk: convert::disk_of(&call)?, call, input })
 }
 
 pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Result<Vec<Verdict>, Fault> {
     snapshot.with_policy(|policy| {
-        let decide_one = |ReadCall { call, input }: &ReadCall| {
+        let decide_one = |ReadCall { call, input, disk }: &ReadCall| {
             let mut facts = Call::new(&call.tool, input);
             facts.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
             facts.resolved_paths = Some(&call.resolved_paths);
+            facts.disk = disk.as_ref();
             facts.read_only = call.read_only;
             judge(policy, &facts)
         };

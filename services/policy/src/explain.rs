@@ -14,6 +14,10 @@ impl Policy {
         let call = request.call.ok_or_else(|| Fault::invalid("`call` is missing"))?;
         let deciding = move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?])?.pop());
         let verdict = off_thread_if(true, deciding).await?;
-        Ok(proto::ExplainResponse { verdict: verdict.map(|verdict| convert::verdict_to_proto(verdict, String::new())) })
+        let verdict = verdict.map(|verdict| match &verdict.disk_query {
+            Some(query) => convert::query_to_proto(query),
+            None => convert::verdict_to_proto(verdict, String::new()),
+        });
+        Ok(proto::ExplainResponse { verdict })
     }
 }

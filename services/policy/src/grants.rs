@@ -61,10 +61,19 @@ impl SkillGrants {
     pub fn add_to(&self, session: &mut StoredSession, occasion: &Occasion<'_>) -> Result<PublishGrantsResponse, Fault> {
         let name = &self.origin.name;
         // Denials add up: were they replaced, an agent could shed them by invoking an edited manifest.
-        let mut deny = session.skill(name).map(|earlier| earlier.deny.clone()).unwrap_or_default();
-        deny.extend(self.deny.iter().map(|rule| rule.text().to_owned()));
-        deny.sort();
-        deny.dedup();
+        let earlier = session.skill(name).map(|earlier| earlier.deny.clone()).unwrap_or_default();
+        let mut deny: Vec<_> = self.deny.iter().map(|rule| rule.text().to_owned()).collect();
+        // An exception bears on the rules before it, so a new one goes before all the earlier rules.
+        if self.deny.iter().any(Rule::is_exception) {
+            if earlier.windows(deny.len()).any(|listed| listed == deny) {
+                deny.clear();
+            }
+            deny.extend(earlier);
+        } else {
+            let mut listed: HashSet<_> = earlier.iter().cloned().collect();
+            deny.retain(|rule| listed.insert(rule.clone()));
+            deny = [earlier, deny].concat();
+        }
         session.skills.retain(|skill| skill.origin.name != *name);
         session.skills.push(StoredSkill { origin: self.origin.clone(), deny });
         Fault::check_limit("invoked skills", session.skills.len(), limits::SKILLS_PER_SESSION)?;

@@ -35,6 +35,8 @@ pub const BATCH_TIME: Duration = Duration::from_secs(5);
 /// A tool's name or a call's id.
 pub const NAME_BYTES: usize = 1_024;
 pub const PATH_BYTES: usize = 4_096;
+/// Of one call's facts from the disk.
+pub const DISK_BYTES: usize = 8 << 20;
 
 /// How often a check decides again, or a write starts over, because the state changed under it.
 pub const ATTEMPTS: usize = 64;

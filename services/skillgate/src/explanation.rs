@@ -17,9 +17,12 @@ pub fn explain(verdict: &Verdict) -> String {
         text.push('\n');
         text.push_str(&table(&verdict.actions));
     }
-    if !verdict.suggestions.is_empty() {
-        text.push_str("\nTo allow it, add:\n");
-        text.extend(verdict.suggestions.iter().map(|rule| format!("  {STRONG}{}{STRONG:#}\n", visible(rule))));
+    let wider = if verdict.wider_suggestions == verdict.suggestions { &[] } else { &*verdict.wider_suggestions };
+    for (heading, rules) in [("To allow it, add:", &*verdict.suggestions), ("To allow all such calls, add:", wider)] {
+        if !rules.is_empty() {
+            text.extend(["\n", heading, "\n"]);
+            text.extend(rules.iter().map(|rule| format!("  {STRONG}{}{STRONG:#}\n", visible(rule))));
+        }
     }
     text
 }

@@ -4,7 +4,7 @@ use skillgate_config::{Config, rule_warnings};
 use skillgate_engine::{Context, Decision, Entry, Rule, Source};
 use skillgate_wire::DEFAULT_TENANT;
 
-use crate::commands::Failure;
+use crate::commands::{Failure, serve::Service};
 use crate::terminal;
 
 /// Folds one tenant into the top level, as a session of that tenant would see the configuration.
@@ -24,6 +24,7 @@ pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failu
 pub fn context(config: &Config, workspace: &str) -> Context {
     let mut context = Context::new(workspace);
     config.apply_to(&mut context, config.default_agent());
+    context.gateways.push(format!("http://127.0.0.1:{}", config.port.unwrap_or(Service::Gateway.port())));
     context
 }
 

@@ -21,6 +21,12 @@ const CHOICES = /** @type {const} */ ([
 
 /** @typedef {(typeof CHOICES)[number]} Choice */
 
+/**
+ * The rules as the field's text. A field cannot show unseen characters, so a rule that has them is not offered.
+ * @param {string[]} rules
+ */
+const offered = (rules) => rules.filter((rule) => !hasUnseen(rule) && !rule.includes("\n")).join("\n");
+
 export class RequestCard {
   /** @type {"settling" | "open" | "voting" | "gone"} */
   #state = "settling";
@@ -43,9 +49,12 @@ export class RequestCard {
   constructor(request, moveOn) {
     this.request = request;
     this.#moveOn = moveOn;
-    // A field cannot show such characters, so a rule that has them is not offered.
-    const offered = request.suggestions.filter((rule) => !hasUnseen(rule) && !rule.includes("\n"));
-    this.#rules.value = offered.join("\n");
+    const [narrow, wider] = [offered(request.suggestions), offered(request.widerSuggestions ?? [])];
+    this.#rules.value = narrow;
+    const widen = () => {
+      this.#rules.value = wider;
+      this.#fitRules();
+    };
     fill(this.#call, callOf(request));
     const warning = "This call holds invisible or control characters. They are spelt out in the highlighted escapes.";
     this.element = h(
@@ -68,6 +77,7 @@ export class RequestCard {
         "div",
         { class: "padded stack foot" },
         field("Rules to grant for the session, one a line", this.#rules),
+        wider !== "" && wider !== narrow && h("div", { class: "row" }, button("Suggest rules for all such calls", widen)),
         this.#problem,
         this.#answers,
       ),

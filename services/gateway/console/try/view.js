@@ -27,7 +27,7 @@ const HEADLINES = { allow: "It would be allowed", ask: "It would ask a person", 
  */
 async function explain(session, call) {
   /** @type {Verdict} */
-  const { decision, reason, actions, suggestions } = await inSession(session, (id) =>
+  const { decision, reason, actions, suggestions, widerSuggestions } = await inSession(session, (id) =>
     post(path`session/${id}/explain`, call),
   );
   return h(
@@ -37,6 +37,8 @@ async function explain(session, call) {
     inputOf(call.tool, call.input, actions),
     part("Why", h("p", {}, sentence(reason)), actionList(actions)),
     suggestions.length > 0 && part("Rules that would allow it", chips(suggestions)),
+    widerSuggestions.some((rule) => !suggestions.includes(rule)) &&
+      part("Rules that would allow all such calls", chips(widerSuggestions)),
   );
 }
 

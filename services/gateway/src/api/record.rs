@@ -32,6 +32,7 @@ pub struct Record {
     decision: Option<Decision>,
     decision_id: Option<String>,
     suggestions: Option<Vec<String>>,
+    wider_suggestions: Option<Vec<String>>,
     actions: Option<Vec<Action>>,
     /// The rule that decided.
     rule: Option<String>,

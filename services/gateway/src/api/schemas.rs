@@ -105,6 +105,7 @@ pub struct ApprovalRequest {
     decision_id: String,
     reason: String,
     suggestions: Vec<String>,
+    wider_suggestions: Vec<String>,
     actions: Vec<Action>,
     #[schema(format = DateTime)]
     created_at: String,

@@ -103,6 +103,7 @@ impl Approval {
             "decisionId": verdict.decision_id,
             "reason": verdict.reason,
             "suggestions": verdict.suggestions,
+            "widerSuggestions": verdict.wider_suggestions,
             "actions": actions,
             "createdAt": time(Duration::ZERO),
             "expiresAt": time(patience),

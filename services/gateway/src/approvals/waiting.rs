@@ -21,7 +21,8 @@ use super::{
 use crate::{
     Gateway,
     auth::Authenticated,
-    checks::{UNKNOWN_TOOL, with_links},
+    checks::{UNKNOWN_TOOL, given},
+    disk::SessionDisk,
     hub::{Hub, POLL_INTERVAL},
     store::Listener,
 };
@@ -54,7 +55,7 @@ impl Gateway {
         if call.tool.is_empty() {
             UNKNOWN_TOOL.clone_into(&mut call.tool);
         }
-        let call = with_links(session, call).await?;
+        let [call] = SessionDisk::of(session, &self.config()).described([call]).await?;
         let waiter = Waiter {
             hub: Arc::clone(&self.hub),
             who: who.clone(),
@@ -84,7 +85,7 @@ impl Waiter {
         let answer = self.wait(&mut votes).await;
         drop(counted);
 
-        let now = with_links(&self.session, call.clone()).await?;
+        let [now] = SessionDisk::of(&self.session, &self.hub.config()).described([call.clone()]).await?;
         let (approver, refusal) = match answer {
             Answer::Vote { outcome, subject, .. } => {
                 let refusal = if !outcome.selects(PROCEED_ONCE) && !outcome.selects(PROCEED_ALWAYS) {
@@ -193,14 +194,17 @@ impl Hub {
         call: Call,
         occasion: Occasion,
     ) -> Result<Verdict, Fault> {
-        let request = Request::new(SettleRequest {
-            caller: who.caller(),
-            session_id: session.id.clone(),
-            instance: session.instance.clone(),
-            call: Some(call),
-            occasion: Some(occasion),
-        });
-        let verdict = self.policy.decisions.settle(request).await?.into_inner().verdict;
-        verdict.ok_or_else(|| Fault::new(ErrorCode::Unspecified, "the policy service gave no verdict"))
+        let ask = async |[call]: [Call; 1]| {
+            let request = Request::new(SettleRequest {
+                caller: who.caller(),
+                session_id: session.id.clone(),
+                instance: session.instance.clone(),
+                call: Some(call),
+                occasion: Some(occasion.clone()),
+            });
+            given(self.policy.decisions.settle(request).await?.into_inner().verdict)
+        };
+        let [verdict] = SessionDisk::of(session, &self.config()).decided([call], &ask).await?;
+        Ok(verdict)
     }
 }

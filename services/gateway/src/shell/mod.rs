@@ -19,8 +19,8 @@ use self::running::Running;
 use crate::{
     Gateway,
     auth::Authenticated,
-    checks::with_links,
     clients::BoundClient,
+    disk::SessionDisk,
     error::Error,
     events::Event,
     hub::{self, Address},
@@ -129,7 +129,8 @@ impl Gateway {
         let owner = crate::runner::Owner::new(&self.quotas, who.tenant(), workspace.root.as_ref(), Arc::default())?;
 
         let input_json = json!({ "command": command }).to_string();
-        let call = with_links(session, Call { tool: "Bash".to_owned(), input_json, ..Call::default() }).await?;
+        let call = Call { tool: "Bash".to_owned(), input_json, ..Call::default() };
+        let [call] = SessionDisk::of(session, &self.config()).described([call]).await?;
         let verdict = self.hub.settle(who, session, call, Occasion::Typed(Typed {})).await?;
         if verdict.decision() != Decision::Allow {
             return Err(Fault::new(ErrorCode::DeniedByPolicy, verdict.reason).into());

@@ -56,6 +56,9 @@ pub struct Config {
     pub settings: Vec<PathBuf>,
     pub additional_directories: Vec<String>,
     pub inert_variables: Vec<String>,
+    pub programs: crate::ProgramFiles,
+    /// Whether the file itself holds a token or a password.
+    pub holds_credentials: bool,
     pub allow_reads: bool,
     pub approval_mode: Mode,
     pub max_approval_mode: Mode,
@@ -192,6 +195,13 @@ impl Config {
         config.file = Some(paths::without_dots(&file));
         let listed = std::mem::take(&mut config.settings);
         errors.extend(config.add_settings(&listed).err());
+        match crate::ProgramFiles::load(std::mem::take(&mut config.programs.folders)) {
+            Ok(programs) => config.programs = programs,
+            Err(error) => errors.push(error),
+        }
+        let secrets = [&config.token, &config.service_token, &config.redis_password];
+        let redis_has_password = config.redis.as_ref().is_some_and(|url| url.expose().contains('@'));
+        config.holds_credentials = redis_has_password || secrets.iter().any(|secret| secret.is_some());
         ConfigError::unless_empty(errors).map(|()| config)
     }
 
@@ -257,6 +267,9 @@ impl Config {
         context.additional_directories.clone_from(&self.additional_directories);
         context.inert_variables.clone_from(&self.inert_variables);
         context.protected_paths = self.protected_paths();
+        context.programs = self.programs.table.clone();
+        let with_credentials = self.file.iter().filter(|_| self.holds_credentials);
+        context.credential_paths = with_links(with_credentials.chain(self.tls.as_ref().map(|tls| &tls.key)));
         // An agent that has left the configuration may have been a read-only one.
         let read_only_agent = agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
         context.read_only = read_only_agent.map(|name| Source::Agent { name: name.to_owned() });
@@ -267,12 +280,16 @@ impl Config {
     /// The files and folders through which an agent could change its own rights, and where their links lead.
     pub fn protected_paths(&self) -> Vec<String> {
         let paths = self.file.iter().chain(&self.settings).chain(&self.skills.folders).chain(&self.skills.extensions);
-        paths
-            .flat_map(|path| [Some(path.clone()), path.canonicalize().ok().filter(|real| real != path)])
-            .flatten()
-            .map(|path| path.to_string_lossy().into_owned())
-            .collect()
+        with_links(paths.chain(&self.programs.folders))
     }
+}
+
+fn with_links<'p>(paths: impl Iterator<Item = &'p PathBuf>) -> Vec<String> {
+    paths
+        .flat_map(|path| [Some(path.clone()), path.canonicalize().ok().filter(|real| real != path)])
+        .flatten()
+        .map(|path| path.to_string_lossy().into_owned())
+        .collect()
 }
 
 impl Default for Config {
@@ -308,6 +325,8 @@ impl Default for Config {
             settings: Vec::new(),
             additional_directories: Vec::new(),
             inert_variables: Vec::new(),
+            programs: crate::ProgramFiles::default(),
+            holds_credentials: false,
             allow_reads: true,
             approval_mode: Mode::Default,
             max_approval_mode: Mode::Auto,

@@ -10,12 +10,21 @@ const BYTES: usize = 6;
 /// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a guessed secret.
 pub(crate) fn of(config: &Config) -> String {
     let tenants: Vec<_> = config.tenants.iter().map(|(name, settings)| (name, tenant(settings))).collect();
-    let agents = config.agents.iter().map(|(name, agent)| (name, agent.readonly, &agent.toolsets, &agent.built_in, &agent.skills));
+    let agents = config
+        .agents
+        .iter()
+        .map(|(name, agent)| (name, agent.readonly, &agent.toolsets, &agent.built_in, &agent.skills));
     let toolsets = config.toolsets.iter().map(|(name, toolset)| (name, toolset.readonly, &toolset.tools));
     let deciding = (
         rules(&config.rules),
         (config.allow_reads, config.approval_mode, config.max_approval_mode),
-        (&config.additional_directories, &config.inert_variables, &config.skills, &config.hooks),
+        (
+            &config.additional_directories,
+            &config.inert_variables,
+            &config.skills,
+            &config.hooks,
+            &config.programs.digest,
+        ),
         (agents.collect::<Vec<_>>(), toolsets.collect::<Vec<_>>(), &config.built_in_toolsets, config.default_agent()),
         (tenants, tenant(&config.tenant_defaults)),
     );

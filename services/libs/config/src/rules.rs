@@ -106,6 +106,9 @@ pub fn rule_warnings(rule: &Rule, decision: Decision) -> Vec<String> {
     if warnings.is_empty() && decision != Decision::Allow && !rule.names_known_tool() {
         warnings.push("no built-in tool has this name, so it matches only a tool called exactly that".to_owned());
     }
+    if let Some(why) = rule.why_dead().filter(|_| warnings.is_empty() && decision == Decision::Allow) {
+        warnings.push(format!("it covers nothing: {why}"));
+    }
     warnings
 }
 

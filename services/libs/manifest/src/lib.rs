@@ -5,7 +5,6 @@
 
 mod catalog;
 mod inline;
-mod links;
 mod local;
 mod operator;
 mod project;
@@ -16,7 +15,6 @@ mod strict;
 mod walk;
 
 pub use catalog::{Catalog, Found, Listed, Sources};
-pub use links::resolve_links;
 pub use local::{FindError, LocalSkill, find_skill, local_catalog, read_tree};
 pub use operator::OperatorFolders;
 pub use project::{MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, load_project, read_project};

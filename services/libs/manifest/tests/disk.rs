@@ -242,32 +242,3 @@ fn the_bundled_review_skill_can_only_look() {
         assert_eq!(run(command), Decision::Ask, "{command}");
     }
 }
-
-#[test]
-fn a_link_earns_no_allow_for_the_place_it_leads_to() {
-    let disk = Disk::new();
-    fs::write(disk.path("outside/deep/file"), "").unwrap();
-    fs::write(disk.path("ws/src/file"), "").unwrap();
-    disk.link("ws/out", "../outside/deep");
-    disk.link("ws/dangling", disk.path("outside/new"));
-    disk.link("ws/loop", "loop");
-    disk.link("ws/in", "src");
-    let context = Context::new(disk.path("ws").to_str().unwrap());
-    for (path, real, expected) in [
-        ("src/file", None, Decision::Allow),
-        ("new/file", None, Decision::Allow),
-        ("in/new", Some("ws/src/new"), Decision::Allow),
-        ("out/file", Some("outside/deep/file"), Decision::Ask),
-        ("out/../x", Some("outside/x"), Decision::Ask),
-        ("new/../out/a/b", Some("outside/deep/a/b"), Decision::Ask),
-        ("dangling", Some("outside/new"), Decision::Ask),
-        ("loop/x", Some("/dev/null/unresolvable-link"), Decision::Ask),
-    ] {
-        let input = json!({ "file_path": path, "content": "" });
-        let mut call = Call::new("Write", &input);
-        let resolved = resolve_links(&context, &call);
-        assert_eq!(resolved.values().next().map(PathBuf::from), real.map(|real| disk.root.join(real)), "{path}");
-        call.resolved_paths = Some(&resolved);
-        assert_eq!(decision(&context, &[Rule::parse("Edit(/**)").unwrap()], &call), expected, "{path}");
-    }
-}

@@ -6,6 +6,8 @@ use prost_types::Timestamp;
 use skillgate_engine as engine;
 use skillgate_proto::policy::v1 as proto;
 
+use crate::Fault;
+
 /// Writes both directions for two enums whose variants have the same names.
 macro_rules! same_variants {
     ($to_proto:ident, $from_proto:ident, $name:ident: $($variant:ident)+) => {
@@ -77,9 +79,34 @@ pub fn verdict_to_proto(verdict: engine::Verdict, decision_id: String) -> proto:
         decision_id,
         reason: verdict.reason,
         suggestions: verdict.suggestions,
+        wider_suggestions: verdict.wider_suggestions,
+        exclude: verdict.exclude,
         actions: verdict.actions.into_iter().map(action).collect(),
         ..proto::Verdict::default()
     }
+}
+
+/// Stands in for an answer until the disk has been asked. To a caller that does not know of queries it is a deny.
+pub fn query_to_proto(query: &engine::DiskQuery) -> proto::Verdict {
+    proto::Verdict {
+        decision: proto::Decision::Deny.into(),
+        reason: "the call lacks facts from the disk".to_owned(),
+        disk_query_json: serde_json::to_string(query).unwrap_or_default(),
+        ..proto::Verdict::default()
+    }
+}
+
+pub fn disk_query_of(verdict: &proto::Verdict) -> Option<engine::DiskQuery> {
+    Some(&verdict.disk_query_json).filter(|json| !json.is_empty()).and_then(|json| serde_json::from_str(json).ok())
+}
+
+pub fn disk_to_json(disk: &engine::Disk) -> String {
+    serde_json::to_string(disk).unwrap_or_default()
+}
+
+pub fn disk_of(call: &proto::Call) -> Result<Option<engine::Disk>, Fault> {
+    let disk = Some(&call.disk_json).filter(|json| !json.is_empty()).map(|json| serde_json::from_str(json));
+    disk.transpose().map_err(|error| Fault::invalid(format!("cannot read `disk`: {error}")))
 }
 
 /// A decision that this release does not know reads as deny.
@@ -105,6 +132,8 @@ pub fn context_of(workspace: &proto::Workspace) -> engine::Context {
     context.home = Some(workspace.home.clone()).filter(|home| !home.is_empty());
     context.workspace_is_repository = workspace.repository;
     context.case_insensitive_paths = workspace.case_insensitive;
+    context.gateways.clone_from(&workspace.gateway_urls);
+    context.filters_searches = workspace.filters_searches;
     context
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use skillgate_engine::{Disk, DiskQuery};
 
 /// The member of a request that holds [`Local`], and of an answer that holds [`Missing`].
 pub const MEMBER: &str = "skillgate";
@@ -18,6 +19,10 @@ pub struct Local {
     pub case_insensitive: bool,
     /// The call's paths that pass through a link, and where each leads.
     pub resolved_paths: BTreeMap<String, String>,
+    /// With it, an answer may be [`Missing::Disk`].
+    pub disk: Option<Disk>,
+    /// The URL at which this machine reaches the gateway.
+    pub gateway_url: String,
     /// Changes whenever a settings file does.
     pub settings_digest: String,
     /// Sent once the gateway has missed them.
@@ -53,9 +58,10 @@ pub enum Manifest {
 }
 
 /// What the request must be repeated with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Missing {
     Settings,
     SettingsAndSkills,
+    Disk(DiskQuery),
 }

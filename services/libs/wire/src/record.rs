@@ -67,6 +67,8 @@ enum Body {
         decision_id: String,
         reason: String,
         suggestions: Vec<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        wider_suggestions: Vec<String>,
         actions: Vec<Action>,
         #[serde(skip_serializing_if = "Option::is_none")]
         rule: Option<String>,
@@ -141,9 +143,26 @@ impl From<DecisionRecord> for Record {
                 let actions: Vec<_> = verdict.actions.into_iter().map(convert::action_from_proto).collect();
                 let (rule, source) =
                     deciding(&actions, decision).map(|it| (it.rule.clone(), it.source.clone())).unzip();
-                let proto::Verdict { decision_id, reason, suggestions, approver, asked_decision_id, .. } = verdict;
+                let proto::Verdict {
+                    decision_id,
+                    reason,
+                    suggestions,
+                    wider_suggestions,
+                    approver,
+                    asked_decision_id,
+                    ..
+                } = verdict;
                 let rule = rule.flatten();
-                let body = Body::Decision { approval_mode, decision, decision_id, reason, suggestions, actions, rule };
+                let body = Body::Decision {
+                    approval_mode,
+                    decision,
+                    decision_id,
+                    reason,
+                    suggestions,
+                    wider_suggestions,
+                    actions,
+                    rule,
+                };
                 (body, source.flatten(), approver, asked_decision_id)
             }
         };

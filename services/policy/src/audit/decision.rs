@@ -128,7 +128,7 @@ fn has_nothing_to_hide(verdict: &Verdict) -> bool {
     };
     verdict.actions.len() <= ACTIONS
         && verdict.actions.iter().all(action_stays)
-        && verdict.suggestions.iter().all(|rule| stays(rule, mask::rule))
+        && verdict.suggestions.iter().chain(&verdict.wider_suggestions).all(|rule| stays(rule, mask::rule))
         && stays(&verdict.reason, mask::script)
         && stays(&verdict.asked_decision_id, mask::word)
 }
@@ -170,14 +170,17 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
     for action in &mut actions {
         action.note = action.note.as_deref().map(sentence);
     }
+    let rules = |rules: &[String]| rules.iter().map(|rule| recorded(rule, mask::rule).into_owned()).collect();
     Verdict {
         decision: verdict.decision,
         decision_id: verdict.decision_id.clone(),
         reason: sentence(&verdict.reason),
-        suggestions: verdict.suggestions.iter().map(|rule| recorded(rule, mask::rule).into_owned()).collect(),
+        suggestions: rules(&verdict.suggestions),
+        wider_suggestions: rules(&verdict.wider_suggestions),
         actions,
         approver: verdict.approver.clone(),
         asked_decision_id: recorded(&verdict.asked_decision_id, mask::word).into_owned(),
+        ..Verdict::default()
     }
 }
 

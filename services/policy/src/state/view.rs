@@ -70,13 +70,15 @@ impl View {
         }
 
         let above = parent.iter().flat_map(Self::lineage).map(|view| &view.stored);
-        let injected: Vec<_> = above.chain([&stored]).flat_map(|session| injected_in(tenant, session)).cloned().collect();
+        let injected: Vec<_> =
+            above.chain([&stored]).flat_map(|session| injected_in(tenant, session)).cloned().collect();
         let equipment = config.equipment(Some(stored.agent.as_str()).filter(|agent| !agent.is_empty()), &injected);
         let mut context = context_of(config, tenant, &stored, parent.as_deref());
         equipment.declare_in(&mut context);
 
         let rules = RuleSet::new(entries);
-        let compiled_bytes = rules.heap_bytes() + ceilings.iter().chain(&equipment.ceiling).map(Ceiling::heap_bytes).sum::<usize>();
+        let compiled_bytes =
+            rules.heap_bytes() + ceilings.iter().chain(&equipment.ceiling).map(Ceiling::heap_bytes).sum::<usize>();
         let inherited_expiry = parent.as_ref().and_then(|parent| parent.valid_until);
         Ok(Self {
             stamp,
@@ -190,5 +192,6 @@ fn root_context(config: &Config, tenant: &Tenant, session: &StoredSession) -> Co
     config.apply_to(&mut context, Some(session.agent.as_str()).filter(|agent| !agent.is_empty()));
     context.mode = context.mode.min(tenant.max_mode);
     context.allow_reads = session.allow_reads.unwrap_or(config.allow_reads);
+    context.started_at = Some(session.created_at);
     context
 }

@@ -24,7 +24,7 @@ fn broad_grants_follow_the_mode_and_the_configuration() {
     let scratch = Scratch::new();
     add_skill(&scratch, "app", "wide", "allowed-tools: Bash, Bash(mkdir *)");
     scratch.check(&["--skill", "wide", "touch a"]).exits(ALLOW);
-    scratch.check(&["--skill", "wide", "--mode", "auto", "touch a"]).exits(ASK).prints("withheld");
+    scratch.check(&["--skill", "wide", "--mode", "auto", "rm a"]).exits(ASK).prints("withheld");
     for policy in ["approve", "never"] {
         scratch.write("app/skillgate.yaml", format!("skills: {{ broad_grants: {policy} }}"));
         scratch.check(&["--skill", "wide", "touch a"]).exits(ASK).complains("`Bash` is withheld");
@@ -49,8 +49,9 @@ fn a_fork_sets_a_ceiling_and_grants_only_if_the_operator_says_so() {
 #[test]
 fn an_invoked_skills_folder_is_readable() {
     let scratch = Scratch::new();
-    add_skill(&scratch, "home", "mine", "");
-    let path = "../home/.qwen/skills/mine/SKILL.md";
+    scratch.write("app/skillgate.yaml", "skills: { folders: [../team] }");
+    scratch.write("team/mine/SKILL.md", "---\nname: mine\ndescription: A skill\n---\nDo it.");
+    let path = "../team/mine/SKILL.md";
     scratch.check_path("Read", path, &[]).exits(ASK);
     scratch.check_path("Read", path, &["--skill", "mine"]).exits(ALLOW);
 }

@@ -64,7 +64,7 @@ impl Attachment {
         cwd: Option<String>,
         request: RawJsonRpcId,
     ) -> Result<Self, RpcError> {
-        let location = Location::Hosted { cwd };
+        let location = Location::Hosted { cwd, filters_searches: false };
         let opened =
             site.gateway.open_session(&site.who, location, Sharing::Own, CreateSessionRequest::default()).await?;
         let session = opened.session.unwrap_or_default();

@@ -43,7 +43,7 @@ impl Answer {
             Self::Decided { decision, reason, notice } => (form(event, decision, &reason), notice.map(message)),
             Self::Failed(cause) => (form(event, Decision::Deny, &cause), None),
             Self::Incomplete(missing) => {
-                let cause = "the request lacks the agent's settings or the project's skills";
+                let cause = "the request lacks the agent's settings, the project's skills or facts from the disk";
                 (form(event, Decision::Deny, cause), Some((hook::MEMBER, json!(missing))))
             }
         };

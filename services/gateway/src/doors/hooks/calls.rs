@@ -4,18 +4,21 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use skillgate_engine::Decision;
 use skillgate_proto::policy::v1::{Call, Verdict};
-use skillgate_wire::convert;
+use skillgate_wire::{convert, hook::Missing};
 
 use super::{answer::Answer, conversation::Conversation, payload::Payload, skills::Occasion};
 use crate::error::Error;
 
-/// What both agents start when a call names no type.
-const DEFAULT_SUB_AGENT: &str = "general-purpose";
+/// The decision and its reason. There is no decision where the call is left to the agent.
+type Judged = (Option<Decision>, String);
 
 impl Conversation<'_> {
     pub async fn before_call(&mut self) -> Result<Answer, Error> {
         let session = self.enter().await?;
-        let (decision, reason) = self.judge(&session).await?;
+        let (decision, reason) = match self.judge(&session).await? {
+            Ok(judged) => judged,
+            Err(missing) => return Ok(Answer::Incomplete(missing)),
+        };
         let about = dialog_digest(&self.payload);
         let approved = decision == Some(Decision::Ask)
             && self.agent.dialog_comes_first
@@ -41,7 +44,10 @@ impl Conversation<'_> {
     /// An ask says nothing here, which lets the dialog appear.
     pub async fn before_dialog(&mut self) -> Result<Answer, Error> {
         let session = self.enter().await?;
-        let (decision, reason) = self.judge(&session).await?;
+        let (decision, reason) = match self.judge(&session).await? {
+            Ok(judged) => judged,
+            Err(missing) => return Ok(Answer::Incomplete(missing)),
+        };
         if decision == Some(Decision::Ask) && self.agent.dialog_comes_first {
             let about = dialog_digest(&self.payload);
             self.update(|ledger, _| ledger.show_dialog(&about)).await?;
@@ -75,10 +81,12 @@ impl Conversation<'_> {
         self.speaker().await
     }
 
-    /// The decision and its reason. There is no decision where the call is left to the agent.
-    async fn judge(&self, session: &str) -> Result<(Option<Decision>, String), Error> {
+    async fn judge(&self, session: &str) -> Result<Result<Judged, Missing>, Error> {
         let (agent, payload, call) = (self.agent, &self.payload, self.call());
         let verdict = self.gateway.check(self.who, session, call.clone()).await?;
+        if let Some(query) = convert::disk_query_of(&verdict) {
+            return Ok(Err(Missing::Disk(query)));
+        }
         let decision = convert::decision_or_deny(verdict.decision());
         let is_left = match decision {
             Decision::Allow => agent.keeps_its_prompt(payload),
@@ -87,7 +95,7 @@ impl Conversation<'_> {
             Decision::Ask => self.defers(session, call, &verdict).await?,
             Decision::Deny => false,
         };
-        Ok(((!is_left).then_some(decision), explained(verdict)))
+        Ok(Ok(((!is_left).then_some(decision), explained(verdict))))
     }
 
     fn call(&self) -> Call {
@@ -96,18 +104,19 @@ impl Conversation<'_> {
         Call {
             tool: payload.tool_name.clone(),
             input_json: match (self.skill_name(), &payload.tool_input) {
-                (Some(name), _) => json!({ "skill": name }).to_string(),
+                (Some(name), input) => json!({ "skill": name, "args": input.get("args") }).to_string(),
                 (None, Value::Null) => String::new(),
-                (None, Value::Object(input)) if self.agent.delegating_tools.contains(&payload.tool_name.as_str()) => {
-                    let mut input = input.clone();
-                    input.entry("subagent_type").or_insert_with(|| DEFAULT_SUB_AGENT.into());
-                    Value::Object(input).to_string()
-                }
                 (None, input) => input.to_string(),
             },
             cwd: Some(&payload.cwd).filter(|cwd| Some(*cwd) != start).cloned().unwrap_or_default(),
             tool_call_id: payload.tool_use_id.clone(),
             resolved_paths: payload.skillgate.as_ref().map(|local| local.resolved_paths.clone()).unwrap_or_default(),
+            disk_json: payload
+                .skillgate
+                .as_ref()
+                .and_then(|local| local.disk.as_ref())
+                .map(convert::disk_to_json)
+                .unwrap_or_default(),
             read_only: false,
         }
     }
@@ -121,10 +130,14 @@ impl Conversation<'_> {
 
 /// A dialog that a hook asked for has no "don't ask again", so the reason says what would do the same.
 fn explained(verdict: Verdict) -> String {
-    match &verdict.suggestions[..] {
-        [] => verdict.reason,
-        rules => format!("{} (to stop being asked, allow `{}`)", verdict.reason, rules.join("`, `")),
-    }
+    let [narrow, wider] = [&verdict.suggestions, &verdict.wider_suggestions].map(|rules| rules.join("`, `"));
+    let advice = match (narrow.as_str(), wider.as_str()) {
+        ("", "") => return verdict.reason,
+        ("", rules) => format!("`{rules}`"),
+        _ if wider.is_empty() || wider == narrow => format!("`{narrow}`"),
+        _ => format!("`{narrow}`, or for all such calls `{wider}`"),
+    };
+    format!("{} (to stop being asked, allow {advice})", verdict.reason)
 }
 
 fn is_by_rule(verdict: &Verdict) -> bool {

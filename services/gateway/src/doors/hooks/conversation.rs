@@ -168,6 +168,7 @@ impl<'a> Conversation<'a> {
             home: local.home.clone(),
             repository: local.repository,
             case_insensitive: local.case_insensitive,
+            gateway_urls: Vec::from_iter(Some(local.gateway_url.clone()).filter(|url| !url.is_empty())),
             project_skills: self.attach(local.project_skills.as_deref().unwrap_or_default()).await?,
             ..Workspace::default()
         };

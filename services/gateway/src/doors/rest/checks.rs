@@ -10,7 +10,7 @@ use axum::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use skillgate_engine::{Action, Decision};
+use skillgate_engine::{Action, Decision, DiskQuery};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::{ErrorCode, Fault, Role, convert};
 use tokio_util::sync::CancellationToken;
@@ -37,6 +37,9 @@ pub struct Call {
     tool_call_id: Option<String>,
     /// Paths as written, and what they are once symbolic links are followed.
     resolved_paths: Option<BTreeMap<String, String>>,
+    /// Facts from the disk of an external session. With them, the answer may be a `diskQuery`.
+    #[schema(value_type = Option<Object>)]
+    disk: Option<Box<RawValue>>,
     /// Put an ask to the approvers, and answer allow or deny.
     pub(super) wait: Option<bool>,
 }
@@ -49,6 +52,7 @@ impl From<Call> for proto::Call {
             cwd: call.cwd.unwrap_or_default(),
             tool_call_id: call.tool_call_id.unwrap_or_default(),
             resolved_paths: call.resolved_paths.unwrap_or_default(),
+            disk_json: call.disk.map(|disk| Box::<str>::from(disk).into()).unwrap_or_default(),
             ..Self::default()
         }
     }
@@ -64,6 +68,15 @@ pub struct Verdict {
     reason: String,
     /// For an ask: allow rules that together would cover the call.
     suggestions: Vec<String>,
+    /// For an ask: the rules that a person would write to stop prompts of its kind. They cover the call too.
+    wider_suggestions: Vec<String>,
+    /// For a search in a session with `filtersSearches`: what to leave out, as lines of a `.gitignore` in its folder.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exclude: Vec<String>,
+    /// Only for a call with `disk`: this is no answer yet. Add the facts that it asks for, and check again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    disk_query: Option<DiskQuery>,
     #[schema(value_type = Vec<schemas::Action>)]
     actions: Vec<Action>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -76,9 +89,12 @@ impl From<proto::Verdict> for Verdict {
     fn from(verdict: proto::Verdict) -> Self {
         Self {
             decision: convert::decision_or_deny(verdict.decision()),
+            disk_query: convert::disk_query_of(&verdict),
             decision_id: verdict.decision_id,
             reason: verdict.reason,
             suggestions: verdict.suggestions,
+            wider_suggestions: verdict.wider_suggestions,
+            exclude: verdict.exclude,
             actions: verdict.actions.into_iter().map(convert::action_from_proto).collect(),
             approver: verdict.approver,
             asked_decision_id: verdict.asked_decision_id,

@@ -1,7 +1,7 @@
 //! What a check would answer, without making one.
 
 use axum::{Json, extract::State};
-use skillgate_proto::policy::v1::ExplainRequest;
+use skillgate_proto::policy::v1::{self as proto, ExplainRequest};
 use tonic::Request;
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
     checks::{Call, Verdict},
     extract::{Body, Path},
 };
-use crate::{auth::Authenticated, checks::with_links, error::Error};
+use crate::{auth::Authenticated, checks::given, disk::SessionDisk, error::Error};
 
 /// Say what a check would answer, and record nothing. Needs the user role.
 #[utoipa::path(post, path = "/session/{id}/explain", tag = "checks", request_body = Call,
@@ -24,10 +24,14 @@ pub async fn explain(
         return Err(Error::invalid("an explanation cannot `wait`; check the call instead"));
     }
     let session = gateway.session(&who, &session_id).await?;
-    let mut calls = [with_links(&session, call.into()).await?];
+    let disk = SessionDisk::of(&session, &gateway.config());
+    let mut calls = disk.described([proto::Call::from(call)]).await?;
     gateway.add_toolset_hints(&who, &session_id, &mut calls).await?;
-    let [call] = calls;
-    let request = Request::new(ExplainRequest { caller: who.caller(), session_id, call: Some(call) });
-    let explained = gateway.upstream.policy.decisions.explain(request).await?.into_inner();
-    Ok(Json(explained.verdict.unwrap_or_default().into()))
+    let ask = async |[call]: [proto::Call; 1]| {
+        let request =
+            Request::new(ExplainRequest { caller: who.caller(), session_id: session_id.clone(), call: Some(call) });
+        given(gateway.upstream.policy.decisions.explain(request).await?.into_inner().verdict)
+    };
+    let [verdict] = disk.decided(calls, &ask).await?;
+    Ok(Json(verdict.into()))
 }

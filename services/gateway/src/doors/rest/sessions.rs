@@ -40,6 +40,10 @@ pub struct Open {
     external: Option<bool>,
     /// What `~` means in an external session.
     home: Option<String>,
+    /// The URL at which an external session's machine reaches this gateway.
+    gateway_url: Option<String>,
+    /// The caller leaves an answer's `exclude` out of what its search tools find.
+    filters_searches: Option<bool>,
     /// A key of `agents` in the configuration.
     agent: Option<String>,
     #[schema(value_type = Option<schemas::Mode>)]
@@ -83,6 +87,7 @@ impl Open {
             self.allow_reads.is_some(),
             self.rules.is_some(),
             self.tools.is_some(),
+            self.filters_searches.is_some(),
         ];
         Ok(if wants_own || settings.contains(&true) { Sharing::Own } else { Sharing::Shared })
     }
@@ -103,9 +108,10 @@ impl Open {
     }
 
     fn take_location(&mut self, gateway: &Gateway, who: &Authenticated) -> Result<Location, Error> {
+        let filters_searches = self.filters_searches == Some(true);
         if self.external != Some(true) {
             return match (&self.home, &self.project_skills) {
-                (None, None) => Ok(Location::Hosted { cwd: self.cwd.take() }),
+                (None, None) => Ok(Location::Hosted { cwd: self.cwd.take(), filters_searches }),
                 _ => Err(Error::invalid(
                     "`home` and `projectSkills` need `external: true`: the gateway reads a hosted session's itself",
                 )),
@@ -115,7 +121,13 @@ impl Open {
         let root = root.ok_or_else(|| Error::invalid("an external session needs `cwd`"))?;
         let file = |skill: ProjectSkill| ManifestFile { path: skill.path, content: skill.content.into_bytes() };
         Ok(Location::External {
-            workspace: proto::Workspace { root, home: self.home.take().unwrap_or_default(), ..Default::default() },
+            workspace: proto::Workspace {
+                root,
+                home: self.home.take().unwrap_or_default(),
+                gateway_urls: Vec::from_iter(self.gateway_url.take()),
+                filters_searches,
+                ..Default::default()
+            },
             project_skills: self.project_skills.take().into_iter().flatten().map(file).collect(),
         })
     }

@@ -94,7 +94,9 @@ impl Reader<'_> {
 
     fn own_tool(&mut self, node: &Node, name: &str) -> BuiltInTool {
         if ToolKind::of(name).is_some() {
-            self.warn_once(node.problem(format!("calls of `{name}` are judged as those of the built-in tool so named")));
+            self.warn_once(
+                node.problem(format!("calls of `{name}` are judged as those of the built-in tool so named")),
+            );
         }
         catalog::tool(name, false)
     }

@@ -46,7 +46,8 @@ impl Reader<'_> {
         self.ignored_keys.extend(foreign.ignored.split_whitespace().filter(|key| fields.get(key).is_some()));
         for member in node.pairs()?.iter().filter(|member| !member.node.is_null()) {
             if foreign.unapplied.split_whitespace().any(|key| key == &*member.name) {
-                let message = format!("`{}` is left to Docker Agent: Skillgate's answers do not reflect it", member.name);
+                let message =
+                    format!("`{}` is left to Docker Agent: Skillgate's answers do not reflect it", member.name);
                 self.warn_once(member.problem(message));
             }
         }

@@ -72,7 +72,8 @@ pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
     let program = text("command").and_then(|command| command.split(' ').next()?.rsplit('/').next());
     let url = text("remote.url").or(text("url")).and_then(|url| Url::parse(url).ok());
     let written = reference.or(text("name")).or(program).or(url.as_ref().and_then(Url::host_str)).unwrap_or_default();
-    let plain: String = written.chars().take(60).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect();
+    let plain: String =
+        written.chars().take(60).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect();
     match plain.replace("__", "-").trim_matches('_') {
         "" | "skillgate" => "mcp".to_owned(),
         name => name.to_owned(),

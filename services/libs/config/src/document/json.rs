@@ -32,7 +32,11 @@ fn convert(value: ast::Value<'_>, key: &Rc<str>, line_ends: &[usize], mistakes: 
         ast::Value::Object(object) => {
             let members = object.properties.into_iter().map(|property| {
                 let name = Rc::from(property.name.as_str());
-                Member { line: line_at(property.range.start), node: convert(property.value, &name, line_ends, mistakes), name }
+                Member {
+                    line: line_at(property.range.start),
+                    node: convert(property.value, &name, line_ends, mistakes),
+                    name,
+                }
             });
             Value::Map(members.collect())
         }

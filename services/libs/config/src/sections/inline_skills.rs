@@ -51,7 +51,8 @@ impl Default for InlineSkill {
 
 impl Reader<'_> {
     pub(super) fn inline_skill(&mut self, node: &Node, defined: &Toolsets) -> Parsed<InlineSkill> {
-        let fields = self.fields(node, &[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat(), &keys::SKILL)?;
+        let fields =
+            self.fields(node, &[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat(), &keys::SKILL)?;
         let name = fields.required("name", skill_name)?;
         let fork = fields.or_default("context", |node| node.choice(&[("fork", true)]))?;
         if fields.get("context").is_none() {
@@ -86,7 +87,8 @@ fn refuse_fork_keys(fields: &Fields<'_>, skill: &str) -> Parsed<()> {
         if let Some(node) = fields.get(key)
             && !tool_list(node)?.is_empty()
         {
-            node.mistakes.add(node.problem(format!("skill `{skill}` needs `context: fork` to use this key{advice}")))?;
+            node.mistakes
+                .add(node.problem(format!("skill `{skill}` needs `context: fork` to use this key{advice}")))?;
         }
     }
     Ok(())

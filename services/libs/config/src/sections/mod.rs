@@ -23,7 +23,7 @@ use crate::document::map::{Fields, nearest};
 use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
-use crate::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
+use crate::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, ProgramFiles, Skills, Uncovered};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -35,6 +35,7 @@ const KEYS: &[&str] = &[
     "max_approval_mode",
     "additional_directories",
     "inert_variables",
+    "programs",
     "skills",
     "hooks",
     "toolsets",
@@ -119,6 +120,7 @@ impl Reader<'_> {
             additional_directories: fields
                 .list("additional_directories", |node| Ok(self.path(node)?.to_string_lossy().into_owned()))?,
             inert_variables: fields.list("inert_variables", process::variable_pattern)?,
+            programs: ProgramFiles { folders: fields.list("programs", |node| self.path(node))?, ..Default::default() },
             allow_reads: fields.optional("allow_reads", Node::flag)?.unwrap_or(defaults.allow_reads),
             approval_mode: approval_mode.unwrap_or(defaults.approval_mode.min(max_approval_mode)),
             max_approval_mode,

@@ -72,7 +72,13 @@ impl Reader<'_> {
     }
 
     /// Names a server that is not under `toolsets`. Agents that write the same one share the name.
-    fn add_private(&mut self, node: &Node, known_as: Option<&str>, own: Toolset, table: &mut Toolsets) -> Parsed<String> {
+    fn add_private(
+        &mut self,
+        node: &Node,
+        known_as: Option<&str>,
+        own: Toolset,
+        table: &mut Toolsets,
+    ) -> Parsed<String> {
         let (wanted, toolset) = (mcp::name_of(node, known_as), Toolset { private: true, ..own });
         let numbered = (2..=MOST_OF_ONE_NAME).map(|number| format!("{wanted}-{number}"));
         let name = std::iter::once(wanted.clone())

@@ -30,9 +30,13 @@ fn commands_are_lists_or_strings_and_paths_start_at_the_file() {
 
 #[test]
 fn the_default_agent_is_main_or_root_or_the_only_one() {
-    for (agents, expected) in
-        [("{}", None), ("{a: }", Some("a")), ("{a: , main: }", Some("main")), ("{a: , root: }", Some("root")), ("{a: , b: }", None)]
-    {
+    for (agents, expected) in [
+        ("{}", None),
+        ("{a: }", Some("a")),
+        ("{a: , main: }", Some("main")),
+        ("{a: , root: }", Some("root")),
+        ("{a: , b: }", None),
+    ] {
         assert_eq!(parse(&format!("agents: {agents}")).default_agent(), expected);
     }
 }

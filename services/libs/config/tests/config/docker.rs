@@ -20,13 +20,17 @@ fn the_default_agent_is_root_or_the_first() {
 
 #[test]
 fn keys_for_the_model_make_one_note_and_those_for_rights_a_warning_each() {
-    let config = parse(&format!("{}\nmodels: {{ m: {{ any: thing }} }}", with_toolsets(&["{ type: think, defer: true }"])));
+    let config =
+        parse(&format!("{}\nmodels: {{ m: {{ any: thing }} }}", with_toolsets(&["{ type: think, defer: true }"])));
     assert!(config.note.unwrap().ends_with(": `defer`, `model`, `models`"));
     assert_eq!(config.warnings, [""; 0]);
     assert_eq!(parse("agents: { main: }").note, None);
 
     let warnings = parse(&with_toolsets(&["{ type: filesystem, deny_list: [/etc] }"])).warnings;
-    assert!(matches!(&warnings[..], [only] if only.contains(":5: `deny_list` is left to Docker Agent")), "{warnings:?}");
+    assert!(
+        matches!(&warnings[..], [only] if only.contains(":5: `deny_list` is left to Docker Agent")),
+        "{warnings:?}"
+    );
 }
 
 #[test]
@@ -67,7 +71,10 @@ fn a_server_inside_an_agent_gets_a_name_that_no_skill_may_use() {
         "{ type: mcp, command: bin/wiki, args: [b] }",
         "{ type: mcp, ref: docs }",
     ];
-    let config = parse(&format!("{}\nmcps: {{ docs: {{ remote: {{ url: 'https://example.com' }} }} }}", with_toolsets(&toolsets)));
+    let config = parse(&format!(
+        "{}\nmcps: {{ docs: {{ remote: {{ url: 'https://example.com' }} }} }}",
+        with_toolsets(&toolsets)
+    ));
     assert_eq!(config.agents["root"].toolsets, ["wiki", "wiki-2", "docs"]);
     assert!(matches!(config.toolsets["docs"].transport, Transport::Http { .. }));
     assert!(config.warnings[0].contains("`mcp__wiki-2`"), "{:?}", config.warnings);

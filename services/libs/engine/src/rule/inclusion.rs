@@ -52,7 +52,7 @@ impl Rule {
     }
 
     /// Why, as an allow rule, it can cover nothing.
-    pub(crate) fn why_dead(&self) -> Option<&'static str> {
+    pub fn why_dead(&self) -> Option<&'static str> {
         self.0.scopes.iter().find_map(|scope| match scope {
             Scope::Command(pattern) => pattern.why_dead(),
             Scope::ReadOnly(pattern) => why_never_read_only(pattern),

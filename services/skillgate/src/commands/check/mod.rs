@@ -6,7 +6,8 @@ mod skills;
 
 use std::process::ExitCode;
 
-use skillgate_engine::{Call, Decision, Policy, RuleSet, decide};
+use skillgate_disk::Observer;
+use skillgate_engine::{Call, Decision, Policy, RuleSet};
 
 use super::Outcome;
 use crate::explanation::explain;
@@ -29,12 +30,11 @@ pub fn run(args: Args) -> Outcome {
     let session = args.session.open()?;
     let mut call = Call::new(&tool, &input);
     call.read_only = args.call.read_only_hint;
-    let links = skillgate_manifest::resolve_links(&session.context, &call);
-    call.resolved_paths = Some(&links);
 
     let ceilings: Vec<_> = session.ceilings.iter().collect();
     let rules = RuleSet::new(session.rules);
-    let verdict = decide(&Policy { context: &session.context, rules: &[&rules], ceilings: &ceilings }, &call);
+    let policy = Policy { context: &session.context, rules: &[&rules], ceilings: &ceilings };
+    let verdict = Observer::new(&session.context).decide(&policy, &call);
     if args.json {
         terminal::print_json(&verdict)?;
     } else {

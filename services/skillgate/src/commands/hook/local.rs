@@ -1,4 +1,4 @@
-//! What the gateway cannot see from where it is: links, settings and skills.
+//! What the gateway cannot see from where it is: the disk, settings and skills.
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
@@ -8,8 +8,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use skillgate_config::{Settings, read_text};
+use skillgate_disk::{Facts, Observer};
 use skillgate_engine::{Call, Context, Decision};
-use skillgate_manifest::{ProjectFiles, read_project, resolve_links};
+use skillgate_manifest::{ProjectFiles, read_project};
 use skillgate_wire::hook::{Local, Manifest, Missing, SettingsFile};
 
 use crate::agent::{Agent, MAX_SETTINGS_MIB};
@@ -18,6 +19,7 @@ use crate::commands::Failure;
 pub struct Disk {
     pub local: Local,
     agent: Agent,
+    context: Context,
     settings_files: Vec<PathBuf>,
 }
 
@@ -32,11 +34,13 @@ impl Disk {
         context.home.clone_from(&home);
         context.workspace_is_repository = Path::new(&root).join(".git").exists();
         let tool = event.get("tool_name").and_then(Value::as_str).zip(event.get("tool_input"));
-        let resolved_paths = tool.map(|(tool, input)| {
+        let facts = tool.map(|(tool, input)| {
             let mut call = Call::new(tool, input);
             call.cwd = Some(cwd.as_str()).filter(|cwd| *cwd != root);
-            resolve_links(&context, &call)
+            Observer::new(&context).facts(&call)
         });
+        let Facts { resolved_paths, mut disk } = facts.unwrap_or_default();
+        disk.agent_session = event.get("session_id").and_then(Value::as_str).map(str::to_owned);
         event.insert("cwd".to_owned(), cwd.into());
 
         let mut settings_files = agent.settings_files(Path::new(&root));
@@ -45,15 +49,23 @@ impl Disk {
             home: home.unwrap_or_default(),
             repository: context.workspace_is_repository,
             case_insensitive: cfg!(target_os = "macos"),
-            resolved_paths: resolved_paths.unwrap_or_default(),
+            resolved_paths,
+            disk: Some(disk),
             settings_digest: digest_of(&settings_files)?,
             root,
             ..Local::default()
         };
-        Ok(Self { local, agent, settings_files })
+        Ok(Self { local, agent, context, settings_files })
     }
 
     pub fn read(&mut self, missing: Missing) -> Result<(), Failure> {
+        if let Missing::Disk(query) = missing {
+            let resolved_paths = std::mem::take(&mut self.local.resolved_paths);
+            let mut facts = Facts { resolved_paths, disk: self.local.disk.take().unwrap_or_default() };
+            Observer::new(&self.context).answer(query, &mut facts);
+            (self.local.resolved_paths, self.local.disk) = (facts.resolved_paths, Some(facts.disk));
+            return Ok(());
+        }
         let mut settings = Vec::new();
         for file in &self.settings_files {
             let mut rules = rules_of(file)?;

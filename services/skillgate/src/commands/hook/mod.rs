@@ -109,9 +109,10 @@ fn ask(agent: Agent, remote: &RemoteArgs, mut event: Map<String, Value>) -> Resu
     let mut request = Value::Object(event);
 
     let (remote, name) = (Remote::new(remote)?, agent.to_string());
+    disk.local.gateway_url = remote.gateway();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The session may end between two requests, and then lacks more than it did.
-    for _ in 0..3 {
+    for _ in 0..2 + skillgate_disk::ROUNDS {
         if let Some(members) = request.as_object_mut() {
             members.insert(hook::MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
         }

@@ -23,6 +23,9 @@ pub struct Args {
     /// Also grant the request's suggested rules to its session
     #[arg(long, requires = "request")]
     for_session: bool,
+    /// With --for-session, grant the wider suggestions, which cover all such calls
+    #[arg(long, requires = "for_session")]
+    wider: bool,
     /// Deny the call instead
     #[arg(long, requires = "request", conflicts_with = "for_session")]
     deny: bool,
@@ -65,15 +68,21 @@ impl Args {
         if !text(request, "requestId").ends_with(&id.trim().to_ascii_lowercase()) {
             return Err("the ids of requests begin alike: give the whole id, or its last 6 characters or more".into());
         }
+        let rules = list(request, if self.wider { "widerSuggestions" } else { "suggestions" });
         let (option, outcome, style) = match (self.deny, self.for_session) {
             (true, _) => ("cancel", "denied", BAD),
-            (_, true) if list(request, "suggestions").is_empty() => {
+            (_, true) if rules.is_empty() => {
                 return Err("no narrow rule covers this call, so it can be allowed only once".into());
             }
             (_, true) => ("proceed_always", "allowed for the session", GOOD),
             _ => ("proceed_once", "allowed once", GOOD),
         };
-        let vote = json!({ "outcome": { "outcome": "selected", "optionId": option } });
+        let outcome_sent = json!({ "outcome": "selected", "optionId": option });
+        let vote = if self.wider {
+            json!({ "outcome": outcome_sent, "rules": rules })
+        } else {
+            json!({ "outcome": outcome_sent })
+        };
         match remote.send(Method::POST, &["permission", text(request, "requestId")], Some(&vote)).await {
             Err(RemoteError::Refused { code, .. }) if code.ends_with("_not_found") => return gone(),
             sent => sent?,
@@ -101,6 +110,9 @@ fn paragraph(request: &Value) -> String {
     }
     let rules = list(request, "suggestions").iter().filter_map(Value::as_str);
     rows.extend(rules.map(|rule| format!("  --for-session grants {STRONG}{}{STRONG:#}\n", visible(rule))));
+    let wider = list(request, "widerSuggestions");
+    let wider = wider.iter().filter(|_| wider != list(request, "suggestions")).filter_map(Value::as_str);
+    rows.extend(wider.map(|rule| format!("  --for-session --wider grants {STRONG}{}{STRONG:#}\n", visible(rule))));
     rows + "\n"
 }
 

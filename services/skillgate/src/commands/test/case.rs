@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use skillgate_engine::{Call, Ceiling, Context, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
+use skillgate_disk::Observer;
+use skillgate_engine::{Call, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
 
 use crate::commands::Failure;
 use crate::explanation::explain;
@@ -47,8 +48,8 @@ impl Case {
         Ok(case)
     }
 
-    /// Decides the case on top of `base` and `shared`, and returns the report if it fails.
-    pub fn run(&self, base: &Context, shared: &RuleSet, ceilings: &[&Ceiling], place: &str) -> Result<Option<String>, Failure> {
+    /// Decides the case on top of what all cases share, and returns the report if it fails.
+    pub fn run(&self, run: &super::Run, place: &str) -> Result<Option<String>, Failure> {
         let skill = Source::Skill { name: "under-test".to_owned() };
         let mut entries = Vec::new();
         for (texts, decision, source) in [
@@ -59,15 +60,17 @@ impl Case {
         ] {
             entries.extend(offline::compile(texts.as_deref().unwrap_or_default(), decision, source, place)?);
         }
-        let mut context = base.clone();
-        context.mode = self.mode.unwrap_or(base.mode);
-        context.allow_reads = self.allow_reads.unwrap_or(base.allow_reads);
+        let mut context = run.context.clone();
+        context.mode = self.mode.unwrap_or(run.context.mode);
+        context.allow_reads = self.allow_reads.unwrap_or(run.context.allow_reads);
         let input = Value::Object(self.input.clone());
         let mut call = Call::new(&self.tool, &input);
         call.resolved_paths = self.resolved_paths.as_ref();
 
+        let (own, ceiling) = (RuleSet::new(entries), run.ceiling.as_ref());
+        let policy = Policy { context: &context, rules: &[&run.rules, &own], ceilings: ceiling.as_slice() };
         let verdict =
-            decide(&Policy { context: &context, rules: &[shared, &RuleSet::new(entries)], ceilings }, &call);
+            if run.has_disk { Observer::new(&context).decide(&policy, &call) } else { decide(&policy, &call) };
         Ok((!self.expected().contains(&verdict.decision)).then(|| self.report(&call, &verdict, place)))
     }
 

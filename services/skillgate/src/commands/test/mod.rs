@@ -36,6 +36,9 @@ pub struct Args {
     /// What `~` means in the cases
     #[arg(long, value_name = "DIR", default_value = "/ws/home")]
     home: PathBuf,
+    /// Look at the real files in the workspace, as `skillgate check` does
+    #[arg(long)]
+    disk: bool,
 }
 
 /// What all cases start from, and how they have fared.
@@ -43,6 +46,7 @@ struct Run {
     context: Context,
     ceiling: Option<Ceiling>,
     rules: RuleSet,
+    has_disk: bool,
     passed: usize,
     failed: usize,
     unreadable: usize,
@@ -56,13 +60,25 @@ pub fn run(args: Args) -> Outcome {
     offline::enter_tenant(&mut config, args.tenant.as_deref())?;
     config.add_settings(&args.settings)?;
     terminal::remarks(&config);
-    let mut context = offline::context(&config, &std::path::absolute(&args.workspace)?.to_string_lossy());
+    let workspace = if args.disk { args.workspace.canonicalize() } else { std::path::absolute(&args.workspace) };
+    let workspace =
+        workspace.map_err(|error| format!("the folder `{}` cannot be used: {error}", args.workspace.display()))?;
+    let mut context = offline::context(&config, &workspace.to_string_lossy());
+    context.workspace_is_repository = args.disk && workspace.join(".git").exists();
     context.home = Some(std::path::absolute(&args.home)?.to_string_lossy().into_owned());
 
     let equipment = config.equipment(config.default_agent(), &[]);
     equipment.declare_in(&mut context);
 
-    let mut run = Run { context, ceiling: equipment.ceiling, rules: RuleSet::new(config.rules), passed: 0, failed: 0, unreadable: 0 };
+    let mut run = Run {
+        context,
+        ceiling: equipment.ceiling,
+        rules: RuleSet::new(config.rules),
+        has_disk: args.disk,
+        passed: 0,
+        failed: 0,
+        unreadable: 0,
+    };
     for file in &args.files {
         if let Err(error) = run.file(file) {
             run.skip(&error.to_string());
@@ -88,7 +104,7 @@ impl Run {
         }
         for (line, number) in cases {
             let place = format!("{}:{number}: ", file.display());
-            match Case::parse(line).and_then(|case| case.run(&self.context, &self.rules, self.ceiling.as_ref().as_slice(), &place)) {
+            match Case::parse(line).and_then(|case| case.run(self, &place)) {
                 Ok(None) => self.passed += 1,
                 Ok(Some(failure)) => {
                     self.failed += 1;

@@ -18,10 +18,14 @@ struct Answer {
     approver: String,
     #[serde(default)]
     asked_decision_id: String,
+    disk_query: Option<engine::DiskQuery>,
 }
 
 impl From<Answer> for Verdict {
-    fn from(Answer { verdict, decision_id, approver, asked_decision_id }: Answer) -> Self {
+    fn from(Answer { verdict, decision_id, approver, asked_decision_id, disk_query }: Answer) -> Self {
+        if let Some(query) = disk_query {
+            return convert::query_to_proto(&query);
+        }
         Self { approver, asked_decision_id, ..convert::verdict_to_proto(verdict, decision_id) }
     }
 }
@@ -93,7 +97,7 @@ impl Central {
     }
 }
 
-/// The local gateway has resolved the call's links by now.
+/// The local gateway has added the facts from the disk by now.
 fn body(call: &Call) -> Result<Value, Fault> {
     let input = Some(&call.input_json).filter(|text| !text.is_empty()).map(|text| serde_json::from_str::<Value>(text));
     Ok(json!({
@@ -102,5 +106,6 @@ fn body(call: &Call) -> Result<Value, Fault> {
         "cwd": call.cwd,
         "toolCallId": call.tool_call_id,
         "resolvedPaths": call.resolved_paths,
+        "disk": convert::disk_of(call)?,
     }))
 }

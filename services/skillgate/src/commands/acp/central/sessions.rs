@@ -41,8 +41,7 @@ impl Central {
         let opening = |allow: &[&str]| {
             let rules = json!({ "allow": allow, "ask": self.rules(Decision::Ask), "deny": self.rules(Decision::Deny) });
             let (cwd, home) = (&workspace.root, &workspace.home);
-            let body =
-                json!({ "external": true, "cwd": cwd, "home": home, "rules": rules, "projectSkills": project_skills });
+            let body = json!({ "external": true, "cwd": cwd, "home": home, "gatewayUrl": self.remote.gateway(), "rules": rules, "projectSkills": project_skills });
             self.post::<Described>(&["session"], body)
         };
         let allow = self.rules(Decision::Allow);

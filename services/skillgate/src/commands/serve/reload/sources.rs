@@ -34,7 +34,9 @@ struct Version {
 impl Sources {
     /// `began` is when the reading of `config` did.
     pub fn of(config: &Config, began: SystemTime) -> Self {
-        let files: Vec<_> = config.file.iter().chain(&config.settings).cloned().collect();
+        // A folder's own version changes when a file in it comes or goes.
+        let programs = config.programs.folders.iter().chain(&config.programs.files);
+        let files: Vec<_> = config.file.iter().chain(&config.settings).chain(programs).cloned().collect();
         let seen = versions(&files);
         let read = seen.iter().flatten().all(|version| version.changed <= began || version.changed > SystemTime::now());
         let filled = files.iter().filter(|file| file.is_file() && !is_blank(file)).cloned().collect();
@@ -43,7 +45,8 @@ impl Sources {
 
     /// A pipe, such as `--config <(…)`, gives its text once.
     pub fn can_be_read_again(&self) -> bool {
-        !self.files.is_empty() && self.files.iter().all(|file| fs::metadata(file).ok().is_none_or(|it| it.is_file()))
+        !self.files.is_empty()
+            && self.files.iter().all(|file| fs::metadata(file).ok().is_none_or(|it| it.is_file() || it.is_dir()))
     }
 
     /// Whether the files differ from what was last read. `None` while they are still changing.

@@ -1,14 +1,11 @@
-//! Tells the engine, which has no disk, where a call's paths really lead.
+//! Where a path really leads.
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Component, Path, PathBuf},
 };
 
-use skillgate_engine::{Call, Context, paths_to_resolve};
-
-use crate::walk::is_absent;
+use crate::is_absent;
 
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -18,20 +15,15 @@ const MAX_NAME_CHARS: usize = 255;
 
 /// Stands for a path whose end cannot be known. It lies in no workspace and cannot exist, so no scoped allow meant
 /// for a real place covers it.
-const UNRESOLVABLE: &str = "/dev/null/unresolvable-link";
+pub const UNRESOLVABLE: &str = "/dev/null/unresolvable-link";
 
-/// The call's paths that pass through a symbolic link, each with the path that it leads to.
-///
-/// `context.workspace` should itself be free of links, or everything in it resolves to a place outside it.
-pub fn resolve_links(context: &Context, call: &Call<'_>) -> BTreeMap<String, String> {
-    let resolved = |written: String| {
-        let (mut real, mut links) = (PathBuf::new(), 0);
-        match follow(Path::new(&written), &mut real, &mut links) {
-            None => Some((written, UNRESOLVABLE.to_owned())),
-            Some(()) => (links > 0).then(|| (written, real.to_string_lossy().into_owned())),
-        }
-    };
-    paths_to_resolve(context, call).into_iter().filter_map(resolved).collect()
+/// The path without links, and whether it had any.
+pub fn resolve(path: &Path) -> (PathBuf, bool) {
+    let (mut real, mut links) = (PathBuf::new(), 0);
+    match follow(path, &mut real, &mut links) {
+        None => (UNRESOLVABLE.into(), true),
+        Some(()) => (real, links > 0),
+    }
 }
 
 /// Walks `path` from `real` as the kernel would. Unlike `canonicalize` it goes on past what does not exist yet, since

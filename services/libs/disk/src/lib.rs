@@ -1,0 +1,179 @@
+//! Tells the engine, which reads no file, what is on the disk: where links lead, what kind of file a path names, and
+//! whether a folder holds a restricted file. It runs wherever the workspace is. It starts no program, and of a file's
+//! content it reads only ignore rules and git's own records.
+
+mod git_index;
+mod ignores;
+mod links;
+mod look;
+mod repository;
+mod temporary;
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use skillgate_engine::{
+    Call, Context, Disk, DiskQuery, FileFacts, FileKind, LookResult, Looked, Policy, Verdict, paths_to_resolve,
+};
+
+use self::look::Budget;
+use self::repository::Repository;
+
+/// How long the looks of one observer may take in all, and how many entries they may read.
+pub const LOOK_TIME: Duration = Duration::from_secs(1);
+pub const LOOK_ENTRIES: usize = 2_000_000;
+
+/// How often a call may be decided: once for missing paths, once for looks, and once for the answer. One more is for
+/// rules that change in between.
+pub const ROUNDS: usize = 4;
+
+/// What is known of the disk for one call.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Facts {
+    /// The paths that pass through a symbolic link, each with the path that it leads to.
+    pub resolved_paths: BTreeMap<String, String>,
+    pub disk: Disk,
+}
+
+pub struct Observer<'c> {
+    /// Its workspace should be free of links, or everything in it resolves to a place outside it.
+    context: &'c Context,
+    /// If the disk is shared with others, the folders that hold their workspaces.
+    others: Option<&'c [PathBuf]>,
+    /// If the workspace is not on this disk, the disk says nothing about the call.
+    has_workspace: bool,
+    repository: OnceCell<Option<Repository>>,
+    worktrees: OnceCell<Vec<PathBuf>>,
+    budget: Budget,
+}
+
+impl<'c> Observer<'c> {
+    /// For a disk that is all the user's own.
+    pub fn new(context: &'c Context) -> Self {
+        let budget = Budget { time: LOOK_TIME, entries: LOOK_ENTRIES };
+        let has_workspace = Path::new(&context.workspace).is_dir();
+        Self { context, others: None, has_workspace, repository: OnceCell::new(), worktrees: OnceCell::new(), budget }
+    }
+
+    /// For a shared disk. An answer then shows nothing of what lies outside the workspace and the temporary folder.
+    pub fn among(context: &'c Context, others: &'c [PathBuf]) -> Self {
+        Self { others: Some(others), ..Self::new(context) }
+    }
+
+    /// Sets other bounds for the looks.
+    pub fn within(self, time: Duration, entries: usize) -> Self {
+        Self { budget: Budget { time, entries }, ..self }
+    }
+
+    /// The facts that go with a call when it is first decided.
+    pub fn facts(&self, call: &Call) -> Facts {
+        let mut facts = Facts::default();
+        self.describe(paths_to_resolve(self.context, call), &mut facts);
+        facts
+    }
+
+    pub fn describe(&self, paths: Vec<String>, facts: &mut Facts) {
+        for written in paths {
+            let (real, is_linked) = links::resolve(Path::new(&written));
+            if is_linked {
+                facts.resolved_paths.insert(written.clone(), real.to_string_lossy().into_owned());
+            }
+            let found = self.file_facts(&real);
+            for worktree in self.worktrees().iter().filter(|root| real.starts_with(root) || root.starts_with(&real)) {
+                let worktree = worktree.to_string_lossy().into_owned();
+                if !facts.disk.worktrees.contains(&worktree) {
+                    facts.disk.worktrees.push(worktree);
+                }
+            }
+            facts.disk.files.insert(written, found);
+        }
+    }
+
+    pub fn answer(&mut self, query: DiskQuery, facts: &mut Facts) {
+        self.describe(query.paths, facts);
+        for look in query.looks {
+            let mut budget = self.budget;
+            let may_see = |path: &Path| self.may_see(path);
+            let result = match look.matcher() {
+                Ok(matcher) if self.has_workspace => {
+                    look::answer(&look, &matcher, &may_see, self.others.is_none(), &mut budget)
+                }
+                _ => LookResult::Unknown,
+            };
+            self.budget = budget;
+            facts.disk.looked.push(Looked { look, result });
+        }
+    }
+
+    /// Decides a call with all that the engine asks for.
+    pub fn decide(&mut self, policy: &Policy, call: &Call) -> Verdict {
+        let mut facts = self.facts(call);
+        // The rules cannot change here, so each round leaves less to ask.
+        loop {
+            let mut call = *call;
+            (call.resolved_paths, call.disk) = (Some(&facts.resolved_paths), Some(&facts.disk));
+            let mut verdict = skillgate_engine::decide(policy, &call);
+            match verdict.disk_query.take() {
+                Some(query) => self.answer(query, &mut facts),
+                None => return verdict,
+            }
+        }
+    }
+
+    fn repository(&self) -> Option<&Repository> {
+        self.repository.get_or_init(|| Repository::around(Path::new(&self.context.workspace))).as_ref()
+    }
+
+    fn worktrees(&self) -> &[PathBuf] {
+        self.worktrees.get_or_init(|| {
+            let own = self.repository().filter(|repository| repository.root == Path::new(&self.context.workspace));
+            own.map(Repository::other_worktrees).unwrap_or_default()
+        })
+    }
+
+    fn may_see(&self, real: &Path) -> bool {
+        let own = [&self.context.workspace].into_iter().chain(&self.context.additional_directories);
+        self.others.is_none()
+            || own.map(Path::new).chain(self.worktrees().iter().map(|root| &**root)).any(|root| real.starts_with(root))
+    }
+
+    fn file_facts(&self, real: &Path) -> Option<FileFacts> {
+        let temporary = temporary::holds(real, self.context, self.others.unwrap_or_default());
+        if !self.has_workspace || (!temporary && !self.may_see(real)) {
+            return None;
+        }
+        let found = match fs::symlink_metadata(real) {
+            Ok(found) => Some(found),
+            Err(error) if is_absent(&error) && real != Path::new(links::UNRESOLVABLE) => None,
+            Err(_) => return None,
+        };
+        let kind =
+            found.as_ref().map_or(FileKind::Absent, |it| if it.is_dir() { FileKind::Folder } else { FileKind::File });
+        let is_same = |own: &Repository| {
+            Repository::around(real).is_some_and(|it| it.root == own.root || self.worktrees().contains(&it.root))
+        };
+        Some(FileFacts {
+            kind,
+            same_repository: kind == FileKind::Folder && self.repository().is_some_and(is_same),
+            temporary,
+            made_at: found.filter(|_| temporary).and_then(|found| temporary::made_at(&found)),
+        })
+    }
+}
+
+fn is_absent(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+/// The content of a regular file of at most `limit` bytes. Opening anything else could block for ever.
+fn read_small(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    use std::os::unix::fs::OpenOptionsExt;
+    let file = fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path).ok()?;
+    file.metadata().ok().filter(|found| found.is_file() && found.len() <= limit)?;
+    let mut content = Vec::new();
+    file.take(limit).read_to_end(&mut content).ok().map(|_| content)
+}
