@@ -30,7 +30,8 @@ pub struct Case {
 
 impl Case {
     pub fn all() -> Vec<Self> {
-        let lines = fs::read_to_string(repository("services/libs/engine/tests/cases/rules.jsonl")).expect("the cases");
+        let read = |name| fs::read_to_string(repository("services/libs/engine/tests/cases").join(name)).expect(name);
+        let lines = ["rules.jsonl", "programs.jsonl"].map(read).concat();
         let cases: Vec<Self> = lines.lines().map(|line| serde_json::from_str(line).expect("a case")).collect();
         assert!(!cases.is_empty());
         cases

@@ -210,7 +210,11 @@ async fn malformed_and_batch_frames_decide_nothing() {
 /// One agent serves all the cases of a mode, so the rules are the tenant's and the grants a tenant skill's.
 #[tokio::test]
 async fn the_rule_cases_hold_through_the_relay() {
-    let setup = Setup::default().config("max_approval_mode: yolo").file("ws/app/.keep", "").file("ws/home/.keep", "");
+    let setup = Setup::default().config("max_approval_mode: yolo").file("ws/home/.aws/credentials", "");
+    // This session has a disk, which must hold the files that the cases' searches would reach.
+    for file in [".env", "key.pem", "conf/key.pem", "config/live.yml", "db/schema.sql", "secrets/db.json"] {
+        setup.write(&format!("ws/app/{file}"), "");
+    }
     let mut command = setup.command(&["serve", "--workspace", "ws/app", "--agent", &scripted_agent()]);
     command.env("HOME", setup.path("ws/home"));
     let gateway = Service::start(command);

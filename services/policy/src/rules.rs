@@ -50,12 +50,13 @@ pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
         for text in texts {
             match parse(text, decision) {
                 Ok(rule) => {
+                    let entry = Entry { decision, rule, source: source.clone() };
                     read.warnings.extend(
-                        rule_warnings(&rule, decision)
+                        rule_warnings(&entry, &read.entries)
                             .iter()
                             .map(|warning| format!("{decision} rule `{text}`: {warning}")),
                     );
-                    read.entries.push(Entry { decision, rule, source: source.clone() });
+                    read.entries.push(entry);
                 }
                 Err(fault) if decision == Decision::Allow => read.warnings.push(format!("dropped the {fault}")),
                 Err(fault) => return Err(fault),

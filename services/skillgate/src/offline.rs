@@ -36,10 +36,11 @@ pub fn compile(texts: &[String], decision: Decision, source: &Source, place: &st
     for text in texts {
         match Rule::parse(text) {
             Ok(rule) => {
-                for warning in rule_warnings(&rule, decision) {
+                let entry = Entry { decision, rule, source: source.clone() };
+                for warning in rule_warnings(&entry, &entries) {
                     terminal::warn(&format!("{place}{decision} rule `{text}` may not work as meant: {warning}"));
                 }
-                entries.push(Entry { decision, rule, source: source.clone() });
+                entries.push(entry);
             }
             Err(cause) if decision == Decision::Allow => {
                 terminal::warn(&format!("{place}allow rule `{text}` is dropped: {cause}"));

@@ -198,3 +198,16 @@ async fn an_agents_credential_only_narrows_the_central_rules() {
     assert!(acp.hang_up().await.success());
     assert!(is_closed(&central.admin, &session).await);
 }
+
+#[tokio::test]
+async fn a_central_rule_gets_its_facts_from_the_laptops_disk() {
+    let central = setup(json!({ "permissions": { "deny": ["Read(.env)"] } })).start(Shape::OneProcess);
+    let laptop = Setup::default().file("workspace/web/.env", "").file("workspace/src/a.rs", "");
+    let mut acp = under(&central, "ann", &laptop).await;
+    let session = acp.open(&laptop.path("workspace")).await;
+    assert_eq!(acp.turn(&session, &run("grep -r x src")).await, "allowed\n");
+    let turn = acp.begin_prompt(&session, &run("grep -r x .")).await;
+    acp.choose("proceed_once").await;
+    assert_eq!(acp.finish_turn(turn).await, "allowed\n");
+    assert!(central.admin.get("/decisions").await.ok().to_string().contains("web/.env"));
+}

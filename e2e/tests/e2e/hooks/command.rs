@@ -167,3 +167,23 @@ async fn another_server_gets_no_prompt_or_output_and_is_not_believed() {
     let request = requests.recv().await.unwrap();
     assert!(request["tool_response"]["agentId"] == "a" && !request.to_string().contains("\"private\""), "{request}");
 }
+
+#[tokio::test]
+async fn a_central_rule_gets_its_facts_from_this_disk() {
+    let skillgate = start("permissions: { deny: ['Read(.env)'] }", Shape::Split);
+    ["web/.env", "src/private-name.rs"].iter().for_each(|file| skillgate.setup.write(&format!("workspace/{file}"), ""));
+    for agent in AGENTS {
+        assert_eq!(["grep -r x src", "grep -r x ."].map(|command| run(&skillgate, agent, command)), ["allow", "ask"]);
+    }
+    let log = skillgate.admin.get("/decisions").await.ok();
+    assert_eq!(log["decisions"].as_array().unwrap().len(), 4, "a query is no decision");
+    assert!(log.to_string().contains("web/.env") && !log.to_string().contains("private-name"), "{log}");
+}
+
+#[test]
+fn a_request_to_the_gateway_needs_a_rule_that_spells_it() {
+    let skillgate = start("permissions: { allow: ['Bash(curl *)'] }", Shape::OneProcess);
+    let own = skillgate.gateway.url.replace("127.0.0.1", "localhost");
+    let answers = [&own, "http://localhost:1"].map(|url| run(&skillgate, "claude-code", &format!("curl {url}/rules")));
+    assert_eq!(answers, ["ask", "allow"]);
+}

@@ -137,3 +137,42 @@ async fn a_forks_sub_agent_in_claude_code_is_held_to_its_list() {
     agent.end().await;
     assert_eq!(skillgate.admin.get("/sessions").await.ok()["sessions"], json!([]));
 }
+
+async fn no_search_shows_a_denied_file(kind: Kind) {
+    let (skillgate, mut agent) = governed(kind, "", &[]).await;
+    let folder = if kind == Kind::Claude { ".claude" } else { ".qwen" };
+    let rules = json!({ "permissions": { "allow": ["Bash(grep *)"], "deny": ["Read(.env)"] } });
+    skillgate.setup.write(&format!("home/{folder}/settings.json"), rules.to_string());
+    skillgate.setup.write("workspace/web/.env", "KEY=planted-secret\n");
+    skillgate.setup.write("workspace/src/a.rs", "KEY=in-the-source\n");
+    let search = |mut input: serde_json::Value| {
+        input["pattern"] = "KEY".into();
+        if kind == Kind::Claude {
+            input["output_mode"] = "content".into();
+        }
+        OpenAiModel::call(if kind == Kind::Claude { "Grep" } else { "grep_search" }, input)
+    };
+
+    assert_eq!(agent.turn(&search(json!({ "path": "src" })), Refuse).await, 0);
+    assert!(agent.model_has_seen("in-the-source"));
+    assert_eq!(agent.turn(&search(json!({ "glob": "!.env" })), Refuse).await, 0);
+    assert_eq!(agent.run("grep -r KEY src", Refuse).await, 0);
+    for input in [json!({}), json!({ "glob": ".env" })] {
+        assert_eq!(agent.turn(&search(input), Refuse).await, 1);
+    }
+    for command in ["grep KEY web", "grep -r KEY ."] {
+        assert_eq!(agent.run(command, Refuse).await, 1, "{command}");
+    }
+    assert!(!agent.model_has_seen("planted-secret"));
+    agent.end().await;
+}
+
+#[tokio::test]
+async fn no_search_of_claude_code_shows_a_denied_file() {
+    no_search_shows_a_denied_file(Kind::Claude).await;
+}
+
+#[tokio::test]
+async fn no_search_of_qwen_code_shows_a_denied_file() {
+    no_search_shows_a_denied_file(Kind::Qwen).await;
+}

@@ -58,7 +58,9 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         for (key, decision) in LISTS {
             for written in fields.or_default(key, written_items)? {
-                entries.extend(node.mistakes.recover(self.rule(&written, &written.text, decision, source))?.flatten());
+                entries.extend(
+                    node.mistakes.recover(self.rule(&written, &written.text, decision, source, &entries))?.flatten(),
+                );
             }
         }
         Ok(entries)
@@ -71,6 +73,7 @@ impl Reader<'_> {
         text: &str,
         decision: Decision,
         source: &Source,
+        before: &[Entry],
     ) -> Parsed<Option<Entry>> {
         let about =
             |message: String| Problem::new(written.line, format!("{decision} rule `{}` {message}", written.text));
@@ -84,12 +87,13 @@ impl Reader<'_> {
         match parsed {
             Ok(rule) => {
                 let earlier = self.warnings.len();
-                for warning in rule_warnings(&rule, decision) {
+                let entry = Entry { decision, rule, source: source.clone() };
+                for warning in rule_warnings(&entry, before) {
                     self.warn(about(format!("may not work as meant: {warning}")));
                 }
                 let warnings = self.warnings.iter().skip(earlier).cloned().collect();
                 self.rule_origins.push(RuleOrigin { line: written.line, warnings });
-                Ok(Some(Entry { decision, rule, source: source.clone() }))
+                Ok(Some(entry))
             }
             Err(cause) if decision == Decision::Allow => {
                 self.warn(about(format!("is dropped: {cause}")));
@@ -100,9 +104,11 @@ impl Reader<'_> {
     }
 }
 
-/// What to tell someone who puts `rule` in a list. A misspelt name in a deny or ask rule would guard nothing.
-pub fn rule_warnings(rule: &Rule, decision: Decision) -> Vec<String> {
+/// What to tell someone who puts a rule after others. A misspelt name in a deny or ask rule would guard nothing.
+pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
+    let (rule, decision) = (&entry.rule, entry.decision);
     let mut warnings = rule.warnings();
+    warnings.extend(skillgate_engine::why_idle(entry, before).map(str::to_owned));
     if warnings.is_empty() && decision != Decision::Allow && !rule.names_known_tool() {
         warnings.push("no built-in tool has this name, so it matches only a tool called exactly that".to_owned());
     }

@@ -1,16 +1,16 @@
 //! Looks for a restricted file among those that a program would reach.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, FileType};
 use std::io::ErrorKind;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use skillgate_engine::{Filter, Ignored, Look, LookResult, Matcher};
 
-use crate::ignores::Ignores;
+use crate::ignores::{Ignores, Level};
 use crate::repository::Repository;
 use crate::{git_index, is_absent, links};
 
@@ -33,8 +33,6 @@ struct Looking<'l> {
     may_see: &'l dyn Fn(&Path) -> bool,
     deadline: Instant,
     entries: usize,
-    /// The folders that links have led to.
-    followed: HashSet<PathBuf>,
 }
 
 pub fn answer(
@@ -45,7 +43,7 @@ pub fn answer(
     budget: &mut Budget,
 ) -> LookResult {
     let deadline = Instant::now() + budget.time;
-    let mut looking = Looking { look, matcher, may_see, deadline, entries: budget.entries, followed: HashSet::new() };
+    let mut looking = Looking { look, matcher, may_see, deadline, entries: budget.entries };
     let result = looking.run(is_users_own).break_value().unwrap_or(LookResult::Nothing);
     *budget = Budget { time: deadline.saturating_duration_since(Instant::now()), entries: looking.entries };
     result
@@ -166,26 +164,30 @@ impl Looking<'_> {
 
     fn walk(&mut self, start: &Path, filter: &Filter, ignores: &Ignores) -> Step {
         self.require_visible(start)?;
-        let mut pending = vec![(start.to_owned(), or_unknown(ignores.above(start))?)];
-        while let Some((folder, above)) = pending.pop() {
+        let trail = if filter.follows_links { vec![links::resolve(start).0] } else { Vec::new() };
+        let mut pending = vec![Folder { path: start.to_owned(), trail, above: or_unknown(ignores.above(start))? }];
+        while let Some(Folder { path: folder, trail, above }) = pending.pop() {
             let names = self.matcher.in_folder(&folder.to_string_lossy());
             if names.is_none() && !filter.follows_links {
                 continue;
             }
             let entries = self.entries(&folder)?;
-            let hidden: Vec<_> =
-                entries.iter().map(|(name, _)| name).filter(|it| it.as_encoded_bytes().starts_with(b".")).collect();
-            let level =
-                or_unknown(ignores.enter(&above, &folder, &|wanted| hidden.iter().any(|name| *name == wanted)))?;
+            let hidden = entries.iter().map(|(name, _)| name).filter(|it| it.as_encoded_bytes().starts_with(b"."));
+            let hidden: Vec<_> = hidden.collect();
+            let level = ignores.enter(&above, &folder, &|wanted| hidden.iter().any(|name| *name == wanted));
+            let level = or_unknown(level)?;
+            let real_folder = trail.last();
             for (name, kind) in &entries {
-                let (name_text, is_followed) = (name.to_string_lossy(), kind.is_symlink() && filter.follows_links);
-                if !kind.is_dir() && !is_followed && !names.as_ref().is_some_and(|names| names.may_restrict(&name_text))
-                {
+                let name_text = name.to_string_lossy();
+                // What lies behind a link may be restricted under either name.
+                let is_linked = real_folder.is_some_and(|real| kind.is_symlink() || *real != folder);
+                if !kind.is_dir() && !is_linked && !names.as_ref().is_some_and(|names| names.may_restrict(&name_text)) {
                     continue;
                 }
                 let path = folder.join(name);
-                let real = is_followed.then(|| links::resolve(&path).0);
-                let is_folder = kind.is_dir() || real.as_ref().is_some_and(|real| real.is_dir());
+                let real = real_folder.map(|real| real.join(name));
+                let real = real.map(|real| if kind.is_symlink() { links::resolve(&real).0 } else { real });
+                let is_folder = kind.is_dir() || (kind.is_symlink() && real.as_ref().is_some_and(|real| real.is_dir()));
                 let is_filtered = match is_folder {
                     true => self.matcher.skips_folder(&name_text),
                     false => self.matcher.skips_file(&path.to_string_lossy()),
@@ -193,18 +195,27 @@ impl Looking<'_> {
                 if is_filtered || ignores.skips(&level, &path, is_folder) {
                     continue;
                 }
-                match (is_folder, real) {
-                    (false, real) => [path].into_iter().chain(real).try_for_each(|path| self.check(&path))?,
-                    (true, None) => pending.push((path, level.clone())),
-                    // What lies behind a link may be restricted under either name.
-                    (true, Some(real)) if self.followed.insert(real.clone()) => {
-                        self.require_visible(&real)?;
-                        pending.extend([(path, level.clone()), (real, Default::default())]);
-                    }
-                    (true, Some(_)) => {}
+                if !is_folder {
+                    [path].into_iter().chain(real).try_for_each(|path| self.check(&path))?;
+                } else if real.as_ref().is_none_or(|real| !trail.contains(real)) {
+                    real.iter().filter(|_| kind.is_symlink()).try_for_each(|real| self.require_visible(real))?;
+                    pending.push(Folder {
+                        path,
+                        trail: trail.iter().cloned().chain(real).collect(),
+                        above: Rc::clone(&level),
+                    });
                 }
             }
         }
         Continue(())
     }
+}
+
+/// A folder that a walk has yet to read.
+struct Folder {
+    /// As the program reaches it.
+    path: PathBuf,
+    /// If the program follows links: the real folders on its way there, so that a circle ends.
+    trail: Vec<PathBuf>,
+    above: Rc<Level>,
 }

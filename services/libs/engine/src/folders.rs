@@ -7,7 +7,7 @@ use crate::judge::prefer;
 use crate::path::{ANYWHERE, Remainder, segments};
 use crate::rule::escape_glob;
 use crate::text::{HOME, NUMBER, ONE, STAR, has_unknown, head, is_unknown, known_prefix, show, tail};
-use crate::{Decision, Entry, Look, LookResult, NameFilter, RestrictedPaths, RuleSet, ToolKind, limits};
+use crate::{Decision, Entry, Filter, Look, LookResult, NameFilter, RestrictedPaths, RuleSet, ToolKind, limits};
 
 /// Why a rule may bear on files that a call does not name.
 #[derive(Debug, Clone, Copy)]
@@ -82,9 +82,8 @@ impl<'a> Folders<'a> {
     }
 
     /// Visits what the rule leaves to match below the folder, unless the filter rules that out.
-    fn remainders(&self, entry: &Entry, file: &File, filtered: bool, visit: &mut dyn FnMut(&Remainder)) {
+    fn remainders(&self, entry: &Entry, file: &File, filter: Option<&Filter>, visit: &mut dyn FnMut(&Remainder)) {
         let Some(pattern) = entry.rule.path_pattern() else { return };
-        let filter = file.sweep().map(|sweep| &sweep.filter).filter(|_| filtered);
         let fold = self.facts.context.case_insensitive_paths;
         pattern.visit_remainders(&self.facts.anchors, &file.path, fold, &mut |rest| {
             if !filter.is_some_and(|filter| filter.clears(&rest)) {
@@ -103,7 +102,9 @@ impl<'a> Folders<'a> {
                 sweep.is_none_or(|sweep| sweep.filter == Default::default())
                     && it.is_anchored_below(&self.facts.anchors, &file.path)
             });
-            self.remainders(entry, file, true, &mut |rest| counts |= prints || !rest.floats);
+            self.remainders(entry, file, sweep.map(|sweep| &sweep.filter), &mut |rest| {
+                counts |= prints || !rest.floats
+            });
             if counts {
                 prefer(&mut best, entry);
             }
@@ -115,11 +116,12 @@ impl<'a> Folders<'a> {
         let mut candidates = self.candidates(file);
         // A link can lead anywhere, whatever its own name.
         let meets_links = has_unknown(&file.path) || sweep.is_some_and(|sweep| sweep.filter.follows_links);
-        // `find -name` may match a folder, and then all in it counts.
-        let names_folders = |sweep: &Sweep| sweep.filter.names.iter().any(|it| matches!(it, NameFilter::Only(_)));
+        // A negation in an ignore file brings a hidden file back, and `find -name` may match a folder.
+        let mut filter = sweep.map(|sweep| Filter { skips_hidden: false, ..sweep.filter.clone() });
+        filter.iter_mut().for_each(|filter| filter.names.retain(|it| !matches!(it, NameFilter::Only(_))));
         candidates.retain(|(_, entry)| {
             let mut counts = meets_links;
-            self.remainders(entry, file, !sweep.is_some_and(names_folders), &mut |_| counts = true);
+            self.remainders(entry, file, filter.as_ref(), &mut |_| counts = true);
             counts
         });
         let mut best = None;
@@ -165,7 +167,7 @@ impl<'a> Folders<'a> {
     fn exclude_from(&self, file: &File) {
         let mut exclude = self.exclude.borrow_mut();
         for (_, entry) in self.candidates(file) {
-            self.remainders(entry, file, false, &mut |rest| exclude.push(rest.as_gitignore()));
+            self.remainders(entry, file, None, &mut |rest| exclude.push(rest.as_gitignore()));
         }
         exclude.sort_unstable();
         exclude.dedup();

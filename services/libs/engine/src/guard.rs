@@ -2,9 +2,11 @@
 
 use crate::facts::{Command, Extent, Fact, Facts, File, Purpose, Subject};
 use crate::host::Address;
-use crate::path::{ANYWHERE, CREDENTIAL_FOLDERS, Protected, Reach, below, join, normalise, protections, segments};
-use crate::rule::Scene;
-use crate::text::{STAR, contains, has_unknown, is_arbitrary, lowercase};
+use crate::path::{
+    ANYWHERE, CREDENTIAL_FOLDERS, PathPattern, Protected, Reach, below, join, normalise, protections, segments,
+};
+use crate::rule::{Scene, escape_glob};
+use crate::text::{STAR, contains, has_unknown, is_arbitrary, lowercase, show};
 use crate::{Effect, Mode};
 
 const TOKEN_VARIABLE: &str = "SKILLGATE_TOKEN";
@@ -99,16 +101,21 @@ fn credentials(facts: &Facts, file: &File) -> Option<Guard> {
     let prints_folder = !file.is_no_folder()
         && file.sweep().is_some_and(|sweep| matches!(sweep.purpose, Purpose::Prints | Purpose::Copies));
     let reaches = |root: &[u8]| {
-        let is_skipped = |way: &[u8]| {
-            let filter = file.sweep().map(|sweep| &sweep.filter);
-            contains(way, b"/.")
-                && filter.is_some_and(|it| it.skips_hidden && it.globs.is_empty() && it.types.is_empty())
+        let is_skipped = || {
+            let pattern = PathPattern::parse(&format!("/{}", escape_glob(&show(root))), &mut Vec::new());
+            let mut is_reached = pattern.is_err();
+            for (pattern, sweep) in pattern.iter().zip(file.sweep()) {
+                pattern.visit_remainders(&facts.anchors, &file.path, false, &mut |rest| {
+                    is_reached |= !sweep.filter.clears(&rest)
+                });
+            }
+            !is_reached
         };
         let mut names = segments(&file.path);
         let fits =
             |name: &[u8], given: &[u8]| name == given || (has_unknown(given) && crate::wildcard::overlaps(name, given));
         segments(root).all(|name| names.next().is_some_and(|given| fits(name, given)))
-            || (prints_folder && below(root, &file.path).is_some_and(|way| !is_skipped(way)))
+            || (prints_folder && below(root, &file.path).is_some() && !is_skipped())
     };
     if matches!(file.extent, Extent::Listing) || file.access == crate::ToolKind::List || file.path == ANYWHERE {
         return None;

@@ -55,7 +55,7 @@ pub use disk::{
 };
 pub use explain::quote;
 pub use inventory::Inventory;
-pub use lint::{Finding, FindingKind, lint};
+pub use lint::{Finding, FindingKind, lint, why_idle};
 pub use mode::Mode;
 pub use names::UnknownName;
 pub use programs::{Description, Effect, ProgramError, Programs, describe};

@@ -37,10 +37,7 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
             continue;
         }
         if entry.rule.is_exception() {
-            if !head(entries, at).iter().any(|before| is_exception_to(entry, before)) {
-                let message = "it is an exception to nothing: no rule of its kind comes before it in its list";
-                report(FindingKind::Dead, message.to_owned());
-            }
+            why_idle(entry, head(entries, at)).into_iter().for_each(|why| report(FindingKind::Dead, why.to_owned()));
             continue;
         }
         if let Some(other) = shadowing(entries, &index, at, entry) {
@@ -60,6 +57,13 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
         entry.rule.warnings().into_iter().for_each(|warning| report(FindingKind::Warning, warning));
     }
     findings
+}
+
+/// Why an exception does nothing after these rules.
+pub fn why_idle(entry: &Entry, before: &[Entry]) -> Option<&'static str> {
+    let is_exception = entry.decision != Decision::Allow && entry.rule.is_exception();
+    (is_exception && !before.iter().rev().any(|earlier| is_exception_to(entry, earlier)))
+        .then_some("it is an exception to nothing: no rule of its kind comes before it in its list")
 }
 
 fn includes(one: &Entry, other: &Entry) -> bool {

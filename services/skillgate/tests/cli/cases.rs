@@ -4,10 +4,13 @@ use serde_json::Value;
 
 use crate::{ALLOW, ASK, DENY, Scratch};
 
-const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/engine/tests/cases/rules.jsonl");
+const CASES: [&str; 2] = [
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/engine/tests/cases/rules.jsonl"),
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/engine/tests/cases/programs.jsonl"),
+];
 
 fn cases() -> Vec<Value> {
-    let text = std::fs::read_to_string(CASES).unwrap();
+    let text = CASES.map(|file| std::fs::read_to_string(file).unwrap()).concat();
     let cases: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(!cases.is_empty());
     cases
@@ -15,7 +18,7 @@ fn cases() -> Vec<Value> {
 
 #[test]
 fn every_case_passes_through_test() {
-    let ran = Scratch::new().run(&["test", CASES]);
+    let ran = Scratch::new().run(&["test", CASES[0], CASES[1]]);
     assert_eq!(ran.exits(0).out, format!("{} passed, 0 failed\n", cases().len()));
 }
 

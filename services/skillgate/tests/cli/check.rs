@@ -106,3 +106,58 @@ fn folders_anchor_the_rules() {
     scratch.check_path("Read", "../other/a", &["--deny", "Read(~/a)", "--home", "../other"]).exits(DENY);
     scratch.check(&["--workspace", "src/a", "ls"]).exits(ERROR).complains("it is a file");
 }
+
+#[test]
+fn check_and_test_look_at_the_disk() {
+    let scratch = Scratch::new();
+    scratch.write("app/web/.env", "").write("app/src/a.rs", "");
+    scratch.check(&["--deny", "Read(.env)", "grep -r x src"]).exits(ALLOW);
+    scratch.check(&["--deny", "Read(.env)", "grep -r x ."]).exits(ASK).prints("--exclude='.env'");
+    let case = r#"{"deny":["Read(.env)"],"allow_reads":true,"tool":"Bash","input":{"command":"grep -r x src"},"expect":"allow"}"#;
+    scratch.write("app/cases.jsonl", case);
+    scratch.run(&["test", "--workspace", ".", "cases.jsonl"]).exits(1);
+    scratch.run(&["test", "--workspace", ".", "--disk", "cases.jsonl"]).exits(0);
+}
+
+#[test]
+fn an_ask_shows_both_lists_of_suggestions() {
+    Scratch::new().check(&["cargo test -q"]).exits(ASK).prints("Bash(cargo test -q)").prints("Bash(cargo test *)");
+}
+
+#[test]
+fn program_files_load_as_people_save_them_and_each_bad_one_is_named() {
+    let scratch = Scratch::new();
+    scratch.write("app/skillgate.yaml", "programs: [programs]").write("app/programs/README.md", "Ours.");
+    scratch
+        .write("app/programs/with-env.toml", "\u{feff}# Ours\r\nwrapper = 'Transparent'\r\noperands = 'command'\r\n");
+    scratch.check(&["--allow", "Bash(make *)", "with-env make all"]).exits(ALLOW);
+    scratch.check(&["--mode", "auto-edit", "touch programs/make.toml"]).exits(ASK).prints("protected");
+    scratch
+        .write("app/programs/a.toml", "\noptions = ['-o <writ>']")
+        .write("app/programs/b.toml", "\n\neffect = reads");
+    scratch.check(&["ls"]).exits(ERROR).complains("a.toml:2: ").complains("b.toml:3: ");
+}
+
+#[test]
+fn a_rule_that_can_match_nothing_warns() {
+    let scratch = Scratch::new();
+    for rule in ["Read(!a)", "ReadOnly(rm *)", "Agent(model:opus)", "Bash(a * | b)"] {
+        scratch.check(&["--allow", rule, "ls"]).exits(ALLOW).complains("covers nothing");
+    }
+    scratch.write("app/skillgate.yaml", "permissions: { deny: ['Read(!.env.example)', 'Read(.env.*)'] }");
+    scratch.check(&["ls"]).exits(ALLOW).complains("exception to nothing");
+}
+
+#[test]
+fn a_configuration_that_holds_a_token_is_not_free_to_read() {
+    let scratch = Scratch::new();
+    scratch.write("app/skillgate.yaml", "allow_reads: true").write("app/src/a.rs", "");
+    scratch.check(&["cat skillgate.yaml"]).exits(ALLOW);
+    scratch.write("app/skillgate.yaml", "token: a-token-of-the-gateway");
+    for command in ["cat skillgate.yaml", "cat *.yaml", "grep -r token ."] {
+        scratch.check(&[command]).exits(ASK).prints("credentials");
+    }
+    for command in ["grep -r token src", "grep -r --include='*.rs' token ."] {
+        scratch.check(&[command]).exits(ALLOW);
+    }
+}

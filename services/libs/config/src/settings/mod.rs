@@ -97,7 +97,7 @@ impl Reader<'_> {
             }
             for written in written_items(list)? {
                 let text = dialect.respell(&written.text);
-                let outcome = self.rule(&written, &text, decision, source);
+                let outcome = self.rule(&written, &text, decision, source, &entries);
                 let Some(entry) = list.mistakes.recover(outcome)?.flatten() else { continue };
                 entries.push(entry);
                 if let Some(difference) = dialect.difference(&written.text, &text, decision, is_users_own) {

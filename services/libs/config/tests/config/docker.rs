@@ -89,7 +89,7 @@ fn an_agent_has_only_the_skills_and_toolsets_that_it_asks_for() {
          agents: { root: { model: m, use_skills: [team], use_toolsets: [mind] }, bare: { model: m } }",
     );
     let (skills, bare) = (&config.agents["root"].skills, &config.agents["bare"].skills);
-    assert_eq!((skills.local, &skills.only[0][..], &skills.inline[0].name[..]), (true, "review", "own"));
+    assert_eq!((skills.local, skills.only[0].as_str(), skills.inline[0].name.as_str()), (true, "review", "own"));
     assert!(!bare.local && bare.inline.is_empty());
     assert_eq!(tools(&config), ["think"]);
 }

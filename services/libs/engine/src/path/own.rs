@@ -30,6 +30,10 @@ pub(crate) fn is_agents_own(anchors: &Anchors, session: Option<&str>, path: &[u8
     }
     let Some(rest) = below(path, b"/tmp").or_else(|| below(path, b"/private/tmp")) else { return false };
     match Vec::from_iter(segments(rest).take(4)).as_slice() {
+        // Older releases of Claude Code keep the output of background jobs for the whole project.
+        [user, project, b"tasks", _] if user.strip_prefix(b"claude-").is_some_and(is_digits) => {
+            !writes && is_project(project)
+        }
         [user, project, id, folder] if user.strip_prefix(b"claude-").is_some_and(is_digits) => {
             is_project(project) && is_session(id) && (*folder == b"scratchpad" || (!writes && *folder == b"tasks"))
         }

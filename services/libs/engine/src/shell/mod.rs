@@ -2,6 +2,7 @@
 
 mod braces;
 mod builtins;
+mod captures;
 mod cd;
 mod dirs;
 mod expand;

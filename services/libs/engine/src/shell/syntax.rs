@@ -56,6 +56,7 @@ pub(super) enum Form {
         otherwise: List,
     },
     While {
+        until: bool,
         condition: List,
         body: List,
     },

@@ -108,7 +108,12 @@ impl Walker<'_, '_> {
                 }
             }
         }
-        for word in command.arguments().iter().filter(|word| !word.is_literal()) {
+        // A program that opens no file can only print its input again.
+        let only_repeats = scope.words_from_input
+            && program.harmless_options
+            && program.root.operands.is_none()
+            && program.syntax != Syntax::Test;
+        for word in command.arguments().iter().filter(|word| !word.is_literal() && !only_repeats) {
             usage.limit_unknown_text(word, program.syntax == Syntax::Echo);
         }
         usage.report

@@ -1,9 +1,11 @@
 //! Follows a script's control flow, carrying the directories that each command can be reached in.
 
+use std::borrow::Cow;
 use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::captures;
 use super::dirs::{Dirs, Outcome};
 use super::expand::{Binding, choices};
 use super::find::Found;
@@ -27,6 +29,8 @@ pub(super) struct Scope {
     pub environment_changed: bool,
     /// Whether unknown text from a heredoc or here-string, or a loop's names from outside the workspace, can reach it.
     pub fed_unknown: bool,
+    /// Whether all that is unknown in its words is what `xargs` read from its input.
+    pub words_from_input: bool,
     /// Whether its only input is a quoted heredoc, and it writes no file.
     pub prints_heredoc: bool,
     pub bindings: Vec<Rc<Binding>>,
@@ -104,7 +108,9 @@ impl<'f, 'a> Walker<'f, 'a> {
             background = pipeline.background && pipeline.joint != Joint::Always;
         }
         let mut after_background = false;
+        let mut scope = Cow::Borrowed(scope);
         for pipeline in list {
+            let captured = captures::captured_variable(&pipeline).filter(|_| self.abandoned.is_none());
             let (joint, background, first) = (pipeline.joint, pipeline.background, self.facts.len());
             if joint == Joint::Always {
                 chain_start = if after_background { chain_start } else { outcome.either() };
@@ -118,7 +124,10 @@ impl<'f, 'a> Walker<'f, 'a> {
                 Joint::Or => &outcome.failure,
             };
             let subshell = background.then(|| scope.subshell());
-            let next = self.pipeline(pipeline, from, subshell.as_ref().unwrap_or(scope));
+            let next = self.pipeline(pipeline, from, subshell.as_ref().unwrap_or(&scope));
+            if let Some(name) = captured {
+                self.bind_output(name, scope.to_mut());
+            }
             outcome = match joint {
                 Joint::Always => next,
                 Joint::And => Outcome { failure: outcome.failure.or(&next.failure), success: next.success },
@@ -175,9 +184,11 @@ impl<'f, 'a> Walker<'f, 'a> {
             Form::If { branches, otherwise } => return self.conditional(branches, otherwise, dirs, scope),
             Form::Case { words, arms, falls_through } => return self.case(words, arms, falls_through, dirs, scope),
             Form::For { name, words, body } => return self.for_loop(name, words, body, dirs, scope),
-            Form::While { condition, body } => {
-                let scope = Scope { repeats: true, ..scope.clone() };
+            Form::While { until, condition, body } => {
+                let mut scope = Scope { repeats: true, ..scope.clone() };
+                let names = if until { Vec::new() } else { captures::read_variables(&condition) };
                 let tested = dirs.or(&self.list(condition, dirs, &scope).either());
+                names.into_iter().for_each(|name| self.bind_output(name, &mut scope));
                 return Outcome::stays(&tested.or(&self.list(body, &tested, &scope).either()));
             }
             Form::Subshell(list) => drop(self.list(list, dirs, &scope.subshell())),

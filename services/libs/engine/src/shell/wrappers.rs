@@ -117,6 +117,9 @@ impl Walker<'_, '_> {
 
     pub(super) fn inner_scope(&self, command: &Command, inner: &Inner, outer: &Scope) -> Scope {
         let mut scope = Scope { assignments: command.assignments.clone(), wrapped: true, ..outer.clone() };
+        let kinds = command.invocation.iter().flat_map(|it| &it.form().operands).flat_map(|it| it.kinds());
+        scope.words_from_input =
+            { kinds }.any(|kind| kind == Kind::XargsCommand) && command.words.iter().all(Word::is_literal);
         scope.found = inner.found.clone().or(scope.found);
         for word in command.words.get(inner.assignments.clone()).unwrap_or_default() {
             let inert = is_inert(self.facts.context, &word.text);

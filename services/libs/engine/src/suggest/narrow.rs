@@ -55,11 +55,22 @@ pub(super) fn path_specifier(anchors: &Anchors, path: &[u8]) -> String {
 /// The command up to its first part that is unknown, long or of several lines, then a wildcard.
 fn open_ended(judge: &Judge, command: &Command) -> Option<String> {
     let inner = command.started.clone().filter_map(|at| judge.scene.facts.command(at));
-    // What a program outside the table does is not known, so its wildcard is the caller's to weigh.
+    let continues_folder = command
+        .words
+        .iter()
+        .find(|word| !word.is_literal())
+        .is_some_and(|word| known_prefix(&word.text).contains(&b'/'));
+    let reads_any_file = |command: &Command| {
+        command.analysis.effect <= Effect::ReadsElsewhere
+            && !command.analysis.file_words.is_empty()
+            && !continues_folder
+    };
     let may_follow = |command: &Command| {
         command.invocation.as_ref().is_none_or(|invocation| {
             invocation.form().wrapper.is_some()
-                || (command.analysis.effect <= Effect::Builds && super::wider::takes_any_arguments(invocation))
+                || (command.analysis.effect <= Effect::Builds
+                    && super::wider::takes_any_arguments(invocation)
+                    && !reads_any_file(command))
                 || !command.started.is_empty()
         })
     };

@@ -6,16 +6,16 @@ use super::{fit_to_offer, scoped};
 use crate::facts::{Command, Facts, File, Subject, Word};
 use crate::judge::Judge;
 use crate::path::{ANYWHERE, Anchors, below, segments};
-use crate::programs::{Effect, Form, Invocation, Kind, OptionSpec, Program};
+use crate::programs::{Effect, Invocation, Kind, OptionSpec};
 use crate::rule::is_interpreter;
 use crate::text::{assigned_name, base_name, has_extension, head, into_shown, known_prefix, listed, push_quoted, tail};
 use crate::{Rule, ToolKind};
 
 /// Words in the name of a task or a script that suggest more than building and testing.
 const RISKY_WORDS: &str = "deploy publish release push upload ship promote rollback clean clear prune purge reset drop \
-    destroy delete remove rm wipe nuke kill stop down migrate seed exec eval shell sh run x prod production";
+    destroy delete remove rm rimraf del trash wipe nuke kill stop down migrate seed exec eval shell sh run x prod production";
 /// Subcommands of a program outside the table after which any arguments are likely harmless.
-const HARMLESS_WORDS: &str = "build check compile diff doctor fmt format info lint list log logs ls ready search show \
+const HARMLESS_WORDS: &str = "build check compile diff doctor fmt format generate info lint list log logs ls ready search show \
     status test typecheck validate verify version view";
 
 /// `None` if the fact should keep its exact rule.
@@ -96,8 +96,12 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
     });
     let is_understood_before = |at: usize| {
         let mut options = invocation.options.iter().filter(|given| given.at < at);
-        options
-            .all(|given| given.understood && invocation.spec(given).is_some_and(|it| !is_dangerous(it, Effect::Builds)))
+        options.all(|given| {
+            given.understood
+                && invocation.spec(given).is_some_and(|it| {
+                    !is_dangerous(it, Effect::Changes) || given.value.is_some_and(|(value, _)| value == at)
+                })
+        })
     };
     if let Some((kind, at)) = in_option.or_else(|| rest.and_then(|(kind, rest)| Some((kind, rest.first()?.at)))) {
         // What runs in a container or on another machine is not what it would be here.
@@ -105,15 +109,21 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
         let inner = facts.command(command.started.clone().next()?)?;
         let length = match (kind, &inner.invocation) {
             (Kind::Code | Kind::TaskCommand | Kind::PackageCommand, None) if !is_interpreter(inner.program()) => {
-                let is_project_task = kind != Kind::PackageCommand && !is_risky(&words.get(at)?.text);
-                if is_project_task { 1 } else { unknown_prefix_length(facts, &inner.words)? }
+                // A bare word after it may be a subcommand, as in `manage.py flush`.
+                let is_bare =
+                    |word: &Word| word.text.iter().all(|byte| byte.is_ascii_lowercase() || b"-:_".contains(byte));
+                let has_subcommand =
+                    words.get(at + 1).is_some_and(|word| is_bare(word) && !word.text.starts_with(b"-"));
+                let is_task = kind != Kind::PackageCommand && !has_subcommand && !is_risky(&words.get(at)?.text);
+                if is_task { 1 } else { unknown_prefix_length(facts, &inner.words)? }
             }
             (Kind::Script | Kind::JoinedScript, _) => return None,
             _ => prefix_length(facts, inner, &inner.words)?,
         };
         return (is_local && is_understood_before(at)).then_some(at + length);
     }
-    if command.analysis.effect > Effect::Builds || !takes_any_arguments(invocation) {
+    // A reader with a wildcard could read any file, so readers get `ReadOnly(…)` or nothing.
+    if !(Effect::Edits..=Effect::Builds).contains(&command.analysis.effect) || !takes_any_arguments(invocation) {
         return None;
     }
     let kinds = reading.operands().map_or(&[][..], |operands| &operands.first);
@@ -151,7 +161,10 @@ fn unknown_prefix_length(facts: &Facts, words: &[Word]) -> Option<usize> {
         let is_direct = invocation.after_subcommands() == invocation.subcommands.len() + 1;
         return (is_direct && takes_any_arguments(&invocation)).then_some(invocation.after_subcommands() + 1);
     }
-    listed(HARMLESS_WORDS, &first.text).then_some(2)
+    let launches = arguments
+        .get(1)
+        .is_some_and(|word| is_interpreter(&word.text) || facts.context.programs.find(&word.text).is_some());
+    (listed(HARMLESS_WORDS, &first.text) && !launches).then_some(2)
 }
 
 fn is_risky(name: &[u8]) -> bool {
@@ -162,10 +175,7 @@ fn is_risky(name: &[u8]) -> bool {
 
 /// Whether no further option or operand can make the form destroy, publish, print a credential or run chosen code.
 pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
-    is_harmless(&invocation.program, invocation.form())
-}
-
-fn is_harmless(program: &Program, form: &Form) -> bool {
+    let (program, form) = (&*invocation.program, invocation.form());
     let is_mild = |effect: Effect| effect <= Effect::Builds;
     let operands = form.operands.iter().chain(form.variants.iter().flat_map(|variant| &variant.operands));
     // A build changes the project's files as it likes, so naming some adds nothing.
@@ -178,7 +188,8 @@ fn is_harmless(program: &Program, form: &Form) -> bool {
         && form.variants.iter().filter_map(|variant| variant.effect).all(is_mild)
         && operands.flat_map(|operands| operands.kinds()).all(is_plain)
         && !options.any(|option| is_dangerous(option, form.effect))
-        && form.commands.iter().all(|below| is_harmless(program, below))
+        // A subcommand that is not listed may do anything.
+        && form.commands.is_empty()
 }
 
 /// A build runs the project's code anyway, so there an option that runs code adds nothing.

@@ -3,6 +3,8 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 #![expect(clippy::panic, reason = "a case that cannot be read fails its test")]
 
+pub mod table;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;

@@ -23,7 +23,11 @@ impl Parser<'_> {
         Some(match keyword {
             "{" => Form::Group(self.body_until("}")),
             "if" => self.conditional(),
-            "while" | "until" => Form::While { condition: self.body_until("do"), body: self.body_until("done") },
+            keyword @ ("while" | "until") => Form::While {
+                until: keyword == "until",
+                condition: self.body_until("do"),
+                body: self.body_until("done"),
+            },
             "for" => self.for_loop(start),
             "case" => self.case(),
             "[[" => Form::Expression(self.condition(start)),
