@@ -211,6 +211,8 @@ async fn malformed_and_batch_frames_decide_nothing() {
 #[tokio::test]
 async fn the_rule_cases_hold_through_the_relay() {
     let setup = Setup::default().config("max_approval_mode: yolo").file("ws/home/.aws/credentials", "");
+    // What lies beside the workspace would otherwise be scratch files, as it is in the temporary folder.
+    setup.write(".git/HEAD", "");
     // This session has a disk, which must hold the files that the cases' searches would reach.
     for file in [".env", "key.pem", "conf/key.pem", "config/live.yml", "db/schema.sql", "secrets/db.json"] {
         setup.write(&format!("ws/app/{file}"), "");

@@ -89,7 +89,9 @@ async fn a_vote_is_recorded_with_its_grant(shape: Shape) {
     let session = admin.with_token(Some("a-agent")).open(json!({ "external": true })).await;
     let check = waiting(&session, "deploy --token hunter2");
     let request = waiting_request(&user).await;
-    let vote = json!({ "outcome": { "outcome": "selected", "optionId": "proceed_always" } });
+    // No suggestion holds a secret, so the voter writes the rule.
+    let outcome = json!({ "outcome": "selected", "optionId": "proceed_always" });
+    let vote = json!({ "outcome": outcome, "rules": ["Bash(deploy --token hunter2)"] });
     admin.post(&format!("/permission/{request}"), vote).await.ok();
     assert_eq!(each(&records(&user, "kind=vote,grant").await, "event"), ["allowed_for_session", "granted"]);
     assert_eq!(check.await.unwrap().ok()["decision"], "allow");

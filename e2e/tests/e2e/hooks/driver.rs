@@ -53,6 +53,8 @@ impl RealAgent {
             let model = MessagesModel::start().await;
             let mut command = Command::from(model.claude_code(&workspace, &home));
             command.args(["-p", "--verbose", "--permission-mode", "default", "--permission-prompt-tool", "stdio"]);
+            // It offers its Grep tool only if a flag names that.
+            command.args(["--allowedTools", "Grep"]);
             (command, Model::Messages(model))
         } else {
             let (model, mut command) = (OpenAiModel::start().await, Command::new(OpenAiModel::qwen_code()));

@@ -140,9 +140,7 @@ async fn a_forks_sub_agent_in_claude_code_is_held_to_its_list() {
 
 async fn no_search_shows_a_denied_file(kind: Kind) {
     let (skillgate, mut agent) = governed(kind, "", &[]).await;
-    let folder = if kind == Kind::Claude { ".claude" } else { ".qwen" };
-    let rules = json!({ "permissions": { "allow": ["Bash(grep *)"], "deny": ["Read(.env)"] } });
-    skillgate.setup.write(&format!("home/{folder}/settings.json"), rules.to_string());
+    skillgate.admin.put("/rules", json!({ "allow": ["Bash(grep *)"], "deny": ["Read(.env)"] })).await.ok();
     skillgate.setup.write("workspace/web/.env", "KEY=planted-secret\n");
     skillgate.setup.write("workspace/src/a.rs", "KEY=in-the-source\n");
     let search = |mut input: serde_json::Value| {
@@ -161,9 +159,16 @@ async fn no_search_shows_a_denied_file(kind: Kind) {
         assert_eq!(agent.turn(&search(input), Refuse).await, 1);
     }
     for command in ["grep KEY web", "grep -r KEY ."] {
-        assert_eq!(agent.run(command, Refuse).await, 1, "{command}");
+        assert_eq!(
+            agent.run(command, Refuse).await,
+            1,
+            "{command}: {}",
+            skillgate.admin.get("/decisions?limit=1").await.ok()
+        );
     }
     assert!(!agent.model_has_seen("planted-secret"));
+    agent.run("grep -r KEY web", Approve).await;
+    assert!(agent.model_has_seen("planted-secret"), "once a person approves");
     agent.end().await;
 }
 

@@ -151,7 +151,7 @@ async fn the_mode_is_the_agents_up_to_what_the_caller_may_have() {
         for mode in ["acceptEdits", "auto_edit", "auto-edit", "bypassPermissions"] {
             assert_eq!(write(&hooks, mode, "a").await, widened, "{token} {mode}");
         }
-        assert_eq!(hooks.with("permission_mode", "yolo").run("touch a").await, "ask");
+        assert_eq!(hooks.with("permission_mode", "yolo").run("rm a").await, "ask");
         assert_eq!(write(&hooks, "plan", "notes").await, "deny");
         assert_eq!(write(&hooks, "plan", "/ws/home/.claude/plans/idea.md").await, "none");
         assert_eq!(write(&hooks, "plan", "/ws/home/.claude/plans/../CLAUDE.md").await, "deny");

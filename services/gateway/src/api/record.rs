@@ -28,7 +28,7 @@ pub struct Record {
     /// The command line, or else the paths, the URL or the name.
     call: Option<String>,
     approval_mode: Option<Mode>,
-    /// In every decision, as are `decisionId`, `suggestions` and `actions`.
+    /// In every decision, as are `decisionId`, `suggestions`, `widerSuggestions` and `actions`.
     decision: Option<Decision>,
     decision_id: Option<String>,
     suggestions: Option<Vec<String>>,

@@ -82,7 +82,7 @@ impl<'c> Observer<'c> {
             if is_linked {
                 facts.resolved_paths.insert(written.clone(), real.to_string_lossy().into_owned());
             }
-            let found = self.file_facts(&real);
+            let found = self.file_facts(Path::new(&written), &real);
             for worktree in self.worktrees().iter().filter(|root| real.starts_with(root) || root.starts_with(&real)) {
                 let worktree = worktree.to_string_lossy().into_owned();
                 if !facts.disk.worktrees.contains(&worktree) {
@@ -141,8 +141,13 @@ impl<'c> Observer<'c> {
             || own.map(Path::new).chain(self.worktrees().iter().map(|root| &**root)).any(|root| real.starts_with(root))
     }
 
-    fn file_facts(&self, real: &Path) -> Option<FileFacts> {
-        let temporary = temporary::holds(real, self.context, self.others.unwrap_or_default());
+    fn file_facts(&self, written: &Path, real: &Path) -> Option<FileFacts> {
+        // A link out of the workspace earns nothing by where it leads.
+        let leaves_by_link =
+            || written.ancestors().any(|above| above.starts_with(&self.context.workspace) && above.is_symlink());
+        let temporary = !real.starts_with(&self.context.workspace)
+            && !leaves_by_link()
+            && temporary::holds(real, self.context, self.others.unwrap_or_default());
         if !self.has_workspace || (!temporary && !self.may_see(real)) {
             return None;
         }

@@ -188,9 +188,8 @@ impl<'a> Judge<'a> {
                 Some("read-only")
             }
             Subject::Command(command) => {
-                // With `allow_reads` off, a command that only a withheld rule covers always asks.
-                let edits =
-                    edits_freely && command.analysis.effect == Effect::Edits && (context.allow_reads || !is_withheld);
+                // Auto mode asks about whatever a withheld rule would have changed.
+                let edits = edits_freely && command.analysis.effect == Effect::Edits && !is_withheld;
                 (edits && self.is_confined(command, Effect::Edits))
                     .then_some("an edit inside the workspace, which this mode allows")
             }

@@ -43,8 +43,10 @@ fn adding_a_deny_or_ask_rule_never_loosens() {
 #[test]
 fn adding_an_allow_rule_never_tightens() {
     for_varied_cases(2, |mut case, rule, _| {
-        // Otherwise a rule that auto mode withholds makes `touch` and its kin ask.
-        case.allow_reads |= case.mode == Mode::Auto;
+        // A rule that auto mode withholds makes `touch` and its kin ask.
+        if case.mode == Mode::Auto && Rule::parse(&rule).unwrap().is_broad() {
+            case.mode = Mode::AutoEdit;
+        }
         let before = case.decide().decision;
         case.allow.push(rule);
         assert!(case.decide().decision <= before, "{case:?}");

@@ -67,7 +67,6 @@ enum Body {
         decision_id: String,
         reason: String,
         suggestions: Vec<String>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
         wider_suggestions: Vec<String>,
         actions: Vec<Action>,
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -127,6 +127,7 @@ fn has_nothing_to_hide(verdict: &Verdict) -> bool {
             && action.note.iter().all(|note| stays(note, mask::script))
     };
     verdict.actions.len() <= ACTIONS
+        && verdict.exclude.is_empty()
         && verdict.actions.iter().all(action_stays)
         && verdict.suggestions.iter().chain(&verdict.wider_suggestions).all(|rule| stays(rule, mask::rule))
         && stays(&verdict.reason, mask::script)

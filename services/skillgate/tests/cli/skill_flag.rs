@@ -24,7 +24,7 @@ fn broad_grants_follow_the_mode_and_the_configuration() {
     let scratch = Scratch::new();
     add_skill(&scratch, "app", "wide", "allowed-tools: Bash, Bash(mkdir *)");
     scratch.check(&["--skill", "wide", "touch a"]).exits(ALLOW);
-    scratch.check(&["--skill", "wide", "--mode", "auto", "rm a"]).exits(ASK).prints("withheld");
+    scratch.check(&["--skill", "wide", "--mode", "auto", "touch a"]).exits(ASK).prints("withheld");
     for policy in ["approve", "never"] {
         scratch.write("app/skillgate.yaml", format!("skills: {{ broad_grants: {policy} }}"));
         scratch.check(&["--skill", "wide", "touch a"]).exits(ASK).complains("`Bash` is withheld");
