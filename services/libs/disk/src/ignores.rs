@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -28,7 +28,7 @@ pub struct Level {
     files: [Option<Gitignore>; 4],
     is_repository: bool,
     in_repository: bool,
-    above: Option<Rc<Level>>,
+    above: Option<Arc<Level>>,
 }
 
 pub struct Ignores {
@@ -61,18 +61,18 @@ impl Ignores {
     }
 
     /// What holds above the folder at which a search starts. `None` if an ignore file cannot be read.
-    pub fn above(&self, folder: &Path) -> Option<Rc<Level>> {
+    pub fn above(&self, folder: &Path) -> Option<Arc<Level>> {
         let parents: Vec<_> = folder.ancestors().skip(1).collect();
         parents
             .into_iter()
             .rev()
-            .try_fold(Rc::default(), |above, parent| self.enter(&above, parent, &|name| parent.join(name).exists()))
+            .try_fold(Arc::default(), |above, parent| self.enter(&above, parent, &|name| parent.join(name).exists()))
     }
 
     /// `has` says whether the folder has an entry of some name.
-    pub fn enter(&self, above: &Rc<Level>, folder: &Path, has: &dyn Fn(&str) -> bool) -> Option<Rc<Level>> {
+    pub fn enter(&self, above: &Arc<Level>, folder: &Path, has: &dyn Fn(&str) -> bool) -> Option<Arc<Level>> {
         if self.ignored == Ignored::None || !(has(".git") || FILES.into_iter().any(has)) {
-            return Some(Rc::clone(above));
+            return Some(Arc::clone(above));
         }
         let is_repository = has(".git");
         let obeyed = |name: &&str| has(name) && (self.ignored == Ignored::Ripgrep || *name == ".gitignore");
@@ -86,8 +86,8 @@ impl Ignores {
                 *slot = Some(read(folder, &file)?);
             }
         }
-        level.above = Some(Rc::clone(above));
-        Some(Rc::new(level))
+        level.above = Some(Arc::clone(above));
+        Some(Arc::new(level))
     }
 
     pub fn skips(&self, level: &Level, path: &Path, is_folder: bool) -> bool {

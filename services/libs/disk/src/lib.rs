@@ -20,7 +20,7 @@ use skillgate_engine::{
     Call, Context, Disk, DiskQuery, FileFacts, FileKind, LookResult, Looked, Policy, Verdict, paths_to_resolve,
 };
 
-use self::look::Budget;
+use self::look::{Budget, Visible};
 use self::repository::Repository;
 
 /// How long the looks of one observer may take in all, and how many entries they may read.
@@ -95,16 +95,12 @@ impl<'c> Observer<'c> {
 
     pub fn answer(&mut self, query: DiskQuery, facts: &mut Facts) {
         self.describe(query.paths, facts);
+        let visible = self.visible();
         for look in query.looks {
-            let mut budget = self.budget;
-            let may_see = |path: &Path| self.may_see(path);
             let result = match look.matcher() {
-                Ok(matcher) if self.has_workspace => {
-                    look::answer(&look, &matcher, &may_see, self.others.is_none(), &mut budget)
-                }
+                Ok(matcher) if self.has_workspace => look::answer(&look, &matcher, &visible, &mut self.budget),
                 _ => LookResult::Unknown,
             };
-            self.budget = budget;
             facts.disk.looked.push(Looked { look, result });
         }
     }
@@ -135,10 +131,9 @@ impl<'c> Observer<'c> {
         })
     }
 
-    fn may_see(&self, real: &Path) -> bool {
-        let own = [&self.context.workspace].into_iter().chain(&self.context.additional_directories);
-        self.others.is_none()
-            || own.map(Path::new).chain(self.worktrees().iter().map(|root| &**root)).any(|root| real.starts_with(root))
+    fn visible(&self) -> Visible {
+        let own = [&self.context.workspace].into_iter().chain(&self.context.additional_directories).map(PathBuf::from);
+        self.others.map_or(Visible::All, |_| Visible::Below(own.chain(self.worktrees().iter().cloned()).collect()))
     }
 
     fn file_facts(&self, written: &Path, real: &Path) -> Option<FileFacts> {
@@ -148,7 +143,7 @@ impl<'c> Observer<'c> {
         let temporary = !real.starts_with(&self.context.workspace)
             && !leaves_by_link()
             && temporary::holds(real, self.context, self.others.unwrap_or_default());
-        if !self.has_workspace || (!temporary && !self.may_see(real)) {
+        if !self.has_workspace || (!temporary && !self.visible().has(real)) {
             return None;
         }
         let found = match fs::symlink_metadata(real) {

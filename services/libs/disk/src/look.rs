@@ -5,7 +5,9 @@ use std::fs::{self, FileType};
 use std::io::ErrorKind;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use skillgate_engine::{Filter, Ignored, Look, LookResult, Matcher};
@@ -14,8 +16,11 @@ use crate::ignores::{Ignores, Level};
 use crate::repository::Repository;
 use crate::{git_index, is_absent, links};
 
-/// The clock is read once in this many entries.
+/// The budget is checked once in this many entries.
 const ENTRIES_A_TICK: usize = 256;
+/// Fewer folders than this do not pay for a thread.
+const FOLDERS_A_THREAD: usize = 32;
+const MAX_THREADS: usize = 4;
 
 /// What is left for further looks.
 #[derive(Clone, Copy)]
@@ -24,28 +29,42 @@ pub struct Budget {
     pub entries: usize,
 }
 
+/// The part of the disk that an answer may show something of.
+pub enum Visible {
+    All,
+    Below(Vec<PathBuf>),
+}
+
+impl Visible {
+    pub fn has(&self, real: &Path) -> bool {
+        match self {
+            Self::All => true,
+            Self::Below(roots) => roots.iter().any(|root| real.starts_with(root)),
+        }
+    }
+}
+
 /// Breaks with the look's result.
 type Step<T = ()> = ControlFlow<LookResult, T>;
 
 struct Looking<'l> {
     look: &'l Look,
     matcher: &'l Matcher<'l>,
-    may_see: &'l dyn Fn(&Path) -> bool,
+    visible: &'l Visible,
     deadline: Instant,
+    /// How many entries it may read, and has read.
     entries: usize,
+    spent: AtomicUsize,
 }
 
-pub fn answer(
-    look: &Look,
-    matcher: &Matcher,
-    may_see: &dyn Fn(&Path) -> bool,
-    is_users_own: bool,
-    budget: &mut Budget,
-) -> LookResult {
+pub fn answer(look: &Look, matcher: &Matcher, visible: &Visible, budget: &mut Budget) -> LookResult {
     let deadline = Instant::now() + budget.time;
-    let mut looking = Looking { look, matcher, may_see, deadline, entries: budget.entries };
-    let result = looking.run(is_users_own).break_value().unwrap_or(LookResult::Nothing);
-    *budget = Budget { time: deadline.saturating_duration_since(Instant::now()), entries: looking.entries };
+    let looking = Looking { look, matcher, visible, deadline, entries: budget.entries, spent: AtomicUsize::new(0) };
+    let result = looking.run().break_value().unwrap_or(LookResult::Nothing);
+    *budget = Budget {
+        time: deadline.saturating_duration_since(Instant::now()),
+        entries: budget.entries.saturating_sub(looking.spent.into_inner()),
+    };
     result
 }
 
@@ -54,9 +73,9 @@ fn or_unknown<T>(value: Option<T>) -> Step<T> {
 }
 
 impl Looking<'_> {
-    fn run(&mut self, is_users_own: bool) -> Step {
+    fn run(&self) -> Step {
         let sweep = match &self.look.filter {
-            Some(filter) => Some((filter, or_unknown(Ignores::new(filter, is_users_own))?)),
+            Some(filter) => Some((filter, or_unknown(Ignores::new(filter, matches!(self.visible, Visible::All)))?)),
             None => None,
         };
         for start in self.expand()? {
@@ -81,10 +100,16 @@ impl Looking<'_> {
         Continue(())
     }
 
-    fn spend(&mut self) -> Step {
-        self.entries = self.entries.saturating_sub(1);
-        let is_late = self.entries.is_multiple_of(ENTRIES_A_TICK) && Instant::now() >= self.deadline;
-        if self.entries == 0 || is_late { Break(LookResult::TooLarge) } else { Continue(()) }
+    fn spend(&self, entries: usize) -> Step {
+        let is_spent =
+            self.spent.fetch_add(entries, Relaxed) + entries > self.entries || Instant::now() >= self.deadline;
+        if is_spent { Break(LookResult::TooLarge) } else { Continue(()) }
+    }
+
+    /// Counts one more of a run of entries.
+    fn tick(&self, count: &mut usize) -> Step {
+        *count += 1;
+        if count.is_multiple_of(ENTRIES_A_TICK) { self.spend(ENTRIES_A_TICK) } else { Continue(()) }
     }
 
     fn check(&self, path: &Path) -> Step {
@@ -94,10 +119,7 @@ impl Looking<'_> {
     }
 
     /// A folder's entries. The program could not read one that is missing or closed either.
-    fn entries(&mut self, folder: &Path) -> Step<Vec<(OsString, FileType)>> {
-        if Instant::now() >= self.deadline {
-            return Break(LookResult::TooLarge);
-        }
+    fn entries(&self, folder: &Path) -> Step<Vec<(OsString, FileType)>> {
         let listing = match fs::read_dir(folder) {
             Ok(listing) => listing,
             Err(error) if is_absent(&error) || error.kind() == ErrorKind::PermissionDenied => {
@@ -105,24 +127,25 @@ impl Looking<'_> {
             }
             Err(_) => return Break(LookResult::TooLarge),
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut count) = (Vec::new(), 0);
         for entry in listing {
-            self.spend()?;
+            self.tick(&mut count)?;
             match entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))) {
                 Ok(entry) => entries.push(entry),
                 Err(error) if is_absent(&error) => {}
                 Err(_) => return Break(LookResult::TooLarge),
             }
         }
+        self.spend(count % ENTRIES_A_TICK)?;
         Continue(entries)
     }
 
     fn require_visible(&self, folder: &Path) -> Step {
-        or_unknown((self.may_see)(&links::resolve(folder).0).then_some(()))
+        or_unknown(self.visible.has(&links::resolve(folder).0).then_some(()))
     }
 
     /// The paths that the look's glob matches, or its own path if it has none.
-    fn expand(&mut self) -> Step<Vec<PathBuf>> {
+    fn expand(&self) -> Step<Vec<PathBuf>> {
         let mut paths = vec![PathBuf::from(&self.look.path)];
         for (position, segment) in self.look.glob.iter().enumerate() {
             let mut matched = Vec::new();
@@ -146,13 +169,14 @@ impl Looking<'_> {
         Continue(paths)
     }
 
-    fn tracked(&mut self, start: &Path) -> Step {
+    fn tracked(&self, start: &Path) -> Step {
         self.require_visible(start)?;
-        let repository = or_unknown(Repository::around(start).filter(|it| (self.may_see)(&it.root)))?;
+        let repository = or_unknown(Repository::around(start).filter(|it| self.visible.has(&it.root)))?;
         let Ok(wanted) = start.strip_prefix(&repository.root) else { return Break(LookResult::Unknown) };
+        let mut count = 0;
         let mut visit = |path: &Path| {
             let mut step = || {
-                self.spend()?;
+                self.tick(&mut count)?;
                 let path = path.starts_with(wanted).then(|| repository.root.join(path));
                 path.filter(|path| !self.matcher.skips_file(&path.to_string_lossy()))
                     .map_or(Continue(()), |it| self.check(&it))
@@ -162,53 +186,80 @@ impl Looking<'_> {
         or_unknown(git_index::find(&repository, &mut visit))?.map_or(Continue(()), Break)
     }
 
-    fn walk(&mut self, start: &Path, filter: &Filter, ignores: &Ignores) -> Step {
+    /// Goes down level by level, so that the file found is one of the nearest, and the same each time.
+    fn walk(&self, start: &Path, filter: &Filter, ignores: &Ignores) -> Step {
         self.require_visible(start)?;
         let trail = if filter.follows_links { vec![links::resolve(start).0] } else { Vec::new() };
-        let mut pending = vec![Folder { path: start.to_owned(), trail, above: or_unknown(ignores.above(start))? }];
-        while let Some(Folder { path: folder, trail, above }) = pending.pop() {
-            let names = self.matcher.in_folder(&folder.to_string_lossy());
-            if names.is_none() && !filter.follows_links {
+        let mut level = vec![Folder { path: start.to_owned(), trail, above: or_unknown(ignores.above(start))? }];
+        let read_all = |folders: &[Folder]| {
+            let mut below = Vec::new();
+            folders.iter().try_for_each(|folder| self.read(folder, filter, ignores, &mut below))?;
+            Continue(below)
+        };
+        while !level.is_empty() {
+            level = if level.len() < FOLDERS_A_THREAD * 2 { read_all(&level)? } else { in_threads(&level, &read_all)? };
+        }
+        Continue(())
+    }
+
+    /// Checks a folder's files, and adds its folders to `pending`.
+    fn read(&self, folder: &Folder, filter: &Filter, ignores: &Ignores, pending: &mut Vec<Folder>) -> Step {
+        let Folder { path: folder, trail, above } = folder;
+        let names = self.matcher.in_folder(&folder.to_string_lossy());
+        if names.is_none() && !filter.follows_links {
+            return Continue(());
+        }
+        let entries = self.entries(folder)?;
+        let hidden = entries.iter().map(|(name, _)| name).filter(|it| it.as_encoded_bytes().starts_with(b"."));
+        let hidden: Vec<_> = hidden.collect();
+        let level = ignores.enter(above, folder, &|wanted| hidden.iter().any(|name| *name == wanted));
+        let level = or_unknown(level)?;
+        let real_folder = trail.last();
+        for (name, kind) in &entries {
+            let name_text = name.to_string_lossy();
+            // What lies behind a link may be restricted under either name.
+            let is_linked = real_folder.is_some_and(|real| kind.is_symlink() || real != folder);
+            if !kind.is_dir() && !is_linked && !names.as_ref().is_some_and(|names| names.may_restrict(&name_text)) {
                 continue;
             }
-            let entries = self.entries(&folder)?;
-            let hidden = entries.iter().map(|(name, _)| name).filter(|it| it.as_encoded_bytes().starts_with(b"."));
-            let hidden: Vec<_> = hidden.collect();
-            let level = ignores.enter(&above, &folder, &|wanted| hidden.iter().any(|name| *name == wanted));
-            let level = or_unknown(level)?;
-            let real_folder = trail.last();
-            for (name, kind) in &entries {
-                let name_text = name.to_string_lossy();
-                // What lies behind a link may be restricted under either name.
-                let is_linked = real_folder.is_some_and(|real| kind.is_symlink() || *real != folder);
-                if !kind.is_dir() && !is_linked && !names.as_ref().is_some_and(|names| names.may_restrict(&name_text)) {
-                    continue;
-                }
-                let path = folder.join(name);
-                let real = real_folder.map(|real| real.join(name));
-                let real = real.map(|real| if kind.is_symlink() { links::resolve(&real).0 } else { real });
-                let is_folder = kind.is_dir() || (kind.is_symlink() && real.as_ref().is_some_and(|real| real.is_dir()));
-                let is_filtered = match is_folder {
-                    true => self.matcher.skips_folder(&name_text),
-                    false => self.matcher.skips_file(&path.to_string_lossy()),
-                };
-                if is_filtered || ignores.skips(&level, &path, is_folder) {
-                    continue;
-                }
-                if !is_folder {
-                    [path].into_iter().chain(real).try_for_each(|path| self.check(&path))?;
-                } else if real.as_ref().is_none_or(|real| !trail.contains(real)) {
-                    real.iter().filter(|_| kind.is_symlink()).try_for_each(|real| self.require_visible(real))?;
-                    pending.push(Folder {
-                        path,
-                        trail: trail.iter().cloned().chain(real).collect(),
-                        above: Rc::clone(&level),
-                    });
-                }
+            let path = folder.join(name);
+            let real = real_folder.map(|real| real.join(name));
+            let real = real.map(|real| if kind.is_symlink() { links::resolve(&real).0 } else { real });
+            let is_folder = kind.is_dir() || (kind.is_symlink() && real.as_ref().is_some_and(|real| real.is_dir()));
+            let is_filtered = match is_folder {
+                true => self.matcher.skips_folder(&name_text),
+                false => self.matcher.skips_file(&path.to_string_lossy()),
+            };
+            if is_filtered || ignores.skips(&level, &path, is_folder) {
+                continue;
+            }
+            if !is_folder {
+                [path].into_iter().chain(real).try_for_each(|path| self.check(&path))?;
+            } else if real.as_ref().is_none_or(|real| !trail.contains(real)) {
+                real.iter().filter(|_| kind.is_symlink()).try_for_each(|real| self.require_visible(real))?;
+                pending.push(Folder {
+                    path,
+                    trail: trail.iter().cloned().chain(real).collect(),
+                    above: Arc::clone(&level),
+                });
             }
         }
         Continue(())
     }
+}
+
+/// Most of a walk's time is the kernel's, which several threads can share.
+fn in_threads(folders: &[Folder], read_all: &(dyn Fn(&[Folder]) -> Step<Vec<Folder>> + Sync)) -> Step<Vec<Folder>> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    thread::scope(|scope| {
+        let shares = folders.chunks(folders.len().div_ceil(threads).max(FOLDERS_A_THREAD));
+        let started: Vec<_> =
+            shares.map(|share| thread::Builder::new().spawn_scoped(scope, || read_all(share))).collect();
+        started.into_iter().try_fold(Vec::new(), |mut all, thread| {
+            all.extend(thread.ok().and_then(|thread| thread.join().ok()).unwrap_or(Break(LookResult::TooLarge))?);
+            Continue(all)
+        })
+    })
 }
 
 /// A folder that a walk has yet to read.
@@ -217,5 +268,5 @@ struct Folder {
     path: PathBuf,
     /// If the program follows links: the real folders on its way there, so that a circle ends.
     trail: Vec<PathBuf>,
-    above: Rc<Level>,
+    above: Arc<Level>,
 }

@@ -105,6 +105,17 @@ fn a_bare_name_holds_outside_the_sessions_folder() {
 }
 
 #[test]
+fn a_wide_tree_is_read_whole() {
+    let disk = Scratch::new(&[], &["Read(.env)"]);
+    (0..300).for_each(|number| _ = disk.write(&format!("{number}/deep/a"), ""));
+    disk.expect("allow grep -r x .");
+    for number in [0, 150, 299] {
+        disk.write(&format!("{number}/deep/.env"), "").expect("ask grep -r x .");
+        std::fs::remove_file(disk.path(&format!("{number}/deep/.env"))).unwrap();
+    }
+}
+
+#[test]
 fn past_its_bounds_a_look_asks() {
     let disk = Scratch::new(&[], &["Read(.env)"]);
     (0..20).for_each(|number| _ = disk.write(&format!("src/{number}"), ""));

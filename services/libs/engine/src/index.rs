@@ -150,16 +150,26 @@ impl PrefixIndex {
     }
 
     /// Visits the values whose key starts with `text`.
-    pub fn extensions_of(&self, shelf: Shelf, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
-        let mut next = self.root(shelf);
-        while let Some(node) = next
-            && let Some((label, leads)) = self.spelling(node)
-        {
+    pub fn extensions_of(&self, shelf: Shelf, text: &[u8], visit: &mut dyn FnMut(usize)) {
+        if let Some(node) = self.node_below(shelf, text) {
+            self.visit_values(node.values.start, node.values.end, visit);
+        }
+    }
+
+    pub fn has_extension_of(&self, shelf: Shelf, text: &[u8]) -> bool {
+        self.node_below(shelf, text).is_some()
+    }
+
+    /// The node that holds all the keys which start with `text`.
+    fn node_below(&self, shelf: Shelf, mut text: &[u8]) -> Option<&Node> {
+        let mut node = self.root(shelf)?;
+        loop {
+            let (label, leads) = self.spelling(node)?;
             if label.starts_with(text) {
-                return self.visit_values(node.values.start, node.values.end, visit);
+                return Some(node);
             }
-            let Some([byte, rest @ ..]) = text.strip_prefix(label) else { return };
-            (next, text) = (self.child(node, leads, *byte), rest);
+            let (byte, rest) = text.strip_prefix(label)?.split_first()?;
+            (node, text) = (self.child(node, leads, *byte)?, rest);
         }
     }
 }

@@ -70,7 +70,13 @@ impl<'a> Judge<'a> {
     }
 
     pub fn rulings(&self) -> Vec<Ruling<'a>> {
-        self.scene.facts.list.iter().enumerate().map(|(index, fact)| self.ruling(index, fact)).collect()
+        let mut is_denied = false;
+        let ruling = |(index, fact)| {
+            let ruling = self.ruling(index, fact, is_denied);
+            is_denied |= ruling.cause.decision() == Decision::Deny;
+            ruling
+        };
+        self.scene.facts.list.iter().enumerate().map(ruling).collect()
     }
 
     /// Whether `rules`, as further allow rules, would be enough for a fact that nothing restricts.
@@ -101,13 +107,20 @@ impl<'a> Judge<'a> {
         allows
     }
 
-    fn ruling(&self, index: usize, fact: &Fact) -> Ruling<'a> {
-        let finding =
-            if let Subject::File(file) = &fact.subject { self.folders.examine(file) } else { Finding::Unseen };
+    /// Once the call is denied, what its folders hold and what guards its operands no longer matter.
+    fn ruling(&self, index: usize, fact: &Fact, is_denied: bool) -> Ruling<'a> {
+        let finding = match &fact.subject {
+            Subject::File(file) if !is_denied => self.folders.examine(file),
+            _ => Finding::Unseen,
+        };
         let is_settled = matches!(finding, Finding::Clear | Finding::Reaches(_, Evidence::Found(_)));
         let (mut matched, mut possible) = (None, None);
         for set in self.policy.rules {
             set.visit_restricting(self.scene, fact, |entry| {
+                // The index may offer a rule twice.
+                if matched.is_some_and(|matched: &Entry| std::ptr::eq(matched, entry)) {
+                    return;
+                }
                 match entry.rule.restricts(self.scene, index, entry.decision == Decision::Deny) {
                     Fit::Yes => prefer(&mut matched, entry),
                     Fit::Might if is_settled && entry.rule.path_pattern().is_some() && is_glob(fact) => {}
@@ -123,6 +136,7 @@ impl<'a> Judge<'a> {
             .or(matched.map(Cause::Rule))
             .or(possible.map(Cause::Might))
             .or(reached.map(|(entry, evidence)| Cause::Reaches(entry, evidence)))
+            .or((is_denied && fact.need == Need::Unlisted).then_some(Cause::Free("needs no rule")))
             .unwrap_or_else(|| self.coverage(index, fact));
         let mut restricting = [matched, possible, reached.map(|(entry, _)| entry)].into_iter().flatten();
         Ruling { cause, might_be_denied: restricting.any(|entry| denies(&entry)) }

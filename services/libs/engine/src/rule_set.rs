@@ -152,10 +152,7 @@ impl RuleSet {
                         shelves.extensions_of(Shelf::Commands, known_prefix(view), visit);
                     }
                 }
-                command.visit_program_keys(&scene.facts.anchors, &mut |key, is_open| match is_open {
-                    true => shelves.extensions_of(Shelf::Programs, key, visit),
-                    false => shelves.prefixes_of(Shelf::Programs, key, visit),
-                });
+                command.visit_by_meaning(shelves, &scene.facts.anchors, visit);
             }
             _ => {}
         }

@@ -121,7 +121,11 @@ pub(crate) fn is_number(text: &[u8]) -> bool {
 
 /// Whether `word` is in a table written as words separated by spaces.
 pub(crate) fn listed(table: &str, word: &[u8]) -> bool {
-    table.as_bytes().split(|&byte| byte == b' ').any(|entry| entry == word)
+    let table = table.as_bytes();
+    let is_edge = |at: Option<usize>| at.and_then(|at| table.get(at)).is_none_or(|byte| *byte == b' ');
+    let is_at =
+        |at: usize| is_edge(at.checked_sub(1)) && is_edge(Some(at + word.len())) && tail(table, at).starts_with(word);
+    word.first().is_some_and(|first| memchr::memchr_iter(*first, table).any(is_at) && !word.contains(&b' '))
 }
 
 /// As `lowercase`, without a copy if there is nothing to change.

@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::neighbours::Neighbours;
+use super::program_keys::program_key;
 use super::tokens::{Token, tokens};
-use super::views::{flatten, join, program_key, spellings};
+use super::views::{flatten, join, spellings};
 use super::{RuleError, Scene, folder_star, meaning};
 use crate::facts::{Command, Facts, Layer, Word};
 use crate::index::{Key, Shelf};

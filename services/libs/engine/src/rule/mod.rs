@@ -9,6 +9,7 @@ mod inclusion;
 mod meaning;
 mod neighbours;
 mod positional;
+mod program_keys;
 mod tokens;
 mod variables;
 mod views;

@@ -6,11 +6,9 @@ use std::cell::OnceCell;
 use smallvec::SmallVec;
 
 use crate::facts::Command;
-use crate::path::{ANYWHERE, Anchors, below, join as join_path, normalise};
+use crate::path::{ANYWHERE, Anchors, below};
 use crate::scan::has_byte;
-use crate::text::{
-    BREAK, HOME, TEXT, assigned_name, base_name, contains, has_unknown, split_once, tail, without_final_slashes,
-};
+use crate::text::{BREAK, HOME, TEXT, assigned_name, base_name, contains, split_once, tail};
 
 /// With more assignments than this, a pattern that starts with one is tried against the first only.
 const SEPARATE_ASSIGNMENTS: usize = 4;
@@ -93,23 +91,6 @@ fn add_flattened(views: &mut Spellings, spellings: &[Vec<u8>], anchors: &Anchors
     }
 }
 
-/// The part of a word that every spelling of the same file shares. `None` if there is none.
-fn key_word(word: &[u8]) -> Option<&[u8]> {
-    let name = base_name(without_final_slashes(word));
-    (!has_unknown(word) && !word.starts_with(b"-") && !matches!(name, b"" | b"." | b".." | [HOME])).then_some(name)
-}
-
-/// Where a rule that is matched by meaning is indexed: by its program, and by its next word if that is plain.
-pub(super) fn program_key(words: &[u8]) -> Option<Vec<u8>> {
-    let mut words = words.split(|&byte| byte == BREAK);
-    let mut key = [base_name(words.next().filter(|program| !program.is_empty())?), &[BREAK]].concat();
-    if let Some(name) = words.next().filter(|word| !word.starts_with(b"+") && !word.contains(&b'=')).and_then(key_word)
-    {
-        key.extend([name, &[BREAK]].concat());
-    }
-    Some(key)
-}
-
 impl Command {
     fn texts(&self, from: usize) -> impl Iterator<Item = &[u8]> + Clone {
         tail(&self.words, from).iter().map(|word| word.text.as_slice())
@@ -153,47 +134,6 @@ impl Command {
             }
             views
         })
-    }
-
-    /// Visits keys that lead to every rule whose meaning the command could have. An open key leads to all longer ones.
-    pub(crate) fn visit_program_keys(&self, anchors: &Anchors, visit: &mut dyn FnMut(&[u8], bool)) {
-        let invocation = self.invocation.as_ref();
-        let name = base_name(self.program());
-        let aliases = invocation.iter().flat_map(|it| &it.program.names).map(String::as_bytes);
-        let others = aliases.chain(self.program_paths.iter().map(|path| base_name(path))).filter(|it| *it != name);
-        // To tar, a rule's second word may be options.
-        let is_open = self.arguments().iter().any(|word| !word.is_literal())
-            || invocation.is_some_and(|it| it.program.syntax == crate::programs::Syntax::Tar);
-        let mut key: SmallVec<[u8; 64]> = SmallVec::new();
-        for program in [name].into_iter().chain(others) {
-            let mut visit_with = |word: &[u8], is_open: bool| {
-                key.clear();
-                [program, &[BREAK], word].iter().for_each(|part| key.extend_from_slice(part));
-                key.extend((!word.is_empty()).then_some(BREAK));
-                visit(&key, is_open);
-            };
-            if is_open || self.words.len() > crate::limits::RULE_WORDS {
-                visit_with(b"", true);
-                continue;
-            }
-            visit_with(b"", false);
-            let subcommands = invocation.iter().flat_map(|it| it.forms().nth(1)).flat_map(|form| &form.names);
-            subcommands.for_each(|alias| visit_with(alias.as_bytes(), false));
-            for word in self.texts(1) {
-                match key_word(word) {
-                    Some(name) => visit_with(name, false),
-                    None if word.starts_with(b"-") && !has_byte(word, b'/') => {}
-                    // `.` and `..` are the folder that they lead to.
-                    None => self.dirs.iter().flat_map(|dirs| dirs.iter()).for_each(|dir| {
-                        let path = normalise(&join_path(dir, word)).into_owned();
-                        [anchors.original(&path), Some(path)]
-                            .iter()
-                            .flatten()
-                            .for_each(|it| visit_with(base_name(it), false));
-                    }),
-                }
-            }
-        }
     }
 
     /// For deny and ask rules: with and without assignments, by each name of its program, and past global options.
