@@ -195,7 +195,7 @@ impl Config {
         config.file = Some(paths::without_dots(&file));
         let listed = std::mem::take(&mut config.settings);
         errors.extend(config.add_settings(&listed).err());
-        match crate::ProgramFiles::load(std::mem::take(&mut config.programs.folders)) {
+        match crate::ProgramFiles::load(std::mem::take(&mut config.programs.folders), &mut config.warnings) {
             Ok(programs) => config.programs = programs,
             Err(error) => errors.push(error),
         }

@@ -12,6 +12,8 @@ use crate::{ConfigError, read_text};
 const MAX_FILES: usize = 1000;
 /// The engine has a lower limit of its own, which it states.
 const MAX_FILE_MIB: u64 = 1;
+/// Endings of files that were probably meant as program files.
+const MISNAMED: [&str; 5] = [".toml.txt", ".tml", ".yaml", ".yml", ".json"];
 
 /// What the folders under `programs` hold.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,10 +27,10 @@ pub struct ProgramFiles {
 
 impl ProgramFiles {
     /// A file in a later folder replaces one of the same name in an earlier one.
-    pub(crate) fn load(folders: Vec<PathBuf>) -> Result<Self, ConfigError> {
+    pub(crate) fn load(folders: Vec<PathBuf>, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
         let (mut files, mut errors) = (Vec::new(), Vec::new());
         for folder in &folders {
-            match files_in(folder) {
+            match files_in(folder, warnings) {
                 Ok(found) if files.len() + found.len() <= MAX_FILES => files.extend(found),
                 Ok(_) => errors.push(ConfigError::whole_file(folder, "there are more than 1,000 program files")),
                 Err(error) => errors.push(ConfigError::whole_file(
@@ -40,6 +42,10 @@ impl ProgramFiles {
         let (mut table, mut digest) = (Programs::default(), Sha256::new());
         for file in &files {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
+            if Programs::is_built_in(&name) {
+                let loss = "so deny and ask rules know only the options and subcommands that this file lists";
+                warnings.push(format!("{}: replaces the built-in description of `{name}`, {loss}", file.display()));
+            }
             let added = read_text(file, MAX_FILE_MIB).and_then(|text| {
                 digest.update(format!("{name:?} {text:?}"));
                 table.add(&name, &text).map_err(|error| Problem::new(error.line, error.message).in_file(file))
@@ -53,12 +59,15 @@ impl ProgramFiles {
 }
 
 /// Editors and Kubernetes keep files of their own under names that start with a dot.
-fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+fn files_in(folder: &Path, warnings: &mut Vec<String>) -> std::io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|file| {
-        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-            && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-    });
     files.sort();
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        if !name.starts_with('.') && MISNAMED.iter().any(|ending| name.ends_with(ending)) {
+            warnings.push(format!("{}: is not read, since a program file is named `NAME.toml`", file.display()));
+        }
+        name.ends_with(".toml") && !name.starts_with('.')
+    });
     Ok(files)
 }

@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::read_small;
@@ -11,13 +12,26 @@ use crate::repository::Repository;
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 const MAX_PATH_BYTES: usize = 4096;
-/// The times, device, inode, mode, owner, group and size before an entry's hash.
 const STAT_BYTES: usize = 40;
 const EXTENDED_FLAG: u16 = 0x4000;
 
+/// What git last saw of a file: ten numbers of four bytes, for its times, device, inode, mode, owner, group and size.
+#[derive(Clone, Copy)]
+pub struct Stat([u8; STAT_BYTES]);
+
+impl Stat {
+    /// Whether the file still has the same size and time of change.
+    pub fn matches(&self, file: &Path) -> bool {
+        let stored = |at: usize| Some(u32::from_be_bytes(*self.0.get(at * 4..)?.first_chunk()?).into());
+        file.symlink_metadata().is_ok_and(|now| {
+            [stored(2), stored(3), stored(9)] == [Some(now.mtime()), Some(now.mtime_nsec()), now.size().try_into().ok()]
+        })
+    }
+}
+
 /// Visits each tracked path, relative to the root, until `visit` gives a result. The outer `None` is for an index
 /// that does not list them all, or cannot be read.
-pub fn find<T>(repository: &Repository, visit: &mut dyn FnMut(&Path) -> Option<T>) -> Option<Option<T>> {
+pub fn find<T>(repository: &Repository, visit: &mut dyn FnMut(&Path, Stat) -> Option<T>) -> Option<Option<T>> {
     let file = repository.git_folder.join("index");
     if file.symlink_metadata().is_err_and(|error| crate::is_absent(&error)) {
         return Some(None);
@@ -30,6 +44,7 @@ pub fn find<T>(repository: &Repository, visit: &mut dyn FnMut(&Path) -> Option<T
     let mut path = Vec::new();
     for _ in 0..count {
         let before = rest.len();
+        let stat = Stat(*rest.first_chunk()?);
         let (flags, after) = rest.get(STAT_BYTES + hash_bytes..)?.split_first_chunk::<2>()?;
         rest = if u16::from_be_bytes(*flags) & EXTENDED_FLAG == 0 { after } else { after.get(2..)? };
         // Version 4 gives each path as a change to the one before.
@@ -43,7 +58,7 @@ pub fn find<T>(repository: &Repository, visit: &mut dyn FnMut(&Path) -> Option<T
         if path.len() > MAX_PATH_BYTES || path.ends_with(b"/") {
             return None;
         }
-        if let Some(found) = visit(Path::new(OsStr::from_bytes(&path))) {
+        if let Some(found) = visit(Path::new(OsStr::from_bytes(&path)), stat) {
             return Some(Some(found));
         }
     }

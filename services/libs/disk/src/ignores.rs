@@ -34,6 +34,7 @@ pub struct Level {
 pub struct Ignores {
     ignored: Ignored,
     skips_hidden: bool,
+    negations_win: bool,
     globs: Override,
     types: Types,
     /// The user's own rules for every repository.
@@ -54,6 +55,7 @@ impl Ignores {
         Some(Self {
             ignored: filter.ignored,
             skips_hidden: filter.skips_hidden,
+            negations_win: filter.negations_win,
             globs: globs.build().ok()?,
             types: types.build().ok()?,
             global: (is_users_own && filter.ignored != Ignored::None).then(|| Gitignore::global().0),
@@ -71,7 +73,8 @@ impl Ignores {
 
     /// `has` says whether the folder has an entry of some name.
     pub fn enter(&self, above: &Arc<Level>, folder: &Path, has: &dyn Fn(&str) -> bool) -> Option<Arc<Level>> {
-        if self.ignored == Ignored::None || !(has(".git") || FILES.into_iter().any(has)) {
+        let only_negations = self.ignored == Ignored::None;
+        if (only_negations && !self.negations_win) || !(has(".git") || FILES.into_iter().any(has)) {
             return Some(Arc::clone(above));
         }
         let is_repository = has(".git");
@@ -83,7 +86,7 @@ impl Ignores {
             Level { is_repository, in_repository: is_repository || above.in_repository, ..Level::default() };
         for (slot, file) in level.files.iter_mut().zip([own, plain, git, exclude]) {
             if let Some(file) = file.filter(|file| file.is_file()) {
-                *slot = Some(read(folder, &file)?);
+                *slot = Some(read(folder, &file, only_negations)?);
             }
         }
         level.above = Some(Arc::clone(above));
@@ -102,6 +105,13 @@ impl Ignores {
             || (self.skips_hidden && is_hidden && by_file.is_none() && by_type.is_none())
     }
 
+    /// Whether a negation undoes the program's own filters for this entry, in or outside a repository.
+    pub fn brings_back(&self, level: &Level, path: &Path, is_folder: bool) -> bool {
+        let levels = std::iter::successors(Some(level), |level| level.above.as_deref());
+        let mut files = levels.flat_map(|level| level.files.iter().flatten());
+        self.negations_win && files.any(|file| file.matched(path, is_folder).is_whitelist())
+    }
+
     fn by_file(&self, level: &Level, path: &Path, is_folder: bool) -> Match<()> {
         let levels = || std::iter::successors(Some(level), |level| level.above.as_deref());
         // Git's files count only in a repository, and only up to its root.
@@ -116,10 +126,11 @@ impl Ignores {
 }
 
 /// As ripgrep does, it passes over a line that is no glob, and stops at one that is not UTF-8.
-fn read(folder: &Path, file: &Path) -> Option<Gitignore> {
+fn read(folder: &Path, file: &Path, only_negations: bool) -> Option<Gitignore> {
     let content = read_small(file, MAX_IGNORE_BYTES)?;
     let mut rules = GitignoreBuilder::new(folder);
-    for line in content.split(|&byte| byte == b'\n').map_while(|line| str::from_utf8(line).ok()) {
+    let lines = content.split(|&byte| byte == b'\n').map_while(|line| str::from_utf8(line).ok());
+    for line in lines.filter(|line| !only_negations || line.starts_with('!')) {
         rules.add_line(None, line.strip_suffix('\r').unwrap_or(line)).ok();
     }
     rules.build().ok()

@@ -91,7 +91,7 @@ impl Looking<'_> {
             let Some((filter, ignores)) = &sweep else { continue };
             for folder in [Some(&start), Some(&real).filter(|_| is_linked)].into_iter().flatten() {
                 match filter.ignored {
-                    Ignored::Untracked => self.tracked(folder)?,
+                    Ignored::Untracked | Ignored::Unchanged => self.tracked(folder, filter.ignored)?,
                     _ if is_folder => self.walk(folder, filter, ignores)?,
                     _ => {}
                 }
@@ -169,17 +169,23 @@ impl Looking<'_> {
         Continue(paths)
     }
 
-    fn tracked(&self, start: &Path) -> Step {
+    fn tracked(&self, start: &Path, ignored: Ignored) -> Step {
         self.require_visible(start)?;
         let repository = or_unknown(Repository::around(start).filter(|it| self.visible.has(&it.root)))?;
         let Ok(wanted) = start.strip_prefix(&repository.root) else { return Break(LookResult::Unknown) };
         let mut count = 0;
-        let mut visit = |path: &Path| {
+        let mut visit = |path: &Path, stat: git_index::Stat| {
             let mut step = || {
                 self.tick(&mut count)?;
                 let path = path.starts_with(wanted).then(|| repository.root.join(path));
-                path.filter(|path| !self.matcher.skips_file(&path.to_string_lossy()))
-                    .map_or(Continue(()), |it| self.check(&it))
+                match path.filter(|path| !self.matcher.skips_file(&path.to_string_lossy())) {
+                    Some(path)
+                        if self.check(&path).is_break() && !(ignored == Ignored::Unchanged && stat.matches(&path)) =>
+                    {
+                        self.check(&path)
+                    }
+                    _ => Continue(()),
+                }
             };
             step().break_value()
         };
@@ -230,7 +236,9 @@ impl Looking<'_> {
                 true => self.matcher.skips_folder(&name_text),
                 false => self.matcher.skips_file(&path.to_string_lossy()),
             };
-            if is_filtered || ignores.skips(&level, &path, is_folder) {
+            if (is_filtered && !ignores.brings_back(&level, &path, is_folder))
+                || ignores.skips(&level, &path, is_folder)
+            {
                 continue;
             }
             if !is_folder {

@@ -205,3 +205,69 @@ fn a_host_that_filters_its_searches_is_told_what_to_leave_out() {
     assert_eq!(verdict.exclude, [".claude/worktrees/*/config/live.yml", ".env", "config/live.yml"]);
     disk.expect("ask grep -r x .");
 }
+
+#[test]
+fn a_negation_brings_back_what_grep_was_told_to_leave_out() {
+    let disk = Scratch::new(&["Bash"], &["Read(*.pem)", "Read(secrets/**)"]);
+    disk.write("config/a.pem", "").write("secrets/key", "");
+    let search = "grep -r --exclude='*.pem' --exclude-dir=secrets x .";
+    disk.expect(&format!("allow {search}"));
+    for negation in ["!a.pem", "!*/"] {
+        disk.write(".gitignore", negation).expect(&format!("ask {search}"));
+    }
+    disk.expect("allow grep -r --include='*.rs' x .");
+}
+
+#[test]
+fn git_diff_asks_once_a_restricted_file_has_changed() {
+    let mut disk = Scratch::new(&[], &["Read(live.yml)"]);
+    disk.context.allow_reads = true;
+    disk.context.workspace_is_repository = true;
+    disk.write("config/live.yml", "old").write("src/a.rs", "").git("init -q").git("add -A").git("commit -qm all");
+    disk.write("src/a.rs", "changed").expect(
+        "allow git diff
+         allow git log -p -- 'src/*.rs'
+         ask   git log -p -- '*.yml'
+         ask   git diff -- ':(top)live.yml'
+         ask   git grep -v ':!*.yml'",
+    );
+    disk.write("config/live.yml", "a secret").expect(
+        "ask   git diff
+         ask   git diff HEAD
+         ask   git diff config
+         ask   git -C src diff
+         ask   git diff --stat -p
+         ask   git status -vv
+         allow git status
+         allow git diff --stat
+         allow git diff HEAD -- src
+         allow git diff -- ':!*live.yml'",
+    );
+    assert!(disk.shell("git diff").reason.ends_with("leave it out with `-- ':!*live.yml'`"));
+}
+
+#[test]
+fn comparing_folders_reads_their_files_and_links() {
+    let disk = Scratch::new(&["Bash"], &["Read(.env)"]);
+    disk.write("a/.env", "").write("b/x", "").write("c/x", "").write("d/x", "").link("c/link", "../a/.env");
+    disk.expect(
+        "ask   git diff a b
+         ask   diff -N c b
+         allow git diff b d
+         allow diff -N b d",
+    );
+}
+
+#[test]
+fn the_advice_for_find_and_tar_clears_the_call() {
+    let disk = Scratch::new(&["Bash"], &["Read(.env)"]);
+    disk.write("web/.env", "");
+    assert!(disk.shell("find . -exec grep x {} +").reason.ends_with("`-type f ! -name '.env'` before the action"));
+    assert!(disk.shell("tar czf a.tgz web --exclude=.env").reason.ends_with("`--exclude='.env'` before the paths"));
+    disk.expect(
+        "allow find . -type f ! -name '.env' -exec grep x {} +
+         ask   find . ! -name '.env' -exec grep -r x {} +
+         ask   find . -type f ! ! -name '.env' -exec grep x {} +
+         allow tar czf a.tgz --exclude='.env' web",
+    );
+}

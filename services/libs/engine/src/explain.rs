@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use crate::facts::{Fact, Need, Subject};
+use crate::facts::{Fact, Need, Subject, Word};
 use crate::folders::Evidence;
 use crate::guard::GuardKind;
 use crate::judge::{Cause, Ruling};
-use crate::programs::Kind;
+use crate::programs::{Kind, Syntax};
 use crate::rule::Scene;
 use crate::scan::is_printable_ascii;
 use crate::text::{excerpt, has_unknown, head};
@@ -183,7 +183,12 @@ fn guarded(kind: GuardKind) -> &'static str {
 fn how_to_exclude(scene: &Scene, fact: &Fact, path: &str) -> String {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_sweep = matches!(&fact.subject, Subject::File(file) if file.sweep().is_some() && !has_unknown(&file.path));
-    let invocation = fact.owner.and_then(|owner| scene.facts.command(owner)?.invocation.as_ref()).filter(|_| is_sweep);
+    let command = fact.owner.and_then(|owner| scene.facts.command(owner)).filter(|_| is_sweep);
+    let invocation = command.and_then(|command| command.invocation.as_ref());
+    let syntax = invocation.map(|invocation| invocation.program.syntax);
+    if syntax == Some(Syntax::Find) || command.is_some_and(|it| it.words.iter().any(Word::is_found_path)) {
+        return format!("leave it out with {} before the action", quote(&format!("-type f ! -name '{name}'")));
+    }
     let option = invocation.and_then(|invocation| {
         let program = &*invocation.program;
         let by_option = program.spellings(invocation.form()).find_map(|(spelling, id)| {
@@ -193,10 +198,15 @@ fn how_to_exclude(scene: &Scene, fact: &Fact, path: &str) -> String {
                 _ => None,
             }
         });
-        let is_git_grep = program.repository && invocation.form().is_named(b"grep");
-        if is_git_grep { Some(format!("-- ':!*{name}'")) } else { by_option }
+        let takes_pathspecs = invocation.form().operands.as_ref().and_then(|operands| operands.repeated);
+        if program.repository && matches!(takes_pathspecs, Some(Kind::Search | Kind::Revision)) {
+            Some(format!("-- ':!*{name}'"))
+        } else {
+            by_option
+        }
     });
     match option {
+        Some(option) if syntax == Some(Syntax::Tar) => format!("leave it out with {} before the paths", quote(&option)),
         Some(option) => format!("leave it out with {}", quote(&option)),
         None if scene.tool.kind == Some(ToolKind::Search) => {
             format!("leave it out with the glob {}, or search a narrower path", quote(&format!("!{name}")))
@@ -271,7 +281,12 @@ fn reason(scene: &Scene, fact: &Fact, cause: Cause, it: &Action) -> String {
         (Cause::Uncovered { .. }, Some(why)) => text.action(it).say(" is undetermined: ").say(why),
         (Cause::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
         (Cause::Reaches(entry, Evidence::Found(path)), _) => {
-            text.action(it).say(" reaches ").say(&quote(path)).say(", which ").listed_rule(entry).say(" restricts; ");
+            text.action(it)
+                .say(" reaches ")
+                .say(&quote(path))
+                .say(", which is restricted by ")
+                .listed_rule(entry)
+                .say("; ");
             text.say(&how_to_exclude(scene, fact, path))
         }
         (Cause::Reaches(entry, Evidence::TooLarge), _) => {
@@ -279,7 +294,7 @@ fn reason(scene: &Scene, fact: &Fact, cause: Cause, it: &Action) -> String {
             text.say("; name a narrower folder")
         }
         (Cause::Reaches(entry, Evidence::Names), _) => {
-            text.action(it).say(" can reach files that ").listed_rule(entry).say(" restricts")
+            text.action(it).say(" can reach files that are restricted by ").listed_rule(entry)
         }
         (Cause::OutsideCeiling(owner), _) => {
             text.action(it).say(" is outside the ceiling that ").say(&source(owner)).say(" sets")

@@ -7,7 +7,7 @@ use crate::judge::prefer;
 use crate::path::{ANYWHERE, Remainder, segments};
 use crate::rule::escape_glob;
 use crate::text::{HOME, NUMBER, ONE, STAR, has_unknown, head, is_unknown, known_prefix, show, tail};
-use crate::{Decision, Entry, Filter, Look, LookResult, NameFilter, RestrictedPaths, RuleSet, ToolKind, limits};
+use crate::{Decision, Entry, Filter, Ignored, Look, LookResult, RestrictedPaths, RuleSet, ToolKind, limits};
 
 /// Why a rule may bear on files that a call does not name.
 #[derive(Debug, Clone, Copy)]
@@ -116,9 +116,7 @@ impl<'a> Folders<'a> {
         let mut candidates = self.candidates(file);
         // A link can lead anywhere, whatever its own name.
         let meets_links = has_unknown(&file.path) || sweep.is_some_and(|sweep| sweep.filter.follows_links);
-        // A negation in an ignore file brings a hidden file back, and `find -name` may match a folder.
-        let mut filter = sweep.map(|sweep| Filter { skips_hidden: false, ..sweep.filter.clone() });
-        filter.iter_mut().for_each(|filter| filter.names.retain(|it| !matches!(it, NameFilter::Only(_))));
+        let filter = sweep.map(|sweep| sweep.filter.at_its_widest());
         candidates.retain(|(_, entry)| {
             let mut counts = meets_links;
             self.remainders(entry, file, filter.as_ref(), &mut |_| counts = true);
@@ -134,6 +132,9 @@ impl<'a> Folders<'a> {
                 let mut named = None;
                 candidates.iter().filter(|(_, it)| it.rule.text() == rule).for_each(|(_, it)| prefer(&mut named, it));
                 Finding::Reaches(named.unwrap_or(best), Evidence::Found(path))
+            }
+            Some(LookResult::Unknown) if sweep.is_some_and(|it| it.filter.ignored == Ignored::Unchanged) => {
+                Finding::Unseen
             }
             Some(LookResult::Unknown) => sweep.map_or(Finding::Unseen, |sweep| self.by_names(file, Some(sweep))),
             Some(LookResult::TooLarge) => Finding::Reaches(best, Evidence::TooLarge),

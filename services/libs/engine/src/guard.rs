@@ -6,10 +6,21 @@ use crate::path::{
     ANYWHERE, CREDENTIAL_FOLDERS, PathPattern, Protected, Reach, below, join, normalise, protections, segments,
 };
 use crate::rule::{Scene, escape_glob};
-use crate::text::{STAR, contains, has_unknown, is_arbitrary, lowercase, show};
+use crate::text::{STAR, contains, is_arbitrary, lowercase, show};
+use crate::wildcard::may_be;
 use crate::{Effect, Mode};
 
 const TOKEN_VARIABLE: &str = "SKILLGATE_TOKEN";
+/// What scripts write for the home or the workspace, less quotes and braces.
+const ROOT_VALUES: [&str; 7] = [
+    "$HOME",
+    "$PWD",
+    "$CLAUDE_PROJECT_DIR",
+    "$(pwd)",
+    "`pwd`",
+    "$(git rev-parse --show-toplevel)",
+    "`git rev-parse --show-toplevel`",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum GuardKind {
@@ -84,15 +95,15 @@ fn removes_root(facts: &Facts, file: &File) -> bool {
     }
     if let Some(source) = file.word.as_ref().and_then(|word| word.source.as_deref()) {
         let bare: String = source.chars().filter(|character| !"\"{}".contains(*character)).collect();
-        return ["$HOME", "$PWD", "$(pwd)", "`pwd`"].contains(&bare.trim_end_matches(['/', '*', '.']));
+        // `${HOME:?}` and `${HOME:-x}` are the home too.
+        let value = bare.split([':', '?']).next().filter(|_| !bare.trim_end_matches(['/', '*', '.']).contains('/'));
+        return value.is_some_and(|value| ROOT_VALUES.contains(&value.trim_end_matches(['/', '*', '.'])));
     }
     // `dir/*` empties the folder.
     let path = file.path.strip_suffix(&[b'/', STAR]).unwrap_or(&file.path);
     let is_above = |root: &[u8]| {
         let mut names = segments(root);
-        let fits =
-            |given: &[u8], name: &[u8]| given == name || (has_unknown(given) && crate::wildcard::overlaps(name, given));
-        segments(path).all(|given| names.next().is_some_and(|name| fits(given, name)))
+        segments(path).all(|given| names.next().is_some_and(|name| may_be(name, given)))
     };
     path != ANYWHERE && (is_above(&facts.anchors.workspace) || is_above(&facts.anchors.home))
 }
@@ -112,9 +123,7 @@ fn credentials(facts: &Facts, file: &File) -> Option<Guard> {
             !is_reached
         };
         let mut names = segments(&file.path);
-        let fits =
-            |name: &[u8], given: &[u8]| name == given || (has_unknown(given) && crate::wildcard::overlaps(name, given));
-        segments(root).all(|name| names.next().is_some_and(|given| fits(name, given)))
+        segments(root).all(|name| names.next().is_some_and(|given| may_be(name, given)))
             || (prints_folder && below(root, &file.path).is_some() && !is_skipped())
     };
     if matches!(file.extent, Extent::Listing) || file.access == crate::ToolKind::List || file.path == ANYWHERE {

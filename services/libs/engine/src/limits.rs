@@ -25,6 +25,8 @@ pub(crate) const LOOKS: usize = 64;
 pub(crate) const FILTERS: usize = 64;
 /// Unlisted options of a runner that are tried with and without a value.
 pub(crate) const RUNNER_GUESSES: usize = 4;
+/// Words of one command that allow rules look past.
+pub(crate) const LOOKED_PAST: usize = 64;
 /// Actions in a call.
 pub(crate) const ACTIONS: usize = 1 << 18;
 /// Bytes that expansion may produce for one call, so that the limits above cannot multiply.
@@ -37,8 +39,9 @@ pub(crate) const RULE_WORDS: usize = 32;
 /// Segments in a path rule: one bit each, and one to spare, in a `u64`.
 pub(crate) const RULE_SEGMENTS: usize = 60;
 
-/// Bytes in a program file, levels of its subcommands, and its forms in all.
+/// Bytes in a program file, the similar programs that it lists, levels of its subcommands, and its forms in all.
 pub(crate) const PROGRAM_FILE_BYTES: usize = 256 << 10;
+pub(crate) const SIMILAR_PROGRAMS: usize = 32;
 pub(crate) const SUBCOMMAND_LEVELS: usize = 8;
 pub(crate) const FORMS: usize = 1 << 14;
 

@@ -48,7 +48,7 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
         if allows && entry.rule.is_broad() {
             report(FindingKind::Broad, "it lets an agent run code of its choice, so auto mode withholds it".to_owned());
         }
-        if !entry.rule.names_known_tool() && entry.rule.is_unscoped() {
+        if !entry.rule.names_known_tool() && (entry.rule.is_unscoped() || !allows) {
             report(
                 FindingKind::Warning,
                 "no built-in tool has this name; it matches only a tool of that name".to_owned(),

@@ -148,6 +148,11 @@ impl Glob {
     }
 }
 
+/// Whether `given`, which may be partly unknown, can be `name`.
+pub(crate) fn may_be(name: &[u8], given: &[u8]) -> bool {
+    name == given || (crate::text::has_unknown(given) && overlaps(name, given))
+}
+
 /// Whether a shell glob can match a name that `pattern` matches too.
 pub(crate) fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
     Automaton::new(pattern, b"/", !glob.iter().all(|&byte| byte.is_ascii() || byte >= PIPE))

@@ -210,7 +210,11 @@ fn reasons_say_why_a_search_asks_and_why_an_idle_line_passes() {
     let mut case = shell(&[], &["Read(.env)"], "grep -r a src");
     case.allow_reads = true;
     let verdict = case.decide();
-    assert!(verdict.reason.contains("can reach files that the deny rule `Read(.env)`"), "{}", verdict.reason);
+    assert!(
+        verdict.reason.contains("can reach files that are restricted by the deny rule `Read(.env)`"),
+        "{}",
+        verdict.reason
+    );
     assert!(verdict.suggestions.is_empty(), "no allow rule lifts it");
     assert_eq!(shell(&[], &[], "x=1").decide().reason, "the line does nothing that needs a rule");
 }

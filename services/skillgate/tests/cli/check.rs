@@ -132,6 +132,10 @@ fn program_files_load_as_people_save_them_and_each_bad_one_is_named() {
         .write("app/programs/with-env.toml", "\u{feff}# Ours\r\nwrapper = 'Transparent'\r\noperands = 'command'\r\n");
     scratch.check(&["--allow", "Bash(make *)", "with-env make all"]).exits(ALLOW);
     scratch.check(&["--mode", "auto-edit", "touch programs/make.toml"]).exits(ASK).prints("protected");
+    scratch.write("app/programs/git.toml", "").write("app/programs/other.toml.txt", "");
+    scratch.check(&["ls"]).exits(ALLOW).complains("replaces the built-in").complains("other.toml.txt: is not read");
+    scratch.write("app/programs/with_env.toml", "[examples]\nreads = ['with-envs']");
+    scratch.check(&["ls"]).exits(ERROR).complains("this file describes `with_env`");
     scratch
         .write("app/programs/a.toml", "\noptions = ['-o <writ>']")
         .write("app/programs/b.toml", "\n\neffect = reads");

@@ -108,6 +108,7 @@ impl Reader<'_> {
                 [Some(command), None, None] => (self.stdio(command, fields), &["headers"], "command"),
                 [None, Some(url), None] => (http(url, fields), &["args", "env"], "url"),
                 [None, None, Some(node)] => (remote(node), &["args", "env", "headers"], "remote"),
+                [None, None, None] => return Err(node.problem("a toolset needs `command` or `url`")),
                 _ => return Err(node.problem("a toolset needs `command` or `url`, not both")),
             };
         for node in foreign_keys.iter().filter_map(|key| fields.get(key)).filter(|node| node.items().count() > 0) {

@@ -17,6 +17,8 @@ pub struct Filter {
     pub skips_hidden: bool,
     pub ignored: Ignored,
     pub follows_links: bool,
+    /// As in ugrep, a negation in a `.gitignore` brings back what `names` leave out.
+    pub negations_win: bool,
     /// The folder that the program runs in, where `globs` start.
     pub base: String,
     /// ripgrep's `--glob`, in order.
@@ -39,6 +41,8 @@ pub enum Ignored {
     Ripgrep,
     /// Those that git does not track.
     Untracked,
+    /// Also those that are as git's index has them.
+    Unchanged,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +67,18 @@ pub enum NameFilter {
 }
 
 impl Filter {
+    /// What is left of the filter if ignore files bring back all that they can.
+    pub(crate) fn at_its_widest(&self) -> Self {
+        let widest = |filter: &NameFilter| match filter {
+            // `find -name` may match a folder above the file.
+            NameFilter::Only(_) => None,
+            NameFilter::ExcludeFolder(_) if self.negations_win => None,
+            NameFilter::Exclude(_) if self.negations_win => Some(NameFilter::Exclude(String::new())),
+            _ => Some(filter.clone()),
+        };
+        Self { skips_hidden: false, names: self.names.iter().filter_map(widest).collect(), ..self.clone() }
+    }
+
     /// Whether the filter leaves out every file that a rule could match, judging by names alone.
     pub(crate) fn clears(&self, rest: &Remainder) -> bool {
         let file = rest.file();

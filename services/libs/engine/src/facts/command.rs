@@ -40,6 +40,11 @@ impl Word {
         !has_unknown(&self.text)
     }
 
+    /// Whether it is `find`'s `{}`. The paths that take its place never start with a dash.
+    pub fn is_found_path(&self) -> bool {
+        self.source.as_deref() == Some(crate::shell::FIND_MARKER)
+    }
+
     /// Whether it is a whole `<(…)` or `>(…)`.
     pub fn is_pipe(&self) -> bool {
         matches!(self.text.as_slice(), [PIPE] | [PIPE, PIPE])
@@ -131,6 +136,8 @@ pub(crate) struct Command {
     pub started: Range<usize>,
     /// For the `cd` that an option such as git's `-C` stands for: the command with that option.
     pub part_of: Option<usize>,
+    /// It is not what was written, but another way to write that.
+    pub is_synonym: bool,
     /// The facts of the stages that pipe into it, and of the pipeline before its own.
     pub piped_from: Range<usize>,
     pub follows: Range<usize>,

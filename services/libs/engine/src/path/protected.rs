@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::{below, normalise, segments};
 use crate::Context;
 use crate::text::{STAR, has_unknown, in_lowercase, tail};
-use crate::wildcard::overlaps;
+use crate::wildcard::may_be;
 
 /// Protected at any depth, in any letter case. A rule for a folder does not reach what is listed inside it.
 const PATHS: &str = "
@@ -118,7 +118,7 @@ fn starting_with(name: &[u8]) -> &'static [Vec<&'static [u8]>] {
 }
 
 fn fits(listed: &[u8], name: &[u8]) -> bool {
-    listed == name || (has_unknown(name) && name != [STAR, STAR] && overlaps(listed, name))
+    name != [STAR, STAR] && may_be(listed, name)
 }
 
 /// `.claude/worktrees/NAME` is a copy of the project, not part of the agent's settings.

@@ -39,9 +39,18 @@ struct Listed {
     leading_list: Option<usize>,
 }
 
-pub(super) fn program(name: &str, mut top: Table) -> Result<Program, Mistake> {
+/// `name` is the file's own name, or one of those that it lists as `similar`.
+pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Program, Mistake> {
+    let aliases = mem::take(&mut top.aliases).into_iter().filter(|_| name == file_name);
+    let synonym = |command: &String| {
+        let renamed = command.strip_prefix(file_name).map_or_else(|| command.clone(), |rest| [name, rest].concat());
+        renamed.split_whitespace().map(str::to_owned).collect()
+    };
     let program = Program {
-        names: [name.to_owned()].into_iter().chain(mem::take(&mut top.aliases)).collect(),
+        names: [name.to_owned()].into_iter().chain(aliases).collect(),
+        synonyms: top.synonyms.iter().map(|group| group.iter().map(synonym).collect()).collect(),
+        operand_aliases: mem::take(&mut top.operand_aliases),
+        follows_links: top.follows_links,
         syntax: top.syntax,
         versioned: top.versioned,
         version: top.version.take().unwrap_or_else(|| "--version".to_owned()),
@@ -155,6 +164,8 @@ impl Compiler {
             leading_list: *leading_list,
             operands: table.operands.clone(),
             default_operand: table.default_operand.clone(),
+            operand_prefixes: table.operand_prefixes.clone(),
+            operand_separators: table.operand_separators.clone(),
             ordered: table.ordered,
             skips: table.skips,
             wrapper: table.wrapper,
@@ -200,6 +211,7 @@ impl Compiler {
             value: patterns(&when.value),
             without: self.ids(form, &when.without, "without")?,
             operand: patterns(&when.operand),
+            first_operand: patterns(&when.first_operand),
             every_operand: patterns(&when.every_operand),
             at_most: when.at_most,
             effect: when.effect,

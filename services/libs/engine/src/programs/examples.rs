@@ -9,13 +9,13 @@ use super::compile::Mistake;
 use super::{Effect, Programs};
 use crate::facts::Subject;
 use crate::path::below;
-use crate::text::{show, tail};
+use crate::text::{base_name, show, tail};
 use crate::tools::Tool;
 use crate::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide, input};
 
 const FOLDER: &str = "/example/app";
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Examples {
     reads: Vec<String>,
@@ -74,12 +74,16 @@ fn relative(path: &str) -> String {
 }
 
 impl Examples {
-    pub fn check(&self, programs: &Programs) -> Result<(), Mistake> {
+    pub fn check(&self, name: &str, programs: &Programs) -> Result<(), Mistake> {
         let mut context = Context::new(FOLDER);
         (context.programs, context.home) = (programs.clone(), Some("/example/home".to_owned()));
         let failure =
             self.wrong_effect(&context).or_else(|| self.wrong_words(&context)).or_else(|| self.not_same(&context));
-        failure.map_or(Ok(()), |(line, message)| {
+        failure.map_or(Ok(()), |(line, mut message)| {
+            let program = line.split_whitespace().next().unwrap_or_default();
+            if programs.find(base_name(program.as_bytes())).is_none() {
+                message = format!("it runs `{program}`, but by its name this file describes `{name}`");
+            }
             Err(Mistake::new(line, format!("the example `{line}` does not hold: {message}")).under("examples"))
         })
     }

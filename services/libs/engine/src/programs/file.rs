@@ -10,7 +10,7 @@ use super::model::{Effect, Kind, Operands, OptionSpec, Skips, Syntax, Wrapper};
 use crate::Ignored;
 
 /// The top of a file, or a subcommand's table. The keys from `syntax` on belong at the top.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Table {
     pub effect: Option<Effect>,
@@ -21,17 +21,23 @@ pub(super) struct Table {
     pub sets: Vec<String>,
     pub operands: Option<Operands>,
     pub default_operand: Option<String>,
+    pub operand_prefixes: Vec<String>,
+    pub operand_separators: String,
     pub ordered: bool,
     pub skips: Skips,
     pub wrapper: Option<Wrapper>,
     pub when: Vec<When>,
 
     pub syntax: Syntax,
+    pub similar: Vec<String>,
+    pub synonyms: Vec<Vec<String>>,
+    pub operand_aliases: Vec<Vec<String>>,
     pub versioned: bool,
     pub version: Option<String>,
     pub bsd: bool,
     pub harmless_options: bool,
     pub repository: bool,
+    pub follows_links: bool,
     pub option_sets: BTreeMap<String, Vec<OptionSpec>>,
     pub commands: BTreeMap<String, Table>,
     pub examples: Examples,
@@ -42,6 +48,10 @@ impl Table {
     pub fn top_key(&self) -> Option<&'static str> {
         let keys = [
             ("syntax", self.syntax != Syntax::default()),
+            ("similar", !self.similar.is_empty()),
+            ("synonyms", !self.synonyms.is_empty()),
+            ("operand_aliases", !self.operand_aliases.is_empty()),
+            ("follows_links", self.follows_links),
             ("versioned", self.versioned),
             ("version", self.version.is_some()),
             ("bsd", self.bsd),
@@ -55,13 +65,14 @@ impl Table {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct When {
     pub option: String,
     pub value: Vec<String>,
     pub without: String,
     pub operand: Vec<String>,
+    pub first_operand: Vec<String>,
     pub every_operand: Vec<String>,
     pub at_most: Option<usize>,
     pub effect: Option<Effect>,
@@ -159,6 +170,7 @@ impl<'de> Deserialize<'de> for Skips {
             Ignored,
             Gitignored,
             Untracked,
+            Unchanged,
         }
         let mut skips = Self::default();
         for skipped in Vec::deserialize(deserializer)? {
@@ -167,6 +179,7 @@ impl<'de> Deserialize<'de> for Skips {
                 Skipped::Ignored => skips.ignored = Ignored::Ripgrep,
                 Skipped::Gitignored => skips.ignored = Ignored::Git,
                 Skipped::Untracked => skips.ignored = Ignored::Untracked,
+                Skipped::Unchanged => skips.ignored = Ignored::Unchanged,
             }
         }
         Ok(skips)

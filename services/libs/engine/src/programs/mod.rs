@@ -7,6 +7,7 @@ mod invocation;
 mod model;
 mod options;
 pub(crate) mod scripts;
+mod synonyms;
 mod variants;
 
 use std::collections::BTreeMap;
@@ -35,8 +36,8 @@ mod built_in {
 
     pub fn find(name: &[u8]) -> Option<&'static Program> {
         let at = position(name)?;
-        let (name, json) = SOURCES.get(at)?;
-        let compile = || super::compile::program(name, serde_json::from_str(json).ok()?).ok().map(Box::new);
+        let (file_name, name, json) = SOURCES.get(at)?;
+        let compile = || super::compile::program(file_name, name, serde_json::from_str(json).ok()?).ok().map(Box::new);
         COMPILED.get(at)?.get_or_init(compile).as_deref()
     }
 }
@@ -103,13 +104,22 @@ impl Programs {
             ProgramError { line: line_at(offset), message: mistake.message }
         };
         let examples = std::mem::take(&mut file.examples);
-        let program = Arc::new(compile::program(name, file).map_err(located)?);
+        if file.similar.len() > limits::SIMILAR_PROGRAMS {
+            return Err(located(compile::Mistake::new("similar", "`similar` lists more than 32 programs".to_owned())));
+        }
         let mut with_it = self.clone();
         let own = Arc::make_mut(with_it.own.get_or_insert_default());
-        own.extend(program.names.iter().map(|name| (name.clone().into_bytes(), Arc::clone(&program))));
-        examples.check(&with_it).map_err(located)?;
+        for each in [name].into_iter().chain(file.similar.iter().map(String::as_str)) {
+            let program = Arc::new(compile::program(name, each, file.clone()).map_err(located)?);
+            own.extend(program.names.iter().map(|name| (name.clone().into_bytes(), Arc::clone(&program))));
+        }
+        examples.check(name, &with_it).map_err(located)?;
         *self = with_it;
         Ok(())
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        built_in::find(name.as_bytes()).is_some()
     }
 
     pub(crate) fn has_own(&self) -> bool {

@@ -49,11 +49,15 @@ pub(crate) enum Kind {
     Remove,
     Move,
     Target,
+    Mirror,
     Unpack,
+    Compressed,
     Enter,
     Cd,
     Url,
+    Download,
     Command,
+    Entrypoint,
     PackageCommand,
     Task,
     TaskCommand,
@@ -85,7 +89,8 @@ pub(crate) enum Kind {
 named!(Kind, "kind of word", {
     Text => "text", Name => "name", List => "list", Read => "read", Search => "search", MaybeSearch => "maybe-search",
     Copy => "copy", Write => "write", Edit => "edit", WriteAll => "write-all", Remove => "remove", Move => "move",
-    Target => "target", Unpack => "unpack", Enter => "enter", Cd => "cd", Url => "url", Command => "command",
+    Target => "target", Mirror => "mirror", Unpack => "unpack", Compressed => "compressed", Enter => "enter", Cd => "cd",
+    Url => "url", Download => "download", Command => "command", Entrypoint => "entrypoint",
     PackageCommand => "package-command", Task => "task", TaskCommand => "task-command", EnvCommand => "env-command",
     XargsCommand => "xargs-command", Script => "script", JoinedScript => "joined-script", Code => "code",
     Program => "program", SedScript => "sed-script", AwkScript => "awk-script", JqFilter => "jq-filter",
@@ -112,8 +117,13 @@ impl Kind {
     pub fn writes(self) -> bool {
         matches!(
             self,
-            Self::Write | Self::Edit | Self::WriteAll | Self::Remove | Self::Move | Self::Target | Self::Unpack
-        )
+            Self::Write | Self::Edit | Self::WriteAll | Self::Remove | Self::Move | Self::Compressed | Self::Download
+        ) || self.receives_files()
+    }
+
+    /// Whether it names the place where the command's other files go.
+    pub fn receives_files(self) -> bool {
+        matches!(self, Self::Target | Self::Mirror | Self::Unpack)
     }
 
     pub fn is_filter(self) -> bool {
@@ -129,6 +139,7 @@ impl Kind {
             || matches!(
                 self,
                 Self::Script
+                    | Self::Entrypoint
                     | Self::SedScript
                     | Self::AwkScript
                     | Self::JqFilter
@@ -183,6 +194,11 @@ pub(crate) struct Program {
     pub bsd: bool,
     pub harmless_options: bool,
     pub repository: bool,
+    pub follows_links: bool,
+    /// Groups of commands that do the same. Each command is a list of words, the program first.
+    pub synonyms: Vec<Vec<Vec<String>>>,
+    /// Groups of operands that mean the same.
+    pub operand_aliases: Vec<Vec<String>>,
     pub root: Form,
     pub options: Vec<OptionSpec>,
     /// Each list of options, sorted by spelling. Forms share them.
@@ -203,6 +219,8 @@ pub(crate) struct Form {
     /// `None` if the file does not say.
     pub operands: Option<Operands>,
     pub default_operand: Option<String>,
+    pub operand_prefixes: Vec<String>,
+    pub operand_separators: String,
     pub ordered: bool,
     pub skips: Skips,
     pub wrapper: Option<Wrapper>,
@@ -242,6 +260,7 @@ pub(crate) struct Variant {
     pub value: Vec<Vec<u8>>,
     pub without: Vec<OptionId>,
     pub operand: Vec<Vec<u8>>,
+    pub first_operand: Vec<Vec<u8>>,
     pub every_operand: Vec<Vec<u8>>,
     pub at_most: Option<usize>,
     pub effect: Option<Effect>,
@@ -250,6 +269,12 @@ pub(crate) struct Variant {
     pub skips: Option<Skips>,
     pub values: Vec<(OptionId, Kind)>,
     pub means: Vec<OptionId>,
+}
+
+impl OptionSpec {
+    pub fn runs_code(&self) -> bool {
+        self.effect == Some(Effect::Runs) || self.values.iter().any(|kind| kind.may_run_code())
+    }
 }
 
 impl Program {
@@ -262,6 +287,9 @@ impl Program {
             bsd: false,
             harmless_options: false,
             repository: false,
+            follows_links: false,
+            synonyms: Vec::new(),
+            operand_aliases: Vec::new(),
             root: Form::default(),
             options: Vec::new(),
             lists: Vec::new(),

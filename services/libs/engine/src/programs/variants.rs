@@ -48,6 +48,9 @@ impl Invocation {
         if !variant.operand.is_empty() {
             holds = holds.min(operands().map(|word| fit(&variant.operand, &word.text)).max().unwrap_or(Fit::No));
         }
+        if !variant.first_operand.is_empty() {
+            holds = holds.min(operands().next().map_or(Fit::No, |word| fit(&variant.first_operand, &word.text)));
+        }
         if !variant.every_operand.is_empty() {
             holds = holds.min(operands().map(|word| fit(&variant.every_operand, &word.text)).min().unwrap_or(Fit::Yes));
         }

@@ -41,7 +41,29 @@ fn is_broad_command(pattern: &CommandPattern, programs: &Programs) -> bool {
     let has_wildcard = pattern.line.is_none();
     program.contains(&STAR)
         || ((has_wildcard || narrow.words == program) && is_interpreter(program))
-        || (has_wildcard && starts_anything(narrow, programs))
+        || if has_wildcard { starts_anything(narrow, programs) } else { runs_its_input(narrow, programs) }
+}
+
+/// Whether it is an interpreter that takes its script from the input, as `python3 -` or `node` with only flags does.
+fn runs_its_input(narrow: &Narrow, programs: &Programs) -> bool {
+    let Some(program) = programs.find(base_name(narrow.program())) else { return false };
+    let words: Vec<&[u8]> = narrow.each_word().collect();
+    let invocation = Invocation::parse(program, &words);
+    let form = invocation.form();
+    if let Some(inner) = command_position(form).and_then(|at| invocation.operands.get(at)) {
+        return match tail(&words, inner.at) {
+            [script, ..] if is_interpreter(narrow.program()) && is_input(script) => true,
+            [inner, rest @ ..] => is_interpreter(inner) && rest.first().is_none_or(|script| is_input(script)),
+            [] => false,
+        };
+    }
+    let is_flag = |word: &&[u8]| word.len() == 2 && !listed(&invocation.program.version, word) && *word != b"-h";
+    let takes_script = form.operands.iter().flat_map(|operands| operands.kinds()).any(|kind| kind == Kind::Code);
+    takes_script && tail(&words, 1).iter().all(is_flag)
+}
+
+fn is_input(word: &[u8]) -> bool {
+    listed("- /dev/stdin /dev/fd/0", word)
 }
 
 /// Whether the wildcard stands where a runner takes its command, or the command is an interpreter.

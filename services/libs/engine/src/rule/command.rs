@@ -154,10 +154,16 @@ impl CommandPattern {
 
     pub fn restricts(&self, scene: &Scene, index: usize, command: &Command) -> Fit {
         let fit = match &self.wide {
+            // A rule such as `docker-compose *` steers away from one program, and not from what it does.
+            _ if command.is_synonym && self.names_only_program() => Fit::No,
             Wide::Single(prefix) => prefix.fit(command, &scene.facts.anchors),
             Wide::Neighbours(neighbours) => neighbours.fit(scene, index),
         };
         self.legacy.as_ref().map_or(fit, |legacy| fit.max(legacy.restricts(scene, index, command)))
+    }
+
+    fn names_only_program(&self) -> bool {
+        self.narrow.as_ref().is_some_and(|narrow| narrow.each_word().skip(1).all(|word| word == [STAR]))
     }
 
     /// Whether the pattern has each of these names, which are in lower case, as a word or as part of a path in one.
@@ -241,7 +247,11 @@ impl Narrow {
     }
 
     fn spells_actions(&self, command: &Command) -> bool {
-        command.must_spell.iter().all(|action| self.each_word().any(|word| word == action))
+        let spells = |word: &[u8], action: &[u8]| {
+            word.strip_prefix(action)
+                .is_some_and(|value| value.is_empty() || value.starts_with(b"=") || action.len() == 2)
+        };
+        command.must_spell.iter().all(|action| self.each_word().any(|word| spells(word, action)))
     }
 
     fn covers(&self, command: &Command, anchors: &Anchors) -> bool {

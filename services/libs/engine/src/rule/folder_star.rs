@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::command::Narrow;
+use crate::Effect;
 use crate::facts::Command;
 use crate::path::{Anchors, segments};
 use crate::text::{HOME, STAR, contains, head, is_arbitrary, known_prefix, tail};
@@ -23,8 +24,10 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
     };
     let ours: SmallVec<[Vec<u8>; 4]> = narrow.each_word().skip(1).map(expanded).collect();
     let folders = || ours.iter().filter_map(|word| folder_of(word));
-    let climbs = |rest: &[u8]| {
-        rest.iter().copied().any(is_arbitrary)
+    let is_outside = |rest: &[u8]| {
+        let is_the_folder = segments(rest).all(|name| name == b".");
+        (is_the_folder && command.analysis.effect == Effect::Destroys)
+            || rest.iter().copied().any(is_arbitrary)
             || segments(rest).any(|name| name.starts_with(b".") && overlaps(b"..", name))
     };
     // A wrapper's inner command has the files.
@@ -37,7 +40,7 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
         let mut rests = folders().filter_map(|folder| text.strip_prefix(folder)).peekable();
         if rests.peek().is_some() {
             // To a program of the table, a word that is no file is text, such as the path in an address.
-            return rests.any(|rest| !climbs(rest)) || (is_known && file.is_none() && !contains(text, b".."));
+            return rests.any(|rest| !is_outside(rest)) || (is_known && file.is_none() && !contains(text, b".."));
         }
         let looks_like_path =
             text.contains(&b'/') || text.starts_with(&[HOME]) || text.iter().copied().any(is_arbitrary);

@@ -90,7 +90,7 @@ fn read_rule<'r>(words: &[&'r [u8]], invocation: &Invocation) -> ReadRule<'r> {
         let mut take = |given: Given| rule.options.push(given);
         let next = (!has_ended).then(|| read_option(&invocation.program, form, words, at, &mut take)).flatten();
         if next.is_none() {
-            rule.patterns.push(Pattern { text: word, at });
+            rule.patterns.extend(invocation.operand_parts(word).map(|text| Pattern { text, at }));
         }
         let values = rule.options.last().and_then(|given| invocation.spec(given)).map(|option| &option.values);
         has_ended |= values.is_some_and(|values| values.iter().any(|kind| kind.takes_the_rest()));
@@ -193,12 +193,7 @@ impl Pair<'_> {
         let mut open = operands.chain(unnamed.map(|given| given.at)).filter_map(|at| words.get(at));
         head(words, invocation.options_end)
             .iter()
-            .any(|word| word.splits && word.text.contains(&FIELDS) && !is_found(word))
-            || open.any(|word| has_unknown(&word.text) && !is_found(word) && could_be_it(word))
+            .any(|word| word.splits && word.text.contains(&FIELDS) && !word.is_found_path())
+            || open.any(|word| has_unknown(&word.text) && !word.is_found_path() && could_be_it(word))
     }
-}
-
-/// `find` puts paths in place of `{}`, and none of them starts with a dash.
-fn is_found(word: &Word) -> bool {
-    word.source.as_deref() == Some(crate::shell::FIND_MARKER)
 }

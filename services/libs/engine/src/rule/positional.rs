@@ -57,7 +57,16 @@ pub(super) fn fit(patterns: &[Pattern], command: &Command, invocation: &Invocati
         // An unquoted variable may hold a word for each pattern.
         for _ in 0..if is_open { patterns.len() } else { 1 } {
             let may_skip = may_be_value || is_open || position >= list_start;
-            read(may_skip, &|pattern| word_fit(pattern, command, (at, 0), anchors));
+            let text = command.words.get(at).map_or(&[][..], |word| &word.text);
+            for part in invocation.operand_parts(text) {
+                let is_whole = part.len() == text.len();
+                read(may_skip || !is_whole, &|pattern| {
+                    let mut fit =
+                        if is_whole { word_fit(pattern, command, (at, 0), anchors) } else { text_fit(pattern, part) };
+                    invocation.visit_operand_spellings(part, &mut |other| fit = fit.max(text_fit(pattern, other)));
+                    fit
+                });
+            }
         }
         count += 1;
     }

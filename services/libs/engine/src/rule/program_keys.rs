@@ -56,11 +56,14 @@ impl Command {
         }
     }
 
-    /// To tar, a rule's second word may be options.
+    /// To tar, a rule's second word may be options. To some programs it may be several operands.
     fn may_have_any_next_word(&self) -> bool {
         self.words.len() > limits::RULE_WORDS
             || self.arguments().iter().any(|word| !word.is_literal())
-            || self.invocation.as_ref().is_some_and(|it| it.program.syntax == Syntax::Tar)
+            || self
+                .invocation
+                .as_ref()
+                .is_some_and(|it| it.program.syntax == Syntax::Tar || !it.program.root.operand_separators.is_empty())
     }
 
     /// Visits each word that a matching rule could have after the program.
@@ -68,6 +71,7 @@ impl Command {
         let subcommand = self.invocation.as_ref().and_then(|it| it.forms().nth(1)).filter(|form| form.names.len() > 1);
         subcommand.iter().flat_map(|form| &form.names).for_each(|alias| visit(alias.as_bytes()));
         for word in self.arguments().iter().map(|word| word.text.as_slice()) {
+            self.invocation.iter().for_each(|invocation| invocation.visit_operand_spellings(word, visit));
             match key_word(word) {
                 Some(name) => visit(name),
                 None if word.starts_with(b"-") => {}

@@ -9,6 +9,7 @@ use crate::{Filter, Ignored, NameFilter, PathGlob, limits};
 pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) -> Filter {
     let skips = reading.skips();
     let mut filter = Filter { skips_hidden: skips.hidden, ignored: skips.ignored, ..Filter::default() };
+    filter.follows_links = invocation.program.follows_links;
     let mut is_sure = true;
     for given in &invocation.options {
         is_sure &= given.understood;
@@ -28,8 +29,11 @@ pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) 
             is_sure &= is_late || add(&mut filter, kind, given.value_in(words).unwrap_or_default());
         }
     }
+    let may_be_ugrep = invocation.form().operands.as_ref().is_some_and(|it| it.repeated == Some(Kind::MaybeSearch));
+    filter.negations_win = may_be_ugrep && filter.names.iter().any(|name| !matches!(name, NameFilter::Include(_)));
     if invocation.program.repository {
-        let operands = invocation.operands.iter().filter_map(|operand| words.get(operand.at));
+        let patterns = reading.operands().map_or(0, |operands| operands.first.len());
+        let operands = invocation.operands.iter().skip(patterns).filter_map(|operand| words.get(operand.at));
         // Git's `*` crosses folders, so `:!*.pem` leaves out such a name at any depth.
         let anywhere = |glob: &&[u8]| glob.starts_with(b"*") && !glob.contains(&b'/');
         for glob in operands.filter_map(|word| excluded_path(&word.text)).filter(anywhere) {
@@ -38,16 +42,12 @@ pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) 
     }
     // An unquoted variable may hold any option.
     is_sure &=
-        !words.iter().any(|word| word.splits && word.text.iter().copied().any(is_arbitrary) && !is_operand_only(word));
+        !words.iter().any(|word| word.splits && word.text.iter().copied().any(is_arbitrary) && !word.is_found_path());
     if is_sure { filter } else { Filter { follows_links: filter.follows_links, ..Filter::default() } }
 }
 
-/// `find` puts paths in place of `{}`, and none of them starts with a dash.
-fn is_operand_only(word: &Word) -> bool {
-    word.source.as_deref() == Some(super::FIND_MARKER)
-}
-
-/// Adds one filter, or leaves out one that could exclude too much. False if it could bring back any file.
+/// Adds one option's filter, unless that could leave out a file that the program reads. Returns false if the option may
+/// undo the other filters, so that none of them can be trusted.
 fn add(filter: &mut Filter, kind: Kind, value: &[u8]) -> bool {
     if filter.names.len() + filter.globs.len() + filter.types.len() >= limits::FILTERS
         || value.len() > limits::PATH_BYTES

@@ -48,7 +48,10 @@ impl Found {
         }
         let text = |at: usize| words.get(at).map_or(&[][..], |word| &word.text);
         let has_choice = words.iter().any(|word| listed("-o -or , (", &word.text));
-        let (mut filter, mut has_test) = (Filter { follows_links: true, ..Filter::default() }, false);
+        let mut filter = Filter::default();
+        let (mut has_test, mut finds_only_files) = (false, false);
+        let is_negated = |at: usize| listed("! -not", text(at.saturating_sub(1)));
+        let mut excluded = Vec::new();
         // Only a test that every file must pass before the first action narrows what the actions get.
         for term in terms {
             match term {
@@ -59,18 +62,26 @@ impl Found {
                     has_test |= text(*at) == b"-empty";
                     let value = words.get(at + 1).filter(|word| word.is_literal());
                     match (text(*at), value.map(|word| word.text.as_slice())) {
-                        _ if has_choice || listed("! -not", text(at - 1)) => {}
+                        _ if has_choice => {}
+                        (b"-name", Some(glob)) if is_negated(*at) && !is_negated(at - 1) && !glob.contains(&b'[') => {
+                            excluded.push(NameFilter::Exclude(show(glob)));
+                        }
+                        _ if is_negated(*at) => {}
                         (b"-name", Some(glob)) if !glob.contains(&b'[') && filter.names.len() < limits::FILTERS => {
                             filter.names.push(NameFilter::Only(show(glob)));
                         }
-                        (b"-type", Some(b"f")) => filter.follows_links = false,
+                        (b"-type", Some(b"f")) => finds_only_files = true,
                         _ => {}
                     }
                 }
                 Term::Start(_) | Term::Operator => {}
             }
         }
-        filter.follows_links |= words.iter().any(|word| listed("-L -follow", &word.text));
+        // A folder that is found still holds the files that `! -name` leaves out.
+        if finds_only_files {
+            filter.names.extend(excluded.into_iter().take(limits::FILTERS));
+        }
+        filter.follows_links = !finds_only_files || words.iter().any(|word| listed("-L -follow", &word.text));
         Self { marker: MARKER.into(), starts, filter, has_test }
     }
 

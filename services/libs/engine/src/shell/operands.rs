@@ -7,7 +7,9 @@ use crate::facts::{Extent, Place, Purpose, Subject, Sweep, Word};
 use crate::host::Address;
 use crate::path::{ANYWHERE, NULL_DEVICE, written_path};
 use crate::programs::{Effect, Kind, scripts};
-use crate::text::{base_name, has_extension, has_unknown, into_shown, listed, split_once, tail, without_final_slashes};
+use crate::text::{
+    ONE, STAR, base_name, has_extension, has_unknown, head, into_shown, listed, split_once, tail, without_final_slashes,
+};
 use crate::{FileKind, Filter, ToolKind, limits};
 
 impl Usage<'_, '_> {
@@ -17,6 +19,20 @@ impl Usage<'_, '_> {
             Kind::Text | Kind::Task | Kind::TaskCommand => {}
             Kind::Enter | Kind::Cd => self.enter(kind, value),
             Kind::Url => self.url(value),
+            Kind::Download => {
+                self.url(value);
+                downloaded_name(value.text()).into_iter().for_each(|name| self.path(Kind::Write, name));
+            }
+            Kind::Compressed => {
+                self.file(Kind::Edit, value);
+                let path = value.path();
+                let dot = memchr::memrchr(b'.', path).filter(|_| has_extension(path));
+                dot.into_iter().for_each(|dot| self.path(Kind::Write, head(path, dot)));
+            }
+            Kind::Mirror => {
+                self.file(Kind::Target, value);
+                self.path(Kind::Remove, value.path());
+            }
             Kind::Program if value.text().contains(&b'/') => self.name(value.path()),
             Kind::Program => {}
             Kind::SedScript | Kind::AwkScript | Kind::JqFilter | Kind::YqExpression => {
@@ -114,6 +130,9 @@ impl Usage<'_, '_> {
             (None, Some(write)) => self.touch(place, ToolKind::Write, &write),
             (None, None) => {}
         }
+        if kind == Kind::Unpack && self.sources.iter().any(|(_, may_be_folder)| *may_be_folder) {
+            self.hidden_arrivals(dir, written);
+        }
     }
 
     /// Locates a path, and notes if it is outside the workspace. `None` if it names no file.
@@ -123,7 +142,7 @@ impl Usage<'_, '_> {
         }
         if writes {
             self.report.has_own_effect = true;
-            // A program that makes, copies or moves files is no more than that for naming one.
+            // Writing a file raises the effect to `changes`, except for programs such as `cp`, whose writes are edits.
             self.raise(if self.report.analysis.effect == Effect::Edits { Effect::Edits } else { Effect::Changes });
         }
         if self.facts.is_exhausted() {
@@ -170,6 +189,9 @@ impl Usage<'_, '_> {
             let spills = |source: &[u8]| !is_folder || matches!(base_name(source), b"" | b"." | b"..");
             let gains_unknown = sources.iter().any(|(source, may_be_folder)| *may_be_folder && spills(source));
             self.touch(place, ToolKind::Write, &arrivals_if(gains_unknown));
+            if gains_unknown {
+                self.hidden_arrivals(dir, written);
+            }
             for (source, may_be_folder) in sources.iter().filter(|_| !is_file) {
                 let name = base_name(without_final_slashes(source));
                 if !matches!(name, b"" | b"." | b"..")
@@ -180,6 +202,16 @@ impl Usage<'_, '_> {
             }
         }
         self.sources = sources;
+    }
+
+    /// A folder that is emptied into the workspace's root or the home may bring hooks and settings along.
+    fn hidden_arrivals(&mut self, dir: &[u8], folder: &[u8]) {
+        let place = self.facts.locate(dir, folder);
+        let anchors = &self.facts.anchors;
+        if place.paths().any(|path| [&anchors.workspace, &anchors.cwd, &anchors.home].iter().any(|it| ***it == *path)) {
+            // The glob is `.??*`, since `.*` could be `..`.
+            self.path_from(dir, Kind::Write, &[folder, b"/.", &[ONE, ONE, STAR]].concat());
+        }
     }
 
     fn enter(&mut self, kind: Kind, value: Value) {
@@ -228,6 +260,13 @@ impl Usage<'_, '_> {
             }
         }
     }
+}
+
+/// The name under which curl and wget save an address.
+fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
+    let address = url.split(|byte| matches!(byte, b'?' | b'#' | &ONE)).next()?;
+    let after_scheme = memchr::memmem::find(address, b"://").map_or(address, |at| tail(address, at + 3));
+    Some(base_name(split_once(after_scheme, b'/')?.1)).filter(|name| !name.is_empty())
 }
 
 /// The file that a value such as `@file` or `field=@file` sends.

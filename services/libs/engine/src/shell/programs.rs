@@ -6,14 +6,25 @@ use super::walk::{Scope, Walker};
 use super::wrappers::{UNKNOWN_SCRIPT, asks_for_help};
 use crate::facts::{Command, Fact, Need, Subject, Word};
 use crate::path::written_path;
-use crate::programs::{Invocation, Syntax};
+use crate::programs::{Effect, Invocation, Syntax};
 use crate::scan::has_byte;
-use crate::text::base_name;
+use crate::text::{base_name, head};
 
 /// Any other path may lead to a file that the agent wrote.
 fn is_system_program(program: &[u8]) -> bool {
     let name = program.strip_prefix(b"/usr/bin/").or_else(|| program.strip_prefix(b"/bin/")).unwrap_or(program);
     !has_byte(name, b'/')
+}
+
+/// A rule such as `go build *` is about the project's own build, so it does not cover `-toolexec ./x`.
+fn options_that_run_code<'i>(invocation: &'i Invocation, words: &'i [Word]) -> impl Iterator<Item = Vec<u8>> {
+    let is_build = invocation.form().effect == Effect::Builds && !invocation.subcommands.is_empty();
+    let options = invocation.options.iter().filter(move |given| {
+        is_build
+            && given.at >= invocation.after_subcommands()
+            && invocation.spec(given).is_some_and(|it| it.runs_code())
+    });
+    options.filter_map(|given| Some(head(&words.get(given.at)?.text, given.name.end).to_vec()))
 }
 
 impl Walker<'_, '_> {
@@ -40,10 +51,12 @@ impl Walker<'_, '_> {
                 return self.opaque(command, why);
             }
         };
+        command.must_spell.extend(options_that_run_code(&invocation, &command.words));
         let Report { analysis, touched, entered, dirs, has_own_effect } =
             self.usage(&command, &invocation, dirs, scope);
         (command.analysis, command.dirs) = (analysis, Some(dirs.shared()));
         let index = self.facts.len();
+        let synonyms = invocation.synonyms(&command.words);
         match wrapper.filter(|_| !inners.is_empty()) {
             Some(wrapper) => {
                 command.invocation = Some(invocation);
@@ -57,6 +70,13 @@ impl Walker<'_, '_> {
         }
         for subject in touched {
             self.facts.push_fact(Fact { subject, need: Need::Unlisted, owner: Some(index) });
+        }
+        for words in synonyms {
+            let mut synonym = self.command(words, scope);
+            let program = self.facts.context.programs.find(base_name(synonym.program()));
+            synonym.invocation = program.map(|program| Invocation::parse(program, &synonym.words));
+            synonym.is_synonym = true;
+            self.facts.push_fact(Fact { subject: Subject::Command(synonym), need: Need::Unlisted, owner: Some(index) });
         }
         for folder in entered {
             let mut cd = self.command(vec![Word::literal(b"cd".to_vec()), Word::literal(folder)], scope);

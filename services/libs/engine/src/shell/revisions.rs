@@ -4,7 +4,7 @@ use super::usage::{Usage, Value};
 use crate::facts::{Purpose, Sweep};
 use crate::programs::Kind;
 use crate::text::{contains, has_unknown, is_glob, show, split_once, tail};
-use crate::{FileKind, NameFilter, ToolKind};
+use crate::{FileKind, Filter, Ignored, NameFilter, ToolKind};
 
 /// Whether the value of git's `-c` does no more than turn the pager or the colours off.
 pub(super) fn turns_pager_off(value: Value) -> bool {
@@ -16,10 +16,51 @@ pub(super) fn excluded_path(pathspec: &[u8]) -> Option<&[u8]> {
     [&b":!"[..], b":^", b":(exclude)"].iter().find_map(|magic| pathspec.strip_prefix(*magic))
 }
 
+/// Whether git itself, and not the shell, gives the byte a meaning in a pathspec.
+fn is_wildcard(byte: u8) -> bool {
+    b"*?[\\".contains(&byte)
+}
+
 impl Usage<'_, '_> {
     pub(super) fn revision(&mut self, value: Value) {
         self.file(Kind::Read, value);
-        self.path_in_revision(value.text());
+        let text = value.text();
+        self.path_in_revision(text);
+        if excluded_path(text).is_none() && (text.starts_with(b":(") || text.iter().copied().any(is_wildcard)) {
+            let filter = Filter { ignored: Ignored::Untracked, ..self.filter.clone() };
+            self.report.dirs.clone().paths().iter().for_each(|dir| self.search_from(dir, text, filter.clone(), false));
+        }
+    }
+
+    /// `git diff` prints the files that differ from git's index. Only the disk can tell which those are.
+    pub(super) fn changed_files(&mut self, values: &[(Kind, Value)]) {
+        if self.facts.disk.is_none() {
+            return;
+        }
+        let operands = values.iter().filter(|(kind, it)| *kind == Kind::Revision && excluded_path(it.text()).is_none());
+        for dir in self.report.dirs.clone().paths() {
+            let mut starts = Vec::new();
+            for (_, value) in operands.clone() {
+                let place = self.facts.locate(dir, value.path());
+                let is_after_dashes = value.at.zip(self.dashes_at).is_some_and(|(at, dashes)| at > dashes);
+                let is_path = is_after_dashes || place.kind().is_some_and(|kind| kind != FileKind::Absent);
+                if value.text().starts_with(b":") || has_unknown(value.text()) {
+                    starts.push(self.facts.locate(dir, b"."));
+                } else if is_path {
+                    starts.push(place);
+                }
+            }
+            // Outside a repository, git compares two folders as `diff -r` does.
+            let compares_folders = starts.len() == 2 && !self.facts.context.workspace_is_repository;
+            if starts.is_empty() {
+                let is_worktree = self.facts.anchors.original(dir).is_some();
+                let root = if is_worktree { dir.to_vec() } else { self.facts.anchors.workspace.to_vec() };
+                starts.push(self.facts.locate(&root, b"."));
+            }
+            let ignored = if compares_folders { Ignored::None } else { Ignored::Unchanged };
+            let extent = Sweep::new(Purpose::MayPrint, Filter { ignored, ..self.filter.clone() }).into();
+            starts.into_iter().for_each(|start| self.touch(start, ToolKind::Read, &extent));
+        }
     }
 
     fn path_in_revision(&mut self, operand: &[u8]) {
@@ -40,12 +81,13 @@ impl Usage<'_, '_> {
     /// An operand of `git grep`: a path, a pattern that git matches at any depth, or a revision to search.
     pub(super) fn pathspec(&mut self, value: Value) {
         let text = value.text();
-        let is_pattern = text.starts_with(b":") || text.iter().any(|&byte| b"*?[\\".contains(&byte) || is_glob(byte));
+        let is_pattern = text.starts_with(b":") || text.iter().any(|&byte| is_wildcard(byte) || is_glob(byte));
         let may_be_revision = value.at.is_some_and(|at| self.dashes_at.is_none_or(|dashes| at < dashes));
         if excluded_path(text).is_some() {
             // Beside other pathspecs it adds nothing. Alone, it leaves the rest of the folder.
             let mut others = tail(self.words, self.dashes_at.map_or(usize::MAX, |at| at + 1)).iter();
-            if !others.any(|word| word.is_literal() && excluded_path(&word.text).is_none()) {
+            let is_first = !std::mem::replace(&mut self.has_exclusion, true);
+            if is_first && !others.any(|word| word.is_literal() && excluded_path(&word.text).is_none()) {
                 self.path(Kind::Search, b".");
             }
             return;
@@ -57,19 +99,21 @@ impl Usage<'_, '_> {
             // Before `--`, a word that is no file on the disk is a revision.
             let reads_history = may_be_revision && !is_path && text != b"." && !text.ends_with(b"/");
             if is_pattern || reads_history {
-                self.search_from(dir, text, reads_history && !text.starts_with(b"*"));
+                self.search_from(dir, text, self.filter.clone(), reads_history && !text.starts_with(b"*"));
             }
         }
     }
 
     /// Searches all that a pathspec could match.
-    fn search_from(&mut self, dir: &[u8], pathspec: &[u8], reads_history: bool) {
+    fn search_from(&mut self, dir: &[u8], pathspec: &[u8], mut filter: Filter, reads_history: bool) {
         let leaves_folder = pathspec.starts_with(b":") || pathspec.starts_with(b"/") || contains(pathspec, b"..");
         let start = if leaves_folder { self.facts.anchors.workspace.to_vec() } else { dir.to_vec() };
-        let mut filter = self.filter.clone();
-        let ending =
-            pathspec.strip_prefix(b"*").filter(|end| !has_unknown(end) && !end.iter().any(|it| b"*?[\\/".contains(it)));
-        filter.names.extend(ending.map(|_| NameFilter::Include(show(pathspec))));
+        // Whatever comes before its `*`, `src/*.rs` matches only names that end in `.rs`.
+        let ending = tail(pathspec, memchr::memrchr(b'*', pathspec).unwrap_or(pathspec.len()));
+        let is_plain = |end: &[u8]| !has_unknown(end) && !end.iter().any(|&byte| is_wildcard(byte) || byte == b'/');
+        if !pathspec.starts_with(b":") && !reads_history && ending.strip_prefix(b"*").is_some_and(is_plain) {
+            filter.names.push(NameFilter::Include(show(ending)));
+        }
         if let Some(place) = self.place(&start, b".", false) {
             self.touch(place, ToolKind::Read, &Sweep { reads_history, ..Sweep::new(Purpose::Prints, filter) }.into());
         }

@@ -6,7 +6,7 @@ use super::walk::{Scope, Walker};
 use super::wrappers::{Body, Inner, UNKNOWN_SCRIPT, joined_script, script};
 use crate::facts::{Command, Need, Word};
 use crate::limits;
-use crate::programs::{Invocation, Kind, Syntax};
+use crate::programs::{Given, Invocation, Kind, Syntax};
 use crate::text::{base_name, head, tail};
 
 type Started = Vec<Result<Inner, &'static str>>;
@@ -76,6 +76,13 @@ fn add(started: &mut Started, invocation: &Invocation, words: &[Word]) {
         let kinds = reading.operands().into_iter().flat_map(|operands| &operands.first);
         for (operand, _) in own.iter().zip(kinds).filter(|(_, kind)| **kind == Kind::Script) {
             started.extend(inner(Kind::Script, operand.at, tail(words, operand.at), dialect));
+        }
+        let is_entrypoint = |given: &&Given| reading.value_kind(invocation, given) == Some(Kind::Entrypoint);
+        if let Some((at, from)) = invocation.options.iter().rfind(is_entrypoint).and_then(|given| given.value) {
+            let program = words.get(at).map(|word| Word { text: tail(&word.text, from).to_vec(), ..word.clone() });
+            let arguments = rest.and_then(|(_, rest)| rest.first()).map_or(&[][..], |first| tail(words, first.at));
+            let words: Vec<Word> = program.into_iter().chain(arguments.iter().cloned()).collect();
+            started.extend(inner(Kind::Command, at, &words, dialect));
         }
         if let Some((kind, [first, ..])) = rest {
             started.extend(inner(kind, first.at, tail(words, first.at), dialect));

@@ -10,7 +10,7 @@ use crate::path::written_path;
 use crate::programs::{Effect, Given, Invocation, Kind, Reading, Span, Syntax};
 use crate::scan::has_byte;
 use crate::text::{FIELDS, NUMBER, OUTPUT, PIPE, is_glob, is_unknown, listed, tail};
-use crate::{Filter, limits};
+use crate::{Filter, Ignored, limits};
 
 pub(super) struct Report {
     pub analysis: Analysis,
@@ -73,6 +73,8 @@ pub(super) struct Usage<'u, 'a> {
     /// For each word that is copied or moved: its path as written, and whether it may be a folder.
     pub sources: SmallVec<[(Vec<u8>, bool); 1]>,
     pub has_target: bool,
+    /// Whether a pathspec such as `:!docs` has been read.
+    pub has_exclusion: bool,
 }
 
 impl Walker<'_, '_> {
@@ -96,6 +98,7 @@ impl Walker<'_, '_> {
             filter: Filter::default(),
             sources: SmallVec::new(),
             has_target: false,
+            has_exclusion: false,
         };
         match program.syntax {
             Syntax::Find => usage.find(program),
@@ -142,6 +145,7 @@ impl<'u> Usage<'u, '_> {
         for reading in invocation.readings(self.words) {
             self.report.dirs = dirs.clone();
             self.sources.clear();
+            self.has_exclusion = false;
             self.raise(reading.effect(invocation));
             let mut given = self.option_values(invocation, reading);
             let default = self.operand_values(invocation, reading, &mut given);
@@ -152,12 +156,15 @@ impl<'u> Usage<'u, '_> {
             // Folders come first, as the other paths start there, and targets last, as they take the others' names.
             values.sort_by_key(|(kind, _)| match kind {
                 Kind::Enter | Kind::Cd => 0,
-                Kind::Target => 2,
+                _ if kind.receives_files() => 2,
                 _ => 1,
             });
-            self.has_target = values.last().is_some_and(|(kind, _)| *kind == Kind::Target);
+            self.has_target = values.last().is_some_and(|(kind, _)| kind.receives_files());
             self.filter = super::filters::filter(invocation, reading, self.words);
-            values.into_iter().for_each(|(kind, value)| self.word(kind, value));
+            values.iter().for_each(|&(kind, value)| self.word(kind, value));
+            if reading.skips().ignored == Ignored::Unchanged {
+                self.changed_files(&values);
+            }
             if self.is_repository_program {
                 self.require_own_repository();
             }
@@ -201,7 +208,11 @@ impl<'u> Usage<'u, '_> {
                     && (given.value.is_some() || given.name.end == word.text.len())
             });
         let is_literal = positions.clone().all(|at| self.words.get(at).is_some_and(Word::is_literal));
-        if given.understood && is_whole_word && is_literal && self.report.analysis.looked_past.len() < limits::FILTERS {
+        if given.understood
+            && is_whole_word
+            && is_literal
+            && self.report.analysis.looked_past.len() < limits::LOOKED_PAST
+        {
             self.report.analysis.looked_past.extend(positions);
         }
     }

@@ -192,10 +192,9 @@ pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
         && form.commands.is_empty()
 }
 
-/// A build runs the project's code anyway, so there an option that runs code adds nothing.
+/// In a build, a wildcard does not cover an option that runs code, so such an option does no harm.
 fn is_dangerous(option: &OptionSpec, effect: Effect) -> bool {
-    let runs = option.effect == Some(Effect::Runs) || option.values.iter().any(|kind| kind.may_run_code());
-    if runs { effect != Effect::Builds } else { option.effect.is_some_and(|effect| effect > Effect::Builds) }
+    if option.runs_code() { effect != Effect::Builds } else { option.effect.is_some_and(|it| it > Effect::Builds) }
 }
 
 fn for_file(anchors: &Anchors, file: &File) -> Option<String> {

@@ -61,8 +61,9 @@ pub fn run(args: Args) -> Outcome {
     config.add_settings(&args.settings)?;
     terminal::remarks(&config);
     let workspace = if args.disk { args.workspace.canonicalize() } else { std::path::absolute(&args.workspace) };
-    let workspace =
-        workspace.map_err(|error| format!("the folder `{}` cannot be used: {error}", args.workspace.display()))?;
+    let workspace = workspace.map_err(|error| {
+        format!("the folder `{}` cannot be used: {error}; give another with `--workspace`", args.workspace.display())
+    })?;
     let mut context = offline::context(&config, &workspace.to_string_lossy());
     context.workspace_is_repository = args.disk && workspace.join(".git").exists();
     context.home = Some(std::path::absolute(&args.home)?.to_string_lossy().into_owned());

@@ -56,7 +56,11 @@ impl<'s> Parser<'s> {
             b'{' => return Some(()),
             b'}' | b'=' | b'd' | b'D' | b'g' | b'G' | b'h' | b'H' | b'n' | b'N' | b'p' | b'P' | b'x' | b'z' => {}
             b'l' | b'q' | b'Q' => drop(self.take_while(|byte| byte == b' ' || byte.is_ascii_digit())),
-            b':' | b'b' | b't' | b'T' => drop(self.take_while(|byte| byte == b' ' || byte.is_ascii_alphanumeric())),
+            // GNU sed ends a label at a blank, and reads what follows as another command.
+            b':' | b'b' | b't' | b'T' => {
+                self.skip_blanks();
+                self.take_while(|byte| byte.is_ascii_alphanumeric());
+            }
             b'y' => {
                 let delimiter = self.delimiter()?;
                 self.delimited(delimiter, true)?;
@@ -92,7 +96,7 @@ impl<'s> Parser<'s> {
         loop {
             match self.next().filter(|&byte| byte != b'\n')? {
                 byte if byte == delimiter => return Some(()),
-                b'\\' => drop(self.next()?),
+                b'\\' => drop(self.next().filter(|&byte| byte != b'\n')?),
                 b'[' if is_regex => self.brackets(delimiter)?,
                 _ => {}
             }
