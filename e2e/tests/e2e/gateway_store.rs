@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use skillgate_e2e::{PATIENCE, RedisServer, Storage, eventually, on_every_storage};
-use skillgate_gateway::store::{LeaseStore, PAGE_BYTES, PAGE_EVENTS, Retention, SessionKey, open_with_leases as open};
+use skillgate_gateway::store::{LeaseStore, PAGE_BYTES, PAGE_EVENTS, Retention, SessionKey, open};
 use skillgate_store::Lifetime;
 use tokio::time::timeout;
 

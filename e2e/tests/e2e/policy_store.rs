@@ -70,12 +70,12 @@ fn session<'a>(id: &'a str, ancestors: &[&'a str]) -> NewSession<'a> {
 }
 
 async fn try_create(store: Store<'_>, id: &str, ancestors: &[&str]) -> Creation {
-    store.create_session("t", &session(id, ancestors)).await.unwrap()
+    store.create_and_record("t", &session(id, ancestors), &[], usize::MAX).await.unwrap()
 }
 
 async fn create(store: Store<'_>, id: &str, ancestors: &[&str]) -> Stamp {
     let new = session(id, ancestors);
-    assert_eq!(store.create_session("t", &new).await.unwrap(), Creation::Created);
+    assert_eq!(store.create_and_record("t", &new, &[], usize::MAX).await.unwrap(), Creation::Created);
     new.stored.stamp
 }
 
@@ -109,12 +109,12 @@ async fn only_a_current_view_is_recorded(store: Store<'_>) {
     assert_eq!(confirm(store, &view, "first").await.newer, None);
 
     let (parent, tenant) = (version("\0\u{ff}parent"), version(""));
-    assert!(store.swap_session("t", "a", a, parent.clone()).await.unwrap());
+    assert!(store.swap_and_record("t", Some("a"), a, parent.clone(), &[]).await.unwrap());
     let expected = Newer { tenant: Change::Same, sessions: vec![Change::Same, Change::To(parent.clone())] };
     assert_eq!(confirm(store, &view, "stale parent").await.newer, Some(expected));
 
     view.sessions[1].1 = parent.stamp;
-    assert!(store.swap_tenant("t", Stamp::NONE, tenant.clone()).await.unwrap());
+    assert!(store.swap_and_record("t", None, Stamp::NONE, tenant.clone(), &[]).await.unwrap());
     assert_eq!(confirm(store, &view, "stale tenant").await.newer.unwrap().tenant, Change::To(tenant.clone()));
 
     view.tenant = tenant.stamp;
@@ -206,15 +206,27 @@ async fn tenants_share_a_script_only_where_redis_allows_it_whatever_the_url_says
 async fn one_racing_swap_wins(store: Store<'_>) {
     let stamp = create(store, "a", &[]).await;
     let wins = |outcomes: Vec<Result<bool, _>>| outcomes.into_iter().filter(|won| matches!(won, Ok(true))).count();
-    assert_eq!(wins(join_all((0..50).map(|_| store.swap_session("t", "a", stamp, version("new")))).await), 1);
-    assert_eq!(wins(join_all((0..50).map(|_| store.swap_tenant("t", Stamp::NONE, version("new")))).await), 1);
-    assert!(!store.swap_session("t", "ghost", Stamp::NONE, version("new")).await.unwrap(), "a swap makes no session");
+    assert_eq!(
+        wins(join_all((0..50).map(|_| store.swap_and_record("t", Some("a"), stamp, version("new"), &[]))).await),
+        1
+    );
+    assert_eq!(
+        wins(join_all((0..50).map(|_| store.swap_and_record("t", None, Stamp::NONE, version("new"), &[]))).await),
+        1
+    );
+    assert!(
+        !store.swap_and_record("t", Some("ghost"), Stamp::NONE, version("new"), &[]).await.unwrap(),
+        "a swap makes no session"
+    );
 }
 
 async fn racing_openers_share_one_session(store: Store<'_>) {
     let ids: Vec<_> = (0..20).map(|n| format!("s{n}")).collect();
     let open = async |id: &str| {
-        store.create_session("t", &NewSession { attachment: Some("key"), ..session(id, &[]) }).await.unwrap()
+        store
+            .create_and_record("t", &NewSession { attachment: Some("key"), ..session(id, &[]) }, &[], usize::MAX)
+            .await
+            .unwrap()
     };
     let outcomes = join_all(ids.iter().map(|id| open(id))).await;
     let [winner] = &live(store).await[..] else { panic!("{outcomes:?}") };
@@ -238,7 +250,7 @@ async fn closing_takes_descendants_and_nothing_else(store: Store<'_>) {
     let mut closed = store.close_session("t", identity("b")).await.unwrap();
     closed.sort();
     assert_eq!((closed, live(store).await), (vec!["b".into(), "c".into()], vec!["bb".into(), "a".into()]));
-    assert!(!store.swap_session("t", "b", stamp, version("revived")).await.unwrap());
+    assert!(!store.swap_and_record("t", Some("b"), stamp, version("revived"), &[]).await.unwrap());
     assert_eq!(try_create(store, "d", &["b", "a"]).await, Creation::ParentGone);
 
     create(store, "c", &[]).await;

@@ -30,7 +30,7 @@ fn skill(name: &str, bytes: usize) -> TenantSkill {
 async fn projects_are_kept_by_tenant_and_digest(storage: Storage) {
     let ([backend], _servers) = storage.start().await;
     let store = open(&backend, HOUR, Quota::default());
-    store.put_project("acme", "d", &project()).await.unwrap();
+    store.put_project("acme", "d", &project(), usize::MAX).await.unwrap();
     assert_eq!(store.project("acme", "d").await.unwrap(), Some(project()));
     assert_eq!(store.project("acme", "e").await.unwrap(), None);
     assert_eq!(store.project("other", "d").await.unwrap(), None);
@@ -39,9 +39,9 @@ async fn projects_are_kept_by_tenant_and_digest(storage: Storage) {
 async fn a_project_expires_unless_it_is_put_again(storage: Storage) {
     let ([backend], _servers) = storage.start().await;
     let brief = open(&backend, Duration::from_millis(300), Quota::default());
-    brief.put_project("acme", "renewed", &project()).await.unwrap();
-    open(&backend, HOUR, Quota::default()).put_project("acme", "renewed", &project()).await.unwrap();
-    brief.put_project("acme", "left", &project()).await.unwrap();
+    brief.put_project("acme", "renewed", &project(), usize::MAX).await.unwrap();
+    open(&backend, HOUR, Quota::default()).put_project("acme", "renewed", &project(), usize::MAX).await.unwrap();
+    brief.put_project("acme", "left", &project(), usize::MAX).await.unwrap();
     eventually("the project expires", || async { brief.project("acme", "left").await.unwrap().is_none() }).await;
     assert_eq!(brief.project("acme", "renewed").await.unwrap(), Some(project()));
 }

@@ -43,7 +43,7 @@ impl Hub {
             lease: LEASE,
             linger: LEASE.min(config.session_ttl),
         };
-        let (store, stopping) = (store::open_with_leases(backend, retention), CancellationToken::new());
+        let (store, stopping) = (store::open(backend, retention), CancellationToken::new());
         Arc::new(Self { store, policy, live, stopping, lifetimes: Lifetimes::default() })
     }
 

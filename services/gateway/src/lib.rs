@@ -99,13 +99,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// `config` has the flags merged in already.
-    pub fn new(config: Arc<Config>, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
-        Self::live(config.into(), host, upstream, backend)
-    }
-
-    /// A gateway that follows reloads of its configuration.
-    pub fn live(live: Live, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
+    /// The configuration has the command line's flags merged in already.
+    pub fn new(live: Live, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
         let config = live.get();
         let credentials = Credentials::new(&config)?;
         if !credentials.are_configured() && !host.address.ip().is_loopback() {

@@ -10,6 +10,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use skillgate_config::Config;
+use skillgate_disk::WorkspaceFacts;
 use skillgate_proto::policy::v1::Workspace;
 use skillgate_wire::{ErrorCode, Fault};
 
@@ -72,13 +73,14 @@ impl Workspaces {
         }
         // A missing folder and a foreign one get the same answer, so the rest of the disk cannot be probed.
         let cwd = real_folder(Path::new(requested)).ok().filter(|cwd| Path::new(cwd).starts_with(&root));
+        let facts = WorkspaceFacts::detect(Path::new(&root));
         Ok(Workspace {
             cwd: cwd
                 .ok_or_else(|| Error::WorkspaceMismatch { bound: root.clone(), requested: requested.to_owned() })?,
             home: self.home.clone(),
             hosted: true,
-            repository: Path::new(&root).join(".git").exists(),
-            case_insensitive: cfg!(target_os = "macos"),
+            repository: facts.is_repository,
+            case_insensitive: facts.ignores_case,
             root,
             ..Workspace::default()
         })

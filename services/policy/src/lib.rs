@@ -46,12 +46,7 @@ pub struct Policy {
 
 impl Policy {
     /// After `shutdown`, check streams answer what they have read and end, so that a server can stop.
-    pub fn new(config: Arc<Config>, backend: &Backend, shutdown: CancellationToken) -> Self {
-        Self::live(config.into(), backend, shutdown)
-    }
-
-    /// A service that follows reloads of its configuration.
-    pub fn live(live: Live, backend: &Backend, shutdown: CancellationToken) -> Self {
+    pub fn new(live: Live, backend: &Backend, shutdown: CancellationToken) -> Self {
         let config = live.get();
         let retention = Retention {
             session: Lifetime(config.session_ttl),

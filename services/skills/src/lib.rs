@@ -35,12 +35,7 @@ pub struct Skills {
 
 impl Skills {
     /// `home` is the folder whose skills every session has at the user level.
-    pub fn new(config: Arc<Config>, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
-        Self::live(config.into(), home, backend, policy)
-    }
-
-    /// A service that follows reloads of its configuration.
-    pub fn live(live: Live, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
+    pub fn new(live: Live, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
         let store = store::open(backend, Lifetime(live.get().session_ttl).renewed(), store::Quota::default());
         Self {
             manifests: Manifests::new(live.clone(), store),

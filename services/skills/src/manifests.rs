@@ -107,7 +107,7 @@ impl Manifests {
         })
         .await?;
         let mib = self.live.get().limits_of(who.tenant()).project_skills_mib.unwrap_or(STORED_PROJECTS_MIB);
-        if !self.store.put_project_within(who.tenant(), &digest, &project, mib.saturating_mul(1 << 20)).await? {
+        if !self.store.put_project(who.tenant(), &digest, &project, mib.saturating_mul(1 << 20)).await? {
             return Err(Fault::tenant_limit("project_skills_mib", mib));
         }
         Ok(digest)

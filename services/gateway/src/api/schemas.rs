@@ -51,6 +51,22 @@ enum ActionKind {
     Undetermined,
 }
 
+/// Why the engine gave an action its decision.
+#[derive(ToSchema)]
+#[schema(rename_all = "kebab-case")]
+enum Cause {
+    Rule,
+    MightMatch,
+    Reaches,
+    NeedsNoRule,
+    Uncovered,
+    Withheld,
+    Guarded,
+    Ceiling,
+    PlanMode,
+    Refused,
+}
+
 /// One thing that a call does, and how it was judged.
 #[derive(ToSchema)]
 pub struct Action {
@@ -59,9 +75,10 @@ pub struct Action {
     /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
     text: String,
     decision: Decision,
+    cause: Option<Cause>,
     rule: Option<String>,
     source: Option<Source>,
-    /// Why, when no rule says it all.
+    /// More about the cause, for people.
     note: Option<String>,
 }
 

@@ -96,11 +96,7 @@ pub trait GatewayStore: Send + Sync {
     fn listen(&self, topic: &str) -> Listener;
 }
 
-pub fn open(backend: &Backend, retention: Retention) -> Arc<dyn GatewayStore> {
-    open_with_leases(backend, retention)
-}
-
-pub fn open_with_leases(backend: &Backend, retention: Retention) -> Arc<dyn LeaseStore> {
+pub fn open(backend: &Backend, retention: Retention) -> Arc<dyn LeaseStore> {
     match backend {
         Backend::Memory(memory) => Arc::new(memory::MemoryStore::new(memory.clone(), retention)),
         Backend::Redis(redis) => Arc::new(redis::RedisStore::new(redis.clone(), retention)),

@@ -8,6 +8,7 @@ mod links;
 mod look;
 mod repository;
 mod temporary;
+mod workspace;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use skillgate_engine::{
 
 use self::look::{Budget, Visible};
 use self::repository::Repository;
+pub use self::workspace::WorkspaceFacts;
 
 /// How long the looks of one observer may take in all, and how many entries they may read.
 pub const LOOK_TIME: Duration = Duration::from_secs(1);

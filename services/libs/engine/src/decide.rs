@@ -4,24 +4,32 @@ use crate::explain::{self, quote};
 use crate::judge::Judge;
 use crate::rule::Scene;
 use crate::tools::Tool;
-use crate::{Call, Context, Decision, DiskQuery, Policy, Source, Verdict, input, suggest};
+use crate::{Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict, input, suggest};
 
 /// Decides a call. It never fails: input that cannot be read is denied, and the reason names the field.
 pub fn decide(policy: &Policy, call: &Call) -> Verdict {
     let tool = Tool::new(policy.context, call.tool, call.read_only);
     if let Some((why, source)) = withheld(policy, &tool) {
-        return explain::refusal(call.tool, &why, source, is_denied_outright(policy, &tool));
+        return explain::refusal(call.tool, Cause::Ceiling, &why, source, is_denied_outright(policy, &tool));
     }
     let facts = match input::facts(policy.context, &tool, call) {
         Ok(facts) => facts,
-        Err(error) => return explain::refusal(call.tool, &error.to_string(), None, is_denied_outright(policy, &tool)),
+        Err(error) => {
+            return explain::refusal(
+                call.tool,
+                Cause::Refused,
+                &error.to_string(),
+                None,
+                is_denied_outright(policy, &tool),
+            );
+        }
     };
     let scene = Scene::new(&tool, call.input, &facts);
     let judge = Judge::new(*policy, call, &scene);
     let rulings = judge.rulings();
     let mut verdict = explain::verdict(&scene, &rulings);
     // Nothing on the disk lifts a deny.
-    if rulings.iter().any(|ruling| ruling.cause.decision() == Decision::Deny) {
+    if rulings.iter().any(|ruling| ruling.grounds.decision() == Decision::Deny) {
         return verdict;
     }
     verdict.exclude = judge.folders.exclude.take();

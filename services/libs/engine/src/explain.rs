@@ -7,12 +7,12 @@ use smallvec::SmallVec;
 use crate::facts::{Fact, Need, Subject, Word};
 use crate::folders::Evidence;
 use crate::guard::GuardKind;
-use crate::judge::{Cause, Ruling};
+use crate::judge::{Grounds, Ruling};
 use crate::programs::{Kind, Syntax};
 use crate::rule::Scene;
 use crate::scan::is_printable_ascii;
 use crate::text::{excerpt, has_unknown, head};
-use crate::{Action, ActionKind, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path};
+use crate::{Action, ActionKind, Cause, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path};
 
 /// Room for most reasons.
 const REASON_BYTES: usize = 128;
@@ -52,32 +52,38 @@ fn clipped(text: &str) -> String {
 }
 
 /// Denies a call as a whole, before any action of it is judged.
-pub(crate) fn refusal(tool: &str, why: &str, source: Option<&Source>, might_be_denied: bool) -> Verdict {
-    let (decision, note) = (Decision::Deny, Some(why.to_owned()));
-    let action =
-        Action { kind: ActionKind::Tool, text: clipped(tool), decision, rule: None, source: source.cloned(), note };
+pub(crate) fn refusal(tool: &str, cause: Cause, why: &str, source: Option<&Source>, might_be_denied: bool) -> Verdict {
+    let action = Action {
+        kind: ActionKind::Tool,
+        text: clipped(tool),
+        decision: Decision::Deny,
+        cause: Some(cause),
+        rule: None,
+        source: source.cloned(),
+        note: Some(why.to_owned()),
+    };
     let reason = format!("{} is denied because {why}", quote(tool));
-    Verdict::new(decision, reason, vec![action], might_be_denied)
+    Verdict::new(Decision::Deny, reason, vec![action], might_be_denied)
 }
 
 pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
     let mode = scene.facts.context.mode;
-    let mut listed: SmallVec<[(&Fact, &Cause); 8]> = SmallVec::new();
-    for (fact, Ruling { cause, .. }) in scene.facts.list.iter().zip(rulings) {
-        if fact.need != Need::Unlisted || cause.decision() != Decision::Allow {
-            listed.push((fact, cause));
+    let mut listed: SmallVec<[(&Fact, &Grounds); 8]> = SmallVec::new();
+    for (fact, Ruling { grounds, .. }) in scene.facts.list.iter().zip(rulings) {
+        if fact.need != Need::Unlisted || grounds.decision() != Decision::Allow {
+            listed.push((fact, grounds));
         }
     }
     let omitted = listed.len().saturating_sub(limits::LISTED_ACTIONS);
     if omitted > 0 {
-        listed.sort_by_key(|(fact, cause)| std::cmp::Reverse(weight(fact, cause)));
+        listed.sort_by_key(|(fact, grounds)| std::cmp::Reverse(weight(fact, grounds)));
         listed.truncate(limits::LISTED_ACTIONS);
     }
-    let mut actions: Vec<Action> = listed.iter().map(|&(fact, cause)| action(scene, fact, *cause)).collect();
-    // The first of the weightiest.
-    let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, cause), _)| weight(fact, cause));
+    let mut actions: Vec<Action> = listed.iter().map(|&(fact, grounds)| action(scene, fact, *grounds)).collect();
+    // The reason is about the first of the actions that explain the verdict best.
+    let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, grounds), _)| weight(fact, grounds));
     let (decision, mut reason) = match leading {
-        Some((&(fact, cause), action)) => (cause.decision(), reason(scene, fact, *cause, action)),
+        Some((&(fact, grounds), action)) => (grounds.decision(), reason(scene, fact, *grounds, action)),
         None => (Decision::Deny, "the call has nothing to judge".to_owned()),
     };
     for at in (1..actions.len()).rev() {
@@ -91,8 +97,15 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
         reason.push_str(", and dont-ask mode denies whatever would ask");
     }
     if let Some(last) = actions.last().filter(|_| omitted > 0) {
-        let (text, note) = (format!("{omitted} more actions"), Some("not listed; none is stricter".to_owned()));
-        actions.push(Action { kind: ActionKind::Tool, text, decision: last.decision, rule: None, source: None, note });
+        actions.push(Action {
+            kind: ActionKind::Tool,
+            text: format!("{omitted} more actions"),
+            decision: last.decision,
+            cause: None,
+            rule: None,
+            source: None,
+            note: Some("not listed; none is stricter".to_owned()),
+        });
     }
     let might_be_denied = rulings.iter().any(|ruling| ruling.might_be_denied);
     Verdict::new(in_mode(decision, mode), reason, actions, might_be_denied)
@@ -103,21 +116,21 @@ fn in_mode(decision: Decision, mode: Mode) -> Decision {
 }
 
 /// Orders actions by how well they explain the verdict.
-fn weight(fact: &Fact, cause: &Cause) -> (Decision, u8) {
-    let telling = match cause {
-        Cause::Rule(Entry { source: Source::Skill { .. }, .. }) => 6,
-        Cause::Rule(_) => 5,
-        Cause::Reaches(_, Evidence::Found(_)) => 5,
-        Cause::Might(_) | Cause::Reaches(..) => 4,
-        Cause::Uncovered { guard: Some(_), .. } => 3,
-        Cause::Uncovered { withheld: Some(_), .. } => 3,
+fn weight(fact: &Fact, grounds: &Grounds) -> (Decision, u8) {
+    let telling = match grounds {
+        Grounds::Rule(Entry { source: Source::Skill { .. }, .. }) => 6,
+        Grounds::Rule(_) => 5,
+        Grounds::Reaches(_, Evidence::Found(_)) => 5,
+        Grounds::Might(_) | Grounds::Reaches(..) => 4,
+        Grounds::Uncovered { guard: Some(_), .. } => 3,
+        Grounds::Uncovered { withheld: Some(_), .. } => 3,
         _ if matches!(fact.subject, Subject::Undetermined { .. }) => 2,
         _ => u8::from(fact.need == Need::Rule),
     };
-    (cause.decision(), telling)
+    (grounds.decision(), telling)
 }
 
-fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
+fn action(scene: &Scene, fact: &Fact, grounds: Grounds) -> Action {
     let (kind, text) = match &fact.subject {
         Subject::Tool => (ActionKind::Tool, clipped(&scene.tool.name)),
         Subject::Name(name) => (ActionKind::Tool, format!("{}({})", clipped(&scene.tool.name), clipped(name))),
@@ -132,11 +145,11 @@ fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
         Subject::Url(address) => (ActionKind::Fetch, clipped(&address.text)),
         Subject::Undetermined { text, .. } => (ActionKind::Undetermined, text.clone()),
     };
-    let (rule, source) = match cause {
-        Cause::Rule(entry) | Cause::Might(entry) | Cause::Reaches(entry, _) => {
+    let (rule, source) = match grounds {
+        Grounds::Rule(entry) | Grounds::Might(entry) | Grounds::Reaches(entry, _) => {
             (Some(clipped(entry.rule.text())), Some(entry.source.clone()))
         }
-        Cause::OutsideCeiling(source) => (None, Some(source.clone())),
+        Grounds::OutsideCeiling(source) => (None, Some(source.clone())),
         _ => (None, None),
     };
     let about_subject = match &fact.subject {
@@ -144,28 +157,29 @@ fn action(scene: &Scene, fact: &Fact, cause: Cause) -> Action {
         Subject::File(file) if file.linked => Some("reached through a link".to_owned()),
         _ => None,
     };
-    let note = match (about_subject, note(cause)) {
+    let note = match (about_subject, note(grounds)) {
         (Some(first), Some(second)) => Some(first + "; " + &second),
         (first, second) => first.or(second),
     };
-    Action { kind, text, decision: in_mode(cause.decision(), scene.facts.context.mode), rule, source, note }
+    let decision = in_mode(grounds.decision(), scene.facts.context.mode);
+    Action { kind, text, decision, cause: Some(grounds.cause()), rule, source, note }
 }
 
-fn note(cause: Cause) -> Option<String> {
-    Some(match cause {
-        Cause::Rule(_) | Cause::Uncovered { withheld: None, guard: None } => return None,
-        Cause::Might(_) => "the rule might match".to_owned(),
-        Cause::Free(why) => why.to_owned(),
-        Cause::Uncovered { withheld: Some(entry), .. } => {
+fn note(grounds: Grounds) -> Option<String> {
+    Some(match grounds {
+        Grounds::Rule(_) | Grounds::Uncovered { withheld: None, guard: None } => return None,
+        Grounds::Might(_) => "the rule might match".to_owned(),
+        Grounds::Free(why) => why.to_owned(),
+        Grounds::Uncovered { withheld: Some(entry), .. } => {
             format!("{} is withheld in auto mode", quote(entry.rule.text()))
         }
-        Cause::Uncovered { guard: Some(kind), .. } => guarded(kind).to_owned(),
-        Cause::Reaches(_, Evidence::Found(path)) => format!("it reaches {}", quote(path)),
-        Cause::Reaches(_, Evidence::TooLarge) => "too large to look through".to_owned(),
-        Cause::Reaches(_, Evidence::Names) => "it can reach what the rule restricts".to_owned(),
-        Cause::OutsideCeiling(_) => "outside the ceiling".to_owned(),
-        Cause::PlanForbidsWrites => "plan mode writes nothing".to_owned(),
-        Cause::PlanNeedsReadOnly => "not provably read-only, in plan mode".to_owned(),
+        Grounds::Uncovered { guard: Some(kind), .. } => guarded(kind).to_owned(),
+        Grounds::Reaches(_, Evidence::Found(path)) => format!("it reaches {}", quote(path)),
+        Grounds::Reaches(_, Evidence::TooLarge) => "too large to look through".to_owned(),
+        Grounds::Reaches(_, Evidence::Names) => "it can reach what the rule restricts".to_owned(),
+        Grounds::OutsideCeiling(_) => "outside the ceiling".to_owned(),
+        Grounds::PlanForbidsWrites => "plan mode writes nothing".to_owned(),
+        Grounds::PlanNeedsReadOnly => "not provably read-only, in plan mode".to_owned(),
     })
 }
 
@@ -243,14 +257,14 @@ impl Sentence {
     }
 }
 
-fn reason(scene: &Scene, fact: &Fact, cause: Cause, it: &Action) -> String {
+fn reason(scene: &Scene, fact: &Fact, grounds: Grounds, it: &Action) -> String {
     let mut text = Sentence(String::with_capacity(REASON_BYTES));
     let doubt = match &fact.subject {
         Subject::Undetermined { why, .. } => Some(why),
         _ => None,
     };
-    match (cause, doubt) {
-        (Cause::Rule(entry), _) => {
+    match (grounds, doubt) {
+        (Grounds::Rule(entry), _) => {
             let verb = match entry.decision {
                 Decision::Allow => " is allowed by ",
                 Decision::Ask => " needs approval under ",
@@ -258,29 +272,29 @@ fn reason(scene: &Scene, fact: &Fact, cause: Cause, it: &Action) -> String {
             };
             text.action(it).say(verb).rule(entry)
         }
-        (Cause::Might(entry), Some(why)) => {
+        (Grounds::Might(entry), Some(why)) => {
             text.action(it).say(" is undetermined (").say(why).say("), so ").listed_rule(entry).say(" might match")
         }
-        (Cause::Might(entry), None) => text.action(it).say(" might match ").listed_rule(entry),
-        (Cause::Free(_), _) if fact.need != Need::Rule && it.kind == ActionKind::Tool => {
+        (Grounds::Might(entry), None) => text.action(it).say(" might match ").listed_rule(entry),
+        (Grounds::Free(_), _) if fact.need != Need::Rule && it.kind == ActionKind::Tool => {
             text.say("the line does nothing that needs a rule")
         }
-        (Cause::Free(why), _) if fact.need != Need::Rule => text.action(it).say(" ").say(why),
-        (Cause::Free(why), _) => text.action(it).say(" is ").say(why),
-        (Cause::Uncovered { withheld: Some(entry), .. }, _) => text
+        (Grounds::Free(why), _) if fact.need != Need::Rule => text.action(it).say(" ").say(why),
+        (Grounds::Free(why), _) => text.action(it).say(" is ").say(why),
+        (Grounds::Uncovered { withheld: Some(entry), .. }, _) => text
             .rule(entry)
             .say(" would cover ")
             .action(it)
             .say(", but it is a broad rule and is withheld in auto mode"),
-        (Cause::Uncovered { guard: Some(GuardKind::ProtectedPath), .. }, _) => {
+        (Grounds::Uncovered { guard: Some(GuardKind::ProtectedPath), .. }, _) => {
             text.action(it).say(" needs a rule that spells out this protected path")
         }
-        (Cause::Uncovered { guard: Some(kind), .. }, _) => {
+        (Grounds::Uncovered { guard: Some(kind), .. }, _) => {
             text.action(it).say(" is ").say(guarded(kind)).say(", which needs a rule that spells it out")
         }
-        (Cause::Uncovered { .. }, Some(why)) => text.action(it).say(" is undetermined: ").say(why),
-        (Cause::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
-        (Cause::Reaches(entry, Evidence::Found(path)), _) => {
+        (Grounds::Uncovered { .. }, Some(why)) => text.action(it).say(" is undetermined: ").say(why),
+        (Grounds::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
+        (Grounds::Reaches(entry, Evidence::Found(path)), _) => {
             text.action(it)
                 .say(" reaches ")
                 .say(&quote(path))
@@ -289,18 +303,18 @@ fn reason(scene: &Scene, fact: &Fact, cause: Cause, it: &Action) -> String {
                 .say("; ");
             text.say(&how_to_exclude(scene, fact, path))
         }
-        (Cause::Reaches(entry, Evidence::TooLarge), _) => {
+        (Grounds::Reaches(entry, Evidence::TooLarge), _) => {
             text.action(it).say(" covers too many files to check them against ").listed_rule(entry);
             text.say("; name a narrower folder")
         }
-        (Cause::Reaches(entry, Evidence::Names), _) => {
+        (Grounds::Reaches(entry, Evidence::Names), _) => {
             text.action(it).say(" can reach files that are restricted by ").listed_rule(entry)
         }
-        (Cause::OutsideCeiling(owner), _) => {
+        (Grounds::OutsideCeiling(owner), _) => {
             text.action(it).say(" is outside the ceiling that ").say(&source(owner)).say(" sets")
         }
-        (Cause::PlanForbidsWrites, _) => text.action(it).say(" is denied in plan mode"),
-        (Cause::PlanNeedsReadOnly, _) => text.action(it).say(" is not provably read-only, so plan mode asks"),
+        (Grounds::PlanForbidsWrites, _) => text.action(it).say(" is denied in plan mode"),
+        (Grounds::PlanNeedsReadOnly, _) => text.action(it).say(" is not provably read-only, so plan mode asks"),
     };
     text.0
 }

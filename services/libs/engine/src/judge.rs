@@ -7,11 +7,11 @@ use crate::folders::{Evidence, Finding, Folders};
 use crate::guard::{Guard, GuardKind, guards};
 use crate::rule::Scene;
 use crate::wildcard::Fit;
-use crate::{Call, Decision, Effect, Entry, Mode, Policy, Rule, Source};
+use crate::{Call, Cause, Decision, Effect, Entry, Mode, Policy, Rule, Source};
 
-/// Why a fact gets its decision.
+/// Why a fact gets its decision, with the rule or the evidence behind that.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Cause<'a> {
+pub(crate) enum Grounds<'a> {
     /// A rule of any list matches.
     Rule(&'a Entry),
     /// A deny or ask rule might match.
@@ -30,7 +30,21 @@ pub(crate) enum Cause<'a> {
     PlanNeedsReadOnly,
 }
 
-impl Cause<'_> {
+impl Grounds<'_> {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Rule(_) => Cause::Rule,
+            Self::Might(_) => Cause::MightMatch,
+            Self::Reaches(..) => Cause::Reaches,
+            Self::Free(_) => Cause::NeedsNoRule,
+            Self::Uncovered { guard: Some(_), .. } => Cause::Guarded,
+            Self::Uncovered { withheld: Some(_), .. } => Cause::Withheld,
+            Self::Uncovered { .. } => Cause::Uncovered,
+            Self::OutsideCeiling(_) => Cause::Ceiling,
+            Self::PlanForbidsWrites | Self::PlanNeedsReadOnly => Cause::PlanMode,
+        }
+    }
+
     /// The decision before dont-ask mode turns asks into denies.
     pub fn decision(&self) -> Decision {
         match self {
@@ -43,7 +57,7 @@ impl Cause<'_> {
 }
 
 pub(crate) struct Ruling<'a> {
-    pub cause: Cause<'a>,
+    pub grounds: Grounds<'a>,
     pub might_be_denied: bool,
 }
 
@@ -73,7 +87,7 @@ impl<'a> Judge<'a> {
         let mut is_denied = false;
         let ruling = |(index, fact)| {
             let ruling = self.ruling(index, fact, is_denied);
-            is_denied |= ruling.cause.decision() == Decision::Deny;
+            is_denied |= ruling.grounds.decision() == Decision::Deny;
             ruling
         };
         self.scene.facts.list.iter().enumerate().map(ruling).collect()
@@ -131,39 +145,39 @@ impl<'a> Judge<'a> {
         }
         let reached = if let Finding::Reaches(entry, evidence) = finding { Some((entry, evidence)) } else { None };
         let denies = |entry: &&Entry| entry.decision == Decision::Deny;
-        let cause = (matched.filter(denies).map(Cause::Rule))
+        let grounds = (matched.filter(denies).map(Grounds::Rule))
             .or_else(|| self.forbidden(index, fact))
-            .or(matched.map(Cause::Rule))
-            .or(possible.map(Cause::Might))
-            .or(reached.map(|(entry, evidence)| Cause::Reaches(entry, evidence)))
-            .or((is_denied && fact.need == Need::Unlisted).then_some(Cause::Free("needs no rule")))
+            .or(matched.map(Grounds::Rule))
+            .or(possible.map(Grounds::Might))
+            .or(reached.map(|(entry, evidence)| Grounds::Reaches(entry, evidence)))
+            .or((is_denied && fact.need == Need::Unlisted).then_some(Grounds::Free("needs no rule")))
             .unwrap_or_else(|| self.coverage(index, fact));
         let mut restricting = [matched, possible, reached.map(|(entry, _)| entry)].into_iter().flatten();
-        Ruling { cause, might_be_denied: restricting.any(|entry| denies(&entry)) }
+        Ruling { grounds, might_be_denied: restricting.any(|entry| denies(&entry)) }
     }
 
     /// What no allow rule and no approval can lift.
-    fn forbidden(&self, index: usize, fact: &Fact) -> Option<Cause<'a>> {
+    fn forbidden(&self, index: usize, fact: &Fact) -> Option<Grounds<'a>> {
         if fact.need != Need::Rule {
             return None;
         }
         if let Some(ceiling) = self.policy.ceilings.iter().find(|ceiling| !ceiling.admits(self.scene, self.call, index))
         {
-            return Some(Cause::OutsideCeiling(ceiling.source()));
+            return Some(Grounds::OutsideCeiling(ceiling.source()));
         }
         let writes = match &fact.subject {
             Subject::File(file) => file.access.writes(),
             Subject::Undetermined { reach, .. } => *reach == Kinds::WRITE,
             _ => false,
         };
-        (writes && self.policy.context.mode == Mode::Plan).then_some(Cause::PlanForbidsWrites)
+        (writes && self.policy.context.mode == Mode::Plan).then_some(Grounds::PlanForbidsWrites)
     }
 
-    fn coverage(&self, index: usize, fact: &Fact) -> Cause<'a> {
+    fn coverage(&self, index: usize, fact: &Fact) -> Grounds<'a> {
         let (context, scene) = (self.policy.context, self.scene);
         let guards = guards(scene, fact);
         if fact.need != Need::Rule && guards.is_empty() {
-            return Cause::Free("needs no rule");
+            return Grounds::Free("needs no rule");
         }
         let is_beyond_plan = context.mode == Mode::Plan && !self.suits_plan(&fact.subject);
         let (mut covering, mut withheld) = (None, None);
@@ -184,11 +198,11 @@ impl<'a> Judge<'a> {
         }
         let guard = guards.first().map(|guard| guard.kind);
         match covering {
-            Some(entry) => Cause::Rule(entry),
-            None if is_beyond_plan => Cause::PlanNeedsReadOnly,
+            Some(entry) => Grounds::Rule(entry),
+            None if is_beyond_plan => Grounds::PlanNeedsReadOnly,
             None => {
                 let free = guard.is_none().then(|| self.why_free(&fact.subject, withheld.is_some())).flatten();
-                free.map_or(Cause::Uncovered { withheld, guard }, Cause::Free)
+                free.map_or(Grounds::Uncovered { withheld, guard }, Grounds::Free)
             }
         }
     }

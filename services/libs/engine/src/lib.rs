@@ -62,4 +62,4 @@ pub use programs::{Description, Effect, ProgramError, Programs, describe};
 pub use rule::{Rule, RuleError, unescape_claude_rule};
 pub use rule_set::{Entry, RuleSet};
 pub use tools::{DEFAULT_AGENT, ToolKind};
-pub use verdict::{Action, ActionKind, Decision, Source, Verdict};
+pub use verdict::{Action, ActionKind, Cause, Decision, Source, Verdict};

@@ -95,14 +95,55 @@ pub struct Action {
     /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
     pub text: String,
     pub decision: Decision,
+    /// `None` in a record that was stored without one, and in the entry that counts unlisted actions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
-    /// Why, when no rule says it all.
+    /// More about the cause, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
+
+/// Why the engine gave an action its decision. A person's later answer does not change it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// A rule of any list matches.
+    Rule,
+    /// A deny or ask rule might match, depending on a value known only at run time.
+    MightMatch,
+    /// A deny or ask rule restricts a file in the folder, or one that the glob matches.
+    Reaches,
+    /// It only reads or does nothing, or the mode allows it.
+    NeedsNoRule,
+    /// No rule covers it.
+    Uncovered,
+    /// Only a broad rule covers it, and auto mode withholds that.
+    Withheld,
+    /// It needs a rule that spells it out, as a write to a protected path does.
+    Guarded,
+    /// It is outside the tools that a fork or an agent may use.
+    Ceiling,
+    /// It is not read-only, and the session is in plan mode.
+    PlanMode,
+    /// The call is refused as a whole, for example because it lacks its command or path.
+    Refused,
+}
+
+named!(Cause, "cause", {
+    Rule => "rule",
+    MightMatch => "might-match",
+    Reaches => "reaches",
+    NeedsNoRule => "needs-no-rule",
+    Uncovered => "uncovered",
+    Withheld => "withheld",
+    Guarded => "guarded",
+    Ceiling => "ceiling",
+    PlanMode => "plan-mode",
+    Refused => "refused",
+});
 
 /// What sort of thing an action is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

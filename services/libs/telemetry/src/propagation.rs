@@ -39,11 +39,6 @@ pub fn is_exported() -> bool {
     IS_EXPORTED.load(Ordering::Relaxed)
 }
 
-/// Whether the running code serves a traced request. Background work should start no trace of its own.
-pub fn is_in_trace() -> bool {
-    is_on() && Context::map_current(|current| current.has_active_span())
-}
-
 /// Whether the running code serves a request whose spans go to a collector.
 pub fn is_sampled() -> bool {
     is_exported() && Context::map_current(|current| current.span().span_context().is_sampled())

@@ -30,6 +30,10 @@ macro_rules! same_variants {
 same_variants!(decision_to_proto, decision_from_proto, Decision: Allow Ask Deny);
 same_variants!(mode_to_proto, mode_from_proto, Mode: Plan DontAsk Default AutoEdit Auto Yolo);
 same_variants!(action_kind_to_proto, action_kind_from_proto, ActionKind: Command Read Write Fetch Tool Undetermined);
+same_variants!(
+    cause_to_proto, cause_from_proto,
+    Cause: Rule MightMatch Reaches NeedsNoRule Uncovered Withheld Guarded Ceiling PlanMode Refused
+);
 same_variants!(tool_kind_to_proto, tool_kind_from_proto, ToolKind: Shell Read Search List Edit Write Fetch WebSearch Agent Skill);
 
 pub fn source_to_proto(source: engine::Source) -> proto::Source {
@@ -70,6 +74,7 @@ pub fn verdict_to_proto(verdict: engine::Verdict, decision_id: String) -> proto:
         kind: action_kind_to_proto(action.kind).into(),
         text: action.text,
         decision: decision_to_proto(action.decision).into(),
+        cause: action.cause.map(cause_to_proto).unwrap_or_default().into(),
         rule: action.rule,
         source: action.source.map(source_to_proto),
         note: action.note,
@@ -118,6 +123,7 @@ pub fn action_from_proto(action: proto::Action) -> engine::Action {
     engine::Action {
         kind: action_kind_from_proto(action.kind()).unwrap_or(engine::ActionKind::Undetermined),
         decision: decision_or_deny(action.decision()),
+        cause: cause_from_proto(action.cause()),
         text: action.text,
         rule: action.rule,
         source: action.source.and_then(source_from_proto),

@@ -177,24 +177,10 @@ pub trait PolicyStore: Send + Sync {
         limit: usize,
     ) -> Result<Creation, StoreError>;
 
-    /// Stores the tenant's body if its stamp is still `expected`.
-    async fn swap_tenant(&self, tenant: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
-        self.swap_and_record(tenant, None, expected, new, &[]).await
-    }
-
-    /// Stores a session's body if it lives and its stamp is still `expected`.
-    async fn swap_session(&self, tenant: &str, id: &str, expected: Stamp, new: Stamped) -> Result<bool, StoreError> {
-        self.swap_and_record(tenant, Some(id), expected, new, &[]).await
-    }
-
     /// Waits until the store's replicas have a session as it is, or else the tenant, and says whether its stamp is
     /// still `expected`. A store that has nothing to wait for says yes.
     async fn replicate(&self, _tenant: &str, _session: Option<&str>, _expected: Stamp) -> Result<bool, StoreError> {
         Ok(true)
-    }
-
-    async fn create_session(&self, tenant: &str, session: &NewSession<'_>) -> Result<Creation, StoreError> {
-        self.create_and_record(tenant, session, &[], usize::MAX).await
     }
 
     /// Removes a session and its descendants, and returns their instances: none if it was gone already.

@@ -33,7 +33,7 @@ impl MemoryStore {
 
 #[tonic::async_trait]
 impl SkillStore for MemoryStore {
-    async fn put_project_within(
+    async fn put_project(
         &self,
         tenant: &str,
         digest: &str,

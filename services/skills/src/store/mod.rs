@@ -45,12 +45,8 @@ impl Default for Quota {
 #[tonic::async_trait]
 pub trait SkillStore: Send + Sync {
     /// Stores a project, or gives one that is there already its full time to live again.
-    async fn put_project(&self, tenant: &str, digest: &str, project: &Project) -> Result<(), StoreError> {
-        self.put_project_within(tenant, digest, project, usize::MAX).await.map(drop)
-    }
-
     /// Returns false, and stores nothing, if the tenant's projects would then hold over `limit` bytes.
-    async fn put_project_within(
+    async fn put_project(
         &self,
         tenant: &str,
         digest: &str,

@@ -69,7 +69,7 @@ pub(super) struct RedisStore {
 
 #[tonic::async_trait]
 impl SkillStore for RedisStore {
-    async fn put_project_within(
+    async fn put_project(
         &self,
         tenant: &str,
         digest: &str,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use skillgate_config::Uncovered;
 use skillgate_engine::{self as engine, Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source};
-use skillgate_proto::policy::v1::{Action, Call, ListGrantsRequest, Verdict};
+use skillgate_proto::policy::v1::{Action, Call, Cause, ListGrantsRequest, Verdict};
 use skillgate_wire::{convert, off_thread_if};
 use tonic::Request;
 
@@ -34,14 +34,8 @@ impl Conversation<'_> {
     }
 }
 
-/// Not so if a rule, a protected path or plan mode is behind the ask, nor for any cause that is not known here.
 fn is_merely_uncovered(action: &Action) -> bool {
-    let is_harmless = |note: &str| {
-        note.starts_with("undetermined: ")
-            || note == "reached through a link"
-            || note.ends_with("withheld in auto mode")
-    };
-    action.rule.is_none() && action.note.iter().flat_map(|note| note.split("; ")).all(is_harmless)
+    matches!(action.cause(), Cause::Uncovered | Cause::Withheld)
 }
 
 /// The agent reads the entries in its own way, so they are read widely here: as ask rules, where nothing else asks.

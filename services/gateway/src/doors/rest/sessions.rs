@@ -40,6 +40,10 @@ pub struct Open {
     external: Option<bool>,
     /// What `~` means in an external session.
     home: Option<String>,
+    /// An external session's workspace holds a `.git`.
+    repository: Option<bool>,
+    /// An external session's file names ignore letter case, as on macOS.
+    case_insensitive: Option<bool>,
     /// The URL at which an external session's machine reaches this gateway.
     gateway_url: Option<String>,
     /// The caller leaves an answer's `exclude` out of what its search tools find.
@@ -110,10 +114,10 @@ impl Open {
     fn take_location(&mut self, gateway: &Gateway, who: &Authenticated) -> Result<Location, Error> {
         let filters_searches = self.filters_searches == Some(true);
         if self.external != Some(true) {
-            return match (&self.home, &self.project_skills) {
-                (None, None) => Ok(Location::Hosted { cwd: self.cwd.take(), filters_searches }),
+            return match (&self.home, &self.project_skills, self.repository, self.case_insensitive) {
+                (None, None, None, None) => Ok(Location::Hosted { cwd: self.cwd.take(), filters_searches }),
                 _ => Err(Error::invalid(
-                    "`home` and `projectSkills` need `external: true`: the gateway reads a hosted session's itself",
+                    "`home`, `projectSkills`, `repository` and `caseInsensitive` need `external: true`: the gateway reads a hosted session's itself",
                 )),
             };
         }
@@ -124,6 +128,8 @@ impl Open {
             workspace: proto::Workspace {
                 root,
                 home: self.home.take().unwrap_or_default(),
+                repository: self.repository == Some(true),
+                case_insensitive: self.case_insensitive == Some(true),
                 gateway_urls: Vec::from_iter(self.gateway_url.take()),
                 filters_searches,
                 ..Default::default()

@@ -5,14 +5,14 @@ mod wider;
 
 use std::borrow::Cow;
 
-use crate::judge::{Cause, Judge, Ruling};
+use crate::judge::{Grounds, Judge, Ruling};
 use crate::scan::is_printable_ascii;
 use crate::{Decision, Rule, limits, mask};
 
 /// The narrowest rules, and those that a person would write to stop prompts of the same kind.
 pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Vec<String>) {
-    let asking = rulings.iter().enumerate().filter(|(_, ruling)| ruling.cause.decision() == Decision::Ask);
-    let is_uncovered = |(_, ruling): (usize, &Ruling)| matches!(ruling.cause, Cause::Uncovered { .. });
+    let asking = rulings.iter().enumerate().filter(|(_, ruling)| ruling.grounds.decision() == Decision::Ask);
+    let is_uncovered = |(_, ruling): (usize, &Ruling)| matches!(ruling.grounds, Grounds::Uncovered { .. });
     if !judge.scene.facts.is_determined() || !asking.clone().all(is_uncovered) {
         return (Vec::new(), Vec::new());
     }

@@ -38,15 +38,16 @@ impl LocalGateways for Local {
         let upstream = match &self.central {
             Some(remote) => Central::upstream(Arc::clone(remote), Arc::clone(&config)),
             None => {
-                let policy = PolicyApi::new(Arc::new(Policy::new(Arc::clone(&config), &backend, shutdown.clone())));
-                let skills = Arc::new(Skills::new(Arc::clone(&config), home.clone(), &backend, policy.clone()));
+                let policy =
+                    PolicyApi::new(Arc::new(Policy::new(Arc::clone(&config).into(), &backend, shutdown.clone())));
+                let skills = Arc::new(Skills::new(Arc::clone(&config).into(), home.clone(), &backend, policy.clone()));
                 Upstream { policy, skills, ready: Arc::new(|| Box::pin(async { Ok(()) })) }
             }
         };
         // The agent reaches the MCP door here, with a credential for its own session.
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let host = Host { address: listener.local_addr()?, workspace: folder.to_owned(), home, approval_mode: None };
-        Ok((Gateway::new(config, &host, upstream, &backend)?, listener))
+        Ok((Gateway::new(config.into(), &host, upstream, &backend)?, listener))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use skillgate_config::Config;
+use skillgate_disk::WorkspaceFacts;
 use skillgate_engine::{Ceiling, Context, Decision, Entry, Mode, Source};
 
 use crate::commands::Failure;
@@ -87,8 +88,7 @@ impl SessionArgs {
         let workspace =
             real_folder(self.workspace.as_deref().or(config.workspace.as_deref()).unwrap_or(Path::new(".")))?;
         let mut context = offline::context(config, &workspace);
-        context.workspace_is_repository = Path::new(&workspace).join(".git").exists();
-        context.case_insensitive_paths = cfg!(target_os = "macos");
+        WorkspaceFacts::detect(Path::new(&workspace)).apply_to(&mut context);
         context.cwd = self.cwd.as_deref().map_or(Ok(workspace), real_folder)?;
         context.home = self.home.clone().or_else(std::env::home_dir).as_deref().map(real_folder).transpose()?;
         context.allow_reads = self.allow_reads || (config.allow_reads && !self.no_allow_reads);

@@ -8,7 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use skillgate_config::{Settings, read_text};
-use skillgate_disk::{Facts, Observer};
+use skillgate_disk::{Facts, Observer, WorkspaceFacts};
 use skillgate_engine::{Call, Context, Decision};
 use skillgate_manifest::{ProjectFiles, read_project};
 use skillgate_wire::hook::{Local, Manifest, Missing, SettingsFile};
@@ -32,7 +32,7 @@ impl Disk {
 
         let mut context = Context::new(&root);
         context.home.clone_from(&home);
-        context.workspace_is_repository = Path::new(&root).join(".git").exists();
+        WorkspaceFacts::detect(Path::new(&root)).apply_to(&mut context);
         let tool = event.get("tool_name").and_then(Value::as_str).zip(event.get("tool_input"));
         let facts = tool.map(|(tool, input)| {
             let mut call = Call::new(tool, input);
@@ -48,7 +48,7 @@ impl Disk {
         let local = Local {
             home: home.unwrap_or_default(),
             repository: context.workspace_is_repository,
-            case_insensitive: cfg!(target_os = "macos"),
+            case_insensitive: context.case_insensitive_paths,
             resolved_paths,
             disk: Some(disk),
             settings_digest: digest_of(&settings_files)?,

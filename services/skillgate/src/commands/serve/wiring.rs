@@ -110,11 +110,11 @@ impl Parts {
     }
 
     fn policy(&self) -> Arc<Policy> {
-        Arc::new(Policy::live(self.live.clone(), &self.backend, self.shutdown.clone()))
+        Arc::new(Policy::new(self.live.clone(), &self.backend, self.shutdown.clone()))
     }
 
     fn skills(&mut self, policy: PolicyApi) -> Arc<Skills> {
-        let skills = Skills::live(self.live.clone(), std::env::home_dir(), &self.backend, policy);
+        let skills = Skills::new(self.live.clone(), std::env::home_dir(), &self.backend, policy);
         self.banner.skills(&skills.local_overview(&self.workspace()));
         Arc::new(skills)
     }
@@ -133,7 +133,7 @@ impl Parts {
     fn gateway(mut self, upstream: Upstream, approval_mode: Option<Mode>) -> Result<Started, Failure> {
         let host =
             Host { address: self.address, workspace: self.workspace(), home: std::env::home_dir(), approval_mode };
-        let mut gateway = Gateway::live(self.live.clone(), &host, upstream, &self.backend)?;
+        let mut gateway = Gateway::new(self.live.clone(), &host, upstream, &self.backend)?;
         if let Some(peers) = self.peers.take() {
             self.banner.row("peers", &peers.url);
             gateway = gateway.with_peers(peers);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use skillgate_config::{Config, read_text};
+use skillgate_disk::WorkspaceFacts;
 use skillgate_engine::{Ceiling, Context, RuleSet};
 
 use self::case::Case;
@@ -65,7 +66,9 @@ pub fn run(args: Args) -> Outcome {
         format!("the folder `{}` cannot be used: {error}; give another with `--workspace`", args.workspace.display())
     })?;
     let mut context = offline::context(&config, &workspace.to_string_lossy());
-    context.workspace_is_repository = args.disk && workspace.join(".git").exists();
+    if args.disk {
+        WorkspaceFacts::detect(&workspace).apply_to(&mut context);
+    }
     context.home = Some(std::path::absolute(&args.home)?.to_string_lossy().into_owned());
 
     let equipment = config.equipment(config.default_agent(), &[]);

@@ -40,8 +40,16 @@ impl Central {
         let project_skills = std::mem::take(&mut *self.project_skills.lock());
         let opening = |allow: &[&str]| {
             let rules = json!({ "allow": allow, "ask": self.rules(Decision::Ask), "deny": self.rules(Decision::Deny) });
-            let (cwd, home) = (&workspace.root, &workspace.home);
-            let body = json!({ "external": true, "cwd": cwd, "home": home, "gatewayUrl": self.remote.gateway(), "rules": rules, "projectSkills": project_skills });
+            let body = json!({
+                "external": true,
+                "cwd": workspace.root,
+                "home": workspace.home,
+                "repository": workspace.repository,
+                "caseInsensitive": workspace.case_insensitive,
+                "gatewayUrl": self.remote.gateway(),
+                "rules": rules,
+                "projectSkills": project_skills,
+            });
             self.post::<Described>(&["session"], body)
         };
         let allow = self.rules(Decision::Allow);
