@@ -77,22 +77,3 @@ async fn an_external_session_can_say_that_its_names_ignore_case() {
     let refused = skillgate.admin.post("/session", json!({ "caseInsensitive": true })).await;
     assert!(refused.refused(400, "invalid_request").contains("`external: true`"));
 }
-
-#[tokio::test]
-async fn each_action_says_its_cause_as_data() {
-    let skillgate = Setup::default().config(RULES).start(Shape::OneProcess);
-    let session = skillgate.admin.open(json!({ "external": true, "cwd": "/ws" })).await;
-    for (command, cause) in [
-        ("cat .env", "rule"),
-        ("cat .en?", "might-match"),
-        ("grep -r x .", "reaches"),
-        ("cat a.txt", "needs-no-rule"),
-        ("make all", "uncovered"),
-        ("echo x > .git/config", "guarded"),
-    ] {
-        let answer = session.check("Bash", json!({ "command": command })).await;
-        let actions = answer["actions"].as_array().unwrap();
-        let deciding = actions.iter().rfind(|action| action["decision"] == answer["decision"]).unwrap();
-        assert_eq!(deciding["cause"], cause, "{answer}");
-    }
-}

@@ -51,22 +51,6 @@ enum ActionKind {
     Undetermined,
 }
 
-/// Why the engine gave an action its decision.
-#[derive(ToSchema)]
-#[schema(rename_all = "kebab-case")]
-enum Cause {
-    Rule,
-    MightMatch,
-    Reaches,
-    NeedsNoRule,
-    Uncovered,
-    Withheld,
-    Guarded,
-    Ceiling,
-    PlanMode,
-    Refused,
-}
-
 /// One thing that a call does, and how it was judged.
 #[derive(ToSchema)]
 pub struct Action {
@@ -75,10 +59,9 @@ pub struct Action {
     /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
     text: String,
     decision: Decision,
-    cause: Option<Cause>,
     rule: Option<String>,
     source: Option<Source>,
-    /// More about the cause, for people.
+    /// Why, when no rule says it all.
     note: Option<String>,
 }
 

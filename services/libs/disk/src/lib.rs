@@ -3,6 +3,7 @@
 //! content it reads only ignore rules and git's own records.
 
 mod git_index;
+mod globs;
 mod ignores;
 mod links;
 mod look;
@@ -28,6 +29,8 @@ pub use self::workspace::WorkspaceFacts;
 /// How long the looks of one observer may take in all, and how many entries they may read.
 pub const LOOK_TIME: Duration = Duration::from_secs(1);
 pub const LOOK_ENTRIES: usize = 2_000_000;
+/// How many entries are read to expand one call's globs. Past that, a glob could lead anywhere.
+const GLOB_ENTRIES: usize = 500_000;
 
 /// How often a call may be decided: once for missing paths, once for looks, and once for the answer. One more is for
 /// rules that change in between.
@@ -79,10 +82,19 @@ impl<'c> Observer<'c> {
     }
 
     pub fn describe(&self, paths: Vec<String>, facts: &mut Facts) {
+        let is_inside = |path: &Path| {
+            let roots = [&self.context.workspace].into_iter().chain(&self.context.additional_directories);
+            roots.map(Path::new).chain(self.worktrees().iter().map(PathBuf::as_path)).any(|root| path.starts_with(root))
+        };
+        let is_protected = |path: &Path| skillgate_engine::is_protected(self.context, &path.to_string_lossy());
+        let mut globs = globs::Finder { is_inside: &is_inside, is_protected: &is_protected, entries: GLOB_ENTRIES };
         for written in paths {
             let (real, is_linked) = links::resolve(Path::new(&written));
             if is_linked {
                 facts.resolved_paths.insert(written.clone(), real.to_string_lossy().into_owned());
+            }
+            if let Some(destination) = globs.destination(Path::new(&written)) {
+                facts.resolved_paths.insert(written.clone(), destination.to_string_lossy().into_owned());
             }
             let found = self.file_facts(Path::new(&written), &real);
             for worktree in self.worktrees().iter().filter(|root| real.starts_with(root) || root.starts_with(&real)) {

@@ -271,3 +271,23 @@ fn the_advice_for_find_and_tar_clears_the_call() {
          allow tar czf a.tgz --exclude='.env' web",
     );
 }
+
+#[test]
+fn a_glob_is_judged_by_where_its_links_lead() {
+    let mut disk = Scratch::new(&[], &[]);
+    disk.context.allow_reads = true;
+    disk.context.mode = skillgate_engine::Mode::AutoEdit;
+    disk.write("../home/key.txt", "").write("src/a.rs", "").write(".git/hooks/x", "").write("docs/a.md", "");
+    disk.link("src/l.txt", "../../home/key.txt").link("sub/out", "../../home").link("state/hooks", "../.git/hooks");
+    disk.link("docs/b.md", "a.md").expect(
+        "ask   cat src/*.txt
+         ask   head src/?.txt
+         ask   cat */l.txt
+         ask   cat sub/*/key.txt
+         ask   cp src/a.rs sub/o*/
+         ask   touch state/h*/pre-commit
+         allow cat src/*.rs
+         allow cat docs/*
+         allow touch docs/*.md",
+    );
+}

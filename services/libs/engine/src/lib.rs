@@ -58,6 +58,7 @@ pub use inventory::Inventory;
 pub use lint::{Finding, FindingKind, lint, why_idle};
 pub use mode::Mode;
 pub use names::UnknownName;
+pub use path::is_protected;
 pub use programs::{Description, Effect, ProgramError, Programs, describe};
 pub use rule::{Rule, RuleError, unescape_claude_rule};
 pub use rule_set::{Entry, RuleSet};

@@ -95,8 +95,9 @@ pub struct Action {
     /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
     pub text: String,
     pub decision: Decision,
-    /// `None` in a record that was stored without one, and in the entry that counts unlisted actions.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// For the doors to act on. `None` in a record that was stored without one, and in the entry that counts unlisted
+    /// actions.
+    #[serde(skip)]
     pub cause: Option<Cause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,

@@ -9,12 +9,12 @@ use support::{Case, program_files, shell};
 
 const ROUNDS: usize = 12;
 
-/// One of the ways to write the option, as words.
-fn spelled(option: &TableOption, random: &mut Rng) -> Vec<String> {
+/// One of the ways to write the option, as words. Where options do not cluster, `-ov` is not `-o v`.
+fn spelled(option: &TableOption, may_cluster: bool, random: &mut Rng) -> Vec<String> {
     let spelling = random.choice(&option.spellings).cloned().unwrap_or_default();
     let is_attached = option.traits.contains("attached") || (!option.traits.contains("separate") && random.bool());
     match option.values {
-        1 if is_attached => vec![format!("{spelling}{}v", if spelling.len() > 2 { "=" } else { "" })],
+        1 if is_attached => vec![format!("{spelling}{}v", if spelling.len() > 2 || !may_cluster { "=" } else { "" })],
         count => [spelling].into_iter().chain(vec!["v".to_owned(); count]).collect(),
     }
 }
@@ -58,7 +58,8 @@ fn no_spelling_of_its_options_gets_a_command_past_a_deny_rule() {
             let count = random.usize(1..=4);
             let mut given = random.choose_multiple(usable, count);
             random.shuffle(&mut given);
-            let denied = given.iter().take(random.usize(1..=2)).flat_map(|option| spelled(option, &mut random));
+            let denied =
+                given.iter().take(random.usize(1..=2)).flat_map(|option| spelled(option, may_cluster, &mut random));
             let denied: Vec<_> = denied.collect();
             if denied.is_empty() {
                 continue;
@@ -66,7 +67,7 @@ fn no_spelling_of_its_options_gets_a_command_past_a_deny_rule() {
             let rule = format!("Bash({} {} *)", form.words.join(" "), denied.join(" "));
 
             random.shuffle(&mut given);
-            let mut parts: Vec<_> = given.iter().map(|option| spelled(option, &mut random)).collect();
+            let mut parts: Vec<_> = given.iter().map(|option| spelled(option, may_cluster, &mut random)).collect();
             if may_cluster {
                 parts = clustered(form, parts, &mut random);
             }

@@ -194,6 +194,27 @@ fn a_verdict_names_each_action_with_its_rule_and_source() {
 }
 
 #[test]
+fn each_action_has_its_cause_as_data() {
+    use skillgate_engine::Cause;
+    for (mode, command, cause) in [
+        (Mode::Default, "cat .env", Cause::Rule),
+        (Mode::Default, "cat .en?", Cause::MightMatch),
+        (Mode::Default, "grep -r x .", Cause::Reaches),
+        (Mode::Default, "cat a.txt", Cause::NeedsNoRule),
+        (Mode::Default, "touch a", Cause::Uncovered),
+        (Mode::Auto, "make all", Cause::Withheld),
+        (Mode::Default, "echo x > .git/config", Cause::Guarded),
+        (Mode::Plan, "make all", Cause::PlanMode),
+    ] {
+        let verdict = Case { mode, allow_reads: true, ..shell(&["Bash(make *)"], &["Read(.env)"], command) }.decide();
+        let deciding = verdict.actions.iter().rfind(|action| action.decision == verdict.decision).unwrap();
+        assert_eq!(deciding.cause, Some(cause), "{verdict:?}");
+    }
+    let case = Case { input: json!({}), ..shell(&[], &[], "") };
+    assert_eq!(case.decide().actions[0].cause, Some(Cause::Refused));
+}
+
+#[test]
 fn suggestions_are_the_narrowest_that_work() {
     let suggested = |command| shell(&[], &[], command).decide().suggestions;
     assert_eq!(suggested("A='x y' touch 'a b' > 'o[1]'"), ["Bash(A='x y' touch 'a b')", r"Write(./o\[1])"]);

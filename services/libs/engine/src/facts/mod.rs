@@ -12,7 +12,7 @@ pub(crate) use file::{Extent, File, Place, Purpose, Sweep};
 
 use crate::host::Address;
 use crate::path::{ANYWHERE, Anchors, is_agents_own, is_in_any, join, normalise};
-use crate::text::{HOME, has_unknown, head, known_prefix, tail};
+use crate::text::{HOME, has_unknown, head, is_glob, is_mark, known_prefix, show, tail};
 use crate::{Call, Context, Disk, Effect, FileFacts, FileKind, ToolKind, limits};
 use lookups::Lookups;
 
@@ -265,6 +265,15 @@ impl<'a> Facts<'a> {
         let shown = |disk: &Disk| *disk.files.get(str::from_utf8(&joined).ok()?)?;
         let on_disk = self.disk.and_then(shown);
         let mut real = self.real_path(&joined, end, written, &lexical);
+        // The host expands the glob, and says if a link among the matches leads out or to a protected path.
+        if end < joined.len() && lexical.iter().all(|&byte| is_glob(byte) || !is_mark(byte)) {
+            let glob = show(&lexical);
+            let reached = self.resolved.and_then(|resolved| resolved.get(&glob));
+            real = reached.map(|path| normalise(path.as_bytes()).into_owned()).or(real);
+            if self.anchors.is_inside(&lexical) && !self.lookups.add(glob.into_bytes()) {
+                real = Some(ANYWHERE.to_vec());
+            }
+        }
         joined.truncate(end);
         let can_be_asked = !joined.is_empty() && (joined.is_ascii() || str::from_utf8(&joined).is_ok());
         if can_be_asked && !self.lookups.add(joined) {

@@ -13,6 +13,7 @@ use unicode_normalization::UnicodeNormalization;
 
 pub(crate) use own::is_agents_own;
 pub(crate) use pattern::{PathPattern, alternatives};
+pub use protected::is_protected;
 pub(crate) use protected::{CREDENTIAL_FOLDERS, Protected, Reach, names_protected_path, protections};
 pub(crate) use remainder::{NameTest, Remainder};
 pub(crate) use shape::visit_candidates;

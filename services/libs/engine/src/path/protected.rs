@@ -107,6 +107,11 @@ pub(crate) fn protections(context: &Context, path: &[u8], reach: Reach) -> Vec<P
     found
 }
 
+/// Whether a write to this absolute path needs a rule that spells it out.
+pub fn is_protected(context: &Context, path: &str) -> bool {
+    !protections(context, path.as_bytes(), Reach::default()).is_empty()
+}
+
 /// Whether a path, as a rule writes it, spells out a protected one.
 pub(crate) fn names_protected_path(path: &[u8]) -> bool {
     !protections(&Context::new("/"), path, Reach::default()).is_empty()

@@ -50,6 +50,7 @@ pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Pro
         names: [name.to_owned()].into_iter().chain(aliases).collect(),
         synonyms: top.synonyms.iter().map(|group| group.iter().map(synonym).collect()).collect(),
         operand_aliases: mem::take(&mut top.operand_aliases),
+        file_prefixes: mem::take(&mut top.file_prefixes),
         follows_links: top.follows_links,
         syntax: top.syntax,
         versioned: top.versioned,

@@ -77,6 +77,7 @@ pub(crate) enum Kind {
     AtFile,
     FormFile,
     UrlencodedFile,
+    FileFields,
     Include,
     Exclude,
     ExcludeDir,
@@ -95,7 +96,8 @@ named!(Kind, "kind of word", {
     XargsCommand => "xargs-command", Script => "script", JoinedScript => "joined-script", Code => "code",
     Program => "program", SedScript => "sed-script", AwkScript => "awk-script", JqFilter => "jq-filter",
     YqExpression => "yq-expression", Revision => "revision", LineRange => "line-range", GitConfig => "git-config",
-    AtFile => "at-file", FormFile => "form-file", UrlencodedFile => "urlencoded-file", Include => "include",
+    AtFile => "at-file", FormFile => "form-file", UrlencodedFile => "urlencoded-file",
+    FileFields => "file-fields", Include => "include",
     Exclude => "exclude", ExcludeDir => "exclude-dir", Glob => "glob", Iglob => "iglob", Type => "type", Omit => "omit",
 });
 
@@ -195,6 +197,7 @@ pub(crate) struct Program {
     pub harmless_options: bool,
     pub repository: bool,
     pub follows_links: bool,
+    pub file_prefixes: Vec<String>,
     /// Groups of commands that do the same. Each command is a list of words, the program first.
     pub synonyms: Vec<Vec<Vec<String>>>,
     /// Groups of operands that mean the same.
@@ -288,6 +291,7 @@ impl Program {
             harmless_options: false,
             repository: false,
             follows_links: false,
+            file_prefixes: Vec::new(),
             synonyms: Vec::new(),
             operand_aliases: Vec::new(),
             root: Form::default(),

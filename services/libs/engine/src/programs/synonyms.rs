@@ -67,8 +67,10 @@ impl Invocation {
                 visit(rest);
             }
         }
+        // To kubectl, `jobs.batch` is `jobs`.
+        let name = rest.split(|&byte| byte == b'.').next().unwrap_or(rest);
         for group in &self.program.operand_aliases {
-            if group.iter().any(|alias| alias.as_bytes().eq_ignore_ascii_case(rest)) {
+            if group.iter().any(|alias| alias.as_bytes().eq_ignore_ascii_case(name)) {
                 group.iter().for_each(|alias| visit(alias.as_bytes()));
             }
         }

@@ -106,6 +106,7 @@ impl Walker<'_, '_> {
             Syntax::Echo => {}
             _ => {
                 usage.read(invocation, dirs);
+                usage.files_in_any_word(invocation);
                 if let Some(on_bsd) = invocation.as_on_bsd(&command.words) {
                     usage.read(&on_bsd, dirs);
                 }

@@ -132,13 +132,25 @@ impl Parser<'_> {
             self.eat_word(option);
         }
         self.skip_blanks();
-        let found = self.sees("(") || self.keyword(OPENERS).or_else(|| self.keyword(PIPELINE_PREFIXES)).is_some();
+        let found = self.sees("(")
+            || self.keyword(OPENERS).or_else(|| self.keyword(PIPELINE_PREFIXES)).is_some()
+            || self.sees_false_time_option();
         if found {
             self.bash_only(start);
         } else {
             self.at = start;
         }
         found
+    }
+
+    /// To the keyword `time`, a `-p` that is quoted or repeated is no option. It is the program to run.
+    fn sees_false_time_option(&mut self) -> bool {
+        let start = self.at;
+        let is_repeated = self.eat_word("-p") || self.eat_word("--");
+        while self.eat("-") || self.eat("p") || self.eat("$") {}
+        let is_quoted = matches!(self.peek(), Some(b'"' | b'\'' | b'\\'));
+        self.at = start;
+        is_repeated || is_quoted
     }
 
     pub(super) fn command(&mut self) -> Node {
