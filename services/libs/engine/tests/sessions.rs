@@ -8,7 +8,7 @@ use skillgate_engine::{
     Call, Ceiling, Context, Decision, Inventory, Mode, Policy, RuleSet, Source, ToolFacts, ToolKind, decide,
     is_visible, paths_to_resolve,
 };
-use support::{entries, shell};
+use support::{Case, entries, shell};
 
 fn skill() -> Source {
     Source::Skill { name: "review".to_owned() }
