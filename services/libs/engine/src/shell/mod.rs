@@ -5,6 +5,7 @@ mod builtins;
 mod captures;
 mod cd;
 mod dirs;
+mod embedded;
 mod expand;
 mod filters;
 mod find;

@@ -20,7 +20,10 @@ fn lines(name: &str, text: &str) -> BTreeSet<String> {
     let examples = forms.first().unwrap().table.pointer("/examples/reads").and_then(|reads| reads.as_array());
     let examples: Vec<&str> = examples.into_iter().flatten().filter_map(|line| line.as_str()).collect();
     let mut lines: BTreeSet<_> = examples.iter().map(|line| (*line).to_owned()).collect();
-    for form in &forms {
+    let similar = forms.first().unwrap().table.get("similar").and_then(|names| names.as_array());
+    let of_similar = similar.into_iter().flatten().flat_map(|name| support::table::forms(name.as_str().unwrap(), text));
+    let of_similar: Vec<_> = of_similar.collect();
+    for form in forms.iter().chain(&of_similar) {
         let start = form.words.join(" ");
         let is_its = |rest: &&str| rest.is_empty() || rest.starts_with(' ');
         let plain = examples
