@@ -194,6 +194,21 @@ fn a_verdict_names_each_action_with_its_rule_and_source() {
 }
 
 #[test]
+fn the_keyword_time_takes_its_option_only_straight_after_it() {
+    let decide = |command| shell(&["Bash(make *)"], &[], command).decide().decision;
+    for command in [
+        "time </dev/null -p make a",
+        "time -p 2>&1 -- make a",
+        "time &>/dev/null -p make",
+        "time {-p,make}",
+        "time -pp make",
+    ] {
+        assert_eq!(decide(command), Ask, "{command}");
+    }
+    assert_eq!(decide("time -p 2>&1 make a"), Allow);
+}
+
+#[test]
 fn each_action_has_its_cause_as_data() {
     use skillgate_engine::Cause;
     for (mode, command, cause) in [

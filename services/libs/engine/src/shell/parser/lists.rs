@@ -134,7 +134,7 @@ impl Parser<'_> {
         self.skip_blanks();
         let found = self.sees("(")
             || self.keyword(OPENERS).or_else(|| self.keyword(PIPELINE_PREFIXES)).is_some()
-            || self.sees_false_time_option();
+            || self.may_see_false_time_option();
         if found {
             self.bash_only(start);
         } else {
@@ -143,14 +143,16 @@ impl Parser<'_> {
         found
     }
 
-    /// To the keyword `time`, a `-p` that is quoted or repeated is no option. It is the program to run.
-    fn sees_false_time_option(&mut self) -> bool {
+    /// The keyword `time` takes only a plain `-p` straight after it. One that is repeated, quoted, expanded or comes
+    /// after a redirect is the program to run.
+    fn may_see_false_time_option(&mut self) -> bool {
         let start = self.at;
-        let is_repeated = self.eat_word("-p") || self.eat_word("--");
-        while self.eat("-") || self.eat("p") || self.eat("$") {}
-        let is_quoted = matches!(self.peek(), Some(b'"' | b'\'' | b'\\'));
+        let is_repeated = self.sees("-p") || self.eat_word("--");
+        while self.eat("-") || self.eat("p") {}
+        let may_hide_one = self.peek().is_some_and(|byte| byte.is_ascii_digit() || b"\"'\\$`{<>".contains(&byte));
+        let may_hide_one = may_hide_one || self.sees("&>");
         self.at = start;
-        is_repeated || is_quoted
+        is_repeated || may_hide_one
     }
 
     pub(super) fn command(&mut self) -> Node {
