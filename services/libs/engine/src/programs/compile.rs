@@ -46,7 +46,7 @@ pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Pro
         let renamed = command.strip_prefix(file_name).map_or_else(|| command.clone(), |rest| [name, rest].concat());
         renamed.split_whitespace().map(str::to_owned).collect()
     };
-    let program = Program {
+    let mut program = Program {
         names: [name.to_owned()].into_iter().chain(aliases).collect(),
         synonyms: top.synonyms.iter().map(|group| group.iter().map(synonym).collect()).collect(),
         operand_aliases: mem::take(&mut top.operand_aliases),
@@ -60,6 +60,9 @@ pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Pro
         repository: top.repository,
         ..Program::unknown()
     };
+    let tables = [&top].into_iter().chain(top.commands.values().map(Box::as_ref));
+    let lists = tables.flat_map(|table| [&table.options, &table.leading_options]).chain(top.option_sets.values());
+    program.options.reserve_exact(lists.map(Vec::len).sum());
     let mut compiler = Compiler { program, sets: BTreeMap::new(), forms: 0 };
     for (name, options) in mem::take(&mut top.option_sets) {
         let list = compiler.list(options).map_err(|mistake| mistake.under(&name).under("option_sets"))?;
@@ -72,14 +75,14 @@ pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Pro
     for (name, table) in commands {
         let is_bare_key = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         let heading = if is_bare_key { format!("{name}]") } else { format!("\"{name}\"") };
-        compiler.command(&mut root, &name, table).map_err(|mistake| mistake.under(&heading))?;
+        compiler.command(&mut root, &name, *table).map_err(|mistake| mistake.under(&heading))?;
     }
     Ok(Program { root, ..compiler.program })
 }
 
 impl Compiler {
     fn list(&mut self, options: Vec<OptionSpec>) -> Result<usize, Mistake> {
-        let mut list = Vec::with_capacity(options.len() * 2);
+        let mut list = Vec::with_capacity(options.iter().map(|option| option.spellings.len()).sum());
         for option in options {
             for spelling in &option.spellings {
                 let has_dash = spelling.starts_with(['-', '+']) && spelling.len() > 1 && spelling != "--";

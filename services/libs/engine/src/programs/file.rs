@@ -40,7 +40,8 @@ pub(super) struct Table {
     pub follows_links: bool,
     pub file_prefixes: Vec<String>,
     pub option_sets: BTreeMap<String, Vec<OptionSpec>>,
-    pub commands: BTreeMap<String, Table>,
+    /// Boxed, since touching fresh memory is most of what a file's first use costs.
+    pub commands: BTreeMap<String, Box<Table>>,
     pub examples: Examples,
 }
 
@@ -130,7 +131,7 @@ fn operands(text: &str) -> Result<Operands, String> {
 
 fn option(text: &str) -> Result<OptionSpec, String> {
     let (words, traits) = text.split_once(':').unwrap_or((text, ""));
-    let mut option = OptionSpec::default();
+    let mut option = OptionSpec { spellings: Vec::with_capacity(2), ..OptionSpec::default() };
     for word in words.split_whitespace() {
         let between = |open, close| word.strip_prefix(open).and_then(|rest: &str| rest.strip_suffix(close));
         if let Some(name) = between('<', '>').or_else(|| between('[', ']')) {

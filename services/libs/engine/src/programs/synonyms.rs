@@ -12,7 +12,8 @@ type Positions = SmallVec<[usize; 3]>;
 impl Invocation {
     /// The command as each of its synonyms would write it: `docker rm x` for `docker container rm x`.
     pub fn synonyms(&self, words: &[Word]) -> Vec<Vec<Word>> {
-        let mut synonyms = Vec::from_iter(self.without_possible_value(words));
+        let mut synonyms = Vec::new();
+        synonyms.extend(self.without_possible_value(words));
         for group in &self.program.synonyms {
             let found = group.iter().filter_map(|command| Some((command, self.positions_of(command, words)?)));
             let Some((ours, positions)) = found.max_by_key(|(command, _)| command.len()) else { continue };
@@ -67,9 +68,9 @@ impl Invocation {
                 visit(rest);
             }
         }
-        // To kubectl, `jobs.batch` is `jobs`.
-        let name = rest.split(|&byte| byte == b'.').next().unwrap_or(rest);
         for group in &self.program.operand_aliases {
+            // To kubectl, `jobs.batch` is `jobs`.
+            let name = rest.split(|&byte| byte == b'.').next().unwrap_or(rest);
             if group.iter().any(|alias| alias.as_bytes().eq_ignore_ascii_case(name)) {
                 group.iter().for_each(|alias| visit(alias.as_bytes()));
             }

@@ -4,7 +4,7 @@ use super::command::{CommandPattern, Narrow};
 use super::{Scope, Selector};
 use crate::ToolKind;
 use crate::programs::{Form, Invocation, Kind, Programs, without_version};
-use crate::text::{STAR, base_name, has_unknown, listed, tail};
+use crate::text::{STAR, base_name, has_unknown, in_lowercase, listed, tail};
 
 /// Shells, interpreters and task runners. Any subcommand of theirs may run code.
 const INTERPRETERS: &[&str] = &[
@@ -28,7 +28,7 @@ pub(super) fn is_broad(selector: &Selector, scopes: &[Scope], programs: &Program
 }
 
 pub(crate) fn is_interpreter(program: &[u8]) -> bool {
-    let name = base_name(program).to_ascii_lowercase();
+    let name = in_lowercase(base_name(program));
     let name = name.strip_suffix(b".exe").unwrap_or(&name);
     INTERPRETERS
         .iter()
@@ -46,6 +46,11 @@ fn is_broad_command(pattern: &CommandPattern, programs: &Programs) -> bool {
 
 /// Whether it is an interpreter that takes its script from the input, as `python3 -` or `node` with only flags does.
 fn runs_its_input(narrow: &Narrow, programs: &Programs) -> bool {
+    // Most rules have only ordinary words, which spares reading them as a command.
+    let is_telling = |word: &[u8]| word.starts_with(b"-") || is_input(word) || is_interpreter(word);
+    if !narrow.each_word().skip(1).any(is_telling) {
+        return false;
+    }
     let Some(program) = programs.find(base_name(narrow.program())) else { return false };
     let words: Vec<&[u8]> = narrow.each_word().collect();
     let invocation = Invocation::parse(program, &words);
@@ -63,7 +68,7 @@ fn runs_its_input(narrow: &Narrow, programs: &Programs) -> bool {
 }
 
 fn is_input(word: &[u8]) -> bool {
-    listed("- /dev/stdin /dev/fd/0", word)
+    matches!(word, b"-" | b"/dev/stdin" | b"/dev/fd/0")
 }
 
 /// Whether the wildcard stands where a runner takes its command, or the command is an interpreter.

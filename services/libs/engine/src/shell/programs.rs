@@ -18,7 +18,7 @@ fn is_system_program(program: &[u8]) -> bool {
 
 /// A rule such as `go build *` is about the project's own build, so it does not cover `-toolexec ./x`.
 fn options_that_run_code<'i>(invocation: &'i Invocation, words: &'i [Word]) -> impl Iterator<Item = Vec<u8>> {
-    let is_build = invocation.form().effect == Effect::Builds && !invocation.subcommands.is_empty();
+    let is_build = !invocation.subcommands.is_empty() && invocation.form().effect == Effect::Builds;
     let options = invocation.options.iter().filter(move |given| {
         is_build
             && given.at >= invocation.after_subcommands()

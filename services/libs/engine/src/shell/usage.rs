@@ -150,6 +150,10 @@ impl<'u> Usage<'u, '_> {
             self.raise(reading.effect(invocation));
             let mut given = self.option_values(invocation, reading);
             let default = self.operand_values(invocation, reading, &mut given);
+            given.retain(|(kind, _)| !matches!(kind, Kind::Text | Kind::Task));
+            if given.is_empty() && default.is_none() && !self.is_repository_program {
+                continue;
+            }
             let default = default.map(|(kind, text)| (kind, Word::literal(text.into())));
             let mut values: SmallVec<[(Kind, Value); 4]> = SmallVec::new();
             given.into_iter().for_each(|given| values.push(given));
@@ -237,7 +241,9 @@ impl<'u> Usage<'u, '_> {
             let may_vanish = operand.may_be_value || (word.splits && has_byte(&word.text, FIELDS));
             slots.push(Slot { at: operand.at, may_vanish, splits: word.splits });
         }
-        let operands = reading.operands()?;
+        // A list of tasks names no file, and cannot be too long.
+        let operands =
+            reading.operands().filter(|it| it.repeated.is_none() || it.kinds().any(|kind| kind != Kind::Task))?;
         let spilling = invocation.options.iter().filter_map(|given| {
             let at = given.value.map_or(given.at, |(at, _)| at);
             let word = self.words.get(at)?;

@@ -42,6 +42,9 @@ fn add(judge: &Judge, list: &mut Option<Vec<Rule>>, index: usize, more: &mut dyn
         return;
     };
     let Some(more) = more() else { return *list = None };
+    if rules.is_empty() && more.len() == 1 {
+        return *rules = more;
+    }
     for rule in more {
         if !rules.contains(&rule) {
             rules.push(rule);
