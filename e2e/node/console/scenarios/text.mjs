@@ -112,12 +112,13 @@ async function aDiffFoldsOnlyWhatIsUnchanged({ page, sees }, url) {
   await sees("line 20");
 }
 
-async function anyToolsInputIsShownAsItWasSent({ page, sees, button }, url) {
+async function anyToolsInputIsShownAsItWasSent({ page, button }, url) {
   const input = { id: JSON.rawJSON("9007199254740993"), note: "", nested: { force: true } };
   await (await client(url).open()).ask({ tool: "mcp__tracker__delete", input });
   await page.locator(".entries .gist", { hasText: '"force":true' }).waitFor();
   await button("Deny").click();
-  await sees("9007199254740993");
+  // The list shows this number too, before the request is opened.
+  await page.locator(".call dd", { hasText: "9007199254740993" }).waitFor();
   assert.deepEqual((await page.locator(".call dd").allTextContents()).sort(), [
     '""',
     "9007199254740993",
