@@ -15,7 +15,7 @@ const MAX_PATH_BYTES: usize = 4096;
 const STAT_BYTES: usize = 40;
 const EXTENDED_FLAG: u16 = 0x4000;
 
-/// What git last saw of a file: ten numbers of four bytes, for its times, device, inode, mode, owner, group and size.
+/// A file's cached `stat`: ten 32-bit fields for times, device, inode, mode, owner, group and size.
 #[derive(Clone, Copy)]
 pub struct Stat([u8; STAT_BYTES]);
 

@@ -1,7 +1,7 @@
-//! Which entries of a folder a program such as ripgrep leaves out: by its globs, its ignore files, types and hidden names.
+//! Which entries a program such as ripgrep skips, by globs, ignore files, types and hidden names.
 //!
-//! The `ignore` crate matches each kind. Its own walker would test every file against them all, where a look needs to
-//! test only folders and the few files that a rule restricts.
+//! The `ignore` crate's walker is not used: it tests every file, while a scan needs to test only
+//! folders and the few files that a rule restricts.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::repository::Repository;
 
 const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
-/// A rule in an earlier one of these beats any in a later one, however near the file that is.
+/// In order of precedence: a rule in an earlier kind of file wins, even over a nearer file.
 pub const FILES: [&str; 3] = [".rgignore", ".ignore", ".gitignore"];
 
 /// The ignore files of one folder, and of those above it.
@@ -62,7 +62,7 @@ impl Ignores {
         })
     }
 
-    /// What holds above the folder at which a search starts. `None` if an ignore file cannot be read.
+    /// The ignore rules inherited from `folder`'s ancestors. `None` if a file cannot be read.
     pub fn above(&self, folder: &Path) -> Option<Arc<Level>> {
         let parents: Vec<_> = folder.ancestors().skip(1).collect();
         parents
@@ -125,7 +125,7 @@ impl Ignores {
     }
 }
 
-/// As ripgrep does, it passes over a line that is no glob, and stops at one that is not UTF-8.
+/// Like ripgrep, skips invalid globs and stops at a line that is not UTF-8.
 fn read(folder: &Path, file: &Path, only_negations: bool) -> Option<Gitignore> {
     let content = read_small(file, MAX_IGNORE_BYTES)?;
     let mut rules = GitignoreBuilder::new(folder);

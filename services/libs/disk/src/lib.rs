@@ -26,14 +26,14 @@ use self::look::{Budget, Visible};
 use self::repository::Repository;
 pub use self::workspace::WorkspaceFacts;
 
-/// How long the looks of one observer may take in all, and how many entries they may read.
+/// Time and entry limits, shared by all of one observer's scans.
 pub const LOOK_TIME: Duration = Duration::from_secs(1);
 pub const LOOK_ENTRIES: usize = 2_000_000;
 /// How many entries are read to expand one call's globs. Past that, a glob could lead anywhere.
 const GLOB_ENTRIES: usize = 500_000;
 
-/// How often a call may be decided: once for missing paths, once for looks, and once for the answer. One more is for
-/// rules that change in between.
+/// The most times a call is decided: for missing paths, for scans, for the answer, and once more in
+/// case the rules change.
 pub const ROUNDS: usize = 4;
 
 /// What is known of the disk for one call.
@@ -45,7 +45,7 @@ pub struct Facts {
 }
 
 pub struct Observer<'c> {
-    /// Its workspace should be free of links, or everything in it resolves to a place outside it.
+    /// The workspace path should be canonical, or all its files resolve to outside it.
     context: &'c Context,
     /// If the disk is shared with others, the folders that hold their workspaces.
     others: Option<&'c [PathBuf]>,
@@ -57,19 +57,18 @@ pub struct Observer<'c> {
 }
 
 impl<'c> Observer<'c> {
-    /// For a disk that is all the user's own.
+    /// For a single-user disk.
     pub fn new(context: &'c Context) -> Self {
         let budget = Budget { time: LOOK_TIME, entries: LOOK_ENTRIES };
         let has_workspace = Path::new(&context.workspace).is_dir();
         Self { context, others: None, has_workspace, repository: OnceCell::new(), worktrees: OnceCell::new(), budget }
     }
 
-    /// For a shared disk. An answer then shows nothing of what lies outside the workspace and the temporary folder.
+    /// For a shared disk. Answers reveal nothing outside the workspace and the temporary folder.
     pub fn among(context: &'c Context, others: &'c [PathBuf]) -> Self {
         Self { others: Some(others), ..Self::new(context) }
     }
 
-    /// Sets other bounds for the looks.
     pub fn within(self, time: Duration, entries: usize) -> Self {
         Self { budget: Budget { time, entries }, ..self }
     }
@@ -151,7 +150,7 @@ impl<'c> Observer<'c> {
     }
 
     fn file_facts(&self, written: &Path, real: &Path) -> Option<FileFacts> {
-        // A link out of the workspace earns nothing by where it leads.
+        // A workspace link into the temporary folder does not count as a scratch file.
         let leaves_by_link =
             || written.ancestors().any(|above| above.starts_with(&self.context.workspace) && above.is_symlink());
         let temporary = !real.starts_with(&self.context.workspace)

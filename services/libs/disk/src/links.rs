@@ -1,5 +1,3 @@
-//! Where a path really leads.
-
 use std::{
     fs,
     path::{Component, Path, PathBuf},
@@ -10,11 +8,11 @@ use crate::is_absent;
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-/// A longer word is no name of a file, so it is no link either.
+/// A longer name cannot be a file, so failing to stat it is no error.
 const MAX_NAME_CHARS: usize = 255;
 
-/// Stands for a path whose end cannot be known. It lies in no workspace and cannot exist, so no scoped allow meant
-/// for a real place covers it.
+/// Stands for a path that cannot be resolved. It cannot exist and is in no workspace, so no scoped
+/// allow rule for a real place covers it.
 pub const UNRESOLVABLE: &str = "/dev/null/unresolvable-link";
 
 /// The path without links, and whether it had any.

@@ -18,7 +18,7 @@ use crate::{git_index, is_absent, links};
 
 /// The budget is checked once in this many entries.
 const ENTRIES_A_TICK: usize = 256;
-/// Fewer folders than this do not pay for a thread.
+/// The fewest folders that are worth a thread.
 const FOLDERS_A_THREAD: usize = 32;
 const MAX_THREADS: usize = 4;
 
@@ -29,7 +29,7 @@ pub struct Budget {
     pub entries: usize,
 }
 
-/// The part of the disk that an answer may show something of.
+/// The part of the disk that an answer may reveal.
 pub enum Visible {
     All,
     Below(Vec<PathBuf>),
@@ -81,7 +81,8 @@ impl Looking<'_> {
         for start in self.expand()? {
             let (real, is_linked) = links::resolve(&start);
             let is_folder = real.is_dir();
-            // A program that reads no folder still meets the rule on the folder's own name.
+            // A folder that a glob matches is checked by name, even if the program does not read
+            // it.
             if (!is_folder || !self.look.glob.is_empty()) && start.symlink_metadata().is_ok() {
                 self.check(&start)?;
                 if is_linked {
@@ -106,7 +107,7 @@ impl Looking<'_> {
         if is_spent { Break(LookResult::TooLarge) } else { Continue(()) }
     }
 
-    /// Counts one more of a run of entries.
+    /// Counts an entry, charging the budget in batches.
     fn tick(&self, count: &mut usize) -> Step {
         *count += 1;
         if count.is_multiple_of(ENTRIES_A_TICK) { self.spend(ENTRIES_A_TICK) } else { Continue(()) }
@@ -118,7 +119,7 @@ impl Looking<'_> {
         self.matcher.restriction(&path).map_or(Continue(()), found)
     }
 
-    /// A folder's entries. The program could not read one that is missing or closed either.
+    /// A missing or unreadable folder counts as empty, since the program cannot read it either.
     fn entries(&self, folder: &Path) -> Step<Vec<(OsString, FileType)>> {
         let listing = match fs::read_dir(folder) {
             Ok(listing) => listing,
@@ -192,7 +193,7 @@ impl Looking<'_> {
         or_unknown(git_index::find(&repository, &mut visit))?.map_or(Continue(()), Break)
     }
 
-    /// Goes down level by level, so that the file found is one of the nearest, and the same each time.
+    /// Breadth-first, so that the file found is among the nearest, and always the same.
     fn walk(&self, start: &Path, filter: &Filter, ignores: &Ignores) -> Step {
         self.require_visible(start)?;
         let trail = if filter.follows_links { vec![links::resolve(start).0] } else { Vec::new() };
@@ -256,7 +257,7 @@ impl Looking<'_> {
     }
 }
 
-/// Most of a walk's time is the kernel's, which several threads can share.
+/// A walk spends most of its time in system calls, which run well in parallel.
 fn in_threads(folders: &[Folder], read_all: &(dyn Fn(&[Folder]) -> Step<Vec<Folder>> + Sync)) -> Step<Vec<Folder>> {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     thread::scope(|scope| {
@@ -270,11 +271,10 @@ fn in_threads(folders: &[Folder], read_all: &(dyn Fn(&[Folder]) -> Step<Vec<Fold
     })
 }
 
-/// A folder that a walk has yet to read.
 struct Folder {
     /// As the program reaches it.
     path: PathBuf,
-    /// If the program follows links: the real folders on its way there, so that a circle ends.
+    /// When following links, the real ancestors, to detect cycles.
     trail: Vec<PathBuf>,
     above: Arc<Level>,
 }

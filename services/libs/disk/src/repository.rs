@@ -43,7 +43,8 @@ impl Repository {
         Some(Self { root: root.to_owned(), git_folder, common_folder })
     }
 
-    /// Each must point at the repository, and the repository at it. Either alone could be forged from one side.
+    /// A worktree and the repository must point at each other, since either pointer could be
+    /// forged.
     pub fn other_worktrees(&self) -> Vec<PathBuf> {
         let records = fs::read_dir(self.common_folder.join("worktrees")).into_iter().flatten().flatten();
         let linked = records.take(MAX_WORKTREES).filter_map(|record| {

@@ -1,5 +1,3 @@
-//! Files in the temporary folder.
-
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +15,7 @@ static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 pub fn holds(real: &Path, context: &Context, others: &[PathBuf]) -> bool {
     let Some(folder) = FOLDERS.iter().find(|folder| real.starts_with(folder) && real != *folder) else { return false };
     let own = [&context.workspace].into_iter().chain(&context.home).map(Path::new);
-    // A folder above one of them holds more than scratch files too.
+    // Their ancestors are not scratch space either.
     let is_kept = |root: &Path| root.parent().is_some() && (real.starts_with(root) || root.starts_with(real));
     !own.chain(others.iter().map(PathBuf::as_path)).any(is_kept)
         && !real.ancestors().take_while(|above| above != folder).any(|above| above.join(".git").exists())
@@ -25,7 +23,7 @@ pub fn holds(real: &Path, context: &Context, others: &[PathBuf]) -> bool {
 
 /// When a file of this user was made, in milliseconds since 1970.
 pub fn made_at(found: &Metadata) -> Option<u64> {
-    // Another name for the file may lie anywhere.
+    // A hard link could be another name for any file.
     let is_own =
         found.uid() == nix::unistd::geteuid().as_raw() && (found.is_dir() || (found.is_file() && found.nlink() == 1));
     found.created().ok().filter(|_| is_own)?.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()

@@ -29,8 +29,8 @@ impl WorkspaceFacts {
     }
 }
 
-/// Linux meets such folders too: a Mac's, mounted in a container, or a Windows drive under WSL. Two files whose names
-/// differ only in case can fool this test, which only makes deny and ask rules match more.
+/// Detects a case-insensitive folder, such as a Mac's in a container or a Windows drive under WSL.
+/// Two names that differ only in case fool it, which only makes deny and ask rules match more.
 fn opens_in_other_case(root: &Path) -> bool {
     let entries = fs::read_dir(root).into_iter().flatten().flatten().take(ENTRIES);
     let mut names = entries.map(|entry| entry.file_name());

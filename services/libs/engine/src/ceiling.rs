@@ -15,7 +15,7 @@ pub struct Ceiling {
     rules: RuleSet,
     exempt_servers: Vec<String>,
     exempt_tools: Vec<String>,
-    /// If there is one, all passes that it does not lack.
+    /// If set, every tool passes except those that it lacks.
     inventory: Option<Inventory>,
     source: Source,
 }
@@ -38,7 +38,6 @@ impl Ceiling {
         Self { inventory: Some(inventory), ..Self::new(Vec::new(), Vec::new(), source) }
     }
 
-    /// As [`RuleSet::heap_bytes`].
     pub fn heap_bytes(&self) -> usize {
         self.rules.heap_bytes() + self.inventory.as_ref().map_or(0, Inventory::heap_bytes)
     }
@@ -76,7 +75,8 @@ impl Ceiling {
         covered
     }
 
-    /// A scoped entry is held against the input as if the built-in tool of that name were called.
+    /// Matches a scoped rule as if the call were to the built-in tool with the MCP tool's bare
+    /// name.
     fn admits_by_bare_name(&self, scene: &Scene, call: &Call) -> bool {
         let Some(bare) = scene.tool.bare() else { return false };
         let mut rules = self.rules_naming(&bare).peekable();

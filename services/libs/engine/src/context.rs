@@ -1,4 +1,4 @@
-//! What a decision is made from.
+//! The inputs of a decision.
 
 use std::collections::BTreeMap;
 
@@ -75,7 +75,6 @@ impl Context {
     }
 }
 
-/// What a session declared about one tool.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ToolFacts {
     /// Makes a custom tool answer to the rules and input fields of a built-in kind.
@@ -92,7 +91,6 @@ pub struct Policy<'a> {
     pub ceilings: &'a [&'a Ceiling],
 }
 
-/// One tool call.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Call<'a> {
@@ -102,7 +100,7 @@ pub struct Call<'a> {
     pub cwd: Option<&'a str>,
     /// Real paths by written path. A key is the path as the call has it, or as `paths_to_resolve` lists it.
     pub resolved_paths: Option<&'a BTreeMap<String, String>>,
-    /// `None` if nobody can look at the disk.
+    /// `None` if no disk access is available.
     pub disk: Option<&'a Disk>,
     /// Whether the host saw `readOnlyHint` on this tool.
     pub read_only: bool,

@@ -43,7 +43,7 @@ pub fn decide(policy: &Policy, call: &Call) -> Verdict {
 fn disk_query(judge: &Judge) -> Option<DiskQuery> {
     let (facts, disk) = (judge.scene.facts, judge.call.disk?);
     let paths = facts.lookups.sorted(|path| !disk.files.contains_key(path));
-    // What the paths turn out to be decides which looks are needed.
+    // Paths come first, since their file types decide which folders need a scan.
     let looks = if paths.is_empty() { judge.folders.looks.take() } else { Vec::new() };
     (!paths.is_empty() || !looks.is_empty()).then_some(DiskQuery { paths, looks })
 }

@@ -14,7 +14,6 @@ use crate::scan::is_printable_ascii;
 use crate::text::{excerpt, has_unknown, head};
 use crate::{Action, ActionKind, Cause, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path};
 
-/// Room for most reasons.
 const REASON_BYTES: usize = 128;
 
 /// Short, on one line and safe to print.
@@ -80,7 +79,7 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
         listed.truncate(limits::LISTED_ACTIONS);
     }
     let mut actions: Vec<Action> = listed.iter().map(|&(fact, grounds)| action(scene, fact, *grounds)).collect();
-    // The reason is about the first of the actions that explain the verdict best.
+    // The reason describes the heaviest action. `rev` makes the first win a tie.
     let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, grounds), _)| weight(fact, grounds));
     let (decision, mut reason) = match leading {
         Some((&(fact, grounds), action)) => (grounds.decision(), reason(scene, fact, *grounds, action)),
@@ -193,7 +192,7 @@ fn guarded(kind: GuardKind) -> &'static str {
     }
 }
 
-/// How to make the same call without the file.
+/// Advice on how to exclude the file from the call.
 fn how_to_exclude(scene: &Scene, fact: &Fact, path: &str) -> String {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_sweep = matches!(&fact.subject, Subject::File(file) if file.sweep().is_some() && !has_unknown(&file.path));

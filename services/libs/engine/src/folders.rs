@@ -34,7 +34,7 @@ type Candidate<'a> = (&'a RuleSet, &'a Entry);
 pub(crate) struct Folders<'a> {
     facts: &'a Facts<'a>,
     rules: &'a [&'a RuleSet],
-    /// What the disk has yet to be asked.
+    /// Scans that the verdict must still request.
     pub looks: RefCell<Vec<Look>>,
     /// What a host that filters its searches has to leave out.
     pub exclude: RefCell<Vec<String>>,
@@ -81,7 +81,7 @@ impl<'a> Folders<'a> {
         found
     }
 
-    /// Visits what the rule leaves to match below the folder, unless the filter rules that out.
+    /// Visits the part of the rule left to match below the folder, unless the filter excludes it.
     fn remainders(&self, entry: &Entry, file: &File, filter: Option<&Filter>, visit: &mut dyn FnMut(&Remainder)) {
         let Some(pattern) = entry.rule.path_pattern() else { return };
         let fold = self.facts.context.case_insensitive_paths;
@@ -92,7 +92,7 @@ impl<'a> Folders<'a> {
         });
     }
 
-    /// Without a disk, a name that could be anywhere counts only if the files are printed.
+    /// Judges without a disk. A rule that matches at any depth counts only if files are printed.
     fn by_names(&self, file: &File, sweep: Option<&Sweep>) -> Finding<'a> {
         let prints = sweep.is_some_and(|sweep| sweep.purpose == Purpose::Prints);
         let mut best = None;

@@ -1,4 +1,4 @@
-//! What no general rule covers. Outside yolo mode, each of these needs a rule that spells it out.
+//! Sensitive actions that no general rule covers. Outside yolo mode, a rule must name each one.
 
 use crate::facts::{Command, Extent, Fact, Facts, File, Purpose, Subject};
 use crate::host::Address;
@@ -11,7 +11,7 @@ use crate::wildcard::may_be;
 use crate::{Effect, Mode};
 
 const TOKEN_VARIABLE: &str = "SKILLGATE_TOKEN";
-/// What scripts write for the home or the workspace, less quotes and braces.
+/// Shell expressions for the home or the workspace, without quotes and braces.
 const ROOT_VALUES: [&str; 7] = [
     "$HOME",
     "$PWD",
@@ -35,7 +35,7 @@ pub(crate) enum GuardKind {
 #[derive(Debug)]
 pub(crate) struct Guard {
     pub kind: GuardKind,
-    /// What a rule has to spell. If it has no names, only a rule without a wildcard does.
+    /// What a rule must name. With no names, only a rule without wildcards qualifies.
     pub spelled: Protected,
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn guards(scene: &Scene, fact: &Fact) -> Vec<Guard> {
     match &fact.subject {
         _ if facts.context.mode == Mode::Yolo => Vec::new(),
         Subject::File(file) if !file.access.writes() => Vec::from_iter(credentials(facts, file)),
-        // Another tool's path field is taken for a write only to be safe.
+        // An unknown tool's path field is only assumed to be a write, so it is not guarded.
         Subject::File(_) if scene.tool.kind.is_none() && !scene.tool.writes_by_name() => Vec::new(),
         Subject::File(file) if removes_root(facts, file) => vec![Guard::by_names(GuardKind::Removal, [])],
         Subject::File(file) => protected(facts, file)
@@ -140,7 +140,7 @@ fn credentials(facts: &Facts, file: &File) -> Option<Guard> {
 fn rights(command: &Command) -> Option<Guard> {
     let invocation = command.invocation.as_ref().filter(|_| command.analysis.effect == Effect::ChangesRights)?;
     let subcommands = invocation.subcommands.iter().filter_map(|(at, _)| command.words.get(*at));
-    // Below a group of subcommands, nothing says which of them a rule means.
+    // If the form has further subcommands, only a rule without wildcards is specific enough.
     let is_last = invocation.form().commands.is_empty();
     Some(Guard::by_names(GuardKind::Rights, subcommands.filter(|_| is_last).map(|word| lowercase(&word.text))))
 }

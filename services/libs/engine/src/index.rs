@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::text::{head, tail};
 
-/// Keys that are searched together.
+/// A separate key space, with its own radix tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Shelf {
     Tools,
@@ -50,12 +50,12 @@ struct Node {
     label_length: u32,
     first_child: u32,
     children: u32,
-    /// The values of the keys that end here, then from `longer` on those of the keys below.
+    /// The node's own values, then from `longer` on its descendants'.
     values: Range<u32>,
     longer: u32,
 }
 
-/// For counts of keys, and lengths of one key: memory runs out long before either passes a `u32`.
+/// Key counts and lengths fit: memory runs out long before they overflow a `u32`.
 fn narrow(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
 }
@@ -137,7 +137,7 @@ impl PrefixIndex {
     fn descend<'i>(&'i self, mut node: &'i Node, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
         while let Some((label, leads)) = self.spelling(node)
             && let Some((start, rest)) = text.split_at_checked(label.len())
-            // Labels are too short to pay for a call of `memcmp`.
+            // Labels are too short for a `memcmp` call to pay off.
             && label.iter().zip(start).all(|(ours, theirs)| ours == theirs)
         {
             if node.values.start < node.longer {

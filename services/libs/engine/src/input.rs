@@ -247,7 +247,7 @@ fn each_reading(path: &str, visit: &mut dyn FnMut(&str)) {
     }
 }
 
-/// For a listing's pattern that leaves its root, the folder that it starts from instead, if that is known.
+/// Where a listing starts if its pattern leaves the root. `Some(None)` if that is unknown.
 fn escape(pattern: &str) -> Option<Option<&str>> {
     let wildcard = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
     let folder = memchr::memrchr(b'/', head(pattern.as_bytes(), wildcard)).map_or(0, |at| at + 1);

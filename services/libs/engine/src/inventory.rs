@@ -6,7 +6,7 @@ use crate::ToolKind;
 use crate::same_tool::is_name_of;
 use crate::tools::Tool;
 
-/// What a session's toolsets hold, and what they leave out. It has no say about any other tool.
+/// The tools that a session's toolsets include and omit. Other tools are unaffected.
 #[derive(Debug, Clone, Default)]
 pub struct Inventory {
     /// The built-in tools that the session has.
@@ -24,7 +24,8 @@ impl Inventory {
             return !only.iter().any(|name| Some(name.as_str()) == bare);
         }
         let is_in = |names: &[String]| names.iter().any(|name| is_name_of(name, tool));
-        // Without `edit_file` there is no `apply_patch` either, but `list_directory` is no reason to lose `Glob`.
+        // An unlisted tool is absent if one of its kind is absent and none is present:
+        // `apply_patch` goes with `edit_file`.
         let has_kin_in = |names: &[String]| tool.kind.is_some() && names.iter().any(|n| ToolKind::of(n) == tool.kind);
         !is_in(&self.present) && (is_in(&self.absent) || (has_kin_in(&self.absent) && !has_kin_in(&self.present)))
     }

@@ -20,7 +20,7 @@ pub(crate) enum Grounds<'a> {
     Reaches(&'a Entry, Evidence<'a>),
     /// It is allowed without a rule; the text says why.
     Free(&'static str),
-    /// Nothing covers it. `withheld` would, outside auto mode.
+    /// No rule covers it. `withheld` is a rule that would, outside auto mode.
     Uncovered {
         withheld: Option<&'a Entry>,
         guard: Option<GuardKind>,
@@ -61,7 +61,7 @@ pub(crate) struct Ruling<'a> {
     pub might_be_denied: bool,
 }
 
-/// Keeps the more specific of two matching rules, so that which is named does not depend on their order.
+/// Keeps the stricter rule, then the longer, so that the reported rule does not depend on order.
 pub(crate) fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
     let rank = |entry: &'a Entry| {
         (Reverse(entry.decision), Reverse(entry.rule.text().len()), entry.rule.text(), &entry.source)
@@ -121,7 +121,7 @@ impl<'a> Judge<'a> {
         allows
     }
 
-    /// Once the call is denied, what its folders hold and what guards its operands no longer matter.
+    /// Skips folder scans and operand guards once the call is denied.
     fn ruling(&self, index: usize, fact: &Fact, is_denied: bool) -> Ruling<'a> {
         let finding = match &fact.subject {
             Subject::File(file) if !is_denied => self.folders.examine(file),
@@ -184,7 +184,7 @@ impl<'a> Judge<'a> {
         let mut consider = |entry: &'a Entry| {
             let answers_for_user = matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
             let rule = &entry.rule;
-            // `ReadOnly(…)` proves what plan mode asks for.
+            // A `ReadOnly(…)` match proves the command read-only, as plan mode requires.
             if !answers_for_user
                 && (!is_beyond_plan || rule.is_read_only())
                 && self.accepts(rule, index, fact, &guards, &[])
@@ -216,7 +216,7 @@ impl<'a> Judge<'a> {
                 Some("read-only")
             }
             Subject::Command(command) => {
-                // Auto mode asks about whatever a withheld rule would have changed.
+                // In auto mode, an edit that matches a withheld rule still asks.
                 let edits = edits_freely && command.analysis.effect == Effect::Edits && !is_withheld;
                 (edits && self.is_confined(command, Effect::Edits))
                     .then_some("an edit inside the workspace, which this mode allows")

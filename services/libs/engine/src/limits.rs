@@ -16,7 +16,7 @@ pub(crate) const FAN_OUT: usize = 1024;
 pub(crate) const DIRECTORIES: usize = 32;
 /// Bytes in a path: Linux's `PATH_MAX`.
 pub(crate) const PATH_BYTES: usize = 4096;
-/// Distinct paths in a call that the host is asked to resolve. Any further one could lead anywhere.
+/// Distinct paths that the host resolves per call. Further ones could lead anywhere.
 pub(crate) const PATHS: usize = 4096;
 /// Folders in a call whose contents are judged. Any further one could hold anything.
 pub(crate) const FOLDERS: usize = 1024;

@@ -24,7 +24,6 @@ pub struct Finding {
     pub message: String,
 }
 
-/// Findings in the order of the entries.
 pub fn lint(entries: &[Entry]) -> Vec<Finding> {
     let index =
         PrefixIndex::new(entries.iter().map(|entry| (Shelf::Names, entry.rule.inclusion_key())).zip(0..).collect());

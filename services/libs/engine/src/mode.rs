@@ -1,5 +1,3 @@
-//! Approval modes.
-
 use crate::names::named;
 
 /// How much a session may do without a rule, from least to most. Deny and ask rules hold in every mode.

@@ -8,7 +8,6 @@ use crate::scan::any_byte;
 use crate::text::{HOME, has_unknown, is_unknown, known_prefix};
 use crate::{Decision, Rule, Source, host, path};
 
-/// A rule in one of the three lists.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {
     pub decision: Decision,
@@ -58,7 +57,7 @@ fn visit_for_path(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: &m
     }
 }
 
-/// The candidates that allow and restrictive rules find in the same way.
+/// Visits candidates by tool, name, path and host, which all lists look up in the same way.
 fn visit_common(index: &PrefixIndex, scene: &Scene, fact: &Fact, visit: &mut dyn FnMut(usize)) {
     index.prefixes_of(Shelf::Tools, scene.tool.name.as_bytes(), visit);
     match &fact.subject {
@@ -125,7 +124,6 @@ impl RuleSet {
         }
     }
 
-    /// Visits the allow rules that could cover reading a path.
     pub(crate) fn visit_allowing_path<'s>(&'s self, anchors: &Anchors, path: &[u8], visit: impl FnMut(&'s Entry)) {
         let visit = &mut self.by_position(visit);
         self.allowing.prefixes_of(Shelf::Tools, b"", visit);
@@ -158,7 +156,6 @@ impl RuleSet {
         }
     }
 
-    /// The deny and ask rules on paths.
     pub(crate) fn restricting_paths(&self) -> impl Iterator<Item = &Entry> {
         self.paths.iter().filter_map(|&at| self.entries.get(at))
     }
@@ -166,7 +163,7 @@ impl RuleSet {
     /// The exceptions to one of this set's entries.
     pub(crate) fn exceptions<'s>(&'s self, entry: &'s Entry) -> impl Iterator<Item = &'s Rule> {
         let exceptions = self.exceptions.iter().filter_map(|&at| self.entries.get(at));
-        // Entries lie in memory in their order.
+        // Entries share one `Vec`, so address order is list order.
         let comes_later = move |exception: &Entry| std::ptr::from_ref(exception) > std::ptr::from_ref(entry);
         exceptions.filter(move |it| comes_later(it) && is_exception_to(it, entry)).map(|exception| &exception.rule)
     }

@@ -3,7 +3,7 @@
 /// Bytes that are tested together. With no branch between them, the compiler uses vector instructions.
 const BLOCK: usize = 8;
 
-/// For a test that is a comparison or two. `ByteSet` suits the others.
+/// For a test of one or two comparisons. Use `ByteSet` for more.
 pub(crate) fn any_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> bool {
     let in_block = |block: &[u8; BLOCK]| block.iter().fold(false, |found, &byte| found | wanted(byte));
     match text.last_chunk() {

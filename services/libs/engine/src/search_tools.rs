@@ -1,4 +1,4 @@
-//! Which files an agent's search tool takes in. Each runs ripgrep with hidden files on, or something like it.
+//! Which files an agent's search tool reads. All behave like `rg --hidden`.
 
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ pub(crate) fn sweep(input: &Value, base: &[u8]) -> Sweep {
     let ignores_nothing = field(input, "no_ignore").is_some_and(|value| value != false && !value.is_null());
     let globs: Vec<String> = GLOB_FIELDS.into_iter().filter_map(text).flat_map(readings).collect();
     let is_small = globs.len() <= limits::FILTERS && globs.iter().all(|glob| glob.len() <= limits::PATH_BYTES);
-    // A glob brings ignored files back, so one that is not used must not leave them out.
+    // Globs can re-include ignored files, so if they are dropped, ignore nothing.
     let mut filter = Filter {
         ignored: if ignores_nothing || !is_small { Ignored::None } else { Ignored::Ripgrep },
         ..Filter::default()
@@ -27,14 +27,15 @@ pub(crate) fn sweep(input: &Value, base: &[u8]) -> Sweep {
     Sweep::new(Purpose::Prints, filter)
 }
 
-/// Globs that together take in all that the field may mean. Claude Code splits it at blanks and commas, and others do not.
+/// Globs that cover every reading of the field. Only Claude Code splits it at blanks and commas.
 fn readings(field: &str) -> Vec<String> {
     let pieces = field.split_whitespace().flat_map(|piece| {
         let has_braces = piece.contains('{') && piece.contains('}');
         piece.split(move |character| character == ',' && !has_braces).filter(|piece| !piece.is_empty())
     });
     let mut globs: Vec<&str> = pieces.take(limits::FILTERS + 1).collect();
-    // An agent that does not split it finds no file of so odd a name, unless the whole is an exclusion.
+    // To an agent that does not split it, this glob matches nothing, or nearly everything if it
+    // starts with `!`.
     if globs.len() > 1 && field.starts_with('!') && globs.iter().any(|glob| !glob.starts_with('!')) {
         globs.retain(|glob| !glob.starts_with('!'));
         globs.push("*");

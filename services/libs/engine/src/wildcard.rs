@@ -94,7 +94,7 @@ fn class(rest: &str) -> Option<(&str, &str)> {
 #[derive(Debug)]
 pub(crate) struct Glob {
     marked: Vec<u8>,
-    /// Only `?` and `[…]` need it.
+    /// Set only if the glob has `?` or `[…]`.
     matcher: Option<Box<GlobMatcher>>,
 }
 
@@ -124,7 +124,7 @@ impl Glob {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        /// A regex does not tell its size. These were measured, and include what it keeps from its first searches.
+        /// Measured, since a regex does not report its size. Includes its search cache.
         const OF_A_REGEX: usize = 9 << 10;
         const A_CHARACTER: usize = 128;
         self.marked.capacity() + self.matcher.as_ref().map_or(0, |_| OF_A_REGEX + A_CHARACTER * self.marked.len())
@@ -182,12 +182,12 @@ pub(crate) fn might_match(pattern: &[u8], line: &[u8]) -> bool {
     automaton.accepts(states)
 }
 
-/// A pattern as a set of positions, one bit each, that text with wildcards of its own is run through.
+/// A bit-parallel NFA, one bit per pattern position. Its input may have wildcards too.
 struct Automaton {
-    /// For each byte, the positions that it passes.
+    /// For each byte, the positions that accept it.
     passes: [u128; 256],
     stars: u128,
-    /// The positions that a glob's wildcard passes, and those of them that a dot is not needed for.
+    /// The positions that a glob's wildcard can match. `undotted` omits the dots.
     wild: u128,
     undotted: u128,
     digits: u128,
@@ -227,12 +227,13 @@ impl Automaton {
         states & self.end != 0
     }
 
-    /// Reads one byte that passes the given positions.
+    /// Consumes one byte that the positions in `passes` accept.
     fn step(&self, states: u128, passes: u128) -> u128 {
         self.repeat((states & passes) << 1 | (states & self.stars), 0)
     }
 
-    /// Reads any number of such bytes. Adding a bit to a run of passable positions carries it to the run's end.
+    /// Consumes any number of such bytes. The addition carries a state to the end of its run of
+    /// bits.
     fn repeat(&self, states: u128, passes: u128) -> u128 {
         let run = passes | self.stars;
         states | ((states & run).wrapping_add(run) ^ run)

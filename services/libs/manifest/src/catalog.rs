@@ -9,7 +9,7 @@ use crate::{Level, Refusal, Skill, inline};
 /// How far a name may be from the one that is suggested for it.
 const MAX_TYPOS: usize = 2;
 
-/// The outcome of reading some manifests, strongest first.
+/// Manifests that loaded or were refused, in order of precedence.
 #[derive(Clone, Debug, Default)]
 pub struct Found {
     pub skills: Vec<Arc<Skill>>,
@@ -38,7 +38,6 @@ pub struct Sources<'a> {
     pub trusts: &'a dyn Fn(&Skill) -> bool,
 }
 
-/// A skill that a session has.
 #[derive(Clone, Debug)]
 pub struct Listed {
     pub skill: Arc<Skill>,
@@ -52,12 +51,12 @@ pub struct Listed {
 pub struct Catalog {
     pub skills: Vec<Listed>,
     pub refused: Vec<Refusal>,
-    /// Sound manifests that lost their name to another.
+    /// Valid manifests hidden by another of the same name.
     pub shadowed: Vec<Refusal>,
 }
 
 impl Catalog {
-    /// One skill a name: a trusted one before an untrusted one, then by level, then in the order found.
+    /// Keeps one skill per name: trusted first, then by level, then in the order found.
     pub fn new(sources: &Sources<'_>) -> Self {
         let settings = sources.config.agents.get(sources.agent).map(|agent| &agent.skills);
         let mut all = Found::default();
@@ -94,13 +93,13 @@ impl Catalog {
         catalog
     }
 
-    /// Every skill that was found, trusted, and with equal names side by side.
+    /// Lists every skill as trusted, without shadowing.
     pub fn unranked(found: Found) -> Self {
         let skills = found.skills.into_iter().map(|skill| Listed { skill, trusted: true, shadows: Vec::new() });
         Self { skills: skills.collect(), refused: found.refused, shadowed: Vec::new() }
     }
 
-    /// The skill of this name or, failing that, the strongest one in a folder of this name.
+    /// Finds a skill by its name, or else by its folder's name.
     pub fn find(&self, name: &str) -> Result<&Listed, String> {
         let named = |name_of: fn(&Skill) -> &str| self.skills.iter().find(|listed| name_of(&listed.skill) == name);
         named(|skill| &skill.name).or_else(|| named(|skill| &skill.folder_name)).ok_or_else(|| self.absence_of(name))
@@ -126,7 +125,8 @@ impl Catalog {
 impl Listed {
     fn shadow(&mut self, loser: &Self) -> Option<Refusal> {
         let (skill, lost) = (&self.skill, &loser.skill);
-        // A workspace that is the home folder, or a configured folder inside it, is reached at two levels.
+        // The same skill is found at two levels if the workspace is the home or holds a configured
+        // folder.
         if skill.directory.is_some() && skill.directory == lost.directory && skill.digest == lost.digest {
             return None;
         }

@@ -1,5 +1,3 @@
-//! Skills written in the configuration.
-
 use serde_json::{Value, json};
 use skillgate_config::{Config, InlineSkill};
 
@@ -11,7 +9,7 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
     let content = json!([front_matter, inline.instructions]).to_string();
     let mut skill = Origin::stored(Level::Config, &inline.name)
         .blank_skill(digest_of(content.as_bytes()), inline.instructions.clone());
-    // Where the commas stood is no longer known. Assuming none can only invalidate more of a mistyped list.
+    // The original commas are lost. Assuming none can only reject more of a mistyped list.
     let entries = |words: &Vec<String>| tool_list::from_words(words.clone(), &words.join(" "), None);
     if let Some(file) = &config.file {
         skill.path = file.to_string_lossy().into_owned();

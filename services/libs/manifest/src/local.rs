@@ -16,7 +16,6 @@ pub struct LocalSkill {
     pub rights: Rights,
 }
 
-/// Why [`find_skill`] has no skill to give.
 #[derive(Debug, thiserror::Error)]
 pub enum FindError {
     #[error("{0}")]
@@ -60,7 +59,7 @@ pub fn read_tree(root: &Path, config: &Config) -> io::Result<Found> {
     Ok(found)
 }
 
-/// A folder keeps the name that it was reached by, unless that is `..`.
+/// Keeps links unresolved, unless the folder's path ends in `..`.
 fn directory_of(manifest: &Path) -> io::Result<std::path::PathBuf> {
     let mut directory = std::path::absolute(manifest)?;
     directory.pop();

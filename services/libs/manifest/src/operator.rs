@@ -18,7 +18,7 @@ use crate::{
 
 const BUNDLED: [(&str, &str); 1] = [("review", include_str!("../bundled/review/SKILL.md"))];
 
-/// `.github/skills` belongs to repositories only.
+/// Only the first three `SKILL_FOLDERS` apply in the home: `.github/skills` is for repositories.
 const HOME_FOLDERS: usize = 3;
 
 /// Reads the operator's folders, and parses again only the manifests that changed since the last time.

@@ -12,13 +12,12 @@ use crate::{
     walk::{MANIFEST, Walk},
 };
 
-/// The most manifests that one project may have.
 pub const MAX_PROJECT_FILES: usize = 20_000;
 
 /// The most that a project's manifests may hold together.
 pub const MAX_PROJECT_BYTES: usize = 32 << 20;
 
-/// Strongest first.
+/// In order of precedence.
 pub(crate) const SKILL_FOLDERS: [&str; 4] = [".qwen/skills", ".agents/skills", ".claude/skills", ".github/skills"];
 
 /// A `SKILL.md` of a project, not yet parsed.
@@ -29,7 +28,6 @@ pub struct ProjectFile {
     pub content: Vec<u8>,
 }
 
-/// A project's manifests, and the files that could not be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProjectFiles {
     pub files: Vec<ProjectFile>,

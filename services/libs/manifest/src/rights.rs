@@ -5,10 +5,9 @@ use skillgate_engine::{Rule, ToolKind};
 
 use crate::{Note, Refusal, Skill, ToolEntry};
 
-/// Entries are checked at load, before any session says where its workspace is.
+/// A placeholder, since entries are checked at load, before the workspace is known.
 const ANY_WORKSPACE: &str = "/workspace";
 
-/// An entry that is not granted, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Withheld {
     pub entry: String,
@@ -139,7 +138,7 @@ fn refuse_garbled_name(rule: Rule) -> Result<Rule, String> {
     }
 }
 
-/// Pasted text brings these along, and a denial that holds one would never match.
+/// Invisible characters from pasted text. A deny rule with one would never match.
 fn is_disguised(character: char) -> bool {
     (character.is_whitespace() && !character.is_ascii()) || matches!(character, '\u{200b}' | '\u{2060}' | '\u{feff}')
 }

@@ -1,11 +1,11 @@
-//! A skill that loaded, and what is said about one that did not.
+//! Loaded skills, and refusals.
 
 use std::fmt;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-/// Where a skill comes from, strongest first.
+/// Where a skill comes from, in order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Config,
@@ -29,7 +29,6 @@ impl fmt::Display for Level {
     }
 }
 
-/// A remark about a manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     /// Counted from 1. `None` for a skill that has no file of its own.
@@ -71,25 +70,22 @@ impl Refusal {
         Self { path: path.to_owned(), reason: note.message, line: note.line }
     }
 
-    /// The reason with its line.
     pub fn note(&self) -> Note {
         Note::at(self.line, &self.reason)
     }
 }
 
-/// One entry of a tool list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolEntry {
     /// As written.
     pub text: String,
     pub(crate) line: Option<usize>,
-    /// The entry may read well alone, but is a piece of a mistyped one.
+    /// Part of a mistyped entry, even if it parses alone.
     pub(crate) fragment: bool,
     /// Why it could as well be two entries.
     pub(crate) ambiguity: Option<String>,
 }
 
-/// A skill that loaded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skill {
     pub name: String,
@@ -99,7 +95,7 @@ pub struct Skill {
     /// The absolute path of the skill's folder, if it has one.
     pub directory: Option<String>,
     pub fork: bool,
-    /// `None` without the key. For a fork that differs from an empty list, which leaves no tools.
+    /// `None` if the key is absent. An empty list leaves a fork no tools.
     pub allowed_tools: Option<Vec<ToolEntry>>,
     pub disallowed_tools: Vec<ToolEntry>,
     pub toolsets: Vec<String>,

@@ -9,7 +9,6 @@ const MAX_NAME_CHARS: usize = 64;
 const MAX_COMPATIBILITY_CHARS: usize = 500;
 
 impl Skill {
-    /// Where the manifest departs from the Agent Skills standard.
     pub fn strict_violations(&self) -> Vec<Note> {
         let mut notes: Vec<Note> = self.irregularity.iter().cloned().collect();
         let mut report = |key: &str, problem: &str| {

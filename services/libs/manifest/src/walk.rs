@@ -19,7 +19,6 @@ pub(crate) const MANIFEST: &str = "SKILL.md";
 const MAX_DEPTH: usize = 64;
 const MAX_FOLDER_ENTRIES: usize = 1_000_000;
 
-/// A manifest on disk.
 pub(crate) struct Located {
     /// As it was reached.
     pub path: PathBuf,
@@ -39,7 +38,7 @@ impl Located {
     }
 }
 
-/// A search of one or more folders, in which each target is met once however many links lead to it.
+/// A search that visits each target once, however many links lead to it.
 #[derive(Default)]
 pub(crate) struct Walk {
     /// Links may not lead out of this real path.

@@ -34,7 +34,6 @@ impl Keys {
         format!("{}tenant", self.prefix)
     }
 
-    /// Policy: the decision log.
     pub fn decisions(&self) -> String {
         format!("{}decisions", self.prefix)
     }
@@ -54,7 +53,7 @@ impl Keys {
         self.named("family", id)
     }
 
-    /// Policy: the session that a digest of subject and attach key leads to.
+    /// Policy: maps a digest of subject and attach key to a session.
     pub fn attachment(&self, digest: &str) -> String {
         self.named("attach", digest)
     }
@@ -99,7 +98,7 @@ impl Keys {
         self.named("lease", instance)
     }
 
-    /// Gateway: a list of leased places, such as a session's readers or a subject's open approvals.
+    /// Gateway: a list of leased slots, such as a session's readers or a subject's open approvals.
     pub fn roster(&self, name: &str) -> String {
         self.named("roster", name)
     }
@@ -129,7 +128,7 @@ impl Lifetime {
         self.0
     }
 
-    /// What a renewal sets. The extra thousandth spares most checks a write to every key of the session.
+    /// The TTL that a renewal sets. With the extra 0.1%, most checks need not renew every key.
     pub fn renewed(self) -> Duration {
         self.0.saturating_add(self.0 / 1000)
     }

@@ -1,4 +1,4 @@
-//! The OTLP exporters. They send from threads of their own, and drop what a collector does not take.
+//! The OTLP exporters. They run on their own threads, and drop what a collector does not accept.
 
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
@@ -34,7 +34,7 @@ impl Signal {
             .or_else(|| variable(format!("OTEL_EXPORTER_OTLP_{name}")))
     }
 
-    /// The library reads the other variables itself, but trusts no authority until it is told to.
+    /// The library reads the other variables itself, but loads no root certificates by default.
     fn secure<B: WithTonicConfig>(&self, builder: B) -> Result<B, String> {
         if self.setting("ENDPOINT").is_none_or(|(_, url)| url.starts_with("http://")) {
             return Ok(builder);

@@ -17,10 +17,9 @@ use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::S
 
 pub use crate::log::Format;
 
-/// How long the last spans and figures may hold up an exit.
+/// How long the final flush may delay exit.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
 
-/// Why telemetry cannot start.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up telemetry: {0}")]
 pub struct StartError(String);

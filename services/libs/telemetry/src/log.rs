@@ -1,5 +1,3 @@
-//! The log on standard error.
-
 use std::{
     fmt,
     io::{self, IsTerminal},
@@ -15,7 +13,7 @@ use tracing_subscriber::{
 
 use crate::StartError;
 
-/// What `SKILLGATE_LOG` cannot turn up.
+/// Filters that `SKILLGATE_LOG` cannot override.
 const MUTED: [&str; 3] = [
     // It logs whole messages, and toolsets' URLs with their keys.
     "rmcp=off",

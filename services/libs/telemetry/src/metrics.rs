@@ -1,4 +1,4 @@
-//! Every figure that Skillgate keeps. A label's value is one of a few fixed words, and never names a tenant.
+//! All of Skillgate's metrics. Label values come from small fixed sets, and never name a tenant.
 
 use std::{cell::RefCell, sync::LazyLock, time::Duration};
 
@@ -11,7 +11,6 @@ use prometheus::{Registry, TextEncoder};
 
 use crate::StartError;
 
-/// The content type of [`render`]'s text.
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 const SECONDS: [f64; 14] =
@@ -24,8 +23,8 @@ thread_local! {
     static OF_CHECKS: RefCell<Series> = RefCell::default();
 }
 
-/// The series that every check adds to, as this thread has met them. To find them by their labels each time would be a
-/// twentieth of a check's cost.
+/// A per-thread cache of the series that every check updates. Looking them up by label would cost
+/// 5% of a check.
 #[derive(Default)]
 struct Series {
     decisions: Vec<((&'static str, &'static str), BoundCounter<u64>)>,
@@ -89,7 +88,7 @@ pub(crate) fn reader() -> Result<PrometheusExporter, StartError> {
     exporter.build().map_err(StartError::library)
 }
 
-/// Starts the figures that alerts watch at zero. Prometheus sees no increase in a series' first value.
+/// Starts the alerting metrics at zero, since Prometheus sees no increase in a series' first value.
 pub(crate) fn announce() {
     INSTRUMENTS.store_errors.add(0, &[]);
     INSTRUMENTS.open_approvals.add(0, &[]);
@@ -136,7 +135,7 @@ pub fn answered(route: &str, status: u16) {
     INSTRUMENTS.requests.add(1, &request_labels(route, status));
 }
 
-/// As [`answered`], for one of the few routes that are asked all the time.
+/// As [`answered`], but cached, for the few hot routes.
 pub fn answered_often(route: &'static str, status: u16) {
     let bind = || INSTRUMENTS.requests.bind(&request_labels(route, status));
     OF_CHECKS.with_borrow_mut(|met| with_series(&mut met.requests, (route, status), bind, |series| series.add(1)));

@@ -64,12 +64,13 @@ fn parent(traceparent: Option<&str>) -> Context {
     TraceContextPropagator::new().extract_with_context(&Context::new(), &Header(traceparent))
 }
 
-/// A trace's ids without a span, for the log lines of a check. Spans that nobody receives would add half to its cost.
+/// Trace ids for a check's log lines, without a span. An unexported span would add 50% to its cost.
 #[derive(Default)]
 pub struct Ids(Option<Context>);
 
 impl Ids {
-    /// In the caller's trace, or a new one. There are none if the log shows none, or if spans are exported.
+    /// Continues the caller's trace or starts one. Empty if ids are not logged, or spans are
+    /// exported.
     pub fn continuing(traceparent: Option<&str>) -> Self {
         if !is_on() || is_exported() {
             return Self(None);
@@ -83,7 +84,7 @@ impl Ids {
         Self(Some(parent.with_remote_span_context(own)))
     }
 
-    /// Those of the running code, for a task that it starts.
+    /// The current ids, to pass to a spawned task.
     pub fn current() -> Self {
         Self(is_on().then(Context::current))
     }

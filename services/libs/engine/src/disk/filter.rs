@@ -1,4 +1,4 @@
-//! Which files of a folder a program takes in.
+//! Which files in a folder a program reads.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use crate::path::{Remainder, alternatives};
 use crate::text::{TEXT, is_glob};
 use crate::wildcard::{Glob, matches, overlaps};
 
-/// The default takes in every file, and follows no link.
+/// The default includes every file and follows no link.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Filter {
@@ -29,7 +29,7 @@ pub struct Filter {
     pub names: Vec<NameFilter>,
 }
 
-/// The files that a program leaves out unasked.
+/// The files that a program skips by default.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Ignored {
@@ -41,7 +41,7 @@ pub enum Ignored {
     Ripgrep,
     /// Those that git does not track.
     Untracked,
-    /// Also those that are as git's index has them.
+    /// Untracked files, and those that match git's index.
     Unchanged,
 }
 
@@ -56,7 +56,8 @@ pub struct PathGlob {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum NameFilter {
-    /// grep's. The last that matches a file decides, and if none does, the first of the two kinds decides the other way.
+    /// As in grep, the last match wins. A file with no match is read unless the first filter is an
+    /// `Include`.
     Include(String),
     Exclude(String),
     ExcludeFolder(String),
@@ -67,7 +68,7 @@ pub enum NameFilter {
 }
 
 impl Filter {
-    /// What is left of the filter if ignore files bring back all that they can.
+    /// The filter, assuming that ignore files re-include all that they can.
     pub(crate) fn at_its_widest(&self) -> Self {
         let widest = |filter: &NameFilter| match filter {
             // `find -name` may match a folder above the file.
@@ -157,7 +158,7 @@ fn takes_all(glob: &str, name: &[u8]) -> bool {
     str::from_utf8(name).map_or_else(|_| matches(glob.marked(), name), |name| glob.is_match(name))
 }
 
-/// Whether it matches any of them.
+/// Whether the glob matches any name that `name` stands for.
 fn takes_any(glob: &str, name: &[u8]) -> bool {
     // Unlike a shell's, a rule's wildcards match a leading dot.
     let name: Vec<u8> = name.iter().map(|&byte| if is_glob(byte) { TEXT } else { byte }).collect();

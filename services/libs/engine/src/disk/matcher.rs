@@ -1,4 +1,4 @@
-//! Tests the paths that a look comes across, so that no name has to leave the disk unless it is restricted.
+//! Matches paths during a scan, so that only a restricted file's name is ever reported.
 
 use serde::{Deserialize, Serialize};
 
@@ -117,7 +117,7 @@ impl Matcher<'_> {
         self.names.iter().any(|(filter, glob)| skips(filter) && glob.is_match(name))
     }
 
-    /// Whether they leave out a file that the program comes across in a folder.
+    /// Whether the name filters exclude this file.
     pub fn skips_file(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
         let may_match = |glob: &Glob, name: &str| glob.is_match(name) || glob.may_match_wide_characters(name);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use filter::{Filter, Ignored, NameFilter, PathGlob};
 pub use matcher::{FolderMatcher, Matcher, RestrictedPaths};
 
-/// Facts about one call. Whoever sends them also undertakes to answer a verdict's query.
+/// Disk facts for one call. The sender must also answer any [`DiskQuery`] in the verdict.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Disk {
@@ -33,7 +33,7 @@ pub struct Disk {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DiskQuery {
-    /// Paths to resolve. The holder of the disk misses some if it has other program files.
+    /// Paths to resolve. The caller misses some if its program files differ from the engine's.
     pub paths: Vec<String>,
     pub looks: Vec<Look>,
 }
@@ -63,7 +63,7 @@ pub enum FileKind {
     Folder,
 }
 
-/// Asks whether a program that starts at some paths would reach a restricted file.
+/// A request to scan the disk: would a program that starts at these paths reach a restricted file?
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Look {
@@ -71,7 +71,7 @@ pub struct Look {
     pub path: String,
     /// The rest of a shell's glob, one segment each. [`Matcher::glob_matches`] tests a name, and `**` is any folders.
     pub glob: Vec<String>,
-    /// How it reads the folders that it starts at. `None` if it does not.
+    /// How the program reads folders. `None` if it does not.
     pub filter: Option<Filter>,
     pub restricted: RestrictedPaths,
 }
@@ -91,8 +91,8 @@ pub enum LookResult {
         path: String,
         rule: String,
     },
-    /// The look ran past its bound.
+    /// The scan hit its time or entry limit.
     TooLarge,
-    /// The holder may not look there. The call is judged as if there were no disk.
+    /// The caller may not scan there. The call is judged as if there were no disk.
     Unknown,
 }

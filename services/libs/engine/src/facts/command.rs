@@ -1,5 +1,3 @@
-//! One simple command, after expansion.
-
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -94,7 +92,7 @@ impl Assignment {
 pub(crate) struct Layer {
     /// The wrapper's index among the facts.
     pub command: usize,
-    /// Where the inner program is among the wrapper's words, or the script that holds it ends.
+    /// The position in the wrapper's words of the inner program, or of its script's last word.
     pub at: usize,
     pub in_script: bool,
 }
@@ -105,19 +103,19 @@ pub(crate) struct Analysis {
     pub effect: Effect,
     /// Whether `effect` and its files are surely all that it does.
     pub is_understood: bool,
-    /// That is so only if the folder that it runs in stays part of the workspace's repository.
+    /// `is_understood` holds only while its working directory stays in the workspace's repository.
     pub trusts_folder: bool,
     /// Its files that are neither in the workspace nor free to read.
     pub outside: Vec<Vec<u8>>,
     /// For each file that it names: the word, and where in the word the name starts.
     pub file_words: SmallVec<[(usize, usize); 2]>,
-    /// Words that allow rules look past, such as git's `--no-pager` and `-C DIR`.
+    /// Words that allow rules ignore, such as git's `--no-pager` and `-C DIR`.
     pub looked_past: SmallVec<[usize; 2]>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Command {
-    /// Those before its words, and those that its wrappers pass on.
+    /// Its own, and those inherited from its wrappers.
     pub assignments: Vec<Rc<Assignment>>,
     pub words: Vec<Word>,
     /// For `export`: whether each argument is inert.
@@ -136,7 +134,7 @@ pub(crate) struct Command {
     pub started: Range<usize>,
     /// For the `cd` that an option such as git's `-C` stands for: the command with that option.
     pub part_of: Option<usize>,
-    /// It is not what was written, but another way to write that.
+    /// A generated equivalent of the command that was written.
     pub is_synonym: bool,
     /// The facts of the stages that pipe into it, and of the pipeline before its own.
     pub piped_from: Range<usize>,

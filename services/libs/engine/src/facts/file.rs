@@ -1,5 +1,3 @@
-//! One file or folder that a call reads or writes.
-
 use std::rc::Rc;
 
 use super::{Subject, Word};
@@ -12,7 +10,7 @@ pub(crate) struct File {
     /// Whether this is the far end of a symbolic link.
     pub linked: bool,
     pub extent: Extent,
-    /// `None` for a glob, or if nobody has looked.
+    /// `None` for a glob, or without disk facts.
     pub on_disk: Option<FileFacts>,
     /// The word that names it, if the path is not known.
     pub word: Option<Box<Word>>,

@@ -1,12 +1,10 @@
-//! The paths whose links the host is asked to resolve.
-
 use std::collections::BTreeSet;
 
 use crate::limits;
 
 #[derive(Default)]
 pub(crate) struct Lookups {
-    /// Paths with their repeats, which matter only once there are enough to reach the limit.
+    /// Deduplicated only once there are enough to reach the limit.
     noted: Vec<Vec<u8>>,
     distinct: Option<BTreeSet<Vec<u8>>>,
 }

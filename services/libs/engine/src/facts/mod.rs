@@ -16,7 +16,7 @@ use crate::text::{HOME, has_unknown, head, is_glob, is_mark, known_prefix, show,
 use crate::{Call, Context, Disk, Effect, FileFacts, FileKind, ToolKind, limits};
 use lookups::Lookups;
 
-/// Undetermined facts beyond this many are kept only if they could do something that the others cannot.
+/// Past this many undetermined facts, one is kept only if its `Kinds` are new.
 const DISTINCT_DOUBTS: usize = 32;
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub(crate) enum Subject {
 pub(crate) enum Need {
     Rule,
     Nothing,
-    /// Nothing, and the verdict lists it only if a deny or ask rule matches.
+    /// Needs no rule, and is listed in the verdict only if a deny or ask rule matches.
     Unlisted,
 }
 
@@ -164,7 +164,7 @@ impl<'a> Facts<'a> {
         self.list.push(fact);
     }
 
-    /// Leaves the facts since `start` to deny and ask rules. Allow rules see only the command at `owner`.
+    /// Hides the facts since `start` from allow rules, which see only the command at `owner`.
     pub fn unlist(&mut self, start: &Checkpoint, owner: usize) {
         for fact in self.list.iter_mut().skip(start.facts) {
             (fact.need, fact.owner) = (Need::Unlisted, Some(owner));
@@ -282,7 +282,7 @@ impl<'a> Facts<'a> {
         Place { real: real.filter(|real| *real != lexical), written: lexical, on_disk }
     }
 
-    /// Where the host says that a path leads, of which it was asked about the first `end` bytes.
+    /// The real path that the host reported. It resolved only the first `end` bytes of `joined`.
     fn real_path(&self, joined: &[u8], end: usize, written: &[u8], lexical: &[u8]) -> Option<Vec<u8>> {
         let resolved = self.resolved?;
         let key = str::from_utf8(head(joined, end)).ok().filter(|key| !key.is_empty());

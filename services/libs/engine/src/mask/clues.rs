@@ -1,4 +1,4 @@
-//! The early exit: one table look-up a byte tells that a text has nothing to hide.
+//! A fast pre-check, one table lookup per byte, for whether a text may hold a secret.
 
 use std::sync::LazyLock;
 
@@ -8,9 +8,9 @@ use super::{CUT, command::PASSWORD_FLAGS, names};
 type Context = fn(&str) -> bool;
 
 struct Clues {
-    /// A bit for the first three letters of each clue.
+    /// A bitset, indexed by a hash of each clue's first three bytes.
     starts: [u64; 512],
-    /// In the order of those bits.
+    /// Sorted by that hash.
     all: Vec<(usize, &'static str, Context)>,
 }
 
@@ -23,7 +23,7 @@ static CLUES: LazyLock<Clues> = LazyLock::new(|| {
     let always: Context = |_| true;
     let tokens = names::token_prefixes().map(|(prefix, _)| (prefix, always));
     let has_a_user: Context = |text| text.contains('@') || text.contains(CUT);
-    // SQL's `IDENTIFIED BY`, from where fewer words share its letters.
+    // `ied by` is the end of SQL's `IDENTIFIED BY`, since `ide` occurs in too many words.
     let others = [("://", has_a_user), ("ied by", has_a_flag as Context), ("-cli auth", always)];
 
     let mut clues = Clues { starts: [0; 512], all: Vec::new() };
@@ -42,13 +42,13 @@ fn has_a_flag(text: &str) -> bool {
     text.as_bytes().windows(2).any(|pair| matches!(pair, [before, b'-'] if !before.is_ascii_alphanumeric()))
 }
 
-/// The last three bytes, five bits of each, which ignores a letter's case.
+/// A case-insensitive rolling hash: five bits of each of the last three bytes.
 fn rolled(earlier: usize, byte: u8) -> usize {
     (earlier << 5 | usize::from(byte & 31)) & 0x7fff
 }
 
 pub fn are_in(text: &str) -> bool {
-    /// Past this many, reading the text is cheaper than looking for each one's context.
+    /// After this many false hits, a full scan is cheaper than more context checks.
     const FRUITLESS: usize = 8;
     let (clues, mut last, mut found) = (&*CLUES, 0, 0);
     for (at, byte) in text.bytes().enumerate() {

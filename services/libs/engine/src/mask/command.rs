@@ -1,4 +1,4 @@
-//! The secrets that only earlier words give away: the values of flags and of headers.
+//! Secrets that are recognised by an earlier word: flag and header values.
 
 use super::{
     Marks, bytes,
@@ -32,7 +32,7 @@ pub(super) const PASSWORD_FLAGS: &[(&[&str], Flag)] = &[
 
 /// Their operands are patterns and files, whatever they look like.
 const SEARCHERS: &[&str] = &["grep", "egrep", "fgrep", "rg", "ag"];
-/// Those of curl that take no value, and so may stand before one that does.
+/// curl's flags that take no value, so they can lead a cluster such as `-su`.
 const SWITCHES: [char; 11] = ['s', 'S', 'f', 'L', 'k', 'v', 'i', 'I', 'O', 'N', 'g'];
 /// These hand their arguments to a shell.
 const REREADERS: &[&str] = &["eval", "ssh", "watch", "su", "trap", "alias", "parallel"];
@@ -138,7 +138,7 @@ impl Command {
         self.rereads |= SHELLS.contains(&program) || REREADERS.contains(&program);
         self.searches |= SEARCHERS.contains(&program);
         let known = PASSWORD_FLAGS.iter().find(|(programs, _)| programs.contains(&program));
-        // These two are also words of URLs and names of files, as in `curl $HOST/login -u ana:secret`.
+        // These also occur in URLs and file names, as in `curl $HOST/login -u ana:secret`.
         let is_a_subcommand = matches!(program, "login" | "secret");
         if !text.contains("://") && (!is_a_subcommand || self.flag.is_none()) {
             self.flag = known.map(|(_, flag)| *flag).or(self.flag.filter(|_| program != "ssh"));
@@ -164,7 +164,7 @@ impl Command {
 fn introduces_a_secret(word: Word<'_>, text: &str) -> bool {
     let assigns = text.split_once('=').is_some_and(|(name, _)| name.contains('[') || !name.contains(['-', '.']));
     let Some((name, rest)) = text.rsplit_once(':').filter(|_| !assigns) else { return false };
-    // That is how a commit's subject begins.
+    // A bare `auth:` is usually a commit subject's prefix.
     let is_a_topic = text == "auth:" && word.cells.iter().all(|cell| cell.quoted_from.is_none());
     !is_a_topic
         && (rest.is_empty() || is_scheme(rest))
@@ -190,7 +190,7 @@ fn hide_header(word: Word<'_>, text: &str, marks: &mut Marks) {
     let value = value.trim_start_matches(' ');
     let secret = value.split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map_or(value, |(_, secret)| secret);
     let mut start = text.chars().count() - secret.chars().count();
-    // Cookies are parted by semicolons.
+    // Semicolons separate cookies.
     loop {
         start = word.hide(start, word.cells.len(), marks);
         if word.may_run || !super::starts_with(super::from(word.cells, start), "; ") {

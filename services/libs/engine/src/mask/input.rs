@@ -1,13 +1,13 @@
-//! Whether a command runs its standard input, so that a here-document is a part of what ran and not a file's contents.
+//! Whether a command executes its stdin, which makes a heredoc a script rather than file contents.
 
 pub(super) const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
-/// Without their versions. They run their input unless an operand names a script.
+/// Unversioned names. They run stdin unless an operand names a script.
 const INTERPRETERS: &[&str] = &["python", "node", "ruby", "perl", "php", "source", "."];
 /// These act on their input whatever their operands are.
 const CLIENTS: &[&str] = &["psql", "mysql", "mariadb", "sqlite", "duckdb", "redis-cli", "mongosh", "xargs"];
 /// Any word after one of these may be a program.
 const WRAPPERS: &[&str] = &["env", "exec", "run", "time", "timeout", "nice", "nohup", "command", "do", "then"];
-/// These only copy it, also into a file that is named like a program.
+/// These only copy stdin, even if the target file is named like a program.
 const COPIERS: &[&str] = &["cat", "tee", "dd"];
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -25,7 +25,7 @@ enum Reader {
     Login,
     /// Before its user.
     Su,
-    /// It was told to run its input, and the other words are the script's arguments.
+    /// Told to run stdin, as by `sh -s`. Later words are the script's arguments.
     Told,
 }
 

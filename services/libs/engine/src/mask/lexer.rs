@@ -5,7 +5,7 @@ use super::{
     part, span, starts_with, word::Word,
 };
 
-/// Of substitutions and quotes.
+/// The nesting limit for substitutions and quotes.
 const DEEPEST: usize = 24;
 /// These two keep the work linear.
 const LOOK_AHEAD: usize = 256;
@@ -21,7 +21,7 @@ pub(super) struct Lexer<'a> {
     depth: usize,
     /// Within a quoted word or a script, which may be in any language.
     in_quotes: bool,
-    /// Within these, `<<` is a shift.
+    /// Inside brackets, `<<` is a bit shift.
     open_brackets: usize,
     /// How often `<<` turned out to begin no here-document.
     shifts: usize,
@@ -34,7 +34,7 @@ struct Heredoc {
     is_script: bool,
 }
 
-/// The input of a line's commands. Whether it is a script shows only once its pipeline has been read.
+/// A line's heredocs and here-strings. The end of their pipeline shows whether they are scripts.
 #[derive(Default)]
 struct Fed {
     heredocs: Vec<Heredoc>,
@@ -142,7 +142,7 @@ impl<'a> Lexer<'a> {
         self.settle(&mut fed, &command, false);
     }
 
-    /// At the end of a command, which may run what it and the earlier stages of its pipeline were fed.
+    /// Ends a command, and decides whether its pipeline's input is a script or data.
     fn settle(&mut self, fed: &mut Fed, command: &Command, pipes_on: bool) {
         let runs = self.output_runs || command.input.is_script();
         if pipes_on && !runs {

@@ -18,7 +18,7 @@ use lexer::Lexer;
 
 /// Starts every credential that is made for one session.
 pub const SESSION_TOKEN_PREFIX: &str = "sgs_";
-/// What lies beyond is not recorded.
+/// Text past this limit is dropped.
 const SCANNED_BYTES: usize = 32 << 10;
 /// Ends a text that was cut, here or by the engine.
 pub const CUT: &str = "…";
@@ -81,7 +81,7 @@ pub fn script(text: &str) -> Cow<'_, str> {
     masked(text, |cells, marks| Lexer::new(cells, marks).read(cells))
 }
 
-/// A URL, a path or a name, in which no character is the shell's.
+/// A URL, path or name, with no shell syntax.
 pub fn word(text: &str) -> Cow<'_, str> {
     masked(text, |cells, marks| word::Word { cells, may_run: false }.hide_secrets(marks))
 }

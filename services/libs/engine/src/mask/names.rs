@@ -5,13 +5,13 @@ use super::SESSION_TOKEN_PREFIX;
 /// A part of a name that ends in one of these, as `PGPASSWORD` and `authToken` do, names a secret.
 const ENDINGS: &[&str] =
     &["password", "passwd", "passphrase", "secret", "token", "credential", "credentials", "authorization"];
-/// These do only as a whole part: `DB_PASS`, but not `bypass`.
+/// These count only as a whole part: `DB_PASS`, but not `bypass`.
 const WORDS: &[&str] = &["pass", "sshpass", "pwd", "auth", "bearer", "cookie", "sig", "signature", "jwt"];
-/// What may be joined to `pass`.
+/// Prefixes of `pass`, as in `storepass`.
 const KINDS_OF_PASS: &[&str] = &["store", "key", "require", "db", "pg", "root", "admin", "user", "smtp"];
 /// A flag that begins with one of these is a switch, so the next word is not its value.
 const SWITCHES: &[&str] = &["--no-", "--ask-", "--show-", "--use-", "--with-", "--skip-", "--enable-", "--disable-"];
-/// What makes a key a secret one.
+/// Prefixes that make a `key` secret.
 const KINDS_OF_KEY: &[&str] = &[
     "api",
     "access",
@@ -63,10 +63,10 @@ const PREFIXES: &[&str] = &[
     "eyJ",
     "hooks.slack.com/services/",
 ];
-/// Ordinary names begin so too, so what follows must look random.
+/// Ordinary names start this way too, so the rest must look random.
 const COMMON_PREFIXES: &[&str] = &["sk-", "npm_", "pypi-", "hf_", "ASIA"];
 
-/// Each with whether it is common.
+/// Each prefix, and whether it is in `COMMON_PREFIXES`.
 pub fn token_prefixes() -> impl Iterator<Item = (&'static str, bool)> {
     PREFIXES.iter().map(|prefix| (*prefix, false)).chain(COMMON_PREFIXES.iter().map(|prefix| (*prefix, true)))
 }
@@ -88,7 +88,7 @@ pub fn names_a_secret(name: &str) -> bool {
     !is_about_one && !matches!(name, "PWD") && (parts().any(is_secret_part) || is_secret_key(name, &lower))
 }
 
-/// For a name whose value would be the next word, which is hidden only on better evidence.
+/// Stricter than `names_a_secret`, for a name whose value would be the next word.
 pub fn ends_as_a_secret(name: &str) -> bool {
     let lower = name.to_ascii_lowercase();
     let last = lower.rsplit(['_', '-', '.']).next().unwrap_or_default();

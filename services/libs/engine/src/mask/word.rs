@@ -52,7 +52,7 @@ impl Word<'_> {
         start + value.len()
     }
 
-    /// A value takes in the quotes that begin within it. Otherwise it ends where a parameter or a member would.
+    /// Hides the value at `start`, up to the next delimiter that is outside the value's own quotes.
     pub fn hide_value(self, start: usize, marks: &mut Marks) -> usize {
         let is_member = !ends_with(part(self.cells, 0..start), "=");
         let belongs = |cell: &&Cell| match cell.byte {
@@ -76,7 +76,7 @@ impl Word<'_> {
         if starts_with(from(self.cells, separator), "=") {
             return names::names_a_secret(&name) || (name == "key" && matches!(before, Some(b'?' | b'&')));
         }
-        // A colon also parts modules, images and scripts from their tags, so it counts only in JSON and headers.
+        // Colons also appear in `image:tag` and the like, so one counts only in JSON and headers.
         let is_member =
             quotes(separator).is_none() && quotes(separator.saturating_sub(1)).or(quotes(separator + 1)).is_some();
         let lower = name.to_ascii_lowercase();
@@ -90,7 +90,8 @@ impl Word<'_> {
         let rest = from(self.cells, start);
         let until = |ends: &[u8]| part(rest, 0..span(rest, |byte| !ends.contains(&byte) && !is_blank(byte)));
         let authority = until(b"/?#\n");
-        // What follows the colon is no port, so it is a password in which somebody did not escape one of those.
+        // Letters after the colon are not a port, so assume a password with an unescaped `/`, `?`
+        // or `#`.
         let port = from(authority, span(authority, |byte| byte != b':') + 1);
         let is_port = bytes(port).all(|byte| !byte.is_ascii_alphabetic()) || starts_with(authority, "[");
         let authority = if is_port || bytes(authority).any(|byte| byte == b'@') { authority } else { until(b"\n") };
@@ -106,7 +107,7 @@ impl Word<'_> {
         if has_password { self.hide(start + user + 1, start + length, marks) } else { colon }
     }
 
-    /// The lines of a key in PEM form, parted by line ends or by `\n`.
+    /// Hides a PEM key's lines, separated by newlines or a literal `\n`.
     fn hide_key(self, heading: usize, marks: &mut Marks) -> usize {
         let start = heading + KEY_HEADING.len();
         let rest = from(self.cells, start);
@@ -138,7 +139,7 @@ impl Word<'_> {
     }
 }
 
-/// Base64 may begin with a slash, but has no dot.
+/// Base64 can start with `/` too, so an absolute path must have a dot.
 fn is_setting_or_path(value: &[Cell]) -> bool {
     let is_plain = || bytes(value).skip(1).all(|byte| names::is_name_byte(byte) || byte == b'/');
     let is_absolute = starts_with(value, "/") && bytes(value).any(|byte| byte == b'.');

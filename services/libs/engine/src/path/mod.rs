@@ -91,7 +91,7 @@ impl<'a> Anchors<'a> {
         Some(join(&self.workspace, tail(rest, 1)))
     }
 
-    /// For each worktree that can lie below the folder, the way down to it.
+    /// The relative path to each worktree that can lie below the folder.
     fn worktrees_below(&self, folder: &[u8]) -> Vec<Vec<u8>> {
         let of_agents = [&self.workspace, AGENT_WORKTREES, &[b'/', STAR]].concat();
         let roots = self.worktrees.iter().map(String::as_bytes).chain([of_agents.as_slice()]);
@@ -99,7 +99,7 @@ impl<'a> Anchors<'a> {
     }
 }
 
-/// The form in which deny and ask rules compare names: composed, since macOS takes `é` and `e` + `´` for one name.
+/// Normalises to NFC for deny and ask rules, since macOS treats `é` and `e` + `´` as one name.
 fn comparable(text: &[u8], fold: bool) -> Cow<'_, [u8]> {
     if text.is_ascii() {
         return if fold { in_lowercase(text) } else { text.into() };

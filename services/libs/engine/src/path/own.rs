@@ -11,7 +11,7 @@ pub(crate) fn is_agents_own(anchors: &Anchors, session: Option<&str>, path: &[u8
     let is_session = |name: &[u8]| !has_unknown(name) && session.is_none_or(|session| session.as_bytes() == name);
     let roots = [&anchors.workspace, &anchors.cwd];
     let is_project = |name: &[u8]| roots.iter().any(|root| as_folder_name(root) == name);
-    // Only notes may be written, since an agent runs or obeys most else that is in its folder.
+    // Only Markdown is writable, since the agent runs or obeys most other files there.
     let may_use = !writes || path.ends_with(b".md");
     if let Some(rest) = below(path, &anchors.home).filter(|rest| rest.starts_with(b"/.")) {
         return match Vec::from_iter(segments(rest).take(6)).as_slice() {
@@ -41,7 +41,8 @@ pub(crate) fn is_agents_own(anchors: &Anchors, session: Option<&str>, path: &[u8
     }
 }
 
-/// The name that Claude Code and Qwen Code give a project's folder: a dash for each UTF-16 unit but letters and digits.
+/// A project's folder name in Claude Code and Qwen Code: non-alphanumeric UTF-16 units become
+/// dashes.
 fn as_folder_name(root: &[u8]) -> Vec<u8> {
     let kept = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).unwrap_or(b'-');
     String::from_utf8_lossy(root).encode_utf16().map(kept).collect()

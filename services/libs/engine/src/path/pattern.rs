@@ -1,5 +1,3 @@
-//! Path rules.
-
 use super::remainder::Remainder;
 use super::segment::Segment;
 use super::shape::Shape;
@@ -13,7 +11,7 @@ use crate::wildcard::Fit;
 /// Folders at the root of a filesystem, which in `/x` suggest that `//x` was meant.
 const ROOT_FOLDERS: &str = "Users home root etc tmp var usr opt mnt dev proc sys private Volumes";
 
-/// A path specifier in its narrow reading, for allow rules, and its wide ones, for deny and ask rules.
+/// A path specifier, read narrowly for allow rules and widely for deny and ask rules.
 #[derive(Debug)]
 pub(crate) struct PathPattern {
     narrow: Option<Shape>,
@@ -60,7 +58,7 @@ impl PathPattern {
         Ok(Self { narrow: Some(Shape::parse(text)?), wide })
     }
 
-    /// The path of `Tool(!path)`. It is read narrowly, but reaches as far as the bare names that it is an exception to.
+    /// Parses `Tool(!path)` as an allow rule's path, except that a bare name matches project-wide.
     pub fn parse_exception(text: &str) -> Result<Self, RuleError> {
         Ok(Self { narrow: Some(Shape::parse(text)?.in_whole_project(text)), wide: Vec::new() })
     }
@@ -109,7 +107,7 @@ impl PathPattern {
         self.narrow.as_ref().is_some_and(|shape| shape.floats() && !shape.names_folder())
     }
 
-    /// Whether the folder lies on the way to what the narrow reading names, as `.` does for `secrets/**`.
+    /// Whether the folder is above the one that the rule names, as `.` is for `secrets/**`.
     pub fn is_anchored_below(&self, anchors: &Anchors, folder: &[u8]) -> bool {
         let mut anchored = false;
         if let Some(shape) = self.narrow.as_ref().filter(|shape| !shape.floats() && shape.names_folder()) {

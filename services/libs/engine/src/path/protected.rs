@@ -67,8 +67,8 @@ impl Protected {
 pub(crate) struct Reach {
     /// It replaces or removes all that the folder holds.
     pub whole_folder: bool,
-    /// The position of the segment at which a glob may stand for a name without a leading dot, as `*.json` does for
-    /// `package.json`. In other folders such a file is too unlikely to ask about every glob.
+    /// The segment at which a glob can match a name without a leading dot, as `*.json` matches
+    /// `package.json`. In other folders that is too unlikely to prompt for.
     pub project_root: Option<usize>,
 }
 

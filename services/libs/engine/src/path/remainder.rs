@@ -9,11 +9,11 @@ use crate::wildcard::Fit;
 pub(crate) struct Remainder<'p, 'a> {
     /// The folders on the way down to the rule's anchor.
     pub(super) leading: Vec<&'a [u8]>,
-    /// Without the final `**` by which a deny or ask rule includes a folder's contents. Empty if all below matches.
+    /// Omits the trailing `**` that deny and ask rules get. Empty if everything below matches.
     pub(super) segments: &'p [Segment],
     /// Whether the last segment is taken for a file's name.
     pub(super) ends_in_file: bool,
-    /// Whether the rule would leave as much to match in any other folder, as a bare name does.
+    /// Whether the rule matches at any depth, as a bare name does.
     pub floats: bool,
 }
 

@@ -1,5 +1,3 @@
-//! One segment of a path rule.
-
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -12,7 +10,7 @@ use crate::wildcard::{Fit, Glob, has_glob_syntax, overlaps};
 pub(super) enum Segment {
     /// `**`: any number of segments.
     Deep,
-    /// Most names fit in place, which spares matching a fetch from memory for each.
+    /// Most names are stored inline, which avoids a cache miss per match.
     Name(SmallVec<[u8; 23]>),
     Glob(Arc<SegmentGlob>),
 }

@@ -42,11 +42,11 @@ pub(super) struct Shape {
     names_folder: bool,
 }
 
-/// The anchors that have a shelf. Where home is unknown, `~/x` might match in any folder.
+/// The anchors that are indexed. `Home` is not: if it is unknown, `~/x` might match anywhere.
 const SHELVED: [(Anchor, Shelf); 3] =
     [(Anchor::Root, Shelf::BelowRoot), (Anchor::Workspace, Shelf::BelowWorkspace), (Anchor::Cwd, Shelf::BelowCwd)];
 
-/// Appends text as keys have it: in lower case, and ending in a slash.
+/// Appends text in index key form: lower case, with a trailing slash.
 fn push_to_key(key: &mut Vec<u8>, text: &[u8]) {
     key.extend_from_slice(&comparable(text, true));
     key.push(b'/');
@@ -186,14 +186,14 @@ impl Shape {
         self.base(self.anchor.folder(anchors)).count() + self.segments.iter().map_while(Segment::name).count()
     }
 
-    /// `wide` says whether the path is in the form that deny and ask rules compare, and then whether that is lower case.
+    /// `wide` is `None` for allow rules, and `Some(fold_case)` for deny and ask rules.
     pub fn fit(&self, anchors: &Anchors, path: &[u8], wide: Option<bool>) -> Fit {
         let end = 1 << self.segments.len();
         let fits = self.starts(anchors).map(|start| {
             let start = if wide.is_some() { comparable(&start, false) } else { Cow::from(&*start) };
             match self.walk(anchors, &start, path, wide == Some(true)) {
                 Walk::At { sure, .. } if sure & end != 0 => Fit::Yes,
-                // Any rule might name what lies in a home that is not known.
+                // If the home is unknown, any rule might match a path in it.
                 _ if self.anchor != Anchor::Home && has_byte(path, HOME) => Fit::Might,
                 Walk::At { maybe, .. } => Fit::might_if(maybe & end != 0),
                 Walk::Unknown => Fit::Might,
@@ -203,7 +203,7 @@ impl Shape {
         fits.max().unwrap_or(Fit::No)
     }
 
-    /// Visits what a wide shape leaves to match below a folder, which is in the form that such shapes compare.
+    /// Visits what a wide shape has left to match below `folder`, which must be `comparable`.
     pub fn visit_remainders<'p>(
         &'p self,
         anchors: &Anchors,
@@ -228,7 +228,7 @@ impl Shape {
                 Walk::Above => visit(rest(self.base(start).skip(segments(folder).count()).collect(), 0)),
                 Walk::Unknown => visit(rest(Vec::new(), named.len())),
                 Walk::At { maybe, .. } => {
-                    // The position after a `**` adds nothing to the position at it.
+                    // Skip the position after a `**`, since the `**` itself covers it.
                     let positions = maybe & !((maybe & self.deep()) << 1);
                     (0..=named.len()).filter(|at| positions >> at & 1 == 1).for_each(|at| visit(rest(Vec::new(), at)));
                 }
@@ -243,7 +243,7 @@ impl Shape {
         let deep = self.deep();
         let start = close(1, deep);
         let floats = self.anchor == Anchor::Home && !anchors.knows_home() && (self.up > 0 || !path.contains(&HOME));
-        // A path that spells its anchor out need not be compared with it name by name.
+        // Fast path: the path starts with the anchor's exact text.
         let rest = below(path, anchor).filter(|_| self.up == 0 && !fold && !floats);
         let mut names = segments(rest.unwrap_or(path));
         let mut anchored = if floats { Fit::Might } else { Fit::Yes };

@@ -9,7 +9,7 @@ use crate::limits;
 use crate::text::STAR;
 
 pub(super) struct Mistake {
-    /// Texts that lead to its place in the file, each after the one before.
+    /// Strings to search for in turn, to find the error's line.
     pub near: Vec<String>,
     pub message: String,
 }
@@ -102,7 +102,7 @@ impl Compiler {
         Ok(self.program.lists.len() - 1)
     }
 
-    /// To a Go program `--name` is `-name`.
+    /// Go programs treat `--name` as `-name`.
     fn as_looked_up<'s>(&self, spelling: &'s str) -> &'s str {
         let shorter = spelling.strip_prefix('-').filter(|rest| rest.starts_with('-'));
         shorter.filter(|_| self.program.syntax == Syntax::Go).unwrap_or(spelling)

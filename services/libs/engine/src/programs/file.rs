@@ -1,5 +1,5 @@
-//! A program file as it is written. A text with a syntax of its own is parsed while it is read, so that the reader of
-//! the file can give its line.
+//! A program file as written. Option and operand strings are parsed during deserialisation, so that
+//! errors have a line number.
 
 use std::collections::BTreeMap;
 
@@ -40,7 +40,7 @@ pub(super) struct Table {
     pub follows_links: bool,
     pub file_prefixes: Vec<String>,
     pub option_sets: BTreeMap<String, Vec<OptionSpec>>,
-    /// Boxed, since touching fresh memory is most of what a file's first use costs.
+    /// Boxed, since page faults are most of the cost of a file's first use.
     pub commands: BTreeMap<String, Box<Table>>,
     pub examples: Examples,
 }
@@ -86,7 +86,7 @@ pub(super) struct When {
     pub means: String,
 }
 
-/// Reads a text, and reports a mistake in it at the text's own place.
+/// Parses inside the visitor, so that an error points at the string.
 macro_rules! deserialize_from_text {
     ($type:ty, $expected:literal, $parse:ident) => {
         impl<'de> Deserialize<'de> for $type {

@@ -69,7 +69,7 @@ impl Invocation {
             let subcommand = (!is_past_subcommands && dashes.is_none()).then(|| form.command(word)).flatten();
             if let Some((position, command)) = subcommand.and_then(|at| Some((at, form.commands.get(at)?))) {
                 subcommands.push((at, position));
-                // What came before a subcommand was the value of an option.
+                // Words before a subcommand were option values.
                 operands.clear();
                 form = command;
             } else {

@@ -45,7 +45,6 @@ mod built_in {
 /// `None` for a built-in file with a mistake, which the tests rule out.
 type Compiled = OnceLock<Option<Box<Program>>>;
 
-/// Why a program file is refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
 pub struct ProgramError {
@@ -60,7 +59,6 @@ pub struct Programs {
     own: Option<Arc<BTreeMap<Vec<u8>, Arc<Program>>>>,
 }
 
-/// A program of the table.
 #[derive(Debug, Clone)]
 pub(crate) enum Known {
     BuiltIn(&'static Program),
@@ -87,8 +85,8 @@ impl Known {
 }
 
 impl Programs {
-    /// Adds the program that the text of `NAME.toml` describes, in place of any other of its names. The file's examples
-    /// must hold. On an error nothing changes.
+    /// Adds the program that `NAME.toml` describes, replacing any with the same name or alias. Its
+    /// examples must pass. On error nothing changes.
     pub fn add(&mut self, name: &str, text: &str) -> Result<(), ProgramError> {
         if text.len() > limits::PROGRAM_FILE_BYTES {
             return Err(ProgramError { line: 1, message: "the file is larger than 256 KiB".to_owned() });

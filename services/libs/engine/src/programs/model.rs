@@ -1,5 +1,3 @@
-//! A program file, compiled.
-
 use crate::Ignored;
 use crate::names::named;
 
@@ -173,13 +171,13 @@ named!(Syntax, "syntax", {
 pub(crate) enum Wrapper {
     /// Only the command inside needs a rule.
     Transparent,
-    /// Both do.
+    /// The wrapper needs one too.
     Guarded,
 }
 
 named!(Wrapper, "kind of wrapper", { Transparent => "transparent", Guarded => "guarded" });
 
-/// What a program leaves out of a folder unasked.
+/// What a program skips in a folder by default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Skips {
     pub hidden: bool,
@@ -354,8 +352,8 @@ impl Operands {
         self.first.iter().chain(&self.repeated).chain(&self.last).copied()
     }
 
-    /// The kinds that an operand can have, given how many operands may come before it and after it. `None` stands for
-    /// one too many.
+    /// The kinds that an operand can have, given the operand counts before and after it. `None` is
+    /// a surplus operand.
     pub fn kinds_between(&self, before: Span, after: Span) -> impl Iterator<Item = Option<Kind>> {
         let within = |span: Span| move |(at, kind): (usize, &Kind)| span.contains(at).then_some(Some(*kind));
         let first = self.first.iter().enumerate().filter_map(within(before));

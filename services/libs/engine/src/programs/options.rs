@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::model::{Form, OptionId, Program, Syntax};
 use crate::text::{STAR, has_unknown, head, is_number, is_unknown, tail};
 
-/// One option in a command.
 #[derive(Debug, Clone)]
 pub(crate) struct Given {
     /// `None` if the program's file does not list it.
@@ -99,13 +98,13 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
         if let Some(id) = self.id(spelling) {
             return self.give(Some(id), name, attached, true);
         }
-        // Most programs take the start of a long name for all of it.
+        // Most programs accept an abbreviated long option.
         let abbreviates = |(listed, _): &&(String, OptionId)| listed.as_bytes().starts_with(spelling);
         let may_abbreviate = spelling.starts_with(b"--") && spelling.len() > 2;
         let meant = self.program.spellings(self.form).filter(|_| may_abbreviate).filter(abbreviates);
         let mut meant: Vec<OptionId> = meant.map(|(_, id)| *id).collect();
         meant.dedup();
-        // It may also be an option of its own that the file lacks, so the next word is not taken for its value.
+        // It may instead be an unlisted option, so the next word is not consumed as its value.
         for id in meant {
             let value = attached.map(|from| (self.at, from));
             (self.take)(Given { id: Some(id), at: self.at, name: name.clone(), value, understood: false });

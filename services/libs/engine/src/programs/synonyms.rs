@@ -17,7 +17,8 @@ impl Invocation {
         for group in &self.program.synonyms {
             let found = group.iter().filter_map(|command| Some((command, self.positions_of(command, words)?)));
             let Some((ours, positions)) = found.max_by_key(|(command, _)| command.len()) else { continue };
-            // A rule on `gcloud beta` is not about every `gcloud`, so words are never merely added.
+            // Skip synonyms that only add words: a rule on `gcloud beta` must not match every
+            // `gcloud`.
             for other in group.iter().filter(|other| !other.starts_with(ours)) {
                 synonyms.push(replaced(words, &positions, other));
             }
@@ -25,7 +26,7 @@ impl Invocation {
         synonyms
     }
 
-    /// Where the command has the words of `command` that follow its program, if it has them all.
+    /// The positions in `words` of `command`'s arguments, if all are present.
     fn positions_of(&self, command: &[String], words: &[Word]) -> Option<Positions> {
         let (_, wanted) = command.split_first().filter(|(program, _)| *program == self.program.name())?;
         let subcommands = self.subcommands.iter().zip(self.forms().skip(1)).map(|((at, _), form)| (*at, Some(form)));

@@ -46,7 +46,7 @@ fn is_broad_command(pattern: &CommandPattern, programs: &Programs) -> bool {
 
 /// Whether it is an interpreter that takes its script from the input, as `python3 -` or `node` with only flags does.
 fn runs_its_input(narrow: &Narrow, programs: &Programs) -> bool {
-    // Most rules have only ordinary words, which spares reading them as a command.
+    // Fast path: most rules have only ordinary words, and need no parsing.
     let is_telling = |word: &[u8]| word.starts_with(b"-") || is_input(word) || is_interpreter(word);
     if !narrow.each_word().skip(1).any(is_telling) {
         return false;
@@ -78,7 +78,8 @@ fn starts_anything(narrow: &Narrow, programs: &Programs) -> bool {
         let invocation = Invocation::parse(program, words);
         let form = invocation.form();
         if form.wrapper.is_some() {
-            // The command inside needs a rule of its own, unless this one spells it. To `find`, a dot is a folder.
+            // The inner command needs its own rule unless this one names it. `.` is a folder here,
+            // not `source`.
             let inner =
                 tail(words, 1).iter().position(|word| *word != b"." && programs.find(base_name(word)).is_some());
             if tail(words, 1).iter().any(|word| *word != b"." && is_interpreter(word)) {

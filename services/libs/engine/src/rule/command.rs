@@ -1,5 +1,3 @@
-//! Shell patterns.
-
 use smallvec::SmallVec;
 
 use super::neighbours::Neighbours;
@@ -23,7 +21,8 @@ pub(super) struct CommandPattern {
     /// The reading of an allow rule. A pattern with operators has none.
     pub narrow: Option<Narrow>,
     pub wide: Wide,
-    /// For `git -C * push:*`, whose colon is text: the reading that its author may have meant, for deny and ask rules.
+    /// For deny and ask rules, `git -C * push:*` read as `git -C * push *`, as its author may have
+    /// meant.
     legacy: Option<Box<CommandPattern>>,
 }
 
@@ -52,7 +51,7 @@ pub(super) struct Prefix {
 }
 
 impl CommandPattern {
-    /// What its lists take, without the text in them.
+    /// The heap bytes of its vectors, excluding their text.
     pub fn list_bytes(&self) -> usize {
         let assignments = self.narrow.as_ref().map_or(0, |narrow| narrow.assignments.capacity());
         let neighbours = if let Wide::Neighbours(neighbours) = &self.wide { neighbours.list_bytes() } else { 0 };
@@ -112,7 +111,7 @@ impl CommandPattern {
         }
         let words = self.narrow.as_ref().map(|narrow| {
             let key = known_prefix(&narrow.words);
-            // Which assignments an `export` spells is not a matter of prefixes.
+            // `export` is keyed by its name alone, since inert assignments may come first.
             let key = if narrow.program() == b"export" { narrow.program() } else { key };
             (Shelf::Commands, key.strip_suffix(&[BREAK]).unwrap_or(key).to_vec())
         });
@@ -154,7 +153,7 @@ impl CommandPattern {
 
     pub fn restricts(&self, scene: &Scene, index: usize, command: &Command) -> Fit {
         let fit = match &self.wide {
-            // A rule such as `docker-compose *` steers away from one program, and not from what it does.
+            // A rule such as `docker-compose *` bans that program, not its synonyms.
             _ if command.is_synonym && self.names_only_program() => Fit::No,
             Wide::Single(prefix) => prefix.fit(command, &scene.facts.anchors),
             Wide::Neighbours(neighbours) => neighbours.fit(scene, index),
@@ -190,7 +189,8 @@ pub(super) fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
     let complete = known.len() == words.len();
     let ((our_folders, our_rest), (folders, rest)) = (split_folders(pattern), split_folders(known));
     let slash = |byte: &u8| *byte == b'/';
-    // A `*` before part of a name crosses folders, but never climbs. Alone, it is only a program on the search path.
+    // A leading `*` as in `*gradlew` spans folders, but not `..`. A lone `*` matches only programs
+    // on `PATH`.
     let crosses =
         matches!(pattern, [STAR, next, ..] if *next != BREAK) && !folders.split(slash).any(|name| name == b"..");
     let (pattern, known) = if crosses && our_folders.is_empty() { (pattern, known) } else { (our_rest, rest) };
@@ -327,7 +327,7 @@ impl Prefix {
 
     pub fn fit(&self, command: &Command, anchors: &Anchors) -> Fit {
         let as_text = self.fit_as_text(command, anchors);
-        // Only a wildcard inside the rule can match an option's value by accident.
+        // A text match is final unless an inner wildcard may have matched an option's value.
         if self.words.is_empty() || (as_text == Fit::Yes && !has_byte(head(&self.words, self.words.len() - 1), STAR)) {
             return as_text;
         }
@@ -349,7 +349,7 @@ impl Prefix {
         }))
     }
 
-    /// `rm -rf $HOME` in a rule means those very characters in a command.
+    /// Matches `rm -rf $HOME` in a rule against the command's unexpanded text.
     fn matches_as_written(&self, command: &Command) -> bool {
         let bare = |text: &[u8]| text.iter().copied().filter(|byte| !b"\"'{}".contains(byte)).collect::<Vec<_>>();
         self.text.contains(&b'$') && matches(&bare(&self.text), &bare(format!("{} ", command.text()).as_bytes()))

@@ -19,7 +19,7 @@ pub(crate) struct Scene<'s> {
     pub tool: &'s Tool<'s>,
     pub input: &'s Value,
     pub facts: &'s Facts<'s>,
-    /// How each pattern with operators fits each fact, by the pattern's address.
+    /// Cached matches of patterns with operators, per fact, keyed by pattern address.
     pub(super) neighbour_fits: RefCell<Option<BTreeMap<usize, Vec<Fit>>>>,
 }
 
@@ -56,7 +56,7 @@ impl Rule {
         let about_it = match subject {
             _ if named && self.is_unscoped() => return true,
             Subject::Undetermined { .. } => false,
-            // A redirect takes a rule for writes, or one that is the whole line.
+            // A redirect needs a file rule, or a shell rule that equals the whole line.
             Subject::File(file) if matches!(scene.tool.kind, None | Some(ToolKind::Shell)) => {
                 self.kind().is_some_and(|own| own.covers(file.access))
                     || (named && self.scopes(scene.tool).any(|scope| matches!(scope, Scope::Command(_))))
@@ -100,7 +100,7 @@ impl Rule {
             if named == Fit::Yes && values.iter().any(|value| value_matches(glob, value)) {
                 return Fit::Yes;
             }
-            // Of any other tool it is not known whether the specifier means a field at all.
+            // For an unknown tool without this field, the specifier may mean something else.
             let has_fields = !values.is_empty() || scene.tool.kind.is_some() || scene.tool.name.starts_with("mcp__");
             if has_fields && matches!(self.0.scopes.as_slice(), [Scope::Unsupported]) {
                 return Fit::No;
@@ -108,7 +108,7 @@ impl Rule {
         }
         let about_it = match subject {
             Subject::Command(_) => Fit::yes_if(self.names(scene.tool, true)),
-            // `Read` as a whole is about the tools that read, not about each tool with a path field.
+            // A bare `Read` applies to the reading tools, not to every tool with a path field.
             Subject::File(_) if scene.tool.kind.is_none() && self.is_unscoped() => named,
             Subject::File(file) => Fit::yes_if(catches(&file.access)).max(named),
             Subject::Url(_) => Fit::yes_if(catches(&ToolKind::Fetch)).max(named),
@@ -122,7 +122,8 @@ impl Rule {
     }
 }
 
-/// The most that a rule can fit a listing. Whether a file exists is no secret, but the names in a folder may be.
+/// Caps a rule's match on a listing. A file's existence is no secret, but a folder's entries may
+/// be.
 fn fit_of_listing(pattern: &PathPattern, file: &File) -> Fit {
     match file.on_disk {
         _ if !matches!(file.extent, Extent::Listing) => Fit::Yes,

@@ -16,7 +16,7 @@ pub(super) fn folder_of(word: &[u8]) -> Option<&[u8]> {
     Some(head(known, memchr::memrchr(b'/', known).filter(|_| is_path)? + 1))
 }
 
-/// Whether each file of a command that the pattern matches as text is inside such a folder, or is spelled elsewhere.
+/// Whether each file operand is inside such a folder, or matches another word of the rule.
 pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors) -> bool {
     let expanded = |word: &[u8]| match word.strip_prefix(&[HOME]) {
         Some(rest) if anchors.knows_home() => [&anchors.home, rest].concat(),
@@ -30,7 +30,7 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
             || rest.iter().copied().any(is_arbitrary)
             || segments(rest).any(|name| name.starts_with(b".") && overlaps(b"..", name))
     };
-    // A wrapper's inner command has the files.
+    // A wrapper's files are recorded on its inner command.
     let is_known = command.invocation.is_some() && command.started.is_empty();
     let runs_file = command.invocation.is_some() && !command.analysis.file_words.is_empty();
     command.words.iter().enumerate().skip(1).all(|(at, word)| {
@@ -39,7 +39,7 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
         let text = file.unwrap_or(&word.text);
         let mut rests = folders().filter_map(|folder| text.strip_prefix(folder)).peekable();
         if rests.peek().is_some() {
-            // To a program of the table, a word that is no file is text, such as the path in an address.
+            // For a known program, a word that is not a file is plain text, such as a URL's path.
             return rests.any(|rest| !is_outside(rest)) || (is_known && file.is_none() && !contains(text, b".."));
         }
         let looks_like_path =

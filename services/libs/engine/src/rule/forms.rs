@@ -193,7 +193,7 @@ fn condition(
     Ok(match selector {
         Selector::Kind(_) if holder == Some(ToolKind::Shell) && glob == "*" => None,
         Selector::Kind(_) => Some(typed(warnings)?.unwrap_or_else(|| as_field(None))),
-        // Which meaning applies shows only when a tool is called.
+        // The meaning depends on which tool is called.
         _ => Some(as_field(typed(&mut Vec::new()).unwrap_or(Some(Scope::Unsupported)))),
     })
 }

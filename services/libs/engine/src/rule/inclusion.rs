@@ -21,7 +21,8 @@ impl Rule {
             && matches!(other.0.scopes.as_slice(), [Scope::Path(path)] if path.names_protected_path())
             && matches!(other.0.selector, Selector::Kind(ToolKind::Edit | ToolKind::Write));
         let scopes = || match (self.0.scopes.as_slice(), other.0.scopes.as_slice()) {
-            // An exception and a field have a meaning of their own, and an exception may narrow this rule too.
+            // Nothing includes an exception. Only an unscoped rule includes a deny or ask rule on a
+            // field.
             _ if other.is_exception() || (other_wide && other.0.field.is_some() && !self.is_unscoped()) => false,
             ([], _) => true,
             ([Scope::ReadOnly(ours)], [Scope::ReadOnly(theirs)]) => ours.includes(wide, theirs, other_wide),
@@ -34,7 +35,7 @@ impl Rule {
         (self == other && (wide || !other_wide) && self.why_dead().is_none()) || (tools && !spells && scopes())
     }
 
-    /// A text that the key of every rule which includes this one is a prefix of.
+    /// If rule A includes rule B, A's key is a prefix of B's.
     pub(crate) fn inclusion_key(&self) -> Vec<u8> {
         match (&self.0.selector, self.0.scopes.as_slice()) {
             (_, [Scope::Command(pattern) | Scope::ReadOnly(pattern)]) => [b"$", pattern.wide_key()].concat(),
@@ -83,7 +84,7 @@ impl CommandPattern {
         if let (true, Wide::Single(ours), Wide::Single(theirs)) = (wide, &self.wide, &other.wide) {
             return matches(&ours.text, &theirs.text);
         }
-        // What these spell out, a wildcard does not cover.
+        // Commands such as these need an explicit rule, so a wildcard rule does not include them.
         let is_special =
             |it: &crate::programs::Program| it.root.wrapper.is_some() || it.root.effect == Effect::ChangesRights;
         let spells = theirs.program() == b"export"

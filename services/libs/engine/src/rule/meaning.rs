@@ -12,7 +12,7 @@ use crate::wildcard::{Fit, matches, overlaps};
 
 pub(super) struct Meaning {
     pub fit: Fit,
-    /// Whether rule and command are both so well understood that a match of their text would be an accident.
+    /// Rule and command are fully understood, so `fit` overrides a text match.
     pub is_final: bool,
 }
 
@@ -152,7 +152,7 @@ impl Pair<'_> {
         if !matches(wanted.name_in(self.rule), given.name_in(words)) {
             return Fit::No;
         }
-        // To a program outside the table, `-fr` may be two options or one.
+        // For an unknown program, `-fr` may be two options or one.
         let is_whole = given.name.start != 1 && theirs.starts_with(b"--") || theirs.len() == 2;
         if is_whole || self.invocation.is_known() || matches(ours, theirs) { Fit::Yes } else { Fit::Might }
     }

@@ -32,7 +32,6 @@ use crate::wildcard::Glob;
 use crate::{Programs, ToolKind};
 use command::CommandPattern;
 
-/// Why a text is not a rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}")]
 pub struct RuleError {
@@ -57,12 +56,11 @@ struct Compiled {
     scopes: SmallVec<[Scope; 1]>,
     /// A second reading of `Tool(field:value)`, for deny and ask rules.
     field: Option<Box<(String, Glob)>>,
-    /// With the built-in programs. Finding it out compiles their files, so it waits until it is needed.
+    /// Cached for the built-in programs. Lazy, since it compiles their files.
     broad: OnceLock<bool>,
     warnings: Vec<String>,
 }
 
-/// The tools that a rule is about.
 #[derive(Debug)]
 enum Selector {
     Kind(ToolKind),
@@ -86,7 +84,8 @@ enum Scope {
     /// The host of a specifier that also has a scheme, port or path. It restricts the whole host and covers nothing.
     WholeHost(HostPattern),
     Name(Glob),
-    /// A condition of Docker's form. `typed` is its meaning if the called tool keeps its command or path there.
+    /// Docker's `:name=glob`. `typed` applies instead if `name` is the tool's command or path
+    /// field.
     Field {
         name: String,
         glob: Glob,
@@ -97,7 +96,7 @@ enum Scope {
 }
 
 impl Scope {
-    /// Beyond its copies of the rule's text.
+    /// Excludes copies of the rule's text.
     fn heap_bytes(&self) -> usize {
         match self {
             Self::Command(pattern) | Self::ReadOnly(pattern) => pattern.list_bytes(),
@@ -176,7 +175,7 @@ impl Rule {
         matches!(self.0.scopes.as_slice(), [Scope::Exception(_)])
     }
 
-    /// The paths of a rule that names nothing else.
+    /// The pattern, if the rule's only scope is a path.
     pub(crate) fn path_pattern(&self) -> Option<&PathPattern> {
         match self.0.scopes.as_slice() {
             [Scope::Path(pattern)] => Some(pattern),

@@ -129,7 +129,7 @@ fn redirect_fits(facts: &Facts, direction: Direction, pattern: &[u8]) -> Vec<Fit
         });
         (fit.max().unwrap_or(Fit::No), &redirect.commands)
     });
-    // The redirects of one command come together, so its facts are marked once however many it has.
+    // A command's redirects are adjacent, so its facts are updated once for all of them.
     for same in matched.collect::<Vec<_>>().chunk_by(|one, next| one.1 == next.1) {
         if let Some((fit, commands)) = same.iter().max_by_key(|(fit, _)| *fit) {
             fits.get_mut((*commands).clone()).into_iter().flatten().for_each(|slot| *slot = (*slot).max(*fit));
@@ -138,7 +138,7 @@ fn redirect_fits(facts: &Facts, direction: Direction, pattern: &[u8]) -> Vec<Fit
     fits
 }
 
-/// Running counts of possible and of certain fits, to find the best in a range at once.
+/// Prefix sums of possible and certain matches, for constant-time range queries.
 struct Tally(Vec<(u32, u32)>);
 
 impl Tally {

@@ -25,7 +25,7 @@ pub(super) fn is_subcommand(pattern: &Pattern, invocation: &Invocation) -> bool 
     invocation.forms().any(|form| form.is_named(pattern.text))
 }
 
-/// Whether the patterns match the command's first words. One of a list of like operands may stand anywhere in it.
+/// Matches the command's leading words. A repeated operand may match anywhere in its list.
 pub(super) fn fit(patterns: &[Pattern], command: &Command, invocation: &Invocation, anchors: &Anchors) -> Fit {
     // For each number of patterns, how well that many match the words so far.
     let mut matched: SmallVec<[Fit; 8]> = smallvec![Fit::No; patterns.len() + 1];
@@ -76,7 +76,7 @@ pub(super) fn fit(patterns: &[Pattern], command: &Command, invocation: &Invocati
     best
 }
 
-/// Reads one word, or with `start` none, and returns how well all the patterns then match.
+/// Consumes one word (none if `start` is set), and returns how well all patterns match so far.
 fn advance(
     matched: &mut [Fit],
     patterns: &[Pattern],
@@ -84,7 +84,7 @@ fn advance(
     may_skip: bool,
     fit: &dyn Fn(&[u8]) -> Fit,
 ) -> Fit {
-    // What reaches the position at hand from the one before it.
+    // The match carried over from the previous position.
     let mut arriving = start.unwrap_or(Fit::No);
     for (state, pattern) in matched.iter_mut().zip(patterns.iter().map(Some).chain([None])) {
         let before = *state;
@@ -113,7 +113,7 @@ pub(super) fn word_fit(pattern: &[u8], command: &Command, (at, from): (usize, us
     }
     let in_home = pattern.strip_prefix(&[HOME]).map(|rest| [&anchors.home, rest].concat());
     let ours = normalise(&join(&anchors.cwd, in_home.as_deref().unwrap_or(pattern))).into_owned();
-    // `/*` and `~/*` are about what lies beside the workspace, not about each file in it.
+    // `/*` and `~/*` do not match files inside the workspace.
     let folder = head(&ours, memchr::memrchr(b'/', known_prefix(&ours)).unwrap_or(0).max(1));
     let spares_workspace = has_unknown(&ours) && below(&anchors.workspace, folder).is_some_and(|way| !way.is_empty());
     let as_file = |path: &[u8]| match below(path, &anchors.workspace) {

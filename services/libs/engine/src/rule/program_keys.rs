@@ -38,7 +38,7 @@ impl Command {
                 index.extensions_of(Shelf::Programs, &key, visit);
                 continue;
             }
-            // Each search below finds the rules with no next word again, so each rule is passed on only once.
+            // Every search below also finds the rules keyed by program alone, so deduplicate.
             let mut seen: SmallVec<[usize; 8]> = SmallVec::new();
             let mut once = |at: usize| {
                 if !seen.contains(&at) {
@@ -56,7 +56,7 @@ impl Command {
         }
     }
 
-    /// To tar, a rule's second word may be options. To some programs it may be several operands.
+    /// Whether the next word is unusable as a key: it may be tar's options, or several operands.
     fn may_have_any_next_word(&self) -> bool {
         self.words.len() > limits::RULE_WORDS
             || self.arguments().iter().any(|word| !word.is_literal())

@@ -46,7 +46,7 @@ pub(super) fn substitute(text: &str, variables: &[(&str, &str)]) -> Result<Strin
 
 /// `value` as it must be written after `before` to mean itself.
 fn literal(before: &str, kind: Option<ToolKind>, value: &str) -> Option<String> {
-    // A backslash of the author's would pair with ours and set the escaped character free.
+    // A preceding backslash would cancel our escape.
     if value.contains(char::is_control) || before.ends_with('\\') {
         return None;
     }

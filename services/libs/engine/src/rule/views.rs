@@ -78,7 +78,6 @@ pub(super) fn spellings<'w>(words: impl Iterator<Item = &'w [u8]> + Clone, ancho
     spellings
 }
 
-/// Adds the flat forms of each spelling.
 fn add_flattened(views: &mut Spellings, spellings: &[Vec<u8>], anchors: &Anchors) {
     for spelling in spellings {
         let mut view = Vec::with_capacity(spelling.len() + 1);
@@ -120,7 +119,8 @@ impl Command {
         spellings
     }
 
-    /// For allow rules: its words without assignments, by each path of its program, and past what changes nothing.
+    /// For allow rules: no assignments, each spelling of the program, with and without inert
+    /// options.
     pub(crate) fn narrow_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
         self.views.narrow.get_or_init(|| {
             let mut views = spellings(self.texts(0), anchors);

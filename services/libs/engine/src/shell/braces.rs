@@ -1,5 +1,3 @@
-//! Brace expansion.
-
 use crate::limits;
 use crate::text::{FIELDS, QUOTE, head, is_mark, split_once, tail};
 
@@ -9,7 +7,7 @@ const DEPTH: usize = 16;
 pub(super) enum Braces {
     Absent,
     Words(Vec<Vec<u8>>),
-    /// The word cannot be vouched for; the text says why.
+    /// The text says why.
     Undetermined(&'static str),
 }
 

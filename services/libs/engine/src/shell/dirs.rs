@@ -70,7 +70,7 @@ impl Outcome {
         Self { success: dirs.clone(), failure: dirs.clone() }
     }
 
-    /// The bytes that merging the two sides takes.
+    /// The bytes that merging `success` and `failure` copies.
     pub fn merging_cost(&self) -> usize {
         let same = Rc::ptr_eq(&self.success.paths, &self.failure.paths);
         if same { 0 } else { self.success.paths().iter().chain(self.failure.paths()).map(Vec::len).sum() }

@@ -14,7 +14,7 @@ use crate::text::{
     tail,
 };
 
-/// A loop variable and the words that it stands for in turn.
+/// A loop variable and its values.
 #[derive(Debug)]
 pub(super) struct Binding {
     pub name: Vec<u8>,

@@ -1,4 +1,4 @@
-//! Which files of a folder a command takes in, by its options. In doubt, a filter takes in more.
+//! Which files in a folder a command reads, given its options. In doubt, assume more.
 
 use super::revisions::excluded_path;
 use crate::facts::Word;
@@ -55,7 +55,7 @@ fn add(filter: &mut Filter, kind: Kind, value: &[u8]) -> bool {
     {
         return false;
     }
-    // The shell may turn an unquoted glob into a few of the names that it matches.
+    // The shell may expand an unquoted glob to only some of the names that it matches.
     let is_whole = !has_unknown(value);
     let glob = show(&Vec::from_iter(value.iter().map(|&byte| if byte == NUMBER { STAR } else { byte })));
     // ugrep gives these a meaning that GNU grep does not.

@@ -32,7 +32,7 @@ enum Term<'w> {
 /// The files that `find` finds.
 #[derive(Debug)]
 pub(super) struct Found {
-    /// The source of each word that is just `{}`. No word of the script can share it.
+    /// Identifies `{}` words by pointer, which no script text can forge.
     marker: Rc<str>,
     starts: Vec<Word>,
     filter: Filter,
@@ -118,7 +118,7 @@ fn terms<'w>(program: &'w Program, words: &'w [Word]) -> Vec<Term<'w>> {
     terms
 }
 
-/// The command that starts at `at`, and how many words it has with its end.
+/// Parses the command at `at`. The length includes its terminator.
 fn command<'w>(words: &'w [Word], at: usize, action: &[u8]) -> (Term<'w>, usize) {
     let rest = tail(words, at);
     let mut previous: &[u8] = b"";

@@ -82,7 +82,7 @@ impl Usage<'_, '_> {
         }
     }
 
-    /// A path of which only the existence shows. Deny and ask rules do not see it.
+    /// Records a path that is only tested for existence. Deny and ask rules do not see it.
     pub(super) fn name(&mut self, written: &[u8]) {
         self.path(Kind::Name, written);
     }
@@ -206,7 +206,7 @@ impl Usage<'_, '_> {
         self.sources = sources;
     }
 
-    /// A folder that is emptied into the workspace's root or the home may bring hooks and settings along.
+    /// Copying a folder's contents to the workspace root or the home may add hooks and settings.
     fn hidden_arrivals(&mut self, dir: &[u8], folder: &[u8]) {
         let place = self.facts.locate(dir, folder);
         let anchors = &self.facts.anchors;

@@ -10,7 +10,7 @@ use crate::programs::{Effect, Invocation, Syntax};
 use crate::scan::has_byte;
 use crate::text::{base_name, head};
 
-/// Any other path may lead to a file that the agent wrote.
+/// A program at any other path may be one that the agent wrote.
 fn is_system_program(program: &[u8]) -> bool {
     let name = program.strip_prefix(b"/usr/bin/").or_else(|| program.strip_prefix(b"/bin/")).unwrap_or(program);
     !has_byte(name, b'/')

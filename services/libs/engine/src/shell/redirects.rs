@@ -1,5 +1,3 @@
-//! What redirects read and write.
-
 use std::mem;
 
 use super::dirs::{Dirs, Outcome};
@@ -125,7 +123,7 @@ impl Walker<'_, '_> {
         if redirect.operator == Operator::DuplicateOutput && expands_again {
             self.facts.anything(text(), "the word after `>&` is not plain");
         }
-        // A quoted loop variable stands for one name that its glob matched.
+        // A quoted loop variable holds a single match of its glob.
         let one_name = redirect.operator == Operator::Read
             && !target.splits
             && target.text.iter().all(|&byte| !is_unknown(byte) || is_glob(byte));

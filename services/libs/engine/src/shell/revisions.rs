@@ -84,7 +84,8 @@ impl Usage<'_, '_> {
         let is_pattern = text.starts_with(b":") || text.iter().any(|&byte| is_wildcard(byte) || is_glob(byte));
         let may_be_revision = value.at.is_some_and(|at| self.dashes_at.is_none_or(|dashes| at < dashes));
         if excluded_path(text).is_some() {
-            // Beside other pathspecs it adds nothing. Alone, it leaves the rest of the folder.
+            // An exclusion adds no files beside other pathspecs. Alone, it searches the rest of the
+            // folder.
             let mut others = tail(self.words, self.dashes_at.map_or(usize::MAX, |at| at + 1)).iter();
             let is_first = !std::mem::replace(&mut self.has_exclusion, true);
             if is_first && !others.any(|word| word.is_literal() && excluded_path(&word.text).is_none()) {

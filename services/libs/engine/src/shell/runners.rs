@@ -101,7 +101,7 @@ fn inner(kind: Kind, at: usize, words: &[Word], dialect: Dialect) -> Option<Resu
     let program = match kind {
         Kind::Script => return Some(script(Some(first), at, dialect).map_err(|_| UNKNOWN_SCRIPT)),
         Kind::JoinedScript => return Some(joined_script(words, at)),
-        // Which file runs matters only to a rule that names it, and path rules see the file anyway.
+        // An unknown script matters only to rules that name it, and path rules see the file anyway.
         Kind::Code if !first.is_literal() || first.text == b"-" => return None,
         Kind::Code if !first.text.contains(&b'/') => [b"./", first.text.as_slice()].concat(),
         Kind::PackageCommand if first.is_literal() && !matches!(first.text.first(), Some(b'.' | b'/')) => {

@@ -1,5 +1,3 @@
-//! Simple commands.
-
 use std::rc::Rc;
 
 use super::dirs::{Dirs, Outcome};

@@ -92,7 +92,7 @@ pub(super) struct RawWord {
 }
 
 impl RawWord {
-    /// Takes over what expanding a part of this word does.
+    /// Merges in a part's substitutions and `fallible`.
     pub fn absorb(&mut self, part: Self) {
         self.nested.extend(part.nested);
         self.fallible |= part.fallible;

@@ -2,12 +2,13 @@
 
 use crate::text::{QUOTE, TEXT, assigned_name, contains, head, tail};
 
-/// A parsed word with each such `~` replaced, if it has any: by `home` where both readings are alike, or else by
-/// unknown text.
+/// Replaces each such `~`: with `home` if the shells' difference is harmless, else with unknown
+/// text.
 pub(super) fn expand_in_value(raw: &[u8], home: Option<&str>) -> Option<Vec<u8>> {
     assigned_name(raw).filter(|_| raw.contains(&b'~'))?;
     let value = memchr::memchr(b'=', raw)? + 1;
-    // `..` climbs out of `~` sooner than out of the path that it stands for, and braces turn the expansion off.
+    // With `..`, a literal `~` and the expanded home can leave the workspace at different depths.
+    // Braces disable the expansion.
     let unquoted: Vec<u8> = raw.iter().copied().filter(|&byte| byte != QUOTE).collect();
     let home = home.filter(|_| !contains(&unquoted, b"..") && !raw.contains(&b'{'));
     let mut expanded = head(raw, value).to_vec();

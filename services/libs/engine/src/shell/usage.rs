@@ -19,7 +19,7 @@ pub(super) struct Report {
     pub entered: Vec<Vec<u8>>,
     /// Where its relative paths start.
     pub dirs: Dirs,
-    /// Whether an option or a file gives it an effect, whatever the command that it starts may do.
+    /// Whether an option or a file gives it an effect apart from its inner command's.
     pub has_own_effect: bool,
 }
 
@@ -59,7 +59,6 @@ struct Slot {
     splits: bool,
 }
 
-/// Builds a `Report` while a command's words are read.
 pub(super) struct Usage<'u, 'a> {
     pub facts: &'u mut Facts<'a>,
     pub words: &'u [Word],
@@ -68,7 +67,7 @@ pub(super) struct Usage<'u, 'a> {
     pub is_repository_program: bool,
     /// Where `--` is among the words, if it is there.
     pub dashes_at: Option<usize>,
-    /// What the reading at hand takes in of a folder.
+    /// The folder filter of the current reading.
     pub filter: Filter,
     /// For each word that is copied or moved: its path as written, and whether it may be a folder.
     pub sources: SmallVec<[(Vec<u8>, bool); 1]>,
@@ -112,7 +111,7 @@ impl Walker<'_, '_> {
                 }
             }
         }
-        // A program that opens no file can only print its input again.
+        // A program that opens no file can only echo what `xargs` gave it.
         let only_repeats = scope.words_from_input
             && program.harmless_options
             && program.root.operands.is_none()
@@ -158,7 +157,8 @@ impl<'u> Usage<'u, '_> {
             let mut values: SmallVec<[(Kind, Value); 4]> = SmallVec::new();
             given.into_iter().for_each(|given| values.push(given));
             values.extend(default.as_ref().map(|(kind, word)| (*kind, Value::implied(word))));
-            // Folders come first, as the other paths start there, and targets last, as they take the others' names.
+            // Directory changes first, as paths depend on them. Targets last, as they need the
+            // sources' names.
             values.sort_by_key(|(kind, _)| match kind {
                 Kind::Enter | Kind::Cd => 0,
                 _ if kind.receives_files() => 2,
@@ -196,7 +196,7 @@ impl<'u> Usage<'u, '_> {
             let Some((kind, value)) = kind.zip(value).filter(|_| !turns_pager_off) else { continue };
             // Git has several option parsers. In `log -iS --output=x` none takes the last word as the value of `-S`.
             self.require(!(self.is_repository_program && value.from == 0 && value.text().starts_with(b"--")));
-            // The words after the first that a value splits into are operands or options.
+            // If a value splits, its later words become operands or options.
             self.require(invocation.program.harmless_options || !value.word.splits || value.from > 0);
             values.push((kind, value));
             let second = option.values.get(1).zip(value.at.and_then(|at| self.value(at + 1, 0)));
@@ -241,7 +241,7 @@ impl<'u> Usage<'u, '_> {
             let may_vanish = operand.may_be_value || (word.splits && has_byte(&word.text, FIELDS));
             slots.push(Slot { at: operand.at, may_vanish, splits: word.splits });
         }
-        // A list of tasks names no file, and cannot be too long.
+        // Tasks name no files, and any number of them is valid.
         let operands =
             reading.operands().filter(|it| it.repeated.is_none() || it.kinds().any(|kind| kind != Kind::Task))?;
         let spilling = invocation.options.iter().filter_map(|given| {
@@ -293,7 +293,7 @@ impl<'u> Usage<'u, '_> {
         let tolerated = |byte: u8| byte == NUMBER || is_glob(byte) || (printed && byte == OUTPUT);
         let is_tolerated = word.text == [PIPE] || word.text.iter().all(|&byte| !is_unknown(byte) || tolerated(byte));
         self.require(is_tolerated || self.is_found(word));
-        // A glob that does not split came from a loop's words, which the loop has checked.
+        // A glob that does not split is a loop variable, which the loop already checked.
         if self.report.analysis.is_understood && word.splits && word.text.iter().copied().any(is_glob) {
             self.name(&word.text);
         }

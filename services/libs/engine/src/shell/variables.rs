@@ -21,7 +21,7 @@ const SHELL_SPECIALS: &str = "path cdpath fpath manpath mailpath module_path fig
 /// Variables that name a pager. Setting one to `cat` or to nothing only turns the pager off.
 const PAGERS: &str = "PAGER GIT_PAGER GH_PAGER AWS_PAGER MANPAGER SYSTEMD_PAGER PSQL_PAGER BAT_PAGER DELTA_PAGER";
 
-/// Whether a `NAME=value` word is inert even in a command's environment.
+/// Whether a `NAME=value` word is inert, that is, safe to set for a command without a rule.
 pub(super) fn is_inert(context: &Context, word: &[u8]) -> bool {
     assigned_name(word).is_some_and(|name| {
         is_listed(context, name) || (listed(PAGERS, name) && matches!(tail(word, name.len()), b"=" | b"=cat"))
@@ -47,7 +47,7 @@ fn is_ordinary_lower_case(name: &[u8]) -> bool {
 #[derive(Debug, Default)]
 pub(super) struct Variables(Option<Tracked>);
 
-/// Most lines set no variable, and even an empty tree takes time to drop.
+/// Created lazily: most lines set no variable, and dropping even empty trees takes time.
 #[derive(Debug, Default)]
 struct Tracked {
     assignments: BTreeMap<Vec<u8>, usize>,

@@ -27,9 +27,10 @@ pub(super) struct Scope {
     pub wrapped: bool,
     /// Whether `HOME` or `CDPATH` may differ from the session's.
     pub environment_changed: bool,
-    /// Whether unknown text from a heredoc or here-string, or a loop's names from outside the workspace, can reach it.
+    /// Whether unknown heredoc or here-string text, or loop values from outside the workspace,
+    /// reach it.
     pub fed_unknown: bool,
-    /// Whether all that is unknown in its words is what `xargs` read from its input.
+    /// Whether its only unknown words are those that `xargs` appends.
     pub words_from_input: bool,
     /// Whether its only input is a quoted heredoc, and it writes no file.
     pub prints_heredoc: bool,
@@ -44,7 +45,6 @@ pub(super) struct Scope {
 pub(super) struct Walker<'f, 'a> {
     pub facts: &'f mut Facts<'a>,
     pub variables: Variables,
-    /// The heredoc bodies of the script being walked.
     pub heredocs: Vec<RawWord>,
     /// Set once an `exec` gives the whole shell unknown text as input.
     pub shell_fed_unknown: bool,

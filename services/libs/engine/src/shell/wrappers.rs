@@ -94,11 +94,11 @@ impl Walker<'_, '_> {
             self.start(inner, dirs, &scope);
             judged |= inert || self.facts.has_command_needing_rule(first);
         }
-        // `BASH_ENV=x bash -c ''` starts no command through which a rule would have to spell the variable.
+        // `BASH_ENV=x bash -c ''` has no inner command to judge, so the wrapper needs the rule.
         if !judged {
             self.facts.require_rule(index);
         }
-        // `find` only reads if all that it starts does.
+        // `find` is read-only only if every command that it starts is.
         let mut started = (index + 1..self.facts.len()).filter_map(|at| self.facts.command(at));
         let only_reads =
             started.all(|inner| inner.is_confined() && self.facts.does_at_most(inner, crate::Effect::Reads));
@@ -208,7 +208,7 @@ fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner
         (None, None, Some((kind, rest))) => (kind, rest.first().map_or(words.len(), |first| first.at)),
         (None, None, None) => return Ok(None),
     };
-    // As a keyword of the shell, `time` takes only what the shell takes for an assignment.
+    // The `time` keyword accepts only valid shell assignments.
     let is_keyword = program.name() == "time";
     let assigns =
         |word: &&Word| if is_keyword { assigned_name(&word.text).is_some() } else { word.text.contains(&b'=') };
@@ -266,7 +266,7 @@ fn xargs_command(invocation: &Invocation, all: &[Word], words: &[Word]) -> Vec<W
     let marker = given("-I -i").map(|given| given.value_in(all).unwrap_or(b"{}"));
     let batches = given("-n -L -l").is_some();
     let replace = |word: &Word| match marker {
-        // Unknown text could hold the marker, and then is unknown still.
+        // Unknown text may hold the marker, but stays unknown either way.
         Some(marker) if !has_unknown(marker) => replace_marker(word, marker, TEXT),
         _ => word.clone(),
     };

@@ -25,7 +25,7 @@ pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Ve
         add(judge, &mut narrow, index, &mut narrowest);
         add(judge, &mut wider, index, &mut || wider::rules(judge, index).or_else(&mut narrowest));
     }
-    // A later rule can make earlier ones needless, as the whole line does.
+    // A later rule, such as one for the whole line, can make the others redundant.
     let texts = |rules: Option<Vec<Rule>>| {
         let rules = rules.unwrap_or_default();
         let is_enough =
@@ -36,7 +36,7 @@ pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Ve
     (texts(narrow), texts(wider))
 }
 
-/// Makes the list cover one more fact, or gives the list up.
+/// Extends the list to cover one more fact, or sets it to `None`.
 fn add(judge: &Judge, list: &mut Option<Vec<Rule>>, index: usize, more: &mut dyn FnMut() -> Option<Vec<Rule>>) {
     let Some(rules) = list.as_mut().filter(|rules| rules.is_empty() || !judge.would_accept(rules, index)) else {
         return;

@@ -22,7 +22,7 @@ pub(super) fn rule(judge: &Judge, index: usize) -> Option<Rule> {
             return shell(&open_ended(judge, command)?);
         }
         let exact = if command.all_words().all(Word::is_literal) { shell(&command.text()) } else { None };
-        // A line with a glob in it would, as a rule, hold a wildcard.
+        // A `*` in the line would become a wildcard in the rule.
         let line = || facts.line_of(index).filter(|line| line.len() <= limits::ACTION_BYTES && !line.contains('*'));
         exact.or_else(|| shell(line()?)).or_else(|| shell(&open_ended(judge, command)?))
     };

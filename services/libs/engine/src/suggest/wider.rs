@@ -39,7 +39,7 @@ pub(super) fn rules(judge: &Judge, index: usize) -> Option<Vec<Rule>> {
 fn read_only(judge: &Judge, command: &Command) -> Option<Vec<String>> {
     let facts = judge.scene.facts;
     let invocation = command.invocation.as_ref().filter(|_| facts.does_at_most(command, Effect::ReadsElsewhere))?;
-    // Any address may be sent any text.
+    // A request can send data to any URL, so it gets no wider rule.
     if invocation.form().operands.iter().flat_map(|operands| operands.kinds()).any(|kind| kind == Kind::Url) {
         return None;
     }
@@ -85,7 +85,7 @@ fn open_prefix(facts: &Facts, command: &Command) -> Option<String> {
     is_literal.then(|| into_shown(pattern) + &with_wildcard(kept.map(|(_, word)| word.text.as_slice())))
 }
 
-/// How many of the words say what kind of command it is.
+/// How many leading words identify the command.
 fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usize> {
     let Some(invocation) = &command.invocation else { return unknown_prefix_length(facts, words) };
     let readings = invocation.readings(words);
@@ -104,7 +104,7 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
         })
     };
     if let Some((kind, at)) = in_option.or_else(|| rest.and_then(|(kind, rest)| Some((kind, rest.first()?.at)))) {
-        // What runs in a container or on another machine is not what it would be here.
+        // A command in a container or on another machine gets no wider rule.
         let is_local = own.is_empty() || kind == Kind::TaskCommand || invocation.dashes.is_some_and(|at| at == 0);
         let inner = facts.command(command.started.clone().next()?)?;
         let length = match (kind, &inner.invocation) {
@@ -122,7 +122,7 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
         };
         return (is_local && is_understood_before(at)).then_some(at + length);
     }
-    // A reader with a wildcard could read any file, so readers get `ReadOnly(…)` or nothing.
+    // A wildcard would let a read-only command read any file, so it gets `ReadOnly(…)` or nothing.
     if !(Effect::Edits..=Effect::Builds).contains(&command.analysis.effect) || !takes_any_arguments(invocation) {
         return None;
     }
@@ -178,7 +178,7 @@ pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
     let (program, form) = (&*invocation.program, invocation.form());
     let is_mild = |effect: Effect| effect <= Effect::Builds;
     let operands = form.operands.iter().chain(form.variants.iter().flat_map(|variant| &variant.operands));
-    // A build changes the project's files as it likes, so naming some adds nothing.
+    // A build can already write any project file, so output operands add no risk.
     let is_plain =
         |kind: Kind| !kind.may_run_code() && kind != Kind::Url && (!kind.writes() || form.effect == Effect::Builds);
     let lists_tasks = form.operands.as_ref().is_some_and(|operands| operands.repeated == Some(Kind::Task));
@@ -192,7 +192,7 @@ pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
         && form.commands.is_empty()
 }
 
-/// In a build, a wildcard does not cover an option that runs code, so such an option does no harm.
+/// A build's options that run code are safe here, since a wildcard never covers them.
 fn is_dangerous(option: &OptionSpec, effect: Effect) -> bool {
     if option.runs_code() { effect != Effect::Builds } else { option.effect.is_some_and(|it| it > Effect::Builds) }
 }
@@ -208,7 +208,7 @@ fn for_file(anchors: &Anchors, file: &File) -> Option<String> {
     Some(folder_rule(anchors, tool, &crate::path::join(&anchors.cwd, top)))
 }
 
-/// A rule for the folder that the path is or is in. Near the root or the home, and in hidden folders, only for the path.
+/// A rule for the path's folder. Near the root or home, or in hidden folders, for the path alone.
 fn outside_rule(anchors: &Anchors, tool: &str, path: &[u8], is_folder: bool) -> Option<String> {
     let known = known_prefix(path);
     let is_whole = is_folder && known.len() == path.len();

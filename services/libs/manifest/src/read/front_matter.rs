@@ -10,7 +10,7 @@ use crate::Note;
 
 const MAX_FRONT_MATTER_BYTES: usize = 64 << 10;
 
-/// How far into a file without an opening line to look for front matter that was meant to count.
+/// How many lines to search for misplaced front matter.
 const HEAD_LINES: usize = 64;
 
 /// The line of the file on which the YAML starts.

@@ -23,7 +23,7 @@ pub(super) fn read(fields: &[Field], config: &Config, skill: &mut Skill) -> Resu
             misspelt.push((key, field));
         }
     }
-    // What the other keys mean depends on the context.
+    // `context` goes first, since the other keys depend on it.
     exact.sort_by_key(|(key, _)| *key != Key::Context);
     for (key, field) in exact {
         apply(key, field, config, skill)?;

@@ -25,7 +25,7 @@ pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
     Ok(entries)
 }
 
-/// Marks both halves of `Bash (git *)`, of which the first would otherwise be the whole shell.
+/// Marks both halves of `Bash (git *)` as fragments, or `Bash` would grant the whole shell.
 fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<ToolEntry> {
     let mut entries: Vec<ToolEntry> = Vec::new();
     for (text, line) in texts.into_iter().filter(|(text, _)| !text.is_empty()) {
@@ -58,7 +58,7 @@ pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) ->
     entries
 }
 
-/// `Bash git *` and `Bash git:*` lost both parentheses. As written they would be the whole shell, and every tool.
+/// Marks `Bash git *` and `Bash git:*` as fragments, or they would grant the shell and every tool.
 fn mark_bare_commands(words: &mut [ToolEntry]) {
     let is_argument = |text: &str| ToolKind::of(text).is_none() && !text.contains('(') && !text.starts_with("mcp__");
     let is_wildcard = |entry: &ToolEntry| {

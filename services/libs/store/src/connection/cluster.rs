@@ -1,5 +1,3 @@
-//! Learns a cluster's layout.
-
 use std::{
     collections::HashMap,
     ops::RangeInclusive,
@@ -17,13 +15,13 @@ use super::{
 
 pub const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
 
-/// Among so many numbered keys there is one for every slot.
+/// Enough numbered keys to hit every slot.
 pub const KEYS_TO_REACH_ANY_SLOT: u32 = 1 << 20;
 
-/// So that a frozen node or two delay nothing.
+/// Asking several nodes at once keeps a frozen one from causing delay.
 const ASKED_AT_ONCE: usize = 3;
 
-/// The crate hashes a key to its slot, but does not show the slot's number.
+/// The `redis` crate's `Slot` does not expose its number.
 static NUMBERS: LazyLock<HashMap<Slot, u16>> =
     LazyLock::new(|| ALL_SLOTS.filter_map(|number| Some((Slot::new(number)?, number))).collect());
 
@@ -34,10 +32,10 @@ pub fn slot_of(key: &[u8]) -> Option<u16> {
     NUMBERS.get(&Slot::for_key(key)).copied()
 }
 
-/// As the first to answer sees it. If that node is behind, the masters that it names redirect.
+/// Uses the first answer. If it is stale, the masters that it names will redirect.
 pub async fn layout(topology: &Topology, mut known: Vec<Arc<Node>>) -> RedisResult<Nodes> {
     fastrand::shuffle(&mut known);
-    // Second, in case every address has changed since.
+    // The seeds go second, in case every known address has changed.
     known.splice(known.len().min(1)..known.len().min(1), topology.seeds.iter().cloned());
     let questions: Vec<_> = known.into_iter().map(|node| ask(topology, node)).collect();
     let mut answers = stream::iter(questions).buffer_unordered(ASKED_AT_ONCE);

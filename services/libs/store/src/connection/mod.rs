@@ -46,7 +46,7 @@ pub enum StoreError {
     Corrupt(String),
 }
 
-/// What a URL does not say.
+/// Settings beyond the URL.
 #[derive(Clone, Default)]
 pub struct RedisOptions {
     /// Replaces the URL's.
@@ -72,7 +72,6 @@ impl Redis {
         Self::connect_with(url, &RedisOptions::default()).await
     }
 
-    /// As [`Self::connect`].
     pub async fn connect_with(url: &str, options: &RedisOptions) -> Result<Self, StoreError> {
         let topology = Arc::new(Topology::new(Target::parse(url, options)?));
         let greet = async || {
@@ -80,7 +79,8 @@ impl Redis {
             topology.any_master()?.ask::<()>(&redis::cmd("PING")).await
         };
         let greeting = match greet().await {
-            // The first TLS connection also reads the system's roots, which on a busy machine uses up the deadline.
+            // Retry once: the first TLS connection loads the system's root certificates, which can
+            // time out.
             Err(error) if error.is_timeout() => greet().await,
             outcome => outcome,
         };
@@ -121,8 +121,8 @@ impl Redis {
         route.conclude(outcome.ok())
     }
 
-    /// As [`Self::run`], for a change that a failover must not undo. It succeeds only once the configured replicas
-    /// have all that the script wrote or read.
+    /// As [`Self::run`], for a change that must survive a failover. Succeeds only once the
+    /// configured replicas have all that the script wrote or read.
     pub async fn run_replicated<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
         let value = if self.replicas == 0 { self.run(script).await? } else { self.run_and_wait(script).await? };
         self.topology.outlast_the_old_master().await;
@@ -155,7 +155,7 @@ impl Redis {
         Err(failed(self.topology.address(), cause))
     }
 
-    /// Fails unless every master would take a write. It writes nothing: the key that it would replace never exists.
+    /// Fails unless every master accepts writes. `SET XX` on a missing key changes nothing.
     pub(crate) async fn probe(&self) -> Result<(), StoreError> {
         let probe = async |key: String| self.query::<()>(redis::cmd("SET").arg(key).arg(1).arg("XX")).await;
         try_join_all(self.topology.probe_keys().into_iter().map(probe)).await.map(drop)
@@ -164,7 +164,7 @@ impl Redis {
     /// The messages of one channel, on a connection of their own. The stream ends when that is lost.
     pub async fn subscribe(&self, channel: &str) -> Result<impl Stream<Item = String> + use<>, StoreError> {
         let subscribing = async {
-            // A cluster tells every node of each message.
+            // A cluster broadcasts messages, so any node will do.
             let node = self.topology.any_master()?;
             let (mut sink, messages) = node.client()?.get_async_pubsub().await?.split();
             sink.subscribe(channel).await.map(|()| (node, (sink, messages)))
@@ -182,7 +182,7 @@ impl Redis {
     }
 }
 
-/// It names no key and no argument, since those hold users' text.
+/// Omits keys and arguments, since they hold users' text.
 fn span() -> Span {
     if !propagation::is_sampled() {
         return Span::none();

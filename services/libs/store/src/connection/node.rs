@@ -1,5 +1,3 @@
-//! The connections to one server.
-
 use std::sync::{
     Arc,
     atomic::{AtomicU64, Ordering},
@@ -19,24 +17,24 @@ use tokio::{
 
 use super::{DEADLINE, no_answer};
 
-/// The most writes of this process that wait for one master's replicas at once. Further ones queue.
+/// The most concurrent writes waiting for one master's replicas. Further ones queue.
 const EXCLUSIVE_CONNECTIONS: usize = 64;
 
-/// How long the shared connection is taken to be open once it was found so. It spares a busy process most looks.
+/// How long a liveness check stays valid, so that a busy process rarely makes one.
 const PRESUMED_OPEN_MILLIS: u128 = 20;
 
 pub struct Node {
     info: ConnectionInfo,
     /// Opened by the first request that needs it.
     shared: ArcSwap<OnceCell<MultiplexedConnection>>,
-    /// When that was last found open, in steps of [`PRESUMED_OPEN_MILLIS`] after `made_at`.
+    /// When `shared` was last seen open, in units of [`PRESUMED_OPEN_MILLIS`] since `made_at`.
     open_at: AtomicU64,
     made_at: Instant,
     idle: Mutex<Vec<MultiplexedConnection>>,
     exclusive: Arc<Semaphore>,
 }
 
-/// The use of a connection for one request.
+/// A connection borrowed for one request.
 pub struct Loan {
     pub node: Arc<Node>,
     pub connection: MultiplexedConnection,
@@ -86,9 +84,10 @@ impl Node {
         Ok(Loan { connection: connection.clone(), node: self, terms: Terms::Shared(cell) })
     }
 
-    /// Whether the server has hung up, as it does on a restart or an idle client. That must not fail the next request.
+    /// Detects a restart or idle timeout, so that the next request does not fail.
     ///
-    /// The crate tells only by failing a command at once. On an open connection the `PING` is given up, not waited for.
+    /// The `redis` crate shows this only by failing a command at once, so the `PING` is polled once
+    /// and never awaited.
     fn was_closed(&self, connection: &MultiplexedConnection) -> bool {
         let now = u64::try_from(self.made_at.elapsed().as_millis() / PRESUMED_OPEN_MILLIS).unwrap_or(u64::MAX);
         if self.open_at.load(Ordering::Relaxed) == now {
@@ -108,7 +107,7 @@ impl Node {
         let terms = Terms::Exclusive { _permit: Arc::clone(&self.exclusive).acquire_owned().await.ok() };
         let idle = self.idle.lock().pop();
         if let Some(mut connection) = idle {
-            // It may have been closed long ago, and a write cannot be tried twice.
+            // An idle connection may be dead, and a write cannot be retried, so ping first.
             if redis::cmd("PING").exec_async(&mut connection).await.is_ok() {
                 return Ok(Loan { connection, node: self, terms });
             }
@@ -141,7 +140,7 @@ impl Loan {
         }
     }
 
-    /// The next request connects anew, and so looks the host's name up again. Those in flight go on.
+    /// Makes the next request reconnect, with a fresh DNS lookup. Requests in flight continue.
     pub fn discard(self) {
         match self.terms {
             Terms::Shared(cell) => drop(self.node.shared.compare_and_swap(&cell, Arc::default())),

@@ -14,15 +14,14 @@ use super::{
     topology::Topology,
 };
 
-/// How often a request follows a cluster's redirection, or waits for its slot to finish moving.
+/// The most redirects and `TRYAGAIN` retries for one request.
 const DETOURS: usize = 20;
 const MOVING_SLOT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Route<'a> {
     topology: &'a Topology,
-    /// The connection that was used last.
     loan: Option<Loan>,
-    /// For a connection of its own, the key that the request was about.
+    /// The request's key, if it uses an exclusive connection.
     exclusive: Option<Vec<u8>>,
 }
 
@@ -37,7 +36,8 @@ impl<'a> Route<'a> {
 
     /// How many replicas have all that the master had when it ran the request.
     pub async fn wait_for_replicas(&mut self, wanted: u16) -> RedisResult<u16> {
-        // `WAIT` covers this connection's last write, and the request may have made none. The marker has its hash tag.
+        // `WAIT` covers only this connection's last write, and the request may have made none. So
+        // write a marker in the same slot.
         let marker = [self.exclusive.as_deref().unwrap_or_default(), b":replicated"].concat();
         let mut pipeline = redis::pipe();
         pipeline.cmd("SET").arg(marker).arg(1).arg("PX").arg(1).ignore();
@@ -57,7 +57,7 @@ impl<'a> Route<'a> {
     }
 
     async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
-        // A script is loaded where it was just found missing.
+        // Load a script on the server that just reported it missing.
         if let Some(loan) = self.loan.as_mut().filter(|_| word(command, 0) == b"SCRIPT") {
             return loan.connection.send_packed_command(command).await;
         }

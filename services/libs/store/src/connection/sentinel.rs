@@ -10,7 +10,7 @@ use super::{node::Node, problem, topology::Topology};
 /// How long the other sentinels are waited for once one has answered.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// What a sentinel knows of one server.
+/// A sentinel's report on one server.
 pub type Fields = HashMap<String, String>;
 
 struct Opinion {
@@ -26,8 +26,8 @@ pub fn node(info: ConnectionInfo) -> Arc<Node> {
     Node::new(info.set_redis_settings(RedisConnectionInfo::default()))
 }
 
-/// By the newest opinion: a sentinel that was cut off still names the old master. An epoch below one heard
-/// before counts only if every sentinel has answered, since they have then been set up anew.
+/// Trusts the highest epoch, since a partitioned sentinel still names the old master. The epoch may
+/// go down only if every sentinel answers, which means that they were set up afresh.
 pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
     // Tasks, so that a dead connection is noticed and dropped even when it is no longer waited for.
     let spawn = |sentinel| tokio::spawn(opinion(Arc::clone(sentinel), login(topology), name.to_owned()));
@@ -52,7 +52,7 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
     Ok(topology.named_by(&sentinel, &host, port))
 }
 
-/// The command that shows Redis's credentials, if there are any.
+/// The `AUTH` command, if there is a password.
 pub fn login(topology: &Topology) -> Option<Cmd> {
     let settings = topology.target.seeds.first()?.redis_settings();
     Some(cmd("AUTH").arg(settings.username()).arg(settings.password()?).clone())
@@ -78,7 +78,8 @@ pub async fn ask<T: FromRedisValue>(
 async fn opinion(sentinel: Arc<Node>, login: Option<Cmd>, name: String) -> RedisResult<Opinion> {
     let fields: Fields = ask(&sentinel, login.as_ref(), "MASTER", &name).await?;
     let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
-    // During a failover the fields still hold the old address. Asked second, this one is at least as new as the epoch.
+    // During a failover `fields` has the old address. Asking again gives one at least as new as
+    // `epoch`.
     let (host, port) = ask(&sentinel, login.as_ref(), "GET-MASTER-ADDR-BY-NAME", &name).await?;
     Ok(Opinion { epoch, host, port, sentinel })
 }

@@ -33,13 +33,14 @@ async fn warnings_about(master: &Arc<Node>, kind: &Kind, replicas: u16) -> Vec<S
     [eviction, too_few, is_node].into_iter().flatten().map(about).collect()
 }
 
-/// Tries it, since a managed endpoint may hide its shards from `INFO`. Any failure counts as no, which costs only speed.
+/// Tests it directly, since a managed endpoint may hide its shards from `INFO`. Any failure counts
+/// as no, which costs only speed.
 pub async fn lets_scripts_span_slots(topology: &Topology) -> bool {
     let Ok(master) = topology.any_master() else { return false };
     master.ask::<()>(cmd("EVAL").arg("return 1").arg(2).arg(Keys::probe(0)).arg(Keys::probe(1))).await.is_ok()
 }
 
-/// Adds the ports of the servers that this process does not talk to. One that will not tell is passed over.
+/// Records the ports of servers that this process does not use. Errors are ignored.
 pub async fn note_ports(topology: &Topology) {
     if let Kind::Sentinel(name) = topology.kind() {
         let login = sentinel::login(topology);

@@ -57,7 +57,7 @@ impl Target {
     }
 }
 
-/// The kind, one plain URL a server, and the credentials as they were written.
+/// Returns the kind, a plain URL per server, and the undecoded credentials.
 fn split(url: &str) -> Result<(Kind, Vec<String>, &str), StoreError> {
     let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| !scheme.ends_with("unix")) else {
         return Ok((Kind::Standalone, vec![url.to_owned()], ""));

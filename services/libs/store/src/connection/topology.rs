@@ -17,12 +17,12 @@ use super::{
 };
 use crate::Keys;
 
-/// The least time between two looks, however many requests fail.
+/// The minimum time between layout refreshes, however many requests fail.
 const PAUSE: Duration = Duration::from_millis(100);
 /// A cluster's nodes redirect by themselves, so it is asked less often than sentinels are.
 const CLUSTER_INTERVAL: Duration = Duration::from_secs(2);
 const SENTINEL_INTERVAL: Duration = Duration::from_millis(200);
-/// By this long after one process has heard of a new master from the sentinels, all that reach them have.
+/// The time for every process to learn of a new master from the sentinels.
 const HANDOVER: Duration = Duration::from_secs(1);
 /// The survey also keeps a firewall from forgetting an idle connection to a lone master.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ pub struct Topology {
     pub seeds: Vec<Arc<Node>>,
     /// The sentinels' epoch in which the master was chosen.
     pub epoch: Mutex<u64>,
-    /// The data nodes that others have named.
+    /// Data nodes learnt from sentinels or cluster peers.
     named: Mutex<Vec<Arc<Node>>>,
     layout: watch::Sender<Layout>,
     ports: Mutex<BTreeSet<u16>>,
@@ -97,12 +97,12 @@ impl Topology {
         fastrand::choice(self.masters()).ok_or_else(|| problem("no master is known".to_owned()))
     }
 
-    /// One key of each master's.
+    /// One key per master.
     pub fn probe_keys(&self) -> Vec<String> {
         self.layout.borrow().masters.iter().map(|(_, key)| key.clone()).collect()
     }
 
-    /// The data node that `teller` named. With no host, it is on the teller's.
+    /// The data node that `teller` reported. An empty host means `teller`'s own.
     pub fn named_by(&self, teller: &Node, host: &str, port: u16) -> Arc<Node> {
         let host = teller.host_and_port().filter(|_| host.is_empty()).map_or(host, |(own, _)| own);
         self.add_ports([port]);
@@ -115,7 +115,7 @@ impl Topology {
         })
     }
 
-    /// Has the layout looked at again soon.
+    /// Requests an early layout refresh.
     pub fn doubt(&self) {
         self.doubted.notify_one();
     }
@@ -129,8 +129,8 @@ impl Topology {
         }
     }
 
-    /// A master that the sentinels replaced may not know it yet, and goes on confirming checks for a process that has
-    /// not heard either. So a change is not acknowledged until all have had time to hear.
+    /// A replaced master may not know it yet, and keeps confirming checks for processes that still
+    /// use it. So a change is not acknowledged until all have had time to switch.
     pub async fn outlast_the_old_master(&self) {
         let replaced_at = self.layout.borrow().replaced_at.filter(|_| matches!(self.kind(), Kind::Sentinel(_)));
         if let Some(end) = replaced_at.map(|replaced_at| replaced_at + HANDOVER).filter(|end| *end > Instant::now()) {

@@ -4,7 +4,7 @@ use super::identifiers;
 use crate::programs::Effect;
 use crate::text::{contains, head, listed, tail};
 
-/// `ARGV` chooses the files that are read, and `SYMTAB` reaches any variable.
+/// Names that reach beyond the input. `ARGV` picks files, and `SYMTAB` reaches any variable.
 const WAYS_OUT: &str = "system getline ARGV ARGC SYMTAB PROCINFO extension";
 
 pub(super) fn effect(script: &[u8]) -> Effect {
@@ -51,8 +51,8 @@ fn may_redirect(script: &[u8]) -> bool {
     false
 }
 
-/// Whether no quote can be inside a regex or a comment: none comes after a slash or `#` that is outside a string,
-/// except past one regex with no quote, bracket or backslash that opens the script.
+/// True if no quote can be inside a regex or comment: none follows a `/` or `#` that is outside a
+/// string. A leading regex without quotes, brackets or backslashes is skipped.
 fn are_quotes_plain(script: &[u8]) -> bool {
     let opening = script.strip_prefix(b"/").and_then(|rest| {
         let length = rest.iter().position(|byte| matches!(byte, b'/' | b'"' | b'[' | b'\\'))?;

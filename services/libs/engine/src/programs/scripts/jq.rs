@@ -1,4 +1,5 @@
-//! jq and yq. Their only ways out are a few functions, so it is enough to look for those names, in strings too.
+//! jq and yq. Only a few functions reach beyond the input, so a search for their names is enough,
+//! in strings too.
 
 use super::identifiers;
 use crate::programs::Effect;
@@ -16,7 +17,7 @@ pub(super) fn effect_in_yq(expression: &[u8]) -> Effect {
 }
 
 fn effect(text: &[u8], prints_environment: impl Fn(&[u8]) -> bool, reaches_out: impl Fn(&[u8]) -> bool) -> Effect {
-    // After one dot a name is a field. After two, or after a number's, it is a function again.
+    // `.name` is a field, but in `..name` and `1.name` the name is a function.
     let has_odd_dot = text.windows(2).any(|pair| matches!(pair, [b'.' | b'0'..=b'9', b'.']));
     let called = identifiers(text).filter(|(before, _)| *before != Some(b'.') || has_odd_dot);
     let effects = called.map(|(_, name)| match name {

@@ -91,7 +91,7 @@ impl<'s> Parser<'s> {
         self.next().filter(|byte| byte.is_ascii_punctuation() && !matches!(byte, b'\\' | b'[' | b']'))
     }
 
-    /// Reads up to the delimiter. Versions differ on whether one in brackets counts, so that fails.
+    /// Reads up to the delimiter. Fails on a delimiter in brackets, where seds disagree.
     fn delimited(&mut self, delimiter: u8, is_regex: bool) -> Option<()> {
         loop {
             match self.next().filter(|&byte| byte != b'\n')? {

@@ -1,12 +1,9 @@
-//! Compound commands.
-
 use super::lists::OPENERS;
 use super::{Parser, SYNTAX_ERROR};
 use crate::shell::syntax::{Form, List, RawWord};
 use crate::text::{FIELDS, is_name};
 
 impl Parser<'_> {
-    /// The compound command that starts here, if one does.
     pub(super) fn compound(&mut self) -> Option<Form> {
         let start = self.at;
         if self.eat("((") {

@@ -1,4 +1,4 @@
-//! `[[ ]]` and arithmetic. Both evaluate variables' values as code, so only numbers may be computed with.
+//! `[[ ]]` and arithmetic. Both evaluate variables as code, so only numeric operands are safe.
 
 use super::dollar::Quoting;
 use super::lists::CONDITION_END;

@@ -147,7 +147,7 @@ impl Parser<'_> {
                 word.text.push(quoting.unknown(many));
             }
         } else {
-            // `${!#}` and its kin are indirect expansions.
+            // `${!#}` and the like are indirect expansions.
             plain &= !length && (name != b"!" || self.sees(":-"));
             let colon = self.eat(":");
             match self.peek() {

@@ -1,5 +1,3 @@
-//! Lists, pipelines and simple commands.
-
 use super::{Parser, SYNTAX_ERROR};
 use crate::scan::ByteSet;
 use crate::shell::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
@@ -28,7 +26,7 @@ impl Keywords {
     }
 }
 
-/// Room is reserved before the first item is seen, and one line can hold a million lists that have none.
+/// Frees the preallocated capacity, since one line can hold a million empty lists.
 fn released_if_empty<T>(items: Vec<T>) -> Vec<T> {
     if items.is_empty() { Vec::new() } else { items }
 }
@@ -143,8 +141,8 @@ impl Parser<'_> {
         found
     }
 
-    /// The keyword `time` takes only a plain `-p` straight after it. One that is repeated, quoted, expanded or comes
-    /// after a redirect is the program to run.
+    /// `time` takes only a literal `-p` directly after it. A repeated, quoted or expanded `-p`, or
+    /// one after a redirect, is the program to run.
     fn may_see_false_time_option(&mut self) -> bool {
         let start = self.at;
         let is_repeated = self.sees("-p") || self.eat_word("--");

@@ -17,7 +17,7 @@ use crate::scan::{ByteSet, any_byte};
 use crate::text::{excerpt, head, tail};
 
 const SYNTAX_ERROR: &str = "it is not valid shell syntax";
-/// One doubt settles the answer; a few more help whoever reads it.
+/// One doubt decides the verdict; the rest are only for the reader.
 const NOTED_DOUBTS: usize = 8;
 
 /// Which shell's grammar a script may use.
@@ -137,7 +137,7 @@ impl<'a> Parser<'a> {
         std::iter::from_fn(|| self.next_if(&wanted)).collect()
     }
 
-    /// Most tokens that are tried differ in their first byte, which the caller then compares in place.
+    /// Most attempts fail on the first byte, so only that comparison is inlined.
     #[inline]
     fn eat(&mut self, token: &str) -> bool {
         self.peek() == token.bytes().next() && self.eat_whole(token)
@@ -213,7 +213,6 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Runs `parse` one level deeper, unless that is too deep.
     fn nested<T: Default>(&mut self, parse: impl FnOnce(&mut Self) -> T) -> T {
         if self.depth >= limits::DEPTH {
             self.fail("it is nested too deeply");

@@ -1,5 +1,3 @@
-//! Redirects and heredocs.
-
 use std::mem;
 
 use super::Parser;
@@ -31,7 +29,6 @@ pub(super) struct PendingHeredoc {
 }
 
 impl<'a> Parser<'a> {
-    /// The redirect that starts here, if one does.
     #[inline]
     pub(super) fn redirect(&mut self) -> Option<Redirect> {
         if matches!(self.peek()?, b'<' | b'>' | b'&' | b'{' | b'0'..=b'9') { self.try_redirect() } else { None }
@@ -96,7 +93,8 @@ impl<'a> Parser<'a> {
         let target = self.required_word();
         let delimiter: Vec<u8> = target.text.iter().copied().filter(|&byte| byte != QUOTE).collect();
         let quoted = delimiter.len() < target.text.len();
-        // Bash keeps its own quoting marks in 0x01 and 0x7F, and compares delimiters with them in.
+        // Bash uses 0x01 and 0x7F as internal quoting marks, and leaves them in when comparing
+        // delimiters.
         let odd = delimiter.iter().any(|&byte| is_mark(byte) || byte.is_ascii_control());
         if odd || contains(self.since(start), b"$") {
             self.fail("the heredoc's delimiter is not plain text");

@@ -1,5 +1,3 @@
-//! Words, their quotes and their command substitutions.
-
 use std::mem;
 use std::rc::Rc;
 
