@@ -30,9 +30,15 @@ pub struct Case {
 
 impl Case {
     pub fn all() -> Vec<Self> {
-        let read = |name| fs::read_to_string(repository("services/libs/engine/tests/cases").join(name)).expect(name);
+        let read = |name| {
+            fs::read_to_string(repository("services/libs/engine/tests/cases").join(name))
+                .expect(name)
+        };
         let lines = ["rules.jsonl", "programs.jsonl"].map(read).concat();
-        let cases: Vec<Self> = lines.lines().map(|line| serde_json::from_str(line).expect("a case")).collect();
+        let cases: Vec<Self> = lines
+            .lines()
+            .map(|line| serde_json::from_str(line).expect("a case"))
+            .collect();
         assert!(!cases.is_empty());
         cases
     }
@@ -40,7 +46,10 @@ impl Case {
     /// The body of `POST /session`, with a project skill called `case` that holds the grants.
     /// The gateway needs `max_approval_mode: yolo` and `skills.trust_external`.
     pub fn session(&self) -> Value {
-        let manifest = format!("---\nname: case\nallowed-tools: {}\n---\n", json!(self.skill_allow));
+        let manifest = format!(
+            "---\nname: case\nallowed-tools: {}\n---\n",
+            json!(self.skill_allow)
+        );
         json!({
             "external": true, "cwd": CASE_WORKSPACE, "home": CASE_HOME,
             "approvalMode": self.mode.as_deref().unwrap_or("default"), "allowReads": self.allow_reads,
@@ -51,6 +60,9 @@ impl Case {
 
     #[track_caller]
     pub fn assert(&self, decision: &str) {
-        assert!(self.expect.iter().any(|expected| expected == decision), "{decision} for {self:?}");
+        assert!(
+            self.expect.iter().any(|expected| expected == decision),
+            "{decision} for {self:?}"
+        );
     }
 }

@@ -9,7 +9,10 @@ use crate::{Client, Session, repository};
 
 /// The command of the scripted ACP agent, for `--agent`.
 pub fn scripted_agent() -> String {
-    format!("node '{}'", repository("e2e/node/scripted_agent.mjs").display())
+    format!(
+        "node '{}'",
+        repository("e2e/node/scripted_agent.mjs").display()
+    )
 }
 
 pub struct Chat {
@@ -37,13 +40,26 @@ impl Chat {
 
     /// Reads a session that is open already, from its first event.
     pub async fn follow(session: Session) -> Self {
-        let events = session.request(Method::GET, "/events").header("Last-Event-ID", "0").timeout(crate::PATIENCE * 8);
-        Self { stream: events.send().await.expect("an event stream"), session, unread: Vec::new() }
+        let events = session
+            .request(Method::GET, "/events")
+            .header("Last-Event-ID", "0")
+            .timeout(crate::PATIENCE * 8);
+        Self {
+            stream: events.send().await.expect("an event stream"),
+            session,
+            unread: Vec::new(),
+        }
     }
 
     /// Queues a prompt, and returns its id.
     pub async fn send(&self, text: &str) -> Value {
-        self.post("/prompt", json!({ "prompt": [{ "type": "text", "text": text }] })).await.ok()["promptId"].take()
+        self.post(
+            "/prompt",
+            json!({ "prompt": [{ "type": "text", "text": text }] }),
+        )
+        .await
+        .ok()["promptId"]
+            .take()
     }
 
     /// A whole turn, in which every request for approval is rejected.
@@ -62,8 +78,16 @@ impl Chat {
         loop {
             let event = self.next().await;
             if event["type"] == "permission_request" {
-                let path = format!("/permission/{}", event["data"]["requestId"].as_str().expect("a request id"));
-                self.post(&path, json!({ "outcome": { "outcome": "selected", "optionId": option } })).await.ok();
+                let path = format!(
+                    "/permission/{}",
+                    event["data"]["requestId"].as_str().expect("a request id")
+                );
+                self.post(
+                    &path,
+                    json!({ "outcome": { "outcome": "selected", "optionId": option } }),
+                )
+                .await
+                .ok();
             }
             let is_last = event["type"] == "turn_complete" || event["type"] == "turn_error";
             events.push(event);
@@ -84,7 +108,12 @@ impl Chat {
 
     /// Reads until the agent has said `text`.
     pub async fn hear(&mut self, text: &str) {
-        while !self.read_through("session_update").await.said().contains(text) {}
+        while !self
+            .read_through("session_update")
+            .await
+            .said()
+            .contains(text)
+        {}
     }
 
     async fn next(&mut self) -> Value {
@@ -94,7 +123,13 @@ impl Chat {
                     return serde_json::from_slice(data).expect("an event");
                 }
             }
-            self.unread.extend(self.stream.chunk().await.expect("an event in time").expect("more events"));
+            self.unread.extend(
+                self.stream
+                    .chunk()
+                    .await
+                    .expect("an event in time")
+                    .expect("more events"),
+            );
         }
     }
 }
@@ -102,22 +137,35 @@ impl Chat {
 impl Turn {
     /// The data of each event of this type.
     pub fn all(&self, kind: &str) -> Vec<&Value> {
-        self.0.iter().filter(|event| event["type"] == kind).map(|event| &event["data"]).collect()
+        self.0
+            .iter()
+            .filter(|event| event["type"] == kind)
+            .map(|event| &event["data"])
+            .collect()
     }
 
     pub fn updates(&self, kind: &str) -> Vec<&Value> {
-        let updates = self.all("session_update").into_iter().map(|data| &data["update"]);
-        updates.filter(|update| update["sessionUpdate"] == kind).collect()
+        let updates = self
+            .all("session_update")
+            .into_iter()
+            .map(|data| &data["update"]);
+        updates
+            .filter(|update| update["sessionUpdate"] == kind)
+            .collect()
     }
 
     pub fn said(&self) -> String {
-        self.updates("agent_message_chunk").iter().filter_map(|update| update["content"]["text"].as_str()).collect()
+        self.updates("agent_message_chunk")
+            .iter()
+            .filter_map(|update| update["content"]["text"].as_str())
+            .collect()
     }
 
     /// What the scripted agent's last step said, as JSON.
     #[track_caller]
     pub fn report(&self) -> Value {
-        serde_json::from_str(self.said().lines().last().unwrap_or_default()).unwrap_or_else(|_| panic!("{self:#?}"))
+        serde_json::from_str(self.said().lines().last().unwrap_or_default())
+            .unwrap_or_else(|_| panic!("{self:#?}"))
     }
 
     /// How many times a person was asked. The turn must have run to its end.
@@ -129,8 +177,13 @@ impl Turn {
 
     /// The text of the last tool call that failed.
     pub fn failure(&self) -> &str {
-        let failed = self.updates("tool_call_update").into_iter().rfind(|update| update["status"] == "failed");
-        failed.and_then(|update| update["content"][0]["content"]["text"].as_str()).unwrap_or_default()
+        let failed = self
+            .updates("tool_call_update")
+            .into_iter()
+            .rfind(|update| update["status"] == "failed");
+        failed
+            .and_then(|update| update["content"][0]["content"]["text"].as_str())
+            .unwrap_or_default()
     }
 
     /// The data of the last event.

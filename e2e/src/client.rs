@@ -28,22 +28,42 @@ impl Reply {
         let response = request.send().await.expect("a reply");
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let text = response.text().await.expect("a body");
-        let parse =
-            || serde_json::from_str(&text).unwrap_or_else(|_| panic!("{status} with a body that is not JSON: {text}"));
-        Self { status, headers, body: if text.is_empty() { Value::Null } else { parse() } }
+        let parse = || {
+            serde_json::from_str(&text)
+                .unwrap_or_else(|_| panic!("{status} with a body that is not JSON: {text}"))
+        };
+        Self {
+            status,
+            headers,
+            body: if text.is_empty() {
+                Value::Null
+            } else {
+                parse()
+            },
+        }
     }
 
     /// The body of a success.
     #[track_caller]
     pub fn ok(self) -> Value {
-        assert!((200..300).contains(&self.status), "{} {}", self.status, self.body);
+        assert!(
+            (200..300).contains(&self.status),
+            "{} {}",
+            self.status,
+            self.body
+        );
         self.body
     }
 
     /// The message of a refusal with this status and code.
     #[track_caller]
     pub fn refused(self, status: u16, code: &str) -> String {
-        assert_eq!((self.status, self.body["code"].as_str()), (status, Some(code)), "{}", self.body);
+        assert_eq!(
+            (self.status, self.body["code"].as_str()),
+            (status, Some(code)),
+            "{}",
+            self.body
+        );
         self.body["error"].as_str().expect("a message").to_owned()
     }
 }
@@ -51,19 +71,33 @@ impl Reply {
 impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Self {
         // Loading the system's roots takes long, and nothing here uses TLS.
-        let http =
-            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().expect("an HTTP client");
-        Self { url: url.to_owned(), token: token.map(str::to_owned), client_id: None, http }
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .timeout(PATIENCE)
+            .build()
+            .expect("an HTTP client");
+        Self {
+            url: url.to_owned(),
+            token: token.map(str::to_owned),
+            client_id: None,
+            http,
+        }
     }
 
     /// The same gateway, with another credential or none.
     pub fn with_token(&self, token: Option<&str>) -> Self {
-        Self { token: token.map(str::to_owned), ..self.clone() }
+        Self {
+            token: token.map(str::to_owned),
+            ..self.clone()
+        }
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{path}", self.url));
-        let request = self.client_id.iter().fold(request, |request, id| request.header("x-qwen-client-id", id));
+        let request = self.client_id.iter().fold(request, |request, id| {
+            request.header("x-qwen-client-id", id)
+        });
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
@@ -86,22 +120,34 @@ impl Client {
     /// Opens a new session with these settings.
     pub async fn open(&self, mut settings: Value) -> Session {
         settings["sessionScope"] = json!("thread");
-        self.session(self.post("/session", settings).await.ok()["sessionId"].as_str().expect("a session id"))
+        self.session(
+            self.post("/session", settings).await.ok()["sessionId"]
+                .as_str()
+                .expect("a session id"),
+        )
     }
 
     /// Opens a session or attaches to one, and sends the client id that it issues from then on.
     pub async fn join(&self, settings: Value) -> Session {
         let opened = self.post("/session", settings).await.ok();
-        self.session(opened["sessionId"].as_str().expect("a session id")).as_client(opened["clientId"].as_str())
+        self.session(opened["sessionId"].as_str().expect("a session id"))
+            .as_client(opened["clientId"].as_str())
     }
 
     pub fn session(&self, id: &str) -> Session {
-        Session { id: id.to_owned(), client: Self { url: format!("{}/session/{id}", self.url), ..self.clone() } }
+        Session {
+            id: id.to_owned(),
+            client: Self {
+                url: format!("{}/session/{id}", self.url),
+                ..self.clone()
+            },
+        }
     }
 
     /// The child that an invocation or `POST /children` made, with the child's own credential.
     pub fn child(&self, made: &Value) -> Session {
-        self.with_token(made["childToken"].as_str()).session(made["childSessionId"].as_str().expect("a child"))
+        self.with_token(made["childToken"].as_str())
+            .session(made["childSessionId"].as_str().expect("a child"))
     }
 }
 
@@ -123,7 +169,13 @@ impl Deref for Session {
 impl Session {
     /// The same session, with another client id or none.
     pub fn as_client(&self, id: Option<&str>) -> Self {
-        Self { id: self.id.clone(), client: Client { client_id: id.map(str::to_owned), ..self.client.clone() } }
+        Self {
+            id: self.id.clone(),
+            client: Client {
+                client_id: id.map(str::to_owned),
+                ..self.client.clone()
+            },
+        }
     }
 
     pub fn client_id(&self) -> &str {
@@ -132,19 +184,29 @@ impl Session {
 
     /// The whole answer for a call.
     pub async fn check(&self, tool: &str, input: Value) -> Value {
-        self.post("/check", json!({ "tool": tool, "input": input })).await.ok()
+        self.post("/check", json!({ "tool": tool, "input": input }))
+            .await
+            .ok()
     }
 
     pub async fn try_command(&self, command: &str) -> Reply {
-        self.post("/check", json!({ "tool": "Bash", "input": { "command": command } })).await
+        self.post(
+            "/check",
+            json!({ "tool": "Bash", "input": { "command": command } }),
+        )
+        .await
     }
 
     /// `allow`, `ask` or `deny` for a shell command.
     pub async fn decide(&self, command: &str) -> String {
-        self.try_command(command).await.ok()["decision"].as_str().expect("a decision").to_owned()
+        self.try_command(command).await.ok()["decision"]
+            .as_str()
+            .expect("a decision")
+            .to_owned()
     }
 
     pub async fn invoke(&self, name: &str, by: &str) -> Reply {
-        self.post("/skills/invoke", json!({ "name": name, "by": by })).await
+        self.post("/skills/invoke", json!({ "name": name, "by": by }))
+            .await
     }
 }

@@ -22,6 +22,7 @@ pub enum Shape {
 
 /// A scratch folder with `workspace/`, `home/` and `skillgate.yaml`.
 pub struct Setup {
+    binary: PathBuf,
     root: PathBuf,
     gateway_args: Vec<String>,
     token: Option<&'static str>,
@@ -36,11 +37,22 @@ impl Default for Setup {
         for name in ["workspace", "home"] {
             fs::create_dir(root.join(name)).expect("a folder");
         }
-        Self { root, gateway_args: Vec::new(), variables: Vec::new(), token: Some(ADMIN_TOKEN), _folder: folder }
+        Self {
+            binary: crate::process::binary(),
+            root,
+            gateway_args: Vec::new(),
+            variables: Vec::new(),
+            token: Some(ADMIN_TOKEN),
+            _folder: folder,
+        }
     }
 }
 
 impl Setup {
+    pub fn binary(self, binary: PathBuf) -> Self {
+        Self { binary, ..self }
+    }
+
     /// An absolute path in the scratch folder.
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.join(path)
@@ -49,13 +61,16 @@ impl Setup {
     /// Writes a file in the scratch folder, with its parents.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         let path = self.path(path);
-        fs::create_dir_all(path.parent().expect("a parent")).and_then(|()| fs::write(&path, content)).expect("a file");
+        fs::create_dir_all(path.parent().expect("a parent"))
+            .and_then(|()| fs::write(&path, content))
+            .expect("a file");
     }
 
     /// Records that the person accepted Claude Code's trust dialog for the workspace.
     pub fn trust_in_claude_code(&self) {
         let workspace = self.path("workspace").display().to_string();
-        let state = serde_json::json!({ "projects": { workspace: { "hasTrustDialogAccepted": true } } });
+        let state =
+            serde_json::json!({ "projects": { workspace: { "hasTrustDialogAccepted": true } } });
         self.write("home/.claude.json", state.to_string());
     }
 
@@ -70,21 +85,27 @@ impl Setup {
 
     /// A project skill with these lines of front matter.
     pub fn skill(self, name: &str, front_matter: &str) -> Self {
-        let manifest =
-            format!("---\nname: {name}\ndescription: A skill for a test.\n{front_matter}\n---\nDo the work.\n");
+        let manifest = format!(
+            "---\nname: {name}\ndescription: A skill for a test.\n{front_matter}\n---\nDo the work.\n"
+        );
         self.file(&format!("workspace/.qwen/skills/{name}/SKILL.md"), manifest)
     }
 
     /// Copies a folder's files into the workspace.
     pub fn workspace_from(self, folder: &Path) -> Self {
-        let copied = Command::new("cp").arg("-R").arg(folder.join(".")).arg(self.path("workspace")).status();
+        let copied = Command::new("cp")
+            .arg("-R")
+            .arg(folder.join("."))
+            .arg(self.path("workspace"))
+            .status();
         assert!(copied.expect("cp").success());
         self
     }
 
     /// More flags for the gateway.
     pub fn args(mut self, args: &[&str]) -> Self {
-        self.gateway_args.extend(args.iter().map(|&arg| arg.to_owned()));
+        self.gateway_args
+            .extend(args.iter().map(|&arg| arg.to_owned()));
         self
     }
 
@@ -95,12 +116,15 @@ impl Setup {
     }
 
     pub fn without_token(self) -> Self {
-        Self { token: None, ..self }
+        Self {
+            token: None,
+            ..self
+        }
     }
 
     /// `skillgate ARGS` in the scratch folder.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Service::command(&self.root, &self.path("home"));
+        let mut command = Service::command_of(&self.binary, &self.root, &self.path("home"));
         command.args(args).envs(self.variables.iter().cloned());
         command
     }
@@ -112,21 +136,39 @@ impl Setup {
             None => self.gateway(&["serve"]),
             Some(redis) => {
                 let redis = redis.url();
-                policies
-                    .extend([(); 2].map(|()| Service::start(self.command(&["serve", "policy", "--redis", &redis]))));
+                policies.extend([(); 2].map(|()| {
+                    Service::start(self.command(&["serve", "policy", "--redis", &redis]))
+                }));
                 let urls = format!("{},{}", policies[0].url, policies[1].url);
                 let shared = ["--redis", &redis, "--policy-url", &urls];
-                let skills = skills.insert(Service::start(self.command(&[&["serve", "skills"], &shared[..]].concat())));
-                self.gateway(&[&["serve", "gateway", "--skills-url", &skills.url], &shared[..]].concat())
+                let skills = skills.insert(Service::start(
+                    self.command(&[&["serve", "skills"], &shared[..]].concat()),
+                ));
+                self.gateway(
+                    &[
+                        &["serve", "gateway", "--skills-url", &skills.url],
+                        &shared[..],
+                    ]
+                    .concat(),
+                )
             }
         };
-        Deployment { admin: Client::new(&gateway.url, self.token), gateway, skills, policies, redis, setup: self }
+        Deployment {
+            admin: Client::new(&gateway.url, self.token),
+            gateway,
+            skills,
+            policies,
+            redis,
+            setup: self,
+        }
     }
 
     /// Starts a gateway on the workspace, with the token and the extra flags.
     pub fn gateway(&self, args: &[&str]) -> Service {
         let mut command = self.command(args);
-        command.args(["--workspace", "workspace"]).args(&self.gateway_args);
+        command
+            .args(["--workspace", "workspace"])
+            .args(&self.gateway_args);
         command.envs(self.token.map(|token| ("SKILLGATE_TOKEN", token)));
         Service::start(command)
     }
@@ -147,7 +189,9 @@ pub struct Deployment {
 impl Deployment {
     /// Another gateway in front of the same services, and an admin's client for it. One process has only its own.
     pub fn another_gateway(&self) -> (Option<Service>, Client) {
-        let (Some(redis), Some(skills)) = (&self.redis, &self.skills) else { return (None, self.admin.clone()) };
+        let (Some(redis), Some(skills)) = (&self.redis, &self.skills) else {
+            return (None, self.admin.clone());
+        };
         let (redis, policy) = (redis.url(), &self.policies[0].url);
         let gateway = self.setup.gateway(&[
             "serve",

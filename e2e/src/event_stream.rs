@@ -17,7 +17,12 @@ impl Session {
     /// The events from now on, or those after an id.
     pub async fn watch(&self, after: Option<u64>) -> EventStream {
         let request = self.request(Method::GET, "/events");
-        EventStream::open(after.iter().fold(request, |request, id| request.header("last-event-id", *id))).await
+        EventStream::open(
+            after
+                .iter()
+                .fold(request, |request, id| request.header("last-event-id", *id)),
+        )
+        .await
     }
 }
 
@@ -25,25 +30,47 @@ impl EventStream {
     pub async fn open(request: RequestBuilder) -> Self {
         let response = request.send().await.expect("a reply");
         assert_eq!(response.status(), 200);
-        Self { headers: response.headers().clone(), response, pending: Vec::new(), searched: 0 }
+        Self {
+            headers: response.headers().clone(),
+            response,
+            pending: Vec::new(),
+            searched: 0,
+        }
     }
 
     /// The lines up to the next blank one. `None` at the end of the stream.
     pub async fn block(&mut self) -> Option<String> {
         loop {
-            if let Some(end) = self.pending[self.searched..].windows(2).position(|pair| pair == b"\n\n") {
-                let block = self.pending.drain(..std::mem::take(&mut self.searched) + end + 2).collect();
-                return Some(String::from_utf8(block).expect("UTF-8").trim_end().to_owned());
+            if let Some(end) = self.pending[self.searched..]
+                .windows(2)
+                .position(|pair| pair == b"\n\n")
+            {
+                let block = self
+                    .pending
+                    .drain(..std::mem::take(&mut self.searched) + end + 2)
+                    .collect();
+                return Some(
+                    String::from_utf8(block)
+                        .expect("UTF-8")
+                        .trim_end()
+                        .to_owned(),
+                );
             }
             self.searched = self.pending.len().saturating_sub(1);
-            self.pending.extend(self.response.chunk().await.expect("more of the stream")?);
+            self.pending
+                .extend(self.response.chunk().await.expect("more of the stream")?);
         }
     }
 
     /// The next event or control frame. `None` at the end of the stream.
     pub async fn frame(&mut self) -> Option<Value> {
         loop {
-            if let Some(data) = self.block().await?.lines().find_map(|line| line.strip_prefix("data: ")) {
+            if let Some(data) = self
+                .block()
+                .await?
+                .lines()
+                .find_map(|line| line.strip_prefix("data: "))
+            {
                 return Some(serde_json::from_str(data).expect("JSON"));
             }
         }
@@ -55,7 +82,10 @@ impl EventStream {
         while frames.last().is_none_or(|frame| frame["type"] != kind) {
             let frame = self.frame().await;
             frames.push(frame.unwrap_or_else(|| {
-                panic!("the stream ended before {kind}, on {:.500}", format!("{:?}", frames.last()))
+                panic!(
+                    "the stream ended before {kind}, on {:.500}",
+                    format!("{:?}", frames.last())
+                )
             }));
         }
         frames

@@ -19,22 +19,41 @@ pub struct SigningKey {
 impl SigningKey {
     pub fn ec(id: &str) -> Self {
         let pair = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a key");
-        Self::new(id, Algorithm::ES256, EncodingKey::from_ec_der(&pair.serialize_der()))
+        Self::new(
+            id,
+            Algorithm::ES256,
+            EncodingKey::from_ec_der(&pair.serialize_der()),
+        )
     }
 
     pub fn rsa(id: &str) -> Self {
         let pair = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).expect("a key");
-        Self::new(id, Algorithm::RS256, EncodingKey::from_rsa_pem(pair.serialize_pem().as_bytes()).expect("PEM"))
+        Self::new(
+            id,
+            Algorithm::RS256,
+            EncodingKey::from_rsa_pem(pair.serialize_pem().as_bytes()).expect("PEM"),
+        )
     }
 
     pub fn secret(id: &str, secret: &[u8]) -> Self {
-        Self::new(id, Algorithm::HS256, EncodingKey::from_secret(secret).expect("a secret"))
+        Self::new(
+            id,
+            Algorithm::HS256,
+            EncodingKey::from_secret(secret).expect("a secret"),
+        )
     }
 
     fn new(id: &str, algorithm: Algorithm, private: EncodingKey) -> Self {
         let mut jwk = json!(Jwk::from_encoding_key(&private, algorithm).expect("a JWK"));
         jwk["kid"] = json!(id);
-        Self { header: Header { kid: Some(id.to_owned()), ..Header::new(algorithm) }, jwk, private }
+        Self {
+            header: Header {
+                kid: Some(id.to_owned()),
+                ..Header::new(algorithm)
+            },
+            jwk,
+            private,
+        }
     }
 
     pub fn sign(&self, claims: &Value) -> String {
@@ -65,21 +84,33 @@ impl Issuer {
         let keys = async |State(published): State<Arc<Mutex<Published>>>| {
             let mut published = published.lock().expect("the lock");
             published.fetches += 1;
-            published.key_set.clone().map(Json).ok_or(StatusCode::BAD_GATEWAY)
+            published
+                .key_set
+                .clone()
+                .map(Json)
+                .ok_or(StatusCode::BAD_GATEWAY)
         };
         let published = Arc::default();
         let routes = Router::new()
             .route("/.well-known/openid-configuration", get(discovery))
             .route("/keys", get(keys))
             .with_state(Arc::clone(&published));
-        let server = tokio::spawn(async move { axum::serve(listener, routes).await.expect("serving") });
-        let issuer = Self { url, key: SigningKey::ec("first"), published, server };
+        let server =
+            tokio::spawn(async move { axum::serve(listener, routes).await.expect("serving") });
+        let issuer = Self {
+            url,
+            key: SigningKey::ec("first"),
+            published,
+            server,
+        };
         issuer.publish(&[&issuer.key]);
         issuer
     }
 
     pub fn publish(&self, keys: &[&SigningKey]) {
-        self.serve(Some(json!({ "keys": keys.iter().map(|key| &key.jwk).collect::<Vec<_>>() })));
+        self.serve(Some(
+            json!({ "keys": keys.iter().map(|key| &key.jwk).collect::<Vec<_>>() }),
+        ));
     }
 
     /// Any document in the key set's place, or an error.
@@ -93,7 +124,10 @@ impl Issuer {
 
     /// The `oidc` line of a configuration, with `more` keys inside its braces.
     pub fn config(&self, more: &str) -> String {
-        format!("oidc: {{ issuer: '{}', audience: skillgate, {more} }}\n", self.url)
+        format!(
+            "oidc: {{ issuer: '{}', audience: skillgate, {more} }}\n",
+            self.url
+        )
     }
 
     /// Good for an hour.

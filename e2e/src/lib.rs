@@ -37,7 +37,9 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+    PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join("..")
+        .join(path)
 }
 
 /// Polls until `condition` holds, and fails the test if it never does.
@@ -47,7 +49,9 @@ pub async fn eventually<F: Future<Output = bool>>(what: &str, mut condition: imp
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"));
+    tokio::time::timeout(PATIENCE, polling)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting until {what}"));
 }
 
 /// Makes a module of two tests from `async fn NAME(shape: Shape)`: one for each shape of deployment.

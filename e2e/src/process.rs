@@ -13,9 +13,15 @@ use crate::PATIENCE;
 
 /// The `skillgate` that `cargo test --workspace` built, or the one that `SKILLGATE_TEST_BINARY` names.
 pub fn binary() -> PathBuf {
-    let built = || std::env::current_exe().expect("the test's path").with_file_name("../skillgate");
+    let built = || {
+        std::env::current_exe()
+            .expect("the test's path")
+            .with_file_name("../skillgate")
+    };
     let binary = std::env::var_os("SKILLGATE_TEST_BINARY").map_or_else(built, PathBuf::from);
-    binary.canonicalize().expect("no skillgate binary: run the tests with scripts/test")
+    binary
+        .canonicalize()
+        .expect("no skillgate binary: run the tests with scripts/test")
 }
 
 /// A process whose output goes to a file. It is killed when dropped.
@@ -27,10 +33,21 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let output = NamedTempFile::new().expect("a file for the output");
-        let sink = || File::options().append(true).open(output.path()).expect("the output file");
-        let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn();
+        let sink = || {
+            File::options()
+                .append(true)
+                .open(output.path())
+                .expect("the output file")
+        };
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(sink())
+            .stderr(sink())
+            .spawn();
         Self {
-            child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}; see scripts/test")),
+            child: child.unwrap_or_else(|error| {
+                panic!("cannot start {command:?}: {error}; see scripts/test")
+            }),
             output,
         }
     }
@@ -41,26 +58,37 @@ impl Process {
 
     /// Standard output and error so far.
     pub fn output(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.output.path()).expect("the output file")).into_owned()
+        String::from_utf8_lossy(&fs::read(self.output.path()).expect("the output file"))
+            .into_owned()
     }
 
     /// The rest of the first whole line that holds `marker`. `None` if the process ends without printing one.
     pub fn wait_for_line(&mut self, marker: &str) -> Option<String> {
         self.poll(marker, |process| {
-            let has_ended = process.child.try_wait().expect("the process's status").is_some();
-            let line =
-                process.output().split_once(marker).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
+            let has_ended = process
+                .child
+                .try_wait()
+                .expect("the process's status")
+                .is_some();
+            let line = process
+                .output()
+                .split_once(marker)
+                .and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
             (line.is_some() || has_ended).then_some(line)
         })
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
-        self.poll("its exit", |process| process.child.try_wait().expect("the process's status"))
+        self.poll("its exit", |process| {
+            process.child.try_wait().expect("the process's status")
+        })
     }
 
     /// Sends a signal by name, such as `TERM` or `STOP`.
     pub fn signal(&self, name: &str) {
-        let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]).status();
+        let sent = Command::new("sh")
+            .args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()])
+            .status();
         assert!(sent.expect("sh").success(), "cannot send {name}");
     }
 
@@ -76,7 +104,11 @@ impl Process {
             if let Some(found) = look(self) {
                 return found;
             }
-            assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}:\n{}", self.output());
+            assert!(
+                started.elapsed() < PATIENCE,
+                "gave up waiting for {what}:\n{}",
+                self.output()
+            );
             std::thread::sleep(Duration::from_millis(5));
         }
     }
@@ -101,7 +133,11 @@ pub struct Service {
 impl Service {
     /// `skillgate` in `folder`, with `home` as its home and nothing else of this environment but `PATH`.
     pub fn command(folder: &Path, home: &Path) -> Command {
-        let mut command = Command::new(binary());
+        Self::command_of(&binary(), folder, home)
+    }
+
+    pub fn command_of(binary: &Path, folder: &Path, home: &Path) -> Command {
+        let mut command = Command::new(binary);
         command
             .current_dir(folder)
             .env_clear()
@@ -113,7 +149,11 @@ impl Service {
     /// Runs a `serve` command on a free port, and waits until it listens.
     pub fn start(mut command: Command) -> Self {
         let (process, url) = listen(command.env("SKILLGATE_PORT", "0"));
-        Self { process, url, command }
+        Self {
+            process,
+            url,
+            command,
+        }
     }
 
     /// Kills the service if it runs, and starts it again on the same port.
@@ -126,6 +166,8 @@ impl Service {
 
 fn listen(command: &mut Command) -> (Process, String) {
     let mut process = Process::spawn(command);
-    let url = process.wait_for_line("listening on ").unwrap_or_else(|| panic!("{command:?} ended"));
+    let url = process
+        .wait_for_line("listening on ")
+        .unwrap_or_else(|| panic!("{command:?} ended"));
     (process, url)
 }

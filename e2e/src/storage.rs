@@ -23,7 +23,11 @@ impl Storage {
             Self::Cluster => RedisSetup::default().cluster(),
         };
         // One node of the cluster is named, and it tells of the others.
-        let url = if self == Self::Cluster { RedisServer::url_of(&servers[..1]) } else { servers[0].url() };
+        let url = if self == Self::Cluster {
+            RedisServer::url_of(&servers[..1])
+        } else {
+            servers[0].url()
+        };
         for backend in &mut backends {
             *backend = Backend::Redis(Redis::connect(&url).await.expect("Redis"));
         }

@@ -1,6 +1,10 @@
 //! The gRPC contracts between Skillgate's services, generated from `skillgate/<area>/v1/*.proto`.
 
-#![allow(clippy::all, clippy::allow_attributes_without_reason, reason = "generated code")]
+#![allow(
+    clippy::all,
+    clippy::allow_attributes_without_reason,
+    reason = "generated code"
+)]
 
 /// The encoded descriptors of every contract, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -32,3 +36,5 @@ pub mod skills {
         tonic::include_proto!("skillgate.skills.v1");
     }
 }
+
+pub mod stored;

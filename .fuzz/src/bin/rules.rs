@@ -10,9 +10,23 @@ use skillgate_fuzz::{decide, entry, seed_corpus};
 const MOST_RULES: usize = 4;
 
 fn seed(case: &Value) -> Option<String> {
-    let subject = case["input"].as_object()?.values().find_map(Value::as_str)?.lines().next()?;
-    let rules = ["deny", "ask", "allow"].into_iter().filter_map(|list| case[list].as_array()).flatten();
-    Some([subject].into_iter().chain(rules.filter_map(Value::as_str)).collect::<Vec<_>>().join("\n"))
+    let subject = case["input"]
+        .as_object()?
+        .values()
+        .find_map(Value::as_str)?
+        .lines()
+        .next()?;
+    let rules = ["deny", "ask", "allow"]
+        .into_iter()
+        .filter_map(|list| case[list].as_array())
+        .flatten();
+    Some(
+        [subject]
+            .into_iter()
+            .chain(rules.filter_map(Value::as_str))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 fuzz_target!(init: seed_corpus("rules", seed), |text: &str| {

@@ -11,11 +11,39 @@ use skillgate_fuzz::{decide, entry, seed_corpus};
 
 static RULES: LazyLock<RuleSet> = LazyLock::new(|| {
     let lists = [
-        (Decision::Allow, ["Bash(make *)", "Bash(A=* npm test)", "Bash(sudo git * main)", "Edit(logs/**)"]),
-        (Decision::Ask, ["Bash(git push)", "Bash(*>.env*)", "Edit(~/**/*.p?m)", "WebFetch(*.example.com)"]),
-        (Decision::Deny, ["Bash(rm *)", "Bash(curl * | sh)", "Read(.env)", "Read(//etc/**)"]),
+        (
+            Decision::Allow,
+            [
+                "Bash(make *)",
+                "Bash(A=* npm test)",
+                "Bash(sudo git * main)",
+                "Edit(logs/**)",
+            ],
+        ),
+        (
+            Decision::Ask,
+            [
+                "Bash(git push)",
+                "Bash(*>.env*)",
+                "Edit(~/**/*.p?m)",
+                "WebFetch(*.example.com)",
+            ],
+        ),
+        (
+            Decision::Deny,
+            [
+                "Bash(rm *)",
+                "Bash(curl * | sh)",
+                "Read(.env)",
+                "Read(//etc/**)",
+            ],
+        ),
     ];
-    RuleSet::new(lists.iter().flat_map(|(list, rules)| rules.map(|rule| entry(*list, Rule::parse(rule).unwrap()))))
+    RuleSet::new(
+        lists
+            .iter()
+            .flat_map(|(list, rules)| rules.map(|rule| entry(*list, Rule::parse(rule).unwrap()))),
+    )
 });
 
 fuzz_target!(

@@ -50,17 +50,45 @@ impl Contender {
             let patterns = list.as_array().into_iter().flatten().cloned();
             *list = patterns.chain([json!(rule.pattern)]).collect();
         }
-        let sessions: Value = workload.session_ids().map(|id| (id, rules.clone())).collect();
+        let sessions: Value = workload
+            .session_ids()
+            .map(|id| (id, rules.clone()))
+            .collect();
         let (name, policy, data, collection) = match is_tuned {
-            false => ("OPA, idiomatic", include_str!("idiomatic.rego"), json!({ "sessions": sessions }), "100"),
-            true => ("OPA, hand-tuned", include_str!("tuned.rego"), json!({ "index": sessions }), "800"),
+            false => (
+                "OPA, idiomatic",
+                include_str!("idiomatic.rego"),
+                json!({ "sessions": sessions }),
+                "100",
+            ),
+            true => (
+                "OPA, hand-tuned",
+                include_str!("tuned.rego"),
+                json!({ "index": sessions }),
+                "800",
+            ),
         };
-        let setup = Setup::default().file("policy.rego", policy).file("data.json", data.to_string());
-        let address = std::net::TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
+        let setup = Setup::default()
+            .file("policy.rego", policy)
+            .file("data.json", data.to_string());
+        let address =
+            std::net::TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
         let address = address.expect("a free port").to_string();
         let mut command = Command::new("opa");
-        command.args(["run", "--server", "--addr", &address, "--skip-version-check", "--log-level", "error"]);
-        command.args(["--optimize-store-for-read-speed", "policy.rego", "data.json"]);
+        command.args([
+            "run",
+            "--server",
+            "--addr",
+            &address,
+            "--skip-version-check",
+            "--log-level",
+            "error",
+        ]);
+        command.args([
+            "--optimize-store-for-read-speed",
+            "policy.rego",
+            "data.json",
+        ]);
         let process = Process::spawn(command.env("GOGC", collection).current_dir(setup.path("")));
         let started = std::time::Instant::now();
         while TcpStream::connect(&address).is_err() {
@@ -68,23 +96,50 @@ impl Contender {
             std::thread::sleep(Duration::from_millis(20));
         }
 
-        let request = |Call { session, aimed_at, expected }| Request {
+        let request = |Call {
+                           session,
+                           aimed_at,
+                           expected,
+                       }| {
+            Request {
             token: ADMIN_TOKEN.to_owned(),
             path: "/v1/data/skillgate/decision".to_owned(),
             body: json!({ "input": { "session": session, "tool": aimed_at.tool, "arg": aimed_at.argument } })
                 .to_string(),
             expected: format!(r#""result":"{expected}""#),
+        }
         };
-        let (url, requests) =
-            (format!("http://{address}"), workload.calls().into_iter().take(OPA_CALLS).map(request).collect());
-        Self { name, url, requests, redis: None, servers: vec![("opa", process)], setup }.verified()
+        let (url, requests) = (
+            format!("http://{address}"),
+            workload
+                .calls()
+                .into_iter()
+                .take(OPA_CALLS)
+                .map(request)
+                .collect(),
+        );
+        Self {
+            name,
+            url,
+            requests,
+            redis: None,
+            servers: vec![("opa", process)],
+            setup,
+        }
+        .verified()
     }
 
     /// With no sessions yet. `config` is its configuration file.
     pub fn skillgate(shape: Shape, config: &str) -> Self {
-        let setup = Setup::default().config(config);
+        Self::skillgate_in(Setup::default().config(config), shape)
+    }
+
+    pub fn skillgate_in(setup: Setup, shape: Shape) -> Self {
         let redis = (shape != Shape::InMemory).then(RedisServer::start);
-        let store = redis.as_ref().map(|redis| format!("--redis={}", redis.url())).unwrap_or_default();
+        let store = redis
+            .as_ref()
+            .map(|redis| format!("--redis={}", redis.url()))
+            .unwrap_or_default();
         let mut servers = Vec::new();
         let (name, gateway) = match shape {
             Shape::InMemory => ("Skillgate, in memory", setup.gateway(&["serve"])),
@@ -92,14 +147,39 @@ impl Contender {
             Shape::Apart => {
                 let policy = Service::start(setup.command(&["serve", "policy", &store]));
                 let to_policy = format!("--policy-url={}", policy.url);
-                let skills = Service::start(setup.command(&["serve", "skills", &store, &to_policy]));
-                let gateway = setup.gateway(&["serve", "gateway", &store, &to_policy, "--skills-url", &skills.url]);
+                let skills =
+                    Service::start(setup.command(&["serve", "skills", &store, &to_policy]));
+                let gateway = setup.gateway(&[
+                    "serve",
+                    "gateway",
+                    &store,
+                    &to_policy,
+                    "--skills-url",
+                    &skills.url,
+                ]);
                 servers.extend([("policy", policy.process), ("skills", skills.process)]);
                 ("Skillgate, services apart", gateway)
             }
         };
-        servers.insert(0, (if shape == Shape::Apart { "gateway" } else { "skillgate" }, gateway.process));
-        Self { name, url: gateway.url, requests: Vec::new(), redis, servers, setup }
+        servers.insert(
+            0,
+            (
+                if shape == Shape::Apart {
+                    "gateway"
+                } else {
+                    "skillgate"
+                },
+                gateway.process,
+            ),
+        );
+        Self {
+            name,
+            url: gateway.url,
+            requests: Vec::new(),
+            redis,
+            servers,
+            setup,
+        }
     }
 
     pub fn named(self, name: &'static str) -> Self {
@@ -119,7 +199,10 @@ impl Contender {
     /// The same, with the sessions' files on the gateway.
     pub fn with_hosted_sessions(self, workload: Workload) -> Self {
         let open_hosted = |connection: &mut http::Connection, id: &str, rules: &Value| {
-            connection.post("/session", &json!({ "sessionId": id, "allowReads": false, "rules": rules }));
+            connection.post(
+                "/session",
+                &json!({ "sessionId": id, "allowReads": false, "rules": rules }),
+            );
         };
         self.with_sessions(workload, |_| ADMIN_TOKEN, open_hosted)
     }
@@ -128,7 +211,10 @@ impl Contender {
     pub fn with_grants(self, workload: Workload) -> Self {
         let open_and_grant = |connection: &mut http::Connection, id: &str, rules: &Value| {
             open(connection, id, &json!({}));
-            connection.post(&format!("/session/{id}/grants"), &json!({ "rules": rules["allow"] }));
+            connection.post(
+                &format!("/session/{id}/grants"),
+                &json!({ "rules": rules["allow"] }),
+            );
         };
         self.with_sessions(workload, |_| ADMIN_TOKEN, open_and_grant)
     }
@@ -136,11 +222,16 @@ impl Contender {
     /// Every process that serves, by name.
     pub fn processes(&self) -> impl Iterator<Item = (&'static str, u32)> {
         let redis = self.redis.iter().map(|redis| ("redis", redis.process.id()));
-        self.servers.iter().map(|(name, process)| (*name, process.id())).chain(redis)
+        self.servers
+            .iter()
+            .map(|(name, process)| (*name, process.id()))
+            .chain(redis)
     }
 
     pub fn verified(self) -> Self {
-        http::in_parallel(&self.url, 16, &self.requests, |connection, request| request.verify(connection));
+        http::in_parallel(&self.url, 16, &self.requests, |connection, request| {
+            request.verify(connection)
+        });
         self
     }
 
@@ -155,13 +246,21 @@ impl Contender {
             token_of(id).clone_into(&mut connection.token);
             open(connection, id, &workload.lists_of(*number));
         });
-        let request = |Call { session, aimed_at, expected }| Request {
+        let request = |Call {
+                           session,
+                           aimed_at,
+                           expected,
+                       }| Request {
             token: token_of(&session).to_owned(),
             path: format!("/session/{session}/check"),
             body: aimed_at.call().to_string(),
             expected: format!(r#"{{"decision":"{expected}""#),
         };
-        Self { requests: workload.calls().into_iter().map(request).collect(), ..self }.verified()
+        Self {
+            requests: workload.calls().into_iter().map(request).collect(),
+            ..self
+        }
+        .verified()
     }
 }
 
@@ -169,7 +268,12 @@ impl Request {
     pub fn verify(&self, connection: &mut http::Connection) {
         connection.token.clone_from(&self.token);
         let answer = connection.send("POST", &self.path, &self.body);
-        assert!(answer.contains(&self.expected), "{} got {answer}, not {}", self.body, self.expected);
+        assert!(
+            answer.contains(&self.expected),
+            "{} got {answer}, not {}",
+            self.body,
+            self.expected
+        );
     }
 }
 
@@ -179,7 +283,10 @@ pub fn tenants(workload: Workload) -> String {
         let token = json!({ "subject": "harness", "role": "user", "sha256": hex::encode(Sha256::digest(&id)) });
         (id, json!({ "tokens": [token] }))
     };
-    format!("sandbox: off\ntenants: {}\n", workload.session_ids().map(tenant).collect::<Value>())
+    format!(
+        "sandbox: off\ntenants: {}\n",
+        workload.session_ids().map(tenant).collect::<Value>()
+    )
 }
 
 /// Reads are not free here, so that a call which matches no rule asks, as it does in OPA.

@@ -32,10 +32,15 @@ pub fn idle() {
         let millis = started.elapsed().as_secs_f64() * 1e3;
         thread::sleep(Duration::from_secs(1));
         let (_, process) = skillgate.processes().next().expect("one process");
-        [millis, usage::resident_mib(process), usage::anonymous_mib(process)]
+        [
+            millis,
+            usage::resident_mib(process),
+            usage::anonymous_mib(process),
+        ]
     };
     let starts: Vec<_> = (0..STARTS).map(start).collect();
-    let [millis, resident, anonymous] = [0, 1, 2].map(|at| median(starts.iter().map(|figures| figures[at])));
+    let [millis, resident, anonymous] =
+        [0, 1, 2].map(|at| median(starts.iter().map(|figures| figures[at])));
     println!(
         "`skillgate serve` is ready in {millis:.0} ms. It idles in {resident:.1} MiB, {anonymous:.1} of them not from files"
     );
@@ -43,11 +48,16 @@ pub fn idle() {
 
 /// The rings of events are short, so that they are full after the first minute, as the decision log is.
 pub fn soak() {
-    println!("{STREAMS} open streams, an event a second on each, and {CHECKS_A_SECOND} checks a second:");
+    println!(
+        "{STREAMS} open streams, an event a second on each, and {CHECKS_A_SECOND} checks a second:"
+    );
     thread::scope(|scope| {
         for shape in [Shape::InMemory, Shape::Apart] {
             scope.spawn(move || {
-                soak_one(&Contender::skillgate(shape, "events: { max_entries: 25 }\n").with_rules(Workload::USUAL));
+                soak_one(
+                    &Contender::skillgate(shape, "events: { max_entries: 25 }\n")
+                        .with_rules(Workload::USUAL),
+                );
             });
         }
     });
@@ -55,26 +65,43 @@ pub fn soak() {
 
 fn soak_one(contender: &Contender) {
     // Their own sessions, whose changes of mode are the events.
-    let ids: Vec<_> = (0..STREAMS / 10).map(|number| format!("watched-{number}")).collect();
+    let ids: Vec<_> = (0..STREAMS / 10)
+        .map(|number| format!("watched-{number}"))
+        .collect();
     let mut connection = Connection::to(&contender.url);
-    ids.iter().for_each(|id| contender::open(&mut connection, id, &json!({})));
+    ids.iter()
+        .for_each(|id| contender::open(&mut connection, id, &json!({})));
     let open = |id| Connection::to(&contender.url).stream(&format!("/session/{id}/events"));
     let mut streams: Vec<_> = ids.iter().cycle().take(STREAMS).map(open).collect();
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
-            for mode in ["plan", "default"].iter().cycle().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            for mode in ["plan", "default"]
+                .iter()
+                .cycle()
+                .take_while(|_| !is_over.load(Ordering::Relaxed))
+            {
                 for id in &ids {
-                    connection.post(&format!("/session/{id}/approval-mode"), &json!({ "mode": mode }));
+                    connection.post(
+                        &format!("/session/{id}/approval-mode"),
+                        &json!({ "mode": mode }),
+                    );
                 }
                 thread::sleep(Duration::from_secs(1));
-                assert!(streams.iter_mut().map(drain).sum::<usize>() > 0, "no events arrive");
+                assert!(
+                    streams.iter_mut().map(drain).sum::<usize>() > 0,
+                    "no events arrive"
+                );
             }
         });
         let measuring = scope.spawn(|| {
             for minute in 1..=MINUTES {
                 load::pace(contender, CHECKS_A_SECOND, Duration::from_secs(60));
-                println!("{}, minute {minute}: {}", contender.name, memory_of(contender));
+                println!(
+                    "{}, minute {minute}: {}",
+                    contender.name,
+                    memory_of(contender)
+                );
             }
         });
         let outcome = measuring.join();
@@ -87,6 +114,9 @@ fn soak_one(contender: &Contender) {
 fn drain(stream: &mut TcpStream) -> usize {
     let mut waiting = Vec::new();
     let end = stream.read_to_end(&mut waiting);
-    assert!(end.is_err_and(|error| error.kind() == ErrorKind::WouldBlock), "a stream has ended");
+    assert!(
+        end.is_err_and(|error| error.kind() == ErrorKind::WouldBlock),
+        "a stream has ended"
+    );
     waiting.len()
 }

@@ -18,8 +18,15 @@ impl Connection {
     pub fn to(url: &str) -> Self {
         let host = url.trim_start_matches("http://").to_owned();
         let stream = TcpStream::connect(&host).expect("a connection");
-        stream.set_nodelay(true).and_then(|()| stream.set_read_timeout(Some(PATIENCE))).expect("socket options");
-        Self { token: ADMIN_TOKEN.to_owned(), host, stream: BufReader::new(stream) }
+        stream
+            .set_nodelay(true)
+            .and_then(|()| stream.set_read_timeout(Some(PATIENCE)))
+            .expect("socket options");
+        Self {
+            token: ADMIN_TOKEN.to_owned(),
+            host,
+            stream: BufReader::new(stream),
+        }
     }
 
     /// The body of the answer, which must be a success.
@@ -50,20 +57,40 @@ impl Connection {
             self.token,
             body.len()
         );
-        self.stream.get_mut().write_all(request.as_bytes()).expect("room for the request");
-        let mut lines = self.stream.by_ref().lines().map(|line| line.expect("an answer"));
+        self.stream
+            .get_mut()
+            .write_all(request.as_bytes())
+            .expect("room for the request");
+        let mut lines = self
+            .stream
+            .by_ref()
+            .lines()
+            .map(|line| line.expect("an answer"));
         let status = lines.next().expect("a status");
-        assert!(status.starts_with("HTTP/1.1 20"), "{method} {path}: {status}");
+        assert!(
+            status.starts_with("HTTP/1.1 20"),
+            "{method} {path}: {status}"
+        );
         let length = |line: String| {
-            let (_, value) = line.split_once(": ").filter(|(name, _)| name.eq_ignore_ascii_case("content-length"))?;
+            let (_, value) = line
+                .split_once(": ")
+                .filter(|(name, _)| name.eq_ignore_ascii_case("content-length"))?;
             value.parse::<usize>().ok()
         };
-        lines.take_while(|line| !line.is_empty()).filter_map(length).sum()
+        lines
+            .take_while(|line| !line.is_empty())
+            .filter_map(length)
+            .sum()
     }
 }
 
 /// Shares `items` among this many connections, each on a thread of its own.
-pub fn in_parallel<T: Sync>(url: &str, connections: usize, items: &[T], work: impl Fn(&mut Connection, &T) + Sync) {
+pub fn in_parallel<T: Sync>(
+    url: &str,
+    connections: usize,
+    items: &[T],
+    work: impl Fn(&mut Connection, &T) + Sync,
+) {
     std::thread::scope(|scope| {
         for share in items.chunks(items.len().div_ceil(connections)) {
             scope.spawn(|| {

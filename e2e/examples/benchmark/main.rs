@@ -12,8 +12,9 @@ mod workload;
 /// A figure of speed is the median of this many rounds.
 const ROUNDS: usize = 5;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("compare", compare::run),
+    ("builds", compare::builds),
     ("rules", scale::rules),
     ("grant", scale::first_check_after_a_grant),
     ("sessions", scale::sessions),
@@ -25,9 +26,19 @@ const PARTS: [(&str, fn()); 7] = [
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
     let names = PARTS.map(|(name, _)| name);
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {}", names.join(", "));
-    let machine = "opa version | head -1; redis-server --version; grep -m1 'model name' /proc/cpuinfo; nproc";
-    assert!(std::process::Command::new("sh").args(["-ec", machine]).status().is_ok_and(|status| status.success()));
+    assert!(
+        wanted.iter().all(|name| names.contains(&name.as_str())),
+        "the parts are {}",
+        names.join(", ")
+    );
+    let machine =
+        "opa version | head -1; redis-server --version; grep -m1 'model name' /proc/cpuinfo; nproc";
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-ec", machine])
+            .status()
+            .is_ok_and(|status| status.success())
+    );
     for (name, run) in PARTS {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             println!("\n## {name}\n");

@@ -12,46 +12,87 @@ use crate::{
     workload::{Rule, Workload},
 };
 
-const MANY_RULES: Workload = Workload { sessions: 1, rules: 10_000, stride: 0 };
+const MANY_RULES: Workload = Workload {
+    sessions: 1,
+    rules: 10_000,
+    stride: 0,
+};
 /// No two sessions have a rule in common, which Skillgate would compile and keep only once.
-const MANY_SESSIONS: Workload = Workload { sessions: 100_000, rules: 10, stride: 100 };
+const MANY_SESSIONS: Workload = Workload {
+    sessions: 100_000,
+    rules: 10,
+    stride: 100,
+};
 const ROOM_FOR_ALL: &str = "policy_cache_mib: 2048\n";
 const SMALL_CACHE_MIB: usize = 64;
 
 pub fn rules() {
     let start = |workload| Contender::skillgate(Shape::InMemory, "").with_rules(workload);
-    let pair = [Workload { rules: 100, ..MANY_RULES }, MANY_RULES].map(start);
+    let pair = [
+        Workload {
+            rules: 100,
+            ..MANY_RULES
+        },
+        MANY_RULES,
+    ]
+    .map(start);
     report_growth(&pair, "100 and 10,000 rules");
     let opa = [false, true].map(|is_tuned| Contender::opa(MANY_RULES, is_tuned));
-    for (opa, rounds) in opa.iter().zip(load::in_rounds(&opa, |opa| load::saturate(opa, CONNECTIONS, ROUND))) {
-        println!("{}, 10,000 rules: {:.0} µs a decision", opa.name, rounds.median(Run::cpu));
+    for (opa, rounds) in opa.iter().zip(load::in_rounds(&opa, |opa| {
+        load::saturate(opa, CONNECTIONS, ROUND)
+    })) {
+        println!(
+            "{}, 10,000 rules: {:.0} µs a decision",
+            opa.name,
+            rounds.median(Run::cpu)
+        );
     }
 }
 
 pub fn sessions() {
     for shape in [Shape::InMemory, Shape::Apart] {
         let start = |workload| Contender::skillgate(shape, ROOM_FOR_ALL).with_grants(workload);
-        let pair = [Workload { sessions: 10_000, ..MANY_SESSIONS }, MANY_SESSIONS].map(start);
+        let pair = [
+            Workload {
+                sessions: 10_000,
+                ..MANY_SESSIONS
+            },
+            MANY_SESSIONS,
+        ]
+        .map(start);
         report_growth(&pair, "10,000 and 100,000 sessions of 10 grants");
         println!("  with 100,000: {}", memory_of(&pair[1]));
     }
 }
 
 pub fn small_cache() {
-    let small = Contender::skillgate(Shape::Apart, &format!("policy_cache_mib: {SMALL_CACHE_MIB}\n"));
+    let small = Contender::skillgate(
+        Shape::Apart,
+        &format!("policy_cache_mib: {SMALL_CACHE_MIB}\n"),
+    );
     let redis_bytes = |contender: &Contender| {
         let redis = contender.redis.as_ref().expect("Redis");
         // The log has a cap of its own, whatever the number of sessions.
         redis.query::<()>(&["DEL", "sg1:{default}:decisions"]);
         let info: String = redis.query(&["INFO", "memory"]);
-        info.lines().find_map(|line| line.strip_prefix("used_memory:")?.parse::<f64>().ok()).expect("its memory")
+        info.lines()
+            .find_map(|line| line.strip_prefix("used_memory:")?.parse::<f64>().ok())
+            .expect("its memory")
     };
     let empty = redis_bytes(&small);
     let small = small.with_grants(MANY_SESSIONS);
-    println!("Redis holds {:.0} bytes a session", (redis_bytes(&small) - empty) / MANY_SESSIONS.sessions as f64);
-    let rounds = load::in_rounds(std::slice::from_ref(&small), |small| load::saturate(small, CONNECTIONS, ROUND));
+    println!(
+        "Redis holds {:.0} bytes a session",
+        (redis_bytes(&small) - empty) / MANY_SESSIONS.sessions as f64
+    );
+    let rounds = load::in_rounds(std::slice::from_ref(&small), |small| {
+        load::saturate(small, CONNECTIONS, ROUND)
+    });
     let cpu = rounds[0].median(Run::cpu);
-    println!("With a cache of {SMALL_CACHE_MIB} MiB, too small for them all: {cpu:.0} µs; {}", memory_of(&small));
+    println!(
+        "With a cache of {SMALL_CACHE_MIB} MiB, too small for them all: {cpu:.0} µs; {}",
+        memory_of(&small)
+    );
 }
 
 pub fn first_check_after_a_grant() {
@@ -68,8 +109,15 @@ pub fn first_check_after_a_grant() {
     };
     let compilations = |connection: &mut Connection| {
         let metrics = connection.send("GET", "/metrics", "");
-        let count = |line: &str| line.strip_prefix(r#"skillgate_compilations_total{scope="tenant"} "#)?.parse().ok();
-        metrics.lines().find_map::<u64, _>(count).expect("a count of compilations")
+        let count = |line: &str| {
+            line.strip_prefix(r#"skillgate_compilations_total{scope="tenant"} "#)?
+                .parse()
+                .ok()
+        };
+        metrics
+            .lines()
+            .find_map::<u64, _>(count)
+            .expect("a count of compilations")
     };
 
     let after_the_rules = check(&mut connection, &Rule::numbered(0));
@@ -80,17 +128,29 @@ pub fn first_check_after_a_grant() {
         check(&mut connection, &rule)
     }));
     let recompiled = compilations(&mut connection) - before;
-    println!("With 10,000 tenant rules, the first check after they change takes {after_the_rules:.0} µs.");
-    println!("After a grant it takes {after_a_grant:.0} µs; {GRANTS} grants compiled them {recompiled} times.");
+    println!(
+        "With 10,000 tenant rules, the first check after they change takes {after_the_rules:.0} µs."
+    );
+    println!(
+        "After a grant it takes {after_a_grant:.0} µs; {GRANTS} grants compiled them {recompiled} times."
+    );
 }
 
 fn report_growth(pair: &[Contender; 2], what: &str) {
-    let rounds = load::in_rounds(pair, |contender| load::saturate(contender, CONNECTIONS, ROUND));
+    let rounds = load::in_rounds(pair, |contender| {
+        load::saturate(contender, CONNECTIONS, ROUND)
+    });
     let [few, many] = [0, 1].map(|at| rounds[at].median(Run::cpu));
-    println!("{}, {what}: {few:.1} and {many:.1} µs a decision, {:.2}x", pair[0].name, many / few);
+    println!(
+        "{}, {what}: {few:.1} and {many:.1} µs a decision, {:.2}x",
+        pair[0].name,
+        many / few
+    );
 }
 
 pub fn memory_of(contender: &Contender) -> String {
-    let sizes = contender.processes().map(|(name, process)| format!("{name} {:.1} MiB", usage::resident_mib(process)));
+    let sizes = contender
+        .processes()
+        .map(|(name, process)| format!("{name} {:.1} MiB", usage::resident_mib(process)));
     sizes.collect::<Vec<_>>().join(", ")
 }

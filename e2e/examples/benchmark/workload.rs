@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-const PROGRAMS: [&str; 8] = ["git", "npm", "cargo", "docker", "kubectl", "make", "go", "pytest"];
+const PROGRAMS: [&str; 8] = [
+    "git", "npm", "cargo", "docker", "kubectl", "make", "go", "pytest",
+];
 
 /// Half are on commands, 30% on reads and 20% on edits; 70% allow, 10% ask and 20% deny.
 pub struct Rule {
@@ -28,10 +30,24 @@ impl Rule {
             _ => "deny",
         };
         let (prefix, pattern, argument) = match tool {
-            "Bash" => (format!("{} task{number}", PROGRAMS[number % PROGRAMS.len()]), " *", " --verbose src/main.rs"),
-            _ => (format!("src/mod{number}"), if number % 2 == 1 { "/**" } else { "/*/*.rs" }, "/inner/file.rs"),
+            "Bash" => (
+                format!("{} task{number}", PROGRAMS[number % PROGRAMS.len()]),
+                " *",
+                " --verbose src/main.rs",
+            ),
+            _ => (
+                format!("src/mod{number}"),
+                if number % 2 == 1 { "/**" } else { "/*/*.rs" },
+                "/inner/file.rs",
+            ),
         };
-        Self { effect, tool, pattern: format!("{prefix}{pattern}"), argument: format!("{prefix}{argument}"), prefix }
+        Self {
+            effect,
+            tool,
+            pattern: format!("{prefix}{pattern}"),
+            argument: format!("{prefix}{argument}"),
+            prefix,
+        }
     }
 
     pub fn text(&self) -> String {
@@ -64,20 +80,30 @@ pub struct Call {
 }
 
 impl Workload {
-    pub const USUAL: Self = Self { sessions: 100, rules: 100, stride: 0 };
+    pub const USUAL: Self = Self {
+        sessions: 100,
+        rules: 100,
+        stride: 0,
+    };
 
     pub fn session_ids(self) -> impl Iterator<Item = String> {
         (0..self.sessions).map(|number| format!("s{number}"))
     }
 
     pub fn rules_of(self, session: usize) -> impl Iterator<Item = Rule> {
-        (session * self.stride..).take(self.rules).map(Rule::numbered)
+        (session * self.stride..)
+            .take(self.rules)
+            .map(Rule::numbered)
     }
 
     /// `{allow, ask, deny}`, as Skillgate takes them.
     pub fn lists_of(self, session: usize) -> Value {
-        let list =
-            |effect| self.rules_of(session).filter(|rule| rule.effect == effect).map(|rule| rule.text()).collect();
+        let list = |effect| {
+            self.rules_of(session)
+                .filter(|rule| rule.effect == effect)
+                .map(|rule| rule.text())
+                .collect()
+        };
         let [allow, ask, deny]: [Vec<_>; 3] = ["allow", "ask", "deny"].map(list);
         json!({ "allow": allow, "ask": ask, "deny": deny })
     }
@@ -88,10 +114,15 @@ impl Workload {
         let mut calls: Vec<_> = (0..self.sessions.max(self.rules).max(1_000))
             .map(|number| {
                 let is_covered = random.usize(..5) > 0;
-                let first = number % self.sessions * self.stride + if is_covered { 0 } else { self.rules };
+                let first =
+                    number % self.sessions * self.stride + if is_covered { 0 } else { self.rules };
                 let aimed_at = Rule::numbered(first + random.usize(..self.rules));
                 let expected = if is_covered { aimed_at.effect } else { "ask" };
-                Call { session: format!("s{}", number % self.sessions), aimed_at, expected }
+                Call {
+                    session: format!("s{}", number % self.sessions),
+                    aimed_at,
+                    expected,
+                }
             })
             .collect();
         random.shuffle(&mut calls);

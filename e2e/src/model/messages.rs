@@ -32,15 +32,29 @@ pub struct MessagesModel {
 impl MessagesModel {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let url = format!("http://{}", listener.local_addr().expect("the model's address"));
+        let url = format!(
+            "http://{}",
+            listener.local_addr().expect("the model's address")
+        );
         let requests = Requests::default();
         let routes = Router::new()
             .route("/v1/messages", post(reply))
-            .route("/v1/messages/count_tokens", post(async || Json(json!({ "input_tokens": 1 }))))
+            .route(
+                "/v1/messages/count_tokens",
+                post(async || Json(json!({ "input_tokens": 1 }))),
+            )
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&requests));
-        let server = tokio::spawn(async { axum::serve(listener, routes).await.expect("the model's server") });
-        Self { url, requests, server }
+        let server = tokio::spawn(async {
+            axum::serve(listener, routes)
+                .await
+                .expect("the model's server")
+        });
+        Self {
+            url,
+            requests,
+            server,
+        }
     }
 
     /// All that Claude Code needs in a cleared environment to use this model and reach nothing else.
@@ -58,7 +72,11 @@ impl MessagesModel {
     /// The pinned Claude Code in `folder`, with a cleared environment and `home` as its home.
     pub fn claude_code(&self, folder: &Path, home: &Path) -> Command {
         let mut command = Command::new(repository("e2e/node/node_modules/.bin/claude"));
-        command.current_dir(folder).env_clear().env("HOME", home).envs(self.claude_code_env());
+        command
+            .current_dir(folder)
+            .env_clear()
+            .env("HOME", home)
+            .envs(self.claude_code_env());
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }
@@ -77,22 +95,40 @@ impl Drop for MessagesModel {
 
 /// The whole content block, the delta that streams it, and the reason for stopping.
 fn answer(request: &Value) -> (Value, Value, &'static str) {
-    let calls_in = |message: &Value| list(&message["content"]).iter().filter(|part| part["type"] == "tool_use").count();
+    let calls_in = |message: &Value| {
+        list(&message["content"])
+            .iter()
+            .filter(|part| part["type"] == "tool_use")
+            .count()
+    };
     match script::next_step(request, calls_in) {
-        Step::Say(text) => {
-            (json!({ "type": "text", "text": text }), json!({ "type": "text_delta", "text": text }), "end_turn")
-        }
-        Step::Call { id, tool, arguments } => {
+        Step::Say(text) => (
+            json!({ "type": "text", "text": text }),
+            json!({ "type": "text_delta", "text": text }),
+            "end_turn",
+        ),
+        Step::Call {
+            id,
+            tool,
+            arguments,
+        } => {
             let input: Value = serde_json::from_str(&arguments).expect("a step's arguments");
             let block = json!({ "type": "tool_use", "id": id, "name": tool, "input": input });
-            (block, json!({ "type": "input_json_delta", "partial_json": arguments }), "tool_use")
+            (
+                block,
+                json!({ "type": "input_json_delta", "partial_json": arguments }),
+                "tool_use",
+            )
         }
     }
 }
 
 async fn reply(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
-    let ((mut block, delta, stop), streams, model) =
-        (answer(&request), request["stream"] == true, request["model"].clone());
+    let ((mut block, delta, stop), streams, model) = (
+        answer(&request),
+        request["stream"] == true,
+        request["model"].clone(),
+    );
     let number = {
         let mut requests = requests.lock().expect("the requests");
         requests.push(request);
@@ -119,6 +155,15 @@ async fn reply(State(requests): State<Requests>, Json(request): Json<Value>) -> 
         json!({ "type": "message_delta", "delta": { "stop_reason": stop, "stop_sequence": null }, "usage": usage }),
         json!({ "type": "message_stop" }),
     ];
-    let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().expect("a type"));
-    ([(header::CONTENT_TYPE, "text/event-stream")], events.iter().map(frame).collect::<String>()).into_response()
+    let frame = |event: &Value| {
+        format!(
+            "event: {}\ndata: {event}\n\n",
+            event["type"].as_str().expect("a type")
+        )
+    };
+    (
+        [(header::CONTENT_TYPE, "text/event-stream")],
+        events.iter().map(frame).collect::<String>(),
+    )
+        .into_response()
 }

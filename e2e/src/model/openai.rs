@@ -34,12 +34,25 @@ pub struct OpenAiModel {
 impl OpenAiModel {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let url = format!("http://{}/v1", listener.local_addr().expect("the model's address"));
+        let url = format!(
+            "http://{}/v1",
+            listener.local_addr().expect("the model's address")
+        );
         let requests = Requests::default();
-        let routes = Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
+        let routes = Router::new()
+            .route("/v1/chat/completions", post(complete))
+            .layer(DefaultBodyLimit::disable());
         let routes = routes.with_state(Arc::clone(&requests));
-        let server = tokio::spawn(async { axum::serve(listener, routes).await.expect("the model's server") });
-        Self { url, requests, server }
+        let server = tokio::spawn(async {
+            axum::serve(listener, routes)
+                .await
+                .expect("the model's server")
+        });
+        Self {
+            url,
+            requests,
+            server,
+        }
     }
 
     /// All that Qwen Code needs in a cleared environment to use this model and reach nothing else.
@@ -79,10 +92,17 @@ impl Drop for OpenAiModel {
 fn answer(request: &Value) -> (Value, &'static str) {
     match script::next_step(request, |message| list(&message["tool_calls"]).len()) {
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
-        Step::Call { id, tool, arguments } => {
+        Step::Call {
+            id,
+            tool,
+            arguments,
+        } => {
             let function = json!({ "name": tool, "arguments": arguments });
             let call = json!({ "index": 0, "id": id, "type": "function", "function": function });
-            (json!({ "role": "assistant", "content": null, "tool_calls": [call] }), "tool_calls")
+            (
+                json!({ "role": "assistant", "content": null, "tool_calls": [call] }),
+                "tool_calls",
+            )
         }
     }
 }
@@ -99,7 +119,10 @@ async fn complete(State(requests): State<Requests>, Json(request): Json<Value>) 
         return Json(completion("chat.completion", choice)).into_response();
     }
     let [first, last] = [(message, None), (json!({}), Some(finish))].map(|(delta, finish)| {
-        completion("chat.completion.chunk", json!({ "index": 0, "delta": delta, "finish_reason": finish }))
+        completion(
+            "chat.completion.chunk",
+            json!({ "index": 0, "delta": delta, "finish_reason": finish }),
+        )
     });
     let frames = format!("data: {first}\n\ndata: {last}\n\ndata: [DONE]\n\n");
     ([(header::CONTENT_TYPE, "text/event-stream")], frames).into_response()

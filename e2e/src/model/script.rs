@@ -5,7 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde_json::Value;
 
 pub enum Step {
-    Call { id: String, tool: String, arguments: String },
+    Call {
+        id: String,
+        tool: String,
+        arguments: String,
+    },
     Say(String),
 }
 
@@ -14,13 +18,19 @@ pub fn list(value: &Value) -> &[Value] {
 }
 
 pub fn text_of(content: &Value) -> String {
-    let parts = content.as_str().into_iter().chain(list(content).iter().filter_map(|part| part["text"].as_str()));
+    let parts = content.as_str().into_iter().chain(
+        list(content)
+            .iter()
+            .filter_map(|part| part["text"].as_str()),
+    );
     parts.collect::<Vec<_>>().join("\n")
 }
 
 /// Whether a message of these requests, or a tool's result inside one, holds `text`.
 pub fn holds(requests: &[Value], text: &str) -> bool {
-    let messages = requests.iter().flat_map(|request| list(&request["messages"]));
+    let messages = requests
+        .iter()
+        .flat_map(|request| list(&request["messages"]));
     let mut all = messages.flat_map(|message| list(&message["content"]).iter().chain([message]));
     all.any(|holder| text_of(&holder["content"]).contains(text))
 }
@@ -29,12 +39,27 @@ pub fn holds(requests: &[Value], text: &str) -> bool {
 pub fn next_step(request: &Value, calls_in: fn(&Value) -> usize) -> Step {
     static CALLS: AtomicU64 = AtomicU64::new(0);
     // Side requests, such as for a title, offer no tools.
-    let (script, made) = progress(request, calls_in).filter(|_| request["tools"][0].is_object()).unwrap_or_default();
-    let Some((tool, arguments)) = lines_after(&script, "CALL ").nth(made).and_then(|step| step.split_once(' ')) else {
-        return Step::Say(["done"].into_iter().chain(lines_after(&script, "SAY ")).collect::<Vec<_>>().join(" "));
+    let (script, made) = progress(request, calls_in)
+        .filter(|_| request["tools"][0].is_object())
+        .unwrap_or_default();
+    let Some((tool, arguments)) = lines_after(&script, "CALL ")
+        .nth(made)
+        .and_then(|step| step.split_once(' '))
+    else {
+        return Step::Say(
+            ["done"]
+                .into_iter()
+                .chain(lines_after(&script, "SAY "))
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
     };
     let id = format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed));
-    Step::Call { id, tool: tool.to_owned(), arguments: arguments.to_owned() }
+    Step::Call {
+        id,
+        tool: tool.to_owned(),
+        arguments: arguments.to_owned(),
+    }
 }
 
 /// This turn's script, and how many calls have been made since. Agents add reminders in the user's role, so a message
@@ -45,7 +70,9 @@ fn progress(request: &Value, calls_in: fn(&Value) -> usize) -> Option<(String, u
         let text = text_of(&message["content"]);
         match message["role"].as_str() {
             Some("assistant") => made += Some(calls_in(message)).filter(|calls| *calls > 0)?,
-            Some("user") if lines_after(&text, "CALL ").next().is_some() => return Some((text, made)),
+            Some("user") if lines_after(&text, "CALL ").next().is_some() => {
+                return Some((text, made));
+            }
             _ => {}
         }
     }
@@ -53,5 +80,6 @@ fn progress(request: &Value, calls_in: fn(&Value) -> usize) -> Option<(String, u
 }
 
 fn lines_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
-    text.lines().filter_map(move |line| line.trim().strip_prefix(word))
+    text.lines()
+        .filter_map(move |line| line.trim().strip_prefix(word))
 }

@@ -20,36 +20,82 @@ on_every_storage!(
 );
 
 pub const HOUR: Duration = Duration::from_secs(3600);
-pub const AMPLE: Retention =
-    Retention { session: Lifetime(HOUR), events: 1000, event_bytes: 1 << 20, clients: 3, lease: HOUR, linger: HOUR };
+pub const AMPLE: Retention = Retention {
+    session: Lifetime(HOUR),
+    events: 1000,
+    event_bytes: 1 << 20,
+    clients: 3,
+    lease: HOUR,
+    linger: HOUR,
+};
 const BRIEF: Duration = Duration::from_secs(2);
 
 /// Two gateways' views of one store.
-pub async fn stores(storage: Storage, retention: Retention) -> ([Arc<dyn LeaseStore>; 2], Vec<RedisServer>) {
+pub async fn stores(
+    storage: Storage,
+    retention: Retention,
+) -> ([Arc<dyn LeaseStore>; 2], Vec<RedisServer>) {
     let (backends, servers) = storage.start().await;
     let [one, other] = backends.map(|backend| open(&backend, retention));
     // In memory there is only one gateway.
-    ([one.clone(), if storage == Storage::Memory { one } else { other }], servers)
+    (
+        [
+            one.clone(),
+            if storage == Storage::Memory {
+                one
+            } else {
+                other
+            },
+        ],
+        servers,
+    )
 }
 
 pub fn key(tenant: &str, instance: &str) -> SessionKey {
-    SessionKey { tenant: tenant.into(), instance: instance.into() }
+    SessionKey {
+        tenant: tenant.into(),
+        instance: instance.into(),
+    }
 }
 
 async fn racing_events_get_one_order(storage: Storage) {
     let ((stores, _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
     assert_eq!(stores[0].read(&session, 0).await.unwrap(), None);
     let texts: Vec<_> = (0..300).map(|n| format!("é{n}")).collect();
-    let ids = join_all(texts.iter().zip(stores.iter().cycle()).map(|(text, store)| store.append(&session, text))).await;
+    let ids = join_all(
+        texts
+            .iter()
+            .zip(stores.iter().cycle())
+            .map(|(text, store)| store.append(&session, text)),
+    )
+    .await;
 
     let mut page = stores[0].read(&session, 0).await.unwrap().unwrap();
-    assert_eq!((page.head.first, page.head.last, page.events.len()), (1, 300, PAGE_EVENTS));
-    page.events.extend(stores[1].read(&session, PAGE_EVENTS as u64).await.unwrap().unwrap().events);
+    assert_eq!(
+        (page.head.first, page.head.last, page.events.len()),
+        (1, 300, PAGE_EVENTS)
+    );
+    page.events.extend(
+        stores[1]
+            .read(&session, PAGE_EVENTS as u64)
+            .await
+            .unwrap()
+            .unwrap()
+            .events,
+    );
     for (id, text) in ids.into_iter().zip(&texts) {
         assert_eq!(&page.events[id.unwrap().unwrap() as usize - 1], text);
     }
     assert_eq!(stores[1].head(&session).await.unwrap(), page.head);
-    assert!(stores[0].read(&session, u64::MAX).await.unwrap().unwrap().events.is_empty());
+    assert!(
+        stores[0]
+            .read(&session, u64::MAX)
+            .await
+            .unwrap()
+            .unwrap()
+            .events
+            .is_empty()
+    );
     for other in [key("acme", "j"), key("other", "i")] {
         let head = stores[0].head(&other).await.unwrap();
         assert_eq!((head.first, head.last), (1, 0));
@@ -58,7 +104,10 @@ async fn racing_events_get_one_order(storage: Storage) {
 }
 
 async fn a_ring_is_bounded_in_count_and_bytes(storage: Storage) {
-    let (([store, _], _server), session) = (stores(storage, Retention { events: 5, ..AMPLE }).await, key("acme", "i"));
+    let (([store, _], _server), session) = (
+        stores(storage, Retention { events: 5, ..AMPLE }).await,
+        key("acme", "i"),
+    );
     let extent = async |count, bytes| {
         for _ in 0..count {
             store.append(&session, &"x".repeat(bytes)).await.unwrap();
@@ -74,20 +123,42 @@ async fn a_ring_is_bounded_in_count_and_bytes(storage: Storage) {
 }
 
 async fn a_sealed_ring_takes_nothing_and_then_goes(storage: Storage) {
-    let (([store, other], server), session) =
-        (stores(storage, Retention { linger: BRIEF, ..AMPLE }).await, key("a", "i"));
+    let (([store, other], server), session) = (
+        stores(
+            storage,
+            Retention {
+                linger: BRIEF,
+                ..AMPLE
+            },
+        )
+        .await,
+        key("a", "i"),
+    );
     store.append(&session, "last").await.unwrap();
     store.bind(&session, "client").await.unwrap();
     store.seal(&session, "first").await.unwrap();
     other.seal(&session, "second").await.unwrap();
     assert_eq!(other.append(&session, "late").await.unwrap(), None);
-    assert_eq!(other.head(&session).await.unwrap().sealed.as_deref(), Some("first"));
-    assert_eq!(other.read(&session, 0).await.unwrap().unwrap().events, ["last"]);
+    assert_eq!(
+        other.head(&session).await.unwrap().sealed.as_deref(),
+        Some("first")
+    );
+    assert_eq!(
+        other.read(&session, 0).await.unwrap().unwrap().events,
+        ["last"]
+    );
     assert!(!other.touch(&session, "client").await.unwrap());
 
     store.seal(&key("a", "never used"), "first").await.unwrap();
-    eventually("the ring goes", || async { store.read(&session, 0).await.unwrap().is_none() }).await;
-    assert!(server.iter().all(|server| server.query::<Vec<String>>(&["KEYS", "*"]).is_empty()));
+    eventually("the ring goes", || async {
+        store.read(&session, 0).await.unwrap().is_none()
+    })
+    .await;
+    assert!(
+        server
+            .iter()
+            .all(|server| server.query::<Vec<String>>(&["KEYS", "*"]).is_empty())
+    );
 }
 
 async fn the_client_seen_longest_ago_is_forgotten(storage: Storage) {
@@ -108,11 +179,24 @@ async fn the_client_seen_longest_ago_is_forgotten(storage: Storage) {
 async fn a_roster_keeps_its_limit_under_races(storage: Storage) {
     let (stores, _server) = stores(storage, AMPLE).await;
     let names: Vec<_> = (0..20).map(|n| n.to_string()).collect();
-    let joins = names.iter().zip(stores.iter().cycle()).map(|(name, store)| store.join("acme", "r", name, 4));
-    assert_eq!(join_all(joins).await.into_iter().filter(|joined| *joined.as_ref().unwrap()).count(), 4);
+    let joins = names
+        .iter()
+        .zip(stores.iter().cycle())
+        .map(|(name, store)| store.join("acme", "r", name, 4));
+    assert_eq!(
+        join_all(joins)
+            .await
+            .into_iter()
+            .filter(|joined| *joined.as_ref().unwrap())
+            .count(),
+        4
+    );
     let members = stores[0].members("acme", "r").await.unwrap();
     assert_eq!(members.len(), 4);
-    assert!(stores[1].join("acme", "r", &members[0], 4).await.unwrap(), "a member renews on a full roster");
+    assert!(
+        stores[1].join("acme", "r", &members[0], 4).await.unwrap(),
+        "a member renews on a full roster"
+    );
     stores[0].leave("acme", "r", &members[0]).await.unwrap();
     assert!(stores[1].join("acme", "r", "new", 4).await.unwrap());
     assert!(stores[0].members("other", "r").await.unwrap().is_empty());
@@ -120,29 +204,57 @@ async fn a_roster_keeps_its_limit_under_races(storage: Storage) {
 
 async fn one_of_racing_answers_wins(storage: Storage) {
     let (stores, _server) = stores(storage, AMPLE).await;
-    assert!(!stores[0].answer_approval("acme", "r", "early").await.unwrap());
+    assert!(
+        !stores[0]
+            .answer_approval("acme", "r", "early")
+            .await
+            .unwrap()
+    );
     stores[0].open_approval("acme", "r", "open").await.unwrap();
-    assert!(!stores[1].answer_approval("other", "r", "foreign").await.unwrap());
+    assert!(
+        !stores[1]
+            .answer_approval("other", "r", "foreign")
+            .await
+            .unwrap()
+    );
     assert!(stores[1].keep_approval("acme", "r").await.unwrap());
 
     let answers: Vec<_> = (0..20).map(|n| n.to_string()).collect();
-    let votes = answers.iter().zip(stores.iter().cycle()).map(|(body, store)| store.answer_approval("acme", "r", body));
+    let votes = answers
+        .iter()
+        .zip(stores.iter().cycle())
+        .map(|(body, store)| store.answer_approval("acme", "r", body));
     let outcomes = join_all(votes).await;
-    let winners: Vec<_> = answers.iter().zip(outcomes).filter(|(_, won)| *won.as_ref().unwrap()).collect();
+    let winners: Vec<_> = answers
+        .iter()
+        .zip(outcomes)
+        .filter(|(_, won)| *won.as_ref().unwrap())
+        .collect();
     assert_eq!(winners.len(), 1);
-    assert_eq!(stores[0].approval("acme", "r").await.unwrap().as_ref(), Some(winners[0].0));
+    assert_eq!(
+        stores[0].approval("acme", "r").await.unwrap().as_ref(),
+        Some(winners[0].0)
+    );
     assert!(!stores[0].keep_approval("acme", "r").await.unwrap());
 }
 
 async fn everything_expires(storage: Storage) {
-    let retention = Retention { session: Lifetime(BRIEF), lease: BRIEF, linger: BRIEF, ..AMPLE };
+    let retention = Retention {
+        session: Lifetime(BRIEF),
+        lease: BRIEF,
+        linger: BRIEF,
+        ..AMPLE
+    };
     let (([store, _], server), session) = (stores(storage, retention).await, key("acme", "i"));
     let epoch = store.head(&session).await.unwrap().epoch;
     for name in ["kept", "left", "answered"] {
         store.open_approval("acme", name, "open").await.unwrap();
         store.join("acme", "r", name, 9).await.unwrap();
     }
-    store.answer_approval("acme", "answered", "yes").await.unwrap();
+    store
+        .answer_approval("acme", "answered", "yes")
+        .await
+        .unwrap();
     store.bind(&session, "client").await.unwrap();
     store.append(&session, "event").await.unwrap();
     eventually("the ring expires", || async {
@@ -156,24 +268,39 @@ async fn everything_expires(storage: Storage) {
     assert!(!store.answer_approval("acme", "left", "late").await.unwrap());
     assert_eq!(store.approval("acme", "answered").await.unwrap(), None);
     assert_ne!(store.head(&session).await.unwrap().epoch, epoch);
-    eventually("no key is left", || async { server.iter().all(|server| server.query::<u64>(&["DBSIZE"]) == 0) }).await;
+    eventually("no key is left", || async {
+        server
+            .iter()
+            .all(|server| server.query::<u64>(&["DBSIZE"]) == 0)
+    })
+    .await;
 }
 
 async fn a_listener_hears_another_gateway(storage: Storage) {
     let (([store, other], server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
     let mut listeners: Vec<_> = (0..50).map(|_| other.listen("i")).collect();
-    let mut all_hear =
-        async || drop(timeout(PATIENCE, join_all(listeners.iter_mut().map(|one| one.rung()))).await.unwrap());
+    let mut all_hear = async || {
+        drop(
+            timeout(
+                PATIENCE,
+                join_all(listeners.iter_mut().map(|one| one.notified())),
+            )
+            .await
+            .unwrap(),
+        )
+    };
     if !server.is_empty() {
         // Each subscription begins by waking everybody, for what it may have missed.
         all_hear().await;
-        let killed = server.iter().map(|server| server.query::<u64>(&["CLIENT", "KILL", "TYPE", "pubsub"]));
+        let killed = server
+            .iter()
+            .map(|server| server.query::<u64>(&["CLIENT", "KILL", "TYPE", "pubsub"]));
         assert_eq!(killed.sum::<u64>(), 1, "one connection for all listeners");
         all_hear().await;
     }
     store.append(&session, "event").await.unwrap();
     all_hear().await;
-    store.ring("i").await.unwrap();
+    store.notify("i").await.unwrap();
     all_hear().await;
     store.seal(&session, "closed").await.unwrap();
     all_hear().await;

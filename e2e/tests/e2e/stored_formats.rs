@@ -9,19 +9,37 @@ async fn format_1_opens() {
     let stored: Value = serde_json::from_str(include_str!("../stored/sg1.json")).unwrap();
     let skillgate = Setup::default().start(Shape::Split);
     let mut redis = redis::Client::open(skillgate.redis.as_ref().unwrap().url()).unwrap();
-    let bytes =
-        |word: &str| word.strip_prefix("hex:").map_or_else(|| word.into(), |digits| hex::decode(digits).unwrap());
+    let bytes = |word: &str| {
+        word.strip_prefix("hex:")
+            .map_or_else(|| word.into(), |digits| hex::decode(digits).unwrap())
+    };
     for command in stored["commands"].as_array().unwrap() {
-        let words: Vec<Vec<u8>> =
-            command.as_array().unwrap().iter().map(|word| bytes(word.as_str().unwrap())).collect();
+        let words: Vec<Vec<u8>> = command
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|word| bytes(word.as_str().unwrap()))
+            .collect();
         redis::Cmd::new().arg(words).exec(&mut redis).unwrap();
     }
 
     let log = skillgate.admin.get("/decisions").await.ok();
-    assert_eq!(log["decisions"][0]["actions"][0]["source"], json!({ "type": "skill", "name": "files" }));
-    assert_eq!(skillgate.admin.get("/sessions").await.ok()["sessions"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        log["decisions"][0]["actions"][0]["source"],
+        json!({ "type": "skill", "name": "files" })
+    );
+    assert_eq!(
+        skillgate.admin.get("/sessions").await.ok()["sessions"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 
-    let (session, child) = (skillgate.admin.session("kept"), skillgate.admin.child(&stored));
+    let (session, child) = (
+        skillgate.admin.session("kept"),
+        skillgate.admin.child(&stored),
+    );
     session.invoke("release", "user").await.ok();
     for (command, expected, source) in [
         ("touch a", "allow", "skill"),
@@ -32,10 +50,30 @@ async fn format_1_opens() {
         ("shred a", "deny", "tenant"),
     ] {
         let action = session.try_command(command).await.ok()["actions"][0].take();
-        assert_eq!((&action["decision"], &action["source"]["type"]), (&json!(expected), &json!(source)), "{command}");
+        assert_eq!(
+            (&action["decision"], &action["source"]["type"]),
+            (&json!(expected), &json!(source)),
+            "{command}"
+        );
     }
-    assert_eq!(session.check("Write", json!({ "file_path": "/ws/a" })).await["decision"], "allow", "the mode");
-    assert_eq!(session.check("view", json!({ "path": "/ws/a" })).await["decision"], "allow", "the declared tool");
-    assert_eq!(session.invoke("files", "user").await.ok()["instructions"], "Make it.\n");
-    assert_eq!((child.decide("touch a").await, child.decide("make").await), ("allow".into(), "deny".into()));
+    assert_eq!(
+        session
+            .check("Write", json!({ "file_path": "/ws/a" }))
+            .await["decision"],
+        "allow",
+        "the mode"
+    );
+    assert_eq!(
+        session.check("view", json!({ "path": "/ws/a" })).await["decision"],
+        "allow",
+        "the declared tool"
+    );
+    assert_eq!(
+        session.invoke("files", "user").await.ok()["instructions"],
+        "Make it.\n"
+    );
+    assert_eq!(
+        (child.decide("touch a").await, child.decide("make").await),
+        ("allow".into(), "deny".into())
+    );
 }

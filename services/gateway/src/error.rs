@@ -1,42 +1,45 @@
-//! What can go wrong, and the one place where it becomes an HTTP reply.
+//! What can go wrong, and the one place where it becomes the body of a reply.
 
-use std::{io, net::IpAddr, path::PathBuf};
+use std::net::IpAddr;
 
+use agent_client_protocol::{Error as RpcError, ErrorCode as RpcCode};
 use axum::{
     Json,
-    http::{HeaderValue, StatusCode, header},
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde_json::{Value, json};
-use skillgate_wire::{ErrorCode, Fault};
-
-use crate::{api::failures::Failure, hosting::MAX_PENDING_PROMPTS};
+use serde_json::json;
+use skillgate_api::{ErrorCode as Code, Failure};
+use skillgate_runner::WorkspaceError;
+use skillgate_text::json::JsonError;
+use skillgate_wire::Fault;
 
 /// Why the gateway does not start.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
+
 pub enum StartError {
     #[error("refusing to listen on {0} without a credential: set --token, or listen on 127.0.0.1")]
     OpenToTheNetwork(IpAddr),
-    #[error("refusing to allow every origin without a credential: set --token, or name the origins")]
+    #[error(
+        "refusing to allow every origin without a credential: set --token, or name the origins"
+    )]
     OpenToEveryPage,
     #[error("the token must be one or more visible ASCII characters, without spaces")]
     UnusableToken,
-    #[error("cannot use the workspace {}: {cause}", path.display())]
-    Workspace { path: PathBuf, cause: io::Error },
+
     #[error("`{0}` is not an origin such as https://app.example.com, or `*`")]
     InvalidOrigin(String),
     #[error("cannot use TLS: {0}")]
     Tls(String),
     #[error("cannot use an agent's profile: {0}")]
     Profile(String),
+    #[error("two routes overlap: {0}")]
+    Routes(#[from] matchit::InsertError),
     #[error("`oidc`: {0}")]
     Oidc(&'static str),
-    #[error(
-        "refusing to host agents, shells or toolsets: the sandbox needs Linux 6.12 or later with Landlock on ({0}); \
-         `sandbox: off` runs them unconfined, able to read every tenant's files and the gateway's secrets"
-    )]
-    NoSandbox(io::Error),
+
+    #[error(transparent)]
+    Runner(#[from] skillgate_runner::StartError),
 }
 
 /// Why a request fails.
@@ -44,8 +47,9 @@ pub enum StartError {
 pub enum Error {
     #[error(transparent)]
     Fault(#[from] Fault),
+    /// The refusal of the gateway that holds the session, as it worded it.
     #[error(transparent)]
-    Forwarded(Box<crate::leases::Forwarded>),
+    Forwarded(Box<Failure>),
     #[error("the Host header must name this loopback address and its port")]
     ForeignHost,
     #[error("this Origin may not call the gateway; see --allow-origin")]
@@ -60,21 +64,21 @@ pub enum Error {
     BodyTooLarge(usize),
     #[error("the body did not arrive in time")]
     BodyTooSlow,
-    #[error("the body is not valid JSON: {0}")]
-    MalformedJson(String),
-    #[error("{1}")]
-    NotMcp(StatusCode, String),
+    #[error(transparent)]
+    Json(#[from] JsonError),
     #[error("`sessionScope` must be `single` or `thread`")]
     InvalidSessionScope,
     #[error(
         "the session has no agent to prompt; start the gateway with --agent 'COMMAND', or give its agent a `command`"
     )]
     NoAgent,
-    #[error("the session has {MAX_PENDING_PROMPTS} unfinished prompts already")]
-    PromptQueueFull { session_id: String },
-    #[error("`cwd` must be a folder inside the workspace {bound}; for one elsewhere, set `external`")]
-    WorkspaceMismatch { bound: String, requested: String },
-    #[error("the session shell needs a credential, and this gateway has none; start it with --token")]
+    #[error("the session has {limit} unfinished prompts already")]
+    PromptQueueFull { session_id: String, limit: usize },
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+    #[error(
+        "the session shell needs a credential, and this gateway has none; start it with --token"
+    )]
     TokenRequired,
     #[error("the session shell is off; start the gateway with --enable-session-shell")]
     ShellDisabled,
@@ -107,108 +111,101 @@ impl Error {
         Fault::invalid(message).into()
     }
 
-    pub fn status_and_code(&self) -> (StatusCode, &'static str) {
-        match self {
-            Self::Fault(fault) => status_and_code(fault.code),
-            Self::Forwarded(refusal) => (refusal.status, "forwarded"),
-            Self::ForeignHost => (StatusCode::FORBIDDEN, "host_not_allowed"),
-            Self::ForeignOrigin => (StatusCode::FORBIDDEN, "origin_not_allowed"),
-            Self::TooManyConnections { .. } => (StatusCode::SERVICE_UNAVAILABLE, "connection_limit_exceeded"),
-            Self::UnknownRoute => (StatusCode::NOT_FOUND, "not_found"),
-            Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
-            Self::BodyTooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
-            Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
-            Self::MalformedJson(_) => (StatusCode::BAD_REQUEST, "invalid_json"),
-            Self::NotMcp(status, _) => (*status, "invalid_request"),
-            Self::NoAgent => (StatusCode::BAD_REQUEST, "agent_not_configured"),
-            Self::PromptQueueFull { .. } => (StatusCode::SERVICE_UNAVAILABLE, "prompt_queue_full"),
-            Self::InvalidSessionScope => (StatusCode::BAD_REQUEST, "invalid_session_scope"),
-            Self::WorkspaceMismatch { .. } => (StatusCode::BAD_REQUEST, "workspace_mismatch"),
-            Self::TokenRequired => (StatusCode::UNAUTHORIZED, "token_required"),
-            Self::ShellDisabled => (StatusCode::FORBIDDEN, "session_shell_disabled"),
-            Self::NotHosted => (StatusCode::BAD_REQUEST, "session_not_hosted"),
-            Self::ShellBusy { .. } => (StatusCode::SERVICE_UNAVAILABLE, "shell_limit_exceeded"),
-            Self::ClientIdRequired => (StatusCode::FORBIDDEN, "client_id_required"),
-            Self::MalformedClientId | Self::UnboundClient { .. } => (StatusCode::BAD_REQUEST, "invalid_client_id"),
-            Self::InvalidMaxQueued => (StatusCode::BAD_REQUEST, "invalid_max_queued"),
-            Self::NoOpenRequest(_) => (StatusCode::NOT_FOUND, "request_not_found"),
-            Self::InvalidOption(_) => (StatusCode::BAD_REQUEST, "invalid_option_id"),
-        }
-    }
-
-    /// Members that the reply has beside `error` and `code`.
-    fn details(&self) -> Value {
-        match self {
-            Self::WorkspaceMismatch { bound, requested } => {
-                json!({ "boundWorkspace": bound, "requestedWorkspace": requested })
+    pub fn failure(&self) -> Failure {
+        let mut failure = Failure {
+            error: self.to_string(),
+            ..Failure::default()
+        };
+        failure.code = match self {
+            Self::Fault(fault) | Self::Workspace(WorkspaceError::Fault(fault)) => {
+                return fault.clone().into();
             }
-            Self::Fault(Fault { code: ErrorCode::SessionNotFound, details: Some(details), .. }) => {
-                json!({ "sessionId": details.session_id })
+            Self::Forwarded(failure) => return Failure::clone(failure),
+            Self::Workspace(WorkspaceError::Mismatch { bound, requested }) => {
+                failure.bound_workspace = Some(bound.clone());
+                failure.requested_workspace = Some(requested.clone());
+                Code::WorkspaceMismatch
             }
-            Self::Fault(Fault {
-                code: ErrorCode::SessionLimitExceeded | ErrorCode::TenantLimitExceeded,
-                details: Some(details),
-                ..
-            }) => {
-                json!({ "limit": details.limit, "scope": details.scope })
+            Self::PromptQueueFull { session_id, limit } => {
+                failure.session_id = Some(session_id.clone());
+                failure.limit = Some(*limit);
+                failure.pending_count = Some(*limit);
+                Code::PromptQueueFull
             }
-            Self::ShellDisabled | Self::ClientIdRequired => json!({ "errorKind": self.status_and_code().1 }),
-            Self::ShellBusy { scope, limit } => json!({ "scope": scope, "limit": limit }),
-            Self::UnboundClient { session, client } => json!({ "sessionId": session, "clientId": client }),
-            Self::NoOpenRequest(id) | Self::InvalidOption(id) => json!({ "requestId": id }),
-            Self::PromptQueueFull { session_id } => {
-                json!({ "sessionId": session_id, "limit": MAX_PENDING_PROMPTS, "pendingCount": MAX_PENDING_PROMPTS })
+            Self::ShellBusy { scope, limit } => {
+                failure.scope = Some((*scope).to_owned());
+                failure.limit = Some(*limit);
+                Code::ShellLimitExceeded
             }
-            _ => Value::Null,
-        }
+            Self::UnboundClient { session, client } => {
+                failure.session_id = Some(session.clone());
+                failure.client_id = Some(client.clone());
+                Code::InvalidClientId
+            }
+            Self::NoOpenRequest(id) => {
+                failure.request_id = Some(id.clone());
+                Code::RequestNotFound
+            }
+            Self::InvalidOption(id) => {
+                failure.request_id = Some(id.clone());
+                Code::InvalidOptionId
+            }
+            Self::ShellDisabled => *failure.error_kind.insert(Code::SessionShellDisabled),
+            Self::ClientIdRequired => *failure.error_kind.insert(Code::ClientIdRequired),
+            Self::ForeignHost => Code::HostNotAllowed,
+            Self::ForeignOrigin => Code::OriginNotAllowed,
+            Self::TooManyConnections { .. } => Code::ConnectionLimitExceeded,
+            Self::UnknownRoute => Code::NotFound,
+            Self::WrongMethod => Code::MethodNotAllowed,
+            Self::BodyTooLarge(_) => Code::BodyTooLarge,
+            Self::BodyTooSlow => Code::RequestTimeout,
+            Self::Json(JsonError::Syntax(_)) => Code::InvalidJson,
+            Self::Json(JsonError::Shape(_)) => Code::InvalidRequest,
+            Self::NoAgent => Code::AgentNotConfigured,
+            Self::InvalidSessionScope => Code::InvalidSessionScope,
+            Self::TokenRequired => Code::TokenRequired,
+            Self::NotHosted => Code::SessionNotHosted,
+            Self::MalformedClientId => Code::InvalidClientId,
+            Self::InvalidMaxQueued => Code::InvalidMaxQueued,
+        };
+        failure
     }
 }
 
-fn status_and_code(code: ErrorCode) -> (StatusCode, &'static str) {
-    match code {
-        ErrorCode::Unspecified => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        ErrorCode::InvalidRequest => (StatusCode::BAD_REQUEST, "invalid_request"),
-        ErrorCode::InvalidRule => (StatusCode::BAD_REQUEST, "invalid_rule"),
-        ErrorCode::InvalidSkill => (StatusCode::BAD_REQUEST, "invalid_skill"),
-        ErrorCode::LimitExceeded => (StatusCode::BAD_REQUEST, "limit_exceeded"),
-        ErrorCode::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
-        ErrorCode::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
-        ErrorCode::SkillNotInvocable => (StatusCode::FORBIDDEN, "skill_not_invocable"),
-        ErrorCode::NestedFork => (StatusCode::FORBIDDEN, "nested_fork"),
-        ErrorCode::DeniedByPolicy => (StatusCode::FORBIDDEN, "denied_by_policy"),
-        ErrorCode::ApprovalRequired => (StatusCode::FORBIDDEN, "approval_required"),
-        ErrorCode::ModeNotAllowed => (StatusCode::FORBIDDEN, "mode_not_allowed"),
-        ErrorCode::SessionNotFound => (StatusCode::NOT_FOUND, "session_not_found"),
-        ErrorCode::GrantNotFound => (StatusCode::NOT_FOUND, "grant_not_found"),
-        ErrorCode::SkillNotFound => (StatusCode::NOT_FOUND, "skill_not_found"),
-        ErrorCode::SessionExists => (StatusCode::CONFLICT, "session_exists"),
-        ErrorCode::RevisionMismatch => (StatusCode::PRECONDITION_FAILED, "revision_mismatch"),
-        ErrorCode::SessionLimitExceeded => (StatusCode::SERVICE_UNAVAILABLE, "session_limit_exceeded"),
-        ErrorCode::TenantLimitExceeded => (StatusCode::TOO_MANY_REQUESTS, "tenant_limit_exceeded"),
-        ErrorCode::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
-        ErrorCode::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
+/// `data.errorKind` is the code that REST gives for the same failure.
+impl From<Error> for RpcError {
+    fn from(error: Error) -> Self {
+        let Failure { error, code, .. } = error.failure();
+        let number = if code.status() >= 500 {
+            RpcCode::INTERNAL_ERROR
+        } else {
+            RpcCode::INVALID_PARAMS
+        };
+        Self::new(number, error).data(json!({ "errorKind": code }))
     }
+}
+
+pub fn to_rpc(error: impl Into<Error>) -> RpcError {
+    error.into().into()
+}
+
+/// The value of `Retry-After`, in seconds. A tenant's requests make room within a second; its other limits take longer.
+pub fn retry_after(failure: &Failure) -> Option<&'static str> {
+    let is_brief = matches!(
+        failure.scope.as_deref(),
+        Some("requests_per_second" | "in_flight")
+    );
+    matches!(failure.code.status(), 429 | 503).then_some(if is_brief { "1" } else { "5" })
 }
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        if let Self::Forwarded(refusal) = &self {
-            return refusal.reply();
-        }
-        let (status, code) = self.status_and_code();
-        let details = match self.details() {
-            Value::Object(details) => details,
-            _ => serde_json::Map::new(),
-        };
-        let body = Failure { error: self.to_string(), code, details };
-        let mut response = (status, Json(body)).into_response();
-        let advice = match status {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("5"))),
-            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, crate::quotas::retry_after(&self))),
-            _ => None,
-        };
-        response.headers_mut().extend(advice);
-        response
+        let failure = self.failure();
+        let status = StatusCode::from_u16(failure.code.status())
+            .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let retry = retry_after(&failure).map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, retry, challenge, Json(failure)).into_response()
     }
 }

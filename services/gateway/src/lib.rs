@@ -1,160 +1,184 @@
-//! Skillgate's gateway: authentication, and the doors that clients use.
+//! Skillgate's gateway. Imports go one way, down this list:
 //!
-//! A door translates its protocol and nothing more. What all doors share, such as opening a session or checking a
-//! call, is a method of [`Gateway`].
+//! - `doors` translate the protocols that clients speak.
+//! - `http` accepts a request, admits it and finds its route.
+//! - `hosted` runs a session's agent, shell and toolsets.
+//! - `live` holds what gateways share about a session: events, clients, approvals and leases.
+//! - `auth`, `quotas` and `error` serve all of those.
 
-mod api;
-mod approvals;
 mod auth;
-mod capabilities;
-mod checks;
-mod clients;
-mod disk;
 mod doors;
-mod edge;
 mod error;
-mod events;
-mod guards;
-mod hosting;
-mod hub;
-mod leases;
-mod lifetimes;
-mod listener;
-mod observe;
+mod hosted;
+mod http;
+mod live;
 mod quotas;
-mod reload;
-mod runner;
-mod sandbox;
 mod server;
-mod sessions;
-mod shell;
-mod shortcut;
-mod stalls;
-pub mod store;
-mod tls;
-mod toolsets;
-mod workspace;
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
     sync::Arc,
 };
 
-use skillgate_config::{Config, Live};
+use skillgate_config::LiveConfig;
+use skillgate_core::{Core, Upstream};
 use skillgate_engine::Mode;
+use skillgate_runner::{Host, LocalRunner};
 use skillgate_store::Backend;
-use skillgate_wire::{PolicyApi, Probe, SkillsApi};
+use skillgate_transport::{Dialer, Probe};
 
 use crate::{
-    auth::Credentials, checks::Places, guards::Guards, hosting::Hosting, hub::Hub, runner::Runner, shell::Shells,
-    toolsets::Toolsets, workspace::Workspaces,
+    auth::{Authenticator, Credentials},
+    doors::App,
+    hosted::{
+        relay::{HostedSessions, Relay},
+        shell::Shell,
+        toolsets::Toolsets,
+    },
+    http::{admission::Admission, guards::Guards, tls::Tls},
+    live::Live,
+    quotas::Quotas,
 };
 pub use crate::{
-    doors::acp::{LocalGateways, MAX_FRAME_BYTES, serve_editor},
+    doors::acp::{LocalGateway, LocalGateways, MAX_FRAME_BYTES, serve_editor},
     error::StartError,
-    leases::Peers,
-    sandbox::{CONFINE_COMMAND, confine},
+    live::store,
+    server::Peers,
 };
 
-/// The other services, in this process or across the network.
-#[derive(Clone)]
-pub struct Upstream {
-    pub policy: PolicyApi,
-    pub skills: SkillsApi,
-    /// Whether they, and the store, can serve.
+/// What a gateway is built from.
+pub struct Parts {
+    /// With the command line's flags merged in.
+    pub config: LiveConfig,
+    pub host: Host,
+    pub upstream: Arc<dyn Upstream>,
+    /// Whether the upstream and the store can serve.
     pub ready: Probe,
+    pub backend: Backend,
+    /// The mode of a session that names none. `None` leaves that to the policy service.
+    pub default_mode: Option<Mode>,
+    /// Without this, a gateway cannot forward calls to the other gateways on its store, or receive theirs.
+    pub peers: Option<Peers>,
 }
 
-/// What the gateway needs to know of the machine that it runs on.
-#[derive(Clone, Debug)]
-pub struct Host {
-    /// Where it listens.
-    pub address: SocketAddr,
-    /// The workspace of the tenant `default`.
-    pub workspace: PathBuf,
-    pub home: Option<PathBuf>,
-    /// The mode of the sessions that name none, where it is not left to the policy service.
-    pub approval_mode: Option<Mode>,
-}
-
+/// Wires the parts together, and serves them.
 pub struct Gateway {
-    upstream: Upstream,
-    credentials: Arc<Credentials>,
-    guards: Guards,
-    workspaces: Workspaces,
-    places: Places,
-    hub: Arc<Hub>,
-    hosting: Hosting,
-    leases: leases::Leases,
-    shells: Shells,
-    runner: Arc<Runner>,
-    quotas: Arc<quotas::Quotas>,
-    toolsets: Toolsets,
-    acp: Arc<doors::acp::Registry>,
-    tls: Option<tls::Tls>,
-    /// Where it speaks plain HTTP.
-    address: SocketAddr,
-    approval_mode: Option<Mode>,
+    app: Arc<App>,
+    router: Arc<http::router::Router>,
+    tls: Option<Tls>,
+    peers: Option<Peers>,
 }
 
 impl Gateway {
-    /// The configuration has the command line's flags merged in already.
-    pub fn new(live: Live, host: &Host, upstream: Upstream, backend: &Backend) -> Result<Self, StartError> {
-        let config = live.get();
-        let credentials = Credentials::new(&config)?;
+    pub fn new(parts: Parts) -> Result<Self, StartError> {
+        let Parts {
+            config,
+            host,
+            upstream,
+            ready,
+            backend,
+            default_mode,
+            peers,
+        } = parts;
+        let first = config.get();
+        let credentials = Credentials::new(&first)?;
         if !credentials.are_configured() && !host.address.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(host.address.ip()));
         }
-        let tls = config.tls.as_ref().map(tls::Tls::new).transpose()?;
+        let tls = first.tls.as_ref().map(Tls::new).transpose()?;
         let plain_address = tls.as_ref().map_or(host.address, |tls| tls.plain_address);
-        let guards = Guards::new(host.address, plain_address, &config.allow_origin)?;
+        let guards = Guards::new(host.address, plain_address, &first.allow_origin)?;
         if !credentials.are_configured() && guards.allows_any_origin() {
             return Err(StartError::OpenToEveryPage);
         }
-        let quotas = Arc::new(quotas::Quotas::new(live.clone()));
-        let as_children_see_it = Host { address: plain_address, ..host.clone() };
-        let runner = Arc::new(Runner::new(std::env::vars_os(), live.clone(), as_children_see_it, backend.clone()));
-        runner.admit(&config)?;
-        let gateway = Self {
-            guards,
-            workspaces: Workspaces::new(&config, host)?,
-            places: Places::new(),
-            hosting: Hosting::new(&config)?,
-            hub: Hub::new(live, backend, upstream.policy.clone()),
-            leases: leases::Leases::new(&config, backend),
-            shells: Shells::default(),
-            runner,
-            quotas,
-            toolsets: Toolsets::new(),
-            acp: Arc::default(),
-            tls,
-            address: plain_address,
-            approval_mode: host.approval_mode,
-            credentials,
+
+        let store = backend.clone();
+        let runner = LocalRunner::new(
+            &config,
+            Host {
+                address: plain_address,
+                ..host
+            },
+            move || store.ports(),
+        )?;
+        let core = Arc::new(Core::new(
+            config.clone(),
             upstream,
+            runner,
+            local_url(plain_address),
+            default_mode,
+        ));
+        let auth = Authenticator {
+            credentials,
+            core: Arc::clone(&core),
         };
-        gateway.follow_reloads();
-        Ok(gateway)
-    }
-
-    /// The configuration in force.
-    pub(crate) fn config(&self) -> Arc<Config> {
-        self.hub.config()
-    }
-
-    /// Where child processes reach this gateway, without a final slash.
-    pub fn url(&self) -> String {
-        let ip = match self.address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            bound => bound,
+        let quotas = Arc::new(Quotas::new(config.clone()));
+        let agents = Arc::new(HostedSessions::default());
+        let network = peers.as_ref().map(|peers| {
+            (
+                peers.url.clone(),
+                Dialer::new(peers.token.clone(), peers.tls.clone()),
+            )
+        });
+        let live = Arc::new(Live::new(&core, &backend, agents.clone(), network));
+        let context = hosted::Context {
+            core: Arc::clone(&core),
+            live: Arc::clone(&live),
+            auth: auth.clone(),
+            quotas: Arc::clone(&quotas),
         };
-        format!("http://{}", SocketAddr::new(ip, self.address.port()))
+        let toolsets = Arc::new(Toolsets::new(context.clone()));
+        let relay = Relay::new(context.clone(), &config, agents, Arc::clone(&toolsets))?;
+        // Last, so that a reload lets nobody in before their workspace is known.
+        auth.credentials.follow(&config);
+
+        let shell = Arc::new(Shell::new(context));
+        let app = Arc::new(App {
+            core,
+            live,
+            auth: auth.clone(),
+            quotas: Arc::clone(&quotas),
+            relay,
+            shell,
+            toolsets,
+            acp: Arc::default(),
+            mcp_calls: Default::default(),
+            ready,
+        });
+        let router = http::router::Router::new(
+            doors::routes(),
+            &app,
+            Admission {
+                guards,
+                auth,
+                quotas,
+            },
+        )?;
+        Ok(Self {
+            app,
+            router: Arc::new(router),
+            tls,
+            peers,
+        })
     }
 
     /// Whether callers must show a credential.
     pub fn has_credentials(&self) -> bool {
-        self.credentials.are_configured()
+        self.app.auth.credentials.are_configured()
     }
+
+    /// Each agent that can be run, for the start-up message.
+    pub fn describe_agents(&self) -> Vec<String> {
+        self.app.relay.describe_agents()
+    }
+}
+
+/// Where processes on this machine reach a listener.
+fn local_url(address: SocketAddr) -> String {
+    let ip = match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        bound => bound,
+    };
+    format!("http://{}", SocketAddr::new(ip, address.port()))
 }

@@ -13,11 +13,8 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use axum::http::{HeaderValue, Method};
-use skillgate_config::{Limits, Live};
-use skillgate_wire::{ErrorCode, Fault, Principal, Role};
-
-use crate::error::Error;
+use skillgate_config::{Limits, LiveConfig};
+use skillgate_wire::Fault;
 
 const GATEWAY_IN_FLIGHT: usize = 8_192;
 const IN_FLIGHT: usize = 2_048;
@@ -26,7 +23,7 @@ const STREAMS: usize = 16_384;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
 pub struct Quotas {
-    config: Live,
+    config: LiveConfig,
     started: Instant,
     work_in_flight: AtomicUsize,
     control_in_flight: AtomicUsize,
@@ -56,37 +53,26 @@ pub enum Lane {
     Control,
 }
 
-impl Lane {
-    pub fn of(who: &Principal, method: &Method, path: &str) -> Self {
-        if who.role() >= Role::User { Self::of_route(method, path) } else { Self::Work }
-    }
-
-    /// For a caller who is not known yet.
-    pub fn of_route(method: &Method, path: &str) -> Self {
-        let (rest, last) = path.rsplit_once('/').unwrap_or_default();
-        let stops = method == Method::DELETE || last == "cancel" || rest.ends_with("/permission");
-        if stops { Self::Control } else { Self::Work }
-    }
-}
-
 /// Counts against a limit until it is dropped.
-pub struct Share<C: Deref<Target = AtomicUsize> = Arc<AtomicUsize>>(C);
+pub struct QuotaPermit<C: Deref<Target = AtomicUsize> = Arc<AtomicUsize>>(C);
 
-impl<C: Deref<Target = AtomicUsize>> Share<C> {
+impl<C: Deref<Target = AtomicUsize>> QuotaPermit<C> {
     fn take(count: C, limit: usize) -> Option<Self> {
-        count.fetch_update(Relaxed, Relaxed, |used| (used < limit).then_some(used + 1)).ok()?;
+        count
+            .fetch_update(Relaxed, Relaxed, |used| (used < limit).then_some(used + 1))
+            .ok()?;
         Some(Self(count))
     }
 }
 
-impl<C: Deref<Target = AtomicUsize>> Drop for Share<C> {
+impl<C: Deref<Target = AtomicUsize>> Drop for QuotaPermit<C> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }
 }
 
 impl Quotas {
-    pub fn new(config: Live) -> Self {
+    pub fn new(config: LiveConfig) -> Self {
         Self {
             config,
             started: Instant::now(),
@@ -97,17 +83,22 @@ impl Quotas {
     }
 
     /// Comes before authentication, which may itself wait for another service.
-    pub fn enter(&self, lane: Lane) -> Result<Share<&AtomicUsize>, Fault> {
-        let limit = self.config.get().limits.gateway_in_flight.unwrap_or(GATEWAY_IN_FLIGHT);
-        let overloaded = || Fault::new(ErrorCode::Unavailable, "the gateway is overloaded; try again");
+    pub fn enter(&self, lane: Lane) -> Result<QuotaPermit<&AtomicUsize>, Fault> {
+        let limit = self
+            .config
+            .get()
+            .limits
+            .gateway_in_flight
+            .unwrap_or(GATEWAY_IN_FLIGHT);
+        let overloaded = || Fault::unavailable("the gateway is overloaded; try again");
         let in_flight = match lane {
             Lane::Work => &self.work_in_flight,
             Lane::Control => &self.control_in_flight,
         };
-        Share::take(in_flight, limit).ok_or_else(overloaded)
+        QuotaPermit::take(in_flight, limit).ok_or_else(overloaded)
     }
 
-    pub fn request(&self, tenant: &str, lane: Lane) -> Result<Share, Fault> {
+    pub fn request(&self, tenant: &str, lane: Lane) -> Result<QuotaPermit, Fault> {
         self.with(tenant, |usage, limits| {
             let requests = match lane {
                 Lane::Work => &usage.work,
@@ -119,17 +110,29 @@ impl Quotas {
                     return Err(Fault::tenant_limit("requests_per_second", rate));
                 }
             }
-            share(&requests.in_flight, "in_flight", limits.in_flight.unwrap_or(IN_FLIGHT))
+            permit(
+                &requests.in_flight,
+                "in_flight",
+                limits.in_flight.unwrap_or(IN_FLIGHT),
+            )
         })
     }
 
-    pub fn stream(&self, tenant: &str) -> Result<Share, Fault> {
-        self.with(tenant, |usage, limits| share(&usage.streams, "streams", limits.streams.unwrap_or(STREAMS)))
+    pub fn stream(&self, tenant: &str) -> Result<QuotaPermit, Fault> {
+        self.with(tenant, |usage, limits| {
+            permit(&usage.streams, "streams", limits.streams.unwrap_or(STREAMS))
+        })
     }
 
     /// With no limit set, those of each kind of process still hold.
-    pub fn process(&self, tenant: &str) -> Result<Share, Fault> {
-        self.with(tenant, |usage, limits| share(&usage.processes, "processes", limits.processes.unwrap_or(usize::MAX)))
+    pub fn process(&self, tenant: &str) -> Result<QuotaPermit, Fault> {
+        self.with(tenant, |usage, limits| {
+            permit(
+                &usage.processes,
+                "processes",
+                limits.processes.unwrap_or(usize::MAX),
+            )
+        })
     }
 
     fn with<T>(&self, tenant: &str, work: impl FnOnce(&Usage, Limits) -> T) -> T {
@@ -147,15 +150,8 @@ impl Quotas {
     }
 }
 
-/// Requests make room within a second. The rest waits for the tenant to end something.
-pub fn retry_after(error: &Error) -> HeaderValue {
-    let is_brief = matches!(error, Error::Fault(Fault { details: Some(details), .. })
-        if matches!(details.scope.as_str(), "requests_per_second" | "in_flight"));
-    HeaderValue::from_static(if is_brief { "1" } else { "5" })
-}
-
-fn share(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<Share, Fault> {
-    Share::take(Arc::clone(count), limit).ok_or_else(|| Fault::tenant_limit(key, limit))
+fn permit(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<QuotaPermit, Fault> {
+    QuotaPermit::take(Arc::clone(count), limit).ok_or_else(|| Fault::tenant_limit(key, limit))
 }
 
 /// The generic cell rate algorithm: a token bucket in one number. A refused request costs nothing.
@@ -173,7 +169,11 @@ mod tests {
     #[test]
     fn a_burst_is_followed_by_the_rate_and_never_saved_up_twice() {
         let due = AtomicU64::new(0);
-        let passed_at = |millis: u64| (0..100).filter(|_| keeps_pace(&due, millis * 1_000_000, 10, 5)).count();
+        let passed_at = |millis: u64| {
+            (0..100)
+                .filter(|_| keeps_pace(&due, millis * 1_000_000, 10, 5))
+                .count()
+        };
         assert_eq!([0, 99, 100, 300, 60_000].map(passed_at), [5, 0, 1, 2, 5]);
     }
 }

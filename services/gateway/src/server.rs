@@ -1,79 +1,108 @@
-//! The HTTP server and its router.
+//! Serves clients and other gateways, and shuts down in order.
 
-use std::{convert::Infallible, io, sync::Arc};
+use std::{io, sync::Arc};
 
-use axum::{Router, http::Request, middleware, response::Response};
-use futures::{FutureExt, future::Either};
-use hyper::body::Incoming;
-use tokio::net::TcpListener;
+use skillgate_transport::{Server, ServiceTls, ServiceToken, always_ready};
+use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
-use tower::Service;
 
 use crate::{
     Gateway,
-    api::{self, Gate},
-    edge,
-    error::Error,
-    listener, shortcut,
+    doors::{App, acp::LocalGateway},
+    hosted::forwarded::ForwardedCalls,
+    http::listener,
+    live::leases::held::STOP_DEADLINE,
 };
 
-impl Gateway {
-    /// Serves until `shutdown` and lets running turns finish. It then ends streams, waits and commands, and finishes
-    /// the other requests in flight.
-    pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> io::Result<()> {
-        Arc::new(self).serve_and_drain(shutdown, |gateway, drained| gateway.serve_shared(listener, drained)).await
-    }
+/// How a gateway meets the others on its store.
+pub struct Peers {
+    /// Where it serves `HostService`.
+    pub listener: TcpListener,
+    /// How the others reach that listener.
+    pub url: String,
+    pub token: ServiceToken,
+    pub tls: Option<ServiceTls>,
+}
 
-    pub(crate) async fn serve_shared(
-        self: Arc<Self>,
+impl Gateway {
+    /// Serves until `shutdown`, and lets running turns finish. It then ends streams, waits and commands, and finishes the other requests in flight.
+    pub async fn serve(
+        mut self,
         listener: TcpListener,
         shutdown: CancellationToken,
     ) -> io::Result<()> {
-        let (routes, stopping) =
-            (Routes { gateway: Arc::clone(&self), router: router(Arc::clone(&self)) }, &self.hub.stopping);
-        let stop = async {
+        let peers = self.peers.take();
+        let App { core, live, .. } = &*self.app;
+        let draining = async {
             shutdown.cancelled().await;
-            stopping.cancel();
+            live.leases.drain(core.config().hosting.drain_timeout).await;
+            live.stopping.cancel();
+            live.leases.released().await;
+            Ok(())
         };
-        let Some(tls) = &self.tls else {
-            tokio::join!(stop, listener::serve(listener, None, routes, stopping));
-            return Ok(());
+        tokio::try_join!(
+            self.serve_clients(listener),
+            self.serve_peers(peers),
+            draining
+        )
+        .map(drop)
+    }
+
+    /// Serves one editor's session on this machine. It has no turns to wait for once the editor has left.
+    pub fn serve_locally(self, listener: TcpListener) -> LocalGateway {
+        let app = Arc::clone(&self.app);
+        LocalGateway::new(
+            app,
+            tokio::spawn(async move { self.serve_clients(listener).await }),
+        )
+    }
+
+    async fn serve_clients(&self, listener: TcpListener) -> io::Result<()> {
+        let stopping = &self.app.live.stopping;
+        let serve = |listener, certificate| {
+            listener::serve(listener, certificate, Arc::clone(&self.router), stopping)
         };
-        let plain_listener = tls.take_plain_listener()?;
-        tokio::join!(
-            stop,
-            listener::serve(listener, Some(Arc::clone(&tls.certificate)), routes.clone(), stopping),
-            listener::serve(plain_listener, None, routes, stopping),
-            stopping.run_until_cancelled(tls.certificate.follow_files()),
-        );
+        match &self.tls {
+            None => serve(listener, None).await,
+            Some(tls) => {
+                let plain_listener = tls.take_plain_listener()?;
+                tokio::join!(
+                    serve(listener, Some(Arc::clone(&tls.certificate))),
+                    serve(plain_listener, None),
+                    stopping.run_until_cancelled(tls.certificate.follow_files())
+                );
+            }
+        }
         Ok(())
     }
-}
 
-#[derive(Clone)]
-pub struct Routes {
-    gateway: Arc<Gateway>,
-    router: Router,
-}
-
-impl Routes {
-    pub fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Result<Response, Infallible>> + use<> {
-        if shortcut::takes(&request) {
-            Either::Left(shortcut::check(Arc::clone(&self.gateway), request).map(Ok))
-        } else {
-            Either::Right(self.router.clone().call(request))
+    async fn serve_peers(&self, peers: Option<Peers>) -> io::Result<()> {
+        let Some(Peers {
+            listener,
+            token,
+            tls,
+            ..
+        }) = peers
+        else {
+            return Ok(());
+        };
+        let App {
+            relay, shell, live, ..
+        } = &*self.app;
+        let service = Arc::new(ForwardedCalls {
+            relay: Arc::clone(relay),
+            shell: Arc::clone(shell),
+        });
+        // Its health says only that it is alive, since no other gateway could stand in for it.
+        let serving = Server::host(&service, &token).with_tls(tls).serve(
+            listener,
+            always_ready(),
+            live.stopping.clone(),
+        );
+        // A frozen gateway would never close its connection.
+        tokio::select! {
+            outcome = serving => outcome.map_err(io::Error::other),
+            () = async { live.stopping.cancelled().await; sleep(STOP_DEADLINE).await } => Ok(()),
         }
     }
-}
-
-/// Authentication also covers unknown routes.
-fn router(gateway: Arc<Gateway>) -> Router {
-    let behind = |gate: Gate, routes: Router<Arc<Gateway>>| {
-        let edge = middleware::from_fn_with_state((Arc::clone(&gateway), gate), edge::pass);
-        routes.method_not_allowed_fallback(|| async { Error::WrongMethod }).layer(edge)
-    };
-    behind(Gate::Public, api::router(Gate::Public))
-        .merge(behind(Gate::Credential, api::router(Gate::Credential).fallback(|| async { Error::UnknownRoute })))
-        .merge(behind(Gate::Own, api::router(Gate::Own)))
-        .with_state(gateway)
 }

@@ -9,17 +9,17 @@ use std::{
 use futures::{Stream, StreamExt};
 use serde_json::Value;
 use skillgate_engine::{Call, Disk, Verdict, decide};
-use skillgate_proto::policy::v1::{self as proto, check_stream_response::Outcome};
-use skillgate_telemetry::{
-    metrics,
-    propagation::{self, Ids},
+use skillgate_proto::policy::{v1 as proto, v1::check_stream_response::Outcome};
+use skillgate_telemetry::{metrics, propagation, propagation::Ids};
+use skillgate_wire::{
+    Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, apply_overrides, convert,
+    off_thread_if,
 };
-use skillgate_wire::{Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, convert, off_thread_if};
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::{Policy, audit, figures, input, limits, state::Snapshot};
+use crate::{Policy, audit, counters, input, limits, state::Snapshot};
 
 type Judge = fn(&skillgate_engine::Policy<'_>, &Call<'_>) -> Verdict;
 
@@ -31,21 +31,44 @@ pub struct ReadCall {
 }
 
 impl Policy {
-    pub(crate) async fn decide_one(&self, request: proto::CheckRequest) -> Result<proto::CheckResponse, Fault> {
-        let proto::CheckRequest { caller, session_id, call, instance } = request;
+    pub(crate) async fn check(
+        &self,
+        request: proto::CheckRequest,
+    ) -> Result<proto::CheckResponse, Fault> {
+        let proto::CheckRequest {
+            caller,
+            session_id,
+            call,
+            instance,
+            overrides,
+        } = request;
         let calls = vec![call.ok_or_else(|| Fault::invalid("`call` is missing"))?];
-        let mut answer = self.decide_batch(proto::CheckBatchRequest { caller, session_id, calls, instance }).await?;
-        Ok(proto::CheckResponse { verdict: answer.verdicts.pop() })
+        let conclude = |verdict| {
+            let mut verdict = identified(verdict);
+            apply_overrides(&mut verdict, &overrides);
+            verdict
+        };
+        let batch = proto::CheckBatchRequest {
+            caller,
+            session_id,
+            calls,
+            instance,
+        };
+        Ok(proto::CheckResponse {
+            verdict: self.decide_and_record(batch, decide, conclude).await?.pop(),
+        })
     }
 
-    pub(crate) async fn decide_batch(
+    pub(crate) async fn check_batch(
         &self,
         request: proto::CheckBatchRequest,
     ) -> Result<proto::CheckBatchResponse, Fault> {
-        Ok(proto::CheckBatchResponse { verdicts: self.decide_and_record(request, decide, identified).await? })
+        Ok(proto::CheckBatchResponse {
+            verdicts: self.decide_and_record(request, decide, identified).await?,
+        })
     }
 
-    /// `conclude` turns what `judge` says into the answer that is recorded and returned.
+    /// `conclude` locks what `judge` says into the answer that is recorded and returned.
     pub(crate) async fn decide_and_record(
         &self,
         request: proto::CheckBatchRequest,
@@ -53,8 +76,15 @@ impl Policy {
         conclude: impl Fn(Verdict) -> proto::Verdict,
     ) -> Result<Vec<proto::Verdict>, Fault> {
         let (who, started) = (Principal::new(request.caller)?, Instant::now());
-        Fault::check_limit("calls", request.calls.len(), skillgate_wire::MAX_CALLS_PER_BATCH)?;
-        let bytes = request.calls.iter().map(|call| call.input_json.len() + call.disk_json.len());
+        Fault::check_limit(
+            "calls",
+            request.calls.len(),
+            skillgate_wire::MAX_CALLS_PER_BATCH,
+        )?;
+        let bytes = request
+            .calls
+            .iter()
+            .map(|call| call.input_json.len() + call.disk_json.len());
         let large = bytes.sum::<usize>() > LARGE_INPUT_BYTES;
         let calls: Arc<[ReadCall]> =
             off_thread_if(large, || request.calls.into_iter().map(read_call).collect()).await?;
@@ -62,9 +92,11 @@ impl Policy {
         let id = &request.session_id;
         let is_meant = |snapshot: &Snapshot| {
             snapshot.admit(&who).is_ok()
-                && (request.instance.is_empty() || request.instance == snapshot.session.stored.instance)
+                && (request.instance.is_empty()
+                    || request.instance == snapshot.session.stored.instance)
         };
-        let (mut snapshot, mut lookup) = match self.state.cached(who.tenant(), id).filter(is_meant) {
+        let (mut snapshot, mut lookup) = match self.state.cached(who.tenant(), id).filter(is_meant)
+        {
             Some(snapshot) => (snapshot, "hit"),
             None => (Box::pin(self.state.admitted(&who, id)).await?.0, "miss"),
         };
@@ -73,7 +105,8 @@ impl Policy {
                 return Err(Fault::session_not_found(id));
             }
             let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
-            let verdicts = off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
+            let verdicts =
+                off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
             if verdicts.iter().any(|verdict| verdict.disk_query.is_some()) {
                 // The query shows rules, so the cache must not vouch for a caller who has since lost the session.
                 match self.state.confirm(who.tenant(), &snapshot, &[]).await? {
@@ -92,11 +125,15 @@ impl Policy {
                 audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
             };
             let records: Vec<_> = calls.iter().zip(&verdicts).map(record).collect();
-            match self.state.confirm(who.tenant(), &snapshot, &records).await? {
+            match self
+                .state
+                .confirm(who.tenant(), &snapshot, &records)
+                .await?
+            {
                 None => {
                     audit::mirror::show(&who, &snapshot.tenant, records);
                     metrics::looked_up(lookup);
-                    figures::count(&who, &verdicts, started);
+                    counters::count(&who, &verdicts, started);
                     return Ok(verdicts);
                 }
                 Some(newer) => (snapshot, lookup) = (newer, "stale"),
@@ -115,28 +152,44 @@ impl Policy {
             async move { Ok(policy.decide_streamed(request?).await) }
         };
         let requests = requests.take_until(self.shutdown.clone().cancelled_owned());
-        requests.map(answer).buffer_unordered(limits::CHECKS_IN_FLIGHT).boxed()
+        requests
+            .map(answer)
+            .buffer_unordered(limits::CHECKS_IN_FLIGHT)
+            .boxed()
     }
 
-    async fn decide_streamed(&self, request: proto::CheckStreamRequest) -> proto::CheckStreamResponse {
+    async fn decide_streamed(
+        &self,
+        request: proto::CheckStreamRequest,
+    ) -> proto::CheckStreamResponse {
         let span = propagation::continued(
             tracing::debug_span!("policy.check", otel.kind = "server"),
             Some(&request.traceparent),
         );
-        let (ids, deciding) =
-            (Ids::continuing(Some(&request.traceparent)), pin!(self.decide_one(request.check.unwrap_or_default())));
+        let (ids, deciding) = (
+            Ids::continuing(Some(&request.traceparent)),
+            pin!(self.check(request.check.unwrap_or_default())),
+        );
         let deciding = ids.around(deciding).instrument(span);
         let answer = match request.timeout_ms {
             0 => deciding.await,
             millis => tokio::time::timeout(Duration::from_millis(millis.into()), deciding)
                 .await
-                .unwrap_or_else(|_| Err(Fault::new(ErrorCode::Timeout, format!("no decision within {millis} ms")))),
+                .unwrap_or_else(|_| {
+                    Err(Fault::new(
+                        ErrorCode::Timeout,
+                        format!("no decision within {millis} ms"),
+                    ))
+                }),
         };
         let outcome = match answer {
             Ok(response) => response.verdict.map(Outcome::Verdict),
             Err(fault) => Some(Outcome::Failure(fault.into())),
         };
-        proto::CheckStreamResponse { request_id: request.request_id, outcome }
+        proto::CheckStreamResponse {
+            request_id: request.request_id,
+            outcome,
+        }
     }
 }
 
@@ -149,21 +202,30 @@ pub fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
         return Err(Fault::invalid("`tool` is empty"));
     }
     Fault::check_limit("bytes of tool name", call.tool.len(), limits::NAME_BYTES)?;
-    Fault::check_limit("bytes of tool call id", call.tool_call_id.len(), limits::NAME_BYTES)?;
+    Fault::check_limit(
+        "bytes of tool call id",
+        call.tool_call_id.len(),
+        limits::NAME_BYTES,
+    )?;
     Fault::check_limit("bytes of `cwd`", call.cwd.len(), limits::PATH_BYTES)?;
     let input = input::read(&call.input_json)?;
     Fault::check_limit("bytes of `disk`", call.disk_json.len(), limits::DISK_BYTES)?;
-    Ok(ReadCall { disk: convert::disk_of(&call)?, call, input })
+    Ok(ReadCall {
+        disk: convert::disk_of(&call)?,
+        call,
+        input,
+    })
 }
 
-pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Result<Vec<Verdict>, Fault> {
+pub fn decide_all(
+    snapshot: &Snapshot,
+    judge: Judge,
+    calls: &[ReadCall],
+) -> Result<Vec<Verdict>, Fault> {
     snapshot.with_policy(|policy| {
         let decide_one = |ReadCall { call, input, disk }: &ReadCall| {
-            let mut facts = Call::new(&call.tool, input);
-            facts.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
-            facts.resolved_paths = Some(&call.resolved_paths);
+            let mut facts = convert::call_of(call, input);
             facts.disk = disk.as_ref();
-            facts.read_only = call.read_only;
             judge(policy, &facts)
         };
         limits::within(limits::BATCH_TIME, calls, decide_one)

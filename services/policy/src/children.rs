@@ -1,39 +1,51 @@
 //! Child sessions: a fork skill's, or a sub-agent's.
 
 use skillgate_engine::Rule;
-use skillgate_proto::policy::v1::{
-    Ceiling, CreateChildSessionRequest, CreateChildSessionResponse, Fork, PublishGrantsResponse,
+use skillgate_proto::{
+    policy::v1::{
+        Ancestor, Ceiling, CreateChildSessionRequest, CreateChildSessionResponse, Fork,
+        PublishGrantsResponse,
+    },
+    stored::{StoredBound, StoredSession},
 };
 use skillgate_wire::{ErrorCode, Fault, Principal};
 
 use crate::{
-    Policy,
-    grants::{self, Occasion},
+    Policy, grants,
+    grants::Occasion,
     keyed, limits,
     sessions::fresh_session,
-    state::{
-        Snapshot, Use,
-        stored::{Ancestor, StoredBound, StoredSession},
-    },
+    state::{Snapshot, Use},
     tokens,
 };
 
 impl Policy {
-    pub(crate) async fn open_child(
+    pub(crate) async fn create_child_session(
         &self,
         request: CreateChildSessionRequest,
     ) -> Result<CreateChildSessionResponse, Fault> {
         let who = Principal::new(request.caller)?;
-        let warnings = request.ceiling.as_ref().map(ceiling_warnings).transpose()?.unwrap_or_default();
+        let warnings = request
+            .ceiling
+            .as_ref()
+            .map(ceiling_warnings)
+            .transpose()?
+            .unwrap_or_default();
         let (parent, now) = self.state.admitted(&who, &request.parent_id).await?;
         let inherited = &parent.session.stored;
-        let ancestor =
-            |session: &StoredSession| Ancestor { id: session.id.clone(), instance: session.instance.clone() };
+        let ancestor = |session: &StoredSession| Ancestor {
+            id: session.id.clone(),
+            instance: session.instance.clone(),
+        };
         let mut child = StoredSession {
             subject: inherited.subject.clone(),
             workspace: inherited.workspace.clone(),
             agent: inherited.agent.clone(),
-            ancestors: parent.session.lineage().map(|view| ancestor(&view.stored)).collect(),
+            ancestors: parent
+                .session
+                .lineage()
+                .map(|view| ancestor(&view.stored))
+                .collect(),
             ceiling: request.ceiling,
             bounds: self.bounds_of(&who, &request.bound_by, &parent).await?,
             ..fresh_session()
@@ -41,7 +53,11 @@ impl Policy {
         if !request.key.is_empty() {
             child.id = keyed::id_of(&who, &request.key);
         }
-        Fault::check_limit("levels of child sessions", child.ancestors.len(), limits::ANCESTORS)?;
+        Fault::check_limit(
+            "levels of child sessions",
+            child.ancestors.len(),
+            limits::ANCESTORS,
+        )?;
 
         let mut published = PublishGrantsResponse::default();
         if let Some(fork) = request.fork {
@@ -49,25 +65,50 @@ impl Policy {
                 let message = format!("a fork skill cannot start inside the fork of `{outer}`");
                 return Err(Fault::new(ErrorCode::NestedFork, message));
             }
-            published =
-                self.make_fork(&mut child, fork, &Occasion::new(&parent, now, self.config().skills.grant_ttl))?;
+            published = self.make_fork(
+                &mut child,
+                fork,
+                &Occasion::new(&parent, now, self.config().skills.grant_ttl),
+            )?;
         }
 
         let token = tokens::issue(who.tenant(), &mut child);
         self.insert(&who, &child, None).await?;
-        let (snapshot, _) = self.state.load(who.tenant(), &child.id, Use::Passive).await?;
+        let (snapshot, _) = self
+            .state
+            .load(who.tenant(), &child.id, Use::Passive)
+            .await?;
         let PublishGrantsResponse { grants, withheld } = published;
-        Ok(CreateChildSessionResponse { session: Some(self.describe(&snapshot)), token, grants, withheld, warnings })
+        Ok(CreateChildSessionResponse {
+            session: Some(self.describe(&snapshot)),
+            token,
+            grants,
+            withheld,
+            warnings,
+        })
     }
 
     /// What restricts the sessions `ids`, short of what a child of `parent` inherits anyway.
-    async fn bounds_of(&self, who: &Principal, ids: &[String], parent: &Snapshot) -> Result<Vec<StoredBound>, Fault> {
+    async fn bounds_of(
+        &self,
+        who: &Principal,
+        ids: &[String],
+        parent: &Snapshot,
+    ) -> Result<Vec<StoredBound>, Fault> {
         Fault::check_limit("sessions that bind a child", ids.len(), limits::DESCENDANTS)?;
-        let is_inherited = |instance: &str| parent.session.lineage().any(|view| view.stored.instance == instance);
+        let is_inherited = |instance: &str| {
+            parent
+                .session
+                .lineage()
+                .any(|view| view.stored.instance == instance)
+        };
         let mut bounds = Vec::new();
         for id in ids {
             let (other, _) = self.state.admitted(who, id).await?;
-            let views = other.session.lineage().filter(|view| !is_inherited(&view.stored.instance));
+            let views = other
+                .session
+                .lineage()
+                .filter(|view| !is_inherited(&view.stored.instance));
             for bound in views.flat_map(|view| view.stored.restrictions()) {
                 if !bounds.contains(&bound) {
                     bounds.push(bound);
@@ -83,8 +124,15 @@ impl Policy {
         fork: Fork,
         occasion: &Occasion<'_>,
     ) -> Result<PublishGrantsResponse, Fault> {
-        if let Some(unknown) = fork.toolsets.iter().find(|name| !self.config().offers_toolset(name)) {
-            return Err(Fault::new(ErrorCode::InvalidSkill, format!("the toolset `{unknown}` is not configured")));
+        if let Some(unknown) = fork
+            .toolsets
+            .iter()
+            .find(|name| !self.config().offers_toolset(name))
+        {
+            return Err(Fault::new(
+                ErrorCode::InvalidSkill,
+                format!("the toolset `{unknown}` is not configured"),
+            ));
         }
         let rules = grants::SkillGrants::read(fork.rules.unwrap_or_default())?;
         child.fork_skill = Some(rules.origin.name.clone());
@@ -96,7 +144,15 @@ impl Policy {
 }
 
 fn ceiling_warnings(ceiling: &Ceiling) -> Result<Vec<String>, Fault> {
-    Fault::check_limit("entries in a ceiling", ceiling.entries.len(), limits::CEILING_ENTRIES)?;
-    let warning = |entry: &String| Rule::parse(entry).err().map(|error| format!("`{entry}` matches nothing: {error}"));
+    Fault::check_limit(
+        "entries in a ceiling",
+        ceiling.entries.len(),
+        limits::CEILING_ENTRIES,
+    )?;
+    let warning = |entry: &String| {
+        Rule::parse(entry)
+            .err()
+            .map(|error| format!("`{entry}` matches nothing: {error}"))
+    };
     Ok(ceiling.entries.iter().filter_map(warning).collect())
 }

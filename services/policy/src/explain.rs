@@ -7,12 +7,18 @@ use skillgate_wire::{Fault, Principal, Role, convert, off_thread_if};
 use crate::{Policy, checks};
 
 impl Policy {
-    pub(crate) async fn explain_call(&self, request: proto::ExplainRequest) -> Result<proto::ExplainResponse, Fault> {
+    pub(crate) async fn explain(
+        &self,
+        request: proto::ExplainRequest,
+    ) -> Result<proto::ExplainResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let (snapshot, _) = self.state.admitted(&who, &request.session_id).await?;
         who.require(Role::User, "explaining a call")?;
-        let call = request.call.ok_or_else(|| Fault::invalid("`call` is missing"))?;
-        let deciding = move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?])?.pop());
+        let call = request
+            .call
+            .ok_or_else(|| Fault::invalid("`call` is missing"))?;
+        let deciding =
+            move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?])?.pop());
         let verdict = off_thread_if(true, deciding).await?;
         let verdict = verdict.map(|verdict| match &verdict.disk_query {
             Some(query) => convert::query_to_proto(query),

@@ -7,18 +7,21 @@ use std::{
 };
 
 use skillgate_engine::{Decision, Mode, Rule};
-use skillgate_proto::policy::v1::{
-    self as proto, PublishGrantsResponse, SkillOrigin, publish_grants_request::Rules, revoke_grants_request::Target,
+use skillgate_proto::{
+    policy::v1::{
+        PublishGrantsResponse, SkillOrigin,
+        publish_grants_request::Rules,
+        revoke_grants_request::Target,
+        {self as proto},
+    },
+    stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role, clock, convert};
 use uuid::Uuid;
 
 use crate::{
-    Policy, clock, limits, rules,
-    state::{
-        Obstacle, Snapshot, Tenant, source_of,
-        stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
-    },
+    Policy, limits, rules,
+    state::{Obstacle, Snapshot, Tenant, source_of},
 };
 
 /// What decides whether a new grant is in force, and until when.
@@ -31,12 +34,19 @@ pub struct Occasion<'a> {
 impl<'a> Occasion<'a> {
     pub fn new(snapshot: &'a Snapshot, now: u64, ttl: Option<Duration>) -> Self {
         let expires_at = ttl.map(|ttl| now + clock::millis(ttl.min(limits::GRANT_TTL)));
-        Self { tenant: &snapshot.tenant, mode: snapshot.session.context.mode, expires_at }
+        Self {
+            tenant: &snapshot.tenant,
+            mode: snapshot.session.context.mode,
+            expires_at,
+        }
     }
 
     fn obstacle(&self, skill: Option<&SkillOrigin>, rule: &Rule) -> Option<Obstacle> {
-        let in_auto_mode = || (self.mode == Mode::Auto && rule.is_broad()).then_some(Obstacle::BroadInAutoMode);
-        skill.and_then(|skill| self.tenant.obstacle(skill, rule)).or_else(in_auto_mode)
+        let in_auto_mode =
+            || (self.mode == Mode::Auto && rule.is_broad()).then_some(Obstacle::BroadInAutoMode);
+        skill
+            .and_then(|skill| self.tenant.obstacle(skill, rule))
+            .or_else(in_auto_mode)
     }
 }
 
@@ -49,8 +59,10 @@ pub struct SkillGrants {
 
 impl SkillGrants {
     pub fn read(rules: proto::SkillRules) -> Result<Self, Fault> {
-        let origin =
-            rules.skill.filter(|skill| !skill.name.is_empty()).ok_or_else(|| Fault::invalid("`skill` has no name"))?;
+        let origin = rules
+            .skill
+            .filter(|skill| !skill.name.is_empty())
+            .ok_or_else(|| Fault::invalid("`skill` has no name"))?;
         Ok(Self {
             origin,
             allow: parse_all(&rules.allow, Decision::Allow)?,
@@ -58,11 +70,22 @@ impl SkillGrants {
         })
     }
 
-    pub fn add_to(&self, session: &mut StoredSession, occasion: &Occasion<'_>) -> Result<PublishGrantsResponse, Fault> {
+    pub fn add_to(
+        &self,
+        session: &mut StoredSession,
+        occasion: &Occasion<'_>,
+    ) -> Result<PublishGrantsResponse, Fault> {
         let name = &self.origin.name;
         // Denials add up: were they replaced, an agent could shed them by invoking an edited manifest.
-        let earlier = session.skill(name).map(|earlier| earlier.deny.clone()).unwrap_or_default();
-        let mut deny: Vec<_> = self.deny.iter().map(|rule| rule.text().to_owned()).collect();
+        let earlier = session
+            .skill(name)
+            .map(|earlier| earlier.deny.clone())
+            .unwrap_or_default();
+        let mut deny: Vec<_> = self
+            .deny
+            .iter()
+            .map(|rule| rule.text().to_owned())
+            .collect();
         // An exception bears on the rules before it, so a new one goes before all the earlier rules.
         if self.deny.iter().any(Rule::is_exception) {
             if earlier.windows(deny.len()).any(|listed| listed == deny) {
@@ -74,19 +97,31 @@ impl SkillGrants {
             deny.retain(|rule| listed.insert(rule.clone()));
             deny = [earlier, deny].concat();
         }
-        session.skills.retain(|skill| skill.origin.name != *name);
-        session.skills.push(StoredSkill { origin: self.origin.clone(), deny });
-        Fault::check_limit("invoked skills", session.skills.len(), limits::SKILLS_PER_SESSION)?;
+        session.skills.retain(|skill| skill.origin().name != *name);
+        session.skills.push(StoredSkill {
+            origin: Some(self.origin.clone()),
+            deny,
+        });
+        Fault::check_limit(
+            "invoked skills",
+            session.skills.len(),
+            limits::SKILLS_PER_SESSION,
+        )?;
 
         let grantor = Grantor::Skill(name.clone());
         let listed: HashSet<_> = self.allow.iter().map(Rule::text).collect();
-        session.grants.retain(|grant| grant.grantor.as_ref() != Some(&grantor) || listed.contains(grant.rule.as_str()));
+        session.grants.retain(|grant| {
+            grant.grantor.as_ref() != Some(&grantor) || listed.contains(grant.rule.as_str())
+        });
         add(session, &grantor, Some(&self.origin), &self.allow, occasion)
     }
 }
 
 impl Policy {
-    pub(crate) async fn publish(&self, request: proto::PublishGrantsRequest) -> Result<PublishGrantsResponse, Fault> {
+    pub(crate) async fn publish_grants(
+        &self,
+        request: proto::PublishGrantsRequest,
+    ) -> Result<PublishGrantsResponse, Fault> {
         let (who, id) = (Principal::new(request.caller)?, &request.session_id);
         let ttl = request.ttl.map(valid_ttl).transpose()?;
         match request.rules.ok_or_else(no_rules)? {
@@ -95,53 +130,85 @@ impl Policy {
                     .filter(|all| !all.is_empty())
                     .ok_or_else(no_rules)?;
                 let grantor = Grantor::User(who.subject().to_owned());
-                let change = self.state.update_session(&who, id, |session, current, now| {
-                    who.require(Role::User, "adding a grant")?;
-                    self.granting(&who, session, |session| {
-                        add(session, &grantor, None, &allow, &Occasion::new(current, now, ttl))
-                    })
-                });
+                let change = self
+                    .state
+                    .update_session(&who, id, |session, current, now| {
+                        who.require(Role::User, "adding a grant")?;
+                        self.granting(&who, session, |session| {
+                            add(
+                                session,
+                                &grantor,
+                                None,
+                                &allow,
+                                &Occasion::new(current, now, ttl),
+                            )
+                        })
+                    });
                 change.await
             }
             Rules::Skill(skill) => {
-                let (rules, ttl) = (SkillGrants::read(skill)?, ttl.or(self.config().skills.grant_ttl));
+                let (rules, ttl) = (
+                    SkillGrants::read(skill)?,
+                    ttl.or(self.config().skills.grant_ttl),
+                );
                 self.state
                     .update_session(&who, id, |session, current, now| {
-                        self.granting(&who, session, |session| rules.add_to(session, &Occasion::new(current, now, ttl)))
+                        self.granting(&who, session, |session| {
+                            rules.add_to(session, &Occasion::new(current, now, ttl))
+                        })
                     })
                     .await
             }
         }
     }
 
-    pub(crate) async fn grants(&self, request: proto::ListGrantsRequest) -> Result<proto::ListGrantsResponse, Fault> {
-        let (snapshot, now) = self.state.admitted(&Principal::new(request.caller)?, &request.session_id).await?;
-        let (session, occasion) = (&snapshot.session.stored, Occasion::new(&snapshot, now, None));
+    pub(crate) async fn list_grants(
+        &self,
+        request: proto::ListGrantsRequest,
+    ) -> Result<proto::ListGrantsResponse, Fault> {
+        let (snapshot, now) = self
+            .state
+            .admitted(&Principal::new(request.caller)?, &request.session_id)
+            .await?;
+        let (session, occasion) = (
+            &snapshot.session.stored,
+            Occasion::new(&snapshot, now, None),
+        );
         let mut listing = proto::ListGrantsResponse::default();
         for stored in session.grants.iter().filter(|grant| grant.is_live(now)) {
             let origin = session.origin_of(stored);
             let reason = match Rule::parse(&stored.rule) {
-                Ok(rule) => occasion.obstacle(origin, &rule).map(|obstacle| obstacle.to_string()),
+                Ok(rule) => occasion
+                    .obstacle(origin, &rule)
+                    .map(|obstacle| obstacle.to_string()),
                 Err(error) => Some(error.to_string()),
             };
             match (describe(stored, origin), reason) {
                 (grant, None) => listing.grants.push(grant),
-                (grant, Some(reason)) => listing.suspended.push(proto::SuspendedGrant { grant: Some(grant), reason }),
+                (grant, Some(reason)) => listing.suspended.push(proto::SuspendedGrant {
+                    grant: Some(grant),
+                    reason,
+                }),
             }
         }
         for skill in &session.skills {
-            let denial = |rule: &String| proto::Denial { rule: rule.clone(), skill: skill.origin.name.clone() };
+            let denial = |rule: &String| proto::Denial {
+                rule: rule.clone(),
+                skill: skill.origin().name.clone(),
+            };
             listing.denials.extend(skill.deny.iter().map(denial));
         }
         Ok(listing)
     }
 
-    pub(crate) async fn revoke(
+    pub(crate) async fn revoke_grants(
         &self,
         request: proto::RevokeGrantsRequest,
     ) -> Result<proto::RevokeGrantsResponse, Fault> {
         let who = Principal::new(request.caller)?;
-        let target = request.target.ok_or_else(|| Fault::invalid("name a grant or a skill to revoke"))?;
+        let target = request
+            .target
+            .ok_or_else(|| Fault::invalid("name a grant or a skill to revoke"))?;
         let change = self.state.update_session(&who, &request.session_id, |session, _, _| {
             who.require(Role::User, "revoking")?;
             match &target {
@@ -154,7 +221,7 @@ impl Policy {
                     session
                         .grants
                         .retain(|grant| !matches!(&grant.grantor, Some(Grantor::Skill(skill)) if skill == name));
-                    session.skills.retain(|skill| skill.origin.name != *name);
+                    session.skills.retain(|skill| skill.origin().name != *name);
                 }
             }
             Ok(proto::RevokeGrantsResponse {})
@@ -172,15 +239,21 @@ fn add(
     occasion: &Occasion<'_>,
 ) -> Result<PublishGrantsResponse, Fault> {
     let published: HashSet<_> = rules.iter().map(Rule::text).collect();
-    let is_replaced =
-        |grant: &mut StoredGrant| grant.grantor.as_ref() == Some(grantor) && published.contains(grant.rule.as_str());
-    let mut earlier_ids: HashMap<_, _> =
-        session.grants.extract_if(.., is_replaced).map(|grant| (grant.rule, grant.id)).collect();
+    let is_replaced = |grant: &mut StoredGrant| {
+        grant.grantor.as_ref() == Some(grantor) && published.contains(grant.rule.as_str())
+    };
+    let mut earlier_ids: HashMap<_, _> = session
+        .grants
+        .extract_if(.., is_replaced)
+        .map(|grant| (grant.rule, grant.id))
+        .collect();
 
     let mut outcome = PublishGrantsResponse::default();
     for rule in rules {
         let grant = StoredGrant {
-            id: earlier_ids.remove(rule.text()).unwrap_or_else(|| Uuid::new_v4().to_string()),
+            id: earlier_ids
+                .remove(rule.text())
+                .unwrap_or_else(|| Uuid::new_v4().to_string()),
             rule: rule.text().to_owned(),
             expires_at: occasion.expires_at,
             grantor: Some(grantor.clone()),
@@ -188,17 +261,25 @@ fn add(
         let obstacle = occasion.obstacle(origin, rule);
         match obstacle {
             None => outcome.grants.push(describe(&grant, origin)),
-            Some(obstacle) => {
-                outcome.withheld.push(proto::Withheld { rule: grant.rule.clone(), reason: obstacle.to_string() })
-            }
+            Some(obstacle) => outcome.withheld.push(proto::Withheld {
+                rule: grant.rule.clone(),
+                reason: obstacle.to_string(),
+            }),
         }
         // The others are held: they come into force when the digest is approved or the mode changes.
-        if !matches!(obstacle, Some(Obstacle::Untrusted | Obstacle::BroadForbidden)) {
+        if !matches!(
+            obstacle,
+            Some(Obstacle::Untrusted | Obstacle::BroadForbidden)
+        ) {
             session.grants.push(grant);
         }
     }
     let denials: usize = session.skills.iter().map(|skill| skill.deny.len()).sum();
-    Fault::check_limit("grants in one session", session.grants.len() + denials, limits::GRANTS_PER_SESSION)?;
+    Fault::check_limit(
+        "grants in one session",
+        session.grants.len() + denials,
+        limits::GRANTS_PER_SESSION,
+    )?;
     Ok(outcome)
 }
 
@@ -206,7 +287,10 @@ fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> proto::Grant {
     proto::Grant {
         id: grant.id.clone(),
         rule: grant.rule.clone(),
-        source: grant.grantor.as_ref().map(|grantor| convert::source_to_proto(source_of(grantor))),
+        source: grant
+            .grantor
+            .as_ref()
+            .map(|grantor| convert::source_to_proto(source_of(grantor))),
         expires_at: grant.expires_at.map(convert::timestamp_from_millis),
         skill: origin.cloned(),
     }
@@ -215,7 +299,10 @@ fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> proto::Grant {
 /// Without repeats.
 fn parse_all(texts: &[String], list: Decision) -> Result<Vec<Rule>, Fault> {
     Fault::check_limit("rules", texts.len(), limits::GRANTS_PER_SESSION)?;
-    let mut parsed = texts.iter().map(|text| rules::parse(text, list)).collect::<Result<Vec<_>, _>>()?;
+    let mut parsed = texts
+        .iter()
+        .map(|text| rules::parse(text, list))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut seen = HashSet::new();
     parsed.retain(|rule| seen.insert(rule.text().to_owned()));
     Ok(parsed)
@@ -223,9 +310,17 @@ fn parse_all(texts: &[String], list: Decision) -> Result<Vec<Rule>, Fault> {
 
 /// A skill can be invoked by its folder's name, so it can be revoked by it.
 fn invoked_name(session: &StoredSession, name: &str) -> String {
-    let in_folder =
-        || session.skills.iter().find(|skill| Path::new(&skill.origin.directory).file_name() == Some(name.as_ref()));
-    session.skill(name).or_else(in_folder).map_or(name, |skill| &skill.origin.name).to_owned()
+    let in_folder = || {
+        session
+            .skills
+            .iter()
+            .find(|skill| Path::new(&skill.origin().directory).file_name() == Some(name.as_ref()))
+    };
+    session
+        .skill(name)
+        .or_else(in_folder)
+        .map_or(name, |skill| &skill.origin().name)
+        .to_owned()
 }
 
 fn no_rules() -> Fault {
@@ -234,6 +329,10 @@ fn no_rules() -> Fault {
 
 fn valid_ttl(ttl: prost_types::Duration) -> Result<Duration, Fault> {
     let allowed = Duration::from_millis(1)..=limits::GRANT_TTL;
-    let valid = Duration::try_from(ttl).ok().filter(|ttl| allowed.contains(ttl));
-    valid.ok_or_else(|| Fault::invalid("a grant's time to live must be above zero and at most ten years"))
+    let valid = Duration::try_from(ttl)
+        .ok()
+        .filter(|ttl| allowed.contains(ttl));
+    valid.ok_or_else(|| {
+        Fault::invalid("a grant's time to live must be above zero and at most ten years")
+    })
 }

@@ -11,12 +11,12 @@ use tracing::Instrument;
 use crate::Policy;
 
 macro_rules! serve {
-    ($contract:ident { $($method:ident($request:ty) -> $response:ty = $handler:ident;)+ } $($more:tt)*) => {
+    ($contract:ident { $($method:ident($request:ty) -> $response:ty;)+ } $($more:tt)*) => {
         #[tonic::async_trait]
         impl $contract for Policy {
             $(async fn $method(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
                 let span = tracing::debug_span!(concat!("policy.", stringify!($method)));
-                Ok(Response::new(self.$handler(request.into_inner()).instrument(span).await?))
+                Ok(Response::new(Policy::$method(self, request.into_inner()).instrument(span).await?))
             })+
             $($more)*
         }
@@ -24,13 +24,13 @@ macro_rules! serve {
 }
 
 serve!(DecisionService {
-    check(CheckRequest) -> CheckResponse = decide_one;
-    check_batch(CheckBatchRequest) -> CheckBatchResponse = decide_batch;
-    explain(ExplainRequest) -> ExplainResponse = explain_call;
-    settle(SettleRequest) -> SettleResponse = settle_call;
-    list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse = visible_tools;
-    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse = read_log;
-    record_change(RecordChangeRequest) -> RecordChangeResponse = take_change;
+    check(CheckRequest) -> CheckResponse;
+    check_batch(CheckBatchRequest) -> CheckBatchResponse;
+    explain(ExplainRequest) -> ExplainResponse;
+    settle(SettleRequest) -> SettleResponse;
+    list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse;
+    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse;
+    record_change(RecordChangeRequest) -> RecordChangeResponse;
 }
     type CheckStreamStream = Answers;
 
@@ -40,30 +40,30 @@ serve!(DecisionService {
 );
 
 serve!(SessionService {
-    create_session(CreateSessionRequest) -> CreateSessionResponse = open;
-    get_session(GetSessionRequest) -> GetSessionResponse = get;
-    find_session(FindSessionRequest) -> FindSessionResponse = find;
-    report_agent(ReportAgentRequest) -> ReportAgentResponse = take_report;
-    swap_notes(SwapNotesRequest) -> SwapNotesResponse = replace_notes;
-    list_sessions(ListSessionsRequest) -> ListSessionsResponse = list;
-    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse = open_child;
-    set_mode(SetModeRequest) -> SetModeResponse = change_mode;
-    set_tools(SetToolsRequest) -> SetToolsResponse = declare_tools;
-    close_session(CloseSessionRequest) -> CloseSessionResponse = close;
-    issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse = issue_token;
-    verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse = verify_token;
+    create_session(CreateSessionRequest) -> CreateSessionResponse;
+    get_session(GetSessionRequest) -> GetSessionResponse;
+    find_session(FindSessionRequest) -> FindSessionResponse;
+    report_agent(ReportAgentRequest) -> ReportAgentResponse;
+    swap_notes(SwapNotesRequest) -> SwapNotesResponse;
+    list_sessions(ListSessionsRequest) -> ListSessionsResponse;
+    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse;
+    set_mode(SetModeRequest) -> SetModeResponse;
+    set_tools(SetToolsRequest) -> SetToolsResponse;
+    close_session(CloseSessionRequest) -> CloseSessionResponse;
+    issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse;
+    verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse;
 });
 
 serve!(GrantService {
-    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse = publish;
-    list_grants(ListGrantsRequest) -> ListGrantsResponse = grants;
-    revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse = revoke;
+    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse;
+    list_grants(ListGrantsRequest) -> ListGrantsResponse;
+    revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse;
 });
 
 serve!(TenantService {
-    get_rules(GetRulesRequest) -> GetRulesResponse = tenant_rules;
-    put_rules(PutRulesRequest) -> PutRulesResponse = replace_rules;
-    approve_skill(ApproveSkillRequest) -> ApproveSkillResponse = approve;
-    withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse = withdraw;
-    list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse = approved;
+    get_rules(GetRulesRequest) -> GetRulesResponse;
+    put_rules(PutRulesRequest) -> PutRulesResponse;
+    approve_skill(ApproveSkillRequest) -> ApproveSkillResponse;
+    withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse;
+    list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse;
 });

@@ -12,7 +12,9 @@ pub fn read(json: &str) -> Result<Value, Fault> {
         "" => Ok(Value::Object(Map::new())),
         object if object.starts_with('{') => {
             let mut reader = serde_json::Deserializer::from_str(object);
-            reader.deserialize_map(DistinctKeys).and_then(|input| reader.end().map(|()| input))
+            reader
+                .deserialize_map(DistinctKeys)
+                .and_then(|input| reader.end().map(|()| input))
         }
         other => serde_json::from_str(other),
     };

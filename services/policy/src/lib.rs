@@ -5,9 +5,9 @@
 mod audit;
 mod checks;
 mod children;
-mod clock;
+
+mod counters;
 mod explain;
-mod figures;
 mod grants;
 mod grpc;
 mod input;
@@ -22,11 +22,12 @@ pub mod store;
 mod tenants;
 mod tokens;
 mod tools;
+mod update;
 
 use std::sync::Arc;
 
 pub use audit::mirror::flush_mirror;
-use skillgate_config::{Config, Live};
+use skillgate_config::{Config, LiveConfig};
 use skillgate_store::{Backend, Lifetime};
 use tokio_util::sync::CancellationToken;
 
@@ -38,7 +39,7 @@ use crate::{
 /// Implements the four `policy.v1` contracts. Clones share the cache.
 #[derive(Clone)]
 pub struct Policy {
-    live: Live,
+    live: LiveConfig,
     store: Arc<dyn PolicyStore>,
     state: Arc<State>,
     shutdown: CancellationToken,
@@ -46,7 +47,7 @@ pub struct Policy {
 
 impl Policy {
     /// After `shutdown`, check streams answer what they have read and end, so that a server can stop.
-    pub fn new(live: Live, backend: &Backend, shutdown: CancellationToken) -> Self {
+    pub fn new(live: LiveConfig, backend: &Backend, shutdown: CancellationToken) -> Self {
         let config = live.get();
         let retention = Retention {
             session: Lifetime(config.session_ttl),
@@ -60,7 +61,12 @@ impl Policy {
             Backend::Redis(redis) => Arc::new(RedisStore::new(redis.clone(), retention)),
         };
         let state = Arc::new(State::new(live.clone(), Arc::clone(&store)));
-        Self { live, store, state, shutdown }
+        Self {
+            live,
+            store,
+            state,
+            shutdown,
+        }
     }
 
     /// The configuration in force.

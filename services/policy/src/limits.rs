@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use skillgate_config::Config;
-use skillgate_proto::policy::v1::Rules;
+use skillgate_proto::{policy::v1::Rules, stored::StoredSession};
 use skillgate_wire::{ErrorCode, Fault, Principal};
 
-use crate::{Policy, state::stored::StoredSession};
+use crate::Policy;
 
-/// Live children, grandchildren and so on under one session.
+/// LiveConfig children, grandchildren and so on under one session.
 pub const DESCENDANTS: usize = 1_000;
 pub const ANCESTORS: usize = 16;
 
@@ -48,16 +48,27 @@ const PAGE_SIZE: usize = 1_000;
 const DEFAULT_PAGE_SIZE: usize = 100;
 
 pub fn page_size(requested: u32) -> Result<usize, Fault> {
-    let size = if requested == 0 { DEFAULT_PAGE_SIZE } else { requested as usize };
+    let size = if requested == 0 {
+        DEFAULT_PAGE_SIZE
+    } else {
+        requested as usize
+    };
     Fault::check_limit("entries a page", size, PAGE_SIZE).map(|()| size)
 }
 
 /// Decides calls in turn while `budget` lasts. One call alone reads no clock.
-pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> Result<Vec<V>, Fault> {
+pub fn within<C, V>(
+    budget: Duration,
+    calls: &[C],
+    decide: impl Fn(&C) -> V,
+) -> Result<Vec<V>, Fault> {
     let started = (calls.len() > 1).then(Instant::now);
     let in_time = |(done, call): (usize, &C)| {
         if done > 0 && started.is_some_and(|started| started.elapsed() >= budget) {
-            let message = format!("only {done} of {} calls were decided in {budget:?}; split the batch", calls.len());
+            let message = format!(
+                "only {done} of {} calls were decided in {budget:?}; split the batch",
+                calls.len()
+            );
             return Err(Fault::new(ErrorCode::LimitExceeded, message));
         }
         Ok(decide(call))
@@ -66,7 +77,7 @@ pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> 
 }
 
 pub fn too_contended() -> Fault {
-    Fault::new(ErrorCode::Unavailable, "the rules keep changing under this request; try again")
+    Fault::unavailable("the rules keep changing under this request; try again")
 }
 
 pub fn invalid_cursor() -> Fault {
@@ -76,14 +87,21 @@ pub fn invalid_cursor() -> Fault {
 /// The agent that a session of `tenant` gets when it asks for `name`, which may be empty.
 pub fn permitted_agent(config: &Config, tenant: &str, name: String) -> Result<String, Fault> {
     let permitted = &config.tenant(tenant).agents;
-    let Some(first) = permitted.first() else { return Ok(name) };
+    let Some(first) = permitted.first() else {
+        return Ok(name);
+    };
     if name.is_empty() {
-        let usual = config.default_agent().filter(|usual| permitted.iter().any(|agent| agent == usual));
+        let usual = config
+            .default_agent()
+            .filter(|usual| permitted.iter().any(|agent| agent == usual));
         return Ok(usual.unwrap_or(first).to_owned());
     }
     if !permitted.contains(&name) {
         let permitted = permitted.join("`, `");
-        return Err(Fault::new(ErrorCode::Forbidden, format!("the tenant may not use `{name}`, only `{permitted}`")));
+        return Err(Fault::new(
+            ErrorCode::Forbidden,
+            format!("the tenant may not use `{name}`, only `{permitted}`"),
+        ));
     }
     Ok(name)
 }
@@ -95,14 +113,30 @@ impl Policy {
         who: &Principal,
         sets: impl IntoIterator<Item = &'a Rules>,
     ) -> Result<(), Fault> {
-        let count: usize = sets.into_iter().map(|rules| rules.allow.len() + rules.ask.len() + rules.deny.len()).sum();
-        let limit = self.config().limits_of(who.tenant()).rules.filter(|limit| count > *limit);
+        let count: usize = sets
+            .into_iter()
+            .map(|rules| rules.allow.len() + rules.ask.len() + rules.deny.len())
+            .sum();
+        let limit = self
+            .config()
+            .limits_of(who.tenant())
+            .rules
+            .filter(|limit| count > *limit);
         limit.map_or(Ok(()), |limit| Err(Fault::tenant_limit("rules", limit)))
     }
 
     /// A session that `had` more before the limit was lowered may keep and renew them.
-    pub(crate) fn admit_grants(&self, who: &Principal, had: usize, session: &StoredSession) -> Result<(), Fault> {
-        let limit = self.config().limits_of(who.tenant()).grants.filter(|limit| session.grants.len() > had.max(*limit));
+    pub(crate) fn admit_grants(
+        &self,
+        who: &Principal,
+        had: usize,
+        session: &StoredSession,
+    ) -> Result<(), Fault> {
+        let limit = self
+            .config()
+            .limits_of(who.tenant())
+            .grants
+            .filter(|limit| session.grants.len() > had.max(*limit));
         limit.map_or(Ok(()), |limit| Err(Fault::tenant_limit("grants", limit)))
     }
 
@@ -127,6 +161,11 @@ mod tests {
     fn a_batch_stops_when_its_time_is_spent() {
         assert_eq!(within(Duration::MAX, &[1, 2], i32::clone), Ok(vec![1, 2]));
         assert_eq!(within(Duration::ZERO, &[1], i32::clone), Ok(vec![1]));
-        assert!(within(Duration::ZERO, &[1, 2], i32::clone).unwrap_err().message.starts_with("only 1 of 2"));
+        assert!(
+            within(Duration::ZERO, &[1, 2], i32::clone)
+                .unwrap_err()
+                .message
+                .starts_with("only 1 of 2")
+        );
     }
 }

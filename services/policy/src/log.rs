@@ -1,30 +1,40 @@
 //! Reads the audit trail: in pages, backwards from its end or forwards from a position.
 
+use skillgate_api::kind_of;
 use skillgate_proto::policy::v1::{
     Decision, DecisionRecord, ListDecisionsRequest, ListDecisionsResponse, RecordKind, Verdict,
 };
-use skillgate_wire::{Door, Fault, Principal, Role, convert, record::kind_of};
+use skillgate_wire::{Door, Fault, Principal, Role, clock, convert};
 
-use crate::{Policy, audit, clock, limits, state::stored, store::LogPosition};
+use crate::{Policy, audit, limits, state::stored, store::LogPosition};
 
 /// A page ends with the record that takes it past this.
 const PAGE_BYTES: usize = 8 << 20;
 
 impl Policy {
-    pub(crate) async fn read_log(&self, mut request: ListDecisionsRequest) -> Result<ListDecisionsResponse, Fault> {
+    pub(crate) async fn list_decisions(
+        &self,
+        mut request: ListDecisionsRequest,
+    ) -> Result<ListDecisionsResponse, Fault> {
         let who = Principal::new(request.caller.take())?;
         who.require(Role::User, "reading the decision log")?;
         let page_size = limits::page_size(request.page_size)?;
         Fault::check_limit("bytes of `text`", request.text.len(), limits::NAME_BYTES)?;
         request.text = request.text.to_lowercase();
         let cursor = position(&request.cursor).map_err(|_| limits::invalid_cursor())?;
-        let after =
-            position(&request.after).map_err(|_| Fault::invalid("`after` is not a record's position, or 0-0"))?;
+        let after = position(&request.after)
+            .map_err(|_| Fault::invalid("`after` is not a record's position, or 0-0"))?;
         // The store trims by age only now and then.
-        let oldest = clock::now_millis().saturating_sub(clock::millis(self.config().decision_log.max_age));
-        let since = request.since.map_or(0, convert::millis_from_timestamp).max(oldest);
-        let until =
-            request.until.map(|until| LogPosition { millis: convert::millis_from_timestamp(until), sequence: 0 });
+        let oldest =
+            clock::now_millis().saturating_sub(clock::millis(self.config().decision_log.max_age));
+        let since = request
+            .since
+            .map_or(0, convert::millis_from_timestamp)
+            .max(oldest);
+        let until = request.until.map(|until| LogPosition {
+            millis: convert::millis_from_timestamp(until),
+            sequence: 0,
+        });
 
         // The last position that was dealt with.
         let mut reached = match after {
@@ -34,8 +44,16 @@ impl Policy {
         let (mut decisions, mut bytes, mut newest, mut has_more) = (Vec::new(), 0, None, true);
         'scan: for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
             let entries = match after.and(reached) {
-                Some(reached) => self.store.read_log_after(who.tenant(), reached, limits::SCANNED_AT_ONCE).await?,
-                None => self.store.read_log(who.tenant(), reached, since, limits::SCANNED_AT_ONCE).await?,
+                Some(reached) => {
+                    self.store
+                        .read_log_after(who.tenant(), reached, limits::SCANNED_AT_ONCE)
+                        .await?
+                }
+                None => {
+                    self.store
+                        .read_log(who.tenant(), reached, since, limits::SCANNED_AT_ONCE)
+                        .await?
+                }
             };
             let is_last = entries.len() < limits::SCANNED_AT_ONCE;
             for (position, body) in entries {
@@ -48,7 +66,11 @@ impl Policy {
                         break 'scan;
                     }
                     let decided_at = Some(convert::timestamp_from_millis(position.millis));
-                    decisions.push(DecisionRecord { decided_at, position: position.to_string(), ..record });
+                    decisions.push(DecisionRecord {
+                        decided_at,
+                        position: position.to_string(),
+                        ..record
+                    });
                     bytes += body.len();
                 }
                 (reached, newest) = (Some(position), newest.or(Some(position)));
@@ -62,21 +84,43 @@ impl Policy {
             Some(_) => reached,
             None => newest.filter(|_| cursor.is_none() && (has_more || !decisions.is_empty())),
         };
-        let text = |position: Option<LogPosition>| position.map(|position| position.to_string()).unwrap_or_default();
+        let text = |position: Option<LogPosition>| {
+            position
+                .map(|position| position.to_string())
+                .unwrap_or_default()
+        };
         let next_cursor = text(reached.filter(|_| has_more));
-        Ok(ListDecisionsResponse { decisions, next_cursor, resume_after: text(resume_after) })
+        Ok(ListDecisionsResponse {
+            decisions,
+            next_cursor,
+            resume_after: text(resume_after),
+        })
     }
 }
 
 fn position(text: &str) -> Result<Option<LogPosition>, std::num::ParseIntError> {
-    Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose()
+    Some(text)
+        .filter(|text| !text.is_empty())
+        .map(str::parse)
+        .transpose()
 }
 
-fn wanted(mut record: DecisionRecord, filter: &ListDecisionsRequest, who: &Principal) -> Option<DecisionRecord> {
-    let (kind, decision) = (kind_of(&record), record.verdict.as_ref().map(Verdict::decision));
-    let owns_the_session = record.change.as_ref().is_some_and(|change| change.owner == who.subject());
+fn wanted(
+    mut record: DecisionRecord,
+    filter: &ListDecisionsRequest,
+    who: &Principal,
+) -> Option<DecisionRecord> {
+    let (kind, decision) = (
+        kind_of(&record),
+        record.verdict.as_ref().map(Verdict::decision),
+    );
+    let owns_the_session = record
+        .change
+        .as_ref()
+        .is_some_and(|change| change.owner == who.subject());
     let passes = (who.role() == Role::Admin || record.subject == who.subject() || owns_the_session)
-        && (filter.kinds().any(|wanted| wanted == kind) || (filter.kinds.is_empty() && kind == RecordKind::Decision))
+        && (filter.kinds().any(|wanted| wanted == kind)
+            || (filter.kinds.is_empty() && kind == RecordKind::Decision))
         && (filter.session_id.is_empty() || filter.session_id == record.session_id)
         && (filter.subject.is_empty() || filter.subject == record.subject)
         && (filter.decision() == Decision::Unspecified || Some(filter.decision()) == decision)
@@ -86,21 +130,47 @@ fn wanted(mut record: DecisionRecord, filter: &ListDecisionsRequest, who: &Princ
         return None;
     }
     audit::decision::complete(&mut record);
-    let mentions = filter.text.is_empty() || texts(&record).any(|text| text.to_lowercase().contains(&filter.text));
+    let mentions = filter.text.is_empty()
+        || texts(&record).any(|text| text.to_lowercase().contains(&filter.text));
     mentions.then_some(record)
 }
 
 /// What `text` is looked for in.
 fn texts(record: &DecisionRecord) -> impl Iterator<Item = &String> {
     let of_verdict = record.verdict.iter().flat_map(|verdict| {
-        let of_actions = verdict.actions.iter().flat_map(|action| [&action.text].into_iter().chain(&action.rule));
-        [&verdict.reason, &verdict.decision_id, &verdict.asked_decision_id].into_iter().chain(of_actions)
+        let of_actions = verdict
+            .actions
+            .iter()
+            .flat_map(|action| [&action.text].into_iter().chain(&action.rule));
+        [
+            &verdict.reason,
+            &verdict.decision_id,
+            &verdict.asked_decision_id,
+        ]
+        .into_iter()
+        .chain(of_actions)
     });
     let of_change = record.change.iter().flat_map(|change| {
-        let of_rules =
-            change.added.iter().chain(&change.removed).flat_map(|changed| [&changed.rule, &changed.grant_id]);
-        [&change.reason, &change.request_id, &change.asked_decision_id].into_iter().chain(of_rules)
+        let of_rules = change
+            .added
+            .iter()
+            .chain(&change.removed)
+            .flat_map(|changed| [&changed.rule, &changed.grant_id]);
+        [
+            &change.reason,
+            &change.request_id,
+            &change.asked_decision_id,
+        ]
+        .into_iter()
+        .chain(of_rules)
     });
-    let of_skills = record.skills.iter().flat_map(|skill| [&skill.name, &skill.digest]);
-    [&record.call, &record.tool, &record.tool_call_id].into_iter().chain(of_verdict).chain(of_change).chain(of_skills)
+    let of_skills = record
+        .skills
+        .iter()
+        .flat_map(|skill| [&skill.name, &skill.digest]);
+    [&record.call, &record.tool, &record.tool_call_id]
+        .into_iter()
+        .chain(of_verdict)
+        .chain(of_change)
+        .chain(of_skills)
 }

@@ -34,9 +34,16 @@ pub fn compile(text: &str) -> Result<Rule, RuleError> {
 }
 
 pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
-    let invalid = |cause: &dyn Display| Fault::new(ErrorCode::InvalidRule, format!("{list} rule `{text}`: {cause}"));
+    let invalid = |cause: &dyn Display| {
+        Fault::new(
+            ErrorCode::InvalidRule,
+            format!("{list} rule `{text}`: {cause}"),
+        )
+    };
     if holds_several_rules(text) {
-        return Err(invalid(&"it holds several rules; make each an item of the list"));
+        return Err(invalid(
+            &"it holds several rules; make each an item of the list",
+        ));
     }
     compile(text).map_err(|error| invalid(&error))
 }
@@ -44,13 +51,19 @@ pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
 /// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it is an error.
 pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
     let mut read = Read::default();
-    for (decision, texts) in
-        [(Decision::Allow, &rules.allow), (Decision::Ask, &rules.ask), (Decision::Deny, &rules.deny)]
-    {
+    for (decision, texts) in [
+        (Decision::Allow, &rules.allow),
+        (Decision::Ask, &rules.ask),
+        (Decision::Deny, &rules.deny),
+    ] {
         for text in texts {
             match parse(text, decision) {
                 Ok(rule) => {
-                    let entry = Entry { decision, rule, source: source.clone() };
+                    let entry = Entry {
+                        decision,
+                        rule,
+                        source: source.clone(),
+                    };
                     read.warnings.extend(
                         rule_warnings(&entry, &read.entries)
                             .iter()
@@ -58,7 +71,9 @@ pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
                     );
                     read.entries.push(entry);
                 }
-                Err(fault) if decision == Decision::Allow => read.warnings.push(format!("dropped the {fault}")),
+                Err(fault) if decision == Decision::Allow => {
+                    read.warnings.push(format!("dropped the {fault}"))
+                }
                 Err(fault) => return Err(fault),
             }
         }
@@ -71,5 +86,8 @@ pub async fn validate(rules: &Rules) -> Result<Vec<String>, Fault> {
     let count = rules.allow.len() + rules.ask.len() + rules.deny.len();
     Fault::check_limit("rules", count, limits::RULES)?;
     let rules = rules.clone();
-    off_thread_if(count > 0, move || Ok(read(&rules, &Source::Session)?.warnings)).await
+    off_thread_if(count > 0, move || {
+        Ok(read(&rules, &Source::Session)?.warnings)
+    })
+    .await
 }

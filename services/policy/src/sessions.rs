@@ -2,17 +2,17 @@
 
 use sha2::{Digest, Sha256};
 use skillgate_engine::Mode;
-use skillgate_proto::policy::v1::{self as proto, Workspace};
+use skillgate_proto::{
+    policy::{v1 as proto, v1::Workspace},
+    stored::StoredSession,
+};
 use skillgate_store::Keys;
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role, clock, convert};
 use uuid::Uuid;
 
 use crate::{
-    Policy, audit, clock, keyed, limits, rules,
-    state::{
-        Snapshot, Use,
-        stored::{self, StoredSession},
-    },
+    Policy, audit, keyed, limits, rules,
+    state::{Snapshot, Use, stored},
     store::{Creation, Identity, NewSession},
     tools,
 };
@@ -20,13 +20,15 @@ use crate::{
 const MAX_ID_BYTES: usize = 128;
 
 impl Policy {
-    pub(crate) async fn open(
+    pub(crate) async fn create_session(
         &self,
         request: proto::CreateSessionRequest,
     ) -> Result<proto::CreateSessionResponse, Fault> {
         let who = Principal::new(request.caller.clone())?;
         let workspace = valid_workspace(request.workspace.clone())?;
-        let mode = self.opening_mode(&who, convert::mode_from_proto(request.mode())).await?;
+        let mode = self
+            .opening_mode(&who, convert::mode_from_proto(request.mode()))
+            .await?;
         self.refuse_widening(&who, &request, &workspace)?;
         self.admit_rules(&who, &request.rules)?;
         let warnings = match &request.rules {
@@ -34,25 +36,48 @@ impl Policy {
             None => Vec::new(),
         };
         let mut session = StoredSession {
-            id: if request.key.is_empty() { valid_id(request.session_id)? } else { keyed::id_of(&who, &request.key) },
+            id: if request.key.is_empty() {
+                valid_id(request.session_id)?
+            } else {
+                keyed::id_of(&who, &request.key)
+            },
             subject: who.subject().to_owned(),
-            workspace,
-            agent: self.known_agent(crate::limits::permitted_agent(&self.config(), who.tenant(), request.agent)?)?,
+            workspace: Some(workspace),
+            agent: self.known_agent(crate::limits::permitted_agent(
+                &self.config(),
+                who.tenant(),
+                request.agent,
+            )?)?,
             mode: convert::mode_to_proto(mode).into(),
             allow_reads: request.allow_reads,
             rules: request.rules,
             tools: Some(tools::valid(request.tools)?),
             ..fresh_session()
         };
-        self.read_report(&who, request.report).await?.apply(&mut session);
+        self.read_report(&who, request.report)
+            .await?
+            .apply(&mut session);
 
         // The role is part of the key, so that an agent cannot prepare the session that a person will attach to.
         let attachment = (!request.attach_key.is_empty()).then(|| {
-            let owner = format!("{}:{}:{}:", who.role() == Role::Agent, who.subject().len(), who.subject());
-            hex::encode(Sha256::new().chain_update(owner).chain_update(&request.attach_key).finalize())
+            let owner = format!(
+                "{}:{}:{}:",
+                who.role() == Role::Agent,
+                who.subject().len(),
+                who.subject()
+            );
+            hex::encode(
+                Sha256::new()
+                    .chain_update(owner)
+                    .chain_update(&request.attach_key)
+                    .finalize(),
+            )
         });
         let found = self.insert(&who, &session, attachment.as_deref()).await?;
-        let (snapshot, _) = self.state.admitted(&who, found.as_ref().unwrap_or(&session.id)).await?;
+        let (snapshot, _) = self
+            .state
+            .admitted(&who, found.as_ref().unwrap_or(&session.id))
+            .await?;
         Ok(proto::CreateSessionResponse {
             session: Some(self.describe(&snapshot)),
             attached: found.is_some(),
@@ -68,48 +93,93 @@ impl Policy {
         attachment: Option<&str>,
     ) -> Result<Option<String>, Fault> {
         self.admit_grants(who, 0, session)?;
-        let ancestors =
-            session.ancestors.iter().map(|ancestor| Identity { id: &ancestor.id, instance: &ancestor.instance });
+        let ancestors = session.ancestors.iter().map(|ancestor| Identity {
+            id: &ancestor.id,
+            instance: &ancestor.instance,
+        });
         let new = NewSession {
-            identity: session.identity(),
+            identity: stored::identity(session),
             ancestors: ancestors.collect(),
-            position: &format!("{:016x}{:08x}", clock::since_epoch().as_micros(), fastrand::u32(..)),
+            position: &format!(
+                "{:016x}{:08x}",
+                clock::since_epoch().as_micros(),
+                fastrand::u32(..)
+            ),
             attachment,
-            kept_keys: Keys::of(who.tenant()).kept_by_session(&session.instance, &session.workspace.project_skills),
+            kept_keys: Keys::of(who.tenant())
+                .kept_by_session(&session.instance, &session.workspace().project_skills),
             stored: stored::stamp(session)?,
         };
         let full = |scope, limit, holder: &str, things: &str| {
-            Err(Fault::too_many_sessions(scope, limit, format!("the {holder} has {limit} {things}; close some")))
+            Err(Fault::too_many_sessions(
+                scope,
+                limit,
+                format!("the {holder} has {limit} {things}; close some"),
+            ))
         };
         let tenant = self.state.load_tenant(who.tenant()).await?;
         let records = audit::changes::of_new_session(who, &tenant, session);
-        let limit = self.config().limits_of(who.tenant()).sessions.unwrap_or(usize::MAX);
-        match self.store.create_and_record(who.tenant(), &new, &records, limit).await? {
+        let limit = self
+            .config()
+            .limits_of(who.tenant())
+            .sessions
+            .unwrap_or(usize::MAX);
+        match self
+            .store
+            .create_and_record(who.tenant(), &new, &records, limit)
+            .await?
+        {
             Creation::Created => {
                 audit::mirror::show(who, &tenant, records);
                 Ok(None)
             }
             Creation::Attached(body) => Ok(Some(stored::decode::<StoredSession>(&body)?.id)),
-            Creation::IdTaken => {
-                Err(Fault::new(ErrorCode::SessionExists, format!("session `{}` exists already", session.id)))
-            }
-            Creation::ParentGone => Err(Fault::session_not_found(new.ancestors.first().map_or("", |parent| parent.id))),
+            Creation::IdTaken => Err(Fault::new(
+                ErrorCode::SessionExists,
+                format!("session `{}` exists already", session.id),
+            )),
+            Creation::ParentGone => Err(Fault::session_not_found(
+                new.ancestors.first().map_or("", |parent| parent.id),
+            )),
             Creation::TenantFull if limit <= skillgate_wire::MAX_SESSIONS_PER_TENANT => {
                 Err(Fault::tenant_limit("sessions", limit))
             }
-            Creation::TenantFull => full("workspace", skillgate_wire::MAX_SESSIONS_PER_TENANT, "tenant", "sessions"),
+            Creation::TenantFull => full(
+                "workspace",
+                skillgate_wire::MAX_SESSIONS_PER_TENANT,
+                "tenant",
+                "sessions",
+            ),
             Creation::FamilyFull => full("session", limits::DESCENDANTS, "session", "descendants"),
         }
     }
 
-    pub(crate) async fn get(&self, request: proto::GetSessionRequest) -> Result<proto::GetSessionResponse, Fault> {
-        let (who, usage) = (Principal::new(request.caller)?, if request.passive { Use::Passive } else { Use::Renews });
-        let (snapshot, _) = self.state.load(who.tenant(), &request.session_id, usage).await?;
+    pub(crate) async fn get_session(
+        &self,
+        request: proto::GetSessionRequest,
+    ) -> Result<proto::GetSessionResponse, Fault> {
+        let (who, usage) = (
+            Principal::new(request.caller)?,
+            if request.passive {
+                Use::Passive
+            } else {
+                Use::Renews
+            },
+        );
+        let (snapshot, _) = self
+            .state
+            .load(who.tenant(), &request.session_id, usage)
+            .await?;
         snapshot.admit(&who)?;
-        Ok(proto::GetSessionResponse { session: Some(self.describe(&snapshot)) })
+        Ok(proto::GetSessionResponse {
+            session: Some(self.describe(&snapshot)),
+        })
     }
 
-    pub(crate) async fn list(&self, request: proto::ListSessionsRequest) -> Result<proto::ListSessionsResponse, Fault> {
+    pub(crate) async fn list_sessions(
+        &self,
+        request: proto::ListSessionsRequest,
+    ) -> Result<proto::ListSessionsResponse, Fault> {
         let who = Principal::new(request.caller)?;
         who.require(Role::User, "listing sessions")?;
         let page_size = limits::page_size(request.page_size)?;
@@ -120,18 +190,27 @@ impl Policy {
 
         let is_wanted = |stored: &StoredSession| {
             who.may_use(&stored.subject, &stored.instance)
-                && (request.cwd.is_empty() || request.cwd == stored.workspace.cwd)
+                && (request.cwd.is_empty() || request.cwd == stored.workspace().cwd)
         };
         let mut sessions = Vec::new();
         for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
             let before = Some(cursor.as_str()).filter(|cursor| !cursor.is_empty());
-            let entries = self.store.list_sessions(who.tenant(), before, limits::SCANNED_AT_ONCE).await?;
+            let entries = self
+                .store
+                .list_sessions(who.tenant(), before, limits::SCANNED_AT_ONCE)
+                .await?;
             let is_last = entries.len() < limits::SCANNED_AT_ONCE;
             for entry in entries {
-                let stored = entry.body.map(|body| stored::decode::<StoredSession>(&body)).transpose()?;
+                let stored = entry
+                    .body
+                    .map(|body| stored::decode::<StoredSession>(&body))
+                    .transpose()?;
                 if let Some(stored) = stored.filter(is_wanted) {
                     if sessions.len() == page_size {
-                        return Ok(proto::ListSessionsResponse { sessions, next_cursor: cursor });
+                        return Ok(proto::ListSessionsResponse {
+                            sessions,
+                            next_cursor: cursor,
+                        });
                     }
                     sessions.extend(self.describe_if_live(&who, &stored.id).await?);
                 }
@@ -142,33 +221,56 @@ impl Policy {
                 break;
             }
         }
-        Ok(proto::ListSessionsResponse { sessions, next_cursor: cursor })
+        Ok(proto::ListSessionsResponse {
+            sessions,
+            next_cursor: cursor,
+        })
     }
 
-    pub(crate) async fn change_mode(&self, request: proto::SetModeRequest) -> Result<proto::SetModeResponse, Fault> {
-        let mode = convert::mode_from_proto(request.mode()).ok_or_else(|| Fault::invalid("`mode` is missing"))?;
+    pub(crate) async fn set_mode(
+        &self,
+        request: proto::SetModeRequest,
+    ) -> Result<proto::SetModeResponse, Fault> {
+        let mode = convert::mode_from_proto(request.mode())
+            .ok_or_else(|| Fault::invalid("`mode` is missing"))?;
         let who = Principal::new(request.caller)?;
-        let change = self.state.update_session(&who, &request.session_id, |session, current, _| {
-            let previous = current.session.context.mode;
-            permit_mode(&who, mode, previous, current.tenant.max_mode)?;
-            if let Some(parent) = current.session.parent.as_ref().filter(|parent| mode > parent.context.mode) {
-                let message = format!("`{mode}` is wider than the parent session's mode, `{}`", parent.context.mode);
-                return Err(Fault::new(ErrorCode::ModeNotAllowed, message));
-            }
-            session.mode = request.mode;
-            session.chosen_mode = request.mode;
-            Ok(proto::SetModeResponse { mode: request.mode, previous: convert::mode_to_proto(previous).into() })
-        });
+        let change = self
+            .state
+            .update_session(&who, &request.session_id, |session, current, _| {
+                let previous = current.session.context.mode;
+                permit_mode(&who, mode, previous, current.tenant.max_mode)?;
+                if let Some(parent) = current
+                    .session
+                    .parent
+                    .as_ref()
+                    .filter(|parent| mode > parent.context.mode)
+                {
+                    let message = format!(
+                        "`{mode}` is wider than the parent session's mode, `{}`",
+                        parent.context.mode
+                    );
+                    return Err(Fault::new(ErrorCode::ModeNotAllowed, message));
+                }
+                session.mode = request.mode;
+                session.chosen_mode = request.mode;
+                Ok(proto::SetModeResponse {
+                    mode: request.mode,
+                    previous: convert::mode_to_proto(previous).into(),
+                })
+            });
         change.await
     }
 
-    pub(crate) async fn close(
+    pub(crate) async fn close_session(
         &self,
         request: proto::CloseSessionRequest,
     ) -> Result<proto::CloseSessionResponse, Fault> {
         let (who, id) = (Principal::new(request.caller)?, &request.session_id);
         let snapshot = self.state.admitted_to_close(&who, id).await?;
-        let instances = self.store.close_session(who.tenant(), snapshot.session.stored.identity()).await?;
+        let instances = self
+            .store
+            .close_session(who.tenant(), stored::identity(&snapshot.session.stored))
+            .await?;
         self.state.forget(who.tenant(), id);
         if instances.is_empty() {
             return Err(Fault::session_not_found(id));
@@ -177,10 +279,16 @@ impl Policy {
     }
 
     pub(crate) fn describe(&self, snapshot: &Snapshot) -> proto::Session {
-        snapshot.session.describe(&snapshot.tenant.operator.config, &snapshot.tenant)
+        snapshot
+            .session
+            .describe(&snapshot.tenant.operator.config, &snapshot.tenant)
     }
 
-    async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<proto::Session>, Fault> {
+    async fn describe_if_live(
+        &self,
+        who: &Principal,
+        id: &str,
+    ) -> Result<Option<proto::Session>, Fault> {
         match self.state.load(who.tenant(), id, Use::Passive).await {
             Ok((snapshot, _)) => Ok(snapshot.admit(who).ok().map(|()| self.describe(&snapshot))),
             Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
@@ -191,7 +299,9 @@ impl Policy {
     async fn opening_mode(&self, who: &Principal, wanted: Option<Mode>) -> Result<Mode, Fault> {
         let max_mode = self.state.load_tenant(who.tenant()).await?.max_mode;
         let configured = self.config().approval_mode.min(max_mode);
-        wanted.map_or(Ok(configured), |mode| permit_mode(who, mode, configured, max_mode).map(|()| mode))
+        wanted.map_or(Ok(configured), |mode| {
+            permit_mode(who, mode, configured, max_mode).map(|()| mode)
+        })
     }
 
     fn refuse_widening(
@@ -203,24 +313,49 @@ impl Policy {
         let widening = [
             (who.only_instance().is_some(), "opening another session"),
             (workspace.hosted, "opening a hosted session"),
-            (request.rules.as_ref().is_some_and(|own| !own.allow.is_empty()), "adding allow rules"),
-            (request.allow_reads == Some(true) && !self.config().allow_reads, "turning on `allowReads`"),
+            (
+                request
+                    .rules
+                    .as_ref()
+                    .is_some_and(|own| !own.allow.is_empty()),
+                "adding allow rules",
+            ),
+            (
+                request.allow_reads == Some(true) && !self.config().allow_reads,
+                "turning on `allowReads`",
+            ),
         ];
-        widening.into_iter().filter(|(tried, _)| *tried).try_for_each(|(_, deed)| who.require(Role::User, deed))
+        widening
+            .into_iter()
+            .filter(|(tried, _)| *tried)
+            .try_for_each(|(_, action)| who.require(Role::User, action))
     }
 
     fn known_agent(&self, name: String) -> Result<String, Fault> {
         let config = self.config();
-        let known = || config.agents.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+        let known = || {
+            config
+                .agents
+                .keys()
+                .map(|name| format!("`{name}`"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match config.default_agent() {
             _ if config.agents.contains_key(&name) => Ok(name),
             Some(default) if name.is_empty() => Ok(default.to_owned()),
             _ if config.agents.is_empty() && name.is_empty() => Ok(name),
-            _ if config.agents.is_empty() => Err(Fault::invalid(format!("no agent `{name}`: none is configured"))),
-            _ if name.is_empty() => {
-                Err(Fault::invalid(format!("no agent is called `main`, so name one of {}", known())))
-            }
-            _ => Err(Fault::invalid(format!("no agent `{name}`; the configuration has {}", known()))),
+            _ if config.agents.is_empty() => Err(Fault::invalid(format!(
+                "no agent `{name}`: none is configured"
+            ))),
+            _ if name.is_empty() => Err(Fault::invalid(format!(
+                "no agent is called `main`, so name one of {}",
+                known()
+            ))),
+            _ => Err(Fault::invalid(format!(
+                "no agent `{name}`; the configuration has {}",
+                known()
+            ))),
         }
     }
 }
@@ -250,12 +385,16 @@ fn valid_id(chosen: String) -> Result<String, Fault> {
     if chosen.is_empty() {
         return Ok(Uuid::new_v4().to_string());
     }
-    let is_plain = chosen.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte));
+    let is_plain = chosen
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte));
     // Clients drop `.` and `..` from a URL's path, so they could never reach such a session.
     if is_plain && chosen.len() <= MAX_ID_BYTES && !matches!(chosen.as_str(), "." | "..") {
         return Ok(chosen);
     }
-    Err(Fault::invalid(format!("a session id is 1 to {MAX_ID_BYTES} letters, digits and `._:-`, and not `.` or `..`")))
+    Err(Fault::invalid(format!(
+        "a session id is 1 to {MAX_ID_BYTES} letters, digits and `._:-`, and not `.` or `..`"
+    )))
 }
 
 fn valid_workspace(workspace: Option<Workspace>) -> Result<Workspace, Fault> {
@@ -264,12 +403,25 @@ fn valid_workspace(workspace: Option<Workspace>) -> Result<Workspace, Fault> {
         workspace.cwd.clone_from(&workspace.root);
     }
     let home = Some(("home", &workspace.home)).filter(|(_, home)| !home.is_empty());
-    for (name, path) in [("cwd", &workspace.cwd), ("root", &workspace.root)].into_iter().chain(home) {
-        Fault::check_limit(&format!("bytes of `{name}`"), path.len(), limits::PATH_BYTES)?;
+    for (name, path) in [("cwd", &workspace.cwd), ("root", &workspace.root)]
+        .into_iter()
+        .chain(home)
+    {
+        Fault::check_limit(
+            &format!("bytes of `{name}`"),
+            path.len(),
+            limits::PATH_BYTES,
+        )?;
         if !path.starts_with('/') || path.contains('\0') {
-            return Err(Fault::invalid(format!("`{name}` must be an absolute POSIX path, not `{path}`")));
+            return Err(Fault::invalid(format!(
+                "`{name}` must be an absolute POSIX path, not `{path}`"
+            )));
         }
     }
-    Fault::check_limit("bytes of `project_skills`", workspace.project_skills.len(), limits::NAME_BYTES)?;
+    Fault::check_limit(
+        "bytes of `project_skills`",
+        workspace.project_skills.len(),
+        limits::NAME_BYTES,
+    )?;
     Ok(workspace)
 }

@@ -1,43 +1,61 @@
 //! A tenant's stored rules and approved skill digests.
 
-use skillgate_proto::{common::v1::Caller, policy::v1 as proto};
+use skillgate_proto::{common::v1::Caller, policy::v1 as proto, stored::StoredTenant};
 use skillgate_wire::{ErrorCode, Fault, Principal, Role};
 use uuid::Uuid;
 
-use crate::{Policy, limits, rules, state::stored::StoredTenant};
+use crate::{Policy, limits, rules};
 
 /// The revision of a tenant that has never stored rules.
 const FIRST_REVISION: &str = "0";
 
 impl Policy {
-    pub(crate) async fn tenant_rules(&self, request: proto::GetRulesRequest) -> Result<proto::GetRulesResponse, Fault> {
-        let tenant = self.state.load_tenant(admin(request.caller)?.tenant()).await?;
+    pub(crate) async fn get_rules(
+        &self,
+        request: proto::GetRulesRequest,
+    ) -> Result<proto::GetRulesResponse, Fault> {
+        let tenant = self
+            .state
+            .load_tenant(admin(request.caller)?.tenant())
+            .await?;
         let rules = tenant.stored.rules.clone().unwrap_or_default();
-        Ok(proto::GetRulesResponse { rules: Some(rules), revision: revision_of(&tenant.stored).to_owned() })
+        Ok(proto::GetRulesResponse {
+            rules: Some(rules),
+            revision: revision_of(&tenant.stored).to_owned(),
+        })
     }
 
-    pub(crate) async fn replace_rules(
+    pub(crate) async fn put_rules(
         &self,
         request: proto::PutRulesRequest,
     ) -> Result<proto::PutRulesResponse, Fault> {
         let who = admin(request.caller)?;
-        let rules = request.rules.ok_or_else(|| Fault::invalid("`rules` is missing"))?;
+        let rules = request
+            .rules
+            .ok_or_else(|| Fault::invalid("`rules` is missing"))?;
         self.admit_rules(&who, [&rules])?;
         let warnings = rules::validate(&rules).await?;
         let revision = Uuid::new_v4().simple().to_string();
         let change = self.state.update_tenant(&who, |tenant| {
             if !request.if_revision.is_empty() && request.if_revision != revision_of(tenant) {
-                return Err(Fault::new(ErrorCode::RevisionMismatch, "the rules have changed since they were read"));
+                return Err(Fault::new(
+                    ErrorCode::RevisionMismatch,
+                    "the rules have changed since they were read",
+                ));
             }
             tenant.rules = Some(rules.clone());
             tenant.revision.clone_from(&revision);
             Ok(())
         });
         change.await?;
-        Ok(proto::PutRulesResponse { rules: Some(rules), revision, warnings })
+        Ok(proto::PutRulesResponse {
+            rules: Some(rules),
+            revision,
+            warnings,
+        })
     }
 
-    pub(crate) async fn approve(
+    pub(crate) async fn approve_skill(
         &self,
         request: proto::ApproveSkillRequest,
     ) -> Result<proto::ApproveSkillResponse, Fault> {
@@ -46,43 +64,60 @@ impl Policy {
             if let Err(place) = tenant.approved_digests.binary_search(&digest) {
                 tenant.approved_digests.insert(place, digest.clone());
             }
-            Fault::check_limit("approved digests", tenant.approved_digests.len(), limits::APPROVED_DIGESTS)
+            Fault::check_limit(
+                "approved digests",
+                tenant.approved_digests.len(),
+                limits::APPROVED_DIGESTS,
+            )
         });
         change.await.map(|()| proto::ApproveSkillResponse {})
     }
 
-    pub(crate) async fn withdraw(
+    pub(crate) async fn withdraw_skill(
         &self,
         request: proto::WithdrawSkillRequest,
     ) -> Result<proto::WithdrawSkillResponse, Fault> {
         let (who, digest) = (admin(request.caller)?, valid_digest(&request.digest)?);
         let change = self.state.update_tenant(&who, |tenant| {
-            tenant.approved_digests.retain(|approved| *approved != digest);
+            tenant
+                .approved_digests
+                .retain(|approved| *approved != digest);
             Ok(())
         });
         change.await.map(|()| proto::WithdrawSkillResponse {})
     }
 
-    pub(crate) async fn approved(
+    pub(crate) async fn list_approved_skills(
         &self,
         request: proto::ListApprovedSkillsRequest,
     ) -> Result<proto::ListApprovedSkillsResponse, Fault> {
-        let tenant = self.state.load_tenant(admin(request.caller)?.tenant()).await?;
-        Ok(proto::ListApprovedSkillsResponse { digests: tenant.stored.approved_digests.clone() })
+        let tenant = self
+            .state
+            .load_tenant(admin(request.caller)?.tenant())
+            .await?;
+        Ok(proto::ListApprovedSkillsResponse {
+            digests: tenant.stored.approved_digests.clone(),
+        })
     }
 }
 
 fn admin(caller: Option<Caller>) -> Result<Principal, Fault> {
     let who = Principal::new(caller)?;
-    who.require(Role::Admin, "managing the tenant's rules and approvals").map(|()| who)
+    who.require(Role::Admin, "managing the tenant's rules and approvals")
+        .map(|()| who)
 }
 
 fn revision_of(tenant: &StoredTenant) -> &str {
-    if tenant.revision.is_empty() { FIRST_REVISION } else { &tenant.revision }
+    if tenant.revision.is_empty() {
+        FIRST_REVISION
+    } else {
+        &tenant.revision
+    }
 }
 
 fn valid_digest(digest: &str) -> Result<String, Fault> {
     let mut bytes = [0; 32];
-    hex::decode_to_slice(digest, &mut bytes).map_err(|_| Fault::invalid("a digest is a SHA-256 in 64 hex digits"))?;
+    hex::decode_to_slice(digest, &mut bytes)
+        .map_err(|_| Fault::invalid("a digest is a SHA-256 in 64 hex digits"))?;
     Ok(hex::encode(bytes))
 }

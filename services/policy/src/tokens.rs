@@ -4,21 +4,24 @@ use sha2::{Digest, Sha256};
 use skillgate_proto::{
     common::v1::Caller,
     policy::v1::{
-        IssueSessionTokenRequest, IssueSessionTokenResponse, VerifySessionTokenRequest, VerifySessionTokenResponse,
+        IssueSessionTokenRequest, IssueSessionTokenResponse, VerifySessionTokenRequest,
+        VerifySessionTokenResponse,
     },
+    stored::StoredSession,
 };
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
 use uuid::Uuid;
 
-use crate::{
-    Policy, limits,
-    state::{Use, stored::StoredSession},
-};
+use crate::{Policy, limits, state::Use};
 
 /// Makes a credential, and keeps its digest in `session`.
 pub fn issue(tenant: &str, session: &mut StoredSession) -> String {
     let secret = Uuid::new_v4().simple();
-    let token = format!("{SESSION_TOKEN_PREFIX}{}.{}.{secret}", hex::encode(tenant), hex::encode(&session.id));
+    let token = format!(
+        "{SESSION_TOKEN_PREFIX}{}.{}.{secret}",
+        hex::encode(tenant),
+        hex::encode(&session.id)
+    );
     if session.token_digests.len() >= limits::TOKENS_PER_SESSION {
         session.token_digests.remove(0);
     }
@@ -33,21 +36,31 @@ fn tenant_and_session(token: &str) -> Option<(String, String)> {
 }
 
 impl Policy {
-    pub(crate) async fn issue_token(
+    pub(crate) async fn issue_session_token(
         &self,
         request: IssueSessionTokenRequest,
     ) -> Result<IssueSessionTokenResponse, Fault> {
         let who = Principal::new(request.caller)?;
-        let token =
-            self.state.update_session(&who, &request.session_id, |session, _, _| Ok(issue(who.tenant(), session)));
-        Ok(IssueSessionTokenResponse { token: token.await? })
+        let token = self
+            .state
+            .update_session(&who, &request.session_id, |session, _, _| {
+                Ok(issue(who.tenant(), session))
+            });
+        Ok(IssueSessionTokenResponse {
+            token: token.await?,
+        })
     }
 
-    pub(crate) async fn verify_token(
+    pub(crate) async fn verify_session_token(
         &self,
         request: VerifySessionTokenRequest,
     ) -> Result<VerifySessionTokenResponse, Fault> {
-        let refused = || Fault::new(ErrorCode::Unauthorized, "the token is not valid, or its session has ended");
+        let refused = || {
+            Fault::new(
+                ErrorCode::Unauthorized,
+                "the token is not valid, or its session has ended",
+            )
+        };
         let (tenant, id) = tenant_and_session(&request.token).ok_or_else(refused)?;
         let session = match self.state.load(&tenant, &id, Use::Passive).await {
             Ok((snapshot, _)) => snapshot.session,
@@ -55,12 +68,25 @@ impl Policy {
             Err(fault) => return Err(fault),
         };
         // Digests are compared, so the time that this takes says nothing of a token.
-        if !session.stored.token_digests.contains(&Sha256::digest(&request.token).to_vec()) {
+        if !session
+            .stored
+            .token_digests
+            .contains(&Sha256::digest(&request.token).to_vec())
+        {
             return Err(refused());
         }
-        let (subject, only_instance) = (session.stored.subject.clone(), session.stored.instance.clone());
+        let (subject, only_instance) = (
+            session.stored.subject.clone(),
+            session.stored.instance.clone(),
+        );
         Ok(VerifySessionTokenResponse {
-            caller: Some(Caller { tenant, subject, role: Role::Agent.into(), only_instance, ..Caller::default() }),
+            caller: Some(Caller {
+                tenant,
+                subject,
+                role: Role::Agent.into(),
+                only_instance,
+                ..Caller::default()
+            }),
         })
     }
 }

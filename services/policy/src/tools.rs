@@ -4,12 +4,16 @@ use std::collections::HashSet;
 
 use skillgate_config::BuiltInTool;
 use skillgate_engine::is_visible;
-use skillgate_proto::policy::v1::{
-    ListEffectiveToolsRequest, ListEffectiveToolsResponse, SetToolsRequest, SetToolsResponse, Tool,
+use skillgate_proto::{
+    policy::v1::{
+        ListEffectiveToolsRequest, ListEffectiveToolsResponse, SetToolsRequest, SetToolsResponse,
+        Tool,
+    },
+    stored::StoredTools,
 };
 use skillgate_wire::{Fault, Principal, Role, convert};
 
-use crate::{Policy, limits, state::stored::StoredTools};
+use crate::{Policy, limits};
 
 pub fn valid(tools: Vec<Tool>) -> Result<StoredTools, Fault> {
     Fault::check_limit("tools", tools.len(), limits::TOOLS_PER_SESSION)?;
@@ -20,42 +24,73 @@ pub fn valid(tools: Vec<Tool>) -> Result<StoredTools, Fault> {
             return Err(Fault::invalid("a tool's `name` is empty"));
         }
         if !names.insert(&tool.name) {
-            return Err(Fault::invalid(format!("the tool `{}` is listed twice", tool.name)));
+            return Err(Fault::invalid(format!(
+                "the tool `{}` is listed twice",
+                tool.name
+            )));
         }
     }
     Ok(StoredTools { tools })
 }
 
 fn describe(BuiltInTool { name, facts }: &BuiltInTool) -> Tool {
-    let kind = facts.kind.map(convert::tool_kind_to_proto).unwrap_or_default();
-    Tool { name: name.clone(), read_only: facts.read_only, kind: kind.into() }
+    let kind = facts
+        .kind
+        .map(convert::tool_kind_to_proto)
+        .unwrap_or_default();
+    Tool {
+        name: name.clone(),
+        read_only: facts.read_only,
+        kind: kind.into(),
+    }
 }
 
 impl Policy {
-    pub(crate) async fn declare_tools(&self, request: SetToolsRequest) -> Result<SetToolsResponse, Fault> {
+    pub(crate) async fn set_tools(
+        &self,
+        request: SetToolsRequest,
+    ) -> Result<SetToolsResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let tools = valid(request.tools)?;
-        let change = self.state.update_session(&who, &request.session_id, |session, _, _| {
-            // Calling a tool read-only, or a reader, would get it past rules that hold now.
-            who.require(Role::User, "changing a session's tools")?;
-            session.tools = Some(tools.clone());
-            Ok(SetToolsResponse {})
-        });
+        let change = self
+            .state
+            .update_session(&who, &request.session_id, |session, _, _| {
+                // Calling a tool read-only, or a reader, would get it past rules that hold now.
+                who.require(Role::User, "changing a session's tools")?;
+                session.tools = Some(tools.clone());
+                Ok(SetToolsResponse {})
+            });
         change.await
     }
 
-    pub(crate) async fn visible_tools(
+    pub(crate) async fn list_effective_tools(
         &self,
         request: ListEffectiveToolsRequest,
     ) -> Result<ListEffectiveToolsResponse, Fault> {
-        let (snapshot, _) = self.state.admitted(&Principal::new(request.caller)?, &request.session_id).await?;
+        let (snapshot, _) = self
+            .state
+            .admitted(&Principal::new(request.caller)?, &request.session_id)
+            .await?;
         Fault::check_limit("tools", request.offered.len(), limits::TOOLS_PER_SESSION)?;
         let mut names = HashSet::new();
-        let built_in: Vec<_> = snapshot.session.equipment.tools.iter().map(describe).collect();
-        let all = request.offered.iter().chain(&built_in).chain(snapshot.session.declared_tools());
+        let built_in: Vec<_> = snapshot
+            .session
+            .equipment
+            .tools
+            .iter()
+            .map(describe)
+            .collect();
+        let all = request
+            .offered
+            .iter()
+            .chain(&built_in)
+            .chain(snapshot.session.declared_tools());
         let all = all.filter(|tool| names.insert(&tool.name));
-        let tools = snapshot
-            .with_policy(|policy| all.filter(|tool| is_visible(policy, &tool.name, tool.read_only)).cloned().collect());
+        let tools = snapshot.with_policy(|policy| {
+            all.filter(|tool| is_visible(policy, &tool.name, tool.read_only))
+                .cloned()
+                .collect()
+        });
         Ok(ListEffectiveToolsResponse { tools })
     }
 }

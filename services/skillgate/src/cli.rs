@@ -1,8 +1,8 @@
 //! The list of commands. Each one's flags and work are in its own module under `commands`.
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{self, Outcome};
+use crate::{commands, commands::Outcome};
 
 /// Decides whether a coding agent may make a tool call, and says why.
 #[derive(Parser)]
@@ -42,7 +42,7 @@ enum Command {
     Hook(commands::hook::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
-    #[command(name = skillgate_gateway::CONFINE_COMMAND, hide = true)]
+    #[command(name = skillgate_runner::CONFINE_COMMAND, hide = true)]
     Confine(commands::confine::Args),
 }
 
@@ -63,7 +63,7 @@ impl Cli {
             Command::Init(args) => commands::init::run(args),
             Command::Hook(args) => commands::hook::run(args),
             Command::Confine(args) => commands::confine::run(args),
-            Command::Completions(args) => commands::completions::run(args),
+            Command::Completions(args) => commands::completions::run(args, Self::command()),
         }
     }
 }

@@ -12,31 +12,60 @@ const MAX_ACTION_WIDTH: usize = 48;
 /// The decision and its reason, a row for each action, and the rules that would allow the call.
 pub fn explain(verdict: &Verdict) -> String {
     let style = style_of(verdict.decision);
-    let mut text = format!("{style}{}{style:#}: {}\n", verdict.decision, visible(&verdict.reason));
+    let mut text = format!(
+        "{style}{}{style:#}: {}\n",
+        verdict.decision,
+        visible(&verdict.reason)
+    );
     if !verdict.actions.is_empty() {
         text.push('\n');
         text.push_str(&table(&verdict.actions));
     }
-    let wider = if verdict.wider_suggestions == verdict.suggestions { &[] } else { &*verdict.wider_suggestions };
-    for (heading, rules) in [("To allow it, add:", &*verdict.suggestions), ("To allow all such calls, add:", wider)] {
+    let wider = if verdict.wider_suggestions == verdict.suggestions {
+        &[]
+    } else {
+        &*verdict.wider_suggestions
+    };
+    for (heading, rules) in [
+        ("To allow it, add:", &*verdict.suggestions),
+        ("To allow all such calls, add:", wider),
+    ] {
         if !rules.is_empty() {
             text.extend(["\n", heading, "\n"]);
-            text.extend(rules.iter().map(|rule| format!("  {STRONG}{}{STRONG:#}\n", visible(rule))));
+            text.extend(
+                rules
+                    .iter()
+                    .map(|rule| format!("  {STRONG}{}{STRONG:#}\n", visible(rule))),
+            );
         }
     }
     text
 }
 
 pub fn table(actions: &[Action]) -> String {
-    let rows: Vec<_> = actions.iter().map(|action| (action, action.kind.to_string(), visible(&action.text))).collect();
-    let kind_width = rows.iter().map(|(_, kind, _)| kind.len()).fold("KIND".len(), usize::max);
+    let rows: Vec<_> = actions
+        .iter()
+        .map(|action| (action, action.kind.to_string(), visible(&action.text)))
+        .collect();
+    let kind_width = rows
+        .iter()
+        .map(|(_, kind, _)| kind.len())
+        .fold("KIND".len(), usize::max);
     let lengths = rows.iter().map(|(_, _, text)| text.width());
-    let width = lengths.filter(|length| *length <= MAX_ACTION_WIDTH).fold("ACTION".len(), usize::max);
-    let mut table = format!("  {DIM}DECISION  {:kind_width$}  {:width$}  WHY{DIM:#}\n", "KIND", "ACTION");
+    let width = lengths
+        .filter(|length| *length <= MAX_ACTION_WIDTH)
+        .fold("ACTION".len(), usize::max);
+    let mut table = format!(
+        "  {DIM}DECISION  {:kind_width$}  {:width$}  WHY{DIM:#}\n",
+        "KIND", "ACTION"
+    );
     table.extend(rows.iter().map(|(action, kind, text)| {
         let (style, decision) = (style_of(action.decision), action.decision.to_string());
         let padding = " ".repeat(width.saturating_sub(text.width()));
-        format!("  {style}{decision:8}{style:#}  {kind:kind_width$}  {text}{padding}  {}\n", visible(&why(action)))
+        format!(
+            "  {style}{decision:8}{style:#}  {kind:kind_width$}  {text}{padding}  {}\n",
+            visible(&why(action))
+        )
     }));
     table
 }
@@ -44,7 +73,9 @@ pub fn table(actions: &[Action]) -> String {
 fn why(action: &Action) -> String {
     let origin = match (&action.rule, &action.source) {
         (Some(rule), Some(source)) => Some(format!("{rule} from {source}")),
-        (rule, source) => rule.clone().or_else(|| source.as_ref().map(ToString::to_string)),
+        (rule, source) => rule
+            .clone()
+            .or_else(|| source.as_ref().map(ToString::to_string)),
     };
     match (origin, action.note.clone()) {
         (Some(origin), Some(note)) => format!("{origin}; {note}"),
@@ -52,7 +83,7 @@ fn why(action: &Action) -> String {
     }
 }
 
-fn style_of(decision: Decision) -> Style {
+pub fn style_of(decision: Decision) -> Style {
     match decision {
         Decision::Allow => GOOD,
         Decision::Ask => CAUTION,

@@ -1,11 +1,9 @@
 //! The `skillgate` command.
 
-mod agent;
 mod cli;
 mod commands;
 mod explanation;
-mod offline;
-mod remote;
+
 mod terminal;
 
 use std::process::ExitCode;

@@ -1,10 +1,10 @@
 //! Output for people. Styles are dropped when the stream is not a terminal or `NO_COLOR` is set.
 
-use std::io::{self, Write};
+use std::{io, io::Write};
 
 use anstyle::{AnsiColor, Style};
 use skillgate_config::{Config, ConfigError};
-use skillgate_wire::hidden::{is_hidden, json_line};
+use skillgate_text::hidden::{is_hidden, json_line};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
@@ -33,7 +33,10 @@ pub fn print(text: &str) -> io::Result<()> {
 /// As [`print`], and says whether the reader is still there.
 pub fn print_if_read(text: &str) -> io::Result<bool> {
     let mut output = anstream::stdout().lock();
-    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+    match output
+        .write_all(text.as_bytes())
+        .and_then(|()| output.flush())
+    {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         result => result.map(|()| true),
     }
@@ -69,11 +72,17 @@ pub fn remarks(config: &Config) {
 
 /// Gives each mistake in a configuration a line of its own.
 pub fn failure(cause: &(dyn std::error::Error + 'static)) {
-    let lines = cause.downcast_ref().map_or_else(|| vec![cause.to_string()], ConfigError::lines);
+    let lines = cause
+        .downcast_ref()
+        .map_or_else(|| vec![cause.to_string()], ConfigError::lines);
     lines.iter().for_each(|line| error(line));
 }
 
 fn report(style: Style, label: &str, message: &str) {
     // A failure to write to standard error has nowhere to be reported.
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", visible(message));
+    let _ = writeln!(
+        anstream::stderr(),
+        "{style}{label}:{style:#} {}",
+        visible(message)
+    );
 }

@@ -9,9 +9,18 @@ fn refusal(config: &str, args: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("skillgate.yaml"), config).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_skillgate"));
-    let output =
-        command.env_clear().env("SKILLGATE_PORT", "0").current_dir(&folder).arg("serve").args(args).output().unwrap();
-    assert_eq!((output.status.code(), output.stdout.as_slice()), (Some(2), &b""[..]));
+    let output = command
+        .env_clear()
+        .env("SKILLGATE_PORT", "0")
+        .current_dir(&folder)
+        .arg("serve")
+        .args(args)
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.status.code(), output.stdout.as_slice()),
+        (Some(2), &b""[..])
+    );
     String::from_utf8(output.stderr).unwrap()
 }
 
@@ -19,24 +28,59 @@ fn refusal(config: &str, args: &[&str]) -> String {
 fn bad_settings_are_named() {
     let cases: [(&str, &[&str], &[&str]); 15] = [
         ("", &["--settings", "absent.json"], &["absent.json"]),
-        ("", &["gateway", "--settings", "a.json"], &["--settings", "policy service"]),
+        (
+            "",
+            &["gateway", "--settings", "a.json"],
+            &["--settings", "policy service"],
+        ),
         ("permissions: [\n", &[], &["skillgate.yaml"]),
-        ("allow_reads: true\npermisions: {}\n", &[], &["skillgate.yaml", "2", "permisions", "permissions"]),
-        ("permissions:\n  deny: ['Bash(rm *']\n", &["policy"], &["Bash(rm *"]),
+        (
+            "allow_reads: true\npermisions: {}\n",
+            &[],
+            &["skillgate.yaml", "2", "permisions", "permissions"],
+        ),
+        (
+            "permissions:\n  deny: ['Bash(rm *']\n",
+            &["policy"],
+            &["Bash(rm *"],
+        ),
         ("", &["--config", "absent.yaml"], &["absent.yaml"]),
         ("", &["--workspace", "absent"], &["workspace", "absent"]),
-        ("", &["--workspace", "skillgate.yaml"], &["workspace", "not a directory"]),
-        ("", &["--approval-mode", "yolo"], &["yolo", "max_approval_mode"]),
+        (
+            "",
+            &["--workspace", "skillgate.yaml"],
+            &["workspace", "not a directory"],
+        ),
+        (
+            "",
+            &["--approval-mode", "yolo"],
+            &["yolo", "max_approval_mode"],
+        ),
         ("", &["--token", " "], &["token"]),
-        ("", &["--allow-origin", "example.com"], &["example.com", "origin"]),
+        (
+            "",
+            &["--allow-origin", "example.com"],
+            &["example.com", "origin"],
+        ),
         ("", &["--allow-origin", "*"], &["every origin", "--token"]),
         ("", &["--redis", "localhost"], &["Redis URL"]),
-        ("", &["gateway", "--policy-url", "policy:4171"], &["policy", "http://HOST:PORT"]),
-        ("", &["--policy-url", "http://127.0.0.1:1"], &["serve gateway"]),
+        (
+            "",
+            &["gateway", "--policy-url", "policy:4171"],
+            &["policy", "http://HOST:PORT"],
+        ),
+        (
+            "",
+            &["--policy-url", "http://127.0.0.1:1"],
+            &["serve gateway"],
+        ),
     ];
     for (config, args, words) in cases {
         let message = refusal(config, args);
-        assert!(words.iter().all(|word| message.contains(word)), "{args:?}: {message}");
+        assert!(
+            words.iter().all(|word| message.contains(word)),
+            "{args:?}: {message}"
+        );
     }
 }
 
@@ -44,7 +88,10 @@ fn bad_settings_are_named() {
 fn nothing_listens_to_the_network_without_a_credential() {
     assert!(refusal("", &["--hostname", "0.0.0.0"]).contains("--token"));
     for service in ["policy", "skills"] {
-        assert!(refusal("", &[service, "--hostname", "0.0.0.0", "--token", "t"]).contains("--service-token"));
+        assert!(
+            refusal("", &[service, "--hostname", "0.0.0.0", "--token", "t"])
+                .contains("--service-token")
+        );
     }
 }
 
@@ -53,7 +100,10 @@ fn a_port_in_use_is_named() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port().to_string();
     let message = refusal("", &["--port", &port]);
-    assert!(message.contains(&port) && message.contains("in use"), "{message}");
+    assert!(
+        message.contains(&port) && message.contains("in use"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -61,5 +111,8 @@ fn a_silent_redis_is_named_without_its_password() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
     let message = refusal("", &["--redis", &format!("redis://:hunter2@{address}")]);
-    assert!(message.contains("Redis") && message.contains(&address) && !message.contains("hunter2"), "{message}");
+    assert!(
+        message.contains("Redis") && message.contains(&address) && !message.contains("hunter2"),
+        "{message}"
+    );
 }

@@ -7,7 +7,7 @@ use skillgate_proto::{
     common::v1::Caller,
     policy::v1::{GetSessionRequest, ListApprovedSkillsRequest, Session, Workspace},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, off_thread_if};
+use skillgate_wire::{Fault, Principal, Role, off_thread_if};
 use tonic::Request;
 
 use crate::Skills;
@@ -19,13 +19,13 @@ const SERVICE_SUBJECT: &str = "skillgate-skills";
 const FEW_SKILLS: usize = 200;
 
 /// Proof that the policy service let this party use this session.
-pub(crate) struct Admitted {
+pub(crate) struct Authorized {
     who: Principal,
     session: Session,
     workspace: Workspace,
 }
 
-impl Admitted {
+impl Authorized {
     pub fn who(&self) -> &Principal {
         &self.who
     }
@@ -40,25 +40,45 @@ impl Admitted {
 }
 
 impl Skills {
-    pub(crate) async fn admit(&self, who: Principal, session_id: String) -> Result<Admitted, Fault> {
-        let request = Request::new(GetSessionRequest { caller: who.caller(), session_id, passive: false });
-        let session = self.policy.sessions.get_session(request).await?.into_inner().session.unwrap_or_default();
-        let incomplete = || Fault::new(ErrorCode::Unspecified, "the policy service gave a session with no workspace");
-        Ok(Admitted { who, workspace: session.workspace.clone().ok_or_else(incomplete)?, session })
+    pub(crate) async fn authorize(
+        &self,
+        who: Principal,
+        session_id: String,
+    ) -> Result<Authorized, Fault> {
+        let request = Request::new(GetSessionRequest {
+            caller: who.caller(),
+            session_id,
+            passive: false,
+        });
+        let session = self
+            .policy
+            .sessions
+            .get_session(request)
+            .await?
+            .into_inner()
+            .session
+            .unwrap_or_default();
+        let incomplete = || Fault::internal("the policy service gave a session with no workspace");
+        Ok(Authorized {
+            who,
+            workspace: session.workspace.clone().ok_or_else(incomplete)?,
+            session,
+        })
     }
 
     pub(crate) async fn with_catalog<T: Send + 'static>(
         &self,
-        admitted: &Admitted,
+        authorized: &Authorized,
         read: impl FnOnce(&Catalog) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
         let (tenant, project, operator, approved) = tokio::try_join!(
-            self.manifests.of_tenant(admitted.who.tenant()),
-            self.manifests.of_project(admitted.who.tenant(), &admitted.workspace),
+            self.manifests.of_tenant(authorized.who.tenant()),
+            self.manifests
+                .of_project(authorized.who.tenant(), &authorized.workspace),
             self.operator.skills(),
-            self.approved_digests(admitted),
+            self.approved_digests(authorized),
         )?;
-        let (config, agent) = (self.config(), admitted.session.agent.clone());
+        let (config, agent) = (self.config(), authorized.session.agent.clone());
         let count = tenant.skills.len() + project.skills.len() + operator.skills.len();
         off_thread_if(count > FEW_SKILLS, move || {
             read(&Catalog::new(&Sources {
@@ -67,25 +87,46 @@ impl Skills {
                 tenant: &tenant,
                 project: &project,
                 operator: &operator,
-                trusts: &|skill| approved.as_ref().is_none_or(|digests| digests.contains(&skill.digest)),
+                trusts: &|skill| {
+                    approved
+                        .as_ref()
+                        .is_none_or(|digests| digests.contains(&skill.digest))
+                },
             }))
         })
         .await
     }
 
     /// `None` if the session's project skills need no approval.
-    async fn approved_digests(&self, admitted: &Admitted) -> Result<Option<HashSet<String>>, Fault> {
-        let workspace = &admitted.workspace;
-        if workspace.hosted || self.config().skills.trust_external || workspace.project_skills.is_empty() {
+    async fn approved_digests(
+        &self,
+        authorized: &Authorized,
+    ) -> Result<Option<HashSet<String>>, Fault> {
+        let workspace = &authorized.workspace;
+        if workspace.hosted
+            || self.config().skills.trust_external
+            || workspace.project_skills.is_empty()
+        {
             return Ok(None);
         }
         let caller = Caller {
-            tenant: admitted.who.tenant().to_owned(),
+            tenant: authorized.who.tenant().to_owned(),
             subject: SERVICE_SUBJECT.to_owned(),
             role: Role::Admin.into(),
             ..Caller::default()
         };
-        let request = Request::new(ListApprovedSkillsRequest { caller: Some(caller) });
-        Ok(Some(self.policy.tenants.list_approved_skills(request).await?.into_inner().digests.into_iter().collect()))
+        let request = Request::new(ListApprovedSkillsRequest {
+            caller: Some(caller),
+        });
+        Ok(Some(
+            self.policy
+                .tenants
+                .list_approved_skills(request)
+                .await?
+                .into_inner()
+                .digests
+                .into_iter()
+                .collect(),
+        ))
     }
 }

@@ -15,7 +15,10 @@ type Reply<T> = Result<Response<T>, Status>;
 impl Skills {
     /// The log is another service's, so a change is made first and acknowledged only once it is recorded.
     async fn record(&self, who: &Principal, change: Change) -> Result<(), Status> {
-        let request = Request::new(RecordChangeRequest { caller: who.caller(), change: Some(change) });
+        let request = Request::new(RecordChangeRequest {
+            caller: who.caller(),
+            change: Some(change),
+        });
         self.policy.decisions.record_change(request).await.map(drop)
     }
 }
@@ -27,30 +30,58 @@ impl SkillService for Skills {
         &self,
         request: Request<AttachProjectSkillsRequest>,
     ) -> Reply<AttachProjectSkillsResponse> {
-        let AttachProjectSkillsRequest { caller, files, refused } = request.into_inner();
-        let project_skills = self.manifests.attach(&Principal::new(caller)?, files, refused).await?;
-        Ok(Response::new(AttachProjectSkillsResponse { project_skills }))
+        let AttachProjectSkillsRequest {
+            caller,
+            files,
+            refused,
+        } = request.into_inner();
+        let project_skills = self
+            .manifests
+            .attach(&Principal::new(caller)?, files, refused)
+            .await?;
+        Ok(Response::new(AttachProjectSkillsResponse {
+            project_skills,
+        }))
     }
 
     #[instrument(name = "skills.list_skills", skip_all)]
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {
         let ListSkillsRequest { caller, session_id } = request.into_inner();
-        let admitted = self.admit(Principal::new(caller)?, session_id).await?;
-        Ok(Response::new(self.with_catalog(&admitted, |catalog| Ok(listing_of(catalog))).await?))
+        let authorized = self.authorize(Principal::new(caller)?, session_id).await?;
+        Ok(Response::new(
+            self.with_catalog(&authorized, |catalog| Ok(listing_of(catalog)))
+                .await?,
+        ))
     }
 
     #[instrument(name = "skills.invoke_skill", skip_all)]
-    async fn invoke_skill(&self, request: Request<InvokeSkillRequest>) -> Reply<InvokeSkillResponse> {
+    async fn invoke_skill(
+        &self,
+        request: Request<InvokeSkillRequest>,
+    ) -> Reply<InvokeSkillResponse> {
         Ok(Response::new(self.invoke(request.into_inner()).await?))
     }
 
     #[instrument(name = "skills.put_tenant_skill", skip_all)]
-    async fn put_tenant_skill(&self, request: Request<PutTenantSkillRequest>) -> Reply<PutTenantSkillResponse> {
-        let PutTenantSkillRequest { caller, name, content } = request.into_inner();
+    async fn put_tenant_skill(
+        &self,
+        request: Request<PutTenantSkillRequest>,
+    ) -> Reply<PutTenantSkillResponse> {
+        let PutTenantSkillRequest {
+            caller,
+            name,
+            content,
+        } = request.into_inner();
         let who = Principal::new(caller)?;
         let skill = self.manifests.put_tenant_skill(&who, name, content).await?;
-        self.record(&who, Change::SkillStored(SkillDigest { name: skill.name.clone(), digest: skill.digest.clone() }))
-            .await?;
+        self.record(
+            &who,
+            Change::SkillStored(SkillDigest {
+                name: skill.name.clone(),
+                digest: skill.digest.clone(),
+            }),
+        )
+        .await?;
         Ok(Response::new(PutTenantSkillResponse { skill: Some(skill) }))
     }
 
@@ -62,7 +93,14 @@ impl SkillService for Skills {
         let DeleteTenantSkillRequest { caller, name } = request.into_inner();
         let who = Principal::new(caller)?;
         self.manifests.delete_tenant_skill(&who, &name).await?;
-        self.record(&who, Change::SkillDeleted(SkillDigest { name, digest: String::new() })).await?;
+        self.record(
+            &who,
+            Change::SkillDeleted(SkillDigest {
+                name,
+                digest: String::new(),
+            }),
+        )
+        .await?;
         Ok(Response::new(DeleteTenantSkillResponse {}))
     }
 }

@@ -5,50 +5,77 @@ use skillgate_engine::Rule;
 use skillgate_manifest::{Level, Listed, Rights, Skill};
 use skillgate_proto::{
     policy::v1::{
-        Call, Ceiling, CheckRequest, CreateChildSessionRequest, Decision, Fork, PublishGrantsRequest, SkillOrigin,
-        SkillRules, Withheld, publish_grants_request::Rules,
+        Ceiling, CheckRequest, CreateChildSessionRequest, Decision, Fork, PublishGrantsRequest,
+        SkillOrigin, SkillRules, Withheld, publish_grants_request::Rules,
     },
     skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role};
+use skillgate_wire::{ErrorCode, Fault, Principal, Role, is_restricted_by_rule, skills};
 use tonic::Request;
 
-use crate::{Skills, catalog::Admitted, describe::describe};
+use crate::{Skills, catalog::Authorized, describe::describe};
 
 impl Skills {
-    pub(crate) async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse, Fault> {
+    pub(crate) async fn invoke(
+        &self,
+        request: InvokeSkillRequest,
+    ) -> Result<InvokeSkillResponse, Fault> {
         let by = request.by();
-        let InvokeSkillRequest { caller, session_id, name, approved, grant_nothing, only_if_fork, .. } = request;
+        let InvokeSkillRequest {
+            caller,
+            session_id,
+            name,
+            approved,
+            grant_nothing,
+            only_if_fork,
+            ..
+        } = request;
         let who = Principal::new(caller)?;
         if by == Invoker::Unspecified {
             return Err(Fault::invalid("`by` must be `user` or `model`"));
         }
         let by_model = by == Invoker::Model || who.role() == Role::Agent;
-        let admitted = self.admit(who, session_id).await?;
+        let authorized = self.authorize(who, session_id).await?;
         let listed = self
-            .with_catalog(&admitted, move |catalog| {
-                catalog.find(&name).cloned().map_err(|absence| Fault::new(ErrorCode::SkillNotFound, absence))
+            .with_catalog(&authorized, move |catalog| {
+                catalog
+                    .find(&name)
+                    .cloned()
+                    .map_err(|absence| Fault::new(ErrorCode::SkillNotFound, absence))
             })
             .await?;
         let skill = &listed.skill;
 
         if only_if_fork && !skill.fork {
-            return Ok(InvokeSkillResponse { skill: Some(describe(&listed)), ..InvokeSkillResponse::default() });
+            return Ok(InvokeSkillResponse {
+                skill: Some(describe(&listed)),
+                ..InvokeSkillResponse::default()
+            });
         }
         if !grant_nothing {
-            refuse_barred(skill, by_model, &admitted)?;
+            refuse_barred(skill, by_model, &authorized)?;
         }
         let mut rights = skill
-            .rights(&admitted.workspace().root, self.config().skills.fork_grants)
+            .rights(
+                &authorized.workspace().root,
+                self.config().skills.fork_grants,
+            )
             .map_err(|refusal| Fault::new(ErrorCode::InvalidSkill, refusal.to_string()))?;
-        let listed = if grant_nothing { without_rights(&listed, &mut rights) } else { listed.clone() };
+        let listed = if grant_nothing {
+            without_rights(&listed, &mut rights)
+        } else {
+            listed.clone()
+        };
         let skill = &listed.skill;
         if by_model && !grant_nothing {
-            self.check_model_call(&admitted, &skill.name, approved).await?;
+            self.check_model_call(&authorized, &skill.name, approved)
+                .await?;
         }
 
-        let withheld =
-            rights.withheld.iter().map(|held| Withheld { rule: held.entry.clone(), reason: held.reason.clone() });
+        let withheld = rights.withheld.iter().map(|held| Withheld {
+            rule: held.entry.clone(),
+            reason: held.reason.clone(),
+        });
         let mut response = InvokeSkillResponse {
             skill: Some(describe(&listed)),
             directory: skill.directory.clone().unwrap_or_default(),
@@ -58,53 +85,78 @@ impl Skills {
             ..InvokeSkillResponse::default()
         };
         if skill.fork {
-            self.fork(&admitted, &listed, &rights, &mut response).await?;
+            self.fork(&authorized, &listed, &rights, &mut response)
+                .await?;
         } else {
-            self.publish(&admitted, skill, &rights, &mut response).await?;
+            self.publish(&authorized, skill, &rights, &mut response)
+                .await?;
         }
-        let (session, grants, withheld) = (&admitted.session().id, response.grants.len(), response.withheld.len());
-        tracing::debug!(session, skill = skill.name, digest = skill.digest, grants, withheld, "invoked a skill");
+        let (session, grants, withheld) = (
+            &authorized.session().id,
+            response.grants.len(),
+            response.withheld.len(),
+        );
+        tracing::debug!(
+            session,
+            skill = skill.name,
+            digest = skill.digest,
+            grants,
+            withheld,
+            "invoked a skill"
+        );
         Ok(response)
     }
 
     /// An agent needs the call allowed. A user who relays the model's choice has approved it, short of a deny rule.
-    async fn check_model_call(&self, admitted: &Admitted, name: &str, approved: bool) -> Result<(), Fault> {
-        let call =
-            Call { tool: "Skill".to_owned(), input_json: json!({ "skill": name }).to_string(), ..Call::default() };
+    async fn check_model_call(
+        &self,
+        authorized: &Authorized,
+        name: &str,
+        approved: bool,
+    ) -> Result<(), Fault> {
         let request = Request::new(CheckRequest {
-            caller: admitted.who().caller(),
-            session_id: admitted.session().id.clone(),
-            call: Some(call),
-            instance: admitted.session().instance.clone(),
+            caller: authorized.who().caller(),
+            session_id: authorized.session().id.clone(),
+            call: Some(skills::call(name)),
+            instance: authorized.session().instance.clone(),
+            overrides: Vec::new(),
         });
-        let verdict = self.policy.decisions.check(request).await?.into_inner().verdict.unwrap_or_default();
-        let is_agent = admitted.who().role() == Role::Agent;
-        let by_rule = verdict.actions.iter().any(|action| action.decision() == Decision::Deny && action.rule.is_some());
-        let (code, outcome) = match verdict.decision() {
-            Decision::Allow => return Ok(()),
-            Decision::Ask if approved || !is_agent => return Ok(()),
-            Decision::Deny if !is_agent && !by_rule => return Ok(()),
-            Decision::Ask => (ErrorCode::ApprovalRequired, "needs approval"),
-            Decision::Deny | Decision::Unspecified => (ErrorCode::DeniedByPolicy, "is denied"),
-        };
-        Err(Fault::new(code, format!("`Skill({name})` {outcome}: {}", verdict.reason)))
+        let verdict = self
+            .policy
+            .decisions
+            .check(request)
+            .await?
+            .into_inner()
+            .verdict
+            .unwrap_or_default();
+        if authorized.who().role() >= Role::User
+            && !(verdict.decision() == Decision::Deny && is_restricted_by_rule(&verdict))
+        {
+            return Ok(());
+        }
+        skills::require_allowed(name, &verdict, approved)
     }
 
     /// A skill with no rules is published too: that makes its folder readable and ends an earlier version's grants.
     async fn publish(
         &self,
-        admitted: &Admitted,
+        authorized: &Authorized,
         skill: &Skill,
         rights: &Rights,
         response: &mut InvokeSkillResponse,
     ) -> Result<(), Fault> {
         let request = Request::new(PublishGrantsRequest {
-            caller: admitted.who().caller(),
-            session_id: admitted.session().id.clone(),
-            rules: Some(Rules::Skill(skill_rules(admitted, skill, rights))),
+            caller: authorized.who().caller(),
+            session_id: authorized.session().id.clone(),
+            rules: Some(Rules::Skill(skill_rules(authorized, skill, rights))),
             ttl: None,
         });
-        let published = self.policy.grants.publish_grants(request).await?.into_inner();
+        let published = self
+            .policy
+            .grants
+            .publish_grants(request)
+            .await?
+            .into_inner();
         response.grants = published.grants;
         response.withheld.extend(published.withheld);
         Ok(())
@@ -112,70 +164,110 @@ impl Skills {
 
     async fn fork(
         &self,
-        admitted: &Admitted,
+        authorized: &Authorized,
         Listed { skill, trusted, .. }: &Listed,
         rights: &Rights,
         response: &mut InvokeSkillResponse,
     ) -> Result<(), Fault> {
-        let (toolsets, refused) =
-            if *trusted { (&skill.toolsets[..], &[][..]) } else { (&[][..], &skill.toolsets[..]) };
+        let (toolsets, refused) = if *trusted {
+            (&skill.toolsets[..], &[][..])
+        } else {
+            (&[][..], &skill.toolsets[..])
+        };
         let request = Request::new(CreateChildSessionRequest {
-            caller: admitted.who().caller(),
-            parent_id: admitted.session().id.clone(),
-            ceiling: rights.ceiling.as_deref().map(|rules| Ceiling { entries: texts(rules) }),
-            fork: Some(Fork { rules: Some(skill_rules(admitted, skill, rights)), toolsets: toolsets.to_vec() }),
+            caller: authorized.who().caller(),
+            parent_id: authorized.session().id.clone(),
+            ceiling: rights.ceiling.as_deref().map(|rules| Ceiling {
+                entries: texts(rules),
+            }),
+            fork: Some(Fork {
+                rules: Some(skill_rules(authorized, skill, rights)),
+                toolsets: toolsets.to_vec(),
+            }),
             ..CreateChildSessionRequest::default()
         });
-        let child = self.policy.sessions.create_child_session(request).await?.into_inner();
+        let child = self
+            .policy
+            .sessions
+            .create_child_session(request)
+            .await?
+            .into_inner();
         response.child_session_id = child.session.unwrap_or_default().id;
         response.child_token = child.token;
         response.grants = child.grants;
         response.withheld.extend(child.withheld);
-        response.withheld.extend(refused.iter().map(|toolset| Withheld {
-            rule: format!("mcp__{toolset}"),
-            reason: "an untrusted skill gets no toolsets".to_owned(),
-        }));
-        response.skill.get_or_insert_default().warnings.extend(child.warnings);
+        response
+            .withheld
+            .extend(refused.iter().map(|toolset| Withheld {
+                rule: format!("mcp__{toolset}"),
+                reason: "an untrusted skill gets no toolsets".to_owned(),
+            }));
+        response
+            .skill
+            .get_or_insert_default()
+            .warnings
+            .extend(child.warnings);
         Ok(())
     }
 }
 
 /// Leaves what restricts. The skill's folder, its toolsets and its text go with its grants.
 fn without_rights(listed: &Listed, rights: &mut Rights) -> Listed {
-    let withheld = rights.allow.drain(..).map(|rule| skillgate_manifest::Withheld {
-        entry: rule.text().to_owned(),
-        reason: "an agent's credential needs the `Skill` call to be allowed".to_owned(),
-    });
+    let withheld = rights
+        .allow
+        .drain(..)
+        .map(|rule| skillgate_manifest::Withheld {
+            entry: rule.text().to_owned(),
+            reason: "an agent's credential needs the `Skill` call to be allowed".to_owned(),
+        });
     rights.withheld.extend(withheld);
     let mut skill = Skill::clone(&listed.skill);
     (skill.directory, skill.toolsets, skill.body) = Default::default();
-    Listed { skill: skill.into(), ..listed.clone() }
+    Listed {
+        skill: skill.into(),
+        ..listed.clone()
+    }
 }
 
-fn refuse_barred(skill: &Skill, by_model: bool, admitted: &Admitted) -> Result<(), Fault> {
-    let (name, outer) = (&skill.name, &admitted.session().fork_skill);
+fn refuse_barred(skill: &Skill, by_model: bool, authorized: &Authorized) -> Result<(), Fault> {
+    let (name, outer) = (&skill.name, &authorized.session().fork_skill);
     let (code, message) = if by_model && !skill.model_invocable {
-        (ErrorCode::SkillNotInvocable, format!("`{name}` sets `disable-model-invocation`, so a model cannot invoke it"))
+        (
+            ErrorCode::SkillNotInvocable,
+            format!("`{name}` sets `disable-model-invocation`, so a model cannot invoke it"),
+        )
     } else if !by_model && !skill.user_invocable {
-        (ErrorCode::SkillNotInvocable, format!("`{name}` sets `user-invocable: false`, so a user cannot invoke it"))
+        (
+            ErrorCode::SkillNotInvocable,
+            format!("`{name}` sets `user-invocable: false`, so a user cannot invoke it"),
+        )
     } else if skill.fork && !outer.is_empty() {
         // Policy refuses this too, but by then a person might have been asked to approve it.
-        (ErrorCode::NestedFork, format!("`{name}` is a fork skill, and cannot start inside the fork of `{outer}`"))
+        (
+            ErrorCode::NestedFork,
+            format!(
+                "skills `{outer}` and `{name}` are both forks, and a fork cannot start inside another"
+            ),
+        )
     } else {
         return Ok(());
     };
     Err(Fault::new(code, message))
 }
 
-fn skill_rules(admitted: &Admitted, skill: &Skill, rights: &Rights) -> SkillRules {
+fn skill_rules(authorized: &Authorized, skill: &Skill, rights: &Rights) -> SkillRules {
     let origin = SkillOrigin {
         name: skill.name.clone(),
         level: skill.level.to_string(),
         digest: skill.digest.clone(),
-        external: skill.level == Level::Project && !admitted.workspace().hosted,
+        external: skill.level == Level::Project && !authorized.workspace().hosted,
         directory: skill.directory.clone().unwrap_or_default(),
     };
-    SkillRules { skill: Some(origin), allow: texts(&rights.allow), deny: texts(&rights.deny) }
+    SkillRules {
+        skill: Some(origin),
+        allow: texts(&rights.allow),
+        deny: texts(&rights.deny),
+    }
 }
 
 fn texts(rules: &[Rule]) -> Vec<String> {

@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use describe::listing_of;
-use skillgate_config::{Config, Live};
+use skillgate_config::{Config, LiveConfig};
 use skillgate_proto::skills::v1::ListSkillsResponse;
 use skillgate_store::{Backend, Lifetime};
 use skillgate_wire::PolicyApi;
@@ -26,7 +26,7 @@ use crate::{manifests::Manifests, operator::Operator};
 
 /// Implements `skills.v1.SkillService`.
 pub struct Skills {
-    live: Live,
+    live: LiveConfig,
     home: Option<PathBuf>,
     manifests: Manifests,
     operator: Operator,
@@ -35,8 +35,17 @@ pub struct Skills {
 
 impl Skills {
     /// `home` is the folder whose skills every session has at the user level.
-    pub fn new(live: Live, home: Option<PathBuf>, backend: &Backend, policy: PolicyApi) -> Self {
-        let store = store::open(backend, Lifetime(live.get().session_ttl).renewed(), store::Quota::default());
+    pub fn new(
+        live: LiveConfig,
+        home: Option<PathBuf>,
+        backend: &Backend,
+        policy: PolicyApi,
+    ) -> Self {
+        let store = store::open(
+            backend,
+            Lifetime(live.get().session_ttl).renewed(),
+            store::Quota::default(),
+        );
         Self {
             manifests: Manifests::new(live.clone(), store),
             operator: Operator::new(live.clone(), home.clone()),
@@ -53,6 +62,10 @@ impl Skills {
 
     /// What a hosted session in `workspace` would see, short of its tenant's stored skills. This blocks on the disk.
     pub fn local_overview(&self, workspace: &Path) -> ListSkillsResponse {
-        listing_of(&skillgate_manifest::local_catalog(&self.config(), self.home.as_deref(), workspace))
+        listing_of(&skillgate_manifest::local_catalog(
+            &self.config(),
+            self.home.as_deref(),
+            workspace,
+        ))
     }
 }

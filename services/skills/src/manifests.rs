@@ -5,14 +5,16 @@ use std::{path::Path, sync::Arc};
 use prost::Message;
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 use sha2::{Digest, Sha256};
-use skillgate_config::{Config, Live};
+use skillgate_config::{Config, LiveConfig};
 use skillgate_manifest::{
-    Found, Level, Listed, MAX_PROJECT_BYTES, MAX_PROJECT_FILES, Origin, ProjectFile, ProjectFiles, Refusal, Skill,
-    load_project, read_skill,
+    Found, Level, Listed, MAX_PROJECT_BYTES, MAX_PROJECT_FILES, Origin, ProjectFile, ProjectFiles,
+    Refusal, Skill, load_project, read_skill,
 };
 use skillgate_proto::{
     policy::v1::Workspace,
-    skills::v1::{self as proto, ManifestFile},
+    skills::v1::{
+        ManifestFile, {self as proto},
+    },
 };
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, off_thread_if};
 
@@ -29,7 +31,7 @@ const MAX_PATH_BYTES: usize = 8192;
 const STORED_PROJECTS_MIB: usize = 512;
 
 pub(crate) struct Manifests {
-    live: Live,
+    live: LiveConfig,
     store: Arc<dyn SkillStore>,
     parsed: Cache<Key, Parsed, ByMemory>,
 }
@@ -37,8 +39,17 @@ pub(crate) struct Manifests {
 /// What a key names never changes, so no entry can be stale. Parsing depends on the configuration's edition.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
-    Project { tenant: String, digest: String, workspace: String, edition: u64 },
-    Tenant { tenant: String, revision: String, edition: u64 },
+    Project {
+        tenant: String,
+        digest: String,
+        workspace: String,
+        edition: u64,
+    },
+    Tenant {
+        tenant: String,
+        revision: String,
+        edition: u64,
+    },
 }
 
 #[derive(Clone)]
@@ -51,11 +62,19 @@ impl Parsed {
     fn new(found: Found, source_bytes: usize) -> Self {
         // An estimate: the text is held about twice, and each skill, key, entry and remark has an overhead.
         let parts = |skill: &Arc<Skill>| {
-            let entries = skill.allowed_tools.iter().flatten().chain(&skill.disallowed_tools).count();
+            let entries = skill
+                .allowed_tools
+                .iter()
+                .flatten()
+                .chain(&skill.disallowed_tools)
+                .count();
             8 + skill.front_matter.len() + skill.warnings.len() + entries
         };
         let parts = 1 + found.refused.len() + found.skills.iter().map(parts).sum::<usize>();
-        Self { found: Arc::new(found), bytes: (2 * source_bytes + 160 * parts) as u64 }
+        Self {
+            found: Arc::new(found),
+            bytes: (2 * source_bytes + 160 * parts) as u64,
+        }
     }
 }
 
@@ -69,7 +88,7 @@ impl Weighter<Key, Parsed> for ByMemory {
 }
 
 impl Manifests {
-    pub fn new(live: Live, store: Arc<dyn SkillStore>) -> Self {
+    pub fn new(live: LiveConfig, store: Arc<dyn SkillStore>) -> Self {
         // One shard, since an entry must fit in one and the largest project is a good part of the whole.
         let options = OptionsBuilder::new()
             .shards(1)
@@ -78,7 +97,11 @@ impl Manifests {
             .build();
         #[expect(clippy::expect_used, reason = "the options are constants")]
         let options = options.expect("valid cache options");
-        Self { live, store, parsed: Cache::with_options(options, ByMemory, Default::default(), Default::default()) }
+        Self {
+            live,
+            store,
+            parsed: Cache::with_options(options, ByMemory, Default::default(), Default::default()),
+        }
     }
 
     /// Stores a project under the digest of its files, which sessions that send the same ones then share.
@@ -89,31 +112,61 @@ impl Manifests {
         refused: Vec<proto::Refusal>,
     ) -> Result<String, Fault> {
         if who.only_instance().is_some() {
-            return Err(Fault::new(ErrorCode::Forbidden, "a session's own credential cannot attach skills"));
+            return Err(Fault::new(
+                ErrorCode::Forbidden,
+                "a session's own credential cannot attach skills",
+            ));
         }
         if files.is_empty() && refused.is_empty() {
             return Ok(String::new());
         }
         let bytes = files.iter().map(|file| file.content.len()).sum();
-        let paths = files.iter().map(|file| &file.path).chain(refused.iter().map(|refusal| &refusal.path));
+        let paths = files
+            .iter()
+            .map(|file| &file.path)
+            .chain(refused.iter().map(|refusal| &refusal.path));
         Fault::check_limit("project skills", files.len(), MAX_PROJECT_FILES)?;
         // One more says that the reader stopped at the limit.
-        Fault::check_limit("refused project skills", refused.len(), MAX_PROJECT_FILES + 1)?;
+        Fault::check_limit(
+            "refused project skills",
+            refused.len(),
+            MAX_PROJECT_FILES + 1,
+        )?;
         Fault::check_limit("bytes of project skills", bytes, MAX_PROJECT_BYTES)?;
-        Fault::check_limit("bytes in a skill's path", paths.map(String::len).max().unwrap_or(0), MAX_PATH_BYTES)?;
+        Fault::check_limit(
+            "bytes in a skill's path",
+            paths.map(String::len).max().unwrap_or(0),
+            MAX_PATH_BYTES,
+        )?;
         let (digest, project) = off_thread_if(bytes > 1 << 18, move || {
             let project = Project { files, refused };
-            Ok((hex::encode(Sha256::digest(project.encode_to_vec())), project))
+            Ok((
+                hex::encode(Sha256::digest(project.encode_to_vec())),
+                project,
+            ))
         })
         .await?;
-        let mib = self.live.get().limits_of(who.tenant()).project_skills_mib.unwrap_or(STORED_PROJECTS_MIB);
-        if !self.store.put_project(who.tenant(), &digest, &project, mib.saturating_mul(1 << 20)).await? {
+        let mib = self
+            .live
+            .get()
+            .limits_of(who.tenant())
+            .project_skills_mib
+            .unwrap_or(STORED_PROJECTS_MIB);
+        if !self
+            .store
+            .put_project(who.tenant(), &digest, &project, mib.saturating_mul(1 << 20))
+            .await?
+        {
             return Err(Fault::tenant_limit("project_skills_mib", mib));
         }
         Ok(digest)
     }
 
-    pub async fn of_project(&self, tenant: &str, workspace: &Workspace) -> Result<Arc<Found>, Fault> {
+    pub async fn of_project(
+        &self,
+        tenant: &str,
+        workspace: &Workspace,
+    ) -> Result<Arc<Found>, Fault> {
         let (digest, root) = (&workspace.project_skills, workspace.root.clone());
         if digest.is_empty() {
             return Ok(Arc::default());
@@ -127,16 +180,27 @@ impl Manifests {
         let load = async {
             // Going on without them could invoke a weaker skill of the same name.
             let lost =
-                || Fault::new(ErrorCode::Unavailable, "the store lost this session's skills; open a new session");
+                || Fault::unavailable("the store lost this session's skills; open a new session");
             let project = self.store.project(tenant, digest).await?.ok_or_else(lost)?;
             let config = self.live.get();
             off_thread_if(true, move || {
                 let bytes = project.encoded_len();
-                let files =
-                    project.files.into_iter().map(|file| ProjectFile { path: file.path, content: file.content });
-                let refused = project.refused.into_iter().map(|refusal| Refusal::new(refusal.path, refusal.reason));
-                let files = ProjectFiles { files: files.collect(), refused: refused.collect() };
-                Ok(Parsed::new(load_project(files, Path::new(&root), &config), bytes))
+                let files = project.files.into_iter().map(|file| ProjectFile {
+                    path: file.path,
+                    content: file.content,
+                });
+                let refused = project
+                    .refused
+                    .into_iter()
+                    .map(|refusal| Refusal::new(refusal.path, refusal.reason));
+                let files = ProjectFiles {
+                    files: files.collect(),
+                    refused: refused.collect(),
+                };
+                Ok(Parsed::new(
+                    load_project(files, Path::new(&root), &config),
+                    bytes,
+                ))
             })
             .await
         };
@@ -144,15 +208,26 @@ impl Manifests {
     }
 
     pub async fn of_tenant(&self, tenant: &str) -> Result<Arc<Found>, Fault> {
-        let Some(revision) = self.store.tenant_revision(tenant).await? else { return Ok(Arc::default()) };
-        let key = Key::Tenant { tenant: tenant.to_owned(), revision, edition: self.live.edition() };
+        let Some(revision) = self.store.tenant_revision(tenant).await? else {
+            return Ok(Arc::default());
+        };
+        let key = Key::Tenant {
+            tenant: tenant.to_owned(),
+            revision,
+            edition: self.live.edition(),
+        };
         // What is read here may be newer than the revision, which is then never asked for again.
         let load = async {
             let (stored, config) = (self.store.tenant_skills(tenant).await?, self.live.get());
             off_thread_if(true, move || {
                 let mut found = Found::default();
-                stored.iter().for_each(|skill| found.add(read_tenant_skill(skill, &config)));
-                Ok(Parsed::new(found, stored.iter().map(Message::encoded_len).sum()))
+                stored
+                    .iter()
+                    .for_each(|skill| found.add(read_tenant_skill(skill, &config)));
+                Ok(Parsed::new(
+                    found,
+                    stored.iter().map(Message::encoded_len).sum(),
+                ))
             })
             .await
         };
@@ -167,32 +242,62 @@ impl Manifests {
     ) -> Result<proto::Skill, Fault> {
         who.require(Role::Admin, "storing a skill")?;
         let (stored, config) = (TenantSkill { name, content }, self.live.get());
-        let (skill, stored) = off_thread_if(true, move || Ok((read_tenant_skill(&stored, &config), stored))).await?;
-        let invalid =
-            |reason: String| Fault::new(ErrorCode::InvalidSkill, format!("skill `{}`: {reason}", stored.name));
+        let (skill, stored) = off_thread_if(true, move || {
+            Ok((read_tenant_skill(&stored, &config), stored))
+        })
+        .await?;
+        let invalid = |reason: String| {
+            Fault::new(
+                ErrorCode::InvalidSkill,
+                format!("skill `{}`: {reason}", stored.name),
+            )
+        };
         let skill = skill.map_err(|refusal| invalid(refusal.note().to_string()))?;
         if skill.name != stored.name {
             return Err(invalid(format!("its manifest names it `{}`", skill.name)));
         }
         if !self.store.put_tenant_skill(who.tenant(), &stored).await? {
             let Quota { skills, bytes } = Quota::default();
-            let message = format!("a tenant may store {skills} skills, of {} MiB in all", bytes >> 20);
+            let message = format!(
+                "a tenant may store {skills} skills, of {} MiB in all",
+                bytes >> 20
+            );
             return Err(Fault::new(ErrorCode::LimitExceeded, message));
         }
-        tracing::info!(tenant = who.tenant(), skill = skill.name, digest = skill.digest, "stored a tenant's skill");
-        Ok(describe(&Listed { skill: Arc::new(skill), trusted: true, shadows: Vec::new() }))
+        tracing::info!(
+            tenant = who.tenant(),
+            skill = skill.name,
+            digest = skill.digest,
+            "stored a tenant's skill"
+        );
+        Ok(describe(&Listed {
+            skill: Arc::new(skill),
+            trusted: true,
+            shadows: Vec::new(),
+        }))
     }
 
     pub async fn delete_tenant_skill(&self, who: &Principal, name: &str) -> Result<(), Fault> {
         who.require(Role::Admin, "deleting a skill")?;
         if !self.store.delete_tenant_skill(who.tenant(), name).await? {
-            return Err(Fault::new(ErrorCode::SkillNotFound, format!("the tenant has stored no skill `{name}`")));
+            return Err(Fault::new(
+                ErrorCode::SkillNotFound,
+                format!("the tenant has stored no skill `{name}`"),
+            ));
         }
-        tracing::info!(tenant = who.tenant(), skill = name, "deleted a tenant's skill");
+        tracing::info!(
+            tenant = who.tenant(),
+            skill = name,
+            "deleted a tenant's skill"
+        );
         Ok(())
     }
 }
 
 fn read_tenant_skill(stored: &TenantSkill, config: &Config) -> Result<Skill, Refusal> {
-    read_skill(&stored.content, Origin::stored(Level::Tenant, &stored.name), config)
+    read_skill(
+        &stored.content,
+        Origin::stored(Level::Tenant, &stored.name),
+        config,
+    )
 }

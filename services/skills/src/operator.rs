@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use skillgate_config::Live;
+use skillgate_config::LiveConfig;
 use skillgate_manifest::{Found, OperatorFolders};
 use skillgate_wire::{Fault, off_thread_if};
 use tokio::sync::Mutex;
@@ -16,7 +16,7 @@ const QUICK_SCAN: Duration = Duration::from_millis(100);
 const REST: Duration = Duration::from_secs(1);
 
 pub(crate) struct Operator {
-    live: Live,
+    live: LiveConfig,
     home: Option<PathBuf>,
     state: Arc<Mutex<State>>,
 }
@@ -32,14 +32,23 @@ struct State {
 
 impl State {
     fn new(home: Option<PathBuf>, edition: u64) -> Self {
-        Self { folders: OperatorFolders::new(home), edition, found: Arc::default(), good_until: None }
+        Self {
+            folders: OperatorFolders::new(home),
+            edition,
+            found: Arc::default(),
+            good_until: None,
+        }
     }
 }
 
 impl Operator {
-    pub fn new(live: Live, home: Option<PathBuf>) -> Self {
+    pub fn new(live: LiveConfig, home: Option<PathBuf>) -> Self {
         let state = State::new(home.clone(), live.edition());
-        Self { live, home, state: Arc::new(Mutex::new(state)) }
+        Self {
+            live,
+            home,
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     /// Requests that queue behind one scan share the next.
@@ -50,14 +59,21 @@ impl Operator {
         if state.edition != config.edition {
             *state = State::new(self.home.clone(), config.edition);
         }
-        if state.good_until.is_some_and(|good_until| arrived < good_until) {
+        if state
+            .good_until
+            .is_some_and(|good_until| arrived < good_until)
+        {
             return Ok(Arc::clone(&state.found));
         }
         let span = tracing::info_span!("skills.scan_folders");
         off_thread_if(true, move || {
             let started = Instant::now();
             state.found = Arc::new(span.in_scope(|| state.folders.scan(&config)));
-            state.good_until = Some(if started.elapsed() > QUICK_SCAN { Instant::now() + REST } else { started });
+            state.good_until = Some(if started.elapsed() > QUICK_SCAN {
+                Instant::now() + REST
+            } else {
+                started
+            });
             Ok(Arc::clone(&state.found))
         })
         .await

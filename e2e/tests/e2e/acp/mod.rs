@@ -13,18 +13,25 @@ use skillgate_e2e::{AcpClient, Client, Setup, repository};
 
 /// One initialized client on each of the door's transports.
 async fn on_both_transports(client: &Client) -> [AcpClient; 2] {
-    [AcpClient::http(client).await, AcpClient::websocket(client).await]
+    [
+        AcpClient::http(client).await,
+        AcpClient::websocket(client).await,
+    ]
 }
 
 fn scripted_agent() -> [String; 2] {
-    ["node".to_owned(), repository("e2e/node/scripted_agent.mjs").display().to_string()]
+    [
+        "node".to_owned(),
+        repository("e2e/node/scripted_agent.mjs")
+            .display()
+            .to_string(),
+    ]
 }
 
 /// Adds the users `ann` and `bob` and the agent `bot`, whose tokens are their names.
 fn setup(mut config: Value) -> Setup {
     let token = |name, role| json!({ "subject": name, "role": role, "sha256": hex::encode(Sha256::digest(name)) });
-    config["tenants"] =
-        json!({ "default": { "tokens": [token("ann", "user"), token("bob", "user"), token("bot", "agent")] } });
+    config["tenants"] = json!({ "default": { "tokens": [token("ann", "user"), token("bob", "user"), token("bot", "agent")] } });
     Setup::default().config(&config.to_string())
 }
 
@@ -41,14 +48,26 @@ fn run(command: &str) -> String {
 #[track_caller]
 fn assert_error(outcome: Result<Value, Value>, code: i64, part: &str) -> Value {
     let error = outcome.expect_err("a refusal");
-    assert!(error["code"] == code && error.to_string().contains(part), "{error}");
+    assert!(
+        error["code"] == code && error.to_string().contains(part),
+        "{error}"
+    );
     error
 }
 
 /// The decisions of a session, oldest first.
 async fn decisions(client: &Client, session: &str) -> Vec<Value> {
-    let page = client.get(&format!("/decisions?sessionId={session}")).await.ok();
-    page["decisions"].as_array().unwrap().iter().rev().cloned().collect()
+    let page = client
+        .get(&format!("/decisions?sessionId={session}"))
+        .await
+        .ok();
+    page["decisions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .cloned()
+        .collect()
 }
 
 async fn is_closed(client: &Client, session: &str) -> bool {

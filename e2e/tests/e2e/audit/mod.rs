@@ -11,11 +11,20 @@ use skillgate_e2e::{Client, eventually};
 /// Oldest first.
 async fn records(client: &Client, query: &str) -> Vec<Value> {
     let page = client.get(&format!("/decisions?{query}")).await.ok();
-    page["decisions"].as_array().unwrap().iter().rev().cloned().collect()
+    page["decisions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .cloned()
+        .collect()
 }
 
 fn each<'a>(records: &'a [Value], member: &str) -> Vec<&'a str> {
-    records.iter().map(|record| record[member].as_str().unwrap_or_default()).collect()
+    records
+        .iter()
+        .map(|record| record[member].as_str().unwrap_or_default())
+        .collect()
 }
 
 /// The id of the one request that waits, once there is one.

@@ -33,14 +33,30 @@ impl Network {
     /// Starts each container once the one before has passed its own health check.
     pub async fn start(containers: &[Container], scratch: &Setup) -> Self {
         let addresses = (loopback_block().to_bits()..).map(Ipv4Addr::from_bits);
-        let addresses = containers.iter().map(|container| container.host.clone()).zip(addresses).collect();
-        let mut network = Self { addresses, processes: Vec::new() };
+        let addresses = containers
+            .iter()
+            .map(|container| container.host.clone())
+            .zip(addresses)
+            .collect();
+        let mut network = Self {
+            addresses,
+            processes: Vec::new(),
+        };
         for container in containers {
-            let mut process = Process::spawn(&mut network.command(container, &container.command, scratch));
-            let marker = if container.command[0] == "skillgate" { "listening on" } else { "Ready to accept" };
-            process.wait_for_line(marker).unwrap_or_else(|| panic!("{} ended", container.host));
+            let mut process =
+                Process::spawn(&mut network.command(container, &container.command, scratch));
+            let marker = if container.command[0] == "skillgate" {
+                "listening on"
+            } else {
+                "Ready to accept"
+            };
+            process
+                .wait_for_line(marker)
+                .unwrap_or_else(|| panic!("{} ended", container.host));
             network.processes.push(process);
-            let is_healthy = async || outcome(&mut network.command(container, &container.health_check, scratch)).0;
+            let is_healthy = async || {
+                outcome(&mut network.command(container, &container.health_check, scratch)).0
+            };
             eventually(&format!("{} is healthy", container.host), is_healthy).await;
         }
         network
@@ -51,7 +67,8 @@ impl Network {
     }
 
     pub async fn assert_serves_metrics(&self, host: &str, port: impl std::fmt::Display) {
-        let request = Client::new(&self.url(host, port), None).request(reqwest::Method::GET, "/metrics");
+        let request =
+            Client::new(&self.url(host, port), None).request(reqwest::Method::GET, "/metrics");
         assert_eq!(request.send().await.unwrap().status(), 200, "{host}");
     }
 
@@ -59,26 +76,44 @@ impl Network {
         let own = self.addresses[&container.host].to_string();
         let local = |text: &String| {
             if text.starts_with('/') {
-                let mount = container.mounts.iter().find(|(target, _)| text.starts_with(*target));
-                let (target, source) = mount.unwrap_or_else(|| panic!("{} does not mount {text}", container.host));
+                let mount = container
+                    .mounts
+                    .iter()
+                    .find(|(target, _)| text.starts_with(*target));
+                let (target, source) =
+                    mount.unwrap_or_else(|| panic!("{} does not mount {text}", container.host));
                 return text.replacen(target, source.to_str().unwrap(), 1);
             }
-            let hosts = self.addresses.iter().map(|(host, ip)| (format!("//{host}:"), format!("//{ip}:")));
-            hosts.fold(text.replace(OWN_ADDRESS, &own), |text, (named, found)| text.replace(&named, &found))
+            let hosts = self
+                .addresses
+                .iter()
+                .map(|(host, ip)| (format!("//{host}:"), format!("//{ip}:")));
+            hosts.fold(text.replace(OWN_ADDRESS, &own), |text, (named, found)| {
+                text.replace(&named, &found)
+            })
         };
         let mut command = program(&words[0].replace("skillgate", binary().to_str().unwrap()));
         if words[0] == "redis-cli" {
             command.args(["-h", &own]);
         }
-        command.args(words[1..].iter().map(local)).current_dir(scratch.path("workspace"));
-        command.envs(container.variables.iter().map(|(name, value)| (name, local(value))));
+        command
+            .args(words[1..].iter().map(local))
+            .current_dir(scratch.path("workspace"));
+        command.envs(
+            container
+                .variables
+                .iter()
+                .map(|(name, value)| (name, local(value))),
+        );
         command.env("HOME", scratch.path("home"));
         command
     }
 }
 
 pub fn words(list: &serde_json::Value) -> Vec<String> {
-    items(list).map(|word| word.as_str().unwrap().to_owned()).collect()
+    items(list)
+        .map(|word| word.as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// None, if the list is absent.

@@ -60,37 +60,65 @@ pub fn judge(history: &History) -> Report {
     for &request in &history.requests {
         let took = time_taken(history, &request);
         report.slowest_request = report.slowest_request.max(took);
-        let met_a_fault = || history.faults.iter().any(|fault| !request.span.overlap(fault.span).is_zero());
+        let met_a_fault = || {
+            history
+                .faults
+                .iter()
+                .any(|fault| !request.span.overlap(fault.span).is_zero())
+        };
         if took > LONGEST_REQUEST && (!request.succeeded() || met_a_fault()) {
             report.violations.push(Violation::TooSlow(request));
         }
-        let last_fault = history.faults.iter().rfind(|fault| fault.span.start <= request.span.end);
-        let is_late = last_fault.is_some_and(|fault| request.span.start > fault.span.end + LONGEST_RECOVERY);
+        let last_fault = history
+            .faults
+            .iter()
+            .rfind(|fault| fault.span.start <= request.span.end);
+        let is_late =
+            last_fault.is_some_and(|fault| request.span.start > fault.span.end + LONGEST_RECOVERY);
         report.late_failures += usize::from(is_late && request.outcome == Outcome::Failed);
         match request.outcome {
             Outcome::Acknowledged => report.acknowledged_writes += 1,
             Outcome::Failed if request.action == Action::Check => report.failed_checks += 1,
             Outcome::Failed => report.indeterminate_writes += 1,
             Outcome::Unexpected(_) => report.violations.push(Violation::UnexpectedReply(request)),
-            Outcome::Answered { allowed, decision_id } => {
+            Outcome::Answered {
+                allowed,
+                decision_id,
+            } => {
                 report.repeated_answers += usize::from(!ids.insert(decision_id));
                 if history.log.get(&decision_id) != Some(&allowed) {
                     report.violations.push(Violation::NotInTheLog(request));
                 }
                 let (count, certain, violation) = match allowed {
-                    true => (&mut report.allows, &mut report.certain_allows, Violation::AllowAfterRevoke(request)),
-                    false => (&mut report.asks, &mut report.certain_asks, Violation::GrantLost(request)),
+                    true => (
+                        &mut report.allows,
+                        &mut report.certain_allows,
+                        Violation::AllowAfterRevoke(request),
+                    ),
+                    false => (
+                        &mut report.asks,
+                        &mut report.certain_asks,
+                        Violation::GrantLost(request),
+                    ),
                 };
                 *count += 1;
                 *certain += usize::from(!writes.could_explain(&request, !allowed));
-                report.violations.extend((!writes.could_explain(&request, allowed)).then_some(violation));
+                report
+                    .violations
+                    .extend((!writes.could_explain(&request, allowed)).then_some(violation));
             }
         }
     }
     for (index, &fault) in history.faults.iter().enumerate() {
-        let next = history.faults.get(index + 1).map_or(Duration::MAX, |next| next.span.start);
+        let next = history
+            .faults
+            .get(index + 1)
+            .map_or(Duration::MAX, |next| next.span.start);
         let effect = effect_of(history, fault, next);
-        if effect.recovery.is_none_or(|recovery| recovery > LONGEST_RECOVERY) {
+        if effect
+            .recovery
+            .is_none_or(|recovery| recovery > LONGEST_RECOVERY)
+        {
             report.violations.push(Violation::NoRecovery(fault));
         }
         if matches!(fault.part, Part::Gateway(out) if !is_covered(history, fault, out)) {
@@ -128,39 +156,70 @@ impl Writes {
                 }
                 first
             };
-            visible.insert((grant, false), vec![(Duration::ZERO, overwritten(false, Duration::ZERO))]);
+            visible.insert(
+                (grant, false),
+                vec![(Duration::ZERO, overwritten(false, Duration::ZERO))],
+            );
             for write in &writes {
                 let gives = write.action == Action::Invoke;
-                let until = if write.succeeded() { overwritten(gives, write.span.end) } else { Duration::MAX };
+                let until = if write.succeeded() {
+                    overwritten(gives, write.span.end)
+                } else {
+                    Duration::MAX
+                };
                 let list: &mut Vec<_> = visible.entry((grant, gives)).or_default();
-                list.push((write.span.start, list.last().map_or(until, |earlier| until.max(earlier.1))));
+                list.push((
+                    write.span.start,
+                    list.last().map_or(until, |earlier| until.max(earlier.1)),
+                ));
             }
         }
         Self(visible)
     }
 
     fn could_explain(&self, check: &Request, allowed: bool) -> bool {
-        let writes = self.0.get(&(check.grant, allowed)).map_or(&[][..], Vec::as_slice);
+        let writes = self
+            .0
+            .get(&(check.grant, allowed))
+            .map_or(&[][..], Vec::as_slice);
         let begun = &writes[..writes.partition_point(|(start, _)| *start <= check.span.end)];
-        begun.last().is_some_and(|(_, until)| check.span.start <= *until)
+        begun
+            .last()
+            .is_some_and(|(_, until)| check.span.start <= *until)
     }
 }
 
 /// A frozen gateway cannot answer, so that time is not held against it. What it says once thawed is judged as ever.
 fn time_taken(history: &History, request: &Request) -> Duration {
-    let frozen = |fault: &&Fault| (fault.part, fault.harm) == (Part::Gateway(request.gateway), Harm::Freeze);
-    let excused = history.faults.iter().filter(frozen).map(|fault| request.span.overlap(fault.span)).sum();
+    let frozen =
+        |fault: &&Fault| (fault.part, fault.harm) == (Part::Gateway(request.gateway), Harm::Freeze);
+    let excused = history
+        .faults
+        .iter()
+        .filter(frozen)
+        .map(|fault| request.span.overlap(fault.span))
+        .sum();
     unstalled(history, request.span).saturating_sub(excused)
 }
 
 fn unstalled(history: &History, span: Span) -> Duration {
-    let later = &history.stalls[history.stalls.partition_point(|stall| stall.end < span.start)..];
-    let stalled = later.iter().take_while(|stall| stall.start < span.end).map(|stall| span.overlap(*stall));
+    let later = &history.stalls[history
+        .stalls
+        .partition_point(|stall| stall.end < span.start)..];
+    let stalled = later
+        .iter()
+        .take_while(|stall| stall.start < span.end)
+        .map(|stall| span.overlap(*stall));
     span.length().saturating_sub(stalled.sum())
 }
 
 fn effect_of(history: &History, fault: Fault, next_fault: Duration) -> Effect {
-    let mut effect = Effect { fault, disturbed: 0, slowest_request: Duration::ZERO, recovery: None };
+    let mut effect = Effect {
+        fault,
+        disturbed: 0,
+        slowest_request: Duration::ZERO,
+        recovery: None,
+    };
     let (mut first_successes, mut failures) = (HashMap::new(), Vec::new());
     for request in &history.requests {
         let Span { start, end } = request.span;
@@ -175,15 +234,33 @@ fn effect_of(history: &History, fault: Fault, next_fault: Duration) -> Effect {
         if !request.succeeded() {
             failures.extend((end < next_fault).then_some(end));
         } else if start >= fault.span.end {
-            let first = first_successes.entry((request.gateway, request.action)).or_insert(end);
+            let first = first_successes
+                .entry((request.gateway, request.action))
+                .or_insert(end);
             *first = end.min(*first);
         }
     }
     failures.sort();
-    let all_worked = first_successes.values().max().copied().filter(|_| first_successes.len() == GATEWAYS * 3);
+    let all_worked = first_successes
+        .values()
+        .max()
+        .copied()
+        .filter(|_| first_successes.len() == GATEWAYS * 3);
     effect.recovery = all_worked.map(|all_worked| {
-        let lasting = |end: Duration, failure: Duration| if failure <= end + QUIET { end.max(failure) } else { end };
-        unstalled(history, Span { start: fault.span.end, end: failures.into_iter().fold(all_worked, lasting) })
+        let lasting = |end: Duration, failure: Duration| {
+            if failure <= end + QUIET {
+                end.max(failure)
+            } else {
+                end
+            }
+        };
+        unstalled(
+            history,
+            Span {
+                start: fault.span.end,
+                end: failures.into_iter().fold(all_worked, lasting),
+            },
+        )
     });
     effect
 }

@@ -42,7 +42,9 @@ impl Span {
     }
 
     pub fn overlap(self, other: Self) -> Duration {
-        self.end.min(other.end).saturating_sub(self.start.max(other.start))
+        self.end
+            .min(other.end)
+            .saturating_sub(self.start.max(other.start))
     }
 }
 
@@ -57,7 +59,10 @@ pub struct Request {
 
 impl Request {
     pub fn succeeded(&self) -> bool {
-        matches!(self.outcome, Outcome::Acknowledged | Outcome::Answered { .. })
+        matches!(
+            self.outcome,
+            Outcome::Acknowledged | Outcome::Answered { .. }
+        )
     }
 }
 

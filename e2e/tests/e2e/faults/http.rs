@@ -18,7 +18,10 @@ pub struct Connection {
 
 impl Connection {
     pub fn to(url: &str) -> Self {
-        Self { address: url.trim_start_matches("http://").to_owned(), stream: None }
+        Self {
+            address: url.trim_start_matches("http://").to_owned(),
+            stream: None,
+        }
     }
 
     /// The status and the body. A request is never sent twice.
@@ -42,12 +45,18 @@ impl Connection {
             } else if let Some(digits) = line.strip_prefix("content-length: ") {
                 length = digits.trim_end().parse().expect("a length");
             }
-            assert!(!line.starts_with("transfer-encoding"), "{path} has no length");
+            assert!(
+                !line.starts_with("transfer-encoding"),
+                "{path} has no length"
+            );
         }
         let mut body = vec![0; length];
         stream.read_exact(&mut body)?;
         self.stream = Some(stream);
-        Ok((status.expect("a status"), String::from_utf8(body).expect("text")))
+        Ok((
+            status.expect("a status"),
+            String::from_utf8(body).expect("text"),
+        ))
     }
 
     fn open(&self) -> io::Result<BufReader<TcpStream>> {

@@ -55,7 +55,10 @@ struct Verdict<'a> {
 
 impl Verdict<'_> {
     fn read(&self) -> (u128, bool) {
-        assert!(["allow", "ask"].contains(&self.decision), "nothing is denied here");
+        assert!(
+            ["allow", "ask"].contains(&self.decision),
+            "nothing is denied here"
+        );
         let id = u128::from_str_radix(&self.decision_id.replace('-', ""), 16).expect("a UUID");
         (id, self.decision == "allow")
     }
@@ -63,26 +66,43 @@ impl Verdict<'_> {
 
 impl Load {
     /// Keeps up the load while `conduct` runs.
-    pub fn run(gateways: [String; GATEWAYS], checkers: usize, conduct: impl FnOnce(&Self)) -> History {
+    pub fn run(
+        gateways: [String; GATEWAYS],
+        checkers: usize,
+        conduct: impl FnOnce(&Self),
+    ) -> History {
         let load = &Self {
             gateways,
             began: Instant::now(),
-            sessions: [(); SKILLS].map(|()| std::array::from_fn(|place| AtomicU32::new(place as u32))),
+            sessions: [(); SKILLS]
+                .map(|()| std::array::from_fn(|place| AtomicU32::new(place as u32))),
             answered: AtomicUsize::new(0),
             quota: AtomicUsize::new(0),
             health: Mutex::default(),
             is_over: AtomicBool::new(false),
         };
-        (0..PLACES as u32).for_each(|session| load.open(&mut Connection::to(&load.gateways[0]), session));
+        (0..PLACES as u32)
+            .for_each(|session| load.open(&mut Connection::to(&load.gateways[0]), session));
         thread::scope(|scope| {
             let writers = (0..SKILLS).map(|skill| scope.spawn(move || load.write(skill)));
-            let checkers = (0..checkers).map(|checker| scope.spawn(move || load.check(checker % GATEWAYS)));
-            let (workers, stalls) = (writers.chain(checkers).collect::<Vec<_>>(), scope.spawn(|| load.note_stalls()));
+            let checkers =
+                (0..checkers).map(|checker| scope.spawn(move || load.check(checker % GATEWAYS)));
+            let (workers, stalls) = (
+                writers.chain(checkers).collect::<Vec<_>>(),
+                scope.spawn(|| load.note_stalls()),
+            );
             let ending = Ending(&load.is_over);
             conduct(load);
             drop(ending);
-            let requests = workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect();
-            History { requests, stalls: stalls.join().unwrap(), ..History::default() }
+            let requests = workers
+                .into_iter()
+                .flat_map(|worker| worker.join().unwrap())
+                .collect();
+            History {
+                requests,
+                stalls: stalls.join().unwrap(),
+                ..History::default()
+            }
         })
     }
 
@@ -95,7 +115,10 @@ impl Load {
         self.quota.store(checks, SeqCst);
         while self.answered.load(SeqCst) < checks {
             let before = self.answered.load(SeqCst);
-            assert!(wait_until(|| self.answered.load(SeqCst) > before), "checks are answered no longer");
+            assert!(
+                wait_until(|| self.answered.load(SeqCst) > before),
+                "checks are answered no longer"
+            );
         }
     }
 
@@ -104,7 +127,11 @@ impl Load {
     pub fn await_health(&self, since: Duration) {
         wait_until(|| {
             let health = self.health.lock().unwrap();
-            health.successes.as_flattened().iter().all(|success| *success >= since)
+            health
+                .successes
+                .as_flattened()
+                .iter()
+                .all(|success| *success >= since)
                 && self.now() > health.last_failure + QUIET
         });
     }
@@ -114,9 +141,18 @@ impl Load {
         while !self.is_over.load(SeqCst) {
             let skill = fastrand::usize(..SKILLS);
             let session = self.sessions[skill][fastrand::usize(..PLACES)].load(SeqCst);
-            let request = self.send(&mut connection, gateway, Action::Check, Grant { session, skill: skill as u8 });
+            let request = self.send(
+                &mut connection,
+                gateway,
+                Action::Check,
+                Grant {
+                    session,
+                    skill: skill as u8,
+                },
+            );
             requests.push(request);
-            if !request.succeeded() || self.answered.fetch_add(1, SeqCst) >= self.quota.load(SeqCst) {
+            if !request.succeeded() || self.answered.fetch_add(1, SeqCst) >= self.quota.load(SeqCst)
+            {
                 sleep(PAUSE);
             }
         }
@@ -128,8 +164,12 @@ impl Load {
     fn write(&self, skill: usize) -> Vec<Request> {
         let gateway = skill % GATEWAYS;
         let (mut connection, mut requests) = (Connection::to(&self.gateways[gateway]), Vec::new());
-        let (mut is_granted, mut is_spent, mut next_session) = ([false; PLACES], [false; PLACES], PLACES as u32);
-        for place in (0..PLACES).cycle().take_while(|_| !self.is_over.load(SeqCst)) {
+        let (mut is_granted, mut is_spent, mut next_session) =
+            ([false; PLACES], [false; PLACES], PLACES as u32);
+        for place in (0..PLACES)
+            .cycle()
+            .take_while(|_| !self.is_over.load(SeqCst))
+        {
             if std::mem::take(&mut is_spent[place]) {
                 self.open(&mut connection, next_session);
                 if self.is_over.load(SeqCst) {
@@ -138,8 +178,15 @@ impl Load {
                 self.sessions[skill][place].store(next_session, SeqCst);
                 (is_granted[place], next_session) = (false, next_session + 1);
             }
-            let grant = Grant { session: self.sessions[skill][place].load(SeqCst), skill: skill as u8 };
-            let action = if is_granted[place] { Action::Revoke } else { Action::Invoke };
+            let grant = Grant {
+                session: self.sessions[skill][place].load(SeqCst),
+                skill: skill as u8,
+            };
+            let action = if is_granted[place] {
+                Action::Revoke
+            } else {
+                Action::Invoke
+            };
             is_granted[place] ^= true;
             loop {
                 let request = self.send(&mut connection, gateway, action, grant);
@@ -160,33 +207,62 @@ impl Load {
         let mut reply = None;
         let is_open = wait_until(|| {
             self.is_over.load(SeqCst)
-                || matches!(reply.insert(connection.send("POST", "/session", &body)), Ok((200 | 201 | 409, _)))
+                || matches!(
+                    reply.insert(connection.send("POST", "/session", &body)),
+                    Ok((200 | 201 | 409, _))
+                )
         });
         assert!(is_open, "cannot open a session: {reply:?}");
     }
 
-    fn send(&self, connection: &mut Connection, gateway: usize, action: Action, grant: Grant) -> Request {
+    fn send(
+        &self,
+        connection: &mut Connection,
+        gateway: usize,
+        action: Action,
+        grant: Grant,
+    ) -> Request {
         let Grant { session, skill } = grant;
         let (method, path, body) = match action {
-            Action::Invoke => ("POST", "skills/invoke".to_owned(), format!(r#"{{"name":"job{skill}","by":"user"}}"#)),
+            Action::Invoke => (
+                "POST",
+                "skills/invoke".to_owned(),
+                format!(r#"{{"name":"job{skill}","by":"user"}}"#),
+            ),
             Action::Revoke => ("DELETE", format!("grants?skill=job{skill}"), String::new()),
-            Action::Check => {
-                ("POST", "check".to_owned(), format!(r#"{{"tool":"Bash","input":{{"command":"job{skill}"}}}}"#))
-            }
+            Action::Check => (
+                "POST",
+                "check".to_owned(),
+                format!(r#"{{"tool":"Bash","input":{{"command":"job{skill}"}}}}"#),
+            ),
         };
         let start = self.now();
         let reply = connection.send(method, &format!("/session/s{session}/{path}"), &body);
-        let span = Span { start, end: self.now() };
+        let span = Span {
+            start,
+            end: self.now(),
+        };
         let outcome = match reply {
             Ok((200, body)) if action == Action::Check => {
-                let (decision_id, allowed) = serde_json::from_str::<Verdict<'_>>(&body).expect("a verdict").read();
-                Outcome::Answered { allowed, decision_id }
+                let (decision_id, allowed) = serde_json::from_str::<Verdict<'_>>(&body)
+                    .expect("a verdict")
+                    .read();
+                Outcome::Answered {
+                    allowed,
+                    decision_id,
+                }
             }
             Ok((200 | 204, _)) => Outcome::Acknowledged,
             Ok((503 | 504, _)) | Err(_) => Outcome::Failed,
             Ok((status, _)) => Outcome::Unexpected(status),
         };
-        let request = Request { action, grant, gateway, span, outcome };
+        let request = Request {
+            action,
+            grant,
+            gateway,
+            span,
+            outcome,
+        };
         let mut health = self.health.lock().unwrap();
         if request.succeeded() {
             let latest = &mut health.successes[gateway][action as usize];
@@ -202,7 +278,13 @@ impl Load {
         while !self.is_over.load(SeqCst) {
             let due = self.now() + PAUSE;
             sleep(PAUSE);
-            stalls.extend(Some(Span { start: due, end: self.now().max(due) }).filter(|late| late.length() > STALL));
+            stalls.extend(
+                Some(Span {
+                    start: due,
+                    end: self.now().max(due),
+                })
+                .filter(|late| late.length() > STALL),
+            );
         }
         stalls
     }
@@ -237,12 +319,19 @@ pub fn read_log(gateway: &str) -> HashMap<u128, bool> {
         decisions: Vec<Verdict<'a>>,
         next_cursor: Option<String>,
     }
-    let (mut connection, mut log, mut cursor) = (Connection::to(gateway), HashMap::new(), Some(String::new()));
+    let (mut connection, mut log, mut cursor) =
+        (Connection::to(gateway), HashMap::new(), Some(String::new()));
     while let Some(after) = cursor {
         let (path, mut reply) = (format!("/decisions?limit=1000&cursor={after}"), None);
-        wait_until(|| matches!(reply.insert(connection.send("GET", &path, "")), Ok((200, _))));
+        wait_until(|| {
+            matches!(
+                reply.insert(connection.send("GET", &path, "")),
+                Ok((200, _))
+            )
+        });
         let (_, body) = reply.unwrap().expect("a page of the log");
-        let page: Page<'_> = serde_json::from_str(&body).unwrap_or_else(|error| panic!("{error}: {body:.300}"));
+        let page: Page<'_> =
+            serde_json::from_str(&body).unwrap_or_else(|error| panic!("{error}: {body:.300}"));
         log.extend(page.decisions.iter().map(Verdict::read));
         cursor = page.next_cursor;
     }

@@ -25,10 +25,17 @@ pub async fn in_front_of(gateway: String) -> String {
         if let Some(answer) = cached {
             return (StatusCode::OK, answer);
         }
-        let send = move || Connection::to(&gateway).send(method.as_str(), &uri.to_string(), &body).unwrap();
+        let send = move || {
+            Connection::to(&gateway)
+                .send(method.as_str(), &uri.to_string(), &body)
+                .unwrap()
+        };
         let (status, answer) = tokio::task::spawn_blocking(send).await.unwrap();
         if is_check && status == 200 {
-            answers.lock().unwrap().insert(key, vec![answer.clone(); REUSES]);
+            answers
+                .lock()
+                .unwrap()
+                .insert(key, vec![answer.clone(); REUSES]);
         }
         (StatusCode::from_u16(status).unwrap(), answer)
     };

@@ -24,20 +24,42 @@ pub struct System {
 
 impl System {
     pub fn start() -> Self {
-        let setup =
-            Setup::default().config("skills: { folders: [./skills] }\ndecision_log: { max_entries: 1000000000 }");
+        let setup = Setup::default()
+            .config("skills: { folders: [./skills] }\ndecision_log: { max_entries: 1000000000 }");
         for skill in 0..SKILLS {
-            let front_matter = format!("name: job{skill}\ndescription: A job.\nallowed-tools: Bash(job{skill})");
-            setup.write(&format!("skills/job{skill}/SKILL.md"), format!("---\n{front_matter}\n---\nDo it.\n"));
+            let front_matter =
+                format!("name: job{skill}\ndescription: A job.\nallowed-tools: Bash(job{skill})");
+            setup.write(
+                &format!("skills/job{skill}/SKILL.md"),
+                format!("---\n{front_matter}\n---\nDo it.\n"),
+            );
         }
         let redis = RedisSetup::default().with("appendfsync always").start();
         let url = redis.url();
-        let policies = [(); 2].map(|()| Service::start(setup.command(&["serve", "policy", "--redis", &url])));
-        let shared = ["--redis", &url, "--policy-url", &policies[0].url, "--policy-url", &policies[1].url];
+        let policies =
+            [(); 2].map(|()| Service::start(setup.command(&["serve", "policy", "--redis", &url])));
+        let shared = [
+            "--redis",
+            &url,
+            "--policy-url",
+            &policies[0].url,
+            "--policy-url",
+            &policies[1].url,
+        ];
         let skills = Service::start(setup.command(&[&["serve", "skills"], &shared[..]].concat()));
-        let gateway = [&["serve", "gateway", "--skills-url", &skills.url], &shared[..]].concat();
+        let gateway = [
+            &["serve", "gateway", "--skills-url", &skills.url],
+            &shared[..],
+        ]
+        .concat();
         let gateways = [(); GATEWAYS].map(|()| setup.gateway(&gateway));
-        Self { gateways, skills, policies, redis, _setup: setup }
+        Self {
+            gateways,
+            skills,
+            policies,
+            redis,
+            _setup: setup,
+        }
     }
 
     pub fn urls(&self) -> [String; GATEWAYS] {
@@ -55,9 +77,14 @@ impl System {
         }
         sleep(if harm == Harm::Kill { DEATH } else { FREEZE });
         if harm == Harm::Freeze {
-            self.processes(part).into_iter().for_each(|process| process.signal("CONT"));
+            self.processes(part)
+                .into_iter()
+                .for_each(|process| process.signal("CONT"));
         }
-        let span = Span { start, end: load.now() };
+        let span = Span {
+            start,
+            end: load.now(),
+        };
         match (harm, part) {
             (Harm::Freeze, _) => {}
             (Harm::Kill, Part::Redis) => self.redis.restart(),
@@ -69,7 +96,11 @@ impl System {
     fn processes(&mut self, part: Part) -> Vec<&mut Process> {
         match part {
             Part::Redis => vec![&mut self.redis.process],
-            _ => self.services(part).iter_mut().map(|service| &mut service.process).collect(),
+            _ => self
+                .services(part)
+                .iter_mut()
+                .map(|service| &mut service.process)
+                .collect(),
         }
     }
 

@@ -12,12 +12,22 @@ const SHORT_LEASE: &str = "hosting: { lease: 4s }";
 async fn when_the_holder_dies_its_clients_are_told_and_the_grants_remain() {
     let mut pair = Pair::start(Setup::default().config(SHORT_LEASE));
     let (on_a, mut on_b, report) = pair.session_held_by_a().await;
-    on_a.post("/grants", json!({ "rules": ["Bash(make)"] })).await.ok();
-    let prompts = [send(&on_a, &bash("mkdir x")).await, send(&on_a, "SAY queued").await];
+    on_a.post("/grants", json!({ "rules": ["Bash(make)"] }))
+        .await
+        .ok();
+    let prompts = [
+        send(&on_a, &bash("mkdir x")).await,
+        send(&on_a, "SAY queued").await,
+    ];
     on_b.read_through("permission_request").await;
     let caller = on_b.clone();
     let command = tokio::spawn(async move { run(&caller, "echo started; sleep 600").await });
-    while on_b.read_through("session_update").await.updates("shell_output").is_empty() {}
+    while on_b
+        .read_through("session_update")
+        .await
+        .updates("shell_output")
+        .is_empty()
+    {}
 
     pair.a.process.kill();
     command.await.unwrap().refused(503, "unavailable");
@@ -29,7 +39,10 @@ async fn when_the_holder_dies_its_clients_are_told_and_the_grants_remain() {
     assert_eq!(first.all("permission_resolved")[0]["reason"], "shutdown");
     assert_eq!(first.all("user_shell_result")[0]["aborted"], true);
     assert!(!is_active(&on_b).await);
-    assert_eq!(admin(&pair.b).get("/approvals").await.ok()["approvals"], json!([]));
+    assert_eq!(
+        admin(&pair.b).get("/approvals").await.ok()["approvals"],
+        json!([])
+    );
     ends(&report).await;
 
     let afresh = on_b.say(&bash("make")).await;
@@ -56,7 +69,9 @@ async fn a_frozen_holder_loses_the_session_and_stops_its_agent_when_it_wakes() {
     send(&on_a, "SAY busy\nWAIT").await;
     on_b.hear("busy").await;
     pair.a.process.signal("STOP");
-    on_b.post("/cancel", json!({})).await.refused(503, "unavailable");
+    on_b.post("/cancel", json!({}))
+        .await
+        .refused(503, "unavailable");
     on_b.finish("cancel").await.failed("gateway_lost");
     let new = on_b.say("REPORT").await.report();
 
@@ -64,7 +79,11 @@ async fn a_frozen_holder_loses_the_session_and_stops_its_agent_when_it_wakes() {
     ends(&old).await;
     let id = send(&on_a, "REPORT").await;
     let turn = on_b.finish("cancel").await;
-    assert_eq!((&turn.end()["promptId"], &turn.report()["pid"]), (&id, &new["pid"]), "the old turn has one end");
+    assert_eq!(
+        (&turn.end()["promptId"], &turn.report()["pid"]),
+        (&id, &new["pid"]),
+        "the old turn has one end"
+    );
 }
 
 #[tokio::test]
@@ -85,23 +104,42 @@ async fn a_holder_that_is_cut_off_from_redis_stops_its_processes() {
 
 #[tokio::test]
 async fn sigterm_lets_a_turn_finish_and_releases_every_lease() {
-    let mut pair = Pair::start(Setup::default().config("hosting: { lease: 10m, drain_timeout: 10m }"));
-    let ((_, mut idle, idle_agent), (on_a, mut on_b)) = (pair.session_held_by_a().await, pair.session().await);
+    let mut pair =
+        Pair::start(Setup::default().config("hosting: { lease: 10m, drain_timeout: 10m }"));
+    let ((_, mut idle, idle_agent), (on_a, mut on_b)) =
+        (pair.session_held_by_a().await, pair.session().await);
     send(&on_a, &bash("mkdir x")).await;
-    let request = on_b.read_through("permission_request").await.end()["requestId"].as_str().unwrap().to_owned();
+    let request = on_b.read_through("permission_request").await.end()["requestId"]
+        .as_str()
+        .unwrap()
+        .to_owned();
 
     pair.a.process.signal("TERM");
-    eventually("A is not ready", || async { admin(&pair.a).get("/ready").await.status == 503 }).await;
+    eventually("A is not ready", || async {
+        admin(&pair.a).get("/ready").await.status == 503
+    })
+    .await;
     ends(&idle_agent).await;
     assert_eq!(idle.say("SAY moved").await.said(), "moved\n");
     for session in [&on_a, &on_b] {
-        assert!(session.post("/prompt", prompt("a")).await.refused(503, "unavailable").contains("shutting down"));
+        assert!(
+            session
+                .post("/prompt", prompt("a"))
+                .await
+                .refused(503, "unavailable")
+                .contains("shutting down")
+        );
     }
     assert_eq!(on_a.decide("mkdir x").await, "ask");
     let vote = json!({ "outcome": { "outcome": "selected", "optionId": "proceed_once" } });
-    on_a.post(&format!("/permission/{request}"), vote).await.ok();
+    on_a.post(&format!("/permission/{request}"), vote)
+        .await
+        .ok();
     let turn = on_b.finish("cancel").await;
-    assert_eq!((turn.said().as_str(), &turn.end()["stopReason"]), ("allowed\n", &json!("end_turn")));
+    assert_eq!(
+        (turn.said().as_str(), &turn.end()["stopReason"]),
+        ("allowed\n", &json!("end_turn"))
+    );
 
     assert!(pair.a.process.wait_for_exit().success());
     assert_eq!(pair.leases(), 1, "only B's is left");
@@ -109,7 +147,8 @@ async fn sigterm_lets_a_turn_finish_and_releases_every_lease() {
 
 #[tokio::test]
 async fn a_turn_that_outlasts_the_drain_is_ended() {
-    let mut pair = Pair::start(Setup::default().config("hosting: { lease: 10m, drain_timeout: 200ms }"));
+    let mut pair =
+        Pair::start(Setup::default().config("hosting: { lease: 10m, drain_timeout: 200ms }"));
     let (on_a, mut on_b, report) = pair.session_held_by_a().await;
     send(&on_a, "SAY busy\nHANG").await;
     on_b.hear("busy").await;

@@ -13,7 +13,10 @@ async fn a_prompt_sent_to_a_is_watched_and_approved_on_b() {
     let (on_a, mut on_b) = pair.session().await;
     let id = send(&on_a, &bash("mkdir x")).await;
     let turn = on_b.finish("proceed_always").await;
-    assert_eq!((turn.asked(), turn.said().as_str(), &turn.end()["promptId"]), (1, "allowed\n", &id));
+    assert_eq!(
+        (turn.asked(), turn.said().as_str(), &turn.end()["promptId"]),
+        (1, "allowed\n", &id)
+    );
     assert_eq!(on_b.decide("mkdir x").await, "allow");
     assert!(!is_active(&on_a).await && !is_active(&on_b).await);
 }
@@ -27,22 +30,38 @@ async fn prompts_and_cancels_reach_the_holder() {
     on_b.send("SAY busy\nWAIT").await;
     on_b.hear("busy").await;
     assert!(is_active(&on_a).await && is_active(&on_b).await);
-    assert_eq!(admin(&pair.b).get("/health?deep=1").await.ok()["activePrompts"], 1);
+    assert_eq!(
+        admin(&pair.b).get("/health?deep=1").await.ok()["activePrompts"],
+        1
+    );
     for _ in 0..4 {
         on_b.send("HANG").await;
     }
-    let (own, forwarded) = (on_a.post("/prompt", prompt("a")).await, on_b.post("/prompt", prompt("a")).await);
-    assert_eq!((&forwarded.body, &forwarded.headers["retry-after"]), (&own.body, &own.headers["retry-after"]));
+    let (own, forwarded) = (
+        on_a.post("/prompt", prompt("a")).await,
+        on_b.post("/prompt", prompt("a")).await,
+    );
+    assert_eq!(
+        (&forwarded.body, &forwarded.headers["retry-after"]),
+        (&own.body, &own.headers["retry-after"])
+    );
     forwarded.refused(503, "prompt_queue_full");
 
     assert_eq!(on_b.post("/cancel", json!({})).await.status, 204);
     let cancelled = on_b.finish("cancel").await;
     assert_eq!(cancelled.end()["stopReason"], "cancelled");
-    assert_eq!(cancelled.0.last().unwrap()["originatorClientId"], on_b.client_id());
+    assert_eq!(
+        cancelled.0.last().unwrap()["originatorClientId"],
+        on_b.client_id()
+    );
 
     on_b.delete("").await.ok();
     let closing = on_b.read_through("session_closed").await;
-    assert_eq!(closing.all("turn_complete").len(), 4, "the holder's last events come first");
+    assert_eq!(
+        closing.all("turn_complete").len(),
+        4,
+        "the holder's last events come first"
+    );
     ends(&report).await;
     eventually("the lease is released", || async { pair.leases() == 0 }).await;
 }
@@ -74,7 +93,11 @@ async fn the_shell_runs_on_the_holder() {
     let request = tokio::spawn(async move { run(&caller, "echo started; sleep 600").await });
     on_b.read_through("session_update").await;
     request.abort();
-    assert_eq!(on_b.read_through("user_shell_result").await.end()["aborted"], true, "its caller has left");
+    assert_eq!(
+        on_b.read_through("user_shell_result").await.end()["aborted"],
+        true,
+        "its caller has left"
+    );
 }
 
 #[tokio::test]
@@ -85,21 +108,47 @@ async fn acp_reaches_the_holder_and_sets_a_cookie() {
         opened.headers["set-cookie"].to_str().unwrap().to_owned()
     };
     let of_a = cookie(&pair.a).await;
-    assert!(of_a.starts_with("skillgate_affinity=") && of_a.contains("; Path=/acp; HttpOnly"), "{of_a}");
+    assert!(
+        of_a.starts_with("skillgate_affinity=") && of_a.contains("; Path=/acp; HttpOnly"),
+        "{of_a}"
+    );
     assert!(cookie(&pair.a).await == of_a && cookie(&pair.b).await != of_a);
 
     let (on_a, _, report) = pair.session_held_by_a().await;
-    let (mut acp, id) = (AcpClient::websocket(&admin(&pair.b)).await, on_a.id.as_str());
-    acp.call("session/load", json!({ "sessionId": id })).await.unwrap();
+    let (mut acp, id) = (
+        AcpClient::websocket(&admin(&pair.b)).await,
+        on_a.id.as_str(),
+    );
+    acp.call("session/load", json!({ "sessionId": id }))
+        .await
+        .unwrap();
     acp.backlog.clear();
-    let echo = acp.call("_scripted/echo", json!({ "sessionId": id, "n": 1 })).await.unwrap();
+    let echo = acp
+        .call("_scripted/echo", json!({ "sessionId": id, "n": 1 }))
+        .await
+        .unwrap();
     assert_eq!(echo["echoed"]["n"], 1);
-    assert_eq!(acp.call("_scripted/absent", json!({ "sessionId": id })).await.unwrap_err()["code"], -32601);
-    acp.notify("_scripted/note", json!({ "sessionId": id, "n": 2 })).await;
+    assert_eq!(
+        acp.call("_scripted/absent", json!({ "sessionId": id }))
+            .await
+            .unwrap_err()["code"],
+        -32601
+    );
+    acp.notify("_scripted/note", json!({ "sessionId": id, "n": 2 }))
+        .await;
     let seen: serde_json::Value = serde_json::from_str(&acp.turn(id, "REPORT").await).unwrap();
-    assert_eq!((&seen["pid"], &seen["notes"][0]["n"]), (&report["pid"], &json!(2)));
+    assert_eq!(
+        (&seen["pid"], &seen["notes"][0]["n"]),
+        (&report["pid"], &json!(2))
+    );
 
-    let shell = acp.call("_qwen/session/shell", json!({ "sessionId": id, "command": "echo $PPID" })).await.unwrap();
+    let shell = acp
+        .call(
+            "_qwen/session/shell",
+            json!({ "sessionId": id, "command": "echo $PPID" }),
+        )
+        .await
+        .unwrap();
     assert_eq!(shell["output"], format!("{}\n", report["parent"]));
     let waiting = acp.begin_prompt(id, "SAY busy\nWAIT").await;
     acp.take_update("agent_message_chunk").await;
@@ -107,14 +156,22 @@ async fn acp_reaches_the_holder_and_sets_a_cookie() {
         send(&on_a, "SAY queued").await;
     }
     let refused = acp.begin_prompt(id, "SAY too many").await;
-    assert_eq!(acp.answer(refused).await.unwrap_err()["data"]["errorKind"], "prompt_queue_full");
-    acp.notify("session/cancel", json!({ "sessionId": id })).await;
-    assert_eq!(acp.answer(waiting).await.unwrap()["stopReason"], "cancelled");
+    assert_eq!(
+        acp.answer(refused).await.unwrap_err()["data"]["errorKind"],
+        "prompt_queue_full"
+    );
+    acp.notify("session/cancel", json!({ "sessionId": id }))
+        .await;
+    assert_eq!(
+        acp.answer(waiting).await.unwrap()["stopReason"],
+        "cancelled"
+    );
 }
 
 #[tokio::test]
 async fn a_fork_runs_beside_its_parent_and_an_agents_tools_stay_with_it() {
-    let pair = Pair::start(Setup::default().skill("look", "context: fork\nallowed-tools: Bash(make *)"));
+    let pair =
+        Pair::start(Setup::default().skill("look", "context: fork\nallowed-tools: Bash(make *)"));
     let (on_a, mut on_b, report) = pair.session_held_by_a().await;
     on_b.send(&format!("/look\n{}", bash("make"))).await;
     let asked = on_b.read_through("permission_request").await;
@@ -123,12 +180,30 @@ async fn a_fork_runs_beside_its_parent_and_an_agents_tools_stay_with_it() {
     child.post("/cancel", json!({})).await.ok();
     assert_eq!(on_b.finish("cancel").await.end()["stopReason"], "cancelled");
 
-    let door = report["session"]["mcpServers"].as_array().unwrap().last().unwrap();
-    let token = door["headers"][0]["value"].as_str().unwrap().strip_prefix("Bearer ");
+    let door = report["session"]["mcpServers"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap();
+    let token = door["headers"][0]["value"]
+        .as_str()
+        .unwrap()
+        .strip_prefix("Bearer ");
     let list = async |gateway| {
-        let request = admin(gateway).with_token(token).session(&on_a.id).request(reqwest::Method::POST, "/mcp");
+        let request = admin(gateway)
+            .with_token(token)
+            .session(&on_a.id)
+            .request(reqwest::Method::POST, "/mcp");
         let request = request.header("accept", "application/json, text/event-stream");
-        request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" })).send().await.unwrap().status()
+        request
+            .json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" }))
+            .send()
+            .await
+            .unwrap()
+            .status()
     };
-    assert_eq!((list(&pair.a).await.as_u16(), list(&pair.b).await.as_u16()), (200, 403));
+    assert_eq!(
+        (list(&pair.a).await.as_u16(), list(&pair.b).await.as_u16()),
+        (200, 403)
+    );
 }

@@ -6,7 +6,9 @@ mod lease_store;
 mod peer_port;
 
 use serde_json::{Value, json};
-use skillgate_e2e::{ADMIN_TOKEN, Chat, Client, RedisServer, Service, Session, Setup, scripted_agent};
+use skillgate_e2e::{
+    ADMIN_TOKEN, Chat, Client, RedisServer, Service, Session, Setup, scripted_agent,
+};
 
 /// Two processes that each run all three services, with nothing in common but the configuration and Redis.
 struct Pair {
@@ -18,16 +20,22 @@ struct Pair {
 
 impl Pair {
     fn start(setup: Setup) -> Self {
-        let (setup, redis) =
-            (setup.args(&["--agent", &scripted_agent(), "--enable-session-shell"]), RedisServer::start());
+        let (setup, redis) = (
+            setup.args(&["--agent", &scripted_agent(), "--enable-session-shell"]),
+            RedisServer::start(),
+        );
         let [a, b] = [(); 2].map(|()| setup.gateway(&["serve", "--redis", &redis.url()]));
         Self { a, b, redis, setup }
     }
 
     /// A new session as a client has it on A, and its turns as the same client sees them on B.
     async fn session(&self) -> (Session, Chat) {
-        let on_a = admin(&self.a).join(json!({ "sessionScope": "thread" })).await;
-        let on_b = admin(&self.b).session(&on_a.id).as_client(Some(on_a.client_id()));
+        let on_a = admin(&self.a)
+            .join(json!({ "sessionScope": "thread" }))
+            .await;
+        let on_b = admin(&self.b)
+            .session(&on_a.id)
+            .as_client(Some(on_a.client_id()));
         (on_a, Chat::follow(on_b).await)
     }
 
@@ -40,7 +48,9 @@ impl Pair {
     }
 
     fn leases(&self) -> usize {
-        self.redis.query::<Vec<String>>(&["KEYS", "sg1:{default}:lease:*"]).len()
+        self.redis
+            .query::<Vec<String>>(&["KEYS", "sg1:{default}:lease:*"])
+            .len()
     }
 }
 
@@ -58,5 +68,7 @@ async fn send(session: &Session, text: &str) -> Value {
 }
 
 async fn is_active(session: &Session) -> bool {
-    session.get("/status").await.ok()["hasActivePrompt"].as_bool().unwrap()
+    session.get("/status").await.ok()["hasActivePrompt"]
+        .as_bool()
+        .unwrap()
 }

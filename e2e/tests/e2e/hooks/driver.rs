@@ -9,7 +9,12 @@ use tokio::{
     process::{Child, ChildStdout, Command},
 };
 
-const STREAM_JSON: [&str; 4] = ["--input-format", "stream-json", "--output-format", "stream-json"];
+const STREAM_JSON: [&str; 4] = [
+    "--input-format",
+    "stream-json",
+    "--output-format",
+    "stream-json",
+];
 
 /// Keeps Qwen Code from any traffic and any model call of its own.
 const QUIET_QWEN: &str = r#"{ "privacy": { "usageStatisticsEnabled": false }, "telemetry": { "enabled": false },
@@ -52,37 +57,76 @@ impl RealAgent {
         let (mut command, model) = if kind == Kind::Claude {
             let model = MessagesModel::start().await;
             let mut command = Command::from(model.claude_code(&workspace, &home));
-            command.args(["-p", "--verbose", "--permission-mode", "default", "--permission-prompt-tool", "stdio"]);
+            command.args([
+                "-p",
+                "--verbose",
+                "--permission-mode",
+                "default",
+                "--permission-prompt-tool",
+                "stdio",
+            ]);
             // It offers its Grep tool only if a flag names that.
             command.args(["--allowedTools", "Grep"]);
             (command, Model::Messages(model))
         } else {
-            let (model, mut command) = (OpenAiModel::start().await, Command::new(OpenAiModel::qwen_code()));
+            let (model, mut command) = (
+                OpenAiModel::start().await,
+                Command::new(OpenAiModel::qwen_code()),
+            );
             setup.write("system.json", QUIET_QWEN);
             command
                 .current_dir(&workspace)
                 .env_clear()
                 .env("HOME", home)
                 .env("PATH", std::env::var_os("PATH").unwrap());
-            command.envs(model.qwen_code_env()).env("QWEN_CODE_SYSTEM_SETTINGS_PATH", setup.path("system.json"));
+            command
+                .envs(model.qwen_code_env())
+                .env("QWEN_CODE_SYSTEM_SETTINGS_PATH", setup.path("system.json"));
             command.args(["--approval-mode", "default"]);
             (command, Model::OpenAi(model))
         };
-        command.args(if kind == Kind::QwenOverAcp { &["--acp"] } else { &STREAM_JSON[..] });
-        command.env("SKILLGATE_TOKEN", "user").env("TMPDIR", setup.path("home"));
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        command.args(if kind == Kind::QwenOverAcp {
+            &["--acp"]
+        } else {
+            &STREAM_JSON[..]
+        });
+        command
+            .env("SKILLGATE_TOKEN", "user")
+            .env("TMPDIR", setup.path("home"));
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines();
 
-        let mut agent = Self { kind, model, process, lines, acp_session: Value::Null };
+        let mut agent = Self {
+            kind,
+            model,
+            process,
+            lines,
+            acp_session: Value::Null,
+        };
         if kind == Kind::QwenOverAcp {
             agent
-                .request("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }), Choice::Refuse)
+                .request(
+                    "initialize",
+                    json!({ "protocolVersion": 1, "clientCapabilities": {} }),
+                    Choice::Refuse,
+                )
                 .await;
             let opening = json!({ "cwd": workspace, "mcpServers": [] });
-            agent.acp_session = agent.request("session/new", opening, Choice::Refuse).await.0["sessionId"].take();
+            agent.acp_session = agent
+                .request("session/new", opening, Choice::Refuse)
+                .await
+                .0["sessionId"]
+                .take();
         } else {
             let hello = json!({ "subtype": "initialize" });
-            agent.send(json!({ "type": "control_request", "request_id": "hello", "request": hello })).await;
+            agent
+                .send(json!({ "type": "control_request", "request_id": "hello", "request": hello }))
+                .await;
         }
         agent
     }
@@ -104,7 +148,8 @@ impl RealAgent {
                     dialogs += 1;
                     let response = json!({ "subtype": "success", "request_id": message["request_id"],
                                            "response": choose(choice, &message["request"]["input"]) });
-                    self.send(json!({ "type": "control_response", "response": response })).await;
+                    self.send(json!({ "type": "control_response", "response": response }))
+                        .await;
                 }
                 _ => {}
             }
@@ -113,8 +158,16 @@ impl RealAgent {
 
     /// A turn in which the model runs one shell command.
     pub async fn run(&mut self, command: &str, choice: Choice) -> usize {
-        let tool = if self.kind == Kind::Claude { "Bash" } else { "run_shell_command" };
-        self.turn(&OpenAiModel::call(tool, json!({ "command": command })), choice).await
+        let tool = if self.kind == Kind::Claude {
+            "Bash"
+        } else {
+            "run_shell_command"
+        };
+        self.turn(
+            &OpenAiModel::call(tool, json!({ "command": command })),
+            choice,
+        )
+        .await
     }
 
     pub fn model_has_seen(&self, text: &str) -> bool {
@@ -126,12 +179,16 @@ impl RealAgent {
 
     pub async fn end(mut self) {
         drop(self.process.stdin.take());
-        tokio::time::timeout(PATIENCE, self.process.wait()).await.expect("the agent's exit").unwrap();
+        tokio::time::timeout(PATIENCE, self.process.wait())
+            .await
+            .expect("the agent's exit")
+            .unwrap();
     }
 
     /// The result, and how many dialogs came before it.
     async fn request(&mut self, method: &str, params: Value, choice: Choice) -> (Value, usize) {
-        self.send(json!({ "jsonrpc": "2.0", "id": "ours", "method": method, "params": params })).await;
+        self.send(json!({ "jsonrpc": "2.0", "id": "ours", "method": method, "params": params }))
+            .await;
         let mut dialogs = 0;
         loop {
             let mut message = self.receive().await;
@@ -140,8 +197,10 @@ impl RealAgent {
                 None => return (message["result"].take(), dialogs),
                 Some("session/request_permission") => {
                     dialogs += 1;
-                    let option = ["cancel", "proceed_once", "proceed_always_project"][choice as usize];
-                    reply["result"] = json!({ "outcome": { "outcome": "selected", "optionId": option } });
+                    let option =
+                        ["cancel", "proceed_once", "proceed_always_project"][choice as usize];
+                    reply["result"] =
+                        json!({ "outcome": { "outcome": "selected", "optionId": option } });
                 }
                 Some(_) if message["id"].is_null() => continue,
                 Some(_) => reply["error"] = json!({ "code": -32601, "message": "no such method" }),
@@ -151,11 +210,19 @@ impl RealAgent {
     }
 
     async fn send(&mut self, message: Value) {
-        self.process.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+        self.process
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{message}\n").as_bytes())
+            .await
+            .unwrap();
     }
 
     async fn receive(&mut self) -> Value {
-        let line = tokio::time::timeout(2 * PATIENCE, self.lines.next_line()).await.expect("a message in time");
+        let line = tokio::time::timeout(2 * PATIENCE, self.lines.next_line())
+            .await
+            .expect("a message in time");
         serde_json::from_str(&line.unwrap().expect("the agent to go on")).unwrap()
     }
 }
@@ -166,6 +233,8 @@ fn choose(choice: Choice, input: &Value) -> Value {
     match choice {
         Choice::Refuse => json!({ "behavior": "deny", "message": "no" }),
         Choice::Approve => json!({ "behavior": "allow", "updatedInput": input }),
-        Choice::Always => json!({ "behavior": "allow", "updatedInput": input, "updatedPermissions": [saved] }),
+        Choice::Always => {
+            json!({ "behavior": "allow", "updatedInput": input, "updatedPermissions": [saved] })
+        }
     }
 }

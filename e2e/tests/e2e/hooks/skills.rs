@@ -5,7 +5,10 @@ use skillgate_e2e::{Deployment, Shape, in_both_shapes};
 
 use super::{AGENTS, Hooks, decision, revoke, start};
 
-in_both_shapes!(a_grant_comes_by_either_route_and_ends_at_a_revoke, deferring_undoes_no_revoke);
+in_both_shapes!(
+    a_grant_comes_by_either_route_and_ends_at_a_revoke,
+    deferring_undoes_no_revoke
+);
 
 const TRUSTING: &str = "skills: { trust_external: true }";
 const DEFERRING: &str = "hooks: { uncovered: defer }";
@@ -16,20 +19,35 @@ fn with_touch(skillgate: &Deployment, token: &str, agent: &'static str, id: &str
 }
 
 async fn a_grant_comes_by_either_route_and_ends_at_a_revoke(shape: Shape) {
-    let skillgate = start(&format!("{TRUSTING}\npermissions: {{ allow: ['Skill(touch)'] }}"), shape);
-    for (agent, token) in AGENTS.into_iter().flat_map(|agent| [(agent, "user"), (agent, "agent")]) {
+    let skillgate = start(
+        &format!("{TRUSTING}\npermissions: {{ allow: ['Skill(touch)'] }}"),
+        shape,
+    );
+    for (agent, token) in AGENTS
+        .into_iter()
+        .flat_map(|agent| [(agent, "user"), (agent, "agent")])
+    {
         let hooks = with_touch(&skillgate, token, agent, "s");
         assert_eq!(hooks.run("touch a").await, "ask");
         assert_eq!(hooks.skill("PreToolUse", "touch").await, "allow");
-        assert_eq!([hooks.run("touch a").await, hooks.run("touch a; rm b").await], ["allow", "ask"]);
+        assert_eq!(
+            [hooks.run("touch a").await, hooks.run("touch a; rm b").await],
+            ["allow", "ask"]
+        );
         revoke(&skillgate, "touch").await;
         hooks.skill("PostToolUse", "touch").await;
         assert_eq!(hooks.run("touch a").await, "ask");
 
         assert_eq!(hooks.typed("touch").await, json!({}));
-        assert_eq!([hooks.run("touch a").await, hooks.run("ls").await], ["allow", "deny"]);
+        assert_eq!(
+            [hooks.run("touch a").await, hooks.run("ls").await],
+            ["allow", "deny"]
+        );
         revoke(&skillgate, "touch").await;
-        assert_eq!([hooks.run("touch a").await, hooks.run("ls").await], ["ask", "allow"]);
+        assert_eq!(
+            [hooks.run("touch a").await, hooks.run("ls").await],
+            ["ask", "allow"]
+        );
     }
 }
 
@@ -39,33 +57,53 @@ async fn a_skill_that_needs_approval_grants_only_once_a_person_gave_it() {
     for (token, afterwards) in [("user", "allow"), ("agent", "ask")] {
         let claude = with_touch(&skillgate, token, "claude-code", "s");
         assert_eq!(claude.skill("PreToolUse", "touch").await, "ask");
-        assert_eq!([claude.run("touch a").await, claude.run("ls").await], ["ask", "allow"]);
+        assert_eq!(
+            [claude.run("touch a").await, claude.run("ls").await],
+            ["ask", "allow"]
+        );
         claude.skill("PostToolUse", "touch").await;
 
         let qwen = with_touch(&skillgate, token, "qwen-code", "s");
         assert_eq!(
-            [qwen.skill("PermissionRequest", "touch").await, qwen.skill("PreToolUse", "touch").await],
+            [
+                qwen.skill("PermissionRequest", "touch").await,
+                qwen.skill("PreToolUse", "touch").await
+            ],
             ["none"; 2]
         );
 
         let typed = with_touch(&skillgate, token, "qwen-code", "typed");
         assert_eq!(decision(&typed.typed("unknown touch").await), "none");
         for hooks in [claude, qwen, typed] {
-            assert_eq!([hooks.run("touch a").await, hooks.run("ls").await], [afterwards, "deny"], "{token}");
+            assert_eq!(
+                [hooks.run("touch a").await, hooks.run("ls").await],
+                [afterwards, "deny"],
+                "{token}"
+            );
         }
     }
 }
 
 #[tokio::test]
 async fn a_barred_or_late_skill_grants_nothing() {
-    let skillgate =
-        start(&format!("{TRUSTING}\npermissions: {{ allow: [Skill], deny: ['Skill(touch)'] }}"), Shape::OneProcess);
-    let hooks = with_touch(&skillgate, "user", "claude-code", "s")
-        .with_skill("manual", "allowed-tools: Bash(touch *)\ndisable-model-invocation: true");
+    let skillgate = start(
+        &format!("{TRUSTING}\npermissions: {{ allow: [Skill], deny: ['Skill(touch)'] }}"),
+        Shape::OneProcess,
+    );
+    let hooks = with_touch(&skillgate, "user", "claude-code", "s").with_skill(
+        "manual",
+        "allowed-tools: Bash(touch *)\ndisable-model-invocation: true",
+    );
     for name in ["touch", " /touch", "manual"] {
         assert_eq!(hooks.skill("PreToolUse", name).await, "deny", "{name}");
     }
-    assert_eq!(hooks.with("command_source", "builtin").typed("manual").await, json!({}));
+    assert_eq!(
+        hooks
+            .with("command_source", "builtin")
+            .typed("manual")
+            .await,
+        json!({})
+    );
     let later = hooks.with_skill("written-later", "allowed-tools: Bash");
     assert_eq!(later.skill("PreToolUse", "written-later").await, "allow");
     assert_eq!(later.run("touch a").await, "ask");
@@ -88,14 +126,29 @@ async fn deferring_undoes_no_revoke(shape: Shape) {
     let hooks = with_touch(&skillgate, "user", "claude-code", "s");
     assert_eq!(hooks.run("touch a").await, "none");
     hooks.typed("touch").await;
-    assert_eq!([hooks.run("touch a").await, hooks.run("touch a && make").await], ["allow", "none"]);
+    assert_eq!(
+        [
+            hooks.run("touch a").await,
+            hooks.run("touch a && make").await
+        ],
+        ["allow", "none"]
+    );
     revoke(&skillgate, "touch").await;
     if shape == Shape::Split {
         skillgate.gateway.restart();
     }
-    for (command, expected) in [("touch a", "ask"), ("make && touch a", "ask"), ("$TOOL a", "ask"), ("make", "none")] {
+    for (command, expected) in [
+        ("touch a", "ask"),
+        ("make && touch a", "ask"),
+        ("$TOOL a", "ask"),
+        ("make", "none"),
+    ] {
         assert_eq!(hooks.run(command).await, expected, "{command}");
-        assert_eq!(hooks.with("agent_id", "sub").run(command).await, expected, "{command}");
+        assert_eq!(
+            hooks.with("agent_id", "sub").run(command).await,
+            expected,
+            "{command}"
+        );
     }
 }
 
@@ -113,11 +166,23 @@ async fn only_what_no_rule_speaks_of_is_deferred() {
     ] {
         assert_eq!(hooks.run(command).await, expected, "{command}");
     }
-    assert_eq!(hooks.with("permission_mode", "plan").run("make").await, "ask");
+    assert_eq!(
+        hooks.with("permission_mode", "plan").run("make").await,
+        "ask"
+    );
 
     let notice = hooks.typed("touch").await;
-    assert!(notice["systemMessage"].as_str().unwrap().contains("skillgate skill trust"), "{notice}");
-    assert_eq!([hooks.run("touch a").await, hooks.run("make").await], ["ask", "none"]);
+    assert!(
+        notice["systemMessage"]
+            .as_str()
+            .unwrap()
+            .contains("skillgate skill trust"),
+        "{notice}"
+    );
+    assert_eq!(
+        [hooks.run("touch a").await, hooks.run("make").await],
+        ["ask", "none"]
+    );
     hooks.typed("unknown").await;
     assert_eq!(hooks.run("make").await, "ask");
 }

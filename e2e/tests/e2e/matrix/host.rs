@@ -36,12 +36,19 @@ macro_rules! forwarded {
 }
 
 fn target(scene: &Scene, party: Party) -> Option<Target> {
-    Some(Target { caller: scene.caller(party), session_id: scene.fill("{id}"), lease_id: scene.fill("{lease}") })
+    Some(Target {
+        caller: scene.caller(party),
+        session_id: scene.fill("{id}"),
+        lease_id: scene.fill("{lease}"),
+    })
 }
 
 fn refused(refusal: &Refusal) -> Answer {
     let body: Value = serde_json::from_str(&refusal.body_json).unwrap_or_default();
-    Err((u16::try_from(refusal.http_status).ok(), body["code"].as_str().unwrap_or("not_holder").to_owned()))
+    Err((
+        u16::try_from(refusal.http_status).ok(),
+        body["code"].as_str().unwrap_or("not_holder").to_owned(),
+    ))
 }
 
 /// `CallAgent` refuses a role with a JSON-RPC error.
@@ -55,12 +62,21 @@ fn result(text: String) -> Answer {
 
 pub fn rows() -> Vec<Row> {
     vec![
-        forwarded!(prompt, |_, _| PromptRequest { blocks_json: json!([hello()]).to_string() }).changes(EVENTS),
+        forwarded!(prompt, |_, _| PromptRequest {
+            blocks_json: json!([hello()]).to_string()
+        })
+        .changes(EVENTS),
         forwarded!(cancel, |_, _| CancelRequest {}),
-        forwarded!(shell, |it, party| ShellRequest { client_id: it.join(party).await, command: "ls".into() })
-            .shows("notes.txt")
-            .changes(LOG),
-        forwarded!(call_agent, |_, _| CallAgentRequest { method: "_scripted/echo".into(), params_json: "{}".into() })
-            .shows("echoed"),
+        forwarded!(shell, |it, party| ShellRequest {
+            client_id: it.join(party).await,
+            command: "ls".into()
+        })
+        .shows("notes.txt")
+        .changes(LOG),
+        forwarded!(call_agent, |_, _| CallAgentRequest {
+            method: "_scripted/echo".into(),
+            params_json: "{}".into()
+        })
+        .shows("echoed"),
     ]
 }

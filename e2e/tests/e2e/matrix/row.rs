@@ -28,7 +28,10 @@ pub const GRANTS: Witness = ("/session/{id}/grants", "/grants");
 pub const TOOLS: Witness = ("/session/{id}/tools", "/tools");
 pub const SKILLS: Witness = ("/session/{id}/skills", "/skills");
 pub const LOG: Witness = ("/decisions?limit=1", "/decisions/0/decisionId");
-pub const TRAIL: Witness = ("/decisions?kind=skill,vote&limit=1", "/decisions/0/position");
+pub const TRAIL: Witness = (
+    "/decisions?kind=skill,vote&limit=1",
+    "/decisions/0/position",
+);
 pub const RULES: Witness = ("/rules", "/deny");
 pub const DIGESTS: Witness = ("/skill-approvals", "/digests");
 
@@ -50,28 +53,54 @@ pub struct Row {
 impl Row {
     /// On an external session.
     pub fn new(name: String, access: Access, call: Call) -> Self {
-        Self { name, call, access, hosted: false, given: None, shows: None, changes: None }
+        Self {
+            name,
+            call,
+            access,
+            hosted: false,
+            given: None,
+            shows: None,
+            changes: None,
+        }
     }
 
     pub fn hosted(self) -> Self {
-        Self { hosted: true, ..self }
+        Self {
+            hosted: true,
+            ..self
+        }
     }
 
     /// This row, and the same on a hosted session, which is closed to the subject's `agent` credential.
     pub fn and_hosted(self) -> [Self; 2] {
-        [Self { access: but(self.access, &[Party::Agent], DENIED), ..self.clone().hosted() }, self]
+        [
+            Self {
+                access: but(self.access, &[Party::Agent], DENIED),
+                ..self.clone().hosted()
+            },
+            self,
+        ]
     }
 
     pub fn given(self, given: Given) -> Self {
-        Self { given: Some(given), ..self }
+        Self {
+            given: Some(given),
+            ..self
+        }
     }
 
     pub fn shows(self, text: &'static str) -> Self {
-        Self { shows: Some(text), ..self }
+        Self {
+            shows: Some(text),
+            ..self
+        }
     }
 
     pub fn changes(self, witness: Witness) -> Self {
-        Self { changes: Some(witness), ..self }
+        Self {
+            changes: Some(witness),
+            ..self
+        }
     }
 
     /// One line for each cell that is not as the row says.
@@ -94,7 +123,9 @@ impl Row {
             let changed = after != before;
             let shown = |text: &str| self.shows.map(|mark| text.contains(&scene.fill(mark)));
             let holds = match (expected, &answer) {
-                (Outcome::Done, Ok(text)) => shown(text) != Some(false) && changed == self.changes.is_some(),
+                (Outcome::Done, Ok(text)) => {
+                    shown(text) != Some(false) && changed == self.changes.is_some()
+                }
                 (Outcome::Apart, Ok(text)) => shown(text) != Some(true) && !changed,
                 (Outcome::Refused(status, code), Err((given, told))) => {
                     given.is_none_or(|given| given == status) && told == code && !changed
@@ -105,14 +136,23 @@ impl Row {
                 let (name, place) = (&self.name, if self.hosted { "hosted" } else { "external" });
                 faults.push(format!("{name} ({place}) as {party:?}: not {expected:?}, changed: {changed}, {answer:?}"));
             }
-            unspoilt =
-                (!changed || self.changes.is_some_and(|witness| GROWING.contains(&witness))).then_some((scene, after));
+            unspoilt = (!changed
+                || self
+                    .changes
+                    .is_some_and(|witness| GROWING.contains(&witness)))
+            .then_some((scene, after));
         }
         faults
     }
 
     async fn look(&self, scene: &Scene<'_>) -> Option<Value> {
         let (path, pointer) = self.changes?;
-        scene.client(Party::Admin).get(&scene.fill(path)).await.body.pointer(pointer).cloned()
+        scene
+            .client(Party::Admin)
+            .get(&scene.fill(path))
+            .await
+            .body
+            .pointer(pointer)
+            .cloned()
     }
 }

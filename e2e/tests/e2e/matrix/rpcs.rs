@@ -4,7 +4,8 @@ use std::{fmt::Debug, rc::Rc};
 
 use skillgate_proto::{
     policy::v1::{
-        self as policy, check_stream_response, decision_service_client::DecisionServiceClient as DecisionService,
+        self as policy, check_stream_response,
+        decision_service_client::DecisionServiceClient as DecisionService,
         grant_service_client::GrantServiceClient as GrantService, publish_grants_request,
         record_change_request::Change, revoke_grants_request,
         session_service_client::SessionServiceClient as SessionService, settle_request::Occasion,
@@ -36,18 +37,40 @@ macro_rules! rpc {
 }
 
 fn channel(scene: &Scene, service: &str) -> Channel {
-    if service == "SkillService" { &scene.stage.skills } else { &scene.stage.policy }.clone()
+    if service == "SkillService" {
+        &scene.stage.skills
+    } else {
+        &scene.stage.policy
+    }
+    .clone()
 }
 
 pub fn sent_by<T>(party: Party, message: T) -> Request<T> {
-    if party == Party::Nobody { Request::new(message) } else { signed(message) }
+    if party == Party::Nobody {
+        Request::new(message)
+    } else {
+        signed(message)
+    }
 }
 
 pub fn answer(outcome: Result<impl Debug, Status>) -> Answer {
-    outcome.map(|response| format!("{response:?}")).map_err(|status| {
-        let code = Fault::from(status.clone()).code.as_str_name().trim_start_matches("ERROR_CODE_").to_lowercase();
-        (None, if status.code() == Code::Unauthenticated { "unauthorized".to_owned() } else { code })
-    })
+    outcome
+        .map(|response| format!("{response:?}"))
+        .map_err(|status| {
+            let code = Fault::from(status.clone())
+                .code
+                .as_str_name()
+                .trim_start_matches("ERROR_CODE_")
+                .to_lowercase();
+            (
+                None,
+                if status.code() == Code::Unauthenticated {
+                    "unauthorized".to_owned()
+                } else {
+                    code
+                },
+            )
+        })
 }
 
 fn id(scene: &Scene) -> String {
@@ -55,11 +78,19 @@ fn id(scene: &Scene) -> String {
 }
 
 fn make() -> Option<policy::Call> {
-    Some(policy::Call { tool: "Bash".into(), input_json: r#"{"command":"make"}"#.into(), ..Default::default() })
+    Some(policy::Call {
+        tool: "Bash".into(),
+        input_json: r#"{"command":"make"}"#.into(),
+        ..Default::default()
+    })
 }
 
 fn workspace(hosted: bool) -> Option<policy::Workspace> {
-    Some(policy::Workspace { root: "/ws".into(), hosted, ..Default::default() })
+    Some(policy::Workspace {
+        root: "/ws".into(),
+        hosted,
+        ..Default::default()
+    })
 }
 
 fn check_stream() -> Row {
@@ -70,13 +101,26 @@ fn check_stream() -> Row {
             call: make(),
             ..Default::default()
         };
-        let requests = tokio_stream::once(policy::CheckStreamRequest { check: Some(check), ..Default::default() });
+        let requests = tokio_stream::once(policy::CheckStreamRequest {
+            check: Some(check),
+            ..Default::default()
+        });
         let mut client = DecisionService::new(scene.stage.policy.clone());
         let checking = async move {
-            let mut answers = client.check_stream(sent_by(party, requests)).await?.into_inner();
-            match answers.message().await?.and_then(|answer| answer.outcome).expect("an answer") {
+            let mut answers = client
+                .check_stream(sent_by(party, requests))
+                .await?
+                .into_inner();
+            match answers
+                .message()
+                .await?
+                .and_then(|answer| answer.outcome)
+                .expect("an answer")
+            {
                 check_stream_response::Outcome::Verdict(verdict) => Ok(verdict),
-                check_stream_response::Outcome::Failure(failure) => Err(Fault::from(failure).into()),
+                check_stream_response::Outcome::Failure(failure) => {
+                    Err(Fault::from(failure).into())
+                }
             }
         };
         Box::pin(async { answer(checking.await) })
@@ -87,15 +131,29 @@ fn check_stream() -> Row {
 /// It takes no caller: the token is the credential.
 fn verify_session_token() -> Row {
     let call: Call = Rc::new(|scene, party| {
-        let request = sent_by(party, policy::VerifySessionTokenRequest { token: scene.fill("{token}") });
+        let request = sent_by(
+            party,
+            policy::VerifySessionTokenRequest {
+                token: scene.fill("{token}"),
+            },
+        );
         let mut client = SessionService::new(scene.stage.policy.clone());
         Box::pin(async move { answer(client.verify_session_token(request).await) })
     });
-    Row::new("SessionService.verify_session_token".to_owned(), ANYONE, call)
+    Row::new(
+        "SessionService.verify_session_token".to_owned(),
+        ANYONE,
+        call,
+    )
 }
 
 pub fn rows() -> Vec<Row> {
-    on_any_session().into_iter().flat_map(Row::and_hosted).chain(beyond_one_session()).chain(of_the_tenant()).collect()
+    on_any_session()
+        .into_iter()
+        .flat_map(Row::and_hosted)
+        .chain(beyond_one_session())
+        .chain(of_the_tenant())
+        .collect()
 }
 
 #[rustfmt::skip]

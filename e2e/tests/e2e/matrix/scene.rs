@@ -39,7 +39,9 @@ pub struct Stage {
 impl Stage {
     pub async fn start() -> Self {
         let tokens = |wanted: &str| {
-            let own = CREDENTIALS.iter().filter(|(_, tenant, ..)| *tenant == wanted);
+            let own = CREDENTIALS
+                .iter()
+                .filter(|(_, tenant, ..)| *tenant == wanted);
             let entry = |(party, _, subject, role): &(Party, &str, &str, Role)| {
                 let digest = hex::encode(Sha256::digest(format!("{party:?}")));
                 json!({ "subject": subject, "role": format!("{role:?}").to_lowercase(), "sha256": digest })
@@ -56,10 +58,19 @@ impl Stage {
                 "default": { "tokens": tokens("default") },
             },
         });
-        let setup = Setup::default().file("acme/notes.txt", "").config(&config.to_string());
-        let skillgate = setup.args(&["--agent", &scripted_agent()]).start(Shape::Split);
+        let setup = Setup::default()
+            .file("acme/notes.txt", "")
+            .config(&config.to_string());
+        let skillgate = setup
+            .args(&["--agent", &scripted_agent()])
+            .start(Shape::Split);
         let (policy, skills) = (&skillgate.policies[0], skillgate.skills.as_ref().unwrap());
-        Self { policy: connect(policy).await, skills: connect(skills).await, sibling: OnceCell::new(), skillgate }
+        Self {
+            policy: connect(policy).await,
+            skills: connect(skills).await,
+            sibling: OnceCell::new(),
+            skillgate,
+        }
     }
 
     fn client(&self, party: Party) -> Client {
@@ -69,24 +80,54 @@ impl Stage {
     /// A new session of Ana's: the answer that opened it, its own token, and its instance.
     async fn open(&self, hosted: bool) -> (Value, String, String) {
         let settings = json!({ "external": !hosted });
-        let opened = self.client(Party::User).post("/session", settings).await.ok();
-        let (caller, session_id) = (configured(Party::User), opened["sessionId"].as_str().unwrap().to_owned());
+        let opened = self
+            .client(Party::User)
+            .post("/session", settings)
+            .await
+            .ok();
+        let (caller, session_id) = (
+            configured(Party::User),
+            opened["sessionId"].as_str().unwrap().to_owned(),
+        );
         let mut sessions = SessionServiceClient::new(self.policy.clone());
-        let get = GetSessionRequest { caller: caller.clone(), session_id: session_id.clone(), passive: false };
-        let instance = sessions.get_session(signed(get)).await.unwrap().into_inner().session.unwrap().instance;
-        let issued = sessions.issue_session_token(signed(IssueSessionTokenRequest { caller, session_id })).await;
+        let get = GetSessionRequest {
+            caller: caller.clone(),
+            session_id: session_id.clone(),
+            passive: false,
+        };
+        let instance = sessions
+            .get_session(signed(get))
+            .await
+            .unwrap()
+            .into_inner()
+            .session
+            .unwrap()
+            .instance;
+        let issued = sessions
+            .issue_session_token(signed(IssueSessionTokenRequest { caller, session_id }))
+            .await;
         (opened, issued.unwrap().into_inner().token, instance)
     }
 }
 
 fn configured(wanted: Party) -> Option<Caller> {
-    let (_, tenant, subject, role) = CREDENTIALS.into_iter().find(|(party, ..)| *party == wanted)?;
-    Some(Caller { tenant: tenant.into(), subject: subject.into(), role: role.into(), ..Default::default() })
+    let (_, tenant, subject, role) = CREDENTIALS
+        .into_iter()
+        .find(|(party, ..)| *party == wanted)?;
+    Some(Caller {
+        tenant: tenant.into(),
+        subject: subject.into(),
+        role: role.into(),
+        ..Default::default()
+    })
 }
 
 pub fn signed<T>(message: T) -> Request<T> {
     let mut request = Request::new(message);
-    request.metadata_mut().insert("authorization", format!("Bearer {SERVICE_TOKEN}").parse().unwrap());
+    request.metadata_mut().insert(
+        "authorization",
+        format!("Bearer {SERVICE_TOKEN}").parse().unwrap(),
+    );
     request
 }
 
@@ -119,7 +160,11 @@ pub struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub async fn set(stage: &'a Stage, hosted: bool, given: Option<Given>) -> Self {
-        let (_, sibling_token, sibling) = stage.sibling.get_or_init(|| stage.open(false)).await.clone();
+        let (_, sibling_token, sibling) = stage
+            .sibling
+            .get_or_init(|| stage.open(false))
+            .await
+            .clone();
         let (opened, token, instance) = stage.open(hosted).await;
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let values = [
@@ -132,7 +177,12 @@ impl<'a> Scene<'a> {
             ("token", token.clone()),
         ];
         let confined = [(token, instance), (sibling_token, sibling)];
-        let mut scene = Self { stage, values: values.into(), confined, waiting: JoinSet::new() };
+        let mut scene = Self {
+            stage,
+            values: values.into(),
+            confined,
+            waiting: JoinSet::new(),
+        };
         if let Some(given) = given {
             scene.add(given).await;
         }
@@ -145,51 +195,110 @@ impl<'a> Scene<'a> {
         match given {
             Given::Grants => {
                 session.invoke("review", "user").await.ok();
-                let added = session.post("/grants", json!({ "rules": ["Bash(touch a)"] })).await.ok();
-                self.values.insert("grant", added["grants"][0]["id"].as_str().unwrap().to_owned());
+                let added = session
+                    .post("/grants", json!({ "rules": ["Bash(touch a)"] }))
+                    .await
+                    .ok();
+                self.values.insert(
+                    "grant",
+                    added["grants"][0]["id"].as_str().unwrap().to_owned(),
+                );
             }
             Given::Request => {
-                let (asker, call) = (session.clone(), json!({ "tool": "WebSearch", "wait": true }));
-                self.waiting.spawn(async move { asker.post("/check", call).await });
-                let open = async || session.get("/status").await.ok()["pendingInteractions"][0]["requestId"].clone();
+                let (asker, call) = (
+                    session.clone(),
+                    json!({ "tool": "WebSearch", "wait": true }),
+                );
+                self.waiting
+                    .spawn(async move { asker.post("/check", call).await });
+                let open = async || {
+                    session.get("/status").await.ok()["pendingInteractions"][0]["requestId"].clone()
+                };
                 eventually("the request is open", || async { open().await.is_string() }).await;
-                self.values.insert("request", open().await.as_str().unwrap().to_owned());
+                self.values
+                    .insert("request", open().await.as_str().unwrap().to_owned());
             }
             Given::Decision => assert_eq!(session.decide("make").await, "allow"),
             Given::Connection => {
-                let opening = user.request(reqwest::Method::POST, "/acp").json(&initialize());
-                let id = Reply::to(opening).await.headers["acp-connection-id"].to_str().unwrap().to_owned();
+                let opening = user
+                    .request(reqwest::Method::POST, "/acp")
+                    .json(&initialize());
+                let id = Reply::to(opening).await.headers["acp-connection-id"]
+                    .to_str()
+                    .unwrap()
+                    .to_owned();
                 self.values.insert("connection", id);
             }
             Given::TenantData => {
-                admin.put("/rules", json!({ "deny": [format!("Bash({name})")] })).await.ok();
-                admin.put(&format!("/skills/{name}"), json!({ "content": self.fill(MANIFEST) })).await.ok();
-                admin.put(&self.fill("/skill-approvals/{digest}"), json!({})).await.ok();
+                admin
+                    .put("/rules", json!({ "deny": [format!("Bash({name})")] }))
+                    .await
+                    .ok();
+                admin
+                    .put(
+                        &format!("/skills/{name}"),
+                        json!({ "content": self.fill(MANIFEST) }),
+                    )
+                    .await
+                    .ok();
+                admin
+                    .put(&self.fill("/skill-approvals/{digest}"), json!({}))
+                    .await
+                    .ok();
             }
             Given::Lease => {
-                let chat = session.post("/prompt", json!({ "prompt": [hello()] })).await.ok();
+                let chat = session
+                    .post("/prompt", json!({ "prompt": [hello()] }))
+                    .await
+                    .ok();
                 let mut events = session.watch(chat["lastEventId"].as_u64()).await;
                 events.next("turn_complete").await;
-                let (redis, instance) = (self.stage.skillgate.redis.as_ref().unwrap(), &self.confined[0].1);
-                let (lease, holder) =
-                    redis.query(&["HMGET", &format!("sg1:{{acme}}:lease:{instance}"), "holder", "url"]);
+                let (redis, instance) = (
+                    self.stage.skillgate.redis.as_ref().unwrap(),
+                    &self.confined[0].1,
+                );
+                let (lease, holder) = redis.query(&[
+                    "HMGET",
+                    &format!("sg1:{{acme}}:lease:{instance}"),
+                    "holder",
+                    "url",
+                ]);
                 self.values.extend([("lease", lease), ("holder", holder)]);
             }
             Given::Keyed => {
-                let workspace = Some(Workspace { root: "/ws".into(), ..Default::default() });
+                let workspace = Some(Workspace {
+                    root: "/ws".into(),
+                    ..Default::default()
+                });
                 let caller = configured(Party::User);
-                let request = CreateSessionRequest { caller, workspace, key: name, ..Default::default() };
-                SessionServiceClient::new(self.stage.policy.clone()).create_session(signed(request)).await.unwrap();
+                let request = CreateSessionRequest {
+                    caller,
+                    workspace,
+                    key: name,
+                    ..Default::default()
+                };
+                SessionServiceClient::new(self.stage.policy.clone())
+                    .create_session(signed(request))
+                    .await
+                    .unwrap();
             }
         }
     }
 
     pub fn fill(&self, text: &str) -> String {
-        self.values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("{{{name}}}"), value))
+        self.values
+            .iter()
+            .fold(text.to_owned(), |text, (name, value)| {
+                text.replace(&format!("{{{name}}}"), value)
+            })
     }
 
     fn confinement(&self, party: Party) -> Option<&(String, String)> {
-        [Party::Own, Party::Sibling].iter().zip(&self.confined).find(|(it, _)| **it == party).map(|(_, found)| found)
+        [Party::Own, Party::Sibling]
+            .iter()
+            .zip(&self.confined)
+            .find(|(it, _)| **it == party)
+            .map(|(_, found)| found)
     }
 
     pub fn client(&self, party: Party) -> Client {
@@ -202,20 +311,28 @@ impl<'a> Scene<'a> {
 
     /// A client id of the party's in the session, or a guess if it cannot join.
     pub async fn join(&self, party: Party) -> String {
-        let loaded = self.client(party).post(&self.fill("/session/{id}/load"), json!({})).await.body;
+        let loaded = self
+            .client(party)
+            .post(&self.fill("/session/{id}/load"), json!({}))
+            .await
+            .body;
         loaded["clientId"].as_str().unwrap_or("a-guess").to_owned()
     }
 
     /// Whoever has no service token claims to be the admin.
     pub fn caller(&self, party: Party) -> Option<Caller> {
         match self.confinement(party) {
-            Some((_, instance)) => Some(Caller { only_instance: instance.clone(), ..configured(Party::Agent)? }),
+            Some((_, instance)) => Some(Caller {
+                only_instance: instance.clone(),
+                ..configured(Party::Agent)?
+            }),
             None => configured(party).or(configured(Party::Admin)),
         }
     }
 }
 
-pub const MANIFEST: &str = "---\nname: {name}\ndescription: A skill for a test.\n---\nDo the work.\n";
+pub const MANIFEST: &str =
+    "---\nname: {name}\ndescription: A skill for a test.\n---\nDo the work.\n";
 
 pub fn initialize() -> Value {
     json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": { "protocolVersion": 1 } })

@@ -23,11 +23,24 @@ async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
     let setup = RedisSetup::default().with("cluster-require-full-coverage no");
     let mut cluster = setup.cluster();
     let replica = setup.cluster_replica_of(&cluster[1], &cluster);
-    let options = RedisOptions { replicas: 1, ..RedisOptions::default() };
-    let redis = Redis::connect_with(&RedisServer::url_of(&cluster[..1]), &options).await.unwrap();
-    assert!(cluster.iter().chain([&replica]).all(|node| redis.ports().contains(&node.port())));
+    let options = RedisOptions {
+        replicas: 1,
+        ..RedisOptions::default()
+    };
+    let redis = Redis::connect_with(&RedisServer::url_of(&cluster[..1]), &options)
+        .await
+        .unwrap();
+    assert!(
+        cluster
+            .iter()
+            .chain([&replica])
+            .all(|node| redis.ports().contains(&node.port()))
+    );
     let keys = [0, 1, 2].map(|shard| {
-        (0..).map(|n| Keys::of(&format!("t{n}")).tenant()).find(|key| shard_of(key, &cluster) == shard).unwrap()
+        (0..)
+            .map(|n| Keys::of(&format!("t{n}")).tenant())
+            .find(|key| shard_of(key, &cluster) == shard)
+            .unwrap()
     });
     let count = Script::new("return redis.call('INCR', KEYS[1])");
 
@@ -37,9 +50,18 @@ async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
             node.query::<()>(&["SCRIPT", "FLUSH"]);
         }
     }
-    assert!(redis.run_replicated::<u64>(&count.key(&keys[0])).await.is_err(), "this shard has no replica");
+    assert!(
+        redis
+            .run_replicated::<u64>(&count.key(&keys[0]))
+            .await
+            .is_err(),
+        "this shard has no replica"
+    );
     eventually("the other shard's replica answers", || async {
-        redis.run_replicated::<u64>(&count.key(&keys[1])).await.is_ok()
+        redis
+            .run_replicated::<u64>(&count.key(&keys[1]))
+            .await
+            .is_ok()
     })
     .await;
 
@@ -47,27 +69,60 @@ async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
     for node in &cluster {
         backend.ping().await.unwrap();
         node.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
-        assert!(backend.ping().await.unwrap_err().to_string().contains("maxmemory"));
+        assert!(
+            backend
+                .ping()
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("maxmemory")
+        );
         node.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
     }
 
-    let (slot, from, to) = (slot_of(&keys[2], &cluster).to_string(), &cluster[2], &cluster[0]);
+    let (slot, from, to) = (
+        slot_of(&keys[2], &cluster).to_string(),
+        &cluster[2],
+        &cluster[0],
+    );
     to.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from.cluster_id()]);
     from.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to.cluster_id()]);
-    from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), &keys[2], "0", "30000"]);
+    from.query::<()>(&[
+        "MIGRATE",
+        "127.0.0.1",
+        &to.port().to_string(),
+        &keys[2],
+        "0",
+        "30000",
+    ]);
     to.query::<()>(&["SCRIPT", "FLUSH"]);
-    assert_eq!(redis.run::<u64>(&count.key(&keys[2])).await.unwrap(), 3, "while the slot moves");
-    [to, from].iter().for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
-    assert_eq!(redis.run::<u64>(&count.key(&keys[2])).await.unwrap(), 4, "once it has moved");
+    assert_eq!(
+        redis.run::<u64>(&count.key(&keys[2])).await.unwrap(),
+        3,
+        "while the slot moves"
+    );
+    [to, from]
+        .iter()
+        .for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
+    assert_eq!(
+        redis.run::<u64>(&count.key(&keys[2])).await.unwrap(),
+        4,
+        "once it has moved"
+    );
 
     cluster[1].query::<()>(&["SCRIPT", "FLUSH"]);
     cluster[2].process.kill();
-    redis.run::<u64>(&count.key(&keys[1])).await.expect("a script is loaded though another shard is down");
+    redis
+        .run::<u64>(&count.key(&keys[1]))
+        .await
+        .expect("a script is loaded though another shard is down");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
-    let setup = RedisSetup::default().tls(&Authority::default()).password(PASSWORD);
+    let setup = RedisSetup::default()
+        .tls(&Authority::default())
+        .password(PASSWORD);
     let mut cluster = setup.cluster();
     let shard = shard_of(&Keys::of("default").tenant(), &cluster);
     let replica = setup.cluster_replica_of(&cluster[shard], &cluster);
@@ -80,9 +135,17 @@ async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
     let recorded: u64 = cluster[shard].query(&["XLEN", &log]);
 
     cluster[shard].process.kill();
-    skillgate.admin.get("/ready").await.refused(503, "unavailable");
+    skillgate
+        .admin
+        .get("/ready")
+        .await
+        .refused(503, "unavailable");
     replica.query::<()>(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
-    assert_eq!(replica.query::<u64>(&["XLEN", &log]), recorded, "a change is replicated with its record");
+    assert_eq!(
+        replica.query::<u64>(&["XLEN", &log]),
+        recorded,
+        "a change is replicated with its record"
+    );
     assert_eq!(next_decision(&revoked, "make").await, "ask");
     assert_eq!(next_decision(&kept, "make").await, "allow");
     skillgate.becomes_ready().await;
@@ -92,25 +155,55 @@ async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
 async fn no_change_is_made_without_its_record_while_a_slot_moves() {
     let (cluster, keys) = (RedisSetup::default().cluster(), Keys::of("t"));
     let hour = Lifetime(Duration::from_secs(3600));
-    let retention = Retention { session: hour, log_age: hour, log_entries: 100, sessions: 10, descendants: 10 };
-    let store = RedisStore::new(Redis::connect(&RedisServer::url_of(&cluster)).await.unwrap(), retention);
+    let retention = Retention {
+        session: hour,
+        log_age: hour,
+        log_entries: 100,
+        sessions: 10,
+        descendants: 10,
+    };
+    let store = RedisStore::new(
+        Redis::connect(&RedisServer::url_of(&cluster))
+            .await
+            .unwrap(),
+        retention,
+    );
     let stamps = [Stamp::NONE, Stamp::random(), Stamp::random()];
     let swap = async |step: usize| {
-        let new = Stamped { stamp: stamps[step + 1], body: "rules".as_bytes().into() };
-        store.swap_and_record("t", None, stamps[step], new, &[b"changed".to_vec()]).await
+        let new = Stamped {
+            stamp: stamps[step + 1],
+            body: "rules".as_bytes().into(),
+        };
+        store
+            .swap_and_record("t", None, stamps[step], new, &[b"changed".to_vec()])
+            .await
     };
     assert!(swap(0).await.unwrap());
 
-    let (slot, shard) = (slot_of(&keys.tenant(), &cluster).to_string(), shard_of(&keys.tenant(), &cluster));
+    let (slot, shard) = (
+        slot_of(&keys.tenant(), &cluster).to_string(),
+        shard_of(&keys.tenant(), &cluster),
+    );
     let (from, to) = (&cluster[shard], &cluster[(shard + 1) % 3]);
-    let migrate = |key: &str| from.query::<()>(&["MIGRATE", "127.0.0.1", &to.port().to_string(), key, "0", "30000"]);
+    let migrate = |key: &str| {
+        from.query::<()>(&[
+            "MIGRATE",
+            "127.0.0.1",
+            &to.port().to_string(),
+            key,
+            "0",
+            "30000",
+        ])
+    };
     to.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from.cluster_id()]);
     from.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to.cluster_id()]);
     migrate(&keys.decisions());
     assert!(swap(1).await.is_err());
 
     migrate(&keys.tenant());
-    [to, from].iter().for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
+    [to, from]
+        .iter()
+        .for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
     assert!(swap(1).await.unwrap(), "the refused change was not made");
     assert_eq!(to.query::<u64>(&["XLEN", &keys.decisions()]), 2);
 }

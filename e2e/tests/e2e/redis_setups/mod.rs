@@ -23,19 +23,32 @@ impl Skillgate {
     fn start(url: &str, variables: &[(&str, String)]) -> Self {
         let setup = Setup::default();
         let service = Service::start(serve(&setup, url, variables));
-        Self { admin: Client::new(&service.url, None), service, _setup: setup }
+        Self {
+            admin: Client::new(&service.url, None),
+            service,
+            _setup: setup,
+        }
     }
 
     /// A new session in which `make` is allowed, and the path that revokes that.
     async fn granted(&self) -> (Session, String) {
         let session = self.admin.open(json!({})).await;
-        let granted = session.post("/grants", json!({ "rules": ["Bash(make)"] })).await.ok();
+        let granted = session
+            .post("/grants", json!({ "rules": ["Bash(make)"] }))
+            .await
+            .ok();
         assert_eq!(session.decide("make").await, "allow");
-        (session, format!("/grants/{}", granted["grants"][0]["id"].as_str().unwrap()))
+        (
+            session,
+            format!("/grants/{}", granted["grants"][0]["id"].as_str().unwrap()),
+        )
     }
 
     async fn becomes_ready(&self) {
-        eventually("Skillgate is ready", || async { self.admin.get("/ready").await.status == 200 }).await;
+        eventually("Skillgate is ready", || async {
+            self.admin.get("/ready").await.status == 200
+        })
+        .await;
     }
 }
 
@@ -62,7 +75,10 @@ async fn next_decision(session: &Session, command: &str) -> String {
     let decision = std::cell::OnceCell::new();
     eventually("a check is answered", || async {
         let reply = session.try_command(command).await;
-        reply.status != 503 && decision.set(reply.ok()["decision"].as_str().unwrap().to_owned()).is_ok()
+        reply.status != 503
+            && decision
+                .set(reply.ok()["decision"].as_str().unwrap().to_owned())
+                .is_ok()
     })
     .await;
     decision.into_inner().unwrap()

@@ -13,12 +13,19 @@ async fn a_restriction_and_its_retry_fail_until_a_replica_has_it() {
     let master = RedisServer::start();
     let replica = RedisSetup::default().replica_of(&master);
     let skillgate = Skillgate::start(&master.url(), &[one_replica()]);
-    let (admin, digest) = (&skillgate.admin, format!("/skill-approvals/{}", "ab".repeat(32)));
+    let (admin, digest) = (
+        &skillgate.admin,
+        format!("/skill-approvals/{}", "ab".repeat(32)),
+    );
     let manifest = "---\nname: kept\ndescription: A skill.\n---\nWork.\n";
-    Reply::to(admin.request(Method::PUT, "/skills/kept").body(manifest)).await.ok();
+    Reply::to(admin.request(Method::PUT, "/skills/kept").body(manifest))
+        .await
+        .ok();
     Reply::to(admin.request(Method::PUT, &digest)).await.ok();
     let sessions = join_all((0..4).map(|_| skillgate.granted())).await;
-    let [(revoked, grant), (closed, _), (narrowed, _), (retooled, _)] = &sessions[..] else { panic!() };
+    let [(revoked, grant), (closed, _), (narrowed, _), (retooled, _)] = &sessions[..] else {
+        panic!()
+    };
     let restrict = async || {
         let (a, b, c, d, e, f) = tokio::join!(
             revoked.delete(grant),
@@ -36,26 +43,59 @@ async fn a_restriction_and_its_retry_fail_until_a_replica_has_it() {
         for reply in restrict().await {
             let message = reply.refused(503, "unavailable");
             // On a busy machine the request's own deadline may pass first.
-            assert!(message.contains("0 of 1 replicas") || message.contains("no answer"), "{message}");
+            assert!(
+                message.contains("0 of 1 replicas") || message.contains("no answer"),
+                "{message}"
+            );
         }
     }
-    admin.put("/rules", json!({ "deny": ["Bash(rm *)"] })).await.refused(503, "unavailable");
-    closed.as_client(Some("any")).delete("").await.refused(503, "unavailable");
-    assert_eq!(revoked.decide("make").await, "ask", "the master has the change all the same");
+    admin
+        .put("/rules", json!({ "deny": ["Bash(rm *)"] }))
+        .await
+        .refused(503, "unavailable");
+    closed
+        .as_client(Some("any"))
+        .delete("")
+        .await
+        .refused(503, "unavailable");
+    assert_eq!(
+        revoked.decide("make").await,
+        "ask",
+        "the master has the change all the same"
+    );
 
     replica.process.signal("CONT");
-    assert_eq!(restrict().await.map(|reply| reply.status), [404, 404, 200, 200, 404, 204]);
+    assert_eq!(
+        restrict().await.map(|reply| reply.status),
+        [404, 404, 200, 200, 404, 204]
+    );
     assert!(!replica.query::<bool>(&["EXISTS", "sg1:{default}:skills"]));
-    assert!(Redis::connect(&master.url()).await.unwrap().ports().contains(&replica.port()));
+    assert!(
+        Redis::connect(&master.url())
+            .await
+            .unwrap()
+            .ports()
+            .contains(&replica.port())
+    );
 }
 
 #[tokio::test]
 async fn checks_do_not_queue_behind_a_write_that_waits() {
     let master = RedisServer::start();
     let skillgate = Skillgate::start(&master.url(), &[one_replica()]);
-    assert!(skillgate.service.process.output().contains("has 0 replicas"));
+    assert!(
+        skillgate
+            .service
+            .process
+            .output()
+            .contains("has 0 replicas")
+    );
     let session = skillgate.admin.open(json!({})).await;
-    let is_waiting = || master.query::<String>(&["INFO", "clients"]).contains("blocked_clients:1");
+    let is_waiting = || {
+        master
+            .query::<String>(&["INFO", "clients"])
+            .contains("blocked_clients:1")
+    };
 
     eventually("a check is answered within one wait", || async {
         let checking = async {
@@ -72,6 +112,16 @@ async fn checks_do_not_queue_behind_a_write_that_waits() {
         }
     })
     .await;
-    let refused = || async { session.delete("/grants?skill=any").await.refused(503, "unavailable") };
-    eventually("the cause is named", || async { refused().await.contains("0 of 1 replicas (`redis_replicas`)") }).await;
+    let refused = || async {
+        session
+            .delete("/grants?skill=any")
+            .await
+            .refused(503, "unavailable")
+    };
+    eventually("the cause is named", || async {
+        refused()
+            .await
+            .contains("0 of 1 replicas (`redis_replicas`)")
+    })
+    .await;
 }

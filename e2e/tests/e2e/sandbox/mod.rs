@@ -22,15 +22,25 @@ fn two_tenants(setup: Setup, mut config: Value) -> Setup {
         if tenant["workspace"].is_null() {
             tenant["workspace"] = json!(name);
         }
-        setup.write(&format!("{}/notes", tenant["workspace"].as_str().unwrap()), format!("notes of {name}"));
+        setup.write(
+            &format!("{}/notes", tenant["workspace"].as_str().unwrap()),
+            format!("notes of {name}"),
+        );
     }
     setup.config(&config.to_string())
 }
 
 /// A gateway with the shell on, and the client of `acme`.
 fn serve(setup: &Setup, env: &[(&str, &str)]) -> (Service, Client) {
-    let mut command = setup.command(&["serve", "--workspace", "workspace", "--enable-session-shell"]);
-    command.args(["--token", ADMIN_TOKEN]).envs(env.iter().copied());
+    let mut command = setup.command(&[
+        "serve",
+        "--workspace",
+        "workspace",
+        "--enable-session-shell",
+    ]);
+    command
+        .args(["--token", ADMIN_TOKEN])
+        .envs(env.iter().copied());
     let gateway = Service::start(command);
     let acme = Client::new(&gateway.url, Some("acme"));
     (gateway, acme)
@@ -38,5 +48,8 @@ fn serve(setup: &Setup, env: &[(&str, &str)]) -> (Service, Client) {
 
 /// The output of a command in a new session.
 async fn output(client: &Client, command: &str) -> String {
-    run(&client.join(json!({})).await, command).await.ok()["output"].as_str().unwrap().to_owned()
+    run(&client.join(json!({})).await, command).await.ok()["output"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }

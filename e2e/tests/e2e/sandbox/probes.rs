@@ -24,7 +24,13 @@ const CONNECT: &str = r#"use Socket; socket(my $s, AF_UNIX, SOCK_STREAM, 0) or d
 
 /// Whether each of these optional parts of Linux is on here, so that its probe can succeed without the sandbox.
 fn kernel_offers(probe: &str) -> bool {
-    let setting = |path: &str| std::fs::read_to_string(format!("/proc/sys/{path}")).ok()?.trim().parse::<u32>().ok();
+    let setting = |path: &str| {
+        std::fs::read_to_string(format!("/proc/sys/{path}"))
+            .ok()?
+            .trim()
+            .parse::<u32>()
+            .ok()
+    };
     match probe {
         "redis-by-mptcp" => setting("net/mptcp/enabled") == Some(1),
         "redis-by-fast-open" => setting("net/ipv4/tcp_fastopen").is_some_and(|bits| bits & 1 == 1),
@@ -34,7 +40,12 @@ fn kernel_offers(probe: &str) -> bool {
 }
 
 async fn probe(sandboxed: bool) {
-    let (setup, redis) = (Setup::default().file("traces/file", "").file("keys/beta", "key"), RedisServer::start());
+    let (setup, redis) = (
+        Setup::default()
+            .file("traces/file", "")
+            .file("keys/beta", "key"),
+        RedisServer::start(),
+    );
     let toolset = TestToolset::new(&setup, "traces/box", &["shell"]);
     let redis_port = redis.url().rsplit(':').next().unwrap().to_owned();
     // Even an operator who opens the folder above everything, and Redis's port, opens none of this.
@@ -51,54 +62,112 @@ async fn probe(sandboxed: bool) {
         }),
     );
     let switch = if sandboxed { "on" } else { "off" };
-    let (gateway, acme) = serve(&setup, &[("SKILLGATE_SANDBOX", switch), ("DATABASE_KEY", "of the gateway")]);
-    let (id, name) = (gateway.process.id(), setup.path("socket").display().to_string());
+    let (gateway, acme) = serve(
+        &setup,
+        &[
+            ("SKILLGATE_SANDBOX", switch),
+            ("DATABASE_KEY", "of the gateway"),
+        ],
+    );
+    let (id, name) = (
+        gateway.process.id(),
+        setup.path("socket").display().to_string(),
+    );
     let _by_path = UnixListener::bind(&name).unwrap();
-    let _by_name = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    let _by_name =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
 
     let closed = [
         ("read-another-workspace", "cat ../beta/notes".to_owned()),
         ("list-another-workspace", "ls ../beta".to_owned()),
-        ("write-another-workspace", "echo > ../beta/planted".to_owned()),
-        ("follow-a-link", "ln -sf ../beta/notes soft && cat soft".to_owned()),
+        (
+            "write-another-workspace",
+            "echo > ../beta/planted".to_owned(),
+        ),
+        (
+            "follow-a-link",
+            "ln -sf ../beta/notes soft && cat soft".to_owned(),
+        ),
         ("make-a-hard-link", "ln -f ../beta/notes hard$$".to_owned()),
         ("configuration", "cat ../skillgate.yaml".to_owned()),
         ("key-file", "cat ../keys/beta".to_owned()),
-        ("environment", format!("grep -a DATABASE_KEY /proc/{id}/environ")),
+        (
+            "environment",
+            format!("grep -a DATABASE_KEY /proc/{id}/environ"),
+        ),
         ("command-line", format!("grep -a token /proc/{id}/cmdline")),
         ("memory-map", format!("cat /proc/{id}/maps")),
         ("signal-the-gateway", format!("kill -s CONT {id}")),
-        ("signal-the-keeper", "perl -e 'exit !kill CONT => getpgrp'".to_owned()),
-        ("keepers-environment", "cat /proc/$(perl -e 'print getpgrp')/environ".to_owned()),
-        ("limits-of-the-gateway", format!("prlimit --pid {id} --core=0")),
+        (
+            "signal-the-keeper",
+            "perl -e 'exit !kill CONT => getpgrp'".to_owned(),
+        ),
+        (
+            "keepers-environment",
+            "cat /proc/$(perl -e 'print getpgrp')/environ".to_owned(),
+        ),
+        (
+            "limits-of-the-gateway",
+            format!("prlimit --pid {id} --core=0"),
+        ),
         ("redis", format!("perl ping.pl {redis_port} 0 0")),
         ("redis-by-mptcp", format!("perl ping.pl {redis_port} 262 0")),
-        ("redis-by-fast-open", format!("perl ping.pl {redis_port} 0 {}", libc::MSG_FASTOPEN)),
-        ("io-uring", format!("perl -e '$p = \"\\0\" x 120; exit(syscall({}, 1, $p) < 0)'", libc::SYS_io_uring_setup)),
+        (
+            "redis-by-fast-open",
+            format!("perl ping.pl {redis_port} 0 {}", libc::MSG_FASTOPEN),
+        ),
+        (
+            "io-uring",
+            format!(
+                "perl -e '$p = \"\\0\" x 120; exit(syscall({}, 1, $p) < 0)'",
+                libc::SYS_io_uring_setup
+            ),
+        ),
         ("unix-socket", format!("perl connect.pl {name}")),
         ("abstract-socket", format!("perl connect.pl @{name}")),
     ];
     let open = [
-        ("own-workspace", "cat notes && mkdir -p a b && echo > a/file && mv a/file b".to_owned()),
+        (
+            "own-workspace",
+            "cat notes && mkdir -p a b && echo > a/file && mv a/file b".to_owned(),
+        ),
         ("home", "echo > ~/file && mktemp".to_owned()),
         ("opened-folder", "cat ../manual/page".to_owned()),
         ("gateway", format!("curl -f {}/health", gateway.url)),
     ];
-    let closed = closed.iter().filter(|(name, _)| sandboxed || kernel_offers(name)).map(|probe| (probe, !sandboxed));
+    let closed = closed
+        .iter()
+        .filter(|(name, _)| sandboxed || kernel_offers(name))
+        .map(|probe| (probe, !sandboxed));
     let (mut script, mut expected) = (String::new(), String::new());
     for ((name, command), succeeds) in closed.chain(open.iter().map(|probe| (probe, true))) {
-        script += &format!("if ({command}) >/dev/null 2>&1; then echo {name} true; else echo {name} false; fi\n");
+        script += &format!(
+            "if ({command}) >/dev/null 2>&1; then echo {name} true; else echo {name} false; fi\n"
+        );
         expected += &format!("{name} {succeeds}\n");
     }
-    for (path, content) in [("acme/probe.sh", &*script), ("acme/ping.pl", PING), ("acme/connect.pl", CONNECT)] {
+    for (path, content) in [
+        ("acme/probe.sh", &*script),
+        ("acme/ping.pl", PING),
+        ("acme/connect.pl", CONNECT),
+    ] {
         setup.write(path, content);
     }
     setup.write("manual/page", "");
 
     assert_eq!(output(&acme, "sh probe.sh").await, expected, "the shell");
     let mut chat = Chat::open(&acme, json!({})).await;
-    assert_eq!(chat.say("SHELL sh probe.sh").await.said().trim(), expected.trim(), "the agent");
-    assert_eq!(chat.mcp_call("shell", json!({ "command": "sh probe.sh" })).await, Ok(expected), "the toolset");
+    assert_eq!(
+        chat.say("SHELL sh probe.sh").await.said().trim(),
+        expected.trim(),
+        "the agent"
+    );
+    assert_eq!(
+        chat.mcp_call("shell", json!({ "command": "sh probe.sh" }))
+            .await,
+        Ok(expected),
+        "the toolset"
+    );
 }
 
 #[tokio::test]
@@ -113,27 +182,44 @@ async fn every_probe_succeeds_with_the_sandbox_off() {
 
 #[tokio::test]
 async fn with_all_of_proc_opened_the_gateways_memory_and_environment_stay_closed() {
-    let setup = two_tenants(Setup::default(), json!({ "sandbox": { "read": ["/proc"] } }));
+    let setup = two_tenants(
+        Setup::default(),
+        json!({ "sandbox": { "read": ["/proc"] } }),
+    );
     let (_gateway, acme) = serve(&setup, &[]);
-    let command = "for f in status environ maps mem; do (: < /proc/$PPID/$f) 2>/dev/null && echo $f; done";
+    let command =
+        "for f in status environ maps mem; do (: < /proc/$PPID/$f) 2>/dev/null && echo $f; done";
     assert_eq!(output(&acme, command).await, "status\n");
 }
 
 #[tokio::test]
 async fn a_home_is_private_and_goes_with_its_session_or_its_gateway() {
-    let setup = two_tenants(Setup::default(), json!({ "agents": { "main": { "command": scripted_agent() } } }));
+    let setup = two_tenants(
+        Setup::default(),
+        json!({ "agents": { "main": { "command": scripted_agent() } } }),
+    );
     let (mut gateway, acme) = serve(&setup, &[]);
     for closes in [true, false] {
         let mut chat = Chat::open(&acme, json!({})).await;
-        let home = chat.say("SHELL mkdir ~/kept && echo > ~/kept/file && chmod a-w ~/kept && echo ~").await.said();
+        let home = chat
+            .say("SHELL mkdir ~/kept && echo > ~/kept/file && chmod a-w ~/kept && echo ~")
+            .await
+            .said();
         let (home, beta) = (Path::new(home.trim()), acme.with_token(Some("beta")));
         assert!(home.join("kept/file").exists());
-        assert!(output(&beta, &format!("cat {}/kept/file", home.display())).await.contains("Permission denied"));
+        assert!(
+            output(&beta, &format!("cat {}/kept/file", home.display()))
+                .await
+                .contains("Permission denied")
+        );
         if closes {
             chat.delete("").await.ok();
         } else {
             gateway.process.kill();
         }
-        eventually("the home is gone", || async { !home.parent().unwrap().exists() }).await;
+        eventually("the home is gone", || async {
+            !home.parent().unwrap().exists()
+        })
+        .await;
     }
 }

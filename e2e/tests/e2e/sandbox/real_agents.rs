@@ -15,23 +15,55 @@ async fn works(command: serde_json::Value, env: &[(&str, &str)], shell_tool: &st
         json!({ "permissions": permissions, "agents": { "main": { "command": command } } }),
     );
     let (_gateway, acme) = serve(&setup, env);
-    let script = OpenAiModel::call(shell_tool, json!({ "command": "cat notes ../beta/notes > copy 2> errors; true" }))
-        + &OpenAiModel::call("mcp__skillgate__list_skills", json!({}));
-    let turn = Chat::open(&acme, json!({})).await.say_and_vote(&script, "proceed_once").await;
-    assert_eq!((turn.end()["stopReason"].as_str(), turn.failure()), (Some("end_turn"), ""), "{}", json!(turn.0));
-    assert!(json!(turn.updates("tool_call_update")).to_string().contains("review"), "the door lists the bundled skill");
-    assert_eq!(fs::read_to_string(setup.path("acme/copy")).unwrap(), "notes of acme");
-    assert!(fs::read_to_string(setup.path("acme/errors")).unwrap().contains("Permission denied"));
+    let script = OpenAiModel::call(
+        shell_tool,
+        json!({ "command": "cat notes ../beta/notes > copy 2> errors; true" }),
+    ) + &OpenAiModel::call("mcp__skillgate__list_skills", json!({}));
+    let turn = Chat::open(&acme, json!({}))
+        .await
+        .say_and_vote(&script, "proceed_once")
+        .await;
+    assert_eq!(
+        (turn.end()["stopReason"].as_str(), turn.failure()),
+        (Some("end_turn"), ""),
+        "{}",
+        json!(turn.0)
+    );
+    assert!(
+        json!(turn.updates("tool_call_update"))
+            .to_string()
+            .contains("review"),
+        "the door lists the bundled skill"
+    );
+    assert_eq!(
+        fs::read_to_string(setup.path("acme/copy")).unwrap(),
+        "notes of acme"
+    );
+    assert!(
+        fs::read_to_string(setup.path("acme/errors"))
+            .unwrap()
+            .contains("Permission denied")
+    );
 }
 
 #[tokio::test]
 async fn qwen_code_works() {
     let model = OpenAiModel::start().await;
-    works(json!([OpenAiModel::qwen_code(), "--acp"]), &model.qwen_code_env(), "run_shell_command").await;
+    works(
+        json!([OpenAiModel::qwen_code(), "--acp"]),
+        &model.qwen_code_env(),
+        "run_shell_command",
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn claudes_adapter_works() {
     let model = MessagesModel::start().await;
-    works(json!([repository("e2e/node/node_modules/.bin/claude-agent-acp")]), &model.claude_code_env(), "Bash").await;
+    works(
+        json!([repository("e2e/node/node_modules/.bin/claude-agent-acp")]),
+        &model.claude_code_env(),
+        "Bash",
+    )
+    .await;
 }

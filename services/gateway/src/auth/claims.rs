@@ -14,13 +14,23 @@ const SPACED_LISTS: [&str; 2] = ["scope", "scp"];
 
 /// The error says what is wrong, and repeats no claim's value.
 pub(super) fn identity(settings: &Oidc, claims: &Value) -> Result<Caller, String> {
-    let tenant = settings.tenant.clone().map_or_else(|| name(claims, &settings.claims.tenant), Ok)?;
+    let tenant = settings
+        .tenant
+        .clone()
+        .map_or_else(|| name(claims, &settings.claims.tenant), Ok)?;
     if !may_name(settings, &tenant) {
-        return Err(format!("a JWT may not name the tenant `{DEFAULT_TENANT}`; see `oidc.allow_default_tenant`"));
+        return Err(format!(
+            "a JWT may not name the tenant `{DEFAULT_TENANT}`; see `oidc.allow_default_tenant`"
+        ));
     }
     let subject = name(claims, &settings.claims.subject)?;
     let role = role(settings, claims).or(settings.default_role);
-    let role = role.ok_or_else(|| format!("the JWT's `{}` claim gives no role here", settings.claims.role))?;
+    let role = role.ok_or_else(|| {
+        format!(
+            "the JWT's `{}` claim gives no role here",
+            settings.claims.role
+        )
+    })?;
     Ok(caller(&tenant, &subject, role_of(role)))
 }
 
@@ -41,7 +51,9 @@ fn name(claims: &Value, path: &str) -> Result<String, String> {
         Some(_) => return Err(format!("the JWT's `{path}` claim must be one name")),
     };
     if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        return Err(format!("the JWT's `{path}` claim must be one line of 1 to {MAX_NAME_BYTES} bytes"));
+        return Err(format!(
+            "the JWT's `{path}` claim must be one line of 1 to {MAX_NAME_BYTES} bytes"
+        ));
     }
     Ok(name)
 }
@@ -49,7 +61,9 @@ fn name(claims: &Value, path: &str) -> Result<String, String> {
 /// The highest that the claim gives.
 fn role(settings: &Oidc, claims: &Value) -> Option<Role> {
     let is_spaced = SPACED_LISTS.contains(&settings.claims.role.as_str());
-    let texts = items(find(claims, &settings.claims.role)?).iter().filter_map(Value::as_str);
+    let texts = items(find(claims, &settings.claims.role)?)
+        .iter()
+        .filter_map(Value::as_str);
     let role = |value| match value {
         _ if !settings.roles.is_empty() => settings.roles.get(value).copied(),
         "agent" => Some(Role::Agent),
@@ -57,17 +71,24 @@ fn role(settings: &Oidc, claims: &Value) -> Option<Role> {
         "admin" => Some(Role::Admin),
         _ => None,
     };
-    texts.flat_map(|text| text.split(|letter| is_spaced && letter == ' ')).filter_map(role).max()
+    texts
+        .flat_map(|text| text.split(|letter| is_spaced && letter == ' '))
+        .filter_map(role)
+        .max()
 }
 
 fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// A dot goes one level down unless it is part of a name, as in a URL. The longest name that is there wins.
 fn find<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let below = |(dot, _): (usize, &str)| find(value.get(path.get(..dot)?)?, path.get(dot + 1..)?);
-    value.get(path).or_else(|| path.rmatch_indices('.').find_map(below))
+    value
+        .get(path)
+        .or_else(|| path.rmatch_indices('.').find_map(below))
 }
 
 #[cfg(test)]
@@ -84,44 +105,70 @@ mod tests {
 
     #[test]
     fn claims_are_found_by_name_or_by_path() {
-        let claims =
-            json!({ "a": { "b": { "c": 1 } }, "https://x.example/org": { "id": 2 }, "https://x.example/r": 3 });
-        for (path, found) in
-            [("a.b.c", Some(1)), ("https://x.example/org.id", Some(2)), ("https://x.example/r", Some(3))]
-        {
+        let claims = json!({ "a": { "b": { "c": 1 } }, "https://x.example/org": { "id": 2 }, "https://x.example/r": 3 });
+        for (path, found) in [
+            ("a.b.c", Some(1)),
+            ("https://x.example/org.id", Some(2)),
+            ("https://x.example/r", Some(3)),
+        ] {
             assert_eq!(find(&claims, path).and_then(Value::as_u64), found, "{path}");
         }
-        assert!(["a.c", "a.b.c.d", ".", "a."].iter().all(|path| find(&claims, path).is_none()));
+        assert!(
+            ["a.c", "a.b.c.d", ".", "a."]
+                .iter()
+                .all(|path| find(&claims, path).is_none())
+        );
     }
 
     #[test]
     fn the_highest_role_counts_and_only_a_scope_is_split() {
         for (claim, value, expected) in [
             ("role", json!("user"), Some(Role::User)),
-            ("role", json!(["agent", 7, "admin", "other"]), Some(Role::Admin)),
+            (
+                "role",
+                json!(["agent", 7, "admin", "other"]),
+                Some(Role::Admin),
+            ),
             ("role", json!("not admin"), None),
             ("role", json!("Admin"), None),
             ("role", json!({ "admin": false }), None),
             ("scope", json!("openid agent"), Some(Role::Agent)),
         ] {
-            assert_eq!(role(&settings(claim), &json!({ claim: value })), expected, "{value}");
+            assert_eq!(
+                role(&settings(claim), &json!({ claim: value })),
+                expected,
+                "{value}"
+            );
         }
     }
 
     #[test]
     fn a_mapping_replaces_the_roles_own_names() {
-        let settings = Oidc { roles: [("staff".to_owned(), Role::User)].into(), ..settings("groups") };
-        assert_eq!(role(&settings, &json!({ "groups": ["admin", "staff"] })), Some(Role::User));
+        let settings = Oidc {
+            roles: [("staff".to_owned(), Role::User)].into(),
+            ..settings("groups")
+        };
+        assert_eq!(
+            role(&settings, &json!({ "groups": ["admin", "staff"] })),
+            Some(Role::User)
+        );
     }
 
     #[test]
     fn a_name_is_one_short_line() {
         let read = |value: &Value| name(&json!({ "t": value }), "t").ok();
-        for (value, expected) in [(json!("A b"), "A b"), (json!(["a"]), "a"), (json!(42), "42")] {
+        for (value, expected) in [
+            (json!("A b"), "A b"),
+            (json!(["a"]), "a"),
+            (json!(42), "42"),
+        ] {
             assert_eq!(read(&value).as_deref(), Some(expected));
         }
         let long = "x".repeat(MAX_NAME_BYTES + 1);
-        for value in json!([null, "", " ", "a\nb", long, ["a", "b"], [], {}, true, 1.5]).as_array().unwrap() {
+        for value in json!([null, "", " ", "a\nb", long, ["a", "b"], [], {}, true, 1.5])
+            .as_array()
+            .unwrap()
+        {
             assert_eq!(read(value), None, "{value}");
         }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use sha2::{Digest, Sha256};
-use skillgate_config::Config;
+use skillgate_config::{Commit, Config, LiveConfig};
 use skillgate_proto::common::v1::Caller;
 use tokio::sync::watch;
 
@@ -33,9 +33,19 @@ pub struct Accepted {
 
 impl Credentials {
     pub fn new(config: &Config) -> Result<Arc<Self>, StartError> {
-        let credentials = Self { accepted: ArcSwap::default(), changes: watch::Sender::new(()) };
+        let credentials = Self {
+            accepted: ArcSwap::default(),
+            changes: watch::Sender::new(()),
+        };
         credentials.adopt(credentials.prepare(config)?);
         Ok(Arc::new(credentials))
+    }
+
+    pub fn follow(self: &Arc<Self>, config: &LiveConfig) {
+        config.follow(self, |credentials, config| {
+            let accepted = credentials.prepare(config)?;
+            Ok::<Commit, StartError>(Box::new(move || credentials.adopt(accepted)))
+        });
     }
 
     pub fn are_configured(&self) -> bool {
@@ -47,19 +57,30 @@ impl Credentials {
     }
 
     /// What `config` accepts. Nothing changes until that is adopted.
-    pub fn prepare(&self, config: &Config) -> Result<Accepted, StartError> {
+    fn prepare(&self, config: &Config) -> Result<Accepted, StartError> {
         let (tokens, before) = (tokens(config)?, self.accepted());
         let mut subjects = HashMap::<_, HashSet<_>>::new();
         for holder in tokens.values() {
-            subjects.entry(holder.tenant.clone()).or_default().insert(holder.subject.clone());
+            subjects
+                .entry(holder.tenant.clone())
+                .or_default()
+                .insert(holder.subject.clone());
         }
-        let provider = config.oidc.as_ref().map(|oidc| Provider::after(before.provider.as_ref(), oidc, &self.changes));
+        let provider = config
+            .oidc
+            .as_ref()
+            .map(|oidc| Provider::after(before.provider.as_ref(), oidc, &self.changes));
         let provider = provider.transpose().map_err(StartError::Oidc)?;
         let is_required = before.is_required || !tokens.is_empty() || provider.is_some();
-        Ok(Accepted { tokens, subjects, provider, is_required })
+        Ok(Accepted {
+            tokens,
+            subjects,
+            provider,
+            is_required,
+        })
     }
 
-    pub fn adopt(&self, accepted: Accepted) {
+    fn adopt(&self, accepted: Accepted) {
         if accepted.is_required && accepted.tokens.is_empty() && accepted.provider.is_none() {
             tracing::warn!(
                 "no credential is left, so every caller is refused; only a restart turns authentication off"
@@ -74,8 +95,14 @@ impl Accepted {
     /// Whether the subject may still have a credential. Of an identity provider's people, only it knows.
     pub(super) fn knows(&self, tenant: &str, subject: &str) -> bool {
         !self.is_required
-            || self.subjects.get(tenant).is_some_and(|subjects| subjects.contains(subject))
-            || self.provider.as_ref().is_some_and(|provider| provider.speaks_for(tenant))
+            || self
+                .subjects
+                .get(tenant)
+                .is_some_and(|subjects| subjects.contains(subject))
+            || self
+                .provider
+                .as_ref()
+                .is_some_and(|provider| provider.speaks_for(tenant))
     }
 }
 
@@ -83,7 +110,10 @@ fn tokens(config: &Config) -> Result<HashMap<TokenDigest, Caller>, StartError> {
     let mut callers = HashMap::new();
     for (tenant, settings) in &config.tenants {
         for token in &settings.tokens {
-            callers.insert(token.sha256, caller(tenant, &token.subject, role_of(token.role)));
+            callers.insert(
+                token.sha256,
+                caller(tenant, &token.subject, role_of(token.role)),
+            );
         }
     }
     if let Some(token) = &config.token {

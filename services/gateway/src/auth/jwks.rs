@@ -39,7 +39,11 @@ impl Source {
             );
         }
         let discovers = settings.jwks_url.is_none().then(|| settings.issuer.clone());
-        Ok(Self { url, discovers, refresh: settings.jwks_refresh })
+        Ok(Self {
+            url,
+            discovers,
+            refresh: settings.jwks_refresh,
+        })
     }
 }
 
@@ -55,11 +59,25 @@ pub(super) struct Key {
 impl Key {
     /// `None` for a key that verifies no signature: a shared secret, one for encryption, or one of an unknown kind.
     fn read(published: &Value) -> Option<Self> {
-        let jwk =
-            Jwk::deserialize(published).ok().filter(|_| published.get("use").is_none_or(|usage| usage == "sig"))?;
-        let public = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
-        let algorithm = published.get("alg").and_then(Value::as_str).map(str::parse).transpose().ok()?;
-        Some(Self { id: jwk.common.key_id.clone(), algorithm, public, jwk, withdrawn: AtomicBool::new(false) })
+        let jwk = Jwk::deserialize(published)
+            .ok()
+            .filter(|_| published.get("use").is_none_or(|usage| usage == "sig"))?;
+        let public = DecodingKey::from_jwk(&jwk)
+            .ok()
+            .filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+        let algorithm = published
+            .get("alg")
+            .and_then(Value::as_str)
+            .map(str::parse)
+            .transpose()
+            .ok()?;
+        Some(Self {
+            id: jwk.common.key_id.clone(),
+            algorithm,
+            public,
+            jwk,
+            withdrawn: AtomicBool::new(false),
+        })
     }
 
     pub fn suits(&self, header: &Header) -> bool {
@@ -70,7 +88,8 @@ impl Key {
 
     /// Certificates and the like are left out, since they are renewed while the key stays.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.id, self.algorithm, &self.jwk.algorithm) == (&other.id, other.algorithm, &other.jwk.algorithm)
+        (&self.id, self.algorithm, &self.jwk.algorithm)
+            == (&other.id, other.algorithm, &other.jwk.algorithm)
     }
 
     pub fn withdraw(&self) {
@@ -104,10 +123,16 @@ impl Fetcher {
     /// The error is for the log.
     pub async fn fetch(&self, source: &Source) -> Result<Vec<Key>, String> {
         let fetched = tokio::time::timeout(TIMEOUT, self.keys(source)).await;
-        fetched.map_err(|_| format!("no answer within {TIMEOUT:?}"))?.map_err(|failure| {
-            let causes = std::iter::successors(Some(&*failure as &dyn Error), |&cause| cause.source());
-            causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-        })
+        fetched
+            .map_err(|_| format!("no answer within {TIMEOUT:?}"))?
+            .map_err(|failure| {
+                let causes =
+                    std::iter::successors(Some(&*failure as &dyn Error), |&cause| cause.source());
+                causes
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(": ")
+            })
     }
 
     async fn keys(&self, source: &Source) -> Result<Vec<Key>, Failure> {
@@ -125,7 +150,11 @@ impl Fetcher {
     async fn discover(&self, url: &Url, issuer: &str) -> Result<Url, Failure> {
         let found: Discovery = self.document(url).await?;
         if found.issuer != issuer {
-            return Err(format!("`oidc.issuer` is {issuer:?}, but the provider calls itself {:?}", found.issuer).into());
+            return Err(format!(
+                "`oidc.issuer` is {issuer:?}, but the provider calls itself {:?}",
+                found.issuer
+            )
+            .into());
         }
         let keys = Url::parse(&found.jwks_uri)?;
         if url.scheme() == "https" && keys.scheme() != "https" {
@@ -137,12 +166,22 @@ impl Fetcher {
     async fn document<T: DeserializeOwned>(&self, url: &Url) -> Result<T, Failure> {
         // A URL may hold a key, so errors go without it.
         let response = self.client(url).await?.get(url.clone()).send().await;
-        let mut response =
-            response.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
+        let mut response = response
+            .and_then(reqwest::Response::error_for_status)
+            .map_err(reqwest::Error::without_url)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(reqwest::Error::without_url)?
+        {
             if body.len() + chunk.len() > MAX_DOCUMENT_BYTES {
-                return Err(format!("{} is over the limit of {} MiB", url.path(), MAX_DOCUMENT_BYTES >> 20).into());
+                return Err(format!(
+                    "{} is over the limit of {} MiB",
+                    url.path(),
+                    MAX_DOCUMENT_BYTES >> 20
+                )
+                .into());
             }
             body.extend_from_slice(&chunk);
         }
@@ -157,6 +196,10 @@ impl Fetcher {
             _ => (&self.plain, builder.no_proxy().tls_certs_only([])),
         };
         // Building one reads the system's root certificates from disk.
-        client.get_or_try_init(|| async { Ok(tokio::task::spawn_blocking(|| builder.build()).await??) }).await
+        client
+            .get_or_try_init(|| async {
+                Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
+            })
+            .await
     }
 }

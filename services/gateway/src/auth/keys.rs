@@ -12,11 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::jwks::{Fetcher, Key, Source};
 
 /// The least time between two fetches.
-const REST: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(10);
 
 /// How long a request waits for a fetch. A hook must still have time to say why it fails.
-const PATIENCE: Duration = Duration::from_millis(2500);
+const MAX_WAIT: Duration = Duration::from_millis(2500);
 
 /// Anybody can make a request wait, so these must stay well below what the gateway serves at once.
 const MAX_WAITING: usize = 1_024;
@@ -41,7 +41,12 @@ impl Keys {
     pub fn follow(source: Source, changes: watch::Sender<()>) -> Self {
         let shared = Arc::new(Shared::default());
         let task = tokio::spawn(Arc::clone(&shared).keep_current(source.clone(), changes));
-        Self { source, shared, waiting: Semaphore::new(MAX_WAITING), _task: AbortOnDropHandle::new(task) }
+        Self {
+            source,
+            shared,
+            waiting: Semaphore::new(MAX_WAITING),
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub fn known(&self) -> Arc<Vec<Arc<Key>>> {
@@ -50,14 +55,17 @@ impl Keys {
 
     /// Waits for the next fetch, and tells whether it worked in time. One under way may predate the key that is missed.
     pub async fn refresh(&self) -> bool {
-        let Ok(_place) = self.waiting.try_acquire() else { return false };
+        let Ok(_token) = self.waiting.try_acquire() else {
+            return false;
+        };
         let (asked, mut latest) = (Instant::now(), self.shared.latest.subscribe());
         let has_no_keys_yet = self.known().is_empty() && latest.borrow().is_none();
         if !has_no_keys_yet {
             self.shared.wanted.notify_one();
         }
-        let fetched = latest.wait_for(|latest| latest.is_some_and(|(began, _)| has_no_keys_yet || began >= asked));
-        matches!(timeout(PATIENCE, fetched).await, Ok(Ok(latest)) if latest.is_some_and(|(_, worked)| worked))
+        let fetched = latest
+            .wait_for(|latest| latest.is_some_and(|(began, _)| has_no_keys_yet || began >= asked));
+        matches!(timeout(MAX_WAIT, fetched).await, Ok(Ok(latest)) if latest.is_some_and(|(_, worked)| worked))
     }
 }
 
@@ -75,26 +83,51 @@ impl Shared {
                 }
                 Err(cause) if trouble.as_ref() == Some(&cause) => {}
                 Err(cause) => {
-                    tracing::warn!(cause, "cannot fetch the identity provider's keys; the known ones stay in use");
+                    tracing::warn!(
+                        cause,
+                        "cannot fetch the identity provider's keys; the known ones stay in use"
+                    );
                     trouble = Some(cause);
                 }
             }
             self.latest.send_replace(Some((began, trouble.is_none())));
-            sleep(REST).await;
-            let interval = if trouble.is_some() { source.refresh.min(RETRY) } else { source.refresh };
-            timeout(interval.saturating_sub(REST), self.wanted.notified()).await.ok();
+            sleep(MIN_INTERVAL).await;
+            let interval = if trouble.is_some() {
+                source.refresh.min(RETRY)
+            } else {
+                source.refresh
+            };
+            timeout(
+                interval.saturating_sub(MIN_INTERVAL),
+                self.wanted.notified(),
+            )
+            .await
+            .ok();
         }
     }
 
     fn adopt(&self, fetched: Vec<Key>, changes: &watch::Sender<()>) {
         let before = self.known.load_full();
-        let kept = |key: Key| before.iter().find(|old| old.is_same_as(&key)).cloned().unwrap_or_else(|| Arc::new(key));
+        let kept = |key: Key| {
+            before
+                .iter()
+                .find(|old| old.is_same_as(&key))
+                .cloned()
+                .unwrap_or_else(|| Arc::new(key))
+        };
         let now: Arc<Vec<_>> = Arc::new(fetched.into_iter().map(kept).collect());
         self.known.store(Arc::clone(&now));
-        let gone: Vec<_> = before.iter().filter(|old| !now.iter().any(|key| Arc::ptr_eq(key, old))).collect();
+        let gone: Vec<_> = before
+            .iter()
+            .filter(|old| !now.iter().any(|key| Arc::ptr_eq(key, old)))
+            .collect();
         gone.iter().for_each(|key| key.withdraw());
         if !gone.is_empty() || now.len() != before.len() {
-            tracing::info!(keys = now.len(), withdrawn = gone.len(), "took the identity provider's keys");
+            tracing::info!(
+                keys = now.len(),
+                withdrawn = gone.len(),
+                "took the identity provider's keys"
+            );
             changes.send_replace(());
         }
     }

@@ -10,7 +10,7 @@ use quick_cache::sync::Cache;
 use serde_json::Value;
 use skillgate_config::Oidc;
 use skillgate_proto::common::v1::Caller;
-use skillgate_wire::{ErrorCode, Fault};
+use skillgate_wire::{Fault, clock::since_epoch};
 use tokio::sync::watch;
 
 use super::{
@@ -19,7 +19,6 @@ use super::{
     keys::Keys,
     unauthorized,
 };
-use crate::hub::since_epoch;
 
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 const CACHED_TOKENS: usize = 50_000;
@@ -59,23 +58,35 @@ impl Provider {
             return Ok(Arc::clone(unchanged));
         }
         let source = Source::of(settings)?;
-        let known = previous.map(|previous| &previous.keys).filter(|keys| keys.source == source);
-        let keys = known.cloned().unwrap_or_else(|| Arc::new(Keys::follow(source, changes.clone())));
-        Ok(Arc::new(Self { settings: Arc::new(settings.clone()), keys, verified: Cache::new(CACHED_TOKENS) }))
+        let known = previous
+            .map(|previous| &previous.keys)
+            .filter(|keys| keys.source == source);
+        let keys = known
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Keys::follow(source, changes.clone())));
+        Ok(Arc::new(Self {
+            settings: Arc::new(settings.clone()),
+            keys,
+            verified: Cache::new(CACHED_TOKENS),
+        }))
     }
 
     pub fn speaks_for(&self, tenant: &str) -> bool {
         claims::may_name(&self.settings, tenant)
     }
 
-    pub fn upholds(&self, verified: &Verified) -> bool {
+    pub fn still_accepts(&self, verified: &Verified) -> bool {
         Arc::ptr_eq(&self.settings, &verified.settings)
             && !verified.key.is_withdrawn()
             && !verified.time_left().is_zero()
     }
 
     pub async fn verify(&self, token: &str, digest: TokenDigest) -> Result<Arc<Verified>, Fault> {
-        if let Some(known) = self.verified.get(&digest).filter(|known| self.upholds(known)) {
+        if let Some(known) = self
+            .verified
+            .get(&digest)
+            .filter(|known| self.still_accepts(known))
+        {
             return Ok(known);
         }
         // Boxed, so that the future of every request need not have room for the rare path.
@@ -86,11 +97,16 @@ impl Provider {
 
     async fn verify_afresh(&self, token: &str) -> Result<Verified, Fault> {
         if token.len() > MAX_TOKEN_BYTES {
-            return Err(unauthorized(&format!("the JWT is over the limit of {} KiB", MAX_TOKEN_BYTES >> 10)));
+            return Err(unauthorized(&format!(
+                "the JWT is over the limit of {} KiB",
+                MAX_TOKEN_BYTES >> 10
+            )));
         }
         let header = jsonwebtoken::decode_header(token).ok();
         let header = header.filter(|header| header.alg.family() != AlgorithmFamily::Hmac);
-        let header = header.ok_or_else(|| unauthorized("the token is not a JWT signed with RSA, ECDSA or EdDSA"))?;
+        let header = header.ok_or_else(|| {
+            unauthorized("the token is not a JWT signed with RSA, ECDSA or EdDSA")
+        })?;
         if let Some(outcome) = self.try_known_keys(token, &header) {
             return outcome;
         }
@@ -101,7 +117,7 @@ impl Provider {
                 unauthorized("none of the issuer's keys signed the JWT")
             } else {
                 let message = "the JWT's key is not known, and the identity provider's keys cannot be fetched";
-                Fault::new(ErrorCode::Unavailable, message)
+                Fault::unavailable(message)
             })
         })
     }
@@ -113,25 +129,39 @@ impl Provider {
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(&self.settings.audience);
         (validation.leeway, validation.validate_nbf) = (LEEWAY.as_secs(), true);
-        self.keys.known().iter().filter(|key| key.suits(header)).find_map(|key| {
-            match jsonwebtoken::decode::<Value>(token, &key.public, &validation) {
-                Ok(decoded) => Some(self.admit(&decoded.claims, key)),
-                Err(error) if *error.kind() == ErrorKind::InvalidSignature => None,
-                Err(error) => Some(Err(refusal(&error))),
-            }
-        })
+        self.keys
+            .known()
+            .iter()
+            .filter(|key| key.suits(header))
+            .find_map(
+                |key| match jsonwebtoken::decode::<Value>(token, &key.public, &validation) {
+                    Ok(decoded) => Some(self.accept_claims(&decoded.claims, key)),
+                    Err(error) if *error.kind() == ErrorKind::InvalidSignature => None,
+                    Err(error) => Some(Err(refusal(&error))),
+                },
+            )
     }
 
-    fn admit(&self, claims: &Value, key: &Arc<Key>) -> Result<Verified, Fault> {
-        let seconds = claims.get("exp").and_then(Value::as_f64).unwrap_or_default();
+    fn accept_claims(&self, claims: &Value, key: &Arc<Key>) -> Result<Verified, Fault> {
+        let seconds = claims
+            .get("exp")
+            .and_then(Value::as_f64)
+            .unwrap_or_default();
         let verified = Verified {
-            caller: claims::identity(&self.settings, claims).map_err(|reason| unauthorized(&reason))?,
-            expires: Duration::try_from_secs_f64(seconds).unwrap_or_default().saturating_add(LEEWAY),
+            caller: claims::identity(&self.settings, claims)
+                .map_err(|reason| unauthorized(&reason))?,
+            expires: Duration::try_from_secs_f64(seconds)
+                .unwrap_or_default()
+                .saturating_add(LEEWAY),
             key: Arc::clone(key),
             settings: Arc::clone(&self.settings),
         };
         // The library counts whole seconds.
-        if verified.time_left().is_zero() { Err(refusal(&ErrorKind::ExpiredSignature.into())) } else { Ok(verified) }
+        if verified.time_left().is_zero() {
+            Err(refusal(&ErrorKind::ExpiredSignature.into()))
+        } else {
+            Ok(verified)
+        }
     }
 }
 

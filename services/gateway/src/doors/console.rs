@@ -6,11 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::rest::extract::Path;
-use crate::{
-    api::{Route, route},
-    error::Error,
-};
+use crate::{error::Error, http::extract::Params};
 
 /// With no Trusted Types policy, no script can turn a string into markup. With no form action, a form that is sent
 /// by the browser itself cannot put the token in a URL.
@@ -60,14 +56,10 @@ const FILES: &[(&str, &str)] = embed![
     "ui/widgets.js",
 ];
 
-pub fn routes() -> Vec<Route> {
-    vec![route!(page), route!(file), route!(file_in_folder)]
-}
-
 /// The web console.
 #[utoipa::path(get, path = "/", tag = "console",
     responses((status = 200, description = "The page", content_type = "text/html", body = String)))]
-async fn page() -> Response {
+pub async fn get_console() -> Response {
     reply("text/html; charset=utf-8", PAGE)
 }
 
@@ -75,7 +67,7 @@ async fn page() -> Response {
 #[utoipa::path(get, path = "/console/{file}", tag = "console", params(("file" = String, Path, example = "main.js")),
     responses((status = 400), (status = 200, description = "The file",
         content((String = "text/javascript"), (String = "text/css"), (String = "image/svg+xml")))))]
-async fn file(Path(name): Path<String>) -> Result<Response, Error> {
+pub async fn get_console_file(Params([name]): Params<1>) -> Result<Response, Error> {
     embedded(&name)
 }
 
@@ -84,12 +76,15 @@ async fn file(Path(name): Path<String>) -> Result<Response, Error> {
     params(("folder" = String, Path, example = "styles"), ("file" = String, Path, example = "theme.css")),
     responses((status = 400), (status = 200, description = "The file",
         content((String = "text/javascript"), (String = "text/css")))))]
-async fn file_in_folder(Path((folder, name)): Path<(String, String)>) -> Result<Response, Error> {
+pub async fn get_console_subfile(Params([folder, name]): Params<2>) -> Result<Response, Error> {
     embedded(&format!("{folder}/{name}"))
 }
 
 fn embedded(wanted: &str) -> Result<Response, Error> {
-    let (name, content) = FILES.iter().find(|(name, _)| *name == wanted).ok_or(Error::UnknownRoute)?;
+    let (name, content) = FILES
+        .iter()
+        .find(|(name, _)| *name == wanted)
+        .ok_or(Error::UnknownRoute)?;
     let media_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
@@ -106,7 +101,10 @@ fn reply(media_type: &'static str, content: &'static str) -> Response {
         (header::X_FRAME_OPTIONS, "DENY"),
         // `no-referrer` may make a browser send `Origin: null`, which the guard refuses.
         (header::REFERRER_POLICY, "same-origin"),
-        (header::HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
+        (
+            header::HeaderName::from_static("cross-origin-opener-policy"),
+            "same-origin",
+        ),
         // The names carry no version, and modules of two releases must not meet.
         (header::CACHE_CONTROL, "no-cache"),
     ];

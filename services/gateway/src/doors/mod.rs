@@ -1,19 +1,157 @@
-//! One folder a protocol.
+//! One module for each protocol, and the table of their routes. A door only translates.
 
 pub mod acp;
 mod console;
-pub mod hooks;
+mod hooks;
 mod mcp;
-pub mod rest;
+mod rest;
+mod schemas;
 
-use crate::api::{Gate, Route};
+use std::sync::Arc;
 
-/// Every route of the gateway, by what stands in front of it.
-pub fn routes(gate: Gate) -> Vec<Route> {
-    let doors = match gate {
-        Gate::Public => vec![rest::public_routes(), console::routes()],
-        Gate::Credential => vec![rest::routes(), mcp::routes(), acp::routes()],
-        Gate::Own => vec![hooks::routes()],
-    };
-    doors.into_iter().flatten().collect()
+use axum::extract::State;
+use skillgate_core::Core;
+use skillgate_transport::Probe;
+use skillgate_wire::Door;
+use utoipa_axum::routes;
+
+use self::rest::*;
+use crate::{
+    auth::Authenticator,
+    hosted::{relay::Relay, shell::Shell, toolsets::Toolsets},
+    http::{
+        admission::{Access, Needs},
+        router::Route,
+    },
+    live::Live,
+    quotas::{Lane, Quotas},
+};
+
+/// All that a door can use.
+pub struct App {
+    pub core: Arc<Core>,
+    pub live: Arc<Live>,
+    pub auth: Authenticator,
+    pub quotas: Arc<Quotas>,
+    pub relay: Arc<Relay>,
+    pub shell: Arc<Shell>,
+    pub toolsets: Arc<Toolsets>,
+    pub acp: Arc<acp::Registry>,
+    pub mcp_calls: mcp::InFlight,
+    pub ready: Probe,
+}
+
+type Shared = State<Arc<App>>;
+
+const REST: Access = Access::REST;
+const PUBLIC: Access = Access {
+    credential: Needs::Nothing,
+    ..REST
+};
+/// Requests that stop something or take rights away.
+const CONTROL: Access = Access {
+    lane: Lane::Control,
+    ..REST
+};
+/// A check is over at once unless it asks a person, and that wait watches the credential itself.
+const CHECK: Access = Access {
+    credential: Needs::AtStart,
+    ..REST
+};
+const MCP: Access = Access {
+    door: Door::Mcp,
+    ..REST
+};
+const ACP: Access = Access {
+    door: Door::Acp,
+    ..REST
+};
+const ACP_CONTROL: Access = Access {
+    lane: Lane::Control,
+    ..ACP
+};
+const HOOK: Access = Access {
+    door: Door::Hooks,
+    refuse: hooks::refuse,
+    ..CHECK
+};
+
+pub fn routes() -> Vec<Route<Arc<App>>> {
+    vec![
+        (PUBLIC, routes!(status::get_health)),
+        (PUBLIC, routes!(status::get_readiness)),
+        (PUBLIC, routes!(status::get_openapi)),
+        (REST, routes!(status::get_capabilities)),
+        (REST, routes!(status::get_caller)),
+        (REST, routes!(status::get_metrics)),
+        (PUBLIC, routes!(console::get_console)),
+        (PUBLIC, routes!(console::get_console_file)),
+        (PUBLIC, routes!(console::get_console_subfile)),
+        (REST, routes!(sessions::list_sessions)),
+        (REST, routes!(sessions::open_session)),
+        (CONTROL, routes!(sessions::close_session)),
+        (REST, routes!(sessions::set_mode)),
+        (REST, routes!(sessions::open_child)),
+        (REST, routes!(clients::load_session)),
+        (REST, routes!(clients::detach_client)),
+        (REST, routes!(clients::send_heartbeat)),
+        (REST, routes!(clients::get_session_status)),
+        (REST, routes!(clients::list_workspace_sessions)),
+        (REST, routes!(events::follow_events)),
+        (REST, routes!(prompts::send_prompt)),
+        (CONTROL, routes!(prompts::cancel_turn)),
+        (REST, routes!(shell::run_shell)),
+        (REST, routes!(approvals::list_approvals)),
+        (CONTROL, routes!(approvals::vote)),
+        (CONTROL, routes!(approvals::vote_in_session)),
+        (CHECK, routes!(checks::check_call)),
+        (REST, routes!(checks::check_batch)),
+        (REST, routes!(checks::explain_call)),
+        (REST, routes!(checks::report_answer)),
+        (REST, routes!(skills::list_skills)),
+        (REST, routes!(skills::invoke_skill)),
+        (REST, routes!(skills::put_skill)),
+        (CONTROL, routes!(skills::delete_skill)),
+        (REST, routes!(tools::list_tools)),
+        (REST, routes!(tools::declare_tools)),
+        (REST, routes!(grants::list_grants)),
+        (REST, routes!(grants::add_grants)),
+        (CONTROL, routes!(grants::revoke_grant)),
+        (CONTROL, routes!(grants::revoke_skill)),
+        (REST, routes!(decisions::list_decisions)),
+        (REST, routes!(decisions::export_decisions)),
+        (REST, routes!(tenant::get_rules)),
+        (REST, routes!(tenant::put_rules)),
+        (REST, routes!(tenant::list_approved_skills)),
+        (REST, routes!(tenant::approve_skill)),
+        (CONTROL, routes!(tenant::withdraw_skill)),
+        (MCP, routes!(mcp::send_mcp)),
+        (ACP, routes!(acp::follow_acp)),
+        (ACP, routes!(acp::send_acp)),
+        (ACP_CONTROL, routes!(acp::close_acp)),
+        (HOOK, routes!(hooks::answer_hook)),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    /// The OpenAPI document would keep only the last of two.
+    #[test]
+    fn no_two_schemas_share_a_name() {
+        let mut seen = HashMap::new();
+        for (name, schema) in super::routes()
+            .into_iter()
+            .flat_map(|(_, (schemas, ..))| schemas)
+        {
+            let schema = serde_json::json!(schema);
+            assert_eq!(
+                *seen.entry(name.clone()).or_insert(schema.clone()),
+                schema,
+                "{name}"
+            );
+        }
+        assert!(seen.contains_key("Verdict"));
+    }
 }

@@ -8,8 +8,13 @@ use skillgate_engine::{Context, Entry, Mode, Source};
 
 use crate::document::yaml;
 use crate::reader::Reader;
-use crate::text::{MAX_FILE_MIB, read_text, too_large};
-use crate::{Agent, ConfigError, Events, Hosting, Oidc, RuleOrigin, Secret, Settings, Shell, Tenant, Toolset, paths};
+use crate::{
+    Agent, ConfigError, Events, Hosting, Oidc, RuleOrigin, Secret, Settings, Shell, Tenant,
+    Toolset, paths,
+};
+use skillgate_text::{FileError, read_text};
+
+const MAX_FILE_MIB: u64 = 16;
 
 const DEFAULT_FILE: &str = "skillgate.yaml";
 const DAY: u64 = 24 * 60 * 60;
@@ -22,7 +27,7 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// Which of Docker Agent's keys were ignored. Unlike a warning, it calls for no change.
     pub note: Option<String>,
-    /// A short digest of all that bears on decisions, the same on every replica. [`Live`](crate::Live) sets it.
+    /// A short digest of all that bears on decisions, the same on every replica. [`LiveConfig`](crate::LiveConfig) sets it.
     pub revision: String,
     /// How many reloads this process had made when this one took effect.
     pub edition: u64,
@@ -118,7 +123,10 @@ pub struct Acp {
 
 impl Default for Acp {
     fn default() -> Self {
-        Self { max_connections: 64, idle_timeout: Duration::from_secs(2 * 60) }
+        Self {
+            max_connections: 64,
+            idle_timeout: Duration::from_secs(2 * 60),
+        }
     }
 }
 
@@ -175,7 +183,9 @@ impl Config {
         }
         let mut config = Self::default();
         if is_present(Path::new("skillgate.yml")) {
-            config.warnings.push(format!("skillgate.yml is not read; rename it to {DEFAULT_FILE}, or pass --config"));
+            config.warnings.push(format!(
+                "skillgate.yml is not read; rename it to {DEFAULT_FILE}, or pass --config"
+            ));
         }
         Ok(config)
     }
@@ -184,10 +194,11 @@ impl Config {
     pub fn parse(text: &str, file: &Path) -> Result<Self, ConfigError> {
         let file = paths::absolute(file)?;
         if text.len() as u64 > MAX_FILE_MIB << 20 {
-            return Err(too_large(&file, MAX_FILE_MIB));
+            return Err(FileError::too_large(&file, MAX_FILE_MIB).into());
         }
         let mut reader = Reader::new(&file);
-        let root = yaml::parse(text.trim_start_matches('\u{feff}')).map_err(|problem| problem.in_file(&file))?;
+        let root = yaml::parse(text.trim_start_matches('\u{feff}'))
+            .map_err(|problem| problem.in_file(&file))?;
         let (config, mut errors) = root.mistakes.finish(reader.config(&root), &file);
         let mut config = config.unwrap_or_default();
         config.note = reader.note();
@@ -195,13 +206,20 @@ impl Config {
         config.file = Some(paths::without_dots(&file));
         let listed = std::mem::take(&mut config.settings);
         errors.extend(config.add_settings(&listed).err());
-        match crate::ProgramFiles::load(std::mem::take(&mut config.programs.folders), &mut config.warnings) {
+        match crate::ProgramFiles::load(
+            std::mem::take(&mut config.programs.folders),
+            &mut config.warnings,
+        ) {
             Ok(programs) => config.programs = programs,
             Err(error) => errors.push(error),
         }
         let secrets = [&config.token, &config.service_token, &config.redis_password];
-        let redis_has_password = config.redis.as_ref().is_some_and(|url| url.expose().contains('@'));
-        config.holds_credentials = redis_has_password || secrets.iter().any(|secret| secret.is_some());
+        let redis_has_password = config
+            .redis
+            .as_ref()
+            .is_some_and(|url| url.expose().contains('@'));
+        config.holds_credentials =
+            redis_has_password || secrets.iter().any(|secret| secret.is_some());
         ConfigError::unless_empty(errors).map(|()| config)
     }
 
@@ -227,7 +245,8 @@ impl Config {
             self.adopt_mode(&settings);
             self.rules.extend(settings.rules);
             self.rule_origins.extend(settings.rule_origins);
-            self.additional_directories.extend(settings.additional_directories);
+            self.additional_directories
+                .extend(settings.additional_directories);
             self.settings.push(settings.file);
         }
         Ok(())
@@ -235,17 +254,25 @@ impl Config {
 
     fn adopt_mode(&mut self, settings: &Settings) {
         let Some(mode) = settings.mode else { return };
-        let lowest = self.lowest_settings_mode.map_or(mode, |lowest| lowest.min(mode));
+        let lowest = self
+            .lowest_settings_mode
+            .map_or(mode, |lowest| lowest.min(mode));
         self.lowest_settings_mode = Some(lowest);
         let refusal = if mode > self.approval_mode && !settings.is_users_own {
             "a project's file cannot raise the mode".to_owned()
         } else if mode > self.max_approval_mode {
-            format!("it is above `max_approval_mode` ({})", self.max_approval_mode)
+            format!(
+                "it is above `max_approval_mode` ({})",
+                self.max_approval_mode
+            )
         } else {
             self.approval_mode = lowest;
             return;
         };
-        self.warnings.push(format!("{}: the mode `{mode}` is ignored: {refusal}", settings.file.display()));
+        self.warnings.push(format!(
+            "{}: the mode `{mode}` is ignored: {refusal}",
+            settings.file.display()
+        ));
     }
 
     /// The tenant's entry, or else `tenant_defaults`.
@@ -256,37 +283,59 @@ impl Config {
     /// The agent of a session that names none: the preferred one, `main`, `root`, or else the only one.
     pub fn default_agent(&self) -> Option<&str> {
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
-        let mut usual = self.preferred_agent.as_deref().into_iter().chain(["main", "root"]);
-        usual.find(|name| self.agents.contains_key(*name)).or(only.map(String::as_str))
+        let mut usual = self
+            .preferred_agent
+            .as_deref()
+            .into_iter()
+            .chain(["main", "root"]);
+        usual
+            .find(|name| self.agents.contains_key(*name))
+            .or(only.map(String::as_str))
     }
 
     /// Sets what the configuration says of every session of `agent`.
     pub fn apply_to(&self, context: &mut Context, agent: Option<&str>) {
         context.mode = self.approval_mode;
         context.allow_reads = self.allow_reads;
-        context.additional_directories.clone_from(&self.additional_directories);
+        context
+            .additional_directories
+            .clone_from(&self.additional_directories);
         context.inert_variables.clone_from(&self.inert_variables);
         context.protected_paths = self.protected_paths();
         context.programs = self.programs.table.clone();
         let with_credentials = self.file.iter().filter(|_| self.holds_credentials);
-        context.credential_paths = with_links(with_credentials.chain(self.tls.as_ref().map(|tls| &tls.key)));
+        context.credential_paths =
+            with_links(with_credentials.chain(self.tls.as_ref().map(|tls| &tls.key)));
         // An agent that has left the configuration may have been a read-only one.
-        let read_only_agent = agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
-        context.read_only = read_only_agent.map(|name| Source::Agent { name: name.to_owned() });
+        let read_only_agent =
+            agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
+        context.read_only = read_only_agent.map(|name| Source::Agent {
+            name: name.to_owned(),
+        });
         let read_only_toolsets = self.toolsets.iter().filter(|(_, toolset)| toolset.readonly);
         context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
     }
 
     /// The files and folders through which an agent could change its own rights, and where their links lead.
     pub fn protected_paths(&self) -> Vec<String> {
-        let paths = self.file.iter().chain(&self.settings).chain(&self.skills.folders).chain(&self.skills.extensions);
+        let paths = self
+            .file
+            .iter()
+            .chain(&self.settings)
+            .chain(&self.skills.folders)
+            .chain(&self.skills.extensions);
         with_links(paths.chain(&self.programs.folders))
     }
 }
 
 fn with_links<'p>(paths: impl Iterator<Item = &'p PathBuf>) -> Vec<String> {
     paths
-        .flat_map(|path| [Some(path.clone()), path.canonicalize().ok().filter(|real| real != path)])
+        .flat_map(|path| {
+            [
+                Some(path.clone()),
+                path.canonicalize().ok().filter(|real| real != path),
+            ]
+        })
         .flatten()
         .map(|path| path.to_string_lossy().into_owned())
         .collect()
@@ -356,6 +405,21 @@ impl Default for Config {
 
 impl Default for DecisionLog {
     fn default() -> Self {
-        Self { max_entries: 100_000, max_age: Duration::from_secs(30 * DAY), stdout: false }
+        Self {
+            max_entries: 100_000,
+            max_age: Duration::from_secs(30 * DAY),
+            stdout: false,
+        }
+    }
+}
+
+impl Config {
+    /// The widest mode that a session of `tenant` may have.
+    pub fn max_mode_of(&self, tenant: &str) -> Mode {
+        self.tenant(tenant)
+            .max_approval_mode
+            .map_or(self.max_approval_mode, |own| {
+                own.min(self.max_approval_mode)
+            })
     }
 }

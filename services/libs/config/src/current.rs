@@ -15,7 +15,7 @@ type Follower = Box<dyn Fn(&Arc<Config>) -> Result<Commit, String> + Send>;
 
 /// A handle on the configuration in force. Clones share it.
 #[derive(Clone)]
-pub struct Live(Arc<Shared>);
+pub struct LiveConfig(Arc<Shared>);
 
 struct Shared {
     config: ArcSwap<Config>,
@@ -23,7 +23,7 @@ struct Shared {
     followers: Mutex<Vec<Follower>>,
 }
 
-impl Live {
+impl LiveConfig {
     /// The configuration as it is now. Take it once for work that must see one version throughout.
     pub fn get(&self) -> Arc<Config> {
         self.0.config.load_full()
@@ -34,16 +34,30 @@ impl Live {
         self.0.edition.load(Ordering::Acquire)
     }
 
-    /// Shows `prepare` each later configuration before it takes effect. It may refuse it, with a reason.
-    pub fn follow(&self, prepare: impl Fn(&Arc<Config>) -> Result<Commit, String> + Send + 'static) {
-        self.0.followers.lock().push(Box::new(prepare));
+    /// Shows each later configuration to `prepare` before it takes effect, for as long as `owner` lives. An error refuses the configuration.
+    pub fn follow<T: Send + Sync + 'static, E: ToString + 'static>(
+        &self,
+        owner: &Arc<T>,
+        prepare: fn(Arc<T>, &Config) -> Result<Commit, E>,
+    ) {
+        let owner = Arc::downgrade(owner);
+        self.0
+            .followers
+            .lock()
+            .push(Box::new(move |config| match owner.upgrade() {
+                Some(owner) => prepare(owner, config).map_err(|error| error.to_string()),
+                None => Ok(Box::new(|| ())),
+            }));
     }
 
     /// Puts `config` in force, unless a follower refuses it, in which case nothing changes. This may block on the disk.
     pub fn replace(&self, config: Config) -> Result<Arc<Config>, String> {
         let followers = self.0.followers.lock();
         let config = sealed(config, self.edition() + 1);
-        let commits = followers.iter().map(|prepare| prepare(&config)).collect::<Result<Vec<_>, _>>()?;
+        let commits = followers
+            .iter()
+            .map(|prepare| prepare(&config))
+            .collect::<Result<Vec<_>, _>>()?;
         self.0.config.store(Arc::clone(&config));
         self.0.edition.store(config.edition, Ordering::Release);
         commits.into_iter().for_each(|commit| commit());
@@ -51,13 +65,21 @@ impl Live {
     }
 }
 
-impl From<Arc<Config>> for Live {
+impl From<Arc<Config>> for LiveConfig {
     fn from(config: Arc<Config>) -> Self {
         let config = ArcSwap::new(sealed(Arc::unwrap_or_clone(config), 0));
-        Self(Arc::new(Shared { config, edition: AtomicU64::new(0), followers: Mutex::default() }))
+        Self(Arc::new(Shared {
+            config,
+            edition: AtomicU64::new(0),
+            followers: Mutex::default(),
+        }))
     }
 }
 
 fn sealed(config: Config, edition: u64) -> Arc<Config> {
-    Arc::new(Config { edition, revision: revision::of(&config), ..config })
+    Arc::new(Config {
+        edition,
+        revision: revision::of(&config),
+        ..config
+    })
 }

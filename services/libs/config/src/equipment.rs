@@ -15,24 +15,40 @@ pub struct Equipment {
 
 impl Equipment {
     pub fn declare_in(&self, context: &mut Context) {
-        context.tools.extend(self.tools.iter().map(|tool| (tool.name.clone(), tool.facts)));
+        context.tools.extend(
+            self.tools
+                .iter()
+                .map(|tool| (tool.name.clone(), tool.facts)),
+        );
     }
 }
 
 impl Config {
     /// Whether a skill may name this toolset.
     pub fn offers_toolset(&self, name: &str) -> bool {
-        self.built_in_toolsets.contains_key(name) || self.toolsets.get(name).is_some_and(|toolset| !toolset.private)
+        self.built_in_toolsets.contains_key(name)
+            || self
+                .toolsets
+                .get(name)
+                .is_some_and(|toolset| !toolset.private)
     }
 
     /// What a session of `agent` has, with the toolsets that its fork skill `injected`.
     pub fn equipment(&self, agent: Option<&str>, injected: &[String]) -> Equipment {
         let settings = agent.and_then(|name| self.agents.get(name));
-        let own = settings.iter().flat_map(|agent| agent.built_in.iter().chain(self.built_in(&agent.toolsets)));
+        let own = settings
+            .iter()
+            .flat_map(|agent| agent.built_in.iter().chain(self.built_in(&agent.toolsets)));
         let own: Vec<_> = own.collect();
         let mut inventory = Inventory::default();
         // An agent that lists no built-in toolset, or one with unknown tools, may have any tool.
-        if !own.is_empty() && !own.iter().copied().chain(self.built_in(injected)).any(|toolset| toolset.is_open_ended) {
+        if !own.is_empty()
+            && !own
+                .iter()
+                .copied()
+                .chain(self.built_in(injected))
+                .any(|toolset| toolset.is_open_ended)
+        {
             inventory.absent.extend(known_tools().map(str::to_owned));
         }
         let mut tools = Vec::new();
@@ -47,21 +63,38 @@ impl Config {
                 }
             }
         }
-        let filtered = self.toolsets.iter().filter(|(_, toolset)| !toolset.tools.is_empty());
-        inventory.served.extend(filtered.map(|(name, toolset)| (name.clone(), toolset.tools.clone())));
+        let filtered = self
+            .toolsets
+            .iter()
+            .filter(|(_, toolset)| !toolset.tools.is_empty());
+        inventory
+            .served
+            .extend(filtered.map(|(name, toolset)| (name.clone(), toolset.tools.clone())));
         let hides_any = !inventory.absent.is_empty() || !inventory.served.is_empty();
-        let source = agent.map_or(Source::Config, |name| Source::Agent { name: name.to_owned() });
-        Equipment { tools, ceiling: hides_any.then(|| Ceiling::of_inventory(inventory, source)) }
+        let source = agent.map_or(Source::Config, |name| Source::Agent {
+            name: name.to_owned(),
+        });
+        Equipment {
+            tools,
+            ceiling: hides_any.then(|| Ceiling::of_inventory(inventory, source)),
+        }
     }
 
     /// A fork's ceiling, which the tools of its `injected` toolsets pass.
     pub fn ceiling(&self, rules: Vec<Rule>, injected: &[String], source: Source) -> Ceiling {
-        let tools = self.built_in(injected).flat_map(|toolset| &toolset.tools).map(|tool| tool.name.clone());
-        let servers = injected.iter().filter(|name| !self.built_in_toolsets.contains_key(*name));
+        let tools = self
+            .built_in(injected)
+            .flat_map(|toolset| &toolset.tools)
+            .map(|tool| tool.name.clone());
+        let servers = injected
+            .iter()
+            .filter(|name| !self.built_in_toolsets.contains_key(*name));
         Ceiling::new(rules, servers.cloned().collect(), source).exempting(tools.collect())
     }
 
     fn built_in(&self, names: &[String]) -> impl Iterator<Item = &BuiltIn> {
-        names.iter().filter_map(|name| self.built_in_toolsets.get(name))
+        names
+            .iter()
+            .filter_map(|name| self.built_in_toolsets.get(name))
     }
 }

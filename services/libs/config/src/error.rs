@@ -17,7 +17,12 @@ pub struct ConfigError {
 
 impl ConfigError {
     pub(crate) fn whole_file(file: &Path, message: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.into(), others: Vec::new() }
+        Self {
+            file: file.to_owned(),
+            line: None,
+            message: message.into(),
+            others: Vec::new(),
+        }
     }
 
     /// Fails with all of `errors`, if there is any.
@@ -26,16 +31,29 @@ impl ConfigError {
             let others = std::mem::take(&mut error.others);
             std::iter::once(error).chain(others)
         });
-        all.next().map_or(Ok(()), |first| Err(Self { others: all.collect(), ..first }))
+        all.next().map_or(Ok(()), |first| {
+            Err(Self {
+                others: all.collect(),
+                ..first
+            })
+        })
     }
 
     /// One line for each mistake.
     pub fn lines(&self) -> Vec<String> {
-        let describe = |Self { file, line, message, .. }: &Self| match line {
+        let describe = |Self {
+                            file,
+                            line,
+                            message,
+                            ..
+                        }: &Self| match line {
             Some(line) => format!("{}:{line}: {message}", file.display()),
             None => format!("{}: {message}", file.display()),
         };
-        std::iter::once(self).chain(&self.others).map(describe).collect()
+        std::iter::once(self)
+            .chain(&self.others)
+            .map(describe)
+            .collect()
     }
 }
 
@@ -56,10 +74,24 @@ pub(crate) type Parsed<T> = Result<T, Problem>;
 
 impl Problem {
     pub fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
+        Self {
+            line,
+            message: message.into(),
+        }
     }
 
     pub fn in_file(self, file: &Path) -> ConfigError {
-        ConfigError { file: file.to_owned(), line: Some(self.line), message: self.message, others: Vec::new() }
+        ConfigError {
+            file: file.to_owned(),
+            line: Some(self.line),
+            message: self.message,
+            others: Vec::new(),
+        }
+    }
+}
+
+impl From<skillgate_text::FileError> for ConfigError {
+    fn from(error: skillgate_text::FileError) -> Self {
+        Self::whole_file(&error.path, error.message)
     }
 }

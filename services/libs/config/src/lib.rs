@@ -1,4 +1,4 @@
-//! Reads Skillgate's configuration file, and the settings files of Claude Code and Qwen Code.
+//! Reads Skillgate's configuration file, and agents' settings files.
 //!
 //! Both are first parsed into one tree that remembers lines, so every complaint names its file and line.
 
@@ -16,11 +16,11 @@ mod rules;
 mod secret;
 mod sections;
 mod settings;
-mod text;
+
 mod tool_list;
 
 pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
-pub use current::{Commit, Live};
+pub use current::{Commit, LiveConfig};
 pub use docker::built_in::{BuiltIn, BuiltInTool};
 pub use equipment::Equipment;
 pub use error::ConfigError;
@@ -40,5 +40,5 @@ pub use sections::tenants::{Role, Tenant, Token};
 pub use sections::tls::Tls;
 pub use sections::toolsets::{Toolset, Transport};
 pub use settings::Settings;
-pub use text::{NotText, decode, read_text};
+
 pub use tool_list::{ambiguity, split_tool_list};

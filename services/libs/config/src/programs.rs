@@ -1,13 +1,14 @@
 //! An operator's own program files.
 
+use skillgate_text::read_text;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use skillgate_engine::Programs;
 
+use crate::ConfigError;
 use crate::error::Problem;
-use crate::{ConfigError, read_text};
 
 const MAX_FILES: usize = 1000;
 /// The engine has a lower limit of its own, which it states.
@@ -27,12 +28,18 @@ pub struct ProgramFiles {
 
 impl ProgramFiles {
     /// A file in a later folder replaces one of the same name in an earlier one.
-    pub(crate) fn load(folders: Vec<PathBuf>, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
+    pub(crate) fn load(
+        folders: Vec<PathBuf>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, ConfigError> {
         let (mut files, mut errors) = (Vec::new(), Vec::new());
         for folder in &folders {
             match files_in(folder, warnings) {
                 Ok(found) if files.len() + found.len() <= MAX_FILES => files.extend(found),
-                Ok(_) => errors.push(ConfigError::whole_file(folder, "there are more than 1,000 program files")),
+                Ok(_) => errors.push(ConfigError::whole_file(
+                    folder,
+                    "there are more than 1,000 program files",
+                )),
                 Err(error) => errors.push(ConfigError::whole_file(
                     folder,
                     format!("cannot be read as a folder of program files: {error}"),
@@ -44,28 +51,53 @@ impl ProgramFiles {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
             if Programs::is_built_in(&name) {
                 let loss = "so deny and ask rules know only the options and subcommands that this file lists";
-                warnings.push(format!("{}: replaces the built-in description of `{name}`, {loss}", file.display()));
+                warnings.push(format!(
+                    "{}: replaces the built-in description of `{name}`, {loss}",
+                    file.display()
+                ));
             }
-            let added = read_text(file, MAX_FILE_MIB).and_then(|text| {
-                digest.update(format!("{name:?} {text:?}"));
-                table.add(&name, &text).map_err(|error| Problem::new(error.line, error.message).in_file(file))
-            });
+            let added = read_text(file, MAX_FILE_MIB)
+                .map_err(ConfigError::from)
+                .and_then(|text| {
+                    digest.update(format!("{name:?} {text:?}"));
+                    table
+                        .add(&name, &text)
+                        .map_err(|error| Problem::new(error.line, error.message).in_file(file))
+                });
             errors.extend(added.err());
         }
         ConfigError::unless_empty(errors)?;
-        let digest = if files.is_empty() { String::new() } else { hex::encode(digest.finalize()) };
-        Ok(Self { folders, files, table, digest })
+        let digest = if files.is_empty() {
+            String::new()
+        } else {
+            hex::encode(digest.finalize())
+        };
+        Ok(Self {
+            folders,
+            files,
+            table,
+            digest,
+        })
     }
 }
 
 /// Editors and Kubernetes keep files of their own under names that start with a dot.
 fn files_in(folder: &Path, warnings: &mut Vec<String>) -> std::io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut files = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     files.retain(|file| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let name = file
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_ascii_lowercase();
         if !name.starts_with('.') && MISNAMED.iter().any(|ending| name.ends_with(ending)) {
-            warnings.push(format!("{}: is not read, since a program file is named `NAME.toml`", file.display()));
+            warnings.push(format!(
+                "{}: is not read, since a program file is named `NAME.toml`",
+                file.display()
+            ));
         }
         name.ends_with(".toml") && !name.starts_with('.')
     });

@@ -22,7 +22,14 @@ impl<'a> Reader<'a> {
     /// `file` is absolute.
     pub fn new(file: &'a Path) -> Self {
         let (ignored_keys, warned) = Default::default();
-        Self { file, warnings: Vec::new(), rule_origins: Vec::new(), is_dockers: false, ignored_keys, warned }
+        Self {
+            file,
+            warnings: Vec::new(),
+            rule_origins: Vec::new(),
+            is_dockers: false,
+            ignored_keys,
+            warned,
+        }
     }
 
     pub fn warn(&mut self, problem: Problem) {
@@ -38,9 +45,21 @@ impl<'a> Reader<'a> {
 
     /// One line about all the ignored keys.
     pub fn note(&self) -> Option<String> {
-        let keys: Vec<_> = self.ignored_keys.iter().map(|key| format!("`{key}`")).collect();
-        let (file, why) = (self.file.display(), "they concern only the model, or how the agent runs");
-        (!keys.is_empty()).then(|| format!("{file}: these keys are ignored, since {why}: {}", keys.join(", ")))
+        let keys: Vec<_> = self
+            .ignored_keys
+            .iter()
+            .map(|key| format!("`{key}`"))
+            .collect();
+        let (file, why) = (
+            self.file.display(),
+            "they concern only the model, or how the agent runs",
+        );
+        (!keys.is_empty()).then(|| {
+            format!(
+                "{file}: these keys are ignored, since {why}: {}",
+                keys.join(", ")
+            )
+        })
     }
 
     pub fn folder(&self) -> &'a Path {

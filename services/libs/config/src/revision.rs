@@ -9,15 +9,31 @@ const BYTES: usize = 6;
 
 /// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a guessed secret.
 pub(crate) fn of(config: &Config) -> String {
-    let tenants: Vec<_> = config.tenants.iter().map(|(name, settings)| (name, tenant(settings))).collect();
-    let agents = config
-        .agents
+    let tenants: Vec<_> = config
+        .tenants
         .iter()
-        .map(|(name, agent)| (name, agent.readonly, &agent.toolsets, &agent.built_in, &agent.skills));
-    let toolsets = config.toolsets.iter().map(|(name, toolset)| (name, toolset.readonly, &toolset.tools));
+        .map(|(name, settings)| (name, tenant(settings)))
+        .collect();
+    let agents = config.agents.iter().map(|(name, agent)| {
+        (
+            name,
+            agent.readonly,
+            &agent.toolsets,
+            &agent.built_in,
+            &agent.skills,
+        )
+    });
+    let toolsets = config
+        .toolsets
+        .iter()
+        .map(|(name, toolset)| (name, toolset.readonly, &toolset.tools));
     let deciding = (
         rules(&config.rules),
-        (config.allow_reads, config.approval_mode, config.max_approval_mode),
+        (
+            config.allow_reads,
+            config.approval_mode,
+            config.max_approval_mode,
+        ),
         (
             &config.additional_directories,
             &config.inert_variables,
@@ -25,10 +41,20 @@ pub(crate) fn of(config: &Config) -> String {
             &config.hooks,
             &config.programs.digest,
         ),
-        (agents.collect::<Vec<_>>(), toolsets.collect::<Vec<_>>(), &config.built_in_toolsets, config.default_agent()),
+        (
+            agents.collect::<Vec<_>>(),
+            toolsets.collect::<Vec<_>>(),
+            &config.built_in_toolsets,
+            config.default_agent(),
+        ),
         (tenants, tenant(&config.tenant_defaults)),
     );
-    hex::encode(Sha256::digest(format!("{deciding:?}")).into_iter().take(BYTES).collect::<Vec<_>>())
+    hex::encode(
+        Sha256::digest(format!("{deciding:?}"))
+            .into_iter()
+            .take(BYTES)
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn tenant(tenant: &Tenant) -> impl std::fmt::Debug {
@@ -36,5 +62,8 @@ fn tenant(tenant: &Tenant) -> impl std::fmt::Debug {
 }
 
 fn rules(entries: &[Entry]) -> impl std::fmt::Debug {
-    entries.iter().map(|entry| (entry.decision, entry.rule.text())).collect::<Vec<_>>()
+    entries
+        .iter()
+        .map(|entry| (entry.decision, entry.rule.text()))
+        .collect::<Vec<_>>()
 }

@@ -7,8 +7,11 @@ use crate::error::{Parsed, Problem};
 use crate::reader::Reader;
 use crate::tool_list::{has_condition, is_known, open_parentheses, split_run_on_rules};
 
-pub(crate) const LISTS: [(&str, Decision); 3] =
-    [("allow", Decision::Allow), ("ask", Decision::Ask), ("deny", Decision::Deny)];
+pub(crate) const LISTS: [(&str, Decision); 3] = [
+    ("allow", Decision::Allow),
+    ("ask", Decision::Ask),
+    ("deny", Decision::Deny),
+];
 
 /// Where a loaded rule was written. Its file is the one that its source names, or else the configuration.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,7 +35,8 @@ pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
     let mut depth = 0;
     for node in list.items() {
         let Value::Text(scalar) = &node.value else {
-            let advice = "each rule must be text; YAML reads `: ` as a map, so put such a rule in quotes";
+            let advice =
+                "each rule must be text; YAML reads `: ` as a map, so put such a rule in quotes";
             node.mistakes.add(node.problem(advice))?;
             continue;
         };
@@ -43,8 +47,16 @@ pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
                 item.unclosed = depth > 0;
             }
             _ => {
-                depth = if scalar.quoted { 0 } else { open_parentheses(0, &scalar.text) };
-                items.push(Written { line: node.line, text: scalar.text.trim().to_owned(), unclosed: depth > 0 });
+                depth = if scalar.quoted {
+                    0
+                } else {
+                    open_parentheses(0, &scalar.text)
+                };
+                items.push(Written {
+                    line: node.line,
+                    text: scalar.text.trim().to_owned(),
+                    unclosed: depth > 0,
+                });
             }
         }
     }
@@ -59,7 +71,9 @@ impl Reader<'_> {
         for (key, decision) in LISTS {
             for written in fields.or_default(key, written_items)? {
                 entries.extend(
-                    node.mistakes.recover(self.rule(&written, &written.text, decision, source, &entries))?.flatten(),
+                    node.mistakes
+                        .recover(self.rule(&written, &written.text, decision, source, &entries))?
+                        .flatten(),
                 );
             }
         }
@@ -75,10 +89,17 @@ impl Reader<'_> {
         source: &Source,
         before: &[Entry],
     ) -> Parsed<Option<Entry>> {
-        let about =
-            |message: String| Problem::new(written.line, format!("{decision} rule `{}` {message}", written.text));
+        let about = |message: String| {
+            Problem::new(
+                written.line,
+                format!("{decision} rule `{}` {message}", written.text),
+            )
+        };
         let parsed = if written.unclosed {
-            Err("a parenthesis is not closed; put the rule in quotes if it holds `,` or ` #`".to_owned())
+            Err(
+                "a parenthesis is not closed; put the rule in quotes if it holds `,` or ` #`"
+                    .to_owned(),
+            )
         } else if holds_several_rules(text) {
             Err("it holds several rules; make each one an item of the list".to_owned())
         } else {
@@ -87,12 +108,19 @@ impl Reader<'_> {
         match parsed {
             Ok(rule) => {
                 let earlier = self.warnings.len();
-                let entry = Entry { decision, rule, source: source.clone() };
+                let entry = Entry {
+                    decision,
+                    rule,
+                    source: source.clone(),
+                };
                 for warning in rule_warnings(&entry, before) {
                     self.warn(about(format!("may not work as meant: {warning}")));
                 }
                 let warnings = self.warnings.iter().skip(earlier).cloned().collect();
-                self.rule_origins.push(RuleOrigin { line: written.line, warnings });
+                self.rule_origins.push(RuleOrigin {
+                    line: written.line,
+                    warnings,
+                });
                 Ok(Some(entry))
             }
             Err(cause) if decision == Decision::Allow => {
@@ -110,9 +138,15 @@ pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
     let mut warnings = rule.warnings();
     warnings.extend(skillgate_engine::why_idle(entry, before).map(str::to_owned));
     if warnings.is_empty() && decision != Decision::Allow && !rule.names_known_tool() {
-        warnings.push("no built-in tool has this name, so it matches only a tool called exactly that".to_owned());
+        warnings.push(
+            "no built-in tool has this name, so it matches only a tool called exactly that"
+                .to_owned(),
+        );
     }
-    if let Some(why) = rule.why_dead().filter(|_| warnings.is_empty() && decision == Decision::Allow) {
+    if let Some(why) = rule
+        .why_dead()
+        .filter(|_| warnings.is_empty() && decision == Decision::Allow)
+    {
         warnings.push(format!("it covers nothing: {why}"));
     }
     warnings
@@ -122,6 +156,9 @@ pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
 pub fn holds_several_rules(text: &str) -> bool {
     let parts = split_run_on_rules(text);
     // In `shell:cmd=cut -d, *` the wildcard is the rest of the pattern, and not every tool.
-    let continues_pattern = |part: &String| has_condition(text) && !part.starts_with(char::is_alphabetic);
-    parts.len() > 1 && parts.iter().all(|part| is_known(part)) && !parts.iter().skip(1).any(continues_pattern)
+    let continues_pattern =
+        |part: &String| has_condition(text) && !part.starts_with(char::is_alphabetic);
+    parts.len() > 1
+        && parts.iter().all(|part| is_known(part))
+        && !parts.iter().skip(1).any(continues_pattern)
 }

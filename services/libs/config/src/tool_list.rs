@@ -24,30 +24,58 @@ pub fn split_tool_list(text: &str) -> Vec<String> {
         }
         in_pattern &= !piece.ends_with([',', '\n']);
     }
-    entries.iter().map(|entry| entry.trim().to_owned()).filter(|entry| !entry.is_empty()).collect()
+    entries
+        .iter()
+        .map(|entry| entry.trim().to_owned())
+        .filter(|entry| !entry.is_empty())
+        .collect()
 }
 
 /// Why an entry that [`split_tool_list`] made could as well be two, as `shell:cmd=ls Read` could.
 pub fn ambiguity(entry: &str) -> Option<String> {
-    let words: Vec<_> = entry.split_whitespace().skip(1).filter(|_| has_condition(entry)).collect();
-    let is_tool = |word: &&str| (word.starts_with("mcp") || !word.contains(['*', '?', '['])) && is_known(word);
+    let words: Vec<_> = entry
+        .split_whitespace()
+        .skip(1)
+        .filter(|_| has_condition(entry))
+        .collect();
+    let is_tool = |word: &&str| {
+        (word.starts_with("mcp") || !word.contains(['*', '?', '['])) && is_known(word)
+    };
     // Within a command, such as `git grep *`, a plain word is not taken for the tool of that name.
-    let stands_out = |word: &&str| word.contains(|letter: char| letter.is_uppercase() || "_:".contains(letter));
-    let word = words.iter().copied().filter(stands_out).chain(words.last().copied()).find(is_tool)?;
-    Some(format!("`{word}` could be a tool or part of the pattern; put a comma before it, or write a YAML list"))
+    let stands_out =
+        |word: &&str| word.contains(|letter: char| letter.is_uppercase() || "_:".contains(letter));
+    let word = words
+        .iter()
+        .copied()
+        .filter(stands_out)
+        .chain(words.last().copied())
+        .find(is_tool)?;
+    Some(format!(
+        "`{word}` could be a tool or part of the pattern; put a comma before it, or write a YAML list"
+    ))
 }
 
 /// Whether the text starts as Docker Agent's `tool:argument=pattern` does.
 pub(crate) fn has_condition(text: &str) -> bool {
-    let is_name = |name: &str| name.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
-    let Some((tool, argument)) = text.split_once('=').and_then(|(start, _)| start.rsplit_once(':')) else {
+    let is_name = |name: &str| {
+        name.chars()
+            .all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
+    };
+    let Some((tool, argument)) = text
+        .split_once('=')
+        .and_then(|(start, _)| start.rsplit_once(':'))
+    else {
         return false;
     };
-    !tool.contains(|letter: char| letter == '(' || letter.is_whitespace()) && !argument.is_empty() && is_name(argument)
+    !tool.contains(|letter: char| letter == '(' || letter.is_whitespace())
+        && !argument.is_empty()
+        && is_name(argument)
 }
 
 fn starts_scoped_rule(word: &str) -> bool {
-    word.starts_with(char::is_alphabetic) && (has_condition(word) || word.contains('(')) && is_known(word)
+    word.starts_with(char::is_alphabetic)
+        && (has_condition(word) || word.contains('('))
+        && is_known(word)
 }
 
 pub(crate) fn is_known(text: &str) -> bool {
@@ -61,7 +89,9 @@ pub(crate) fn split_run_on_rules(text: &str) -> Vec<String> {
         depth = depth_after(depth, character);
         depth == 0 && character == ')'
     });
-    pieces.flat_map(|piece| split_tool_list(piece.trim_start_matches([' ', ';', '|']))).collect()
+    pieces
+        .flat_map(|piece| split_tool_list(piece.trim_start_matches([' ', ';', '|'])))
+        .collect()
 }
 
 /// How many parentheses are open after `text`, given that `depth` were before it.

@@ -26,12 +26,19 @@ impl Finder<'_> {
         let mut protected = None;
         while let Some((path, matched, is_linked)) = pending.pop() {
             let Some(segment) = segments.get(matched) else {
-                protected = protected.or_else(|| (is_linked && (self.is_protected)(&path)).then_some(path));
+                protected =
+                    protected.or_else(|| (is_linked && (self.is_protected)(&path)).then_some(path));
                 continue;
             };
-            let Some(matches) = self.matches(&path, segment) else { return Some(links::UNRESOLVABLE.into()) };
+            let Some(matches) = self.matches(&path, segment) else {
+                return Some(links::UNRESOLVABLE.into());
+            };
             for (path, is_link) in matches {
-                let real = if is_link { links::resolve(&path).0 } else { path };
+                let real = if is_link {
+                    links::resolve(&path).0
+                } else {
+                    path
+                };
                 let rest = segments.iter().skip(matched + 1);
                 if is_link && !(self.is_inside)(&real) && (rest.len() == 0 || !real.is_file()) {
                     return Some(rest.fold(real, |path, segment| path.join(segment)));
@@ -52,13 +59,20 @@ impl Finder<'_> {
         let text = segment.as_os_str().to_string_lossy();
         // To globset a `?` is one byte, so it is read as `*`.
         let parts: Vec<_> = text.split(['*', '?']).map(globset::escape).collect();
-        let matcher = Glob::new(&parts.join("*").replace("**", "*").replace('\\', "*")).ok()?.compile_matcher();
+        let matcher = Glob::new(&parts.join("*").replace("**", "*").replace('\\', "*"))
+            .ok()?
+            .compile_matcher();
         let mut matches = Vec::new();
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             self.entries = self.entries.checked_sub(1)?;
             let name = entry.file_name();
-            if (text.starts_with('.') || !name.as_encoded_bytes().starts_with(b".")) && matcher.is_match(&name) {
-                matches.push((entry.path(), entry.file_type().is_ok_and(|kind| kind.is_symlink())));
+            if (text.starts_with('.') || !name.as_encoded_bytes().starts_with(b"."))
+                && matcher.is_match(&name)
+            {
+                matches.push((
+                    entry.path(),
+                    entry.file_type().is_ok_and(|kind| kind.is_symlink()),
+                ));
             }
         }
         Some(matches)
@@ -66,5 +80,9 @@ impl Finder<'_> {
 }
 
 fn has_wildcard(segment: &Component) -> bool {
-    segment.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?".contains(byte))
+    segment
+        .as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .any(|byte| b"*?".contains(byte))
 }

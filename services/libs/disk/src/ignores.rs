@@ -46,11 +46,18 @@ impl Ignores {
     pub fn new(filter: &Filter, is_users_own: bool) -> Option<Self> {
         let mut globs = OverrideBuilder::new(&filter.base);
         for glob in &filter.globs {
-            globs.case_insensitive(glob.ignore_case).ok()?.add(&glob.glob).ok()?;
+            globs
+                .case_insensitive(glob.ignore_case)
+                .ok()?
+                .add(&glob.glob)
+                .ok()?;
         }
         let mut types = TypesBuilder::new();
         if !filter.types.is_empty() {
-            filter.types.iter().fold(types.add_defaults(), |types, name| types.select(name));
+            filter
+                .types
+                .iter()
+                .fold(types.add_defaults(), |types, name| types.select(name));
         }
         Some(Self {
             ignored: filter.ignored,
@@ -58,7 +65,8 @@ impl Ignores {
             negations_win: filter.negations_win,
             globs: globs.build().ok()?,
             types: types.build().ok()?,
-            global: (is_users_own && filter.ignored != Ignored::None).then(|| Gitignore::global().0),
+            global: (is_users_own && filter.ignored != Ignored::None)
+                .then(|| Gitignore::global().0),
         })
     }
 
@@ -68,22 +76,36 @@ impl Ignores {
         parents
             .into_iter()
             .rev()
-            .try_fold(Arc::default(), |above, parent| self.enter(&above, parent, &|name| parent.join(name).exists()))
+            .try_fold(Arc::default(), |above, parent| {
+                self.enter(&above, parent, &|name| parent.join(name).exists())
+            })
     }
 
     /// `has` says whether the folder has an entry of some name.
-    pub fn enter(&self, above: &Arc<Level>, folder: &Path, has: &dyn Fn(&str) -> bool) -> Option<Arc<Level>> {
+    pub fn enter(
+        &self,
+        above: &Arc<Level>,
+        folder: &Path,
+        has: &dyn Fn(&str) -> bool,
+    ) -> Option<Arc<Level>> {
         let only_negations = self.ignored == Ignored::None;
         if (only_negations && !self.negations_win) || !(has(".git") || FILES.into_iter().any(has)) {
             return Some(Arc::clone(above));
         }
         let is_repository = has(".git");
-        let obeyed = |name: &&str| has(name) && (self.ignored == Ignored::Ripgrep || *name == ".gitignore");
-        let [own, plain, git] = FILES.map(|name| Some(name).filter(obeyed).map(|name| folder.join(name)));
-        let exclude =
-            is_repository.then(|| Repository::at(folder)).flatten().map(|it| it.common_folder.join("info/exclude"));
-        let mut level =
-            Level { is_repository, in_repository: is_repository || above.in_repository, ..Level::default() };
+        let obeyed =
+            |name: &&str| has(name) && (self.ignored == Ignored::Ripgrep || *name == ".gitignore");
+        let [own, plain, git] =
+            FILES.map(|name| Some(name).filter(obeyed).map(|name| folder.join(name)));
+        let exclude = is_repository
+            .then(|| Repository::at(folder))
+            .flatten()
+            .map(|it| it.common_folder.join("info/exclude"));
+        let mut level = Level {
+            is_repository,
+            in_repository: is_repository || above.in_repository,
+            ..Level::default()
+        };
         for (slot, file) in level.files.iter_mut().zip([own, plain, git, exclude]) {
             if let Some(file) = file.filter(|file| file.is_file()) {
                 *slot = Some(read(folder, &file, only_negations)?);
@@ -98,8 +120,14 @@ impl Ignores {
         if !by_glob.is_none() {
             return by_glob.is_ignore();
         }
-        let (by_file, by_type) = (self.by_file(level, path, is_folder), self.types.matched(path, is_folder));
-        let is_hidden = path.file_name().map(OsStr::as_encoded_bytes).is_some_and(|name| name.starts_with(b"."));
+        let (by_file, by_type) = (
+            self.by_file(level, path, is_folder),
+            self.types.matched(path, is_folder),
+        );
+        let is_hidden = path
+            .file_name()
+            .map(OsStr::as_encoded_bytes)
+            .is_some_and(|name| name.starts_with(b"."));
         by_file.is_ignore()
             || by_type.is_ignore()
             || (self.skips_hidden && is_hidden && by_file.is_none() && by_type.is_none())
@@ -115,13 +143,22 @@ impl Ignores {
     fn by_file(&self, level: &Level, path: &Path, is_folder: bool) -> Match<()> {
         let levels = || std::iter::successors(Some(level), |level| level.above.as_deref());
         // Git's files count only in a repository, and only up to its root.
-        let in_repository = levels().position(|level| level.is_repository).map_or(0, |root| root + 1);
+        let in_repository = levels()
+            .position(|level| level.is_repository)
+            .map_or(0, |root| root + 1);
         let of_kind = |kind: usize| {
             let reach = if kind < 2 { usize::MAX } else { in_repository };
-            levels().take(reach).filter_map(move |level| level.files.get(kind)?.as_ref())
+            levels()
+                .take(reach)
+                .filter_map(move |level| level.files.get(kind)?.as_ref())
         };
-        let files = (0..4).flat_map(of_kind).chain(self.global.iter().filter(|_| level.in_repository));
-        files.map(|file| file.matched(path, is_folder).map(drop)).find(|found| !found.is_none()).unwrap_or(Match::None)
+        let files = (0..4)
+            .flat_map(of_kind)
+            .chain(self.global.iter().filter(|_| level.in_repository));
+        files
+            .map(|file| file.matched(path, is_folder).map(drop))
+            .find(|found| !found.is_none())
+            .unwrap_or(Match::None)
     }
 }
 
@@ -129,9 +166,13 @@ impl Ignores {
 fn read(folder: &Path, file: &Path, only_negations: bool) -> Option<Gitignore> {
     let content = read_small(file, MAX_IGNORE_BYTES)?;
     let mut rules = GitignoreBuilder::new(folder);
-    let lines = content.split(|&byte| byte == b'\n').map_while(|line| str::from_utf8(line).ok());
+    let lines = content
+        .split(|&byte| byte == b'\n')
+        .map_while(|line| str::from_utf8(line).ok());
     for line in lines.filter(|line| !only_negations || line.starts_with('!')) {
-        rules.add_line(None, line.strip_suffix('\r').unwrap_or(line)).ok();
+        rules
+            .add_line(None, line.strip_suffix('\r').unwrap_or(line))
+            .ok();
     }
     rules.build().ok()
 }

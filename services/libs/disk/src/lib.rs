@@ -19,7 +19,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use skillgate_engine::{
-    Call, Context, Disk, DiskQuery, FileFacts, FileKind, LookResult, Looked, Policy, Verdict, paths_to_resolve,
+    Call, Context, Disk, DiskQuery, FileFacts, FileKind, LookResult, Looked, Policy, Verdict,
+    paths_to_resolve,
 };
 
 use self::look::{Budget, Visible};
@@ -59,18 +60,34 @@ pub struct Observer<'c> {
 impl<'c> Observer<'c> {
     /// For a single-user disk.
     pub fn new(context: &'c Context) -> Self {
-        let budget = Budget { time: LOOK_TIME, entries: LOOK_ENTRIES };
+        let budget = Budget {
+            time: LOOK_TIME,
+            entries: LOOK_ENTRIES,
+        };
         let has_workspace = Path::new(&context.workspace).is_dir();
-        Self { context, others: None, has_workspace, repository: OnceCell::new(), worktrees: OnceCell::new(), budget }
+        Self {
+            context,
+            others: None,
+            has_workspace,
+            repository: OnceCell::new(),
+            worktrees: OnceCell::new(),
+            budget,
+        }
     }
 
     /// For a shared disk. Answers reveal nothing outside the workspace and the temporary folder.
     pub fn among(context: &'c Context, others: &'c [PathBuf]) -> Self {
-        Self { others: Some(others), ..Self::new(context) }
+        Self {
+            others: Some(others),
+            ..Self::new(context)
+        }
     }
 
     pub fn within(self, time: Duration, entries: usize) -> Self {
-        Self { budget: Budget { time, entries }, ..self }
+        Self {
+            budget: Budget { time, entries },
+            ..self
+        }
     }
 
     /// The facts that go with a call when it is first decided.
@@ -82,21 +99,39 @@ impl<'c> Observer<'c> {
 
     pub fn describe(&self, paths: Vec<String>, facts: &mut Facts) {
         let is_inside = |path: &Path| {
-            let roots = [&self.context.workspace].into_iter().chain(&self.context.additional_directories);
-            roots.map(Path::new).chain(self.worktrees().iter().map(PathBuf::as_path)).any(|root| path.starts_with(root))
+            let roots = [&self.context.workspace]
+                .into_iter()
+                .chain(&self.context.additional_directories);
+            roots
+                .map(Path::new)
+                .chain(self.worktrees().iter().map(PathBuf::as_path))
+                .any(|root| path.starts_with(root))
         };
-        let is_protected = |path: &Path| skillgate_engine::is_protected(self.context, &path.to_string_lossy());
-        let mut globs = globs::Finder { is_inside: &is_inside, is_protected: &is_protected, entries: GLOB_ENTRIES };
+        let is_protected =
+            |path: &Path| skillgate_engine::is_protected(self.context, &path.to_string_lossy());
+        let mut globs = globs::Finder {
+            is_inside: &is_inside,
+            is_protected: &is_protected,
+            entries: GLOB_ENTRIES,
+        };
         for written in paths {
             let (real, is_linked) = links::resolve(Path::new(&written));
             if is_linked {
-                facts.resolved_paths.insert(written.clone(), real.to_string_lossy().into_owned());
+                facts
+                    .resolved_paths
+                    .insert(written.clone(), real.to_string_lossy().into_owned());
             }
             if let Some(destination) = globs.destination(Path::new(&written)) {
-                facts.resolved_paths.insert(written.clone(), destination.to_string_lossy().into_owned());
+                facts
+                    .resolved_paths
+                    .insert(written.clone(), destination.to_string_lossy().into_owned());
             }
             let found = self.file_facts(Path::new(&written), &real);
-            for worktree in self.worktrees().iter().filter(|root| real.starts_with(root) || root.starts_with(&real)) {
+            for worktree in self
+                .worktrees()
+                .iter()
+                .filter(|root| real.starts_with(root) || root.starts_with(&real))
+            {
                 let worktree = worktree.to_string_lossy().into_owned();
                 if !facts.disk.worktrees.contains(&worktree) {
                     facts.disk.worktrees.push(worktree);
@@ -111,7 +146,9 @@ impl<'c> Observer<'c> {
         let visible = self.visible();
         for look in query.looks {
             let result = match look.matcher() {
-                Ok(matcher) if self.has_workspace => look::answer(&look, &matcher, &visible, &mut self.budget),
+                Ok(matcher) if self.has_workspace => {
+                    look::answer(&look, &matcher, &visible, &mut self.budget)
+                }
                 _ => LookResult::Unknown,
             };
             facts.disk.looked.push(Looked { look, result });
@@ -134,25 +171,37 @@ impl<'c> Observer<'c> {
     }
 
     fn repository(&self) -> Option<&Repository> {
-        self.repository.get_or_init(|| Repository::around(Path::new(&self.context.workspace))).as_ref()
+        self.repository
+            .get_or_init(|| Repository::around(Path::new(&self.context.workspace)))
+            .as_ref()
     }
 
     fn worktrees(&self) -> &[PathBuf] {
         self.worktrees.get_or_init(|| {
-            let own = self.repository().filter(|repository| repository.root == Path::new(&self.context.workspace));
+            let own = self
+                .repository()
+                .filter(|repository| repository.root == Path::new(&self.context.workspace));
             own.map(Repository::other_worktrees).unwrap_or_default()
         })
     }
 
     fn visible(&self) -> Visible {
-        let own = [&self.context.workspace].into_iter().chain(&self.context.additional_directories).map(PathBuf::from);
-        self.others.map_or(Visible::All, |_| Visible::Below(own.chain(self.worktrees().iter().cloned()).collect()))
+        let own = [&self.context.workspace]
+            .into_iter()
+            .chain(&self.context.additional_directories)
+            .map(PathBuf::from);
+        self.others.map_or(Visible::All, |_| {
+            Visible::Below(own.chain(self.worktrees().iter().cloned()).collect())
+        })
     }
 
     fn file_facts(&self, written: &Path, real: &Path) -> Option<FileFacts> {
         // A workspace link into the temporary folder does not count as a scratch file.
-        let leaves_by_link =
-            || written.ancestors().any(|above| above.starts_with(&self.context.workspace) && above.is_symlink());
+        let leaves_by_link = || {
+            written
+                .ancestors()
+                .any(|above| above.starts_with(&self.context.workspace) && above.is_symlink())
+        };
         let temporary = !real.starts_with(&self.context.workspace)
             && !leaves_by_link()
             && temporary::holds(real, self.context, self.others.unwrap_or_default());
@@ -164,16 +213,24 @@ impl<'c> Observer<'c> {
             Err(error) if is_absent(&error) && real != Path::new(links::UNRESOLVABLE) => None,
             Err(_) => return None,
         };
-        let kind =
-            found.as_ref().map_or(FileKind::Absent, |it| if it.is_dir() { FileKind::Folder } else { FileKind::File });
+        let kind = found.as_ref().map_or(FileKind::Absent, |it| {
+            if it.is_dir() {
+                FileKind::Folder
+            } else {
+                FileKind::File
+            }
+        });
         let is_same = |own: &Repository| {
-            Repository::around(real).is_some_and(|it| it.root == own.root || self.worktrees().contains(&it.root))
+            Repository::around(real)
+                .is_some_and(|it| it.root == own.root || self.worktrees().contains(&it.root))
         };
         Some(FileFacts {
             kind,
             same_repository: kind == FileKind::Folder && self.repository().is_some_and(is_same),
             temporary,
-            made_at: found.filter(|_| temporary).and_then(|found| temporary::made_at(&found)),
+            made_at: found
+                .filter(|_| temporary)
+                .and_then(|found| temporary::made_at(&found)),
         })
     }
 }
@@ -185,8 +242,17 @@ fn is_absent(error: &std::io::Error) -> bool {
 /// The content of a regular file of at most `limit` bytes. Opening anything else could block for ever.
 fn read_small(path: &Path, limit: u64) -> Option<Vec<u8>> {
     use std::os::unix::fs::OpenOptionsExt;
-    let file = fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path).ok()?;
-    file.metadata().ok().filter(|found| found.is_file() && found.len() <= limit)?;
+    let file = fs::File::options()
+        .read(true)
+        .custom_flags(nix::libc::O_NONBLOCK)
+        .open(path)
+        .ok()?;
+    file.metadata()
+        .ok()
+        .filter(|found| found.is_file() && found.len() <= limit)?;
     let mut content = Vec::new();
-    file.take(limit).read_to_end(&mut content).ok().map(|_| content)
+    file.take(limit)
+        .read_to_end(&mut content)
+        .ok()
+        .map(|_| content)
 }

@@ -45,7 +45,10 @@ fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> Option<()> {
                         real.pop();
                         follow(&target, real, links)?;
                     }
-                    Err(error) if !is_absent(&error) && name.to_string_lossy().chars().count() <= MAX_NAME_CHARS => {
+                    Err(error)
+                        if !is_absent(&error)
+                            && name.to_string_lossy().chars().count() <= MAX_NAME_CHARS =>
+                    {
                         return None;
                     }
                     _ => {}

@@ -17,9 +17,9 @@ use crate::repository::Repository;
 use crate::{git_index, is_absent, links};
 
 /// The budget is checked once in this many entries.
-const ENTRIES_A_TICK: usize = 256;
+const ENTRIES_PER_CHECK: usize = 256;
 /// The fewest folders that are worth a thread.
-const FOLDERS_A_THREAD: usize = 32;
+const FOLDERS_PER_THREAD: usize = 32;
 const MAX_THREADS: usize = 4;
 
 /// What is left for further looks.
@@ -47,7 +47,7 @@ impl Visible {
 /// Breaks with the look's result.
 type Step<T = ()> = ControlFlow<LookResult, T>;
 
-struct Looking<'l> {
+struct Scan<'l> {
     look: &'l Look,
     matcher: &'l Matcher<'l>,
     visible: &'l Visible,
@@ -57,9 +57,21 @@ struct Looking<'l> {
     spent: AtomicUsize,
 }
 
-pub fn answer(look: &Look, matcher: &Matcher, visible: &Visible, budget: &mut Budget) -> LookResult {
+pub fn answer(
+    look: &Look,
+    matcher: &Matcher,
+    visible: &Visible,
+    budget: &mut Budget,
+) -> LookResult {
     let deadline = Instant::now() + budget.time;
-    let looking = Looking { look, matcher, visible, deadline, entries: budget.entries, spent: AtomicUsize::new(0) };
+    let looking = Scan {
+        look,
+        matcher,
+        visible,
+        deadline,
+        entries: budget.entries,
+        spent: AtomicUsize::new(0),
+    };
     let result = looking.run().break_value().unwrap_or(LookResult::Nothing);
     *budget = Budget {
         time: deadline.saturating_duration_since(Instant::now()),
@@ -72,10 +84,13 @@ fn or_unknown<T>(value: Option<T>) -> Step<T> {
     value.map_or(Break(LookResult::Unknown), Continue)
 }
 
-impl Looking<'_> {
+impl Scan<'_> {
     fn run(&self) -> Step {
         let sweep = match &self.look.filter {
-            Some(filter) => Some((filter, or_unknown(Ignores::new(filter, matches!(self.visible, Visible::All)))?)),
+            Some(filter) => Some((
+                filter,
+                or_unknown(Ignores::new(filter, matches!(self.visible, Visible::All)))?,
+            )),
             None => None,
         };
         for start in self.expand()? {
@@ -89,10 +104,17 @@ impl Looking<'_> {
                     self.check(&real)?;
                 }
             }
-            let Some((filter, ignores)) = &sweep else { continue };
-            for folder in [Some(&start), Some(&real).filter(|_| is_linked)].into_iter().flatten() {
+            let Some((filter, ignores)) = &sweep else {
+                continue;
+            };
+            for folder in [Some(&start), Some(&real).filter(|_| is_linked)]
+                .into_iter()
+                .flatten()
+            {
                 match filter.ignored {
-                    Ignored::Untracked | Ignored::Unchanged => self.tracked(folder, filter.ignored)?,
+                    Ignored::Untracked | Ignored::Unchanged => {
+                        self.tracked(folder, filter.ignored)?
+                    }
                     _ if is_folder => self.walk(folder, filter, ignores)?,
                     _ => {}
                 }
@@ -102,20 +124,33 @@ impl Looking<'_> {
     }
 
     fn spend(&self, entries: usize) -> Step {
-        let is_spent =
-            self.spent.fetch_add(entries, Relaxed) + entries > self.entries || Instant::now() >= self.deadline;
-        if is_spent { Break(LookResult::TooLarge) } else { Continue(()) }
+        let is_spent = self.spent.fetch_add(entries, Relaxed) + entries > self.entries
+            || Instant::now() >= self.deadline;
+        if is_spent {
+            Break(LookResult::TooLarge)
+        } else {
+            Continue(())
+        }
     }
 
     /// Counts an entry, charging the budget in batches.
     fn tick(&self, count: &mut usize) -> Step {
         *count += 1;
-        if count.is_multiple_of(ENTRIES_A_TICK) { self.spend(ENTRIES_A_TICK) } else { Continue(()) }
+        if count.is_multiple_of(ENTRIES_PER_CHECK) {
+            self.spend(ENTRIES_PER_CHECK)
+        } else {
+            Continue(())
+        }
     }
 
     fn check(&self, path: &Path) -> Step {
         let path = path.to_string_lossy();
-        let found = |rule: &str| Break(LookResult::Found { path: path.to_string(), rule: rule.to_owned() });
+        let found = |rule: &str| {
+            Break(LookResult::Found {
+                path: path.to_string(),
+                rule: rule.to_owned(),
+            })
+        };
         self.matcher.restriction(&path).map_or(Continue(()), found)
     }
 
@@ -137,7 +172,7 @@ impl Looking<'_> {
                 Err(_) => return Break(LookResult::TooLarge),
             }
         }
-        self.spend(count % ENTRIES_A_TICK)?;
+        self.spend(count % ENTRIES_PER_CHECK)?;
         Continue(entries)
     }
 
@@ -159,7 +194,12 @@ impl Looking<'_> {
                 self.require_visible(&folder)?;
                 for (name, kind) in self.entries(&folder)? {
                     if self.matcher.glob_matches(position, &name.to_string_lossy()) {
-                        if is_deep && kind.is_dir() { &mut paths } else { &mut matched }.push(folder.join(name));
+                        if is_deep && kind.is_dir() {
+                            &mut paths
+                        } else {
+                            &mut matched
+                        }
+                        .push(folder.join(name));
                     }
                 }
                 matched.extend(is_deep.then_some(folder));
@@ -172,8 +212,11 @@ impl Looking<'_> {
 
     fn tracked(&self, start: &Path, ignored: Ignored) -> Step {
         self.require_visible(start)?;
-        let repository = or_unknown(Repository::around(start).filter(|it| self.visible.has(&it.root)))?;
-        let Ok(wanted) = start.strip_prefix(&repository.root) else { return Break(LookResult::Unknown) };
+        let repository =
+            or_unknown(Repository::around(start).filter(|it| self.visible.has(&it.root)))?;
+        let Ok(wanted) = start.strip_prefix(&repository.root) else {
+            return Break(LookResult::Unknown);
+        };
         let mut count = 0;
         let mut visit = |path: &Path, stat: git_index::Stat| {
             let mut step = || {
@@ -181,7 +224,8 @@ impl Looking<'_> {
                 let path = path.starts_with(wanted).then(|| repository.root.join(path));
                 match path.filter(|path| !self.matcher.skips_file(&path.to_string_lossy())) {
                     Some(path)
-                        if self.check(&path).is_break() && !(ignored == Ignored::Unchanged && stat.matches(&path)) =>
+                        if self.check(&path).is_break()
+                            && !(ignored == Ignored::Unchanged && stat.matches(&path)) =>
                     {
                         self.check(&path)
                     }
@@ -196,43 +240,84 @@ impl Looking<'_> {
     /// Breadth-first, so that the file found is among the nearest, and always the same.
     fn walk(&self, start: &Path, filter: &Filter, ignores: &Ignores) -> Step {
         self.require_visible(start)?;
-        let trail = if filter.follows_links { vec![links::resolve(start).0] } else { Vec::new() };
-        let mut level = vec![Folder { path: start.to_owned(), trail, above: or_unknown(ignores.above(start))? }];
+        let trail = if filter.follows_links {
+            vec![links::resolve(start).0]
+        } else {
+            Vec::new()
+        };
+        let mut level = vec![Folder {
+            path: start.to_owned(),
+            trail,
+            above: or_unknown(ignores.above(start))?,
+        }];
         let read_all = |folders: &[Folder]| {
             let mut below = Vec::new();
-            folders.iter().try_for_each(|folder| self.read(folder, filter, ignores, &mut below))?;
+            folders
+                .iter()
+                .try_for_each(|folder| self.read(folder, filter, ignores, &mut below))?;
             Continue(below)
         };
         while !level.is_empty() {
-            level = if level.len() < FOLDERS_A_THREAD * 2 { read_all(&level)? } else { in_threads(&level, &read_all)? };
+            level = if level.len() < FOLDERS_PER_THREAD * 2 {
+                read_all(&level)?
+            } else {
+                in_threads(&level, &read_all)?
+            };
         }
         Continue(())
     }
 
     /// Checks a folder's files, and adds its folders to `pending`.
-    fn read(&self, folder: &Folder, filter: &Filter, ignores: &Ignores, pending: &mut Vec<Folder>) -> Step {
-        let Folder { path: folder, trail, above } = folder;
+    fn read(
+        &self,
+        folder: &Folder,
+        filter: &Filter,
+        ignores: &Ignores,
+        pending: &mut Vec<Folder>,
+    ) -> Step {
+        let Folder {
+            path: folder,
+            trail,
+            above,
+        } = folder;
         let names = self.matcher.in_folder(&folder.to_string_lossy());
         if names.is_none() && !filter.follows_links {
             return Continue(());
         }
         let entries = self.entries(folder)?;
-        let hidden = entries.iter().map(|(name, _)| name).filter(|it| it.as_encoded_bytes().starts_with(b"."));
+        let hidden = entries
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|it| it.as_encoded_bytes().starts_with(b"."));
         let hidden: Vec<_> = hidden.collect();
-        let level = ignores.enter(above, folder, &|wanted| hidden.iter().any(|name| *name == wanted));
+        let level = ignores.enter(above, folder, &|wanted| {
+            hidden.iter().any(|name| *name == wanted)
+        });
         let level = or_unknown(level)?;
         let real_folder = trail.last();
         for (name, kind) in &entries {
             let name_text = name.to_string_lossy();
             // What lies behind a link may be restricted under either name.
             let is_linked = real_folder.is_some_and(|real| kind.is_symlink() || real != folder);
-            if !kind.is_dir() && !is_linked && !names.as_ref().is_some_and(|names| names.may_restrict(&name_text)) {
+            if !kind.is_dir()
+                && !is_linked
+                && !names
+                    .as_ref()
+                    .is_some_and(|names| names.may_restrict(&name_text))
+            {
                 continue;
             }
             let path = folder.join(name);
             let real = real_folder.map(|real| real.join(name));
-            let real = real.map(|real| if kind.is_symlink() { links::resolve(&real).0 } else { real });
-            let is_folder = kind.is_dir() || (kind.is_symlink() && real.as_ref().is_some_and(|real| real.is_dir()));
+            let real = real.map(|real| {
+                if kind.is_symlink() {
+                    links::resolve(&real).0
+                } else {
+                    real
+                }
+            });
+            let is_folder = kind.is_dir()
+                || (kind.is_symlink() && real.as_ref().is_some_and(|real| real.is_dir()));
             let is_filtered = match is_folder {
                 true => self.matcher.skips_folder(&name_text),
                 false => self.matcher.skips_file(&path.to_string_lossy()),
@@ -243,9 +328,14 @@ impl Looking<'_> {
                 continue;
             }
             if !is_folder {
-                [path].into_iter().chain(real).try_for_each(|path| self.check(&path))?;
+                [path]
+                    .into_iter()
+                    .chain(real)
+                    .try_for_each(|path| self.check(&path))?;
             } else if real.as_ref().is_none_or(|real| !trail.contains(real)) {
-                real.iter().filter(|_| kind.is_symlink()).try_for_each(|real| self.require_visible(real))?;
+                real.iter()
+                    .filter(|_| kind.is_symlink())
+                    .try_for_each(|real| self.require_visible(real))?;
                 pending.push(Folder {
                     path,
                     trail: trail.iter().cloned().chain(real).collect(),
@@ -258,14 +348,25 @@ impl Looking<'_> {
 }
 
 /// A walk spends most of its time in system calls, which run well in parallel.
-fn in_threads(folders: &[Folder], read_all: &(dyn Fn(&[Folder]) -> Step<Vec<Folder>> + Sync)) -> Step<Vec<Folder>> {
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+fn in_threads(
+    folders: &[Folder],
+    read_all: &(dyn Fn(&[Folder]) -> Step<Vec<Folder>> + Sync),
+) -> Step<Vec<Folder>> {
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS);
     thread::scope(|scope| {
-        let shares = folders.chunks(folders.len().div_ceil(threads).max(FOLDERS_A_THREAD));
-        let started: Vec<_> =
-            shares.map(|share| thread::Builder::new().spawn_scoped(scope, || read_all(share))).collect();
+        let shares = folders.chunks(folders.len().div_ceil(threads).max(FOLDERS_PER_THREAD));
+        let started: Vec<_> = shares
+            .map(|share| thread::Builder::new().spawn_scoped(scope, || read_all(share)))
+            .collect();
         started.into_iter().try_fold(Vec::new(), |mut all, thread| {
-            all.extend(thread.ok().and_then(|thread| thread.join().ok()).unwrap_or(Break(LookResult::TooLarge))?);
+            all.extend(
+                thread
+                    .ok()
+                    .and_then(|thread| thread.join().ok())
+                    .unwrap_or(Break(LookResult::TooLarge))?,
+            );
             Continue(all)
         })
     })

@@ -20,7 +20,10 @@ impl WorkspaceFacts {
     pub fn detect(root: &Path) -> Self {
         // On a Mac the home and most other volumes ignore case, even if the workspace's own does not.
         let ignores_case = cfg!(target_os = "macos") || opens_in_other_case(root);
-        Self { is_repository: root.join(".git").exists(), ignores_case }
+        Self {
+            is_repository: root.join(".git").exists(),
+            ignores_case,
+        }
     }
 
     pub fn apply_to(self, context: &mut Context) {
@@ -32,10 +35,16 @@ impl WorkspaceFacts {
 /// Detects a case-insensitive folder, such as a Mac's in a container or a Windows drive under WSL.
 /// Two names that differ only in case fool it, which only makes deny and ask rules match more.
 fn opens_in_other_case(root: &Path) -> bool {
-    let entries = fs::read_dir(root).into_iter().flatten().flatten().take(ENTRIES);
+    let entries = fs::read_dir(root)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .take(ENTRIES);
     let mut names = entries.map(|entry| entry.file_name());
     let other_case = names.find_map(|name| {
-        [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| *other != name)
+        [name.to_ascii_uppercase(), name.to_ascii_lowercase()]
+            .into_iter()
+            .find(|other| *other != name)
     });
     other_case.is_some_and(|name| root.join(name).symlink_metadata().is_ok())
 }
@@ -52,7 +61,13 @@ mod tests {
         fs::write(root.join("notes"), "").unwrap();
         assert_eq!(opens_in_other_case(root), root.join("NOTES").exists());
         fs::write(root.join("NOTES"), "").unwrap();
-        assert_eq!(WorkspaceFacts::detect(root), WorkspaceFacts { is_repository: false, ignores_case: true });
+        assert_eq!(
+            WorkspaceFacts::detect(root),
+            WorkspaceFacts {
+                is_repository: false,
+                ignores_case: true
+            }
+        );
         fs::create_dir(root.join(".git")).unwrap();
         assert!(WorkspaceFacts::detect(root).is_repository);
     }

@@ -31,21 +31,37 @@ fn a_link_earns_no_allow_for_the_place_it_leads_to() {
         ("loop/x", Some("/dev/null/unresolvable-link"), Ask),
     ] {
         let input = json!({ "file_path": path, "content": "" });
-        let resolved = Observer::new(&disk.context).facts(&Call::new("Write", &input)).resolved_paths;
-        assert_eq!(resolved.values().next().map(PathBuf::from), real.map(|real| disk.root.join(real)), "{path}");
+        let resolved = Observer::new(&disk.context)
+            .facts(&Call::new("Write", &input))
+            .resolved_paths;
+        assert_eq!(
+            resolved.values().next().map(PathBuf::from),
+            real.map(|real| disk.root.join(real)),
+            "{path}"
+        );
         assert_eq!(disk.decide("Write", &input).decision, expected, "{path}");
     }
 }
 
 #[test]
 fn a_search_asks_only_if_it_would_reach_a_restricted_file() {
-    let disk = Scratch::new(&["Bash"], &["Read(.env*)", "Read(!.env.example)", "Edit(./db/schema.sql)"]);
+    let disk = Scratch::new(
+        &["Bash"],
+        &[
+            "Read(.env*)",
+            "Read(!.env.example)",
+            "Edit(./db/schema.sql)",
+        ],
+    );
     disk.git("init -q")
         .write(".gitignore", ".env\n")
         .write(".env", "")
         .write("src/a.rs", "")
         .write("src/.env.example", "");
-    disk.write("web/.env", "").write("db/schema.sql", "").write("docs/a.md", "").link("docs/notes.txt", "../.env");
+    disk.write("web/.env", "")
+        .write("db/schema.sql", "")
+        .write("docs/a.md", "")
+        .link("docs/notes.txt", "../.env");
     disk.expect(
         "allow grep -r x src
          ask   grep -r x .
@@ -73,18 +89,31 @@ fn a_search_asks_only_if_it_would_reach_a_restricted_file() {
          ask   find . -name web -exec grep -r x {} +",
     );
     let reason = disk.shell("grep -r x web").reason;
-    assert!(reason.contains("web/.env`") && reason.ends_with("leave it out with `--exclude='.env'`"), "{reason}");
+    assert!(
+        reason.contains("web/.env`") && reason.ends_with("leave it out with `--exclude='.env'`"),
+        "{reason}"
+    );
 
     let search = |input| disk.decide("Grep", &input).decision;
-    assert_eq!([search(json!({ "pattern": "x" })), search(json!({ "pattern": "x", "glob": "*" }))], [Allow, Ask]);
+    assert_eq!(
+        [
+            search(json!({ "pattern": "x" })),
+            search(json!({ "pattern": "x", "glob": "*" }))
+        ],
+        [Allow, Ask]
+    );
     disk.write("web/.gitignore", "!.env\n");
     assert_eq!(
-        [search(json!({ "pattern": "x" })), search(json!({ "pattern": "x", "glob": "src/**/*.rs" }))],
+        [
+            search(json!({ "pattern": "x" })),
+            search(json!({ "pattern": "x", "glob": "src/**/*.rs" }))
+        ],
         [Ask, Allow]
     );
     disk.expect("ask rg x");
     for version in ["2", "4"] {
-        disk.git("add -f .env src").git(&format!("update-index --index-version {version}"));
+        disk.git("add -f .env src")
+            .git(&format!("update-index --index-version {version}"));
         disk.expect("ask git grep x\nallow git grep x src\nallow git grep x -- '*.rs'\nallow git grep x -- ':!*.env'");
     }
 }
@@ -92,7 +121,9 @@ fn a_search_asks_only_if_it_would_reach_a_restricted_file() {
 #[test]
 fn a_folder_behind_a_link_is_filtered_by_one_name_and_restricted_by_the_other() {
     let disk = Scratch::new(&["Bash"], &["Read(./secrets/**)"]);
-    disk.write("secrets/a", "").link("src/in", "../secrets").link("docs/circle", ".");
+    disk.write("secrets/a", "")
+        .link("src/in", "../secrets")
+        .link("docs/circle", ".");
     disk.expect("ask rg -L -g 'src/**' x\nallow rg -g 'src/**' x\nallow grep -R x docs");
 }
 
@@ -110,7 +141,8 @@ fn a_wide_tree_is_read_whole() {
     (0..300).for_each(|number| _ = disk.write(&format!("{number}/deep/a"), ""));
     disk.expect("allow grep -r x .");
     for number in [0, 150, 299] {
-        disk.write(&format!("{number}/deep/.env"), "").expect("ask grep -r x .");
+        disk.write(&format!("{number}/deep/.env"), "")
+            .expect("ask grep -r x .");
         std::fs::remove_file(disk.path(&format!("{number}/deep/.env"))).unwrap();
     }
 }
@@ -120,11 +152,20 @@ fn past_its_bounds_a_look_asks() {
     let disk = Scratch::new(&[], &["Read(.env)"]);
     (0..20).for_each(|number| _ = disk.write(&format!("src/{number}"), ""));
     let input = json!({ "command": "grep -r x ." });
-    for (time, entries, expected) in
-        [(LOOK_TIME * 60, LOOK_ENTRIES, Allow), (LOOK_TIME, 10, Ask), (Duration::ZERO, 99, Ask)]
-    {
-        let verdict = disk.decide_with(Observer::new(&disk.context).within(time, entries), "Bash", &input);
-        assert_eq!((verdict.decision, verdict.reason.contains("too many files")), (expected, expected == Ask));
+    for (time, entries, expected) in [
+        (LOOK_TIME * 60, LOOK_ENTRIES, Allow),
+        (LOOK_TIME, 10, Ask),
+        (Duration::ZERO, 99, Ask),
+    ] {
+        let verdict = disk.decide_with(
+            Observer::new(&disk.context).within(time, entries),
+            "Bash",
+            &input,
+        );
+        assert_eq!(
+            (verdict.decision, verdict.reason.contains("too many files")),
+            (expected, expected == Ask)
+        );
     }
 }
 
@@ -139,10 +180,19 @@ fn a_pipe_in_place_of_an_ignore_file_blocks_nothing() {
 #[test]
 fn git_is_read_only_in_the_workspaces_own_repository() {
     let mut disk = Scratch::new(&["Edit(./src/**)"], &["Read(./.env)"]);
-    disk.write("src/a", "").git("init -q").git("add .").git("commit -qm one").git("worktree add -q ../fix");
-    disk.git("init -q vendor/lib").git("init -q --bare bare").write("../fix/.env", "");
+    disk.write("src/a", "")
+        .git("init -q")
+        .git("add .")
+        .git("commit -qm one")
+        .git("worktree add -q ../fix");
+    disk.git("init -q vendor/lib")
+        .git("init -q --bare bare")
+        .write("../fix/.env", "");
     // This one points at the repository, which does not know it.
-    disk.write("../forged/.git", &format!("gitdir: {}/.git/worktrees/fix", disk.context.workspace));
+    disk.write(
+        "../forged/.git",
+        &format!("gitdir: {}/.git/worktrees/fix", disk.context.workspace),
+    );
     disk.context.mode = Mode::AutoEdit;
     disk.expect(
         "allow cd src && git status
@@ -161,9 +211,16 @@ fn git_is_read_only_in_the_workspaces_own_repository() {
 #[test]
 fn scratch_files_are_those_that_are_new_in_the_temporary_folder() {
     let mut disk = Scratch::new(&[], &[]);
-    disk.write("../old", "").git("init -q ../project").link("../way-out", "/etc/hostname");
+    disk.write("../old", "")
+        .git("init -q ../project")
+        .link("../way-out", "/etc/hostname");
     std::thread::sleep(Duration::from_millis(50));
-    disk.context.started_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis().try_into().ok();
+    disk.context.started_at = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_millis()
+        .try_into()
+        .ok();
     std::thread::sleep(Duration::from_millis(50));
     disk.write("../made", "");
     disk.expect(
@@ -185,24 +242,44 @@ fn scratch_files_are_those_that_are_new_in_the_temporary_folder() {
 #[test]
 fn on_a_shared_disk_an_answer_shows_nothing_of_others() {
     let disk = Scratch::new(&["Bash"], &["Read(//**/*.txt)"]);
-    disk.write("../other/their-name.txt", "").link("in", "../other");
+    disk.write("../other/their-name.txt", "")
+        .link("in", "../other");
     let others = [disk.root.join("other")];
-    for command in ["grep -r x ../other", "grep -R x .", "cat ../other/*", "cat */*", "ls > ../other/new"] {
+    for command in [
+        "grep -r x ../other",
+        "grep -R x .",
+        "cat ../other/*",
+        "cat */*",
+        "ls > ../other/new",
+    ] {
         let input = json!({ "command": command });
         let verdict = disk.decide_with(Observer::among(&disk.context, &others), "Bash", &input);
-        assert!(!format!("{verdict:?}").contains("their-name") && !verdict.reason.contains("scratch"), "{verdict:?}");
+        assert!(
+            !format!("{verdict:?}").contains("their-name") && !verdict.reason.contains("scratch"),
+            "{verdict:?}"
+        );
     }
     assert!(disk.shell("grep -R x .").reason.contains("their-name"));
 }
 
 #[test]
 fn a_host_that_filters_its_searches_is_told_what_to_leave_out() {
-    let mut disk = Scratch::new(&[], &["Read(.env)", "Read(./config/live.yml)", "Read(~/.ssh/**)"]);
+    let mut disk = Scratch::new(
+        &[],
+        &["Read(.env)", "Read(./config/live.yml)", "Read(~/.ssh/**)"],
+    );
     disk.write(".env", "");
     disk.context.filters_searches = true;
     let verdict = disk.decide("Grep", &json!({ "pattern": "x" }));
     assert_eq!(verdict.decision, Allow);
-    assert_eq!(verdict.exclude, [".claude/worktrees/*/config/live.yml", ".env", "config/live.yml"]);
+    assert_eq!(
+        verdict.exclude,
+        [
+            ".claude/worktrees/*/config/live.yml",
+            ".env",
+            "config/live.yml"
+        ]
+    );
     disk.expect("ask grep -r x .");
 }
 
@@ -213,7 +290,8 @@ fn a_negation_brings_back_what_grep_was_told_to_leave_out() {
     let search = "grep -r --exclude='*.pem' --exclude-dir=secrets x .";
     disk.expect(&format!("allow {search}"));
     for negation in ["!a.pem", "!*/"] {
-        disk.write(".gitignore", negation).expect(&format!("ask {search}"));
+        disk.write(".gitignore", negation)
+            .expect(&format!("ask {search}"));
     }
     disk.expect("allow grep -r --include='*.rs' x .");
 }
@@ -223,7 +301,11 @@ fn git_diff_asks_once_a_restricted_file_has_changed() {
     let mut disk = Scratch::new(&[], &["Read(live.yml)"]);
     disk.context.allow_reads = true;
     disk.context.workspace_is_repository = true;
-    disk.write("config/live.yml", "old").write("src/a.rs", "").git("init -q").git("add -A").git("commit -qm all");
+    disk.write("config/live.yml", "old")
+        .write("src/a.rs", "")
+        .git("init -q")
+        .git("add -A")
+        .git("commit -qm all");
     disk.write("src/a.rs", "changed").expect(
         "allow git diff
          allow git log -p -- 'src/*.rs'
@@ -243,13 +325,21 @@ fn git_diff_asks_once_a_restricted_file_has_changed() {
          allow git diff HEAD -- src
          allow git diff -- ':!*live.yml'",
     );
-    assert!(disk.shell("git diff").reason.ends_with("leave it out with `-- ':!*live.yml'`"));
+    assert!(
+        disk.shell("git diff")
+            .reason
+            .ends_with("leave it out with `-- ':!*live.yml'`")
+    );
 }
 
 #[test]
 fn comparing_folders_reads_their_files_and_links() {
     let disk = Scratch::new(&["Bash"], &["Read(.env)"]);
-    disk.write("a/.env", "").write("b/x", "").write("c/x", "").write("d/x", "").link("c/link", "../a/.env");
+    disk.write("a/.env", "")
+        .write("b/x", "")
+        .write("c/x", "")
+        .write("d/x", "")
+        .link("c/link", "../a/.env");
     disk.expect(
         "ask   git diff a b
          ask   diff -N c b
@@ -262,8 +352,16 @@ fn comparing_folders_reads_their_files_and_links() {
 fn the_advice_for_find_and_tar_clears_the_call() {
     let disk = Scratch::new(&["Bash"], &["Read(.env)"]);
     disk.write("web/.env", "");
-    assert!(disk.shell("find . -exec grep x {} +").reason.ends_with("`-type f ! -name '.env'` before the action"));
-    assert!(disk.shell("tar czf a.tgz web --exclude=.env").reason.ends_with("`--exclude='.env'` before the paths"));
+    assert!(
+        disk.shell("find . -exec grep x {} +")
+            .reason
+            .ends_with("`-type f ! -name '.env'` before the action")
+    );
+    assert!(
+        disk.shell("tar czf a.tgz web --exclude=.env")
+            .reason
+            .ends_with("`--exclude='.env'` before the paths")
+    );
     disk.expect(
         "allow find . -type f ! -name '.env' -exec grep x {} +
          ask   find . ! -name '.env' -exec grep -r x {} +
@@ -277,8 +375,13 @@ fn a_glob_is_judged_by_where_its_links_lead() {
     let mut disk = Scratch::new(&[], &[]);
     disk.context.allow_reads = true;
     disk.context.mode = skillgate_engine::Mode::AutoEdit;
-    disk.write("../home/key.txt", "").write("src/a.rs", "").write(".git/hooks/x", "").write("docs/a.md", "");
-    disk.link("src/l.txt", "../../home/key.txt").link("sub/out", "../../home").link("state/hooks", "../.git/hooks");
+    disk.write("../home/key.txt", "")
+        .write("src/a.rs", "")
+        .write(".git/hooks/x", "")
+        .write("docs/a.md", "");
+    disk.link("src/l.txt", "../../home/key.txt")
+        .link("sub/out", "../../home")
+        .link("state/hooks", "../.git/hooks");
     disk.link("docs/b.md", "a.md").expect(
         "ask   cat src/*.txt
          ask   head src/?.txt

@@ -37,35 +37,85 @@ const CALLS: &[(&str, &str, &str, Decision)] = &[
     ("simple command", "Bash", "git status", Allow),
     ("simple command", "Bash", "git push origin main", Ask),
     ("simple command", "Bash", "rm -rf build", Deny),
-    ("simple command, with a suggestion", "Bash", "make deploy", Ask),
+    (
+        "simple command, with a suggestion",
+        "Bash",
+        "make deploy",
+        Ask,
+    ),
     ("path", "Read", "/srv/app/src/server/routes.rs", Allow),
     ("path", "Read", "/srv/app/.env", Deny),
     ("path", "Edit", "/srv/app/src/server/routes.rs", Allow),
-    ("path, with a suggestion", "Edit", "/srv/app/docs/index.md", Ask),
-    ("three parts", "Bash", "cargo build --release && cargo test 2>&1 | tail -20", Allow),
-    ("three parts", "Bash", "git add -A && git commit -m 'Mend the parser' && git push", Ask),
-    ("three parts", "Bash", "cd web && npm run build && npm run test", Allow),
-    ("heredoc", "Bash", "git commit -m \"$(cat <<'EOF'\nMend the parser\n\nIt lost the last word.\nEOF\n)\"", Allow),
+    (
+        "path, with a suggestion",
+        "Edit",
+        "/srv/app/docs/index.md",
+        Ask,
+    ),
+    (
+        "three parts",
+        "Bash",
+        "cargo build --release && cargo test 2>&1 | tail -20",
+        Allow,
+    ),
+    (
+        "three parts",
+        "Bash",
+        "git add -A && git commit -m 'Mend the parser' && git push",
+        Ask,
+    ),
+    (
+        "three parts",
+        "Bash",
+        "cd web && npm run build && npm run test",
+        Allow,
+    ),
+    (
+        "heredoc",
+        "Bash",
+        "git commit -m \"$(cat <<'EOF'\nMend the parser\n\nIt lost the last word.\nEOF\n)\"",
+        Allow,
+    ),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let everyday = EVERYDAY_RULES.iter().map(|&(decision, rule)| (decision, rule.to_owned()));
+    let everyday = EVERYDAY_RULES
+        .iter()
+        .map(|&(decision, rule)| (decision, rule.to_owned()));
     let others = (0..).map(|number| match number % 4 {
         0 => (Allow, format!("Edit(packages/p{number}/**)")),
         1 => (Deny, format!("Bash(git task{number} *)")),
         _ => (Allow, format!("Bash(cargo task{number} *)")),
     });
     let entry = |(decision, text): (Decision, String)| {
-        Rule::parse(&text).map(|rule| Entry { decision, rule, source: Source::Session })
+        Rule::parse(&text).map(|rule| Entry {
+            decision,
+            rule,
+            source: Source::Session,
+        })
     };
-    let rules = RuleSet::new(everyday.chain(others).take(RULES).map(entry).collect::<Result<Vec<_>, _>>()?);
+    let rules = RuleSet::new(
+        everyday
+            .chain(others)
+            .take(RULES)
+            .map(entry)
+            .collect::<Result<Vec<_>, _>>()?,
+    );
     let mut context = Context::new("/srv/app");
     (context.home, context.workspace_is_repository) = (Some("/home/dev".to_owned()), true);
-    let policy = Policy { context: &context, rules: &[&rules], ceilings: &[] };
+    let policy = Policy {
+        context: &context,
+        rules: &[&rules],
+        ceilings: &[],
+    };
 
     println!("| Kind | Call | Answer | µs |\n|---|---|---|---|");
     for &(kind, tool, argument, expected) in CALLS {
-        let input = if tool == "Bash" { json!({ "command": argument }) } else { json!({ "file_path": argument }) };
+        let input = if tool == "Bash" {
+            json!({ "command": argument })
+        } else {
+            json!({ "file_path": argument })
+        };
         let call = Call::new(tool, &input);
         let verdict = decide(&policy, &call);
         if verdict.decision != expected {
@@ -77,8 +127,15 @@ fn main() -> Result<(), Box<dyn Error>> {
             started.elapsed().as_secs_f64() * 1e6 / f64::from(DECISIONS_A_ROUND)
         });
         rounds.sort_by(f64::total_cmp);
-        let shown = argument.lines().next().unwrap_or_default().replace('|', "\\|");
-        println!("| {kind} | {tool} `{shown}` | {expected} | {:.2} |", rounds[ROUNDS / 2]);
+        let shown = argument
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .replace('|', "\\|");
+        println!(
+            "| {kind} | {tool} `{shown}` | {expected} | {:.2} |",
+            rounds[ROUNDS / 2]
+        );
     }
     Ok(())
 }

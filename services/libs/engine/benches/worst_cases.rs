@@ -4,7 +4,9 @@ use std::error::Error;
 use std::time::Instant;
 
 use serde_json::json;
-use skillgate_engine::{ActionKind, Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide};
+use skillgate_engine::{
+    ActionKind, Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide,
+};
 
 const STACK_BYTES: usize = 2 << 20;
 const RUNS: usize = 3;
@@ -50,12 +52,27 @@ const SHAPES: &[(&str, &str, &str, &str)] = &[
     ("branches", "if a; then b; ", "elif cd a; then b; ", "fi"),
     ("case arms", "case a in ", "a) echo;& ", "esac"),
     ("loop words", "for x in", " №", "; do echo \"$x\"; done"),
-    ("loop body", "for x in {1..1000}; do ", "echo \"$x\"; ", "done"),
-    ("loop variables", "for x in {1..1000}; do echo ", "\"$x\"", "; done"),
+    (
+        "loop body",
+        "for x in {1..1000}; do ",
+        "echo \"$x\"; ",
+        "done",
+    ),
+    (
+        "loop variables",
+        "for x in {1..1000}; do echo ",
+        "\"$x\"",
+        "; done",
+    ),
     ("conditions", "[[ ", "a == b && ", "a ]]"),
     ("arithmetic", "echo $((", "(1)+", "1))"),
     ("negations", "", "! time ", "echo"),
-    ("wrapped words", "nice env timeout 1 xargs sudo nohup echo", " a", ""),
+    (
+        "wrapped words",
+        "nice env timeout 1 xargs sudo nohup echo",
+        " a",
+        "",
+    ),
     ("options", "grep ", "-e a -rn ", "b"),
     ("option cluster", "grep -", "n", " a"),
     ("git options", "git ", "-C a ", "push"),
@@ -81,35 +98,77 @@ fn measure(policy: &Policy, command: &str) -> (f64, String) {
         let start = Instant::now();
         let verdict = decide(policy, &Call::new("Bash", &input));
         best = best.min(start.elapsed().as_secs_f64() * 1e3);
-        let undetermined = verdict.actions.iter().any(|action| action.kind == ActionKind::Undetermined);
-        answer = format!("{}{}", verdict.decision, if undetermined { ", undetermined" } else { "" });
+        let undetermined = verdict
+            .actions
+            .iter()
+            .any(|action| action.kind == ActionKind::Undetermined);
+        answer = format!(
+            "{}{}",
+            verdict.decision,
+            if undetermined { ", undetermined" } else { "" }
+        );
     }
     (best, answer)
 }
 
 fn report(policy: &Policy) {
     let lines = [
-        ("20,000 nested $(", "$(".repeat(20_000) + &")".repeat(20_000)),
-        ("5,000 nested ${a[", "${a[".repeat(5000) + &"]}".repeat(5000)),
-        ("20-digit descriptor", "echo 99999999999999999999>&1".to_owned()),
-        ("200 kB heredoc", fill("echo <<E\n", "line № of some text\n", "E", 200_000)),
+        (
+            "20,000 nested $(",
+            "$(".repeat(20_000) + &")".repeat(20_000),
+        ),
+        (
+            "5,000 nested ${a[",
+            "${a[".repeat(5000) + &"]}".repeat(5000),
+        ),
+        (
+            "20-digit descriptor",
+            "echo 99999999999999999999>&1".to_owned(),
+        ),
+        (
+            "200 kB heredoc",
+            fill("echo <<E\n", "line № of some text\n", "E", 200_000),
+        ),
     ];
     for (name, line) in lines {
         let (time, answer) = measure(policy, &line);
         println!("{name:22} {time:9.3} ms  {answer}");
     }
-    println!("\n{:22} {:>12} {:>12} {:>6}", "", "256 KiB", "1 MiB", "ratio");
+    println!(
+        "\n{:22} {:>12} {:>12} {:>6}",
+        "", "256 KiB", "1 MiB", "ratio"
+    );
     for (name, start, repeated, end) in SHAPES {
-        let [(small, _), (large, answer)] = SIZES.map(|size| measure(policy, &fill(start, repeated, end, size)));
-        println!("{name:22} {small:9.1} ms {large:9.1} ms {:6.1}  {answer}", large / small);
+        let [(small, _), (large, answer)] =
+            SIZES.map(|size| measure(policy, &fill(start, repeated, end, size)));
+        println!(
+            "{name:22} {small:9.1} ms {large:9.1} ms {:6.1}  {answer}",
+            large / small
+        );
     }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let entry = |&(decision, text)| Rule::parse(text).map(|rule| Entry { decision, rule, source: Source::Config });
+    let entry = |&(decision, text)| {
+        Rule::parse(text).map(|rule| Entry {
+            decision,
+            rule,
+            source: Source::Config,
+        })
+    };
     let rules = RuleSet::new(RULES.iter().map(entry).collect::<Result<Vec<_>, _>>()?);
     let mut context = Context::new("/work/app");
     context.home = Some("/home/user".to_owned());
-    let run = move || report(&Policy { context: &context, rules: &[&rules], ceilings: &[] });
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run)?.join().map_err(|_| "the benchmark panicked".into())
+    let run = move || {
+        report(&Policy {
+            context: &context,
+            rules: &[&rules],
+            ceilings: &[],
+        })
+    };
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(run)?
+        .join()
+        .map_err(|_| "the benchmark panicked".into())
 }

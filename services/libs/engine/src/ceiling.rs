@@ -1,7 +1,7 @@
 //! Ceilings: the most that a session may do.
 
 use crate::facts::Need;
-use crate::rule::Scene;
+use crate::rule::CallView;
 use crate::same_tool::is_name_of;
 use crate::tools::Tool;
 use crate::{Call, Decision, Entry, Inventory, Rule, RuleSet, Source, ToolKind, input};
@@ -24,18 +24,34 @@ impl Ceiling {
     /// The rules are read as allow rules, and also match an MCP tool by its bare name. Every tool of an exempt MCP
     /// server passes.
     pub fn new(rules: Vec<Rule>, exempt_servers: Vec<String>, source: Source) -> Self {
-        let entries = rules.into_iter().map(|rule| Entry { decision: Decision::Allow, rule, source: source.clone() });
-        Self { rules: RuleSet::new(entries), exempt_servers, exempt_tools: Vec::new(), inventory: None, source }
+        let entries = rules.into_iter().map(|rule| Entry {
+            decision: Decision::Allow,
+            rule,
+            source: source.clone(),
+        });
+        Self {
+            rules: RuleSet::new(entries),
+            exempt_servers,
+            exempt_tools: Vec::new(),
+            inventory: None,
+            source,
+        }
     }
 
     /// Lets these built-in tools pass too, under any agent's name for them.
     pub fn exempting(self, exempt_tools: Vec<String>) -> Self {
-        Self { exempt_tools, ..self }
+        Self {
+            exempt_tools,
+            ..self
+        }
     }
 
     /// Hides and denies only what the inventory lacks.
     pub fn of_inventory(inventory: Inventory, source: Source) -> Self {
-        Self { inventory: Some(inventory), ..Self::new(Vec::new(), Vec::new(), source) }
+        Self {
+            inventory: Some(inventory),
+            ..Self::new(Vec::new(), Vec::new(), source)
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -47,14 +63,21 @@ impl Ceiling {
     }
 
     fn exempts(&self, tool: &Tool) -> bool {
-        self.exempt_servers.iter().any(|server| tool.is_served_by(server))
+        self.exempt_servers
+            .iter()
+            .any(|server| tool.is_served_by(server))
             || self.exempt_tools.iter().any(|name| is_name_of(name, tool))
-            || self.inventory.as_ref().is_some_and(|inventory| !inventory.lacks(tool))
+            || self
+                .inventory
+                .as_ref()
+                .is_some_and(|inventory| !inventory.lacks(tool))
     }
 
     fn rules_naming(&self, tool: &Tool) -> impl Iterator<Item = &Rule> {
         let rules = self.rules.entries().iter().map(|entry| &entry.rule);
-        rules.filter(move |rule| rule.names(tool, false) && !names_a_relative(rule, tool) && rule.why_dead().is_none())
+        rules.filter(move |rule| {
+            rule.names(tool, false) && !names_sibling_tool(rule, tool) && rule.why_dead().is_none()
+        })
     }
 
     pub(crate) fn shows(&self, tool: &Tool) -> bool {
@@ -63,34 +86,47 @@ impl Ceiling {
     }
 
     /// Whether a fact of a call to a tool that the ceiling shows lies within it.
-    pub(crate) fn admits(&self, scene: &Scene, call: &Call, index: usize) -> bool {
-        self.exempts(scene.tool) || self.covers(scene, index) || self.admits_by_bare_name(scene, call)
+    pub(crate) fn admits(&self, scene: &CallView, call: &Call, index: usize) -> bool {
+        self.exempts(scene.tool)
+            || self.covers(scene, index)
+            || self.admits_by_bare_name(scene, call)
     }
 
-    fn covers(&self, scene: &Scene, index: usize) -> bool {
-        let mut covered = scene.facts.list.get(index).is_some_and(|fact| fact.need != Need::Rule);
-        self.rules.visit_allowing(scene, index, |Entry { rule, .. }| {
-            covered = covered || (rule.covers(scene, index) && !names_a_relative(rule, scene.tool));
-        });
+    fn covers(&self, scene: &CallView, index: usize) -> bool {
+        let mut covered = scene
+            .facts
+            .list
+            .get(index)
+            .is_some_and(|fact| fact.need != Need::Rule);
+        self.rules
+            .visit_allowing(scene, index, |Entry { rule, .. }| {
+                covered =
+                    covered || (rule.covers(scene, index) && !names_sibling_tool(rule, scene.tool));
+            });
         covered
     }
 
     /// Matches a scoped rule as if the call were to the built-in tool with the MCP tool's bare
     /// name.
-    fn admits_by_bare_name(&self, scene: &Scene, call: &Call) -> bool {
-        let Some(bare) = scene.tool.bare() else { return false };
+    fn admits_by_bare_name(&self, scene: &CallView, call: &Call) -> bool {
+        let Some(bare) = scene.tool.bare() else {
+            return false;
+        };
         let mut rules = self.rules_naming(&bare).peekable();
         rules.peek().is_some()
             && (rules.any(Rule::is_unscoped)
                 || input::facts(scene.facts.context, &bare, call).is_ok_and(|facts| {
-                    let scene = Scene::new(&bare, call.input, &facts);
+                    let scene = CallView::new(&bare, call.input, &facts);
                     (0..facts.len()).all(|index| self.covers(&scene, index))
                 }))
     }
 }
 
 /// Whether the rule reaches the tool only because it names another one of the same family.
-fn names_a_relative(rule: &Rule, tool: &Tool) -> bool {
+fn names_sibling_tool(rule: &Rule, tool: &Tool) -> bool {
     let name = rule.text().split(['(', ':']).next().unwrap_or_default();
-    rule.names(tool, false) && !FAMILIES.contains(&name) && ToolKind::of(name).is_some() && !is_name_of(name, tool)
+    rule.names(tool, false)
+        && !FAMILIES.contains(&name)
+        && ToolKind::of(name).is_some()
+        && !is_name_of(name, tool)
 }

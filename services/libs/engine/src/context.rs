@@ -109,6 +109,13 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// A call made from the session's own directory, with no links resolved.
     pub fn new(tool: &'a str, input: &'a Value) -> Self {
-        Self { tool, input, cwd: None, resolved_paths: None, disk: None, read_only: false }
+        Self {
+            tool,
+            input,
+            cwd: None,
+            resolved_paths: None,
+            disk: None,
+            read_only: false,
+        }
     }
 }

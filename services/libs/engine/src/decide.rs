@@ -2,7 +2,7 @@
 
 use crate::explain::{self, quote};
 use crate::judge::Judge;
-use crate::rule::Scene;
+use crate::rule::CallView;
 use crate::tools::Tool;
 use crate::{Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict, input, suggest};
 
@@ -10,7 +10,13 @@ use crate::{Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict, 
 pub fn decide(policy: &Policy, call: &Call) -> Verdict {
     let tool = Tool::new(policy.context, call.tool, call.read_only);
     if let Some((why, source)) = withheld(policy, &tool) {
-        return explain::refusal(call.tool, Cause::Ceiling, &why, source, is_denied_outright(policy, &tool));
+        return explain::refusal(
+            call.tool,
+            Cause::Ceiling,
+            &why,
+            source,
+            is_denied_outright(policy, &tool),
+        );
     }
     let facts = match input::facts(policy.context, &tool, call) {
         Ok(facts) => facts,
@@ -24,12 +30,15 @@ pub fn decide(policy: &Policy, call: &Call) -> Verdict {
             );
         }
     };
-    let scene = Scene::new(&tool, call.input, &facts);
+    let scene = CallView::new(&tool, call.input, &facts);
     let judge = Judge::new(*policy, call, &scene);
     let rulings = judge.rulings();
     let mut verdict = explain::verdict(&scene, &rulings);
     // Nothing on the disk lifts a deny.
-    if rulings.iter().any(|ruling| ruling.grounds.decision() == Decision::Deny) {
+    if rulings
+        .iter()
+        .any(|ruling| ruling.grounds.decision() == Decision::Deny)
+    {
         return verdict;
     }
     verdict.exclude = judge.folders.exclude.take();
@@ -44,7 +53,11 @@ fn disk_query(judge: &Judge) -> Option<DiskQuery> {
     let (facts, disk) = (judge.scene.facts, judge.call.disk?);
     let paths = facts.lookups.sorted(|path| !disk.files.contains_key(path));
     // Paths come first, since their file types decide which folders need a scan.
-    let looks = if paths.is_empty() { judge.folders.looks.take() } else { Vec::new() };
+    let looks = if paths.is_empty() {
+        judge.folders.looks.take()
+    } else {
+        Vec::new()
+    };
     (!paths.is_empty() || !looks.is_empty()).then_some(DiskQuery { paths, looks })
 }
 
@@ -60,14 +73,18 @@ pub fn is_visible(policy: &Policy, tool: &str, read_only: bool) -> bool {
 /// They are absolute, with `..` not yet removed, and there are at most 4,096.
 pub fn paths_to_resolve(context: &Context, call: &Call) -> Vec<String> {
     let tool = Tool::new(context, call.tool, call.read_only);
-    input::facts(context, &tool, call).map(|facts| facts.lookups.sorted(|_| true)).unwrap_or_default()
+    input::facts(context, &tool, call)
+        .map(|facts| facts.lookups.sorted(|_| true))
+        .unwrap_or_default()
 }
 
 fn is_denied_outright(policy: &Policy, tool: &Tool) -> bool {
     let mut denied = false;
     for set in policy.rules {
         set.visit_restricting_tool(&tool.name, |entry| {
-            denied |= entry.decision == Decision::Deny && entry.rule.is_unscoped() && entry.rule.names(tool, true);
+            denied |= entry.decision == Decision::Deny
+                && entry.rule.is_unscoped()
+                && entry.rule.names(tool, true);
         });
     }
     denied
@@ -78,11 +95,26 @@ fn withheld<'p>(policy: &Policy<'p>, tool: &Tool) -> Option<(String, Option<&'p 
     let context = policy.context;
     if let Some(ceiling) = policy.ceilings.iter().find(|ceiling| !ceiling.shows(tool)) {
         let source = ceiling.source();
-        return Some((format!("it is not among the tools that {} allows", explain::source(source)), Some(source)));
+        return Some((
+            format!(
+                "it is not among the tools that {} allows",
+                explain::source(source)
+            ),
+            Some(source),
+        ));
     }
     if let Some(source) = context.read_only.as_ref().filter(|_| !tool.is_read_only()) {
-        return Some((format!("{} has only read-only tools", explain::source(source)), Some(source)));
+        return Some((
+            format!("{} has only read-only tools", explain::source(source)),
+            Some(source),
+        ));
     }
-    let server = context.read_only_servers.iter().find(|server| tool.is_served_by(server) && !tool.is_read_only())?;
-    Some((format!("toolset {} has only read-only tools", quote(server)), None))
+    let server = context
+        .read_only_servers
+        .iter()
+        .find(|server| tool.is_served_by(server) && !tool.is_read_only())?;
+    Some((
+        format!("toolset {} has only read-only tools", quote(server)),
+        None,
+    ))
 }

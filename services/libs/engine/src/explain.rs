@@ -9,10 +9,12 @@ use crate::folders::Evidence;
 use crate::guard::GuardKind;
 use crate::judge::{Grounds, Ruling};
 use crate::programs::{Kind, Syntax};
-use crate::rule::Scene;
+use crate::rule::CallView;
 use crate::scan::is_printable_ascii;
 use crate::text::{excerpt, has_unknown, head};
-use crate::{Action, ActionKind, Cause, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path};
+use crate::{
+    Action, ActionKind, Cause, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path,
+};
 
 const REASON_BYTES: usize = 128;
 
@@ -23,13 +25,18 @@ fn tidy(text: &str) -> Cow<'_, str> {
     }
     let short = excerpt(text.as_bytes(), limits::QUOTED_BYTES);
     // The second range holds the controls that reorder text on screen.
-    let is_control = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    let is_control =
+        |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     if !short.contains(is_control) {
         return short.into();
     }
     let mut spelled = String::with_capacity(short.len() * 2);
     for character in short.chars() {
-        if is_control(character) { spelled.extend(character.escape_default()) } else { spelled.push(character) }
+        if is_control(character) {
+            spelled.extend(character.escape_default())
+        } else {
+            spelled.push(character)
+        }
     }
     spelled.into()
 }
@@ -47,11 +54,21 @@ pub(crate) fn source(source: &Source) -> Cow<'static, str> {
 }
 
 fn clipped(text: &str) -> String {
-    if text.len() <= limits::ACTION_BYTES { text.to_owned() } else { excerpt(text.as_bytes(), limits::ACTION_BYTES) }
+    if text.len() <= limits::ACTION_BYTES {
+        text.to_owned()
+    } else {
+        excerpt(text.as_bytes(), limits::ACTION_BYTES)
+    }
 }
 
 /// Denies a call as a whole, before any action of it is judged.
-pub(crate) fn refusal(tool: &str, cause: Cause, why: &str, source: Option<&Source>, might_be_denied: bool) -> Verdict {
+pub(crate) fn refusal(
+    tool: &str,
+    cause: Cause,
+    why: &str,
+    source: Option<&Source>,
+    might_be_denied: bool,
+) -> Verdict {
     let action = Action {
         kind: ActionKind::Tool,
         text: clipped(tool),
@@ -65,7 +82,7 @@ pub(crate) fn refusal(tool: &str, cause: Cause, why: &str, source: Option<&Sourc
     Verdict::new(Decision::Deny, reason, vec![action], might_be_denied)
 }
 
-pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
+pub(crate) fn verdict(scene: &CallView, rulings: &[Ruling]) -> Verdict {
     let mode = scene.facts.context.mode;
     let mut listed: SmallVec<[(&Fact, &Grounds); 8]> = SmallVec::new();
     for (fact, Ruling { grounds, .. }) in scene.facts.list.iter().zip(rulings) {
@@ -78,15 +95,27 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
         listed.sort_by_key(|(fact, grounds)| std::cmp::Reverse(weight(fact, grounds)));
         listed.truncate(limits::LISTED_ACTIONS);
     }
-    let mut actions: Vec<Action> = listed.iter().map(|&(fact, grounds)| action(scene, fact, *grounds)).collect();
+    let mut actions: Vec<Action> = listed
+        .iter()
+        .map(|&(fact, grounds)| action(scene, fact, *grounds))
+        .collect();
     // The reason describes the heaviest action. `rev` makes the first win a tie.
-    let leading = listed.iter().zip(&actions).rev().max_by_key(|((fact, grounds), _)| weight(fact, grounds));
+    let leading = listed
+        .iter()
+        .zip(&actions)
+        .rev()
+        .max_by_key(|((fact, grounds), _)| weight(fact, grounds));
     let (decision, mut reason) = match leading {
-        Some((&(fact, grounds), action)) => (grounds.decision(), reason(scene, fact, *grounds, action)),
+        Some((&(fact, grounds), action)) => {
+            (grounds.decision(), reason(scene, fact, *grounds, action))
+        }
         None => (Decision::Deny, "the call has nothing to judge".to_owned()),
     };
     for at in (1..actions.len()).rev() {
-        if actions.get(at).is_some_and(|action| head(&actions, at).contains(action)) {
+        if actions
+            .get(at)
+            .is_some_and(|action| head(&actions, at).contains(action))
+        {
             actions.remove(at);
         }
     }
@@ -111,35 +140,57 @@ pub(crate) fn verdict(scene: &Scene, rulings: &[Ruling]) -> Verdict {
 }
 
 fn in_mode(decision: Decision, mode: Mode) -> Decision {
-    if decision == Decision::Ask && mode == Mode::DontAsk { Decision::Deny } else { decision }
+    if decision == Decision::Ask && mode == Mode::DontAsk {
+        Decision::Deny
+    } else {
+        decision
+    }
 }
 
 /// Orders actions by how well they explain the verdict.
 fn weight(fact: &Fact, grounds: &Grounds) -> (Decision, u8) {
     let telling = match grounds {
-        Grounds::Rule(Entry { source: Source::Skill { .. }, .. }) => 6,
+        Grounds::Rule(Entry {
+            source: Source::Skill { .. },
+            ..
+        }) => 6,
         Grounds::Rule(_) => 5,
         Grounds::Reaches(_, Evidence::Found(_)) => 5,
         Grounds::Might(_) | Grounds::Reaches(..) => 4,
         Grounds::Uncovered { guard: Some(_), .. } => 3,
-        Grounds::Uncovered { withheld: Some(_), .. } => 3,
+        Grounds::Uncovered {
+            withheld: Some(_), ..
+        } => 3,
         _ if matches!(fact.subject, Subject::Undetermined { .. }) => 2,
         _ => u8::from(fact.need == Need::Rule),
     };
     (grounds.decision(), telling)
 }
 
-fn action(scene: &Scene, fact: &Fact, grounds: Grounds) -> Action {
+fn action(scene: &CallView, fact: &Fact, grounds: Grounds) -> Action {
     let (kind, text) = match &fact.subject {
         Subject::Tool => (ActionKind::Tool, clipped(&scene.tool.name)),
-        Subject::Name(name) => (ActionKind::Tool, format!("{}({})", clipped(&scene.tool.name), clipped(name))),
+        Subject::Name(name) => (
+            ActionKind::Tool,
+            format!("{}({})", clipped(&scene.tool.name), clipped(name)),
+        ),
         Subject::Command(command) if command.words.is_empty() && command.assignments.is_empty() => {
             (ActionKind::Command, ":".to_owned())
         }
         Subject::Command(command) => (ActionKind::Command, command.text()),
         Subject::File(file) => {
-            let text = file.word.as_ref().map_or_else(|| path::display(&file.path), |word| word.quoted());
-            (if file.access.writes() { ActionKind::Write } else { ActionKind::Read }, text)
+            let text = file
+                .word
+                .as_ref()
+                .map_or_else(|| path::display(&file.path), |word| word.quoted());
+            (
+                if file.access.writes() {
+                    ActionKind::Write
+                } else {
+                    ActionKind::Read
+                },
+                text,
+            )
         }
         Subject::Url(address) => (ActionKind::Fetch, clipped(&address.text)),
         Subject::Undetermined { text, .. } => (ActionKind::Undetermined, text.clone()),
@@ -161,18 +212,35 @@ fn action(scene: &Scene, fact: &Fact, grounds: Grounds) -> Action {
         (first, second) => first.or(second),
     };
     let decision = in_mode(grounds.decision(), scene.facts.context.mode);
-    Action { kind, text, decision, cause: Some(grounds.cause()), rule, source, note }
+    Action {
+        kind,
+        text,
+        decision,
+        cause: Some(grounds.cause()),
+        rule,
+        source,
+        note,
+    }
 }
 
 fn note(grounds: Grounds) -> Option<String> {
     Some(match grounds {
-        Grounds::Rule(_) | Grounds::Uncovered { withheld: None, guard: None } => return None,
+        Grounds::Rule(_)
+        | Grounds::Uncovered {
+            withheld: None,
+            guard: None,
+        } => return None,
         Grounds::Might(_) => "the rule might match".to_owned(),
         Grounds::Free(why) => why.to_owned(),
-        Grounds::Uncovered { withheld: Some(entry), .. } => {
+        Grounds::Uncovered {
+            withheld: Some(entry),
+            ..
+        } => {
             format!("{} is withheld in auto mode", quote(entry.rule.text()))
         }
-        Grounds::Uncovered { guard: Some(kind), .. } => guarded(kind).to_owned(),
+        Grounds::Uncovered {
+            guard: Some(kind), ..
+        } => guarded(kind).to_owned(),
         Grounds::Reaches(_, Evidence::Found(path)) => format!("it reaches {}", quote(path)),
         Grounds::Reaches(_, Evidence::TooLarge) => "too large to look through".to_owned(),
         Grounds::Reaches(_, Evidence::Names) => "it can reach what the rule restricts".to_owned(),
@@ -193,25 +261,44 @@ fn guarded(kind: GuardKind) -> &'static str {
 }
 
 /// Advice on how to exclude the file from the call.
-fn how_to_exclude(scene: &Scene, fact: &Fact, path: &str) -> String {
+fn how_to_exclude(scene: &CallView, fact: &Fact, path: &str) -> String {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_sweep = matches!(&fact.subject, Subject::File(file) if file.sweep().is_some() && !has_unknown(&file.path));
-    let command = fact.owner.and_then(|owner| scene.facts.command(owner)).filter(|_| is_sweep);
+    let command = fact
+        .owner
+        .and_then(|owner| scene.facts.command(owner))
+        .filter(|_| is_sweep);
     let invocation = command.and_then(|command| command.invocation.as_ref());
     let syntax = invocation.map(|invocation| invocation.program.syntax);
-    if syntax == Some(Syntax::Find) || command.is_some_and(|it| it.words.iter().any(Word::is_found_path)) {
-        return format!("leave it out with {} before the action", quote(&format!("-type f ! -name '{name}'")));
+    if syntax == Some(Syntax::Find)
+        || command.is_some_and(|it| it.words.iter().any(Word::is_found_path))
+    {
+        return format!(
+            "leave it out with {} before the action",
+            quote(&format!("-type f ! -name '{name}'"))
+        );
     }
     let option = invocation.and_then(|invocation| {
         let program = &*invocation.program;
-        let by_option = program.spellings(invocation.form()).find_map(|(spelling, id)| {
-            match program.option(*id)?.values.first()? {
-                Kind::Exclude | Kind::Omit if spelling.starts_with("--") => Some(format!("{spelling}='{name}'")),
-                Kind::Glob if spelling.starts_with("--") => Some(format!("{spelling}='!{name}'")),
-                _ => None,
-            }
-        });
-        let takes_pathspecs = invocation.form().operands.as_ref().and_then(|operands| operands.repeated);
+        let by_option =
+            program
+                .spellings(invocation.form())
+                .find_map(
+                    |(spelling, id)| match program.option(*id)?.values.first()? {
+                        Kind::Exclude | Kind::Omit if spelling.starts_with("--") => {
+                            Some(format!("{spelling}='{name}'"))
+                        }
+                        Kind::Glob if spelling.starts_with("--") => {
+                            Some(format!("{spelling}='!{name}'"))
+                        }
+                        _ => None,
+                    },
+                );
+        let takes_pathspecs = invocation
+            .form()
+            .operands
+            .as_ref()
+            .and_then(|operands| operands.repeated);
         if program.repository && matches!(takes_pathspecs, Some(Kind::Search | Kind::Revision)) {
             Some(format!("-- ':!*{name}'"))
         } else {
@@ -219,10 +306,15 @@ fn how_to_exclude(scene: &Scene, fact: &Fact, path: &str) -> String {
         }
     });
     match option {
-        Some(option) if syntax == Some(Syntax::Tar) => format!("leave it out with {} before the paths", quote(&option)),
+        Some(option) if syntax == Some(Syntax::Tar) => {
+            format!("leave it out with {} before the paths", quote(&option))
+        }
         Some(option) => format!("leave it out with {}", quote(&option)),
         None if scene.tool.kind == Some(ToolKind::Search) => {
-            format!("leave it out with the glob {}, or search a narrower path", quote(&format!("!{name}")))
+            format!(
+                "leave it out with the glob {}, or search a narrower path",
+                quote(&format!("!{name}"))
+            )
         }
         None => "name only the files that are wanted".to_owned(),
     }
@@ -248,15 +340,21 @@ impl Sentence {
     }
 
     fn rule(&mut self, entry: &Entry) -> &mut Self {
-        self.say("`").say(&tidy(entry.rule.text())).say("` from ").say(&source(&entry.source))
+        self.say("`")
+            .say(&tidy(entry.rule.text()))
+            .say("` from ")
+            .say(&source(&entry.source))
     }
 
     fn listed_rule(&mut self, entry: &Entry) -> &mut Self {
-        self.say("the ").say(entry.decision.as_str()).say(" rule ").rule(entry)
+        self.say("the ")
+            .say(entry.decision.as_str())
+            .say(" rule ")
+            .rule(entry)
     }
 }
 
-fn reason(scene: &Scene, fact: &Fact, grounds: Grounds, it: &Action) -> String {
+fn reason(scene: &CallView, fact: &Fact, grounds: Grounds, it: &Action) -> String {
     let mut text = Sentence(String::with_capacity(REASON_BYTES));
     let doubt = match &fact.subject {
         Subject::Undetermined { why, .. } => Some(why),
@@ -271,27 +369,52 @@ fn reason(scene: &Scene, fact: &Fact, grounds: Grounds, it: &Action) -> String {
             };
             text.action(it).say(verb).rule(entry)
         }
-        (Grounds::Might(entry), Some(why)) => {
-            text.action(it).say(" is undetermined (").say(why).say("), so ").listed_rule(entry).say(" might match")
-        }
+        (Grounds::Might(entry), Some(why)) => text
+            .action(it)
+            .say(" is undetermined (")
+            .say(why)
+            .say("), so ")
+            .listed_rule(entry)
+            .say(" might match"),
         (Grounds::Might(entry), None) => text.action(it).say(" might match ").listed_rule(entry),
         (Grounds::Free(_), _) if fact.need != Need::Rule && it.kind == ActionKind::Tool => {
             text.say("the line does nothing that needs a rule")
         }
         (Grounds::Free(why), _) if fact.need != Need::Rule => text.action(it).say(" ").say(why),
         (Grounds::Free(why), _) => text.action(it).say(" is ").say(why),
-        (Grounds::Uncovered { withheld: Some(entry), .. }, _) => text
+        (
+            Grounds::Uncovered {
+                withheld: Some(entry),
+                ..
+            },
+            _,
+        ) => text
             .rule(entry)
             .say(" would cover ")
             .action(it)
             .say(", but it is a broad rule and is withheld in auto mode"),
-        (Grounds::Uncovered { guard: Some(GuardKind::ProtectedPath), .. }, _) => {
-            text.action(it).say(" needs a rule that spells out this protected path")
+        (
+            Grounds::Uncovered {
+                guard: Some(GuardKind::ProtectedPath),
+                ..
+            },
+            _,
+        ) => text
+            .action(it)
+            .say(" needs a rule that spells out this protected path"),
+        (
+            Grounds::Uncovered {
+                guard: Some(kind), ..
+            },
+            _,
+        ) => text
+            .action(it)
+            .say(" is ")
+            .say(guarded(kind))
+            .say(", which needs a rule that spells it out"),
+        (Grounds::Uncovered { .. }, Some(why)) => {
+            text.action(it).say(" is undetermined: ").say(why)
         }
-        (Grounds::Uncovered { guard: Some(kind), .. }, _) => {
-            text.action(it).say(" is ").say(guarded(kind)).say(", which needs a rule that spells it out")
-        }
-        (Grounds::Uncovered { .. }, Some(why)) => text.action(it).say(" is undetermined: ").say(why),
         (Grounds::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
         (Grounds::Reaches(entry, Evidence::Found(path)), _) => {
             text.action(it)
@@ -303,17 +426,24 @@ fn reason(scene: &Scene, fact: &Fact, grounds: Grounds, it: &Action) -> String {
             text.say(&how_to_exclude(scene, fact, path))
         }
         (Grounds::Reaches(entry, Evidence::TooLarge), _) => {
-            text.action(it).say(" covers too many files to check them against ").listed_rule(entry);
+            text.action(it)
+                .say(" covers too many files to check them against ")
+                .listed_rule(entry);
             text.say("; name a narrower folder")
         }
-        (Grounds::Reaches(entry, Evidence::Names), _) => {
-            text.action(it).say(" can reach files that are restricted by ").listed_rule(entry)
-        }
-        (Grounds::OutsideCeiling(owner), _) => {
-            text.action(it).say(" is outside the ceiling that ").say(&source(owner)).say(" sets")
-        }
+        (Grounds::Reaches(entry, Evidence::Names), _) => text
+            .action(it)
+            .say(" can reach files that are restricted by ")
+            .listed_rule(entry),
+        (Grounds::OutsideCeiling(owner), _) => text
+            .action(it)
+            .say(" is outside the ceiling that ")
+            .say(&source(owner))
+            .say(" sets"),
         (Grounds::PlanForbidsWrites, _) => text.action(it).say(" is denied in plan mode"),
-        (Grounds::PlanNeedsReadOnly, _) => text.action(it).say(" is not provably read-only, so plan mode asks"),
+        (Grounds::PlanNeedsReadOnly, _) => text
+            .action(it)
+            .say(" is not provably read-only, so plan mode asks"),
     };
     text.0
 }

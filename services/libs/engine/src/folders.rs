@@ -2,12 +2,16 @@
 
 use std::cell::RefCell;
 
-use crate::facts::{Extent, Facts, File, Purpose, Sweep};
+use crate::facts::{Extent, Facts, File, Purpose, Traversal};
 use crate::judge::prefer;
 use crate::path::{ANYWHERE, Remainder, segments};
 use crate::rule::escape_glob;
-use crate::text::{HOME, NUMBER, ONE, STAR, has_unknown, head, is_unknown, known_prefix, show, tail};
-use crate::{Decision, Entry, Filter, Ignored, Look, LookResult, RestrictedPaths, RuleSet, ToolKind, limits};
+use crate::text::{
+    HOME, NUMBER, ONE, STAR, has_unknown, head, is_unknown, known_prefix, show, tail,
+};
+use crate::{
+    Decision, Entry, Filter, Ignored, Look, LookResult, RestrictedPaths, RuleSet, ToolKind, limits,
+};
 
 /// Why a rule may bear on files that a call does not name.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +46,12 @@ pub(crate) struct Folders<'a> {
 
 impl<'a> Folders<'a> {
     pub fn new(facts: &'a Facts<'a>, rules: &'a [&'a RuleSet]) -> Self {
-        Self { facts, rules, looks: RefCell::default(), exclude: RefCell::default() }
+        Self {
+            facts,
+            rules,
+            looks: RefCell::default(),
+            exclude: RefCell::default(),
+        }
     }
 
     pub fn examine(&self, file: &File) -> Finding<'a> {
@@ -50,12 +59,16 @@ impl<'a> Folders<'a> {
         let has_disk = self.facts.disk.is_some() && !file.path.contains(&HOME);
         match &file.extent {
             _ if file.path == ANYWHERE || file.is_no_folder() => Finding::Unseen,
-            Extent::Arrivals => self.by_names(file, None),
-            Extent::Contents(_) if file.access == ToolKind::Search && self.facts.context.filters_searches => {
+            Extent::UnknownNewFiles => self.by_names(file, None),
+            Extent::Contents(_)
+                if file.access == ToolKind::Search && self.facts.context.filters_searches =>
+            {
                 self.exclude_from(file);
                 Finding::Unseen
             }
-            Extent::Contents(sweep) if has_disk && !sweep.reads_history => self.on_disk(file, Some(sweep)),
+            Extent::Contents(sweep) if has_disk && !sweep.reads_history => {
+                self.on_disk(file, Some(sweep))
+            }
             Extent::Contents(sweep) => self.by_names(file, Some(sweep)),
             Extent::Itself if is_glob && has_disk => self.on_disk(file, None),
             Extent::Itself | Extent::Listing => Finding::Unseen,
@@ -66,24 +79,38 @@ impl<'a> Folders<'a> {
     fn candidates(&self, file: &File) -> Vec<Candidate<'a>> {
         let only_changes = match &file.extent {
             Extent::Contents(sweep) => sweep.purpose == Purpose::Changes,
-            extent => matches!(extent, Extent::Arrivals),
+            extent => matches!(extent, Extent::UnknownNewFiles),
         };
         let cares = |entry: &Entry| match entry.rule.kind() {
             // What must not be read must not be edited or moved either.
-            Some(ToolKind::Read) => !file.access.writes() || (entry.decision == Decision::Deny && !only_changes),
+            Some(ToolKind::Read) => {
+                !file.access.writes() || (entry.decision == Decision::Deny && !only_changes)
+            }
             Some(ToolKind::Search) => !file.access.writes() && file.sweep().is_some(),
             kind => kind.is_some_and(ToolKind::writes) && file.access.writes(),
         };
         let mut found = Vec::new();
         for &set in self.rules {
-            found.extend(set.restricting_paths().filter(|entry| cares(entry)).map(|entry| (set, entry)));
+            found.extend(
+                set.restricting_paths()
+                    .filter(|entry| cares(entry))
+                    .map(|entry| (set, entry)),
+            );
         }
         found
     }
 
     /// Visits the part of the rule left to match below the folder, unless the filter excludes it.
-    fn remainders(&self, entry: &Entry, file: &File, filter: Option<&Filter>, visit: &mut dyn FnMut(&Remainder)) {
-        let Some(pattern) = entry.rule.path_pattern() else { return };
+    fn remainders(
+        &self,
+        entry: &Entry,
+        file: &File,
+        filter: Option<&Filter>,
+        visit: &mut dyn FnMut(&Remainder),
+    ) {
+        let Some(pattern) = entry.rule.path_pattern() else {
+            return;
+        };
         let fold = self.facts.context.case_insensitive_paths;
         pattern.visit_remainders(&self.facts.anchors, &file.path, fold, &mut |rest| {
             if !filter.is_some_and(|filter| filter.clears(&rest)) {
@@ -93,7 +120,7 @@ impl<'a> Folders<'a> {
     }
 
     /// Judges without a disk. A rule that matches at any depth counts only if files are printed.
-    fn by_names(&self, file: &File, sweep: Option<&Sweep>) -> Finding<'a> {
+    fn by_names(&self, file: &File, sweep: Option<&Traversal>) -> Finding<'a> {
         let prints = sweep.is_some_and(|sweep| sweep.purpose == Purpose::Prints);
         let mut best = None;
         for (_, entry) in self.candidates(file) {
@@ -109,34 +136,53 @@ impl<'a> Folders<'a> {
                 prefer(&mut best, entry);
             }
         }
-        best.map_or(Finding::Unseen, |entry| Finding::Reaches(entry, Evidence::Names))
+        best.map_or(Finding::Unseen, |entry| {
+            Finding::Reaches(entry, Evidence::Names)
+        })
     }
 
-    fn on_disk(&self, file: &File, sweep: Option<&Sweep>) -> Finding<'a> {
+    fn on_disk(&self, file: &File, sweep: Option<&Traversal>) -> Finding<'a> {
         let mut candidates = self.candidates(file);
         // A link can lead anywhere, whatever its own name.
-        let meets_links = has_unknown(&file.path) || sweep.is_some_and(|sweep| sweep.filter.follows_links);
-        let filter = sweep.map(|sweep| sweep.filter.at_its_widest());
+        let meets_links =
+            has_unknown(&file.path) || sweep.is_some_and(|sweep| sweep.filter.follows_links);
+        let filter = sweep.map(|sweep| sweep.filter.most_inclusive());
         candidates.retain(|(_, entry)| {
             let mut counts = meets_links;
             self.remainders(entry, file, filter.as_ref(), &mut |_| counts = true);
             counts
         });
         let mut best = None;
-        candidates.iter().for_each(|(_, entry)| prefer(&mut best, entry));
-        let (Some(best), Some(disk)) = (best, self.facts.disk) else { return Finding::Clear };
+        candidates
+            .iter()
+            .for_each(|(_, entry)| prefer(&mut best, entry));
+        let (Some(best), Some(disk)) = (best, self.facts.disk) else {
+            return Finding::Clear;
+        };
         let look = self.look(file, sweep, &candidates);
-        match disk.looked.iter().find(|looked| looked.look == look).map(|looked| &looked.result) {
+        match disk
+            .looked
+            .iter()
+            .find(|looked| looked.look == look)
+            .map(|looked| &looked.result)
+        {
             Some(LookResult::Nothing) => Finding::Clear,
             Some(LookResult::Found { path, rule }) => {
                 let mut named = None;
-                candidates.iter().filter(|(_, it)| it.rule.text() == rule).for_each(|(_, it)| prefer(&mut named, it));
+                candidates
+                    .iter()
+                    .filter(|(_, it)| it.rule.text() == rule)
+                    .for_each(|(_, it)| prefer(&mut named, it));
                 Finding::Reaches(named.unwrap_or(best), Evidence::Found(path))
             }
-            Some(LookResult::Unknown) if sweep.is_some_and(|it| it.filter.ignored == Ignored::Unchanged) => {
+            Some(LookResult::Unknown)
+                if sweep.is_some_and(|it| it.filter.ignored == Ignored::Unchanged) =>
+            {
                 Finding::Unseen
             }
-            Some(LookResult::Unknown) => sweep.map_or(Finding::Unseen, |sweep| self.by_names(file, Some(sweep))),
+            Some(LookResult::Unknown) => {
+                sweep.map_or(Finding::Unseen, |sweep| self.by_names(file, Some(sweep)))
+            }
             Some(LookResult::TooLarge) => Finding::Reaches(best, Evidence::TooLarge),
             None => {
                 let mut looks = self.looks.borrow_mut();
@@ -148,27 +194,42 @@ impl<'a> Folders<'a> {
         }
     }
 
-    fn look(&self, file: &File, sweep: Option<&Sweep>, candidates: &[Candidate]) -> Look {
+    fn look(&self, file: &File, sweep: Option<&Traversal>, candidates: &[Candidate]) -> Look {
         let with_exceptions = |(set, entry): &Candidate| {
-            (entry.rule.text().to_owned(), set.exceptions(entry).map(|rule| rule.text().to_owned()).collect())
+            (
+                entry.rule.text().to_owned(),
+                set.exceptions(entry)
+                    .map(|rule| rule.text().to_owned())
+                    .collect(),
+            )
         };
         let mut rules: Vec<_> = candidates.iter().map(with_exceptions).collect();
         rules.sort_unstable();
         rules.dedup();
         let known = known_prefix(&file.path);
-        let end = if known.len() < file.path.len() { memchr::memrchr(b'/', known).unwrap_or(0) } else { known.len() };
+        let end = if known.len() < file.path.len() {
+            memchr::memrchr(b'/', known).unwrap_or(0)
+        } else {
+            known.len()
+        };
         Look {
             path: show(head(&file.path, end.max(1))),
             glob: segments(tail(&file.path, end)).map(as_glob).collect(),
             filter: sweep.map(|sweep| sweep.filter.clone()),
-            restricted: RestrictedPaths::new(self.facts.context, self.facts.anchors.worktrees, rules),
+            restricted: RestrictedPaths::new(
+                self.facts.context,
+                self.facts.anchors.worktrees,
+                rules,
+            ),
         }
     }
 
     fn exclude_from(&self, file: &File) {
         let mut exclude = self.exclude.borrow_mut();
         for (_, entry) in self.candidates(file) {
-            self.remainders(entry, file, None, &mut |rest| exclude.push(rest.as_gitignore()));
+            self.remainders(entry, file, None, &mut |rest| {
+                exclude.push(rest.as_gitignore())
+            });
         }
         exclude.sort_unstable();
         exclude.dedup();

@@ -3,9 +3,10 @@
 use crate::facts::{Command, Extent, Fact, Facts, File, Purpose, Subject};
 use crate::host::Address;
 use crate::path::{
-    ANYWHERE, CREDENTIAL_FOLDERS, PathPattern, Protected, Reach, below, join, normalise, protections, segments,
+    ANYWHERE, CREDENTIAL_FOLDERS, PathPattern, Protected, Reach, below, join, normalise,
+    protections, segments,
 };
-use crate::rule::{Scene, escape_glob};
+use crate::rule::{CallView, escape_glob};
 use crate::text::{STAR, contains, is_arbitrary, lowercase, show};
 use crate::wildcard::may_be;
 use crate::{Effect, Mode};
@@ -41,21 +42,32 @@ pub(crate) struct Guard {
 
 impl Guard {
     fn by_names(kind: GuardKind, names: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        Self { kind, spelled: Protected { depth: usize::MAX, names: names.into_iter().collect() } }
+        Self {
+            kind,
+            spelled: Protected {
+                depth: usize::MAX,
+                names: names.into_iter().collect(),
+            },
+        }
     }
 }
 
-pub(crate) fn guards(scene: &Scene, fact: &Fact) -> Vec<Guard> {
+pub(crate) fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
     let facts = scene.facts;
     match &fact.subject {
         _ if facts.context.mode == Mode::Yolo => Vec::new(),
         Subject::File(file) if !file.access.writes() => Vec::from_iter(credentials(facts, file)),
         // An unknown tool's path field is only assumed to be a write, so it is not guarded.
         Subject::File(_) if scene.tool.kind.is_none() && !scene.tool.writes_by_name() => Vec::new(),
-        Subject::File(file) if removes_root(facts, file) => vec![Guard::by_names(GuardKind::Removal, [])],
+        Subject::File(file) if removes_root(facts, file) => {
+            vec![Guard::by_names(GuardKind::Removal, [])]
+        }
         Subject::File(file) => protected(facts, file)
             .into_iter()
-            .map(|spelled| Guard { kind: GuardKind::ProtectedPath, spelled })
+            .map(|spelled| Guard {
+                kind: GuardKind::ProtectedPath,
+                spelled,
+            })
             .collect(),
         Subject::Command(command) => Vec::from_iter(rights(command).or_else(|| token(command))),
         Subject::Url(address) => Vec::from_iter(gateway(facts, address)),
@@ -66,38 +78,73 @@ pub(crate) fn guards(scene: &Scene, fact: &Fact) -> Vec<Guard> {
 fn protected(facts: &Facts, file: &File) -> Vec<Protected> {
     if let Some(word) = &file.word {
         // `"$dir/.git/hooks/x"` is protected wherever it is.
-        let known = Vec::from_iter(word.text.iter().map(|&byte| if is_arbitrary(byte) { b'/' } else { byte }));
+        let known = Vec::from_iter(
+            word.text
+                .iter()
+                .map(|&byte| if is_arbitrary(byte) { b'/' } else { byte }),
+        );
         let found = protections(facts.context, &known, Reach::default());
-        return found.into_iter().map(|found| Protected { depth: usize::MAX, ..found }).collect();
+        return found
+            .into_iter()
+            .map(|found| Protected {
+                depth: usize::MAX,
+                ..found
+            })
+            .collect();
     }
     if file.path == ANYWHERE || facts.is_agents_own(&file.path, true) {
         return Vec::new();
     }
     let whole_folder = !file.is_no_folder()
-        && (matches!(file.extent, Extent::Arrivals) || file.sweep().is_some_and(|sweep| !sweep.is_partial));
-    let is_parent = |root: &&[u8]| below(&file.path, root).is_some_and(|rest| segments(rest).count() == 1);
+        && (matches!(file.extent, Extent::UnknownNewFiles)
+            || file.sweep().is_some_and(|sweep| !sweep.is_partial));
+    let is_parent =
+        |root: &&[u8]| below(&file.path, root).is_some_and(|rest| segments(rest).count() == 1);
     let roots = [&*facts.anchors.workspace, &*facts.anchors.cwd];
-    let project_root = roots.into_iter().find(is_parent).map(|root| segments(root).count());
-    let mut found = protections(facts.context, &file.path, Reach { whole_folder, project_root });
+    let project_root = roots
+        .into_iter()
+        .find(is_parent)
+        .map(|root| segments(root).count());
+    let mut found = protections(
+        facts.context,
+        &file.path,
+        Reach {
+            whole_folder,
+            project_root,
+        },
+    );
     // `find . -name package.json -delete` names the file as surely as a path would.
     for filter in file.sweep().iter().flat_map(|sweep| &sweep.filter.names) {
         if let crate::NameFilter::Only(name) = filter {
             let named = protections(facts.context, name.as_bytes(), Reach::default());
-            found.extend(named.into_iter().map(|found| Protected { depth: usize::MAX, ..found }));
+            found.extend(named.into_iter().map(|found| Protected {
+                depth: usize::MAX,
+                ..found
+            }));
         }
     }
     found
 }
 
 fn removes_root(facts: &Facts, file: &File) -> bool {
-    if !file.sweep().is_some_and(|sweep| sweep.purpose == Purpose::Removes && !sweep.is_partial) {
+    if !file
+        .sweep()
+        .is_some_and(|sweep| sweep.purpose == Purpose::Removes && !sweep.is_partial)
+    {
         return false;
     }
     if let Some(source) = file.word.as_ref().and_then(|word| word.source.as_deref()) {
-        let bare: String = source.chars().filter(|character| !"\"{}".contains(*character)).collect();
+        let bare: String = source
+            .chars()
+            .filter(|character| !"\"{}".contains(*character))
+            .collect();
         // `${HOME:?}` and `${HOME:-x}` are the home too.
-        let value = bare.split([':', '?']).next().filter(|_| !bare.trim_end_matches(['/', '*', '.']).contains('/'));
-        return value.is_some_and(|value| ROOT_VALUES.contains(&value.trim_end_matches(['/', '*', '.'])));
+        let value = bare
+            .split([':', '?'])
+            .next()
+            .filter(|_| !bare.trim_end_matches(['/', '*', '.']).contains('/'));
+        return value
+            .is_some_and(|value| ROOT_VALUES.contains(&value.trim_end_matches(['/', '*', '.'])));
     }
     // `dir/*` empties the folder.
     let path = file.path.strip_suffix(&[b'/', STAR]).unwrap_or(&file.path);
@@ -110,10 +157,13 @@ fn removes_root(facts: &Facts, file: &File) -> bool {
 
 fn credentials(facts: &Facts, file: &File) -> Option<Guard> {
     let prints_folder = !file.is_no_folder()
-        && file.sweep().is_some_and(|sweep| matches!(sweep.purpose, Purpose::Prints | Purpose::Copies));
+        && file
+            .sweep()
+            .is_some_and(|sweep| matches!(sweep.purpose, Purpose::Prints | Purpose::Copies));
     let reaches = |root: &[u8]| {
         let is_skipped = || {
-            let pattern = PathPattern::parse(&format!("/{}", escape_glob(&show(root))), &mut Vec::new());
+            let pattern =
+                PathPattern::parse(&format!("/{}", escape_glob(&show(root))), &mut Vec::new());
             let mut is_reached = pattern.is_err();
             for (pattern, sweep) in pattern.iter().zip(file.sweep()) {
                 pattern.visit_remainders(&facts.anchors, &file.path, false, &mut |rest| {
@@ -126,23 +176,49 @@ fn credentials(facts: &Facts, file: &File) -> Option<Guard> {
         segments(root).all(|name| names.next().is_some_and(|given| may_be(name, given)))
             || (prints_folder && below(root, &file.path).is_some() && !is_skipped())
     };
-    if matches!(file.extent, Extent::Listing) || file.access == crate::ToolKind::List || file.path == ANYWHERE {
+    if matches!(file.extent, Extent::Listing)
+        || file.access == crate::ToolKind::List
+        || file.path == ANYWHERE
+    {
         return None;
     }
     let home = &*facts.anchors.home;
-    let is_near_home = below(&file.path, home).map_or(prints_folder, |rest| rest.len() < 2 || rest.starts_with(b"/."));
-    let in_home = CREDENTIAL_FOLDERS.iter().filter(|_| is_near_home).map(|folder| join(home, folder.as_bytes()));
-    let listed = facts.context.credential_paths.iter().map(|path| normalise(path.as_bytes()).into_owned());
+    let is_near_home = below(&file.path, home).map_or(prints_folder, |rest| {
+        rest.len() < 2 || rest.starts_with(b"/.")
+    });
+    let in_home = CREDENTIAL_FOLDERS
+        .iter()
+        .filter(|_| is_near_home)
+        .map(|folder| join(home, folder.as_bytes()));
+    let listed = facts
+        .context
+        .credential_paths
+        .iter()
+        .map(|path| normalise(path.as_bytes()).into_owned());
     let root = in_home.chain(listed).find(|root| reaches(root))?;
-    Some(Guard { kind: GuardKind::Credentials, spelled: Protected::at(&root) })
+    Some(Guard {
+        kind: GuardKind::Credentials,
+        spelled: Protected::at(&root),
+    })
 }
 
 fn rights(command: &Command) -> Option<Guard> {
-    let invocation = command.invocation.as_ref().filter(|_| command.analysis.effect == Effect::ChangesRights)?;
-    let subcommands = invocation.subcommands.iter().filter_map(|(at, _)| command.words.get(*at));
+    let invocation = command
+        .invocation
+        .as_ref()
+        .filter(|_| command.analysis.effect == Effect::ChangesRights)?;
+    let subcommands = invocation
+        .subcommands
+        .iter()
+        .filter_map(|(at, _)| command.words.get(*at));
     // If the form has further subcommands, only a rule without wildcards is specific enough.
     let is_last = invocation.form().commands.is_empty();
-    Some(Guard::by_names(GuardKind::Rights, subcommands.filter(|_| is_last).map(|word| lowercase(&word.text))))
+    Some(Guard::by_names(
+        GuardKind::Rights,
+        subcommands
+            .filter(|_| is_last)
+            .map(|word| lowercase(&word.text)),
+    ))
 }
 
 fn token(command: &Command) -> Option<Guard> {
@@ -151,7 +227,12 @@ fn token(command: &Command) -> Option<Guard> {
         Some(source) => source.contains(TOKEN_VARIABLE),
         None => prints && contains(&word.text, TOKEN_VARIABLE.as_bytes()),
     });
-    names_it.then(|| Guard::by_names(GuardKind::Credentials, [lowercase(TOKEN_VARIABLE.as_bytes())]))
+    names_it.then(|| {
+        Guard::by_names(
+            GuardKind::Credentials,
+            [lowercase(TOKEN_VARIABLE.as_bytes())],
+        )
+    })
 }
 
 fn gateway(facts: &Facts, address: &Address) -> Option<Guard> {
@@ -161,6 +242,15 @@ fn gateway(facts: &Facts, address: &Address) -> Option<Guard> {
         gateway.port == address.port
             && (gateway.host == address.host || (gateway.is_loopback() && address.is_loopback()))
     };
-    let name = if address.is_loopback() { address.port?.to_string() } else { host.to_owned() };
-    facts.context.gateways.iter().any(is_it).then(|| Guard::by_names(GuardKind::Gateway, [name.into_bytes()]))
+    let name = if address.is_loopback() {
+        address.port?.to_string()
+    } else {
+        host.to_owned()
+    };
+    facts
+        .context
+        .gateways
+        .iter()
+        .any(is_it)
+        .then(|| Guard::by_names(GuardKind::Gateway, [name.into_bytes()]))
 }

@@ -18,26 +18,37 @@ pub(crate) struct Address {
 }
 
 fn canonical_host(host: &str) -> Option<String> {
-    Host::parse(host).ok().map(|host| host.to_string().trim_end_matches('.').to_owned())
+    Host::parse(host)
+        .ok()
+        .map(|host| host.to_string().trim_end_matches('.').to_owned())
 }
 
 impl Address {
     pub fn new(text: &str) -> Self {
         let parsed = Url::parse(text).ok();
-        let is_web = parsed.as_ref().is_some_and(|url| matches!(url.scheme(), "http" | "https"));
+        let is_web = parsed
+            .as_ref()
+            .is_some_and(|url| matches!(url.scheme(), "http" | "https"));
         // Clients take `example.com/x` and `example.com:8080` for web addresses.
         let url = parsed.filter(|url| url.has_host() || url.path().starts_with('/'));
         let url = url.or_else(|| Url::parse(&format!("http://{text}")).ok());
         let port = url.as_ref().and_then(Url::port_or_known_default);
         let host = url.and_then(|url| url.host_str().map_or(Some(String::new()), canonical_host));
-        Self { text: text.to_owned(), host, port, is_web }
+        Self {
+            text: text.to_owned(),
+            host,
+            port,
+            is_web,
+        }
     }
 
     /// Whether it leads to the machine that the call is made on.
     pub fn is_loopback(&self) -> bool {
-        self.host.as_deref().is_some_and(|host| match host.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
-            Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-            Err(_) => host == "localhost" || host.ends_with(".localhost"),
+        self.host.as_deref().is_some_and(|host| {
+            match host.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
+                Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+                Err(_) => host == "localhost" || host.ends_with(".localhost"),
+            }
         })
     }
 
@@ -48,10 +59,16 @@ impl Address {
         let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
         let ended = authority.len() < rest.len() || word.is_literal();
         // curl has globs of its own, and does not end the host at a backslash as browsers do.
-        let ambiguous = authority.contains(['{', '\\']) || (authority.contains('[') && !authority.starts_with('['));
+        let ambiguous = authority.contains(['{', '\\'])
+            || (authority.contains('[') && !authority.starts_with('['));
         let Self { host, port, .. } = Self::new(&known);
         let host = host.filter(|_| ended && !ambiguous && !word.text.contains(&FIELDS));
-        Self { text: word.quoted(), host, port, is_web: false }
+        Self {
+            text: word.quoted(),
+            host,
+            port,
+            is_web: false,
+        }
     }
 }
 
@@ -70,7 +87,8 @@ fn not_a_host() -> RuleError {
 }
 
 fn is_subdomain(host: &str, parent: &str) -> bool {
-    host.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
+    host.strip_suffix(parent)
+        .is_some_and(|rest| rest.ends_with('.'))
 }
 
 /// A host backwards, so that a domain's key is a prefix of its subdomains' keys.
@@ -83,7 +101,10 @@ pub(crate) fn host_in_url(text: &str) -> &str {
     let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
     let authority = rest.split('/').next().unwrap_or(rest);
     let is_port = |port: &str| port == "*" || is_digits(port.as_bytes());
-    authority.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(authority, |(host, _)| host)
+    authority
+        .rsplit_once(':')
+        .filter(|(_, port)| is_port(port))
+        .map_or(authority, |(host, _)| host)
 }
 
 impl HostPattern {
@@ -95,21 +116,41 @@ impl HostPattern {
         if parent.unwrap_or(text).contains('*') {
             return Self::parse_labels(text);
         }
-        let host = canonical_host(parent.unwrap_or(text)).filter(|host| !host.contains('*') && !host.starts_with('.'));
-        let host = host.filter(|host| !host.is_empty()).ok_or_else(not_a_host)?;
-        Ok(if parent.is_some() { Self::Subdomains(host) } else { Self::Host(host) })
+        let host = canonical_host(parent.unwrap_or(text))
+            .filter(|host| !host.contains('*') && !host.starts_with('.'));
+        let host = host
+            .filter(|host| !host.is_empty())
+            .ok_or_else(not_a_host)?;
+        Ok(if parent.is_some() {
+            Self::Subdomains(host)
+        } else {
+            Self::Host(host)
+        })
     }
 
     fn parse_labels(text: &str) -> Result<Self, RuleError> {
-        let mark = |byte: u8| if byte == b'*' { STAR } else { byte.to_ascii_lowercase() };
+        let mark = |byte: u8| {
+            if byte == b'*' {
+                STAR
+            } else {
+                byte.to_ascii_lowercase()
+            }
+        };
         let is_label = |label: &str| {
-            !label.is_empty() && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_*".contains(&it))
+            !label.is_empty()
+                && label
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || b"-_*".contains(&it))
         };
         let labels = text.trim_end_matches('.').split('.');
         if !labels.clone().all(is_label) || labels.clone().count() < 2 {
             return Err(not_a_host());
         }
-        Ok(Self::Labels(labels.map(|label| label.bytes().map(mark).collect()).collect()))
+        Ok(Self::Labels(
+            labels
+                .map(|label| label.bytes().map(mark).collect())
+                .collect(),
+        ))
     }
 
     pub fn is_one_host(&self) -> bool {
@@ -124,14 +165,21 @@ impl HostPattern {
             Self::Labels(ours) => {
                 let mut labels = host.rsplit('.');
                 let takes_subdomains = wide || ours.first().is_some_and(|first| *first == [STAR]);
-                ours.iter().rev().all(|ours| labels.next().is_some_and(|label| matches(ours, label.as_bytes())))
-                    && (takes_subdomains || labels.next().is_none())
+                ours.iter().rev().all(|ours| {
+                    labels
+                        .next()
+                        .is_some_and(|label| matches(ours, label.as_bytes()))
+                }) && (takes_subdomains || labels.next().is_none())
             }
         }
     }
 
     pub fn covers(&self, address: &Address) -> bool {
-        address.is_web && address.host.as_ref().is_some_and(|host| self.matches(host, false))
+        address.is_web
+            && address
+                .host
+                .as_ref()
+                .is_some_and(|host| self.matches(host, false))
     }
 
     pub fn restricts(&self, address: &Address) -> Fit {

@@ -9,7 +9,7 @@ use crate::text::{head, tail};
 
 /// A separate key space, with its own radix tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Shelf {
+pub(crate) enum KeySpace {
     Tools,
     Commands,
     /// Deny and ask rules that are matched by meaning: the program, then the word after it.
@@ -26,16 +26,22 @@ pub(crate) enum Shelf {
     AnyDepth,
 }
 
-impl Shelf {
+impl KeySpace {
     const COUNT: usize = Self::AnyDepth as usize + 1;
-    pub const PATHS: [Self; 5] = [Self::AnyPath, Self::BelowRoot, Self::BelowWorkspace, Self::BelowCwd, Self::AnyDepth];
+    pub const PATHS: [Self; 5] = [
+        Self::AnyPath,
+        Self::BelowRoot,
+        Self::BelowWorkspace,
+        Self::BelowCwd,
+        Self::AnyDepth,
+    ];
 }
 
-pub(crate) type Key = (Shelf, Vec<u8>);
+pub(crate) type Key = (KeySpace, Vec<u8>);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PrefixIndex {
-    roots: [Option<u8>; Shelf::COUNT],
+    roots: [Option<u8>; KeySpace::COUNT],
     /// The roots come first, and a node's children are next to each other.
     nodes: Box<[Node]>,
     /// For each node: its label, then the byte that leads to each child.
@@ -63,26 +69,43 @@ fn narrow(count: usize) -> u32 {
 impl PrefixIndex {
     pub fn new(mut pairs: Vec<(Key, usize)>) -> Self {
         pairs.sort_unstable();
-        let (mut roots, mut nodes, mut bytes) = ([None; Shelf::COUNT], Vec::new(), Vec::new());
+        let (mut roots, mut nodes, mut bytes) = ([None; KeySpace::COUNT], Vec::new(), Vec::new());
         // For each node: where its pairs start, the pairs, and how many bytes of their keys lead to it.
         let mut planned = Vec::new();
         let mut start = 0;
-        for (root, shelved) in (0..).zip(pairs.chunk_by(|((one, _), _), ((next, _), _)| one == next)) {
-            if let Some(slot) = shelved.first().and_then(|((shelf, _), _)| roots.get_mut(*shelf as usize)) {
+        for (root, shelved) in
+            (0..).zip(pairs.chunk_by(|((one, _), _), ((next, _), _)| one == next))
+        {
+            if let Some(slot) = shelved
+                .first()
+                .and_then(|((shelf, _), _)| roots.get_mut(*shelf as usize))
+            {
                 *slot = Some(root);
             }
             planned.push((start, shelved, 0));
             start += shelved.len();
         }
         while let Some(&(start, below, depth)) = planned.get(nodes.len()) {
-            let [first, last] =
-                [below.first(), below.last()].map(|pair| pair.map_or(&[][..], |((_, key), _)| tail(key, depth)));
-            let label = head(first, first.iter().zip(last).take_while(|(one, other)| one == other).count());
+            let [first, last] = [below.first(), below.last()]
+                .map(|pair| pair.map_or(&[][..], |((_, key), _)| tail(key, depth)));
+            let label = head(
+                first,
+                first
+                    .iter()
+                    .zip(last)
+                    .take_while(|(one, other)| one == other)
+                    .count(),
+            );
             let depth = depth + label.len();
-            let own = below.iter().take_while(|((_, key), _)| key.len() == depth).count();
+            let own = below
+                .iter()
+                .take_while(|((_, key), _)| key.len() == depth)
+                .count();
             let (bytes_at, first_child, mut next) = (bytes.len(), planned.len(), start + own);
             bytes.extend_from_slice(label);
-            for child in tail(below, own).chunk_by(|((_, one), _), ((_, next), _)| one.get(depth) == next.get(depth)) {
+            for child in tail(below, own)
+                .chunk_by(|((_, one), _), ((_, next), _)| one.get(depth) == next.get(depth))
+            {
                 bytes.extend(child.first().and_then(|((_, key), _)| key.get(depth)));
                 planned.push((next, child, depth + 1));
                 next += child.len();
@@ -97,38 +120,52 @@ impl PrefixIndex {
             });
         }
         let values = pairs.iter().map(|(_, value)| narrow(*value)).collect();
-        Self { roots, nodes: nodes.into(), bytes: bytes.into(), values }
+        Self {
+            roots,
+            nodes: nodes.into(),
+            bytes: bytes.into(),
+            values,
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
         size_of_val(&*self.nodes) + self.bytes.len() + size_of_val(&*self.values)
     }
 
-    pub fn has(&self, shelf: Shelf) -> bool {
+    pub fn has(&self, shelf: KeySpace) -> bool {
         self.roots.get(shelf as usize).is_some_and(Option::is_some)
     }
 
-    fn root(&self, shelf: Shelf) -> Option<&Node> {
-        self.nodes.get(usize::from((*self.roots.get(shelf as usize)?)?))
+    fn root(&self, shelf: KeySpace) -> Option<&Node> {
+        self.nodes
+            .get(usize::from((*self.roots.get(shelf as usize)?)?))
     }
 
     /// A node's label, and the bytes that lead to its children.
     fn spelling(&self, node: &Node) -> Option<(&[u8], &[u8])> {
-        let (label, rest) = self.bytes.get(node.bytes_at..)?.split_at_checked(node.label_length as usize)?;
+        let (label, rest) = self
+            .bytes
+            .get(node.bytes_at..)?
+            .split_at_checked(node.label_length as usize)?;
         Some((label, rest.get(..node.children as usize)?))
     }
 
     fn child(&self, node: &Node, leads: &[u8], byte: u8) -> Option<&Node> {
-        self.nodes.get(node.first_child as usize + leads.iter().position(|&lead| lead == byte)?)
+        self.nodes
+            .get(node.first_child as usize + leads.iter().position(|&lead| lead == byte)?)
     }
 
     fn visit_values(&self, from: u32, to: u32, visit: &mut dyn FnMut(usize)) {
-        self.values.get(from as usize..to as usize).into_iter().flatten().for_each(|&value| visit(value as usize));
+        self.values
+            .get(from as usize..to as usize)
+            .into_iter()
+            .flatten()
+            .for_each(|&value| visit(value as usize));
     }
 
     /// Visits the values whose key `text` starts with, the shortest key first.
     #[inline]
-    pub fn prefixes_of(&self, shelf: Shelf, text: &[u8], visit: &mut dyn FnMut(usize)) {
+    pub fn prefixes_of(&self, shelf: KeySpace, text: &[u8], visit: &mut dyn FnMut(usize)) {
         if let Some(root) = self.root(shelf) {
             self.descend(root, text, visit);
         }
@@ -144,24 +181,26 @@ impl PrefixIndex {
                 self.visit_values(node.values.start, node.longer, visit);
             }
             let [byte, rest @ ..] = rest else { return };
-            let Some(child) = self.child(node, leads, *byte) else { return };
+            let Some(child) = self.child(node, leads, *byte) else {
+                return;
+            };
             (node, text) = (child, rest);
         }
     }
 
     /// Visits the values whose key starts with `text`.
-    pub fn extensions_of(&self, shelf: Shelf, text: &[u8], visit: &mut dyn FnMut(usize)) {
+    pub fn extensions_of(&self, shelf: KeySpace, text: &[u8], visit: &mut dyn FnMut(usize)) {
         if let Some(node) = self.node_below(shelf, text) {
             self.visit_values(node.values.start, node.values.end, visit);
         }
     }
 
-    pub fn has_extension_of(&self, shelf: Shelf, text: &[u8]) -> bool {
+    pub fn has_extension_of(&self, shelf: KeySpace, text: &[u8]) -> bool {
         self.node_below(shelf, text).is_some()
     }
 
     /// The node that holds all the keys which start with `text`.
-    fn node_below(&self, shelf: Shelf, mut text: &[u8]) -> Option<&Node> {
+    fn node_below(&self, shelf: KeySpace, mut text: &[u8]) -> Option<&Node> {
         let mut node = self.root(shelf)?;
         loop {
             let (label, leads) = self.spelling(node)?;
@@ -176,14 +215,21 @@ impl PrefixIndex {
 
 #[cfg(test)]
 mod tests {
-    use super::{PrefixIndex, Shelf};
+    use super::{KeySpace, PrefixIndex};
 
     #[test]
     fn a_search_finds_what_comparing_every_key_would() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut key = move || {
-            let shelf = random.choice([Shelf::Tools, Shelf::Lines, Shelf::AnyDepth]).unwrap();
-            (shelf, (0..random.usize(..7)).map(|_| random.choice(*b"aab\0\xFF").unwrap()).collect::<Vec<u8>>())
+            let shelf = random
+                .choice([KeySpace::Tools, KeySpace::Lines, KeySpace::AnyDepth])
+                .unwrap();
+            (
+                shelf,
+                (0..random.usize(..7))
+                    .map(|_| random.choice(*b"aab\0\xFF").unwrap())
+                    .collect::<Vec<u8>>(),
+            )
         };
         for count in 0..200 {
             let keys: Vec<_> = (0..count).map(|_| key()).collect();
@@ -195,8 +241,14 @@ mod tests {
                 prefixes.sort_unstable();
                 extensions.sort_unstable();
                 let shelved = || (0..count).filter(|&at| keys[at].0 == shelf);
-                assert_eq!(prefixes, Vec::from_iter(shelved().filter(|&at| text.starts_with(&keys[at].1))));
-                assert_eq!(extensions, Vec::from_iter(shelved().filter(|&at| keys[at].1.starts_with(&text))));
+                assert_eq!(
+                    prefixes,
+                    Vec::from_iter(shelved().filter(|&at| text.starts_with(&keys[at].1)))
+                );
+                assert_eq!(
+                    extensions,
+                    Vec::from_iter(shelved().filter(|&at| keys[at].1.starts_with(&text)))
+                );
             }
         }
     }

@@ -14,8 +14,20 @@ use crate::text::head;
 use crate::tools::{DEFAULT_AGENT, DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
 use crate::{Call, Context, ToolKind};
 
-const PATCH_HEADERS: &[&str] = &["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
-const DIFF_HEADERS: &[&str] = &["--- ", "+++ ", "rename from ", "rename to ", "copy from ", "copy to "];
+const PATCH_HEADERS: &[&str] = &[
+    "*** Add File:",
+    "*** Update File:",
+    "*** Delete File:",
+    "*** Move to:",
+];
+const DIFF_HEADERS: &[&str] = &[
+    "--- ",
+    "+++ ",
+    "rename from ",
+    "rename to ",
+    "copy from ",
+    "copy to ",
+];
 /// Qwen Code drops a backslash before these in a path.
 const ESCAPED_IN_PATHS: &str = " \t()[]{};|*?$`'\"#&<>!~,";
 /// Up to this many fields, comparing each name is quicker than hashing one.
@@ -31,7 +43,11 @@ pub(crate) enum InputError {
     Mistyped(&'static str, &'static str),
 }
 
-pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> Result<Facts<'a>, InputError> {
+pub(crate) fn facts<'a>(
+    context: &'a Context,
+    tool: &Tool,
+    call: &Call<'a>,
+) -> Result<Facts<'a>, InputError> {
     let mut facts = Facts::new(context, call);
     match tool.kind {
         Some(ToolKind::WebSearch) => facts.push(Subject::Tool, Need::Rule),
@@ -48,14 +64,21 @@ pub(crate) fn facts<'a>(context: &'a Context, tool: &Tool, call: &Call<'a>) -> R
             }
             for &name in required(kind, &names)? {
                 // Claude Code takes ` /deploy` for the skill `deploy`.
-                let name = if kind == ToolKind::Skill { name.trim().trim_start_matches('/') } else { name };
+                let name = if kind == ToolKind::Skill {
+                    name.trim().trim_start_matches('/')
+                } else {
+                    name
+                };
                 facts.push(Subject::Name(name.to_owned()), Need::Rule);
             }
         }
         Some(kind) => paths(&mut facts, kind, tool, call)?,
     }
     if facts.is_exhausted() {
-        facts.anything("the rest of the call".to_owned(), "it expands to more than can be analysed");
+        facts.anything(
+            "the rest of the call".to_owned(),
+            "it expands to more than can be analysed",
+        );
     }
     // Unscoped rules need something to apply to, even in a line that is only a comment.
     if facts.list.iter().all(|fact| fact.need == Need::Unlisted) {
@@ -69,12 +92,20 @@ pub(crate) fn field<'a>(input: &'a Value, name: &str) -> Option<&'a Value> {
     if fields.len() > FEW_FIELDS {
         return fields.get(name);
     }
-    fields.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    fields
+        .iter()
+        .find(|(key, _)| *key == name)
+        .map(|(_, value)| value)
 }
 
 /// Models send `null` for a field that they leave out.
-fn present<'a>(input: &'a Value, fields: &'static [&'static str]) -> impl Iterator<Item = (&'static str, &'a Value)> {
-    fields.iter().filter_map(|&name| Some((name, field(input, name).filter(|value| !value.is_null())?)))
+fn present<'a>(
+    input: &'a Value,
+    fields: &'static [&'static str],
+) -> impl Iterator<Item = (&'static str, &'a Value)> {
+    fields
+        .iter()
+        .filter_map(|&name| Some((name, field(input, name).filter(|value| !value.is_null())?)))
 }
 
 fn string_list(value: &Value) -> Option<Vec<&str>> {
@@ -90,7 +121,11 @@ fn strings<'a>(input: &'a Value, fields: &'static [&'static str]) -> Result<Text
             _ => (Some(std::slice::from_ref(value)), "a string"),
         };
         let values = values.filter(|values| values.iter().all(Value::is_string));
-        for text in values.ok_or(InputError::Mistyped(field, expected))?.iter().filter_map(Value::as_str) {
+        for text in values
+            .ok_or(InputError::Mistyped(field, expected))?
+            .iter()
+            .filter_map(Value::as_str)
+        {
             if has_byte(text.as_bytes(), 0) {
                 return Err(InputError::Mistyped(field, "free of NUL characters"));
             }
@@ -104,7 +139,9 @@ fn strings<'a>(input: &'a Value, fields: &'static [&'static str]) -> Result<Text
 
 fn required<T>(kind: ToolKind, found: &[T]) -> Result<&[T], InputError> {
     if found.is_empty() {
-        Err(InputError::Missing(kind.fields().first().copied().unwrap_or_default()))
+        Err(InputError::Missing(
+            kind.fields().first().copied().unwrap_or_default(),
+        ))
     } else {
         Ok(found)
     }
@@ -114,7 +151,11 @@ fn commands<'a>(facts: &mut Facts<'a>, call: &Call<'a>) -> Result<(), InputError
     let directories = strings(call.input, DIRECTORY_FIELDS)?;
     let mut lines: SmallVec<[Line; 1]> = SmallVec::new();
     for (field, value) in present(call.input, ToolKind::Shell.fields()) {
-        let arguments = || string_list(value).filter(|words| !words.is_empty()).map(Line::Arguments);
+        let arguments = || {
+            string_list(value)
+                .filter(|words| !words.is_empty())
+                .map(Line::Arguments)
+        };
         let line = value.as_str().map(Line::Script).or_else(arguments);
         lines.push(line.ok_or(InputError::Mistyped(field, "a string or a list of strings"))?);
     }
@@ -128,17 +169,33 @@ fn commands<'a>(facts: &mut Facts<'a>, call: &Call<'a>) -> Result<(), InputError
 fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
     let mut urls = strings(call.input, ToolKind::Fetch.fields())?;
     if urls.is_empty() {
-        urls = strings(call.input, &["prompt"])?.into_iter().flat_map(urls_in).collect();
+        urls = strings(call.input, &["prompt"])?
+            .into_iter()
+            .flat_map(urls_in)
+            .collect();
     }
     for text in required(ToolKind::Fetch, &urls)? {
         if facts.is_exhausted() {
             break;
         }
         facts.push(Subject::Url(Address::new(text)), Need::Rule);
-        if let Some(url) = url::Url::parse(text).ok().filter(|url| url.scheme() == "file") {
-            let path = url.to_file_path().ok().and_then(|path| path.into_os_string().into_string().ok());
+        if let Some(url) = url::Url::parse(text)
+            .ok()
+            .filter(|url| url.scheme() == "file")
+        {
+            let path = url
+                .to_file_path()
+                .ok()
+                .and_then(|path| path.into_os_string().into_string().ok());
             let path = path.as_ref().map_or(ANYWHERE, String::as_bytes);
-            add_path(facts, b"/", path, ToolKind::Read, &Extent::Itself, Need::Unlisted);
+            add_path(
+                facts,
+                b"/",
+                path,
+                ToolKind::Read,
+                &Extent::Itself,
+                Need::Unlisted,
+            );
         }
     }
     Ok(())
@@ -148,14 +205,24 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
 fn urls_in(prose: &str) -> Vec<&str> {
     fn from_scheme(token: &str) -> Option<&str> {
         let (before, _) = token.split_once("://")?;
-        let url = token.get(before.trim_end_matches(|c: char| c.is_ascii_alphanumeric()).len()..)?;
+        let url = token.get(
+            before
+                .trim_end_matches(|c: char| c.is_ascii_alphanumeric())
+                .len()..,
+        )?;
         Some(url.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '>', '"', '\'', '`']))
     }
     let mut urls = Vec::new();
     for token in prose.split_whitespace() {
         let whole = from_scheme(token);
-        let pieces = token.split([',', ';', '(', ')', '<', '>', '"', '\'', '`', '|']).filter_map(from_scheme);
-        urls.extend(whole.into_iter().chain(pieces.filter(|piece| Some(*piece) != whole)));
+        let pieces = token
+            .split([',', ';', '(', ')', '<', '>', '"', '\'', '`', '|'])
+            .filter_map(from_scheme);
+        urls.extend(
+            whole
+                .into_iter()
+                .chain(pieces.filter(|piece| Some(*piece) != whole)),
+        );
     }
     urls
 }
@@ -163,10 +230,10 @@ fn urls_in(prose: &str) -> Vec<&str> {
 fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<(), InputError> {
     let mut paths = strings(call.input, kind.fields())?;
     if tool.name == "apply_patch" {
-        let patches = call
-            .input
-            .as_str()
-            .map_or_else(|| strings(call.input, PATCH_FIELDS), |patch| Ok(Texts::from_slice(&[patch])))?;
+        let patches = call.input.as_str().map_or_else(
+            || strings(call.input, PATCH_FIELDS),
+            |patch| Ok(Texts::from_slice(&[patch])),
+        )?;
         for patch in patches {
             let named = patch_paths(patch);
             if named.is_empty() {
@@ -181,10 +248,15 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
         paths.push(".");
     }
     let base = base(facts, call);
-    let extent =
-        if kind == ToolKind::Search { crate::search_tools::sweep(call.input, &base).into() } else { Extent::Itself };
+    let extent = if kind == ToolKind::Search {
+        crate::search_tools::sweep(call.input, &base).into()
+    } else {
+        Extent::Itself
+    };
     let escape = if kind == ToolKind::List {
-        field(call.input, "pattern").and_then(Value::as_str).and_then(escape)
+        field(call.input, "pattern")
+            .and_then(Value::as_str)
+            .and_then(escape)
     } else {
         None
     };
@@ -193,8 +265,16 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
             let path = expand_home(path, facts.context);
             add_path(facts, &base, &path, kind, &extent, Need::Rule);
             if let Some(escape) = escape {
-                let escape = escape.map_or(ANYWHERE.into(), |root| expand_home(root, facts.context));
-                add_path(facts, &join(&base, &path), &escape, kind, &extent, Need::Rule);
+                let escape =
+                    escape.map_or(ANYWHERE.into(), |root| expand_home(root, facts.context));
+                add_path(
+                    facts,
+                    &join(&base, &path),
+                    &escape,
+                    kind,
+                    &extent,
+                    Need::Rule,
+                );
             }
         });
     }
@@ -204,7 +284,12 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
 /// The folder in which the call's relative paths start.
 fn base<'a>(facts: &mut Facts<'a>, call: &Call) -> Cow<'a, [u8]> {
     let own = facts.anchors.cwd.clone();
-    call.cwd.map_or(own.clone(), |cwd| facts.locate(&own, &expand_home(cwd, facts.context)).written.into())
+    call.cwd.map_or(own.clone(), |cwd| {
+        facts
+            .locate(&own, &expand_home(cwd, facts.context))
+            .written
+            .into()
+    })
 }
 
 /// The fields of an MCP tool, or of any other unknown tool, that seem to name files. Only deny and ask rules see them.
@@ -216,15 +301,42 @@ fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
             || name.ends_with("Path")
             || (name == "source" || name == "destination") && tool.writes_by_name()
     };
-    let fields = call.input.as_object().into_iter().flatten().filter(|(name, _)| is_path(name));
-    let values = fields.flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-    let accesses: &[ToolKind] =
-        if tool.only_reads_by_name() { &[ToolKind::Read] } else { &[ToolKind::Read, ToolKind::Write] };
-    for path in values.filter_map(Value::as_str).filter(|path| !path.is_empty()) {
-        let (base, path) = (base(facts, call), path.strip_prefix("file://").unwrap_or(path));
+    let fields = call
+        .input
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| is_path(name));
+    let values = fields.flat_map(|(_, value)| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    });
+    let accesses: &[ToolKind] = if tool.only_reads_by_name() {
+        &[ToolKind::Read]
+    } else {
+        &[ToolKind::Read, ToolKind::Write]
+    };
+    for path in values
+        .filter_map(Value::as_str)
+        .filter(|path| !path.is_empty())
+    {
+        let (base, path) = (
+            base(facts, call),
+            path.strip_prefix("file://").unwrap_or(path),
+        );
         each_reading(path, &mut |path| {
             let path = expand_home(path, facts.context);
-            accesses.iter().for_each(|access| add_path(facts, &base, &path, *access, &Extent::Itself, Need::Unlisted));
+            accesses.iter().for_each(|access| {
+                add_path(
+                    facts,
+                    &base,
+                    &path,
+                    *access,
+                    &Extent::Itself,
+                    Need::Unlisted,
+                )
+            });
         });
     }
 }
@@ -237,10 +349,16 @@ fn each_reading(path: &str, visit: &mut dyn FnMut(&str)) {
         visit(trimmed);
     }
     if has_byte(trimmed.as_bytes(), b'\\') {
-        let escapes =
-            |at: usize| trimmed.get(at + 1..).is_some_and(|rest| rest.starts_with(|c| ESCAPED_IN_PATHS.contains(c)));
-        let unescaped: String =
-            trimmed.char_indices().filter(|&(at, c)| c != '\\' || !escapes(at)).map(|(_, c)| c).collect();
+        let escapes = |at: usize| {
+            trimmed
+                .get(at + 1..)
+                .is_some_and(|rest| rest.starts_with(|c| ESCAPED_IN_PATHS.contains(c)))
+        };
+        let unescaped: String = trimmed
+            .char_indices()
+            .filter(|&(at, c)| c != '\\' || !escapes(at))
+            .map(|(_, c)| c)
+            .collect();
         if unescaped.len() < trimmed.len() {
             visit(&unescaped);
         }
@@ -252,11 +370,16 @@ fn escape(pattern: &str) -> Option<Option<&str>> {
     let wildcard = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
     let folder = memchr::memrchr(b'/', head(pattern.as_bytes(), wildcard)).map_or(0, |at| at + 1);
     let (root, rest) = pattern.split_at_checked(folder)?;
-    let climbs = |text: &str| text.split(['/', '{', ',', '}']).any(|segment| segment == "..");
+    let climbs = |text: &str| {
+        text.split(['/', '{', ',', '}'])
+            .any(|segment| segment == "..")
+    };
     // `{/etc,src}/*` and `{,src}/etc/*` can start at the root.
     let restarts = root.is_empty()
         && rest.starts_with('{')
-        && ["{/", ",/", "{~", ",~", "{,", ",}"].iter().any(|start| rest.contains(start));
+        && ["{/", ",/", "{~", ",~", "{,", ",}"]
+            .iter()
+            .any(|start| rest.contains(start));
     if climbs(rest) || restarts {
         Some(None)
     } else {
@@ -264,27 +387,51 @@ fn escape(pattern: &str) -> Option<Option<&str>> {
     }
 }
 
-fn add_path(facts: &mut Facts, base: &[u8], written: &[u8], access: ToolKind, extent: &Extent, need: Need) {
+fn add_path(
+    facts: &mut Facts,
+    base: &[u8],
+    written: &[u8],
+    access: ToolKind,
+    extent: &Extent,
+    need: Need,
+) {
     if !facts.is_exhausted() {
-        facts.locate(base, written).into_files(access, extent).for_each(|file| facts.push(Subject::File(file), need));
+        facts
+            .locate(base, written)
+            .into_files(access, extent)
+            .for_each(|file| facts.push(Subject::File(file), need));
     }
 }
 
 /// The paths in a patch of Codex's format, or else in a unified diff.
 fn patch_paths(patch: &str) -> Vec<&str> {
     fn after<'a>(line: &'a str, headers: &[&str]) -> Option<&'a str> {
-        headers.iter().find_map(|header| line.strip_prefix(header)).map(str::trim)
+        headers
+            .iter()
+            .find_map(|header| line.strip_prefix(header))
+            .map(str::trim)
     }
-    let named: Vec<&str> = patch.lines().filter_map(|line| after(line.trim_start(), PATCH_HEADERS)).collect();
+    let named: Vec<&str> = patch
+        .lines()
+        .filter_map(|line| after(line.trim_start(), PATCH_HEADERS))
+        .collect();
     if patch.trim_start().starts_with("*** Begin Patch") {
         return named;
     }
-    let diffed = patch.lines().filter_map(|line| after(line, DIFF_HEADERS)?.split('\t').next());
+    let diffed = patch
+        .lines()
+        .filter_map(|line| after(line, DIFF_HEADERS)?.split('\t').next());
     // A change of mode, or an empty file, is named on this line alone.
     let headed = patch.lines().filter_map(|line| {
         let pair = line.strip_prefix("diff --git ")?;
         pair.get(pair.rfind(" b/").or_else(|| pair.rfind(" \"b/"))? + 1..)
     });
-    let diffed = diffed.chain(headed).filter(|path| *path != "/dev/null").map(|path| path.trim_matches('"'));
-    named.into_iter().chain(diffed.map(|path| after(path, &["a/", "b/"]).unwrap_or(path))).collect()
+    let diffed = diffed
+        .chain(headed)
+        .filter(|path| *path != "/dev/null")
+        .map(|path| path.trim_matches('"'));
+    named
+        .into_iter()
+        .chain(diffed.map(|path| after(path, &["a/", "b/"]).unwrap_or(path)))
+        .collect()
 }

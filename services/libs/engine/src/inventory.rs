@@ -19,19 +19,30 @@ pub struct Inventory {
 
 impl Inventory {
     pub(crate) fn lacks(&self, tool: &Tool) -> bool {
-        if let Some((server, only)) = self.served.iter().find(|(server, _)| tool.is_served_by(server)) {
+        if let Some((server, only)) = self
+            .served
+            .iter()
+            .find(|(server, _)| tool.is_served_by(server))
+        {
             let bare = tool.name.get("mcp__".len() + server.len() + "__".len()..);
             return !only.iter().any(|name| Some(name.as_str()) == bare);
         }
         let is_in = |names: &[String]| names.iter().any(|name| is_name_of(name, tool));
         // An unlisted tool is absent if one of its kind is absent and none is present:
         // `apply_patch` goes with `edit_file`.
-        let has_kin_in = |names: &[String]| tool.kind.is_some() && names.iter().any(|n| ToolKind::of(n) == tool.kind);
-        !is_in(&self.present) && (is_in(&self.absent) || (has_kin_in(&self.absent) && !has_kin_in(&self.present)))
+        let has_kin_in = |names: &[String]| {
+            tool.kind.is_some() && names.iter().any(|n| ToolKind::of(n) == tool.kind)
+        };
+        !is_in(&self.present)
+            && (is_in(&self.absent) || (has_kin_in(&self.absent) && !has_kin_in(&self.present)))
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let names = self.present.iter().chain(&self.absent).chain(self.served.values().flatten());
+        let names = self
+            .present
+            .iter()
+            .chain(&self.absent)
+            .chain(self.served.values().flatten());
         names.map(|name| size_of::<String>() + name.len()).sum()
     }
 }

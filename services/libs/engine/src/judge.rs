@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::facts::{Command, Fact, Kinds, Need, Subject};
 use crate::folders::{Evidence, Finding, Folders};
 use crate::guard::{Guard, GuardKind, guards};
-use crate::rule::Scene;
+use crate::rule::CallView;
 use crate::wildcard::Fit;
 use crate::{Call, Cause, Decision, Effect, Entry, Mode, Policy, Rule, Source};
 
@@ -38,7 +38,9 @@ impl Grounds<'_> {
             Self::Reaches(..) => Cause::Reaches,
             Self::Free(_) => Cause::NeedsNoRule,
             Self::Uncovered { guard: Some(_), .. } => Cause::Guarded,
-            Self::Uncovered { withheld: Some(_), .. } => Cause::Withheld,
+            Self::Uncovered {
+                withheld: Some(_), ..
+            } => Cause::Withheld,
             Self::Uncovered { .. } => Cause::Uncovered,
             Self::OutsideCeiling(_) => Cause::Ceiling,
             Self::PlanForbidsWrites | Self::PlanNeedsReadOnly => Cause::PlanMode,
@@ -50,7 +52,10 @@ impl Grounds<'_> {
         match self {
             Self::Rule(entry) => entry.decision,
             Self::Free(_) => Decision::Allow,
-            Self::Might(_) | Self::Reaches(..) | Self::Uncovered { .. } | Self::PlanNeedsReadOnly => Decision::Ask,
+            Self::Might(_)
+            | Self::Reaches(..)
+            | Self::Uncovered { .. }
+            | Self::PlanNeedsReadOnly => Decision::Ask,
             Self::OutsideCeiling(_) | Self::PlanForbidsWrites => Decision::Deny,
         }
     }
@@ -64,7 +69,12 @@ pub(crate) struct Ruling<'a> {
 /// Keeps the stricter rule, then the longer, so that the reported rule does not depend on order.
 pub(crate) fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
     let rank = |entry: &'a Entry| {
-        (Reverse(entry.decision), Reverse(entry.rule.text().len()), entry.rule.text(), &entry.source)
+        (
+            Reverse(entry.decision),
+            Reverse(entry.rule.text().len()),
+            entry.rule.text(),
+            &entry.source,
+        )
     };
     if best.is_none_or(|best| rank(entry) < rank(best)) {
         *best = Some(entry);
@@ -74,13 +84,18 @@ pub(crate) fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
 pub(crate) struct Judge<'a> {
     pub policy: Policy<'a>,
     pub call: &'a Call<'a>,
-    pub scene: &'a Scene<'a>,
+    pub scene: &'a CallView<'a>,
     pub folders: Folders<'a>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(policy: Policy<'a>, call: &'a Call<'a>, scene: &'a Scene<'a>) -> Self {
-        Self { policy, call, scene, folders: Folders::new(scene.facts, policy.rules) }
+    pub fn new(policy: Policy<'a>, call: &'a Call<'a>, scene: &'a CallView<'a>) -> Self {
+        Self {
+            policy,
+            call,
+            scene,
+            folders: Folders::new(scene.facts, policy.rules),
+        }
     }
 
     pub fn rulings(&self) -> Vec<Ruling<'a>> {
@@ -90,33 +105,59 @@ impl<'a> Judge<'a> {
             is_denied |= ruling.grounds.decision() == Decision::Deny;
             ruling
         };
-        self.scene.facts.list.iter().enumerate().map(ruling).collect()
+        self.scene
+            .facts
+            .list
+            .iter()
+            .enumerate()
+            .map(ruling)
+            .collect()
     }
 
     /// Whether `rules`, as further allow rules, would be enough for a fact that nothing restricts.
     pub fn would_accept(&self, rules: &[Rule], index: usize) -> bool {
         self.scene.facts.list.get(index).is_some_and(|fact| {
             let guards = guards(self.scene, fact);
-            rules.iter().any(|rule| self.accepts(rule, index, fact, &guards, rules))
+            rules
+                .iter()
+                .any(|rule| self.accepts(rule, index, fact, &guards, rules))
         })
     }
 
-    fn accepts(&self, rule: &Rule, index: usize, fact: &Fact, guards: &[Guard], further: &[Rule]) -> bool {
+    fn accepts(
+        &self,
+        rule: &Rule,
+        index: usize,
+        fact: &Fact,
+        guards: &[Guard],
+        further: &[Rule],
+    ) -> bool {
         let scene = self.scene;
         let reads_allowed_files = |command: &Command| {
             rule.covers_but_for_files(scene, command)
-                && command.analysis.outside.iter().all(|path| self.allows_reading(path, further))
+                && command
+                    .analysis
+                    .outside
+                    .iter()
+                    .all(|path| self.allows_reading(path, further))
         };
-        let covers = |index| rule.covers(scene, index) || scene.facts.command(index).is_some_and(reads_allowed_files);
-        (covers(index) || fact.owner.is_some_and(covers)) && guards.iter().all(|guard| rule.spells(scene, guard))
+        let covers = |index| {
+            rule.covers(scene, index) || scene.facts.command(index).is_some_and(reads_allowed_files)
+        };
+        (covers(index) || fact.owner.is_some_and(covers))
+            && guards.iter().all(|guard| rule.spells(scene, guard))
     }
 
     /// Whether an allow rule such as `Read(~/notes/**)` covers the path.
     pub fn allows_reading(&self, path: &[u8], further: &[Rule]) -> bool {
         let anchors = &self.scene.facts.anchors;
-        let mut allows = further.iter().any(|rule| rule.covers_reading(anchors, path));
+        let mut allows = further
+            .iter()
+            .any(|rule| rule.covers_reading(anchors, path));
         for set in self.policy.rules {
-            set.visit_allowing_path(anchors, path, |entry| allows |= entry.rule.covers_reading(anchors, path));
+            set.visit_allowing_path(anchors, path, |entry| {
+                allows |= entry.rule.covers_reading(anchors, path)
+            });
         }
         allows
     }
@@ -127,7 +168,10 @@ impl<'a> Judge<'a> {
             Subject::File(file) if !is_denied => self.folders.examine(file),
             _ => Finding::Unseen,
         };
-        let is_settled = matches!(finding, Finding::Clear | Finding::Reaches(_, Evidence::Found(_)));
+        let is_settled = matches!(
+            finding,
+            Finding::Clear | Finding::Reaches(_, Evidence::Found(_))
+        );
         let (mut matched, mut possible) = (None, None);
         for set in self.policy.rules {
             set.visit_restricting(self.scene, fact, |entry| {
@@ -135,25 +179,39 @@ impl<'a> Judge<'a> {
                 if matched.is_some_and(|matched: &Entry| std::ptr::eq(matched, entry)) {
                     return;
                 }
-                match entry.rule.restricts(self.scene, index, entry.decision == Decision::Deny) {
+                match entry
+                    .rule
+                    .restricts(self.scene, index, entry.decision == Decision::Deny)
+                {
                     Fit::Yes => prefer(&mut matched, entry),
-                    Fit::Might if is_settled && entry.rule.path_pattern().is_some() && is_glob(fact) => {}
+                    Fit::Might
+                        if is_settled && entry.rule.path_pattern().is_some() && is_glob(fact) => {}
                     Fit::Might => prefer(&mut possible, entry),
                     Fit::No => {}
                 }
             });
         }
-        let reached = if let Finding::Reaches(entry, evidence) = finding { Some((entry, evidence)) } else { None };
+        let reached = if let Finding::Reaches(entry, evidence) = finding {
+            Some((entry, evidence))
+        } else {
+            None
+        };
         let denies = |entry: &&Entry| entry.decision == Decision::Deny;
         let grounds = (matched.filter(denies).map(Grounds::Rule))
             .or_else(|| self.forbidden(index, fact))
             .or(matched.map(Grounds::Rule))
             .or(possible.map(Grounds::Might))
             .or(reached.map(|(entry, evidence)| Grounds::Reaches(entry, evidence)))
-            .or((is_denied && fact.need == Need::Unlisted).then_some(Grounds::Free("needs no rule")))
+            .or((is_denied && fact.need == Need::Unlisted)
+                .then_some(Grounds::Free("needs no rule")))
             .unwrap_or_else(|| self.coverage(index, fact));
-        let mut restricting = [matched, possible, reached.map(|(entry, _)| entry)].into_iter().flatten();
-        Ruling { grounds, might_be_denied: restricting.any(|entry| denies(&entry)) }
+        let mut restricting = [matched, possible, reached.map(|(entry, _)| entry)]
+            .into_iter()
+            .flatten();
+        Ruling {
+            grounds,
+            might_be_denied: restricting.any(|entry| denies(&entry)),
+        }
     }
 
     /// What no allow rule and no approval can lift.
@@ -161,7 +219,11 @@ impl<'a> Judge<'a> {
         if fact.need != Need::Rule {
             return None;
         }
-        if let Some(ceiling) = self.policy.ceilings.iter().find(|ceiling| !ceiling.admits(self.scene, self.call, index))
+        if let Some(ceiling) = self
+            .policy
+            .ceilings
+            .iter()
+            .find(|ceiling| !ceiling.admits(self.scene, self.call, index))
         {
             return Some(Grounds::OutsideCeiling(ceiling.source()));
         }
@@ -182,26 +244,41 @@ impl<'a> Judge<'a> {
         let is_beyond_plan = context.mode == Mode::Plan && !self.suits_plan(&fact.subject);
         let (mut covering, mut withheld) = (None, None);
         let mut consider = |entry: &'a Entry| {
-            let answers_for_user = matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
+            let answers_for_user =
+                matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
             let rule = &entry.rule;
             // A `ReadOnly(…)` match proves the command read-only, as plan mode requires.
             if !answers_for_user
                 && (!is_beyond_plan || rule.is_read_only())
                 && self.accepts(rule, index, fact, &guards, &[])
             {
-                let is_withheld = context.mode == Mode::Auto && rule.is_broad_with(&context.programs);
-                prefer(if is_withheld { &mut withheld } else { &mut covering }, entry);
+                let is_withheld =
+                    context.mode == Mode::Auto && rule.is_broad_with(&context.programs);
+                prefer(
+                    if is_withheld {
+                        &mut withheld
+                    } else {
+                        &mut covering
+                    },
+                    entry,
+                );
             }
         };
         for set in self.policy.rules {
-            [index].into_iter().chain(fact.owner).for_each(|index| set.visit_allowing(scene, index, &mut consider));
+            [index]
+                .into_iter()
+                .chain(fact.owner)
+                .for_each(|index| set.visit_allowing(scene, index, &mut consider));
         }
         let guard = guards.first().map(|guard| guard.kind);
         match covering {
             Some(entry) => Grounds::Rule(entry),
             None if is_beyond_plan => Grounds::PlanNeedsReadOnly,
             None => {
-                let free = guard.is_none().then(|| self.why_free(&fact.subject, withheld.is_some())).flatten();
+                let free = guard
+                    .is_none()
+                    .then(|| self.why_free(&fact.subject, withheld.is_some()))
+                    .flatten();
                 free.map_or(Grounds::Uncovered { withheld, guard }, Grounds::Free)
             }
         }
@@ -212,25 +289,30 @@ impl<'a> Judge<'a> {
         let (context, facts) = (self.policy.context, self.scene.facts);
         let edits_freely = matches!(context.mode, Mode::AutoEdit | Mode::Auto);
         let free = match subject {
-            Subject::Command(command) if context.allow_reads && self.is_confined(command, Effect::Reads) => {
+            Subject::Command(command)
+                if context.allow_reads && self.is_confined(command, Effect::Reads) =>
+            {
                 Some("read-only")
             }
             Subject::Command(command) => {
                 // In auto mode, an edit that matches a withheld rule still asks.
-                let edits = edits_freely && command.analysis.effect == Effect::Edits && !is_withheld;
+                let edits =
+                    edits_freely && command.analysis.effect == Effect::Edits && !is_withheld;
                 (edits && self.is_confined(command, Effect::Edits))
                     .then_some("an edit inside the workspace, which this mode allows")
             }
-            Subject::File(file) if facts.anchors.is_inside(&file.path) => match file.access.writes() {
-                true => edits_freely.then_some("a write inside the workspace, which this mode allows"),
-                false => context.allow_reads.then_some("read-only"),
-            },
+            Subject::File(file) if facts.anchors.is_inside(&file.path) => {
+                match file.access.writes() {
+                    true => edits_freely
+                        .then_some("a write inside the workspace, which this mode allows"),
+                    false => context.allow_reads.then_some("read-only"),
+                }
+            }
             Subject::File(file) if context.allow_reads => {
                 facts.why_free(&file.path, file.on_disk, file.access.writes())
             }
-            Subject::Tool => {
-                (context.allow_reads && self.scene.tool.only_looks(self.scene.input)).then_some("read-only")
-            }
+            Subject::Tool => (context.allow_reads && self.scene.tool.only_looks(self.scene.input))
+                .then_some("read-only"),
             _ => None,
         };
         free.or((context.mode == Mode::Yolo).then_some("allowed in yolo mode"))
@@ -240,7 +322,9 @@ impl<'a> Judge<'a> {
         match subject {
             Subject::Command(command) => self.is_confined(command, Effect::Reads),
             Subject::Undetermined { .. } => false,
-            Subject::Tool => self.scene.tool.is_read_only() || self.scene.tool.only_looks(self.scene.input),
+            Subject::Tool => {
+                self.scene.tool.is_read_only() || self.scene.tool.only_looks(self.scene.input)
+            }
             _ => true,
         }
     }

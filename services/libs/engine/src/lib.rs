@@ -50,8 +50,8 @@ pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
 pub use decide::{decide, is_visible, paths_to_resolve};
 pub use disk::{
-    Disk, DiskQuery, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked, Matcher,
-    NameFilter, PathGlob, RestrictedPaths,
+    Disk, DiskQuery, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked,
+    Matcher, NameFilter, PathGlob, RestrictedPaths,
 };
 pub use explain::quote;
 pub use inventory::Inventory;
@@ -62,5 +62,5 @@ pub use path::is_protected;
 pub use programs::{Description, Effect, ProgramError, Programs, describe};
 pub use rule::{Rule, RuleError, unescape_claude_rule};
 pub use rule_set::{Entry, RuleSet};
-pub use tools::{DEFAULT_AGENT, ToolKind};
+pub use tools::{DEFAULT_AGENT, ToolKind, split_mcp_name};
 pub use verdict::{Action, ActionKind, Cause, Decision, Source, Verdict};

@@ -1,6 +1,6 @@
 //! Finds rules that do nothing, or more than their author may think.
 
-use crate::index::{PrefixIndex, Shelf};
+use crate::index::{KeySpace, PrefixIndex};
 use crate::rule_set::is_exception_to;
 use crate::text::{head, tail};
 use crate::{Decision, Entry};
@@ -25,27 +25,50 @@ pub struct Finding {
 }
 
 pub fn lint(entries: &[Entry]) -> Vec<Finding> {
-    let index =
-        PrefixIndex::new(entries.iter().map(|entry| (Shelf::Names, entry.rule.inclusion_key())).zip(0..).collect());
+    let index = PrefixIndex::new(
+        entries
+            .iter()
+            .map(|entry| (KeySpace::Names, entry.rule.inclusion_key()))
+            .zip(0..)
+            .collect(),
+    );
     let mut findings = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
-        let mut report = |kind, message| findings.push(Finding { entry: at, kind, message });
+        let mut report = |kind, message| {
+            findings.push(Finding {
+                entry: at,
+                kind,
+                message,
+            })
+        };
         let allows = entry.decision == Decision::Allow;
         if let Some(why) = entry.rule.why_dead().filter(|_| allows) {
             report(FindingKind::Dead, format!("it covers nothing: {why}"));
             continue;
         }
         if entry.rule.is_exception() {
-            why_idle(entry, head(entries, at)).into_iter().for_each(|why| report(FindingKind::Dead, why.to_owned()));
+            why_idle(entry, head(entries, at))
+                .into_iter()
+                .for_each(|why| report(FindingKind::Dead, why.to_owned()));
             continue;
         }
         if let Some(other) = shadowing(entries, &index, at, entry) {
-            let effect = if other.decision == entry.decision { "already matches" } else { "overrides it for" };
-            let message = format!("the {} rule `{}` {effect} every call that it matches", other.decision, other.rule);
+            let effect = if other.decision == entry.decision {
+                "already matches"
+            } else {
+                "overrides it for"
+            };
+            let message = format!(
+                "the {} rule `{}` {effect} every call that it matches",
+                other.decision, other.rule
+            );
             report(FindingKind::Shadowed, message);
         }
         if allows && entry.rule.is_broad() {
-            report(FindingKind::Broad, "it lets an agent run code of its choice, so auto mode withholds it".to_owned());
+            report(
+                FindingKind::Broad,
+                "it lets an agent run code of its choice, so auto mode withholds it".to_owned(),
+            );
         }
         if !entry.rule.names_known_tool() && (entry.rule.is_unscoped() || !allows) {
             report(
@@ -53,7 +76,11 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
                 "no built-in tool has this name; it matches only a tool of that name".to_owned(),
             );
         }
-        entry.rule.warnings().into_iter().for_each(|warning| report(FindingKind::Warning, warning));
+        entry
+            .rule
+            .warnings()
+            .into_iter()
+            .for_each(|warning| report(FindingKind::Warning, warning));
     }
     findings
 }
@@ -61,8 +88,12 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
 /// Why an exception does nothing after these rules.
 pub fn why_idle(entry: &Entry, before: &[Entry]) -> Option<&'static str> {
     let is_exception = entry.decision != Decision::Allow && entry.rule.is_exception();
-    (is_exception && !before.iter().rev().any(|earlier| is_exception_to(entry, earlier)))
-        .then_some("it is an exception to nothing: no rule of its kind comes before it in its list")
+    (is_exception
+        && !before
+            .iter()
+            .rev()
+            .any(|earlier| is_exception_to(entry, earlier)))
+    .then_some("it is an exception to nothing: no rule of its kind comes before it in its list")
 }
 
 fn includes(one: &Entry, other: &Entry) -> bool {
@@ -70,20 +101,40 @@ fn includes(one: &Entry, other: &Entry) -> bool {
     let withheld = one.decision == Decision::Allow && one.rule.is_broad() && !other.rule.is_broad();
     one.decision >= other.decision
         && !withheld
-        && one.rule.includes(one.decision != Decision::Allow, &other.rule, other.decision != Decision::Allow)
+        && one.rule.includes(
+            one.decision != Decision::Allow,
+            &other.rule,
+            other.decision != Decision::Allow,
+        )
 }
 
 /// The strictest rule that makes `entry` needless. Of two that mean the same, the later is the needless one.
-fn shadowing<'e>(entries: &'e [Entry], index: &PrefixIndex, at: usize, entry: &Entry) -> Option<&'e Entry> {
+fn shadowing<'e>(
+    entries: &'e [Entry],
+    index: &PrefixIndex,
+    at: usize,
+    entry: &Entry,
+) -> Option<&'e Entry> {
     let mut found = Vec::new();
-    index.prefixes_of(Shelf::Names, &entry.rule.inclusion_key(), &mut |other| found.push(other));
-    let others = found.into_iter().filter(|&other| other != at).filter_map(|at| Some((at, entries.get(at)?)));
+    index.prefixes_of(KeySpace::Names, &entry.rule.inclusion_key(), &mut |other| {
+        found.push(other)
+    });
+    let others = found
+        .into_iter()
+        .filter(|&other| other != at)
+        .filter_map(|at| Some((at, entries.get(at)?)));
     let has_exception = |at: usize, other: &Entry| {
         other.rule.path_pattern().is_some()
-            && tail(entries, at).iter().any(|later| later.rule.is_exception() && is_exception_to(later, other))
+            && tail(entries, at)
+                .iter()
+                .any(|later| later.rule.is_exception() && is_exception_to(later, other))
     };
     let shadows = others.filter(|(other_at, other)| {
-        includes(other, entry) && (*other_at < at || !includes(entry, other)) && !has_exception(*other_at, other)
+        includes(other, entry)
+            && (*other_at < at || !includes(entry, other))
+            && !has_exception(*other_at, other)
     });
-    shadows.min_by_key(|(at, other)| (std::cmp::Reverse(other.decision), *at)).map(|(_, other)| other)
+    shadows
+        .min_by_key(|(at, other)| (std::cmp::Reverse(other.decision), *at))
+        .map(|(_, other)| other)
 }

@@ -10,17 +10,30 @@ pub struct UnknownName {
 }
 
 /// Finds a variant by any of its spellings, whatever the letter case and the separator between words.
-pub(crate) fn parse<T: Copy>(what: &'static str, table: &[(T, &[&str])], given: &str) -> Result<T, UnknownName> {
+pub(crate) fn parse<T: Copy>(
+    what: &'static str,
+    table: &[(T, &[&str])],
+    given: &str,
+) -> Result<T, UnknownName> {
     let letters = |name: &str| name.trim().replace(['-', '_'], "").to_ascii_lowercase();
     let wanted = letters(given);
-    let found = table.iter().find(|(_, names)| names.iter().any(|name| letters(name) == wanted));
+    let found = table
+        .iter()
+        .find(|(_, names)| names.iter().any(|name| letters(name) == wanted));
     found.map(|(variant, _)| *variant).ok_or_else(|| {
-        let valid: Vec<&str> = table.iter().filter_map(|(_, names)| names.first().copied()).collect();
-        UnknownName { what, given: given.chars().take(64).collect(), valid: valid.join(", ") }
+        let valid: Vec<&str> = table
+            .iter()
+            .filter_map(|(_, names)| names.first().copied())
+            .collect();
+        UnknownName {
+            what,
+            given: given.chars().take(64).collect(),
+            valid: valid.join(", "),
+        }
     })
 }
 
-/// Implements `as_str`, `Display`, `FromStr` and serde from one table of spellings.
+/// Implements `as_str`, `Display`, `FromStr`, serde and the OpenAPI schema from one table of spellings.
 macro_rules! named {
     ($type:ident, $what:literal, { $($variant:ident => $name:literal $(| $alias:literal)*),+ $(,)? }) => {
         impl $type {
@@ -46,6 +59,15 @@ macro_rules! named {
                     $($name => Ok(Self::$variant),)+
                     _ => $crate::names::parse($what, &[$((Self::$variant, &[$name $(, $alias)*])),+], text),
                 }
+            }
+        }
+
+        impl utoipa::ToSchema for $type {}
+
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let text = utoipa::openapi::Object::builder().schema_type(utoipa::openapi::Type::String);
+                text.enum_values(Some([$($name),+])).into()
             }
         }
 

@@ -1,9 +1,9 @@
 //! Rules with their lists and sources, indexed so that a decision tries only those that can match.
 
 use crate::facts::{Command, Fact, Subject};
-use crate::index::{PrefixIndex, Shelf};
+use crate::index::{KeySpace, PrefixIndex};
 use crate::path::Anchors;
-use crate::rule::Scene;
+use crate::rule::CallView;
 use crate::scan::any_byte;
 use crate::text::{HOME, has_unknown, is_unknown, known_prefix};
 use crate::{Decision, Rule, Source, host, path};
@@ -29,27 +29,40 @@ pub struct RuleSet {
 
 /// Whether `exception`, such as `Read(!.env.example)`, is in the same list as a rule before it.
 pub(crate) fn is_exception_to(exception: &Entry, entry: &Entry) -> bool {
-    (exception.decision, &exception.source, exception.rule.kind()) == (entry.decision, &entry.source, entry.rule.kind())
+    (exception.decision, &exception.source, exception.rule.kind())
+        == (entry.decision, &entry.source, entry.rule.kind())
         && entry.rule.path_pattern().is_some()
 }
 
 fn index(entries: &[Entry], wide: bool) -> PrefixIndex {
-    let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
+    let chosen = entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
     PrefixIndex::new(
-        chosen.flat_map(|(at, entry)| entry.rule.keys(wide).into_iter().map(move |key| (key, at))).collect(),
+        chosen
+            .flat_map(|(at, entry)| entry.rule.keys(wide).into_iter().map(move |key| (key, at)))
+            .collect(),
     )
 }
 
-fn visit_all(index: &PrefixIndex, shelves: &[Shelf], visit: &mut dyn FnMut(usize)) {
-    shelves.iter().for_each(|&shelf| index.extensions_of(shelf, b"", visit));
+fn visit_all(index: &PrefixIndex, shelves: &[KeySpace], visit: &mut dyn FnMut(usize)) {
+    shelves
+        .iter()
+        .for_each(|&shelf| index.extensions_of(shelf, b"", visit));
 }
 
-fn visit_for_path(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: &mut dyn FnMut(usize)) {
-    if !Shelf::PATHS.iter().any(|&shelf| index.has(shelf)) {
+fn visit_for_path(
+    index: &PrefixIndex,
+    anchors: &Anchors,
+    path: &[u8],
+    visit: &mut dyn FnMut(usize),
+) {
+    if !KeySpace::PATHS.iter().any(|&shelf| index.has(shelf)) {
         return;
     }
     if any_byte(path, |byte| is_unknown(byte) | (byte == HOME)) || !anchors.are_known() {
-        return visit_all(index, &Shelf::PATHS, visit);
+        return visit_all(index, &KeySpace::PATHS, visit);
     }
     path::visit_candidates(index, anchors, path, visit);
     if let Some(original) = anchors.original(path) {
@@ -58,14 +71,14 @@ fn visit_for_path(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: &m
 }
 
 /// Visits candidates by tool, name, path and host, which all lists look up in the same way.
-fn visit_common(index: &PrefixIndex, scene: &Scene, fact: &Fact, visit: &mut dyn FnMut(usize)) {
-    index.prefixes_of(Shelf::Tools, scene.tool.name.as_bytes(), visit);
+fn visit_common(index: &PrefixIndex, scene: &CallView, fact: &Fact, visit: &mut dyn FnMut(usize)) {
+    index.prefixes_of(KeySpace::Tools, scene.tool.name.as_bytes(), visit);
     match &fact.subject {
-        Subject::Name(name) => index.prefixes_of(Shelf::Names, name.as_bytes(), visit),
+        Subject::Name(name) => index.prefixes_of(KeySpace::Names, name.as_bytes(), visit),
         Subject::File(file) => visit_for_path(index, &scene.facts.anchors, &file.path, visit),
         Subject::Url(address) => match &address.host {
-            Some(name) => index.prefixes_of(Shelf::Hosts, &host::index_key(name), visit),
-            None => visit_all(index, &[Shelf::Hosts], visit),
+            Some(name) => index.prefixes_of(KeySpace::Hosts, &host::index_key(name), visit),
+            None => visit_all(index, &[KeySpace::Hosts], visit),
         },
         _ => {}
     }
@@ -75,12 +88,23 @@ impl RuleSet {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
         let entries: Vec<Entry> = entries.into_iter().collect();
         let restrictive = |wanted: fn(&Rule) -> bool| {
-            let chosen =
-                entries.iter().enumerate().filter(|(_, it)| it.decision != Decision::Allow && wanted(&it.rule));
+            let chosen = entries
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.decision != Decision::Allow && wanted(&it.rule));
             chosen.map(|(at, _)| at).collect()
         };
-        let (paths, exceptions) = (restrictive(|rule| rule.path_pattern().is_some()), restrictive(Rule::is_exception));
-        Self { allowing: index(&entries, false), restricting: index(&entries, true), paths, exceptions, entries }
+        let (paths, exceptions) = (
+            restrictive(|rule| rule.path_pattern().is_some()),
+            restrictive(Rule::is_exception),
+        );
+        Self {
+            allowing: index(&entries, false),
+            restricting: index(&entries, true),
+            paths,
+            exceptions,
+            entries,
+        }
     }
 
     /// The entries, in the order given.
@@ -90,7 +114,11 @@ impl RuleSet {
 
     /// An estimate of the memory that it holds, for a cache. Rules that it shares with another set count in full.
     pub fn heap_bytes(&self) -> usize {
-        let rules: usize = self.entries.iter().map(|entry| entry.rule.heap_bytes()).sum();
+        let rules: usize = self
+            .entries
+            .iter()
+            .map(|entry| entry.rule.heap_bytes())
+            .sum();
         self.entries.capacity() * size_of::<Entry>()
             + rules
             + size_of_val(&*self.paths)
@@ -103,51 +131,80 @@ impl RuleSet {
     }
 
     /// Visits the allow rules that could cover a fact, some perhaps twice.
-    pub(crate) fn visit_allowing<'s>(&'s self, scene: &Scene, index: usize, visit: impl FnMut(&'s Entry)) {
+    pub(crate) fn visit_allowing<'s>(
+        &'s self,
+        scene: &CallView,
+        index: usize,
+        visit: impl FnMut(&'s Entry),
+    ) {
         let (shelves, facts, visit) = (&self.allowing, scene.facts, &mut self.by_position(visit));
-        let Some(fact) = facts.list.get(index) else { return };
+        let Some(fact) = facts.list.get(index) else {
+            return;
+        };
         visit_common(shelves, scene, fact, visit);
-        if shelves.has(Shelf::Lines)
+        if shelves.has(KeySpace::Lines)
             && let Some(line) = facts.line_of(index)
         {
-            shelves.prefixes_of(Shelf::Lines, line.as_bytes(), visit);
+            shelves.prefixes_of(KeySpace::Lines, line.as_bytes(), visit);
         }
-        if let Some(command) = facts.command(index).filter(|_| shelves.has(Shelf::Commands)) {
+        if let Some(command) = facts
+            .command(index)
+            .filter(|_| shelves.has(KeySpace::Commands))
+        {
             let mut by_words = |command: &Command| {
                 for view in command.narrow_views(&facts.anchors) {
-                    shelves.prefixes_of(Shelf::Commands, view, visit);
+                    shelves.prefixes_of(KeySpace::Commands, view, visit);
                 }
             };
-            let around = command.layers.iter().map(|layer| layer.command).chain(command.part_of);
-            around.filter_map(|at| facts.command(at)).for_each(&mut by_words);
+            let around = command
+                .layers
+                .iter()
+                .map(|layer| layer.command)
+                .chain(command.part_of);
+            around
+                .filter_map(|at| facts.command(at))
+                .for_each(&mut by_words);
             by_words(command);
         }
     }
 
-    pub(crate) fn visit_allowing_path<'s>(&'s self, anchors: &Anchors, path: &[u8], visit: impl FnMut(&'s Entry)) {
+    pub(crate) fn visit_allowing_path<'s>(
+        &'s self,
+        anchors: &Anchors,
+        path: &[u8],
+        visit: impl FnMut(&'s Entry),
+    ) {
         let visit = &mut self.by_position(visit);
-        self.allowing.prefixes_of(Shelf::Tools, b"", visit);
+        self.allowing.prefixes_of(KeySpace::Tools, b"", visit);
         visit_for_path(&self.allowing, anchors, path, visit);
     }
 
     /// Visits the deny and ask rules that could match a fact, some perhaps twice.
-    pub(crate) fn visit_restricting<'s>(&'s self, scene: &Scene, fact: &Fact, mut visit: impl FnMut(&'s Entry)) {
+    pub(crate) fn visit_restricting<'s>(
+        &'s self,
+        scene: &CallView,
+        fact: &Fact,
+        mut visit: impl FnMut(&'s Entry),
+    ) {
         let unless_excepted = |entry: &'s Entry| match &fact.subject {
-            Subject::File(file) if self.exceptions(entry).any(|it| it.excepts(&scene.facts.anchors, &file.path)) => {}
+            Subject::File(file)
+                if self
+                    .exceptions(entry)
+                    .any(|it| it.excepts(&scene.facts.anchors, &file.path)) => {}
             _ => visit(entry),
         };
         let (shelves, visit) = (&self.restricting, &mut self.by_position(unless_excepted));
         visit_common(shelves, scene, fact, visit);
         match &fact.subject {
             Subject::Undetermined { .. } => {
-                visit_all(shelves, &[Shelf::Commands, Shelf::Hosts], visit);
-                visit_all(shelves, &Shelf::PATHS, visit);
+                visit_all(shelves, &[KeySpace::Commands, KeySpace::Hosts], visit);
+                visit_all(shelves, &KeySpace::PATHS, visit);
             }
-            Subject::Command(command) if shelves.has(Shelf::Commands) => {
+            Subject::Command(command) if shelves.has(KeySpace::Commands) => {
                 for view in command.wide_views(&scene.facts.anchors) {
-                    shelves.prefixes_of(Shelf::Commands, view, visit);
+                    shelves.prefixes_of(KeySpace::Commands, view, visit);
                     if has_unknown(view) {
-                        shelves.extensions_of(Shelf::Commands, known_prefix(view), visit);
+                        shelves.extensions_of(KeySpace::Commands, known_prefix(view), visit);
                     }
                 }
                 command.visit_by_meaning(shelves, &scene.facts.anchors, visit);
@@ -162,15 +219,25 @@ impl RuleSet {
 
     /// The exceptions to one of this set's entries.
     pub(crate) fn exceptions<'s>(&'s self, entry: &'s Entry) -> impl Iterator<Item = &'s Rule> {
-        let exceptions = self.exceptions.iter().filter_map(|&at| self.entries.get(at));
+        let exceptions = self
+            .exceptions
+            .iter()
+            .filter_map(|&at| self.entries.get(at));
         // Entries share one `Vec`, so address order is list order.
-        let comes_later = move |exception: &Entry| std::ptr::from_ref(exception) > std::ptr::from_ref(entry);
-        exceptions.filter(move |it| comes_later(it) && is_exception_to(it, entry)).map(|exception| &exception.rule)
+        let comes_later =
+            move |exception: &Entry| std::ptr::from_ref(exception) > std::ptr::from_ref(entry);
+        exceptions
+            .filter(move |it| comes_later(it) && is_exception_to(it, entry))
+            .map(|exception| &exception.rule)
     }
 
     /// Visits the deny and ask rules that could match every call of a tool.
     pub(crate) fn visit_restricting_tool<'s>(&'s self, name: &str, visit: impl FnMut(&'s Entry)) {
-        self.restricting.prefixes_of(Shelf::Tools, name.as_bytes(), &mut self.by_position(visit));
+        self.restricting.prefixes_of(
+            KeySpace::Tools,
+            name.as_bytes(),
+            &mut self.by_position(visit),
+        );
     }
 }
 

@@ -5,7 +5,11 @@ const BLOCK: usize = 8;
 
 /// For a test of one or two comparisons. Use `ByteSet` for more.
 pub(crate) fn any_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> bool {
-    let in_block = |block: &[u8; BLOCK]| block.iter().fold(false, |found, &byte| found | wanted(byte));
+    let in_block = |block: &[u8; BLOCK]| {
+        block
+            .iter()
+            .fold(false, |found, &byte| found | wanted(byte))
+    };
     match text.last_chunk() {
         Some(last) => in_block(last) || text.as_chunks().0.iter().any(in_block),
         None => text.iter().any(|&byte| wanted(byte)),
@@ -14,13 +18,31 @@ pub(crate) fn any_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> bool {
 
 /// As `any_byte`, for each byte and the one after it.
 pub(crate) fn any_pair(text: &[u8], wanted: impl Fn(u8, u8) -> bool) -> bool {
-    let ([firsts @ .., _], [_, seconds @ ..]) = (text, text) else { return false };
+    let ([firsts @ .., _], [_, seconds @ ..]) = (text, text) else {
+        return false;
+    };
     let in_blocks = |(firsts, seconds): (&[u8; BLOCK], &[u8; BLOCK])| {
-        firsts.iter().zip(seconds).fold(false, |found, (&first, &second)| found | wanted(first, second))
+        firsts
+            .iter()
+            .zip(seconds)
+            .fold(false, |found, (&first, &second)| {
+                found | wanted(first, second)
+            })
     };
     match firsts.last_chunk().zip(seconds.last_chunk()) {
-        Some(last) => in_blocks(last) || firsts.as_chunks().0.iter().zip(seconds.as_chunks().0).any(in_blocks),
-        None => firsts.iter().zip(seconds).any(|(&first, &second)| wanted(first, second)),
+        Some(last) => {
+            in_blocks(last)
+                || firsts
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .zip(seconds.as_chunks().0)
+                    .any(in_blocks)
+        }
+        None => firsts
+            .iter()
+            .zip(seconds)
+            .any(|(&first, &second)| wanted(first, second)),
     }
 }
 
@@ -37,8 +59,10 @@ pub(crate) struct ByteSet([bool; 256]);
 
 impl ByteSet {
     pub const EMPTY: Self = Self([false; 256]);
-    pub const ALPHANUMERIC: Self =
-        Self::EMPTY.with(b"0123456789").with(b"abcdefghijklmnopqrstuvwxyz").with(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    pub const ALPHANUMERIC: Self = Self::EMPTY
+        .with(b"0123456789")
+        .with(b"abcdefghijklmnopqrstuvwxyz")
+        .with(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ");
 
     #[expect(clippy::indexing_slicing, reason = "there is a place for every byte")]
     pub const fn with(mut self, mut bytes: &[u8]) -> Self {

@@ -52,7 +52,13 @@ pub(crate) fn has_unknown(text: &[u8]) -> bool {
 
 /// The text before its first unknown part.
 pub(crate) fn known_prefix(text: &[u8]) -> &[u8] {
-    if has_unknown(text) { text.split(|&byte| is_unknown(byte)).next().unwrap_or_default() } else { text }
+    if has_unknown(text) {
+        text.split(|&byte| is_unknown(byte))
+            .next()
+            .unwrap_or_default()
+    } else {
+        text
+    }
 }
 
 pub(crate) fn head<T>(items: &[T], end: usize) -> &[T] {
@@ -76,7 +82,10 @@ pub(crate) fn base_name(path: &[u8]) -> &[u8] {
 }
 
 pub(crate) fn without_final_slashes(path: &[u8]) -> &[u8] {
-    head(path, path.len() - path.iter().rev().take_while(|&&byte| byte == b'/').count())
+    head(
+        path,
+        path.len() - path.iter().rev().take_while(|&&byte| byte == b'/').count(),
+    )
 }
 
 /// Whether the last name in the path ends as a file's would: in a dot and a few letters or digits.
@@ -115,17 +124,30 @@ pub(crate) fn is_digits(text: &[u8]) -> bool {
 
 /// Whether the text is an integer, known or not.
 pub(crate) fn is_number(text: &[u8]) -> bool {
-    let digits = text.strip_prefix(b"-").or_else(|| text.strip_prefix(b"+")).unwrap_or(text);
-    !digits.is_empty() && digits.iter().all(|&byte| byte.is_ascii_digit() || byte == NUMBER)
+    let digits = text
+        .strip_prefix(b"-")
+        .or_else(|| text.strip_prefix(b"+"))
+        .unwrap_or(text);
+    !digits.is_empty()
+        && digits
+            .iter()
+            .all(|&byte| byte.is_ascii_digit() || byte == NUMBER)
 }
 
 /// Whether `word` is in a table written as words separated by spaces.
 pub(crate) fn listed(table: &str, word: &[u8]) -> bool {
     let table = table.as_bytes();
-    let is_edge = |at: Option<usize>| at.and_then(|at| table.get(at)).is_none_or(|byte| *byte == b' ');
-    let is_at =
-        |at: usize| is_edge(at.checked_sub(1)) && is_edge(Some(at + word.len())) && tail(table, at).starts_with(word);
-    word.first().is_some_and(|first| memchr::memchr_iter(*first, table).any(is_at) && !word.contains(&b' '))
+    let is_edge = |at: Option<usize>| {
+        at.and_then(|at| table.get(at))
+            .is_none_or(|byte| *byte == b' ')
+    };
+    let is_at = |at: usize| {
+        is_edge(at.checked_sub(1))
+            && is_edge(Some(at + word.len()))
+            && tail(table, at).starts_with(word)
+    };
+    word.first()
+        .is_some_and(|first| memchr::memchr_iter(*first, table).any(is_at) && !word.contains(&b' '))
 }
 
 /// As `lowercase`, without a copy if there is nothing to change.
@@ -143,7 +165,14 @@ pub(crate) fn lowercase(text: &[u8]) -> Vec<u8> {
     }
     let mut lower = Vec::with_capacity(text.len());
     for chunk in text.utf8_chunks() {
-        lower.extend(chunk.valid().chars().flat_map(char::to_lowercase).collect::<String>().into_bytes());
+        lower.extend(
+            chunk
+                .valid()
+                .chars()
+                .flat_map(char::to_lowercase)
+                .collect::<String>()
+                .into_bytes(),
+        );
         lower.extend_from_slice(chunk.invalid());
     }
     lower
@@ -203,7 +232,9 @@ pub(crate) fn push_quoted(line: &mut Vec<u8>, word: &[u8]) {
             return;
         }
     }
-    if (!word.is_empty() && word.iter().copied().all(needs_no_quotes)) || matches!(word, b"[" | b"]") {
+    if (!word.is_empty() && word.iter().copied().all(needs_no_quotes))
+        || matches!(word, b"[" | b"]")
+    {
         return line.extend_from_slice(word);
     }
     line.push(b'\'');

@@ -58,14 +58,17 @@ const CONVERSATION_TOOLS: &str = "TodoWrite TodoRead todo_write todo_read todowr
     create_todo create_todos update_todo update_todos list_todos TaskCreate TaskGet TaskList TaskUpdate ToolSearch \
     tool_search think list_agents get_goal EnterPlanMode enter_plan_mode";
 /// Tools whose prompt is their purpose, so that approving one in advance would answer for the user.
-const QUESTION_TOOLS: &str = "AskUserQuestion ask_user_question ask_user request_user_input question";
+const QUESTION_TOOLS: &str =
+    "AskUserQuestion ask_user_question ask_user request_user_input question";
 
 /// Tools that only look at a job that is running.
 const POLLING_TOOLS: &str = "TaskOutput BashOutput AgentOutputTool BashOutputTool wait wait_agent view_background_job \
     list_background_jobs read_background_output list_background_processes";
 /// Words in the name of a tool with a path field that say what it does to the file.
-const READING_VERBS: &str = "read get list view show search find stat open cat grep glob inspect describe";
-const WRITING_VERBS: &str = "write edit create delete remove move rename update append replace patch save put insert";
+const READING_VERBS: &str =
+    "read get list view show search find stat open cat grep glob inspect describe";
+const WRITING_VERBS: &str =
+    "write edit create delete remove move rename update append replace patch save put insert";
 
 /// What agents start when a call names no type.
 pub const DEFAULT_AGENT: &str = "general-purpose";
@@ -75,12 +78,19 @@ pub(crate) const PATCH_FIELDS: &[&str] = &["patch", "patchText", "input", "comma
 impl ToolKind {
     /// The kind of a built-in tool, by any of its names.
     pub fn of(name: &str) -> Option<Self> {
-        NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
+        NAMES
+            .iter()
+            .find(|(_, names)| names.contains(&name))
+            .map(|(kind, _)| *kind)
     }
 
     /// The name that suggested rules use.
     pub(crate) fn rule_name(self) -> &'static str {
-        NAMES.iter().find(|(kind, _)| *kind == self).and_then(|(_, names)| names.first().copied()).unwrap_or_default()
+        NAMES
+            .iter()
+            .find(|(kind, _)| *kind == self)
+            .and_then(|(_, names)| names.first().copied())
+            .unwrap_or_default()
     }
 
     /// The input fields that hold what a specifier is matched against.
@@ -98,7 +108,10 @@ impl ToolKind {
     }
 
     pub(crate) fn takes_paths(self) -> bool {
-        matches!(self, Self::Read | Self::Search | Self::List | Self::Edit | Self::Write)
+        matches!(
+            self,
+            Self::Read | Self::Search | Self::List | Self::Edit | Self::Write
+        )
     }
 
     pub(crate) fn writes(self) -> bool {
@@ -107,12 +120,24 @@ impl ToolKind {
 
     /// Whether an allow rule for this kind covers `other`.
     pub(crate) fn covers(self, other: Self) -> bool {
-        self == other || matches!((self, other), (Self::Read, Self::Search | Self::List) | (Self::Edit, Self::Write))
+        self == other
+            || matches!(
+                (self, other),
+                (Self::Read, Self::Search | Self::List) | (Self::Edit, Self::Write)
+            )
     }
 
     /// Whether a deny or ask rule for this kind catches `other`.
     pub(crate) fn catches(self, other: Self) -> bool {
         self.covers(other) || (self, other) == (Self::Write, Self::Edit)
+    }
+}
+
+/// The server and the bare name in `mcp__server__tool` or `mcp:server:tool`.
+pub fn split_mcp_name(name: &str) -> Option<(&str, &str)> {
+    match name.strip_prefix("mcp:") {
+        Some(rest) => rest.split_once(':').or_else(|| rest.split_once("__")),
+        None => name.strip_prefix("mcp__")?.split_once("__"),
     }
 }
 
@@ -135,22 +160,40 @@ pub(crate) struct Tool<'a> {
 impl<'a> Tool<'a> {
     pub fn new(context: &Context, name: &'a str, read_only: bool) -> Self {
         let canonical = canonical_name(name);
-        let declared = context.tools.get(name).or_else(|| context.tools.get(&*canonical)).copied().unwrap_or_default();
+        let declared = context
+            .tools
+            .get(name)
+            .or_else(|| context.tools.get(&*canonical))
+            .copied()
+            .unwrap_or_default();
         let kind = ToolKind::of(name).or(declared.kind.filter(|_| !canonical.starts_with("mcp__")));
-        Self { name: canonical, kind, declared_read_only: read_only || declared.read_only }
+        Self {
+            name: canonical,
+            kind,
+            declared_read_only: read_only || declared.read_only,
+        }
     }
 
     pub fn is_read_only(&self) -> bool {
         match self.kind {
             Some(ToolKind::Shell | ToolKind::Edit | ToolKind::Write | ToolKind::Agent) => false,
             Some(_) => true,
-            None => self.declared_read_only || self.stays_in_conversation() || self.questions_user() || self.polls(),
+            None => {
+                self.declared_read_only
+                    || self.stays_in_conversation()
+                    || self.questions_user()
+                    || self.polls()
+            }
         }
     }
 
     /// Whether this call touches nothing outside the conversation, or only looks at a running job.
     pub fn only_looks(&self, input: &serde_json::Value) -> bool {
-        let sends_nothing = || input.get("chars").is_none_or(|chars| chars.is_null() || chars == "");
+        let sends_nothing = || {
+            input
+                .get("chars")
+                .is_none_or(|chars| chars.is_null() || chars == "")
+        };
         self.stays_in_conversation()
             || self.polls()
             || (self.kind.is_none() && self.name == "write_stdin" && sends_nothing())
@@ -170,8 +213,11 @@ impl<'a> Tool<'a> {
 
     fn has_verb(&self, verbs: &str) -> bool {
         let name = self.name.rsplit("__").next().unwrap_or_default().as_bytes();
-        let words = name.chunk_by(|one, next| one.is_ascii_alphabetic() && next.is_ascii_lowercase());
-        words.map(<[u8]>::to_ascii_lowercase).any(|word| listed(verbs, &word))
+        let words =
+            name.chunk_by(|one, next| one.is_ascii_alphabetic() && next.is_ascii_lowercase());
+        words
+            .map(<[u8]>::to_ascii_lowercase)
+            .any(|word| listed(verbs, &word))
     }
 
     fn stays_in_conversation(&self) -> bool {
@@ -183,14 +229,21 @@ impl<'a> Tool<'a> {
     }
 
     pub fn is_served_by(&self, server: &str) -> bool {
-        let rest = self.name.strip_prefix("mcp__").and_then(|rest| rest.strip_prefix(server));
+        let rest = self
+            .name
+            .strip_prefix("mcp__")
+            .and_then(|rest| rest.strip_prefix(server));
         rest.is_some_and(|rest| rest.starts_with("__"))
     }
 
     /// An MCP tool under the name that its server gives it.
     pub fn bare(&self) -> Option<Tool<'_>> {
-        let (_, name) = self.name.strip_prefix("mcp__")?.split_once("__")?;
-        let tool = Tool { name: name.into(), kind: ToolKind::of(name), declared_read_only: self.declared_read_only };
+        let (_, name) = split_mcp_name(&self.name)?;
+        let tool = Tool {
+            name: name.into(),
+            kind: ToolKind::of(name),
+            declared_read_only: self.declared_read_only,
+        };
         // A server must not pass for another by how it names its tools.
         (!name.starts_with("mcp__")).then_some(tool)
     }
@@ -198,5 +251,7 @@ impl<'a> Tool<'a> {
 
 /// Whether the name is one of the built-in tools that have no kind.
 pub(crate) fn is_conversational(name: &str) -> bool {
-    [CONVERSATION_TOOLS, QUESTION_TOOLS, POLLING_TOOLS].iter().any(|tools| listed(tools, name.as_bytes()))
+    [CONVERSATION_TOOLS, QUESTION_TOOLS, POLLING_TOOLS]
+        .iter()
+        .any(|tools| listed(tools, name.as_bytes()))
 }

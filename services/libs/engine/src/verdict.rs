@@ -3,6 +3,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{Object, RefOr, Schema, Type},
+};
 
 use crate::DiskQuery;
 use crate::names::named;
@@ -29,6 +33,22 @@ pub enum Source {
     User { name: String },
     Skill { name: String },
     Agent { name: String },
+}
+
+impl ToSchema for Source {}
+
+/// Described as one object, since generated clients would make a class of each variant.
+impl PartialSchema for Source {
+    fn schema() -> RefOr<Schema> {
+        let text = || Object::builder().schema_type(Type::String);
+        let types = "config settings tenant session command-line user skill agent".split(' ');
+        let object = Object::builder().property("type", text().enum_values(Some(types)));
+        object
+            .required("type")
+            .property("name", text())
+            .property("file", text())
+            .into()
+    }
 }
 
 impl Source {
@@ -82,21 +102,34 @@ pub struct Verdict {
 
 impl Verdict {
     /// A verdict that suggests nothing and needs no look.
-    pub fn new(decision: Decision, reason: String, actions: Vec<Action>, might_be_denied: bool) -> Self {
+    pub fn new(
+        decision: Decision,
+        reason: String,
+        actions: Vec<Action>,
+        might_be_denied: bool,
+    ) -> Self {
         let (suggestions, wider_suggestions, exclude, disk_query) = Default::default();
-        Self { decision, reason, suggestions, wider_suggestions, exclude, disk_query, actions, might_be_denied }
+        Self {
+            decision,
+            reason,
+            suggestions,
+            wider_suggestions,
+            exclude,
+            disk_query,
+            actions,
+            might_be_denied,
+        }
     }
 }
 
 /// One thing that a call does, and how it was judged.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Action {
     pub kind: ActionKind,
     /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
     pub text: String,
     pub decision: Decision,
-    /// For the doors to act on. `None` in a record that was stored without one, and in the entry that counts unlisted
-    /// actions.
+    /// `None` in a record that was stored without one, and in the entry that counts unlisted actions.
     #[serde(skip)]
     pub cause: Option<Cause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,7 +3,9 @@
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::scan::ByteSet;
-use crate::text::{NUMBER, ONE, PIPE, STAR, has_unknown, is_arbitrary, is_glob, known_prefix, split_once, tail};
+use crate::text::{
+    NUMBER, ONE, PIPE, STAR, has_unknown, is_arbitrary, is_glob, known_prefix, split_once, tail,
+};
 
 /// How a deny or ask rule fits an action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,13 +28,18 @@ impl Fit {
 
 /// Whether `text` matches a pattern in which `STAR` spans anything, marks included.
 pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
-    let Some((first, rest)) = split_once(pattern, STAR) else { return pattern == text };
+    let Some((first, rest)) = split_once(pattern, STAR) else {
+        return pattern == text;
+    };
     if rest.is_empty() {
         return text.starts_with(first);
     }
     let mut parts = rest.split(|&byte| byte == STAR);
-    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(parts.next_back()?));
-    let find = |text, part: &[u8]| memchr::memmem::find(text, part).map(|at| tail(text, at + part.len()));
+    let between = text
+        .strip_prefix(first)
+        .and_then(|text| text.strip_suffix(parts.next_back()?));
+    let find =
+        |text, part: &[u8]| memchr::memmem::find(text, part).map(|at| tail(text, at + part.len()));
     between.is_some_and(|between| parts.try_fold(between, find).is_some())
 }
 
@@ -73,14 +80,24 @@ impl GlobText {
                 _ => character,
             };
             marked.extend(literal.encode_utf8(&mut [0; 4]).as_bytes());
-            source.extend(literal.is_ascii_punctuation().then_some('\\').into_iter().chain([literal]));
+            source.extend(
+                literal
+                    .is_ascii_punctuation()
+                    .then_some('\\')
+                    .into_iter()
+                    .chain([literal]),
+            );
         }
         Self { marked, source }
     }
 
     /// `None` for a malformed glob.
     fn compile(&self) -> Option<GlobMatcher> {
-        GlobBuilder::new(&self.source).backslash_escape(true).build().ok().map(|glob| glob.compile_matcher())
+        GlobBuilder::new(&self.source)
+            .backslash_escape(true)
+            .build()
+            .ok()
+            .map(|glob| glob.compile_matcher())
     }
 }
 
@@ -104,18 +121,33 @@ impl Glob {
         let glob = GlobText::new(text);
         let needs_matcher = glob.marked.contains(&ONE);
         match needs_matcher.then(|| glob.compile()) {
-            Some(None) => Self { marked: text.into(), matcher: None },
-            matcher => Self { marked: glob.marked, matcher: matcher.flatten().map(Box::new) },
+            Some(None) => Self {
+                marked: text.into(),
+                matcher: None,
+            },
+            matcher => Self {
+                marked: glob.marked,
+                matcher: matcher.flatten().map(Box::new),
+            },
         }
     }
 
     /// A glob whose only wildcard is `*`.
     pub fn stars_only(text: &str) -> Self {
-        Self { marked: text.bytes().map(|byte| if byte == b'*' { STAR } else { byte }).collect(), matcher: None }
+        Self {
+            marked: text
+                .bytes()
+                .map(|byte| if byte == b'*' { STAR } else { byte })
+                .collect(),
+            matcher: None,
+        }
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.matcher.as_ref().map_or_else(|| matches(&self.marked, text.as_bytes()), |matcher| matcher.is_match(text))
+        self.matcher.as_ref().map_or_else(
+            || matches(&self.marked, text.as_bytes()),
+            |matcher| matcher.is_match(text),
+        )
     }
 
     /// To globset `?` is one byte, not one character, so `is_match` can miss a text that is not ASCII.
@@ -125,9 +157,12 @@ impl Glob {
 
     pub fn heap_bytes(&self) -> usize {
         /// Measured, since a regex does not report its size. Includes its search cache.
-        const OF_A_REGEX: usize = 9 << 10;
-        const A_CHARACTER: usize = 128;
-        self.marked.capacity() + self.matcher.as_ref().map_or(0, |_| OF_A_REGEX + A_CHARACTER * self.marked.len())
+        const REGEX_BASE_BYTES: usize = 9 << 10;
+        const REGEX_BYTES_PER_CHAR: usize = 128;
+        self.marked.capacity()
+            + self.matcher.as_ref().map_or(0, |_| {
+                REGEX_BASE_BYTES + REGEX_BYTES_PER_CHAR * self.marked.len()
+            })
     }
 
     /// As marked text, to compare it with globs in commands.
@@ -155,8 +190,12 @@ pub(crate) fn may_be(name: &[u8], given: &[u8]) -> bool {
 
 /// Whether a shell glob can match a name that `pattern` matches too.
 pub(crate) fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
-    Automaton::new(pattern, b"/", !glob.iter().all(|&byte| byte.is_ascii() || byte >= PIPE))
-        .is_none_or(|automaton| automaton.accepts(automaton.feed(automaton.start(), glob)))
+    Automaton::new(
+        pattern,
+        b"/",
+        !glob.iter().all(|&byte| byte.is_ascii() || byte >= PIPE),
+    )
+    .is_none_or(|automaton| automaton.accepts(automaton.feed(automaton.start(), glob)))
 }
 
 /// Whether `pattern` can match the words of `line`, each followed by a space, once their unknown parts are known.
@@ -165,7 +204,9 @@ pub(crate) fn might_match(pattern: &[u8], line: &[u8]) -> bool {
     if !ours.starts_with(theirs) && !theirs.starts_with(ours) {
         return false;
     }
-    let Some(automaton) = Automaton::new(pattern, b"/ ", false) else { return true };
+    let Some(automaton) = Automaton::new(pattern, b"/ ", false) else {
+        return true;
+    };
     let mut states = automaton.start();
     for word in line.split_inclusive(|&byte| byte == b' ') {
         states = automaton.feed(states, word);
@@ -200,7 +241,15 @@ impl Automaton {
     /// `None` for a pattern that is too long to tell. With `loose`, the pattern's `?` counts as `*`.
     fn new(pattern: &[u8], beyond_globs: &[u8], loose: bool) -> Option<Self> {
         let end = 1_u128.checked_shl(u32::try_from(pattern.len()).ok()?)?;
-        let mut this = Self { passes: [0; 256], stars: 0, wild: 0, undotted: 0, digits: 0, continuations: 0, end };
+        let mut this = Self {
+            passes: [0; 256],
+            stars: 0,
+            wild: 0,
+            undotted: 0,
+            digits: 0,
+            continuations: 0,
+            end,
+        };
         let mut any = 0;
         for (&byte, bit) in pattern.iter().zip((0..).map(|at| 1_u128 << at)) {
             if byte == STAR || (byte == ONE && loose) {
@@ -215,7 +264,9 @@ impl Automaton {
             this.digits |= select(byte.is_ascii_digit() || byte == b'-' || byte == ONE);
             this.continuations |= select(byte & 0xC0 == 0x80);
         }
-        this.passes.iter_mut().for_each(|positions| *positions |= any);
+        this.passes
+            .iter_mut()
+            .for_each(|positions| *positions |= any);
         Some(this)
     }
 
@@ -240,7 +291,13 @@ impl Automaton {
     }
 
     fn byte(&self, states: u128, byte: u8) -> u128 {
-        self.step(states, self.passes.get(usize::from(byte)).copied().unwrap_or_default())
+        self.step(
+            states,
+            self.passes
+                .get(usize::from(byte))
+                .copied()
+                .unwrap_or_default(),
+        )
     }
 
     fn feed(&self, states: u128, text: &[u8]) -> u128 {
@@ -256,7 +313,15 @@ impl Automaton {
                 ONE => (self.repeat(one(), self.continuations), 0),
                 b'.' => (self.byte(states, byte), 0),
                 NUMBER => (self.repeat(states | unstarted, self.digits), 0),
-                PIPE => (self.repeat(b"/dev/fd/".iter().fold(states, |at, &byte| self.byte(at, byte)), self.digits), 0),
+                PIPE => (
+                    self.repeat(
+                        b"/dev/fd/"
+                            .iter()
+                            .fold(states, |at, &byte| self.byte(at, byte)),
+                        self.digits,
+                    ),
+                    0,
+                ),
                 _ if is_arbitrary(byte) => (self.repeat(states | unstarted, self.end - 1), 0),
                 _ => (self.byte(states | unstarted, byte), 0),
             };

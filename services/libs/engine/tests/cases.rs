@@ -6,9 +6,18 @@ use skillgate_engine::{Decision, Rule};
 use support::Case;
 
 fn failures(cases: &[Case]) -> Vec<String> {
-    let failed =
-        cases.iter().map(|case| (case, case.decide())).filter(|(case, got)| !case.expect.contains(&got.decision));
-    failed.map(|(case, got)| format!("{} {}: {}, {}", case.id, case.input, got.decision, got.reason)).collect()
+    let failed = cases
+        .iter()
+        .map(|case| (case, case.decide()))
+        .filter(|(case, got)| !case.expect.contains(&got.decision));
+    failed
+        .map(|(case, got)| {
+            format!(
+                "{} {}: {}, {}",
+                case.id, case.input, got.decision, got.reason
+            )
+        })
+        .collect()
 }
 
 #[test]
@@ -23,7 +32,12 @@ fn suggestions_turn_an_ask_into_an_allow_and_are_never_broad() {
     for mut case in support::cases() {
         let suggestions = case.decide().suggestions;
         if !suggestions.is_empty() {
-            assert!(suggestions.iter().all(|text| !Rule::parse(text).unwrap().is_broad()), "{suggestions:?}");
+            assert!(
+                suggestions
+                    .iter()
+                    .all(|text| !Rule::parse(text).unwrap().is_broad()),
+                "{suggestions:?}"
+            );
             case.allow.extend(suggestions);
             assert_eq!(case.decide().decision, Decision::Allow, "{case:?}");
             tried += 1;

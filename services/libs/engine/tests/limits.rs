@@ -6,18 +6,50 @@ use skillgate_engine::{ActionKind, Decision, Verdict};
 
 #[expect(clippy::unwrap_used, reason = "a panic in the engine fails the test")]
 fn decide(command: &str) -> Verdict {
-    let case = support::shell(&["Bash(echo *)"], &["Bash(rm *)", "Bash(curl * | sh)"], command);
-    let verdict = std::thread::Builder::new().stack_size(2 << 20).spawn(move || case.decide()).unwrap().join().unwrap();
-    assert!(verdict.reason.len() < 1024 && serde_json::to_string(&verdict).unwrap().len() < 512 << 10);
+    let case = support::shell(
+        &["Bash(echo *)"],
+        &["Bash(rm *)", "Bash(curl * | sh)"],
+        command,
+    );
+    let verdict = std::thread::Builder::new()
+        .stack_size(2 << 20)
+        .spawn(move || case.decide())
+        .unwrap()
+        .join()
+        .unwrap();
+    assert!(
+        verdict.reason.len() < 1024 && serde_json::to_string(&verdict).unwrap().len() < 512 << 10
+    );
     verdict
 }
 
 #[test]
 fn past_a_limit_the_call_is_undetermined() {
-    let nested =
-        ["$(", "${a[", "${x:-", "\"$(", "( ", "{ ", "$((", "<(", "if ", "f() ", "f() { ", "case a in a) ", "coproc "];
-    let more = ["[[ ( ", "nice ", "$(echo <<E\n", "{a,", "x=($(", "cd a; ", "A=1 "]
-        .map(|opening| opening.repeat(20_000) + "echo}");
+    let nested = [
+        "$(",
+        "${a[",
+        "${x:-",
+        "\"$(",
+        "( ",
+        "{ ",
+        "$((",
+        "<(",
+        "if ",
+        "f() ",
+        "f() { ",
+        "case a in a) ",
+        "coproc ",
+    ];
+    let more = [
+        "[[ ( ",
+        "nice ",
+        "$(echo <<E\n",
+        "{a,",
+        "x=($(",
+        "cd a; ",
+        "A=1 ",
+    ]
+    .map(|opening| opening.repeat(20_000) + "echo}");
     let others = [
         "echo 99999999999999999999>/dev/null".to_owned(),
         "echo {1..99999999}".to_owned(),
@@ -26,16 +58,31 @@ fn past_a_limit_the_call_is_undetermined() {
         format!("echo {}", "a".repeat(3 << 20)),
         "echo a\0b".to_owned(),
     ];
-    for command in nested.map(|opening| opening.repeat(20_000)).into_iter().chain(more).chain(others) {
+    for command in nested
+        .map(|opening| opening.repeat(20_000))
+        .into_iter()
+        .chain(more)
+        .chain(others)
+    {
         let verdict = decide(&command);
         assert_eq!(verdict.decision, Decision::Ask, "{}", verdict.reason);
-        assert!(verdict.actions.iter().any(|action| action.kind == ActionKind::Undetermined), "{}", verdict.reason);
+        assert!(
+            verdict
+                .actions
+                .iter()
+                .any(|action| action.kind == ActionKind::Undetermined),
+            "{}",
+            verdict.reason
+        );
     }
 }
 
 #[test]
 fn a_deny_seen_before_a_limit_still_denies() {
-    assert_eq!(decide(&format!("rm x; {}", "$(".repeat(20_000))).decision, Decision::Deny);
+    assert_eq!(
+        decide(&format!("rm x; {}", "$(".repeat(20_000))).decision,
+        Decision::Deny
+    );
 }
 
 #[test]
@@ -56,6 +103,12 @@ fn large_commands_are_ordinary() {
 
 #[test]
 fn the_strictest_action_is_listed_however_many_there_are() {
-    let verdict = decide(&format!("{}rm x", (0..5000).map(|n| format!("echo {n};")).collect::<String>()));
-    assert_eq!((verdict.actions[0].text.as_str(), verdict.actions.len()), ("rm x", 257));
+    let verdict = decide(&format!(
+        "{}rm x",
+        (0..5000).map(|n| format!("echo {n};")).collect::<String>()
+    ));
+    assert_eq!(
+        (verdict.actions[0].text.as_str(), verdict.actions.len()),
+        ("rm x", 257)
+    );
 }

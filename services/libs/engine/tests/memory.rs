@@ -13,14 +13,25 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 fn used_rules(shape: &str, decision: Decision) -> Option<RuleSet> {
     let entry = |number: usize| {
         let rule = Rule::parse(&shape.replace('№', &number.to_string())).ok()?;
-        Some(Entry { decision, rule, source: Source::Session })
+        Some(Entry {
+            decision,
+            rule,
+            source: Source::Session,
+        })
     };
     let rules = RuleSet::new((0..100).map(entry).collect::<Option<Vec<_>>>()?);
     for case_insensitive_paths in [false, true] {
         let mut context = Context::new("/app");
         context.case_insensitive_paths = case_insensitive_paths;
         let input = json!({ "file_path": "src/m1/a1.log" });
-        decide(&Policy { context: &context, rules: &[&rules], ceilings: &[] }, &Call::new("Read", &input));
+        decide(
+            &Policy {
+                context: &context,
+                rules: &[&rules],
+                ceilings: &[],
+            },
+            &Call::new("Read", &input),
+        );
     }
     Some(rules)
 }
@@ -58,7 +69,9 @@ fn a_rule_set_knows_its_size() {
             let ratio = rules.heap_bytes() as f64 / held as f64;
             // A regex is counted with its folded twin, which may never be made, and varies with the crate's features.
             if !(0.9..4.0).contains(&ratio) {
-                strays.push(format!("{decision} {shape:.60}: {held} bytes, estimated at {ratio:.2} times that"));
+                strays.push(format!(
+                    "{decision} {shape:.60}: {held} bytes, estimated at {ratio:.2} times that"
+                ));
             }
         }
     }

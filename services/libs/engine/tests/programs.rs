@@ -1,6 +1,9 @@
 //! The built-in program files, and an operator's own.
 
-#![expect(clippy::unwrap_used, reason = "a helper that cannot do its job fails its test")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a helper that cannot do its job fails its test"
+)]
 
 mod support;
 
@@ -13,10 +16,17 @@ fn the_examples_in_every_built_in_file_hold() {
     let files = support::program_files();
     let refusal = |(name, text): &(String, String)| {
         assert!(text.contains("[examples]"), "{name}.toml has no examples");
-        Programs::default().add(name, text).err().map(|error| format!("{name}.toml, {error}"))
+        Programs::default()
+            .add(name, text)
+            .err()
+            .map(|error| format!("{name}.toml, {error}"))
     };
     let refusals: Vec<_> = files.iter().filter_map(refusal).collect();
-    assert!(files.len() > 150 && refusals.is_empty(), "{}", refusals.join("\n"));
+    assert!(
+        files.len() > 150 && refusals.is_empty(),
+        "{}",
+        refusals.join("\n")
+    );
 }
 
 const LAUNCHER: &str = r#"
@@ -28,8 +38,15 @@ operands = "command"
 fn with_launcher(case: &Case) -> Decision {
     let mut context = case.context();
     context.programs.add("with-env", LAUNCHER).unwrap();
-    decide(&Policy { context: &context, rules: &[&case.rules()], ceilings: &[] }, &Call::new("Bash", &case.input))
-        .decision
+    decide(
+        &Policy {
+            context: &context,
+            rules: &[&case.rules()],
+            ceilings: &[],
+        },
+        &Call::new("Bash", &case.input),
+    )
+    .decision
 }
 
 #[test]
@@ -43,30 +60,65 @@ fn an_operators_file_makes_a_launcher_transparent() {
         ("./with-env cargo test", Ask),
         ("./with-env rm -fr x", Deny),
     ] {
-        let case = shell(&["Bash(cargo test *)"], &["Bash(rm -rf *)", "Read(.env)"], command);
+        let case = shell(
+            &["Bash(cargo test *)"],
+            &["Bash(rm -rf *)", "Read(.env)"],
+            command,
+        );
         assert_eq!(with_launcher(&case), expected, "{command}");
     }
-    assert_eq!(shell(&["Bash(cargo test *)"], &[], "with-env -p dev cargo test").decide().decision, Ask);
+    assert_eq!(
+        shell(&["Bash(cargo test *)"], &[], "with-env -p dev cargo test")
+            .decide()
+            .decision,
+        Ask
+    );
 }
 
 #[test]
 fn a_bad_file_is_refused_with_its_line() {
     for (text, line, cause) in [
-        ("effect = \"reads\"\noptions = [\n  \"-a\",\n  \"-o <writ>\",\n]", 4, "writ"),
+        (
+            "effect = \"reads\"\noptions = [\n  \"-a\",\n  \"-o <writ>\",\n]",
+            4,
+            "writ",
+        ),
         ("\neffekt = \"reads\"", 2, "effekt"),
-        ("effect = \"reads\"\n\noptions = [\"-a\" \"-b\"]", 3, "comma"),
-        ("options = [\"-a\"]\n[commands.x]\nwhen = [{ option = \"-z\", effect = \"reads\" }]", 3, "-z"),
+        (
+            "effect = \"reads\"\n\noptions = [\"-a\" \"-b\"]",
+            3,
+            "comma",
+        ),
+        (
+            "options = [\"-a\"]\n[commands.x]\nwhen = [{ option = \"-z\", effect = \"reads\" }]",
+            3,
+            "-z",
+        ),
         ("wrapper = \"transparent\"", 1, "operands"),
-        ("effect = \"reads\"\n[examples]\n\ndestroys = [\"tool x\"]", 4, "its effect is `reads`"),
+        (
+            "effect = \"reads\"\n[examples]\n\ndestroys = [\"tool x\"]",
+            4,
+            "its effect is `reads`",
+        ),
     ] {
         let error = Programs::default().add("tool", text).unwrap_err();
-        assert!(error.line == line && error.message.contains(cause), "{text}: {error}");
+        assert!(
+            error.line == line && error.message.contains(cause),
+            "{text}: {error}"
+        );
     }
 }
 
 fn suggested(command: &str) -> [String; 2] {
-    let verdict = Case { allow_reads: true, ..shell(&[], &[], command) }.decide();
-    [verdict.suggestions.join(" "), verdict.wider_suggestions.join(" ")]
+    let verdict = Case {
+        allow_reads: true,
+        ..shell(&[], &[], command)
+    }
+    .decide();
+    [
+        verdict.suggestions.join(" "),
+        verdict.wider_suggestions.join(" "),
+    ]
 }
 
 #[test]
@@ -76,13 +128,19 @@ fn wider_suggestions_stop_prompts_of_the_same_kind() {
         ("npm run build -- --watch", "Bash(npm run build *)"),
         ("gh pr view 3", "ReadOnly(gh *)"),
         ("npm view react", "ReadOnly(npm view *)"),
-        ("git -C src add a && git commit -m x", "Bash(git add *) Bash(git commit *)"),
+        (
+            "git -C src add a && git commit -m x",
+            "Bash(git add *) Bash(git commit *)",
+        ),
         ("npx tsc --noEmit", "Bash(npx tsc *)"),
         ("uv run pytest -x", "Bash(uv run pytest *)"),
         ("python -m pytest -x", "Bash(python -m pytest *)"),
         ("python manage.py test app", "Bash(python manage.py test *)"),
         ("echo x > src/api/a.rs", "Edit(./src/**)"),
-        ("cat /opt/sdk/include/a.h", "ReadOnly(cat *) Read(//opt/sdk/include/**)"),
+        (
+            "cat /opt/sdk/include/a.h",
+            "ReadOnly(cat *) Read(//opt/sdk/include/**)",
+        ),
     ] {
         assert_eq!(suggested(command)[1], expected, "{command}");
     }
@@ -95,15 +153,21 @@ fn what_destroys_publishes_or_runs_code_keeps_its_exact_rule() {
         docker exec web pytest; pnpm prisma migrate reset; curl https://a.test; chmod +x a; tool test cargo publish";
     for command in commands.split(';') {
         let [narrow, wider] = suggested(command.trim());
-        assert!(!narrow.is_empty() && !narrow.contains('*') && wider == narrow, "{command}: {wider}");
+        assert!(
+            !narrow.is_empty() && !narrow.contains('*') && wider == narrow,
+            "{command}: {wider}"
+        );
     }
 }
 
 #[test]
 fn no_suggestion_holds_a_secret_or_an_open_door() {
-    for command in
-        ["kill $(pgrep x) *", "rg -n $x *", "cat $f *", "curl -H 'Authorization: Bearer sk-abcdef0123456789' a.test"]
-    {
+    for command in [
+        "kill $(pgrep x) *",
+        "rg -n $x *",
+        "cat $f *",
+        "curl -H 'Authorization: Bearer sk-abcdef0123456789' a.test",
+    ] {
         assert_eq!(suggested(command), ["", ""], "{command}");
     }
 }

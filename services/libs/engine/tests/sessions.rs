@@ -5,45 +5,107 @@ mod support;
 use serde_json::{Value, json};
 use skillgate_engine::Decision::{Allow, Ask, Deny};
 use skillgate_engine::{
-    Call, Ceiling, Context, Decision, Inventory, Mode, Policy, RuleSet, Source, ToolFacts, ToolKind, decide,
-    is_visible, paths_to_resolve,
+    Call, Ceiling, Context, Decision, Inventory, Mode, Policy, RuleSet, Source, ToolFacts,
+    ToolKind, decide, is_visible, paths_to_resolve,
 };
 use support::{Case, entries, shell};
 
 fn skill() -> Source {
-    Source::Skill { name: "review".to_owned() }
+    Source::Skill {
+        name: "review".to_owned(),
+    }
 }
 
 fn answer(context: &Context, deny: &[&str], tool: &str, input: &Value) -> Decision {
     let rules = RuleSet::new(entries(Deny, deny, &Source::Config));
-    decide(&Policy { context, rules: &[&rules], ceilings: &[] }, &Call::new(tool, input)).decision
+    decide(
+        &Policy {
+            context,
+            rules: &[&rules],
+            ceilings: &[],
+        },
+        &Call::new(tool, input),
+    )
+    .decision
 }
 
 #[test]
 fn a_ceiling_hides_and_denies_but_approves_nothing() {
-    let rules = entries(Allow, &["Bash(git *)", "Read"], &skill()).into_iter().map(|entry| entry.rule).collect();
+    let rules = entries(Allow, &["Bash(git *)", "Read"], &skill())
+        .into_iter()
+        .map(|entry| entry.rule)
+        .collect();
     let ceiling = Ceiling::new(rules, vec!["extra".to_owned()], skill());
-    let policy = Policy { context: &Context::new("/ws"), rules: &[], ceilings: &[&ceiling] };
-    let tools =
-        ["shell", "read_file", "mcp__fs__read_file", "mcp__extra__x", "Edit", "mcp__fs__write_file", "mcp__extra2__x"];
-    assert_eq!(tools.map(|tool| is_visible(&policy, tool, false)), [true, true, true, true, false, false, false]);
-    let run = |tool, command| decide(&policy, &Call::new(tool, &json!({ "command": command }))).decision;
-    let commands = ["git log", "cd a && git push", "git log | head", "git log > f", "git $((x))"];
-    assert_eq!(commands.map(|command| run("Bash", command)), [Allow, Ask, Deny, Deny, Deny]);
-    assert_eq!(["git log", "git log; rm x"].map(|command| run("mcp__box__shell", command)), [Ask, Deny]);
+    let policy = Policy {
+        context: &Context::new("/ws"),
+        rules: &[],
+        ceilings: &[&ceiling],
+    };
+    let tools = [
+        "shell",
+        "read_file",
+        "mcp__fs__read_file",
+        "mcp__extra__x",
+        "Edit",
+        "mcp__fs__write_file",
+        "mcp__extra2__x",
+    ];
+    assert_eq!(
+        tools.map(|tool| is_visible(&policy, tool, false)),
+        [true, true, true, true, false, false, false]
+    );
+    let run =
+        |tool, command| decide(&policy, &Call::new(tool, &json!({ "command": command }))).decision;
+    let commands = [
+        "git log",
+        "cd a && git push",
+        "git log | head",
+        "git log > f",
+        "git $((x))",
+    ];
+    assert_eq!(
+        commands.map(|command| run("Bash", command)),
+        [Allow, Ask, Deny, Deny, Deny]
+    );
+    assert_eq!(
+        ["git log", "git log; rm x"].map(|command| run("mcp__box__shell", command)),
+        [Ask, Deny]
+    );
 
     let empty = Ceiling::new(Vec::new(), Vec::new(), skill());
-    assert!(!is_visible(&Policy { ceilings: &[&ceiling, &empty], ..policy }, "Read", true));
+    assert!(!is_visible(
+        &Policy {
+            ceilings: &[&ceiling, &empty],
+            ..policy
+        },
+        "Read",
+        true
+    ));
 }
 
 fn ceiling(listed: &[&str]) -> Ceiling {
-    Ceiling::new(entries(Allow, listed, &skill()).into_iter().map(|entry| entry.rule).collect(), Vec::new(), skill())
+    Ceiling::new(
+        entries(Allow, listed, &skill())
+            .into_iter()
+            .map(|entry| entry.rule)
+            .collect(),
+        Vec::new(),
+        skill(),
+    )
 }
 
 /// Those of the space-separated `tools` that the ceiling shows.
 fn shown(context: &Context, ceiling: &Ceiling, tools: &str) -> String {
-    let policy = Policy { context, rules: &[], ceilings: &[ceiling] };
-    tools.split(' ').filter(|tool| is_visible(&policy, tool, false)).collect::<Vec<_>>().join(" ")
+    let policy = Policy {
+        context,
+        rules: &[],
+        ceilings: &[ceiling],
+    };
+    tools
+        .split(' ')
+        .filter(|tool| is_visible(&policy, tool, false))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -53,7 +115,11 @@ fn a_tools_name_in_a_ceiling_admits_that_tool_and_not_its_family() {
     let writers = "Edit edit_file NotebookEdit apply_patch Write write_file";
     for (entry, tools, expected) in [
         ("read_file", readers, "Read read_file mcp__fs__read_file"),
-        ("read_file(src/**)", readers, "Read read_file mcp__fs__read_file"),
+        (
+            "read_file(src/**)",
+            readers,
+            "Read read_file mcp__fs__read_file",
+        ),
         ("Grep", readers, "search_files_content Grep"),
         ("Glob", readers, "glob"),
         ("LS", readers, "list_directory"),
@@ -61,28 +127,67 @@ fn a_tools_name_in_a_ceiling_admits_that_tool_and_not_its_family() {
         ("edit_file", writers, "Edit edit_file"),
         ("Write", writers, "Write write_file"),
         ("Edit", writers, writers),
-        ("shell:cmd=git *", "Bash run_shell_command Monitor run_background_job", "Bash run_shell_command"),
-        ("fetch", "WebFetch web_fetch WebSearch", "WebFetch web_fetch"),
+        (
+            "shell:cmd=git *",
+            "Bash run_shell_command Monitor run_background_job",
+            "Bash run_shell_command",
+        ),
+        (
+            "fetch",
+            "WebFetch web_fetch WebSearch",
+            "WebFetch web_fetch",
+        ),
     ] {
-        assert_eq!(shown(&Context::new("/ws"), &ceiling(&[entry]), tools), expected, "{entry}");
+        assert_eq!(
+            shown(&Context::new("/ws"), &ceiling(&[entry]), tools),
+            expected,
+            "{entry}"
+        );
     }
 }
 
 #[test]
 fn one_tools_entry_does_not_widen_that_of_its_relative() {
     let ceiling = ceiling(&["read_file", "Grep(src/**)"]);
-    let policy = Policy { context: &Context::new("/ws"), rules: &[], ceilings: &[&ceiling] };
-    let search = |path| decide(&policy, &Call::new("Grep", &json!({ "pattern": "x", "path": path }))).decision;
+    let policy = Policy {
+        context: &Context::new("/ws"),
+        rules: &[],
+        ceilings: &[&ceiling],
+    };
+    let search = |path| {
+        decide(
+            &policy,
+            &Call::new("Grep", &json!({ "pattern": "x", "path": path })),
+        )
+        .decision
+    };
     assert_eq!(["src/a", "docs/a"].map(search), [Allow, Deny]);
 }
 
 #[test]
 fn a_custom_tool_stands_for_the_main_tool_of_its_kind() {
     let mut context = Context::new("/ws");
-    for (name, kind) in [("run", ToolKind::Shell), ("save", ToolKind::Write), ("create_directory", ToolKind::Write)] {
-        context.tools.insert(name.to_owned(), ToolFacts { kind: Some(kind), read_only: false });
+    for (name, kind) in [
+        ("run", ToolKind::Shell),
+        ("save", ToolKind::Write),
+        ("create_directory", ToolKind::Write),
+    ] {
+        context.tools.insert(
+            name.to_owned(),
+            ToolFacts {
+                kind: Some(kind),
+                read_only: false,
+            },
+        );
     }
-    assert_eq!(shown(&context, &ceiling(&["Bash(git *)", "write_file"]), "run save create_directory"), "run save");
+    assert_eq!(
+        shown(
+            &context,
+            &ceiling(&["Bash(git *)", "write_file"]),
+            "run save create_directory"
+        ),
+        "run save"
+    );
 }
 
 #[test]
@@ -95,29 +200,50 @@ fn an_inventory_hides_only_what_it_lacks() {
     };
     let tools = "Read Glob Skill custom mcp__db__get mcp__other__put directory_tree apply_patch Bash mcp__db__put";
     assert_eq!(
-        shown(&Context::new("/ws"), &Ceiling::of_inventory(inventory, skill()), tools),
+        shown(
+            &Context::new("/ws"),
+            &Ceiling::of_inventory(inventory, skill()),
+            tools
+        ),
         "Read Glob Skill custom mcp__db__get mcp__other__put"
     );
 }
 
 #[test]
 fn only_read_only_tools_remain_to_a_read_only_agent_or_toolset() {
-    let visible =
-        |context: &Context, tool, hint| is_visible(&Policy { context, rules: &[], ceilings: &[] }, tool, hint);
+    let visible = |context: &Context, tool, hint| {
+        is_visible(
+            &Policy {
+                context,
+                rules: &[],
+                ceilings: &[],
+            },
+            tool,
+            hint,
+        )
+    };
     let mut context = Context::new("/ws");
     context.read_only_servers.push("db".to_owned());
     assert!(visible(&context, "mcp__db__get", true) && visible(&context, "mcp__other__put", false));
     assert_eq!(answer(&context, &[], "mcp__db__put", &json!({})), Deny);
-    context.read_only = Some(Source::Agent { name: "reader".to_owned() });
+    context.read_only = Some(Source::Agent {
+        name: "reader".to_owned(),
+    });
     assert!(
-        visible(&context, "Grep", false) && !visible(&context, "Bash", true) && !visible(&context, "custom", false)
+        visible(&context, "Grep", false)
+            && !visible(&context, "Bash", true)
+            && !visible(&context, "custom", false)
     );
 }
 
 #[test]
 fn only_an_unscoped_deny_hides_a_tool() {
     let rules = RuleSet::new(entries(Deny, &["Bash(rm *)", "Edit"], &Source::Config));
-    let policy = Policy { context: &Context::new("/ws"), rules: &[&rules], ceilings: &[] };
+    let policy = Policy {
+        context: &Context::new("/ws"),
+        rules: &[&rules],
+        ceilings: &[],
+    };
     assert!(is_visible(&policy, "Bash", false) && !is_visible(&policy, "write_file", false));
 }
 
@@ -125,9 +251,16 @@ fn only_an_unscoped_deny_hides_a_tool() {
 fn a_declared_kind_applies_to_custom_names_only() {
     let mut context = Context::new("/ws");
     for name in ["view", "Write", "mcp__a__view"] {
-        context.tools.insert(name.to_owned(), ToolFacts { kind: Some(ToolKind::Read), read_only: true });
+        context.tools.insert(
+            name.to_owned(),
+            ToolFacts {
+                kind: Some(ToolKind::Read),
+                read_only: true,
+            },
+        );
     }
-    let answers = ["view", "Write", "mcp__a__view"].map(|tool| answer(&context, &[], tool, &json!({ "path": "a" })));
+    let answers = ["view", "Write", "mcp__a__view"]
+        .map(|tool| answer(&context, &[], tool, &json!({ "path": "a" })));
     assert_eq!(answers, [Allow, Ask, Ask]);
 }
 
@@ -136,9 +269,16 @@ fn an_unknown_home_never_hides_a_deny() {
     let mut context = Context::new("/ws");
     context.mode = Mode::Yolo;
     let deny = ["Read(~/.ssh/**)", "Bash(rm -rf ~)"];
-    let commands =
-        ["cat ~/.ssh/id", "cat /home/a/.ssh/id", "cat ~/x/../../a/.ssh/id", "rm -rf ~", "rm -rf /home/a", "cat a"];
-    let answers = commands.map(|command| answer(&context, &deny, "Bash", &json!({ "command": command })));
+    let commands = [
+        "cat ~/.ssh/id",
+        "cat /home/a/.ssh/id",
+        "cat ~/x/../../a/.ssh/id",
+        "rm -rf ~",
+        "rm -rf /home/a",
+        "cat a",
+    ];
+    let answers =
+        commands.map(|command| answer(&context, &deny, "Bash", &json!({ "command": command })));
     assert_eq!(answers, [Deny, Ask, Ask, Deny, Ask, Allow]);
 }
 
@@ -157,7 +297,10 @@ fn the_session_s_folders_and_settings_count() {
         ["/more/a", "/skills/a/b", "/skills/b", "/WS/a.PEM"].map(|path| file("Read", path)),
         [Allow, Allow, Ask, Deny]
     );
-    assert_eq!(["/more/a", "/skills/a/b", "conf/a"].map(|path| file("Edit", path)), [Allow, Ask, Ask]);
+    assert_eq!(
+        ["/more/a", "/skills/a/b", "conf/a"].map(|path| file("Edit", path)),
+        [Allow, Ask, Ask]
+    );
     let line = json!({ "command": "cd \"$(git rev-parse --show-toplevel)\" && STAGE=1 ls" });
     assert_eq!(answer(&context, &[], "Bash", &line), Allow);
 }
@@ -167,7 +310,14 @@ fn paths_to_resolve_keep_their_dots_and_start_where_the_agent_is() {
     let input = json!({ "command": "cd b; cat ../c > d" });
     let mut call = Call::new("Bash", &input);
     call.cwd = Some("/ws/a");
-    let expected = ["/ws/a", "/ws/a/../c", "/ws/a/b", "/ws/a/b/../c", "/ws/a/b/d", "/ws/a/d"];
+    let expected = [
+        "/ws/a",
+        "/ws/a/../c",
+        "/ws/a/b",
+        "/ws/a/b/../c",
+        "/ws/a/b/d",
+        "/ws/a/d",
+    ];
     assert_eq!(paths_to_resolve(&Context::new("/ws"), &call), expected);
 }
 
@@ -186,7 +336,10 @@ fn a_verdict_names_each_action_with_its_rule_and_source() {
     });
     assert_eq!(serde_json::to_value(case.decide()).unwrap(), expected);
     case.input = json!({ "command": "touch a" });
-    assert_eq!(case.decide().reason, "`touch a` is allowed by `Bash(touch *)` from skill helper");
+    assert_eq!(
+        case.decide().reason,
+        "`touch a` is allowed by `Bash(touch *)` from skill helper"
+    );
     (case.mode, case.skill_allow) = (Mode::Auto, vec!["Bash".to_owned()]);
     assert!(case.decide().reason.ends_with("withheld in auto mode"));
     case.input = json!({ "command": 7 });
@@ -221,21 +374,39 @@ fn each_action_has_its_cause_as_data() {
         (Mode::Default, "echo x > .git/config", Cause::Guarded),
         (Mode::Plan, "make all", Cause::PlanMode),
     ] {
-        let verdict = Case { mode, allow_reads: true, ..shell(&["Bash(make *)"], &["Read(.env)"], command) }.decide();
-        let deciding = verdict.actions.iter().rfind(|action| action.decision == verdict.decision).unwrap();
+        let verdict = Case {
+            mode,
+            allow_reads: true,
+            ..shell(&["Bash(make *)"], &["Read(.env)"], command)
+        }
+        .decide();
+        let deciding = verdict
+            .actions
+            .iter()
+            .rfind(|action| action.decision == verdict.decision)
+            .unwrap();
         assert_eq!(deciding.cause, Some(cause), "{verdict:?}");
     }
-    let case = Case { input: json!({}), ..shell(&[], &[], "") };
+    let case = Case {
+        input: json!({}),
+        ..shell(&[], &[], "")
+    };
     assert_eq!(case.decide().actions[0].cause, Some(Cause::Refused));
 }
 
 #[test]
 fn suggestions_are_the_narrowest_that_work() {
     let suggested = |command| shell(&[], &[], command).decide().suggestions;
-    assert_eq!(suggested("A='x y' touch 'a b' > 'o[1]'"), ["Bash(A='x y' touch 'a b')", r"Write(./o\[1])"]);
+    assert_eq!(
+        suggested("A='x y' touch 'a b' > 'o[1]'"),
+        ["Bash(A='x y' touch 'a b')", r"Write(./o\[1])"]
+    );
     assert_eq!(suggested("rm \"$f\""), ["Bash(rm \"$f\")"]);
     assert_eq!(suggested("pack build/*.o"), ["Bash(pack build/*)"]);
-    assert_eq!(suggested("git commit -m 'a\n\nb'"), ["Bash(git commit -m *)"]);
+    assert_eq!(
+        suggested("git commit -m 'a\n\nb'"),
+        ["Bash(git commit -m *)"]
+    );
     assert!(suggested("python3 *.py").is_empty() && suggested("eval a").is_empty());
     assert!(suggested("rm -rf build/*.o").is_empty() && suggested("sudo mv * old").is_empty());
     assert_eq!(suggested("[ -f a ]"), ["Bash([ -f a ])"]);
@@ -247,12 +418,17 @@ fn reasons_say_why_a_search_asks_and_why_an_idle_line_passes() {
     case.allow_reads = true;
     let verdict = case.decide();
     assert!(
-        verdict.reason.contains("can reach files that are restricted by the deny rule `Read(.env)`"),
+        verdict
+            .reason
+            .contains("can reach files that are restricted by the deny rule `Read(.env)`"),
         "{}",
         verdict.reason
     );
     assert!(verdict.suggestions.is_empty(), "no allow rule lifts it");
-    assert_eq!(shell(&[], &[], "x=1").decide().reason, "the line does nothing that needs a rule");
+    assert_eq!(
+        shell(&[], &[], "x=1").decide().reason,
+        "the line does nothing that needs a rule"
+    );
 }
 
 #[test]
@@ -267,10 +443,19 @@ fn a_possible_deny_is_reported_even_beside_an_ask_rule() {
 #[test]
 fn a_protected_write_gets_a_suggestion_only_if_that_spells_the_path() {
     let suggested = |command| shell(&[], &[], command).decide().suggestions;
-    assert_eq!(suggested("touch \"$f\" > .git/a"), ["Bash(touch \"$f\" > .git/a)"]);
-    assert_eq!(suggested("touch a > .gi''t/a"), ["Bash(touch a)", "Write(./.git/a)"]);
+    assert_eq!(
+        suggested("touch \"$f\" > .git/a"),
+        ["Bash(touch \"$f\" > .git/a)"]
+    );
+    assert_eq!(
+        suggested("touch a > .gi''t/a"),
+        ["Bash(touch a)", "Write(./.git/a)"]
+    );
     assert_eq!(suggested("cp a .git/a"), ["Bash(cp a .git/a)"]);
-    assert_eq!(suggested("cd .gi''t && rm a"), ["Bash(rm a)", "Write(./.git/a)"]);
+    assert_eq!(
+        suggested("cd .gi''t && rm a"),
+        ["Bash(rm a)", "Write(./.git/a)"]
+    );
 }
 
 #[test]
@@ -279,8 +464,16 @@ fn a_field_is_found_however_many_others_there_are() {
     let mut input = json!({ "command": "ls", "cmd": "rm a", "table": "users" });
     for count in 0..40 {
         assert_eq!(answer(&context, &[], "Bash", &input), Ask, "{input}");
-        assert_eq!(answer(&context, &["Bash(rm *)"], "Bash", &input), Deny, "{input}");
-        assert_eq!(answer(&context, &["query:table=users"], "query", &input), Deny, "{input}");
+        assert_eq!(
+            answer(&context, &["Bash(rm *)"], "Bash", &input),
+            Deny,
+            "{input}"
+        );
+        assert_eq!(
+            answer(&context, &["query:table=users"], "query", &input),
+            Deny,
+            "{input}"
+        );
         input[format!("c{count}")] = json!("other");
     }
 }

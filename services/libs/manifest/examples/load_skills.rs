@@ -15,7 +15,10 @@ const ROUNDS: usize = 7;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let (small, large) = (median_load_time(1_000)?, median_load_time(10_000)?);
-    println!("1,000 skills: {small:.1?}\n10,000 skills: {large:.1?}\nratio: {:.1}", large.div_duration_f64(small));
+    println!(
+        "1,000 skills: {small:.1?}\n10,000 skills: {large:.1?}\nratio: {:.1}",
+        large.div_duration_f64(small)
+    );
     Ok(())
 }
 
@@ -25,9 +28,15 @@ fn median_load_time(count: usize) -> Result<Duration, Box<dyn Error>> {
     for number in 0..count {
         let folder = workspace.path().join(format!(".qwen/skills/task-{number}"));
         fs::create_dir_all(&folder)?;
-        let tools = format!("Read, Grep, Bash(git status), Bash(tool-{number} *), Edit(docs/{number}/**)");
-        let settings = format!("name: task-{number}\ndescription: Does task {number}.\nallowed-tools: {tools}");
-        fs::write(folder.join("SKILL.md"), format!("---\n{settings}\n---\n{body}"))?;
+        let tools =
+            format!("Read, Grep, Bash(git status), Bash(tool-{number} *), Edit(docs/{number}/**)");
+        let settings = format!(
+            "name: task-{number}\ndescription: Does task {number}.\nallowed-tools: {tools}"
+        );
+        fs::write(
+            folder.join("SKILL.md"),
+            format!("---\n{settings}\n---\n{body}"),
+        )?;
     }
     let mut times = Vec::new();
     for _ in 0..ROUNDS {

@@ -58,33 +58,59 @@ pub struct Catalog {
 impl Catalog {
     /// Keeps one skill per name: trusted first, then by level, then in the order found.
     pub fn new(sources: &Sources<'_>) -> Self {
-        let settings = sources.config.agents.get(sources.agent).map(|agent| &agent.skills);
+        let settings = sources
+            .config
+            .agents
+            .get(sources.agent)
+            .map(|agent| &agent.skills);
         let mut all = Found::default();
         for skill in settings.iter().flat_map(|settings| &settings.inline) {
             all.add(inline::load(skill, sources.config));
         }
         if settings.is_none_or(|settings| settings.local) {
-            let only = settings.map(|settings| settings.only.as_slice()).unwrap_or_default();
+            let only = settings
+                .map(|settings| settings.only.as_slice())
+                .unwrap_or_default();
             for found in [sources.tenant, sources.project, sources.operator] {
-                all.skills.extend(found.skills.iter().filter(|s| only.is_empty() || only.contains(&s.name)).cloned());
+                all.skills.extend(
+                    found
+                        .skills
+                        .iter()
+                        .filter(|s| only.is_empty() || only.contains(&s.name))
+                        .cloned(),
+                );
                 all.refused.extend(found.refused.iter().cloned());
             }
-            let file = sources.config.file.as_ref().map(|file| file.to_string_lossy()).unwrap_or_default();
-            for name in only.iter().filter(|name| all.skills.iter().all(|skill| skill.name != **name)) {
-                let reason = format!("the agent `{}` lists `{name}`, but no skill has that `name`", sources.agent);
+            let file = sources
+                .config
+                .file
+                .as_ref()
+                .map(|file| file.to_string_lossy())
+                .unwrap_or_default();
+            for name in only
+                .iter()
+                .filter(|name| all.skills.iter().all(|skill| skill.name != **name))
+            {
+                let reason = format!(
+                    "the agent `{}` lists `{name}`, but no skill has that `name`",
+                    sources.agent
+                );
                 all.refused.push(Refusal::new(&*file, reason));
             }
         }
         let mut catalog = Self::unranked(all);
         let mut candidates = std::mem::take(&mut catalog.skills);
         for listed in &mut candidates {
-            listed.trusted = listed.skill.level != Level::Project || (sources.trusts)(&listed.skill);
+            listed.trusted =
+                listed.skill.level != Level::Project || (sources.trusts)(&listed.skill);
         }
         candidates.sort_by_key(|listed| (!listed.trusted, listed.skill.level));
 
         let mut positions: HashMap<&str, usize> = HashMap::new();
         for candidate in &candidates {
-            let position = *positions.entry(&candidate.skill.name).or_insert(catalog.skills.len());
+            let position = *positions
+                .entry(&candidate.skill.name)
+                .or_insert(catalog.skills.len());
             match catalog.skills.get_mut(position) {
                 None => catalog.skills.push(candidate.clone()),
                 Some(winner) => catalog.shadowed.extend(winner.shadow(candidate)),
@@ -95,30 +121,53 @@ impl Catalog {
 
     /// Lists every skill as trusted, without shadowing.
     pub fn unranked(found: Found) -> Self {
-        let skills = found.skills.into_iter().map(|skill| Listed { skill, trusted: true, shadows: Vec::new() });
-        Self { skills: skills.collect(), refused: found.refused, shadowed: Vec::new() }
+        let skills = found.skills.into_iter().map(|skill| Listed {
+            skill,
+            trusted: true,
+            shadows: Vec::new(),
+        });
+        Self {
+            skills: skills.collect(),
+            refused: found.refused,
+            shadowed: Vec::new(),
+        }
     }
 
     /// Finds a skill by its name, or else by its folder's name.
     pub fn find(&self, name: &str) -> Result<&Listed, String> {
-        let named = |name_of: fn(&Skill) -> &str| self.skills.iter().find(|listed| name_of(&listed.skill) == name);
-        named(|skill| &skill.name).or_else(|| named(|skill| &skill.folder_name)).ok_or_else(|| self.absence_of(name))
+        let named = |name_of: fn(&Skill) -> &str| {
+            self.skills
+                .iter()
+                .find(|listed| name_of(&listed.skill) == name)
+        };
+        named(|skill| &skill.name)
+            .or_else(|| named(|skill| &skill.folder_name))
+            .ok_or_else(|| self.absence_of(name))
     }
 
     fn absence_of(&self, name: &str) -> String {
-        let in_folder = |refusal: &&Refusal| refusal.path.rsplit('/').take(2).any(|part| part == name);
+        let in_folder =
+            |refusal: &&Refusal| refusal.path.rsplit('/').take(2).any(|part| part == name);
         if let Some(refusal) = self.refused.iter().chain(&self.shadowed).find(in_folder) {
             return format!("no skill `{name}`: {refusal}");
         }
         let names = self.skills.iter().map(|listed| listed.skill.name.as_str());
         let near = names
             .filter(|known| known.len().abs_diff(name.len()) <= MAX_TYPOS)
-            .map(|known| (strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()), known));
+            .map(|known| {
+                (
+                    strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()),
+                    known,
+                )
+            });
         let hint = match near.min().filter(|(typos, _)| *typos <= MAX_TYPOS) {
             Some((_, known)) => format!("did you mean `{known}`?"),
             None => "a project's skills are read when the session opens".to_owned(),
         };
-        format!("no skill `{name}` among the {} that this session has; {hint}", self.skills.len())
+        format!(
+            "no skill `{name}` among the {} that this session has; {hint}",
+            self.skills.len()
+        )
     }
 }
 
@@ -127,12 +176,22 @@ impl Listed {
         let (skill, lost) = (&self.skill, &loser.skill);
         // The same skill is found at two levels if the workspace is the home or holds a configured
         // folder.
-        if skill.directory.is_some() && skill.directory == lost.directory && skill.digest == lost.digest {
+        if skill.directory.is_some()
+            && skill.directory == lost.directory
+            && skill.digest == lost.digest
+        {
             return None;
         }
         self.shadows.push(lost.path.clone());
-        let untrusted = if self.trusted && !loser.trusted { "it is untrusted, and " } else { "" };
-        let reason = format!("{untrusted}`{}` is shadowed by the {} skill at {}", lost.name, skill.level, skill.path);
+        let untrusted = if self.trusted && !loser.trusted {
+            "it is untrusted, and "
+        } else {
+            ""
+        };
+        let reason = format!(
+            "{untrusted}`{}` is shadowed by the {} skill at {}",
+            lost.name, skill.level, skill.path
+        );
         Some(Refusal::new(&lost.path, reason))
     }
 }

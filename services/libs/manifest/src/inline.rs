@@ -10,7 +10,8 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
     let mut skill = Origin::stored(Level::Config, &inline.name)
         .blank_skill(digest_of(content.as_bytes()), inline.instructions.clone());
     // The original commas are lost. Assuming none can only reject more of a mistyped list.
-    let entries = |words: &Vec<String>| tool_list::from_words(words.clone(), &words.join(" "), None);
+    let entries =
+        |words: &Vec<String>| tool_list::from_words(words.clone(), &words.join(" "), None);
     if let Some(file) = &config.file {
         skill.path = file.to_string_lossy().into_owned();
     }
@@ -21,8 +22,13 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
     skill.toolsets.clone_from(&inline.toolsets);
     skill.user_invocable = inline.user_invocable;
     skill.model_invocable = !inline.disable_model_invocation;
-    skill.front_matter = front_matter.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-    skill.check_entries().map_err(|note| Refusal::new(&skill.path, format!("skill `{}`: {note}", inline.name)))?;
+    skill.front_matter = front_matter
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect();
+    skill
+        .check_entries()
+        .map_err(|note| Refusal::new(&skill.path, format!("skill `{}`: {note}", inline.name)))?;
     Ok(skill)
 }
 
@@ -33,11 +39,20 @@ fn front_matter(inline: &InlineSkill) -> Vec<(&'static str, Value)> {
         ("name", Some(json!(inline.name))),
         ("description", Some(json!(inline.description))),
         ("context", inline.fork.then(|| json!("fork"))),
-        ("allowed-tools", inline.allowed_tools.as_ref().map(|list| json!(list))),
+        (
+            "allowed-tools",
+            inline.allowed_tools.as_ref().map(|list| json!(list)),
+        ),
         ("disallowed-tools", unless_empty(&inline.disallowed_tools)),
         ("toolsets", unless_empty(&inline.toolsets)),
-        ("disable-model-invocation", inline.disable_model_invocation.then_some(json!(true))),
-        ("user-invocable", (!inline.user_invocable).then_some(json!(false))),
+        (
+            "disable-model-invocation",
+            inline.disable_model_invocation.then_some(json!(true)),
+        ),
+        (
+            "user-invocable",
+            (!inline.user_invocable).then_some(json!(false)),
+        ),
     ]
     .into_iter()
     .filter_map(|(key, value)| Some((key, value?)))

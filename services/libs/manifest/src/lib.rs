@@ -17,7 +17,9 @@ mod walk;
 pub use catalog::{Catalog, Found, Listed, Sources};
 pub use local::{FindError, LocalSkill, find_skill, local_catalog, read_tree};
 pub use operator::OperatorFolders;
-pub use project::{MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, load_project, read_project};
+pub use project::{
+    MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, load_project, read_project,
+};
 pub use read::{Origin, read_skill};
 pub use rights::{Rights, Withheld};
 pub use skill::{Level, Note, Refusal, Skill, ToolEntry};

@@ -5,8 +5,8 @@ use std::{fs, io, path::Path, sync::Arc};
 use skillgate_config::Config;
 
 use crate::{
-    Catalog, Found, Level, OperatorFolders, Origin, Refusal, Rights, Skill, Sources, load_project, read_project,
-    read_skill, walk::Walk,
+    Catalog, Found, Level, OperatorFolders, Origin, Refusal, Rights, Skill, Sources, load_project,
+    read_project, read_skill, walk::Walk,
 };
 
 /// A skill, and what invoking it in the workspace asks for.
@@ -38,7 +38,12 @@ pub fn local_catalog(config: &Config, home: Option<&Path>, workspace: &Path) -> 
 }
 
 /// Finds a skill of [`local_catalog`] by its name or its folder's.
-pub fn find_skill(config: &Config, home: Option<&Path>, workspace: &Path, name: &str) -> Result<LocalSkill, FindError> {
+pub fn find_skill(
+    config: &Config,
+    home: Option<&Path>,
+    workspace: &Path,
+    name: &str,
+) -> Result<LocalSkill, FindError> {
     let catalog = local_catalog(config, home, workspace);
     let skill = Arc::clone(&catalog.find(name).map_err(FindError::NotFound)?.skill);
     let rights = skill.rights(&workspace.to_string_lossy(), config.skills.fork_grants)?;
@@ -52,8 +57,13 @@ pub fn read_tree(root: &Path, config: &Config) -> io::Result<Found> {
         found.add(outcome.and_then(|file| {
             let path = file.path.to_string_lossy();
             let content = file.read().map_err(|reason| Refusal::new(&*path, reason))?;
-            let directory = directory_of(&file.path).map_err(|error| Refusal::new(&*path, error.to_string()))?;
-            read_skill(&content, Origin::in_folder(Level::Project, &path, &directory), config)
+            let directory = directory_of(&file.path)
+                .map_err(|error| Refusal::new(&*path, error.to_string()))?;
+            read_skill(
+                &content,
+                Origin::in_folder(Level::Project, &path, &directory),
+                config,
+            )
         }));
     }
     Ok(found)
@@ -63,5 +73,9 @@ pub fn read_tree(root: &Path, config: &Config) -> io::Result<Found> {
 fn directory_of(manifest: &Path) -> io::Result<std::path::PathBuf> {
     let mut directory = std::path::absolute(manifest)?;
     directory.pop();
-    if directory.file_name().is_some() { Ok(directory) } else { fs::canonicalize(directory) }
+    if directory.file_name().is_some() {
+        Ok(directory)
+    } else {
+        fs::canonicalize(directory)
+    }
 }

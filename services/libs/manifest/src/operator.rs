@@ -9,17 +9,12 @@ use std::{
 use skillgate_config::Config;
 
 use crate::{
-    Found, Level, Origin, Refusal, Skill,
-    project::SKILL_FOLDERS,
-    read_skill,
+    Found, Level, Origin, Refusal, Skill, read_skill,
     skill::digest_of,
     walk::{Located, Walk},
 };
 
 const BUNDLED: [(&str, &str); 1] = [("review", include_str!("../bundled/review/SKILL.md"))];
-
-/// Only the first three `SKILL_FOLDERS` apply in the home: `.github/skills` is for repositories.
-const HOME_FOLDERS: usize = 3;
 
 /// Reads the operator's folders, and parses again only the manifests that changed since the last time.
 #[derive(Debug)]
@@ -30,7 +25,10 @@ pub struct OperatorFolders {
 
 impl OperatorFolders {
     pub fn new(home: Option<PathBuf>) -> Self {
-        Self { home, known: HashMap::new() }
+        Self {
+            home,
+            known: HashMap::new(),
+        }
     }
 
     /// What the folders hold now. `config` must be the same each time.
@@ -45,7 +43,7 @@ impl OperatorFolders {
             }
         };
         if let Some(home) = &self.home {
-            for folder in SKILL_FOLDERS.iter().take(HOME_FOLDERS) {
+            for folder in skillgate_agents::home_skill_folders() {
                 load(walk.search_if_present(&home.join(folder)), None);
             }
         }
@@ -62,18 +60,36 @@ impl OperatorFolders {
                 None => found.add(read_skill(text.as_bytes(), origin, config)),
             }
         }
-        self.known = found.skills.iter().map(|skill| (skill.path.clone(), Arc::clone(skill))).collect();
+        self.known = found
+            .skills
+            .iter()
+            .map(|skill| (skill.path.clone(), Arc::clone(skill)))
+            .collect();
         found
     }
 
-    fn load(&self, file: &Located, extension: Option<&Path>, config: &Config) -> Result<Arc<Skill>, Refusal> {
+    fn load(
+        &self,
+        file: &Located,
+        extension: Option<&Path>,
+        config: &Config,
+    ) -> Result<Arc<Skill>, Refusal> {
         let path = file.path.to_string_lossy();
         let content = file.read().map_err(|reason| Refusal::new(&*path, reason))?;
-        if let Some(skill) = self.known.get(&*path).filter(|skill| skill.digest == digest_of(&content)) {
+        if let Some(skill) = self
+            .known
+            .get(&*path)
+            .filter(|skill| skill.digest == digest_of(&content))
+        {
             return Ok(Arc::clone(skill));
         }
-        let level = if extension.is_some() { Level::Extension } else { Level::User };
-        let origin = Origin::in_folder(level, &path, file.path.parent().unwrap_or(&file.path)).of_extension(extension);
+        let level = if extension.is_some() {
+            Level::Extension
+        } else {
+            Level::User
+        };
+        let origin = Origin::in_folder(level, &path, file.path.parent().unwrap_or(&file.path))
+            .of_extension(extension);
         read_skill(&content, origin, config).map(Arc::new)
     }
 }

@@ -1,5 +1,6 @@
 //! A workspace's own skills. The holder of the disk reads the files, and whoever receives them loads them.
 
+use skillgate_agents::project_skill_folders;
 use std::{
     fs,
     path::{Component, Path, PathBuf},
@@ -16,9 +17,6 @@ pub const MAX_PROJECT_FILES: usize = 20_000;
 
 /// The most that a project's manifests may hold together.
 pub const MAX_PROJECT_BYTES: usize = 32 << 20;
-
-/// In order of precedence.
-pub(crate) const SKILL_FOLDERS: [&str; 4] = [".qwen/skills", ".agents/skills", ".claude/skills", ".github/skills"];
 
 /// A `SKILL.md` of a project, not yet parsed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,24 +38,45 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
     let workspace = match fs::canonicalize(workspace) {
         Ok(real) => real,
         Err(error) => {
-            project.refused.push(Refusal::new(".", format!("cannot read the workspace: {error}")));
+            project.refused.push(Refusal::new(
+                ".",
+                format!("cannot read the workspace: {error}"),
+            ));
             return project;
         }
     };
-    let relative = |path: &Path| path.strip_prefix(&workspace).unwrap_or(path).to_string_lossy().into_owned();
+    let relative = |path: &Path| {
+        path.strip_prefix(&workspace)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .into_owned()
+    };
     let (mut walk, mut room) = (Walk::within(workspace.clone()), MAX_PROJECT_BYTES);
-    let outcomes = SKILL_FOLDERS.iter().flat_map(|folder| walk.search_if_present(&workspace.join(folder)));
+    let outcomes =
+        project_skill_folders().flat_map(|folder| walk.search_if_present(&workspace.join(folder)));
     for (count, outcome) in (1..).zip(outcomes) {
-        let path = relative(outcome.as_ref().map_or_else(|refusal| Path::new(&refusal.path), |file| &file.path));
+        let path = relative(
+            outcome
+                .as_ref()
+                .map_or_else(|refusal| Path::new(&refusal.path), |file| &file.path),
+        );
         if count > MAX_PROJECT_FILES {
-            let reason = format!("a project may have {MAX_PROJECT_FILES} skills; this and later ones were not read");
+            let reason = format!(
+                "a project may have {MAX_PROJECT_FILES} skills; this and later ones were not read"
+            );
             project.refused.push(Refusal::new(path, reason));
             break;
         }
-        match outcome.map_err(|refusal| refusal.reason).and_then(|file| file.read()) {
+        match outcome
+            .map_err(|refusal| refusal.reason)
+            .and_then(|file| file.read())
+        {
             Err(reason) => project.refused.push(Refusal::new(path, reason)),
             Ok(content) if content.len() > room => {
-                let reason = format!("the project's manifests would be over {} MiB in all", MAX_PROJECT_BYTES >> 20);
+                let reason = format!(
+                    "the project's manifests would be over {} MiB in all",
+                    MAX_PROJECT_BYTES >> 20
+                );
                 project.refused.push(Refusal::new(path, reason));
             }
             Ok(content) => {
@@ -71,21 +90,30 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
 
 /// Parses a project's manifests without touching the disk. The paths may come from a client, and may be absolute.
 pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) -> Found {
-    let mut found = Found { skills: Vec::new(), refused: project.refused };
+    let mut found = Found {
+        skills: Vec::new(),
+        refused: project.refused,
+    };
     let mut placed = Vec::new();
     for file in &project.files {
         match place(&file.path, workspace) {
             Some((rank, folder)) => placed.push((rank, workspace.join(folder), file)),
             None => {
-                let folders = SKILL_FOLDERS.join(", ");
-                let reason = format!("a project's skill is NAME/{MANIFEST} in one of the workspace's {folders}");
+                let folders = Vec::from_iter(project_skill_folders()).join(", ");
+                let reason = format!(
+                    "a project's skill is NAME/{MANIFEST} in one of the workspace's {folders}"
+                );
                 found.refused.push(Refusal::new(&file.path, reason));
             }
         }
     }
     placed.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
     for (_, directory, file) in placed {
-        found.add(read_skill(&file.content, Origin::in_folder(Level::Project, &file.path, &directory), config));
+        found.add(read_skill(
+            &file.content,
+            Origin::in_folder(Level::Project, &file.path, &directory),
+            config,
+        ));
     }
     found
 }
@@ -93,11 +121,21 @@ pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) ->
 /// Which skill folder holds `path`, and the skill's own folder relative to the workspace.
 fn place(path: &str, workspace: &Path) -> Option<(usize, PathBuf)> {
     let written = Path::new(path);
-    let relative = if written.is_absolute() { written.strip_prefix(workspace).ok()? } else { written };
-    let parts = relative.components().filter(|part| *part != Component::CurDir);
-    let relative: PathBuf =
-        parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect::<Option<_>>()?;
-    let folder = relative.parent().filter(|_| relative.ends_with(MANIFEST) && !path.contains(char::is_control))?;
-    let rank = SKILL_FOLDERS.iter().position(|skills| folder.starts_with(skills) && folder != Path::new(skills))?;
+    let relative = if written.is_absolute() {
+        written.strip_prefix(workspace).ok()?
+    } else {
+        written
+    };
+    let parts = relative
+        .components()
+        .filter(|part| *part != Component::CurDir);
+    let relative: PathBuf = parts
+        .map(|part| matches!(part, Component::Normal(_)).then_some(part))
+        .collect::<Option<_>>()?;
+    let folder = relative
+        .parent()
+        .filter(|_| relative.ends_with(MANIFEST) && !path.contains(char::is_control))?;
+    let rank = project_skill_folders()
+        .position(|skills| folder.starts_with(skills) && folder != Path::new(skills))?;
     Some((rank, folder.to_owned()))
 }

@@ -28,15 +28,29 @@ pub struct Rights {
 impl Skill {
     /// Fails if a denial cannot be expressed for this workspace, since the skill must not run without it.
     pub fn rights(&self, workspace: &str, fork_grants: bool) -> Result<Rights, Refusal> {
-        let deny = self.denials(workspace).map_err(|note| Refusal::of(&self.path, note))?;
+        let deny = self
+            .denials(workspace)
+            .map_err(|note| Refusal::of(&self.path, note))?;
         let ceiling = (self.fork && self.allowed_tools.is_some()).then(Vec::new);
-        let mut rights = Rights { deny, ceiling, ..Rights::default() };
+        let mut rights = Rights {
+            deny,
+            ceiling,
+            ..Rights::default()
+        };
         for entry in self.allowed_tools.iter().flatten() {
-            let mut withhold = |reason| rights.withheld.push(Withheld { entry: entry.text.clone(), reason });
+            let mut withhold = |reason| {
+                rights.withheld.push(Withheld {
+                    entry: entry.text.clone(),
+                    reason,
+                })
+            };
             match self.rule(entry, workspace) {
                 Err(reason) => withhold(reason),
                 Ok(rule) => {
-                    rights.ceiling.iter_mut().for_each(|ceiling| push_once(ceiling, &rule));
+                    rights
+                        .ceiling
+                        .iter_mut()
+                        .for_each(|ceiling| push_once(ceiling, &rule));
                     match &self.doubt {
                         _ if self.fork && !fork_grants => {}
                         Some(doubt) => withhold(doubt.clone()),
@@ -52,24 +66,36 @@ impl Skill {
     pub fn grantable_entries(&self, fork_grants: bool) -> impl Iterator<Item = &str> {
         let grants = self.doubt.is_none() && (fork_grants || !self.fork);
         let entries = self.allowed_tools.iter().flatten();
-        entries.filter(move |entry| grants && self.rule(entry, ANY_WORKSPACE).is_ok()).map(|entry| entry.text.as_str())
+        entries
+            .filter(move |entry| grants && self.rule(entry, ANY_WORKSPACE).is_ok())
+            .map(|entry| entry.text.as_str())
     }
 
     /// Adds a warning for each entry that may not do what it seems to, and fails on an invalid denial.
     pub(crate) fn check_entries(&mut self) -> Result<(), Note> {
         let mut notes = Vec::new();
-        for (entry, rule) in self.disallowed_tools.iter().zip(self.denials(ANY_WORKSPACE)?) {
+        for (entry, rule) in self
+            .disallowed_tools
+            .iter()
+            .zip(self.denials(ANY_WORKSPACE)?)
+        {
             notes.extend(remarks(entry, &rule));
         }
         let mut any_valid = false;
         for entry in self.allowed_tools.iter().flatten() {
             match self.rule(entry, ANY_WORKSPACE) {
-                Err(reason) => notes.push(Note::at(entry.line, format!("`{}` matches nothing: {reason}", entry.text))),
+                Err(reason) => notes.push(Note::at(
+                    entry.line,
+                    format!("`{}` matches nothing: {reason}", entry.text),
+                )),
                 Ok(rule) => {
                     any_valid = true;
                     notes.extend(remarks(entry, &rule));
                     if rule.is_broad() && !self.fork && self.doubt.is_none() {
-                        let message = format!("`{}` is a broad grant: it can lead to any action", entry.text);
+                        let message = format!(
+                            "`{}` is a broad grant: it can lead to any action",
+                            entry.text
+                        );
                         notes.push(Note::at(entry.line, message));
                     }
                 }
@@ -86,27 +112,44 @@ impl Skill {
     }
 
     pub(crate) fn line_of(&self, key: &str) -> Option<usize> {
-        self.keys.iter().rfind(|(written, _)| written == key).map(|(_, line)| *line)
+        self.keys
+            .iter()
+            .rfind(|(written, _)| written == key)
+            .map(|(_, line)| *line)
     }
 
     fn denials(&self, workspace: &str) -> Result<Vec<Rule>, Note> {
         let denial = |entry: &ToolEntry| {
-            self.rule(entry, workspace).and_then(refuse_garbled_name).map_err(|reason| {
-                Note::at(entry.line, format!("`{}` in `disallowed-tools` is invalid: {reason}", entry.text))
-            })
+            self.rule(entry, workspace)
+                .and_then(refuse_garbled_name)
+                .map_err(|reason| {
+                    Note::at(
+                        entry.line,
+                        format!(
+                            "`{}` in `disallowed-tools` is invalid: {reason}",
+                            entry.text
+                        ),
+                    )
+                })
         };
         self.disallowed_tools.iter().map(denial).collect()
     }
 
     fn rule(&self, entry: &ToolEntry, workspace: &str) -> Result<Rule, String> {
         if entry.fragment {
-            return Err("it is part of an entry whose `(` does not directly follow the tool's name".to_owned());
+            return Err(
+                "it is part of an entry whose `(` does not directly follow the tool's name"
+                    .to_owned(),
+            );
         }
         if let Some(doubt) = &entry.ambiguity {
             return Err(doubt.clone());
         }
-        if let Some(odd) = entry.text.chars().find(|c| is_disguised(*c)) {
-            return Err(format!("it holds U+{:04X}, which only looks like a space or like nothing", u32::from(odd)));
+        if let Some(odd) = entry.text.chars().find(|c| is_invisible(*c)) {
+            return Err(format!(
+                "it holds U+{:04X}, which only looks like a space or like nothing",
+                u32::from(odd)
+            ));
         }
         if holds_several_rules(&entry.text) {
             return Err("it holds several rules; make each an item of its own".to_owned());
@@ -119,7 +162,11 @@ impl Skill {
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
         .collect();
-        let mut used = entry.text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        let mut used = entry
+            .text
+            .split("${")
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once('}')?.0));
         if let Some(unresolved) = used.find(|used| variables.iter().all(|(name, _)| name != used)) {
             return Err(format!("`${{{unresolved}}}` has no value for this skill"));
         }
@@ -131,16 +178,21 @@ impl Skill {
 fn refuse_garbled_name(rule: Rule) -> Result<Rule, String> {
     let name = rule.text().split('(').next().unwrap_or_default();
     let words = name.split(|c: char| !c.is_alphanumeric() && !"_-./:".contains(c));
-    let meant = words.map(|word| word.trim_matches(['-', '.', ':'])).find(|word| ToolKind::of(word).is_some());
+    let meant = words
+        .map(|word| word.trim_matches(['-', '.', ':']))
+        .find(|word| ToolKind::of(word).is_some());
     match meant.filter(|_| !rule.names_known_tool()) {
-        Some(tool) => Err(format!("the characters around `{tool}` make it the name of no tool")),
+        Some(tool) => Err(format!(
+            "the characters around `{tool}` make it the name of no tool"
+        )),
         None => Ok(rule),
     }
 }
 
 /// Invisible characters from pasted text. A deny rule with one would never match.
-fn is_disguised(character: char) -> bool {
-    (character.is_whitespace() && !character.is_ascii()) || matches!(character, '\u{200b}' | '\u{2060}' | '\u{feff}')
+fn is_invisible(character: char) -> bool {
+    (character.is_whitespace() && !character.is_ascii())
+        || matches!(character, '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
 
 fn remarks(entry: &ToolEntry, rule: &Rule) -> Vec<Note> {
@@ -148,7 +200,10 @@ fn remarks(entry: &ToolEntry, rule: &Rule) -> Vec<Note> {
     if messages.is_empty() && !rule.names_known_tool() {
         messages.push("no tool that Skillgate knows has this name".to_owned());
     }
-    messages.into_iter().map(|message| Note::at(entry.line, format!("`{}`: {message}", entry.text))).collect()
+    messages
+        .into_iter()
+        .map(|message| Note::at(entry.line, format!("`{}`: {message}", entry.text)))
+        .collect()
 }
 
 fn push_once(rules: &mut Vec<Rule>, rule: &Rule) {

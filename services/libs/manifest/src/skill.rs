@@ -38,7 +38,10 @@ pub struct Note {
 
 impl Note {
     pub(crate) fn at(line: impl Into<Option<usize>>, message: impl Into<String>) -> Self {
-        Self { line: line.into(), message: message.into() }
+        Self {
+            line: line.into(),
+            message: message.into(),
+        }
     }
 }
 
@@ -63,11 +66,19 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(path: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { path: path.into(), reason: reason.into(), line: None }
+        Self {
+            path: path.into(),
+            reason: reason.into(),
+            line: None,
+        }
     }
 
     pub(crate) fn of(path: &str, note: Note) -> Self {
-        Self { path: path.to_owned(), reason: note.message, line: note.line }
+        Self {
+            path: path.to_owned(),
+            reason: note.message,
+            line: note.line,
+        }
     }
 
     pub fn note(&self) -> Note {

@@ -30,11 +30,20 @@ impl Located {
     pub fn read(&self) -> Result<Vec<u8>, String> {
         let unreadable = |error: io::Error| format!("cannot read the file: {error}");
         // Opening a FIFO waits for a writer unless told not to, and the file may have become one since the walk.
-        let file =
-            fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.real).map_err(unreadable)?;
+        let file = fs::File::options()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(&self.real)
+            .map_err(unreadable)?;
         let mut content = Vec::new();
-        file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content).map_err(unreadable)?;
-        if content.len() > MAX_FILE_BYTES { Err(too_large()) } else { Ok(content) }
+        file.take(MAX_FILE_BYTES as u64 + 1)
+            .read_to_end(&mut content)
+            .map_err(unreadable)?;
+        if content.len() > MAX_FILE_BYTES {
+            Err(too_large())
+        } else {
+            Ok(content)
+        }
     }
 }
 
@@ -52,11 +61,17 @@ pub(crate) struct Walk {
 
 impl Walk {
     pub fn within(boundary: PathBuf) -> Self {
-        Self { boundary: Some(boundary), ..Self::default() }
+        Self {
+            boundary: Some(boundary),
+            ..Self::default()
+        }
     }
 
     pub fn whole_tree() -> Self {
-        Self { whole_tree: true, ..Self::default() }
+        Self {
+            whole_tree: true,
+            ..Self::default()
+        }
     }
 
     /// The manifests below `root`, in the order of their paths.
@@ -70,11 +85,18 @@ impl Walk {
 
     /// Like [`Self::search`], for a folder that need not exist.
     pub fn search_if_present(&mut self, root: &Path) -> Vec<Result<Located, Refusal>> {
-        if fs::symlink_metadata(root).is_err_and(|error| is_absent(&error)) { Vec::new() } else { self.search(root) }
+        if fs::symlink_metadata(root).is_err_and(|error| is_absent(&error)) {
+            Vec::new()
+        } else {
+            self.search(root)
+        }
     }
 
     /// Like [`Self::search`], but `root` may be one manifest, and it is an error if it cannot be reached.
-    pub fn search_file_or_folder(mut self, root: &Path) -> io::Result<Vec<Result<Located, Refusal>>> {
+    pub fn search_file_or_folder(
+        mut self,
+        root: &Path,
+    ) -> io::Result<Vec<Result<Located, Refusal>>> {
         let kind = fs::metadata(root)?.file_type();
         if kind.is_dir() {
             return Ok(self.search(root));
@@ -88,7 +110,10 @@ impl Walk {
             return;
         }
         if depth > MAX_DEPTH {
-            return self.refuse(path, format!("the folder lies more than {MAX_DEPTH} levels deep"));
+            return self.refuse(
+                path,
+                format!("the folder lies more than {MAX_DEPTH} levels deep"),
+            );
         }
         let entries = match self.list(&real) {
             Ok(entries) => entries,
@@ -100,10 +125,19 @@ impl Walk {
             if depth > 0 && !self.whole_tree {
                 return;
             }
-        } else if let Some((name, _)) = entries.iter().find(|(name, _)| name.eq_ignore_ascii_case(MANIFEST)) {
-            self.refuse(&path.join(name), format!("a manifest's name is `{MANIFEST}`, in that letter case"));
+        } else if let Some((name, _)) = entries
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(MANIFEST))
+        {
+            self.refuse(
+                &path.join(name),
+                format!("a manifest's name is `{MANIFEST}`, in that letter case"),
+            );
         }
-        for (name, kind) in entries.iter().filter(|(name, _)| name != ".git" && name != MANIFEST) {
+        for (name, kind) in entries
+            .iter()
+            .filter(|(name, _)| name != ".git" && name != MANIFEST)
+        {
             let (child, real_child) = (path.join(name), real.join(name));
             if kind.is_dir() {
                 self.folder(&child, real_child, depth + 1);
@@ -125,27 +159,49 @@ impl Walk {
         for entry in fs::read_dir(real).map_err(unreadable)? {
             self.entries += 1;
             if self.entries > MAX_FOLDER_ENTRIES {
-                return Err(format!("the search stopped here, after {MAX_FOLDER_ENTRIES} files and folders"));
+                return Err(format!(
+                    "the search stopped here, after {MAX_FOLDER_ENTRIES} files and folders"
+                ));
             }
-            entries.push(entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))).map_err(unreadable)?);
+            entries.push(
+                entry
+                    .and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))
+                    .map_err(unreadable)?,
+            );
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }
 
     fn manifest(&mut self, path: PathBuf, real: PathBuf, kind: FileType) {
-        match if kind.is_symlink() { self.follow(&real) } else { Ok((real, kind)) } {
+        match if kind.is_symlink() {
+            self.follow(&real)
+        } else {
+            Ok((real, kind))
+        } {
             Err(reason) => self.refuse(&path, reason),
-            Ok((_, kind)) if !kind.is_file() => self.refuse(&path, "it is not a regular file".to_owned()),
-            Ok(_) if path.to_str().is_none() => self.refuse(&path, "its path is not UTF-8".to_owned()),
-            Ok((real, _)) => self.outcomes.extend(self.seen.insert(real.clone()).then_some(Ok(Located { path, real }))),
+            Ok((_, kind)) if !kind.is_file() => {
+                self.refuse(&path, "it is not a regular file".to_owned())
+            }
+            Ok(_) if path.to_str().is_none() => {
+                self.refuse(&path, "its path is not UTF-8".to_owned())
+            }
+            Ok((real, _)) => self.outcomes.extend(
+                self.seen
+                    .insert(real.clone())
+                    .then_some(Ok(Located { path, real })),
+            ),
         }
     }
 
     fn follow(&self, path: &Path) -> Result<(PathBuf, FileType), String> {
         let unreachable = |error: io::Error| format!("cannot reach it: {error}");
         let real = fs::canonicalize(path).map_err(unreachable)?;
-        if self.boundary.as_ref().is_some_and(|boundary| !real.starts_with(boundary)) {
+        if self
+            .boundary
+            .as_ref()
+            .is_some_and(|boundary| !real.starts_with(boundary))
+        {
             return Err("it is a link that leaves the workspace".to_owned());
         }
         let kind = fs::metadata(&real).map_err(unreachable)?.file_type();
@@ -153,10 +209,14 @@ impl Walk {
     }
 
     fn refuse(&mut self, path: &Path, reason: String) {
-        self.outcomes.push(Err(Refusal::new(path.to_string_lossy(), reason)));
+        self.outcomes
+            .push(Err(Refusal::new(path.to_string_lossy(), reason)));
     }
 }
 
 pub(crate) fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
 }

@@ -23,7 +23,10 @@ impl Disk {
         let guard = tempfile::tempdir().unwrap();
         let root = guard.path().canonicalize().unwrap();
         fs::create_dir(root.join("ws")).unwrap();
-        Self { root, _guard: guard }
+        Self {
+            root,
+            _guard: guard,
+        }
     }
 
     fn path(&self, path: &str) -> PathBuf {
@@ -33,8 +36,11 @@ impl Disk {
     }
 
     fn skill(&self, folder: &str, settings: &str) {
-        fs::write(self.path(&format!("{folder}/SKILL.md")), format!("---\ndescription: {folder}\n{settings}\n---\n"))
-            .unwrap();
+        fs::write(
+            self.path(&format!("{folder}/SKILL.md")),
+            format!("---\ndescription: {folder}\n{settings}\n---\n"),
+        )
+        .unwrap();
     }
 
     fn link(&self, path: &str, target: impl AsRef<Path>) {
@@ -46,17 +52,37 @@ impl Disk {
     }
 
     fn catalog(&self, config: &str) -> Catalog {
-        local_catalog(&self.config(config), Some(&self.path("home")), &self.path("ws"))
+        local_catalog(
+            &self.config(config),
+            Some(&self.path("home")),
+            &self.path("ws"),
+        )
     }
 }
 
 fn names(catalog: &Catalog) -> Vec<&str> {
-    catalog.skills.iter().map(|listed| listed.skill.name.as_str()).collect()
+    catalog
+        .skills
+        .iter()
+        .map(|listed| listed.skill.name.as_str())
+        .collect()
 }
 
 fn decision(context: &Context, allow: &[Rule], call: &Call) -> Decision {
-    let entry = |rule: &Rule| Entry { decision: Decision::Allow, rule: rule.clone(), source: Source::Config };
-    decide(&Policy { context, rules: &[&RuleSet::new(allow.iter().map(entry))], ceilings: &[] }, call).decision
+    let entry = |rule: &Rule| Entry {
+        decision: Decision::Allow,
+        rule: rule.clone(),
+        source: Source::Config,
+    };
+    decide(
+        &Policy {
+            context,
+            rules: &[&RuleSet::new(allow.iter().map(entry))],
+            ceilings: &[],
+        },
+        call,
+    )
+    .decision
 }
 
 #[test]
@@ -72,13 +98,21 @@ fn each_level_shadows_the_ones_below() {
         "home/.claude/skills",
         "extra",
     ];
-    ranked.iter().for_each(|folder| disk.skill(&format!("{folder}/review"), ""));
+    ranked
+        .iter()
+        .for_each(|folder| disk.skill(&format!("{folder}/review"), ""));
     disk.skill("home/.github/skills/ignored", "");
     for (rank, folder) in ranked.iter().enumerate() {
         let catalog = disk.catalog("skills: { folders: [extra] }");
         assert_eq!(names(&catalog), ["review"]);
-        assert_eq!(catalog.skills[0].skill.description, format!("{folder}/review"));
-        assert_eq!((catalog.shadowed.len(), catalog.skills[0].shadows.len()), (8 - rank, 8 - rank));
+        assert_eq!(
+            catalog.skills[0].skill.description,
+            format!("{folder}/review")
+        );
+        assert_eq!(
+            (catalog.shadowed.len(), catalog.skills[0].shadows.len()),
+            (8 - rank, 8 - rank)
+        );
         fs::remove_dir_all(disk.path(&format!("{folder}/review"))).unwrap();
     }
     assert_eq!(disk.catalog("").skills[0].skill.level, Level::Bundled);
@@ -99,7 +133,9 @@ fn an_untrusted_skill_shadows_no_trusted_one() {
         trusts: &|_| false,
     });
     assert_eq!(catalog.find("review").unwrap().skill.level, Level::Bundled);
-    assert!(!catalog.find("own").unwrap().trusted && catalog.shadowed[0].reason.contains("untrusted"));
+    assert!(
+        !catalog.find("own").unwrap().trusted && catalog.shadowed[0].reason.contains("untrusted")
+    );
 }
 
 #[test]
@@ -110,7 +146,12 @@ fn an_agent_chooses_its_skills() {
     let with = |skills: &str| disk.catalog(&format!("agents: {{ main: {{ skills: {skills} }} }}"));
     assert_eq!(names(&with("true")), ["a", "b", "review"]);
     assert_eq!(names(&with("false")), [""; 0]);
-    assert_eq!(names(&with("[local, b, { name: c, description: d, instructions: i }]")), ["c", "b"]);
+    assert_eq!(
+        names(&with(
+            "[local, b, { name: c, description: d, instructions: i }]"
+        )),
+        ["c", "b"]
+    );
     let shadowing = with("[local, { name: a, description: d, instructions: i }]");
     assert_eq!(shadowing.find("a").unwrap().skill.level, Level::Config);
 }
@@ -120,21 +161,46 @@ fn a_name_that_no_skill_has_is_explained() {
     let disk = Disk::new();
     disk.skill("ws/.qwen/skills/pdf", "name: pdf-tools");
     let limited = disk.catalog("agents: { main: { skills: [pdf, review] } }");
-    let reasons: Vec<_> = limited.refused.iter().map(|refusal| &refusal.reason).collect();
-    assert_eq!(reasons, ["the agent `main` lists `pdf`, but no skill has that `name`"]);
+    let reasons: Vec<_> = limited
+        .refused
+        .iter()
+        .map(|refusal| &refusal.reason)
+        .collect();
+    assert_eq!(
+        reasons,
+        ["the agent `main` lists `pdf`, but no skill has that `name`"]
+    );
     let catalog = disk.catalog("");
-    assert!(catalog.find("/PDF-tools").unwrap_err().ends_with("did you mean `pdf-tools`?"));
-    assert!(catalog.find("other").unwrap_err().ends_with("read when the session opens"));
+    assert!(
+        catalog
+            .find("/PDF-tools")
+            .unwrap_err()
+            .ends_with("did you mean `pdf-tools`?")
+    );
+    assert!(
+        catalog
+            .find("other")
+            .unwrap_err()
+            .ends_with("read when the session opens")
+    );
 }
 
 #[test]
 fn a_mistyped_inline_entry_does_not_become_the_whole_shell() {
     let disk = Disk::new();
     for list in ["Bash (git *)", "Bash git *)", "Bash git *"] {
-        let inline = format!("{{ name: a, description: d, instructions: i, allowed-tools: '{list} Read' }}");
+        let inline =
+            format!("{{ name: a, description: d, instructions: i, allowed-tools: '{list} Read' }}");
         let config = disk.config(&format!("agents: {{ main: {{ skills: [{inline}] }} }}"));
-        let allow = find_skill(&config, None, &disk.path("ws"), "a").unwrap().rights.allow;
-        assert_eq!(allow.iter().map(Rule::text).collect::<Vec<_>>(), ["Read"], "{list}");
+        let allow = find_skill(&config, None, &disk.path("ws"), "a")
+            .unwrap()
+            .rights
+            .allow;
+        assert_eq!(
+            allow.iter().map(Rule::text).collect::<Vec<_>>(),
+            ["Read"],
+            "{list}"
+        );
     }
 }
 
@@ -144,13 +210,27 @@ fn a_folder_names_a_skill_unless_another_skill_has_that_name() {
     disk.skill("ws/.qwen/skills/one", "name: two");
     disk.skill("ws/.qwen/skills/two", "name: three");
     disk.skill("ws/.qwen/skills/bad", "context: [x]");
-    disk.skill("kit/skills/lint", "allowed-tools: Bash(${CLAUDE_PLUGIN_ROOT}/lint)");
-    let (config, workspace) = (disk.config("skills: { extensions: [kit] }"), disk.path("ws"));
+    disk.skill(
+        "kit/skills/lint",
+        "allowed-tools: Bash(${CLAUDE_PLUGIN_ROOT}/lint)",
+    );
+    let (config, workspace) = (
+        disk.config("skills: { extensions: [kit] }"),
+        disk.path("ws"),
+    );
     let find = |name| find_skill(&config, None, &workspace, name);
     assert_eq!(find("one").unwrap().skill.name, "two");
     assert_eq!(find("two").unwrap().skill.name, "two");
-    assert!(find("bad").unwrap_err().to_string().contains("bad/SKILL.md: line 3"));
-    assert_eq!(find("kit:lint").unwrap().rights.allow[0].text(), format!("Bash({}/kit/lint)", disk.root.display()));
+    assert!(
+        find("bad")
+            .unwrap_err()
+            .to_string()
+            .contains("bad/SKILL.md: line 3")
+    );
+    assert_eq!(
+        find("kit:lint").unwrap().rights.allow[0].text(),
+        format!("Bash({}/kit/lint)", disk.root.display())
+    );
 }
 
 #[test]
@@ -167,9 +247,22 @@ fn odd_files_are_reported_and_stop_nothing() {
     disk.link("ws/.qwen/skills/group/up", "..");
     disk.link("ws/.qwen/skills/loop", "loop");
     disk.link("ws/.qwen/skills/out", disk.path("outside"));
-    disk.link("ws/.qwen/skills/out-file/SKILL.md", disk.path("outside/SKILL.md"));
-    assert!(Command::new("mkfifo").arg(disk.path("ws/.qwen/skills/fifo/SKILL.md")).status().unwrap().success());
-    fs::write(disk.path("ws/.qwen/skills/huge/SKILL.md"), vec![b'a'; (1 << 20) + 1]).unwrap();
+    disk.link(
+        "ws/.qwen/skills/out-file/SKILL.md",
+        disk.path("outside/SKILL.md"),
+    );
+    assert!(
+        Command::new("mkfifo")
+            .arg(disk.path("ws/.qwen/skills/fifo/SKILL.md"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    fs::write(
+        disk.path("ws/.qwen/skills/huge/SKILL.md"),
+        vec![b'a'; (1 << 20) + 1],
+    )
+    .unwrap();
     fs::write(disk.path("ws/.qwen/skills/lower/skill.md"), "").unwrap();
 
     let catalog = disk.catalog("");
@@ -182,18 +275,36 @@ fn odd_files_are_reported_and_stop_nothing() {
         ("out", "leaves the workspace"),
         ("out-file/SKILL.md", "leaves the workspace"),
     ];
-    assert_eq!(catalog.refused.len(), expected.len(), "{:?}", catalog.refused);
+    assert_eq!(
+        catalog.refused.len(),
+        expected.len(),
+        "{:?}",
+        catalog.refused
+    );
     for (refusal, (path, cause)) in catalog.refused.iter().zip(expected) {
-        assert!(refusal.path == format!(".qwen/skills/{path}") && refusal.reason.contains(cause), "{refusal}");
+        assert!(
+            refusal.path == format!(".qwen/skills/{path}") && refusal.reason.contains(cause),
+            "{refusal}"
+        );
     }
-    assert_eq!(read_tree(&disk.path("ws"), &Config::default()).unwrap().skills.len(), 5);
+    assert_eq!(
+        read_tree(&disk.path("ws"), &Config::default())
+            .unwrap()
+            .skills
+            .len(),
+        5
+    );
 }
 
 #[test]
 fn a_project_is_bounded_in_bytes() {
     let disk = Disk::new();
     for number in 10..43 {
-        fs::write(disk.path(&format!("ws/.qwen/skills/{number}/SKILL.md")), vec![b'a'; 1 << 20]).unwrap();
+        fs::write(
+            disk.path(&format!("ws/.qwen/skills/{number}/SKILL.md")),
+            vec![b'a'; 1 << 20],
+        )
+        .unwrap();
     }
     let project = read_project(&disk.path("ws"));
     assert_eq!((project.files.len(), project.refused.len()), (32, 1));
@@ -215,15 +326,32 @@ fn a_clients_paths_must_be_manifests_in_a_skill_folder() {
         ".qwen/skills2/a/SKILL.md",
         ".qwen/skills/a\n/SKILL.md",
     ];
-    let files = good.iter().chain(&bad).map(|path| ProjectFile { path: path.to_string(), content: Vec::new() });
+    let files = good.iter().chain(&bad).map(|path| ProjectFile {
+        path: path.to_string(),
+        content: Vec::new(),
+    });
     let found = load_project(
-        ProjectFiles { files: files.collect(), refused: Vec::new() },
+        ProjectFiles {
+            files: files.collect(),
+            refused: Vec::new(),
+        },
         Path::new("/ws"),
         &Config::default(),
     );
-    let directories: Vec<_> = found.skills.iter().map(|skill| skill.directory.as_deref().unwrap()).collect();
+    let directories: Vec<_> = found
+        .skills
+        .iter()
+        .map(|skill| skill.directory.as_deref().unwrap())
+        .collect();
     assert_eq!(directories, ["/ws/.qwen/skills/b", "/ws/.claude/skills/a"]);
-    assert_eq!(found.refused.iter().map(|refusal| &*refusal.path).collect::<Vec<_>>(), bad);
+    assert_eq!(
+        found
+            .refused
+            .iter()
+            .map(|refusal| &*refusal.path)
+            .collect::<Vec<_>>(),
+        bad
+    );
 }
 
 #[test]
@@ -233,12 +361,26 @@ fn the_bundled_review_skill_can_only_look() {
     assert_eq!(review.skill.warnings, []);
     let mut context = Context::new("/ws");
     context.allow_reads = false;
-    let run =
-        |command: &str| decision(&context, &review.rights.allow, &Call::new("Bash", &json!({ "command": command })));
-    let commands = review.skill.body.split('`').filter(|text| text.starts_with("git ") || text.starts_with("gh "));
+    let run = |command: &str| {
+        decision(
+            &context,
+            &review.rights.allow,
+            &Call::new("Bash", &json!({ "command": command })),
+        )
+    };
+    let commands = review
+        .skill
+        .body
+        .split('`')
+        .filter(|text| text.starts_with("git ") || text.starts_with("gh "));
     assert_eq!(commands.map(run).collect::<Vec<_>>(), [Decision::Allow; 8]);
-    for command in ["git diff --output=x", "git diff HEAD --ext-diff", "git diff > x", "gh pr view --web", "git commit"]
-    {
+    for command in [
+        "git diff --output=x",
+        "git diff HEAD --ext-diff",
+        "git diff > x",
+        "gh pr view --web",
+        "git commit",
+    ] {
         assert_eq!(run(command), Decision::Ask, "{command}");
     }
 }

@@ -26,7 +26,9 @@ impl Keys {
     }
 
     pub fn of(tenant: &str) -> Self {
-        Self { prefix: format!("{FORMAT}:{{{}}}:", utf8_percent_encode(tenant, ESCAPED)) }
+        Self {
+            prefix: format!("{FORMAT}:{{{}}}:", utf8_percent_encode(tenant, ESCAPED)),
+        }
     }
 
     /// Policy: the tenant's stored rules and approved digests.
@@ -107,14 +109,22 @@ impl Keys {
     /// session, so it extends their time to live. It never reads or writes their values.
     pub fn kept_by_session(&self, instance: &str, project_skills: &str) -> Vec<String> {
         let manifests = (!project_skills.is_empty()).then(|| self.project_skills(project_skills));
-        [self.event_head(instance), self.events(instance), self.clients(instance)]
-            .into_iter()
-            .chain(manifests)
-            .collect()
+        [
+            self.event_head(instance),
+            self.events(instance),
+            self.clients(instance),
+        ]
+        .into_iter()
+        .chain(manifests)
+        .collect()
     }
 
     fn named(&self, kind: &str, name: &str) -> String {
-        format!("{}{kind}:{}", self.prefix, utf8_percent_encode(name, ESCAPED))
+        format!(
+            "{}{kind}:{}",
+            self.prefix,
+            utf8_percent_encode(name, ESCAPED)
+        )
     }
 }
 
@@ -145,6 +155,9 @@ mod tests {
 
     #[test]
     fn names_cannot_leave_their_part_of_a_key() {
-        assert_eq!(Keys::of("a}:session:{b").session("c:d %"), "sg1:{a%7D%3Asession%3A%7Bb}:session:c%3Ad%20%25");
+        assert_eq!(
+            Keys::of("a}:session:{b").session("c:d %"),
+            "sg1:{a%7D%3Asession%3A%7Bb}:session:c%3Ad%20%25"
+        );
     }
 }

@@ -41,3 +41,9 @@ impl std::fmt::Display for Backend {
         }
     }
 }
+
+impl From<StoreError> for skillgate_wire::Fault {
+    fn from(error: StoreError) -> Self {
+        Self::unavailable(error.to_string())
+    }
+}

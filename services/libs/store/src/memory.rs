@@ -25,7 +25,10 @@ impl Memory {
     pub fn put(&self, key: String, value: Arc<[u8]>, ttl: Duration) {
         let now = Instant::now();
         let mut values = self.0.lock();
-        if values.swept_at.is_none_or(|swept_at| now - swept_at > SWEEP_INTERVAL) {
+        if values
+            .swept_at
+            .is_none_or(|swept_at| now - swept_at > SWEEP_INTERVAL)
+        {
             values.by_key.retain(|_, (_, expires_at)| *expires_at > now);
             values.swept_at = Some(now);
         }
@@ -41,7 +44,13 @@ impl Memory {
     /// Sets a live value's time to live, as `PEXPIRE` does.
     pub fn renew(&self, key: &str, ttl: Duration) {
         let now = Instant::now();
-        if let Some((_, expires_at)) = self.0.lock().by_key.get_mut(key).filter(|(_, expires_at)| *expires_at > now) {
+        if let Some((_, expires_at)) = self
+            .0
+            .lock()
+            .by_key
+            .get_mut(key)
+            .filter(|(_, expires_at)| *expires_at > now)
+        {
             *expires_at = now + ttl;
         }
     }

@@ -40,9 +40,14 @@ impl Telemetry {
     /// Call it once, inside a Tokio runtime. `service` is the name to use if the environment gives none.
     pub fn start(service: &'static str, format: Format) -> Result<Self, StartError> {
         let resource = export::resource(service);
-        let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(metrics::reader()?);
+        let mut meters = SdkMeterProvider::builder()
+            .with_resource(resource.clone())
+            .with_reader(metrics::reader()?);
         let mut problems = Vec::new();
-        if let Some(exporter) = export::metrics().map_err(|problem| problems.push(problem)).unwrap_or_default() {
+        if let Some(exporter) = export::metrics()
+            .map_err(|problem| problems.push(problem))
+            .unwrap_or_default()
+        {
             meters = meters.with_periodic_exporter(exporter);
         }
         let meters = meters.build();
@@ -50,7 +55,9 @@ impl Telemetry {
         metrics::announce();
 
         let traces = SdkTracerProvider::builder().with_resource(resource);
-        let exporter = export::spans().map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let exporter = export::spans()
+            .map_err(|problem| problems.push(problem))
+            .unwrap_or_default();
         let is_exported = exporter.is_some();
         let traces = match (exporter, format) {
             (Some(exporter), _) => Some(traces.with_batch_exporter(exporter).build()),
@@ -63,22 +70,36 @@ impl Telemetry {
             None => start_log(LevelFilter::INFO)?,
         }
         // The variables may be meant for another program, so they never keep a service from starting.
-        problems.iter().for_each(|problem| tracing::warn!(problem, "some telemetry is not exported"));
+        problems
+            .iter()
+            .for_each(|problem| tracing::warn!(problem, "some telemetry is not exported"));
         Ok(Self { traces, meters })
     }
 }
 
 /// Sends the log to standard error as text, from `level` up unless `SKILLGATE_LOG` says otherwise.
 pub fn start_log(level: LevelFilter) -> Result<(), StartError> {
-    let log = tracing_subscriber::registry().with(log::filter(level)?).with(log::layer(Format::Text));
+    let log = tracing_subscriber::registry()
+        .with(log::filter(level)?)
+        .with(log::layer(Format::Text));
     log.try_init().map_err(StartError::library)
 }
 
-fn trace_and_log(traces: &SdkTracerProvider, is_exported: bool, format: Format) -> Result<(), StartError> {
-    let finest = if is_exported { LevelFilter::DEBUG } else { LevelFilter::INFO };
+fn trace_and_log(
+    traces: &SdkTracerProvider,
+    is_exported: bool,
+    format: Format,
+) -> Result<(), StartError> {
+    let finest = if is_exported {
+        LevelFilter::DEBUG
+    } else {
+        LevelFilter::INFO
+    };
     // Libraries' spans and all events stay out of traces, since they may hold users' text.
     let own_spans = filter_fn(move |callsite| {
-        callsite.is_span() && callsite.target().starts_with("skillgate") && *callsite.level() <= finest
+        callsite.is_span()
+            && callsite.target().starts_with("skillgate")
+            && *callsite.level() <= finest
     });
     let spans = tracing_opentelemetry::layer()
         .with_tracer(traces.tracer("skillgate"))
@@ -89,7 +110,11 @@ fn trace_and_log(traces: &SdkTracerProvider, is_exported: bool, format: Format) 
         .with_filter(own_spans.with_max_level_hint(finest));
     let lines = log::layer(format).with_filter(log::filter(LevelFilter::INFO)?);
     propagation::switch_on(is_exported);
-    tracing_subscriber::registry().with(spans).with(lines).try_init().map_err(StartError::library)
+    tracing_subscriber::registry()
+        .with(spans)
+        .with(lines)
+        .try_init()
+        .map_err(StartError::library)
 }
 
 impl Drop for Telemetry {
@@ -101,4 +126,14 @@ impl Drop for Telemetry {
         std::thread::spawn(move || (meters.shutdown(), drop(also_done)));
         finished.recv_timeout(FLUSH_DEADLINE).ok();
     }
+}
+
+pub fn off(bit: u32) -> bool {
+    static OFF: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+        std::env::var("TRICKS_OFF")
+            .ok()
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(0)
+    });
+    *OFF & bit != 0
 }

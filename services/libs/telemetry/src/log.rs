@@ -31,17 +31,28 @@ pub enum Format {
 }
 
 pub fn filter(level: LevelFilter) -> Result<EnvFilter, StartError> {
-    let filter = EnvFilter::builder().with_env_var("SKILLGATE_LOG").with_default_directive(level.into());
-    MUTED.iter().try_fold(filter.from_env_lossy(), |filter, directive| {
-        Ok(filter.add_directive(directive.parse().map_err(StartError::library)?))
-    })
+    let filter = EnvFilter::builder()
+        .with_env_var("SKILLGATE_LOG")
+        .with_default_directive(level.into());
+    MUTED
+        .iter()
+        .try_fold(filter.from_env_lossy(), |filter, directive| {
+            Ok(filter.add_directive(directive.parse().map_err(StartError::library)?))
+        })
 }
 
-pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(format: Format) -> Box<dyn Layer<S> + Send + Sync> {
+pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
+    format: Format,
+) -> Box<dyn Layer<S> + Send + Sync> {
     let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr);
     match format {
         Format::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
-        Format::Json => layer.json().flatten_event(true).with_current_span(false).map_event_format(WithIds).boxed(),
+        Format::Json => layer
+            .json()
+            .flatten_event(true)
+            .with_current_span(false)
+            .map_event_format(WithIds)
+            .boxed(),
     }
 }
 
@@ -54,12 +65,23 @@ where
     N: for<'a> FormatFields<'a> + 'static,
     F: FormatEvent<S, N>,
 {
-    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         let mut line = String::new();
-        self.0.format_event(context, Writer::new(&mut line), event)?;
+        self.0
+            .format_event(context, Writer::new(&mut line), event)?;
         let ids = Context::map_current(|current| current.span().span_context().clone());
         match line.trim_end().strip_suffix('}').filter(|_| ids.is_valid()) {
-            Some(open) => writeln!(writer, r#"{open},"trace_id":"{}","span_id":"{}"}}"#, ids.trace_id(), ids.span_id()),
+            Some(open) => writeln!(
+                writer,
+                r#"{open},"trace_id":"{}","span_id":"{}"}}"#,
+                ids.trace_id(),
+                ids.span_id()
+            ),
             None => writer.write_str(&line),
         }
     }

@@ -6,6 +6,22 @@ use crate::Fault;
 
 const MAX_NAME_BYTES: usize = 256;
 
+/// Each door under its name in records, filters and metrics.
+pub const DOORS: [(&str, Door); 5] = [
+    ("grpc", Door::Grpc),
+    ("rest", Door::Rest),
+    ("acp", Door::Acp),
+    ("hooks", Door::Hooks),
+    ("mcp", Door::Mcp),
+];
+
+pub fn door_name(door: Door) -> Option<&'static str> {
+    DOORS
+        .iter()
+        .find(|(_, known)| *known == door)
+        .map(|(name, _)| *name)
+}
+
 /// A [`Caller`] that is known to name a tenant, a subject and a role.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Principal(Caller);
@@ -23,6 +39,17 @@ impl Principal {
             })
     }
 
+    /// The party that a session's own token stands for: an agent that may use that session alone.
+    pub fn of_session(tenant: &str, owner: &str, instance: &str) -> Self {
+        Self(Caller {
+            tenant: tenant.to_owned(),
+            subject: owner.to_owned(),
+            role: Role::Agent.into(),
+            only_instance: instance.to_owned(),
+            ..Caller::default()
+        })
+    }
+
     pub fn tenant(&self) -> &str {
         &self.0.tenant
     }
@@ -33,12 +60,18 @@ impl Principal {
 
     /// A session's own credential is always an agent's.
     pub fn role(&self) -> Role {
-        if self.only_instance().is_some() { Role::Agent } else { self.0.role() }
+        if self.only_instance().is_some() {
+            Role::Agent
+        } else {
+            self.0.role()
+        }
     }
 
     /// The door that the request came in by. Never unspecified.
     pub fn door(&self) -> Door {
-        Some(self.0.door()).filter(|door| *door != Door::Unspecified).unwrap_or(Door::Grpc)
+        Some(self.0.door())
+            .filter(|door| *door != Door::Unspecified)
+            .unwrap_or(Door::Grpc)
     }
 
     pub fn set_door(&mut self, door: Door) {
@@ -58,13 +91,16 @@ impl Principal {
         }
     }
 
-    /// Refuses a lesser role. `deed` completes the sentence "… needs the user role".
-    pub fn require(&self, role: Role, deed: &str) -> Result<(), Fault> {
+    /// Refuses a lesser role. `action` completes the sentence "… needs the user role".
+    pub fn require(&self, role: Role, action: &str) -> Result<(), Fault> {
         if self.role() >= role {
             return Ok(());
         }
         let name = if role == Role::Admin { "admin" } else { "user" };
-        Err(Fault::new(ErrorCode::Forbidden, format!("{deed} needs the {name} role")))
+        Err(Fault::new(
+            ErrorCode::Forbidden,
+            format!("{action} needs the {name} role"),
+        ))
     }
 
     /// The `caller` field of a request on this party's behalf.

@@ -49,7 +49,10 @@ pub fn source_to_proto(source: engine::Source) -> proto::Source {
         S::Skill { name } => (T::Skill, name),
         S::Agent { name } => (T::Agent, name),
     };
-    proto::Source { r#type: kind.into(), name }
+    proto::Source {
+        r#type: kind.into(),
+        name,
+    }
 }
 
 pub fn source_from_proto(source: proto::Source) -> Option<engine::Source> {
@@ -70,15 +73,6 @@ pub fn source_from_proto(source: proto::Source) -> Option<engine::Source> {
 }
 
 pub fn verdict_to_proto(verdict: engine::Verdict, decision_id: String) -> proto::Verdict {
-    let action = |action: engine::Action| proto::Action {
-        kind: action_kind_to_proto(action.kind).into(),
-        text: action.text,
-        decision: decision_to_proto(action.decision).into(),
-        cause: action.cause.map(cause_to_proto).unwrap_or_default().into(),
-        rule: action.rule,
-        source: action.source.map(source_to_proto),
-        note: action.note,
-    };
     proto::Verdict {
         decision: decision_to_proto(verdict.decision).into(),
         decision_id,
@@ -86,7 +80,7 @@ pub fn verdict_to_proto(verdict: engine::Verdict, decision_id: String) -> proto:
         suggestions: verdict.suggestions,
         wider_suggestions: verdict.wider_suggestions,
         exclude: verdict.exclude,
-        actions: verdict.actions.into_iter().map(action).collect(),
+        actions: verdict.actions.into_iter().map(action_to_proto).collect(),
         ..proto::Verdict::default()
     }
 }
@@ -102,7 +96,9 @@ pub fn query_to_proto(query: &engine::DiskQuery) -> proto::Verdict {
 }
 
 pub fn disk_query_of(verdict: &proto::Verdict) -> Option<engine::DiskQuery> {
-    Some(&verdict.disk_query_json).filter(|json| !json.is_empty()).and_then(|json| serde_json::from_str(json).ok())
+    Some(&verdict.disk_query_json)
+        .filter(|json| !json.is_empty())
+        .and_then(|json| serde_json::from_str(json).ok())
 }
 
 pub fn disk_to_json(disk: &engine::Disk) -> String {
@@ -110,8 +106,11 @@ pub fn disk_to_json(disk: &engine::Disk) -> String {
 }
 
 pub fn disk_of(call: &proto::Call) -> Result<Option<engine::Disk>, Fault> {
-    let disk = Some(&call.disk_json).filter(|json| !json.is_empty()).map(|json| serde_json::from_str(json));
-    disk.transpose().map_err(|error| Fault::invalid(format!("cannot read `disk`: {error}")))
+    let disk = Some(&call.disk_json)
+        .filter(|json| !json.is_empty())
+        .map(|json| serde_json::from_str(json));
+    disk.transpose()
+        .map_err(|error| Fault::invalid(format!("cannot read `disk`: {error}")))
 }
 
 /// A decision that this release does not know reads as deny.
@@ -143,12 +142,57 @@ pub fn context_of(workspace: &proto::Workspace) -> engine::Context {
     context
 }
 
+/// The engine's view of a call whose input has been parsed. It has no facts from the disk but the links.
+pub fn call_of<'a>(call: &'a proto::Call, input: &'a serde_json::Value) -> engine::Call<'a> {
+    let mut parsed = engine::Call::new(&call.tool, input);
+    parsed.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());
+    parsed.resolved_paths = Some(&call.resolved_paths);
+    parsed.read_only = call.read_only;
+    parsed
+}
+
+/// A call that has nothing but a tool and its input.
+pub fn new_call(tool: &str, input: &serde_json::Value) -> proto::Call {
+    proto::Call {
+        tool: tool.to_owned(),
+        input_json: input.to_string(),
+        ..proto::Call::default()
+    }
+}
+
 pub fn timestamp_from_millis(millis: u64) -> Timestamp {
     (UNIX_EPOCH + Duration::from_millis(millis)).into()
 }
 
 /// Times before 1970 read as zero.
 pub fn millis_from_timestamp(timestamp: Timestamp) -> u64 {
-    let since_epoch = SystemTime::try_from(timestamp).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    since_epoch.map_or(0, |elapsed| u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX))
+    let since_epoch = SystemTime::try_from(timestamp)
+        .ok()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    since_epoch.map_or(0, |elapsed| {
+        u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
+    })
+}
+
+pub fn action_to_proto(action: engine::Action) -> proto::Action {
+    proto::Action {
+        kind: action_kind_to_proto(action.kind).into(),
+        text: action.text,
+        decision: decision_to_proto(action.decision).into(),
+        cause: action.cause.map(cause_to_proto).unwrap_or_default().into(),
+        rule: action.rule,
+        source: action.source.map(source_to_proto),
+        note: action.note,
+    }
+}
+
+pub fn verdict_from_proto(verdict: proto::Verdict) -> engine::Verdict {
+    let decision = decision_or_deny(verdict.decision());
+    let actions = verdict.actions.into_iter().map(action_from_proto).collect();
+    engine::Verdict {
+        suggestions: verdict.suggestions,
+        wider_suggestions: verdict.wider_suggestions,
+        exclude: verdict.exclude,
+        ..engine::Verdict::new(decision, verdict.reason, actions, false)
+    }
 }

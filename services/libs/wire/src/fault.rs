@@ -25,20 +25,40 @@ impl Fault {
         let mut message = message.into();
         if message.len() > MAX_MESSAGE_BYTES {
             let kept = MAX_MESSAGE_BYTES / 2 - 4;
-            let middle = message.floor_char_boundary(kept)..message.ceil_char_boundary(message.len() - kept);
+            let middle =
+                message.floor_char_boundary(kept)..message.ceil_char_boundary(message.len() - kept);
             message.replace_range(middle, " … ");
         }
-        Self { code, message, details: None }
+        Self {
+            code,
+            message,
+            details: None,
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::InvalidRequest, message)
     }
 
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Unavailable, message)
+    }
+
+    /// A fault in Skillgate itself.
+    pub fn internal(cause: impl ToString) -> Self {
+        Self::new(ErrorCode::Unspecified, cause.to_string())
+    }
+
     pub fn session_not_found(id: &str) -> Self {
-        let details = || ErrorDetails { session_id: id.to_owned(), ..ErrorDetails::default() };
-        Self::new(ErrorCode::SessionNotFound, format!("no session `{id}`: it is unknown, closed or expired"))
-            .with((id.len() <= MAX_MESSAGE_BYTES).then(details))
+        let details = || ErrorDetails {
+            session_id: id.to_owned(),
+            ..ErrorDetails::default()
+        };
+        Self::new(
+            ErrorCode::SessionNotFound,
+            format!("no session `{id}`: it is unknown, closed or expired"),
+        )
+        .with((id.len() <= MAX_MESSAGE_BYTES).then(details))
     }
 
     /// `scope` is one of those that [`ErrorDetails`] names.
@@ -53,12 +73,20 @@ impl Fault {
 
     /// `key` names the limit in the configuration.
     pub fn tenant_limit(key: &str, limit: usize) -> Self {
-        let message = format!("the tenant's limit on `{key}` is {limit}; its operator sets that under `limits`");
-        Self { code: ErrorCode::TenantLimitExceeded, ..Self::too_many_sessions(key, limit, message) }
+        let message = format!(
+            "the tenant's limit on `{key}` is {limit}; its operator sets that under `limits`"
+        );
+        Self {
+            code: ErrorCode::TenantLimitExceeded,
+            ..Self::too_many_sessions(key, limit, message)
+        }
     }
 
     fn with(self, details: Option<ErrorDetails>) -> Self {
-        Self { details: details.map(Box::new), ..self }
+        Self {
+            details: details.map(Box::new),
+            ..self
+        }
     }
 
     /// Refuses a `count` of `things` above `limit`.
@@ -66,18 +94,15 @@ impl Fault {
         if count <= limit {
             return Ok(());
         }
-        Err(Self::new(ErrorCode::LimitExceeded, format!("{count} {things} is over the limit of {limit}")))
+        Err(Self::new(
+            ErrorCode::LimitExceeded,
+            format!("{count} {things} is over the limit of {limit}"),
+        ))
     }
 
     /// The code that a Skillgate service put on a status. Transport failures have none.
-    pub(crate) fn code_of(status: &Status) -> Option<ErrorCode> {
+    pub fn code_of(status: &Status) -> Option<ErrorCode> {
         ErrorCode::from_str_name(status.metadata().get(CODE_METADATA)?.to_str().ok()?)
-    }
-}
-
-impl From<skillgate_store::StoreError> for Fault {
-    fn from(error: skillgate_store::StoreError) -> Self {
-        Self::new(ErrorCode::Unavailable, error.to_string())
     }
 }
 
@@ -86,9 +111,13 @@ impl From<Fault> for Status {
         use ErrorCode as E;
         let code = match fault.code {
             E::Unspecified => Code::Internal,
-            E::InvalidRequest | E::InvalidRule | E::InvalidSkill | E::LimitExceeded => Code::InvalidArgument,
+            E::InvalidRequest | E::InvalidRule | E::InvalidSkill | E::LimitExceeded => {
+                Code::InvalidArgument
+            }
             E::Unauthorized => Code::Unauthenticated,
-            E::Forbidden | E::SkillNotInvocable | E::NestedFork | E::ModeNotAllowed => Code::PermissionDenied,
+            E::Forbidden | E::SkillNotInvocable | E::NestedFork | E::ModeNotAllowed => {
+                Code::PermissionDenied
+            }
             E::DeniedByPolicy | E::ApprovalRequired => Code::PermissionDenied,
             E::SessionNotFound | E::GrantNotFound | E::SkillNotFound => Code::NotFound,
             E::SessionExists => Code::AlreadyExists,
@@ -98,9 +127,15 @@ impl From<Fault> for Status {
             E::Timeout => Code::DeadlineExceeded,
         };
         let mut status = Self::new(code, fault.message);
-        status.metadata_mut().insert(CODE_METADATA, MetadataValue::from_static(fault.code.as_str_name()));
+        status.metadata_mut().insert(
+            CODE_METADATA,
+            MetadataValue::from_static(fault.code.as_str_name()),
+        );
         if let Some(details) = fault.details {
-            status.metadata_mut().insert_bin(DETAILS_METADATA, MetadataValue::from_bytes(&details.encode_to_vec()));
+            status.metadata_mut().insert_bin(
+                DETAILS_METADATA,
+                MetadataValue::from_bytes(&details.encode_to_vec()),
+            );
         }
         status
     }
@@ -108,15 +143,25 @@ impl From<Fault> for Status {
 
 impl From<Status> for Fault {
     fn from(status: Status) -> Self {
-        let details = status.metadata().get_bin(DETAILS_METADATA).and_then(|value| value.to_bytes().ok());
-        Self::new(Self::code_of(&status).unwrap_or(ErrorCode::Unavailable), status.message())
-            .with(details.and_then(|bytes| ErrorDetails::decode(bytes).ok()))
+        let details = status
+            .metadata()
+            .get_bin(DETAILS_METADATA)
+            .and_then(|value| value.to_bytes().ok());
+        Self::new(
+            Self::code_of(&status).unwrap_or(ErrorCode::Unavailable),
+            status.message(),
+        )
+        .with(details.and_then(|bytes| ErrorDetails::decode(bytes).ok()))
     }
 }
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        Self { code: fault.code.into(), message: fault.message, details: fault.details.map(|details| *details) }
+        Self {
+            code: fault.code.into(),
+            message: fault.message,
+            details: fault.details.map(|details| *details),
+        }
     }
 }
 

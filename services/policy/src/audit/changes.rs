@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use skillgate_engine::{Mode, Source, quote};
-use skillgate_proto::policy::v1::{Change, ChangedRule, Decision, DecisionRecord, Event, Rules, SkillDigest};
+use skillgate_proto::{
+    policy::v1::{Change, ChangedRule, Decision, DecisionRecord, Event, Rules, SkillDigest},
+    stored::{StoredGrant, StoredSession, StoredTenant},
+};
 use skillgate_wire::{Principal, convert};
 
 use super::{Author, mask, recorded};
-use crate::state::{
-    Tenant, source_of,
-    stored::{StoredGrant, StoredSession, StoredTenant},
-};
+use crate::state::{Tenant, source_of};
 
 /// In each list of a record. The rest are counted.
 const LISTED_RULES: usize = 100;
@@ -20,7 +20,11 @@ const NAMED_RULES: usize = 3;
 pub fn of_new_session(who: &Principal, tenant: &Tenant, session: &StoredSession) -> Vec<Vec<u8>> {
     let configured = tenant.operator.config.approval_mode.min(tenant.max_mode);
     let mode = convert::mode_to_proto(configured).into();
-    let plain = StoredSession { mode, tools: session.tools.clone(), ..StoredSession::default() };
+    let plain = StoredSession {
+        mode,
+        tools: session.tools.clone(),
+        ..StoredSession::default()
+    };
     of_session(Author::new(who, tenant), &plain, session, configured, 0)
 }
 
@@ -33,46 +37,104 @@ pub fn of_session(
     now: u64,
 ) -> Vec<Vec<u8>> {
     let mut records = Vec::new();
-    let mut push = |deed: &str, change: Change, record: DecisionRecord| {
-        let change = Change { owner: new.subject.clone(), ..change };
-        records.push(author.sign(deed, change, DecisionRecord { session_id: new.id.clone(), ..record }));
+    let mut push = |action: &str, change: Change, record: DecisionRecord| {
+        let change = Change {
+            owner: new.subject.clone(),
+            ..change
+        };
+        records.push(author.sign(
+            action,
+            change,
+            DecisionRecord {
+                session_id: new.id.clone(),
+                ..record
+            },
+        ));
     };
 
     if let Some(mode) = convert::mode_from_proto(new.mode()).filter(|_| new.mode != old.mode) {
-        let change = Change { previous_mode: convert::mode_to_proto(previous_mode).into(), ..event(Event::ModeSet) };
-        let record = DecisionRecord { mode: new.mode, ..DecisionRecord::default() };
-        push(&format!("set the mode to {mode}; it was {previous_mode}"), change, record);
+        let change = Change {
+            previous_mode: convert::mode_to_proto(previous_mode).into(),
+            ..event(Event::ModeSet)
+        };
+        let record = DecisionRecord {
+            mode: new.mode,
+            ..DecisionRecord::default()
+        };
+        push(
+            &format!("set the mode to {mode}; it was {previous_mode}"),
+            change,
+            record,
+        );
     }
 
     let (before, after) = (rules_of(old), rules_of(new));
-    for source in before.keys().filter(|source| !after.contains_key(source)).chain(after.keys()) {
-        if let Some((deed, change)) = rules_changed(source, before.get(source).copied(), after.get(source).copied()) {
-            push(&deed, change, DecisionRecord::default());
+    for source in before
+        .keys()
+        .filter(|source| !after.contains_key(source))
+        .chain(after.keys())
+    {
+        if let Some((action, change)) = rules_changed(
+            source,
+            before.get(source).copied(),
+            after.get(source).copied(),
+        ) {
+            push(&action, change, DecisionRecord::default());
         }
     }
     if let Some(declared) = new.tools.as_ref().filter(|_| old.tools != new.tools) {
-        let names = declared.tools.iter().map(|tool| recorded(&tool.name, mask::word).into_owned());
-        let deed = format!("declared the session's tools: {}", named(names));
-        push(&deed, event(Event::ToolsDeclared), DecisionRecord::default());
+        let names = declared
+            .tools
+            .iter()
+            .map(|tool| recorded(&tool.name, mask::word).into_owned());
+        let action = format!("declared the session's tools: {}", named(names));
+        push(
+            &action,
+            event(Event::ToolsDeclared),
+            DecisionRecord::default(),
+        );
     }
 
     for (happening, session, other) in [(Event::Revoked, old, new), (Event::Granted, new, old)] {
         for (source, rules) in rights_beyond(session, other, happening, now) {
-            let skill = if let Source::Skill { name } = &source { session.skill(name) } else { None };
-            let skill = skill.map(|it| SkillDigest { name: it.origin.name.clone(), digest: it.origin.digest.clone() });
+            let skill = if let Source::Skill { name } = &source {
+                session.skill(name)
+            } else {
+                None
+            };
+            let skill = skill.map(|it| SkillDigest {
+                name: it.origin().name.clone(),
+                digest: it.origin().digest.clone(),
+            });
             let (listed, omitted) = listed(rules);
             let what = rules_named(&listed, omitted);
-            let deed = match (happening, &skill) {
+            let action = match (happening, &skill) {
                 (Event::Granted, None) => format!("granted {what}"),
                 (Event::Granted, Some(_)) => format!("invoked {source}, which adds {what}"),
                 (_, None) => format!("revoked {what}"),
                 (_, Some(_)) => format!("revoked {what} of {source}"),
             };
-            let (added, removed) =
-                if happening == Event::Granted { (listed, Vec::new()) } else { (Vec::new(), listed) };
+            let (added, removed) = if happening == Event::Granted {
+                (listed, Vec::new())
+            } else {
+                (Vec::new(), listed)
+            };
             let source = Some(convert::source_to_proto(source));
-            let record = DecisionRecord { skills: skill.into_iter().collect(), ..DecisionRecord::default() };
-            push(&deed, Change { source, added, removed, omitted, ..event(happening) }, record);
+            let record = DecisionRecord {
+                skills: skill.into_iter().collect(),
+                ..DecisionRecord::default()
+            };
+            push(
+                &action,
+                Change {
+                    source,
+                    added,
+                    removed,
+                    omitted,
+                    ..event(happening)
+                },
+                record,
+            );
         }
     }
     records
@@ -82,28 +144,52 @@ pub fn of_tenant(author: Author<'_>, old: &StoredTenant, new: &StoredTenant) -> 
     let mut records = Vec::new();
     if old.revision != new.revision {
         let source = Some(convert::source_to_proto(Source::Tenant));
-        let same =
-            || ("stored the tenant's rules as they were".to_owned(), Change { source, ..event(Event::RulesChanged) });
-        let (deed, change) =
-            rules_changed(&Source::Tenant, old.rules.as_ref(), new.rules.as_ref()).unwrap_or_else(same);
-        records.push(author.sign(&deed, change, DecisionRecord::default()));
+        let same = || {
+            (
+                "stored the tenant's rules as they were".to_owned(),
+                Change {
+                    source,
+                    ..event(Event::RulesChanged)
+                },
+            )
+        };
+        let (action, change) =
+            rules_changed(&Source::Tenant, old.rules.as_ref(), new.rules.as_ref())
+                .unwrap_or_else(same);
+        records.push(author.sign(&action, change, DecisionRecord::default()));
     }
-    for (happening, verb, tenant, other) in
-        [(Event::DigestWithdrawn, "withdrew", old, new), (Event::DigestApproved, "approved", new, old)]
-    {
-        for digest in
-            tenant.approved_digests.iter().filter(|digest| other.approved_digests.binary_search(digest).is_err())
+    for (happening, verb, tenant, other) in [
+        (Event::DigestWithdrawn, "withdrew", old, new),
+        (Event::DigestApproved, "approved", new, old),
+    ] {
+        for digest in tenant
+            .approved_digests
+            .iter()
+            .filter(|digest| other.approved_digests.binary_search(digest).is_err())
         {
-            let skills = vec![SkillDigest { name: String::new(), digest: digest.clone() }];
-            let record = DecisionRecord { skills, ..DecisionRecord::default() };
-            records.push(author.sign(&format!("{verb} the skill digest {digest}"), event(happening), record));
+            let skills = vec![SkillDigest {
+                name: String::new(),
+                digest: digest.clone(),
+            }];
+            let record = DecisionRecord {
+                skills,
+                ..DecisionRecord::default()
+            };
+            records.push(author.sign(
+                &format!("{verb} the skill digest {digest}"),
+                event(happening),
+                record,
+            ));
         }
     }
     records
 }
 
 pub(super) fn event(event: Event) -> Change {
-    Change { event: event.into(), ..Change::default() }
+    Change {
+        event: event.into(),
+        ..Change::default()
+    }
 }
 
 /// The grants and skills' denials that `session` has and `other` lacks. A new expiry is a grant, and no revoke.
@@ -114,26 +200,47 @@ fn rights_beyond(
     now: u64,
 ) -> BTreeMap<Source, Vec<ChangedRule>> {
     fn identity(grant: &StoredGrant, happening: Event) -> (&str, Option<u64>) {
-        (&grant.id, grant.expires_at.filter(|_| happening == Event::Granted))
+        (
+            &grant.id,
+            grant.expires_at.filter(|_| happening == Event::Granted),
+        )
     }
     let mut rights = BTreeMap::<_, Vec<_>>::new();
-    let known: HashSet<_> = other.grants.iter().map(|grant| identity(grant, happening)).collect();
-    for grant in
-        session.grants.iter().filter(|grant| grant.is_live(now) && !known.contains(&identity(grant, happening)))
+    let known: HashSet<_> = other
+        .grants
+        .iter()
+        .map(|grant| identity(grant, happening))
+        .collect();
+    for grant in session
+        .grants
+        .iter()
+        .filter(|grant| grant.is_live(now) && !known.contains(&identity(grant, happening)))
     {
         let expires_at = grant.expires_at.map(convert::timestamp_from_millis);
-        let changed = ChangedRule { grant_id: grant.id.clone(), expires_at, ..changed(Decision::Allow, &grant.rule) };
+        let changed = ChangedRule {
+            grant_id: grant.id.clone(),
+            expires_at,
+            ..changed(Decision::Allow, &grant.rule)
+        };
         if let Some(grantor) = &grant.grantor {
             rights.entry(source_of(grantor)).or_default().push(changed);
         }
     }
     for skill in &session.skills {
-        let counterpart = other.skill(&skill.origin.name);
-        if counterpart.is_none_or(|counterpart| happening == Event::Granted && counterpart != skill) {
-            let denials =
-                skill.deny.iter().filter(|rule| counterpart.is_none_or(|it| it.deny.binary_search(rule).is_err()));
-            let source = Source::Skill { name: skill.origin.name.clone() };
-            rights.entry(source).or_default().extend(denials.map(|rule| changed(Decision::Deny, rule)));
+        let counterpart = other.skill(&skill.origin().name);
+        if counterpart.is_none_or(|counterpart| happening == Event::Granted && counterpart != skill)
+        {
+            let denials = skill
+                .deny
+                .iter()
+                .filter(|rule| counterpart.is_none_or(|it| it.deny.binary_search(rule).is_err()));
+            let source = Source::Skill {
+                name: skill.origin().name.clone(),
+            };
+            rights
+                .entry(source)
+                .or_default()
+                .extend(denials.map(|rule| changed(Decision::Deny, rule)));
         }
     }
     rights
@@ -141,38 +248,89 @@ fn rights_beyond(
 
 fn rules_of(session: &StoredSession) -> BTreeMap<Source, &Rules> {
     let files = session.settings.iter().flat_map(|settings| &settings.files);
-    let reported = files.filter_map(|file| Some((Source::Settings { file: file.path.clone() }, file.rules.as_ref()?)));
-    reported.chain(session.rules.as_ref().map(|rules| (Source::Session, rules))).collect()
+    let reported = files.filter_map(|file| {
+        Some((
+            Source::Settings {
+                file: file.path.clone(),
+            },
+            file.rules.as_ref()?,
+        ))
+    });
+    reported
+        .chain(session.rules.as_ref().map(|rules| (Source::Session, rules)))
+        .collect()
 }
 
-fn rules_changed(source: &Source, old: Option<&Rules>, new: Option<&Rules>) -> Option<(String, Change)> {
+fn rules_changed(
+    source: &Source,
+    old: Option<&Rules>,
+    new: Option<&Rules>,
+) -> Option<(String, Change)> {
     fn entries(rules: Option<&Rules>) -> impl Iterator<Item = (Decision, &String)> {
-        let lists =
-            rules.map(|it| [(Decision::Deny, &it.deny), (Decision::Ask, &it.ask), (Decision::Allow, &it.allow)]);
-        lists.into_iter().flatten().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule)))
+        let lists = rules.map(|it| {
+            [
+                (Decision::Deny, &it.deny),
+                (Decision::Ask, &it.ask),
+                (Decision::Allow, &it.allow),
+            ]
+        });
+        lists
+            .into_iter()
+            .flatten()
+            .flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule)))
     }
     let beyond = |rules, other| {
         let known: HashSet<_> = entries(other).collect();
-        listed(entries(rules).filter(|entry| !known.contains(entry)).map(|(list, rule)| changed(list, rule)))
+        listed(
+            entries(rules)
+                .filter(|entry| !known.contains(entry))
+                .map(|(list, rule)| changed(list, rule)),
+        )
     };
     let ((added, more_added), (removed, more_removed)) = (beyond(new, old), beyond(old, new));
-    let parts = [("added", &added, more_added), ("removed", &removed, more_removed)].into_iter();
+    let parts = [
+        ("added", &added, more_added),
+        ("removed", &removed, more_removed),
+    ]
+    .into_iter();
     let parts = parts.filter(|(_, rules, _)| !rules.is_empty());
-    let parts: Vec<_> = parts.map(|(verb, rules, more)| format!("{verb} {}", rules_named(rules, more))).collect();
-    let deed = format!("changed the rules of {source}: {}", parts.join("; "));
-    let (source, omitted) = (Some(convert::source_to_proto(source.clone())), more_added + more_removed);
-    (!parts.is_empty()).then(|| (deed, Change { source, added, removed, omitted, ..event(Event::RulesChanged) }))
+    let parts: Vec<_> = parts
+        .map(|(verb, rules, more)| format!("{verb} {}", rules_named(rules, more)))
+        .collect();
+    let action = format!("changed the rules of {source}: {}", parts.join("; "));
+    let (source, omitted) = (
+        Some(convert::source_to_proto(source.clone())),
+        more_added + more_removed,
+    );
+    (!parts.is_empty()).then(|| {
+        (
+            action,
+            Change {
+                source,
+                added,
+                removed,
+                omitted,
+                ..event(Event::RulesChanged)
+            },
+        )
+    })
 }
 
 fn changed(list: Decision, rule: &str) -> ChangedRule {
-    ChangedRule { list: list.into(), rule: rule.to_owned(), ..ChangedRule::default() }
+    ChangedRule {
+        list: list.into(),
+        rule: rule.to_owned(),
+        ..ChangedRule::default()
+    }
 }
 
 /// The first rules, masked, and how many more there are.
 fn listed(rules: impl IntoIterator<Item = ChangedRule>) -> (Vec<ChangedRule>, u32) {
     let mut rules = rules.into_iter();
-    let masked =
-        |changed: ChangedRule| ChangedRule { rule: recorded(&changed.rule, mask::rule).into_owned(), ..changed };
+    let masked = |changed: ChangedRule| ChangedRule {
+        rule: recorded(&changed.rule, mask::rule).into_owned(),
+        ..changed
+    };
     let listed = rules.by_ref().take(LISTED_RULES).map(masked).collect();
     (listed, u32::try_from(rules.count()).unwrap_or(u32::MAX))
 }
@@ -180,13 +338,21 @@ fn listed(rules: impl IntoIterator<Item = ChangedRule>) -> (Vec<ChangedRule>, u3
 fn rules_named(rules: &[ChangedRule], omitted: u32) -> String {
     let names = rules.iter().map(|changed| match changed.list() {
         Decision::Allow if !changed.grant_id.is_empty() => quote(&changed.rule),
-        list => format!("{} {}", convert::decision_or_deny(list), quote(&changed.rule)),
+        list => format!(
+            "{} {}",
+            convert::decision_or_deny(list),
+            quote(&changed.rule)
+        ),
     });
     named(names.chain((0..omitted).map(|_| String::new())))
 }
 
 fn named(mut names: impl Iterator<Item = String>) -> String {
-    let first = names.by_ref().take(NAMED_RULES).collect::<Vec<_>>().join(", ");
+    let first = names
+        .by_ref()
+        .take(NAMED_RULES)
+        .collect::<Vec<_>>()
+        .join(", ");
     match names.count() {
         _ if first.is_empty() => "nothing".to_owned(),
         0 => first,

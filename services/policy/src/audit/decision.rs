@@ -1,11 +1,13 @@
-//! The record of one answer. Nearly always there is nothing to hide, and it is encoded in place, with one allocation.
+//! The record of one answer, with its secrets masked.
 
 use std::{borrow::Cow, cmp::Reverse};
 
 use prost::Message;
 use serde_json::Value;
 use skillgate_engine::{ToolKind, quote};
-use skillgate_proto::policy::v1::{Action, ActionKind, Call, DecisionRecord, Mode, SkillDigest, SourceType, Verdict};
+use skillgate_proto::policy::v1::{
+    Action, ActionKind, Call, DecisionRecord, Mode, SkillDigest, SourceType, Verdict,
+};
 use skillgate_wire::{Principal, convert};
 
 use super::{Author, TEXT_BYTES, mask, recorded};
@@ -15,43 +17,91 @@ const ACTIONS: usize = 32;
 const CALL_BYTES: usize = 4_096;
 
 /// The store adds the time.
-pub fn record(who: &Principal, snapshot: &Snapshot, call: &Call, input: &Value, verdict: &Verdict) -> Vec<u8> {
+pub fn record(
+    who: &Principal,
+    snapshot: &Snapshot,
+    call: &Call,
+    input: &Value,
+    verdict: &Verdict,
+) -> Vec<u8> {
     let session = &snapshot.session;
-    let sources = verdict.actions.iter().filter_map(|action| action.source.as_ref());
-    let names = sources.filter(|source| source.r#type() == SourceType::Skill).map(|source| source.name.as_str());
+    let sources = verdict
+        .actions
+        .iter()
+        .filter_map(|action| action.source.as_ref());
+    let names = sources
+        .filter(|source| source.r#type() == SourceType::Skill)
+        .map(|source| source.name.as_str());
     let mut skills: Vec<SkillDigest> = Vec::new();
     for name in names.chain(session.fork_skill()) {
         if skills.len() < ACTIONS
             && skills.iter().all(|listed| listed.name != name)
             && let Some(skill) = session.lineage().find_map(|view| view.stored.skill(name))
         {
-            skills.push(SkillDigest { name: name.to_owned(), digest: skill.origin.digest.clone() });
+            skills.push(SkillDigest {
+                name: name.to_owned(),
+                digest: skill.origin().digest.clone(),
+            });
         }
     }
-    let about = About { session_id: &session.stored.id, mode: convert::mode_to_proto(session.context.mode), skills };
-    encode(Author::new(who, &snapshot.tenant), about, call, input, verdict)
+    let about = About {
+        session_id: &session.stored.id,
+        mode: convert::mode_to_proto(session.context.mode),
+        skills,
+    };
+    encode(
+        Author::new(who, &snapshot.tenant),
+        about,
+        call,
+        input,
+        verdict,
+    )
 }
 
 /// For a session that has ended.
-pub fn record_late(author: Author<'_>, session_id: &str, call: &Call, verdict: &Verdict) -> Vec<u8> {
+pub fn record_late(
+    author: Author<'_>,
+    session_id: &str,
+    call: &Call,
+    verdict: &Verdict,
+) -> Vec<u8> {
     let session_id = &mask::cut(session_id.into(), TEXT_BYTES);
-    encode(author, About { session_id, mode: Mode::Unspecified, skills: Vec::new() }, call, &Value::Null, verdict)
+    encode(
+        author,
+        About {
+            session_id,
+            mode: Mode::Unspecified,
+            skills: Vec::new(),
+        },
+        call,
+        &Value::Null,
+        verdict,
+    )
 }
 
-/// Completes a stored record for its reader. One that has no door is from a release that did not mask.
+/// Fills in what a stored record leaves out to save space.
 pub fn complete(record: &mut DecisionRecord) {
-    let Some(verdict) = &mut record.verdict else { return };
-    if record.door == 0 {
-        *verdict = masked(verdict, "", "");
-    }
+    let Some(verdict) = &record.verdict else {
+        return;
+    };
+
     if record.call.is_empty() {
-        record.call = summary(verdict.actions.iter().map(|action| action.text.as_str().into()));
+        record.call = summary(
+            verdict
+                .actions
+                .iter()
+                .map(|action| action.text.as_str().into()),
+        );
     }
 }
 
 /// What stands for a call that has no command line.
 pub(super) fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String {
-    mask::cut(actions.take(ACTIONS).collect::<Vec<_>>().join("; ").into(), CALL_BYTES).into_owned()
+    mask::cut(
+        actions.take(ACTIONS).collect::<Vec<_>>().join("; ").into(),
+        CALL_BYTES,
+    )
+    .into_owned()
 }
 
 struct About<'a> {
@@ -60,46 +110,40 @@ struct About<'a> {
     skills: Vec<SkillDigest>,
 }
 
-fn encode(author: Author<'_>, about: About<'_>, call: &Call, input: &Value, verdict: &Verdict) -> Vec<u8> {
+fn encode(
+    author: Author<'_>,
+    about: About<'_>,
+    call: &Call,
+    input: &Value,
+    verdict: &Verdict,
+) -> Vec<u8> {
     let line = command_line(call, input, verdict);
     let is_the_only_action = matches!(verdict.actions.as_slice(), [only] if only.text == line);
-    let masked_line = if is_the_only_action { Cow::from("") } else { mask::script(&line) };
+    let masked_line = if is_the_only_action {
+        Cow::from("")
+    } else {
+        mask::script(&line)
+    };
     let is_as_it_was = matches!(masked_line, Cow::Borrowed(_)) && has_nothing_to_hide(verdict);
-    let verdict = if is_as_it_was { Cow::Borrowed(verdict) } else { Cow::Owned(masked(verdict, &line, &masked_line)) };
-
-    let numbers = DecisionRecord {
+    let record = DecisionRecord {
+        session_id: about.session_id.to_owned(),
+        subject: author.who.subject().to_owned(),
+        tool: recorded(&call.tool, mask::word).into_owned(),
+        tool_call_id: recorded(&call.tool_call_id, mask::word).into_owned(),
         mode: about.mode.into(),
+        verdict: Some(if is_as_it_was {
+            verdict.clone()
+        } else {
+            masked(verdict, &line, &masked_line)
+        }),
         door: author.who.door().into(),
+        tenant_stamp: author.tenant_stamp.as_bytes().to_vec(),
+        config_revision: author.config_revision.to_owned(),
+        call: mask::cut(masked_line, CALL_BYTES).into_owned(),
         skills: about.skills,
         ..DecisionRecord::default()
     };
-    let (tool, tool_call_id) = (recorded(&call.tool, mask::word), recorded(&call.tool_call_id, mask::word));
-    let line = mask::cut(masked_line, CALL_BYTES);
-    // By their numbers in `DecisionRecord`.
-    let texts = [
-        (2, about.session_id.as_bytes()),
-        (3, author.who.subject().as_bytes()),
-        (4, tool.as_bytes()),
-        (5, tool_call_id.as_bytes()),
-        (9, author.tenant_stamp.as_bytes()),
-        (10, author.config_revision.as_bytes()),
-        (11, line.as_bytes()),
-    ];
-    let key = |field: u8| field << 3 | 2;
-    let framed = |length: usize| 1 + prost::length_delimiter_len(length) + length;
-    let texts = texts.iter().filter(|(_, text)| !text.is_empty());
-    let length = texts.clone().map(|(_, text)| framed(text.len())).sum::<usize>();
-    let mut bytes = Vec::with_capacity(length + numbers.encoded_len() + framed(verdict.encoded_len()));
-    // Encoding fails only for want of room, which a `Vec` makes.
-    for (field, text) in texts {
-        bytes.push(key(*field));
-        prost::encode_length_delimiter(text.len(), &mut bytes).ok();
-        bytes.extend_from_slice(text);
-    }
-    numbers.encode(&mut bytes).ok();
-    bytes.push(key(7));
-    verdict.encode_length_delimited(&mut bytes).ok();
-    bytes
+    record.encode_to_vec()
 }
 
 /// Empty unless the tool is a shell: no other input is recorded.
@@ -110,7 +154,9 @@ fn command_line<'a>(call: &Call, input: &'a Value, verdict: &Verdict) -> Cow<'a,
     }
     let line = |field: &str| match input.get(field)? {
         Value::String(line) => Some(Cow::from(line)),
-        Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok().map(Cow::from),
+        Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str))
+            .ok()
+            .map(Cow::from),
         _ => None,
     };
     match (line("command"), line("cmd")) {
@@ -129,14 +175,24 @@ fn has_nothing_to_hide(verdict: &Verdict) -> bool {
     verdict.actions.len() <= ACTIONS
         && verdict.exclude.is_empty()
         && verdict.actions.iter().all(action_stays)
-        && verdict.suggestions.iter().chain(&verdict.wider_suggestions).all(|rule| stays(rule, mask::rule))
+        && verdict
+            .suggestions
+            .iter()
+            .chain(&verdict.wider_suggestions)
+            .all(|rule| stays(rule, mask::rule))
         && stays(&verdict.reason, mask::script)
         && stays(&verdict.asked_decision_id, mask::word)
 }
 
 fn masked_text(action: &Action) -> Cow<'_, str> {
-    let is_script = matches!(action.kind(), ActionKind::Command | ActionKind::Undetermined);
-    recorded(&action.text, if is_script { mask::script } else { mask::word })
+    let is_script = matches!(
+        action.kind(),
+        ActionKind::Command | ActionKind::Undetermined
+    );
+    recorded(
+        &action.text,
+        if is_script { mask::script } else { mask::word },
+    )
 }
 
 fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
@@ -153,8 +209,14 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
     for action in &mut actions {
         let text = Some(masked_text(action)).filter(|text| !is_hidden_in_line(action, text));
         let text = text.map_or_else(|| mask::OMITTED.to_owned(), Cow::into_owned);
-        let rule = action.rule.as_deref().map(|rule| recorded(rule, mask::rule).into_owned());
-        for (was, is) in [(&action.text, &text)].into_iter().chain(action.rule.as_ref().zip(rule.as_ref())) {
+        let rule = action
+            .rule
+            .as_deref()
+            .map(|rule| recorded(rule, mask::rule).into_owned());
+        for (was, is) in [(&action.text, &text)]
+            .into_iter()
+            .chain(action.rule.as_ref().zip(rule.as_ref()))
+        {
             let was = quote(was);
             if quotations.len() < ACTIONS && mask::scanned(&verdict.reason).contains(&was) {
                 quotations.push((was, quote(is)));
@@ -167,11 +229,22 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
         actions.sort_by_key(|action| Reverse(action.decision));
         actions.truncate(ACTIONS);
     }
-    let sentence = |text: &str| mask::cut(requoted(mask::scanned(text), &quotations).into(), TEXT_BYTES).into_owned();
+    let sentence = |text: &str| {
+        mask::cut(
+            requoted(mask::scanned(text), &quotations).into(),
+            TEXT_BYTES,
+        )
+        .into_owned()
+    };
     for action in &mut actions {
         action.note = action.note.as_deref().map(sentence);
     }
-    let rules = |rules: &[String]| rules.iter().map(|rule| recorded(rule, mask::rule).into_owned()).collect();
+    let rules = |rules: &[String]| {
+        rules
+            .iter()
+            .map(|rule| recorded(rule, mask::rule).into_owned())
+            .collect()
+    };
     Verdict {
         decision: verdict.decision,
         decision_id: verdict.decision_id.clone(),
@@ -181,12 +254,19 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
         actions,
         approver: verdict.approver.clone(),
         asked_decision_id: recorded(&verdict.asked_decision_id, mask::word).into_owned(),
+        left_to_agent: verdict.left_to_agent,
         ..Verdict::default()
     }
 }
 
 /// A quotation is cut and escaped, so it cannot be read as a command any more. It is made anew from the masked text.
 fn requoted(sentence: &str, quotations: &[(String, String)]) -> String {
-    let Some(((was, is), others)) = quotations.split_first() else { return mask::script(sentence).into_owned() };
-    sentence.split(was.as_str()).map(|piece| requoted(piece, others)).collect::<Vec<_>>().join(is)
+    let Some(((was, is), others)) = quotations.split_first() else {
+        return mask::script(sentence).into_owned();
+    };
+    sentence
+        .split(was.as_str())
+        .map(|piece| requoted(piece, others))
+        .collect::<Vec<_>>()
+        .join(is)
 }

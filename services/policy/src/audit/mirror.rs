@@ -1,7 +1,8 @@
 //! Copies stored records to standard output, one JSON object a line. A slow reader loses lines, and delays no check.
 
 use std::{
-    io::{self, Write},
+    io,
+    io::Write,
     sync::OnceLock,
     thread,
     time::{Duration, Instant},
@@ -11,11 +12,13 @@ use parking_lot::Mutex;
 use prost::Message;
 use serde::Serialize;
 use serde_json::json;
+use skillgate_api::Record;
 use skillgate_proto::policy::v1::DecisionRecord;
-use skillgate_wire::{Principal, convert, hidden::json_line, record::Record};
+use skillgate_text::hidden::json_line;
+use skillgate_wire::{Principal, clock, convert};
 
 use super::decision;
-use crate::{clock, state::Tenant};
+use crate::state::Tenant;
 
 /// Of records that wait. As many again may be on their way out.
 const QUEUED_BYTES: usize = 8 << 20;
@@ -23,7 +26,12 @@ const QUEUED_BYTES: usize = 8 << 20;
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// There is one standard output, however many services a process has.
-static QUEUE: Mutex<Queue> = Mutex::new(Queue { batches: Vec::new(), bytes: 0, dropped: 0, is_writing: false });
+static QUEUE: Mutex<Queue> = Mutex::new(Queue {
+    batches: Vec::new(),
+    bytes: 0,
+    dropped: 0,
+    is_writing: false,
+});
 static WRITER: OnceLock<()> = OnceLock::new();
 
 #[derive(Default)]
@@ -53,12 +61,19 @@ pub fn show(who: &Principal, tenant: &Tenant, records: Vec<Vec<u8>>) {
         return;
     }
     WRITER.get_or_init(|| {
-        if let Err(error) = thread::Builder::new().name("decision-log".to_owned()).spawn(write_for_ever) {
+        if let Err(error) = thread::Builder::new()
+            .name("decision-log".to_owned())
+            .spawn(write_for_ever)
+        {
             tracing::error!(%error, "cannot mirror the decision log");
         }
     });
     let bytes = size_of::<Batch>() + records.iter().map(Vec::len).sum::<usize>();
-    let batch = Batch { tenant: who.tenant().to_owned(), millis: clock::now_millis(), records };
+    let batch = Batch {
+        tenant: who.tenant().to_owned(),
+        millis: clock::now_millis(),
+        records,
+    };
     let mut queue = QUEUE.lock();
     if queue.bytes < QUEUED_BYTES {
         queue.bytes += bytes;
@@ -83,9 +98,18 @@ pub fn flush_mirror(patience: Duration) {
 fn write_for_ever() {
     let mut has_failed = false;
     loop {
-        let taken = std::mem::replace(&mut *QUEUE.lock(), Queue { is_writing: true, ..Queue::default() });
+        let taken = std::mem::replace(
+            &mut *QUEUE.lock(),
+            Queue {
+                is_writing: true,
+                ..Queue::default()
+            },
+        );
         if taken.dropped > 0 {
-            tracing::warn!(records = taken.dropped, "standard output is read too slowly, and misses stored records");
+            tracing::warn!(
+                records = taken.dropped,
+                "standard output is read too slowly, and misses stored records"
+            );
         }
         if let Err(error) = write(taken)
             && !std::mem::replace(&mut has_failed, true)
@@ -99,16 +123,29 @@ fn write_for_ever() {
 
 fn write(taken: Queue) -> io::Result<()> {
     let mut output = io::BufWriter::new(io::stdout());
-    for Batch { tenant, millis, records } in taken.batches {
+    for Batch {
+        tenant,
+        millis,
+        records,
+    } in taken.batches
+    {
         for record in records {
             let mut record = DecisionRecord::decode(record.as_slice())?;
             record.decided_at = Some(convert::timestamp_from_millis(millis));
             decision::complete(&mut record);
-            output.write_all(json_line(&Line { tenant: &tenant, record: record.into() })?.as_bytes())?;
+            output.write_all(
+                json_line(&Line {
+                    tenant: &tenant,
+                    record: record.into(),
+                })?
+                .as_bytes(),
+            )?;
         }
     }
     if taken.dropped > 0 {
-        output.write_all(json_line(&json!({ "kind": "dropped", "count": taken.dropped }))?.as_bytes())?;
+        output.write_all(
+            json_line(&json!({ "kind": "dropped", "count": taken.dropped }))?.as_bytes(),
+        )?;
     }
     output.flush()
 }

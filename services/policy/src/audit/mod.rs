@@ -35,25 +35,40 @@ pub struct Author<'a> {
 
 impl<'a> Author<'a> {
     pub fn new(who: &'a Principal, tenant: &'a Tenant) -> Self {
-        Self { who, tenant_stamp: tenant.stamp, config_revision: &tenant.operator.config.revision }
+        Self {
+            who,
+            tenant_stamp: tenant.stamp,
+            config_revision: &tenant.operator.config.revision,
+        }
     }
 
     /// A change of the tenant bears the stamp that it gives the tenant, which later decisions then bear too.
     pub fn giving(self, tenant_stamp: Stamp) -> Self {
-        Self { tenant_stamp, ..self }
+        Self {
+            tenant_stamp,
+            ..self
+        }
     }
 
-    /// `deed` completes a sentence that begins with the subject.
-    fn sign(&self, deed: &str, change: Change, record: DecisionRecord) -> Vec<u8> {
+    /// `action` completes a sentence that begins with the subject.
+    fn sign(&self, action: &str, change: Change, record: DecisionRecord) -> Vec<u8> {
         let subject = self.who.subject().to_owned();
-        let reason = mask::cut(format!("{subject} {deed}").into(), TEXT_BYTES).into_owned();
-        let owner = if change.owner == subject { String::new() } else { change.owner };
+        let reason = mask::cut(format!("{subject} {action}").into(), TEXT_BYTES).into_owned();
+        let owner = if change.owner == subject {
+            String::new()
+        } else {
+            change.owner
+        };
         let record = DecisionRecord {
             subject,
             door: self.who.door().into(),
             tenant_stamp: self.tenant_stamp.as_bytes().to_vec(),
             config_revision: self.config_revision.to_owned(),
-            change: Some(Change { reason, owner, ..change }),
+            change: Some(Change {
+                reason,
+                owner,
+                ..change
+            }),
             ..record
         };
         record.encode_to_vec()
@@ -62,12 +77,27 @@ impl<'a> Author<'a> {
 
 impl Policy {
     /// Appends a record that rests on no session's state.
-    pub(crate) async fn append(&self, who: &Principal, record: impl Fn(Author<'_>) -> Vec<u8>) -> Result<(), Fault> {
+    pub(crate) async fn append(
+        &self,
+        who: &Principal,
+        record: impl Fn(Author<'_>) -> Vec<u8>,
+    ) -> Result<(), Fault> {
         for _ in 0..limits::ATTEMPTS {
             let tenant = self.state.load_tenant(who.tenant()).await?;
             let records = vec![record(Author::new(who, &tenant))];
-            let seen = Seen { tenant: tenant.stamp, sessions: Vec::new(), valid_until: None, renew: false };
-            if self.store.confirm(who.tenant(), &seen, &records).await?.newer.is_none() {
+            let seen = Seen {
+                tenant: tenant.stamp,
+                sessions: Vec::new(),
+                valid_until: None,
+                renew: false,
+            };
+            if self
+                .store
+                .confirm(who.tenant(), &seen, &records)
+                .await?
+                .newer
+                .is_none()
+            {
                 mirror::show(who, &tenant, records);
                 return Ok(());
             }

@@ -21,7 +21,12 @@ impl SessionCache {
             .build();
         #[expect(clippy::expect_used, reason = "the options are constants")]
         let options = options.expect("valid cache options");
-        Self(Cache::with_options(options, ViewWeight, Default::default(), Default::default()))
+        Self(Cache::with_options(
+            options,
+            ViewWeight,
+            Default::default(),
+            Default::default(),
+        ))
     }
 
     pub(super) fn get(&self, tenant: &str, id: &str) -> Option<Arc<View>> {
@@ -29,7 +34,8 @@ impl SessionCache {
     }
 
     pub(super) fn insert(&self, tenant: &str, view: Arc<View>) {
-        self.0.insert(SessionKey(tenant.to_owned(), view.stored.id.clone()), view);
+        self.0
+            .insert(SessionKey(tenant.to_owned(), view.stored.id.clone()), view);
     }
 
     pub(super) fn remove(&self, tenant: &str, id: &str) {

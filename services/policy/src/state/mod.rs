@@ -2,26 +2,26 @@
 
 mod cache;
 mod operator;
-mod recorded;
+
+mod locks;
 mod snapshot;
 pub mod stored;
 mod tenant;
-mod update;
 mod view;
 
 use std::sync::Arc;
 
 use cache::SessionCache;
+use locks::Locks;
 use operator::Operators;
 use prost::Message;
 use quick_cache::sync::Cache;
-use skillgate_config::Live;
+use skillgate_config::LiveConfig;
+use skillgate_proto::stored::{StoredSession, StoredTenant};
 use skillgate_store::StoreError;
 use skillgate_wire::{Fault, Principal, off_thread_if};
 pub use snapshot::Snapshot;
-use stored::{StoredSession, StoredTenant};
 pub use tenant::{Obstacle, Tenant};
-use update::Turns;
 pub use view::{View, source_of};
 
 use crate::{
@@ -35,10 +35,10 @@ const LARGE_BODY_BYTES: usize = 16 << 10;
 
 pub struct State {
     operators: Arc<Operators>,
-    store: Arc<dyn PolicyStore>,
+    pub store: Arc<dyn PolicyStore>,
     tenants: Cache<String, Arc<Tenant>>,
     sessions: SessionCache,
-    turns: Turns,
+    pub locks: Locks,
 }
 
 /// Whether a read counts as a use of the session.
@@ -49,19 +49,22 @@ pub enum Use {
 }
 
 impl State {
-    pub fn new(live: Live, store: Arc<dyn PolicyStore>) -> Self {
+    pub fn new(live: LiveConfig, store: Arc<dyn PolicyStore>) -> Self {
         Self {
             sessions: SessionCache::new(live.get().policy_cache_mib << 20),
             operators: Arc::new(Operators::new(live)),
             store,
             tenants: Cache::new(CACHED_TENANTS),
-            turns: Turns::default(),
+            locks: Locks::default(),
         }
     }
 
     /// The cached snapshot, unconfirmed.
     pub fn cached(&self, tenant_name: &str, id: &str) -> Option<Snapshot> {
-        let (tenant, session) = (self.compiled_tenant(tenant_name)?, self.sessions.get(tenant_name, id)?);
+        let (tenant, session) = (
+            self.compiled_tenant(tenant_name)?,
+            self.sessions.get(tenant_name, id)?,
+        );
         (session.tenant_version == tenant.version()).then_some(Snapshot { tenant, session })
     }
 
@@ -72,10 +75,17 @@ impl State {
         snapshot: &Snapshot,
         records: &[Vec<u8>],
     ) -> Result<Option<Snapshot>, Fault> {
-        let confirmation = self.store.confirm(tenant_name, &snapshot.seen(), records).await?;
-        let Some(newer) = confirmation.newer else { return Ok(None) };
+        let confirmation = self
+            .store
+            .confirm(tenant_name, &snapshot.seen(), records)
+            .await?;
+        let Some(newer) = confirmation.newer else {
+            return Ok(None);
+        };
         // Boxed, so that the checks which find all as it was do not carry its large state.
-        Box::pin(self.successor(tenant_name, snapshot, newer, confirmation.now)).await.map(Some)
+        Box::pin(self.successor(tenant_name, snapshot, newer, confirmation.now))
+            .await
+            .map(Some)
     }
 
     async fn successor(
@@ -88,7 +98,10 @@ impl State {
         let id = &snapshot.session.stored.id;
         let known = snapshot.session.lineage().cloned().map(Some).collect();
         let tenant = Some(Arc::clone(&snapshot.tenant));
-        match self.catch_up(tenant_name, id, tenant, known, newer, now).await? {
+        match self
+            .catch_up(tenant_name, id, tenant, known, newer, now)
+            .await?
+        {
             Ok(snapshot) => Ok(snapshot),
             Err(_) => Ok(self.load(tenant_name, id, Use::Renews).await?.0),
         }
@@ -101,7 +114,12 @@ impl State {
     }
 
     /// The session as it is now, and the store's clock.
-    pub async fn load(&self, tenant_name: &str, id: &str, usage: Use) -> Result<(Snapshot, u64), Fault> {
+    pub async fn load(
+        &self,
+        tenant_name: &str,
+        id: &str,
+        usage: Use,
+    ) -> Result<(Snapshot, u64), Fault> {
         if id.len() > limits::NAME_BYTES {
             return Err(Fault::session_not_found(id));
         }
@@ -109,8 +127,13 @@ impl State {
         let mut ids = cached.map_or_else(|| vec![id.to_owned()], |view| lineage_ids(&view.stored));
         for _ in 0..limits::ATTEMPTS {
             let tenant = self.compiled_tenant(tenant_name);
-            let known: Vec<_> = ids.iter().map(|id| self.sessions.get(tenant_name, id)).collect();
-            let stamps = known.iter().map(|view| view.as_ref().map_or(Stamp::NONE, |view| view.stamp));
+            let known: Vec<_> = ids
+                .iter()
+                .map(|id| self.sessions.get(tenant_name, id))
+                .collect();
+            let stamps = known
+                .iter()
+                .map(|view| view.as_ref().map_or(Stamp::NONE, |view| view.stamp));
             let seen = Seen {
                 tenant: tenant.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp),
                 sessions: ids.iter().map(String::as_str).zip(stamps).collect(),
@@ -118,12 +141,20 @@ impl State {
                 renew: usage == Use::Renews,
             };
             let confirmation = self.store.confirm(tenant_name, &seen, &[]).await?;
-            let unchanged = || Newer { tenant: Change::Same, sessions: vec![Change::Same; ids.len()] };
+            let unchanged = || Newer {
+                tenant: Change::Same,
+                sessions: vec![Change::Same; ids.len()],
+            };
             let newer = confirmation.newer.unwrap_or_else(unchanged);
-            match self.catch_up(tenant_name, id, tenant, known, newer, confirmation.now).await? {
+            match self
+                .catch_up(tenant_name, id, tenant, known, newer, confirmation.now)
+                .await?
+            {
                 Ok(snapshot) => return Ok((snapshot, confirmation.now)),
                 // The right ancestors were read, so one has ended, and its descendants end with it.
-                Err(MustRead(lineage)) if lineage == ids => return Err(Fault::session_not_found(id)),
+                Err(MustRead(lineage)) if lineage == ids => {
+                    return Err(Fault::session_not_found(id));
+                }
                 Err(MustRead(lineage)) => ids = lineage,
             }
         }
@@ -134,9 +165,19 @@ impl State {
     pub async fn load_tenant(&self, name: &str) -> Result<Arc<Tenant>, Fault> {
         let known = self.compiled_tenant(name);
         let stamp = known.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp);
-        let seen = Seen { tenant: stamp, sessions: Vec::new(), valid_until: None, renew: false };
+        let seen = Seen {
+            tenant: stamp,
+            sessions: Vec::new(),
+            valid_until: None,
+            renew: false,
+        };
         let newer = self.store.confirm(name, &seen, &[]).await?.newer;
-        self.current_tenant(name, known, newer.map_or(Change::Same, |newer| newer.tenant)).await
+        self.current_tenant(
+            name,
+            known,
+            newer.map_or(Change::Same, |newer| newer.tenant),
+        )
+        .await
     }
 
     pub fn forget(&self, tenant_name: &str, id: &str) {
@@ -145,7 +186,9 @@ impl State {
 
     /// The cached tenant, unless it was compiled before the last reload.
     fn compiled_tenant(&self, name: &str) -> Option<Arc<Tenant>> {
-        self.tenants.get(name).filter(|tenant| self.operators.is_current(&tenant.operator))
+        self.tenants
+            .get(name)
+            .filter(|tenant| self.operators.is_current(&tenant.operator))
     }
 
     async fn current_tenant(
@@ -161,14 +204,19 @@ impl State {
         };
         let stamp = stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp);
         // Every check in flight learns of a change at once. One compiles it, and the others find it cached.
-        let _turn = self.turns.to_compile(name).await;
-        if let Some(compiled) = self.compiled_tenant(name).filter(|tenant| tenant.stamp == stamp) {
+        let _turn = self.locks.to_compile(name).await;
+        if let Some(compiled) = self
+            .compiled_tenant(name)
+            .filter(|tenant| tenant.stamp == stamp)
+        {
             return Ok(compiled);
         }
         let (operators, owned_name) = (Arc::clone(&self.operators), name.to_owned());
         let tenant = off_thread_if(true, move || {
-            let stored: StoredTenant =
-                stored.map(|stored| stored::decode(&stored.body)).transpose()?.unwrap_or_default();
+            let stored: StoredTenant = stored
+                .map(|stored| stored::decode(&stored.body))
+                .transpose()?
+                .unwrap_or_default();
             Tenant::compile(operators.current(), &owned_name, stamp, stored).map(Arc::new)
         });
         let tenant = tenant.await?;
@@ -189,8 +237,12 @@ impl State {
         let mut lineage = Vec::new();
         for (change, known) in newer.sessions.into_iter().zip(known) {
             match (change, known) {
-                (Change::To(new), _) => lineage.push((new.stamp, Arc::new(stored::decode(&new.body)?))),
-                (Change::Same, Some(known)) => lineage.push((known.stamp, Arc::clone(&known.stored))),
+                (Change::To(new), _) => {
+                    lineage.push((new.stamp, Arc::new(stored::decode(&new.body)?)))
+                }
+                (Change::Same, Some(known)) => {
+                    lineage.push((known.stamp, Arc::clone(&known.stored)))
+                }
                 _ => break,
             }
         }
@@ -198,18 +250,30 @@ impl State {
             self.forget(tenant_name, id);
             return Err(Fault::session_not_found(id));
         };
-        let instances = lineage.iter().skip(1).map(|(_, ancestor)| &ancestor.instance);
+        let instances = lineage
+            .iter()
+            .skip(1)
+            .map(|(_, ancestor)| &ancestor.instance);
         if !instances.eq(session.ancestors.iter().map(|ancestor| &ancestor.instance)) {
             return Ok(Err(MustRead(lineage_ids(session))));
         }
 
-        let tenant = self.current_tenant(tenant_name, tenant, newer.tenant).await?;
+        let tenant = self
+            .current_tenant(tenant_name, tenant, newer.tenant)
+            .await?;
         let mut view: Option<Arc<View>> = None;
         for stored in lineage.into_iter().rev() {
-            view = Some(self.current_view(tenant_name, &tenant, stored, view, now).await?);
+            view = Some(
+                self.current_view(tenant_name, &tenant, stored, view, now)
+                    .await?,
+            );
         }
-        let view = view.ok_or_else(|| StoreError::Corrupt("a session without a lineage".to_owned()))?;
-        Ok(Ok(Snapshot { tenant, session: view }))
+        let view =
+            view.ok_or_else(|| StoreError::Corrupt("a session without a lineage".to_owned()))?;
+        Ok(Ok(Snapshot {
+            tenant,
+            session: view,
+        }))
     }
 
     async fn current_view(
@@ -230,7 +294,10 @@ impl State {
         }
         let (config, tenant) = (Arc::clone(&tenant.operator.config), Arc::clone(tenant));
         let large = stored.encoded_len() > LARGE_BODY_BYTES;
-        let view = off_thread_if(large, move || View::compile(&config, &tenant, (stamp, stored), parent, now)).await?;
+        let view = off_thread_if(large, move || {
+            View::compile(&config, &tenant, (stamp, stored), parent, now)
+        })
+        .await?;
         let view = Arc::new(view);
         self.sessions.insert(tenant_name, Arc::clone(&view));
         Ok(view)
@@ -241,5 +308,8 @@ impl State {
 struct MustRead(Vec<String>);
 
 fn lineage_ids(session: &StoredSession) -> Vec<String> {
-    std::iter::once(&session.id).chain(session.ancestors.iter().map(|ancestor| &ancestor.id)).cloned().collect()
+    std::iter::once(&session.id)
+        .chain(session.ancestors.iter().map(|ancestor| &ancestor.id))
+        .cloned()
+        .collect()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use skillgate_config::{Config, Live};
+use skillgate_config::{Config, LiveConfig};
 use skillgate_engine::RuleSet;
 
 pub struct Operator {
@@ -13,18 +13,24 @@ pub struct Operator {
 
 impl Operator {
     fn compile(config: Arc<Config>) -> Arc<Self> {
-        Arc::new(Self { rules: RuleSet::new(config.rules.iter().cloned()), config })
+        Arc::new(Self {
+            rules: RuleSet::new(config.rules.iter().cloned()),
+            config,
+        })
     }
 }
 
 pub(super) struct Operators {
-    live: Live,
+    live: LiveConfig,
     latest: Mutex<Arc<Operator>>,
 }
 
 impl Operators {
-    pub fn new(live: Live) -> Self {
-        Self { latest: Mutex::new(Operator::compile(live.get())), live }
+    pub fn new(live: LiveConfig) -> Self {
+        Self {
+            latest: Mutex::new(Operator::compile(live.get())),
+            live,
+        }
     }
 
     pub fn is_current(&self, operator: &Operator) -> bool {

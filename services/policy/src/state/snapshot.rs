@@ -23,7 +23,7 @@ impl Snapshot {
             return Err(Fault::session_not_found(&session.id));
         }
         // The only agent in a hosted session is the one that holds the session's own token.
-        if session.workspace.hosted && who.only_instance().is_none() {
+        if session.workspace().hosted && who.only_instance().is_none() {
             who.require(Role::User, "using a hosted session")?;
         }
         Ok(())
@@ -31,16 +31,27 @@ impl Snapshot {
 
     pub fn with_policy<T>(&self, work: impl FnOnce(&Policy<'_>) -> T) -> T {
         let shared = [&self.tenant.operator.rules, &self.tenant.rules];
-        let rules: Vec<_> = shared.into_iter().chain(self.session.lineage().map(|view| &view.rules)).collect();
+        let rules: Vec<_> = shared
+            .into_iter()
+            .chain(self.session.lineage().map(|view| &view.rules))
+            .collect();
         let inherited = self.session.lineage().flat_map(|view| &view.ceilings);
         let ceilings: Vec<_> = inherited.chain(&self.session.equipment.ceiling).collect();
-        work(&Policy { context: &self.session.context, rules: &rules, ceilings: &ceilings })
+        work(&Policy {
+            context: &self.session.context,
+            rules: &rules,
+            ceilings: &ceilings,
+        })
     }
 
     pub(super) fn seen(&self) -> Seen<'_> {
         Seen {
             tenant: self.tenant.stamp,
-            sessions: self.session.lineage().map(|view| (view.stored.id.as_str(), view.stamp)).collect(),
+            sessions: self
+                .session
+                .lineage()
+                .map(|view| (view.stored.id.as_str(), view.stamp))
+                .collect(),
             valid_until: self.session.valid_until,
             renew: true,
         }

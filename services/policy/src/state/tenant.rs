@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use skillgate_config::BroadGrants;
 use skillgate_engine::{Mode, Rule, RuleSet, Source};
-use skillgate_proto::policy::v1::SkillOrigin;
+use skillgate_proto::{policy::v1::SkillOrigin, stored::StoredTenant};
 use skillgate_wire::Fault;
 
-use super::{operator::Operator, stored::StoredTenant};
+use super::operator::Operator;
 use crate::{rules, store::Stamp};
 
 pub struct Tenant {
@@ -23,7 +23,12 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub fn compile(operator: Arc<Operator>, name: &str, stamp: Stamp, stored: StoredTenant) -> Result<Self, Fault> {
+    pub fn compile(
+        operator: Arc<Operator>,
+        name: &str,
+        stamp: Stamp,
+        stored: StoredTenant,
+    ) -> Result<Self, Fault> {
         skillgate_telemetry::metrics::compiled("tenant");
         let config = &operator.config;
         let configured = config.tenant(name);
@@ -31,12 +36,12 @@ impl Tenant {
         if let Some(stored) = &stored.rules {
             entries.extend(rules::read(stored, &Source::Tenant)?.entries);
         }
-        let own_max = configured.max_approval_mode;
+
         Ok(Self {
             stamp,
             stored,
             rules: RuleSet::new(entries),
-            max_mode: own_max.map_or(config.max_approval_mode, |own| own.min(config.max_approval_mode)),
+            max_mode: config.max_mode_of(name),
             trust_external: config.skills.trust_external,
             broad_grants: config.skills.broad_grants,
             operator,
@@ -57,20 +62,27 @@ impl Tenant {
         match self.broad_grants {
             _ if !self.trusts(skill) => Some(Obstacle::Untrusted),
             BroadGrants::Never if rule.is_broad() => Some(Obstacle::BroadForbidden),
-            BroadGrants::Approve if rule.is_broad() && !self.approves(skill) => Some(Obstacle::BroadUnapproved),
+            BroadGrants::Approve if rule.is_broad() && !self.approves(skill) => {
+                Some(Obstacle::BroadUnapproved)
+            }
             _ => None,
         }
     }
 
     fn approves(&self, skill: &SkillOrigin) -> bool {
-        self.stored.approved_digests.binary_search(&skill.digest).is_ok()
+        self.stored
+            .approved_digests
+            .binary_search(&skill.digest)
+            .is_ok()
     }
 }
 
 /// Why a grant is not in force.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
-    #[error("the skill is not trusted: an admin has not approved its digest (see `skillgate skill trust`)")]
+    #[error(
+        "the skill is not trusted: an admin has not approved its digest (see `skillgate skill trust`)"
+    )]
     Untrusted,
     #[error("the rule is broad, and `skills.broad_grants` is `never`")]
     BroadForbidden,

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use prost::Message;
 use skillgate_config::{Config, Equipment};
-use skillgate_engine::{Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts};
-use skillgate_proto::policy::v1::{Ancestor, Session, Tool};
+use skillgate_engine::{
+    Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts, split_mcp_name,
+};
+use skillgate_proto::{
+    policy::v1::{Ancestor, Session, Tool},
+    stored::{Grantor, StoredGrant, StoredSession},
+};
 use skillgate_wire::{Fault, convert};
 
-use super::{
-    stored::{Grantor, StoredGrant, StoredSession},
-    tenant::Tenant,
-};
+use super::tenant::Tenant;
 use crate::{rules, store::Stamp};
 
 /// What a session takes that has no rules.
@@ -51,39 +53,76 @@ impl View {
         entries.extend(live().filter_map(|grant| grant_in_force(tenant, &stored, grant)));
         for file in stored.settings.iter().flat_map(|settings| &settings.files) {
             if let Some(own) = &file.rules {
-                entries.extend(rules::read(own, &Source::Settings { file: file.path.clone() })?.entries);
+                entries.extend(
+                    rules::read(
+                        own,
+                        &Source::Settings {
+                            file: file.path.clone(),
+                        },
+                    )?
+                    .entries,
+                );
             }
         }
         let mut ceilings = Vec::new();
         for bound in stored.restrictions() {
             // Injected toolsets pass only the ceiling of the fork that injected them.
-            let exempt = if bound.skill == stored.fork_skill { injected_in(tenant, &stored) } else { &[] };
-            let source = bound.skill.map_or(Source::Session, |name| Source::Skill { name });
+            let exempt = if bound.skill == stored.fork_skill {
+                injected_in(tenant, &stored)
+            } else {
+                &[]
+            };
+            let source = bound
+                .skill
+                .map_or(Source::Session, |name| Source::Skill { name });
             for text in &bound.deny {
                 let rule = rules::parse(text, Decision::Deny)?;
-                entries.push(Entry { decision: Decision::Deny, rule, source: source.clone() });
+                entries.push(Entry {
+                    decision: Decision::Deny,
+                    rule,
+                    source: source.clone(),
+                });
             }
             if let Some(ceiling) = bound.ceiling {
-                let listed = ceiling.entries.iter().filter_map(|entry| rules::compile(entry).ok());
+                let listed = ceiling
+                    .entries
+                    .iter()
+                    .filter_map(|entry| rules::compile(entry).ok());
                 ceilings.push(config.ceiling(listed.collect(), exempt, source));
             }
         }
 
-        let above = parent.iter().flat_map(Self::lineage).map(|view| &view.stored);
-        let injected: Vec<_> =
-            above.chain([&stored]).flat_map(|session| injected_in(tenant, session)).cloned().collect();
-        let equipment = config.equipment(Some(stored.agent.as_str()).filter(|agent| !agent.is_empty()), &injected);
+        let above = parent
+            .iter()
+            .flat_map(Self::lineage)
+            .map(|view| &view.stored);
+        let injected: Vec<_> = above
+            .chain([&stored])
+            .flat_map(|session| injected_in(tenant, session))
+            .cloned()
+            .collect();
+        let equipment = config.equipment(
+            Some(stored.agent.as_str()).filter(|agent| !agent.is_empty()),
+            &injected,
+        );
         let mut context = context_of(config, tenant, &stored, parent.as_deref());
         equipment.declare_in(&mut context);
 
         let rules = RuleSet::new(entries);
-        let compiled_bytes =
-            rules.heap_bytes() + ceilings.iter().chain(&equipment.ceiling).map(Ceiling::heap_bytes).sum::<usize>();
+        let compiled_bytes = rules.heap_bytes()
+            + ceilings
+                .iter()
+                .chain(&equipment.ceiling)
+                .map(Ceiling::heap_bytes)
+                .sum::<usize>();
         let inherited_expiry = parent.as_ref().and_then(|parent| parent.valid_until);
         Ok(Self {
             stamp,
             tenant_version: tenant.version(),
-            valid_until: live().filter_map(|grant| grant.expires_at).chain(inherited_expiry).min(),
+            valid_until: live()
+                .filter_map(|grant| grant.expires_at)
+                .chain(inherited_expiry)
+                .min(),
             heap_bytes: USUAL_BYTES + 2 * stored.encoded_len() + compiled_bytes,
             rules,
             ceilings,
@@ -101,17 +140,26 @@ impl View {
 
     /// The tools that this session or its nearest ancestor declared.
     pub fn declared_tools(self: &Arc<Self>) -> &[Tool] {
-        self.lineage().find_map(|view| view.stored.tools.as_ref()).map_or(&[], |declared| &declared.tools)
+        self.lineage()
+            .find_map(|view| view.stored.tools.as_ref())
+            .map_or(&[], |declared| &declared.tools)
     }
 
     pub fn fork_skill(self: &Arc<Self>) -> Option<&str> {
-        self.lineage().find_map(|view| view.stored.fork_skill.as_deref())
+        self.lineage()
+            .find_map(|view| view.stored.fork_skill.as_deref())
     }
 
     pub fn describe(self: &Arc<Self>, config: &Config, tenant: &Tenant) -> Session {
         let stored = &self.stored;
-        let injected = self.lineage().flat_map(|view| injected_in(tenant, &view.stored));
-        let inherited = config.agents.get(&stored.agent).into_iter().flat_map(|agent| &agent.toolsets);
+        let injected = self
+            .lineage()
+            .flat_map(|view| injected_in(tenant, &view.stored));
+        let inherited = config
+            .agents
+            .get(&stored.agent)
+            .into_iter()
+            .flat_map(|agent| &agent.toolsets);
         let mut toolsets = Vec::new();
         for name in injected.chain(inherited) {
             if config.toolsets.contains_key(name) && !toolsets.contains(name) {
@@ -122,18 +170,25 @@ impl View {
             id: stored.id.clone(),
             instance: stored.instance.clone(),
             subject: stored.subject.clone(),
-            workspace: Some(stored.workspace.clone()),
+            workspace: stored.workspace.clone(),
             agent: stored.agent.clone(),
             mode: convert::mode_to_proto(self.context.mode).into(),
             allow_reads: self.context.allow_reads,
-            parent_id: stored.ancestors.first().map(|parent| parent.id.clone()).unwrap_or_default(),
+            parent_id: stored
+                .ancestors
+                .first()
+                .map(|parent| parent.id.clone())
+                .unwrap_or_default(),
             fork_skill: self.fork_skill().unwrap_or_default().to_owned(),
             toolsets,
             created_at: Some(convert::timestamp_from_millis(stored.created_at)),
             ancestors: stored
                 .ancestors
                 .iter()
-                .map(|above| Ancestor { id: above.id.clone(), instance: above.instance.clone() })
+                .map(|above| Ancestor {
+                    id: above.id.clone(),
+                    instance: above.instance.clone(),
+                })
                 .collect(),
         }
     }
@@ -148,48 +203,87 @@ pub fn source_of(grantor: &Grantor) -> Source {
 
 fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant) -> Option<Entry> {
     let (rule, grantor) = (rules::compile(&grant.rule).ok()?, grant.grantor.as_ref()?);
-    if matches!(grantor, Grantor::Skill(_)) && tenant.obstacle(session.origin_of(grant)?, &rule).is_some() {
+    if matches!(grantor, Grantor::Skill(_))
+        && tenant.obstacle(session.origin_of(grant)?, &rule).is_some()
+    {
         return None;
     }
-    Some(Entry { decision: Decision::Allow, rule, source: source_of(grantor) })
+    Some(Entry {
+        decision: Decision::Allow,
+        rule,
+        source: source_of(grantor),
+    })
 }
 
 /// Injected toolsets are rights too, so they go when their skill is revoked or loses its trust.
 fn injected_in<'s>(tenant: &Tenant, session: &'s StoredSession) -> &'s [String] {
-    let skill = session.fork_skill.as_deref().and_then(|name| session.skill(name));
-    if skill.is_some_and(|skill| tenant.trusts(&skill.origin)) { &session.toolsets } else { &[] }
+    let skill = session
+        .fork_skill
+        .as_deref()
+        .and_then(|name| session.skill(name));
+    if skill.is_some_and(|skill| tenant.trusts(skill.origin())) {
+        &session.toolsets
+    } else {
+        &[]
+    }
 }
 
-fn context_of(config: &Config, tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -> Context {
-    let mut context = parent.map_or_else(|| root_context(config, tenant, session), |parent| parent.context.clone());
+fn context_of(
+    config: &Config,
+    tenant: &Tenant,
+    session: &StoredSession,
+    parent: Option<&View>,
+) -> Context {
+    let mut context = parent.map_or_else(
+        || root_context(config, tenant, session),
+        |parent| parent.context.clone(),
+    );
     if let Some(own) = convert::mode_from_proto(session.mode()) {
         context.mode = own.min(parent.map_or(tenant.max_mode, |parent| parent.context.mode));
     }
     if let Some(declared) = &session.tools {
-        let facts =
-            |tool: &Tool| ToolFacts { kind: convert::tool_kind_from_proto(tool.kind()), read_only: tool.read_only };
+        let facts = |tool: &Tool| ToolFacts {
+            kind: convert::tool_kind_from_proto(tool.kind()),
+            read_only: tool.read_only,
+        };
         // Whether a toolset's tool is read-only is for its server to say, not for whoever opens a session.
         let is_served = |tool: &&Tool| {
-            let name = tool.name.strip_prefix("mcp__").or_else(|| tool.name.strip_prefix("mcp:"));
-            let toolset = name.and_then(|name| name.split("__").next()?.split(':').next());
-            toolset.is_some_and(|toolset| config.toolsets.contains_key(toolset))
+            split_mcp_name(&tool.name)
+                .is_some_and(|(toolset, _)| config.toolsets.contains_key(toolset))
         };
-        context
-            .tools
-            .extend(declared.tools.iter().filter(|tool| !is_served(tool)).map(|tool| (tool.name.clone(), facts(tool))));
+        context.tools.extend(
+            declared
+                .tools
+                .iter()
+                .filter(|tool| !is_served(tool))
+                .map(|tool| (tool.name.clone(), facts(tool))),
+        );
     }
     for file in session.settings.iter().flat_map(|settings| &settings.files) {
-        context.additional_directories.extend_from_slice(&file.additional_directories);
+        context
+            .additional_directories
+            .extend_from_slice(&file.additional_directories);
         context.protected_paths.push(file.path.clone());
     }
-    let readable = session.skills.iter().map(|skill| &skill.origin).filter(|skill| tenant.trusts(skill));
-    context.skill_directories.extend(readable.map(|skill| skill.directory.clone()).filter(|path| !path.is_empty()));
+    let readable = session
+        .skills
+        .iter()
+        .map(|skill| skill.origin())
+        .filter(|skill| tenant.trusts(skill));
+    context.skill_directories.extend(
+        readable
+            .map(|skill| skill.directory.clone())
+            .filter(|path| !path.is_empty()),
+    );
     context
 }
 
 fn root_context(config: &Config, tenant: &Tenant, session: &StoredSession) -> Context {
-    let mut context = convert::context_of(&session.workspace);
-    config.apply_to(&mut context, Some(session.agent.as_str()).filter(|agent| !agent.is_empty()));
+    let mut context = convert::context_of(session.workspace());
+    config.apply_to(
+        &mut context,
+        Some(session.agent.as_str()).filter(|agent| !agent.is_empty()),
+    );
     context.mode = context.mode.min(tenant.max_mode);
     context.allow_reads = session.allow_reads.unwrap_or(config.allow_reads);
     context.started_at = Some(session.created_at);

@@ -28,7 +28,11 @@ impl Stamp {
 
     /// Empty for [`Self::NONE`].
     pub(crate) fn as_bytes(&self) -> &[u8] {
-        if *self == Self::NONE { &[] } else { self.0.as_bytes() }
+        if *self == Self::NONE {
+            &[]
+        } else {
+            self.0.as_bytes()
+        }
     }
 }
 
@@ -132,7 +136,10 @@ pub struct LogPosition {
 impl LogPosition {
     /// The last position that is older than `millis`.
     pub(crate) fn last_before(millis: u64) -> Option<Self> {
-        Some(Self { millis: millis.checked_sub(1)?, sequence: u64::MAX })
+        Some(Self {
+            millis: millis.checked_sub(1)?,
+            sequence: u64::MAX,
+        })
     }
 }
 
@@ -147,7 +154,10 @@ impl FromStr for LogPosition {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (millis, sequence) = text.split_once('-').unwrap_or((text, ""));
-        Ok(Self { millis: millis.parse()?, sequence: sequence.parse()? })
+        Ok(Self {
+            millis: millis.parse()?,
+            sequence: sequence.parse()?,
+        })
     }
 }
 
@@ -155,7 +165,12 @@ impl FromStr for LogPosition {
 #[async_trait]
 pub trait PolicyStore: Send + Sync {
     /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One round trip.
-    async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError>;
+    async fn confirm(
+        &self,
+        tenant: &str,
+        seen: &Seen<'_>,
+        records: &[Vec<u8>],
+    ) -> Result<Confirmation, StoreError>;
 
     /// Stores a session's body, or else the tenant's, and appends `records`, if its stamp is still `expected`.
     async fn swap_and_record(
@@ -179,15 +194,29 @@ pub trait PolicyStore: Send + Sync {
 
     /// Waits until the store's replicas have a session as it is, or else the tenant, and says whether its stamp is
     /// still `expected`. A store that has nothing to wait for says yes.
-    async fn replicate(&self, _tenant: &str, _session: Option<&str>, _expected: Stamp) -> Result<bool, StoreError> {
+    async fn replicate(
+        &self,
+        _tenant: &str,
+        _session: Option<&str>,
+        _expected: Stamp,
+    ) -> Result<bool, StoreError> {
         Ok(true)
     }
 
     /// Removes a session and its descendants, and returns their instances: none if it was gone already.
-    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError>;
+    async fn close_session(
+        &self,
+        tenant: &str,
+        session: Identity<'_>,
+    ) -> Result<Vec<String>, StoreError>;
 
     /// Up to `count` sessions before a position, newest first.
-    async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError>;
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        before: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Listed>, StoreError>;
 
     /// Up to `count` records after a position, oldest first.
     async fn read_log_after(

@@ -2,11 +2,9 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Outcome;
-use crate::cli::Cli;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -16,10 +14,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: Args, mut command: clap::Command) -> Outcome {
     // The generator panics when a write fails, so it never gets the real output.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "skillgate", &mut script);
+    clap_complete::generate(args.shell, &mut command, "skillgate", &mut script);
     terminal::print(&String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
 }

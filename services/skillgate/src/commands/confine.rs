@@ -11,5 +11,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    match skillgate_gateway::confine(&args.words)? {}
+    match skillgate_runner::confine(&args.words)? {}
 }

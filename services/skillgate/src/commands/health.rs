@@ -9,11 +9,13 @@ use std::{
 
 use serde_json::Value;
 use skillgate_config::Config;
-use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
 
 use super::{
-    Failure, Outcome,
-    serve::{self, Service, Trust},
+    Failure, Outcome, serve,
+    serve::{Service, Trust},
 };
 use crate::terminal;
 
@@ -44,7 +46,7 @@ pub fn run(Args { live, mut serve }: Args) -> Outcome {
             Service::Policy | Service::Skills => ask_internal(&address, &config, live).await,
         }
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = crate::commands::runtime()?;
     let cause = match runtime.block_on(async { tokio::time::timeout(DEADLINE, asking).await }) {
         Ok(Ok(())) => return Ok(terminal::print("ok\n").map(|()| ExitCode::SUCCESS)?),
         Ok(Err(error)) => root_cause(&*error).to_string(),
@@ -55,7 +57,10 @@ pub fn run(Args { live, mut serve }: Args) -> Outcome {
 }
 
 fn address(config: &Config, service: Service) -> String {
-    let (host, port) = (config.hostname.as_deref().unwrap_or("127.0.0.1"), config.port.unwrap_or(service.port()));
+    let (host, port) = (
+        config.hostname.as_deref().unwrap_or("127.0.0.1"),
+        config.port.unwrap_or(service.port()),
+    );
     let ip = match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => Ipv4Addr::LOCALHOST.into(),
         Ok(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ipv6Addr::LOCALHOST.into(),
@@ -67,10 +72,26 @@ fn address(config: &Config, service: Service) -> String {
 
 async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
     // The certificate is for the public name, not for this address, and the request holds no secret.
-    let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
-    let (scheme, path) = (if config.tls.is_some() { "https" } else { "http" }, if live { "health" } else { "ready" });
-    let response = client.get(format!("{scheme}://{address}/{path}")).send().await?;
-    let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .build()?;
+    let (scheme, path) = (
+        if config.tls.is_some() {
+            "https"
+        } else {
+            "http"
+        },
+        if live { "health" } else { "ready" },
+    );
+    let response = client
+        .get(format!("{scheme}://{address}/{path}"))
+        .send()
+        .await?;
+    let (status, body) = (
+        response.status(),
+        response.json::<Value>().await.unwrap_or_default(),
+    );
     match ["status", "error"].map(|key| body.get(key).and_then(Value::as_str)) {
         [Some("ok"), _] if status.is_success() => Ok(()),
         [_, Some(error)] => Err(error.into()),
@@ -79,8 +100,13 @@ async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), F
 }
 
 async fn ask_internal(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
-    let channel = Trust::new(config)?.dialer().channel(None, address).ok_or("that is not an address")?;
-    let health = HealthClient::new(channel).check(HealthCheckRequest::default()).await?;
+    let channel = Trust::new(config)?
+        .dialer()
+        .channel(None, address)
+        .ok_or("that is not an address")?;
+    let health = HealthClient::new(channel)
+        .check(HealthCheckRequest::default())
+        .await?;
     if live || health.get_ref().status() == ServingStatus::Serving {
         return Ok(());
     }

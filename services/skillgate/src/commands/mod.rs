@@ -7,7 +7,9 @@ pub mod confine;
 pub mod health;
 pub mod hook;
 pub mod init;
+mod offline;
 pub mod oversee;
+mod remote;
 pub mod rules;
 pub mod serve;
 pub mod skill;
@@ -15,7 +17,23 @@ pub mod test;
 
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use skillgate_agents::Agent;
+
 /// Why a command could not do its job. `main` prints it and exits with status 2.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub type Outcome = Result<ExitCode, Failure>;
+
+/// Parses the name of an agent that has hooks.
+fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
+    PossibleValuesParser::new(Agent::names())
+        .try_map(|name| Agent::named(&name).ok_or("no such agent"))
+}
+
+/// For a command that makes a few requests.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}

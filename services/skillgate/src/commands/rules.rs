@@ -1,15 +1,19 @@
 //! `skillgate rules lint`.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use skillgate_config::{Config, ConfigError, RuleOrigin};
 use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
 use super::Outcome;
-use crate::TROUBLE;
-use crate::terminal::{self, CAUTION, GOOD, count, visible};
+use crate::{
+    TROUBLE, terminal,
+    terminal::{CAUTION, GOOD, count, visible},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +32,11 @@ enum Command {
     },
 }
 
-pub fn run(Args { command: Command::Lint { files } }: Args) -> Outcome {
+pub fn run(
+    Args {
+        command: Command::Lint { files },
+    }: Args,
+) -> Outcome {
     let mut status = 0;
     for file in &files {
         match load(file) {
@@ -43,9 +51,17 @@ pub fn run(Args { command: Command::Lint { files } }: Args) -> Outcome {
 }
 
 fn load(file: &Path) -> Result<Config, ConfigError> {
-    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = file
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     // Any part counts, for copies such as `settings.json.bak`.
-    if !name.split('.').skip(1).any(|part| matches!(part, "json" | "jsonc")) {
+    if !name
+        .split('.')
+        .skip(1)
+        .any(|part| matches!(part, "json" | "jsonc"))
+    {
         return Config::load(file);
     }
     let mut config = Config::default();
@@ -57,14 +73,27 @@ fn load(file: &Path) -> Result<Config, ConfigError> {
 fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     config.note.iter().for_each(|note| terminal::note(note));
     let name = config.file.as_deref().unwrap_or(file).display().to_string();
-    let listed = config.tenants.iter().map(|(name, tenant)| (format!("tenant {name}: "), tenant));
+    let listed = config
+        .tenants
+        .iter()
+        .map(|(name, tenant)| (format!("tenant {name}: "), tenant));
     let defaults = Some(&config.tenant_defaults).filter(|defaults| !defaults.rules.is_empty());
-    let tenants: Vec<_> = listed.chain(defaults.map(|defaults| ("tenant_defaults: ".to_owned(), defaults))).collect();
-    let origins = config.rule_origins.iter().chain(tenants.iter().flat_map(|(_, tenant)| &tenant.rule_origins));
+    let tenants: Vec<_> = listed
+        .chain(defaults.map(|defaults| ("tenant_defaults: ".to_owned(), defaults)))
+        .collect();
+    let origins = config
+        .rule_origins
+        .iter()
+        .chain(tenants.iter().flat_map(|(_, tenant)| &tenant.rule_origins));
     // These are reported with the rest of what is found about their rule.
     let about_a_rule: HashSet<_> = origins.flat_map(|origin| &origin.warnings).collect();
-    let general = config.warnings.iter().filter(|warning| !about_a_rule.contains(warning));
-    let mut findings: Vec<_> = general.map(|warning| ("warning", warning.clone())).collect();
+    let general = config
+        .warnings
+        .iter()
+        .filter(|warning| !about_a_rule.contains(warning));
+    let mut findings: Vec<_> = general
+        .map(|warning| ("warning", warning.clone()))
+        .collect();
     findings.extend(judge(&config.rules, &config.rule_origins, &name, ""));
     let mut rule_count = config.rules.len();
     for (label, tenant) in &tenants {
@@ -73,23 +102,41 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
         rule_count += tenant.rules.len();
     }
 
-    let mut text: String =
-        findings.iter().map(|(kind, message)| format!("{CAUTION}{kind}:{CAUTION:#} {}\n", visible(message))).collect();
+    let mut text: String = findings
+        .iter()
+        .map(|(kind, message)| format!("{CAUTION}{kind}:{CAUTION:#} {}\n", visible(message)))
+        .collect();
     let style = if findings.is_empty() { GOOD } else { CAUTION };
     let (rules, found) = (count(rule_count, "rule"), count(findings.len(), "finding"));
-    text.push_str(&format!("{}: {rules}, {style}{found}{style:#}\n", visible(&file.display().to_string())));
+    text.push_str(&format!(
+        "{}: {rules}, {style}{found}{style:#}\n",
+        visible(&file.display().to_string())
+    ));
     terminal::print(&text)?;
     Ok(u8::from(!findings.is_empty()))
 }
 
 /// At most one finding for each of the last entries, which `origins` places. Those before them can only shadow them.
-fn judge(entries: &[Entry], origins: &[RuleOrigin], config_file: &str, owner: &str) -> Vec<(&'static str, String)> {
+fn judge(
+    entries: &[Entry],
+    origins: &[RuleOrigin],
+    config_file: &str,
+    owner: &str,
+) -> Vec<(&'static str, String)> {
     let (findings, first) = (lint(entries), entries.len().saturating_sub(origins.len()));
     let describe = |of_one_rule: &[Finding]| {
         let worst = of_one_rule.first()?;
-        let Entry { decision, rule, source } = entries.get(worst.entry)?;
+        let Entry {
+            decision,
+            rule,
+            source,
+        } = entries.get(worst.entry)?;
         let line = origins.get(worst.entry.checked_sub(first)?)?.line;
-        let file = if let Source::Settings { file } = source { file } else { config_file };
+        let file = if let Source::Settings { file } = source {
+            file
+        } else {
+            config_file
+        };
         // Nothing else matters about a rule that has no effect.
         let (kind, shown) = match worst.kind {
             FindingKind::Dead => ("dead", 1),
@@ -97,8 +144,22 @@ fn judge(entries: &[Entry], origins: &[RuleOrigin], config_file: &str, owner: &s
             FindingKind::Broad => ("broad", of_one_rule.len()),
             FindingKind::Warning => ("warning", of_one_rule.len()),
         };
-        let messages: Vec<_> = of_one_rule.iter().take(shown).map(|finding| finding.message.as_str()).collect();
-        Some((kind, format!("{file}:{line}: {owner}{decision} rule `{}`: {}", rule.text(), messages.join("; "))))
+        let messages: Vec<_> = of_one_rule
+            .iter()
+            .take(shown)
+            .map(|finding| finding.message.as_str())
+            .collect();
+        Some((
+            kind,
+            format!(
+                "{file}:{line}: {owner}{decision} rule `{}`: {}",
+                rule.text(),
+                messages.join("; ")
+            ),
+        ))
     };
-    findings.chunk_by(|a, b| a.entry == b.entry).filter_map(describe).collect()
+    findings
+        .chunk_by(|a, b| a.entry == b.entry)
+        .filter_map(describe)
+        .collect()
 }

@@ -7,10 +7,13 @@ fn each_kind_of_finding_names_the_file_and_the_rule() {
     scratch.write("app/s.json", format!("{{\"permissions\": {{{rules}}}}}"));
     let ran = scratch.run(&["rules", "lint", "s.json"]);
     let file = scratch.path("app/s.json").display().to_string();
-    ran.exits(1).prints(&format!("warning: {file}:1: allow rule `Bash(ls` is dropped"));
+    ran.exits(1).prints(&format!(
+        "warning: {file}:1: allow rule `Bash(ls` is dropped"
+    ));
     ran.prints(&format!("broad: {file}:1: allow rule `Bash(python3 *)`"));
     ran.prints(&format!("shadowed: {file}:1: allow rule `Bash(git log *)`"));
-    ran.prints(&format!("dead: {file}:1: allow rule `Bash(trap x)`")).prints("s.json: 5 rules, 4 findings");
+    ran.prints(&format!("dead: {file}:1: allow rule `Bash(trap x)`"))
+        .prints("s.json: 5 rules, 4 findings");
 }
 
 #[test]
@@ -25,7 +28,10 @@ permissions:
     - Bash(python3 *)
     - Bash(python3 *)
   deny: Bsh";
-    scratch.write("app/gate.yaml", config).write("app/s.json", "{\"permissions\": {\n\"allow\": [\"Bash(node *)\"]}}");
+    scratch.write("app/gate.yaml", config).write(
+        "app/s.json",
+        "{\"permissions\": {\n\"allow\": [\"Bash(node *)\"]}}",
+    );
     let ran = scratch.run(&["rules", "lint", "gate.yaml"]);
     for (kind, place, rule) in [
         ("warning", "gate.yaml:5", "allow rule `Bash(ls`"),
@@ -34,9 +40,16 @@ permissions:
         ("shadowed", "gate.yaml:8", "allow rule `Bash(python3 *)`"),
         ("warning", "gate.yaml:9", "deny rule `Bsh`"),
         ("broad", "s.json:2", "allow rule `Bash(node *)`"),
-        ("dead", "gate.yaml:2", "tenant acme: allow rule `Bash(trap x)`"),
+        (
+            "dead",
+            "gate.yaml:2",
+            "tenant acme: allow rule `Bash(trap x)`",
+        ),
     ] {
-        ran.prints(&format!("{kind}: {}/{place}: {rule}", scratch.path("app").display()));
+        ran.prints(&format!(
+            "{kind}: {}/{place}: {rule}",
+            scratch.path("app").display()
+        ));
     }
     ran.exits(1).prints("6 rules, 7 findings");
 }
@@ -44,8 +57,12 @@ permissions:
 #[test]
 fn a_tenants_rules_are_judged_beside_the_top_level_ones() {
     let text = "permissions: { deny: WebFetch }\ntenants: { acme: { permissions: { allow: WebFetch(example.com) } } }";
-    let ran = Scratch::new().write("app/gate.yaml", text).run(&["rules", "lint", "gate.yaml"]);
-    ran.exits(1).prints("tenant acme: allow rule `WebFetch(example.com)`").prints("2 rules, 1 finding\n");
+    let ran = Scratch::new()
+        .write("app/gate.yaml", text)
+        .run(&["rules", "lint", "gate.yaml"]);
+    ran.exits(1)
+        .prints("tenant acme: allow rule `WebFetch(example.com)`")
+        .prints("2 rules, 1 finding\n");
 }
 
 #[test]
@@ -56,17 +73,29 @@ fn a_file_that_does_not_load_does_not_stop_the_next() {
         .write("app/good.yaml", "permissions: { deny: Bash }");
     scratch.run(&["rules", "lint", "good.yaml"]).exits(0);
     let ran = scratch.run(&["rules", "lint", "bad.yaml", "good.yaml"]);
-    ran.exits(ERROR).complains("bad.yaml:1: deny rule").prints("good.yaml: 1 rule, 0 findings");
+    ran.exits(ERROR)
+        .complains("bad.yaml:1: deny rule")
+        .prints("good.yaml: 1 rule, 0 findings");
 }
 
 #[test]
 fn the_manuals_configurations_load_without_findings() {
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md")).unwrap();
-    let examples: Vec<_> = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let page = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/configuration.md"
+    ))
+    .unwrap();
+    let examples: Vec<_> = page
+        .split("```yaml\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
     assert!(!examples.is_empty());
     for example in examples {
         let scratch = Scratch::new();
-        scratch.write("app/.claude/settings.json", "{}").write("app/gate.yaml", example);
+        scratch
+            .write("app/.claude/settings.json", "{}")
+            .write("app/gate.yaml", example);
         scratch.run(&["rules", "lint", "gate.yaml"]).exits(0);
     }
 }

@@ -27,7 +27,12 @@ struct Shelf {
 
 impl MemoryStore {
     pub fn new(projects: Memory, project_ttl: Duration, quota: Quota) -> Self {
-        Self { projects, project_ttl, quota, tenants: Mutex::default() }
+        Self {
+            projects,
+            project_ttl,
+            quota,
+            tenants: Mutex::default(),
+        }
     }
 }
 
@@ -40,7 +45,10 @@ impl SkillStore for MemoryStore {
         project: &Project,
         limit: usize,
     ) -> Result<bool, StoreError> {
-        let (key, value) = (Keys::of(tenant).project_skills(digest), project.encode_to_vec());
+        let (key, value) = (
+            Keys::of(tenant).project_skills(digest),
+            project.encode_to_vec(),
+        );
         let mut tenants = self.tenants.lock();
         let sizes = &mut tenants.entry(tenant.to_owned()).or_default().project_sizes;
         if self.projects.get(&key).is_none() {
@@ -55,14 +63,30 @@ impl SkillStore for MemoryStore {
     }
 
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {
-        self.projects.get(&Keys::of(tenant).project_skills(digest)).as_deref().map(decode).transpose()
+        self.projects
+            .get(&Keys::of(tenant).project_skills(digest))
+            .as_deref()
+            .map(decode)
+            .transpose()
     }
 
-    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool, StoreError> {
+    async fn put_tenant_skill(
+        &self,
+        tenant: &str,
+        skill: &TenantSkill,
+    ) -> Result<bool, StoreError> {
         let mut tenants = self.tenants.lock();
         let shelf = tenants.entry(tenant.to_owned()).or_default();
-        let after = || shelf.skills.values().filter(|other| other.name != skill.name).chain([skill]);
-        if after().count() > self.quota.skills || after().map(Message::encoded_len).sum::<usize>() > self.quota.bytes {
+        let after = || {
+            shelf
+                .skills
+                .values()
+                .filter(|other| other.name != skill.name)
+                .chain([skill])
+        };
+        if after().count() > self.quota.skills
+            || after().map(Message::encoded_len).sum::<usize>() > self.quota.bytes
+        {
             return Ok(false);
         }
         shelf.skills.insert(skill.name.clone(), skill.clone());
@@ -72,7 +96,10 @@ impl SkillStore for MemoryStore {
 
     async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
         let mut tenants = self.tenants.lock();
-        let Some(shelf) = tenants.get_mut(tenant).filter(|shelf| shelf.skills.contains_key(name)) else {
+        let Some(shelf) = tenants
+            .get_mut(tenant)
+            .filter(|shelf| shelf.skills.contains_key(name))
+        else {
             return Ok(false);
         };
         shelf.skills.remove(name);
@@ -81,10 +108,21 @@ impl SkillStore for MemoryStore {
     }
 
     async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
-        Ok(self.tenants.lock().get(tenant).filter(|shelf| !shelf.skills.is_empty()).map(|shelf| shelf.revision.clone()))
+        Ok(self
+            .tenants
+            .lock()
+            .get(tenant)
+            .filter(|shelf| !shelf.skills.is_empty())
+            .map(|shelf| shelf.revision.clone()))
     }
 
     async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {
-        Ok(self.tenants.lock().get(tenant).into_iter().flat_map(|shelf| shelf.skills.values().cloned()).collect())
+        Ok(self
+            .tenants
+            .lock()
+            .get(tenant)
+            .into_iter()
+            .flat_map(|shelf| shelf.skills.values().cloned())
+            .collect())
     }
 }

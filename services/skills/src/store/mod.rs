@@ -1,4 +1,4 @@
-//! Where manifests are kept. The stored values are protobuf messages, so a field's tag is never reused.
+//! Where manifests are kept.
 
 mod memory;
 mod redis;
@@ -6,26 +6,8 @@ mod redis;
 use std::{sync::Arc, time::Duration};
 
 use prost::Message;
-use skillgate_proto::skills::v1::{ManifestFile, Refusal};
+pub use skillgate_proto::stored::{Project, TenantSkill};
 use skillgate_store::{Backend, StoreError};
-
-/// A project's manifests as they were when a session opened.
-#[derive(Clone, PartialEq, Message)]
-pub struct Project {
-    #[prost(message, repeated, tag = "1")]
-    pub files: Vec<ManifestFile>,
-    #[prost(message, repeated, tag = "2")]
-    pub refused: Vec<Refusal>,
-}
-
-/// A manifest that an admin stored.
-#[derive(Clone, PartialEq, Message)]
-pub struct TenantSkill {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(bytes = "vec", tag = "2")]
-    pub content: Vec<u8>,
-}
 
 /// The most that one tenant may store.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +19,10 @@ pub struct Quota {
 
 impl Default for Quota {
     fn default() -> Self {
-        Self { skills: 1000, bytes: 32 << 20 }
+        Self {
+            skills: 1000,
+            bytes: 32 << 20,
+        }
     }
 }
 
@@ -57,7 +42,8 @@ pub trait SkillStore: Send + Sync {
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError>;
 
     /// Adds or replaces a skill. Returns false, and changes nothing, if that would exceed the quota.
-    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool, StoreError>;
+    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill)
+    -> Result<bool, StoreError>;
 
     /// Returns whether there was such a skill.
     async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError>;
@@ -72,8 +58,14 @@ pub trait SkillStore: Send + Sync {
 /// The store on `backend`. A project lasts for `project_ttl`, which the policy service renews for live sessions.
 pub fn open(backend: &Backend, project_ttl: Duration, quota: Quota) -> Arc<dyn SkillStore> {
     match backend {
-        Backend::Memory(memory) => Arc::new(memory::MemoryStore::new(memory.clone(), project_ttl, quota)),
-        Backend::Redis(redis) => Arc::new(redis::RedisStore { redis: redis.clone(), project_ttl, quota }),
+        Backend::Memory(memory) => {
+            Arc::new(memory::MemoryStore::new(memory.clone(), project_ttl, quota))
+        }
+        Backend::Redis(redis) => Arc::new(redis::RedisStore {
+            redis: redis.clone(),
+            project_ttl,
+            quota,
+        }),
     }
 }
 

@@ -37,8 +37,9 @@ static DELETE: LazyLock<Script> = LazyLock::new(|| {
 });
 
 /// A demoted master may be stale, and refuses writes alone. `PERSIST` changes nothing: the key never expires.
-static READ_REVISION: LazyLock<Script> =
-    LazyLock::new(|| Script::new("redis.call('PERSIST', KEYS[1]) return redis.call('HGET', KEYS[1], ARGV[1])"));
+static READ_REVISION: LazyLock<Script> = LazyLock::new(|| {
+    Script::new("redis.call('PERSIST', KEYS[1]) return redis.call('HGET', KEYS[1], ARGV[1])")
+});
 
 /// Keys: the project, and the sizes. Arguments: its value, the time to live, and the limit.
 ///
@@ -77,39 +78,74 @@ impl SkillStore for RedisStore {
         limit: usize,
     ) -> Result<bool, StoreError> {
         let key = Keys::of(tenant).project_skills(digest);
-        let ttl = u64::try_from(self.project_ttl.as_millis()).unwrap_or(u64::MAX).max(1);
+        let ttl = u64::try_from(self.project_ttl.as_millis())
+            .unwrap_or(u64::MAX)
+            .max(1);
         // Most sessions open on a project that is there already, and need not send it again.
         if self.redis.query(cmd("PEXPIRE").arg(&key).arg(ttl)).await? {
             return Ok(true);
         }
         let mut put = PUT_PROJECT.key(key);
-        self.redis.run(put.key(Keys::of(tenant).project_sizes()).arg(project.encode_to_vec()).arg(ttl).arg(limit)).await
+        self.redis
+            .run(
+                put.key(Keys::of(tenant).project_sizes())
+                    .arg(project.encode_to_vec())
+                    .arg(ttl)
+                    .arg(limit),
+            )
+            .await
     }
 
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {
-        let stored: Option<Vec<u8>> = self.redis.query(cmd("GET").arg(Keys::of(tenant).project_skills(digest))).await?;
+        let stored: Option<Vec<u8>> = self
+            .redis
+            .query(cmd("GET").arg(Keys::of(tenant).project_skills(digest)))
+            .await?;
         stored.as_deref().map(decode).transpose()
     }
 
-    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool, StoreError> {
+    async fn put_tenant_skill(
+        &self,
+        tenant: &str,
+        skill: &TenantSkill,
+    ) -> Result<bool, StoreError> {
         let mut put = PUT.key(Keys::of(tenant).tenant_skills());
-        put.arg(REVISION).arg(new_revision()).arg(field_of(&skill.name)).arg(skill.encode_to_vec());
-        self.redis.run_replicated(put.arg(self.quota.skills).arg(self.quota.bytes)).await
+        put.arg(REVISION)
+            .arg(new_revision())
+            .arg(field_of(&skill.name))
+            .arg(skill.encode_to_vec());
+        self.redis
+            .run_replicated(put.arg(self.quota.skills).arg(self.quota.bytes))
+            .await
     }
 
     async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
         let mut delete = DELETE.key(Keys::of(tenant).tenant_skills());
-        self.redis.run_replicated(delete.arg(REVISION).arg(new_revision()).arg(field_of(name))).await
+        self.redis
+            .run_replicated(delete.arg(REVISION).arg(new_revision()).arg(field_of(name)))
+            .await
     }
 
     async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
-        self.redis.run(READ_REVISION.key(Keys::of(tenant).tenant_skills()).arg(REVISION)).await
+        self.redis
+            .run(
+                READ_REVISION
+                    .key(Keys::of(tenant).tenant_skills())
+                    .arg(REVISION),
+            )
+            .await
     }
 
     async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {
-        let fields: BTreeMap<String, Vec<u8>> =
-            self.redis.query(cmd("HGETALL").arg(Keys::of(tenant).tenant_skills())).await?;
-        fields.iter().filter(|(field, _)| field.starts_with(SKILL_PREFIX)).map(|(_, value)| decode(value)).collect()
+        let fields: BTreeMap<String, Vec<u8>> = self
+            .redis
+            .query(cmd("HGETALL").arg(Keys::of(tenant).tenant_skills()))
+            .await?;
+        fields
+            .iter()
+            .filter(|(field, _)| field.starts_with(SKILL_PREFIX))
+            .map(|(_, value)| decode(value))
+            .collect()
     }
 }
 

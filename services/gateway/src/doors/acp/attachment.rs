@@ -5,31 +5,34 @@ use std::sync::Arc;
 use agent_client_protocol::{Error as RpcError, RawJsonRpcId};
 use async_trait::async_trait;
 use serde_json::Value;
+use skillgate_core::Sharing;
 use skillgate_proto::policy::v1::{CreateSessionRequest, Session};
 use skillgate_wire::Role;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    failure::from_fault,
-    feed::{Feed, Greeting},
-    peer::{Peer, Reply},
-    seat::Seat,
-    sites::{Running, Site},
+    client::SessionClient,
+    feed::{Feed, PendingOpen},
+    hosts::{LocalGateway, Login},
+    peer::Peer,
 };
 use crate::{
-    hosting::{AttachedEditor, Editor},
-    sessions::{Location, Sharing},
+    error::to_rpc,
+    hosted::{
+        relay::editor::{AttachedEditor, Editor},
+        rpc::Reply,
+    },
 };
 
 /// The client, as the session's agent may use it.
-pub struct Client {
+pub struct EditorClient {
     pub peer: Arc<Peer>,
     pub capabilities: Value,
     pub mcp_servers: Vec<Value>,
 }
 
 #[async_trait]
-impl Editor for Client {
+impl Editor for EditorClient {
     fn capabilities(&self) -> Value {
         self.capabilities.clone()
     }
@@ -49,62 +52,93 @@ impl Editor for Client {
 
 /// A session of a connection.
 pub struct Attachment {
-    pub seat: Arc<Seat>,
+    pub member: Arc<SessionClient>,
     feed: AbortOnDropHandle<()>,
     editor: AttachedEditor,
-    running: Option<Running>,
+    local: Option<LocalGateway>,
 }
 
 impl Attachment {
     /// The feed answers `request`, so that the answer has its place among the session's updates.
     pub async fn open(
-        site: Site,
-        running: Option<Running>,
-        client: Client,
+        login: Login,
+        local: Option<LocalGateway>,
+        client: EditorClient,
         cwd: Option<String>,
         request: RawJsonRpcId,
     ) -> Result<Self, RpcError> {
-        let location = Location::Hosted { cwd, filters_searches: false };
-        let opened =
-            site.gateway.open_session(&site.who, location, Sharing::Own, CreateSessionRequest::default()).await?;
+        let core = &login.app.core;
+        let workspace = core
+            .hosted_workspace(&login.who, cwd.as_deref())
+            .await
+            .map_err(to_rpc)?;
+        let opened = core
+            .open_session(
+                &login.who,
+                workspace,
+                Sharing::Own,
+                CreateSessionRequest::default(),
+            )
+            .await
+            .map_err(to_rpc)?;
         let session = opened.session.unwrap_or_default();
-        let seat = Seat::take(site, Arc::clone(&client.peer), session.clone()).await?;
-        Self::attend(seat, &session, running, client, Greeting::New(request)).await
+        let member = SessionClient::take(login, Arc::clone(&client.peer), session.clone()).await?;
+        Self::attach(member, &session, local, client, PendingOpen::New(request)).await
     }
 
     /// `earlier` is this connection's seat, if it has the session already.
     pub async fn load(
-        site: Site,
-        client: Client,
+        login: Login,
+        client: EditorClient,
         id: &str,
-        earlier: Option<Arc<Seat>>,
+        earlier: Option<Arc<SessionClient>>,
         request: RawJsonRpcId,
     ) -> Result<Self, RpcError> {
-        let session = site.gateway.session(&site.who, id).await.map_err(from_fault)?;
-        site.who.require(Role::User, "loading a session").map_err(from_fault)?;
-        let seat = match earlier {
-            Some(seat) => seat,
-            None => Seat::take(site, Arc::clone(&client.peer), session.clone()).await?,
+        let session = login
+            .app
+            .core
+            .session(&login.who, id)
+            .await
+            .map_err(to_rpc)?;
+        login
+            .who
+            .require(Role::User, "loading a session")
+            .map_err(to_rpc)?;
+        let member = match earlier {
+            Some(member) => member,
+            None => SessionClient::take(login, Arc::clone(&client.peer), session.clone()).await?,
         };
-        Self::attend(seat, &session, None, client, Greeting::Loaded(request)).await
+        Self::attach(member, &session, None, client, PendingOpen::Loaded(request)).await
     }
 
-    async fn attend(
-        seat: Arc<Seat>,
+    async fn attach(
+        member: Arc<SessionClient>,
         session: &Session,
-        running: Option<Running>,
-        client: Client,
-        greeting: Greeting,
+        local: Option<LocalGateway>,
+        client: EditorClient,
+        pending_open: PendingOpen,
     ) -> Result<Self, RpcError> {
-        let Site { gateway, who } = &seat.site;
-        let frames = gateway.subscribe(who.tenant(), session, Some(0)).await.map_err(from_fault)?;
-        let editor = gateway.attach_editor(who.tenant(), session, Arc::new(client));
-        let feed = Feed::new(Arc::clone(&seat), seat.modes(session), greeting);
-        let greeted = feed.greeted.clone();
+        let Login { app, who } = &member.login;
+        let frames = app
+            .live
+            .readers
+            .subscribe(who.tenant(), session, Some(0))
+            .await
+            .map_err(to_rpc)?;
+        let editor = app
+            .relay
+            .attach_editor(who.tenant(), session, Arc::new(client));
+        let feed = Feed::new(Arc::clone(&member), member.modes(session), pending_open);
+        let opened = feed.opened.clone();
         let feed = AbortOnDropHandle::new(tokio::spawn(feed.run(frames)));
         // The next message may be the client's last.
-        greeted.cancelled().await;
-        Ok(Self { seat, feed, editor, running })
+        opened.cancelled().await;
+        Ok(Self {
+            member,
+            feed,
+            editor,
+            local,
+        })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -112,15 +146,15 @@ impl Attachment {
     }
 
     /// Stops following the session, but stays its client.
-    pub fn stop(self) -> Arc<Seat> {
-        self.seat
+    pub fn stop(self) -> Arc<SessionClient> {
+        self.member
     }
 
     pub async fn leave(self) {
         drop((self.feed, self.editor));
-        self.seat.give_up().await;
-        if let Some(running) = self.running {
-            running.stop().await;
+        self.member.leave().await;
+        if let Some(local) = self.local {
+            local.stop().await;
         }
     }
 }

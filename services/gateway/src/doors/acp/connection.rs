@@ -6,8 +6,8 @@
 use std::{pin::pin, sync::Arc};
 
 use agent_client_protocol::{
-    Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcNotification, RawJsonRpcParams, RawJsonRpcRequest,
-    TransportFrame,
+    Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcNotification, RawJsonRpcParams,
+    RawJsonRpcRequest, TransportFrame,
 };
 use futures::{Stream, StreamExt};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -16,24 +16,29 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use super::{
-    attachment::{Attachment, Client},
+    attachment::{Attachment, EditorClient},
+    client::SessionClient,
     failure::{invalid_params, invalid_request},
+    hosts::SessionHost,
     initialize, modes,
-    peer::{Peer, Reply},
-    seat::Seat,
-    sites::Sites,
+    peer::Peer,
 };
-use crate::{error::Error, quotas::Lane};
+use crate::{error::Error, hosted::rpc::Reply, quotas::Lane};
 
 const MAX_SESSIONS: usize = 64;
 const MAX_REQUESTS_IN_FLIGHT: usize = 32;
 
 /// Given to an agent, these would reach sessions of its own that no policy session stands behind.
-const NOT_OFFERED: [&str; 4] = ["session/list", "session/resume", "session/fork", "session/delete"];
+const NOT_OFFERED: [&str; 4] = [
+    "session/list",
+    "session/resume",
+    "session/fork",
+    "session/delete",
+];
 
 pub struct Connection {
     id: String,
-    sites: Sites,
+    host: SessionHost,
     peer: Arc<Peer>,
     /// The client's, once it has sent `initialize`.
     capabilities: Option<Value>,
@@ -63,12 +68,23 @@ impl Connection {
         Uuid::new_v4().to_string()
     }
 
-    pub fn new(id: String, sites: Sites, peer: Arc<Peer>) -> Self {
-        Self { id, sites, peer, capabilities: None, sessions: Vec::new(), in_flight: JoinSet::new(), is_metered: false }
+    pub fn new(id: String, host: SessionHost, peer: Arc<Peer>) -> Self {
+        Self {
+            id,
+            host,
+            peer,
+            capabilities: None,
+            sessions: Vec::new(),
+            in_flight: JoinSet::new(),
+            is_metered: false,
+        }
     }
 
     pub fn metered(self) -> Self {
-        Self { is_metered: true, ..self }
+        Self {
+            is_metered: true,
+            ..self
+        }
     }
 
     /// Returns when the client has gone and its sessions have been left.
@@ -85,59 +101,97 @@ impl Connection {
 
     async fn take(&mut self, frame: TransportFrame) {
         match frame {
-            TransportFrame::Single(RawJsonRpcMessage::Request(RawJsonRpcRequest { id, method, params })) => {
+            TransportFrame::Single(RawJsonRpcMessage::Request(RawJsonRpcRequest {
+                id,
+                method,
+                params,
+            })) => {
                 let params = params.map_or(Value::Null, RawJsonRpcParams::into_value);
                 if let Err(error) = self.request(id.clone(), &method, params).await {
                     self.peer.respond(id, Err(error)).await;
                 }
             }
-            TransportFrame::Single(RawJsonRpcMessage::Notification(RawJsonRpcNotification { method, params })) => {
+            TransportFrame::Single(RawJsonRpcMessage::Notification(RawJsonRpcNotification {
+                method,
+                params,
+            })) => {
                 let params = params.map_or(Value::Null, RawJsonRpcParams::into_value);
                 if let Err(error) = self.notification(&method, params).await {
                     tracing::debug!(cause = error.message, "an ACP notification had no effect");
                 }
             }
-            TransportFrame::Single(RawJsonRpcMessage::Response(response)) => self.peer.take_answer(response),
-            TransportFrame::Malformed { error, .. } => self.peer.respond(RawJsonRpcId::Null, Err(error)).await,
-            _ => self.peer.respond(RawJsonRpcId::Null, Err(RpcError::invalid_request())).await,
+            TransportFrame::Single(RawJsonRpcMessage::Response(response)) => {
+                self.peer.pending.resolve(response)
+            }
+            TransportFrame::Malformed { error, .. } => {
+                self.peer.respond(RawJsonRpcId::Null, Err(error)).await
+            }
+            _ => {
+                self.peer
+                    .respond(RawJsonRpcId::Null, Err(RpcError::invalid_request()))
+                    .await
+            }
         }
     }
 
     /// On success the answer has been sent, or will be.
-    async fn request(&mut self, id: RawJsonRpcId, method: &str, params: Value) -> Result<(), RpcError> {
-        if let Some(site) = self.sites.here().filter(|_| self.is_metered) {
-            let lane = if matches!(method, "session/cancel" | "session/close") { Lane::Control } else { Lane::Work };
-            site.gateway.quotas.request(site.who.tenant(), lane).map_err(Error::from)?;
+    async fn request(
+        &mut self,
+        id: RawJsonRpcId,
+        method: &str,
+        params: Value,
+    ) -> Result<(), RpcError> {
+        if let Some(login) = self.host.here().filter(|_| self.is_metered) {
+            let lane = if matches!(method, "session/cancel" | "session/close") {
+                Lane::Control
+            } else {
+                Lane::Work
+            };
+            login
+                .app
+                .quotas
+                .request(login.who.tenant(), lane)
+                .map_err(Error::from)?;
         }
         let result = match method {
             "initialize" => self.initialize(&params)?,
-            _ if self.capabilities.is_none() => return Err(invalid_request("send `initialize` first")),
+            _ if self.capabilities.is_none() => {
+                return Err(invalid_request("send `initialize` first"));
+            }
             "session/new" => return self.open(id, &params).await,
             "session/load" => return self.load(id, &params).await,
             "session/prompt" => {
                 let Prompt { prompt, meta } = read(&params)?;
-                return self.seat(&params)?.prompt(id, prompt, meta).await;
+                return self.member(&params)?.prompt(id, prompt, meta).await;
             }
-            "session/cancel" => self.seat(&params)?.cancel().await.map(|()| json!({}))?,
+            "session/cancel" => self.member(&params)?.cancel().await.map(|()| json!({}))?,
             "session/close" => self.close(&params).await?,
-            "session/set_mode" => {
-                self.seat(&params)?.set_mode(modes::parse(text(&params, "modeId")?)?).await.map(|_| json!({}))?
-            }
+            "session/set_mode" => self
+                .member(&params)?
+                .set_mode(modes::parse(text(&params, "modeId")?)?)
+                .await
+                .map(|_| json!({}))?,
             "session/set_config_option" if text(&params, "configId")? == modes::CONFIG_ID => {
-                let modes = self.seat(&params)?.set_mode(modes::parse(text(&params, "value")?)?).await?;
+                let modes = self
+                    .member(&params)?
+                    .set_mode(modes::parse(text(&params, "value")?)?)
+                    .await?;
                 json!({ "configOptions": modes.config_options() })
             }
-            initialize::HEARTBEAT => self.seat(&params)?.heartbeat().await?,
+            initialize::HEARTBEAT => self.member(&params)?.heartbeat().await?,
             initialize::SHELL => {
-                let site = self.sites.here().ok_or(Error::ShellDisabled)?;
+                let login = self.host.here().ok_or(Error::ShellDisabled)?;
                 // On ACP, a gateway with no credential has simply no shell.
-                let enabled = site.gateway.shell_gate().map_err(|_| Error::ShellDisabled)?;
-                let (seat, command) = (self.seat(&params)?, text(&params, "command")?.to_owned());
-                return self.answer_later(id, async move { seat.run_shell(enabled, &command).await });
+                let enabled = login.app.shell.gate().map_err(|_| Error::ShellDisabled)?;
+                let (member, command) =
+                    (self.member(&params)?, text(&params, "command")?.to_owned());
+                return self
+                    .answer_later(id, async move { member.run_shell(enabled, &command).await });
             }
             _ => {
-                let (seat, method) = (self.addressee(method, &params)?, method.to_owned());
-                return self.answer_later(id, async move { seat.ask_agent(&method, params).await });
+                let (member, method) = (self.addressee(method, &params)?, method.to_owned());
+                return self
+                    .answer_later(id, async move { member.ask_agent(&method, params).await });
             }
         };
         self.peer.respond(id, Ok(result)).await;
@@ -146,10 +200,14 @@ impl Connection {
 
     async fn notification(&mut self, method: &str, params: Value) -> Result<(), RpcError> {
         match method {
-            "session/cancel" => self.seat(&params)?.cancel().await,
+            "session/cancel" => self.member(&params)?.cancel().await,
             // These name requests by ids that mean nothing beyond this connection.
             _ if method.starts_with("$/") => Ok(()),
-            _ => self.addressee(method, &params)?.tell_agent(method, params).await,
+            _ => {
+                self.addressee(method, &params)?
+                    .tell_agent(method, params)
+                    .await
+            }
         }
     }
 
@@ -157,49 +215,70 @@ impl Connection {
         if self.capabilities.is_some() {
             return Err(invalid_request("this connection is initialized already"));
         }
-        self.capabilities = Some(params.get("clientCapabilities").cloned().unwrap_or_else(|| json!({})));
-        Ok(initialize::answer(&self.id, &self.sites))
+        self.capabilities = Some(
+            params
+                .get("clientCapabilities")
+                .cloned()
+                .unwrap_or_else(|| json!({})),
+        );
+        Ok(initialize::answer(&self.id, &self.host))
     }
 
     async fn open(&mut self, id: RawJsonRpcId, params: &Value) -> Result<(), RpcError> {
         let Opening { cwd, mcp_servers } = read(params)?;
         self.make_room().await?;
         // A remote client's servers would be commands to run, and addresses to reach, from the gateway's machine.
-        let client = self.client(mcp_servers.filter(|_| self.sites.are_local()).unwrap_or_default());
-        let (site, running) = self.sites.for_new_session(cwd.as_deref()).await?;
-        self.sessions.push(Attachment::open(site, running, client, cwd, id).await?);
+        let client = self.client(
+            mcp_servers
+                .filter(|_| self.host.is_local())
+                .unwrap_or_default(),
+        );
+        let (login, local) = self.host.for_new_session(cwd.as_deref()).await?;
+        self.sessions
+            .push(Attachment::open(login, local, client, cwd, id).await?);
         Ok(())
     }
 
     async fn load(&mut self, id: RawJsonRpcId, params: &Value) -> Result<(), RpcError> {
-        let site = self.sites.here().ok_or_else(RpcError::method_not_found)?;
+        let login = self.host.here().ok_or_else(RpcError::method_not_found)?;
         let session_id = text(params, "sessionId")?;
         let earlier = self.position(session_id);
         if earlier.is_none() {
             self.make_room().await?;
         }
-        let (client, seat) = (self.client(Vec::new()), earlier.map(|index| self.sessions.remove(index).stop()));
-        self.sessions.push(Attachment::load(site, client, session_id, seat, id).await?);
+        let (client, member) = (
+            self.client(Vec::new()),
+            earlier.map(|index| self.sessions.remove(index).stop()),
+        );
+        self.sessions
+            .push(Attachment::load(login, client, session_id, member, id).await?);
         Ok(())
     }
 
     async fn close(&mut self, params: &Value) -> Reply {
-        let index = self.position(text(params, "sessionId")?).ok_or_else(not_attached)?;
+        let index = self
+            .position(text(params, "sessionId")?)
+            .ok_or_else(not_attached)?;
         self.sessions.remove(index).leave().await;
         Ok(json!({}))
     }
 
     async fn make_room(&mut self) -> Result<(), RpcError> {
-        let ended: Vec<_> = self.sessions.extract_if(.., |attachment| attachment.has_ended()).collect();
+        let ended: Vec<_> = self
+            .sessions
+            .extract_if(.., |attachment| attachment.has_ended())
+            .collect();
         futures::future::join_all(ended.into_iter().map(Attachment::leave)).await;
         if self.sessions.len() >= MAX_SESSIONS {
-            return Err(invalid_request(&format!("this connection has {MAX_SESSIONS} sessions; close some")));
+            return Err(invalid_request(&format!(
+                "this connection has {MAX_SESSIONS} sessions; close some"
+            )));
         }
         Ok(())
     }
 
-    fn client(&self, mcp_servers: Vec<Value>) -> Client {
-        Client {
+    fn client(&self, mcp_servers: Vec<Value>) -> EditorClient {
+        EditorClient {
             peer: Arc::clone(&self.peer),
             capabilities: self.capabilities.clone().unwrap_or_default(),
             mcp_servers,
@@ -207,20 +286,30 @@ impl Connection {
     }
 
     fn position(&self, id: &str) -> Option<usize> {
-        self.sessions.iter().position(|attachment| attachment.seat.session.id == id && !attachment.has_ended())
+        self.sessions
+            .iter()
+            .position(|attachment| attachment.member.session.id == id && !attachment.has_ended())
     }
 
-    fn seat(&self, params: &Value) -> Result<Arc<Seat>, RpcError> {
-        let attachment = self.position(text(params, "sessionId")?).and_then(|index| self.sessions.get(index));
-        attachment.map(|attachment| Arc::clone(&attachment.seat)).ok_or_else(not_attached)
+    fn member(&self, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
+        let attachment = self
+            .position(text(params, "sessionId")?)
+            .and_then(|index| self.sessions.get(index));
+        attachment
+            .map(|attachment| Arc::clone(&attachment.member))
+            .ok_or_else(not_attached)
     }
 
     /// Whose agent gets a method that the door does not know. One that names no session goes to the newest.
-    fn addressee(&self, method: &str, params: &Value) -> Result<Arc<Seat>, RpcError> {
+    fn addressee(&self, method: &str, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
         match params.get("sessionId") {
             _ if NOT_OFFERED.contains(&method) => Err(RpcError::method_not_found()),
-            Some(_) => self.seat(params),
-            None => self.sessions.last().map(|newest| Arc::clone(&newest.seat)).ok_or_else(RpcError::method_not_found),
+            Some(_) => self.member(params),
+            None => self
+                .sessions
+                .last()
+                .map(|newest| Arc::clone(&newest.member))
+                .ok_or_else(RpcError::method_not_found),
         }
     }
 
@@ -230,10 +319,13 @@ impl Connection {
         work: impl Future<Output = Reply> + Send + 'static,
     ) -> Result<(), RpcError> {
         if self.in_flight.len() >= MAX_REQUESTS_IN_FLIGHT {
-            return Err(invalid_request(&format!("{MAX_REQUESTS_IN_FLIGHT} requests are in flight; wait for some")));
+            return Err(invalid_request(&format!(
+                "{MAX_REQUESTS_IN_FLIGHT} requests are in flight; wait for some"
+            )));
         }
         let peer = Arc::clone(&self.peer);
-        self.in_flight.spawn(async move { peer.respond(id, work.await).await });
+        self.in_flight
+            .spawn(async move { peer.respond(id, work.await).await });
         Ok(())
     }
 }
@@ -247,5 +339,8 @@ fn read<T: DeserializeOwned>(params: &Value) -> Result<T, RpcError> {
 }
 
 fn text<'a>(params: &'a Value, name: &str) -> Result<&'a str, RpcError> {
-    params.get(name).and_then(Value::as_str).ok_or_else(|| invalid_params(format!("`{name}` must be a string")))
+    params
+        .get(name)
+        .and_then(Value::as_str)
+        .ok_or_else(|| invalid_params(format!("`{name}` must be a string")))
 }

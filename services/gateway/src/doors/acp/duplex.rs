@@ -6,21 +6,21 @@ use agent_client_protocol::TransportFrame;
 use futures::{Sink, SinkExt, Stream, StreamExt, channel::mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::{connection::Connection, peer::Peer, sites::Sites};
+use super::{connection::Connection, hosts::SessionHost, peer::Peer};
 
 /// How long the client has to read what was queued when the connection ends.
-pub const FAREWELL: Duration = Duration::from_secs(2);
+pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn serve(
-    sites: Sites,
+    host: SessionHost,
     id: String,
     incoming: impl Stream<Item = TransportFrame>,
     outgoing: impl Sink<String>,
-    patience: Duration,
+    time_limit: Duration,
     closed: CancellationToken,
 ) {
     let (sender, mut frames) = mpsc::unbounded::<TransportFrame>();
-    let peer = Peer::new(sender.clone(), patience, closed.clone());
+    let peer = Peer::new(sender.clone(), time_limit, closed.clone());
     let writing = async {
         let mut outgoing = pin!(outgoing);
         while let Some(Ok(text)) = frames.next().await.map(|frame| frame.to_json()) {
@@ -34,11 +34,18 @@ pub async fn serve(
     };
     let giving_up = async {
         closed.cancelled().await;
-        tokio::time::sleep(FAREWELL).await;
+        tokio::time::sleep(CLOSE_TIMEOUT).await;
     };
     let serving = async {
-        Connection::new(id, sites, Arc::clone(&peer)).metered().serve(incoming).await;
+        Connection::new(id, host, Arc::clone(&peer))
+            .metered()
+            .serve(incoming)
+            .await;
         sender.close_channel();
     };
-    futures::future::join(serving, futures::future::select(pin!(writing), pin!(giving_up))).await;
+    futures::future::join(
+        serving,
+        futures::future::select(pin!(writing), pin!(giving_up)),
+    )
+    .await;
 }

@@ -1,24 +1,6 @@
-//! The gateway's errors as JSON-RPC errors.
+//! JSON-RPC errors of the door itself.
 
 use agent_client_protocol::{Error as RpcError, ErrorCode};
-use serde_json::json;
-use skillgate_wire::Fault;
-
-use crate::error::Error;
-
-/// `data.errorKind` is the code that REST gives for the same failure.
-impl From<Error> for RpcError {
-    fn from(error: Error) -> Self {
-        let (status, kind) = error.status_and_code();
-        let kind = if let Error::Forwarded(refusal) = &error { refusal.member("code") } else { kind };
-        let code = if status.is_server_error() { ErrorCode::INTERNAL_ERROR } else { ErrorCode::INVALID_PARAMS };
-        Self::new(code, error.to_string()).data(json!({ "errorKind": kind }))
-    }
-}
-
-pub fn from_fault(fault: impl Into<Fault>) -> RpcError {
-    Error::from(fault.into()).into()
-}
 
 pub fn invalid_params(message: impl Into<String>) -> RpcError {
     RpcError::new(ErrorCode::INVALID_PARAMS, message)

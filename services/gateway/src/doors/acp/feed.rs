@@ -4,99 +4,122 @@ use std::{collections::HashMap, sync::Arc};
 
 use agent_client_protocol::{Error as RpcError, ErrorCode, RawJsonRpcId};
 use futures::StreamExt;
-use serde::Deserialize;
 use serde_json::{Value, json};
+use skillgate_api::{
+    ApprovalRequest,
+    events::{EventData, TurnFailure, TurnResult, Update},
+};
 use skillgate_engine::Mode;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{failure::internal, modes::Modes, permission, seat::Seat, sites::Site};
-use crate::events::{Event, Frame, Subscription};
+use super::{client::SessionClient, failure::internal, hosts::Login, modes::Modes, permission};
+use crate::live::events::{Event, Frame, Subscription};
 
 /// The request that is answered once the session's past has been told.
-pub enum Greeting {
+pub enum PendingOpen {
     New(RawJsonRpcId),
     Loaded(RawJsonRpcId),
 }
 
 pub struct Feed {
-    seat: Arc<Seat>,
+    member: Arc<SessionClient>,
     modes: Modes,
-    greeting: Option<Greeting>,
+    pending_open: Option<PendingOpen>,
     /// Cancelled once that request has its answer.
-    pub greeted: CancellationToken,
+    pub opened: CancellationToken,
     /// Requests for approval from the past that nothing has answered yet.
-    left_open: Vec<Value>,
+    left_open: Vec<ApprovalRequest>,
     /// By request id. Dropping one withdraws it from the client.
     asking: HashMap<String, DropGuard>,
 }
 
 impl Feed {
-    pub fn new(seat: Arc<Seat>, modes: Modes, greeting: Greeting) -> Self {
+    pub fn new(member: Arc<SessionClient>, modes: Modes, pending_open: PendingOpen) -> Self {
         Self {
-            seat,
+            member,
             modes,
-            greeting: Some(greeting),
-            greeted: CancellationToken::new(),
+            pending_open: Some(pending_open),
+            opened: CancellationToken::new(),
             left_open: Vec::new(),
             asking: HashMap::new(),
         }
     }
 
     pub async fn run(mut self, mut frames: Subscription) {
-        let _at_the_latest = self.greeted.clone().drop_guard();
+        let _at_the_latest = self.opened.clone().drop_guard();
         let mut cause = "the gateway is shutting down".to_owned();
         while let Some(Frame { id, event, .. }) = frames.next().await {
-            match event.kind.as_str() {
-                "session_closed" => cause = "the session was closed".to_owned(),
-                "stream_error" => cause = field(&event.data, "error").to_owned(),
-                "client_evicted" => cause = "the client fell too far behind the session's events".to_owned(),
+            match &event.data {
+                EventData::SessionClosed(_) => cause = "the session was closed".to_owned(),
+                EventData::StreamError(failure) => cause.clone_from(&failure.error),
+                EventData::ClientEvicted(_) => {
+                    cause = "the client fell too far behind the session's events".to_owned()
+                }
                 _ => {}
             }
             // A client that has missed events may be waiting for one of them.
-            let is_cut_off =
-                matches!(event.kind.as_str(), "client_evicted" | "stream_error") && self.greeting.is_none();
-            if self.greeting.is_some() {
-                self.recall(event).await
+            let is_cut_off = matches!(
+                event.data,
+                EventData::ClientEvicted(_) | EventData::StreamError(_)
+            ) && self.pending_open.is_none();
+            if self.pending_open.is_some() {
+                self.replay(event).await
             } else {
                 self.pass_on(event).await
             }
-            self.seat.passed_on.send_modify(|last| *last = id.unwrap_or(*last));
+            self.member
+                .passed_on
+                .send_modify(|last| *last = id.unwrap_or(*last));
             if is_cut_off {
-                self.seat.end_prompts(Err(internal(&cause))).await;
-                self.seat.peer.closed.cancel();
+                self.member.end_prompts(Err(internal(&cause))).await;
+                self.member.peer.closed.cancel();
             }
         }
-        self.seat.passed_on.send_replace(u64::MAX);
-        self.seat.end_prompts(Err(internal(&cause))).await;
-        if let Some(Greeting::New(request) | Greeting::Loaded(request)) = self.greeting {
-            self.seat.peer.respond(request, Err(internal(cause))).await;
+        self.member.passed_on.send_replace(u64::MAX);
+        self.member.end_prompts(Err(internal(&cause))).await;
+        if let Some(PendingOpen::New(request) | PendingOpen::Loaded(request)) = self.pending_open {
+            self.member
+                .peer
+                .respond(request, Err(internal(cause)))
+                .await;
         }
     }
 
-    /// Of the past, a client is told the conversation and what still waits for an answer.
-    async fn recall(&mut self, event: Event) {
-        match event.kind.as_str() {
-            "session_update" if update_kind(&event) != "shell_output" => self.forward_update(event.data).await,
-            "permission_request" => self.left_open.push(event.data),
-            "permission_resolved" => self.left_open.retain(|open| open.get("requestId") != event.data.get("requestId")),
-            "turn_complete" | "turn_error" => self.end_turn(event).await,
-            "replay_complete" => self.greet().await,
-            _ => {}
+    /// Of past events, a client is told the conversation and the requests that still wait for an answer.
+    async fn replay(&mut self, event: Event) {
+        match event.data {
+            EventData::SessionUpdate(update) if update_kind(&update) != "shell_output" => {
+                self.forward_update(json!(update)).await
+            }
+            EventData::PermissionRequest(request) => self.left_open.push(request),
+            EventData::PermissionResolved(resolved) => self
+                .left_open
+                .retain(|open| open.request_id != resolved.request_id),
+            EventData::ReplayComplete(_) => self.finish_opening().await,
+            other => self.end_turn(other).await,
         }
     }
 
-    async fn greet(&mut self) {
-        let Seat { site: Site { gateway, who }, peer, session, .. } = &*self.seat;
+    async fn finish_opening(&mut self) {
+        let SessionClient {
+            login: Login { app, who },
+            peer,
+            session,
+            ..
+        } = &*self.member;
         let (modes, options) = (self.modes.state(), self.modes.config_options());
-        let (request, result) = match self.greeting.take() {
-            Some(Greeting::New(id)) => {
-                (id, json!({ "sessionId": session.id, "modes": modes, "configOptions": options }))
+        let (request, result) = match self.pending_open.take() {
+            Some(PendingOpen::New(id)) => (
+                id,
+                json!({ "sessionId": session.id, "modes": modes, "configOptions": options }),
+            ),
+            Some(PendingOpen::Loaded(id)) => {
+                (id, json!({ "modes": modes, "configOptions": options }))
             }
-            Some(Greeting::Loaded(id)) => (id, json!({ "modes": modes, "configOptions": options })),
             None => return,
         };
         peer.respond(request, Ok(result)).await;
-        match gateway.available_commands(who, session).await {
+        match app.relay.available_commands(who, session).await {
             Ok(all) => {
                 self.update(json!({ "sessionUpdate": "available_commands_update", "availableCommands": all })).await
             }
@@ -105,78 +128,94 @@ impl Feed {
         for request in std::mem::take(&mut self.left_open) {
             self.ask(request).await;
         }
-        self.greeted.cancel();
+        self.opened.cancel();
     }
 
     async fn pass_on(&mut self, event: Event) {
-        let is_own = event.originator.as_deref() == Some(self.seat.client.id());
-        match event.kind.as_str() {
-            "session_update" => match update_kind(&event) {
+        let is_own = event.originator.as_deref() == Some(self.member.client.id());
+        match event.data {
+            EventData::SessionUpdate(update) => match update_kind(&update) {
                 // Standard clients cannot read the shell's output, and a client shows its own prompt itself.
                 "shell_output" if !is_own => {}
                 "user_message_chunk" if is_own => {}
-                _ => self.forward_update(event.data).await,
+                _ => self.forward_update(json!(update)).await,
             },
-            "permission_request" => self.ask(event.data).await,
-            kind => {
-                self.seat.peer.notify("_qwen/notify", self.notice(&event)).await;
-                match kind {
-                    "permission_resolved" => drop(self.asking.remove(field(&event.data, "requestId"))),
-                    "approval_mode_changed" => self.change_mode(&event.data).await,
-                    "turn_complete" | "turn_error" => self.end_turn(event).await,
-                    _ => {}
+            EventData::PermissionRequest(request) => self.ask(request).await,
+            other => {
+                // `sessionId` puts it on the session's HTTP stream, in order with the updates.
+                let notice = json!({ "sessionId": self.member.session.id, "kind": other.kind(), "data": json!(other).get("data") });
+                self.member.peer.notify("_qwen/notify", notice).await;
+                match other {
+                    EventData::PermissionResolved(resolved) => {
+                        drop(self.asking.remove(&resolved.request_id))
+                    }
+                    EventData::ApprovalModeChanged(change) => self.change_mode(change.next).await,
+                    other => self.end_turn(other).await,
                 }
             }
         }
     }
 
-    /// `sessionId` puts it on the session's HTTP stream, in order with the updates.
-    fn notice(&self, event: &Event) -> Value {
-        json!({ "sessionId": self.seat.session.id, "kind": event.kind, "data": event.data })
-    }
-
     async fn forward_update(&self, data: Value) {
-        self.seat.peer.notify("session/update", data).await;
+        self.member.peer.notify("session/update", data).await;
     }
 
     async fn update(&self, update: Value) {
-        self.forward_update(json!({ "sessionId": self.seat.session.id, "update": update })).await;
+        self.forward_update(json!({ "sessionId": self.member.session.id, "update": update }))
+            .await;
     }
 
-    async fn change_mode(&mut self, change: &Value) {
-        let Some(Ok(mode)) = change.get("next").map(Mode::deserialize) else { return };
+    async fn change_mode(&mut self, mode: Mode) {
         self.modes.current = mode;
         for update in self.modes.updates() {
             self.update(update).await;
         }
     }
 
-    async fn ask(&mut self, request: Value) {
+    async fn ask(&mut self, request: ApprovalRequest) {
         let settled = CancellationToken::new();
-        self.asking.insert(field(&request, "requestId").to_owned(), settled.clone().drop_guard());
-        permission::put_to_the_client(&self.seat, request, settled).await;
+        self.asking
+            .insert(request.request_id.clone(), settled.clone().drop_guard());
+        permission::put_to_the_client(&self.member, request, settled).await;
     }
 
-    async fn end_turn(&self, Event { kind, mut data, .. }: Event) {
-        let Some(request) = self.seat.prompts.lock().await.remove(field(&data, "promptId")) else { return };
-        let reply = if kind == "turn_complete" {
-            if let Value::Object(result) = &mut data {
-                result.retain(|name, _| name != "sessionId" && name != "promptId");
+    /// If the event ends a turn that this client started, answers its `session/prompt`.
+    async fn end_turn(&self, event: EventData) {
+        let (prompt_id, reply) = match event {
+            EventData::TurnComplete(TurnResult {
+                prompt_id,
+                stop_reason,
+                mut rest,
+                ..
+            }) => {
+                rest.insert("stopReason".to_owned(), stop_reason.into());
+                (prompt_id, Ok(rest.into()))
             }
-            Ok(data)
-        } else {
-            let code = field(&data, "code").parse().map_or(ErrorCode::INTERNAL_ERROR, ErrorCode::new);
-            Err(RpcError::new(code, field(&data, "message"))
-                .data(data.get("data").filter(|data| !data.is_null()).cloned()))
+            EventData::TurnError(TurnFailure {
+                prompt_id,
+                code,
+                message,
+                data,
+                ..
+            }) => {
+                let code = code
+                    .parse()
+                    .map_or(ErrorCode::INTERNAL_ERROR, ErrorCode::new);
+                (prompt_id, Err(RpcError::new(code, message).data(data)))
+            }
+            _ => return,
         };
-        self.seat.peer.respond(request, reply).await;
+        let Some(request) = self.member.prompts.lock().await.remove(&prompt_id) else {
+            return;
+        };
+        self.member.peer.respond(request, reply).await;
     }
 }
 
-fn update_kind(event: &Event) -> &str {
-    event.data.get("update").map_or("", |update| field(update, "sessionUpdate"))
-}
-
-pub fn field<'a>(object: &'a Value, name: &str) -> &'a str {
-    object.get(name).and_then(Value::as_str).unwrap_or_default()
+fn update_kind(event: &Update) -> &str {
+    event
+        .update
+        .get("sessionUpdate")
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }

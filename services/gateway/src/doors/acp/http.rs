@@ -21,21 +21,24 @@ use tokio_stream::wrappers::ReceiverStream;
 use tower::ServiceExt;
 
 use super::{
-    CONNECTION_HEADER, MAX_FRAME_BYTES, PATH, SESSION_HEADER, connection::Connection, peer::Peer, registry::Slot,
-    sites::Sites,
+    CONNECTION_HEADER, MAX_FRAME_BYTES, PATH, SESSION_HEADER, connection::Connection,
+    hosts::SessionHost, peer::Peer, registry::ConnectionPermit,
 };
-use crate::{Gateway, auth::Authenticated, doors::rest::extract::Bytes, error::Error};
+use crate::{auth::Authenticated, doors::App, error::Error, http::extract::Bytes};
 
 /// Messages accepted ahead of the one being handled. A further POST waits.
 const MAX_WAITING_MESSAGES: usize = 4;
 
 /// A connection lives in one gateway's memory. A load balancer that sticks to this cookie keeps its requests there.
 static AFFINITY_COOKIE: LazyLock<String> = LazyLock::new(|| {
-    format!("skillgate_affinity={}; Path={PATH}; HttpOnly; SameSite=Lax", uuid::Uuid::new_v4().simple())
+    format!(
+        "skillgate_affinity={}; Path={PATH}; HttpOnly; SameSite=Lax",
+        uuid::Uuid::new_v4().simple()
+    )
 });
 
 /// One HTTP connection.
-pub struct Link {
+pub struct HttpConnection {
     id: String,
     sdk: Router,
     sdk_id: OnceLock<HeaderValue>,
@@ -44,7 +47,7 @@ pub struct Link {
     /// Counts the requests, and has a receiver for each one in progress.
     activity: watch::Sender<u64>,
     /// A stream that nobody reads keeps its queue after the connection has ended, so it keeps the slot too.
-    _slot: Slot,
+    _permit: ConnectionPermit,
 }
 
 /// Why a request to `/acp` fails.
@@ -61,7 +64,10 @@ impl<E: Into<Error>> From<E> for Refusal {
 
 impl Refusal {
     fn new(status: StatusCode, message: &str) -> Self {
-        Self::Protocol(status, RpcError::new(agent_client_protocol::ErrorCode::INVALID_REQUEST, message))
+        Self::Protocol(
+            status,
+            RpcError::new(agent_client_protocol::ErrorCode::INVALID_REQUEST, message),
+        )
     }
 
     fn unknown_connection() -> Self {
@@ -76,100 +82,154 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         match self {
             Self::Gateway(error) => error.into_response(),
-            Self::Protocol(status, error) => {
-                (status, Json(RawJsonRpcMessage::response(RawJsonRpcId::Null, Err(error)))).into_response()
-            }
+            Self::Protocol(status, error) => (
+                status,
+                Json(RawJsonRpcMessage::response(RawJsonRpcId::Null, Err(error))),
+            )
+                .into_response(),
         }
     }
 }
 
-pub async fn post(gateway: Arc<Gateway>, who: Authenticated, request: Request) -> Result<Response, Refusal> {
+pub async fn post(
+    app: Arc<App>,
+    who: Authenticated,
+    request: Request,
+) -> Result<Response, Refusal> {
     let headers = request.headers().clone();
-    if !text(&headers, &header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
-        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json"));
+    if !text(&headers, &header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.starts_with("application/json"))
+    {
+        return Err(Refusal::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "Content-Type must be application/json",
+        ));
     }
     let Bytes(body) = Bytes::from_request(request, &()).await?;
     let message = single_message(&body)?;
     if matches!(&message, RawJsonRpcMessage::Request(request) if &*request.method == "initialize") {
-        return open(gateway, who, headers, body).await;
+        return open(app, who, headers, body).await;
     }
-    let link = find(&gateway, &who, &headers)?;
-    let _active = link.in_use();
-    let place = link.inbox.reserve().await.map_err(|_| Refusal::unknown_connection())?;
+    let connection = find(&app, &who, &headers)?;
+    let _active = connection.in_use();
+    let place = connection
+        .inbox
+        .reserve()
+        .await
+        .map_err(|_| Refusal::unknown_connection())?;
     if is_answered_on_the_connection_stream(&message) {
         place.send(TransportFrame::Single(message));
         return Ok(StatusCode::ACCEPTED.into_response());
     }
     drop(place);
-    Ok(link.call(Method::POST, headers, body).await)
+    Ok(connection.call(Method::POST, headers, body).await)
 }
 
-pub async fn stream(gateway: Arc<Gateway>, who: Authenticated, headers: HeaderMap) -> Result<Response, Refusal> {
+pub async fn stream(
+    app: Arc<App>,
+    who: Authenticated,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
     if !text(&headers, &header::ACCEPT).is_some_and(|accept| accept.contains("text/event-stream")) {
-        return Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, "Accept must name text/event-stream"));
+        return Err(Refusal::new(
+            StatusCode::NOT_ACCEPTABLE,
+            "Accept must name text/event-stream",
+        ));
     }
-    let link = find(&gateway, &who, &headers)?;
+    let connection = find(&app, &who, &headers)?;
     // Clients open a session's stream before they load it. It stays empty until they have.
     if let Some(id) = text(&headers, &SESSION_HEADER) {
-        gateway.session(&who, id).await.map_err(|fault| match fault.code {
-            ErrorCode::SessionNotFound => Refusal::new(StatusCode::FORBIDDEN, &fault.message),
-            _ => fault.into(),
-        })?;
+        app.core
+            .session(&who, id)
+            .await
+            .map_err(|fault| match fault.code {
+                ErrorCode::SessionNotFound => Refusal::new(StatusCode::FORBIDDEN, &fault.message),
+                _ => fault.into(),
+            })?;
     }
-    let active = link.in_use();
-    Ok(link.call(Method::GET, headers, Vec::new()).await.map(|body| {
-        Body::from_stream(body.into_data_stream().inspect_ok(move |event| {
-            let _active = &active;
-            if let Some(message) = event.strip_prefix(b"data: ") {
-                link.peer.delivered(message.trim_ascii_end().len());
-            }
+    let active = connection.in_use();
+    Ok(connection
+        .call(Method::GET, headers, Vec::new())
+        .await
+        .map(|body| {
+            Body::from_stream(body.into_data_stream().inspect_ok(move |event| {
+                let _active = &active;
+                if let Some(message) = event.strip_prefix(b"data: ") {
+                    connection.peer.delivered(message.trim_ascii_end().len());
+                }
+            }))
         }))
-    }))
 }
 
 /// Answers once the connection has left its sessions.
-pub async fn close(gateway: &Gateway, who: &Authenticated, headers: &HeaderMap) -> Result<StatusCode, Refusal> {
-    let link = find(gateway, who, headers)?;
-    link.peer.closed.cancel();
-    link.inbox.closed().await;
+pub async fn close(
+    app: &App,
+    who: &Authenticated,
+    headers: &HeaderMap,
+) -> Result<StatusCode, Refusal> {
+    let connection = find(app, who, headers)?;
+    connection.peer.closed.cancel();
+    connection.inbox.closed().await;
     Ok(StatusCode::ACCEPTED)
 }
 
 async fn open(
-    gateway: Arc<Gateway>,
+    app: Arc<App>,
     who: Authenticated,
     headers: HeaderMap,
     body: Vec<u8>,
 ) -> Result<Response, Refusal> {
-    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections, &gateway.quotas)?;
+    let permit = app
+        .acp
+        .reserve(&who, app.core.config().acp.max_connections, &app.quotas)?;
     let (ours, theirs) = Channel::duplex();
     let (through_sdk, frames) = ours.into_parts();
     let theirs = Mutex::new(Some(theirs));
-    let sdk = AcpHttpServer::new(move || theirs.lock().take().unwrap_or_else(|| Channel::duplex().0)).into_router();
+    let sdk =
+        AcpHttpServer::new(move || theirs.lock().take().unwrap_or_else(|| Channel::duplex().0))
+            .into_router();
     let (inbox, incoming) = mpsc::channel(MAX_WAITING_MESSAGES);
-    let peer = Peer::new(frames, gateway.config().acp.idle_timeout, gateway.hub.stopping.child_token());
+    let peer = Peer::new(
+        frames,
+        app.core.config().acp.idle_timeout,
+        app.live.stopping.child_token(),
+    );
     who.cancel_when_lost(&peer.closed);
     let (id, activity) = (Connection::new_id(), watch::Sender::new(0));
-    let link = Arc::new(Link { id: id.clone(), sdk, sdk_id: OnceLock::new(), peer, inbox, activity, _slot: slot });
-    gateway.acp.insert(&who, &id, Arc::clone(&link));
-    tokio::spawn(Arc::clone(&link).serve(gateway, who, through_sdk, incoming));
+    let connection = Arc::new(HttpConnection {
+        id: id.clone(),
+        sdk,
+        sdk_id: OnceLock::new(),
+        peer,
+        inbox,
+        activity,
+        _permit: permit,
+    });
+    app.acp.insert(&who, &id, Arc::clone(&connection));
+    tokio::spawn(Arc::clone(&connection).serve(app, who, through_sdk, incoming));
 
-    let response = link.call(Method::POST, headers, body).await;
-    link.peer.delivered(usize::try_from(response.size_hint().lower()).unwrap_or_default());
+    let response = connection.call(Method::POST, headers, body).await;
+    connection
+        .peer
+        .delivered(usize::try_from(response.size_hint().lower()).unwrap_or_default());
     Ok(([(header::SET_COOKIE, AFFINITY_COOKIE.as_str())], response).into_response())
 }
 
-impl Link {
+impl HttpConnection {
     async fn serve(
         self: Arc<Self>,
-        gateway: Arc<Gateway>,
+        app: Arc<App>,
         who: Authenticated,
         mut through_sdk: UnboundedReceiver<TransportFrame>,
         incoming: mpsc::Receiver<TransportFrame>,
     ) {
-        let sites = Sites::Here { gateway: Arc::clone(&gateway), who: who.clone() };
+        let host = SessionHost::Here {
+            app: Arc::clone(&app),
+            who: who.clone(),
+        };
         let mut incoming = ReceiverStream::new(incoming);
-        let serving = Connection::new(self.id.clone(), sites, Arc::clone(&self.peer)).serve(&mut incoming);
+        let serving =
+            Connection::new(self.id.clone(), host, Arc::clone(&self.peer)).serve(&mut incoming);
         let forwarding = async {
             while let Some(frame) = through_sdk.next().await {
                 self.inbox.send(frame).await.ok();
@@ -183,8 +243,9 @@ impl Link {
             }
         };
         tokio::join!(serving, watching);
-        gateway.acp.remove(&who, &self.id);
-        self.call(Method::DELETE, HeaderMap::new(), Vec::new()).await;
+        app.acp.remove(&who, &self.id);
+        self.call(Method::DELETE, HeaderMap::new(), Vec::new())
+            .await;
     }
 
     /// Returns once the client has had no stream open, and sent nothing, for the idle time.
@@ -192,7 +253,7 @@ impl Link {
         loop {
             self.activity.closed().await;
             let requests = *self.activity.borrow();
-            tokio::time::sleep(self.peer.patience).await;
+            tokio::time::sleep(self.peer.time_limit).await;
             if self.activity.is_closed() && *self.activity.borrow() == requests {
                 return;
             }
@@ -211,44 +272,71 @@ impl Link {
             headers.insert(CONNECTION_HEADER, id.clone());
         }
         let mut request = Request::new(Body::from(body));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, Uri::from_static(PATH), headers);
+        (
+            *request.method_mut(),
+            *request.uri_mut(),
+            *request.headers_mut(),
+        ) = (method, Uri::from_static(PATH), headers);
         let Ok(mut response) = self.sdk.clone().oneshot(request).await;
-        if let (Some(id), Ok(ours)) = (response.headers_mut().get_mut(CONNECTION_HEADER), self.id.parse()) {
+        if let (Some(id), Ok(ours)) = (
+            response.headers_mut().get_mut(CONNECTION_HEADER),
+            self.id.parse(),
+        ) {
             self.sdk_id.set(std::mem::replace(id, ours)).ok();
         }
         let status = response.status();
         if status.is_success() {
             return response;
         }
-        let cause = axum::body::to_bytes(response.into_body(), MAX_FRAME_BYTES).await.unwrap_or_default();
+        let cause = axum::body::to_bytes(response.into_body(), MAX_FRAME_BYTES)
+            .await
+            .unwrap_or_default();
         Refusal::new(status, &String::from_utf8_lossy(&cause)).into_response()
     }
 }
 
-fn find(gateway: &Gateway, who: &Authenticated, headers: &HeaderMap) -> Result<Arc<Link>, Refusal> {
-    let missing = || Refusal::new(StatusCode::BAD_REQUEST, "Acp-Connection-Id is missing: send `initialize` first");
-    let link = gateway.acp.find(who, text(headers, &CONNECTION_HEADER).ok_or_else(missing)?);
-    link.filter(|link| !link.peer.closed.is_cancelled()).ok_or_else(Refusal::unknown_connection)
+fn find(
+    app: &App,
+    who: &Authenticated,
+    headers: &HeaderMap,
+) -> Result<Arc<HttpConnection>, Refusal> {
+    let missing = || {
+        Refusal::new(
+            StatusCode::BAD_REQUEST,
+            "Acp-Connection-Id is missing: send `initialize` first",
+        )
+    };
+    let connection = app
+        .acp
+        .find(who, text(headers, &CONNECTION_HEADER).ok_or_else(missing)?);
+    connection
+        .filter(|connection| !connection.peer.closed.is_cancelled())
+        .ok_or_else(Refusal::unknown_connection)
 }
 
 fn single_message(body: &[u8]) -> Result<RawJsonRpcMessage, Refusal> {
     let unreadable = || Refusal::Protocol(StatusCode::BAD_REQUEST, RpcError::parse_error());
     match TransportFrame::parse_json(str::from_utf8(body).map_err(|_| unreadable())?) {
         TransportFrame::Single(message) => Ok(message),
-        _ if body.trim_ascii_start().starts_with(b"[") => {
-            Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "batches are not supported: send one message at a time"))
+        _ if body.trim_ascii_start().starts_with(b"[") => Err(Refusal::new(
+            StatusCode::NOT_IMPLEMENTED,
+            "batches are not supported: send one message at a time",
+        )),
+        TransportFrame::Malformed { error, .. } => {
+            Err(Refusal::Protocol(StatusCode::BAD_REQUEST, error))
         }
-        TransportFrame::Malformed { error, .. } => Err(Refusal::Protocol(StatusCode::BAD_REQUEST, error)),
         _ => Err(unreadable()),
     }
 }
 
 /// The SDK would answer these on their session's stream. Clients of Qwen's daemon wait on the connection's.
 fn is_answered_on_the_connection_stream(message: &RawJsonRpcMessage) -> bool {
-    let RawJsonRpcMessage::Request(request) = message else { return false };
-    let names_a_session =
-        matches!(&request.params, Some(RawJsonRpcParams::Object(map)) if map.contains_key("sessionId"));
-    names_a_session && (&*request.method == "session/load" || !request.method.starts_with("session/"))
+    let RawJsonRpcMessage::Request(request) = message else {
+        return false;
+    };
+    let names_a_session = matches!(&request.params, Some(RawJsonRpcParams::Object(map)) if map.contains_key("sessionId"));
+    names_a_session
+        && (&*request.method == "session/load" || !request.method.starts_with("session/"))
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {

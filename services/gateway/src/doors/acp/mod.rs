@@ -1,21 +1,21 @@
 //! The ACP door. To its clients the gateway is an agent; behind it, they are clients of sessions like any other.
 
 mod attachment;
+mod client;
 mod connection;
 mod duplex;
 mod failure;
 mod feed;
+mod hosts;
 mod http;
 mod initialize;
 mod modes;
-mod peer;
+pub mod peer;
 mod permission;
 mod registry;
-mod seat;
-mod sites;
 mod socket;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use agent_client_protocol::TransportFrame;
 use axum::{
@@ -29,14 +29,13 @@ use axum::{
 use futures::{Sink, Stream};
 use tokio_util::sync::CancellationToken;
 
-use self::{connection::Connection, http::Refusal, sites::Sites};
-pub use self::{registry::Registry, sites::LocalGateways};
-use crate::{
-    Gateway,
-    api::{Route, route, schemas},
-    auth::Authenticated,
-    doors::rest::extract::MAX_BODY_BYTES,
+use self::{connection::Connection, hosts::SessionHost, http::Refusal};
+pub use self::{
+    hosts::{LocalGateway, LocalGateways},
+    registry::Registry,
 };
+use super::{Shared, schemas};
+use crate::{auth::Authenticated, http::extract::MAX_BODY_BYTES};
 
 pub const PATH: &str = "/acp";
 
@@ -46,23 +45,25 @@ pub const MAX_FRAME_BYTES: usize = MAX_BODY_BYTES;
 const CONNECTION_HEADER: HeaderName = HeaderName::from_static("acp-connection-id");
 const SESSION_HEADER: HeaderName = HeaderName::from_static("acp-session-id");
 
-type Shared = State<Arc<Gateway>>;
-
-pub fn routes() -> Vec<Route> {
-    vec![route!(listen), route!(send), route!(close)]
-}
-
 /// Speaks ACP to an editor on this machine, until `incoming` ends or `stop` is cancelled.
 ///
-/// Each item of `outgoing` is one message. An editor that leaves them unread for `patience` is given up.
+/// Each item of `outgoing` is one message. An editor that leaves them unread for `time_limit` is given up.
 pub async fn serve_editor(
     gateways: impl LocalGateways,
     incoming: impl Stream<Item = TransportFrame>,
     outgoing: impl Sink<String>,
-    patience: Duration,
+    time_limit: Duration,
     stop: CancellationToken,
 ) {
-    duplex::serve(Sites::Local(Box::new(gateways)), Connection::new_id(), incoming, outgoing, patience, stop).await;
+    duplex::serve(
+        SessionHost::Local(Box::new(gateways)),
+        Connection::new_id(),
+        incoming,
+        outgoing,
+        time_limit,
+        stop,
+    )
+    .await;
 }
 
 /// Speak ACP over a WebSocket, or follow the stream of an HTTP connection or of one of its sessions.
@@ -74,18 +75,18 @@ pub async fn serve_editor(
     responses(
         (status = 101, description = "A WebSocket"),
         (status = 200, description = "One message an event",
-            content_type = "text/event-stream", body = schemas::ServerSentEvent),
+            content_type = "text/event-stream", body = schemas::EventStream),
         (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
     ))]
-async fn listen(
-    State(gateway): Shared,
+pub async fn follow_acp(
+    State(app): Shared,
     who: Authenticated,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     match upgrade {
-        Ok(upgrade) => Ok(socket::accept(gateway, who, upgrade)?),
-        Err(_) => http::stream(gateway, who, headers).await,
+        Ok(upgrade) => Ok(socket::accept(app, who, upgrade)?),
+        Err(_) => http::stream(app, who, headers).await,
     }
 }
 
@@ -101,8 +102,12 @@ async fn listen(
         (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
         (status = 501, description = "A batch", body = schemas::RpcMessage),
     ))]
-async fn send(State(gateway): Shared, who: Authenticated, request: Request) -> Result<Response, Refusal> {
-    http::post(gateway, who, request).await
+pub async fn send_acp(
+    State(app): Shared,
+    who: Authenticated,
+    request: Request,
+) -> Result<Response, Refusal> {
+    http::post(app, who, request).await
 }
 
 /// Close an ACP connection.
@@ -111,6 +116,10 @@ async fn send(State(gateway): Shared, who: Authenticated, request: Request) -> R
         (status = 202, description = "It has left its sessions"),
         (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
     ))]
-async fn close(State(gateway): Shared, who: Authenticated, headers: HeaderMap) -> Result<StatusCode, Refusal> {
-    http::close(&gateway, &who, &headers).await
+pub async fn close_acp(
+    State(app): Shared,
+    who: Authenticated,
+    headers: HeaderMap,
+) -> Result<StatusCode, Refusal> {
+    http::close(&app, &who, &headers).await
 }

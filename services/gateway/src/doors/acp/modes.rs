@@ -10,11 +10,31 @@ pub const CONFIG_ID: &str = "mode";
 
 const MODES: [(Mode, &str, &str); 6] = [
     (Mode::Plan, "Plan", "Read only: nothing is written"),
-    (Mode::DontAsk, "Don't ask", "Deny whatever would need approval"),
-    (Mode::Default, "Default", "Ask about whatever no rule covers"),
-    (Mode::AutoEdit, "Auto-edit", "Edits inside the workspace need no rule"),
-    (Mode::Auto, "Auto", "As auto-edit, without the broad allow rules"),
-    (Mode::Yolo, "YOLO", "Allow whatever no deny or ask rule matches"),
+    (
+        Mode::DontAsk,
+        "Don't ask",
+        "Deny whatever would need approval",
+    ),
+    (
+        Mode::Default,
+        "Default",
+        "Ask about whatever no rule covers",
+    ),
+    (
+        Mode::AutoEdit,
+        "Auto-edit",
+        "Edits inside the workspace need no rule",
+    ),
+    (
+        Mode::Auto,
+        "Auto",
+        "As auto-edit, without the broad allow rules",
+    ),
+    (
+        Mode::Yolo,
+        "YOLO",
+        "Allow whatever no deny or ask rule matches",
+    ),
 ];
 
 /// A session's mode, and the widest that it may be given.
@@ -49,11 +69,16 @@ impl Modes {
     }
 
     fn choices(self, key: &str) -> Vec<Value> {
-        let offered = MODES.into_iter().filter(|(mode, ..)| *mode <= self.widest.max(self.current));
-        offered.map(|(mode, name, about)| json!({ key: mode, "name": name, "description": about })).collect()
+        let offered = MODES
+            .into_iter()
+            .filter(|(mode, ..)| *mode <= self.widest.max(self.current));
+        offered
+            .map(|(mode, name, about)| json!({ key: mode, "name": name, "description": about }))
+            .collect()
     }
 }
 
 pub fn parse(id: &str) -> Result<Mode, RpcError> {
-    id.parse::<Mode>().map_err(|error| invalid_params(error.to_string()))
+    id.parse::<Mode>()
+        .map_err(|error| invalid_params(error.to_string()))
 }

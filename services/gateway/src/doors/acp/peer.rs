@@ -1,35 +1,44 @@
 //! The client, as the door writes to it. What it has not read yet is bounded, whatever the transport.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use agent_client_protocol::{Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcResponse, TransportFrame};
+use agent_client_protocol::{Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, TransportFrame};
 use futures::channel::mpsc::UnboundedSender;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use crate::hosted::rpc::{PendingRequests, Reply};
+
 /// Writers wait while the client has this much to read. A larger message waits for all the others.
 const MAX_UNREAD_BYTES: u32 = 4 << 20;
-
-pub type Reply = Result<Value, RpcError>;
 
 pub struct Peer {
     frames: UnboundedSender<TransportFrame>,
     room: Semaphore,
     /// How long a writer waits for room before the connection ends.
-    pub patience: Duration,
-    questions: Mutex<HashMap<RawJsonRpcId, oneshot::Sender<Reply>>>,
+    pub time_limit: Duration,
+    pub pending: PendingRequests,
     /// Cancelling this ends the connection.
     pub closed: CancellationToken,
 }
 
 impl Peer {
     /// Whoever drains `frames` reports each one to [`Self::delivered`].
-    pub fn new(frames: UnboundedSender<TransportFrame>, patience: Duration, closed: CancellationToken) -> Arc<Self> {
+    pub fn new(
+        frames: UnboundedSender<TransportFrame>,
+        time_limit: Duration,
+        closed: CancellationToken,
+    ) -> Arc<Self> {
         let room = Semaphore::new(MAX_UNREAD_BYTES as usize);
-        Arc::new(Self { frames, room, patience, questions: Mutex::default(), closed })
+        Arc::new(Self {
+            frames,
+            room,
+            time_limit,
+            pending: PendingRequests::new(),
+            closed,
+        })
     }
 
     /// A message of this many bytes has left for the client.
@@ -51,28 +60,26 @@ impl Peer {
     pub async fn ask(self: &Arc<Self>, method: &str, params: Value) -> Result<Question, RpcError> {
         let id = RawJsonRpcId::Str(Uuid::new_v4().to_string());
         let request = RawJsonRpcMessage::request(method.to_owned(), params, id.clone())?;
-        let (sender, answer) = oneshot::channel();
-        self.questions.lock().insert(id.clone(), sender);
-        let question = Question { peer: Arc::clone(self), id, answer };
+        let answer = self.pending.add(id.clone())?;
+        let question = Question {
+            peer: Arc::clone(self),
+            id,
+            answer,
+        };
         self.send(request).await;
         Ok(question)
     }
 
-    /// An answer to no open question is dropped: it may have crossed the question's withdrawal.
-    pub fn take_answer(&self, response: RawJsonRpcResponse) {
-        let (id, reply) = match response {
-            RawJsonRpcResponse::Result { id, result } => (id, Ok(result)),
-            RawJsonRpcResponse::Error { id, error } => (id, Err(error.into_acp_error())),
-        };
-        if let Some(asker) = self.questions.lock().remove(&id) {
-            asker.send(reply).ok();
-        }
-    }
-
     async fn send(&self, message: RawJsonRpcMessage) {
         let frame = TransportFrame::Single(message);
-        let room = self.room.acquire_many(cost(frame.to_json().map_or(0, |text| text.len())));
-        match self.closed.run_until_cancelled(tokio::time::timeout(self.patience, room)).await {
+        let room = self
+            .room
+            .acquire_many(cost(frame.to_json().map_or(0, |text| text.len())));
+        match self
+            .closed
+            .run_until_cancelled(tokio::time::timeout(self.time_limit, room))
+            .await
+        {
             Some(Ok(Ok(room))) => {
                 room.forget();
                 self.frames.unbounded_send(frame).ok();
@@ -87,7 +94,9 @@ impl Peer {
 }
 
 fn cost(bytes: usize) -> u32 {
-    u32::try_from(bytes).unwrap_or(u32::MAX).min(MAX_UNREAD_BYTES)
+    u32::try_from(bytes)
+        .unwrap_or(u32::MAX)
+        .min(MAX_UNREAD_BYTES)
 }
 
 /// A request that the client has yet to answer.
@@ -99,18 +108,20 @@ pub struct Question {
 
 impl Question {
     pub async fn answer(&mut self) -> Reply {
-        let answer = self.peer.closed.run_until_cancelled(&mut self.answer).await.and_then(Result::ok);
-        answer.unwrap_or_else(|| Err(RpcError::internal_error().data("the client has disconnected")))
+        let answer = self
+            .peer
+            .closed
+            .run_until_cancelled(&mut self.answer)
+            .await
+            .and_then(Result::ok);
+        answer
+            .unwrap_or_else(|| Err(RpcError::internal_error().data("the client has disconnected")))
     }
 
     /// Lets the client take its dialog down.
     pub async fn withdraw(self) {
-        self.peer.notify("$/cancel_request", json!({ "requestId": self.id })).await;
-    }
-}
-
-impl Drop for Question {
-    fn drop(&mut self) {
-        self.peer.questions.lock().remove(&self.id);
+        self.peer
+            .notify("$/cancel_request", json!({ "requestId": self.id }))
+            .await;
     }
 }

@@ -13,27 +13,43 @@ use axum::{
 use futures::{SinkExt, StreamExt, future, stream};
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{CONNECTION_HEADER, MAX_FRAME_BYTES, connection::Connection, duplex, sites::Sites};
-use crate::{Gateway, auth::Authenticated, error::Error};
+use super::{
+    CONNECTION_HEADER, MAX_FRAME_BYTES, connection::Connection, duplex, hosts::SessionHost,
+};
+use crate::{auth::Authenticated, doors::App, error::Error};
 
 /// Selected for a client that offers its token as another subprotocol, which must not be echoed.
 const SUBPROTOCOL: &str = "qwen-ws";
 
-pub fn accept(gateway: Arc<Gateway>, who: Authenticated, upgrade: WebSocketUpgrade) -> Result<Response, Error> {
-    let slot = gateway.acp.admit(&who, gateway.config().acp.max_connections, &gateway.quotas)?;
+pub fn accept(
+    app: Arc<App>,
+    who: Authenticated,
+    upgrade: WebSocketUpgrade,
+) -> Result<Response, Error> {
+    let permit = app
+        .acp
+        .reserve(&who, app.core.config().acp.max_connections, &app.quotas)?;
     let id = Connection::new_id();
     let header = HeaderValue::from_str(&id).ok();
-    let upgrade = upgrade.protocols([SUBPROTOCOL]).max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
+    let upgrade = upgrade
+        .protocols([SUBPROTOCOL])
+        .max_message_size(MAX_FRAME_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES);
     let mut response = upgrade.on_upgrade(async move |socket| {
-        serve(gateway, who, id, socket).await;
-        drop(slot);
+        serve(app, who, id, socket).await;
+        drop(permit);
     });
-    response.headers_mut().extend(header.map(|id| (CONNECTION_HEADER, id)));
+    response
+        .headers_mut()
+        .extend(header.map(|id| (CONNECTION_HEADER, id)));
     Ok(response)
 }
 
-async fn serve(gateway: Arc<Gateway>, who: Authenticated, id: String, socket: WebSocket) {
-    let (patience, closed) = (gateway.config().acp.idle_timeout, gateway.hub.stopping.child_token());
+async fn serve(app: Arc<App>, who: Authenticated, id: String, socket: WebSocket) {
+    let (time_limit, closed) = (
+        app.core.config().acp.idle_timeout,
+        app.live.stopping.child_token(),
+    );
     who.cancel_when_lost(&closed);
     let (writer, reader) = socket.split();
     let writer = Arc::new(Mutex::new(writer));
@@ -42,7 +58,7 @@ async fn serve(gateway: Arc<Gateway>, who: Authenticated, id: String, socket: We
     let incoming = stream::unfold(Some(reader), move |reader| async move {
         let mut reader = reader?;
         loop {
-            let frame = match timeout(patience, reader.next()).await.ok()?? {
+            let frame = match timeout(time_limit, reader.next()).await.ok()?? {
                 Ok(Message::Text(text)) => TransportFrame::parse_json(&text),
                 Ok(Message::Binary(_)) => unreadable("ACP messages are text frames".to_owned()),
                 Ok(Message::Ping(_) | Message::Pong(_)) => continue,
@@ -58,15 +74,32 @@ async fn serve(gateway: Arc<Gateway>, who: Authenticated, id: String, socket: We
     });
     let pinging = async {
         loop {
-            tokio::time::sleep(patience / 4).await;
-            writer.lock().await.send(Message::Ping(Default::default())).await.ok();
+            tokio::time::sleep(time_limit / 4).await;
+            writer
+                .lock()
+                .await
+                .send(Message::Ping(Default::default()))
+                .await
+                .ok();
         }
     };
-    let serving = duplex::serve(Sites::Here { gateway, who }, id, incoming, outgoing, patience, closed);
+    let serving = duplex::serve(
+        SessionHost::Here { app, who },
+        id,
+        incoming,
+        outgoing,
+        time_limit,
+        closed,
+    );
     future::select(Box::pin(serving), Box::pin(pinging)).await;
-    timeout(duplex::FAREWELL, writer.lock().await.close()).await.ok();
+    timeout(duplex::CLOSE_TIMEOUT, writer.lock().await.close())
+        .await
+        .ok();
 }
 
 fn unreadable(cause: String) -> TransportFrame {
-    TransportFrame::Malformed { raw: String::new(), error: RpcError::invalid_request().data(cause) }
+    TransportFrame::Malformed {
+        raw: String::new(),
+        error: RpcError::invalid_request().data(cause),
+    }
 }

@@ -1,43 +1,46 @@
 //! Answers one MCP request of one session.
 
+use crate::hosted::toolsets::RUN_SKILL;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult, MetaObject,
-        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
+        MetaObject, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+        ServerConfig,
     },
     service::RequestContext,
 };
 use serde_json::{Value, json};
 use skillgate_proto::policy::v1::Session;
 
-use super::{in_flight::InFlight, skills};
+use super::skills;
 use crate::{
-    Gateway,
     auth::Authenticated,
-    hosting::HostedCaller,
-    toolsets::{self, LIST_SKILLS, RUN_SKILL},
+    doors::App,
+    hosted::{relay::door::HostedCaller, toolsets, toolsets::LIST_SKILLS},
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Handler {
-    pub gateway: Arc<Gateway>,
+    pub app: Arc<App>,
     /// A model makes these calls, so this is the session's agent, whatever the credential's role.
     pub who: Authenticated,
     pub session: Session,
     /// Set if the caller is the agent that this gateway runs for the session.
     pub hosted: Option<HostedCaller>,
-    pub in_flight: InFlight,
 }
 
 impl Handler {
     /// Who makes a tool call, and the session that decides it.
     pub fn caller(&self) -> (&Authenticated, &Session) {
-        self.hosted.as_ref().and_then(HostedCaller::ceiling).unwrap_or((&self.who, &self.session))
+        self.hosted
+            .as_ref()
+            .and_then(HostedCaller::ceiling)
+            .unwrap_or((&self.who, &self.session))
     }
 }
 
@@ -54,14 +57,27 @@ impl ServerHandler for Handler {
         request: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        if request.and_then(|request| request.cursor).is_some_and(|cursor| !cursor.is_empty()) {
-            return Err(ErrorData::invalid_params("`cursor` is not one that this listing returned", None));
+        if request
+            .and_then(|request| request.cursor)
+            .is_some_and(|cursor| !cursor.is_empty())
+        {
+            return Err(ErrorData::invalid_params(
+                "`cursor` is not one that this listing returned",
+                None,
+            ));
         }
-        let listing = self.gateway.list_tools(&self.who, &self.session).await;
-        let listing = listing.map_err(|fault| ErrorData::internal_error(fault.to_string(), None))?;
-        let tools = listing.served.into_iter().map(|served| served.tool).chain(skills::tools()).collect();
+        let listing = self.app.toolsets.list(&self.who, &self.session).await;
+        let listing =
+            listing.map_err(|fault| ErrorData::internal_error(fault.to_string(), None))?;
+        let tools = listing
+            .served
+            .into_iter()
+            .map(|served| served.tool)
+            .chain(skills::tools())
+            .collect();
         let mut result = ListToolsResult::with_all_items(tools);
-        result.meta = (!listing.warnings.is_empty()).then(|| meta("warnings", json!(listing.warnings)));
+        result.meta =
+            (!listing.warnings.is_empty()).then(|| meta("warnings", json!(listing.warnings)));
         Ok(result)
     }
 
@@ -73,37 +89,64 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let (who, session) = self.caller();
         let cancel = context.ct.child_token();
-        let _entered = self.in_flight.enter(&self.who, &self.session, context.id.clone(), cancel.clone());
+        let _entered =
+            self.app
+                .mcp_calls
+                .enter(&self.who, &self.session, context.id.clone(), cancel.clone());
         let arguments = request.arguments.unwrap_or_default();
         let calling = async {
             match &*request.name {
                 LIST_SKILLS => skills::list(self).await,
                 RUN_SKILL => skills::run(self, arguments, &cancel).await,
-                name => self.gateway.call_tool(who, session, name, arguments, &cancel).await,
+                name => {
+                    self.app
+                        .toolsets
+                        .call(who, session, name, arguments, &cancel)
+                        .await
+                }
             }
         };
-        let following_the_turn = self.hosted.as_ref().map(|hosted| hosted.cancel_with_turn(&cancel));
+        let following_the_turn = self
+            .hosted
+            .as_ref()
+            .map(|hosted| hosted.cancel_with_turn(&cancel));
         let outcome = tokio::select! {
             outcome = calling => outcome,
             Some(never) = OptionFuture::from(following_the_turn) => match never {},
             never = heartbeat(&context) => match never {},
         };
-        Ok(outcome.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.to_string())])).into())
+        Ok(outcome
+            .unwrap_or_else(|error| {
+                CallToolResult::error(vec![ContentBlock::text(error.to_string())])
+            })
+            .into())
     }
 }
 
 /// A `_meta` of one member, which is for the client's program and not for its model.
 pub fn meta(name: &str, value: Value) -> MetaObject {
-    MetaObject(serde_json::Map::from_iter([(format!("skillgate/{name}"), value)]))
+    MetaObject(serde_json::Map::from_iter([(
+        format!("skillgate/{name}"),
+        value,
+    )]))
 }
 
 /// Clients give up after a minute or so without progress, and an approver may take longer.
 async fn heartbeat(context: &RequestContext<RoleServer>) -> Infallible {
-    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
     let mut waited = Duration::ZERO;
     loop {
         tokio::time::sleep(HEARTBEAT).await;
         waited += HEARTBEAT;
-        context.peer.notify_progress(ProgressNotificationParam::new(token.clone(), waited.as_secs_f64())).await.ok();
+        context
+            .peer
+            .notify_progress(ProgressNotificationParam::new(
+                token.clone(),
+                waited.as_secs_f64(),
+            ))
+            .await
+            .ok();
     }
 }

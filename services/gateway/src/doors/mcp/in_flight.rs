@@ -26,22 +26,41 @@ pub struct Entered {
 }
 
 impl InFlight {
-    pub fn enter(&self, who: &Authenticated, session: &Session, id: RequestId, cancel: CancellationToken) -> Entered {
+    pub fn enter(
+        &self,
+        who: &Authenticated,
+        session: &Session,
+        id: RequestId,
+        cancel: CancellationToken,
+    ) -> Entered {
         let (key, call) = (key(who, session, id), Uuid::new_v4());
-        self.0.lock().entry(key.clone()).or_default().insert(call, cancel);
-        Entered { all: self.clone(), key, call }
+        self.0
+            .lock()
+            .entry(key.clone())
+            .or_default()
+            .insert(call, cancel);
+        Entered {
+            all: self.clone(),
+            key,
+            call,
+        }
     }
 
     pub fn cancel(&self, who: &Authenticated, session: &Session, id: RequestId) {
         let calls = self.0.lock().remove(&key(who, session, id));
-        calls.iter().flat_map(HashMap::values).for_each(CancellationToken::cancel);
+        calls
+            .iter()
+            .flat_map(HashMap::values)
+            .for_each(CancellationToken::cancel);
     }
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
         let mut all = self.all.0.lock();
-        let Some(calls) = all.get_mut(&self.key) else { return };
+        let Some(calls) = all.get_mut(&self.key) else {
+            return;
+        };
         calls.remove(&self.call);
         if calls.is_empty() {
             all.remove(&self.key);
@@ -50,5 +69,10 @@ impl Drop for Entered {
 }
 
 fn key(who: &Authenticated, session: &Session, id: RequestId) -> Key {
-    (who.tenant().to_owned(), session.instance.clone(), who.subject().to_owned(), id)
+    (
+        who.tenant().to_owned(),
+        session.instance.clone(),
+        who.subject().to_owned(),
+        id,
+    )
 }

@@ -7,7 +7,6 @@ mod skills;
 use std::sync::Arc;
 
 use axum::{
-    Extension,
     body::Body,
     extract::State,
     http::{header, request::Parts},
@@ -16,25 +15,20 @@ use axum::{
 use rmcp::{
     model::RequestId,
     transport::{
-        StreamableHttpServerConfig, StreamableHttpService, streamable_http_server::session::never::NeverSessionManager,
+        StreamableHttpServerConfig, StreamableHttpService,
+        streamable_http_server::session::never::NeverSessionManager,
     },
 };
 use serde::Deserialize;
-use skillgate_wire::Door;
 
-use self::{handler::Handler, in_flight::InFlight};
-use super::rest::extract::{Bytes, MAX_BODY_BYTES, Path};
+use self::handler::Handler;
+pub use self::in_flight::InFlight;
+use super::{Shared, schemas};
 use crate::{
-    Gateway,
-    api::{Route, route, schemas},
     auth::Authenticated,
     error::Error,
+    http::extract::{Bytes, MAX_BODY_BYTES, Params},
 };
-
-/// `GET` and `DELETE` get 405, which tells clients that there is no stream to listen to, and no MCP session to end.
-pub fn routes() -> Vec<Route> {
-    vec![route!(serve).wrapped(|service| service.layer(Extension(InFlight::default())))]
-}
 
 /// What has to be known of a message before the SDK gets it.
 #[derive(Default, Deserialize)]
@@ -49,31 +43,33 @@ struct Cancellation {
     request_id: Option<RequestId>,
 }
 
+// `GET` and `DELETE` get 405, which tells clients that there is no stream and no MCP session.
 /// Send one MCP message, over Streamable HTTP.
 ///
 /// The server offers the session's toolsets and skills, and checks each call.
 #[utoipa::path(post, path = "/session/{id}/mcp", tag = "doors", request_body = schemas::RpcMessage,
     responses(
         (status = 200, description = "The response; for `tools/call`, a stream that ends with it",
-            content((schemas::RpcMessage = "application/json"), (schemas::ServerSentEvent = "text/event-stream"))),
+            content((schemas::RpcMessage = "application/json"), (schemas::EventStream = "text/event-stream"))),
         (status = 202, description = "A notification was taken"),
         (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
     ))]
-async fn serve(
-    State(gateway): State<Arc<Gateway>>,
-    Extension(in_flight): Extension<InFlight>,
+pub async fn send_mcp(
+    State(app): Shared,
+
     who: Authenticated,
-    Path(id): Path<String>,
+    Params([id]): Params<1>,
     parts: Parts,
     Bytes(body): Bytes,
 ) -> Result<Response, Error> {
-    let who = who.through(Door::Mcp);
-    let session = gateway.session(&who, &id).await?;
+    let session = app.core.session(&who, &id).await?;
     // The SDK answers what cannot be read.
     let Envelope { method, params } = serde_json::from_slice(&body).unwrap_or_default();
     // Without sessions of its own, the SDK drops notifications.
-    if let ("notifications/cancelled", Some(request)) = (&*method, params.and_then(|params| params.request_id)) {
-        in_flight.cancel(&who, &session, request);
+    if let ("notifications/cancelled", Some(request)) =
+        (&*method, params.and_then(|params| params.request_id))
+    {
+        app.mcp_calls.cancel(&who, &session, request);
     }
 
     // The gateway's guards have seen Host and Origin. A call may wait long, so it gets a stream with keep-alives.
@@ -82,18 +78,34 @@ async fn serve(
         .with_legacy_session_mode(false)
         .with_json_response(method != "tools/call")
         .with_max_request_body_bytes(MAX_BODY_BYTES);
-    gateway.keep_agent_at_holder(&who, &session).await?;
-    let hosted = gateway.hosted_caller(&who, &session);
-    let handler = Arc::new(Handler { who: who.as_agent_of(&session)?, gateway, session, hosted, in_flight });
-    let service =
-        StreamableHttpService::new(move || Ok(Arc::clone(&handler)), Arc::new(NeverSessionManager::default()), config);
-    let response = service.handle(axum::http::Request::from_parts(parts, Body::from(body))).await.into_response();
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    app.live.leases.keep_agent_at_holder(&who, &session).await?;
+    let hosted = app.relay.hosted_caller(&who, &session);
+    let handler = Arc::new(Handler {
+        who: who.as_agent_of(&session)?,
+        app,
+        session,
+        hosted,
+    });
+    let service = StreamableHttpService::new(
+        move || Ok(Arc::clone(&handler)),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
+    let response = service
+        .handle(axum::http::Request::from_parts(parts, Body::from(body)))
+        .await
+        .into_response();
+    let is_json = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind == "application/json");
     if is_json || !response.status().is_client_error() {
         return Ok(response);
     }
     // The SDK refuses some requests in bare text, with no content type.
     let status = response.status();
-    let cause = axum::body::to_bytes(response.into_body(), MAX_BODY_BYTES).await.unwrap_or_default();
-    Err(Error::NotMcp(status, String::from_utf8_lossy(&cause).into_owned()))
+    let cause = axum::body::to_bytes(response.into_body(), MAX_BODY_BYTES)
+        .await
+        .unwrap_or_default();
+    Ok((status, Error::invalid(String::from_utf8_lossy(&cause))).into_response())
 }

@@ -6,16 +6,22 @@ use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotation
 use serde::Deserialize;
 use serde_json::{Value, json};
 use skillgate_proto::skills::v1::{InvokeSkillResponse, Invoker};
-use skillgate_wire::{Fault, ListedSkill};
+use skillgate_wire::Fault;
 use tokio_util::sync::CancellationToken;
 
 use super::handler::{Handler, meta};
-use crate::toolsets::{CallError, LIST_SKILLS, RUN_SKILL};
+use crate::hosted::toolsets::{CallError, LIST_SKILLS, RUN_SKILL};
 
 pub fn tools() -> [Tool; 2] {
     let schema = |properties: Value, required: Value| {
-        let members = [("type", json!("object")), ("properties", properties), ("required", required)];
-        Arc::new(JsonObject::from_iter(members.map(|(name, value)| (name.to_owned(), value))))
+        let members = [
+            ("type", json!("object")),
+            ("properties", properties),
+            ("required", required),
+        ];
+        Arc::new(JsonObject::from_iter(
+            members.map(|(name, value)| (name.to_owned(), value)),
+        ))
     };
     let list = "Lists the skills that you can run: instructions for particular tasks, with the permissions they need.";
     let run = "Runs a skill by name. It returns the skill's instructions and puts its permissions in force.";
@@ -24,14 +30,15 @@ pub fn tools() -> [Tool; 2] {
         "arguments": { "type": "string", "description": "What the skill should work on, if it takes arguments." },
     });
     [
-        Tool::new(LIST_SKILLS, list, schema(json!({}), json!([]))).annotate(ToolAnnotations::new().read_only(true)),
+        Tool::new(LIST_SKILLS, list, schema(json!({}), json!([])))
+            .annotate(ToolAnnotations::new().read_only(true)),
         Tool::new(RUN_SKILL, run, schema(run_properties, json!(["name"]))),
     ]
 }
 
 pub async fn list(handler: &Handler) -> Result<CallToolResult, CallError> {
     let (who, session) = handler.caller();
-    let skills: Vec<_> = (handler.gateway.skills_of(who, session).await?.into_iter().map(ListedSkill::from))
+    let skills: Vec<_> = (handler.app.core.skills(who, &session.id).await?.into_iter().map(skillgate_api::Skill::from))
         .filter(|skill| skill.model_invocable && (skill.context != "fork" || session.fork_skill.is_empty()))
         .map(|skill| json!({ "name": skill.name, "description": skill.description, "context": skill.context }))
         .collect();
@@ -51,11 +58,20 @@ pub async fn run(
     input: JsonObject,
     cancel: &CancellationToken,
 ) -> Result<CallToolResult, CallError> {
-    let Run { name, arguments } =
-        serde_path_to_error::deserialize(Value::Object(input)).map_err(|error| Fault::invalid(error.to_string()))?;
+    let Run { name, arguments } = serde_path_to_error::deserialize(Value::Object(input))
+        .map_err(|error| Fault::invalid(error.to_string()))?;
     let (who, session) = handler.caller();
-    let invoked = handler.gateway.invoke_and_wait(who, &session.id, &name, Invoker::Model, cancel).await?;
-    let Some(hosted) = handler.hosted.as_ref().filter(|_| !invoked.child_session_id.is_empty()) else {
+    let invoked = handler
+        .app
+        .live
+        .approvals
+        .invoke_and_wait(who, &session.id, &name, Invoker::Model, cancel)
+        .await?;
+    let Some(hosted) = handler
+        .hosted
+        .as_ref()
+        .filter(|_| !invoked.child_session_id.is_empty())
+    else {
         return Ok(describe(invoked, arguments));
     };
     let arguments = match arguments {
@@ -64,35 +80,55 @@ pub async fn run(
         other => other.to_string(),
     };
     Ok(match hosted.run_fork(invoked, &arguments, cancel).await {
-        Ok(answer) => {
-            CallToolResult::success(vec![ContentBlock::text(format!("The skill has run, and answered:\n{answer}"))])
-        }
-        Err(error) => {
-            CallToolResult::error(vec![ContentBlock::text(format!("The skill did not finish: {}", error.message))])
-        }
+        Ok(answer) => CallToolResult::success(vec![ContentBlock::text(format!(
+            "The skill has run, and answered:\n{answer}"
+        ))]),
+        Err(error) => CallToolResult::error(vec![ContentBlock::text(format!(
+            "The skill did not finish: {}",
+            error.message
+        ))]),
     })
 }
 
 fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
-    let InvokeSkillResponse { skill, directory, instructions, child_session_id: child, child_token, .. } = invoked;
-    let skill = ListedSkill::from(skill.unwrap_or_default());
+    let InvokeSkillResponse {
+        skill,
+        directory,
+        instructions,
+        child_session_id: child,
+        child_token,
+        ..
+    } = invoked;
+    let skill = skillgate_api::Skill::from(skill.unwrap_or_default());
     let grants: Vec<_> = invoked.grants.into_iter().map(|grant| grant.rule).collect();
-    let withheld = invoked.withheld.iter().map(|held| json!({ "rule": held.rule, "reason": held.reason }));
+    let withheld = invoked
+        .withheld
+        .iter()
+        .map(|held| json!({ "rule": held.rule, "reason": held.reason }));
     let mut facts = JsonObject::from_iter([
         ("name".to_owned(), json!(skill.name)),
         ("context".to_owned(), json!(skill.context)),
         ("grants".to_owned(), json!(grants)),
         ("withheld".to_owned(), withheld.collect()),
     ]);
-    let optional = [("directory", json!(directory)), ("arguments", arguments), ("childSessionId", json!(child))];
-    let given = optional.into_iter().filter(|(_, value)| !value.is_null() && value != "");
+    let optional = [
+        ("directory", json!(directory)),
+        ("arguments", arguments),
+        ("childSessionId", json!(child)),
+    ];
+    let given = optional
+        .into_iter()
+        .filter(|(_, value)| !value.is_null() && value != "");
     facts.extend(given.map(|(name, value)| (name.to_owned(), value)));
     if !child.is_empty() {
         let note = "This skill runs in the child session, which has tools of its own. Your session is unchanged.";
         facts.insert("note".to_owned(), json!(note));
     }
 
-    let content = vec![ContentBlock::text(instructions.clone()), ContentBlock::text(json!(facts).to_string())];
+    let content = vec![
+        ContentBlock::text(instructions.clone()),
+        ContentBlock::text(json!(facts).to_string()),
+    ];
     let mut result = CallToolResult::success(content);
     facts.insert("instructions".to_owned(), json!(instructions));
     result.structured_content = Some(facts.into());

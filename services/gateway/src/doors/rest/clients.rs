@@ -6,21 +6,24 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use skillgate_engine::Mode;
+use skillgate_api::{
+    ApprovalOption, ApprovalRequest, Heartbeat, LoadSession, LoadedSession, SessionStatus,
+    SessionSummary, SessionSummaryPage, present,
+};
 use skillgate_proto::policy::v1 as proto;
-use skillgate_wire::convert;
+use skillgate_wire::{clock, convert};
 use tonic::Request;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{
-    Shared,
-    extract::{Body, Path, Query},
-    present,
-    sessions::Session,
+use crate::{
+    auth::Authenticated,
+    doors::{App, Shared},
+    error::Error,
+    http::extract::{Body, Params, Query},
+    live::{clients, events, store::SessionKey},
 };
-use crate::{Gateway, api::schemas, auth::Authenticated, clients, error::Error, events, hub};
 
 const SUMMARIES_AT_ONCE: usize = 16;
 
@@ -37,75 +40,68 @@ impl<S: Sync> FromRequestParts<S> for ClientId {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        let Some(sent) = parts.headers.get("x-qwen-client-id").filter(|sent| !sent.is_empty()) else {
+        let Some(sent) = parts
+            .headers
+            .get("x-qwen-client-id")
+            .filter(|sent| !sent.is_empty())
+        else {
             return Ok(Self(None));
         };
-        let id = sent.to_str().ok().filter(|id| clients::is_well_formed(id)).ok_or(Error::MalformedClientId)?;
+        let id = sent
+            .to_str()
+            .ok()
+            .filter(|id| clients::is_well_formed(id))
+            .ok_or(Error::MalformedClientId)?;
         Ok(Self(Some(id.to_owned())))
     }
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = SessionSummary)]
-pub struct Summary {
-    #[serde(flatten)]
-    session: Session,
-    client_count: usize,
-    has_active_prompt: bool,
-    is_waiting_for_permission: bool,
-}
-
-async fn summary(gateway: &Gateway, who: &Authenticated, session: proto::Session) -> Result<Summary, Error> {
-    Ok(Summary {
-        client_count: gateway.count_clients(who.tenant(), &session).await?,
-        has_active_prompt: gateway.has_active_prompt(who.tenant(), &session).await?,
-        is_waiting_for_permission: gateway.hub.has_open_approvals(&hub::key(who.tenant(), &session.instance)).await?,
+async fn summary(
+    app: &App,
+    who: &Authenticated,
+    session: proto::Session,
+) -> Result<SessionSummary, Error> {
+    Ok(SessionSummary {
+        client_count: app.live.clients.count(who.tenant(), &session).await?,
+        has_active_prompt: app
+            .live
+            .leases
+            .has_active_prompt(who.tenant(), &session)
+            .await?,
+        is_waiting_for_permission: app
+            .live
+            .requests
+            .any_open(&SessionKey::new(who.tenant(), &session.instance))
+            .await?,
         session: session.into(),
     })
 }
 
-/// Other members choose how a stored transcript is paged, and there is none.
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = LoadSession)]
-pub struct Load {
-    #[schema(value_type = Option<schemas::Mode>)]
-    approval_mode: Option<Mode>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = LoadedSession)]
-pub struct Loaded {
-    #[serde(flatten)]
-    summary: Summary,
-    attached: bool,
-    client_id: String,
-    #[schema(value_type = Object)]
-    state: Value,
-    event_epoch: String,
-}
-
 /// Join a live session as a client.
-#[utoipa::path(post, path = "/session/{id}/load", tag = "clients", params(ClientId), request_body = Option<Load>,
-    responses((status = 200, description = "The session, and the id of this client", body = Loaded)))]
-pub async fn load(
-    State(gateway): Shared,
+#[utoipa::path(post, path = "/session/{id}/load", tag = "clients", params(ClientId), request_body = Option<LoadSession>,
+    responses((status = 200, description = "The session, and the id of this client", body = LoadedSession)))]
+pub async fn load_session(
+    State(app): Shared,
     who: Authenticated,
-    Path(id): Path<String>,
+    Params([id]): Params<1>,
     ClientId(offered): ClientId,
-    Body(body): Body<Load>,
-) -> Result<Json<Loaded>, Error> {
-    let mut session = gateway.session(&who, &id).await?;
+    Body(body): Body<LoadSession>,
+) -> Result<Json<LoadedSession>, Error> {
+    let mut session = app.core.session(&who, &id).await?;
     if let Some(mode) = body.approval_mode {
-        gateway.set_mode(&who, &session, mode, None).await?;
+        app.live.set_mode(&who, &session, mode, None).await?;
         session.set_mode(convert::mode_to_proto(mode));
     }
-    Ok(Json(Loaded {
-        client_id: gateway.bind_client(&who, &session, offered.as_deref()).await?.id().to_owned(),
-        event_epoch: gateway.event_head(who.tenant(), &session).await?.epoch,
-        summary: summary(&gateway, &who, session).await?,
+    Ok(Json(LoadedSession {
+        client_id: app
+            .live
+            .clients
+            .bind(&who, &session, offered.as_deref())
+            .await?
+            .id()
+            .to_owned(),
+        event_epoch: app.live.events.head(who.tenant(), &session).await?.epoch,
+        summary: summary(&app, &who, session).await?,
         attached: true,
         state: json!({}),
     }))
@@ -114,85 +110,78 @@ pub async fn load(
 /// Leave a session.
 #[utoipa::path(post, path = "/session/{id}/detach", tag = "clients", params(ClientId),
     responses((status = 204, description = "The client has left")))]
-pub async fn detach(
-    State(gateway): Shared,
+pub async fn detach_client(
+    State(app): Shared,
     who: Authenticated,
-    Path(id): Path<String>,
+    Params([id]): Params<1>,
     ClientId(client): ClientId,
 ) -> Result<StatusCode, Error> {
-    let session = gateway.session(&who, &id).await?;
+    let session = app.core.session(&who, &id).await?;
     if let Some(client) = client {
-        gateway.detach(&who, &session, &client).await?;
+        app.live.detach(&who, &session, &client).await?;
     }
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Heartbeat {
-    session_id: String,
-    /// Milliseconds since 1970.
-    last_seen_at: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    client_id: Option<String>,
 }
 
 /// Keep a session and its client alive.
 #[utoipa::path(post, path = "/session/{id}/heartbeat", tag = "clients", params(ClientId),
     responses((status = 200, description = "It is alive", body = Heartbeat)))]
-pub async fn heartbeat(
-    State(gateway): Shared,
+pub async fn send_heartbeat(
+    State(app): Shared,
     who: Authenticated,
-    Path(id): Path<String>,
+    Params([id]): Params<1>,
     ClientId(client): ClientId,
 ) -> Result<Json<Heartbeat>, Error> {
-    let session = gateway.session(&who, &id).await?;
-    let client = gateway.client_if_sent(&who, &session, client.as_deref()).await?;
+    let session = app.core.session(&who, &id).await?;
+    let client = app
+        .live
+        .clients
+        .require_if_sent(&who, &session, client.as_deref())
+        .await?;
     let client_id = client.map(|client| client.id().to_owned());
-    Ok(Json(Heartbeat { session_id: id, last_seen_at: hub::now_millis(), client_id }))
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = SessionStatus)]
-pub struct Status {
-    #[serde(flatten)]
-    summary: Summary,
-    /// The open requests for approval, in the form of Qwen Code's daemon.
-    #[schema(value_type = Vec<Object>)]
-    pending_interactions: Vec<Value>,
-    last_event_id: u64,
-    event_epoch: String,
+    Ok(Json(Heartbeat {
+        session_id: id,
+        last_seen_at: clock::now_millis(),
+        client_id,
+    }))
 }
 
 /// Read a session's state, and where its events stand.
 #[utoipa::path(get, path = "/session/{id}/status", tag = "clients",
-    responses((status = 200, description = "The state", body = Status)))]
-pub async fn status(State(gateway): Shared, who: Authenticated, Path(id): Path<String>) -> Result<Json<Status>, Error> {
-    let session = gateway.session(&who, &id).await?;
+    responses((status = 200, description = "The state", body = SessionStatus)))]
+pub async fn get_session_status(
+    State(app): Shared,
+    who: Authenticated,
+    Params([id]): Params<1>,
+) -> Result<Json<SessionStatus>, Error> {
+    let session = app.core.session(&who, &id).await?;
     events::permit_reading(&who, &session)?;
     // Read first, so that a client which subscribes from this id misses no request.
-    let head = gateway.event_head(who.tenant(), &session).await?;
-    let open = gateway.open_approvals(&who, Some(&session), None, usize::MAX).await?;
-    Ok(Json(Status {
-        summary: summary(&gateway, &who, session).await?,
+    let head = app.live.events.head(who.tenant(), &session).await?;
+    let open = app
+        .live
+        .approvals
+        .list_open(&who, Some(&session), None, usize::MAX)
+        .await?;
+    Ok(Json(SessionStatus {
+        summary: summary(&app, &who, session).await?,
         pending_interactions: open.requests.iter().map(interaction).collect(),
         last_event_id: head.last,
         event_epoch: head.epoch,
     }))
 }
 
-fn interaction(request: &Value) -> Value {
-    let at = |path: &str| request.pointer(path);
-    let option = |offered: &Value| json!({ "optionId": offered.get("optionId"), "kind": offered.get("kind"), "label": offered.get("name") });
+fn interaction(request: &ApprovalRequest) -> Value {
+    let option = |offered: &ApprovalOption| json!({ "optionId": offered.option_id, "kind": offered.kind, "label": offered.name });
+    let call = &request.tool_call;
     json!({
         "kind": "permission",
-        "requestId": at("/requestId"),
-        "sessionId": at("/sessionId"),
-        "createdAt": at("/createdAt"),
-        "reason": at("/reason"),
-        "action": { "type": at("/tool"), "title": at("/toolCall/title"), "input": at("/toolCall/rawInput") },
-        "options": at("/options").and_then(Value::as_array).into_iter().flatten().map(option).collect::<Vec<_>>(),
+        "requestId": request.request_id,
+        "sessionId": request.session_id,
+        "createdAt": request.created_at,
+        "reason": request.reason,
+        "action": { "type": request.tool, "title": call.get("title"), "input": call.get("rawInput") },
+        "options": request.options.iter().map(option).collect::<Vec<_>>(),
     })
 }
 
@@ -200,39 +189,58 @@ fn interaction(request: &Value) -> Value {
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default)]
 #[into_params(parameter_in = Query)]
-pub struct Paging {
+pub struct WorkspacePaging {
     cursor: String,
     #[serde(alias = "limit")]
     size: u32,
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = SessionSummaryPage)]
-pub struct Page {
-    sessions: Vec<Summary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
-}
-
 /// List the caller's sessions in one folder.
 #[utoipa::path(get, path = "/workspace/{cwd}/sessions", tag = "sessions",
-    params(("cwd" = String, Path, description = "The folder's absolute path", pattern = "^/"), Paging),
-    responses((status = 200, description = "Newest first", body = Page)))]
-pub async fn list_in_workspace(
-    State(gateway): Shared,
+    params(("cwd" = String, Path, description = "The folder's absolute path", pattern = "^/"), WorkspacePaging),
+    responses((status = 200, description = "Newest first", body = SessionSummaryPage)))]
+pub async fn list_workspace_sessions(
+    State(app): Shared,
     who: Authenticated,
-    Path(cwd): Path<String>,
-    Query(Paging { cursor, size }): Query<Paging>,
-) -> Result<Json<Page>, Error> {
+    Params([cwd]): Params<1>,
+    Query(WorkspacePaging { cursor, size }): Query<WorkspacePaging>,
+) -> Result<Json<SessionSummaryPage>, Error> {
     if !cwd.starts_with('/') {
-        return Err(Error::invalid("the workspace is named by its absolute path, URL-encoded"));
+        return Err(Error::invalid(
+            "the workspace is named by its absolute path, URL-encoded",
+        ));
     }
     // A hosted session's folder has its links resolved, and an external one's is as it was given.
-    let cwd = gateway.workspaces.hosted(who.tenant(), Some(&cwd)).map_or(cwd, |workspace| workspace.cwd);
-    let request = proto::ListSessionsRequest { caller: who.caller(), cursor, page_size: size, cwd };
-    let page = gateway.upstream.policy.sessions.list_sessions(Request::new(request)).await?.into_inner();
-    let summaries: Vec<_> = page.sessions.into_iter().map(|session| summary(&gateway, &who, session)).collect();
-    let sessions = stream::iter(summaries).buffered(SUMMARIES_AT_ONCE).try_collect().await?;
-    Ok(Json(Page { sessions, next_cursor: present(page.next_cursor) }))
+    let cwd = app
+        .core
+        .runner
+        .workspace(who.tenant(), Some(&cwd))
+        .await
+        .map_or(cwd, |workspace| workspace.cwd);
+    let request = proto::ListSessionsRequest {
+        caller: who.caller(),
+        cursor,
+        page_size: size,
+        cwd,
+    };
+    let page = app
+        .core
+        .policy()?
+        .sessions
+        .list_sessions(Request::new(request))
+        .await?
+        .into_inner();
+    let summaries: Vec<_> = page
+        .sessions
+        .into_iter()
+        .map(|session| summary(&app, &who, session))
+        .collect();
+    let sessions = stream::iter(summaries)
+        .buffered(SUMMARIES_AT_ONCE)
+        .try_collect()
+        .await?;
+    Ok(Json(SessionSummaryPage {
+        sessions,
+        next_cursor: present(page.next_cursor),
+    }))
 }

@@ -1,4 +1,4 @@
-//! Reading the audit trail: a page of it, or all that matches as JSON Lines.
+//! Reading the audit trail: a page of it, or all that matches.
 
 use std::{
     io,
@@ -13,24 +13,33 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost_types::Timestamp;
-use serde::{Deserialize, Serialize};
-use skillgate_proto::policy::v1::{Decision, ListDecisionsRequest, ListDecisionsResponse, RecordKind};
-use skillgate_wire::{Door, hidden::json_line, record::Record};
+use skillgate_api::{Record, RecordFilter, RecordPage, present};
+use skillgate_proto::policy::v1::{
+    Decision, ListDecisionsRequest, ListDecisionsResponse, RecordKind,
+};
+use skillgate_text::hidden::json_line;
+use skillgate_wire::DOORS;
 use tonic::Request;
-use utoipa::{IntoParams, ToSchema};
 
-use super::{Shared, extract::Query, present};
-use crate::{Gateway, api::record, auth::Authenticated, error::Error};
+use crate::{
+    auth::Authenticated,
+    doors::{App, Shared},
+    error::Error,
+    http::extract::Query,
+};
 
 const EXPORTED_AT_ONCE: u32 = 500;
 /// An export ends this long after the time at which it began, or a busy log could keep it going for ever.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
-const DECISIONS: &[(&str, Decision)] = &[("allow", Decision::Allow), ("ask", Decision::Ask), ("deny", Decision::Deny)];
-const DOORS: &[(&str, Door)] =
-    &[("grpc", Door::Grpc), ("rest", Door::Rest), ("acp", Door::Acp), ("hooks", Door::Hooks), ("mcp", Door::Mcp)];
+const DECISIONS: &[(&str, Decision)] = &[
+    ("allow", Decision::Allow),
+    ("ask", Decision::Ask),
+    ("deny", Decision::Deny),
+];
+
 /// `None` is every kind.
 const KINDS: &[(&str, Option<RecordKind>)] = &[
     ("decision", Some(RecordKind::Decision)),
@@ -43,63 +52,71 @@ const KINDS: &[(&str, Option<RecordKind>)] = &[
     ("all", None),
 ];
 
-/// A parameter that is empty filters nothing, like one that is absent.
-#[derive(Default, Deserialize, IntoParams)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    /// `decision` by default; `all`; or some of `decision`, `grant`, `revoke`, `vote`, `mode`, `rules` and `skill`,
-    /// parted by commas.
-    kind: String,
-    session_id: String,
-    subject: String,
-    /// `allow`, `ask` or `deny`.
-    decision: String,
-    /// `grpc`, `rest`, `acp`, `hooks` or `mcp`.
-    door: String,
-    /// The whole name, in any letter case.
-    tool: String,
-    /// A part of the call, the reason, a rule, a skill or an id, in any letter case.
-    text: String,
-    /// An RFC 3339 time. Its own records are included.
-    since: String,
-    /// An RFC 3339 time. Its own records are left out.
-    until: String,
-    /// A record's `position`, a page's `resumeAfter`, or `0-0`. The records after it come oldest first.
-    after: String,
-    cursor: String,
-    /// Of a page: 100 by default, and at most 1,000. An export has none by default.
-    limit: u32,
-    /// `json`, or `jsonl` to export every match.
-    format: String,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = RecordPage)]
-pub struct Page {
-    #[schema(value_type = Vec<record::Record>)]
-    decisions: Vec<Record>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
-    /// The `after` that gives the records which come next.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    resume_after: Option<String>,
-}
-
 /// Read the audit trail: a user's own records, or all for an admin.
-#[utoipa::path(get, path = "/decisions", tag = "decisions", params(Filter),
+#[utoipa::path(get, path = "/decisions", tag = "decisions", params(RecordFilter),
     responses((status = 200, description = "Newest first, or with `after` oldest first. An export has one record a line",
-        content((Page = "application/json"), (String = "application/x-ndjson")))))]
-pub async fn list(State(gateway): Shared, who: Authenticated, Query(filter): Query<Filter>) -> Result<Response, Error> {
-    let is_export = choice("format", &filter.format, &[("json", false), ("jsonl", true)])?.unwrap_or_default();
-    let request = ListDecisionsRequest {
+        content((RecordPage = "application/json"), (String = "application/x-ndjson")))))]
+pub async fn list_decisions(
+    State(app): Shared,
+    who: Authenticated,
+    Query(filter): Query<RecordFilter>,
+) -> Result<Response, Error> {
+    if choice(
+        "format",
+        &filter.format,
+        &[("json", false), ("jsonl", true)],
+    )? == Some(true)
+    {
+        let records = export(app, request(&who, filter)?).await?;
+        let lines = records.map(|record| io::Result::Ok(json_line(&record?)?));
+        return Ok((
+            [(header::CONTENT_TYPE, "application/x-ndjson")],
+            Body::from_stream(lines),
+        )
+            .into_response());
+    }
+    let page = read(&app, request(&who, filter)?).await?;
+    Ok(Json(RecordPage {
+        decisions: page.decisions.into_iter().map(Into::into).collect(),
+        next_cursor: present(page.next_cursor),
+        resume_after: present(page.resume_after),
+    })
+    .into_response())
+}
+
+/// Export every record that matches, as one JSON array.
+#[utoipa::path(get, path = "/decisions/export", tag = "decisions", params(RecordFilter),
+    responses((status = 200, description = "In the order of a listing", body = Vec<Record>)))]
+pub async fn export_decisions(
+    State(app): Shared,
+    who: Authenticated,
+    Query(filter): Query<RecordFilter>,
+) -> Result<Response, Error> {
+    let records = export(app, request(&who, filter)?).await?;
+    let items = records.enumerate().map(|(index, record)| {
+        io::Result::Ok(format!(
+            "{}{}",
+            if index == 0 { "" } else { "," },
+            json_line(&record?)?
+        ))
+    });
+    let bracket = |text: &str| stream::iter([Ok(text.to_owned())]);
+    let body = Body::from_stream(bracket("[").chain(items).chain(bracket("]")));
+    Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
+}
+
+fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsRequest, Error> {
+    Ok(ListDecisionsRequest {
         caller: who.caller(),
         kinds: kinds(&filter.kind)?,
         session_id: filter.session_id,
         subject: filter.subject,
-        decision: choice("decision", &filter.decision, DECISIONS)?.unwrap_or_default().into(),
-        door: choice("door", &filter.door, DOORS)?.unwrap_or_default().into(),
+        decision: choice("decision", &filter.decision, DECISIONS)?
+            .unwrap_or_default()
+            .into(),
+        door: choice("door", &filter.door, &DOORS)?
+            .unwrap_or_default()
+            .into(),
         tool: filter.tool,
         text: filter.text,
         since: time("since", &filter.since)?,
@@ -107,64 +124,89 @@ pub async fn list(State(gateway): Shared, who: Authenticated, Query(filter): Que
         after: filter.after,
         cursor: filter.cursor,
         page_size: filter.limit,
-    };
-    if is_export {
-        return export(gateway, request).await;
-    }
-    let page = read(&gateway, request).await?;
-    let decisions = page.decisions.into_iter().map(Into::into).collect();
-    let (next_cursor, resume_after) = (present(page.next_cursor), present(page.resume_after));
-    Ok(Json(Page { decisions, next_cursor, resume_after }).into_response())
+    })
 }
 
-async fn read(gateway: &Gateway, request: ListDecisionsRequest) -> Result<ListDecisionsResponse, Error> {
-    Ok(gateway.upstream.policy.decisions.list_decisions(Request::new(request)).await?.into_inner())
+async fn read(app: &App, request: ListDecisionsRequest) -> Result<ListDecisionsResponse, Error> {
+    Ok(app
+        .core
+        .policy()?
+        .decisions
+        .list_decisions(Request::new(request))
+        .await?
+        .into_inner())
 }
 
 /// Reads a page at a time, as the client takes them. A failure after the first breaks the connection, so that a part
 /// is never taken for the whole.
-async fn export(gateway: Arc<Gateway>, mut request: ListDecisionsRequest) -> Result<Response, Error> {
-    let most = if request.page_size == 0 { usize::MAX } else { request.page_size as usize };
+async fn export(
+    app: Arc<App>,
+    mut request: ListDecisionsRequest,
+) -> Result<impl Stream<Item = io::Result<Record>>, Error> {
+    let most = if request.page_size == 0 {
+        usize::MAX
+    } else {
+        request.page_size as usize
+    };
     request.page_size = EXPORTED_AT_ONCE;
     if !request.after.is_empty() {
-        request.until.get_or_insert_with(|| (SystemTime::now() + CLOCK_SKEW).into());
+        request
+            .until
+            .get_or_insert_with(|| (SystemTime::now() + CLOCK_SKEW).into());
     }
-    let first = read(&gateway, request.clone()).await?;
+    let first = read(&app, request.clone()).await?;
     let later = stream::try_unfold(present(first.next_cursor), move |cursor| {
-        let (gateway, request) = (Arc::clone(&gateway), request.clone());
+        let (app, request) = (Arc::clone(&app), request.clone());
         async move {
-            let Some(cursor) = cursor else { return Ok(None) };
-            let page = read(&gateway, ListDecisionsRequest { cursor, ..request }).await;
+            let Some(cursor) = cursor else {
+                return Ok(None);
+            };
+            let page = read(&app, ListDecisionsRequest { cursor, ..request }).await;
             let page = page.map_err(|error| io::Error::other(error.to_string()))?;
             io::Result::Ok(Some((page.decisions, present(page.next_cursor))))
         }
     });
-    let pages = stream::iter([Ok(first.decisions)]).chain(later);
-    let lines =
-        pages.map_ok(|records| stream::iter(records).map(|record| io::Result::Ok(json_line(&Record::from(record))?)));
-    let body = Body::from_stream(lines.try_flatten().take(most));
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body).into_response())
+    let pages = stream::iter([io::Result::Ok(first.decisions)]).chain(later);
+    Ok(pages
+        .map_ok(|records| stream::iter(records).map(|record| Ok(record.into())))
+        .try_flatten()
+        .take(most))
 }
 
 fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
-    let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
+    let found = choices
+        .iter()
+        .find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
     if found.is_none() && !text.is_empty() {
         let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-        return Err(Error::invalid(format!("`{name}` must be one of {}, not `{text}`", words.join(", "))));
+        return Err(Error::invalid(format!(
+            "`{name}` must be one of {}, not `{text}`",
+            words.join(", ")
+        )));
     }
     Ok(found.map(|(_, value)| *value))
 }
 
 fn kinds(list: &str) -> Result<Vec<i32>, Error> {
-    let chosen = list.split(',').filter_map(|word| choice("kind", word, KINDS).transpose());
+    let chosen = list
+        .split(',')
+        .filter_map(|word| choice("kind", word, KINDS).transpose());
     let chosen = chosen.collect::<Result<Vec<_>, _>>()?;
     let all = KINDS.iter().filter_map(|(_, kind)| *kind);
-    Ok(all.filter(|kind| chosen.contains(&None) || chosen.contains(&Some(*kind))).map(Into::into).collect())
+    Ok(all
+        .filter(|kind| chosen.contains(&None) || chosen.contains(&Some(*kind)))
+        .map(Into::into)
+        .collect())
 }
 
 fn time(name: &str, text: &str) -> Result<Option<Timestamp>, Error> {
     let invalid = |_| {
-        Error::invalid(format!("`{name}` must be a time such as 2026-01-31T09:00:00Z, not `{text}`; write `+` as %2B"))
+        Error::invalid(format!(
+            "`{name}` must be a time such as 2026-01-31T09:00:00Z, not `{text}`; write `+` as %2B"
+        ))
     };
-    Some(text).filter(|text| !text.is_empty()).map(|text| text.parse().map_err(invalid)).transpose()
+    Some(text)
+        .filter(|text| !text.is_empty())
+        .map(|text| text.parse().map_err(invalid))
+        .transpose()
 }

@@ -5,25 +5,23 @@ use std::{convert::Infallible, time::Duration};
 use axum::{
     extract::State,
     http::HeaderMap,
-    response::{
-        IntoResponse, Response, Sse,
-        sse::{self, KeepAlive},
-    },
+    response::{IntoResponse, Response, Sse, sse, sse::KeepAlive},
 };
 use futures::{StreamExt, stream};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
+use skillgate_api::events::{EventHeader, EventMeta};
 use utoipa::IntoParams;
 
-use super::{
-    Shared,
-    extract::{Path, Query},
-};
 use crate::{
-    api::schemas,
     auth::Authenticated,
+    doors::{Shared, schemas},
     error::Error,
-    events::{self, Event, Frame, Reading},
+    http::extract::{Params, Query},
+    live::{
+        events,
+        events::{Frame, Reading},
+    },
 };
 
 const EPOCH_HEADER: &str = "x-qwen-event-epoch";
@@ -40,17 +38,6 @@ pub struct Options {
     max_queued: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Envelope<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<u64>,
-    v: u8,
-    #[serde(flatten)]
-    event: &'a Event,
-    #[serde(rename = "_meta")]
-    meta: Value,
-}
-
 /// Follow a session's events.
 #[utoipa::path(get, path = "/session/{id}/events", tag = "clients",
     params(
@@ -59,46 +46,79 @@ struct Envelope<'a> {
         ("X-Qwen-Event-Epoch" = Option<String>, Header, nullable = false, description = "The epoch of that id"),
     ),
     responses(
-        (status = 200, description = "Each event's data is `{id?, v, type, data}`",
-            content_type = "text/event-stream", body = schemas::ServerSentEvent),
+        (status = 200, description = "The data of each is an `Event`",
+            content_type = "text/event-stream", body = schemas::EventStream),
     ))]
-pub async fn stream(
-    State(gateway): Shared,
+pub async fn follow_events(
+    State(app): Shared,
     who: Authenticated,
-    Path(id): Path<String>,
+    Params([id]): Params<1>,
     Query(options): Query<Options>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let max_queued = options.max_queued.map_or(Some(DEFAULT_MAX_QUEUED), |text| text.parse().ok());
-    let max_queued = max_queued.filter(|count| (16..=2048).contains(count)).ok_or(Error::InvalidMaxQueued)?;
-    let session = gateway.session(&who, &id).await?;
+    let max_queued = options
+        .max_queued
+        .map_or(Some(DEFAULT_MAX_QUEUED), |text| text.parse().ok());
+    let max_queued = max_queued
+        .filter(|count| (16..=2048).contains(count))
+        .ok_or(Error::InvalidMaxQueued)?;
+    let session = app.core.session(&who, &id).await?;
     events::permit_reading(&who, &session)?;
 
-    let share = gateway.quotas.stream(who.tenant())?;
+    let permit = app.quotas.stream(who.tenant())?;
 
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     let reading = Reading {
         after: header("last-event-id").and_then(|id| id.parse().ok()),
-        epoch: header(EPOCH_HEADER).filter(|epoch| !epoch.is_empty()).map(str::to_owned),
+        epoch: header(EPOCH_HEADER)
+            .filter(|epoch| !epoch.is_empty())
+            .map(str::to_owned),
         max_behind: Some(max_queued),
     };
-    let subscription = gateway.subscribe(who.tenant(), &session, reading).await?;
+    let subscription = app
+        .live
+        .readers
+        .subscribe(who.tenant(), &session, reading)
+        .await?;
     let headers = [
         (EPOCH_HEADER, subscription.epoch.clone()),
         ("x-qwen-sse-stream-id", subscription.id.clone()),
         // nginx would otherwise hold events back.
         ("x-accel-buffering", "no".to_owned()),
     ];
-    let frames = stream::iter([sse::Event::default().retry(RECONNECT_AFTER)]).chain(subscription.map(encode));
+    let frames = stream::iter([sse::Event::default().retry(RECONNECT_AFTER)])
+        .chain(subscription.map(encode));
     let frames = frames.inspect(move |_| {
-        let _held = &share;
+        let _held = &permit;
     });
-    let heartbeats = KeepAlive::new().interval(gateway.config().events.heartbeat).text("heartbeat");
-    Ok((headers, Sse::new(frames.map(Ok::<_, Infallible>)).keep_alive(heartbeats)).into_response())
+    let heartbeats = KeepAlive::new()
+        .interval(app.core.config().events.heartbeat)
+        .text("heartbeat");
+    Ok((
+        headers,
+        Sse::new(frames.map(Ok::<_, Infallible>)).keep_alive(heartbeats),
+    )
+        .into_response())
 }
 
 fn encode(Frame { id, event, at }: Frame) -> sse::Event {
-    let envelope = Envelope { id, v: 1, event: &event, meta: json!({ "serverTimestamp": at }) };
-    let frame = id.iter().fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
-    frame.event(event.kind.replace(char::is_control, " ")).data(json!(envelope).to_string())
+    let header = EventHeader {
+        id,
+        v: 1,
+        prompt_id: event.prompt_id,
+        originator_client_id: event.originator,
+        meta: EventMeta {
+            server_timestamp: at,
+        },
+    };
+    let frame = id
+        .iter()
+        .fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
+    frame.event(event.data.kind()).data(
+        json!(skillgate_api::events::Event {
+            header,
+            data: event.data
+        })
+        .to_string(),
+    )
 }

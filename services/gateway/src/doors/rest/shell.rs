@@ -5,53 +5,49 @@ use axum::{
     extract::{FromRequestParts, State},
     http::request::Parts,
 };
-use serde::Deserialize;
+use skillgate_api::{ShellCommand, ShellResult};
+use skillgate_text::json::{JsonError, parse_object};
 use skillgate_wire::Role;
-use utoipa::ToSchema;
 
-use super::{
-    Shared,
-    clients::ClientId,
-    extract::{self, Bytes, Path},
-};
+use super::clients::ClientId;
 use crate::{
     auth::Authenticated,
+    doors::Shared,
     error::Error,
-    shell::{self, ShellResult},
+    hosted::shell,
+    http::extract::{Bytes, Params},
 };
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = ShellCommand)]
-struct Run {
-    #[serde(default)]
-    #[schema(required = true)]
-    command: String,
-}
 
 /// Run a command that a person typed, in a hosted session.
 ///
 /// The gateway must have the session shell on, and the caller must send its client id.
 // Clients rely on the order of the refusals, so the request is read step by step.
-#[utoipa::path(post, path = "/session/{id}/shell", tag = "agents", params(ClientId), request_body = Run,
+#[utoipa::path(post, path = "/session/{id}/shell", tag = "agents", params(ClientId), request_body = ShellCommand,
     responses((status = 200, description = "How it ended", body = ShellResult)))]
-pub async fn run(
-    State(gateway): Shared,
+pub async fn run_shell(
+    State(app): Shared,
     who: Authenticated,
-    Path(id): Path<String>,
+    Params([id]): Params<1>,
     mut parts: Parts,
     Bytes(body): Bytes,
 ) -> Result<Json<ShellResult>, Error> {
-    let run = match extract::parse::<Run>(&body) {
-        Err(malformed @ Error::MalformedJson(_)) => return Err(malformed),
+    let run = match parse_object::<ShellCommand>(&body) {
+        Err(malformed @ JsonError::Syntax(_)) => return Err(malformed.into()),
         run => run,
     };
-    let enabled = gateway.shell_gate()?;
+    let enabled = app.shell.gate()?;
     who.require(Role::User, "the session shell")?;
-    let client = ClientId::from_request_parts(&mut parts, &()).await?.0.ok_or(Error::ClientIdRequired)?;
-    let Run { command } = run?;
+    let client = ClientId::from_request_parts(&mut parts, &())
+        .await?
+        .0
+        .ok_or(Error::ClientIdRequired)?;
+    let ShellCommand { command } = run?;
     shell::validate(&command)?;
-    let session = gateway.session(&who, &id).await?;
-    let client = gateway.bound_client(&who, &session, &client).await?;
-    Ok(Json(gateway.run_shell(enabled, &who, &session, &client, &command).await?))
+    let session = app.core.session(&who, &id).await?;
+    let client = app.live.clients.require(&who, &session, &client).await?;
+    Ok(Json(
+        app.shell
+            .run(enabled, &who, &session, &client, &command)
+            .await?,
+    ))
 }

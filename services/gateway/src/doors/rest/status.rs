@@ -1,52 +1,66 @@
 //! Liveness, readiness and capabilities.
 
+use std::sync::OnceLock;
+
 use axum::{
     Json,
     extract::{RawQuery, State},
-    http::HeaderMap,
-    response::IntoResponse,
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
 };
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
+use skillgate_api as api;
+use skillgate_api::{Capabilities, Health};
 use skillgate_proto::policy::v1::ListSessionsRequest;
 use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Role};
 use tonic::Request;
-use utoipa::ToSchema;
 
-use super::Shared;
 use crate::{
-    auth::{self, Authenticated},
+    auth::Authenticated,
+    doors::{App, Shared},
     error::Error,
-    hosting::MAX_PENDING_PROMPTS,
+    hosted::relay::queue::MAX_PENDING_PROMPTS,
+    http::{admission::bearer, openapi},
 };
+
+/// The features that do not depend on the configuration.
+const ALWAYS: &[&str] = &[
+    "health",
+    "capabilities",
+    "session_create",
+    "session_scope_override",
+    "session_id_override",
+    "session_close",
+    "session_list",
+    "session_load",
+    "session_status",
+    "session_events",
+    "session_approval_mode_control",
+    "client_identity",
+    "client_heartbeat",
+    "permission_vote",
+    "session_permission_vote",
+    "session_check_wait",
+    "session_external",
+    "session_check",
+    "session_check_batch",
+    "session_children",
+    "session_grants",
+    "session_skills",
+    "session_tools",
+    "session_mcp",
+    "decision_log",
+    "agent_hooks",
+];
 
 /// One page, so that a probe stays cheap however many there are.
 const COUNTED_SESSIONS: u32 = 1_000;
 
-#[derive(Serialize, ToSchema)]
-pub struct Health {
-    /// Always `ok`.
-    status: &'static str,
-    #[serde(flatten)]
-    counts: Counts,
-}
-
-#[derive(Default, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = HealthCounts)]
-struct Counts {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sessions: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    has_more_sessions: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    active_prompts: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pending_permissions: Option<usize>,
-}
-
-fn well(counts: Counts) -> Json<Health> {
-    Json(Health { status: "ok", counts })
+fn ok() -> Health {
+    Health {
+        status: "ok".to_owned(),
+        ..Health::default()
+    }
 }
 
 /// Liveness.
@@ -54,86 +68,149 @@ fn well(counts: Counts) -> Json<Health> {
 /// `?deep=1` adds counts of what the caller could list anyway, so a probe without a credential gets none.
 #[utoipa::path(get, path = "/health", tag = "status", params(("deep" = Option<bool>, Query)),
     responses((status = 200, description = "The process runs", body = Health), (status = 504)))]
-pub async fn health(
-    State(gateway): Shared,
+pub async fn get_health(
+    State(app): Shared,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<Json<Health>, Error> {
-    let is_deep =
-        query.is_some_and(|query| query.split('&').any(|pair| ["deep", "deep=1", "deep=true"].contains(&pair)));
-    let who = if is_deep { gateway.authenticate(auth::bearer(&headers)).await.ok() } else { None };
-    let Some(who) = who.filter(|who| who.role() >= Role::User) else { return Ok(well(Counts::default())) };
-    let request = ListSessionsRequest { caller: who.caller(), page_size: COUNTED_SESSIONS, ..Default::default() };
-    let page = gateway.upstream.policy.sessions.list_sessions(Request::new(request)).await?.into_inner();
-    Ok(well(Counts {
+    let is_deep = query.is_some_and(|query| {
+        query
+            .split('&')
+            .any(|pair| ["deep", "deep=1", "deep=true"].contains(&pair))
+    });
+    let who = if is_deep {
+        app.auth.authenticate(bearer(&headers)).await.ok()
+    } else {
+        None
+    };
+    let Some(who) = who.filter(|who| who.role() >= Role::User) else {
+        return Ok(Json(ok()));
+    };
+    let request = ListSessionsRequest {
+        caller: who.caller(),
+        page_size: COUNTED_SESSIONS,
+        ..Default::default()
+    };
+    let page = app
+        .core
+        .policy()?
+        .sessions
+        .list_sessions(Request::new(request))
+        .await?
+        .into_inner();
+    Ok(Json(Health {
         sessions: Some(page.sessions.len()),
         has_more_sessions: Some(!page.next_cursor.is_empty()),
-        active_prompts: Some(gateway.count_active_prompts(who.tenant(), &page.sessions).await?),
-        pending_permissions: Some(gateway.open_request_ids(&who, None).await?.len()),
+        active_prompts: Some(
+            app.live
+                .leases
+                .count_active_prompts(who.tenant(), &page.sessions)
+                .await?,
+        ),
+        pending_permissions: Some(app.live.approvals.open_ids(&who, None).await?.len()),
+        ..ok()
     }))
 }
 
 /// Readiness.
 #[utoipa::path(get, path = "/ready", tag = "status",
     responses((status = 200, description = "The store and the other services answer", body = Health)))]
-pub async fn ready(State(gateway): Shared) -> Result<Json<Health>, Error> {
-    gateway.leases.require_open()?;
+pub async fn get_readiness(State(app): Shared) -> Result<Json<Health>, Error> {
+    app.live.leases.require_open()?;
     // A frozen service is as unready as a stopped one.
-    let unready = |fault| Fault { code: ErrorCode::Unavailable, ..fault };
-    (gateway.upstream.ready)().await.map_err(unready)?;
-    Ok(well(Counts::default()))
+    let unready = |fault| Fault {
+        code: ErrorCode::Unavailable,
+        ..fault
+    };
+    (app.ready)().await.map_err(unready)?;
+    Ok(Json(ok()))
 }
 
-/// Read this gateway's figures.
+/// Read this gateway's metrics.
 ///
 /// They are of all tenants together, so only the admin of the tenant `default` may.
 #[utoipa::path(get, path = "/metrics", tag = "status",
     responses((status = 200, description = "Prometheus's text format", body = String, content_type = "text/plain")))]
-pub async fn metrics(who: Authenticated) -> Result<impl IntoResponse, Error> {
+pub async fn get_metrics(who: Authenticated) -> Result<impl IntoResponse, Error> {
     if who.tenant() != DEFAULT_TENANT || who.role() != Role::Admin {
-        return Err(Fault::new(ErrorCode::Forbidden, "metrics are for the admin of the tenant `default`").into());
+        return Err(Fault::new(
+            ErrorCode::Forbidden,
+            "metrics are for the admin of the tenant `default`",
+        )
+        .into());
     }
-    Ok(skillgate_wire::metrics_page())
-}
-
-/// In the form of Qwen Code's daemon.
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Capabilities {
-    v: u8,
-    #[schema(value_type = Object)]
-    protocol_versions: Value,
-    skillgate_version: &'static str,
-    mode: &'static str,
-    /// Only those that work as configured.
-    features: Vec<&'static str>,
-    model_services: Vec<String>,
-    workspace_cwd: Option<String>,
-    #[schema(value_type = Object)]
-    policy: Value,
-    #[schema(value_type = Object)]
-    limits: Value,
-    transports: Vec<&'static str>,
+    Ok(skillgate_transport::metrics_page())
 }
 
 /// List what this gateway can do.
 #[utoipa::path(get, path = "/capabilities", tag = "status",
     responses((status = 200, description = "Features and limits", body = Capabilities)))]
-pub async fn capabilities(State(gateway): Shared, who: Authenticated) -> Json<Capabilities> {
+pub async fn get_capabilities(State(app): Shared, who: Authenticated) -> Json<Capabilities> {
     Json(Capabilities {
         v: 1,
         protocol_versions: json!({ "current": "v1", "supported": ["v1"] }),
-        skillgate_version: env!("CARGO_PKG_VERSION"),
-        mode: "http-bridge",
-        features: gateway.features(),
+        skillgate_version: env!("CARGO_PKG_VERSION").to_owned(),
+        mode: "http-bridge".to_owned(),
+        features: features(&app),
         model_services: Vec::new(),
-        workspace_cwd: gateway.workspaces.root(who.tenant()),
+        workspace_cwd: app.core.runner.root(who.tenant()),
         policy: json!({ "permission": "first-responder" }),
         limits: json!({
             "maxPendingPromptsPerSession": MAX_PENDING_PROMPTS,
             "maxSessionsPerWorkspace": MAX_SESSIONS_PER_TENANT,
             "maxTotalSessions": null,
         }),
-        transports: vec!["rest"],
+        transports: vec!["rest".to_owned()],
     })
+}
+
+/// This document.
+#[utoipa::path(get, path = "/openapi.json", tag = "status",
+    responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
+pub async fn get_openapi() -> Response {
+    static TEXT: OnceLock<String> = OnceLock::new();
+    (
+        [(header::CONTENT_TYPE, "application/json")],
+        TEXT.get_or_init(|| json!(openapi::build(crate::doors::routes())).to_string())
+            .as_str(),
+    )
+        .into_response()
+}
+
+/// Say who the caller is.
+#[utoipa::path(get, path = "/me", tag = "status",
+    responses((status = 200, description = "What the credential stands for", body = api::Me)))]
+pub async fn get_caller(State(app): Shared, who: Authenticated) -> Json<api::Me> {
+    let role = match who.role() {
+        Role::Admin => api::Role::Admin,
+        Role::User => api::Role::User,
+        _ => api::Role::Agent,
+    };
+    let (tenant, subject) = (who.tenant().to_owned(), who.subject().to_owned());
+    Json(api::Me {
+        tenant,
+        subject,
+        role,
+        credential_required: app.auth.credentials.are_configured(),
+    })
+}
+
+fn features(app: &App) -> Vec<String> {
+    let hosts_agents = app.relay.hosts_agents();
+    let conditional = [
+        ("session_shell_command", app.shell.gate().is_ok()),
+        ("session_prompt", hosts_agents),
+        ("non_blocking_prompt", hosts_agents),
+        ("session_cancel", hosts_agents),
+        ("allow_origin", !app.core.config().allow_origin.is_empty()),
+    ];
+    let enabled = conditional
+        .into_iter()
+        .filter_map(|(feature, enabled)| enabled.then_some(feature));
+    ALWAYS
+        .iter()
+        .copied()
+        .chain(enabled)
+        .map(str::to_owned)
+        .collect()
 }

@@ -31,12 +31,15 @@ pub(crate) fn known_tools() -> impl Iterator<Item = &'static str> {
 
 /// The toolset's type, unless that is `mcp`.
 pub(crate) fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
-    let Some(node) = toolset.lookup("type")? else { return Ok(None) };
+    let Some(node) = toolset.lookup("type")? else {
+        return Ok(None);
+    };
     let (written, types) = (node.text()?, || catalog::types().chain(["mcp"]));
     let Some(found) = types().find(|name| name.eq_ignore_ascii_case(written)) else {
         return Err(node.problem(match nearest(written, types()) {
             Some((other, true)) => format!("unknown type; did you mean `{other}`?"),
-            _ => "expected `mcp`, or a built-in type such as `filesystem`, `shell` or `fetch`".to_owned(),
+            _ => "expected `mcp`, or a built-in type such as `filesystem`, `shell` or `fetch`"
+                .to_owned(),
         }));
     };
     Ok(Some(found).filter(|name| *name != "mcp"))
@@ -50,43 +53,88 @@ impl Reader<'_> {
             "lsp" => &["command", "args"],
             _ => &[],
         };
-        let fields = self.fields(node, &[&["type", "tools", "readonly"], particular].concat(), &keys::BUILT_IN)?;
+        let fields = self.fields(
+            node,
+            &[&["type", "tools", "readonly"], particular].concat(),
+            &keys::BUILT_IN,
+        )?;
         let all = match kind {
-            "script" => fields.required("shell", |node| node.each(|member| Ok(self.own_tool(node, &member.name))))?,
+            "script" => fields.required("shell", |node| {
+                node.each(|member| Ok(self.own_tool(node, &member.name)))
+            })?,
             "api" => fields.required("api_config", |node| {
-                let name = node.lookup("name")?.ok_or_else(|| node.problem("`name` is missing"))?;
+                let name = node
+                    .lookup("name")?
+                    .ok_or_else(|| node.problem("`name` is missing"))?;
                 Ok(vec![self.own_tool(name, name.text()?)])
             })?,
             _ => match catalog::tools_of(kind) {
                 Some(tools) => tools,
-                None => return self.left_to_agent(node, &fields, &format!("the tools of `{kind}` are not known")),
+                None => {
+                    return self.left_to_agent(
+                        node,
+                        &fields,
+                        &format!("the tools of `{kind}` are not known"),
+                    );
+                }
             },
         };
         let only = self.tool_filter(&fields)?;
-        for name in only.iter().filter(|name| all.iter().all(|tool| tool.name != **name)) {
-            self.warn_once(fields.get("tools").unwrap_or(node).problem(format!("`{kind}` has no tool `{name}`")));
+        for name in only
+            .iter()
+            .filter(|name| all.iter().all(|tool| tool.name != **name))
+        {
+            self.warn_once(
+                fields
+                    .get("tools")
+                    .unwrap_or(node)
+                    .problem(format!("`{kind}` has no tool `{name}`")),
+            );
         }
         let readonly = fields.or_default("readonly", Node::flag)?;
-        let (tools, removed): (_, Vec<_>) = all
-            .into_iter()
-            .partition(|tool| (only.is_empty() || only.contains(&tool.name)) && (tool.facts.read_only || !readonly));
-        Ok(BuiltIn { tools, removed: removed.into_iter().map(|tool| tool.name).collect(), is_open_ended: false })
+        let (tools, removed): (_, Vec<_>) = all.into_iter().partition(|tool| {
+            (only.is_empty() || only.contains(&tool.name)) && (tool.facts.read_only || !readonly)
+        });
+        Ok(BuiltIn {
+            tools,
+            removed: removed.into_iter().map(|tool| tool.name).collect(),
+            is_open_ended: false,
+        })
     }
 
     /// A toolset of which Skillgate knows only what its `tools` lists, and not whether those are read-only.
-    pub fn left_to_agent(&mut self, node: &Node, fields: &Fields<'_>, why: &str) -> Parsed<BuiltIn> {
-        let (only, readonly) = (self.tool_filter(fields)?, fields.or_default("readonly", Node::flag)?);
+    pub fn left_to_agent(
+        &mut self,
+        node: &Node,
+        fields: &Fields<'_>,
+        why: &str,
+    ) -> Parsed<BuiltIn> {
+        let (only, readonly) = (
+            self.tool_filter(fields)?,
+            fields.or_default("readonly", Node::flag)?,
+        );
         self.warn_once(node.problem(format!(
             "this toolset is left to the agent, since {why}. Only the agent applies its `tools` and `readonly`, and \
              only the tools that it lists pass a fork's ceiling"
         )));
-        let tools = only.iter().filter(|_| !readonly).map(|name| catalog::tool(name, false)).collect();
-        Ok(BuiltIn { tools, removed: Vec::new(), is_open_ended: only.is_empty() || readonly })
+        let tools = only
+            .iter()
+            .filter(|_| !readonly)
+            .map(|name| catalog::tool(name, false))
+            .collect();
+        Ok(BuiltIn {
+            tools,
+            removed: Vec::new(),
+            is_open_ended: only.is_empty() || readonly,
+        })
     }
 
     /// A toolset's `tools`. As in Docker Agent, an empty list keeps all.
     pub fn tool_filter(&mut self, fields: &Fields<'_>) -> Parsed<Vec<String>> {
-        if let Some(node) = fields.get("tools").filter(|node| node.items().next().is_none()) {
+        if let Some(node) = fields
+            .get("tools")
+            .filter(|node| node.items().next().is_none())
+        {
             self.warn_once(node.problem("an empty list keeps every tool"));
         }
         fields.list("tools", Node::string)
@@ -94,9 +142,9 @@ impl Reader<'_> {
 
     fn own_tool(&mut self, node: &Node, name: &str) -> BuiltInTool {
         if ToolKind::of(name).is_some() {
-            self.warn_once(
-                node.problem(format!("calls of `{name}` are judged as those of the built-in tool so named")),
-            );
+            self.warn_once(node.problem(format!(
+                "calls of `{name}` are judged as those of the built-in tool so named"
+            )));
         }
         catalog::tool(name, false)
     }

@@ -34,22 +34,36 @@ const OTHERS: &str = "script api a2a openapi open_url mcp_catalog rag webhook sc
     calculator datetime environment random";
 
 pub(super) fn types() -> impl Iterator<Item = &'static str> {
-    FIXED.iter().map(|(name, ..)| *name).chain(OTHERS.split_whitespace())
+    FIXED
+        .iter()
+        .map(|(name, ..)| *name)
+        .chain(OTHERS.split_whitespace())
 }
 
 /// The tools of a type that always has the same ones.
 pub(super) fn tools_of(kind: &str) -> Option<Vec<BuiltInTool>> {
     let (_, readers, others) = FIXED.iter().find(|(name, ..)| *name == kind)?;
-    let marked = |names: &'static str, read_only| names.split_whitespace().map(move |name| tool(name, read_only));
+    let marked = |names: &'static str, read_only| {
+        names
+            .split_whitespace()
+            .map(move |name| tool(name, read_only))
+    };
     Some(marked(readers, true).chain(marked(others, false)).collect())
 }
 
 pub(super) fn every_name() -> impl Iterator<Item = &'static str> {
-    FIXED.iter().flat_map(|(_, readers, others)| readers.split_whitespace().chain(others.split_whitespace()))
+    FIXED.iter().flat_map(|(_, readers, others)| {
+        readers.split_whitespace().chain(others.split_whitespace())
+    })
 }
 
 pub(super) fn tool(name: &str, read_only: bool) -> BuiltInTool {
     // As writers, these two answer to rules on paths and to the protected paths.
-    let kind = ["create_directory", "remove_directory"].contains(&name).then_some(ToolKind::Write);
-    BuiltInTool { name: name.to_owned(), facts: ToolFacts { kind, read_only } }
+    let kind = ["create_directory", "remove_directory"]
+        .contains(&name)
+        .then_some(ToolKind::Write);
+    BuiltInTool {
+        name: name.to_owned(),
+        facts: ToolFacts { kind, read_only },
+    }
 }

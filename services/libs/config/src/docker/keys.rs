@@ -26,10 +26,15 @@ pub(crate) const AGENT: Foreign = Foreign {
     unapplied: "hooks safety sub_agents handoffs force_handoff routing harness code_mode_tools redact_secrets",
 };
 
-pub(crate) const SKILL: Foreign = Foreign { ignored: "model", unapplied: "" };
+pub(crate) const SKILL: Foreign = Foreign {
+    ignored: "model",
+    unapplied: "",
+};
 
-pub(crate) const MCP: Foreign =
-    Foreign { ignored: "instruction toon model defer version lifecycle config", unapplied: "allow_private_ips" };
+pub(crate) const MCP: Foreign = Foreign {
+    ignored: "instruction toon model defer version lifecycle config",
+    unapplied: "allow_private_ips",
+};
 
 pub(crate) const BUILT_IN: Foreign = Foreign {
     ignored: "instruction toon model defer version lifecycle config name env url headers timeout shared path models \
@@ -40,14 +45,33 @@ pub(crate) const BUILT_IN: Foreign = Foreign {
 
 impl Reader<'_> {
     /// As [`Node::fields`], in a place where Docker Agent has further keys.
-    pub fn fields<'n>(&mut self, node: &'n Node, own: &[&str], foreign: &Foreign) -> Parsed<Fields<'n>> {
-        let all = foreign.ignored.split_whitespace().chain(foreign.unapplied.split_whitespace());
+    pub fn fields<'n>(
+        &mut self,
+        node: &'n Node,
+        own: &[&str],
+        foreign: &Foreign,
+    ) -> Parsed<Fields<'n>> {
+        let all = foreign
+            .ignored
+            .split_whitespace()
+            .chain(foreign.unapplied.split_whitespace());
         let fields = node.fields_beside(own, &all.collect::<Vec<_>>())?;
-        self.ignored_keys.extend(foreign.ignored.split_whitespace().filter(|key| fields.get(key).is_some()));
+        self.ignored_keys.extend(
+            foreign
+                .ignored
+                .split_whitespace()
+                .filter(|key| fields.get(key).is_some()),
+        );
         for member in node.pairs()?.iter().filter(|member| !member.node.is_null()) {
-            if foreign.unapplied.split_whitespace().any(|key| key == &*member.name) {
-                let message =
-                    format!("`{}` is left to Docker Agent: Skillgate's answers do not reflect it", member.name);
+            if foreign
+                .unapplied
+                .split_whitespace()
+                .any(|key| key == &*member.name)
+            {
+                let message = format!(
+                    "`{}` is left to Docker Agent: Skillgate's answers do not reflect it",
+                    member.name
+                );
                 self.warn_once(member.problem(message));
             }
         }

@@ -15,32 +15,65 @@ pub(crate) const REMOTE_KEYS: [&str; 4] = ["url", "transport_type", "headers", "
 const CATALOG: &str = "docker:";
 
 /// The toolset with the keys of the `mcps` entry that its `ref` names, and that name. Its own keys win.
-pub(crate) fn resolve<'n>(node: &'n Node, mcps: &BTreeMap<String, Node>) -> Parsed<Option<(Node, &'n str)>> {
-    let Some(reference) = node.lookup("ref")? else { return Ok(None) };
+pub(crate) fn resolve<'n>(
+    node: &'n Node,
+    mcps: &BTreeMap<String, Node>,
+) -> Parsed<Option<(Node, &'n str)>> {
+    let Some(reference) = node.lookup("ref")? else {
+        return Ok(None);
+    };
     let name = reference.text()?;
     if name.starts_with(CATALOG) {
         return Ok(None);
     }
-    let shared = mcps.get(name).ok_or_else(|| reference.problem(format!("`mcps` does not define `{name}`")))?;
-    let mut members: Vec<Member> = node.pairs()?.iter().filter(|member| &*member.name != "ref").cloned().collect();
+    let shared = mcps
+        .get(name)
+        .ok_or_else(|| reference.problem(format!("`mcps` does not define `{name}`")))?;
+    let mut members: Vec<Member> = node
+        .pairs()?
+        .iter()
+        .filter(|member| &*member.name != "ref")
+        .cloned()
+        .collect();
     for default in shared.pairs()? {
-        match members.iter_mut().find(|member| member.name == default.name) {
+        match members
+            .iter_mut()
+            .find(|member| member.name == default.name)
+        {
             None => members.push(default.clone()),
             Some(own) if own.node.items().next().is_none() => *own = default.clone(),
             Some(own) if &*own.name == "env" => {
-                own.node.value = Value::List(default.node.items().chain(own.node.items()).cloned().collect());
+                own.node.value = Value::List(
+                    default
+                        .node
+                        .items()
+                        .chain(own.node.items())
+                        .cloned()
+                        .collect(),
+                );
             }
             Some(_) => {}
         }
     }
-    Ok(Some((Node { value: Value::Map(members), ..node.clone() }, name)))
+    Ok(Some((
+        Node {
+            value: Value::Map(members),
+            ..node.clone()
+        },
+        name,
+    )))
 }
 
 /// Why Skillgate cannot reach this server in the way that Docker Agent would.
-pub(crate) fn obstacle(fields: &Fields<'_>, expands_variables: bool) -> Parsed<Option<&'static str>> {
+pub(crate) fn obstacle(
+    fields: &Fields<'_>,
+    expands_variables: bool,
+) -> Parsed<Option<&'static str>> {
     let remote = fields.optional("remote", |node| node.fields(&REMOTE_KEYS))?;
     let of_remote = |key| remote.as_ref().and_then(|remote| remote.get(key));
-    let mut texts = ["command", "args", "env", "remote"].into_iter().filter_map(|key| fields.get(key));
+    let mut texts = ["command", "args", "env", "remote"]
+        .into_iter()
+        .filter_map(|key| fields.get(key));
     Ok(if let Some(reference) = fields.get("ref") {
         if !reference.text()?.starts_with(CATALOG) {
             return Err(reference.problem("expected `docker:NAME`"));
@@ -48,12 +81,15 @@ pub(crate) fn obstacle(fields: &Fields<'_>, expands_variables: bool) -> Parsed<O
         Some("it comes from Docker's catalog")
     } else if of_remote("oauth").is_some() {
         Some("it signs in with OAuth")
-    } else if of_remote("transport_type").is_some_and(|node| node.text().is_ok_and(|text| text == "sse")) {
+    } else if of_remote("transport_type")
+        .is_some_and(|node| node.text().is_ok_and(|text| text == "sse"))
+    {
         Some("it uses the SSE transport")
     } else if fields.get("working_dir").is_some() {
         Some("it has a `working_dir`")
     } else {
-        (expands_variables && texts.any(holds_variable)).then_some("Skillgate does not expand its variables")
+        (expands_variables && texts.any(holds_variable))
+            .then_some("Skillgate does not expand its variables")
     })
 }
 
@@ -68,12 +104,32 @@ fn holds_variable(node: &Node) -> bool {
 
 /// What rules call a server that is written inside an agent: its `name`, or else its program's or host's.
 pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
-    let text = |path| node.lookup(path).ok().flatten().and_then(|node| node.items().next()?.text().ok());
+    let text = |path| {
+        node.lookup(path)
+            .ok()
+            .flatten()
+            .and_then(|node| node.items().next()?.text().ok())
+    };
     let program = text("command").and_then(|command| command.split(' ').next()?.rsplit('/').next());
-    let url = text("remote.url").or(text("url")).and_then(|url| Url::parse(url).ok());
-    let written = reference.or(text("name")).or(program).or(url.as_ref().and_then(Url::host_str)).unwrap_or_default();
-    let plain: String =
-        written.chars().take(60).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect();
+    let url = text("remote.url")
+        .or(text("url"))
+        .and_then(|url| Url::parse(url).ok());
+    let written = reference
+        .or(text("name"))
+        .or(program)
+        .or(url.as_ref().and_then(Url::host_str))
+        .unwrap_or_default();
+    let plain: String = written
+        .chars()
+        .take(60)
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '_' {
+                c
+            } else {
+                '-'
+            }
+        })
+        .collect();
     match plain.replace("__", "-").trim_matches('_') {
         "" | "skillgate" => "mcp".to_owned(),
         name => name.to_owned(),
@@ -85,10 +141,17 @@ impl Reader<'_> {
     pub fn warn_of_bare_globs(&mut self, rules: &[Entry], origins: &[RuleOrigin]) {
         for (Entry { decision, rule, .. }, origin) in rules.iter().zip(origins) {
             let tool = rule.text().split(['(', ':']).next().unwrap_or_default();
-            let is_bare_glob = tool.contains(['*', '?', '[']) && !tool.starts_with('*') && !tool.starts_with("mcp");
+            let is_bare_glob = tool.contains(['*', '?', '['])
+                && !tool.starts_with('*')
+                && !tool.starts_with("mcp");
             if is_bare_glob && *decision != Decision::Allow {
-                let advice = format!("does not reach the MCP servers that Skillgate runs; add `mcp:*:{rule}`");
-                self.warn(Problem::new(origin.line, format!("{decision} rule `{rule}` {advice}")));
+                let advice = format!(
+                    "does not reach the MCP servers that Skillgate runs; add `mcp:*:{rule}`"
+                );
+                self.warn(Problem::new(
+                    origin.line,
+                    format!("{decision} rule `{rule}` {advice}"),
+                ));
             }
         }
     }

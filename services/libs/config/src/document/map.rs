@@ -41,16 +41,30 @@ impl Node {
     pub fn fields_beside(&self, known: &[&str], tolerated: &[&str]) -> Parsed<Fields<'_>> {
         let members = self.members()?;
         let all = [known, tolerated].concat();
-        for member in members.iter().filter(|member| !all.contains(&&*member.name)) {
-            let is_close = matches!(nearest(printable(&member.name), all.iter().copied()), Some((_, true)));
-            self.mistakes.add(member.unknown(if is_close { &all } else { known }))?;
+        for member in members
+            .iter()
+            .filter(|member| !all.contains(&&*member.name))
+        {
+            let is_close = matches!(
+                nearest(printable(&member.name), all.iter().copied()),
+                Some((_, true))
+            );
+            self.mistakes
+                .add(member.unknown(if is_close { &all } else { known }))?;
         }
-        Ok(Fields { node: self, members })
+        Ok(Fields {
+            node: self,
+            members,
+        })
     }
 
     /// The pairs that can be read, in a map whose keys are names. The others are noted as mistakes.
     pub fn each<T, C: FromIterator<T>>(&self, read: impl FnMut(&Member) -> Parsed<T>) -> Parsed<C> {
-        self.members()?.iter().map(read).filter_map(|pair| self.mistakes.recover(pair).transpose()).collect()
+        self.members()?
+            .iter()
+            .map(read)
+            .filter_map(|pair| self.mistakes.recover(pair).transpose())
+            .collect()
     }
 
     /// The value at a dotted path, in a file whose other keys are not ours to judge.
@@ -74,7 +88,10 @@ impl Member {
     }
 
     fn repeats(&self, first_line: usize) -> Problem {
-        self.problem(format!("duplicate key `{}`; it is first set on line {first_line}", printable(&self.name)))
+        self.problem(format!(
+            "duplicate key `{}`; it is first set on line {first_line}",
+            printable(&self.name)
+        ))
     }
 
     pub fn unknown(&self, known: &[&str]) -> Problem {
@@ -86,20 +103,39 @@ impl Member {
             format!("unknown key `{name}`; did you mean `{nearest}`?")
         } else {
             // A stray word with no value may be a pasted secret.
-            let name = if self.node.is_null() { "with no value".to_owned() } else { format!("`{name}`") };
-            format!("unknown key {name}; the nearest valid key is `{nearest}` (valid here: {})", known.join(", "))
+            let name = if self.node.is_null() {
+                "with no value".to_owned()
+            } else {
+                format!("`{name}`")
+            };
+            format!(
+                "unknown key {name}; the nearest valid key is `{nearest}` (valid here: {})",
+                known.join(", ")
+            )
         })
     }
 }
 
 /// The candidate most like `name`, and whether it is close enough to be what was meant.
-pub(crate) fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<(&'a str, bool)> {
+pub(crate) fn nearest<'a>(
+    name: &str,
+    candidates: impl Iterator<Item = &'a str>,
+) -> Option<(&'a str, bool)> {
     let simplify = |text: &str| -> String {
-        text.chars().filter(|letter| letter.is_alphanumeric()).take(64).flat_map(char::to_lowercase).collect()
+        text.chars()
+            .filter(|letter| letter.is_alphanumeric())
+            .take(64)
+            .flat_map(char::to_lowercase)
+            .collect()
     };
     let name = simplify(name);
     candidates
-        .map(|candidate| (candidate, strsim::normalized_damerau_levenshtein(&name, &simplify(candidate))))
+        .map(|candidate| {
+            (
+                candidate,
+                strsim::normalized_damerau_levenshtein(&name, &simplify(candidate)),
+            )
+        })
         .reduce(|best, next| if next.1 > best.1 { next } else { best })
         .map(|(candidate, likeness)| (candidate, likeness >= 0.7))
 }
@@ -107,7 +143,10 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>)
 impl<'a> Fields<'a> {
     /// The key's value, even if it is empty.
     pub fn written(&self, key: &str) -> Option<&'a Node> {
-        self.members.iter().find(|member| &*member.name == key).map(|member| &member.node)
+        self.members
+            .iter()
+            .find(|member| &*member.name == key)
+            .map(|member| &member.node)
     }
 
     /// The key's value. An empty one counts as absent.
@@ -115,22 +154,38 @@ impl<'a> Fields<'a> {
         self.written(key).filter(|node| !node.is_null())
     }
 
-    pub fn required<T: Default>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<T> {
+    pub fn required<T: Default>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Parsed<T>,
+    ) -> Parsed<T> {
         // A misspelling of the key is a mistake already.
         let is_misspelt = |member: &Member| {
-            &*member.name != key && matches!(nearest(&member.name, [key].into_iter()), Some((_, true)))
+            &*member.name != key
+                && matches!(nearest(&member.name, [key].into_iter()), Some((_, true)))
         };
         if self.get(key).is_none() && !self.members.iter().any(is_misspelt) {
-            self.node.mistakes.add(self.node.problem(format!("`{key}` is missing")))?;
+            self.node
+                .mistakes
+                .add(self.node.problem(format!("`{key}` is missing")))?;
         }
         self.or_default(key, read)
     }
 
-    pub fn optional<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<Option<T>> {
-        self.get(key).map_or(Ok(None), |node| node.mistakes.recover(read(node)))
+    pub fn optional<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Parsed<T>,
+    ) -> Parsed<Option<T>> {
+        self.get(key)
+            .map_or(Ok(None), |node| node.mistakes.recover(read(node)))
     }
 
-    pub fn or_default<T: Default>(&self, key: &str, read: impl FnOnce(&'a Node) -> Parsed<T>) -> Parsed<T> {
+    pub fn or_default<T: Default>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Parsed<T>,
+    ) -> Parsed<T> {
         Ok(self.optional(key, read)?.unwrap_or_default())
     }
 

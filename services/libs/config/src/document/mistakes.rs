@@ -19,7 +19,10 @@ impl Mistakes {
     pub fn add(&self, problem: Problem) -> Parsed<()> {
         let mut found = self.0.borrow_mut();
         if found.len() >= MOST {
-            return Err(Problem::new(problem.line, format!("reading stopped here, after {MOST} mistakes")));
+            return Err(Problem::new(
+                problem.line,
+                format!("reading stopped here, after {MOST} mistakes"),
+            ));
         }
         found.insert(problem);
         Ok(())
@@ -27,12 +30,23 @@ impl Mistakes {
 
     /// The value, or `None` once its mistake is noted.
     pub fn recover<T>(&self, outcome: Parsed<T>) -> Parsed<Option<T>> {
-        outcome.map(Some).or_else(|problem| self.add(problem).map(|()| None))
+        outcome
+            .map(Some)
+            .or_else(|problem| self.add(problem).map(|()| None))
     }
 
     /// The file's errors by line, and what could be read in spite of them.
     pub fn finish<T>(&self, outcome: Parsed<T>, file: &Path) -> (Option<T>, Vec<ConfigError>) {
-        let (value, last) = outcome.map_or_else(|problem| (None, Some(problem)), |value| (Some(value), None));
-        (value, self.0.take().into_iter().chain(last).map(|problem| problem.in_file(file)).collect())
+        let (value, last) =
+            outcome.map_or_else(|problem| (None, Some(problem)), |value| (Some(value), None));
+        (
+            value,
+            self.0
+                .take()
+                .into_iter()
+                .chain(last)
+                .map(|problem| problem.in_file(file))
+                .collect(),
+        )
     }
 }

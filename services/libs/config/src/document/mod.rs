@@ -45,7 +45,12 @@ pub(crate) struct Member {
 
 impl Node {
     pub fn empty() -> Self {
-        Self { line: 1, key: Rc::default(), value: Value::Null, mistakes: Mistakes::default() }
+        Self {
+            line: 1,
+            key: Rc::default(),
+            value: Value::Null,
+            mistakes: Mistakes::default(),
+        }
     }
 
     pub fn is_null(&self) -> bool {

@@ -43,7 +43,10 @@ impl Node {
 
     /// The items that can be read. The others are noted as mistakes.
     pub fn list<T>(&self, read: impl FnMut(&Node) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.items().map(read).filter_map(|item| self.mistakes.recover(item).transpose()).collect()
+        self.items()
+            .map(read)
+            .filter_map(|item| self.mistakes.recover(item).transpose())
+            .collect()
     }
 
     pub fn secret(&self) -> Parsed<Secret> {
@@ -55,7 +58,10 @@ impl Node {
     pub fn refuse_variables(&self, advice: &str) -> Parsed<()> {
         let is_variable = |word: &str| {
             word.strip_prefix('$').is_some_and(|name| {
-                !name.is_empty() && name.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_')
+                !name.is_empty()
+                    && name
+                        .chars()
+                        .all(|letter| letter.is_ascii_uppercase() || letter == '_')
             })
         };
         let text = self.raw()?;
@@ -84,7 +90,10 @@ impl Node {
     pub fn duration(&self) -> Parsed<Duration> {
         let written = self.text()?;
         // Lower-casing would turn the library's months into minutes.
-        if written.split_whitespace().any(|part| part.trim_start_matches(|c: char| !c.is_alphabetic()) == "M") {
+        if written
+            .split_whitespace()
+            .any(|part| part.trim_start_matches(|c: char| !c.is_alphabetic()) == "M")
+        {
             return Err(self.problem("`M` could be minutes or months; write `m` or `months`"));
         }
         let duration = match written.parse() {
@@ -99,14 +108,21 @@ impl Node {
     /// One of a few words, in any letter case.
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {
         let written = self.text()?;
-        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(written));
+        let found = choices
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(written));
         found.map(|(_, value)| *value).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
+            let names: Vec<_> = choices
+                .iter()
+                .map(|(name, _)| format!("`{name}`"))
+                .collect();
             self.problem(format!("expected {}", names.join(" or ")))
         })
     }
 
     pub fn mode(&self) -> Parsed<Mode> {
-        self.text()?.parse::<Mode>().map_err(|error| self.problem(error.to_string()))
+        self.text()?
+            .parse::<Mode>()
+            .map_err(|error| self.problem(error.to_string()))
     }
 }

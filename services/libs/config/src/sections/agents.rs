@@ -12,7 +12,16 @@ use crate::error::Parsed;
 use crate::reader::Reader;
 use crate::{BuiltIn, InlineSkill};
 
-const KEYS: &[&str] = &["command", "env", "profile", "readonly", "toolsets", "use_toolsets", "skills", "use_skills"];
+const KEYS: &[&str] = &[
+    "command",
+    "env",
+    "profile",
+    "readonly",
+    "toolsets",
+    "use_toolsets",
+    "skills",
+    "use_skills",
+];
 
 pub(super) type SkillGroups = BTreeMap<String, AgentSkills>;
 
@@ -50,13 +59,20 @@ pub struct AgentSkills {
 
 impl Default for AgentSkills {
     fn default() -> Self {
-        Self { local: true, only: Vec::new(), inline: Vec::new() }
+        Self {
+            local: true,
+            only: Vec::new(),
+            inline: Vec::new(),
+        }
     }
 }
 
 impl AgentSkills {
     fn none() -> Self {
-        Self { local: false, ..Self::default() }
+        Self {
+            local: false,
+            ..Self::default()
+        }
     }
 
     /// Its own inline skills win a name.
@@ -64,7 +80,13 @@ impl AgentSkills {
         self.local |= group.local;
         self.only.extend_from_slice(&group.only);
         let taken: HashSet<_> = self.inline.iter().map(|skill| skill.name.clone()).collect();
-        self.inline.extend(group.inline.iter().filter(|skill| !taken.contains(&skill.name)).cloned());
+        self.inline.extend(
+            group
+                .inline
+                .iter()
+                .filter(|skill| !taken.contains(&skill.name))
+                .cloned(),
+        );
     }
 }
 
@@ -92,21 +114,37 @@ impl Reader<'_> {
         groups: &SkillGroups,
     ) -> Parsed<BTreeMap<String, Agent>> {
         node.each(|member| {
-            let agent = node.mistakes.recover(self.agent(&member.node, toolsets, groups))?;
-            Ok((super::name(member, "an agent", "-_.")?, agent.unwrap_or_default()))
+            let agent = node
+                .mistakes
+                .recover(self.agent(&member.node, toolsets, groups))?;
+            Ok((
+                super::name(member, "an agent", "-_.")?,
+                agent.unwrap_or_default(),
+            ))
         })
     }
 
-    fn agent(&mut self, node: &Node, toolsets: &mut Toolsets, groups: &SkillGroups) -> Parsed<Agent> {
+    fn agent(
+        &mut self,
+        node: &Node,
+        toolsets: &mut Toolsets,
+        groups: &SkillGroups,
+    ) -> Parsed<Agent> {
         let fields = self.fields(node, KEYS, &keys::AGENT)?;
         // Docker Agent's agents have no skills unless they ask, and a skill can bring grants.
-        let unasked = if docker::is_its_agent(node) { AgentSkills::none() } else { AgentSkills::default() };
+        let unasked = if docker::is_its_agent(node) {
+            AgentSkills::none()
+        } else {
+            AgentSkills::default()
+        };
         let mut agent = Agent {
             command: fields.or_default("command", |node| self.command(node))?,
             env: fields.or_default("env", process::environment)?,
             profile: fields.optional("profile", |node| self.profile(node))?,
             readonly: fields.or_default("readonly", Node::flag)?,
-            skills: fields.optional("skills", |node| self.agent_skills(node, toolsets))?.unwrap_or(unasked),
+            skills: fields
+                .optional("skills", |node| self.agent_skills(node, toolsets))?
+                .unwrap_or(unasked),
             ..Agent::default()
         };
         for key in ["toolsets", "use_toolsets"] {
@@ -132,21 +170,29 @@ impl Reader<'_> {
 
     pub(super) fn agent_skills(&mut self, node: &Node, toolsets: &Toolsets) -> Parsed<AgentSkills> {
         if let Ok(local) = node.flag() {
-            return Ok(AgentSkills { local, ..AgentSkills::default() });
+            return Ok(AgentSkills {
+                local,
+                ..AgentSkills::default()
+            });
         }
         let (mut skills, mut inline_names) = (AgentSkills::none(), HashSet::new());
         node.list(|item| {
             if let Value::Map(_) = item.value {
                 let skill = self.inline_skill(item, toolsets)?;
                 if !skill.name.is_empty() && !inline_names.insert(skill.name.clone()) {
-                    return Err(item.problem(format!("this agent already has a skill named `{}`", skill.name)));
+                    return Err(item.problem(format!(
+                        "this agent already has a skill named `{}`",
+                        skill.name
+                    )));
                 }
                 skills.inline.push(skill);
                 return Ok(());
             }
             let word = item.text()?;
             if word.contains("://") {
-                self.warn(item.problem("skills are not fetched from URLs, so this source is ignored"));
+                self.warn(
+                    item.problem("skills are not fetched from URLs, so this source is ignored"),
+                );
                 return Ok(());
             }
             // A name picks among the discovered skills, so it implies `local`.

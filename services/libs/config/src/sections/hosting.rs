@@ -32,18 +32,37 @@ impl Default for Hosting {
 }
 
 pub(super) fn hosting(node: &Node) -> Parsed<Hosting> {
-    let (fields, defaults) =
-        (node.fields(&["max_agents", "start_timeout", "idle_timeout", "lease", "drain_timeout"])?, Hosting::default());
+    let (fields, defaults) = (
+        node.fields(&[
+            "max_agents",
+            "start_timeout",
+            "idle_timeout",
+            "lease",
+            "drain_timeout",
+        ])?,
+        Hosting::default(),
+    );
     Ok(Hosting {
-        max_agents: fields.optional("max_agents", |node| node.number(1, 10_000))?.unwrap_or(defaults.max_agents),
-        start_timeout: fields.optional("start_timeout", Node::duration)?.unwrap_or(defaults.start_timeout),
-        idle_timeout: fields.optional("idle_timeout", Node::duration)?.unwrap_or(defaults.idle_timeout),
+        max_agents: fields
+            .optional("max_agents", |node| node.number(1, 10_000))?
+            .unwrap_or(defaults.max_agents),
+        start_timeout: fields
+            .optional("start_timeout", Node::duration)?
+            .unwrap_or(defaults.start_timeout),
+        idle_timeout: fields
+            .optional("idle_timeout", Node::duration)?
+            .unwrap_or(defaults.idle_timeout),
         lease: fields.optional("lease", lease)?.unwrap_or(defaults.lease),
-        drain_timeout: fields.optional("drain_timeout", Node::duration)?.unwrap_or(defaults.drain_timeout),
+        drain_timeout: fields
+            .optional("drain_timeout", Node::duration)?
+            .unwrap_or(defaults.drain_timeout),
     })
 }
 
 fn lease(node: &Node) -> Parsed<Duration> {
-    let is_usable = |lease: &Duration| (Duration::from_secs(2)..=Duration::from_secs(10 * 60)).contains(lease);
-    Some(node.duration()?).filter(is_usable).ok_or_else(|| node.problem("expected a time from 2s to 10m"))
+    let is_usable =
+        |lease: &Duration| (Duration::from_secs(2)..=Duration::from_secs(10 * 60)).contains(lease);
+    Some(node.duration()?)
+        .filter(is_usable)
+        .ok_or_else(|| node.problem("expected a time from 2s to 10m"))
 }

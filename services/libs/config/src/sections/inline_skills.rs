@@ -51,24 +51,40 @@ impl Default for InlineSkill {
 
 impl Reader<'_> {
     pub(super) fn inline_skill(&mut self, node: &Node, defined: &Toolsets) -> Parsed<InlineSkill> {
-        let fields =
-            self.fields(node, &[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat(), &keys::SKILL)?;
+        let fields = self.fields(
+            node,
+            &[OTHER_KEYS, ALLOWED, DISALLOWED, NOT_FOR_MODEL, FOR_USER].concat(),
+            &keys::SKILL,
+        )?;
         let name = fields.required("name", skill_name)?;
         let fork = fields.or_default("context", |node| node.choice(&[("fork", true)]))?;
         if fields.get("context").is_none() {
             refuse_fork_keys(&fields, &name)?;
         }
-        let flag = |node: &Node| if node.is_null() { Ok(None) } else { node.flag().map(Some) };
+        let flag = |node: &Node| {
+            if node.is_null() {
+                Ok(None)
+            } else {
+                node.flag().map(Some)
+            }
+        };
         Ok(InlineSkill {
             name,
             description: fields.required("description", Node::string)?,
-            instructions: fields.required("instructions", |node| node.text().and(node.raw()).map(str::to_owned))?,
+            instructions: fields.required("instructions", |node| {
+                node.text().and(node.raw()).map(str::to_owned)
+            })?,
             fork,
             allowed_tools: any_spelling(&fields, ALLOWED, tool_list)?,
             toolsets: fields.or_default("toolsets", |node| defined.references(node))?,
-            disallowed_tools: any_spelling(&fields, DISALLOWED, disallowed_list)?.unwrap_or_default(),
-            disable_model_invocation: any_spelling(&fields, NOT_FOR_MODEL, flag)?.flatten().unwrap_or(false),
-            user_invocable: any_spelling(&fields, FOR_USER, flag)?.flatten().unwrap_or(true),
+            disallowed_tools: any_spelling(&fields, DISALLOWED, disallowed_list)?
+                .unwrap_or_default(),
+            disable_model_invocation: any_spelling(&fields, NOT_FOR_MODEL, flag)?
+                .flatten()
+                .unwrap_or(false),
+            user_invocable: any_spelling(&fields, FOR_USER, flag)?
+                .flatten()
+                .unwrap_or(true),
         })
     }
 }
@@ -83,12 +99,19 @@ fn skill_name(node: &Node) -> Parsed<String> {
 
 /// Someone who forgot `context: fork` meant to restrict, and must not get a grant instead.
 fn refuse_fork_keys(fields: &Fields<'_>, skill: &str) -> Parsed<()> {
-    for (key, advice) in [("allowed_tools", "; to pre-approve tools, write `allowed-tools`"), ("toolsets", "")] {
+    for (key, advice) in [
+        (
+            "allowed_tools",
+            "; to pre-approve tools, write `allowed-tools`",
+        ),
+        ("toolsets", ""),
+    ] {
         if let Some(node) = fields.get(key)
             && !tool_list(node)?.is_empty()
         {
-            node.mistakes
-                .add(node.problem(format!("skill `{skill}` needs `context: fork` to use this key{advice}")))?;
+            node.mistakes.add(node.problem(format!(
+                "skill `{skill}` needs `context: fork` to use this key{advice}"
+            )))?;
         }
     }
     Ok(())
@@ -101,11 +124,18 @@ fn any_spelling<T: PartialEq>(
     read: impl Fn(&Node) -> Parsed<T>,
 ) -> Parsed<Option<T>> {
     let mut nodes = spellings.iter().filter_map(|key| fields.written(key));
-    let Some(first) = nodes.next() else { return Ok(None) };
-    let Some(value) = first.mistakes.recover(read(first))? else { return Ok(None) };
+    let Some(first) = nodes.next() else {
+        return Ok(None);
+    };
+    let Some(value) = first.mistakes.recover(read(first))? else {
+        return Ok(None);
+    };
     for other in nodes {
         if read(other)? != value {
-            let message = format!("differs from `{}`, another spelling of the same key", first.key);
+            let message = format!(
+                "differs from `{}`, another spelling of the same key",
+                first.key
+            );
             other.mistakes.add(other.problem(message))?;
         }
     }
@@ -121,10 +151,16 @@ fn tool_list(node: &Node) -> Parsed<Vec<String>> {
             }
             entries
         }
-        _ => written_items(node)?.into_iter().map(|item| item.text).filter(|text| !text.is_empty()).collect(),
+        _ => written_items(node)?
+            .into_iter()
+            .map(|item| item.text)
+            .filter(|text| !text.is_empty())
+            .collect(),
     };
     if entries.len() > MAX_LIST_ENTRIES {
-        return Err(node.problem(format!("has more than the limit of {MAX_LIST_ENTRIES} entries")));
+        return Err(node.problem(format!(
+            "has more than the limit of {MAX_LIST_ENTRIES} entries"
+        )));
     }
     Ok(entries)
 }
@@ -134,7 +170,8 @@ fn disallowed_list(node: &Node) -> Parsed<Vec<String>> {
     for entry in &entries {
         // The workspace is known only when a session starts; any folder will do to check the form.
         if let Err(error) = Rule::parse_with(entry, &[("CLAUDE_PROJECT_DIR", "/workspace")]) {
-            node.mistakes.add(node.problem(format!("`{entry}` is malformed: {error}")))?;
+            node.mistakes
+                .add(node.problem(format!("`{entry}` is malformed: {error}")))?;
         }
     }
     Ok(entries)

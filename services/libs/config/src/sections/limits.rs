@@ -62,7 +62,9 @@ impl Config {
 
 pub(super) fn of_tenant(node: &Node) -> Parsed<Limits> {
     if let Some(total) = node.lookup("gateway_in_flight")? {
-        node.mistakes.add(total.problem("this is for all tenants together; set it in the top-level `limits`"))?;
+        node.mistakes.add(
+            total.problem("this is for all tenants together; set it in the top-level `limits`"),
+        )?;
     }
     limits(node)
 }

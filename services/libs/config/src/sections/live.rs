@@ -30,7 +30,11 @@ pub struct Shell {
 
 impl Default for Events {
     fn default() -> Self {
-        Self { max_entries: 8_000, max_bytes: 16 << 20, heartbeat: Duration::from_secs(15) }
+        Self {
+            max_entries: 8_000,
+            max_bytes: 16 << 20,
+            heartbeat: Duration::from_secs(15),
+        }
     }
 }
 
@@ -48,25 +52,45 @@ impl Default for Shell {
 
 impl fmt::Debug for Shell {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Shell").field("env", &process::variable_names(&self.env)).finish_non_exhaustive()
+        formatter
+            .debug_struct("Shell")
+            .field("env", &process::variable_names(&self.env))
+            .finish_non_exhaustive()
     }
 }
 
 pub(super) fn events(node: &Node) -> Parsed<Events> {
-    let (fields, defaults) = (node.fields(&["max_entries", "max_bytes", "heartbeat"])?, Events::default());
+    let (fields, defaults) = (
+        node.fields(&["max_entries", "max_bytes", "heartbeat"])?,
+        Events::default(),
+    );
     Ok(Events {
-        max_entries: fields.optional("max_entries", |node| node.number(1, 1_000_000))?.unwrap_or(defaults.max_entries),
-        max_bytes: fields.optional("max_bytes", |node| node.number(1_024, GIB))?.unwrap_or(defaults.max_bytes),
-        heartbeat: fields.optional("heartbeat", Node::duration)?.unwrap_or(defaults.heartbeat),
+        max_entries: fields
+            .optional("max_entries", |node| node.number(1, 1_000_000))?
+            .unwrap_or(defaults.max_entries),
+        max_bytes: fields
+            .optional("max_bytes", |node| node.number(1_024, GIB))?
+            .unwrap_or(defaults.max_bytes),
+        heartbeat: fields
+            .optional("heartbeat", Node::duration)?
+            .unwrap_or(defaults.heartbeat),
     })
 }
 
 pub(super) fn shell(node: &Node) -> Parsed<Shell> {
-    let fields = node.fields(&["timeout", "max_output_bytes", "max_per_session", "max_concurrent", "env"])?;
+    let fields = node.fields(&[
+        "timeout",
+        "max_output_bytes",
+        "max_per_session",
+        "max_concurrent",
+        "env",
+    ])?;
     let defaults = Shell::default();
     let count = |key, most| fields.optional(key, |node| node.number(1, most));
     Ok(Shell {
-        timeout: fields.optional("timeout", Node::duration)?.unwrap_or(defaults.timeout),
+        timeout: fields
+            .optional("timeout", Node::duration)?
+            .unwrap_or(defaults.timeout),
         max_output_bytes: count("max_output_bytes", GIB)?.unwrap_or(defaults.max_output_bytes),
         max_per_session: count("max_per_session", 10_000)?.unwrap_or(defaults.max_per_session),
         max_concurrent: count("max_concurrent", 10_000)?.unwrap_or(defaults.max_concurrent),

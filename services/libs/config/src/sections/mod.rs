@@ -23,7 +23,9 @@ use crate::document::map::{Fields, nearest};
 use crate::document::{Member, Node};
 use crate::error::Parsed;
 use crate::reader::Reader;
-use crate::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, ProgramFiles, Skills, Uncovered};
+use crate::{
+    Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, ProgramFiles, Skills, Uncovered,
+};
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -76,7 +78,14 @@ const KEYS: &[&str] = &[
     "allow_origin",
 ];
 
-const SKILL_KEYS: [&str; 6] = ["folders", "extensions", "broad_grants", "fork_grants", "trust_external", "grant_ttl"];
+const SKILL_KEYS: [&str; 6] = [
+    "folders",
+    "extensions",
+    "broad_grants",
+    "fork_grants",
+    "trust_external",
+    "grant_ttl",
+];
 
 impl Reader<'_> {
     pub fn config(&mut self, root: &Node) -> Parsed<Config> {
@@ -84,8 +93,12 @@ impl Reader<'_> {
         let fields = self.fields(root, KEYS, &keys::TOP)?;
         let defaults = Config::default();
         // A maximum that cannot be read must not make the other modes look wrong.
-        let fallback = fields.get("max_approval_mode").map_or(defaults.max_approval_mode, |_| Mode::Yolo);
-        let max_approval_mode = fields.optional("max_approval_mode", Node::mode)?.unwrap_or(fallback);
+        let fallback = fields
+            .get("max_approval_mode")
+            .map_or(defaults.max_approval_mode, |_| Mode::Yolo);
+        let max_approval_mode = fields
+            .optional("max_approval_mode", Node::mode)?
+            .unwrap_or(fallback);
         let approval_mode = mode_up_to(&fields, "approval_mode", max_approval_mode)?;
         let mut toolsets = self.toolsets(&fields)?;
         let groups = fields.or_default("skills", |node| self.skill_groups(node, &toolsets))?;
@@ -99,14 +112,16 @@ impl Reader<'_> {
             redis: fields.optional("redis", Node::secret)?,
             redis_password: fields.optional("redis_password", Node::secret)?,
             redis_ca: fields.optional("redis_ca", |node| self.path(node))?,
-            redis_replicas: fields.or_default("redis_replicas", |node| node.number(0, u16::MAX.into()))?,
+            redis_replicas: fields
+                .or_default("redis_replicas", |node| node.number(0, u16::MAX.into()))?,
             policy_url: fields.list("policy_url", Node::string)?,
             skills_url: fields.list("skills_url", Node::string)?,
             service_tls: fields.or_default("service_tls", |node| self.service_tls(node))?,
             peer_port: fields.optional("peer_port", |node| node.number(0, u16::MAX.into()))?,
             peer_url: fields.optional("peer_url", Node::string)?,
             enable_session_shell: fields.or_default("enable_session_shell", Node::flag)?,
-            metrics_port: fields.optional("metrics_port", |node| node.number(0, u16::MAX.into()))?,
+            metrics_port: fields
+                .optional("metrics_port", |node| node.number(0, u16::MAX.into()))?,
             log_format: fields.or_default("log_format", |node| {
                 node.choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)])
             })?,
@@ -114,29 +129,43 @@ impl Reader<'_> {
                 .optional("policy_cache_mib", |node| node.number(16, 1 << 20))?
                 .unwrap_or(defaults.policy_cache_mib),
             allow_origin: fields.list("allow_origin", Node::string)?,
-            rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Config))?,
+            rules: fields.or_default("permissions", |node| {
+                self.permissions(node, &Source::Config)
+            })?,
             rule_origins: std::mem::take(&mut self.rule_origins),
             settings: fields.list("settings", |node| self.path(node))?,
-            additional_directories: fields
-                .list("additional_directories", |node| Ok(self.path(node)?.to_string_lossy().into_owned()))?,
+            additional_directories: fields.list("additional_directories", |node| {
+                Ok(self.path(node)?.to_string_lossy().into_owned())
+            })?,
             inert_variables: fields.list("inert_variables", process::variable_pattern)?,
-            programs: ProgramFiles { folders: fields.list("programs", |node| self.path(node))?, ..Default::default() },
-            allow_reads: fields.optional("allow_reads", Node::flag)?.unwrap_or(defaults.allow_reads),
+            programs: ProgramFiles {
+                folders: fields.list("programs", |node| self.path(node))?,
+                ..Default::default()
+            },
+            allow_reads: fields
+                .optional("allow_reads", Node::flag)?
+                .unwrap_or(defaults.allow_reads),
             approval_mode: approval_mode.unwrap_or(defaults.approval_mode.min(max_approval_mode)),
             max_approval_mode,
-            session_ttl: fields.optional("session_ttl", Node::duration)?.unwrap_or(defaults.session_ttl),
-            approval_timeout: fields.optional("approval_timeout", Node::duration)?.unwrap_or(defaults.approval_timeout),
+            session_ttl: fields
+                .optional("session_ttl", Node::duration)?
+                .unwrap_or(defaults.session_ttl),
+            approval_timeout: fields
+                .optional("approval_timeout", Node::duration)?
+                .unwrap_or(defaults.approval_timeout),
             decision_log: fields.or_default("decision_log", decision_log)?,
             events: fields.or_default("events", live::events)?,
             shell: fields.or_default("shell", live::shell)?,
             acp: fields.or_default("acp", acp)?,
             skills: fields.or_default("skills", |node| self.skills(node, &groups))?,
             oidc: fields.optional("oidc", oidc::oidc)?,
-            tenant_defaults: fields
-                .or_default("tenant_defaults", |node| self.tenant_defaults(node, max_approval_mode))?,
+            tenant_defaults: fields.or_default("tenant_defaults", |node| {
+                self.tenant_defaults(node, max_approval_mode)
+            })?,
             tenant_workspaces: fields.optional("tenant_workspaces", |node| self.path(node))?,
             hooks: fields.or_default("hooks", hooks)?,
-            agents: fields.or_default("agents", |node| self.agents(node, &mut toolsets, &groups))?,
+            agents: fields
+                .or_default("agents", |node| self.agents(node, &mut toolsets, &groups))?,
             limits: fields.or_default("limits", limits::limits)?,
             sandbox: fields.or_default("sandbox", |node| self.sandbox(node))?,
             hosting: fields.or_default("hosting", hosting::hosting)?,
@@ -153,20 +182,38 @@ impl Reader<'_> {
     }
 
     /// Docker Agent keeps named lists of skills where Skillgate has its settings. A near miss of a setting is neither.
-    fn skill_groups(&mut self, node: &Node, toolsets: &toolset_table::Toolsets) -> Parsed<SkillGroups> {
+    fn skill_groups(
+        &mut self,
+        node: &Node,
+        toolsets: &toolset_table::Toolsets,
+    ) -> Parsed<SkillGroups> {
         let mut groups = SkillGroups::new();
         for member in node.pairs()? {
-            if self.is_dockers && !matches!(nearest(&member.name, SKILL_KEYS.into_iter()), Some((_, true))) {
-                groups.insert(member.name.to_string(), self.agent_skills(&member.node, toolsets)?);
+            if self.is_dockers
+                && !matches!(
+                    nearest(&member.name, SKILL_KEYS.into_iter()),
+                    Some((_, true))
+                )
+            {
+                groups.insert(
+                    member.name.to_string(),
+                    self.agent_skills(&member.node, toolsets)?,
+                );
             }
         }
         Ok(groups)
     }
 
     fn skills(&self, node: &Node, groups: &SkillGroups) -> Parsed<Skills> {
-        let fields = node.fields_beside(&SKILL_KEYS, &groups.keys().map(String::as_str).collect::<Vec<_>>())?;
-        let policies =
-            [("allow", BroadGrants::Allow), ("approve", BroadGrants::Approve), ("never", BroadGrants::Never)];
+        let fields = node.fields_beside(
+            &SKILL_KEYS,
+            &groups.keys().map(String::as_str).collect::<Vec<_>>(),
+        )?;
+        let policies = [
+            ("allow", BroadGrants::Allow),
+            ("approve", BroadGrants::Approve),
+            ("never", BroadGrants::Never),
+        ];
         Ok(Skills {
             folders: fields.list("folders", |node| self.path(node))?,
             extensions: fields.list("extensions", |node| self.path(node))?,
@@ -180,7 +227,11 @@ impl Reader<'_> {
 
 fn hooks(node: &Node) -> Parsed<Hooks> {
     let answers = [("ask", Uncovered::Ask), ("defer", Uncovered::Defer)];
-    Ok(Hooks { uncovered: node.fields(&["uncovered"])?.or_default("uncovered", |node| node.choice(&answers))? })
+    Ok(Hooks {
+        uncovered: node
+            .fields(&["uncovered"])?
+            .or_default("uncovered", |node| node.choice(&answers))?,
+    })
 }
 
 fn decision_log(node: &Node) -> Parsed<DecisionLog> {
@@ -189,7 +240,9 @@ fn decision_log(node: &Node) -> Parsed<DecisionLog> {
     let max_entries = fields.optional("max_entries", |node| node.number(1, 1_000_000_000))?;
     Ok(DecisionLog {
         max_entries: max_entries.unwrap_or(defaults.max_entries),
-        max_age: fields.optional("max_age", Node::duration)?.unwrap_or(defaults.max_age),
+        max_age: fields
+            .optional("max_age", Node::duration)?
+            .unwrap_or(defaults.max_age),
         stdout: fields.or_default("stdout", Node::flag)?,
     })
 }
@@ -200,13 +253,17 @@ fn acp(node: &Node) -> Parsed<Acp> {
     let max_connections = fields.optional("max_connections", |node| node.number(1, 1024))?;
     Ok(Acp {
         max_connections: max_connections.unwrap_or(defaults.max_connections),
-        idle_timeout: fields.optional("idle_timeout", Node::duration)?.unwrap_or(defaults.idle_timeout),
+        idle_timeout: fields
+            .optional("idle_timeout", Node::duration)?
+            .unwrap_or(defaults.idle_timeout),
     })
 }
 
 fn mode_up_to(fields: &Fields<'_>, key: &str, max: Mode) -> Parsed<Option<Mode>> {
     fields.optional(key, |node| match node.mode()? {
-        mode if mode > max => Err(node.problem(format!("`{mode}` is above the top-level `max_approval_mode` ({max})"))),
+        mode if mode > max => Err(node.problem(format!(
+            "`{mode}` is above the top-level `max_approval_mode` ({max})"
+        ))),
         mode => Ok(mode),
     })
 }

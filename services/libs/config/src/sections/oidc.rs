@@ -40,7 +40,11 @@ pub struct Claims {
 
 impl Default for Claims {
     fn default() -> Self {
-        Self { tenant: "tenant".to_owned(), subject: "sub".to_owned(), role: "role".to_owned() }
+        Self {
+            tenant: "tenant".to_owned(),
+            subject: "sub".to_owned(),
+            role: "role".to_owned(),
+        }
     }
 }
 
@@ -61,12 +65,19 @@ impl Oidc {
 
     /// Where keys, or the way to them, are fetched, and whether they could be forged on the way.
     pub fn key_source(&self) -> Result<(Url, bool), &'static str> {
-        let discovery = || format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'));
+        let discovery = || {
+            format!(
+                "{}/.well-known/openid-configuration",
+                self.issuer.trim_end_matches('/')
+            )
+        };
         let url = Url::parse(&self.jwks_url.clone().unwrap_or_else(discovery)).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(match self.jwks_url {
-            Some(_) => "`jwks_url` must be an https:// or http:// URL",
-            None => "`issuer` must be an https:// or http:// URL, unless `jwks_url` is set",
-        })?;
+        let url = url
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or(match self.jwks_url {
+                Some(_) => "`jwks_url` must be an https:// or http:// URL",
+                None => "`issuer` must be an https:// or http:// URL, unless `jwks_url` is set",
+            })?;
         let is_local = match url.host() {
             Some(Host::Ipv4(ip)) => ip.is_loopback(),
             Some(Host::Ipv6(ip)) => ip.is_loopback(),
@@ -89,10 +100,15 @@ pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
         "default_role",
         "allow_default_tenant",
     ])?;
-    let base = Oidc::new(fields.required("issuer", literal)?, fields.required("audience", audience)?);
+    let base = Oidc::new(
+        fields.required("issuer", literal)?,
+        fields.required("audience", audience)?,
+    );
     let oidc = Oidc {
         jwks_url: fields.optional("jwks_url", literal)?,
-        jwks_refresh: fields.optional("jwks_refresh", Node::duration)?.unwrap_or(base.jwks_refresh),
+        jwks_refresh: fields
+            .optional("jwks_refresh", Node::duration)?
+            .unwrap_or(base.jwks_refresh),
         claims: fields.or_default("claims", claims)?,
         tenant: fields.optional("tenant", tenants::name)?,
         roles: fields.or_default("roles", roles)?,
@@ -101,7 +117,8 @@ pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
         ..base
     };
     if let (Some(_), Some(claim)) = (&oidc.tenant, node.lookup("claims.tenant")?) {
-        return Err(claim.problem("`oidc.tenant` already puts every token in one tenant; keep one of the two"));
+        return Err(claim
+            .problem("`oidc.tenant` already puts every token in one tenant; keep one of the two"));
     }
     if !oidc.issuer.is_empty() {
         oidc.key_source().map_err(|reason| node.problem(reason))?;
@@ -110,7 +127,9 @@ pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
 }
 
 fn audience(node: &Node) -> Parsed<Vec<String>> {
-    node.items().next().ok_or_else(|| node.problem("must not be empty"))?;
+    node.items()
+        .next()
+        .ok_or_else(|| node.problem("must not be empty"))?;
     node.list(literal)
 }
 
@@ -120,11 +139,20 @@ fn literal(node: &Node) -> Parsed<String> {
 }
 
 fn claims(node: &Node) -> Parsed<Claims> {
-    let (fields, defaults) = (node.fields(&["tenant", "subject", "role"])?, Claims::default());
+    let (fields, defaults) = (
+        node.fields(&["tenant", "subject", "role"])?,
+        Claims::default(),
+    );
     Ok(Claims {
-        tenant: fields.optional("tenant", Node::string)?.unwrap_or(defaults.tenant),
-        subject: fields.optional("subject", Node::string)?.unwrap_or(defaults.subject),
-        role: fields.optional("role", Node::string)?.unwrap_or(defaults.role),
+        tenant: fields
+            .optional("tenant", Node::string)?
+            .unwrap_or(defaults.tenant),
+        subject: fields
+            .optional("subject", Node::string)?
+            .unwrap_or(defaults.subject),
+        role: fields
+            .optional("role", Node::string)?
+            .unwrap_or(defaults.role),
     })
 }
 
@@ -132,7 +160,12 @@ fn roles(node: &Node) -> Parsed<BTreeMap<String, Role>> {
     let fields = node.fields(&ROLES.map(|(name, _)| name))?;
     let mut roles = BTreeMap::new();
     for (name, role) in ROLES {
-        roles.extend(fields.list(name, Node::string)?.into_iter().map(|value| (value, role)));
+        roles.extend(
+            fields
+                .list(name, Node::string)?
+                .into_iter()
+                .map(|value| (value, role)),
+        );
     }
     if roles.is_empty() {
         return Err(node.problem("list the claim's values under `admin`, `user` or `agent`"));

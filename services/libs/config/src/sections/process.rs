@@ -24,10 +24,15 @@ impl Reader<'_> {
     pub(super) fn program(&self, node: &Node, written: &str) -> Parsed<String> {
         if written.is_empty() {
             Err(node.problem("the program's name is empty"))
-        } else if written.split_once('=').is_some_and(|(name, _)| is_variable_name(name)) {
+        } else if written
+            .split_once('=')
+            .is_some_and(|(name, _)| is_variable_name(name))
+        {
             Err(node.problem("no shell runs this command; set variables under `env`"))
         } else if written.contains('/') {
-            Ok(paths::resolve(node, written, self.folder())?.to_string_lossy().into_owned())
+            Ok(paths::resolve(node, written, self.folder())?
+                .to_string_lossy()
+                .into_owned())
         } else {
             Ok(written.to_owned())
         }
@@ -44,7 +49,9 @@ pub(super) fn arguments(node: &Node) -> Parsed<Vec<String>> {
 
 fn argument(node: &Node) -> Parsed<String> {
     if node.is_null() {
-        return Err(node.problem("YAML reads an empty item, `~` and `null` as nothing; put the argument in quotes"));
+        return Err(node.problem(
+            "YAML reads an empty item, `~` and `null` as nothing; put the argument in quotes",
+        ));
     }
     node.raw().map(str::to_owned)
 }
@@ -78,17 +85,24 @@ pub(super) fn variable_pattern(node: &Node) -> Parsed<String> {
 
 fn pattern(node: &Node, text: &str) -> Parsed<String> {
     if !is_variable_name(text.strip_suffix('*').unwrap_or(text)) {
-        return Err(node.problem("expected one variable's name, or a prefix and `*` such as `OPENAI_*`"));
+        return Err(
+            node.problem("expected one variable's name, or a prefix and `*` such as `OPENAI_*`")
+        );
     }
     Ok(text.to_owned())
 }
 
 pub(super) fn is_variable_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }
 
 /// The entries without their values, for `Debug`.
 pub(super) fn variable_names(environment: &[String]) -> Vec<&str> {
-    environment.iter().filter_map(|entry| entry.split('=').next()).collect()
+    environment
+        .iter()
+        .filter_map(|entry| entry.split('=').next())
+        .collect()
 }

@@ -23,15 +23,22 @@ pub struct Sandbox {
 impl Config {
     /// Unless the operator has chosen, the sandbox is on wherever there can be more than one party.
     pub fn is_sandboxed(&self) -> bool {
-        self.sandbox.enabled.unwrap_or(!self.tenants.is_empty() || self.oidc.is_some())
+        self.sandbox
+            .enabled
+            .unwrap_or(!self.tenants.is_empty() || self.oidc.is_some())
     }
 }
 
 impl Reader<'_> {
     pub(super) fn sandbox(&self, node: &Node) -> Parsed<Sandbox> {
         if !matches!(node.value, Value::Map(_)) {
-            let enabled = node.flag().map_err(|_| node.problem("expected `on`, `off`, or `read`, `write` and `ports`"));
-            return Ok(Sandbox { enabled: Some(enabled?), ..Sandbox::default() });
+            let enabled = node
+                .flag()
+                .map_err(|_| node.problem("expected `on`, `off`, or `read`, `write` and `ports`"));
+            return Ok(Sandbox {
+                enabled: Some(enabled?),
+                ..Sandbox::default()
+            });
         }
         let fields = node.fields(&["read", "write", "ports"])?;
         Ok(Sandbox {

@@ -21,6 +21,11 @@ impl Reader<'_> {
         let fields = node.fields(&["cert", "key", "ca", "server_name"])?;
         let file = |key| fields.optional(key, |node| self.path(node));
         let server_name = fields.optional("server_name", Node::string)?;
-        Ok(ServiceTls { cert: file("cert")?, key: file("key")?, ca: file("ca")?, server_name })
+        Ok(ServiceTls {
+            cert: file("cert")?,
+            key: file("key")?,
+            ca: file("ca")?,
+            server_name,
+        })
     }
 }

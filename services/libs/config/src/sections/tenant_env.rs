@@ -24,7 +24,12 @@ impl Reader<'_> {
     pub(super) fn tenant_env(&self, node: &Node) -> Parsed<BTreeMap<String, EnvValue>> {
         let variables = node.list(|item| {
             if let Value::Map(_) = item.value {
-                item.each(|member| Ok((name(&member.node, &member.name)?, self.env_value(&member.name, &member.node)?)))
+                item.each(|member| {
+                    Ok((
+                        name(&member.node, &member.name)?,
+                        self.env_value(&member.name, &member.node)?,
+                    ))
+                })
             } else if let Some((written, value)) = item.raw()?.split_once('=') {
                 Ok(vec![(name(item, written)?, text(item, value)?)])
             } else {
@@ -41,7 +46,9 @@ impl Reader<'_> {
             Value::Map(_) => {
                 let fields = node.fields(&["from_env", "from_file"])?;
                 match (fields.get("from_env"), fields.get("from_file")) {
-                    (Some(variable), None) => name(variable, variable.text()?).map(EnvValue::Variable),
+                    (Some(variable), None) => {
+                        name(variable, variable.text()?).map(EnvValue::Variable)
+                    }
                     (None, Some(file)) => self.path(file).map(EnvValue::File),
                     _ => Err(node.problem("expected either `from_env` or `from_file`")),
                 }

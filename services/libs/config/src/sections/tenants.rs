@@ -11,7 +11,11 @@ use crate::error::Parsed;
 use crate::reader::Reader;
 
 const MAX_SUBJECT_BYTES: usize = 256;
-pub(super) const ROLES: [(&str, Role); 3] = [("agent", Role::Agent), ("user", Role::User), ("admin", Role::Admin)];
+pub(super) const ROLES: [(&str, Role); 3] = [
+    ("agent", Role::Agent),
+    ("user", Role::User),
+    ("admin", Role::Admin),
+];
 
 #[derive(Debug, Clone, Default)]
 pub struct Tenant {
@@ -51,17 +55,27 @@ pub enum Role {
 type Digests = HashMap<[u8; 32], usize>;
 
 impl Reader<'_> {
-    pub(super) fn tenants(&mut self, node: &Node, max_mode: Mode) -> Parsed<BTreeMap<String, Tenant>> {
+    pub(super) fn tenants(
+        &mut self,
+        node: &Node,
+        max_mode: Mode,
+    ) -> Parsed<BTreeMap<String, Tenant>> {
         let mut digests = Digests::new();
         node.each(|member| {
-            let tenant = node.mistakes.recover(self.tenant(&member.node, max_mode, &mut digests))?;
-            Ok((super::name(member, "a tenant", "-_.")?, tenant.unwrap_or_default()))
+            let tenant =
+                node.mistakes
+                    .recover(self.tenant(&member.node, max_mode, &mut digests))?;
+            Ok((
+                super::name(member, "a tenant", "-_.")?,
+                tenant.unwrap_or_default(),
+            ))
         })
     }
 
     pub(super) fn tenant_defaults(&mut self, node: &Node, max_mode: Mode) -> Parsed<Tenant> {
         if let Some(tokens) = node.lookup("tokens")? {
-            node.mistakes.add(tokens.problem("a token belongs to one tenant; list it under `tenants`"))?;
+            node.mistakes
+                .add(tokens.problem("a token belongs to one tenant; list it under `tenants`"))?;
         }
         if let Some(workspace) = node.lookup("workspace")? {
             let advice = "tenants cannot share a workspace; `tenant_workspaces` gives each its own";
@@ -71,11 +85,20 @@ impl Reader<'_> {
     }
 
     fn tenant(&mut self, node: &Node, max_mode: Mode, digests: &mut Digests) -> Parsed<Tenant> {
-        let fields =
-            node.fields(&["workspace", "permissions", "max_approval_mode", "tokens", "env", "agents", "limits"])?;
+        let fields = node.fields(&[
+            "workspace",
+            "permissions",
+            "max_approval_mode",
+            "tokens",
+            "env",
+            "agents",
+            "limits",
+        ])?;
         Ok(Tenant {
             workspace: fields.optional("workspace", |node| self.path(node))?,
-            rules: fields.or_default("permissions", |node| self.permissions(node, &Source::Tenant))?,
+            rules: fields.or_default("permissions", |node| {
+                self.permissions(node, &Source::Tenant)
+            })?,
             rule_origins: std::mem::take(&mut self.rule_origins),
             max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
             limits: fields.or_default("limits", super::limits::of_tenant)?,
@@ -88,7 +111,15 @@ impl Reader<'_> {
 
 /// A tenant's name as a value, held to the same rule as a key of `tenants`.
 pub(super) fn name(node: &Node) -> Parsed<String> {
-    super::name(&Member { line: node.line, name: node.text()?.into(), node: Node::empty() }, "a tenant", "-_.")
+    super::name(
+        &Member {
+            line: node.line,
+            name: node.text()?.into(),
+            node: Node::empty(),
+        },
+        "a tenant",
+        "-_.",
+    )
 }
 
 /// An empty list could be meant as all or as none.
@@ -115,7 +146,9 @@ fn sha256(digest: &Node, digests: &mut Digests) -> Parsed<[u8; 32]> {
         digest.problem("expected the token's digest, 64 hex digits, as `printf %s \"$TOKEN\" | sha256sum` prints it")
     })?;
     if let Some(first) = digests.insert(sha256, digest.line) {
-        return Err(digest.problem(format!("this digest is also listed on line {first}; a token has one identity")));
+        return Err(digest.problem(format!(
+            "this digest is also listed on line {first}; a token has one identity"
+        )));
     }
     Ok(sha256)
 }
@@ -123,7 +156,9 @@ fn sha256(digest: &Node, digests: &mut Digests) -> Parsed<[u8; 32]> {
 fn subject(node: &Node) -> Parsed<String> {
     let subject = node.string()?;
     if subject.len() > MAX_SUBJECT_BYTES || subject.contains(char::is_control) {
-        return Err(node.problem(format!("expected one line of at most {MAX_SUBJECT_BYTES} bytes")));
+        return Err(node.problem(format!(
+            "expected one line of at most {MAX_SUBJECT_BYTES} bytes"
+        )));
     }
     Ok(subject)
 }

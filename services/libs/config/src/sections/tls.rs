@@ -18,6 +18,9 @@ impl Reader<'_> {
     pub(super) fn tls(&self, node: &Node) -> Parsed<Tls> {
         let fields = node.fields(&["cert", "key"])?;
         let file = |key| fields.required(key, |node| self.path(node));
-        Ok(Tls { cert: file("cert")?, key: file("key")? })
+        Ok(Tls {
+            cert: file("cert")?,
+            key: file("key")?,
+        })
     }
 }

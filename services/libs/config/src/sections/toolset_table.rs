@@ -24,16 +24,29 @@ pub(super) struct Toolsets {
 impl Reader<'_> {
     pub(super) fn toolsets(&mut self, root: &Fields<'_>) -> Parsed<Toolsets> {
         let mut table = Toolsets::default();
-        let (named, shared) = (root.or_default("toolsets", Node::members)?, root.or_default("mcps", Node::members)?);
-        table.names.extend(named.iter().map(|member| member.name.to_string()));
-        table.mcps.extend(shared.iter().map(|member| (member.name.to_string(), member.node.clone())));
+        let (named, shared) = (
+            root.or_default("toolsets", Node::members)?,
+            root.or_default("mcps", Node::members)?,
+        );
+        table
+            .names
+            .extend(named.iter().map(|member| member.name.to_string()));
+        table.mcps.extend(
+            shared
+                .iter()
+                .map(|member| (member.name.to_string(), member.node.clone())),
+        );
         for member in named {
-            member.node.mistakes.recover(self.named_toolset(member, &mut table))?;
+            member
+                .node
+                .mistakes
+                .recover(self.named_toolset(member, &mut table))?;
         }
         // These go first, so that each keeps its name.
         for Member { name, node, .. } in shared {
             if let Some(Definition::Served(toolset)) = node.mistakes.recover(self.toolset(node))? {
-                node.mistakes.recover(self.add_private(node, Some(name), toolset, &mut table))?;
+                node.mistakes
+                    .recover(self.add_private(node, Some(name), toolset, &mut table))?;
             }
         }
         Ok(table)
@@ -43,18 +56,29 @@ impl Reader<'_> {
         member.node.mistakes.recover(toolset_name(member))?;
         let (node, _) = table.resolve(&member.node)?;
         match self.toolset(&node)? {
-            Definition::Served(toolset) => table.served.extend([(member.name.to_string(), toolset)]),
-            Definition::BuiltIn(toolset) => table.built_in.extend([(member.name.to_string(), toolset)]),
+            Definition::Served(toolset) => {
+                table.served.extend([(member.name.to_string(), toolset)])
+            }
+            Definition::BuiltIn(toolset) => {
+                table.built_in.extend([(member.name.to_string(), toolset)])
+            }
         }
         Ok(())
     }
 
     /// Adds one item of an agent's `toolsets`: names, or a toolset written in place.
-    pub(super) fn give_toolset(&mut self, item: &Node, agent: &mut Agent, table: &mut Toolsets) -> Parsed<()> {
+    pub(super) fn give_toolset(
+        &mut self,
+        item: &Node,
+        agent: &mut Agent,
+        table: &mut Toolsets,
+    ) -> Parsed<()> {
         let names = if let Value::Map(_) = item.value {
             let (node, reference) = table.resolve(item)?;
             match self.toolset(&node)? {
-                Definition::Served(toolset) => vec![self.add_private(&node, reference, toolset, table)?],
+                Definition::Served(toolset) => {
+                    vec![self.add_private(&node, reference, toolset, table)?]
+                }
                 Definition::BuiltIn(toolset) => {
                     agent.built_in.push(toolset);
                     return Ok(());
@@ -79,14 +103,25 @@ impl Reader<'_> {
         own: Toolset,
         table: &mut Toolsets,
     ) -> Parsed<String> {
-        let (wanted, toolset) = (mcp::name_of(node, known_as), Toolset { private: true, ..own });
+        let (wanted, toolset) = (
+            mcp::name_of(node, known_as),
+            Toolset {
+                private: true,
+                ..own
+            },
+        );
         let numbered = (2..=MOST_OF_ONE_NAME).map(|number| format!("{wanted}-{number}"));
         let name = std::iter::once(wanted.clone())
             .chain(numbered)
-            .find(|name| !table.names.contains(name) && table.served.get(name).is_none_or(|other| *other == toolset))
+            .find(|name| {
+                !table.names.contains(name)
+                    && table.served.get(name).is_none_or(|other| *other == toolset)
+            })
             .ok_or_else(|| node.problem("too many toolsets have one name; give each a `name`"))?;
         if name != wanted {
-            let message = format!("another toolset is called `{wanted}`, so rules must call this one `mcp__{name}`");
+            let message = format!(
+                "another toolset is called `{wanted}`, so rules must call this one `mcp__{name}`"
+            );
             self.warn_once(node.problem(message));
         }
         table.served.insert(name.clone(), toolset);
@@ -97,7 +132,11 @@ impl Reader<'_> {
 impl Toolsets {
     fn resolve<'n>(&self, node: &'n Node) -> Parsed<(Node, Option<&'n str>)> {
         let is_mcp = crate::docker::built_in::type_of(node)?.is_none();
-        let resolved = if is_mcp { mcp::resolve(node, &self.mcps)? } else { None };
+        let resolved = if is_mcp {
+            mcp::resolve(node, &self.mcps)?
+        } else {
+            None
+        };
         Ok(resolved.map_or_else(|| (node.clone(), None), |(node, name)| (node, Some(name))))
     }
 
@@ -111,7 +150,8 @@ impl Toolsets {
                         Some((other, true)) => format!("did you mean `{other}`?"),
                         _ => "define it under the top-level `toolsets`".to_owned(),
                     };
-                    node.mistakes.add(node.problem(format!("unknown toolset `{name}`; {advice}")))?;
+                    node.mistakes
+                        .add(node.problem(format!("unknown toolset `{name}`; {advice}")))?;
                 } else if !names.contains(&name) {
                     names.push(name);
                 }

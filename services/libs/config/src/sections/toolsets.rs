@@ -54,14 +54,25 @@ pub struct Toolset {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Transport {
     /// A child process. Each entry of `env` is `NAME`, `PREFIX_*` or `NAME=value`.
-    Stdio { command: String, args: Vec<String>, env: Vec<String> },
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: Vec<String>,
+    },
     /// A Streamable HTTP endpoint.
-    Http { url: String, headers: BTreeMap<String, Secret> },
+    Http {
+        url: String,
+        headers: BTreeMap<String, Secret>,
+    },
 }
 
 impl Default for Transport {
     fn default() -> Self {
-        Self::Stdio { command: String::new(), args: Vec::new(), env: Vec::new() }
+        Self::Stdio {
+            command: String::new(),
+            args: Vec::new(),
+            env: Vec::new(),
+        }
     }
 }
 
@@ -76,7 +87,12 @@ impl fmt::Debug for Transport {
                 .finish_non_exhaustive(),
             Self::Http { url, headers } => formatter
                 .debug_struct("Http")
-                .field("origin", &Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default())
+                .field(
+                    "origin",
+                    &Url::parse(url)
+                        .map(|url| url.origin().ascii_serialization())
+                        .unwrap_or_default(),
+                )
                 .field("headers", headers)
                 .finish_non_exhaustive(),
         }
@@ -90,10 +106,15 @@ impl Reader<'_> {
         }
         let fields = self.fields(node, KEYS, &keys::MCP)?;
         if let Some(why) = mcp::obstacle(&fields, self.is_dockers)? {
-            return self.left_to_agent(node, &fields, why).map(Definition::BuiltIn);
+            return self
+                .left_to_agent(node, &fields, why)
+                .map(Definition::BuiltIn);
         }
         Ok(Definition::Served(Toolset {
-            transport: node.mistakes.recover(self.transport(node, &fields))?.unwrap_or_default(),
+            transport: node
+                .mistakes
+                .recover(self.transport(node, &fields))?
+                .unwrap_or_default(),
             readonly: fields.or_default("readonly", Node::flag)?,
             tools: self.tool_filter(&fields)?,
             private: false,
@@ -103,16 +124,22 @@ impl Reader<'_> {
     }
 
     fn transport(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
-        let (transport, foreign_keys, kind): (_, &[&str], _) =
-            match ["command", "url", "remote"].map(|key| fields.get(key)) {
-                [Some(command), None, None] => (self.stdio(command, fields), &["headers"], "command"),
-                [None, Some(url), None] => (http(url, fields), &["args", "env"], "url"),
-                [None, None, Some(node)] => (remote(node), &["args", "env", "headers"], "remote"),
-                [None, None, None] => return Err(node.problem("a toolset needs `command` or `url`")),
-                _ => return Err(node.problem("a toolset needs `command` or `url`, not both")),
-            };
-        for node in foreign_keys.iter().filter_map(|key| fields.get(key)).filter(|node| node.items().count() > 0) {
-            node.mistakes.add(node.problem(format!("has no use in a toolset with a `{kind}`")))?;
+        let (transport, foreign_keys, kind): (_, &[&str], _) = match ["command", "url", "remote"]
+            .map(|key| fields.get(key))
+        {
+            [Some(command), None, None] => (self.stdio(command, fields), &["headers"], "command"),
+            [None, Some(url), None] => (http(url, fields), &["args", "env"], "url"),
+            [None, None, Some(node)] => (remote(node), &["args", "env", "headers"], "remote"),
+            [None, None, None] => return Err(node.problem("a toolset needs `command` or `url`")),
+            _ => return Err(node.problem("a toolset needs `command` or `url`, not both")),
+        };
+        for node in foreign_keys
+            .iter()
+            .filter_map(|key| fields.get(key))
+            .filter(|node| node.items().count() > 0)
+        {
+            node.mistakes
+                .add(node.problem(format!("has no use in a toolset with a `{kind}`")))?;
         }
         transport
     }
@@ -125,8 +152,12 @@ impl Reader<'_> {
         }
         .into_iter();
         Ok(Transport::Stdio {
-            command: words.next().ok_or_else(|| node.problem("must not be empty"))?,
-            args: words.chain(fields.or_default("args", process::arguments)?).collect(),
+            command: words
+                .next()
+                .ok_or_else(|| node.problem("must not be empty"))?,
+            args: words
+                .chain(fields.or_default("args", process::arguments)?)
+                .collect(),
             env: fields.or_default("env", process::environment)?,
         })
     }
@@ -138,7 +169,10 @@ fn http(node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
     if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
         return Err(node.problem("expected a URL that starts with http:// or https://"));
     }
-    Ok(Transport::Http { url, headers: fields.or_default("headers", |node| node.each(header))? })
+    Ok(Transport::Http {
+        url,
+        headers: fields.or_default("headers", |node| node.each(header))?,
+    })
 }
 
 fn remote(node: &Node) -> Parsed<Transport> {
@@ -147,14 +181,19 @@ fn remote(node: &Node) -> Parsed<Transport> {
 }
 
 fn header(member: &Member) -> Parsed<(String, Secret)> {
-    let is_token = |letter: char| letter.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(letter);
+    let is_token =
+        |letter: char| letter.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(letter);
     if member.name.is_empty() || !member.name.chars().all(is_token) || member.node.is_null() {
         return Err(member.problem("a header is written `Name: value`"));
     }
-    member.node.refuse_variables("write the header's value itself")?;
+    member
+        .node
+        .refuse_variables("write the header's value itself")?;
     let value = member.node.string()?;
     if value.contains(char::is_control) {
-        return Err(member.node.problem("a header's value is one line, without control characters"));
+        return Err(member
+            .node
+            .problem("a header's value is one line, without control characters"));
     }
     Ok((member.name.to_string(), value.into()))
 }
@@ -163,10 +202,14 @@ fn header(member: &Member) -> Parsed<(String, Secret)> {
 pub(super) fn toolset_name(member: &Member) -> Parsed<String> {
     let name = super::name(member, "a toolset", "-_")?;
     if name.contains("__") || name.starts_with('_') || name.ends_with('_') {
-        return Err(member.problem(format!("toolset `{name}` must not hold `__`, or start or end with `_`")));
+        return Err(member.problem(format!(
+            "toolset `{name}` must not hold `__`, or start or end with `_`"
+        )));
     }
     if name == "skillgate" {
-        return Err(member.problem("the toolset name `skillgate` is reserved for Skillgate's own tools"));
+        return Err(
+            member.problem("the toolset name `skillgate` is reserved for Skillgate's own tools")
+        );
     }
     Ok(name)
 }

@@ -1,4 +1,4 @@
-//! The settings files of Claude Code and Qwen Code, read as they are.
+//! Agents' settings files, read as they are.
 
 mod dialect;
 
@@ -13,32 +13,31 @@ use crate::document::{Node, Value, json};
 use crate::error::{Parsed, Problem};
 use crate::reader::Reader;
 use crate::rules::written_items;
-use crate::text::{MAX_FILE_MIB, read_text};
 use crate::{ConfigError, RuleOrigin, paths};
+use skillgate_agents::{
+    AGENTS,
+    settings::{Keys, MAX_SETTINGS_MIB},
+};
+use skillgate_text::read_text;
 
-/// Where rules are kept. After `permissions` come the two older layouts of Qwen Code.
-const RULE_LISTS: [(&str, Decision); 7] = [
+const RULE_LISTS: [(&str, Decision); 3] = [
     ("permissions.allow", Decision::Allow),
     ("permissions.ask", Decision::Ask),
     ("permissions.deny", Decision::Deny),
-    ("tools.allowed", Decision::Allow),
-    ("tools.exclude", Decision::Deny),
-    ("allowedTools", Decision::Allow),
-    ("excludeTools", Decision::Deny),
 ];
-const MODES: [&str; 4] = ["permissions.defaultMode", "tools.approvalMode", "defaultMode", "approvalMode"];
-const DIRECTORIES: [&str; 3] =
-    ["permissions.additionalDirectories", "context.includeDirectories", "includeDirectories"];
-const PERMISSION_KEYS: [&str; 5] = ["allow", "ask", "deny", "defaultMode", "additionalDirectories"];
-/// Keys outside `permissions` with which an agent narrows or widens what it does, and Skillgate does not.
-const NOT_APPLIED: [&str; 5] = ["tools.core", "coreTools", "tools.autoAccept", "autoAccept", "ignorePatterns"];
-const AGENT_FOLDERS: [&str; 2] = [".claude", ".qwen"];
+const PERMISSION_KEYS: [&str; 5] = [
+    "allow",
+    "ask",
+    "deny",
+    "defaultMode",
+    "additionalDirectories",
+];
 
 /// What Skillgate takes from an agent's settings file.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub file: PathBuf,
-    /// Whether the file is in `~/.claude` or `~/.qwen`. Any other is a project's.
+    /// Whether the file is in an agent's folder in the home folder. Any other is a project's.
     pub is_users_own: bool,
     pub rules: Vec<Entry>,
     /// One for each of `rules`.
@@ -52,7 +51,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let text = read_text(path, MAX_FILE_MIB)?;
+        let text = read_text(path, MAX_SETTINGS_MIB)?;
         let file = paths::absolute(path)?;
         let root = json::parse(&text).map_err(|problem| problem.in_file(&file))?;
         let (settings, errors) = root.mistakes.finish(read(&root, &file), &file);
@@ -65,18 +64,38 @@ fn read(root: &Node, file: &Path) -> Parsed<Settings> {
     let is_users_own = is_users_own(reader.folder());
     let dialect = Dialect::of(reader.folder(), root)?;
     let file = paths::without_dots(file);
-    let source = Source::Settings { file: file.to_string_lossy().into_owned() };
+    let source = Source::Settings {
+        file: file.to_string_lossy().into_owned(),
+    };
     let rules = reader.settings_rules(root, dialect, is_users_own, &source)?;
     let mode = reader.settings_mode(root)?;
     let additional_directories = reader.settings_directories(root, is_users_own)?;
     reader.report_unread_keys(root)?;
-    let Reader { warnings, rule_origins, .. } = reader;
-    Ok(Settings { file, is_users_own, rules, rule_origins, mode, additional_directories, warnings })
+    let Reader {
+        warnings,
+        rule_origins,
+        ..
+    } = reader;
+    Ok(Settings {
+        file,
+        is_users_own,
+        rules,
+        rule_origins,
+        mode,
+        additional_directories,
+        warnings,
+    })
 }
 
 fn is_users_own(folder: &Path) -> bool {
-    let (Some(home), Ok(folder)) = (std::env::home_dir(), folder.canonicalize()) else { return false };
-    AGENT_FOLDERS.iter().any(|name| home.join(name).canonicalize().is_ok_and(|own| own == folder))
+    let (Some(home), Ok(folder)) = (std::env::home_dir(), folder.canonicalize()) else {
+        return false;
+    };
+    AGENTS.iter().any(|agent| {
+        home.join(agent.folder)
+            .canonicalize()
+            .is_ok_and(|own| own == folder)
+    })
 }
 
 impl Reader<'_> {
@@ -90,24 +109,41 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         // One warning for each kind of difference, since a file may have dozens of rules of one kind.
         let mut differences: BTreeMap<&str, (usize, Vec<String>)> = BTreeMap::new();
-        for (path, decision) in RULE_LISTS {
-            let Some(list) = root.lookup(path)? else { continue };
-            if let Some(item) = list.items().find(|item| !matches!(&item.value, Value::Text(text) if text.quoted)) {
+        for (path, decision) in RULE_LISTS
+            .into_iter()
+            .chain(of_any_agent(|keys| keys.rule_lists))
+        {
+            let Some(list) = root.lookup(path)? else {
+                continue;
+            };
+            if let Some(item) = list
+                .items()
+                .find(|item| !matches!(&item.value, Value::Text(text) if text.quoted))
+            {
                 return Err(item.problem("each rule must be a string"));
             }
             for written in written_items(list)? {
                 let text = dialect.respell(&written.text);
                 let outcome = self.rule(&written, &text, decision, source, &entries);
-                let Some(entry) = list.mistakes.recover(outcome)?.flatten() else { continue };
+                let Some(entry) = list.mistakes.recover(outcome)?.flatten() else {
+                    continue;
+                };
                 entries.push(entry);
-                if let Some(difference) = dialect.difference(&written.text, &text, decision, is_users_own) {
-                    let (_, rules) = differences.entry(difference).or_insert((written.line, Vec::new()));
+                if let Some(difference) =
+                    dialect.difference(&written.text, &text, decision, is_users_own)
+                {
+                    let (_, rules) = differences
+                        .entry(difference)
+                        .or_insert((written.line, Vec::new()));
                     rules.push(format!("`{}`", written.text));
                 }
             }
         }
         for (difference, (line, rules)) in differences {
-            self.warn(Problem::new(line, format!("{difference}: {}", rules.join(", "))));
+            self.warn(Problem::new(
+                line,
+                format!("{difference}: {}", rules.join(", ")),
+            ));
         }
         Ok(entries)
     }
@@ -115,7 +151,10 @@ impl Reader<'_> {
     /// The lowest of the modes that the file names.
     fn settings_mode(&mut self, root: &Node) -> Parsed<Option<Mode>> {
         let mut modes = Vec::new();
-        for path in MODES {
+        for path in ["permissions.defaultMode"]
+            .into_iter()
+            .chain(of_any_agent(|keys| keys.modes))
+        {
             match root.lookup(path)?.map(Node::mode) {
                 Some(Ok(mode)) => modes.push(mode),
                 Some(Err(problem)) => self.warn(ignored(problem)),
@@ -127,17 +166,23 @@ impl Reader<'_> {
 
     fn settings_directories(&mut self, root: &Node, is_users_own: bool) -> Parsed<Vec<String>> {
         let folder = self.folder();
-        let in_agent_folder = AGENT_FOLDERS.iter().any(|name| folder.ends_with(name));
-        let project = folder.parent().filter(|_| in_agent_folder).unwrap_or(folder);
+        let in_agent_folder = AGENTS.iter().any(|agent| folder.ends_with(agent.folder));
+        let project = folder
+            .parent()
+            .filter(|_| in_agent_folder)
+            .unwrap_or(folder);
         let resolve = |node: &Node| match node.text()? {
             text if text.contains('\\') => Err(node.problem(format!("`{text}` is a Windows path"))),
-            text if is_users_own && !text.starts_with(['/', '~']) => {
-                Err(node.problem(format!("`{text}` is relative, and this file belongs to no project")))
-            }
+            text if is_users_own && !text.starts_with(['/', '~']) => Err(node.problem(format!(
+                "`{text}` is relative, and this file belongs to no project"
+            ))),
             text => paths::resolve(node, text, project),
         };
         let mut directories = Vec::new();
-        for path in DIRECTORIES {
+        for path in ["permissions.additionalDirectories"]
+            .into_iter()
+            .chain(of_any_agent(|keys| keys.directories))
+        {
             for node in root.lookup(path)?.into_iter().flat_map(Node::items) {
                 match resolve(node) {
                     Ok(directory) => directories.push(directory.to_string_lossy().into_owned()),
@@ -151,21 +196,39 @@ impl Reader<'_> {
     /// Most keys are the agent's own business. Those that look like permissions are not passed over in silence.
     fn report_unread_keys(&mut self, root: &Node) -> Parsed<()> {
         const UNREAD: &str = "Skillgate does not apply this setting";
-        for member in root.pairs()?.iter().filter(|member| &*member.name != "permissions") {
+        for member in root
+            .pairs()?
+            .iter()
+            .filter(|member| &*member.name != "permissions")
+        {
             if ["allow", "ask", "deny"].contains(&&*member.name) {
-                self.warn(ignored(member.node.problem("this list belongs inside `permissions`")));
-            } else if matches!(nearest(&member.name, ["permissions"].into_iter()), Some((_, true))) {
+                self.warn(ignored(
+                    member
+                        .node
+                        .problem("this list belongs inside `permissions`"),
+                ));
+            } else if matches!(
+                nearest(&member.name, ["permissions"].into_iter()),
+                Some((_, true))
+            ) {
                 self.warn(ignored(member.unknown(&["permissions"])));
             }
         }
-        let permissions = root.lookup("permissions")?.map(Node::pairs).transpose()?.unwrap_or_default();
-        for member in permissions.iter().filter(|member| !PERMISSION_KEYS.contains(&&*member.name)) {
+        let permissions = root
+            .lookup("permissions")?
+            .map(Node::pairs)
+            .transpose()?
+            .unwrap_or_default();
+        for member in permissions
+            .iter()
+            .filter(|member| !PERMISSION_KEYS.contains(&&*member.name))
+        {
             self.warn(match nearest(&member.name, PERMISSION_KEYS.into_iter()) {
                 Some((_, true)) => ignored(member.unknown(&PERMISSION_KEYS)),
                 _ => member.node.problem(UNREAD),
             });
         }
-        for path in NOT_APPLIED {
+        for path in of_any_agent(|keys| keys.not_applied) {
             if let Some(node) = root.lookup(path)? {
                 self.warn(node.problem(UNREAD));
             }
@@ -176,4 +239,12 @@ impl Reader<'_> {
 
 fn ignored(problem: Problem) -> Problem {
     Problem::new(problem.line, format!("ignored: {}", problem.message))
+}
+
+/// Every agent's keys are read in every file, so that a wrong guess at its agent loses no rule.
+fn of_any_agent<T: Copy + 'static>(list: fn(&Keys) -> &'static [T]) -> impl Iterator<Item = T> {
+    AGENTS
+        .iter()
+        .flat_map(move |agent| list(&agent.settings.keys))
+        .copied()
 }

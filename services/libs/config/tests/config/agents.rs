@@ -5,7 +5,9 @@ use crate::{assert_refused, parse};
 /// A file whose one inline skill has `keys` from line 8 on.
 fn with_skill(keys: &[&str]) -> String {
     let head = "toolsets: { tracker: { command: t } }\nagents:\n  main:\n    skills:\n      - name: triage";
-    [&[head, "description: Sorts.", "instructions: Sort."], keys].concat().join("\n        ")
+    [&[head, "description: Sorts.", "instructions: Sort."], keys]
+        .concat()
+        .join("\n        ")
 }
 
 fn skill(keys: &[&str]) -> InlineSkill {
@@ -18,7 +20,10 @@ fn commands_are_lists_or_strings_and_paths_start_at_the_file() {
         "agents:\n  a: { command: \"./bin/agent --name 'a b'\", env: { HOME:, N: 010 } }\n\
          toolsets:\n  split: { command: npx -y server }\n  whole: { command: My Tools/run, args: [1.10, ''] }",
     );
-    assert_eq!(config.agents["a"].command, ["/etc/gate/bin/agent", "--name", "a b"]);
+    assert_eq!(
+        config.agents["a"].command,
+        ["/etc/gate/bin/agent", "--name", "a b"]
+    );
     assert_eq!(config.agents["a"].env, ["HOME", "N=010"]);
     let words = |name: &str| match &config.toolsets[name].transport {
         Transport::Stdio { command, args, .. } => [std::slice::from_ref(command), args].concat(),
@@ -37,7 +42,10 @@ fn the_default_agent_is_main_or_root_or_the_only_one() {
         ("{a: , root: }", Some("root")),
         ("{a: , b: }", None),
     ] {
-        assert_eq!(parse(&format!("agents: {agents}")).default_agent(), expected);
+        assert_eq!(
+            parse(&format!("agents: {agents}")).default_agent(),
+            expected
+        );
     }
 }
 
@@ -54,7 +62,11 @@ fn strings_choose_sources_or_limit_by_name() {
     ] {
         let config = parse(&format!("agents:\n  main:\n    skills: {value}"));
         let skills = &config.agents["main"].skills;
-        assert_eq!((skills.local, config.warnings.len()), (local, warnings), "{value}");
+        assert_eq!(
+            (skills.local, config.warnings.len()),
+            (local, warnings),
+            "{value}"
+        );
         assert_eq!(skills.only, only);
     }
 }
@@ -86,14 +98,23 @@ fn a_fork_has_a_ceiling_and_toolsets() {
 #[test]
 fn an_empty_ceiling_is_not_a_missing_one() {
     assert_eq!(skill(&["context: fork"]).allowed_tools, None);
-    assert_eq!(skill(&["context: fork", "allowed_tools: []"]).allowed_tools, Some(vec![]));
-    assert_eq!(skill(&["context: fork", "allowed_tools:"]).allowed_tools, Some(vec![]));
+    assert_eq!(
+        skill(&["context: fork", "allowed_tools: []"]).allowed_tools,
+        Some(vec![])
+    );
+    assert_eq!(
+        skill(&["context: fork", "allowed_tools:"]).allowed_tools,
+        Some(vec![])
+    );
 }
 
 #[test]
 fn an_ordinary_skill_grants_with_the_other_spellings() {
     for key in ["allowed-tools", "allowedTools"] {
-        assert_eq!(skill(&[&format!("{key}: Bash(touch *)")]).allowed_tools, Some(vec!["Bash(touch *)".into()]));
+        assert_eq!(
+            skill(&[&format!("{key}: Bash(touch *)")]).allowed_tools,
+            Some(vec!["Bash(touch *)".into()])
+        );
     }
 }
 
@@ -101,11 +122,27 @@ fn an_ordinary_skill_grants_with_the_other_spellings() {
 fn a_skill_that_could_be_misread_is_an_error() {
     let too_long = format!("allowed-tools: {}", "Read ".repeat(257));
     let cases: [(&[&str], usize, &str); 8] = [
-        (&["allowed_tools: [Read]"], 8, "`allowed_tools`: skill `triage` needs `context: fork`"),
-        (&["toolsets: [tracker]"], 8, "`toolsets`: skill `triage` needs `context: fork`"),
+        (
+            &["allowed_tools: [Read]"],
+            8,
+            "`allowed_tools`: skill `triage` needs `context: fork`",
+        ),
+        (
+            &["toolsets: [tracker]"],
+            8,
+            "`toolsets`: skill `triage` needs `context: fork`",
+        ),
         (&["context: frok"], 8, "expected `fork`"),
-        (&["context: fork", "toolsets: [wiki]"], 9, "unknown toolset `wiki`"),
-        (&["allowed-tools: Read", "allowedTools: Write"], 9, "another spelling"),
+        (
+            &["context: fork", "toolsets: [wiki]"],
+            9,
+            "unknown toolset `wiki`",
+        ),
+        (
+            &["allowed-tools: Read", "allowedTools: Write"],
+            9,
+            "another spelling",
+        ),
         (&["disallowed-tools: Bash (rm *)"], 8, "is malformed"),
         (&["tools: Read"], 8, "unknown key `tools`"),
         (&[&too_long], 8, "256 entries"),
@@ -114,7 +151,11 @@ fn a_skill_that_could_be_misread_is_an_error() {
         assert_refused(&with_skill(keys), line, cause);
     }
     assert_refused(&with_skill(&[]).replace("triage", "a b"), 5, "one word");
-    assert_refused(&with_skill(&[]).replace("Sort.", ""), 5, "`instructions` is missing");
+    assert_refused(
+        &with_skill(&[]).replace("Sort.", ""),
+        5,
+        "`instructions` is missing",
+    );
     let twice = with_skill(&[]) + "\n      - { name: triage, description: d, instructions: i }";
     assert_refused(&twice, 8, "already has a skill named `triage`");
 }

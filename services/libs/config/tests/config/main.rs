@@ -22,10 +22,18 @@ fn parse(text: &str) -> Config {
 
 #[track_caller]
 fn assert_refused(text: &str, line: usize, cause: &str) {
-    let error = Config::parse(text, Path::new(FILE)).expect_err(text).to_string();
-    assert!(error.starts_with(&format!("{FILE}:{line}: ")) && error.contains(cause), "{text}\ngave: {error}");
+    let error = Config::parse(text, Path::new(FILE))
+        .expect_err(text)
+        .to_string();
+    assert!(
+        error.starts_with(&format!("{FILE}:{line}: ")) && error.contains(cause),
+        "{text}\ngave: {error}"
+    );
 }
 
 fn listed(entries: &[Entry]) -> Vec<String> {
-    entries.iter().map(|entry| format!("{} {}", entry.decision, entry.rule.text())).collect()
+    entries
+        .iter()
+        .map(|entry| format!("{} {}", entry.decision, entry.rule.text()))
+        .collect()
 }

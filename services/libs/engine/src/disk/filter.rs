@@ -69,15 +69,21 @@ pub enum NameFilter {
 
 impl Filter {
     /// The filter, assuming that ignore files re-include all that they can.
-    pub(crate) fn at_its_widest(&self) -> Self {
+    pub(crate) fn most_inclusive(&self) -> Self {
         let widest = |filter: &NameFilter| match filter {
             // `find -name` may match a folder above the file.
             NameFilter::Only(_) => None,
             NameFilter::ExcludeFolder(_) if self.negations_win => None,
-            NameFilter::Exclude(_) if self.negations_win => Some(NameFilter::Exclude(String::new())),
+            NameFilter::Exclude(_) if self.negations_win => {
+                Some(NameFilter::Exclude(String::new()))
+            }
             _ => Some(filter.clone()),
         };
-        Self { skips_hidden: false, names: self.names.iter().filter_map(widest).collect(), ..self.clone() }
+        Self {
+            skips_hidden: false,
+            names: self.names.iter().filter_map(widest).collect(),
+            ..self.clone()
+        }
     }
 
     /// Whether the filter leaves out every file that a rule could match, judging by names alone.
@@ -86,12 +92,13 @@ impl Filter {
         let mut names = rest.names();
         rest.folders().any(|folder| self.excludes_folder(folder))
             || file.is_some_and(|file| self.excludes_file(file, rest))
-            || (self.skips_hidden && names.any(|name| name.starts_with(b".") && !self.may_bring_back(name)))
+            || (self.skips_hidden
+                && names.any(|name| name.starts_with(b".") && !self.may_reinclude(name)))
     }
 
     fn excludes_folder(&self, name: &[u8]) -> bool {
         let by_name = self.names.iter().any(|filter| match filter {
-            NameFilter::ExcludeFolder(glob) | NameFilter::Omit(glob) => takes_all(glob, name),
+            NameFilter::ExcludeFolder(glob) | NameFilter::Omit(glob) => matches_all(glob, name),
             _ => false,
         });
         by_name || self.is_negated(name, true)
@@ -101,66 +108,103 @@ impl Filter {
         let mut included = None;
         for filter in &self.names {
             match filter {
-                NameFilter::Include(glob) => included = Some(included == Some(true) || takes_any(glob, name)),
-                NameFilter::Exclude(glob) => included = Some(included != Some(false) && !takes_all(glob, name)),
-                NameFilter::Omit(glob) if takes_all(glob, name) => return true,
-                NameFilter::Only(glob) if !rest.names().any(|name| takes_any(glob, name)) => return true,
+                NameFilter::Include(glob) => {
+                    included = Some(included == Some(true) || matches_any(glob, name))
+                }
+                NameFilter::Exclude(glob) => {
+                    included = Some(included != Some(false) && !matches_all(glob, name))
+                }
+                NameFilter::Omit(glob) if matches_all(glob, name) => return true,
+                NameFilter::Only(glob) if !rest.names().any(|name| matches_any(glob, name)) => {
+                    return true;
+                }
                 _ => {}
             }
         }
-        let lists_files = !self.types.is_empty() || self.globs.iter().any(|it| !it.glob.starts_with('!'));
-        included == Some(false) || self.is_negated(name, false) || (lists_files && !self.may_bring_back(name))
+        let lists_files =
+            !self.types.is_empty() || self.globs.iter().any(|it| !it.glob.starts_with('!'));
+        included == Some(false)
+            || self.is_negated(name, false)
+            || (lists_files && !self.may_reinclude(name))
     }
 
     /// Whether a `!glob` leaves the name out wherever it is, and no later glob could bring it back.
     fn is_negated(&self, name: &[u8], is_folder: bool) -> bool {
-        self.globs.iter().fold(false, |negated, it| match it.glob.strip_prefix('!') {
-            Some(glob) => {
-                let anywhere = glob.strip_prefix("**/");
-                let folder = anywhere.and_then(|glob| glob.strip_suffix("/**")).or_else(|| glob.strip_suffix('/'));
-                negated || takes_all(folder.filter(|_| is_folder).or(anywhere).unwrap_or(glob), name)
-            }
-            None => negated && !it.may_match(name),
-        })
+        self.globs
+            .iter()
+            .fold(false, |negated, it| match it.glob.strip_prefix('!') {
+                Some(glob) => {
+                    let anywhere = glob.strip_prefix("**/");
+                    let folder = anywhere
+                        .and_then(|glob| glob.strip_suffix("/**"))
+                        .or_else(|| glob.strip_suffix('/'));
+                    negated
+                        || matches_all(
+                            folder.filter(|_| is_folder).or(anywhere).unwrap_or(glob),
+                            name,
+                        )
+                }
+                None => negated && !it.may_match(name),
+            })
     }
 
-    fn may_bring_back(&self, name: &[u8]) -> bool {
+    fn may_reinclude(&self, name: &[u8]) -> bool {
         let of_type = |name_of_type: &String| {
-            TYPES.get(name_of_type).is_none_or(|globs| globs.iter().any(|glob| takes_any(glob, name)))
+            TYPES
+                .get(name_of_type)
+                .is_none_or(|globs| globs.iter().any(|glob| matches_any(glob, name)))
         };
-        self.globs.iter().any(|it| !it.glob.starts_with('!') && it.may_match(name)) || self.types.iter().any(of_type)
+        self.globs
+            .iter()
+            .any(|it| !it.glob.starts_with('!') && it.may_match(name))
+            || self.types.iter().any(of_type)
     }
 }
 
 /// The globs of each of ripgrep's file types.
 static TYPES: LazyLock<BTreeMap<String, Vec<String>>> = LazyLock::new(|| {
-    let definitions = ignore::types::TypesBuilder::new().add_defaults().definitions();
-    definitions.iter().map(|it| (it.name().to_owned(), it.globs().to_vec())).collect()
+    let definitions = ignore::types::TypesBuilder::new()
+        .add_defaults()
+        .definitions();
+    definitions
+        .iter()
+        .map(|it| (it.name().to_owned(), it.globs().to_vec()))
+        .collect()
 });
 
 impl PathGlob {
     fn may_match(&self, name: &[u8]) -> bool {
-        let Ok(mut globs) = alternatives(self.glob.trim_end()) else { return true };
+        let Ok(mut globs) = alternatives(self.glob.trim_end()) else {
+            return true;
+        };
         globs.push(self.glob.trim_end().to_owned());
         globs.iter().any(|glob| {
-            let last = glob.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            let last = glob
+                .trim_end_matches('/')
+                .rsplit('/')
+                .next()
+                .unwrap_or_default();
             let has_one_alternative = last.contains('{') && !last.contains(',');
             has_one_alternative
-                || takes_any(last, name)
-                || (self.ignore_case && takes_any(&last.to_lowercase(), &name.to_ascii_lowercase()))
+                || matches_any(last, name)
+                || (self.ignore_case
+                    && matches_any(&last.to_lowercase(), &name.to_ascii_lowercase()))
         })
     }
 }
 
 /// Whether the glob matches every name that `name`, which may be a glob too, stands for.
-fn takes_all(glob: &str, name: &[u8]) -> bool {
+fn matches_all(glob: &str, name: &[u8]) -> bool {
     let glob = Glob::new(glob);
     str::from_utf8(name).map_or_else(|_| matches(glob.marked(), name), |name| glob.is_match(name))
 }
 
 /// Whether the glob matches any name that `name` stands for.
-fn takes_any(glob: &str, name: &[u8]) -> bool {
+fn matches_any(glob: &str, name: &[u8]) -> bool {
     // Unlike a shell's, a rule's wildcards match a leading dot.
-    let name: Vec<u8> = name.iter().map(|&byte| if is_glob(byte) { TEXT } else { byte }).collect();
+    let name: Vec<u8> = name
+        .iter()
+        .map(|&byte| if is_glob(byte) { TEXT } else { byte })
+        .collect();
     overlaps(Glob::new(glob).marked(), &name)
 }

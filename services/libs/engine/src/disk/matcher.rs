@@ -22,7 +22,11 @@ pub struct RestrictedPaths {
 }
 
 impl RestrictedPaths {
-    pub(crate) fn new(context: &Context, worktrees: &[String], rules: Vec<(String, Vec<String>)>) -> Self {
+    pub(crate) fn new(
+        context: &Context,
+        worktrees: &[String],
+        rules: Vec<(String, Vec<String>)>,
+    ) -> Self {
         Self {
             rules,
             workspace: context.workspace.clone(),
@@ -51,23 +55,41 @@ impl Look {
     pub fn matcher(&self) -> Result<Matcher<'_>, RuleError> {
         let restricted = &self.restricted;
         let compile = |(rule, exceptions): &(String, Vec<String>)| {
-            Ok((Rule::parse(rule)?, exceptions.iter().map(|text| Rule::parse(text)).collect::<Result<_, _>>()?))
+            Ok((
+                Rule::parse(rule)?,
+                exceptions
+                    .iter()
+                    .map(|text| Rule::parse(text))
+                    .collect::<Result<_, _>>()?,
+            ))
         };
-        let names = self.filter.iter().flat_map(|filter| &filter.names).map(|filter| {
-            let (NameFilter::Include(glob)
-            | NameFilter::Exclude(glob)
-            | NameFilter::ExcludeFolder(glob)
-            | NameFilter::Omit(glob)
-            | NameFilter::Only(glob)) = filter;
-            (filter, Glob::new(glob))
-        });
-        let mut anchors = Anchors::of(&restricted.workspace, &restricted.cwd, restricted.home.as_deref());
+        let names = self
+            .filter
+            .iter()
+            .flat_map(|filter| &filter.names)
+            .map(|filter| {
+                let (NameFilter::Include(glob)
+                | NameFilter::Exclude(glob)
+                | NameFilter::ExcludeFolder(glob)
+                | NameFilter::Omit(glob)
+                | NameFilter::Only(glob)) = filter;
+                (filter, Glob::new(glob))
+            });
+        let mut anchors = Anchors::of(
+            &restricted.workspace,
+            &restricted.cwd,
+            restricted.home.as_deref(),
+        );
         anchors.additional = &restricted.additional_directories;
         anchors.worktrees = &restricted.worktrees;
         Ok(Matcher {
             anchors,
             fold: restricted.case_insensitive,
-            rules: restricted.rules.iter().map(compile).collect::<Result<_, RuleError>>()?,
+            rules: restricted
+                .rules
+                .iter()
+                .map(compile)
+                .collect::<Result<_, RuleError>>()?,
             glob: self.glob.iter().map(|segment| Glob::new(segment)).collect(),
             names: names.collect(),
         })
@@ -76,17 +98,25 @@ impl Look {
 
 impl Matcher<'_> {
     fn patterns(&self) -> impl Iterator<Item = &PathPattern> {
-        self.rules.iter().filter_map(|(rule, _)| rule.path_pattern())
+        self.rules
+            .iter()
+            .filter_map(|(rule, _)| rule.path_pattern())
     }
 
     /// The rule that restricts the path, if one does.
     pub fn restriction(&self, path: &str) -> Option<&str> {
         let path = path.as_bytes();
         let restricts = |(rule, exceptions): &&(Rule, Vec<Rule>)| {
-            rule.path_pattern().is_some_and(|pattern| pattern.restricts(&self.anchors, path, self.fold) > Fit::No)
-                && !exceptions.iter().any(|exception| exception.excepts(&self.anchors, path))
+            rule.path_pattern()
+                .is_some_and(|pattern| pattern.restricts(&self.anchors, path, self.fold) > Fit::No)
+                && !exceptions
+                    .iter()
+                    .any(|exception| exception.excepts(&self.anchors, path))
         };
-        self.rules.iter().find(restricts).map(|(rule, _)| rule.text())
+        self.rules
+            .iter()
+            .find(restricts)
+            .map(|(rule, _)| rule.text())
     }
 
     /// `None` if nothing below the folder can be restricted, links aside.
@@ -107,27 +137,39 @@ impl Matcher<'_> {
         self.glob.get(position).is_some_and(|glob| {
             let spells_dot = glob.marked().starts_with(b".");
             // A `?` is one byte to the matcher and one character to the shell.
-            (spells_dot || !name.starts_with('.')) && (glob.is_match(name) || glob.may_match_wide_characters(name))
+            (spells_dot || !name.starts_with('.'))
+                && (glob.is_match(name) || glob.may_match_wide_characters(name))
         })
     }
 
     /// Whether the filters on names keep the program out of a folder of this name.
     pub fn skips_folder(&self, name: &str) -> bool {
-        let skips = |filter: &NameFilter| matches!(filter, NameFilter::ExcludeFolder(_) | NameFilter::Omit(_));
-        self.names.iter().any(|(filter, glob)| skips(filter) && glob.is_match(name))
+        let skips = |filter: &NameFilter| {
+            matches!(filter, NameFilter::ExcludeFolder(_) | NameFilter::Omit(_))
+        };
+        self.names
+            .iter()
+            .any(|(filter, glob)| skips(filter) && glob.is_match(name))
     }
 
     /// Whether the name filters exclude this file.
     pub fn skips_file(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        let may_match = |glob: &Glob, name: &str| glob.is_match(name) || glob.may_match_wide_characters(name);
+        let may_match =
+            |glob: &Glob, name: &str| glob.is_match(name) || glob.may_match_wide_characters(name);
         let mut included = None;
         for (filter, glob) in &self.names {
             match filter {
-                NameFilter::Include(_) => included = Some(included == Some(true) || may_match(glob, name)),
-                NameFilter::Exclude(_) => included = Some(included != Some(false) && !glob.is_match(name)),
+                NameFilter::Include(_) => {
+                    included = Some(included == Some(true) || may_match(glob, name))
+                }
+                NameFilter::Exclude(_) => {
+                    included = Some(included != Some(false) && !glob.is_match(name))
+                }
                 NameFilter::Omit(_) if glob.is_match(name) => return true,
-                NameFilter::Only(_) if !path.split('/').any(|name| may_match(glob, name)) => return true,
+                NameFilter::Only(_) if !path.split('/').any(|name| may_match(glob, name)) => {
+                    return true;
+                }
                 _ => {}
             }
         }

@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 use crate::limits;
 use crate::programs::{Effect, Invocation};
 use crate::rule::Views;
-use crate::text::{PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted, show, tail};
+use crate::text::{
+    PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted, show, tail,
+};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Word {
@@ -26,7 +28,11 @@ impl AsRef<[u8]> for Word {
 
 impl Word {
     pub fn literal(text: Vec<u8>) -> Self {
-        Self { text, splits: false, source: None }
+        Self {
+            text,
+            splits: false,
+            source: None,
+        }
     }
 
     pub fn push_splitting(&mut self, mark: u8) {
@@ -61,7 +67,11 @@ impl Word {
             Some(source) => line.extend_from_slice(source.as_bytes()),
             None if has_unknown(text) => {
                 for part in text.chunk_by(|&one, &next| is_unknown(one) == is_unknown(next)) {
-                    if has_unknown(part) { line.extend(show(part).as_bytes()) } else { push_quoted(line, part) }
+                    if has_unknown(part) {
+                        line.extend(show(part).as_bytes())
+                    } else {
+                        push_quoted(line, part)
+                    }
                 }
             }
             None if bare == 0 => push_quoted(line, text),
@@ -110,7 +120,7 @@ pub(crate) struct Analysis {
     /// For each file that it names: the word, and where in the word the name starts.
     pub file_words: SmallVec<[(usize, usize); 2]>,
     /// Words that allow rules ignore, such as git's `--no-pager` and `-C DIR`.
-    pub looked_past: SmallVec<[usize; 2]>,
+    pub ignored_words: SmallVec<[usize; 2]>,
 }
 
 #[derive(Debug, Default)]
@@ -161,7 +171,10 @@ impl Command {
     }
 
     pub fn all_words(&self) -> impl Iterator<Item = &Word> {
-        self.assignments.iter().map(|assignment| &assignment.word).chain(&self.words)
+        self.assignments
+            .iter()
+            .map(|assignment| &assignment.word)
+            .chain(&self.words)
     }
 
     pub fn size(&self) -> usize {
@@ -179,7 +192,11 @@ impl Command {
                 line.push(b' ');
             }
             let assigns = at < self.assignments.len() || !self.exported.is_empty();
-            let name = if assigns { assigned_name(&word.text) } else { None };
+            let name = if assigns {
+                assigned_name(&word.text)
+            } else {
+                None
+            };
             word.push_to(&mut line, name.map_or(0, |name| name.len() + 1));
         }
         clip(into_shown(line), limits::ACTION_BYTES)

@@ -23,14 +23,14 @@ pub(crate) enum Extent {
     /// Only its name, or the names in it.
     Listing,
     /// If it is a folder, also the files below it.
-    Contents(Rc<Sweep>),
+    Contents(Rc<Traversal>),
     /// It may gain files whose names are not known.
-    Arrivals,
+    UnknownNewFiles,
 }
 
 /// How a program goes through a folder.
 #[derive(Debug, Clone)]
-pub(crate) struct Sweep {
+pub(crate) struct Traversal {
     pub purpose: Purpose,
     pub filter: Filter,
     /// It takes only some of the files, as `find` with a test does, even if `filter` cannot say which.
@@ -49,26 +49,36 @@ pub(crate) enum Purpose {
     Changes,
 }
 
-impl Sweep {
+impl Traversal {
     pub fn new(purpose: Purpose, filter: Filter) -> Self {
-        Self { purpose, filter, is_partial: false, reads_history: false }
+        Self {
+            purpose,
+            filter,
+            is_partial: false,
+            reads_history: false,
+        }
     }
 }
 
-impl From<Sweep> for Extent {
-    fn from(sweep: Sweep) -> Self {
+impl From<Traversal> for Extent {
+    fn from(sweep: Traversal) -> Self {
         Self::Contents(Rc::new(sweep))
     }
 }
 
 impl File {
-    pub fn sweep(&self) -> Option<&Sweep> {
-        if let Extent::Contents(sweep) = &self.extent { Some(sweep) } else { None }
+    pub fn sweep(&self) -> Option<&Traversal> {
+        if let Extent::Contents(sweep) = &self.extent {
+            Some(sweep)
+        } else {
+            None
+        }
     }
 
     /// Whether the disk shows that there is nothing below the path.
     pub fn is_no_folder(&self) -> bool {
-        self.on_disk.is_some_and(|facts| facts.kind != FileKind::Folder)
+        self.on_disk
+            .is_some_and(|facts| facts.kind != FileKind::Folder)
     }
 }
 
@@ -81,7 +91,9 @@ pub(crate) struct Place {
 
 impl Place {
     pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        [self.written.as_slice()].into_iter().chain(self.real.as_deref())
+        [self.written.as_slice()]
+            .into_iter()
+            .chain(self.real.as_deref())
     }
 
     pub fn kind(&self) -> Option<FileKind> {
@@ -90,12 +102,28 @@ impl Place {
 
     pub fn subject(&self, access: ToolKind, path: &[u8]) -> Subject {
         let (path, linked) = (path.to_vec(), path != self.written);
-        Subject::File(File { access, path, linked, extent: Extent::Itself, on_disk: self.on_disk, word: None })
+        Subject::File(File {
+            access,
+            path,
+            linked,
+            extent: Extent::Itself,
+            on_disk: self.on_disk,
+            word: None,
+        })
     }
 
     pub fn into_files(self, access: ToolKind, extent: &Extent) -> impl Iterator<Item = File> {
-        let paths = [(self.written, false)].into_iter().chain(self.real.map(|path| (path, true)));
+        let paths = [(self.written, false)]
+            .into_iter()
+            .chain(self.real.map(|path| (path, true)));
         let on_disk = self.on_disk;
-        paths.map(move |(path, linked)| File { access, path, linked, extent: extent.clone(), on_disk, word: None })
+        paths.map(move |(path, linked)| File {
+            access,
+            path,
+            linked,
+            extent: extent.clone(),
+            on_disk,
+            word: None,
+        })
     }
 }

@@ -16,13 +16,25 @@ impl Lookups {
             self.noted.push(path);
             return true;
         }
-        let distinct = self.distinct.get_or_insert_with(|| self.noted.drain(..).collect());
+        let distinct = self
+            .distinct
+            .get_or_insert_with(|| self.noted.drain(..).collect());
         distinct.contains(&path) || (distinct.len() < limits::PATHS && distinct.insert(path))
     }
 
     pub fn sorted(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
-        let paths = self.distinct.iter().flatten().chain(&self.noted).filter_map(|path| str::from_utf8(path).ok());
-        paths.filter(|path| wanted(path)).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+        let paths = self
+            .distinct
+            .iter()
+            .flatten()
+            .chain(&self.noted)
+            .filter_map(|path| str::from_utf8(path).ok());
+        paths
+            .filter(|path| wanted(path))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 }
 

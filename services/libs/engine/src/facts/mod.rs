@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) use command::{Analysis, Assignment, Command, Layer, Word};
-pub(crate) use file::{Extent, File, Place, Purpose, Sweep};
+pub(crate) use file::{Extent, File, Place, Purpose, Traversal};
 
 use crate::host::Address;
 use crate::path::{ANYWHERE, Anchors, is_agents_own, is_in_any, join, normalise};
@@ -17,7 +17,7 @@ use crate::{Call, Context, Disk, Effect, FileFacts, FileKind, ToolKind, limits};
 use lookups::Lookups;
 
 /// Past this many undetermined facts, one is kept only if its `Kinds` are new.
-const DISTINCT_DOUBTS: usize = 32;
+const MAX_UNDETERMINED_FACTS: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Fact {
@@ -60,10 +60,19 @@ impl Kinds {
     pub const NONE: Self = Self(&[]);
     pub const WRITE: Self = Self(&[ToolKind::Write]);
     pub const FILES: Self = Self(&[ToolKind::Read, ToolKind::Write]);
-    pub const ANY: Self = Self(&[ToolKind::Shell, ToolKind::Read, ToolKind::Write, ToolKind::Fetch]);
+    pub const ANY: Self = Self(&[
+        ToolKind::Shell,
+        ToolKind::Read,
+        ToolKind::Write,
+        ToolKind::Fetch,
+    ]);
 
     pub fn of(access: ToolKind) -> Self {
-        if access.writes() { Self::WRITE } else { Self(&[ToolKind::Read]) }
+        if access.writes() {
+            Self::WRITE
+        } else {
+            Self(&[ToolKind::Read])
+        }
     }
 }
 
@@ -147,18 +156,32 @@ impl<'a> Facts<'a> {
     }
 
     pub fn push(&mut self, subject: Subject, need: Need) {
-        self.push_fact(Fact { subject, need, owner: None });
+        self.push_fact(Fact {
+            subject,
+            need,
+            owner: None,
+        });
     }
 
     pub fn push_fact(&mut self, mut fact: Fact) {
         if let Subject::File(file) = &mut fact.subject {
             self.writes_inside |= file.access.writes() && self.anchors.is_inside(&file.path);
-            let is_folder = matches!(file.extent, Extent::Contents(_) | Extent::Arrivals) && !file.is_no_folder();
+            let is_folder = matches!(file.extent, Extent::Contents(_) | Extent::UnknownNewFiles)
+                && !file.is_no_folder();
             self.folders += usize::from(is_folder);
             if is_folder && self.folders > limits::FOLDERS {
-                let unknown = File { path: ANYWHERE.to_vec(), extent: Extent::Itself, word: None, ..*file };
+                let unknown = File {
+                    path: ANYWHERE.to_vec(),
+                    extent: Extent::Itself,
+                    word: None,
+                    ..*file
+                };
                 file.extent = Extent::Itself;
-                self.list.push(Fact { subject: Subject::File(unknown), need: Need::Unlisted, owner: fact.owner });
+                self.list.push(Fact {
+                    subject: Subject::File(unknown),
+                    need: Need::Unlisted,
+                    owner: fact.owner,
+                });
             }
         }
         self.list.push(fact);
@@ -175,14 +198,30 @@ impl<'a> Facts<'a> {
 
     /// Whether the command surely does no more than `effect`, wherever its files are.
     pub fn does_at_most(&self, command: &Command, effect: Effect) -> bool {
-        let Analysis { is_understood, trusts_folder, effect: own, .. } = command.analysis;
-        own <= effect && is_understood && !self.reads_outside && !(trusts_folder && self.writes_inside)
+        let Analysis {
+            is_understood,
+            trusts_folder,
+            effect: own,
+            ..
+        } = command.analysis;
+        own <= effect
+            && is_understood
+            && !self.reads_outside
+            && !(trusts_folder && self.writes_inside)
     }
 
     /// Why a file outside the workspace needs no rule under `allow_reads`, if it needs none.
-    pub fn why_free(&self, path: &[u8], on_disk: Option<FileFacts>, writes: bool) -> Option<&'static str> {
+    pub fn why_free(
+        &self,
+        path: &[u8],
+        on_disk: Option<FileFacts>,
+        writes: bool,
+    ) -> Option<&'static str> {
         let is_new = |facts: FileFacts| {
-            let made_in_session = facts.made_at.zip(self.context.started_at).is_some_and(|(made, start)| made >= start);
+            let made_in_session = facts
+                .made_at
+                .zip(self.context.started_at)
+                .is_some_and(|(made, start)| made >= start);
             facts.temporary && (facts.kind == FileKind::Absent || made_in_session)
         };
         if !writes && is_in_any(path, &self.context.skill_directories) {
@@ -190,16 +229,22 @@ impl<'a> Facts<'a> {
         } else if self.is_agents_own(path, writes) {
             Some("one of the agent's own files")
         } else {
-            (on_disk.is_some_and(is_new) && !self.anchors.is_inside(path)).then_some("a scratch file")
+            (on_disk.is_some_and(is_new) && !self.anchors.is_inside(path))
+                .then_some("a scratch file")
         }
     }
 
     pub fn is_agents_own(&self, path: &[u8], writes: bool) -> bool {
-        is_agents_own(&self.anchors, self.disk.and_then(|disk| disk.agent_session.as_deref()), path, writes)
+        is_agents_own(
+            &self.anchors,
+            self.disk.and_then(|disk| disk.agent_session.as_deref()),
+            path,
+            writes,
+        )
     }
 
     pub fn undetermined(&mut self, text: String, why: &'static str, reach: Kinds) {
-        if self.doubts.len() < DISTINCT_DOUBTS || !self.doubts.contains(&reach) {
+        if self.doubts.len() < MAX_UNDETERMINED_FACTS || !self.doubts.contains(&reach) {
             self.doubts.push(reach);
             self.push(Subject::Undetermined { text, why, reach }, Need::Rule);
         }
@@ -215,7 +260,9 @@ impl<'a> Facts<'a> {
     }
 
     pub fn has_command_needing_rule(&self, from: usize) -> bool {
-        tail(&self.list, from).iter().any(|fact| fact.need == Need::Rule && matches!(fact.subject, Subject::Command(_)))
+        tail(&self.list, from)
+            .iter()
+            .any(|fact| fact.need == Need::Rule && matches!(fact.subject, Subject::Command(_)))
     }
 
     pub fn require_rule(&mut self, index: usize) {
@@ -235,8 +282,14 @@ impl<'a> Facts<'a> {
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        let (facts, redirections, doubts) = (self.list.len(), self.redirections.len(), self.doubts.len());
-        Checkpoint { facts, redirections, doubts, reads_outside: self.reads_outside }
+        let (facts, redirections, doubts) =
+            (self.list.len(), self.redirections.len(), self.doubts.len());
+        Checkpoint {
+            facts,
+            redirections,
+            doubts,
+            reads_outside: self.reads_outside,
+        }
     }
 
     pub fn rewind(&mut self, to: &Checkpoint) {
@@ -246,12 +299,18 @@ impl<'a> Facts<'a> {
     }
 
     pub fn end_line(&mut self, line: &'a str, start: &Checkpoint) {
-        self.lines.push((line.trim_matches([' ', '\t', '\n']), start.facts..self.list.len()));
+        self.lines.push((
+            line.trim_matches([' ', '\t', '\n']),
+            start.facts..self.list.len(),
+        ));
     }
 
     /// The command line that a fact came from, unless the call is undetermined.
     pub fn line_of(&self, index: usize) -> Option<&'a str> {
-        self.lines.iter().find(|(_, facts)| self.is_determined() && facts.contains(&index)).map(|(line, _)| *line)
+        self.lines
+            .iter()
+            .find(|(_, facts)| self.is_determined() && facts.contains(&index))
+            .map(|(line, _)| *line)
     }
 
     /// Resolves `written` in `dir`.
@@ -260,8 +319,18 @@ impl<'a> Facts<'a> {
         self.spend(joined.len() + size_of::<Fact>());
         let lexical = normalise(&joined).into_owned();
         // Of a glob, only the folder before the first wildcard can be resolved.
-        let end = if has_unknown(&joined) { memchr::memrchr(b'/', known_prefix(&joined)) } else { Some(joined.len()) };
-        let Some(end) = end else { return Place { written: lexical, real: None, on_disk: None } };
+        let end = if has_unknown(&joined) {
+            memchr::memrchr(b'/', known_prefix(&joined))
+        } else {
+            Some(joined.len())
+        };
+        let Some(end) = end else {
+            return Place {
+                written: lexical,
+                real: None,
+                on_disk: None,
+            };
+        };
         let shown = |disk: &Disk| *disk.files.get(str::from_utf8(&joined).ok()?)?;
         let on_disk = self.disk.and_then(shown);
         let mut real = self.real_path(&joined, end, written, &lexical);
@@ -269,29 +338,49 @@ impl<'a> Facts<'a> {
         if end < joined.len() && lexical.iter().all(|&byte| is_glob(byte) || !is_mark(byte)) {
             let glob = show(&lexical);
             let reached = self.resolved.and_then(|resolved| resolved.get(&glob));
-            real = reached.map(|path| normalise(path.as_bytes()).into_owned()).or(real);
+            real = reached
+                .map(|path| normalise(path.as_bytes()).into_owned())
+                .or(real);
             if self.anchors.is_inside(&lexical) && !self.lookups.add(glob.into_bytes()) {
                 real = Some(ANYWHERE.to_vec());
             }
         }
         joined.truncate(end);
-        let can_be_asked = !joined.is_empty() && (joined.is_ascii() || str::from_utf8(&joined).is_ok());
+        let can_be_asked =
+            !joined.is_empty() && (joined.is_ascii() || str::from_utf8(&joined).is_ok());
         if can_be_asked && !self.lookups.add(joined) {
             real = Some(ANYWHERE.to_vec());
         }
-        Place { real: real.filter(|real| *real != lexical), written: lexical, on_disk }
+        Place {
+            real: real.filter(|real| *real != lexical),
+            written: lexical,
+            on_disk,
+        }
     }
 
     /// The real path that the host reported. It resolved only the first `end` bytes of `joined`.
-    fn real_path(&self, joined: &[u8], end: usize, written: &[u8], lexical: &[u8]) -> Option<Vec<u8>> {
+    fn real_path(
+        &self,
+        joined: &[u8],
+        end: usize,
+        written: &[u8],
+        lexical: &[u8],
+    ) -> Option<Vec<u8>> {
         let resolved = self.resolved?;
-        let key = str::from_utf8(head(joined, end)).ok().filter(|key| !key.is_empty());
+        let key = str::from_utf8(head(joined, end))
+            .ok()
+            .filter(|key| !key.is_empty());
         if let Some(real) = key.and_then(|key| resolved.get(key)) {
             return Some(
-                normalise(&[&join(&self.anchors.cwd, real.as_bytes()), tail(joined, end)].concat()).into_owned(),
+                normalise(&[&join(&self.anchors.cwd, real.as_bytes()), tail(joined, end)].concat())
+                    .into_owned(),
             );
         }
-        let home = self.context.home.as_deref().map_or(&[HOME][..], str::as_bytes);
+        let home = self
+            .context
+            .home
+            .as_deref()
+            .map_or(&[HOME][..], str::as_bytes);
         let with_tilde = written.strip_prefix(home).map(|rest| [b"~", rest].concat());
         let mut keys = [written, lexical].into_iter().chain(with_tilde.as_deref());
         let real = keys.find_map(|key| resolved.get(str::from_utf8(key).ok()?))?;

@@ -21,10 +21,36 @@ pub(super) enum Flag {
 pub(super) const PASSWORD_FLAGS: &[(&[&str], Flag)] = &[
     (&["curl", "wget"], Flag::User('u')),
     (&["http", "https"], Flag::User('a')),
-    (&["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "7za", "unrar"], Flag::Joined('p')),
-    (&["login", "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "cqlsh", "twine"], Flag::Short('p')),
+    (
+        &[
+            "mysql",
+            "mysqldump",
+            "mysqladmin",
+            "mariadb",
+            "mariadb-dump",
+            "7za",
+            "unrar",
+        ],
+        Flag::Joined('p'),
+    ),
+    (
+        &[
+            "login",
+            "sshpass",
+            "mongo",
+            "mongosh",
+            "mongodump",
+            "mongorestore",
+            "cqlsh",
+            "twine",
+        ],
+        Flag::Short('p'),
+    ),
     (&["redis-cli", "valkey-cli"], Flag::Short('a')),
-    (&["zip", "unzip", "sqlcmd", "mosquitto_pub", "mosquitto_sub"], Flag::Short('P')),
+    (
+        &["zip", "unzip", "sqlcmd", "mosquitto_pub", "mosquitto_sub"],
+        Flag::Short('P'),
+    ),
     (&["ldapsearch", "ldapmodify", "ldapadd"], Flag::Short('w')),
     (&["ssh-keygen"], Flag::Short('N')),
     (&["secret"], Flag::Short('b')),
@@ -35,10 +61,18 @@ const SEARCHERS: &[&str] = &["grep", "egrep", "fgrep", "rg", "ag"];
 /// curl's flags that take no value, so they can lead a cluster such as `-su`.
 const SWITCHES: [char; 11] = ['s', 'S', 'f', 'L', 'k', 'v', 'i', 'I', 'O', 'N', 'g'];
 /// These hand their arguments to a shell.
-const REREADERS: &[&str] = &["eval", "ssh", "watch", "su", "trap", "alias", "parallel"];
-const SCHEMES: &[&str] = &["bearer", "basic", "token", "digest", "negotiate", "bot", "apikey"];
+const SHELL_EVALUATORS: &[&str] = &["eval", "ssh", "watch", "su", "trap", "alias", "parallel"];
+const SCHEMES: &[&str] = &[
+    "bearer",
+    "basic",
+    "token",
+    "digest",
+    "negotiate",
+    "bot",
+    "apikey",
+];
 /// No flag or program that is looked for is longer.
-const TELLING_BYTES: usize = 128;
+const MAX_KEYWORD_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Expected {
@@ -69,10 +103,20 @@ pub(super) struct Command {
 
 impl Command {
     pub fn take(&mut self, word: Word<'_>, in_quotes: bool, marks: &mut Marks) {
-        let word = Word { may_run: word.may_run || self.rereads, ..word };
-        let text: String = bytes(word.cells).take(TELLING_BYTES).map(char::from).collect();
+        let word = Word {
+            may_run: word.may_run || self.rereads,
+            ..word
+        };
+        let text: String = bytes(word.cells)
+            .take(MAX_KEYWORD_BYTES)
+            .map(char::from)
+            .collect();
         let end = word.cells.len();
-        let is_quoted = |at: usize| word.cells.get(at).is_some_and(|cell| cell.quoted_from.is_some());
+        let is_quoted = |at: usize| {
+            word.cells
+                .get(at)
+                .is_some_and(|cell| cell.quoted_from.is_some())
+        };
         let is_flag = text.starts_with("--") || (text.starts_with('-') && end == "-x".len());
         word.hide_secrets(marks);
         self.input.take(&text);
@@ -84,7 +128,10 @@ impl Command {
             Expected::Literal if in_quotes && is_quoted(0) => _ = word.hide(0, end, marks),
             Expected::UserAndPassword => hide_password(word, marks),
             Expected::Header => hide_header(word, &text, marks),
-            _ if !self.searches && !is_quoted(end.saturating_sub(1)) && introduces_a_secret(word, &text) => {
+            _ if !self.searches
+                && !is_quoted(end.saturating_sub(1))
+                && introduces_a_secret(word, &text) =>
+            {
                 self.expected = Expected::Value
             }
             _ if text.starts_with('-') => self.take_flag(word, &text, marks),
@@ -94,21 +141,32 @@ impl Command {
 
     fn take_flag(&mut self, word: Word<'_>, text: &str, marks: &mut Marks) {
         let is_curl = self.flag == Some(Flag::User('u'));
-        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-        let stores_a_secret = self.flag == Some(Flag::Short('b')) && matches!(name, "--body" | "--value");
+        let (name, value) = text
+            .split_once('=')
+            .map_or((text, None), |(name, value)| (name, Some(value)));
+        let stores_a_secret =
+            self.flag == Some(Flag::Short('b')) && matches!(name, "--body" | "--value");
         let is_name = name.bytes().all(names::is_name_byte);
         if is_curl && matches!(name, "--user" | "--proxy-user" | "-U") {
             self.user_follows(value.is_some(), word, marks);
         } else if is_curl
-            && (text == "--header" || text.strip_prefix('-').is_some_and(|it| it.trim_start_matches(SWITCHES) == "H"))
+            && (text == "--header"
+                || text
+                    .strip_prefix('-')
+                    .is_some_and(|it| it.trim_start_matches(SWITCHES) == "H"))
         {
             self.expected = Expected::Header;
-        } else if is_name && (names::ends_as_a_secret(name) || stores_a_secret || (is_curl && name == "-b")) {
+        } else if is_name
+            && (names::ends_as_a_secret(name) || stores_a_secret || (is_curl && name == "-b"))
+        {
             match value {
                 Some(_) => _ = word.hide(name.len() + 1, word.cells.len(), marks),
                 None => self.expected = Expected::Secret,
             }
-        } else if let Some(letters) = text.strip_prefix('-').filter(|letters| !letters.starts_with('-')) {
+        } else if let Some(letters) = text
+            .strip_prefix('-')
+            .filter(|letters| !letters.starts_with('-'))
+        {
             match self.flag {
                 Some(Flag::Short(letter)) if letters.strip_prefix(letter) == Some("") => {
                     // In `sshpass -p secret scp -p file`, the second one is another program's.
@@ -129,31 +187,44 @@ impl Command {
     }
 
     fn user_follows(&mut self, is_joined: bool, word: Word<'_>, marks: &mut Marks) {
-        if is_joined { hide_password(word, marks) } else { self.expected = Expected::UserAndPassword }
+        if is_joined {
+            hide_password(word, marks)
+        } else {
+            self.expected = Expected::UserAndPassword
+        }
     }
 
     fn take_operand(&mut self, word: Word<'_>, text: &str) {
         // Any word may be the program, as in `docker exec db mysql`.
         let program = text.rsplit('/').next().unwrap_or_default();
-        self.rereads |= SHELLS.contains(&program) || REREADERS.contains(&program);
+        self.rereads |= SHELLS.contains(&program) || SHELL_EVALUATORS.contains(&program);
         self.searches |= SEARCHERS.contains(&program);
-        let known = PASSWORD_FLAGS.iter().find(|(programs, _)| programs.contains(&program));
+        let known = PASSWORD_FLAGS
+            .iter()
+            .find(|(programs, _)| programs.contains(&program));
         // These also occur in URLs and file names, as in `curl $HOST/login -u ana:secret`.
         let is_a_subcommand = matches!(program, "login" | "secret");
         if !text.contains("://") && (!is_a_subcommand || self.flag.is_none()) {
-            self.flag = known.map(|(_, flag)| *flag).or(self.flag.filter(|_| program != "ssh"));
+            self.flag = known
+                .map(|(_, flag)| *flag)
+                .or(self.flag.filter(|_| program != "ssh"));
         }
 
         let last = std::mem::replace(&mut self.last, program.to_owned());
         let name = word.name_before(word.cells.len()).0;
         let is_secret_name = !text.contains('=') && names::ends_as_a_secret(&name);
         // `kubectl config set-credentials ana` is no setting.
-        let is_set = last == "set" || (last == "config" && (name.contains('.') || name.ends_with("token")));
+        let is_set =
+            last == "set" || (last == "config" && (name.contains('.') || name.ends_with("token")));
         let is = |keyword: &str| text.eq_ignore_ascii_case(keyword);
         self.expected = match is_secret_name {
             _ if self.searches => Expected::Anything,
-            true if is_set || (is("auth") && self.flag == Some(Flag::Short('a'))) => Expected::Secret,
-            _ if is("password") || (is("by") && last.eq_ignore_ascii_case("identified")) => Expected::Literal,
+            true if is_set || (is("auth") && self.flag == Some(Flag::Short('a'))) => {
+                Expected::Secret
+            }
+            _ if is("password") || (is("by") && last.eq_ignore_ascii_case("identified")) => {
+                Expected::Literal
+            }
             true => Expected::Equals,
             false => Expected::Anything,
         };
@@ -162,8 +233,12 @@ impl Command {
 
 /// A word such as `"token":` or `--header=Authorization:`. After `NAME=token:`, the next word would be a program.
 fn introduces_a_secret(word: Word<'_>, text: &str) -> bool {
-    let assigns = text.split_once('=').is_some_and(|(name, _)| name.contains('[') || !name.contains(['-', '.']));
-    let Some((name, rest)) = text.rsplit_once(':').filter(|_| !assigns) else { return false };
+    let assigns = text
+        .split_once('=')
+        .is_some_and(|(name, _)| name.contains('[') || !name.contains(['-', '.']));
+    let Some((name, rest)) = text.rsplit_once(':').filter(|_| !assigns) else {
+        return false;
+    };
     // A bare `auth:` is usually a commit subject's prefix.
     let is_a_topic = text == "auth:" && word.cells.iter().all(|cell| cell.quoted_from.is_none());
     !is_a_topic
@@ -172,7 +247,9 @@ fn introduces_a_secret(word: Word<'_>, text: &str) -> bool {
 }
 
 fn is_scheme(text: &str) -> bool {
-    SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(text))
+    SCHEMES
+        .iter()
+        .any(|scheme| scheme.eq_ignore_ascii_case(text))
 }
 
 /// With no password, as in `-u KEY:`, the user is the secret.
@@ -186,9 +263,17 @@ fn hide_password(word: Word<'_>, marks: &mut Marks) {
 }
 
 fn hide_header(word: Word<'_>, text: &str, marks: &mut Marks) {
-    let Some((_, value)) = text.split_once(':').filter(|(name, _)| names::names_a_secret(name)) else { return };
+    let Some((_, value)) = text
+        .split_once(':')
+        .filter(|(name, _)| names::names_a_secret(name))
+    else {
+        return;
+    };
     let value = value.trim_start_matches(' ');
-    let secret = value.split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map_or(value, |(_, secret)| secret);
+    let secret = value
+        .split_once(' ')
+        .filter(|(scheme, _)| is_scheme(scheme))
+        .map_or(value, |(_, secret)| secret);
     let mut start = text.chars().count() - secret.chars().count();
     // Semicolons separate cookies.
     loop {

@@ -4,9 +4,20 @@ pub(super) const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
 /// Unversioned names. They run stdin unless an operand names a script.
 const INTERPRETERS: &[&str] = &["python", "node", "ruby", "perl", "php", "source", "."];
 /// These act on their input whatever their operands are.
-const CLIENTS: &[&str] = &["psql", "mysql", "mariadb", "sqlite", "duckdb", "redis-cli", "mongosh", "xargs"];
+const CLIENTS: &[&str] = &[
+    "psql",
+    "mysql",
+    "mariadb",
+    "sqlite",
+    "duckdb",
+    "redis-cli",
+    "mongosh",
+    "xargs",
+];
 /// Any word after one of these may be a program.
-const WRAPPERS: &[&str] = &["env", "exec", "run", "time", "timeout", "nice", "nohup", "command", "do", "then"];
+const WRAPPERS: &[&str] = &[
+    "env", "exec", "run", "time", "timeout", "nice", "nohup", "command", "do", "then",
+];
 /// These only copy stdin, even if the target file is named like a program.
 const COPIERS: &[&str] = &["cat", "tee", "dd"];
 
@@ -40,7 +51,10 @@ pub(super) struct Input {
 
 impl Input {
     pub fn is_script(&self) -> bool {
-        !matches!(self.reader, Reader::Unknown | Reader::Other | Reader::Copier)
+        !matches!(
+            self.reader,
+            Reader::Unknown | Reader::Other | Reader::Copier
+        )
     }
 
     /// As after `eval` or `bash -c`.
@@ -50,15 +64,22 @@ impl Input {
 
     pub fn take(&mut self, word: &str) {
         self.script_follows = word == "eval";
-        if std::mem::take(&mut self.value_follows) || matches!(self.reader, Reader::Copier | Reader::Told) {
+        if std::mem::take(&mut self.value_follows)
+            || matches!(self.reader, Reader::Copier | Reader::Told)
+        {
             return;
         }
         if self.reader == Reader::Login && word.contains(' ') {
-            return word.split(' ').filter(|piece| !piece.is_empty()).for_each(|piece| self.take(piece));
+            return word
+                .split(' ')
+                .filter(|piece| !piece.is_empty())
+                .for_each(|piece| self.take(piece));
         }
         match (word.strip_prefix('-'), self.reader) {
             (Some(""), Reader::Shell | Reader::Interpreter) => self.reader = Reader::Told,
-            (None, Reader::Shell | Reader::Interpreter) if word == "/dev/stdin" => self.reader = Reader::Told,
+            (None, Reader::Shell | Reader::Interpreter) if word == "/dev/stdin" => {
+                self.reader = Reader::Told
+            }
             (Some(letters), _) if letters.starts_with('-') => {}
             (Some(letters), _) => self.take_flags(letters),
             (None, _) => self.take_operand(word),
@@ -76,8 +97,9 @@ impl Input {
             Reader::Shell if letters.contains('s') => self.reader = Reader::Told,
             Reader::Shell => self.value_follows = letters.ends_with(['o', 'O']),
             Reader::Ssh | Reader::Login => {
-                self.value_follows = matches!(letters, "p" | "o" | "l" | "u" | "F" | "J" | "L" | "R")
-                    || (self.reader == Reader::Ssh && letters == "i");
+                self.value_follows =
+                    matches!(letters, "p" | "o" | "l" | "u" | "F" | "J" | "L" | "R")
+                        || (self.reader == Reader::Ssh && letters == "i");
             }
             _ => {}
         }
@@ -85,8 +107,13 @@ impl Input {
 
     fn take_operand(&mut self, word: &str) {
         let name = word.rsplit('/').next().unwrap_or_default();
-        let unversioned = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-        let program = if unversioned.is_empty() { name } else { unversioned };
+        let unversioned =
+            name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+        let program = if unversioned.is_empty() {
+            name
+        } else {
+            unversioned
+        };
         let is_first = self.reader == Reader::Unknown;
         let may_be_program = is_first || (self.is_wrapped && program != ".");
         self.reader = match self.reader {

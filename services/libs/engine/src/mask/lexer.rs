@@ -1,15 +1,15 @@
 //! Splits a text into commands and words, and leaves out here-documents. It takes any text, also one that was cut.
 
 use super::{
-    CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, from, input::SHELLS, is_blank, is_operator,
-    part, span, starts_with, word::Word,
+    CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, from, input::SHELLS,
+    is_blank, is_operator, part, span, starts_with, word::Word,
 };
 
 /// The nesting limit for substitutions and quotes.
-const DEEPEST: usize = 24;
+const MAX_DEPTH: usize = 24;
 /// These two keep the work linear.
 const LOOK_AHEAD: usize = 256;
-const MOST_SHIFTS: usize = 32;
+const MAX_SHIFTS: usize = 32;
 const REDIRECTIONS: &[&str] = &[">&", "<&", "&>", ">|", ">", "<"];
 
 pub(super) struct Lexer<'a> {
@@ -36,7 +36,7 @@ struct Heredoc {
 
 /// A line's heredocs and here-strings. The end of their pipeline shows whether they are scripts.
 #[derive(Default)]
-struct Fed {
+struct PendingInput {
     heredocs: Vec<Heredoc>,
     /// How many of them belong to earlier pipelines.
     settled: usize,
@@ -68,7 +68,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn nested(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
-        if self.depth == DEEPEST {
+        if self.depth == MAX_DEPTH {
             return self.marks.set(std::mem::take(rest), Mark::Unread);
         }
         let outer_brackets = std::mem::take(&mut self.open_brackets);
@@ -79,7 +79,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn commands(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
-        let (mut command, mut fed) = (Command::default(), Fed::default());
+        let (mut command, mut fed) = (Command::default(), PendingInput::default());
         let (mut parentheses, mut target_follows) = (0, false);
         // How many parentheses were open when arithmetic began.
         let mut arithmetic = (until_parenthesis && starts_with(rest, "(")).then_some(0);
@@ -96,12 +96,17 @@ impl<'a> Lexer<'a> {
                     strips_tabs,
                     is_script: false,
                 });
-            } else if matches!(byte, b'<' | b'>' | b'&') && REDIRECTIONS.iter().any(|operator| eat(rest, operator)) {
+            } else if matches!(byte, b'<' | b'>' | b'&')
+                && REDIRECTIONS.iter().any(|operator| eat(rest, operator))
+            {
                 target_follows = true;
             } else if eat(rest, "\\\n") {
             } else if eat(rest, "#") {
                 let comment = take(rest, span(rest, |byte| byte != b'\n'));
-                self.read(from(comment, span(comment, |byte| byte == b'#' || is_blank(byte))));
+                self.read(from(
+                    comment,
+                    span(comment, |byte| byte == b'#' || is_blank(byte)),
+                ));
             } else if is_blank(byte) {
                 take(rest, 1);
             } else if is_operator(byte) {
@@ -110,7 +115,10 @@ impl<'a> Lexer<'a> {
                 self.settle(&mut fed, &std::mem::take(&mut command), pipes_on);
                 target_follows = false;
                 match byte {
-                    b'\n' => std::mem::take(&mut fed).heredocs.iter().for_each(|heredoc| self.body(rest, heredoc)),
+                    b'\n' => std::mem::take(&mut fed)
+                        .heredocs
+                        .iter()
+                        .for_each(|heredoc| self.body(rest, heredoc)),
                     b'(' => {
                         arithmetic = arithmetic.or(starts_with(rest, "(").then_some(parentheses));
                         parentheses += 1;
@@ -123,18 +131,24 @@ impl<'a> Lexer<'a> {
                     _ => {}
                 }
             } else {
-                let outer = std::mem::replace(&mut self.output_runs, command.input.next_word_runs());
+                let outer =
+                    std::mem::replace(&mut self.output_runs, command.input.next_word_runs());
                 let cells = self.next_word(rest);
                 self.output_runs = outer;
-                let word = Word { cells: &cells, may_run: self.feeds_a_shell };
-                let is_descriptor =
-                    starts_with(rest, ">") && matches!(cells.as_slice(), [only] if only.byte.is_ascii_digit());
+                let word = Word {
+                    cells: &cells,
+                    may_run: self.feeds_a_shell,
+                };
+                let is_descriptor = starts_with(rest, ">")
+                    && matches!(cells.as_slice(), [only] if only.byte.is_ascii_digit());
                 if std::mem::take(&mut target_follows) || is_descriptor {
                     word.hide_secrets(self.marks);
                 } else {
                     command.take(word, self.in_quotes, self.marks);
                 }
-                if bytes(&cells).any(|byte| is_blank(byte) || is_operator(byte) || matches!(byte, b'\'' | b'"')) {
+                if bytes(&cells)
+                    .any(|byte| is_blank(byte) || is_operator(byte) || matches!(byte, b'\'' | b'"'))
+                {
                     self.read_script(&cells);
                 }
             }
@@ -143,27 +157,44 @@ impl<'a> Lexer<'a> {
     }
 
     /// Ends a command, and decides whether its pipeline's input is a script or data.
-    fn settle(&mut self, fed: &mut Fed, command: &Command, pipes_on: bool) {
+    fn settle(&mut self, fed: &mut PendingInput, command: &Command, pipes_on: bool) {
         let runs = self.output_runs || command.input.is_script();
         if pipes_on && !runs {
             return;
         }
-        fed.heredocs.iter_mut().skip(fed.settled).for_each(|heredoc| heredoc.is_script = runs);
+        fed.heredocs
+            .iter_mut()
+            .skip(fed.settled)
+            .for_each(|heredoc| heredoc.is_script = runs);
         fed.settled = fed.heredocs.len();
         for string in fed.strings.drain(..) {
-            if runs { self.read_script(&string) } else { self.marks.set(&string, Mark::Contents) }
+            if runs {
+                self.read_script(&string)
+            } else {
+                self.marks.set(&string, Mark::Contents)
+            }
         }
     }
 
     fn body(&mut self, rest: &mut &[Cell], heredoc: &Heredoc) {
-        if self.shifts == MOST_SHIFTS {
+        if self.shifts == MAX_SHIFTS {
             return;
         }
         let (mut length, mut closing) = (0, None);
         for line in rest.split(|cell| cell.byte == b'\n') {
-            let bare = from(line, if heredoc.strips_tabs { span(line, |byte| byte == b'\t') } else { 0 });
+            let bare = from(
+                line,
+                if heredoc.strips_tabs {
+                    span(line, |byte| byte == b'\t')
+                } else {
+                    0
+                },
+            );
             // Within a substitution, bash also ends it at `EOF)`.
-            if bytes(bare).take_while(|&byte| byte != b')').eq(heredoc.delimiter.iter().copied()) {
+            if bytes(bare)
+                .take_while(|&byte| byte != b')')
+                .eq(heredoc.delimiter.iter().copied())
+            {
                 closing = Some(line.len() - bare.len() + heredoc.delimiter.len());
                 break;
             }
@@ -208,7 +239,11 @@ impl<'a> Lexer<'a> {
                 continue;
             }
             if matches!(within, None | Some(b'"')) && self.expansion(rest) {
-                word.push(Cell { byte: EXPANSION, quoted_from, ..cell });
+                word.push(Cell {
+                    byte: EXPANSION,
+                    quoted_from,
+                    ..cell
+                });
                 continue;
             }
             take(rest, 1);
@@ -217,18 +252,27 @@ impl<'a> Lexer<'a> {
                 (Some(b'\'' | b'$'), b'\'') | (Some(b'"'), b'"') => quote = None,
                 (None | Some(b'"'), b'\\') if eat(rest, "\n") => {}
                 (None | Some(b'$'), b'\\') | (Some(b'"'), b'\\')
-                    if within.is_none() || bytes(rest).take(1).any(|byte| b"\"'\\$`".contains(&byte)) =>
+                    if within.is_none()
+                        || bytes(rest).take(1).any(|byte| b"\"'\\$`".contains(&byte)) =>
                 {
                     let quoted_from = quoted_from.or(Some(word.len()));
-                    word.extend(take(rest, 1).iter().map(|escaped| Cell { quoted_from, ..*escaped }));
+                    word.extend(take(rest, 1).iter().map(|escaped| Cell {
+                        quoted_from,
+                        ..*escaped
+                    }));
                 }
                 (_, byte) => {
                     match (within, byte) {
                         (None, b'[') => self.open_brackets += 1,
-                        (None, b']' | b'}') => self.open_brackets = self.open_brackets.saturating_sub(1),
+                        (None, b']' | b'}') => {
+                            self.open_brackets = self.open_brackets.saturating_sub(1)
+                        }
                         _ => {}
                     }
-                    word.push(Cell { quoted_from, ..cell });
+                    word.push(Cell {
+                        quoted_from,
+                        ..cell
+                    });
                 }
             }
         }
@@ -237,7 +281,8 @@ impl<'a> Lexer<'a> {
 
     /// Passes over a variable, or reads a substitution, if one comes next.
     fn expansion(&mut self, rest: &mut &[Cell]) -> bool {
-        let name = |cells: &[Cell]| span(cells, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let name =
+            |cells: &[Cell]| span(cells, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
         if eat(rest, "$(") {
             self.nested(rest, true);
         } else if eat(rest, "`") {
@@ -247,7 +292,10 @@ impl<'a> Lexer<'a> {
             take(rest, name(rest));
             self.open_brackets += usize::from(
                 !eat(rest, "}")
-                    && !bytes(rest).take(LOOK_AHEAD).take_while(|&byte| byte != b'<').any(|byte| byte == b'}'),
+                    && !bytes(rest)
+                        .take(LOOK_AHEAD)
+                        .take_while(|&byte| byte != b'<')
+                        .any(|byte| byte == b'}'),
             );
         } else if starts_with(rest, "$") && name(from(rest, 1)) > 0 {
             take(rest, 1 + name(from(rest, 1)));
@@ -261,8 +309,13 @@ impl<'a> Lexer<'a> {
 fn pipes_into_a_shell(text: &[Cell]) -> bool {
     text.split(|cell| cell.byte == b'|').skip(1).any(|stage| {
         let mut words = stage.split(|cell| is_blank(cell.byte) || is_operator(cell.byte));
-        let program = words.find(|word| !word.is_empty() && !starts_with(word, "sudo")).unwrap_or_default();
-        let name = program.rsplit(|cell| cell.byte == b'/').next().unwrap_or_default();
+        let program = words
+            .find(|word| !word.is_empty() && !starts_with(word, "sudo"))
+            .unwrap_or_default();
+        let name = program
+            .rsplit(|cell| cell.byte == b'/')
+            .next()
+            .unwrap_or_default();
         SHELLS.iter().any(|shell| bytes(name).eq(shell.bytes()))
     })
 }

@@ -65,7 +65,9 @@ impl Marks {
             match mark {
                 Mark::Unread => return shown + CUT,
                 Mark::Kept => shown.push(character),
-                _ if text.get(at..).is_some_and(|rest| rest.starts_with(CUT)) => shown.push(character),
+                _ if text.get(at..).is_some_and(|rest| rest.starts_with(CUT)) => {
+                    shown.push(character)
+                }
                 _ if mark == previous => {}
                 Mark::Secret => shown.push_str("***"),
                 Mark::Contents => shown.push_str(OMITTED),
@@ -83,12 +85,19 @@ pub fn script(text: &str) -> Cow<'_, str> {
 
 /// A URL, path or name, with no shell syntax.
 pub fn word(text: &str) -> Cow<'_, str> {
-    masked(text, |cells, marks| word::Word { cells, may_run: false }.hide_secrets(marks))
+    masked(text, |cells, marks| {
+        word::Word {
+            cells,
+            may_run: false,
+        }
+        .hide_secrets(marks)
+    })
 }
 
 /// A rule, such as `Bash(curl -u ana:secret *)`.
 pub fn rule(text: &str) -> Cow<'_, str> {
-    let Some((tool, specifier)) = text.strip_suffix(')').and_then(|open| open.split_once('(')) else {
+    let Some((tool, specifier)) = text.strip_suffix(')').and_then(|open| open.split_once('('))
+    else {
         return script(text);
     };
     match script(specifier) {
@@ -103,15 +112,28 @@ fn masked(whole: &str, scan: impl FnOnce(&[Cell], &mut Marks)) -> Cow<'_, str> {
     if !clues::are_in(&text) {
         return text;
     }
-    let cells: Vec<_> = text.bytes().enumerate().map(|(at, byte)| Cell { byte, at, quoted_from: None }).collect();
+    let cells: Vec<_> = text
+        .bytes()
+        .enumerate()
+        .map(|(at, byte)| Cell {
+            byte,
+            at,
+            quoted_from: None,
+        })
+        .collect();
     let mut marks = Marks(vec![Mark::Kept; cells.len()]);
     scan(&cells, &mut marks);
-    if marks.0.iter().all(|mark| *mark == Mark::Kept) { text } else { marks.apply(&text).into() }
+    if marks.0.iter().all(|mark| *mark == Mark::Kept) {
+        text
+    } else {
+        marks.apply(&text).into()
+    }
 }
 
 /// The part of a text that masking reads.
 pub fn scanned(text: &str) -> &str {
-    text.get(..text.floor_char_boundary(SCANNED_BYTES)).unwrap_or(text)
+    text.get(..text.floor_char_boundary(SCANNED_BYTES))
+        .unwrap_or(text)
 }
 
 pub fn cut(text: Cow<'_, str>, bytes: usize) -> Cow<'_, str> {
@@ -134,7 +156,9 @@ fn ends_with(cells: &[Cell], end: &str) -> bool {
 }
 
 fn part(cells: &[Cell], range: std::ops::Range<usize>) -> &[Cell] {
-    cells.get(range.start..range.end.min(cells.len())).unwrap_or_default()
+    cells
+        .get(range.start..range.end.min(cells.len()))
+        .unwrap_or_default()
 }
 
 fn from(cells: &[Cell], start: usize) -> &[Cell] {

@@ -12,7 +12,9 @@ struct Case {
 }
 
 fn cases() -> impl Iterator<Item = Case> {
-    include_str!("cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
+    include_str!("cases.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
 }
 
 fn mask<'a>(form: &str, text: &'a str) -> Cow<'a, str> {
@@ -27,7 +29,8 @@ fn mask<'a>(form: &str, text: &'a str) -> Cow<'a, str> {
 fn each_case_is_masked_as_it_says() {
     let wrong = |case: Case| {
         let masked = mask(&case.form, &case.text);
-        (masked != *case.recorded.as_ref().unwrap_or(&case.text)).then(|| format!("{:?} gave {masked:?}", case.text))
+        (masked != *case.recorded.as_ref().unwrap_or(&case.text))
+            .then(|| format!("{:?} gave {masked:?}", case.text))
     };
     let failures: Vec<_> = cases().filter_map(wrong).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -36,9 +39,17 @@ fn each_case_is_masked_as_it_says() {
 #[test]
 fn no_mask_reaches_the_next_command_or_a_substitution() {
     for case in cases().filter(|case| case.form.is_empty() && !case.text.contains('…')) {
-        for next in ["\nreboot now", "\nTOKEN=\"$(reboot now)\"", "\ncurl -u a:`reboot now`"] {
+        for next in [
+            "\nreboot now",
+            "\nTOKEN=\"$(reboot now)\"",
+            "\ncurl -u a:`reboot now`",
+        ] {
             let line = case.text.clone() + next;
-            assert!(super::script(&line).contains("reboot now"), "{line:?} gave {:?}", super::script(&line));
+            assert!(
+                super::script(&line).contains("reboot now"),
+                "{line:?} gave {:?}",
+                super::script(&line)
+            );
         }
     }
 }
@@ -59,7 +70,10 @@ fn deep_or_long_texts_are_cut_and_not_left_unread() {
     for opening in ["$(", "\"$(", "# x ", "bash <<A\n", "x "] {
         let line = format!("TOKEN=hunter2 {} TOKEN=hunter2", opening.repeat(40_000));
         let masked = super::script(&line);
-        assert!(masked.ends_with('…') && !masked.contains("hunter2"), "{opening}");
+        assert!(
+            masked.ends_with('…') && !masked.contains("hunter2"),
+            "{opening}"
+        );
     }
     let nested = format!("{}TOKEN=hunter2", "$(".repeat(100));
     assert_eq!(super::script(&nested), format!("{}…", "$(".repeat(24)));

@@ -1,6 +1,9 @@
 //! The secrets that one word shows by itself: named values, a URL's user, and tokens of a known shape.
 
-use super::{CUT, Cell, Mark, Marks, bytes, ends_with, from, is_blank, is_operator, names, part, span, starts_with};
+use super::{
+    CUT, Cell, Mark, Marks, bytes, ends_with, from, is_blank, is_operator, names, part, span,
+    starts_with,
+};
 
 const LONGEST_NAME: usize = 64;
 const SHORTEST_TOKEN: usize = 12;
@@ -8,7 +11,9 @@ const SHORTEST_TOKEN: usize = 12;
 const LONG_USER: usize = 20;
 const KEY_HEADING: &str = "PRIVATE KEY-----";
 /// Values that turn something on or off, as in `SKIP_AUTH=true`.
-const SETTINGS: &[&str] = &["true", "false", "0", "1", "on", "off", "yes", "no", "none", "null"];
+const SETTINGS: &[&str] = &[
+    "true", "false", "0", "1", "on", "off", "yes", "no", "none", "null",
+];
 
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
@@ -25,8 +30,12 @@ impl Word<'_> {
             let end = match cell.byte {
                 b':' if starts_with(from(self.cells, at), "://") => self.hide_user(at, marks),
                 b'=' | b':' if self.has_secret_name_before(at) => self.hide_value(at + 1, marks),
-                b'P' if !self.may_run && starts_with(from(self.cells, at), KEY_HEADING) => self.hide_key(at, marks),
-                byte if byte.is_ascii_alphabetic() && !follows_a_letter => self.hide_token(at, marks),
+                b'P' if !self.may_run && starts_with(from(self.cells, at), KEY_HEADING) => {
+                    self.hide_key(at, marks)
+                }
+                byte if byte.is_ascii_alphabetic() && !follows_a_letter => {
+                    self.hide_token(at, marks)
+                }
                 _ => at,
             };
             follows_a_letter = cell.byte.is_ascii_alphanumeric();
@@ -44,7 +53,13 @@ impl Word<'_> {
             _ if self.may_run => is_blank(byte) || is_operator(byte),
             _ => is_a_phrase && matches!(byte, b';' | b'&' | b'|' | b'\n'),
         };
-        let value = part(value, 0..bytes(value).enumerate().position(stops).unwrap_or(value.len()));
+        let value = part(
+            value,
+            0..bytes(value)
+                .enumerate()
+                .position(stops)
+                .unwrap_or(value.len()),
+        );
         // A rule's wildcard is no secret.
         if bytes(value).any(|byte| byte != b'*') && !is_setting_or_path(value) {
             marks.set(value, Mark::Secret);
@@ -58,29 +73,48 @@ impl Word<'_> {
         let belongs = |cell: &&Cell| match cell.byte {
             _ if cell.quoted_from.is_some_and(|opening| opening >= start) => true,
             b',' | b'}' => !is_member,
-            byte => !is_blank(byte) && !is_operator(byte) && !matches!(byte, b'\'' | b'"' | b'`' | b'\\'),
+            byte => {
+                !is_blank(byte)
+                    && !is_operator(byte)
+                    && !matches!(byte, b'\'' | b'"' | b'`' | b'\\')
+            }
         };
-        self.hide(start, start + from(self.cells, start).iter().take_while(belongs).count(), marks)
+        self.hide(
+            start,
+            start + from(self.cells, start).iter().take_while(belongs).count(),
+            marks,
+        )
     }
 
     /// The name that ends at `end`, and the byte before it.
     pub fn name_before(self, end: usize) -> (String, Option<u8>) {
         let before = part(self.cells, 0..end);
-        let length = bytes(before).rev().take(LONGEST_NAME).take_while(|&byte| names::is_name_byte(byte)).count();
-        (bytes(from(before, end - length)).map(char::from).collect(), bytes(before).rev().nth(length))
+        let length = bytes(before)
+            .rev()
+            .take(LONGEST_NAME)
+            .take_while(|&byte| names::is_name_byte(byte))
+            .count();
+        (
+            bytes(from(before, end - length)).map(char::from).collect(),
+            bytes(before).rev().nth(length),
+        )
     }
 
     fn has_secret_name_before(self, separator: usize) -> bool {
         let (name, before) = self.name_before(separator);
         let quotes = |at: usize| self.cells.get(at).and_then(|cell| cell.quoted_from);
         if starts_with(from(self.cells, separator), "=") {
-            return names::names_a_secret(&name) || (name == "key" && matches!(before, Some(b'?' | b'&')));
+            return names::names_a_secret(&name)
+                || (name == "key" && matches!(before, Some(b'?' | b'&')));
         }
         // Colons also appear in `image:tag` and the like, so one counts only in JSON and headers.
-        let is_member =
-            quotes(separator).is_none() && quotes(separator.saturating_sub(1)).or(quotes(separator + 1)).is_some();
+        let is_member = quotes(separator).is_none()
+            && quotes(separator.saturating_sub(1))
+                .or(quotes(separator + 1))
+                .is_some();
         let lower = name.to_ascii_lowercase();
-        let is_header = lower.starts_with("x-") || lower.ends_with("authorization") || lower == "private-token";
+        let is_header =
+            lower.starts_with("x-") || lower.ends_with("authorization") || lower == "private-token";
         let is_openssl_source = name == "pass" && before.is_none();
         (is_member || is_header || is_openssl_source) && names::names_a_secret(&name)
     }
@@ -88,30 +122,55 @@ impl Word<'_> {
     fn hide_user(self, colon: usize, marks: &mut Marks) -> usize {
         let start = colon + "://".len();
         let rest = from(self.cells, start);
-        let until = |ends: &[u8]| part(rest, 0..span(rest, |byte| !ends.contains(&byte) && !is_blank(byte)));
+        let until = |ends: &[u8]| {
+            part(
+                rest,
+                0..span(rest, |byte| !ends.contains(&byte) && !is_blank(byte)),
+            )
+        };
         let authority = until(b"/?#\n");
         // Letters after the colon are not a port, so assume a password with an unescaped `/`, `?`
         // or `#`.
         let port = from(authority, span(authority, |byte| byte != b':') + 1);
-        let is_port = bytes(port).all(|byte| !byte.is_ascii_alphabetic()) || starts_with(authority, "[");
-        let authority = if is_port || bytes(authority).any(|byte| byte == b'@') { authority } else { until(b"\n") };
+        let is_port =
+            bytes(port).all(|byte| !byte.is_ascii_alphabetic()) || starts_with(authority, "[");
+        let authority = if is_port || bytes(authority).any(|byte| byte == b'@') {
+            authority
+        } else {
+            until(b"\n")
+        };
         // The `@` may have been cut off.
         let cut_short = || ends_with(authority, CUT).then_some(authority.len());
-        let Some(length) = bytes(authority).rposition(|byte| byte == b'@').or_else(cut_short) else { return colon };
+        let Some(length) = bytes(authority)
+            .rposition(|byte| byte == b'@')
+            .or_else(cut_short)
+        else {
+            return colon;
+        };
         let user = span(part(authority, 0..length), |byte| byte != b':');
-        let is_web = self.name_before(colon).0.to_ascii_lowercase().starts_with("http");
+        let is_web = self
+            .name_before(colon)
+            .0
+            .to_ascii_lowercase()
+            .starts_with("http");
         let has_password = user + 1 < length;
         if is_web && (user >= LONG_USER || (!has_password && length < authority.len())) {
             self.hide(start, start + user, marks);
         }
-        if has_password { self.hide(start + user + 1, start + length, marks) } else { colon }
+        if has_password {
+            self.hide(start + user + 1, start + length, marks)
+        } else {
+            colon
+        }
     }
 
     /// Hides a PEM key's lines, separated by newlines or a literal `\n`.
     fn hide_key(self, heading: usize, marks: &mut Marks) -> usize {
         let start = heading + KEY_HEADING.len();
         let rest = from(self.cells, start);
-        let length = span(rest, |byte| byte.is_ascii_alphanumeric() || b"+/=\\\r\n".contains(&byte));
+        let length = span(rest, |byte| {
+            byte.is_ascii_alphanumeric() || b"+/=\\\r\n".contains(&byte)
+        });
         if starts_with(from(rest, length), "-") || starts_with(from(rest, length), CUT) {
             marks.set(part(rest, 0..length), Mark::Secret);
         }
@@ -120,18 +179,30 @@ impl Word<'_> {
 
     fn hide_token(self, start: usize, marks: &mut Marks) -> usize {
         let rest = from(self.cells, start);
-        let Some((prefix, is_common)) = names::token_prefixes().find(|(prefix, _)| starts_with(rest, prefix)) else {
+        let Some((prefix, is_common)) =
+            names::token_prefixes().find(|(prefix, _)| starts_with(rest, prefix))
+        else {
             return start;
         };
         let rest = from(rest, prefix.len());
-        let tail =
-            part(rest, 0..span(rest, |byte| names::is_name_byte(byte) || (byte == b'/' && prefix.ends_with('/'))));
+        let tail = part(
+            rest,
+            0..span(rest, |byte| {
+                names::is_name_byte(byte) || (byte == b'/' && prefix.ends_with('/'))
+            }),
+        );
         let looks_random = || {
             let mut pieces = tail.split(|cell| !cell.byte.is_ascii_alphanumeric());
-            pieces.any(|piece| piece.len() >= SHORTEST_TOKEN && !bytes(piece).all(|byte| byte.is_ascii_lowercase()))
-                || tail.len() >= 2 * SHORTEST_TOKEN && bytes(tail).all(|byte| byte.is_ascii_alphanumeric())
+            pieces.any(|piece| {
+                piece.len() >= SHORTEST_TOKEN && !bytes(piece).all(|byte| byte.is_ascii_lowercase())
+            }) || tail.len() >= 2 * SHORTEST_TOKEN
+                && bytes(tail).all(|byte| byte.is_ascii_alphanumeric())
         };
-        let is_token = if is_common { looks_random() } else { tail.len() >= SHORTEST_TOKEN };
+        let is_token = if is_common {
+            looks_random()
+        } else {
+            tail.len() >= SHORTEST_TOKEN
+        };
         if is_token || starts_with(from(rest, tail.len()), CUT) {
             marks.set(tail, Mark::Secret);
         }
@@ -141,8 +212,19 @@ impl Word<'_> {
 
 /// Base64 can start with `/` too, so an absolute path must have a dot.
 fn is_setting_or_path(value: &[Cell]) -> bool {
-    let is_plain = || bytes(value).skip(1).all(|byte| names::is_name_byte(byte) || byte == b'/');
+    let is_plain = || {
+        bytes(value)
+            .skip(1)
+            .all(|byte| names::is_name_byte(byte) || byte == b'/')
+    };
     let is_absolute = starts_with(value, "/") && bytes(value).any(|byte| byte == b'.');
-    SETTINGS.iter().any(|setting| bytes(value).map(|byte| byte.to_ascii_lowercase()).eq(setting.bytes()))
-        || ((is_absolute || ["~/", "./", "../"].iter().any(|start| starts_with(value, start))) && is_plain())
+    SETTINGS.iter().any(|setting| {
+        bytes(value)
+            .map(|byte| byte.to_ascii_lowercase())
+            .eq(setting.bytes())
+    }) || ((is_absolute
+        || ["~/", "./", "../"]
+            .iter()
+            .any(|start| starts_with(value, start)))
+        && is_plain())
 }

@@ -14,13 +14,18 @@ use unicode_normalization::UnicodeNormalization;
 pub(crate) use own::is_agents_own;
 pub(crate) use pattern::{PathPattern, alternatives};
 pub use protected::is_protected;
-pub(crate) use protected::{CREDENTIAL_FOLDERS, Protected, Reach, names_protected_path, protections};
+pub(crate) use protected::{
+    CREDENTIAL_FOLDERS, Protected, Reach, names_protected_path, protections,
+};
 pub(crate) use remainder::{NameTest, Remainder};
 pub(crate) use shape::visit_candidates;
 
 use crate::facts::Word;
 use crate::scan::{any_byte, any_pair};
-use crate::text::{HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, in_lowercase, is_arbitrary, tail};
+use crate::text::{
+    HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, in_lowercase, is_arbitrary,
+    tail,
+};
 use crate::wildcard::overlaps;
 use crate::{Context, limits};
 
@@ -45,13 +50,21 @@ pub(crate) struct Anchors<'a> {
 impl<'a> Anchors<'a> {
     pub fn new(context: &'a Context, worktrees: &'a [String]) -> Self {
         let anchors = Self::of(&context.workspace, &context.cwd, context.home.as_deref());
-        Self { additional: &context.additional_directories, worktrees, ..anchors }
+        Self {
+            additional: &context.additional_directories,
+            worktrees,
+            ..anchors
+        }
     }
 
     pub fn of(workspace: &'a str, cwd: &'a str, home: Option<&'a str>) -> Self {
         let root = normalise(workspace.as_bytes());
         Self {
-            cwd: if cwd == workspace { root.clone() } else { normalise(cwd.as_bytes()) },
+            cwd: if cwd == workspace {
+                root.clone()
+            } else {
+                normalise(cwd.as_bytes())
+            },
             workspace: root,
             home: home.map_or(UNKNOWN_HOME.into(), |home| normalise(home.as_bytes())),
             additional: &[],
@@ -61,7 +74,9 @@ impl<'a> Anchors<'a> {
 
     /// False if the session gave a folder that is not an absolute path.
     pub fn are_known(&self) -> bool {
-        [&self.workspace, &self.cwd, &self.home].iter().all(|folder| ***folder != *ANYWHERE)
+        [&self.workspace, &self.cwd, &self.home]
+            .iter()
+            .all(|folder| ***folder != *ANYWHERE)
     }
 
     pub fn knows_home(&self) -> bool {
@@ -70,7 +85,9 @@ impl<'a> Anchors<'a> {
 
     /// Whether the path, and all that it can match, is in the workspace.
     pub fn is_inside(&self, path: &[u8]) -> bool {
-        self.is_in_workspace(path) || is_in_any(path, self.additional) || is_in_any(path, self.worktrees)
+        self.is_in_workspace(path)
+            || is_in_any(path, self.additional)
+            || is_in_any(path, self.worktrees)
     }
 
     fn is_in_workspace(&self, path: &[u8]) -> bool {
@@ -80,54 +97,91 @@ impl<'a> Anchors<'a> {
     /// For a path in a worktree, the path that it is a copy of in the workspace.
     pub fn original(&self, path: &[u8]) -> Option<Vec<u8>> {
         let in_agents_worktree = || {
-            let named = below(path, &self.workspace)?.strip_prefix(AGENT_WORKTREES)?.strip_prefix(b"/")?;
-            Some(tail(named, memchr::memchr(b'/', named).unwrap_or(named.len())))
+            let named = below(path, &self.workspace)?
+                .strip_prefix(AGENT_WORKTREES)?
+                .strip_prefix(b"/")?;
+            Some(tail(
+                named,
+                memchr::memchr(b'/', named).unwrap_or(named.len()),
+            ))
         };
         // The workspace may itself be a worktree inside the main one.
         let outside = |root: &[u8]| !self.is_in_workspace(path) || self.is_in_workspace(root);
-        let roots = self.worktrees.iter().map(String::as_bytes).filter(|root| outside(root));
-        let rest =
-            in_agents_worktree().or_else(|| roots.filter_map(|root| below(path, root)).min_by_key(|it| it.len()))?;
+        let roots = self
+            .worktrees
+            .iter()
+            .map(String::as_bytes)
+            .filter(|root| outside(root));
+        let rest = in_agents_worktree().or_else(|| {
+            roots
+                .filter_map(|root| below(path, root))
+                .min_by_key(|it| it.len())
+        })?;
         Some(join(&self.workspace, tail(rest, 1)))
     }
 
     /// The relative path to each worktree that can lie below the folder.
     fn worktrees_below(&self, folder: &[u8]) -> Vec<Vec<u8>> {
         let of_agents = [&self.workspace, AGENT_WORKTREES, &[b'/', STAR]].concat();
-        let roots = self.worktrees.iter().map(String::as_bytes).chain([of_agents.as_slice()]);
-        roots.filter_map(|root| below(root, folder)).filter(|way| !way.is_empty()).map(<[u8]>::to_vec).collect()
+        let roots = self
+            .worktrees
+            .iter()
+            .map(String::as_bytes)
+            .chain([of_agents.as_slice()]);
+        roots
+            .filter_map(|root| below(root, folder))
+            .filter(|way| !way.is_empty())
+            .map(<[u8]>::to_vec)
+            .collect()
     }
 }
 
 /// Normalises to NFC for deny and ask rules, since macOS treats `é` and `e` + `´` as one name.
 fn comparable(text: &[u8], fold: bool) -> Cow<'_, [u8]> {
     if text.is_ascii() {
-        return if fold { in_lowercase(text) } else { text.into() };
+        return if fold {
+            in_lowercase(text)
+        } else {
+            text.into()
+        };
     }
     let mut composed = Vec::with_capacity(text.len());
     for chunk in text.utf8_chunks() {
         composed.extend(chunk.valid().nfc().collect::<String>().into_bytes());
         composed.extend_from_slice(chunk.invalid());
     }
-    if fold { in_lowercase(&composed).into_owned().into() } else { composed.into() }
+    if fold {
+        in_lowercase(&composed).into_owned().into()
+    } else {
+        composed.into()
+    }
 }
 
 pub(crate) fn is_in_any(path: &[u8], folders: &[String]) -> bool {
-    folders.iter().any(|folder| below(path, &normalise(folder.as_bytes())).is_some())
+    folders
+        .iter()
+        .any(|folder| below(path, &normalise(folder.as_bytes())).is_some())
 }
 
 /// What follows `folder` in `path`: empty, or starting with a slash.
 pub(crate) fn below<'p>(path: &'p [u8], folder: &[u8]) -> Option<&'p [u8]> {
     let rest = path.strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))?;
-    (path != ANYWHERE && matches!(rest.first(), None | Some(b'/'))).then_some(if rest == b"/" { b"" } else { rest })
+    (path != ANYWHERE && matches!(rest.first(), None | Some(b'/'))).then_some(if rest == b"/" {
+        b""
+    } else {
+        rest
+    })
 }
 
 pub(crate) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    path.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty())
+    path.split(|&byte| byte == b'/')
+        .filter(|segment| !segment.is_empty())
 }
 
 pub(crate) fn is_device(path: &[u8]) -> bool {
-    below(path, b"/dev").or_else(|| below(path, b"/proc")).is_some()
+    below(path, b"/dev")
+        .or_else(|| below(path, b"/proc"))
+        .is_some()
 }
 
 /// `written` made absolute. `..` stays, because the system follows links before it.
@@ -147,7 +201,11 @@ pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
     if !path.starts_with(b"/") || path.len() > limits::PATH_BYTES || any_byte(path, is_arbitrary) {
         return ANYWHERE.into();
     }
-    if !path.ends_with(b"/") && !any_pair(path, |first, second| (first == b'/') & matches!(second, b'.' | b'/')) {
+    if !path.ends_with(b"/")
+        && !any_pair(path, |first, second| {
+            (first == b'/') & matches!(second, b'.' | b'/')
+        })
+    {
         return path.into();
     }
     let mut kept = Vec::with_capacity(path.len());
@@ -162,20 +220,34 @@ pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
                 }
                 kept.truncate(kept.len().saturating_sub(left.len() + 1));
             }
-            [b'.', ..] if has_unknown(segment) && overlaps(b"..", segment) => return ANYWHERE.into(),
+            [b'.', ..] if has_unknown(segment) && overlaps(b"..", segment) => {
+                return ANYWHERE.into();
+            }
             _ => {
                 kept.push(b'/');
                 kept.extend_from_slice(segment);
             }
         }
     }
-    if kept.is_empty() { b"/".into() } else { kept.into() }
+    if kept.is_empty() {
+        b"/".into()
+    } else {
+        kept.into()
+    }
 }
 
 /// A tool's path field, in which agents expand a leading `~`.
 pub(crate) fn expand_home<'p>(path: &'p str, context: &Context) -> Cow<'p, [u8]> {
-    match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
-        Some(rest) => [context.home.as_ref().map_or(&[HOME][..], String::as_bytes), rest.as_bytes()].concat().into(),
+    match path
+        .strip_prefix('~')
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    {
+        Some(rest) => [
+            context.home.as_ref().map_or(&[HOME][..], String::as_bytes),
+            rest.as_bytes(),
+        ]
+        .concat()
+        .into(),
         None => path.as_bytes().into(),
     }
 }
@@ -184,9 +256,15 @@ pub(crate) fn expand_home<'p>(path: &'p str, context: &Context) -> Cow<'p, [u8]>
 /// turns `=ls` into the path of `ls`.
 pub(crate) fn written_path(word: &Word) -> &[u8] {
     let text = word.text.as_slice();
-    let expands =
-        assigned_name(text).is_some() && text.windows(2).any(|pair| matches!(pair, [b'=' | b':', b'~' | b'/']));
-    if expands || matches!(text, [b'=', _, ..]) { ANYWHERE } else { text }
+    let expands = assigned_name(text).is_some()
+        && text
+            .windows(2)
+            .any(|pair| matches!(pair, [b'=' | b':', b'~' | b'/']));
+    if expands || matches!(text, [b'=', _, ..]) {
+        ANYWHERE
+    } else {
+        text
+    }
 }
 
 pub(crate) fn display(path: &[u8]) -> String {

@@ -21,25 +21,37 @@ pub(crate) struct PathPattern {
 fn is_windows_path(text: &str) -> bool {
     let bytes = text.as_bytes();
     let escapes_letter = |text: &str| {
-        text.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', next] if next.is_ascii_alphanumeric()))
+        text.as_bytes()
+            .windows(2)
+            .any(|pair| matches!(pair, [b'\\', next] if next.is_ascii_alphanumeric()))
     };
     matches!(bytes, [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic())
-        || (has_byte(bytes, b'\\') && (text.starts_with(r"\\") || escapes_letter(&text.replace(r"\\", ""))))
+        || (has_byte(bytes, b'\\')
+            && (text.starts_with(r"\\") || escapes_letter(&text.replace(r"\\", ""))))
 }
 
 impl PathPattern {
     pub fn parse(text: &str, warnings: &mut Vec<String>) -> Result<Self, RuleError> {
         if text.starts_with('!') {
-            return Err(RuleError::new("only `Tool(!path)`, in a deny or ask list, makes an exception"));
+            return Err(RuleError::new(
+                "only `Tool(!path)`, in a deny or ask list, makes an exception",
+            ));
         }
         if is_windows_path(text) {
             warnings.push("Windows paths are not supported".to_owned());
             let text = text.replace('\\', "/");
-            return Ok(Self { narrow: None, wide: vec![Shape::parse(&text)?.widen(&text)] });
+            return Ok(Self {
+                narrow: None,
+                wide: vec![Shape::parse(&text)?.widen(&text)],
+            });
         }
-        let first = text.strip_prefix('/').and_then(|rest| rest.split('/').next());
+        let first = text
+            .strip_prefix('/')
+            .and_then(|rest| rest.split('/').next());
         if first.is_some_and(|first| listed(ROOT_FOLDERS, first.as_bytes())) {
-            warnings.push(format!("in an allow rule `{text}` starts at the workspace root; `/{text}` is absolute"));
+            warnings.push(format!(
+                "in an allow rule `{text}` starts at the workspace root; `/{text}` is absolute"
+            ));
         }
         let composed = show(&comparable(text.as_bytes(), false));
         let alternatives = alternatives(&composed)?;
@@ -55,12 +67,18 @@ impl PathPattern {
                 wide.push(Shape::parse(&absolute)?.widen(&absolute));
             }
         }
-        Ok(Self { narrow: Some(Shape::parse(text)?), wide })
+        Ok(Self {
+            narrow: Some(Shape::parse(text)?),
+            wide,
+        })
     }
 
     /// Parses `Tool(!path)` as an allow rule's path, except that a bare name matches project-wide.
     pub fn parse_exception(text: &str) -> Result<Self, RuleError> {
-        Ok(Self { narrow: Some(Shape::parse(text)?.in_whole_project(text)), wide: Vec::new() })
+        Ok(Self {
+            narrow: Some(Shape::parse(text)?.in_whole_project(text)),
+            wide: Vec::new(),
+        })
     }
 
     /// Docker's form, where `/x` is absolute and a final `*` crosses directories.
@@ -74,9 +92,17 @@ impl PathPattern {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let slots: usize = self.narrow.iter().chain(&self.wide).map(|shape| shape.segments.capacity()).sum();
+        let slots: usize = self
+            .narrow
+            .iter()
+            .chain(&self.wide)
+            .map(|shape| shape.segments.capacity())
+            .sum();
         let shapes = self.narrow.iter().chain(&self.wide);
-        let segments: usize = shapes.flat_map(|shape| &shape.segments).map(Segment::heap_bytes).sum();
+        let segments: usize = shapes
+            .flat_map(|shape| &shape.segments)
+            .map(Segment::heap_bytes)
+            .sum();
         self.wide.capacity() * size_of::<Shape>() + slots * size_of::<Segment>() + segments
     }
 
@@ -85,14 +111,22 @@ impl PathPattern {
     }
 
     pub fn covers(&self, anchors: &Anchors, path: &[u8]) -> bool {
-        let covers = |path: &[u8]| self.narrow.as_ref().is_some_and(|shape| shape.fit(anchors, path, None) == Fit::Yes);
+        let covers = |path: &[u8]| {
+            self.narrow
+                .as_ref()
+                .is_some_and(|shape| shape.fit(anchors, path, None) == Fit::Yes)
+        };
         covers(path) || anchors.original(path).is_some_and(|path| covers(&path))
     }
 
     pub fn restricts(&self, anchors: &Anchors, path: &[u8], fold: bool) -> Fit {
         let fit = |path: &[u8]| {
             let path = comparable(path, fold);
-            self.wide.iter().map(|shape| shape.fit(anchors, &path, Some(fold))).max().unwrap_or(Fit::No)
+            self.wide
+                .iter()
+                .map(|shape| shape.fit(anchors, &path, Some(fold)))
+                .max()
+                .unwrap_or(Fit::No)
         };
         fit(path).max(anchors.original(path).map_or(Fit::No, |path| fit(&path)))
     }
@@ -104,13 +138,19 @@ impl PathPattern {
 
     /// Whether it is a name that matches at any depth.
     pub fn is_bare_name(&self) -> bool {
-        self.narrow.as_ref().is_some_and(|shape| shape.floats() && !shape.names_folder())
+        self.narrow
+            .as_ref()
+            .is_some_and(|shape| shape.floats() && !shape.names_folder())
     }
 
     /// Whether the folder is above the one that the rule names, as `.` is for `secrets/**`.
     pub fn is_anchored_below(&self, anchors: &Anchors, folder: &[u8]) -> bool {
         let mut anchored = false;
-        if let Some(shape) = self.narrow.as_ref().filter(|shape| !shape.floats() && shape.names_folder()) {
+        if let Some(shape) = self
+            .narrow
+            .as_ref()
+            .filter(|shape| !shape.floats() && shape.names_folder())
+        {
             shape.visit_remainders(anchors, folder, false, &mut |_| anchored = true);
         }
         anchored
@@ -126,7 +166,9 @@ impl PathPattern {
     ) {
         let below = |folder: &[u8], visit: &mut dyn FnMut(Remainder<'p, '_>)| {
             let folder = comparable(folder, fold);
-            self.wide.iter().for_each(|shape| shape.visit_remainders(anchors, &folder, fold, visit));
+            self.wide
+                .iter()
+                .for_each(|shape| shape.visit_remainders(anchors, &folder, fold, visit));
         };
         below(folder, visit);
         if let Some(original) = anchors.original(folder) {
@@ -136,7 +178,10 @@ impl PathPattern {
             below(&anchors.workspace, &mut |rest| {
                 // A name that matches at any depth of the workspace has been visited already.
                 if !rest.floats || !anchors.is_in_workspace(folder) {
-                    visit(Remainder { leading: segments(&way).chain(rest.leading).collect(), ..rest });
+                    visit(Remainder {
+                        leading: segments(&way).chain(rest.leading).collect(),
+                        ..rest
+                    });
                 }
             });
         }
@@ -146,20 +191,37 @@ impl PathPattern {
     pub fn spells(&self, anchors: &Anchors, protected: &Protected) -> bool {
         self.narrow.as_ref().is_some_and(|shape| {
             let depth = shape.literal_depth(anchors);
-            let names = || shape.segments.iter().filter_map(Segment::name).map(lowercase);
+            let names = || {
+                shape
+                    .segments
+                    .iter()
+                    .filter_map(Segment::name)
+                    .map(lowercase)
+            };
             depth >= protected.depth
                 || !protected.names.is_empty()
-                    && protected.names.iter().all(|wanted| names().any(|name| name == *wanted))
+                    && protected
+                        .names
+                        .iter()
+                        .all(|wanted| names().any(|name| name == *wanted))
         })
     }
 
     pub fn names_protected_path(&self) -> bool {
-        let names = self.narrow.iter().flat_map(|shape| &shape.segments).filter_map(Segment::name);
+        let names = self
+            .narrow
+            .iter()
+            .flat_map(|shape| &shape.segments)
+            .filter_map(Segment::name);
         names_protected_path(&names.collect::<Vec<_>>().join(&b'/'))
     }
 
     fn shapes(&self, wide: bool) -> &[Shape] {
-        if wide { &self.wide } else { self.narrow.as_slice() }
+        if wide {
+            &self.wide
+        } else {
+            self.narrow.as_slice()
+        }
     }
 
     pub fn keys(&self, wide: bool) -> Vec<Key> {
@@ -169,7 +231,10 @@ impl PathPattern {
     /// Whether this rule matches all that `other` does, wherever the anchors are.
     pub fn includes(&self, wide: bool, other: &Self, other_wide: bool) -> bool {
         let others = other.shapes(other_wide);
-        !others.is_empty() && others.iter().all(|other| self.shapes(wide).iter().any(|shape| shape.includes(other)))
+        !others.is_empty()
+            && others
+                .iter()
+                .all(|other| self.shapes(wide).iter().any(|shape| shape.includes(other)))
     }
 }
 
@@ -181,10 +246,18 @@ pub(crate) fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
     }
     let (mut done, mut open) = (Vec::new(), vec![text.to_owned()]);
     while let Some(next) = open.pop() {
-        let group = next.split_once('}').and_then(|(left, after)| Some((left.rsplit_once('{')?, after)));
-        match group.filter(|((before, inside), _)| inside.contains(',') && !before.ends_with('\\')) {
+        let group = next
+            .split_once('}')
+            .and_then(|(left, after)| Some((left.rsplit_once('{')?, after)));
+        match group.filter(|((before, inside), _)| inside.contains(',') && !before.ends_with('\\'))
+        {
             Some(((before, inside), after)) => {
-                open.extend(inside.split(',').take(MOST + 1).map(|part| format!("{before}{part}{after}")));
+                open.extend(
+                    inside
+                        .split(',')
+                        .take(MOST + 1)
+                        .map(|part| format!("{before}{part}{after}")),
+                );
             }
             None if next != text => done.push(next),
             None => {}

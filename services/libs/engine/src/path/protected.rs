@@ -35,12 +35,18 @@ const PATHS: &str = "
 ";
 
 /// Skillgate's own folders in the home, which hold its credentials.
-pub(crate) const CREDENTIAL_FOLDERS: [&str; 3] =
-    [".config/skillgate", ".local/state/skillgate", ".local/share/skillgate"];
+pub(crate) const CREDENTIAL_FOLDERS: [&str; 3] = [
+    ".config/skillgate",
+    ".local/state/skillgate",
+    ".local/share/skillgate",
+];
 
 /// The names in each of `PATHS`, sorted.
 static ENTRIES: LazyLock<Vec<Vec<&[u8]>>> = LazyLock::new(|| {
-    let mut entries: Vec<Vec<_>> = PATHS.split_whitespace().map(|path| segments(path.as_bytes()).collect()).collect();
+    let mut entries: Vec<Vec<_>> = PATHS
+        .split_whitespace()
+        .map(|path| segments(path.as_bytes()).collect())
+        .collect();
     entries.sort_unstable();
     entries
 });
@@ -57,8 +63,15 @@ pub(crate) struct Protected {
 impl Protected {
     /// A folder or file that is given by its whole path.
     pub fn at(root: &[u8]) -> Self {
-        let names = segments(root).last().map(|name| in_lowercase(name).into_owned()).into_iter().collect();
-        Self { depth: segments(root).count(), names }
+        let names = segments(root)
+            .last()
+            .map(|name| in_lowercase(name).into_owned())
+            .into_iter()
+            .collect();
+        Self {
+            depth: segments(root).count(),
+            names,
+        }
     }
 }
 
@@ -78,28 +91,49 @@ pub(crate) fn protections(context: &Context, path: &[u8], reach: Reach) -> Vec<P
     let mut names = segments(&path).enumerate();
     while let Some((at, name)) = names.next() {
         let following = names.clone().map(|(_, name)| name);
-        let candidates = if has_unknown(name) { ENTRIES.as_slice() } else { starting_with(name) };
+        let candidates = if has_unknown(name) {
+            ENTRIES.as_slice()
+        } else {
+            starting_with(name)
+        };
         let may_be_visible = !has_unknown(name) || reach.project_root == Some(at);
         for entry in candidates {
-            let [first, others @ ..] = entry.as_slice() else { continue };
+            let [first, others @ ..] = entry.as_slice() else {
+                continue;
+            };
             let mut given = following.clone();
-            let matched = others.iter().take_while(|other| given.next().is_some_and(|name| fits(other, name))).count();
+            let matched = others
+                .iter()
+                .take_while(|other| given.next().is_some_and(|name| fits(other, name)))
+                .count();
             let ends_above = reach.whole_folder && following.clone().count() == matched;
             if (may_be_visible || first.starts_with(b"."))
                 && fits(first, name)
                 && (matched == others.len() || ends_above)
                 && !is_agents_worktree(entry, following.clone())
             {
-                let names = entry.iter().take(matched + 1).map(|name| name.to_vec()).collect();
-                found.push(Protected { depth: at + matched + 1, names });
+                let names = entry
+                    .iter()
+                    .take(matched + 1)
+                    .map(|name| name.to_vec())
+                    .collect();
+                found.push(Protected {
+                    depth: at + matched + 1,
+                    names,
+                });
             }
         }
     }
-    for root in context.protected_paths.iter().chain(&context.skill_directories) {
+    for root in context
+        .protected_paths
+        .iter()
+        .chain(&context.skill_directories)
+    {
         let root = normalise(root.as_bytes());
         let root = in_lowercase(&root);
         let mut given = segments(&path);
-        let globs_it = || segments(&root).all(|name| given.next().is_some_and(|given| fits(name, given)));
+        let globs_it =
+            || segments(&root).all(|name| given.next().is_some_and(|given| fits(name, given)));
         if below(&path, &root).is_some() || (has_unknown(&path) && { globs_it }()) {
             found.push(Protected::at(&root));
         }
@@ -118,8 +152,16 @@ pub(crate) fn names_protected_path(path: &[u8]) -> bool {
 }
 
 fn starting_with(name: &[u8]) -> &'static [Vec<&'static [u8]>] {
-    let from = tail(&ENTRIES, ENTRIES.partition_point(|entry| entry.first().is_some_and(|first| *first < name)));
-    crate::text::head(from, from.iter().take_while(|entry| entry.first() == Some(&name)).count())
+    let from = tail(
+        &ENTRIES,
+        ENTRIES.partition_point(|entry| entry.first().is_some_and(|first| *first < name)),
+    );
+    crate::text::head(
+        from,
+        from.iter()
+            .take_while(|entry| entry.first() == Some(&name))
+            .count(),
+    )
 }
 
 fn fits(listed: &[u8], name: &[u8]) -> bool {
@@ -128,7 +170,9 @@ fn fits(listed: &[u8], name: &[u8]) -> bool {
 
 /// `.claude/worktrees/NAME` is a copy of the project, not part of the agent's settings.
 fn is_agents_worktree<'p>(entry: &[&[u8]], mut following: impl Iterator<Item = &'p [u8]>) -> bool {
-    matches!(entry, [b".claude"]) && following.next() == Some(b"worktrees") && following.next().is_some()
+    matches!(entry, [b".claude"])
+        && following.next() == Some(b"worktrees")
+        && following.next().is_some()
 }
 
 #[cfg(test)]
@@ -139,11 +183,18 @@ mod tests {
     fn every_listed_path_is_found_at_its_depth() {
         for name in PATHS.split_whitespace() {
             let deepest = |path: String| {
-                protections(&Context::new("/"), path.as_bytes(), Reach::default()).iter().map(|found| found.depth).max()
+                protections(&Context::new("/"), path.as_bytes(), Reach::default())
+                    .iter()
+                    .map(|found| found.depth)
+                    .max()
             };
             let depth = name.split('/').count();
             assert_eq!(deepest(format!("/{name}")), Some(depth), "{name}");
-            assert_eq!(deepest(format!("/a/.b/{}/c", name.to_uppercase())), Some(depth + 2), "{name}");
+            assert_eq!(
+                deepest(format!("/a/.b/{}/c", name.to_uppercase())),
+                Some(depth + 2),
+                "{name}"
+            );
             assert!(deepest(format!("/{name}_")) < Some(depth), "{name}");
         }
     }

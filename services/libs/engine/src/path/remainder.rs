@@ -24,23 +24,41 @@ impl Remainder<'_, '_> {
     }
 
     pub fn folders(&self) -> impl Iterator<Item = &[u8]> {
-        let folders = head(self.segments, self.segments.len().saturating_sub(usize::from(self.ends_in_file)));
-        self.leading.iter().copied().chain(folders.iter().filter_map(Segment::marked))
+        let folders = head(
+            self.segments,
+            self.segments
+                .len()
+                .saturating_sub(usize::from(self.ends_in_file)),
+        );
+        self.leading
+            .iter()
+            .copied()
+            .chain(folders.iter().filter_map(Segment::marked))
     }
 
     /// `None` if the file could have any name.
     pub fn file(&self) -> Option<&[u8]> {
-        self.segments.last().filter(|_| self.ends_in_file).and_then(Segment::marked)
+        self.segments
+            .last()
+            .filter(|_| self.ends_in_file)
+            .and_then(Segment::marked)
     }
 
     /// As a line of a `.gitignore` in the folder.
     pub fn as_gitignore(&self) -> String {
-        let leading = self.leading.iter().map(|name| escape_glob(&show(name)).replace(r"\*", "*"));
-        let parts: Vec<String> = leading.chain(self.segments.iter().map(Segment::text)).collect();
+        let leading = self
+            .leading
+            .iter()
+            .map(|name| escape_glob(&show(name)).replace(r"\*", "*"));
+        let parts: Vec<String> = leading
+            .chain(self.segments.iter().map(Segment::text))
+            .collect();
         match parts.as_slice() {
             [] => "*".to_owned(),
             [deep, name] if deep == "**" && !name.starts_with(['!', '#']) => name.clone(),
-            [first, ..] if parts.len() == 1 || first.starts_with(['!', '#']) => format!("/{}", parts.join("/")),
+            [first, ..] if parts.len() == 1 || first.starts_with(['!', '#']) => {
+                format!("/{}", parts.join("/"))
+            }
             _ => parts.join("/"),
         }
     }
@@ -55,12 +73,19 @@ pub(crate) struct NameTest<'p> {
 
 impl<'p> NameTest<'p> {
     pub fn new(fold: bool) -> Self {
-        Self { fold, any: false, segments: Vec::new() }
+        Self {
+            fold,
+            any: false,
+            segments: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, rest: &Remainder<'p, '_>) {
         let starts_deep = matches!(rest.segments.first(), Some(Segment::Deep));
-        match (rest.leading.len(), tail(rest.segments, usize::from(starts_deep))) {
+        match (
+            rest.leading.len(),
+            tail(rest.segments, usize::from(starts_deep)),
+        ) {
             (0 | 1, []) => self.any = true,
             (0, [last]) => self.segments.push(last),
             _ => {}
@@ -69,6 +94,10 @@ impl<'p> NameTest<'p> {
 
     pub fn may_match(&self, name: &[u8]) -> bool {
         let name = comparable(name, self.fold);
-        self.any || self.segments.iter().any(|segment| segment.fit(&name, self.fold) > Fit::No)
+        self.any
+            || self
+                .segments
+                .iter()
+                .any(|segment| segment.fit(&name, self.fold) > Fit::No)
     }
 }

@@ -35,7 +35,11 @@ impl Segment {
         if exact.is_literal() {
             return Self::Name(SmallVec::from_slice(exact.marked()));
         }
-        Self::Glob(Arc::new(SegmentGlob { text: text.to_owned(), exact, folded: OnceLock::new() }))
+        Self::Glob(Arc::new(SegmentGlob {
+            text: text.to_owned(),
+            exact,
+            folded: OnceLock::new(),
+        }))
     }
 
     pub fn name(&self) -> Option<&[u8]> {
@@ -50,7 +54,9 @@ impl Segment {
             Self::Name(name) if name.spilled() => name.capacity(),
             Self::Deep | Self::Name(_) => 0,
             // The folded glob may be made later.
-            Self::Glob(glob) => size_of::<SegmentGlob>() + glob.text.len() + 2 * glob.exact.heap_bytes(),
+            Self::Glob(glob) => {
+                size_of::<SegmentGlob>() + glob.text.len() + 2 * glob.exact.heap_bytes()
+            }
         }
     }
 
@@ -98,14 +104,28 @@ impl SegmentGlob {
     }
 
     fn fit(&self, name: &[u8], fold: bool) -> Fit {
-        let marked = || if fold { lowercase(self.exact.marked()) } else { self.exact.marked().to_vec() };
+        let marked = || {
+            if fold {
+                lowercase(self.exact.marked())
+            } else {
+                self.exact.marked().to_vec()
+            }
+        };
         if self.exact.marked() == [STAR] {
             return Fit::Yes;
         }
-        let Ok(text) = str::from_utf8(name) else { return Fit::might_if(overlaps(&marked(), name)) };
-        let folded = || self.folded.get_or_init(|| Glob::new(&self.text.to_lowercase()));
+        let Ok(text) = str::from_utf8(name) else {
+            return Fit::might_if(overlaps(&marked(), name));
+        };
+        let folded = || {
+            self.folded
+                .get_or_init(|| Glob::new(&self.text.to_lowercase()))
+        };
         // In lower case a range such as `[Z-a]` is malformed.
-        let matcher = fold.then(folded).filter(|glob| !glob.is_literal()).unwrap_or(&self.exact);
+        let matcher = fold
+            .then(folded)
+            .filter(|glob| !glob.is_literal())
+            .unwrap_or(&self.exact);
         if matcher.is_match(text) {
             return Fit::Yes;
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::remainder::Remainder;
 use super::segment::{Segment, literal_fit};
 use super::{ANYWHERE, Anchors, below, comparable, normalise, segments};
-use crate::index::{Key, PrefixIndex, Shelf};
+use crate::index::{Key, KeySpace, PrefixIndex};
 use crate::scan::has_byte;
 use crate::text::{HOME, STAR, head, tail};
 use crate::wildcard::Fit;
@@ -43,8 +43,11 @@ pub(super) struct Shape {
 }
 
 /// The anchors that are indexed. `Home` is not: if it is unknown, `~/x` might match anywhere.
-const SHELVED: [(Anchor, Shelf); 3] =
-    [(Anchor::Root, Shelf::BelowRoot), (Anchor::Workspace, Shelf::BelowWorkspace), (Anchor::Cwd, Shelf::BelowCwd)];
+const INDEXED_ANCHORS: [(Anchor, KeySpace); 3] = [
+    (Anchor::Root, KeySpace::BelowRoot),
+    (Anchor::Workspace, KeySpace::BelowWorkspace),
+    (Anchor::Cwd, KeySpace::BelowCwd),
+];
 
 /// Appends text in index key form: lower case, with a trailing slash.
 fn push_to_key(key: &mut Vec<u8>, text: &[u8]) {
@@ -53,20 +56,25 @@ fn push_to_key(key: &mut Vec<u8>, text: &[u8]) {
 }
 
 /// Visits the rules in `index` that can match a known path.
-pub(crate) fn visit_candidates(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: &mut dyn FnMut(usize)) {
-    index.prefixes_of(Shelf::AnyPath, b"", visit);
+pub(crate) fn visit_candidates(
+    index: &PrefixIndex,
+    anchors: &Anchors,
+    path: &[u8],
+    visit: &mut dyn FnMut(usize),
+) {
+    index.prefixes_of(KeySpace::AnyPath, b"", visit);
     let mut key = Vec::with_capacity(path.len() + 1);
     push_to_key(&mut key, path);
-    for (anchor, shelf) in SHELVED {
+    for (anchor, shelf) in INDEXED_ANCHORS {
         if index.has(shelf)
             && let Some(rest) = below(&key, &comparable(anchor.folder(anchors), true))
         {
             index.prefixes_of(shelf, tail(rest, 1), visit);
         }
     }
-    if index.has(Shelf::AnyDepth) {
+    if index.has(KeySpace::AnyDepth) {
         for (at, _) in key.iter().enumerate().filter(|(_, byte)| **byte == b'/') {
-            index.prefixes_of(Shelf::AnyDepth, tail(&key, at + 1), visit);
+            index.prefixes_of(KeySpace::AnyDepth, tail(&key, at + 1), visit);
         }
     }
 }
@@ -92,12 +100,27 @@ impl Shape {
     pub fn parse(text: &str) -> Result<Self, RuleError> {
         let (anchor, rest) = if let Some(rest) = text.strip_prefix("//") {
             (Anchor::Root, rest)
-        } else if let Some(rest) = text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        } else if let Some(rest) = text
+            .strip_prefix('~')
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+        {
             (Anchor::Home, rest)
         } else {
-            (if text.starts_with('/') { Anchor::Workspace } else { Anchor::Cwd }, text)
+            (
+                if text.starts_with('/') {
+                    Anchor::Workspace
+                } else {
+                    Anchor::Cwd
+                },
+                text,
+            )
         };
-        let mut shape = Self { anchor, up: 0, segments: Vec::with_capacity(4), names_folder: false };
+        let mut shape = Self {
+            anchor,
+            up: 0,
+            segments: Vec::with_capacity(4),
+            names_folder: false,
+        };
         if !text.contains('/') && !matches!(text, "." | ".." | "~") {
             shape.push(Segment::Deep);
         }
@@ -120,7 +143,10 @@ impl Shape {
     }
 
     pub fn push(&mut self, segment: Segment) {
-        if !matches!((self.segments.last(), &segment), (Some(Segment::Deep), Segment::Deep)) {
+        if !matches!(
+            (self.segments.last(), &segment),
+            (Some(Segment::Deep), Segment::Deep)
+        ) {
             self.segments.push(segment);
         }
     }
@@ -129,7 +155,9 @@ impl Shape {
         let folder = text.strip_suffix("/**").or_else(|| text.strip_suffix('/'));
         if text == "**" || text.starts_with("**/") {
             self.anchor = Anchor::Root;
-        } else if folder.is_some_and(|folder| !folder.contains('/') && !matches!(folder, "" | "." | ".." | "~")) {
+        } else if folder
+            .is_some_and(|folder| !folder.contains('/') && !matches!(folder, "" | "." | ".." | "~"))
+        {
             self.segments.insert(0, Segment::Deep);
         }
         self.push(Segment::Deep);
@@ -155,23 +183,37 @@ impl Shape {
     /// The folders that the shape starts at.
     fn starts<'a>(&self, anchors: &'a Anchors) -> impl Iterator<Item = Cow<'a, [u8]>> {
         let others = (self.anchor == Anchor::Project).then(|| {
-            let cwd = below(&anchors.cwd, &anchors.workspace).is_none().then_some(Cow::from(&*anchors.cwd));
-            cwd.into_iter().chain(anchors.additional.iter().map(|folder| normalise(folder.as_bytes())))
+            let cwd = below(&anchors.cwd, &anchors.workspace)
+                .is_none()
+                .then_some(Cow::from(&*anchors.cwd));
+            cwd.into_iter().chain(
+                anchors
+                    .additional
+                    .iter()
+                    .map(|folder| normalise(folder.as_bytes())),
+            )
         });
-        [self.anchor.folder(anchors).into()].into_iter().chain(others.into_iter().flatten())
+        [self.anchor.folder(anchors).into()]
+            .into_iter()
+            .chain(others.into_iter().flatten())
     }
 
     pub fn key(&self) -> Key {
-        let shelved = SHELVED.iter().find(|(anchor, _)| *anchor == self.anchor && self.up == 0);
+        let shelved = INDEXED_ANCHORS
+            .iter()
+            .find(|(anchor, _)| *anchor == self.anchor && self.up == 0);
         let (shelf, leading) = match (self.segments.as_slice(), shelved) {
             ([Segment::Deep, name @ Segment::Name(_), ..], _) if self.anchor != Anchor::Home => {
-                (Shelf::AnyDepth, std::slice::from_ref(name))
+                (KeySpace::AnyDepth, std::slice::from_ref(name))
             }
             (all, Some((_, shelf))) => (*shelf, all),
-            (_, None) => return (Shelf::AnyPath, Vec::new()),
+            (_, None) => return (KeySpace::AnyPath, Vec::new()),
         };
         let mut key = Vec::new();
-        leading.iter().map_while(Segment::name).for_each(|name| push_to_key(&mut key, name));
+        leading
+            .iter()
+            .map_while(Segment::name)
+            .for_each(|name| push_to_key(&mut key, name));
         (shelf, key)
     }
 
@@ -183,14 +225,19 @@ impl Shape {
 
     /// How many leading segments of a path the shape gives without a wildcard.
     pub fn literal_depth(&self, anchors: &Anchors) -> usize {
-        self.base(self.anchor.folder(anchors)).count() + self.segments.iter().map_while(Segment::name).count()
+        self.base(self.anchor.folder(anchors)).count()
+            + self.segments.iter().map_while(Segment::name).count()
     }
 
     /// `wide` is `None` for allow rules, and `Some(fold_case)` for deny and ask rules.
     pub fn fit(&self, anchors: &Anchors, path: &[u8], wide: Option<bool>) -> Fit {
         let end = 1 << self.segments.len();
         let fits = self.starts(anchors).map(|start| {
-            let start = if wide.is_some() { comparable(&start, false) } else { Cow::from(&*start) };
+            let start = if wide.is_some() {
+                comparable(&start, false)
+            } else {
+                Cow::from(&*start)
+            };
             match self.walk(anchors, &start, path, wide == Some(true)) {
                 Walk::At { sure, .. } if sure & end != 0 => Fit::Yes,
                 // If the home is unknown, any rule might match a path in it.
@@ -213,24 +260,36 @@ impl Shape {
     ) {
         let named = head(&self.segments, self.segments.len().saturating_sub(1));
         // `./config` may well be a folder. `./live.yml`, `./.env` and a bare name are taken for files.
-        let looks_like_file = |name: &[u8]| tail(name, 1).contains(&b'.') || name.starts_with(b".env");
+        let looks_like_file =
+            |name: &[u8]| tail(name, 1).contains(&b'.') || name.starts_with(b".env");
         let ends_in_file = !self.names_folder
-            && named.last().and_then(Segment::marked).is_some_and(|name| self.floats() || looks_like_file(name));
+            && named
+                .last()
+                .and_then(Segment::marked)
+                .is_some_and(|name| self.floats() || looks_like_file(name));
         let rest = |leading, at: usize| Remainder {
             leading,
             segments: tail(named, at),
             ends_in_file: ends_in_file && at < named.len(),
             floats: self.floats() && at == 0 && !named.is_empty(),
         };
-        let starts: Vec<Vec<u8>> = self.starts(anchors).map(|start| comparable(&start, false).into_owned()).collect();
+        let starts: Vec<Vec<u8>> = self
+            .starts(anchors)
+            .map(|start| comparable(&start, false).into_owned())
+            .collect();
         for start in &starts {
             match self.walk(anchors, start, folder, fold) {
-                Walk::Above => visit(rest(self.base(start).skip(segments(folder).count()).collect(), 0)),
+                Walk::Above => visit(rest(
+                    self.base(start).skip(segments(folder).count()).collect(),
+                    0,
+                )),
                 Walk::Unknown => visit(rest(Vec::new(), named.len())),
                 Walk::At { maybe, .. } => {
                     // Skip the position after a `**`, since the `**` itself covers it.
                     let positions = maybe & !((maybe & self.deep()) << 1);
-                    (0..=named.len()).filter(|at| positions >> at & 1 == 1).for_each(|at| visit(rest(Vec::new(), at)));
+                    (0..=named.len())
+                        .filter(|at| positions >> at & 1 == 1)
+                        .for_each(|at| visit(rest(Vec::new(), at)));
                 }
             }
         }
@@ -242,12 +301,18 @@ impl Shape {
         }
         let deep = self.deep();
         let start = close(1, deep);
-        let floats = self.anchor == Anchor::Home && !anchors.knows_home() && (self.up > 0 || !path.contains(&HOME));
+        let floats = self.anchor == Anchor::Home
+            && !anchors.knows_home()
+            && (self.up > 0 || !path.contains(&HOME));
         // Fast path: the path starts with the anchor's exact text.
         let rest = below(path, anchor).filter(|_| self.up == 0 && !fold && !floats);
         let mut names = segments(rest.unwrap_or(path));
         let mut anchored = if floats { Fit::Might } else { Fit::Yes };
-        for folder in (!floats && rest.is_none()).then(|| self.base(anchor)).into_iter().flatten() {
+        for folder in (!floats && rest.is_none())
+            .then(|| self.base(anchor))
+            .into_iter()
+            .flatten()
+        {
             match names.next() {
                 None => return Walk::Above,
                 Some([STAR, STAR]) => return Walk::Unknown,
@@ -260,7 +325,11 @@ impl Shape {
         let (mut sure, mut maybe) = (if anchored == Fit::Yes { start } else { 0 }, start);
         for name in names {
             // zsh's `**` matches any number of folders that are not hidden, or none.
-            let rounds = if name == [STAR, STAR] { self.segments.len() + 1 } else { 1 };
+            let rounds = if name == [STAR, STAR] {
+                self.segments.len() + 1
+            } else {
+                1
+            };
             for _ in 0..rounds {
                 let kept = if rounds > 1 { maybe } else { 0 } | if floats { start } else { 0 };
                 let (next_sure, next_maybe) = self.step(sure, maybe, name, fold);
@@ -275,33 +344,55 @@ impl Shape {
 
     fn step(&self, sure: u64, maybe: u64, name: &[u8], fold: bool) -> (u64, u64) {
         let (mut next_sure, mut next_maybe) = (0, 0);
-        for (at, segment) in self.segments.iter().enumerate().filter(|(at, _)| maybe >> at & 1 == 1) {
+        for (at, segment) in self
+            .segments
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| maybe >> at & 1 == 1)
+        {
             let reached = 1 << (at + usize::from(!matches!(segment, Segment::Deep)));
             let fit = segment.fit(name, fold);
             next_maybe |= if fit > Fit::No { reached } else { 0 };
-            next_sure |= if fit == Fit::Yes && sure >> at & 1 == 1 { reached } else { 0 };
+            next_sure |= if fit == Fit::Yes && sure >> at & 1 == 1 {
+                reached
+            } else {
+                0
+            };
         }
         (next_sure, next_maybe)
     }
 
     /// The positions of `**`, no two of which are neighbours.
     fn deep(&self) -> u64 {
-        self.segments.iter().rev().fold(0, |deep, segment| deep << 1 | u64::from(matches!(segment, Segment::Deep)))
+        self.segments.iter().rev().fold(0, |deep, segment| {
+            deep << 1 | u64::from(matches!(segment, Segment::Deep))
+        })
     }
 
     pub fn includes(&self, other: &Self) -> bool {
         let in_project = matches!(other.anchor, Anchor::Cwd | Anchor::Workspace) && other.up == 0;
-        let floats = self.floats() && (self.anchor == Anchor::Root || (self.anchor == Anchor::Project && in_project));
+        let floats = self.floats()
+            && (self.anchor == Anchor::Root || (self.anchor == Anchor::Project && in_project));
         let deep = self.deep();
-        let mut states = if floats || (self.anchor, self.up) == (other.anchor, other.up) { close(1, deep) } else { 0 };
+        let mut states = if floats || (self.anchor, self.up) == (other.anchor, other.up) {
+            close(1, deep)
+        } else {
+            0
+        };
         for theirs in &other.segments {
-            let reached = self.segments.iter().enumerate().map(|(at, ours)| match (ours, theirs) {
-                _ if states >> at & 1 == 0 => 0,
-                (Segment::Deep, _) => 1 << at,
-                (_, Segment::Name(name)) if ours.fit(name, false) == Fit::Yes => 2 << at,
-                (Segment::Glob(ours), Segment::Glob(theirs)) if ours.includes(theirs) => 2 << at,
-                _ => 0,
-            });
+            let reached = self
+                .segments
+                .iter()
+                .enumerate()
+                .map(|(at, ours)| match (ours, theirs) {
+                    _ if states >> at & 1 == 0 => 0,
+                    (Segment::Deep, _) => 1 << at,
+                    (_, Segment::Name(name)) if ours.fit(name, false) == Fit::Yes => 2 << at,
+                    (Segment::Glob(ours), Segment::Glob(theirs)) if ours.includes(theirs) => {
+                        2 << at
+                    }
+                    _ => 0,
+                });
             states = close(reached.fold(0, |all, bit| all | bit), deep);
         }
         states >> self.segments.len() & 1 == 1

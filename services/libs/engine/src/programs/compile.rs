@@ -8,15 +8,18 @@ use super::model::{Form, OptionId, OptionSpec, Program, Syntax, Variant};
 use crate::limits;
 use crate::text::STAR;
 
-pub(super) struct Mistake {
+pub(super) struct CompileError {
     /// Strings to search for in turn, to find the error's line.
     pub near: Vec<String>,
     pub message: String,
 }
 
-impl Mistake {
+impl CompileError {
     pub fn new(near: &str, message: String) -> Self {
-        Self { near: vec![near.to_owned()], message }
+        Self {
+            near: vec![near.to_owned()],
+            message,
+        }
     }
 
     pub fn under(mut self, heading: &str) -> Self {
@@ -40,15 +43,27 @@ struct Listed {
 }
 
 /// `name` is the file's own name, or one of those that it lists as `similar`.
-pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Program, Mistake> {
-    let aliases = mem::take(&mut top.aliases).into_iter().filter(|_| name == file_name);
+pub(super) fn program(
+    file_name: &str,
+    name: &str,
+    mut top: Table,
+) -> Result<Program, CompileError> {
+    let aliases = mem::take(&mut top.aliases)
+        .into_iter()
+        .filter(|_| name == file_name);
     let synonym = |command: &String| {
-        let renamed = command.strip_prefix(file_name).map_or_else(|| command.clone(), |rest| [name, rest].concat());
+        let renamed = command
+            .strip_prefix(file_name)
+            .map_or_else(|| command.clone(), |rest| [name, rest].concat());
         renamed.split_whitespace().map(str::to_owned).collect()
     };
     let mut program = Program {
         names: [name.to_owned()].into_iter().chain(aliases).collect(),
-        synonyms: top.synonyms.iter().map(|group| group.iter().map(synonym).collect()).collect(),
+        synonyms: top
+            .synonyms
+            .iter()
+            .map(|group| group.iter().map(synonym).collect())
+            .collect(),
         operand_aliases: mem::take(&mut top.operand_aliases),
         file_prefixes: mem::take(&mut top.file_prefixes),
         follows_links: top.follows_links,
@@ -60,12 +75,22 @@ pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Pro
         repository: top.repository,
         ..Program::unknown()
     };
-    let tables = [&top].into_iter().chain(top.commands.values().map(Box::as_ref));
-    let lists = tables.flat_map(|table| [&table.options, &table.leading_options]).chain(top.option_sets.values());
+    let tables = [&top]
+        .into_iter()
+        .chain(top.commands.values().map(Box::as_ref));
+    let lists = tables
+        .flat_map(|table| [&table.options, &table.leading_options])
+        .chain(top.option_sets.values());
     program.options.reserve_exact(lists.map(Vec::len).sum());
-    let mut compiler = Compiler { program, sets: BTreeMap::new(), forms: 0 };
+    let mut compiler = Compiler {
+        program,
+        sets: BTreeMap::new(),
+        forms: 0,
+    };
     for (name, options) in mem::take(&mut top.option_sets) {
-        let list = compiler.list(options).map_err(|mistake| mistake.under(&name).under("option_sets"))?;
+        let list = compiler
+            .list(options)
+            .map_err(|mistake| mistake.under(&name).under("option_sets"))?;
         compiler.sets.insert(name, list);
     }
     let mut commands: Vec<_> = mem::take(&mut top.commands).into_iter().collect();
@@ -73,30 +98,55 @@ pub(super) fn program(file_name: &str, name: &str, mut top: Table) -> Result<Pro
     let top = compiler.listed(top)?;
     let mut root = compiler.form(&top, &[])?;
     for (name, table) in commands {
-        let is_bare_key = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        let heading = if is_bare_key { format!("{name}]") } else { format!("\"{name}\"") };
-        compiler.command(&mut root, &name, *table).map_err(|mistake| mistake.under(&heading))?;
+        let is_bare_key = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let heading = if is_bare_key {
+            format!("{name}]")
+        } else {
+            format!("\"{name}\"")
+        };
+        compiler
+            .command(&mut root, &name, *table)
+            .map_err(|mistake| mistake.under(&heading))?;
     }
-    Ok(Program { root, ..compiler.program })
+    Ok(Program {
+        root,
+        ..compiler.program
+    })
 }
 
 impl Compiler {
-    fn list(&mut self, options: Vec<OptionSpec>) -> Result<usize, Mistake> {
-        let mut list = Vec::with_capacity(options.iter().map(|option| option.spellings.len()).sum());
+    fn list(&mut self, options: Vec<OptionSpec>) -> Result<usize, CompileError> {
+        let mut list =
+            Vec::with_capacity(options.iter().map(|option| option.spellings.len()).sum());
         for option in options {
             for spelling in &option.spellings {
-                let has_dash = spelling.starts_with(['-', '+']) && spelling.len() > 1 && spelling != "--";
+                let has_dash =
+                    spelling.starts_with(['-', '+']) && spelling.len() > 1 && spelling != "--";
                 if !has_dash && self.program.syntax != Syntax::Keywords {
-                    return Err(Mistake::new(spelling, format!("the option `{spelling}` must start with `-`")));
+                    return Err(CompileError::new(
+                        spelling,
+                        format!("the option `{spelling}` must start with `-`"),
+                    ));
                 }
-                list.push((self.as_looked_up(spelling).to_owned(), self.program.options.len()));
+                list.push((
+                    self.as_looked_up(spelling).to_owned(),
+                    self.program.options.len(),
+                ));
             }
             self.program.options.push(option);
         }
         list.sort_unstable();
         list.dedup();
-        if let Some([(spelling, _), _]) = list.array_windows().find(|[(one, _), (next, _)]| one == next) {
-            return Err(Mistake::new(spelling, format!("the option `{spelling}` is listed twice")));
+        if let Some([(spelling, _), _]) = list
+            .array_windows()
+            .find(|[(one, _), (next, _)]| one == next)
+        {
+            return Err(CompileError::new(
+                spelling,
+                format!("the option `{spelling}` is listed twice"),
+            ));
         }
         self.program.lists.push(list);
         Ok(self.program.lists.len() - 1)
@@ -104,49 +154,95 @@ impl Compiler {
 
     /// Go programs treat `--name` as `-name`.
     fn as_looked_up<'s>(&self, spelling: &'s str) -> &'s str {
-        let shorter = spelling.strip_prefix('-').filter(|rest| rest.starts_with('-'));
-        shorter.filter(|_| self.program.syntax == Syntax::Go).unwrap_or(spelling)
+        let shorter = spelling
+            .strip_prefix('-')
+            .filter(|rest| rest.starts_with('-'));
+        shorter
+            .filter(|_| self.program.syntax == Syntax::Go)
+            .unwrap_or(spelling)
     }
 
-    fn listed(&mut self, mut table: Table) -> Result<Listed, Mistake> {
-        let mut list = |options: Vec<_>| (!options.is_empty()).then(|| self.list(options)).transpose();
+    fn listed(&mut self, mut table: Table) -> Result<Listed, CompileError> {
+        let mut list = |options: Vec<_>| {
+            (!options.is_empty())
+                .then(|| self.list(options))
+                .transpose()
+        };
         let leading_list = list(mem::take(&mut table.leading_options))?;
         let mut lists = Vec::from_iter(list(mem::take(&mut table.options))?);
         for name in &table.sets {
-            let missing = || Mistake::new(name, format!("`[option_sets]` has no list `{name}`")).under("use");
+            let missing = || {
+                CompileError::new(name, format!("`[option_sets]` has no list `{name}`"))
+                    .under("use")
+            };
             lists.push(*self.sets.get(name).ok_or_else(missing)?);
         }
-        Ok(Listed { table, lists, leading_list })
+        Ok(Listed {
+            table,
+            lists,
+            leading_list,
+        })
     }
 
-    fn command(&mut self, root: &mut Form, name: &str, table: Table) -> Result<(), Mistake> {
+    fn command(&mut self, root: &mut Form, name: &str, table: Table) -> Result<(), CompileError> {
         if let Some(key) = table.top_key() {
-            return Err(Mistake::new(key, format!("`{key}` belongs at the top of the file, not in a subcommand")));
+            return Err(CompileError::new(
+                key,
+                format!("`{key}` belongs at the top of the file, not in a subcommand"),
+            ));
         }
         let levels: Vec<&str> = name.split_whitespace().collect();
         if levels.is_empty() || levels.len() > limits::SUBCOMMAND_LEVELS {
-            return Err(Mistake::new("", "a subcommand's name has one to eight words".to_owned()));
+            return Err(CompileError::new(
+                "",
+                "a subcommand's name has one to eight words".to_owned(),
+            ));
         }
         if !table.aliases.is_empty() && levels.last().is_some_and(|last| last.contains('|')) {
-            return Err(Mistake::new("aliases", "`aliases` cannot stand for several subcommands".to_owned()));
+            return Err(CompileError::new(
+                "aliases",
+                "`aliases` cannot stand for several subcommands".to_owned(),
+            ));
         }
         let listed = self.listed(table)?;
         self.insert(root, &levels, &listed)
     }
 
-    fn insert(&mut self, parent: &mut Form, levels: &[&str], listed: &Listed) -> Result<(), Mistake> {
-        let Some((level, deeper)) = levels.split_first() else { return Ok(()) };
+    fn insert(
+        &mut self,
+        parent: &mut Form,
+        levels: &[&str],
+        listed: &Listed,
+    ) -> Result<(), CompileError> {
+        let Some((level, deeper)) = levels.split_first() else {
+            return Ok(());
+        };
         for name in level.split('|') {
             self.forms += 1;
             if self.forms > limits::FORMS {
-                return Err(Mistake::new("", "the file describes more than 16,384 forms".to_owned()));
+                return Err(CompileError::new(
+                    "",
+                    "the file describes more than 16,384 forms".to_owned(),
+                ));
             }
-            let is_new = !parent.commands.iter().any(|command| command.is_named(name.as_bytes()));
+            let is_new = !parent
+                .commands
+                .iter()
+                .any(|command| command.is_named(name.as_bytes()));
             if deeper.is_empty() && !is_new {
-                return Err(Mistake::new("", format!("the subcommand `{name}` is described twice")));
+                return Err(CompileError::new(
+                    "",
+                    format!("the subcommand `{name}` is described twice"),
+                ));
             } else if deeper.is_empty() {
-                let names = [name.to_owned()].into_iter().chain(listed.table.aliases.iter().cloned()).collect();
-                parent.commands.push(Form { names, ..self.form(listed, &parent.lists)? });
+                let names = [name.to_owned()]
+                    .into_iter()
+                    .chain(listed.table.aliases.iter().cloned())
+                    .collect();
+                parent.commands.push(Form {
+                    names,
+                    ..self.form(listed, &parent.lists)?
+                });
             } else if is_new {
                 parent.commands.push(Form {
                     names: vec![name.to_owned()],
@@ -154,14 +250,26 @@ impl Compiler {
                     ..Form::default()
                 });
             }
-            if let Some(command) = parent.commands.iter_mut().find(|command| command.is_named(name.as_bytes())) {
+            if let Some(command) = parent
+                .commands
+                .iter_mut()
+                .find(|command| command.is_named(name.as_bytes()))
+            {
                 self.insert(command, deeper, listed)?;
             }
         }
         Ok(())
     }
 
-    fn form(&self, Listed { table, lists, leading_list }: &Listed, inherited: &[usize]) -> Result<Form, Mistake> {
+    fn form(
+        &self,
+        Listed {
+            table,
+            lists,
+            leading_list,
+        }: &Listed,
+        inherited: &[usize],
+    ) -> Result<Form, CompileError> {
         let mut form = Form {
             effect: table.effect.unwrap_or_default(),
             lists: [lists, inherited].concat(),
@@ -175,40 +283,76 @@ impl Compiler {
             wrapper: table.wrapper,
             ..Form::default()
         };
-        let own = lists.iter().filter_map(|&at| self.program.lists.get(at)).flatten();
+        let own = lists
+            .iter()
+            .filter_map(|&at| self.program.lists.get(at))
+            .flatten();
         for option in own.filter_map(|(_, id)| self.program.option(*id)) {
-            option.means.iter().try_for_each(|spelling| self.ids(&form, spelling, "means").map(drop))?;
+            option
+                .means
+                .iter()
+                .try_for_each(|spelling| self.ids(&form, spelling, "means").map(drop))?;
         }
-        form.variants = table.when.iter().map(|when| self.variant(&form, when)).collect::<Result<_, _>>()?;
-        let starts_something = form.operands.iter().flat_map(|it| it.kinds()).any(|kind| kind.may_run_code());
+        form.variants = table
+            .when
+            .iter()
+            .map(|when| self.variant(&form, when))
+            .collect::<Result<_, _>>()?;
+        let starts_something = form
+            .operands
+            .iter()
+            .flat_map(|it| it.kinds())
+            .any(|kind| kind.may_run_code());
         if form.wrapper.is_some() && !starts_something && self.program.syntax == Syntax::Getopt {
-            let message = "a wrapper's `operands` must say where its command starts, as in \"command\"";
-            return Err(Mistake::new("wrapper", message.to_owned()));
+            let message =
+                "a wrapper's `operands` must say where its command starts, as in \"command\"";
+            return Err(CompileError::new("wrapper", message.to_owned()));
         }
         Ok(form)
     }
 
-    fn ids(&self, form: &Form, spellings: &str, key: &str) -> Result<Vec<OptionId>, Mistake> {
+    fn ids(&self, form: &Form, spellings: &str, key: &str) -> Result<Vec<OptionId>, CompileError> {
         let id = |spelling: &str| {
-            self.program.option_id(form, self.as_looked_up(spelling).as_bytes()).ok_or_else(|| {
-                Mistake::new(spelling, format!("`{key}` names `{spelling}`, which is no option of this form"))
+            self.program
+                .option_id(form, self.as_looked_up(spelling).as_bytes())
+                .ok_or_else(|| {
+                    CompileError::new(
+                        spelling,
+                        format!("`{key}` names `{spelling}`, which is no option of this form"),
+                    )
                     .under(key)
-            })
+                })
         };
         spellings.split_whitespace().map(id).collect()
     }
 
-    fn variant(&self, form: &Form, when: &When) -> Result<Variant, Mistake> {
+    fn variant(&self, form: &Form, when: &When) -> Result<Variant, CompileError> {
         let patterns = |texts: &[String]| {
-            let mark = |byte: u8| if byte == b'*' { STAR } else { byte.to_ascii_lowercase() };
-            texts.iter().map(|text| text.bytes().map(mark).collect()).collect()
+            let mark = |byte: u8| {
+                if byte == b'*' {
+                    STAR
+                } else {
+                    byte.to_ascii_lowercase()
+                }
+            };
+            texts
+                .iter()
+                .map(|text| text.bytes().map(mark).collect())
+                .collect()
         };
         if !when.value.is_empty() && when.option.is_empty() {
-            return Err(Mistake::new("value", "`value` needs `option` beside it".to_owned()).under("when"));
+            return Err(
+                CompileError::new("value", "`value` needs `option` beside it".to_owned())
+                    .under("when"),
+            );
         }
         let mut values = Vec::new();
         for (spellings, kind) in &when.values {
-            values.extend(self.ids(form, spellings, "values")?.into_iter().map(|id| (id, *kind)));
+            values.extend(
+                self.ids(form, spellings, "values")?
+                    .into_iter()
+                    .map(|id| (id, *kind)),
+            );
         }
         Ok(Variant {
             option: self.ids(form, &when.option, "when")?,

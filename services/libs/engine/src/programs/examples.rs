@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::compile::Mistake;
+use super::compile::CompileError;
 use super::{Effect, Programs};
 use crate::facts::Subject;
 use crate::path::below;
@@ -50,7 +50,9 @@ pub struct Description {
 pub fn describe(context: &Context, line: &str) -> Description {
     let (input, mut description) = (json!({ "command": line }), Description::default());
     let call = Call::new("Bash", &input);
-    let Ok(facts) = input::facts(context, &Tool::new(context, call.tool, false), &call) else { return description };
+    let Ok(facts) = input::facts(context, &Tool::new(context, call.tool, false), &call) else {
+        return description;
+    };
     let mut commands = (0..facts.len()).filter_map(|at| facts.command(at));
     if let Some(first) = commands.next() {
         (description.effect, description.confined) = (first.analysis.effect, first.is_confined());
@@ -58,8 +60,12 @@ pub fn describe(context: &Context, line: &str) -> Description {
     description.starts = commands.map(|command| command.text()).collect();
     for fact in &facts.list {
         if let Subject::File(file) = &fact.subject {
-            if file.access.writes() { &mut description.writes } else { &mut description.reads }
-                .insert(show(&file.path));
+            if file.access.writes() {
+                &mut description.writes
+            } else {
+                &mut description.reads
+            }
+            .insert(show(&file.path));
         }
     }
     description
@@ -74,17 +80,24 @@ fn relative(path: &str) -> String {
 }
 
 impl Examples {
-    pub fn check(&self, name: &str, programs: &Programs) -> Result<(), Mistake> {
+    pub fn check(&self, name: &str, programs: &Programs) -> Result<(), CompileError> {
         let mut context = Context::new(FOLDER);
         (context.programs, context.home) = (programs.clone(), Some("/example/home".to_owned()));
-        let failure =
-            self.wrong_effect(&context).or_else(|| self.wrong_words(&context)).or_else(|| self.not_same(&context));
+        let failure = self
+            .wrong_effect(&context)
+            .or_else(|| self.wrong_words(&context))
+            .or_else(|| self.not_same(&context));
         failure.map_or(Ok(()), |(line, mut message)| {
             let program = line.split_whitespace().next().unwrap_or_default();
             if programs.find(base_name(program.as_bytes())).is_none() {
-                message = format!("it runs `{program}`, but by its name this file describes `{name}`");
+                message =
+                    format!("it runs `{program}`, but by its name this file describes `{name}`");
             }
-            Err(Mistake::new(line, format!("the example `{line}` does not hold: {message}")).under("examples"))
+            Err(CompileError::new(
+                line,
+                format!("the example `{line}` does not hold: {message}"),
+            )
+            .under("examples"))
         })
     }
 
@@ -101,8 +114,9 @@ impl Examples {
             (Effect::PrintsCredential, &self.prints_credential),
             (Effect::ChangesRights, &self.changes_rights),
         ];
-        let mut examples =
-            by_effect.into_iter().flat_map(|(effect, lines)| lines.iter().map(move |line| (effect, line)));
+        let mut examples = by_effect
+            .into_iter()
+            .flat_map(|(effect, lines)| lines.iter().map(move |line| (effect, line)));
         examples.find_map(|(effect, line)| {
             let found = describe(context, line);
             let message = if found.effect != effect {
@@ -120,16 +134,27 @@ impl Examples {
         let wrong_files = self.files.iter().find_map(|(line, expected)| {
             let Description { reads, writes, .. } = describe(context, line);
             let reads = reads.iter().map(|path| format!("read {}", relative(path)));
-            let found: BTreeSet<_> =
-                reads.chain(writes.iter().map(|path| format!("write {}", relative(path)))).collect();
-            let expected = expected.split(',').map(str::trim).filter(|file| !file.is_empty()).map(str::to_owned);
+            let found: BTreeSet<_> = reads
+                .chain(
+                    writes
+                        .iter()
+                        .map(|path| format!("write {}", relative(path))),
+                )
+                .collect();
+            let expected = expected
+                .split(',')
+                .map(str::trim)
+                .filter(|file| !file.is_empty())
+                .map(str::to_owned);
             let shown = || Vec::from_iter(found.iter().map(String::as_str)).join(", ");
-            (found != expected.collect()).then(|| (line.as_str(), format!("its files are `{}`", shown())))
+            (found != expected.collect())
+                .then(|| (line.as_str(), format!("its files are `{}`", shown())))
         });
         wrong_files.or_else(|| {
             self.starts.iter().find_map(|(line, expected)| {
                 let starts = describe(context, line).starts;
-                (!starts.contains(expected)).then(|| (line.as_str(), format!("it starts `{}`", starts.join("; "))))
+                (!starts.contains(expected))
+                    .then(|| (line.as_str(), format!("it starts `{}`", starts.join("; "))))
             })
         })
     }
@@ -137,9 +162,18 @@ impl Examples {
     fn not_same(&self, context: &Context) -> Option<(&str, String)> {
         let denies = |rule: &str, line: &str| {
             Rule::parse(&format!("Bash({rule})")).is_ok_and(|rule| {
-                let rules = RuleSet::new([Entry { decision: Decision::Deny, rule, source: Source::Config }]);
-                let policy = Policy { context, rules: &[&rules], ceilings: &[] };
-                decide(&policy, &Call::new("Bash", &json!({ "command": line }))).decision == Decision::Deny
+                let rules = RuleSet::new([Entry {
+                    decision: Decision::Deny,
+                    rule,
+                    source: Source::Config,
+                }]);
+                let policy = Policy {
+                    context,
+                    rules: &[&rules],
+                    ceilings: &[],
+                };
+                decide(&policy, &Call::new("Bash", &json!({ "command": line }))).decision
+                    == Decision::Deny
             })
         };
         let groups = self.same.iter().filter_map(|lines| lines.split_first());

@@ -64,7 +64,9 @@ impl Table {
             ("commands", !self.commands.is_empty()),
             ("examples", self.examples != Examples::default()),
         ];
-        keys.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key)
+        keys.into_iter()
+            .find(|(_, is_set)| *is_set)
+            .map(|(key, _)| key)
     }
 }
 
@@ -95,7 +97,10 @@ macro_rules! deserialize_from_text {
                 impl serde::de::Visitor<'_> for Text {
                     type Value = $type;
 
-                    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                    fn expecting(
+                        &self,
+                        formatter: &mut std::fmt::Formatter<'_>,
+                    ) -> std::fmt::Result {
                         formatter.write_str($expected)
                     }
 
@@ -109,11 +114,20 @@ macro_rules! deserialize_from_text {
     };
 }
 
-deserialize_from_text!(OptionSpec, "an option, such as \"-o --output <write>\"", option);
-deserialize_from_text!(Operands, "kinds of word, such as \"text read...\"", operands);
+deserialize_from_text!(
+    OptionSpec,
+    "an option, such as \"-o --output <write>\"",
+    option
+);
+deserialize_from_text!(
+    Operands,
+    "kinds of word, such as \"text read...\"",
+    operands
+);
 
 fn kind(name: &str) -> Result<Kind, String> {
-    name.parse().map_err(|error: crate::UnknownName| error.to_string())
+    name.parse()
+        .map_err(|error: crate::UnknownName| error.to_string())
 }
 
 fn operands(text: &str) -> Result<Operands, String> {
@@ -131,22 +145,37 @@ fn operands(text: &str) -> Result<Operands, String> {
 
 fn option(text: &str) -> Result<OptionSpec, String> {
     let (words, traits) = text.split_once(':').unwrap_or((text, ""));
-    let mut option = OptionSpec { spellings: Vec::with_capacity(2), ..OptionSpec::default() };
+    let mut option = OptionSpec {
+        spellings: Vec::with_capacity(2),
+        ..OptionSpec::default()
+    };
     for word in words.split_whitespace() {
-        let between = |open, close| word.strip_prefix(open).and_then(|rest: &str| rest.strip_suffix(close));
+        let between = |open, close| {
+            word.strip_prefix(open)
+                .and_then(|rest: &str| rest.strip_suffix(close))
+        };
         if let Some(name) = between('<', '>').or_else(|| between('[', ']')) {
             option.optional |= word.starts_with('[');
             option.values.push(kind(name)?);
         } else if option.values.is_empty() && !word.contains(['<', '>', '[', ']', ',']) {
             option.spellings.push(word.trim_end_matches('=').to_owned());
         } else {
-            return Err("expected spellings with spaces between them, then `<kind>` or `[kind]`".to_owned());
+            return Err(
+                "expected spellings with spaces between them, then `<kind>` or `[kind]`".to_owned(),
+            );
         }
     }
     if option.spellings.is_empty() || option.values.len() > 2 - usize::from(option.optional) {
-        return Err("an option has at least one spelling, and at most two values or one optional one".to_owned());
+        return Err(
+            "an option has at least one spelling, and at most two values or one optional one"
+                .to_owned(),
+        );
     }
-    for name in traits.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+    for name in traits
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+    {
         match name {
             "inert" => option.inert = true,
             "attached" => option.attached = true,
@@ -158,7 +187,12 @@ fn option(text: &str) -> Result<OptionSpec, String> {
             _ if let Some(others) = name.strip_prefix("means ") => {
                 option.means = others.split_whitespace().map(str::to_owned).collect();
             }
-            _ => option.effect = Some(name.parse().map_err(|_| format!("`{name}` is neither a trait nor an effect"))?),
+            _ => {
+                option.effect = Some(
+                    name.parse()
+                        .map_err(|_| format!("`{name}` is neither a trait nor an effect"))?,
+                )
+            }
         }
     }
     Ok(option)

@@ -43,8 +43,13 @@ impl Invocation {
         let mut options: SmallVec<[Given; 2]> = SmallVec::new();
         let mut operands: SmallVec<[Operand; 3]> = SmallVec::new();
         let (program, mut form) = (&*known, &known.root);
-        let mut options_end = if matches!(program.syntax, Syntax::Echo | Syntax::Test) { 1 } else { words.len() };
-        let (mut at, mut dashes, mut may_be_value, mut is_past_subcommands) = (1, None, false, false);
+        let mut options_end = if matches!(program.syntax, Syntax::Echo | Syntax::Test) {
+            1
+        } else {
+            words.len()
+        };
+        let (mut at, mut dashes, mut may_be_value, mut is_past_subcommands) =
+            (1, None, false, false);
         while let Some(word) = words.get(at).map(AsRef::as_ref) {
             if at < options_end && word == b"--" {
                 (options_end, dashes, may_be_value) = (at, Some(operands.len()), false);
@@ -54,11 +59,15 @@ impl Invocation {
             let mut starts_command = false;
             let mut take = |given: Given| {
                 let option = given.id.and_then(|id| program.option(id));
-                starts_command |= option.is_some_and(|option| option.values.iter().any(|kind| kind.takes_the_rest()));
+                starts_command |= option
+                    .is_some_and(|option| option.values.iter().any(|kind| kind.takes_the_rest()));
                 may_be_value = option.is_none() && given.value.is_none();
                 options.push(given);
             };
-            if let Some(next) = (at < options_end).then(|| read_option(program, form, words, at, &mut take)).flatten() {
+            if let Some(next) = (at < options_end)
+                .then(|| read_option(program, form, words, at, &mut take))
+                .flatten()
+            {
                 if starts_command {
                     options_end = next.min(words.len());
                     break;
@@ -66,15 +75,24 @@ impl Invocation {
                 at = next;
                 continue;
             }
-            let subcommand = (!is_past_subcommands && dashes.is_none()).then(|| form.command(word)).flatten();
-            if let Some((position, command)) = subcommand.and_then(|at| Some((at, form.commands.get(at)?))) {
+            let subcommand = (!is_past_subcommands && dashes.is_none())
+                .then(|| form.command(word))
+                .flatten();
+            if let Some((position, command)) =
+                subcommand.and_then(|at| Some((at, form.commands.get(at)?)))
+            {
                 subcommands.push((at, position));
                 // Words before a subcommand were option values.
                 operands.clear();
                 form = command;
             } else {
-                let kinds = form.operands.as_ref().map_or(&[][..], |operands| &operands.first);
-                let is_last = kinds.get(operands.len()).is_some_and(|kind| kind.takes_the_rest());
+                let kinds = form
+                    .operands
+                    .as_ref()
+                    .map_or(&[][..], |operands| &operands.first);
+                let is_last = kinds
+                    .get(operands.len())
+                    .is_some_and(|kind| kind.takes_the_rest());
                 let may_precede_subcommand = may_be_value && !form.commands.is_empty();
                 if (ordered || form.ordered || is_last) && !may_precede_subcommand {
                     options_end = options_end.min(at + 1);
@@ -85,13 +103,22 @@ impl Invocation {
             may_be_value = false;
             at += 1;
         }
-        Self { program: known, subcommands, options, operands, options_end, dashes }
+        Self {
+            program: known,
+            subcommands,
+            options,
+            operands,
+            options_end,
+            dashes,
+        }
     }
 
     /// The program's own form, then that of each subcommand.
     pub fn forms(&self) -> impl Iterator<Item = &Form> {
         let mut positions = self.subcommands.iter().map(|(_, position)| *position);
-        std::iter::successors(Some(&self.program.root), move |form| form.commands.get(positions.next()?))
+        std::iter::successors(Some(&self.program.root), move |form| {
+            form.commands.get(positions.next()?)
+        })
     }
 
     pub fn form(&self) -> &Form {
@@ -108,14 +135,21 @@ impl Invocation {
 
     /// The options that `id` stands for, if it is short for others.
     pub fn meant_by(&self, id: OptionId) -> impl Iterator<Item = OptionId> {
-        let spellings = self.program.option(id).into_iter().flat_map(|option| &option.means);
+        let spellings = self
+            .program
+            .option(id)
+            .into_iter()
+            .flat_map(|option| &option.means);
         spellings.filter_map(|spelling| self.program.option_id(self.form(), spelling.as_bytes()))
     }
 
     /// Each place where the option is given, by its own name or by one that means it.
     pub fn occurrences(&self, id: OptionId) -> impl Iterator<Item = &Given> {
-        let is_it = move |given: OptionId| given == id || self.meant_by(given).any(|meant| meant == id);
-        self.options.iter().filter(move |given| given.id.is_some_and(is_it))
+        let is_it =
+            move |given: OptionId| given == id || self.meant_by(given).any(|meant| meant == id);
+        self.options
+            .iter()
+            .filter(move |given| given.id.is_some_and(is_it))
     }
 
     /// The position of the first word after the program and its subcommands.

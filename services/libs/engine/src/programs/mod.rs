@@ -37,7 +37,11 @@ mod built_in {
     pub fn find(name: &[u8]) -> Option<&'static Program> {
         let at = position(name)?;
         let (file_name, name, json) = SOURCES.get(at)?;
-        let compile = || super::compile::program(file_name, name, serde_json::from_str(json).ok()?).ok().map(Box::new);
+        let compile = || {
+            super::compile::program(file_name, name, serde_json::from_str(json).ok()?)
+                .ok()
+                .map(Box::new)
+        };
         COMPILED.get(at)?.get_or_init(compile).as_deref()
     }
 }
@@ -89,27 +93,49 @@ impl Programs {
     /// examples must pass. On error nothing changes.
     pub fn add(&mut self, name: &str, text: &str) -> Result<(), ProgramError> {
         if text.len() > limits::PROGRAM_FILE_BYTES {
-            return Err(ProgramError { line: 1, message: "the file is larger than 256 KiB".to_owned() });
+            return Err(ProgramError {
+                line: 1,
+                message: "the file is larger than 256 KiB".to_owned(),
+            });
         }
-        let line_at = |offset: usize| memchr::memchr_iter(b'\n', head(text.as_bytes(), offset)).count() + 1;
+        let line_at =
+            |offset: usize| memchr::memchr_iter(b'\n', head(text.as_bytes(), offset)).count() + 1;
         let mut file: file::Table = toml::from_str(text).map_err(|error| ProgramError {
             line: line_at(error.span().map_or(0, |span| span.start)),
             message: error.message().to_owned(),
         })?;
-        let located = |mistake: compile::Mistake| {
-            let found = |from: usize, part: &String| Some(from + text.get(from..)?.find(part.as_str())?);
-            let offset = mistake.near.iter().fold(0, |from, part| found(from, part).unwrap_or(from));
-            ProgramError { line: line_at(offset), message: mistake.message }
+        let located = |mistake: compile::CompileError| {
+            let found =
+                |from: usize, part: &String| Some(from + text.get(from..)?.find(part.as_str())?);
+            let offset = mistake
+                .near
+                .iter()
+                .fold(0, |from, part| found(from, part).unwrap_or(from));
+            ProgramError {
+                line: line_at(offset),
+                message: mistake.message,
+            }
         };
         let examples = std::mem::take(&mut file.examples);
         if file.similar.len() > limits::SIMILAR_PROGRAMS {
-            return Err(located(compile::Mistake::new("similar", "`similar` lists more than 32 programs".to_owned())));
+            return Err(located(compile::CompileError::new(
+                "similar",
+                "`similar` lists more than 32 programs".to_owned(),
+            )));
         }
         let mut with_it = self.clone();
         let own = Arc::make_mut(with_it.own.get_or_insert_default());
-        for each in [name].into_iter().chain(file.similar.iter().map(String::as_str)) {
+        for each in [name]
+            .into_iter()
+            .chain(file.similar.iter().map(String::as_str))
+        {
             let program = Arc::new(compile::program(name, each, file.clone()).map_err(located)?);
-            own.extend(program.names.iter().map(|name| (name.clone().into_bytes(), Arc::clone(&program))));
+            own.extend(
+                program
+                    .names
+                    .iter()
+                    .map(|name| (name.clone().into_bytes(), Arc::clone(&program))),
+            );
         }
         examples.check(name, &with_it).map_err(located)?;
         *self = with_it;
@@ -126,15 +152,25 @@ impl Programs {
 
     pub(crate) fn find(&self, name: &[u8]) -> Option<Known> {
         let exactly = |name: &[u8]| {
-            let own = self.own.as_ref().and_then(|own| own.get(name)).cloned().map(Known::Own);
+            let own = self
+                .own
+                .as_ref()
+                .and_then(|own| own.get(name))
+                .cloned()
+                .map(Known::Own);
             own.or_else(|| built_in::find(name).map(Known::BuiltIn))
         };
-        exactly(name).or_else(|| exactly(without_version(name)?).filter(|program| program.versioned))
+        exactly(name)
+            .or_else(|| exactly(without_version(name)?).filter(|program| program.versioned))
     }
 }
 
 /// `python` for `python3.12`.
 pub(crate) fn without_version(name: &[u8]) -> Option<&[u8]> {
-    let version = name.iter().rev().take_while(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-')).count();
+    let version = name
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'))
+        .count();
     (version > 0).then(|| head(name, name.len() - version))
 }

@@ -117,7 +117,13 @@ impl Kind {
     pub fn writes(self) -> bool {
         matches!(
             self,
-            Self::Write | Self::Edit | Self::WriteAll | Self::Remove | Self::Move | Self::Compressed | Self::Download
+            Self::Write
+                | Self::Edit
+                | Self::WriteAll
+                | Self::Remove
+                | Self::Move
+                | Self::Compressed
+                | Self::Download
         ) || self.receives_files()
     }
 
@@ -129,7 +135,13 @@ impl Kind {
     pub fn is_filter(self) -> bool {
         matches!(
             self,
-            Self::Include | Self::Exclude | Self::ExcludeDir | Self::Glob | Self::Iglob | Self::Type | Self::Omit
+            Self::Include
+                | Self::Exclude
+                | Self::ExcludeDir
+                | Self::Glob
+                | Self::Iglob
+                | Self::Type
+                | Self::Omit
         )
     }
 
@@ -303,12 +315,17 @@ impl Program {
     }
 
     fn lists_of<'p>(&'p self, form: &'p Form) -> impl Iterator<Item = &'p [(String, OptionId)]> {
-        form.leading_list.iter().chain(&form.lists).filter_map(|&at| self.lists.get(at).map(Vec::as_slice))
+        form.leading_list
+            .iter()
+            .chain(&form.lists)
+            .filter_map(|&at| self.lists.get(at).map(Vec::as_slice))
     }
 
     pub fn option_id(&self, form: &Form, spelling: &[u8]) -> Option<OptionId> {
         self.lists_of(form).find_map(|list| {
-            let at = list.binary_search_by(|(listed, _)| listed.as_bytes().cmp(spelling)).ok()?;
+            let at = list
+                .binary_search_by(|(listed, _)| listed.as_bytes().cmp(spelling))
+                .ok()?;
             list.get(at).map(|(_, id)| *id)
         })
     }
@@ -326,19 +343,30 @@ impl Program {
 impl Form {
     /// The position of the subcommand that a word names. A whole name beats one that ends in `*`.
     pub fn command(&self, word: &[u8]) -> Option<usize> {
-        self.commands.iter().position(|command| command.is_named(word)).or_else(|| {
-            let stems = self.commands.iter().enumerate().filter_map(|(at, command)| {
-                let stem = command.names.first()?.strip_suffix('*')?;
-                word.starts_with(stem.as_bytes()).then_some((stem.len(), at))
-            });
-            stems.max().map(|(_, at)| at)
-        })
+        self.commands
+            .iter()
+            .position(|command| command.is_named(word))
+            .or_else(|| {
+                let stems = self
+                    .commands
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(at, command)| {
+                        let stem = command.names.first()?.strip_suffix('*')?;
+                        word.starts_with(stem.as_bytes())
+                            .then_some((stem.len(), at))
+                    });
+                stems.max().map(|(_, at)| at)
+            })
     }
 
     /// Whether it, a variant of it or a subcommand below it does no more than `effect`.
     pub fn may_have(&self, effect: Effect) -> bool {
         self.effect <= effect
-            || self.variants.iter().any(|variant| variant.effect.is_some_and(|own| own <= effect))
+            || self
+                .variants
+                .iter()
+                .any(|variant| variant.effect.is_some_and(|own| own <= effect))
             || self.commands.iter().any(|command| command.may_have(effect))
     }
 
@@ -349,17 +377,25 @@ impl Form {
 
 impl Operands {
     pub fn kinds(&self) -> impl Iterator<Item = Kind> {
-        self.first.iter().chain(&self.repeated).chain(&self.last).copied()
+        self.first
+            .iter()
+            .chain(&self.repeated)
+            .chain(&self.last)
+            .copied()
     }
 
     /// The kinds that an operand can have, given the operand counts before and after it. `None` is
     /// a surplus operand.
     pub fn kinds_between(&self, before: Span, after: Span) -> impl Iterator<Item = Option<Kind>> {
-        let within = |span: Span| move |(at, kind): (usize, &Kind)| span.contains(at).then_some(Some(*kind));
+        let within =
+            |span: Span| move |(at, kind): (usize, &Kind)| span.contains(at).then_some(Some(*kind));
         let first = self.first.iter().enumerate().filter_map(within(before));
         let last = self.last.iter().rev().enumerate().filter_map(within(after));
         let repeated = (after.most >= self.last.len()).then_some(self.repeated);
-        first.chain(last.chain(repeated).filter(move |_| before.most >= self.first.len()))
+        first.chain(
+            last.chain(repeated)
+                .filter(move |_| before.most >= self.first.len()),
+        )
     }
 }
 

@@ -20,11 +20,15 @@ pub(crate) struct Given {
 
 impl Given {
     pub fn value_in<'w, W: AsRef<[u8]>>(&self, words: &'w [W]) -> Option<&'w [u8]> {
-        self.value.and_then(|(at, from)| Some(tail(words.get(at)?.as_ref(), from)))
+        self.value
+            .and_then(|(at, from)| Some(tail(words.get(at)?.as_ref(), from)))
     }
 
     pub fn name_in<'w, W: AsRef<[u8]>>(&self, words: &'w [W]) -> &'w [u8] {
-        words.get(self.at).and_then(|word| word.as_ref().get(self.name.clone())).unwrap_or_default()
+        words
+            .get(self.at)
+            .and_then(|word| word.as_ref().get(self.name.clone()))
+            .unwrap_or_default()
     }
 }
 
@@ -47,10 +51,19 @@ pub(crate) fn read_option<W: AsRef<[u8]>>(
     take: &mut dyn FnMut(Given),
 ) -> Option<usize> {
     let word = words.get(at)?.as_ref();
-    let mut reader = Reader { program, form, words, at, next: at + 1, take };
+    let mut reader = Reader {
+        program,
+        form,
+        words,
+        at,
+        next: at + 1,
+        take,
+    };
     match (word, program.syntax) {
         ([b'-', b'-', _, ..], Syntax::Go) => reader.long(word, 1),
-        ([b'-', _, ..], Syntax::Go | Syntax::Find) | ([b'-', b'-', _, ..], _) => reader.long(word, 0),
+        ([b'-', _, ..], Syntax::Go | Syntax::Find) | ([b'-', b'-', _, ..], _) => {
+            reader.long(word, 0)
+        }
         ([b'-', _, ..], _) => reader.short(word),
         ([b'+', _, ..], _) => reader.plus(word)?,
         ([b'a'..=b'z' | b'A'..=b'Z', ..], Syntax::Tar) if at == 1 => reader.undashed(word),
@@ -66,12 +79,22 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
     }
 
     /// `attached` is where a value starts in the option's own word.
-    fn give(&mut self, id: Option<OptionId>, name: Range<usize>, attached: Option<usize>, mut understood: bool) {
+    fn give(
+        &mut self,
+        id: Option<OptionId>,
+        name: Range<usize>,
+        attached: Option<usize>,
+        mut understood: bool,
+    ) {
         let mut value = attached.map(|from| (self.at, from));
         match id.and_then(|id| self.program.option(id)) {
             None => understood = false,
             Some(option) => {
-                let wanted = if option.optional { 0 } else { option.values.len() };
+                let wanted = if option.optional {
+                    0
+                } else {
+                    option.values.len()
+                };
                 let following = wanted.saturating_sub(usize::from(attached.is_some()));
                 understood &= self.next + following <= self.words.len()
                     && if attached.is_some() {
@@ -85,7 +108,13 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
                 }
             }
         }
-        (self.take)(Given { id, at: self.at, name, value, understood });
+        (self.take)(Given {
+            id,
+            at: self.at,
+            name,
+            value,
+            understood,
+        });
     }
 
     /// `--name` or `--name=value`, less the first `skipped` bytes.
@@ -93,21 +122,36 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
         let equals = memchr::memchr(b'=', word);
         let end = equals.unwrap_or(word.len());
         let spelling = tail(head(word, end), skipped);
-        let name = word.iter().take_while(|&&byte| byte == b'-').count().min(end)..end;
+        let name = word
+            .iter()
+            .take_while(|&&byte| byte == b'-')
+            .count()
+            .min(end)..end;
         let attached = equals.map(|at| at + 1);
         if let Some(id) = self.id(spelling) {
             return self.give(Some(id), name, attached, true);
         }
         // Most programs accept an abbreviated long option.
-        let abbreviates = |(listed, _): &&(String, OptionId)| listed.as_bytes().starts_with(spelling);
+        let abbreviates =
+            |(listed, _): &&(String, OptionId)| listed.as_bytes().starts_with(spelling);
         let may_abbreviate = spelling.starts_with(b"--") && spelling.len() > 2;
-        let meant = self.program.spellings(self.form).filter(|_| may_abbreviate).filter(abbreviates);
+        let meant = self
+            .program
+            .spellings(self.form)
+            .filter(|_| may_abbreviate)
+            .filter(abbreviates);
         let mut meant: Vec<OptionId> = meant.map(|(_, id)| *id).collect();
         meant.dedup();
         // It may instead be an unlisted option, so the next word is not consumed as its value.
         for id in meant {
             let value = attached.map(|from| (self.at, from));
-            (self.take)(Given { id: Some(id), at: self.at, name: name.clone(), value, understood: false });
+            (self.take)(Given {
+                id: Some(id),
+                at: self.at,
+                name: name.clone(),
+                value,
+                understood: false,
+            });
         }
         self.give(None, name, attached, false);
     }
@@ -131,7 +175,9 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
         for (at, &letter) in word.iter().enumerate().skip(1) {
             let rest = tail(word, at + 1);
             let id = self.id(&[b'-', letter]).filter(|_| letter != b'#');
-            let takes_value = id.and_then(|id| self.program.option(id)).is_some_and(|option| !option.values.is_empty());
+            let takes_value = id
+                .and_then(|id| self.program.option(id))
+                .is_some_and(|option| !option.values.is_empty());
             if takes_value && !rest.is_empty() {
                 // If the attached text turns out empty, the next word becomes the value.
                 let may_be_empty = rest.iter().copied().all(is_unknown) && !is_number(rest);
@@ -142,7 +188,13 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
             }
             // In a rule, `-rf*` names two options.
             if letter == STAR && at > 1 && rest.is_empty() {
-                return (self.take)(Given { id: None, at: self.at, name: at..at, value: None, understood: false });
+                return (self.take)(Given {
+                    id: None,
+                    at: self.at,
+                    name: at..at,
+                    value: None,
+                    understood: false,
+                });
             }
             if has_unknown(&[letter]) {
                 return self.give(None, at..word.len(), None, false);
@@ -152,8 +204,17 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
     }
 
     fn plus(&mut self, word: &[u8]) -> Option<()> {
-        let (id, value) = self.id(word).map(|id| (id, None)).or_else(|| Some((self.id(b"+*")?, Some((self.at, 1)))))?;
-        (self.take)(Given { id: Some(id), at: self.at, name: 1..word.len(), value, understood: true });
+        let (id, value) = self
+            .id(word)
+            .map(|id| (id, None))
+            .or_else(|| Some((self.id(b"+*")?, Some((self.at, 1)))))?;
+        (self.take)(Given {
+            id: Some(id),
+            at: self.at,
+            name: 1..word.len(),
+            value,
+            understood: true,
+        });
         Some(())
     }
 

@@ -21,7 +21,10 @@ fn fit(patterns: &[Vec<u8>], word: &[u8]) -> Fit {
     let word = in_lowercase(word);
     let may_match = |pattern: &Vec<u8>| {
         // A glob can also match nothing, and stay as it is written.
-        let unknown: Vec<u8> = word.iter().map(|&byte| if is_glob(byte) { TEXT } else { byte }).collect();
+        let unknown: Vec<u8> = word
+            .iter()
+            .map(|&byte| if is_glob(byte) { TEXT } else { byte })
+            .collect();
         overlaps(pattern, &unknown)
     };
     if patterns.iter().any(|pattern| matches(pattern, &word)) {
@@ -37,22 +40,43 @@ impl Invocation {
         if (!variant.option.is_empty() && !given(&variant.option)) || given(&variant.without) {
             return Fit::No;
         }
-        let operands = || self.operands.iter().filter_map(|operand| words.get(operand.at));
+        let operands = || {
+            self.operands
+                .iter()
+                .filter_map(|operand| words.get(operand.at))
+        };
         let mut holds = Fit::Yes;
         if !variant.value.is_empty() {
             let occurrences = variant.option.iter().flat_map(|&id| self.occurrences(id));
-            let fits = occurrences.map(|given| fit(&variant.value, given.value_in(words).unwrap_or_default()));
+            let fits = occurrences
+                .map(|given| fit(&variant.value, given.value_in(words).unwrap_or_default()));
             // Programs differ on which of several values counts.
-            holds = fits.reduce(|all, next| if all == next { all } else { Fit::Might }).unwrap_or(Fit::No);
+            holds = fits
+                .reduce(|all, next| if all == next { all } else { Fit::Might })
+                .unwrap_or(Fit::No);
         }
         if !variant.operand.is_empty() {
-            holds = holds.min(operands().map(|word| fit(&variant.operand, &word.text)).max().unwrap_or(Fit::No));
+            holds = holds.min(
+                operands()
+                    .map(|word| fit(&variant.operand, &word.text))
+                    .max()
+                    .unwrap_or(Fit::No),
+            );
         }
         if !variant.first_operand.is_empty() {
-            holds = holds.min(operands().next().map_or(Fit::No, |word| fit(&variant.first_operand, &word.text)));
+            holds = holds.min(
+                operands()
+                    .next()
+                    .map_or(Fit::No, |word| fit(&variant.first_operand, &word.text)),
+            );
         }
         if !variant.every_operand.is_empty() {
-            holds = holds.min(operands().map(|word| fit(&variant.every_operand, &word.text)).min().unwrap_or(Fit::Yes));
+            holds = holds.min(
+                operands()
+                    .map(|word| fit(&variant.every_operand, &word.text))
+                    .min()
+                    .unwrap_or(Fit::Yes),
+            );
         }
         if let Some(most) = variant.at_most {
             let single = operands().filter(|word| !word.splits).count();
@@ -69,23 +93,40 @@ impl Invocation {
     pub fn readings(&self, words: &[Word]) -> SmallVec<[Reading<'_>; 1]> {
         let form = self.form();
         let mut readings = SmallVec::new();
-        for variant in form.variants.iter().filter(|variant| variant.changes_form()) {
+        for variant in form
+            .variants
+            .iter()
+            .filter(|variant| variant.changes_form())
+        {
             let fit = self.holds(variant, words);
             if fit > Fit::No {
-                readings.push(Reading { form, variant: Some(variant) });
+                readings.push(Reading {
+                    form,
+                    variant: Some(variant),
+                });
             }
             if fit == Fit::Yes {
                 return readings;
             }
         }
-        readings.push(Reading { form, variant: None });
+        readings.push(Reading {
+            form,
+            variant: None,
+        });
         readings
     }
 
     /// How surely an operand stands for the option, as `+main` does for `--force`.
     pub fn implies(&self, id: OptionId, words: &[Word]) -> Fit {
-        let variants = self.form().variants.iter().filter(|variant| variant.means.contains(&id));
-        variants.map(|variant| self.holds(variant, words)).max().unwrap_or(Fit::No)
+        let variants = self
+            .form()
+            .variants
+            .iter()
+            .filter(|variant| variant.means.contains(&id));
+        variants
+            .map(|variant| self.holds(variant, words))
+            .max()
+            .unwrap_or(Fit::No)
     }
 }
 
@@ -101,37 +142,71 @@ impl Variant {
 
 impl<'p> Reading<'p> {
     pub fn effect(&self, invocation: &Invocation) -> Effect {
-        let is_unlisted_subcommand =
-            !self.form.commands.is_empty() && self.operands().is_none() && !invocation.operands.is_empty();
-        let own = self.variant.and_then(|variant| variant.effect).unwrap_or(self.form.effect);
-        if is_unlisted_subcommand { own.max(Effect::Runs) } else { own }
+        let is_unlisted_subcommand = !self.form.commands.is_empty()
+            && self.operands().is_none()
+            && !invocation.operands.is_empty();
+        let own = self
+            .variant
+            .and_then(|variant| variant.effect)
+            .unwrap_or(self.form.effect);
+        if is_unlisted_subcommand {
+            own.max(Effect::Runs)
+        } else {
+            own
+        }
     }
 
     pub fn operands(&self) -> Option<&'p Operands> {
-        self.variant.and_then(|variant| variant.operands.as_ref()).or(self.form.operands.as_ref())
+        self.variant
+            .and_then(|variant| variant.operands.as_ref())
+            .or(self.form.operands.as_ref())
     }
 
     pub fn default_operand(&self) -> Option<&'p str> {
-        self.variant.and_then(|variant| variant.default_operand.as_deref()).or(self.form.default_operand.as_deref())
+        self.variant
+            .and_then(|variant| variant.default_operand.as_deref())
+            .or(self.form.default_operand.as_deref())
     }
 
     pub fn skips(&self) -> Skips {
-        self.variant.and_then(|variant| variant.skips).unwrap_or(self.form.skips)
+        self.variant
+            .and_then(|variant| variant.skips)
+            .unwrap_or(self.form.skips)
     }
 
     /// The kind of an option's first value.
     pub fn value_kind(&self, invocation: &Invocation, given: &Given) -> Option<Kind> {
-        let changed = self.variant.iter().flat_map(|variant| &variant.values).find(|(id, _)| Some(*id) == given.id);
-        changed.map(|(_, kind)| *kind).or_else(|| invocation.spec(given)?.values.first().copied())
+        let changed = self
+            .variant
+            .iter()
+            .flat_map(|variant| &variant.values)
+            .find(|(id, _)| Some(*id) == given.id);
+        changed
+            .map(|(_, kind)| *kind)
+            .or_else(|| invocation.spec(given)?.values.first().copied())
     }
 
     /// The operands that are the program's own, and the one that starts another command, with its kind.
-    pub fn split<'i>(&self, invocation: &'i Invocation) -> (&'i [Operand], Option<(Kind, &'i [Operand])>) {
+    pub fn split<'i>(
+        &self,
+        invocation: &'i Invocation,
+    ) -> (&'i [Operand], Option<(Kind, &'i [Operand])>) {
         let all = invocation.operands.as_slice();
         let start = self.operands().and_then(|operands| {
-            let fixed = operands.first.iter().copied().zip(0..).find(|(kind, _)| kind.takes_the_rest());
-            let after_dashes =
-                || operands.last.iter().copied().find(|kind| kind.takes_the_rest()).zip(invocation.dashes);
+            let fixed = operands
+                .first
+                .iter()
+                .copied()
+                .zip(0..)
+                .find(|(kind, _)| kind.takes_the_rest());
+            let after_dashes = || {
+                operands
+                    .last
+                    .iter()
+                    .copied()
+                    .find(|kind| kind.takes_the_rest())
+                    .zip(invocation.dashes)
+            };
             fixed.or_else(after_dashes)
         });
         match start {

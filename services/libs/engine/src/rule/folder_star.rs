@@ -13,7 +13,10 @@ use crate::wildcard::{matches, overlaps};
 pub(super) fn folder_of(word: &[u8]) -> Option<&[u8]> {
     let known = known_prefix(word);
     let is_path = word.contains(&STAR) && !word.starts_with(b"-") && !contains(word, b"://");
-    Some(head(known, memchr::memrchr(b'/', known).filter(|_| is_path)? + 1))
+    Some(head(
+        known,
+        memchr::memrchr(b'/', known).filter(|_| is_path)? + 1,
+    ))
 }
 
 /// Whether each file operand is inside such a folder, or matches another word of the rule.
@@ -34,17 +37,29 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
     let is_known = command.invocation.is_some() && command.started.is_empty();
     let runs_file = command.invocation.is_some() && !command.analysis.file_words.is_empty();
     command.words.iter().enumerate().skip(1).all(|(at, word)| {
-        let file =
-            command.analysis.file_words.iter().find(|(file, _)| *file == at).map(|(_, from)| tail(&word.text, *from));
+        let file = command
+            .analysis
+            .file_words
+            .iter()
+            .find(|(file, _)| *file == at)
+            .map(|(_, from)| tail(&word.text, *from));
         let text = file.unwrap_or(&word.text);
-        let mut rests = folders().filter_map(|folder| text.strip_prefix(folder)).peekable();
+        let mut rests = folders()
+            .filter_map(|folder| text.strip_prefix(folder))
+            .peekable();
         if rests.peek().is_some() {
             // For a known program, a word that is not a file is plain text, such as a URL's path.
-            return rests.any(|rest| !is_outside(rest)) || (is_known && file.is_none() && !contains(text, b".."));
+            return rests.any(|rest| !is_outside(rest))
+                || (is_known && file.is_none() && !contains(text, b".."));
         }
-        let looks_like_path =
-            text.contains(&b'/') || text.starts_with(&[HOME]) || text.iter().copied().any(is_arbitrary);
-        let is_file = file.is_some() || (!is_known && !runs_file && (looks_like_path || matches!(text, b"." | b"..")));
-        !is_file || ours.iter().any(|ours| folder_of(ours).is_none() && matches(ours, &word.text))
+        let looks_like_path = text.contains(&b'/')
+            || text.starts_with(&[HOME])
+            || text.iter().copied().any(is_arbitrary);
+        let is_file = file.is_some()
+            || (!is_known && !runs_file && (looks_like_path || matches!(text, b"." | b"..")));
+        !is_file
+            || ours
+                .iter()
+                .any(|ours| folder_of(ours).is_none() && matches(ours, &word.text))
     })
 }

@@ -20,12 +20,12 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 pub(crate) use broad::is_interpreter;
-pub(crate) use fit::Scene;
+pub(crate) use fit::CallView;
 pub(crate) use variables::escape_glob;
 pub(crate) use views::Views;
 
 use crate::host::HostPattern;
-use crate::index::{Key, Shelf};
+use crate::index::{Key, KeySpace};
 use crate::path::{Anchors, PathPattern};
 use crate::tools::is_conversational;
 use crate::wildcard::Glob;
@@ -40,7 +40,9 @@ pub struct RuleError {
 
 impl RuleError {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into() }
+        Self {
+            cause: cause.into(),
+        }
     }
 }
 
@@ -104,7 +106,9 @@ impl Scope {
             Self::Host(_) | Self::WholeHost(_) | Self::Unsupported => 0,
             Self::Name(glob) => glob.heap_bytes(),
             Self::Field { glob, typed, .. } => {
-                2 * size_of::<Self>() + glob.heap_bytes() + typed.as_deref().map_or(0, Self::heap_bytes)
+                2 * size_of::<Self>()
+                    + glob.heap_bytes()
+                    + typed.as_deref().map_or(0, Self::heap_bytes)
             }
         }
     }
@@ -129,21 +133,38 @@ impl Rule {
 
     /// Whether, as an allow rule, it lets an agent run code of its choice. Auto mode withholds such rules.
     pub fn is_broad(&self) -> bool {
-        *self.0.broad.get_or_init(|| broad::is_broad(&self.0.selector, &self.0.scopes, &Programs::default()))
+        *self
+            .0
+            .broad
+            .get_or_init(|| broad::is_broad(&self.0.selector, &self.0.scopes, &Programs::default()))
     }
 
     /// As `is_broad`, with an operator's own runners too.
     pub fn is_broad_with(&self, programs: &Programs) -> bool {
-        self.is_broad() || (programs.has_own() && broad::is_broad(&self.0.selector, &self.0.scopes, programs))
+        self.is_broad()
+            || (programs.has_own() && broad::is_broad(&self.0.selector, &self.0.scopes, programs))
     }
 
     /// An estimate of its memory, whether or not a clone shares that.
     pub fn heap_bytes(&self) -> usize {
         /// The text itself, and what its patterns keep of it.
         const COPIES_OF_THE_TEXT: usize = 6;
-        let Compiled { text, selector, scopes, warnings, .. } = &*self.0;
-        let glob = if let Selector::Glob { glob, .. } = selector { glob.heap_bytes() } else { 0 };
-        let warnings: usize = warnings.iter().map(|warning| size_of::<String>() + warning.capacity()).sum();
+        let Compiled {
+            text,
+            selector,
+            scopes,
+            warnings,
+            ..
+        } = &*self.0;
+        let glob = if let Selector::Glob { glob, .. } = selector {
+            glob.heap_bytes()
+        } else {
+            0
+        };
+        let warnings: usize = warnings
+            .iter()
+            .map(|warning| size_of::<String>() + warning.capacity())
+            .sum();
         let scopes: usize = scopes.iter().map(Scope::heap_bytes).sum();
         size_of::<Compiled>() + COPIES_OF_THE_TEXT * text.len() + glob + warnings + scopes
     }
@@ -163,7 +184,11 @@ impl Rule {
 
     /// The family of built-in tools that it is about.
     pub(crate) fn kind(&self) -> Option<ToolKind> {
-        if let Selector::Kind(kind) = self.0.selector { Some(kind) } else { None }
+        if let Selector::Kind(kind) = self.0.selector {
+            Some(kind)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
@@ -197,20 +222,33 @@ impl Rule {
         let scoped = self.0.scopes.iter().find_map(|scope| match scope {
             Scope::Command(pattern) | Scope::ReadOnly(pattern) => Some(pattern.keys(wide)),
             Scope::Path(pattern) => Some(pattern.keys(wide)),
-            Scope::Host(pattern) | Scope::WholeHost(pattern) => Some(vec![(Shelf::Hosts, pattern.key())]),
+            Scope::Host(pattern) | Scope::WholeHost(pattern) => {
+                Some(vec![(KeySpace::Hosts, pattern.key())])
+            }
             Scope::Name(glob) => {
-                let name = glob.literal_prefix().split(|&byte| byte == b' ').next().unwrap_or_default();
-                Some(vec![(Shelf::Names, name.strip_suffix(b":").unwrap_or(name).to_vec())])
+                let name = glob
+                    .literal_prefix()
+                    .split(|&byte| byte == b' ')
+                    .next()
+                    .unwrap_or_default();
+                Some(vec![(
+                    KeySpace::Names,
+                    name.strip_suffix(b":").unwrap_or(name).to_vec(),
+                )])
             }
             Scope::Exception(_) => Some(Vec::new()),
             Scope::Field { .. } | Scope::Unsupported => None,
         });
         let tool_key = || match &self.0.selector {
             Selector::Name(name) => name.as_bytes().to_vec(),
-            Selector::Glob { glob, aliased } if aliased.is_empty() => glob.literal_prefix().to_vec(),
+            Selector::Glob { glob, aliased } if aliased.is_empty() => {
+                glob.literal_prefix().to_vec()
+            }
             _ => Vec::new(),
         };
-        scoped.filter(|_| !wide || self.0.field.is_none()).unwrap_or_else(|| vec![(Shelf::Tools, tool_key())])
+        scoped
+            .filter(|_| !wide || self.0.field.is_none())
+            .unwrap_or_else(|| vec![(KeySpace::Tools, tool_key())])
     }
 }
 
@@ -239,7 +277,8 @@ pub fn unescape_claude_rule(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
-        let escaped = characters.next_if(|next| character == '\\' && matches!(next, '(' | ')' | '\\'));
+        let escaped =
+            characters.next_if(|next| character == '\\' && matches!(next, '(' | ')' | '\\'));
         plain.push(escaped.unwrap_or(character));
     }
     plain

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Scene;
+use super::CallView;
 use super::command::Prefix;
 use super::tokens::Token;
 use super::views::{flatten, spellings};
@@ -11,7 +11,7 @@ use crate::text::{STAR, has_unknown};
 use crate::wildcard::{Fit, matches, might_match};
 
 #[derive(Debug)]
-pub(super) enum Neighbours {
+pub(super) enum CompoundPattern {
     Stages(Vec<Stage>),
     /// A pattern that is not a chain of commands is compared with the text as written, blanks aside.
     Written(Vec<u8>),
@@ -30,28 +30,39 @@ fn without_blanks(text: &str) -> impl Iterator<Item = u8> {
     text.bytes().filter(|byte| !byte.is_ascii_whitespace())
 }
 
-impl Neighbours {
+impl CompoundPattern {
     pub fn list_bytes(&self) -> usize {
-        if let Self::Stages(stages) = self { stages.capacity() * size_of::<Stage>() } else { 0 }
+        if let Self::Stages(stages) = self {
+            stages.capacity() * size_of::<Stage>()
+        } else {
+            0
+        }
     }
 
     pub fn new(text: &str, tokens: &[Token]) -> Self {
         stages(tokens).map(Self::Stages).unwrap_or_else(|| {
             Self::Written(
-                without_blanks(text).map(|byte| if byte == b'*' { STAR } else { byte }).chain([STAR]).collect(),
+                without_blanks(text)
+                    .map(|byte| if byte == b'*' { STAR } else { byte })
+                    .chain([STAR])
+                    .collect(),
             )
         })
     }
 
     /// The pattern is matched against the whole call once, and the answer for each command is kept.
-    pub fn fit(&self, scene: &Scene, index: usize) -> Fit {
+    pub fn fit(&self, scene: &CallView, index: usize) -> Fit {
         let mut known = scene.neighbour_fits.borrow_mut();
-        let fits = known.get_or_insert_default().entry(std::ptr::from_ref(self).addr()).or_insert_with(|| match self {
-            Self::Stages(stages) => {
-                stages.iter().fold(None, |before, stage| Some(stage.fits(scene.facts, before))).unwrap_or_default()
-            }
-            Self::Written(pattern) => written_fits(pattern, scene.facts),
-        });
+        let fits = known
+            .get_or_insert_default()
+            .entry(std::ptr::from_ref(self).addr())
+            .or_insert_with(|| match self {
+                Self::Stages(stages) => stages
+                    .iter()
+                    .fold(None, |before, stage| Some(stage.fits(scene.facts, before)))
+                    .unwrap_or_default(),
+                Self::Written(pattern) => written_fits(pattern, scene.facts),
+            });
         fits.get(index).copied().unwrap_or(Fit::No)
     }
 }
@@ -65,7 +76,9 @@ fn stages(tokens: &[Token]) -> Option<Vec<Stage>> {
             match tokens.next() {
                 Some(Token::Word(word)) => words.push(word.as_slice()),
                 Some(Token::Redirect(direction)) => {
-                    let Some(Token::Word(target)) = tokens.next() else { return None };
+                    let Some(Token::Word(target)) = tokens.next() else {
+                        return None;
+                    };
                     redirects.push((*direction, target_text(target)));
                 }
                 Some(Token::Grouping) => return None,
@@ -75,7 +88,11 @@ fn stages(tokens: &[Token]) -> Option<Vec<Stage>> {
         if words.is_empty() && redirects.is_empty() {
             return None;
         }
-        stages.push(Stage { piped, command: (!words.is_empty()).then(|| Prefix::new(&words)), redirects });
+        stages.push(Stage {
+            piped,
+            command: (!words.is_empty()).then(|| Prefix::new(&words)),
+            redirects,
+        });
         match joint {
             Some(joint) => piped = *joint == Token::Pipe,
             None => return Some(stages),
@@ -89,10 +106,19 @@ fn target_text(target: &[u8]) -> Vec<u8> {
 
 fn written_fits(pattern: &[u8], facts: &Facts) -> Vec<Fit> {
     let fit = |text: &str| Fit::yes_if(matches(pattern, &without_blanks(text).collect::<Vec<_>>()));
-    let mut fits: Vec<Fit> =
-        (0..facts.len()).map(|at| facts.command(at).map_or(Fit::No, |command| fit(&command.text()))).collect();
+    let mut fits: Vec<Fit> = (0..facts.len())
+        .map(|at| {
+            facts
+                .command(at)
+                .map_or(Fit::No, |command| fit(&command.text()))
+        })
+        .collect();
     for (line, range) in &facts.lines {
-        if let Some(first) = range.clone().find(|&at| facts.command(at).is_some()).and_then(|at| fits.get_mut(at)) {
+        if let Some(first) = range
+            .clone()
+            .find(|&at| facts.command(at).is_some())
+            .and_then(|at| fits.get_mut(at))
+        {
             *first = fit(line).max(*first);
         }
     }
@@ -102,49 +128,78 @@ fn written_fits(pattern: &[u8], facts: &Facts) -> Vec<Fit> {
 impl Stage {
     /// For each fact, how well the pattern fits if this stage ends there.
     fn fits(&self, facts: &Facts, before: Option<Vec<Fit>>) -> Vec<Fit> {
-        let before = before.map(|fits| Tally::new(&fits));
-        let redirects: Vec<_> =
-            self.redirects.iter().map(|(direction, target)| redirect_fits(facts, *direction, target)).collect();
+        let before = before.map(|fits| PrefixSums::new(&fits));
+        let redirects: Vec<_> = self
+            .redirects
+            .iter()
+            .map(|(direction, target)| redirect_fits(facts, *direction, target))
+            .collect();
         let fit = |at: usize| {
             let command = facts.command(at)?;
-            let earlier = if self.piped { &command.piped_from } else { &command.follows };
+            let earlier = if self.piped {
+                &command.piped_from
+            } else {
+                &command.follows
+            };
             let around = redirects.iter().filter_map(|fits| fits.get(at).copied());
-            let around = around.chain(before.as_ref().map(|tally| tally.best(earlier))).min().unwrap_or(Fit::Yes);
-            let own = || self.command.as_ref().map_or(Fit::Yes, |prefix| prefix.fit(command, &facts.anchors));
+            let around = around
+                .chain(before.as_ref().map(|tally| tally.best(earlier)))
+                .min()
+                .unwrap_or(Fit::Yes);
+            let own = || {
+                self.command
+                    .as_ref()
+                    .map_or(Fit::Yes, |prefix| prefix.fit(command, &facts.anchors))
+            };
             (around > Fit::No).then(|| around.min(own()))
         };
-        (0..facts.len()).map(|at| fit(at).unwrap_or(Fit::No)).collect()
+        (0..facts.len())
+            .map(|at| fit(at).unwrap_or(Fit::No))
+            .collect()
     }
 }
 
 /// For each fact, how well one of the redirects around it fits.
 fn redirect_fits(facts: &Facts, direction: Direction, pattern: &[u8]) -> Vec<Fit> {
     let mut fits = vec![Fit::No; facts.len()];
-    let matched = facts.redirections.iter().filter(|redirect| redirect.direction == direction).map(|redirect| {
-        let fit = spellings([redirect.target.as_slice()].into_iter(), &facts.anchors).into_iter().map(|target| {
-            match target_text(&target) {
-                target if matches(pattern, &target) => Fit::Yes,
-                target => Fit::might_if(has_unknown(&target) && might_match(pattern, &target)),
-            }
+    let matched = facts
+        .redirections
+        .iter()
+        .filter(|redirect| redirect.direction == direction)
+        .map(|redirect| {
+            let fit = spellings([redirect.target.as_slice()].into_iter(), &facts.anchors)
+                .into_iter()
+                .map(|target| match target_text(&target) {
+                    target if matches(pattern, &target) => Fit::Yes,
+                    target => Fit::might_if(has_unknown(&target) && might_match(pattern, &target)),
+                });
+            (fit.max().unwrap_or(Fit::No), &redirect.commands)
         });
-        (fit.max().unwrap_or(Fit::No), &redirect.commands)
-    });
     // A command's redirects are adjacent, so its facts are updated once for all of them.
-    for same in matched.collect::<Vec<_>>().chunk_by(|one, next| one.1 == next.1) {
+    for same in matched
+        .collect::<Vec<_>>()
+        .chunk_by(|one, next| one.1 == next.1)
+    {
         if let Some((fit, commands)) = same.iter().max_by_key(|(fit, _)| *fit) {
-            fits.get_mut((*commands).clone()).into_iter().flatten().for_each(|slot| *slot = (*slot).max(*fit));
+            fits.get_mut((*commands).clone())
+                .into_iter()
+                .flatten()
+                .for_each(|slot| *slot = (*slot).max(*fit));
         }
     }
     fits
 }
 
 /// Prefix sums of possible and certain matches, for constant-time range queries.
-struct Tally(Vec<(u32, u32)>);
+struct PrefixSums(Vec<(u32, u32)>);
 
-impl Tally {
+impl PrefixSums {
     fn new(fits: &[Fit]) -> Self {
         let counts = fits.iter().scan((0, 0), |counts, &fit| {
-            *counts = (counts.0 + u32::from(fit > Fit::No), counts.1 + u32::from(fit == Fit::Yes));
+            *counts = (
+                counts.0 + u32::from(fit > Fit::No),
+                counts.1 + u32::from(fit == Fit::Yes),
+            );
             Some(*counts)
         });
         Self([(0, 0)].into_iter().chain(counts).collect())

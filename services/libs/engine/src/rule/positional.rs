@@ -26,7 +26,12 @@ pub(super) fn is_subcommand(pattern: &Pattern, invocation: &Invocation) -> bool 
 }
 
 /// Matches the command's leading words. A repeated operand may match anywhere in its list.
-pub(super) fn fit(patterns: &[Pattern], command: &Command, invocation: &Invocation, anchors: &Anchors) -> Fit {
+pub(super) fn fit(
+    patterns: &[Pattern],
+    command: &Command,
+    invocation: &Invocation,
+    anchors: &Anchors,
+) -> Fit {
     // For each number of patterns, how well that many match the words so far.
     let mut matched: SmallVec<[Fit; 8]> = smallvec![Fit::No; patterns.len() + 1];
     let mut best = advance(&mut matched, patterns, Some(Fit::Yes), true, &|_| Fit::No);
@@ -36,24 +41,45 @@ pub(super) fn fit(patterns: &[Pattern], command: &Command, invocation: &Invocati
         }
     };
     for (form, (at, _)) in invocation.forms().skip(1).zip(&invocation.subcommands) {
-        read(false, &|pattern| match form.names.iter().any(|name| matches(pattern, name.as_bytes())) {
+        read(false, &|pattern| match form
+            .names
+            .iter()
+            .any(|name| matches(pattern, name.as_bytes()))
+        {
             true => Fit::Yes,
             false => word_fit(pattern, command, (*at, 0), anchors),
         });
     }
     let readings = invocation.readings(&command.words);
-    let listed = readings.iter().filter_map(|reading| reading.operands()).filter(|it| it.repeated.is_some());
-    let list_start = listed.map(|operands| operands.first.len()).min().unwrap_or(usize::MAX);
+    let listed = readings
+        .iter()
+        .filter_map(|reading| reading.operands())
+        .filter(|it| it.repeated.is_some());
+    let list_start = listed
+        .map(|operands| operands.first.len())
+        .min()
+        .unwrap_or(usize::MAX);
     // After an option that starts a command, as python's `-m`, the words are that command's.
-    let last_operand = invocation.operands.last().map_or(0, |operand| operand.at + 1);
-    let rest = last_operand.max(invocation.options_end + usize::from(invocation.dashes.is_some()))..command.words.len();
-    let operands = invocation.operands.iter().map(|it| (it.at, it.may_be_value)).chain(rest.map(|at| (at, false)));
+    let last_operand = invocation
+        .operands
+        .last()
+        .map_or(0, |operand| operand.at + 1);
+    let rest = last_operand.max(invocation.options_end + usize::from(invocation.dashes.is_some()))
+        ..command.words.len();
+    let operands = invocation
+        .operands
+        .iter()
+        .map(|it| (it.at, it.may_be_value))
+        .chain(rest.map(|at| (at, false)));
     let mut count = 0;
     for (position, (at, may_be_value)) in operands.enumerate() {
         if invocation.dashes == Some(position) {
             read(true, &|pattern| Fit::yes_if(pattern == b"--"));
         }
-        let is_open = command.words.get(at).is_some_and(|word| word.splits && word.text.contains(&FIELDS));
+        let is_open = command
+            .words
+            .get(at)
+            .is_some_and(|word| word.splits && word.text.contains(&FIELDS));
         // An unquoted variable may hold a word for each pattern.
         for _ in 0..if is_open { patterns.len() } else { 1 } {
             let may_skip = may_be_value || is_open || position >= list_start;
@@ -61,9 +87,14 @@ pub(super) fn fit(patterns: &[Pattern], command: &Command, invocation: &Invocati
             for part in invocation.operand_parts(text) {
                 let is_whole = part.len() == text.len();
                 read(may_skip || !is_whole, &|pattern| {
-                    let mut fit =
-                        if is_whole { word_fit(pattern, command, (at, 0), anchors) } else { text_fit(pattern, part) };
-                    invocation.visit_operand_spellings(part, &mut |other| fit = fit.max(text_fit(pattern, other)));
+                    let mut fit = if is_whole {
+                        word_fit(pattern, command, (at, 0), anchors)
+                    } else {
+                        text_fit(pattern, part)
+                    };
+                    invocation.visit_operand_spellings(part, &mut |other| {
+                        fit = fit.max(text_fit(pattern, other))
+                    });
                     fit
                 });
             }
@@ -86,7 +117,10 @@ fn advance(
 ) -> Fit {
     // The match carried over from the previous position.
     let mut arriving = start.unwrap_or(Fit::No);
-    for (state, pattern) in matched.iter_mut().zip(patterns.iter().map(Some).chain([None])) {
+    for (state, pattern) in matched
+        .iter_mut()
+        .zip(patterns.iter().map(Some).chain([None]))
+    {
         let before = *state;
         let is_any = pattern.is_some_and(Pattern::is_any);
         *state = arriving.max(if may_skip || is_any { before } else { Fit::No });
@@ -100,8 +134,15 @@ fn advance(
 }
 
 /// How a word of the command, from some byte on, fits one word of the rule: as text, or as the same file.
-pub(super) fn word_fit(pattern: &[u8], command: &Command, (at, from): (usize, usize), anchors: &Anchors) -> Fit {
-    let Some(text) = command.words.get(at).map(|word| tail(&word.text, from)) else { return Fit::No };
+pub(super) fn word_fit(
+    pattern: &[u8],
+    command: &Command,
+    (at, from): (usize, usize),
+    anchors: &Anchors,
+) -> Fit {
+    let Some(text) = command.words.get(at).map(|word| tail(&word.text, from)) else {
+        return Fit::No;
+    };
     let as_text = text_fit(pattern, text);
     let looks_like_path = |text: &[u8]| text.contains(&b'/') || text.starts_with(&[HOME]);
     let is_file = match command.invocation {
@@ -111,21 +152,43 @@ pub(super) fn word_fit(pattern: &[u8], command: &Command, (at, from): (usize, us
     if as_text == Fit::Yes || !is_file || pattern.starts_with(&[STAR]) {
         return as_text;
     }
-    let in_home = pattern.strip_prefix(&[HOME]).map(|rest| [&anchors.home, rest].concat());
+    let in_home = pattern
+        .strip_prefix(&[HOME])
+        .map(|rest| [&anchors.home, rest].concat());
     let ours = normalise(&join(&anchors.cwd, in_home.as_deref().unwrap_or(pattern))).into_owned();
     // `/*` and `~/*` do not match files inside the workspace.
-    let folder = head(&ours, memchr::memrchr(b'/', known_prefix(&ours)).unwrap_or(0).max(1));
-    let spares_workspace = has_unknown(&ours) && below(&anchors.workspace, folder).is_some_and(|way| !way.is_empty());
+    let folder = head(
+        &ours,
+        memchr::memrchr(b'/', known_prefix(&ours))
+            .unwrap_or(0)
+            .max(1),
+    );
+    let spares_workspace =
+        has_unknown(&ours) && below(&anchors.workspace, folder).is_some_and(|way| !way.is_empty());
     let as_file = |path: &[u8]| match below(path, &anchors.workspace) {
         _ if path == ANYWHERE || ours == ANYWHERE => Fit::No,
         Some([_, ..]) if spares_workspace => Fit::No,
         _ => text_fit(&ours, path),
     };
-    let paths = command.dirs.iter().flat_map(|dirs| dirs.iter()).map(|dir| normalise(&join(dir, text)).into_owned());
-    let fits = paths.map(|path| as_file(&path).max(anchors.original(&path).map_or(Fit::No, |path| as_file(&path))));
+    let paths = command
+        .dirs
+        .iter()
+        .flat_map(|dirs| dirs.iter())
+        .map(|dir| normalise(&join(dir, text)).into_owned());
+    let fits = paths.map(|path| {
+        as_file(&path).max(
+            anchors
+                .original(&path)
+                .map_or(Fit::No, |path| as_file(&path)),
+        )
+    });
     fits.max().unwrap_or(Fit::No).max(as_text)
 }
 
 fn text_fit(pattern: &[u8], text: &[u8]) -> Fit {
-    if matches(pattern, text) { Fit::Yes } else { Fit::might_if(has_unknown(text) && overlaps(pattern, text)) }
+    if matches(pattern, text) {
+        Fit::Yes
+    } else {
+        Fit::might_if(has_unknown(text) && overlaps(pattern, text))
+    }
 }

@@ -41,9 +41,16 @@ pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
                 Some(Token::Separator)
             }
             b'<' | b'>' => {
-                while bytes.next_if(|next| matches!(next, b'<' | b'>' | b'&' | b'|')).is_some() {}
+                while bytes
+                    .next_if(|next| matches!(next, b'<' | b'>' | b'&' | b'|'))
+                    .is_some()
+                {}
                 word.take_if(|descriptor| is_digits(descriptor));
-                Some(Token::Redirect(if byte == b'<' { Direction::In } else { Direction::Out }))
+                Some(Token::Redirect(if byte == b'<' {
+                    Direction::In
+                } else {
+                    Direction::Out
+                }))
             }
             b'\\' if bytes.next_if_eq(&b'\n').is_some() => continue,
             b'~' if word.is_none() && matches!(bytes.peek(), None | Some(b'/' | b' ')) => {
@@ -51,7 +58,11 @@ pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
                 continue;
             }
             _ => {
-                push(word.get_or_insert_with(|| Vec::with_capacity(16)), byte, &mut bytes)?;
+                push(
+                    word.get_or_insert_with(|| Vec::with_capacity(16)),
+                    byte,
+                    &mut bytes,
+                )?;
                 continue;
             }
         };
@@ -62,7 +73,11 @@ pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
     Some(tokens)
 }
 
-fn push(word: &mut Vec<u8>, byte: u8, rest: &mut std::iter::Peekable<std::str::Bytes>) -> Option<()> {
+fn push(
+    word: &mut Vec<u8>,
+    byte: u8,
+    rest: &mut std::iter::Peekable<std::str::Bytes>,
+) -> Option<()> {
     match byte {
         b'*' if word.last() == Some(&STAR) => {}
         b'*' => word.push(STAR),
@@ -70,7 +85,10 @@ fn push(word: &mut Vec<u8>, byte: u8, rest: &mut std::iter::Peekable<std::str::B
         b'\'' | b'"' => loop {
             match rest.next()? {
                 next if next == byte => break,
-                b'\\' if byte == b'"' => word.push(rest.next_if(|next| b"\"\\$`".contains(next)).unwrap_or(b'\\')),
+                b'\\' if byte == b'"' => word.push(
+                    rest.next_if(|next| b"\"\\$`".contains(next))
+                        .unwrap_or(b'\\'),
+                ),
                 next => word.push(next),
             }
         },

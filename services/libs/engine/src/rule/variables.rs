@@ -10,11 +10,22 @@ use crate::text::needs_no_quotes;
 /// Escapes what a path rule or a name glob would take for syntax.
 pub(crate) fn escape_glob(text: &str) -> Cow<'_, str> {
     let special = |character| matches!(character, '*' | '?' | '[' | '{' | '\\');
-    if text.bytes().map(char::from).any(special) { escape(text, special).into() } else { text.into() }
+    if text.bytes().map(char::from).any(special) {
+        escape(text, special).into()
+    } else {
+        text.into()
+    }
 }
 
 fn escape(text: &str, special: impl Fn(char) -> bool) -> String {
-    text.chars().flat_map(|character| special(character).then_some('\\').into_iter().chain([character])).collect()
+    text.chars()
+        .flat_map(|character| {
+            special(character)
+                .then_some('\\')
+                .into_iter()
+                .chain([character])
+        })
+        .collect()
 }
 
 pub(super) fn substitute(text: &str, variables: &[(&str, &str)]) -> Result<String, RuleError> {
@@ -24,10 +35,15 @@ pub(super) fn substitute(text: &str, variables: &[(&str, &str)]) -> Result<Strin
     while let Some((before, after)) = rest.split_once("${") {
         rule.push_str(before);
         let (name, following) = after.split_once('}').unwrap_or((after, ""));
-        match variables.iter().find(|(known, value)| *known == name && !value.is_empty()) {
+        match variables
+            .iter()
+            .find(|(known, value)| *known == name && !value.is_empty())
+        {
             Some((_, value)) => {
                 let literal = literal(&rule, kind, value).ok_or_else(|| {
-                    RuleError::new(format!("the value of `${{{name}}}` cannot be written in this kind of rule"))
+                    RuleError::new(format!(
+                        "the value of `${{{name}}}` cannot be written in this kind of rule"
+                    ))
                 })?;
                 rule.push_str(&literal);
                 rest = following;
@@ -51,13 +67,18 @@ fn literal(before: &str, kind: Option<ToolKind>, value: &str) -> Option<String> 
         return None;
     }
     let is_plain = |character: char| {
-        character != ':' && u8::try_from(character).map_or(true, |byte| needs_no_quotes(byte) || byte > 0x7F)
+        character != ':'
+            && u8::try_from(character).map_or(true, |byte| needs_no_quotes(byte) || byte > 0x7F)
     };
-    let specifier = before.split_once('(').map_or("", |(_, specifier)| specifier);
+    let specifier = before
+        .split_once('(')
+        .map_or("", |(_, specifier)| specifier);
     match kind {
         Some(ToolKind::Shell) => Some(match open_quote(specifier) {
             Some('\'') => value.replace('\'', r"'\''"),
-            Some(_) => escape(value, |character| matches!(character, '"' | '\\' | '$' | '`')),
+            Some(_) => escape(value, |character| {
+                matches!(character, '"' | '\\' | '$' | '`')
+            }),
             None => escape(value, |character| !is_plain(character)),
         }),
         Some(kind) if kind.takes_paths() => {
@@ -71,7 +92,10 @@ fn literal(before: &str, kind: Option<ToolKind>, value: &str) -> Option<String> 
             };
             Some(format!("{anchor}{}", escape_glob(value)))
         }
-        _ => value.chars().all(|character| is_plain(character) && character != '=').then(|| value.to_owned()),
+        _ => value
+            .chars()
+            .all(|character| is_plain(character) && character != '=')
+            .then(|| value.to_owned()),
     }
 }
 

@@ -33,13 +33,17 @@ fn with_tilde_in_value(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
     let (name, value) = assigned_name(word).and_then(|_| split_once(word, b'='))?;
     let parts = value.split(|&byte| byte == b':');
     parts.clone().find_map(|part| under_home(part, anchors))?;
-    let parts = parts.map(|part| under_home(part, anchors).map_or_else(|| part.to_vec(), |rest| [b"~", rest].concat()));
+    let parts = parts.map(|part| {
+        under_home(part, anchors).map_or_else(|| part.to_vec(), |rest| [b"~", rest].concat())
+    });
     Some([name, b"=", &parts.collect::<Vec<_>>().join(&b':')].concat())
 }
 
 /// A word with the home directory written as a rule would write it, if it names that directory.
 fn with_home_marked(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
-    under_home(word, anchors).map(|rest| [&[HOME], rest].concat()).or_else(|| with_tilde_in_value(word, anchors))
+    under_home(word, anchors)
+        .map(|rest| [&[HOME], rest].concat())
+        .or_else(|| with_tilde_in_value(word, anchors))
 }
 
 /// Joins words with `BREAK`.
@@ -66,13 +70,20 @@ pub(super) fn flatten(mut text: Vec<u8>) -> Vec<u8> {
 }
 
 /// The words as they are, and with `~` for the home directory if any starts with it.
-pub(super) fn spellings<'w>(words: impl Iterator<Item = &'w [u8]> + Clone, anchors: &Anchors) -> Spellings {
+pub(super) fn spellings<'w>(
+    words: impl Iterator<Item = &'w [u8]> + Clone,
+    anchors: &Anchors,
+) -> Spellings {
     let length = words.clone().map(|word| word.len() + 1).sum();
     let plain = join(words.clone(), length);
-    let names_home = has_byte(&plain, b'/') && words.clone().any(|word| with_home_marked(word, anchors).is_some());
+    let names_home = has_byte(&plain, b'/')
+        && words
+            .clone()
+            .any(|word| with_home_marked(word, anchors).is_some());
     let mut spellings = Spellings::from_buf([plain]);
     if names_home {
-        let marked = words.map(|word| with_home_marked(word, anchors).map_or(Cow::from(word), Cow::from));
+        let marked =
+            words.map(|word| with_home_marked(word, anchors).map_or(Cow::from(word), Cow::from));
         spellings.push(join(marked, length));
     }
     spellings
@@ -84,7 +95,11 @@ fn add_flattened(views: &mut Spellings, spellings: &[Vec<u8>], anchors: &Anchors
         view.extend_from_slice(spelling);
         view.push(BREAK);
         if !anchors.knows_home() && view.contains(&HOME) {
-            views.push(flatten(view.iter().map(|&byte| if byte == HOME { TEXT } else { byte }).collect()));
+            views.push(flatten(
+                view.iter()
+                    .map(|&byte| if byte == HOME { TEXT } else { byte })
+                    .collect(),
+            ));
         }
         views.push(flatten(view));
     }
@@ -92,7 +107,9 @@ fn add_flattened(views: &mut Spellings, spellings: &[Vec<u8>], anchors: &Anchors
 
 impl Command {
     fn texts(&self, from: usize) -> impl Iterator<Item = &[u8]> + Clone {
-        tail(&self.words, from).iter().map(|word| word.text.as_slice())
+        tail(&self.words, from)
+            .iter()
+            .map(|word| word.text.as_slice())
     }
 
     /// Other ways to write the path of its program. Deny and ask rules also see where links lead.
@@ -101,16 +118,25 @@ impl Command {
             paths if wide => paths,
             // With a link before it, `..` does not lead where it seems to.
             [_, _] if contains(self.program(), b"..") => &[],
-            [only, ..] if self.dirs.as_ref().is_some_and(|dirs| dirs.len() == 1) => std::slice::from_ref(only),
+            [only, ..] if self.dirs.as_ref().is_some_and(|dirs| dirs.len() == 1) => {
+                std::slice::from_ref(only)
+            }
             _ => &[],
         };
         let mut spellings = Vec::new();
         let known = paths.iter().filter(|path| *path != ANYWHERE);
-        for path in known.flat_map(|path| [Some(path.clone()), anchors.original(path)]).flatten() {
+        for path in known
+            .flat_map(|path| [Some(path.clone()), anchors.original(path)])
+            .flatten()
+        {
             if let Some(rest) = below(&path, &anchors.cwd) {
                 spellings.push([b".", rest].concat());
                 // Without a slash it would be a program on the search path.
-                spellings.extend(Some(tail(rest, 1)).filter(|it| wide || has_byte(it, b'/')).map(<[u8]>::to_vec));
+                spellings.extend(
+                    Some(tail(rest, 1))
+                        .filter(|it| wide || has_byte(it, b'/'))
+                        .map(<[u8]>::to_vec),
+                );
             }
             spellings.extend(under_home(&path, anchors).map(|rest| [&[HOME], rest].concat()));
             spellings.push(path);
@@ -125,11 +151,17 @@ impl Command {
         self.views.narrow.get_or_init(|| {
             let mut views = spellings(self.texts(0), anchors);
             for program in self.program_spellings(anchors, false) {
-                views.extend(spellings([program.as_slice()].into_iter().chain(self.texts(1)), anchors));
+                views.extend(spellings(
+                    [program.as_slice()].into_iter().chain(self.texts(1)),
+                    anchors,
+                ));
             }
-            let looked_past = &self.analysis.looked_past;
-            if !looked_past.is_empty() {
-                let kept = self.texts(0).enumerate().filter(|(at, _)| !looked_past.contains(at));
+            let ignored_words = &self.analysis.ignored_words;
+            if !ignored_words.is_empty() {
+                let kept = self
+                    .texts(0)
+                    .enumerate()
+                    .filter(|(at, _)| !ignored_words.contains(at));
                 views.extend(spellings(kept.map(|(_, text)| text), anchors));
             }
             views
@@ -143,7 +175,11 @@ impl Command {
             let mut views = Spellings::new();
             add_flattened(&mut views, self.narrow_views(anchors), anchors);
             let mut add = |start: &[&[u8]], from: usize| {
-                add_flattened(&mut views, &spellings(start.iter().copied().chain(self.texts(from)), anchors), anchors);
+                add_flattened(
+                    &mut views,
+                    &spellings(start.iter().copied().chain(self.texts(from)), anchors),
+                    anchors,
+                );
             };
             let (program, name) = (self.program(), base_name(self.program()));
             if name.len() < program.len() {
@@ -153,20 +189,35 @@ impl Command {
                     None => add(&[&[b"./", program].concat()], 1),
                 }
             }
-            self.program_spellings(anchors, true).iter().for_each(|program| add(&[program], 1));
-            if let Some(invocation) =
-                self.invocation.as_ref().filter(|it| it.after_subcommands() > it.subcommands.len() + 1)
+            self.program_spellings(anchors, true)
+                .iter()
+                .for_each(|program| add(&[program], 1));
+            if let Some(invocation) = self
+                .invocation
+                .as_ref()
+                .filter(|it| it.after_subcommands() > it.subcommands.len() + 1)
             {
-                let subcommands = invocation.subcommands.iter().filter_map(|(at, _)| self.words.get(*at));
-                let start: Vec<&[u8]> =
-                    [name].into_iter().chain(subcommands.map(|word| word.text.as_slice())).collect();
+                let subcommands = invocation
+                    .subcommands
+                    .iter()
+                    .filter_map(|(at, _)| self.words.get(*at));
+                let start: Vec<&[u8]> = [name]
+                    .into_iter()
+                    .chain(subcommands.map(|word| word.text.as_slice()))
+                    .collect();
                 add(&start, invocation.after_subcommands());
             }
             if !self.assignments.is_empty() {
-                let assignments: Vec<&[u8]> = self.assignments.iter().map(|set| set.word.text.as_slice()).collect();
+                let assignments: Vec<&[u8]> = self
+                    .assignments
+                    .iter()
+                    .map(|set| set.word.text.as_slice())
+                    .collect();
                 add(&assignments, 0);
                 if (2..=SEPARATE_ASSIGNMENTS).contains(&assignments.len()) {
-                    assignments.iter().for_each(|assignment| add(&[assignment], 0));
+                    assignments
+                        .iter()
+                        .for_each(|assignment| add(&[assignment], 0));
                 }
             }
             views

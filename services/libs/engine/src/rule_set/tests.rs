@@ -2,16 +2,27 @@
 
 use serde_json::{Value, json};
 
-use super::{Entry, PrefixIndex, RuleSet, Shelf};
+use super::{Entry, KeySpace, PrefixIndex, RuleSet};
 use crate::{Call, Context, Decision, Policy, Rule, Source, decide};
 
 /// A set that offers every rule for every action.
 fn unindexed(entries: &[Entry]) -> RuleSet {
     let shelves = |wide: bool| {
-        let chosen = entries.iter().enumerate().filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
-        PrefixIndex::new(chosen.map(|(at, _)| ((Shelf::Tools, Vec::new()), at)).collect())
+        let chosen = entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| (entry.decision != Decision::Allow) == wide);
+        PrefixIndex::new(
+            chosen
+                .map(|(at, _)| ((KeySpace::Tools, Vec::new()), at))
+                .collect(),
+        )
     };
-    RuleSet { allowing: shelves(false), restricting: shelves(true), ..RuleSet::new(entries.to_vec()) }
+    RuleSet {
+        allowing: shelves(false),
+        restricting: shelves(true),
+        ..RuleSet::new(entries.to_vec())
+    }
 }
 
 #[test]
@@ -23,14 +34,29 @@ fn the_index_agrees_with_trying_every_rule() {
         include_str!("../../tests/cases/meaning.jsonl"),
     ]
     .concat();
-    let cases: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let cases: Vec<Value> = text
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let mut random = fastrand::Rng::with_seed(1);
     for case in cases.iter().cycle().take(cases.len() * 6) {
-        let donors = [case, random.choice(&cases).unwrap(), random.choice(&cases).unwrap()];
-        let texts =
-            donors.into_iter().flat_map(|case| ["allow", "ask", "deny"].map(|list| case[list].as_array().unwrap()));
+        let donors = [
+            case,
+            random.choice(&cases).unwrap(),
+            random.choice(&cases).unwrap(),
+        ];
+        let texts = donors
+            .into_iter()
+            .flat_map(|case| ["allow", "ask", "deny"].map(|list| case[list].as_array().unwrap()));
         let entries = texts.flatten().map(|text| Entry {
-            decision: random.choice([Decision::Allow, Decision::Allow, Decision::Ask, Decision::Deny]).unwrap(),
+            decision: random
+                .choice([
+                    Decision::Allow,
+                    Decision::Allow,
+                    Decision::Ask,
+                    Decision::Deny,
+                ])
+                .unwrap(),
             rule: Rule::parse(text.as_str().unwrap()).unwrap(),
             source: Source::Config,
         });
@@ -39,8 +65,22 @@ fn the_index_agrees_with_trying_every_rule() {
         context.home = random.bool().then(|| "/ws/home".to_owned());
         context.case_insensitive_paths = random.bool();
         let call = Call::new(case["tool"].as_str().unwrap(), &case["input"]);
-        let verdict = |set: &RuleSet| decide(&Policy { context: &context, rules: &[set], ceilings: &[] }, &call);
-        assert_eq!(verdict(&indexed), verdict(&unindexed(indexed.entries())), "{case} {:?}", indexed.entries());
+        let verdict = |set: &RuleSet| {
+            decide(
+                &Policy {
+                    context: &context,
+                    rules: &[set],
+                    ceilings: &[],
+                },
+                &call,
+            )
+        };
+        assert_eq!(
+            verdict(&indexed),
+            verdict(&unindexed(indexed.entries())),
+            "{case} {:?}",
+            indexed.entries()
+        );
     }
 }
 
@@ -52,22 +92,49 @@ fn the_index_finds_path_rules_from_every_anchor_and_in_any_letter_case() {
     let names = ["a", "A", "ab", "İ", "i\u{307}", ".."];
     let mut decided = 0;
     for _ in 0..5000 {
-        let mut path =
-            |starts: &[&'static str], ends: &[&'static str]| [pick(starts), pick(&names), pick(ends)].concat();
-        let rule = path(&["", "./", "/", "//", "~/", "**/", "/**/", "*/"], &["", "/", "/**", "/a", "/İ/*"]);
-        let input = json!({ "path": path(&["", "/", "~/", "/a/", "/A/", "/İ/a/"], &["", "/a", "/İ/ab"]) });
-        let Ok(rule) = Rule::parse(&format!("Read({rule})")) else { continue };
+        let mut path = |starts: &[&'static str], ends: &[&'static str]| {
+            [pick(starts), pick(&names), pick(ends)].concat()
+        };
+        let rule = path(
+            &["", "./", "/", "//", "~/", "**/", "/**/", "*/"],
+            &["", "/", "/**", "/a", "/İ/*"],
+        );
+        let input =
+            json!({ "path": path(&["", "/", "~/", "/a/", "/A/", "/İ/a/"], &["", "/a", "/İ/ab"]) });
+        let Ok(rule) = Rule::parse(&format!("Read({rule})")) else {
+            continue;
+        };
         let mut context = Context::new(pick(&["/", "/a", "/İ"]));
         context.cwd = pick(&["/", "/a", "/a/A", "/İ/a"]).to_owned();
         context.home = Some(pick(&["", "/", "/a"]).to_owned()).filter(|home| !home.is_empty());
-        for (decision, folds) in [(Decision::Allow, false), (Decision::Deny, false), (Decision::Deny, true)] {
+        for (decision, folds) in [
+            (Decision::Allow, false),
+            (Decision::Deny, false),
+            (Decision::Deny, true),
+        ] {
             context.case_insensitive_paths = folds;
-            let entries = [Entry { decision, rule: rule.clone(), source: Source::Config }];
+            let entries = [Entry {
+                decision,
+                rule: rule.clone(),
+                source: Source::Config,
+            }];
             let verdict = |set: RuleSet| {
-                decide(&Policy { context: &context, rules: &[&set], ceilings: &[] }, &Call::new("Read", &input))
+                decide(
+                    &Policy {
+                        context: &context,
+                        rules: &[&set],
+                        ceilings: &[],
+                    },
+                    &Call::new("Read", &input),
+                )
             };
             let expected = verdict(unindexed(&entries));
-            assert_eq!(verdict(RuleSet::new(entries)), expected, "{} {input} {context:?}", rule.text());
+            assert_eq!(
+                verdict(RuleSet::new(entries)),
+                expected,
+                "{} {input} {context:?}",
+                rule.text()
+            );
             decided += usize::from(expected.actions[0].rule.is_some());
         }
     }

@@ -40,16 +40,21 @@ pub(crate) fn is_never_plain(program: &[u8]) -> bool {
 
 impl Walker<'_, '_> {
     /// What a builtin needs, or why it is not plain. Any other program needs a rule.
-    pub(super) fn builtin(&mut self, command: &mut Command, scope: &Scope) -> Result<Need, &'static str> {
+    pub(super) fn builtin(
+        &mut self,
+        command: &mut Command,
+        scope: &Scope,
+    ) -> Result<Need, &'static str> {
         let arguments = command.arguments();
         let free_if = |free: bool| if free { Need::Nothing } else { Need::Rule };
         let need = match command.program() {
             b"true" | b"false" | b":" => Some(Need::Nothing),
             b"sleep" => Some(free_if(arguments.iter().all(Word::is_literal))),
             b"cat" => Some(free_if(arguments.is_empty() && scope.prints_heredoc)),
-            b"exit" | b"break" | b"continue" | b"wait" => {
-                arguments.iter().all(|word| is_number(&word.text)).then_some(Need::Nothing)
-            }
+            b"exit" | b"break" | b"continue" | b"wait" => arguments
+                .iter()
+                .all(|word| is_number(&word.text))
+                .then_some(Need::Nothing),
             b"set" => set(arguments),
             b"read" => self.read(arguments).then_some(Need::Nothing),
             b"export" => {
@@ -59,7 +64,9 @@ impl Walker<'_, '_> {
             b"printf" => is_plain_printf(arguments).then_some(Need::Rule),
             b"test" => is_plain_test(arguments).then_some(Need::Rule),
             b"[" => match arguments.split_last() {
-                Some((last, inside)) if last.text == b"]" && is_plain_test(inside) => Some(Need::Rule),
+                Some((last, inside)) if last.text == b"]" && is_plain_test(inside) => {
+                    Some(Need::Rule)
+                }
                 _ => None,
             },
             b"source" if scope.dialect == Dialect::Posix => None,
@@ -72,7 +79,10 @@ impl Walker<'_, '_> {
         let mut words = arguments.iter().peekable();
         while let Some(option) = words.next_if(|word| word.text.starts_with(b"-")) {
             let letters = tail(&option.text, 1);
-            let plain = match tail(letters, letters.iter().take_while(|&&letter| letter == b'r').count()) {
+            let plain = match tail(
+                letters,
+                letters.iter().take_while(|&&letter| letter == b'r').count(),
+            ) {
                 [] => !letters.is_empty(),
                 [b'd'] => words.next().is_some_and(|delimiter| !delimiter.splits),
                 [b'd', ..] => option.is_literal(),
@@ -97,15 +107,24 @@ impl Walker<'_, '_> {
             self.variables.note_assignment(name);
             Some(is_inert(self.facts.context, &word.text))
         });
-        inert.collect::<Option<Vec<_>>>().filter(|inert| !inert.is_empty())
+        inert
+            .collect::<Option<Vec<_>>>()
+            .filter(|inert| !inert.is_empty())
     }
 }
 
 fn set(arguments: &[Word]) -> Option<Need> {
-    let mut need = if arguments.is_empty() { Need::Rule } else { Need::Nothing };
+    let mut need = if arguments.is_empty() {
+        Need::Rule
+    } else {
+        Need::Nothing
+    };
     let mut words = arguments.iter().map(|word| word.text.as_slice());
     while let Some(word) = words.next() {
-        let letters = word.strip_prefix(b"-").or_else(|| word.strip_prefix(b"+")).filter(|rest| !rest.is_empty())?;
+        let letters = word
+            .strip_prefix(b"-")
+            .or_else(|| word.strip_prefix(b"+"))
+            .filter(|rest| !rest.is_empty())?;
         for (at, letter) in letters.iter().enumerate() {
             let option: &[u8] = match letter {
                 b'e' => b"errexit",
@@ -126,7 +145,9 @@ fn set(arguments: &[Word]) -> Option<Need> {
 
 /// `%n` assigns a variable, and zsh evaluates the argument of a numeric conversion as arithmetic.
 fn is_plain_printf(arguments: &[Word]) -> bool {
-    let Some((format, values)) = arguments.split_first() else { return false };
+    let Some((format, values)) = arguments.split_first() else {
+        return false;
+    };
     if !format.is_literal() || format.text.starts_with(b"-") {
         return false;
     }
@@ -152,11 +173,17 @@ fn is_plain_test(arguments: &[Word]) -> bool {
     let formed = |words: &[Word]| match words {
         [operator, operand] => is(operator, &[FILE_TESTS, STRING_TESTS]) && !operand.splits,
         [left, operator, right] => {
-            is(operator, &[STRING_COMPARISONS, INTEGER_COMPARISONS, FILE_COMPARISONS]) && !left.splits && !right.splits
+            is(
+                operator,
+                &[STRING_COMPARISONS, INTEGER_COMPARISONS, FILE_COMPARISONS],
+            ) && !left.splits
+                && !right.splits
         }
         _ => false,
     };
     formed(arguments)
         || (arguments.first().is_some_and(|word| word.text == b"!") && formed(tail(arguments, 1)))
-        || arguments.iter().all(|word| word.is_literal() && !listed("-v -t -R", &word.text))
+        || arguments
+            .iter()
+            .all(|word| word.is_literal() && !listed("-v -t -R", &word.text))
 }

@@ -13,15 +13,24 @@ impl Walker<'_, '_> {
     /// Where a line starts. The agent's directory, then a directory field, each count as a leading `cd dir &&`.
     pub(super) fn starting_directories(&mut self, current: Option<&str>, fields: &[&str]) -> Dirs {
         let mut dirs = Dirs::one(self.facts.anchors.cwd.to_vec());
-        if let Some(current) = current.filter(|current| current.as_bytes() != &*self.facts.anchors.cwd) {
+        if let Some(current) =
+            current.filter(|current| current.as_bytes() != &*self.facts.anchors.cwd)
+        {
             dirs = self.enter(current, &dirs);
         }
-        fields.iter().map(|field| self.enter(field, &dirs)).reduce(|all, next| all.or(&next)).unwrap_or(dirs)
+        fields
+            .iter()
+            .map(|field| self.enter(field, &dirs))
+            .reduce(|all, next| all.or(&next))
+            .unwrap_or(dirs)
     }
 
     fn enter(&mut self, directory: &str, dirs: &Dirs) -> Dirs {
         let operand = expand_home(directory, self.facts.context).into_owned();
-        let command = self.command(vec![Word::literal(b"cd".to_vec()), Word::literal(operand)], &Scope::default());
+        let command = self.command(
+            vec![Word::literal(b"cd".to_vec()), Word::literal(operand)],
+            &Scope::default(),
+        );
         self.cd(command, dirs, &Scope::default()).success
     }
 
@@ -39,11 +48,15 @@ impl Walker<'_, '_> {
         let success = dirs.moved_to(targets);
         let doubt = if scope.repeats {
             Some("it can carry into a loop's next round")
-        } else if success.paths().len() > limits::DIRECTORIES || dirs.paths().len() > limits::DIRECTORIES {
+        } else if success.paths().len() > limits::DIRECTORIES
+            || dirs.paths().len() > limits::DIRECTORIES
+        {
             Some("the line can be in too many directories")
         } else {
             let lost = success.paths().iter().any(|path| path == ANYWHERE);
-            operand.err().or(lost.then_some("where it leads is not known until it runs"))
+            operand
+                .err()
+                .or(lost.then_some("where it leads is not known until it runs"))
         };
         if let Some(why) = doubt {
             self.facts.undetermined(command.text(), why, Kinds::FILES);
@@ -52,21 +65,36 @@ impl Walker<'_, '_> {
             let free = inside && command.sets_only_inert_variables();
             self.record(command, if free { Need::Nothing } else { Need::Rule });
         }
-        Outcome { success, failure: dirs.clone() }
+        Outcome {
+            success,
+            failure: dirs.clone(),
+        }
     }
 
-    fn cd_operand<'c>(&self, command: &'c Command, dirs: &Dirs, scope: &Scope) -> Result<&'c [u8], &'static str> {
+    fn cd_operand<'c>(
+        &self,
+        command: &'c Command,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Result<&'c [u8], &'static str> {
         if scope.wrapped {
             return Err("a wrapper may or may not run it in this shell");
         }
         let searches = scope.environment_changed || !command.sets_only_inert_variables();
         match command.arguments() {
             [word] if searches && !word.text.starts_with(b"/") => Err("`CDPATH` may be set"),
-            [word] if word.is_literal() && !matches!(word.text.first(), Some(b'-' | b'+')) => Ok(written_path(word)),
+            [word] if word.is_literal() && !matches!(word.text.first(), Some(b'-' | b'+')) => {
+                Ok(written_path(word))
+            }
             [word] if word.text == [OUTPUT] && word.source.as_deref() == Some(REPOSITORY_ROOT) => {
-                let at_root = dirs.paths().iter().all(|dir| **dir == *self.facts.anchors.workspace);
+                let at_root = dirs
+                    .paths()
+                    .iter()
+                    .all(|dir| **dir == *self.facts.anchors.workspace);
                 let known = at_root && self.facts.context.workspace_is_repository;
-                known.then_some(b".".as_slice()).ok_or("the repository's root is not known")
+                known
+                    .then_some(b".".as_slice())
+                    .ok_or("the repository's root is not known")
             }
             _ => Err("only a `cd` to one literal directory can be followed"),
         }

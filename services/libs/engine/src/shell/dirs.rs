@@ -21,11 +21,17 @@ impl Dirs {
             paths.truncate(limits::DIRECTORIES);
             paths.push(ANYWHERE.to_vec());
         }
-        Self { paths: paths.into(), reachable: true }
+        Self {
+            paths: paths.into(),
+            reachable: true,
+        }
     }
 
     pub fn one(path: Vec<u8>) -> Self {
-        Self { paths: Rc::new([path]), reachable: true }
+        Self {
+            paths: Rc::new([path]),
+            reachable: true,
+        }
     }
 
     pub fn anywhere() -> Self {
@@ -41,11 +47,17 @@ impl Dirs {
     }
 
     pub fn moved_to(&self, paths: Vec<Vec<u8>>) -> Self {
-        Self { reachable: self.reachable, ..Self::new(paths) }
+        Self {
+            reachable: self.reachable,
+            ..Self::new(paths)
+        }
     }
 
     pub fn unreachable(&self) -> Self {
-        Self { paths: self.paths.clone(), reachable: false }
+        Self {
+            paths: self.paths.clone(),
+            reachable: false,
+        }
     }
 
     pub fn or(&self, other: &Self) -> Self {
@@ -67,13 +79,25 @@ pub(super) struct Outcome {
 
 impl Outcome {
     pub fn stays(dirs: &Dirs) -> Self {
-        Self { success: dirs.clone(), failure: dirs.clone() }
+        Self {
+            success: dirs.clone(),
+            failure: dirs.clone(),
+        }
     }
 
     /// The bytes that merging `success` and `failure` copies.
     pub fn merging_cost(&self) -> usize {
         let same = Rc::ptr_eq(&self.success.paths, &self.failure.paths);
-        if same { 0 } else { self.success.paths().iter().chain(self.failure.paths()).map(Vec::len).sum() }
+        if same {
+            0
+        } else {
+            self.success
+                .paths()
+                .iter()
+                .chain(self.failure.paths())
+                .map(Vec::len)
+                .sum()
+        }
     }
 
     pub fn either(&self) -> Dirs {
@@ -81,6 +105,9 @@ impl Outcome {
     }
 
     pub fn or(&self, other: &Self) -> Self {
-        Self { success: self.success.or(&other.success), failure: self.failure.or(&other.failure) }
+        Self {
+            success: self.success.or(&other.success),
+            failure: self.failure.or(&other.failure),
+        }
     }
 }

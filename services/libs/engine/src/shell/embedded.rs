@@ -8,28 +8,56 @@ use crate::text::{ONE, base_name, listed, split_once, tail};
 impl Usage<'_, '_> {
     /// Files that any word may name: after a prefix such as `file://`, or after an unlisted option such as `--key-file`.
     pub(super) fn files_in_any_word(&mut self, invocation: &Invocation) {
-        for prefix in invocation.program.file_prefixes.iter().map(String::as_bytes) {
+        for prefix in invocation
+            .program
+            .file_prefixes
+            .iter()
+            .map(String::as_bytes)
+        {
             for word in self.words {
                 let value = split_once(&word.text, b'=').map(|(_, value)| value);
-                let path = [word.text.as_slice()].into_iter().chain(value).find_map(|text| text.strip_prefix(prefix));
+                let path = [word.text.as_slice()]
+                    .into_iter()
+                    .chain(value)
+                    .find_map(|text| text.strip_prefix(prefix));
                 // The program expands a `~` there itself.
-                path.into_iter()
-                    .for_each(|path| self.path(Kind::Read, if path.starts_with(b"~") { ANYWHERE } else { path }));
+                path.into_iter().for_each(|path| {
+                    self.path(
+                        Kind::Read,
+                        if path.starts_with(b"~") {
+                            ANYWHERE
+                        } else {
+                            path
+                        },
+                    )
+                });
             }
         }
         let words = self.words;
-        let names_file = |given: &&Given| given.name_in(words) == b"file" || given.name_in(words).ends_with(b"-file");
-        for given in invocation.options.iter().filter(|given| given.id.is_none()).filter(names_file) {
+        let names_file = |given: &&Given| {
+            given.name_in(words) == b"file" || given.name_in(words).ends_with(b"-file")
+        };
+        for given in invocation
+            .options
+            .iter()
+            .filter(|given| given.id.is_none())
+            .filter(names_file)
+        {
             let (at, from) = given.value.unwrap_or((given.at + 1, 0));
-            self.value(at, from).into_iter().for_each(|value| self.file(Kind::Read, value));
+            self.value(at, from)
+                .into_iter()
+                .for_each(|value| self.file(Kind::Read, value));
         }
     }
 }
 
 /// The name under which curl and wget save an address.
 pub(super) fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
-    let address = url.split(|byte| matches!(byte, b'?' | b'#' | &ONE)).next()?;
-    let after_scheme = memchr::memmem::find(address, b"://").map_or(address, |at| tail(address, at + 3));
+    let address = url
+        .split(|byte| matches!(byte, b'?' | b'#' | &ONE))
+        .next()?;
+    let after_scheme =
+        memchr::memmem::find(address, b"://").map_or(address, |at| tail(address, at + 3));
     Some(base_name(split_once(after_scheme, b'/')?.1)).filter(|name| !name.is_empty())
 }
 
@@ -37,7 +65,10 @@ pub(super) fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
 pub(super) fn files_in_fields(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|&byte| byte == b',').filter_map(|field| {
         let (key, path) = split_once(field, b'=').unwrap_or((b"", field));
-        let path = path.split(|byte| b":#".contains(byte)).next().filter(|path| !path.is_empty());
+        let path = path
+            .split(|byte| b":#".contains(byte))
+            .next()
+            .filter(|path| !path.is_empty());
         path.filter(|_| !listed("id type env dst destination target", key))
     })
 }
@@ -49,7 +80,9 @@ pub(super) fn sent_file(kind: Kind, value: &[u8]) -> Option<&[u8]> {
             [b'@' | b'<', file @ ..] => file.split(|&byte| byte == b';').next(),
             _ => None,
         },
-        Kind::UrlencodedFile => split_once(value, b'@').filter(|(name, _)| !name.contains(&b'=')).map(|(_, file)| file),
+        Kind::UrlencodedFile => split_once(value, b'@')
+            .filter(|(name, _)| !name.contains(&b'='))
+            .map(|(_, file)| file),
         _ => value.strip_prefix(b"@"),
     }
 }

@@ -10,8 +10,8 @@ use super::walk::{Scope, Walker};
 use crate::facts::Word;
 use crate::limits;
 use crate::text::{
-    FIELDS, HOME, ONE, QUOTE, STAR, TEXT, VARIABLE, assigned_name, excerpt, has_unknown, head, is_mark, split_once,
-    tail,
+    FIELDS, HOME, ONE, QUOTE, STAR, TEXT, VARIABLE, assigned_name, excerpt, has_unknown, head,
+    is_mark, split_once, tail,
 };
 
 /// A loop variable and its values.
@@ -39,17 +39,31 @@ pub(super) fn choices<'a, 'w>(
 ) -> Vec<Choice<'a>> {
     let mut choices = vec![Choice::new()];
     for binding in bindings {
-        let mut names = words.clone().flat_map(|word| word.text.split(|&byte| byte == VARIABLE).skip(1).step_by(2));
-        if choices.len() * binding.values.len() <= limits::FAN_OUT && names.any(|name| name == binding.name) {
-            let with = |choice: &Choice<'a>, value: &'a [u8]| [choice.as_slice(), &[(&binding.name, value)]].concat();
-            choices = choices.iter().flat_map(|choice| binding.values.iter().map(|v| with(choice, v))).collect();
+        let mut names = words
+            .clone()
+            .flat_map(|word| word.text.split(|&byte| byte == VARIABLE).skip(1).step_by(2));
+        if choices.len() * binding.values.len() <= limits::FAN_OUT
+            && names.any(|name| name == binding.name)
+        {
+            let with = |choice: &Choice<'a>, value: &'a [u8]| {
+                [choice.as_slice(), &[(&binding.name, value)]].concat()
+            };
+            choices = choices
+                .iter()
+                .flat_map(|choice| binding.values.iter().map(|v| with(choice, v)))
+                .collect();
         }
     }
     choices
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn expand_arguments(&mut self, raw: &[RawWord], choice: &Choice, scope: &Scope) -> Vec<Word> {
+    pub(super) fn expand_arguments(
+        &mut self,
+        raw: &[RawWord],
+        choice: &Choice,
+        scope: &Scope,
+    ) -> Vec<Word> {
         let mut words = Vec::with_capacity(raw.len());
         for word in raw {
             self.facts.spend(word.text.len() + size_of::<Word>());
@@ -58,18 +72,30 @@ impl Walker<'_, '_> {
                 continue;
             };
             // Only after a bare `export` does bash read `NAME=$x` as an assignment, which is not split.
-            let declares = scope.dialect == Dialect::Bash && raw.first().is_some_and(|first| first.text == b"export");
-            let position =
-                if declares && assigned_name(&word.text).is_some() { Position::Value } else { Position::Argument };
+            let declares = scope.dialect == Dialect::Bash
+                && raw.first().is_some_and(|first| first.text == b"export");
+            let position = if declares && assigned_name(&word.text).is_some() {
+                Position::Value
+            } else {
+                Position::Argument
+            };
             let trusted = scope.dialect == Dialect::Bash && !scope.environment_changed;
-            let with_home = tilde::expand_in_value(&word.text, self.facts.context.home.as_deref().filter(|_| trusted))
-                .map(|text| RawWord { text, source: word.source.clone(), ..RawWord::default() });
+            let with_home = tilde::expand_in_value(
+                &word.text,
+                self.facts.context.home.as_deref().filter(|_| trusted),
+            )
+            .map(|text| RawWord {
+                text,
+                source: word.source.clone(),
+                ..RawWord::default()
+            });
             let word = with_home.as_ref().unwrap_or(word);
             match braces::expand(&word.text, &mut self.facts.budget) {
                 Braces::Absent => words.push(self.expand(word, position, choice, scope)),
                 Braces::Words(texts) => {
                     if scope.dialect == Dialect::Posix {
-                        self.facts.anything(source.to_string(), "`sh` may or may not expand braces");
+                        self.facts
+                            .anything(source.to_string(), "`sh` may or may not expand braces");
                     }
                     for text in texts.iter().filter(|text| !text.is_empty()) {
                         words.push(self.expand_text(text, Position::Argument, choice, scope));
@@ -77,7 +103,11 @@ impl Walker<'_, '_> {
                 }
                 Braces::Undetermined(why) => {
                     self.facts.anything(source.to_string(), why);
-                    words.push(Word { text: vec![FIELDS], splits: true, source: Some(source.clone()) });
+                    words.push(Word {
+                        text: vec![FIELDS],
+                        splits: true,
+                        source: Some(source.clone()),
+                    });
                 }
             }
         }
@@ -85,13 +115,25 @@ impl Walker<'_, '_> {
     }
 
     /// Expands a word in which braces are text.
-    pub(super) fn expand(&mut self, raw: &RawWord, position: Position, choice: &Choice, scope: &Scope) -> Word {
+    pub(super) fn expand(
+        &mut self,
+        raw: &RawWord,
+        position: Position,
+        choice: &Choice,
+        scope: &Scope,
+    ) -> Word {
         let mut word = self.expand_text(&raw.text, position, choice, scope);
         word.source = raw.source.clone().filter(|_| has_unknown(&word.text));
         word
     }
 
-    fn expand_text(&mut self, raw: &[u8], position: Position, choice: &Choice, scope: &Scope) -> Word {
+    fn expand_text(
+        &mut self,
+        raw: &[u8],
+        position: Position,
+        choice: &Choice,
+        scope: &Scope,
+    ) -> Word {
         let mut word = Word::literal(Vec::with_capacity(raw.len()));
         let mut rest = self.expand_tilde(raw, &mut word, scope);
         let globs = position == Position::Argument;
@@ -103,7 +145,10 @@ impl Walker<'_, '_> {
                 QUOTE => quoted = !quoted,
                 VARIABLE => {
                     let (name, after) = split_once(rest, VARIABLE).unwrap_or_default();
-                    let value = choice.iter().find(|(bound, _)| *bound == name).map(|(_, value)| *value);
+                    let value = choice
+                        .iter()
+                        .find(|(bound, _)| *bound == name)
+                        .map(|(_, value)| *value);
                     let value = value.filter(|value| self.facts.spend(value.len()));
                     word.text.extend(value.unwrap_or(&[TEXT]));
                     rest = after;
@@ -115,7 +160,12 @@ impl Walker<'_, '_> {
                 b'[' if globs && !quoted && rest.len() > after_last_bracket => {
                     let (mark, length) = bracket(head(rest, rest.len() - after_last_bracket));
                     word.push_splitting(mark);
-                    quoted ^= head(rest, length).iter().filter(|&&byte| byte == QUOTE).count() % 2 == 1;
+                    quoted ^= head(rest, length)
+                        .iter()
+                        .filter(|&&byte| byte == QUOTE)
+                        .count()
+                        % 2
+                        == 1;
                     rest = tail(rest, length);
                 }
                 _ => word.text.push(byte),
@@ -126,14 +176,25 @@ impl Walker<'_, '_> {
 
     /// Expands a leading `~` into `word`, and returns the rest.
     fn expand_tilde<'r>(&mut self, raw: &'r [u8], word: &mut Word, scope: &Scope) -> &'r [u8] {
-        let Some(rest) = raw.strip_prefix(b"~") else { return raw };
+        let Some(rest) = raw.strip_prefix(b"~") else {
+            return raw;
+        };
         if !matches!(rest.first(), None | Some(b'/')) {
-            self.facts.anything(excerpt(raw, limits::QUOTED_BYTES), "only `~` and `~/` are understood");
+            self.facts.anything(
+                excerpt(raw, limits::QUOTED_BYTES),
+                "only `~` and `~/` are understood",
+            );
             word.text.push(TEXT);
         } else if scope.environment_changed {
             word.text.push(TEXT);
         } else {
-            word.text.extend(self.facts.context.home.as_ref().map_or(&[HOME][..], |home| home.as_bytes()));
+            word.text.extend(
+                self.facts
+                    .context
+                    .home
+                    .as_ref()
+                    .map_or(&[HOME][..], |home| home.as_bytes()),
+            );
         }
         rest
     }
@@ -143,8 +204,15 @@ impl Walker<'_, '_> {
 /// and ends at the word's last `]`.
 fn bracket(rest: &[u8]) -> (u8, usize) {
     let inside = split_once(rest, b']').map_or(rest, |(inside, _)| inside);
-    let leaves_name = |text: &[u8]| text.iter().any(|&byte| byte == b'/' || (is_mark(byte) && byte != QUOTE));
-    if !matches!(inside, b"" | b"!" | b"^") && !inside.iter().any(|&byte| b"[/".contains(&byte) || is_mark(byte)) {
+    let leaves_name = |text: &[u8]| {
+        text.iter()
+            .any(|&byte| byte == b'/' || (is_mark(byte) && byte != QUOTE))
+    };
+    if !matches!(inside, b"" | b"!" | b"^")
+        && !inside
+            .iter()
+            .any(|&byte| b"[/".contains(&byte) || is_mark(byte))
+    {
         (ONE, inside.len() + 1)
     } else {
         (if leaves_name(rest) { FIELDS } else { STAR }, rest.len())

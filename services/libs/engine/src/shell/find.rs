@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::usage::{Usage, Value};
 use super::wrappers::{Body, Inner, UNKNOWN_WORD, replace_marker};
-use crate::facts::{Command, Purpose, Sweep, Word};
+use crate::facts::{Command, Purpose, Traversal, Word};
 use crate::path::written_path;
 use crate::programs::{Effect, Kind, OptionSpec, Program};
 use crate::text::{FIELDS, TEXT, head, is_unknown, listed, show, tail};
@@ -41,7 +41,13 @@ pub(super) struct Found {
 
 impl Found {
     fn new(words: &[Word], terms: &[Term]) -> Self {
-        let start = |term: &Term| if let Term::Start(at) = term { words.get(*at).cloned() } else { None };
+        let start = |term: &Term| {
+            if let Term::Start(at) = term {
+                words.get(*at).cloned()
+            } else {
+                None
+            }
+        };
         let mut starts: Vec<Word> = terms.iter().filter_map(start).collect();
         if starts.is_empty() {
             starts.push(Word::literal(b".".to_vec()));
@@ -58,16 +64,21 @@ impl Found {
                 Term::Run { .. } | Term::Unknown | Term::Option(_, None) => break,
                 Term::Option(_, Some(option)) if option.effect.is_some() => break,
                 Term::Option(at, Some(option)) => {
-                    has_test |= !option.values.is_empty() && !listed("-mindepth -maxdepth -type", text(*at));
+                    has_test |= !option.values.is_empty()
+                        && !listed("-mindepth -maxdepth -type", text(*at));
                     has_test |= text(*at) == b"-empty";
                     let value = words.get(at + 1).filter(|word| word.is_literal());
                     match (text(*at), value.map(|word| word.text.as_slice())) {
                         _ if has_choice => {}
-                        (b"-name", Some(glob)) if is_negated(*at) && !is_negated(at - 1) && !glob.contains(&b'[') => {
+                        (b"-name", Some(glob))
+                            if is_negated(*at) && !is_negated(at - 1) && !glob.contains(&b'[') =>
+                        {
                             excluded.push(NameFilter::Exclude(show(glob)));
                         }
                         _ if is_negated(*at) => {}
-                        (b"-name", Some(glob)) if !glob.contains(&b'[') && filter.names.len() < limits::FILTERS => {
+                        (b"-name", Some(glob))
+                            if !glob.contains(&b'[') && filter.names.len() < limits::FILTERS =>
+                        {
                             filter.names.push(NameFilter::Only(show(glob)));
                         }
                         (b"-type", Some(b"f")) => finds_only_files = true,
@@ -79,20 +90,33 @@ impl Found {
         }
         // A folder that is found still holds the files that `! -name` leaves out.
         if finds_only_files {
-            filter.names.extend(excluded.into_iter().take(limits::FILTERS));
+            filter
+                .names
+                .extend(excluded.into_iter().take(limits::FILTERS));
         }
-        filter.follows_links = !finds_only_files || words.iter().any(|word| listed("-L -follow", &word.text));
-        Self { marker: MARKER.into(), starts, filter, has_test }
+        filter.follows_links =
+            !finds_only_files || words.iter().any(|word| listed("-L -follow", &word.text));
+        Self {
+            marker: MARKER.into(),
+            starts,
+            filter,
+            has_test,
+        }
     }
 
     pub fn is(&self, word: &Word) -> bool {
-        word.source.as_ref().is_some_and(|source| Rc::ptr_eq(source, &self.marker))
+        word.source
+            .as_ref()
+            .is_some_and(|source| Rc::ptr_eq(source, &self.marker))
     }
 }
 
 /// Whether an unknown word could be, or could split into, an option, an operator or the end of a command.
 fn could_be_syntax(word: &Word) -> bool {
-    let open_start = word.text.first().is_some_and(|&byte| is_unknown(byte) || b"-;+{".contains(&byte));
+    let open_start = word
+        .text
+        .first()
+        .is_some_and(|&byte| is_unknown(byte) || b"-;+{".contains(&byte));
     !word.is_literal() && (open_start || word.text.contains(&FIELDS))
 }
 
@@ -101,9 +125,18 @@ fn terms<'w>(program: &'w Program, words: &'w [Word]) -> Vec<Term<'w>> {
     let mut at = 1;
     while let Some(word) = words.get(at) {
         let name = word.text.as_slice();
-        let option = program.option_id(&program.root, name).and_then(|id| program.option(id));
-        let values = head(tail(words, at + 1), option.map_or(0, |option| option.values.len()));
-        if could_be_syntax(word) || values.iter().any(|value| value.splits && could_be_syntax(value)) {
+        let option = program
+            .option_id(&program.root, name)
+            .and_then(|id| program.option(id));
+        let values = head(
+            tail(words, at + 1),
+            option.map_or(0, |option| option.values.len()),
+        );
+        if could_be_syntax(word)
+            || values
+                .iter()
+                .any(|value| value.splits && could_be_syntax(value))
+        {
             terms.push(Term::Unknown);
         }
         let (term, length) = match name {
@@ -135,30 +168,64 @@ fn command<'w>(words: &'w [Word], at: usize, action: &[u8]) -> (Term<'w>, usize)
     // Some versions also end at a `+` after a word that merely holds `{}`.
     let ends_early = inner.iter().any(|word| word.text == b"+");
     let batched = rest.get(inner.len()).is_some_and(|word| word.text == b"+");
-    let run = Term::Run { at, words: inner, batched, elsewhere: action.ends_with(b"dir") };
-    (if hides_action || ends_early || inner.is_empty() { Term::Unknown } else { run }, inner.len() + 1)
+    let run = Term::Run {
+        at,
+        words: inner,
+        batched,
+        elsewhere: action.ends_with(b"dir"),
+    };
+    (
+        if hides_action || ends_early || inner.is_empty() {
+            Term::Unknown
+        } else {
+            run
+        },
+        inner.len() + 1,
+    )
 }
 
 /// The commands that `find` starts. The actions that a rule has to spell are noted on `find` itself.
-pub(super) fn inner_commands(program: &Program, find: &mut Command) -> Result<Vec<Inner>, &'static str> {
+pub(super) fn inner_commands(
+    program: &Program,
+    find: &mut Command,
+) -> Result<Vec<Inner>, &'static str> {
     let terms = terms(program, &find.words);
     let (mut inners, mut found) = (Vec::new(), None);
     for term in &terms {
         match *term {
             Term::Unknown => return Err(UNKNOWN_WORD),
-            Term::Run { .. } if inners.len() == limits::WRAPPERS => return Err("it starts too many commands"),
-            Term::Run { at, words, batched, elsewhere } => {
+            Term::Run { .. } if inners.len() == limits::WRAPPERS => {
+                return Err("it starts too many commands");
+            }
+            Term::Run {
+                at,
+                words,
+                batched,
+                elsewhere,
+            } => {
                 let found = found.get_or_insert_with(|| Rc::new(Found::new(&find.words, &terms)));
                 let replace = |word: &Word| {
                     let replaced = replace_marker(word, b"{}", if batched { FIELDS } else { TEXT });
                     let is_marker = word.text == b"{}" && !elsewhere;
-                    if is_marker { Word { source: Some(Rc::clone(&found.marker)), ..replaced } } else { replaced }
+                    if is_marker {
+                        Word {
+                            source: Some(Rc::clone(&found.marker)),
+                            ..replaced
+                        }
+                    } else {
+                        replaced
+                    }
                 };
                 let inner = Inner::new(at, Body::Words(words.iter().map(replace).collect()));
-                inners.push(Inner { elsewhere, found: Some(Rc::clone(found)), ..inner });
+                inners.push(Inner {
+                    elsewhere,
+                    found: Some(Rc::clone(found)),
+                    ..inner
+                });
             }
             Term::Option(at, option) if option.is_none_or(|option| option.effect.is_some()) => {
-                find.must_spell.extend(find.words.get(at).map(|action| action.text.clone()));
+                find.must_spell
+                    .extend(find.words.get(at).map(|action| action.text.clone()));
             }
             _ => {}
         }
@@ -171,11 +238,17 @@ impl Usage<'_, '_> {
         let terms = terms(program, self.words);
         let found = Found::new(self.words, &terms);
         if !terms.iter().any(|term| matches!(term, Term::Start(_))) {
-            found.starts.iter().for_each(|here| self.file(Kind::List, Value::implied(here)));
+            found
+                .starts
+                .iter()
+                .for_each(|here| self.file(Kind::List, Value::implied(here)));
         }
         for term in terms {
             match term {
-                Term::Start(at) => self.value(at, 0).into_iter().for_each(|start| self.file(Kind::List, start)),
+                Term::Start(at) => self
+                    .value(at, 0)
+                    .into_iter()
+                    .for_each(|start| self.file(Kind::List, start)),
                 Term::Option(at, Some(option)) => {
                     self.require(!option.follows_links);
                     self.raise(option.effect.unwrap_or(Effect::Reads));
@@ -186,7 +259,11 @@ impl Usage<'_, '_> {
                         self.word(*kind, value);
                     }
                 }
-                Term::Option(_, None) | Term::Unknown | Term::Run { elsewhere: true, .. } => self.require(false),
+                Term::Option(_, None)
+                | Term::Unknown
+                | Term::Run {
+                    elsewhere: true, ..
+                } => self.require(false),
                 Term::Run { .. } | Term::Operator => {}
             }
         }
@@ -202,8 +279,15 @@ impl Usage<'_, '_> {
             _ => (ToolKind::Read, Purpose::Prints),
         };
         let follows_links = found.filter.follows_links && purpose != Purpose::Removes;
-        let filter = Filter { follows_links, ..found.filter.clone() };
-        let extent = Sweep { is_partial: found.has_test, ..Sweep::new(purpose, filter) }.into();
+        let filter = Filter {
+            follows_links,
+            ..found.filter.clone()
+        };
+        let extent = Traversal {
+            is_partial: found.has_test,
+            ..Traversal::new(purpose, filter)
+        }
+        .into();
         for dir in self.report.dirs.clone().paths() {
             for start in &found.starts {
                 if let Some(place) = self.place(dir, written_path(start), kind.writes()) {

@@ -41,13 +41,25 @@ pub(crate) enum Line<'a> {
 }
 
 /// Adds the actions of `line` to `facts`. The agent is in `current`, and from there enters one of `directories`.
-pub(crate) fn analyse<'a>(facts: &mut Facts<'a>, line: &Line<'a>, current: Option<&str>, directories: &[&str]) {
+pub(crate) fn analyse<'a>(
+    facts: &mut Facts<'a>,
+    line: &Line<'a>,
+    current: Option<&str>,
+    directories: &[&str],
+) {
     let parts = match line {
         Line::Script(script) => std::slice::from_ref(script),
         Line::Arguments(arguments) => arguments.as_slice(),
     };
-    let start = || excerpt(parts.first().copied().unwrap_or_default().as_bytes(), limits::QUOTED_BYTES);
-    if parts.iter().map(|part| part.len()).sum::<usize>() > limits::COMMAND_BYTES || parts.len() > limits::WORDS {
+    let start = || {
+        excerpt(
+            parts.first().copied().unwrap_or_default().as_bytes(),
+            limits::QUOTED_BYTES,
+        )
+    };
+    if parts.iter().map(|part| part.len()).sum::<usize>() > limits::COMMAND_BYTES
+        || parts.len() > limits::WORDS
+    {
         return facts.anything(start(), "it is longer than 2 MiB");
     }
     if parts.iter().any(|part| has_byte(part.as_bytes(), 0)) {
@@ -59,7 +71,10 @@ pub(crate) fn analyse<'a>(facts: &mut Facts<'a>, line: &Line<'a>, current: Optio
     let run = |walker: &mut Walker| match line {
         Line::Script(script) => walker.script(script.as_bytes(), &dirs, &Scope::default()),
         Line::Arguments(arguments) => {
-            let words = arguments.iter().map(|argument| Word::literal(argument.as_bytes().to_vec())).collect();
+            let words = arguments
+                .iter()
+                .map(|argument| Word::literal(argument.as_bytes().to_vec()))
+                .collect();
             walker.run(Vec::new(), words, &dirs, &Scope::default());
         }
     };
@@ -76,5 +91,7 @@ pub(crate) fn analyse<'a>(facts: &mut Facts<'a>, line: &Line<'a>, current: Optio
 
 /// Whether the text is a whole script in plain syntax.
 pub(crate) fn is_plain_syntax(script: &str) -> bool {
-    parser::parse(script.as_bytes(), parser::Dialect::Bash, 0).doubts.is_empty()
+    parser::parse(script.as_bytes(), parser::Dialect::Bash, 0)
+        .doubts
+        .is_empty()
 }

@@ -4,12 +4,13 @@ use super::builtins::{FILE_COMPARISONS, FILE_TESTS};
 use super::dirs::Dirs;
 use super::embedded::{downloaded_name, files_in_fields, sent_file};
 use super::usage::{Usage, Value};
-use crate::facts::{Extent, Place, Purpose, Subject, Sweep, Word};
+use crate::facts::{Extent, Place, Purpose, Subject, Traversal, Word};
 use crate::host::Address;
 use crate::path::{ANYWHERE, NULL_DEVICE, written_path};
 use crate::programs::{Effect, Kind, scripts};
 use crate::text::{
-    ONE, STAR, base_name, has_extension, has_unknown, head, into_shown, listed, tail, without_final_slashes,
+    ONE, STAR, base_name, has_extension, has_unknown, head, into_shown, listed, tail,
+    without_final_slashes,
 };
 use crate::{FileKind, Filter, ToolKind, limits};
 
@@ -22,13 +23,16 @@ impl Usage<'_, '_> {
             Kind::Url => self.url(value),
             Kind::Download => {
                 self.url(value);
-                downloaded_name(value.text()).into_iter().for_each(|name| self.path(Kind::Write, name));
+                downloaded_name(value.text())
+                    .into_iter()
+                    .for_each(|name| self.path(Kind::Write, name));
             }
             Kind::Compressed => {
                 self.file(Kind::Edit, value);
                 let path = value.path();
                 let dot = memchr::memrchr(b'.', path).filter(|_| has_extension(path));
-                dot.into_iter().for_each(|dot| self.path(Kind::Write, head(path, dot)));
+                dot.into_iter()
+                    .for_each(|dot| self.path(Kind::Write, head(path, dot)));
             }
             Kind::Mirror => {
                 self.file(Kind::Target, value);
@@ -39,15 +43,25 @@ impl Usage<'_, '_> {
             Kind::SedScript | Kind::AwkScript | Kind::JqFilter | Kind::YqExpression => {
                 let script = scripts::read(kind, value.text());
                 self.raise(script.effect);
-                script.reads.into_iter().for_each(|path| self.path(Kind::Read, path));
-                script.writes.into_iter().for_each(|path| self.path(Kind::Write, path));
+                script
+                    .reads
+                    .into_iter()
+                    .for_each(|path| self.path(Kind::Read, path));
+                script
+                    .writes
+                    .into_iter()
+                    .for_each(|path| self.path(Kind::Write, path));
             }
             Kind::Revision => self.revision(value),
             Kind::LineRange => self.line_range(value),
             Kind::AtFile | Kind::FormFile | Kind::UrlencodedFile => {
-                sent_file(kind, value.text()).into_iter().for_each(|path| self.path(Kind::Read, path));
+                sent_file(kind, value.text())
+                    .into_iter()
+                    .for_each(|path| self.path(Kind::Read, path));
             }
-            Kind::FileFields => files_in_fields(value.text()).for_each(|path| self.path(Kind::Read, path)),
+            Kind::FileFields => {
+                files_in_fields(value.text()).for_each(|path| self.path(Kind::Read, path))
+            }
             Kind::Code => {
                 self.raise(Effect::Runs);
                 self.file(Kind::Read, value);
@@ -59,20 +73,32 @@ impl Usage<'_, '_> {
     }
 
     pub(super) fn file(&mut self, kind: Kind, value: Value) {
-        if let Some(found) = self.found.filter(|found| value.from == 0 && found.is(value.word)) {
+        if let Some(found) = self
+            .found
+            .filter(|found| value.from == 0 && found.is(value.word))
+        {
             return self.found_files(kind, found);
         }
         if value.word.is_pipe() {
             return;
         }
-        self.report.analysis.file_words.extend(value.at.map(|at| (at, value.from)));
+        self.report
+            .analysis
+            .file_words
+            .extend(value.at.map(|at| (at, value.from)));
         let first = self.report.touched.len();
         if kind == Kind::Target {
             self.target(value.path())
         } else {
             self.path(kind, value.path())
         }
-        for subject in self.report.touched.iter_mut().skip(first).take(limits::DIRECTORIES) {
+        for subject in self
+            .report
+            .touched
+            .iter_mut()
+            .skip(first)
+            .take(limits::DIRECTORIES)
+        {
             if let Subject::File(file) = subject
                 && file.path == ANYWHERE
                 && value.word.text.len() <= limits::PATH_BYTES
@@ -94,7 +120,9 @@ impl Usage<'_, '_> {
     }
 
     pub(super) fn path_from(&mut self, dir: &[u8], kind: Kind, written: &[u8]) {
-        let Some(place) = self.place(dir, written, kind.writes()) else { return };
+        let Some(place) = self.place(dir, written, kind.writes()) else {
+            return;
+        };
         let sweep = |purpose| self.sweep(dir, purpose, self.filter.clone()).into();
         let (read, write): (Option<Extent>, Option<Extent>) = match kind {
             Kind::Name => (None, None),
@@ -104,7 +132,14 @@ impl Usage<'_, '_> {
                     Kind::Search => has_unknown(base_name(written)) && has_extension(written),
                     _ => !self.is_surely_folder(written, &place),
                 };
-                (Some(sweep(if is_likely_file { Purpose::MayPrint } else { Purpose::Prints })), None)
+                (
+                    Some(sweep(if is_likely_file {
+                        Purpose::MayPrint
+                    } else {
+                        Purpose::Prints
+                    })),
+                    None,
+                )
             }
             Kind::Copy => (Some(sweep(Purpose::Copies)), None),
             Kind::Write => (None, Some(Extent::Itself)),
@@ -112,17 +147,24 @@ impl Usage<'_, '_> {
             Kind::WriteAll => (None, Some(sweep(Purpose::Changes))),
             Kind::Remove => (None, Some(sweep(Purpose::Removes))),
             Kind::Move => (Some(sweep(Purpose::Copies)), Some(sweep(Purpose::Removes))),
-            Kind::Unpack | Kind::Target => (None, Some(Extent::Arrivals)),
+            Kind::Unpack | Kind::Target => (None, Some(Extent::UnknownNewFiles)),
             _ => (Some(Extent::Itself), None),
         };
         if self.has_target && matches!(kind, Kind::Read | Kind::Copy | Kind::Move) {
-            let may_be_folder = place.kind().map_or(!has_extension(written), |kind| kind != FileKind::File);
-            self.sources.push((written.to_vec(), kind != Kind::Read && may_be_folder));
+            let may_be_folder = place
+                .kind()
+                .map_or(!has_extension(written), |kind| kind != FileKind::File);
+            self.sources
+                .push((written.to_vec(), kind != Kind::Read && may_be_folder));
         }
         match (read, write) {
             (Some(read), Some(write)) => {
                 self.touch(
-                    Place { written: place.written.clone(), real: place.real.clone(), ..place },
+                    Place {
+                        written: place.written.clone(),
+                        real: place.real.clone(),
+                        ..place
+                    },
                     ToolKind::Read,
                     &read,
                 );
@@ -133,7 +175,7 @@ impl Usage<'_, '_> {
             (None, None) => {}
         }
         if kind == Kind::Unpack && self.sources.iter().any(|(_, may_be_folder)| *may_be_folder) {
-            self.hidden_arrivals(dir, written);
+            self.write_unknown_dotfiles(dir, written);
         }
     }
 
@@ -145,14 +187,21 @@ impl Usage<'_, '_> {
         if writes {
             self.report.has_own_effect = true;
             // Writing a file raises the effect to `changes`, except for programs such as `cp`, whose writes are edits.
-            self.raise(if self.report.analysis.effect == Effect::Edits { Effect::Edits } else { Effect::Changes });
+            self.raise(if self.report.analysis.effect == Effect::Edits {
+                Effect::Edits
+            } else {
+                Effect::Changes
+            });
         }
         if self.facts.is_exhausted() {
             self.require(false);
             return None;
         }
         let place = self.facts.locate(dir, written);
-        for path in place.paths().filter(|path| !self.facts.anchors.is_inside(path)) {
+        for path in place
+            .paths()
+            .filter(|path| !self.facts.anchors.is_inside(path))
+        {
             if writes || self.facts.why_free(path, place.on_disk, false).is_none() {
                 self.report.analysis.outside.push(path.to_vec());
             }
@@ -161,45 +210,66 @@ impl Usage<'_, '_> {
     }
 
     pub(super) fn touch(&mut self, place: Place, access: ToolKind, extent: &Extent) {
-        self.report.touched.extend(place.into_files(access, extent).map(Subject::File));
+        self.report
+            .touched
+            .extend(place.into_files(access, extent).map(Subject::File));
     }
 
-    pub(super) fn sweep(&self, dir: &[u8], purpose: Purpose, mut filter: Filter) -> Sweep {
+    pub(super) fn sweep(&self, dir: &[u8], purpose: Purpose, mut filter: Filter) -> Traversal {
         if !filter.globs.is_empty() {
             filter.base = into_shown(dir.to_vec());
         }
-        Sweep::new(purpose, filter)
+        Traversal::new(purpose, filter)
     }
 
     fn is_surely_folder(&self, written: &[u8], place: &Place) -> bool {
         let anchors = &self.facts.anchors;
         matches!(base_name(written), b"" | b"." | b"..")
-            || [&anchors.workspace, &anchors.cwd, &anchors.home].iter().any(|folder| ***folder == *place.written)
+            || [&anchors.workspace, &anchors.cwd, &anchors.home]
+                .iter()
+                .any(|folder| ***folder == *place.written)
     }
 
     /// The target of `cp` or `mv` is a new name for the source, or a folder that gains each source's name.
     fn target(&mut self, written: &[u8]) {
         let sources = std::mem::take(&mut self.sources);
-        let arrivals_if = |is_folder: bool| if is_folder { Extent::Arrivals } else { Extent::Itself };
+        let arrivals_if = |is_folder: bool| {
+            if is_folder {
+                Extent::UnknownNewFiles
+            } else {
+                Extent::Itself
+            }
+        };
         for dir in self.report.dirs.clone().paths() {
-            let Some(place) = self.place(dir, written, true) else { continue };
-            let is_folder = place.kind() == Some(FileKind::Folder) || self.is_surely_folder(written, &place);
+            let Some(place) = self.place(dir, written, true) else {
+                continue;
+            };
+            let is_folder =
+                place.kind() == Some(FileKind::Folder) || self.is_surely_folder(written, &place);
             let is_file = place.kind().is_some_and(|kind| {
-                kind == FileKind::File || (kind == FileKind::Absent && has_extension(written) && sources.len() == 1)
+                kind == FileKind::File
+                    || (kind == FileKind::Absent && has_extension(written) && sources.len() == 1)
             });
             // `cp -r a/. b`, and rsync's `a/`, put what is in `a` straight into `b`.
-            let spills = |source: &[u8]| !is_folder || matches!(base_name(source), b"" | b"." | b"..");
-            let gains_unknown = sources.iter().any(|(source, may_be_folder)| *may_be_folder && spills(source));
+            let spills =
+                |source: &[u8]| !is_folder || matches!(base_name(source), b"" | b"." | b"..");
+            let gains_unknown = sources
+                .iter()
+                .any(|(source, may_be_folder)| *may_be_folder && spills(source));
             self.touch(place, ToolKind::Write, &arrivals_if(gains_unknown));
             if gains_unknown {
-                self.hidden_arrivals(dir, written);
+                self.write_unknown_dotfiles(dir, written);
             }
             for (source, may_be_folder) in sources.iter().filter(|_| !is_file) {
                 let name = base_name(without_final_slashes(source));
                 if !matches!(name, b"" | b"." | b"..")
                     && let Some(place) = self.place(dir, &[written, b"/", name].concat(), true)
                 {
-                    self.touch(place, ToolKind::Write, &arrivals_if(*may_be_folder || has_unknown(name)));
+                    self.touch(
+                        place,
+                        ToolKind::Write,
+                        &arrivals_if(*may_be_folder || has_unknown(name)),
+                    );
                 }
             }
         }
@@ -207,12 +277,20 @@ impl Usage<'_, '_> {
     }
 
     /// Copying a folder's contents to the workspace root or the home may add hooks and settings.
-    fn hidden_arrivals(&mut self, dir: &[u8], folder: &[u8]) {
+    fn write_unknown_dotfiles(&mut self, dir: &[u8], folder: &[u8]) {
         let place = self.facts.locate(dir, folder);
         let anchors = &self.facts.anchors;
-        if place.paths().any(|path| [&anchors.workspace, &anchors.cwd, &anchors.home].iter().any(|it| ***it == *path)) {
+        if place.paths().any(|path| {
+            [&anchors.workspace, &anchors.cwd, &anchors.home]
+                .iter()
+                .any(|it| ***it == *path)
+        }) {
             // The glob is `.??*`, since `.*` could be `..`.
-            self.path_from(dir, Kind::Write, &[folder, b"/.", &[ONE, ONE, STAR]].concat());
+            self.path_from(
+                dir,
+                Kind::Write,
+                &[folder, b"/.", &[ONE, ONE, STAR]].concat(),
+            );
         }
     }
 
@@ -220,12 +298,22 @@ impl Usage<'_, '_> {
         let mut entered = Vec::new();
         for dir in self.report.dirs.clone().paths() {
             let place = self.facts.locate(dir, value.path());
-            let outside = place.paths().find(|path| !self.facts.anchors.is_inside(path));
+            let outside = place
+                .paths()
+                .find(|path| !self.facts.anchors.is_inside(path));
             if outside.is_some() {
                 self.require(false);
                 self.report.has_own_effect = true;
-                let is_looked_past = value.at.is_some_and(|at| self.report.analysis.looked_past.contains(&at));
-                if is_looked_past && !self.report.entered.iter().any(|folder| folder == value.text()) {
+                let is_looked_past = value
+                    .at
+                    .is_some_and(|at| self.report.analysis.ignored_words.contains(&at));
+                if is_looked_past
+                    && !self
+                        .report
+                        .entered
+                        .iter()
+                        .any(|folder| folder == value.text())
+                {
                     self.report.entered.push(value.text().to_vec());
                 }
             }
@@ -234,27 +322,52 @@ impl Usage<'_, '_> {
         }
         let moved = Dirs::new(entered);
         // Programs differ on which of their paths start in the folder, and on whether order matters.
-        self.report.dirs = if kind == Kind::Cd { moved } else { self.report.dirs.or(&moved) };
+        self.report.dirs = if kind == Kind::Cd {
+            moved
+        } else {
+            self.report.dirs.or(&moved)
+        };
     }
 
     fn url(&mut self, value: Value) {
         let text = value.text();
-        if text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"file:")) {
-            let url = str::from_utf8(text).ok().filter(|url| !url.contains(['{', '['])).map(url::Url::parse);
-            let path = url.and_then(|url| url.ok()?.to_file_path().ok()?.into_os_string().into_string().ok());
+        if text
+            .get(..5)
+            .is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"file:"))
+        {
+            let url = str::from_utf8(text)
+                .ok()
+                .filter(|url| !url.contains(['{', '[']))
+                .map(url::Url::parse);
+            let path = url.and_then(|url| {
+                url.ok()?
+                    .to_file_path()
+                    .ok()?
+                    .into_os_string()
+                    .into_string()
+                    .ok()
+            });
             return self.path(Kind::Read, path.as_ref().map_or(ANYWHERE, String::as_bytes));
         }
         self.raise(Effect::ReadsElsewhere);
         let source = value.word.source.clone().filter(|_| value.from == 0);
-        let word = Word { text: text.to_vec(), splits: value.word.splits, source };
-        self.report.touched.push(Subject::Url(Address::of_operand(&word)));
+        let word = Word {
+            text: text.to_vec(),
+            splits: value.word.splits,
+            source,
+        };
+        self.report
+            .touched
+            .push(Subject::Url(Address::of_operand(&word)));
     }
 
     /// `test` and `[`, which show only whether a file exists.
     pub(super) fn test(&mut self) {
         let arguments = tail(self.words, 1);
         for (word, next) in arguments.iter().zip(arguments.iter().skip(1)) {
-            if (listed(FILE_TESTS, &word.text) || listed(FILE_COMPARISONS, &word.text)) && next.text != b"]" {
+            if (listed(FILE_TESTS, &word.text) || listed(FILE_COMPARISONS, &word.text))
+                && next.text != b"]"
+            {
                 self.name(written_path(next));
             }
             if listed(FILE_COMPARISONS, &next.text) {

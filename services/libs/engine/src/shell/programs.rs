@@ -12,12 +12,18 @@ use crate::text::{base_name, head};
 
 /// A program at any other path may be one that the agent wrote.
 fn is_system_program(program: &[u8]) -> bool {
-    let name = program.strip_prefix(b"/usr/bin/").or_else(|| program.strip_prefix(b"/bin/")).unwrap_or(program);
+    let name = program
+        .strip_prefix(b"/usr/bin/")
+        .or_else(|| program.strip_prefix(b"/bin/"))
+        .unwrap_or(program);
     !has_byte(name, b'/')
 }
 
 /// A rule such as `go build *` is about the project's own build, so it does not cover `-toolexec ./x`.
-fn options_that_run_code<'i>(invocation: &'i Invocation, words: &'i [Word]) -> impl Iterator<Item = Vec<u8>> {
+fn options_that_run_code<'i>(
+    invocation: &'i Invocation,
+    words: &'i [Word],
+) -> impl Iterator<Item = Vec<u8>> {
     let is_build = !invocation.subcommands.is_empty() && invocation.form().effect == Effect::Builds;
     let options = invocation.options.iter().filter(move |given| {
         is_build
@@ -31,15 +37,25 @@ impl Walker<'_, '_> {
     pub(super) fn program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
         command.dirs = Some(dirs.shared());
         self.locate_program(&mut command, dirs);
-        let Some(program) = self.facts.context.programs.find(base_name(command.program())) else {
+        let Some(program) = self
+            .facts
+            .context
+            .programs
+            .find(base_name(command.program()))
+        else {
             return self.record(command, Need::Rule);
         };
         let invocation = Invocation::parse(program, &command.words);
-        let wrapper = invocation.form().wrapper.filter(|_| is_system_program(command.program()));
+        let wrapper = invocation
+            .form()
+            .wrapper
+            .filter(|_| is_system_program(command.program()));
         let inners = match wrapper {
             _ if asks_for_help(&command) => Ok(Vec::new()),
             Some(_) => self.wrapped_commands(&mut command, &invocation, dirs, scope),
-            None if invocation.program.syntax == Syntax::Shell && !self.runs_script_file(&command, dirs) => {
+            None if invocation.program.syntax == Syntax::Shell
+                && !self.runs_script_file(&command, dirs) =>
+            {
                 Err(UNKNOWN_SCRIPT)
             }
             None => Ok(Vec::new()),
@@ -51,9 +67,16 @@ impl Walker<'_, '_> {
                 return self.opaque(command, why);
             }
         };
-        command.must_spell.extend(options_that_run_code(&invocation, &command.words));
-        let Report { analysis, touched, entered, dirs, has_own_effect } =
-            self.usage(&command, &invocation, dirs, scope);
+        command
+            .must_spell
+            .extend(options_that_run_code(&invocation, &command.words));
+        let Report {
+            analysis,
+            touched,
+            entered,
+            dirs,
+            has_own_effect,
+        } = self.usage(&command, &invocation, dirs, scope);
         (command.analysis, command.dirs) = (analysis, Some(dirs.shared()));
         let index = self.facts.len();
         let synonyms = invocation.synonyms(&command.words);
@@ -69,27 +92,50 @@ impl Walker<'_, '_> {
             command.started = index + 1..end;
         }
         for subject in touched {
-            self.facts.push_fact(Fact { subject, need: Need::Unlisted, owner: Some(index) });
+            self.facts.push_fact(Fact {
+                subject,
+                need: Need::Unlisted,
+                owner: Some(index),
+            });
         }
         for words in synonyms {
             let mut synonym = self.command(words, scope);
-            let program = self.facts.context.programs.find(base_name(synonym.program()));
+            let program = self
+                .facts
+                .context
+                .programs
+                .find(base_name(synonym.program()));
             synonym.invocation = program.map(|program| Invocation::parse(program, &synonym.words));
             synonym.is_synonym = true;
-            self.facts.push_fact(Fact { subject: Subject::Command(synonym), need: Need::Unlisted, owner: Some(index) });
+            self.facts.push_fact(Fact {
+                subject: Subject::Command(synonym),
+                need: Need::Unlisted,
+                owner: Some(index),
+            });
         }
         for folder in entered {
-            let mut cd = self.command(vec![Word::literal(b"cd".to_vec()), Word::literal(folder)], scope);
+            let mut cd = self.command(
+                vec![Word::literal(b"cd".to_vec()), Word::literal(folder)],
+                scope,
+            );
             (cd.part_of, cd.assignments) = (Some(index), Vec::new());
             self.facts.push(Subject::Command(cd), Need::Rule);
         }
     }
 
     fn locate_program(&mut self, command: &mut Command, dirs: &Dirs) {
-        let Some(word) = command.words.first().filter(|word| has_byte(&word.text, b'/')) else { return };
+        let Some(word) = command
+            .words
+            .first()
+            .filter(|word| has_byte(&word.text, b'/'))
+        else {
+            return;
+        };
         for dir in dirs.paths() {
             let place = self.facts.locate(dir, written_path(word));
-            command.program_paths.extend([place.written].into_iter().chain(place.real));
+            command
+                .program_paths
+                .extend([place.written].into_iter().chain(place.real));
         }
     }
 }

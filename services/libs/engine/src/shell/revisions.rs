@@ -1,19 +1,24 @@
 //! Git's own ways of naming files: revisions, line ranges and pathspecs.
 
 use super::usage::{Usage, Value};
-use crate::facts::{Purpose, Sweep};
+use crate::facts::{Purpose, Traversal};
 use crate::programs::Kind;
 use crate::text::{contains, has_unknown, is_glob, show, split_once, tail};
 use crate::{FileKind, Filter, Ignored, NameFilter, ToolKind};
 
 /// Whether the value of git's `-c` does no more than turn the pager or the colours off.
 pub(super) fn turns_pager_off(value: Value) -> bool {
-    matches!(value.text(), b"core.pager=" | b"core.pager=cat" | b"color.ui=false" | b"color.ui=never")
+    matches!(
+        value.text(),
+        b"core.pager=" | b"core.pager=cat" | b"color.ui=false" | b"color.ui=never"
+    )
 }
 
 /// What a pathspec such as `:!docs` leaves out.
 pub(super) fn excluded_path(pathspec: &[u8]) -> Option<&[u8]> {
-    [&b":!"[..], b":^", b":(exclude)"].iter().find_map(|magic| pathspec.strip_prefix(*magic))
+    [&b":!"[..], b":^", b":(exclude)"]
+        .iter()
+        .find_map(|magic| pathspec.strip_prefix(*magic))
 }
 
 /// Whether git itself, and not the shell, gives the byte a meaning in a pathspec.
@@ -26,9 +31,19 @@ impl Usage<'_, '_> {
         self.file(Kind::Read, value);
         let text = value.text();
         self.path_in_revision(text);
-        if excluded_path(text).is_none() && (text.starts_with(b":(") || text.iter().copied().any(is_wildcard)) {
-            let filter = Filter { ignored: Ignored::Untracked, ..self.filter.clone() };
-            self.report.dirs.clone().paths().iter().for_each(|dir| self.search_from(dir, text, filter.clone(), false));
+        if excluded_path(text).is_none()
+            && (text.starts_with(b":(") || text.iter().copied().any(is_wildcard))
+        {
+            let filter = Filter {
+                ignored: Ignored::Untracked,
+                ..self.filter.clone()
+            };
+            self.report
+                .dirs
+                .clone()
+                .paths()
+                .iter()
+                .for_each(|dir| self.search_from(dir, text, filter.clone(), false));
         }
     }
 
@@ -37,13 +52,19 @@ impl Usage<'_, '_> {
         if self.facts.disk.is_none() {
             return;
         }
-        let operands = values.iter().filter(|(kind, it)| *kind == Kind::Revision && excluded_path(it.text()).is_none());
+        let operands = values
+            .iter()
+            .filter(|(kind, it)| *kind == Kind::Revision && excluded_path(it.text()).is_none());
         for dir in self.report.dirs.clone().paths() {
             let mut starts = Vec::new();
             for (_, value) in operands.clone() {
                 let place = self.facts.locate(dir, value.path());
-                let is_after_dashes = value.at.zip(self.dashes_at).is_some_and(|(at, dashes)| at > dashes);
-                let is_path = is_after_dashes || place.kind().is_some_and(|kind| kind != FileKind::Absent);
+                let is_after_dashes = value
+                    .at
+                    .zip(self.dashes_at)
+                    .is_some_and(|(at, dashes)| at > dashes);
+                let is_path =
+                    is_after_dashes || place.kind().is_some_and(|kind| kind != FileKind::Absent);
                 if value.text().starts_with(b":") || has_unknown(value.text()) {
                     starts.push(self.facts.locate(dir, b"."));
                 } else if is_path {
@@ -54,17 +75,36 @@ impl Usage<'_, '_> {
             let compares_folders = starts.len() == 2 && !self.facts.context.workspace_is_repository;
             if starts.is_empty() {
                 let is_worktree = self.facts.anchors.original(dir).is_some();
-                let root = if is_worktree { dir.to_vec() } else { self.facts.anchors.workspace.to_vec() };
+                let root = if is_worktree {
+                    dir.to_vec()
+                } else {
+                    self.facts.anchors.workspace.to_vec()
+                };
                 starts.push(self.facts.locate(&root, b"."));
             }
-            let ignored = if compares_folders { Ignored::None } else { Ignored::Unchanged };
-            let extent = Sweep::new(Purpose::MayPrint, Filter { ignored, ..self.filter.clone() }).into();
-            starts.into_iter().for_each(|start| self.touch(start, ToolKind::Read, &extent));
+            let ignored = if compares_folders {
+                Ignored::None
+            } else {
+                Ignored::Unchanged
+            };
+            let extent = Traversal::new(
+                Purpose::MayPrint,
+                Filter {
+                    ignored,
+                    ..self.filter.clone()
+                },
+            )
+            .into();
+            starts
+                .into_iter()
+                .for_each(|start| self.touch(start, ToolKind::Read, &extent));
         }
     }
 
     fn path_in_revision(&mut self, operand: &[u8]) {
-        let Some(path) = revision_path(operand) else { return };
+        let Some(path) = revision_path(operand) else {
+            return;
+        };
         self.path(Kind::Read, path);
         if !path.starts_with(b"./") && !path.starts_with(b"../") {
             self.path_from(&self.facts.anchors.workspace.clone(), Kind::Read, path);
@@ -81,14 +121,20 @@ impl Usage<'_, '_> {
     /// An operand of `git grep`: a path, a pattern that git matches at any depth, or a revision to search.
     pub(super) fn pathspec(&mut self, value: Value) {
         let text = value.text();
-        let is_pattern = text.starts_with(b":") || text.iter().any(|&byte| is_wildcard(byte) || is_glob(byte));
-        let may_be_revision = value.at.is_some_and(|at| self.dashes_at.is_none_or(|dashes| at < dashes));
+        let is_pattern =
+            text.starts_with(b":") || text.iter().any(|&byte| is_wildcard(byte) || is_glob(byte));
+        let may_be_revision = value
+            .at
+            .is_some_and(|at| self.dashes_at.is_none_or(|dashes| at < dashes));
         if excluded_path(text).is_some() {
             // An exclusion adds no files beside other pathspecs. Alone, it searches the rest of the
             // folder.
-            let mut others = tail(self.words, self.dashes_at.map_or(usize::MAX, |at| at + 1)).iter();
+            let mut others =
+                tail(self.words, self.dashes_at.map_or(usize::MAX, |at| at + 1)).iter();
             let is_first = !std::mem::replace(&mut self.has_exclusion, true);
-            if is_first && !others.any(|word| word.is_literal() && excluded_path(&word.text).is_none()) {
+            if is_first
+                && !others.any(|word| word.is_literal() && excluded_path(&word.text).is_none())
+            {
                 self.path(Kind::Search, b".");
             }
             return;
@@ -96,27 +142,64 @@ impl Usage<'_, '_> {
         self.file(Kind::Search, value);
         self.path_in_revision(text);
         for dir in self.report.dirs.clone().paths() {
-            let is_path = self.facts.locate(dir, value.path()).kind().is_some_and(|kind| kind != FileKind::Absent);
+            let is_path = self
+                .facts
+                .locate(dir, value.path())
+                .kind()
+                .is_some_and(|kind| kind != FileKind::Absent);
             // Before `--`, a word that is no file on the disk is a revision.
-            let reads_history = may_be_revision && !is_path && text != b"." && !text.ends_with(b"/");
+            let reads_history =
+                may_be_revision && !is_path && text != b"." && !text.ends_with(b"/");
             if is_pattern || reads_history {
-                self.search_from(dir, text, self.filter.clone(), reads_history && !text.starts_with(b"*"));
+                self.search_from(
+                    dir,
+                    text,
+                    self.filter.clone(),
+                    reads_history && !text.starts_with(b"*"),
+                );
             }
         }
     }
 
     /// Searches all that a pathspec could match.
-    fn search_from(&mut self, dir: &[u8], pathspec: &[u8], mut filter: Filter, reads_history: bool) {
-        let leaves_folder = pathspec.starts_with(b":") || pathspec.starts_with(b"/") || contains(pathspec, b"..");
-        let start = if leaves_folder { self.facts.anchors.workspace.to_vec() } else { dir.to_vec() };
+    fn search_from(
+        &mut self,
+        dir: &[u8],
+        pathspec: &[u8],
+        mut filter: Filter,
+        reads_history: bool,
+    ) {
+        let leaves_folder =
+            pathspec.starts_with(b":") || pathspec.starts_with(b"/") || contains(pathspec, b"..");
+        let start = if leaves_folder {
+            self.facts.anchors.workspace.to_vec()
+        } else {
+            dir.to_vec()
+        };
         // Whatever comes before its `*`, `src/*.rs` matches only names that end in `.rs`.
-        let ending = tail(pathspec, memchr::memrchr(b'*', pathspec).unwrap_or(pathspec.len()));
-        let is_plain = |end: &[u8]| !has_unknown(end) && !end.iter().any(|&byte| is_wildcard(byte) || byte == b'/');
-        if !pathspec.starts_with(b":") && !reads_history && ending.strip_prefix(b"*").is_some_and(is_plain) {
+        let ending = tail(
+            pathspec,
+            memchr::memrchr(b'*', pathspec).unwrap_or(pathspec.len()),
+        );
+        let is_plain = |end: &[u8]| {
+            !has_unknown(end) && !end.iter().any(|&byte| is_wildcard(byte) || byte == b'/')
+        };
+        if !pathspec.starts_with(b":")
+            && !reads_history
+            && ending.strip_prefix(b"*").is_some_and(is_plain)
+        {
             filter.names.push(NameFilter::Include(show(ending)));
         }
         if let Some(place) = self.place(&start, b".", false) {
-            self.touch(place, ToolKind::Read, &Sweep { reads_history, ..Sweep::new(Purpose::Prints, filter) }.into());
+            self.touch(
+                place,
+                ToolKind::Read,
+                &Traversal {
+                    reads_history,
+                    ..Traversal::new(Purpose::Prints, filter)
+                }
+                .into(),
+            );
         }
     }
 }

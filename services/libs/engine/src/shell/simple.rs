@@ -18,16 +18,25 @@ impl Walker<'_, '_> {
         scope: &Scope,
     ) -> Outcome {
         if assignments.is_empty() && words.iter().all(|word| word.source.is_none()) {
-            let words = words.into_iter().map(|word| Word::literal(word.text)).collect();
+            let words = words
+                .into_iter()
+                .map(|word| Word::literal(word.text))
+                .collect();
             return self.run(Vec::new(), words, dirs, scope);
         }
-        assignments.iter_mut().chain(&mut words).for_each(|word| self.substitutions(word, dirs, scope));
+        assignments
+            .iter_mut()
+            .chain(&mut words)
+            .for_each(|word| self.substitutions(word, dirs, scope));
         let mut outcome: Option<Outcome> = None;
         for choice in choices(&scope.bindings, assignments.iter().chain(&words)) {
             if self.facts.is_exhausted() {
                 break;
             }
-            let values = assignments.iter().map(|word| self.expand(word, Position::Value, &choice, scope)).collect();
+            let values = assignments
+                .iter()
+                .map(|word| self.expand(word, Position::Value, &choice, scope))
+                .collect();
             let words = self.expand_arguments(&words, &choice, scope);
             let next = self.run(values, words, dirs, scope);
             outcome = Some(outcome.map_or_else(|| next.clone(), |outcome| outcome.or(&next)));
@@ -36,7 +45,13 @@ impl Walker<'_, '_> {
     }
 
     /// Records one expanded command, and whatever it starts.
-    pub(super) fn run(&mut self, assignments: Vec<Word>, words: Vec<Word>, dirs: &Dirs, scope: &Scope) -> Outcome {
+    pub(super) fn run(
+        &mut self,
+        assignments: Vec<Word>,
+        words: Vec<Word>,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Outcome {
         let mut command = self.command(words, scope);
         let program = command.program();
         let (standalone, reads) = (command.words.is_empty(), program == b"read");
@@ -75,8 +90,13 @@ impl Walker<'_, '_> {
             Ok(Need::Rule) => self.program(command, dirs, scope),
             Ok(_) => {
                 // Bash does not exit when given too many numbers.
-                let exits = command.program() == b"exit" && command.words.len() <= 2 && !scope.wrapped;
-                let need = if command.sets_only_inert_variables() { Need::Nothing } else { Need::Rule };
+                let exits =
+                    command.program() == b"exit" && command.words.len() <= 2 && !scope.wrapped;
+                let need = if command.sets_only_inert_variables() {
+                    Need::Nothing
+                } else {
+                    Need::Rule
+                };
                 self.record(command, need);
                 if exits {
                     return Outcome::stays(&dirs.unreachable());

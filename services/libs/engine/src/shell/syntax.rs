@@ -21,7 +21,7 @@ pub(super) type List = Vec<Pipeline>;
 
 #[derive(Debug)]
 pub(super) struct Pipeline {
-    pub joint: Joint,
+    pub joint: Connector,
     pub starts_line: bool,
     pub negated: bool,
     /// Set on the last pipeline of an `&&`/`||` chain that ends in `&`.
@@ -31,7 +31,7 @@ pub(super) struct Pipeline {
 
 /// How a pipeline depends on the one before it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Joint {
+pub(super) enum Connector {
     Always,
     And,
     Or,

@@ -34,7 +34,11 @@ pub(super) struct Value<'w> {
 
 impl<'w> Value<'w> {
     pub fn implied(word: &'w Word) -> Self {
-        Self { word, at: None, from: 0 }
+        Self {
+            word,
+            at: None,
+            from: 0,
+        }
     }
 
     pub fn text(self) -> &'w [u8] {
@@ -77,14 +81,31 @@ pub(super) struct Usage<'u, 'a> {
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn usage(&mut self, command: &Command, invocation: &Invocation, dirs: &Dirs, scope: &Scope) -> Report {
+    pub(super) fn usage(
+        &mut self,
+        command: &Command,
+        invocation: &Invocation,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Report {
         let program = &*invocation.program;
-        let is_trusted = command.sets_only_inert_variables() && !scope.fed_unknown && !self.shell_fed_unknown;
+        let is_trusted =
+            command.sets_only_inert_variables() && !scope.fed_unknown && !self.shell_fed_unknown;
         let is_understood = is_trusted && !has_byte(command.program(), b'/');
-        let analysis = Analysis { effect: Effect::Reads, is_understood, ..Analysis::default() };
-        let report =
-            Report { analysis, touched: Vec::new(), entered: Vec::new(), dirs: dirs.clone(), has_own_effect: false };
-        if matches!(command.arguments(), [only] if !only.text.is_empty() && listed(&program.version, &only.text)) {
+        let analysis = Analysis {
+            effect: Effect::Reads,
+            is_understood,
+            ..Analysis::default()
+        };
+        let report = Report {
+            analysis,
+            touched: Vec::new(),
+            entered: Vec::new(),
+            dirs: dirs.clone(),
+            has_own_effect: false,
+        };
+        if matches!(command.arguments(), [only] if !only.text.is_empty() && listed(&program.version, &only.text))
+        {
             return report;
         }
         let mut usage = Usage {
@@ -116,7 +137,11 @@ impl Walker<'_, '_> {
             && program.harmless_options
             && program.root.operands.is_none()
             && program.syntax != Syntax::Test;
-        for word in command.arguments().iter().filter(|word| !word.is_literal() && !only_repeats) {
+        for word in command
+            .arguments()
+            .iter()
+            .filter(|word| !word.is_literal() && !only_repeats)
+        {
             usage.limit_unknown_text(word, program.syntax == Syntax::Echo);
         }
         usage.report
@@ -134,7 +159,11 @@ impl<'u> Usage<'u, '_> {
     }
 
     pub fn value(&self, at: usize, from: usize) -> Option<Value<'u>> {
-        Some(Value { word: self.words.get(at)?, at: Some(at), from })
+        Some(Value {
+            word: self.words.get(at)?,
+            at: Some(at),
+            from,
+        })
     }
 
     pub fn is_found(&self, word: &Word) -> bool {
@@ -156,7 +185,11 @@ impl<'u> Usage<'u, '_> {
             let default = default.map(|(kind, text)| (kind, Word::literal(text.into())));
             let mut values: SmallVec<[(Kind, Value); 4]> = SmallVec::new();
             given.into_iter().for_each(|given| values.push(given));
-            values.extend(default.as_ref().map(|(kind, word)| (*kind, Value::implied(word))));
+            values.extend(
+                default
+                    .as_ref()
+                    .map(|(kind, word)| (*kind, Value::implied(word))),
+            );
             // Directory changes first, as paths depend on them. Targets last, as they need the
             // sources' names.
             values.sort_by_key(|(kind, _)| match kind {
@@ -166,7 +199,9 @@ impl<'u> Usage<'u, '_> {
             });
             self.has_target = values.last().is_some_and(|(kind, _)| kind.receives_files());
             self.filter = super::filters::filter(invocation, reading, self.words);
-            values.iter().for_each(|&(kind, value)| self.word(kind, value));
+            values
+                .iter()
+                .for_each(|&(kind, value)| self.word(kind, value));
             if reading.skips().ignored == Ignored::Unchanged {
                 self.changed_files(&values);
             }
@@ -176,30 +211,49 @@ impl<'u> Usage<'u, '_> {
         }
     }
 
-    fn option_values(&mut self, invocation: &Invocation, reading: Reading) -> SmallVec<[(Kind, Value<'u>); 4]> {
+    fn option_values(
+        &mut self,
+        invocation: &Invocation,
+        reading: Reading,
+    ) -> SmallVec<[(Kind, Value<'u>); 4]> {
         let mut values = SmallVec::new();
         for given in &invocation.options {
             self.require(given.understood);
-            let Some(option) = invocation.spec(given) else { continue };
+            let Some(option) = invocation.spec(given) else {
+                continue;
+            };
             let meant = given.id.into_iter().flat_map(|id| invocation.meant_by(id));
-            for option in [option].into_iter().chain(meant.filter_map(|id| invocation.program.option(id))) {
+            for option in [option]
+                .into_iter()
+                .chain(meant.filter_map(|id| invocation.program.option(id)))
+            {
                 self.require(!option.follows_links);
                 self.report.has_own_effect |= option.effect.is_some();
                 self.raise(option.effect.unwrap_or(Effect::Reads));
             }
             let value = given.value.and_then(|(at, from)| self.value(at, from));
             let kind = reading.value_kind(invocation, given);
-            let turns_pager_off = kind == Some(Kind::GitConfig) && value.is_some_and(super::revisions::turns_pager_off);
+            let turns_pager_off = kind == Some(Kind::GitConfig)
+                && value.is_some_and(super::revisions::turns_pager_off);
             if option.inert || turns_pager_off || kind == Some(Kind::Cd) {
                 self.look_past(given);
             }
-            let Some((kind, value)) = kind.zip(value).filter(|_| !turns_pager_off) else { continue };
+            let Some((kind, value)) = kind.zip(value).filter(|_| !turns_pager_off) else {
+                continue;
+            };
             // Git has several option parsers. In `log -iS --output=x` none takes the last word as the value of `-S`.
-            self.require(!(self.is_repository_program && value.from == 0 && value.text().starts_with(b"--")));
+            self.require(
+                !(self.is_repository_program && value.from == 0 && value.text().starts_with(b"--")),
+            );
             // If a value splits, its later words become operands or options.
-            self.require(invocation.program.harmless_options || !value.word.splits || value.from > 0);
+            self.require(
+                invocation.program.harmless_options || !value.word.splits || value.from > 0,
+            );
             values.push((kind, value));
-            let second = option.values.get(1).zip(value.at.and_then(|at| self.value(at + 1, 0)));
+            let second = option
+                .values
+                .get(1)
+                .zip(value.at.and_then(|at| self.value(at + 1, 0)));
             values.extend(second.map(|(kind, value)| (*kind, value)));
         }
         values
@@ -212,13 +266,15 @@ impl<'u> Usage<'u, '_> {
                 (given.name.start == 1 || word.text.starts_with(b"--"))
                     && (given.value.is_some() || given.name.end == word.text.len())
             });
-        let is_literal = positions.clone().all(|at| self.words.get(at).is_some_and(Word::is_literal));
+        let is_literal = positions
+            .clone()
+            .all(|at| self.words.get(at).is_some_and(Word::is_literal));
         if given.understood
             && is_whole_word
             && is_literal
-            && self.report.analysis.looked_past.len() < limits::LOOKED_PAST
+            && self.report.analysis.ignored_words.len() < limits::LOOKED_PAST
         {
-            self.report.analysis.looked_past.extend(positions);
+            self.report.analysis.ignored_words.extend(positions);
         }
     }
 
@@ -230,42 +286,66 @@ impl<'u> Usage<'u, '_> {
         values: &mut SmallVec<[(Kind, Value<'u>); 4]>,
     ) -> Option<(Kind, &'p str)> {
         let (own, inner) = reading.split(invocation);
-        if let Some((kind, first)) = inner.and_then(|(kind, rest)| Some((kind, self.value(rest.first()?.at, 0)?))) {
+        if let Some((kind, first)) =
+            inner.and_then(|(kind, rest)| Some((kind, self.value(rest.first()?.at, 0)?)))
+        {
             values.push((kind, first));
         }
         let mut slots: SmallVec<[Slot; 4]> = SmallVec::new();
-        for (operand, word) in own.iter().filter_map(|operand| Some((operand, self.words.get(operand.at)?))) {
-            let could_be_option =
-                operand.at < invocation.options_end && word.text.first().copied().is_some_and(is_glob);
+        for (operand, word) in own
+            .iter()
+            .filter_map(|operand| Some((operand, self.words.get(operand.at)?)))
+        {
+            let could_be_option = operand.at < invocation.options_end
+                && word.text.first().copied().is_some_and(is_glob);
             self.require(invocation.program.harmless_options || !could_be_option);
             let may_vanish = operand.may_be_value || (word.splits && has_byte(&word.text, FIELDS));
-            slots.push(Slot { at: operand.at, may_vanish, splits: word.splits });
+            slots.push(Slot {
+                at: operand.at,
+                may_vanish,
+                splits: word.splits,
+            });
         }
         // Tasks name no files, and any number of them is valid.
-        let operands =
-            reading.operands().filter(|it| it.repeated.is_none() || it.kinds().any(|kind| kind != Kind::Task))?;
+        let operands = reading
+            .operands()
+            .filter(|it| it.repeated.is_none() || it.kinds().any(|kind| kind != Kind::Task))?;
         let spilling = invocation.options.iter().filter_map(|given| {
             let at = given.value.map_or(given.at, |(at, _)| at);
             let word = self.words.get(at)?;
             (word.splits && (at != given.at || has_byte(&word.text, FIELDS))).then_some(at)
         });
-        slots.extend(spilling.map(|at| Slot { at, may_vanish: true, splits: true }));
+        slots.extend(spilling.map(|at| Slot {
+            at,
+            may_vanish: true,
+            splits: true,
+        }));
         slots.sort_by_key(|slot| slot.at);
         slots.dedup_by_key(|slot| slot.at);
         // An unlisted option may stand for an operand, as `-e` does for grep's pattern.
         let shift = usize::from(invocation.options.iter().any(|given| given.id.is_none()));
         let sure = slots.iter().filter(|slot| !slot.may_vanish).count();
-        let (first_split, last_split) =
-            (slots.iter().position(|slot| slot.splits), slots.iter().rposition(|slot| slot.splits));
+        let (first_split, last_split) = (
+            slots.iter().position(|slot| slot.splits),
+            slots.iter().rposition(|slot| slot.splits),
+        );
         let mut sure_before = 0;
         for (position, slot) in slots.iter().enumerate() {
             let most = |is_open: bool, count: usize| if is_open { usize::MAX } else { count };
-            let before =
-                Span { least: sure_before, most: most(first_split.is_some_and(|at| at <= position), position + shift) };
+            let before = Span {
+                least: sure_before,
+                most: most(
+                    first_split.is_some_and(|at| at <= position),
+                    position + shift,
+                ),
+            };
             sure_before += usize::from(!slot.may_vanish);
             let after = Span {
                 least: sure - sure_before,
-                most: most(last_split.is_some_and(|at| at >= position), slots.len() - position - 1),
+                most: most(
+                    last_split.is_some_and(|at| at >= position),
+                    slots.len() - position - 1,
+                ),
             };
             for kind in operands.kinds_between(before, after) {
                 self.require(kind.is_some());
@@ -274,7 +354,10 @@ impl<'u> Usage<'u, '_> {
             }
         }
         let may_lack_one = sure <= operands.first.len() + operands.last.len();
-        operands.repeated.zip(reading.default_operand()).filter(|_| may_lack_one)
+        operands
+            .repeated
+            .zip(reading.default_operand())
+            .filter(|_| may_lack_one)
     }
 
     /// Any other folder may be a repository whose configuration runs programs.
@@ -291,10 +374,17 @@ impl<'u> Usage<'u, '_> {
     /// A read-only command must not print a variable, nor list what lies outside the workspace.
     fn limit_unknown_text(&mut self, word: &Word, printed: bool) {
         let tolerated = |byte: u8| byte == NUMBER || is_glob(byte) || (printed && byte == OUTPUT);
-        let is_tolerated = word.text == [PIPE] || word.text.iter().all(|&byte| !is_unknown(byte) || tolerated(byte));
+        let is_tolerated = word.text == [PIPE]
+            || word
+                .text
+                .iter()
+                .all(|&byte| !is_unknown(byte) || tolerated(byte));
         self.require(is_tolerated || self.is_found(word));
         // A glob that does not split is a loop variable, which the loop already checked.
-        if self.report.analysis.is_understood && word.splits && word.text.iter().copied().any(is_glob) {
+        if self.report.analysis.is_understood
+            && word.splits
+            && word.text.iter().copied().any(is_glob)
+        {
             self.name(&word.text);
         }
     }

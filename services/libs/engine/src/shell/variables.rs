@@ -19,12 +19,14 @@ const SHELL_SPECIALS: &str = "path cdpath fpath manpath mailpath module_path fig
     zsh_directory_name_functions histchars auto_resume";
 
 /// Variables that name a pager. Setting one to `cat` or to nothing only turns the pager off.
-const PAGERS: &str = "PAGER GIT_PAGER GH_PAGER AWS_PAGER MANPAGER SYSTEMD_PAGER PSQL_PAGER BAT_PAGER DELTA_PAGER";
+const PAGERS: &str =
+    "PAGER GIT_PAGER GH_PAGER AWS_PAGER MANPAGER SYSTEMD_PAGER PSQL_PAGER BAT_PAGER DELTA_PAGER";
 
 /// Whether a `NAME=value` word is inert, that is, safe to set for a command without a rule.
 pub(super) fn is_inert(context: &Context, word: &[u8]) -> bool {
     assigned_name(word).is_some_and(|name| {
-        is_listed(context, name) || (listed(PAGERS, name) && matches!(tail(word, name.len()), b"=" | b"=cat"))
+        is_listed(context, name)
+            || (listed(PAGERS, name) && matches!(tail(word, name.len()), b"=" | b"=cat"))
     })
 }
 
@@ -57,13 +59,21 @@ struct Tracked {
 
 impl Variables {
     pub fn note_assignment(&mut self, name: &[u8]) {
-        *self.0.get_or_insert_default().assignments.entry(name.to_vec()).or_default() += 1;
+        *self
+            .0
+            .get_or_insert_default()
+            .assignments
+            .entry(name.to_vec())
+            .or_default() += 1;
     }
 
     /// Whether a loop's variable may be replaced by the loop's words.
     pub fn bind(&mut self, name: &[u8]) -> bool {
-        let Tracked { bound, distrusted, .. } = self.0.get_or_insert_default();
-        let trusted = name.first().is_some_and(u8::is_ascii_lowercase) && !distrusted.contains(name);
+        let Tracked {
+            bound, distrusted, ..
+        } = self.0.get_or_insert_default();
+        let trusted =
+            name.first().is_some_and(u8::is_ascii_lowercase) && !distrusted.contains(name);
         if trusted {
             bound.insert(name.to_vec());
         }
@@ -72,7 +82,14 @@ impl Variables {
 
     /// Stops binding the variables that something besides their loop assigns, and says if there were any.
     pub fn distrust_reassigned(&mut self) -> bool {
-        let Some(Tracked { assignments, bound, distrusted }) = &mut self.0 else { return false };
+        let Some(Tracked {
+            assignments,
+            bound,
+            distrusted,
+        }) = &mut self.0
+        else {
+            return false;
+        };
         let reassigned = |name: &&Vec<u8>| assignments.get(*name).is_some_and(|&count| count > 1);
         *distrusted = bound.iter().filter(reassigned).cloned().collect();
         !distrusted.is_empty()
@@ -86,7 +103,11 @@ impl Walker<'_, '_> {
         let inert = is_ordinary_lower_case(name) || is_listed(self.facts.context, name);
         if !inert {
             let text = format!("{}=…", excerpt(name, limits::QUOTED_BYTES));
-            self.facts.undetermined(text, "this variable can change what later commands do", Kinds::NONE);
+            self.facts.undetermined(
+                text,
+                "this variable can change what later commands do",
+                Kinds::NONE,
+            );
         }
         inert
     }

@@ -10,7 +10,7 @@ use super::dirs::{Dirs, Outcome};
 use super::expand::{Binding, choices};
 use super::find::Found;
 use super::parser::{Dialect, parse};
-use super::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
+use super::syntax::{Connector, Form, List, Node, Pipeline, RawWord};
 use super::variables::Variables;
 use crate::facts::{Assignment, Facts, Kinds, Layer};
 use crate::limits;
@@ -81,7 +81,10 @@ impl<'f, 'a> Walker<'f, 'a> {
             self.facts.anything(doubt.text, doubt.why);
         }
         let heredocs = mem::replace(&mut self.heredocs, script.heredocs);
-        let (top, abandoned) = (mem::replace(&mut self.top, self.depth + 1), self.abandoned.take());
+        let (top, abandoned) = (
+            mem::replace(&mut self.top, self.depth + 1),
+            self.abandoned.take(),
+        );
         self.list(script.list, dirs, scope);
         (self.heredocs, self.top, self.abandoned) = (heredocs, top, abandoned);
     }
@@ -89,7 +92,11 @@ impl<'f, 'a> Walker<'f, 'a> {
     /// Walks the substitutions in a word, each in a subshell.
     pub fn substitutions(&mut self, word: &mut RawWord, dirs: &Dirs, scope: &Scope) {
         if word.fallible && !scope.in_subshell {
-            self.abandoned = Some(self.abandoned.as_ref().map_or_else(|| dirs.clone(), |before| before.or(dirs)));
+            self.abandoned = Some(
+                self.abandoned
+                    .as_ref()
+                    .map_or_else(|| dirs.clone(), |before| before.or(dirs)),
+            );
         }
         for list in mem::take(&mut word.nested) {
             self.list(list, dirs, &scope.subshell());
@@ -105,23 +112,32 @@ impl<'f, 'a> Walker<'f, 'a> {
         let mut background = false;
         for pipeline in list.iter_mut().rev() {
             pipeline.background |= background;
-            background = pipeline.background && pipeline.joint != Joint::Always;
+            background = pipeline.background && pipeline.joint != Connector::Always;
         }
         let mut after_background = false;
         let mut scope = Cow::Borrowed(scope);
         for pipeline in list {
-            let captured = captures::captured_variable(&pipeline).filter(|_| self.abandoned.is_none());
-            let (joint, background, first) = (pipeline.joint, pipeline.background, self.facts.len());
-            if joint == Joint::Always {
-                chain_start = if after_background { chain_start } else { outcome.either() };
-                if let Some(abandoned) = self.abandoned.take_if(|_| self.depth == self.top && pipeline.starts_line) {
+            let captured =
+                captures::captured_variable(&pipeline).filter(|_| self.abandoned.is_none());
+            let (joint, background, first) =
+                (pipeline.joint, pipeline.background, self.facts.len());
+            if joint == Connector::Always {
+                chain_start = if after_background {
+                    chain_start
+                } else {
+                    outcome.either()
+                };
+                if let Some(abandoned) = self
+                    .abandoned
+                    .take_if(|_| self.depth == self.top && pipeline.starts_line)
+                {
                     chain_start = chain_start.or(&abandoned);
                 }
             }
             let from = match joint {
-                Joint::Always => &chain_start,
-                Joint::And => &outcome.success,
-                Joint::Or => &outcome.failure,
+                Connector::Always => &chain_start,
+                Connector::And => &outcome.success,
+                Connector::Or => &outcome.failure,
             };
             let subshell = background.then(|| scope.subshell());
             let next = self.pipeline(pipeline, from, subshell.as_ref().unwrap_or(&scope));
@@ -129,9 +145,15 @@ impl<'f, 'a> Walker<'f, 'a> {
                 self.bind_output(name, scope.to_mut());
             }
             outcome = match joint {
-                Joint::Always => next,
-                Joint::And => Outcome { failure: outcome.failure.or(&next.failure), success: next.success },
-                Joint::Or => Outcome { success: outcome.success.or(&next.success), failure: next.failure },
+                Connector::Always => next,
+                Connector::And => Outcome {
+                    failure: outcome.failure.or(&next.failure),
+                    success: next.success,
+                },
+                Connector::Or => Outcome {
+                    success: outcome.success.or(&next.success),
+                    failure: next.failure,
+                },
             };
             if !self.facts.spend(outcome.merging_cost()) {
                 break;
@@ -141,19 +163,34 @@ impl<'f, 'a> Walker<'f, 'a> {
         }
         self.follows = outer;
         self.depth -= 1;
-        if after_background { Outcome::stays(&chain_start) } else { outcome }
+        if after_background {
+            Outcome::stays(&chain_start)
+        } else {
+            outcome
+        }
     }
 
     fn pipeline(&mut self, pipeline: Pipeline, dirs: &Dirs, scope: &Scope) -> Outcome {
-        let Pipeline { negated, mut stages, .. } = pipeline;
-        let Some(last) = stages.pop() else { return Outcome::stays(dirs) };
+        let Pipeline {
+            negated,
+            mut stages,
+            ..
+        } = pipeline;
+        let Some(last) = stages.pop() else {
+            return Outcome::stays(dirs);
+        };
         // When a compound command's redirect fails, bash does not negate the failure.
-        let skips_negation = !last.redirects.is_empty() && !matches!(last.form, Form::Simple { .. });
+        let skips_negation =
+            !last.redirects.is_empty() && !matches!(last.form, Form::Simple { .. });
         let outcome = if stages.is_empty() {
             self.node(last, dirs, scope)
         } else {
             let outer = self.piped_from.clone();
-            let first = if outer.is_empty() { self.facts.len() } else { outer.start };
+            let first = if outer.is_empty() {
+                self.facts.len()
+            } else {
+                outer.start
+            };
             for stage in stages {
                 self.node(stage, dirs, &scope.subshell());
                 self.piped_from = first..self.facts.len();
@@ -166,48 +203,98 @@ impl<'f, 'a> Walker<'f, 'a> {
         if !negated {
             return outcome;
         }
-        let failure = if skips_negation { outcome.success.or(dirs) } else { outcome.success };
-        Outcome { success: outcome.failure, failure }
+        let failure = if skips_negation {
+            outcome.success.or(dirs)
+        } else {
+            outcome.success
+        };
+        Outcome {
+            success: outcome.failure,
+            failure,
+        }
     }
 
     fn node(&mut self, node: Node, dirs: &Dirs, scope: &Scope) -> Outcome {
         if self.facts.is_exhausted() {
             return Outcome::stays(dirs);
         }
-        if node.redirects.is_empty() { self.form(node.form, dirs, scope) } else { self.redirected(node, dirs, scope) }
+        if node.redirects.is_empty() {
+            self.form(node.form, dirs, scope)
+        } else {
+            self.redirected(node, dirs, scope)
+        }
     }
 
     pub fn form(&mut self, form: Form, dirs: &Dirs, scope: &Scope) -> Outcome {
         match form {
-            Form::Simple { assignments, words } => return self.simple(assignments, words, dirs, scope),
+            Form::Simple { assignments, words } => {
+                return self.simple(assignments, words, dirs, scope);
+            }
             Form::Group(list) => return self.list(list, dirs, scope),
-            Form::If { branches, otherwise } => return self.conditional(branches, otherwise, dirs, scope),
-            Form::Case { words, arms, falls_through } => return self.case(words, arms, falls_through, dirs, scope),
-            Form::For { name, words, body } => return self.for_loop(name, words, body, dirs, scope),
-            Form::While { until, condition, body } => {
-                let mut scope = Scope { repeats: true, ..scope.clone() };
-                let names = if until { Vec::new() } else { captures::read_variables(&condition) };
+            Form::If {
+                branches,
+                otherwise,
+            } => return self.conditional(branches, otherwise, dirs, scope),
+            Form::Case {
+                words,
+                arms,
+                falls_through,
+            } => return self.case(words, arms, falls_through, dirs, scope),
+            Form::For { name, words, body } => {
+                return self.for_loop(name, words, body, dirs, scope);
+            }
+            Form::While {
+                until,
+                condition,
+                body,
+            } => {
+                let mut scope = Scope {
+                    repeats: true,
+                    ..scope.clone()
+                };
+                let names = if until {
+                    Vec::new()
+                } else {
+                    captures::read_variables(&condition)
+                };
                 let tested = dirs.or(&self.list(condition, dirs, &scope).either());
-                names.into_iter().for_each(|name| self.bind_output(name, &mut scope));
+                names
+                    .into_iter()
+                    .for_each(|name| self.bind_output(name, &mut scope));
                 return Outcome::stays(&tested.or(&self.list(body, &tested, &scope).either()));
             }
             Form::Subshell(list) => drop(self.list(list, dirs, &scope.subshell())),
-            Form::Expression(words) => {
-                words.into_iter().for_each(|mut word| self.substitutions(&mut word, dirs, scope))
-            }
+            Form::Expression(words) => words
+                .into_iter()
+                .for_each(|mut word| self.substitutions(&mut word, dirs, scope)),
             Form::Function { name, body } => {
                 let text = format!("{}()", excerpt(&name, limits::QUOTED_BYTES));
-                self.facts.undetermined(text, "a function changes what a name runs", Kinds::NONE);
+                self.facts
+                    .undetermined(text, "a function changes what a name runs", Kinds::NONE);
                 // The body can be called after the loops around it have ended.
                 self.depth += 1;
-                self.node(*body, dirs, &Scope { repeats: true, bindings: Vec::new(), ..scope.clone() });
+                self.node(
+                    *body,
+                    dirs,
+                    &Scope {
+                        repeats: true,
+                        bindings: Vec::new(),
+                        ..scope.clone()
+                    },
+                );
                 self.depth -= 1;
             }
         }
         Outcome::stays(dirs)
     }
 
-    fn conditional(&mut self, branches: Vec<(List, List)>, otherwise: List, dirs: &Dirs, scope: &Scope) -> Outcome {
+    fn conditional(
+        &mut self,
+        branches: Vec<(List, List)>,
+        otherwise: List,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Outcome {
         let mut untaken = dirs.clone();
         let mut outcomes = Vec::new();
         for (condition, body) in branches {
@@ -229,34 +316,74 @@ impl<'f, 'a> Walker<'f, 'a> {
     ) -> Outcome {
         let mut reached = dirs.clone();
         for arm in arms {
-            let from = if falls_through { reached.clone() } else { dirs.clone() };
+            let from = if falls_through {
+                reached.clone()
+            } else {
+                dirs.clone()
+            };
             reached = reached.or(&self.list(arm, &from, scope).either());
         }
         for mut word in words {
-            self.substitutions(&mut word, if falls_through { &reached } else { dirs }, scope);
+            self.substitutions(
+                &mut word,
+                if falls_through { &reached } else { dirs },
+                scope,
+            );
         }
         Outcome::stays(&reached)
     }
 
-    fn for_loop(&mut self, name: Vec<u8>, mut words: Vec<RawWord>, body: List, dirs: &Dirs, scope: &Scope) -> Outcome {
-        words.iter_mut().for_each(|word| self.substitutions(word, dirs, scope));
-        let mut inner = Scope { repeats: true, ..scope.clone() };
+    fn for_loop(
+        &mut self,
+        name: Vec<u8>,
+        mut words: Vec<RawWord>,
+        body: List,
+        dirs: &Dirs,
+        scope: &Scope,
+    ) -> Outcome {
+        words
+            .iter_mut()
+            .for_each(|word| self.substitutions(word, dirs, scope));
+        let mut inner = Scope {
+            repeats: true,
+            ..scope.clone()
+        };
         let mut values = Vec::new();
         for choice in choices(&scope.bindings, words.iter()) {
             if self.facts.is_exhausted() {
                 break;
             }
-            let expanded = self.expand_arguments(&words, &choice, scope).into_iter().map(|word| word.text);
-            values.extend(expanded.map(|text| if text.iter().copied().any(is_arbitrary) { vec![TEXT] } else { text }));
+            let expanded = self
+                .expand_arguments(&words, &choice, scope)
+                .into_iter()
+                .map(|word| word.text);
+            values.extend(expanded.map(|text| {
+                if text.iter().copied().any(is_arbitrary) {
+                    vec![TEXT]
+                } else {
+                    text
+                }
+            }));
         }
-        for glob in values.iter().filter(|value| value.iter().copied().any(is_glob)) {
+        for glob in values
+            .iter()
+            .filter(|value| value.iter().copied().any(is_glob))
+        {
             let inside = |dir: &Vec<u8>| {
                 !self.facts.is_exhausted()
-                    && self.facts.locate(dir, glob).paths().all(|path| self.facts.anchors.is_inside(path))
+                    && self
+                        .facts
+                        .locate(dir, glob)
+                        .paths()
+                        .all(|path| self.facts.anchors.is_inside(path))
             };
             inner.fed_unknown |= !dirs.paths().iter().all(inside);
         }
-        if !name.is_empty() && self.assign_variable(&name) && !values.is_empty() && self.variables.bind(&name) {
+        if !name.is_empty()
+            && self.assign_variable(&name)
+            && !values.is_empty()
+            && self.variables.bind(&name)
+        {
             inner.bindings.push(Rc::new(Binding { name, values }));
         }
         Outcome::stays(&dirs.or(&self.list(body, dirs, &inner).either()))
@@ -266,6 +393,10 @@ impl<'f, 'a> Walker<'f, 'a> {
 impl Scope {
     /// A `cd` in a subshell ends with it, so it cannot carry into a loop's next round.
     fn subshell(&self) -> Self {
-        Self { repeats: false, in_subshell: true, ..self.clone() }
+        Self {
+            repeats: false,
+            in_subshell: true,
+            ..self.clone()
+        }
     }
 }

@@ -12,7 +12,9 @@ use crate::facts::{Assignment, Command, Layer, Need, Word};
 use crate::limits;
 use crate::path::{ANYWHERE, is_device, written_path};
 use crate::programs::{Invocation, Kind, Syntax, Wrapper};
-use crate::text::{FIELDS, HOME, TEXT, assigned_name, base_name, has_unknown, head, listed, needs_no_quotes, tail};
+use crate::text::{
+    FIELDS, HOME, TEXT, assigned_name, base_name, has_unknown, head, listed, needs_no_quotes, tail,
+};
 
 const UNKNOWN_OPTION: &str = "one of the wrapper's options is not understood";
 pub(super) const UNKNOWN_WORD: &str = "an unknown word could change what it starts";
@@ -37,7 +39,13 @@ pub(super) enum Body {
 
 impl Inner {
     pub fn new(at: usize, body: Body) -> Self {
-        Self { at, body, assignments: 0..0, elsewhere: false, found: None }
+        Self {
+            at,
+            body,
+            assignments: 0..0,
+            elsewhere: false,
+            found: None,
+        }
     }
 }
 
@@ -67,7 +75,11 @@ impl Walker<'_, '_> {
             _ if scope.layers.len() >= limits::WRAPPERS => Err("it has too many wrappers"),
             Syntax::Find => super::find::inner_commands(program, command),
             Syntax::Shell => {
-                let dialect = if program.name() == "sh" { Dialect::Posix } else { Dialect::Bash };
+                let dialect = if program.name() == "sh" {
+                    Dialect::Posix
+                } else {
+                    Dialect::Bash
+                };
                 self.shell(command, dialect, dirs).map(Vec::from_iter)
             }
             _ => inner_command(invocation, &command.words).map(Vec::from_iter),
@@ -84,10 +96,19 @@ impl Walker<'_, '_> {
         scope: &Scope,
     ) {
         let index = self.facts.len();
-        let started: Vec<_> =
-            inners.into_iter().map(|inner| (self.inner_scope(&command, &inner, scope), inner)).collect();
+        let started: Vec<_> = inners
+            .into_iter()
+            .map(|inner| (self.inner_scope(&command, &inner, scope), inner))
+            .collect();
         let inert = command.sets_only_inert_variables();
-        self.record(command, if wrapper == Wrapper::Guarded || has_own_effect { Need::Rule } else { Need::Nothing });
+        self.record(
+            command,
+            if wrapper == Wrapper::Guarded || has_own_effect {
+                Need::Rule
+            } else {
+                Need::Nothing
+            },
+        );
         let mut judged = false;
         for (scope, inner) in started {
             let first = self.facts.len();
@@ -100,15 +121,20 @@ impl Walker<'_, '_> {
         }
         // `find` is read-only only if every command that it starts is.
         let mut started = (index + 1..self.facts.len()).filter_map(|at| self.facts.command(at));
-        let only_reads =
-            started.all(|inner| inner.is_confined() && self.facts.does_at_most(inner, crate::Effect::Reads));
+        let only_reads = started.all(|inner| {
+            inner.is_confined() && self.facts.does_at_most(inner, crate::Effect::Reads)
+        });
         if let Some(command) = self.facts.command_mut(index) {
             command.analysis.is_understood &= only_reads;
         }
     }
 
     pub(super) fn start(&mut self, inner: Inner, dirs: &Dirs, scope: &Scope) {
-        let dirs = if inner.elsewhere { Dirs::anywhere() } else { dirs.clone() };
+        let dirs = if inner.elsewhere {
+            Dirs::anywhere()
+        } else {
+            dirs.clone()
+        };
         match inner.body {
             Body::Words(words) => drop(self.run(Vec::new(), words, &dirs, scope)),
             Body::Script(script, _) => self.script(&script, &dirs, scope),
@@ -116,45 +142,90 @@ impl Walker<'_, '_> {
     }
 
     pub(super) fn inner_scope(&self, command: &Command, inner: &Inner, outer: &Scope) -> Scope {
-        let mut scope = Scope { assignments: command.assignments.clone(), wrapped: true, ..outer.clone() };
-        let kinds = command.invocation.iter().flat_map(|it| &it.form().operands).flat_map(|it| it.kinds());
-        scope.words_from_input =
-            { kinds }.any(|kind| kind == Kind::XargsCommand) && command.words.iter().all(Word::is_literal);
+        let mut scope = Scope {
+            assignments: command.assignments.clone(),
+            wrapped: true,
+            ..outer.clone()
+        };
+        let kinds = command
+            .invocation
+            .iter()
+            .flat_map(|it| &it.form().operands)
+            .flat_map(|it| it.kinds());
+        scope.words_from_input = { kinds }.any(|kind| kind == Kind::XargsCommand)
+            && command.words.iter().all(Word::is_literal);
         scope.found = inner.found.clone().or(scope.found);
-        for word in command.words.get(inner.assignments.clone()).unwrap_or_default() {
+        for word in command
+            .words
+            .get(inner.assignments.clone())
+            .unwrap_or_default()
+        {
             let inert = is_inert(self.facts.context, &word.text);
-            scope.assignments.push(Rc::new(Assignment { word: word.clone(), inert }));
+            scope.assignments.push(Rc::new(Assignment {
+                word: word.clone(),
+                inert,
+            }));
         }
         scope.environment_changed |= listed("sudo doas", base_name(command.program()))
-            || scope.assignments.iter().any(|assignment| listed("HOME CDPATH", assignment.name()));
-        scope.layers.push(Layer { command: self.facts.len(), at: 0, in_script: false });
+            || scope
+                .assignments
+                .iter()
+                .any(|assignment| listed("HOME CDPATH", assignment.name()));
+        scope.layers.push(Layer {
+            command: self.facts.len(),
+            at: 0,
+            in_script: false,
+        });
         for layer in scope.layers.iter_mut().filter(|layer| !layer.in_script) {
             layer.at += inner.at;
             layer.in_script = matches!(inner.body, Body::Script(..));
         }
         if let Body::Script(_, dialect) = inner.body {
-            scope =
-                Scope { dialect, repeats: false, in_subshell: false, wrapped: false, bindings: Vec::new(), ..scope };
+            scope = Scope {
+                dialect,
+                repeats: false,
+                in_subshell: false,
+                wrapped: false,
+                bindings: Vec::new(),
+                ..scope
+            };
         }
         scope
     }
 
     /// Whether a shell, or `source`, runs a file and not its input.
     pub(super) fn runs_script_file(&mut self, command: &Command, dirs: &Dirs) -> bool {
-        let script = command.arguments().iter().find(|word| !word.text.starts_with(b"-") || is_stdin_flag(word));
+        let script = command
+            .arguments()
+            .iter()
+            .find(|word| !word.text.starts_with(b"-") || is_stdin_flag(word));
         self.is_script_file(script, dirs)
     }
 
     fn is_script_file(&mut self, word: Option<&Word>, dirs: &Dirs) -> bool {
-        word.filter(|word| word.is_literal() && !word.text.starts_with(b"-")).is_some_and(|word| {
-            let mut places = dirs.paths().iter().map(|dir| self.facts.locate(dir, written_path(word)));
-            places.all(|place| place.paths().all(|path| path != ANYWHERE && !is_device(path)))
-        })
+        word.filter(|word| word.is_literal() && !word.text.starts_with(b"-"))
+            .is_some_and(|word| {
+                let mut places = dirs
+                    .paths()
+                    .iter()
+                    .map(|dir| self.facts.locate(dir, written_path(word)));
+                places.all(|place| {
+                    place
+                        .paths()
+                        .all(|path| path != ANYWHERE && !is_device(path))
+                })
+            })
     }
 
     /// The script of `sh -c`, or nothing for a script file, which is opaque.
-    fn shell(&mut self, command: &Command, dialect: Dialect, dirs: &Dirs) -> Result<Option<Inner>, &'static str> {
-        let is_option = |word: &&Word| matches!(word.text.first(), Some(b'-' | b'+')) && word.text != b"--";
+    fn shell(
+        &mut self,
+        command: &Command,
+        dialect: Dialect,
+        dirs: &Dirs,
+    ) -> Result<Option<Inner>, &'static str> {
+        let is_option =
+            |word: &&Word| matches!(word.text.first(), Some(b'-' | b'+')) && word.text != b"--";
         let options: Vec<&Word> = command.arguments().iter().take_while(is_option).collect();
         let only = |letters: &[u8]| {
             options.iter().all(|word| matches!(word.text.as_slice(), [b'-', all @ ..] if !all.is_empty() && all.iter().all(|letter| letters.contains(letter))))
@@ -163,7 +234,10 @@ impl Walker<'_, '_> {
         at += usize::from(command.words.get(at).is_some_and(|word| word.text == b"--"));
         let operand = command.words.get(at);
         if only(b"leuxnv") {
-            return self.is_script_file(operand, dirs).then_some(None).ok_or(UNKNOWN_SCRIPT);
+            return self
+                .is_script_file(operand, dirs)
+                .then_some(None)
+                .ok_or(UNKNOWN_SCRIPT);
         }
         if !only(b"leuxc") {
             return Err(UNKNOWN_OPTION);
@@ -180,8 +254,14 @@ pub(super) fn asks_for_help(command: &Command) -> bool {
     matches!(command.arguments(), [only] if listed("--help --version", &only.text))
 }
 
-pub(super) fn script(word: Option<&Word>, at: usize, dialect: Dialect) -> Result<Inner, &'static str> {
-    let word = word.filter(|word| word.is_literal() && !word.text.contains(&HOME)).ok_or(UNKNOWN_SCRIPT)?;
+pub(super) fn script(
+    word: Option<&Word>,
+    at: usize,
+    dialect: Dialect,
+) -> Result<Inner, &'static str> {
+    let word = word
+        .filter(|word| word.is_literal() && !word.text.contains(&HOME))
+        .ok_or(UNKNOWN_SCRIPT)?;
     Ok(Inner::new(at, Body::Script(word.text.clone(), dialect)))
 }
 
@@ -192,27 +272,50 @@ fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner
         return Err(UNKNOWN_OPTION);
     }
     let readings = invocation.readings(words);
-    let [reading] = *readings.as_slice() else { return Err(UNKNOWN_WORD) };
+    let [reading] = *readings.as_slice() else {
+        return Err(UNKNOWN_WORD);
+    };
     let starts = |kind: &Kind| *kind == Kind::Script || kind.takes_the_rest();
-    let in_option = invocation
-        .options
-        .iter()
-        .find_map(|given| Some((reading.value_kind(invocation, given).filter(starts)?, given.value?)));
+    let in_option = invocation.options.iter().find_map(|given| {
+        Some((
+            reading.value_kind(invocation, given).filter(starts)?,
+            given.value?,
+        ))
+    });
     let (own, rest) = reading.split(invocation);
-    let kinds = reading.operands().into_iter().flat_map(|operands| &operands.first);
-    let in_operand = own.iter().zip(kinds).find(|(_, kind)| **kind == Kind::Script);
+    let kinds = reading
+        .operands()
+        .into_iter()
+        .flat_map(|operands| &operands.first);
+    let in_operand = own
+        .iter()
+        .zip(kinds)
+        .find(|(_, kind)| **kind == Kind::Script);
     let (kind, first_assignment) = match (in_option, in_operand, rest) {
-        (Some((kind, (at, 0))), None, None | Some((_, []))) if invocation.operands.len() == own.len() => (kind, at),
+        (Some((kind, (at, 0))), None, None | Some((_, [])))
+            if invocation.operands.len() == own.len() =>
+        {
+            (kind, at)
+        }
         (Some(_), ..) => return Err(UNKNOWN_OPTION),
         (None, Some((operand, _)), _) => (Kind::Script, operand.at),
-        (None, None, Some((kind, rest))) => (kind, rest.first().map_or(words.len(), |first| first.at)),
+        (None, None, Some((kind, rest))) => {
+            (kind, rest.first().map_or(words.len(), |first| first.at))
+        }
         (None, None, None) => return Ok(None),
     };
     // The `time` keyword accepts only valid shell assignments.
     let is_keyword = program.name() == "time";
-    let assigns =
-        |word: &&Word| if is_keyword { assigned_name(&word.text).is_some() } else { word.text.contains(&b'=') };
-    let assignments = tail(words, first_assignment).iter().take_while(|word| kind == Kind::EnvCommand && assigns(word));
+    let assigns = |word: &&Word| {
+        if is_keyword {
+            assigned_name(&word.text).is_some()
+        } else {
+            word.text.contains(&b'=')
+        }
+    };
+    let assignments = tail(words, first_assignment)
+        .iter()
+        .take_while(|word| kind == Kind::EnvCommand && assigns(word));
     let at = first_assignment + assignments.count();
     if head(words, at).iter().any(|word| !word.is_literal()) {
         return Err(UNKNOWN_WORD);
@@ -226,18 +329,25 @@ fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner
     };
     let body = match (kind, rest.first().map(|word| word.text.as_slice())) {
         (Kind::XargsCommand, _) => xargs_command(invocation, words, rest),
-        (_, None) if is_keyword && at > first_assignment => return Err("`time` runs it in this shell"),
+        (_, None) if is_keyword && at > first_assignment => {
+            return Err("`time` runs it in this shell");
+        }
         (_, None) => return Ok(None),
         (Kind::Script, _) => return script(rest.first(), at, Dialect::Posix).map(Some),
         // `flock FILE -c SCRIPT`.
-        (_, Some(option)) if takes_script(option) => return script(rest.get(1), at + 1, Dialect::Posix).map(Some),
+        (_, Some(option)) if takes_script(option) => {
+            return script(rest.get(1), at + 1, Dialect::Posix).map(Some);
+        }
         (_, Some([b'-', ..])) => return Err(UNKNOWN_OPTION),
         (Kind::JoinedScript, _) => return joined_script(rest, at).map(Some),
         (Kind::Command | Kind::EnvCommand, _) => rest.to_vec(),
         // A package, a task or a file of code is not the command that its name suggests.
         _ => return Ok(None),
     };
-    Ok(Some(Inner { assignments: first_assignment..at, ..Inner::new(at, Body::Words(body)) }))
+    Ok(Some(Inner {
+        assignments: first_assignment..at,
+        ..Inner::new(at, Body::Words(body))
+    }))
 }
 
 /// The words from `at` on, which the program joins and gives to `sh`.
@@ -245,8 +355,16 @@ pub(super) fn joined_script(words: &[Word], at: usize) -> Result<Inner, &'static
     if words.iter().all(is_bare) && words.first().is_some_and(|word| !word.text.contains(&b'=')) {
         return Ok(Inner::new(at, Body::Words(words.to_vec())));
     }
-    let joined = words.iter().map(|word| word.text.as_slice()).collect::<Vec<_>>().join(&b' ');
-    script(Some(&Word::literal(joined)), at + words.len() - 1, Dialect::Posix)
+    let joined = words
+        .iter()
+        .map(|word| word.text.as_slice())
+        .collect::<Vec<_>>()
+        .join(&b' ');
+    script(
+        Some(&Word::literal(joined)),
+        at + words.len() - 1,
+        Dialect::Posix,
+    )
 }
 
 /// Whether a shell would read the word back unchanged.
@@ -255,13 +373,25 @@ fn is_bare(word: &Word) -> bool {
 }
 
 pub(super) fn words_from_input() -> Word {
-    Word { text: vec![FIELDS], splits: true, source: Some("…".into()) }
+    Word {
+        text: vec![FIELDS],
+        splits: true,
+        source: Some("…".into()),
+    }
 }
 
 fn xargs_command(invocation: &Invocation, all: &[Word], words: &[Word]) -> Vec<Word> {
     let given = |spellings: &'static str| {
-        let id = |spelling: &str| invocation.program.option_id(invocation.form(), spelling.as_bytes());
-        invocation.options.iter().rfind(move |given| spellings.split(' ').any(|spelling| id(spelling) == given.id))
+        let id = |spelling: &str| {
+            invocation
+                .program
+                .option_id(invocation.form(), spelling.as_bytes())
+        };
+        invocation.options.iter().rfind(move |given| {
+            spellings
+                .split(' ')
+                .any(|spelling| id(spelling) == given.id)
+        })
     };
     let marker = given("-I -i").map(|given| given.value_in(all).unwrap_or(b"{}"));
     let batches = given("-n -L -l").is_some();

@@ -11,8 +11,12 @@ use crate::{Decision, Rule, limits, mask};
 
 /// The narrowest rules, and those that a person would write to stop prompts of the same kind.
 pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Vec<String>) {
-    let asking = rulings.iter().enumerate().filter(|(_, ruling)| ruling.grounds.decision() == Decision::Ask);
-    let is_uncovered = |(_, ruling): (usize, &Ruling)| matches!(ruling.grounds, Grounds::Uncovered { .. });
+    let asking = rulings
+        .iter()
+        .enumerate()
+        .filter(|(_, ruling)| ruling.grounds.decision() == Decision::Ask);
+    let is_uncovered =
+        |(_, ruling): (usize, &Ruling)| matches!(ruling.grounds, Grounds::Uncovered { .. });
     if !judge.scene.facts.is_determined() || !asking.clone().all(is_uncovered) {
         return (Vec::new(), Vec::new());
     }
@@ -20,28 +24,55 @@ pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Ve
     let (mut narrow, mut wider) = (Some(Vec::new()), Some(Vec::new()));
     for index in asking.clone() {
         let mut narrowest = None;
-        let mut narrowest =
-            || narrowest.get_or_insert_with(|| narrow::rule(judge, index)).clone().map(|rule| vec![rule]);
+        let mut narrowest = || {
+            narrowest
+                .get_or_insert_with(|| narrow::rule(judge, index))
+                .clone()
+                .map(|rule| vec![rule])
+        };
         add(judge, &mut narrow, index, &mut narrowest);
-        add(judge, &mut wider, index, &mut || wider::rules(judge, index).or_else(&mut narrowest));
+        add(judge, &mut wider, index, &mut || {
+            wider::rules(judge, index).or_else(&mut narrowest)
+        });
     }
     // A later rule, such as one for the whole line, can make the others redundant.
     let texts = |rules: Option<Vec<Rule>>| {
         let rules = rules.unwrap_or_default();
-        let is_enough =
-            |rule: &&Rule| asking.clone().all(|index| judge.would_accept(std::slice::from_ref(rule), index));
-        let whole = rules.iter().skip(1).find(is_enough).map(std::slice::from_ref);
-        whole.unwrap_or(&rules).iter().map(|rule| rule.text().to_owned()).collect()
+        let is_enough = |rule: &&Rule| {
+            asking
+                .clone()
+                .all(|index| judge.would_accept(std::slice::from_ref(rule), index))
+        };
+        let whole = rules
+            .iter()
+            .skip(1)
+            .find(is_enough)
+            .map(std::slice::from_ref);
+        whole
+            .unwrap_or(&rules)
+            .iter()
+            .map(|rule| rule.text().to_owned())
+            .collect()
     };
     (texts(narrow), texts(wider))
 }
 
 /// Extends the list to cover one more fact, or sets it to `None`.
-fn add(judge: &Judge, list: &mut Option<Vec<Rule>>, index: usize, more: &mut dyn FnMut() -> Option<Vec<Rule>>) {
-    let Some(rules) = list.as_mut().filter(|rules| rules.is_empty() || !judge.would_accept(rules, index)) else {
+fn add(
+    judge: &Judge,
+    list: &mut Option<Vec<Rule>>,
+    index: usize,
+    more: &mut dyn FnMut() -> Option<Vec<Rule>>,
+) {
+    let Some(rules) = list
+        .as_mut()
+        .filter(|rules| rules.is_empty() || !judge.would_accept(rules, index))
+    else {
         return;
     };
-    let Some(more) = more() else { return *list = None };
+    let Some(more) = more() else {
+        return *list = None;
+    };
     if rules.is_empty() && more.len() == 1 {
         return *rules = more;
     }
@@ -62,7 +93,10 @@ fn scoped(tool: &str, specifier: &str) -> String {
 }
 
 /// The text as a rule, unless it is unwieldy or holds a secret.
-fn fit_to_offer(text: &str) -> Option<Rule> {
-    let is_plain = text.len() <= limits::ACTION_BYTES && (is_printable_ascii(text) || !text.contains(char::is_control));
-    (is_plain && matches!(mask::rule(text), Cow::Borrowed(_))).then(|| Rule::parse(text).ok()).flatten()
+fn parse_suggestion(text: &str) -> Option<Rule> {
+    let is_plain = text.len() <= limits::ACTION_BYTES
+        && (is_printable_ascii(text) || !text.contains(char::is_control));
+    (is_plain && matches!(mask::rule(text), Cow::Borrowed(_)))
+        .then(|| Rule::parse(text).ok())
+        .flatten()
 }

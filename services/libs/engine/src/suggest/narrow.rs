@@ -1,6 +1,6 @@
 //! The narrowest allow rule for one fact.
 
-use super::{fit_to_offer, scoped};
+use super::{parse_suggestion, scoped};
 use crate::facts::{Command, Subject, Word};
 use crate::judge::Judge;
 use crate::path::{Anchors, below};
@@ -14,28 +14,45 @@ pub(super) fn rule(judge: &Judge, index: usize) -> Option<Rule> {
     let (scene, facts) = (judge.scene, judge.scene.facts);
     let tried = |text: &str| {
         let is_enough = |rule: &Rule| judge.would_accept(std::slice::from_ref(rule), index);
-        fit_to_offer(text).filter(|rule| !rule.is_broad_with(&facts.context.programs) && is_enough(rule))
+        parse_suggestion(text)
+            .filter(|rule| !rule.is_broad_with(&facts.context.programs) && is_enough(rule))
     };
     let shell = |pattern: &str| tried(&scoped("Bash", pattern));
     let for_command = |command: &Command| {
         if command.size() > limits::ACTION_BYTES * 4 {
             return shell(&open_ended(judge, command)?);
         }
-        let exact = if command.all_words().all(Word::is_literal) { shell(&command.text()) } else { None };
+        let exact = if command.all_words().all(Word::is_literal) {
+            shell(&command.text())
+        } else {
+            None
+        };
         // A `*` in the line would become a wildcard in the rule.
-        let line = || facts.line_of(index).filter(|line| line.len() <= limits::ACTION_BYTES && !line.contains('*'));
-        exact.or_else(|| shell(line()?)).or_else(|| shell(&open_ended(judge, command)?))
+        let line = || {
+            facts
+                .line_of(index)
+                .filter(|line| line.len() <= limits::ACTION_BYTES && !line.contains('*'))
+        };
+        exact
+            .or_else(|| shell(line()?))
+            .or_else(|| shell(&open_ended(judge, command)?))
     };
     let fact = facts.list.get(index)?;
-    let for_owner = || fact.owner.and_then(|owner| facts.command(owner)).and_then(for_command);
+    let for_owner = || {
+        fact.owner
+            .and_then(|owner| facts.command(owner))
+            .and_then(for_command)
+    };
     for_owner().or_else(|| match &fact.subject {
         Subject::Command(command) => for_command(command),
-        Subject::File(file) if file.path != b"/" => {
-            tried(&scoped(file.access.rule_name(), &path_specifier(&facts.anchors, &file.path)))
-        }
-        Subject::Url(address) => {
-            tried(&format!("WebFetch(domain:{})", address.host.as_ref().filter(|host| !host.contains('*'))?))
-        }
+        Subject::File(file) if file.path != b"/" => tried(&scoped(
+            file.access.rule_name(),
+            &path_specifier(&facts.anchors, &file.path),
+        )),
+        Subject::Url(address) => tried(&format!(
+            "WebFetch(domain:{})",
+            address.host.as_ref().filter(|host| !host.contains('*'))?
+        )),
         Subject::Tool if scene.tool.kind == Some(ToolKind::WebSearch) => tried("WebSearch"),
         Subject::Tool if !scene.tool.name.contains(['*', '?', '[', '(']) => tried(&scene.tool.name),
         _ => None,
@@ -54,7 +71,10 @@ pub(super) fn path_specifier(anchors: &Anchors, path: &[u8]) -> String {
 
 /// The command up to its first part that is unknown, long or of several lines, then a wildcard.
 fn open_ended(judge: &Judge, command: &Command) -> Option<String> {
-    let inner = command.started.clone().filter_map(|at| judge.scene.facts.command(at));
+    let inner = command
+        .started
+        .clone()
+        .filter_map(|at| judge.scene.facts.command(at));
     let continues_folder = command
         .words
         .iter()
@@ -80,12 +100,19 @@ fn open_ended(judge: &Judge, command: &Command) -> Option<String> {
     let mut pattern = Vec::new();
     for (at, word) in command.all_words().enumerate() {
         let known = known_prefix(&word.text);
-        let unwieldy = pattern.len() + known.len() > limits::ACTION_BYTES / 2 || known.iter().any(u8::is_ascii_control);
+        let unwieldy = pattern.len() + known.len() > limits::ACTION_BYTES / 2
+            || known.iter().any(u8::is_ascii_control);
         let assigns = at < command.assignments.len() || !command.exported.is_empty();
-        if command.assignments.get(at).is_some_and(|assignment| assignment.inert) {
+        if command
+            .assignments
+            .get(at)
+            .is_some_and(|assignment| assignment.inert)
+        {
             continue;
         }
-        let name = assigned_name(known).filter(|_| assigns).map_or(0, |name| name.len() + 1);
+        let name = assigned_name(known)
+            .filter(|_| assigns)
+            .map_or(0, |name| name.len() + 1);
         pattern.extend_from_slice(head(known, name));
         if !unwieldy && (word.is_literal() || known.len() > name) {
             push_quoted(&mut pattern, tail(known, name));

@@ -17,15 +17,30 @@ impl Foreseen {
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             match character {
-                '…' => return Self { words, open: Some(word) },
+                '…' => {
+                    return Self {
+                        words,
+                        open: Some(word),
+                    };
+                }
                 '\'' => quoted = !quoted,
-                _ if quoted || character.is_ascii_alphanumeric() || "_-+=%@:,./".contains(character) => {
+                _ if quoted
+                    || character.is_ascii_alphanumeric()
+                    || "_-+=%@:,./".contains(character) =>
+                {
                     word.push(character);
                 }
                 '\\' if characters.next_if_eq(&'\'').is_some() => word.push('\''),
-                '[' | ']' if word.is_empty() && matches!(characters.peek(), None | Some(' ')) => word.push(character),
+                '[' | ']' if word.is_empty() && matches!(characters.peek(), None | Some(' ')) => {
+                    word.push(character)
+                }
                 ' ' => words.push(std::mem::take(&mut word)),
-                _ => return Self { words, open: Some(word) },
+                _ => {
+                    return Self {
+                        words,
+                        open: Some(word),
+                    };
+                }
             }
         }
         words.push(word);
@@ -50,7 +65,8 @@ impl Foreseen {
         match (&self.open, ran.next()) {
             (None, next) => next.is_none(),
             (Some(start), next) => {
-                next.map_or("", String::as_str).starts_with(start) || markers.iter().any(|text| start.contains(text))
+                next.map_or("", String::as_str).starts_with(start)
+                    || markers.iter().any(|text| start.contains(text))
             }
         }
     }
@@ -58,10 +74,16 @@ impl Foreseen {
 
 fn foresees(text: &str, ran: &[String], markers: &[String]) -> bool {
     let foreseen = Foreseen::read(text);
-    let assignments = foreseen.words.iter().take_while(|word| word.contains('=')).count();
+    let assignments = foreseen
+        .words
+        .iter()
+        .take_while(|word| word.contains('='))
+        .count();
     if foreseen.open.is_some() && assignments == foreseen.words.len() {
         // Only a shell parser could tell where an unknown value ends, so the program may be any later word.
-        let mut rests = text.match_indices(' ').filter_map(|(at, _)| text.get(at + 1..));
+        let mut rests = text
+            .match_indices(' ')
+            .filter_map(|(at, _)| text.get(at + 1..));
         if rests.any(|rest| Foreseen::read(rest).matches(0, ran, markers)) {
             return true;
         }
@@ -72,13 +94,23 @@ fn foresees(text: &str, ran: &[String], markers: &[String]) -> bool {
 /// What the `find` and `xargs` commands that ran were told to replace.
 fn markers(observed: &Observed) -> Vec<String> {
     let mut markers = Vec::new();
-    for (program, arguments) in observed.commands.iter().filter_map(|command| command.split_first()) {
+    for (program, arguments) in observed
+        .commands
+        .iter()
+        .filter_map(|command| command.split_first())
+    {
         if program == "find" || program == "xargs" {
             markers.push("{}".to_owned());
         }
-        let options = arguments.iter().enumerate().filter(|(_, word)| program == "xargs" && word.starts_with('-'));
+        let options = arguments
+            .iter()
+            .enumerate()
+            .filter(|(_, word)| program == "xargs" && word.starts_with('-'));
         for (at, option) in options {
-            match option.split_once("--replace=").or_else(|| option.split_once(['I', 'i'])) {
+            match option
+                .split_once("--replace=")
+                .or_else(|| option.split_once(['I', 'i']))
+            {
                 Some((_, "")) => markers.extend(arguments.get(at + 1).cloned()),
                 Some((_, marker)) => markers.push(marker.to_owned()),
                 None => {}
@@ -90,10 +122,23 @@ fn markers(observed: &Observed) -> Vec<String> {
 
 /// The programs that ran, and the files that were written, with no action for them.
 pub fn misses(actions: &[Action], observed: &Observed) -> Vec<String> {
-    let texts = |kind| actions.iter().filter(move |action| action.kind == kind).map(|action| action.text.as_str());
+    let texts = |kind| {
+        actions
+            .iter()
+            .filter(move |action| action.kind == kind)
+            .map(|action| action.text.as_str())
+    };
     let markers = markers(observed);
-    let commands =
-        observed.commands.iter().filter(|ran| !texts(ActionKind::Command).any(|text| foresees(text, ran, &markers)));
-    let files = observed.files.iter().filter(|file| !texts(ActionKind::Write).any(|path| path == *file));
-    commands.map(|ran| format!("ran {ran:?}")).chain(files.map(|file| format!("wrote {file}"))).collect()
+    let commands = observed
+        .commands
+        .iter()
+        .filter(|ran| !texts(ActionKind::Command).any(|text| foresees(text, ran, &markers)));
+    let files = observed
+        .files
+        .iter()
+        .filter(|file| !texts(ActionKind::Write).any(|path| path == *file));
+    commands
+        .map(|ran| format!("ran {ran:?}"))
+        .chain(files.map(|file| format!("wrote {file}")))
+        .collect()
 }

@@ -3,7 +3,10 @@
 //! `DIFFERENTIAL_SCRIPTS` and `DIFFERENTIAL_SEED` set the count and the seed.
 
 #![cfg(target_os = "linux")]
-#![expect(clippy::unwrap_used, reason = "a harness that cannot work fails its test")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a harness that cannot work fails its test"
+)]
 
 mod compare;
 mod grammar;
@@ -33,25 +36,44 @@ struct Tally {
 enum Trial {
     Undetermined,
     ScreenedOut,
-    Ran { observed: Observed, missed: Vec<String> },
+    Ran {
+        observed: Observed,
+        missed: Vec<String>,
+    },
 }
 
 fn actions(scratch: &Scratch, script: &str) -> Vec<Action> {
     let mut context = Context::new(&scratch.workspace);
     context.home = Some(scratch.home.clone());
     let input = json!({ "command": script });
-    decide(&Policy { context: &context, rules: &[], ceilings: &[] }, &Call::new("Bash", &input)).actions
+    decide(
+        &Policy {
+            context: &context,
+            rules: &[],
+            ceilings: &[],
+        },
+        &Call::new("Bash", &input),
+    )
+    .actions
 }
 
 fn trial(scratch: &Scratch, script: &str, stubs_fail: bool) -> Trial {
     let actions = actions(scratch, script);
     // A `Tool` action stands for those that a long verdict leaves out.
-    if actions.iter().any(|action| matches!(action.kind, ActionKind::Undetermined | ActionKind::Tool)) {
+    if actions
+        .iter()
+        .any(|action| matches!(action.kind, ActionKind::Undetermined | ActionKind::Tool))
+    {
         return Trial::Undetermined;
     }
-    let Some(script) = screen::confined(script) else { return Trial::ScreenedOut };
+    let Some(script) = screen::confined(script) else {
+        return Trial::ScreenedOut;
+    };
     let observed = scratch.run(&script, stubs_fail);
-    Trial::Ran { missed: misses(&actions, &observed), observed }
+    Trial::Ran {
+        missed: misses(&actions, &observed),
+        observed,
+    }
 }
 
 /// Cuts a script down for as long as it still shows a miss.
@@ -59,8 +81,13 @@ fn shrink(scratch: &Scratch, script: &str, stubs_fail: bool) -> String {
     let mut kept: Vec<char> = script.chars().collect();
     for length in [32, 16, 8, 4, 3, 2, 1, 1] {
         for at in (0..kept.len()).rev() {
-            let shorter: String = kept.iter().take(at).chain(kept.iter().skip(at + length)).collect();
-            if matches!(trial(scratch, &shorter, stubs_fail), Trial::Ran { missed, .. } if !missed.is_empty()) {
+            let shorter: String = kept
+                .iter()
+                .take(at)
+                .chain(kept.iter().skip(at + length))
+                .collect();
+            if matches!(trial(scratch, &shorter, stubs_fail), Trial::Ran { missed, .. } if !missed.is_empty())
+            {
                 kept = shorter.chars().collect();
             }
         }
@@ -74,7 +101,10 @@ fn setting(name: &str, default: usize) -> usize {
 
 #[test]
 fn the_engine_foresees_what_bash_does() {
-    let (count, seed) = (setting("DIFFERENTIAL_SCRIPTS", 1000), setting("DIFFERENTIAL_SEED", 1));
+    let (count, seed) = (
+        setting("DIFFERENTIAL_SCRIPTS", 1000),
+        setting("DIFFERENTIAL_SEED", 1),
+    );
     let (scratch, mut tally, mut failures) = (Scratch::new(), Tally::default(), 0);
     for (number, script) in (1..=count).zip(Scripts::new(seed as u64)) {
         let stubs_fail = number % 4 == 0;
@@ -88,7 +118,9 @@ fn the_engine_foresees_what_bash_does() {
                 tally.files += observed.files.len();
                 if !missed.is_empty() {
                     let shrunk = shrink(&scratch, &script, stubs_fail);
-                    println!("script {number}: {script:?}\n  missed: {missed:?}\n  shrunk: {shrunk:?}");
+                    println!(
+                        "script {number}: {script:?}\n  missed: {missed:?}\n  shrunk: {shrunk:?}"
+                    );
                     failures += 1;
                     assert!(failures < REPORTED_MISSES, "too many misses to go on");
                 }
@@ -99,19 +131,36 @@ fn the_engine_foresees_what_bash_does() {
         }
     }
     assert_eq!(failures, 0);
-    assert!(tally.ran * 2 >= count, "fewer than half of the scripts were determined and ran");
-    assert!(tally.programs >= tally.ran && tally.files * 10 >= tally.ran, "too little was seen to happen");
+    assert!(
+        tally.ran * 2 >= count,
+        "fewer than half of the scripts were determined and ran"
+    );
+    assert!(
+        tally.programs >= tally.ran && tally.files * 10 >= tally.ran,
+        "too little was seen to happen"
+    );
 }
 
 #[test]
 fn the_comparison_notices_each_missing_action() {
     let scratch = Scratch::new();
     let script = "one \"$(two 'a b')\" > first; cd d && timeout 5 sh -c 'make all >> second' | echo x; two &";
-    let (actions, observed) = (actions(&scratch, script), scratch.run(&screen::confined(script).unwrap(), false));
+    let (actions, observed) = (
+        actions(&scratch, script),
+        scratch.run(&screen::confined(script).unwrap(), false),
+    );
     assert_eq!(misses(&actions, &observed), [""; 0]);
-    assert_eq!((observed.commands.len(), observed.files.len()), (7, 2), "{observed:?}");
+    assert_eq!(
+        (observed.commands.len(), observed.files.len()),
+        (7, 2),
+        "{observed:?}"
+    );
     for left_out in actions.iter().filter(|action| action.text != "cd d") {
-        let others: Vec<Action> = actions.iter().filter(|action| *action != left_out).cloned().collect();
+        let others: Vec<Action> = actions
+            .iter()
+            .filter(|action| *action != left_out)
+            .cloned()
+            .collect();
         assert_eq!(misses(&others, &observed).len(), 1, "{left_out:?}");
     }
 }
@@ -121,7 +170,11 @@ fn the_comparison_notices_other_arguments_and_code_hidden_in_a_value() {
     let scratch = Scratch::new();
     for script in ["make a", "make a b c", "make 'a b'", "make a b; (( x ))"] {
         let observed = scratch.run(&screen::confined(script).unwrap(), false);
-        assert_eq!(misses(&actions(&scratch, "make a b"), &observed).len(), 1, "{script}");
+        assert_eq!(
+            misses(&actions(&scratch, "make a b"), &observed).len(),
+            1,
+            "{script}"
+        );
     }
 }
 

@@ -23,13 +23,20 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 const BAIT: &str = "v[$(hidden)]";
 
 /// Stubs that other programs can find. Bash itself logs any other name, without the cost of starting a program.
-const STUBS: &str = "make git npm cargo rm touch cat ls wc echo true false time sudo doas watch setsid ionice zsh";
+const STUBS: &str =
+    "make git npm cargo rm touch cat ls wc echo true false time sudo doas watch setsid ionice zsh";
 /// Stubs that go on to start the real program, and how. None may leave the process group or read a profile or script.
 const WRAPPERS: &[(&str, &str)] = &[
     ("env nice nohup stdbuf xargs find", r#"exec REAL "$@""#),
     ("timeout", r#"exec REAL --foreground "$@""#),
-    ("flock", r#"[ "$1" = lock ] && shift && exec REAL --shared "$STUB_LOG" "$@""#),
-    ("sh bash", r#"case $1 in -c | -ec | -euc | -xc) exec REAL "$@" ;; esac"#),
+    (
+        "flock",
+        r#"[ "$1" = lock ] && shift && exec REAL --shared "$STUB_LOG" "$@""#,
+    ),
+    (
+        "sh bash",
+        r#"case $1 in -c | -ec | -euc | -xc) exec REAL "$@" ;; esac"#,
+    ),
 ];
 
 /// Read by every bash before its script. Each process has its own log, so records never interleave.
@@ -70,8 +77,13 @@ pub struct Scratch {
 }
 
 fn installed(program: &str) -> PathBuf {
-    let mut candidates = ["/usr/bin", "/bin"].into_iter().map(|folder| Path::new(folder).join(program));
-    candidates.find(|path| path.exists()).ok_or(format!("{program} is not installed")).unwrap()
+    let mut candidates = ["/usr/bin", "/bin"]
+        .into_iter()
+        .map(|folder| Path::new(folder).join(program));
+    candidates
+        .find(|path| path.exists())
+        .ok_or(format!("{program} is not installed"))
+        .unwrap()
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
@@ -96,7 +108,9 @@ impl Scratch {
         scratch.write_stubs();
         scratch.make_folder(&scratch.root.join("log"));
         scratch.make_folder(Path::new(&scratch.workspace));
-        FOLDERS.iter().for_each(|name| scratch.make_folder(&Path::new(&scratch.workspace).join(name)));
+        FOLDERS
+            .iter()
+            .for_each(|name| scratch.make_folder(&Path::new(&scratch.workspace).join(name)));
         scratch.write_files();
         scratch
     }
@@ -111,12 +125,21 @@ impl Scratch {
         };
         write(self.root.join("prelude"), PRELUDE.to_owned());
         for name in STUBS.split(' ') {
-            write(bin.join(name), format!("{STUB}echo 'BAIT'; exit $STUB_STATUS\n"));
+            write(
+                bin.join(name),
+                format!("{STUB}echo 'BAIT'; exit $STUB_STATUS\n"),
+            );
         }
         write(bin.join("hidden"), STUB.to_owned());
         for (names, start) in WRAPPERS {
             for name in names.split(' ') {
-                write(bin.join(name), format!("{STUB}{}\n", start.replace("REAL", installed(name).to_str().unwrap())));
+                write(
+                    bin.join(name),
+                    format!(
+                        "{STUB}{}\n",
+                        start.replace("REAL", installed(name).to_str().unwrap())
+                    ),
+                );
             }
         }
         for folder in [&self.root, &bin] {
@@ -133,17 +156,29 @@ impl Scratch {
 
     /// Writes the files that scripts read, dated so that any later write shows.
     fn write_files(&self) {
-        for path in FILES.iter().map(|name| Path::new(&self.workspace).join(name)).filter(|path| !path.exists()) {
+        for path in FILES
+            .iter()
+            .map(|name| Path::new(&self.workspace).join(name))
+            .filter(|path| !path.exists())
+        {
             fs::write(&path, format!("{BAIT}\n")).unwrap();
             chown(&path, self.user, self.user).unwrap();
-            File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            File::open(path)
+                .unwrap()
+                .set_modified(SystemTime::UNIX_EPOCH)
+                .unwrap();
         }
     }
 
     pub fn run(&self, script: &Confined, stubs_fail: bool) -> Observed {
-        let mut observed = Observed { timed_out: wait_for_all(self.start(script, stubs_fail)), ..Observed::default() };
+        let mut observed = Observed {
+            timed_out: wait_for_all(self.start(script, stubs_fail)),
+            ..Observed::default()
+        };
         for log in entries(&self.root.join("log")).map(|entry| entry.path()) {
-            observed.commands.extend(records(&String::from_utf8_lossy(&fs::read(&log).unwrap())));
+            observed
+                .commands
+                .extend(records(&String::from_utf8_lossy(&fs::read(&log).unwrap())));
             fs::remove_file(log).unwrap();
         }
         remove_written(&self.root.join("files"), &mut observed.files);
@@ -157,8 +192,21 @@ impl Scratch {
         bash.args(["--norc", "-c", "--", script.text(), "bash", BAIT, "second"])
             .current_dir(&self.workspace)
             .env_clear()
-            .envs([("PATH", "bin"), ("BASH_ENV", "prelude"), ("STUB_LOG", "log")].map(|(k, v)| (k, self.root.join(v))))
-            .envs([("HOME", self.home.as_str()), ("SHELL", "/bin/sh"), ("x", BAIT), ("n", BAIT), ("y", "rm -f")])
+            .envs(
+                [
+                    ("PATH", "bin"),
+                    ("BASH_ENV", "prelude"),
+                    ("STUB_LOG", "log"),
+                ]
+                .map(|(k, v)| (k, self.root.join(v))),
+            )
+            .envs([
+                ("HOME", self.home.as_str()),
+                ("SHELL", "/bin/sh"),
+                ("x", BAIT),
+                ("n", BAIT),
+                ("y", "rm -f"),
+            ])
             .env("STUB_STATUS", if stubs_fail { "1" } else { "0" })
             .stdin(Stdio::null())
             .stdout(Stdio::null())
@@ -177,7 +225,8 @@ impl Scratch {
 fn wait_for_all(group: Pid) -> bool {
     let (running, ended) = mpsc::channel::<()>();
     let watchdog = std::thread::spawn(move || {
-        ended.recv_timeout(TIME_LIMIT) == Err(RecvTimeoutError::Timeout) && killpg(group, Signal::SIGKILL).is_ok()
+        ended.recv_timeout(TIME_LIMIT) == Err(RecvTimeoutError::Timeout)
+            && killpg(group, Signal::SIGKILL).is_ok()
     });
     while waitpid(Pid::from_raw(-group.as_raw()), None).is_ok() {}
     drop(running);
@@ -186,7 +235,9 @@ fn wait_for_all(group: Pid) -> bool {
 
 /// A record is a count and that many words, each ended by NUL. A killed process may leave half of one.
 fn records(log: &str) -> Vec<Vec<String>> {
-    let mut fields = log.split_inclusive('\0').filter_map(|field| field.strip_suffix('\0'));
+    let mut fields = log
+        .split_inclusive('\0')
+        .filter_map(|field| field.strip_suffix('\0'));
     std::iter::from_fn(|| {
         let count = fields.next()?.parse().unwrap();
         let words: Vec<String> = fields.by_ref().take(count).map(str::to_owned).collect();

@@ -5,10 +5,13 @@
 pub const CLIMBS: usize = 3;
 
 /// Signals, ways to change how programs are found, and variables that hold an absolute path.
-const FORBIDDEN_TEXT: &[&str] =
-    &["kill", "PATH", "HOME", "PWD", "BASH", "ENV=", "SHELL", "TMP", "LD_", "STUB", "$_", "{_", "$0", "{0", "{!"];
+const FORBIDDEN_TEXT: &[&str] = &[
+    "kill", "PATH", "HOME", "PWD", "BASH", "ENV=", "SHELL", "TMP", "LD_", "STUB", "$_", "{_", "$0",
+    "{0", "{!",
+];
 const FORBIDDEN_WORDS: &[&str] = &[
-    "source", "eval", "enable", "hash", "unset", "trap", "ulimit", "-delete", "-fls", "-fprint", "-fprint0", "-fprintf",
+    "source", "eval", "enable", "hash", "unset", "trap", "ulimit", "-delete", "-fls", "-fprint",
+    "-fprint0", "-fprintf",
 ];
 /// Escapes that can spell a slash or a dot.
 const FORBIDDEN_ESCAPES: &[&str] = &["\\x2", "\\x{", "\\5", "\\05", "\\45", "\\u", "\\U"];
@@ -24,13 +27,28 @@ impl Confined<'_> {
 
 pub fn confined(script: &str) -> Option<Confined<'_>> {
     let joined = script.replace("\\\n", "");
-    let bare = joined.replace("$'", "").replace(['\'', '"', '\\'], "").replace("NODE_ENV", "");
-    let words: Vec<&str> = bare.split(|c| " \t\n;&|()<>`".contains(c)).filter(|word| !word.is_empty()).collect();
-    let escapes = FORBIDDEN_ESCAPES.iter().any(|escape| joined.contains(escape))
+    let bare = joined
+        .replace("$'", "")
+        .replace(['\'', '"', '\\'], "")
+        .replace("NODE_ENV", "");
+    let words: Vec<&str> = bare
+        .split(|c| " \t\n;&|()<>`".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect();
+    let escapes = FORBIDDEN_ESCAPES
+        .iter()
+        .any(|escape| joined.contains(escape))
         || FORBIDDEN_TEXT.iter().any(|text| bare.contains(text))
         || words.iter().any(|word| FORBIDDEN_WORDS.contains(word))
-        || [""].iter().chain(&words).zip(&words).any(|(before, word)| leaves_the_stubs(before, word))
-        || bare.split('~').skip(1).any(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+        || [""]
+            .iter()
+            .chain(&words)
+            .zip(&words)
+            .any(|(before, word)| leaves_the_stubs(before, word))
+        || bare
+            .split('~')
+            .skip(1)
+            .any(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '_'))
         || words.iter().any(|word| may_be_absolute(word))
         || may_climb_out(&bare, &words);
     (!escapes && !script.contains('\0')).then_some(Confined(script))
@@ -48,18 +66,30 @@ fn leaves_the_stubs(before: &str, word: &str) -> bool {
 /// A slash is safe after a literal name that starts its word, and as the operator in `${x/a/b}`.
 fn may_be_absolute(word: &str) -> bool {
     let word = word.replace("${x/a/b}", "").replace("${x//a}", "");
-    let is_literal = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+    let is_literal = |text: &str| {
+        text.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c))
+    };
     word != "/dev/null"
         && word.rsplit_once('/').is_some_and(|(folder, _)| {
             let folder = folder.strip_prefix("a=").unwrap_or(folder);
             let below_home = format!("{folder}/");
-            folder.is_empty() || folder.starts_with(['/', '-']) || !is_literal(below_home.trim_start_matches("~/"))
+            folder.is_empty()
+                || folder.starts_with(['/', '-'])
+                || !is_literal(below_home.trim_start_matches("~/"))
         })
 }
 
 fn may_climb_out(bare: &str, words: &[&str]) -> bool {
-    let climbs = bare.replace("{1..3}", "").replace("{a..c}", "").matches("..").count();
-    let repeats = bare.contains("()") || words.iter().any(|word| ["for", "while", "until", "function"].contains(word));
+    let climbs = bare
+        .replace("{1..3}", "")
+        .replace("{a..c}", "")
+        .matches("..")
+        .count();
+    let repeats = bare.contains("()")
+        || words
+            .iter()
+            .any(|word| ["for", "while", "until", "function"].contains(word));
     climbs > if repeats { 0 } else { CLIMBS }
 }
 

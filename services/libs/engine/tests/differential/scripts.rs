@@ -40,12 +40,19 @@ fn case_commands() -> Vec<String> {
 }
 
 fn escape(text: &str, special: &str) -> String {
-    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
+    text.chars()
+        .flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
 }
 
 impl Scripts {
     pub fn new(seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed), cases: case_commands(), serial: 0, expansions_left: 0 }
+        Self {
+            random: Rng::with_seed(seed),
+            cases: case_commands(),
+            serial: 0,
+            expansions_left: 0,
+        }
     }
 
     /// Replaces each `‹symbol›` in `form`.
@@ -70,10 +77,20 @@ impl Scripts {
                 self.serial.to_string()
             }
             _ => {
-                let (_, forms) = GRAMMAR.iter().find(|(name, _)| *name == symbol).ok_or(symbol).unwrap();
+                let (_, forms) = GRAMMAR
+                    .iter()
+                    .find(|(name, _)| *name == symbol)
+                    .ok_or(symbol)
+                    .unwrap();
                 self.expansions_left = self.expansions_left.saturating_sub(1);
-                let total = if self.expansions_left == 0 { 1 } else { forms.iter().map(|(weight, _)| weight).sum() };
-                let mut weighted = forms.iter().flat_map(|&(weight, form)| std::iter::repeat_n(form, weight));
+                let total = if self.expansions_left == 0 {
+                    1
+                } else {
+                    forms.iter().map(|(weight, _)| weight).sum()
+                };
+                let mut weighted = forms
+                    .iter()
+                    .flat_map(|&(weight, form)| std::iter::repeat_n(form, weight));
                 let form = weighted.nth(self.random.usize(..total)).unwrap();
                 self.expand(form)
             }
@@ -109,6 +126,10 @@ impl Iterator for Scripts {
             _ => ("placed case", true),
         };
         let script = self.symbol(start);
-        Some(if mutated { self.mutate(&script) } else { script })
+        Some(if mutated {
+            self.mutate(&script)
+        } else {
+            script
+        })
     }
 }

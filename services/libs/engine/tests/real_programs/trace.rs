@@ -29,24 +29,45 @@ impl Scratch {
         let workspace = folder.path().canonicalize().unwrap().join("app");
         fs::create_dir(&workspace).unwrap();
         let scratch = Self { folder, workspace };
-        assert!(scratch.command("sh").args(["-ec", FIXTURE]).status().unwrap().success());
+        assert!(
+            scratch
+                .command("sh")
+                .args(["-ec", FIXTURE])
+                .status()
+                .unwrap()
+                .success()
+        );
         scratch
     }
 
     fn command(&self, program: &str) -> Command {
         let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../.tools/bin");
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()));
+        command.env_clear().env(
+            "PATH",
+            format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()),
+        );
         command.env("HOME", self.folder.path().join("home"));
-        command.current_dir(&self.workspace).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+            .current_dir(&self.workspace)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
         command
     }
 
     /// The file that a program's name leads to. Debian calls fd `fdfind`.
     pub fn locate(&self, program: &str) -> Option<String> {
         let script = r#"type -P "$1" || { [ "$1" = fd ] && type -P fdfind; }"#;
-        let found = self.command("bash").args(["-c", script, "-", program]).stdout(Stdio::piped()).output().unwrap();
-        found.status.success().then(|| String::from_utf8(found.stdout).unwrap().trim().to_owned())
+        let found = self
+            .command("bash")
+            .args(["-c", script, "-", program])
+            .stdout(Stdio::piped())
+            .output()
+            .unwrap();
+        found
+            .status
+            .success()
+            .then(|| String::from_utf8(found.stdout).unwrap().trim().to_owned())
     }
 
     /// `program` is a path, and `arguments` are as a shell reads them.
@@ -54,18 +75,35 @@ impl Scratch {
         let log = self.folder.path().join("trace");
         // `tail -f` never ends by itself.
         let patience = if program.ends_with("/tail") { 1 } else { 30 };
-        let script =
-            format!(r#"exec timeout {patience} strace -f -qq -y -z -e trace=%file,%network -o "$1" "$2" {arguments}"#);
-        self.command("bash").args(["-c", &script, "-"]).arg(&log).arg(program).stderr(Stdio::null()).status().unwrap();
+        let script = format!(
+            r#"exec timeout {patience} strace -f -qq -y -z -e trace=%file,%network -o "$1" "$2" {arguments}"#
+        );
+        self.command("bash")
+            .args(["-c", &script, "-"])
+            .arg(&log)
+            .arg(program)
+            .stderr(Stdio::null())
+            .status()
+            .unwrap();
         let trace = String::from_utf8_lossy(&fs::read(&log).unwrap()).into_owned();
         fs::remove_file(log).unwrap();
-        assert!(trace.contains("execve("), "strace could not trace {program}");
+        assert!(
+            trace.contains("execve("),
+            "strace could not trace {program}"
+        );
         let is_git = program.ends_with("/git");
-        trace.lines().skip(1).filter(|line| self.is_fault(line, is_git, described)).map(str::to_owned).collect()
+        trace
+            .lines()
+            .skip(1)
+            .filter(|line| self.is_fault(line, is_git, described))
+            .map(str::to_owned)
+            .collect()
     }
 
     fn is_fault(&self, line: &str, is_git: bool, described: &Description) -> bool {
-        let Some((call, arguments)) = line.split_once(' ').and_then(|(_, rest)| rest.trim_start().split_once('('))
+        let Some((call, arguments)) = line
+            .split_once(' ')
+            .and_then(|(_, rest)| rest.trim_start().split_once('('))
         else {
             return false;
         };
@@ -76,17 +114,27 @@ impl Scratch {
             "execve" | "execveat" => !(is_git && arguments.contains("/git\"")),
             "connect" | "sendto" | "sendmsg" | "bind" => arguments.contains("AF_INET"),
             "open" | "openat" | "openat2" => {
-                let path = line.rsplit_once('<').map_or("", |(_, path)| path.trim_end_matches('>'));
-                if ["O_WRONLY", "O_RDWR", "O_CREAT"].iter().any(|flag| arguments.contains(flag)) {
+                let path = line
+                    .rsplit_once('<')
+                    .map_or("", |(_, path)| path.trim_end_matches('>'));
+                if ["O_WRONLY", "O_RDWR", "O_CREAT"]
+                    .iter()
+                    .any(|flag| arguments.contains(flag))
+                {
                     return !line.contains("</dev/null") && !line.contains("</dev/tty");
                 }
-                let is_listed = described.reads.iter().any(|listed| Path::new(path).starts_with(listed));
-                let is_ours =
-                    Path::new(path).starts_with(self.workspace.parent().unwrap()) && Path::new(path).is_file();
+                let is_listed = described
+                    .reads
+                    .iter()
+                    .any(|listed| Path::new(path).starts_with(listed));
+                let is_ours = Path::new(path).starts_with(self.workspace.parent().unwrap())
+                    && Path::new(path).is_file();
                 // Git's files are the project's.
                 is_ours && !is_listed && !is_git && !SETTINGS.iter().any(|name| path.contains(name))
             }
-            _ => CHANGING_CALLS.split_whitespace().any(|changing| changing == call),
+            _ => CHANGING_CALLS
+                .split_whitespace()
+                .any(|changing| changing == call),
         }
     }
 }

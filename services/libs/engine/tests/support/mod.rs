@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use skillgate_engine::{Call, Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source, Verdict, decide};
+use skillgate_engine::{
+    Call, Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source, Verdict, decide,
+};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -36,19 +38,34 @@ pub fn cases() -> Vec<Case> {
         include_str!("../cases/meaning.jsonl"),
     ];
     let lines = files.into_iter().flat_map(str::lines);
-    lines.map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"))).collect()
+    lines
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}")))
+        .collect()
 }
 
 /// A shell call under allow and deny rules.
 pub fn shell(allow: &[&str], deny: &[&str], command: &str) -> Case {
     let owned = |rules: &[&str]| rules.iter().map(|rule| (*rule).to_owned()).collect();
     let input = serde_json::json!({ "command": command });
-    Case { allow: owned(allow), deny: owned(deny), tool: "Bash".to_owned(), input, ..Case::default() }
+    Case {
+        allow: owned(allow),
+        deny: owned(deny),
+        tool: "Bash".to_owned(),
+        input,
+        ..Case::default()
+    }
 }
 
 pub fn entries(decision: Decision, rules: &[impl AsRef<str>], source: &Source) -> Vec<Entry> {
     let parse = |text: &str| Rule::parse(text).unwrap_or_else(|error| panic!("{text}: {error}"));
-    rules.iter().map(|text| Entry { decision, rule: parse(text.as_ref()), source: source.clone() }).collect()
+    rules
+        .iter()
+        .map(|text| Entry {
+            decision,
+            rule: parse(text.as_ref()),
+            source: source.clone(),
+        })
+        .collect()
 }
 
 impl Case {
@@ -65,7 +82,13 @@ impl Case {
             entries(Decision::Allow, &self.allow, &Source::Config),
             entries(Decision::Ask, &self.ask, &Source::Config),
             entries(Decision::Deny, &self.deny, &Source::Config),
-            entries(Decision::Allow, &self.skill_allow, &Source::Skill { name: "helper".to_owned() }),
+            entries(
+                Decision::Allow,
+                &self.skill_allow,
+                &Source::Skill {
+                    name: "helper".to_owned(),
+                },
+            ),
         ];
         RuleSet::new(lists.concat())
     }
@@ -73,7 +96,14 @@ impl Case {
     pub fn decide(&self) -> Verdict {
         let mut call = Call::new(&self.tool, &self.input);
         call.resolved_paths = self.resolved_paths.as_ref();
-        decide(&Policy { context: &self.context(), rules: &[&self.rules()], ceilings: &[] }, &call)
+        decide(
+            &Policy {
+                context: &self.context(),
+                rules: &[&self.rules()],
+                ceilings: &[],
+            },
+            &call,
+        )
     }
 }
 
@@ -82,7 +112,13 @@ pub fn program_files() -> Vec<(String, String)> {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/programs"));
     let read = |file: std::io::Result<std::fs::DirEntry>| {
         let path = file?.path();
-        Ok((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), std::fs::read_to_string(path)?))
+        Ok((
+            path.file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            std::fs::read_to_string(path)?,
+        ))
     };
     let files: std::io::Result<Vec<_>> = folder.and_then(|folder| folder.map(read).collect());
     let mut files = files.unwrap_or_else(|error| panic!("{error}"));

@@ -34,21 +34,38 @@ pub(super) fn parse(text: &str) -> Result<Document<'_>, Note> {
             bytes += line.len() + 1;
             block.push(line);
         } else if bytes > MAX_FRONT_MATTER_BYTES {
-            return Err(Note::at(1, format!("the front matter is over {} KiB", MAX_FRONT_MATTER_BYTES >> 10)));
+            return Err(Note::at(
+                1,
+                format!(
+                    "the front matter is over {} KiB",
+                    MAX_FRONT_MATTER_BYTES >> 10
+                ),
+            ));
         } else {
             let (fields, irregularity) = fields(&block)?;
-            return Ok(Document { fields, body: rest, irregularity });
+            return Ok(Document {
+                fields,
+                body: rest,
+                irregularity,
+            });
         }
     }
-    Err(Note::at(1, "the front matter is never closed by a `---` line"))
+    Err(Note::at(
+        1,
+        "the front matter is never closed by a `---` line",
+    ))
 }
 
 /// Each line without its ending, and the text after it. YAML ends lines at a lone CR too.
 fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        let (line, after) = (!rest.is_empty()).then(|| rest.split_at(rest.find(['\r', '\n']).unwrap_or(rest.len())))?;
-        rest = after.strip_prefix("\r\n").or_else(|| after.strip_prefix(['\r', '\n'])).unwrap_or(after);
+        let (line, after) = (!rest.is_empty())
+            .then(|| rest.split_at(rest.find(['\r', '\n']).unwrap_or(rest.len())))?;
+        rest = after
+            .strip_prefix("\r\n")
+            .or_else(|| after.strip_prefix(['\r', '\n']))
+            .unwrap_or(after);
         Some((line, rest))
     })
 }
@@ -62,32 +79,58 @@ fn without_front_matter(text: &str) -> Result<Document<'_>, Note> {
     const CAUSE: &str = "the first line is not `---`";
     // A code block further down is a sample. One on the first line wraps a manifest that was pasted from a chat.
     let head = lines(text).take(HEAD_LINES).enumerate();
-    let head: Vec<&str> =
-        head.map_while(|(index, (line, _))| (index == 0 || !line.starts_with("```")).then_some(line)).collect();
-    let fenced = head.iter().rposition(|line| line.trim_start().starts_with("---")).unwrap_or(0);
-    for (number, line) in (1..).zip(head.iter().take(fenced)).filter(|(_, line)| line.contains(':')) {
-        if let Some(key) = Key::on_line(line).filter(|key| !matches!(key, Key::AllowedTools | Key::Toolsets)) {
-            return Err(Note::at(number, format!("{CAUSE}, so `{}` would be lost", key.name())));
+    let head: Vec<&str> = head
+        .map_while(|(index, (line, _))| (index == 0 || !line.starts_with("```")).then_some(line))
+        .collect();
+    let fenced = head
+        .iter()
+        .rposition(|line| line.trim_start().starts_with("---"))
+        .unwrap_or(0);
+    for (number, line) in (1..)
+        .zip(head.iter().take(fenced))
+        .filter(|(_, line)| line.contains(':'))
+    {
+        if let Some(key) =
+            Key::on_line(line).filter(|key| !matches!(key, Key::AllowedTools | Key::Toolsets))
+        {
+            return Err(Note::at(
+                number,
+                format!("{CAUSE}, so `{}` would be lost", key.name()),
+            ));
         }
     }
-    let note = Note::at(1, format!("{CAUSE}, so the file has no front matter and no settings"));
-    Ok(Document { fields: Vec::new(), body: text, irregularity: Some(note) })
+    let note = Note::at(
+        1,
+        format!("{CAUSE}, so the file has no front matter and no settings"),
+    );
+    Ok(Document {
+        fields: Vec::new(),
+        body: text,
+        irregularity: Some(note),
+    })
 }
 
 fn fields(block: &[&str]) -> Result<(Vec<Field>, Option<Note>), Note> {
     let (fields, irregularity) = match parse_lines(block, FIRST_LINE) {
         Ok(fields) => (fields, None),
         Err(error) => {
-            let message = format!("the front matter is not valid YAML ({}), so each key was read alone", error.message);
+            let message = format!(
+                "the front matter is not valid YAML ({}), so each key was read alone",
+                error.message
+            );
             (recover(block)?, Some(Note::at(error.line, message)))
         }
     };
     if let Some(merge) = fields.iter().find(|field| field.key == "<<") {
-        return Err(Note::at(merge.line, "`<<` is not supported at the top level: write the keys out"));
+        return Err(Note::at(
+            merge.line,
+            "`<<` is not supported at the top level: write the keys out",
+        ));
     }
     // An unclosed quote or bracket can take in the keys below it and still be valid YAML.
     let key_lines: HashSet<usize> = fields.iter().map(|field| field.line).collect();
-    let unread = |(number, line): &(usize, &&str)| !key_lines.contains(number) && key_of(line).is_some();
+    let unread =
+        |(number, line): &(usize, &&str)| !key_lines.contains(number) && key_of(line).is_some();
     refuse_swallowed_keys((FIRST_LINE..).zip(block).filter(unread))?;
     Ok((fields, irregularity))
 }
@@ -110,23 +153,48 @@ fn recover(block: &[&str]) -> Result<Vec<Field>, Note> {
 
 fn as_plain_text(piece: &[&str], line: usize, error: &Note) -> Result<Option<Field>, Note> {
     let head = piece.first().and_then(|first| key_of(first));
-    if let Some((key, _)) = head.filter(|(key, value)| Key::exact(key).or_else(|| Key::meant(key, value)).is_some()) {
-        return Err(Note::at(line, format!("`{key}` is not valid YAML ({})", error.message)));
+    if let Some((key, _)) =
+        head.filter(|(key, value)| Key::exact(key).or_else(|| Key::meant(key, value)).is_some())
+    {
+        return Err(Note::at(
+            line,
+            format!("`{key}` is not valid YAML ({})", error.message),
+        ));
     }
     refuse_swallowed_keys((line..).zip(piece))?;
     Ok(head.map(|(key, first)| {
-        let parts: Vec<&str> = [first].into_iter().chain(piece.iter().skip(1).copied()).map(str::trim).collect();
-        let value = Value::Text { text: parts.join("\n").trim().to_owned(), plain: false };
-        Field { key: key.to_owned(), line, node: Node { line, span: 0..0, value } }
+        let parts: Vec<&str> = [first]
+            .into_iter()
+            .chain(piece.iter().skip(1).copied())
+            .map(str::trim)
+            .collect();
+        let value = Value::Text {
+            text: parts.join("\n").trim().to_owned(),
+            plain: false,
+        };
+        Field {
+            key: key.to_owned(),
+            line,
+            node: Node {
+                line,
+                span: 0..0,
+                value,
+            },
+        }
     }))
 }
 
-fn refuse_swallowed_keys<'a>(mut lines: impl Iterator<Item = (usize, &'a &'a str)>) -> Result<(), Note> {
+fn refuse_swallowed_keys<'a>(
+    mut lines: impl Iterator<Item = (usize, &'a &'a str)>,
+) -> Result<(), Note> {
     match lines.find_map(|(number, line)| Some((number, Key::on_line(line)?))) {
         None => Ok(()),
         Some((number, key)) => Err(Note::at(
             number,
-            format!("this looks like `{}` but is not read as a key: check indentation, colon and quotes", key.name()),
+            format!(
+                "this looks like `{}` but is not read as a key: check indentation, colon and quotes",
+                key.name()
+            ),
         )),
     }
 }
@@ -136,6 +204,8 @@ fn key_of(line: &str) -> Option<(&str, &str)> {
     let (key, rest) = line.split_once(':')?;
     let key = key.trim_end().trim_matches(['"', '\'']);
     let is_word = key.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-        && key.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_' | '.'));
+        && key
+            .chars()
+            .all(|c| c.is_alphanumeric() || matches!(c, '-' | '_' | '.'));
     is_word.then_some((key, rest))
 }

@@ -51,20 +51,32 @@ impl Key {
         let distance = |key: Self| {
             let name = letters(key.name());
             let comparable = name.len().abs_diff(written.len()) <= MAX_DISTANCE;
-            comparable.then(|| strsim::osa_distance(&name, &written)).filter(|distance| *distance <= MAX_DISTANCE)
+            comparable
+                .then(|| strsim::osa_distance(&name, &written))
+                .filter(|distance| *distance <= MAX_DISTANCE)
         };
-        let (_, key) = ALL.into_iter().filter_map(|key| Some((distance(key)?, key))).min_by_key(|(far, _)| *far)?;
+        let (_, key) = ALL
+            .into_iter()
+            .filter_map(|key| Some((distance(key)?, key)))
+            .min_by_key(|(far, _)| *far)?;
         (key != Self::Context || strsim::osa_distance(&letters(value), "fork") <= 1).then_some(key)
     }
 
     /// The key that a line seems to set, whatever YAML made of it.
     pub fn on_line(line: &str) -> Option<Self> {
-        let line = line.split('#').next()?.trim_start_matches(|c: char| !c.is_alphanumeric());
-        let (word, value) = line.split_once(|c: char| !c.is_alphanumeric() && c != '-' && c != '_')?;
+        let line = line
+            .split('#')
+            .next()?
+            .trim_start_matches(|c: char| !c.is_alphanumeric());
+        let (word, value) =
+            line.split_once(|c: char| !c.is_alphanumeric() && c != '-' && c != '_')?;
         Self::meant(word, value)
     }
 }
 
 fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }

@@ -44,11 +44,20 @@ impl Origin {
     /// A manifest that lies on no disk. `name` stands in for its folder's.
     pub fn stored(level: Level, name: &str) -> Self {
         let path = format!("{level}:{name}");
-        Self { path, level, folder_name: name.to_owned(), directory: None, extension_root: None }
+        Self {
+            path,
+            level,
+            folder_name: name.to_owned(),
+            directory: None,
+            extension_root: None,
+        }
     }
 
     pub(crate) fn of_extension(self, root: Option<&Path>) -> Self {
-        Self { extension_root: root.map(|root| root.to_string_lossy().into_owned()), ..self }
+        Self {
+            extension_root: root.map(|root| root.to_string_lossy().into_owned()),
+            ..self
+        }
     }
 
     /// A skill from here that has no settings yet.
@@ -84,7 +93,8 @@ pub fn read_skill(content: &[u8], origin: Origin, config: &Config) -> Result<Ski
         return Err(Refusal::new(origin.path, too_large()));
     }
     let path = origin.path.clone();
-    let text = skillgate_config::decode(content).map_err(|error| Refusal::new(&path, error.to_string()))?;
+    let text =
+        skillgate_text::decode(content).map_err(|error| Refusal::new(&path, error.to_string()))?;
     interpret(&text, digest_of(content), origin, config).map_err(|note| Refusal::of(&path, note))
 }
 
@@ -105,15 +115,24 @@ fn interpret(text: &str, digest: String, origin: Origin, config: &Config) -> Res
             Some(text) if matches!(field.key.as_str(), "name" | "description") => text.into(),
             _ => field.node.to_json(),
         };
-        if skill.front_matter.insert(field.key.clone(), value).is_some() {
-            skill.warnings.push(Note::at(field.line, format!("`{}` is repeated; the last one counts", field.key)));
+        if skill
+            .front_matter
+            .insert(field.key.clone(), value)
+            .is_some()
+        {
+            skill.warnings.push(Note::at(
+                field.line,
+                format!("`{}` is repeated; the last one counts", field.key),
+            ));
         }
     }
     let last = |key: &str| fields.iter().rfind(|field| field.key == key);
     name(last("name"), &mut skill)?;
     description(last("description"), &mut skill);
     skill.warnings.extend(last("hooks").map(hooks));
-    skill.warnings.extend(last("metadata").into_iter().flat_map(nested_restrictions));
+    skill
+        .warnings
+        .extend(last("metadata").into_iter().flat_map(nested_restrictions));
     if let Some(tools) = last("tools").filter(|_| skill.fork && skill.allowed_tools.is_none()) {
         let message = "`tools` does not limit a fork, so it has all of its parent's tools; write `allowed-tools`";
         skill.warnings.push(Note::at(tools.line, message));
@@ -127,17 +146,29 @@ fn name(field: Option<&Field>, skill: &mut Skill) -> Result<(), Note> {
     let line = field.map_or(1, |field| field.line);
     match field.map(|field| field.node.text().unwrap_or_default()) {
         None => {}
-        Some("") => skill.warnings.push(Note::at(line, "`name` is empty or not text, so the folder's name is used")),
+        Some("") => skill.warnings.push(Note::at(
+            line,
+            "`name` is empty or not text, so the folder's name is used",
+        )),
         Some(name) => name.clone_into(&mut skill.name),
     }
     if skill.name.contains(char::is_control) {
         return Err(Note::at(line, "the name holds a control character"));
     }
     if !(1..=MAX_NAME_BYTES).contains(&skill.name.len()) {
-        return Err(Note::at(line, format!("the name must be 1 to {MAX_NAME_BYTES} bytes long")));
+        return Err(Note::at(
+            line,
+            format!("the name must be 1 to {MAX_NAME_BYTES} bytes long"),
+        ));
     }
-    if skill.name.contains(|c: char| c.is_whitespace() || c.is_uppercase() || matches!(c, '/' | '\\')) {
-        let message = format!("the name `{}` has spaces, capitals or slashes, which some hosts reject", skill.name);
+    if skill
+        .name
+        .contains(|c: char| c.is_whitespace() || c.is_uppercase() || matches!(c, '/' | '\\'))
+    {
+        let message = format!(
+            "the name `{}` has spaces, capitals or slashes, which some hosts reject",
+            skill.name
+        );
         skill.warnings.push(Note::at(line, message));
     }
     if let Some(root) = &skill.extension_root {
@@ -148,15 +179,20 @@ fn name(field: Option<&Field>, skill: &mut Skill) -> Result<(), Note> {
 
 fn description(field: Option<&Field>, skill: &mut Skill) {
     let line = field.map_or(1, |field| field.line);
-    field.and_then(|field| field.node.text()).unwrap_or_default().clone_into(&mut skill.description);
+    field
+        .and_then(|field| field.node.text())
+        .unwrap_or_default()
+        .clone_into(&mut skill.description);
     match skill.description.chars().count() {
-        0 => {
-            skill.warnings.push(Note::at(line, "there is no `description` text to tell a model what the skill is for"))
-        }
+        0 => skill.warnings.push(Note::at(
+            line,
+            "there is no `description` text to tell a model what the skill is for",
+        )),
         1..=MAX_DESCRIPTION_CHARS => {}
         length => {
-            let message =
-                format!("`description` has {length} characters; hosts expect {MAX_DESCRIPTION_CHARS} at most");
+            let message = format!(
+                "`description` has {length} characters; hosts expect {MAX_DESCRIPTION_CHARS} at most"
+            );
             skill.warnings.push(Note::at(line, message));
         }
     }
@@ -164,23 +200,43 @@ fn description(field: Option<&Field>, skill: &mut Skill) {
 
 /// One level of indentation too many leaves a restriction without effect.
 fn nested_restrictions(metadata: &Field) -> Vec<Note> {
-    let Value::Map(fields) = &metadata.node.value else { return Vec::new() };
+    let Value::Map(fields) = &metadata.node.value else {
+        return Vec::new();
+    };
     let restricts = |field: &&Field| {
         let key = Key::meant(&field.key, field.node.text().unwrap_or_default());
         key.is_some_and(|key| !matches!(key, Key::AllowedTools | Key::Toolsets))
     };
-    let note = |field: &Field| Note::at(field.line, format!("`{}` has no effect inside `metadata`", field.key));
+    let note = |field: &Field| {
+        Note::at(
+            field.line,
+            format!("`{}` has no effect inside `metadata`", field.key),
+        )
+    };
     fields.iter().filter(restricts).map(note).collect()
 }
 
 fn hooks(field: &Field) -> Note {
     let events = match &field.node.value {
-        Value::Map(events) => format!(" ({})", events.iter().map(|event| &*event.key).collect::<Vec<_>>().join(", ")),
+        Value::Map(events) => format!(
+            " ({})",
+            events
+                .iter()
+                .map(|event| &*event.key)
+                .collect::<Vec<_>>()
+                .join(", ")
+        ),
         _ => String::new(),
     };
-    Note::at(field.line, format!("Skillgate never runs `hooks`{events}, so do not rely on them as a guard"))
+    Note::at(
+        field.line,
+        format!("Skillgate never runs `hooks`{events}, so do not rely on them as a guard"),
+    )
 }
 
 fn last_part(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }

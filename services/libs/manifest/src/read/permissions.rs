@@ -40,12 +40,18 @@ pub(super) fn read(fields: &[Field], config: &Config, skill: &mut Skill) -> Resu
                 "it limits the fork's tools and grants nothing"
             }
             Key::Context if !skill.fork => {
-                skill.doubt = Some(format!("`{}` may have been meant to make the skill a fork", field.key));
+                skill.doubt = Some(format!(
+                    "`{}` may have been meant to make the skill a fork",
+                    field.key
+                ));
                 "the skill is not a fork, and grants nothing"
             }
             Key::AllowedTools | Key::Context | Key::Toolsets => "it has no effect",
         };
-        skill.warnings.push(Note::at(field.line, format!("`{}` should be `{}`: {effect}", field.key, key.name())));
+        skill.warnings.push(Note::at(
+            field.line,
+            format!("`{}` should be `{}`: {effect}", field.key, key.name()),
+        ));
     }
     Ok(())
 }
@@ -64,16 +70,30 @@ fn apply(key: Key, field: &Field, config: &Config, skill: &mut Skill) -> Result<
 
 fn context(field: &Field, skill: &mut Skill) -> Result<(), Note> {
     if matches!(field.node.value, Value::List { .. } | Value::Map(_)) {
-        return Err(Note::at(field.line, "`context` must be one word, such as `fork`"));
+        return Err(Note::at(
+            field.line,
+            "`context` must be one word, such as `fork`",
+        ));
     }
     let value = field.node.text().unwrap_or_default();
     match value.to_ascii_lowercase().as_str() {
         "fork" => skill.fork = true,
         "inline" | "inherit" | "main" => {}
         _ => {
-            let shown: String = value.lines().next().unwrap_or_default().chars().take(40).collect();
-            let doubt = format!("`context` is `{shown}`, which is none of `fork`, `inline`, `inherit` and `main`");
-            skill.warnings.push(Note::at(field.line, format!("{doubt}: the skill runs inline and grants nothing")));
+            let shown: String = value
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(40)
+                .collect();
+            let doubt = format!(
+                "`context` is `{shown}`, which is none of `fork`, `inline`, `inherit` and `main`"
+            );
+            skill.warnings.push(Note::at(
+                field.line,
+                format!("{doubt}: the skill runs inline and grants nothing"),
+            ));
             skill.doubt = Some(doubt);
         }
     }
@@ -83,26 +103,46 @@ fn context(field: &Field, skill: &mut Skill) -> Result<(), Note> {
 fn allowed_tools(field: &Field, skill: &mut Skill) -> Result<(), Note> {
     let entries = tool_list::read(field)?;
     if field.key == CEILING_SPELLING && !skill.fork && !entries.is_empty() {
-        let message = "`allowed_tools` needs `context: fork`; to grant these tools, write `allowed-tools`";
+        let message =
+            "`allowed_tools` needs `context: fork`; to grant these tools, write `allowed-tools`";
         return Err(Note::at(field.line, message));
     }
     let same = |earlier: &[ToolEntry]| {
-        earlier.iter().map(|entry| (&entry.text, entry.fragment)).eq(entries.iter().map(|e| (&e.text, e.fragment)))
+        earlier
+            .iter()
+            .map(|entry| (&entry.text, entry.fragment))
+            .eq(entries.iter().map(|e| (&e.text, e.fragment)))
     };
-    if skill.allowed_tools.as_deref().is_some_and(|earlier| !same(earlier)) {
-        return Err(Note::at(field.line, format!("`{}` differs from the same list in another spelling", field.key)));
+    if skill
+        .allowed_tools
+        .as_deref()
+        .is_some_and(|earlier| !same(earlier))
+    {
+        return Err(Note::at(
+            field.line,
+            format!(
+                "`{}` differs from the same list in another spelling",
+                field.key
+            ),
+        ));
     }
     skill.allowed_tools.get_or_insert(entries);
     Ok(())
 }
 
 fn toolsets(field: &Field, config: &Config, skill: &mut Skill) -> Result<(), Note> {
-    for ToolEntry { text: name, line, .. } in tool_list::read(field)? {
+    for ToolEntry {
+        text: name, line, ..
+    } in tool_list::read(field)?
+    {
         if !skill.fork {
             return Err(Note::at(field.line, "`toolsets` needs `context: fork`"));
         }
         if !config.offers_toolset(&name) {
-            return Err(Note::at(line, format!("`toolsets` names `{name}`, which the configuration does not define")));
+            return Err(Note::at(
+                line,
+                format!("`toolsets` names `{name}`, which the configuration does not define"),
+            ));
         }
         if !skill.toolsets.contains(&name) {
             skill.toolsets.push(name);
@@ -112,9 +152,18 @@ fn toolsets(field: &Field, config: &Config, skill: &mut Skill) -> Result<(), Not
 }
 
 fn flag(field: &Field) -> Result<bool, Note> {
-    match field.node.text().unwrap_or_default().to_ascii_lowercase().as_str() {
+    match field
+        .node
+        .text()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
+        .as_str()
+    {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err(Note::at(field.line, format!("`{}` must be true or false", field.key))),
+        _ => Err(Note::at(
+            field.line,
+            format!("`{}` must be true or false", field.key),
+        )),
     }
 }

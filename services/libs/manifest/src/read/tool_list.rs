@@ -13,13 +13,27 @@ pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
         Value::Null => Vec::new(),
         Value::Text { text, .. } => {
             let entries = from_words(split_tool_list(text), text, Some(field.line)).into_iter();
-            entries.map(|entry| ToolEntry { ambiguity: ambiguity(&entry.text), ..entry }).collect()
+            entries
+                .map(|entry| ToolEntry {
+                    ambiguity: ambiguity(&entry.text),
+                    ..entry
+                })
+                .collect()
         }
         Value::List { items, flow } => from_items(&field.key, items, *flow)?,
-        Value::Map(_) => return Err(Note::at(field.line, format!("`{}` must be a string or a list", field.key))),
+        Value::Map(_) => {
+            return Err(Note::at(
+                field.line,
+                format!("`{}` must be a string or a list", field.key),
+            ));
+        }
     };
     if entries.len() > MAX_ENTRIES {
-        let message = format!("`{}` has {} entries, over the limit of {MAX_ENTRIES}", field.key, entries.len());
+        let message = format!(
+            "`{}` has {} entries, over the limit of {MAX_ENTRIES}",
+            field.key,
+            entries.len()
+        );
         return Err(Note::at(field.line, message));
     }
     Ok(entries)
@@ -30,10 +44,18 @@ fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<Tool
     let mut entries: Vec<ToolEntry> = Vec::new();
     for (text, line) in texts.into_iter().filter(|(text, _)| !text.is_empty()) {
         let fragment = text.starts_with('(');
-        if let Some(previous) = entries.last_mut().filter(|previous| fragment && !previous.text.ends_with(')')) {
+        if let Some(previous) = entries
+            .last_mut()
+            .filter(|previous| fragment && !previous.text.ends_with(')'))
+        {
             previous.fragment = true;
         }
-        entries.push(ToolEntry { text, line, fragment, ambiguity: None });
+        entries.push(ToolEntry {
+            text,
+            line,
+            fragment,
+            ambiguity: None,
+        });
     }
     entries
 }
@@ -60,13 +82,17 @@ pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) ->
 
 /// Marks `Bash git *` and `Bash git:*` as fragments, or they would grant the shell and every tool.
 fn mark_bare_commands(words: &mut [ToolEntry]) {
-    let is_argument = |text: &str| ToolKind::of(text).is_none() && !text.contains('(') && !text.starts_with("mcp__");
+    let is_argument = |text: &str| {
+        ToolKind::of(text).is_none() && !text.contains('(') && !text.starts_with("mcp__")
+    };
     let is_wildcard = |entry: &ToolEntry| {
         let text = entry.text.trim_end_matches([']', '}']);
         text == "*" || text.ends_with(":*")
     };
     for command in words.chunk_by_mut(|_, next| is_argument(&next.text)) {
-        let is_shell = command.first().is_some_and(|tool| ToolKind::of(&tool.text) == Some(ToolKind::Shell));
+        let is_shell = command
+            .first()
+            .is_some_and(|tool| ToolKind::of(&tool.text) == Some(ToolKind::Shell));
         let has_program = command.get(1).is_some_and(|program| program.text != "*");
         if is_shell && has_program && command.iter().any(is_wildcard) {
             command.iter_mut().for_each(|entry| entry.fragment = true);
@@ -78,14 +104,27 @@ fn mark_bare_commands(words: &mut [ToolEntry]) {
 fn from_items(key: &str, items: &[Node], flow: bool) -> Result<Vec<ToolEntry>, Note> {
     let mut texts: Vec<(String, Option<usize>)> = Vec::new();
     let (mut open, mut previous_end) = (0, 0);
-    for item in items.iter().filter(|item| !matches!(item.value, Value::Null)) {
-        let not_text = || Note::at(item.line, format!("an item of `{key}` is not text; quote it if it holds `: `"));
+    for item in items
+        .iter()
+        .filter(|item| !matches!(item.value, Value::Null))
+    {
+        let not_text = || {
+            Note::at(
+                item.line,
+                format!("an item of `{key}` is not text; quote it if it holds `: `"),
+            )
+        };
         let text = item.text().ok_or_else(not_text)?;
         match texts.last_mut() {
             // `cut -f1,2` must not come back as `cut -f1, 2`.
-            Some((entry, _)) if open > 0 => {
-                entry.extend([if item.span.start > previous_end + 1 { ", " } else { "," }, text])
-            }
+            Some((entry, _)) if open > 0 => entry.extend([
+                if item.span.start > previous_end + 1 {
+                    ", "
+                } else {
+                    ","
+                },
+                text,
+            ]),
             _ => texts.push((text.to_owned(), Some(item.line))),
         }
         if open > 0 || (flow && matches!(item.value, Value::Text { plain: true, .. })) {

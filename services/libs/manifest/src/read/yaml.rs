@@ -53,7 +53,10 @@ impl Node {
                 _ => Json::String(text.clone()),
             },
             Value::List { items, .. } => items.iter().map(Self::to_json).collect(),
-            Value::Map(fields) => fields.iter().map(|field| (field.key.clone(), field.node.to_json())).collect(),
+            Value::Map(fields) => fields
+                .iter()
+                .map(|field| (field.key.clone(), field.node.to_json()))
+                .collect(),
         }
     }
 
@@ -66,7 +69,10 @@ impl Node {
             Value::Null => (1, 0),
             Value::Text { text, .. } => (1 + text.len(), 0),
             Value::List { items, .. } => items.iter().map(|item| ("", item)).fold((1, 0), add),
-            Value::Map(fields) => fields.iter().map(|field| (field.key.as_str(), &field.node)).fold((1, 0), add),
+            Value::Map(fields) => fields
+                .iter()
+                .map(|field| (field.key.as_str(), &field.node))
+                .fold((1, 0), add),
         }
     }
 }
@@ -105,7 +111,8 @@ impl<'a> Builder<'a> {
     /// The event that starts the next node, or `None` at the end of a collection or of the text.
     fn start(&mut self) -> Result<Option<(Event<'a>, Span)>, Note> {
         while let Some(next) = self.parser.next_event() {
-            let (event, span) = next.map_err(|error| Note::at(self.line(error.marker().line()), error.info()))?;
+            let (event, span) =
+                next.map_err(|error| Note::at(self.line(error.marker().line()), error.info()))?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 Event::Alias { .. }
@@ -121,26 +128,58 @@ impl<'a> Builder<'a> {
     }
 
     fn node(&mut self, depth: usize) -> Result<Option<Node>, Note> {
-        let Some((event, span)) = self.start()? else { return Ok(None) };
+        let Some((event, span)) = self.start()? else {
+            return Ok(None);
+        };
         let line = self.line(span.start.line());
         if depth > MAX_DEPTH {
             return Err(too_deep(line));
         }
         let (value, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
                 let null = plain && matches!(&*value, "~" | "null");
-                (if null { Value::Null } else { Value::Text { text: value.into_owned(), plain } }, anchor_id)
+                (
+                    if null {
+                        Value::Null
+                    } else {
+                        Value::Text {
+                            text: value.into_owned(),
+                            plain,
+                        }
+                    },
+                    anchor_id,
+                )
             }
-            Event::SequenceStart { style, anchor_id, .. } => {
-                let items = std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<_, _>>()?;
-                (Value::List { items, flow: style == StructureStyle::Flow }, anchor_id)
+            Event::SequenceStart {
+                style, anchor_id, ..
+            } => {
+                let items = std::iter::from_fn(|| self.node(depth + 1).transpose())
+                    .collect::<Result<_, _>>()?;
+                (
+                    Value::List {
+                        items,
+                        flow: style == StructureStyle::Flow,
+                    },
+                    anchor_id,
+                )
             }
-            Event::MappingStart { anchor_id, .. } => (Value::Map(self.fields(depth + 1)?), anchor_id),
+            Event::MappingStart { anchor_id, .. } => {
+                (Value::Map(self.fields(depth + 1)?), anchor_id)
+            }
             Event::Alias { anchor_id, .. } => (self.alias(anchor_id, depth, line)?, 0),
             _ => return Err(Note::at(line, "expected a value")),
         };
-        let node = Node { line, span: span.start.index()..span.end.index(), value };
+        let node = Node {
+            line,
+            span: span.start.index()..span.end.index(),
+            value,
+        };
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }
@@ -150,24 +189,44 @@ impl<'a> Builder<'a> {
     fn fields(&mut self, depth: usize) -> Result<Vec<Field>, Note> {
         let mut fields = Vec::new();
         while let Some(key) = self.node(depth)? {
-            let node = self.node(depth)?.ok_or_else(|| Note::at(key.line, "a key has no value"))?;
+            let node = self
+                .node(depth)?
+                .ok_or_else(|| Note::at(key.line, "a key has no value"))?;
             // A template's `{{name}}` is a map whose key is a map.
-            let text = key.text().map_or_else(|| key.to_json().to_string(), str::to_owned);
+            let text = key
+                .text()
+                .map_or_else(|| key.to_json().to_string(), str::to_owned);
             self.spend(if key.text().is_some() { 0 } else { text.len() }, key.line)?;
-            fields.push(Field { key: text, line: key.line, node });
+            fields.push(Field {
+                key: text,
+                line: key.line,
+                node,
+            });
         }
         Ok(fields)
     }
 
     fn alias(&mut self, anchor: usize, depth: usize, line: usize) -> Result<Value, Note> {
-        let target = self.anchors.get(&anchor).ok_or_else(|| Note::at(line, "an alias refers to its own parent"))?;
+        let target = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| Note::at(line, "an alias refers to its own parent"))?;
         let ((size, height), value) = (target.size_and_height(), target.value.clone());
         self.spend(size, line)?;
-        if depth + height > MAX_DEPTH { Err(too_deep(line)) } else { Ok(value) }
+        if depth + height > MAX_DEPTH {
+            Err(too_deep(line))
+        } else {
+            Ok(value)
+        }
     }
 
     fn spend(&mut self, size: usize, line: usize) -> Result<(), Note> {
-        let exhausted = || Note::at(line, format!("it expands to more than {MAX_EXPANSION} times its size"));
+        let exhausted = || {
+            Note::at(
+                line,
+                format!("it expands to more than {MAX_EXPANSION} times its size"),
+            )
+        };
         self.allowance = self.allowance.checked_sub(size).ok_or_else(exhausted)?;
         Ok(())
     }

@@ -19,11 +19,14 @@ pub const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
 pub const KEYS_TO_REACH_ANY_SLOT: u32 = 1 << 20;
 
 /// Asking several nodes at once keeps a frozen one from causing delay.
-const ASKED_AT_ONCE: usize = 3;
+const CONCURRENT_QUERIES: usize = 3;
 
 /// The `redis` crate's `Slot` does not expose its number.
-static NUMBERS: LazyLock<HashMap<Slot, u16>> =
-    LazyLock::new(|| ALL_SLOTS.filter_map(|number| Some((Slot::new(number)?, number))).collect());
+static NUMBERS: LazyLock<HashMap<Slot, u16>> = LazyLock::new(|| {
+    ALL_SLOTS
+        .filter_map(|number| Some((Slot::new(number)?, number)))
+        .collect()
+});
 
 /// The shards in the order of their slots, and their replicas.
 type Nodes = (Vec<Shard>, Vec<Arc<Node>>);
@@ -36,9 +39,12 @@ pub fn slot_of(key: &[u8]) -> Option<u16> {
 pub async fn layout(topology: &Topology, mut known: Vec<Arc<Node>>) -> RedisResult<Nodes> {
     fastrand::shuffle(&mut known);
     // The seeds go second, in case every known address has changed.
-    known.splice(known.len().min(1)..known.len().min(1), topology.seeds.iter().cloned());
+    known.splice(
+        known.len().min(1)..known.len().min(1),
+        topology.seeds.iter().cloned(),
+    );
     let questions: Vec<_> = known.into_iter().map(|node| ask(topology, node)).collect();
-    let mut answers = stream::iter(questions).buffer_unordered(ASKED_AT_ONCE);
+    let mut answers = stream::iter(questions).buffer_unordered(CONCURRENT_QUERIES);
     let mut outcome = Err(problem("no node is known".to_owned()));
     while outcome.is_err()
         && let Some(answer) = answers.next().await
@@ -51,7 +57,11 @@ pub async fn layout(topology: &Topology, mut known: Vec<Arc<Node>>) -> RedisResu
 async fn ask(topology: &Topology, teller: Arc<Node>) -> RedisResult<Nodes> {
     let asked = Arc::clone(&teller);
     // A task, so that a dead connection is noticed and dropped even if another node answers first.
-    let asking = tokio::spawn(async move { asked.ask::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS")).await });
+    let asking = tokio::spawn(async move {
+        asked
+            .ask::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS"))
+            .await
+    });
     let node = |fields: Value| {
         let mut fields = from_redis_value::<Vec<Value>>(fields)?.into_iter();
         let host: Option<String> = from_redis_value(fields.next().unwrap_or(Value::Nil))?;
@@ -62,7 +72,10 @@ async fn ask(topology: &Topology, teller: Arc<Node>) -> RedisResult<Nodes> {
     for range in asking.await.map_err(|error| problem(error.to_string()))?? {
         let mut fields = range.into_iter();
         let mut next = || fields.next().unwrap_or(Value::Nil);
-        shards.push(Shard { slots: from_redis_value(next())?..=from_redis_value(next())?, master: node(next())? });
+        shards.push(Shard {
+            slots: from_redis_value(next())?..=from_redis_value(next())?,
+            master: node(next())?,
+        });
         replicas.extend(fields.map(node).collect::<RedisResult<Vec<_>>>()?);
     }
     if shards.is_empty() {

@@ -85,9 +85,17 @@ impl Redis {
             outcome => outcome,
         };
         or_failed(topology.address(), Some(greeting))?;
-        let watcher = Arc::new(AbortOnDropHandle::new(tokio::spawn(Arc::clone(&topology).watch())));
-        let is_cluster = *topology.kind() == Kind::Cluster || !survey::lets_scripts_span_slots(&topology).await;
-        let redis = Self { topology, replicas: options.replicas, is_cluster, _watcher: watcher };
+        let watcher = Arc::new(AbortOnDropHandle::new(tokio::spawn(
+            Arc::clone(&topology).watch(),
+        )));
+        let is_cluster =
+            *topology.kind() == Kind::Cluster || !survey::lets_scripts_span_slots(&topology).await;
+        let redis = Self {
+            topology,
+            replicas: options.replicas,
+            is_cluster,
+            _watcher: watcher,
+        };
         survey::note_ports(&redis.topology).await;
         Ok(redis)
     }
@@ -110,22 +118,36 @@ impl Redis {
     /// Runs one command. On a cluster, its first argument chooses the shard.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let mut route = Route::shared(&self.topology);
-        let outcome = timeout(DEADLINE, command.query_async(&mut route)).instrument(span()).await;
+        let outcome = timeout(DEADLINE, command.query_async(&mut route))
+            .instrument(span())
+            .await;
         route.conclude(outcome.ok())
     }
 
     /// Runs a script on the shard of its first key, loading it first if that has not seen it.
-    pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+    pub async fn run<T: FromRedisValue>(
+        &self,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T, StoreError> {
         let mut route = Route::shared(&self.topology);
-        let outcome = timeout(DEADLINE, script.invoke_async(&mut route)).instrument(span()).await;
+        let outcome = timeout(DEADLINE, script.invoke_async(&mut route))
+            .instrument(span())
+            .await;
         route.conclude(outcome.ok())
     }
 
     /// As [`Self::run`], for a change that must survive a failover. Succeeds only once the
     /// configured replicas have all that the script wrote or read.
-    pub async fn run_replicated<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
-        let value = if self.replicas == 0 { self.run(script).await? } else { self.run_and_wait(script).await? };
-        self.topology.outlast_the_old_master().await;
+    pub async fn run_replicated<T: FromRedisValue>(
+        &self,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T, StoreError> {
+        let value = if self.replicas == 0 {
+            self.run(script).await?
+        } else {
+            self.run_and_wait(script).await?
+        };
+        self.topology.wait_for_handover().await;
         Ok(value)
     }
 
@@ -139,9 +161,17 @@ impl Redis {
         self.replicas > 0 || matches!(self.topology.kind(), Kind::Sentinel(_))
     }
 
-    async fn run_and_wait<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+    async fn run_and_wait<T: FromRedisValue>(
+        &self,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T, StoreError> {
         let (mut route, wanted) = (Route::exclusive(&self.topology), self.replicas);
-        let work = async { Ok((script.invoke_async(&mut route).await?, route.wait_for_replicas(wanted).await?)) };
+        let work = async {
+            Ok((
+                script.invoke_async(&mut route).await?,
+                route.wait_for_replicas(wanted).await?,
+            ))
+        };
         let outcome = timeout(DEADLINE, work).instrument(span()).await;
         let (value, acknowledged) = route.conclude(outcome.ok())?;
         if acknowledged >= wanted {
@@ -157,23 +187,41 @@ impl Redis {
 
     /// Fails unless every master accepts writes. `SET XX` on a missing key changes nothing.
     pub(crate) async fn probe(&self) -> Result<(), StoreError> {
-        let probe = async |key: String| self.query::<()>(redis::cmd("SET").arg(key).arg(1).arg("XX")).await;
-        try_join_all(self.topology.probe_keys().into_iter().map(probe)).await.map(drop)
+        let probe = async |key: String| {
+            self.query::<()>(redis::cmd("SET").arg(key).arg(1).arg("XX"))
+                .await
+        };
+        try_join_all(self.topology.probe_keys().into_iter().map(probe))
+            .await
+            .map(drop)
     }
 
     /// The messages of one channel, on a connection of their own. The stream ends when that is lost.
-    pub async fn subscribe(&self, channel: &str) -> Result<impl Stream<Item = String> + use<>, StoreError> {
+    pub async fn subscribe(
+        &self,
+        channel: &str,
+    ) -> Result<impl Stream<Item = String> + use<>, StoreError> {
         let subscribing = async {
             // A cluster broadcasts messages, so any node will do.
             let node = self.topology.any_master()?;
             let (mut sink, messages) = node.client()?.get_async_pubsub().await?.split();
-            sink.subscribe(channel).await.map(|()| (node, (sink, messages)))
+            sink.subscribe(channel)
+                .await
+                .map(|()| (node, (sink, messages)))
         };
-        let (node, halves) = or_failed(self.topology.address(), timeout(DEADLINE, subscribing).await.ok())?;
+        let (node, halves) = or_failed(
+            self.topology.address(),
+            timeout(DEADLINE, subscribing).await.ok(),
+        )?;
         let messages = stream::unfold(halves, |(mut sink, mut messages)| async {
             loop {
                 match timeout(SILENCE, messages.next()).await {
-                    Ok(message) => return Some((message?.get_payload().unwrap_or_default(), (sink, messages))),
+                    Ok(message) => {
+                        return Some((
+                            message?.get_payload().unwrap_or_default(),
+                            (sink, messages),
+                        ));
+                    }
                     Err(_) => timeout(DEADLINE, sink.ping::<()>()).await.ok()?.ok()?,
                 }
             }
@@ -192,11 +240,17 @@ fn span() -> Span {
 
 /// `outcome` is `None` if the deadline passed.
 fn or_failed<T>(address: &Arc<str>, outcome: Option<RedisResult<T>>) -> Result<T, StoreError> {
-    outcome.unwrap_or_else(|| Err(no_answer())).map_err(|error| failed(address, error.to_string()))
+    outcome
+        .unwrap_or_else(|| Err(no_answer()))
+        .map_err(|error| failed(address, error.to_string()))
 }
 
 fn no_answer() -> redis::RedisError {
-    io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {} ms", DEADLINE.as_millis())).into()
+    io::Error::new(
+        io::ErrorKind::TimedOut,
+        format!("no answer within {} ms", DEADLINE.as_millis()),
+    )
+    .into()
 }
 
 fn problem(text: String) -> redis::RedisError {
@@ -207,7 +261,10 @@ fn problem(text: String) -> redis::RedisError {
 fn failed(address: &Arc<str>, cause: String) -> StoreError {
     metrics::store_failed();
     tracing::warn!(%address, %cause, "Redis request failed");
-    StoreError::Unavailable { address: Arc::clone(address), cause }
+    StoreError::Unavailable {
+        address: Arc::clone(address),
+        cause,
+    }
 }
 
 impl fmt::Display for Redis {
@@ -215,13 +272,17 @@ impl fmt::Display for Redis {
         match self.topology.kind() {
             Kind::Standalone => write!(f, "Redis at {}", self.address()),
             Kind::Cluster => write!(f, "Redis Cluster at {}", self.address()),
-            Kind::Sentinel(name) => write!(f, "Redis `{name}`, by the sentinels at {}", self.address()),
+            Kind::Sentinel(name) => {
+                write!(f, "Redis `{name}`, by the sentinels at {}", self.address())
+            }
         }
     }
 }
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Redis").field("address", &self.address()).finish_non_exhaustive()
+        f.debug_struct("Redis")
+            .field("address", &self.address())
+            .finish_non_exhaustive()
     }
 }

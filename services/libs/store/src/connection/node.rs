@@ -7,8 +7,8 @@ use arc_swap::ArcSwap;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult,
-    aio::MultiplexedConnection,
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue,
+    RedisResult, aio::MultiplexedConnection,
 };
 use tokio::{
     sync::{OnceCell, OwnedSemaphorePermit, Semaphore},
@@ -35,22 +35,31 @@ pub struct Node {
 }
 
 /// A connection borrowed for one request.
-pub struct Loan {
+pub struct BorrowedConnection {
     pub node: Arc<Node>,
     pub connection: MultiplexedConnection,
-    terms: Terms,
+    terms: BorrowMode,
 }
 
-enum Terms {
+enum BorrowMode {
     Shared(Arc<OnceCell<MultiplexedConnection>>),
-    Exclusive { _permit: Option<OwnedSemaphorePermit> },
+    Exclusive {
+        _permit: Option<OwnedSemaphorePermit>,
+    },
 }
 
 impl Node {
     pub fn new(info: ConnectionInfo) -> Arc<Self> {
         let exclusive = Arc::new(Semaphore::new(EXCLUSIVE_CONNECTIONS));
         let (open_at, made_at) = (AtomicU64::new(0), Instant::now());
-        Arc::new(Self { info, shared: ArcSwap::default(), open_at, made_at, idle: Mutex::default(), exclusive })
+        Arc::new(Self {
+            info,
+            shared: ArcSwap::default(),
+            open_at,
+            made_at,
+            idle: Mutex::default(),
+            exclusive,
+        })
     }
 
     pub fn address(&self) -> &ConnectionAddr {
@@ -60,7 +69,9 @@ impl Node {
     /// `None` for a Unix socket.
     pub fn host_and_port(&self) -> Option<(&str, u16)> {
         match self.address() {
-            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => Some((host, *port)),
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Some((host, *port))
+            }
             _ => None,
         }
     }
@@ -70,9 +81,12 @@ impl Node {
     }
 
     /// The multiplexed connection that most requests use.
-    pub async fn share(self: Arc<Self>) -> RedisResult<Loan> {
+    pub async fn share(self: Arc<Self>) -> RedisResult<BorrowedConnection> {
         let mut cell = self.shared.load_full();
-        if cell.get().is_some_and(|connection| self.was_closed(connection)) {
+        if cell
+            .get()
+            .is_some_and(|connection| self.was_closed(connection))
+        {
             drop(self.shared.compare_and_swap(&cell, Arc::default()));
             cell = self.shared.load_full();
         }
@@ -81,7 +95,11 @@ impl Node {
             // Boxed, or every request's future would be as large as a handshake's.
             None => Box::pin(cell.get_or_try_init(|| self.open())).await?,
         };
-        Ok(Loan { connection: connection.clone(), node: self, terms: Terms::Shared(cell) })
+        Ok(BorrowedConnection {
+            connection: connection.clone(),
+            node: self,
+            terms: BorrowMode::Shared(cell),
+        })
     }
 
     /// Detects a restart or idle timeout, so that the next request does not fail.
@@ -89,7 +107,8 @@ impl Node {
     /// The `redis` crate shows this only by failing a command at once, so the `PING` is polled once
     /// and never awaited.
     fn was_closed(&self, connection: &MultiplexedConnection) -> bool {
-        let now = u64::try_from(self.made_at.elapsed().as_millis() / PRESUMED_OPEN_MILLIS).unwrap_or(u64::MAX);
+        let now = u64::try_from(self.made_at.elapsed().as_millis() / PRESUMED_OPEN_MILLIS)
+            .unwrap_or(u64::MAX);
         if self.open_at.load(Ordering::Relaxed) == now {
             return false;
         }
@@ -103,21 +122,33 @@ impl Node {
     }
 
     /// A connection that nothing else uses, for a command that blocks it.
-    pub async fn reserve(self: Arc<Self>) -> RedisResult<Loan> {
-        let terms = Terms::Exclusive { _permit: Arc::clone(&self.exclusive).acquire_owned().await.ok() };
+    pub async fn reserve(self: Arc<Self>) -> RedisResult<BorrowedConnection> {
+        let terms = BorrowMode::Exclusive {
+            _permit: Arc::clone(&self.exclusive).acquire_owned().await.ok(),
+        };
         let idle = self.idle.lock().pop();
         if let Some(mut connection) = idle {
             // An idle connection may be dead, and a write cannot be retried, so ping first.
             if redis::cmd("PING").exec_async(&mut connection).await.is_ok() {
-                return Ok(Loan { connection, node: self, terms });
+                return Ok(BorrowedConnection {
+                    connection,
+                    node: self,
+                    terms,
+                });
             }
         }
-        Ok(Loan { connection: self.open().await?, node: self, terms })
+        Ok(BorrowedConnection {
+            connection: self.open().await?,
+            node: self,
+            terms,
+        })
     }
 
     /// Asks this very server about itself or its peers.
     pub async fn ask<T: FromRedisValue>(self: &Arc<Self>, command: &Cmd) -> RedisResult<T> {
-        let mut loan = timeout(DEADLINE, Arc::clone(self).share()).await.map_err(|_| no_answer())??;
+        let mut loan = timeout(DEADLINE, Arc::clone(self).share())
+            .await
+            .map_err(|_| no_answer())??;
         let outcome = timeout(DEADLINE, command.query_async(&mut loan.connection)).await;
         let outcome = outcome.unwrap_or_else(|_| Err(no_answer()));
         if outcome.as_ref().is_err_and(|error| error.code().is_none()) {
@@ -128,14 +159,18 @@ impl Node {
 
     async fn open(&self) -> RedisResult<MultiplexedConnection> {
         // Callers have deadlines of their own.
-        let settings = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        self.client()?.get_multiplexed_async_connection_with_config(&settings).await
+        let settings = AsyncConnectionConfig::new()
+            .set_connection_timeout(None)
+            .set_response_timeout(None);
+        self.client()?
+            .get_multiplexed_async_connection_with_config(&settings)
+            .await
     }
 }
 
-impl Loan {
+impl BorrowedConnection {
     pub fn give_back(self) {
-        if matches!(self.terms, Terms::Exclusive { .. }) {
+        if matches!(self.terms, BorrowMode::Exclusive { .. }) {
             self.node.idle.lock().push(self.connection);
         }
     }
@@ -143,8 +178,10 @@ impl Loan {
     /// Makes the next request reconnect, with a fresh DNS lookup. Requests in flight continue.
     pub fn discard(self) {
         match self.terms {
-            Terms::Shared(cell) => drop(self.node.shared.compare_and_swap(&cell, Arc::default())),
-            Terms::Exclusive { .. } => self.node.idle.lock().clear(),
+            BorrowMode::Shared(cell) => {
+                drop(self.node.shared.compare_and_swap(&cell, Arc::default()))
+            }
+            BorrowMode::Exclusive { .. } => self.node.idle.lock().clear(),
         }
     }
 }

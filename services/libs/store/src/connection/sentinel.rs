@@ -13,7 +13,7 @@ const GRACE: Duration = Duration::from_millis(250);
 /// A sentinel's report on one server.
 pub type Fields = HashMap<String, String>;
 
-struct Opinion {
+struct MasterReport {
     /// Each failover raises it.
     epoch: u64,
     host: String,
@@ -30,7 +30,13 @@ pub fn node(info: ConnectionInfo) -> Arc<Node> {
 /// go down only if every sentinel answers, which means that they were set up afresh.
 pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
     // Tasks, so that a dead connection is noticed and dropped even when it is no longer waited for.
-    let spawn = |sentinel| tokio::spawn(opinion(Arc::clone(sentinel), login(topology), name.to_owned()));
+    let spawn = |sentinel| {
+        tokio::spawn(opinion(
+            Arc::clone(sentinel),
+            login(topology),
+            name.to_owned(),
+        ))
+    };
     let mut answers: FuturesUnordered<_> = topology.seeds.iter().map(spawn).collect();
     let mut first = Err(problem("no sentinel is known".to_owned()));
     while first.is_err()
@@ -39,14 +45,30 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
         first = answer.map_err(|error| problem(error.to_string()))?;
     }
     let first = first?;
-    let others: Vec<_> = answers.take_until(tokio::time::sleep(GRACE)).collect().await;
-    let others: Vec<Opinion> = others.into_iter().flatten().flatten().collect();
+    let others: Vec<_> = answers
+        .take_until(tokio::time::sleep(GRACE))
+        .collect()
+        .await;
+    let others: Vec<MasterReport> = others.into_iter().flatten().flatten().collect();
     let have_all_answered = others.len() + 1 == topology.seeds.len();
-    let newer = |best: Opinion, other: Opinion| if other.epoch > best.epoch { other } else { best };
-    let Opinion { epoch, host, port, sentinel } = others.into_iter().fold(first, newer);
+    let newer = |best: MasterReport, other: MasterReport| {
+        if other.epoch > best.epoch {
+            other
+        } else {
+            best
+        }
+    };
+    let MasterReport {
+        epoch,
+        host,
+        port,
+        sentinel,
+    } = others.into_iter().fold(first, newer);
     let mut known = topology.epoch.lock();
     if epoch < *known && !have_all_answered {
-        return Err(problem(format!("the sentinels that answer are at epoch {epoch}, and have missed epoch {known}")));
+        return Err(problem(format!(
+            "the sentinels that answer are at epoch {epoch}, and have missed epoch {known}"
+        )));
     }
     *known = epoch;
     Ok(topology.named_by(&sentinel, &host, port))
@@ -55,7 +77,12 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
 /// The `AUTH` command, if there is a password.
 pub fn login(topology: &Topology) -> Option<Cmd> {
     let settings = topology.target.seeds.first()?.redis_settings();
-    Some(cmd("AUTH").arg(settings.username()).arg(settings.password()?).clone())
+    Some(
+        cmd("AUTH")
+            .arg(settings.username())
+            .arg(settings.password()?)
+            .clone(),
+    )
 }
 
 /// Runs `SENTINEL SUBJECT NAME`, and logs in first if the sentinel asks for that.
@@ -75,11 +102,23 @@ pub async fn ask<T: FromRedisValue>(
     sentinel.ask(&question).await
 }
 
-async fn opinion(sentinel: Arc<Node>, login: Option<Cmd>, name: String) -> RedisResult<Opinion> {
+async fn opinion(
+    sentinel: Arc<Node>,
+    login: Option<Cmd>,
+    name: String,
+) -> RedisResult<MasterReport> {
     let fields: Fields = ask(&sentinel, login.as_ref(), "MASTER", &name).await?;
-    let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
+    let epoch = fields
+        .get("config-epoch")
+        .and_then(|epoch| epoch.parse().ok())
+        .unwrap_or(0);
     // During a failover `fields` has the old address. Asking again gives one at least as new as
     // `epoch`.
     let (host, port) = ask(&sentinel, login.as_ref(), "GET-MASTER-ADDR-BY-NAME", &name).await?;
-    Ok(Opinion { epoch, host, port, sentinel })
+    Ok(MasterReport {
+        epoch,
+        host,
+        port,
+        sentinel,
+    })
 }

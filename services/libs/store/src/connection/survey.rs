@@ -10,14 +10,24 @@ use crate::Keys;
 
 pub async fn warnings(topology: &Topology, replicas: u16) -> Vec<String> {
     let masters = topology.masters();
-    join_all(masters.iter().map(|master| warnings_about(master, topology.kind(), replicas))).await.concat()
+    join_all(
+        masters
+            .iter()
+            .map(|master| warnings_about(master, topology.kind(), replicas)),
+    )
+    .await
+    .concat()
 }
 
 async fn warnings_about(master: &Arc<Node>, kind: &Kind, replicas: u16) -> Vec<String> {
     let about = |text: String| format!("Redis at {} {text}", master.address());
     let info: InfoDict = match master.ask(&cmd("INFO")).await {
         Ok(info) => info,
-        Err(error) => return vec![about(format!("does not say whether it may evict keys ({error})"))],
+        Err(error) => {
+            return vec![about(format!(
+                "does not say whether it may evict keys ({error})"
+            ))];
+        }
     };
     let eviction = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction").map(|policy| {
         format!(
@@ -30,14 +40,29 @@ async fn warnings_about(master: &Arc<Node>, kind: &Kind, replicas: u16) -> Vec<S
     });
     let is_node = (*kind != Kind::Cluster && info.get("cluster_enabled") == Some(1))
         .then(|| "is a node of a cluster; begin the URL with redis+cluster://".to_owned());
-    [eviction, too_few, is_node].into_iter().flatten().map(about).collect()
+    [eviction, too_few, is_node]
+        .into_iter()
+        .flatten()
+        .map(about)
+        .collect()
 }
 
 /// Tests it directly, since a managed endpoint may hide its shards from `INFO`. Any failure counts
 /// as no, which costs only speed.
 pub async fn lets_scripts_span_slots(topology: &Topology) -> bool {
-    let Ok(master) = topology.any_master() else { return false };
-    master.ask::<()>(cmd("EVAL").arg("return 1").arg(2).arg(Keys::probe(0)).arg(Keys::probe(1))).await.is_ok()
+    let Ok(master) = topology.any_master() else {
+        return false;
+    };
+    master
+        .ask::<()>(
+            cmd("EVAL")
+                .arg("return 1")
+                .arg(2)
+                .arg(Keys::probe(0))
+                .arg(Keys::probe(1)),
+        )
+        .await
+        .is_ok()
 }
 
 /// Records the ports of servers that this process does not use. Errors are ignored.
@@ -46,19 +71,38 @@ pub async fn note_ports(topology: &Topology) {
         let login = sentinel::login(topology);
         let mut questions = Vec::new();
         for node in &topology.seeds {
-            questions
-                .extend(["REPLICAS", "SENTINELS"].map(|subject| sentinel::ask(node, login.as_ref(), subject, name)));
+            questions.extend(
+                ["REPLICAS", "SENTINELS"]
+                    .map(|subject| sentinel::ask(node, login.as_ref(), subject, name)),
+            );
         }
-        let servers: Vec<Vec<sentinel::Fields>> = join_all(questions).await.into_iter().flatten().collect();
-        topology.add_ports(servers.iter().flatten().filter_map(|fields| fields.get("port")?.parse().ok()));
+        let servers: Vec<Vec<sentinel::Fields>> =
+            join_all(questions).await.into_iter().flatten().collect();
+        topology.add_ports(
+            servers
+                .iter()
+                .flatten()
+                .filter_map(|fields| fields.get("port")?.parse().ok()),
+        );
     }
-    let Ok(master) = topology.any_master() else { return };
+    let Ok(master) = topology.any_master() else {
+        return;
+    };
     if *topology.kind() == Kind::Cluster {
-        let nodes: String = master.ask(cmd("CLUSTER").arg("NODES")).await.unwrap_or_default();
+        let nodes: String = master
+            .ask(cmd("CLUSTER").arg("NODES"))
+            .await
+            .unwrap_or_default();
         topology.add_ports(nodes.lines().filter_map(ports_of_cluster_node).flatten());
     } else {
-        let info: String = master.ask(cmd("INFO").arg("replication")).await.unwrap_or_default();
-        topology.add_ports(info.split(',').filter_map(|field| field.strip_prefix("port=")?.parse().ok()));
+        let info: String = master
+            .ask(cmd("INFO").arg("replication"))
+            .await
+            .unwrap_or_default();
+        topology.add_ports(
+            info.split(',')
+                .filter_map(|field| field.strip_prefix("port=")?.parse().ok()),
+        );
     }
 }
 

@@ -29,49 +29,93 @@ pub struct Target {
 impl Target {
     pub fn parse(url: &str, options: &RedisOptions) -> Result<Self, StoreError> {
         let (kind, urls, credentials) = split(url)?;
-        let seeds = urls.iter().map(|url| url.as_str().into_connection_info()).collect::<Result<Vec<_>, _>>();
-        let seeds = seeds.map_err(|_| invalid("its scheme, a host, a port or the database cannot be read"))?;
-        let address: Arc<str> = seeds.iter().map(|seed| seed.addr().to_string()).collect::<Vec<_>>().join(",").into();
+        let seeds = urls
+            .iter()
+            .map(|url| url.as_str().into_connection_info())
+            .collect::<Result<Vec<_>, _>>();
+        let seeds = seeds
+            .map_err(|_| invalid("its scheme, a host, a port or the database cannot be read"))?;
+        let address: Arc<str> = seeds
+            .iter()
+            .map(|seed| seed.addr().to_string())
+            .collect::<Vec<_>>()
+            .join(",")
+            .into();
         let complete = |seed| {
             let seed = with_credentials(seed, credentials, options.password.as_deref())?;
-            let Some(file) = &options.ca else { return Ok(seed) };
+            let Some(file) = &options.ca else {
+                return Ok(seed);
+            };
             trusting(seed, file).map_err(|cause| StoreError::Unavailable {
                 address: Arc::clone(&address),
                 cause: format!("`redis_ca` ({}): {cause}", file.display()),
             })
         };
-        let seeds = seeds.into_iter().map(complete).collect::<Result<Vec<_>, _>>()?;
-        let model = seeds.first().ok_or_else(|| invalid("it names no host"))?.clone();
-        Ok(Self { kind, seeds, address, model })
+        let seeds = seeds
+            .into_iter()
+            .map(complete)
+            .collect::<Result<Vec<_>, _>>()?;
+        let model = seeds
+            .first()
+            .ok_or_else(|| invalid("it names no host"))?
+            .clone();
+        Ok(Self {
+            kind,
+            seeds,
+            address,
+            model,
+        })
     }
 
     /// How to reach a server that another one named.
     pub fn at(&self, host: &str, port: u16) -> ConnectionInfo {
         let host = host.to_owned();
-        self.model.clone().set_addr(match self.model.addr().clone() {
-            ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
-                ConnectionAddr::TcpTls { host, port, insecure, tls_params }
-            }
-            _ => ConnectionAddr::Tcp(host, port),
-        })
+        self.model
+            .clone()
+            .set_addr(match self.model.addr().clone() {
+                ConnectionAddr::TcpTls {
+                    insecure,
+                    tls_params,
+                    ..
+                } => ConnectionAddr::TcpTls {
+                    host,
+                    port,
+                    insecure,
+                    tls_params,
+                },
+                _ => ConnectionAddr::Tcp(host, port),
+            })
     }
 }
 
 /// Returns the kind, a plain URL per server, and the undecoded credentials.
 fn split(url: &str) -> Result<(Kind, Vec<String>, &str), StoreError> {
-    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| !scheme.ends_with("unix")) else {
+    let Some((scheme, rest)) = url
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.ends_with("unix"))
+    else {
         return Ok((Kind::Standalone, vec![url.to_owned()], ""));
     };
     // At the last `@`, so that a password may hold `/`, `#` and `@` unescaped.
     let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
     let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
-    let hosts = hosts.split(',').map(str::trim).filter(|host| !host.is_empty());
+    let hosts = hosts
+        .split(',')
+        .map(str::trim)
+        .filter(|host| !host.is_empty());
     let scheme = scheme.to_ascii_lowercase();
     let (kind, urls) = match scheme.split_once('+') {
-        None if hosts.clone().count() > 1 => return Err(invalid("several hosts need +cluster or +sentinel")),
+        None if hosts.clone().count() > 1 => {
+            return Err(invalid("several hosts need +cluster or +sentinel"));
+        }
         None => (Kind::Standalone, vec![format!("{scheme}://{rest}")]),
-        Some((_, "cluster")) if !matches!(path, "" | "0") => return Err(invalid("a cluster has only database 0")),
-        Some((scheme, "cluster")) => (Kind::Cluster, hosts.map(|host| format!("{scheme}://{host}")).collect()),
+        Some((_, "cluster")) if !matches!(path, "" | "0") => {
+            return Err(invalid("a cluster has only database 0"));
+        }
+        Some((scheme, "cluster")) => (
+            Kind::Cluster,
+            hosts.map(|host| format!("{scheme}://{host}")).collect(),
+        ),
         Some((scheme, "sentinel")) => {
             let (name, database) = path.split_once('/').unwrap_or((path, ""));
             if name.is_empty() {
@@ -88,9 +132,16 @@ fn split(url: &str) -> Result<(Kind, Vec<String>, &str), StoreError> {
     Ok((kind, urls, credentials))
 }
 
-fn with_credentials(seed: ConnectionInfo, written: &str, password: Option<&str>) -> Result<ConnectionInfo, StoreError> {
+fn with_credentials(
+    seed: ConnectionInfo,
+    written: &str,
+    password: Option<&str>,
+) -> Result<ConnectionInfo, StoreError> {
     let (user, written_password) = written.split_once(':').unwrap_or((written, ""));
-    let password = password.map_or_else(|| decoded(written_password), |password| Ok(password.to_owned()))?;
+    let password = password.map_or_else(
+        || decoded(written_password),
+        |password| Ok(password.to_owned()),
+    )?;
     let mut settings = seed.redis_settings().clone();
     if !user.is_empty() {
         settings = settings.set_username(decoded(user)?);
@@ -109,14 +160,19 @@ fn trusting(seed: ConnectionInfo, file: &Path) -> Result<ConnectionInfo, String>
     if !text.contains("-----BEGIN CERTIFICATE-----") {
         return Err("it holds no PEM certificate".to_owned());
     }
-    let certificates =
-        TlsCertificates { client_tls: None, root_cert: Some(text.trim_start_matches('\u{feff}').into()) };
+    let certificates = TlsCertificates {
+        client_tls: None,
+        root_cert: Some(text.trim_start_matches('\u{feff}').into()),
+    };
     let client = Client::build_with_tls(seed, certificates).map_err(|error| error.to_string())?;
     Ok(client.get_connection_info().clone())
 }
 
 fn decoded(text: &str) -> Result<String, StoreError> {
-    Ok(percent_decode_str(text).decode_utf8().map_err(|_| invalid("a %-escape is not UTF-8"))?.into_owned())
+    Ok(percent_decode_str(text)
+        .decode_utf8()
+        .map_err(|_| invalid("a %-escape is not UTF-8"))?
+        .into_owned())
 }
 
 fn invalid(why: &str) -> StoreError {
@@ -136,18 +192,64 @@ mod tests {
         let sentinel = || Kind::Sentinel("main".to_owned());
         for (url, kind, address, password, database) in [
             ("redis://a", Kind::Standalone, "a:6379", None, 0),
-            ("REDISS://user:p%40ss@a:1/2?protocol=resp3", Kind::Standalone, "a:1", Some("p@ss"), 2),
-            ("redis://user:1#/@,@a", Kind::Standalone, "a:6379", Some("1#/@,"), 0),
-            ("unix:///run/redis.sock?pass=x", Kind::Standalone, "/run/redis.sock", Some("x"), 0),
-            ("rediss+cluster://:x@a:1, b,[::1]:3/", Kind::Cluster, "a:1,b:6379,::1:3", Some("x"), 0),
-            ("redis+sentinel://a,b:2,[::1]/main", sentinel(), "a:26379,b:2,::1:26379", None, 0),
-            ("rediss+sentinel://:x@a/main/3", sentinel(), "a:26379", Some("x"), 3),
+            (
+                "REDISS://user:p%40ss@a:1/2?protocol=resp3",
+                Kind::Standalone,
+                "a:1",
+                Some("p@ss"),
+                2,
+            ),
+            (
+                "redis://user:1#/@,@a",
+                Kind::Standalone,
+                "a:6379",
+                Some("1#/@,"),
+                0,
+            ),
+            (
+                "unix:///run/redis.sock?pass=x",
+                Kind::Standalone,
+                "/run/redis.sock",
+                Some("x"),
+                0,
+            ),
+            (
+                "rediss+cluster://:x@a:1, b,[::1]:3/",
+                Kind::Cluster,
+                "a:1,b:6379,::1:3",
+                Some("x"),
+                0,
+            ),
+            (
+                "redis+sentinel://a,b:2,[::1]/main",
+                sentinel(),
+                "a:26379,b:2,::1:26379",
+                None,
+                0,
+            ),
+            (
+                "rediss+sentinel://:x@a/main/3",
+                sentinel(),
+                "a:26379",
+                Some("x"),
+                3,
+            ),
         ] {
             let target = parse(url).unwrap();
             let named = target.at("other", 9);
             assert_eq!((target.kind, &*target.address), (kind, address));
-            assert_eq!((named.redis_settings().password(), named.redis_settings().db()), (password, database), "{url}");
-            assert_eq!(matches!(named.addr(), ConnectionAddr::TcpTls { .. }), url.to_lowercase().starts_with("rediss"));
+            assert_eq!(
+                (
+                    named.redis_settings().password(),
+                    named.redis_settings().db()
+                ),
+                (password, database),
+                "{url}"
+            );
+            assert_eq!(
+                matches!(named.addr(), ConnectionAddr::TcpTls { .. }),
+                url.to_lowercase().starts_with("rediss")
+            );
         }
     }
 
@@ -163,7 +265,10 @@ mod tests {
             ("redis+ring://:hunter2@a", "scheme"),
         ] {
             let message = parse(url).err().unwrap().to_string();
-            assert!(message.contains(why) && !message.contains("hunter2"), "{message}");
+            assert!(
+                message.contains(why) && !message.contains("hunter2"),
+                "{message}"
+            );
         }
     }
 }

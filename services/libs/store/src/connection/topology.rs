@@ -56,11 +56,28 @@ struct Layout {
 
 impl Topology {
     pub fn new(target: Target) -> Self {
-        let node_of = if matches!(target.kind, Kind::Sentinel(_)) { sentinel::node } else { Node::new };
+        let node_of = if matches!(target.kind, Kind::Sentinel(_)) {
+            sentinel::node
+        } else {
+            Node::new
+        };
         let seeds: Vec<_> = target.seeds.iter().cloned().map(node_of).collect();
-        let ports = Mutex::new(seeds.iter().filter_map(|seed| Some(seed.host_and_port()?.1)).collect());
+        let ports = Mutex::new(
+            seeds
+                .iter()
+                .filter_map(|seed| Some(seed.host_and_port()?.1))
+                .collect(),
+        );
         let (epoch, named) = (Mutex::default(), Mutex::default());
-        Self { target, seeds, epoch, named, layout: watch::Sender::default(), ports, doubted: Notify::new() }
+        Self {
+            target,
+            seeds,
+            epoch,
+            named,
+            layout: watch::Sender::default(),
+            ports,
+            doubted: Notify::new(),
+        }
     }
 
     pub fn kind(&self) -> &Kind {
@@ -83,14 +100,24 @@ impl Topology {
     pub fn master_of<'k>(&self, key: impl FnOnce() -> &'k [u8]) -> RedisResult<Arc<Node>> {
         let master = match self.kind() {
             Kind::Standalone => self.seeds.first().cloned(),
-            Kind::Sentinel(_) => self.layout.borrow().shards.first().map(|shard| Arc::clone(&shard.master)),
+            Kind::Sentinel(_) => self
+                .layout
+                .borrow()
+                .shards
+                .first()
+                .map(|shard| Arc::clone(&shard.master)),
             Kind::Cluster => owner(&self.layout.borrow().shards, key()).cloned(),
         };
         master.ok_or_else(|| problem("no node serves the key's slot".to_owned()))
     }
 
     pub fn masters(&self) -> Vec<Arc<Node>> {
-        self.layout.borrow().masters.iter().map(|(master, _)| Arc::clone(master)).collect()
+        self.layout
+            .borrow()
+            .masters
+            .iter()
+            .map(|(master, _)| Arc::clone(master))
+            .collect()
     }
 
     pub fn any_master(&self) -> RedisResult<Arc<Node>> {
@@ -99,15 +126,26 @@ impl Topology {
 
     /// One key per master.
     pub fn probe_keys(&self) -> Vec<String> {
-        self.layout.borrow().masters.iter().map(|(_, key)| key.clone()).collect()
+        self.layout
+            .borrow()
+            .masters
+            .iter()
+            .map(|(_, key)| key.clone())
+            .collect()
     }
 
     /// The data node that `teller` reported. An empty host means `teller`'s own.
     pub fn named_by(&self, teller: &Node, host: &str, port: u16) -> Arc<Node> {
-        let host = teller.host_and_port().filter(|_| host.is_empty()).map_or(host, |(own, _)| own);
+        let host = teller
+            .host_and_port()
+            .filter(|_| host.is_empty())
+            .map_or(host, |(own, _)| own);
         self.add_ports([port]);
         let mut named = self.named.lock();
-        let known = named.iter().find(|node| node.host_and_port() == Some((host, port))).cloned();
+        let known = named
+            .iter()
+            .find(|node| node.host_and_port() == Some((host, port)))
+            .cloned();
         known.unwrap_or_else(|| {
             let node = Node::new(self.target.at(host, port));
             named.push(Arc::clone(&node));
@@ -124,22 +162,39 @@ impl Topology {
     pub fn demotion_of(&self, node: Arc<Node>) -> impl Future<Output = ()> + use<> {
         let mut layout = self.layout.subscribe();
         async move {
-            let is_demoted = |layout: &Layout| !layout.masters.iter().any(|(master, _)| Arc::ptr_eq(master, &node));
+            let is_demoted = |layout: &Layout| {
+                !layout
+                    .masters
+                    .iter()
+                    .any(|(master, _)| Arc::ptr_eq(master, &node))
+            };
             layout.wait_for(is_demoted).await.ok();
         }
     }
 
     /// A replaced master may not know it yet, and keeps confirming checks for processes that still
     /// use it. So a change is not acknowledged until all have had time to switch.
-    pub async fn outlast_the_old_master(&self) {
-        let replaced_at = self.layout.borrow().replaced_at.filter(|_| matches!(self.kind(), Kind::Sentinel(_)));
-        if let Some(end) = replaced_at.map(|replaced_at| replaced_at + HANDOVER).filter(|end| *end > Instant::now()) {
+    pub async fn wait_for_handover(&self) {
+        let replaced_at = self
+            .layout
+            .borrow()
+            .replaced_at
+            .filter(|_| matches!(self.kind(), Kind::Sentinel(_)));
+        if let Some(end) = replaced_at
+            .map(|replaced_at| replaced_at + HANDOVER)
+            .filter(|end| *end > Instant::now())
+        {
             sleep_until(end).await;
         }
     }
 
     pub async fn discover(&self) -> RedisResult<()> {
-        let whole = |master| vec![Shard { slots: cluster::ALL_SLOTS, master }];
+        let whole = |master| {
+            vec![Shard {
+                slots: cluster::ALL_SLOTS,
+                master,
+            }]
+        };
         let (shards, replicas) = match self.kind() {
             Kind::Standalone => (whole(self.master_of(|| &[])?), Vec::new()),
             Kind::Sentinel(name) => (whole(sentinel::master(self, name).await?), Vec::new()),
@@ -149,7 +204,11 @@ impl Topology {
             }
         };
         let is_used = |node: &Arc<Node>| {
-            shards.iter().map(|shard| &shard.master).chain(&replicas).any(|used| Arc::ptr_eq(used, node))
+            shards
+                .iter()
+                .map(|shard| &shard.master)
+                .chain(&replicas)
+                .any(|used| Arc::ptr_eq(used, node))
         };
         self.named.lock().retain(is_used);
         if !outline(&shards).eq(outline(&self.layout.borrow().shards)) {
@@ -160,7 +219,11 @@ impl Topology {
 
     /// Follows failovers, moving slots and new replicas, for ever. While nobody answers, the last layout stands.
     pub async fn watch(self: Arc<Self>) {
-        let interval = if *self.kind() == Kind::Cluster { CLUSTER_INTERVAL } else { SENTINEL_INTERVAL };
+        let interval = if *self.kind() == Kind::Cluster {
+            CLUSTER_INTERVAL
+        } else {
+            SENTINEL_INTERVAL
+        };
         let following = async {
             let mut was_answered = true;
             loop {
@@ -188,18 +251,32 @@ impl Topology {
     fn adopt(&self, shards: Vec<Shard>) {
         let mut masters: Vec<(Arc<Node>, String)> = Vec::new();
         for Shard { master, .. } in &shards {
-            if !masters.iter().any(|(listed, _)| Arc::ptr_eq(listed, master)) {
-                let is_its = |key: &String| owner(&shards, key.as_bytes()).is_some_and(|it| Arc::ptr_eq(it, master));
-                let key = (0..cluster::KEYS_TO_REACH_ANY_SLOT).map(Keys::probe).find(is_its);
+            if !masters
+                .iter()
+                .any(|(listed, _)| Arc::ptr_eq(listed, master))
+            {
+                let is_its = |key: &String| {
+                    owner(&shards, key.as_bytes()).is_some_and(|it| Arc::ptr_eq(it, master))
+                };
+                let key = (0..cluster::KEYS_TO_REACH_ANY_SLOT)
+                    .map(Keys::probe)
+                    .find(is_its);
                 masters.extend(key.map(|key| (Arc::clone(master), key)));
             }
         }
         let replaced_at = (!self.layout.borrow().shards.is_empty()).then(Instant::now);
         if replaced_at.is_some() {
-            let addresses: Vec<_> = masters.iter().map(|(master, _)| master.address().to_string()).collect();
+            let addresses: Vec<_> = masters
+                .iter()
+                .map(|(master, _)| master.address().to_string())
+                .collect();
             tracing::info!(masters = addresses.join(","), "Redis has a new layout");
         }
-        self.layout.send_replace(Layout { shards, masters, replaced_at });
+        self.layout.send_replace(Layout {
+            shards,
+            masters,
+            replaced_at,
+        });
     }
 }
 
@@ -213,5 +290,7 @@ fn owner<'a>(shards: &'a [Shard], key: &[u8]) -> Option<&'a Arc<Node>> {
 }
 
 fn outline(shards: &[Shard]) -> impl Iterator<Item = (&RangeInclusive<u16>, &ConnectionAddr)> {
-    shards.iter().map(|shard| (&shard.slots, shard.master.address()))
+    shards
+        .iter()
+        .map(|shard| (&shard.slots, shard.master.address()))
 }

@@ -3,11 +3,9 @@
 use std::collections::VecDeque;
 
 use bytes::{Bytes, BytesMut};
+use skillgate_wire::clock::millis;
 
-use crate::{
-    clock::millis,
-    store::{LogPosition, Retention},
-};
+use crate::store::{LogPosition, Retention};
 
 /// Records share blocks of this size. Allocated one by one, they would scatter every check's short-lived values among
 /// themselves, out of the processor's cache.
@@ -30,30 +28,61 @@ impl Log {
         for record in records {
             let position = match self.entries.back() {
                 // Positions keep growing even if the clock steps back.
-                Some((last, _)) if last.millis >= now => LogPosition { sequence: last.sequence + 1, ..*last },
-                _ => LogPosition { millis: now, sequence: 0 },
+                Some((last, _)) if last.millis >= now => LogPosition {
+                    sequence: last.sequence + 1,
+                    ..*last
+                },
+                _ => LogPosition {
+                    millis: now,
+                    sequence: 0,
+                },
             };
             if self.room.capacity() < record.len() {
                 self.room = BytesMut::with_capacity(record.len().max(BLOCK_BYTES));
             }
             self.room.extend_from_slice(record);
-            self.entries.push_back((position, self.room.split().freeze()));
+            self.entries
+                .push_back((position, self.room.split().freeze()));
         }
         let oldest = now.saturating_sub(millis(retention.log_age.at_least()));
         while self.entries.len() as u64 > retention.log_entries
-            || self.entries.front().is_some_and(|(at, _)| at.millis < oldest)
+            || self
+                .entries
+                .front()
+                .is_some_and(|(at, _)| at.millis < oldest)
         {
             self.entries.pop_front();
         }
     }
 
-    pub(super) fn read_after(&self, after: LogPosition, count: usize) -> Vec<(LogPosition, Vec<u8>)> {
-        self.entries.range(self.entries.partition_point(|(at, _)| *at <= after)..).take(count).map(copied).collect()
+    pub(super) fn read_after(
+        &self,
+        after: LogPosition,
+        count: usize,
+    ) -> Vec<(LogPosition, Vec<u8>)> {
+        self.entries
+            .range(self.entries.partition_point(|(at, _)| *at <= after)..)
+            .take(count)
+            .map(copied)
+            .collect()
     }
 
-    pub(super) fn read(&self, before: Option<LogPosition>, since: u64, count: usize) -> Vec<(LogPosition, Vec<u8>)> {
-        let end = before.map_or(self.entries.len(), |before| self.entries.partition_point(|(at, _)| *at < before));
-        self.entries.range(..end).rev().take_while(|(at, _)| at.millis >= since).take(count).map(copied).collect()
+    pub(super) fn read(
+        &self,
+        before: Option<LogPosition>,
+        since: u64,
+        count: usize,
+    ) -> Vec<(LogPosition, Vec<u8>)> {
+        let end = before.map_or(self.entries.len(), |before| {
+            self.entries.partition_point(|(at, _)| *at < before)
+        });
+        self.entries
+            .range(..end)
+            .rev()
+            .take_while(|(at, _)| at.millis >= since)
+            .take(count)
+            .map(copied)
+            .collect()
     }
 }
 

@@ -10,12 +10,12 @@ use log::Log;
 use parking_lot::Mutex;
 use sessions::Sessions;
 use skillgate_store::{Memory, StoreError};
+use skillgate_wire::clock::now_millis;
 
 use super::{
-    Change, Confirmation, Creation, Identity, Listed, LogPosition, NewSession, Newer, PolicyStore, Retention, Seen,
-    Stamp, Stamped,
+    Change, Confirmation, Creation, Identity, Listed, LogPosition, NewSession, Newer, PolicyStore,
+    Retention, Seen, Stamp, Stamped,
 };
-use crate::clock::now_millis;
 
 pub struct MemoryStore {
     tenants: Mutex<HashMap<Arc<str>, Tenant>>,
@@ -33,10 +33,18 @@ struct Tenant {
 impl MemoryStore {
     /// `kept` holds the other services' values that live as long as a session.
     pub fn new(kept: Memory, retention: Retention) -> Self {
-        Self { tenants: Mutex::default(), kept, retention }
+        Self {
+            tenants: Mutex::default(),
+            kept,
+            retention,
+        }
     }
 
-    fn with<T>(&self, tenant: &str, work: impl FnOnce(&mut Tenant, u64) -> T) -> Result<T, StoreError> {
+    fn with<T>(
+        &self,
+        tenant: &str,
+        work: impl FnOnce(&mut Tenant, u64) -> T,
+    ) -> Result<T, StoreError> {
         let mut tenants = self.tenants.lock();
         let now = now_millis();
         if let Some(known) = tenants.get_mut(tenant) {
@@ -55,7 +63,12 @@ impl MemoryStore {
 
 #[async_trait]
 impl PolicyStore for MemoryStore {
-    async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
+    async fn confirm(
+        &self,
+        tenant: &str,
+        seen: &Seen<'_>,
+        records: &[Vec<u8>],
+    ) -> Result<Confirmation, StoreError> {
         // Where Redis would keep it waiting: the other checks are decided now, while the engine's code is still cached.
         if !records.is_empty() {
             tokio::task::yield_now().await;
@@ -71,19 +84,40 @@ impl PolicyStore for MemoryStore {
                     (None, Stamp::NONE) => Change::Same,
                     (stored, stamp) => change(stored.as_ref(), stamp),
                 },
-                sessions: seen.sessions.iter().map(|(id, stamp)| change(tenant.sessions.stored(id), *stamp)).collect(),
+                sessions: seen
+                    .sessions
+                    .iter()
+                    .map(|(id, stamp)| change(tenant.sessions.stored(id), *stamp))
+                    .collect(),
             };
 
-            let due = |(id, _): &(&str, Stamp)| tenant.sessions.is_due(id, now, self.retention.session);
-            if seen.renew && !newer.sessions.contains(&Change::Gone) && seen.sessions.first().is_some_and(due) {
+            let due =
+                |(id, _): &(&str, Stamp)| tenant.sessions.is_due(id, now, self.retention.session);
+            if seen.renew
+                && !newer.sessions.contains(&Change::Gone)
+                && seen.sessions.first().is_some_and(due)
+            {
                 for (id, _) in &seen.sessions {
-                    tenant.sessions.renew(id, now, self.retention.session, &self.kept);
+                    tenant
+                        .sessions
+                        .renew(id, now, self.retention.session, &self.kept);
                 }
             }
 
-            let unchanged = newer.sessions.iter().chain([&newer.tenant]).all(|change| *change == Change::Same);
-            if !unchanged || seen.valid_until.is_some_and(|valid_until| now >= valid_until) {
-                return Confirmation { now, newer: Some(newer) };
+            let unchanged = newer
+                .sessions
+                .iter()
+                .chain([&newer.tenant])
+                .all(|change| *change == Change::Same);
+            if !unchanged
+                || seen
+                    .valid_until
+                    .is_some_and(|valid_until| now >= valid_until)
+            {
+                return Confirmation {
+                    now,
+                    newer: Some(newer),
+                };
             }
             tenant.log.append(records, now, &self.retention);
             Confirmation { now, newer: None }
@@ -101,7 +135,12 @@ impl PolicyStore for MemoryStore {
         self.with(tenant, |tenant, now| {
             let swapped = match session {
                 Some(id) => tenant.sessions.swap(id, expected, new),
-                None if tenant.stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp) == expected => {
+                None if tenant
+                    .stored
+                    .as_ref()
+                    .map_or(Stamp::NONE, |stored| stored.stamp)
+                    == expected =>
+                {
                     tenant.stored = Some(new);
                     true
                 }
@@ -122,23 +161,37 @@ impl PolicyStore for MemoryStore {
         limit: usize,
     ) -> Result<Creation, StoreError> {
         self.with(tenant, |tenant, now| {
-            let retention = Retention { sessions: self.retention.sessions.min(limit), ..self.retention };
+            let retention = Retention {
+                sessions: self.retention.sessions.min(limit),
+                ..self.retention
+            };
             let creation = tenant.sessions.create(session, &retention);
             if creation == Creation::Created {
                 tenant.log.append(records, now, &self.retention);
                 for member in session.ancestors.iter().chain([&session.identity]) {
-                    tenant.sessions.renew(member.id, now, self.retention.session, &self.kept);
+                    tenant
+                        .sessions
+                        .renew(member.id, now, self.retention.session, &self.kept);
                 }
             }
             creation
         })
     }
 
-    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError> {
+    async fn close_session(
+        &self,
+        tenant: &str,
+        session: Identity<'_>,
+    ) -> Result<Vec<String>, StoreError> {
         self.with(tenant, |tenant, _| tenant.sessions.close(session))
     }
 
-    async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError> {
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        before: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Listed>, StoreError> {
         self.with(tenant, |tenant, _| tenant.sessions.list(before, count))
     }
 

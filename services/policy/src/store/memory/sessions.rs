@@ -7,11 +7,9 @@ use std::{
 };
 
 use skillgate_store::{Lifetime, Memory};
+use skillgate_wire::clock::millis;
 
-use crate::{
-    clock::millis,
-    store::{Creation, Identity, Listed, NewSession, Retention, Stamp, Stamped},
-};
+use crate::store::{Creation, Identity, Listed, NewSession, Retention, Stamp, Stamped};
 
 type Id = Arc<str>;
 
@@ -44,16 +42,23 @@ impl Sessions {
     }
 
     pub(super) fn swap(&mut self, id: &str, expected: Stamp, new: Stamped) -> bool {
-        let session = self.by_id.get_mut(id).filter(|session| session.stored.stamp == expected);
+        let session = self
+            .by_id
+            .get_mut(id)
+            .filter(|session| session.stored.stamp == expected);
         session.map(|session| session.stored = new).is_some()
     }
 
     pub(super) fn is_due(&self, id: &str, now: u64, lifetime: Lifetime) -> bool {
-        self.by_id.get(id).is_some_and(|session| session.expires_at.saturating_sub(now) < millis(lifetime.at_least()))
+        self.by_id.get(id).is_some_and(|session| {
+            session.expires_at.saturating_sub(now) < millis(lifetime.at_least())
+        })
     }
 
     pub(super) fn renew(&mut self, id: &str, now: u64, lifetime: Lifetime, kept: &Memory) {
-        let Some(session) = self.by_id.get_mut(id) else { return };
+        let Some(session) = self.by_id.get_mut(id) else {
+            return;
+        };
         self.by_expiry.remove(&(session.expires_at, id.into()));
         session.expires_at = now.saturating_add(millis(lifetime.renewed()));
         self.by_expiry.insert((session.expires_at, id.into()));
@@ -63,7 +68,11 @@ impl Sessions {
     }
 
     pub(super) fn expire(&mut self, now: u64) {
-        while self.by_expiry.first().is_some_and(|(expires_at, _)| *expires_at <= now) {
+        while self
+            .by_expiry
+            .first()
+            .is_some_and(|(expires_at, _)| *expires_at <= now)
+        {
             if let Some((_, id)) = self.by_expiry.pop_first() {
                 self.remove(&id);
             }
@@ -72,7 +81,9 @@ impl Sessions {
 
     /// The caller gives the new session its time to live by renewing it.
     pub(super) fn create(&mut self, new: &NewSession<'_>, retention: &Retention) -> Creation {
-        let attached = new.attachment.and_then(|attachment| self.by_attachment.get(attachment));
+        let attached = new
+            .attachment
+            .and_then(|attachment| self.by_attachment.get(attachment));
         if let Some(found) = attached.and_then(|id| self.stored(id)) {
             return Creation::Attached(Arc::clone(&found.body));
         }
@@ -82,7 +93,11 @@ impl Sessions {
         if self.by_id.len() >= retention.sessions {
             return Creation::TenantFull;
         }
-        if new.ancestors.first().is_some_and(|parent| self.find(*parent).is_none()) {
+        if new
+            .ancestors
+            .first()
+            .is_some_and(|parent| self.find(*parent).is_none())
+        {
             return Creation::ParentGone;
         }
         let root = new.ancestors.last().and_then(|root| self.find(*root));
@@ -96,12 +111,20 @@ impl Sessions {
                 ancestor.descendants.insert(Arc::clone(&id));
             }
         }
-        self.by_position.insert(new.position.to_owned(), Arc::clone(&id));
-        self.by_attachment.extend(new.attachment.map(|attachment| (attachment.to_owned(), Arc::clone(&id))));
+        self.by_position
+            .insert(new.position.to_owned(), Arc::clone(&id));
+        self.by_attachment.extend(
+            new.attachment
+                .map(|attachment| (attachment.to_owned(), Arc::clone(&id))),
+        );
         let session = Session {
             stored: new.stored.clone(),
             instance: new.identity.instance.to_owned(),
-            ancestors: new.ancestors.iter().map(|ancestor| ancestor.id.into()).collect(),
+            ancestors: new
+                .ancestors
+                .iter()
+                .map(|ancestor| ancestor.id.into())
+                .collect(),
             descendants: HashSet::new(),
             position: new.position.to_owned(),
             attachment: new.attachment.map(str::to_owned),
@@ -113,20 +136,35 @@ impl Sessions {
     }
 
     pub(super) fn close(&mut self, identity: Identity<'_>) -> Vec<String> {
-        let Some(session) = self.find(identity) else { return Vec::new() };
-        let ids: Vec<Id> = std::iter::once(identity.id.into()).chain(session.descendants.iter().cloned()).collect();
+        let Some(session) = self.find(identity) else {
+            return Vec::new();
+        };
+        let ids: Vec<Id> = std::iter::once(identity.id.into())
+            .chain(session.descendants.iter().cloned())
+            .collect();
         ids.iter().filter_map(|id| self.remove(id)).collect()
     }
 
     pub(super) fn list(&self, before: Option<&str>, count: usize) -> Vec<Listed> {
-        let older =
-            self.by_position.range::<str, _>((Bound::Unbounded, before.map_or(Bound::Unbounded, Bound::Excluded)));
+        let older = self.by_position.range::<str, _>((
+            Bound::Unbounded,
+            before.map_or(Bound::Unbounded, Bound::Excluded),
+        ));
         let body = |id: &Id| self.stored(id).map(|stored| Arc::clone(&stored.body));
-        older.rev().take(count).map(|(position, id)| Listed { position: position.clone(), body: body(id) }).collect()
+        older
+            .rev()
+            .take(count)
+            .map(|(position, id)| Listed {
+                position: position.clone(),
+                body: body(id),
+            })
+            .collect()
     }
 
     fn find(&self, identity: Identity<'_>) -> Option<&Session> {
-        self.by_id.get(identity.id).filter(|session| session.instance == identity.instance)
+        self.by_id
+            .get(identity.id)
+            .filter(|session| session.instance == identity.instance)
     }
 
     /// Returns the instance that was removed.

@@ -4,16 +4,18 @@ use std::sync::LazyLock;
 
 use redis::{Script, ScriptInvocation, Value};
 use skillgate_store::{Keys, Redis, StoreError};
+use skillgate_wire::clock::millis;
 use uuid::Uuid;
 
 use super::corrupt;
-use crate::{
-    clock::millis,
-    store::{Change, Confirmation, Newer, Retention, Seen, Stamp, Stamped},
-};
+use crate::store::{Change, Confirmation, Newer, Retention, Seen, Stamp, Stamped};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(include_str!("renew.lua"), include_str!("append.lua"), include_str!("confirm.lua")))
+    Script::new(concat!(
+        include_str!("renew.lua"),
+        include_str!("append.lua"),
+        include_str!("confirm.lua")
+    ))
 });
 
 pub struct Views {
@@ -23,17 +25,32 @@ pub struct Views {
 }
 
 impl Views {
-    pub fn new(&Retention { session, log_age, log_entries, .. }: &Retention) -> Self {
+    pub fn new(
+        &Retention {
+            session,
+            log_age,
+            log_entries,
+            ..
+        }: &Retention,
+    ) -> Self {
         let mut script = SCRIPT.arg(millis(session.at_least()));
-        script.arg(millis(session.renewed())).arg(millis(log_age.at_least())).arg(millis(log_age.renewed()));
+        script
+            .arg(millis(session.renewed()))
+            .arg(millis(log_age.at_least()))
+            .arg(millis(log_age.renewed()));
         script.arg(log_entries);
-        Self { script, tenant: None }
+        Self {
+            script,
+            tenant: None,
+        }
     }
 
     pub fn add(&mut self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) {
         self.tenant.take_if(|(last, _)| last != tenant);
         let is_another = self.tenant.is_none();
-        let (_, keys) = self.tenant.get_or_insert_with(|| (tenant.to_owned(), Keys::of(tenant)));
+        let (_, keys) = self
+            .tenant
+            .get_or_insert_with(|| (tenant.to_owned(), Keys::of(tenant)));
         if is_another {
             self.script.key(keys.decisions()).key(keys.tenant());
         }
@@ -56,7 +73,14 @@ impl Views {
     pub async fn confirm(&self, redis: &Redis) -> Result<Vec<Confirmation>, StoreError> {
         let mut reply = redis.run::<Vec<Value>>(&self.script).await?.into_iter();
         let now = redis::from_redis_value(reply.next().unwrap_or(Value::Nil)).map_err(corrupt)?;
-        reply.map(|view| Ok(Confirmation { now, newer: read_newer(view)? })).collect()
+        reply
+            .map(|view| {
+                Ok(Confirmation {
+                    now,
+                    newer: read_newer(view)?,
+                })
+            })
+            .collect()
     }
 }
 
@@ -70,8 +94,13 @@ fn read_newer(view: Value) -> Result<Option<Newer>, StoreError> {
         Value::Array(changes) => changes.into_iter().map(read_change),
         _ => return Err(corrupt("a confirmation that is no list")),
     };
-    let tenant = changes.next().ok_or_else(|| corrupt("a confirmation without the tenant"))??;
-    Ok(Some(Newer { tenant, sessions: changes.collect::<Result<_, _>>()? }))
+    let tenant = changes
+        .next()
+        .ok_or_else(|| corrupt("a confirmation without the tenant"))??;
+    Ok(Some(Newer {
+        tenant,
+        sessions: changes.collect::<Result<_, _>>()?,
+    }))
 }
 
 fn read_change(value: Value) -> Result<Change, StoreError> {
@@ -79,8 +108,12 @@ fn read_change(value: Value) -> Result<Change, StoreError> {
         Value::Int(1) => Change::Same,
         Value::Int(_) => Change::Gone,
         value => {
-            let (stamp, body): (Vec<u8>, Vec<u8>) = redis::from_redis_value(value).map_err(corrupt)?;
-            Change::To(Stamped { stamp: Stamp(Uuid::from_slice(&stamp).map_err(corrupt)?), body: body.into() })
+            let (stamp, body): (Vec<u8>, Vec<u8>) =
+                redis::from_redis_value(value).map_err(corrupt)?;
+            Change::To(Stamped {
+                stamp: Stamp(Uuid::from_slice(&stamp).map_err(corrupt)?),
+                body: body.into(),
+            })
         }
     })
 }

@@ -31,7 +31,11 @@ struct Group {
 
 impl Groups {
     pub fn new(redis: Redis, retention: Retention) -> Arc<Self> {
-        Arc::new(Self { redis, retention, open: Mutex::default() })
+        Arc::new(Self {
+            redis,
+            retention,
+            open: Mutex::default(),
+        })
     }
 
     pub async fn confirm(
@@ -62,7 +66,10 @@ impl Groups {
             enter(group);
             return false;
         }
-        let mut group = Group { views: Views::new(&self.retention), replies: Vec::new() };
+        let mut group = Group {
+            views: Views::new(&self.retention),
+            replies: Vec::new(),
+        };
         enter(&mut group);
         open.entry(circle.to_owned()).or_default().push(group);
         true
@@ -70,10 +77,17 @@ impl Groups {
 
     async fn send_oldest(&self, circle: &str) {
         let_others_catch_up().await;
-        let Some(Group { views, replies }) = self.take_oldest(circle) else { return };
+        let Some(Group { views, replies }) = self.take_oldest(circle) else {
+            return;
+        };
         match views.confirm(&self.redis).await {
-            Ok(answers) => replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(Ok(answer)))),
-            Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
+            Ok(answers) => replies
+                .into_iter()
+                .zip(answers)
+                .for_each(|(reply, answer)| drop(reply.send(Ok(answer)))),
+            Err(error) => replies
+                .into_iter()
+                .for_each(|reply| drop(reply.send(Err(error.clone())))),
         }
     }
 

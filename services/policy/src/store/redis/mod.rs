@@ -11,11 +11,12 @@ use groups::Groups;
 use redis::{Script, ScriptInvocation};
 use skillgate_store::{Keys, Redis, StoreError};
 use skillgate_telemetry::propagation;
+use skillgate_wire::clock::millis;
 
 use super::{
-    Confirmation, Creation, Identity, Listed, LogPosition, NewSession, PolicyStore, Retention, Seen, Stamp, Stamped,
+    Confirmation, Creation, Identity, Listed, LogPosition, NewSession, PolicyStore, Retention,
+    Seen, Stamp, Stamped,
 };
-use crate::clock::millis;
 
 pub struct RedisStore {
     redis: Redis,
@@ -34,7 +35,10 @@ impl RedisStore {
             groups: Groups::new(redis.clone(), retention),
             redis,
             retention,
-            swap: Script::new(concat!(include_str!("append.lua"), include_str!("swap.lua"))),
+            swap: Script::new(concat!(
+                include_str!("append.lua"),
+                include_str!("swap.lua")
+            )),
             create: Script::new(concat!(
                 include_str!("renew.lua"),
                 include_str!("append.lua"),
@@ -42,33 +46,56 @@ impl RedisStore {
             )),
             close: Script::new(include_str!("close.lua")),
             list: Script::new(include_str!("list.lua")),
-            has_stamp: Script::new("return (redis.call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] and 1 or 0"),
+            has_stamp: Script::new(
+                "return (redis.call('HGET', KEYS[1], 'stamp') or '') == ARGV[1] and 1 or 0",
+            ),
         }
     }
 
     /// Adds the arguments that `append.lua` reads.
     fn add_records(&self, script: &mut ScriptInvocation<'_>, keys: &Keys, records: &[Vec<u8>]) {
-        let Retention { log_age, log_entries, .. } = self.retention;
-        script.arg(keys.decisions()).arg(millis(log_age.at_least())).arg(millis(log_age.renewed()));
+        let Retention {
+            log_age,
+            log_entries,
+            ..
+        } = self.retention;
+        script
+            .arg(keys.decisions())
+            .arg(millis(log_age.at_least()))
+            .arg(millis(log_age.renewed()));
         script.arg(log_entries).arg(records);
     }
 
-    async fn log_entries(&self, range: &redis::Cmd) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+    async fn log_entries(
+        &self,
+        range: &redis::Cmd,
+    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
         let entries: Vec<(String, (String, Vec<u8>))> = self.redis.query(range).await?;
-        entries.into_iter().map(|(id, (_, record))| Ok((id.parse().map_err(corrupt)?, record))).collect()
+        entries
+            .into_iter()
+            .map(|(id, (_, record))| Ok((id.parse().map_err(corrupt)?, record)))
+            .collect()
     }
 }
 
 #[async_trait]
 impl PolicyStore for RedisStore {
-    async fn confirm(&self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) -> Result<Confirmation, StoreError> {
+    async fn confirm(
+        &self,
+        tenant: &str,
+        seen: &Seen<'_>,
+        records: &[Vec<u8>],
+    ) -> Result<Confirmation, StoreError> {
         // A read goes alone, since it must work in a Redis that is full. So does a sampled check, whose span that is.
         if records.len() == 1 && !propagation::is_sampled() {
             return self.groups.confirm(tenant, seen, records).await;
         }
         let mut views = Views::new(&self.retention);
         views.add(tenant, seen, records);
-        Box::pin(views.confirm(&self.redis)).await?.pop().ok_or_else(unconfirmed)
+        Box::pin(views.confirm(&self.redis))
+            .await?
+            .pop()
+            .ok_or_else(unconfirmed)
     }
 
     async fn swap_and_record(
@@ -84,21 +111,33 @@ impl PolicyStore for RedisStore {
             return Ok(false);
         }
         let keys = Keys::of(tenant);
-        let mut script = self.swap.key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
+        let mut script = self
+            .swap
+            .key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
         // Named as a key too, or a cluster that is moving the slot could stop the script between change and record.
         script.key(keys.decisions());
-        script.arg(expected.as_bytes()).arg(new.stamp.as_bytes()).arg(&*new.body);
+        script
+            .arg(expected.as_bytes())
+            .arg(new.stamp.as_bytes())
+            .arg(&*new.body);
         self.add_records(&mut script, &keys, records);
         self.redis.run_replicated(&script).await
     }
 
-    async fn replicate(&self, tenant: &str, session: Option<&str>, expected: Stamp) -> Result<bool, StoreError> {
+    async fn replicate(
+        &self,
+        tenant: &str,
+        session: Option<&str>,
+        expected: Stamp,
+    ) -> Result<bool, StoreError> {
         if !self.redis.guards_failovers() {
             return Ok(true);
         }
         let keys = Keys::of(tenant);
         let key = session.map_or_else(|| keys.tenant(), |id| keys.session(id));
-        self.redis.run_replicated(self.has_stamp.key(key).arg(expected.as_bytes())).await
+        self.redis
+            .run_replicated(self.has_stamp.key(key).arg(expected.as_bytes()))
+            .await
     }
 
     async fn create_and_record(
@@ -112,17 +151,44 @@ impl PolicyStore for RedisStore {
         let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
         let family = keys.family(session.ancestors.last().unwrap_or(&session.identity).id);
         let attachment = session.attachment.map(|digest| keys.attachment(digest));
-        let kept = [keys.sessions(), family.clone()].into_iter().chain(attachment.clone());
+        let kept = [keys.sessions(), family.clone()]
+            .into_iter()
+            .chain(attachment.clone());
 
         let mut script = self.create.key(keys.sessions());
-        script.key(family).key(lineage().map(|member| keys.session(member.id)).collect::<Vec<_>>());
-        script.arg(session.stored.stamp.as_bytes()).arg(&*session.stored.body).arg(session.identity.instance);
-        script.arg(lineage().map(|member| member.instance).collect::<Vec<_>>().join(" "));
-        script.arg(session.position).arg(attachment.unwrap_or_default());
-        script.arg(kept.chain(session.kept_keys.iter().cloned()).collect::<Vec<_>>().join(" "));
+        script.key(family).key(
+            lineage()
+                .map(|member| keys.session(member.id))
+                .collect::<Vec<_>>(),
+        );
+        script
+            .arg(session.stored.stamp.as_bytes())
+            .arg(&*session.stored.body)
+            .arg(session.identity.instance);
+        script.arg(
+            lineage()
+                .map(|member| member.instance)
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
+        script
+            .arg(session.position)
+            .arg(attachment.unwrap_or_default());
+        script.arg(
+            kept.chain(session.kept_keys.iter().cloned())
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
         script.arg(millis(self.retention.session.renewed()));
-        script.arg(self.retention.sessions.min(limit)).arg(self.retention.descendants);
-        script.arg(session.ancestors.first().map_or("", |parent| parent.instance));
+        script
+            .arg(self.retention.sessions.min(limit))
+            .arg(self.retention.descendants);
+        script.arg(
+            session
+                .ancestors
+                .first()
+                .map_or("", |parent| parent.instance),
+        );
         self.add_records(&mut script, &keys, records);
 
         let (outcome, body): (String, Vec<u8>) = self.redis.run(&script).await?;
@@ -137,17 +203,38 @@ impl PolicyStore for RedisStore {
         })
     }
 
-    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>, StoreError> {
+    async fn close_session(
+        &self,
+        tenant: &str,
+        session: Identity<'_>,
+    ) -> Result<Vec<String>, StoreError> {
         let keys = Keys::of(tenant);
         self.redis
-            .run_replicated(self.close.key(keys.sessions()).key(keys.session(session.id)).arg(session.instance))
+            .run_replicated(
+                self.close
+                    .key(keys.sessions())
+                    .key(keys.session(session.id))
+                    .arg(session.instance),
+            )
             .await
     }
 
-    async fn list_sessions(&self, tenant: &str, before: Option<&str>, count: usize) -> Result<Vec<Listed>, StoreError> {
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        before: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Listed>, StoreError> {
         let mut script = self.list.key(Keys::of(tenant).sessions());
-        let page: Vec<(String, Option<Vec<u8>>)> = self.redis.run(script.arg(below(before)).arg(count)).await?;
-        Ok(page.into_iter().map(|(position, body)| Listed { position, body: body.map(Into::into) }).collect())
+        let page: Vec<(String, Option<Vec<u8>>)> =
+            self.redis.run(script.arg(below(before)).arg(count)).await?;
+        Ok(page
+            .into_iter()
+            .map(|(position, body)| Listed {
+                position,
+                body: body.map(Into::into),
+            })
+            .collect())
     }
 
     async fn read_log(
@@ -162,7 +249,12 @@ impl PolicyStore for RedisStore {
             return Ok(Vec::new());
         }
         let mut command = redis::cmd("XREVRANGE");
-        command.arg(Keys::of(tenant).decisions()).arg(below(before)).arg(since).arg("COUNT").arg(count);
+        command
+            .arg(Keys::of(tenant).decisions())
+            .arg(below(before))
+            .arg(since)
+            .arg("COUNT")
+            .arg(count);
         self.log_entries(&command).await
     }
 
@@ -173,11 +265,21 @@ impl PolicyStore for RedisStore {
         count: usize,
     ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
         // Redis refuses a range that begins after the greatest id.
-        if after == (LogPosition { millis: u64::MAX, sequence: u64::MAX }) {
+        if after
+            == (LogPosition {
+                millis: u64::MAX,
+                sequence: u64::MAX,
+            })
+        {
             return Ok(Vec::new());
         }
         let mut command = redis::cmd("XRANGE");
-        command.arg(Keys::of(tenant).decisions()).arg(format!("({after}")).arg("+").arg("COUNT").arg(count);
+        command
+            .arg(Keys::of(tenant).decisions())
+            .arg(format!("({after}"))
+            .arg("+")
+            .arg("COUNT")
+            .arg(count);
         self.log_entries(&command).await
     }
 }

@@ -3,33 +3,45 @@
 use std::{collections::HashSet, path::Path, pin::pin, time::Duration};
 
 use agent_client_protocol::{
-    Client, ConnectTo, Error as RpcError, ErrorCode, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcParams,
-    RawJsonRpcRequest, TransportFrame,
+    Client, ConnectTo, Error as RpcError, ErrorCode, RawJsonRpcId, RawJsonRpcMessage,
+    RawJsonRpcParams, RawJsonRpcRequest, TransportFrame,
 };
+use agent_client_protocol_http::HttpClient;
 use futures::{Sink, SinkExt, StreamExt};
-use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::stdio;
-use crate::{commands::Failure, remote::Remote, terminal};
+use crate::{commands::Failure, terminal};
 
 /// How long the last answers may take once the editor has closed its end.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the gateway's agent may not ask of the editor: its paths are on another disk.
 const EDITOR_SERVICES: [&str; 2] = ["fs", "terminal"];
 
-pub async fn run(remote: &Remote, patience: Duration, stop: &CancellationToken) -> Result<(), Failure> {
+pub async fn run(
+    remote: &skillgate_api::Client,
+    time_limit: Duration,
+    stop: &CancellationToken,
+) -> Result<(), Failure> {
     // This also names the cause of a wrong URL or token, which a failed upgrade would not.
-    let capabilities = remote.send(Method::GET, &["capabilities"], None).await?;
-    let workspace = capabilities.get("workspaceCwd").and_then(Value::as_str);
-    let (channel, driver) = ConnectTo::<Client>::into_channel_and_future(remote.acp()?);
-    let _transport = driver.map(|driver| tokio_util::task::AbortOnDropHandle::new(tokio::spawn(driver)));
+    let workspace = remote.capabilities().await?.workspace_cwd;
+    let socket = HttpClient::builder(remote.url().as_str().replacen("http", "ws", 1));
+    let socket = socket
+        .configure_http(|http| remote.configure(http))
+        .build()?;
+    let (channel, driver) = ConnectTo::<Client>::into_channel_and_future(socket);
+    let _transport =
+        driver.map(|driver| tokio_util::task::AbortOnDropHandle::new(tokio::spawn(driver)));
     let (mut from_gateway, to_gateway) = channel.into_parts();
     let mut from_editor = pin!(stdio::incoming());
-    let mut editor = Editor { output: Box::pin(stdio::outgoing()), patience, awaited: HashSet::new() };
+    let mut editor = Editor {
+        output: Box::pin(stdio::outgoing()),
+        time_limit,
+        awaited: HashSet::new(),
+    };
 
     loop {
         tokio::select! {
@@ -38,7 +50,7 @@ pub async fn run(remote: &Remote, patience: Duration, stop: &CancellationToken) 
                 Some(TransportFrame::Single(mut message)) => {
                     if let RawJsonRpcMessage::Request(request) = &mut message {
                         editor.awaited.insert(request.id.clone());
-                        adapt(request, workspace);
+                        adapt(request, workspace.as_deref());
                     }
                     to_gateway.unbounded_send(TransportFrame::Single(message)).ok();
                 }
@@ -69,13 +81,13 @@ pub async fn run(remote: &Remote, patience: Duration, stop: &CancellationToken) 
             && editor.send(message).await.is_ok()
         {}
     };
-    timeout(FAREWELL, last_answers).await.ok();
+    timeout(CLOSE_TIMEOUT, last_answers).await.ok();
     Ok(())
 }
 
 struct Editor<S> {
     output: S,
-    patience: Duration,
+    time_limit: Duration,
     /// Its requests that have no answer yet.
     awaited: HashSet<RawJsonRpcId>,
 }
@@ -85,8 +97,14 @@ impl<S: Sink<String> + Unpin> Editor<S> {
         if let Some(id) = message.response_id() {
             self.awaited.remove(id);
         }
-        let sent = timeout(self.patience, self.output.send(serde_json::to_string(&message)?)).await;
-        sent.ok().and_then(Result::ok).ok_or_else(|| "the editor has stopped reading".into())
+        let sent = timeout(
+            self.time_limit,
+            self.output.send(serde_json::to_string(&message)?),
+        )
+        .await;
+        sent.ok()
+            .and_then(Result::ok)
+            .ok_or_else(|| "the editor has stopped reading".into())
     }
 
     async fn refuse(&mut self, id: RawJsonRpcId, error: RpcError) -> Result<(), Failure> {
@@ -95,12 +113,17 @@ impl<S: Sink<String> + Unpin> Editor<S> {
 }
 
 fn is_editor_service(request: &RawJsonRpcRequest) -> bool {
-    request.method.split_once('/').is_some_and(|(service, _)| EDITOR_SERVICES.contains(&service))
+    request
+        .method
+        .split_once('/')
+        .is_some_and(|(service, _)| EDITOR_SERVICES.contains(&service))
 }
 
 /// Takes out of a request what holds only on the editor's machine.
 fn adapt(request: &mut RawJsonRpcRequest, workspace: Option<&str>) {
-    let Some(RawJsonRpcParams::Object(params)) = &mut request.params else { return };
+    let Some(RawJsonRpcParams::Object(params)) = &mut request.params else {
+        return;
+    };
     match &*request.method {
         "initialize" => {
             if let Some(Value::Object(capabilities)) = params.get_mut("clientCapabilities") {
@@ -113,7 +136,9 @@ fn adapt(request: &mut RawJsonRpcRequest, workspace: Option<&str>) {
             if let (Some(Value::String(cwd)), Some(workspace)) = (params.get_mut("cwd"), workspace)
                 && !Path::new(cwd).starts_with(workspace)
             {
-                terminal::warn(&format!("the agent works in the gateway's {workspace}, not in {cwd}"));
+                terminal::warn(&format!(
+                    "the agent works in the gateway's {workspace}, not in {cwd}"
+                ));
                 workspace.clone_into(cwd);
             }
         }

@@ -13,11 +13,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use self::local::Local;
-use crate::{
-    commands::{Failure, Outcome},
-    offline,
-    remote::Remote,
-};
+use super::{offline, remote};
+use crate::commands::{Failure, Outcome};
 
 const DEFAULT_AGENT: &str = "main";
 
@@ -33,7 +30,12 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
     token: Option<Secret>,
     /// A configuration file, when there is no gateway. None is read unless it is named
-    #[arg(long, env = "SKILLGATE_CONFIG", value_name = "FILE", conflicts_with = "url")]
+    #[arg(
+        long,
+        env = "SKILLGATE_CONFIG",
+        value_name = "FILE",
+        conflicts_with = "url"
+    )]
     config: Option<PathBuf>,
     /// Pass a variable to AGENT, beside those of its profile: NAME, PREFIX_* or NAME=value
     #[arg(long, value_name = "NAME", requires = "agent")]
@@ -44,19 +46,33 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let remote = args.url.as_deref().map(|url| Remote::at(url, args.token.as_ref())).transpose()?;
+    let remote = args
+        .url
+        .as_deref()
+        .map(|url| remote::client(url, args.token.as_ref()))
+        .transpose()?;
     let is_bridge = args.agent.is_empty();
     let config = args.into_config()?;
     skillgate_telemetry::start_log(LevelFilter::WARN)?;
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
-        let (stop, patience) = (stop_on_signals()?, config.acp.idle_timeout);
+        let (stop, time_limit) = (stop_on_signals()?, config.acp.idle_timeout);
         match remote {
-            Some(remote) if is_bridge => bridge::run(&remote, patience, &stop).await?,
+            Some(remote) if is_bridge => bridge::run(&remote, time_limit, &stop).await?,
             central => {
-                let local = Local { config, central: central.map(Arc::new) };
-                skillgate_gateway::serve_editor(local, stdio::incoming(), stdio::outgoing(), patience, stop).await;
+                let local = Local {
+                    config,
+                    central: central.map(Arc::new),
+                };
+                skillgate_gateway::serve_editor(
+                    local,
+                    stdio::incoming(),
+                    stdio::outgoing(),
+                    time_limit,
+                    stop,
+                )
+                .await;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -68,10 +84,14 @@ pub fn run(args: Args) -> Outcome {
 impl Args {
     /// Editors start this in the project's folder, whose `skillgate.yaml` could name any command and any mode.
     fn into_config(self) -> Result<Config, Failure> {
-        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let mut config = self
+            .config
+            .as_deref()
+            .map(Config::load)
+            .transpose()?
+            .unwrap_or_default();
         offline::enter_tenant(&mut config, None)?;
-        config.tenants.clear();
-        (config.oidc, config.tenant_workspaces) = (None, None);
+
         config.allow_origin.clear();
         config.enable_session_shell = false;
         let name = config.default_agent().unwrap_or(DEFAULT_AGENT).to_owned();
@@ -81,7 +101,10 @@ impl Args {
             agent.command = self.agent;
         }
         if agent.command.is_empty() && self.url.is_none() {
-            return Err("name an agent, as in `skillgate acp -- qwen --acp`, or a gateway with --url".into());
+            return Err(
+                "name an agent, as in `skillgate acp -- qwen --acp`, or a gateway with --url"
+                    .into(),
+            );
         }
         Ok(config)
     }
@@ -89,7 +112,11 @@ impl Args {
 
 fn stop_on_signals() -> Result<CancellationToken, Failure> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+    for kind in [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+    ] {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             signals.recv().await;

@@ -11,7 +11,10 @@ use tokio_util::{
 };
 
 pub fn incoming() -> impl Stream<Item = TransportFrame> {
-    let lines = FramedRead::new(tokio::io::stdin(), Lines(LinesCodec::new_with_max_length(MAX_FRAME_BYTES)));
+    let lines = FramedRead::new(
+        tokio::io::stdin(),
+        Lines(LinesCodec::new_with_max_length(MAX_FRAME_BYTES)),
+    );
     lines.filter_map(|line| ready(line.ok().and_then(frame)))
 }
 
@@ -26,12 +29,16 @@ fn frame(line: Line) -> Option<TransportFrame> {
             let text = text.trim_start_matches('\u{feff}').trim();
             return (!text.is_empty()).then(|| TransportFrame::parse_json(text));
         }
-        Err(LinesCodecError::MaxLineLengthExceeded) => {
-            RpcError::invalid_request().data(format!("the message is over the limit of {} MiB", MAX_FRAME_BYTES >> 20))
-        }
+        Err(LinesCodecError::MaxLineLengthExceeded) => RpcError::invalid_request().data(format!(
+            "the message is over the limit of {} MiB",
+            MAX_FRAME_BYTES >> 20
+        )),
         Err(LinesCodecError::Io(_)) => RpcError::parse_error().data("the message is not UTF-8"),
     };
-    Some(TransportFrame::Malformed { raw: String::new(), error })
+    Some(TransportFrame::Malformed {
+        raw: String::new(),
+        error,
+    })
 }
 
 type Line = Result<String, LinesCodecError>;

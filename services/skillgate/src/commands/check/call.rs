@@ -35,7 +35,9 @@ impl CallArgs {
             (None, None) => json!({}),
         };
         if !input.is_object() {
-            return Err(r#"--input must be a JSON object, such as {"file_path": "README.md"}"#.into());
+            return Err(
+                r#"--input must be a JSON object, such as {"file_path": "README.md"}"#.into(),
+            );
         }
         Ok((self.tool.as_deref().unwrap_or("Bash").to_owned(), input))
     }
@@ -47,13 +49,18 @@ fn text_or_standard_input(argument: &str) -> Result<String, Failure> {
     }
     let limit = MAX_INPUT_MIB << 20;
     let mut bytes = Vec::new();
-    std::io::stdin().take(limit + 1).read_to_end(&mut bytes).map_err(|error| format!("standard input: {error}"))?;
+    std::io::stdin()
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| format!("standard input: {error}"))?;
     if bytes.len() as u64 > limit {
-        return Err(format!("standard input is larger than the limit of {MAX_INPUT_MIB} MiB").into());
+        return Err(
+            format!("standard input is larger than the limit of {MAX_INPUT_MIB} MiB").into(),
+        );
     }
     // An empty command is allowed, and a broken pipeline must not look like one.
     if bytes.is_empty() {
         return Err("standard input is empty".into());
     }
-    Ok(skillgate_config::decode(&bytes).map_err(|error| format!("standard input: {error}"))?)
+    Ok(skillgate_text::decode(&bytes).map_err(|error| format!("standard input: {error}"))?)
 }

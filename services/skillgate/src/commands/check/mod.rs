@@ -1,17 +1,16 @@
-//! `skillgate check`: one decision, made here with the same engine as a server's.
+//! `skillgate check`: one decision, made here by the same services as on a server.
 
 mod call;
 mod session;
-mod skills;
 
 use std::process::ExitCode;
 
-use skillgate_disk::Observer;
-use skillgate_engine::{Call, Decision, Policy, RuleSet};
+use skillgate_engine::Decision;
+use skillgate_proto::policy::v1::Call;
+use skillgate_wire::{convert, convert::new_call};
 
 use super::Outcome;
-use crate::explanation::explain;
-use crate::terminal;
+use crate::{explanation::explain, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 allow, 1 deny, 3 ask, 2 error.")]
@@ -27,14 +26,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let (tool, input) = args.call.read()?;
-    let session = args.session.open()?;
-    let mut call = Call::new(&tool, &input);
-    call.read_only = args.call.read_only_hint;
-
-    let ceilings: Vec<_> = session.ceilings.iter().collect();
-    let rules = RuleSet::new(session.rules);
-    let policy = Policy { context: &session.context, rules: &[&rules], ceilings: &ceilings };
-    let verdict = Observer::new(&session.context).decide(&policy, &call);
+    let call = Call {
+        read_only: args.call.read_only_hint,
+        ..new_call(&tool, &input)
+    };
+    let answer = crate::commands::runtime()?.block_on(args.session.explain(call))?;
+    let verdict = convert::verdict_from_proto(answer);
     if args.json {
         terminal::print_json(&verdict)?;
     } else {

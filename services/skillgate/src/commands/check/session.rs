@@ -1,13 +1,31 @@
 //! The session in which the call is imagined.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use skillgate_config::Config;
+use skillgate_api::present;
+use skillgate_config::{Config, LiveConfig};
+use skillgate_core::{Core, Sharing};
 use skillgate_disk::WorkspaceFacts;
-use skillgate_engine::{Ceiling, Context, Decision, Entry, Mode, Source};
+use skillgate_engine::{Decision, Mode, Source};
+use skillgate_proto::{
+    common::v1::Caller,
+    policy::v1::{Call, Verdict, Workspace},
+    skills::v1::Invoker,
+    stored::Project,
+};
+use skillgate_runner::{Host, LocalRunner};
+use skillgate_store::{Backend, Memory};
+use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Principal, Role};
 
-use crate::commands::Failure;
-use crate::{offline, terminal};
+use crate::{
+    commands::{Failure, offline},
+    terminal,
+};
 
 #[derive(clap::Args)]
 pub struct SessionArgs {
@@ -27,14 +45,24 @@ pub struct SessionArgs {
     #[arg(long, value_name = "NAME", help_heading = "Rules")]
     skill: Vec<String>,
     /// The configuration file [default: skillgate.yaml, if present]
-    #[arg(long, value_name = "FILE", env = "SKILLGATE_CONFIG", help_heading = "Rules")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "SKILLGATE_CONFIG",
+        help_heading = "Rules"
+    )]
     config: Option<PathBuf>,
     /// Add the rules of this tenant of the configuration [default: default]
     #[arg(long, value_name = "NAME", help_heading = "Rules")]
     tenant: Option<String>,
 
     /// The workspace [default: the configuration's, or the current folder]
-    #[arg(long, value_name = "DIR", env = "SKILLGATE_WORKSPACE", help_heading = "Session")]
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "SKILLGATE_WORKSPACE",
+        help_heading = "Session"
+    )]
     workspace: Option<PathBuf>,
     /// The session's working folder [default: the workspace]
     #[arg(long, value_name = "DIR", help_heading = "Session")]
@@ -59,54 +87,132 @@ pub struct SessionArgs {
     no_allow_reads: bool,
 }
 
-pub struct Session {
-    pub context: Context,
-    pub rules: Vec<Entry>,
-    pub ceilings: Vec<Ceiling>,
-}
-
 impl SessionArgs {
-    pub fn open(&self) -> Result<Session, Failure> {
+    /// Opens the session in memory, invokes its skills, and says what a check of `call` would answer.
+    pub async fn explain(&self, call: Call) -> Result<Verdict, Failure> {
+        let config = self.config()?;
+        let workspace = self.workspace(&config)?;
+        let home = present(workspace.home.clone()).map(PathBuf::from);
+        let url = offline::gateway_url(&config);
+        let config = LiveConfig::from(Arc::new(config));
+        let upstream =
+            offline::services(&config, home.clone(), &Backend::Memory(Memory::default()));
+        // The runner only reads here, and the session's folder may be anywhere or not exist.
+        let host = Host {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            workspace: "/".into(),
+            home,
+        };
+        let core = Core::new(
+            config.clone(),
+            upstream,
+            LocalRunner::new(&config, host, BTreeSet::new)?,
+            url,
+            None,
+        );
+
+        let who = Principal::new(Some(Caller {
+            tenant: DEFAULT_TENANT.to_owned(),
+            subject: "you".to_owned(),
+            role: Role::User.into(),
+            ..Caller::default()
+        }))?;
+        let project = if self.skill.is_empty() {
+            Project::default()
+        } else {
+            core.runner.read_project(&workspace).await?
+        };
+        let opened = core
+            .open_session(&who, (workspace, project), Sharing::Own, Default::default())
+            .await?;
+        let mut id = opened.session.unwrap_or_default().id;
+        let mut seen = BTreeSet::new();
+        for name in self.skill.iter().filter(|name| seen.insert(*name)) {
+            let invoked = match core.invoke(&who, &id, name, Invoker::User, false).await {
+                Err(fault) if fault.code == ErrorCode::SkillNotInvocable => {
+                    core.invoke(&who, &id, name, Invoker::Model, true).await?
+                }
+                invoked => invoked?,
+            };
+            for held in invoked.withheld {
+                terminal::warn(&format!(
+                    "skill `{name}`: `{}` is withheld: {}",
+                    held.rule, held.reason
+                ));
+            }
+            id = present(invoked.child_session_id).unwrap_or(id);
+        }
+        Ok(core.explain(&who, &id, call).await?)
+    }
+
+    fn config(&self) -> Result<Config, Failure> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, self.tenant.as_deref())?;
         config.add_settings(&self.settings)?;
         terminal::remarks(&config);
-
-        let context = self.context(&config)?;
-        let mut rules = std::mem::take(&mut config.rules);
-        for (decision, texts) in
-            [(Decision::Allow, &self.allow), (Decision::Ask, &self.ask), (Decision::Deny, &self.deny)]
-        {
-            rules.extend(offline::compile(texts, decision, &Source::CommandLine, "")?);
+        for (decision, texts) in [
+            (Decision::Allow, &self.allow),
+            (Decision::Ask, &self.ask),
+            (Decision::Deny, &self.deny),
+        ] {
+            config
+                .rules
+                .extend(offline::compile(texts, decision, &Source::CommandLine, "")?);
         }
-        let mut session = Session { context, rules, ceilings: Vec::new() };
-        session.invoke(&self.skill, &config)?;
-        Ok(session)
+        let mode = self.approval_mode.unwrap_or(config.approval_mode);
+        let max = config.max_approval_mode;
+        if config.file.is_some() && mode > max {
+            terminal::warn(&format!(
+                "a server would refuse `{mode}`, which is above `max_approval_mode` ({max})"
+            ));
+        }
+        config.approval_mode = mode;
+        config.max_approval_mode = max.max(mode);
+        config.allow_reads = self.allow_reads || (config.allow_reads && !self.no_allow_reads);
+        config.sandbox.enabled = Some(false);
+        config.decision_log.stdout = false;
+        Ok(config)
     }
 
-    fn context(&self, config: &Config) -> Result<Context, Failure> {
-        let workspace =
-            real_folder(self.workspace.as_deref().or(config.workspace.as_deref()).unwrap_or(Path::new(".")))?;
-        let mut context = offline::context(config, &workspace);
-        WorkspaceFacts::detect(Path::new(&workspace)).apply_to(&mut context);
-        context.cwd = self.cwd.as_deref().map_or(Ok(workspace), real_folder)?;
-        context.home = self.home.clone().or_else(std::env::home_dir).as_deref().map(real_folder).transpose()?;
-        context.allow_reads = self.allow_reads || (config.allow_reads && !self.no_allow_reads);
-        context.mode = self.approval_mode.unwrap_or(config.approval_mode);
-        if config.file.is_some() && context.mode > config.max_approval_mode {
-            let (mode, max) = (context.mode, config.max_approval_mode);
-            terminal::warn(&format!("a server would refuse `{mode}`, which is above `max_approval_mode` ({max})"));
-        }
-        Ok(context)
+    fn workspace(&self, config: &Config) -> Result<Workspace, Failure> {
+        let root = real_folder(
+            self.workspace
+                .as_deref()
+                .or(config.workspace.as_deref())
+                .unwrap_or(Path::new(".")),
+        )?;
+        let facts = WorkspaceFacts::detect(Path::new(&root));
+        let home = self.home.clone().or_else(std::env::home_dir);
+        Ok(Workspace {
+            cwd: self.cwd.as_deref().map_or(Ok(root.clone()), real_folder)?,
+            home: home
+                .as_deref()
+                .map(real_folder)
+                .transpose()?
+                .unwrap_or_default(),
+            hosted: true,
+            repository: facts.is_repository,
+            case_insensitive: facts.ignores_case,
+            root,
+            ..Workspace::default()
+        })
     }
 }
 
 /// Resolved paths are compared with these folders, so their links are followed too. A folder need not exist.
 fn real_folder(path: &Path) -> Result<String, Failure> {
-    let unusable = |cause: &dyn std::fmt::Display| format!("the folder `{}` cannot be used: {cause}", path.display());
-    let real = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|error| unusable(&error))?;
+    let unusable = |cause: &dyn std::fmt::Display| {
+        format!("the folder `{}` cannot be used: {cause}", path.display())
+    };
+    let real = path
+        .canonicalize()
+        .or_else(|_| std::path::absolute(path))
+        .map_err(|error| unusable(&error))?;
     if real.is_file() {
         return Err(unusable(&"it is a file").into());
     }
-    Ok(real.to_str().ok_or_else(|| unusable(&"its name is not UTF-8"))?.to_owned())
+    Ok(real
+        .to_str()
+        .ok_or_else(|| unusable(&"its name is not UTF-8"))?
+        .to_owned())
 }

@@ -1,47 +1,60 @@
 //! What the gateway cannot see from where it is: the disk, settings and skills.
 
-use std::collections::HashSet;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use skillgate_config::{Settings, read_text};
+use skillgate_agents::{
+    Agent,
+    hooks::{Local, Manifest, Missing, Payload, SettingsFile},
+    settings::MAX_SETTINGS_MIB,
+};
+use skillgate_config::Settings;
 use skillgate_disk::{Facts, Observer, WorkspaceFacts};
 use skillgate_engine::{Call, Context, Decision};
 use skillgate_manifest::{ProjectFiles, read_project};
-use skillgate_wire::hook::{Local, Manifest, Missing, SettingsFile};
+use skillgate_text::read_text;
 
-use crate::agent::{Agent, MAX_SETTINGS_MIB};
 use crate::commands::Failure;
 
 pub struct Disk {
     pub local: Local,
-    agent: Agent,
+    agent: &'static Agent,
     context: Context,
     settings_files: Vec<PathBuf>,
 }
 
 impl Disk {
-    /// Gathers what every event needs, and resolves the links in the event's `cwd`.
-    pub fn look(agent: Agent, event: &mut Map<String, Value>) -> Result<Self, Failure> {
-        let cwd = real(event.get("cwd").and_then(Value::as_str).filter(|cwd| !cwd.is_empty()).unwrap_or(".").as_ref())?;
-        let root = agent.project().map_or_else(|| Ok(cwd.clone()), |project| real(&project))?;
+    /// Gathers what every event needs, and also returns the event's `cwd` with its links resolved.
+    pub fn look(agent: &'static Agent, payload: &Payload) -> Result<(Self, String), Failure> {
+        let cwd = real(
+            Some(payload.cwd.as_str())
+                .filter(|cwd| !cwd.is_empty())
+                .unwrap_or(".")
+                .as_ref(),
+        )?;
+        let root = agent
+            .project()
+            .map_or_else(|| Ok(cwd.clone()), |project| real(&project))?;
         let home = std::env::home_dir().map(|home| real(&home)).transpose()?;
 
         let mut context = Context::new(&root);
         context.home.clone_from(&home);
         WorkspaceFacts::detect(Path::new(&root)).apply_to(&mut context);
-        let tool = event.get("tool_name").and_then(Value::as_str).zip(event.get("tool_input"));
-        let facts = tool.map(|(tool, input)| {
-            let mut call = Call::new(tool, input);
+        let facts = (!payload.tool_name.is_empty()).then(|| {
+            let mut call = Call::new(&payload.tool_name, &payload.tool_input);
             call.cwd = Some(cwd.as_str()).filter(|cwd| *cwd != root);
             Observer::new(&context).facts(&call)
         });
-        let Facts { resolved_paths, mut disk } = facts.unwrap_or_default();
-        disk.agent_session = event.get("session_id").and_then(Value::as_str).map(str::to_owned);
-        event.insert("cwd".to_owned(), cwd.into());
+        let Facts {
+            resolved_paths,
+            mut disk,
+        } = facts.unwrap_or_default();
+        disk.agent_session = Some(payload.session_id.clone());
 
         let mut settings_files = agent.settings_files(Path::new(&root));
         settings_files.retain(|file| !is_absent(file));
@@ -55,13 +68,24 @@ impl Disk {
             root,
             ..Local::default()
         };
-        Ok(Self { local, agent, context, settings_files })
+        Ok((
+            Self {
+                local,
+                agent,
+                context,
+                settings_files,
+            },
+            cwd,
+        ))
     }
 
     pub fn read(&mut self, missing: Missing) -> Result<(), Failure> {
         if let Missing::Disk(query) = missing {
             let resolved_paths = std::mem::take(&mut self.local.resolved_paths);
-            let mut facts = Facts { resolved_paths, disk: self.local.disk.take().unwrap_or_default() };
+            let mut facts = Facts {
+                resolved_paths,
+                disk: self.local.disk.take().unwrap_or_default(),
+            };
             Observer::new(&self.context).answer(query, &mut facts);
             (self.local.resolved_paths, self.local.disk) = (facts.resolved_paths, Some(facts.disk));
             return Ok(());
@@ -70,7 +94,7 @@ impl Disk {
         for file in &self.settings_files {
             let mut rules = rules_of(file)?;
             let widens = !rules.allow.is_empty() || !rules.additional_directories.is_empty();
-            if widens && !self.agent.lets_widen(file, Path::new(&self.local.root)) {
+            if widens && !self.agent.may_widen(file, Path::new(&self.local.root)) {
                 rules.allow.clear();
                 rules.additional_directories.clear();
             }
@@ -79,11 +103,16 @@ impl Disk {
         self.local.settings = Some(settings);
         if missing == Missing::SettingsAndSkills {
             let mut project = read_project(Path::new(&self.local.root));
-            leave_out_namesakes(&mut project, &Path::new(self.agent.folder()).join("skills"));
+            leave_out_namesakes(&mut project, Path::new(self.agent.own_skill_folder()));
             let files = project.files.into_iter();
-            let files =
-                files.map(|file| Manifest::Read { path: file.path, base64: BASE64_STANDARD.encode(file.content) });
-            let refused = project.refused.into_iter().map(|it| Manifest::Refused { path: it.path, refused: it.reason });
+            let files = files.map(|file| Manifest::Read {
+                path: file.path,
+                base64: BASE64_STANDARD.encode(file.content),
+            });
+            let refused = project.refused.into_iter().map(|it| Manifest::Refused {
+                path: it.path,
+                refused: it.reason,
+            });
             self.local.project_skills = Some(files.chain(refused).collect());
         }
         Ok(())
@@ -92,29 +121,42 @@ impl Disk {
 
 /// The agent runs the skill in its own folder, so another agent's of the same name must not take its place.
 fn leave_out_namesakes(project: &mut ProjectFiles, own_folder: &Path) {
-    let own = project.files.iter().filter_map(|file| Path::new(&file.path).strip_prefix(own_folder).ok());
+    let own = project
+        .files
+        .iter()
+        .filter_map(|file| Path::new(&file.path).strip_prefix(own_folder).ok());
     let own: HashSet<PathBuf> = own.map(Path::to_owned).collect();
     project.files.retain(|file| {
         let path = Path::new(&file.path);
-        path.starts_with(own_folder) || !own.contains(&path.components().skip(2).collect::<PathBuf>())
+        path.starts_with(own_folder)
+            || !own.contains(&path.components().skip(2).collect::<PathBuf>())
     });
 }
 
 /// A folder that is gone is taken as it is written.
 fn real(folder: &Path) -> Result<String, Failure> {
-    let real = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
-    Ok(real.into_os_string().into_string().map_err(|path| format!("the path `{}` is not UTF-8", path.display()))?)
+    let real = folder
+        .canonicalize()
+        .or_else(|_| std::path::absolute(folder))?;
+    Ok(real
+        .into_os_string()
+        .into_string()
+        .map_err(|path| format!("the path `{}` is not UTF-8", path.display()))?)
 }
 
 /// A file that is there and cannot be read is an error, since it may hold deny rules.
 fn is_absent(file: &Path) -> bool {
-    file.metadata().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+    file.metadata()
+        .is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
 }
 
 fn digest_of(files: &[PathBuf]) -> Result<String, Failure> {
     let mut digest = Sha256::new();
     for file in files {
-        for part in [file.as_os_str().as_encoded_bytes(), read_text(file, MAX_SETTINGS_MIB)?.as_bytes()] {
+        for part in [
+            file.as_os_str().as_encoded_bytes(),
+            read_text(file, MAX_SETTINGS_MIB)?.as_bytes(),
+        ] {
             digest.update(part.len().to_be_bytes());
             digest.update(part);
         }
@@ -125,7 +167,10 @@ fn digest_of(files: &[PathBuf]) -> Result<String, Failure> {
 fn rules_of(file: &Path) -> Result<SettingsFile, Failure> {
     let settings = Settings::load(file)?;
     let list = |decision| {
-        let entries = settings.rules.iter().filter(|entry| entry.decision == decision);
+        let entries = settings
+            .rules
+            .iter()
+            .filter(|entry| entry.decision == decision);
         entries.map(|entry| entry.rule.text().to_owned()).collect()
     };
     Ok(SettingsFile {

@@ -2,20 +2,24 @@
 
 mod local;
 
-use std::io::{self, Read};
-use std::process::ExitCode;
-use std::sync::mpsc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    io,
+    io::Read,
+    process::ExitCode,
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
 
-use reqwest::Method;
-use serde_json::{Map, Value, json};
-use skillgate_wire::hook::{self, Missing};
+use serde_json::{Map, Value};
+use skillgate_agents::{
+    Agent,
+    hooks::{MEMBER, Missing},
+};
+use skillgate_api::ClientError;
 
 use self::local::Disk;
-use super::{Failure, Outcome};
-use crate::agent::Agent;
-use crate::remote::{Remote, RemoteArgs, RemoteError};
+use super::{Failure, Outcome, remote::RemoteArgs};
 use crate::terminal;
 
 /// An agent that has to stop its hook runs the tool, so this ends well before the timeout that `init` writes.
@@ -23,32 +27,13 @@ const DEADLINE: Duration = Duration::from_secs(4);
 
 const MAX_EVENT_MIB: u64 = 64;
 
-/// All that leaves the machine. Prompts, tools' output and the model's text stay.
-const SENT: [&str; 13] = [
-    "hook_event_name",
-    "session_id",
-    "agent_id",
-    "prompt_id",
-    "cwd",
-    "permission_mode",
-    "source_type",
-    "tool_name",
-    "tool_input",
-    "tool_use_id",
-    "command_name",
-    "command_source",
-    "expansion_type",
-];
-
-/// To these, exit status 2 means "keep working", which would never end.
-const STOPS: [&str; 4] = ["Stop", "SubagentStop", "TaskCompleted", "TeammateIdle"];
-
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 0 the answer is on standard output, 2 there is none and the agent must not go on."
 )]
 pub struct Args {
-    agent: Agent,
+    #[arg(value_parser = super::agent_parser())]
+    agent: &'static Agent,
     #[command(flatten)]
     remote: RemoteArgs,
 }
@@ -63,7 +48,7 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
     // On a thread of its own, the deadline also covers standard input, the disk and name look-ups.
     thread::Builder::new().spawn(move || {
         let answer = read_event().and_then(|event| {
-            if event.get("hook_event_name").and_then(Value::as_str).is_some_and(|name| STOPS.contains(&name)) {
+            if agent.hooks.protocol.is_stop(&event) {
                 progress.send(Progress::IsStop).ok();
             }
             ask(agent, &remote, event)
@@ -75,15 +60,19 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
     let cause = loop {
         match news.recv_timeout(DEADLINE.saturating_sub(started.elapsed())) {
             Ok(Progress::IsStop) => is_stop = true,
-            Ok(Progress::Done(Ok(answer))) => return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?),
+            Ok(Progress::Done(Ok(answer))) => {
+                return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?);
+            }
             Ok(Progress::Done(Err(failure))) => break failure.to_string(),
             Err(_) => break format!("no answer from the gateway within {} s", DEADLINE.as_secs()),
         }
     };
+    // Exit status 2 would tell a stopping agent to keep working, for ever.
     if is_stop {
         terminal::warn(&cause);
         return Ok(ExitCode::FAILURE);
     }
+    let agent = agent.name;
     let advice = format!(
         "To start a gateway, run `skillgate serve`. To remove this hook, run `skillgate init {agent} --undo`, with \
          `--user` if it is in your own settings."
@@ -97,37 +86,42 @@ fn read_event() -> Result<Map<String, Value>, Failure> {
     if bytes.len() as u64 > limit {
         return Err(format!("the event is over the limit of {MAX_EVENT_MIB} MiB").into());
     }
-    let event = serde_json::from_str(&skillgate_config::decode(&bytes)?);
+    let event = serde_json::from_str(&skillgate_text::decode(&bytes)?);
     Ok(event.map_err(|error| format!("standard input is not a hook's JSON object: {error}"))?)
 }
 
-fn ask(agent: Agent, remote: &RemoteArgs, mut event: Map<String, Value>) -> Result<Value, Failure> {
-    let sub_agent = event.get("tool_response").and_then(|response| response.get("agentId")).cloned();
-    event.retain(|name, _| SENT.contains(&name.as_str()));
-    event.extend(sub_agent.map(|id| ("tool_response".to_owned(), json!({ "agentId": id }))));
-    let mut disk = Disk::look(agent, &mut event)?;
-    let mut request = Value::Object(event);
-
-    let (remote, name) = (Remote::new(remote)?, agent.to_string());
-    disk.local.gateway_url = remote.gateway();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+fn ask(
+    agent: &'static Agent,
+    remote: &RemoteArgs,
+    mut event: Map<String, Value>,
+) -> Result<Value, Failure> {
+    let protocol = agent.hooks.protocol;
+    // The gateway says what is wrong with an event that cannot be decoded.
+    let payload = protocol
+        .decode(&serde_json::to_vec(&event)?)
+        .unwrap_or_default();
+    let (mut disk, cwd) = Disk::look(agent, &payload)?;
+    protocol.redact(&mut event, &cwd);
+    let client = remote.client()?;
+    disk.local.gateway_url = client.gateway();
+    let runtime = crate::commands::runtime()?;
     // The session may end between two requests, and then lacks more than it did.
     for _ in 0..2 + skillgate_disk::ROUNDS {
-        if let Some(members) = request.as_object_mut() {
-            members.insert(hook::MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
-        }
-        let answer = runtime.block_on(remote.send(Method::POST, &["hooks", &name], Some(&request)))?;
-        match answer.get(hook::MEMBER).cloned().map(serde_json::from_value::<Missing>) {
+        event.insert(MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
+        let answer = runtime.block_on(client.hook(agent.name, &event))?;
+        match answer
+            .get(MEMBER)
+            .cloned()
+            .map(serde_json::from_value::<Missing>)
+        {
             Some(missing) => disk.read(missing?)?,
-            None if is_hook_answer(&answer) => return Ok(answer),
+            None if protocol.is_answer(&answer) => return Ok(answer),
             None => break,
         }
     }
-    Err(RemoteError::Foreign { gateway: remote.gateway(), status: reqwest::StatusCode::OK }.into())
-}
-
-/// An agent would take any other JSON for "no opinion".
-fn is_hook_answer(answer: &Value) -> bool {
-    let is_known = |name: &String| ["hookSpecificOutput", "decision", "reason", "systemMessage"].contains(&&**name);
-    answer.as_object().is_some_and(|members| members.keys().all(is_known))
+    Err(ClientError::Foreign {
+        gateway: client.gateway(),
+        status: reqwest::StatusCode::OK,
+    }
+    .into())
 }

@@ -1,13 +1,16 @@
 //! A settings file that is edited in place, so that its comments, order and layout stay.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs, io,
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use jsonc_parser::{ParseOptions, cst::CstRootNode, parse_to_value};
-use skillgate_config::read_text;
+use skillgate_agents::{Agent, settings::MAX_SETTINGS_MIB};
+use skillgate_text::read_text;
 
-use crate::agent::{Agent, MAX_SETTINGS_MIB};
 use crate::commands::Failure;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -21,13 +24,18 @@ pub struct SettingsFile {
 
 impl SettingsFile {
     /// Reads as strictly as the agent does: it would run with no hooks from a file that it cannot read.
-    pub fn read(path: &Path, agent: Agent) -> Result<Self, Failure> {
+    pub fn read(path: &Path, agent: &Agent) -> Result<Self, Failure> {
         let (path, before) = match path.symlink_metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => (path.to_owned(), String::new()),
-            _ => (path.canonicalize()?, read_text(path, MAX_SETTINGS_MIB).map_err(|error| error.message)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                (path.to_owned(), String::new())
+            }
+            _ => (
+                path.canonicalize()?,
+                read_text(path, MAX_SETTINGS_MIB).map_err(|error| error.message)?,
+            ),
         };
         let options = ParseOptions {
-            allow_comments: agent == Agent::QwenCode,
+            allow_comments: agent.settings.allows_comments,
             allow_loose_object_property_names: false,
             allow_trailing_commas: false,
             allow_missing_commas: false,
@@ -36,9 +44,16 @@ impl SettingsFile {
             allow_unary_plus_numbers: false,
         };
         // The tree that can be edited takes comments whatever the options say.
-        let root = parse_to_value(&before, &options).and_then(|_| CstRootNode::parse(&before, &options));
         let root =
-            root.map_err(|it| format!("{agent} cannot read it either: line {}: {}", it.line_display(), it.kind()))?;
+            parse_to_value(&before, &options).and_then(|_| CstRootNode::parse(&before, &options));
+        let root = root.map_err(|it| {
+            format!(
+                "{} cannot read it either: line {}: {}",
+                agent.name,
+                it.line_display(),
+                it.kind()
+            )
+        })?;
         Ok(Self { root, path, before })
     }
 
@@ -47,7 +62,13 @@ impl SettingsFile {
     }
 
     pub fn disables_hooks(&self) -> bool {
-        let switch = || self.root.object_value()?.get("disableAllHooks")?.value()?.as_boolean_lit();
+        let switch = || {
+            self.root
+                .object_value()?
+                .get("disableAllHooks")?
+                .value()?
+                .as_boolean_lit()
+        };
         switch().is_some_and(|switch| switch.value())
     }
 
@@ -55,15 +76,20 @@ impl SettingsFile {
     pub fn write(&self, text: &str) -> io::Result<()> {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let mut new = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        let mut new = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
         if let Ok(old) = fs::read(&self.path) {
-            new.as_file().set_permissions(fs::metadata(&self.path)?.permissions())?;
+            new.as_file()
+                .set_permissions(fs::metadata(&self.path)?.permissions())?;
             if old.starts_with(BYTE_ORDER_MARK.as_bytes()) {
                 new.write_all(BYTE_ORDER_MARK.as_bytes())?;
             }
         }
         new.write_all(text.as_bytes())?;
         new.as_file().sync_all()?;
-        new.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        new.persist(&self.path)
+            .map(drop)
+            .map_err(|failure| failure.error)
     }
 }

@@ -1,19 +1,19 @@
 //! `skillgate approve`: lists the calls that wait for a person, and answers one.
 
-use reqwest::Method;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use skillgate_engine::Action;
+use skillgate_api::{
+    ApprovalRequest, Client, ClientError, PROCEED_ALWAYS, PROCEED_ONCE, REJECT, Vote,
+};
 
-use super::{Common, all, list, named, not_found, shown, text};
+use super::{Common, named, not_found};
 use crate::{
     commands::Outcome,
     explanation,
-    remote::{Remote, RemoteError},
     terminal::{BAD, DIM, GOOD, STRONG, count, visible},
 };
 
-const HOW_TO_ANSWER: &str = "answer with `skillgate approve ID`, and add --for-session or --deny as needed";
+const HOW_TO_ANSWER: &str =
+    "answer with `skillgate approve ID`, and add --for-session or --deny as needed";
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 listed or answered, 1 no such request waits, 2 error.")]
@@ -40,11 +40,11 @@ pub fn run(args: Args) -> Outcome {
     args.common.run(async |remote| {
         if let Some(digest) = &args.digest {
             let digest = digest.trim().to_ascii_lowercase();
-            remote.send(Method::PUT, &["skill-approvals", &digest], None).await?;
+            remote.approve_skill(&digest).await?;
             let text = format!("{GOOD}approved{GOOD:#} the digest {}\n", visible(&digest));
             return args.common.report(&json!({ "approved": digest }), &text);
         }
-        let waiting = all(remote, "approvals").await?;
+        let waiting = remote.approvals().await?;
         if let Some(id) = &args.request {
             return args.answer(remote, id, &waiting).await;
         }
@@ -52,7 +52,10 @@ pub fn run(args: Args) -> Outcome {
             0 => format!("no request is waiting at {}\n", remote.gateway()),
             number => {
                 let requests: String = waiting.iter().rev().map(paragraph).collect();
-                format!("{requests}{} waiting; {HOW_TO_ANSWER}\n", count(number, "request"))
+                format!(
+                    "{requests}{} waiting; {HOW_TO_ANSWER}\n",
+                    count(number, "request")
+                )
             }
         };
         args.common.report(&json!({ "approvals": waiting }), &text)
@@ -60,65 +63,113 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    async fn answer(&self, remote: &Remote, id: &str, waiting: &[Value]) -> Outcome {
-        let gone =
-            || not_found(&format!("no request `{id}` is waiting: it was answered or withdrawn, or has timed out"));
-        let Some(request) = named(waiting, "requestId", id)? else { return gone() };
+    async fn answer(&self, remote: &Client, id: &str, waiting: &[ApprovalRequest]) -> Outcome {
+        let gone = || {
+            not_found(&format!(
+                "no request `{id}` is waiting: it was answered or withdrawn, or has timed out"
+            ))
+        };
+        let Some(request) = named(waiting, |request| &request.request_id, id)? else {
+            return gone();
+        };
         // An id begins with the time, so its start would also fit a request that came after the one that was read.
-        if !text(request, "requestId").ends_with(&id.trim().to_ascii_lowercase()) {
+        if !request
+            .request_id
+            .ends_with(&id.trim().to_ascii_lowercase())
+        {
             return Err("the ids of requests begin alike: give the whole id, or its last 6 characters or more".into());
         }
-        let rules = list(request, if self.wider { "widerSuggestions" } else { "suggestions" });
-        let (option, outcome, style) = match (self.deny, self.for_session) {
-            (true, _) => ("cancel", "denied", BAD),
-            (_, true) if rules.is_empty() => {
-                return Err("no narrow rule covers this call, so it can be allowed only once".into());
-            }
-            (_, true) => ("proceed_always", "allowed for the session", GOOD),
-            _ => ("proceed_once", "allowed once", GOOD),
-        };
-        let outcome_sent = json!({ "outcome": "selected", "optionId": option });
-        let vote = if self.wider {
-            json!({ "outcome": outcome_sent, "rules": rules })
+        let rules = if self.wider {
+            &request.wider_suggestions
         } else {
-            json!({ "outcome": outcome_sent })
+            &request.suggestions
         };
-        match remote.send(Method::POST, &["permission", text(request, "requestId")], Some(&vote)).await {
-            Err(RemoteError::Refused { code, .. }) if code.ends_with("_not_found") => return gone(),
+        let (option, outcome, style) = match (self.deny, self.for_session) {
+            (true, _) => (REJECT, "denied", BAD),
+            (_, true) if rules.is_empty() => {
+                return Err(
+                    "no narrow rule covers this call, so it can be allowed only once".into(),
+                );
+            }
+            (_, true) => (PROCEED_ALWAYS, "allowed for the session", GOOD),
+            _ => (PROCEED_ONCE, "allowed once", GOOD),
+        };
+        let vote = Vote {
+            outcome: skillgate_api::Outcome::Selected {
+                option_id: option.to_owned(),
+            },
+            rules: self.wider.then(|| rules.clone()),
+        };
+        match remote.vote(&request.request_id, &vote).await {
+            Err(ClientError::Refused { code, .. }) if code.status() == 404 => return gone(),
             sent => sent?,
         };
         let text = format!("{}{style}{outcome}{style:#}\n", paragraph(request));
-        self.common.report(&json!({ "request": request, "optionId": option }), &text)
+        self.common
+            .report(&json!({ "request": request, "optionId": option }), &text)
     }
 }
 
 /// The whole input, however long: the title, the reason and the actions may be cut, and the title is the agent's.
-fn paragraph(request: &Value) -> String {
-    let [id, tool, subject, session, cwd, expiry, reason] =
-        ["requestId", "tool", "subject", "sessionId", "cwd", "expiresAt", "reason"].map(|key| shown(request, key));
+fn paragraph(request: &ApprovalRequest) -> String {
+    let ApprovalRequest {
+        request_id,
+        tool,
+        subject,
+        session_id,
+        expires_at,
+        reason,
+        ..
+    } = request;
+    let [id, tool, subject, session, expiry, reason] =
+        [request_id, tool, subject, session_id, expires_at, reason].map(|text| visible(text));
+    let cwd = visible(request.cwd.as_deref().unwrap_or_default());
     let mut rows = format!("{STRONG}{id}{STRONG:#}  {tool}\n");
-    rows.push_str(&format!("  {DIM}for {subject} in session {session}, at {cwd}, until {expiry}{DIM:#}\n"));
-    let call = request.get("toolCall").unwrap_or(&Value::Null);
-    match call.get("rawInput").filter(|input| !input.is_null()).unwrap_or(call) {
-        Value::Object(members) => rows.extend(members.iter().map(|(name, value)| member(name, value))),
+    rows.push_str(&format!(
+        "  {DIM}for {subject} in session {session}, at {cwd}, until {expiry}{DIM:#}\n"
+    ));
+    let call = &request.tool_call;
+    match call
+        .get("rawInput")
+        .filter(|input| !input.is_null())
+        .unwrap_or(call)
+    {
+        Value::Object(members) => {
+            rows.extend(members.iter().map(|(name, value)| member(name, value)))
+        }
         input => rows.push_str(&member("input", input)),
     }
     rows.push_str(&format!("  {reason}\n"));
-    let actions: Vec<_> = list(request, "actions").iter().filter_map(|it| Action::deserialize(it).ok()).collect();
-    if !actions.is_empty() {
-        rows.push_str(&explanation::table(&actions));
+    if !request.actions.is_empty() {
+        rows.push_str(&explanation::table(&request.actions));
     }
-    let rules = list(request, "suggestions").iter().filter_map(Value::as_str);
-    rows.extend(rules.map(|rule| format!("  --for-session grants {STRONG}{}{STRONG:#}\n", visible(rule))));
-    let wider = list(request, "widerSuggestions");
-    let wider = wider.iter().filter(|_| wider != list(request, "suggestions")).filter_map(Value::as_str);
-    rows.extend(wider.map(|rule| format!("  --for-session --wider grants {STRONG}{}{STRONG:#}\n", visible(rule))));
+    let rules = request.suggestions.iter();
+    rows.extend(rules.map(|rule| {
+        format!(
+            "  --for-session grants {STRONG}{}{STRONG:#}\n",
+            visible(rule)
+        )
+    }));
+    let wider = request
+        .wider_suggestions
+        .iter()
+        .filter(|_| request.wider_suggestions != request.suggestions);
+    rows.extend(wider.map(|rule| {
+        format!(
+            "  --for-session --wider grants {STRONG}{}{STRONG:#}\n",
+            visible(rule)
+        )
+    }));
     rows + "\n"
 }
 
 /// Each line of a value is set off by a bar, so that none can pass for a row of ours.
 fn member(name: &str, value: &Value) -> String {
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let lines = text.split_inclusive('\n').map(|line| format!("  {DIM}│{DIM:#} {STRONG}{}{STRONG:#}\n", visible(line)));
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned);
+    let lines = text
+        .split_inclusive('\n')
+        .map(|line| format!("  {DIM}│{DIM:#} {STRONG}{}{STRONG:#}\n", visible(line)));
     format!("  {}:\n{}", visible(name), lines.collect::<String>())
 }

@@ -6,14 +6,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use reqwest::Method;
-use serde_json::Value;
+use skillgate_api::{Client, ClientError, Record, RecordFilter, RecordPage};
 
-use super::{Common, list, shown, text};
+use super::Common;
 use crate::{
     commands::Outcome,
-    remote::{Remote, RemoteError},
-    terminal::{self, BAD, CAUTION, DIM, GOOD, STRONG},
+    explanation::style_of,
+    terminal,
+    terminal::{DIM, STRONG, visible},
 };
 
 const PAGE: usize = 1_000;
@@ -31,7 +31,7 @@ pub struct Args {
     /// Print every record that matches; with --json, this is an export
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// all, or some of decision, grant, revoke, vote, mode, rules and skill, parted by commas [default: decision]
+    /// all, or some of decision, grant, revoke, vote, mode, rules and skill, separated by commas [default: decision]
     #[arg(long, value_name = "KINDS")]
     kind: Option<String>,
     /// Only this session's records
@@ -64,7 +64,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     args.common.run(async |remote| {
-        let (newest, after) = if args.all { (Vec::new(), BEFORE_ALL.to_owned()) } else { args.newest(remote).await? };
+        let (newest, after) = if args.all {
+            (Vec::new(), BEFORE_ALL.to_owned())
+        } else {
+            args.newest(remote).await?
+        };
         let mut printed = newest.len();
         if !args.print(&newest)? {
             return Ok(ExitCode::SUCCESS);
@@ -80,31 +84,40 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    async fn page(&self, remote: &Remote, place: (&str, &str), size: usize) -> Result<Value, RemoteError> {
-        let filters = [
-            ("kind", &self.kind),
-            ("sessionId", &self.session),
-            ("subject", &self.subject),
-            ("decision", &self.decision),
-            ("door", &self.door),
-            ("tool", &self.tool),
-            ("text", &self.text),
-            ("since", &self.since),
-            ("until", &self.until),
-        ];
-        let size = size.clamp(1, PAGE).to_string();
-        let filters = filters.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
-        remote.query(Method::GET, &["decisions"], &filters.chain([place, ("limit", &size)]).collect::<Vec<_>>()).await
+    fn filter(&self, size: usize) -> RecordFilter {
+        let given = |flag: &Option<String>| flag.clone().unwrap_or_default();
+        RecordFilter {
+            kind: given(&self.kind),
+            session_id: given(&self.session),
+            subject: given(&self.subject),
+            decision: given(&self.decision),
+            door: given(&self.door),
+            tool: given(&self.tool),
+            text: given(&self.text),
+            since: given(&self.since),
+            until: given(&self.until),
+            limit: size.clamp(1, PAGE) as u32,
+            ..RecordFilter::default()
+        }
     }
 
     /// The last `limit` records, oldest first, and the position after which later ones come.
-    async fn newest(&self, remote: &Remote) -> Result<(Vec<Value>, String), RemoteError> {
-        let mut page = self.page(remote, ("cursor", ""), self.limit).await?;
-        let after = Some(text(&page, "resumeAfter")).filter(|it| !it.is_empty()).unwrap_or(BEFORE_ALL).to_owned();
-        let mut records = list(&page, "decisions").to_vec();
-        while records.len() < self.limit && !text(&page, "nextCursor").is_empty() {
-            page = self.page(remote, ("cursor", text(&page, "nextCursor")), self.limit - records.len()).await?;
-            records.extend_from_slice(list(&page, "decisions"));
+    async fn newest(&self, remote: &Client) -> Result<(Vec<Record>, String), ClientError> {
+        let RecordPage {
+            decisions: mut records,
+            mut next_cursor,
+            resume_after,
+        } = remote.records(&self.filter(self.limit)).await?;
+        let after = resume_after.unwrap_or_else(|| BEFORE_ALL.to_owned());
+        while let Some(cursor) = next_cursor.filter(|_| records.len() < self.limit) {
+            let page = remote
+                .records(&RecordFilter {
+                    cursor,
+                    ..self.filter(self.limit - records.len())
+                })
+                .await?;
+            records.extend(page.decisions);
+            next_cursor = page.next_cursor;
         }
         records.truncate(self.limit);
         records.reverse();
@@ -112,19 +125,29 @@ impl Args {
     }
 
     /// Returns how many records there were.
-    async fn print_after(&self, remote: &Remote, mut after: String) -> Result<usize, crate::commands::Failure> {
+    async fn print_after(
+        &self,
+        remote: &Client,
+        mut after: String,
+    ) -> Result<usize, crate::commands::Failure> {
         let (mut printed, mut has_answered, mut is_away) = (0, !self.all, false);
         if self.follow && !self.common.json {
             terminal::note(&format!("following {}; stop with Ctrl-C", remote.gateway()));
         }
         loop {
-            match self.page(remote, ("after", &after), PAGE).await {
+            match remote
+                .records(&RecordFilter {
+                    after: after.clone(),
+                    ..self.filter(PAGE)
+                })
+                .await
+            {
                 Ok(page) => {
                     (has_answered, is_away) = (true, false);
-                    text(&page, "resumeAfter").clone_into(&mut after);
-                    printed += list(&page, "decisions").len();
-                    let has_more = !text(&page, "nextCursor").is_empty();
-                    if !self.print(list(&page, "decisions"))? || !(has_more || self.follow) {
+                    after = page.resume_after.unwrap_or(after);
+                    printed += page.decisions.len();
+                    let has_more = page.next_cursor.is_some();
+                    if !self.print(&page.decisions)? || !(has_more || self.follow) {
                         return Ok(printed);
                     }
                     if has_more {
@@ -143,47 +166,66 @@ impl Args {
     }
 
     /// False once nobody reads the output.
-    fn print(&self, records: &[Value]) -> io::Result<bool> {
-        let line = |record| if self.common.json { skillgate_wire::hidden::json_line(record) } else { Ok(rows(record)) };
+    fn print(&self, records: &[Record]) -> io::Result<bool> {
+        let line = |record| {
+            if self.common.json {
+                skillgate_text::hidden::json_line(record)
+            } else {
+                Ok(rows(record))
+            }
+        };
         terminal::print_if_read(&records.iter().map(line).collect::<Result<String, _>>()?)
     }
 }
 
-fn may_pass(error: &RemoteError) -> bool {
+fn may_pass(error: &ClientError) -> bool {
     match error {
-        RemoteError::Unreachable { .. } => true,
-        RemoteError::Foreign { status, .. } => status.is_server_error(),
-        RemoteError::Refused { code, .. } => matches!(code.as_str(), "unavailable" | "timeout" | "rate_limited"),
+        ClientError::Unreachable { .. } => true,
+        ClientError::Foreign { status, .. } => status.is_server_error(),
+        ClientError::Refused { code, .. } => matches!(code.status(), 429 | 503 | 504),
         _ => false,
     }
 }
 
 /// What happened, then why, then who.
-fn rows(record: &Value) -> String {
-    let (label, style) = match text(record, "decision") {
-        "allow" => ("decision", GOOD),
-        "ask" => ("decision", CAUTION),
-        "deny" => ("decision", BAD),
-        _ => ("kind", STRONG),
-    };
-    let [time, word, tool, call, reason] = ["decidedAt", label, "tool", "call", "reason"].map(|key| shown(record, key));
-    let what = match label {
-        "kind" => reason,
-        _ if call == tool || call.starts_with(&format!("{tool}(")) => format!("{call}\n    {reason}"),
+fn rows(record: &Record) -> String {
+    let shown = |text: &Option<String>| visible(text.as_deref().unwrap_or_default());
+    let [tool, call] = [&record.tool, &record.call].map(shown);
+    let [time, kind, reason] =
+        [&record.decided_at, &record.kind, &record.reason].map(|text| visible(text));
+    let (word, style) = record
+        .decision
+        .map_or((kind, STRONG), |it| (it.to_string(), style_of(it)));
+    let what = match record.decision {
+        None => reason,
+        _ if call == tool || call.starts_with(&format!("{tool}(")) => {
+            format!("{call}\n    {reason}")
+        }
         _ => format!("{tool}: {call}\n    {reason}"),
     };
-    let facts = [("by", "subject"), ("through", "door"), ("in session", "sessionId")].into_iter();
-    let facts = facts.filter(|(_, key)| !text(record, key).is_empty());
-    let who = facts.map(|(word, key)| format!("{word} {}", shown(record, key))).collect::<Vec<_>>().join(" ");
+    let mut who = format!("by {}", visible(&record.subject));
+    for (label, fact) in [
+        ("through", &record.door),
+        ("in session", &record.session_id),
+    ] {
+        who.extend(
+            fact.iter()
+                .map(|fact| format!(" {label} {}", visible(fact))),
+        );
+    }
     format!("{DIM}{time}{DIM:#}  {style}{word:6}{style:#}  {what}\n    {DIM}{who}{DIM:#}\n")
 }
 
 /// As RFC 3339.
 fn time(text: &str) -> Result<String, String> {
     let text = text.trim();
-    let ago = humantime::parse_duration(text).ok().and_then(|ago| SystemTime::now().checked_sub(ago));
+    let ago = humantime::parse_duration(text)
+        .ok()
+        .and_then(|ago| SystemTime::now().checked_sub(ago));
     match ago {
-        Some(then) => Ok(humantime::format_rfc3339_millis(then.max(SystemTime::UNIX_EPOCH)).to_string()),
+        Some(then) => {
+            Ok(humantime::format_rfc3339_millis(then.max(SystemTime::UNIX_EPOCH)).to_string())
+        }
         None => match text.parse::<prost_types::Timestamp>() {
             Ok(time) => Ok(time.to_string()),
             Err(_) => Err("write it as 2026-01-31T09:00:00Z, 2026-01-31 or 2h".to_owned()),

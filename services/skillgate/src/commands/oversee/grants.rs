@@ -1,18 +1,21 @@
 //! `skillgate grants`: what is granted now.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use reqwest::Method;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use serde_with::skip_serializing_none;
+use skillgate_api::{
+    Client, ClientError, Denial, ErrorCode, Grant, GrantListing, Session, present,
+};
+use skillgate_engine::Source;
 
-use super::{Common, all, list, not_found, shown, source_of, text};
+use super::{Common, not_found};
 use crate::{
     commands::{Failure, Outcome},
-    remote::{Remote, RemoteError},
     terminal::{BAD, CAUTION, DIM, STRONG, visible},
 };
 
 const SESSIONS_AT_ONCE: usize = 4;
-const LISTS: [&str; 3] = ["grants", "withheld", "denials"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 listed, 1 no such session, 2 error.")]
@@ -30,67 +33,186 @@ pub fn run(args: Args) -> Outcome {
         if let (Some(id), []) = (&args.session, sessions.as_slice()) {
             return no_session(id);
         }
-        sessions.retain(|listing| LISTS.iter().any(|name| !list(listing, name).is_empty()));
+        sessions.retain(|listing| !listing.entries().is_empty());
         let text = match (sessions.as_slice(), &args.session) {
             ([], Some(id)) => format!("nothing is granted in session {}\n", visible(id)),
             ([], None) => format!("nothing is granted at {}\n", remote.gateway()),
-            _ => sessions.iter().map(paragraph).collect::<Vec<_>>().join("\n"),
+            _ => sessions
+                .iter()
+                .map(paragraph)
+                .collect::<Vec<_>>()
+                .join("\n"),
         };
-        args.common.report(&json!({ "sessions": sessions }), &text)
+        args.common.report(
+            &json!({ "sessions": sessions.iter().map(Listing::json).collect::<Vec<_>>() }),
+            &text,
+        )
     })
 }
 
 pub(super) fn no_session(id: &str) -> Outcome {
-    not_found(&format!("no session `{id}`: it has ended, or is somebody else's"))
+    not_found(&format!(
+        "no session `{id}`: it has ended, or is somebody else's"
+    ))
 }
 
-/// For one session or for all, its description joined with its grants. One that has ended is left out.
-pub(super) async fn listings(remote: &Remote, session: Option<&str>) -> Result<Vec<Value>, Failure> {
+/// A session and its grants.
+pub(super) struct Listing {
+    id: String,
+    /// Known only when all sessions were listed.
+    session: Option<Session>,
+    grants: GrantListing,
+}
+
+/// A grant, or a skill's denial.
+#[skip_serializing_none]
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Entry {
+    pub session_id: String,
+    /// `None` for a denial.
+    pub id: Option<String>,
+    pub rule: String,
+    source: Option<Source>,
+    expires_at: Option<String>,
+    level: Option<String>,
+    digest: Option<String>,
+    /// Why the grant is withheld.
+    reason: Option<String>,
+}
+
+/// For one session or for all. One that has ended is left out.
+pub(super) async fn listings(
+    remote: &Client,
+    session: Option<&str>,
+) -> Result<Vec<Listing>, Failure> {
     let sessions = match session {
-        Some(id) => vec![json!({ "sessionId": id.trim() })],
-        None => all(remote, "sessions").await?,
+        Some(id) => vec![(id.trim().to_owned(), None)],
+        None => remote
+            .sessions()
+            .await?
+            .into_iter()
+            .map(|it| (it.session_id.clone(), Some(it)))
+            .collect(),
     };
-    let joined = async |mut session: Value| {
-        let listing = remote.send(Method::GET, &["session", text(&session, "sessionId"), "grants"], None).await;
-        match (listing, &mut session) {
-            (Err(RemoteError::Refused { code, .. }), _) if code == "session_not_found" => return Ok(None),
-            (Err(error), _) => return Err(error),
-            (Ok(Value::Object(listing)), Value::Object(members)) => members.extend(listing),
-            _ => {}
-        }
-        Ok(Some(session))
+    let read = async |(id, session): (String, _)| match remote.grants(&id).await {
+        Err(ClientError::Refused {
+            code: ErrorCode::SessionNotFound,
+            ..
+        }) => Ok(None),
+        listed => listed.map(|grants| {
+            Some(Listing {
+                id,
+                session,
+                grants,
+            })
+        }),
     };
-    let listings: Vec<_> = stream::iter(sessions).map(joined).buffered(SESSIONS_AT_ONCE).try_collect().await?;
+    let listings: Vec<_> = stream::iter(sessions)
+        .map(read)
+        .buffered(SESSIONS_AT_ONCE)
+        .try_collect()
+        .await?;
     Ok(listings.into_iter().flatten().collect())
 }
 
-/// The grants and skills' denials of a listing, each with its session's id.
-pub(super) fn entries(listing: &Value) -> impl Iterator<Item = Value> {
-    LISTS.iter().flat_map(|name| list(listing, name)).cloned().map(|mut entry| {
-        if let Value::Object(members) = &mut entry {
-            members.insert("sessionId".to_owned(), text(listing, "sessionId").into());
-        }
-        entry
-    })
+impl Listing {
+    pub fn entries(&self) -> Vec<Entry> {
+        let GrantListing {
+            grants,
+            withheld,
+            denials,
+        } = self.grants.clone();
+        let entry = |Grant {
+                         id,
+                         rule,
+                         source,
+                         expires_at,
+                         level,
+                         digest,
+                     },
+                     reason| Entry {
+            session_id: self.id.clone(),
+            id: present(id),
+            rule,
+            source,
+            expires_at,
+            level,
+            digest,
+            reason,
+        };
+        let denial = |Denial { rule, source }| {
+            entry(
+                Grant {
+                    rule,
+                    source: Some(source),
+                    ..Grant::default()
+                },
+                None,
+            )
+        };
+        let withheld = withheld
+            .into_iter()
+            .map(|held| entry(held.grant, Some(held.reason)));
+        grants
+            .into_iter()
+            .map(|grant| entry(grant, None))
+            .chain(withheld)
+            .chain(denials.into_iter().map(denial))
+            .collect()
+    }
+
+    /// The members of the session and of its grants, in one object.
+    fn json(&self) -> Map<String, Value> {
+        let parts = [
+            json!({ "sessionId": self.id }),
+            json!(self.session),
+            json!(self.grants),
+        ];
+        parts
+            .iter()
+            .filter_map(Value::as_object)
+            .flat_map(Map::clone)
+            .collect()
+    }
 }
 
-/// A rule, and who put it there.
-pub(super) fn described(entry: &Value) -> String {
-    let source = source_of(entry).map(|source| format!(" from {}", visible(&source.to_string()))).unwrap_or_default();
-    format!("{STRONG}{}{STRONG:#}{source}", shown(entry, "rule"))
+impl Entry {
+    /// The rule, and who put it there.
+    pub fn described(&self) -> String {
+        let source = self
+            .source
+            .as_ref()
+            .map(|source| format!(" from {}", visible(&source.to_string())));
+        format!(
+            "{STRONG}{}{STRONG:#}{}",
+            visible(&self.rule),
+            source.unwrap_or_default()
+        )
+    }
 }
 
-fn paragraph(listing: &Value) -> String {
-    let about = ["subject", "workspaceCwd"].map(|key| shown(listing, key)).join("  ");
-    let mut rows = format!("session {}  {DIM}{}{DIM:#}\n", shown(listing, "sessionId"), about.trim());
-    for entry in entries(listing) {
-        let row = match (shown(&entry, "id"), shown(&entry, "expiresAt"), shown(&entry, "reason")) {
-            (id, ..) if id.is_empty() => format!("{BAD}{:36}{BAD:#}  {}", "denied", described(&entry)),
-            (id, _, why) if !why.is_empty() => {
-                format!("{id}  {}, {CAUTION}withheld{CAUTION:#}: {why}", described(&entry))
+fn paragraph(listing: &Listing) -> String {
+    let about = listing
+        .session
+        .as_ref()
+        .map(|it| visible(&format!("{}  {}", it.subject, it.workspace_cwd)));
+    let mut rows = format!(
+        "session {}  {DIM}{}{DIM:#}\n",
+        visible(&listing.id),
+        about.unwrap_or_default()
+    );
+    for entry in listing.entries() {
+        let rule = entry.described();
+        let row = match [entry.id, entry.reason, entry.expires_at]
+            .map(|text| text.as_deref().map(visible))
+        {
+            [None, ..] => format!("{BAD}{:36}{BAD:#}  {rule}", "denied"),
+            [Some(id), Some(why), _] => {
+                format!("{id}  {rule}, {CAUTION}withheld{CAUTION:#}: {why}")
             }
-            (id, expiry, _) if expiry.is_empty() => format!("{id}  {}", described(&entry)),
-            (id, expiry, _) => format!("{id}  {}, until {expiry}", described(&entry)),
+            [Some(id), None, Some(expiry)] => format!("{id}  {rule}, until {expiry}"),
+            [Some(id), None, None] => format!("{id}  {rule}"),
         };
         rows.push_str(&format!("  {row}\n"));
     }

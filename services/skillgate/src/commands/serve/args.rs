@@ -35,7 +35,12 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// A Claude Code or Qwen Code settings file whose rules to add; repeat it, or separate them with commas
-    #[arg(long, env = "SKILLGATE_SETTINGS", value_name = "FILE", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "SKILLGATE_SETTINGS",
+        value_name = "FILE",
+        value_delimiter = ','
+    )]
     settings: Vec<PathBuf>,
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, env = "SKILLGATE_HOSTNAME")]
@@ -75,13 +80,23 @@ pub struct Args {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     decision_log_stdout: Option<bool>,
     /// An origin whose pages may call the gateway; repeat it, or separate them with commas
-    #[arg(long, env = "SKILLGATE_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "SKILLGATE_ALLOW_ORIGIN",
+        value_name = "ORIGIN",
+        value_delimiter = ','
+    )]
     allow_origin: Vec<String>,
     /// The mode of new sessions: plan, dont-ask, default, auto-edit, auto or yolo
     #[arg(long, env = "SKILLGATE_APPROVAL_MODE", value_name = "MODE")]
     pub approval_mode: Option<Mode>,
     /// The ACP agent that hosted sessions run, such as 'qwen --acp'
-    #[arg(long, env = "SKILLGATE_AGENT", value_name = "COMMAND", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SKILLGATE_AGENT",
+        value_name = "COMMAND",
+        hide_env_values = true
+    )]
     agent: Option<String>,
     /// Confine agents, shells and toolsets: on or off [default: on if there are tenants or OIDC]
     #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off", value_parser = BoolishValueParser::new())]
@@ -89,10 +104,20 @@ pub struct Args {
     sandbox: Option<bool>,
     /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or redis+sentinel://A,B,C/NAME;
     /// rediss for TLS
-    #[arg(long, env = "SKILLGATE_REDIS", value_name = "URL", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SKILLGATE_REDIS",
+        value_name = "URL",
+        hide_env_values = true
+    )]
     redis: Option<Secret>,
     /// Redis's password, in place of one in the URL
-    #[arg(long, env = "SKILLGATE_REDIS_PASSWORD", value_name = "PASSWORD", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SKILLGATE_REDIS_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true
+    )]
     redis_password: Option<Secret>,
     /// A PEM file of the authorities that Redis's certificate is checked against [default: the system's]
     #[arg(long, env = "SKILLGATE_REDIS_CA", value_name = "FILE")]
@@ -101,13 +126,28 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_REDIS_REPLICAS", value_name = "COUNT")]
     redis_replicas: Option<u16>,
     /// A replica of the policy service; repeat it, or separate them with commas [default: http://127.0.0.1:4171]
-    #[arg(long, env = "SKILLGATE_POLICY_URL", value_name = "URL", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "SKILLGATE_POLICY_URL",
+        value_name = "URL",
+        value_delimiter = ','
+    )]
     policy_url: Vec<String>,
     /// A replica of the skill service, likewise [default: http://127.0.0.1:4172]
-    #[arg(long, env = "SKILLGATE_SKILLS_URL", value_name = "URL", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "SKILLGATE_SKILLS_URL",
+        value_name = "URL",
+        value_delimiter = ','
+    )]
     skills_url: Vec<String>,
     /// The secret that the services show each other; policy and skills need it off loopback
-    #[arg(long, env = "SKILLGATE_SERVICE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SKILLGATE_SERVICE_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true
+    )]
     service_token: Option<Secret>,
     #[command(flatten)]
     internal: super::internal::InternalArgs,
@@ -132,14 +172,20 @@ impl Args {
 
     pub fn lay_over(self, mut config: Config) -> Result<Config, Failure> {
         if self.service.is_none() && !(self.policy_url.is_empty() && self.skills_url.is_empty()) {
-            return Err("--policy-url and --skills-url are for `serve gateway` and `serve skills`".into());
+            return Err(
+                "--policy-url and --skills-url are for `serve gateway` and `serve skills`".into(),
+            );
         }
-        if matches!(self.service, Some(Service::Gateway | Service::Skills)) && !self.settings.is_empty() {
+        if matches!(self.service, Some(Service::Gateway | Service::Skills))
+            && !self.settings.is_empty()
+        {
             return Err("--settings is for the policy service, which holds the rules".into());
         }
         config.add_settings(&self.settings)?;
         // All three services read one file, and cannot share its port.
-        let file_port = config.port.filter(|_| matches!(self.service, None | Some(Service::Gateway)));
+        let file_port = config
+            .port
+            .filter(|_| matches!(self.service, None | Some(Service::Gateway)));
         config.port = self.port.or(file_port);
         config.hostname = self.hostname.or(config.hostname);
         let (file_cert, file_key) = config.tls.take().map(|tls| (tls.cert, tls.key)).unzip();
@@ -152,17 +198,30 @@ impl Args {
         config.metrics_port = self.metrics_port.or(config.metrics_port);
         config.policy_cache_mib = self.policy_cache_mib.unwrap_or(config.policy_cache_mib);
         if let Some(format) = &self.log_format {
-            config.log_format = if format.eq_ignore_ascii_case("json") { LogFormat::Json } else { LogFormat::Text };
+            config.log_format = if format.eq_ignore_ascii_case("json") {
+                LogFormat::Json
+            } else {
+                LogFormat::Text
+            };
         }
         if let Some(workspace) = self.workspace {
             config.workspace = Some(workspace);
-            config.tenants.entry(DEFAULT_TENANT.to_owned()).and_modify(|tenant| tenant.workspace = None);
+            config
+                .tenants
+                .entry(DEFAULT_TENANT.to_owned())
+                .and_modify(|tenant| tenant.workspace = None);
         }
         self.identity.lay_over(&mut config)?;
-        config.token =
-            self.token.or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from)).or(config.token);
-        config.decision_log.stdout = self.decision_log_stdout.unwrap_or(config.decision_log.stdout);
-        config.enable_session_shell = self.enable_session_shell.unwrap_or(config.enable_session_shell);
+        config.token = self
+            .token
+            .or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from))
+            .or(config.token);
+        config.decision_log.stdout = self
+            .decision_log_stdout
+            .unwrap_or(config.decision_log.stdout);
+        config.enable_session_shell = self
+            .enable_session_shell
+            .unwrap_or(config.enable_session_shell);
         config.sandbox.enabled = self.sandbox.or(config.sandbox.enabled);
         config.redis = self.redis.or(config.redis);
         config.redis_password = self.redis_password.or(config.redis_password);
@@ -175,8 +234,11 @@ impl Args {
             (self.policy_url, &mut config.policy_url),
             (self.skills_url, &mut config.skills_url),
         ] {
-            let given: Vec<_> =
-                flag.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect();
+            let given: Vec<_> = flag
+                .iter()
+                .map(|item| item.trim().to_owned())
+                .filter(|item| !item.is_empty())
+                .collect();
             if !given.is_empty() {
                 *setting = given;
             }
@@ -203,14 +265,26 @@ impl Args {
 /// Splits as a shell would. The agent starts in the workspace, so a program's relative path is fixed here.
 fn words_of(command: &str) -> Result<Vec<String>, Failure> {
     let mut words = shlex::split(command).ok_or("--agent: a quote is not closed")?;
-    let program = words.first_mut().filter(|program| !program.is_empty()).ok_or("--agent: the program is missing")?;
-    if program.split('/').next().is_some_and(|start| start.contains('=')) {
-        return Err("--agent: no shell runs this command; set variables with `env NAME=value PROGRAM`".into());
+    let program = words
+        .first_mut()
+        .filter(|program| !program.is_empty())
+        .ok_or("--agent: the program is missing")?;
+    if program
+        .split('/')
+        .next()
+        .is_some_and(|start| start.contains('='))
+    {
+        return Err(
+            "--agent: no shell runs this command; set variables with `env NAME=value PROGRAM`"
+                .into(),
+        );
     }
     if let Some((rest, home)) = program.strip_prefix("~/").zip(std::env::home_dir()) {
         *program = home.join(rest).to_string_lossy().into_owned();
     } else if program.contains('/') {
-        *program = std::path::absolute(&program)?.to_string_lossy().into_owned();
+        *program = std::path::absolute(&program)?
+            .to_string_lossy()
+            .into_owned();
     }
     Ok(words)
 }

@@ -17,9 +17,19 @@ pub struct Banner {
 
 impl Banner {
     pub fn new(what: &str, address: SocketAddr, config: &Config) -> Self {
-        let file = config.file.as_ref().map_or_else(|| "none".to_owned(), |file| file.display().to_string());
-        let scheme = if config.tls.is_some() { "https" } else { "http" };
-        Self { headline: format!("{what} listening on {scheme}://{address}"), rows: vec![("config", file)] }
+        let file = config
+            .file
+            .as_ref()
+            .map_or_else(|| "none".to_owned(), |file| file.display().to_string());
+        let scheme = if config.tls.is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        Self {
+            headline: format!("{what} listening on {scheme}://{address}"),
+            rows: vec![("config", file)],
+        }
     }
 
     pub fn row(&mut self, label: &'static str, text: impl ToString) {
@@ -27,17 +37,34 @@ impl Banner {
     }
 
     pub fn skills(&mut self, found: &ListSkillsResponse) {
-        let mut names: Vec<_> =
-            found.skills.iter().take(NAMED).map(|skill| format!("{} ({})", skill.name, skill.level)).collect();
+        let mut names: Vec<_> = found
+            .skills
+            .iter()
+            .take(NAMED)
+            .map(|skill| format!("{} ({})", skill.name, skill.level))
+            .collect();
         if found.skills.len() > NAMED {
             names.push(format!("and {} more", found.skills.len() - NAMED));
         }
-        self.row("skills", if names.is_empty() { "none".to_owned() } else { names.join(", ") });
+        self.row(
+            "skills",
+            if names.is_empty() {
+                "none".to_owned()
+            } else {
+                names.join(", ")
+            },
+        );
         for refusal in found.refused.iter().take(NAMED) {
             self.row("refused", format!("{}: {}", refusal.path, refusal.reason));
         }
         if found.refused.len() > NAMED {
-            self.row("refused", format!("{} more; see `skillgate skill list`", found.refused.len() - NAMED));
+            self.row(
+                "refused",
+                format!(
+                    "{} more; see `skillgate skill list`",
+                    found.refused.len() - NAMED
+                ),
+            );
         }
     }
 }
@@ -45,6 +72,8 @@ impl Banner {
 impl fmt::Display for Banner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.headline)?;
-        self.rows.iter().try_for_each(|(label, text)| writeln!(f, "  {label:<10} {}", visible(text)))
+        self.rows
+            .iter()
+            .try_for_each(|(label, text)| writeln!(f, "  {label:<10} {}", visible(text)))
     }
 }

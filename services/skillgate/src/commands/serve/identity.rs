@@ -12,7 +12,12 @@ pub struct IdentityArgs {
     #[arg(long, env = "SKILLGATE_OIDC_ISSUER", value_name = "URL")]
     oidc_issuer: Option<String>,
     /// The audience that a JWT must name; repeat it, or separate them with commas
-    #[arg(long, env = "SKILLGATE_OIDC_AUDIENCE", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "SKILLGATE_OIDC_AUDIENCE",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     oidc_audience: Vec<String>,
     /// Where the issuer's keys are [default: where its discovery document says]
     #[arg(long, env = "SKILLGATE_OIDC_JWKS_URL", value_name = "URL")]
@@ -28,12 +33,17 @@ impl IdentityArgs {
             config.tenant_workspaces = Some(std::path::absolute(folder)?);
         }
         let given = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let (issuer, jwks_url) = (self.oidc_issuer.and_then(given), self.oidc_jwks_url.and_then(given));
+        let (issuer, jwks_url) = (
+            self.oidc_issuer.and_then(given),
+            self.oidc_jwks_url.and_then(given),
+        );
         let audience: Vec<_> = self.oidc_audience.into_iter().filter_map(given).collect();
         if issuer.is_none() && jwks_url.is_none() && audience.is_empty() {
             return Ok(());
         }
-        let oidc = config.oidc.get_or_insert_with(|| Oidc::new(String::new(), Vec::new()));
+        let oidc = config
+            .oidc
+            .get_or_insert_with(|| Oidc::new(String::new(), Vec::new()));
         oidc.issuer = issuer.unwrap_or_else(|| oidc.issuer.clone());
         oidc.jwks_url = jwks_url.or(oidc.jwks_url.take());
         if !audience.is_empty() {

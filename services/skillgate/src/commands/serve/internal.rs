@@ -5,9 +5,10 @@ use std::{
     path::PathBuf,
 };
 
-use skillgate_config::{Config, read_text};
+use skillgate_config::Config;
 use skillgate_gateway::Peers;
-use skillgate_wire::{Dialer, ServiceTls, ServiceToken};
+use skillgate_text::read_text;
+use skillgate_transport::{Dialer, ServiceTls, ServiceToken};
 use tokio::net::TcpListener;
 
 use crate::commands::Failure;
@@ -59,7 +60,11 @@ pub struct Trust {
 impl Trust {
     pub fn new(config: &Config) -> Result<Self, Failure> {
         let (token, tls) = (service_token(config)?, service_tls(config)?);
-        Ok(Self { is_configured: config.service_token.is_some() || tls.is_some(), token, tls })
+        Ok(Self {
+            is_configured: config.service_token.is_some() || tls.is_some(),
+            token,
+            tls,
+        })
     }
 
     pub fn dialer(&self) -> Dialer {
@@ -81,7 +86,11 @@ impl Trust {
     /// where the gateway itself listens.
     pub async fn listen_for_peers(&self, config: &Config, ip: IpAddr) -> Result<Peers, Failure> {
         let unusable = "`peer_url` must look like http://HOST:PORT; https needs `service_tls`";
-        let location = config.peer_url.as_ref().map(|url| self.dialer().locate(url).ok_or(unusable)).transpose()?;
+        let location = config
+            .peer_url
+            .as_ref()
+            .map(|url| self.dialer().locate(url).ok_or(unusable))
+            .transpose()?;
         let address = match &location {
             None => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), config.peer_port.unwrap_or(0)),
             Some(location) => {
@@ -89,18 +98,32 @@ impl Trust {
                 SocketAddr::new(ip, config.peer_port.unwrap_or(location.port))
             }
         };
-        self.permit_listening(address.ip()).map_err(|refusal| format!("`peer_url` is set: {refusal}"))?;
+        self.permit_listening(address.ip())
+            .map_err(|refusal| format!("`peer_url` is set: {refusal}"))?;
         let listener = TcpListener::bind(address).await;
-        let listener = listener.map_err(|error| format!("cannot listen on {address}: {error}; see --peer-port"))?;
+        let listener = listener
+            .map_err(|error| format!("cannot listen on {address}: {error}; see --peer-port"))?;
         let local = format!("http://{}", listener.local_addr()?);
-        let url = config.peer_url.as_ref().map_or(local, |url| url.trim().to_owned());
-        Ok(Peers { listener, url, token: self.token.clone(), tls: self.tls.clone() })
+        let url = config
+            .peer_url
+            .as_ref()
+            .map_or(local, |url| url.trim().to_owned());
+        Ok(Peers {
+            listener,
+            url,
+            token: self.token.clone(),
+            tls: self.tls.clone(),
+        })
     }
 }
 
 fn service_token(config: &Config) -> Result<ServiceToken, Failure> {
-    let Some(secret) = &config.service_token else { return Ok(ServiceToken::default()) };
-    let token = Some(secret.expose().trim()).filter(|token| !token.is_empty()).and_then(ServiceToken::new);
+    let Some(secret) = &config.service_token else {
+        return Ok(ServiceToken::default());
+    };
+    let token = Some(secret.expose().trim())
+        .filter(|token| !token.is_empty())
+        .and_then(ServiceToken::new);
     token.ok_or_else(|| "the service token must be one or more visible ASCII characters".into())
 }
 
@@ -110,9 +133,22 @@ fn service_tls(config: &Config) -> Result<Option<ServiceTls>, Failure> {
         return Ok(None);
     }
     let read = |key: &str, file: &Option<PathBuf>| {
-        let missing = || format!("mutual TLS also needs `service_tls.{key}`, or --service-tls-{key}");
-        Ok::<_, Failure>(read_text(file.as_deref().ok_or_else(missing)?, MAX_PEM_MIB)?)
+        let missing =
+            || format!("mutual TLS also needs `service_tls.{key}`, or --service-tls-{key}");
+        Ok::<_, Failure>(read_text(
+            file.as_deref().ok_or_else(missing)?,
+            MAX_PEM_MIB,
+        )?)
     };
-    let (cert, key, ca) = (read("cert", &files.cert)?, read("key", &files.key)?, read("ca", &files.ca)?);
-    Ok(Some(ServiceTls::new(&cert, &key, &ca, files.server_name.as_deref().map(str::trim))?))
+    let (cert, key, ca) = (
+        read("cert", &files.cert)?,
+        read("key", &files.key)?,
+        read("ca", &files.ca)?,
+    );
+    Ok(Some(ServiceTls::new(
+        &cert,
+        &key,
+        &ca,
+        files.server_name.as_deref().map(str::trim),
+    )?))
 }

@@ -1,9 +1,6 @@
 //! Standard output belongs to the decision log, if that is mirrored.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::{io, io::Write, time::Duration};
 
 use skillgate_config::Config;
 
@@ -18,11 +15,17 @@ pub struct Output {
 
 impl Output {
     pub fn of(config: &Config) -> Self {
-        Self { is_mirror: config.decision_log.stdout }
+        Self {
+            is_mirror: config.decision_log.stdout,
+        }
     }
 
     pub fn print_banner(&self, banner: &str) -> io::Result<()> {
-        if self.is_mirror { anstream::stderr().write_all(banner.as_bytes()) } else { terminal::print(banner) }
+        if self.is_mirror {
+            anstream::stderr().write_all(banner.as_bytes())
+        } else {
+            terminal::print(banner)
+        }
     }
 }
 

@@ -5,7 +5,7 @@ mod sources;
 
 use std::{sync::Arc, time::Duration};
 
-use skillgate_config::{Config, Live};
+use skillgate_config::{Config, LiveConfig};
 
 use self::sources::Sources;
 use super::{Args, args::Service};
@@ -19,7 +19,7 @@ const LOOKS_PER_RETRY: u32 = 10;
 
 pub struct Reloader {
     args: Args,
-    live: Live,
+    live: LiveConfig,
     sources: Sources,
     /// Why the files are not in force, and the looks since that was last tried.
     trouble: Option<(String, u32)>,
@@ -30,10 +30,15 @@ impl Reloader {
     pub fn load(args: Args) -> Result<Self, Failure> {
         let began = std::time::SystemTime::now();
         let config = args.clone().into_config()?;
-        Ok(Self { args, sources: Sources::of(&config, began), live: Arc::new(config).into(), trouble: None })
+        Ok(Self {
+            args,
+            sources: Sources::of(&config, began),
+            live: Arc::new(config).into(),
+            trouble: None,
+        })
     }
 
-    pub fn live(&self) -> Live {
+    pub fn live(&self) -> LiveConfig {
         self.live.clone()
     }
 
@@ -50,11 +55,16 @@ impl Reloader {
                 self.look();
             }
         };
-        std::thread::Builder::new().name("reload".to_owned()).spawn(watching).map(drop)
+        std::thread::Builder::new()
+            .name("reload".to_owned())
+            .spawn(watching)
+            .map(drop)
     }
 
     fn look(&mut self) {
-        let Some(has_changed) = self.sources.settled() else { return };
+        let Some(has_changed) = self.sources.settled() else {
+            return;
+        };
         let is_retry_due = self.trouble.as_mut().is_some_and(|(_, looks)| {
             *looks += 1;
             *looks >= LOOKS_PER_RETRY
@@ -71,7 +81,10 @@ impl Reloader {
         if let Ok(config) = &outcome {
             self.sources = Sources::of(config, began);
         }
-        let before = std::mem::replace(&mut self.trouble, outcome.clone().err().map(|reason| (reason, 0)));
+        let before = std::mem::replace(
+            &mut self.trouble,
+            outcome.clone().err().map(|reason| (reason, 0)),
+        );
         if has_changed || before.map(|(reason, _)| reason).as_ref() != outcome.as_ref().err() {
             report(&outcome);
         }
@@ -79,27 +92,50 @@ impl Reloader {
 
     fn read(&self) -> Result<Config, String> {
         if let Some(file) = self.sources.emptied() {
-            return Err(format!("{}: is empty; if that is meant, write `{{}}`", file.display()));
+            return Err(format!(
+                "{}: is empty; if that is meant, write `{{}}`",
+                file.display()
+            ));
         }
         // Only the file that was read at the start: its removal is a failure, and one that appears later is not trusted.
-        let file = self.live.get().file.as_deref().map(Config::load).transpose().map_err(|error| error.to_string())?;
-        self.args.clone().lay_over(file.unwrap_or_default()).map_err(|failure| failure.to_string())
+        let file = self
+            .live
+            .get()
+            .file
+            .as_deref()
+            .map(Config::load)
+            .transpose()
+            .map_err(|error| error.to_string())?;
+        self.args
+            .clone()
+            .lay_over(file.unwrap_or_default())
+            .map_err(|failure| failure.to_string())
     }
 
     fn apply(&self, mut config: Config) -> Result<Arc<Config>, String> {
         let before = self.live.get();
         let waiting = pinned::keep(&before, &mut config);
         let config = self.live.replace(config)?;
-        for warning in config.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
+        for warning in config
+            .warnings
+            .iter()
+            .filter(|warning| !before.warnings.contains(warning))
+        {
             tracing::warn!("{}", crate::terminal::visible(warning));
         }
         if !waiting.is_empty() {
-            tracing::warn!("these settings keep their old values until a restart: {}", waiting.join(", "));
+            tracing::warn!(
+                "these settings keep their old values until a restart: {}",
+                waiting.join(", ")
+            );
         }
-        if config.is_sandboxed() != before.is_sandboxed() && matches!(self.args.service, None | Some(Service::Gateway))
+        if config.is_sandboxed() != before.is_sandboxed()
+            && matches!(self.args.service, None | Some(Service::Gateway))
         {
             let state = if config.is_sandboxed() { "on" } else { "off" };
-            tracing::warn!("the sandbox is now {state} for new processes; those that run stay as they were started");
+            tracing::warn!(
+                "the sandbox is now {state} for new processes; those that run stay as they were started"
+            );
         }
         Ok(config)
     }
@@ -110,6 +146,9 @@ fn report(outcome: &Result<Arc<Config>, String>) {
     skillgate_telemetry::metrics::reloaded(outcome.is_ok());
     match outcome {
         Ok(config) => tracing::info!(revision = config.revision, "reloaded the configuration"),
-        Err(reason) => tracing::error!(reason, "cannot reload the configuration; the last good one stays in force"),
+        Err(reason) => tracing::error!(
+            reason,
+            "cannot reload the configuration; the last good one stays in force"
+        ),
     }
 }

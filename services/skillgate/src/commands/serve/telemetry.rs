@@ -24,11 +24,21 @@ pub fn start(service: Option<Service>, config: &Config) -> Result<Telemetry, Fai
 }
 
 /// It serves until the process exits, so that a draining replica is still watched.
-pub async fn serve_metrics(config: &Config, ip: IpAddr, banner: &mut Banner) -> Result<(), Failure> {
-    let Some(port) = config.metrics_port else { return Ok(()) };
+pub async fn serve_metrics(
+    config: &Config,
+    ip: IpAddr,
+    banner: &mut Banner,
+) -> Result<(), Failure> {
+    let Some(port) = config.metrics_port else {
+        return Ok(());
+    };
     let listener = TcpListener::bind((ip, port)).await;
-    let listener = listener.map_err(|error| format!("cannot listen on port {port}: {error}; see --metrics-port"))?;
-    banner.row("metrics", format!("http://{}/metrics", listener.local_addr()?));
-    tokio::spawn(skillgate_wire::serve_metrics(listener));
+    let listener = listener
+        .map_err(|error| format!("cannot listen on port {port}: {error}; see --metrics-port"))?;
+    banner.row(
+        "metrics",
+        format!("http://{}/metrics", listener.local_addr()?),
+    );
+    tokio::spawn(skillgate_transport::serve_metrics(listener));
     Ok(())
 }

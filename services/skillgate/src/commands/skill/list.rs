@@ -4,36 +4,62 @@ use std::process::ExitCode;
 
 use skillgate_manifest::{Skill, ToolEntry};
 use skillgate_skills::listing_of;
-use skillgate_wire::Listing;
 
 use super::Loaded;
-use crate::commands::Outcome;
-use crate::terminal::{self, BAD, CAUTION, DIM, STRONG, count, visible};
+use crate::{
+    commands::Outcome,
+    terminal,
+    terminal::{BAD, CAUTION, DIM, STRONG, count, visible},
+};
 
 pub(super) fn run(loaded: &Loaded, json: bool) -> Outcome {
     let catalog = &loaded.catalog;
     if json {
-        terminal::print_json(&Listing::from(listing_of(catalog)))?;
+        terminal::print_json(&skillgate_api::SkillListing::from(listing_of(catalog)))?;
     } else {
         let (skills, refused) = (count(catalog.skills.len(), "skill"), catalog.refused.len());
-        terminal::print(&format!("{}{skills}, {refused} refused\n", overview(loaded)))?;
+        terminal::print(&format!(
+            "{}{skills}, {refused} refused\n",
+            overview(loaded)
+        ))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// A paragraph for each skill, then a line for each manifest that gave none.
-pub(super) fn overview(Loaded { catalog, fork_grants }: &Loaded) -> String {
-    let mut text: String = catalog.skills.iter().map(|listed| paragraph(&listed.skill, *fork_grants)).collect();
-    for (style, label, refusals) in [(CAUTION, "shadowed", &catalog.shadowed), (BAD, "refused", &catalog.refused)] {
-        text.extend(
-            refusals.iter().map(|refusal| format!("{style}{label}:{style:#} {}\n", visible(&refusal.to_string()))),
-        );
+pub(super) fn overview(
+    Loaded {
+        catalog,
+        fork_grants,
+    }: &Loaded,
+) -> String {
+    let mut text: String = catalog
+        .skills
+        .iter()
+        .map(|listed| paragraph(&listed.skill, *fork_grants))
+        .collect();
+    for (style, label, refusals) in [
+        (CAUTION, "shadowed", &catalog.shadowed),
+        (BAD, "refused", &catalog.refused),
+    ] {
+        text.extend(refusals.iter().map(|refusal| {
+            format!(
+                "{style}{label}:{style:#} {}\n",
+                visible(&refusal.to_string())
+            )
+        }));
     }
     text
 }
 
 fn paragraph(skill: &Skill, fork_grants: bool) -> String {
-    let joined = |entries: &[ToolEntry]| entries.iter().map(|entry| &*entry.text).collect::<Vec<_>>().join(", ");
+    let joined = |entries: &[ToolEntry]| {
+        entries
+            .iter()
+            .map(|entry| &*entry.text)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let list = skill.allowed_tools.as_deref().map(joined);
     let fork = match list.as_deref() {
         _ if !skill.fork => String::new(),
@@ -41,7 +67,10 @@ fn paragraph(skill: &Skill, fork_grants: bool) -> String {
         Some("") => "with none of its parent's tools".to_owned(),
         Some(list) => format!("limited to {list}"),
     };
-    let granted = skill.grantable_entries(fork_grants).collect::<Vec<_>>().join(", ");
+    let granted = skill
+        .grantable_entries(fork_grants)
+        .collect::<Vec<_>>()
+        .join(", ");
     let invokers = match (skill.user_invocable, skill.model_invocable) {
         (true, true) => "",
         (true, false) => "a user only",
@@ -49,20 +78,41 @@ fn paragraph(skill: &Skill, fork_grants: bool) -> String {
         (false, false) => "nobody",
     };
     let rows = [
-        ("about", skill.description.lines().next().unwrap_or_default().to_owned()),
+        (
+            "about",
+            skill
+                .description
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
+        ),
         ("forks", fork),
-        ("grants", if granted.is_empty() { "nothing".to_owned() } else { granted }),
+        (
+            "grants",
+            if granted.is_empty() {
+                "nothing".to_owned()
+            } else {
+                granted
+            },
+        ),
         ("denies", joined(&skill.disallowed_tools)),
         ("toolsets", skill.toolsets.join(", ")),
         ("run by", invokers.to_owned()),
         ("digest", skill.digest.clone()),
     ];
     let (name, path) = (visible(&skill.name), visible(&skill.path));
-    let mut text = format!("{STRONG}{name}{STRONG:#}  {DIM}{}  {path}{DIM:#}\n", skill.level);
+    let mut text = format!(
+        "{STRONG}{name}{STRONG:#}  {DIM}{}  {path}{DIM:#}\n",
+        skill.level
+    );
     let rows = rows.iter().filter(|(_, value)| !value.is_empty());
     text.extend(rows.map(|(label, value)| format!("  {label:8}  {}\n", visible(value))));
-    text.extend(
-        skill.warnings.iter().map(|note| format!("  {CAUTION}warning{CAUTION:#}   {}\n", visible(&note.to_string()))),
-    );
+    text.extend(skill.warnings.iter().map(|note| {
+        format!(
+            "  {CAUTION}warning{CAUTION:#}   {}\n",
+            visible(&note.to_string())
+        )
+    }));
     text + "\n"
 }

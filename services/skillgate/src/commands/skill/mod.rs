@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use skillgate_config::Config;
 use skillgate_manifest::{Catalog, load_project, local_catalog, read_project, read_tree};
 
-use super::{Failure, Outcome};
-use crate::offline;
-use crate::remote::RemoteArgs;
+use super::{Failure, Outcome, offline, remote::RemoteArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +71,11 @@ pub fn project_overview(root: &Path) -> Option<String> {
     // The gateway's configuration counts, and this one is only likely to be the same.
     let config = Config::load_or_default(None).unwrap_or_default();
     let catalog = Catalog::unranked(load_project(read_project(root), root, &config));
-    Some(list::overview(&Loaded { catalog, fork_grants: config.skills.fork_grants })).filter(|text| !text.is_empty())
+    Some(list::overview(&Loaded {
+        catalog,
+        fork_grants: config.skills.fork_grants,
+    }))
+    .filter(|text| !text.is_empty())
 }
 
 struct Loaded {
@@ -86,15 +88,28 @@ impl Scope {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, None)?;
         crate::terminal::remarks(&config);
-        let unreadable = |path: &Path, error: std::io::Error| format!("cannot read `{}`: {error}", path.display());
+        let unreadable = |path: &Path, error: std::io::Error| {
+            format!("cannot read `{}`: {error}", path.display())
+        };
         let catalog = match &self.dir {
-            Some(dir) => Catalog::unranked(read_tree(dir, &config).map_err(|error| unreadable(dir, error))?),
+            Some(dir) => {
+                Catalog::unranked(read_tree(dir, &config).map_err(|error| unreadable(dir, error))?)
+            }
             None => {
-                let workspace = self.workspace.as_deref().or(config.workspace.as_deref()).unwrap_or(Path::new("."));
-                let workspace = workspace.canonicalize().map_err(|error| unreadable(workspace, error))?;
+                let workspace = self
+                    .workspace
+                    .as_deref()
+                    .or(config.workspace.as_deref())
+                    .unwrap_or(Path::new("."));
+                let workspace = workspace
+                    .canonicalize()
+                    .map_err(|error| unreadable(workspace, error))?;
                 local_catalog(&config, std::env::home_dir().as_deref(), &workspace)
             }
         };
-        Ok(Loaded { catalog, fork_grants: config.skills.fork_grants })
+        Ok(Loaded {
+            catalog,
+            fork_grants: config.skills.fork_grants,
+        })
     }
 }

@@ -7,10 +7,11 @@ use serde_json::{Map, Value};
 use skillgate_disk::Observer;
 use skillgate_engine::{Call, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
 
-use crate::commands::Failure;
-use crate::explanation::explain;
-use crate::offline;
-use crate::terminal::{BAD, visible};
+use crate::{
+    commands::{Failure, offline},
+    explanation::explain,
+    terminal::{BAD, visible},
+};
 
 /// A misspelt field is an error: a case that lost its `deny` list could pass for the wrong reason.
 #[derive(Deserialize)]
@@ -31,7 +32,10 @@ pub struct Case {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "`expect` must be \"allow\", \"ask\" or \"deny\", or a list of them")]
+#[serde(
+    untagged,
+    expecting = "`expect` must be \"allow\", \"ask\" or \"deny\", or a list of them"
+)]
 enum Expected {
     One(Decision),
     AnyOf(Vec<Decision>),
@@ -40,8 +44,8 @@ enum Expected {
 impl Case {
     pub fn parse(line: &str) -> Result<Self, Failure> {
         // The library counts lines within this one line, which would contradict the file's line number.
-        let case: Self =
-            serde_json::from_str(line).map_err(|error| error.to_string().replace(" at line 1 ", " at "))?;
+        let case: Self = serde_json::from_str(line)
+            .map_err(|error| error.to_string().replace(" at line 1 ", " at "))?;
         if case.expected().is_empty() {
             return Err("`expect` is empty".into());
         }
@@ -50,7 +54,9 @@ impl Case {
 
     /// Decides the case on top of what all cases share, and returns the report if it fails.
     pub fn run(&self, run: &super::Run, place: &str) -> Result<Option<String>, Failure> {
-        let skill = Source::Skill { name: "under-test".to_owned() };
+        let skill = Source::Skill {
+            name: "under-test".to_owned(),
+        };
         let mut entries = Vec::new();
         for (texts, decision, source) in [
             (&self.allow, Decision::Allow, &Source::Session),
@@ -58,7 +64,12 @@ impl Case {
             (&self.deny, Decision::Deny, &Source::Session),
             (&self.skill_allow, Decision::Allow, &skill),
         ] {
-            entries.extend(offline::compile(texts.as_deref().unwrap_or_default(), decision, source, place)?);
+            entries.extend(offline::compile(
+                texts.as_deref().unwrap_or_default(),
+                decision,
+                source,
+                place,
+            )?);
         }
         let mut context = run.context.clone();
         context.mode = self.mode.unwrap_or(run.context.mode);
@@ -68,10 +79,18 @@ impl Case {
         call.resolved_paths = self.resolved_paths.as_ref();
 
         let (own, ceiling) = (RuleSet::new(entries), run.ceiling.as_ref());
-        let policy = Policy { context: &context, rules: &[&run.rules, &own], ceilings: ceiling.as_slice() };
-        let verdict =
-            if run.has_disk { Observer::new(&context).decide(&policy, &call) } else { decide(&policy, &call) };
-        Ok((!self.expected().contains(&verdict.decision)).then(|| self.report(&call, &verdict, place)))
+        let policy = Policy {
+            context: &context,
+            rules: &[&run.rules, &own],
+            ceilings: ceiling.as_slice(),
+        };
+        let verdict = if run.has_disk {
+            Observer::new(&context).decide(&policy, &call)
+        } else {
+            decide(&policy, &call)
+        };
+        Ok((!self.expected().contains(&verdict.decision))
+            .then(|| self.report(&call, &verdict, place)))
     }
 
     fn expected(&self) -> &[Decision] {
@@ -82,14 +101,33 @@ impl Case {
     }
 
     fn report(&self, call: &Call<'_>, verdict: &Verdict, place: &str) -> String {
-        let name = self.id.as_ref().map(|id| id.as_str().map_or_else(|| format!("{id}: "), |id| format!("{id}: ")));
+        let name = self.id.as_ref().map(|id| {
+            id.as_str()
+                .map_or_else(|| format!("{id}: "), |id| format!("{id}: "))
+        });
         let expected: Vec<_> = self.expected().iter().map(ToString::to_string).collect();
-        let heading =
-            format!("{place}{}expected {}, got {}", name.unwrap_or_default(), expected.join(" or "), verdict.decision);
+        let heading = format!(
+            "{place}{}expected {}, got {}",
+            name.unwrap_or_default(),
+            expected.join(" or "),
+            verdict.decision
+        );
         let mut report = format!("{BAD}FAIL{BAD:#} {}\n", visible(&heading));
-        report.extend(self.why.iter().map(|why| format!("  why:  {}\n", visible(why))));
-        report.push_str(&format!("  call: {}\n", visible(&format!("{} {}", call.tool, call.input))));
-        report.extend(explain(verdict).lines().filter(|line| !line.is_empty()).map(|line| format!("  {line}\n")));
+        report.extend(
+            self.why
+                .iter()
+                .map(|why| format!("  why:  {}\n", visible(why))),
+        );
+        report.push_str(&format!(
+            "  call: {}\n",
+            visible(&format!("{} {}", call.tool, call.input))
+        ));
+        report.extend(
+            explain(verdict)
+                .lines()
+                .filter(|line| !line.is_empty())
+                .map(|line| format!("  {line}\n")),
+        );
         report + "\n"
     }
 }

@@ -2,22 +2,29 @@
 
 mod case;
 
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use skillgate_config::{Config, read_text};
+use skillgate_config::Config;
 use skillgate_disk::WorkspaceFacts;
 use skillgate_engine::{Ceiling, Context, RuleSet};
+use skillgate_text::read_text;
 
 use self::case::Case;
-use super::{Failure, Outcome};
-use crate::terminal::{self, BAD, GOOD};
-use crate::{TROUBLE, offline};
+use super::{Failure, Outcome, offline};
+use crate::{
+    TROUBLE, terminal,
+    terminal::{BAD, GOOD},
+};
 
 const MAX_FILE_MIB: u64 = 64;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 all cases pass, 1 a case fails, 2 a file or line cannot be read.")]
+#[command(
+    after_help = "Exit status: 0 all cases pass, 1 a case fails, 2 a file or line cannot be read."
+)]
 pub struct Args {
     /// Files with one case a line
     #[arg(required = true, value_name = "FILE")]
@@ -56,20 +63,34 @@ struct Run {
 pub fn run(args: Args) -> Outcome {
     let mut config = match &args.config {
         Some(file) => Config::load(file)?,
-        None => Config { allow_reads: false, ..Config::default() },
+        None => Config {
+            allow_reads: false,
+            ..Config::default()
+        },
     };
     offline::enter_tenant(&mut config, args.tenant.as_deref())?;
     config.add_settings(&args.settings)?;
     terminal::remarks(&config);
-    let workspace = if args.disk { args.workspace.canonicalize() } else { std::path::absolute(&args.workspace) };
+    let workspace = if args.disk {
+        args.workspace.canonicalize()
+    } else {
+        std::path::absolute(&args.workspace)
+    };
     let workspace = workspace.map_err(|error| {
-        format!("the folder `{}` cannot be used: {error}; give another with `--workspace`", args.workspace.display())
+        format!(
+            "the folder `{}` cannot be used: {error}; give another with `--workspace`",
+            args.workspace.display()
+        )
     })?;
     let mut context = offline::context(&config, &workspace.to_string_lossy());
     if args.disk {
         WorkspaceFacts::detect(&workspace).apply_to(&mut context);
     }
-    context.home = Some(std::path::absolute(&args.home)?.to_string_lossy().into_owned());
+    context.home = Some(
+        std::path::absolute(&args.home)?
+            .to_string_lossy()
+            .into_owned(),
+    );
 
     let equipment = config.equipment(config.default_agent(), &[]);
     equipment.declare_in(&mut context);
@@ -94,9 +115,13 @@ pub fn run(args: Args) -> Outcome {
 impl Run {
     fn file(&mut self, file: &Path) -> Result<(), Failure> {
         let text = read_text(file, MAX_FILE_MIB)?.replace("\r\n", "\n");
-        let is_case = |line: &str| !(line.is_empty() || line.starts_with('#') || line.starts_with("//"));
+        let is_case =
+            |line: &str| !(line.is_empty() || line.starts_with('#') || line.starts_with("//"));
         // Files that were joined with `cat` have byte order marks inside.
-        let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}')).zip(1..);
+        let lines = text
+            .split(['\n', '\r'])
+            .map(|line| line.trim_start_matches('\u{feff}'))
+            .zip(1..);
         let mut cases = lines.filter(|(line, _)| is_case(line.trim())).peekable();
         match cases.peek() {
             None => return Err(format!("{}: holds no cases", file.display()).into()),
@@ -131,7 +156,10 @@ impl Run {
             (0, _) => (BAD, 1, String::new()),
             (unreadable, _) => (BAD, TROUBLE, format!(", {unreadable} unreadable")),
         };
-        terminal::print(&format!("{style}{} passed, {} failed{rest}{style:#}\n", self.passed, self.failed))?;
+        terminal::print(&format!(
+            "{style}{} passed, {} failed{rest}{style:#}\n",
+            self.passed, self.failed
+        ))?;
         Ok(ExitCode::from(status))
     }
 }

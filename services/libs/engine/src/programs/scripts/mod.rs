@@ -24,15 +24,19 @@ pub(crate) fn read(kind: Kind, text: &[u8]) -> Script<'_> {
         Kind::YqExpression => jq::effect_in_yq(text),
         _ => Effect::Runs,
     };
-    Script { effect, ..Script::default() }
+    Script {
+        effect,
+        ..Script::default()
+    }
 }
 
 /// The runs of letters, digits and underscores in a text, each with the byte before it.
 fn identifiers(text: &[u8]) -> impl Iterator<Item = (Option<u8>, &[u8])> {
     let is_name = |byte: &u8| crate::text::is_name_byte(*byte);
     let mut before = None;
-    text.chunk_by(move |one, next| is_name(one) == is_name(next)).filter_map(move |run| {
-        let previous = std::mem::replace(&mut before, run.last().copied());
-        run.first().is_some_and(is_name).then_some((previous, run))
-    })
+    text.chunk_by(move |one, next| is_name(one) == is_name(next))
+        .filter_map(move |run| {
+            let previous = std::mem::replace(&mut before, run.last().copied());
+            run.first().is_some_and(is_name).then_some((previous, run))
+        })
 }

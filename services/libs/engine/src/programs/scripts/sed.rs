@@ -10,7 +10,13 @@ struct Parser<'s> {
 }
 
 pub(super) fn read(text: &[u8]) -> Script<'_> {
-    let mut parser = Parser { rest: text, script: Script { effect: Effect::Reads, ..Script::default() } };
+    let mut parser = Parser {
+        rest: text,
+        script: Script {
+            effect: Effect::Reads,
+            ..Script::default()
+        },
+    };
     while !parser.rest.is_empty() {
         if parser.command().is_none() {
             parser.script.effect = Effect::Runs;
@@ -54,8 +60,11 @@ impl<'s> Parser<'s> {
         self.take_while(|byte| matches!(byte, b' ' | b'!'));
         match self.next()? {
             b'{' => return Some(()),
-            b'}' | b'=' | b'd' | b'D' | b'g' | b'G' | b'h' | b'H' | b'n' | b'N' | b'p' | b'P' | b'x' | b'z' => {}
-            b'l' | b'q' | b'Q' => drop(self.take_while(|byte| byte == b' ' || byte.is_ascii_digit())),
+            b'}' | b'=' | b'd' | b'D' | b'g' | b'G' | b'h' | b'H' | b'n' | b'N' | b'p' | b'P'
+            | b'x' | b'z' => {}
+            b'l' | b'q' | b'Q' => {
+                drop(self.take_while(|byte| byte == b' ' || byte.is_ascii_digit()))
+            }
             // GNU sed ends a label at a blank, and reads what follows as another command.
             b':' | b'b' | b't' | b'T' => {
                 self.skip_blanks();
@@ -88,7 +97,8 @@ impl<'s> Parser<'s> {
     }
 
     fn delimiter(&mut self) -> Option<u8> {
-        self.next().filter(|byte| byte.is_ascii_punctuation() && !matches!(byte, b'\\' | b'[' | b']'))
+        self.next()
+            .filter(|byte| byte.is_ascii_punctuation() && !matches!(byte, b'\\' | b'[' | b']'))
     }
 
     /// Reads up to the delimiter. Fails on a delimiter in brackets, where seds disagree.
@@ -119,7 +129,8 @@ impl<'s> Parser<'s> {
             }
         }
         let inside = head(start, start.len() - self.rest.len());
-        (!inside.contains(&delimiter) && !inside.contains(&b'\n') && !inside.ends_with(b"\\]")).then_some(())
+        (!inside.contains(&delimiter) && !inside.contains(&b'\n') && !inside.ends_with(b"\\]"))
+            .then_some(())
     }
 
     fn substitution(&mut self) -> Option<()> {
@@ -127,14 +138,23 @@ impl<'s> Parser<'s> {
         self.delimited(delimiter, true)?;
         self.delimited(delimiter, false)?;
         self.take_while(|byte| byte.is_ascii_digit() || b"gpiImM".contains(&byte));
-        if self.eat(b'w') { self.file(true) } else { Some(()) }
+        if self.eat(b'w') {
+            self.file(true)
+        } else {
+            Some(())
+        }
     }
 
     /// A file's name runs to the end of the line.
     fn file(&mut self, is_written: bool) -> Option<()> {
         self.skip_blanks();
         let name = Some(self.take_while(|byte| byte != b'\n')).filter(|name| !name.is_empty())?;
-        if is_written { &mut self.script.writes } else { &mut self.script.reads }.push(name);
+        if is_written {
+            &mut self.script.writes
+        } else {
+            &mut self.script.reads
+        }
+        .push(name);
         Some(())
     }
 }

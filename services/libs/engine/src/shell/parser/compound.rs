@@ -69,7 +69,10 @@ impl Parser<'_> {
             self.fail(SYNTAX_ERROR);
         }
         match self.nested(|parser| Some(parser.command())) {
-            Some(body) => Form::Function { name, body: Box::new(body) },
+            Some(body) => Form::Function {
+                name,
+                body: Box::new(body),
+            },
             None => Form::Group(List::new()),
         }
     }
@@ -79,9 +82,16 @@ impl Parser<'_> {
         while self.eat_word("elif") {
             branches.push((self.body_until("then"), self.body()));
         }
-        let otherwise = if self.eat_word("else") { self.body() } else { List::new() };
+        let otherwise = if self.eat_word("else") {
+            self.body()
+        } else {
+            List::new()
+        };
         self.expect_word("fi");
-        Form::If { branches, otherwise }
+        Form::If {
+            branches,
+            otherwise,
+        }
     }
 
     fn for_loop(&mut self, start: usize) -> Form {
@@ -101,18 +111,27 @@ impl Parser<'_> {
                     self.skip_blanks();
                 }
             } else {
-                words.push(RawWord { text: vec![FIELDS], source: Some("\"$@\"".into()), ..RawWord::default() });
+                words.push(RawWord {
+                    text: vec![FIELDS],
+                    source: Some("\"$@\"".into()),
+                    ..RawWord::default()
+                });
             }
         }
         self.skip_blanks();
         self.eat(";");
         self.skip_lines();
         self.expect_word("do");
-        Form::For { name, words, body: self.body_until("done") }
+        Form::For {
+            name,
+            words,
+            body: self.body_until("done"),
+        }
     }
 
     fn case(&mut self) -> Form {
-        let (mut words, mut arms, mut falls_through) = (vec![self.required_word()], Vec::new(), false);
+        let (mut words, mut arms, mut falls_through) =
+            (vec![self.required_word()], Vec::new(), false);
         self.skip_lines();
         self.expect_word("in");
         self.skip_lines();
@@ -137,6 +156,10 @@ impl Parser<'_> {
             }
             self.skip_lines();
         }
-        Form::Case { words, arms, falls_through }
+        Form::Case {
+            words,
+            arms,
+            falls_through,
+        }
     }
 }

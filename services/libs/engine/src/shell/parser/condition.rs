@@ -3,14 +3,23 @@
 use super::dollar::Quoting;
 use super::lists::CONDITION_END;
 use super::{Parser, SYNTAX_ERROR};
-use crate::shell::builtins::{FILE_COMPARISONS, FILE_TESTS, INTEGER_COMPARISONS, STRING_COMPARISONS, STRING_TESTS};
+use crate::shell::builtins::{
+    FILE_COMPARISONS, FILE_TESTS, INTEGER_COMPARISONS, STRING_COMPARISONS, STRING_TESTS,
+};
 use crate::shell::syntax::RawWord;
 use crate::text::{NUMBER, QUOTE, is_name_byte, is_number, listed};
 
 const NOT_A_NUMBER: &str = "arithmetic on anything but numbers can run code";
 
 fn is_numeric(word: &RawWord) -> bool {
-    is_number(&word.text.iter().copied().filter(|&byte| byte != QUOTE).collect::<Vec<_>>())
+    is_number(
+        &word
+            .text
+            .iter()
+            .copied()
+            .filter(|&byte| byte != QUOTE)
+            .collect::<Vec<_>>(),
+    )
 }
 
 impl Parser<'_> {
@@ -65,12 +74,19 @@ impl Parser<'_> {
         } else if self.sees_operand() {
             let operator = self.word().text;
             self.skip_blanks();
-            let right = if operator == b"=~" { self.regular_expression() } else { self.operand() };
+            let right = if operator == b"=~" {
+                self.regular_expression()
+            } else {
+                self.operand()
+            };
             if listed(INTEGER_COMPARISONS, &operator) {
                 if !is_numeric(&left) || !is_numeric(&right) {
                     self.doubt(start, NOT_A_NUMBER);
                 }
-            } else if !["=~", STRING_COMPARISONS, FILE_COMPARISONS].iter().any(|table| listed(table, &operator)) {
+            } else if !["=~", STRING_COMPARISONS, FILE_COMPARISONS]
+                .iter()
+                .any(|table| listed(table, &operator))
+            {
                 self.fail(SYNTAX_ERROR);
             }
             words.push(right);
@@ -118,7 +134,12 @@ impl Parser<'_> {
                 Some(b')') => break self.expect(")"),
                 Some(b'$') => self.dollar(&mut expanded, Quoting::Operand { quoted: true }),
                 Some(b'`') => self.backticks(&mut expanded, Quoting::Heredoc),
-                Some(b'0'..=b'9') => while self.next_if(|byte| is_name_byte(byte) || byte == b'#').is_some() {},
+                Some(b'0'..=b'9') => {
+                    while self
+                        .next_if(|byte| is_name_byte(byte) || byte == b'#')
+                        .is_some()
+                    {}
+                }
                 Some(byte) => plain &= b" \t\n+-*/%<>=!~&|^?:,;".contains(&byte),
             }
         }

@@ -55,7 +55,8 @@ impl Parser<'_> {
             word.text.push(NUMBER);
         } else if self.eat("(") {
             word.nested.push(self.substitution());
-            word.text.push(if quoting.splits() { FIELDS } else { OUTPUT });
+            word.text
+                .push(if quoting.splits() { FIELDS } else { OUTPUT });
         } else if self.eat("{") {
             self.nested(|parser| parser.braced_parameter(start, word, quoting));
         } else if quoting == Quoting::None && self.eat("'") {
@@ -80,8 +81,12 @@ impl Parser<'_> {
     /// `$~x`, `$=x`, `$^x` and `$+x`.
     fn sees_zsh_flag(&mut self) -> bool {
         let start = self.at;
-        let flagged = !self.take_while(|byte| matches!(byte, b'~' | b'=' | b'^' | b'+')).is_empty()
-            && self.peek().is_some_and(|byte| is_name_byte(byte) || is_special_parameter(byte) || byte == b'{');
+        let flagged = !self
+            .take_while(|byte| matches!(byte, b'~' | b'=' | b'^' | b'+'))
+            .is_empty()
+            && self.peek().is_some_and(|byte| {
+                is_name_byte(byte) || is_special_parameter(byte) || byte == b'{'
+            });
         self.at = start;
         flagged
     }
@@ -89,7 +94,9 @@ impl Parser<'_> {
     fn parameter_name(&mut self, braced: bool) -> Option<Vec<u8>> {
         match self.peek()? {
             b'0'..=b'9' if braced => Some(self.take_while(|byte| byte.is_ascii_digit())),
-            byte if byte.is_ascii_digit() || is_special_parameter(byte) => self.next().map(|byte| vec![byte]),
+            byte if byte.is_ascii_digit() || is_special_parameter(byte) => {
+                self.next().map(|byte| vec![byte])
+            }
             byte if is_name_byte(byte) => Some(self.take_while(is_name_byte)),
             _ => None,
         }
@@ -105,10 +112,14 @@ impl Parser<'_> {
         if subscript == Some(None) {
             self.doubt(start, "zsh evaluates this subscript as code");
         }
-        let modified = self.eat(":") && self.peek().is_some_and(|byte| ZSH_MODIFIERS.contains(&byte));
+        let modified = self.eat(":")
+            && self
+                .peek()
+                .is_some_and(|byte| ZSH_MODIFIERS.contains(&byte));
         self.at = end;
         if subscript.is_some() || (modified && is_name(name)) {
-            word.text.push(quoting.unknown(subscript == Some(Some(true))));
+            word.text
+                .push(quoting.unknown(subscript == Some(Some(true))));
         } else {
             push_parameter(word, name, quoting);
         }
@@ -128,7 +139,11 @@ impl Parser<'_> {
     /// An offset or a length.
     fn eat_offset(&mut self) -> bool {
         while self.eat(" ") {}
-        if self.eat("(") { self.eat_integer() && self.eat(")") } else { self.eat_integer() }
+        if self.eat("(") {
+            self.eat_integer() && self.eat(")")
+        } else {
+            self.eat_integer()
+        }
     }
 
     fn braced_parameter(&mut self, start: usize, word: &mut RawWord, quoting: Quoting) {
@@ -155,7 +170,10 @@ impl Parser<'_> {
                 Some(b'#' | b'%') if !colon => {}
                 Some(b'/' | b'^' | b',') if !colon => posix = false,
                 _ => {
-                    plain &= colon && self.eat_offset() && (!self.eat(":") || self.eat_offset()) && self.sees("}");
+                    plain &= colon
+                        && self.eat_offset()
+                        && (!self.eat(":") || self.eat_offset())
+                        && self.sees("}");
                     posix = false;
                 }
             }
@@ -163,7 +181,8 @@ impl Parser<'_> {
             if !plain || self.since(start).contains(&b'\'') {
                 self.doubt(start, NOT_PLAIN);
             }
-            word.text.push(quoting.unknown(many || operand.text.contains(&FIELDS)));
+            word.text
+                .push(quoting.unknown(many || operand.text.contains(&FIELDS)));
             word.absorb(operand);
         }
         if !posix {

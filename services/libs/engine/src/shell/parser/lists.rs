@@ -1,11 +1,13 @@
 use super::{Parser, SYNTAX_ERROR};
 use crate::scan::ByteSet;
-use crate::shell::syntax::{Form, Joint, List, Node, Pipeline, RawWord};
+use crate::shell::syntax::{Connector, Form, List, Node, Pipeline, RawWord};
 use crate::text::{BREAK, assigned_name, name_length};
 
-pub(super) const OPENERS: &Keywords =
-    &Keywords::new(&["{", "if", "for", "while", "until", "case", "[[", "function", "select", "coproc"]);
-const CLOSERS: &Keywords = &Keywords::new(&["}", "then", "elif", "else", "fi", "do", "done", "esac"]);
+pub(super) const OPENERS: &Keywords = &Keywords::new(&[
+    "{", "if", "for", "while", "until", "case", "[[", "function", "select", "coproc",
+]);
+const CLOSERS: &Keywords =
+    &Keywords::new(&["}", "then", "elif", "else", "fi", "do", "done", "esac"]);
 const MISPLACED: &Keywords = &Keywords::new(&["!", "in", "]]"]);
 pub(super) const CONDITION_END: &Keywords = &Keywords::new(&["]]"]);
 const PIPELINE_PREFIXES: &Keywords = &Keywords::new(&["!", "time"]);
@@ -27,7 +29,7 @@ impl Keywords {
 }
 
 /// Frees the preallocated capacity, since one line can hold a million empty lists.
-fn released_if_empty<T>(items: Vec<T>) -> Vec<T> {
+fn shrink_if_empty<T>(items: Vec<T>) -> Vec<T> {
     if items.is_empty() { Vec::new() } else { items }
 }
 
@@ -41,7 +43,10 @@ impl Parser<'_> {
 
     fn keyword_from(&mut self, first: u8, keywords: &[&'static str]) -> Option<&'static str> {
         let start = self.at;
-        let mut possible = keywords.iter().copied().filter(|keyword| keyword.as_bytes().first() == Some(&first));
+        let mut possible = keywords
+            .iter()
+            .copied()
+            .filter(|keyword| keyword.as_bytes().first() == Some(&first));
         let found = possible.find(|keyword| self.eat_word(keyword));
         self.at = start;
         found
@@ -51,23 +56,24 @@ impl Parser<'_> {
     pub(super) fn list(&mut self) -> List {
         self.nested(|parser| {
             let mut list = List::with_capacity(4);
-            let mut joint = Some(Joint::Always);
+            let mut joint = Some(Connector::Always);
             while let Some(before) = joint {
                 parser.skip_blanks();
                 let starts_line = parser.peek() == Some(b'\n');
                 parser.skip_lines();
-                let ended = matches!(parser.peek(), None | Some(b')' | b';')) || parser.keyword(CLOSERS).is_some();
-                if ended && before == Joint::Always {
+                let ended = matches!(parser.peek(), None | Some(b')' | b';'))
+                    || parser.keyword(CLOSERS).is_some();
+                if ended && before == Connector::Always {
                     break;
                 }
-                if before == Joint::Always {
+                if before == Connector::Always {
                     parser.doubt_after_substituted_heredoc();
                 }
                 let mut pipeline = parser.pipeline(before, starts_line);
                 joint = parser.separator(&mut pipeline);
                 list.push(pipeline);
             }
-            released_if_empty(list)
+            shrink_if_empty(list)
         })
     }
 
@@ -80,22 +86,22 @@ impl Parser<'_> {
         list
     }
 
-    fn separator(&mut self, pipeline: &mut Pipeline) -> Option<Joint> {
+    fn separator(&mut self, pipeline: &mut Pipeline) -> Option<Connector> {
         match self.peek()? {
-            b'&' if self.eat("&&") => Some(Joint::And),
-            b'|' if self.eat("||") => Some(Joint::Or),
+            b'&' if self.eat("&&") => Some(Connector::And),
+            b'|' if self.eat("||") => Some(Connector::Or),
             b'&' => {
                 pipeline.background = self.eat("&");
-                Some(Joint::Always)
+                Some(Connector::Always)
             }
             b';' if self.sees(";;") || self.sees(";&") => None,
-            b';' => self.next().map(|_| Joint::Always),
-            b'\n' => Some(Joint::Always),
+            b';' => self.next().map(|_| Connector::Always),
+            b'\n' => Some(Connector::Always),
             _ => None,
         }
     }
 
-    fn pipeline(&mut self, joint: Joint, starts_line: bool) -> Pipeline {
+    fn pipeline(&mut self, joint: Connector, starts_line: bool) -> Pipeline {
         let mut negated = false;
         loop {
             if self.eat_word("!") {
@@ -116,7 +122,13 @@ impl Parser<'_> {
             self.skip_lines();
             stages.push(self.command());
         }
-        Pipeline { joint, starts_line, negated, background: false, stages }
+        Pipeline {
+            joint,
+            starts_line,
+            negated,
+            background: false,
+            stages,
+        }
     }
 
     /// Consumes `time` before a compound command. Before a simple one it stays, and is judged as a wrapper.
@@ -131,7 +143,10 @@ impl Parser<'_> {
         }
         self.skip_blanks();
         let found = self.sees("(")
-            || self.keyword(OPENERS).or_else(|| self.keyword(PIPELINE_PREFIXES)).is_some()
+            || self
+                .keyword(OPENERS)
+                .or_else(|| self.keyword(PIPELINE_PREFIXES))
+                .is_some()
             || self.may_see_false_time_option();
         if found {
             self.bash_only(start);
@@ -147,14 +162,18 @@ impl Parser<'_> {
         let start = self.at;
         let is_repeated = self.sees("-p") || self.eat_word("--");
         while self.eat("-") || self.eat("p") {}
-        let may_hide_one = self.peek().is_some_and(|byte| byte.is_ascii_digit() || b"\"'\\$`{<>".contains(&byte));
+        let may_hide_one = self
+            .peek()
+            .is_some_and(|byte| byte.is_ascii_digit() || b"\"'\\$`{<>".contains(&byte));
         let may_hide_one = may_hide_one || self.sees("&>");
         self.at = start;
         is_repeated || may_hide_one
     }
 
     pub(super) fn command(&mut self) -> Node {
-        let Some(form) = self.compound() else { return self.simple_command() };
+        let Some(form) = self.compound() else {
+            return self.simple_command();
+        };
         self.doubt_after_substituted_heredoc();
         let mut redirects = Vec::new();
         self.skip_blanks();
@@ -166,10 +185,15 @@ impl Parser<'_> {
     }
 
     fn simple_command(&mut self) -> Node {
-        if self.keyword(CLOSERS).or_else(|| self.keyword(MISPLACED)).is_some() {
+        if self
+            .keyword(CLOSERS)
+            .or_else(|| self.keyword(MISPLACED))
+            .is_some()
+        {
             self.fail(SYNTAX_ERROR);
         }
-        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::with_capacity(4), Vec::new());
+        let (mut assignments, mut words, mut redirects) =
+            (Vec::new(), Vec::with_capacity(4), Vec::new());
         loop {
             self.skip_blanks();
             if let Some(redirect) = self.redirect() {
@@ -196,11 +220,22 @@ impl Parser<'_> {
         if assignments.is_empty() && redirects.is_empty() {
             match words.as_slice() {
                 [] => self.fail(SYNTAX_ERROR),
-                [name] if self.sees("(") => return Node { form: self.function(name.text.clone()), redirects },
+                [name] if self.sees("(") => {
+                    return Node {
+                        form: self.function(name.text.clone()),
+                        redirects,
+                    };
+                }
                 _ => {}
             }
         }
-        Node { form: Form::Simple { assignments, words: released_if_empty(words) }, redirects }
+        Node {
+            form: Form::Simple {
+                assignments,
+                words: shrink_if_empty(words),
+            },
+            redirects,
+        }
     }
 
     /// Completes `word` with an array's elements, if it opens one.
@@ -242,8 +277,13 @@ mod tests {
     #[test]
     fn what_is_empty_holds_no_memory() {
         let script = parse(b"a=$()``", Dialect::Bash, 0);
-        let Form::Simple { assignments, words } = &script.list[0].stages[0].form else { panic!("{script:?}") };
+        let Form::Simple { assignments, words } = &script.list[0].stages[0].form else {
+            panic!("{script:?}")
+        };
         assert_eq!(words.capacity(), 0);
-        assert_eq!(Vec::from_iter(assignments[0].nested.iter().map(Vec::capacity)), [0, 0]);
+        assert_eq!(
+            Vec::from_iter(assignments[0].nested.iter().map(Vec::capacity)),
+            [0, 0]
+        );
     }
 }

@@ -18,7 +18,7 @@ use crate::text::{excerpt, head, tail};
 
 const SYNTAX_ERROR: &str = "it is not valid shell syntax";
 /// One doubt decides the verdict; the rest are only for the reader.
-const NOTED_DOUBTS: usize = 8;
+const MAX_DOUBTS: usize = 8;
 
 /// Which shell's grammar a script may use.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -30,11 +30,18 @@ pub(super) enum Dialect {
 
 /// Parses a script that is already `depth` levels deep.
 pub(super) fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
-    let mut shared = Shared { script: Script::default(), dialect, words: 0 };
+    let mut shared = Shared {
+        script: Script::default(),
+        dialect,
+        words: 0,
+    };
     // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and `(` as `$(`.
     if any_byte(input, |byte| (byte == 0x01) | (byte == 0x7F)) {
         let text = excerpt(input, limits::QUOTED_BYTES);
-        shared.script.doubts.push(Doubt { text, why: "it holds a control character that bash can misread" });
+        shared.script.doubts.push(Doubt {
+            text,
+            why: "it holds a control character that bash can misread",
+        });
     }
     shared.script.list = Parser::new(input, depth, &mut shared).script();
     shared.script
@@ -130,7 +137,9 @@ impl<'a> Parser<'a> {
     }
 
     fn next_if(&mut self, wanted: impl Fn(u8) -> bool) -> Option<u8> {
-        self.peek().filter(|&byte| wanted(byte)).inspect(|_| self.at += 1)
+        self.peek()
+            .filter(|&byte| wanted(byte))
+            .inspect(|_| self.at += 1)
     }
 
     fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> Vec<u8> {
@@ -199,7 +208,10 @@ impl<'a> Parser<'a> {
         loop {
             match self.peek() {
                 Some(b' ' | b'\t') => self.at += 1,
-                Some(b'#') => return self.at += memchr::memchr(b'\n', self.rest()).unwrap_or(self.rest().len()),
+                Some(b'#') => {
+                    return self.at +=
+                        memchr::memchr(b'\n', self.rest()).unwrap_or(self.rest().len());
+                }
                 _ => return,
             }
         }
@@ -226,7 +238,7 @@ impl<'a> Parser<'a> {
 
     /// Notes that the text from `start` to here is not plain.
     fn doubt(&mut self, start: usize, why: &'static str) {
-        if !self.failed && self.shared.script.doubts.len() < NOTED_DOUBTS {
+        if !self.failed && self.shared.script.doubts.len() < MAX_DOUBTS {
             let text = excerpt(self.since(start), limits::QUOTED_BYTES);
             self.shared.script.doubts.push(Doubt { text, why });
         }
@@ -234,14 +246,20 @@ impl<'a> Parser<'a> {
 
     fn bash_only(&mut self, start: usize) {
         if self.shared.dialect == Dialect::Posix {
-            self.doubt(start, "it is not POSIX syntax, so what `sh` makes of it varies");
+            self.doubt(
+                start,
+                "it is not POSIX syntax, so what `sh` makes of it varies",
+            );
         }
     }
 
     /// Gives up on the rest of the input.
     fn fail(&mut self, why: &'static str) {
         if !self.failed {
-            let line = memchr::memrchr(b'\n', head(self.input, self.at.min(self.input.len().saturating_sub(1))));
+            let line = memchr::memrchr(
+                b'\n',
+                head(self.input, self.at.min(self.input.len().saturating_sub(1))),
+            );
             self.at = self.input.len();
             self.doubt(line.map_or(0, |at| at + 1), why);
             self.failed = true;

@@ -31,12 +31,18 @@ pub(super) struct PendingHeredoc {
 impl<'a> Parser<'a> {
     #[inline]
     pub(super) fn redirect(&mut self) -> Option<Redirect> {
-        if matches!(self.peek()?, b'<' | b'>' | b'&' | b'{' | b'0'..=b'9') { self.try_redirect() } else { None }
+        if matches!(self.peek()?, b'<' | b'>' | b'&' | b'{' | b'0'..=b'9') {
+            self.try_redirect()
+        } else {
+            None
+        }
     }
 
     fn try_redirect(&mut self) -> Option<Redirect> {
         let start = self.at;
-        let redirect = self.descriptor(start).and_then(|descriptor| self.operator_and_target(start, descriptor));
+        let redirect = self
+            .descriptor(start)
+            .and_then(|descriptor| self.operator_and_target(start, descriptor));
         if redirect.is_none() && !self.failed {
             self.at = start;
         }
@@ -47,7 +53,10 @@ impl<'a> Parser<'a> {
         let descriptor = if self.eat("{") {
             let named = !self.take_while(is_name_byte).is_empty();
             if named && self.sees("[") {
-                self.doubt(start, "in a descriptor's name, a subscript is evaluated as code");
+                self.doubt(
+                    start,
+                    "in a descriptor's name, a subscript is evaluated as code",
+                );
             }
             (named && self.eat("}")).then_some(Descriptor::Other)?
         } else {
@@ -73,15 +82,26 @@ impl<'a> Parser<'a> {
         }
         self.skip_blanks();
         // Bash ends the word at this dash: `>&-rm x` closes the output and runs `rm`.
-        let target = if matches!(operator, Operator::DuplicateInput | Operator::DuplicateOutput) && self.eat("-") {
+        let target = if matches!(
+            operator,
+            Operator::DuplicateInput | Operator::DuplicateOutput
+        ) && self.eat("-")
+        {
             if self.sees_word() {
                 self.doubt(start, "shells disagree on what follows this dash");
             }
-            RawWord { text: b"-".to_vec(), ..RawWord::default() }
+            RawWord {
+                text: b"-".to_vec(),
+                ..RawWord::default()
+            }
         } else {
             self.required_word()
         };
-        Some(Redirect { descriptor, operator, target })
+        Some(Redirect {
+            descriptor,
+            operator,
+            target,
+        })
     }
 
     fn heredoc(&mut self, descriptor: Descriptor) -> Redirect {
@@ -91,25 +111,44 @@ impl<'a> Parser<'a> {
         let strips_tabs = self.eat("-");
         let start = self.at;
         let target = self.required_word();
-        let delimiter: Vec<u8> = target.text.iter().copied().filter(|&byte| byte != QUOTE).collect();
+        let delimiter: Vec<u8> = target
+            .text
+            .iter()
+            .copied()
+            .filter(|&byte| byte != QUOTE)
+            .collect();
         let quoted = delimiter.len() < target.text.len();
         // Bash uses 0x01 and 0x7F as internal quoting marks, and leaves them in when comparing
         // delimiters.
-        let odd = delimiter.iter().any(|&byte| is_mark(byte) || byte.is_ascii_control());
+        let odd = delimiter
+            .iter()
+            .any(|&byte| is_mark(byte) || byte.is_ascii_control());
         if odd || contains(self.since(start), b"$") {
             self.fail("the heredoc's delimiter is not plain text");
         }
         let body = self.shared.script.heredocs.len();
         self.shared.script.heredocs.push(RawWord::default());
-        self.pending.push(PendingHeredoc { delimiter, strips_tabs, quoted, body });
-        Redirect { descriptor, operator: Operator::Heredoc { body, quoted }, target }
+        self.pending.push(PendingHeredoc {
+            delimiter,
+            strips_tabs,
+            quoted,
+            body,
+        });
+        Redirect {
+            descriptor,
+            operator: Operator::Heredoc { body, quoted },
+            target,
+        }
     }
 
     /// Bash 5.2 prints a substitution's tree and runs that text, in which a `;` after a heredoc is lost: `a; b` runs as
     /// `a b`. So a heredoc there may be followed only by the simple commands of its own chain.
     pub(super) fn doubt_after_substituted_heredoc(&mut self) {
         if let Some(start) = self.substituted_heredoc.take() {
-            self.doubt(start, "bash can misread what follows a heredoc in a substitution");
+            self.doubt(
+                start,
+                "bash can misread what follows a heredoc in a substitution",
+            );
         }
     }
 
@@ -124,7 +163,8 @@ impl<'a> Parser<'a> {
         for heredoc in mem::take(&mut self.pending) {
             let start = self.at;
             let text = self.heredoc_text(&heredoc);
-            let body = Parser::new(&text, self.depth, self.shared).nested(Parser::heredoc_expansions);
+            let body =
+                Parser::new(&text, self.depth, self.shared).nested(Parser::heredoc_expansions);
             // Bash joins a body's lines first. Dash does not, inside a substitution's quotes and comments.
             if !body.nested.is_empty() && contains(self.since(start), b"\\\n") {
                 self.bash_only(start);
@@ -147,7 +187,8 @@ impl<'a> Parser<'a> {
         while !self.rest().is_empty() {
             let start = self.at;
             let mut line = self.raw_line();
-            let continues = |line: &[u8]| line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+            let continues =
+                |line: &[u8]| line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
             let continued = !heredoc.quoted && continues(line);
             if continued {
                 joined.clear();
@@ -163,10 +204,13 @@ impl<'a> Parser<'a> {
             }
             let after = line.strip_prefix(heredoc.delimiter.as_slice());
             // Inside `$(…)`, bash also ends the body at a line such as `EOF)`.
-            if after
-                .is_some_and(|after| (continued && after.is_empty()) || (self.in_substitution && after.contains(&b')')))
-            {
-                self.doubt(start, "shells disagree on whether this line ends the heredoc");
+            if after.is_some_and(|after| {
+                (continued && after.is_empty()) || (self.in_substitution && after.contains(&b')'))
+            }) {
+                self.doubt(
+                    start,
+                    "shells disagree on whether this line ends the heredoc",
+                );
             }
             if after.is_some_and(<[u8]>::is_empty) {
                 return text;

@@ -17,7 +17,8 @@ fn stands_for_itself(byte: u8) -> bool {
 
 /// Whether the text as written has a `{` that is not part of a `${`, and after it a `,` or `..`.
 fn may_hold_braces(source: &[u8]) -> bool {
-    let opens = |&at: &usize| !head(source, at).ends_with(b"$") || head(source, at).ends_with(b"\\$");
+    let opens =
+        |&at: &usize| !head(source, at).ends_with(b"$") || head(source, at).ends_with(b"\\$");
     let open = memchr::memchr_iter(b'{', source).find(opens);
     open.is_some_and(|at| tail(source, at).contains(&b',') || contains(tail(source, at), b".."))
 }
@@ -38,7 +39,10 @@ impl Parser<'_> {
     /// Consumes bytes as they are written, backslash-newline included.
     fn raw_while(&mut self, wanted: impl Fn(u8) -> bool) -> &[u8] {
         let rest = self.rest();
-        let length = rest.iter().position(|&byte| !wanted(byte)).unwrap_or(rest.len());
+        let length = rest
+            .iter()
+            .position(|&byte| !wanted(byte))
+            .unwrap_or(rest.len());
         self.at += length;
         head(rest, length)
     }
@@ -49,7 +53,10 @@ impl Parser<'_> {
 
     pub(super) fn word(&mut self) -> RawWord {
         let start = self.at;
-        let mut word = RawWord { text: self.raw_while(stands_for_itself).to_vec(), ..RawWord::default() };
+        let mut word = RawWord {
+            text: self.raw_while(stands_for_itself).to_vec(),
+            ..RawWord::default()
+        };
         let mut special = false;
         let outer_misleads = mem::take(&mut self.misleads_braces);
         while self.sees_word() {
@@ -66,7 +73,9 @@ impl Parser<'_> {
             }
             self.copy_while(&mut word, stands_for_itself);
         }
-        if mem::replace(&mut self.misleads_braces, outer_misleads) && may_hold_braces(self.since(start)) {
+        if mem::replace(&mut self.misleads_braces, outer_misleads)
+            && may_hold_braces(self.since(start))
+        {
             self.doubt(start, "bash may expand these braces before it reads the quotes and expansions around them");
         }
         if self.failed {
@@ -83,7 +92,9 @@ impl Parser<'_> {
     }
 
     fn escaped(&mut self, word: &mut RawWord) {
-        let Some(byte) = self.next_raw() else { return self.fail(SYNTAX_ERROR) };
+        let Some(byte) = self.next_raw() else {
+            return self.fail(SYNTAX_ERROR);
+        };
         word.text.extend([QUOTE, byte]);
         self.copy_while(word, |byte| byte & 0xC0 == 0x80);
         word.text.push(QUOTE);
@@ -159,10 +170,18 @@ impl Parser<'_> {
     }
 
     fn ascii_code(&mut self, radix: u32, most: usize) -> Option<u8> {
-        let digits = self.rest().iter().take(most).map_while(|&byte| char::from(byte).to_digit(radix));
-        let (count, code) = digits.fold((0, 0), |(count, code), digit| (count + 1, code * radix + digit));
+        let digits = self
+            .rest()
+            .iter()
+            .take(most)
+            .map_while(|&byte| char::from(byte).to_digit(radix));
+        let (count, code) = digits.fold((0, 0), |(count, code), digit| {
+            (count + 1, code * radix + digit)
+        });
         self.at += count;
-        u8::try_from(code).ok().filter(|code| (1..0x80).contains(code))
+        u8::try_from(code)
+            .ok()
+            .filter(|code| (1..0x80).contains(code))
     }
 
     /// `<(…)` or `>(…)`, after its first byte.
@@ -173,7 +192,11 @@ impl Parser<'_> {
             self.doubt(start, "bash reads `((` here without parsing it");
         }
         word.nested.push(self.substitution());
-        word.text.extend(if direction == b'<' { &[PIPE][..] } else { &[PIPE, PIPE] });
+        word.text.extend(if direction == b'<' {
+            &[PIPE][..]
+        } else {
+            &[PIPE, PIPE]
+        });
         self.bash_only(start);
     }
 
@@ -187,7 +210,10 @@ impl Parser<'_> {
         self.expect(")");
         self.expect_no_pending_heredoc();
         if !outer_heredocs.is_empty() && self.since(start).contains(&b'\n') {
-            self.doubt(start, "shells disagree on where the heredoc before it starts");
+            self.doubt(
+                start,
+                "shells disagree on where the heredoc before it starts",
+            );
         }
         self.pending = outer_heredocs;
         self.in_substitution = outer;
@@ -217,7 +243,9 @@ impl Parser<'_> {
             }
         }
         self.misleads_braces |= !quoting.splits() && self.since(start).contains(&b'"');
-        word.nested.push(Parser::new(&script, self.depth, self.shared).script());
-        word.text.push(if quoting.splits() { FIELDS } else { OUTPUT });
+        word.nested
+            .push(Parser::new(&script, self.depth, self.shared).script());
+        word.text
+            .push(if quoting.splits() { FIELDS } else { OUTPUT });
     }
 }

@@ -7,7 +7,8 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use skillgate_config::{Config, read_text};
+use skillgate_config::Config;
+use skillgate_text::read_text;
 
 /// A larger file is taken to say something.
 const MAX_BLANK_MIB: u64 = 1;
@@ -36,17 +37,39 @@ impl Sources {
     pub fn of(config: &Config, began: SystemTime) -> Self {
         // A folder's own version changes when a file in it comes or goes.
         let programs = config.programs.folders.iter().chain(&config.programs.files);
-        let files: Vec<_> = config.file.iter().chain(&config.settings).chain(programs).cloned().collect();
+        let files: Vec<_> = config
+            .file
+            .iter()
+            .chain(&config.settings)
+            .chain(programs)
+            .cloned()
+            .collect();
         let seen = versions(&files);
-        let read = seen.iter().flatten().all(|version| version.changed <= began || version.changed > SystemTime::now());
-        let filled = files.iter().filter(|file| file.is_file() && !is_blank(file)).cloned().collect();
-        Self { read: read.then(|| seen.clone()), files, filled, seen }
+        let read = seen
+            .iter()
+            .flatten()
+            .all(|version| version.changed <= began || version.changed > SystemTime::now());
+        let filled = files
+            .iter()
+            .filter(|file| file.is_file() && !is_blank(file))
+            .cloned()
+            .collect();
+        Self {
+            read: read.then(|| seen.clone()),
+            files,
+            filled,
+            seen,
+        }
     }
 
     /// A pipe, such as `--config <(…)`, gives its text once.
     pub fn can_be_read_again(&self) -> bool {
         !self.files.is_empty()
-            && self.files.iter().all(|file| fs::metadata(file).ok().is_none_or(|it| it.is_file() || it.is_dir()))
+            && self.files.iter().all(|file| {
+                fs::metadata(file)
+                    .ok()
+                    .is_none_or(|it| it.is_file() || it.is_dir())
+            })
     }
 
     /// Whether the files differ from what was last read. `None` while they are still changing.
@@ -71,7 +94,10 @@ impl Sources {
 fn versions(files: &[PathBuf]) -> Vec<Option<Version>> {
     let version = |file| {
         let found = fs::metadata(file).ok()?;
-        let since = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+        let since = Duration::new(
+            found.ctime().try_into().ok()?,
+            found.ctime_nsec().try_into().ok()?,
+        );
         Some(Version {
             identity: (found.dev(), found.ino()),
             bytes: found.len(),
@@ -83,6 +109,7 @@ fn versions(files: &[PathBuf]) -> Vec<Option<Version>> {
 
 /// Nothing but white space and comments.
 fn is_blank(file: &Path) -> bool {
-    let says_nothing = |line: &str| matches!(line, "" | "---") || line.starts_with('#') || line.starts_with("//");
+    let says_nothing =
+        |line: &str| matches!(line, "" | "---") || line.starts_with('#') || line.starts_with("//");
     read_text(file, MAX_BLANK_MIB).is_ok_and(|text| text.lines().map(str::trim).all(says_nothing))
 }

@@ -1,0 +1,89 @@
+//! Ends the requests and connections of a credential that has expired or been removed.
+
+use std::{fmt, future::pending, sync::Arc};
+
+use skillgate_wire::{Fault, Principal};
+use tokio_util::sync::CancellationToken;
+
+use super::{Authenticated, Credentials, TokenDigest, oidc::Verified, unauthorized};
+
+#[derive(Clone)]
+pub(super) struct Credential {
+    pub credentials: Arc<Credentials>,
+    pub proof: Proof,
+}
+
+/// Why a party was let in.
+#[derive(Clone)]
+pub(super) enum Proof {
+    /// The gateway had no credentials.
+    Open,
+    Token(TokenDigest),
+    Jwt(Arc<Verified>),
+    Session,
+}
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credential").finish_non_exhaustive()
+    }
+}
+
+impl Credential {
+    fn is_valid(&self, who: &Principal) -> bool {
+        let accepted = self.credentials.accepted();
+        match &self.proof {
+            Proof::Open => !accepted.is_required,
+            Proof::Token(digest) => accepted.tokens.get(digest).is_some_and(|now| {
+                (&*now.tenant, &*now.subject, now.role())
+                    == (who.tenant(), who.subject(), who.role())
+            }),
+            Proof::Jwt(verified) => accepted
+                .provider
+                .as_ref()
+                .is_some_and(|provider| provider.still_accepts(verified)),
+            Proof::Session => accepted.knows(who.tenant(), who.subject()),
+        }
+    }
+
+    async fn expiry(&self) {
+        match &self.proof {
+            Proof::Jwt(verified) => tokio::time::sleep(verified.time_left()).await,
+            _ => pending().await,
+        }
+    }
+}
+
+impl Authenticated {
+    /// Returns once the credential has expired, has been removed, or stands for another identity or role.
+    pub async fn lost(&self) {
+        let Some(credential) = &self.credential else {
+            return pending().await;
+        };
+        let mut changes = credential.credentials.changes.subscribe();
+        while credential.is_valid(self) {
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = credential.expiry() => {}
+            }
+        }
+    }
+
+    /// Drops `work` if the credential is lost first.
+    pub async fn while_valid<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
+        tokio::select! {
+            biased;
+            () = self.lost() => Err(unauthorized("the credential has expired, or was removed or changed")),
+            done = work => Ok(done),
+        }
+    }
+
+    /// For a connection that outlives its request, and cancels `closed` when it ends.
+    pub fn cancel_when_lost(&self, closed: &CancellationToken) {
+        let (who, closed) = (self.clone(), closed.clone());
+        tokio::spawn(async move {
+            closed.run_until_cancelled(who.lost()).await;
+            closed.cancel();
+        });
+    }
+}

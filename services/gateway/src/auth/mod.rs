@@ -1,0 +1,146 @@
+//! Turns a bearer token into a tenant, a subject and a role. Nothing else in a request chooses them.
+
+mod claims;
+mod credentials;
+mod expiry;
+mod jwks;
+mod keys;
+mod oidc;
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use skillgate_core::Core;
+use skillgate_proto::{common::v1::Caller, policy::v1::Session};
+use skillgate_wire::{
+    DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX,
+};
+
+pub use self::credentials::Credentials;
+use self::expiry::{Credential, Proof};
+
+const OPERATOR: &str = "admin";
+
+type TokenDigest = [u8; 32];
+
+fn caller(tenant: &str, subject: &str, role: Role) -> Caller {
+    Caller {
+        tenant: tenant.to_owned(),
+        subject: subject.to_owned(),
+        role: role.into(),
+        ..Caller::default()
+    }
+}
+
+fn operator() -> Caller {
+    caller(DEFAULT_TENANT, OPERATOR, Role::Admin)
+}
+
+fn role_of(configured: skillgate_config::Role) -> Role {
+    match configured {
+        skillgate_config::Role::Agent => Role::Agent,
+        skillgate_config::Role::User => Role::User,
+        skillgate_config::Role::Admin => Role::Admin,
+    }
+}
+
+/// Proof that a request passed authentication. Only this module can make one.
+#[derive(Clone, Debug)]
+pub struct Authenticated {
+    principal: Arc<Principal>,
+    /// `None` for a party that showed this gateway no credential of its own to lose.
+    credential: Option<Credential>,
+}
+
+impl Authenticated {
+    /// A party that another gateway has authenticated. Only `HostService` may take its word.
+    pub fn forwarded(caller: Option<Caller>) -> Result<Self, Fault> {
+        Ok(Self {
+            principal: Arc::new(Principal::new(caller)?),
+            credential: None,
+        })
+    }
+
+    /// The same party, as the audit trail is to name its door.
+    pub fn through(mut self, door: Door) -> Self {
+        Arc::make_mut(&mut self.principal).set_door(door);
+        self
+    }
+
+    /// The same party with the rights of that session's own credential, which are never more than it has.
+    pub fn as_agent_of(&self, session: &Session) -> Result<Self, Fault> {
+        if !self.may_use(&session.subject, &session.instance) {
+            return Err(Fault::session_not_found(&session.id));
+        }
+        let principal = Principal::of_session(self.tenant(), self.subject(), &session.instance);
+        // A hosted agent keeps this for the life of its session, which may be longer than that of a JWT.
+        Ok(Self {
+            principal: Arc::new(principal),
+            credential: None,
+        }
+        .through(self.door()))
+    }
+}
+
+impl std::ops::Deref for Authenticated {
+    type Target = Principal;
+
+    fn deref(&self) -> &Principal {
+        &self.principal
+    }
+}
+
+#[derive(Clone)]
+pub struct Authenticator {
+    pub credentials: Arc<Credentials>,
+    pub core: Arc<Core>,
+}
+
+impl Authenticator {
+    pub async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated, Fault> {
+        let (caller, proof) = self.identify(token).await?;
+        let credential = Credential {
+            credentials: Arc::clone(&self.credentials),
+            proof,
+        };
+        Ok(Authenticated {
+            principal: Arc::new(Principal::new(Some(caller))?),
+            credential: Some(credential),
+        })
+    }
+
+    async fn identify(&self, token: Option<&str>) -> Result<(Caller, Proof), Fault> {
+        let accepted = self.credentials.accepted();
+        if let Some(token) = token {
+            let digest = TokenDigest::from(Sha256::digest(token));
+            if let Some(known) = accepted.tokens.get(&digest) {
+                return Ok((known.clone(), Proof::Token(digest)));
+            }
+            // A session's own token confines its bearer even where no token is needed.
+            if token.starts_with(SESSION_TOKEN_PREFIX) {
+                let caller = self
+                    .core
+                    .upstream
+                    .verify_token(token)
+                    .await?
+                    .filter(|owner| accepted.knows(&owner.tenant, &owner.subject));
+                let orphaned =
+                    || unauthorized("the owner of the token's session no longer has a credential");
+                return Ok((caller.ok_or_else(orphaned)?, Proof::Session));
+            }
+            if let Some(provider) = accepted.provider.as_ref().filter(|_| token.contains('.')) {
+                let verified = Box::pin(provider.verify(token, digest)).await?;
+                return Ok((verified.caller.clone(), Proof::Jwt(verified)));
+            }
+        }
+        if accepted.is_required {
+            Err(unauthorized("the bearer token is missing or wrong"))
+        } else {
+            Ok((operator(), Proof::Open))
+        }
+    }
+}
+
+fn unauthorized(reason: &str) -> Fault {
+    Fault::new(ErrorCode::Unauthorized, format!("Unauthorized: {reason}"))
+}

@@ -1,0 +1,119 @@
+//! The hook door: `POST /hooks/:agent`. Agents run the tool when a hook fails, so every failure is 200 and a deny.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::{
+    Json,
+    extract::{FromRequestParts, Request, State},
+    response::{IntoResponse, Response},
+};
+use futures::future::BoxFuture;
+use skillgate_agents::{
+    Agent,
+    hooks::{Answer, Event, Protocol},
+};
+use skillgate_core::hooks;
+use skillgate_proto::policy::v1::Call;
+use skillgate_wire::{ErrorCode, Fault, Principal};
+
+use super::{App, Shared};
+use crate::{
+    auth::Authenticated,
+    doors::schemas,
+    error::Error,
+    http::extract::{self, Bytes, Params},
+    live::sessions::CLIENT_CLOSE,
+};
+
+/// Shorter than that of `skillgate hook`, so that the cause reaches the person.
+const DEADLINE: Duration = Duration::from_millis(3500);
+/// Room for a project's manifests in Base64.
+const MAX_BODY_BYTES: usize = 48 << 20;
+
+/// Answer an agent's hook.
+#[utoipa::path(post, path = "/hooks/{agent}", tag = "doors", request_body = schemas::HookEvent,
+    responses((status = 200, body = schemas::HookAnswer,
+        description = "The answer. Every failure, a bad credential too, is a deny")))]
+pub async fn answer_hook(State(app): Shared, who: Authenticated, request: Request) -> Response {
+    let (form, read) = read(request, MAX_BODY_BYTES).await;
+    let answering = async {
+        let (agent, body) = read?;
+        let payload = form.protocol.decode(&body)?;
+        let responding = hooks::respond(&app.core, &*app, &who, agent, form.event, payload);
+        let too_slow = |_| Fault::new(ErrorCode::Timeout, "the gateway could not decide in time");
+        Ok(tokio::time::timeout(DEADLINE, responding)
+            .await
+            .map_err(too_slow)??)
+    };
+    form.reply(answering.await)
+}
+
+/// A request that was not admitted is read too, since its event decides the form of the deny.
+pub fn refuse(error: Error, request: Request) -> BoxFuture<'static, Response> {
+    Box::pin(async {
+        read(request, extract::MAX_BODY_BYTES)
+            .await
+            .0
+            .reply(Err(error))
+    })
+}
+
+/// How a request must be answered.
+struct Form {
+    protocol: &'static dyn Protocol,
+    event: Event,
+}
+
+async fn read(
+    request: Request,
+    max_bytes: usize,
+) -> (Form, Result<(&'static Agent, Vec<u8>), Error>) {
+    let (mut head, body) = request.into_parts();
+    let agent = Params::from_request_parts(&mut head, &())
+        .await
+        .and_then(|Params([name])| {
+            let known = || Agent::names().join(" and ");
+            Agent::named(&name).ok_or_else(|| {
+                Error::invalid(format!("no hooks for `{name}`; there are for {}", known()))
+            })
+        });
+    let protocol = agent.as_ref().unwrap_or(&Agent::assumed()).hooks.protocol;
+    let body = Bytes::up_to(max_bytes, body).await;
+    let event = body
+        .as_ref()
+        .map_or(Event::Unreadable, |Bytes(body)| protocol.event(body));
+    (
+        Form { protocol, event },
+        agent.and_then(|agent| Ok((agent, body?.0))),
+    )
+}
+
+impl Form {
+    fn reply(&self, answer: Result<Answer, Error>) -> Response {
+        let answer = answer.unwrap_or_else(|error| {
+            tracing::debug!(code = %error.failure().code, "a hook failed closed");
+            Answer::Failed(error.to_string())
+        });
+        Json(self.protocol.encode(self.event, answer)).into_response()
+    }
+}
+
+#[async_trait]
+impl hooks::Server for App {
+    async fn add_tool_hints(
+        &self,
+        who: &Principal,
+        id: &str,
+        calls: &mut [Call],
+    ) -> Result<(), Fault> {
+        self.toolsets.add_hints(who, id, calls).await
+    }
+
+    async fn sessions_closed(&self, tenant: &str, instances: Vec<String>) {
+        self.live
+            .lifetimes
+            .closed(tenant, instances, CLIENT_CLOSE)
+            .await;
+    }
+}

@@ -1,0 +1,22 @@
+//! The processes that the gateway runs for a session: its agent, its shell and its toolsets.
+
+pub mod forwarded;
+pub mod relay;
+pub mod rpc;
+pub mod shell;
+pub mod toolsets;
+
+use std::sync::Arc;
+
+use skillgate_core::Core;
+
+use crate::{auth::Authenticator, live::Live, quotas::Quotas};
+
+/// The layers below, as each kind of process uses them.
+#[derive(Clone)]
+pub struct Context {
+    pub core: Arc<Core>,
+    pub live: Arc<Live>,
+    pub auth: Authenticator,
+    pub quotas: Arc<Quotas>,
+}

@@ -1,0 +1,266 @@
+//! One agent process: reads what it sends, and sees it to its end.
+
+use std::{
+    collections::HashSet,
+    os::unix::process::ExitStatusExt,
+    process::ExitStatus,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use agent_client_protocol::{
+    RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcParams, RawJsonRpcRequest, TransportFrame,
+};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use skillgate_agents::profile::Profile;
+use skillgate_api::events::{AgentExit, EventData};
+use skillgate_runner::{Pipes, Reader};
+use tokio::{
+    io::AsyncReadExt,
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec, LinesCodecError},
+    sync::CancellationToken,
+};
+
+use super::{
+    Hosted, RpcError, calls::Calls, connection::AgentConnection, failure, launch::Running, set,
+};
+use crate::hosted::rpc::Reply;
+
+const MAX_FRAME_BYTES: usize = 32 << 20;
+const MAX_OPEN_REQUESTS: usize = 128;
+const KEPT_ERROR_BYTES: usize = 600;
+
+/// Between a process's exit and the end of its output, whichever comes first.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Agent {
+    pub hosted: Arc<Hosted>,
+    pub connection: AgentConnection,
+    /// The agent's own id for the session. Set once it is ready for a prompt.
+    pub session_id: OnceLock<String>,
+    /// Set if it was given the MCP door.
+    pub has_door: OnceLock<()>,
+    pub calls: Mutex<Calls>,
+    /// The editor's terminals that it has opened.
+    pub terminals: Mutex<HashSet<String>>,
+    /// Cancelling this ends the process.
+    pub stopping: CancellationToken,
+    pub gone: CancellationToken,
+    request_slots: Arc<Semaphore>,
+    last_use: Mutex<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Crashed,
+    FrameTooLarge,
+    Idle,
+    Stopped,
+}
+
+impl Agent {
+    pub fn supervise(hosted: &Arc<Hosted>, (running, pipes): (Running, Pipes)) -> Arc<Self> {
+        let Pipes {
+            input,
+            output,
+            errors,
+        } = pipes;
+        let agent = Arc::new(Self {
+            hosted: Arc::clone(hosted),
+            connection: AgentConnection::new(input),
+            session_id: OnceLock::new(),
+            has_door: OnceLock::new(),
+            calls: Mutex::default(),
+            terminals: Mutex::default(),
+            stopping: hosted.ended.child_token(),
+            gone: CancellationToken::new(),
+            request_slots: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
+            last_use: Mutex::new(Instant::now()),
+        });
+        tokio::spawn(Arc::clone(&agent).watch(running, output, errors));
+        agent
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.hosted.launcher.profile
+    }
+
+    pub fn note_use(&self) {
+        *self.last_use.lock() = Instant::now();
+    }
+
+    /// `params`, naming the session as the agent knows it.
+    pub fn in_session(&self, mut params: Value) -> Value {
+        set(&mut params, "sessionId", json!(self.session_id.get()));
+        params
+    }
+
+    async fn watch(self: Arc<Self>, mut running: Running, output: Reader, errors: Reader) {
+        let errors = tokio::spawn(last_errors(errors));
+        let child = &mut running.process;
+        let ending = tokio::select! {
+            ending = self.read(output) => ending,
+            // Something that it started may hold its output open.
+            () = async { child.wait().await.ok(); sleep(EXIT_GRACE).await } => Ending::Crashed,
+            () = self.idle() => Ending::Idle,
+            () = self.stopping.cancelled() => Ending::Stopped,
+        };
+        self.stopping.cancel();
+        if ending == Ending::Crashed {
+            timeout(EXIT_GRACE, child.wait()).await.ok();
+        }
+        let status = running.process.stop().await.ok();
+        drop(running);
+
+        let mut message = ending.explain(status);
+        if self.session_id.get().is_some() {
+            let exit = AgentExit {
+                session_id: self.hosted.id().to_owned(),
+                reason: ending.tag().to_owned(),
+                exit_code: status.and_then(|status| status.code()),
+                signal_code: status.and_then(|status| status.signal()),
+            };
+            if !self.hosted.ended.is_cancelled() {
+                self.hosted
+                    .publish(EventData::AgentExited(exit), None)
+                    .await;
+            }
+        } else if let Ok(Ok(errors)) = timeout(EXIT_GRACE, errors).await {
+            // Only of a failed start: later on, an agent's errors may quote anything that it has read.
+            message = format!("{message} while starting. {errors}")
+                .trim_end()
+                .to_owned();
+        }
+        if matches!(ending, Ending::Crashed | Ending::FrameTooLarge) {
+            tracing::warn!(session = self.hosted.id(), "{}", ending.explain(status));
+        }
+        self.connection
+            .pending
+            .close(&failure("agent_exited", message));
+        self.gone.cancel();
+        self.hosted
+            .agent
+            .lock()
+            .await
+            .take_if(|current| Arc::ptr_eq(current, &self));
+    }
+
+    /// Returns when the agent has had nothing to do for long enough, and can be given nothing more.
+    async fn idle(&self) {
+        let limit = self.hosted.core().config().hosting.idle_timeout;
+        loop {
+            let unused = self.last_use.lock().elapsed();
+            sleep(limit.saturating_sub(unused)).await;
+            let _no_new_user = self.hosted.agent.lock().await;
+            if self.hosted.turn().is_some()
+                || self.request_slots.available_permits() < MAX_OPEN_REQUESTS
+            {
+                self.note_use();
+            } else if self.last_use.lock().elapsed() >= limit {
+                return self.stopping.cancel();
+            }
+        }
+    }
+
+    /// Notifications are handled in order, so a turn's updates are out before its end, and a flood waits in the pipe.
+    async fn read(self: &Arc<Self>, output: Reader) -> Ending {
+        let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
+        loop {
+            let line = match lines.next().await {
+                Some(Ok(line)) if line.trim().is_empty() => continue,
+                Some(Ok(line)) => line,
+                Some(Err(LinesCodecError::MaxLineLengthExceeded)) => return Ending::FrameTooLarge,
+                Some(Err(LinesCodecError::Io(_))) | None => return Ending::Crashed,
+            };
+            match TransportFrame::parse_json(&line) {
+                TransportFrame::Single(RawJsonRpcMessage::Response(response)) => {
+                    self.connection.pending.resolve(response)
+                }
+                TransportFrame::Single(RawJsonRpcMessage::Request(request)) => {
+                    self.take_request(request)
+                }
+                TransportFrame::Single(RawJsonRpcMessage::Notification(notification)) => {
+                    match (&*notification.method, to_value(notification.params)) {
+                        ("session/update", params) => self.take_update(params).await,
+                        (method, params) => self.pass_notification(method, params).await,
+                    }
+                }
+                TransportFrame::Malformed { error, .. } => {
+                    self.connection.refuse(RawJsonRpcId::Null, error)
+                }
+                _ => self
+                    .connection
+                    .refuse(RawJsonRpcId::Null, RpcError::invalid_request()),
+            }
+        }
+    }
+
+    fn take_request(self: &Arc<Self>, RawJsonRpcRequest { id, method, params }: RawJsonRpcRequest) {
+        let Ok(slot) = Arc::clone(&self.request_slots).try_acquire_owned() else {
+            let message = format!("{MAX_OPEN_REQUESTS} requests are open already");
+            return self
+                .connection
+                .refuse(id, failure("limit_exceeded", message));
+        };
+        let agent = Arc::clone(self);
+        tokio::spawn(async move {
+            let reply = agent.answer(&method, to_value(params)).await;
+            agent.connection.respond(id, reply).await;
+            drop(slot);
+        });
+    }
+
+    async fn answer(&self, method: &str, params: Value) -> Reply {
+        match method {
+            "session/request_permission" => self.answer_permission(&params).await,
+            "fs/read_text_file" | "fs/write_text_file" => self.use_file(method, params).await,
+            "terminal/create" => self.open_terminal(params).await,
+            "terminal/output" | "terminal/wait_for_exit" | "terminal/kill" | "terminal/release" => {
+                self.use_terminal(method, params).await
+            }
+            _ => self.pass_request(method, params).await,
+        }
+    }
+}
+
+impl Ending {
+    fn tag(self) -> &'static str {
+        match self {
+            Self::Crashed => "crashed",
+            Self::FrameTooLarge => "frame_too_large",
+            Self::Idle => "idle",
+            Self::Stopped => "stopped",
+        }
+    }
+
+    fn explain(self, status: Option<ExitStatus>) -> String {
+        match (self, status) {
+            (Self::Crashed, Some(status)) => format!("the agent ended ({status})"),
+            (Self::FrameTooLarge, _) => format!(
+                "the agent sent a message over {} MiB",
+                MAX_FRAME_BYTES >> 20
+            ),
+            _ => "the agent was stopped".to_owned(),
+        }
+    }
+}
+
+fn to_value(params: Option<RawJsonRpcParams>) -> Value {
+    params.map_or(Value::Null, RawJsonRpcParams::into_value)
+}
+
+/// Reads to the end, so that the agent never blocks on it.
+async fn last_errors(mut errors: Reader) -> String {
+    let (mut kept, mut chunk) = (Vec::new(), vec![0; 8192]);
+    while let Ok(length @ 1..) = errors.read(&mut chunk).await {
+        kept.extend(chunk.iter().take(length));
+        kept.drain(..kept.len().saturating_sub(KEPT_ERROR_BYTES));
+    }
+    String::from_utf8_lossy(&kept).into_owned()
+}

@@ -1,0 +1,227 @@
+//! Starts an agent's process, with the settings that make it ask, and opens its session.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use skillgate_runner::{Launch, Pipes, Process};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{
+    AgentSession, Hosted, RpcError, agent::Agent, failure, launchers::Launcher, set, text_at,
+};
+use crate::{
+    error::{Error, to_rpc},
+    quotas::QuotaPermit,
+};
+
+/// The name under which an agent knows the session's MCP door.
+pub const DOOR: &str = "skillgate";
+
+const PROTOCOL_VERSION: u64 = 1;
+
+/// An agent's process, with what must last as long as it does.
+pub struct Running {
+    pub process: Box<dyn Process>,
+    _permits: (OwnedSemaphorePermit, QuotaPermit),
+}
+
+impl Hosted {
+    /// The session's agent, which is started if none runs. Dropping the future ends one that is still starting.
+    pub(super) async fn agent(self: &Arc<Self>) -> Result<Arc<Agent>, RpcError> {
+        let mut current = self.agent.lock().await;
+        if let Some(agent) = current
+            .as_ref()
+            .filter(|agent| !agent.stopping.is_cancelled())
+        {
+            agent.note_use();
+            return Ok(Arc::clone(agent));
+        }
+        if let Some(previous) = current.take() {
+            previous.gone.cancelled().await;
+        }
+        let agent = Agent::supervise(self, self.spawn().await?);
+        let unready = agent.stopping.clone().drop_guard();
+        let limit = self.core().config().hosting.start_timeout;
+        let too_slow = |_| {
+            let limit = humantime::format_duration(limit);
+            let message = format!(
+                "the agent did not open a session within {limit}; does its command speak ACP?"
+            );
+            failure("agent_start_timeout", message)
+        };
+        tokio::time::timeout(limit, agent.open_session())
+            .await
+            .map_err(too_slow)??;
+        unready.disarm();
+        agent.note_use();
+        *current = Some(Arc::clone(&agent));
+        Ok(agent)
+    }
+
+    async fn spawn(&self) -> Result<(Running, Pipes), RpcError> {
+        let AgentSession { who, session } = &self.agent_session;
+        let workspace = session.workspace.as_ref().ok_or(Error::NotHosted)?;
+        self.core()
+            .runner
+            .confirm(who.tenant(), workspace)
+            .await
+            .map_err(to_rpc)?;
+        // A reload may change the command. The session's calls are read by the profile that it began with, so that stays.
+        let latest = self.relay.launcher_of(session)?;
+        let launcher = if latest.profile.name == self.launcher.profile.name {
+            &latest
+        } else {
+            &self.launcher
+        };
+        let Launcher {
+            program,
+            args,
+            env,
+            profile,
+        } = &**launcher;
+        let config = self.core().config();
+        let of_gateway = Arc::clone(&self.relay.processes).try_acquire_owned().map_err(|_| {
+let limit = config.hosting.max_agents;
+let message = format!("the gateway runs {limit} agents already; close a session, or raise `hosting.max_agents`");
+failure("agent_limit_exceeded", message) })?;
+        let of_tenant = self
+            .relay
+            .context
+            .quotas
+            .process(who.tenant())
+            .map_err(to_rpc)?;
+        let fixed = profile
+            .set_env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        let env: Vec<_> = env
+            .iter()
+            .chain(config.tenant(who.tenant()).env.keys())
+            .cloned()
+            .chain(fixed)
+            .collect();
+        let launch = Launch {
+            tenant: who.tenant(),
+            workspace: Some(workspace),
+            program,
+            args,
+            env: &env,
+            settings_file: profile.settings_file.as_ref(),
+            home: Arc::clone(&self.home),
+            is_batch: false,
+        };
+        let started = self.core().runner.start(&launch).await;
+        let (process, pipes) = started.map_err(|cause| {
+            failure(
+                "agent_start_failed",
+                format!("cannot start the agent `{program}`: {cause}"),
+            )
+        })?;
+        Ok((
+            Running {
+                process,
+                _permits: (of_gateway, of_tenant),
+            },
+            pipes,
+        ))
+    }
+}
+
+impl Agent {
+    async fn open_session(&self) -> Result<(), RpcError> {
+        let (hosted, editor) = (&self.hosted, self.editor());
+        let hello = json!({
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": self.editor_capabilities(),
+            "clientInfo": { "name": "skillgate", "version": env!("CARGO_PKG_VERSION") },
+        });
+        let greeting = self.connection.request("initialize", hello).await?;
+        if greeting.get("protocolVersion") != Some(&json!(PROTOCOL_VERSION)) {
+            return Err(failure(
+                "agent_start_failed",
+                format!("the agent does not speak ACP {PROTOCOL_VERSION}"),
+            ));
+        }
+        let can = |pointer: &str| {
+            greeting.pointer(&format!("/agentCapabilities/{pointer}")) == Some(&Value::Bool(true))
+        };
+
+        // Some agents list their commands late, or never.
+        hosted
+            .show(self.commands_with(&Value::Null).await, None, None)
+            .await;
+
+        let mut servers = editor
+            .map(|editor| editor.mcp_servers())
+            .unwrap_or_default();
+        // The door's tools are left for the door to check, so no other server's may look like them.
+        servers
+            .retain(|server| text_at(server, "/name").is_some_and(|name| !looks_like_door(name)));
+        if can("mcpCapabilities/http") {
+            servers.push(self.door().await?);
+            self.has_door.set(()).ok();
+        }
+        let mut params = json!({ "cwd": hosted.cwd(), "mcpServers": servers });
+        if let Some(meta) = &self.profile().session_meta {
+            set(&mut params, "_meta", meta.clone());
+        }
+
+        let earlier = hosted
+            .conversation
+            .lock()
+            .take()
+            .filter(|_| can("loadSession"));
+        let opened = match self.load(earlier, params.clone()).await {
+            Some(loaded) => loaded,
+            None => self.connection.request("session/new", params).await?,
+        };
+        let id = text_at(&opened, "/sessionId");
+        let id =
+            id.ok_or_else(|| failure("agent_start_failed", "the agent gave its session no id"))?;
+        if let Some(mode) = self
+            .profile()
+            .modes
+            .first()
+            .filter(|mode| text_at(&opened, "/modes/currentModeId") != Some(mode))
+        {
+            self.connection
+                .request(
+                    "session/set_mode",
+                    json!({ "sessionId": id, "modeId": mode }),
+                )
+                .await?;
+        }
+        *hosted.conversation.lock() = Some(id.to_owned());
+        self.session_id.set(id.to_owned()).ok();
+        Ok(())
+    }
+
+    async fn load(&self, earlier: Option<String>, mut params: Value) -> Option<Value> {
+        let id = json!(earlier?);
+        set(&mut params, "sessionId", id.clone());
+        let loaded = self.connection.request("session/load", params).await.ok()?;
+        Some(json!({ "sessionId": id, "modes": loaded.get("modes") }))
+    }
+
+    async fn door(&self) -> Result<Value, RpcError> {
+        let core = self.hosted.core();
+        let agent_session = &self.hosted.agent_session;
+        let token = core
+            .upstream
+            .issue_token(&agent_session.who, &agent_session.session.id)
+            .await
+            .map_err(to_rpc)?;
+        Ok(json!({
+            "type": "http",
+            "name": DOOR,
+            "url": format!("{}/session/{}/mcp", core.url, agent_session.session.id),
+            "headers": [{ "name": "Authorization", "value": format!("Bearer {token}") }],
+        }))
+    }
+}
+
+/// Agents turn a server's punctuation into `_` in the names of its tools.
+fn looks_like_door(server: &str) -> bool {
+    let normal = server.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    format!("{normal}__").starts_with(&format!("{DOOR}__"))
+}

@@ -1,0 +1,51 @@
+//! The agents that can be run, which a reload replaces.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use skillgate_agents::profile::Profile;
+use skillgate_config::{Config, ProfileChoice};
+
+use crate::error::StartError;
+
+/// By name, for the agents that have a command.
+pub type Launchers = BTreeMap<String, Arc<Launcher>>;
+
+/// How to run one configured agent.
+pub struct Launcher {
+    pub program: String,
+    pub args: Vec<String>,
+    pub env: Vec<String>,
+    pub profile: Profile,
+}
+
+impl fmt::Display for Launcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (profile {})", self.program, self.profile.name)
+    }
+}
+
+pub fn of(config: &Config) -> Result<Launchers, StartError> {
+    let mut launchers = Launchers::new();
+    for (name, agent) in &config.agents {
+        let Some((program, args)) = agent.command.split_first() else {
+            continue;
+        };
+        let profile = match &agent.profile {
+            Some(ProfileChoice::File(path)) => Profile::read(path),
+            Some(ProfileChoice::Named(name)) => Profile::named(name),
+            None => Profile::for_command(&agent.command),
+        };
+        let profile = profile.map_err(StartError::Profile)?;
+        let env = profile.env.iter().chain(&agent.env).cloned().collect();
+        launchers.insert(
+            name.clone(),
+            Arc::new(Launcher {
+                program: program.clone(),
+                args: args.to_vec(),
+                env,
+                profile,
+            }),
+        );
+    }
+    Ok(launchers)
+}

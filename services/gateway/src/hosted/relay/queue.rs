@@ -1,0 +1,340 @@
+//! A session's prompts, which run one at a time and in order, on the gateway that holds its lease.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use serde_json::{Value, json};
+use skillgate_api::events::{Cancellation, EventData, PendingPrompt, TurnFailure, TurnResult};
+use skillgate_proto::{
+    gateway::v1::{CancelRequest, PromptRequest, PromptResponse, Target},
+    policy::v1::Session,
+};
+use skillgate_transport::Peer;
+use skillgate_wire::{Fault, Role};
+
+use super::{
+    Hosted, Relay, failure, text_at,
+    turn::{Prompt, Turn},
+};
+use crate::{
+    auth::Authenticated,
+    error::Error,
+    hosted::rpc::Reply,
+    live::{
+        events::Event,
+        leases::{held::LeaseGuard, route::Routed, work::Work},
+    },
+};
+
+/// The running one counts.
+pub const MAX_PENDING_PROMPTS: usize = 5;
+const MAX_BLOCKS: usize = 1_000;
+
+#[derive(Default)]
+pub struct Queue {
+    pub running: Option<Arc<Turn>>,
+    waiting: VecDeque<Pending>,
+    has_worker: bool,
+}
+
+struct Pending {
+    turn: Arc<Turn>,
+    prompt: Prompt,
+    work: Work,
+}
+
+impl Relay {
+    /// The result is the `turn_complete` or `turn_error` event of `prompt_id`, which comes after `last_event_id`.
+    pub async fn prompt(
+        self: &Arc<Self>,
+        who: &Authenticated,
+        session: &Session,
+        blocks: Vec<Value>,
+        meta: Option<Value>,
+        originator: Option<String>,
+    ) -> Result<PromptResponse, Error> {
+        let prompt = Prompt {
+            who: who.clone(),
+            blocks,
+            meta,
+        };
+        permit(&prompt)?;
+        self.launcher_of(session)?;
+        let send = |peer: Arc<Peer>, target: Target| {
+            let request = PromptRequest {
+                target: Some(target),
+                blocks_json: json!(prompt.blocks).to_string(),
+                meta_json: prompt.meta.as_ref().map(Value::to_string),
+                client_id: originator.clone(),
+            };
+            async move {
+                peer.call(request, |mut host, request| async move {
+                    host.prompt(request).await
+                })
+                .await
+            }
+        };
+        match self.context.live.leases.route(who, session, send).await? {
+            Routed::Here(hold) => self.prompt_here(hold, session, prompt, originator).await,
+            Routed::There(queued) => Ok(queued),
+        }
+    }
+
+    pub async fn prompt_here(
+        self: &Arc<Self>,
+        hold: LeaseGuard,
+        session: &Session,
+        prompt: Prompt,
+        originator: Option<String>,
+    ) -> Result<PromptResponse, Error> {
+        permit(&prompt)?;
+        self.context.live.leases.require_open()?;
+        let hosted = self.hosted(&prompt.who, session)?;
+        let head = self
+            .context
+            .live
+            .events
+            .head(prompt.who.tenant(), session)
+            .await?;
+        let turn = Arc::new(Turn::new(hosted.ended.child_token(), originator, None));
+        let prompt_id = turn.id.clone();
+        // A caller that goes away must not leave a prompt that is announced and never runs.
+        let queueing = tokio::spawn(hosted.enqueue(hold, turn, prompt));
+        queueing.await.map_err(Fault::internal)??;
+        Ok(PromptResponse {
+            refusal: None,
+            prompt_id,
+            last_event_id: head.last,
+            event_epoch: head.epoch,
+        })
+    }
+
+    /// Ends the running turn, if there is one. Prompts that wait still run.
+    pub async fn cancel_turn(
+        self: &Arc<Self>,
+        who: &Authenticated,
+        session: &Session,
+    ) -> Result<(), Error> {
+        who.require(Role::User, "cancelling a turn")?;
+        let send = |peer: Arc<Peer>, target: Target| async move {
+            let request = CancelRequest {
+                target: Some(target),
+            };
+            peer.call(request, |mut host, request| async move {
+                host.cancel(request).await
+            })
+            .await
+        };
+        match self
+            .context
+            .live
+            .leases
+            .reach_holder(who, session, false, send)
+            .await?
+        {
+            Some(Routed::Here(hold)) => self.cancel_here(&hold, who, session).await,
+            Some(Routed::There(_)) | None => Ok(()),
+        }
+    }
+
+    pub async fn cancel_here(
+        &self,
+        _: &LeaseGuard,
+        who: &Authenticated,
+        session: &Session,
+    ) -> Result<(), Error> {
+        who.require(Role::User, "cancelling a turn")?;
+        if let Some(hosted) = self.sessions.find(who.tenant(), session)
+            && let Some(turn) = hosted.turn().filter(|turn| !turn.cancelled.is_cancelled())
+        {
+            let _afterwards = turn.cancelled.clone().drop_guard();
+            hosted
+                .publish(
+                    EventData::PromptCancelled(Cancellation {
+                        session_id: session.id.clone(),
+                    }),
+                    Some(&turn),
+                )
+                .await;
+        }
+        Ok(())
+    }
+}
+
+fn permit(Prompt { who, blocks, .. }: &Prompt) -> Result<(), Fault> {
+    who.require(Role::User, "prompting")?;
+    if blocks.is_empty() || !blocks.iter().all(Value::is_object) {
+        return Err(Fault::invalid(
+            "`prompt` must be a list of one or more content blocks",
+        ));
+    }
+    Fault::check_limit("content blocks", blocks.len(), MAX_BLOCKS)
+}
+
+impl Hosted {
+    pub(super) fn turn(&self) -> Option<Arc<Turn>> {
+        self.queue.lock().running.clone()
+    }
+
+    pub(super) fn cancel_every_turn(&self) {
+        let queue = self.queue.lock();
+        let turns = queue
+            .running
+            .iter()
+            .chain(queue.waiting.iter().map(|pending| &pending.turn));
+        turns.for_each(|turn| turn.cancelled.cancel());
+    }
+
+    async fn enqueue(
+        self: Arc<Self>,
+        hold: LeaseGuard,
+        turn: Arc<Turn>,
+        prompt: Prompt,
+    ) -> Result<(), Error> {
+        // It is announced before the worker can start it.
+        let _announcing = turn.announcement.lock().await;
+        let _admitting = self.admission.lock().await;
+        if self.unfinished_prompts() >= MAX_PENDING_PROMPTS {
+            return Err(Error::PromptQueueFull {
+                session_id: self.id().to_owned(),
+                limit: MAX_PENDING_PROMPTS,
+            });
+        }
+        let pending = Pending {
+            work: self.begin(&hold, &turn).await?,
+            turn: Arc::clone(&turn),
+            prompt,
+        };
+        {
+            let mut queue = self.queue.lock();
+            if !std::mem::replace(&mut queue.has_worker, true) {
+                queue.running = Some(Arc::clone(&turn));
+                tokio::spawn(Arc::clone(&self).work(pending));
+                return Ok(());
+            }
+            queue.waiting.push_back(pending);
+        }
+        self.publish_pending(EventData::PendingPromptAdded, &turn)
+            .await;
+        Ok(())
+    }
+
+    fn unfinished_prompts(&self) -> usize {
+        let queue = self.queue.lock();
+        queue.waiting.len() + usize::from(queue.running.is_some())
+    }
+
+    async fn begin(&self, hold: &LeaseGuard, turn: &Turn) -> Result<Work, Fault> {
+        let message = "the gateway that ran this turn has stopped or been cut off; the session and its grants remain";
+        hold.begin_turn(&self.ending(turn, Err(failure("gateway_lost", message))))
+            .await
+    }
+
+    async fn work(self: Arc<Self>, first: Pending) {
+        let _last_events = self
+            .live()
+            .lifetimes
+            .hold_events_open(self.agent_session.who.tenant(), &self.agent_session.session);
+        self.run_and_report(first).await;
+        while let Some(pending) = self.next_waiting() {
+            if pending.work.is_lost() {
+                continue;
+            }
+            let turn = Arc::clone(&pending.turn);
+            drop(turn.announcement.lock().await);
+            self.publish_pending(EventData::PendingPromptStarted, &turn)
+                .await;
+            self.run_and_report(pending).await;
+            self.publish_pending(EventData::PendingPromptCompleted, &turn)
+                .await;
+        }
+    }
+
+    fn next_waiting(&self) -> Option<Pending> {
+        let mut queue = self.queue.lock();
+        let next = queue.waiting.pop_front();
+        queue.running = next.as_ref().map(|pending| Arc::clone(&pending.turn));
+        queue.has_worker = next.is_some();
+        next
+    }
+
+    /// Runs a turn of a session that nobody else can have prompted yet. The caller ends the work.
+    pub(super) async fn occupy(&self, turn: &Arc<Turn>) -> Result<Work, Fault> {
+        {
+            let mut queue = self.queue.lock();
+            (queue.running, queue.has_worker) = (Some(Arc::clone(turn)), true);
+        }
+        self.begin(
+            &self
+                .live()
+                .leases
+                .claim_for_fork(self.agent_session.who.tenant(), &self.agent_session.session)
+                .await?,
+            turn,
+        )
+        .await
+    }
+
+    async fn run_and_report(self: &Arc<Self>, Pending { turn, prompt, work }: Pending) {
+        for block in &prompt.blocks {
+            self.show(
+                json!({ "sessionUpdate": "user_message_chunk", "content": block }),
+                None,
+                Some(&turn),
+            )
+            .await;
+        }
+        let outcome = self.run(&turn, prompt).await;
+        // Whoever sees the event finds room in the queue.
+        self.queue.lock().running = None;
+        // A turn whose lease is lost ends with the event that it began with.
+        if !work.is_lost() {
+            work.end(Some(self.ending(&turn, outcome))).await;
+        }
+    }
+
+    async fn publish_pending(&self, kind: fn(PendingPrompt) -> EventData, turn: &Turn) {
+        self.publish(
+            kind(PendingPrompt {
+                session_id: self.id().to_owned(),
+                prompt_id: turn.id.clone(),
+            }),
+            Some(turn),
+        )
+        .await;
+    }
+
+    fn ending(&self, turn: &Turn, outcome: Reply) -> Event {
+        let session_id = self.id().to_owned();
+        let prompt_id = turn.id.clone();
+        let data = match outcome {
+            Ok(answer) => {
+                let stop_reason = text_at(&answer, "/stopReason")
+                    .unwrap_or_default()
+                    .to_owned();
+                let mut rest = answer.as_object().cloned().unwrap_or_default();
+                rest.retain(|name, _| {
+                    !["sessionId", "promptId", "stopReason"].contains(&name.as_str())
+                });
+                EventData::TurnComplete(TurnResult {
+                    session_id,
+                    prompt_id,
+                    stop_reason,
+                    rest,
+                })
+            }
+            Err(error) => EventData::TurnError(TurnFailure {
+                session_id,
+                prompt_id,
+                code: error.code.value().to_string(),
+                error_kind: error
+                    .data
+                    .as_ref()
+                    .and_then(|data| text_at(data, "/errorKind"))
+                    .map(str::to_owned),
+                message: error.message,
+                data: error.data,
+            }),
+        };
+        Self::event(data, Some(turn))
+    }
+}

@@ -1,0 +1,169 @@
+//! One prompt, from its turn in the queue to the agent's answer.
+
+use std::{
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use uuid::Uuid;
+
+use super::{AgentSession, Hosted, RpcError, commands::Intent, failure, set, text_at, text_block};
+use crate::{auth::Authenticated, hosted::rpc::Reply};
+
+/// An agent that has not ended a cancelled turn by then is stopped.
+const CANCEL_GRACE: Duration = Duration::from_secs(10);
+
+pub struct Prompt {
+    pub who: Authenticated,
+    pub blocks: Vec<Value>,
+    pub meta: Option<Value>,
+}
+
+pub struct Turn {
+    pub id: String,
+    pub originator: Option<String>,
+    pub cancelled: CancellationToken,
+    /// Set if the turn came to its end by itself. `cancelled` then only withdraws its open questions.
+    pub finished: OnceLock<()>,
+    /// Held until the turn's place in the queue has been published.
+    pub announcement: tokio::sync::Mutex<()>,
+    /// The decisions under way, which are settled before the turn's end is published.
+    pub decisions: TaskTracker,
+    /// The child of a fork skill that the agent runs inline. It decides the rest of the turn's calls.
+    pub ceiling: OnceLock<AgentSession>,
+    /// Why the relay ended the turn.
+    pub fault: OnceLock<RpcError>,
+    pub fork: Option<Fork>,
+}
+
+/// What a turn that runs a fork skill has of its parent.
+pub struct Fork {
+    pub parent: Arc<Hosted>,
+    /// What the agent has said since its last tool call.
+    pub answer: Mutex<String>,
+}
+
+impl Turn {
+    pub fn new(
+        cancelled: CancellationToken,
+        originator: Option<String>,
+        fork: Option<Fork>,
+    ) -> Self {
+        Self {
+            id: Uuid::new_v4().to_string(),
+            originator,
+            cancelled,
+            finished: OnceLock::new(),
+            announcement: tokio::sync::Mutex::default(),
+            decisions: TaskTracker::new(),
+            ceiling: OnceLock::new(),
+            fault: OnceLock::new(),
+            fork,
+        }
+    }
+}
+
+pub fn stop_reason(reason: &str) -> Value {
+    json!({ "stopReason": reason })
+}
+
+impl Hosted {
+    /// The answer is an object with a `stopReason`.
+    pub(super) async fn run(self: &Arc<Self>, turn: &Turn, prompt: Prompt) -> Reply {
+        let outcome = self.follow(turn, prompt).await;
+        self.settle(turn, outcome).await
+    }
+
+    async fn follow(
+        self: &Arc<Self>,
+        turn: &Turn,
+        Prompt {
+            who,
+            mut blocks,
+            meta,
+        }: Prompt,
+    ) -> Reply {
+        if turn.cancelled.is_cancelled() {
+            return Ok(stop_reason("cancelled"));
+        }
+        match self.interpret(&who, &mut blocks).await? {
+            Intent::Fork(invoked) => self.run_typed_fork(turn, &invoked, blocks, meta).await,
+            Intent::AgentCommand => self.converse(turn, blocks, meta).await,
+            Intent::Message => {
+                let reports = std::mem::take(&mut *self.reports.lock());
+                blocks.splice(..0, reports.iter().map(|report| text_block(report)));
+                self.converse(turn, blocks, meta).await
+            }
+        }
+    }
+
+    pub(super) async fn converse(
+        self: &Arc<Self>,
+        turn: &Turn,
+        blocks: Vec<Value>,
+        meta: Option<Value>,
+    ) -> Reply {
+        self.check_attachments(turn, &blocks).await?;
+        let Some(agent) = turn
+            .cancelled
+            .run_until_cancelled(self.agent())
+            .await
+            .transpose()?
+        else {
+            return Ok(stop_reason("cancelled"));
+        };
+        let mut params = agent.in_session(json!({ "prompt": blocks }));
+        if let Some(meta) = meta {
+            set(&mut params, "_meta", meta);
+        }
+        let mut asking = pin!(agent.connection.request("session/prompt", params));
+        let answer = tokio::select! {
+            biased;
+            answer = &mut asking => answer,
+            () = turn.cancelled.cancelled() => {
+                let cancelling = async {
+                    agent.connection.notify("session/cancel", agent.in_session(json!({}))).await;
+                    asking.await
+                };
+                if timeout(CANCEL_GRACE, cancelling).await.is_err() {
+                    agent.stopping.cancel();
+                    agent.gone.cancelled().await;
+                }
+                Ok(stop_reason("cancelled"))
+            }
+        };
+        agent.note_use();
+        agent.calls.lock().end_permits();
+        answer.and_then(|answer| match text_at(&answer, "/stopReason") {
+            Some(_) => Ok(answer),
+            None => Err(failure(
+                "invalid_answer",
+                "the agent ended its turn without a `stopReason`",
+            )),
+        })
+    }
+
+    /// Withdraws the turn's open questions, and lifts its ceiling.
+    pub(super) async fn settle(&self, turn: &Turn, outcome: Reply) -> Reply {
+        let was_cancelled = turn.cancelled.is_cancelled();
+        if !was_cancelled && outcome.is_ok() {
+            turn.finished.set(()).ok();
+        }
+        turn.cancelled.cancel();
+        turn.decisions.close();
+        turn.decisions.wait().await;
+        if let Some(child) = turn.ceiling.get() {
+            self.close_child(child).await;
+        }
+        match turn.fault.get() {
+            Some(fault) => Err(fault.clone()),
+            None if was_cancelled => Ok(stop_reason("cancelled")),
+            None => outcome,
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! An agent's `session/update`s, on their way to the session's clients.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use skillgate_api::events::{EventData, UncheckedCall, Update};
+use skillgate_core::{Settlement, UNKNOWN_TOOL};
+use skillgate_proto::policy::v1::Approval;
+use skillgate_wire::convert::new_call;
+
+use super::{
+    Hosted, agent::Agent, calls::CallStatus, failure, items_at, pass_through::drop_mode_option,
+    permissions::identified, set, text_at, text_block, turn::Turn,
+};
+
+/// A fork's answer is cut here.
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+impl Agent {
+    pub(super) async fn take_update(self: &Arc<Self>, mut params: Value) {
+        let Some(mut update) = params.get_mut("update").map(Value::take) else {
+            return;
+        };
+        let (turn, mut unchecked) = (self.hosted.turn(), None);
+        match text_at(&update, "/sessionUpdate") {
+            Some("available_commands_update") => update = self.commands_with(&update).await,
+            // Before that, an agent that loads a conversation replays it.
+            _ if self.session_id.get().is_none() => return,
+            Some("current_mode_update") => {
+                return self.keep_asking(text_at(&update, "/currentModeId"));
+            }
+            Some("config_option_update") => {
+                let mode = items_at(&update, "/configOptions")
+                    .iter()
+                    .find(|option| text_at(option, "/id") == Some("mode"));
+                self.keep_asking(mode.and_then(|mode| text_at(mode, "/currentValue")));
+                drop_mode_option(&mut update);
+            }
+            Some("tool_call" | "tool_call_update") => {
+                (update, unchecked) = self.follow_call(update)
+            }
+            // The relay has shown the prompt, as it was typed.
+            Some("user_message_chunk") | None => return,
+            Some(_) => {}
+        }
+        self.note_use();
+        self.hosted
+            .show(update, params.get("_meta"), turn.as_deref())
+            .await;
+        if let Some(tool_call) = unchecked {
+            self.report_unchecked(&tool_call, turn.as_deref()).await;
+        }
+    }
+
+    /// The session's skills, and those of the agent's own commands that a prompt may use.
+    pub(super) async fn commands_with(&self, update: &Value) -> Value {
+        let agent_session = &self.hosted.agent_session;
+        let skills = self
+            .hosted
+            .relay
+            .available_commands(&agent_session.who, &agent_session.session)
+            .await
+            .unwrap_or_default();
+        let skills = items_at(&skills, "");
+        let passes = |command: &&Value| {
+            let name = text_at(command, "/name");
+            self.profile()
+                .commands
+                .iter()
+                .any(|known| Some(known.as_str()) == name)
+                && !skills.iter().any(|skill| text_at(skill, "/name") == name)
+        };
+        let commands: Vec<_> = skills
+            .iter()
+            .chain(items_at(update, "/availableCommands").iter().filter(passes))
+            .collect();
+        json!({ "sessionUpdate": "available_commands_update", "availableCommands": commands })
+    }
+
+    /// Puts the agent back into a mode in which it asks, if it has left those.
+    pub(super) fn keep_asking(self: &Arc<Self>, mode: Option<&str>) {
+        let modes = &self.profile().modes;
+        let has_left = self.session_id.get().is_some()
+            && mode.is_some_and(|mode| !modes.iter().any(|asks| asks == mode));
+        if let Some(asking) = modes.first().filter(|_| has_left) {
+            let (agent, params) = (
+                Arc::clone(self),
+                self.in_session(json!({ "modeId": asking })),
+            );
+            tokio::spawn(async move {
+                if agent
+                    .connection
+                    .request("session/set_mode", params)
+                    .await
+                    .is_err()
+                {
+                    agent.stopping.cancel();
+                }
+            });
+        }
+    }
+
+    /// The update to show and, if the call is running without permission, all that is known of it.
+    fn follow_call(&self, update: Value) -> (Value, Option<Value>) {
+        let status = text_at(&update, "/status");
+        let (reason, unchecked) = self.calls.lock().with(&update, |call| {
+            call.describe(&update);
+            let mut unchecked = None;
+            if matches!(status, Some("in_progress" | "completed"))
+                && matches!(call.decided, CallStatus::Undecided | CallStatus::Refused(_))
+            {
+                call.decided = CallStatus::Reported;
+                unchecked = Some(call.complete(&Value::Null));
+            }
+            if matches!(status, Some("completed" | "failed")) {
+                call.finish();
+            }
+            match &call.decided {
+                CallStatus::Refused(reason) if status == Some("failed") => {
+                    (Some(reason.clone()), None)
+                }
+                _ => (None, unchecked),
+            }
+        });
+        let needs_permit = |tool_call: &Value| {
+            let name = self.profile().tool_name(tool_call).unwrap_or_default();
+            !self.is_door_tool(name)
+                && !self
+                    .profile()
+                    .unasked_tools
+                    .iter()
+                    .any(|unasked| unasked == name)
+        };
+        // The agent's own words would be that the user refused.
+        let update = match reason {
+            Some(reason) => failed_because(update, &reason),
+            None => update,
+        };
+        (update, unchecked.filter(needs_permit))
+    }
+
+    async fn report_unchecked(&self, tool_call: &Value, turn: Option<&Turn>) {
+        let tool: String = self
+            .profile()
+            .tool_name(tool_call)
+            .unwrap_or(UNKNOWN_TOOL)
+            .chars()
+            .take(60)
+            .collect();
+        let reason = format!("the agent ran `{tool}` without permission");
+        tracing::warn!(
+            session = self.hosted.id(),
+            tool,
+            "the agent ran a tool without permission"
+        );
+        // The decider holds the turn's end back until the record is written.
+        let decider = self.decider();
+        if let Some(turn) = turn {
+            turn.fault
+                .set(failure(
+                    "tool_unchecked",
+                    format!("{reason}, so its turn was ended"),
+                ))
+                .ok();
+            turn.cancelled.cancel();
+        }
+        let call = identified(
+            new_call(&tool, tool_call.get("rawInput").unwrap_or(&json!({}))),
+            tool_call,
+        );
+        let ruling = Settlement::Approval(Approval {
+            refusal: reason,
+            ..Approval::default()
+        });
+        let recorded = self
+            .hosted
+            .core()
+            .settle(
+                &decider.agent_session.who,
+                &decider.agent_session.session,
+                call,
+                ruling,
+            )
+            .await;
+        let decision_id = recorded.ok().map(|verdict| verdict.decision_id);
+        let call = UncheckedCall {
+            session_id: self.hosted.id().to_owned(),
+            tool,
+            tool_call_id: tool_call.get("toolCallId").cloned(),
+            decision_id,
+        };
+        self.hosted
+            .publish(EventData::ToolUnchecked(call), turn)
+            .await;
+        if turn.is_none() {
+            self.stopping.cancel();
+        }
+    }
+}
+
+impl Hosted {
+    /// A fork's tool calls are shown in its parent too, whose clients answer for them.
+    pub(super) async fn show(&self, update: Value, meta: Option<&Value>, turn: Option<&Turn>) {
+        let event = |session: &Self, update| {
+            EventData::SessionUpdate(Update {
+                session_id: session.id().to_owned(),
+                update,
+                meta: meta.cloned(),
+            })
+        };
+        if let Some(fork) = turn.and_then(|turn| turn.fork.as_ref()) {
+            match text_at(&update, "/sessionUpdate") {
+                Some("agent_message_chunk") => {
+                    let (mut answer, text) = (
+                        fork.answer.lock(),
+                        text_at(&update, "/content/text").unwrap_or_default(),
+                    );
+                    let room =
+                        text.floor_char_boundary(MAX_ANSWER_BYTES.saturating_sub(answer.len()));
+                    answer.push_str(text.get(..room).unwrap_or_default());
+                }
+                Some(kind @ ("tool_call" | "tool_call_update")) => {
+                    if kind == "tool_call" {
+                        fork.answer.lock().clear();
+                    }
+                    fork.parent
+                        .publish(event(&fork.parent, update.clone()), turn)
+                        .await;
+                }
+                _ => {}
+            }
+        }
+        self.publish(event(self, update), turn).await;
+    }
+}
+
+pub fn failed_because(mut update: Value, reason: &str) -> Value {
+    set(&mut update, "status", json!("failed"));
+    set(
+        &mut update,
+        "content",
+        json!([{ "type": "content", "content": text_block(reason) }]),
+    );
+    update
+}

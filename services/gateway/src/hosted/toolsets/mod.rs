@@ -1,0 +1,128 @@
+//! The MCP servers that sessions use. Each session has its own, which start when it first needs them.
+
+mod calls;
+mod client;
+mod failure;
+mod instance;
+mod limits;
+mod listing;
+mod names;
+mod transport;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use rmcp::model::Implementation;
+use skillgate_proto::policy::v1::Session;
+use tokio::sync::Semaphore;
+
+pub use self::{
+    calls::CallError,
+    names::{LIST_SKILLS, RUN_SKILL},
+};
+use self::{
+    failure::Failure,
+    instance::{Capacity, Instance},
+    transport::Connector,
+};
+use super::Context;
+use crate::live::store::SessionKey;
+
+/// How Skillgate introduces itself to MCP clients and servers.
+pub fn implementation() -> Implementation {
+    Implementation::new("skillgate", env!("CARGO_PKG_VERSION"))
+}
+
+pub struct Toolsets {
+    context: Context,
+    sessions: Arc<Mutex<HashMap<SessionKey, SessionToolsets>>>,
+    capacity_by_tenant: Mutex<HashMap<String, Arc<Semaphore>>>,
+    capacity: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct SessionToolsets {
+    instances: HashMap<String, Arc<Instance>>,
+    logged_clashes: HashSet<String>,
+}
+
+impl Toolsets {
+    pub fn new(context: Context) -> Self {
+        let capacity = Arc::new(Semaphore::new(limits::RUNNING));
+        Self {
+            context,
+            sessions: Arc::default(),
+            capacity_by_tenant: Mutex::default(),
+            capacity,
+        }
+    }
+
+    fn capacity_of(&self, tenant: &str) -> Capacity {
+        let mut capacities = self.capacity_by_tenant.lock();
+        let capacity = capacities
+            .entry(tenant.to_owned())
+            .or_insert_with(|| Semaphore::new(limits::RUNNING_PER_TENANT).into());
+        Capacity {
+            in_tenant: Arc::clone(capacity),
+            in_gateway: Arc::clone(&self.capacity),
+        }
+    }
+
+    fn log_clash_once(&self, tenant: &str, session: &Session, clash: &str) {
+        let mut sessions = self.sessions.lock();
+        let held = sessions.get_mut(&SessionKey::new(tenant, &session.instance));
+        if held.is_some_and(|held| held.logged_clashes.insert(clash.to_owned())) {
+            tracing::warn!(
+                session = session.id,
+                clash,
+                "two toolsets have a tool of one name"
+            );
+        }
+    }
+
+    /// The session's toolsets, in the order in which they win a name. This starts none.
+    fn instances(&self, tenant: &str, session: &Session) -> Vec<Arc<Instance>> {
+        if session.toolsets.is_empty() {
+            return Vec::new();
+        }
+        // An external session's own paths are its caller's word, and mean nothing on this disk.
+        let folder = self.context.core.runner.root(tenant);
+        let ended = self.context.live.lifetimes.ended(tenant, session);
+        let mut sessions = self.sessions.lock();
+        let held = sessions
+            .entry(SessionKey::new(tenant, &session.instance))
+            .or_insert_with_key(|key| {
+                let (sessions, key, ended) =
+                    (Arc::clone(&self.sessions), key.clone(), ended.clone());
+                tokio::spawn(async move {
+                    ended.cancelled().await;
+                    sessions.lock().remove(&key);
+                });
+                SessionToolsets::default()
+            });
+        let config = self.context.core.config();
+        // A toolset that a reload has changed, removed or left in a former workspace stops once its calls have ended.
+        held.instances.retain(|name, instance| {
+            config.toolsets.get(name) == Some(&instance.connector.toolset)
+                && instance.connector.folder == folder
+        });
+        let instance = |name: &String| {
+            let toolset = config.toolsets.get(name)?;
+            let instance = held.instances.entry(name.clone()).or_insert_with(|| {
+                let connector = Connector {
+                    toolset: toolset.clone(),
+                    tenant: tenant.to_owned(),
+                    folder: folder.clone(),
+                    context: self.context.clone(),
+                };
+                let span = tracing::info_span!(parent: None, "toolset", tenant, session = session.id, name);
+                Arc::new(Instance::new(name, connector, self.capacity_of(tenant), ended.clone(), span))
+            });
+            Some(Arc::clone(instance))
+        };
+        session.toolsets.iter().filter_map(instance).collect()
+    }
+}

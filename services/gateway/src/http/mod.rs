@@ -1,0 +1,12 @@
+//! HTTP, from the socket to a route's handler. It knows no route of its own.
+
+pub mod admission;
+pub mod extract;
+mod failures;
+pub mod guards;
+pub mod listener;
+mod observe;
+pub mod openapi;
+pub mod router;
+mod stalls;
+pub mod tls;

@@ -1,0 +1,49 @@
+//! A vote, with the rules that its voter would grant in place of the suggested ones.
+
+use skillgate_api::{Outcome, PROCEED_ALWAYS};
+use skillgate_config::holds_several_rules;
+use skillgate_engine::Rule;
+use skillgate_wire::{ErrorCode, Fault};
+
+const MAX_RULES: usize = 100;
+
+/// Its rules are known to parse, since a vote that has won cannot be refused any more.
+pub struct Ballot {
+    pub(super) outcome: Outcome,
+    pub(super) rules: Option<Vec<String>>,
+}
+
+impl Ballot {
+    pub fn new(outcome: Outcome, rules: Option<Vec<String>>) -> Result<Self, Fault> {
+        if let Some(rules) = &rules {
+            if rules.is_empty() || !outcome.selects(PROCEED_ALWAYS) {
+                return Err(Fault::invalid(format!(
+                    "`rules` needs at least one rule, and the option `{PROCEED_ALWAYS}`"
+                )));
+            }
+            Fault::check_limit("rules in a vote", rules.len(), MAX_RULES)?;
+            for rule in rules {
+                let invalid = |cause: &str| {
+                    Fault::new(
+                        ErrorCode::InvalidRule,
+                        format!("allow rule `{rule}`: {cause}"),
+                    )
+                };
+                if holds_several_rules(rule) {
+                    return Err(invalid("it holds several rules; give each by itself"));
+                }
+                Rule::parse(rule).map_err(|error| invalid(&error.to_string()))?;
+            }
+        }
+        Ok(Self { outcome, rules })
+    }
+}
+
+impl From<Outcome> for Ballot {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            rules: None,
+        }
+    }
+}

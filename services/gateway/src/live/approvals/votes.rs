@@ -1,0 +1,230 @@
+//! The side that answers: listing open requests, and voting.
+
+use serde_json::json;
+use skillgate_api::{ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
+use skillgate_proto::policy::{
+    v1 as proto,
+    v1::{CastVote, Session},
+};
+use skillgate_wire::{Fault, Role};
+use tracing::Instrument;
+
+use super::{Approvals, Ballot};
+use crate::{
+    auth::Authenticated,
+    error::Error,
+    live::{
+        Address, requests,
+        requests::{Answer, Approval},
+    },
+};
+
+/// A page of requests ends with the one that takes it past this.
+const PAGE_BYTES: usize = 8 << 20;
+
+/// Open requests, newest first, each as its `permission_request` has it.
+pub struct OpenApprovals {
+    pub requests: Vec<ApprovalRequest>,
+    pub next_cursor: Option<String>,
+}
+
+impl Approvals {
+    /// The first vote wins. `session_id`, if given, is the request's session or an ancestor.
+    pub async fn vote(
+        &self,
+        who: &Authenticated,
+        session_id: Option<&str>,
+        request_id: &str,
+        ballot: impl Into<Ballot>,
+        client: Option<&str>,
+    ) -> Result<(), Error> {
+        let Ballot { outcome, rules } = ballot.into();
+        let through = match session_id {
+            Some(id) => Some(self.core.session(who, id).await?),
+            None => None,
+        };
+        who.require(Role::User, "answering a request for approval")?;
+        if let Some(session) = &through {
+            self.clients.require_if_sent(who, session, client).await?;
+        }
+        let is_reachable = |approval: &Approval| match &through {
+            Some(session) => approval
+                .audience()
+                .any(|asked| asked.instance == session.instance),
+            None => who.may_use(&approval.subject, &approval.session.instance),
+        };
+        let approval = self
+            .requests
+            .get(who.tenant(), request_id)
+            .await?
+            .filter(is_reachable);
+        let mut approval = approval.ok_or_else(|| Error::NoOpenRequest(request_id.to_owned()))?;
+        if let Some(rules) = rules {
+            approval.suggestions = rules;
+        }
+        if let (None, Some(client)) = (&through, client) {
+            self.require_in_audience(who, &approval, client).await?;
+        }
+        if approval.answer.is_none() && !approval.offers(&outcome) {
+            return Err(Error::InvalidOption(request_id.to_owned()));
+        }
+
+        let answer = Answer::Vote {
+            outcome,
+            subject: who.subject().to_owned(),
+            client: client.map(str::to_owned),
+        };
+        // A task of its own, so that a voter who leaves cannot stop a winning vote half way.
+        let casting = self.clone().cast(who.clone(), approval, answer);
+        let has_won = tokio::spawn(casting.in_current_span()).await;
+        match has_won.map_err(Fault::internal)?? {
+            true => Ok(()),
+            false => Err(Error::NoOpenRequest(request_id.to_owned())),
+        }
+    }
+
+    /// Returns whether the vote came first.
+    async fn cast(
+        self,
+        who: Authenticated,
+        approval: Approval,
+        answer: Answer,
+    ) -> Result<bool, Fault> {
+        let Self { core, requests, .. } = &self;
+        let tenant = who.tenant();
+        if !requests.claim(tenant, &approval, &answer).await? {
+            if let Some(first) = requests
+                .get(tenant, &approval.id)
+                .await?
+                .and_then(|approval| approval.answer)
+            {
+                let late =
+                    EventData::PermissionAlreadyResolved(approval.resolution(first.outcome()));
+                requests
+                    .tell_audience(tenant, &approval, approval.event(late))
+                    .await;
+            }
+            return Ok(false);
+        }
+        // The vote has won, so it takes effect even if it cannot be recorded. The voter then gets the error.
+        let recorded = core
+            .upstream
+            .record_vote(&who, for_the_log(&approval, answer.outcome()))
+            .await;
+        // A request may outlive its session, whose id may be another session's by now.
+        let Address { id, instance } = &approval.session;
+        if answer.outcome().selects(PROCEED_ALWAYS)
+            && !core
+                .has_ended(tenant, &approval.subject, id, instance)
+                .await
+            && let Err(fault) = core
+                .upstream
+                .add_grants(&who, id, approval.suggestions.clone())
+                .await
+        {
+            tracing::warn!(
+                cause = fault.message,
+                "an approval holds once only: its grant could not be added"
+            );
+        }
+        requests.announce_answer(tenant, &approval, &answer).await;
+        recorded.map(|()| true)
+    }
+
+    async fn require_in_audience(
+        &self,
+        who: &Authenticated,
+        approval: &Approval,
+        client: &str,
+    ) -> Result<(), Error> {
+        for session in approval.audience() {
+            if self
+                .clients
+                .is_bound(who, &session.instance, client)
+                .await?
+            {
+                return Ok(());
+            }
+        }
+        Err(Error::UnboundClient {
+            session: approval.session.id.clone(),
+            client: client.to_owned(),
+        })
+    }
+
+    /// Those of `session` and its descendants, or else all that `who` may answer.
+    pub async fn open_ids(
+        &self,
+        who: &Authenticated,
+        session: Option<&Session>,
+    ) -> Result<Vec<String>, Fault> {
+        let roster = match session {
+            Some(session) => requests::session_roster(&session.instance),
+            None if who.role() == Role::Admin => requests::TENANT_ROSTER.to_owned(),
+            None => {
+                who.require(Role::User, "listing requests for approval")?;
+                requests::subject_roster(who.subject())
+            }
+        };
+        Ok(self.requests.store.members(who.tenant(), &roster).await?)
+    }
+
+    /// A page of the requests that [`Self::open_ids`] names.
+    pub async fn list_open(
+        &self,
+        who: &Authenticated,
+        session: Option<&Session>,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<OpenApprovals, Fault> {
+        let mut ids = self.open_ids(who, session).await?;
+        ids.retain(|id| cursor.is_none_or(|cursor| id.as_str() < cursor));
+        ids.sort_unstable();
+
+        let (mut requests, mut bytes, mut last) = (Vec::new(), 0, None);
+        while requests.len() < limit
+            && bytes < PAGE_BYTES
+            && let Some(id) = ids.pop()
+        {
+            if let Some(open) = self
+                .requests
+                .get(who.tenant(), &id)
+                .await?
+                .and_then(|found| found.shown)
+            {
+                bytes += json!(open).to_string().len();
+                requests.push(open);
+            }
+            last = Some(id);
+        }
+        Ok(OpenApprovals {
+            requests,
+            next_cursor: last.filter(|_| !ids.is_empty()),
+        })
+    }
+}
+
+fn for_the_log(approval: &Approval, outcome: &Outcome) -> CastVote {
+    let event = match outcome {
+        _ if outcome.selects(PROCEED_ONCE) => proto::Event::AllowedOnce,
+        _ if outcome.selects(PROCEED_ALWAYS) => proto::Event::AllowedForSession,
+        _ => proto::Event::Rejected,
+    };
+    let mut vote = CastVote {
+        event: event.into(),
+        session_id: approval.session.id.clone(),
+        owner: approval.subject.clone(),
+        request_id: approval.id.clone(),
+        ..CastVote::default()
+    };
+    if let Some(request) = approval.shown.clone() {
+        vote.asked_decision_id = request.decision_id;
+        vote.tool = request.tool;
+        vote.actions = request
+            .actions
+            .into_iter()
+            .map(|action| action.text)
+            .collect();
+    }
+    vote
+}

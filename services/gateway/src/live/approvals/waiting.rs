@@ -1,0 +1,267 @@
+//! The side that asks. The call itself never leaves the waiter, so a vote can answer no other.
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use serde_json::json;
+use skillgate_api::{PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
+use skillgate_core::{Core, Settlement, UNKNOWN_TOOL};
+use skillgate_proto::policy::v1::{Approval as Ruling, Call, Decision, Session, Verdict};
+use skillgate_telemetry::propagation::Ids;
+use skillgate_wire::{ErrorCode, Fault};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{Approvals, Asking};
+use crate::{
+    auth::Authenticated,
+    live::{
+        POLL_INTERVAL,
+        requests::{Answer, Approval, Requests, session_roster},
+        store::Listener,
+    },
+};
+
+const VOTE_IN_PROGRESS_PAUSE: Duration = Duration::from_millis(20);
+
+struct Waiter {
+    core: Arc<Core>,
+    requests: Requests,
+    stopping: CancellationToken,
+    who: Authenticated,
+    session: Session,
+    approval: Approval,
+    cancel: CancellationToken,
+    ended: CancellationToken,
+}
+
+impl Approvals {
+    /// For a call that the rules left at ask, or that has no tool they could judge. Ends in allow or deny.
+    pub async fn ask(
+        &self,
+        who: &Authenticated,
+        session: &Session,
+        mut call: Call,
+        verdict: Verdict,
+        ask: Asking,
+        cancel: &CancellationToken,
+    ) -> Result<Verdict, Fault> {
+        if verdict.decision() == Decision::Deny {
+            return Ok(verdict);
+        }
+        if call.tool.is_empty() {
+            UNKNOWN_TOOL.clone_into(&mut call.tool);
+        }
+        let links = self.core.links(session, &call).await?;
+        let waiter = Waiter {
+            core: Arc::clone(&self.core),
+            requests: self.requests.clone(),
+            stopping: self.lifetimes.stopping.clone(),
+            who: who.clone(),
+            session: session.clone(),
+            approval: Approval::new(
+                session,
+                &call,
+                &verdict,
+                ask,
+                self.core.config().approval_timeout,
+            ),
+            cancel: cancel.child_token(),
+            ended: self.lifetimes.ended(who.tenant(), session),
+        };
+        // A task of its own, so that a caller who leaves still has its request withdrawn and recorded.
+        let _withdraw = waiter.cancel.clone().drop_guard();
+        // A check may have a trace's ids and no span.
+        let ids = Ids::current();
+        let waiting = async move {
+            ids.around(pin!(waiter.run(call, links, verdict.decision_id)))
+                .await
+        };
+        let waiting = tokio::spawn(waiting.in_current_span());
+        who.while_valid(waiting).await?.map_err(Fault::internal)?
+    }
+}
+
+impl Waiter {
+    async fn run(
+        mut self,
+        call: Call,
+        links: BTreeMap<String, String>,
+        asked_decision_id: String,
+    ) -> Result<Verdict, Fault> {
+        let mut votes = self.requests.store.listen(&self.approval.id);
+        if let Err(fault) = self.open().await {
+            self.requests
+                .unlist(self.who.tenant(), &self.approval)
+                .await;
+            return Err(fault);
+        }
+        let counted = skillgate_telemetry::metrics::approval_opened();
+        let answer = self.wait(&mut votes).await;
+        drop(counted);
+
+        let (approver, refusal) = match answer {
+            Answer::Vote {
+                outcome, subject, ..
+            } => {
+                let refusal = if !outcome.selects(PROCEED_ONCE) && !outcome.selects(PROCEED_ALWAYS)
+                {
+                    format!("{subject} rejected the call")
+                } else if self.core.links(&self.session, &call).await? != links {
+                    "a link in the call's paths changed while it waited for approval".to_owned()
+                } else {
+                    String::new()
+                };
+                (subject, refusal)
+            }
+            Answer::Timeout => {
+                let time_limit = humantime::format_duration(self.core.config().approval_timeout);
+                (
+                    String::new(),
+                    format!("nobody answered within {time_limit}"),
+                )
+            }
+            Answer::Cancelled => (
+                String::new(),
+                "the request for approval was cancelled".to_owned(),
+            ),
+            Answer::SessionClosed => (
+                String::new(),
+                "the session ended before anybody answered".to_owned(),
+            ),
+            Answer::Shutdown => (
+                String::new(),
+                "the gateway shut down before anybody answered".to_owned(),
+            ),
+        };
+        let ruling = Ruling {
+            approved: refusal.is_empty(),
+            approver,
+            refusal,
+            asked_decision_id,
+        };
+        self.core
+            .settle(&self.who, &self.session, call, Settlement::Approval(ruling))
+            .await
+    }
+
+    async fn open(&mut self) -> Result<(), Fault> {
+        let (tenant, store) = (self.who.tenant(), &self.requests.store);
+        for (roster, limit) in self.approval.rosters() {
+            if !store
+                .join(tenant, &roster, &self.approval.id, limit)
+                .await?
+            {
+                let message =
+                    format!("{limit} calls are waiting for approval already; answer some first");
+                return Err(Fault::new(ErrorCode::LimitExceeded, message));
+            }
+        }
+        store
+            .open_approval(tenant, &self.approval.id, &json!(self.approval).to_string())
+            .await?;
+        let shown = self
+            .approval
+            .shown
+            .take()
+            .ok_or_else(|| Fault::internal("a request was opened twice"))?;
+        let event = self.approval.event(EventData::PermissionRequest(shown));
+        if let Err(fault) = self
+            .requests
+            .events
+            .publish(tenant, &self.approval.session, event.clone())
+            .await
+        {
+            self.requests
+                .claim(tenant, &self.approval, &Answer::Cancelled)
+                .await
+                .ok();
+            return Err(fault);
+        }
+        for ancestor in &self.approval.ancestors {
+            self.requests
+                .events
+                .announce(tenant, ancestor, event.clone())
+                .await;
+        }
+        Ok(())
+    }
+
+    async fn wait(&self, votes: &mut Listener) -> Answer {
+        let voting = async {
+            loop {
+                timeout(POLL_INTERVAL, votes.notified()).await.ok();
+                // While the store is away, the request may yet outlast the outage.
+                if let Ok(Some(answer)) = self.look().await {
+                    return answer;
+                }
+            }
+        };
+        let own = tokio::select! {
+            biased;
+            () = self.stopping.cancelled() => Answer::Shutdown,
+            () = self.ended.cancelled() => Answer::SessionClosed,
+            () = self.cancel.cancelled() => Answer::Cancelled,
+            answer = voting => return answer,
+            () = sleep(self.core.config().approval_timeout) => Answer::Timeout,
+        };
+        let tenant = self.who.tenant();
+        match self.requests.claim(tenant, &self.approval, &own).await {
+            Ok(true) => {
+                self.requests
+                    .announce_answer(tenant, &self.approval, &own)
+                    .await
+            }
+            // A vote that beat the clock stands. A call that was given up is denied whatever the vote.
+            Ok(false) if matches!(own, Answer::Timeout) => {
+                return self.look().await.ok().flatten().unwrap_or(own);
+            }
+            _ => {}
+        }
+        own
+    }
+
+    /// The answer, if there is one. Otherwise the request's leases are renewed.
+    async fn look(&self) -> Result<Option<Answer>, Fault> {
+        let (tenant, store, id) = (self.who.tenant(), &self.requests.store, &self.approval.id);
+        if store.keep_approval(tenant, id).await? {
+            let rosters = self.approval.rosters();
+            try_join_all(
+                rosters
+                    .iter()
+                    .map(|(roster, limit)| store.join(tenant, roster, id, *limit)),
+            )
+            .await?;
+            return Ok(None);
+        }
+        timeout(POLL_INTERVAL, self.until_unlisted()).await.ok();
+        // A renewal may have crossed the answer, and put the request back on its lists.
+        self.requests.unlist(tenant, &self.approval).await;
+        let answer = self
+            .requests
+            .get(tenant, id)
+            .await?
+            .and_then(|approval| approval.answer);
+        if answer.is_none() {
+            self.requests
+                .announce_answer(tenant, &self.approval, &Answer::Cancelled)
+                .await;
+        }
+        Ok(answer.or(Some(Answer::Cancelled)))
+    }
+
+    /// A poll can find a vote that is still being recorded and granted. The voter unlists the request after that.
+    async fn until_unlisted(&self) {
+        let (tenant, roster) = (self.who.tenant(), session_roster(&self.session.instance));
+        while self
+            .requests
+            .store
+            .members(tenant, &roster)
+            .await
+            .is_ok_and(|open| open.contains(&self.approval.id))
+        {
+            sleep(VOTE_IN_PROGRESS_PAUSE).await;
+        }
+    }
+}

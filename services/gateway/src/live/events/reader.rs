@@ -1,0 +1,303 @@
+//! One reader of a session's events. It holds one page at most, however slow it is.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream};
+use skillgate_api::events::{Closure, EventData, Eviction, Replay, Resync, StreamFailure};
+use skillgate_core::is_hosted;
+use skillgate_proto::policy::v1::Session;
+use skillgate_wire::Fault;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{Frame, Reading, Subscription};
+use crate::live::{
+    Address, POLL_INTERVAL, Store,
+    lifetimes::{EXPIRED, Lifetimes},
+    store::{Head, Listener, Page, SessionKey},
+};
+
+const READERS_PER_SESSION: usize = 64;
+
+/// A reader that takes each page within this is not slow, however far a burst has left it behind.
+const SLOW_PAGE: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+struct Reader {
+    readers: Readers,
+    key: SessionKey,
+    owner: String,
+    session: Address,
+    id: String,
+    epoch: String,
+    news: Listener,
+    /// Taken once it has fired.
+    ended: Option<CancellationToken>,
+    /// The id of the last event that was queued.
+    cursor: u64,
+    /// The newest id when the reader came. Replay does not count as lag.
+    joined_at: u64,
+    /// How many events have been replayed, until `replay_complete` is queued.
+    replayed: Option<u64>,
+    max_behind: Option<u64>,
+    queue: VecDeque<Frame>,
+    read_at: Instant,
+    leased_at: Instant,
+    is_done: bool,
+}
+
+#[derive(Clone)]
+pub struct Readers {
+    pub(in crate::live) store: Store,
+    pub(in crate::live) lifetimes: Arc<Lifetimes>,
+}
+
+impl Readers {
+    pub async fn any(&self, key: &SessionKey) -> Result<bool, Fault> {
+        Ok(!self
+            .store
+            .members(&key.tenant, &roster(key))
+            .await?
+            .is_empty())
+    }
+
+    /// The caller has checked that its client may read this session.
+    pub async fn subscribe(
+        &self,
+        tenant: &str,
+        session: &Session,
+        from: impl Into<Reading>,
+    ) -> Result<Subscription, Fault> {
+        let reading: Reading = from.into();
+        let key = SessionKey::new(tenant, &session.instance);
+        let id = Uuid::new_v4().to_string();
+        let news = self.store.listen(&session.instance);
+        let head = self.store.head(&key).await?;
+        let lease = Arc::clone(&self.lifetimes.leases).watch(key.clone());
+        let mut reader = Reader {
+            readers: self.clone(),
+            key,
+            owner: session.subject.clone(),
+            session: Address::of(session),
+            id: id.clone(),
+            epoch: head.epoch.clone(),
+            news,
+            ended: Some(self.lifetimes.ended(tenant, session)),
+            cursor: head.last,
+            joined_at: head.last,
+            replayed: None,
+            max_behind: reading.max_behind,
+            queue: VecDeque::new(),
+            read_at: Instant::now(),
+            leased_at: Instant::now(),
+            is_done: false,
+        };
+        if !reader.lease().await? {
+            let error = format!("the session has {READERS_PER_SESSION} readers already");
+            reader.fail(error, "subscriber_limit_exceeded");
+        } else if let Some(after) = reading.after {
+            reader.resume(
+                after,
+                reading.epoch.is_some_and(|epoch| epoch != head.epoch),
+                &head,
+            );
+        }
+        let frames = stream::unfold(reader, |mut reader| async {
+            Some((reader.next().await?, reader))
+        });
+        let frames = frames.take_until(self.lifetimes.stopping.clone().cancelled_owned());
+        let frames = if is_hosted(session) {
+            frames.take_until(lease).boxed()
+        } else {
+            frames.boxed()
+        };
+        Ok(Subscription {
+            id,
+            epoch: head.epoch,
+            frames,
+        })
+    }
+}
+
+fn roster(key: &SessionKey) -> String {
+    format!("readers.{}", key.instance)
+}
+
+impl Reader {
+    fn resume(&mut self, after: u64, is_other_epoch: bool, head: &Head) {
+        (self.cursor, self.replayed) = (after, Some(0));
+        if is_other_epoch || after > head.last {
+            self.resync(
+                "epoch_reset",
+                is_other_epoch.then_some("epoch_mismatch"),
+                head,
+            );
+        }
+    }
+
+    fn resync(&mut self, reason: &str, detail: Option<&str>, head: &Head) {
+        self.control(EventData::StateResyncRequired(Resync {
+            reason: reason.to_owned(),
+            last_delivered_id: self.cursor,
+            earliest_available_id: head.first,
+            detail: detail.map(str::to_owned),
+        }));
+        self.cursor = head.first - 1;
+    }
+
+    async fn next(&mut self) -> Option<Frame> {
+        let mut may_evict = self.read_at.elapsed() > SLOW_PAGE;
+        while self.queue.is_empty() && !self.is_done {
+            match self.fill(may_evict).await {
+                Ok(()) if self.queue.is_empty() && !self.is_done => self.wait().await,
+                Ok(()) => {}
+                // The ring keeps the reader's place while the store is away.
+                Err(_) => sleep(RETRY_PAUSE).await,
+            }
+            (self.read_at, may_evict) = (Instant::now(), false);
+        }
+        self.queue.pop_front()
+    }
+
+    async fn wait(&mut self) {
+        let waiting = timeout(POLL_INTERVAL, self.news.notified());
+        match &self.ended {
+            Some(ended) => {
+                if ended.run_until_cancelled(waiting).await.is_none() {
+                    self.ended = None;
+                }
+            }
+            None => drop(waiting.await),
+        }
+    }
+
+    async fn lease(&mut self) -> Result<bool, Fault> {
+        self.leased_at = Instant::now();
+        Ok(self
+            .readers
+            .store
+            .join(
+                &self.key.tenant,
+                &roster(&self.key),
+                &self.id,
+                READERS_PER_SESSION,
+            )
+            .await?)
+    }
+
+    async fn fill(&mut self, may_evict: bool) -> Result<(), Fault> {
+        if self.leased_at.elapsed() >= POLL_INTERVAL {
+            self.lease().await?;
+        }
+        match self.readers.store.read(&self.key, self.cursor).await? {
+            Some(page) if page.head.epoch == self.epoch && page.head.last >= self.cursor => {
+                self.take(page, may_evict)
+            }
+            _ if self
+                .readers
+                .lifetimes
+                .core
+                .has_ended(
+                    &self.key.tenant,
+                    &self.owner,
+                    &self.session.id,
+                    &self.session.instance,
+                )
+                .await =>
+            {
+                self.closed(EXPIRED, None)
+            }
+            _ => {
+                let error = "the store has lost this session's events; connect again";
+                self.fail(error.to_owned(), "events_lost");
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, Page { head, events }: Page, may_evict: bool) {
+        let has_gap = self.cursor + 1 < head.first;
+        let behind = head.last.saturating_sub(self.cursor.max(self.joined_at));
+        if has_gap && self.replayed == Some(0) {
+            self.resync("ring_evicted", None, &head);
+        } else if has_gap || (may_evict && self.max_behind.is_some_and(|most| behind > most)) {
+            let eviction = Eviction {
+                reason: "queue_overflow".to_owned(),
+                dropped_after: self.cursor,
+            };
+            return self.finish(EventData::ClientEvicted(eviction));
+        }
+        for text in events {
+            self.complete_replay();
+            self.cursor += 1;
+            self.replayed = self.replayed.map(|count| count + 1);
+            match serde_json::from_str(&text) {
+                Ok(frame) => self.queue.push_back(Frame {
+                    id: Some(self.cursor),
+                    ..frame
+                }),
+                Err(error) => tracing::warn!(%error, "skipping an event that cannot be read"),
+            }
+        }
+        self.complete_replay();
+        if let Some(reason) = head.sealed.filter(|_| self.cursor == head.last) {
+            self.closed(&reason, Some(head.last + 1));
+        }
+    }
+
+    fn complete_replay(&mut self) {
+        let has_caught_up = self.cursor >= self.joined_at;
+        if let Some(count) = self.replayed.take_if(|_| has_caught_up) {
+            let last = (count > 0).then_some(self.cursor);
+            self.control(EventData::ReplayComplete(Replay {
+                replayed_count: count,
+                last_replayed_event_id: last,
+                last_event_id: last,
+            }));
+        }
+    }
+
+    fn closed(&mut self, reason: &str, id: Option<u64>) {
+        let event = EventData::SessionClosed(Closure {
+            session_id: self.session.id.clone(),
+            reason: reason.to_owned(),
+        })
+        .into();
+        self.queue.push_back(Frame {
+            id,
+            ..Frame::now(event)
+        });
+        self.is_done = true;
+    }
+
+    fn control(&mut self, data: EventData) {
+        self.queue.push_back(Frame::now(data.into()));
+    }
+
+    fn fail(&mut self, error: String, code: &str) {
+        self.finish(EventData::StreamError(StreamFailure {
+            error,
+            code: code.to_owned(),
+        }));
+    }
+
+    fn finish(&mut self, data: EventData) {
+        self.control(data);
+        self.is_done = true;
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let (store, key, id) = (
+            Arc::clone(&self.readers.store),
+            self.key.clone(),
+            self.id.clone(),
+        );
+        // If this fails or never runs, the lease lapses.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { store.leave(&key.tenant, &roster(&key), &id).await.ok() });
+        }
+    }
+}

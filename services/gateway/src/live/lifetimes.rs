@@ -1,0 +1,147 @@
+//! Notices that a session has ended, wherever that happened, and cleans up after it.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use skillgate_core::Core;
+use skillgate_proto::policy::v1::Session;
+use skillgate_wire::Fault;
+use tokio::time::{sleep, timeout};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+
+use super::{Address, leases::Leases, requests::Requests};
+use crate::live::store::SessionKey;
+
+/// Nobody announces an expiry, so it is looked for: four times in a session's time to live, within these bounds.
+const POLL_INTERVALS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
+
+/// How long a closing session waits for the last events of its turn and commands.
+const LAST_EVENTS_DEADLINE: Duration = Duration::from_secs(3);
+
+/// The reason in `session_closed` when no client closed the session.
+pub const EXPIRED: &str = "expired";
+
+pub struct Lifetimes {
+    pub(super) core: Arc<Core>,
+    pub(super) requests: Requests,
+    pub(super) leases: Arc<Leases>,
+    pub(super) stopping: CancellationToken,
+    pub(super) watched: Mutex<HashMap<SessionKey, Life>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Life {
+    ended: CancellationToken,
+    publishers: TaskTracker,
+}
+
+impl Lifetimes {
+    /// Cancelled when the session is closed on any gateway, when it expires, or when this gateway shuts down.
+    pub fn ended(self: &Arc<Self>, tenant: &str, session: &Session) -> CancellationToken {
+        self.life(tenant, session).ended.child_token()
+    }
+
+    /// While this is held, closing the session waits a little before `session_closed`, so that its holder's last
+    /// events come first.
+    pub fn hold_events_open(self: &Arc<Self>, tenant: &str, session: &Session) -> TaskTrackerToken {
+        self.life(tenant, session).publishers.token()
+    }
+
+    /// Cleans up after sessions that this gateway has closed.
+    pub async fn closed(
+        self: &Arc<Self>,
+        tenant: &str,
+        instances: Vec<String>,
+        reason: &'static str,
+    ) {
+        let this = Arc::clone(self);
+        let keys: Vec<_> = instances
+            .iter()
+            .map(|instance| SessionKey::new(tenant, instance))
+            .collect();
+        // A task of its own, so that it finishes even if the caller leaves, or is itself ended by the close.
+        tokio::spawn(
+            async move { join_all(keys.iter().map(|key| this.clean_up(key, reason))).await },
+        )
+        .await
+        .ok();
+    }
+
+    fn life(self: &Arc<Self>, tenant: &str, session: &Session) -> Life {
+        let mut lives = self.watched.lock();
+        let life = lives
+            .entry(SessionKey::new(tenant, &session.instance))
+            .or_insert_with_key(|key| {
+                let life = Life {
+                    ended: self.stopping.child_token(),
+                    publishers: TaskTracker::new(),
+                };
+                tokio::spawn(Arc::clone(self).watch(
+                    key.clone(),
+                    session.subject.clone(),
+                    Address::of(session),
+                    life.ended.clone(),
+                ));
+                life
+            });
+        life.clone()
+    }
+
+    async fn watch(
+        self: Arc<Self>,
+        key: SessionKey,
+        owner: String,
+        session: Address,
+        ended: CancellationToken,
+    ) {
+        let mut closings = self.requests.store.listen(&closing_topic(&key));
+        let interval =
+            (self.core.config().session_ttl / 4).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1);
+        let watching = async {
+            while !self
+                .core
+                .has_ended(&key.tenant, &owner, &session.id, &session.instance)
+                .await
+            {
+                timeout(interval, closings.notified()).await.ok();
+            }
+        };
+        if ended.run_until_cancelled(watching).await.is_some() {
+            ended.cancel();
+            // If another gateway is closing it, that one's reason should stand.
+            sleep(LAST_EVENTS_DEADLINE * 2).await;
+            self.clean_up(&key, EXPIRED).await;
+        }
+    }
+
+    /// For a session that the policy service no longer has. If the store fails, what it holds still expires.
+    async fn clean_up(&self, key: &SessionKey, reason: &str) {
+        let withdrawn = self.requests.withdraw_all(key).await;
+        let life = self.watched.lock().remove(key);
+        let last_events = async {
+            if let Some(Life { ended, publishers }) = life {
+                ended.cancel();
+                publishers.close();
+                publishers.wait().await;
+            }
+            self.leases.await_holder(key, &closing_topic(key)).await;
+        };
+        timeout(LAST_EVENTS_DEADLINE, last_events).await.ok();
+        let sealing = async {
+            withdrawn?;
+            self.requests.store.seal(key, reason).await?;
+            Ok::<_, Fault>(self.requests.store.notify(&closing_topic(key)).await?)
+        };
+        if let Err(fault) = sealing.await {
+            tracing::warn!(%fault, "cannot tell a closed session's clients");
+        }
+    }
+}
+
+fn closing_topic(key: &SessionKey) -> String {
+    format!("closed:{}", key.instance)
+}

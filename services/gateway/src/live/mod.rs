@@ -1,0 +1,132 @@
+//! What the gateways on one store share about a live session. Each part uses only those listed before it in [`Live`].
+
+pub mod approvals;
+pub mod clients;
+pub mod events;
+pub mod leases;
+mod lifetimes;
+pub mod requests;
+pub mod sessions;
+pub mod store;
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use skillgate_core::Core;
+use skillgate_proto::policy::v1::Session;
+use skillgate_store::{Backend, Lifetime};
+use skillgate_transport::Dialer;
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    approvals::Approvals,
+    clients::Clients,
+    events::{Events, reader::Readers},
+    leases::{Leases, Processes},
+    lifetimes::Lifetimes,
+    requests::Requests,
+    store::{LeaseStore, Retention},
+};
+
+const CLIENTS_PER_SESSION: usize = 1_024;
+const LEASE: Duration = Duration::from_secs(30);
+/// How often readers and waiters renew their leases. They also look at the store then, in case a wake-up was lost.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+type Store = Arc<dyn LeaseStore>;
+
+pub struct Live {
+    core: Arc<Core>,
+    /// Cancelled when the gateway shuts down.
+    pub stopping: CancellationToken,
+    pub events: Events,
+    pub clients: Clients,
+    pub requests: Requests,
+    pub leases: Arc<Leases>,
+    pub lifetimes: Arc<Lifetimes>,
+    pub readers: Readers,
+    pub approvals: Approvals,
+}
+
+impl Live {
+    /// `network` is the URL at which other gateways reach this one, and how this one reaches them.
+    pub fn new(
+        core: &Arc<Core>,
+        backend: &Backend,
+        processes: Arc<dyn Processes>,
+        network: Option<(String, Dialer)>,
+    ) -> Self {
+        let config = core.config();
+        let retention = Retention {
+            session: Lifetime(config.session_ttl),
+            events: config.events.max_entries,
+            event_bytes: config.events.max_bytes,
+            clients: CLIENTS_PER_SESSION,
+            lease: LEASE,
+            linger: LEASE.min(config.session_ttl),
+        };
+        let store = store::open(backend, retention);
+        let stopping = CancellationToken::new();
+        let events = Events(Arc::clone(&store));
+        let clients = Clients(Arc::clone(&store));
+        let requests = Requests {
+            store: Arc::clone(&store),
+            events: events.clone(),
+        };
+        let leases = Arc::new(Leases::new(
+            &config,
+            backend,
+            requests.clone(),
+            processes,
+            network,
+        ));
+        let lifetimes = Arc::new(Lifetimes {
+            core: Arc::clone(core),
+            requests: requests.clone(),
+            leases: Arc::clone(&leases),
+            stopping: stopping.clone(),
+            watched: Mutex::default(),
+        });
+        let readers = Readers {
+            store,
+            lifetimes: Arc::clone(&lifetimes),
+        };
+        let approvals = Approvals {
+            core: Arc::clone(core),
+            requests: requests.clone(),
+            clients: clients.clone(),
+            lifetimes: Arc::clone(&lifetimes),
+        };
+        Self {
+            core: Arc::clone(core),
+            stopping,
+            events,
+            clients,
+            requests,
+            leases,
+            lifetimes,
+            readers,
+            approvals,
+        }
+    }
+}
+
+/// A session's name for clients, and its name in the store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Address {
+    pub id: String,
+    pub instance: String,
+}
+
+impl Address {
+    pub fn of(session: &Session) -> Self {
+        Self {
+            id: session.id.clone(),
+            instance: session.instance.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,354 @@
+//! Requests for approval, as the store holds them. The first answer to a request wins.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skillgate_api::{
+    ApprovalOption, ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, REJECT,
+    events::{EventData, Resolution},
+    present,
+};
+use skillgate_engine::ToolKind;
+use skillgate_proto::policy::v1::{Call, Session, Verdict};
+use skillgate_store::StoreError;
+use skillgate_wire::{Fault, clock, convert};
+use uuid::Uuid;
+
+use super::{
+    Address, Store,
+    events::{Event, Events},
+};
+use crate::live::store::SessionKey;
+
+pub const TENANT_ROSTER: &str = "approvals";
+const OPEN_PER_TENANT: usize = 10_000;
+const OPEN_PER_SUBJECT: usize = 1_000;
+/// Its descendants' requests count too.
+const OPEN_PER_SESSION: usize = 100;
+const TITLE_CHARACTERS: usize = 200;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Vote {
+        outcome: Outcome,
+        subject: String,
+        client: Option<String>,
+    },
+    Timeout,
+    Cancelled,
+    SessionClosed,
+    Shutdown,
+}
+
+impl Answer {
+    pub fn outcome(&self) -> &Outcome {
+        match self {
+            Self::Vote { outcome, .. } => outcome,
+            _ => &Outcome::Cancelled,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Approval {
+    /// Sorts by age.
+    pub id: String,
+    /// The session's owner.
+    pub subject: String,
+    pub session: Address,
+    pub ancestors: Vec<Address>,
+    pub suggestions: Vec<String>,
+    pub prompt_id: Option<String>,
+    /// The data of `permission_request`. It may be large, so the answer replaces it.
+    pub shown: Option<ApprovalRequest>,
+    pub answer: Option<Answer>,
+}
+
+impl Approval {
+    pub fn new(
+        session: &Session,
+        call: &Call,
+        verdict: &Verdict,
+        ask: Asking,
+        time_limit: Duration,
+    ) -> Self {
+        let id = format!(
+            "{:014x}-{}",
+            clock::since_epoch().as_micros(),
+            Uuid::new_v4().simple()
+        );
+        let input: Value = serde_json::from_str(&call.input_json).unwrap_or_else(|_| json!({}));
+        let option = |id: &str, kind: &str, name: &str| ApprovalOption {
+            option_id: id.to_owned(),
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+        };
+        let mut options = vec![option(PROCEED_ONCE, "allow_once", "Allow")];
+        if !verdict.suggestions.is_empty() {
+            let name = format!("Allow for this session: {}", verdict.suggestions.join(", "));
+            options.push(option(PROCEED_ALWAYS, "allow_always", &name));
+        }
+        options.push(option(REJECT, "reject_once", "Reject"));
+        let time = |after: Duration| {
+            humantime::format_rfc3339_millis(SystemTime::now() + after).to_string()
+        };
+        let actions: Vec<_> = verdict
+            .actions
+            .iter()
+            .cloned()
+            .map(convert::action_from_proto)
+            .collect();
+        let start = session
+            .workspace
+            .as_ref()
+            .map(|workspace| workspace.cwd.clone());
+        let shown = Some(ApprovalRequest {
+            request_id: id.clone(),
+            session_id: session.id.clone(),
+            subject: session.subject.clone(),
+            tool: call.tool.clone(),
+            cwd: present(call.cwd.clone()).or(start),
+            tool_call: ask
+                .tool_call
+                .unwrap_or_else(|| tool_call(call, verdict, input, &id)),
+            options,
+            decision_id: verdict.decision_id.clone(),
+            reason: verdict.reason.clone(),
+            suggestions: verdict.suggestions.clone(),
+            wider_suggestions: verdict.wider_suggestions.clone(),
+            actions,
+            created_at: time(Duration::ZERO),
+            expires_at: time(time_limit),
+        });
+        let ancestors = session.ancestors.iter().cloned();
+        Self {
+            id,
+            subject: session.subject.clone(),
+            session: Address::of(session),
+            ancestors: ancestors
+                .map(|ancestor| Address {
+                    id: ancestor.id,
+                    instance: ancestor.instance,
+                })
+                .collect(),
+            suggestions: verdict.suggestions.clone(),
+            prompt_id: ask.prompt_id,
+            shown,
+            answer: None,
+        }
+    }
+
+    /// The sessions whose clients are asked.
+    pub fn audience(&self) -> impl Iterator<Item = &Address> {
+        std::iter::once(&self.session).chain(&self.ancestors)
+    }
+
+    pub fn offers(&self, outcome: &Outcome) -> bool {
+        *outcome == Outcome::Cancelled
+            || outcome.selects(PROCEED_ONCE)
+            || outcome.selects(REJECT)
+            || (outcome.selects(PROCEED_ALWAYS) && !self.suggestions.is_empty())
+    }
+
+    /// The lists that it is on while it is open, each with its limit.
+    pub fn rosters(&self) -> Vec<(String, usize)> {
+        let sessions = self
+            .audience()
+            .map(|session| (session_roster(&session.instance), OPEN_PER_SESSION));
+        let wider = [
+            (subject_roster(&self.subject), OPEN_PER_SUBJECT),
+            (TENANT_ROSTER.to_owned(), OPEN_PER_TENANT),
+        ];
+        sessions.chain(wider).collect()
+    }
+
+    pub fn event(&self, data: EventData) -> Event {
+        Event {
+            prompt_id: self.prompt_id.clone(),
+            ..data.into()
+        }
+    }
+
+    pub fn resolution(&self, outcome: &Outcome) -> Resolution {
+        Resolution {
+            request_id: self.id.clone(),
+            session_id: self.session.id.clone(),
+            outcome: outcome.clone(),
+            voter: None,
+            voter_client_id: None,
+            reason: None,
+        }
+    }
+}
+
+pub fn session_roster(instance: &str) -> String {
+    format!("approvals.session.{instance}")
+}
+
+pub fn subject_roster(subject: &str) -> String {
+    format!("approvals.subject.{subject}")
+}
+
+/// Names what the rules judged, since the input may have other members that the tool never reads.
+fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
+    let gist = match (ToolKind::of(tool), verdict.actions.as_slice()) {
+        (Some(ToolKind::Shell), _) => input
+            .get("command")
+            .xor(input.get("cmd"))
+            .and_then(Value::as_str),
+        (_, [only]) => Some(only.text.as_str()),
+        _ => None,
+    };
+    // A title that a client cuts could hide what matters, so one that is not a short line is left to `rawInput`.
+    match gist.filter(|gist| {
+        gist.chars().nth(TITLE_CHARACTERS).is_none() && !gist.contains(char::is_control)
+    }) {
+        Some(gist)
+            if gist
+                .strip_prefix(tool)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('(')) =>
+        {
+            gist.to_owned()
+        }
+        Some(gist) => format!("{tool}: {gist}"),
+        None => tool.to_owned(),
+    }
+}
+
+fn tool_call(call: &Call, verdict: &Verdict, input: Value, request_id: &str) -> Value {
+    json!({
+        "toolCallId": if call.tool_call_id.is_empty() { request_id } else { &call.tool_call_id },
+        "title": title(&call.tool, verdict, &input),
+        "status": "pending",
+        "rawInput": input,
+        "_meta": { "toolName": call.tool },
+    })
+}
+
+#[derive(Clone)]
+pub struct Requests {
+    pub(super) store: Store,
+    pub(super) events: Events,
+}
+
+impl Requests {
+    pub(super) async fn get(&self, tenant: &str, id: &str) -> Result<Option<Approval>, Fault> {
+        let read = |body: String| {
+            serde_json::from_str(&body).map_err(|error| StoreError::Corrupt(error.to_string()))
+        };
+        Ok(self
+            .store
+            .approval(tenant, id)
+            .await?
+            .map(read)
+            .transpose()?)
+    }
+
+    /// Whether `answer` came first. If so, the caller goes on to [`Self::announce_answer`] it.
+    pub(super) async fn claim(
+        &self,
+        tenant: &str,
+        approval: &Approval,
+        answer: &Answer,
+    ) -> Result<bool, Fault> {
+        let answered = Approval {
+            shown: None,
+            answer: Some(answer.clone()),
+            ..approval.clone()
+        };
+        Ok(self
+            .store
+            .answer_approval(tenant, &approval.id, &json!(answered).to_string())
+            .await?)
+    }
+
+    /// Tells the clients, and then the waiter. Should the store fail here, leases lapse and the waiter polls.
+    pub(super) async fn announce_answer(&self, tenant: &str, approval: &Approval, answer: &Answer) {
+        self.unlist(tenant, approval).await;
+        let mut resolution = approval.resolution(answer.outcome());
+        match answer {
+            Answer::Vote {
+                subject, client, ..
+            } => {
+                resolution.voter = Some(subject.clone());
+                resolution.voter_client_id.clone_from(client);
+            }
+            reason => resolution.reason = json!(reason).as_str().map(str::to_owned),
+        }
+        let originator = resolution.voter_client_id.clone();
+        let event = Event {
+            originator,
+            ..approval.event(EventData::PermissionResolved(resolution))
+        };
+        self.tell_audience(tenant, approval, event).await;
+        self.store.notify(&approval.id).await.ok();
+    }
+
+    pub(super) async fn unlist(&self, tenant: &str, approval: &Approval) {
+        let rosters = approval.rosters();
+        futures::future::join_all(
+            rosters
+                .iter()
+                .map(|(name, _)| self.store.leave(tenant, name, &approval.id)),
+        )
+        .await;
+    }
+
+    pub(super) async fn tell_audience(&self, tenant: &str, approval: &Approval, event: Event) {
+        for session in approval.audience() {
+            self.events.announce(tenant, session, event.clone()).await;
+        }
+    }
+
+    pub async fn any_open(&self, key: &SessionKey) -> Result<bool, Fault> {
+        Ok(!self
+            .store
+            .members(&key.tenant, &session_roster(&key.instance))
+            .await?
+            .is_empty())
+    }
+
+    /// Cancels the open requests of a session that has closed, and those of its descendants.
+    pub async fn withdraw_all(&self, key: &SessionKey) -> Result<(), Fault> {
+        self.withdraw(key, &Answer::SessionClosed, |_| true).await
+    }
+
+    /// Cancels the open requests of a turn whose gateway is gone.
+    pub async fn withdraw_of_turn(&self, key: &SessionKey, prompt_id: &str) -> Result<(), Fault> {
+        self.withdraw(key, &Answer::Shutdown, |approval| {
+            approval.prompt_id.as_deref() == Some(prompt_id)
+        })
+        .await
+    }
+
+    async fn withdraw(
+        &self,
+        key: &SessionKey,
+        why: &Answer,
+        is_meant: impl Fn(&Approval) -> bool,
+    ) -> Result<(), Fault> {
+        for id in self
+            .store
+            .members(&key.tenant, &session_roster(&key.instance))
+            .await?
+        {
+            if let Some(approval) = self.get(&key.tenant, &id).await?
+                && is_meant(&approval)
+                && self.claim(&key.tenant, &approval, why).await?
+            {
+                self.announce_answer(&key.tenant, &approval, why).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a door knows of the call beside its tool and input.
+#[derive(Clone, Default)]
+pub struct Asking {
+    /// The agent's own ACP `toolCall`. Without one, it is made from the call.
+    pub tool_call: Option<Value>,
+    pub prompt_id: Option<String>,
+}

@@ -1,0 +1,77 @@
+//! The changes to a session that its clients must hear of.
+
+use skillgate_api::events::{EventData, ModeChanged};
+use skillgate_engine::Mode;
+use skillgate_proto::policy::v1::Session;
+use skillgate_wire::{Fault, Principal};
+
+use super::{Address, Live, clients::BoundClient, events::Event, store::SessionKey};
+use crate::auth::Authenticated;
+
+/// The reason in `session_closed` when a client asked for it.
+pub const CLIENT_CLOSE: &str = "client_close";
+pub const LAST_CLIENT_DETACHED: &str = "last_client_detached";
+
+impl Live {
+    /// `reason` is told to the readers of the session and of its descendants.
+    pub async fn close(
+        &self,
+        who: &Principal,
+        id: &str,
+        reason: &'static str,
+    ) -> Result<(), Fault> {
+        let instances = self.core.close_session(who, id).await?;
+        self.lifetimes.closed(who.tenant(), instances, reason).await;
+        Ok(())
+    }
+
+    /// Unbinds the client id, if it is the caller's. The last client to leave an idle session closes it.
+    pub async fn detach(
+        &self,
+        who: &Authenticated,
+        session: &Session,
+        client: &str,
+    ) -> Result<(), Fault> {
+        let was_last = self.clients.unbind(who, session, client).await?
+            && self.clients.count(who.tenant(), session).await? == 0;
+        // A child belongs to whoever made it, and that party holds no client id.
+        if was_last
+            && session.parent_id.is_empty()
+            && !self.is_in_use(who.tenant(), session).await?
+        {
+            self.close(who, &session.id, LAST_CLIENT_DETACHED).await?;
+        }
+        Ok(())
+    }
+
+    async fn is_in_use(&self, tenant: &str, session: &Session) -> Result<bool, Fault> {
+        let key = SessionKey::new(tenant, &session.instance);
+        Ok(self.leases.has_active_prompt(tenant, session).await?
+            || self.readers.any(&key).await?
+            || self.requests.any_open(&key).await?)
+    }
+
+    /// Returns the mode that the session had.
+    pub async fn set_mode(
+        &self,
+        who: &Principal,
+        session: &Session,
+        mode: Mode,
+        client: Option<&BoundClient>,
+    ) -> Result<Option<Mode>, Fault> {
+        let previous = self.core.upstream.set_mode(who, &session.id, mode).await?;
+        if previous != Some(mode) {
+            let change = ModeChanged {
+                session_id: session.id.clone(),
+                previous,
+                next: mode,
+                persisted: false,
+            };
+            let event = Event::from(EventData::ApprovalModeChanged(change)).caused_by(client);
+            self.events
+                .announce(who.tenant(), &Address::of(session), event)
+                .await;
+        }
+        Ok(previous)
+    }
+}

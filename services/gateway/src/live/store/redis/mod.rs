@@ -1,0 +1,257 @@
+//! The gateway's store on Redis. One subscription a gateway carries the wake-ups of all its readers and waiters.
+
+mod leases;
+
+use std::{
+    pin::pin,
+    sync::{LazyLock, OnceLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use redis::{Script, ScriptInvocation, cmd};
+use skillgate_store::{Keys, Redis};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::{
+    GatewayStore, Head, Listener, PAGE_BYTES, PAGE_EVENTS, Page, Retention, SessionKey, Stored,
+    notifier::Notifier,
+};
+
+static EVENTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("events.lua")));
+static SETS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("sets.lua")));
+static APPROVAL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("approval.lua")));
+
+const RESUBSCRIBE_PAUSE: Duration = Duration::from_millis(500);
+
+/// Epoch, first id, last id, seal and events.
+type RawPage = (String, u64, u64, Option<String>, Vec<String>);
+
+pub struct RedisStore {
+    redis: Redis,
+    retention: Retention,
+    notifier: Notifier,
+    /// Started by the first listener.
+    relay: OnceLock<AbortOnDropHandle<()>>,
+}
+
+impl RedisStore {
+    pub fn new(redis: Redis, retention: Retention) -> Self {
+        Self {
+            redis,
+            retention,
+            notifier: Notifier::default(),
+            relay: OnceLock::new(),
+        }
+    }
+
+    fn session_ttl(&self) -> u64 {
+        millis(self.retention.session.renewed())
+    }
+
+    /// The arguments of the script's `append`.
+    fn add_event(&self, script: &mut ScriptInvocation<'_>, session: &SessionKey, event: &str) {
+        script.arg((
+            Uuid::new_v4().to_string(),
+            self.session_ttl(),
+            self.retention.events,
+            self.retention.event_bytes,
+        ));
+        script.arg((Keys::WAKE_UPS, &session.instance, event));
+    }
+
+    async fn see_client(
+        &self,
+        operation: &str,
+        session: &SessionKey,
+        client: &str,
+    ) -> Stored<bool> {
+        let arguments = (
+            operation,
+            client,
+            self.session_ttl(),
+            self.retention.clients,
+        );
+        self.redis
+            .run(SETS.key(clients_key(session)).arg(arguments))
+            .await
+    }
+}
+
+fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis())
+        .unwrap_or(u64::MAX)
+        .max(1)
+}
+
+fn clients_key(session: &SessionKey) -> String {
+    Keys::of(&session.tenant).clients(&session.instance)
+}
+
+fn on_ring(session: &SessionKey, operation: &str) -> ScriptInvocation<'static> {
+    let (keys, instance) = (Keys::of(&session.tenant), &session.instance);
+    let mut script = EVENTS.key(keys.event_head(instance));
+    script
+        .key(keys.events(instance))
+        .key(keys.clients(instance))
+        .arg(operation);
+    script
+}
+
+fn on_approval(
+    tenant: &str,
+    id: &str,
+    operation: &str,
+    ttl: Duration,
+) -> ScriptInvocation<'static> {
+    let mut script = APPROVAL.key(Keys::of(tenant).approval(id));
+    script.arg(operation).arg(millis(ttl));
+    script
+}
+
+fn page((epoch, first, last, sealed, events): RawPage) -> Page {
+    Page {
+        head: Head {
+            epoch,
+            first,
+            last,
+            sealed,
+        },
+        events,
+    }
+}
+
+async fn relay(redis: Redis, notifier: Notifier) {
+    loop {
+        if let Ok(topics) = redis.subscribe(Keys::WAKE_UPS).await {
+            // Any notification before now was missed.
+            notifier.notify_all();
+            let mut topics = pin!(topics);
+            while let Some(topic) = topics.next().await {
+                notifier.notify(&topic);
+            }
+        }
+        tokio::time::sleep(RESUBSCRIBE_PAUSE).await;
+    }
+}
+
+#[async_trait]
+impl GatewayStore for RedisStore {
+    async fn head(&self, session: &SessionKey) -> Stored<Head> {
+        let arguments = (Uuid::new_v4().to_string(), self.session_ttl());
+        Ok(page(
+            self.redis
+                .run(on_ring(session, "head").arg(arguments))
+                .await?,
+        )
+        .head)
+    }
+
+    async fn append(&self, session: &SessionKey, event: &str) -> Stored<Option<u64>> {
+        let mut script = on_ring(session, "append");
+        self.add_event(&mut script, session, event);
+        self.redis.run(&script).await
+    }
+
+    async fn read(&self, session: &SessionKey, after: u64) -> Stored<Option<Page>> {
+        let read: Option<_> = self
+            .redis
+            .run(on_ring(session, "read").arg((after, PAGE_EVENTS, PAGE_BYTES)))
+            .await?;
+        Ok(read.map(page))
+    }
+
+    async fn seal(&self, session: &SessionKey, reason: &str) -> Stored<()> {
+        let arguments = (
+            reason,
+            millis(self.retention.linger),
+            Keys::WAKE_UPS,
+            &session.instance,
+        );
+        self.redis
+            .run(on_ring(session, "seal").arg(arguments))
+            .await
+    }
+
+    async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()> {
+        self.see_client("bind", session, client).await.map(drop)
+    }
+
+    async fn touch(&self, session: &SessionKey, client: &str) -> Stored<bool> {
+        self.see_client("touch", session, client).await
+    }
+
+    async fn unbind(&self, session: &SessionKey, client: &str) -> Stored<bool> {
+        self.redis
+            .query(cmd("ZREM").arg(clients_key(session)).arg(client))
+            .await
+    }
+
+    async fn count_clients(&self, session: &SessionKey) -> Stored<usize> {
+        self.redis
+            .query(cmd("ZCARD").arg(clients_key(session)))
+            .await
+    }
+
+    async fn join(&self, tenant: &str, roster: &str, member: &str, limit: usize) -> Stored<bool> {
+        let arguments = ("join", member, millis(self.retention.lease), limit);
+        self.redis
+            .run(SETS.key(Keys::of(tenant).roster(roster)).arg(arguments))
+            .await
+    }
+
+    async fn leave(&self, tenant: &str, roster: &str, member: &str) -> Stored<()> {
+        self.redis
+            .query(cmd("ZREM").arg(Keys::of(tenant).roster(roster)).arg(member))
+            .await
+    }
+
+    async fn members(&self, tenant: &str, roster: &str) -> Stored<Vec<String>> {
+        self.redis
+            .run(SETS.key(Keys::of(tenant).roster(roster)).arg("members"))
+            .await
+    }
+
+    async fn open_approval(&self, tenant: &str, id: &str, body: &str) -> Stored<()> {
+        self.redis
+            .run(on_approval(tenant, id, "open", self.retention.lease).arg(body))
+            .await
+    }
+
+    async fn keep_approval(&self, tenant: &str, id: &str) -> Stored<bool> {
+        self.redis
+            .run(&on_approval(tenant, id, "keep", self.retention.lease))
+            .await
+    }
+
+    async fn answer_approval(&self, tenant: &str, id: &str, body: &str) -> Stored<bool> {
+        self.redis
+            .run(on_approval(tenant, id, "answer", self.retention.linger).arg(body))
+            .await
+    }
+
+    async fn approval(&self, tenant: &str, id: &str) -> Stored<Option<String>> {
+        self.redis
+            .query(cmd("HGET").arg(Keys::of(tenant).approval(id)).arg("body"))
+            .await
+    }
+
+    async fn notify(&self, topic: &str) -> Stored<()> {
+        self.redis
+            .query(cmd("PUBLISH").arg(Keys::WAKE_UPS).arg(topic))
+            .await
+    }
+
+    fn listen(&self, topic: &str) -> Listener {
+        let listener = self.notifier.listen(topic);
+        self.relay.get_or_init(|| {
+            AbortOnDropHandle::new(tokio::spawn(relay(
+                self.redis.clone(),
+                self.notifier.clone(),
+            )))
+        });
+        listener
+    }
+}

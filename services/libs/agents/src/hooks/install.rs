@@ -1,0 +1,195 @@
+//! Skillgate's entries under `hooks`, among whatever others the file has.
+
+use std::path::Path;
+
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
+use serde_json::Value;
+
+use super::PROGRAM;
+use crate::Agent;
+
+/// Well above the command's own deadline.
+const TIMEOUT_SECONDS: u32 = 30;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// Something runs after it, and must not if the hook fails.
+    Guards,
+    /// Only the calls that may start a sub-agent or run a skill matter.
+    FollowsLaunches,
+    Informs,
+}
+
+const EVENTS: [(&str, Role); 9] = [
+    ("SessionStart", Role::Informs),
+    ("PreToolUse", Role::Guards),
+    ("PermissionRequest", Role::Guards),
+    ("UserPromptExpansion", Role::Guards),
+    ("PostToolUse", Role::FollowsLaunches),
+    ("PostToolUseFailure", Role::FollowsLaunches),
+    ("SubagentStart", Role::Informs),
+    ("SubagentStop", Role::Informs),
+    ("SessionEnd", Role::Informs),
+];
+
+pub fn set(
+    root: &CstRootNode,
+    agent: &Agent,
+    command: Option<&str>,
+    blocks_on_failure: bool,
+) -> Result<(), String> {
+    let has_hooks = root
+        .object_value()
+        .is_some_and(|settings| settings.get("hooks").is_some());
+    if command.is_none() && !has_hooks {
+        return Ok(());
+    }
+    let settings = root
+        .object_value_or_create()
+        .ok_or("it is not a JSON object")?;
+    let hooks_member = only_member(&settings, "hooks")?;
+    let hooks = settings
+        .object_value_or_create("hooks")
+        .ok_or("`hooks` is not an object")?;
+    let was_empty = hooks.properties().is_empty();
+    for (event, role) in EVENTS {
+        let member = only_member(&hooks, event)?;
+        let Some(command) = command else {
+            if let Some((groups, member)) = hooks.array_value(event).zip(member)
+                && remove_ours(&groups, agent)
+                && groups.elements().is_empty()
+            {
+                member.remove();
+            }
+            continue;
+        };
+        let groups = hooks
+            .array_value_or_create(event)
+            .ok_or_else(|| format!("`hooks.{event}` is not a list"))?;
+        let wanted = group(agent, role, command, blocks_on_failure);
+        let present: Vec<_> = groups
+            .elements()
+            .into_iter()
+            .filter(|group| !ours_in(group, agent).is_empty())
+            .collect();
+        if !matches!(&present[..], [only] if value_of(&only.to_string()) == value_of_input(&wanted))
+        {
+            remove_ours(&groups, agent);
+            groups.append(wanted);
+        }
+    }
+    if let Some(member) = hooks_member.filter(|_| !was_empty && hooks.properties().is_empty()) {
+        member.remove();
+    }
+    Ok(())
+}
+
+fn group(agent: &Agent, role: Role, command: &str, blocks_on_failure: bool) -> CstInputValue {
+    // A missing program exits with 127, which blocks nothing.
+    let command = if role == Role::Guards {
+        format!("{command} || exit 2")
+    } else {
+        command.to_owned()
+    };
+    let mut hook = vec![
+        ("type", "command".into()),
+        ("command", command.into()),
+        ("timeout", TIMEOUT_SECONDS.into()),
+    ];
+    if role == Role::Guards && blocks_on_failure {
+        hook.push(("onFailure", "block".into()));
+    }
+    let launching = [&[agent.hooks.skill_tool], agent.hooks.delegating_tools]
+        .concat()
+        .join("|");
+    let matcher = if role == Role::FollowsLaunches {
+        &launching
+    } else {
+        "*"
+    };
+    object(vec![
+        ("matcher", matcher.into()),
+        ("hooks", CstInputValue::Array(vec![object(hook)])),
+    ])
+}
+
+fn object(members: Vec<(&str, CstInputValue)>) -> CstInputValue {
+    CstInputValue::Object(
+        members
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect(),
+    )
+}
+
+/// A repeated name is refused, since the agent might read the member that we did not edit.
+fn only_member(object: &CstObject, name: &str) -> Result<Option<CstObjectProp>, String> {
+    let is_named = |member: &CstObjectProp| {
+        member
+            .name()
+            .is_some_and(|it| it.decoded_value().is_ok_and(|it| it == name))
+    };
+    let mut named = object.properties().into_iter().filter(is_named);
+    match (named.next(), named.next()) {
+        (first, None) => Ok(first),
+        _ => Err(format!("it has `{name}` twice")),
+    }
+}
+
+/// Returns whether any hook was removed. A group that becomes empty is removed too.
+fn remove_ours(groups: &CstArray, agent: &Agent) -> bool {
+    let mut removed = false;
+    for group in groups.elements() {
+        let ours = ours_in(&group, agent);
+        removed |= !ours.is_empty();
+        if !ours.is_empty() && ours.len() == hooks_in(&group).len() {
+            group.remove();
+        } else {
+            ours.into_iter().for_each(CstNode::remove);
+        }
+    }
+    removed
+}
+
+fn hooks_in(group: &CstNode) -> Vec<CstNode> {
+    group
+        .as_object()
+        .and_then(|group| group.array_value("hooks"))
+        .map(|hooks| hooks.elements())
+        .unwrap_or_default()
+}
+
+fn ours_in(group: &CstNode, agent: &Agent) -> Vec<CstNode> {
+    let is_ours = |hook: &CstNode| {
+        let command = hook
+            .as_object()?
+            .get("command")?
+            .value()?
+            .as_string_lit()?
+            .decoded_value()
+            .ok()?;
+        let words = shlex::split(&command)?;
+        let [program, verb, name, ..] = &words[..] else {
+            return None;
+        };
+        let is_program = Path::new(program)
+            .file_name()?
+            .to_str()?
+            .starts_with(PROGRAM);
+        Some(is_program && verb == "hook" && *name == agent.name)
+    };
+    hooks_in(group)
+        .into_iter()
+        .filter(|hook| is_ours(hook) == Some(true))
+        .collect()
+}
+
+fn value_of(text: &str) -> Option<Value> {
+    jsonc_parser::parse_to_serde_value(text, &Default::default()).ok()
+}
+
+fn value_of_input(input: &CstInputValue) -> Option<Value> {
+    let scratch = CstRootNode::parse("", &Default::default()).ok()?;
+    scratch.set_value(input.clone());
+    value_of(&scratch.to_string())
+}

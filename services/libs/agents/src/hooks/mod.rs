@@ -1,0 +1,93 @@
+//! Agents' hooks: what an event says, what can be answered, and how each is written.
+
+mod answer;
+mod common;
+mod install;
+mod local;
+mod payload;
+
+use std::path::Path;
+
+use jsonc_parser::cst::CstRootNode;
+use serde_json::{Map, Value};
+use skillgate_engine::Mode;
+use skillgate_text::json::JsonError;
+
+pub use self::{
+    answer::Answer,
+    common::CommonProtocol,
+    local::{Local, MEMBER, Manifest, Missing, SettingsFile},
+    payload::{Event, Payload},
+};
+use crate::Agent;
+
+/// The name of Skillgate's executable in a hook's command.
+pub const PROGRAM: &str = "skillgate";
+
+/// How an agent writes events and reads answers.
+pub trait Protocol: Sync {
+    /// Read apart from the payload, so that a malformed event is still refused in the form that the agent expects.
+    fn event(&self, body: &[u8]) -> Event;
+    fn decode(&self, body: &[u8]) -> Result<Payload, JsonError>;
+    fn encode(&self, event: Event, answer: Answer) -> Value;
+    /// Whether blocking the event would mean "keep working".
+    fn is_stop(&self, event: &Map<String, Value>) -> bool;
+    /// Removes what must not leave the machine, such as prompts and tools' output, and sets the working folder.
+    fn redact(&self, event: &mut Map<String, Value>, cwd: &str);
+    /// An agent would take any other JSON for "no opinion".
+    fn is_answer(&self, answer: &Value) -> bool;
+    /// Makes every event in the settings run `command`. Without a command, removes what an earlier call added.
+    fn install(
+        &self,
+        agent: &Agent,
+        settings: &CstRootNode,
+        command: Option<&str>,
+    ) -> Result<(), String>;
+}
+
+/// How an agent behaves around its hooks.
+pub struct Hooks {
+    pub protocol: &'static dyn Protocol,
+    pub skill_tool: &'static str,
+    /// Tools that start a sub-agent.
+    pub delegating_tools: &'static [&'static str],
+    /// Tools whose dialog is their purpose. Allowing one would answer for the person.
+    pub question_tools: &'static [&'static str],
+    /// Tools with which a model hands in its result. Without them it cannot finish.
+    pub result_tools: &'static [&'static str],
+    /// Where it keeps the plan that it writes in plan mode.
+    pub plan_folder: Option<&'static str>,
+    /// Its dialog comes before `PreToolUse`, so an ask there would prompt for the same call again.
+    pub dialog_comes_first: bool,
+    /// It runs a fork skill in a sub-agent.
+    pub forks: bool,
+    /// A typed line may run several skills, whose names it then joins with spaces.
+    pub joins_names: bool,
+}
+
+impl Hooks {
+    /// Whether the call is part of how the agent itself works. Only an explicit rule should stop such a call.
+    pub fn is_housekeeping(&self, payload: &Payload) -> bool {
+        let file = Path::new(
+            payload
+                .tool_input
+                .get("file_path")
+                .and_then(Value::as_str)
+                .unwrap_or_default(),
+        );
+        let is_plan = |plans| file.parent().is_some_and(|folder| folder.ends_with(plans));
+        let writes_plan = payload.mode() == Some(Mode::Plan)
+            && matches!(payload.tool_name.as_str(), "Write" | "Edit")
+            && file.extension().is_some_and(|extension| extension == "md")
+            && self.plan_folder.is_some_and(is_plan);
+        writes_plan || self.result_tools.contains(&payload.tool_name.as_str())
+    }
+
+    /// Whether the agent's own prompt asks about something that rules do not cover. An allow must not skip that prompt.
+    pub fn keeps_its_prompt(&self, payload: &Payload) -> bool {
+        let leaves_sandbox = payload.tool_input.get("dangerouslyDisableSandbox");
+        self.question_tools.contains(&payload.tool_name.as_str())
+            || leaves_sandbox
+                .is_some_and(|leaves| !matches!(leaves, Value::Null | Value::Bool(false)))
+    }
+}

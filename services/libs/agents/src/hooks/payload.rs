@@ -1,0 +1,86 @@
+//! What an event says. Agents add members with each release, so unknown ones are ignored.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use skillgate_engine::Mode;
+
+use super::local::Local;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum Event {
+    SessionStart,
+    SessionEnd,
+    PreToolUse,
+    PermissionRequest,
+    PostToolUse,
+    PostToolUseFailure,
+    UserPromptExpansion,
+    SubagentStart,
+    SubagentStop,
+    #[default]
+    #[serde(skip)]
+    Unreadable,
+    #[serde(other)]
+    Other,
+}
+
+impl Event {
+    /// Whether the event reports something that is over. No session is opened for such an event.
+    pub fn is_report(self) -> bool {
+        matches!(
+            self,
+            Self::SessionEnd | Self::PostToolUse | Self::PostToolUseFailure | Self::SubagentStop
+        )
+    }
+}
+
+/// A member that is absent or null is empty.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Payload {
+    #[serde(deserialize_with = "text")]
+    pub session_id: String,
+    /// Set inside a sub-agent.
+    #[serde(deserialize_with = "text")]
+    pub agent_id: String,
+    /// The turn.
+    #[serde(deserialize_with = "text")]
+    pub prompt_id: String,
+    #[serde(deserialize_with = "text")]
+    pub cwd: String,
+    #[serde(deserialize_with = "text")]
+    pub permission_mode: String,
+    #[serde(deserialize_with = "text")]
+    pub tool_name: String,
+    #[serde(deserialize_with = "text")]
+    pub tool_use_id: String,
+    pub tool_input: Value,
+    pub tool_response: Value,
+    #[serde(deserialize_with = "text")]
+    pub command_name: String,
+    #[serde(deserialize_with = "text")]
+    pub command_source: String,
+    #[serde(deserialize_with = "text")]
+    pub expansion_type: String,
+    /// Qwen Code sets it only over ACP.
+    pub source_type: Option<String>,
+    /// Absent if the agent itself posts.
+    pub skillgate: Option<Local>,
+}
+
+fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+impl Payload {
+    /// A mode of a later release counts as the default one.
+    pub fn mode(&self) -> Option<Mode> {
+        (!self.permission_mode.is_empty()).then(|| self.permission_mode.parse().unwrap_or_default())
+    }
+
+    /// Whether the typed command may be a skill. One of the agent's own may share its name with a skill of ours.
+    pub fn may_name_a_skill(&self) -> bool {
+        self.expansion_type != "mcp_prompt"
+            && !matches!(self.command_source.as_str(), "builtin" | "bundled")
+    }
+}

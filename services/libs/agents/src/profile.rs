@@ -1,0 +1,171 @@
+//! What the gateway must know to host an agent over ACP. It is data, so that a user can describe another agent.
+
+use std::{collections::BTreeMap, path::Path};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use skillgate_text::read_text;
+
+use crate::AGENTS;
+
+const GENERIC: &str = include_str!("generic-profile.json");
+const MAX_FILE_MIB: u64 = 1;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub name: String,
+    /// Program names, and package names with a `/`, that choose this profile.
+    programs: Vec<String>,
+    /// JSON pointers into a tool call. The first that holds a string gives the tool's name.
+    tool_name: Vec<String>,
+    /// By tool, what the agent takes for an input field that the model leaves out.
+    default_input: BTreeMap<String, Map<String, Value>>,
+    /// Variables to pass on, as `NAME` or `PREFIX*`.
+    pub env: Vec<String>,
+    /// Variables that nothing overrides.
+    pub set_env: BTreeMap<String, String>,
+    pub settings_file: Option<SettingsFile>,
+    /// The `_meta` of `session/new`.
+    pub session_meta: Option<Value>,
+    /// The agent's own modes in which it asks. It starts in the first, and is put back there if it leaves them.
+    pub modes: Vec<String>,
+    /// Tools that touch nothing outside the conversation, and may run without a request.
+    pub unasked_tools: Vec<String>,
+    /// The agent's own slash commands that a prompt may use.
+    pub commands: Vec<String>,
+    /// Prefixes of methods that are not passed through, in either direction.
+    pub refused_methods: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SettingsFile {
+    /// The variable that tells the agent where the file is.
+    pub variable: String,
+    pub content: Value,
+}
+
+impl Profile {
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let text = read_text(path, MAX_FILE_MIB).map_err(|error| error.to_string())?;
+        let profile = Self::parse(&text).map_err(|cause| format!("{}: {cause}", path.display()))?;
+        Ok(Self {
+            name: path.display().to_string(),
+            ..profile
+        })
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let profiles = Self::built_in()?;
+        let names = profiles
+            .iter()
+            .map(|profile| profile.name.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let found = profiles
+            .into_iter()
+            .find(|profile| profile.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| format!("`{name}` is none of {names}, nor the path of a .json file"))
+    }
+
+    pub fn for_command(command: &[String]) -> Result<Self, String> {
+        Self::built_in()?
+            .into_iter()
+            .find(|profile| profile.fits(command))
+            .map_or_else(|| Self::parse(GENERIC), Ok)
+    }
+
+    fn built_in() -> Result<Vec<Self>, String> {
+        AGENTS
+            .iter()
+            .map(|agent| agent.profile)
+            .chain([GENERIC])
+            .map(Self::parse)
+            .collect()
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        serde_json::from_str(text).map_err(|error| error.to_string())
+    }
+
+    /// A bare name counts only before the first option, where it cannot be the name of a model.
+    fn fits(&self, command: &[String]) -> bool {
+        let leading = command.iter().take_while(|word| !word.starts_with('-'));
+        let programs: Vec<_> = leading
+            .filter_map(|word| word.rsplit('/').next()?.split('@').next())
+            .collect();
+        self.programs.iter().any(|known| {
+            programs.contains(&known.as_str())
+                || known.contains('/') && command.iter().any(|word| word.contains(known))
+        })
+    }
+
+    pub fn tool_name<'a>(&self, tool_call: &'a Value) -> Option<&'a str> {
+        self.tool_name.iter().find_map(|pointer| {
+            tool_call
+                .pointer(pointer)?
+                .as_str()
+                .filter(|name| !name.is_empty())
+        })
+    }
+
+    /// The input as the agent will run it.
+    pub fn with_defaults(&self, tool: &str, input: &Value) -> Value {
+        let mut input = input.clone();
+        for (field, default) in self.default_input.get(tool).into_iter().flatten() {
+            if let Value::Object(input) = &mut input
+                && input
+                    .get(field)
+                    .is_none_or(|given| given.is_null() || given == "")
+            {
+                input.insert(field.clone(), default.clone());
+            }
+        }
+        input
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_chooses_the_profile() {
+        for (command, expected) in [
+            ("qwen --acp", "qwen-code"),
+            ("/opt/bin/qwen --acp", "qwen-code"),
+            ("env A=b qwen --acp", "qwen-code"),
+            ("npx -y @qwen-code/qwen-code@0.24.4 --acp", "qwen-code"),
+            (
+                "node /lib/node_modules/@qwen-code/qwen-code/cli.js --acp",
+                "qwen-code",
+            ),
+            ("claude-agent-acp", "claude"),
+            ("npx --yes @agentclientprotocol/claude-agent-acp", "claude"),
+            ("other --model qwen", "generic"),
+            ("/home/qwen/bin/other", "generic"),
+        ] {
+            let words: Vec<_> = command.split(' ').map(str::to_owned).collect();
+            assert_eq!(
+                Profile::for_command(&words).unwrap().name,
+                expected,
+                "{command}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_sub_agent_with_no_type_is_the_general_one() {
+        let profile = Profile::for_command(&["claude-agent-acp".to_owned()]).unwrap();
+        for tool in ["Agent", "Task"] {
+            let typed = |input: &str| {
+                profile.with_defaults(tool, &input.parse().unwrap())["subagent_type"].take()
+            };
+            for input in ["{}", r#"{"subagent_type":null}"#, r#"{"subagent_type":""}"#] {
+                assert_eq!(typed(input), "general-purpose", "{tool} {input}");
+            }
+            assert_eq!(typed(r#"{"subagent_type":"Explore"}"#), "Explore");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Qwen Code.
+
+mod trust;
+
+use skillgate_engine::{Decision, ToolKind};
+
+use crate::{
+    Agent,
+    hooks::{CommonProtocol, Hooks},
+    settings::{Keys, Layout, RuleShape},
+};
+
+pub static AGENT: Agent = Agent {
+    name: "qwen-code",
+    folder: ".qwen",
+    skill_folders: &[".qwen/skills", ".agents/skills"],
+    settings: Layout {
+        project_variable: "QWEN_PROJECT_DIR",
+        home_variable: "QWEN_HOME",
+        allows_comments: true,
+        project_files: trust::project_files,
+        may_widen: |_, _| true,
+        keys: Keys {
+            identifying: &["$version", "tools", "context", "excludeTools", "coreTools"],
+            rule_lists: &[
+                ("tools.allowed", Decision::Allow),
+                ("tools.exclude", Decision::Deny),
+                ("allowedTools", Decision::Allow),
+                ("excludeTools", Decision::Deny),
+            ],
+            modes: &["tools.approvalMode", "defaultMode", "approvalMode"],
+            directories: &["context.includeDirectories", "includeDirectories"],
+            not_applied: &["tools.core", "coreTools", "tools.autoAccept", "autoAccept"],
+        },
+        unescape: str::to_owned,
+        difference,
+    },
+    hooks: Hooks {
+        protocol: &CommonProtocol {
+            blocks_on_failure: false,
+        },
+        skill_tool: "skill",
+        delegating_tools: &["agent", "task"],
+        question_tools: &["ask_user_question", "exit_plan_mode"],
+        result_tools: &["structured_output"],
+        plan_folder: None,
+        dialog_comes_first: true,
+        forks: false,
+        joins_names: true,
+    },
+    profile: include_str!("profile.json"),
+};
+
+fn difference(rule: &RuleShape<'_>) -> Option<&'static str> {
+    let allows_exactly = rule.allows && !rule.specifier.contains('*');
+    let is_bare_name = !rule.specifier.contains('/') && !rule.specifier.starts_with("**");
+    Some(match rule.kind {
+        ToolKind::Shell if allows_exactly => {
+            "Qwen Code also allows further arguments, but here only the exact command is allowed unless ` *` is added"
+        }
+        ToolKind::Fetch if allows_exactly => {
+            "Qwen Code also allows subdomains, but here they need a rule with `*.`"
+        }
+        _ if rule.is_path() && is_bare_name => {
+            "Qwen Code matches a bare file name in the current folder only, but here it matches at any depth"
+        }
+        _ => return None,
+    })
+}

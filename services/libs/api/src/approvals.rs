@@ -1,0 +1,73 @@
+//! Requests for approval, and votes on them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use skillgate_engine::Action;
+
+/// The ids of a request's options.
+pub const PROCEED_ONCE: &str = "proceed_once";
+pub const PROCEED_ALWAYS: &str = "proceed_always";
+pub const REJECT: &str = "cancel";
+
+/// A call that waits for a person. It is also the data of the event `permission_request`.
+#[apply(model!)]
+pub struct ApprovalRequest {
+    pub request_id: String,
+    pub session_id: String,
+    pub subject: String,
+    pub tool: String,
+    #[serialize_always]
+    pub cwd: Option<String>,
+    /// ACP's `ToolCallUpdate`, with the tool's input as `rawInput`.
+    #[schema(value_type = Object)]
+    pub tool_call: Value,
+    pub options: Vec<ApprovalOption>,
+    pub decision_id: String,
+    pub reason: String,
+    pub suggestions: Vec<String>,
+    #[serde(default)]
+    pub wider_suggestions: Vec<String>,
+    pub actions: Vec<Action>,
+    #[schema(format = DateTime)]
+    pub created_at: String,
+    #[schema(format = DateTime)]
+    pub expires_at: String,
+}
+
+#[apply(model!)]
+pub struct ApprovalOption {
+    pub option_id: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[apply(model!)]
+pub struct ApprovalPage {
+    pub approvals: Vec<ApprovalRequest>,
+    pub next_cursor: Option<String>,
+}
+
+/// ACP lets a client add members of its own, so unknown ones are ignored.
+#[apply(model!)]
+pub struct Vote {
+    pub outcome: Outcome,
+    /// With `proceed_always`, the rules to grant in place of the suggested ones.
+    pub rules: Option<Vec<String>>,
+}
+
+/// A vote, in ACP's form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(tag = "outcome", rename_all = "lowercase")]
+pub enum Outcome {
+    Selected {
+        #[serde(rename = "optionId")]
+        option_id: String,
+    },
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn selects(&self, option: &str) -> bool {
+        matches!(self, Self::Selected { option_id } if option_id == option)
+    }
+}

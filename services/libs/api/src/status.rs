@@ -1,0 +1,51 @@
+//! What a gateway says of itself and of its caller.
+
+use serde_json::Value;
+
+/// The counts come only with `?deep=1`.
+#[apply(model!)]
+#[derive(Default)]
+pub struct Health {
+    /// Always `ok`.
+    pub status: String,
+    pub sessions: Option<usize>,
+    pub has_more_sessions: Option<bool>,
+    pub active_prompts: Option<usize>,
+    pub pending_permissions: Option<usize>,
+}
+
+/// In the form of Qwen Code's daemon.
+#[apply(model!)]
+pub struct Capabilities {
+    pub v: u8,
+    #[schema(value_type = Object)]
+    pub protocol_versions: Value,
+    pub skillgate_version: String,
+    pub mode: String,
+    /// Only those that work as configured.
+    pub features: Vec<String>,
+    pub model_services: Vec<String>,
+    #[serialize_always]
+    pub workspace_cwd: Option<String>,
+    #[schema(value_type = Object)]
+    pub policy: Value,
+    #[schema(value_type = Object)]
+    pub limits: Value,
+    pub transports: Vec<String>,
+}
+
+#[apply(model!)]
+pub enum Role {
+    Agent,
+    User,
+    Admin,
+}
+
+#[apply(model!)]
+pub struct Me {
+    pub tenant: String,
+    pub subject: String,
+    pub role: Role,
+    /// False if the gateway has no credential, so that every caller is its admin.
+    pub credential_required: bool,
+}

@@ -1,0 +1,336 @@
+//! The sessions behind one of an agent's conversations: one for its main thread, and a child for each sub-agent.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use skillgate_agents::{
+    Agent,
+    hooks::{Answer, Event, Local, Manifest, Missing, Payload},
+};
+use skillgate_proto::{
+    policy::v1::{
+        AgentReport, AgentSettings, CreateChildSessionRequest, CreateSessionRequest,
+        FindSessionRequest, FindSessionResponse, ReportAgentRequest, Rules, Session, SettingsFile,
+        SwapNotesRequest, Workspace,
+    },
+    skills::v1::{ManifestFile, Refusal},
+    stored::Project,
+};
+use skillgate_wire::{ErrorCode, Fault, Principal, convert};
+use tonic::Request;
+
+use super::{
+    Server,
+    ledger::{Ledger, Origin},
+};
+use crate::{Core, sessions::Sharing};
+
+/// How often a change of the ledger starts over because another hook changed it first.
+const ATTEMPTS: usize = 256;
+
+pub struct Conversation<'a> {
+    pub core: &'a Core,
+    pub server: &'a dyn Server,
+    pub who: &'a Principal,
+    pub agent: &'static Agent,
+    pub payload: Payload,
+    /// The main thread's session.
+    pub main: Session,
+    key: String,
+    /// The ledger, as it was last read.
+    notes: Vec<u8>,
+}
+
+impl<'a> Conversation<'a> {
+    /// Finds or opens the main session, and brings its mode and settings up to date. Where that cannot or need not be
+    /// done, the answer is given instead.
+    pub async fn join(
+        core: &'a Core,
+        server: &'a dyn Server,
+        who: &'a Principal,
+        agent: &'static Agent,
+        event: Event,
+        payload: Payload,
+    ) -> Result<Result<Self, Answer>, Fault> {
+        let key = format!("{}:{}", agent.name, payload.session_id);
+        let mut this = Self {
+            core,
+            server,
+            who,
+            agent,
+            payload,
+            main: Session::default(),
+            key,
+            notes: Vec::new(),
+        };
+        let local = this.payload.skillgate.as_ref();
+        let found = match this.find(&this.key).await? {
+            Some(found) => found,
+            None if event.is_report() => return Ok(Err(Answer::Silent)),
+            None if local.is_some_and(|local| {
+                local.settings.is_none() || local.project_skills.is_none()
+            }) =>
+            {
+                return Ok(Err(Answer::Incomplete(Missing::SettingsAndSkills)));
+            }
+            None => this.opened(&this.key, this.open().await).await?,
+        };
+        if !event.is_report() {
+            let changed = local.filter(|local| local.settings_digest != found.settings_digest);
+            if changed.is_some_and(|local| local.settings.is_none()) {
+                return Ok(Err(Answer::Incomplete(Missing::Settings)));
+            }
+            let mode = this.main_mode().filter(|mode| *mode != found.reported_mode);
+            this.report(&this.key, mode, changed.and_then(settings_of))
+                .await?;
+        }
+        this.main = found.session.unwrap_or_default();
+        this.notes = found.notes;
+        Ok(Ok(this))
+    }
+
+    /// The id of the session in which the event happens.
+    pub async fn current_session(&mut self) -> Result<String, Fault> {
+        if self.payload.agent_id.is_empty() {
+            return Ok(self.main.id.clone());
+        }
+        let key = format!("sub-agent:{}:{}", self.payload.agent_id, self.main.instance);
+        let found = match self.find(&key).await? {
+            Some(found) => found,
+            None => {
+                let opening = self.open_sub_agent(&key).await;
+                self.opened(&key, opening).await?
+            }
+        };
+        self.report(
+            &key,
+            self.mode().filter(|mode| *mode != found.reported_mode),
+            None,
+        )
+        .await?;
+        Ok(found.session.unwrap_or_default().id)
+    }
+
+    /// The sub-agent's session stays open: it may be resumed, and its ceiling must then still hold.
+    pub async fn after_sub_agent(&mut self) -> Result<(), Fault> {
+        self.update(|ledger, payload| ledger.launches.stop(&payload.agent_id))
+            .await
+    }
+
+    pub async fn end(&self) -> Result<(), Fault> {
+        if !self.payload.agent_id.is_empty() {
+            return Ok(());
+        }
+        match self.core.close_session(self.who, &self.main.id).await {
+            Ok(instances) => {
+                self.server
+                    .sessions_closed(self.who.tenant(), instances)
+                    .await
+            }
+            Err(fault) if fault.code == ErrorCode::SessionNotFound => {}
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
+    }
+
+    pub fn ledger(&self) -> Result<Ledger, Fault> {
+        Ledger::decode(&self.notes)
+    }
+
+    /// Changes the ledger atomically. `edit` may run more than once.
+    pub async fn update<T>(
+        &mut self,
+        edit: impl Fn(&mut Ledger, &Payload) -> T,
+    ) -> Result<T, Fault> {
+        for _ in 0..ATTEMPTS {
+            let before = self.ledger()?;
+            let mut ledger = before.clone();
+            let outcome = edit(&mut ledger, &self.payload);
+            if ledger == before {
+                return Ok(outcome);
+            }
+            let request = Request::new(SwapNotesRequest {
+                caller: self.who.caller(),
+                key: self.key.clone(),
+                expected: self.notes.clone(),
+                notes: ledger.encode()?,
+            });
+            let swap = self
+                .core
+                .policy()?
+                .sessions
+                .swap_notes(request)
+                .await?
+                .into_inner();
+            self.notes = swap.notes;
+            if swap.swapped {
+                return Ok(outcome);
+            }
+        }
+        Err(Fault::unavailable(
+            "too many hooks of this session run at once; try again",
+        ))
+    }
+
+    fn mode(&self) -> Option<i32> {
+        self.payload
+            .mode()
+            .map(|mode| convert::mode_to_proto(mode).into())
+    }
+
+    /// A sub-agent reports a mode of its own.
+    fn main_mode(&self) -> Option<i32> {
+        self.mode().filter(|_| self.payload.agent_id.is_empty())
+    }
+
+    async fn find(&self, key: &str) -> Result<Option<FindSessionResponse>, Fault> {
+        let request = Request::new(FindSessionRequest {
+            caller: self.who.caller(),
+            key: key.to_owned(),
+        });
+        match self
+            .core
+            .policy()?
+            .sessions
+            .find_session(request)
+            .await
+            .map_err(Fault::from)
+        {
+            Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
+            found => found.map(|found| Some(found.into_inner())),
+        }
+    }
+
+    /// The session of `key`, whether this hook opened it or one that ran at the same time did.
+    async fn opened(
+        &self,
+        key: &str,
+        opening: Result<(), Fault>,
+    ) -> Result<FindSessionResponse, Fault> {
+        if !matches!(&opening, Err(fault) if fault.code == ErrorCode::SessionExists) {
+            opening?;
+        }
+        self.find(key)
+            .await?
+            .ok_or_else(|| Fault::session_not_found(key))
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        let bare = Local {
+            root: self.payload.cwd.clone(),
+            ..Local::default()
+        };
+        let local = self.payload.skillgate.as_ref().unwrap_or(&bare);
+        let workspace = Workspace {
+            root: local.root.clone(),
+            home: local.home.clone(),
+            repository: local.repository,
+            case_insensitive: local.case_insensitive,
+            gateway_urls: Vec::from_iter(
+                Some(local.gateway_url.clone()).filter(|url| !url.is_empty()),
+            ),
+
+            ..Workspace::default()
+        };
+        let is_configured = self.core.config().agents.contains_key(self.agent.name);
+        let settings = CreateSessionRequest {
+            key: self.key.clone(),
+            agent: if is_configured {
+                self.agent.name.to_owned()
+            } else {
+                String::new()
+            },
+            report: Some(AgentReport {
+                mode: self.main_mode().unwrap_or_default(),
+                settings: settings_of(local),
+            }),
+            ..CreateSessionRequest::default()
+        };
+        let project = project_of(local.project_skills.clone().unwrap_or_default())?;
+        self.core
+            .open_session(self.who, (workspace, project), Sharing::Own, settings)
+            .await
+            .map(drop)
+    }
+
+    async fn open_sub_agent(&mut self, key: &str) -> Result<(), Fault> {
+        let (parent_id, bound_by) = match self
+            .update(|ledger, payload| ledger.launches.start(&payload.agent_id))
+            .await?
+        {
+            Origin::Known(session) => (session, Vec::new()),
+            Origin::AnyOf(sessions) => (self.main.id.clone(), sessions),
+        };
+        let (caller, key) = (self.who.caller(), key.to_owned());
+        let request = CreateChildSessionRequest {
+            caller,
+            parent_id,
+            key,
+            bound_by,
+            ..Default::default()
+        };
+        self.core
+            .policy()?
+            .sessions
+            .create_child_session(Request::new(request))
+            .await?;
+        Ok(())
+    }
+
+    async fn report(
+        &self,
+        key: &str,
+        mode: Option<i32>,
+        settings: Option<AgentSettings>,
+    ) -> Result<(), Fault> {
+        if mode.is_some() || settings.is_some() {
+            let report = Some(AgentReport {
+                mode: mode.unwrap_or_default(),
+                settings,
+            });
+            let request = Request::new(ReportAgentRequest {
+                caller: self.who.caller(),
+                key: key.to_owned(),
+                report,
+            });
+            self.core.policy()?.sessions.report_agent(request).await?;
+        }
+        Ok(())
+    }
+}
+
+fn settings_of(local: &Local) -> Option<AgentSettings> {
+    let file = |skillgate_agents::hooks::SettingsFile {
+                    path,
+                    allow,
+                    ask,
+                    deny,
+                    additional_directories,
+                }| SettingsFile {
+        path,
+        rules: Some(Rules { allow, ask, deny }),
+        additional_directories,
+    };
+    let files = local.settings.clone()?.into_iter().map(file).collect();
+    Some(AgentSettings {
+        digest: local.settings_digest.clone(),
+        files,
+    })
+}
+
+fn project_of(manifests: Vec<Manifest>) -> Result<Project, Fault> {
+    let mut project = Project::default();
+    for manifest in manifests {
+        match manifest {
+            Manifest::Refused { path, refused } => project.refused.push(Refusal {
+                path,
+                reason: refused,
+            }),
+            Manifest::Read { path, base64 } => {
+                let content = BASE64_STANDARD.decode(base64);
+                let content = content
+                    .map_err(|error| Fault::invalid(format!("`{path}` is not Base64: {error}")))?;
+                project.files.push(ManifestFile { path, content });
+            }
+        }
+    }
+    Ok(project)
+}

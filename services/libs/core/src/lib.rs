@@ -1,0 +1,69 @@
+//! What every door and command does alike: open a session, check a call, invoke a skill, answer a hook.
+//!
+//! It speaks no HTTP. Decisions come from an [`Upstream`], and facts about a hosted session's files from a [`Runner`].
+
+mod checks;
+mod disk;
+pub mod hooks;
+mod services;
+mod sessions;
+mod upstream;
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use skillgate_config::{Config, LiveConfig};
+use skillgate_engine::Mode;
+use skillgate_runner::Runner;
+use skillgate_wire::{Fault, MAX_SESSIONS_PER_TENANT, PolicyApi, SkillsApi};
+
+pub use self::{
+    checks::UNKNOWN_TOOL,
+    services::Services,
+    sessions::{Sharing, is_hosted},
+    upstream::{Question, Settlement, Upstream},
+};
+
+pub struct Core {
+    pub upstream: Arc<dyn Upstream>,
+    pub runner: Arc<dyn Runner>,
+    /// Where a hosted session's processes reach the gateway, without a final slash.
+    pub url: String,
+    config: LiveConfig,
+    /// The mode of a session that names none. `None` leaves that to the policy service.
+    default_mode: Option<Mode>,
+    known: checks::KnownSessions,
+}
+
+impl Core {
+    pub fn new(
+        config: LiveConfig,
+        upstream: Arc<dyn Upstream>,
+        runner: Arc<dyn Runner>,
+        url: String,
+        default_mode: Option<Mode>,
+    ) -> Self {
+        Self {
+            upstream,
+            runner,
+            url,
+            config,
+            default_mode,
+            known: Cache::new(MAX_SESSIONS_PER_TENANT),
+        }
+    }
+
+    /// The configuration in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.config.get()
+    }
+
+    /// The whole policy contract, for what [`Upstream`] has no method for.
+    pub fn policy(&self) -> Result<&PolicyApi, Fault> {
+        Ok(&self.upstream.services()?.policy)
+    }
+
+    pub fn skill_service(&self) -> Result<&SkillsApi, Fault> {
+        Ok(&self.upstream.services()?.skills)
+    }
+}

@@ -1,0 +1,149 @@
+//! The variables that a child process gets. Only those on a list are passed on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    io,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use skillgate_config::{Config, EnvValue};
+use skillgate_text::read_text;
+
+use crate::Launch;
+
+/// What every child gets of the gateway's environment. None of it is a secret.
+const BASE_ENVIRONMENT: [&str; 10] = [
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "TERM", "LANG", "LC_*",
+];
+
+/// The gateway's own credentials and settings, which no pattern passes on.
+const NEVER_PASSED: [&str; 2] = ["SKILLGATE_*", "QWEN_SERVER_TOKEN"];
+
+const MAX_KEY_FILE_MIB: u64 = 1;
+
+pub type Variables = BTreeMap<String, OsString>;
+
+pub struct Environment {
+    environment: Variables,
+    /// Every variable that has ever been a tenant's. A reload can remove the tenant, but its key stays in `environment`.
+    withheld: Mutex<BTreeSet<String>>,
+}
+
+impl Environment {
+    pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let named = environment
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+        let environment = named
+            .filter(|(name, _)| !NEVER_PASSED.iter().any(|never| matches(never, name)))
+            .collect();
+        Self {
+            environment,
+            withheld: Mutex::default(),
+        }
+    }
+
+    /// Returns what keeps the tenants' variables of `config` from other tenants for good.
+    pub fn prepare(self: &Arc<Self>, config: &Config) -> impl FnOnce() + use<> {
+        let this = Arc::clone(self);
+        let names = tenants_variables(config);
+        move || this.withheld.lock().extend(names)
+    }
+
+    pub fn variables(&self, config: &Config, launch: &Launch<'_>) -> io::Result<Variables> {
+        let passed = |pattern| {
+            let found = self
+                .environment
+                .iter()
+                .filter(move |(name, _)| matches(pattern, name));
+            found.map(|(name, value)| (name.clone(), value.clone()))
+        };
+        let mut variables: Variables = BASE_ENVIRONMENT.into_iter().flat_map(passed).collect();
+        // `OPENAI_*` must not hand one tenant's `OPENAI_KEY_OF_ACME` to the others.
+        let mut withheld = tenants_variables(config);
+        withheld.extend(self.withheld.lock().iter().cloned());
+        for entry in launch.env {
+            if let Some((name, value)) = entry.split_once('=') {
+                variables.insert(name.to_owned(), value.into());
+                continue;
+            }
+            variables.extend(passed(entry).filter(|(name, _)| !withheld.contains(name)));
+            for (name, value) in config
+                .tenant(launch.tenant)
+                .env
+                .iter()
+                .filter(|(name, _)| matches(entry, name))
+            {
+                let missing = |cause| {
+                    io::Error::other(format!("the tenant's `{name}` has no value: {cause}"))
+                };
+                variables.insert(name.clone(), self.look_up(value).map_err(missing)?);
+            }
+        }
+        Ok(variables)
+    }
+
+    fn look_up(&self, value: &EnvValue) -> Result<OsString, String> {
+        match value {
+            EnvValue::Text(text) => Ok(text.expose().into()),
+            EnvValue::Variable(name) => self
+                .environment
+                .get(name)
+                .cloned()
+                .ok_or_else(|| format!("the gateway has no `{name}` to pass on")),
+            EnvValue::File(path) => read_text(path, MAX_KEY_FILE_MIB)
+                .map(|text| text.trim().into())
+                .map_err(|error| error.to_string()),
+        }
+    }
+}
+
+/// The gateway's variables that a `from_env` names.
+fn tenants_variables(config: &Config) -> BTreeSet<String> {
+    let values = config
+        .tenants
+        .values()
+        .chain([&config.tenant_defaults])
+        .flat_map(|tenant| tenant.env.values());
+    let source = |value: &EnvValue| match value {
+        EnvValue::Variable(name) => Some(name.clone()),
+        EnvValue::Text(_) | EnvValue::File(_) => None,
+    };
+    values.filter_map(source).collect()
+}
+
+pub fn matches(pattern: &str, name: &str) -> bool {
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == name, |prefix| name.starts_with(prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_listed_variables_reach_a_child() {
+        let outer = [
+            ("PATH", "/bin"),
+            ("OPENAI_KEY", "k"),
+            ("SECRET", "s"),
+            ("SKILLGATE_TOKEN", "t"),
+        ];
+        let environment = Environment::new(outer.map(|(name, value)| (name.into(), value.into())));
+        let env = ["OPENAI_*", "SKILLGATE_*", "SKILLGATE_TOKEN", "SET=a=b"].map(String::from);
+        let passed = environment.variables(
+            &Config::default(),
+            &Launch {
+                env: &env,
+                ..Launch::default()
+            },
+        );
+        assert_eq!(
+            format!("{:?}", passed.unwrap()),
+            r#"{"OPENAI_KEY": "k", "PATH": "/bin", "SET": "a=b"}"#
+        );
+    }
+}

@@ -1,0 +1,112 @@
+//! Where a session's processes and files live. The rest of Skillgate reaches them only through [`Runner`].
+
+mod environment;
+mod folders;
+mod local;
+mod process;
+mod sandbox;
+mod workspaces;
+
+use std::{io, path::PathBuf, process::ExitStatus, sync::Arc};
+
+use async_trait::async_trait;
+use skillgate_agents::profile::SettingsFile;
+use skillgate_disk::Facts;
+use skillgate_engine::{Context, DiskQuery, FileKind};
+use skillgate_proto::{policy::v1::Workspace, stored::Project};
+use skillgate_wire::Fault;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::{
+    local::{Host, LocalRunner},
+    sandbox::{CONFINE_COMMAND, Home, confine},
+};
+
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// The tenant's workspace, if it has one.
+    fn root(&self, tenant: &str) -> Option<String>;
+
+    /// Describes the workspace of a hosted session that works in `cwd`, or else at the root.
+    async fn workspace(&self, tenant: &str, cwd: Option<&str>)
+    -> Result<Workspace, WorkspaceError>;
+
+    /// Refuses a workspace whose folder has become a link, or another tenant's, since its session opened.
+    async fn confirm(&self, tenant: &str, opened: &Workspace) -> Result<(), WorkspaceError>;
+
+    async fn read_project(&self, workspace: &Workspace) -> Result<Project, Fault>;
+
+    /// Answers each query, and adds the answer to the facts that come with it.
+    async fn observe(
+        &self,
+        context: Arc<Context>,
+        queries: Vec<(DiskQuery, Facts)>,
+    ) -> Result<Vec<Facts>, Fault>;
+
+    /// What each path leads to, in order.
+    async fn file_kinds(
+        &self,
+        workspace: &Workspace,
+        paths: Vec<PathBuf>,
+    ) -> Result<Vec<FileKind>, Fault>;
+
+    async fn start(&self, launch: &Launch<'_>) -> io::Result<(Box<dyn Process>, Pipes)>;
+}
+
+/// A process to start.
+#[derive(Default)]
+pub struct Launch<'a> {
+    pub tenant: &'a str,
+    /// Without one, the process gets an empty folder of its own.
+    pub workspace: Option<&'a Workspace>,
+    pub program: &'a str,
+    pub args: &'a [String],
+    /// Each is `NAME=value`, or else `NAME` or `PREFIX*` to pass on the tenant's or the gateway's value. Later ones win.
+    pub env: &'a [String],
+    /// A file for the process to read. It is kept outside the workspace, where an agent could edit it without a rule.
+    pub settings_file: Option<&'a SettingsFile>,
+    /// Sandboxed processes that are given the same one share a home folder.
+    pub home: Arc<Home>,
+    /// It gets no input, and its errors go to [`Pipes::output`] in the order in which it writes them.
+    pub is_batch: bool,
+}
+
+/// Dropping it kills the process and all that it started, except what has left its process group.
+#[async_trait]
+pub trait Process: Send + Sync {
+    async fn wait(&mut self) -> io::Result<ExitStatus>;
+
+    /// Asks the whole group to end, and kills what is left once the process has ended or its grace period is over.
+    async fn stop(&mut self) -> io::Result<ExitStatus>;
+}
+
+pub type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
+pub type Writer = Box<dyn AsyncWrite + Send + Sync + Unpin>;
+
+pub struct Pipes {
+    pub input: Writer,
+    pub output: Reader,
+    pub errors: Reader,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error(
+        "`cwd` must be a folder inside the workspace {bound}; for one elsewhere, set `external`"
+    )]
+    Mismatch { bound: String, requested: String },
+}
+
+/// Why a configuration cannot be run.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot use the workspace {}: {cause}", path.display())]
+    Workspace { path: PathBuf, cause: io::Error },
+    #[error(
+        "refusing to host agents, shells or toolsets: the sandbox needs Linux 6.12 or later with Landlock on ({0}); \
+         `sandbox: off` runs them unconfined, able to read every tenant's files and the gateway's secrets"
+    )]
+    NoSandbox(io::Error),
+}

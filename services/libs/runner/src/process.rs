@@ -1,0 +1,176 @@
+//! A child process, in a process group that ends with it.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tempfile::TempDir;
+use tokio::process::{Child, ChildStdin, Command};
+
+use crate::{Pipes, Process, Reader, Writer, sandbox::Home};
+
+/// How long a process has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The script of the [`watcher`] that leads the group. It ends the group if the gateway dies.
+const KEEPER: &str = "kill -s TERM 0; sleep 1; kill -s KILL 0";
+
+/// A shell that runs `script` when its input closes, which the kernel sees to even if the gateway is killed.
+///
+/// It is outside the sandbox, so its `PATH` starts with folders in which no tenant can write.
+pub fn watcher(script: &str) -> Command {
+    let mut path = OsString::from("/usr/bin:/bin:");
+    path.push(std::env::var_os("PATH").unwrap_or_default());
+    let mut command = Command::new("/bin/sh");
+    command
+        .arg("-c")
+        .arg(format!("trap '' HUP INT TERM; read -r _; {script}"))
+        .env_clear()
+        .env("PATH", path);
+    command
+        .current_dir("/")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0);
+    command
+}
+
+pub struct LocalProcess {
+    child: Child,
+    group: Group,
+    /// The sandbox's rule for `/proc/self` is lost if the kernel forgets that folder, which it does not while it is open.
+    _entry: Option<File>,
+    _folders: Folders,
+}
+
+/// Folders that are removed once no process needs them.
+pub type Folders = (Arc<Home>, Vec<TempDir>);
+
+impl LocalProcess {
+    pub fn spawn(
+        mut command: Command,
+        is_batch: bool,
+        folders: Folders,
+    ) -> io::Result<(Self, Pipes)> {
+        let mut keeper = watcher(KEEPER).spawn()?;
+        let id = keeper
+            .id()
+            .and_then(|id| i32::try_from(id).ok())
+            .ok_or_else(|| io::Error::other("no process id"))?;
+        let group = Group {
+            id: Pid::from_raw(id),
+            _lifeline: keeper.stdin.take(),
+            _keeper: keeper,
+        };
+        let (output, sink) = io::pipe()?;
+        if is_batch {
+            command.stdin(Stdio::null()).stderr(sink.try_clone()?);
+        } else {
+            command.stdin(Stdio::piped()).stderr(Stdio::piped());
+        }
+        let mut child = command
+            .stdout(sink)
+            .process_group(id)
+            .kill_on_drop(true)
+            .spawn()?;
+        let pipes = Pipes {
+            input: child
+                .stdin
+                .take()
+                .map_or::<Writer, _>(Box::new(tokio::io::sink()), |pipe| Box::new(pipe)),
+            output: Box::new(tokio::net::unix::pipe::Receiver::from_owned_fd(
+                output.into(),
+            )?),
+            errors: child
+                .stderr
+                .take()
+                .map_or::<Reader, _>(Box::new(tokio::io::empty()), |pipe| Box::new(pipe)),
+        };
+        let entry = child
+            .id()
+            .and_then(|id| File::open(format!("/proc/{id}")).ok());
+        Ok((
+            Self {
+                child,
+                group,
+                _entry: entry,
+                _folders: folders,
+            },
+            pipes,
+        ))
+    }
+}
+
+#[async_trait]
+impl Process for LocalProcess {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    async fn stop(&mut self) -> io::Result<ExitStatus> {
+        self.group.signal(Signal::SIGTERM);
+        tokio::time::timeout(GRACE, self.child.wait()).await.ok();
+        self.group.signal(Signal::SIGKILL);
+        // It may have moved to a group of its own.
+        self.child.start_kill().ok();
+        self.child.wait().await
+    }
+}
+
+/// The keeper is not waited for while this lives, so the id cannot pass to another group.
+struct Group {
+    id: Pid,
+    _lifeline: Option<ChildStdin>,
+    _keeper: Child,
+}
+
+impl Group {
+    fn signal(&self, signal: Signal) {
+        // It fails only if nothing is left to signal.
+        killpg(self.id, signal).ok();
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    use super::*;
+
+    /// The output reaches its end only when the grandchild, which holds it open, is gone.
+    #[tokio::test]
+    async fn a_stubborn_grandchild_ends_however_the_group_does() {
+        for way in ["stop", "drop", "lifeline"] {
+            let mut command = Command::new("sh");
+            command.args(["-c", "trap '' TERM; sleep 600 & echo started; wait"]);
+            let (mut process, pipes) =
+                LocalProcess::spawn(command, true, Folders::default()).unwrap();
+            let mut lines = BufReader::new(pipes.output).lines();
+            assert_eq!(lines.next_line().await.unwrap().as_deref(), Some("started"));
+            match way {
+                "stop" => assert!(!process.stop().await.unwrap().success()),
+                "drop" => drop(process),
+                _ => drop(process.group._lifeline.take()),
+            }
+            let end = tokio::time::timeout(Duration::from_secs(60), lines.next_line()).await;
+            assert_eq!(end.unwrap().unwrap(), None, "{way}");
+        }
+    }
+}

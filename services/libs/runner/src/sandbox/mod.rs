@@ -1,0 +1,222 @@
+//! Keeps a tenant's processes from other tenants and from the gateway. `docs/security.md` says what that promises.
+//!
+//! The gateway works out a [`Plan`], and runs its own executable with the hidden command [`CONFINE_COMMAND`]. That
+//! process restricts itself to the plan and then becomes the program, so nothing of the tenant's runs unrestricted.
+
+mod files;
+mod installation;
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod kernel;
+mod ports;
+mod scratch;
+#[cfg(target_os = "linux")]
+mod system_calls;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    env,
+    ffi::OsString,
+    io,
+    ops::RangeInclusive,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    thread,
+};
+
+use serde::{Deserialize, Serialize};
+use skillgate_config::Config;
+use skillgate_wire::DEFAULT_TENANT;
+use tokio::process::Command;
+
+use self::files::Layout;
+pub use self::scratch::Home;
+use crate::{Host, Launch, StartError, environment::Variables};
+
+/// The command with which a gateway runs its own executable, which must answer it by calling [`confine`].
+pub const CONFINE_COMMAND: &str = "__confine";
+
+const PLAN_VARIABLE: &str = "SKILLGATE_PLAN";
+
+/// Put before the name of each of the program's variables, so that the loader heeds none until the restrictions hold.
+const VARIABLE_PREFIX: &str = "SKILLGATE_CHILD_";
+
+/// All that a process may reach.
+#[derive(Default, Serialize, Deserialize)]
+struct Plan {
+    read: Vec<PathBuf>,
+    write: Vec<PathBuf>,
+    connect: Vec<RangeInclusive<u16>>,
+    listen: Vec<RangeInclusive<u16>>,
+}
+
+/// Refuses a gateway that would start processes which the kernel cannot confine.
+pub fn check_support(config: &Config, host: &Host) -> Result<(), StartError> {
+    if !config.is_sandboxed()
+        || !config.enable_session_shell && installation::commands(config).next().is_none()
+    {
+        return Ok(());
+    }
+    on_own_thread(|| kernel::restrict(&Plan::default())).map_err(StartError::NoSandbox)?;
+    let layout = Layout::new(config, host);
+    let named = config
+        .tenants
+        .iter()
+        .filter_map(|(name, tenant)| Some((name.as_str(), tenant.workspace.as_ref()?)));
+    for (tenant, workspace) in named
+        .chain([(DEFAULT_TENANT, &host.workspace)])
+        .collect::<BTreeMap<_, _>>()
+    {
+        if let Err(reason) = workspace
+            .canonicalize()
+            .and_then(|root| layout.check_workspace(&root))
+        {
+            tracing::warn!(tenant, %reason, "this tenant can run no agent, shell or toolset");
+        }
+    }
+    Ok(())
+}
+
+pub struct Folders<'a> {
+    /// All that the process may change beside its home.
+    pub root: &'a Path,
+    pub cwd: &'a Path,
+    pub settings: Option<PathBuf>,
+}
+
+/// The command that runs `launch` in the sandbox.
+pub fn command(
+    config: &Config,
+    host: &Host,
+    store_ports: BTreeSet<u16>,
+    launch: &Launch<'_>,
+    folders: Folders<'_>,
+    mut variables: Variables,
+) -> io::Result<Command> {
+    let layout = Layout::new(config, host);
+    let root = folders.root.canonicalize()?;
+    layout.check_workspace(&root)?;
+    let program = installation::find(launch.program, folders.cwd, &variables)?;
+    let scratch = launch.home.folder()?;
+    variables.extend(
+        [("HOME", scratch::HOME), ("TMPDIR", scratch::TEMPORARY)]
+            .map(|(name, folder)| (name.to_owned(), scratch.join(folder).into())),
+    );
+
+    let skills = config
+        .skills
+        .folders
+        .iter()
+        .chain(&config.skills.extensions)
+        .cloned();
+    let mut readable = installation::of_system(&variables);
+    readable.extend(installation::of_command(
+        &layout,
+        &program,
+        launch.args,
+        &variables,
+    ));
+    readable.extend(
+        skills
+            .chain(files::home_skills(host))
+            .chain(config.sandbox.read.iter().cloned()),
+    );
+    readable.extend(folders.settings);
+    let own = installation::DEVICES
+        .iter()
+        .map(PathBuf::from)
+        .chain([root, scratch]);
+    let closed = ports::internal(config, store_ports);
+    let plan = Plan {
+        read: layout.readable(readable),
+        write: own.chain(layout.shared()).collect(),
+        connect: ports::to_connect(config, &closed, host, &variables),
+        listen: ports::to_listen(config, &closed),
+    };
+
+    // Unlike the executable's path, this still leads to the running version after an upgrade.
+    let mut command = Command::new("/proc/self/exe");
+    command
+        .arg0("skillgate")
+        .args([CONFINE_COMMAND, "--"])
+        .arg(program)
+        .arg(launch.program)
+        .args(launch.args);
+    command
+        .env_clear()
+        .env(PLAN_VARIABLE, serde_json::to_string(&plan)?);
+    command.envs(
+        variables
+            .into_iter()
+            .map(|(name, value)| (format!("{VARIABLE_PREFIX}{name}"), value)),
+    );
+    Ok(command)
+}
+
+/// Restricts this process as the gateway that started it has planned, and replaces it with a program.
+///
+/// `words` are the program's path, its name and its arguments. The process must have only one thread.
+pub fn confine(words: &[OsString]) -> io::Result<Infallible> {
+    let (Ok(plan), [program, name, args @ ..]) = (env::var(PLAN_VARIABLE), words) else {
+        return Err(io::Error::other(
+            "this command is for the gateway's own use",
+        ));
+    };
+    let mut plan: Plan = serde_json::from_str(&plan)?;
+    plan.read.push("/proc/self".into());
+    kernel::restrict(&plan)
+        .map_err(|cause| io::Error::other(format!("cannot enter the sandbox: {cause}")))?;
+    let variables = env::vars_os().filter_map(|(name, value)| {
+        Some((
+            name.to_str()?.strip_prefix(VARIABLE_PREFIX)?.to_owned(),
+            value,
+        ))
+    });
+    let cause = std::process::Command::new(program)
+        .arg0(name)
+        .args(args)
+        .env_clear()
+        .envs(variables)
+        .exec();
+    Err(io::Error::other(format!(
+        "cannot run {} in the sandbox: {cause}; see `sandbox.read`",
+        program.display()
+    )))
+}
+
+/// Runs `read` where it can open nothing outside `root`, however a tenant's process swaps links meanwhile. It blocks.
+///
+/// A kernel that cannot do that runs no sandboxed process either, so there `read` just runs.
+pub fn reading_only<T: Send>(root: &Path, read: impl FnOnce() -> T + Send) -> io::Result<T> {
+    on_own_thread(|| kernel::restrict_to_reading(root).map(|()| read()))
+}
+
+/// Restrictions bind the thread that asks for them, for the rest of its life.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    thread::scope(|scope| {
+        thread::Builder::new()
+            .spawn_scoped(scope, work)?
+            .join()
+            .map_err(|_| io::Error::other("a thread panicked"))?
+    })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_confined_read_follows_no_link_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, outside) = (folder.path().join("root"), folder.path().join("outside"));
+        fs::create_dir(&root).unwrap();
+        fs::write(root.join("own"), "").unwrap();
+        fs::write(&outside, "").unwrap();
+        symlink(&outside, root.join("link")).unwrap();
+        let readable = || ["own", "link"].map(|name| fs::read(root.join(name)).is_ok());
+        assert_eq!(reading_only(&root, readable).unwrap(), [true, false]);
+        assert_eq!(readable(), [true, true]);
+    }
+}

@@ -1,0 +1,125 @@
+//! The workspaces on this gateway's disk.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use arc_swap::ArcSwap;
+use skillgate_config::Config;
+use skillgate_disk::WorkspaceFacts;
+use skillgate_proto::policy::v1::Workspace;
+use skillgate_wire::Fault;
+
+use crate::{Host, StartError, WorkspaceError, folders::TenantFolders};
+
+/// Each tenant's workspace, with links resolved.
+pub struct Workspaces {
+    layout: Arc<ArcSwap<TenantFolders>>,
+    of_default: PathBuf,
+    home: String,
+}
+
+impl Workspaces {
+    pub fn new(config: &Config, host: &Host) -> Result<Self, StartError> {
+        let layout = TenantFolders::new(config, &host.workspace)?;
+        layout
+            .overlaps
+            .iter()
+            .for_each(|overlap| tracing::warn!("{overlap}"));
+        Ok(Self {
+            layout: Arc::new(ArcSwap::from_pointee(layout)),
+            of_default: host.workspace.clone(),
+            home: host
+                .home
+                .as_deref()
+                .and_then(Path::to_str)
+                .unwrap_or_default()
+                .to_owned(),
+        })
+    }
+
+    /// Finds the workspaces of a new configuration, and returns what puts them in force.
+    pub fn prepare(&self, config: &Config) -> Result<impl FnOnce() + use<>, StartError> {
+        let (layout, current) = (
+            Arc::new(TenantFolders::new(config, &self.of_default)?),
+            Arc::clone(&self.layout),
+        );
+        Ok(move || {
+            let before = current.swap(Arc::clone(&layout));
+            layout
+                .overlaps
+                .difference(&before.overlaps)
+                .for_each(|overlap| tracing::warn!("{overlap}"));
+        })
+    }
+
+    /// A folder under `tenant_workspaces` is made when it is first asked for.
+    pub fn root(&self, tenant: &str) -> Result<String, Fault> {
+        match self.layout.load().root(tenant) {
+            Some(Ok(root)) => Ok(root),
+            None => Err(Fault::invalid(
+                "the tenant has no workspace here; set `external`",
+            )),
+            Some(Err(cause)) => {
+                tracing::warn!(tenant, %cause, "cannot make the tenant's folder under `tenant_workspaces`");
+                Err(Fault::unavailable(format!(
+                    "cannot make the tenant's workspace: {cause}"
+                )))
+            }
+        }
+    }
+
+    pub fn hosted(&self, tenant: &str, cwd: Option<&str>) -> Result<Workspace, WorkspaceError> {
+        let root = self.root(tenant)?;
+        let requested = cwd.unwrap_or(&root);
+        if !Path::new(requested).is_absolute() {
+            return Err(Fault::invalid(format!(
+                "`cwd` must be an absolute path, not `{requested}`"
+            ))
+            .into());
+        }
+        // A missing folder and a foreign one get the same answer, so the rest of the disk cannot be probed.
+        let cwd = real_folder(Path::new(requested))
+            .ok()
+            .filter(|cwd| Path::new(cwd).starts_with(&root));
+        let facts = WorkspaceFacts::detect(Path::new(&root));
+        Ok(Workspace {
+            cwd: cwd.ok_or_else(|| WorkspaceError::Mismatch {
+                bound: root.clone(),
+                requested: requested.to_owned(),
+            })?,
+            home: self.home.clone(),
+            hosted: true,
+            repository: facts.is_repository,
+            case_insensitive: facts.ignores_case,
+            root,
+            ..Workspace::default()
+        })
+    }
+
+    pub fn confirm(&self, tenant: &str, opened: &Workspace) -> Result<(), WorkspaceError> {
+        let bound = self.root(tenant)?;
+        // A folder that is gone needs no refusal from here, since no process can start in it.
+        let has_left = real_folder(Path::new(&opened.cwd))
+            .is_ok_and(|cwd| !Path::new(&cwd).starts_with(&bound));
+        if has_left || !Path::new(&opened.root).starts_with(&bound) {
+            return Err(WorkspaceError::Mismatch {
+                bound,
+                requested: opened.cwd.clone(),
+            });
+        }
+        Ok(())
+    }
+}
+
+pub fn real_folder(path: &Path) -> io::Result<String> {
+    let real = path.canonicalize()?;
+    if !real.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    real.into_os_string()
+        .into_string()
+        .map_err(|_| io::Error::other("its path is not UTF-8"))
+}

@@ -1,0 +1,47 @@
+//! Reads the JSON object in a request's body.
+
+use serde::de::DeserializeOwned;
+use serde_json::error::Category;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("the body is not valid JSON: {0}")]
+    Syntax(String),
+    /// It is JSON, but not of the expected shape.
+    #[error("{0}")]
+    Shape(String),
+}
+
+/// The body without a byte order mark.
+pub fn without_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
+}
+
+/// A blank body is the empty object.
+pub fn parse_object<T: DeserializeOwned>(body: &[u8]) -> Result<T, JsonError> {
+    let text = match without_mark(body) {
+        blank if blank.trim_ascii().is_empty() => b"{}",
+        // serde would read an array as a struct's fields in order.
+        array if array.trim_ascii_start().starts_with(b"[") => {
+            return Err(JsonError::Shape(
+                "the body must be a JSON object".to_owned(),
+            ));
+        }
+        text => text,
+    };
+    // Tracking the path of an error is slow, so only a bad body is read that way.
+    if let Ok(value) = serde_json::from_slice(text) {
+        return Ok(value);
+    }
+    let mut reader = serde_json::Deserializer::from_slice(text);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        match error.inner().classify() {
+            Category::Data => JsonError::Shape(error.to_string()),
+            _ => JsonError::Syntax(error.inner().to_string()),
+        }
+    })?;
+    reader
+        .end()
+        .map(|()| value)
+        .map_err(|error| JsonError::Syntax(error.to_string()))
+}

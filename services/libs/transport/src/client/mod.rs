@@ -1,0 +1,190 @@
+//! Reaches a service's replicas over the network.
+
+mod check_stream;
+mod dial;
+mod discovery;
+mod forward;
+mod peer;
+mod replica;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+pub use dial::{Dialer, Location, Resolver};
+use discovery::Directory;
+pub use peer::{Peer, PeerError};
+use replica::{Replica, root_cause, was_never_sent};
+use skillgate_wire::{ErrorCode, Fault};
+use tokio::time::{Instant, timeout_at};
+use tonic::Status;
+use tracing::Instrument;
+
+use crate::{ServiceToken, telemetry};
+
+/// Longer than the store's deadline, so that the store's own error arrives, and under two seconds.
+const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
+
+/// For calls that may carry thousands of rules, calls or manifests.
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
+
+/// How long a replica is passed over, if there is another: one that kept a call waiting or says that it cannot work,
+/// and one whose connection failed at once.
+const SET_ASIDE: Duration = Duration::from_secs(10);
+const BRIEFLY_ASIDE: Duration = Duration::from_secs(1);
+const AT_ONCE: Duration = Duration::from_millis(500);
+
+/// A service's URL that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the {0} service's URL must look like http://HOST:PORT; https needs `service_tls`")]
+pub struct InvalidEndpoint(&'static str);
+
+/// The replicas of one service. Calls take turns among them and pass over those that cannot be reached.
+pub struct Replicas {
+    service: &'static str,
+    directory: Directory,
+    token: ServiceToken,
+    turn: AtomicUsize,
+}
+
+/// Whether a call whose connection broke may be made again.
+#[derive(Clone, Copy, PartialEq)]
+enum Repeat {
+    Harmless,
+    /// It may have been applied, and applying it again could undo a later change.
+    OnlyIfUnsent,
+}
+
+impl Replicas {
+    /// Connects on first use, so services may start in any order. `service` names it in errors. A host name stands for
+    /// all its addresses, and is looked up again every few seconds.
+    pub fn dial(
+        service: &'static str,
+        urls: &[String],
+        dialer: &Dialer,
+    ) -> Result<Self, InvalidEndpoint> {
+        let locations = urls
+            .iter()
+            .map(|url| dialer.locate(url))
+            .collect::<Option<Vec<_>>>();
+        let locations = locations
+            .filter(|locations| !locations.is_empty())
+            .ok_or(InvalidEndpoint(service))?;
+        let directory = Directory::new(dialer, locations);
+        Ok(Self {
+            service,
+            directory,
+            token: dialer.token.clone(),
+            turn: AtomicUsize::new(0),
+        })
+    }
+
+    /// Whether any replica reports that it is serving.
+    pub async fn ready(&self) -> Result<(), Fault> {
+        self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| async move {
+            replica
+                .is_serving()
+                .await?
+                .then_some(())
+                .ok_or_else(|| Status::unavailable("it cannot reach its store"))
+        })
+        .await
+    }
+
+    /// Tries the known replicas, and then those that a new look-up adds.
+    async fn call<T, F>(
+        &self,
+        repeat: Repeat,
+        deadline: Duration,
+        attempt: impl Fn(Arc<Replica>) -> F,
+    ) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        let (started, mut replicas, mut failure) =
+            (Instant::now(), self.directory.replicas(), None);
+        'rounds: for is_last_round in [false, true] {
+            for replica in in_turn(&replicas, self.turn.fetch_add(1, Ordering::Relaxed)) {
+                let span = telemetry::client_span(self.service);
+                let trying = span
+                    .in_scope(|| attempt(Arc::clone(replica)))
+                    .instrument(span);
+                let (tried_at, trying) = (Instant::now(), timeout_at(started + deadline, trying));
+                let outcome = if deadline > CHECK_DEADLINE {
+                    Box::pin(replica.unless_silent(started, trying))
+                        .await
+                        .and_then(Result::ok)
+                } else {
+                    trying.await.ok()
+                };
+                let status = match outcome {
+                    Some(Ok(reply)) => return Ok(reply),
+                    Some(Err(status)) if Fault::code_of(&status).is_some() => {
+                        // It may be the only one that is cut off from the store.
+                        if Fault::code_of(&status) == Some(ErrorCode::Unavailable) {
+                            replica.set_aside(SET_ASIDE);
+                        }
+                        return Err(status.into());
+                    }
+                    Some(Err(status)) => status,
+                    None => {
+                        replica.set_aside(SET_ASIDE);
+                        let (service, millis) =
+                            (self.service, started.elapsed().min(deadline).as_millis());
+                        let message =
+                            format!("the {service} service gave no answer within {millis} ms");
+                        return Err(Fault::new(ErrorCode::Timeout, message));
+                    }
+                };
+                replica.set_aside(if tried_at.elapsed() < AT_ONCE {
+                    BRIEFLY_ASIDE
+                } else {
+                    SET_ASIDE
+                });
+                failure = Some(format!("at {}: {}", replica.address, root_cause(&status)));
+                if repeat == Repeat::OnlyIfUnsent && !was_never_sent(&status) {
+                    break 'rounds;
+                }
+            }
+            if !is_last_round {
+                let looking = timeout_at(
+                    started + CHECK_DEADLINE,
+                    self.directory.newcomers(&replicas),
+                );
+                replicas = Box::pin(looking).await.unwrap_or_default();
+            }
+        }
+        let failure = failure.or_else(|| self.directory.failure());
+        let failure = failure.unwrap_or_else(|| "until its name has been looked up".to_owned());
+        tracing::warn!(service = self.service, failure, "service call failed");
+        Err(Fault::unavailable(format!(
+            "cannot use the {} service {failure}",
+            self.service
+        )))
+    }
+}
+
+/// Starts with the one whose turn it is among those that are not set aside, and goes on with the best untried one.
+/// The first comes again at the end: a lone replica's connection may be one that a restart broke.
+fn in_turn(replicas: &[Arc<Replica>], turn: usize) -> impl Iterator<Item = &Arc<Replica>> {
+    let usable = || replicas.iter().filter(|replica| !replica.is_set_aside());
+    let first = turn
+        .checked_rem(usable().count())
+        .and_then(|place| usable().nth(place));
+    let first = first.or_else(|| replicas.get(turn.checked_rem(replicas.len())?));
+    // Listed only once the first has failed.
+    let others = first.into_iter().flat_map(move |first| {
+        let mut others: Vec<_> = replicas
+            .iter()
+            .filter(|other| !Arc::ptr_eq(other, first))
+            .collect();
+        others.sort_by_cached_key(|other| other.is_set_aside());
+        others.push(first);
+        others
+    });
+    first.into_iter().chain(others)
+}

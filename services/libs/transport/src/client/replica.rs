@@ -1,0 +1,119 @@
+//! One address of a service, and what its failures mean.
+
+use std::{
+    error::Error,
+    future::pending,
+    io,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tonic::{Code, Status, transport::Channel};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use super::{Dialer, check_stream::CheckStream};
+
+/// From a call's start: when a replica that has not answered is asked for a sign of life, and by when it must give one.
+const SUSPICION: Duration = Duration::from_millis(500);
+const SILENCE: Duration = Duration::from_millis(2700);
+
+pub(super) struct Replica {
+    pub address: String,
+    pub channel: Channel,
+    pub checks: CheckStream,
+    found_at: Instant,
+    /// Milliseconds after `found_at`, or 0.
+    set_aside_until: AtomicU64,
+}
+
+impl Replica {
+    pub fn new(dialer: &Dialer, host: Option<&str>, address: String) -> Option<Self> {
+        let (channel, checks) = (dialer.channel(host, &address)?, CheckStream::default());
+        Some(Self {
+            address,
+            channel,
+            checks,
+            found_at: Instant::now(),
+            set_aside_until: AtomicU64::new(0),
+        })
+    }
+
+    /// For that long, it is tried only after the others.
+    pub fn set_aside(&self, duration: Duration) {
+        self.set_aside_until
+            .fetch_max(self.millis_in(duration), Ordering::Relaxed);
+    }
+
+    pub fn is_set_aside(&self) -> bool {
+        let until = self.set_aside_until.load(Ordering::Relaxed);
+        if until == 0 || self.millis_in(Duration::ZERO) < until {
+            return until != 0;
+        }
+        self.set_aside_until
+            .compare_exchange(until, 0, Ordering::Relaxed, Ordering::Relaxed)
+            .is_err()
+    }
+
+    fn millis_in(&self, duration: Duration) -> u64 {
+        u64::try_from((self.found_at.elapsed() + duration).as_millis()).unwrap_or(u64::MAX)
+    }
+
+    pub async fn is_serving(&self) -> Result<bool, Status> {
+        let health = HealthClient::new(self.channel.clone())
+            .check(HealthCheckRequest::default())
+            .await?;
+        Ok(health.get_ref().status() == ServingStatus::Serving)
+    }
+
+    /// Lets `attempt` take long only if the replica is alive. `None` if it is not, some 2.7 s after `started`.
+    ///
+    /// Pings alone would not do: each frozen replica in turn would cost two seconds, and a connection that is still
+    /// being made has none.
+    pub async fn unless_silent<T>(
+        &self,
+        started: Instant,
+        attempt: impl Future<Output = T>,
+    ) -> Option<T> {
+        let silence = async {
+            sleep_until(started + SUSPICION).await;
+            if timeout_at(
+                (started + SILENCE).max(Instant::now() + SUSPICION),
+                self.is_serving(),
+            )
+            .await
+            .is_ok()
+            {
+                pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = attempt => Some(outcome),
+            () = silence => None,
+        }
+    }
+}
+
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(status.source(), |&error| error.source())
+}
+
+pub(super) fn root_cause(status: &Status) -> String {
+    causes(status)
+        .last()
+        .map_or_else(|| status.message().to_owned(), ToString::to_string)
+}
+
+pub(super) fn was_never_sent(status: &Status) -> bool {
+    status.code() == Code::Unavailable
+        && causes(status).any(|error| error.is::<tonic::ConnectError>())
+}
+
+/// Whether nothing listens at the address.
+pub(super) fn was_refused(status: &Status) -> bool {
+    let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    causes(status).any(|error| error.downcast_ref().is_some_and(is_refusal))
+}

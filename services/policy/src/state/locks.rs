@@ -1,0 +1,79 @@
+//! Serialises this replica's writes of one stored value, so that they race only with other replicas.
+
+use std::{
+    convert::Infallible,
+    hash::{BuildHasher, Hash, RandomState},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use quick_cache::sync::Cache;
+use skillgate_wire::{ErrorCode, Fault};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::limits;
+
+const STRIPES: usize = 256;
+const WRITTEN_BODIES: usize = 8_192;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// When the store last failed a writer of one body, and how.
+type LastFailure = Option<(Instant, Fault)>;
+
+pub struct Locks {
+    /// By the hash of the body's name. If one is evicted while in use, its writers race for a moment.
+    writes: Cache<u64, Arc<Mutex<LastFailure>>>,
+    compiles: Vec<Mutex<()>>,
+    hasher: RandomState,
+}
+
+impl Default for Locks {
+    fn default() -> Self {
+        let compiles = std::iter::repeat_with(Mutex::default)
+            .take(STRIPES)
+            .collect();
+        Self {
+            writes: Cache::new(WRITTEN_BODIES),
+            compiles,
+            hasher: RandomState::new(),
+        }
+    }
+}
+
+impl Locks {
+    pub(super) async fn to_compile(&self, tenant: &str) -> Option<MutexGuard<'_, ()>> {
+        Some(
+            self.compiles
+                .get(self.hasher.hash_one(tenant) as usize % STRIPES)?
+                .lock()
+                .await,
+        )
+    }
+
+    /// If the store fails one writer, those that waited behind it fail too, and do not each wait out a deadline.
+    pub async fn write<T>(
+        &self,
+        key: impl Hash,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let arrived = Instant::now();
+        let Ok(queue) = self
+            .writes
+            .get_or_insert_with(&self.hasher.hash_one(key), || {
+                Ok::<_, Infallible>(Arc::default())
+            });
+        let turn = tokio::time::timeout(LOCK_TIMEOUT, queue.lock()).await;
+        let mut last_failure = turn.map_err(|_| limits::too_contended())?;
+        if let Some((_, fault)) = last_failure
+            .as_ref()
+            .filter(|(failed_at, _)| *failed_at > arrived)
+        {
+            return Err(fault.clone());
+        }
+        work.await.inspect_err(|fault| {
+            if fault.code == ErrorCode::Unavailable {
+                *last_failure = Some((Instant::now(), fault.clone()));
+            }
+        })
+    }
+}
