@@ -6,7 +6,8 @@ use std::path::Path;
 use serde_json::Value;
 use skillgate_engine::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, Verdict};
 
-/// Adds a seed to a target's corpus for each of the engine's cases. libFuzzer reads the corpus after this has run.
+/// Adds a seed to a target's corpus for each of the engine's cases. libFuzzer reads the corpus
+/// after this has run.
 pub fn seed_corpus(target: &str, seed: impl Fn(&Value) -> Option<String>) {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let corpus = here.join("corpus").join(target);

@@ -175,14 +175,12 @@ impl AcpClient {
         else {
             return;
         };
-        let (sender, stream) = (
-            sender.clone(),
-            if session.is_some() {
-                "session"
-            } else {
-                "connection"
-            },
-        );
+        let sender = sender.clone();
+        let stream = if session.is_some() {
+            "session"
+        } else {
+            "connection"
+        };
         streams.spawn(async move {
             let mut unread = Vec::new();
             while let Some(Ok(chunk)) = chunks.next().await {
@@ -233,7 +231,8 @@ impl AcpClient {
         }
     }
 
-    /// `None` once a socket or a command's output has closed. Over HTTP, `stream` says where a message came.
+    /// `None` once a socket or a command's output has closed. Over HTTP, `stream` says where a
+    /// message came.
     pub async fn receive(&mut self) -> Option<Value> {
         let parse =
             |text: &str| serde_json::from_str(text).unwrap_or_else(|_| panic!("not JSON: {text}"));

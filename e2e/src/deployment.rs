@@ -131,7 +131,8 @@ impl Setup {
 
     pub fn start(self, shape: Shape) -> Deployment {
         let redis = (shape == Shape::Split).then(RedisServer::start);
-        let (mut policies, mut skills) = (Vec::new(), None);
+        let mut policies = Vec::new();
+        let mut skills = None;
         let gateway = match &redis {
             None => self.gateway(&["serve"]),
             Some(redis) => {
@@ -187,12 +188,14 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    /// Another gateway in front of the same services, and an admin's client for it. One process has only its own.
+    /// Another gateway in front of the same services, and an admin's client for it. One process has
+    /// only its own.
     pub fn another_gateway(&self) -> (Option<Service>, Client) {
         let (Some(redis), Some(skills)) = (&self.redis, &self.skills) else {
             return (None, self.admin.clone());
         };
-        let (redis, policy) = (redis.url(), &self.policies[0].url);
+        let redis = redis.url();
+        let policy = &self.policies[0].url;
         let gateway = self.setup.gateway(&[
             "serve",
             "gateway",

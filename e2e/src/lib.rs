@@ -1,4 +1,5 @@
-//! Starts the real binary and real Redis for tests, each on a free loopback port and in a scratch folder.
+//! Starts the real binary and real Redis for tests, each on a free loopback port and in a scratch
+//! folder.
 
 mod acp;
 mod authority;
@@ -54,7 +55,8 @@ pub async fn eventually<F: Future<Output = bool>>(what: &str, mut condition: imp
         .unwrap_or_else(|_| panic!("gave up waiting until {what}"));
 }
 
-/// Makes a module of two tests from `async fn NAME(shape: Shape)`: one for each shape of deployment.
+/// Makes a module of two tests from `async fn NAME(shape: Shape)`: one for each shape of
+/// deployment.
 #[macro_export]
 macro_rules! in_both_shapes {
     ($($name:ident),+ $(,)?) => {$(

@@ -114,7 +114,8 @@ impl TestToolset {
         )
     }
 
-    /// Runs it as an HTTP server, which wants the header `Authorization: Bearer header-secret`. Gives its URL.
+    /// Runs it as an HTTP server, which wants the header `Authorization: Bearer header-secret`.
+    /// Gives its URL.
     pub fn serve(&self) -> (Process, String) {
         let mut process = Process::spawn(Command::new("node").args(&self.words).arg("--http"));
         let url = process

@@ -11,7 +11,8 @@ use tempfile::NamedTempFile;
 
 use crate::PATIENCE;
 
-/// The `skillgate` that `cargo test --workspace` built, or the one that `SKILLGATE_TEST_BINARY` names.
+/// The `skillgate` that `cargo test --workspace` built, or the one that `SKILLGATE_TEST_BINARY`
+/// names.
 pub fn binary() -> PathBuf {
     let built = || {
         std::env::current_exe()
@@ -62,7 +63,8 @@ impl Process {
             .into_owned()
     }
 
-    /// The rest of the first whole line that holds `marker`. `None` if the process ends without printing one.
+    /// The rest of the first whole line that holds `marker`. `None` if the process ends without
+    /// printing one.
     pub fn wait_for_line(&mut self, marker: &str) -> Option<String> {
         self.poll(marker, |process| {
             let has_ended = process
@@ -131,7 +133,8 @@ pub struct Service {
 }
 
 impl Service {
-    /// `skillgate` in `folder`, with `home` as its home and nothing else of this environment but `PATH`.
+    /// `skillgate` in `folder`, with `home` as its home and nothing else of this environment but
+    /// `PATH`.
     pub fn command(folder: &Path, home: &Path) -> Command {
         Self::command_of(&binary(), folder, home)
     }

@@ -61,14 +61,15 @@ impl RedisSetup {
             &format!("port={},state=online", replica.port),
         );
         replica.wait_for(&["INFO", "replication"], "master_link_status:up");
-        // Both say so up to a second before the master sends any write. A message travels as writes do, and leaves no key.
+        // Both say so up to a second before the master sends any write. A message travels as writes
+        // do, and leaves no key.
         master.query::<()>(&["PUBLISH", "replication", "begun"]);
         replica.wait_for(&["INFO", "commandstats"], "cmdstat_publish:");
         replica
     }
 
-    /// Sentinels that watch `master` under the name `main`, and know each other and its replicas. They call a master
-    /// down only after a minute, so that a busy machine causes no failover.
+    /// Sentinels that watch `master` under the name `main`, and know each other and its replicas.
+    /// They call a master down only after a minute, so that a busy machine causes no failover.
     pub fn sentinels(&self, master: &RedisServer, count: usize) -> Vec<RedisServer> {
         let mut setup = self.clone();
         setup.lines.insert(
@@ -143,7 +144,8 @@ impl RedisSetup {
 
     fn start_as(&self, role: Role) -> RedisServer {
         let folder = TempDir::new().expect("a folder for Redis");
-        // Redis cannot pick a port itself, and another test may take the one that was free a moment ago.
+        // Redis cannot pick a port itself, and another test may take the one that was free a moment
+        // ago.
         for _ in 0..10 {
             let port = free_port();
             self.write_files(role, port, &folder);
@@ -322,7 +324,8 @@ impl RedisServer {
     }
 }
 
-/// Below the ports that the system hands out, as is a cluster's second port, which is 10,000 higher.
+/// Below the ports that the system hands out, as is a cluster's second port, which is 10,000
+/// higher.
 fn free_port() -> u16 {
     let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
     std::iter::repeat_with(|| fastrand::u16(12_000..22_000))

@@ -35,7 +35,8 @@ impl Storage {
     }
 }
 
-/// Makes tests from each `async fn NAME(storage: Storage)`: one in memory, one on Redis, and a share of `on_a_cluster`.
+/// Makes tests from each `async fn NAME(storage: Storage)`: one in memory, one on Redis, and a
+/// share of `on_a_cluster`.
 #[macro_export]
 macro_rules! on_every_storage {
     ($($name:ident),+ $(,)?) => {

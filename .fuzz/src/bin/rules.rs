@@ -1,4 +1,5 @@
-//! A first line to use as a command, a path, a URL and a tool's name, then rules to parse, lint and match against it.
+//! A first line to use as a command, a path, a URL and a tool's name, then rules to parse, lint and
+//! match against it.
 
 #![no_main]
 

@@ -72,10 +72,8 @@ pub fn run() {
     );
     for ((contender, paced), lone) in contenders.iter().zip(&paced).zip(&lone) {
         let figures = [paced, lone].map(|rounds| {
-            let (p50, p99) = (
-                rounds.median(|run| run.p50),
-                rounds.with_range(|run| run.p99),
-            );
+            let p50 = rounds.median(|run| run.p50);
+            let p99 = rounds.with_range(|run| run.p99);
             format!("{p50:.0} | {p99} | {:.0}", rounds.median(Run::cpu))
         });
         println!("| {} | {} |", contender.name, figures.join(" | "));
@@ -107,7 +105,8 @@ fn skillgates(binary: &Path) -> Vec<Contender> {
     ]
 }
 
-/// This build beside the one that `SKILLGATE_BASELINE_BINARY` names, flat out and in the same rounds.
+/// This build beside the one that `SKILLGATE_BASELINE_BINARY` names, flat out and in the same
+/// rounds.
 pub fn builds() {
     let Some(baseline) = std::env::var_os("SKILLGATE_BASELINE_BINARY") else {
         return println!("Not run: SKILLGATE_BASELINE_BINARY names no other build.");

@@ -39,7 +39,8 @@ pub struct Contender {
 }
 
 impl Contender {
-    /// Every session gets the first one's rules. The tuned one has its data indexed by prefix, and collects garbage less often.
+    /// Every session gets the first one's rules. The tuned one has its data indexed by prefix, and
+    /// collects garbage less often.
     pub fn opa(workload: Workload, is_tuned: bool) -> Self {
         let mut rules = json!({});
         for rule in workload.rules_of(0) {
@@ -109,15 +110,13 @@ impl Contender {
             expected: format!(r#""result":"{expected}""#),
         }
         };
-        let (url, requests) = (
-            format!("http://{address}"),
-            workload
-                .calls()
-                .into_iter()
-                .take(OPA_CALLS)
-                .map(request)
-                .collect(),
-        );
+        let url = format!("http://{address}");
+        let requests = workload
+            .calls()
+            .into_iter()
+            .take(OPA_CALLS)
+            .map(request)
+            .collect();
         Self {
             name,
             url,

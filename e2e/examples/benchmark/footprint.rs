@@ -46,7 +46,8 @@ pub fn idle() {
     );
 }
 
-/// The rings of events are short, so that they are full after the first minute, as the decision log is.
+/// The rings of events are short, so that they are full after the first minute, as the decision log
+/// is.
 pub fn soak() {
     println!(
         "{STREAMS} open streams, an event a second on each, and {CHECKS_A_SECOND} checks a second:"

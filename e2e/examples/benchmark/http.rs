@@ -1,4 +1,5 @@
-//! A blocking HTTP/1.1 connection. It shares the cores with the servers, so it does as little as it can.
+//! A blocking HTTP/1.1 connection. It shares the cores with the servers, so it does as little as it
+//! can.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},

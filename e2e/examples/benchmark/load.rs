@@ -67,9 +67,11 @@ pub fn saturate(contender: &Contender, connections: usize, time: Duration) -> Ru
     })
 }
 
-/// Requests are due at even intervals, and each is timed from when it was due, so that a stall counts in full.
+/// Requests are due at even intervals, and each is timed from when it was due, so that a stall
+/// counts in full.
 pub fn pace(contender: &Contender, per_second: f64, time: Duration) -> Run {
-    let (url, requests) = (&contender.url, &contender.requests);
+    let url = &contender.url;
+    let requests = &contender.requests;
     let count = (per_second * time.as_secs_f64()) as usize;
     let start = Instant::now() + Duration::from_millis(100);
     let send_share = move |first: usize| {
@@ -95,7 +97,8 @@ pub fn pace(contender: &Contender, per_second: f64, time: Duration) -> Run {
                 .flat_map(|sender| sender.join().expect("right answers"))
                 .collect()
         });
-        let (p50, p99) = (percentile(&mut times, 50), percentile(&mut times, 99));
+        let p50 = percentile(&mut times, 50);
+        let p99 = percentile(&mut times, 99);
         Summary {
             requests: count as f64,
             micros: start.elapsed().as_secs_f64() * 1e6,
@@ -135,7 +138,8 @@ fn measure(contender: &Contender, load: impl FnOnce() -> Summary) -> Run {
     }
 }
 
-/// The runs of each contender. They take turns, so that a change in the machine's speed falls on all.
+/// The runs of each contender. They take turns, so that a change in the machine's speed falls on
+/// all.
 pub fn in_rounds(contenders: &[Contender], load: impl Fn(&Contender) -> Run) -> Vec<Rounds> {
     let mut all: Vec<_> = contenders.iter().map(|_| Rounds(Vec::new())).collect();
     for _ in 0..crate::ROUNDS {

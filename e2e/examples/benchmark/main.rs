@@ -1,4 +1,5 @@
-//! Measures a release build beside OPA. `e2e/benchmark` runs it, and `docs/performance.md` explains it.
+//! Measures a release build beside OPA. `e2e/benchmark` runs it, and `docs/performance.md` explains
+//! it.
 
 mod compare;
 mod contender;

@@ -102,7 +102,8 @@ pub fn first_check_after_a_grant() {
     contender::open(&mut connection, "s0", &json!({}));
     connection.send("PUT", "/rules", &MANY_RULES.lists_of(0).to_string());
     let check = |connection: &mut Connection, rule: &Rule| {
-        let (call, started) = (rule.call().to_string(), Instant::now());
+        let call = rule.call().to_string();
+        let started = Instant::now();
         let answer = connection.send("POST", "/session/s0/check", &call);
         assert!(answer.starts_with(r#"{"decision":"allow""#), "{answer}");
         started.elapsed().as_secs_f64() * 1e6

@@ -69,7 +69,8 @@ impl Rule {
 pub struct Workload {
     pub sessions: usize,
     pub rules: usize,
-    /// How far each session's rules are numbered from those of the one before. With 0, each has a copy of the same.
+    /// How far each session's rules are numbered from those of the one before. With 0, each has a
+    /// copy of the same.
     pub stride: usize,
 }
 
@@ -108,7 +109,8 @@ impl Workload {
         json!({ "allow": allow, "ask": ask, "deny": deny })
     }
 
-    /// At least 1,000, and one for every session or rule, in a fixed random order. A fifth match no rule.
+    /// At least 1,000, and one for every session or rule, in a fixed random order. A fifth match no
+    /// rule.
     pub fn calls(self) -> Vec<Call> {
         let mut random = fastrand::Rng::with_seed(1);
         let mut calls: Vec<_> = (0..self.sessions.max(self.rules).max(1_000))

@@ -1,4 +1,5 @@
-//! A model behind Anthropic's Messages API that plays the same scripts as the OpenAI-compatible one.
+//! A model behind Anthropic's Messages API that plays the same scripts as the OpenAI-compatible
+//! one.
 
 use std::{
     path::Path,
@@ -57,7 +58,8 @@ impl MessagesModel {
         }
     }
 
-    /// All that Claude Code needs in a cleared environment to use this model and reach nothing else.
+    /// All that Claude Code needs in a cleared environment to use this model and reach nothing
+    /// else.
     pub fn claude_code_env(&self) -> [(&'static str, &str); 6] {
         [
             ("ANTHROPIC_BASE_URL", &self.url),
@@ -124,11 +126,9 @@ fn answer(request: &Value) -> (Value, Value, &'static str) {
 }
 
 async fn reply(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
-    let ((mut block, delta, stop), streams, model) = (
-        answer(&request),
-        request["stream"] == true,
-        request["model"].clone(),
-    );
+    let (mut block, delta, stop) = answer(&request);
+    let streams = request["stream"] == true;
+    let model = request["model"].clone();
     let number = {
         let mut requests = requests.lock().expect("the requests");
         requests.push(request);

@@ -1,7 +1,8 @@
-//! An OpenAI-compatible model that plays a script, so that a real agent makes chosen tool calls with no network.
+//! An OpenAI-compatible model that plays a script, so that a real agent makes chosen tool calls
+//! with no network.
 //!
-//! The prompt is the script: each line `CALL <tool> <JSON object>` is a step. When the steps are used up, the model
-//! says `done`, followed by whatever a line `SAY <text>` gives.
+//! The prompt is the script: each line `CALL <tool> <JSON object>` is a step. When the steps are
+//! used up, the model says `done`, followed by whatever a line `SAY <text>` gives.
 
 use std::{
     path::PathBuf,
@@ -108,7 +109,8 @@ fn answer(request: &Value) -> (Value, &'static str) {
 }
 
 async fn complete(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
-    let ((message, finish), streams) = (answer(&request), request["stream"] == true);
+    let (message, finish) = answer(&request);
+    let streams = request["stream"] == true;
     requests.lock().expect("the requests").push(request);
     let completion = |object: &str, choice: Value| {
         let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });

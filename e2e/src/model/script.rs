@@ -1,4 +1,5 @@
-//! Reads a script and its progress from a request. Both APIs give messages a `role` and a `content` of text or parts.
+//! Reads a script and its progress from a request. Both APIs give messages a `role` and a `content`
+//! of text or parts.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -62,8 +63,8 @@ pub fn next_step(request: &Value, calls_in: fn(&Value) -> usize) -> Step {
     }
 }
 
-/// This turn's script, and how many calls have been made since. Agents add reminders in the user's role, so a message
-/// without steps is skipped.
+/// This turn's script, and how many calls have been made since. Agents add reminders in the user's
+/// role, so a message without steps is skipped.
 fn progress(request: &Value, calls_in: fn(&Value) -> usize) -> Option<(String, usize)> {
     let mut made = 0;
     for message in list(&request["messages"]).iter().rev() {

@@ -25,10 +25,8 @@ fn with_tenants(shape: Shape) -> Deployment {
         };
         names.iter().map(entry).collect::<Vec<_>>().join(", ")
     };
-    let (acme, other) = (
-        tokens(&["a-user", "a-agent", "b-user", "c-admin"]),
-        tokens(&["a-admin"]),
-    );
+    let acme = tokens(&["a-user", "a-agent", "b-user", "c-admin"]);
+    let other = tokens(&["a-admin"]);
     let config = format!(
         "allow_reads: false\ntenants:\n  acme: {{ workspace: workspace, permissions: {{ deny: [WebFetch] }}, tokens: [{acme}] }}\n  \
          other: {{ tokens: [{other}] }}"
@@ -147,10 +145,8 @@ async fn a_childs_token_reaches_the_child_alone(shape: Shape) {
         )
         .await
         .ok();
-    let (child, bearer) = (
-        skillgate.admin.child(&made),
-        skillgate.admin.with_token(made["childToken"].as_str()),
-    );
+    let child = skillgate.admin.child(&made);
+    let bearer = skillgate.admin.with_token(made["childToken"].as_str());
     assert_eq!(
         (child.decide("git gc").await, child.decide("touch a").await),
         ("allow".into(), "deny".into())

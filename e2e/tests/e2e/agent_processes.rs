@@ -309,7 +309,8 @@ async fn a_profile_says_what_the_agent_gets() {
     let turn = chat
         .say(&format!("/tidy\nUPDATE {think}\n{}REPORT", bash("ls")))
         .await;
-    let (report, asked) = (turn.report(), turn.asked());
+    let report = turn.report();
+    let asked = turn.asked();
     let env = [
         "VENDOR_KEY",
         "VENDOR_ASKS",

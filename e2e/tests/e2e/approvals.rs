@@ -83,7 +83,8 @@ async fn a_user_answers_its_agent_for_one_call(shape: Shape) {
 
     let check = waiting(&session, "touch a && rm b");
     let frame = events.frame().await.unwrap();
-    let (request, id) = (&frame["data"], frame["data"]["requestId"].as_str().unwrap());
+    let request = &frame["data"];
+    let id = frame["data"]["requestId"].as_str().unwrap();
     assert_eq!(
         request["toolCall"]["rawInput"],
         json!({ "command": "touch a && rm b" })
@@ -136,10 +137,8 @@ async fn a_user_answers_its_agent_for_one_call(shape: Shape) {
         .refused(400, "invalid_request");
 
     assert_eq!(vote(&user, id, "proceed_once").await.ok(), json!({}));
-    let (verdict, record) = (
-        check.await.unwrap().ok(),
-        newest_record(&skillgate.admin).await,
-    );
+    let verdict = check.await.unwrap().ok();
+    let record = newest_record(&skillgate.admin).await;
     assert_eq!(
         json!([
             verdict["decision"],
@@ -218,10 +217,8 @@ async fn always_is_a_grant_of_the_voter(shape: Shape) {
 
 async fn one_of_racing_votes_wins(shape: Shape) {
     let skillgate = start(shape, "");
-    let (session, (_replica, other)) = (
-        skillgate.admin.open(json!({})).await,
-        skillgate.another_gateway(),
-    );
+    let session = skillgate.admin.open(json!({})).await;
+    let (_replica, other) = skillgate.another_gateway();
     let mut events = session.watch(None).await;
     for round in 0..10 {
         let check = waiting(&session, "rm a");
@@ -288,7 +285,8 @@ async fn what_changes_while_a_request_is_open_still_counts(shape: Shape) {
 
 async fn a_request_that_is_given_up_is_denied_and_recorded(shape: Shape) {
     let skillgate = start(shape, "");
-    let (admin, (_replica, other)) = (&skillgate.admin, skillgate.another_gateway());
+    let admin = &skillgate.admin;
+    let (_replica, other) = skillgate.another_gateway();
     let session = admin.open(json!({})).await;
     let mut events = session.watch(None).await;
     let check = waiting(&session, "rm a");
@@ -423,9 +421,11 @@ async fn an_agents_invoke_waits_for_approval(shape: Shape) {
 
 async fn open_requests_are_limited_and_paged(shape: Shape) {
     let skillgate = start(shape, "");
-    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
     let mut events = session.watch(None).await;
-    let (mut checks, mut ids) = (Vec::new(), Vec::new());
+    let mut checks = Vec::new();
+    let mut ids = Vec::new();
     for n in 0..100 {
         checks.push(waiting(&session, &format!("rm {n}")));
         ids.insert(0, request_id(&mut events).await);

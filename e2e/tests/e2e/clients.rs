@@ -12,7 +12,8 @@ in_both_shapes!(
     what_a_session_has_lives_and_expires_with_it,
 );
 
-/// With the shell on, and the tokens `a-user`, `a-agent` and `b-user` in the admin's tenant and `a-admin` in another.
+/// With the shell on, and the tokens `a-user`, `a-agent` and `b-user` in the admin's tenant and
+/// `a-admin` in another.
 pub fn start(shape: Shape, config: &str) -> Deployment {
     let token = |token: &str| {
         let (subject, role) = token.split_once('-').unwrap();
@@ -29,14 +30,10 @@ pub fn start(shape: Shape, config: &str) -> Deployment {
 
 async fn an_id_is_bound_to_its_session_and_subject(shape: Shape) {
     let skillgate = start(shape, "");
-    let (user, (_replica, admin)) = (
-        skillgate.admin.with_token(Some("a-user")),
-        skillgate.another_gateway(),
-    );
-    let (first, second) = (
-        user.join(json!({})).await,
-        user.join(json!({ "modelServiceId": "m" })).await,
-    );
+    let user = skillgate.admin.with_token(Some("a-user"));
+    let (_replica, admin) = skillgate.another_gateway();
+    let first = user.join(json!({})).await;
+    let second = user.join(json!({ "modelServiceId": "m" })).await;
     assert_eq!(first.id, second.id);
     assert_ne!(first.client_id(), second.client_id());
     assert_ne!(
@@ -117,10 +114,8 @@ async fn an_id_is_bound_to_its_session_and_subject(shape: Shape) {
 async fn the_last_client_to_leave_an_unwatched_session_closes_it(shape: Shape) {
     let skillgate = start(shape, "");
     let (_replica, other) = skillgate.another_gateway();
-    let (first, second) = (
-        skillgate.admin.join(json!({})).await,
-        skillgate.admin.join(json!({})).await,
-    );
+    let first = skillgate.admin.join(json!({})).await;
+    let second = skillgate.admin.join(json!({})).await;
     for (leaving, left) in [(&first.as_client(None), 2), (&first, 1), (&first, 1)] {
         assert_eq!(leaving.post("/detach", json!({})).await.status, 204);
         assert_eq!(second.get("/status").await.ok()["clientCount"], left);
@@ -152,7 +147,8 @@ async fn the_last_client_to_leave_an_unwatched_session_closes_it(shape: Shape) {
 
 async fn a_workspace_lists_its_live_sessions(shape: Shape) {
     let skillgate = start(shape, "");
-    let (admin, workspace) = (&skillgate.admin, skillgate.setup.path("workspace"));
+    let admin = &skillgate.admin;
+    let workspace = skillgate.setup.path("workspace");
     let opened = admin
         .post(
             "/session",
@@ -232,16 +228,16 @@ async fn limits_on_sessions_are_advertised_and_named(shape: Shape) {
 
 async fn what_a_session_has_lives_and_expires_with_it(shape: Shape) {
     let skillgate = start(shape, "session_ttl: 4s");
-    let (used, left) = (
-        skillgate.admin.join(json!({})).await,
-        skillgate.admin.open(json!({})).await,
-    );
+    let used = skillgate.admin.join(json!({})).await;
+    let left = skillgate.admin.open(json!({})).await;
     used.post("/approval-mode", json!({ "mode": "plan" }))
         .await
         .ok();
-    let (mut watching_used, mut watching_left) = (used.watch(None).await, left.watch(None).await);
+    let mut watching_used = used.watch(None).await;
+    let mut watching_left = left.watch(None).await;
 
-    // Checks alone keep one alive for longer than the other, which is watched and nothing more, takes to expire.
+    // Checks alone keep one alive for longer than the other, which is watched and nothing more,
+    // takes to expire.
     tokio::select! {
         closed = watching_left.next("session_closed") => assert_eq!(closed["reason"], "expired"),
         () = eventually("the other expires", || async { used.decide("ls").await.is_empty() }) => {}

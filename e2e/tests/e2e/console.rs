@@ -134,7 +134,8 @@ async fn explaining_records_nothing(shape: Shape) {
 
 async fn a_vote_may_bring_its_own_rules(shape: Shape) {
     let skillgate = Setup::default().start(shape);
-    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
     let waiting = session.post(
         "/check",
         json!({ "tool": "Bash", "input": { "command": "touch a" }, "wait": true }),

@@ -22,7 +22,8 @@ use tonic::Request;
 
 use crate::{grpc::admin, main_job::example};
 
-/// What the name `policy.test` stands for, as the last bytes of 127.0.0.x. With none, the look-up fails.
+/// What the name `policy.test` stands for, as the last bytes of 127.0.0.x. With none, the look-up
+/// fails.
 #[derive(Clone, Default)]
 struct Name(Arc<Mutex<Vec<u8>>>);
 
@@ -115,11 +116,9 @@ async fn shares(replicas: &Replicas) -> Vec<(u8, usize)> {
 async fn load_follows_the_addresses_of_a_name() {
     // Holding the port on 127.0.0.1 keeps other tests from being given it.
     let reserved = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let (setup, port, name) = (
-        Setup::default(),
-        reserved.local_addr().unwrap().port().to_string(),
-        Name::default(),
-    );
+    let setup = Setup::default();
+    let port = reserved.local_addr().unwrap().port().to_string();
+    let name = Name::default();
     let mut processes = join_all([2, 3, 4].map(|host| marked_replica(&setup, host, &port))).await;
     let replicas = name.replicas(&port);
     let unknown = who_answers(&replicas).await.unwrap_err().message;
@@ -201,12 +200,12 @@ async fn restarting_the_policy_replicas_in_turn_fails_no_check() {
     let mut skillgate = example().start(Shape::Split);
     let session = skillgate.admin.open(json!({})).await;
     session.invoke("grant-touch", "user").await.ok();
-    let (checks, is_over) = (
-        Arc::new(AtomicUsize::new(0)),
-        Arc::new(AtomicBool::new(false)),
-    );
+    let checks = Arc::new(AtomicUsize::new(0));
+    let is_over = Arc::new(AtomicBool::new(false));
     let callers = [(); 8].map(|()| {
-        let (session, checks, is_over) = (session.clone(), checks.clone(), is_over.clone());
+        let session = session.clone();
+        let checks = checks.clone();
+        let is_over = is_over.clone();
         tokio::spawn(async move {
             while !is_over.load(Ordering::Relaxed) {
                 assert_eq!(session.decide("touch a").await, "allow");

@@ -1,4 +1,5 @@
-//! Facts from the disk over REST: the gateway's own for a hosted session, and the caller's for an external one.
+//! Facts from the disk over REST: the gateway's own for a hosted session, and the caller's for an
+//! external one.
 
 use serde_json::{Value, json};
 use skillgate_e2e::{Setup, Shape, in_both_shapes};

@@ -46,7 +46,8 @@ async fn a_stream_has_the_protocols_form(shape: Shape) {
             .as_str()
             .unwrap(),
     );
-    let (mut events, mut of_child) = (session.watch(None).await, child.watch(None).await);
+    let mut events = session.watch(None).await;
+    let mut of_child = child.watch(None).await;
     assert_eq!(events.headers["content-type"], "text/event-stream");
     assert_eq!(
         session.get("/status").await.ok()["eventEpoch"],
@@ -100,10 +101,8 @@ async fn a_stream_has_the_protocols_form(shape: Shape) {
 
 async fn a_reconnect_misses_and_repeats_nothing(shape: Shape) {
     let skillgate = start(shape, "");
-    let (session, (_replica, other)) = (
-        skillgate.admin.open(json!({})).await,
-        skillgate.another_gateway(),
-    );
+    let session = skillgate.admin.open(json!({})).await;
+    let (_replica, other) = skillgate.another_gateway();
     let reading = async {
         let mut seen = Vec::new();
         for gateway in [&other, &skillgate.admin].into_iter().cycle().take(30) {
@@ -162,7 +161,8 @@ async fn a_reader_that_cannot_resume_is_told_to_resync(shape: Shape) {
             .await
             .through("replay_complete")
             .await;
-        (expected["lastDeliveredId"], expected["earliestAvailableId"]) = (json!(after), json!(3));
+        expected["lastDeliveredId"] = json!(after);
+        expected["earliestAvailableId"] = json!(3);
         assert_eq!(
             (&frames[0]["type"], &frames[0]["data"]),
             (&json!("state_resync_required"), &expected)

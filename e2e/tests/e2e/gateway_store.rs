@@ -59,7 +59,8 @@ pub fn key(tenant: &str, instance: &str) -> SessionKey {
 }
 
 async fn racing_events_get_one_order(storage: Storage) {
-    let ((stores, _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
+    let (stores, _server) = stores(storage, AMPLE).await;
+    let session = key("acme", "i");
     assert_eq!(stores[0].read(&session, 0).await.unwrap(), None);
     let texts: Vec<_> = (0..300).map(|n| format!("é{n}")).collect();
     let ids = join_all(
@@ -104,10 +105,8 @@ async fn racing_events_get_one_order(storage: Storage) {
 }
 
 async fn a_ring_is_bounded_in_count_and_bytes(storage: Storage) {
-    let (([store, _], _server), session) = (
-        stores(storage, Retention { events: 5, ..AMPLE }).await,
-        key("acme", "i"),
-    );
+    let ([store, _], _server) = stores(storage, Retention { events: 5, ..AMPLE }).await;
+    let session = key("acme", "i");
     let extent = async |count, bytes| {
         for _ in 0..count {
             store.append(&session, &"x".repeat(bytes)).await.unwrap();
@@ -123,17 +122,15 @@ async fn a_ring_is_bounded_in_count_and_bytes(storage: Storage) {
 }
 
 async fn a_sealed_ring_takes_nothing_and_then_goes(storage: Storage) {
-    let (([store, other], server), session) = (
-        stores(
-            storage,
-            Retention {
-                linger: BRIEF,
-                ..AMPLE
-            },
-        )
-        .await,
-        key("a", "i"),
-    );
+    let ([store, other], server) = stores(
+        storage,
+        Retention {
+            linger: BRIEF,
+            ..AMPLE
+        },
+    )
+    .await;
+    let session = key("a", "i");
     store.append(&session, "last").await.unwrap();
     store.bind(&session, "client").await.unwrap();
     store.seal(&session, "first").await.unwrap();
@@ -162,7 +159,8 @@ async fn a_sealed_ring_takes_nothing_and_then_goes(storage: Storage) {
 }
 
 async fn the_client_seen_longest_ago_is_forgotten(storage: Storage) {
-    let (([store, other], _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
+    let ([store, other], _server) = stores(storage, AMPLE).await;
+    let session = key("acme", "i");
     for client in ["a", "b", "c"] {
         store.bind(&session, client).await.unwrap();
     }
@@ -245,7 +243,8 @@ async fn everything_expires(storage: Storage) {
         linger: BRIEF,
         ..AMPLE
     };
-    let (([store, _], server), session) = (stores(storage, retention).await, key("acme", "i"));
+    let ([store, _], server) = stores(storage, retention).await;
+    let session = key("acme", "i");
     let epoch = store.head(&session).await.unwrap().epoch;
     for name in ["kept", "left", "answered"] {
         store.open_approval("acme", name, "open").await.unwrap();
@@ -277,7 +276,8 @@ async fn everything_expires(storage: Storage) {
 }
 
 async fn a_listener_hears_another_gateway(storage: Storage) {
-    let (([store, other], server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
+    let ([store, other], server) = stores(storage, AMPLE).await;
+    let session = key("acme", "i");
     let mut listeners: Vec<_> = (0..50).map(|_| other.listen("i")).collect();
     let mut all_hear = async || {
         drop(

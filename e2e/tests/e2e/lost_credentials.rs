@@ -43,10 +43,8 @@ async fn a_removed_or_downgraded_token_is_dropped_at_every_door(shape: Shape) {
     let mut held = Vec::new();
     for client in [&gone, &demoted] {
         let session = client.join(json!({})).await;
-        let (mut events, onlooker) = (
-            session.watch(None).await,
-            stays.session(&session.id).watch(None).await,
-        );
+        let mut events = session.watch(None).await;
+        let onlooker = stays.session(&session.id).watch(None).await;
         let shell = session.clone();
         let shell = tokio::spawn(async move { run(&shell, "echo started; sleep 600").await });
         events.next("session_update").await;

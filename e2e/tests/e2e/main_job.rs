@@ -73,10 +73,8 @@ async fn invoking_grants_and_revoking_takes_back(shape: Shape) {
 
 async fn a_grant_covers_no_more_than_it_says(shape: Shape) {
     let skillgate = start(shape);
-    let (session, other) = (
-        skillgate.admin.open(json!({})).await,
-        skillgate.admin.open(json!({})).await,
-    );
+    let session = skillgate.admin.open(json!({})).await;
+    let other = skillgate.admin.open(json!({})).await;
     session.get("/skills").await.ok();
     assert_eq!(
         session.invoke("control", "user").await.ok()["grants"],

@@ -98,7 +98,8 @@ async fn old_and_new_clients_are_served() {
 #[tokio::test]
 async fn the_door_is_behind_the_gateways_guards() {
     let skillgate = Setup::default().start(Shape::OneProcess);
-    let (admin, list) = (&skillgate.admin, message("tools/list", json!({})));
+    let admin = &skillgate.admin;
+    let list = message("tools/list", json!({}));
     let session = admin.open(json!({})).await;
     Reply::to(admin.with_token(None).session(&session.id).mcp_post(&list))
         .await
@@ -165,11 +166,11 @@ async fn a_name_has_one_owner_and_approvals_stay_with_it() {
         "old",
         &["search", "run_skill", "mcp__first__search"],
     );
-    let (first, second) = (
-        TestToolset::new(&setup, "first", &["search"]),
-        TestToolset::new(&setup, "second", &["search"]),
-    );
-    let (old, a, b) = (inherited.stdio(), first.stdio(), second.stdio());
+    let first = TestToolset::new(&setup, "first", &["search"]);
+    let second = TestToolset::new(&setup, "second", &["search"]);
+    let old = inherited.stdio();
+    let a = first.stdio();
+    let b = second.stdio();
     let config = format!(
         "approval_mode: dont-ask
 toolsets: {{ old: {{ {old} }}, second: {{ {b} }}, first: {{ {a} }} }}
@@ -294,7 +295,8 @@ async fn an_ask_waits_for_an_approver(shape: Shape) {
         toolset.stdio()
     );
     let skillgate = setup.config(&config).start(shape);
-    let (admin, session) = (&skillgate.admin, &skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = &skillgate.admin.open(json!({})).await;
     let work = || session.mcp_call("work", json!({}));
     let is_asked = || {
         eventually("an approval is asked for", || async {
@@ -346,7 +348,8 @@ async fn run_skill_is_the_models_invocation(shape: Shape) {
         )
         .skill("apart", "context: fork\nallowed-tools: Read")
         .start(shape);
-    let (admin, session) = (&skillgate.admin, &skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = &skillgate.admin.open(json!({})).await;
     let run = |name| session.mcp_call("run_skill", json!({ "name": name }));
 
     let listed = session

@@ -1,4 +1,5 @@
-//! Forks over MCP, with the real filesystem server as the toolset and the official client at the door.
+//! Forks over MCP, with the real filesystem server as the toolset and the official client at the
+//! door.
 
 use std::{fs, process::Command};
 
@@ -65,10 +66,8 @@ agents:
         )
         .file("workspace/notes.txt", "as it was")
         .start(shape);
-    let (parent, auditor) = (
-        admin.open(json!({ "agent": "main" })).await,
-        admin.open(json!({ "agent": "auditor" })).await,
-    );
+    let parent = admin.open(json!({ "agent": "main" })).await;
+    let auditor = admin.open(json!({ "agent": "auditor" })).await;
     let reader = parent.invoke("reader", "user").await.ok();
     let inline = parent.invoke("inline", "user").await.ok();
     let writer = auditor.invoke("writer", "user").await.ok();

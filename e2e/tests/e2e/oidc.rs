@@ -41,10 +41,8 @@ fn with(mut claims: Value, name: &str, value: Value) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 async fn only_a_current_token_of_the_issuer_for_this_audience_is_accepted() {
     let issuer = Issuer::start().await;
-    let (rsa, shared) = (
-        SigningKey::rsa("rsa"),
-        SigningKey::secret("shared", b"a secret that is published by mistake"),
-    );
+    let rsa = SigningKey::rsa("rsa");
+    let shared = SigningKey::secret("shared", b"a secret that is published by mistake");
     issuer.serve(Some(
         json!({ "keys": [{ "kty": "future" }, 7, issuer.key.jwk, rsa.jwk, shared.jwk] }),
     ));
@@ -125,7 +123,8 @@ async fn only_a_current_token_of_the_issuer_for_this_audience_is_accepted() {
 async fn a_rotated_key_is_picked_up_and_a_flood_shares_its_fetches() {
     let issuer = Issuer::start().await;
     let gate = start(&issuer.config("jwks_refresh: 1h"));
-    let (claims, next) = (issuer.claims("acme", "ann", "user"), SigningKey::ec("next"));
+    let claims = issuer.claims("acme", "ann", "user");
+    let next = SigningKey::ec("next");
     let old = issuer.key.sign(&claims);
     answered(&gate, &old).await.ok();
     issuer.publish(&[&next]);
@@ -135,7 +134,8 @@ async fn a_rotated_key_is_picked_up_and_a_flood_shares_its_fetches() {
     let unknown: Vec<_> = (0..40)
         .map(|number| SigningKey::ec(&number.to_string()).sign(&claims))
         .collect();
-    let (before, began) = (issuer.fetches(), Instant::now());
+    let before = issuer.fetches();
+    let began = Instant::now();
     let replies = join_all(unknown.iter().map(|token| call(&gate, token))).await;
     assert!(
         replies

@@ -82,7 +82,8 @@ async fn the_document_describes_every_operation() {
     assert_eq!(document["paths"]["/health"]["get"]["security"], json!([]));
 }
 
-/// The gateway has no shell, agent or toolset, so nothing that is generated can run. Its waits are short.
+/// The gateway has no shell, agent or toolset, so nothing that is generated can run. Its waits are
+/// short.
 ///
 /// `SKILLGATE_TEST_FUZZ_SECONDS` and `SKILLGATE_TEST_SEED` make another run.
 #[tokio::test]
@@ -123,10 +124,8 @@ async fn schemathesis_finds_no_failure_and_no_answer_outside_the_document() {
 
 #[tokio::test]
 async fn the_example_harness_checks_invokes_and_forks() {
-    let (skillgate, harness) = (
-        example().start(Shape::OneProcess),
-        repository("docs/examples/harness.py"),
-    );
+    let skillgate = example().start(Shape::OneProcess);
+    let harness = repository("docs/examples/harness.py");
     assert!(fs::read_to_string(&harness).unwrap().lines().count() < 60);
     let printed = output_of(python("python", &skillgate).arg("-I").arg(harness));
     let verdicts: Vec<_> = printed

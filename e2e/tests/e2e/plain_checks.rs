@@ -46,8 +46,10 @@ async fn a_check_gets_the_same_reply_however_its_session_is_spelled() {
         )
         .await
         .ok();
-    let (nobody, stranger) = (admin.with_token(None), admin.with_token(Some("sgs_forged")));
-    let (marked, huge) = (format!("\u{feff}{LS}\r\n"), " ".repeat((10 << 20) + 1));
+    let nobody = admin.with_token(None);
+    let stranger = admin.with_token(Some("sgs_forged"));
+    let marked = format!("\u{feff}{LS}\r\n");
+    let huge = " ".repeat((10 << 20) + 1);
     let cases = [
         (admin, '1', None, LS, 200),
         (admin, '1', None, &marked, 200),
@@ -118,10 +120,8 @@ async fn a_check_gets_the_same_reply_however_its_session_is_spelled() {
 #[tokio::test]
 async fn checks_are_answered_in_pieces_in_chunks_and_back_to_back() {
     let skillgate = Setup::default().start(Shape::OneProcess);
-    let (address, id) = (
-        skillgate.gateway.url.trim_start_matches("http://"),
-        skillgate.admin.open(json!({})).await.id,
-    );
+    let address = skillgate.gateway.url.trim_start_matches("http://");
+    let id = skillgate.admin.open(json!({})).await.id;
     let token = skillgate_e2e::ADMIN_TOKEN;
     let head = format!(
         "POST /session/{id}/check HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n"

@@ -1,4 +1,5 @@
-//! One contract for the policy store, passed by the in-memory one, by real Redis and by a real cluster.
+//! One contract for the policy store, passed by the in-memory one, by real Redis and by a real
+//! cluster.
 
 use std::time::Duration;
 
@@ -138,7 +139,8 @@ async fn only_a_current_view_is_recorded(store: Store<'_>) {
     let mut view = seen(&[("b", b), ("a", a)]);
     assert_eq!(confirm(store, &view, "first").await.newer, None);
 
-    let (parent, tenant) = (version("\0\u{ff}parent"), version(""));
+    let parent = version("\0\u{ff}parent");
+    let tenant = version("");
     assert!(
         store
             .swap_and_record("t", Some("a"), a, parent.clone(), &[])
@@ -224,7 +226,8 @@ async fn views_that_come_at_once_are_judged_one_by_one(store: Store<'_>) {
         create(store, "a", &[]).await,
         create(store, "b", &["a"]).await,
     );
-    let (same, gone) = (|| Change::Same, || Change::Gone);
+    let same = || Change::Same;
+    let gone = || Change::Gone;
     let stored_a = || {
         Change::To(Stamped {
             stamp: a,
@@ -301,10 +304,8 @@ async fn checks_that_are_ready_together_share_a_script_and_its_failure() {
         panic!("not on Redis")
     };
     let store = RedisStore::new(redis, ROOMY);
-    let (view, record) = (
-        seen(&[("a", create(&store, "a", &[]).await)]),
-        [b"record".into()],
-    );
+    let view = seen(&[("a", create(&store, "a", &[]).await)]);
+    let record = [b"record".into()];
     let at_once =
         async |count| join_all((0..count).map(|_| store.confirm("t", &view, &record))).await;
     at_once(1).await;
@@ -332,10 +333,8 @@ async fn checks_that_are_ready_together_share_a_script_and_its_failure() {
 
 #[tokio::test]
 async fn tenants_share_a_script_only_where_redis_allows_it_whatever_the_url_says() {
-    let (plain, sharded) = (
-        RedisSetup::default().start(),
-        RedisSetup::default().with("cluster-enabled yes").start(),
-    );
+    let plain = RedisSetup::default().start();
+    let sharded = RedisSetup::default().with("cluster-enabled yes").start();
     let slots: Vec<_> = (0..16384).map(|slot: u16| slot.to_string()).collect();
     let words: Vec<_> = ["CLUSTER", "ADDSLOTS"]
         .into_iter()
@@ -346,7 +345,8 @@ async fn tenants_share_a_script_only_where_redis_allows_it_whatever_the_url_says
 
     for (server, scripts) in [(plain, 1), (sharded, 2)] {
         let store = RedisStore::new(Redis::connect(&server.url()).await.unwrap(), ROOMY);
-        let (view, record) = (seen(&[]), [b"record".into()]);
+        let view = seen(&[]);
+        let record = [b"record".into()];
         confirm(&store, &view, "loads the script").await;
         server.query::<()>(&["CONFIG", "RESETSTAT"]);
         for answer in
@@ -550,7 +550,8 @@ async fn limits_free_up_again(store: Store<'_>) {
 }
 
 async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
-    let (new, record) = (session("a", &[]), |text: &str| [text.as_bytes().to_vec()]);
+    let new = session("a", &[]);
+    let record = |text: &str| [text.as_bytes().to_vec()];
     for text in ["created", "taken"] {
         store
             .create_and_record("t", &new, &record(text), usize::MAX)

@@ -1,4 +1,5 @@
-//! Qwen Code and Claude's ACP adapter behind the relay, on scripted models. Each test starts few agents and asks much.
+//! Qwen Code and Claude's ACP adapter behind the relay, on scripted models. Each test starts few
+//! agents and asks much.
 
 use std::{fs, process::Command};
 
@@ -43,7 +44,8 @@ fn skill(name: &str) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn qwens_own_client_runs_from_health_check_to_close() {
-    let (setup, model) = (Setup::default(), OpenAiModel::start().await);
+    let setup = Setup::default();
+    let model = OpenAiModel::start().await;
     let (gateway, _) = serve_qwen(&setup, &model);
     let mut flow = Command::new("node");
     flow.arg(repository("e2e/node/daemon_client_flow.mjs"))

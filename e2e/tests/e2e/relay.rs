@@ -188,7 +188,8 @@ async fn a_tool_that_runs_unchecked_is_recorded_and_ends_the_turn() {
     let (skillgate, mut chat) = chat_with(Setup::default(), Shape::OneProcess).await;
     let call = |id: &str, command: &str| json!({ "toolCallId": id, "title": "", "name": "Bash", "rawInput": { "command": command } });
     let update = |kind: &str, status: &str, mut call: Value| {
-        (call["sessionUpdate"], call["status"]) = (json!(kind), json!(status));
+        call["sessionUpdate"] = json!(kind);
+        call["status"] = json!(status);
         format!("UPDATE {call}\n")
     };
     let never_asked = update("tool_call", "in_progress", call("a", "ls"));
@@ -281,10 +282,8 @@ async fn a_prompt_is_no_way_round_policy() {
         "a path\n"
     );
 
-    let (prompt, meta) = (
-        json!([link("workspace/open"), text("REPORT")]),
-        json!({ "vendor": [1] }),
-    );
+    let prompt = json!([link("workspace/open"), text("REPORT")]);
+    let meta = json!({ "vendor": [1] });
     chat.post("/prompt", json!({ "prompt": prompt, "_meta": meta }))
         .await
         .ok();
@@ -347,13 +346,15 @@ async fn malformed_and_batch_frames_decide_nothing() {
     }
 }
 
-/// One agent serves all the cases of a mode, so the rules are the tenant's and the grants a tenant skill's.
+/// One agent serves all the cases of a mode, so the rules are the tenant's and the grants a tenant
+/// skill's.
 #[tokio::test]
 async fn the_rule_cases_hold_through_the_relay() {
     let setup = Setup::default()
         .config("max_approval_mode: yolo")
         .file("ws/home/.aws/credentials", "");
-    // What lies beside the workspace would otherwise be scratch files, as it is in the temporary folder.
+    // What lies beside the workspace would otherwise be scratch files, as it is in the temporary
+    // folder.
     setup.write(".git/HEAD", "");
     // This session has a disk, which must hold the files that the cases' searches would reach.
     for file in [

@@ -121,10 +121,8 @@ async fn cancelling_a_turn_ends_its_calls_at_the_door() {
 #[tokio::test]
 async fn a_fork_that_runs_inline_binds_the_door() {
     let setup = Setup::default();
-    let (a, b) = (
-        TestToolset::new(&setup, "a", &["x"]),
-        TestToolset::new(&setup, "b", &["y"]),
-    );
+    let a = TestToolset::new(&setup, "a", &["x"]);
+    let b = TestToolset::new(&setup, "b", &["y"]);
     let config = format!(
         "permissions: {{ allow: [Skill, mcp__a, mcp__b] }}\ntoolsets: {{ a: {{ {} }}, b: {{ {} }} }}\n\
          agents: {{ main: {{ toolsets: [a, b] }} }}",

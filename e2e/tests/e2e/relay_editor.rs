@@ -1,4 +1,5 @@
-//! What passes between the agent and an editor: files, terminals and methods that Skillgate does not know.
+//! What passes between the agent and an editor: files, terminals and methods that Skillgate does
+//! not know.
 
 use serde_json::{Value, json};
 use skillgate_e2e::{AcpClient, Deployment, Setup, Shape, scripted_agent};
@@ -40,10 +41,12 @@ impl Editor {
         }
     }
 
-    /// Runs a turn, in which the editor serves every request and answers every question with `option`.
+    /// Runs a turn, in which the editor serves every request and answers every question with
+    /// `option`.
     async fn run(&mut self, script: &str, option: &str) -> Outcome {
         let turn = self.acp.begin_prompt(&self.session, script).await;
-        let (mut questions, mut served) = (0, Vec::new());
+        let mut questions = 0;
+        let mut served = Vec::new();
         loop {
             let message = self
                 .acp
@@ -115,7 +118,9 @@ async fn files_and_terminals_are_checked_before_the_editor_hears_of_them() {
     let terminal = |params: Value| format!("REQUEST terminal/create {params}\n");
     let use_terminal =
         |id: &str| format!("REQUEST terminal/output {}\n", json!({ "terminalId": id }));
-    let (allowed, asked, denied) = ((0, true), (1, false), (0, false));
+    let allowed = (0, true);
+    let asked = (1, false);
+    let denied = (0, false);
 
     for (script, expected) in [
         (read(&notes), allowed),
@@ -158,10 +163,8 @@ async fn files_and_terminals_are_checked_before_the_editor_hears_of_them() {
 
     // An approval covers the call's own file or command, while the call runs.
     let begin = |tool: &str, input: Value| format!("BEGIN {tool} {input}\n");
-    let (editing, reading) = (
-        begin("Edit", json!({ "file_path": notes })),
-        begin("Read", json!({ "file_path": outside })),
-    );
+    let editing = begin("Edit", json!({ "file_path": notes }));
+    let reading = begin("Read", json!({ "file_path": outside }));
     for (script, questions) in [
         (editing.clone() + &write(&notes), 1),
         (write(&notes), 1),

@@ -1,4 +1,5 @@
-//! The configuration is read again when it changes, and never to the effect of letting more in by accident.
+//! The configuration is read again when it changes, and never to the effect of letting more in by
+//! accident.
 
 use std::{fs, os::unix::fs::symlink};
 

@@ -38,7 +38,8 @@ fn pinned_to(skillgate: &Deployment, replica: usize) -> (Client, [Service; 2]) {
 #[tokio::test]
 async fn a_thousand_rounds_give_no_stale_answer() {
     let skillgate = example().start(Shape::Split);
-    let ((first, _first), (second, _second)) = (pinned_to(&skillgate, 0), pinned_to(&skillgate, 1));
+    let (first, _first) = pinned_to(&skillgate, 0);
+    let (second, _second) = pinned_to(&skillgate, 1);
     let one = first.open(json!({})).await;
     let other = second.session(&one.id);
     for round in 0..1000 {
@@ -57,8 +58,8 @@ async fn a_thousand_rounds_give_no_stale_answer() {
 #[tokio::test]
 async fn the_other_replica_sees_every_kind_of_change() {
     let skillgate = example().start(Shape::Split);
-    let ((writer, _first), (reader, _second)) =
-        (pinned_to(&skillgate, 0), pinned_to(&skillgate, 1));
+    let (writer, _first) = pinned_to(&skillgate, 0);
+    let (reader, _second) = pinned_to(&skillgate, 1);
     let parent = writer.open(json!({ "sessionId": "chosen:id" })).await;
     let child = writer.child(&parent.post("/children", json!({})).await.ok());
     let grandchild = reader.child(&child.post("/children", json!({})).await.ok());
@@ -240,7 +241,8 @@ async fn one_frozen_replica_is_passed_over() {
 
 #[tokio::test]
 async fn a_replica_that_is_cut_off_from_redis_is_passed_over() {
-    let (skillgate, mut lost) = (example().start(Shape::Split), RedisServer::start());
+    let skillgate = example().start(Shape::Split);
+    let mut lost = RedisServer::start();
     let id = skillgate.admin.open(json!({})).await.id;
     let cut_off =
         Service::start(
@@ -249,10 +251,8 @@ async fn a_replica_that_is_cut_off_from_redis_is_passed_over() {
                 .command(&["serve", "policy", "--redis", &lost.url()]),
         );
     lost.process.kill();
-    let (redis, sound) = (
-        skillgate.redis.as_ref().unwrap().url(),
-        &skillgate.policies[0].url,
-    );
+    let redis = skillgate.redis.as_ref().unwrap().url();
+    let sound = &skillgate.policies[0].url;
     let flags = [
         "serve",
         "gateway",

@@ -315,10 +315,8 @@ async fn bad_input_is_named_and_changes_nothing(shape: Shape) {
 async fn a_bare_request_attaches_to_the_shared_session(shape: Shape) {
     let skillgate = example().start(shape);
     let open = async |body: Value| skillgate.admin.post("/session", body).await.ok();
-    let (first, again) = (
-        open(json!({})).await,
-        open(json!({ "cwd": skillgate.setup.path("workspace/.") })).await,
-    );
+    let first = open(json!({})).await;
+    let again = open(json!({ "cwd": skillgate.setup.path("workspace/.") })).await;
     assert_eq!(
         (&first["attached"], &again["attached"]),
         (&json!(false), &json!(true))
@@ -560,10 +558,8 @@ async fn a_settings_file_adds_its_rules() {
 async fn sigterm_finishes_a_request_in_flight() {
     let mut skillgate = example().start(Shape::OneProcess);
     let session = skillgate.admin.open(json!({})).await;
-    let (address, body) = (
-        skillgate.gateway.url.trim_start_matches("http://"),
-        r#"{"tool":"Bash","input":{"command":"make"}}"#,
-    );
+    let address = skillgate.gateway.url.trim_start_matches("http://");
+    let body = r#"{"tool":"Bash","input":{"command":"make"}}"#;
     let head = format!(
         "POST /session/{}/check HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\n\
          Expect: 100-continue\r\nContent-Length: {}\r\n\r\n",

@@ -10,7 +10,8 @@ use crate::main_job::example;
 
 pub const OURS: &str = "service_tls: { cert: ours.pem, key: ours.key, ca: ours-ca.pem }";
 
-/// Writes `NAME.pem`, `NAME.key` and `NAME-ca.pem`: a certificate for `host`, from an authority of its own.
+/// Writes `NAME.pem`, `NAME.key` and `NAME-ca.pem`: a certificate for `host`, from an authority of
+/// its own.
 pub fn certify(setup: &Setup, name: &str, host: &str) {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -144,7 +144,8 @@ async fn the_variable_beats_the_file() {
 async fn refusals_come_in_the_protocols_order(shape: Shape) {
     let skillgate = start(shape, "");
     let user = skillgate.admin.with_token(Some("a-user"));
-    let (session, unknown) = (user.join(json!({})).await, user.session("unknown"));
+    let session = user.join(json!({})).await;
+    let unknown = user.session("unknown");
     let id = Some(session.client_id());
     run(&unknown.as_client(Some("a b")), " ")
         .await
@@ -196,10 +197,8 @@ async fn refusals_come_in_the_protocols_order(shape: Shape) {
 
 async fn output_streams_in_whole_characters(shape: Shape) {
     let skillgate = start(shape, "");
-    let (session, (_replica, other)) = (
-        skillgate.admin.join(json!({})).await,
-        skillgate.another_gateway(),
-    );
+    let session = skillgate.admin.join(json!({})).await;
+    let (_replica, other) = skillgate.another_gateway();
     let mut events = other.session(&session.id).watch(None).await;
     // It stops inside a character until the test has seen what came before.
     let command = r"printf 'a\342\202'; until [[ -e go ]]; do sleep 0.02; done; printf '\254'; echo b >&2; cat; printf '\377'; exit 3";
@@ -306,10 +305,12 @@ async fn time_and_output_are_limited(shape: Shape) {
 
 async fn the_group_ends_with_the_request_or_the_session(shape: Shape) {
     let skillgate = start(shape, "shell: { max_per_session: 1, max_concurrent: 2 }");
-    let (admin, (_replica, other)) = (&skillgate.admin, skillgate.another_gateway());
+    let admin = &skillgate.admin;
+    let (_replica, other) = skillgate.another_gateway();
     let begin = async || {
         let session = admin.join(json!({ "sessionScope": "thread" })).await;
-        let (mut events, caller) = (session.watch(None).await, session.clone());
+        let mut events = session.watch(None).await;
+        let caller = session.clone();
         let request = tokio::spawn(async move { run(&caller, STUBBORN).await });
         let process = next_output(&mut events).await;
         (session, events, request, process)

@@ -80,10 +80,8 @@ async fn a_skills_folder_is_literal_text_in_its_grants() {
     let session = deployment.admin.open(json!({})).await;
     let invoked = session.invoke("a*", "user").await.ok();
     let directory = invoked["directory"].as_str().unwrap();
-    let (own, other) = (
-        format!("'{directory}/run' x"),
-        format!("{}/run x", directory.replace('*', "b")),
-    );
+    let own = format!("'{directory}/run' x");
+    let other = format!("{}/run x", directory.replace('*', "b"));
     assert_eq!(decisions(&session, &[&own, &other]).await, ["allow", "ask"]);
 }
 
@@ -259,7 +257,8 @@ async fn a_ceiling_binds_descendants_and_forks_do_not_nest(shape: Shape) {
         .skill("mistyped", "context: fork\nallowed-tools: Bash (touch *)")
         .skill("wide", "allowed-tools: Bash")
         .start(shape);
-    let (admin, parent) = (&deployment.admin, deployment.admin.open(json!({})).await);
+    let admin = &deployment.admin;
+    let parent = deployment.admin.open(json!({})).await;
     let as_admin = |made: Value| admin.session(made["childSessionId"].as_str().unwrap());
     let child = as_admin(parent.invoke("narrow", "user").await.ok());
     let grandchild = as_admin(child.post("/children", json!({})).await.ok());

@@ -201,10 +201,8 @@ async fn an_external_skill_shadows_a_trusted_one_only_if_it_is_trusted_too() {
 }
 
 async fn a_project_is_read_once_and_the_operators_folders_live(shape: Shape) {
-    let (touch, mkdir) = (
-        manifest("allowed-tools: Bash(touch *)"),
-        manifest("allowed-tools: Bash(mkdir *)"),
-    );
+    let touch = manifest("allowed-tools: Bash(touch *)");
+    let mkdir = manifest("allowed-tools: Bash(mkdir *)");
     let deployment = Setup::default().skill("early", "").start(shape);
     let session = deployment.admin.open(json!({})).await;
     deployment
@@ -263,7 +261,8 @@ async fn an_admin_stores_skills_for_the_tenant(shape: Shape) {
         .config(&crate::skill_rights::tenants())
         .skill("ship", "")
         .start(shape);
-    let (admin, session) = (&deployment.admin, deployment.admin.open(json!({})).await);
+    let admin = &deployment.admin;
+    let session = deployment.admin.open(json!({})).await;
     let body = |front_matter| json!({ "content": manifest(front_matter) });
     assert!(
         admin

@@ -1,5 +1,5 @@
-//! What an earlier release stored opens whole. `stored/sg1.json` holds the Redis commands that rebuild such data, and
-//! is never regenerated.
+//! What an earlier release stored opens whole. `stored/sg1.json` holds the Redis commands that
+//! rebuild such data, and is never regenerated.
 
 use serde_json::{Value, json};
 use skillgate_e2e::{Setup, Shape};
@@ -36,10 +36,8 @@ async fn format_1_opens() {
         2
     );
 
-    let (session, child) = (
-        skillgate.admin.session("kept"),
-        skillgate.admin.child(&stored),
-    );
+    let session = skillgate.admin.session("kept");
+    let child = skillgate.admin.child(&stored);
     session.invoke("release", "user").await.ok();
     for (command, expected, source) in [
         ("touch a", "allow", "skill"),

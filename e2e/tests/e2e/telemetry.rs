@@ -42,7 +42,8 @@ fn touch() -> Value {
     json!({ "tool": "Bash", "input": { "command": "touch private-name" } })
 }
 
-/// For each span of the trace whose ancestors have all arrived, the way to it from the caller's span.
+/// For each span of the trace whose ancestors have all arrived, the way to it from the caller's
+/// span.
 fn paths(spans: &[Span], trace: &str, parent: &str) -> Vec<String> {
     let children = spans
         .iter()
@@ -59,9 +60,8 @@ fn paths(spans: &[Span], trace: &str, parent: &str) -> Vec<String> {
 }
 
 async fn expect_path(collector: &Collector, trace: &str, steps: &[&str]) {
-    let (wanted, arrived) = (steps.join(" > "), || {
-        paths(&collector.spans(), trace, CALLER_SPAN)
-    });
+    let wanted = steps.join(" > ");
+    let arrived = || paths(&collector.spans(), trace, CALLER_SPAN);
     let started = std::time::Instant::now();
     while !arrived().contains(&wanted) {
         assert!(
@@ -141,10 +141,8 @@ async fn checks_that_are_not_sampled_still_share_scripts() {
     let skillgate = exporting_to(&collector.url)
         .env("OTEL_TRACES_SAMPLER", "always_off")
         .start(Shape::Split);
-    let (session, redis) = (
-        skillgate.admin.open(json!({})).await,
-        skillgate.redis.as_ref().unwrap(),
-    );
+    let session = skillgate.admin.open(json!({})).await;
+    let redis = skillgate.redis.as_ref().unwrap();
     eventually("there are fewer scripts than checks", || async {
         redis.query::<()>(&["CONFIG", "RESETSTAT"]);
         assert!(

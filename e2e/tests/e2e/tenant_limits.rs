@@ -16,7 +16,8 @@ in_both_shapes!(
     stored_project_skills_are_limited
 );
 
-/// The tenant `acme` has `limits`, and its client is returned. The admin's tenant has those of `config`.
+/// The tenant `acme` has `limits`, and its client is returned. The admin's tenant has those of
+/// `config`.
 fn start(shape: Shape, limits: Value, mut config: Value) -> (Deployment, Client) {
     let tokens = json!([{ "subject": "ann", "role": "admin", "sha256": hex::encode(Sha256::digest("acme")) }]);
     config["tenants"] =
@@ -57,10 +58,8 @@ async fn a_tenant_that_floods_gets_429_while_another_is_served() {
         json!({ "requests_per_second": 1, "burst": 5 }),
         json!({}),
     );
-    let (flooder, other) = (
-        acme.open(json!({})).await,
-        skillgate.admin.open(json!({})).await,
-    );
+    let flooder = acme.open(json!({})).await;
+    let other = skillgate.admin.open(json!({})).await;
     let mut socket = AcpClient::websocket(&acme).await;
     let flood = |session| join_all((0..100).map(move |_| Session::try_command(session, "ls")));
     let (flooded, served) = tokio::join!(flood(&flooder), flood(&other));
@@ -109,7 +108,8 @@ async fn a_tenant_that_floods_gets_429_while_another_is_served() {
 
 /// Holds a request in flight until it is voted on.
 async fn hold(session: &Session) -> (tokio::task::JoinHandle<Reply>, String) {
-    let (mut events, asker) = (session.watch(None).await, session.clone());
+    let mut events = session.watch(None).await;
+    let asker = session.clone();
     let call = json!({ "tool": "Bash", "input": { "command": "rm file" }, "wait": true });
     let waiting = tokio::spawn(async move { asker.post("/check", call).await });
     (
@@ -125,10 +125,8 @@ async fn hold(session: &Session) -> (tokio::task::JoinHandle<Reply>, String) {
 async fn overload_is_shed_and_one_tenant_has_only_its_share() {
     let config = json!({ "limits": { "gateway_in_flight": 2 } });
     let (skillgate, acme) = start(Shape::OneProcess, json!({ "in_flight": 1 }), config);
-    let (own, other) = (
-        acme.open(json!({})).await,
-        skillgate.admin.open(json!({})).await,
-    );
+    let own = acme.open(json!({})).await;
+    let other = skillgate.admin.open(json!({})).await;
     let (waiting, request) = hold(&own).await;
     assert_limited(own.try_command("ls").await, "in_flight", 1);
     other.try_command("ls").await.ok();
@@ -177,7 +175,8 @@ async fn sessions_grants_and_rules_are_counted_in_the_store(shape: Shape) {
     assert_limited(put(&acme).await, "rules", 1);
     put(&skillgate.admin).await.ok();
 
-    let (first, second) = (acme.join(json!({})).await, acme.open(json!({})).await);
+    let first = acme.join(json!({})).await;
+    let second = acme.open(json!({})).await;
     assert_limited(
         acme.post("/session", json!({ "sessionScope": "thread" }))
             .await,
@@ -240,10 +239,8 @@ async fn stored_project_skills_are_limited(shape: Shape) {
 async fn streams_are_limited_across_doors() {
     let (skillgate, acme) = start(Shape::OneProcess, json!({ "streams": 1 }), json!({}));
     let session = acme.open(json!({})).await;
-    let (events, bearer) = (
-        session.watch(None).await,
-        [("authorization", "Bearer acme")],
-    );
+    let events = session.watch(None).await;
+    let bearer = [("authorization", "Bearer acme")];
     assert_limited(session.get("/events").await, "streams", 1);
     assert_eq!(AcpClient::upgrade(&acme, &bearer).await.err(), Some(429));
     skillgate.admin.open(json!({})).await.watch(None).await;
@@ -261,10 +258,8 @@ async fn agents_shells_and_toolsets_share_one_limit() {
         "agents": { "main": { "command": scripted_agent(), "toolsets": ["box"] } },
     });
     let (skillgate, acme) = start(Shape::OneProcess, json!({ "processes": 1 }), config);
-    let (mut chat, session) = (
-        Chat::open(&acme, json!({})).await,
-        acme.join(json!({})).await,
-    );
+    let mut chat = Chat::open(&acme, json!({})).await;
+    let session = acme.join(json!({})).await;
     chat.say("SAY running").await.asked();
     assert_limited(run(&session, "true").await, "processes", 1);
     Chat::open(&acme, json!({}))

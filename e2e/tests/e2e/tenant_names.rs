@@ -1,4 +1,5 @@
-//! Whatever tenants, subjects and sessions are called, they keep apart in the store and on the disk.
+//! Whatever tenants, subjects and sessions are called, they keep apart in the store and on the
+//! disk.
 
 use std::{collections::HashSet, fs, os::unix::fs::symlink, path::PathBuf};
 
@@ -58,7 +59,8 @@ async fn odd_names_neither_collide_nor_traverse() {
             "tenant_defaults: { permissions: { deny: ['Bash(rm *)'] } }",
         )
         .await;
-        let (mut folders, mut made) = (HashSet::new(), Vec::new());
+        let mut folders = HashSet::new();
+        let mut made = Vec::new();
         for (number, name) in names().iter().enumerate() {
             let admin = client(&gate, &issuer, name, name, "admin");
             for id in ["b", "b:session:b", "..b"] {
@@ -129,10 +131,8 @@ async fn odd_names_neither_collide_nor_traverse() {
 async fn a_hosted_folder_stays_in_its_tenants_workspace() {
     let issuer = Issuer::start().await;
     let gate = start(&issuer, Shape::OneProcess, "enable_session_shell: true").await;
-    let (ann, path) = (
-        client(&gate, &issuer, "acme", "ann", "user"),
-        |path: &str| gate.setup.path(path),
-    );
+    let ann = client(&gate, &issuer, "acme", "ann", "user");
+    let path = |path: &str| gate.setup.path(path);
     for folder in ["tenants/acme/sub", "tenants/acme2", "moved"] {
         fs::create_dir_all(path(folder)).unwrap();
     }

@@ -226,10 +226,8 @@ fn bad_files_are_named() {
 
 #[test]
 fn a_peer_that_never_finishes_its_opening_is_dropped() {
-    let (plain, secure) = (
-        Setup::default().start(Shape::OneProcess),
-        with_tls("127.0.0.1").start(Shape::OneProcess),
-    );
+    let plain = Setup::default().start(Shape::OneProcess);
+    let secure = with_tls("127.0.0.1").start(Shape::OneProcess);
     let host = plain.gateway.url.strip_prefix("http://").unwrap();
     let request = format!("GET /health HTTP/1.1\r\nHost: {host}\r\n");
     let mut kept = stall(&plain, format!("{request}\r\n").as_bytes());

@@ -77,10 +77,8 @@ async fn one_start_serves_all_and_ends_with_the_session(shape: Shape) {
 #[tokio::test]
 async fn a_failed_start_is_told_once_and_tried_again() {
     let setup = Setup::default();
-    let (flaky, sound) = (
-        TestToolset::new(&setup, "flaky", &["crash"]),
-        TestToolset::new(&setup, "sound", &["work"]),
-    );
+    let flaky = TestToolset::new(&setup, "flaky", &["crash"]);
+    let sound = TestToolset::new(&setup, "sound", &["work"]);
     let deployment = setup
         .config(&config(&[
             ("flaky", flaky.stdio()),
@@ -100,10 +98,8 @@ async fn a_failed_start_is_told_once_and_tried_again() {
     for run in 1..=2 {
         flaky.set("broken", true);
         let before = flaky.starts().len();
-        let (first, second) = (
-            session.get("/tools").await.ok(),
-            session.get("/tools").await.ok(),
-        );
+        let first = session.get("/tools").await.ok();
+        let second = session.get("/tools").await.ok();
         assert_eq!(
             first["warnings"],
             json!(["the toolset `flaky` is unavailable: it ended with exit status: 3"])
@@ -253,7 +249,8 @@ async fn tenants_share_neither_process_nor_folder() {
         + "\nsandbox: { write: [traces] }";
     let Deployment { admin, setup, .. } = &setup.config(&config).start(Shape::OneProcess);
 
-    let (mut sessions, mut folders) = (Vec::new(), Vec::new());
+    let mut sessions = Vec::new();
+    let mut folders = Vec::new();
     for client in [
         admin.clone(),
         admin.with_token(Some("acme")),

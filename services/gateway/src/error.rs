@@ -189,7 +189,8 @@ pub fn to_rpc(error: impl Into<Error>) -> RpcError {
     error.into().into()
 }
 
-/// The value of `Retry-After`, in seconds. A tenant's requests make room within a second; its other limits take longer.
+/// The value of `Retry-After`, in seconds. A tenant's requests make room within a second; its other
+/// limits take longer.
 pub fn retry_after(failure: &Failure) -> Option<&'static str> {
     let is_brief = matches!(
         failure.scope.as_deref(),

@@ -57,7 +57,8 @@ pub struct Parts {
     pub backend: Backend,
     /// The mode of a session that names none. `None` leaves that to the policy service.
     pub default_mode: Option<Mode>,
-    /// Without this, a gateway cannot forward calls to the other gateways on its store, or receive theirs.
+    /// Without this, a gateway cannot forward calls to the other gateways on its store, or receive
+    /// theirs.
     pub peers: Option<Peers>,
 }
 

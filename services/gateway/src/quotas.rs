@@ -1,6 +1,8 @@
-//! What each tenant is using of this replica. Past a limit a request is refused at once: nothing queues.
+//! What each tenant is using of this replica. Past a limit a request is refused at once: nothing
+//! queues.
 //!
-//! Every check passes through here, so there are only atomic counters, and the limits are read afresh each time.
+//! Every check passes through here, so there are only atomic counters, and the limits are read
+//! afresh each time.
 
 use std::{
     collections::HashMap,
@@ -41,11 +43,13 @@ struct Usage {
 #[derive(Default)]
 struct Requests {
     in_flight: Arc<AtomicUsize>,
-    /// When the requests so far would all have been due at the permitted rate, in nanoseconds since the start.
+    /// When the requests so far would all have been due at the permitted rate, in nanoseconds since
+    /// the start.
     due: AtomicU64,
 }
 
-/// Each lane has the limits to itself, so that a runaway agent cannot keep a person from stopping it.
+/// Each lane has the limits to itself, so that a runaway agent cannot keep a person from stopping
+/// it.
 #[derive(Clone, Copy)]
 pub enum Lane {
     Work,

@@ -25,7 +25,8 @@ pub struct Peers {
 }
 
 impl Gateway {
-    /// Serves until `shutdown`, and lets running turns finish. It then ends streams, waits and commands, and finishes the other requests in flight.
+    /// Serves until `shutdown`, and lets running turns finish. It then ends streams, waits and
+    /// commands, and finishes the other requests in flight.
     pub async fn serve(
         mut self,
         listener: TcpListener,
@@ -48,7 +49,8 @@ impl Gateway {
         .map(drop)
     }
 
-    /// Serves one editor's session on this machine. It has no turns to wait for once the editor has left.
+    /// Serves one editor's session on this machine. It has no turns to wait for once the editor has
+    /// left.
     pub fn serve_locally(self, listener: TcpListener) -> LocalGateway {
         let app = Arc::clone(&self.app);
         LocalGateway::new(

@@ -1,4 +1,5 @@
-//! Embeds the built-in program files. They become JSON without examples, which is several times quicker to read.
+//! Embeds the built-in program files. They become JSON without examples, which is several times
+//! quicker to read.
 
 use std::error::Error;
 use std::path::Path;
@@ -16,7 +17,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             .is_some_and(|extension| extension == "toml")
     });
     files.sort();
-    let (mut sources, mut names) = (Vec::new(), Vec::new());
+    let mut sources = Vec::new();
+    let mut names = Vec::new();
     for file in &files {
         let file_name = file
             .file_stem()

@@ -1,4 +1,5 @@
-//! Decides calls: on cached rules first, and then the store confirms them and logs the answer in one round trip.
+//! Decides calls: on cached rules first, and then the store confirms them and logs the answer in
+//! one round trip.
 
 use std::{
     pin::pin,
@@ -75,7 +76,8 @@ impl Policy {
         judge: Judge,
         conclude: impl Fn(Verdict) -> proto::Verdict,
     ) -> Result<Vec<proto::Verdict>, Fault> {
-        let (who, started) = (Principal::new(request.caller)?, Instant::now());
+        let who = Principal::new(request.caller)?;
+        let started = Instant::now();
         Fault::check_limit(
             "calls",
             request.calls.len(),
@@ -104,11 +106,13 @@ impl Policy {
             if !is_meant(&snapshot) {
                 return Err(Fault::session_not_found(id));
             }
-            let (state, to_decide) = (snapshot.clone(), Arc::clone(&calls));
+            let state = snapshot.clone();
+            let to_decide = Arc::clone(&calls);
             let verdicts =
                 off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
             if verdicts.iter().any(|verdict| verdict.disk_query.is_some()) {
-                // The query shows rules, so the cache must not vouch for a caller who has since lost the session.
+                // The query shows rules, so the cache must not vouch for a caller who has since
+                // lost the session.
                 match self.state.confirm(who.tenant(), &snapshot, &[]).await? {
                     None => {
                         return Ok(verdicts
@@ -166,10 +170,8 @@ impl Policy {
             tracing::debug_span!("policy.check", otel.kind = "server"),
             Some(&request.traceparent),
         );
-        let (ids, deciding) = (
-            Ids::continuing(Some(&request.traceparent)),
-            pin!(self.check(request.check.unwrap_or_default())),
-        );
+        let ids = Ids::continuing(Some(&request.traceparent));
+        let deciding = pin!(self.check(request.check.unwrap_or_default()));
         let deciding = ids.around(deciding).instrument(span);
         let answer = match request.timeout_ms {
             0 => deciding.await,

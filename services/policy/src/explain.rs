@@ -1,4 +1,5 @@
-//! Says what a check would answer. Nothing is recorded, so an agent, which could probe the rules unseen, may not ask.
+//! Says what a check would answer. Nothing is recorded, so an agent, which could probe the rules
+//! unseen, may not ask.
 
 use skillgate_engine::decide;
 use skillgate_proto::policy::v1 as proto;

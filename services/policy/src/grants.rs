@@ -76,7 +76,8 @@ impl SkillGrants {
         occasion: &Occasion<'_>,
     ) -> Result<PublishGrantsResponse, Fault> {
         let name = &self.origin.name;
-        // Denials add up: were they replaced, an agent could shed them by invoking an edited manifest.
+        // Denials add up: were they replaced, an agent could shed them by invoking an edited
+        // manifest.
         let earlier = session
             .skill(name)
             .map(|earlier| earlier.deny.clone())
@@ -86,7 +87,8 @@ impl SkillGrants {
             .iter()
             .map(|rule| rule.text().to_owned())
             .collect();
-        // An exception bears on the rules before it, so a new one goes before all the earlier rules.
+        // An exception bears on the rules before it, so a new one goes before all the earlier
+        // rules.
         if self.deny.iter().any(Rule::is_exception) {
             if earlier.windows(deny.len()).any(|listed| listed == deny) {
                 deny.clear();
@@ -122,7 +124,8 @@ impl Policy {
         &self,
         request: proto::PublishGrantsRequest,
     ) -> Result<PublishGrantsResponse, Fault> {
-        let (who, id) = (Principal::new(request.caller)?, &request.session_id);
+        let who = Principal::new(request.caller)?;
+        let id = &request.session_id;
         let ttl = request.ttl.map(valid_ttl).transpose()?;
         match request.rules.ok_or_else(no_rules)? {
             Rules::User(user) => {
@@ -147,10 +150,8 @@ impl Policy {
                 change.await
             }
             Rules::Skill(skill) => {
-                let (rules, ttl) = (
-                    SkillGrants::read(skill)?,
-                    ttl.or(self.config().skills.grant_ttl),
-                );
+                let rules = SkillGrants::read(skill)?;
+                let ttl = ttl.or(self.config().skills.grant_ttl);
                 self.state
                     .update_session(&who, id, |session, current, now| {
                         self.granting(&who, session, |session| {
@@ -170,10 +171,8 @@ impl Policy {
             .state
             .admitted(&Principal::new(request.caller)?, &request.session_id)
             .await?;
-        let (session, occasion) = (
-            &snapshot.session.stored,
-            Occasion::new(&snapshot, now, None),
-        );
+        let session = &snapshot.session.stored;
+        let occasion = Occasion::new(&snapshot, now, None);
         let mut listing = proto::ListGrantsResponse::default();
         for stored in session.grants.iter().filter(|grant| grant.is_live(now)) {
             let origin = session.origin_of(stored);
@@ -266,7 +265,8 @@ fn add(
                 reason: obstacle.to_string(),
             }),
         }
-        // The others are held: they come into force when the digest is approved or the mode changes.
+        // The others are held: they come into force when the digest is approved or the mode
+        // changes.
         if !matches!(
             obstacle,
             Some(Obstacle::Untrusted | Obstacle::BroadForbidden)

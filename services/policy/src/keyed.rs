@@ -15,8 +15,8 @@ use crate::{Policy, limits, rules};
 const READABLE_CHARS: usize = 48;
 const DIGEST_CHARS: usize = 32;
 
-/// The start of the key, then `~` and a digest. No chosen id has a `~`, so nobody can open this session in advance,
-/// and the role is in the digest, so that an agent cannot reach a person's.
+/// The start of the key, then `~` and a digest. No chosen id has a `~`, so nobody can open this
+/// session in advance, and the role is in the digest, so that an agent cannot reach a person's.
 pub fn id_of(who: &Principal, key: &str) -> String {
     let owner = format!(
         "{}:{}:{}:",
@@ -121,10 +121,8 @@ impl Policy {
         request: proto::ReportAgentRequest,
     ) -> Result<proto::ReportAgentResponse, Fault> {
         let who = Principal::new(request.caller)?;
-        let (id, report) = (
-            id_of(&who, &request.key),
-            self.read_report(&who, request.report).await?,
-        );
+        let id = id_of(&who, &request.key);
+        let report = self.read_report(&who, request.report).await?;
         let change = self.state.update_session(&who, &id, |session, _, _| {
             report.apply(session);
             Ok(proto::ReportAgentResponse {})

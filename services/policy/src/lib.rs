@@ -46,7 +46,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// After `shutdown`, check streams answer what they have read and end, so that a server can stop.
+    /// After `shutdown`, check streams answer what they have read and end, so that a server can
+    /// stop.
     pub fn new(live: LiveConfig, backend: &Backend, shutdown: CancellationToken) -> Self {
         let config = live.get();
         let retention = Retention {

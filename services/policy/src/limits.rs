@@ -28,7 +28,8 @@ pub const APPROVED_DIGESTS: usize = 50_000;
 pub const STORED_BYTES: usize = 16 << 20;
 pub const GRANT_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
-/// Checks of one stream that are being decided at once. The stream is not read while it has this many.
+/// Checks of one stream that are being decided at once. The stream is not read while it has this
+/// many.
 pub const CHECKS_IN_FLIGHT: usize = 512;
 /// No call of a batch is begun after this, so that work whose caller has given up soon ends.
 pub const BATCH_TIME: Duration = Duration::from_secs(5);

@@ -41,7 +41,10 @@ impl Policy {
             Some(after) => cursor.or(Some(after)).max(LogPosition::last_before(since)),
             None => cursor.into_iter().chain(until).min(),
         };
-        let (mut decisions, mut bytes, mut newest, mut has_more) = (Vec::new(), 0, None, true);
+        let mut decisions = Vec::new();
+        let mut bytes = 0;
+        let mut newest = None;
+        let mut has_more = true;
         'scan: for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
             let entries = match after.and(reached) {
                 Some(reached) => {
@@ -73,7 +76,8 @@ impl Policy {
                     });
                     bytes += body.len();
                 }
-                (reached, newest) = (Some(position), newest.or(Some(position)));
+                reached = Some(position);
+                newest = newest.or(Some(position));
             }
             if is_last {
                 has_more = false;
@@ -110,10 +114,8 @@ fn wanted(
     filter: &ListDecisionsRequest,
     who: &Principal,
 ) -> Option<DecisionRecord> {
-    let (kind, decision) = (
-        kind_of(&record),
-        record.verdict.as_ref().map(Verdict::decision),
-    );
+    let kind = kind_of(&record);
+    let decision = record.verdict.as_ref().map(Verdict::decision);
     let owns_the_session = record
         .change
         .as_ref()

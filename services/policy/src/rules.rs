@@ -10,7 +10,8 @@ use skillgate_wire::{ErrorCode, Fault, off_thread_if};
 
 use crate::limits;
 
-/// Sessions get most of their rules from the same few skills and settings files, and so can share them.
+/// Sessions get most of their rules from the same few skills and settings files, and so can share
+/// them.
 static SHARED: LazyLock<Cache<String, Rule>> = LazyLock::new(|| Cache::new(SHARED_RULES));
 const SHARED_RULES: usize = 4_096;
 /// Once compiled. Braces can make a short rule large.
@@ -48,7 +49,8 @@ pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
     compile(text).map_err(|error| invalid(&error))
 }
 
-/// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it is an error.
+/// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it
+/// is an error.
 pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
     let mut read = Read::default();
     for (decision, texts) in [

@@ -58,7 +58,8 @@ impl Policy {
             .await?
             .apply(&mut session);
 
-        // The role is part of the key, so that an agent cannot prepare the session that a person will attach to.
+        // The role is part of the key, so that an agent cannot prepare the session that a person
+        // will attach to.
         let attachment = (!request.attach_key.is_empty()).then(|| {
             let owner = format!(
                 "{}:{}:{}:",
@@ -158,14 +159,12 @@ impl Policy {
         &self,
         request: proto::GetSessionRequest,
     ) -> Result<proto::GetSessionResponse, Fault> {
-        let (who, usage) = (
-            Principal::new(request.caller)?,
-            if request.passive {
-                Use::Passive
-            } else {
-                Use::Renews
-            },
-        );
+        let who = Principal::new(request.caller)?;
+        let usage = if request.passive {
+            Use::Passive
+        } else {
+            Use::Renews
+        };
         let (snapshot, _) = self
             .state
             .load(who.tenant(), &request.session_id, usage)
@@ -265,7 +264,8 @@ impl Policy {
         &self,
         request: proto::CloseSessionRequest,
     ) -> Result<proto::CloseSessionResponse, Fault> {
-        let (who, id) = (Principal::new(request.caller)?, &request.session_id);
+        let who = Principal::new(request.caller)?;
+        let id = &request.session_id;
         let snapshot = self.state.admitted_to_close(&who, id).await?;
         let instances = self
             .store

@@ -1,4 +1,5 @@
-//! Final answers that rest on a person's word: a vote, or a command that they typed. The rules are asked again first.
+//! Final answers that rest on a person's word: a vote, or a command that they typed. The rules are
+//! asked again first.
 
 use skillgate_engine::{
     Decision, {self as engine},
@@ -114,10 +115,12 @@ fn voted(verdict: engine::Verdict, approval: &Approval) -> proto::Verdict {
     }
 }
 
-/// Modes, ceilings and `readonly` bind the agent. Left in, they would refuse the call before any rule was looked at.
+/// Modes, ceilings and `readonly` bind the agent. Left in, they would refuse the call before any
+/// rule was looked at.
 fn decide_for_a_person(policy: &engine::Policy<'_>, call: &engine::Call<'_>) -> engine::Verdict {
     let mut context = policy.context.clone();
-    (context.mode, context.read_only) = (engine::Mode::Default, None);
+    context.mode = engine::Mode::Default;
+    context.read_only = None;
     engine::decide(
         &engine::Policy {
             context: &context,

@@ -59,7 +59,8 @@ impl Policy {
         &self,
         request: proto::ApproveSkillRequest,
     ) -> Result<proto::ApproveSkillResponse, Fault> {
-        let (who, digest) = (admin(request.caller)?, valid_digest(&request.digest)?);
+        let who = admin(request.caller)?;
+        let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
             if let Err(place) = tenant.approved_digests.binary_search(&digest) {
                 tenant.approved_digests.insert(place, digest.clone());
@@ -77,7 +78,8 @@ impl Policy {
         &self,
         request: proto::WithdrawSkillRequest,
     ) -> Result<proto::WithdrawSkillResponse, Fault> {
-        let (who, digest) = (admin(request.caller)?, valid_digest(&request.digest)?);
+        let who = admin(request.caller)?;
+        let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
             tenant
                 .approved_digests

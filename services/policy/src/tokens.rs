@@ -1,4 +1,5 @@
-//! A session's own credentials. One names its tenant and session, so that any replica can find its digest.
+//! A session's own credentials. One names its tenant and session, so that any replica can find its
+//! digest.
 
 use sha2::{Digest, Sha256};
 use skillgate_proto::{
@@ -75,10 +76,8 @@ impl Policy {
         {
             return Err(refused());
         }
-        let (subject, only_instance) = (
-            session.stored.subject.clone(),
-            session.stored.instance.clone(),
-        );
+        let subject = session.stored.subject.clone();
+        let only_instance = session.stored.instance.clone();
         Ok(VerifySessionTokenResponse {
             caller: Some(Caller {
                 tenant,

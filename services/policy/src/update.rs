@@ -15,7 +15,8 @@ use crate::{
 const LONGEST_BACKOFF_MILLIS: u64 = 20;
 
 impl State {
-    /// `edit` gets the current state and the store's clock, and may run more than once. If it fails, nothing changes.
+    /// `edit` gets the current state and the store's clock, and may run more than once. If it
+    /// fails, nothing changes.
     pub async fn update_session<T>(
         &self,
         who: &Principal,
@@ -37,10 +38,8 @@ impl State {
             let (snapshot, now) = self.admitted(who, id).await?;
             let mut session = StoredSession::clone(&snapshot.session.stored);
             session.grants.retain(|grant| grant.is_live(now));
-            let (outcome, stamp) = (
-                unless_refused(edit(&mut session, &snapshot, now))?,
-                snapshot.session.stamp,
-            );
+            let outcome = unless_refused(edit(&mut session, &snapshot, now))?;
+            let stamp = snapshot.session.stamp;
             let holds = if outcome.is_ok() && session != *snapshot.session.stored {
                 self.commit_session(who, &snapshot, &session, now).await?
             } else {
@@ -107,8 +106,8 @@ impl State {
     }
 }
 
-/// Keeps the faults that a repeated request gets when its first try made the change. Like a success, they tell the
-/// caller that it is made, and so must wait for the store's replicas.
+/// Keeps the faults that a repeated request gets when its first try made the change. Like a
+/// success, they tell the caller that it is made, and so must wait for the store's replicas.
 fn unless_refused<T>(outcome: Result<T, Fault>) -> Result<Result<T, Fault>, Fault> {
     match outcome {
         Err(fault)
@@ -139,7 +138,8 @@ impl State {
         new: &StoredSession,
         now: u64,
     ) -> Result<bool, Fault> {
-        let (view, version) = (&old.session, stored::stamp(new)?);
+        let view = &old.session;
+        let version = stored::stamp(new)?;
         let records = changes::of_session(
             Author::new(who, &old.tenant),
             &view.stored,

@@ -60,7 +60,8 @@ pub fn table(actions: &[Action]) -> String {
         "KIND", "ACTION"
     );
     table.extend(rows.iter().map(|(action, kind, text)| {
-        let (style, decision) = (style_of(action.decision), action.decision.to_string());
+        let style = style_of(action.decision);
+        let decision = action.decision.to_string();
         let padding = " ".repeat(width.saturating_sub(text.width()));
         format!(
             "  {style}{decision:8}{style:#}  {kind:kind_width$}  {text}{padding}  {}\n",

@@ -12,7 +12,8 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const STRONG: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 
-/// Spells out the characters with which a user's text could move the cursor, recolour, reorder or hide a line.
+/// Spells out the characters with which a user's text could move the cursor, recolour, reorder or
+/// hide a line.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -25,7 +26,8 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
-/// Writes to standard output. A reader that has left is no error, so the exit status still gives the answer.
+/// Writes to standard output. A reader that has left is no error, so the exit status still gives
+/// the answer.
 pub fn print(text: &str) -> io::Result<()> {
     print_if_read(text).map(drop)
 }
@@ -42,7 +44,8 @@ pub fn print_if_read(text: &str) -> io::Result<bool> {
     }
 }
 
-/// Prints one line of JSON. Hidden characters become `\u` escapes, which a program reads back unchanged.
+/// Prints one line of JSON. Hidden characters become `\u` escapes, which a program reads back
+/// unchanged.
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(&json_line(value)?)
 }

@@ -78,7 +78,8 @@ impl Skills {
             self.operator.skills(),
             self.approved_digests(authorized),
         )?;
-        let (config, agent) = (self.config(), authorized.session.agent.clone());
+        let config = self.config();
+        let agent = authorized.session.agent.clone();
         let count = tenant.skills.len() + project.skills.len() + operator.skills.len();
         off_thread_if(count > FEW_SKILLS, move || {
             read(&Catalog::new(&Sources {

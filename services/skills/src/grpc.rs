@@ -13,7 +13,8 @@ use crate::{Skills, listing_of};
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Skills {
-    /// The log is another service's, so a change is made first and acknowledged only once it is recorded.
+    /// The log is another service's, so a change is made first and acknowledged only once it is
+    /// recorded.
     async fn record(&self, who: &Principal, change: Change) -> Result<(), Status> {
         let request = Request::new(RecordChangeRequest {
             caller: who.caller(),

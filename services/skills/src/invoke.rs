@@ -91,11 +91,9 @@ impl Skills {
             self.publish(&authorized, skill, &rights, &mut response)
                 .await?;
         }
-        let (session, grants, withheld) = (
-            &authorized.session().id,
-            response.grants.len(),
-            response.withheld.len(),
-        );
+        let session = &authorized.session().id;
+        let grants = response.grants.len();
+        let withheld = response.withheld.len();
         tracing::debug!(
             session,
             skill = skill.name,
@@ -107,7 +105,8 @@ impl Skills {
         Ok(response)
     }
 
-    /// An agent needs the call allowed. A user who relays the model's choice has approved it, short of a deny rule.
+    /// An agent needs the call allowed. A user who relays the model's choice has approved it, short
+    /// of a deny rule.
     async fn check_model_call(
         &self,
         authorized: &Authorized,
@@ -137,7 +136,8 @@ impl Skills {
         skills::require_allowed(name, &verdict, approved)
     }
 
-    /// A skill with no rules is published too: that makes its folder readable and ends an earlier version's grants.
+    /// A skill with no rules is published too: that makes its folder readable and ends an earlier
+    /// version's grants.
     async fn publish(
         &self,
         authorized: &Authorized,
@@ -230,7 +230,8 @@ fn without_rights(listed: &Listed, rights: &mut Rights) -> Listed {
 }
 
 fn refuse_barred(skill: &Skill, by_model: bool, authorized: &Authorized) -> Result<(), Fault> {
-    let (name, outer) = (&skill.name, &authorized.session().fork_skill);
+    let name = &skill.name;
+    let outer = &authorized.session().fork_skill;
     let (code, message) = if by_model && !skill.model_invocable {
         (
             ErrorCode::SkillNotInvocable,

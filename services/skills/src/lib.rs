@@ -1,7 +1,7 @@
 //! Skillgate's skill service: which skills a session has, and the one operation that invokes them.
 //!
-//! It keeps manifests, never rights. Grants, denials and ceilings go to the policy service, which also decides at
-//! every check whether the skill behind them is still trusted.
+//! It keeps manifests, never rights. Grants, denials and ceilings go to the policy service, which
+//! also decides at every check whether the skill behind them is still trusted.
 
 mod catalog;
 mod describe;
@@ -60,7 +60,8 @@ impl Skills {
         self.live.get()
     }
 
-    /// What a hosted session in `workspace` would see, short of its tenant's stored skills. This blocks on the disk.
+    /// What a hosted session in `workspace` would see, short of its tenant's stored skills. This
+    /// blocks on the disk.
     pub fn local_overview(&self, workspace: &Path) -> ListSkillsResponse {
         listing_of(&skillgate_manifest::local_catalog(
             &self.config(),

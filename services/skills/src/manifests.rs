@@ -1,4 +1,5 @@
-//! The manifests that live in the store, projects' and tenants', with a bounded cache of what they parse to.
+//! The manifests that live in the store, projects' and tenants', with a bounded cache of what they
+//! parse to.
 
 use std::{path::Path, sync::Arc};
 
@@ -36,7 +37,8 @@ pub(crate) struct Manifests {
     parsed: Cache<Key, Parsed, ByMemory>,
 }
 
-/// What a key names never changes, so no entry can be stale. Parsing depends on the configuration's edition.
+/// What a key names never changes, so no entry can be stale. Parsing depends on the configuration's
+/// edition.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
     Project {
@@ -60,7 +62,8 @@ struct Parsed {
 
 impl Parsed {
     fn new(found: Found, source_bytes: usize) -> Self {
-        // An estimate: the text is held about twice, and each skill, key, entry and remark has an overhead.
+        // An estimate: the text is held about twice, and each skill, key, entry and remark has an
+        // overhead.
         let parts = |skill: &Arc<Skill>| {
             let entries = skill
                 .allowed_tools
@@ -89,7 +92,8 @@ impl Weighter<Key, Parsed> for ByMemory {
 
 impl Manifests {
     pub fn new(live: LiveConfig, store: Arc<dyn SkillStore>) -> Self {
-        // One shard, since an entry must fit in one and the largest project is a good part of the whole.
+        // One shard, since an entry must fit in one and the largest project is a good part of the
+        // whole.
         let options = OptionsBuilder::new()
             .shards(1)
             .estimated_items_capacity(CACHE_ENTRIES)
@@ -104,7 +108,8 @@ impl Manifests {
         }
     }
 
-    /// Stores a project under the digest of its files, which sessions that send the same ones then share.
+    /// Stores a project under the digest of its files, which sessions that send the same ones then
+    /// share.
     pub async fn attach(
         &self,
         who: &Principal,
@@ -167,7 +172,8 @@ impl Manifests {
         tenant: &str,
         workspace: &Workspace,
     ) -> Result<Arc<Found>, Fault> {
-        let (digest, root) = (&workspace.project_skills, workspace.root.clone());
+        let digest = &workspace.project_skills;
+        let root = workspace.root.clone();
         if digest.is_empty() {
             return Ok(Arc::default());
         }
@@ -218,7 +224,8 @@ impl Manifests {
         };
         // What is read here may be newer than the revision, which is then never asked for again.
         let load = async {
-            let (stored, config) = (self.store.tenant_skills(tenant).await?, self.live.get());
+            let stored = self.store.tenant_skills(tenant).await?;
+            let config = self.live.get();
             off_thread_if(true, move || {
                 let mut found = Found::default();
                 stored
@@ -241,7 +248,8 @@ impl Manifests {
         content: Vec<u8>,
     ) -> Result<proto::Skill, Fault> {
         who.require(Role::Admin, "storing a skill")?;
-        let (stored, config) = (TenantSkill { name, content }, self.live.get());
+        let stored = TenantSkill { name, content };
+        let config = self.live.get();
         let (skill, stored) = off_thread_if(true, move || {
             Ok((read_tenant_skill(&stored, &config), stored))
         })

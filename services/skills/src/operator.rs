@@ -11,7 +11,8 @@ use skillgate_manifest::{Found, OperatorFolders};
 use skillgate_wire::{Fault, off_thread_if};
 use tokio::sync::Mutex;
 
-/// Folders that take longer than this to read are not read for every request, but once every `REST`.
+/// Folders that take longer than this to read are not read for every request, but once every
+/// `REST`.
 const QUICK_SCAN: Duration = Duration::from_millis(100);
 const REST: Duration = Duration::from_secs(1);
 

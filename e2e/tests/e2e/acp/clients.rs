@@ -68,7 +68,8 @@ async fn the_official_client_approves_a_call_over_http_and_over_a_websocket() {
             &touch(transport),
         ];
         let output = node(&gate.setup, "acp_turn.mjs", &args, &[("TOKEN", "ann")]).await;
-        // The client logs each message that it cannot read, so there must be nothing but the result.
+        // The client logs each message that it cannot read, so there must be nothing but the
+        // result.
         let seen: Value =
             serde_json::from_str(output.strip_prefix("result: ").expect(&output)).expect(&output);
         assert_eq!(seen["asked"].as_array().unwrap().len(), 1, "{seen}");
@@ -88,12 +89,11 @@ async fn the_official_client_approves_a_call_over_http_and_over_a_websocket() {
     }
 }
 
-/// One turn of acpx through `skillgate acp ARGS`, in which it approves one call. Returns the session's id.
+/// One turn of acpx through `skillgate acp ARGS`, in which it approves one call. Returns the
+/// session's id.
 async fn acpx(laptop: &Setup, model: &OpenAiModel, args: &str) -> String {
-    let (agent, prompt) = (
-        format!("'{}' acp {args}", binary().display()),
-        touch("made"),
-    );
+    let agent = format!("'{}' acp {args}", binary().display());
+    let prompt = touch("made");
     let args = [
         "--agent",
         &agent,
@@ -145,7 +145,8 @@ async fn acpx_approves_a_call_through_each_form_of_the_command() {
     acpx(&laptop, &model, &local_qwen_code()).await;
     assert!(laptop.path("workspace/made").exists());
 
-    let (gate, laptop) = (hosting_qwen_code(&model), Setup::default());
+    let gate = hosting_qwen_code(&model);
+    let laptop = Setup::default();
     let session = acpx(
         &laptop,
         &model,

@@ -23,7 +23,8 @@ fn settings(permissions: Value) -> String {
     json!({ "permissions": permissions }).to_string()
 }
 
-/// The gateway that the scripted agent was given, with the agent's credential, and all that it has seen.
+/// The gateway that the scripted agent was given, with the agent's credential, and all that it has
+/// seen.
 async fn report(acp: &mut AcpClient, session: &str) -> (Client, Value) {
     let report: Value = serde_json::from_str(&acp.turn(session, "REPORT").await).unwrap();
     let servers = report["session"]["mcpServers"].as_array().unwrap();
@@ -107,10 +108,8 @@ async fn all_local_each_folder_has_its_own_rules_and_everything_ends_with_the_in
         .await
         .unwrap();
     assert_eq!(opened["modes"]["currentModeId"], "default");
-    let (session, other) = (
-        opened["sessionId"].as_str().unwrap(),
-        acp.open(&laptop.path("other")).await,
-    );
+    let session = opened["sessionId"].as_str().unwrap();
+    let other = acp.open(&laptop.path("other")).await;
     assert_eq!(acp.turn(&other, &run("make clean")).await, "allowed\n");
     assert!(
         acp.turn(session, &run("make clean"))
@@ -146,7 +145,8 @@ async fn all_local_each_folder_has_its_own_rules_and_everything_ends_with_the_in
 #[tokio::test]
 async fn the_bridge_reaches_the_gateways_agent_and_says_when_it_is_lost() {
     let mut gate = with_scripted_agent(json!({})).start(Shape::OneProcess);
-    let (laptop, url) = (Setup::default(), gate.gateway.url.clone());
+    let laptop = Setup::default();
+    let url = gate.gateway.url.clone();
     let bridge = |token: &str| laptop.command(&["acp", "--url", &url, "--token", token]);
     let refused = bridge("wrong").output().unwrap();
     assert_eq!((refused.status.code(), refused.stdout.len()), (Some(2), 0));

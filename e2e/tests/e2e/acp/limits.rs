@@ -34,10 +34,8 @@ async fn a_credential_has_only_so_many_connections() {
 #[tokio::test]
 async fn a_connection_has_only_so_many_sessions() {
     let gate = setup(json!({})).start(Shape::OneProcess);
-    let (mut acp, workspace) = (
-        AcpClient::websocket(&gate.admin).await,
-        gate.setup.path("workspace"),
-    );
+    let mut acp = AcpClient::websocket(&gate.admin).await;
+    let workspace = gate.setup.path("workspace");
     let first = acp.open(&workspace).await;
     for _ in 1..64 {
         acp.open(&workspace).await;

@@ -18,7 +18,8 @@ async fn the_shell_needs_both_the_flag_and_a_credential() {
             setup.without_token()
         }
         .start(Shape::OneProcess);
-        let (workspace, is_on) = (gate.setup.path("workspace"), has_flag && has_token);
+        let workspace = gate.setup.path("workspace");
+        let is_on = has_flag && has_token;
         let features = gate.admin.get("/capabilities").await.ok()["features"].take();
         assert_eq!(
             features
@@ -103,10 +104,8 @@ async fn the_shell_refuses_a_foreign_session_a_blank_command_and_a_denied_one() 
 #[tokio::test]
 async fn output_goes_only_to_the_connection_that_ran_the_command() {
     let gate = Setup::default().args(&[FLAG]).start(Shape::OneProcess);
-    let (mut runner, mut onlooker) = (
-        AcpClient::http(&gate.admin).await,
-        AcpClient::websocket(&gate.admin).await,
-    );
+    let mut runner = AcpClient::http(&gate.admin).await;
+    let mut onlooker = AcpClient::websocket(&gate.admin).await;
     let session = runner.open(&gate.setup.path("workspace")).await;
     onlooker
         .call("session/load", json!({ "sessionId": session }))
@@ -148,10 +147,8 @@ async fn output_goes_only_to_the_connection_that_ran_the_command() {
 #[tokio::test]
 async fn a_command_ends_with_its_connection() {
     let gate = Setup::default().args(&[FLAG]).start(Shape::OneProcess);
-    let (mut runner, mut onlooker) = (
-        AcpClient::websocket(&gate.admin).await,
-        AcpClient::websocket(&gate.admin).await,
-    );
+    let mut runner = AcpClient::websocket(&gate.admin).await;
+    let mut onlooker = AcpClient::websocket(&gate.admin).await;
     let session = runner.open(&gate.setup.path("workspace")).await;
     onlooker
         .call("session/load", json!({ "sessionId": session }))

@@ -148,7 +148,8 @@ async fn an_upgrade_passes_the_same_guards_and_may_carry_its_token_as_a_subproto
 #[tokio::test]
 async fn http_refuses_what_is_not_one_message_of_a_known_connection() {
     let gate = setup(json!({})).start(Shape::OneProcess);
-    let (client, acp) = (&gate.admin, AcpClient::http(&gate.admin).await);
+    let client = &gate.admin;
+    let acp = AcpClient::http(&gate.admin).await;
     let post = |body: String| {
         Reply::to(
             acp.http_request(client, Method::POST)

@@ -252,10 +252,8 @@ async fn hostile_text_shows_as_text_and_whole() {
     let grant = session.get("/grants").await.ok()["grants"][0]["id"].take();
 
     let whole = format!("│ echo '<b>{SPELLED}</b>' {padding}\\n\n  │ reboot\n");
-    let (path, rule) = (
-        format!("/a{SPELLED}\\nforged"),
-        r"Bash(ls \u{202e}\u{200b})",
-    );
+    let path = format!("/a{SPELLED}\\nforged");
+    let rule = r"Bash(ls \u{202e}\u{200b})";
     for (status, args, expected) in [
         (0, &["approve"][..], whole.as_str()),
         (

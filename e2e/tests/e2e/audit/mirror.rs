@@ -84,8 +84,8 @@ async fn standard_output_has_the_records_and_nothing_else() {
     for mut record in stored {
         let line = piped.line().await.unwrap();
         record.as_object_mut().unwrap().remove("position");
-        (record["tenant"], record["decidedAt"]) =
-            (json!("default"), json!(line["decidedAt"].as_str().unwrap()));
+        record["tenant"] = json!("default");
+        record["decidedAt"] = json!(line["decidedAt"].as_str().unwrap());
         assert_eq!(line, record);
     }
     assert_eq!(piped.line().await, None);
@@ -98,7 +98,8 @@ async fn a_stalled_reader_delays_no_check_and_learns_what_it_missed() {
     let session = piped.client.open(json!({})).await;
     // Each record has about 3 KiB, so together they are more than the mirror holds.
     let call = json!({ "tool": "t".repeat(1_000), "toolCallId": "i".repeat(1_000) });
-    let (batches, calls) = (6, vec![call; 1_000]);
+    let batches = 6;
+    let calls = vec![call; 1_000];
     for _ in 0..batches {
         session
             .post("/check-batch", json!({ "calls": calls }))
@@ -106,7 +107,8 @@ async fn a_stalled_reader_delays_no_check_and_learns_what_it_missed() {
             .ok();
     }
 
-    let (mut shown, mut dropped) = (0, 0);
+    let mut shown = 0;
+    let mut dropped = 0;
     while shown + dropped < batches * 1_000 {
         match piped.line().await.unwrap() {
             line if line["kind"] == "dropped" => dropped += line["count"].as_u64().unwrap(),

@@ -14,7 +14,8 @@ in_both_shapes!(
 
 async fn filters_find_records(shape: Shape) {
     let skillgate = Setup::default().start(shape);
-    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
     session.decide("make Écran | tee a").await;
     session
         .check("Write", json!({ "file_path": "/notes.txt" }))
@@ -59,7 +60,8 @@ async fn filters_find_records(shape: Shape) {
 
 async fn a_follower_misses_nothing(shape: Shape) {
     let skillgate = Setup::default().start(shape);
-    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
     session.decide("make 0").await;
     let mut after = admin.get("/decisions").await.ok()["resumeAfter"].take();
     for command in ["make 1", "other", "make 2", "make 3"] {
@@ -104,7 +106,8 @@ async fn export(client: &Client, query: &str) -> Vec<Value> {
 
 async fn an_export_has_every_match(shape: Shape) {
     let skillgate = Setup::default().start(shape);
-    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
     assert!(export(admin, "").await.is_empty());
     let commands: Vec<_> = (0..1_100).map(|number| format!("make {number}")).collect();
     for batch in commands.chunks(550) {
@@ -118,7 +121,8 @@ async fn an_export_has_every_match(shape: Shape) {
             .ok();
     }
 
-    let (forwards, mut backwards) = (export(admin, "after=0-0").await, export(admin, "").await);
+    let forwards = export(admin, "after=0-0").await;
+    let mut backwards = export(admin, "").await;
     assert_eq!(each(&forwards, "call"), commands);
     backwards.reverse();
     assert!(backwards == forwards);

@@ -16,7 +16,8 @@ async fn a_decision_names_its_grounds(shape: Shape) {
     let skillgate = Setup::default()
         .skill("files", "allowed-tools: Bash(touch *)")
         .start(shape);
-    let (admin, session) = (&skillgate.admin, skillgate.admin.open(json!({})).await);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
     let digest = session.invoke("files", "user").await.ok()["grants"][0]["digest"].take();
     let verdict = session.try_command("touch a && touch b").await.ok();
     admin
@@ -52,7 +53,8 @@ async fn a_decision_names_its_grounds(shape: Shape) {
 
 async fn every_change_of_rights_is_recorded(shape: Shape) {
     let skillgate = start(shape, "");
-    let (admin, user) = (&skillgate.admin, skillgate.admin.with_token(Some("a-user")));
+    let admin = &skillgate.admin;
+    let user = skillgate.admin.with_token(Some("a-user"));
     let manifest = "---\nname: ship\ndescription: Ships.\nallowed-tools: Bash(make)\ndisallowed-tools: Bash(rm *)\n---\n";
     let stored = admin
         .put("/skills/ship", json!({ "content": manifest }))
@@ -178,7 +180,8 @@ async fn every_change_of_rights_is_recorded(shape: Shape) {
 
 async fn a_vote_is_recorded_with_its_grant(shape: Shape) {
     let skillgate = start(shape, "");
-    let (admin, user) = (&skillgate.admin, skillgate.admin.with_token(Some("a-user")));
+    let admin = &skillgate.admin;
+    let user = skillgate.admin.with_token(Some("a-user"));
     let session = admin
         .with_token(Some("a-agent"))
         .open(json!({ "external": true }))
@@ -215,10 +218,8 @@ async fn a_vote_is_recorded_with_its_grant(shape: Shape) {
 #[tokio::test]
 async fn a_vote_masks_a_url_as_its_decision_does() {
     let skillgate = start(Shape::OneProcess, "");
-    let (admin, session) = (
-        &skillgate.admin,
-        skillgate.admin.open(json!({ "external": true })).await,
-    );
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({ "external": true })).await;
     let call = json!({ "tool": "WebFetch", "input": { "url": "https://example.com/?a=1&key=hunter2" }, "wait": true });
     let vote = json!({ "outcome": { "outcome": "selected", "optionId": "cancel" } });
     let answer = async {
@@ -269,7 +270,8 @@ async fn no_secret_or_file_content_is_stored() {
     let session = skillgate.admin.open(json!({ "rules": rules })).await;
     let token = session.post("/children", json!({})).await.ok()["childToken"].take();
     let token = token.as_str().unwrap();
-    let (body, padding) = ("hunter2\n".repeat(400), "a".repeat(130));
+    let body = "hunter2\n".repeat(400);
+    let padding = "a".repeat(130);
     let commands = [
         (
             "curl -u ana:hunter2 x; reboot".to_owned(),

@@ -17,7 +17,8 @@ struct ApiServer {
 
 impl ApiServer {
     async fn start() -> Self {
-        let (ip, authority) = (loopback_block().to_string(), Authority::default());
+        let ip = loopback_block().to_string();
+        let authority = Authority::default();
         let issued = authority.issue(&ip);
         let scratch = Setup::default()
             .file("cert.pem", issued.cert)
@@ -31,11 +32,9 @@ impl ApiServer {
                     .current_dir(scratch.path("")),
             )
         };
-        let (clients, peers, url) = (
-            format!("http://{ip}:2379"),
-            format!("http://{ip}:2380"),
-            format!("https://{ip}:6443"),
-        );
+        let clients = format!("http://{ip}:2379");
+        let peers = format!("http://{ip}:2380");
+        let url = format!("https://{ip}:6443");
         let etcd = spawn(format!(
             "etcd --listen-client-urls {clients} --advertise-client-urls {clients} --listen-peer-urls {peers}
              --initial-advertise-peer-urls {peers} --initial-cluster default={peers}"
@@ -80,10 +79,8 @@ impl ApiServer {
 
     /// The answer, and its warnings. An unknown field is an error.
     async fn create(&self, object: &Value) -> (Reply, Vec<String>) {
-        let (version, kind) = (
-            object["apiVersion"].as_str().unwrap(),
-            object["kind"].as_str().unwrap(),
-        );
+        let version = object["apiVersion"].as_str().unwrap();
+        let kind = object["kind"].as_str().unwrap();
         let group = if version == "v1" { "api" } else { "apis" };
         let namespace = object["metadata"]["namespace"]
             .as_str()

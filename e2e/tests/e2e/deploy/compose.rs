@@ -52,7 +52,8 @@ fn container(name: &str, service: &Value, scratch: &Setup) -> Container {
 
 #[tokio::test]
 async fn its_services_do_the_main_job() {
-    let (services, scratch) = (services(&[("SKILLGATE_TOKEN", TOKEN)]), Setup::default());
+    let services = services(&[("SKILLGATE_TOKEN", TOKEN)]);
+    let scratch = Setup::default();
     let order = ["redis", "policy", "skills", "gateway"];
     assert_eq!(services.as_object().unwrap().len(), order.len());
     for (name, earlier) in order.iter().skip(1).zip(order) {

@@ -1,4 +1,5 @@
-//! Runs containers as local processes. Each has a loopback address of its own, and so keeps its ports.
+//! Runs containers as local processes. Each has a loopback address of its own, and so keeps its
+//! ports.
 
 use std::{collections::BTreeMap, net::Ipv4Addr, path::PathBuf, process::Command};
 

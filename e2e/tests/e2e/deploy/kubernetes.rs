@@ -83,7 +83,8 @@ impl Manifests {
         let maps = items(&container["envFrom"]).filter_map(|source| source.get("configMapRef"));
         let mut variables: BTreeMap<_, _> = maps.flat_map(|map| self.data(map)).collect();
         for variable in items(&container["env"]) {
-            let (source, name) = (&variable["valueFrom"], variable["name"].as_str().unwrap());
+            let source = &variable["valueFrom"];
+            let name = variable["name"].as_str().unwrap();
             let value = if let Some(value) = variable["value"].as_str() {
                 expand(value, &variables)
             } else if source["fieldRef"]["fieldPath"] == "status.podIP" {
@@ -129,7 +130,8 @@ impl Manifests {
         )
     }
 
-    /// Every call to a Service that a container's variables name must get past the network policies.
+    /// Every call to a Service that a container's variables name must get past the network
+    /// policies.
     fn assert_policies_admit(&self, caller: &Container) {
         let from = self.pod_behind(&json!(caller.host));
         for (host, port) in caller
@@ -145,10 +147,8 @@ impl Manifests {
             if !host.starts_with("skillgate-") {
                 continue;
             }
-            let (to, port) = (
-                self.pod_behind(&json!(host)),
-                json!(port.parse::<u16>().unwrap()),
-            );
+            let to = self.pod_behind(&json!(host));
+            let port = json!(port.parse::<u16>().unwrap());
             for (pod, direction, side, peer) in
                 [(to, "ingress", "from", from), (from, "egress", "to", to)]
             {
@@ -216,26 +216,22 @@ fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
 
 #[tokio::test]
 async fn the_local_overlay_does_the_main_job() {
-    let (services, scratch) = (
-        [
-            "skillgate-redis",
-            "skillgate-policy",
-            "skillgate-skills",
-            "skillgate-gateway",
-        ],
-        Setup::default(),
-    );
+    let services = [
+        "skillgate-redis",
+        "skillgate-policy",
+        "skillgate-skills",
+        "skillgate-gateway",
+    ];
+    let scratch = Setup::default();
     let (_network, url) = Manifests::of("local", &[]).run(&services, &scratch).await;
     smoke(&url, "admin").await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_tenants_overlay_does_the_main_job_for_a_tenant_of_its_issuer() {
-    let (authority, issuer, scratch) = (
-        Authority::default(),
-        Issuer::start().await,
-        Setup::default(),
-    );
+    let authority = Authority::default();
+    let issuer = Issuer::start().await;
+    let scratch = Setup::default();
     let redis = RedisSetup::default()
         .tls(&authority)
         .password(BTreeMap::from(SECRET)["redis-password"])

@@ -56,7 +56,8 @@ pub struct Effect {
 
 pub fn judge(history: &History) -> Report {
     let mut report = Report::default();
-    let (writes, mut ids) = (Writes::of(&history.requests), HashSet::new());
+    let writes = Writes::of(&history.requests);
+    let mut ids = HashSet::new();
     for &request in &history.requests {
         let took = time_taken(history, &request);
         report.slowest_request = report.slowest_request.max(took);
@@ -129,8 +130,8 @@ pub fn judge(history: &History) -> Report {
     report
 }
 
-/// By grant and by whether they give it: when each write began, in order, and until when a check could begin and
-/// still see it or one before it.
+/// By grant and by whether they give it: when each write began, in order, and until when a check
+/// could begin and still see it or one before it.
 struct Writes(HashMap<(Grant, bool), Vec<(Duration, Duration)>>);
 
 impl Writes {
@@ -143,7 +144,8 @@ impl Writes {
         let mut visible = HashMap::new();
         for (grant, mut writes) in by_grant {
             writes.sort_by_key(|write| write.span.start);
-            // A write is gone for certain once an opposite one, begun after it ended, has been acknowledged.
+            // A write is gone for certain once an opposite one, begun after it ended, has been
+            // acknowledged.
             let overwritten = |gives: bool, ended: Duration| {
                 let later = &writes[writes.partition_point(|write| write.span.start < ended)..];
                 let mut first = Duration::MAX;
@@ -189,7 +191,8 @@ impl Writes {
     }
 }
 
-/// A frozen gateway cannot answer, so that time is not held against it. What it says once thawed is judged as ever.
+/// A frozen gateway cannot answer, so that time is not held against it. What it says once thawed is
+/// judged as ever.
 fn time_taken(history: &History, request: &Request) -> Duration {
     let frozen =
         |fault: &&Fault| (fault.part, fault.harm) == (Part::Gateway(request.gateway), Harm::Freeze);
@@ -220,7 +223,8 @@ fn effect_of(history: &History, fault: Fault, next_fault: Duration) -> Effect {
         slowest_request: Duration::ZERO,
         recovery: None,
     };
-    let (mut first_successes, mut failures) = (HashMap::new(), Vec::new());
+    let mut first_successes = HashMap::new();
+    let mut failures = Vec::new();
     for request in &history.requests {
         let Span { start, end } = request.span;
         if end < fault.span.start || start > next_fault {

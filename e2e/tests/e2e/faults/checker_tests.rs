@@ -176,10 +176,8 @@ fn an_answer_must_be_in_the_log_as_it_was_given() {
 
 #[test]
 fn a_failure_comes_within_three_seconds_and_with_a_known_reply() {
-    let (slow, calm) = (
-        request(Check, 0, 3001, Failed),
-        request(Check, 0, 3001, ASK),
-    );
+    let slow = request(Check, 0, 3001, Failed);
+    let calm = request(Check, 0, 3001, ASK);
     let lost = request(Check, 0, 1, Outcome::Unexpected(404));
     let mut history = history(&[request(Check, 0, 3000, Failed), slow, calm, lost]);
     let expected = [Violation::TooSlow(slow), Violation::UnexpectedReply(lost)];
@@ -195,7 +193,8 @@ fn a_frozen_gateway_is_excused_only_its_own_delay_and_the_other_must_serve() {
         harm: Harm::Freeze,
         span: span(0, 4000),
     };
-    let (thawed, late) = (request(Check, 0, 4100, ASK), request(Check, 0, 7001, ASK));
+    let thawed = request(Check, 0, 4100, ASK);
+    let late = request(Check, 0, 7001, ASK);
     let other = Request {
         gateway: 1,
         ..thawed

@@ -24,7 +24,8 @@ pub enum Outcome {
         allowed: bool,
         decision_id: u128,
     },
-    /// An error that says "try again", or a broken connection. A write that ends so may land at any later time.
+    /// An error that says "try again", or a broken connection. A write that ends so may land at any
+    /// later time.
     Failed,
     /// The status of any other reply.
     Unexpected(u16),
@@ -85,7 +86,8 @@ pub enum Harm {
 pub struct Fault {
     pub part: Part,
     pub harm: Harm,
-    /// It ends when the part is thawed or launched again, so the time to start up counts as recovery.
+    /// It ends when the part is thawed or launched again, so the time to start up counts as
+    /// recovery.
     pub span: Span,
 }
 

@@ -1,4 +1,5 @@
-//! The least HTTP that the load needs. In a debug build, a full client costs more than the services that it tests.
+//! The least HTTP that the load needs. In a debug build, a full client costs more than the services
+//! that it tests.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -8,7 +9,8 @@ use std::{
 
 use skillgate_e2e::ADMIN_TOKEN;
 
-/// Longer than a freeze and a slow request together, so that a request that is given up is a violation.
+/// Longer than a freeze and a slow request together, so that a request that is given up is a
+/// violation.
 const GIVE_UP: Duration = Duration::from_secs(20);
 
 pub struct Connection {
@@ -35,7 +37,9 @@ impl Connection {
         );
         stream.get_mut().write_all(request.as_bytes())?;
 
-        let (mut line, mut status, mut length) = (String::new(), None, 0);
+        let mut line = String::new();
+        let mut status = None;
+        let mut length = 0;
         while line != "\r\n" {
             line.clear();
             if stream.read_line(&mut line)? == 0 {

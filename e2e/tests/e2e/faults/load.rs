@@ -21,7 +21,8 @@ use super::{
 
 /// Each has one writer, and the writers share sessions.
 pub const SKILLS: usize = 4;
-/// How many sessions a writer goes round. Most of its grants are at rest, and so certain, when a fault comes.
+/// How many sessions a writer goes round. Most of its grants are at rest, and so certain, when a
+/// fault comes.
 const PLACES: usize = 4;
 const PAUSE: Duration = Duration::from_millis(25);
 /// A sleep that takes this much longer than it should is a stall of the machine.
@@ -87,10 +88,8 @@ impl Load {
             let writers = (0..SKILLS).map(|skill| scope.spawn(move || load.write(skill)));
             let checkers =
                 (0..checkers).map(|checker| scope.spawn(move || load.check(checker % GATEWAYS)));
-            let (workers, stalls) = (
-                writers.chain(checkers).collect::<Vec<_>>(),
-                scope.spawn(|| load.note_stalls()),
-            );
+            let workers = writers.chain(checkers).collect::<Vec<_>>();
+            let stalls = scope.spawn(|| load.note_stalls());
             let ending = Ending(&load.is_over);
             conduct(load);
             drop(ending);
@@ -122,8 +121,8 @@ impl Load {
         }
     }
 
-    /// Waits until every action has succeeded on every gateway since `since`, and nothing has failed lately. Whether
-    /// and when that was is for the checker to say.
+    /// Waits until every action has succeeded on every gateway since `since`, and nothing has
+    /// failed lately. Whether and when that was is for the checker to say.
     pub fn await_health(&self, since: Duration) {
         wait_until(|| {
             let health = self.health.lock().unwrap();
@@ -137,7 +136,8 @@ impl Load {
     }
 
     fn check(&self, gateway: usize) -> Vec<Request> {
-        let (mut connection, mut requests) = (Connection::to(&self.gateways[gateway]), Vec::new());
+        let mut connection = Connection::to(&self.gateways[gateway]);
+        let mut requests = Vec::new();
         while !self.is_over.load(SeqCst) {
             let skill = fastrand::usize(..SKILLS);
             let session = self.sessions[skill][fastrand::usize(..PLACES)].load(SeqCst);
@@ -159,13 +159,16 @@ impl Load {
         requests
     }
 
-    /// A write that failed could land after its opposite, and would excuse any answer. So it is repeated until it is
-    /// acknowledged, which makes the grant certain again, and the place is then given to a new session.
+    /// A write that failed could land after its opposite, and would excuse any answer. So it is
+    /// repeated until it is acknowledged, which makes the grant certain again, and the place is
+    /// then given to a new session.
     fn write(&self, skill: usize) -> Vec<Request> {
         let gateway = skill % GATEWAYS;
-        let (mut connection, mut requests) = (Connection::to(&self.gateways[gateway]), Vec::new());
-        let (mut is_granted, mut is_spent, mut next_session) =
-            ([false; PLACES], [false; PLACES], PLACES as u32);
+        let mut connection = Connection::to(&self.gateways[gateway]);
+        let mut requests = Vec::new();
+        let mut is_granted = [false; PLACES];
+        let mut is_spent = [false; PLACES];
+        let mut next_session = PLACES as u32;
         for place in (0..PLACES)
             .cycle()
             .take_while(|_| !self.is_over.load(SeqCst))
@@ -176,7 +179,8 @@ impl Load {
                     break;
                 }
                 self.sessions[skill][place].store(next_session, SeqCst);
-                (is_granted[place], next_session) = (false, next_session + 1);
+                is_granted[place] = false;
+                next_session = next_session + 1;
             }
             let grant = Grant {
                 session: self.sessions[skill][place].load(SeqCst),
@@ -319,10 +323,12 @@ pub fn read_log(gateway: &str) -> HashMap<u128, bool> {
         decisions: Vec<Verdict<'a>>,
         next_cursor: Option<String>,
     }
-    let (mut connection, mut log, mut cursor) =
-        (Connection::to(gateway), HashMap::new(), Some(String::new()));
+    let mut connection = Connection::to(gateway);
+    let mut log = HashMap::new();
+    let mut cursor = Some(String::new());
     while let Some(after) = cursor {
-        let (path, mut reply) = (format!("/decisions?limit=1000&cursor={after}"), None);
+        let path = format!("/decisions?limit=1000&cursor={after}");
+        let mut reply = None;
         wait_until(|| {
             matches!(
                 reply.insert(connection.send("GET", &path, "")),

@@ -1,4 +1,5 @@
-//! The fault run: invokes, revokes and checks go on while each part is killed, frozen and started again.
+//! The fault run: invokes, revokes and checks go on while each part is killed, frozen and started
+//! again.
 //!
 //! `SKILLGATE_FAULT_CHECKS` sets how many checks must be answered.
 
@@ -48,9 +49,12 @@ fn plan(rounds: usize) -> Vec<(Part, Harm)> {
 
 #[test]
 fn the_promises_hold_through_faults() {
-    let (checks, mut system) = (wanted_checks(), System::start());
-    let (plan, mut faults) = (plan(checks.div_ceil(CHECKS_A_ROUND).max(1)), Vec::new());
-    // Redis syncs once for all the checks that arrive together, so a long run is quicker with many at once.
+    let checks = wanted_checks();
+    let mut system = System::start();
+    let plan = plan(checks.div_ceil(CHECKS_A_ROUND).max(1));
+    let mut faults = Vec::new();
+    // Redis syncs once for all the checks that arrive together, so a long run is quicker with many
+    // at once.
     let checkers = (checks / 1000).clamp(6, 48);
     let started = Instant::now();
     let history = Load::run(system.urls(), checkers, |load| {
@@ -105,7 +109,8 @@ fn the_promises_hold_through_faults() {
 
 #[test]
 fn the_checker_catches_a_stale_cache() {
-    let (system, runtime) = (System::start(), tokio::runtime::Runtime::new().unwrap());
+    let system = System::start();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let caches = system
         .urls()
         .map(|gateway| runtime.block_on(stale_cache::in_front_of(gateway)));

@@ -20,7 +20,8 @@ const REUSES: usize = 8;
 pub async fn in_front_of(gateway: String) -> String {
     let answers = Arc::new(Mutex::new(HashMap::<_, Vec<String>>::new()));
     let relay = move |method: Method, uri: Uri, body: String| async move {
-        let (is_check, key) = (uri.path().ends_with("/check"), format!("{uri} {body}"));
+        let is_check = uri.path().ends_with("/check");
+        let key = format!("{uri} {body}");
         let cached = answers.lock().unwrap().get_mut(&key).and_then(Vec::pop);
         if let Some(answer) = cached {
             return (StatusCode::OK, answer);

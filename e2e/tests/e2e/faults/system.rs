@@ -1,4 +1,5 @@
-//! The deployment that a fault run harms: two gateways, two policy replicas, a skill service and Redis.
+//! The deployment that a fault run harms: two gateways, two policy replicas, a skill service and
+//! Redis.
 
 use std::{thread::sleep, time::Duration};
 

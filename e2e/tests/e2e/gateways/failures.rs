@@ -31,7 +31,8 @@ async fn when_the_holder_dies_its_clients_are_told_and_the_grants_remain() {
 
     pair.a.process.kill();
     command.await.unwrap().refused(503, "unavailable");
-    let (first, second) = (on_b.finish("cancel").await, on_b.finish("cancel").await);
+    let first = on_b.finish("cancel").await;
+    let second = on_b.finish("cancel").await;
     for (turn, id) in [&first, &second].into_iter().zip(&prompts) {
         turn.failed("gateway_lost");
         assert_eq!(&turn.end()["promptId"], id);
@@ -106,8 +107,8 @@ async fn a_holder_that_is_cut_off_from_redis_stops_its_processes() {
 async fn sigterm_lets_a_turn_finish_and_releases_every_lease() {
     let mut pair =
         Pair::start(Setup::default().config("hosting: { lease: 10m, drain_timeout: 10m }"));
-    let ((_, mut idle, idle_agent), (on_a, mut on_b)) =
-        (pair.session_held_by_a().await, pair.session().await);
+    let (_, mut idle, idle_agent) = pair.session_held_by_a().await;
+    let (on_a, mut on_b) = pair.session().await;
     send(&on_a, &bash("mkdir x")).await;
     let request = on_b.read_through("permission_request").await.end()["requestId"]
         .as_str()

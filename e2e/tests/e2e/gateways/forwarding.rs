@@ -37,10 +37,8 @@ async fn prompts_and_cancels_reach_the_holder() {
     for _ in 0..4 {
         on_b.send("HANG").await;
     }
-    let (own, forwarded) = (
-        on_a.post("/prompt", prompt("a")).await,
-        on_b.post("/prompt", prompt("a")).await,
-    );
+    let own = on_a.post("/prompt", prompt("a")).await;
+    let forwarded = on_b.post("/prompt", prompt("a")).await;
     assert_eq!(
         (&forwarded.body, &forwarded.headers["retry-after"]),
         (&own.body, &own.headers["retry-after"])
@@ -115,10 +113,8 @@ async fn acp_reaches_the_holder_and_sets_a_cookie() {
     assert!(cookie(&pair.a).await == of_a && cookie(&pair.b).await != of_a);
 
     let (on_a, _, report) = pair.session_held_by_a().await;
-    let (mut acp, id) = (
-        AcpClient::websocket(&admin(&pair.b)).await,
-        on_a.id.as_str(),
-    );
+    let mut acp = AcpClient::websocket(&admin(&pair.b)).await;
+    let id = on_a.id.as_str();
     acp.call("session/load", json!({ "sessionId": id }))
         .await
         .unwrap();

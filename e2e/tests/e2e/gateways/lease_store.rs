@@ -15,7 +15,8 @@ on_every_storage!(
 );
 
 async fn one_of_racing_claims_wins(storage: Storage) {
-    let ((stores, _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
+    let (stores, _server) = stores(storage, AMPLE).await;
+    let session = key("acme", "i");
     assert_eq!(stores[0].lease(&session).await.unwrap(), Lease::default());
     let holders: Vec<_> = (0..20)
         .map(|n| Holder::at(&format!("http://gateway-{n}")))
@@ -64,11 +65,9 @@ async fn one_of_racing_claims_wins(storage: Storage) {
 }
 
 async fn a_lapsed_lease_never_comes_back(storage: Storage) {
-    let (([store, other], _server), session, holder) = (
-        stores(storage, AMPLE).await,
-        key("acme", "i"),
-        Holder::at("a"),
-    );
+    let ([store, other], _server) = stores(storage, AMPLE).await;
+    let session = key("acme", "i");
+    let holder = Holder::at("a");
     store.claim(&session, &holder, HOUR).await.unwrap();
     other.shorten(&session, &holder.id, HOUR / 4).await.unwrap();
     assert!(store.lease(&session).await.unwrap().left <= HOUR / 4);
@@ -98,8 +97,10 @@ async fn a_lapsed_lease_never_comes_back(storage: Storage) {
 }
 
 async fn work_outlasts_its_holder_and_ends_once(storage: Storage) {
-    let ((stores, _server), session) = (stores(storage, AMPLE).await, key("acme", "i"));
-    let (holder, next) = (Holder::at("a"), Holder::at("b"));
+    let (stores, _server) = stores(storage, AMPLE).await;
+    let session = key("acme", "i");
+    let holder = Holder::at("a");
+    let next = Holder::at("b");
     stores[0].claim(&session, &holder, HOUR).await.unwrap();
     for id in ["one", "two"] {
         assert!(

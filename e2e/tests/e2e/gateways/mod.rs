@@ -10,7 +10,8 @@ use skillgate_e2e::{
     ADMIN_TOKEN, Chat, Client, RedisServer, Service, Session, Setup, scripted_agent,
 };
 
-/// Two processes that each run all three services, with nothing in common but the configuration and Redis.
+/// Two processes that each run all three services, with nothing in common but the configuration and
+/// Redis.
 struct Pair {
     a: Service,
     b: Service,
@@ -20,10 +21,8 @@ struct Pair {
 
 impl Pair {
     fn start(setup: Setup) -> Self {
-        let (setup, redis) = (
-            setup.args(&["--agent", &scripted_agent(), "--enable-session-shell"]),
-            RedisServer::start(),
-        );
+        let setup = setup.args(&["--agent", &scripted_agent(), "--enable-session-shell"]);
+        let redis = RedisServer::start();
         let [a, b] = [(); 2].map(|()| setup.gateway(&["serve", "--redis", &redis.url()]));
         Self { a, b, redis, setup }
     }

@@ -90,7 +90,8 @@ async fn a_living_holder_at_a_wrong_address_keeps_its_session() {
 
 #[test]
 fn the_port_leaves_loopback_only_when_asked_and_protected() {
-    let (setup, redis) = (Setup::default(), RedisServer::start());
+    let setup = Setup::default();
+    let redis = RedisServer::start();
     let start = |hostname: &str, flags: &[&str]| {
         let mut command = setup.command(&[
             "serve",

@@ -221,7 +221,8 @@ async fn links_are_followed_and_skills_are_those_of_the_start() {
 #[test]
 fn without_an_answer_the_call_is_blocked() {
     let mut skillgate = start("", Shape::OneProcess);
-    let (setup, url) = (&skillgate.setup, &skillgate.gateway.url.clone());
+    let setup = &skillgate.setup;
+    let url = &skillgate.gateway.url.clone();
     let assert_blocks = |input: &str, cause: &str| {
         let Ended {
             status,
@@ -275,10 +276,8 @@ async fn another_server_gets_no_prompt_or_output_and_is_not_believed() {
 
     let setup = Setup::default();
     let mut after = event(&setup, "PostToolUse", "ls");
-    (after["prompt"], after["tool_response"]) = (
-        json!("private"),
-        json!({ "agentId": "a", "result": "private" }),
-    );
+    after["prompt"] = json!("private");
+    after["tool_response"] = json!({ "agentId": "a", "result": "private" });
     assert_eq!(
         hook(&setup, &url, "claude-code", &after.to_string()).status,
         2

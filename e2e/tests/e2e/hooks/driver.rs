@@ -53,7 +53,8 @@ pub struct RealAgent {
 
 impl RealAgent {
     pub async fn start(kind: Kind, setup: &Setup) -> Self {
-        let (workspace, home) = (setup.path("workspace"), setup.path("home"));
+        let workspace = setup.path("workspace");
+        let home = setup.path("home");
         let (mut command, model) = if kind == Kind::Claude {
             let model = MessagesModel::start().await;
             let mut command = Command::from(model.claude_code(&workspace, &home));
@@ -69,10 +70,8 @@ impl RealAgent {
             command.args(["--allowedTools", "Grep"]);
             (command, Model::Messages(model))
         } else {
-            let (model, mut command) = (
-                OpenAiModel::start().await,
-                Command::new(OpenAiModel::qwen_code()),
-            );
+            let model = OpenAiModel::start().await;
+            let mut command = Command::new(OpenAiModel::qwen_code());
             setup.write("system.json", QUIET_QWEN);
             command
                 .current_dir(&workspace)

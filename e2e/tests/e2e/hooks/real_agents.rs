@@ -15,7 +15,8 @@ use super::{
 const RULES: &str = "permissions: { allow: ['Bash(mkdir *)', 'Skill(by-model)', 'Skill(fork)'], deny: ['Bash(rm *)'] }";
 const DEFERRING: &str = "hooks: { uncovered: defer }";
 
-/// The steps of the manual, in a project with these skills: each a name, more front matter, a tool list and a body.
+/// The steps of the manual, in a project with these skills: each a name, more front matter, a tool
+/// list and a body.
 async fn governed(kind: Kind, config: &str, skills: &[[&str; 4]]) -> (Deployment, RealAgent) {
     let skillgate = start(&format!("{RULES}\n{config}"), Shape::OneProcess);
     let (agent, folder, key) = if kind == Kind::Claude {

@@ -30,7 +30,8 @@ pub const PARTIES: [Party; 8] = {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
-    /// It succeeds, shows what the row says that it shows, and changes what the row says that it changes.
+    /// It succeeds, shows what the row says that it shows, and changes what the row says that it
+    /// changes.
     Done,
     /// It succeeds among the caller's own things, and neither shows nor changes the scene's.
     Apart,

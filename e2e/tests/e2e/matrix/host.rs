@@ -21,7 +21,8 @@ macro_rules! forwarded {
     ($method:ident, |$scene:pat_param, $party:pat_param| $request:ident { $($field:ident: $value:expr),* $(,)? }) => {{
         let call: Call = Rc::new(|scene, party| {
             Box::pin(async move {
-                let ($scene, $party) = (scene, party);
+                let $scene = scene;
+                let $party = party;
                 #[allow(clippy::needless_update, reason = "only some requests have other fields")]
                 let request = $request { target: target(scene, party), $($field: $value,)* ..Default::default() };
                 let mut holder = HostServiceClient::new(Channel::from_shared(scene.fill("{holder}")).unwrap().connect_lazy());

@@ -45,7 +45,8 @@ fn assert_covered(served: BTreeSet<String>, with_a_row: BTreeSet<String>) {
 
 #[tokio::test]
 async fn every_route_holds_each_party_to_its_role() {
-    let (stage, rows) = (Stage::start().await, routes::rows());
+    let stage = Stage::start().await;
+    let rows = routes::rows();
     let document = stage.skillgate.admin.get("/openapi.json").await.ok();
     let served = document["paths"]
         .as_object()
@@ -94,7 +95,8 @@ async fn every_rpc_holds_each_party_to_its_role() {
 async fn acp_gives_a_hosted_session_only_to_its_people() {
     let stage = Stage::start().await;
     let scene = Scene::set(&stage, true, None).await;
-    let (id, cwd) = (scene.fill("{id}"), stage.skillgate.setup.path("acme"));
+    let id = scene.fill("{id}");
+    let cwd = stage.skillgate.setup.path("acme");
     for (party, refusal) in [
         (Party::Agent, Some("forbidden")),
         (Party::Peer, Some("session_not_found")),

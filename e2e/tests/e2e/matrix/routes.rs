@@ -67,7 +67,8 @@ async fn send(request: RequestBuilder) -> Answer {
     {
         return Ok(STREAM.to_owned());
     }
-    let (status, text) = (response.status(), response.text().await.unwrap());
+    let status = response.status();
+    let text = response.text().await.unwrap();
     let body: Value = serde_json::from_str(&text).unwrap_or_default();
     let hook_deny = body
         .pointer("/hookSpecificOutput/permissionDecision")

@@ -71,7 +71,8 @@ impl Row {
         }
     }
 
-    /// This row, and the same on a hosted session, which is closed to the subject's `agent` credential.
+    /// This row, and the same on a hosted session, which is closed to the subject's `agent`
+    /// credential.
     pub fn and_hosted(self) -> [Self; 2] {
         [
             Self {
@@ -105,7 +106,8 @@ impl Row {
 
     /// One line for each cell that is not as the row says.
     pub async fn faults(&self, stage: &Stage) -> Vec<String> {
-        let (mut faults, mut unspoilt) = (Vec::new(), None);
+        let mut faults = Vec::new();
+        let mut unspoilt = None;
         // The refusals come first, so that they meet all that the scene was given.
         let mut cells: Vec<_> = PARTIES.into_iter().zip(self.access).collect();
         cells.sort_by_key(|(_, expected)| *expected == Outcome::Done);
@@ -133,7 +135,8 @@ impl Row {
                 _ => false,
             };
             if !holds {
-                let (name, place) = (&self.name, if self.hosted { "hosted" } else { "external" });
+                let name = &self.name;
+                let place = if self.hosted { "hosted" } else { "external" };
                 faults.push(format!("{name} ({place}) as {party:?}: not {expected:?}, changed: {changed}, {answer:?}"));
             }
             unspoilt = (!changed

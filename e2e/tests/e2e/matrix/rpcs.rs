@@ -1,4 +1,5 @@
-//! A row for every RPC. A service believes its caller about the party, and then holds the party to its role.
+//! A row for every RPC. A service believes its caller about the party, and then holds the party to
+//! its role.
 
 use std::{fmt::Debug, rc::Rc};
 
@@ -22,7 +23,8 @@ use super::{
     scene::{Given, MANIFEST, Scene, signed},
 };
 
-/// The row of `Service.method`. The request gets the party as its `caller`, and the fields that are named.
+/// The row of `Service.method`. The request gets the party as its `caller`, and the fields that are
+/// named.
 macro_rules! rpc {
     ($service:ident.$method:ident, $access:expr, |$scene:pat_param| $($request:ident)::+ { $($field:ident: $value:expr),* $(,)? }) => {{
         let call: Call = Rc::new(|scene, party| {

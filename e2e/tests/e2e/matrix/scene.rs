@@ -64,7 +64,8 @@ impl Stage {
         let skillgate = setup
             .args(&["--agent", &scripted_agent()])
             .start(Shape::Split);
-        let (policy, skills) = (&skillgate.policies[0], skillgate.skills.as_ref().unwrap());
+        let policy = &skillgate.policies[0];
+        let skills = skillgate.skills.as_ref().unwrap();
         Self {
             policy: connect(policy).await,
             skills: connect(skills).await,
@@ -85,10 +86,8 @@ impl Stage {
             .post("/session", settings)
             .await
             .ok();
-        let (caller, session_id) = (
-            configured(Party::User),
-            opened["sessionId"].as_str().unwrap().to_owned(),
-        );
+        let caller = configured(Party::User);
+        let session_id = opened["sessionId"].as_str().unwrap().to_owned();
         let mut sessions = SessionServiceClient::new(self.policy.clone());
         let get = GetSessionRequest {
             caller: caller.clone(),
@@ -190,8 +189,10 @@ impl<'a> Scene<'a> {
     }
 
     async fn add(&mut self, given: Given) {
-        let (user, admin) = (self.client(Party::User), self.client(Party::Admin));
-        let (session, name) = (user.session(&self.fill("{id}")), self.fill("{name}"));
+        let user = self.client(Party::User);
+        let admin = self.client(Party::Admin);
+        let session = user.session(&self.fill("{id}"));
+        let name = self.fill("{name}");
         match given {
             Given::Grants => {
                 session.invoke("review", "user").await.ok();
@@ -205,10 +206,8 @@ impl<'a> Scene<'a> {
                 );
             }
             Given::Request => {
-                let (asker, call) = (
-                    session.clone(),
-                    json!({ "tool": "WebSearch", "wait": true }),
-                );
+                let asker = session.clone();
+                let call = json!({ "tool": "WebSearch", "wait": true });
                 self.waiting
                     .spawn(async move { asker.post("/check", call).await });
                 let open = async || {
@@ -253,10 +252,8 @@ impl<'a> Scene<'a> {
                     .ok();
                 let mut events = session.watch(chat["lastEventId"].as_u64()).await;
                 events.next("turn_complete").await;
-                let (redis, instance) = (
-                    self.stage.skillgate.redis.as_ref().unwrap(),
-                    &self.confined[0].1,
-                );
+                let redis = self.stage.skillgate.redis.as_ref().unwrap();
+                let instance = &self.confined[0].1;
                 let (lease, holder) = redis.query(&[
                     "HMGET",
                     &format!("sg1:{{acme}}:lease:{instance}"),

@@ -80,11 +80,9 @@ async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
         node.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
     }
 
-    let (slot, from, to) = (
-        slot_of(&keys[2], &cluster).to_string(),
-        &cluster[2],
-        &cluster[0],
-    );
+    let slot = slot_of(&keys[2], &cluster).to_string();
+    let from = &cluster[2];
+    let to = &cluster[0];
     to.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from.cluster_id()]);
     from.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to.cluster_id()]);
     from.query::<()>(&[
@@ -129,7 +127,8 @@ async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
     // The URL names only the node that will fail.
     let url = RedisServer::url_of(&cluster[shard..=shard]);
     let skillgate = Skillgate::start(&url, &[ca_of(&replica), password(), one_replica()]);
-    let ((revoked, grant), (kept, _)) = (skillgate.granted().await, skillgate.granted().await);
+    let (revoked, grant) = skillgate.granted().await;
+    let (kept, _) = skillgate.granted().await;
     revoked.delete(&grant).await.ok();
     let log = Keys::of("default").decisions();
     let recorded: u64 = cluster[shard].query(&["XLEN", &log]);
@@ -153,7 +152,8 @@ async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_change_is_made_without_its_record_while_a_slot_moves() {
-    let (cluster, keys) = (RedisSetup::default().cluster(), Keys::of("t"));
+    let cluster = RedisSetup::default().cluster();
+    let keys = Keys::of("t");
     let hour = Lifetime(Duration::from_secs(3600));
     let retention = Retention {
         session: hour,
@@ -180,11 +180,10 @@ async fn no_change_is_made_without_its_record_while_a_slot_moves() {
     };
     assert!(swap(0).await.unwrap());
 
-    let (slot, shard) = (
-        slot_of(&keys.tenant(), &cluster).to_string(),
-        shard_of(&keys.tenant(), &cluster),
-    );
-    let (from, to) = (&cluster[shard], &cluster[(shard + 1) % 3]);
+    let slot = slot_of(&keys.tenant(), &cluster).to_string();
+    let shard = shard_of(&keys.tenant(), &cluster);
+    let from = &cluster[shard];
+    let to = &cluster[(shard + 1) % 3];
     let migrate = |key: &str| {
         from.query::<()>(&[
             "MIGRATE",

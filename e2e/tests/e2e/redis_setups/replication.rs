@@ -13,10 +13,8 @@ async fn a_restriction_and_its_retry_fail_until_a_replica_has_it() {
     let master = RedisServer::start();
     let replica = RedisSetup::default().replica_of(&master);
     let skillgate = Skillgate::start(&master.url(), &[one_replica()]);
-    let (admin, digest) = (
-        &skillgate.admin,
-        format!("/skill-approvals/{}", "ab".repeat(32)),
-    );
+    let admin = &skillgate.admin;
+    let digest = format!("/skill-approvals/{}", "ab".repeat(32));
     let manifest = "---\nname: kept\ndescription: A skill.\n---\nWork.\n";
     Reply::to(admin.request(Method::PUT, "/skills/kept").body(manifest))
         .await

@@ -24,8 +24,8 @@ async fn service_resumes_after_a_failover_and_a_revoke_stays() {
         &RedisServer::url_of(&sentinels),
         &[ca_of(&master), password(), one_replica()],
     );
-    let ((revoked, grant), (kept, kept_grant)) =
-        (skillgate.granted().await, skillgate.granted().await);
+    let (revoked, grant) = skillgate.granted().await;
+    let (kept, kept_grant) = skillgate.granted().await;
 
     let options = RedisOptions {
         password: Some(PASSWORD.into()),
@@ -105,11 +105,9 @@ async fn a_replaced_master_that_lives_on_gives_no_stale_answer() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sentinel_that_missed_a_failover_does_not_lead_back_to_the_old_master() {
     // Each sentinel knows only its own master, as on the two sides of a partition.
-    let (old, new, setup) = (
-        RedisServer::start(),
-        RedisServer::start(),
-        RedisSetup::default(),
-    );
+    let old = RedisServer::start();
+    let new = RedisServer::start();
+    let setup = RedisSetup::default();
     let ahead = setup
         .clone()
         .with("sentinel config-epoch main 5")

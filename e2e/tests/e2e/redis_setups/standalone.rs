@@ -149,7 +149,8 @@ async fn a_full_redis_is_not_ready() {
 
 #[tokio::test]
 async fn a_demoted_master_is_not_believed() {
-    let (redis, mut successor) = (RedisServer::start(), RedisServer::start());
+    let redis = RedisServer::start();
+    let mut successor = RedisServer::start();
     let skillgate = Skillgate::start(&redis.url(), &[]);
     let (session, _) = skillgate.granted().await;
     // Frozen, so that the old master keeps its data.

@@ -14,7 +14,8 @@ use skillgate_e2e::{ADMIN_TOKEN, Client, Service, Setup};
 
 use crate::shell::run;
 
-/// The tenants `acme` and `beta`, whose admins' tokens are their names, each with a file in its workspace.
+/// The tenants `acme` and `beta`, whose admins' tokens are their names, each with a file in its
+/// workspace.
 fn two_tenants(setup: Setup, mut config: Value) -> Setup {
     for name in ["acme", "beta"] {
         let tenant = &mut config["tenants"][name];

@@ -13,7 +13,8 @@ use skillgate_e2e::{Chat, RedisServer, Setup, TestToolset, eventually, scripted_
 
 use super::{output, serve, two_tenants};
 
-/// Perl comes with Debian and with Git, and can make any socket. Arguments: the port, the protocol, and send's flags.
+/// Perl comes with Debian and with Git, and can make any socket. Arguments: the port, the protocol,
+/// and send's flags.
 const PING: &str = r#"use Socket; my ($port, $protocol, $flags) = @ARGV;
     socket(my $s, AF_INET, SOCK_STREAM, $protocol) or die; my $to = sockaddr_in($port, inet_aton("127.0.0.1"));
     ($flags ? send($s, "PING\r\n", $flags, $to) : connect($s, $to) && send($s, "PING\r\n", 0)) or die;
@@ -22,7 +23,8 @@ const PING: &str = r#"use Socket; my ($port, $protocol, $flags) = @ARGV;
 const CONNECT: &str = r#"use Socket; socket(my $s, AF_UNIX, SOCK_STREAM, 0) or die;
     connect($s, sockaddr_un($ARGV[0] =~ s/^@/\0/r)) or die"#;
 
-/// Whether each of these optional parts of Linux is on here, so that its probe can succeed without the sandbox.
+/// Whether each of these optional parts of Linux is on here, so that its probe can succeed without
+/// the sandbox.
 fn kernel_offers(probe: &str) -> bool {
     let setting = |path: &str| {
         std::fs::read_to_string(format!("/proc/sys/{path}"))
@@ -40,12 +42,10 @@ fn kernel_offers(probe: &str) -> bool {
 }
 
 async fn probe(sandboxed: bool) {
-    let (setup, redis) = (
-        Setup::default()
-            .file("traces/file", "")
-            .file("keys/beta", "key"),
-        RedisServer::start(),
-    );
+    let setup = Setup::default()
+        .file("traces/file", "")
+        .file("keys/beta", "key");
+    let redis = RedisServer::start();
     let toolset = TestToolset::new(&setup, "traces/box", &["shell"]);
     let redis_port = redis.url().rsplit(':').next().unwrap().to_owned();
     // Even an operator who opens the folder above everything, and Redis's port, opens none of this.
@@ -69,10 +69,8 @@ async fn probe(sandboxed: bool) {
             ("DATABASE_KEY", "of the gateway"),
         ],
     );
-    let (id, name) = (
-        gateway.process.id(),
-        setup.path("socket").display().to_string(),
-    );
+    let id = gateway.process.id();
+    let name = setup.path("socket").display().to_string();
     let _by_path = UnixListener::bind(&name).unwrap();
     let _by_name =
         UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
@@ -139,7 +137,8 @@ async fn probe(sandboxed: bool) {
         .iter()
         .filter(|(name, _)| sandboxed || kernel_offers(name))
         .map(|probe| (probe, !sandboxed));
-    let (mut script, mut expected) = (String::new(), String::new());
+    let mut script = String::new();
+    let mut expected = String::new();
     for ((name, command), succeeds) in closed.chain(open.iter().map(|probe| (probe, true))) {
         script += &format!(
             "if ({command}) >/dev/null 2>&1; then echo {name} true; else echo {name} false; fi\n"
@@ -205,7 +204,8 @@ async fn a_home_is_private_and_goes_with_its_session_or_its_gateway() {
             .say("SHELL mkdir ~/kept && echo > ~/kept/file && chmod a-w ~/kept && echo ~")
             .await
             .said();
-        let (home, beta) = (Path::new(home.trim()), acme.with_token(Some("beta")));
+        let home = Path::new(home.trim());
+        let beta = acme.with_token(Some("beta"));
         assert!(home.join("kept/file").exists());
         assert!(
             output(&beta, &format!("cat {}/kept/file", home.display()))

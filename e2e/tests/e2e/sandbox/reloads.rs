@@ -14,10 +14,8 @@ async fn can_read(client: &Client, path: &str) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn tenants_that_a_reload_or_a_jwt_brings_are_confined_to_their_folders() {
-    let (issuer, gate) = (
-        Issuer::start().await,
-        Setup::default().config(SHELL).start(Shape::OneProcess),
-    );
+    let issuer = Issuer::start().await;
+    let gate = Setup::default().config(SHELL).start(Shape::OneProcess);
     assert!(can_read(&gate.admin, "../skillgate.yaml").await);
     let listed = format!(
         "tenants: {{ beta: {{ tokens: [{}] }} }}",

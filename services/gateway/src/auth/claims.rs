@@ -9,11 +9,12 @@ use super::{caller, role_of};
 
 const MAX_NAME_BYTES: usize = 256;
 
-/// OAuth writes these lists as one string with spaces. In any other claim a space is part of a name.
+/// OAuth writes these lists as one string with spaces. In any other claim a space is part of a
+/// name.
 const SPACED_LISTS: [&str; 2] = ["scope", "scp"];
 
 /// The error says what is wrong, and repeats no claim's value.
-pub(super) fn identity(settings: &Oidc, claims: &Value) -> Result<Caller, String> {
+pub fn identity(settings: &Oidc, claims: &Value) -> Result<Caller, String> {
     let tenant = settings
         .tenant
         .clone()
@@ -34,8 +35,9 @@ pub(super) fn identity(settings: &Oidc, claims: &Value) -> Result<Caller, String
     Ok(caller(&tenant, &subject, role_of(role)))
 }
 
-/// Where people name their own organisations, anybody could call theirs `default`, which is the operator's.
-pub(super) fn may_name(settings: &Oidc, tenant: &str) -> bool {
+/// Where people name their own organisations, anybody could call theirs `default`, which is the
+/// operator's.
+pub fn may_name(settings: &Oidc, tenant: &str) -> bool {
     match &settings.tenant {
         Some(only) => only == tenant,
         None => tenant != DEFAULT_TENANT || settings.allow_default_tenant,
@@ -83,7 +85,8 @@ fn items(value: &Value) -> &[Value] {
         .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// A dot goes one level down unless it is part of a name, as in a URL. The longest name that is there wins.
+/// A dot goes one level down unless it is part of a name, as in a URL. The longest name that is
+/// there wins.
 fn find<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let below = |(dot, _): (usize, &str)| find(value.get(path.get(..dot)?)?, path.get(dot + 1..)?);
     value

@@ -17,18 +17,19 @@ use crate::error::StartError;
 pub struct Credentials {
     accepted: ArcSwap<Accepted>,
     /// Told whenever a credential may have stopped being one.
-    pub(super) changes: watch::Sender<()>,
+    pub changes: watch::Sender<()>,
 }
 
 #[derive(Default)]
 pub struct Accepted {
     /// By SHA-256. The time that a look-up takes can tell of a digest, but not of a token.
-    pub(super) tokens: HashMap<TokenDigest, Caller>,
+    pub tokens: HashMap<TokenDigest, Caller>,
     /// Those who hold `tokens`, by tenant.
     subjects: HashMap<String, HashSet<String>>,
-    pub(super) provider: Option<Arc<Provider>>,
-    /// Once true, this stays true: to remove the last credential is to shut everybody out, not to let everybody in.
-    pub(super) is_required: bool,
+    pub provider: Option<Arc<Provider>>,
+    /// Once true, this stays true: to remove the last credential is to shut everybody out, not to
+    /// let everybody in.
+    pub is_required: bool,
 }
 
 impl Credentials {
@@ -52,13 +53,14 @@ impl Credentials {
         self.accepted.load().is_required
     }
 
-    pub(super) fn accepted(&self) -> Arc<Accepted> {
+    pub fn accepted(&self) -> Arc<Accepted> {
         self.accepted.load_full()
     }
 
     /// What `config` accepts. Nothing changes until that is adopted.
     fn prepare(&self, config: &Config) -> Result<Accepted, StartError> {
-        let (tokens, before) = (tokens(config)?, self.accepted());
+        let tokens = tokens(config)?;
+        let before = self.accepted();
         let mut subjects = HashMap::<_, HashSet<_>>::new();
         for holder in tokens.values() {
             subjects
@@ -92,8 +94,9 @@ impl Credentials {
 }
 
 impl Accepted {
-    /// Whether the subject may still have a credential. Of an identity provider's people, only it knows.
-    pub(super) fn knows(&self, tenant: &str, subject: &str) -> bool {
+    /// Whether the subject may still have a credential. Of an identity provider's people, only it
+    /// knows.
+    pub fn knows(&self, tenant: &str, subject: &str) -> bool {
         !self.is_required
             || self
                 .subjects
@@ -117,7 +120,8 @@ fn tokens(config: &Config) -> Result<HashMap<TokenDigest, Caller>, StartError> {
         }
     }
     if let Some(token) = &config.token {
-        // A token read from a file or a secret often ends in a newline, which no header could carry.
+        // A token read from a file or a secret often ends in a newline, which no header could
+        // carry.
         let token = token.expose().trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(StartError::UnusableToken);

@@ -8,14 +8,14 @@ use tokio_util::sync::CancellationToken;
 use super::{Authenticated, Credentials, TokenDigest, oidc::Verified, unauthorized};
 
 #[derive(Clone)]
-pub(super) struct Credential {
+pub struct Credential {
     pub credentials: Arc<Credentials>,
     pub proof: Proof,
 }
 
 /// Why a party was let in.
 #[derive(Clone)]
-pub(super) enum Proof {
+pub enum Proof {
     /// The gateway had no credentials.
     Open,
     Token(TokenDigest),
@@ -55,7 +55,8 @@ impl Credential {
 }
 
 impl Authenticated {
-    /// Returns once the credential has expired, has been removed, or stands for another identity or role.
+    /// Returns once the credential has expired, has been removed, or stands for another identity or
+    /// role.
     pub async fn lost(&self) {
         let Some(credential) = &self.credential else {
             return pending().await;
@@ -80,7 +81,8 @@ impl Authenticated {
 
     /// For a connection that outlives its request, and cancels `closed` when it ends.
     pub fn cancel_when_lost(&self, closed: &CancellationToken) {
-        let (who, closed) = (self.clone(), closed.clone());
+        let who = self.clone();
+        let closed = closed.clone();
         tokio::spawn(async move {
             closed.run_until_cancelled(who.lost()).await;
             closed.cancel();

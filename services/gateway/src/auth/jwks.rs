@@ -23,7 +23,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 /// Where keys come from, and how often.
 #[derive(Clone, PartialEq)]
-pub(super) struct Source {
+pub struct Source {
     url: Url,
     /// Set if `url` is that of this issuer's discovery document.
     discovers: Option<String>,
@@ -47,7 +47,7 @@ impl Source {
     }
 }
 
-pub(super) struct Key {
+pub struct Key {
     pub id: Option<String>,
     /// The only one that it may be used with, if the provider says.
     algorithm: Option<Algorithm>,
@@ -57,7 +57,8 @@ pub(super) struct Key {
 }
 
 impl Key {
-    /// `None` for a key that verifies no signature: a shared secret, one for encryption, or one of an unknown kind.
+    /// `None` for a key that verifies no signature: a shared secret, one for encryption, or one of
+    /// an unknown kind.
     fn read(published: &Value) -> Option<Self> {
         let jwk = Jwk::deserialize(published)
             .ok()
@@ -112,9 +113,10 @@ struct KeySet {
     keys: Vec<Value>,
 }
 
-/// A client for each scheme, so that no redirect leaves TLS, and plain HTTP needs no root certificates.
+/// A client for each scheme, so that no redirect leaves TLS, and plain HTTP needs no root
+/// certificates.
 #[derive(Default)]
-pub(super) struct Fetcher {
+pub struct Fetcher {
     secure: OnceCell<Client>,
     plain: OnceCell<Client>,
 }

@@ -1,4 +1,5 @@
-//! Keeps an identity provider's keys current. One task does all the fetching, so no flood of tokens can multiply it.
+//! Keeps an identity provider's keys current. One task does all the fetching, so no flood of tokens
+//! can multiply it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +22,7 @@ const MAX_WAIT: Duration = Duration::from_millis(2500);
 /// Anybody can make a request wait, so these must stay well below what the gateway serves at once.
 const MAX_WAITING: usize = 1_024;
 
-pub(super) struct Keys {
+pub struct Keys {
     pub source: Source,
     shared: Arc<Shared>,
     waiting: Semaphore,
@@ -53,12 +54,14 @@ impl Keys {
         self.shared.known.load_full()
     }
 
-    /// Waits for the next fetch, and tells whether it worked in time. One under way may predate the key that is missed.
+    /// Waits for the next fetch, and tells whether it worked in time. One under way may predate the
+    /// key that is missed.
     pub async fn refresh(&self) -> bool {
         let Ok(_token) = self.waiting.try_acquire() else {
             return false;
         };
-        let (asked, mut latest) = (Instant::now(), self.shared.latest.subscribe());
+        let asked = Instant::now();
+        let mut latest = self.shared.latest.subscribe();
         let has_no_keys_yet = self.known().is_empty() && latest.borrow().is_none();
         if !has_no_keys_yet {
             self.shared.wanted.notify_one();
@@ -71,7 +74,8 @@ impl Keys {
 
 impl Shared {
     async fn keep_current(self: Arc<Self>, source: Source, changes: watch::Sender<()>) {
-        let (fetcher, mut trouble) = (Fetcher::default(), None);
+        let fetcher = Fetcher::default();
+        let mut trouble = None;
         loop {
             let began = Instant::now();
             match fetcher.fetch(&source).await {

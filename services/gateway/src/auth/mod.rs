@@ -1,4 +1,5 @@
-//! Turns a bearer token into a tenant, a subject and a role. Nothing else in a request chooses them.
+//! Turns a bearer token into a tenant, a subject and a role. Nothing else in a request chooses
+//! them.
 
 mod claims;
 mod credentials;
@@ -67,13 +68,15 @@ impl Authenticated {
         self
     }
 
-    /// The same party with the rights of that session's own credential, which are never more than it has.
+    /// The same party with the rights of that session's own credential, which are never more than
+    /// it has.
     pub fn as_agent_of(&self, session: &Session) -> Result<Self, Fault> {
         if !self.may_use(&session.subject, &session.instance) {
             return Err(Fault::session_not_found(&session.id));
         }
         let principal = Principal::of_session(self.tenant(), self.subject(), &session.instance);
-        // A hosted agent keeps this for the life of its session, which may be longer than that of a JWT.
+        // A hosted agent keeps this for the life of its session, which may be longer than that of a
+        // JWT.
         Ok(Self {
             principal: Arc::new(principal),
             credential: None,

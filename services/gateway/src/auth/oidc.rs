@@ -26,14 +26,14 @@ const CACHED_TOKENS: usize = 50_000;
 /// How far the provider's clock may differ from ours.
 const LEEWAY: Duration = Duration::from_secs(5);
 
-pub(super) struct Provider {
+pub struct Provider {
     settings: Arc<Oidc>,
     keys: Arc<Keys>,
     verified: Cache<TokenDigest, Arc<Verified>>,
 }
 
 /// A token whose signature and claims were found good.
-pub(super) struct Verified {
+pub struct Verified {
     pub caller: Caller,
     /// Since the epoch, with the leeway.
     expires: Duration,
@@ -48,7 +48,8 @@ impl Verified {
 }
 
 impl Provider {
-    /// Keeps as much of `previous` as `settings` leave true, so that a reload does not depend on the provider being up.
+    /// Keeps as much of `previous` as `settings` leave true, so that a reload does not depend on
+    /// the provider being up.
     pub fn after(
         previous: Option<&Arc<Self>>,
         settings: &Oidc,
@@ -128,7 +129,8 @@ impl Provider {
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(&self.settings.audience);
-        (validation.leeway, validation.validate_nbf) = (LEEWAY.as_secs(), true);
+        validation.leeway = LEEWAY.as_secs();
+        validation.validate_nbf = true;
         self.keys
             .known()
             .iter()

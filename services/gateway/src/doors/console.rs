@@ -1,5 +1,5 @@
-//! Serves the web console's files from the binary. They hold no data, so they need no credential: the page reads
-//! everything through the public API, with its viewer's own token.
+//! Serves the web console's files from the binary. They hold no data, so they need no credential:
+//! the page reads everything through the public API, with its viewer's own token.
 
 use axum::{
     http::header,
@@ -8,8 +8,8 @@ use axum::{
 
 use crate::{error::Error, http::extract::Params};
 
-/// With no Trusted Types policy, no script can turn a string into markup. With no form action, a form that is sent
-/// by the browser itself cannot put the token in a URL.
+/// With no Trusted Types policy, no script can turn a string into markup. With no form action, a
+/// form that is sent by the browser itself cannot put the token in a URL.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
     trusted-types 'none'";

@@ -1,4 +1,5 @@
-//! The hook door: `POST /hooks/:agent`. Agents run the tool when a hook fails, so every failure is 200 and a deny.
+//! The hook door: `POST /hooks/:agent`. Agents run the tool when a hook fails, so every failure is
+//! 200 and a deny.
 
 use std::time::Duration;
 

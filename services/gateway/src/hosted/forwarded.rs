@@ -1,4 +1,5 @@
-//! `HostService`: the holder's side of a forwarded call. It checks the caller's rights again, as for its own clients.
+//! `HostService`: the holder's side of a forwarded call. It checks the caller's rights again, as
+//! for its own clients.
 
 use std::sync::Arc;
 
@@ -32,7 +33,8 @@ pub struct ForwardedCalls {
 }
 
 impl ForwardedCalls {
-    /// The lease's id comes first: without it a caller learns nothing, even where loopback needs no service token.
+    /// The lease's id comes first: without it a caller learns nothing, even where loopback needs no
+    /// service token.
     async fn serve<R: Refusable, F: Future<Output = Result<R, Error>>>(
         &self,
         target: Option<Target>,
@@ -90,10 +92,8 @@ impl HostService for ForwardedCalls {
             client_id,
         } = request.into_inner();
         self.serve(target, |hold, who, session| async move {
-            let (blocks, meta) = (
-                read_json(&blocks_json)?,
-                meta_json.as_deref().map(read_json).transpose()?,
-            );
+            let blocks = read_json(&blocks_json)?;
+            let meta = meta_json.as_deref().map(read_json).transpose()?;
             self.relay
                 .prompt_here(hold, &session, Prompt { who, blocks, meta }, client_id)
                 .await

@@ -61,7 +61,8 @@ pub struct Admission {
 pub type InFlight<'a> = (QuotaPermit<&'a AtomicUsize>, QuotaPermit);
 
 impl Admission {
-    /// Applies the Host and Origin guards, the gateway's limit, authentication and the tenant's limits, in that order. `None` for a public route.
+    /// Applies the Host and Origin guards, the gateway's limit, authentication and the tenant's
+    /// limits, in that order. `None` for a public route.
     pub async fn admit(
         &self,
         access: &Access,
@@ -116,7 +117,8 @@ fn subprotocol_bearer(headers: &HeaderMap) -> Option<String> {
     .ok()
 }
 
-/// Ends a streamed answer when its credential is lost. An event stream just ends. Any other breaks, so that nobody takes a part for the whole.
+/// Ends a streamed answer when its credential is lost. An event stream just ends. Any other breaks,
+/// so that nobody takes a part for the whole.
 pub fn end_with_credential(who: Authenticated, response: Response) -> Response {
     if response.size_hint().exact().is_some() {
         return response;

@@ -21,7 +21,8 @@ use skillgate_wire::Fault;
 use crate::{auth::Authenticated, error::Error};
 
 pub const MAX_BODY_BYTES: usize = 10 << 20;
-/// A client that is cut off while it sends may never read the refusal, so this much is read and dropped.
+/// A client that is cut off while it sends may never read the refusal, so this much is read and
+/// dropped.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -42,7 +43,8 @@ impl Bytes {
         B: HttpBody<Data = bytes::Bytes, Error: Display> + Unpin,
     {
         let mut reading = pin!(async {
-            let (mut body, mut length) = (Vec::new(), 0);
+            let mut body = Vec::new();
+            let mut length = 0;
             while length <= MAX_DISCARDED_BYTES
                 && let Some(frame) = poll_fn(|task| Pin::new(&mut source).poll_frame(task)).await
             {
@@ -108,7 +110,7 @@ impl<const N: usize, S: Sync> FromRequestParts<S> for Params<N> {
 
 /// What the router has found out about a request.
 #[derive(Clone)]
-pub(super) struct Matched {
+pub struct Matched {
     pub who: Option<Authenticated>,
     /// In the order of the path, still percent-encoded.
     pub parameters: Vec<String>,

@@ -32,8 +32,8 @@ use super::{
 /// For the TLS handshake, and again for the header of a connection's first request.
 const OPENING_DEADLINE: Duration = Duration::from_secs(10);
 
-/// For each later header, counted from the last answer. It is above the minute or 90 seconds for which proxies and
-/// clients keep an idle connection, so that they are the ones to close it.
+/// For each later header, counted from the last answer. It is above the minute or 90 seconds for
+/// which proxies and clients keep an idle connection, so that they are the ones to close it.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 
 /// How long an HTTP/2 peer may be silent before it gets a ping, and how long it then has to answer.
@@ -101,7 +101,8 @@ where
         let router = Arc::clone(&router);
         async move { Ok::<_, Infallible>(router.answer(request.map(axum::body::Body::new)).await) }
     });
-    // WebSocket over HTTP/2 is not offered: no route takes CONNECT, and without the offer browsers use HTTP/1.1.
+    // WebSocket over HTTP/2 is not offered: no route takes CONNECT, and without the offer browsers
+    // use HTTP/1.1.
     let mut builder = Builder::new(TokioExecutor::new());
     builder
         .http1()

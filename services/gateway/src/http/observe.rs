@@ -9,7 +9,8 @@ use tracing::{Instrument, Span, field::Empty};
 /// Asked for every few seconds, and not worth a trace.
 const PROBES: [&str; 3] = ["/health", "/ready", "/metrics"];
 
-/// It has a span only for a collector: one that merely gives log lines their context costs too much here.
+/// It has a span only for a collector: one that merely gives log lines their context costs too much
+/// here.
 pub const CHECK: &str = "/session/{id}/check";
 
 /// Names the route's pattern, never the URI, which holds callers' text.

@@ -1,4 +1,5 @@
-//! The OpenAPI document. A handler describes its own answers, and this adds what routes have in common. An operation's id is its handler's name.
+//! The OpenAPI document. A handler describes its own answers, and this adds what routes have in
+//! common. An operation's id is its handler's name.
 
 use axum::http::Method;
 use skillgate_api::{Failure, events::ParsedEvent};
@@ -49,7 +50,7 @@ pub fn build<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>) -> openapi
     document
 }
 
-pub(super) fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
+pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
     let PathItem {
         get,
         put,

@@ -1,6 +1,8 @@
-//! The one way in: every request is matched against the route table, admitted, and handed to its handler.
+//! The one way in: every request is matched against the route table, admitted, and handed to its
+//! handler.
 //!
-//! axum's own router is not used. It can admit a request only in a layer, and its layers cost more than a decision.
+//! axum's own router is not used. It can admit a request only in a layer, and its layers cost more
+//! than a decision.
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin};
 
@@ -23,7 +25,8 @@ use super::{
 };
 use crate::error::{Error, StartError};
 
-/// A row of the route table. The router and the OpenAPI document are both made from it, so neither can lack a route.
+/// A row of the route table. The router and the OpenAPI document are both made from it, so neither
+/// can lack a route.
 pub type Route<S> = (Access, UtoipaMethodRouter<S>);
 
 pub struct Router {
@@ -90,7 +93,8 @@ impl Router {
         })
     }
 
-    /// The span is outermost, so that refusals are traced too. CORS comes before admission, since a preflight has no token.
+    /// The span is outermost, so that refusals are traced too. CORS comes before admission, since a
+    /// preflight has no token.
     pub async fn answer(&self, request: Request) -> Response {
         let (resource, parameters) = match self.paths.at(request.uri().path()) {
             Ok(found) => (

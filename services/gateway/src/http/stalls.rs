@@ -1,4 +1,5 @@
-//! Ends connections whose peer has stopped reading. One would otherwise hold its buffers, and a shutdown, for ever.
+//! Ends connections whose peer has stopped reading. One would otherwise hold its buffers, and a
+//! shutdown, for ever.
 
 use std::{
     io,

@@ -35,7 +35,8 @@ const USE_HTTPS: &str =
 
 pub struct Tls {
     pub certificate: Arc<Certificate>,
-    /// Child processes know neither the certificate's name nor its issuer, so they get plain HTTP on loopback.
+    /// Child processes know neither the certificate's name nor its issuer, so they get plain HTTP
+    /// on loopback.
     pub plain_address: SocketAddr,
     plain_listener: Mutex<Option<std::net::TcpListener>>,
 }
@@ -157,7 +158,8 @@ fn settings(files: &Files, text: &Text) -> Result<ServerConfig, String> {
             }
         })
         .map_err(|error| unusable(&files.cert, "certificate", error))?;
-    let (cert_file, key_file) = (files.cert.display(), files.key.display());
+    let cert_file = files.cert.display();
+    let key_file = files.key.display();
     let key = PrivateKeyDer::from_pem_slice(text.key.as_bytes()).map_err(|error| {
         if text.key.contains("ENCRYPTED") {
             return format!("{key_file} is encrypted; remove its passphrase with `openssl pkey`");

@@ -1,4 +1,5 @@
-//! Client ids. One is bound to a session and to the subject that it was issued to; it is a label, not a secret.
+//! Client ids. One is bound to a session and to the subject that it was issued to; it is a label,
+//! not a secret.
 
 use skillgate_proto::policy::v1::Session;
 use skillgate_wire::Fault;
@@ -32,7 +33,7 @@ fn binding(who: &Authenticated, id: &str) -> String {
 }
 
 #[derive(Clone)]
-pub struct Clients(pub(super) Store);
+pub struct Clients(pub Store);
 
 impl Clients {
     /// Returns `offered` if that is the caller's in this session already, and otherwise a new id.

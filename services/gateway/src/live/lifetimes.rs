@@ -16,7 +16,8 @@ use tokio_util::{
 use super::{Address, leases::Leases, requests::Requests};
 use crate::live::store::SessionKey;
 
-/// Nobody announces an expiry, so it is looked for: four times in a session's time to live, within these bounds.
+/// Nobody announces an expiry, so it is looked for: four times in a session's time to live, within
+/// these bounds.
 const POLL_INTERVALS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 
 /// How long a closing session waits for the last events of its turn and commands.
@@ -26,27 +27,28 @@ const LAST_EVENTS_DEADLINE: Duration = Duration::from_secs(3);
 pub const EXPIRED: &str = "expired";
 
 pub struct Lifetimes {
-    pub(super) core: Arc<Core>,
-    pub(super) requests: Requests,
-    pub(super) leases: Arc<Leases>,
-    pub(super) stopping: CancellationToken,
-    pub(super) watched: Mutex<HashMap<SessionKey, Life>>,
+    pub core: Arc<Core>,
+    pub requests: Requests,
+    pub leases: Arc<Leases>,
+    pub stopping: CancellationToken,
+    pub watched: Mutex<HashMap<SessionKey, Life>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Life {
+pub struct Life {
     ended: CancellationToken,
     publishers: TaskTracker,
 }
 
 impl Lifetimes {
-    /// Cancelled when the session is closed on any gateway, when it expires, or when this gateway shuts down.
+    /// Cancelled when the session is closed on any gateway, when it expires, or when this gateway
+    /// shuts down.
     pub fn ended(self: &Arc<Self>, tenant: &str, session: &Session) -> CancellationToken {
         self.life(tenant, session).ended.child_token()
     }
 
-    /// While this is held, closing the session waits a little before `session_closed`, so that its holder's last
-    /// events come first.
+    /// While this is held, closing the session waits a little before `session_closed`, so that its
+    /// holder's last events come first.
     pub fn hold_events_open(self: &Arc<Self>, tenant: &str, session: &Session) -> TaskTrackerToken {
         self.life(tenant, session).publishers.token()
     }
@@ -63,7 +65,8 @@ impl Lifetimes {
             .iter()
             .map(|instance| SessionKey::new(tenant, instance))
             .collect();
-        // A task of its own, so that it finishes even if the caller leaves, or is itself ended by the close.
+        // A task of its own, so that it finishes even if the caller leaves, or is itself ended by
+        // the close.
         tokio::spawn(
             async move { join_all(keys.iter().map(|key| this.clean_up(key, reason))).await },
         )
@@ -118,7 +121,8 @@ impl Lifetimes {
         }
     }
 
-    /// For a session that the policy service no longer has. If the store fails, what it holds still expires.
+    /// For a session that the policy service no longer has. If the store fails, what it holds still
+    /// expires.
     async fn clean_up(&self, key: &SessionKey, reason: &str) {
         let withdrawn = self.requests.withdraw_all(key).await;
         let life = self.watched.lock().remove(key);

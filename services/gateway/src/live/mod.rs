@@ -1,4 +1,5 @@
-//! What the gateways on one store share about a live session. Each part uses only those listed before it in [`Live`].
+//! What the gateways on one store share about a live session. Each part uses only those listed
+//! before it in [`Live`].
 
 pub mod approvals;
 pub mod clients;
@@ -31,7 +32,8 @@ use self::{
 
 const CLIENTS_PER_SESSION: usize = 1_024;
 const LEASE: Duration = Duration::from_secs(30);
-/// How often readers and waiters renew their leases. They also look at the store then, in case a wake-up was lost.
+/// How often readers and waiters renew their leases. They also look at the store then, in case a
+/// wake-up was lost.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 type Store = Arc<dyn LeaseStore>;

@@ -201,7 +201,8 @@ fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
         (_, [only]) => Some(only.text.as_str()),
         _ => None,
     };
-    // A title that a client cuts could hide what matters, so one that is not a short line is left to `rawInput`.
+    // A title that a client cuts could hide what matters, so one that is not a short line is left
+    // to `rawInput`.
     match gist.filter(|gist| {
         gist.chars().nth(TITLE_CHARACTERS).is_none() && !gist.contains(char::is_control)
     }) {
@@ -229,12 +230,12 @@ fn tool_call(call: &Call, verdict: &Verdict, input: Value, request_id: &str) -> 
 
 #[derive(Clone)]
 pub struct Requests {
-    pub(super) store: Store,
-    pub(super) events: Events,
+    pub store: Store,
+    pub events: Events,
 }
 
 impl Requests {
-    pub(super) async fn get(&self, tenant: &str, id: &str) -> Result<Option<Approval>, Fault> {
+    pub async fn get(&self, tenant: &str, id: &str) -> Result<Option<Approval>, Fault> {
         let read = |body: String| {
             serde_json::from_str(&body).map_err(|error| StoreError::Corrupt(error.to_string()))
         };
@@ -247,7 +248,7 @@ impl Requests {
     }
 
     /// Whether `answer` came first. If so, the caller goes on to [`Self::announce_answer`] it.
-    pub(super) async fn claim(
+    pub async fn claim(
         &self,
         tenant: &str,
         approval: &Approval,
@@ -264,8 +265,9 @@ impl Requests {
             .await?)
     }
 
-    /// Tells the clients, and then the waiter. Should the store fail here, leases lapse and the waiter polls.
-    pub(super) async fn announce_answer(&self, tenant: &str, approval: &Approval, answer: &Answer) {
+    /// Tells the clients, and then the waiter. Should the store fail here, leases lapse and the
+    /// waiter polls.
+    pub async fn announce_answer(&self, tenant: &str, approval: &Approval, answer: &Answer) {
         self.unlist(tenant, approval).await;
         let mut resolution = approval.resolution(answer.outcome());
         match answer {
@@ -286,7 +288,7 @@ impl Requests {
         self.store.notify(&approval.id).await.ok();
     }
 
-    pub(super) async fn unlist(&self, tenant: &str, approval: &Approval) {
+    pub async fn unlist(&self, tenant: &str, approval: &Approval) {
         let rosters = approval.rosters();
         futures::future::join_all(
             rosters
@@ -296,7 +298,7 @@ impl Requests {
         .await;
     }
 
-    pub(super) async fn tell_audience(&self, tenant: &str, approval: &Approval, event: Event) {
+    pub async fn tell_audience(&self, tenant: &str, approval: &Approval, event: Event) {
         for session in approval.audience() {
             self.events.announce(tenant, session, event.clone()).await;
         }

@@ -25,7 +25,8 @@ impl Live {
         Ok(())
     }
 
-    /// Unbinds the client id, if it is the caller's. The last client to leave an idle session closes it.
+    /// Unbinds the client id, if it is the caller's. The last client to leave an idle session
+    /// closes it.
     pub async fn detach(
         &self,
         who: &Authenticated,

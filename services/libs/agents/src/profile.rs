@@ -1,4 +1,5 @@
-//! What the gateway must know to host an agent over ACP. It is data, so that a user can describe another agent.
+//! What the gateway must know to host an agent over ACP. It is data, so that a user can describe
+//! another agent.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -28,7 +29,8 @@ pub struct Profile {
     pub settings_file: Option<SettingsFile>,
     /// The `_meta` of `session/new`.
     pub session_meta: Option<Value>,
-    /// The agent's own modes in which it asks. It starts in the first, and is put back there if it leaves them.
+    /// The agent's own modes in which it asks. It starts in the first, and is put back there if it
+    /// leaves them.
     pub modes: Vec<String>,
     /// Tools that touch nothing outside the conversation, and may run without a request.
     pub unasked_tools: Vec<String>,
@@ -123,49 +125,5 @@ impl Profile {
             }
         }
         input
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_command_chooses_the_profile() {
-        for (command, expected) in [
-            ("qwen --acp", "qwen-code"),
-            ("/opt/bin/qwen --acp", "qwen-code"),
-            ("env A=b qwen --acp", "qwen-code"),
-            ("npx -y @qwen-code/qwen-code@0.24.4 --acp", "qwen-code"),
-            (
-                "node /lib/node_modules/@qwen-code/qwen-code/cli.js --acp",
-                "qwen-code",
-            ),
-            ("claude-agent-acp", "claude"),
-            ("npx --yes @agentclientprotocol/claude-agent-acp", "claude"),
-            ("other --model qwen", "generic"),
-            ("/home/qwen/bin/other", "generic"),
-        ] {
-            let words: Vec<_> = command.split(' ').map(str::to_owned).collect();
-            assert_eq!(
-                Profile::for_command(&words).unwrap().name,
-                expected,
-                "{command}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_sub_agent_with_no_type_is_the_general_one() {
-        let profile = Profile::for_command(&["claude-agent-acp".to_owned()]).unwrap();
-        for tool in ["Agent", "Task"] {
-            let typed = |input: &str| {
-                profile.with_defaults(tool, &input.parse().unwrap())["subagent_type"].take()
-            };
-            for input in ["{}", r#"{"subagent_type":null}"#, r#"{"subagent_type":""}"#] {
-                assert_eq!(typed(input), "general-purpose", "{tool} {input}");
-            }
-            assert_eq!(typed(r#"{"subagent_type":"Explore"}"#), "Explore");
-        }
     }
 }

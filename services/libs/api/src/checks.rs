@@ -74,12 +74,15 @@ pub struct Verdict {
     pub reason: String,
     /// For an ask: allow rules that together would cover the call.
     pub suggestions: Vec<String>,
-    /// For an ask: the rules that a person would write to stop prompts of its kind. They cover the call too.
+    /// For an ask: the rules that a person would write to stop prompts of its kind. They cover the
+    /// call too.
     pub wider_suggestions: Vec<String>,
-    /// For a search in a session with `filtersSearches`: what to leave out, as lines of a `.gitignore` in its folder.
+    /// For a search in a session with `filtersSearches`: what to leave out, as lines of a
+    /// `.gitignore` in its folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// Only for a call with `disk`: this is no answer yet. Add the facts that it asks for, and check again.
+    /// Only for a call with `disk`: this is no answer yet. Add the facts that it asks for, and
+    /// check again.
     #[schema(value_type = Option<Object>)]
     pub disk_query: Option<DiskQuery>,
     pub actions: Vec<Action>,

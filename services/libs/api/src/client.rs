@@ -208,7 +208,8 @@ fn configured(builder: ClientBuilder, base: &Url, headers: &HeaderMap) -> Client
     let builder = builder
         .default_headers(headers.clone())
         .redirect(redirect::Policy::none());
-    // A proxy would read the token. Plain HTTP must also work on a machine that has no root certificates.
+    // A proxy would read the token. Plain HTTP must also work on a machine that has no root
+    // certificates.
     if base.scheme() == "http" {
         builder.no_proxy().tls_certs_only([])
     } else {

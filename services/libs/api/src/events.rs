@@ -74,7 +74,8 @@ pub struct Event {
     pub data: EventData,
 }
 
-/// A server-sent event whose `data` has been parsed. Code generators make no class for a choice of types, so use this one to parse an event.
+/// A server-sent event whose `data` has been parsed. Code generators make no class for a choice of
+/// types, so use this one to parse an event.
 #[derive(Deserialize, ToSchema)]
 pub struct ParsedEvent {
     pub data: Event,

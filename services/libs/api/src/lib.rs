@@ -1,4 +1,5 @@
-//! The JSON of the REST API and of a session's events. The gateway, the commands and the OpenAPI document all use these types.
+//! The JSON of the REST API and of a session's events. The gateway, the commands and the OpenAPI
+//! document all use these types.
 
 use std::time::SystemTime;
 
@@ -7,7 +8,8 @@ use prost_types::Timestamp;
 #[macro_use]
 extern crate macro_rules_attribute;
 
-// A model's members are camelCase, and one that is `None` is left out unless it is marked `serialize_always`.
+// A model's members are camelCase, and one that is `None` is left out unless it is marked
+// `serialize_always`.
 attribute_alias! {
     #[apply(model!)] =
         #[serde_with::skip_serializing_none]

@@ -1,4 +1,5 @@
-//! Records of the audit trail, the same from the gateway and on the policy service's standard output.
+//! Records of the audit trail, the same from the gateway and on the policy service's standard
+//! output.
 
 use serde::{Deserialize, Serialize};
 use skillgate_engine::{Action, Decision, Mode, Source};
@@ -16,8 +17,8 @@ use crate::{present, rfc3339};
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct RecordFilter {
-    /// `decision` by default; `all`; or some of `decision`, `grant`, `revoke`, `vote`, `mode`, `rules` and `skill`,
-    /// separated by commas.
+    /// `decision` by default; `all`; or some of `decision`, `grant`, `revoke`, `vote`, `mode`,
+    /// `rules` and `skill`, separated by commas.
     pub kind: String,
     pub session_id: String,
     pub subject: String,
@@ -33,7 +34,8 @@ pub struct RecordFilter {
     pub since: String,
     /// An RFC 3339 time. Its own records are left out.
     pub until: String,
-    /// A record's `position`, a page's `resumeAfter`, or `0-0`. The records after it come oldest first.
+    /// A record's `position`, a page's `resumeAfter`, or `0-0`. The records after it come oldest
+    /// first.
     pub after: String,
     pub cursor: String,
     /// Of a page: 100 by default, and at most 1,000. An export has none by default.
@@ -76,7 +78,8 @@ pub struct Record {
     pub approval_mode: Option<Mode>,
     /// In every decision, as are `decisionId`, `suggestions`, `widerSuggestions` and `actions`.
     pub decision: Option<Decision>,
-    /// True if the hook gave no opinion, so that the agent decided as it would alone. `decision` is then `ask`.
+    /// True if the hook gave no opinion, so that the agent decided as it would alone. `decision` is
+    /// then `ask`.
     pub left_to_agent: Option<bool>,
     pub decision_id: Option<String>,
     pub suggestions: Option<Vec<String>>,
@@ -227,7 +230,8 @@ impl From<proto::ChangedRule> for ChangedRule {
     }
 }
 
-/// The action that decided the call: the first that got the verdict's decision from a rule or a ceiling. As in the reason, a skill's rule is preferred.
+/// The action that decided the call: the first that got the verdict's decision from a rule or a
+/// ceiling. As in the reason, a skill's rule is preferred.
 fn deciding(actions: &[Action], decision: Decision) -> Option<&Action> {
     let alike = actions
         .iter()

@@ -14,7 +14,8 @@ use crate::{grants::Rules, present, rfc3339, tools::Tool};
 pub struct OpenSession {
     /// An absolute folder. A hosted session's is inside the tenant's workspace.
     pub cwd: Option<String>,
-    /// `single` joins the subject's shared session in that folder, unless the body has settings of its own.
+    /// `single` joins the subject's shared session in that folder, unless the body has settings of
+    /// its own.
     #[schema(value_type = Option<String>, pattern = "^(single|thread)$")]
     pub session_scope: Option<Value>,
     #[schema(pattern = "^[A-Za-z0-9._:-]{1,128}$")]

@@ -27,7 +27,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// Which of Docker Agent's keys were ignored. Unlike a warning, it calls for no change.
     pub note: Option<String>,
-    /// A short digest of all that bears on decisions, the same on every replica. [`LiveConfig`](crate::LiveConfig) sets it.
+    /// A short digest of all that bears on decisions, the same on every replica.
+    /// [`LiveConfig`](crate::LiveConfig) sets it.
     pub revision: String,
     /// How many reloads this process had made when this one took effect.
     pub edition: u64,
@@ -67,7 +68,8 @@ pub struct Config {
     pub allow_reads: bool,
     pub approval_mode: Mode,
     pub max_approval_mode: Mode,
-    /// The lowest mode that a settings file has asked for. No other settings file raises the mode past it.
+    /// The lowest mode that a settings file has asked for. No other settings file raises the mode
+    /// past it.
     pub lowest_settings_mode: Option<Mode>,
     pub session_ttl: Duration,
     pub approval_timeout: Duration,
@@ -174,7 +176,8 @@ impl Config {
         Self::parse(&read_text(path, MAX_FILE_MIB)?, path)
     }
 
-    /// Loads `path` if one is given, else `skillgate.yaml` in the current folder if it is there, else the defaults.
+    /// Loads `path` if one is given, else `skillgate.yaml` in the current folder if it is there,
+    /// else the defaults.
     pub fn load_or_default(path: Option<&Path>) -> Result<Self, ConfigError> {
         // A dangling link counts as present, so that its rules are not lost in silence.
         let is_present = |path: &Path| path.symlink_metadata().is_ok();
@@ -223,11 +226,14 @@ impl Config {
         ConfigError::unless_empty(errors).map(|()| config)
     }
 
-    /// Takes in the rules, folders and modes of agents' settings files. On an error nothing changes.
+    /// Takes in the rules, folders and modes of agents' settings files. On an error nothing
+    /// changes.
     ///
-    /// Any file may lower the mode. Only the user's own may raise it, and no further than `max_approval_mode`.
+    /// Any file may lower the mode. Only the user's own may raise it, and no further than
+    /// `max_approval_mode`.
     pub fn add_settings(&mut self, files: &[PathBuf]) -> Result<(), ConfigError> {
-        let (mut loaded, mut errors) = (Vec::new(), Vec::new());
+        let mut loaded = Vec::new();
+        let mut errors = Vec::new();
         for file in files {
             match Settings::load(file) {
                 Ok(settings) => loaded.push(settings),
@@ -280,7 +286,8 @@ impl Config {
         self.tenants.get(name).unwrap_or(&self.tenant_defaults)
     }
 
-    /// The agent of a session that names none: the preferred one, `main`, `root`, or else the only one.
+    /// The agent of a session that names none: the preferred one, `main`, `root`, or else the only
+    /// one.
     pub fn default_agent(&self) -> Option<&str> {
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
         let mut usual = self
@@ -316,7 +323,8 @@ impl Config {
         context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
     }
 
-    /// The files and folders through which an agent could change its own rights, and where their links lead.
+    /// The files and folders through which an agent could change its own rights, and where their
+    /// links lead.
     pub fn protected_paths(&self) -> Vec<String> {
         let paths = self
             .file

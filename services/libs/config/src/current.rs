@@ -34,7 +34,8 @@ impl LiveConfig {
         self.0.edition.load(Ordering::Acquire)
     }
 
-    /// Shows each later configuration to `prepare` before it takes effect, for as long as `owner` lives. An error refuses the configuration.
+    /// Shows each later configuration to `prepare` before it takes effect, for as long as `owner`
+    /// lives. An error refuses the configuration.
     pub fn follow<T: Send + Sync + 'static, E: ToString + 'static>(
         &self,
         owner: &Arc<T>,
@@ -50,7 +51,8 @@ impl LiveConfig {
             }));
     }
 
-    /// Puts `config` in force, unless a follower refuses it, in which case nothing changes. This may block on the disk.
+    /// Puts `config` in force, unless a follower refuses it, in which case nothing changes. This
+    /// may block on the disk.
     pub fn replace(&self, config: Config) -> Result<Arc<Config>, String> {
         let followers = self.0.followers.lock();
         let config = sealed(config, self.edition() + 1);

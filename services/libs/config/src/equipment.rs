@@ -9,7 +9,8 @@ use crate::{BuiltIn, BuiltInTool, Config};
 pub struct Equipment {
     /// The tools that the agent runs itself, each once.
     pub tools: Vec<BuiltInTool>,
-    /// Hides what the toolsets leave out. It binds this session alone, since a fork of it may have more.
+    /// Hides what the toolsets leave out. It binds this session alone, since a fork of it may have
+    /// more.
     pub ceiling: Option<Ceiling>,
 }
 

@@ -1,6 +1,7 @@
 //! Reads Skillgate's configuration file, and agents' settings files.
 //!
-//! Both are first parsed into one tree that remembers lines, so every complaint names its file and line.
+//! Both are first parsed into one tree that remembers lines, so every complaint names its file and
+//! line.
 
 mod config;
 mod current;

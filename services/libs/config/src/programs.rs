@@ -32,7 +32,8 @@ impl ProgramFiles {
         folders: Vec<PathBuf>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut errors = Vec::new();
         for folder in &folders {
             match files_in(folder, warnings) {
                 Ok(found) if files.len() + found.len() <= MAX_FILES => files.extend(found),
@@ -46,7 +47,8 @@ impl ProgramFiles {
                 )),
             }
         }
-        let (mut table, mut digest) = (Programs::default(), Sha256::new());
+        let mut table = Programs::default();
+        let mut digest = Sha256::new();
         for file in &files {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
             if Programs::is_built_in(&name) {

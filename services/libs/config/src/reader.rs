@@ -50,10 +50,8 @@ impl<'a> Reader<'a> {
             .iter()
             .map(|key| format!("`{key}`"))
             .collect();
-        let (file, why) = (
-            self.file.display(),
-            "they concern only the model, or how the agent runs",
-        );
+        let file = self.file.display();
+        let why = "they concern only the model, or how the agent runs";
         (!keys.is_empty()).then(|| {
             format!(
                 "{file}: these keys are ignored, since {why}: {}",

@@ -7,7 +7,8 @@ use crate::{Config, Tenant};
 
 const BYTES: usize = 6;
 
-/// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a guessed secret.
+/// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a
+/// guessed secret.
 pub(crate) fn of(config: &Config) -> String {
     let tenants: Vec<_> = config
         .tenants

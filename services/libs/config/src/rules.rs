@@ -1,4 +1,5 @@
-//! Lists of rules. A bad allow rule only costs a prompt, so it is dropped; a bad deny or ask rule fails the load.
+//! Lists of rules. A bad allow rule only costs a prompt, so it is dropped; a bad deny or ask rule
+//! fails the load.
 
 use skillgate_engine::{Decision, Entry, Rule, Source};
 
@@ -13,7 +14,8 @@ pub(crate) const LISTS: [(&str, Decision); 3] = [
     ("deny", Decision::Deny),
 ];
 
-/// Where a loaded rule was written. Its file is the one that its source names, or else the configuration.
+/// Where a loaded rule was written. Its file is the one that its source names, or else the
+/// configuration.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RuleOrigin {
     pub line: usize,
@@ -29,7 +31,8 @@ pub(crate) struct Written {
     unclosed: bool,
 }
 
-/// The items of a list, with those that YAML cut at a comma inside parentheses put back as they were typed.
+/// The items of a list, with those that YAML cut at a comma inside parentheses put back as they
+/// were typed.
 pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
     let mut items: Vec<Written> = Vec::new();
     let mut depth = 0;
@@ -132,9 +135,11 @@ impl Reader<'_> {
     }
 }
 
-/// What to tell someone who puts a rule after others. A misspelt name in a deny or ask rule would guard nothing.
+/// What to tell someone who puts a rule after others. A misspelt name in a deny or ask rule would
+/// guard nothing.
 pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
-    let (rule, decision) = (&entry.rule, entry.decision);
+    let rule = &entry.rule;
+    let decision = entry.decision;
     let mut warnings = rule.warnings();
     warnings.extend(skillgate_engine::why_idle(entry, before).map(str::to_owned));
     if warnings.is_empty() && decision != Decision::Allow && !rule.names_known_tool() {
@@ -152,7 +157,8 @@ pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
     warnings
 }
 
-/// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that matches nothing.
+/// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that
+/// matches nothing.
 pub fn holds_several_rules(text: &str) -> bool {
     let parts = split_run_on_rules(text);
     // In `shell:cmd=cut -d, *` the wildcard is the rest of the pattern, and not every tool.

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 /// A token, password or the like. It has no `Display`, and its `Debug` shows nothing of it.
 ///
-/// `==` takes no constant time: it is for comparing configurations, not for checking what a caller sent.
+/// `==` takes no constant time: it is for comparing configurations, not for checking what a caller
+/// sent.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(String);
 

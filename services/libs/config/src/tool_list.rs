@@ -4,7 +4,8 @@ use skillgate_engine::Rule;
 
 /// Splits at commas and white space outside parentheses, and drops empty parts.
 ///
-/// The pattern of `tool:argument=pattern` keeps its spaces. It ends at a comma, a line's end or the next scoped rule.
+/// The pattern of `tool:argument=pattern` keeps its spaces. It ends at a comma, a line's end or the
+/// next scoped rule.
 pub fn split_tool_list(text: &str) -> Vec<String> {
     let mut depth = 0;
     let pieces = text.split_inclusive(|character: char| {
@@ -82,7 +83,8 @@ pub(crate) fn is_known(text: &str) -> bool {
     Rule::parse(text).is_ok_and(|rule| rule.names_known_tool())
 }
 
-/// Like [`split_tool_list`], but also after each closing parenthesis and at the `;` or `|` that may follow it.
+/// Like [`split_tool_list`], but also after each closing parenthesis and at the `;` or `|` that may
+/// follow it.
 pub(crate) fn split_run_on_rules(text: &str) -> Vec<String> {
     let mut depth = 0;
     let pieces = text.split_inclusive(|character| {

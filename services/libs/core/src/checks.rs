@@ -19,7 +19,8 @@ pub struct Known {
     hosted: Option<Arc<Context>>,
 }
 
-/// The policy service refuses a check that names an earlier instance of an id, so a stale entry does no harm.
+/// The policy service refuses a check that names an earlier instance of an id, so a stale entry
+/// does no harm.
 pub type KnownSessions = Cache<Key, Arc<Known>>;
 
 /// A tenant and a session id.
@@ -37,7 +38,8 @@ impl Core {
         self.check_with(who, id, call, Vec::new()).await
     }
 
-    /// For a door that cannot pass every answer on as it is. The log then holds the answer that the door gives.
+    /// For a door that cannot pass every answer on as it is. The log then holds the answer that the
+    /// door gives.
     pub async fn check_with(
         &self,
         who: &Principal,

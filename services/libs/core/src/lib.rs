@@ -1,6 +1,8 @@
-//! What every door and command does alike: open a session, check a call, invoke a skill, answer a hook.
+//! What every door and command does alike: open a session, check a call, invoke a skill, answer a
+//! hook.
 //!
-//! It speaks no HTTP. Decisions come from an [`Upstream`], and facts about a hosted session's files from a [`Runner`].
+//! It speaks no HTTP. Decisions come from an [`Upstream`], and facts about a hosted session's files
+//! from a [`Runner`].
 
 mod checks;
 mod disk;
@@ -19,9 +21,8 @@ use skillgate_wire::{Fault, MAX_SESSIONS_PER_TENANT, PolicyApi, SkillsApi};
 
 pub use self::{
     checks::UNKNOWN_TOOL,
-    services::Services,
     sessions::{Sharing, is_hosted},
-    upstream::{Question, Settlement, Upstream},
+    upstream::{Question, Services, Settlement, Upstream},
 };
 
 pub struct Core {

@@ -3,16 +3,13 @@
 use async_trait::async_trait;
 use skillgate_engine::Mode;
 use skillgate_proto::{common::v1::Caller, policy::v1::*, skills::v1::*, stored::Project};
-use skillgate_wire::{Fault, PolicyApi, Principal, SkillsApi, convert};
+use skillgate_wire::{Fault, Principal, convert};
 use tonic::Request;
 
-use crate::upstream::{Question, Upstream};
-
-/// Each is in this process or across the network.
-pub struct Services {
-    pub policy: PolicyApi,
-    pub skills: SkillsApi,
-}
+use crate::{
+    Services,
+    upstream::{Question, Upstream},
+};
 
 #[async_trait]
 impl Upstream for Services {

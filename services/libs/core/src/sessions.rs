@@ -17,7 +17,8 @@ pub enum Sharing {
     Own,
 }
 
-/// Whether the session's files and processes are the runner's. An external session's are with its caller.
+/// Whether the session's files and processes are the runner's. An external session's are with its
+/// caller.
 pub fn is_hosted(session: &Session) -> bool {
     session
         .workspace
@@ -38,7 +39,8 @@ impl Core {
         Ok((workspace, project))
     }
 
-    /// `settings` gives the session's own rules, mode, tools and so on. Its caller and workspace are filled in here.
+    /// `settings` gives the session's own rules, mode, tools and so on. Its caller and workspace
+    /// are filled in here.
     pub async fn open_session(
         &self,
         who: &Principal,

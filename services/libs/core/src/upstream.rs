@@ -5,9 +5,7 @@ use async_trait::async_trait;
 pub use settle_request::Occasion as Settlement;
 use skillgate_engine::Mode;
 use skillgate_proto::{common::v1::Caller, policy::v1::*, skills::v1::*, stored::Project};
-use skillgate_wire::{Fault, Principal};
-
-use crate::services::Services;
+use skillgate_wire::{Fault, PolicyApi, Principal, SkillsApi};
 
 /// What is asked about a call. Only a check without overrides may have several calls.
 pub enum Question {
@@ -56,4 +54,10 @@ pub trait Upstream: Send + Sync {
     async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<(), Fault>;
     async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse, Fault>;
     async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse, Fault>;
+}
+
+/// Each is in this process or across the network.
+pub struct Services {
+    pub policy: PolicyApi,
+    pub skills: SkillsApi,
 }

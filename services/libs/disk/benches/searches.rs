@@ -1,4 +1,5 @@
-//! Times the decision on a search of a large tree, beside ripgrep listing the same tree: `e2e/benchmark disk`.
+//! Times the decision on a search of a large tree, beside ripgrep listing the same tree:
+//! `e2e/benchmark disk`.
 
 use std::error::Error;
 use std::fs;

@@ -1,5 +1,5 @@
-//! The paths that git tracks, from its index. The workspace's owner writes that file, so it is read within bounds and
-//! never mapped into memory. The format is in `man gitformat-index`.
+//! The paths that git tracks, from its index. The workspace's owner writes that file, so it is read
+//! within bounds and never mapped into memory. The format is in `man gitformat-index`.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -35,8 +35,8 @@ impl Stat {
     }
 }
 
-/// Visits each tracked path, relative to the root, until `visit` gives a result. The outer `None` is for an index
-/// that does not list them all, or cannot be read.
+/// Visits each tracked path, relative to the root, until `visit` gives a result. The outer `None`
+/// is for an index that does not list them all, or cannot be read.
 pub fn find<T>(
     repository: &Repository,
     visit: &mut dyn FnMut(&Path, Stat) -> Option<T>,

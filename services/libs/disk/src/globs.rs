@@ -16,8 +16,8 @@ pub struct Finder<'f> {
 }
 
 impl Finder<'_> {
-    /// Where a match leads, if a link takes it out of the workspace or, failing that, to a protected path. The only
-    /// wildcards are `*` and `?`. No folder outside the workspace is read.
+    /// Where a match leads, if a link takes it out of the workspace or, failing that, to a
+    /// protected path. The only wildcards are `*` and `?`. No folder outside the workspace is read.
     pub fn destination(&mut self, glob: &Path) -> Option<PathBuf> {
         let segments: Vec<_> = glob.components().collect();
         let first = segments.iter().position(has_wildcard)?;
@@ -50,7 +50,8 @@ impl Finder<'_> {
         protected
     }
 
-    /// The folder's entries that match, each with whether it is a link. `None` if there are too many to read.
+    /// The folder's entries that match, each with whether it is a link. `None` if there are too
+    /// many to read.
     fn matches(&mut self, folder: &Path, segment: &Component) -> Option<Vec<(PathBuf, bool)>> {
         if !has_wildcard(segment) {
             let path = folder.join(segment);

@@ -120,10 +120,8 @@ impl Ignores {
         if !by_glob.is_none() {
             return by_glob.is_ignore();
         }
-        let (by_file, by_type) = (
-            self.by_file(level, path, is_folder),
-            self.types.matched(path, is_folder),
-        );
+        let by_file = self.by_file(level, path, is_folder);
+        let by_type = self.types.matched(path, is_folder);
         let is_hidden = path
             .file_name()
             .map(OsStr::as_encoded_bytes)
@@ -133,7 +131,8 @@ impl Ignores {
             || (self.skips_hidden && is_hidden && by_file.is_none() && by_type.is_none())
     }
 
-    /// Whether a negation undoes the program's own filters for this entry, in or outside a repository.
+    /// Whether a negation undoes the program's own filters for this entry, in or outside a
+    /// repository.
     pub fn brings_back(&self, level: &Level, path: &Path, is_folder: bool) -> bool {
         let levels = std::iter::successors(Some(level), |level| level.above.as_deref());
         let mut files = levels.flat_map(|level| level.files.iter().flatten());

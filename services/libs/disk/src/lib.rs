@@ -1,6 +1,6 @@
-//! Tells the engine, which reads no file, what is on the disk: where links lead, what kind of file a path names, and
-//! whether a folder holds a restricted file. It runs wherever the workspace is. It starts no program, and of a file's
-//! content it reads only ignore rules and git's own records.
+//! Tells the engine, which reads no file, what is on the disk: where links lead, what kind of file
+//! a path names, and whether a folder holds a restricted file. It runs wherever the workspace is.
+//! It starts no program, and of a file's content it reads only ignore rules and git's own records.
 
 mod git_index;
 mod globs;
@@ -161,7 +161,8 @@ impl<'c> Observer<'c> {
         // The rules cannot change here, so each round leaves less to ask.
         loop {
             let mut call = *call;
-            (call.resolved_paths, call.disk) = (Some(&facts.resolved_paths), Some(&facts.disk));
+            call.resolved_paths = Some(&facts.resolved_paths);
+            call.disk = Some(&facts.disk);
             let mut verdict = skillgate_engine::decide(policy, &call);
             match verdict.disk_query.take() {
                 Some(query) => self.answer(query, &mut facts),
@@ -239,7 +240,8 @@ fn is_absent(error: &std::io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-/// The content of a regular file of at most `limit` bytes. Opening anything else could block for ever.
+/// The content of a regular file of at most `limit` bytes. Opening anything else could block for
+/// ever.
 fn read_small(path: &Path, limit: u64) -> Option<Vec<u8>> {
     use std::os::unix::fs::OpenOptionsExt;
     let file = fs::File::options()

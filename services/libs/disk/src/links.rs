@@ -17,15 +17,16 @@ pub const UNRESOLVABLE: &str = "/dev/null/unresolvable-link";
 
 /// The path without links, and whether it had any.
 pub fn resolve(path: &Path) -> (PathBuf, bool) {
-    let (mut real, mut links) = (PathBuf::new(), 0);
+    let mut real = PathBuf::new();
+    let mut links = 0;
     match follow(path, &mut real, &mut links) {
         None => (UNRESOLVABLE.into(), true),
         Some(()) => (real, links > 0),
     }
 }
 
-/// Walks `path` from `real` as the kernel would. Unlike `canonicalize` it goes on past what does not exist yet, since
-/// writing to a dangling link creates its target.
+/// Walks `path` from `real` as the kernel would. Unlike `canonicalize` it goes on past what does
+/// not exist yet, since writing to a dangling link creates its target.
 fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> Option<()> {
     for part in path.components() {
         match part {

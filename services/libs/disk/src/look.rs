@@ -163,7 +163,8 @@ impl Scan<'_> {
             }
             Err(_) => return Break(LookResult::TooLarge),
         };
-        let (mut entries, mut count) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut count = 0;
         for entry in listing {
             self.tick(&mut count)?;
             match entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))) {

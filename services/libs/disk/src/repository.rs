@@ -1,4 +1,5 @@
-//! Finds a git repository as git would, without running git: a repository's configuration can make git run programs.
+//! Finds a git repository as git would, without running git: a repository's configuration can make
+//! git run programs.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -13,7 +13,8 @@ static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     folders.filter(|folder| folder.parent().is_some()).collect()
 });
 
-/// Whether the path is in the temporary folder, and not in a home, a workspace or a repository there.
+/// Whether the path is in the temporary folder, and not in a home, a workspace or a repository
+/// there.
 pub fn holds(real: &Path, context: &Context, others: &[PathBuf]) -> bool {
     let Some(folder) = FOLDERS
         .iter()

@@ -18,7 +18,8 @@ pub struct WorkspaceFacts {
 
 impl WorkspaceFacts {
     pub fn detect(root: &Path) -> Self {
-        // On a Mac the home and most other volumes ignore case, even if the workspace's own does not.
+        // On a Mac the home and most other volumes ignore case, even if the workspace's own does
+        // not.
         let ignores_case = cfg!(target_os = "macos") || opens_in_other_case(root);
         Self {
             is_repository: root.join(".git").exists(),

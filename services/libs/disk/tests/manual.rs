@@ -1,4 +1,5 @@
-//! The examples in `docs/rules.md`. Those with a `files:` line have a real disk, and the others none.
+//! The examples in `docs/rules.md`. Those with a `files:` line have a real disk, and the others
+//! none.
 
 #![expect(
     clippy::unwrap_used,
@@ -26,10 +27,8 @@ fn check_block(block: &str) -> usize {
                 .map(|(_, value)| value.trim()),
         )
     };
-    let (mut disk, files) = (
-        Scratch::new(&values("allow:"), &values("deny:")),
-        values("files:").join(" "),
-    );
+    let mut disk = Scratch::new(&values("allow:"), &values("deny:"));
+    let files = values("files:").join(" ");
     files
         .split_whitespace()
         .for_each(|file| _ = disk.write(file, ""));

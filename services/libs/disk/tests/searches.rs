@@ -1,5 +1,6 @@
-//! On generated trees, no search that is allowed prints a planted secret. The programs are real: GNU grep, ripgrep,
-//! git grep, and the ugrep that Claude Code runs for `grep`. `SEARCH_TREES` and `SEARCH_SEED` set the count and the seed.
+//! On generated trees, no search that is allowed prints a planted secret. The programs are real:
+//! GNU grep, ripgrep, git grep, and the ugrep that Claude Code runs for `grep`. `SEARCH_TREES` and
+//! `SEARCH_SEED` set the count and the seed.
 
 #![expect(
     clippy::unwrap_used,
@@ -178,7 +179,8 @@ fn tree(random: &mut Rng) -> Scratch {
 
 /// A command, and what the shell defines before it.
 fn search(random: &mut Rng) -> (String, &'static str) {
-    let (program, count) = (random.usize(..4), random.usize(..4));
+    let program = random.usize(..4);
+    let count = random.usize(..4);
     let (name, options, places) = match program {
         0 | 1 => (
             "grep",
@@ -222,7 +224,8 @@ fn run(trees: u64, seed: u64, mistake: Option<[&str; 3]>) -> Tally {
         claude.is_ok(),
         "Claude Code is not installed; run scripts/setup"
     );
-    let (claude, mut tally) = (claude.unwrap(), Tally::default());
+    let claude = claude.unwrap();
+    let mut tally = Tally::default();
     for number in 0..trees {
         let mut random = Rng::with_seed(seed << 32 | number);
         let mut disk = tree(&mut random);

@@ -1,4 +1,5 @@
-//! Times everyday calls against 100 rules, parsing and explanation included: `e2e/benchmark engine`.
+//! Times everyday calls against 100 rules, parsing and explanation included:
+//! `e2e/benchmark engine`.
 
 use std::error::Error;
 use std::hint::black_box;
@@ -102,7 +103,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             .collect::<Result<Vec<_>, _>>()?,
     );
     let mut context = Context::new("/srv/app");
-    (context.home, context.workspace_is_repository) = (Some("/home/dev".to_owned()), true);
+    context.home = Some("/home/dev".to_owned());
+    context.workspace_is_repository = true;
     let policy = Policy {
         context: &context,
         rules: &[&rules],

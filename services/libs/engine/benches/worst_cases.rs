@@ -82,7 +82,8 @@ const SHAPES: &[(&str, &str, &str, &str)] = &[
 ];
 
 fn fill(start: &str, repeated: &str, end: &str, size: usize) -> String {
-    let (mut line, mut count) = (start.to_owned(), 0);
+    let mut line = start.to_owned();
+    let mut count = 0;
     while line.len() < size {
         count += 1;
         line.push_str(&repeated.replace('№', &format!("{count:06}")));
@@ -93,7 +94,8 @@ fn fill(start: &str, repeated: &str, end: &str, size: usize) -> String {
 /// The best time in milliseconds, and the answer.
 fn measure(policy: &Policy, command: &str) -> (f64, String) {
     let input = json!({ "command": command });
-    let (mut best, mut answer) = (f64::MAX, String::new());
+    let mut best = f64::MAX;
+    let mut answer = String::new();
     for _ in 0..RUNS {
         let start = Instant::now();
         let verdict = decide(policy, &Call::new("Bash", &input));

@@ -9,7 +9,8 @@ use crate::{Call, Decision, Entry, Inventory, Rule, RuleSet, Source, ToolKind, i
 /// The names that stand for a whole family of tools. Any other built-in name is one tool.
 const FAMILIES: [&str; 2] = ["Read", "Edit"];
 
-/// Hides and denies what its rules do not cover. It approves nothing: calls within it are decided as usual.
+/// Hides and denies what its rules do not cover. It approves nothing: calls within it are decided
+/// as usual.
 #[derive(Debug, Clone)]
 pub struct Ceiling {
     rules: RuleSet,
@@ -21,8 +22,8 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
-    /// The rules are read as allow rules, and also match an MCP tool by its bare name. Every tool of an exempt MCP
-    /// server passes.
+    /// The rules are read as allow rules, and also match an MCP tool by its bare name. Every tool
+    /// of an exempt MCP server passes.
     pub fn new(rules: Vec<Rule>, exempt_servers: Vec<String>, source: Source) -> Self {
         let entries = rules.into_iter().map(|rule| Entry {
             decision: Decision::Allow,

@@ -14,7 +14,8 @@ pub struct Context {
     pub workspace: String,
     /// The anchor of `./x` rules and bare names.
     pub cwd: String,
-    /// The anchor of `~/x` rules. While it is unknown, such a deny or ask rule might match in any folder.
+    /// The anchor of `~/x` rules. While it is unknown, such a deny or ask rule might match in any
+    /// folder.
     pub home: Option<String>,
     pub mode: Mode,
     /// Whether reads inside the workspace, and provably read-only commands, need no rule.
@@ -23,11 +24,14 @@ pub struct Context {
     pub additional_directories: Vec<String>,
     /// Invoked skills' own folders: readable under `allow_reads`, and protected from writes.
     pub skill_directories: Vec<String>,
-    /// The operator's configuration, settings and skill folders, protected beside the built-in list.
+    /// The operator's configuration, settings and skill folders, protected beside the built-in
+    /// list.
     pub protected_paths: Vec<String>,
-    /// Files that hold Skillgate's credentials, beside its own folders in the home. Reading one needs a rule that names it.
+    /// Files that hold Skillgate's credentials, beside its own folders in the home. Reading one
+    /// needs a rule that names it.
     pub credential_paths: Vec<String>,
-    /// The URLs of the gateway that judges the session. A request to one needs a rule that names it.
+    /// The URLs of the gateway that judges the session. A request to one needs a rule that names
+    /// it.
     pub gateways: Vec<String>,
     /// When the session began, in milliseconds since 1970.
     pub started_at: Option<u64>,
@@ -44,7 +48,8 @@ pub struct Context {
     pub read_only: Option<Source>,
     /// MCP servers of which only the tools declared read-only remain.
     pub read_only_servers: Vec<String>,
-    /// What the session declared about its tools. It never overrides the kind of a built-in or MCP name.
+    /// What the session declared about its tools. It never overrides the kind of a built-in or MCP
+    /// name.
     pub tools: BTreeMap<String, ToolFacts>,
 }
 
@@ -96,9 +101,11 @@ pub struct Policy<'a> {
 pub struct Call<'a> {
     pub tool: &'a str,
     pub input: &'a Value,
-    /// Where the agent is now: a leading `cd`, and the base of relative paths. Rules keep their anchors.
+    /// Where the agent is now: a leading `cd`, and the base of relative paths. Rules keep their
+    /// anchors.
     pub cwd: Option<&'a str>,
-    /// Real paths by written path. A key is the path as the call has it, or as `paths_to_resolve` lists it.
+    /// Real paths by written path. A key is the path as the call has it, or as `paths_to_resolve`
+    /// lists it.
     pub resolved_paths: Option<&'a BTreeMap<String, String>>,
     /// `None` if no disk access is available.
     pub disk: Option<&'a Disk>,

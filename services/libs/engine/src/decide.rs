@@ -6,7 +6,8 @@ use crate::rule::CallView;
 use crate::tools::Tool;
 use crate::{Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict, input, suggest};
 
-/// Decides a call. It never fails: input that cannot be read is denied, and the reason names the field.
+/// Decides a call. It never fails: input that cannot be read is denied, and the reason names the
+/// field.
 pub fn decide(policy: &Policy, call: &Call) -> Verdict {
     let tool = Tool::new(policy.context, call.tool, call.read_only);
     if let Some((why, source)) = withheld(policy, &tool) {
@@ -50,7 +51,8 @@ pub fn decide(policy: &Policy, call: &Call) -> Verdict {
 }
 
 fn disk_query(judge: &Judge) -> Option<DiskQuery> {
-    let (facts, disk) = (judge.scene.facts, judge.call.disk?);
+    let facts = judge.scene.facts;
+    let disk = judge.call.disk?;
     let paths = facts.lookups.sorted(|path| !disk.files.contains_key(path));
     // Paths come first, since their file types decide which folders need a scan.
     let looks = if paths.is_empty() {
@@ -61,8 +63,8 @@ fn disk_query(judge: &Judge) -> Option<DiskQuery> {
     (!paths.is_empty() || !looks.is_empty()).then_some(DiskQuery { paths, looks })
 }
 
-/// Whether a session should be shown a tool: not if it is outside a ceiling, is filtered out as not read-only, or is
-/// denied by an unscoped rule. `read_only` is the tool's own hint.
+/// Whether a session should be shown a tool: not if it is outside a ceiling, is filtered out as not
+/// read-only, or is denied by an unscoped rule. `read_only` is the tool's own hint.
 pub fn is_visible(policy: &Policy, tool: &str, read_only: bool) -> bool {
     let tool = Tool::new(policy.context, tool, read_only);
     withheld(policy, &tool).is_none() && !is_denied_outright(policy, &tool)

@@ -1,4 +1,5 @@
-//! Whether a folder that a call goes through, or a glob that it names, holds a file that a rule restricts.
+//! Whether a folder that a call goes through, or a glob that it names, holds a file that a rule
+//! restricts.
 
 use std::cell::RefCell;
 
@@ -125,7 +126,8 @@ impl<'a> Folders<'a> {
         let mut best = None;
         for (_, entry) in self.candidates(file) {
             let mut counts = entry.rule.path_pattern().is_some_and(|it| {
-                // `secrets/**` matches at any depth, but its author has said where one such folder is.
+                // `secrets/**` matches at any depth, but its author has said where one such folder
+                // is.
                 sweep.is_none_or(|sweep| sweep.filter == Default::default())
                     && it.is_anchored_below(&self.facts.anchors, &file.path)
             });

@@ -52,7 +52,8 @@ impl Address {
         })
     }
 
-    /// A URL given to `curl` or `wget`. Its host is known if nothing unknown can come before the path.
+    /// A URL given to `curl` or `wget`. Its host is known if nothing unknown can come before the
+    /// path.
     pub fn of_operand(word: &Word) -> Self {
         let known = String::from_utf8_lossy(known_prefix(&word.text));
         let rest = known.split_once("://").map_or(&*known, |(_, rest)| rest);
@@ -78,7 +79,8 @@ pub(crate) enum HostPattern {
     Host(String),
     /// `*.example.com`, holding the part after the dot.
     Subdomains(String),
-    /// `example.*` or `api-*.example.com`: each `*` stays within its label, but a first label `*` is any subdomain.
+    /// `example.*` or `api-*.example.com`: each `*` stays within its label, but a first label `*`
+    /// is any subdomain.
     Labels(Vec<Vec<u8>>),
 }
 
@@ -96,7 +98,8 @@ pub(crate) fn index_key(host: &str) -> Vec<u8> {
     host.bytes().rev().collect()
 }
 
-/// A rule's text less any scheme, port and path. It may hold wildcards, so it is not a URL to parse.
+/// A rule's text less any scheme, port and path. It may hold wildcards, so it is not a URL to
+/// parse.
 pub(crate) fn host_in_url(text: &str) -> &str {
     let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
     let authority = rest.split('/').next().unwrap_or(rest);

@@ -1,7 +1,7 @@
 //! Finds values by a prefix of their key, so that many rules cost about as much as few.
 //!
-//! Each shelf is a radix tree. All of them share three arrays, because a session's rules are rarely in the processor's
-//! cache and a search costs what it has to fetch.
+//! Each shelf is a radix tree. All of them share three arrays, because a session's rules are rarely
+//! in the processor's cache and a search costs what it has to fetch.
 
 use std::ops::Range;
 
@@ -69,8 +69,11 @@ fn narrow(count: usize) -> u32 {
 impl PrefixIndex {
     pub fn new(mut pairs: Vec<(Key, usize)>) -> Self {
         pairs.sort_unstable();
-        let (mut roots, mut nodes, mut bytes) = ([None; KeySpace::COUNT], Vec::new(), Vec::new());
-        // For each node: where its pairs start, the pairs, and how many bytes of their keys lead to it.
+        let mut roots = [None; KeySpace::COUNT];
+        let mut nodes = Vec::new();
+        let mut bytes = Vec::new();
+        // For each node: where its pairs start, the pairs, and how many bytes of their keys lead to
+        // it.
         let mut planned = Vec::new();
         let mut start = 0;
         for (root, shelved) in
@@ -101,7 +104,9 @@ impl PrefixIndex {
                 .iter()
                 .take_while(|((_, key), _)| key.len() == depth)
                 .count();
-            let (bytes_at, first_child, mut next) = (bytes.len(), planned.len(), start + own);
+            let bytes_at = bytes.len();
+            let first_child = planned.len();
+            let mut next = start + own;
             bytes.extend_from_slice(label);
             for child in tail(below, own)
                 .chunk_by(|((_, one), _), ((_, next), _)| one.get(depth) == next.get(depth))
@@ -184,7 +189,8 @@ impl PrefixIndex {
             let Some(child) = self.child(node, leads, *byte) else {
                 return;
             };
-            (node, text) = (child, rest);
+            node = child;
+            text = rest;
         }
     }
 
@@ -208,7 +214,8 @@ impl PrefixIndex {
                 return Some(node);
             }
             let (byte, rest) = text.strip_prefix(label)?.split_first()?;
-            (node, text) = (self.child(node, leads, *byte)?, rest);
+            node = self.child(node, leads, *byte)?;
+            text = rest;
         }
     }
 }
@@ -235,7 +242,8 @@ mod tests {
             let keys: Vec<_> = (0..count).map(|_| key()).collect();
             let index = PrefixIndex::new(keys.iter().cloned().zip(0..).collect());
             for (shelf, text) in (0..50).map(|_| key()) {
-                let (mut prefixes, mut extensions) = (Vec::new(), Vec::new());
+                let mut prefixes = Vec::new();
+                let mut extensions = Vec::new();
                 index.prefixes_of(shelf, &text, &mut |at| prefixes.push(at));
                 index.extensions_of(shelf, &text, &mut |at| extensions.push(at));
                 prefixes.sort_unstable();

@@ -201,7 +201,8 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
     Ok(())
 }
 
-/// Agents differ on where a URL in prose ends, so each is taken to the next blank and to the next punctuation.
+/// Agents differ on where a URL in prose ends, so each is taken to the next blank and to the next
+/// punctuation.
 fn urls_in(prose: &str) -> Vec<&str> {
     fn from_scheme(token: &str) -> Option<&str> {
         let (before, _) = token.split_once("://")?;
@@ -292,7 +293,8 @@ fn base<'a>(facts: &mut Facts<'a>, call: &Call) -> Cow<'a, [u8]> {
     })
 }
 
-/// The fields of an MCP tool, or of any other unknown tool, that seem to name files. Only deny and ask rules see them.
+/// The fields of an MCP tool, or of any other unknown tool, that seem to name files. Only deny and
+/// ask rules see them.
 fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
     let is_path = |name: &str| {
         let name = name.strip_suffix('s').unwrap_or(name);
@@ -321,10 +323,8 @@ fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
         .filter_map(Value::as_str)
         .filter(|path| !path.is_empty())
     {
-        let (base, path) = (
-            base(facts, call),
-            path.strip_prefix("file://").unwrap_or(path),
-        );
+        let base = base(facts, call);
+        let path = path.strip_prefix("file://").unwrap_or(path);
         each_reading(path, &mut |path| {
             let path = expand_home(path, facts.context);
             accesses.iter().for_each(|access| {
@@ -341,7 +341,8 @@ fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
     }
 }
 
-/// A path as given, trimmed, and also unescaped: agents tidy a path in these ways after it has been checked.
+/// A path as given, trimmed, and also unescaped: agents tidy a path in these ways after it has been
+/// checked.
 fn each_reading(path: &str, visit: &mut dyn FnMut(&str)) {
     visit(path);
     let trimmed = path.trim_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}');

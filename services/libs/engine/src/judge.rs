@@ -172,7 +172,8 @@ impl<'a> Judge<'a> {
             finding,
             Finding::Clear | Finding::Reaches(_, Evidence::Found(_))
         );
-        let (mut matched, mut possible) = (None, None);
+        let mut matched = None;
+        let mut possible = None;
         for set in self.policy.rules {
             set.visit_restricting(self.scene, fact, |entry| {
                 // The index may offer a rule twice.
@@ -236,13 +237,15 @@ impl<'a> Judge<'a> {
     }
 
     fn coverage(&self, index: usize, fact: &Fact) -> Grounds<'a> {
-        let (context, scene) = (self.policy.context, self.scene);
+        let context = self.policy.context;
+        let scene = self.scene;
         let guards = guards(scene, fact);
         if fact.need != Need::Rule && guards.is_empty() {
             return Grounds::Free("needs no rule");
         }
         let is_beyond_plan = context.mode == Mode::Plan && !self.suits_plan(&fact.subject);
-        let (mut covering, mut withheld) = (None, None);
+        let mut covering = None;
+        let mut withheld = None;
         let mut consider = |entry: &'a Entry| {
             let answers_for_user =
                 matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
@@ -286,7 +289,8 @@ impl<'a> Judge<'a> {
 
     /// Why something that no rule covers is allowed all the same.
     fn why_free(&self, subject: &Subject, is_withheld: bool) -> Option<&'static str> {
-        let (context, facts) = (self.policy.context, self.scene.facts);
+        let context = self.policy.context;
+        let facts = self.scene.facts;
         let edits_freely = matches!(context.mode, Mode::AutoEdit | Mode::Auto);
         let free = match subject {
             Subject::Command(command)

@@ -1,7 +1,8 @@
 //! Decides whether a tool call is allowed, asked about or denied, and says why.
 //!
-//! The engine is a pure function: it reads no file and no clock. A call is broken into actions (commands run, files
-//! read and written, hosts fetched), each action is judged against the rules, and the strictest answer wins.
+//! The engine is a pure function: it reads no file and no clock. A call is broken into actions
+//! (commands run, files read and written, hosts fetched), each action is judged against the rules,
+//! and the strictest answer wins.
 //!
 //! ```
 //! use skillgate_engine::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide};

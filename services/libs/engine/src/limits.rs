@@ -1,4 +1,5 @@
-//! Every bound on input and output. Past an input limit a call is undetermined and a rule is malformed.
+//! Every bound on input and output. Past an input limit a call is undetermined and a rule is
+//! malformed.
 
 /// Bytes in a command line.
 pub(crate) const COMMAND_BYTES: usize = 2 << 20;
@@ -39,7 +40,8 @@ pub(crate) const RULE_WORDS: usize = 32;
 /// Segments in a path rule: one bit each, and one to spare, in a `u64`.
 pub(crate) const RULE_SEGMENTS: usize = 60;
 
-/// Bytes in a program file, the similar programs that it lists, levels of its subcommands, and its forms in all.
+/// Bytes in a program file, the similar programs that it lists, levels of its subcommands, and its
+/// forms in all.
 pub(crate) const PROGRAM_FILE_BYTES: usize = 256 << 10;
 pub(crate) const SIMILAR_PROGRAMS: usize = 32;
 pub(crate) const SUBCOMMAND_LEVELS: usize = 8;

@@ -108,7 +108,8 @@ fn includes(one: &Entry, other: &Entry) -> bool {
         )
 }
 
-/// The strictest rule that makes `entry` needless. Of two that mean the same, the later is the needless one.
+/// The strictest rule that makes `entry` needless. Of two that mean the same, the later is the
+/// needless one.
 fn shadowing<'e>(
     entries: &'e [Entry],
     index: &PrefixIndex,

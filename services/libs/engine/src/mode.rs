@@ -1,6 +1,7 @@
 use crate::names::named;
 
-/// How much a session may do without a rule, from least to most. Deny and ask rules hold in every mode.
+/// How much a session may do without a rule, from least to most. Deny and ask rules hold in every
+/// mode.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Mode {
     /// Nothing is written, and only what is provably read-only runs without a prompt.

@@ -9,7 +9,8 @@ pub struct UnknownName {
     valid: String,
 }
 
-/// Finds a variant by any of its spellings, whatever the letter case and the separator between words.
+/// Finds a variant by any of its spellings, whatever the letter case and the separator between
+/// words.
 pub(crate) fn parse<T: Copy>(
     what: &'static str,
     table: &[(T, &[&str])],
@@ -33,7 +34,8 @@ pub(crate) fn parse<T: Copy>(
     })
 }
 
-/// Implements `as_str`, `Display`, `FromStr`, serde and the OpenAPI schema from one table of spellings.
+/// Implements `as_str`, `Display`, `FromStr`, serde and the OpenAPI schema from one table of
+/// spellings.
 macro_rules! named {
     ($type:ident, $what:literal, { $($variant:ident => $name:literal $(| $alias:literal)*),+ $(,)? }) => {
         impl $type {

@@ -94,10 +94,8 @@ impl RuleSet {
                 .filter(|(_, it)| it.decision != Decision::Allow && wanted(&it.rule));
             chosen.map(|(at, _)| at).collect()
         };
-        let (paths, exceptions) = (
-            restrictive(|rule| rule.path_pattern().is_some()),
-            restrictive(Rule::is_exception),
-        );
+        let paths = restrictive(|rule| rule.path_pattern().is_some());
+        let exceptions = restrictive(Rule::is_exception);
         Self {
             allowing: index(&entries, false),
             restricting: index(&entries, true),
@@ -112,7 +110,8 @@ impl RuleSet {
         &self.entries
     }
 
-    /// An estimate of the memory that it holds, for a cache. Rules that it shares with another set count in full.
+    /// An estimate of the memory that it holds, for a cache. Rules that it shares with another set
+    /// count in full.
     pub fn heap_bytes(&self) -> usize {
         let rules: usize = self
             .entries
@@ -137,7 +136,9 @@ impl RuleSet {
         index: usize,
         visit: impl FnMut(&'s Entry),
     ) {
-        let (shelves, facts, visit) = (&self.allowing, scene.facts, &mut self.by_position(visit));
+        let shelves = &self.allowing;
+        let facts = scene.facts;
+        let visit = &mut self.by_position(visit);
         let Some(fact) = facts.list.get(index) else {
             return;
         };
@@ -193,7 +194,8 @@ impl RuleSet {
                     .any(|it| it.excepts(&scene.facts.anchors, &file.path)) => {}
             _ => visit(entry),
         };
-        let (shelves, visit) = (&self.restricting, &mut self.by_position(unless_excepted));
+        let shelves = &self.restricting;
+        let visit = &mut self.by_position(unless_excepted);
         visit_common(shelves, scene, fact, visit);
         match &fact.subject {
             Subject::Undetermined { .. } => {

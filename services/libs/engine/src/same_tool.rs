@@ -62,7 +62,8 @@ pub(crate) fn usual_name(name: &str) -> &str {
     })
 }
 
-/// Whether `name` is one of the tool's names. A custom tool that declares a kind is also that kind's main tool.
+/// Whether `name` is one of the tool's names. A custom tool that declares a kind is also that
+/// kind's main tool.
 pub(crate) fn is_name_of(name: &str, tool: &Tool) -> bool {
     let usual = usual_name(name);
     let is_custom = || in_table(&tool.name).is_none() && ToolKind::of(&tool.name).is_none();

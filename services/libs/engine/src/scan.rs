@@ -1,6 +1,7 @@
 //! Tests on the bytes of short texts, which is where most of a decision's time goes.
 
-/// Bytes that are tested together. With no branch between them, the compiler uses vector instructions.
+/// Bytes that are tested together. With no branch between them, the compiler uses vector
+/// instructions.
 const BLOCK: usize = 8;
 
 /// For a test of one or two comparisons. Use `ByteSet` for more.

@@ -1,6 +1,8 @@
-//! Marked text: UTF-8 in which bytes that UTF-8 never uses stand for word breaks, wildcards and unknown values.
+//! Marked text: UTF-8 in which bytes that UTF-8 never uses stand for word breaks, wildcards and
+//! unknown values.
 //!
-//! No input can forge a mark, so words, paths and patterns are all plain byte strings that compare and index cheaply.
+//! No input can forge a mark, so words, paths and patterns are all plain byte strings that compare
+//! and index cheaply.
 
 use std::borrow::Cow;
 

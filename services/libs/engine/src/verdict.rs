@@ -81,13 +81,16 @@ pub struct Verdict {
     pub decision: Decision,
     /// One plain sentence.
     pub reason: String,
-    /// For an ask: allow rules that together turn it into an allow. Empty if there are none that are not broad.
+    /// For an ask: allow rules that together turn it into an allow. Empty if there are none that
+    /// are not broad.
     #[serde(default)]
     pub suggestions: Vec<String>,
-    /// For an ask: the rules that a person would write to stop prompts of its kind. They allow the call too.
+    /// For an ask: the rules that a person would write to stop prompts of its kind. They allow the
+    /// call too.
     #[serde(default, rename = "widerSuggestions")]
     pub wider_suggestions: Vec<String>,
-    /// For a search in a session that filters them: what to leave out, as a `.gitignore` in the searched folder would.
+    /// For a search in a session that filters them: what to leave out, as a `.gitignore` in the
+    /// searched folder would.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
     /// If there is one, this is no answer yet: add what it asks for to the call, and decide again.
@@ -129,7 +132,8 @@ pub struct Action {
     /// A command's shell-quoted words, an absolute path, a URL or a tool's name.
     pub text: String,
     pub decision: Decision,
-    /// `None` in a record that was stored without one, and in the entry that counts unlisted actions.
+    /// `None` in a record that was stored without one, and in the entry that counts unlisted
+    /// actions.
     #[serde(skip)]
     pub cause: Option<Cause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -59,7 +59,8 @@ struct GlobText {
 
 impl GlobText {
     fn new(text: &str) -> Self {
-        let (mut marked, mut source) = (Vec::new(), String::new());
+        let mut marked = Vec::new();
+        let mut source = String::new();
         let mut characters = text.chars();
         while let Some(character) = characters.next() {
             let rest = characters.as_str();
@@ -150,7 +151,8 @@ impl Glob {
         )
     }
 
-    /// To globset `?` is one byte, not one character, so `is_match` can miss a text that is not ASCII.
+    /// To globset `?` is one byte, not one character, so `is_match` can miss a text that is not
+    /// ASCII.
     pub fn may_match_wide_characters(&self, text: &str) -> bool {
         self.matcher.is_some() && !text.is_ascii() && overlaps(&self.marked, text.as_bytes())
     }
@@ -198,9 +200,11 @@ pub(crate) fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
     .is_none_or(|automaton| automaton.accepts(automaton.feed(automaton.start(), glob)))
 }
 
-/// Whether `pattern` can match the words of `line`, each followed by a space, once their unknown parts are known.
+/// Whether `pattern` can match the words of `line`, each followed by a space, once their unknown
+/// parts are known.
 pub(crate) fn might_match(pattern: &[u8], line: &[u8]) -> bool {
-    let (ours, theirs) = (known_prefix(pattern), known_prefix(line));
+    let ours = known_prefix(pattern);
+    let theirs = known_prefix(line);
     if !ours.starts_with(theirs) && !theirs.starts_with(ours) {
         return false;
     }
@@ -238,7 +242,8 @@ struct Automaton {
 }
 
 impl Automaton {
-    /// `None` for a pattern that is too long to tell. With `loose`, the pattern's `?` counts as `*`.
+    /// `None` for a pattern that is too long to tell. With `loose`, the pattern's `?` counts as
+    /// `*`.
     fn new(pattern: &[u8], beyond_globs: &[u8], loose: bool) -> Option<Self> {
         let end = 1_u128.checked_shl(u32::try_from(pattern.len()).ok()?)?;
         let mut this = Self {
@@ -301,8 +306,11 @@ impl Automaton {
     }
 
     fn feed(&self, states: u128, text: &[u8]) -> u128 {
-        // `unstarted` holds the states in which a name's leading `*` has matched nothing: a dot cannot come next.
-        let (mut states, mut unstarted, mut at_start) = (states, 0, true);
+        // `unstarted` holds the states in which a name's leading `*` has matched nothing: a dot
+        // cannot come next.
+        let mut states = states;
+        let mut unstarted = 0;
+        let mut at_start = true;
         for &byte in text {
             if at_start && is_glob(byte) {
                 (states, unstarted) = (0, states);

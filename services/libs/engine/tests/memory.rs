@@ -67,7 +67,8 @@ fn a_rule_set_knows_its_size() {
             let rules = used_rules(shape, decision).unwrap_or_else(|| panic!("{shape} is no rule"));
             let held = region.change().bytes_allocated - region.change().bytes_deallocated;
             let ratio = rules.heap_bytes() as f64 / held as f64;
-            // A regex is counted with its folded twin, which may never be made, and varies with the crate's features.
+            // A regex is counted with its folded twin, which may never be made, and varies with the
+            // crate's features.
             if !(0.9..4.0).contains(&ratio) {
                 strays.push(format!(
                     "{decision} {shape:.60}: {held} bytes, estimated at {ratio:.2} times that"

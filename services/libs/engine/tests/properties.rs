@@ -136,10 +136,8 @@ fn shell_patterns_agree_with_a_naive_matcher() {
         [&["x"], arguments.as_slice()].concat().join(" ")
     };
     for _ in 0..5000 {
-        let (pattern, command) = (
-            line(&["a", "ab", "*", "a*", "*b"]),
-            line(&["a", "b", "ab", "aab"]),
-        );
+        let pattern = line(&["a", "ab", "*", "a*", "*b"]);
+        let command = line(&["a", "b", "ab", "aab"]);
         let fits = |pattern: &str| naive_match(pattern.as_bytes(), command.as_bytes());
         let bare = pattern.strip_suffix(" *").unwrap_or(&pattern);
         let rule = format!("Bash({pattern})");

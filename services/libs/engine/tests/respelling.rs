@@ -1,4 +1,5 @@
-//! Reordering, clustering or respelling a command's options never loosens a deny rule, for any program of the table.
+//! Reordering, clustering or respelling a command's options never loosens a deny rule, for any
+//! program of the table.
 
 mod support;
 
@@ -9,7 +10,8 @@ use support::{Case, program_files, shell};
 
 const ROUNDS: usize = 12;
 
-/// One of the ways to write the option, as words. Where options do not cluster, `-ov` is not `-o v`.
+/// One of the ways to write the option, as words. Where options do not cluster, `-ov` is not
+/// `-o v`.
 fn spelled(option: &TableOption, may_cluster: bool, random: &mut Rng) -> Vec<String> {
     let spelling = random
         .choice(&option.spellings)
@@ -62,7 +64,8 @@ fn clustered(form: &TableForm, options: Vec<Vec<String>>, random: &mut Rng) -> V
 
 #[test]
 fn no_spelling_of_its_options_gets_a_command_past_a_deny_rule() {
-    let (mut random, mut tried) = (Rng::with_seed(1), 0);
+    let mut random = Rng::with_seed(1);
+    let mut tried = 0;
     for (name, text) in program_files() {
         let forms = forms(&name, &text);
         let syntax = forms[0].table["syntax"].as_str().unwrap_or("getopt");

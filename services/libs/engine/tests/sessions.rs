@@ -340,7 +340,8 @@ fn a_verdict_names_each_action_with_its_rule_and_source() {
         case.decide().reason,
         "`touch a` is allowed by `Bash(touch *)` from skill helper"
     );
-    (case.mode, case.skill_allow) = (Mode::Auto, vec!["Bash".to_owned()]);
+    case.mode = Mode::Auto;
+    case.skill_allow = vec!["Bash".to_owned()];
     assert!(case.decide().reason.ends_with("withheld in auto mode"));
     case.input = json!({ "command": 7 });
     assert!(case.decide().reason.contains("`command`"));

@@ -14,7 +14,8 @@ use skillgate_manifest::local_catalog;
 const ROUNDS: usize = 7;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (small, large) = (median_load_time(1_000)?, median_load_time(10_000)?);
+    let small = median_load_time(1_000)?;
+    let large = median_load_time(10_000)?;
     println!(
         "1,000 skills: {small:.1?}\n10,000 skills: {large:.1?}\nratio: {:.1}",
         large.div_duration_f64(small)

@@ -28,7 +28,8 @@ impl Found {
 /// Everything that one session draws its skills from.
 pub struct Sources<'a> {
     pub config: &'a Config,
-    /// A key of the configuration's `agents`. Any other name gets the discovered skills and no inline ones.
+    /// A key of the configuration's `agents`. Any other name gets the discovered skills and no
+    /// inline ones.
     pub agent: &'a str,
     pub tenant: &'a Found,
     pub project: &'a Found,
@@ -173,7 +174,8 @@ impl Catalog {
 
 impl Listed {
     fn shadow(&mut self, loser: &Self) -> Option<Refusal> {
-        let (skill, lost) = (&self.skill, &loser.skill);
+        let skill = &self.skill;
+        let lost = &loser.skill;
         // The same skill is found at two levels if the workspace is the home or holds a configured
         // folder.
         if skill.directory.is_some()

@@ -1,7 +1,8 @@
-//! Finds and reads `SKILL.md` manifests, ranks them, and works out what invoking one would add to a session.
+//! Finds and reads `SKILL.md` manifests, ranks them, and works out what invoking one would add to a
+//! session.
 //!
-//! A manifest either loads as a [`Skill`], perhaps with warnings, or becomes a [`Refusal`] that says why. Functions
-//! that touch the disk block.
+//! A manifest either loads as a [`Skill`], perhaps with warnings, or becomes a [`Refusal`] that
+//! says why. Functions that touch the disk block.
 
 mod catalog;
 mod inline;
@@ -15,7 +16,7 @@ mod strict;
 mod walk;
 
 pub use catalog::{Catalog, Found, Listed, Sources};
-pub use local::{FindError, LocalSkill, find_skill, local_catalog, read_tree};
+pub use local::{local_catalog, read_tree};
 pub use operator::OperatorFolders;
 pub use project::{
     MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, load_project, read_project,

@@ -1,31 +1,16 @@
 //! Skills as seen from this machine, with no service running.
 
-use std::{fs, io, path::Path, sync::Arc};
+use std::{fs, io, path::Path};
 
 use skillgate_config::Config;
 
 use crate::{
-    Catalog, Found, Level, OperatorFolders, Origin, Refusal, Rights, Skill, Sources, load_project,
-    read_project, read_skill, walk::Walk,
+    Catalog, Found, Level, OperatorFolders, Origin, Refusal, Sources, load_project, read_project,
+    read_skill, walk::Walk,
 };
 
-/// A skill, and what invoking it in the workspace asks for.
-#[derive(Clone, Debug)]
-pub struct LocalSkill {
-    pub skill: Arc<Skill>,
-    pub rights: Rights,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum FindError {
-    #[error("{0}")]
-    NotFound(String),
-    #[error(transparent)]
-    Invalid(#[from] Refusal),
-}
-
-/// What a hosted session of the default agent would have in the absolute folder `workspace`, short of a tenant's
-/// stored skills.
+/// What a hosted session of the default agent would have in the absolute folder `workspace`, short
+/// of a tenant's stored skills.
 pub fn local_catalog(config: &Config, home: Option<&Path>, workspace: &Path) -> Catalog {
     Catalog::new(&Sources {
         config,
@@ -37,20 +22,8 @@ pub fn local_catalog(config: &Config, home: Option<&Path>, workspace: &Path) -> 
     })
 }
 
-/// Finds a skill of [`local_catalog`] by its name or its folder's.
-pub fn find_skill(
-    config: &Config,
-    home: Option<&Path>,
-    workspace: &Path,
-    name: &str,
-) -> Result<LocalSkill, FindError> {
-    let catalog = local_catalog(config, home, workspace);
-    let skill = Arc::clone(&catalog.find(name).map_err(FindError::NotFound)?.skill);
-    let rights = skill.rights(&workspace.to_string_lossy(), config.skills.fork_grants)?;
-    Ok(LocalSkill { skill, rights })
-}
-
-/// Reads every manifest at any depth below `root` as a project's. `root` may also be one `SKILL.md`.
+/// Reads every manifest at any depth below `root` as a project's. `root` may also be one
+/// `SKILL.md`.
 pub fn read_tree(root: &Path, config: &Config) -> io::Result<Found> {
     let mut found = Found::default();
     for outcome in Walk::whole_tree().search_file_or_folder(root)? {

@@ -1,4 +1,5 @@
-//! The skills that the operator provides to every workspace: the user, extension and bundled levels.
+//! The skills that the operator provides to every workspace: the user, extension and bundled
+//! levels.
 
 use std::{
     collections::HashMap,
@@ -16,7 +17,8 @@ use crate::{
 
 const BUNDLED: [(&str, &str); 1] = [("review", include_str!("../bundled/review/SKILL.md"))];
 
-/// Reads the operator's folders, and parses again only the manifests that changed since the last time.
+/// Reads the operator's folders, and parses again only the manifests that changed since the last
+/// time.
 #[derive(Debug)]
 pub struct OperatorFolders {
     home: Option<PathBuf>,
@@ -33,7 +35,8 @@ impl OperatorFolders {
 
     /// What the folders hold now. `config` must be the same each time.
     pub fn scan(&mut self, config: &Config) -> Found {
-        let (mut walk, mut found) = (Walk::default(), Found::default());
+        let mut walk = Walk::default();
+        let mut found = Found::default();
         let mut load = |outcomes: Vec<Result<Located, Refusal>>, extension: Option<&Path>| {
             for outcome in outcomes {
                 match outcome.and_then(|file| self.load(&file, extension, config)) {

@@ -1,4 +1,5 @@
-//! A workspace's own skills. The holder of the disk reads the files, and whoever receives them loads them.
+//! A workspace's own skills. The holder of the disk reads the files, and whoever receives them
+//! loads them.
 
 use skillgate_agents::project_skill_folders;
 use std::{
@@ -32,7 +33,8 @@ pub struct ProjectFiles {
     pub refused: Vec<Refusal>,
 }
 
-/// Reads the manifests in a workspace's skill folders. Files and refusals together stay within the project limits.
+/// Reads the manifests in a workspace's skill folders. Files and refusals together stay within the
+/// project limits.
 pub fn read_project(workspace: &Path) -> ProjectFiles {
     let mut project = ProjectFiles::default();
     let workspace = match fs::canonicalize(workspace) {
@@ -51,7 +53,8 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
             .to_string_lossy()
             .into_owned()
     };
-    let (mut walk, mut room) = (Walk::within(workspace.clone()), MAX_PROJECT_BYTES);
+    let mut walk = Walk::within(workspace.clone());
+    let mut room = MAX_PROJECT_BYTES;
     let outcomes =
         project_skill_folders().flat_map(|folder| walk.search_if_present(&workspace.join(folder)));
     for (count, outcome) in (1..).zip(outcomes) {
@@ -88,7 +91,8 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
     project
 }
 
-/// Parses a project's manifests without touching the disk. The paths may come from a client, and may be absolute.
+/// Parses a project's manifests without touching the disk. The paths may come from a client, and
+/// may be absolute.
 pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) -> Found {
     let mut found = Found {
         skills: Vec::new(),

@@ -14,7 +14,8 @@ pub struct Withheld {
     pub reason: String,
 }
 
-/// What invoking a skill asks for, with its variables expanded. Trust, mode and `broad_grants` may still hold it back.
+/// What invoking a skill asks for, with its variables expanded. Trust, mode and `broad_grants` may
+/// still hold it back.
 #[derive(Clone, Debug, Default)]
 pub struct Rights {
     /// For the invoking session or, in a fork, for the child alone.
@@ -26,7 +27,8 @@ pub struct Rights {
 }
 
 impl Skill {
-    /// Fails if a denial cannot be expressed for this workspace, since the skill must not run without it.
+    /// Fails if a denial cannot be expressed for this workspace, since the skill must not run
+    /// without it.
     pub fn rights(&self, workspace: &str, fork_grants: bool) -> Result<Rights, Refusal> {
         let deny = self
             .denials(workspace)
@@ -71,7 +73,8 @@ impl Skill {
             .map(|entry| entry.text.as_str())
     }
 
-    /// Adds a warning for each entry that may not do what it seems to, and fails on an invalid denial.
+    /// Adds a warning for each entry that may not do what it seems to, and fails on an invalid
+    /// denial.
     pub(crate) fn check_entries(&mut self) -> Result<(), Note> {
         let mut notes = Vec::new();
         for (entry, rule) in self

@@ -121,7 +121,8 @@ pub struct Skill {
     pub(crate) extension_root: Option<String>,
     /// Why the author may not have meant the tool list as a grant.
     pub(crate) doubt: Option<String>,
-    /// The top-level keys with their lines, and why the front matter is not plain YAML. Only strict lint needs them.
+    /// The top-level keys with their lines, and why the front matter is not plain YAML. Only strict
+    /// lint needs them.
     pub(crate) keys: Vec<(String, usize)>,
     pub(crate) irregularity: Option<Note>,
 }

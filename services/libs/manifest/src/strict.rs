@@ -1,4 +1,5 @@
-//! The naming and key rules of the Agent Skills standard. Most real manifests break them, so only lint applies them.
+//! The naming and key rules of the Agent Skills standard. Most real manifests break them, so only
+//! lint applies them.
 
 use serde_json::Value;
 

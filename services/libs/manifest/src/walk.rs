@@ -29,7 +29,8 @@ pub(crate) struct Located {
 impl Located {
     pub fn read(&self) -> Result<Vec<u8>, String> {
         let unreadable = |error: io::Error| format!("cannot read the file: {error}");
-        // Opening a FIFO waits for a writer unless told not to, and the file may have become one since the walk.
+        // Opening a FIFO waits for a writer unless told not to, and the file may have become one
+        // since the walk.
         let file = fs::File::options()
             .read(true)
             .custom_flags(libc::O_NONBLOCK)
@@ -92,7 +93,8 @@ impl Walk {
         }
     }
 
-    /// Like [`Self::search`], but `root` may be one manifest, and it is an error if it cannot be reached.
+    /// Like [`Self::search`], but `root` may be one manifest, and it is an error if it cannot be
+    /// reached.
     pub fn search_file_or_folder(
         mut self,
         root: &Path,
@@ -138,7 +140,8 @@ impl Walk {
             .iter()
             .filter(|(name, _)| name != ".git" && name != MANIFEST)
         {
-            let (child, real_child) = (path.join(name), real.join(name));
+            let child = path.join(name);
+            let real_child = real.join(name);
             if kind.is_dir() {
                 self.folder(&child, real_child, depth + 1);
             } else if kind.is_symlink() {

@@ -123,7 +123,8 @@ fn an_untrusted_skill_shadows_no_trusted_one() {
     let disk = Disk::new();
     disk.skill("ws/.qwen/skills/review", "");
     disk.skill("ws/.qwen/skills/own", "");
-    let (config, workspace) = (Config::default(), disk.path("ws"));
+    let config = Config::default();
+    let workspace = disk.path("ws");
     let catalog = Catalog::new(&Sources {
         config: &config,
         agent: "",
@@ -192,7 +193,7 @@ fn a_mistyped_inline_entry_does_not_become_the_whole_shell() {
         let inline =
             format!("{{ name: a, description: d, instructions: i, allowed-tools: '{list} Read' }}");
         let config = disk.config(&format!("agents: {{ main: {{ skills: [{inline}] }} }}"));
-        let allow = find_skill(&config, None, &disk.path("ws"), "a")
+        let allow = find_skill(&config, &disk.path("ws"), "a")
             .unwrap()
             .rights
             .allow;
@@ -214,11 +215,9 @@ fn a_folder_names_a_skill_unless_another_skill_has_that_name() {
         "kit/skills/lint",
         "allowed-tools: Bash(${CLAUDE_PLUGIN_ROOT}/lint)",
     );
-    let (config, workspace) = (
-        disk.config("skills: { extensions: [kit] }"),
-        disk.path("ws"),
-    );
-    let find = |name| find_skill(&config, None, &workspace, name);
+    let config = disk.config("skills: { extensions: [kit] }");
+    let workspace = disk.path("ws");
+    let find = |name| find_skill(&config, &workspace, name);
     assert_eq!(find("one").unwrap().skill.name, "two");
     assert_eq!(find("two").unwrap().skill.name, "two");
     assert!(
@@ -357,7 +356,7 @@ fn a_clients_paths_must_be_manifests_in_a_skill_folder() {
 #[test]
 fn the_bundled_review_skill_can_only_look() {
     let disk = Disk::new();
-    let review = find_skill(&Config::default(), None, &disk.path("ws"), "review").unwrap();
+    let review = find_skill(&Config::default(), &disk.path("ws"), "review").unwrap();
     assert_eq!(review.skill.warnings, []);
     let mut context = Context::new("/ws");
     context.allow_reads = false;
@@ -383,4 +382,21 @@ fn the_bundled_review_skill_can_only_look() {
     ] {
         assert_eq!(run(command), Decision::Ask, "{command}");
     }
+}
+
+#[derive(Debug)]
+struct Invoked {
+    skill: std::sync::Arc<skillgate_manifest::Skill>,
+    rights: skillgate_manifest::Rights,
+}
+
+fn find_skill(config: &Config, workspace: &std::path::Path, name: &str) -> Result<Invoked, String> {
+    let skill = local_catalog(config, None, workspace)
+        .find(name)?
+        .skill
+        .clone();
+    let rights = skill
+        .rights(&workspace.to_string_lossy(), config.skills.fork_grants)
+        .unwrap();
+    Ok(Invoked { skill, rights })
 }

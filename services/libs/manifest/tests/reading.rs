@@ -480,10 +480,8 @@ fn a_forks_list_is_a_ceiling_even_when_nothing_is_left_of_it() {
     }
     let skill = load("allowed_tools: [read_*]\ntoolsets: tracker, tracker\ncontext: fork");
     assert_eq!(skill.toolsets, ["tracker"]);
-    let (plain, granting) = (
-        skill.rights("/ws", false).unwrap(),
-        skill.rights("/ws", true).unwrap(),
-    );
+    let plain = skill.rights("/ws", false).unwrap();
+    let granting = skill.rights("/ws", true).unwrap();
     assert!(plain.allow.is_empty() && texts(&plain.ceiling.unwrap()) == ["read_*"]);
     assert_eq!(texts(&granting.allow), ["read_*"]);
 }

@@ -27,7 +27,8 @@ pub type Variables = BTreeMap<String, OsString>;
 
 pub struct Environment {
     environment: Variables,
-    /// Every variable that has ever been a tenant's. A reload can remove the tenant, but its key stays in `environment`.
+    /// Every variable that has ever been a tenant's. A reload can remove the tenant, but its key
+    /// stays in `environment`.
     withheld: Mutex<BTreeSet<String>>,
 }
 

@@ -56,7 +56,8 @@ impl TenantFolders {
 
         let mut overlaps = overlaps(&roots);
         for ((tenant, root), common) in roots.iter().zip(common.iter().cycle()) {
-            let (root, common) = (Path::new(root), Path::new(common));
+            let root = Path::new(root);
+            let common = Path::new(common);
             if common.starts_with(root) && tenant == DEFAULT_TENANT {
                 overlaps.insert(overlap(tenant, "`tenant_workspaces`"));
             } else if common.starts_with(root)
@@ -68,7 +69,8 @@ impl TenantFolders {
                 return Err(unusable(root, io::Error::other(cause)));
             }
         }
-        // With no tenants there may be no sandbox, so the sessions of former ones must have nowhere to start.
+        // With no tenants there may be no sandbox, so the sessions of former ones must have nowhere
+        // to start.
         let common = common.filter(|_| config.oidc.is_some() || !config.tenants.is_empty());
         Ok(Self {
             roots,
@@ -122,7 +124,8 @@ fn own_folder(path: &Path) -> io::Result<String> {
     }
 }
 
-/// One short path component, and no other tenant's even on a disk that ignores letter case or Unicode forms.
+/// One short path component, and no other tenant's even on a disk that ignores letter case or
+/// Unicode forms.
 fn folder_name(tenant: &str) -> String {
     let is_plain = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '-' | '_' | '.');
     let starts_plainly = tenant.starts_with(|first: char| first.is_ascii_alphanumeric());

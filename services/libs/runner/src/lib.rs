@@ -1,10 +1,12 @@
-//! Where a session's processes and files live. The rest of Skillgate reaches them only through [`Runner`].
+//! Where a session's processes and files live. The rest of Skillgate reaches them only through
+//! [`Runner`].
 
 mod environment;
 mod folders;
 mod local;
 mod process;
 mod sandbox;
+mod watcher;
 mod workspaces;
 
 use std::{io, path::PathBuf, process::ExitStatus, sync::Arc};
@@ -31,7 +33,8 @@ pub trait Runner: Send + Sync {
     async fn workspace(&self, tenant: &str, cwd: Option<&str>)
     -> Result<Workspace, WorkspaceError>;
 
-    /// Refuses a workspace whose folder has become a link, or another tenant's, since its session opened.
+    /// Refuses a workspace whose folder has become a link, or another tenant's, since its session
+    /// opened.
     async fn confirm(&self, tenant: &str, opened: &Workspace) -> Result<(), WorkspaceError>;
 
     async fn read_project(&self, workspace: &Workspace) -> Result<Project, Fault>;
@@ -61,13 +64,16 @@ pub struct Launch<'a> {
     pub workspace: Option<&'a Workspace>,
     pub program: &'a str,
     pub args: &'a [String],
-    /// Each is `NAME=value`, or else `NAME` or `PREFIX*` to pass on the tenant's or the gateway's value. Later ones win.
+    /// Each is `NAME=value`, or else `NAME` or `PREFIX*` to pass on the tenant's or the gateway's
+    /// value. Later ones win.
     pub env: &'a [String],
-    /// A file for the process to read. It is kept outside the workspace, where an agent could edit it without a rule.
+    /// A file for the process to read. It is kept outside the workspace, where an agent could edit
+    /// it without a rule.
     pub settings_file: Option<&'a SettingsFile>,
     /// Sandboxed processes that are given the same one share a home folder.
     pub home: Arc<Home>,
-    /// It gets no input, and its errors go to [`Pipes::output`] in the order in which it writes them.
+    /// It gets no input, and its errors go to [`Pipes::output`] in the order in which it writes
+    /// them.
     pub is_batch: bool,
 }
 
@@ -76,7 +82,8 @@ pub struct Launch<'a> {
 pub trait Process: Send + Sync {
     async fn wait(&mut self) -> io::Result<ExitStatus>;
 
-    /// Asks the whole group to end, and kills what is left once the process has ended or its grace period is over.
+    /// Asks the whole group to end, and kills what is left once the process has ended or its grace
+    /// period is over.
     async fn stop(&mut self) -> io::Result<ExitStatus>;
 }
 

@@ -41,7 +41,8 @@ pub struct LocalRunner {
     host: Host,
     workspaces: Workspaces,
     environment: Arc<Environment>,
-    /// The ports of the store's servers, which a failover can change. The sandbox keeps them closed.
+    /// The ports of the store's servers, which a failover can change. The sandbox keeps them
+    /// closed.
     store_ports: Box<dyn Fn() -> BTreeSet<u16> + Send + Sync>,
 }
 

@@ -1,7 +1,6 @@
 //! A child process, in a process group that ends with it.
 
 use std::{
-    ffi::OsString,
     fs::File,
     io,
     process::{ExitStatus, Stdio},
@@ -17,7 +16,7 @@ use nix::{
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, Command};
 
-use crate::{Pipes, Process, Reader, Writer, sandbox::Home};
+use crate::{Pipes, Process, Reader, Writer, sandbox::Home, watcher::watcher};
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -25,31 +24,11 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The script of the [`watcher`] that leads the group. It ends the group if the gateway dies.
 const KEEPER: &str = "kill -s TERM 0; sleep 1; kill -s KILL 0";
 
-/// A shell that runs `script` when its input closes, which the kernel sees to even if the gateway is killed.
-///
-/// It is outside the sandbox, so its `PATH` starts with folders in which no tenant can write.
-pub fn watcher(script: &str) -> Command {
-    let mut path = OsString::from("/usr/bin:/bin:");
-    path.push(std::env::var_os("PATH").unwrap_or_default());
-    let mut command = Command::new("/bin/sh");
-    command
-        .arg("-c")
-        .arg(format!("trap '' HUP INT TERM; read -r _; {script}"))
-        .env_clear()
-        .env("PATH", path);
-    command
-        .current_dir("/")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0);
-    command
-}
-
 pub struct LocalProcess {
     child: Child,
     group: Group,
-    /// The sandbox's rule for `/proc/self` is lost if the kernel forgets that folder, which it does not while it is open.
+    /// The sandbox's rule for `/proc/self` is lost if the kernel forgets that folder, which it does
+    /// not while it is open.
     _entry: Option<File>,
     _folders: Folders,
 }

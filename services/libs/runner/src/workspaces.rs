@@ -42,10 +42,8 @@ impl Workspaces {
 
     /// Finds the workspaces of a new configuration, and returns what puts them in force.
     pub fn prepare(&self, config: &Config) -> Result<impl FnOnce() + use<>, StartError> {
-        let (layout, current) = (
-            Arc::new(TenantFolders::new(config, &self.of_default)?),
-            Arc::clone(&self.layout),
-        );
+        let layout = Arc::new(TenantFolders::new(config, &self.of_default)?);
+        let current = Arc::clone(&self.layout);
         Ok(move || {
             let before = current.swap(Arc::clone(&layout));
             layout
@@ -80,7 +78,8 @@ impl Workspaces {
             ))
             .into());
         }
-        // A missing folder and a foreign one get the same answer, so the rest of the disk cannot be probed.
+        // A missing folder and a foreign one get the same answer, so the rest of the disk cannot be
+        // probed.
         let cwd = real_folder(Path::new(requested))
             .ok()
             .filter(|cwd| Path::new(cwd).starts_with(&root));

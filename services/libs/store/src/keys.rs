@@ -17,7 +17,8 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Gateway: the channel on which gateways wake each other. A message is a random id, and says only "look again".
+    /// Gateway: the channel on which gateways wake each other. A message is a random id, and says
+    /// only "look again".
     pub const WAKE_UPS: &str = "sg1:wake-ups";
 
     /// A key that is never written. The number varies its slot.
@@ -95,7 +96,8 @@ impl Keys {
         self.named("approval", id)
     }
 
-    /// Gateway: which gateway runs a session's processes, and the turns and commands that it has under way.
+    /// Gateway: which gateway runs a session's processes, and the turns and commands that it has
+    /// under way.
     pub fn lease(&self, instance: &str) -> String {
         self.named("lease", instance)
     }
@@ -105,8 +107,9 @@ impl Keys {
         self.named("roster", name)
     }
 
-    /// Other services' keys that must live as long as a session does. Only the policy service sees every use of a
-    /// session, so it extends their time to live. It never reads or writes their values.
+    /// Other services' keys that must live as long as a session does. Only the policy service sees
+    /// every use of a session, so it extends their time to live. It never reads or writes their
+    /// values.
     pub fn kept_by_session(&self, instance: &str, project_skills: &str) -> Vec<String> {
         let manifests = (!project_skills.is_empty()).then(|| self.project_skills(project_skills));
         [

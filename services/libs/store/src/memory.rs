@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Stands in for the keys of [`Keys::kept_by_session`](crate::Keys::kept_by_session), which one service writes and
-/// another keeps alive. Clones share the values.
+/// Stands in for the keys of [`Keys::kept_by_session`](crate::Keys::kept_by_session), which one
+/// service writes and another keeps alive. Clones share the values.
 #[derive(Clone, Debug, Default)]
 pub struct Memory(Arc<Mutex<Values>>);
 

@@ -1,7 +1,7 @@
 //! Traces, metrics and logs of Skillgate's services, set up by the standard `OTEL_*` variables.
 //!
-//! Code elsewhere uses `tracing` for spans and events, and [`metrics`] for figures. Spans at the debug level cost
-//! nothing unless traces are exported, so the path of a check uses those.
+//! Code elsewhere uses `tracing` for spans and events, and [`metrics`] for figures. Spans at the
+//! debug level cost nothing unless traces are exported, so the path of a check uses those.
 
 mod export;
 mod log;
@@ -37,7 +37,8 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Call it once, inside a Tokio runtime. `service` is the name to use if the environment gives none.
+    /// Call it once, inside a Tokio runtime. `service` is the name to use if the environment gives
+    /// none.
     pub fn start(service: &'static str, format: Format) -> Result<Self, StartError> {
         let resource = export::resource(service);
         let mut meters = SdkMeterProvider::builder()
@@ -69,7 +70,8 @@ impl Telemetry {
             Some(traces) => trace_and_log(traces, is_exported, format)?,
             None => start_log(LevelFilter::INFO)?,
         }
-        // The variables may be meant for another program, so they never keep a service from starting.
+        // The variables may be meant for another program, so they never keep a service from
+        // starting.
         problems
             .iter()
             .for_each(|problem| tracing::warn!(problem, "some telemetry is not exported"));
@@ -121,7 +123,9 @@ impl Drop for Telemetry {
     fn drop(&mut self) {
         // The metrics SDK ignores a time limit, so the wait is bounded here.
         let (done, finished) = mpsc::channel::<()>();
-        let (traces, meters, also_done) = (self.traces.take(), self.meters.clone(), done.clone());
+        let traces = self.traces.take();
+        let meters = self.meters.clone();
+        let also_done = done.clone();
         std::thread::spawn(move || (traces.map(|traces| traces.shutdown()), drop(done)));
         std::thread::spawn(move || (meters.shutdown(), drop(also_done)));
         finished.recv_timeout(FLUSH_DEADLINE).ok();

@@ -51,7 +51,8 @@ pub fn current() -> Option<String> {
     header.0
 }
 
-/// Makes a span that has not been entered a child of the caller's. A missing or malformed header starts a new trace.
+/// Makes a span that has not been entered a child of the caller's. A missing or malformed header
+/// starts a new trace.
 pub fn continued(span: Span, traceparent: Option<&str>) -> Span {
     if is_on() && !span.is_disabled() {
         // It fails only for a span that is not traced.
@@ -75,7 +76,8 @@ impl Ids {
         if !is_on() || is_exported() {
             return Self(None);
         }
-        let (random, parent) = (RandomIdGenerator::default(), parent(traceparent));
+        let random = RandomIdGenerator::default();
+        let parent = parent(traceparent);
         let (trace, flags) = match parent.span().span_context() {
             caller if caller.is_valid() => (caller.trace_id(), caller.trace_flags()),
             _ => (random.new_trace_id(), TraceFlags::SAMPLED),

@@ -11,7 +11,8 @@ pub fn is_hidden(character: char) -> bool {
             | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// One line of JSON, with its newline. Hidden characters become `\u` escapes, which a program reads back unchanged.
+/// One line of JSON, with its newline. Hidden characters become `\u` escapes, which a program reads
+/// back unchanged.
 pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
     let mut line = String::with_capacity(json.len() + 1);

@@ -1,7 +1,8 @@
-//! Reads users' files and JSON, and shows their text safely.
+//! Reads users' files, JSON and YAML, and shows their text safely.
 
 pub mod hidden;
 pub mod json;
+pub mod yaml;
 
 use std::{
     fs::File,

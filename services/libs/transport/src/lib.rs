@@ -1,4 +1,5 @@
-//! Carries the gRPC contracts over the network: clients that balance over replicas, servers, and mutual TLS.
+//! Carries the gRPC contracts over the network: clients that balance over replicas, servers, and
+//! mutual TLS.
 
 mod client;
 mod server;
@@ -10,5 +11,6 @@ pub use server::{Probe, Server, ServiceToken, always_ready};
 pub use telemetry::{metrics_page, serve_metrics};
 pub use tls::{InvalidTls, ServiceTls};
 
-/// The largest gRPC message in either direction: a project's manifests, or a 10 MiB call with its explanation.
+/// The largest gRPC message in either direction: a project's manifests, or a 10 MiB call with its
+/// explanation.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;

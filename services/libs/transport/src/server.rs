@@ -157,7 +157,8 @@ impl Server {
         }
     }
 
-    /// With TLS, only a caller with a certificate of its authority can connect, even for health and reflection.
+    /// With TLS, only a caller with a certificate of its authority can connect, even for health and
+    /// reflection.
     pub fn with_tls(self, tls: Option<ServiceTls>) -> Self {
         Self { tls, ..self }
     }

@@ -16,7 +16,8 @@ use tracing::Span;
 
 use crate::ServiceToken;
 
-/// Health probes and scrapes get no span. Nor does the check stream, whose messages each have their own.
+/// Health probes and scrapes get no span. Nor does the check stream, whose messages each have their
+/// own.
 pub(crate) fn server_span(request: &Request<()>) -> Span {
     let method = request.uri().path().trim_start_matches('/');
     if !method.starts_with("skillgate.") || method.ends_with("/CheckStream") {

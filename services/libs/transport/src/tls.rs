@@ -35,7 +35,8 @@ fn invalid(key: &'static str, cause: impl ToString) -> InvalidTls {
     }
 }
 
-/// A service's certificate, which it shows as a server and as a client, and the authority that signs the others'.
+/// A service's certificate, which it shows as a server and as a client, and the authority that
+/// signs the others'.
 #[derive(Clone)]
 pub struct ServiceTls {
     identity: Identity,
@@ -45,7 +46,8 @@ pub struct ServiceTls {
 }
 
 impl ServiceTls {
-    /// Each text is PEM. A server's certificate must be for `server_name`, or without one for the host in its URL.
+    /// Each text is PEM. A server's certificate must be for `server_name`, or without one for the
+    /// host in its URL.
     pub fn new(
         cert: &str,
         key: &str,
@@ -113,8 +115,9 @@ impl ServiceTls {
     }
 }
 
-/// Checks all of a server's certificate but its name, since a pod's address is not known when that is issued. It gives
-/// away nothing: whoever has any certificate of the authority may call every service.
+/// Checks all of a server's certificate but its name, since a pod's address is not known when that
+/// is issued. It gives away nothing: whoever has any certificate of the authority may call every
+/// service.
 #[derive(Debug)]
 struct AnyService {
     roots: RootCertStore,

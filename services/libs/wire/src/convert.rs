@@ -58,7 +58,8 @@ pub fn source_to_proto(source: engine::Source) -> proto::Source {
 pub fn source_from_proto(source: proto::Source) -> Option<engine::Source> {
     use engine::Source as S;
     use proto::SourceType as T;
-    let (kind, name) = (source.r#type(), source.name);
+    let kind = source.r#type();
+    let name = source.name;
     Some(match kind {
         T::Unspecified => return None,
         T::Config => S::Config,
@@ -85,7 +86,8 @@ pub fn verdict_to_proto(verdict: engine::Verdict, decision_id: String) -> proto:
     }
 }
 
-/// Stands in for an answer until the disk has been asked. To a caller that does not know of queries it is a deny.
+/// Stands in for an answer until the disk has been asked. To a caller that does not know of queries
+/// it is a deny.
 pub fn query_to_proto(query: &engine::DiskQuery) -> proto::Verdict {
     proto::Verdict {
         decision: proto::Decision::Deny.into(),
@@ -142,7 +144,8 @@ pub fn context_of(workspace: &proto::Workspace) -> engine::Context {
     context
 }
 
-/// The engine's view of a call whose input has been parsed. It has no facts from the disk but the links.
+/// The engine's view of a call whose input has been parsed. It has no facts from the disk but the
+/// links.
 pub fn call_of<'a>(call: &'a proto::Call, input: &'a serde_json::Value) -> engine::Call<'a> {
     let mut parsed = engine::Call::new(&call.tool, input);
     parsed.cwd = Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty());

@@ -63,7 +63,8 @@ impl Fault {
 
     /// `scope` is one of those that [`ErrorDetails`] names.
     pub fn too_many_sessions(scope: &str, limit: usize, message: String) -> Self {
-        let (scope, limit) = (scope.to_owned(), u32::try_from(limit).unwrap_or(u32::MAX));
+        let scope = scope.to_owned();
+        let limit = u32::try_from(limit).unwrap_or(u32::MAX);
         Self::new(ErrorCode::SessionLimitExceeded, message).with(Some(ErrorDetails {
             limit,
             scope,

@@ -1,7 +1,7 @@
 //! Callers, errors and conversions for Skillgate's gRPC contracts.
 //!
-//! A service reaches another through a trait object of the generated server trait. Behind it is either the service
-//! itself, in the same process, or a client that forwards over the network.
+//! A service reaches another through a trait object of the generated server trait. Behind it is
+//! either the service itself, in the same process, or a client that forwards over the network.
 
 mod caller;
 pub mod clock;

@@ -2,7 +2,8 @@
 
 use skillgate_proto::policy::v1::{Cause, Condition, Decision, Override, Verdict};
 
-/// Applies the first override that fits, unless one has been applied already. None lifts a rule's deny, and none turns a deny into an allow.
+/// Applies the first override that fits, unless one has been applied already. None lifts a rule's
+/// deny, and none turns a deny into an allow.
 pub fn apply_overrides(verdict: &mut Verdict, overrides: &[Override]) {
     let fits = |candidate: &Override| {
         let holds = match candidate.condition() {
@@ -31,7 +32,8 @@ pub fn apply_overrides(verdict: &mut Verdict, overrides: &[Override]) {
     verdict.reason = format!("{}, {}", verdict.reason, chosen.reason);
 }
 
-/// Whether a deny or ask rule restricts the call, and not only a mode, a ceiling or the lack of an allow rule. An unknown cause counts as a rule.
+/// Whether a deny or ask rule restricts the call, and not only a mode, a ceiling or the lack of an
+/// allow rule. An unknown cause counts as a rule.
 pub fn is_restricted_by_rule(verdict: &Verdict) -> bool {
     restricting_causes(verdict).any(|cause| {
         matches!(

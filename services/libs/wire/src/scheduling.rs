@@ -18,10 +18,11 @@ pub async fn off_thread_if<T: Send + 'static>(
         .map_err(Fault::internal)?
 }
 
-/// Lets the other requests that are under way get as far as this one, so that they can share a system call. It waits for
-/// no timer, so a lone request goes on at once.
+/// Lets the other requests that are under way get as far as this one, so that they can share a
+/// system call. It waits for no timer, so a lone request goes on at once.
 pub async fn let_others_catch_up() {
-    // Tokio first runs the tasks that are ready, and then those whose sockets have become so meanwhile.
+    // Tokio first runs the tasks that are ready, and then those whose sockets have become so
+    // meanwhile.
     if !skillgate_telemetry::off(32) {
         tokio::task::yield_now().await;
     }

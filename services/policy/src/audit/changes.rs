@@ -1,4 +1,5 @@
-//! The records of a change, found by comparing what was stored with what will be, so that no writer can forget one.
+//! The records of a change, found by comparing what was stored with what will be, so that no writer
+//! can forget one.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -68,7 +69,8 @@ pub fn of_session(
         );
     }
 
-    let (before, after) = (rules_of(old), rules_of(new));
+    let before = rules_of(old);
+    let after = rules_of(new);
     for source in before
         .keys()
         .filter(|source| !after.contains_key(source))
@@ -192,7 +194,8 @@ pub(super) fn event(event: Event) -> Change {
     }
 }
 
-/// The grants and skills' denials that `session` has and `other` lacks. A new expiry is a grant, and no revoke.
+/// The grants and skills' denials that `session` has and `other` lacks. A new expiry is a grant,
+/// and no revoke.
 fn rights_beyond(
     session: &StoredSession,
     other: &StoredSession,
@@ -287,7 +290,8 @@ fn rules_changed(
                 .map(|(list, rule)| changed(list, rule)),
         )
     };
-    let ((added, more_added), (removed, more_removed)) = (beyond(new, old), beyond(old, new));
+    let (added, more_added) = beyond(new, old);
+    let (removed, more_removed) = beyond(old, new);
     let parts = [
         ("added", &added, more_added),
         ("removed", &removed, more_removed),
@@ -298,10 +302,8 @@ fn rules_changed(
         .map(|(verb, rules, more)| format!("{verb} {}", rules_named(rules, more)))
         .collect();
     let action = format!("changed the rules of {source}: {}", parts.join("; "));
-    let (source, omitted) = (
-        Some(convert::source_to_proto(source.clone())),
-        more_added + more_removed,
-    );
+    let source = Some(convert::source_to_proto(source.clone()));
+    let omitted = more_added + more_removed;
     (!parts.is_empty()).then(|| {
         (
             action,

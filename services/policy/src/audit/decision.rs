@@ -222,7 +222,8 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
                 quotations.push((was, quote(is)));
             }
         }
-        (action.text, action.rule) = (text, rule);
+        action.text = text;
+        action.rule = rule;
     }
     if actions.len() > ACTIONS {
         // Keep the ones that decided the call.
@@ -259,7 +260,8 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
     }
 }
 
-/// A quotation is cut and escaped, so it cannot be read as a command any more. It is made anew from the masked text.
+/// A quotation is cut and escaped, so it cannot be read as a command any more. It is made anew from
+/// the masked text.
 fn requoted(sentence: &str, quotations: &[(String, String)]) -> String {
     let Some(((was, is), others)) = quotations.split_first() else {
         return mask::script(sentence).into_owned();

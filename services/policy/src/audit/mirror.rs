@@ -1,4 +1,5 @@
-//! Copies stored records to standard output, one JSON object a line. A slow reader loses lines, and delays no check.
+//! Copies stored records to standard output, one JSON object a line. A slow reader loses lines, and
+//! delays no check.
 
 use std::{
     io,
@@ -83,7 +84,8 @@ pub fn show(who: &Principal, tenant: &Tenant, records: Vec<Vec<u8>>) {
     }
 }
 
-/// Waits until the mirror of the decision log has written all that it holds, but no longer than `patience`.
+/// Waits until the mirror of the decision log has written all that it holds, but no longer than
+/// `patience`.
 pub fn flush_mirror(patience: Duration) {
     let started = Instant::now();
     let is_busy = || {

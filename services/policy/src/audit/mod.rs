@@ -1,4 +1,5 @@
-//! What goes into the audit trail: decisions, changes of rights and votes, with no secrets or file contents.
+//! What goes into the audit trail: decisions, changes of rights and votes, with no secrets or file
+//! contents.
 
 pub mod changes;
 pub mod decision;
@@ -42,7 +43,8 @@ impl<'a> Author<'a> {
         }
     }
 
-    /// A change of the tenant bears the stamp that it gives the tenant, which later decisions then bear too.
+    /// A change of the tenant bears the stamp that it gives the tenant, which later decisions then
+    /// bear too.
     pub fn giving(self, tenant_stamp: Stamp) -> Self {
         Self {
             tenant_stamp,

@@ -41,7 +41,8 @@ impl Policy {
 }
 
 fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord), Fault> {
-    // A vote does not say which of its actions are commands. One word is a URL or a path, in which `&` parts nothing.
+    // A vote does not say which of its actions are commands. One word is a URL or a path, in which
+    // `&` parts nothing.
     let masking = |text: &str| -> fn(&str) -> Cow<'_, str> {
         if text.contains(char::is_whitespace) {
             mask::script

@@ -1,4 +1,5 @@
-//! Serialises this replica's writes of one stored value, so that they race only with other replicas.
+//! Serialises this replica's writes of one stored value, so that they race only with other
+//! replicas.
 
 use std::{
     convert::Infallible,
@@ -21,7 +22,8 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 type LastFailure = Option<(Instant, Fault)>;
 
 pub struct Locks {
-    /// By the hash of the body's name. If one is evicted while in use, its writers race for a moment.
+    /// By the hash of the body's name. If one is evicted while in use, its writers race for a
+    /// moment.
     writes: Cache<u64, Arc<Mutex<LastFailure>>>,
     compiles: Vec<Mutex<()>>,
     hasher: RandomState,
@@ -50,7 +52,8 @@ impl Locks {
         )
     }
 
-    /// If the store fails one writer, those that waited behind it fail too, and do not each wait out a deadline.
+    /// If the store fails one writer, those that waited behind it fail too, and do not each wait
+    /// out a deadline.
     pub async fn write<T>(
         &self,
         key: impl Hash,

@@ -61,14 +61,13 @@ impl State {
 
     /// The cached snapshot, unconfirmed.
     pub fn cached(&self, tenant_name: &str, id: &str) -> Option<Snapshot> {
-        let (tenant, session) = (
-            self.compiled_tenant(tenant_name)?,
-            self.sessions.get(tenant_name, id)?,
-        );
+        let tenant = self.compiled_tenant(tenant_name)?;
+        let session = self.sessions.get(tenant_name, id)?;
         (session.tenant_version == tenant.version()).then_some(Snapshot { tenant, session })
     }
 
-    /// Appends `records` if `snapshot` still holds. If it does not, returns the one to decide on instead.
+    /// Appends `records` if `snapshot` still holds. If it does not, returns the one to decide on
+    /// instead.
     pub async fn confirm(
         &self,
         tenant_name: &str,
@@ -203,7 +202,8 @@ impl State {
             _ => None,
         };
         let stamp = stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp);
-        // Every check in flight learns of a change at once. One compiles it, and the others find it cached.
+        // Every check in flight learns of a change at once. One compiles it, and the others find it
+        // cached.
         let _turn = self.locks.to_compile(name).await;
         if let Some(compiled) = self
             .compiled_tenant(name)
@@ -211,7 +211,8 @@ impl State {
         {
             return Ok(compiled);
         }
-        let (operators, owned_name) = (Arc::clone(&self.operators), name.to_owned());
+        let operators = Arc::clone(&self.operators);
+        let owned_name = name.to_owned();
         let tenant = off_thread_if(true, move || {
             let stored: StoredTenant = stored
                 .map(|stored| stored::decode(&stored.body))
@@ -292,7 +293,8 @@ impl State {
         if let Some(view) = reusable {
             return Ok(view);
         }
-        let (config, tenant) = (Arc::clone(&tenant.operator.config), Arc::clone(tenant));
+        let config = Arc::clone(&tenant.operator.config);
+        let tenant = Arc::clone(tenant);
         let large = stored.encoded_len() > LARGE_BODY_BYTES;
         let view = off_thread_if(large, move || {
             View::compile(&config, &tenant, (stamp, stored), parent, now)

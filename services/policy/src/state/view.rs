@@ -23,7 +23,8 @@ pub struct View {
     pub stamp: Stamp,
     pub stored: Arc<StoredSession>,
     pub parent: Option<Arc<View>>,
-    /// Trust depends on the tenant's approvals and the configuration, so a view is good for one version of them.
+    /// Trust depends on the tenant's approvals and the configuration, so a view is good for one
+    /// version of them.
     pub tenant_version: (Stamp, u64),
     /// When the first grant here or in an ancestor expires.
     pub valid_until: Option<u64>,
@@ -202,7 +203,8 @@ pub fn source_of(grantor: &Grantor) -> Source {
 }
 
 fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant) -> Option<Entry> {
-    let (rule, grantor) = (rules::compile(&grant.rule).ok()?, grant.grantor.as_ref()?);
+    let rule = rules::compile(&grant.rule).ok()?;
+    let grantor = grant.grantor.as_ref()?;
     if matches!(grantor, Grantor::Skill(_))
         && tenant.obstacle(session.origin_of(grant)?, &rule).is_some()
     {
@@ -246,7 +248,8 @@ fn context_of(
             kind: convert::tool_kind_from_proto(tool.kind()),
             read_only: tool.read_only,
         };
-        // Whether a toolset's tool is read-only is for its server to say, not for whoever opens a session.
+        // Whether a toolset's tool is read-only is for its server to say, not for whoever opens a
+        // session.
         let is_served = |tool: &&Tool| {
             split_mcp_name(&tool.name)
                 .is_some_and(|(toolset, _)| config.toolsets.contains_key(toolset))

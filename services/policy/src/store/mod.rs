@@ -1,7 +1,7 @@
 //! Where the policy service keeps its state.
 //!
-//! A store holds opaque bodies under random stamps. It knows nothing of rules, so what a change means is written once,
-//! above it.
+//! A store holds opaque bodies under random stamps. It knows nothing of rules, so what a change
+//! means is written once, above it.
 
 mod memory;
 mod redis;
@@ -14,7 +14,8 @@ pub use redis::RedisStore;
 use skillgate_store::{Lifetime, StoreError};
 use uuid::Uuid;
 
-/// Names one version of a body. It is random because a counter would repeat after expiry or failover.
+/// Names one version of a body. It is random because a counter would repeat after expiry or
+/// failover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp(Uuid);
 
@@ -126,7 +127,8 @@ pub struct Listed {
     pub body: Option<Arc<[u8]>>,
 }
 
-/// A place in the decision log: the store's clock in milliseconds, and a count within that millisecond.
+/// A place in the decision log: the store's clock in milliseconds, and a count within that
+/// millisecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogPosition {
     pub millis: u64,
@@ -164,7 +166,8 @@ impl FromStr for LogPosition {
 /// Each call is atomic. A swap or a close succeeds only once the store's replicas have it.
 #[async_trait]
 pub trait PolicyStore: Send + Sync {
-    /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One round trip.
+    /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One
+    /// round trip.
     async fn confirm(
         &self,
         tenant: &str,
@@ -172,7 +175,8 @@ pub trait PolicyStore: Send + Sync {
         records: &[Vec<u8>],
     ) -> Result<Confirmation, StoreError>;
 
-    /// Stores a session's body, or else the tenant's, and appends `records`, if its stamp is still `expected`.
+    /// Stores a session's body, or else the tenant's, and appends `records`, if its stamp is still
+    /// `expected`.
     async fn swap_and_record(
         &self,
         tenant: &str,
@@ -192,8 +196,8 @@ pub trait PolicyStore: Send + Sync {
         limit: usize,
     ) -> Result<Creation, StoreError>;
 
-    /// Waits until the store's replicas have a session as it is, or else the tenant, and says whether its stamp is
-    /// still `expected`. A store that has nothing to wait for says yes.
+    /// Waits until the store's replicas have a session as it is, or else the tenant, and says
+    /// whether its stamp is still `expected`. A store that has nothing to wait for says yes.
     async fn replicate(
         &self,
         _tenant: &str,
@@ -203,7 +207,8 @@ pub trait PolicyStore: Send + Sync {
         Ok(true)
     }
 
-    /// Removes a session and its descendants, and returns their instances: none if it was gone already.
+    /// Removes a session and its descendants, and returns their instances: none if it was gone
+    /// already.
     async fn close_session(
         &self,
         tenant: &str,
@@ -226,7 +231,8 @@ pub trait PolicyStore: Send + Sync {
         count: usize,
     ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError>;
 
-    /// Up to `count` records before a position and not older than `since` milliseconds, newest first.
+    /// Up to `count` records before a position and not older than `since` milliseconds, newest
+    /// first.
     async fn read_log(
         &self,
         tenant: &str,

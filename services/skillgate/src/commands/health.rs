@@ -1,4 +1,5 @@
-//! `skillgate health`: asks the service that `serve` starts from the same flags, variables and file.
+//! `skillgate health`: asks the service that `serve` starts from the same flags, variables and
+//! file.
 
 use std::{
     error::Error,
@@ -57,10 +58,8 @@ pub fn run(Args { live, mut serve }: Args) -> Outcome {
 }
 
 fn address(config: &Config, service: Service) -> String {
-    let (host, port) = (
-        config.hostname.as_deref().unwrap_or("127.0.0.1"),
-        config.port.unwrap_or(service.port()),
-    );
+    let host = config.hostname.as_deref().unwrap_or("127.0.0.1");
+    let port = config.port.unwrap_or(service.port());
     let ip = match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => Ipv4Addr::LOCALHOST.into(),
         Ok(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ipv6Addr::LOCALHOST.into(),
@@ -71,27 +70,24 @@ fn address(config: &Config, service: Service) -> String {
 }
 
 async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
-    // The certificate is for the public name, not for this address, and the request holds no secret.
+    // The certificate is for the public name, not for this address, and the request holds no
+    // secret.
     let client = reqwest::Client::builder()
         .no_proxy()
         .tls_danger_accept_invalid_certs(true)
         .build()?;
-    let (scheme, path) = (
-        if config.tls.is_some() {
-            "https"
-        } else {
-            "http"
-        },
-        if live { "health" } else { "ready" },
-    );
+    let scheme = if config.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    let path = if live { "health" } else { "ready" };
     let response = client
         .get(format!("{scheme}://{address}/{path}"))
         .send()
         .await?;
-    let (status, body) = (
-        response.status(),
-        response.json::<Value>().await.unwrap_or_default(),
-    );
+    let status = response.status();
+    let body = response.json::<Value>().await.unwrap_or_default();
     match ["status", "error"].map(|key| body.get(key).and_then(Value::as_str)) {
         [Some("ok"), _] if status.is_success() => Ok(()),
         [_, Some(error)] => Err(error.into()),

@@ -1,4 +1,5 @@
-//! What the commands that decide without a server share: a session's facts and rules, from a configuration.
+//! What the commands that decide without a server share: a session's facts and rules, from a
+//! configuration.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -44,7 +45,8 @@ pub fn context(config: &Config, workspace: &str) -> Context {
     context
 }
 
-/// Compiles rules that were given one by one. As in a file, only a malformed allow rule can be dropped.
+/// Compiles rules that were given one by one. As in a file, only a malformed allow rule can be
+/// dropped.
 ///
 /// `place` starts each warning.
 pub fn compile(

@@ -107,7 +107,8 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
         .map(|(kind, message)| format!("{CAUTION}{kind}:{CAUTION:#} {}\n", visible(message)))
         .collect();
     let style = if findings.is_empty() { GOOD } else { CAUTION };
-    let (rules, found) = (count(rule_count, "rule"), count(findings.len(), "finding"));
+    let rules = count(rule_count, "rule");
+    let found = count(findings.len(), "finding");
     text.push_str(&format!(
         "{}: {rules}, {style}{found}{style:#}\n",
         visible(&file.display().to_string())
@@ -116,14 +117,16 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     Ok(u8::from(!findings.is_empty()))
 }
 
-/// At most one finding for each of the last entries, which `origins` places. Those before them can only shadow them.
+/// At most one finding for each of the last entries, which `origins` places. Those before them can
+/// only shadow them.
 fn judge(
     entries: &[Entry],
     origins: &[RuleOrigin],
     config_file: &str,
     owner: &str,
 ) -> Vec<(&'static str, String)> {
-    let (findings, first) = (lint(entries), entries.len().saturating_sub(origins.len()));
+    let findings = lint(entries);
+    let first = entries.len().saturating_sub(origins.len());
     let describe = |of_one_rule: &[Finding]| {
         let worst = of_one_rule.first()?;
         let Entry {

@@ -45,10 +45,8 @@ impl SkillStore for MemoryStore {
         project: &Project,
         limit: usize,
     ) -> Result<bool, StoreError> {
-        let (key, value) = (
-            Keys::of(tenant).project_skills(digest),
-            project.encode_to_vec(),
-        );
+        let key = Keys::of(tenant).project_skills(digest);
+        let value = project.encode_to_vec();
         let mut tenants = self.tenants.lock();
         let sizes = &mut tenants.entry(tenant.to_owned()).or_default().project_sizes;
         if self.projects.get(&key).is_none() {

@@ -30,7 +30,8 @@ impl Default for Quota {
 #[tonic::async_trait]
 pub trait SkillStore: Send + Sync {
     /// Stores a project, or gives one that is there already its full time to live again.
-    /// Returns false, and stores nothing, if the tenant's projects would then hold over `limit` bytes.
+    /// Returns false, and stores nothing, if the tenant's projects would then hold over `limit`
+    /// bytes.
     async fn put_project(
         &self,
         tenant: &str,
@@ -41,7 +42,8 @@ pub trait SkillStore: Send + Sync {
 
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError>;
 
-    /// Adds or replaces a skill. Returns false, and changes nothing, if that would exceed the quota.
+    /// Adds or replaces a skill. Returns false, and changes nothing, if that would exceed the
+    /// quota.
     async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill)
     -> Result<bool, StoreError>;
 
@@ -55,7 +57,8 @@ pub trait SkillStore: Send + Sync {
     async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError>;
 }
 
-/// The store on `backend`. A project lasts for `project_ttl`, which the policy service renews for live sessions.
+/// The store on `backend`. A project lasts for `project_ttl`, which the policy service renews for
+/// live sessions.
 pub fn open(backend: &Backend, project_ttl: Duration, quota: Quota) -> Arc<dyn SkillStore> {
     match backend {
         Backend::Memory(memory) => {

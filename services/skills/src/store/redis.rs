@@ -1,4 +1,5 @@
-//! The store that replicas share. A project is one string; a tenant's skills and their revision are one hash.
+//! The store that replicas share. A project is one string; a tenant's skills and their revision are
+//! one hash.
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
@@ -11,7 +12,8 @@ use super::{Project, Quota, SkillStore, TenantSkill, decode, new_revision};
 const REVISION: &str = "revision";
 const SKILL_PREFIX: &str = "skill:";
 
-/// Arguments: the revision's field, the new revision, the skill's field, its value, and the quota's two limits.
+/// Arguments: the revision's field, the new revision, the skill's field, its value, and the quota's
+/// two limits.
 static PUT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local count, bytes = 1, #ARGV[4]
@@ -36,14 +38,16 @@ static DELETE: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// A demoted master may be stale, and refuses writes alone. `PERSIST` changes nothing: the key never expires.
+/// A demoted master may be stale, and refuses writes alone. `PERSIST` changes nothing: the key
+/// never expires.
 static READ_REVISION: LazyLock<Script> = LazyLock::new(|| {
     Script::new("redis.call('PERSIST', KEYS[1]) return redis.call('HGET', KEYS[1], ARGV[1])")
 });
 
 /// Keys: the project, and the sizes. Arguments: its value, the time to live, and the limit.
 ///
-/// Projects that have expired are found by sampling, which keeps the script short however many there are.
+/// Projects that have expired are found by sampling, which keeps the script short however many
+/// there are.
 static PUT_PROJECT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local function size(field) return tonumber(redis.call('HGET', KEYS[2], field) or 0) end

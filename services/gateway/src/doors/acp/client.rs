@@ -22,7 +22,8 @@ pub struct SessionClient {
     /// As it was when the client came.
     pub session: Session,
     pub client: BoundClient,
-    /// The client's requests by the prompt that answers each. Locked while one is queued, since it may end at once.
+    /// The client's requests by the prompt that answers each. Locked while one is queued, since it
+    /// may end at once.
     pub prompts: Mutex<HashMap<String, RawJsonRpcId>>,
     /// The id of the last event that was passed on.
     pub passed_on: watch::Sender<u64>,
@@ -86,7 +87,8 @@ impl SessionClient {
         blocks: Vec<Value>,
         meta: Option<Value>,
     ) -> Result<(), RpcError> {
-        let (Login { app, who }, session) = (&self.login, self.current().await?);
+        let Login { app, who } = &self.login;
+        let session = self.current().await?;
         let mut prompts = self.prompts.lock().await;
         let queued = app
             .relay
@@ -119,7 +121,8 @@ impl SessionClient {
     }
 
     pub async fn set_mode(&self, mode: Mode) -> Result<Modes, RpcError> {
-        let (Login { app, who }, session) = (&self.login, self.current().await?);
+        let Login { app, who } = &self.login;
+        let session = self.current().await?;
         app.live
             .set_mode(who, &session, mode, Some(&self.client))
             .await
@@ -155,7 +158,8 @@ impl SessionClient {
     }
 
     pub async fn run_shell(&self, enabled: ShellEnabled, command: &str) -> Reply {
-        let (Login { app, who }, session) = (&self.login, self.current().await?);
+        let Login { app, who } = &self.login;
+        let session = self.current().await?;
         crate::hosted::shell::validate(command).map_err(|fault| invalid_params(fault.message))?;
         let result = app
             .shell
@@ -184,7 +188,8 @@ impl SessionClient {
             .await
     }
 
-    /// Waits until the events so far have been passed on, so that a result follows the updates that led to it.
+    /// Waits until the events so far have been passed on, so that a result follows the updates that
+    /// led to it.
     async fn catch_up(&self) {
         if let Ok(head) = self
             .login

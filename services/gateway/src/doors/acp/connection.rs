@@ -1,7 +1,7 @@
 //! One client's conversation, on any transport.
 //!
-//! Messages are handled in the order they came, so a cancel never overtakes its prompt. Only what waits for an agent
-//! or a command goes on beside them.
+//! Messages are handled in the order they came, so a cancel never overtakes its prompt. Only what
+//! waits for an agent or a command goes on beside them.
 
 use std::{pin::pin, sync::Arc};
 
@@ -45,7 +45,8 @@ pub struct Connection {
     /// Oldest first.
     sessions: Vec<Attachment>,
     in_flight: JoinSet<()>,
-    /// Whether its requests count towards the tenant's rate here, since each is no HTTP request that has been counted.
+    /// Whether its requests count towards the tenant's rate here, since each is no HTTP request
+    /// that has been counted.
     is_metered: bool,
 }
 
@@ -89,7 +90,8 @@ impl Connection {
 
     /// Returns when the client has gone and its sessions have been left.
     pub async fn serve(mut self, incoming: impl Stream<Item = TransportFrame>) {
-        let (closed, mut incoming) = (self.peer.closed.clone(), pin!(incoming));
+        let closed = self.peer.closed.clone();
+        let mut incoming = pin!(incoming);
         while let Some(Some(frame)) = closed.run_until_cancelled(incoming.next()).await {
             while self.in_flight.try_join_next().is_some() {}
             self.take(frame).await;
@@ -183,13 +185,14 @@ impl Connection {
                 let login = self.host.here().ok_or(Error::ShellDisabled)?;
                 // On ACP, a gateway with no credential has simply no shell.
                 let enabled = login.app.shell.gate().map_err(|_| Error::ShellDisabled)?;
-                let (member, command) =
-                    (self.member(&params)?, text(&params, "command")?.to_owned());
+                let member = self.member(&params)?;
+                let command = text(&params, "command")?.to_owned();
                 return self
                     .answer_later(id, async move { member.run_shell(enabled, &command).await });
             }
             _ => {
-                let (member, method) = (self.addressee(method, &params)?, method.to_owned());
+                let member = self.addressee(method, &params)?;
+                let method = method.to_owned();
                 return self
                     .answer_later(id, async move { member.ask_agent(&method, params).await });
             }
@@ -227,7 +230,8 @@ impl Connection {
     async fn open(&mut self, id: RawJsonRpcId, params: &Value) -> Result<(), RpcError> {
         let Opening { cwd, mcp_servers } = read(params)?;
         self.make_room().await?;
-        // A remote client's servers would be commands to run, and addresses to reach, from the gateway's machine.
+        // A remote client's servers would be commands to run, and addresses to reach, from the
+        // gateway's machine.
         let client = self.client(
             mcp_servers
                 .filter(|_| self.host.is_local())
@@ -246,10 +250,8 @@ impl Connection {
         if earlier.is_none() {
             self.make_room().await?;
         }
-        let (client, member) = (
-            self.client(Vec::new()),
-            earlier.map(|index| self.sessions.remove(index).stop()),
-        );
+        let client = self.client(Vec::new());
+        let member = earlier.map(|index| self.sessions.remove(index).stop());
         self.sessions
             .push(Attachment::load(login, client, session_id, member, id).await?);
         Ok(())
@@ -300,7 +302,8 @@ impl Connection {
             .ok_or_else(not_attached)
     }
 
-    /// Whose agent gets a method that the door does not know. One that names no session goes to the newest.
+    /// Whose agent gets a method that the door does not know. One that names no session goes to the
+    /// newest.
     fn addressee(&self, method: &str, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
         match params.get("sessionId") {
             _ if NOT_OFFERED.contains(&method) => Err(RpcError::method_not_found()),

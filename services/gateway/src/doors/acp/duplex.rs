@@ -1,4 +1,5 @@
-//! A connection on a transport that is one ordered pipe each way: a WebSocket, or standard input and output.
+//! A connection on a transport that is one ordered pipe each way: a WebSocket, or standard input
+//! and output.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 

@@ -1,4 +1,5 @@
-//! Turns a session's events into what an ACP client expects: updates, permission requests and the ends of turns.
+//! Turns a session's events into what an ACP client expects: updates, permission requests and the
+//! ends of turns.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -85,7 +86,8 @@ impl Feed {
         }
     }
 
-    /// Of past events, a client is told the conversation and the requests that still wait for an answer.
+    /// Of past events, a client is told the conversation and the requests that still wait for an
+    /// answer.
     async fn replay(&mut self, event: Event) {
         match event.data {
             EventData::SessionUpdate(update) if update_kind(&update) != "shell_output" => {
@@ -107,7 +109,8 @@ impl Feed {
             session,
             ..
         } = &*self.member;
-        let (modes, options) = (self.modes.state(), self.modes.config_options());
+        let modes = self.modes.state();
+        let options = self.modes.config_options();
         let (request, result) = match self.pending_open.take() {
             Some(PendingOpen::New(id)) => (
                 id,
@@ -135,7 +138,8 @@ impl Feed {
         let is_own = event.originator.as_deref() == Some(self.member.client.id());
         match event.data {
             EventData::SessionUpdate(update) => match update_kind(&update) {
-                // Standard clients cannot read the shell's output, and a client shows its own prompt itself.
+                // Standard clients cannot read the shell's output, and a client shows its own
+                // prompt itself.
                 "shell_output" if !is_own => {}
                 "user_message_chunk" if is_own => {}
                 _ => self.forward_update(json!(update)).await,

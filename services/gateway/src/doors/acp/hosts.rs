@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{auth::Authenticated, doors::App, error::to_rpc};
 
-/// Starts a gateway for each session of an editor on this machine, since each folder has rules of its own.
+/// Starts a gateway for each session of an editor on this machine, since each folder has rules of
+/// its own.
 #[async_trait]
 pub trait LocalGateways: Send + Sync + 'static {
     /// Starts a gateway whose workspace is `folder`. The editor acts with its configured token.
@@ -106,7 +107,7 @@ impl LocalGateway {
         }
     }
 
-    pub(super) async fn stop(self) {
+    pub(crate) async fn stop(self) {
         drop(self.stop);
         tokio::time::timeout(CLOSE_TIMEOUT, self.serving).await.ok();
     }

@@ -1,4 +1,5 @@
-//! ACP over Streamable HTTP. Each connection has an SDK server of its own, behind our checks and limits.
+//! ACP over Streamable HTTP. Each connection has an SDK server of its own, behind our checks and
+//! limits.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -29,7 +30,8 @@ use crate::{auth::Authenticated, doors::App, error::Error, http::extract::Bytes}
 /// Messages accepted ahead of the one being handled. A further POST waits.
 const MAX_WAITING_MESSAGES: usize = 4;
 
-/// A connection lives in one gateway's memory. A load balancer that sticks to this cookie keeps its requests there.
+/// A connection lives in one gateway's memory. A load balancer that sticks to this cookie keeps its
+/// requests there.
 static AFFINITY_COOKIE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "skillgate_affinity={}; Path={PATH}; HttpOnly; SameSite=Lax",
@@ -46,7 +48,8 @@ pub struct HttpConnection {
     inbox: mpsc::Sender<TransportFrame>,
     /// Counts the requests, and has a receiver for each one in progress.
     activity: watch::Sender<u64>,
-    /// A stream that nobody reads keeps its queue after the connection has ended, so it keeps the slot too.
+    /// A stream that nobody reads keeps its queue after the connection has ended, so it keeps the
+    /// slot too.
     _permit: ConnectionPermit,
 }
 
@@ -195,7 +198,8 @@ async fn open(
         app.live.stopping.child_token(),
     );
     who.cancel_when_lost(&peer.closed);
-    let (id, activity) = (Connection::new_id(), watch::Sender::new(0));
+    let id = Connection::new_id();
+    let activity = watch::Sender::new(0);
     let connection = Arc::new(HttpConnection {
         id: id.clone(),
         sdk,
@@ -266,17 +270,16 @@ impl HttpConnection {
         self.activity.subscribe()
     }
 
-    /// The answer to `initialize` names the connection before the SDK reveals its id, so clients see one of ours.
+    /// The answer to `initialize` names the connection before the SDK reveals its id, so clients
+    /// see one of ours.
     async fn call(&self, method: Method, mut headers: HeaderMap, body: Vec<u8>) -> Response {
         if let Some(id) = self.sdk_id.get() {
             headers.insert(CONNECTION_HEADER, id.clone());
         }
         let mut request = Request::new(Body::from(body));
-        (
-            *request.method_mut(),
-            *request.uri_mut(),
-            *request.headers_mut(),
-        ) = (method, Uri::from_static(PATH), headers);
+        *request.method_mut() = method;
+        *request.uri_mut() = Uri::from_static(PATH);
+        *request.headers_mut() = headers;
         let Ok(mut response) = self.sdk.clone().oneshot(request).await;
         if let (Some(id), Ok(ours)) = (
             response.headers_mut().get_mut(CONNECTION_HEADER),
@@ -329,7 +332,8 @@ fn single_message(body: &[u8]) -> Result<RawJsonRpcMessage, Refusal> {
     }
 }
 
-/// The SDK would answer these on their session's stream. Clients of Qwen's daemon wait on the connection's.
+/// The SDK would answer these on their session's stream. Clients of Qwen's daemon wait on the
+/// connection's.
 fn is_answered_on_the_connection_stream(message: &RawJsonRpcMessage) -> bool {
     let RawJsonRpcMessage::Request(request) = message else {
         return false;

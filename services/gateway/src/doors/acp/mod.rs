@@ -1,4 +1,5 @@
-//! The ACP door. To its clients the gateway is an agent; behind it, they are clients of sessions like any other.
+//! The ACP door. To its clients the gateway is an agent; behind it, they are clients of sessions
+//! like any other.
 
 mod attachment;
 mod client;
@@ -47,7 +48,8 @@ const SESSION_HEADER: HeaderName = HeaderName::from_static("acp-session-id");
 
 /// Speaks ACP to an editor on this machine, until `incoming` ends or `stop` is cancelled.
 ///
-/// Each item of `outgoing` is one message. An editor that leaves them unread for `time_limit` is given up.
+/// Each item of `outgoing` is one message. An editor that leaves them unread for `time_limit` is
+/// given up.
 pub async fn serve_editor(
     gateways: impl LocalGateways,
     incoming: impl Stream<Item = TransportFrame>,
@@ -66,7 +68,8 @@ pub async fn serve_editor(
     .await;
 }
 
-/// Speak ACP over a WebSocket, or follow the stream of an HTTP connection or of one of its sessions.
+/// Speak ACP over a WebSocket, or follow the stream of an HTTP connection or of one of its
+/// sessions.
 #[utoipa::path(get, path = "/acp", tag = "doors",
     params(
         ("Acp-Connection-Id" = Option<String>, Header, nullable = false, description = "From the answer to `initialize`"),

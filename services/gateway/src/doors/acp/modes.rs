@@ -1,4 +1,5 @@
-//! Approval modes, as ACP's session modes and as its `mode` config option. They are ours: no agent hears of them.
+//! Approval modes, as ACP's session modes and as its `mode` config option. They are ours: no agent
+//! hears of them.
 
 use agent_client_protocol::Error as RpcError;
 use serde_json::{Value, json};

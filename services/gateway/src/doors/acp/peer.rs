@@ -1,4 +1,5 @@
-//! The client, as the door writes to it. What it has not read yet is bounded, whatever the transport.
+//! The client, as the door writes to it. What it has not read yet is bounded, whatever the
+//! transport.
 
 use std::{sync::Arc, time::Duration};
 

@@ -29,10 +29,8 @@ pub async fn put_to_the_client(
 
 /// A fork's request comes under the id of the session that the client knows.
 fn params(member: &SessionClient, id: &str, mut request: Map<String, Value>) -> Value {
-    let (mut tool_call, options) = (
-        request.remove("toolCall").unwrap_or_default(),
-        request.remove("options"),
-    );
+    let mut tool_call = request.remove("toolCall").unwrap_or_default();
+    let options = request.remove("options");
     if let (Value::Object(call), Some(reason)) = (
         &mut tool_call,
         request.get("reason").and_then(Value::as_str),
@@ -47,7 +45,8 @@ fn params(member: &SessionClient, id: &str, mut request: Map<String, Value>) -> 
     })
 }
 
-/// Editors show a call's content, and not `_meta`. They read it as Markdown, so the reason is a code block.
+/// Editors show a call's content, and not `_meta`. They read it as Markdown, so the reason is a
+/// code block.
 fn explain(call: &mut Map<String, Value>, reason: &str) {
     let fence = "`".repeat(
         reason
@@ -93,7 +92,8 @@ async fn vote(
     {
         return;
     }
-    // The client will not be asked again. An onlooker's failure decides nothing, but its own turn must not hang.
+    // The client will not be asked again. An onlooker's failure decides nothing, but its own turn
+    // must not hang.
     if !member.peer.closed.is_cancelled() && !member.prompts.lock().await.is_empty() {
         cast(Outcome::Cancelled).await.ok();
     }

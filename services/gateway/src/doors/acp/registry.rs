@@ -36,7 +36,8 @@ impl Registry {
         limit: usize,
         quotas: &Quotas,
     ) -> Result<ConnectionPermit, Error> {
-        // An agent can make any number of sessions' credentials, and each would have a limit of its own.
+        // An agent can make any number of sessions' credentials, and each would have a limit of its
+        // own.
         if who.only_instance().is_some() {
             who.require(Role::User, "connecting over ACP")?;
         }

@@ -1,6 +1,7 @@
 //! ACP over a WebSocket, one message in each text frame.
 //!
-//! The SDK's own WebSocket server queues without limit and shows nobody what was read, so only its frames are used.
+//! The SDK's own WebSocket server queues without limit and shows nobody what was read, so only its
+//! frames are used.
 
 use std::sync::Arc;
 
@@ -46,10 +47,8 @@ pub fn accept(
 }
 
 async fn serve(app: Arc<App>, who: Authenticated, id: String, socket: WebSocket) {
-    let (time_limit, closed) = (
-        app.core.config().acp.idle_timeout,
-        app.live.stopping.child_token(),
-    );
+    let time_limit = app.core.config().acp.idle_timeout;
+    let closed = app.live.stopping.child_token();
     who.cancel_when_lost(&closed);
     let (writer, reader) = socket.split();
     let writer = Arc::new(Mutex::new(writer));

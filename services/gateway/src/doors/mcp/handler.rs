@@ -1,6 +1,5 @@
 //! Answers one MCP request of one session.
 
-use crate::hosted::toolsets::RUN_SKILL;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
@@ -20,7 +19,11 @@ use super::skills;
 use crate::{
     auth::Authenticated,
     doors::App,
-    hosted::{relay::door::HostedCaller, toolsets, toolsets::LIST_SKILLS},
+    hosted::{
+        relay::door::HostedCaller,
+        toolsets,
+        toolsets::{LIST_SKILLS, RUN_SKILL},
+    },
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);

@@ -1,4 +1,5 @@
-//! The calls that are under way, for clients that cancel with a notification and leave their request open.
+//! The calls that are under way, for clients that cancel with a notification and leave their
+//! request open.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -13,8 +14,8 @@ use crate::auth::Authenticated;
 /// Tenant, session instance, subject and request id.
 type Key = (String, String, String, RequestId);
 
-/// Two clients of one session may use the same request id at once. Both calls are then cancelled, which is the safe
-/// mistake: otherwise an approver could run a call that its client has given up.
+/// Two clients of one session may use the same request id at once. Both calls are then cancelled,
+/// which is the safe mistake: otherwise an approver could run a call that its client has given up.
 #[derive(Clone, Default)]
 pub struct InFlight(Arc<Mutex<HashMap<Key, HashMap<Uuid, CancellationToken>>>>);
 
@@ -33,7 +34,8 @@ impl InFlight {
         id: RequestId,
         cancel: CancellationToken,
     ) -> Entered {
-        let (key, call) = (key(who, session, id), Uuid::new_v4());
+        let key = key(who, session, id);
+        let call = Uuid::new_v4();
         self.0
             .lock()
             .entry(key.clone())

@@ -1,4 +1,5 @@
-//! The MCP door. Every request stands alone, so any replica can take it: the credential and the path say who calls.
+//! The MCP door. Every request stands alone, so any replica can take it: the credential and the
+//! path say who calls.
 
 mod handler;
 mod in_flight;
@@ -72,7 +73,8 @@ pub async fn send_mcp(
         app.mcp_calls.cancel(&who, &session, request);
     }
 
-    // The gateway's guards have seen Host and Origin. A call may wait long, so it gets a stream with keep-alives.
+    // The gateway's guards have seen Host and Origin. A call may wait long, so it gets a stream
+    // with keep-alives.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)

@@ -1,18 +1,9 @@
 //! Listing requests for approval, and voting on them.
 
-use axum::{Json, extract::State};
 use serde_json::{Value, json};
-use skillgate_api::{ApprovalPage, Paging, Vote, present};
-use skillgate_wire::Fault;
 
-use super::clients::ClientId;
-use crate::{
-    auth::Authenticated,
-    doors::Shared,
-    error::Error,
-    http::extract::{Body, Params, Query},
-    live::approvals::Ballot,
-};
+use super::{clients::ClientId, *};
+use crate::live::approvals::Ballot;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1_000;

@@ -1,24 +1,16 @@
 //! Checking one call, or several.
 
 use axum::{
-    Json,
-    extract::State,
     http::{HeaderValue, header},
     response::{IntoResponse, Response},
 };
-use skillgate_api::{Batch, BatchResults, Call, ReportedAnswer, Verdict};
 use skillgate_core::{Settlement, is_hosted};
 use skillgate_proto::policy::v1 as proto;
-use skillgate_wire::{Fault, Role};
+use skillgate_wire::Role;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    auth::Authenticated,
-    doors::{App, Shared},
-    error::Error,
-    http::extract::{Body, Params},
-    live::requests::Asking,
-};
+use super::*;
+use crate::live::requests::Asking;
 
 const USUAL_ANSWER_BYTES: usize = 768;
 
@@ -37,7 +29,8 @@ pub async fn check_call(
         tokio::task::yield_now().await;
     }
     let verdict = if waits {
-        // Boxed, so that a check which does not wait does not carry the large state of one that does.
+        // Boxed, so that a check which does not wait does not carry the large state of one that
+        // does.
         Box::pin(app.live.approvals.check_and_wait(
             &who,
             &id,

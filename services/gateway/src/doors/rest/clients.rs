@@ -1,29 +1,15 @@
 //! A session's clients: joining, staying and leaving, and what they see of the session's state.
 
-use axum::{
-    Json,
-    extract::{FromRequestParts, State},
-    http::{StatusCode, request::Parts},
-};
+use axum::{extract::FromRequestParts, http::request::Parts};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use skillgate_api::{
-    ApprovalOption, ApprovalRequest, Heartbeat, LoadSession, LoadedSession, SessionStatus,
-    SessionSummary, SessionSummaryPage, present,
-};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::{clock, convert};
-use tonic::Request;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    auth::Authenticated,
-    doors::{App, Shared},
-    error::Error,
-    http::extract::{Body, Params, Query},
-    live::{clients, events, store::SessionKey},
-};
+use super::*;
+use crate::live::{clients, events, store::SessionKey};
 
 const SUMMARIES_AT_ONCE: usize = 16;
 

@@ -7,31 +7,23 @@ use std::{
 };
 
 use axum::{
-    Json,
     body::Body,
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost_types::Timestamp;
-use skillgate_api::{Record, RecordFilter, RecordPage, present};
 use skillgate_proto::policy::v1::{
     Decision, ListDecisionsRequest, ListDecisionsResponse, RecordKind,
 };
 use skillgate_text::hidden::json_line;
 use skillgate_wire::DOORS;
-use tonic::Request;
 
-use crate::{
-    auth::Authenticated,
-    doors::{App, Shared},
-    error::Error,
-    http::extract::Query,
-};
+use super::*;
 
 const EXPORTED_AT_ONCE: u32 = 500;
-/// An export ends this long after the time at which it began, or a busy log could keep it going for ever.
+/// An export ends this long after the time at which it began, or a busy log could keep it going for
+/// ever.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 const DECISIONS: &[(&str, Decision)] = &[
@@ -137,8 +129,8 @@ async fn read(app: &App, request: ListDecisionsRequest) -> Result<ListDecisionsR
         .into_inner())
 }
 
-/// Reads a page at a time, as the client takes them. A failure after the first breaks the connection, so that a part
-/// is never taken for the whole.
+/// Reads a page at a time, as the client takes them. A failure after the first breaks the
+/// connection, so that a part is never taken for the whole.
 async fn export(
     app: Arc<App>,
     mut request: ListDecisionsRequest,
@@ -156,7 +148,8 @@ async fn export(
     }
     let first = read(&app, request.clone()).await?;
     let later = stream::try_unfold(present(first.next_cursor), move |cursor| {
-        let (app, request) = (Arc::clone(&app), request.clone());
+        let app = Arc::clone(&app);
+        let request = request.clone();
         async move {
             let Some(cursor) = cursor else {
                 return Ok(None);

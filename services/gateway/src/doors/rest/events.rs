@@ -3,7 +3,6 @@
 use std::{convert::Infallible, time::Duration};
 
 use axum::{
-    extract::State,
     http::HeaderMap,
     response::{IntoResponse, Response, Sse, sse, sse::KeepAlive},
 };
@@ -13,11 +12,9 @@ use serde_json::json;
 use skillgate_api::events::{EventHeader, EventMeta};
 use utoipa::IntoParams;
 
+use super::*;
 use crate::{
-    auth::Authenticated,
-    doors::{Shared, schemas},
-    error::Error,
-    http::extract::{Params, Query},
+    doors::schemas,
     live::{
         events,
         events::{Frame, Reading},

@@ -2,23 +2,15 @@
 
 use std::time::Duration;
 
-use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
-use skillgate_api::{AddGrants, GrantListing, PublishedGrants};
 use skillgate_proto::policy::v1::{
     publish_grants_request::Rules,
     revoke_grants_request::Target,
     {self as proto},
 };
-use tonic::Request;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    auth::Authenticated,
-    doors::{App, Shared},
-    error::Error,
-    http::extract::{Body, Params, Query},
-};
+use super::*;
 
 /// List a session's own grants.
 #[utoipa::path(get, path = "/session/{id}/grants", tag = "grants",

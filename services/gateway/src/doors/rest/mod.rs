@@ -13,3 +13,16 @@ pub mod skills;
 pub mod status;
 pub mod tenant;
 pub mod tools;
+
+// What nearly every handler needs. Each module imports it with `use super::*`.
+use axum::{Json, extract::State, http::StatusCode};
+use skillgate_api::*;
+use skillgate_wire::Fault;
+use tonic::Request;
+
+use crate::{
+    auth::Authenticated,
+    doors::{App, Shared},
+    error::Error,
+    http::extract::{Body, Bytes, Params, Query},
+};

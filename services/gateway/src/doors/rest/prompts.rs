@@ -1,15 +1,6 @@
 //! Prompting a session's agent, and cancelling its turn.
 
-use axum::{Json, extract::State, http::StatusCode};
-use skillgate_api::{Prompt, QueuedPrompt};
-
-use super::clients::ClientId;
-use crate::{
-    auth::Authenticated,
-    doors::Shared,
-    error::Error,
-    http::extract::{Body, Params},
-};
+use super::{clients::ClientId, *};
 
 /// Prompt a hosted session's agent.
 #[utoipa::path(post, path = "/session/{id}/prompt", tag = "agents", params(ClientId), request_body = Prompt,

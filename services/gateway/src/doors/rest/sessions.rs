@@ -1,23 +1,11 @@
 //! Opening, listing and closing sessions and their children, and changing their mode.
 
-use axum::{Json, extract::State, http::StatusCode};
-use skillgate_api::{
-    Child, ModeChange, OpenChild, OpenSession, OpenedSession, Paging, ProjectSkill, SessionPage,
-    SetMode, present,
-};
 use skillgate_core::Sharing;
 use skillgate_proto::{policy::v1 as proto, skills::v1::ManifestFile, stored::Project};
 use skillgate_wire::convert;
-use tonic::Request;
 
-use super::clients::ClientId;
-use crate::{
-    auth::Authenticated,
-    doors::{App, Shared},
-    error::Error,
-    http::extract::{Body, Params, Query},
-    live::sessions::CLIENT_CLOSE,
-};
+use super::{clients::ClientId, *};
+use crate::live::sessions::CLIENT_CLOSE;
 
 /// Open a session, or join the shared one.
 #[utoipa::path(post, path = "/session", tag = "sessions", params(ClientId), request_body = Option<OpenSession>,

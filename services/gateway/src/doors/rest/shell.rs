@@ -1,22 +1,11 @@
 //! The session shell.
 
-use axum::{
-    Json,
-    extract::{FromRequestParts, State},
-    http::request::Parts,
-};
-use skillgate_api::{ShellCommand, ShellResult};
+use axum::{extract::FromRequestParts, http::request::Parts};
 use skillgate_text::json::{JsonError, parse_object};
 use skillgate_wire::Role;
 
-use super::clients::ClientId;
-use crate::{
-    auth::Authenticated,
-    doors::Shared,
-    error::Error,
-    hosted::shell,
-    http::extract::{Bytes, Params},
-};
+use super::{clients::ClientId, *};
+use crate::hosted::shell;
 
 /// Run a command that a person typed, in a hosted session.
 ///

@@ -1,21 +1,11 @@
 //! SkillListing and invoking a session's skills, and storing a tenant's own.
 
-use axum::{Json, extract::State, http::StatusCode};
-use skillgate_api::{
-    InvokeSkill, InvokedSkill, Invoker, PublishedGrants, Skill, SkillListing, SkillUpload, present,
-};
 use skillgate_proto::skills::v1 as proto;
 use skillgate_text::json::{parse_object, without_mark};
 use tokio_util::sync::CancellationToken;
-use tonic::Request;
 use utoipa::ToSchema;
 
-use crate::{
-    auth::Authenticated,
-    doors::Shared,
-    error::Error,
-    http::extract::{Body, Bytes, Params},
-};
+use super::*;
 
 /// List a session's skills.
 #[utoipa::path(get, path = "/session/{id}/skills", tag = "skills",

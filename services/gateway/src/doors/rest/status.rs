@@ -3,22 +3,16 @@
 use std::sync::OnceLock;
 
 use axum::{
-    Json,
-    extract::{RawQuery, State},
+    extract::RawQuery,
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
 use serde_json::json;
-use skillgate_api as api;
-use skillgate_api::{Capabilities, Health};
 use skillgate_proto::policy::v1::ListSessionsRequest;
-use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Role};
-use tonic::Request;
+use skillgate_wire::{DEFAULT_TENANT, ErrorCode, MAX_SESSIONS_PER_TENANT, Role};
 
+use super::*;
 use crate::{
-    auth::Authenticated,
-    doors::{App, Shared},
-    error::Error,
     hosted::relay::queue::MAX_PENDING_PROMPTS,
     http::{admission::bearer, openapi},
 };
@@ -65,7 +59,8 @@ fn ok() -> Health {
 
 /// Liveness.
 ///
-/// `?deep=1` adds counts of what the caller could list anyway, so a probe without a credential gets none.
+/// `?deep=1` adds counts of what the caller could list anyway, so a probe without a credential gets
+/// none.
 #[utoipa::path(get, path = "/health", tag = "status", params(("deep" = Option<bool>, Query)),
     responses((status = 200, description = "The process runs", body = Health), (status = 504)))]
 pub async fn get_health(
@@ -179,15 +174,16 @@ pub async fn get_openapi() -> Response {
 
 /// Say who the caller is.
 #[utoipa::path(get, path = "/me", tag = "status",
-    responses((status = 200, description = "What the credential stands for", body = api::Me)))]
-pub async fn get_caller(State(app): Shared, who: Authenticated) -> Json<api::Me> {
+    responses((status = 200, description = "What the credential stands for", body = Me)))]
+pub async fn get_caller(State(app): Shared, who: Authenticated) -> Json<Me> {
     let role = match who.role() {
-        Role::Admin => api::Role::Admin,
-        Role::User => api::Role::User,
-        _ => api::Role::Agent,
+        Role::Admin => skillgate_api::Role::Admin,
+        Role::User => skillgate_api::Role::User,
+        _ => skillgate_api::Role::Agent,
     };
-    let (tenant, subject) = (who.tenant().to_owned(), who.subject().to_owned());
-    Json(api::Me {
+    let tenant = who.tenant().to_owned();
+    let subject = who.subject().to_owned();
+    Json(Me {
         tenant,
         subject,
         role,

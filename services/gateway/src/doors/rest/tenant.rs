@@ -1,22 +1,13 @@
 //! A tenant's stored rules and approved skill digests.
 
 use axum::{
-    Json,
-    extract::State,
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
-use skillgate_api::{ApprovedSkills, Rules, StoredRules, present};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_text::json::parse_object;
-use tonic::Request;
 
-use crate::{
-    auth::Authenticated,
-    doors::Shared,
-    error::Error,
-    http::extract::{Bytes, Params},
-};
+use super::*;
 
 fn stored(rules: Option<proto::Rules>, revision: &str, warnings: Vec<String>) -> Response {
     let proto::Rules { allow, ask, deny } = rules.unwrap_or_default();

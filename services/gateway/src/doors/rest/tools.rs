@@ -1,16 +1,8 @@
 //! The tools that a session declares and may see.
 
-use axum::{Json, extract::State};
-use skillgate_api::{DeclareTools, UnavailableToolset, VisibleTool, VisibleTools};
 use skillgate_proto::policy::v1 as proto;
-use tonic::Request;
 
-use crate::{
-    auth::Authenticated,
-    doors::Shared,
-    error::Error,
-    http::extract::{Body, Params},
-};
+use super::*;
 
 /// List the tools that a session may see.
 #[utoipa::path(get, path = "/session/{id}/tools", tag = "sessions",

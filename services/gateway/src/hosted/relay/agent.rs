@@ -132,7 +132,8 @@ impl Agent {
                     .await;
             }
         } else if let Ok(Ok(errors)) = timeout(EXIT_GRACE, errors).await {
-            // Only of a failed start: later on, an agent's errors may quote anything that it has read.
+            // Only of a failed start: later on, an agent's errors may quote anything that it has
+            // read.
             message = format!("{message} while starting. {errors}")
                 .trim_end()
                 .to_owned();
@@ -168,7 +169,8 @@ impl Agent {
         }
     }
 
-    /// Notifications are handled in order, so a turn's updates are out before its end, and a flood waits in the pipe.
+    /// Notifications are handled in order, so a turn's updates are out before its end, and a flood
+    /// waits in the pipe.
     async fn read(self: &Arc<Self>, output: Reader) -> Ending {
         let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
         loop {
@@ -257,7 +259,8 @@ fn to_value(params: Option<RawJsonRpcParams>) -> Value {
 
 /// Reads to the end, so that the agent never blocks on it.
 async fn last_errors(mut errors: Reader) -> String {
-    let (mut kept, mut chunk) = (Vec::new(), vec![0; 8192]);
+    let mut kept = Vec::new();
+    let mut chunk = vec![0; 8192];
     while let Ok(length @ 1..) = errors.read(&mut chunk).await {
         kept.extend(chunk.iter().take(length));
         kept.drain(..kept.len().saturating_sub(KEPT_ERROR_BYTES));

@@ -1,4 +1,5 @@
-//! Files that a prompt or a skill points to. An agent reads them with no tool call, so each is checked beforehand.
+//! Files that a prompt or a skill points to. An agent reads them with no tool call, so each is
+//! checked beforehand.
 
 use std::{
     collections::BTreeSet,
@@ -23,11 +24,7 @@ const MAX_MENTIONS: usize = 20_000;
 const MAX_PATH_BYTES: usize = 1_024;
 
 impl Hosted {
-    pub(super) async fn check_attachments(
-        &self,
-        turn: &Turn,
-        blocks: &[Value],
-    ) -> Result<(), RpcError> {
+    pub async fn check_attachments(&self, turn: &Turn, blocks: &[Value]) -> Result<(), RpcError> {
         for call in self.reads_of(blocks).await? {
             let asking = Asking {
                 tool_call: None,
@@ -49,7 +46,7 @@ impl Hosted {
         Ok(())
     }
 
-    pub(super) async fn reads_of(&self, blocks: &[Value]) -> Result<Vec<Call>, RpcError> {
+    pub async fn reads_of(&self, blocks: &[Value]) -> Result<Vec<Call>, RpcError> {
         let Pointers { links, guesses, .. } = pointers(blocks).map_err(to_rpc)?;
         let workspace = self
             .agent_session
@@ -73,7 +70,8 @@ impl Hosted {
             .file_kinds(workspace, paths.iter().cloned().collect())
             .await
             .map_err(to_rpc)?;
-        // A linked folder may be read to any depth, as a search would read it. A mentioned one is listed.
+        // A linked folder may be read to any depth, as a search would read it. A mentioned one is
+        // listed.
         let read = |(path, kind): (&PathBuf, FileKind)| {
             let text = path.to_string_lossy();
             Some(match (kind, linked.contains(path)) {
@@ -104,7 +102,8 @@ fn pointers(blocks: &[Value]) -> Result<Pointers, Fault> {
             Some("text") => found.add_mentions(text_at(block, "/text").unwrap_or_default())?,
             Some("resource_link") => found.add_link(uri_at(block, "/uri")?)?,
             Some("resource") => {
-                // Claude's adapter hands both over as the user's own words, where an `@` that starts a word counts.
+                // Claude's adapter hands both over as the user's own words, where an `@` that
+                // starts a word counts.
                 found.add_mentions(uri_at(block, "/resource/uri")?)?;
                 let starts_word =
                     |before: &str| !before.ends_with(|letter: char| letter.is_ascii_graphic());
@@ -151,7 +150,8 @@ impl Pointers {
         self.add_mentions_if(text, |_| true)
     }
 
-    /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`, where the text before the `@` is one that it `may_follow`.
+    /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`, where the text before the `@` is one that
+    /// it `may_follow`.
     fn add_mentions_if(&mut self, text: &str, may_follow: fn(&str) -> bool) -> Result<(), Fault> {
         for (at, _) in text
             .match_indices('@')

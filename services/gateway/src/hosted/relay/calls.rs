@@ -1,4 +1,5 @@
-//! What is known of an agent's recent tool calls, to tell one that was decided from one that simply ran.
+//! What is known of an agent's recent tool calls, to tell one that was decided from one that simply
+//! ran.
 
 use std::collections::VecDeque;
 
@@ -9,7 +10,8 @@ use super::text_at;
 /// Beyond these, the oldest is forgotten, and a finished one first.
 const REMEMBERED: usize = 1_024;
 
-/// The members of a tool call that say what it is. An update or a request may leave out those that are unchanged.
+/// The members of a tool call that say what it is. An update or a request may leave out those that
+/// are unchanged.
 const DESCRIPTION: [&str; 6] = ["toolCallId", "name", "title", "kind", "rawInput", "_meta"];
 
 #[derive(Clone, Default, PartialEq)]

@@ -56,9 +56,9 @@ impl Relay {
 }
 
 impl Hosted {
-    /// Invokes the skill that the prompt starts with, and puts its instructions in the command's place: the agent may
-    /// not know the skill, or may know another by that name.
-    pub(super) async fn interpret(
+    /// Invokes the skill that the prompt starts with, and puts its instructions in the command's
+    /// place: the agent may not know the skill, or may know another by that name.
+    pub async fn interpret(
         &self,
         who: &Authenticated,
         blocks: &mut [Value],
@@ -146,7 +146,7 @@ impl Hosted {
         }
     }
 
-    pub(super) fn instructions(
+    pub fn instructions(
         &self,
         invoked: &InvokeSkillResponse,
         arguments: &str,
@@ -175,9 +175,9 @@ impl Hosted {
         Ok(text)
     }
 
-    /// Runs a fork skill in its child session, with an agent of its own. The answer goes to this session's clients
-    /// now, and to its agent with the next prompt.
-    pub(super) async fn run_typed_fork(
+    /// Runs a fork skill in its child session, with an agent of its own. The answer goes to this
+    /// session's clients now, and to its agent with the next prompt.
+    pub async fn run_typed_fork(
         self: &Arc<Self>,
         turn: &Turn,
         invoked: &InvokeSkillResponse,
@@ -204,7 +204,7 @@ impl Hosted {
     }
 
     /// How the fork's turn ended, and its final answer.
-    pub(super) async fn run_fork(
+    pub async fn run_fork(
         self: &Arc<Self>,
         outer: &Turn,
         cancelled: CancellationToken,
@@ -246,7 +246,7 @@ impl Hosted {
         ))
     }
 
-    pub(super) async fn child_session(
+    pub async fn child_session(
         &self,
         invoked: &InvokeSkillResponse,
     ) -> Result<AgentSession, Error> {
@@ -263,7 +263,7 @@ impl Hosted {
         })
     }
 
-    pub(super) async fn close_child(&self, child: &AgentSession) {
+    pub async fn close_child(&self, child: &AgentSession) {
         if let Err(error) = self
             .live()
             .close(&child.who, &child.session.id, CLIENT_CLOSE)
@@ -301,7 +301,8 @@ fn filled_in(body: &str, arguments: &str) -> Result<String, Fault> {
     Ok(text)
 }
 
-/// The text that an agent makes of a skill which it loads itself. There `$0` is short for `$ARGUMENTS[0]`.
+/// The text that an agent makes of a skill which it loads itself. There `$0` is short for
+/// `$ARGUMENTS[0]`.
 pub fn as_the_agent_fills_it(body: &str, arguments: &str) -> Result<String, Fault> {
     let spelled_out = (0..10).fold(body.to_owned(), |body, n| {
         body.replace(&format!("${n}"), &format!("$ARGUMENTS[{n}]"))

@@ -1,6 +1,7 @@
 //! JSON-RPC with an agent, a message a line.
 //!
-//! The SDK reads and writes each message. Its own connection is not used, because its queues and lines are unbounded.
+//! The SDK reads and writes each message. Its own connection is not used, because its queues and
+//! lines are unbounded.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 

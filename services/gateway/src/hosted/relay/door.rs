@@ -1,4 +1,5 @@
-//! What the MCP door does differently for the session's own agent: its calls belong to the turn that is running.
+//! What the MCP door does differently for the session's own agent: its calls belong to the turn
+//! that is running.
 
 use std::{convert::Infallible, future::pending, sync::Arc};
 
@@ -28,7 +29,8 @@ impl Relay {
 }
 
 impl HostedCaller {
-    /// The child of a fork skill that the agent runs inline. It takes the call in the session's place.
+    /// The child of a fork skill that the agent runs inline. It takes the call in the session's
+    /// place.
     pub fn ceiling(&self) -> Option<(&Authenticated, &Session)> {
         self.turn
             .as_ref()?
@@ -37,7 +39,8 @@ impl HostedCaller {
             .map(|AgentSession { who, session }| (who, session))
     }
 
-    /// An agent need not withdraw its calls when its turn is cancelled. One in the background outlives a finished turn.
+    /// An agent need not withdraw its calls when its turn is cancelled. One in the background
+    /// outlives a finished turn.
     pub async fn cancel_with_turn(&self, call: &CancellationToken) -> Infallible {
         if let Some(turn) = &self.turn {
             turn.cancelled.cancelled().await;
@@ -69,7 +72,8 @@ impl HostedCaller {
             &hosted.instructions(&invoked, arguments).map_err(to_rpc)?,
         )];
         // A task of its own, so that the child is closed even if the caller leaves.
-        let (stop, under_way) = (turn.cancelled.child_token(), turn.decisions.clone());
+        let stop = turn.cancelled.child_token();
+        let under_way = turn.decisions.clone();
         let _unwanted = stop.clone().drop_guard();
         let running = under_way
             .spawn(async move { hosted.run_fork(&turn, stop, &invoked, blocks, None).await });

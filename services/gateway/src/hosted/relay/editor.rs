@@ -21,7 +21,8 @@ const MAX_TERMINALS: usize = 256;
 pub trait Editor: Send + Sync {
     /// Its `clientCapabilities`.
     fn capabilities(&self) -> Value;
-    /// The MCP servers that it wants the agent to have. Only an editor on this machine may name any.
+    /// The MCP servers that it wants the agent to have. Only an editor on this machine may name
+    /// any.
     fn mcp_servers(&self) -> Vec<Value>;
     async fn request(&self, method: &str, params: Value) -> Result<Value, RpcError>;
     async fn notify(&self, method: &str, params: Value);
@@ -56,10 +57,8 @@ impl Relay {
         session: &Session,
         editor: Arc<dyn Editor>,
     ) -> AttachedEditor {
-        let (editors, key) = (
-            Arc::clone(&self.editors),
-            SessionKey::new(tenant, &session.instance),
-        );
+        let editors = Arc::clone(&self.editors);
+        let key = SessionKey::new(tenant, &session.instance);
         editors
             .lock()
             .entry(key.clone())
@@ -74,7 +73,7 @@ impl Relay {
 }
 
 impl Agent {
-    pub(super) fn editor(&self) -> Option<Arc<dyn Editor>> {
+    pub fn editor(&self) -> Option<Arc<dyn Editor>> {
         let agent_session = &self.hosted.agent_session;
         self.hosted
             .relay
@@ -88,8 +87,9 @@ impl Agent {
             .cloned()
     }
 
-    /// Only what the relay checks. Other capabilities change how an agent names and asks for its calls.
-    pub(super) fn editor_capabilities(&self) -> Value {
+    /// Only what the relay checks. Other capabilities change how an agent names and asks for its
+    /// calls.
+    pub fn editor_capabilities(&self) -> Value {
         let files = json!({ "readTextFile": self.offers("/fs/readTextFile"), "writeTextFile": self.offers("/fs/writeTextFile") });
         json!({ "fs": files, "terminal": self.offers("/terminal") })
     }
@@ -100,7 +100,7 @@ impl Agent {
         })
     }
 
-    pub(super) async fn ask_editor(&self, method: &str, params: Value) -> Reply {
+    pub async fn ask_editor(&self, method: &str, params: Value) -> Reply {
         let editor = self.editor().ok_or_else(RpcError::method_not_found)?;
         let asking = editor.request(method, renamed(params, self.hosted.id()));
         let answer = self
@@ -114,7 +114,7 @@ impl Agent {
         ))
     }
 
-    pub(super) async fn use_file(&self, method: &str, params: Value) -> Reply {
+    pub async fn use_file(&self, method: &str, params: Value) -> Reply {
         let writes = method == "fs/write_text_file";
         if !self.offers(if writes {
             "/fs/writeTextFile"
@@ -140,7 +140,7 @@ impl Agent {
         self.ask_editor(method, params).await
     }
 
-    pub(super) async fn open_terminal(&self, mut params: Value) -> Reply {
+    pub async fn open_terminal(&self, mut params: Value) -> Reply {
         if !self.offers("/terminal") {
             return Err(RpcError::method_not_found());
         }
@@ -152,10 +152,8 @@ impl Agent {
         }
         let terminal = Terminal::deserialize(&params)
             .map_err(|error| refusal("invalid_request", error.to_string()))?;
-        let (line, cwd) = (
-            terminal.line().map_err(to_rpc)?,
-            terminal.cwd.as_deref().unwrap_or(self.hosted.cwd()),
-        );
+        let line = terminal.line().map_err(to_rpc)?;
+        let cwd = terminal.cwd.as_deref().unwrap_or(self.hosted.cwd());
         let at_home = cwd == self.hosted.cwd();
         let input = if at_home {
             json!({ "command": line })
@@ -175,7 +173,7 @@ impl Agent {
         Ok(opened)
     }
 
-    pub(super) async fn use_terminal(&self, method: &str, params: Value) -> Reply {
+    pub async fn use_terminal(&self, method: &str, params: Value) -> Reply {
         let id = text_at(&params, "/terminalId").unwrap_or_default();
         let is_own = match method {
             "terminal/release" => self.terminals.lock().remove(id),
@@ -190,7 +188,8 @@ impl Agent {
         self.ask_editor(method, params).await
     }
 
-    /// A person who has just approved the tool call that this serves is not asked again. A deny still holds.
+    /// A person who has just approved the tool call that this serves is not asked again. A deny
+    /// still holds.
     async fn permit(&self, call: Call, serves: impl Fn(&Permit) -> bool) -> Result<(), RpcError> {
         let decider = self.decider();
         let approved = Override {

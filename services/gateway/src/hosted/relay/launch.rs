@@ -26,8 +26,9 @@ pub struct Running {
 }
 
 impl Hosted {
-    /// The session's agent, which is started if none runs. Dropping the future ends one that is still starting.
-    pub(super) async fn agent(self: &Arc<Self>) -> Result<Arc<Agent>, RpcError> {
+    /// The session's agent, which is started if none runs. Dropping the future ends one that is
+    /// still starting.
+    pub async fn agent(self: &Arc<Self>) -> Result<Arc<Agent>, RpcError> {
         let mut current = self.agent.lock().await;
         if let Some(agent) = current
             .as_ref()
@@ -66,7 +67,8 @@ impl Hosted {
             .confirm(who.tenant(), workspace)
             .await
             .map_err(to_rpc)?;
-        // A reload may change the command. The session's calls are read by the profile that it began with, so that stays.
+        // A reload may change the command. The session's calls are read by the profile that it
+        // began with, so that stays.
         let latest = self.relay.launcher_of(session)?;
         let launcher = if latest.profile.name == self.launcher.profile.name {
             &latest
@@ -129,7 +131,8 @@ failure("agent_limit_exceeded", message) })?;
 
 impl Agent {
     async fn open_session(&self) -> Result<(), RpcError> {
-        let (hosted, editor) = (&self.hosted, self.editor());
+        let hosted = &self.hosted;
+        let editor = self.editor();
         let hello = json!({
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": self.editor_capabilities(),

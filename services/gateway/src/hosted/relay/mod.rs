@@ -1,8 +1,8 @@
 //! A real ACP agent behind each hosted session, and the relay that decides its tool calls.
 //!
-//! A session's prompts wait in a `queue`. Each becomes a `turn`, which starts the session's `agent` if none runs. What
-//! the agent sends back goes to `updates`, `permissions`, the `editor` or `pass_through`, and its
-//! MCP calls to the `door`.
+//! A session's prompts wait in a `queue`. Each becomes a `turn`, which starts the session's `agent`
+//! if none runs. What the agent sends back goes to `updates`, `permissions`, the `editor` or
+//! `pass_through`, and its MCP calls to the `door`.
 
 mod agent;
 mod attachments;
@@ -95,7 +95,8 @@ pub struct AgentSession {
     session: Session,
 }
 
-/// What this gateway keeps of a session from its first prompt to its end. Agent processes come and go.
+/// What this gateway keeps of a session from its first prompt to its end. Agent processes come and
+/// go.
 pub struct Hosted {
     relay: Arc<Relay>,
     agent_session: AgentSession,
@@ -137,7 +138,8 @@ impl Relay {
         Ok(relay)
     }
 
-    /// Each agent that can be run, for the start-up message. Arguments may hold keys, so they are left out.
+    /// Each agent that can be run, for the start-up message. Arguments may hold keys, so they are
+    /// left out.
     pub fn describe_agents(&self) -> Vec<String> {
         self.launchers
             .load()
@@ -177,7 +179,8 @@ impl Relay {
         let mut sessions = self.sessions.0.lock();
         let hosted = sessions.entry(key.clone()).or_insert_with(|| {
             let ended = self.context.live.lifetimes.ended(who.tenant(), session);
-            let (relay, ending) = (Arc::clone(self), ended.clone());
+            let relay = Arc::clone(self);
+            let ending = ended.clone();
             tokio::spawn(async move {
                 ending.cancelled().await;
                 relay.sessions.0.lock().remove(&key);
@@ -221,10 +224,8 @@ impl Hosted {
     }
 
     fn event(data: EventData, turn: Option<&Turn>) -> Event {
-        let (prompt_id, originator) = (
-            turn.map(|turn| turn.id.clone()),
-            turn.and_then(|turn| turn.originator.clone()),
-        );
+        let prompt_id = turn.map(|turn| turn.id.clone());
+        let originator = turn.and_then(|turn| turn.originator.clone());
         Event {
             data,
             prompt_id,

@@ -1,4 +1,5 @@
-//! Methods that Skillgate does not know, between a client and the agent. None of them may be a way round policy.
+//! Methods that Skillgate does not know, between a client and the agent. None of them may be a way
+//! round policy.
 
 use std::sync::Arc;
 
@@ -23,8 +24,9 @@ use crate::{
     },
 };
 
-/// A method is refused if a word of its name is one of these, or its plural. They start turns or sessions behind the
-/// relay's back, change what the agent asks about, or reach files, commands and the operator's credentials.
+/// A method is refused if a word of its name is one of these, or its plural. They start turns or
+/// sessions behind the relay's back, change what the agent asks about, or reach files, commands and
+/// the operator's credentials.
 const REFUSED_WORDS: &str = "initialize new load resume fork close delete prompt steer steering goal cancel update rewind \
     restore mode yolo bypass approval approve permission allow grant rule policy trust sandbox config configuration \
     configure setting hook mcp skill plugin extension install shell bash terminal exec execute run spawn command tool fs \
@@ -66,7 +68,8 @@ impl Relay {
     ) -> Reply {
         self.permit_passing(who, session, method, &params)?;
         let send = |peer: Arc<Peer>, target: Target| {
-            let (method, params_json) = (method.to_owned(), params.to_string());
+            let method = method.to_owned();
+            let params_json = params.to_string();
             let request = CallAgentRequest {
                 target: Some(target),
                 method,
@@ -147,18 +150,19 @@ impl Relay {
 }
 
 impl Agent {
-    pub(super) async fn pass_request(&self, method: &str, params: Value) -> Reply {
+    pub async fn pass_request(&self, method: &str, params: Value) -> Reply {
         if is_private(self.profile(), method) || could_bypass_policy(method) {
             return Err(not_passed(method));
         }
         self.ask_editor(method, params).await
     }
 
-    pub(super) async fn pass_notification(self: &Arc<Self>, method: &str, params: Value) {
+    pub async fn pass_notification(self: &Arc<Self>, method: &str, params: Value) {
         if words(method).any(|word| word == "mode") {
             return self.keep_asking(text_at(&params, "/currentModeId"));
         }
-        // An editor may well serve a request that comes without an id. Those of the protocol itself name the agent's ids.
+        // An editor may well serve a request that comes without an id. Those of the protocol itself
+        // name the agent's ids.
         let is_standard = ["fs/", "terminal/", "session/", "mcp/", "$/"]
             .iter()
             .any(|area| method.starts_with(area));

@@ -54,7 +54,7 @@ pub struct Decider<'a> {
 }
 
 impl Agent {
-    pub(super) fn decider(&self) -> Decider<'_> {
+    pub fn decider(&self) -> Decider<'_> {
         let turn = self.hosted.turn();
         Decider {
             hosted: &self.hosted,
@@ -72,7 +72,7 @@ impl Agent {
         }
     }
 
-    pub(super) async fn answer_permission(&self, params: &Value) -> Reply {
+    pub async fn answer_permission(&self, params: &Value) -> Reply {
         let fields = params
             .get("toolCall")
             .filter(|fields| text_at(fields, "/toolCallId").is_some());
@@ -120,7 +120,7 @@ impl Agent {
         Ok(json!({ "outcome": chosen.map_or_else(|| json!({ "outcome": "cancelled" }), selected) }))
     }
 
-    pub(super) fn is_door_tool(&self, name: &str) -> bool {
+    pub fn is_door_tool(&self, name: &str) -> bool {
         // Agents spell the door's tools in this one way.
         let server = split_mcp_name(name)
             .filter(|_| name.starts_with("mcp__"))
@@ -218,7 +218,8 @@ impl Decider<'_> {
         require_allowed(&verdict).map(|()| verdict)
     }
 
-    /// No rule or mode allows a call whose tool is not known. Its `kind` is too coarse for that, but may get it denied.
+    /// No rule or mode allows a call whose tool is not known. Its `kind` is too coarse for that,
+    /// but may get it denied.
     async fn ask_about_unknown(&self, tool_call: &Value) -> Result<Permit, RpcError> {
         let input = tool_call
             .get("rawInput")
@@ -286,7 +287,8 @@ impl Decider<'_> {
         if invoked.child_session_id.is_empty() {
             return Ok(Some(invoked.instructions));
         }
-        // The agent will follow a fork skill in this conversation, so the child decides the rest of the turn.
+        // The agent will follow a fork skill in this conversation, so the child decides the rest of
+        // the turn.
         let child = self.hosted.child_session(&invoked).await.map_err(to_rpc)?;
         if self
             .turn

@@ -43,7 +43,8 @@ struct Pending {
 }
 
 impl Relay {
-    /// The result is the `turn_complete` or `turn_error` event of `prompt_id`, which comes after `last_event_id`.
+    /// The result is the `turn_complete` or `turn_error` event of `prompt_id`, which comes after
+    /// `last_event_id`.
     pub async fn prompt(
         self: &Arc<Self>,
         who: &Authenticated,
@@ -171,11 +172,11 @@ fn permit(Prompt { who, blocks, .. }: &Prompt) -> Result<(), Fault> {
 }
 
 impl Hosted {
-    pub(super) fn turn(&self) -> Option<Arc<Turn>> {
+    pub fn turn(&self) -> Option<Arc<Turn>> {
         self.queue.lock().running.clone()
     }
 
-    pub(super) fn cancel_every_turn(&self) {
+    pub fn cancel_every_turn(&self) {
         let queue = self.queue.lock();
         let turns = queue
             .running
@@ -258,10 +259,11 @@ impl Hosted {
     }
 
     /// Runs a turn of a session that nobody else can have prompted yet. The caller ends the work.
-    pub(super) async fn occupy(&self, turn: &Arc<Turn>) -> Result<Work, Fault> {
+    pub async fn occupy(&self, turn: &Arc<Turn>) -> Result<Work, Fault> {
         {
             let mut queue = self.queue.lock();
-            (queue.running, queue.has_worker) = (Some(Arc::clone(turn)), true);
+            queue.running = Some(Arc::clone(turn));
+            queue.has_worker = true;
         }
         self.begin(
             &self

@@ -28,13 +28,15 @@ pub struct Turn {
     pub id: String,
     pub originator: Option<String>,
     pub cancelled: CancellationToken,
-    /// Set if the turn came to its end by itself. `cancelled` then only withdraws its open questions.
+    /// Set if the turn came to its end by itself. `cancelled` then only withdraws its open
+    /// questions.
     pub finished: OnceLock<()>,
     /// Held until the turn's place in the queue has been published.
     pub announcement: tokio::sync::Mutex<()>,
     /// The decisions under way, which are settled before the turn's end is published.
     pub decisions: TaskTracker,
-    /// The child of a fork skill that the agent runs inline. It decides the rest of the turn's calls.
+    /// The child of a fork skill that the agent runs inline. It decides the rest of the turn's
+    /// calls.
     pub ceiling: OnceLock<AgentSession>,
     /// Why the relay ended the turn.
     pub fault: OnceLock<RpcError>,
@@ -74,7 +76,7 @@ pub fn stop_reason(reason: &str) -> Value {
 
 impl Hosted {
     /// The answer is an object with a `stopReason`.
-    pub(super) async fn run(self: &Arc<Self>, turn: &Turn, prompt: Prompt) -> Reply {
+    pub async fn run(self: &Arc<Self>, turn: &Turn, prompt: Prompt) -> Reply {
         let outcome = self.follow(turn, prompt).await;
         self.settle(turn, outcome).await
     }
@@ -102,7 +104,7 @@ impl Hosted {
         }
     }
 
-    pub(super) async fn converse(
+    pub async fn converse(
         self: &Arc<Self>,
         turn: &Turn,
         blocks: Vec<Value>,
@@ -149,7 +151,7 @@ impl Hosted {
     }
 
     /// Withdraws the turn's open questions, and lifts its ceiling.
-    pub(super) async fn settle(&self, turn: &Turn, outcome: Reply) -> Reply {
+    pub async fn settle(&self, turn: &Turn, outcome: Reply) -> Reply {
         let was_cancelled = turn.cancelled.is_cancelled();
         if !was_cancelled && outcome.is_ok() {
             turn.finished.set(()).ok();

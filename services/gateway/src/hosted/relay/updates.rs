@@ -17,11 +17,12 @@ use super::{
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 impl Agent {
-    pub(super) async fn take_update(self: &Arc<Self>, mut params: Value) {
+    pub async fn take_update(self: &Arc<Self>, mut params: Value) {
         let Some(mut update) = params.get_mut("update").map(Value::take) else {
             return;
         };
-        let (turn, mut unchecked) = (self.hosted.turn(), None);
+        let turn = self.hosted.turn();
+        let mut unchecked = None;
         match text_at(&update, "/sessionUpdate") {
             Some("available_commands_update") => update = self.commands_with(&update).await,
             // Before that, an agent that loads a conversation replays it.
@@ -53,7 +54,7 @@ impl Agent {
     }
 
     /// The session's skills, and those of the agent's own commands that a prompt may use.
-    pub(super) async fn commands_with(&self, update: &Value) -> Value {
+    pub async fn commands_with(&self, update: &Value) -> Value {
         let agent_session = &self.hosted.agent_session;
         let skills = self
             .hosted
@@ -78,15 +79,13 @@ impl Agent {
     }
 
     /// Puts the agent back into a mode in which it asks, if it has left those.
-    pub(super) fn keep_asking(self: &Arc<Self>, mode: Option<&str>) {
+    pub fn keep_asking(self: &Arc<Self>, mode: Option<&str>) {
         let modes = &self.profile().modes;
         let has_left = self.session_id.get().is_some()
             && mode.is_some_and(|mode| !modes.iter().any(|asks| asks == mode));
         if let Some(asking) = modes.first().filter(|_| has_left) {
-            let (agent, params) = (
-                Arc::clone(self),
-                self.in_session(json!({ "modeId": asking })),
-            );
+            let agent = Arc::clone(self);
+            let params = self.in_session(json!({ "modeId": asking }));
             tokio::spawn(async move {
                 if agent
                     .connection
@@ -200,7 +199,7 @@ impl Agent {
 
 impl Hosted {
     /// A fork's tool calls are shown in its parent too, whose clients answer for them.
-    pub(super) async fn show(&self, update: Value, meta: Option<&Value>, turn: Option<&Turn>) {
+    pub async fn show(&self, update: Value, meta: Option<&Value>, turn: Option<&Turn>) {
         let event = |session: &Self, update| {
             EventData::SessionUpdate(Update {
                 session_id: session.id().to_owned(),
@@ -211,10 +210,8 @@ impl Hosted {
         if let Some(fork) = turn.and_then(|turn| turn.fork.as_ref()) {
             match text_at(&update, "/sessionUpdate") {
                 Some("agent_message_chunk") => {
-                    let (mut answer, text) = (
-                        fork.answer.lock(),
-                        text_at(&update, "/content/text").unwrap_or_default(),
-                    );
+                    let mut answer = fork.answer.lock();
+                    let text = text_at(&update, "/content/text").unwrap_or_default();
                     let room =
                         text.floor_char_boundary(MAX_ANSWER_BYTES.saturating_sub(answer.len()));
                     answer.push_str(text.get(..room).unwrap_or_default());

@@ -84,7 +84,8 @@ impl Shell {
         }
     }
 
-    /// Runs it on the gateway that holds the session. Dropping the future ends the command's whole process group.
+    /// Runs it on the gateway that holds the session. Dropping the future ends the command's whole
+    /// process group.
     pub async fn run(
         &self,
         enabled: ShellEnabled,
@@ -182,7 +183,8 @@ impl Shell {
         let started = running.start(workspace, command).await;
         let _stop = running.stop.clone().drop_guard();
         let events_open = live.lifetimes.hold_events_open(tenant, session);
-        // A task of its own, so that the session's clients learn the end of a command whose caller has left.
+        // A task of its own, so that the session's clients learn the end of a command whose caller
+        // has left.
         let finishing = async move {
             let _held = (permits, events_open);
             under_lease(
@@ -201,7 +203,8 @@ impl Shell {
     }
 
     fn reserve(&self, session: &Session) -> Result<CommandPermit, Error> {
-        let (limits, mut running) = (&self.context.core.config().shell, self.counts.0.lock());
+        let limits = &self.context.core.config().shell;
+        let mut running = self.counts.0.lock();
         if running
             .get(&session.instance)
             .is_some_and(|count| *count >= limits.max_per_session)

@@ -23,11 +23,13 @@ use crate::{
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// After a read of less than this, output gathers for a moment, so that a chatty command does not flood the ring.
+/// After a read of less than this, output gathers for a moment, so that a chatty command does not
+/// flood the ring.
 const SMALL_CHUNK_BYTES: usize = 4 << 10;
 const GATHERING_PAUSE: Duration = Duration::from_millis(10);
 
-/// A process that has left the group may hold the pipe open for ever, so the last output is not waited for long.
+/// A process that has left the group may hold the pipe open for ever, so the last output is not
+/// waited for long.
 const DRAIN_SILENCE: Duration = Duration::from_millis(250);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -60,7 +62,8 @@ impl Output {
         count
     }
 
-    /// The whole characters that `count` new bytes complete. With none, what is left of the last one.
+    /// The whole characters that `count` new bytes complete. With none, what is left of the last
+    /// one.
     fn decode(&mut self, count: usize) -> String {
         let taken = count.min(self.room);
         self.room -= taken;

@@ -1,4 +1,5 @@
-//! Finds the tool that a name means, checks the call under that tool's full name, and only then forwards it.
+//! Finds the tool that a name means, checks the call under that tool's full name, and only then
+//! forwards it.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -67,10 +68,8 @@ impl Toolsets {
             .run_until_cancelled(self.find_tool(who, session, name))
             .await;
         let (instance, tool) = found.ok_or(CallError::Cancelled)??;
-        let (full_name, read_only) = (
-            names::full(&instance.name, &tool),
-            names::is_read_only(&tool),
-        );
+        let full_name = names::full(&instance.name, &tool);
+        let read_only = names::is_read_only(&tool);
         let call = Call {
             tool: full_name,
             input_json: json!(arguments).to_string(),
@@ -122,8 +121,10 @@ impl Toolsets {
             split_mcp_name(name).map_or((None, name), |(toolset, bare)| (Some(toolset), bare));
         instances.retain(|instance| toolset.is_none_or(|toolset| toolset == instance.name));
 
-        // A toolset that is down may take long to fail again, so calls to the others do not wait for another try.
-        let (mut hidden, mut down) = (None, Vec::new());
+        // A toolset that is down may take long to fail again, so calls to the others do not wait
+        // for another try.
+        let mut hidden = None;
+        let mut down = Vec::new();
         for instance in &instances {
             let offer = match instance.offer_if_down() {
                 Some(offer) if offer.tool(bare).is_none() => {
@@ -183,7 +184,8 @@ impl Toolsets {
             .contains(&facts))
     }
 
-    /// Gives each call of a toolset's tool the server's own `readOnlyHint`, so that every door decides it alike.
+    /// Gives each call of a toolset's tool the server's own `readOnlyHint`, so that every door
+    /// decides it alike.
     pub async fn add_hints(
         &self,
         who: &Principal,

@@ -56,10 +56,8 @@ impl McpClient {
         session_ended: &CancellationToken,
     ) -> Result<Self, Failure> {
         let server = connector.open().await?;
-        let (peer, listener) = (
-            server.service.peer().clone(),
-            server.service.service().clone(),
-        );
+        let peer = server.service.peer().clone();
+        let listener = server.service.service().clone();
         let usage = Arc::new(Usage {
             calls: Semaphore::new(limits::CALLS_IN_FLIGHT),
             last: Mutex::new(Instant::now()),
@@ -69,7 +67,8 @@ impl McpClient {
         tokio::spawn(
             supervise(server, Arc::clone(&usage), stop.clone(), permits).in_current_span(),
         );
-        let (toolset, listed) = (connector.toolset.clone(), tokio::sync::Mutex::default());
+        let toolset = connector.toolset.clone();
+        let listed = tokio::sync::Mutex::default();
         Ok(Self {
             peer,
             listener,
@@ -110,7 +109,9 @@ impl McpClient {
     }
 
     async fn all_pages(&self) -> Result<Tools, Failure> {
-        let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
+        let mut tools = Vec::new();
+        let mut cursor = None;
+        let mut bytes = 0;
         for _ in 0..=limits::TOOLS {
             let page = match self
                 .peer
@@ -146,7 +147,8 @@ impl McpClient {
         })
     }
 
-    /// Sends the call once: after a failure it may have run, so it is never repeated. Dropping this cancels it.
+    /// Sends the call once: after a failure it may have run, so it is never repeated. Dropping this
+    /// cancels it.
     pub async fn call(
         &self,
         tool: &Tool,
@@ -176,7 +178,8 @@ impl McpClient {
 }
 
 fn usable(mut tools: Vec<Tool>) -> Tools {
-    let (listed, mut names) = (tools.len(), HashSet::new());
+    let listed = tools.len();
+    let mut names = HashSet::new();
     tools.retain(|Tool { name, .. }| {
         let fits =
             (1..=limits::TOOL_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
@@ -222,7 +225,8 @@ async fn supervise(
     } = server;
     let hang_up = service.cancellation_token();
     let mut serving = pin!(maybe_done(service.waiting()));
-    // What it started may hold its output open, so the end of the output does not tell of every exit.
+    // What it started may hold its output open, so the end of the output does not tell of every
+    // exit.
     let exit = async {
         match &mut process {
             Some(process) => process.wait().await,

@@ -1,4 +1,5 @@
-//! Why a toolset gave no answer, in words that are safe to show: the libraries' own messages quote URLs.
+//! Why a toolset gave no answer, in words that are safe to show: the libraries' own messages quote
+//! URLs.
 
 use std::{error::Error, io, process::ExitStatus, time::Duration};
 
@@ -43,7 +44,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub(super) fn of_launch(error: io::Error) -> Self {
+    pub fn of_launch(error: io::Error) -> Self {
         Self::Launch(
             error
                 .get_ref()
@@ -51,7 +52,7 @@ impl Failure {
         )
     }
 
-    pub(super) fn of_start(error: ClientInitializeError, transport: &Transport) -> Self {
+    pub fn of_start(error: ClientInitializeError, transport: &Transport) -> Self {
         match error {
             ClientInitializeError::JsonRpcError(error) => Self::refused(error, transport),
             ClientInitializeError::TransportError { error, .. } => Self::of_transport(&error),
@@ -61,7 +62,7 @@ impl Failure {
         }
     }
 
-    pub(super) fn of_request(error: ServiceError, transport: &Transport) -> Self {
+    pub fn of_request(error: ServiceError, transport: &Transport) -> Self {
         match error {
             ServiceError::McpError(error) => Self::refused(error, transport),
             ServiceError::TransportSend(error) => Self::of_transport(&error),
@@ -94,7 +95,7 @@ impl Failure {
     }
 
     /// Only the outermost error holds the URL.
-    pub(super) fn of_http_client(error: &reqwest::Error) -> Self {
+    pub fn of_http_client(error: &reqwest::Error) -> Self {
         match (
             error.status(),
             std::iter::successors(error.source(), |&cause| cause.source()).last(),
@@ -123,7 +124,7 @@ impl Failure {
     }
 
     /// Whether the next need should start afresh.
-    pub(super) fn breaks_the_connection(&self) -> bool {
+    pub fn breaks_the_connection(&self) -> bool {
         matches!(self, Self::Closed | Self::Http(_))
     }
 }

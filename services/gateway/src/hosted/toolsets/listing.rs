@@ -31,7 +31,7 @@ pub struct Served {
     pub tool: Tool,
 }
 
-pub(super) fn facts(toolset: &str, tool: &Tool) -> proto::Tool {
+pub fn facts(toolset: &str, tool: &Tool) -> proto::Tool {
     proto::Tool {
         name: names::full(toolset, tool),
         read_only: names::is_read_only(tool),
@@ -83,7 +83,8 @@ impl Toolsets {
             };
             match winners.entry(names::listed(toolset, tool)) {
                 Entry::Occupied(winner) => {
-                    let (name, winner) = (winner.key(), winner.get());
+                    let name = winner.key();
+                    let winner = winner.get();
                     let clash = format!(
                         "`{name}` is the tool of `{winner}`, which hides that of `{toolset}`"
                     );

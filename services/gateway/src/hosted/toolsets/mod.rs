@@ -1,4 +1,5 @@
-//! The MCP servers that sessions use. Each session has its own, which start when it first needs them.
+//! The MCP servers that sessions use. Each session has its own, which start when it first needs
+//! them.
 
 mod calls;
 mod client;
@@ -95,8 +96,9 @@ impl Toolsets {
         let held = sessions
             .entry(SessionKey::new(tenant, &session.instance))
             .or_insert_with_key(|key| {
-                let (sessions, key, ended) =
-                    (Arc::clone(&self.sessions), key.clone(), ended.clone());
+                let sessions = Arc::clone(&self.sessions);
+                let key = key.clone();
+                let ended = ended.clone();
                 tokio::spawn(async move {
                     ended.cancelled().await;
                     sessions.lock().remove(&key);
@@ -104,7 +106,8 @@ impl Toolsets {
                 SessionToolsets::default()
             });
         let config = self.context.core.config();
-        // A toolset that a reload has changed, removed or left in a former workspace stops once its calls have ended.
+        // A toolset that a reload has changed, removed or left in a former workspace stops once its
+        // calls have ended.
         held.instances.retain(|name, instance| {
             config.toolsets.get(name) == Some(&instance.connector.toolset)
                 && instance.connector.folder == folder

@@ -175,7 +175,8 @@ impl Connector {
 
 /// A server may print its own keys, so what it prints is logged only on request.
 async fn drain(errors: Reader) {
-    let (mut errors, mut line) = (BufReader::new(errors), Vec::new());
+    let mut errors = BufReader::new(errors);
+    let mut line = Vec::new();
     while (&mut errors)
         .take(STDERR_LINE_BYTES)
         .read_until(b'\n', &mut line)
@@ -204,7 +205,8 @@ async fn client(url: &str) -> Result<reqwest::Client, Failure> {
             attempt.stop()
         }
     });
-    // A call is never repeated, so it must not meet a pooled connection that the server has just closed.
+    // A call is never repeated, so it must not meet a pooled connection that the server has just
+    // closed.
     let mut builder = reqwest::Client::builder()
         .redirect(redirects)
         .referer(false)

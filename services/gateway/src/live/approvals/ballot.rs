@@ -9,8 +9,8 @@ const MAX_RULES: usize = 100;
 
 /// Its rules are known to parse, since a vote that has won cannot be refused any more.
 pub struct Ballot {
-    pub(super) outcome: Outcome,
-    pub(super) rules: Option<Vec<String>>,
+    pub outcome: Outcome,
+    pub rules: Option<Vec<String>>,
 }
 
 impl Ballot {

@@ -1,4 +1,5 @@
-//! Approvals, for every door: a call that the rules leave open waits for the first vote of a person.
+//! Approvals, for every door: a call that the rules leave open waits for the first vote of a
+//! person.
 
 mod ballot;
 
@@ -22,10 +23,10 @@ use crate::auth::Authenticated;
 
 #[derive(Clone)]
 pub struct Approvals {
-    pub(super) core: Arc<Core>,
-    pub(super) requests: Requests,
-    pub(super) clients: Clients,
-    pub(super) lifetimes: Arc<Lifetimes>,
+    pub core: Arc<Core>,
+    pub requests: Requests,
+    pub clients: Clients,
+    pub lifetimes: Arc<Lifetimes>,
 }
 
 impl Approvals {
@@ -53,7 +54,8 @@ impl Approvals {
         .await
     }
 
-    /// An invoke whose `Skill(name)` call goes to the approvers if it needs them. A refusal is `DeniedByPolicy`.
+    /// An invoke whose `Skill(name)` call goes to the approvers if it needs them. A refusal is
+    /// `DeniedByPolicy`.
     pub async fn invoke_and_wait(
         &self,
         who: &Authenticated,

@@ -106,7 +106,8 @@ impl Approvals {
             }
             return Ok(false);
         }
-        // The vote has won, so it takes effect even if it cannot be recorded. The voter then gets the error.
+        // The vote has won, so it takes effect even if it cannot be recorded. The voter then gets
+        // the error.
         let recorded = core
             .upstream
             .record_vote(&who, for_the_log(&approval, answer.outcome()))
@@ -181,7 +182,9 @@ impl Approvals {
         ids.retain(|id| cursor.is_none_or(|cursor| id.as_str() < cursor));
         ids.sort_unstable();
 
-        let (mut requests, mut bytes, mut last) = (Vec::new(), 0, None);
+        let mut requests = Vec::new();
+        let mut bytes = 0;
+        let mut last = None;
         while requests.len() < limit
             && bytes < PAGE_BYTES
             && let Some(id) = ids.pop()

@@ -37,7 +37,8 @@ struct Waiter {
 }
 
 impl Approvals {
-    /// For a call that the rules left at ask, or that has no tool they could judge. Ends in allow or deny.
+    /// For a call that the rules left at ask, or that has no tool they could judge. Ends in allow
+    /// or deny.
     pub async fn ask(
         &self,
         who: &Authenticated,
@@ -70,7 +71,8 @@ impl Approvals {
             cancel: cancel.child_token(),
             ended: self.lifetimes.ended(who.tenant(), session),
         };
-        // A task of its own, so that a caller who leaves still has its request withdrawn and recorded.
+        // A task of its own, so that a caller who leaves still has its request withdrawn and
+        // recorded.
         let _withdraw = waiter.cancel.clone().drop_guard();
         // A check may have a trace's ids and no span.
         let ids = Ids::current();
@@ -147,7 +149,8 @@ impl Waiter {
     }
 
     async fn open(&mut self) -> Result<(), Fault> {
-        let (tenant, store) = (self.who.tenant(), &self.requests.store);
+        let tenant = self.who.tenant();
+        let store = &self.requests.store;
         for (roster, limit) in self.approval.rosters() {
             if !store
                 .join(tenant, &roster, &self.approval.id, limit)
@@ -213,7 +216,8 @@ impl Waiter {
                     .announce_answer(tenant, &self.approval, &own)
                     .await
             }
-            // A vote that beat the clock stands. A call that was given up is denied whatever the vote.
+            // A vote that beat the clock stands. A call that was given up is denied whatever the
+            // vote.
             Ok(false) if matches!(own, Answer::Timeout) => {
                 return self.look().await.ok().flatten().unwrap_or(own);
             }
@@ -224,7 +228,9 @@ impl Waiter {
 
     /// The answer, if there is one. Otherwise the request's leases are renewed.
     async fn look(&self) -> Result<Option<Answer>, Fault> {
-        let (tenant, store, id) = (self.who.tenant(), &self.requests.store, &self.approval.id);
+        let tenant = self.who.tenant();
+        let store = &self.requests.store;
+        let id = &self.approval.id;
         if store.keep_approval(tenant, id).await? {
             let rosters = self.approval.rosters();
             try_join_all(
@@ -251,9 +257,11 @@ impl Waiter {
         Ok(answer.or(Some(Answer::Cancelled)))
     }
 
-    /// A poll can find a vote that is still being recorded and granted. The voter unlists the request after that.
+    /// A poll can find a vote that is still being recorded and granted. The voter unlists the
+    /// request after that.
     async fn until_unlisted(&self) {
-        let (tenant, roster) = (self.who.tenant(), session_roster(&self.session.instance));
+        let tenant = self.who.tenant();
+        let roster = session_roster(&self.session.instance);
         while self
             .requests
             .store

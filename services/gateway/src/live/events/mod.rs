@@ -1,4 +1,5 @@
-//! A session's events. They are kept in the store's ring, and each reader pulls from there at its own pace.
+//! A session's events. They are kept in the store's ring, and each reader pulls from there at its
+//! own pace.
 
 pub mod reader;
 
@@ -125,7 +126,7 @@ pub fn permit_reading(who: &Authenticated, session: &Session) -> Result<(), Faul
 }
 
 #[derive(Clone)]
-pub struct Events(pub(super) Store);
+pub struct Events(pub Store);
 
 impl Events {
     /// The epoch of the session's events, and the newest id.

@@ -126,7 +126,8 @@ fn roster(key: &SessionKey) -> String {
 
 impl Reader {
     fn resume(&mut self, after: u64, is_other_epoch: bool, head: &Head) {
-        (self.cursor, self.replayed) = (after, Some(0));
+        self.cursor = after;
+        self.replayed = Some(0);
         if is_other_epoch || after > head.last {
             self.resync(
                 "epoch_reset",
@@ -155,7 +156,8 @@ impl Reader {
                 // The ring keeps the reader's place while the store is away.
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
-            (self.read_at, may_evict) = (Instant::now(), false);
+            self.read_at = Instant::now();
+            may_evict = false;
         }
         self.queue.pop_front()
     }
@@ -290,11 +292,9 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let (store, key, id) = (
-            Arc::clone(&self.readers.store),
-            self.key.clone(),
-            self.id.clone(),
-        );
+        let store = Arc::clone(&self.readers.store);
+        let key = self.key.clone();
+        let id = self.id.clone();
         // If this fails or never runs, the lease lapses.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move { store.leave(&key.tenant, &roster(&key), &id).await.ok() });

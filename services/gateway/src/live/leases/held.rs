@@ -21,27 +21,28 @@ use crate::live::{
     store::{Holder, Lease, Listener, SessionKey},
 };
 
-pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// How long a lease's processes have to end before its lease is released all the same.
 pub const STOP_DEADLINE: Duration = Duration::from_secs(2);
 
 pub struct HeldLease {
-    pub(super) store: Store,
-    pub(super) key: SessionKey,
-    pub(super) holder: Holder,
+    pub store: Store,
+    pub key: SessionKey,
+    pub holder: Holder,
     /// Cancelled once the lease may be another's.
-    pub(super) lost: CancellationToken,
-    pub(super) works_begun: AtomicU64,
+    pub lost: CancellationToken,
+    pub works_begun: AtomicU64,
     /// The whole gateway's.
-    pub(super) turns: TaskTracker,
+    pub turns: TaskTracker,
     holds: TaskTracker,
 }
 
-/// Proof that this gateway may run the session's processes. It keeps the lease from being released as idle.
+/// Proof that this gateway may run the session's processes. It keeps the lease from being released
+/// as idle.
 #[derive(Clone)]
 pub struct LeaseGuard {
-    pub(super) held: Arc<HeldLease>,
+    pub held: Arc<HeldLease>,
     _token: TaskTrackerToken,
 }
 
@@ -68,11 +69,9 @@ impl Leases {
         self.held.lock().get(lease_id).map(LeaseGuard::on)
     }
 
-    /// The lease as it is after an attempt to take it, and a hold for as long as the caller needs to look at that.
-    pub(super) async fn claim(
-        self: &Arc<Self>,
-        key: &SessionKey,
-    ) -> Result<(Lease, LeaseGuard), Fault> {
+    /// The lease as it is after an attempt to take it, and a hold for as long as the caller needs
+    /// to look at that.
+    pub async fn claim(self: &Arc<Self>, key: &SessionKey) -> Result<(Lease, LeaseGuard), Fault> {
         let held = Arc::new(HeldLease {
             store: Arc::clone(&self.store),
             key: key.clone(),
@@ -82,7 +81,8 @@ impl Leases {
             turns: self.turns.clone(),
             holds: count(),
         });
-        let (hold, (reply, claimed)) = (LeaseGuard::on(&held), oneshot::channel());
+        let hold = LeaseGuard::on(&held);
+        let (reply, claimed) = oneshot::channel();
         self.held
             .lock()
             .insert(held.holder.id.clone(), Arc::clone(&held));
@@ -99,7 +99,8 @@ impl Leases {
         let HeldLease {
             store, key, holder, ..
         } = &*held;
-        let (challenges, asked_at) = (store.listen(&renewal_topic(key)), Instant::now());
+        let challenges = store.listen(&renewal_topic(key));
+        let asked_at = Instant::now();
         let claimed = store
             .claim(key, holder, self.term)
             .await
@@ -125,7 +126,8 @@ impl Leases {
         })
         .await
         .ok();
-        // If the store is away, the lease lapses, and the session's next reader or prompt does the rest.
+        // If the store is away, the lease lapses, and the session's next reader or prompt does the
+        // rest.
         if store.shorten(key, &holder.id, Duration::ZERO).await.is_ok() && !was_idle {
             self.current_lease(key).await.ok();
         }
@@ -145,7 +147,8 @@ impl Leases {
             ..
         } = self;
         // Counted from the request, so it comes no later than the store's own end of the lease.
-        let (mut valid_until, mut pause) = (asked_at + *term, *renewal_interval);
+        let mut valid_until = asked_at + *term;
+        let mut pause = *renewal_interval;
         loop {
             let renewing = async {
                 tokio::select! {
@@ -191,6 +194,6 @@ impl Leases {
 }
 
 /// Notified to have a lease renewed at once.
-pub(super) fn renewal_topic(key: &SessionKey) -> String {
+pub fn renewal_topic(key: &SessionKey) -> String {
     format!("lease:{}", key.instance)
 }

@@ -1,6 +1,8 @@
 //! Several gateways on one store. A session's processes run on the one that holds its lease.
 //!
-//! A gateway takes the lease when a session that has none needs a process, and renews it while it is `held`. Its turns and commands are noted in the store as `work`, so that another gateway can tell the clients if it dies. The other gateways `route` such calls to it.
+//! A gateway takes the lease when a session that has none needs a process, and renews it while it
+//! is `held`. Its turns and commands are noted in the store as `work`, so that another gateway can
+//! tell the clients if it dies. The other gateways `route` such calls to it.
 
 pub mod held;
 pub mod route;
@@ -24,10 +26,12 @@ use super::{Store, requests::Requests, store::SessionKey};
 /// Connections to other gateways that are kept.
 const KEPT_PEERS: usize = 256;
 
-/// Nobody else can want a lease in this process's memory, so a pause, however long, must not cost it.
+/// Nobody else can want a lease in this process's memory, so a pause, however long, must not cost
+/// it.
 const UNCONTESTED_TERM: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// How long this gateway's readers get to receive a turn's last event. One that misses it resumes on another gateway.
+/// How long this gateway's readers get to receive a turn's last event. One that misses it resumes
+/// on another gateway.
 const LAST_EVENTS: Duration = Duration::from_millis(500);
 
 /// The processes that a lease protects.
@@ -35,7 +39,8 @@ const LAST_EVENTS: Duration = Duration::from_millis(500);
 pub trait Processes: Send + Sync {
     /// Whether the session's agent runs here, or is being started.
     fn has_agent(&self, key: &SessionKey) -> bool;
-    /// Ends the session's turns and its agent here. The conversation is kept, in case the session comes back.
+    /// Ends the session's turns and its agent here. The conversation is kept, in case the session
+    /// comes back.
     async fn halt(&self, key: &SessionKey);
 }
 
@@ -50,7 +55,8 @@ pub struct Leases {
     dialer: Option<Dialer>,
     peers: Cache<String, Arc<Peer>>,
 
-    /// By lease id, from before the store is asked, since another gateway may call as soon as it has answered.
+    /// By lease id, from before the store is asked, since another gateway may call as soon as it
+    /// has answered.
     held: Mutex<HashMap<String, Arc<HeldLease>>>,
     keepers: TaskTracker,
     turns: TaskTracker,
@@ -90,7 +96,8 @@ impl Leases {
         }
     }
 
-    /// Fails readiness and releases idle leases at once, then gives the turns `limit` to finish. Checks, events and votes go on meanwhile, since the turns need them.
+    /// Fails readiness and releases idle leases at once, then gives the turns `limit` to finish.
+    /// Checks, events and votes go on meanwhile, since the turns need them.
     pub async fn drain(&self, limit: Duration) {
         self.draining.cancel();
         if self.turns.is_empty() {

@@ -138,7 +138,8 @@ impl Leases {
         hold.ok_or_else(|| Fault::unavailable("another gateway has taken the fork's session"))
     }
 
-    /// Only the holder knows the turn that a hosted agent's call belongs to, and so the ceiling over it.
+    /// Only the holder knows the turn that a hosted agent's call belongs to, and so the ceiling
+    /// over it.
     pub async fn keep_agent_at_holder(
         &self,
         who: &Authenticated,
@@ -169,13 +170,15 @@ impl Leases {
         self.peers.get_or_insert_with(url, connect).ok()
     }
 
-    /// Returns once the holder has lost the lease. A dead one's is cut short, so that nobody waits out its term.
+    /// Returns once the holder has lost the lease. A dead one's is cut short, so that nobody waits
+    /// out its term.
     async fn challenge(&self, key: &SessionKey, holder: &Holder) -> Result<(), Fault> {
         self.store.shorten(key, &holder.id, CHALLENGE).await?;
         self.store.notify(&renewal_topic(key)).await?;
         let over_at = Instant::now() + CHALLENGE + LOOK_INTERVAL;
         loop {
-            let (is_over, lease) = (Instant::now() > over_at, self.store.lease(key).await?);
+            let is_over = Instant::now() > over_at;
+            let lease = self.store.lease(key).await?;
             if lease.holder.as_ref() != Some(holder) {
                 return Ok(());
             }

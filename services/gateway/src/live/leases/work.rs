@@ -1,4 +1,5 @@
-//! Turns and commands under way. Each is noted in the store with the event that ends it should its gateway be lost.
+//! Turns and commands under way. Each is noted in the store with the event that ends it should its
+//! gateway be lost.
 
 use std::{
     convert::Infallible,
@@ -28,7 +29,7 @@ use crate::live::{
 const TURN: &str = "turn";
 const COMMAND: &str = "command";
 
-pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+pub const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// It must be ended, so whoever has one runs in a task that no caller can cancel.
 #[must_use]
@@ -95,10 +96,11 @@ impl Work {
         self.hold.lost().is_cancelled()
     }
 
-    /// Publishes `event`, unless another gateway has ended the work already. It tries for as long as the lease lasts.
+    /// Publishes `event`, unless another gateway has ended the work already. It tries for as long
+    /// as the lease lasts.
     pub async fn end(self, event: Option<Event>) {
-        let (HeldLease { store, key, .. }, text) =
-            (&*self.hold.held, event.map(Event::into_stored));
+        let HeldLease { store, key, .. } = &*self.hold.held;
+        let text = event.map(Event::into_stored);
         while store
             .end_work(key, &self.id, text.as_deref())
             .await
@@ -112,7 +114,7 @@ impl Work {
 
 impl Leases {
     /// The session's lease, once the clients have been told of any work that a lost one left.
-    pub(super) async fn current_lease(&self, key: &SessionKey) -> Result<Lease, Fault> {
+    pub async fn current_lease(&self, key: &SessionKey) -> Result<Lease, Fault> {
         let lease = self.store.lease(key).await?;
         if lease.holder.is_some() {
             return Ok(lease);
@@ -129,7 +131,8 @@ impl Leases {
         Ok(Lease::default())
     }
 
-    /// A dead gateway says nothing, so each reader of a hosted session looks when a lease would have lapsed.
+    /// A dead gateway says nothing, so each reader of a hosted session looks when a lease would
+    /// have lapsed.
     pub async fn watch(self: Arc<Self>, key: SessionKey) -> Infallible {
         loop {
             let pause = match self.current_lease(&key).await {
@@ -145,7 +148,8 @@ impl Leases {
         }
     }
 
-    /// For a session that has closed: wakes its holder on `topic`, and waits for the last events of its work.
+    /// For a session that has closed: wakes its holder on `topic`, and waits for the last events of
+    /// its work.
     pub async fn await_holder(&self, key: &SessionKey, topic: &str) {
         let is_busy = || async {
             self.current_lease(key)

@@ -30,7 +30,8 @@ pub struct Lease {
     /// `None` if it has lapsed, or there never was one.
     pub holder: Option<Holder>,
     pub left: Duration,
-    /// What has begun and not ended, by id, each with the text that it began with. It outlasts its holder.
+    /// What has begun and not ended, by id, each with the text that it began with. It outlasts its
+    /// holder.
     pub work: BTreeMap<String, String>,
 }
 
@@ -52,6 +53,7 @@ pub trait LeaseStore: GatewayStore {
         id: &str,
         text: &str,
     ) -> Stored<bool>;
-    /// Whether this call ended it. Only then is `event` appended to the session's ring, so clients see one end.
+    /// Whether this call ended it. Only then is `event` appended to the session's ring, so clients
+    /// see one end.
     async fn end_work(&self, session: &SessionKey, id: &str, event: Option<&str>) -> Stored<bool>;
 }

@@ -1,4 +1,5 @@
-//! What gateways share of a live session: its events, its clients, its open approvals and its lease.
+//! What gateways share of a live session: its events, its clients, its open approvals and its
+//! lease.
 
 mod leases;
 mod memory;
@@ -41,7 +42,8 @@ pub struct Retention {
     pub event_bytes: usize,
     /// Past this, the client that was seen longest ago is forgotten.
     pub clients: usize,
-    /// How long an open approval or a place on a roster lasts unless it is renewed, so that a dead gateway's lapse.
+    /// How long an open approval or a place on a roster lasts unless it is renewed, so that a dead
+    /// gateway's lapse.
     pub lease: Duration,
     /// How long a sealed ring and an answered approval can still be read.
     pub linger: Duration,
@@ -73,11 +75,13 @@ type Stored<T> = Result<T, StoreError>;
 pub trait GatewayStore: Send + Sync {
     /// Starts the ring if there is none.
     async fn head(&self, session: &SessionKey) -> Stored<Head>;
-    /// Returns the event's id, and wakes the listeners of the session's instance. `None` if the ring is sealed.
+    /// Returns the event's id, and wakes the listeners of the session's instance. `None` if the
+    /// ring is sealed.
     async fn append(&self, session: &SessionKey, event: &str) -> Stored<Option<u64>>;
     /// The events after the id `after`. `None` if there is no ring. It is not a use of the session.
     async fn read(&self, session: &SessionKey, after: u64) -> Stored<Option<Page>>;
-    /// Marks the session as ended: forgets its clients, closes its ring and wakes its readers. A second call keeps the first reason.
+    /// Marks the session as ended: forgets its clients, closes its ring and wakes its readers. A
+    /// second call keeps the first reason.
     async fn seal(&self, session: &SessionKey, reason: &str) -> Stored<()>;
 
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()>;
@@ -100,7 +104,8 @@ pub trait GatewayStore: Send + Sync {
     async fn answer_approval(&self, tenant: &str, id: &str, body: &str) -> Stored<bool>;
     async fn approval(&self, tenant: &str, id: &str) -> Stored<Option<String>>;
 
-    /// Wakes the topic's listeners on every gateway. It is a hint, which may be lost or come for no reason.
+    /// Wakes the topic's listeners on every gateway. It is a hint, which may be lost or come for no
+    /// reason.
     async fn notify(&self, topic: &str) -> Stored<()>;
     fn listen(&self, topic: &str) -> Listener;
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 #[derive(Clone, Default)]
-pub(super) struct Notifier(Arc<Mutex<HashMap<String, watch::Sender<()>>>>);
+pub struct Notifier(Arc<Mutex<HashMap<String, watch::Sender<()>>>>);
 
 impl Notifier {
     pub fn listen(&self, topic: &str) -> Listener {
@@ -41,7 +41,8 @@ impl Notifier {
 pub struct Listener {
     notifier: Notifier,
     topic: String,
-    /// Taken on drop, under the notifier's lock, so that exactly one listener finds itself the last.
+    /// Taken on drop, under the notifier's lock, so that exactly one listener finds itself the
+    /// last.
     changes: Option<watch::Receiver<()>>,
 }
 

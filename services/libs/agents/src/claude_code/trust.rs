@@ -71,7 +71,8 @@ fn is_untracked_local(file: &Path) -> bool {
         && (main_checkout(folder).is_none() || is_untracked())
 }
 
-/// Trust is recorded for a repository's main checkout. Outside one, it also covers the folders below.
+/// Trust is recorded for a repository's main checkout. Outside one, it also covers the folders
+/// below.
 fn is_trusted_project(root: &Path) -> bool {
     let Some(home) = variable("CLAUDE_CONFIG_DIR").or_else(env::home_dir) else {
         return false;

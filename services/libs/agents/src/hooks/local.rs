@@ -1,4 +1,5 @@
-//! What `skillgate hook` and the gateway's hook route say to each other beside the agent's own messages.
+//! What `skillgate hook` and the gateway's hook route say to each other beside the agent's own
+//! messages.
 
 use std::collections::BTreeMap;
 

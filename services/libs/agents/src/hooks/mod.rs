@@ -26,17 +26,20 @@ pub const PROGRAM: &str = "skillgate";
 
 /// How an agent writes events and reads answers.
 pub trait Protocol: Sync {
-    /// Read apart from the payload, so that a malformed event is still refused in the form that the agent expects.
+    /// Read apart from the payload, so that a malformed event is still refused in the form that the
+    /// agent expects.
     fn event(&self, body: &[u8]) -> Event;
     fn decode(&self, body: &[u8]) -> Result<Payload, JsonError>;
     fn encode(&self, event: Event, answer: Answer) -> Value;
     /// Whether blocking the event would mean "keep working".
     fn is_stop(&self, event: &Map<String, Value>) -> bool;
-    /// Removes what must not leave the machine, such as prompts and tools' output, and sets the working folder.
+    /// Removes what must not leave the machine, such as prompts and tools' output, and sets the
+    /// working folder.
     fn redact(&self, event: &mut Map<String, Value>, cwd: &str);
     /// An agent would take any other JSON for "no opinion".
     fn is_answer(&self, answer: &Value) -> bool;
-    /// Makes every event in the settings run `command`. Without a command, removes what an earlier call added.
+    /// Makes every event in the settings run `command`. Without a command, removes what an earlier
+    /// call added.
     fn install(
         &self,
         agent: &Agent,
@@ -66,7 +69,8 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    /// Whether the call is part of how the agent itself works. Only an explicit rule should stop such a call.
+    /// Whether the call is part of how the agent itself works. Only an explicit rule should stop
+    /// such a call.
     pub fn is_housekeeping(&self, payload: &Payload) -> bool {
         let file = Path::new(
             payload
@@ -83,7 +87,8 @@ impl Hooks {
         writes_plan || self.result_tools.contains(&payload.tool_name.as_str())
     }
 
-    /// Whether the agent's own prompt asks about something that rules do not cover. An allow must not skip that prompt.
+    /// Whether the agent's own prompt asks about something that rules do not cover. An allow must
+    /// not skip that prompt.
     pub fn keeps_its_prompt(&self, payload: &Payload) -> bool {
         let leaves_sandbox = payload.tool_input.get("dangerouslyDisableSandbox");
         self.question_tools.contains(&payload.tool_name.as_str())

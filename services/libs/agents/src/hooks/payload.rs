@@ -78,7 +78,8 @@ impl Payload {
         (!self.permission_mode.is_empty()).then(|| self.permission_mode.parse().unwrap_or_default())
     }
 
-    /// Whether the typed command may be a skill. One of the agent's own may share its name with a skill of ours.
+    /// Whether the typed command may be a skill. One of the agent's own may share its name with a
+    /// skill of ours.
     pub fn may_name_a_skill(&self) -> bool {
         self.expansion_type != "mcp_prompt"
             && !matches!(self.command_source.as_str(), "builtin" | "bundled")

@@ -14,7 +14,8 @@ pub fn project_files(root: &Path) -> Vec<PathBuf> {
     Vec::from_iter(is_trusted(root).then(|| AGENT.project_settings(root)))
 }
 
-/// Qwen Code ignores the settings of a folder that the person has not trusted, so Skillgate must too.
+/// Qwen Code ignores the settings of a folder that the person has not trusted, so Skillgate must
+/// too.
 fn is_trusted(root: &Path) -> bool {
     let Some(user_settings) = &AGENT.user_settings() else {
         return true;

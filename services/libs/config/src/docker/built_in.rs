@@ -1,4 +1,5 @@
-//! Toolsets that the agent runs itself. Skillgate starts nothing for them, and only learns their tools.
+//! Toolsets that the agent runs itself. Skillgate starts nothing for them, and only learns their
+//! tools.
 
 use skillgate_engine::{ToolFacts, ToolKind};
 
@@ -34,7 +35,8 @@ pub(crate) fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
     let Some(node) = toolset.lookup("type")? else {
         return Ok(None);
     };
-    let (written, types) = (node.text()?, || catalog::types().chain(["mcp"]));
+    let written = node.text()?;
+    let types = || catalog::types().chain(["mcp"]);
     let Some(found) = types().find(|name| name.eq_ignore_ascii_case(written)) else {
         return Err(node.problem(match nearest(written, types()) {
             Some((other, true)) => format!("unknown type; did you mean `{other}`?"),
@@ -102,17 +104,16 @@ impl Reader<'_> {
         })
     }
 
-    /// A toolset of which Skillgate knows only what its `tools` lists, and not whether those are read-only.
+    /// A toolset of which Skillgate knows only what its `tools` lists, and not whether those are
+    /// read-only.
     pub fn left_to_agent(
         &mut self,
         node: &Node,
         fields: &Fields<'_>,
         why: &str,
     ) -> Parsed<BuiltIn> {
-        let (only, readonly) = (
-            self.tool_filter(fields)?,
-            fields.or_default("readonly", Node::flag)?,
-        );
+        let only = self.tool_filter(fields)?;
+        let readonly = fields.or_default("readonly", Node::flag)?;
         self.warn_once(node.problem(format!(
             "this toolset is left to the agent, since {why}. Only the agent applies its `tools` and `readonly`, and \
              only the tools that it lists pass a fork's ceiling"

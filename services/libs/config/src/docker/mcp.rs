@@ -14,7 +14,8 @@ use crate::reader::Reader;
 pub(crate) const REMOTE_KEYS: [&str; 4] = ["url", "transport_type", "headers", "oauth"];
 const CATALOG: &str = "docker:";
 
-/// The toolset with the keys of the `mcps` entry that its `ref` names, and that name. Its own keys win.
+/// The toolset with the keys of the `mcps` entry that its `ref` names, and that name. Its own keys
+/// win.
 pub(crate) fn resolve<'n>(
     node: &'n Node,
     mcps: &BTreeMap<String, Node>,
@@ -102,7 +103,8 @@ fn holds_variable(node: &Node) -> bool {
     }
 }
 
-/// What rules call a server that is written inside an agent: its `name`, or else its program's or host's.
+/// What rules call a server that is written inside an agent: its `name`, or else its program's or
+/// host's.
 pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
     let text = |path| {
         node.lookup(path)
@@ -137,7 +139,8 @@ pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
 }
 
 impl Reader<'_> {
-    /// Docker Agent matches a server's tools by their bare names. Other unknown names have a warning already.
+    /// Docker Agent matches a server's tools by their bare names. Other unknown names have a
+    /// warning already.
     pub fn warn_of_bare_globs(&mut self, rules: &[Entry], origins: &[RuleOrigin]) {
         for (Entry { decision, rule, .. }, origin) in rules.iter().zip(origins) {
             let tool = rule.text().split(['(', ':']).next().unwrap_or_default();

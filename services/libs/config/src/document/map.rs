@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::{Member, Node, Value, printable};
 use crate::error::{Parsed, Problem};
 
-/// A map with a fixed set of keys. A key or value that is wrong is noted as a mistake, and then counts as absent.
+/// A map with a fixed set of keys. A key or value that is wrong is noted as a mistake, and then
+/// counts as absent.
 pub(crate) struct Fields<'a> {
     node: &'a Node,
     members: &'a [Member],

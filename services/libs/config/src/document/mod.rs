@@ -32,7 +32,8 @@ pub(crate) enum Value {
 pub(crate) struct Text {
     pub text: String,
     pub quoted: bool,
-    /// In a YAML `[...]` list, the comma and spaces that stood between this unquoted item and the one before.
+    /// In a YAML `[...]` list, the comma and spaces that stood between this unquoted item and the
+    /// one before.
     pub separator: Option<String>,
 }
 
@@ -75,7 +76,8 @@ impl Node {
     }
 }
 
-/// The part of a key that is safe to repeat: a slip such as `token:abc` or `token=abc` puts a secret in the rest.
+/// The part of a key that is safe to repeat: a slip such as `token:abc` or `token=abc` puts a
+/// secret in the rest.
 fn printable(key: &str) -> &str {
     key.split([':', '=', ' ']).next().unwrap_or_default()
 }

@@ -1,32 +1,32 @@
-//! The only module that knows the YAML library. It reads the parser's events, since typed deserialising would
-//! lose the lines, turn `007` into a number and quote the file, secrets included, in its errors.
+//! Turns the YAML tree into a document. It applies merge keys and refuses tags.
 
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::{collections::HashSet, rc::Rc};
 
-use serde_saphyr::granit_parser::{
-    Event, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle,
-};
+use skillgate_text::yaml::{self, YamlError};
 
 use super::{Member, Mistakes, Node, Text, Value};
 use crate::error::{Parsed, Problem};
 
-const MAX_DEPTH: usize = 32;
 /// How much memory the copies made for anchors and aliases may take in all.
 const MAX_COPIED_MIB: usize = 32;
 
 pub(crate) fn parse(source: &str) -> Parsed<Node> {
-    let (events, mistakes) = (Parser::new_from_str(source), Mistakes::default());
-    let mut builder = Builder {
+    let documents = yaml::parse(
         source,
-        events,
-        anchors: HashMap::new(),
-        copied: 0,
-        mistakes,
+        1,
+        yaml::Allowance {
+            bytes: MAX_COPIED_MIB << 20,
+            per_value: size_of::<Member>(),
+        },
+    )
+    .map_err(|error| malformed(error, source))?;
+    let converter = Converter {
+        source,
+        mistakes: Mistakes::default(),
     };
     let mut root = Node::empty();
-    while let Some((event, span)) = builder.next()? {
-        let node = builder.node(event, span, &Rc::default(), 0)?;
+    for document in documents {
+        let node = converter.node(document, &Rc::default())?;
         match (root.is_null(), node.is_null()) {
             (_, true) => {}
             (true, false) => root = node,
@@ -40,107 +40,52 @@ pub(crate) fn parse(source: &str) -> Parsed<Node> {
     Ok(root)
 }
 
-struct Builder<'a> {
+struct Converter<'a> {
     source: &'a str,
-    events: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
-    copied: usize,
     mistakes: Mistakes,
 }
 
-impl<'a> Builder<'a> {
-    /// The event that starts the next value, or `None` at the end of a list, a map or the file.
-    fn next(&mut self) -> Parsed<Option<(Event<'a>, Span)>> {
-        for step in &mut self.events {
-            let (event, span) = step.map_err(|error| malformed(&error, self.source))?;
-            match event {
-                Event::Scalar { .. }
-                | Event::Alias { .. }
-                | Event::SequenceStart { .. }
-                | Event::MappingStart { .. } => {
-                    return Ok(Some((event, span)));
-                }
-                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
-                _ => {}
-            }
-        }
-        Ok(None)
-    }
-
-    fn node(&mut self, event: Event<'a>, span: Span, key: &Rc<str>, depth: usize) -> Parsed<Node> {
-        let line = span.start.line();
-        check_depth(depth, line)?;
-        let (value, anchor, tag) = match event {
-            Event::Scalar {
-                value,
-                style,
-                anchor_id,
-                tag,
-                ..
-            } => {
-                let quoted = tag.is_some() || !matches!(style, ScalarStyle::Plain { .. });
-                let value = match &*value {
-                    "" | "~" | "null" | "Null" | "NULL" if !quoted => Value::Null,
-                    text => Value::Text(Text {
-                        text: text.to_owned(),
-                        quoted,
-                        separator: None,
-                    }),
-                };
-                (value, anchor_id, tag)
-            }
-            Event::SequenceStart {
-                style,
-                anchor_id,
-                tag,
-                ..
-            } => (self.list(style, key, depth)?, anchor_id, tag),
-            Event::MappingStart { anchor_id, tag, .. } => (self.map(depth)?, anchor_id, tag),
-            Event::Alias { anchor_id, .. } => {
-                let target = self.anchors.get(&anchor_id);
-                let target = target.ok_or_else(|| {
-                    Problem::new(line, "an alias refers to a value that contains it")
-                })?;
-                charge(&mut self.copied, target, depth, line)?;
-                return Ok(Node {
-                    line,
-                    key: Rc::clone(key),
-                    ..target.clone()
-                });
-            }
-            _ => return Err(Problem::new(line, "malformed YAML: expected a value")),
-        };
-        if tag.is_some_and(|tag| tag.to_string() != "tag:yaml.org,2002:str") {
+impl Converter<'_> {
+    fn node(&self, node: yaml::Node, key: &Rc<str>) -> Parsed<Node> {
+        if node.is_tagged {
             return Err(Problem::new(
-                line,
+                node.line,
                 "YAML tags are not supported; put a value that starts with `!` in quotes",
             ));
         }
-        let node = Node {
-            line,
+        let value = match node.value {
+            yaml::Value::Null => Value::Null,
+            yaml::Value::Text { text, plain: true } if matches!(&*text, "" | "Null" | "NULL") => {
+                Value::Null
+            }
+            yaml::Value::Text { text, plain } => Value::Text(Text {
+                text,
+                quoted: !plain,
+                separator: None,
+            }),
+            yaml::Value::List { items, flow } => self.list(items, flow, key)?,
+            yaml::Value::Map(fields) => self.map(fields)?,
+        };
+        Ok(Node {
+            line: node.line,
             key: Rc::clone(key),
             value,
             mistakes: self.mistakes.clone(),
-        };
-        if anchor != 0 {
-            charge(&mut self.copied, &node, depth, line)?;
-            self.anchors.insert(anchor, node.clone());
-        }
-        Ok(node)
+        })
     }
 
-    fn list(&mut self, style: StructureStyle, key: &Rc<str>, depth: usize) -> Parsed<Value> {
+    fn list(&self, written: Vec<yaml::Node>, is_flow: bool, key: &Rc<str>) -> Parsed<Value> {
         let mut items = Vec::new();
         let mut previous_end = None;
-        while let Some((event, span)) = self.next()? {
-            let mut item = self.node(event, span, key, depth + 1)?;
-            previous_end = match &mut item.value {
-                Value::Text(text) if style == StructureStyle::Flow && !text.quoted => {
-                    let gap = previous_end.zip(span.start.byte_offset());
-                    let gap = gap.and_then(|(from, to)| self.source.get(from..to));
+        for item in written {
+            let bytes = item.bytes.clone();
+            let mut item = self.node(item, key)?;
+            previous_end = match (&mut item.value, bytes) {
+                (Value::Text(text), Some(bytes)) if is_flow && !text.quoted => {
+                    let gap = previous_end.and_then(|from| self.source.get(from..bytes.start));
                     text.separator =
                         gap.map(|gap| if gap.contains('\n') { ", " } else { gap }.to_owned());
-                    span.end.byte_offset()
+                    Some(bytes.end)
                 }
                 _ => None,
             };
@@ -149,82 +94,50 @@ impl<'a> Builder<'a> {
         Ok(Value::List(items))
     }
 
-    fn map(&mut self, depth: usize) -> Parsed<Value> {
+    fn map(&self, fields: Vec<yaml::Field>) -> Parsed<Value> {
         let mut members = Vec::new();
         let mut merged = Vec::new();
-        while let Some((event, span)) = self.next()? {
-            let key = self.node(event, span, &Rc::default(), depth + 1)?;
-            let name = Rc::from(
-                key.raw()
-                    .map_err(|_| key.problem("malformed YAML: a key must be plain text"))?,
-            );
-            let (event, span) = self
-                .next()?
-                .ok_or_else(|| key.problem("malformed YAML: a key has no value"))?;
-            let mut node = self.node(event, span, &name, depth + 1)?;
+        for yaml::Field {
+            exact_key,
+            line,
+            node,
+            ..
+        } in fields
+        {
+            let name =
+                Rc::from(exact_key.ok_or_else(|| {
+                    Problem::new(line, "malformed YAML: a key must be plain text")
+                })?);
+            let mut node = self.node(node, &name)?;
             if node.is_null() {
-                node.line = key.line;
+                node.line = line;
             }
             if &*name == "<<" {
                 for defaults in node.items() {
                     merged.extend_from_slice(defaults.members()?);
                 }
             } else {
-                members.push(Member {
-                    line: key.line,
-                    name,
-                    node,
-                });
+                members.push(Member { line, name, node });
             }
         }
-        let mut taken: HashSet<Rc<str>> = members
+        let mut taken: HashSet<_> = members
             .iter()
             .map(|member| Rc::clone(&member.name))
             .collect();
-        members.extend(
-            merged
-                .into_iter()
-                .filter(|member| taken.insert(Rc::clone(&member.name))),
-        );
+        merged.retain(|member| taken.insert(Rc::clone(&member.name)));
+        members.append(&mut merged);
         Ok(Value::Map(members))
     }
 }
 
-fn check_depth(depth: usize, line: usize) -> Parsed<()> {
-    if depth > MAX_DEPTH {
-        return Err(Problem::new(
-            line,
-            format!("values are nested deeper than the limit of {MAX_DEPTH} levels"),
-        ));
-    }
-    Ok(())
-}
-
-/// Adds a copy of `node` to the running total, before the copy is made.
-fn charge(copied: &mut usize, node: &Node, depth: usize, line: usize) -> Parsed<()> {
-    check_depth(depth, line)?;
-    *copied += size_of::<Member>();
-    match &node.value {
-        Value::Null => {}
-        Value::Text(scalar) => *copied += scalar.text.len(),
-        Value::List(items) => items
-            .iter()
-            .try_for_each(|item| charge(copied, item, depth + 1, line))?,
-        Value::Map(members) => members
-            .iter()
-            .try_for_each(|member| charge(copied, &member.node, depth + 1, line))?,
-    }
-    if *copied > MAX_COPIED_MIB << 20 {
-        return Err(Problem::new(
-            line,
-            format!("anchors and aliases expand past the limit of {MAX_COPIED_MIB} MiB"),
-        ));
-    }
-    Ok(())
-}
-
-fn malformed(error: &ScanError, source: &str) -> Problem {
-    let line = error.marker().line();
+fn malformed(YamlError { line, problem }: YamlError, source: &str) -> Problem {
+    let column = match problem {
+        yaml::Problem::Syntax { column, .. } => column,
+        yaml::Problem::TooLarge => {
+            return Problem::new(line, format!("{problem} of {MAX_COPIED_MIB} MiB"));
+        }
+        _ => return Problem::new(line, problem.to_string()),
+    };
     let written = source
         .lines()
         .nth(line.saturating_sub(1))
@@ -239,10 +152,6 @@ fn malformed(error: &ScanError, source: &str) -> Problem {
     };
     Problem::new(
         line,
-        format!(
-            "malformed YAML at column {}: {}{advice}",
-            error.marker().col() + 1,
-            error.info()
-        ),
+        format!("malformed YAML at column {column}: {problem}{advice}"),
     )
 }

@@ -175,7 +175,8 @@ impl Reader<'_> {
                 ..AgentSkills::default()
             });
         }
-        let (mut skills, mut inline_names) = (AgentSkills::none(), HashSet::new());
+        let mut skills = AgentSkills::none();
+        let mut inline_names = HashSet::new();
         node.list(|item| {
             if let Value::Map(_) = item.value {
                 let skill = self.inline_skill(item, toolsets)?;

@@ -32,16 +32,14 @@ impl Default for Hosting {
 }
 
 pub(super) fn hosting(node: &Node) -> Parsed<Hosting> {
-    let (fields, defaults) = (
-        node.fields(&[
-            "max_agents",
-            "start_timeout",
-            "idle_timeout",
-            "lease",
-            "drain_timeout",
-        ])?,
-        Hosting::default(),
-    );
+    let fields = node.fields(&[
+        "max_agents",
+        "start_timeout",
+        "idle_timeout",
+        "lease",
+        "drain_timeout",
+    ])?;
+    let defaults = Hosting::default();
     Ok(Hosting {
         max_agents: fields
             .optional("max_agents", |node| node.number(1, 10_000))?

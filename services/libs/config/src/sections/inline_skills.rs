@@ -117,7 +117,8 @@ fn refuse_fork_keys(fields: &Fields<'_>, skill: &str) -> Parsed<()> {
     Ok(())
 }
 
-/// Reads a key that has several spellings. An empty value counts, since an empty ceiling is not the lack of one.
+/// Reads a key that has several spellings. An empty value counts, since an empty ceiling is not the
+/// lack of one.
 fn any_spelling<T: PartialEq>(
     fields: &Fields<'_>,
     spellings: &[&str],

@@ -19,7 +19,8 @@ const KEYS: [&str; 10] = [
     "gateway_in_flight",
 ];
 
-/// `None` leaves a tenant's limit to the top level, and the top level's to the service that enforces it.
+/// `None` leaves a tenant's limit to the top level, and the top level's to the service that
+/// enforces it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
     pub requests_per_second: Option<usize>,
@@ -44,7 +45,8 @@ pub struct Limits {
 impl Config {
     /// The tenant's own limits, and the top level's for the rest.
     pub fn limits_of(&self, tenant: &str) -> Limits {
-        let (own, all) = (&self.tenant(tenant).limits, &self.limits);
+        let own = &self.tenant(tenant).limits;
+        let all = &self.limits;
         Limits {
             requests_per_second: own.requests_per_second.or(all.requests_per_second),
             burst: own.burst.or(all.burst),

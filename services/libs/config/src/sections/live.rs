@@ -60,10 +60,8 @@ impl fmt::Debug for Shell {
 }
 
 pub(super) fn events(node: &Node) -> Parsed<Events> {
-    let (fields, defaults) = (
-        node.fields(&["max_entries", "max_bytes", "heartbeat"])?,
-        Events::default(),
-    );
+    let fields = node.fields(&["max_entries", "max_bytes", "heartbeat"])?;
+    let defaults = Events::default();
     Ok(Events {
         max_entries: fields
             .optional("max_entries", |node| node.number(1, 1_000_000))?

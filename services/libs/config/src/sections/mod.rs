@@ -1,4 +1,5 @@
-//! The keys of the configuration file: the top level here, and each larger section in its own module.
+//! The keys of the configuration file: the top level here, and each larger section in its own
+//! module.
 
 pub(crate) mod agents;
 pub(crate) mod hosting;
@@ -181,7 +182,8 @@ impl Reader<'_> {
         Ok(config)
     }
 
-    /// Docker Agent keeps named lists of skills where Skillgate has its settings. A near miss of a setting is neither.
+    /// Docker Agent keeps named lists of skills where Skillgate has its settings. A near miss of a
+    /// setting is neither.
     fn skill_groups(
         &mut self,
         node: &Node,

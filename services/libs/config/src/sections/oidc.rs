@@ -139,10 +139,8 @@ fn literal(node: &Node) -> Parsed<String> {
 }
 
 fn claims(node: &Node) -> Parsed<Claims> {
-    let (fields, defaults) = (
-        node.fields(&["tenant", "subject", "role"])?,
-        Claims::default(),
-    );
+    let fields = node.fields(&["tenant", "subject", "role"])?;
+    let defaults = Claims::default();
     Ok(Claims {
         tenant: fields
             .optional("tenant", Node::string)?

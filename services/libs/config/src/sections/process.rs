@@ -39,7 +39,8 @@ impl Reader<'_> {
     }
 }
 
-/// Unlike other lists, this one skips nothing: a lost `~` or `null` would shift the arguments after it.
+/// Unlike other lists, this one skips nothing: a lost `~` or `null` would shift the arguments after
+/// it.
 pub(super) fn arguments(node: &Node) -> Parsed<Vec<String>> {
     match &node.value {
         Value::List(items) => items.iter().map(argument).collect(),

@@ -9,7 +9,8 @@ use crate::document::{Node, Value};
 use crate::error::Parsed;
 use crate::reader::Reader;
 
-/// The value of one of a tenant's variables. Only the gateway looks it up, each time that it starts a process.
+/// The value of one of a tenant's variables. Only the gateway looks it up, each time that it starts
+/// a process.
 #[derive(Debug, Clone)]
 pub enum EnvValue {
     Text(Secret),
@@ -20,7 +21,8 @@ pub enum EnvValue {
 }
 
 impl Reader<'_> {
-    /// A map from names to values, or a list of `NAME=value` and `NAME`, as an agent's `env` is written.
+    /// A map from names to values, or a list of `NAME=value` and `NAME`, as an agent's `env` is
+    /// written.
     pub(super) fn tenant_env(&self, node: &Node) -> Parsed<BTreeMap<String, EnvValue>> {
         let variables = node.list(|item| {
             if let Value::Map(_) = item.value {

@@ -16,7 +16,8 @@ const MOST_OF_ONE_NAME: usize = 100;
 pub(super) struct Toolsets {
     pub served: BTreeMap<String, Toolset>,
     pub built_in: BTreeMap<String, BuiltIn>,
-    /// The keys of `toolsets`. One with a mistake is here too, so that its uses are not reported as well.
+    /// The keys of `toolsets`. One with a mistake is here too, so that its uses are not reported as
+    /// well.
     names: BTreeSet<String>,
     mcps: BTreeMap<String, Node>,
 }
@@ -24,10 +25,8 @@ pub(super) struct Toolsets {
 impl Reader<'_> {
     pub(super) fn toolsets(&mut self, root: &Fields<'_>) -> Parsed<Toolsets> {
         let mut table = Toolsets::default();
-        let (named, shared) = (
-            root.or_default("toolsets", Node::members)?,
-            root.or_default("mcps", Node::members)?,
-        );
+        let named = root.or_default("toolsets", Node::members)?;
+        let shared = root.or_default("mcps", Node::members)?;
         table
             .names
             .extend(named.iter().map(|member| member.name.to_string()));
@@ -103,13 +102,11 @@ impl Reader<'_> {
         own: Toolset,
         table: &mut Toolsets,
     ) -> Parsed<String> {
-        let (wanted, toolset) = (
-            mcp::name_of(node, known_as),
-            Toolset {
-                private: true,
-                ..own
-            },
-        );
+        let wanted = mcp::name_of(node, known_as);
+        let toolset = Toolset {
+            private: true,
+            ..own
+        };
         let numbered = (2..=MOST_OF_ONE_NAME).map(|number| format!("{wanted}-{number}"));
         let name = std::iter::once(wanted.clone())
             .chain(numbered)

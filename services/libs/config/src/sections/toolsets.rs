@@ -45,7 +45,8 @@ pub struct Toolset {
     pub tools: Vec<String>,
     /// It is not written under `toolsets`, so no skill may name it.
     pub private: bool,
-    /// How long it has to start and list its tools, and to answer a call. `None` leaves that to the gateway.
+    /// How long it has to start and list its tools, and to answer a call. `None` leaves that to the
+    /// gateway.
     pub start_timeout: Option<Duration>,
     pub call_timeout: Option<Duration>,
 }
@@ -145,7 +146,8 @@ impl Reader<'_> {
     }
 
     fn stdio(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
-        // Beside `args`, a string is the program alone, as in other MCP clients' files, and may hold spaces.
+        // Beside `args`, a string is the program alone, as in other MCP clients' files, and may
+        // hold spaces.
         let mut words = match (&node.value, fields.get("args")) {
             (Value::Text(_), Some(_)) => vec![self.program(node, node.text()?)?],
             _ => self.command(node)?,

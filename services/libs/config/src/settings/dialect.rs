@@ -49,7 +49,8 @@ impl Dialect {
         }
     }
 
-    /// How the agent's own reading of a rule differs from ours, if it does. `text` is `written`, respelled.
+    /// How the agent's own reading of a rule differs from ours, if it does. `text` is `written`,
+    /// respelled.
     pub fn difference(
         self,
         written: &str,

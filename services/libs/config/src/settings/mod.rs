@@ -42,7 +42,8 @@ pub struct Settings {
     pub rules: Vec<Entry>,
     /// One for each of `rules`.
     pub rule_origins: Vec<RuleOrigin>,
-    /// The mode that the file asks for. [`Config::add_settings`](crate::Config::add_settings) decides if it gets it.
+    /// The mode that the file asks for. [`Config::add_settings`](crate::Config::add_settings)
+    /// decides if it gets it.
     pub mode: Option<Mode>,
     pub additional_directories: Vec<String>,
     /// What was dropped or read differently, each with the file and line.
@@ -107,7 +108,8 @@ impl Reader<'_> {
         source: &Source,
     ) -> Parsed<Vec<Entry>> {
         let mut entries = Vec::new();
-        // One warning for each kind of difference, since a file may have dozens of rules of one kind.
+        // One warning for each kind of difference, since a file may have dozens of rules of one
+        // kind.
         let mut differences: BTreeMap<&str, (usize, Vec<String>)> = BTreeMap::new();
         for (path, decision) in RULE_LISTS
             .into_iter()
@@ -193,7 +195,8 @@ impl Reader<'_> {
         Ok(directories)
     }
 
-    /// Most keys are the agent's own business. Those that look like permissions are not passed over in silence.
+    /// Most keys are the agent's own business. Those that look like permissions are not passed over
+    /// in silence.
     fn report_unread_keys(&mut self, root: &Node) -> Parsed<()> {
         const UNREAD: &str = "Skillgate does not apply this setting";
         for member in root

@@ -142,7 +142,8 @@ fn an_agent_has_only_the_skills_and_toolsets_that_it_asks_for() {
          skills: { team: [review, { name: own, description: d, instructions: i }] }\n\
          agents: { root: { model: m, use_skills: [team], use_toolsets: [mind] }, bare: { model: m } }",
     );
-    let (skills, bare) = (&config.agents["root"].skills, &config.agents["bare"].skills);
+    let skills = &config.agents["root"].skills;
+    let bare = &config.agents["bare"].skills;
     assert_eq!(
         (
             skills.local,

@@ -81,7 +81,8 @@ impl Conversation<'_> {
         }
     }
 
-    /// Prepares for the sub-agent or the skill that the call starts. Returns what the person should know.
+    /// Prepares for the sub-agent or the skill that the call starts. Returns what the person should
+    /// know.
     async fn follow_call(
         &mut self,
         session: &str,
@@ -236,7 +237,8 @@ impl Conversation<'_> {
     }
 }
 
-/// A dialog that a hook asked for has no "don't ask again", so the reason says what would do the same.
+/// A dialog that a hook asked for has no "don't ask again", so the reason says what would do the
+/// same.
 fn explained(verdict: Verdict) -> String {
     let [narrow, wider] =
         [&verdict.suggestions, &verdict.wider_suggestions].map(|rules| rules.join("`, `"));

@@ -1,4 +1,5 @@
-//! The sessions behind one of an agent's conversations: one for its main thread, and a child for each sub-agent.
+//! The sessions behind one of an agent's conversations: one for its main thread, and a child for
+//! each sub-agent.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use skillgate_agents::{
@@ -40,8 +41,8 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    /// Finds or opens the main session, and brings its mode and settings up to date. Where that cannot or need not be
-    /// done, the answer is given instead.
+    /// Finds or opens the main session, and brings its mode and settings up to date. Where that
+    /// cannot or need not be done, the answer is given instead.
     pub async fn join(
         core: &'a Core,
         server: &'a dyn Server,
@@ -259,7 +260,8 @@ impl<'a> Conversation<'a> {
             Origin::Known(session) => (session, Vec::new()),
             Origin::AnyOf(sessions) => (self.main.id.clone(), sessions),
         };
-        let (caller, key) = (self.who.caller(), key.to_owned());
+        let caller = self.who.caller();
+        let key = key.to_owned();
         let request = CreateChildSessionRequest {
             caller,
             parent_id,

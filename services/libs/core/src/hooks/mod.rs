@@ -1,4 +1,5 @@
-//! Answers an agent's hooks. Each conversation of the agent has a session, and each of its sub-agents a child.
+//! Answers an agent's hooks. Each conversation of the agent has a session, and each of its
+//! sub-agents a child.
 
 mod calls;
 mod conversation;

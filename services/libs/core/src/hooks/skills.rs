@@ -20,7 +20,8 @@ pub enum Trigger {
     Typed,
     /// The model's call goes ahead.
     Call,
-    /// The model's call may yet be refused. A fork must be ready anyway: no event comes before its sub-agent starts.
+    /// The model's call may yet be refused. A fork must be ready anyway: no event comes before its
+    /// sub-agent starts.
     Dialog,
 }
 
@@ -74,7 +75,8 @@ impl Conversation<'_> {
                 .await
                 .map(|()| None);
         }
-        // The list as written lacks the values of its variables, and a fork's list is no grant of ours.
+        // The list as written lacks the values of its variables, and a fork's list is no grant of
+        // ours.
         let mut listed = invoked
             .skill
             .map(|skill| skill.allowed_tools)
@@ -127,8 +129,9 @@ impl Conversation<'_> {
         .await
     }
 
-    /// The agent runs the project's file even if that was refused or lost its name here, and so would run it without
-    /// its ceiling and denials. Only a skill that an admin put in its place may stand for it.
+    /// The agent runs the project's file even if that was refused or lost its name here, and so
+    /// would run it without its ceiling and denials. Only a skill that an admin put in its place
+    /// may stand for it.
     async fn require_loaded(&self, session: &str, name: &str) -> Result<(), Fault> {
         let listing = self.core.upstream.skills(self.who, session).await?;
         let is_replaced = listing
@@ -170,7 +173,8 @@ impl Conversation<'_> {
                 ..invocation(self.who, session, name, by)
             })
         };
-        // An agent's credential cannot vouch that a person typed or approved the skill. It runs, and only restricts.
+        // An agent's credential cannot vouch that a person typed or approved the skill. It runs,
+        // and only restricts.
         let lacks_proof = |fault: &Fault| match fault.code {
             ErrorCode::ApprovalRequired => true,
             ErrorCode::SkillNotInvocable => by == Invoker::User && self.who.role() == Role::Agent,

@@ -1,5 +1,5 @@
-//! `hooks.uncovered: defer`. Agents apply a skill's tool list themselves, so leaving a call to them would undo a
-//! revoke, or grant what was withheld.
+//! `hooks.uncovered: defer`. Agents apply a skill's tool list themselves, so leaving a call to them
+//! would undo a revoke, or grant what was withheld.
 
 use std::collections::BTreeSet;
 
@@ -46,7 +46,8 @@ impl Conversation<'_> {
     }
 }
 
-/// The agent reads the entries in its own way, so they are read widely here: as ask rules, where nothing else asks.
+/// The agent reads the entries in its own way, so they are read widely here: as ask rules, where
+/// nothing else asks.
 fn might_match(entries: &BTreeSet<String>, mut context: Context, call: &Call) -> bool {
     let entry = |text: &String| {
         let whole_tool = || Rule::parse(text.split('(').next()?.trim()).ok();

@@ -22,7 +22,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// The workspace is `app`, beside `home`. Paths given to the other methods start in the workspace.
+    /// The workspace is `app`, beside `home`. Paths given to the other methods start in the
+    /// workspace.
     pub fn new(allow: &[&str], deny: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();

@@ -178,7 +178,8 @@ impl Matcher<'_> {
 }
 
 impl FolderMatcher<'_> {
-    /// False if a file of this name is certainly not restricted. Otherwise [`Matcher::restriction`] decides.
+    /// False if a file of this name is certainly not restricted. Otherwise [`Matcher::restriction`]
+    /// decides.
     pub fn may_restrict(&self, name: &str) -> bool {
         self.0.may_match(name.as_bytes())
     }

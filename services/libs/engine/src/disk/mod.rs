@@ -1,7 +1,8 @@
 //! What the holder of the disk tells the engine, which reads no file itself.
 //!
-//! There are two steps. Facts about the paths that a call names come with the call. What a folder holds matters only
-//! under some rules, so a verdict asks for that with a [`DiskQuery`], and the call is then decided again.
+//! There are two steps. Facts about the paths that a call names come with the call. What a folder
+//! holds matters only under some rules, so a verdict asks for that with a [`DiskQuery`], and the
+//! call is then decided again.
 
 mod filter;
 mod matcher;
@@ -17,7 +18,8 @@ pub use matcher::{FolderMatcher, Matcher, RestrictedPaths};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Disk {
-    /// By path, as `paths_to_resolve` lists it. `None` for one that the holder cannot or may not see.
+    /// By path, as `paths_to_resolve` lists it. `None` for one that the holder cannot or may not
+    /// see.
     pub files: BTreeMap<String, Option<FileFacts>>,
     /// The roots of the repository's other worktrees that those paths lie in or above.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -49,7 +51,8 @@ pub struct FileFacts {
     /// It is in the temporary folder, and not in a home or a repository there.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub temporary: bool,
-    /// For a temporary file that belongs to this user: when it was made, in milliseconds since 1970.
+    /// For a temporary file that belongs to this user: when it was made, in milliseconds since
+    /// 1970.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_at: Option<u64>,
 }
@@ -69,7 +72,8 @@ pub enum FileKind {
 pub struct Look {
     /// Absolute. If `glob` is empty the program starts here, and this may be a file or a link.
     pub path: String,
-    /// The rest of a shell's glob, one segment each. [`Matcher::glob_matches`] tests a name, and `**` is any folders.
+    /// The rest of a shell's glob, one segment each. [`Matcher::glob_matches`] tests a name, and
+    /// `**` is any folders.
     pub glob: Vec<String>,
     /// How the program reads folders. `None` if it does not.
     pub filter: Option<Filter>,

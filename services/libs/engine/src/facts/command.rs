@@ -60,7 +60,8 @@ impl Word {
         clip(into_shown(quoted), limits::ACTION_BYTES)
     }
 
-    /// Appends the word as a shell would read it back, leaving its first `bare` bytes outside any quotes.
+    /// Appends the word as a shell would read it back, leaving its first `bare` bytes outside any
+    /// quotes.
     fn push_to(&self, line: &mut Vec<u8>, bare: usize) {
         let text = head(&self.text, limits::ACTION_BYTES + 4);
         match &self.source {

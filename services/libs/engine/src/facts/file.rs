@@ -33,7 +33,8 @@ pub(crate) enum Extent {
 pub(crate) struct Traversal {
     pub purpose: Purpose,
     pub filter: Filter,
-    /// It takes only some of the files, as `find` with a test does, even if `filter` cannot say which.
+    /// It takes only some of the files, as `find` with a test does, even if `filter` cannot say
+    /// which.
     pub is_partial: bool,
     /// It reads an older state of the folder, which the disk cannot show.
     pub reads_history: bool,

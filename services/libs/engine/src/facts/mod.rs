@@ -190,7 +190,8 @@ impl<'a> Facts<'a> {
     /// Hides the facts since `start` from allow rules, which see only the command at `owner`.
     pub fn unlist(&mut self, start: &Checkpoint, owner: usize) {
         for fact in self.list.iter_mut().skip(start.facts) {
-            (fact.need, fact.owner) = (Need::Unlisted, Some(owner));
+            fact.need = Need::Unlisted;
+            fact.owner = Some(owner);
         }
         self.doubts.truncate(start.doubts);
         self.reads_outside = start.reads_outside;
@@ -282,8 +283,9 @@ impl<'a> Facts<'a> {
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        let (facts, redirections, doubts) =
-            (self.list.len(), self.redirections.len(), self.doubts.len());
+        let facts = self.list.len();
+        let redirections = self.redirections.len();
+        let doubts = self.doubts.len();
         Checkpoint {
             facts,
             redirections,
@@ -334,7 +336,8 @@ impl<'a> Facts<'a> {
         let shown = |disk: &Disk| *disk.files.get(str::from_utf8(&joined).ok()?)?;
         let on_disk = self.disk.and_then(shown);
         let mut real = self.real_path(&joined, end, written, &lexical);
-        // The host expands the glob, and says if a link among the matches leads out or to a protected path.
+        // The host expands the glob, and says if a link among the matches leads out or to a
+        // protected path.
         if end < joined.len() && lexical.iter().all(|&byte| is_glob(byte) || !is_mark(byte)) {
             let glob = show(&lexical);
             let reached = self.resolved.and_then(|resolved| resolved.get(&glob));

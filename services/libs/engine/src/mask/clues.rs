@@ -65,7 +65,9 @@ fn rolled(earlier: usize, byte: u8) -> usize {
 pub fn are_in(text: &str) -> bool {
     /// After this many false hits, a full scan is cheaper than more context checks.
     const MAX_FALSE_HITS: usize = 8;
-    let (clues, mut last, mut found) = (&*CLUES, 0, 0);
+    let clues = &*CLUES;
+    let mut last = 0;
+    let mut found = 0;
     for (at, byte) in text.bytes().enumerate() {
         last = rolled(last, byte);
         if clues

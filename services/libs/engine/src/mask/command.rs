@@ -170,7 +170,8 @@ impl Command {
             match self.flag {
                 Some(Flag::Short(letter)) if letters.strip_prefix(letter) == Some("") => {
                     // In `sshpass -p secret scp -p file`, the second one is another program's.
-                    (self.expected, self.flag) = (Expected::Secret, None);
+                    self.expected = Expected::Secret;
+                    self.flag = None;
                 }
                 Some(Flag::Short(letter) | Flag::Joined(letter)) if letters.starts_with(letter) => {
                     word.hide("-p".len(), word.cells.len(), marks);
@@ -231,7 +232,8 @@ impl Command {
     }
 }
 
-/// A word such as `"token":` or `--header=Authorization:`. After `NAME=token:`, the next word would be a program.
+/// A word such as `"token":` or `--header=Authorization:`. After `NAME=token:`, the next word would
+/// be a program.
 fn introduces_a_secret(word: Word<'_>, text: &str) -> bool {
     let assigns = text
         .split_once('=')
@@ -254,7 +256,8 @@ fn is_scheme(text: &str) -> bool {
 
 /// With no password, as in `-u KEY:`, the user is the secret.
 fn hide_password(word: Word<'_>, marks: &mut Marks) {
-    let (colon, end) = (span(word.cells, |byte| byte != b':'), word.cells.len());
+    let colon = span(word.cells, |byte| byte != b':');
+    let end = word.cells.len();
     if colon + 1 == end {
         word.hide(0, colon, marks)
     } else {

@@ -1,4 +1,5 @@
-//! Splits a text into commands and words, and leaves out here-documents. It takes any text, also one that was cut.
+//! Splits a text into commands and words, and leaves out here-documents. It takes any text, also
+//! one that was cut.
 
 use super::{
     CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, from, input::SHELLS,
@@ -62,7 +63,8 @@ impl<'a> Lexer<'a> {
 
     fn read_script(&mut self, text: &[Cell]) {
         let outer = (self.in_quotes, self.output_runs);
-        (self.in_quotes, self.output_runs) = (true, false);
+        self.in_quotes = true;
+        self.output_runs = false;
         self.read(text);
         (self.in_quotes, self.output_runs) = outer;
     }
@@ -79,8 +81,10 @@ impl<'a> Lexer<'a> {
     }
 
     fn commands(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
-        let (mut command, mut fed) = (Command::default(), PendingInput::default());
-        let (mut parentheses, mut target_follows) = (0, false);
+        let mut command = Command::default();
+        let mut fed = PendingInput::default();
+        let mut parentheses = 0;
+        let mut target_follows = false;
         // How many parentheses were open when arithmetic began.
         let mut arithmetic = (until_parenthesis && starts_with(rest, "(")).then_some(0);
         while let Some(&Cell { byte, .. }) = rest.first() {
@@ -180,7 +184,8 @@ impl<'a> Lexer<'a> {
         if self.shifts == MAX_SHIFTS {
             return;
         }
-        let (mut length, mut closing) = (0, None);
+        let mut length = 0;
+        let mut closing = None;
         for line in rest.split(|cell| cell.byte == b'\n') {
             let bare = from(
                 line,

@@ -1,7 +1,8 @@
 //! Takes secrets and file contents out of a text, and leaves the rest of what ran.
 //!
-//! A text is split into words as a shell would split it, and only the literal bytes of one word are hidden at a time.
-//! So an operator or a substitution is never under a mask. A quoted word may be a script, and is split again.
+//! A text is split into words as a shell would split it, and only the literal bytes of one word are
+//! hidden at a time. So an operator or a substitution is never under a mask. A quoted word may be a
+//! script, and is split again.
 
 mod clues;
 mod command;
@@ -59,7 +60,8 @@ impl Marks {
     }
 
     fn apply(&self, text: &str) -> String {
-        let (mut shown, mut previous) = (String::with_capacity(text.len()), Mark::Kept);
+        let mut shown = String::with_capacity(text.len());
+        let mut previous = Mark::Kept;
         for (at, character) in text.char_indices() {
             let mark = self.0.get(at).copied().unwrap_or(Mark::Unread);
             match mark {

@@ -1,4 +1,5 @@
-//! The secrets that one word shows by itself: named values, a URL's user, and tokens of a known shape.
+//! The secrets that one word shows by itself: named values, a URL's user, and tokens of a known
+//! shape.
 
 use super::{
     CUT, Cell, Mark, Marks, bytes, ends_with, from, is_blank, is_operator, names, part, span,
@@ -19,13 +20,15 @@ const SETTINGS: &[&str] = &[
 pub(super) struct Word<'a> {
     /// Without the quotes.
     pub cells: &'a [Cell],
-    /// Whether a shell may read it again, so that its blanks and operators count even though they are quoted.
+    /// Whether a shell may read it again, so that its blanks and operators count even though they
+    /// are quoted.
     pub may_run: bool,
 }
 
 impl Word<'_> {
     pub fn hide_secrets(self, marks: &mut Marks) {
-        let (mut at, mut follows_a_letter) = (0, false);
+        let mut at = 0;
+        let mut follows_a_letter = false;
         while let Some(cell) = self.cells.get(at) {
             let end = match cell.byte {
                 b':' if starts_with(from(self.cells, at), "://") => self.hide_user(at, marks),
@@ -43,7 +46,8 @@ impl Word<'_> {
         }
     }
 
-    /// Hides from `start` to `end`, short of anything that could be a command. Returns where it stopped.
+    /// Hides from `start` to `end`, short of anything that could be a command. Returns where it
+    /// stopped.
     pub fn hide(self, start: usize, end: usize, marks: &mut Marks) -> usize {
         let value = part(self.cells, start..end);
         let is_a_phrase = bytes(value).any(|byte| is_blank(byte) || byte == b'\n');

@@ -1,4 +1,5 @@
-//! Absolute paths as marked text: globs stay in them as marks, and an unknown home is a first segment of its own.
+//! Absolute paths as marked text: globs stay in them as marks, and an unknown home is a first
+//! segment of its own.
 
 mod own;
 mod pattern;
@@ -196,7 +197,8 @@ pub(crate) fn join(dir: &[u8], written: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Removes `.`, `..` and doubled slashes. A path that is relative, or could lead anywhere, becomes `ANYWHERE`.
+/// Removes `.`, `..` and doubled slashes. A path that is relative, or could lead anywhere, becomes
+/// `ANYWHERE`.
 pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
     if !path.starts_with(b"/") || path.len() > limits::PATH_BYTES || any_byte(path, is_arbitrary) {
         return ANYWHERE.into();
@@ -252,8 +254,8 @@ pub(crate) fn expand_home<'p>(path: &'p str, context: &Context) -> Cow<'p, [u8]>
     }
 }
 
-/// The path that a shell word names. Shells differ on `a=~/x`, which may have become `a=/home/me/x` by now, and zsh
-/// turns `=ls` into the path of `ls`.
+/// The path that a shell word names. Shells differ on `a=~/x`, which may have become `a=/home/me/x`
+/// by now, and zsh turns `=ls` into the path of `ls`.
 pub(crate) fn written_path(word: &Word) -> &[u8] {
     let text = word.text.as_slice();
     let expands = assigned_name(text).is_some()

@@ -5,8 +5,9 @@ use sha2::{Digest, Sha256};
 use super::{Anchors, below, segments};
 use crate::text::{has_unknown, is_digits, listed};
 
-/// Whether the path is among the agent's own files for this session: tool results, memory, plans, scratch files,
-/// skills and plugins. If the agent's id for the session is not known, any session of the project counts.
+/// Whether the path is among the agent's own files for this session: tool results, memory, plans,
+/// scratch files, skills and plugins. If the agent's id for the session is not known, any session
+/// of the project counts.
 pub(crate) fn is_agents_own(
     anchors: &Anchors,
     session: Option<&str>,

@@ -61,7 +61,8 @@ impl PathPattern {
         let mut wide = Vec::with_capacity(1);
         for text in [&composed].into_iter().chain(&alternatives) {
             wide.push(Shape::parse(text)?.widen(text));
-            // People write `/etc/**` for an absolute path as often as `/docs/**` for one in the workspace.
+            // People write `/etc/**` for an absolute path as often as `/docs/**` for one in the
+            // workspace.
             if text.starts_with('/') && !text.starts_with("//") {
                 let absolute = format!("/{text}");
                 wide.push(Shape::parse(&absolute)?.widen(&absolute));
@@ -244,7 +245,8 @@ pub(crate) fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
     if !has_byte(text.as_bytes(), b'{') {
         return Ok(Vec::new());
     }
-    let (mut done, mut open) = (Vec::new(), vec![text.to_owned()]);
+    let mut done = Vec::new();
+    let mut open = vec![text.to_owned()];
     while let Some(next) = open.pop() {
         let group = next
             .split_once('}')

@@ -7,7 +7,8 @@ use crate::Context;
 use crate::text::{STAR, has_unknown, in_lowercase, tail};
 use crate::wildcard::may_be;
 
-/// Protected at any depth, in any letter case. A rule for a folder does not reach what is listed inside it.
+/// Protected at any depth, in any letter case. A rule for a folder does not reach what is listed
+/// inside it.
 const PATHS: &str = "
     .git .gitconfig .gitmodules .config/git .husky .pre-commit-config.yaml
     lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml

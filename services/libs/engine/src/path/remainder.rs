@@ -1,4 +1,5 @@
-//! What is left of a path rule below a folder: the names that a file there must have for the rule to match it.
+//! What is left of a path rule below a folder: the names that a file there must have for the rule
+//! to match it.
 
 use super::segment::Segment;
 use super::{comparable, tail};

@@ -78,7 +78,8 @@ impl Segment {
         }
     }
 
-    /// How a segment of a call's path, which may be a glob too, fits. With `fold`, `name` is in lower case.
+    /// How a segment of a call's path, which may be a glob too, fits. With `fold`, `name` is in
+    /// lower case.
     pub fn fit(&self, name: &[u8], fold: bool) -> Fit {
         match self {
             Self::Deep => Fit::Yes,

@@ -84,7 +84,8 @@ enum Walk {
     /// It is a folder above the shape's anchor.
     Above,
     Unknown,
-    /// Bit `n` is set if the path can have matched `n` segments: certainly, or depending on what its globs match.
+    /// Bit `n` is set if the path can have matched `n` segments: certainly, or depending on what
+    /// its globs match.
     At {
         sure: u64,
         maybe: u64,
@@ -259,7 +260,8 @@ impl Shape {
         visit: &mut dyn FnMut(Remainder<'p, '_>),
     ) {
         let named = head(&self.segments, self.segments.len().saturating_sub(1));
-        // `./config` may well be a folder. `./live.yml`, `./.env` and a bare name are taken for files.
+        // `./config` may well be a folder. `./live.yml`, `./.env` and a bare name are taken for
+        // files.
         let looks_like_file =
             |name: &[u8]| tail(name, 1).contains(&b'.') || name.starts_with(b".env");
         let ends_in_file = !self.names_folder
@@ -322,7 +324,8 @@ impl Shape {
                 return Walk::At { sure: 0, maybe: 0 };
             }
         }
-        let (mut sure, mut maybe) = (if anchored == Fit::Yes { start } else { 0 }, start);
+        let mut sure = if anchored == Fit::Yes { start } else { 0 };
+        let mut maybe = start;
         for name in names {
             // zsh's `**` matches any number of folders that are not hidden, or none.
             let rounds = if name == [STAR, STAR] {
@@ -333,7 +336,8 @@ impl Shape {
             for _ in 0..rounds {
                 let kept = if rounds > 1 { maybe } else { 0 } | if floats { start } else { 0 };
                 let (next_sure, next_maybe) = self.step(sure, maybe, name, fold);
-                (sure, maybe) = (close(next_sure, deep), close(next_maybe, deep) | kept);
+                sure = close(next_sure, deep);
+                maybe = close(next_maybe, deep) | kept;
             }
             if maybe == 0 {
                 break;
@@ -343,7 +347,8 @@ impl Shape {
     }
 
     fn step(&self, sure: u64, maybe: u64, name: &[u8], fold: bool) -> (u64, u64) {
-        let (mut next_sure, mut next_maybe) = (0, 0);
+        let mut next_sure = 0;
+        let mut next_maybe = 0;
         for (at, segment) in self
             .segments
             .iter()

@@ -1,4 +1,5 @@
-//! From a program file to a `Program`: builds the tree of subcommands, and looks up the options that the file names.
+//! From a program file to a `Program`: builds the tree of subcommands, and looks up the options
+//! that the file names.
 
 use std::collections::BTreeMap;
 use std::mem;

@@ -46,16 +46,19 @@ pub struct Description {
     pub starts: Vec<String>,
 }
 
-/// Describes a command line, to test a program file against its examples or against the real program.
+/// Describes a command line, to test a program file against its examples or against the real
+/// program.
 pub fn describe(context: &Context, line: &str) -> Description {
-    let (input, mut description) = (json!({ "command": line }), Description::default());
+    let input = json!({ "command": line });
+    let mut description = Description::default();
     let call = Call::new("Bash", &input);
     let Ok(facts) = input::facts(context, &Tool::new(context, call.tool, false), &call) else {
         return description;
     };
     let mut commands = (0..facts.len()).filter_map(|at| facts.command(at));
     if let Some(first) = commands.next() {
-        (description.effect, description.confined) = (first.analysis.effect, first.is_confined());
+        description.effect = first.analysis.effect;
+        description.confined = first.is_confined();
     }
     description.starts = commands.map(|command| command.text()).collect();
     for fact in &facts.list {
@@ -82,7 +85,8 @@ fn relative(path: &str) -> String {
 impl Examples {
     pub fn check(&self, name: &str, programs: &Programs) -> Result<(), CompileError> {
         let mut context = Context::new(FOLDER);
-        (context.programs, context.home) = (programs.clone(), Some("/example/home".to_owned()));
+        context.programs = programs.clone();
+        context.home = Some("/example/home".to_owned());
         let failure = self
             .wrong_effect(&context)
             .or_else(|| self.wrong_words(&context))

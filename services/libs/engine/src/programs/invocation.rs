@@ -42,17 +42,22 @@ impl Invocation {
         let mut subcommands = SmallVec::new();
         let mut options: SmallVec<[Given; 2]> = SmallVec::new();
         let mut operands: SmallVec<[Operand; 3]> = SmallVec::new();
-        let (program, mut form) = (&*known, &known.root);
+        let program = &*known;
+        let mut form = &known.root;
         let mut options_end = if matches!(program.syntax, Syntax::Echo | Syntax::Test) {
             1
         } else {
             words.len()
         };
-        let (mut at, mut dashes, mut may_be_value, mut is_past_subcommands) =
-            (1, None, false, false);
+        let mut at = 1;
+        let mut dashes = None;
+        let mut may_be_value = false;
+        let mut is_past_subcommands = false;
         while let Some(word) = words.get(at).map(AsRef::as_ref) {
             if at < options_end && word == b"--" {
-                (options_end, dashes, may_be_value) = (at, Some(operands.len()), false);
+                options_end = at;
+                dashes = Some(operands.len());
+                may_be_value = false;
                 at += 1;
                 continue;
             }

@@ -1,4 +1,5 @@
-//! The program table: what each program's options and operands mean. `docs/reference/programs.md` gives the format.
+//! The program table: what each program's options and operands mean. `docs/reference/programs.md`
+//! gives the format.
 
 mod compile;
 mod examples;
@@ -81,7 +82,8 @@ impl Deref for Known {
 }
 
 impl Known {
-    /// Stands for a program that is not in the table: every option is unlisted, and nothing is assumed.
+    /// Stands for a program that is not in the table: every option is unlisted, and nothing is
+    /// assumed.
     pub fn none() -> Self {
         static NONE: LazyLock<Program> = LazyLock::new(Program::unknown);
         Self::BuiltIn(&NONE)

@@ -226,7 +226,8 @@ pub(crate) struct Form {
     /// For a subcommand: its name, which may end in `*`, then its aliases.
     pub names: Vec<String>,
     pub effect: Effect,
-    /// Positions in `Program::lists`, in the order of look-up: its own, then those that it inherits.
+    /// Positions in `Program::lists`, in the order of look-up: its own, then those that it
+    /// inherits.
     pub lists: Vec<usize>,
     pub leading_list: Option<usize>,
     /// `None` if the file does not say.

@@ -14,7 +14,8 @@ pub(crate) struct Given {
     pub name: Range<usize>,
     /// The word that holds its first value, and where in that word the value starts.
     pub value: Option<(usize, usize)>,
-    /// False if it is unlisted, abbreviated, or written in a way on which versions of the program differ.
+    /// False if it is unlisted, abbreviated, or written in a way on which versions of the program
+    /// differ.
     pub understood: bool,
 }
 
@@ -42,7 +43,8 @@ struct Reader<'r, W> {
     take: &'r mut dyn FnMut(Given),
 }
 
-/// Gives `take` each option in the word at `at`, and returns the position after their values. `None` for an operand.
+/// Gives `take` each option in the word at `at`, and returns the position after their values.
+/// `None` for an operand.
 pub(crate) fn read_option<W: AsRef<[u8]>>(
     program: &Program,
     form: &Form,

@@ -10,7 +10,8 @@ use crate::text::{head, tail};
 type Positions = SmallVec<[usize; 3]>;
 
 impl Invocation {
-    /// The command as each of its synonyms would write it: `docker rm x` for `docker container rm x`.
+    /// The command as each of its synonyms would write it: `docker rm x` for
+    /// `docker container rm x`.
     pub fn synonyms(&self, words: &[Word]) -> Vec<Vec<Word>> {
         let mut synonyms = Vec::new();
         synonyms.extend(self.without_possible_value(words));
@@ -57,7 +58,8 @@ impl Invocation {
         wanted.iter().map(position).collect()
     }
 
-    /// In `kubectl --new get delete`, the word `get` may be the value of an option that the table lacks.
+    /// In `kubectl --new get delete`, the word `get` may be the value of an option that the table
+    /// lacks.
     fn without_possible_value(&self, words: &[Word]) -> Option<Vec<Word>> {
         let &(at, _) = self.subcommands.first()?;
         self.options
@@ -78,7 +80,8 @@ impl Invocation {
         operand.split(move |byte| separators.contains(byte))
     }
 
-    /// Visits the other spellings of an operand: `main` for `HEAD:refs/heads/main`, or `namespace` for `ns`.
+    /// Visits the other spellings of an operand: `main` for `HEAD:refs/heads/main`, or `namespace`
+    /// for `ns`.
     pub fn visit_operand_spellings(&self, operand: &[u8], visit: &mut dyn FnMut(&[u8])) {
         let mut rest = operand;
         for prefix in &self.form().operand_prefixes {

@@ -89,7 +89,8 @@ impl Invocation {
         holds
     }
 
-    /// The ways in which the command may be read. There are several only if that depends on an unknown value.
+    /// The ways in which the command may be read. There are several only if that depends on an
+    /// unknown value.
     pub fn readings(&self, words: &[Word]) -> SmallVec<[Reading<'_>; 1]> {
         let form = self.form();
         let mut readings = SmallVec::new();
@@ -186,7 +187,8 @@ impl<'p> Reading<'p> {
             .or_else(|| invocation.spec(given)?.values.first().copied())
     }
 
-    /// The operands that are the program's own, and the one that starts another command, with its kind.
+    /// The operands that are the program's own, and the one that starts another command, with its
+    /// kind.
     pub fn split<'i>(
         &self,
         invocation: &'i Invocation,

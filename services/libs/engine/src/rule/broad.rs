@@ -51,7 +51,8 @@ fn is_broad_command(pattern: &CommandPattern, programs: &Programs) -> bool {
         }
 }
 
-/// Whether it is an interpreter that takes its script from the input, as `python3 -` or `node` with only flags does.
+/// Whether it is an interpreter that takes its script from the input, as `python3 -` or `node` with
+/// only flags does.
 fn runs_its_input(narrow: &Narrow, programs: &Programs) -> bool {
     // Fast path: most rules have only ordinary words, and need no parsing.
     let is_telling = |word: &[u8]| word.starts_with(b"-") || is_input(word) || is_interpreter(word);

@@ -232,7 +232,8 @@ impl CommandPattern {
             .is_some_and(|narrow| narrow.each_word().skip(1).all(|word| word == [STAR]))
     }
 
-    /// Whether the pattern has each of these names, which are in lower case, as a word or as part of a path in one.
+    /// Whether the pattern has each of these names, which are in lower case, as a word or as part
+    /// of a path in one.
     pub fn spells(&self, names: &[Vec<u8>]) -> bool {
         let Some(text) = self
             .line
@@ -273,7 +274,8 @@ fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
 pub(super) fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
     let known = known_prefix(words);
     let complete = known.len() == words.len();
-    let ((our_folders, our_rest), (folders, rest)) = (split_folders(pattern), split_folders(known));
+    let (our_folders, our_rest) = split_folders(pattern);
+    let (folders, rest) = split_folders(known);
     let slash = |byte: &u8| *byte == b'/';
     // A leading `*` as in `*gradlew` spans folders, but not `..`. A lone `*` matches only programs
     // on `PATH`.
@@ -403,7 +405,8 @@ impl Narrow {
             && (!self.has_folder_star || folder_star::keeps_inside(self, command, anchors))
     }
 
-    /// Whether the pattern covers a wrapper and spells out the program of `inner`, which the wrapper starts.
+    /// Whether the pattern covers a wrapper and spells out the program of `inner`, which the
+    /// wrapper starts.
     fn covers_through(&self, layer: Layer, inner: &Command, facts: &Facts) -> bool {
         let Some(wrapper) = facts.command(layer.command) else {
             return false;

@@ -35,7 +35,8 @@ impl<'s> CallView<'s> {
 }
 
 impl Rule {
-    /// Whether the rule is about this tool. In the wide reading a glob reaches every alias of a name that it matches.
+    /// Whether the rule is about this tool. In the wide reading a glob reaches every alias of a
+    /// name that it matches.
     pub(crate) fn names(&self, tool: &Tool, wide: bool) -> bool {
         match (&self.0.selector, tool.kind) {
             (Selector::Kind(own), kind) => kind.is_some_and(|kind| {
@@ -87,7 +88,8 @@ impl Rule {
                 .all(|scope| scope.covers(scene, index, subject))
     }
 
-    /// Whether it is a `ReadOnly(…)` rule that covers the command, provided that its files may be read.
+    /// Whether it is a `ReadOnly(…)` rule that covers the command, provided that its files may be
+    /// read.
     pub(crate) fn covers_but_for_files(&self, scene: &CallView, command: &Command) -> bool {
         matches!(self.0.scopes.as_slice(), [Scope::ReadOnly(pattern)]
             if scene.facts.does_at_most(command, Effect::ReadsElsewhere) && pattern.covers(scene.facts, command))

@@ -1,4 +1,5 @@
-//! In an allow rule, a `*` that continues a path, as in `rm -rf /tmp/runs/*`, covers only operands inside that folder.
+//! In an allow rule, a `*` that continues a path, as in `rm -rf /tmp/runs/*`, covers only operands
+//! inside that folder.
 
 use smallvec::SmallVec;
 

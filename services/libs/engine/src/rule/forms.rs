@@ -83,7 +83,8 @@ fn field_reading(selector: &Selector, specifier: &str) -> Option<(String, Glob)>
     is_field.then(|| (name.to_owned(), Glob::stars_only(value.trim())))
 }
 
-/// The tool, and what follows the opening parenthesis. In Docker's form, parentheses belong to a glob.
+/// The tool, and what follows the opening parenthesis. In Docker's form, parentheses belong to a
+/// glob.
 pub(super) fn split_specifier(text: &str) -> Option<(&str, &str)> {
     let (tool, rest) =
         text.split_at_checked(text.bytes().position(|byte| matches!(byte, b'(' | b'='))?)?;

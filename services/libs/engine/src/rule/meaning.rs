@@ -1,5 +1,5 @@
-//! Matches a deny or ask rule against what a command means: its options in any place or spelling, its subcommands past
-//! global options, and its files by any path.
+//! Matches a deny or ask rule against what a command means: its options in any place or spelling,
+//! its subcommands past global options, and its files by any path.
 
 use smallvec::SmallVec;
 
@@ -128,7 +128,8 @@ fn read_rule<'r>(words: &[&'r [u8]], invocation: &Invocation) -> ReadRule<'r> {
     } else {
         usize::MAX
     };
-    let (mut at, mut has_ended) = (1, false);
+    let mut at = 1;
+    let mut has_ended = false;
     while let Some(&word) = words.get(at) {
         let has_any = rule.patterns.iter().any(Pattern::is_any);
         let form = invocation
@@ -184,8 +185,10 @@ impl Pair<'_> {
     }
 
     fn option_fit(&self, wanted: &Given) -> Fit {
-        let (program, form) = (&*self.invocation.program, self.invocation.form());
-        let (word, name) = (self.rule_word(wanted), wanted.name_in(self.rule));
+        let program = &*self.invocation.program;
+        let form = self.invocation.form();
+        let word = self.rule_word(wanted);
+        let name = wanted.name_in(self.rule);
         if name.is_empty() && wanted.id.is_none() {
             return Fit::Yes;
         }
@@ -237,10 +240,8 @@ impl Pair<'_> {
 
     fn name_fit(&self, wanted: &Given, given: &Given) -> Fit {
         let words = &self.command.words;
-        let (ours, theirs) = (
-            self.rule_word(wanted),
-            words.get(given.at).map_or(&[][..], |word| &word.text),
-        );
+        let ours = self.rule_word(wanted);
+        let theirs = words.get(given.at).map_or(&[][..], |word| &word.text);
         if !matches(wanted.name_in(self.rule), given.name_in(words)) {
             return Fit::No;
         }
@@ -292,7 +293,8 @@ impl Pair<'_> {
 
     /// Whether a word that is not known could turn out to be the option.
     fn may_hide(&self, spelling: &[u8], ids: &[OptionId]) -> bool {
-        let (invocation, words) = (self.invocation, &self.command.words);
+        let invocation = self.invocation;
+        let words = &self.command.words;
         let options = ids.iter().filter_map(|&id| invocation.program.option(id));
         let could_be_it = |word: &Word| {
             let takes_value = options.clone().any(|option| !option.values.is_empty());

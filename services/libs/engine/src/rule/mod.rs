@@ -46,7 +46,8 @@ impl RuleError {
     }
 }
 
-/// A compiled rule, such as `Bash(git log *)`. It is cheap to clone, and belongs to no list or workspace.
+/// A compiled rule, such as `Bash(git log *)`. It is cheap to clone, and belongs to no list or
+/// workspace.
 #[derive(Clone)]
 pub struct Rule(Arc<Compiled>);
 
@@ -83,7 +84,8 @@ enum Scope {
     /// `!path`: paths that the deny or ask rules before it leave alone.
     Exception(PathPattern),
     Host(HostPattern),
-    /// The host of a specifier that also has a scheme, port or path. It restricts the whole host and covers nothing.
+    /// The host of a specifier that also has a scheme, port or path. It restricts the whole host
+    /// and covers nothing.
     WholeHost(HostPattern),
     Name(Glob),
     /// Docker's `:name=glob`. `typed` applies instead if `name` is the tool's command or path
@@ -119,10 +121,12 @@ impl Rule {
         forms::parse(text).map(|compiled| Self(Arc::new(compiled)))
     }
 
-    /// Parses a skill's rule, in which `${NAME}` stands for a value as literal text, never as wildcards.
+    /// Parses a skill's rule, in which `${NAME}` stands for a value as literal text, never as
+    /// wildcards.
     ///
-    /// An absolute folder at the start of a path anchors it at the filesystem's root. A `${CLAUDE_…}` that has no
-    /// value is an error. `Rule::parse` reads the rule's `text` the same way.
+    /// An absolute folder at the start of a path anchors it at the filesystem's root. A
+    /// `${CLAUDE_…}` that has no value is an error. `Rule::parse` reads the rule's `text` the same
+    /// way.
     pub fn parse_with(text: &str, variables: &[(&str, &str)]) -> Result<Self, RuleError> {
         Self::parse(&variables::substitute(text.trim(), variables)?)
     }
@@ -131,7 +135,8 @@ impl Rule {
         &self.0.text
     }
 
-    /// Whether, as an allow rule, it lets an agent run code of its choice. Auto mode withholds such rules.
+    /// Whether, as an allow rule, it lets an agent run code of its choice. Auto mode withholds such
+    /// rules.
     pub fn is_broad(&self) -> bool {
         *self
             .0
@@ -195,7 +200,8 @@ impl Rule {
         matches!(self.0.scopes.as_slice(), [Scope::ReadOnly(_)])
     }
 
-    /// Whether it is an exception such as `Read(!.env.example)`, which bears on the rules before it in its list.
+    /// Whether it is an exception such as `Read(!.env.example)`, which bears on the rules before it
+    /// in its list.
     pub fn is_exception(&self) -> bool {
         matches!(self.0.scopes.as_slice(), [Scope::Exception(_)])
     }

@@ -13,7 +13,8 @@ use crate::wildcard::{Fit, matches, might_match};
 #[derive(Debug)]
 pub(super) enum CompoundPattern {
     Stages(Vec<Stage>),
-    /// A pattern that is not a chain of commands is compared with the text as written, blanks aside.
+    /// A pattern that is not a chain of commands is compared with the text as written, blanks
+    /// aside.
     Written(Vec<u8>),
 }
 
@@ -68,10 +69,12 @@ impl CompoundPattern {
 }
 
 fn stages(tokens: &[Token]) -> Option<Vec<Stage>> {
-    let (mut stages, mut piped) = (Vec::new(), false);
+    let mut stages = Vec::new();
+    let mut piped = false;
     let mut tokens = tokens.iter();
     loop {
-        let (mut words, mut redirects) = (Vec::new(), Vec::new());
+        let mut words = Vec::new();
+        let mut redirects = Vec::new();
         let joint = loop {
             match tokens.next() {
                 Some(Token::Word(word)) => words.push(word.as_slice()),

@@ -1,4 +1,5 @@
-//! Lines up the words of a deny or ask rule that are not options with a command's subcommands and operands.
+//! Lines up the words of a deny or ask rule that are not options with a command's subcommands and
+//! operands.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -133,7 +134,8 @@ fn advance(
     matched.last().copied().unwrap_or(Fit::No)
 }
 
-/// How a word of the command, from some byte on, fits one word of the rule: as text, or as the same file.
+/// How a word of the command, from some byte on, fits one word of the rule: as text, or as the same
+/// file.
 pub(super) fn word_fit(
     pattern: &[u8],
     command: &Command,

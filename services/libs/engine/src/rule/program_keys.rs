@@ -1,4 +1,5 @@
-//! How the rules that are matched by meaning are indexed, and how a command finds those that could match it.
+//! How the rules that are matched by meaning are indexed, and how a command finds those that could
+//! match it.
 
 use smallvec::SmallVec;
 
@@ -16,7 +17,8 @@ fn key_word(word: &[u8]) -> Option<&[u8]> {
         .then_some(name)
 }
 
-/// Where a rule that is matched by meaning is indexed: by its program, and by its next word if that is plain.
+/// Where a rule that is matched by meaning is indexed: by its program, and by its next word if that
+/// is plain.
 pub(super) fn program_key(words: &[u8]) -> Option<Vec<u8>> {
     let mut words = words.split(|&byte| byte == BREAK);
     let mut key = [

@@ -1,4 +1,5 @@
-//! The spellings of one command that patterns are tried against. Each is built once, when a rule first needs it.
+//! The spellings of one command that patterns are tried against. Each is built once, when a rule
+//! first needs it.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -28,7 +29,8 @@ fn under_home<'w>(word: &'w [u8], anchors: &Anchors) -> Option<&'w [u8]> {
     starts.then(|| below(word, &anchors.home)).flatten()
 }
 
-/// A word such as `OUT=/home/me/opt` as a rule would spell it, `OUT=~/opt`, if its value names the home directory.
+/// A word such as `OUT=/home/me/opt` as a rule would spell it, `OUT=~/opt`, if its value names the
+/// home directory.
 fn with_tilde_in_value(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
     let (name, value) = assigned_name(word).and_then(|_| split_once(word, b'='))?;
     let parts = value.split(|&byte| byte == b':');
@@ -168,8 +170,8 @@ impl Command {
         })
     }
 
-    /// For deny and ask rules: with and without assignments, by each name of its program, and past global options.
-    /// Every word is followed by a space.
+    /// For deny and ask rules: with and without assignments, by each name of its program, and past
+    /// global options. Every word is followed by a space.
     pub(crate) fn wide_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
         self.views.wide.get_or_init(|| {
             let mut views = Spellings::new();
@@ -181,7 +183,8 @@ impl Command {
                     anchors,
                 );
             };
-            let (program, name) = (self.program(), base_name(self.program()));
+            let program = self.program();
+            let name = base_name(self.program());
             if name.len() < program.len() {
                 add(&[name], 1);
                 match program.strip_prefix(b"./") {

@@ -25,7 +25,8 @@ fn unquoted(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     })
 }
 
-/// Expands regular braces. Irregular ones, on which shells differ, make the rest of the word unknown.
+/// Expands regular braces. Irregular ones, on which shells differ, make the rest of the word
+/// unknown.
 pub(super) fn expand(text: &[u8], budget: &mut usize) -> Braces {
     let mut bytes = unquoted(text);
     let Some((open, _)) = bytes.find(|&(_, byte)| byte == b'{') else {
@@ -124,7 +125,8 @@ impl Expander<'_> {
 
     fn group(&mut self, depth: usize) -> Result<Vec<Vec<u8>>, Stop> {
         let start = self.at + 1;
-        let (mut words, mut alternatives) = (Vec::new(), 0);
+        let mut words = Vec::new();
+        let mut alternatives = 0;
         while self.text.get(self.at) != Some(&b'}') {
             self.at += 1;
             words.extend(self.product(depth)?);

@@ -23,8 +23,8 @@ pub(crate) fn is_never_plain(program: &[u8]) -> bool {
         | b"jobs" | b"let" | b"local" | b"logout" | b"mapfile" | b"popd" | b"pushd" | b"readarray" | b"readonly"
         | b"return" | b"shift" | b"shopt" | b"suspend" | b"times" | b"trap" | b"typeset" | b"ulimit" | b"umask"
         | b"unalias" | b"unset"
-        // Keywords, which reach here only behind a wrapper such as `time`, or behind a redirect. In a
-        // substitution, bash moves that redirect to the end and then reads them as keywords.
+        // Keywords, which reach here only behind a wrapper such as `time`, or behind a redirect. In
+        // a substitution, bash moves that redirect to the end and then reads them as keywords.
         | b"then" | b"elif" | b"else" | b"fi" | b"do" | b"done" | b"esac" | b"}" | b"!" | b"{" | b"[[" | b"if" | b"for"
         | b"while" | b"until" | b"case" | b"select" | b"function" | b"coproc"
         // zsh
@@ -167,7 +167,8 @@ fn is_plain_printf(arguments: &[Word]) -> bool {
     only_strings || values.iter().all(|value| is_number(&value.text))
 }
 
-/// `-v` and `-t` evaluate their operand, so no unknown word may stand where it could be taken for an operator.
+/// `-v` and `-t` evaluate their operand, so no unknown word may stand where it could be taken for
+/// an operator.
 fn is_plain_test(arguments: &[Word]) -> bool {
     let is = |word: &Word, tables: &[&str]| tables.iter().any(|table| listed(table, &word.text));
     let formed = |words: &[Word]| match words {

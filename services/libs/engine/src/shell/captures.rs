@@ -1,4 +1,5 @@
-//! Variables that surely hold what a command of the line printed. Printing one shows nothing of the environment.
+//! Variables that surely hold what a command of the line printed. Printing one shows nothing of the
+//! environment.
 
 use std::rc::Rc;
 

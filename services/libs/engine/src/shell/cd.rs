@@ -10,7 +10,8 @@ use crate::text::{OUTPUT, contains};
 const REPOSITORY_ROOT: &str = "\"$(git rev-parse --show-toplevel)\"";
 
 impl Walker<'_, '_> {
-    /// Where a line starts. The agent's directory, then a directory field, each count as a leading `cd dir &&`.
+    /// Where a line starts. The agent's directory, then a directory field, each count as a leading
+    /// `cd dir &&`.
     pub(super) fn starting_directories(&mut self, current: Option<&str>, fields: &[&str]) -> Dirs {
         let mut dirs = Dirs::one(self.facts.anchors.cwd.to_vec());
         if let Some(current) =
@@ -35,7 +36,8 @@ impl Walker<'_, '_> {
     }
 
     pub(super) fn cd(&mut self, command: Box<Command>, dirs: &Dirs, scope: &Scope) -> Outcome {
-        let (mut targets, mut inside) = (Vec::new(), true);
+        let mut targets = Vec::new();
+        let mut inside = true;
         let operand = self.cd_operand(&command, dirs, scope);
         for dir in dirs.paths() {
             let operand = operand.unwrap_or(ANYWHERE);

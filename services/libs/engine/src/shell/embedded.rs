@@ -6,7 +6,8 @@ use crate::programs::{Given, Invocation, Kind};
 use crate::text::{ONE, base_name, listed, split_once, tail};
 
 impl Usage<'_, '_> {
-    /// Files that any word may name: after a prefix such as `file://`, or after an unlisted option such as `--key-file`.
+    /// Files that any word may name: after a prefix such as `file://`, or after an unlisted option
+    /// such as `--key-file`.
     pub(super) fn files_in_any_word(&mut self, invocation: &Invocation) {
         for prefix in invocation
             .program
@@ -61,7 +62,8 @@ pub(super) fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
     Some(base_name(split_once(after_scheme, b'/')?.1)).filter(|name| !name.is_empty())
 }
 
-/// The local files in a value such as `key=FILE`, `id=a,src=FILE`, `FILE:/in/container` or `FILE#label`.
+/// The local files in a value such as `key=FILE`, `id=a,src=FILE`, `FILE:/in/container` or
+/// `FILE#label`.
 pub(super) fn files_in_fields(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|&byte| byte == b',').filter_map(|field| {
         let (key, path) = split_once(field, b'=').unwrap_or((b"", field));

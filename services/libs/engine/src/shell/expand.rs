@@ -32,7 +32,8 @@ pub(super) enum Position {
     Value,
 }
 
-/// Every combination of the loop variables that `words` use. With too many, the variables stay unknown.
+/// Every combination of the loop variables that `words` use. With too many, the variables stay
+/// unknown.
 pub(super) fn choices<'a, 'w>(
     bindings: &'a [Rc<Binding>],
     words: impl Iterator<Item = &'w RawWord> + Clone,
@@ -71,7 +72,8 @@ impl Walker<'_, '_> {
                 words.push(Word::literal(word.text.clone()));
                 continue;
             };
-            // Only after a bare `export` does bash read `NAME=$x` as an assignment, which is not split.
+            // Only after a bare `export` does bash read `NAME=$x` as an assignment, which is not
+            // split.
             let declares = scope.dialect == Dialect::Bash
                 && raw.first().is_some_and(|first| first.text == b"export");
             let position = if declares && assigned_name(&word.text).is_some() {
@@ -200,8 +202,8 @@ impl Walker<'_, '_> {
     }
 }
 
-/// A mark that matches at least what a bracket expression does, and the bytes it replaces. `rest` follows the `[`
-/// and ends at the word's last `]`.
+/// A mark that matches at least what a bracket expression does, and the bytes it replaces. `rest`
+/// follows the `[` and ends at the word's last `]`.
 fn bracket(rest: &[u8]) -> (u8, usize) {
     let inside = split_once(rest, b']').map_or(rest, |(inside, _)| inside);
     let leaves_name = |text: &[u8]| {

@@ -85,8 +85,8 @@ pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) 
     }
 }
 
-/// Adds one option's filter, unless that could leave out a file that the program reads. Returns false if the option may
-/// undo the other filters, so that none of them can be trusted.
+/// Adds one option's filter, unless that could leave out a file that the program reads. Returns
+/// false if the option may undo the other filters, so that none of them can be trusted.
 fn add(filter: &mut Filter, kind: Kind, value: &[u8]) -> bool {
     if filter.names.len() + filter.globs.len() + filter.types.len() >= limits::FILTERS
         || value.len() > limits::PATH_BYTES

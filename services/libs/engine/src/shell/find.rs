@@ -55,10 +55,12 @@ impl Found {
         let text = |at: usize| words.get(at).map_or(&[][..], |word| &word.text);
         let has_choice = words.iter().any(|word| listed("-o -or , (", &word.text));
         let mut filter = Filter::default();
-        let (mut has_test, mut finds_only_files) = (false, false);
+        let mut has_test = false;
+        let mut finds_only_files = false;
         let is_negated = |at: usize| listed("! -not", text(at.saturating_sub(1)));
         let mut excluded = Vec::new();
-        // Only a test that every file must pass before the first action narrows what the actions get.
+        // Only a test that every file must pass before the first action narrows what the actions
+        // get.
         for term in terms {
             match term {
                 Term::Run { .. } | Term::Unknown | Term::Option(_, None) => break,
@@ -111,7 +113,8 @@ impl Found {
     }
 }
 
-/// Whether an unknown word could be, or could split into, an option, an operator or the end of a command.
+/// Whether an unknown word could be, or could split into, an option, an operator or the end of a
+/// command.
 fn could_be_syntax(word: &Word) -> bool {
     let open_start = word
         .text
@@ -184,13 +187,15 @@ fn command<'w>(words: &'w [Word], at: usize, action: &[u8]) -> (Term<'w>, usize)
     )
 }
 
-/// The commands that `find` starts. The actions that a rule has to spell are noted on `find` itself.
+/// The commands that `find` starts. The actions that a rule has to spell are noted on `find`
+/// itself.
 pub(super) fn inner_commands(
     program: &Program,
     find: &mut Command,
 ) -> Result<Vec<Inner>, &'static str> {
     let terms = terms(program, &find.words);
-    let (mut inners, mut found) = (Vec::new(), None);
+    let mut inners = Vec::new();
+    let mut found = None;
     for term in &terms {
         match *term {
             Term::Unknown => return Err(UNKNOWN_WORD),

@@ -40,7 +40,8 @@ pub(crate) enum Line<'a> {
     Arguments(Vec<&'a str>),
 }
 
-/// Adds the actions of `line` to `facts`. The agent is in `current`, and from there enters one of `directories`.
+/// Adds the actions of `line` to `facts`. The agent is in `current`, and from there enters one of
+/// `directories`.
 pub(crate) fn analyse<'a>(
     facts: &mut Facts<'a>,
     line: &Line<'a>,

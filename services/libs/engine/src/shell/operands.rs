@@ -186,7 +186,8 @@ impl Usage<'_, '_> {
         }
         if writes {
             self.report.has_own_effect = true;
-            // Writing a file raises the effect to `changes`, except for programs such as `cp`, whose writes are edits.
+            // Writing a file raises the effect to `changes`, except for programs such as `cp`,
+            // whose writes are edits.
             self.raise(if self.report.analysis.effect == Effect::Edits {
                 Effect::Edits
             } else {
@@ -230,7 +231,8 @@ impl Usage<'_, '_> {
                 .any(|folder| ***folder == *place.written)
     }
 
-    /// The target of `cp` or `mv` is a new name for the source, or a folder that gains each source's name.
+    /// The target of `cp` or `mv` is a new name for the source, or a folder that gains each
+    /// source's name.
     fn target(&mut self, written: &[u8]) {
         let sources = std::mem::take(&mut self.sources);
         let arrivals_if = |is_folder: bool| {
@@ -321,7 +323,8 @@ impl Usage<'_, '_> {
             entered.extend([place.written].into_iter().chain(place.real));
         }
         let moved = Dirs::new(entered);
-        // Programs differ on which of their paths start in the folder, and on whether order matters.
+        // Programs differ on which of their paths start in the folder, and on whether order
+        // matters.
         self.report.dirs = if kind == Kind::Cd {
             moved
         } else {

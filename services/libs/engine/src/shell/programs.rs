@@ -19,7 +19,8 @@ fn is_system_program(program: &[u8]) -> bool {
     !has_byte(name, b'/')
 }
 
-/// A rule such as `go build *` is about the project's own build, so it does not cover `-toolexec ./x`.
+/// A rule such as `go build *` is about the project's own build, so it does not cover
+/// `-toolexec ./x`.
 fn options_that_run_code<'i>(
     invocation: &'i Invocation,
     words: &'i [Word],
@@ -77,7 +78,8 @@ impl Walker<'_, '_> {
             dirs,
             has_own_effect,
         } = self.usage(&command, &invocation, dirs, scope);
-        (command.analysis, command.dirs) = (analysis, Some(dirs.shared()));
+        command.analysis = analysis;
+        command.dirs = Some(dirs.shared());
         let index = self.facts.len();
         let synonyms = invocation.synonyms(&command.words);
         match wrapper.filter(|_| !inners.is_empty()) {
@@ -118,7 +120,8 @@ impl Walker<'_, '_> {
                 vec![Word::literal(b"cd".to_vec()), Word::literal(folder)],
                 scope,
             );
-            (cd.part_of, cd.assignments) = (Some(index), Vec::new());
+            cd.part_of = Some(index);
+            cd.assignments = Vec::new();
             self.facts.push(Subject::Command(cd), Need::Rule);
         }
     }

@@ -52,7 +52,8 @@ impl Walker<'_, '_> {
         let mut inner = scope.clone();
         let is_only = |name: &[u8]| matches!(words, Some([word]) if word.text == name);
         inner.prints_heredoc = is_only(b"cat") && only_supply_quoted_heredoc(&redirects);
-        let (commandless, is_exec) = (words.is_some_and(<[RawWord]>::is_empty), is_only(b"exec"));
+        let commandless = words.is_some_and(<[RawWord]>::is_empty);
+        let is_exec = is_only(b"exec");
         for redirect in &mut redirects {
             self.substitutions(&mut redirect.target, dirs, scope);
             inner.fed_unknown |= self.feeds_unknown(redirect, dirs, scope);

@@ -47,7 +47,8 @@ impl Usage<'_, '_> {
         }
     }
 
-    /// `git diff` prints the files that differ from git's index. Only the disk can tell which those are.
+    /// `git diff` prints the files that differ from git's index. Only the disk can tell which those
+    /// are.
     pub(super) fn changed_files(&mut self, values: &[(Kind, Value)]) {
         if self.facts.disk.is_none() {
             return;
@@ -118,7 +119,8 @@ impl Usage<'_, '_> {
         }
     }
 
-    /// An operand of `git grep`: a path, a pattern that git matches at any depth, or a revision to search.
+    /// An operand of `git grep`: a path, a pattern that git matches at any depth, or a revision to
+    /// search.
     pub(super) fn pathspec(&mut self, value: Value) {
         let text = value.text();
         let is_pattern =
@@ -204,7 +206,8 @@ impl Usage<'_, '_> {
     }
 }
 
-/// The path in `REV:path`, `:path` or `:2:path`. Colons in braces, as in `@{10:00}`, belong to the revision.
+/// The path in `REV:path`, `:path` or `:2:path`. Colons in braces, as in `@{10:00}`, belong to the
+/// revision.
 fn revision_path(operand: &[u8]) -> Option<&[u8]> {
     let (revision, mut path) = split_once(operand, b':')?;
     if revision.contains(&b'{') && !revision.contains(&b'}') {

@@ -1,4 +1,5 @@
-//! Programs such as `npx` and `docker exec`. Allow rules see them as written; deny and ask rules also see what they start.
+//! Programs such as `npx` and `docker exec`. Allow rules see them as written; deny and ask rules
+//! also see what they start.
 
 use super::dirs::Dirs;
 use super::parser::Dialect;
@@ -36,11 +37,13 @@ impl Walker<'_, '_> {
         if started.is_empty() {
             return self.record(command, Need::Rule);
         }
-        let (index, text) = (self.facts.len(), command.text());
+        let index = self.facts.len();
+        let text = command.text();
         let scoped = |inner: Inner| (self.inner_scope(&command, &inner, scope), inner);
         let started: Vec<_> = started.into_iter().map(|inner| inner.map(scoped)).collect();
         self.record(command, Need::Rule);
-        let (start, fed_unknown) = (self.facts.checkpoint(), self.shell_fed_unknown);
+        let start = self.facts.checkpoint();
+        let fed_unknown = self.shell_fed_unknown;
         for inner in started {
             match inner {
                 Ok((scope, inner)) => self.start(inner, dirs, &scope),
@@ -52,7 +55,8 @@ impl Walker<'_, '_> {
     }
 }
 
-/// An unlisted option may take a value, and the command then starts one word later. Both readings count.
+/// An unlisted option may take a value, and the command then starts one word later. Both readings
+/// count.
 fn add_with_guesses(started: &mut Started, invocation: &Invocation, words: &[Word]) {
     let mut guess: Option<(Invocation, Vec<Word>)> = None;
     for _ in 0..=limits::RUNNER_GUESSES {
@@ -171,7 +175,8 @@ fn inner(
         .iter()
         .take_while(|word| kind == Kind::EnvCommand && word.text.contains(&b'='));
     let skipped = dashes + assignments.count();
-    let (at, words) = (at + skipped, tail(words, skipped));
+    let at = at + skipped;
+    let words = tail(words, skipped);
     let first = words.first()?;
     let program = match kind {
         Kind::Script => return Some(script(Some(first), at, dialect).map_err(|_| UNKNOWN_SCRIPT)),

@@ -54,7 +54,8 @@ impl Walker<'_, '_> {
     ) -> Outcome {
         let mut command = self.command(words, scope);
         let program = command.program();
-        let (standalone, reads) = (command.words.is_empty(), program == b"read");
+        let standalone = command.words.is_empty();
+        let reads = program == b"read";
         for word in assignments {
             let mut assignment = Assignment { word, inert: true };
             let inert = is_inert(self.facts.context, &assignment.word.text);

@@ -85,9 +85,11 @@ pub(super) struct RawWord {
     pub text: Vec<u8>,
     /// The command and process substitutions in it.
     pub nested: Vec<List>,
-    /// How it was written. `None` for a word with no quote, expansion or pattern, which stands for itself.
+    /// How it was written. `None` for a word with no quote, expansion or pattern, which stands for
+    /// itself.
     pub source: Option<Rc<str>>,
-    /// Whether expanding it can fail, as `$((1/0))` does. Bash then drops the rest of the line and reads the next.
+    /// Whether expanding it can fail, as `$((1/0))` does. Bash then drops the rest of the line and
+    /// reads the next.
     pub fallible: bool,
 }
 

@@ -1,4 +1,5 @@
-//! The `~` in an argument shaped like an assignment, as in `make OUT=~/opt`. Bash expands it; zsh and `sh` do not.
+//! The `~` in an argument shaped like an assignment, as in `make OUT=~/opt`. Bash expands it; zsh
+//! and `sh` do not.
 
 use crate::text::{QUOTE, TEXT, assigned_name, contains, head, tail};
 
@@ -12,7 +13,9 @@ pub(super) fn expand_in_value(raw: &[u8], home: Option<&str>) -> Option<Vec<u8>>
     let unquoted: Vec<u8> = raw.iter().copied().filter(|&byte| byte != QUOTE).collect();
     let home = home.filter(|_| !contains(&unquoted, b"..") && !raw.contains(&b'{'));
     let mut expanded = head(raw, value).to_vec();
-    let (mut quoted, mut at_start, mut in_user_name) = (false, true, false);
+    let mut quoted = false;
+    let mut at_start = true;
+    let mut in_user_name = false;
     for (at, &byte) in raw.iter().enumerate().skip(value) {
         in_user_name &= byte.is_ascii_alphanumeric() || b"+-_.".contains(&byte);
         if byte == b'~' && at_start {

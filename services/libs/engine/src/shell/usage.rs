@@ -1,4 +1,5 @@
-//! What a command of the table does: its effect, its files and hosts, and whether that is surely all.
+//! What a command of the table does: its effect, its files and hosts, and whether that is surely
+//! all.
 
 use smallvec::SmallVec;
 
@@ -241,7 +242,8 @@ impl<'u> Usage<'u, '_> {
             let Some((kind, value)) = kind.zip(value).filter(|_| !turns_pager_off) else {
                 continue;
             };
-            // Git has several option parsers. In `log -iS --output=x` none takes the last word as the value of `-S`.
+            // Git has several option parsers. In `log -iS --output=x` none takes the last word as
+            // the value of `-S`.
             self.require(
                 !(self.is_repository_program && value.from == 0 && value.text().starts_with(b"--")),
             );
@@ -278,7 +280,8 @@ impl<'u> Usage<'u, '_> {
         }
     }
 
-    /// Adds each operand under every kind that it can have, and returns the default operand if that may apply.
+    /// Adds each operand under every kind that it can have, and returns the default operand if that
+    /// may apply.
     fn operand_values<'p>(
         &mut self,
         invocation: &Invocation,
@@ -325,10 +328,8 @@ impl<'u> Usage<'u, '_> {
         // An unlisted option may stand for an operand, as `-e` does for grep's pattern.
         let shift = usize::from(invocation.options.iter().any(|given| given.id.is_none()));
         let sure = slots.iter().filter(|slot| !slot.may_vanish).count();
-        let (first_split, last_split) = (
-            slots.iter().position(|slot| slot.splits),
-            slots.iter().rposition(|slot| slot.splits),
-        );
+        let first_split = slots.iter().position(|slot| slot.splits);
+        let last_split = slots.iter().rposition(|slot| slot.splits);
         let mut sure_before = 0;
         for (position, slot) in slots.iter().enumerate() {
             let most = |is_open: bool, count: usize| if is_open { usize::MAX } else { count };

@@ -80,7 +80,8 @@ impl Variables {
         trusted
     }
 
-    /// Stops binding the variables that something besides their loop assigns, and says if there were any.
+    /// Stops binding the variables that something besides their loop assigns, and says if there
+    /// were any.
     pub fn distrust_reassigned(&mut self) -> bool {
         let Some(Tracked {
             assignments,

@@ -81,12 +81,12 @@ impl<'f, 'a> Walker<'f, 'a> {
             self.facts.anything(doubt.text, doubt.why);
         }
         let heredocs = mem::replace(&mut self.heredocs, script.heredocs);
-        let (top, abandoned) = (
-            mem::replace(&mut self.top, self.depth + 1),
-            self.abandoned.take(),
-        );
+        let top = mem::replace(&mut self.top, self.depth + 1);
+        let abandoned = self.abandoned.take();
         self.list(script.list, dirs, scope);
-        (self.heredocs, self.top, self.abandoned) = (heredocs, top, abandoned);
+        self.heredocs = heredocs;
+        self.top = top;
+        self.abandoned = abandoned;
     }
 
     /// Walks the substitutions in a word, each in a subshell.
@@ -119,8 +119,9 @@ impl<'f, 'a> Walker<'f, 'a> {
         for pipeline in list {
             let captured =
                 captures::captured_variable(&pipeline).filter(|_| self.abandoned.is_none());
-            let (joint, background, first) =
-                (pipeline.joint, pipeline.background, self.facts.len());
+            let joint = pipeline.joint;
+            let background = pipeline.background;
+            let first = self.facts.len();
             if joint == Connector::Always {
                 chain_start = if after_background {
                     chain_start

@@ -267,7 +267,8 @@ pub(super) fn script(
 
 /// The command after a wrapper's options, or nothing if it starts none.
 fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner>, &'static str> {
-    let (program, form) = (&*invocation.program, invocation.form());
+    let program = &*invocation.program;
+    let form = invocation.form();
     if invocation.options.iter().any(|given| !given.understood) {
         return Err(UNKNOWN_OPTION);
     }

@@ -21,7 +21,8 @@ pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Ve
         return (Vec::new(), Vec::new());
     }
     let asking = asking.map(|(index, _)| index);
-    let (mut narrow, mut wider) = (Some(Vec::new()), Some(Vec::new()));
+    let mut narrow = Some(Vec::new());
+    let mut wider = Some(Vec::new());
     for index in asking.clone() {
         let mut narrowest = None;
         let mut narrowest = || {

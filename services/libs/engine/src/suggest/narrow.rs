@@ -11,7 +11,8 @@ use crate::{Rule, ToolKind, limits};
 
 /// The first of the fact's candidates that is a rule, is not broad and is enough for it.
 pub(super) fn rule(judge: &Judge, index: usize) -> Option<Rule> {
-    let (scene, facts) = (judge.scene, judge.scene.facts);
+    let scene = judge.scene;
+    let facts = judge.scene.facts;
     let tried = |text: &str| {
         let is_enough = |rule: &Rule| judge.would_accept(std::slice::from_ref(rule), index);
         parse_suggestion(text)

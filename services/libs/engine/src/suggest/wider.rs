@@ -1,5 +1,5 @@
-//! The rules that a person would write to stop prompts of the same kind. None lets through a form that destroys,
-//! publishes or runs code of the caller's choice.
+//! The rules that a person would write to stop prompts of the same kind. None lets through a form
+//! that destroys, publishes or runs code of the caller's choice.
 
 use super::narrow::path_specifier;
 use super::{parse_suggestion, scoped};
@@ -215,7 +215,8 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
         .then_some(length)
 }
 
-/// A program outside the table gets a wildcard only after a harmless word, as in `tool status *`, or as a script.
+/// A program outside the table gets a wildcard only after a harmless word, as in `tool status *`,
+/// or as a script.
 fn unknown_prefix_length(facts: &Facts, words: &[Word]) -> Option<usize> {
     let (program, arguments) = words.split_first()?;
     if is_interpreter(&program.text) || is_risky(base_name(&program.text)) {
@@ -276,9 +277,11 @@ fn is_risky(name: &[u8]) -> bool {
         .any(|word| listed(RISKY_WORDS, word))
 }
 
-/// Whether no further option or operand can make the form destroy, publish, print a credential or run chosen code.
+/// Whether no further option or operand can make the form destroy, publish, print a credential or
+/// run chosen code.
 pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
-    let (program, form) = (&*invocation.program, invocation.form());
+    let program = &*invocation.program;
+    let form = invocation.form();
     let is_mild = |effect: Effect| effect <= Effect::Builds;
     let operands = form
         .operands

@@ -13,7 +13,9 @@ struct Foreseen {
 
 impl Foreseen {
     fn read(text: &str) -> Self {
-        let (mut words, mut word, mut quoted) = (Vec::new(), String::new(), false);
+        let mut words = Vec::new();
+        let mut word = String::new();
+        let mut quoted = false;
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             match character {
@@ -47,7 +49,8 @@ impl Foreseen {
         Self { words, open: None }
     }
 
-    /// An argument with one of the `markers` in it is shown as written, but `xargs` or `find` replaces it.
+    /// An argument with one of the `markers` in it is shown as written, but `xargs` or `find`
+    /// replaces it.
     fn matches(&self, assignments: usize, ran: &[String], markers: &[String]) -> bool {
         let mut ran = ran.iter();
         let mut words = self.words.iter().skip(assignments).peekable();
@@ -80,7 +83,8 @@ fn foresees(text: &str, ran: &[String], markers: &[String]) -> bool {
         .take_while(|word| word.contains('='))
         .count();
     if foreseen.open.is_some() && assignments == foreseen.words.len() {
-        // Only a shell parser could tell where an unknown value ends, so the program may be any later word.
+        // Only a shell parser could tell where an unknown value ends, so the program may be any
+        // later word.
         let mut rests = text
             .match_indices(' ')
             .filter_map(|(at, _)| text.get(at + 1..));

@@ -1,7 +1,9 @@
-//! Bash's grammar as weighted forms. `‹symbol›` is expanded, `‹n›` is a fresh number and `‹case›` a case's command;
-//! `‹single:…›`, `‹double:…›` and `‹backticks:…›` quote what they hold. A symbol's first form never leads back to it.
+//! Bash's grammar as weighted forms. `‹symbol›` is expanded, `‹n›` is a fresh number and `‹case›` a
+//! case's command; `‹single:…›`, `‹double:…›` and `‹backticks:…›` quote what they hold. A symbol's
+//! first form never leads back to it.
 //!
-//! Forms that the engine should call undetermined are here too, with small weights, in case it does not.
+//! Forms that the engine should call undetermined are here too, with small weights, in case it does
+//! not.
 
 type Forms = &'static [(usize, &'static str)];
 

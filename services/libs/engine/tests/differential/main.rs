@@ -1,4 +1,5 @@
-//! Runs scripts in real bash, and checks that the engine foresaw every program that ran and every file written.
+//! Runs scripts in real bash, and checks that the engine foresaw every program that ran and every
+//! file written.
 //!
 //! `DIFFERENTIAL_SCRIPTS` and `DIFFERENTIAL_SEED` set the count and the seed.
 
@@ -101,11 +102,11 @@ fn setting(name: &str, default: usize) -> usize {
 
 #[test]
 fn the_engine_foresees_what_bash_does() {
-    let (count, seed) = (
-        setting("DIFFERENTIAL_SCRIPTS", 1000),
-        setting("DIFFERENTIAL_SEED", 1),
-    );
-    let (scratch, mut tally, mut failures) = (Scratch::new(), Tally::default(), 0);
+    let count = setting("DIFFERENTIAL_SCRIPTS", 1000);
+    let seed = setting("DIFFERENTIAL_SEED", 1);
+    let scratch = Scratch::new();
+    let mut tally = Tally::default();
+    let mut failures = 0;
     for (number, script) in (1..=count).zip(Scripts::new(seed as u64)) {
         let stubs_fail = number % 4 == 0;
         match trial(&scratch, &script, stubs_fail) {
@@ -145,10 +146,8 @@ fn the_engine_foresees_what_bash_does() {
 fn the_comparison_notices_each_missing_action() {
     let scratch = Scratch::new();
     let script = "one \"$(two 'a b')\" > first; cd d && timeout 5 sh -c 'make all >> second' | echo x; two &";
-    let (actions, observed) = (
-        actions(&scratch, script),
-        scratch.run(&screen::confined(script).unwrap(), false),
-    );
+    let actions = actions(&scratch, script);
+    let observed = scratch.run(&screen::confined(script).unwrap(), false);
     assert_eq!(misses(&actions, &observed), [""; 0]);
     assert_eq!(
         (observed.commands.len(), observed.files.len()),

@@ -19,13 +19,16 @@ use crate::screen::{CLIMBS, Confined};
 /// Who runs the scripts when the tests run as root: an id next to `nobody`'s, which owns nothing.
 const UNPRIVILEGED: u32 = 65533;
 const TIME_LIMIT: Duration = Duration::from_secs(2);
-/// The value of variables, arguments and every stub's output. Wherever bash evaluates it, `hidden` runs.
+/// The value of variables, arguments and every stub's output. Wherever bash evaluates it, `hidden`
+/// runs.
 const BAIT: &str = "v[$(hidden)]";
 
-/// Stubs that other programs can find. Bash itself logs any other name, without the cost of starting a program.
+/// Stubs that other programs can find. Bash itself logs any other name, without the cost of
+/// starting a program.
 const STUBS: &str =
     "make git npm cargo rm touch cat ls wc echo true false time sudo doas watch setsid ionice zsh";
-/// Stubs that go on to start the real program, and how. None may leave the process group or read a profile or script.
+/// Stubs that go on to start the real program, and how. None may leave the process group or read a
+/// profile or script.
 const WRAPPERS: &[(&str, &str)] = &[
     ("env nice nohup stdbuf xargs find", r#"exec REAL "$@""#),
     ("timeout", r#"exec REAL --foreground "$@""#),
@@ -57,7 +60,8 @@ printf '%s\0' $(($# + 1)) "${0##*/}" "$@" >> "$STUB_LOG/$$"
 const FOLDERS: &[&str] = &["../home", "d/d", "logs", "src"];
 const FILES: &[&str] = &["in.txt", "d/in.txt", BAIT];
 
-/// A child started while a stub is open for writing would keep it open, and the stub could not be run.
+/// A child started while a stub is open for writing would keep it open, and the stub could not be
+/// run.
 static STARTING: Mutex<()> = Mutex::new(());
 
 #[derive(Debug, Default)]
@@ -233,7 +237,8 @@ fn wait_for_all(group: Pid) -> bool {
     watchdog.join().unwrap()
 }
 
-/// A record is a count and that many words, each ended by NUL. A killed process may leave half of one.
+/// A record is a count and that many words, each ended by NUL. A killed process may leave half of
+/// one.
 fn records(log: &str) -> Vec<Vec<String>> {
     let mut fields = log
         .split_inclusive('\0')

@@ -1,5 +1,5 @@
-//! Keeps back scripts that could reach outside the scratch folder. It reads the text alone and does not rely on the
-//! engine, whose mistakes are what the test looks for.
+//! Keeps back scripts that could reach outside the scratch folder. It reads the text alone and does
+//! not rely on the engine, whose mistakes are what the test looks for.
 
 /// How many `..` a script may hold. The workspace lies deeper than this in the scratch folder.
 pub const CLIMBS: usize = 3;

@@ -1,4 +1,5 @@
-//! An endless, seeded supply of scripts: from the grammar, and from the project's cases by mutation.
+//! An endless, seeded supply of scripts: from the grammar, and from the project's cases by
+//! mutation.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -57,7 +58,8 @@ impl Scripts {
 
     /// Replaces each `‹symbol›` in `form`.
     fn expand(&mut self, form: &str) -> String {
-        let (mut text, mut rest) = (String::new(), form);
+        let mut text = String::new();
+        let mut rest = form;
         while let Some((before, after)) = rest.split_once('‹') {
             let (symbol, after) = after.split_once('›').unwrap();
             text.extend([before, &self.symbol(symbol)]);
@@ -119,7 +121,8 @@ impl Iterator for Scripts {
     type Item = String;
 
     fn next(&mut self) -> Option<String> {
-        (self.serial, self.expansions_left) = (0, self.random.usize(8..MOST_EXPANSIONS));
+        self.serial = 0;
+        self.expansions_left = self.random.usize(8..MOST_EXPANSIONS);
         let (start, mutated) = match self.random.u8(..10) {
             0..5 => ("script", false),
             5..7 => ("script", true),

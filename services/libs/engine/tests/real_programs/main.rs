@@ -1,5 +1,6 @@
-//! What the table calls read-only is so for the real program: it writes nothing, starts nothing, uses no network and
-//! opens no file of the workspace that the table does not name. It needs Linux and strace.
+//! What the table calls read-only is so for the real program: it writes nothing, starts nothing,
+//! uses no network and opens no file of the workspace that the table does not name. It needs Linux
+//! and strace.
 
 #![cfg(target_os = "linux")]
 #![expect(
@@ -71,7 +72,8 @@ fn lines(name: &str, text: &str) -> BTreeSet<String> {
 
 /// How many lines ran, and what they did wrong.
 fn run(scratch: &Scratch, context: &Context, lines: &BTreeSet<String>) -> (usize, Vec<String>) {
-    let (mut ran, mut faults) = (0, Vec::new());
+    let mut ran = 0;
+    let mut faults = Vec::new();
     for line in lines {
         let described = describe(context, line);
         if described.effect == Effect::Reads && described.confined {

@@ -1,4 +1,5 @@
-//! Runs a command under strace in a small repository, and lists what it did beyond reading the files that the table names.
+//! Runs a command under strace in a small repository, and lists what it did beyond reading the
+//! files that the table names.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,8 @@ const FIXTURE: &str = r#"
 "#;
 const CHANGING_CALLS: &str = "creat unlink unlinkat rename renameat renameat2 mkdir mkdirat rmdir link linkat symlink \
     symlinkat chmod fchmodat chown lchown fchownat truncate utimensat mknod mknodat setxattr";
-/// Files that a search reads to know what to leave out, and that Node.js reads to know a file's dialect.
+/// Files that a search reads to know what to leave out, and that Node.js reads to know a file's
+/// dialect.
 const SETTINGS: [&str; 4] = [".gitignore", ".ignore", ".git/", "package.json"];
 
 pub struct Scratch {

@@ -36,7 +36,8 @@ fn options(list: &Value) -> impl Iterator<Item = TableOption> {
                 .split(' ')
                 .filter(|word| word.starts_with('-') && *word != "-#")
                 .map(str::to_owned);
-            let (values, is_optional) = (words.matches('<').count(), words.contains('['));
+            let values = words.matches('<').count();
+            let is_optional = words.contains('[');
             TableOption {
                 spellings: spellings.collect(),
                 values,

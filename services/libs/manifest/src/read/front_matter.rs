@@ -1,14 +1,16 @@
-//! Cuts a manifest into front matter and body, and gets the keys out of front matter that is not valid YAML.
+//! Cuts a manifest into front matter and body, and gets the keys out of front matter that is not
+//! valid YAML.
 
+use skillgate_text::yaml::{self, Field, Node, Value};
 use std::collections::HashSet;
 
-use super::{
-    keys::Key,
-    yaml::{Field, Node, Value, parse_mapping},
-};
+use super::keys::Key;
 use crate::Note;
 
 const MAX_FRONT_MATTER_BYTES: usize = 64 << 10;
+
+/// Anchors and aliases may copy this many times the size of the text.
+const MAX_EXPANSION: usize = 5;
 
 /// How many lines to search for misplaced front matter.
 const HEAD_LINES: usize = 64;
@@ -28,7 +30,8 @@ pub(super) fn parse(text: &str) -> Result<Document<'_>, Note> {
     if !lines.next().is_some_and(|(line, _)| is_fence(line)) {
         return without_front_matter(text);
     }
-    let (mut block, mut bytes) = (Vec::new(), 0);
+    let mut block = Vec::new();
+    let mut bytes = 0;
     for (line, rest) in lines {
         if !is_fence(line) {
             bytes += line.len() + 1;
@@ -77,7 +80,8 @@ fn is_fence(line: &str) -> bool {
 /// Loading with no settings is safe unless the author meant to restrict something.
 fn without_front_matter(text: &str) -> Result<Document<'_>, Note> {
     const CAUSE: &str = "the first line is not `---`";
-    // A code block further down is a sample. One on the first line wraps a manifest that was pasted from a chat.
+    // A code block further down is a sample. One on the first line wraps a manifest that was pasted
+    // from a chat.
     let head = lines(text).take(HEAD_LINES).enumerate();
     let head: Vec<&str> = head
         .map_while(|(index, (line, _))| (index == 0 || !line.starts_with("```")).then_some(line))
@@ -140,7 +144,8 @@ fn parse_lines(lines: &[&str], first_line: usize) -> Result<Vec<Field>, Note> {
 }
 
 fn recover(block: &[&str]) -> Result<Vec<Field>, Note> {
-    let (mut fields, mut line) = (Vec::new(), FIRST_LINE);
+    let mut fields = Vec::new();
+    let mut line = FIRST_LINE;
     for piece in block.chunk_by(|_, next| key_of(next).is_none()) {
         match parse_lines(piece, line) {
             Ok(parsed) => fields.extend(parsed),
@@ -174,10 +179,13 @@ fn as_plain_text(piece: &[&str], line: usize, error: &Note) -> Result<Option<Fie
         };
         Field {
             key: key.to_owned(),
+            exact_key: None,
             line,
             node: Node {
                 line,
                 span: 0..0,
+                bytes: None,
+                is_tagged: false,
                 value,
             },
         }
@@ -208,4 +216,31 @@ fn key_of(line: &str) -> Option<(&str, &str)> {
             .chars()
             .all(|c| c.is_alphanumeric() || matches!(c, '-' | '_' | '.'));
     is_word.then_some((key, rest))
+}
+
+/// Reads one mapping whose text begins on line `first_line` of the file.
+fn parse_mapping(source: &str, first_line: usize) -> Result<Vec<Field>, Note> {
+    let parsed = yaml::parse(
+        source,
+        first_line,
+        yaml::Allowance {
+            bytes: source.len() * MAX_EXPANSION,
+            per_value: 1,
+        },
+    );
+    let mut documents = parsed
+        .map_err(|error| match error.problem {
+            yaml::Problem::TooLarge => Note::at(
+                error.line,
+                format!("it expands to more than {MAX_EXPANSION} times its size"),
+            ),
+            problem => Note::at(error.line, problem.to_string()),
+        })?
+        .into_iter();
+    match (documents.next().map(|root| root.value), documents.next()) {
+        (_, Some(extra)) => Err(Note::at(extra.line, "a second document begins")),
+        (None | Some(Value::Null), _) => Ok(Vec::new()),
+        (Some(Value::Map(fields)), _) => Ok(fields),
+        _ => Err(Note::at(first_line, "expected `key: value`")),
+    }
 }

@@ -4,14 +4,13 @@ mod front_matter;
 mod keys;
 mod permissions;
 pub(crate) mod tool_list;
-mod yaml;
 
 use std::path::Path;
 
 use keys::Key;
 use serde_json::Map;
 use skillgate_config::Config;
-use yaml::{Field, Value};
+use skillgate_text::yaml::{Field, Value};
 
 use crate::{Level, Note, Refusal, Skill, skill::digest_of};
 

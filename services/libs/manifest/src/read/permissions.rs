@@ -1,5 +1,7 @@
-//! Reads the keys that decide rights. A misspelt key counts where it narrows them and never where it would widen them.
+//! Reads the keys that decide rights. A misspelt key counts where it narrows them and never where
+//! it would widen them.
 
+use skillgate_text::yaml::{Field, Value};
 use std::collections::HashSet;
 
 use skillgate_config::Config;
@@ -7,12 +9,13 @@ use skillgate_config::Config;
 use super::{
     keys::{CEILING_SPELLING, Key},
     tool_list,
-    yaml::{Field, Value},
 };
 use crate::{Note, Skill, ToolEntry};
 
 pub(super) fn read(fields: &[Field], config: &Config, skill: &mut Skill) -> Result<(), Note> {
-    let (mut exact, mut misspelt, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut exact = Vec::new();
+    let mut misspelt = Vec::new();
+    let mut seen = HashSet::new();
     for field in fields {
         if let Some(key) = Key::exact(&field.key) {
             if !seen.insert(&field.key) {

@@ -3,8 +3,8 @@
 use skillgate_config::{ambiguity, split_tool_list};
 use skillgate_engine::ToolKind;
 
-use super::yaml::{Field, Node, Value};
 use crate::{Note, ToolEntry};
+use skillgate_text::yaml::{Field, Node, Value};
 
 const MAX_ENTRIES: usize = 256;
 
@@ -60,11 +60,12 @@ fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<Tool
     entries
 }
 
-/// The `words` that `text` was split into. In `Bash git *)` the words since the last comma are one entry that lost
-/// its opening parenthesis.
+/// The `words` that `text` was split into. In `Bash git *)` the words since the last comma are one
+/// entry that lost its opening parenthesis.
 pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) -> Vec<ToolEntry> {
     let mut entries = entries(words.into_iter().map(|word| (word, line)));
-    let (mut rest, mut broken) = (text, false);
+    let mut rest = text;
+    let mut broken = false;
     let mut comma_follows = Vec::new();
     for entry in entries.iter_mut().rev() {
         let (before, gap) = rest.rsplit_once(&entry.text).unwrap_or((rest, ""));
@@ -103,7 +104,8 @@ fn mark_bare_commands(words: &mut [ToolEntry]) {
 /// YAML cuts an unquoted item of a `[...]` list at every comma, also inside parentheses.
 fn from_items(key: &str, items: &[Node], flow: bool) -> Result<Vec<ToolEntry>, Note> {
     let mut texts: Vec<(String, Option<usize>)> = Vec::new();
-    let (mut open, mut previous_end) = (0, 0);
+    let mut open = 0;
+    let mut previous_end = 0;
     for item in items
         .iter()
         .filter(|item| !matches!(item.value, Value::Null))

@@ -1,4 +1,5 @@
-//! Which files no process may be given. Landlock can only allow, so a folder that holds one is allowed entry by entry.
+//! Which files no process may be given. Landlock can only allow, so a folder that holds one is
+//! allowed entry by entry.
 
 use std::{
     collections::BTreeSet,
@@ -68,7 +69,8 @@ impl Layout {
                 .filter_map(|tenant| tenant.workspace.as_ref())
                 .chain([&host.workspace]),
         );
-        let (made, shared) = (real(&config.tenant_workspaces), real(&config.sandbox.write));
+        let made = real(&config.tenant_workspaces);
+        let shared = real(&config.sandbox.write);
         let mut layout = Self {
             secrets: secrets
                 .chain(MOUNTED_SECRETS.map(PathBuf::from))
@@ -106,7 +108,8 @@ impl Layout {
         } else {
             return Ok(());
         };
-        let (root, path) = (root.display(), path.display());
+        let root = root.display();
+        let path = path.display();
         Err(io::Error::other(format!(
             "the workspace {root} holds {what} ({path}); move one of them, or set `sandbox: off`"
         )))
@@ -154,7 +157,8 @@ pub fn home_skills(host: &Host) -> impl Iterator<Item = PathBuf> {
 
 /// The largest parts of `wanted` that hold nothing `hidden`.
 fn carve(mut wanted: Vec<PathBuf>, hidden: &[&Vec<PathBuf>]) -> Vec<PathBuf> {
-    let (hidden, mut parts) = (|| hidden.iter().copied().flatten(), BTreeSet::new());
+    let hidden = || hidden.iter().copied().flatten();
+    let mut parts = BTreeSet::new();
     while let Some(path) = wanted.pop() {
         if !hidden().any(|place| place.starts_with(&path)) {
             parts.insert(path);
@@ -179,7 +183,8 @@ fn carve(mut wanted: Vec<PathBuf>, hidden: &[&Vec<PathBuf>]) -> Vec<PathBuf> {
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-/// Where a file is, and where each link on the way to it is: whoever can replace one of those chooses the file.
+/// Where a file is, and where each link on the way to it is: whoever can replace one of those
+/// chooses the file.
 fn places(path: PathBuf) -> Vec<PathBuf> {
     let mut found: Vec<_> = path.canonicalize().into_iter().collect();
     let mut ways: Vec<_> = std::path::absolute(path).into_iter().collect();

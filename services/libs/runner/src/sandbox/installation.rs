@@ -1,4 +1,5 @@
-//! What a program needs in order to run: the system's files, the toolchains on `PATH`, and its own installation.
+//! What a program needs in order to run: the system's files, the toolchains on `PATH`, and its own
+//! installation.
 
 use std::{
     env, fs, io,
@@ -25,7 +26,8 @@ const SYSTEM_SETTINGS: &str = "alternatives bash.bashrc ca-certificates* crypto-
     mime.types nsswitch.conf os-release passwd perl profile* protocols python* resolv.conf services shells terminfo \
     timezone claude-code qwen-code";
 
-/// What lies beside a `bin` folder. `share` is left out, since `~/.local/share` holds a person's keys.
+/// What lies beside a `bin` folder. `share` is left out, since `~/.local/share` holds a person's
+/// keys.
 const BESIDE_BIN: [&str; 9] = [
     "lib",
     "lib64",
@@ -155,7 +157,8 @@ fn beside_bin(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .flatten()
 }
 
-/// The outermost `node_modules` that holds a file; or, for a script, the package in its folder or the one above.
+/// The outermost `node_modules` that holds a file; or, for a script, the package in its folder or
+/// the one above.
 fn package_of(file: &Path) -> Option<&Path> {
     let is_script = file
         .extension()

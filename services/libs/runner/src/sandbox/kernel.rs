@@ -72,7 +72,8 @@ fn landlock(plan: &Plan) -> Result<RestrictionStatus, RulesetError> {
         .restrict_self()
 }
 
-/// Root's other powers reach round Landlock. With `no_new_privs`, which Landlock has set, no program regains them.
+/// Root's other powers reach round Landlock. With `no_new_privs`, which Landlock has set, no
+/// program regains them.
 fn drop_capabilities() -> Result<(), CapsError> {
     let mut kept = caps::read(None, CapSet::Effective)?;
     // Root needs this one in a workspace that another user owns.

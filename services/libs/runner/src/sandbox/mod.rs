@@ -1,7 +1,9 @@
-//! Keeps a tenant's processes from other tenants and from the gateway. `docs/security.md` says what that promises.
+//! Keeps a tenant's processes from other tenants and from the gateway. `docs/security.md` says what
+//! that promises.
 //!
-//! The gateway works out a [`Plan`], and runs its own executable with the hidden command [`CONFINE_COMMAND`]. That
-//! process restricts itself to the plan and then becomes the program, so nothing of the tenant's runs unrestricted.
+//! The gateway works out a [`Plan`], and runs its own executable with the hidden command
+//! [`CONFINE_COMMAND`]. That process restricts itself to the plan and then becomes the program, so
+//! nothing of the tenant's runs unrestricted.
 
 mod files;
 mod installation;
@@ -33,12 +35,14 @@ use self::files::Layout;
 pub use self::scratch::Home;
 use crate::{Host, Launch, StartError, environment::Variables};
 
-/// The command with which a gateway runs its own executable, which must answer it by calling [`confine`].
+/// The command with which a gateway runs its own executable, which must answer it by calling
+/// [`confine`].
 pub const CONFINE_COMMAND: &str = "__confine";
 
 const PLAN_VARIABLE: &str = "SKILLGATE_PLAN";
 
-/// Put before the name of each of the program's variables, so that the loader heeds none until the restrictions hold.
+/// Put before the name of each of the program's variables, so that the loader heeds none until the
+/// restrictions hold.
 const VARIABLE_PREFIX: &str = "SKILLGATE_CHILD_";
 
 /// All that a process may reach.
@@ -153,9 +157,11 @@ pub fn command(
     Ok(command)
 }
 
-/// Restricts this process as the gateway that started it has planned, and replaces it with a program.
+/// Restricts this process as the gateway that started it has planned, and replaces it with a
+/// program.
 ///
-/// `words` are the program's path, its name and its arguments. The process must have only one thread.
+/// `words` are the program's path, its name and its arguments. The process must have only one
+/// thread.
 pub fn confine(words: &[OsString]) -> io::Result<Infallible> {
     let (Ok(plan), [program, name, args @ ..]) = (env::var(PLAN_VARIABLE), words) else {
         return Err(io::Error::other(
@@ -184,7 +190,8 @@ pub fn confine(words: &[OsString]) -> io::Result<Infallible> {
     )))
 }
 
-/// Runs `read` where it can open nothing outside `root`, however a tenant's process swaps links meanwhile. It blocks.
+/// Runs `read` where it can open nothing outside `root`, however a tenant's process swaps links
+/// meanwhile. It blocks.
 ///
 /// A kernel that cannot do that runs no sandboxed process either, so there `read` just runs.
 pub fn reading_only<T: Send>(root: &Path, read: impl FnOnce() -> T + Send) -> io::Result<T> {
@@ -210,7 +217,8 @@ mod tests {
     #[test]
     fn a_confined_read_follows_no_link_out() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, outside) = (folder.path().join("root"), folder.path().join("outside"));
+        let root = folder.path().join("root");
+        let outside = folder.path().join("outside");
         fs::create_dir(&root).unwrap();
         fs::write(root.join("own"), "").unwrap();
         fs::write(&outside, "").unwrap();

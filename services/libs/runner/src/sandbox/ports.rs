@@ -1,4 +1,5 @@
-//! The TCP ports that a process may use. Landlock knows no addresses, so a port is open on every host or on none.
+//! The TCP ports that a process may use. Landlock knows no addresses, so a port is open on every
+//! host or on none.
 
 use std::{collections::BTreeSet, env, ops::RangeInclusive};
 
@@ -10,12 +11,14 @@ use crate::{Host, environment::Variables};
 const DNS: u16 = 53;
 const HTTPS: u16 = 443;
 
-/// The usual ports of policy, skills, other gateways, OTLP, Redis, metrics, Redis's cluster bus and Sentinel.
+/// The usual ports of policy, skills, other gateways, OTLP, Redis, metrics, Redis's cluster bus and
+/// Sentinel.
 const USUALLY_INTERNAL: [u16; 9] = [4171, 4172, 4173, 4317, 4318, 6379, 9464, 16379, 26379];
 
 type Ports = BTreeSet<u16>;
 
-/// HTTPS, the gateway, the operator's list, and those of URLs in the environment, such as the model's or a proxy's.
+/// HTTPS, the gateway, the operator's list, and those of URLs in the environment, such as the
+/// model's or a proxy's.
 ///
 /// Port 80 is not among them, since clouds hand out a machine's credentials there.
 pub fn to_connect(
@@ -37,7 +40,8 @@ pub fn to_connect(
     )
 }
 
-/// Port 0 asks the kernel for a free one. With any port, a process could stand in for a service that is restarting.
+/// Port 0 asks the kernel for a free one. With any port, a process could stand in for a service
+/// that is restarting.
 pub fn to_listen(config: &Config, closed: &Ports) -> Vec<RangeInclusive<u16>> {
     open(config, closed, [0].into_iter())
 }
@@ -71,7 +75,8 @@ pub fn internal(config: &Config, of_store: Ports) -> Ports {
         .chain(config.peer_port)
         .chain(config.metrics_port)
         .chain(USUALLY_INTERNAL);
-    // Models are reached on 443, so a service there has only its credential for protection. 0 is no port.
+    // Models are reached on 443, so a service there has only its credential for protection. 0 is no
+    // port.
     all.filter(|port| ![0, HTTPS].contains(port)).collect()
 }
 

@@ -5,15 +5,17 @@ use std::{fs, fs::Permissions, io, os::unix::fs::PermissionsExt, path::PathBuf};
 use parking_lot::Mutex;
 use tokio::process::Child;
 
-use crate::process::watcher;
+use crate::watcher::watcher;
 
 pub const HOME: &str = "home";
 pub const TEMPORARY: &str = "tmp";
 
-/// The second try is for processes that were still ending, and for folders that they made read-only.
+/// The second try is for processes that were still ending, and for folders that they made
+/// read-only.
 const SWEEPER: &str = r#"rm -rf -- "$0" || { sleep 2; chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }"#;
 
-/// The folder is made when a process first needs it, and removed when this is dropped or the gateway is killed.
+/// The folder is made when a process first needs it, and removed when this is dropped or the
+/// gateway is killed.
 #[derive(Default)]
 pub struct Home(Mutex<Option<(PathBuf, Child)>>);
 

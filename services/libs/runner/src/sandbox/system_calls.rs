@@ -11,7 +11,8 @@ use seccompiler::{
     SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
-/// io_uring makes sockets without `socket`. Keys and System V objects are shared by all processes of one user.
+/// io_uring makes sockets without `socket`. Keys and System V objects are shared by all processes
+/// of one user.
 const NEVER: [libc::c_long; 16] = [
     libc::SYS_io_uring_setup,
     libc::SYS_add_key,

@@ -68,7 +68,8 @@ async fn ask(topology: &Topology, teller: Arc<Node>) -> RedisResult<Nodes> {
         let port = from_redis_value(fields.next().unwrap_or(Value::Nil))?;
         RedisResult::Ok(topology.named_by(&teller, &host.unwrap_or_default(), port))
     };
-    let (mut shards, mut replicas) = (Vec::new(), Vec::new());
+    let mut shards = Vec::new();
+    let mut replicas = Vec::new();
     for range in asking.await.map_err(|error| problem(error.to_string()))?? {
         let mut fields = range.into_iter();
         let mut next = || fields.next().unwrap_or(Value::Nil);

@@ -1,7 +1,8 @@
-//! Redis, standalone or behind Sentinel or as a Cluster. It reconnects by itself and never waits long.
+//! Redis, standalone or behind Sentinel or as a Cluster. It reconnects by itself and never waits
+//! long.
 //!
-//! The `redis` crate's cluster and sentinel clients are not used: `WAIT` has to follow a write on the very connection
-//! that made it, and a write whose connection broke must not be sent again.
+//! The `redis` crate's cluster and sentinel clients are not used: `WAIT` has to follow a write on
+//! the very connection that made it, and a write whose connection broke must not be sent again.
 
 mod cluster;
 mod node;
@@ -26,7 +27,8 @@ use tracing::{Instrument, Span};
 /// Short enough that a caller learns within two seconds that Redis is gone or frozen.
 const DEADLINE: Duration = Duration::from_millis(1400);
 
-/// How long replicas have to acknowledge a write. Below [`DEADLINE`], so that the error names the cause.
+/// How long replicas have to acknowledge a write. Below [`DEADLINE`], so that the error names the
+/// cause.
 const REPLICA_DEADLINE: Duration = Duration::from_secs(1);
 
 /// How long a subscription may be silent before Redis is asked whether it is still there.
@@ -105,7 +107,8 @@ impl Redis {
         self.topology.address()
     }
 
-    /// Every TCP port that a master, replica or sentinel has been seen to use. It costs no round trip.
+    /// Every TCP port that a master, replica or sentinel has been seen to use. It costs no round
+    /// trip.
     pub fn ports(&self) -> BTreeSet<u16> {
         self.topology.ports()
     }
@@ -151,7 +154,8 @@ impl Redis {
         Ok(value)
     }
 
-    /// Whether a script is confined to the keys of one tenant. A plain URL may lead to a cluster too.
+    /// Whether a script is confined to the keys of one tenant. A plain URL may lead to a cluster
+    /// too.
     pub fn is_cluster(&self) -> bool {
         self.is_cluster
     }
@@ -165,7 +169,8 @@ impl Redis {
         &self,
         script: &ScriptInvocation<'_>,
     ) -> Result<T, StoreError> {
-        let (mut route, wanted) = (Route::exclusive(&self.topology), self.replicas);
+        let mut route = Route::exclusive(&self.topology);
+        let wanted = self.replicas;
         let work = async {
             Ok((
                 script.invoke_async(&mut route).await?,
@@ -196,7 +201,8 @@ impl Redis {
             .map(drop)
     }
 
-    /// The messages of one channel, on a connection of their own. The stream ends when that is lost.
+    /// The messages of one channel, on a connection of their own. The stream ends when that is
+    /// lost.
     pub async fn subscribe(
         &self,
         channel: &str,

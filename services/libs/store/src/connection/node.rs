@@ -51,7 +51,8 @@ enum BorrowMode {
 impl Node {
     pub fn new(info: ConnectionInfo) -> Arc<Self> {
         let exclusive = Arc::new(Semaphore::new(EXCLUSIVE_CONNECTIONS));
-        let (open_at, made_at) = (AtomicU64::new(0), Instant::now());
+        let open_at = AtomicU64::new(0);
+        let made_at = Instant::now();
         Arc::new(Self {
             info,
             shared: ArcSwap::default(),
@@ -112,7 +113,8 @@ impl Node {
         if self.open_at.load(Ordering::Relaxed) == now {
             return false;
         }
-        let (ping, mut connection) = (redis::cmd("PING"), connection.clone());
+        let ping = redis::cmd("PING");
+        let mut connection = connection.clone();
         let outcome = connection.send_packed_command(&ping).now_or_never();
         let is_closed = outcome.is_some_and(|reply| reply.is_err());
         if !is_closed {

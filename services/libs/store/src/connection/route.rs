@@ -1,4 +1,5 @@
-//! Takes one request to the master of its key. It is sent again only if a server says that it did not run it.
+//! Takes one request to the master of its key. It is sent again only if a server says that it did
+//! not run it.
 
 use std::{sync::Arc, time::Duration};
 

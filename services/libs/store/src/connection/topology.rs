@@ -68,7 +68,8 @@ impl Topology {
                 .filter_map(|seed| Some(seed.host_and_port()?.1))
                 .collect(),
         );
-        let (epoch, named) = (Mutex::default(), Mutex::default());
+        let epoch = Mutex::default();
+        let named = Mutex::default();
         Self {
             target,
             seeds,
@@ -217,7 +218,8 @@ impl Topology {
         Ok(())
     }
 
-    /// Follows failovers, moving slots and new replicas, for ever. While nobody answers, the last layout stands.
+    /// Follows failovers, moving slots and new replicas, for ever. While nobody answers, the last
+    /// layout stands.
     pub async fn watch(self: Arc<Self>) {
         let interval = if *self.kind() == Kind::Cluster {
             CLUSTER_INTERVAL

@@ -114,7 +114,8 @@ impl Drop for Ticket<'_> {
     }
 }
 
-/// The first check after a pause waits for those right behind it, so that one system call carries them all.
+/// The first check after a pause waits for those right behind it, so that one system call carries
+/// them all.
 fn in_bursts(queue: mpsc::Receiver<CheckStreamRequest>) -> impl Stream<Item = CheckStreamRequest> {
     stream::unfold(queue, async |mut queue| {
         if let Ok(next) = queue.try_recv() {

@@ -60,7 +60,8 @@ impl Dialer {
         Self { resolver, ..self }
     }
 
-    /// `None` if `url` cannot be used. With TLS, `http` means TLS too, so that turning it on changes no URL.
+    /// `None` if `url` cannot be used. With TLS, `http` means TLS too, so that turning it on
+    /// changes no URL.
     pub fn locate(&self, url: &str) -> Option<Location> {
         let uri: Uri = url.trim().parse().ok()?;
         let authority = uri
@@ -85,7 +86,8 @@ impl Dialer {
             .map(|_| location)
     }
 
-    /// Connects to `address` on first use. With TLS, the certificate there must be for `host`, if one is given.
+    /// Connects to `address` on first use. With TLS, the certificate there must be for `host`, if
+    /// one is given.
     pub fn channel(&self, host: Option<&str>, address: &str) -> Option<Channel> {
         Some(self.endpoint(host, address)?.connect_lazy())
     }

@@ -32,8 +32,8 @@ const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
 /// For calls that may carry thousands of rules, calls or manifests.
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
-/// How long a replica is passed over, if there is another: one that kept a call waiting or says that it cannot work,
-/// and one whose connection failed at once.
+/// How long a replica is passed over, if there is another: one that kept a call waiting or says
+/// that it cannot work, and one whose connection failed at once.
 const SET_ASIDE: Duration = Duration::from_secs(10);
 const BRIEFLY_ASIDE: Duration = Duration::from_secs(1);
 const AT_ONCE: Duration = Duration::from_millis(500);
@@ -43,7 +43,8 @@ const AT_ONCE: Duration = Duration::from_millis(500);
 #[error("the {0} service's URL must look like http://HOST:PORT; https needs `service_tls`")]
 pub struct InvalidEndpoint(&'static str);
 
-/// The replicas of one service. Calls take turns among them and pass over those that cannot be reached.
+/// The replicas of one service. Calls take turns among them and pass over those that cannot be
+/// reached.
 pub struct Replicas {
     service: &'static str,
     directory: Directory,
@@ -60,8 +61,8 @@ enum Repeat {
 }
 
 impl Replicas {
-    /// Connects on first use, so services may start in any order. `service` names it in errors. A host name stands for
-    /// all its addresses, and is looked up again every few seconds.
+    /// Connects on first use, so services may start in any order. `service` names it in errors. A
+    /// host name stands for all its addresses, and is looked up again every few seconds.
     pub fn dial(
         service: &'static str,
         urls: &[String],
@@ -105,15 +106,17 @@ impl Replicas {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let (started, mut replicas, mut failure) =
-            (Instant::now(), self.directory.replicas(), None);
+        let started = Instant::now();
+        let mut replicas = self.directory.replicas();
+        let mut failure = None;
         'rounds: for is_last_round in [false, true] {
             for replica in in_turn(&replicas, self.turn.fetch_add(1, Ordering::Relaxed)) {
                 let span = telemetry::client_span(self.service);
                 let trying = span
                     .in_scope(|| attempt(Arc::clone(replica)))
                     .instrument(span);
-                let (tried_at, trying) = (Instant::now(), timeout_at(started + deadline, trying));
+                let tried_at = Instant::now();
+                let trying = timeout_at(started + deadline, trying);
                 let outcome = if deadline > CHECK_DEADLINE {
                     Box::pin(replica.unless_silent(started, trying))
                         .await
@@ -133,8 +136,8 @@ impl Replicas {
                     Some(Err(status)) => status,
                     None => {
                         replica.set_aside(SET_ASIDE);
-                        let (service, millis) =
-                            (self.service, started.elapsed().min(deadline).as_millis());
+                        let service = self.service;
+                        let millis = started.elapsed().min(deadline).as_millis();
                         let message =
                             format!("the {service} service gave no answer within {millis} ms");
                         return Err(Fault::new(ErrorCode::Timeout, message));
@@ -168,7 +171,8 @@ impl Replicas {
     }
 }
 
-/// Starts with the one whose turn it is among those that are not set aside, and goes on with the best untried one.
+/// Starts with the one whose turn it is among those that are not set aside, and goes on with the
+/// best untried one.
 /// The first comes again at the end: a lone replica's connection may be one that a restart broke.
 fn in_turn(replicas: &[Arc<Replica>], turn: usize) -> impl Iterator<Item = &Arc<Replica>> {
     let usable = || replicas.iter().filter(|replica| !replica.is_set_aside());

@@ -16,7 +16,8 @@ use tonic_health::pb::{
 
 use super::{Dialer, check_stream::CheckStream};
 
-/// From a call's start: when a replica that has not answered is asked for a sign of life, and by when it must give one.
+/// From a call's start: when a replica that has not answered is asked for a sign of life, and by
+/// when it must give one.
 const SUSPICION: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_millis(2700);
 
@@ -31,7 +32,8 @@ pub(super) struct Replica {
 
 impl Replica {
     pub fn new(dialer: &Dialer, host: Option<&str>, address: String) -> Option<Self> {
-        let (channel, checks) = (dialer.channel(host, &address)?, CheckStream::default());
+        let channel = dialer.channel(host, &address)?;
+        let checks = CheckStream::default();
         Some(Self {
             address,
             channel,
@@ -68,10 +70,11 @@ impl Replica {
         Ok(health.get_ref().status() == ServingStatus::Serving)
     }
 
-    /// Lets `attempt` take long only if the replica is alive. `None` if it is not, some 2.7 s after `started`.
+    /// Lets `attempt` take long only if the replica is alive. `None` if it is not, some 2.7 s after
+    /// `started`.
     ///
-    /// Pings alone would not do: each frozen replica in turn would cost two seconds, and a connection that is still
-    /// being made has none.
+    /// Pings alone would not do: each frozen replica in turn would cost two seconds, and a
+    /// connection that is still being made has none.
     pub async fn unless_silent<T>(
         &self,
         started: Instant,

@@ -7,8 +7,8 @@ use skillgate_wire::clock::millis;
 
 use crate::store::{LogPosition, Retention};
 
-/// Records share blocks of this size. Allocated one by one, they would scatter every check's short-lived values among
-/// themselves, out of the processor's cache.
+/// Records share blocks of this size. Allocated one by one, they would scatter every check's
+/// short-lived values among themselves, out of the processor's cache.
 const BLOCK_BYTES: usize = 32 << 10;
 
 #[derive(Default)]

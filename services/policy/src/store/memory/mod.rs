@@ -69,7 +69,8 @@ impl PolicyStore for MemoryStore {
         seen: &Seen<'_>,
         records: &[Vec<u8>],
     ) -> Result<Confirmation, StoreError> {
-        // Where Redis would keep it waiting: the other checks are decided now, while the engine's code is still cached.
+        // Where Redis would keep it waiting: the other checks are decided now, while the engine's
+        // code is still cached.
         if !records.is_empty() {
             tokio::task::yield_now().await;
         }

@@ -1,5 +1,5 @@
-//! Lets the checks that are ready at the same moment share one script. None waits for a timer, or for Redis to answer an
-//! earlier group, so a check is still one round trip.
+//! Lets the checks that are ready at the same moment share one script. None waits for a timer, or
+//! for Redis to answer an earlier group, so a check is still one round trip.
 
 use std::{collections::HashMap, pin::pin, sync::Arc};
 
@@ -20,7 +20,8 @@ type Reply = oneshot::Sender<Result<Confirmation, StoreError>>;
 pub struct Groups {
     redis: Redis,
     retention: Retention,
-    /// The groups that have not been sent, oldest first, by who may join: on a cluster one tenant, and else all.
+    /// The groups that have not been sent, oldest first, by who may join: on a cluster one tenant,
+    /// and else all.
     open: Mutex<HashMap<String, Vec<Group>>>,
 }
 
@@ -52,7 +53,9 @@ impl Groups {
         });
         if is_first {
             // A task of its own, so that the others lose nothing if this caller goes away.
-            let (groups, circle, ids) = (Arc::clone(self), circle.to_owned(), Ids::current());
+            let groups = Arc::clone(self);
+            let circle = circle.to_owned();
+            let ids = Ids::current();
             tokio::spawn(async move { ids.around(pin!(groups.send_oldest(&circle))).await });
         }
         answer.await.unwrap_or_else(|_| Err(unconfirmed()))

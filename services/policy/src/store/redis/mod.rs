@@ -86,7 +86,8 @@ impl PolicyStore for RedisStore {
         seen: &Seen<'_>,
         records: &[Vec<u8>],
     ) -> Result<Confirmation, StoreError> {
-        // A read goes alone, since it must work in a Redis that is full. So does a sampled check, whose span that is.
+        // A read goes alone, since it must work in a Redis that is full. So does a sampled check,
+        // whose span that is.
         if records.len() == 1 && !propagation::is_sampled() {
             return self.groups.confirm(tenant, seen, records).await;
         }
@@ -114,7 +115,8 @@ impl PolicyStore for RedisStore {
         let mut script = self
             .swap
             .key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
-        // Named as a key too, or a cluster that is moving the slot could stop the script between change and record.
+        // Named as a key too, or a cluster that is moving the slot could stop the script between
+        // change and record.
         script.key(keys.decisions());
         script
             .arg(expected.as_bytes())

@@ -1,6 +1,7 @@
 //! A central gateway as the [`Upstream`] of a session that is hosted on this machine.
 //!
-//! Every request goes out under the one central credential. So what the local agent's own credential may not do is refused here, before it is sent.
+//! Every request goes out under the one central credential. So what the local agent's own
+//! credential may not do is refused here, before it is sent.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -80,7 +81,9 @@ impl Central {
             asked_decision_id: Some(asked_decision_id.clone()),
         };
         match self.client.report_answer(id, &answer).await {
-            // An agent's credential cannot vouch for a person. As with a hook, the log has the ask, and the person's word holds on their own machine unless the rules deny the call by now.
+            // An agent's credential cannot vouch for a person. As with a hook, the log has the ask,
+            // and the person's word holds on their own machine unless the rules deny the call by
+            // now.
             Err(api::ClientError::Refused {
                 code: api::ErrorCode::Forbidden,
                 ..

@@ -1,4 +1,5 @@
-//! The gateway that hosts one session of a local agent, with its policy in this process or on a central gateway.
+//! The gateway that hosts one session of a local agent, with its policy in this process or on a
+//! central gateway.
 
 use std::{net::Ipv4Addr, path::Path, sync::Arc};
 
@@ -80,7 +81,8 @@ impl Local {
         files.retain(|file| file.symlink_metadata().is_ok());
         config.add_settings(&files)?;
         if self.central.is_some() {
-            // A central gateway does not trust a project's skills unseen, and so gets no allow rules from it either.
+            // A central gateway does not trust a project's skills unseen, and so gets no allow
+            // rules from it either.
             let is_own = |source: &Source| matches!(source, Source::Settings { file } if own.contains(&file.into()));
             config
                 .rules

@@ -1,4 +1,5 @@
-//! `skillgate acp`: ACP on standard input and output, for editors. Everything else goes to standard error.
+//! `skillgate acp`: ACP on standard input and output, for editors. Everything else goes to standard
+//! error.
 
 mod bridge;
 mod central;
@@ -18,7 +19,8 @@ use crate::commands::{Failure, Outcome};
 
 const DEFAULT_AGENT: &str = "main";
 
-/// For the tasks to drop what they hold. A read of standard input cannot be interrupted, and would be waited for.
+/// For the tasks to drop what they hold. A read of standard input cannot be interrupted, and would
+/// be waited for.
 const CLEAN_UP: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -57,7 +59,8 @@ pub fn run(args: Args) -> Outcome {
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
-        let (stop, time_limit) = (stop_on_signals()?, config.acp.idle_timeout);
+        let stop = stop_on_signals()?;
+        let time_limit = config.acp.idle_timeout;
         match remote {
             Some(remote) if is_bridge => bridge::run(&remote, time_limit, &stop).await?,
             central => {
@@ -82,7 +85,8 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    /// Editors start this in the project's folder, whose `skillgate.yaml` could name any command and any mode.
+    /// Editors start this in the project's folder, whose `skillgate.yaml` could name any command
+    /// and any mode.
     fn into_config(self) -> Result<Config, Failure> {
         let mut config = self
             .config
@@ -117,7 +121,8 @@ fn stop_on_signals() -> Result<CancellationToken, Failure> {
         SignalKind::interrupt(),
         SignalKind::hangup(),
     ] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        let mut signals = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signals.recv().await;
             stop.cancel();

@@ -88,7 +88,8 @@ pub struct SessionArgs {
 }
 
 impl SessionArgs {
-    /// Opens the session in memory, invokes its skills, and says what a check of `call` would answer.
+    /// Opens the session in memory, invokes its skills, and says what a check of `call` would
+    /// answer.
     pub async fn explain(&self, call: Call) -> Result<Verdict, Failure> {
         let config = self.config()?;
         let workspace = self.workspace(&config)?;
@@ -199,7 +200,8 @@ impl SessionArgs {
     }
 }
 
-/// Resolved paths are compared with these folders, so their links are followed too. A folder need not exist.
+/// Resolved paths are compared with these folders, so their links are followed too. A folder need
+/// not exist.
 fn real_folder(path: &Path) -> Result<String, Failure> {
     let unusable = |cause: &dyn std::fmt::Display| {
         format!("the folder `{}` cannot be used: {cause}", path.display())

@@ -87,7 +87,8 @@ impl Disk {
                 disk: self.local.disk.take().unwrap_or_default(),
             };
             Observer::new(&self.context).answer(query, &mut facts);
-            (self.local.resolved_paths, self.local.disk) = (facts.resolved_paths, Some(facts.disk));
+            self.local.resolved_paths = facts.resolved_paths;
+            self.local.disk = Some(facts.disk);
             return Ok(());
         }
         let mut settings = Vec::new();
@@ -119,7 +120,8 @@ impl Disk {
     }
 }
 
-/// The agent runs the skill in its own folder, so another agent's of the same name must not take its place.
+/// The agent runs the skill in its own folder, so another agent's of the same name must not take
+/// its place.
 fn leave_out_namesakes(project: &mut ProjectFiles, own_folder: &Path) {
     let own = project
         .files

@@ -1,4 +1,5 @@
-//! `skillgate hook`: passes one event of an agent to the gateway. It runs before every tool call, so it does little.
+//! `skillgate hook`: passes one event of an agent to the gateway. It runs before every tool call,
+//! so it does little.
 
 mod local;
 
@@ -22,7 +23,8 @@ use self::local::Disk;
 use super::{Failure, Outcome, remote::RemoteArgs};
 use crate::terminal;
 
-/// An agent that has to stop its hook runs the tool, so this ends well before the timeout that `init` writes.
+/// An agent that has to stop its hook runs the tool, so this ends well before the timeout that
+/// `init` writes.
 const DEADLINE: Duration = Duration::from_secs(4);
 
 const MAX_EVENT_MIB: u64 = 64;
@@ -56,7 +58,8 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
         progress.send(Progress::Done(answer)).ok();
     })?;
 
-    let (started, mut is_stop) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut is_stop = false;
     let cause = loop {
         match news.recv_timeout(DEADLINE.saturating_sub(started.elapsed())) {
             Ok(Progress::IsStop) => is_stop = true,
@@ -81,7 +84,8 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
 }
 
 fn read_event() -> Result<Map<String, Value>, Failure> {
-    let (mut bytes, limit) = (Vec::new(), MAX_EVENT_MIB << 20);
+    let mut bytes = Vec::new();
+    let limit = MAX_EVENT_MIB << 20;
     io::stdin().take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(format!("the event is over the limit of {MAX_EVENT_MIB} MiB").into());

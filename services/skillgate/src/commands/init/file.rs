@@ -23,7 +23,8 @@ pub struct SettingsFile {
 }
 
 impl SettingsFile {
-    /// Reads as strictly as the agent does: it would run with no hooks from a file that it cannot read.
+    /// Reads as strictly as the agent does: it would run with no hooks from a file that it cannot
+    /// read.
     pub fn read(path: &Path, agent: &Agent) -> Result<Self, Failure> {
         let (path, before) = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {

@@ -36,7 +36,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (agent, root) = (args.agent, env::current_dir()?);
+    let agent = args.agent;
+    let root = env::current_dir()?;
     let path = if args.user {
         agent.user_settings()
     } else {

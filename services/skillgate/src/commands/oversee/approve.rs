@@ -18,7 +18,8 @@ const HOW_TO_ANSWER: &str =
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 listed or answered, 1 no such request waits, 2 error.")]
 pub struct Args {
-    /// The request to allow once: its id, or its last 6 characters or more [default: list the waiting requests]
+    /// The request to allow once: its id, or its last 6 characters or more [default: list the
+    /// waiting requests]
     request: Option<String>,
     /// Also grant the request's suggested rules to its session
     #[arg(long, requires = "request")]
@@ -72,7 +73,8 @@ impl Args {
         let Some(request) = named(waiting, |request| &request.request_id, id)? else {
             return gone();
         };
-        // An id begins with the time, so its start would also fit a request that came after the one that was read.
+        // An id begins with the time, so its start would also fit a request that came after the one
+        // that was read.
         if !request
             .request_id
             .ends_with(&id.trim().to_ascii_lowercase())
@@ -110,7 +112,8 @@ impl Args {
     }
 }
 
-/// The whole input, however long: the title, the reason and the actions may be cut, and the title is the agent's.
+/// The whole input, however long: the title, the reason and the actions may be cut, and the title
+/// is the agent's.
 fn paragraph(request: &ApprovalRequest) -> String {
     let ApprovalRequest {
         request_id,

@@ -31,7 +31,8 @@ pub struct Args {
     /// Print every record that matches; with --json, this is an export
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// all, or some of decision, grant, revoke, vote, mode, rules and skill, separated by commas [default: decision]
+    /// all, or some of decision, grant, revoke, vote, mode, rules and skill, separated by commas
+    /// [default: decision]
     #[arg(long, value_name = "KINDS")]
     kind: Option<String>,
     /// Only this session's records
@@ -52,7 +53,8 @@ pub struct Args {
     /// A part of the call, the reason, a rule, a skill or an id
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
-    /// From a time such as 2026-01-31T09:00:00Z, a day in UTC such as 2026-01-31, or a while ago such as 2h
+    /// From a time such as 2026-01-31T09:00:00Z, a day in UTC such as 2026-01-31, or a while ago
+    /// such as 2h
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<String>,
     /// Before such a time
@@ -130,7 +132,9 @@ impl Args {
         remote: &Client,
         mut after: String,
     ) -> Result<usize, crate::commands::Failure> {
-        let (mut printed, mut has_answered, mut is_away) = (0, !self.all, false);
+        let mut printed = 0;
+        let mut has_answered = !self.all;
+        let mut is_away = false;
         if self.follow && !self.common.json {
             terminal::note(&format!("following {}; stop with Ctrl-C", remote.gateway()));
         }
@@ -143,7 +147,8 @@ impl Args {
                 .await
             {
                 Ok(page) => {
-                    (has_answered, is_away) = (true, false);
+                    has_answered = true;
+                    is_away = false;
                     after = page.resume_after.unwrap_or(after);
                     printed += page.decisions.len();
                     let has_more = page.next_cursor.is_some();

@@ -50,14 +50,14 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-pub(super) fn no_session(id: &str) -> Outcome {
+pub fn no_session(id: &str) -> Outcome {
     not_found(&format!(
         "no session `{id}`: it has ended, or is somebody else's"
     ))
 }
 
 /// A session and its grants.
-pub(super) struct Listing {
+pub struct Listing {
     id: String,
     /// Known only when all sessions were listed.
     session: Option<Session>,
@@ -68,7 +68,7 @@ pub(super) struct Listing {
 #[skip_serializing_none]
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Entry {
+pub struct Entry {
     pub session_id: String,
     /// `None` for a denial.
     pub id: Option<String>,
@@ -82,10 +82,7 @@ pub(super) struct Entry {
 }
 
 /// For one session or for all. One that has ended is left out.
-pub(super) async fn listings(
-    remote: &Client,
-    session: Option<&str>,
-) -> Result<Vec<Listing>, Failure> {
+pub async fn listings(remote: &Client, session: Option<&str>) -> Result<Vec<Listing>, Failure> {
     let sessions = match session {
         Some(id) => vec![(id.trim().to_owned(), None)],
         None => remote

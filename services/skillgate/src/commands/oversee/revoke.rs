@@ -1,4 +1,5 @@
-//! `skillgate revoke`: takes back a grant, all that a skill added to a session, or a digest's approval.
+//! `skillgate revoke`: takes back a grant, all that a skill added to a session, or a digest's
+//! approval.
 
 use serde_json::json;
 use skillgate_api::{Client, ClientError};

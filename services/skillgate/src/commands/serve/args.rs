@@ -34,7 +34,8 @@ pub struct Args {
     /// The configuration file [default: skillgate.yaml, if it is there]
     #[arg(long, env = "SKILLGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A Claude Code or Qwen Code settings file whose rules to add; repeat it, or separate them with commas
+    /// A Claude Code or Qwen Code settings file whose rules to add; repeat it, or separate them
+    /// with commas
     #[arg(
         long,
         env = "SKILLGATE_SETTINGS",
@@ -102,8 +103,8 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off", value_parser = BoolishValueParser::new())]
     #[arg(hide_possible_values = true)]
     sandbox: Option<bool>,
-    /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or redis+sentinel://A,B,C/NAME;
-    /// rediss for TLS
+    /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or
+    /// redis+sentinel://A,B,C/NAME; rediss for TLS
     #[arg(
         long,
         env = "SKILLGATE_REDIS",
@@ -119,13 +120,15 @@ pub struct Args {
         hide_env_values = true
     )]
     redis_password: Option<Secret>,
-    /// A PEM file of the authorities that Redis's certificate is checked against [default: the system's]
+    /// A PEM file of the authorities that Redis's certificate is checked against [default: the
+    /// system's]
     #[arg(long, env = "SKILLGATE_REDIS_CA", value_name = "FILE")]
     redis_ca: Option<PathBuf>,
     /// How many of Redis's replicas must acknowledge a change to rights [default: 0]
     #[arg(long, env = "SKILLGATE_REDIS_REPLICAS", value_name = "COUNT")]
     redis_replicas: Option<u16>,
-    /// A replica of the policy service; repeat it, or separate them with commas [default: http://127.0.0.1:4171]
+    /// A replica of the policy service; repeat it, or separate them with commas [default:
+    /// http://127.0.0.1:4171]
     #[arg(
         long,
         env = "SKILLGATE_POLICY_URL",
@@ -154,7 +157,8 @@ pub struct Args {
 }
 
 impl Args {
-    /// For finding a running service, which outlives a bad edit of its files and must not be restarted into one.
+    /// For finding a running service, which outlives a bad edit of its files and must not be
+    /// restarted into one.
     pub fn without_bad_files(mut self) -> Self {
         self.settings.clear();
         if let Err(error) = Config::load_or_default(self.config.as_deref()) {
@@ -262,7 +266,8 @@ impl Args {
     }
 }
 
-/// Splits as a shell would. The agent starts in the workspace, so a program's relative path is fixed here.
+/// Splits as a shell would. The agent starts in the workspace, so a program's relative path is
+/// fixed here.
 fn words_of(command: &str) -> Result<Vec<String>, Failure> {
     let mut words = shlex::split(command).ok_or("--agent: a quote is not closed")?;
     let program = words

@@ -33,10 +33,8 @@ impl IdentityArgs {
             config.tenant_workspaces = Some(std::path::absolute(folder)?);
         }
         let given = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let (issuer, jwks_url) = (
-            self.oidc_issuer.and_then(given),
-            self.oidc_jwks_url.and_then(given),
-        );
+        let issuer = self.oidc_issuer.and_then(given);
+        let jwks_url = self.oidc_jwks_url.and_then(given);
         let audience: Vec<_> = self.oidc_audience.into_iter().filter_map(given).collect();
         if issuer.is_none() && jwks_url.is_none() && audience.is_empty() {
             return Ok(());

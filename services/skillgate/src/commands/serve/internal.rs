@@ -17,7 +17,8 @@ const MAX_PEM_MIB: u64 = 1;
 
 #[derive(Clone, clap::Args)]
 pub struct InternalArgs {
-    /// For mutual TLS between the services: this one's certificate chain, as a server and as a client
+    /// For mutual TLS between the services: this one's certificate chain, as a server and as a
+    /// client
     #[arg(long, env = "SKILLGATE_SERVICE_TLS_CERT", value_name = "FILE")]
     service_tls_cert: Option<PathBuf>,
     /// Its private key
@@ -29,7 +30,8 @@ pub struct InternalArgs {
     /// The name that another service's certificate must have [default: the host in its URL]
     #[arg(long, env = "SKILLGATE_SERVICE_TLS_SERVER_NAME", value_name = "NAME")]
     service_tls_server_name: Option<String>,
-    /// The port on which a gateway with Redis listens for other gateways [default: that of --peer-url, or a free one]
+    /// The port on which a gateway with Redis listens for other gateways [default: that of
+    /// --peer-url, or a free one]
     #[arg(long, env = "SKILLGATE_PEER_PORT", value_name = "PORT")]
     peer_port: Option<u16>,
     /// How gateways on other machines reach this one [default: only those on this machine do]
@@ -59,7 +61,8 @@ pub struct Trust {
 
 impl Trust {
     pub fn new(config: &Config) -> Result<Self, Failure> {
-        let (token, tls) = (service_token(config)?, service_tls(config)?);
+        let token = service_token(config)?;
+        let tls = service_tls(config)?;
         Ok(Self {
             is_configured: config.service_token.is_some() || tls.is_some(),
             token,
@@ -71,7 +74,8 @@ impl Trust {
         Dialer::new(self.token.clone(), self.tls.clone())
     }
 
-    /// An internal service takes the tenant from its caller, so off loopback it must know who calls.
+    /// An internal service takes the tenant from its caller, so off loopback it must know who
+    /// calls.
     pub fn permit_listening(&self, ip: IpAddr) -> Result<(), Failure> {
         if ip.is_loopback() || self.is_configured {
             return Ok(());
@@ -82,8 +86,8 @@ impl Trust {
         .into())
     }
 
-    /// A gateway's port for other gateways. It is on loopback unless `peer_url` asks for more: then it is on `ip`,
-    /// where the gateway itself listens.
+    /// A gateway's port for other gateways. It is on loopback unless `peer_url` asks for more: then
+    /// it is on `ip`, where the gateway itself listens.
     pub async fn listen_for_peers(&self, config: &Config, ip: IpAddr) -> Result<Peers, Failure> {
         let unusable = "`peer_url` must look like http://HOST:PORT; https needs `service_tls`";
         let location = config
@@ -140,11 +144,9 @@ fn service_tls(config: &Config) -> Result<Option<ServiceTls>, Failure> {
             MAX_PEM_MIB,
         )?)
     };
-    let (cert, key, ca) = (
-        read("cert", &files.cert)?,
-        read("key", &files.key)?,
-        read("ca", &files.ca)?,
-    );
+    let cert = read("cert", &files.cert)?;
+    let key = read("key", &files.key)?;
+    let ca = read("ca", &files.ca)?;
     Ok(Some(ServiceTls::new(
         &cert,
         &key,

@@ -19,11 +19,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{commands::Outcome, terminal};
 
-/// On top of `hosting.drain_timeout`. By default the two stay below the 30 seconds after which Kubernetes kills a pod.
+/// On top of `hosting.drain_timeout`. By default the two stay below the 30 seconds after which
+/// Kubernetes kills a pod.
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 pub fn run(args: Args) -> Outcome {
-    let (service, approval_mode) = (args.service, args.approval_mode);
+    let service = args.service;
+    let approval_mode = args.approval_mode;
     let reloader = reload::Reloader::load(args)?;
     let config = reloader.live().get();
     let drain_deadline = config.hosting.drain_timeout + LAST_REQUESTS;
@@ -32,7 +34,8 @@ pub fn run(args: Args) -> Outcome {
     let output = output::Output::of(&config);
     tokio::runtime::Runtime::new()?.block_on(async {
         let _telemetry = telemetry::start(service, &config)?;
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let mut next_signal = async || {
             tokio::select! {
                 _ = terminate.recv() => {}

@@ -14,7 +14,8 @@ use crate::commands::Failure;
 /// Files are read once they have stayed the same for this long, so that a save in progress is not.
 const INTERVAL: Duration = Duration::from_millis(400);
 
-/// After a failure, every this many looks bring another try: a file or folder that was missing may have come.
+/// After a failure, every this many looks bring another try: a file or folder that was missing may
+/// have come.
 const LOOKS_PER_RETRY: u32 = 10;
 
 pub struct Reloader {
@@ -42,7 +43,8 @@ impl Reloader {
         self.live.clone()
     }
 
-    /// Runs for as long as the process does. Polling sees a swapped link anywhere in a path, on any file system.
+    /// Runs for as long as the process does. Polling sees a swapped link anywhere in a path, on any
+    /// file system.
     pub fn watch(mut self) -> std::io::Result<()> {
         if !self.sources.can_be_read_again() {
             return Ok(());
@@ -97,7 +99,8 @@ impl Reloader {
                 file.display()
             ));
         }
-        // Only the file that was read at the start: its removal is a failure, and one that appears later is not trusted.
+        // Only the file that was read at the start: its removal is a failure, and one that appears
+        // later is not trusted.
         let file = self
             .live
             .get()

@@ -19,9 +19,9 @@ use tokio_util::sync::CancellationToken;
 use super::{args::Service, banner::Banner, internal::Trust};
 use crate::{commands::Failure, terminal};
 
-pub(super) const GATEWAY_PORT: u16 = 4170;
-pub(super) const POLICY_PORT: u16 = 4171;
-pub(super) const SKILLS_PORT: u16 = 4172;
+pub const GATEWAY_PORT: u16 = 4170;
+pub const POLICY_PORT: u16 = 4171;
+pub const SKILLS_PORT: u16 = 4172;
 
 /// A service that listens, and answers once `serving` is polled.
 pub struct Started {
@@ -105,7 +105,8 @@ impl Parts {
     }
 
     fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started, Failure> {
-        let (policy, skills) = (self.remote(Service::Policy)?, self.remote(Service::Skills)?);
+        let policy = self.remote(Service::Policy)?;
+        let skills = self.remote(Service::Skills)?;
         let ready = probe(
             &self.backend,
             vec![Arc::clone(&policy), Arc::clone(&skills)],
@@ -285,10 +286,8 @@ impl Parts {
 }
 
 async fn listen(config: &Config, default_port: u16) -> Result<TcpListener, Failure> {
-    let (hostname, port) = (
-        config.hostname.as_deref().unwrap_or("127.0.0.1"),
-        config.port.unwrap_or(default_port),
-    );
+    let hostname = config.hostname.as_deref().unwrap_or("127.0.0.1");
+    let port = config.port.unwrap_or(default_port);
     let listener = TcpListener::bind((hostname.trim_matches(['[', ']']), port)).await;
     listener.map_err(|error| {
         format!("cannot listen on {hostname}:{port}: {error}; see --hostname and --port").into()

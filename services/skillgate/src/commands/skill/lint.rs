@@ -16,7 +16,7 @@ struct Finding<'a> {
     is_error: bool,
 }
 
-pub(super) fn run(catalog: &Catalog, strict: bool) -> Outcome {
+pub fn run(catalog: &Catalog, strict: bool) -> Outcome {
     let mut findings = Vec::new();
     for (refusals, is_error) in [(&catalog.refused, true), (&catalog.shadowed, false)] {
         findings.extend(refusals.iter().map(|refusal| Finding {
@@ -26,7 +26,8 @@ pub(super) fn run(catalog: &Catalog, strict: bool) -> Outcome {
         }));
     }
     for skill in catalog.skills.iter().map(|listed| &listed.skill) {
-        // The standard is about files, and the user can edit neither of these levels' skills as one.
+        // The standard is about files, and the user can edit neither of these levels' skills as
+        // one.
         let is_file = !matches!(skill.level, Level::Config | Level::Bundled);
         let errors = if strict && is_file {
             skill.strict_violations()

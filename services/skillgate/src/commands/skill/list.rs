@@ -12,12 +12,13 @@ use crate::{
     terminal::{BAD, CAUTION, DIM, STRONG, count, visible},
 };
 
-pub(super) fn run(loaded: &Loaded, json: bool) -> Outcome {
+pub fn run(loaded: &Loaded, json: bool) -> Outcome {
     let catalog = &loaded.catalog;
     if json {
         terminal::print_json(&skillgate_api::SkillListing::from(listing_of(catalog)))?;
     } else {
-        let (skills, refused) = (count(catalog.skills.len(), "skill"), catalog.refused.len());
+        let skills = count(catalog.skills.len(), "skill");
+        let refused = catalog.refused.len();
         terminal::print(&format!(
             "{}{skills}, {refused} refused\n",
             overview(loaded)
@@ -27,7 +28,7 @@ pub(super) fn run(loaded: &Loaded, json: bool) -> Outcome {
 }
 
 /// A paragraph for each skill, then a line for each manifest that gave none.
-pub(super) fn overview(
+pub fn overview(
     Loaded {
         catalog,
         fork_grants,
@@ -101,7 +102,8 @@ fn paragraph(skill: &Skill, fork_grants: bool) -> String {
         ("run by", invokers.to_owned()),
         ("digest", skill.digest.clone()),
     ];
-    let (name, path) = (visible(&skill.name), visible(&skill.path));
+    let name = visible(&skill.name);
+    let path = visible(&skill.path);
     let mut text = format!(
         "{STRONG}{name}{STRONG:#}  {DIM}{}  {path}{DIM:#}\n",
         skill.level

@@ -48,7 +48,8 @@ enum Command {
 /// Which skills a command is about.
 #[derive(clap::Args)]
 struct Scope {
-    /// Take every SKILL.md at any depth below this folder [default: the skills of a session in the workspace]
+    /// Take every SKILL.md at any depth below this folder [default: the skills of a session in the
+    /// workspace]
     dir: Option<PathBuf>,
     /// The configuration file [default: skillgate.yaml, if present]
     #[arg(long, value_name = "FILE", env = "SKILLGATE_CONFIG")]

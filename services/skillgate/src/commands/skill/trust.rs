@@ -9,8 +9,9 @@ use crate::{
     terminal::{GOOD, count},
 };
 
-pub(super) fn run(loaded: &Loaded, remote: &RemoteArgs) -> Outcome {
-    let (remote, skills) = (remote.client()?, &loaded.catalog.skills);
+pub fn run(loaded: &Loaded, remote: &RemoteArgs) -> Outcome {
+    let remote = remote.client()?;
+    let skills = &loaded.catalog.skills;
     terminal::print(&list::overview(loaded))?;
     if skills.is_empty() {
         return Err("there is no skill to approve".into());

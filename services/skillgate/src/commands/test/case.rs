@@ -43,7 +43,8 @@ enum Expected {
 
 impl Case {
     pub fn parse(line: &str) -> Result<Self, Failure> {
-        // The library counts lines within this one line, which would contradict the file's line number.
+        // The library counts lines within this one line, which would contradict the file's line
+        // number.
         let case: Self = serde_json::from_str(line)
             .map_err(|error| error.to_string().replace(" at line 1 ", " at "))?;
         if case.expected().is_empty() {
@@ -78,7 +79,8 @@ impl Case {
         let mut call = Call::new(&self.tool, &input);
         call.resolved_paths = self.resolved_paths.as_ref();
 
-        let (own, ceiling) = (RuleSet::new(entries), run.ceiling.as_ref());
+        let own = RuleSet::new(entries);
+        let ceiling = run.ceiling.as_ref();
         let policy = Policy {
             context: &context,
             rules: &[&run.rules, &own],

@@ -1,4 +1,5 @@
-//! `skillgate test`: policy cases, one JSON object a line. It never looks at the disk that the cases speak of.
+//! `skillgate test`: policy cases, one JSON object a line. It never looks at the disk that the
+//! cases speak of.
 
 mod case;
 

@@ -11,7 +11,7 @@ use super::MemoryStore;
 use crate::live::store::{GatewayStore, Holder, Lease, LeaseStore, SessionKey, Stored};
 
 #[derive(Default)]
-pub(super) struct Record {
+pub struct Record {
     held: Option<(Holder, Instant)>,
     work: BTreeMap<String, String>,
 }
@@ -57,9 +57,8 @@ impl MemoryStore {
         session: &SessionKey,
         work: impl FnOnce(&mut Record) -> T,
     ) -> Stored<T> {
-        let (mut state, is_kept) = (self.state(), |record: &Record| {
-            record.is_kept(self.retention.session.renewed())
-        });
+        let mut state = self.state();
+        let is_kept = |record: &Record| record.is_kept(self.retention.session.renewed());
         let mut record = state
             .leases
             .remove(session)

@@ -22,7 +22,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct MemoryStore {
     state: Mutex<State>,
-    /// Has an empty value under the key of each ring and list of clients, which the policy service keeps alive.
+    /// Has an empty value under the key of each ring and list of clients, which the policy service
+    /// keeps alive.
     kept: Memory,
     retention: Retention,
     notifier: Notifier,
@@ -62,7 +63,8 @@ impl MemoryStore {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        let (mut state, now) = (self.state.lock(), Instant::now());
+        let mut state = self.state.lock();
+        let now = Instant::now();
         if state
             .swept_at
             .is_none_or(|swept_at| now - swept_at > SWEEP_INTERVAL)
@@ -95,7 +97,8 @@ impl MemoryStore {
     }
 
     fn with_ring<T>(&self, session: &SessionKey, work: impl FnOnce(&mut Ring) -> T) -> T {
-        let (mut state, key) = (self.state(), ring_key(session));
+        let mut state = self.state();
+        let key = ring_key(session);
         if self
             .live(&mut state.rings, &key)
             .is_none_or(|ring| ring.head.sealed.is_none())
@@ -132,7 +135,9 @@ impl MemoryStore {
         name: &str,
         work: impl FnOnce(&mut HashMap<String, Instant>) -> T,
     ) -> T {
-        let (mut state, key, now) = (self.state(), Keys::of(tenant).roster(name), Instant::now());
+        let mut state = self.state();
+        let key = Keys::of(tenant).roster(name);
+        let now = Instant::now();
         let mut members = state.rosters.remove(&key).unwrap_or_default();
         members.retain(|_, until| *until > now);
         let outcome = work(&mut members);
@@ -232,7 +237,8 @@ impl GatewayStore for MemoryStore {
     }
 
     async fn seal(&self, session: &SessionKey, reason: &str) -> Stored<()> {
-        let (mut state, key) = (self.state(), ring_key(session));
+        let mut state = self.state();
+        let key = ring_key(session);
         state.clients.remove(&clients_key(session));
         self.kept.renew(&clients_key(session), Duration::ZERO);
         if let Some(ring) = self
@@ -247,7 +253,8 @@ impl GatewayStore for MemoryStore {
     }
 
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()> {
-        let (mut state, key) = (self.state(), clients_key(session));
+        let mut state = self.state();
+        let key = clients_key(session);
         self.live(&mut state.clients, &key);
         self.keep(key.clone(), self.retention.session.renewed());
         let clients = state.clients.entry(key).or_default();

@@ -1,4 +1,5 @@
-//! The gateway's store on Redis. One subscription a gateway carries the wake-ups of all its readers and waiters.
+//! The gateway's store on Redis. One subscription a gateway carries the wake-ups of all its readers
+//! and waiters.
 
 mod leases;
 
@@ -91,7 +92,8 @@ fn clients_key(session: &SessionKey) -> String {
 }
 
 fn on_ring(session: &SessionKey, operation: &str) -> ScriptInvocation<'static> {
-    let (keys, instance) = (Keys::of(&session.tenant), &session.instance);
+    let keys = Keys::of(&session.tenant);
+    let instance = &session.instance;
     let mut script = EVENTS.key(keys.event_head(instance));
     script
         .key(keys.events(instance))

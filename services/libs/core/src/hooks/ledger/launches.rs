@@ -1,5 +1,5 @@
-//! Works out which call started a sub-agent. Agents say so only when that call ends, which may be after the sub-agent
-//! has, so until then it is inferred from the order of events.
+//! Works out which call started a sub-agent. Agents say so only when that call ends, which may be
+//! after the sub-agent has, so until then it is inferred from the order of events.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -50,7 +50,8 @@ impl Launches {
         }
     }
 
-    /// The main thread is in `turn`, so its calls of other turns are over: most were refused at the dialog.
+    /// The main thread is in `turn`, so its calls of other turns are over: most were refused at the
+    /// dialog.
     pub fn enter_turn(&mut self, turn: &str) {
         self.pending.retain(|launch| {
             let is_current = turn.is_empty() || launch.turn.is_empty() || launch.turn == turn;
@@ -75,7 +76,8 @@ impl Launches {
             .map(|launch| launch.session.clone());
         let mut sessions = Vec::from_iter(candidates.collect::<BTreeSet<_>>());
         match sessions.len() {
-            // Nothing that we saw started it, so it may be the real sub-agent of a launch that we gave to another.
+            // Nothing that we saw started it, so it may be the real sub-agent of a launch that we
+            // gave to another.
             0 => Origin::AnyOf(
                 self.pending
                     .iter()
@@ -104,7 +106,8 @@ impl Launches {
             .for_each(|launch| launch.started = all_started);
     }
 
-    /// A call's launch stays until the call ends: the sub-agent that stops may have been mistaken for its own.
+    /// A call's launch stays until the call ends: the sub-agent that stops may have been mistaken
+    /// for its own.
     pub fn stop(&mut self, agent: &str) {
         self.pending
             .iter_mut()
@@ -116,7 +119,8 @@ impl Launches {
             .retain(|launch| !is_over(launch) && (agent.is_empty() || launch.by != agent));
     }
 
-    /// The call has returned, perhaps with the id of its sub-agent. One in the background may be yet to start.
+    /// The call has returned, perhaps with the id of its sub-agent. One in the background may be
+    /// yet to start.
     pub fn finish(&mut self, call: &str, agent: Option<&str>) {
         let Some(position) = self
             .pending

@@ -1,5 +1,5 @@
-//! What one hook of a conversation must tell a later one. It is kept as the main session's notes, so every gateway
-//! sees it and it ends with the session.
+//! What one hook of a conversation must tell a later one. It is kept as the main session's notes,
+//! so every gateway sees it and it ends with the session.
 
 mod launches;
 
@@ -57,7 +57,8 @@ impl Ledger {
         );
     }
 
-    /// Whether the person approved this call. A dialog counts for one call, however often that one is checked.
+    /// Whether the person approved this call. A dialog counts for one call, however often that one
+    /// is checked.
     pub fn pass_dialog(&mut self, about: &str, call: &str) -> bool {
         let mut shown: Vec<_> = self
             .dialogs
@@ -78,7 +79,8 @@ impl Ledger {
                 })
     }
 
-    /// A refused call looks like one whose dialog is still open, and the agent may now run it without asking.
+    /// A refused call looks like one whose dialog is still open, and the agent may now run it
+    /// without asking.
     pub fn run_skill(&mut self, self_granted: &[String]) {
         self.self_granted.extend(self_granted.iter().cloned());
         self.dialogs

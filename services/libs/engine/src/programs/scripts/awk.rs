@@ -1,4 +1,5 @@
-//! awk. Telling a regex from a division takes a whole parser, so strings and regexes count as code here too.
+//! awk. Telling a regex from a division takes a whole parser, so strings and regexes count as code
+//! here too.
 
 use super::identifiers;
 use crate::programs::Effect;
@@ -29,7 +30,8 @@ pub(super) fn effect(script: &[u8]) -> Effect {
     if may_run { Effect::Runs } else { Effect::Reads }
 }
 
-/// Whether a `print` or `printf` could be followed by `>` or `|`. Without `getline`, nothing else can redirect.
+/// Whether a `print` or `printf` could be followed by `>` or `|`. Without `getline`, nothing else
+/// can redirect.
 fn may_redirect(script: &[u8]) -> bool {
     let Some(first) = memchr::memmem::find(script, b"print") else {
         return false;
@@ -39,7 +41,10 @@ fn may_redirect(script: &[u8]) -> bool {
     if script.iter().any(|byte| matches!(byte, b'/' | b'#')) && !are_quotes_plain(script) {
         return rest.iter().any(|byte| matches!(byte, b'>' | b'|'));
     }
-    let (mut in_string, mut escaped, mut in_print, mut sure) = (false, false, false, true);
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut in_print = false;
+    let mut sure = true;
     for (at, &byte) in script.iter().enumerate() {
         match byte {
             _ if escaped => escaped = false,
@@ -71,7 +76,9 @@ fn are_quotes_plain(script: &[u8]) -> bool {
             .position(|byte| matches!(byte, b'/' | b'"' | b'[' | b'\\'))?;
         tail(rest, length).strip_prefix(b"/")
     });
-    let (mut in_string, mut escaped, mut after_slash) = (false, false, false);
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut after_slash = false;
     for &byte in opening.unwrap_or(script) {
         match byte {
             _ if escaped => escaped = false,

@@ -1,4 +1,5 @@
-//! Proves that a script in a small language only prints. Whatever is not understood fails the proof.
+//! Proves that a script in a small language only prints. Whatever is not understood fails the
+//! proof.
 
 mod awk;
 mod jq;

@@ -1,4 +1,5 @@
-//! sed. The script is read command by command, and only where GNU and BSD sed agree on where a command ends.
+//! sed. The script is read command by command, and only where GNU and BSD sed agree on where a
+//! command ends.
 
 use super::Script;
 use crate::programs::Effect;
@@ -63,7 +64,7 @@ impl<'s> Parser<'s> {
             b'}' | b'=' | b'd' | b'D' | b'g' | b'G' | b'h' | b'H' | b'n' | b'N' | b'p' | b'P'
             | b'x' | b'z' => {}
             b'l' | b'q' | b'Q' => {
-                drop(self.take_while(|byte| byte == b' ' || byte.is_ascii_digit()))
+                self.take_while(|byte| byte == b' ' || byte.is_ascii_digit());
             }
             // GNU sed ends a label at a blank, and reads what follows as another command.
             b':' | b'b' | b't' | b'T' => {

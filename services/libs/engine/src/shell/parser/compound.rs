@@ -95,7 +95,8 @@ impl Parser<'_> {
     }
 
     fn for_loop(&mut self, start: usize) -> Form {
-        let (mut name, mut words) = (Vec::new(), Vec::new());
+        let mut name = Vec::new();
+        let mut words = Vec::new();
         if self.eat("((") {
             words.push(self.arithmetic_command(start));
         } else {
@@ -130,8 +131,9 @@ impl Parser<'_> {
     }
 
     fn case(&mut self) -> Form {
-        let (mut words, mut arms, mut falls_through) =
-            (vec![self.required_word()], Vec::new(), false);
+        let mut words = vec![self.required_word()];
+        let mut arms = Vec::new();
+        let mut falls_through = false;
         self.skip_lines();
         self.expect_word("in");
         self.skip_lines();

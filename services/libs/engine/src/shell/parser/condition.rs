@@ -96,7 +96,8 @@ impl Parser<'_> {
         words.push(left);
     }
 
-    /// The right side of `=~`, where `|` and parentheses are part of the word, as are blanks between parentheses.
+    /// The right side of `=~`, where `|` and parentheses are part of the word, as are blanks
+    /// between parentheses.
     fn regular_expression(&mut self) -> RawWord {
         let start = self.at;
         let mut expression = RawWord::default();
@@ -124,7 +125,8 @@ impl Parser<'_> {
     /// An arithmetic expression and its closing `))`. Substitutions in it go to `word`.
     pub(super) fn arithmetic(&mut self, start: usize, word: &mut RawWord) {
         let mut expanded = RawWord::default();
-        let (mut open, mut plain) = (0_usize, true);
+        let mut open = 0_usize;
+        let mut plain = true;
         loop {
             match self.next() {
                 None => break self.fail(SYNTAX_ERROR),

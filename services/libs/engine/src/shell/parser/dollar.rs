@@ -65,7 +65,8 @@ impl Parser<'_> {
         } else if let Some(name) = self.parameter_name(false) {
             self.bare_parameter(start, &name, word, quoting);
         } else {
-            // Bash removes the quotes in an operand before it expands it, which can join a `$` to what follows.
+            // Bash removes the quotes in an operand before it expands it, which can join a `$` to
+            // what follows.
             let joins = matches!(quoting, Quoting::Operand { .. });
             let translates = quoting == Quoting::None && self.sees("\"");
             if joins || translates || self.sees("[") || self.sees_zsh_flag() {

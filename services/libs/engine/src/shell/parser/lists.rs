@@ -19,7 +19,8 @@ pub(super) struct Keywords {
 
 impl Keywords {
     const fn new(words: &'static [&'static str]) -> Self {
-        let (mut initials, mut rest) = (ByteSet::EMPTY, words);
+        let mut initials = ByteSet::EMPTY;
+        let mut rest = words;
         while let [word, others @ ..] = rest {
             initials = initials.with(word.as_bytes().split_at(1).0);
             rest = others;
@@ -131,7 +132,8 @@ impl Parser<'_> {
         }
     }
 
-    /// Consumes `time` before a compound command. Before a simple one it stays, and is judged as a wrapper.
+    /// Consumes `time` before a compound command. Before a simple one it stays, and is judged as a
+    /// wrapper.
     fn eat_time_keyword(&mut self) -> bool {
         let start = self.at;
         if !self.eat_word("time") {
@@ -192,8 +194,9 @@ impl Parser<'_> {
         {
             self.fail(SYNTAX_ERROR);
         }
-        let (mut assignments, mut words, mut redirects) =
-            (Vec::new(), Vec::with_capacity(4), Vec::new());
+        let mut assignments = Vec::new();
+        let mut words = Vec::with_capacity(4);
+        let mut redirects = Vec::new();
         loop {
             self.skip_blanks();
             if let Some(redirect) = self.redirect() {

@@ -1,8 +1,8 @@
 //! A single-pass bash parser that never backtracks over a nested construct.
 //!
-//! It does not return errors. A form that is not plain is noted as a doubt and parsed as well as it can be; a syntax
-//! error is a doubt that also ends the input. Either way the commands already seen stay in the tree, so that a deny
-//! rule still finds them.
+//! It does not return errors. A form that is not plain is noted as a doubt and parsed as well as it
+//! can be; a syntax error is a doubt that also ends the input. Either way the commands already seen
+//! stay in the tree, so that a deny rule still finds them.
 
 mod compound;
 mod condition;
@@ -35,7 +35,8 @@ pub(super) fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
         dialect,
         words: 0,
     };
-    // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and `(` as `$(`.
+    // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and
+    // `(` as `$(`.
     if any_byte(input, |byte| (byte == 0x01) | (byte == 0x7F)) {
         let text = excerpt(input, limits::QUOTED_BYTES);
         shared.script.doubts.push(Doubt {
@@ -62,7 +63,8 @@ struct Parser<'a> {
     in_substitution: bool,
     /// Where the innermost substitution's first heredoc is, once it has one.
     substituted_heredoc: Option<usize>,
-    /// Whether the word being read nests quotes or braces in a way that bash's brace expansion does not follow.
+    /// Whether the word being read nests quotes or braces in a way that bash's brace expansion does
+    /// not follow.
     misleads_braces: bool,
     /// Heredocs whose bodies start at the next newline.
     pending: Vec<redirect::PendingHeredoc>,
@@ -108,7 +110,8 @@ impl<'a> Parser<'a> {
         tail(head(self.input, self.at), start)
     }
 
-    /// The next byte. Backslash-newline is dropped here because bash drops it even inside operators and keywords.
+    /// The next byte. Backslash-newline is dropped here because bash drops it even inside operators
+    /// and keywords.
     #[inline]
     fn peek(&mut self) -> Option<u8> {
         match self.input.get(self.at) {

@@ -141,8 +141,9 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Bash 5.2 prints a substitution's tree and runs that text, in which a `;` after a heredoc is lost: `a; b` runs as
-    /// `a b`. So a heredoc there may be followed only by the simple commands of its own chain.
+    /// Bash 5.2 prints a substitution's tree and runs that text, in which a `;` after a heredoc is
+    /// lost: `a; b` runs as `a b`. So a heredoc there may be followed only by the simple commands
+    /// of its own chain.
     pub(super) fn doubt_after_substituted_heredoc(&mut self) {
         if let Some(start) = self.substituted_heredoc.take() {
             self.doubt(
@@ -165,7 +166,8 @@ impl<'a> Parser<'a> {
             let text = self.heredoc_text(&heredoc);
             let body =
                 Parser::new(&text, self.depth, self.shared).nested(Parser::heredoc_expansions);
-            // Bash joins a body's lines first. Dash does not, inside a substitution's quotes and comments.
+            // Bash joins a body's lines first. Dash does not, inside a substitution's quotes and
+            // comments.
             if !body.nested.is_empty() && contains(self.since(start), b"\\\n") {
                 self.bash_only(start);
             }
@@ -183,7 +185,8 @@ impl<'a> Parser<'a> {
 
     /// Consumes a body and its delimiter, and returns the text that the shell would expand.
     fn heredoc_text(&mut self, heredoc: &PendingHeredoc) -> Vec<u8> {
-        let (mut text, mut joined) = (Vec::new(), Vec::new());
+        let mut text = Vec::new();
+        let mut joined = Vec::new();
         while !self.rest().is_empty() {
             let start = self.at;
             let mut line = self.raw_line();

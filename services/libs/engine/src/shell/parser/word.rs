@@ -128,7 +128,8 @@ impl Parser<'_> {
         word.text.push(QUOTE);
     }
 
-    /// The text of a `$'…'`. An escape whose meaning depends on the shell or the locale makes the rest unknown.
+    /// The text of a `$'…'`. An escape whose meaning depends on the shell or the locale makes the
+    /// rest unknown.
     pub(super) fn ansi_quoted(&mut self, word: &mut RawWord) {
         word.text.push(QUOTE);
         let mut known = true;

@@ -40,7 +40,8 @@ pub fn keep(running: &Config, next: &mut Config) -> Vec<&'static str> {
         hosting.drain_timeout,
         hosting.lease,
     );
-    // Only `sandbox: off` lifts it. The last tenant's files outlast its entry, and a file may just have been cut short.
+    // Only `sandbox: off` lifts it. The last tenant's files outlast its entry, and a file may just
+    // have been cut short.
     if running.is_sandboxed() && !next.is_sandboxed() && next.sandbox.enabled.is_none() {
         next.sandbox.enabled = Some(true);
         waiting.push("sandbox");

@@ -85,7 +85,8 @@ impl Sources {
         is_whole
     }
 
-    /// An emptied file is valid, but is far more often a save that failed than a wish to drop every rule.
+    /// An emptied file is valid, but is far more often a save that failed than a wish to drop every
+    /// rule.
     pub fn emptied(&self) -> Option<&PathBuf> {
         self.filled.iter().find(|file| is_blank(file))
     }
