@@ -2,17 +2,14 @@
 
 use skillgate_engine::Rule;
 use skillgate_proto::{
-    policy::v1::{
-        Ancestor, Ceiling, CreateChildSessionRequest, CreateChildSessionResponse, Fork,
-        PublishGrantsResponse,
-    },
+    policy::v1::*,
     stored::{StoredBound, StoredSession},
 };
 use skillgate_wire::{ErrorCode, Fault, Principal};
 
 use crate::{
-    Policy, grants,
-    grants::Occasion,
+    Policy,
+    grants::{GrantContext, SkillGrants},
     keyed, limits,
     sessions::fresh_session,
     state::{Snapshot, Use},
@@ -33,10 +30,7 @@ impl Policy {
             .unwrap_or_default();
         let (parent, now) = self.state.admitted(&who, &request.parent_id).await?;
         let inherited = &parent.session.stored;
-        let ancestor = |session: &StoredSession| Ancestor {
-            id: session.id.clone(),
-            instance: session.instance.clone(),
-        };
+
         let mut child = StoredSession {
             subject: inherited.subject.clone(),
             workspace: inherited.workspace.clone(),
@@ -44,7 +38,10 @@ impl Policy {
             ancestors: parent
                 .session
                 .lineage()
-                .map(|view| ancestor(&view.stored))
+                .map(|view| Ancestor {
+                    id: view.stored.id.clone(),
+                    instance: view.stored.instance.clone(),
+                })
                 .collect(),
             ceiling: request.ceiling,
             bounds: self.bounds_of(&who, &request.bound_by, &parent).await?,
@@ -68,7 +65,7 @@ impl Policy {
             published = self.make_fork(
                 &mut child,
                 fork,
-                &Occasion::new(&parent, now, self.config().skills.grant_ttl),
+                &GrantContext::new(&parent, now, self.config().skills.grant_ttl),
             )?;
         }
 
@@ -78,17 +75,17 @@ impl Policy {
             .state
             .load(who.tenant(), &child.id, Use::Passive)
             .await?;
-        let PublishGrantsResponse { grants, withheld } = published;
+
         Ok(CreateChildSessionResponse {
-            session: Some(self.describe(&snapshot)),
+            session: Some(snapshot.describe()),
             token,
-            grants,
-            withheld,
+            grants: published.grants,
+            withheld: published.withheld,
             warnings,
         })
     }
 
-    /// What restricts the sessions `ids`, short of what a child of `parent` inherits anyway.
+    /// The restrictions of the sessions `ids`, except those that a child of `parent` inherits.
     async fn bounds_of(
         &self,
         who: &Principal,
@@ -122,7 +119,7 @@ impl Policy {
         &self,
         child: &mut StoredSession,
         fork: Fork,
-        occasion: &Occasion<'_>,
+        context: &GrantContext<'_>,
     ) -> Result<PublishGrantsResponse, Fault> {
         if let Some(unknown) = fork
             .toolsets
@@ -134,12 +131,12 @@ impl Policy {
                 format!("the toolset `{unknown}` is not configured"),
             ));
         }
-        let rules = grants::SkillGrants::read(fork.rules.unwrap_or_default())?;
+        let rules = SkillGrants::read(fork.rules.unwrap_or_default())?;
         child.fork_skill = Some(rules.origin.name.clone());
-        if occasion.tenant.trusts(&rules.origin) {
+        if context.tenant.trusts(&rules.origin) {
             child.toolsets = fork.toolsets;
         }
-        rules.add_to(child, occasion)
+        rules.add_to(child, context)
     }
 }
 

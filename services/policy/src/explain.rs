@@ -1,17 +1,14 @@
-//! Says what a check would answer. Nothing is recorded, so an agent, which could probe the rules
-//! unseen, may not ask.
+//! Says what a check would answer, without recording it. Agents may not ask, since they could probe
+//! the rules unseen.
 
 use skillgate_engine::decide;
-use skillgate_proto::policy::v1 as proto;
+use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Fault, Principal, Role, convert, off_thread_if};
 
 use crate::{Policy, checks};
 
 impl Policy {
-    pub(crate) async fn explain(
-        &self,
-        request: proto::ExplainRequest,
-    ) -> Result<proto::ExplainResponse, Fault> {
+    pub(crate) async fn explain(&self, request: ExplainRequest) -> Result<ExplainResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let (snapshot, _) = self.state.admitted(&who, &request.session_id).await?;
         who.require(Role::User, "explaining a call")?;
@@ -25,6 +22,6 @@ impl Policy {
             Some(query) => convert::query_to_proto(query),
             None => convert::verdict_to_proto(verdict, String::new()),
         });
-        Ok(proto::ExplainResponse { verdict })
+        Ok(ExplainResponse { verdict })
     }
 }

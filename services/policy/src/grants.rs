@@ -8,12 +8,7 @@ use std::{
 
 use skillgate_engine::{Decision, Mode, Rule};
 use skillgate_proto::{
-    policy::v1::{
-        PublishGrantsResponse, SkillOrigin,
-        publish_grants_request::Rules,
-        revoke_grants_request::Target,
-        {self as proto},
-    },
+    policy::v1::{publish_grants_request::Rules, revoke_grants_request::Target, *},
     stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
 };
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, clock, convert};
@@ -25,13 +20,13 @@ use crate::{
 };
 
 /// What decides whether a new grant is in force, and until when.
-pub struct Occasion<'a> {
+pub struct GrantContext<'a> {
     pub tenant: &'a Tenant,
     mode: Mode,
     expires_at: Option<u64>,
 }
 
-impl<'a> Occasion<'a> {
+impl<'a> GrantContext<'a> {
     pub fn new(snapshot: &'a Snapshot, now: u64, ttl: Option<Duration>) -> Self {
         let expires_at = ttl.map(|ttl| now + clock::millis(ttl.min(limits::GRANT_TTL)));
         Self {
@@ -58,7 +53,7 @@ pub struct SkillGrants {
 }
 
 impl SkillGrants {
-    pub fn read(rules: proto::SkillRules) -> Result<Self, Fault> {
+    pub fn read(rules: SkillRules) -> Result<Self, Fault> {
         let origin = rules
             .skill
             .filter(|skill| !skill.name.is_empty())
@@ -73,7 +68,7 @@ impl SkillGrants {
     pub fn add_to(
         &self,
         session: &mut StoredSession,
-        occasion: &Occasion<'_>,
+        context: &GrantContext<'_>,
     ) -> Result<PublishGrantsResponse, Fault> {
         let name = &self.origin.name;
         // Denials add up: were they replaced, an agent could shed them by invoking an edited
@@ -87,8 +82,8 @@ impl SkillGrants {
             .iter()
             .map(|rule| rule.text().to_owned())
             .collect();
-        // An exception bears on the rules before it, so a new one goes before all the earlier
-        // rules.
+        // An exception applies to the rules before it. A list with one goes first, so that it
+        // cannot weaken earlier denials.
         if self.deny.iter().any(Rule::is_exception) {
             if earlier.windows(deny.len()).any(|listed| listed == deny) {
                 deny.clear();
@@ -115,47 +110,47 @@ impl SkillGrants {
         session.grants.retain(|grant| {
             grant.grantor.as_ref() != Some(&grantor) || listed.contains(grant.rule.as_str())
         });
-        add(session, &grantor, Some(&self.origin), &self.allow, occasion)
+        add(session, &grantor, Some(&self.origin), &self.allow, context)
     }
 }
 
 impl Policy {
     pub(crate) async fn publish_grants(
         &self,
-        request: proto::PublishGrantsRequest,
+        request: PublishGrantsRequest,
     ) -> Result<PublishGrantsResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let id = &request.session_id;
         let ttl = request.ttl.map(valid_ttl).transpose()?;
         match request.rules.ok_or_else(no_rules)? {
             Rules::User(user) => {
-                let allow = Some(parse_all(&user.allow, Decision::Allow)?)
-                    .filter(|all| !all.is_empty())
-                    .ok_or_else(no_rules)?;
+                let allow = parse_all(&user.allow, Decision::Allow)?;
+                if allow.is_empty() {
+                    return Err(no_rules());
+                }
                 let grantor = Grantor::User(who.subject().to_owned());
-                let change = self
-                    .state
+                self.state
                     .update_session(&who, id, |session, current, now| {
                         who.require(Role::User, "adding a grant")?;
-                        self.granting(&who, session, |session| {
+                        self.within_grant_quota(&who, session, |session| {
                             add(
                                 session,
                                 &grantor,
                                 None,
                                 &allow,
-                                &Occasion::new(current, now, ttl),
+                                &GrantContext::new(current, now, ttl),
                             )
                         })
-                    });
-                change.await
+                    })
+                    .await
             }
             Rules::Skill(skill) => {
                 let rules = SkillGrants::read(skill)?;
                 let ttl = ttl.or(self.config().skills.grant_ttl);
                 self.state
                     .update_session(&who, id, |session, current, now| {
-                        self.granting(&who, session, |session| {
-                            rules.add_to(session, &Occasion::new(current, now, ttl))
+                        self.within_grant_quota(&who, session, |session| {
+                            rules.add_to(session, &GrantContext::new(current, now, ttl))
                         })
                     })
                     .await
@@ -165,33 +160,33 @@ impl Policy {
 
     pub(crate) async fn list_grants(
         &self,
-        request: proto::ListGrantsRequest,
-    ) -> Result<proto::ListGrantsResponse, Fault> {
+        request: ListGrantsRequest,
+    ) -> Result<ListGrantsResponse, Fault> {
         let (snapshot, now) = self
             .state
             .admitted(&Principal::new(request.caller)?, &request.session_id)
             .await?;
         let session = &snapshot.session.stored;
-        let occasion = Occasion::new(&snapshot, now, None);
-        let mut listing = proto::ListGrantsResponse::default();
+        let context = GrantContext::new(&snapshot, now, None);
+        let mut listing = ListGrantsResponse::default();
         for stored in session.grants.iter().filter(|grant| grant.is_live(now)) {
             let origin = session.origin_of(stored);
             let reason = match Rule::parse(&stored.rule) {
-                Ok(rule) => occasion
+                Ok(rule) => context
                     .obstacle(origin, &rule)
                     .map(|obstacle| obstacle.to_string()),
                 Err(error) => Some(error.to_string()),
             };
             match (describe(stored, origin), reason) {
                 (grant, None) => listing.grants.push(grant),
-                (grant, Some(reason)) => listing.suspended.push(proto::SuspendedGrant {
+                (grant, Some(reason)) => listing.suspended.push(SuspendedGrant {
                     grant: Some(grant),
                     reason,
                 }),
             }
         }
         for skill in &session.skills {
-            let denial = |rule: &String| proto::Denial {
+            let denial = |rule: &String| Denial {
                 rule: rule.clone(),
                 skill: skill.origin().name.clone(),
             };
@@ -202,30 +197,34 @@ impl Policy {
 
     pub(crate) async fn revoke_grants(
         &self,
-        request: proto::RevokeGrantsRequest,
-    ) -> Result<proto::RevokeGrantsResponse, Fault> {
+        request: RevokeGrantsRequest,
+    ) -> Result<RevokeGrantsResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let target = request
             .target
             .ok_or_else(|| Fault::invalid("name a grant or a skill to revoke"))?;
-        let change = self.state.update_session(&who, &request.session_id, |session, _, _| {
-            who.require(Role::User, "revoking")?;
-            match &target {
-                Target::GrantId(id) => {
-                    let unknown = || Fault::new(ErrorCode::GrantNotFound, format!("no grant `{id}` in this session"));
-                    session.grants.remove(session.grants.iter().position(|grant| grant.id == *id).ok_or_else(unknown)?);
+        self.state
+            .update_session(&who, &request.session_id, |session, _, _| {
+                who.require(Role::User, "revoking")?;
+                match &target {
+                    Target::GrantId(id) => {
+                        let Some(index) = session.grants.iter().position(|grant| grant.id == *id)
+                        else {
+                            let message = format!("no grant `{id}` in this session");
+                            return Err(Fault::new(ErrorCode::GrantNotFound, message));
+                        };
+                        session.grants.remove(index);
+                    }
+                    Target::Skill(name) => {
+                        let name = invoked_name(session, name);
+                        session.skills.retain(|skill| skill.origin().name != name);
+                        let grantor = Some(Grantor::Skill(name));
+                        session.grants.retain(|grant| grant.grantor != grantor);
+                    }
                 }
-                Target::Skill(name) => {
-                    let name = &invoked_name(session, name);
-                    session
-                        .grants
-                        .retain(|grant| !matches!(&grant.grantor, Some(Grantor::Skill(skill)) if skill == name));
-                    session.skills.retain(|skill| skill.origin().name != *name);
-                }
-            }
-            Ok(proto::RevokeGrantsResponse {})
-        });
-        change.await
+                Ok(RevokeGrantsResponse {})
+            })
+            .await
     }
 }
 
@@ -235,7 +234,7 @@ fn add(
     grantor: &Grantor,
     origin: Option<&SkillOrigin>,
     rules: &[Rule],
-    occasion: &Occasion<'_>,
+    context: &GrantContext<'_>,
 ) -> Result<PublishGrantsResponse, Fault> {
     let published: HashSet<_> = rules.iter().map(Rule::text).collect();
     let is_replaced = |grant: &mut StoredGrant| {
@@ -254,19 +253,19 @@ fn add(
                 .remove(rule.text())
                 .unwrap_or_else(|| Uuid::new_v4().to_string()),
             rule: rule.text().to_owned(),
-            expires_at: occasion.expires_at,
+            expires_at: context.expires_at,
             grantor: Some(grantor.clone()),
         };
-        let obstacle = occasion.obstacle(origin, rule);
+        let obstacle = context.obstacle(origin, rule);
         match obstacle {
             None => outcome.grants.push(describe(&grant, origin)),
-            Some(obstacle) => outcome.withheld.push(proto::Withheld {
+            Some(obstacle) => outcome.withheld.push(Withheld {
                 rule: grant.rule.clone(),
                 reason: obstacle.to_string(),
             }),
         }
-        // The others are held: they come into force when the digest is approved or the mode
-        // changes.
+        // A grant with any other obstacle is stored: approving the digest or changing the mode puts
+        // it in force.
         if !matches!(
             obstacle,
             Some(Obstacle::Untrusted | Obstacle::BroadForbidden)
@@ -283,8 +282,8 @@ fn add(
     Ok(outcome)
 }
 
-fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> proto::Grant {
-    proto::Grant {
+fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> Grant {
+    Grant {
         id: grant.id.clone(),
         rule: grant.rule.clone(),
         source: grant
@@ -296,15 +295,17 @@ fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> proto::Grant {
     }
 }
 
-/// Without repeats.
+/// Drops duplicates.
 fn parse_all(texts: &[String], list: Decision) -> Result<Vec<Rule>, Fault> {
     Fault::check_limit("rules", texts.len(), limits::GRANTS_PER_SESSION)?;
-    let mut parsed = texts
-        .iter()
-        .map(|text| rules::parse(text, list))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut parsed = Vec::new();
     let mut seen = HashSet::new();
-    parsed.retain(|rule| seen.insert(rule.text().to_owned()));
+    for text in texts {
+        let rule = rules::parse(text, list)?;
+        if seen.insert(rule.text().to_owned()) {
+            parsed.push(rule);
+        }
+    }
     Ok(parsed)
 }
 

@@ -1,4 +1,4 @@
-//! The edge: each call of the contracts gets a span, and its fault becomes a status.
+//! The gRPC handlers: each call gets a span, and its fault becomes a status.
 
 use skillgate_proto::policy::v1::{
     decision_service_server::DecisionService, grant_service_server::GrantService,
@@ -14,9 +14,13 @@ macro_rules! serve {
     ($contract:ident { $($method:ident($request:ty) -> $response:ty;)+ } $($more:tt)*) => {
         #[tonic::async_trait]
         impl $contract for Policy {
-            $(async fn $method(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
+            $(async fn $method(
+                &self,
+                request: Request<$request>,
+            ) -> Result<Response<$response>, Status> {
                 let span = tracing::debug_span!(concat!("policy.", stringify!($method)));
-                Ok(Response::new(Policy::$method(self, request.into_inner()).instrument(span).await?))
+                let reply = Policy::$method(self, request.into_inner()).instrument(span);
+                Ok(Response::new(reply.await?))
             })+
             $($more)*
         }
@@ -34,7 +38,10 @@ serve!(DecisionService {
 }
     type CheckStreamStream = Answers;
 
-    async fn check_stream(&self, request: Request<Streaming<CheckStreamRequest>>) -> Result<Response<Answers>, Status> {
+    async fn check_stream(
+        &self,
+        request: Request<Streaming<CheckStreamRequest>>,
+    ) -> Result<Response<Answers>, Status> {
         Ok(Response::new(self.decide_stream(request.into_inner())))
     }
 );

@@ -6,8 +6,8 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::{Map, Value};
 use skillgate_wire::Fault;
 
-/// No text is the empty object. A repeated key is refused, since the host might run the value that
-/// was not judged.
+/// Empty text counts as `{}`. A repeated key is refused, since the host might run the value that
+/// was not checked.
 pub fn read(json: &str) -> Result<Value, Fault> {
     let input = match json.trim_start() {
         "" => Ok(Value::Object(Map::new())),

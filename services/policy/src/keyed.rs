@@ -1,13 +1,8 @@
-//! Sessions that are known by a key: those of agents that run elsewhere and have ids of their own.
+//! Sessions looked up by key, for agents that run elsewhere and have their own session ids.
 
 use sha2::{Digest, Sha256};
 use skillgate_engine::{Mode, Source};
-use skillgate_proto::{
-    policy::v1::{
-        AgentReport, AgentSettings, {self as proto},
-    },
-    stored::StoredSession,
-};
+use skillgate_proto::{policy::v1::*, stored::StoredSession};
 use skillgate_wire::{Fault, Principal, Role, convert, off_thread_if};
 
 use crate::{Policy, limits, rules};
@@ -15,36 +10,26 @@ use crate::{Policy, limits, rules};
 const READABLE_CHARS: usize = 48;
 const DIGEST_CHARS: usize = 32;
 
-/// The start of the key, then `~` and a digest. No chosen id has a `~`, so nobody can open this
-/// session in advance, and the role is in the digest, so that an agent cannot reach a person's.
-pub fn id_of(who: &Principal, key: &str) -> String {
-    let owner = format!(
-        "{}:{}:{}:",
-        who.role() == Role::Agent,
-        who.subject().len(),
-        who.subject()
-    );
-    let mut digest = hex::encode(
-        Sha256::new()
-            .chain_update(owner)
-            .chain_update(key)
-            .finalize(),
-    );
-    digest.truncate(DIGEST_CHARS);
-    let plain = key.chars().map(|letter| {
-        if letter.is_ascii_alphanumeric() {
-            letter
-        } else {
-            '-'
-        }
-    });
-    format!(
-        "{}~{digest}",
-        plain.take(READABLE_CHARS).collect::<String>()
-    )
+/// Hashes `key` with its owner's subject and role, so that an agent can neither reach nor prepare
+/// a person's session.
+pub fn owner_digest(who: &Principal, key: &str) -> String {
+    let is_agent = who.role() == Role::Agent;
+    let subject = who.subject();
+    let owned_key = format!("{is_agent}:{}:{subject}:{key}", subject.len());
+    hex::encode(Sha256::digest(owned_key))
 }
 
-/// A report that holds only what its reporter may say, and whose rules parse.
+/// The start of the key, `~` and a digest. Callers cannot choose an id with a `~`, so nobody can
+/// open this session in advance.
+pub fn id_of(who: &Principal, key: &str) -> String {
+    let mut digest = owner_digest(who, key);
+    digest.truncate(DIGEST_CHARS);
+    let start: String = key.chars().take(READABLE_CHARS).collect();
+    let plain = start.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    format!("{plain}~{digest}")
+}
+
+/// A validated report: its rules parse, and what the reporter's role may not set is removed.
 pub struct Report {
     mode: Option<Mode>,
     widest: Mode,
@@ -74,7 +59,7 @@ impl Policy {
     ) -> Result<Report, Fault> {
         let report = report.unwrap_or_default();
         let files = report.settings.iter().flat_map(|settings| &settings.files);
-        self.admit_rules(who, files.flat_map(|file| &file.rules))?;
+        self.check_rule_quota(who, files.flat_map(|file| &file.rules))?;
         let is_agent = who.role() == Role::Agent;
         Ok(Report {
             mode: convert::mode_from_proto(report.mode()),
@@ -96,16 +81,16 @@ impl Policy {
 
     pub(crate) async fn find_session(
         &self,
-        request: proto::FindSessionRequest,
-    ) -> Result<proto::FindSessionResponse, Fault> {
+        request: FindSessionRequest,
+    ) -> Result<FindSessionResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let (snapshot, _) = self
             .state
             .admitted(&who, &id_of(&who, &request.key))
             .await?;
         let stored = &snapshot.session.stored;
-        Ok(proto::FindSessionResponse {
-            session: Some(self.describe(&snapshot)),
+        Ok(FindSessionResponse {
+            session: Some(snapshot.describe()),
             reported_mode: stored.reported_mode,
             settings_digest: stored
                 .settings
@@ -118,36 +103,38 @@ impl Policy {
 
     pub(crate) async fn report_agent(
         &self,
-        request: proto::ReportAgentRequest,
-    ) -> Result<proto::ReportAgentResponse, Fault> {
+        request: ReportAgentRequest,
+    ) -> Result<ReportAgentResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let id = id_of(&who, &request.key);
         let report = self.read_report(&who, request.report).await?;
-        let change = self.state.update_session(&who, &id, |session, _, _| {
-            report.apply(session);
-            Ok(proto::ReportAgentResponse {})
-        });
-        change.await
+        self.state
+            .update_session(&who, &id, |session, _, _| {
+                report.apply(session);
+                Ok(ReportAgentResponse {})
+            })
+            .await
     }
 
     pub(crate) async fn swap_notes(
         &self,
-        request: proto::SwapNotesRequest,
-    ) -> Result<proto::SwapNotesResponse, Fault> {
+        request: SwapNotesRequest,
+    ) -> Result<SwapNotesResponse, Fault> {
         let who = Principal::new(request.caller)?;
         Fault::check_limit("bytes of notes", request.notes.len(), limits::NOTES_BYTES)?;
         let id = id_of(&who, &request.key);
-        let change = self.state.update_session(&who, &id, |session, _, _| {
-            let swapped = session.notes == request.expected;
-            if swapped {
-                session.notes.clone_from(&request.notes);
-            }
-            Ok(proto::SwapNotesResponse {
-                swapped,
-                notes: session.notes.clone(),
+        self.state
+            .update_session(&who, &id, |session, _, _| {
+                let swapped = session.notes == request.expected;
+                if swapped {
+                    session.notes.clone_from(&request.notes);
+                }
+                Ok(SwapNotesResponse {
+                    swapped,
+                    notes: session.notes.clone(),
+                })
             })
-        });
-        change.await
+            .await
     }
 }
 
@@ -162,12 +149,8 @@ fn valid_settings(mut settings: AgentSettings, is_agent: bool) -> Result<AgentSe
         settings.files.len(),
         limits::SETTINGS_FILES,
     )?;
-    let lists = settings
-        .files
-        .iter()
-        .flat_map(|file| &file.rules)
-        .flat_map(|own| [&own.allow, &own.ask, &own.deny]);
-    Fault::check_limit("rules", lists.map(Vec::len).sum(), limits::RULES)?;
+    let sets = settings.files.iter().flat_map(|file| &file.rules);
+    Fault::check_limit("rules", sets.map(rules::count).sum(), limits::RULES)?;
     for file in &mut settings.files {
         Fault::check_limit(
             "bytes of a settings file's path",

@@ -5,7 +5,6 @@
 mod audit;
 mod checks;
 mod children;
-
 mod counters;
 mod explain;
 mod grants;
@@ -70,7 +69,6 @@ impl Policy {
         }
     }
 
-    /// The configuration in force.
     fn config(&self) -> Arc<Config> {
         self.live.get()
     }

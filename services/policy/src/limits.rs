@@ -6,9 +6,9 @@ use skillgate_config::Config;
 use skillgate_proto::{policy::v1::Rules, stored::StoredSession};
 use skillgate_wire::{ErrorCode, Fault, Principal};
 
-use crate::Policy;
+use crate::{Policy, rules};
 
-/// LiveConfig children, grandchildren and so on under one session.
+/// Live children, grandchildren and so on under one session.
 pub const DESCENDANTS: usize = 1_000;
 pub const ANCESTORS: usize = 16;
 
@@ -28,10 +28,9 @@ pub const APPROVED_DIGESTS: usize = 50_000;
 pub const STORED_BYTES: usize = 16 << 20;
 pub const GRANT_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
-/// Checks of one stream that are being decided at once. The stream is not read while it has this
-/// many.
+/// Concurrent checks per stream. At this limit the stream is not read.
 pub const CHECKS_IN_FLIGHT: usize = 512;
-/// No call of a batch is begun after this, so that work whose caller has given up soon ends.
+/// A batch starts no call after this time, since its caller may have given up.
 pub const BATCH_TIME: Duration = Duration::from_secs(5);
 /// A tool's name or a call's id.
 pub const NAME_BYTES: usize = 1_024;
@@ -57,7 +56,7 @@ pub fn page_size(requested: u32) -> Result<usize, Fault> {
     Fault::check_limit("entries a page", size, PAGE_SIZE).map(|()| size)
 }
 
-/// Decides calls in turn while `budget` lasts. One call alone reads no clock.
+/// Decides calls in order until `budget` is spent. A single call skips reading the clock.
 pub fn within<C, V>(
     budget: Duration,
     calls: &[C],
@@ -107,42 +106,36 @@ pub fn permitted_agent(config: &Config, tenant: &str, name: String) -> Result<St
     Ok(name)
 }
 
-/// The limits that the operator sets for a tenant, below those above.
+/// The quotas that the operator sets per tenant, within the fixed limits above.
 impl Policy {
-    pub(crate) fn admit_rules<'a>(
+    pub(crate) fn check_rule_quota<'a>(
         &self,
         who: &Principal,
         sets: impl IntoIterator<Item = &'a Rules>,
     ) -> Result<(), Fault> {
-        let count: usize = sets
-            .into_iter()
-            .map(|rules| rules.allow.len() + rules.ask.len() + rules.deny.len())
-            .sum();
-        let limit = self
-            .config()
-            .limits_of(who.tenant())
-            .rules
-            .filter(|limit| count > *limit);
-        limit.map_or(Ok(()), |limit| Err(Fault::tenant_limit("rules", limit)))
+        let count: usize = sets.into_iter().map(rules::count).sum();
+        match self.config().limits_of(who.tenant()).rules {
+            Some(limit) if count > limit => Err(Fault::tenant_limit("rules", limit)),
+            _ => Ok(()),
+        }
     }
 
     /// A session that `had` more before the limit was lowered may keep and renew them.
-    pub(crate) fn admit_grants(
+    pub(crate) fn check_grant_quota(
         &self,
         who: &Principal,
         had: usize,
         session: &StoredSession,
     ) -> Result<(), Fault> {
-        let limit = self
-            .config()
-            .limits_of(who.tenant())
-            .grants
-            .filter(|limit| session.grants.len() > had.max(*limit));
-        limit.map_or(Ok(()), |limit| Err(Fault::tenant_limit("grants", limit)))
+        let count = session.grants.len();
+        match self.config().limits_of(who.tenant()).grants {
+            Some(limit) if count > had.max(limit) => Err(Fault::tenant_limit("grants", limit)),
+            _ => Ok(()),
+        }
     }
 
     /// Runs an edit that adds grants, and fails if it has added too many.
-    pub(crate) fn granting<T>(
+    pub(crate) fn within_grant_quota<T>(
         &self,
         who: &Principal,
         session: &mut StoredSession,
@@ -150,7 +143,7 @@ impl Policy {
     ) -> Result<T, Fault> {
         let had = session.grants.len();
         let outcome = edit(session)?;
-        self.admit_grants(who, had, session).map(|()| outcome)
+        self.check_grant_quota(who, had, session).map(|()| outcome)
     }
 }
 

@@ -1,14 +1,12 @@
 //! Reads the audit trail: in pages, backwards from its end or forwards from a position.
 
 use skillgate_api::kind_of;
-use skillgate_proto::policy::v1::{
-    Decision, DecisionRecord, ListDecisionsRequest, ListDecisionsResponse, RecordKind, Verdict,
-};
+use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Door, Fault, Principal, Role, clock, convert};
 
 use crate::{Policy, audit, limits, state::stored, store::LogPosition};
 
-/// A page ends with the record that takes it past this.
+/// A page ends with the first record that takes it past this size.
 const PAGE_BYTES: usize = 8 << 20;
 
 impl Policy {
@@ -137,7 +135,7 @@ fn wanted(
     mentions.then_some(record)
 }
 
-/// What `text` is looked for in.
+/// The fields that the `text` filter searches.
 fn texts(record: &DecisionRecord) -> impl Iterator<Item = &String> {
     let of_verdict = record.verdict.iter().flat_map(|verdict| {
         let of_actions = verdict

@@ -10,11 +10,10 @@ use skillgate_wire::{ErrorCode, Fault, off_thread_if};
 
 use crate::limits;
 
-/// Sessions get most of their rules from the same few skills and settings files, and so can share
-/// them.
+/// Compiled rules by text. Sessions get most of theirs from the same few skills and settings files.
 static SHARED: LazyLock<Cache<String, Rule>> = LazyLock::new(|| Cache::new(SHARED_RULES));
 const SHARED_RULES: usize = 4_096;
-/// Once compiled. Braces can make a short rule large.
+/// The largest compiled rule that is cached. Braces can make a short rule large.
 const SHARED_RULE_BYTES: usize = 4_096;
 
 #[derive(Default)]
@@ -83,9 +82,13 @@ pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
     Ok(read)
 }
 
+pub fn count(rules: &Rules) -> usize {
+    rules.allow.len() + rules.ask.len() + rules.deny.len()
+}
+
 /// Checks rules before they are stored, and returns the warnings.
 pub async fn validate(rules: &Rules) -> Result<Vec<String>, Fault> {
-    let count = rules.allow.len() + rules.ask.len() + rules.deny.len();
+    let count = count(rules);
     Fault::check_limit("rules", count, limits::RULES)?;
     let rules = rules.clone();
     off_thread_if(count > 0, move || {

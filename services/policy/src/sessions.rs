@@ -1,18 +1,14 @@
 //! Opens, reads, changes and closes sessions.
 
-use sha2::{Digest, Sha256};
 use skillgate_engine::Mode;
-use skillgate_proto::{
-    policy::{v1 as proto, v1::Workspace},
-    stored::StoredSession,
-};
+use skillgate_proto::{policy::v1::*, stored::StoredSession};
 use skillgate_store::Keys;
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, clock, convert};
+use skillgate_wire::{ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Principal, Role, clock, convert};
 use uuid::Uuid;
 
 use crate::{
     Policy, audit, keyed, limits, rules,
-    state::{Snapshot, Use, stored},
+    state::{Use, stored},
     store::{Creation, Identity, NewSession},
     tools,
 };
@@ -22,15 +18,15 @@ const MAX_ID_BYTES: usize = 128;
 impl Policy {
     pub(crate) async fn create_session(
         &self,
-        request: proto::CreateSessionRequest,
-    ) -> Result<proto::CreateSessionResponse, Fault> {
+        request: CreateSessionRequest,
+    ) -> Result<CreateSessionResponse, Fault> {
         let who = Principal::new(request.caller.clone())?;
         let workspace = valid_workspace(request.workspace.clone())?;
         let mode = self
             .opening_mode(&who, convert::mode_from_proto(request.mode()))
             .await?;
-        self.refuse_widening(&who, &request, &workspace)?;
-        self.admit_rules(&who, &request.rules)?;
+        self.authorize_widening(&who, &request, &workspace)?;
+        self.check_rule_quota(&who, &request.rules)?;
         let warnings = match &request.rules {
             Some(own) => rules::validate(own).await?,
             None => Vec::new(),
@@ -43,7 +39,7 @@ impl Policy {
             },
             subject: who.subject().to_owned(),
             workspace: Some(workspace),
-            agent: self.known_agent(crate::limits::permitted_agent(
+            agent: self.known_agent(limits::permitted_agent(
                 &self.config(),
                 who.tenant(),
                 request.agent,
@@ -58,29 +54,15 @@ impl Policy {
             .await?
             .apply(&mut session);
 
-        // The role is part of the key, so that an agent cannot prepare the session that a person
-        // will attach to.
-        let attachment = (!request.attach_key.is_empty()).then(|| {
-            let owner = format!(
-                "{}:{}:{}:",
-                who.role() == Role::Agent,
-                who.subject().len(),
-                who.subject()
-            );
-            hex::encode(
-                Sha256::new()
-                    .chain_update(owner)
-                    .chain_update(&request.attach_key)
-                    .finalize(),
-            )
-        });
+        let attachment = (!request.attach_key.is_empty())
+            .then(|| keyed::owner_digest(&who, &request.attach_key));
         let found = self.insert(&who, &session, attachment.as_deref()).await?;
         let (snapshot, _) = self
             .state
             .admitted(&who, found.as_ref().unwrap_or(&session.id))
             .await?;
-        Ok(proto::CreateSessionResponse {
-            session: Some(self.describe(&snapshot)),
+        Ok(CreateSessionResponse {
+            session: Some(snapshot.describe()),
             attached: found.is_some(),
             warnings,
         })
@@ -93,7 +75,7 @@ impl Policy {
         session: &StoredSession,
         attachment: Option<&str>,
     ) -> Result<Option<String>, Fault> {
-        self.admit_grants(who, 0, session)?;
+        self.check_grant_quota(who, 0, session)?;
         let ancestors = session.ancestors.iter().map(|ancestor| Identity {
             id: &ancestor.id,
             instance: &ancestor.instance,
@@ -110,13 +92,6 @@ impl Policy {
             kept_keys: Keys::of(who.tenant())
                 .kept_by_session(&session.instance, &session.workspace().project_skills),
             stored: stored::stamp(session)?,
-        };
-        let full = |scope, limit, holder: &str, things: &str| {
-            Err(Fault::too_many_sessions(
-                scope,
-                limit,
-                format!("the {holder} has {limit} {things}; close some"),
-            ))
         };
         let tenant = self.state.load_tenant(who.tenant()).await?;
         let records = audit::changes::of_new_session(who, &tenant, session);
@@ -142,23 +117,29 @@ impl Policy {
             Creation::ParentGone => Err(Fault::session_not_found(
                 new.ancestors.first().map_or("", |parent| parent.id),
             )),
-            Creation::TenantFull if limit <= skillgate_wire::MAX_SESSIONS_PER_TENANT => {
+            Creation::TenantFull if limit <= MAX_SESSIONS_PER_TENANT => {
                 Err(Fault::tenant_limit("sessions", limit))
             }
-            Creation::TenantFull => full(
+            Creation::TenantFull => Err(Fault::too_many_sessions(
                 "workspace",
-                skillgate_wire::MAX_SESSIONS_PER_TENANT,
-                "tenant",
-                "sessions",
-            ),
-            Creation::FamilyFull => full("session", limits::DESCENDANTS, "session", "descendants"),
+                MAX_SESSIONS_PER_TENANT,
+                format!("the tenant has {MAX_SESSIONS_PER_TENANT} sessions; close some"),
+            )),
+            Creation::FamilyFull => Err(Fault::too_many_sessions(
+                "session",
+                limits::DESCENDANTS,
+                format!(
+                    "the session has {} descendants; close some",
+                    limits::DESCENDANTS
+                ),
+            )),
         }
     }
 
     pub(crate) async fn get_session(
         &self,
-        request: proto::GetSessionRequest,
-    ) -> Result<proto::GetSessionResponse, Fault> {
+        request: GetSessionRequest,
+    ) -> Result<GetSessionResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let usage = if request.passive {
             Use::Passive
@@ -170,15 +151,15 @@ impl Policy {
             .load(who.tenant(), &request.session_id, usage)
             .await?;
         snapshot.admit(&who)?;
-        Ok(proto::GetSessionResponse {
-            session: Some(self.describe(&snapshot)),
+        Ok(GetSessionResponse {
+            session: Some(snapshot.describe()),
         })
     }
 
     pub(crate) async fn list_sessions(
         &self,
-        request: proto::ListSessionsRequest,
-    ) -> Result<proto::ListSessionsResponse, Fault> {
+        request: ListSessionsRequest,
+    ) -> Result<ListSessionsResponse, Fault> {
         let who = Principal::new(request.caller)?;
         who.require(Role::User, "listing sessions")?;
         let page_size = limits::page_size(request.page_size)?;
@@ -192,7 +173,7 @@ impl Policy {
                 && (request.cwd.is_empty() || request.cwd == stored.workspace().cwd)
         };
         let mut sessions = Vec::new();
-        for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
+        'scan: for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
             let before = Some(cursor.as_str()).filter(|cursor| !cursor.is_empty());
             let entries = self
                 .store
@@ -206,10 +187,7 @@ impl Policy {
                     .transpose()?;
                 if let Some(stored) = stored.filter(is_wanted) {
                     if sessions.len() == page_size {
-                        return Ok(proto::ListSessionsResponse {
-                            sessions,
-                            next_cursor: cursor,
-                        });
+                        break 'scan;
                     }
                     sessions.extend(self.describe_if_live(&who, &stored.id).await?);
                 }
@@ -220,29 +198,22 @@ impl Policy {
                 break;
             }
         }
-        Ok(proto::ListSessionsResponse {
+        Ok(ListSessionsResponse {
             sessions,
             next_cursor: cursor,
         })
     }
 
-    pub(crate) async fn set_mode(
-        &self,
-        request: proto::SetModeRequest,
-    ) -> Result<proto::SetModeResponse, Fault> {
+    pub(crate) async fn set_mode(&self, request: SetModeRequest) -> Result<SetModeResponse, Fault> {
         let mode = convert::mode_from_proto(request.mode())
             .ok_or_else(|| Fault::invalid("`mode` is missing"))?;
         let who = Principal::new(request.caller)?;
-        let change = self
-            .state
+        self.state
             .update_session(&who, &request.session_id, |session, current, _| {
                 let previous = current.session.context.mode;
-                permit_mode(&who, mode, previous, current.tenant.max_mode)?;
-                if let Some(parent) = current
-                    .session
-                    .parent
-                    .as_ref()
-                    .filter(|parent| mode > parent.context.mode)
+                authorize_mode(&who, mode, previous, current.tenant.max_mode)?;
+                if let Some(parent) = &current.session.parent
+                    && mode > parent.context.mode
                 {
                     let message = format!(
                         "`{mode}` is wider than the parent session's mode, `{}`",
@@ -252,21 +223,21 @@ impl Policy {
                 }
                 session.mode = request.mode;
                 session.chosen_mode = request.mode;
-                Ok(proto::SetModeResponse {
+                Ok(SetModeResponse {
                     mode: request.mode,
                     previous: convert::mode_to_proto(previous).into(),
                 })
-            });
-        change.await
+            })
+            .await
     }
 
     pub(crate) async fn close_session(
         &self,
-        request: proto::CloseSessionRequest,
-    ) -> Result<proto::CloseSessionResponse, Fault> {
+        request: CloseSessionRequest,
+    ) -> Result<CloseSessionResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let id = &request.session_id;
-        let snapshot = self.state.admitted_to_close(&who, id).await?;
+        let snapshot = self.state.authorize_close(&who, id).await?;
         let instances = self
             .store
             .close_session(who.tenant(), stored::identity(&snapshot.session.stored))
@@ -275,22 +246,12 @@ impl Policy {
         if instances.is_empty() {
             return Err(Fault::session_not_found(id));
         }
-        Ok(proto::CloseSessionResponse { instances })
+        Ok(CloseSessionResponse { instances })
     }
 
-    pub(crate) fn describe(&self, snapshot: &Snapshot) -> proto::Session {
-        snapshot
-            .session
-            .describe(&snapshot.tenant.operator.config, &snapshot.tenant)
-    }
-
-    async fn describe_if_live(
-        &self,
-        who: &Principal,
-        id: &str,
-    ) -> Result<Option<proto::Session>, Fault> {
+    async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<Session>, Fault> {
         match self.state.load(who.tenant(), id, Use::Passive).await {
-            Ok((snapshot, _)) => Ok(snapshot.admit(who).ok().map(|()| self.describe(&snapshot))),
+            Ok((snapshot, _)) => Ok(snapshot.admit(who).ok().map(|()| snapshot.describe())),
             Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
             Err(fault) => Err(fault),
         }
@@ -299,68 +260,47 @@ impl Policy {
     async fn opening_mode(&self, who: &Principal, wanted: Option<Mode>) -> Result<Mode, Fault> {
         let max_mode = self.state.load_tenant(who.tenant()).await?.max_mode;
         let configured = self.config().approval_mode.min(max_mode);
-        wanted.map_or(Ok(configured), |mode| {
-            permit_mode(who, mode, configured, max_mode).map(|()| mode)
-        })
+        let mode = wanted.unwrap_or(configured);
+        authorize_mode(who, mode, configured, max_mode).map(|()| mode)
     }
 
-    fn refuse_widening(
+    fn authorize_widening(
         &self,
         who: &Principal,
-        request: &proto::CreateSessionRequest,
+        request: &CreateSessionRequest,
         workspace: &Workspace,
     ) -> Result<(), Fault> {
-        let widening = [
-            (who.only_instance().is_some(), "opening another session"),
-            (workspace.hosted, "opening a hosted session"),
-            (
-                request
-                    .rules
-                    .as_ref()
-                    .is_some_and(|own| !own.allow.is_empty()),
-                "adding allow rules",
-            ),
-            (
-                request.allow_reads == Some(true) && !self.config().allow_reads,
-                "turning on `allowReads`",
-            ),
-        ];
-        widening
-            .into_iter()
-            .filter(|(tried, _)| *tried)
-            .try_for_each(|(_, action)| who.require(Role::User, action))
+        if who.only_instance().is_some() {
+            who.require(Role::User, "opening another session")?;
+        }
+        if workspace.hosted {
+            who.require(Role::User, "opening a hosted session")?;
+        }
+        if request.rules.iter().any(|own| !own.allow.is_empty()) {
+            who.require(Role::User, "adding allow rules")?;
+        }
+        if request.allow_reads == Some(true) && !self.config().allow_reads {
+            who.require(Role::User, "turning on `allowReads`")?;
+        }
+        Ok(())
     }
 
     fn known_agent(&self, name: String) -> Result<String, Fault> {
         let config = self.config();
-        let known = || {
-            config
-                .agents
-                .keys()
-                .map(|name| format!("`{name}`"))
-                .collect::<Vec<_>>()
-                .join(", ")
+        let names: Vec<_> = config.agents.keys().map(String::as_str).collect();
+        let known = names.join("`, `");
+        let refusal = match config.default_agent() {
+            _ if config.agents.contains_key(&name) => return Ok(name),
+            Some(default) if name.is_empty() => return Ok(default.to_owned()),
+            _ if names.is_empty() && name.is_empty() => return Ok(name),
+            _ if names.is_empty() => format!("no agent `{name}`: none is configured"),
+            _ if name.is_empty() => format!("no agent is called `main`, so name one of `{known}`"),
+            _ => format!("no agent `{name}`; the configuration has `{known}`"),
         };
-        match config.default_agent() {
-            _ if config.agents.contains_key(&name) => Ok(name),
-            Some(default) if name.is_empty() => Ok(default.to_owned()),
-            _ if config.agents.is_empty() && name.is_empty() => Ok(name),
-            _ if config.agents.is_empty() => Err(Fault::invalid(format!(
-                "no agent `{name}`: none is configured"
-            ))),
-            _ if name.is_empty() => Err(Fault::invalid(format!(
-                "no agent is called `main`, so name one of {}",
-                known()
-            ))),
-            _ => Err(Fault::invalid(format!(
-                "no agent `{name}`; the configuration has {}",
-                known()
-            ))),
-        }
+        Err(Fault::invalid(refusal))
     }
 }
 
-/// A session that has only its identity.
 pub fn fresh_session() -> StoredSession {
     StoredSession {
         id: Uuid::new_v4().to_string(),
@@ -370,7 +310,7 @@ pub fn fresh_session() -> StoredSession {
     }
 }
 
-fn permit_mode(who: &Principal, wanted: Mode, current: Mode, max: Mode) -> Result<(), Fault> {
+fn authorize_mode(who: &Principal, wanted: Mode, current: Mode, max: Mode) -> Result<(), Fault> {
     if wanted > current {
         who.require(Role::User, "widening the mode")?;
     }

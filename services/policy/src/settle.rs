@@ -1,84 +1,70 @@
-//! Final answers that rest on a person's word: a vote, or a command that they typed. The rules are
-//! asked again first.
+//! Settles a call that a person voted on or typed. The rules are checked again first.
 
-use skillgate_engine::{
-    Decision, {self as engine},
-};
-use skillgate_proto::policy::v1::{
-    Approval,
-    settle_request::Occasion,
-    {self as proto},
-};
+use skillgate_engine::{self as engine, Decision};
+use skillgate_proto::policy::v1::{self, settle_request::Occasion as Settlement, *};
 use skillgate_wire::{ErrorCode, Fault, Principal, Role};
 use uuid::Uuid;
 
 use crate::{Policy, audit, checks};
 
 impl Policy {
-    pub(crate) async fn settle(
-        &self,
-        request: proto::SettleRequest,
-    ) -> Result<proto::SettleResponse, Fault> {
-        let proto::SettleRequest {
-            caller,
-            session_id,
-            instance,
-            call,
-            occasion,
-        } = request;
-        let who = Principal::new(caller.clone())?;
-        let call = call.ok_or_else(|| Fault::invalid("`call` is missing"))?;
-        let names = proto::Call {
+    pub(crate) async fn settle(&self, request: SettleRequest) -> Result<SettleResponse, Fault> {
+        let who = Principal::new(request.caller.clone())?;
+        let call = request
+            .call
+            .ok_or_else(|| Fault::invalid("`call` is missing"))?;
+        let names = Call {
             tool: call.tool.clone(),
             tool_call_id: call.tool_call_id.clone(),
             ..Default::default()
         };
-        let batch = proto::CheckBatchRequest {
-            caller,
-            session_id: session_id.clone(),
+        let batch = CheckBatchRequest {
+            caller: request.caller,
+            session_id: request.session_id.clone(),
             calls: vec![call],
-            instance,
+            instance: request.instance,
         };
-        let verdict = match occasion
+        let verdict = match request
+            .occasion
             .ok_or_else(|| Fault::invalid("`approval` or `typed` is missing"))?
         {
-            Occasion::Typed(_) => {
+            Settlement::Typed(_) => {
                 who.require(Role::User, "running a typed command")?;
-                self.decide_and_record(batch, decide_for_a_person, |verdict| {
+                self.decide_and_record(batch, decide_for_user, |verdict| {
                     typed(verdict, who.subject())
                 })
                 .await?
                 .pop()
             }
-            Occasion::Approval(approval) if approval.approved && approval.approver.is_empty() => {
+            Settlement::Approval(approval) if approval.approved && approval.approver.is_empty() => {
                 return Err(Fault::invalid("an approval needs an `approver`"));
             }
-            Occasion::Approval(approval) => {
+            Settlement::Approval(approval) => {
                 match self
                     .decide_and_record(batch, engine::decide, |verdict| voted(verdict, &approval))
                     .await
                 {
                     Err(fault) if fault.code == ErrorCode::SessionNotFound => Some(
-                        self.deny_after_the_end(&who, &session_id, &names, approval)
+                        self.deny_late(&who, &request.session_id, &names, approval)
                             .await?,
                     ),
                     outcome => outcome?.pop(),
                 }
             }
         };
-        Ok(proto::SettleResponse { verdict })
+        Ok(SettleResponse { verdict })
     }
 
     /// A request may outlive its session, and its answer still belongs in the log.
-    async fn deny_after_the_end(
+    async fn deny_late(
         &self,
         who: &Principal,
         session_id: &str,
-        call: &proto::Call,
+        call: &Call,
         approval: Approval,
-    ) -> Result<proto::Verdict, Fault> {
-        let verdict = proto::Verdict {
-            decision: proto::Decision::Deny.into(),
+    ) -> Result<Verdict, Fault> {
+        let verdict = Verdict {
+            decision: v1::Decision::Deny.into(),
             decision_id: Uuid::new_v4().to_string(),
             reason: "the session ended while the call waited for approval".to_owned(),
             asked_decision_id: approval.asked_decision_id,
@@ -92,7 +78,7 @@ impl Policy {
     }
 }
 
-fn voted(verdict: engine::Verdict, approval: &Approval) -> proto::Verdict {
+fn voted(verdict: engine::Verdict, approval: &Approval) -> Verdict {
     let Approval {
         approved,
         approver,
@@ -109,15 +95,15 @@ fn voted(verdict: engine::Verdict, approval: &Approval) -> proto::Verdict {
         ),
         _ => overruled(verdict, Decision::Deny, refusal, approver),
     };
-    proto::Verdict {
+    Verdict {
         asked_decision_id,
         ..settled
     }
 }
 
-/// Modes, ceilings and `readonly` bind the agent. Left in, they would refuse the call before any
-/// rule was looked at.
-fn decide_for_a_person(policy: &engine::Policy<'_>, call: &engine::Call<'_>) -> engine::Verdict {
+/// Ignores modes, ceilings and `readonly`, which restrict only the agent. They would refuse the
+/// call before any rule was checked.
+fn decide_for_user(policy: &engine::Policy<'_>, call: &engine::Call<'_>) -> engine::Verdict {
     let mut context = policy.context.clone();
     context.mode = engine::Mode::Default;
     context.read_only = None;
@@ -131,7 +117,7 @@ fn decide_for_a_person(policy: &engine::Policy<'_>, call: &engine::Call<'_>) -> 
     )
 }
 
-fn typed(verdict: engine::Verdict, subject: &str) -> proto::Verdict {
+fn typed(verdict: engine::Verdict, subject: &str) -> Verdict {
     match verdict.decision {
         Decision::Deny => checks::identified(verdict),
         _ if verdict.might_be_denied => {
@@ -153,7 +139,7 @@ fn overruled(
     decision: Decision,
     reason: String,
     approver: String,
-) -> proto::Verdict {
+) -> Verdict {
     for action in verdict
         .actions
         .iter_mut()
@@ -168,7 +154,7 @@ fn overruled(
         );
     }
     let verdict = engine::Verdict::new(decision, reason, verdict.actions, verdict.might_be_denied);
-    proto::Verdict {
+    Verdict {
         approver,
         ..checks::identified(verdict)
     }

@@ -1,6 +1,6 @@
 //! A tenant's stored rules and approved skill digests.
 
-use skillgate_proto::{common::v1::Caller, policy::v1 as proto, stored::StoredTenant};
+use skillgate_proto::{common::v1::Caller, policy::v1::*, stored::StoredTenant};
 use skillgate_wire::{ErrorCode, Fault, Principal, Role};
 use uuid::Uuid;
 
@@ -12,14 +12,14 @@ const FIRST_REVISION: &str = "0";
 impl Policy {
     pub(crate) async fn get_rules(
         &self,
-        request: proto::GetRulesRequest,
-    ) -> Result<proto::GetRulesResponse, Fault> {
+        request: GetRulesRequest,
+    ) -> Result<GetRulesResponse, Fault> {
         let tenant = self
             .state
             .load_tenant(admin(request.caller)?.tenant())
             .await?;
         let rules = tenant.stored.rules.clone().unwrap_or_default();
-        Ok(proto::GetRulesResponse {
+        Ok(GetRulesResponse {
             rules: Some(rules),
             revision: revision_of(&tenant.stored).to_owned(),
         })
@@ -27,13 +27,13 @@ impl Policy {
 
     pub(crate) async fn put_rules(
         &self,
-        request: proto::PutRulesRequest,
-    ) -> Result<proto::PutRulesResponse, Fault> {
+        request: PutRulesRequest,
+    ) -> Result<PutRulesResponse, Fault> {
         let who = admin(request.caller)?;
         let rules = request
             .rules
             .ok_or_else(|| Fault::invalid("`rules` is missing"))?;
-        self.admit_rules(&who, [&rules])?;
+        self.check_rule_quota(&who, [&rules])?;
         let warnings = rules::validate(&rules).await?;
         let revision = Uuid::new_v4().simple().to_string();
         let change = self.state.update_tenant(&who, |tenant| {
@@ -48,7 +48,7 @@ impl Policy {
             Ok(())
         });
         change.await?;
-        Ok(proto::PutRulesResponse {
+        Ok(PutRulesResponse {
             rules: Some(rules),
             revision,
             warnings,
@@ -57,8 +57,8 @@ impl Policy {
 
     pub(crate) async fn approve_skill(
         &self,
-        request: proto::ApproveSkillRequest,
-    ) -> Result<proto::ApproveSkillResponse, Fault> {
+        request: ApproveSkillRequest,
+    ) -> Result<ApproveSkillResponse, Fault> {
         let who = admin(request.caller)?;
         let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
@@ -71,13 +71,13 @@ impl Policy {
                 limits::APPROVED_DIGESTS,
             )
         });
-        change.await.map(|()| proto::ApproveSkillResponse {})
+        change.await.map(|()| ApproveSkillResponse {})
     }
 
     pub(crate) async fn withdraw_skill(
         &self,
-        request: proto::WithdrawSkillRequest,
-    ) -> Result<proto::WithdrawSkillResponse, Fault> {
+        request: WithdrawSkillRequest,
+    ) -> Result<WithdrawSkillResponse, Fault> {
         let who = admin(request.caller)?;
         let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
@@ -86,18 +86,18 @@ impl Policy {
                 .retain(|approved| *approved != digest);
             Ok(())
         });
-        change.await.map(|()| proto::WithdrawSkillResponse {})
+        change.await.map(|()| WithdrawSkillResponse {})
     }
 
     pub(crate) async fn list_approved_skills(
         &self,
-        request: proto::ListApprovedSkillsRequest,
-    ) -> Result<proto::ListApprovedSkillsResponse, Fault> {
+        request: ListApprovedSkillsRequest,
+    ) -> Result<ListApprovedSkillsResponse, Fault> {
         let tenant = self
             .state
             .load_tenant(admin(request.caller)?.tenant())
             .await?;
-        Ok(proto::ListApprovedSkillsResponse {
+        Ok(ListApprovedSkillsResponse {
             digests: tenant.stored.approved_digests.clone(),
         })
     }

@@ -1,15 +1,7 @@
-//! A session's own credentials. One names its tenant and session, so that any replica can find its
-//! digest.
+//! Session tokens. Each names its tenant and session, so that any replica can find its digest.
 
 use sha2::{Digest, Sha256};
-use skillgate_proto::{
-    common::v1::Caller,
-    policy::v1::{
-        IssueSessionTokenRequest, IssueSessionTokenResponse, VerifySessionTokenRequest,
-        VerifySessionTokenResponse,
-    },
-    stored::StoredSession,
-};
+use skillgate_proto::{common::v1::Caller, policy::v1::*, stored::StoredSession};
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
 use uuid::Uuid;
 
@@ -68,7 +60,7 @@ impl Policy {
             Err(fault) if fault.code == ErrorCode::SessionNotFound => return Err(refused()),
             Err(fault) => return Err(fault),
         };
-        // Digests are compared, so the time that this takes says nothing of a token.
+        // Comparing digests keeps the timing from revealing anything about a token.
         if !session
             .stored
             .token_digests

@@ -4,13 +4,7 @@ use std::collections::HashSet;
 
 use skillgate_config::BuiltInTool;
 use skillgate_engine::is_visible;
-use skillgate_proto::{
-    policy::v1::{
-        ListEffectiveToolsRequest, ListEffectiveToolsResponse, SetToolsRequest, SetToolsResponse,
-        Tool,
-    },
-    stored::StoredTools,
-};
+use skillgate_proto::{policy::v1::*, stored::StoredTools};
 use skillgate_wire::{Fault, Principal, Role, convert};
 
 use crate::{Policy, limits};
@@ -52,15 +46,14 @@ impl Policy {
     ) -> Result<SetToolsResponse, Fault> {
         let who = Principal::new(request.caller)?;
         let tools = valid(request.tools)?;
-        let change = self
-            .state
+        self.state
             .update_session(&who, &request.session_id, |session, _, _| {
-                // Calling a tool read-only, or a reader, would get it past rules that hold now.
+                // Declaring a tool read-only, or of a reading kind, would get it past rules.
                 who.require(Role::User, "changing a session's tools")?;
                 session.tools = Some(tools.clone());
                 Ok(SetToolsResponse {})
-            });
-        change.await
+            })
+            .await
     }
 
     pub(crate) async fn list_effective_tools(

@@ -3,10 +3,7 @@
 use std::collections::HashSet;
 
 use skillgate_manifest::{Catalog, Sources};
-use skillgate_proto::{
-    common::v1::Caller,
-    policy::v1::{GetSessionRequest, ListApprovedSkillsRequest, Session, Workspace},
-};
+use skillgate_proto::{common::v1::Caller, policy::v1::*};
 use skillgate_wire::{Fault, Principal, Role, off_thread_if};
 use tonic::Request;
 
@@ -18,25 +15,11 @@ const SERVICE_SUBJECT: &str = "skillgate-skills";
 /// More skills than this are ranked off the async workers.
 const FEW_SKILLS: usize = 200;
 
-/// Proof that the policy service let this party use this session.
-pub(crate) struct Authorized {
-    who: Principal,
-    session: Session,
-    workspace: Workspace,
-}
-
-impl Authorized {
-    pub fn who(&self) -> &Principal {
-        &self.who
-    }
-
-    pub fn session(&self) -> &Session {
-        &self.session
-    }
-
-    pub fn workspace(&self) -> &Workspace {
-        &self.workspace
-    }
+/// A session that the policy service has let `who` use.
+pub struct Authorized {
+    pub who: Principal,
+    pub session: Session,
+    pub workspace: Workspace,
 }
 
 impl Skills {
@@ -119,15 +102,7 @@ impl Skills {
         let request = Request::new(ListApprovedSkillsRequest {
             caller: Some(caller),
         });
-        Ok(Some(
-            self.policy
-                .tenants
-                .list_approved_skills(request)
-                .await?
-                .into_inner()
-                .digests
-                .into_iter()
-                .collect(),
-        ))
+        let approved = self.policy.tenants.list_approved_skills(request).await?;
+        Ok(Some(HashSet::from_iter(approved.into_inner().digests)))
     }
 }

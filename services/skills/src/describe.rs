@@ -1,4 +1,4 @@
-//! Skills in the contract's terms.
+//! Converts skills to their protobuf form.
 
 use skillgate_manifest::{Catalog, Listed, Refusal, ToolEntry};
 use skillgate_proto::skills::v1 as proto;

@@ -1,4 +1,4 @@
-//! The edge: each call of the contract gets a span, and its fault becomes a status.
+//! The gRPC handlers: each call gets a span, and its fault becomes a status.
 
 use skillgate_proto::{
     policy::v1::{RecordChangeRequest, SkillDigest, record_change_request::Change},
@@ -13,8 +13,7 @@ use crate::{Skills, listing_of};
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Skills {
-    /// The log is another service's, so a change is made first and acknowledged only once it is
-    /// recorded.
+    /// The policy service owns the log, so a change is made, then recorded, then acknowledged.
     async fn record(&self, who: &Principal, change: Change) -> Result<(), Status> {
         let request = Request::new(RecordChangeRequest {
             caller: who.caller(),
@@ -31,14 +30,11 @@ impl SkillService for Skills {
         &self,
         request: Request<AttachProjectSkillsRequest>,
     ) -> Reply<AttachProjectSkillsResponse> {
-        let AttachProjectSkillsRequest {
-            caller,
-            files,
-            refused,
-        } = request.into_inner();
+        let request = request.into_inner();
+        let who = Principal::new(request.caller)?;
         let project_skills = self
             .manifests
-            .attach(&Principal::new(caller)?, files, refused)
+            .attach(&who, request.files, request.refused)
             .await?;
         Ok(Response::new(AttachProjectSkillsResponse {
             project_skills,

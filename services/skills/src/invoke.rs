@@ -4,11 +4,8 @@ use serde_json::json;
 use skillgate_engine::Rule;
 use skillgate_manifest::{Level, Listed, Rights, Skill};
 use skillgate_proto::{
-    policy::v1::{
-        Ceiling, CheckRequest, CreateChildSessionRequest, Decision, Fork, PublishGrantsRequest,
-        SkillOrigin, SkillRules, Withheld, publish_grants_request::Rules,
-    },
-    skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker},
+    policy::v1::{publish_grants_request::Rules, *},
+    skills::v1::*,
 };
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, is_restricted_by_rule, skills};
 use tonic::Request;
@@ -21,21 +18,14 @@ impl Skills {
         request: InvokeSkillRequest,
     ) -> Result<InvokeSkillResponse, Fault> {
         let by = request.by();
-        let InvokeSkillRequest {
-            caller,
-            session_id,
-            name,
-            approved,
-            grant_nothing,
-            only_if_fork,
-            ..
-        } = request;
-        let who = Principal::new(caller)?;
+        let grant_nothing = request.grant_nothing;
+        let who = Principal::new(request.caller)?;
         if by == Invoker::Unspecified {
             return Err(Fault::invalid("`by` must be `user` or `model`"));
         }
         let by_model = by == Invoker::Model || who.role() == Role::Agent;
-        let authorized = self.authorize(who, session_id).await?;
+        let authorized = self.authorize(who, request.session_id).await?;
+        let name = request.name;
         let listed = self
             .with_catalog(&authorized, move |catalog| {
                 catalog
@@ -46,29 +36,26 @@ impl Skills {
             .await?;
         let skill = &listed.skill;
 
-        if only_if_fork && !skill.fork {
+        if request.only_if_fork && !skill.fork {
             return Ok(InvokeSkillResponse {
                 skill: Some(describe(&listed)),
                 ..InvokeSkillResponse::default()
             });
         }
         if !grant_nothing {
-            refuse_barred(skill, by_model, &authorized)?;
+            check_invocable(skill, by_model, &authorized)?;
         }
         let mut rights = skill
-            .rights(
-                &authorized.workspace().root,
-                self.config().skills.fork_grants,
-            )
+            .rights(&authorized.workspace.root, self.config().skills.fork_grants)
             .map_err(|refusal| Fault::new(ErrorCode::InvalidSkill, refusal.to_string()))?;
         let listed = if grant_nothing {
             without_rights(&listed, &mut rights)
         } else {
-            listed.clone()
+            listed
         };
         let skill = &listed.skill;
         if by_model && !grant_nothing {
-            self.check_model_call(&authorized, &skill.name, approved)
+            self.check_model_call(&authorized, &skill.name, request.approved)
                 .await?;
         }
 
@@ -91,22 +78,19 @@ impl Skills {
             self.publish(&authorized, skill, &rights, &mut response)
                 .await?;
         }
-        let session = &authorized.session().id;
-        let grants = response.grants.len();
-        let withheld = response.withheld.len();
         tracing::debug!(
-            session,
+            session = authorized.session.id,
             skill = skill.name,
             digest = skill.digest,
-            grants,
-            withheld,
+            grants = response.grants.len(),
+            withheld = response.withheld.len(),
             "invoked a skill"
         );
         Ok(response)
     }
 
-    /// An agent needs the call allowed. A user who relays the model's choice has approved it, short
-    /// of a deny rule.
+    /// With an agent's credential the call must be allowed. A user who relays the model's choice
+    /// has approved it, so only a deny rule stops it.
     async fn check_model_call(
         &self,
         authorized: &Authorized,
@@ -114,10 +98,10 @@ impl Skills {
         approved: bool,
     ) -> Result<(), Fault> {
         let request = Request::new(CheckRequest {
-            caller: authorized.who().caller(),
-            session_id: authorized.session().id.clone(),
+            caller: authorized.who.caller(),
+            session_id: authorized.session.id.clone(),
             call: Some(skills::call(name)),
-            instance: authorized.session().instance.clone(),
+            instance: authorized.session.instance.clone(),
             overrides: Vec::new(),
         });
         let verdict = self
@@ -128,7 +112,7 @@ impl Skills {
             .into_inner()
             .verdict
             .unwrap_or_default();
-        if authorized.who().role() >= Role::User
+        if authorized.who.role() >= Role::User
             && !(verdict.decision() == Decision::Deny && is_restricted_by_rule(&verdict))
         {
             return Ok(());
@@ -146,8 +130,8 @@ impl Skills {
         response: &mut InvokeSkillResponse,
     ) -> Result<(), Fault> {
         let request = Request::new(PublishGrantsRequest {
-            caller: authorized.who().caller(),
-            session_id: authorized.session().id.clone(),
+            caller: authorized.who.caller(),
+            session_id: authorized.session.id.clone(),
             rules: Some(Rules::Skill(skill_rules(authorized, skill, rights))),
             ttl: None,
         });
@@ -169,20 +153,19 @@ impl Skills {
         rights: &Rights,
         response: &mut InvokeSkillResponse,
     ) -> Result<(), Fault> {
-        let (toolsets, refused) = if *trusted {
-            (&skill.toolsets[..], &[][..])
-        } else {
-            (&[][..], &skill.toolsets[..])
-        };
         let request = Request::new(CreateChildSessionRequest {
-            caller: authorized.who().caller(),
-            parent_id: authorized.session().id.clone(),
+            caller: authorized.who.caller(),
+            parent_id: authorized.session.id.clone(),
             ceiling: rights.ceiling.as_deref().map(|rules| Ceiling {
                 entries: texts(rules),
             }),
             fork: Some(Fork {
                 rules: Some(skill_rules(authorized, skill, rights)),
-                toolsets: toolsets.to_vec(),
+                toolsets: if *trusted {
+                    skill.toolsets.clone()
+                } else {
+                    Vec::new()
+                },
             }),
             ..CreateChildSessionRequest::default()
         });
@@ -196,12 +179,14 @@ impl Skills {
         response.child_token = child.token;
         response.grants = child.grants;
         response.withheld.extend(child.withheld);
-        response
-            .withheld
-            .extend(refused.iter().map(|toolset| Withheld {
-                rule: format!("mcp__{toolset}"),
-                reason: "an untrusted skill gets no toolsets".to_owned(),
-            }));
+        if !trusted {
+            response
+                .withheld
+                .extend(skill.toolsets.iter().map(|toolset| Withheld {
+                    rule: format!("mcp__{toolset}"),
+                    reason: "an untrusted skill gets no toolsets".to_owned(),
+                }));
+        }
         response
             .skill
             .get_or_insert_default()
@@ -211,7 +196,7 @@ impl Skills {
     }
 }
 
-/// Leaves what restricts. The skill's folder, its toolsets and its text go with its grants.
+/// Keeps only the skill's restrictions: drops its grants, folder, toolsets and text.
 fn without_rights(listed: &Listed, rights: &mut Rights) -> Listed {
     let withheld = rights
         .allow
@@ -229,9 +214,9 @@ fn without_rights(listed: &Listed, rights: &mut Rights) -> Listed {
     }
 }
 
-fn refuse_barred(skill: &Skill, by_model: bool, authorized: &Authorized) -> Result<(), Fault> {
+fn check_invocable(skill: &Skill, by_model: bool, authorized: &Authorized) -> Result<(), Fault> {
     let name = &skill.name;
-    let outer = &authorized.session().fork_skill;
+    let outer = &authorized.session.fork_skill;
     let (code, message) = if by_model && !skill.model_invocable {
         (
             ErrorCode::SkillNotInvocable,
@@ -247,7 +232,8 @@ fn refuse_barred(skill: &Skill, by_model: bool, authorized: &Authorized) -> Resu
         (
             ErrorCode::NestedFork,
             format!(
-                "skills `{outer}` and `{name}` are both forks, and a fork cannot start inside another"
+                "skills `{outer}` and `{name}` are both forks, and a fork cannot start inside \
+                 another"
             ),
         )
     } else {
@@ -261,7 +247,7 @@ fn skill_rules(authorized: &Authorized, skill: &Skill, rights: &Rights) -> Skill
         name: skill.name.clone(),
         level: skill.level.to_string(),
         digest: skill.digest.clone(),
-        external: skill.level == Level::Project && !authorized.workspace().hosted,
+        external: skill.level == Level::Project && !authorized.workspace.hosted,
         directory: skill.directory.clone().unwrap_or_default(),
     };
     SkillRules {

@@ -55,13 +55,11 @@ impl Skills {
         }
     }
 
-    /// The configuration in force.
     fn config(&self) -> Arc<Config> {
         self.live.get()
     }
 
-    /// What a hosted session in `workspace` would see, short of its tenant's stored skills. This
-    /// blocks on the disk.
+    /// The skills of a hosted session in `workspace`, without the tenant's. Blocks on the disk.
     pub fn local_overview(&self, workspace: &Path) -> ListSkillsResponse {
         listing_of(&skillgate_manifest::local_catalog(
             &self.config(),

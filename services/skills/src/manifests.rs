@@ -13,9 +13,7 @@ use skillgate_manifest::{
 };
 use skillgate_proto::{
     policy::v1::Workspace,
-    skills::v1::{
-        ManifestFile, {self as proto},
-    },
+    skills::v1::{self as proto, ManifestFile},
 };
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, off_thread_if};
 
@@ -37,8 +35,8 @@ pub(crate) struct Manifests {
     parsed: Cache<Key, Parsed, ByMemory>,
 }
 
-/// What a key names never changes, so no entry can be stale. Parsing depends on the configuration's
-/// edition.
+/// A key names immutable content, so no entry can be stale. It includes the configuration's
+/// edition, which affects parsing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
     Project {
@@ -92,8 +90,7 @@ impl Weighter<Key, Parsed> for ByMemory {
 
 impl Manifests {
     pub fn new(live: LiveConfig, store: Arc<dyn SkillStore>) -> Self {
-        // One shard, since an entry must fit in one and the largest project is a good part of the
-        // whole.
+        // One shard, since an entry must fit in a shard and one project can fill much of the cache.
         let options = OptionsBuilder::new()
             .shards(1)
             .estimated_items_capacity(CACHE_ENTRIES)
@@ -131,7 +128,7 @@ impl Manifests {
             .map(|file| &file.path)
             .chain(refused.iter().map(|refusal| &refusal.path));
         Fault::check_limit("project skills", files.len(), MAX_PROJECT_FILES)?;
-        // One more says that the reader stopped at the limit.
+        // One extra refusal reports that the reader stopped at the limit.
         Fault::check_limit(
             "refused project skills",
             refused.len(),
@@ -222,15 +219,15 @@ impl Manifests {
             revision,
             edition: self.live.edition(),
         };
-        // What is read here may be newer than the revision, which is then never asked for again.
+        // The skills may be newer than `revision`. That is harmless: no later request asks for it.
         let load = async {
             let stored = self.store.tenant_skills(tenant).await?;
             let config = self.live.get();
             off_thread_if(true, move || {
                 let mut found = Found::default();
-                stored
-                    .iter()
-                    .for_each(|skill| found.add(read_tenant_skill(skill, &config)));
+                for skill in &stored {
+                    found.add(read_tenant_skill(skill, &config));
+                }
                 Ok(Parsed::new(
                     found,
                     stored.iter().map(Message::encoded_len).sum(),

@@ -11,10 +11,9 @@ use skillgate_manifest::{Found, OperatorFolders};
 use skillgate_wire::{Fault, off_thread_if};
 use tokio::sync::Mutex;
 
-/// Folders that take longer than this to read are not read for every request, but once every
-/// `REST`.
+/// A scan slower than this is reused for `RESCAN_INTERVAL`; otherwise every request rescans.
 const QUICK_SCAN: Duration = Duration::from_millis(100);
-const REST: Duration = Duration::from_secs(1);
+const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Operator {
     live: LiveConfig,
@@ -71,7 +70,7 @@ impl Operator {
             let started = Instant::now();
             state.found = Arc::new(span.in_scope(|| state.folders.scan(&config)));
             state.good_until = Some(if started.elapsed() > QUICK_SCAN {
-                Instant::now() + REST
+                Instant::now() + RESCAN_INTERVAL
             } else {
                 started
             });

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use quick_cache::{Equivalent, sync::Cache};
 use skillgate_engine::Context;
-use skillgate_proto::policy::v1::{Call, CheckBatchRequest, Override, Session, Verdict};
+use skillgate_proto::policy::v1::*;
 use skillgate_wire::{ErrorCode, Fault, MAX_CALLS_PER_BATCH, Principal, apply_overrides, convert};
 
 use crate::{Core, Settlement, disk, upstream::Question};
@@ -13,7 +13,7 @@ use crate::{Core, Settlement, disk, upstream::Question};
 pub const UNKNOWN_TOOL: &str = "unknown";
 
 /// What never changes about a session. It is cached, so that a check needs no second round trip.
-pub struct Known {
+pub struct SessionInfo {
     instance: String,
     /// `None` for an external session, whose caller supplies the facts.
     hosted: Option<Arc<Context>>,
@@ -21,7 +21,7 @@ pub struct Known {
 
 /// The policy service refuses a check that names an earlier instance of an id, so a stale entry
 /// does no harm.
-pub type KnownSessions = Cache<Key, Arc<Known>>;
+pub type SessionCache = Cache<Key, Arc<SessionInfo>>;
 
 /// A tenant and a session id.
 #[derive(PartialEq, Eq, Hash)]
@@ -38,8 +38,7 @@ impl Core {
         self.check_with(who, id, call, Vec::new()).await
     }
 
-    /// For a door that cannot pass every answer on as it is. The log then holds the answer that the
-    /// door gives.
+    /// For a door that must change some answers. The overrides apply before the answer is logged.
     pub async fn check_with(
         &self,
         who: &Principal,
@@ -69,14 +68,14 @@ impl Core {
 
     pub async fn explain(&self, who: &Principal, id: &str, call: Call) -> Result<Verdict, Fault> {
         // The request names no instance, so the cache could be describing an earlier session.
-        let known = self.know(&self.session(who, id).await?);
+        let info = self.info_of(&self.session(who, id).await?);
         only(
-            self.decide(who, id, &known, vec![call], &Question::Explain)
+            self.decide(who, id, &info, vec![call], &Question::Explain)
                 .await?,
         )
     }
 
-    /// Weighs what a person said against the rules as they are now, and records the outcome.
+    /// Checks a person's answer against the current rules, and records the outcome.
     pub async fn settle(
         &self,
         who: &Principal,
@@ -88,7 +87,7 @@ impl Core {
             self.decide(
                 who,
                 &session.id,
-                &self.know(session),
+                &self.info_of(session),
                 vec![call],
                 &Question::Settle(settlement),
             )
@@ -102,7 +101,7 @@ impl Core {
         session: &Session,
         call: &Call,
     ) -> Result<BTreeMap<String, String>, Fault> {
-        let Some(context) = self.know(session).hosted else {
+        let Some(context) = self.info_of(session).hosted else {
             return Ok(BTreeMap::new());
         };
         let mut calls = disk::describe(&*self.runner, &context, vec![call.clone()]).await?;
@@ -116,19 +115,19 @@ impl Core {
         calls: Vec<Call>,
         question: &Question,
     ) -> Result<Vec<Verdict>, Fault> {
-        if let Some(known) = self.known.get(&(who.tenant(), id)) {
-            match self.decide(who, id, &known, calls.clone(), question).await {
+        if let Some(info) = self.sessions.get(&(who.tenant(), id)) {
+            match self.decide(who, id, &info, calls.clone(), question).await {
                 // The id may belong to a new session by now.
                 Err(fault) if fault.code == ErrorCode::SessionNotFound => {}
                 outcome => return outcome,
             }
         }
-        let known = Arc::new(self.know(&self.session(who, id).await?));
-        self.known.insert(
+        let info = Arc::new(self.info_of(&self.session(who, id).await?));
+        self.sessions.insert(
             Key(who.tenant().to_owned(), id.to_owned()),
-            Arc::clone(&known),
+            Arc::clone(&info),
         );
-        self.decide(who, id, &known, calls, question).await
+        self.decide(who, id, &info, calls, question).await
     }
 
     /// For a hosted session, asks again for as long as the answer is a query about the disk.
@@ -136,7 +135,7 @@ impl Core {
         &self,
         who: &Principal,
         id: &str,
-        known: &Known,
+        info: &SessionInfo,
         calls: Vec<Call>,
         question: &Question,
     ) -> Result<Vec<Verdict>, Fault> {
@@ -145,11 +144,11 @@ impl Core {
                 caller: who.caller(),
                 session_id: id.to_owned(),
                 calls,
-                instance: known.instance.clone(),
+                instance: info.instance.clone(),
             };
             self.upstream.decide(request, question)
         };
-        let Some(context) = &known.hosted else {
+        let Some(context) = &info.hosted else {
             return ask(calls).await;
         };
         let mut calls = disk::describe(&*self.runner, context, calls).await?;
@@ -172,7 +171,7 @@ impl Core {
         ))
     }
 
-    fn know(&self, session: &Session) -> Known {
+    fn info_of(&self, session: &Session) -> SessionInfo {
         let hosted = session
             .workspace
             .as_ref()
@@ -184,7 +183,7 @@ impl Core {
                     .clone_from(&self.config().additional_directories);
                 Arc::new(context)
             });
-        Known {
+        SessionInfo {
             instance: session.instance.clone(),
             hosted,
         }

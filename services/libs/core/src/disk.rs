@@ -17,9 +17,9 @@ pub async fn describe(
     context: &Arc<Context>,
     mut calls: Vec<Call>,
 ) -> Result<Vec<Call>, Fault> {
-    calls
-        .iter_mut()
-        .for_each(|call| put(call, Facts::default()));
+    for call in &mut calls {
+        put(call, Facts::default());
+    }
     let is_large = calls
         .iter()
         .map(|call| call.input_json.len())
@@ -60,10 +60,9 @@ pub async fn add_facts(
         ));
     }
     let found = runner.observe(Arc::clone(context), wanted).await?;
-    calls
-        .iter_mut()
-        .zip(found)
-        .for_each(|(call, facts)| put(call, facts));
+    for (call, facts) in calls.iter_mut().zip(found) {
+        put(call, facts);
+    }
     Ok(())
 }
 

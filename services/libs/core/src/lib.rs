@@ -4,6 +4,16 @@
 //! It speaks no HTTP. Decisions come from an [`Upstream`], and facts about a hosted session's files
 //! from a [`Runner`].
 
+/// Calls a gRPC method, and returns the reply's message or propagates the error.
+macro_rules! rpc {
+    ($service:expr, $method:ident, $request:expr) => {
+        $service
+            .$method(tonic::Request::new($request))
+            .await?
+            .into_inner()
+    };
+}
+
 mod checks;
 mod disk;
 pub mod hooks;
@@ -33,7 +43,7 @@ pub struct Core {
     config: LiveConfig,
     /// The mode of a session that names none. `None` leaves that to the policy service.
     default_mode: Option<Mode>,
-    known: checks::KnownSessions,
+    sessions: checks::SessionCache,
 }
 
 impl Core {
@@ -50,11 +60,10 @@ impl Core {
             url,
             config,
             default_mode,
-            known: Cache::new(MAX_SESSIONS_PER_TENANT),
+            sessions: Cache::new(MAX_SESSIONS_PER_TENANT),
         }
     }
 
-    /// The configuration in force.
     pub fn config(&self) -> Arc<Config> {
         self.config.get()
     }

@@ -4,7 +4,6 @@ use async_trait::async_trait;
 use skillgate_engine::Mode;
 use skillgate_proto::{common::v1::Caller, policy::v1::*, skills::v1::*, stored::Project};
 use skillgate_wire::{Fault, Principal, convert};
-use tonic::Request;
 
 use crate::{
     Services,
@@ -25,24 +24,15 @@ impl Upstream for Services {
         let Project { files, refused } = project;
         // The manifests are stored first, so that no session is ever seen without its skills.
         if !files.is_empty() || !refused.is_empty() {
-            let attach = Request::new(AttachProjectSkillsRequest {
+            let attach = AttachProjectSkillsRequest {
                 caller: request.caller.clone(),
                 files,
                 refused,
-            });
-            request.workspace.get_or_insert_default().project_skills = self
-                .skills
-                .attach_project_skills(attach)
-                .await?
-                .into_inner()
-                .project_skills;
+            };
+            request.workspace.get_or_insert_default().project_skills =
+                rpc!(self.skills, attach_project_skills, attach).project_skills;
         }
-        Ok(self
-            .policy
-            .sessions
-            .create_session(Request::new(request))
-            .await?
-            .into_inner())
+        Ok(rpc!(self.policy.sessions, create_session, request))
     }
 
     async fn session(&self, who: &Principal, id: &str, passive: bool) -> Result<Session, Fault> {
@@ -51,12 +41,7 @@ impl Upstream for Services {
             session_id: id.to_owned(),
             passive,
         };
-        let found = self
-            .policy
-            .sessions
-            .get_session(Request::new(request))
-            .await?
-            .into_inner();
+        let found = rpc!(self.policy.sessions, get_session, request);
         found.session.ok_or_else(|| Fault::session_not_found(id))
     }
 
@@ -65,13 +50,7 @@ impl Upstream for Services {
             caller: who.caller(),
             session_id: id.to_owned(),
         };
-        Ok(self
-            .policy
-            .sessions
-            .close_session(Request::new(request))
-            .await?
-            .into_inner()
-            .instances)
+        Ok(rpc!(self.policy.sessions, close_session, request).instances)
     }
 
     async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>, Fault> {
@@ -81,12 +60,7 @@ impl Upstream for Services {
             session_id: id.to_owned(),
             mode,
         };
-        let change = self
-            .policy
-            .sessions
-            .set_mode(Request::new(request))
-            .await?
-            .into_inner();
+        let change = rpc!(self.policy.sessions, set_mode, request);
         Ok(convert::mode_from_proto(change.previous()))
     }
 
@@ -95,26 +69,14 @@ impl Upstream for Services {
             caller: who.caller(),
             session_id: id.to_owned(),
         };
-        Ok(self
-            .policy
-            .sessions
-            .issue_session_token(Request::new(request))
-            .await?
-            .into_inner()
-            .token)
+        Ok(rpc!(self.policy.sessions, issue_session_token, request).token)
     }
 
     async fn verify_token(&self, token: &str) -> Result<Option<Caller>, Fault> {
-        let request = Request::new(VerifySessionTokenRequest {
+        let request = VerifySessionTokenRequest {
             token: token.to_owned(),
-        });
-        Ok(self
-            .policy
-            .sessions
-            .verify_session_token(request)
-            .await?
-            .into_inner()
-            .caller)
+        };
+        Ok(rpc!(self.policy.sessions, verify_session_token, request).caller)
     }
 
     async fn decide(
@@ -124,11 +86,7 @@ impl Upstream for Services {
     ) -> Result<Vec<Verdict>, Fault> {
         let decisions = &self.policy.decisions;
         if request.calls.len() != 1 {
-            return Ok(decisions
-                .check_batch(Request::new(request))
-                .await?
-                .into_inner()
-                .verdicts);
+            return Ok(rpc!(decisions, check_batch, request).verdicts);
         }
         let CheckBatchRequest {
             caller,
@@ -146,11 +104,7 @@ impl Upstream for Services {
                     instance,
                     overrides: overrides.clone(),
                 };
-                decisions
-                    .check(Request::new(request))
-                    .await?
-                    .into_inner()
-                    .verdict
+                rpc!(decisions, check, request).verdict
             }
             Question::Explain => {
                 let request = ExplainRequest {
@@ -158,11 +112,7 @@ impl Upstream for Services {
                     session_id,
                     call,
                 };
-                decisions
-                    .explain(Request::new(request))
-                    .await?
-                    .into_inner()
-                    .verdict
+                rpc!(decisions, explain, request).verdict
             }
             Question::Settle(settlement) => {
                 let request = SettleRequest {
@@ -172,11 +122,7 @@ impl Upstream for Services {
                     call,
                     occasion: Some(settlement.clone()),
                 };
-                decisions
-                    .settle(Request::new(request))
-                    .await?
-                    .into_inner()
-                    .verdict
+                rpc!(decisions, settle, request).verdict
             }
         };
         Ok(Vec::from_iter(verdict))
@@ -193,27 +139,17 @@ impl Upstream for Services {
             session_id: id.to_owned(),
             offered,
         };
-        Ok(self
-            .policy
-            .decisions
-            .list_effective_tools(Request::new(request))
-            .await?
-            .into_inner()
-            .tools)
+        Ok(rpc!(self.policy.decisions, list_effective_tools, request).tools)
     }
 
     async fn record_vote(&self, who: &Principal, vote: CastVote) -> Result<(), Fault> {
         let change = Some(record_change_request::Change::Vote(vote));
-        let request = Request::new(RecordChangeRequest {
+        let request = RecordChangeRequest {
             caller: who.caller(),
             change,
-        });
-        Ok(self
-            .policy
-            .decisions
-            .record_change(request)
-            .await
-            .map(drop)?)
+        };
+        rpc!(self.policy.decisions, record_change, request);
+        Ok(())
     }
 
     async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<(), Fault> {
@@ -224,12 +160,8 @@ impl Upstream for Services {
             rules,
             ttl: None,
         };
-        Ok(self
-            .policy
-            .grants
-            .publish_grants(Request::new(request))
-            .await
-            .map(drop)?)
+        rpc!(self.policy.grants, publish_grants, request);
+        Ok(())
     }
 
     async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse, Fault> {
@@ -237,18 +169,10 @@ impl Upstream for Services {
             caller: who.caller(),
             session_id: id.to_owned(),
         };
-        Ok(self
-            .skills
-            .list_skills(Request::new(request))
-            .await?
-            .into_inner())
+        Ok(rpc!(self.skills, list_skills, request))
     }
 
     async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse, Fault> {
-        Ok(self
-            .skills
-            .invoke_skill(Request::new(request))
-            .await?
-            .into_inner())
+        Ok(rpc!(self.skills, invoke_skill, request))
     }
 }

@@ -1,10 +1,6 @@
 //! Opens, reads and closes sessions, and invokes their skills.
 
-use skillgate_proto::{
-    policy::v1::{CreateSessionRequest, CreateSessionResponse, Session, Workspace},
-    skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker, Skill},
-    stored::Project,
-};
+use skillgate_proto::{policy::v1::*, skills::v1::*, stored::Project};
 use skillgate_runner::WorkspaceError;
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
 
@@ -91,7 +87,7 @@ impl Core {
     /// Returns the instances of the session and of its descendants.
     pub async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>, Fault> {
         let instances = self.upstream.close_session(who, id).await?;
-        self.known.remove(&(who.tenant(), id));
+        self.sessions.remove(&(who.tenant(), id));
         Ok(instances)
     }
 

@@ -17,10 +17,10 @@ pub enum Question {
     Settle(Settlement),
 }
 
-/// What it takes to host an agent.
+/// The operations needed to host an agent.
 #[async_trait]
 pub trait Upstream: Send + Sync {
-    /// The full contracts, unless they are out of reach.
+    /// The full gRPC APIs. Fails if the upstream is another gateway.
     fn services(&self) -> Result<&Services, Fault>;
     /// Opens a session that has the project's skills from the start.
     async fn open_session(

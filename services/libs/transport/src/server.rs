@@ -5,26 +5,14 @@ use std::{sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use skillgate_proto::{
-    gateway::v1::host_service_server::{
-        HostService, HostServiceServer, {self},
-    },
+    gateway::v1::host_service_server::{self, HostService, HostServiceServer},
     policy::v1::{
-        decision_service_server::{
-            DecisionService, DecisionServiceServer, {self},
-        },
-        grant_service_server::{
-            GrantService, GrantServiceServer, {self},
-        },
-        session_service_server::{
-            SessionService, SessionServiceServer, {self},
-        },
-        tenant_service_server::{
-            TenantService, TenantServiceServer, {self},
-        },
+        decision_service_server::{self, DecisionService, DecisionServiceServer},
+        grant_service_server::{self, GrantService, GrantServiceServer},
+        session_service_server::{self, SessionService, SessionServiceServer},
+        tenant_service_server::{self, TenantService, TenantServiceServer},
     },
-    skills::v1::skill_service_server::{
-        SkillService, SkillServiceServer, {self},
-    },
+    skills::v1::skill_service_server::{self, SkillService, SkillServiceServer},
 };
 use skillgate_wire::Fault;
 use subtle::ConstantTimeEq;
@@ -42,7 +30,7 @@ use crate::{MAX_MESSAGE_BYTES, ServiceTls, telemetry};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A caller that has vanished loses its connection, and so its calls, within twice this.
+/// A caller that has vanished loses its connection and its calls within two intervals.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Says whether a dependency can do its work now, and if not, why.
@@ -52,7 +40,7 @@ pub fn always_ready() -> Probe {
     Arc::new(|| Box::pin(async { Ok(()) }))
 }
 
-/// The secret that services show each other. The default is none.
+/// The bearer token that services send each other. The default is none.
 #[derive(Clone, Debug, Default)]
 pub struct ServiceToken(Option<AsciiMetadataValue>);
 
@@ -93,7 +81,7 @@ impl Interceptor for ServiceToken {
         {
             return Ok(request);
         }
-        // No code of ours: to the end user this is an outage, not a fault in their own credential.
+        // No Skillgate error code: to the end user this is an outage, not a bad credential.
         Err(Status::unauthenticated(
             "the service token is missing or wrong",
         ))
@@ -138,12 +126,9 @@ impl Server {
     }
 
     pub fn skills(service: &Arc<impl SkillService>, token: &ServiceToken) -> Self {
+        let service = guarded!(SkillServiceServer, service, token);
         Self {
-            routes: telemetry::routes(token).add_service(guarded!(
-                SkillServiceServer,
-                service,
-                token
-            )),
+            routes: telemetry::routes(token).add_service(service),
             names: &[skill_service_server::SERVICE_NAME],
             tls: None,
         }

@@ -75,7 +75,7 @@ pub(crate) fn routes(token: &ServiceToken) -> Routes {
         .into()
 }
 
-/// This process's figures, for Prometheus.
+/// This process's metrics, in Prometheus format.
 pub fn metrics_page() -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, metrics::CONTENT_TYPE)],

@@ -20,7 +20,6 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, ServerT
 /// A caller that has not finished its handshake by then loses its connection.
 const ACCEPT_DEADLINE: Duration = Duration::from_secs(5);
 
-/// Which part of `service_tls` cannot be used, and why.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use `service_tls.{key}`: {cause}")]
 pub struct InvalidTls {
@@ -115,8 +114,8 @@ impl ServiceTls {
     }
 }
 
-/// Checks all of a server's certificate but its name, since a pod's address is not known when that
-/// is issued. It gives away nothing: whoever has any certificate of the authority may call every
+/// Verifies a server's certificate except for its name, since a pod's address is unknown when the
+/// certificate is issued. This loses nothing: any certificate of the authority may call every
 /// service.
 #[derive(Debug)]
 struct AnyService {

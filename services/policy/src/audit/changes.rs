@@ -5,21 +5,21 @@ use std::collections::{BTreeMap, HashSet};
 
 use skillgate_engine::{Mode, Source, quote};
 use skillgate_proto::{
-    policy::v1::{Change, ChangedRule, Decision, DecisionRecord, Event, Rules, SkillDigest},
+    policy::v1::*,
     stored::{StoredGrant, StoredSession, StoredTenant},
 };
 use skillgate_wire::{Principal, convert};
 
-use super::{Author, mask, recorded};
+use super::{Author, recorded_rule, recorded_word};
 use crate::state::{Tenant, source_of};
 
-/// In each list of a record. The rest are counted.
+/// The most rules that a record lists as added, or as removed. The rest are only counted.
 const LISTED_RULES: usize = 100;
 const NAMED_RULES: usize = 3;
 
 /// The rights that a new session has beyond the configured ones.
 pub fn of_new_session(who: &Principal, tenant: &Tenant, session: &StoredSession) -> Vec<Vec<u8>> {
-    let configured = tenant.operator.config.approval_mode.min(tenant.max_mode);
+    let configured = tenant.config().approval_mode.min(tenant.max_mode);
     let mode = convert::mode_to_proto(configured).into();
     let plain = StoredSession {
         mode,
@@ -29,7 +29,7 @@ pub fn of_new_session(who: &Principal, tenant: &Tenant, session: &StoredSession)
     of_session(Author::new(who, tenant), &plain, session, configured, 0)
 }
 
-/// A grant that has expired by `now` goes unremarked.
+/// Grants that have expired by `now` are not recorded as revoked.
 pub fn of_session(
     author: Author<'_>,
     old: &StoredSession,
@@ -38,25 +38,18 @@ pub fn of_session(
     now: u64,
 ) -> Vec<Vec<u8>> {
     let mut records = Vec::new();
-    let mut push = |action: &str, change: Change, record: DecisionRecord| {
-        let change = Change {
-            owner: new.subject.clone(),
-            ..change
-        };
-        records.push(author.sign(
-            action,
-            change,
-            DecisionRecord {
-                session_id: new.id.clone(),
-                ..record
-            },
-        ));
+    let mut push = |action: &str, mut change: Change, mut record: DecisionRecord| {
+        change.owner = new.subject.clone();
+        record.session_id = new.id.clone();
+        records.push(author.sign(action, change, record));
     };
 
-    if let Some(mode) = convert::mode_from_proto(new.mode()).filter(|_| new.mode != old.mode) {
+    if new.mode != old.mode
+        && let Some(mode) = convert::mode_from_proto(new.mode())
+    {
         let change = Change {
             previous_mode: convert::mode_to_proto(previous_mode).into(),
-            ..event(Event::ModeSet)
+            ..change_of(Event::ModeSet)
         };
         let record = DecisionRecord {
             mode: new.mode,
@@ -84,25 +77,23 @@ pub fn of_session(
             push(&action, change, DecisionRecord::default());
         }
     }
-    if let Some(declared) = new.tools.as_ref().filter(|_| old.tools != new.tools) {
-        let names = declared
-            .tools
-            .iter()
-            .map(|tool| recorded(&tool.name, mask::word).into_owned());
+    if old.tools != new.tools
+        && let Some(declared) = &new.tools
+    {
+        let names = declared.tools.iter().map(|tool| recorded_word(&tool.name));
         let action = format!("declared the session's tools: {}", named(names));
         push(
             &action,
-            event(Event::ToolsDeclared),
+            change_of(Event::ToolsDeclared),
             DecisionRecord::default(),
         );
     }
 
-    for (happening, session, other) in [(Event::Revoked, old, new), (Event::Granted, new, old)] {
-        for (source, rules) in rights_beyond(session, other, happening, now) {
-            let skill = if let Source::Skill { name } = &source {
-                session.skill(name)
-            } else {
-                None
+    for (event, session, other) in [(Event::Revoked, old, new), (Event::Granted, new, old)] {
+        for (source, rules) in rights_beyond(session, other, event, now) {
+            let skill = match &source {
+                Source::Skill { name } => session.skill(name),
+                _ => None,
             };
             let skill = skill.map(|it| SkillDigest {
                 name: it.origin().name.clone(),
@@ -110,13 +101,13 @@ pub fn of_session(
             });
             let (listed, omitted) = listed(rules);
             let what = rules_named(&listed, omitted);
-            let action = match (happening, &skill) {
+            let action = match (event, &skill) {
                 (Event::Granted, None) => format!("granted {what}"),
                 (Event::Granted, Some(_)) => format!("invoked {source}, which adds {what}"),
                 (_, None) => format!("revoked {what}"),
                 (_, Some(_)) => format!("revoked {what} of {source}"),
             };
-            let (added, removed) = if happening == Event::Granted {
+            let (added, removed) = if event == Event::Granted {
                 (listed, Vec::new())
             } else {
                 (Vec::new(), listed)
@@ -133,7 +124,7 @@ pub fn of_session(
                     added,
                     removed,
                     omitted,
-                    ..event(happening)
+                    ..change_of(event)
                 },
                 record,
             );
@@ -145,22 +136,15 @@ pub fn of_session(
 pub fn of_tenant(author: Author<'_>, old: &StoredTenant, new: &StoredTenant) -> Vec<Vec<u8>> {
     let mut records = Vec::new();
     if old.revision != new.revision {
-        let source = Some(convert::source_to_proto(Source::Tenant));
-        let same = || {
-            (
-                "stored the tenant's rules as they were".to_owned(),
-                Change {
-                    source,
-                    ..event(Event::RulesChanged)
-                },
-            )
-        };
-        let (action, change) =
-            rules_changed(&Source::Tenant, old.rules.as_ref(), new.rules.as_ref())
-                .unwrap_or_else(same);
+        let changed = rules_changed(&Source::Tenant, old.rules.as_ref(), new.rules.as_ref());
+        let (action, mut change) = changed.unwrap_or_else(|| {
+            let action = "stored the tenant's rules as they were";
+            (action.to_owned(), change_of(Event::RulesChanged))
+        });
+        change.source = Some(convert::source_to_proto(Source::Tenant));
         records.push(author.sign(&action, change, DecisionRecord::default()));
     }
-    for (happening, verb, tenant, other) in [
+    for (event, verb, tenant, other) in [
         (Event::DigestWithdrawn, "withdrew", old, new),
         (Event::DigestApproved, "approved", new, old),
     ] {
@@ -179,7 +163,7 @@ pub fn of_tenant(author: Author<'_>, old: &StoredTenant, new: &StoredTenant) -> 
             };
             records.push(author.sign(
                 &format!("{verb} the skill digest {digest}"),
-                event(happening),
+                change_of(event),
                 record,
             ));
         }
@@ -187,37 +171,37 @@ pub fn of_tenant(author: Author<'_>, old: &StoredTenant, new: &StoredTenant) -> 
     records
 }
 
-pub(super) fn event(event: Event) -> Change {
+pub(super) fn change_of(event: Event) -> Change {
     Change {
         event: event.into(),
         ..Change::default()
     }
 }
 
-/// The grants and skills' denials that `session` has and `other` lacks. A new expiry is a grant,
-/// and no revoke.
+/// The grants and skill denials that `session` has and `other` lacks. A changed expiry counts as a
+/// grant, but not as a revocation.
 fn rights_beyond(
     session: &StoredSession,
     other: &StoredSession,
-    happening: Event,
+    event: Event,
     now: u64,
 ) -> BTreeMap<Source, Vec<ChangedRule>> {
-    fn identity(grant: &StoredGrant, happening: Event) -> (&str, Option<u64>) {
+    fn identity(grant: &StoredGrant, event: Event) -> (&str, Option<u64>) {
         (
             &grant.id,
-            grant.expires_at.filter(|_| happening == Event::Granted),
+            grant.expires_at.filter(|_| event == Event::Granted),
         )
     }
     let mut rights = BTreeMap::<_, Vec<_>>::new();
     let known: HashSet<_> = other
         .grants
         .iter()
-        .map(|grant| identity(grant, happening))
+        .map(|grant| identity(grant, event))
         .collect();
     for grant in session
         .grants
         .iter()
-        .filter(|grant| grant.is_live(now) && !known.contains(&identity(grant, happening)))
+        .filter(|grant| grant.is_live(now) && !known.contains(&identity(grant, event)))
     {
         let expires_at = grant.expires_at.map(convert::timestamp_from_millis);
         let changed = ChangedRule {
@@ -231,8 +215,7 @@ fn rights_beyond(
     }
     for skill in &session.skills {
         let counterpart = other.skill(&skill.origin().name);
-        if counterpart.is_none_or(|counterpart| happening == Event::Granted && counterpart != skill)
-        {
+        if counterpart.is_none_or(|counterpart| event == Event::Granted && counterpart != skill) {
             let denials = skill
                 .deny
                 .iter()
@@ -292,30 +275,25 @@ fn rules_changed(
     };
     let (added, more_added) = beyond(new, old);
     let (removed, more_removed) = beyond(old, new);
-    let parts = [
-        ("added", &added, more_added),
-        ("removed", &removed, more_removed),
-    ]
-    .into_iter();
-    let parts = parts.filter(|(_, rules, _)| !rules.is_empty());
-    let parts: Vec<_> = parts
-        .map(|(verb, rules, more)| format!("{verb} {}", rules_named(rules, more)))
-        .collect();
+    let mut parts = Vec::new();
+    if !added.is_empty() {
+        parts.push(format!("added {}", rules_named(&added, more_added)));
+    }
+    if !removed.is_empty() {
+        parts.push(format!("removed {}", rules_named(&removed, more_removed)));
+    }
+    if parts.is_empty() {
+        return None;
+    }
     let action = format!("changed the rules of {source}: {}", parts.join("; "));
-    let source = Some(convert::source_to_proto(source.clone()));
-    let omitted = more_added + more_removed;
-    (!parts.is_empty()).then(|| {
-        (
-            action,
-            Change {
-                source,
-                added,
-                removed,
-                omitted,
-                ..event(Event::RulesChanged)
-            },
-        )
-    })
+    let change = Change {
+        source: Some(convert::source_to_proto(source.clone())),
+        added,
+        removed,
+        omitted: more_added + more_removed,
+        ..change_of(Event::RulesChanged)
+    };
+    Some((action, change))
 }
 
 fn changed(list: Decision, rule: &str) -> ChangedRule {
@@ -330,7 +308,7 @@ fn changed(list: Decision, rule: &str) -> ChangedRule {
 fn listed(rules: impl IntoIterator<Item = ChangedRule>) -> (Vec<ChangedRule>, u32) {
     let mut rules = rules.into_iter();
     let masked = |changed: ChangedRule| ChangedRule {
-        rule: recorded(&changed.rule, mask::rule).into_owned(),
+        rule: recorded_rule(&changed.rule),
         ..changed
     };
     let listed = rules.by_ref().take(LISTED_RULES).map(masked).collect();

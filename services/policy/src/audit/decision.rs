@@ -2,15 +2,12 @@
 
 use std::{borrow::Cow, cmp::Reverse};
 
-use prost::Message;
 use serde_json::Value;
 use skillgate_engine::{ToolKind, quote};
-use skillgate_proto::policy::v1::{
-    Action, ActionKind, Call, DecisionRecord, Mode, SkillDigest, SourceType, Verdict,
-};
+use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Principal, convert};
 
-use super::{Author, TEXT_BYTES, mask, recorded};
+use super::{Author, TEXT_BYTES, mask, recorded, recorded_rule, recorded_word};
 use crate::state::Snapshot;
 
 const ACTIONS: usize = 32;
@@ -44,18 +41,12 @@ pub fn record(
             });
         }
     }
-    let about = About {
-        session_id: &session.stored.id,
-        mode: convert::mode_to_proto(session.context.mode),
+    Author::new(who, &snapshot.tenant).encode(DecisionRecord {
+        session_id: session.stored.id.clone(),
+        mode: convert::mode_to_proto(session.context.mode).into(),
         skills,
-    };
-    encode(
-        Author::new(who, &snapshot.tenant),
-        about,
-        call,
-        input,
-        verdict,
-    )
+        ..of_call(call, input, verdict)
+    })
 }
 
 /// For a session that has ended.
@@ -65,27 +56,17 @@ pub fn record_late(
     call: &Call,
     verdict: &Verdict,
 ) -> Vec<u8> {
-    let session_id = &mask::cut(session_id.into(), TEXT_BYTES);
-    encode(
-        author,
-        About {
-            session_id,
-            mode: Mode::Unspecified,
-            skills: Vec::new(),
-        },
-        call,
-        &Value::Null,
-        verdict,
-    )
+    author.encode(DecisionRecord {
+        session_id: mask::cut(session_id.into(), TEXT_BYTES).into_owned(),
+        ..of_call(call, &Value::Null, verdict)
+    })
 }
 
 /// Fills in what a stored record leaves out to save space.
 pub fn complete(record: &mut DecisionRecord) {
-    let Some(verdict) = &record.verdict else {
-        return;
-    };
-
-    if record.call.is_empty() {
+    if let Some(verdict) = &record.verdict
+        && record.call.is_empty()
+    {
         record.call = summary(
             verdict
                 .actions
@@ -95,7 +76,7 @@ pub fn complete(record: &mut DecisionRecord) {
     }
 }
 
-/// What stands for a call that has no command line.
+/// Describes a call that has no command line by its actions.
 pub(super) fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String {
     mask::cut(
         actions.take(ACTIONS).collect::<Vec<_>>().join("; ").into(),
@@ -104,19 +85,7 @@ pub(super) fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String
     .into_owned()
 }
 
-struct About<'a> {
-    session_id: &'a str,
-    mode: Mode,
-    skills: Vec<SkillDigest>,
-}
-
-fn encode(
-    author: Author<'_>,
-    about: About<'_>,
-    call: &Call,
-    input: &Value,
-    verdict: &Verdict,
-) -> Vec<u8> {
+fn of_call(call: &Call, input: &Value, verdict: &Verdict) -> DecisionRecord {
     let line = command_line(call, input, verdict);
     let is_the_only_action = matches!(verdict.actions.as_slice(), [only] if only.text == line);
     let masked_line = if is_the_only_action {
@@ -124,26 +93,18 @@ fn encode(
     } else {
         mask::script(&line)
     };
-    let is_as_it_was = matches!(masked_line, Cow::Borrowed(_)) && has_nothing_to_hide(verdict);
-    let record = DecisionRecord {
-        session_id: about.session_id.to_owned(),
-        subject: author.who.subject().to_owned(),
-        tool: recorded(&call.tool, mask::word).into_owned(),
-        tool_call_id: recorded(&call.tool_call_id, mask::word).into_owned(),
-        mode: about.mode.into(),
-        verdict: Some(if is_as_it_was {
+    let is_clean = matches!(masked_line, Cow::Borrowed(_)) && needs_no_masking(verdict);
+    DecisionRecord {
+        tool: recorded_word(&call.tool),
+        tool_call_id: recorded_word(&call.tool_call_id),
+        verdict: Some(if is_clean {
             verdict.clone()
         } else {
             masked(verdict, &line, &masked_line)
         }),
-        door: author.who.door().into(),
-        tenant_stamp: author.tenant_stamp.as_bytes().to_vec(),
-        config_revision: author.config_revision.to_owned(),
         call: mask::cut(masked_line, CALL_BYTES).into_owned(),
-        skills: about.skills,
         ..DecisionRecord::default()
-    };
-    record.encode_to_vec()
+    }
 }
 
 /// Empty unless the tool is a shell: no other input is recorded.
@@ -165,7 +126,7 @@ fn command_line<'a>(call: &Call, input: &'a Value, verdict: &Verdict) -> Cow<'a,
     }
 }
 
-fn has_nothing_to_hide(verdict: &Verdict) -> bool {
+fn needs_no_masking(verdict: &Verdict) -> bool {
     let stays = |text: &str, mask| matches!(recorded(text, mask), Cow::Borrowed(_));
     let action_stays = |action: &Action| {
         matches!(masked_text(action), Cow::Borrowed(_))
@@ -196,7 +157,7 @@ fn masked_text(action: &Action) -> Cow<'_, str> {
 }
 
 fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
-    // What could not be determined may be any piece of the line, such as a part of a here-document.
+    // An undetermined action may be any piece of the line, such as part of a here-document.
     let is_hidden_in_line = |action: &Action, text: &str| {
         let piece = text.trim_end_matches(mask::CUT);
         action.kind() == ActionKind::Undetermined
@@ -209,10 +170,7 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
     for action in &mut actions {
         let text = Some(masked_text(action)).filter(|text| !is_hidden_in_line(action, text));
         let text = text.map_or_else(|| mask::OMITTED.to_owned(), Cow::into_owned);
-        let rule = action
-            .rule
-            .as_deref()
-            .map(|rule| recorded(rule, mask::rule).into_owned());
+        let rule = action.rule.as_deref().map(recorded_rule);
         for (was, is) in [(&action.text, &text)]
             .into_iter()
             .chain(action.rule.as_ref().zip(rule.as_ref()))
@@ -240,12 +198,7 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
     for action in &mut actions {
         action.note = action.note.as_deref().map(sentence);
     }
-    let rules = |rules: &[String]| {
-        rules
-            .iter()
-            .map(|rule| recorded(rule, mask::rule).into_owned())
-            .collect()
-    };
+    let rules = |rules: &[String]| rules.iter().map(|rule| recorded_rule(rule)).collect();
     Verdict {
         decision: verdict.decision,
         decision_id: verdict.decision_id.clone(),
@@ -254,14 +207,14 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
         wider_suggestions: rules(&verdict.wider_suggestions),
         actions,
         approver: verdict.approver.clone(),
-        asked_decision_id: recorded(&verdict.asked_decision_id, mask::word).into_owned(),
+        asked_decision_id: recorded_word(&verdict.asked_decision_id),
         left_to_agent: verdict.left_to_agent,
         ..Verdict::default()
     }
 }
 
-/// A quotation is cut and escaped, so it cannot be read as a command any more. It is made anew from
-/// the masked text.
+/// Masks a sentence. Quotations in it are cut and escaped, so the masker cannot parse them; each is
+/// replaced by a quotation of the masked text.
 fn requoted(sentence: &str, quotations: &[(String, String)]) -> String {
     let Some(((was, is), others)) = quotations.split_first() else {
         return mask::script(sentence).into_owned();

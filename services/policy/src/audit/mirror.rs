@@ -21,10 +21,10 @@ use skillgate_wire::{Principal, clock, convert};
 use super::decision;
 use crate::state::Tenant;
 
-/// Of records that wait. As many again may be on their way out.
+/// The limit for queued records. The writer may hold as much again.
 const QUEUED_BYTES: usize = 8 << 20;
-/// The writer looks for itself, so that a check makes no system call to wake it.
-const PAUSE: Duration = Duration::from_millis(20);
+/// The writer polls, so that a check makes no system call to wake it.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// There is one standard output, however many services a process has.
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
@@ -56,15 +56,15 @@ struct Line<'a> {
     record: Record,
 }
 
-/// For records that the store has taken.
+/// Call this only once the records are stored.
 pub fn show(who: &Principal, tenant: &Tenant, records: Vec<Vec<u8>>) {
-    if !tenant.operator.config.decision_log.stdout || records.is_empty() {
+    if !tenant.config().decision_log.stdout || records.is_empty() {
         return;
     }
     WRITER.get_or_init(|| {
         if let Err(error) = thread::Builder::new()
             .name("decision-log".to_owned())
-            .spawn(write_for_ever)
+            .spawn(write_forever)
         {
             tracing::error!(%error, "cannot mirror the decision log");
         }
@@ -84,20 +84,19 @@ pub fn show(who: &Principal, tenant: &Tenant, records: Vec<Vec<u8>>) {
     }
 }
 
-/// Waits until the mirror of the decision log has written all that it holds, but no longer than
-/// `patience`.
-pub fn flush_mirror(patience: Duration) {
+/// Waits up to `timeout` for queued decision records to reach standard output.
+pub fn flush_mirror(timeout: Duration) {
     let started = Instant::now();
     let is_busy = || {
         let queue = QUEUE.lock();
         queue.is_writing || !queue.batches.is_empty()
     };
-    while is_busy() && started.elapsed() < patience {
-        thread::sleep(PAUSE);
+    while is_busy() && started.elapsed() < timeout {
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
-fn write_for_ever() {
+fn write_forever() {
     let mut has_failed = false;
     loop {
         let taken = std::mem::replace(
@@ -119,25 +118,20 @@ fn write_for_ever() {
             tracing::error!(%error, "cannot mirror the decision log; its records are still stored");
         }
         QUEUE.lock().is_writing = false;
-        thread::sleep(PAUSE);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
 fn write(taken: Queue) -> io::Result<()> {
     let mut output = io::BufWriter::new(io::stdout());
-    for Batch {
-        tenant,
-        millis,
-        records,
-    } in taken.batches
-    {
-        for record in records {
+    for batch in taken.batches {
+        for record in batch.records {
             let mut record = DecisionRecord::decode(record.as_slice())?;
-            record.decided_at = Some(convert::timestamp_from_millis(millis));
+            record.decided_at = Some(convert::timestamp_from_millis(batch.millis));
             decision::complete(&mut record);
             output.write_all(
                 json_line(&Line {
-                    tenant: &tenant,
+                    tenant: &batch.tenant,
                     record: record.into(),
                 })?
                 .as_bytes(),

@@ -21,16 +21,24 @@ use crate::{
 
 const TEXT_BYTES: usize = 1_024;
 
-/// Masks first, since half a secret is harder to know than a whole one.
+/// Masks before cutting, since a secret that is cut in half is harder to recognise.
 fn recorded<'a>(text: &'a str, mask: fn(&str) -> Cow<'_, str>) -> Cow<'a, str> {
     mask::cut(mask(text), TEXT_BYTES)
+}
+
+fn recorded_word(text: &str) -> String {
+    recorded(text, mask::word).into_owned()
+}
+
+fn recorded_rule(text: &str) -> String {
+    recorded(text, mask::rule).into_owned()
 }
 
 /// Who acts, and under which revision of the rules.
 #[derive(Clone, Copy)]
 pub struct Author<'a> {
     who: &'a Principal,
-    tenant_stamp: Stamp,
+    pub tenant_stamp: Stamp,
     config_revision: &'a str,
 }
 
@@ -39,38 +47,27 @@ impl<'a> Author<'a> {
         Self {
             who,
             tenant_stamp: tenant.stamp,
-            config_revision: &tenant.operator.config.revision,
-        }
-    }
-
-    /// A change of the tenant bears the stamp that it gives the tenant, which later decisions then
-    /// bear too.
-    pub fn giving(self, tenant_stamp: Stamp) -> Self {
-        Self {
-            tenant_stamp,
-            ..self
+            config_revision: &tenant.config().revision,
         }
     }
 
     /// `action` completes a sentence that begins with the subject.
-    fn sign(&self, action: &str, change: Change, record: DecisionRecord) -> Vec<u8> {
-        let subject = self.who.subject().to_owned();
-        let reason = mask::cut(format!("{subject} {action}").into(), TEXT_BYTES).into_owned();
-        let owner = if change.owner == subject {
-            String::new()
-        } else {
-            change.owner
-        };
+    fn sign(&self, action: &str, mut change: Change, mut record: DecisionRecord) -> Vec<u8> {
+        let subject = self.who.subject();
+        change.reason = mask::cut(format!("{subject} {action}").into(), TEXT_BYTES).into_owned();
+        if change.owner == subject {
+            change.owner.clear();
+        }
+        record.change = Some(change);
+        self.encode(record)
+    }
+
+    fn encode(&self, record: DecisionRecord) -> Vec<u8> {
         let record = DecisionRecord {
-            subject,
+            subject: self.who.subject().to_owned(),
             door: self.who.door().into(),
             tenant_stamp: self.tenant_stamp.as_bytes().to_vec(),
             config_revision: self.config_revision.to_owned(),
-            change: Some(Change {
-                reason,
-                owner,
-                ..change
-            }),
             ..record
         };
         record.encode_to_vec()
@@ -78,7 +75,7 @@ impl<'a> Author<'a> {
 }
 
 impl Policy {
-    /// Appends a record that rests on no session's state.
+    /// Appends a record that depends on no session's state.
     pub(crate) async fn append(
         &self,
         who: &Principal,
@@ -87,12 +84,7 @@ impl Policy {
         for _ in 0..limits::ATTEMPTS {
             let tenant = self.state.load_tenant(who.tenant()).await?;
             let records = vec![record(Author::new(who, &tenant))];
-            let seen = Seen {
-                tenant: tenant.stamp,
-                sessions: Vec::new(),
-                valid_until: None,
-                renew: false,
-            };
+            let seen = Seen::of_tenant(tenant.stamp);
             if self
                 .store
                 .confirm(who.tenant(), &seen, &records)

@@ -1,15 +1,10 @@
-//! The records of what happens in other services' stores: votes, and the tenant's skills.
-
-use std::borrow::Cow;
+//! Records changes that other services report: votes, and the tenant's skills.
 
 use skillgate_engine::quote;
-use skillgate_proto::policy::v1::{
-    CastVote, Change, DecisionRecord, Event, RecordChangeRequest, RecordChangeResponse,
-    SkillDigest, record_change_request::Change as Reported,
-};
+use skillgate_proto::policy::v1::{record_change_request::Change as Reported, *};
 use skillgate_wire::{Fault, Principal, Role};
 
-use super::{changes::event, decision, mask, recorded};
+use super::{changes::change_of, decision, mask, recorded, recorded_word};
 use crate::Policy;
 
 impl Policy {
@@ -41,20 +36,12 @@ impl Policy {
 }
 
 fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord), Fault> {
-    // A vote does not say which of its actions are commands. One word is a URL or a path, in which
-    // `&` parts nothing.
-    let masking = |text: &str| -> fn(&str) -> Cow<'_, str> {
-        if text.contains(char::is_whitespace) {
-            mask::script
-        } else {
-            mask::word
-        }
-    };
-    let call = decision::summary(
-        vote.actions
-            .iter()
-            .map(|text| recorded(text, masking(text))),
-    );
+    // A vote does not say which actions are commands. A single word is masked as a URL or a path,
+    // where `&` is no separator.
+    let call = decision::summary(vote.actions.iter().map(|text| {
+        let is_script = text.contains(char::is_whitespace);
+        recorded(text, if is_script { mask::script } else { mask::word })
+    }));
     let action = match vote.event() {
         Event::AllowedOnce => format!("voted to allow {} once", quote(&call)),
         Event::AllowedForSession => format!("voted to allow {} for the session", quote(&call)),
@@ -62,36 +49,32 @@ fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord), Fault> {
         _ => return Err(Fault::invalid("`event` is not a vote")),
     };
     let change = Change {
-        owner: name(&vote.owner),
-        request_id: name(&vote.request_id),
-        asked_decision_id: name(&vote.asked_decision_id),
-        ..event(vote.event())
+        owner: recorded_word(&vote.owner),
+        request_id: recorded_word(&vote.request_id),
+        asked_decision_id: recorded_word(&vote.asked_decision_id),
+        ..change_of(vote.event())
     };
     let record = DecisionRecord {
-        session_id: name(&vote.session_id),
-        tool: name(&vote.tool),
+        session_id: recorded_word(&vote.session_id),
+        tool: recorded_word(&vote.tool),
         call,
         ..Default::default()
     };
     Ok((action, change, record))
 }
 
-fn of_skill(happening: Event, verb: &str, skill: &SkillDigest) -> (String, Change, DecisionRecord) {
+fn of_skill(event: Event, verb: &str, skill: &SkillDigest) -> (String, Change, DecisionRecord) {
     let skill = SkillDigest {
-        name: name(&skill.name),
-        digest: name(&skill.digest),
+        name: recorded_word(&skill.name),
+        digest: recorded_word(&skill.digest),
     };
     let action = format!("{verb} the tenant's skill {}", quote(&skill.name));
     (
         action,
-        event(happening),
+        change_of(event),
         DecisionRecord {
             skills: vec![skill],
             ..Default::default()
         },
     )
-}
-
-fn name(text: &str) -> String {
-    recorded(text, mask::word).into_owned()
 }

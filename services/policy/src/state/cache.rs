@@ -10,10 +10,10 @@ use super::View;
 const SHARDS: usize = 2;
 const EXPECTED_SESSIONS: usize = 100_000;
 
-pub(super) struct SessionCache(Cache<SessionKey, Arc<View>, ViewWeight>);
+pub struct SessionCache(Cache<SessionKey, Arc<View>, ViewWeight>);
 
 impl SessionCache {
-    pub(super) fn new(bytes: u64) -> Self {
+    pub fn new(bytes: u64) -> Self {
         let options = OptionsBuilder::new()
             .shards(SHARDS)
             .estimated_items_capacity(EXPECTED_SESSIONS)
@@ -29,16 +29,16 @@ impl SessionCache {
         ))
     }
 
-    pub(super) fn get(&self, tenant: &str, id: &str) -> Option<Arc<View>> {
+    pub fn get(&self, tenant: &str, id: &str) -> Option<Arc<View>> {
         self.0.get(&(tenant, id))
     }
 
-    pub(super) fn insert(&self, tenant: &str, view: Arc<View>) {
+    pub fn insert(&self, tenant: &str, view: Arc<View>) {
         self.0
             .insert(SessionKey(tenant.to_owned(), view.stored.id.clone()), view);
     }
 
-    pub(super) fn remove(&self, tenant: &str, id: &str) {
+    pub fn remove(&self, tenant: &str, id: &str) {
         self.0.remove(&(tenant, id));
     }
 }

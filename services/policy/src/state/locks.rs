@@ -18,7 +18,7 @@ const STRIPES: usize = 256;
 const WRITTEN_BODIES: usize = 8_192;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// When the store last failed a writer of one body, and how.
+/// When a write of this body last found the store unavailable, and the fault.
 type LastFailure = Option<(Instant, Fault)>;
 
 pub struct Locks {
@@ -43,7 +43,7 @@ impl Default for Locks {
 }
 
 impl Locks {
-    pub(super) async fn to_compile(&self, tenant: &str) -> Option<MutexGuard<'_, ()>> {
+    pub(super) async fn compile_lock(&self, tenant: &str) -> Option<MutexGuard<'_, ()>> {
         Some(
             self.compiles
                 .get(self.hasher.hash_one(tenant) as usize % STRIPES)?
@@ -52,8 +52,8 @@ impl Locks {
         )
     }
 
-    /// If the store fails one writer, those that waited behind it fail too, and do not each wait
-    /// out a deadline.
+    /// If one writer finds the store unavailable, those queued behind it fail at once, instead of
+    /// each waiting for a timeout.
     pub async fn write<T>(
         &self,
         key: impl Hash,

@@ -1,9 +1,8 @@
 //! The cache of compiled state, and the protocol that keeps it from ever giving a stale answer.
 
 mod cache;
-mod operator;
-
 mod locks;
+mod operator;
 mod snapshot;
 pub mod stored;
 mod tenant;
@@ -81,7 +80,7 @@ impl State {
         let Some(newer) = confirmation.newer else {
             return Ok(None);
         };
-        // Boxed, so that the checks which find all as it was do not carry its large state.
+        // Boxed to keep this future small for the usual check, which finds nothing changed.
         Box::pin(self.successor(tenant_name, snapshot, newer, confirmation.now))
             .await
             .map(Some)
@@ -150,7 +149,7 @@ impl State {
                 .await?
             {
                 Ok(snapshot) => return Ok((snapshot, confirmation.now)),
-                // The right ancestors were read, so one has ended, and its descendants end with it.
+                // These ancestors were just read, so one has ended, and its descendants with it.
                 Err(MustRead(lineage)) if lineage == ids => {
                     return Err(Fault::session_not_found(id));
                 }
@@ -160,16 +159,10 @@ impl State {
         Err(limits::too_contended())
     }
 
-    /// The tenant as it is now.
     pub async fn load_tenant(&self, name: &str) -> Result<Arc<Tenant>, Fault> {
         let known = self.compiled_tenant(name);
         let stamp = known.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp);
-        let seen = Seen {
-            tenant: stamp,
-            sessions: Vec::new(),
-            valid_until: None,
-            renew: false,
-        };
+        let seen = Seen::of_tenant(stamp);
         let newer = self.store.confirm(name, &seen, &[]).await?.newer;
         self.current_tenant(
             name,
@@ -204,7 +197,7 @@ impl State {
         let stamp = stored.as_ref().map_or(Stamp::NONE, |stored| stored.stamp);
         // Every check in flight learns of a change at once. One compiles it, and the others find it
         // cached.
-        let _turn = self.locks.to_compile(name).await;
+        let _turn = self.locks.compile_lock(name).await;
         if let Some(compiled) = self
             .compiled_tenant(name)
             .filter(|tenant| tenant.stamp == stamp)
@@ -293,11 +286,11 @@ impl State {
         if let Some(view) = reusable {
             return Ok(view);
         }
-        let config = Arc::clone(&tenant.operator.config);
+
         let tenant = Arc::clone(tenant);
         let large = stored.encoded_len() > LARGE_BODY_BYTES;
         let view = off_thread_if(large, move || {
-            View::compile(&config, &tenant, (stamp, stored), parent, now)
+            View::compile(&tenant, stamp, stored, parent, now)
         })
         .await?;
         let view = Arc::new(view);

@@ -37,8 +37,8 @@ impl Operators {
         operator.config.edition >= self.live.edition()
     }
 
-    /// The first call after a reload compiles, and those beside it wait, so this belongs off the
-    /// async workers.
+    /// Call this off the async workers: the first call after a reload compiles, and blocks the
+    /// others.
     pub fn current(&self) -> Arc<Operator> {
         let mut latest = self.latest.lock();
         if !self.is_current(&latest) {

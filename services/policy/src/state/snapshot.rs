@@ -1,11 +1,11 @@
-//! Everything that one answer rests on.
+//! The state that one decision depends on.
 
 use std::sync::Arc;
 
 use skillgate_engine::Policy;
 use skillgate_wire::{Fault, Principal, Role};
 
-use super::{tenant::Tenant, view::View};
+use super::{Tenant, View};
 use crate::store::Seen;
 
 /// A session with its ancestors and tenant. It may be out of date until the store has confirmed it.
@@ -16,7 +16,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Somebody else's session is not forbidden but unknown, so that ids cannot be probed.
+    /// Another subject's session is reported as not found, so that ids cannot be probed.
     pub fn admit(&self, who: &Principal) -> Result<(), Fault> {
         let session = &self.session.stored;
         if !who.may_use(&session.subject, &session.instance) {

@@ -17,7 +17,7 @@ pub fn identity(session: &StoredSession) -> Identity<'_> {
     }
 }
 
-/// Encodes a new version.
+/// Encodes `message` under a new stamp.
 pub fn stamp(message: &impl Message) -> Result<Stamped, Fault> {
     Fault::check_limit(
         "bytes of rules, grants and tools",

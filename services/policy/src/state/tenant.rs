@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use skillgate_config::BroadGrants;
+use skillgate_config::{BroadGrants, Config};
 use skillgate_engine::{Mode, Rule, RuleSet, Source};
 use skillgate_proto::{policy::v1::SkillOrigin, stored::StoredTenant};
 use skillgate_wire::Fault;
@@ -18,8 +18,6 @@ pub struct Tenant {
     /// The tenant's configured and stored rules. The operator's own are compiled apart.
     pub rules: RuleSet,
     pub max_mode: Mode,
-    trust_external: bool,
-    broad_grants: BroadGrants,
 }
 
 impl Tenant {
@@ -42,24 +40,26 @@ impl Tenant {
             stored,
             rules: RuleSet::new(entries),
             max_mode: config.max_mode_of(name),
-            trust_external: config.skills.trust_external,
-            broad_grants: config.skills.broad_grants,
             operator,
         })
     }
 
+    pub fn config(&self) -> &Config {
+        &self.operator.config
+    }
+
     /// Changes with the stored tenant and with each reload.
     pub fn version(&self) -> (Stamp, u64) {
-        (self.stamp, self.operator.config.edition)
+        (self.stamp, self.config().edition)
     }
 
     pub fn trusts(&self, skill: &SkillOrigin) -> bool {
-        !skill.external || self.trust_external || self.approves(skill)
+        !skill.external || self.config().skills.trust_external || self.approves(skill)
     }
 
     /// What keeps a skill's grant from being in force, whatever the session's mode.
     pub fn obstacle(&self, skill: &SkillOrigin, rule: &Rule) -> Option<Obstacle> {
-        match self.broad_grants {
+        match self.config().skills.broad_grants {
             _ if !self.trusts(skill) => Some(Obstacle::Untrusted),
             BroadGrants::Never if rule.is_broad() => Some(Obstacle::BroadForbidden),
             BroadGrants::Approve if rule.is_broad() && !self.approves(skill) => {
@@ -81,7 +81,8 @@ impl Tenant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
     #[error(
-        "the skill is not trusted: an admin has not approved its digest (see `skillgate skill trust`)"
+        "the skill is not trusted: an admin has not approved its digest \
+         (see `skillgate skill trust`)"
     )]
     Untrusted,
     #[error("the rule is broad, and `skills.broad_grants` is `never`")]

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 
 use prost::Message;
-use skillgate_config::{Config, Equipment};
+use skillgate_config::Equipment;
 use skillgate_engine::{
     Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts, split_mcp_name,
 };
 use skillgate_proto::{
-    policy::v1::{Ancestor, Session, Tool},
+    policy::v1::{Session, Tool},
     stored::{Grantor, StoredGrant, StoredSession},
 };
 use skillgate_wire::{Fault, convert};
 
-use super::tenant::Tenant;
+use super::{Snapshot, Tenant};
 use crate::{rules, store::Stamp};
 
-/// What a session takes that has no rules.
-const USUAL_BYTES: usize = 2_048;
+/// The memory that a session with no rules takes.
+const BASE_BYTES: usize = 2_048;
 
 pub struct View {
     pub stamp: Stamp,
@@ -39,13 +39,14 @@ pub struct View {
 impl View {
     #[tracing::instrument(name = "policy.compile", level = "debug", skip_all)]
     pub fn compile(
-        config: &Config,
         tenant: &Tenant,
-        (stamp, stored): (Stamp, Arc<StoredSession>),
+        stamp: Stamp,
+        stored: Arc<StoredSession>,
         parent: Option<Arc<Self>>,
         now: u64,
     ) -> Result<Self, Fault> {
         skillgate_telemetry::metrics::compiled("session");
+        let config = tenant.config();
         let live = || stored.grants.iter().filter(|grant| grant.is_live(now));
         let mut entries = match &stored.rules {
             Some(own) => rules::read(own, &Source::Session)?.entries,
@@ -106,7 +107,7 @@ impl View {
             Some(stored.agent.as_str()).filter(|agent| !agent.is_empty()),
             &injected,
         );
-        let mut context = context_of(config, tenant, &stored, parent.as_deref());
+        let mut context = context_of(tenant, &stored, parent.as_deref());
         equipment.declare_in(&mut context);
 
         let rules = RuleSet::new(entries);
@@ -124,7 +125,7 @@ impl View {
                 .filter_map(|grant| grant.expires_at)
                 .chain(inherited_expiry)
                 .min(),
-            heap_bytes: USUAL_BYTES + 2 * stored.encoded_len() + compiled_bytes,
+            heap_bytes: BASE_BYTES + 2 * stored.encoded_len() + compiled_bytes,
             rules,
             ceilings,
             equipment,
@@ -150,10 +151,14 @@ impl View {
         self.lineage()
             .find_map(|view| view.stored.fork_skill.as_deref())
     }
+}
 
-    pub fn describe(self: &Arc<Self>, config: &Config, tenant: &Tenant) -> Session {
-        let stored = &self.stored;
-        let injected = self
+impl Snapshot {
+    pub fn describe(&self) -> Session {
+        let Self { tenant, session } = self;
+        let config = tenant.config();
+        let stored = &session.stored;
+        let injected = session
             .lineage()
             .flat_map(|view| injected_in(tenant, &view.stored));
         let inherited = config
@@ -173,24 +178,17 @@ impl View {
             subject: stored.subject.clone(),
             workspace: stored.workspace.clone(),
             agent: stored.agent.clone(),
-            mode: convert::mode_to_proto(self.context.mode).into(),
-            allow_reads: self.context.allow_reads,
+            mode: convert::mode_to_proto(session.context.mode).into(),
+            allow_reads: session.context.allow_reads,
             parent_id: stored
                 .ancestors
                 .first()
                 .map(|parent| parent.id.clone())
                 .unwrap_or_default(),
-            fork_skill: self.fork_skill().unwrap_or_default().to_owned(),
+            fork_skill: session.fork_skill().unwrap_or_default().to_owned(),
             toolsets,
             created_at: Some(convert::timestamp_from_millis(stored.created_at)),
-            ancestors: stored
-                .ancestors
-                .iter()
-                .map(|above| Ancestor {
-                    id: above.id.clone(),
-                    instance: above.instance.clone(),
-                })
-                .collect(),
+            ancestors: stored.ancestors.clone(),
         }
     }
 }
@@ -230,14 +228,9 @@ fn injected_in<'s>(tenant: &Tenant, session: &'s StoredSession) -> &'s [String] 
     }
 }
 
-fn context_of(
-    config: &Config,
-    tenant: &Tenant,
-    session: &StoredSession,
-    parent: Option<&View>,
-) -> Context {
+fn context_of(tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -> Context {
     let mut context = parent.map_or_else(
-        || root_context(config, tenant, session),
+        || root_context(tenant, session),
         |parent| parent.context.clone(),
     );
     if let Some(own) = convert::mode_from_proto(session.mode()) {
@@ -252,7 +245,7 @@ fn context_of(
         // session.
         let is_served = |tool: &&Tool| {
             split_mcp_name(&tool.name)
-                .is_some_and(|(toolset, _)| config.toolsets.contains_key(toolset))
+                .is_some_and(|(toolset, _)| tenant.config().toolsets.contains_key(toolset))
         };
         context.tools.extend(
             declared
@@ -281,7 +274,8 @@ fn context_of(
     context
 }
 
-fn root_context(config: &Config, tenant: &Tenant, session: &StoredSession) -> Context {
+fn root_context(tenant: &Tenant, session: &StoredSession) -> Context {
+    let config = tenant.config();
     let mut context = convert::context_of(session.workspace());
     config.apply_to(
         &mut context,

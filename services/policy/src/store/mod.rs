@@ -43,7 +43,6 @@ pub struct Stamped {
     pub body: Arc<[u8]>,
 }
 
-/// How much a store keeps, and for how long.
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
     pub session: Lifetime,
@@ -64,6 +63,17 @@ pub struct Seen<'a> {
     pub valid_until: Option<u64>,
     /// Whether this counts as a use of the sessions.
     pub renew: bool,
+}
+
+impl Seen<'_> {
+    pub fn of_tenant(tenant: Stamp) -> Self {
+        Self {
+            tenant,
+            sessions: Vec::new(),
+            valid_until: None,
+            renew: false,
+        }
+    }
 }
 
 /// How the store differs from what was [`Seen`].
@@ -88,7 +98,7 @@ pub struct Confirmation {
     pub newer: Option<Newer>,
 }
 
-/// One life of a session id.
+/// An id can be reused after its session ends; the instance tells those sessions apart.
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
     pub id: &'a str,
@@ -135,8 +145,9 @@ pub struct LogPosition {
     pub sequence: u64,
 }
 
+pub type LogEntry = (LogPosition, Vec<u8>);
+
 impl LogPosition {
-    /// The last position that is older than `millis`.
     pub(crate) fn last_before(millis: u64) -> Option<Self> {
         Some(Self {
             millis: millis.checked_sub(1)?,
@@ -175,8 +186,8 @@ pub trait PolicyStore: Send + Sync {
         records: &[Vec<u8>],
     ) -> Result<Confirmation, StoreError>;
 
-    /// Stores a session's body, or else the tenant's, and appends `records`, if its stamp is still
-    /// `expected`.
+    /// Compare-and-swap of a session's body, or the tenant's if `session` is `None`. Appends
+    /// `records` on success.
     async fn swap_and_record(
         &self,
         tenant: &str,
@@ -186,8 +197,7 @@ pub trait PolicyStore: Send + Sync {
         records: &[Vec<u8>],
     ) -> Result<bool, StoreError>;
 
-    /// Appends `records` if the session is created.
-    /// The tenant is also full once it has `limit` sessions.
+    /// Appends `records` if the session is created. `limit` is the tenant's session quota.
     async fn create_and_record(
         &self,
         tenant: &str,
@@ -196,8 +206,8 @@ pub trait PolicyStore: Send + Sync {
         limit: usize,
     ) -> Result<Creation, StoreError>;
 
-    /// Waits until the store's replicas have a session as it is, or else the tenant, and says
-    /// whether its stamp is still `expected`. A store that has nothing to wait for says yes.
+    /// Waits until the store's replicas have the session (the tenant if `None`), and returns
+    /// whether its stamp is still `expected`. True if there are no replicas to wait for.
     async fn replicate(
         &self,
         _tenant: &str,
@@ -229,7 +239,7 @@ pub trait PolicyStore: Send + Sync {
         tenant: &str,
         after: LogPosition,
         count: usize,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError>;
+    ) -> Result<Vec<LogEntry>, StoreError>;
 
     /// Up to `count` records before a position and not older than `since` milliseconds, newest
     /// first.
@@ -239,5 +249,5 @@ pub trait PolicyStore: Send + Sync {
         before: Option<LogPosition>,
         since: u64,
         count: usize,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError>;
+    ) -> Result<Vec<LogEntry>, StoreError>;
 }

@@ -15,11 +15,11 @@ pub(super) struct MemoryStore {
     projects: Memory,
     project_ttl: Duration,
     quota: Quota,
-    tenants: Mutex<HashMap<String, Shelf>>,
+    tenants: Mutex<HashMap<String, Tenant>>,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Tenant {
     revision: String,
     skills: BTreeMap<String, TenantSkill>,
     project_sizes: HashMap<String, usize>,
@@ -74,9 +74,9 @@ impl SkillStore for MemoryStore {
         skill: &TenantSkill,
     ) -> Result<bool, StoreError> {
         let mut tenants = self.tenants.lock();
-        let shelf = tenants.entry(tenant.to_owned()).or_default();
+        let stored = tenants.entry(tenant.to_owned()).or_default();
         let after = || {
-            shelf
+            stored
                 .skills
                 .values()
                 .filter(|other| other.name != skill.name)
@@ -87,22 +87,21 @@ impl SkillStore for MemoryStore {
         {
             return Ok(false);
         }
-        shelf.skills.insert(skill.name.clone(), skill.clone());
-        shelf.revision = new_revision();
+        stored.skills.insert(skill.name.clone(), skill.clone());
+        stored.revision = new_revision();
         Ok(true)
     }
 
     async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
         let mut tenants = self.tenants.lock();
-        let Some(shelf) = tenants
-            .get_mut(tenant)
-            .filter(|shelf| shelf.skills.contains_key(name))
-        else {
+        let Some(stored) = tenants.get_mut(tenant) else {
             return Ok(false);
         };
-        shelf.skills.remove(name);
-        shelf.revision = new_revision();
-        Ok(true)
+        let existed = stored.skills.remove(name).is_some();
+        if existed {
+            stored.revision = new_revision();
+        }
+        Ok(existed)
     }
 
     async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
@@ -110,8 +109,8 @@ impl SkillStore for MemoryStore {
             .tenants
             .lock()
             .get(tenant)
-            .filter(|shelf| !shelf.skills.is_empty())
-            .map(|shelf| shelf.revision.clone()))
+            .filter(|stored| !stored.skills.is_empty())
+            .map(|stored| stored.revision.clone()))
     }
 
     async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {
@@ -120,7 +119,7 @@ impl SkillStore for MemoryStore {
             .lock()
             .get(tenant)
             .into_iter()
-            .flat_map(|shelf| shelf.skills.values().cloned())
+            .flat_map(|stored| stored.skills.values().cloned())
             .collect())
     }
 }

@@ -9,7 +9,6 @@ use prost::Message;
 pub use skillgate_proto::stored::{Project, TenantSkill};
 use skillgate_store::{Backend, StoreError};
 
-/// The most that one tenant may store.
 #[derive(Clone, Copy, Debug)]
 pub struct Quota {
     pub skills: usize,

@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 use prost::Message;
 use redis::{Script, cmd};
 use skillgate_store::{Keys, Redis, StoreError};
+use skillgate_wire::clock::millis;
 
 use super::{Project, Quota, SkillStore, TenantSkill, decode, new_revision};
 
@@ -38,8 +39,8 @@ static DELETE: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// A demoted master may be stale, and refuses writes alone. `PERSIST` changes nothing: the key
-/// never expires.
+/// `PERSIST` changes nothing, as the key never expires. It makes this a write, which a demoted
+/// master refuses instead of returning a stale revision.
 static READ_REVISION: LazyLock<Script> = LazyLock::new(|| {
     Script::new("redis.call('PERSIST', KEYS[1]) return redis.call('HGET', KEYS[1], ARGV[1])")
 });
@@ -82,9 +83,7 @@ impl SkillStore for RedisStore {
         limit: usize,
     ) -> Result<bool, StoreError> {
         let key = Keys::of(tenant).project_skills(digest);
-        let ttl = u64::try_from(self.project_ttl.as_millis())
-            .unwrap_or(u64::MAX)
-            .max(1);
+        let ttl = millis(self.project_ttl).max(1);
         // Most sessions open on a project that is there already, and need not send it again.
         if self.redis.query(cmd("PEXPIRE").arg(&key).arg(ttl)).await? {
             return Ok(true);

@@ -30,19 +30,16 @@ impl Answer {
     }
 
     pub fn with_notice(self, notice: Option<String>) -> Self {
-        match (self, notice) {
-            (Self::Silent, Some(notice)) => Self::Notice(notice),
-            (
-                Self::Decided {
-                    decision, reason, ..
-                },
-                notice,
-            ) => Self::Decided {
+        match self {
+            Self::Silent => notice.map_or(Self::Silent, Self::Notice),
+            Self::Decided {
+                decision, reason, ..
+            } => Self::Decided {
                 decision,
                 reason,
                 notice,
             },
-            (answer, _) => answer,
+            answer => answer,
         }
     }
 }

@@ -6,12 +6,7 @@ use serde_json::{Map, Value, json};
 use skillgate_engine::Decision;
 use skillgate_text::json::{JsonError, parse_object};
 
-use super::{
-    Protocol,
-    answer::Answer,
-    local::MEMBER,
-    payload::{Event, Payload},
-};
+use super::{Answer, Event, MEMBER, Payload, Protocol};
 use crate::Agent;
 
 /// The only members of an event that leave the machine.
@@ -60,12 +55,16 @@ impl Protocol for CommonProtocol {
                 decision,
                 reason,
                 notice,
-            } => (form(event, decision, &reason), notice.map(message)),
-            Answer::Failed(cause) => (form(event, Decision::Deny, &cause), None),
+            } => (
+                encode_decision(event, decision, &reason),
+                notice.map(message),
+            ),
+            Answer::Failed(cause) => (encode_decision(event, Decision::Deny, &cause), None),
             Answer::Incomplete(missing) => {
-                let cause = "the request lacks the agent's settings, the project's skills or facts from the disk";
+                let cause = "the request lacks the agent's settings, the project's skills or \
+                             facts from the disk";
                 (
-                    form(event, Decision::Deny, cause),
+                    encode_decision(event, Decision::Deny, cause),
                     Some((MEMBER, json!(missing))),
                 )
             }
@@ -112,10 +111,19 @@ impl Protocol for CommonProtocol {
     }
 }
 
-fn form(event: Event, decision: Decision, reason: &str) -> Value {
+fn encode_decision(event: Event, decision: Decision, reason: &str) -> Value {
     let reason = format!("Skillgate: {reason}");
-    let before_call = || json!({ "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason });
-    let before_dialog = |decision| json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": decision } });
+    let before_call = || {
+        json!({
+            "hookEventName": "PreToolUse",
+            "permissionDecision": decision,
+            "permissionDecisionReason": reason,
+        })
+    };
+    let before_dialog = |decision| {
+        let output = json!({ "hookEventName": "PermissionRequest", "decision": decision });
+        json!({ "hookSpecificOutput": output })
+    };
     match (event, decision) {
         (Event::PreToolUse, _) => json!({ "hookSpecificOutput": before_call() }),
         (Event::PermissionRequest, Decision::Allow) => {

@@ -13,7 +13,7 @@ const TIMEOUT_SECONDS: u32 = 30;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
-    /// Something runs after it, and must not if the hook fails.
+    /// A call or command runs after the event, and must not if the hook fails.
     Guards,
     /// Only the calls that may start a sub-agent or run a skill matter.
     FollowsLaunches,

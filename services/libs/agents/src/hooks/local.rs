@@ -26,9 +26,9 @@ pub struct Local {
     pub gateway_url: String,
     /// Changes whenever a settings file does.
     pub settings_digest: String,
-    /// Sent once the gateway has missed them.
+    /// Sent only when the gateway asks.
     pub settings: Option<Vec<SettingsFile>>,
-    /// Sent once the gateway has missed them. They count only when the session opens.
+    /// Sent only when the gateway asks. They count only when the session opens.
     pub project_skills: Option<Vec<Manifest>>,
 }
 

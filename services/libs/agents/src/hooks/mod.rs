@@ -36,7 +36,7 @@ pub trait Protocol: Sync {
     /// Removes what must not leave the machine, such as prompts and tools' output, and sets the
     /// working folder.
     fn redact(&self, event: &mut Map<String, Value>, cwd: &str);
-    /// An agent would take any other JSON for "no opinion".
+    /// Whether this is a hook's answer. An agent would take any other JSON for "no opinion".
     fn is_answer(&self, answer: &Value) -> bool;
     /// Makes every event in the settings run `command`. Without a command, removes what an earlier
     /// call added.

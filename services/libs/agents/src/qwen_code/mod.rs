@@ -56,13 +56,15 @@ fn difference(rule: &RuleShape<'_>) -> Option<&'static str> {
     let is_bare_name = !rule.specifier.contains('/') && !rule.specifier.starts_with("**");
     Some(match rule.kind {
         ToolKind::Shell if allows_exactly => {
-            "Qwen Code also allows further arguments, but here only the exact command is allowed unless ` *` is added"
+            "Qwen Code also allows further arguments, but here only the exact command is \
+             allowed unless ` *` is added"
         }
         ToolKind::Fetch if allows_exactly => {
             "Qwen Code also allows subdomains, but here they need a rule with `*.`"
         }
         _ if rule.is_path() && is_bare_name => {
-            "Qwen Code matches a bare file name in the current folder only, but here it matches at any depth"
+            "Qwen Code matches a bare file name in the current folder only, but here it matches \
+             at any depth"
         }
         _ => return None,
     })

@@ -35,7 +35,7 @@ fn is_trusted(root: &Path) -> bool {
         root.starts_with(folder)
             .then(|| (folder.components().count(), !level.starts_with("TRUST_")))
     };
-    // The switch may also be on in a system file, so a refusal counts without it.
+    // Folder trust may be enabled in a system file instead, so a refusal always counts.
     choices
         .iter()
         .filter_map(reach)

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use skillgate_agents::hooks::{Answer, Missing, Payload};
-use skillgate_proto::policy::v1::{Approval, Call, Condition, Decision, Override, Verdict};
+use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Fault, convert};
 
 use super::{conversation::Conversation, skills::Trigger};
@@ -21,21 +21,14 @@ impl Conversation<'_> {
         let (verdict, is_approved) = loop {
             let mut overrides = self.overrides(&session, &call).await?;
             let approval = may_be_approved.then_some(overrides.len() as u32);
+            let on_ask =
+                |reason: &str| left_to_agent(Decision::Ask, Condition::Unspecified, reason);
             if may_be_approved {
-                overrides.push(left_to_agent(
-                    Decision::Ask,
-                    Condition::Unspecified,
-                    "and the person approved it in the agent's dialog",
-                ));
+                overrides.push(on_ask("and the person approved it in the agent's dialog"));
             } else if self.payload.source_type.is_some() {
-                let ask = left_to_agent(
-                    Decision::Ask,
-                    Condition::Unspecified,
-                    "and the agent cannot ask about it over ACP",
-                );
                 overrides.push(Override {
                     answer: Decision::Deny.into(),
-                    ..ask
+                    ..on_ask("and the agent cannot ask about it over ACP")
                 });
             }
             let verdict = self
@@ -65,7 +58,7 @@ impl Conversation<'_> {
         {
             Ok(notice) => Ok(answer(verdict).with_notice(notice)),
             Err(fault) => {
-                // The agent is told to stop after all, so that must be the call's last record.
+                // The call fails after all, so record a refusal as its final outcome.
                 let refusal = Approval {
                     refusal: fault.message.clone(),
                     asked_decision_id: verdict.decision_id,
@@ -111,7 +104,7 @@ impl Conversation<'_> {
         .await
     }
 
-    /// An ask says nothing here, which lets the dialog appear.
+    /// An ask becomes an empty answer here, which lets the dialog appear.
     pub async fn before_dialog(&mut self) -> Result<Answer, Fault> {
         let session = self.enter().await?;
         let call = self.call(&session).await?;
@@ -196,6 +189,7 @@ impl Conversation<'_> {
     async fn call(&self, session: &str) -> Result<Call, Fault> {
         let payload = &self.payload;
         let start = self.main.workspace.as_ref().map(|workspace| &workspace.cwd);
+        let local = payload.skillgate.as_ref();
         let mut call = Call {
             tool: payload.tool_name.clone(),
             input_json: match (self.skill_name(), &payload.tool_input) {
@@ -210,14 +204,10 @@ impl Conversation<'_> {
                 .cloned()
                 .unwrap_or_default(),
             tool_call_id: payload.tool_use_id.clone(),
-            resolved_paths: payload
-                .skillgate
-                .as_ref()
+            resolved_paths: local
                 .map(|local| local.resolved_paths.clone())
                 .unwrap_or_default(),
-            disk_json: payload
-                .skillgate
-                .as_ref()
+            disk_json: local
                 .and_then(|local| local.disk.as_ref())
                 .map(convert::disk_to_json)
                 .unwrap_or_default(),
@@ -237,8 +227,7 @@ impl Conversation<'_> {
     }
 }
 
-/// A dialog that a hook asked for has no "don't ask again", so the reason says what would do the
-/// same.
+/// A dialog that a hook asked for has no "don't ask again", so the reason suggests allow rules.
 fn explained(verdict: Verdict) -> String {
     let [narrow, wider] =
         [&verdict.suggestions, &verdict.wider_suggestions].map(|rules| rules.join("`, `"));

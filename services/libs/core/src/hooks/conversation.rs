@@ -6,15 +6,7 @@ use skillgate_agents::{
     Agent,
     hooks::{Answer, Event, Local, Manifest, Missing, Payload},
 };
-use skillgate_proto::{
-    policy::v1::{
-        AgentReport, AgentSettings, CreateChildSessionRequest, CreateSessionRequest,
-        FindSessionRequest, FindSessionResponse, ReportAgentRequest, Rules, Session, SettingsFile,
-        SwapNotesRequest, Workspace,
-    },
-    skills::v1::{ManifestFile, Refusal},
-    stored::Project,
-};
+use skillgate_proto::{policy::v1::*, skills::v1::*, stored::Project};
 use skillgate_wire::{ErrorCode, Fault, Principal, convert};
 use tonic::Request;
 
@@ -41,8 +33,8 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    /// Finds or opens the main session, and brings its mode and settings up to date. Where that
-    /// cannot or need not be done, the answer is given instead.
+    /// Finds or opens the main session, and updates its mode and settings. Returns an answer
+    /// instead if the request lacks data or the event needs no session.
     pub async fn join(
         core: &'a Core,
         server: &'a dyn Server,
@@ -148,19 +140,13 @@ impl<'a> Conversation<'a> {
             if ledger == before {
                 return Ok(outcome);
             }
-            let request = Request::new(SwapNotesRequest {
+            let request = SwapNotesRequest {
                 caller: self.who.caller(),
                 key: self.key.clone(),
                 expected: self.notes.clone(),
                 notes: ledger.encode()?,
-            });
-            let swap = self
-                .core
-                .policy()?
-                .sessions
-                .swap_notes(request)
-                .await?
-                .into_inner();
+            };
+            let swap = rpc!(self.core.policy()?.sessions, swap_notes, request);
             self.notes = swap.notes;
             if swap.swapped {
                 return Ok(outcome);
@@ -183,15 +169,15 @@ impl<'a> Conversation<'a> {
     }
 
     async fn find(&self, key: &str) -> Result<Option<FindSessionResponse>, Fault> {
-        let request = Request::new(FindSessionRequest {
+        let request = FindSessionRequest {
             caller: self.who.caller(),
             key: key.to_owned(),
-        });
+        };
         match self
             .core
             .policy()?
             .sessions
-            .find_session(request)
+            .find_session(Request::new(request))
             .await
             .map_err(Fault::from)
         {
@@ -228,7 +214,6 @@ impl<'a> Conversation<'a> {
             gateway_urls: Vec::from_iter(
                 Some(local.gateway_url.clone()).filter(|url| !url.is_empty()),
             ),
-
             ..Workspace::default()
         };
         let is_configured = self.core.config().agents.contains_key(self.agent.name);
@@ -260,20 +245,15 @@ impl<'a> Conversation<'a> {
             Origin::Known(session) => (session, Vec::new()),
             Origin::AnyOf(sessions) => (self.main.id.clone(), sessions),
         };
-        let caller = self.who.caller();
-        let key = key.to_owned();
+
         let request = CreateChildSessionRequest {
-            caller,
+            caller: self.who.caller(),
             parent_id,
-            key,
+            key: key.to_owned(),
             bound_by,
             ..Default::default()
         };
-        self.core
-            .policy()?
-            .sessions
-            .create_child_session(Request::new(request))
-            .await?;
+        rpc!(self.core.policy()?.sessions, create_child_session, request);
         Ok(())
     }
 
@@ -288,33 +268,34 @@ impl<'a> Conversation<'a> {
                 mode: mode.unwrap_or_default(),
                 settings,
             });
-            let request = Request::new(ReportAgentRequest {
+            let request = ReportAgentRequest {
                 caller: self.who.caller(),
                 key: key.to_owned(),
                 report,
-            });
-            self.core.policy()?.sessions.report_agent(request).await?;
+            };
+            rpc!(self.core.policy()?.sessions, report_agent, request);
         }
         Ok(())
     }
 }
 
 fn settings_of(local: &Local) -> Option<AgentSettings> {
-    let file = |skillgate_agents::hooks::SettingsFile {
-                    path,
-                    allow,
-                    ask,
-                    deny,
-                    additional_directories,
-                }| SettingsFile {
-        path,
-        rules: Some(Rules { allow, ask, deny }),
-        additional_directories,
-    };
-    let files = local.settings.clone()?.into_iter().map(file).collect();
+    let files = local
+        .settings
+        .clone()?
+        .into_iter()
+        .map(|file| SettingsFile {
+            path: file.path,
+            rules: Some(Rules {
+                allow: file.allow,
+                ask: file.ask,
+                deny: file.deny,
+            }),
+            additional_directories: file.additional_directories,
+        });
     Some(AgentSettings {
         digest: local.settings_digest.clone(),
-        files,
+        files: files.collect(),
     })
 }
 

@@ -61,22 +61,20 @@ impl Conversation<'_> {
         let invoked = match self.invoke(session, name, trigger).await {
             // The agent has skills and commands that we do not. They run, and get nothing from us.
             Err(fault) if fault.code == ErrorCode::SkillNotFound => {
-                return self
-                    .update(|ledger, _| ledger.run_skill(&[ANYTHING.to_owned()]))
-                    .await
-                    .map(|()| None);
+                self.update(|ledger, _| ledger.run_skill(&[ANYTHING.to_owned()]))
+                    .await?;
+                return Ok(None);
             }
             invoked => invoked?,
         };
         let is_fork = !invoked.child_session_id.is_empty();
         if trigger == Trigger::Dialog && !is_fork {
-            return self
-                .update(|ledger, payload| ledger.leave_skill_to_dialog(&payload.tool_use_id))
-                .await
-                .map(|()| None);
+            self.update(|ledger, payload| ledger.leave_skill_to_dialog(&payload.tool_use_id))
+                .await?;
+            return Ok(None);
         }
-        // The list as written lacks the values of its variables, and a fork's list is no grant of
-        // ours.
+        // Use the granted rules, whose variables are expanded. A fork's list is kept as written,
+        // since it yields no grants here.
         let mut listed = invoked
             .skill
             .map(|skill| skill.allowed_tools)
@@ -129,9 +127,8 @@ impl Conversation<'_> {
         .await
     }
 
-    /// The agent runs the project's file even if that was refused or lost its name here, and so
-    /// would run it without its ceiling and denials. Only a skill that an admin put in its place
-    /// may stand for it.
+    /// Fails if the project's manifest was refused or shadowed here: the agent would still run it,
+    /// without its ceiling and denials. Only an admin's skill of that name may replace it.
     async fn require_loaded(&self, session: &str, name: &str) -> Result<(), Fault> {
         let listing = self.core.upstream.skills(self.who, session).await?;
         let is_replaced = listing

@@ -4,12 +4,9 @@
 use std::collections::BTreeSet;
 
 use skillgate_config::Uncovered;
-use skillgate_engine::{
-    Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source, {self as engine},
-};
+use skillgate_engine::{Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source, decide};
 use skillgate_proto::policy::v1::{Call, ListGrantsRequest};
 use skillgate_wire::{Fault, convert, off_thread_if};
-use tonic::Request;
 
 use super::conversation::Conversation;
 
@@ -24,19 +21,11 @@ impl Conversation<'_> {
             return Ok(true);
         }
         for id in BTreeSet::from([session, &self.main.id]) {
-            let request = Request::new(ListGrantsRequest {
+            let request = ListGrantsRequest {
                 caller: self.who.caller(),
                 session_id: id.to_owned(),
-            });
-            for grant in self
-                .core
-                .policy()?
-                .grants
-                .list_grants(request)
-                .await?
-                .into_inner()
-                .grants
-            {
+            };
+            for grant in rpc!(self.core.policy()?.grants, list_grants, request).grants {
                 lapsed.remove(&grant.rule);
             }
         }
@@ -46,8 +35,8 @@ impl Conversation<'_> {
     }
 }
 
-/// The agent reads the entries in its own way, so they are read widely here: as ask rules, where
-/// nothing else asks.
+/// The agent may match entries differently, so they are matched broadly here: as ask rules in
+/// `yolo` mode, where nothing else asks.
 fn might_match(entries: &BTreeSet<String>, mut context: Context, call: &Call) -> bool {
     let entry = |text: &String| {
         let whole_tool = || Rule::parse(text.split('(').next()?.trim()).ok();
@@ -61,14 +50,10 @@ fn might_match(entries: &BTreeSet<String>, mut context: Context, call: &Call) ->
     context.mode = Mode::Yolo;
     let input = serde_json::from_str(&call.input_json).unwrap_or_default();
     let facts = convert::call_of(call, &input);
-    engine::decide(
-        &Policy {
-            context: &context,
-            rules: &[&rules],
-            ceilings: &[],
-        },
-        &facts,
-    )
-    .decision
-        != Decision::Allow
+    let policy = Policy {
+        context: &context,
+        rules: &[&rules],
+        ceilings: &[],
+    };
+    decide(&policy, &facts).decision != Decision::Allow
 }

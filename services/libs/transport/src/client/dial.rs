@@ -1,4 +1,4 @@
-//! How one service reaches another: what a URL stands for, and what a connection shows.
+//! Parses services' URLs and connects to them.
 
 use std::{
     io,
@@ -22,7 +22,7 @@ const PING_DEADLINE: Duration = Duration::from_secs(1);
 pub type Resolver =
     Arc<dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync>;
 
-/// What every connection to another service is made with.
+/// The token, TLS settings and resolver for connections to other services.
 #[derive(Clone)]
 pub struct Dialer {
     pub(super) token: ServiceToken,
@@ -30,7 +30,6 @@ pub struct Dialer {
     pub(super) resolver: Resolver,
 }
 
-/// The host and port of a service's URL.
 #[derive(Clone)]
 pub struct Location {
     /// Without the brackets of an IPv6 address.

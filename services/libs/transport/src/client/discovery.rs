@@ -1,4 +1,4 @@
-//! Keeps the list of a service's replicas in step with what its host names stand for.
+//! Keeps the list of a service's replicas in step with DNS.
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -15,13 +15,13 @@ use super::{Dialer, Location, replica::Replica};
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(3);
 
 /// However many calls fail, look-ups are this far apart.
-const LEAST_INTERVAL: Duration = Duration::from_millis(200);
+const MIN_INTERVAL: Duration = Duration::from_millis(200);
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
 
-/// Of a name's addresses, the lowest so many are used.
+/// If a name has more addresses, the lowest are used.
 const MAX_ADDRESSES: usize = 256;
 
-pub(super) type Listed = Arc<Vec<Arc<Replica>>>;
+pub(super) type ReplicaList = Arc<Vec<Arc<Replica>>>;
 
 pub(super) struct Directory {
     shared: Arc<Shared>,
@@ -63,12 +63,12 @@ impl Directory {
         }
     }
 
-    pub fn replicas(&self) -> Listed {
+    pub fn replicas(&self) -> ReplicaList {
         self.shared.replicas.load_full()
     }
 
     /// Has the names looked up now, and gives the replicas that are not among `known`.
-    pub async fn newcomers(&self, known: &Listed) -> Listed {
+    pub async fn newcomers(&self, known: &ReplicaList) -> ReplicaList {
         let is_new = |replica: &&Arc<Replica>| !known.iter().any(|old| Arc::ptr_eq(old, replica));
         let mut lookups = self.shared.failure.subscribe();
         if self.looking.is_some() && !self.replicas().iter().any(|replica| is_new(&replica)) {
@@ -93,14 +93,14 @@ async fn follow(shared: Arc<Shared>, dialer: Dialer, mut entries: Vec<Entry>) {
         shared
             .failure
             .send_replace(failures.into_iter().find_map(Result::err));
-        sleep(LEAST_INTERVAL).await;
+        sleep(MIN_INTERVAL).await;
         timeout(LOOKUP_INTERVAL, shared.wanted.notified())
             .await
             .ok();
     }
 }
 
-fn list(entries: &[Entry]) -> Listed {
+fn list(entries: &[Entry]) -> ReplicaList {
     Arc::new(
         entries
             .iter()
@@ -121,7 +121,7 @@ impl Entry {
         entry
     }
 
-    /// A failure keeps the addresses: they may well outlast the name server's trouble.
+    /// A failed look-up keeps the old addresses, which probably still work.
     async fn look_up(&mut self, dialer: &Dialer) -> Result<(), String> {
         let Location { host, port } = self.location.clone();
         let cause = match timeout(LOOKUP_DEADLINE, (dialer.resolver)(host.clone())).await {

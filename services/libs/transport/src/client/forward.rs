@@ -15,32 +15,41 @@ use skillgate_proto::{
 use skillgate_wire::Answers;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{CALL_DEADLINE, CHECK_DEADLINE, Repeat, Replicas};
+use super::{CALL_DEADLINE, CHECK_DEADLINE, Replicas, Retry};
 use crate::MAX_MESSAGE_BYTES;
 
 /// A request above this may take long to work through.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
 
-/// The deadline of a call that a check waits for.
-fn prompt(request: &impl Message) -> Duration {
-    if request.encoded_len() > LARGE_REQUEST_BYTES {
-        CALL_DEADLINE
-    } else {
-        CHECK_DEADLINE
+enum Deadline {
+    /// For a call that a check waits for, unless its request is large.
+    Short,
+    Long,
+}
+
+impl Deadline {
+    fn of(self, request: &impl Message) -> Duration {
+        match self {
+            Self::Short if request.encoded_len() <= LARGE_REQUEST_BYTES => CHECK_DEADLINE,
+            _ => CALL_DEADLINE,
+        }
     }
 }
 
-fn patient<T>(_: &T) -> Duration {
-    CALL_DEADLINE
-}
-
 macro_rules! forward {
-    ($contract:ident by $client:ident { $($method:ident($request:ty) -> $response:ty, $repeat:ident, $deadline:ident;)+ } $($more:tt)*) => {
+    ($contract:ident by $client:ident {
+        $($method:ident($request:ty) -> $response:ty, $retry:ident, $deadline:ident;)+
+    } $($more:tt)*) => {
         #[tonic::async_trait]
         impl $contract for Replicas {
-            $(async fn $method(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
-                let reply = self.call(Repeat::$repeat, $deadline(request.get_ref()), |replica| {
-                    let mut client = $client::new(replica.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+            $(async fn $method(
+                &self,
+                request: Request<$request>,
+            ) -> Result<Response<$response>, Status> {
+                let deadline = Deadline::$deadline.of(request.get_ref());
+                let reply = self.call(Retry::$retry, deadline, |replica| {
+                    let mut client = $client::new(replica.channel.clone())
+                        .max_decoding_message_size(MAX_MESSAGE_BYTES);
                     let request = self.token.sign(request.get_ref().clone());
                     async move { client.$method(request).await }
                 });
@@ -52,62 +61,68 @@ macro_rules! forward {
 }
 
 forward!(DecisionService by DecisionServiceClient {
-    check_batch(CheckBatchRequest) -> CheckBatchResponse, Harmless, prompt;
-    explain(ExplainRequest) -> ExplainResponse, Harmless, patient;
-    settle(SettleRequest) -> SettleResponse, Harmless, patient;
-    list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Harmless, patient;
-    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Harmless, patient;
-    record_change(RecordChangeRequest) -> RecordChangeResponse, Harmless, patient;
+    check_batch(CheckBatchRequest) -> CheckBatchResponse, Always, Short;
+    explain(ExplainRequest) -> ExplainResponse, Always, Long;
+    settle(SettleRequest) -> SettleResponse, Always, Long;
+    list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Always, Long;
+    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Always, Long;
+    record_change(RecordChangeRequest) -> RecordChangeResponse, Always, Long;
 }
     type CheckStreamStream = Answers;
 
     /// Travels on the replica's one stream, which costs less than half of a unary call.
-    async fn check(&self, request: Request<CheckRequest>) -> Result<Response<CheckResponse>, Status> {
+    async fn check(
+        &self,
+        request: Request<CheckRequest>,
+    ) -> Result<Response<CheckResponse>, Status> {
         let request = &request;
-        let verdict = self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| async move {
+        let verdict = self.call(Retry::Always, CHECK_DEADLINE, |replica| async move {
             replica.checks.check(&replica.channel, &self.token, request).await
         });
         Ok(Response::new(CheckResponse { verdict: Some(verdict.await?) }))
     }
 
-    async fn check_stream(&self, _: Request<Streaming<CheckStreamRequest>>) -> Result<Response<Answers>, Status> {
+    async fn check_stream(
+        &self,
+        _: Request<Streaming<CheckStreamRequest>>,
+    ) -> Result<Response<Answers>, Status> {
         Err(Status::unimplemented("a client multiplexes `Check` calls itself, and takes no stream"))
     }
 );
 
 forward!(SessionService by SessionServiceClient {
-    create_session(CreateSessionRequest) -> CreateSessionResponse, OnlyIfUnsent, patient;
-    get_session(GetSessionRequest) -> GetSessionResponse, Harmless, prompt;
-    find_session(FindSessionRequest) -> FindSessionResponse, Harmless, prompt;
-    report_agent(ReportAgentRequest) -> ReportAgentResponse, Harmless, patient;
-    swap_notes(SwapNotesRequest) -> SwapNotesResponse, OnlyIfUnsent, patient;
-    list_sessions(ListSessionsRequest) -> ListSessionsResponse, Harmless, patient;
-    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, OnlyIfUnsent, patient;
-    set_mode(SetModeRequest) -> SetModeResponse, OnlyIfUnsent, patient;
-    set_tools(SetToolsRequest) -> SetToolsResponse, OnlyIfUnsent, patient;
-    close_session(CloseSessionRequest) -> CloseSessionResponse, OnlyIfUnsent, patient;
-    issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse, Harmless, patient;
-    verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse, Harmless, prompt;
+    create_session(CreateSessionRequest) -> CreateSessionResponse, IfUnsent, Long;
+    get_session(GetSessionRequest) -> GetSessionResponse, Always, Short;
+    find_session(FindSessionRequest) -> FindSessionResponse, Always, Short;
+    report_agent(ReportAgentRequest) -> ReportAgentResponse, Always, Long;
+    swap_notes(SwapNotesRequest) -> SwapNotesResponse, IfUnsent, Long;
+    list_sessions(ListSessionsRequest) -> ListSessionsResponse, Always, Long;
+    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, IfUnsent, Long;
+    set_mode(SetModeRequest) -> SetModeResponse, IfUnsent, Long;
+    set_tools(SetToolsRequest) -> SetToolsResponse, IfUnsent, Long;
+    close_session(CloseSessionRequest) -> CloseSessionResponse, IfUnsent, Long;
+    issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse, Always, Long;
+    verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse, Always, Short;
 });
 
 forward!(GrantService by GrantServiceClient {
-    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse, OnlyIfUnsent, patient;
-    list_grants(ListGrantsRequest) -> ListGrantsResponse, Harmless, patient;
-    revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse, OnlyIfUnsent, patient;
+    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse, IfUnsent, Long;
+    list_grants(ListGrantsRequest) -> ListGrantsResponse, Always, Long;
+    revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse, IfUnsent, Long;
 });
 
 forward!(TenantService by TenantServiceClient {
-    get_rules(GetRulesRequest) -> GetRulesResponse, Harmless, patient;
-    put_rules(PutRulesRequest) -> PutRulesResponse, OnlyIfUnsent, patient;
-    approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, OnlyIfUnsent, patient;
-    withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, OnlyIfUnsent, patient;
-    list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse, Harmless, patient;
+    get_rules(GetRulesRequest) -> GetRulesResponse, Always, Long;
+    put_rules(PutRulesRequest) -> PutRulesResponse, IfUnsent, Long;
+    approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, IfUnsent, Long;
+    withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, IfUnsent, Long;
+    list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse, Always, Long;
 });
 
 forward!(SkillService by SkillServiceClient {
-    attach_project_skills(AttachProjectSkillsRequest) -> AttachProjectSkillsResponse, Harmless, patient;
-    list_skills(ListSkillsRequest) -> ListSkillsResponse, Harmless, patient;
-    invoke_skill(InvokeSkillRequest) -> InvokeSkillResponse, OnlyIfUnsent, patient;
-    put_tenant_skill(PutTenantSkillRequest) -> PutTenantSkillResponse, OnlyIfUnsent, patient;
-    delete_tenant_skill(DeleteTenantSkillRequest) -> DeleteTenantSkillResponse, OnlyIfUnsent, patient;
+    attach_project_skills(AttachProjectSkillsRequest) -> AttachProjectSkillsResponse, Always, Long;
+    list_skills(ListSkillsRequest) -> ListSkillsResponse, Always, Long;
+    invoke_skill(InvokeSkillRequest) -> InvokeSkillResponse, IfUnsent, Long;
+    put_tenant_skill(PutTenantSkillRequest) -> PutTenantSkillResponse, IfUnsent, Long;
+    delete_tenant_skill(DeleteTenantSkillRequest) -> DeleteTenantSkillResponse, IfUnsent, Long;
 });

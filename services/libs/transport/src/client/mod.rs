@@ -32,13 +32,12 @@ const CHECK_DEADLINE: Duration = Duration::from_millis(1800);
 /// For calls that may carry thousands of rules, calls or manifests.
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
-/// How long a replica is passed over, if there is another: one that kept a call waiting or says
-/// that it cannot work, and one whose connection failed at once.
+/// How long a replica is tried last after it was slow or reported itself unavailable.
 const SET_ASIDE: Duration = Duration::from_secs(10);
+/// The same after a connection failure within `FAST_FAILURE`.
 const BRIEFLY_ASIDE: Duration = Duration::from_secs(1);
-const AT_ONCE: Duration = Duration::from_millis(500);
+const FAST_FAILURE: Duration = Duration::from_millis(500);
 
-/// A service's URL that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("the {0} service's URL must look like http://HOST:PORT; https needs `service_tls`")]
 pub struct InvalidEndpoint(&'static str);
@@ -54,10 +53,10 @@ pub struct Replicas {
 
 /// Whether a call whose connection broke may be made again.
 #[derive(Clone, Copy, PartialEq)]
-enum Repeat {
-    Harmless,
+enum Retry {
+    Always,
     /// It may have been applied, and applying it again could undo a later change.
-    OnlyIfUnsent,
+    IfUnsent,
 }
 
 impl Replicas {
@@ -86,7 +85,7 @@ impl Replicas {
 
     /// Whether any replica reports that it is serving.
     pub async fn ready(&self) -> Result<(), Fault> {
-        self.call(Repeat::Harmless, CHECK_DEADLINE, |replica| async move {
+        self.call(Retry::Always, CHECK_DEADLINE, |replica| async move {
             replica
                 .is_serving()
                 .await?
@@ -99,7 +98,7 @@ impl Replicas {
     /// Tries the known replicas, and then those that a new look-up adds.
     async fn call<T, F>(
         &self,
-        repeat: Repeat,
+        retry: Retry,
         deadline: Duration,
         attempt: impl Fn(Arc<Replica>) -> F,
     ) -> Result<T, Fault>
@@ -110,7 +109,7 @@ impl Replicas {
         let mut replicas = self.directory.replicas();
         let mut failure = None;
         'rounds: for is_last_round in [false, true] {
-            for replica in in_turn(&replicas, self.turn.fetch_add(1, Ordering::Relaxed)) {
+            for replica in round_robin(&replicas, self.turn.fetch_add(1, Ordering::Relaxed)) {
                 let span = telemetry::client_span(self.service);
                 let trying = span
                     .in_scope(|| attempt(Arc::clone(replica)))
@@ -143,13 +142,13 @@ impl Replicas {
                         return Err(Fault::new(ErrorCode::Timeout, message));
                     }
                 };
-                replica.set_aside(if tried_at.elapsed() < AT_ONCE {
+                replica.set_aside(if tried_at.elapsed() < FAST_FAILURE {
                     BRIEFLY_ASIDE
                 } else {
                     SET_ASIDE
                 });
                 failure = Some(format!("at {}: {}", replica.address, root_cause(&status)));
-                if repeat == Repeat::OnlyIfUnsent && !was_never_sent(&status) {
+                if retry == Retry::IfUnsent && !was_never_sent(&status) {
                     break 'rounds;
                 }
             }
@@ -171,10 +170,9 @@ impl Replicas {
     }
 }
 
-/// Starts with the one whose turn it is among those that are not set aside, and goes on with the
-/// best untried one.
-/// The first comes again at the end: a lone replica's connection may be one that a restart broke.
-fn in_turn(replicas: &[Arc<Replica>], turn: usize) -> impl Iterator<Item = &Arc<Replica>> {
+/// Round-robin over the healthy replicas, then the others, those set aside last. The first is tried
+/// again at the end, since a restart may have broken a lone replica's connection.
+fn round_robin(replicas: &[Arc<Replica>], turn: usize) -> impl Iterator<Item = &Arc<Replica>> {
     let usable = || replicas.iter().filter(|replica| !replica.is_set_aside());
     let first = turn
         .checked_rem(usable().count())

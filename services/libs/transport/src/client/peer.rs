@@ -1,4 +1,4 @@
-//! Reaches the one gateway that holds a session. Nothing is repeated: no other could answer for it.
+//! Calls the one gateway that holds a session. There are no retries: no other could answer.
 
 use skillgate_proto::gateway::v1::host_service_client::HostServiceClient;
 use skillgate_wire::Fault;
@@ -17,7 +17,6 @@ pub struct Peer {
     token: ServiceToken,
 }
 
-/// Why a call to another gateway has no answer.
 #[derive(Debug)]
 pub enum PeerError {
     /// Nothing listens at its address, so the call was not made.

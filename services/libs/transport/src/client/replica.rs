@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use skillgate_wire::clock::millis;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::{Code, Status, transport::Channel};
 use tonic_health::pb::{
@@ -16,10 +17,10 @@ use tonic_health::pb::{
 
 use super::{Dialer, check_stream::CheckStream};
 
-/// From a call's start: when a replica that has not answered is asked for a sign of life, and by
-/// when it must give one.
-const SUSPICION: Duration = Duration::from_millis(500);
-const SILENCE: Duration = Duration::from_millis(2700);
+/// Measured from a call's start: when a silent replica gets a health check, and when it must have
+/// answered that.
+const PROBE_AFTER: Duration = Duration::from_millis(500);
+const PROBE_DEADLINE: Duration = Duration::from_millis(2700);
 
 pub(super) struct Replica {
     pub address: String,
@@ -60,7 +61,7 @@ impl Replica {
     }
 
     fn millis_in(&self, duration: Duration) -> u64 {
-        u64::try_from((self.found_at.elapsed() + duration).as_millis()).unwrap_or(u64::MAX)
+        millis(self.found_at.elapsed() + duration)
     }
 
     pub async fn is_serving(&self) -> Result<bool, Status> {
@@ -81,9 +82,9 @@ impl Replica {
         attempt: impl Future<Output = T>,
     ) -> Option<T> {
         let silence = async {
-            sleep_until(started + SUSPICION).await;
+            sleep_until(started + PROBE_AFTER).await;
             if timeout_at(
-                (started + SILENCE).max(Instant::now() + SUSPICION),
+                (started + PROBE_DEADLINE).max(Instant::now() + PROBE_AFTER),
                 self.is_serving(),
             )
             .await

@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use bytes::{Bytes, BytesMut};
 use skillgate_wire::clock::millis;
 
-use crate::store::{LogPosition, Retention};
+use crate::store::{LogEntry, LogPosition, Retention};
 
-/// Records share blocks of this size. Allocated one by one, they would scatter every check's
-/// short-lived values among themselves, out of the processor's cache.
+/// Records share blocks of this size. Separate allocations would fragment the heap, and cost every
+/// check cache misses.
 const BLOCK_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
-pub(super) struct Log {
+pub struct Log {
     /// Oldest first.
     entries: VecDeque<(LogPosition, Bytes)>,
     /// The unused end of the newest block.
@@ -20,11 +20,11 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
-    pub(super) fn append(&mut self, records: &[Vec<u8>], now: u64, retention: &Retention) {
+    pub fn append(&mut self, records: &[Vec<u8>], now: u64, retention: &Retention) {
         for record in records {
             let position = match self.entries.back() {
                 // Positions keep growing even if the clock steps back.
@@ -55,11 +55,7 @@ impl Log {
         }
     }
 
-    pub(super) fn read_after(
-        &self,
-        after: LogPosition,
-        count: usize,
-    ) -> Vec<(LogPosition, Vec<u8>)> {
+    pub fn read_after(&self, after: LogPosition, count: usize) -> Vec<LogEntry> {
         self.entries
             .range(self.entries.partition_point(|(at, _)| *at <= after)..)
             .take(count)
@@ -67,12 +63,7 @@ impl Log {
             .collect()
     }
 
-    pub(super) fn read(
-        &self,
-        before: Option<LogPosition>,
-        since: u64,
-        count: usize,
-    ) -> Vec<(LogPosition, Vec<u8>)> {
+    pub fn read(&self, before: Option<LogPosition>, since: u64, count: usize) -> Vec<LogEntry> {
         let end = before.map_or(self.entries.len(), |before| {
             self.entries.partition_point(|(at, _)| *at < before)
         });
@@ -86,6 +77,6 @@ impl Log {
     }
 }
 
-fn copied((position, record): &(LogPosition, Bytes)) -> (LogPosition, Vec<u8>) {
+fn copied((position, record): &(LogPosition, Bytes)) -> LogEntry {
     (*position, record.to_vec())
 }

@@ -13,8 +13,8 @@ use skillgate_store::{Memory, StoreError};
 use skillgate_wire::clock::now_millis;
 
 use super::{
-    Change, Confirmation, Creation, Identity, Listed, LogPosition, NewSession, Newer, PolicyStore,
-    Retention, Seen, Stamp, Stamped,
+    Change, Confirmation, Creation, Identity, Listed, LogEntry, LogPosition, NewSession, Newer,
+    PolicyStore, Retention, Seen, Stamp, Stamped,
 };
 
 pub struct MemoryStore {
@@ -69,8 +69,8 @@ impl PolicyStore for MemoryStore {
         seen: &Seen<'_>,
         records: &[Vec<u8>],
     ) -> Result<Confirmation, StoreError> {
-        // Where Redis would keep it waiting: the other checks are decided now, while the engine's
-        // code is still cached.
+        // Yield as a Redis round trip would, so that other checks are decided while the engine's
+        // code is still in the CPU cache.
         if !records.is_empty() {
             tokio::task::yield_now().await;
         }
@@ -92,16 +92,14 @@ impl PolicyStore for MemoryStore {
                     .collect(),
             };
 
-            let due =
-                |(id, _): &(&str, Stamp)| tenant.sessions.is_due(id, now, self.retention.session);
+            let lifetime = self.retention.session;
             if seen.renew
                 && !newer.sessions.contains(&Change::Gone)
-                && seen.sessions.first().is_some_and(due)
+                && let Some((id, _)) = seen.sessions.first()
+                && tenant.sessions.needs_renewal(id, now, lifetime)
             {
                 for (id, _) in &seen.sessions {
-                    tenant
-                        .sessions
-                        .renew(id, now, self.retention.session, &self.kept);
+                    tenant.sessions.renew(id, now, lifetime, &self.kept);
                 }
             }
 
@@ -136,16 +134,13 @@ impl PolicyStore for MemoryStore {
         self.with(tenant, |tenant, now| {
             let swapped = match session {
                 Some(id) => tenant.sessions.swap(id, expected, new),
-                None if tenant
-                    .stored
-                    .as_ref()
-                    .map_or(Stamp::NONE, |stored| stored.stamp)
-                    == expected =>
-                {
-                    tenant.stored = Some(new);
-                    true
+                None => {
+                    let stamp = tenant.stored.as_ref().map_or(Stamp::NONE, |old| old.stamp);
+                    if stamp == expected {
+                        tenant.stored = Some(new);
+                    }
+                    stamp == expected
                 }
-                None => false,
             };
             if swapped {
                 tenant.log.append(records, now, &self.retention);
@@ -162,11 +157,10 @@ impl PolicyStore for MemoryStore {
         limit: usize,
     ) -> Result<Creation, StoreError> {
         self.with(tenant, |tenant, now| {
-            let retention = Retention {
-                sessions: self.retention.sessions.min(limit),
-                ..self.retention
-            };
-            let creation = tenant.sessions.create(session, &retention);
+            let limit = self.retention.sessions.min(limit);
+            let creation = tenant
+                .sessions
+                .create(session, limit, self.retention.descendants);
             if creation == Creation::Created {
                 tenant.log.append(records, now, &self.retention);
                 for member in session.ancestors.iter().chain([&session.identity]) {
@@ -201,7 +195,7 @@ impl PolicyStore for MemoryStore {
         tenant: &str,
         after: LogPosition,
         count: usize,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+    ) -> Result<Vec<LogEntry>, StoreError> {
         self.with(tenant, |tenant, _| tenant.log.read_after(after, count))
     }
 
@@ -211,7 +205,7 @@ impl PolicyStore for MemoryStore {
         before: Option<LogPosition>,
         since: u64,
         count: usize,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+    ) -> Result<Vec<LogEntry>, StoreError> {
         self.with(tenant, |tenant, _| tenant.log.read(before, since, count))
     }
 }

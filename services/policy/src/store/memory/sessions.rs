@@ -9,12 +9,12 @@ use std::{
 use skillgate_store::{Lifetime, Memory};
 use skillgate_wire::clock::millis;
 
-use crate::store::{Creation, Identity, Listed, NewSession, Retention, Stamp, Stamped};
+use crate::store::{Creation, Identity, Listed, NewSession, Stamp, Stamped};
 
 type Id = Arc<str>;
 
 #[derive(Default)]
-pub(super) struct Sessions {
+pub struct Sessions {
     by_id: HashMap<Id, Session>,
     by_position: BTreeMap<String, Id>,
     by_attachment: HashMap<String, Id>,
@@ -33,15 +33,15 @@ struct Session {
 }
 
 impl Sessions {
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.by_id.is_empty()
     }
 
-    pub(super) fn stored(&self, id: &str) -> Option<&Stamped> {
+    pub fn stored(&self, id: &str) -> Option<&Stamped> {
         self.by_id.get(id).map(|session| &session.stored)
     }
 
-    pub(super) fn swap(&mut self, id: &str, expected: Stamp, new: Stamped) -> bool {
+    pub fn swap(&mut self, id: &str, expected: Stamp, new: Stamped) -> bool {
         let session = self
             .by_id
             .get_mut(id)
@@ -49,13 +49,13 @@ impl Sessions {
         session.map(|session| session.stored = new).is_some()
     }
 
-    pub(super) fn is_due(&self, id: &str, now: u64, lifetime: Lifetime) -> bool {
+    pub fn needs_renewal(&self, id: &str, now: u64, lifetime: Lifetime) -> bool {
         self.by_id.get(id).is_some_and(|session| {
             session.expires_at.saturating_sub(now) < millis(lifetime.at_least())
         })
     }
 
-    pub(super) fn renew(&mut self, id: &str, now: u64, lifetime: Lifetime, kept: &Memory) {
+    pub fn renew(&mut self, id: &str, now: u64, lifetime: Lifetime, kept: &Memory) {
         let Some(session) = self.by_id.get_mut(id) else {
             return;
         };
@@ -67,7 +67,7 @@ impl Sessions {
         }
     }
 
-    pub(super) fn expire(&mut self, now: u64) {
+    pub fn expire(&mut self, now: u64) {
         while self
             .by_expiry
             .first()
@@ -80,7 +80,7 @@ impl Sessions {
     }
 
     /// The caller gives the new session its time to live by renewing it.
-    pub(super) fn create(&mut self, new: &NewSession<'_>, retention: &Retention) -> Creation {
+    pub fn create(&mut self, new: &NewSession<'_>, limit: usize, descendants: usize) -> Creation {
         let attached = new
             .attachment
             .and_then(|attachment| self.by_attachment.get(attachment));
@@ -90,7 +90,7 @@ impl Sessions {
         if self.by_id.contains_key(new.identity.id) {
             return Creation::IdTaken;
         }
-        if self.by_id.len() >= retention.sessions {
+        if self.by_id.len() >= limit {
             return Creation::TenantFull;
         }
         if new
@@ -101,7 +101,7 @@ impl Sessions {
             return Creation::ParentGone;
         }
         let root = new.ancestors.last().and_then(|root| self.find(*root));
-        if root.is_some_and(|root| root.descendants.len() >= retention.descendants) {
+        if root.is_some_and(|root| root.descendants.len() >= descendants) {
             return Creation::FamilyFull;
         }
 
@@ -135,7 +135,7 @@ impl Sessions {
         Creation::Created
     }
 
-    pub(super) fn close(&mut self, identity: Identity<'_>) -> Vec<String> {
+    pub fn close(&mut self, identity: Identity<'_>) -> Vec<String> {
         let Some(session) = self.find(identity) else {
             return Vec::new();
         };
@@ -145,7 +145,7 @@ impl Sessions {
         ids.iter().filter_map(|id| self.remove(id)).collect()
     }
 
-    pub(super) fn list(&self, before: Option<&str>, count: usize) -> Vec<Listed> {
+    pub fn list(&self, before: Option<&str>, count: usize) -> Vec<Listed> {
         let older = self.by_position.range::<str, _>((
             Bound::Unbounded,
             before.map_or(Bound::Unbounded, Bound::Excluded),

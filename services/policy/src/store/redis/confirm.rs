@@ -20,25 +20,18 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
 
 pub struct Views {
     script: ScriptInvocation<'static>,
-    /// That of the view which was added last.
+    /// The tenant of the last view added.
     tenant: Option<(String, Keys)>,
 }
 
 impl Views {
-    pub fn new(
-        &Retention {
-            session,
-            log_age,
-            log_entries,
-            ..
-        }: &Retention,
-    ) -> Self {
-        let mut script = SCRIPT.arg(millis(session.at_least()));
+    pub fn new(retention: &Retention) -> Self {
+        let mut script = SCRIPT.arg(millis(retention.session.at_least()));
         script
-            .arg(millis(session.renewed()))
-            .arg(millis(log_age.at_least()))
-            .arg(millis(log_age.renewed()));
-        script.arg(log_entries);
+            .arg(millis(retention.session.renewed()))
+            .arg(millis(retention.log_age.at_least()))
+            .arg(millis(retention.log_age.renewed()))
+            .arg(retention.log_entries);
         Self {
             script,
             tenant: None,
@@ -54,7 +47,7 @@ impl Views {
         if is_another {
             self.script.key(keys.decisions()).key(keys.tenant());
         }
-        // As one argument, since each costs Redis an allocation and a hash.
+        // Packed into one argument, since each costs Redis an allocation and a hash.
         let head = [
             &[u8::from(is_another), u8::from(seen.renew)][..],
             &(seen.valid_until.unwrap_or(0) as f64).to_be_bytes(),
@@ -69,7 +62,7 @@ impl Views {
         self.script.arg(records);
     }
 
-    /// One confirmation a view, in order.
+    /// One confirmation per view, in order.
     pub async fn confirm(&self, redis: &Redis) -> Result<Vec<Confirmation>, StoreError> {
         let mut reply = redis.run::<Vec<Value>>(&self.script).await?.into_iter();
         let now = redis::from_redis_value(reply.next().unwrap_or(Value::Nil)).map_err(corrupt)?;

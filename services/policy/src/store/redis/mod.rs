@@ -14,8 +14,8 @@ use skillgate_telemetry::propagation;
 use skillgate_wire::clock::millis;
 
 use super::{
-    Confirmation, Creation, Identity, Listed, LogPosition, NewSession, PolicyStore, Retention,
-    Seen, Stamp, Stamped,
+    Confirmation, Creation, Identity, Listed, LogEntry, LogPosition, NewSession, PolicyStore,
+    Retention, Seen, Stamp, Stamped,
 };
 
 pub struct RedisStore {
@@ -54,22 +54,16 @@ impl RedisStore {
 
     /// Adds the arguments that `append.lua` reads.
     fn add_records(&self, script: &mut ScriptInvocation<'_>, keys: &Keys, records: &[Vec<u8>]) {
-        let Retention {
-            log_age,
-            log_entries,
-            ..
-        } = self.retention;
+        let log_age = self.retention.log_age;
         script
             .arg(keys.decisions())
             .arg(millis(log_age.at_least()))
-            .arg(millis(log_age.renewed()));
-        script.arg(log_entries).arg(records);
+            .arg(millis(log_age.renewed()))
+            .arg(self.retention.log_entries)
+            .arg(records);
     }
 
-    async fn log_entries(
-        &self,
-        range: &redis::Cmd,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+    async fn log_entries(&self, range: &redis::Cmd) -> Result<Vec<LogEntry>, StoreError> {
         let entries: Vec<(String, (String, Vec<u8>))> = self.redis.query(range).await?;
         entries
             .into_iter()
@@ -86,8 +80,8 @@ impl PolicyStore for RedisStore {
         seen: &Seen<'_>,
         records: &[Vec<u8>],
     ) -> Result<Confirmation, StoreError> {
-        // A read goes alone, since it must work in a Redis that is full. So does a sampled check,
-        // whose span that is.
+        // Only single checks are grouped. A read must work even when Redis is full, and a sampled
+        // check needs the Redis call in its own trace.
         if records.len() == 1 && !propagation::is_sampled() {
             return self.groups.confirm(tenant, seen, records).await;
         }
@@ -115,8 +109,8 @@ impl PolicyStore for RedisStore {
         let mut script = self
             .swap
             .key(session.map_or_else(|| keys.tenant(), |id| keys.session(id)));
-        // Named as a key too, or a cluster that is moving the slot could stop the script between
-        // change and record.
+        // Declare the log as a key too, or a cluster that is moving the slot could stop the script
+        // between the change and its record.
         script.key(keys.decisions());
         script
             .arg(expected.as_bytes())
@@ -153,44 +147,31 @@ impl PolicyStore for RedisStore {
         let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
         let family = keys.family(session.ancestors.last().unwrap_or(&session.identity).id);
         let attachment = session.attachment.map(|digest| keys.attachment(digest));
-        let kept = [keys.sessions(), family.clone()]
-            .into_iter()
-            .chain(attachment.clone());
+        let mut kept = vec![keys.sessions(), family.clone()];
+        kept.extend(attachment.iter().chain(&session.kept_keys).cloned());
 
         let mut script = self.create.key(keys.sessions());
-        script.key(family).key(
-            lineage()
-                .map(|member| keys.session(member.id))
-                .collect::<Vec<_>>(),
-        );
+        let members: Vec<_> = lineage().map(|member| keys.session(member.id)).collect();
+        let instances: Vec<_> = lineage().map(|member| member.instance).collect();
         script
+            .key(family)
+            .key(members)
             .arg(session.stored.stamp.as_bytes())
             .arg(&*session.stored.body)
-            .arg(session.identity.instance);
-        script.arg(
-            lineage()
-                .map(|member| member.instance)
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
-        script
+            .arg(session.identity.instance)
+            .arg(instances.join(" "))
             .arg(session.position)
-            .arg(attachment.unwrap_or_default());
-        script.arg(
-            kept.chain(session.kept_keys.iter().cloned())
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
-        script.arg(millis(self.retention.session.renewed()));
-        script
+            .arg(attachment.unwrap_or_default())
+            .arg(kept.join(" "))
+            .arg(millis(self.retention.session.renewed()))
             .arg(self.retention.sessions.min(limit))
-            .arg(self.retention.descendants);
-        script.arg(
-            session
-                .ancestors
-                .first()
-                .map_or("", |parent| parent.instance),
-        );
+            .arg(self.retention.descendants)
+            .arg(
+                session
+                    .ancestors
+                    .first()
+                    .map_or("", |parent| parent.instance),
+            );
         self.add_records(&mut script, &keys, records);
 
         let (outcome, body): (String, Vec<u8>) = self.redis.run(&script).await?;
@@ -245,7 +226,7 @@ impl PolicyStore for RedisStore {
         before: Option<LogPosition>,
         since: u64,
         count: usize,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+    ) -> Result<Vec<LogEntry>, StoreError> {
         // Redis refuses a range that ends before the least id.
         if before == Some(LogPosition::default()) {
             return Ok(Vec::new());
@@ -265,7 +246,7 @@ impl PolicyStore for RedisStore {
         tenant: &str,
         after: LogPosition,
         count: usize,
-    ) -> Result<Vec<(LogPosition, Vec<u8>)>, StoreError> {
+    ) -> Result<Vec<LogEntry>, StoreError> {
         // Redis refuses a range that begins after the greatest id.
         if after
             == (LogPosition {

@@ -34,7 +34,6 @@ pub struct Launches {
     linked: VecDeque<(String, String)>,
 }
 
-/// Where a sub-agent comes from.
 #[derive(Debug, PartialEq)]
 pub enum Origin {
     Known(String),
@@ -76,8 +75,8 @@ impl Launches {
             .map(|launch| launch.session.clone());
         let mut sessions = Vec::from_iter(candidates.collect::<BTreeSet<_>>());
         match sessions.len() {
-            // Nothing that we saw started it, so it may be the real sub-agent of a launch that we
-            // gave to another.
+            // No waiting launch explains it, so it may belong to one that was credited to another
+            // sub-agent.
             0 => Origin::AnyOf(
                 self.pending
                     .iter()
@@ -95,23 +94,23 @@ impl Launches {
             .iter_mut()
             .filter(|launch| !launch.started)
             .collect();
-        waiting
-            .iter_mut()
-            .for_each(|launch| launch.suspects.push(agent.to_owned()));
+        for launch in &mut waiting {
+            launch.suspects.push(agent.to_owned());
+        }
         let all_started = waiting
             .iter()
             .all(|launch| launch.suspects.len() >= waiting.len());
-        waiting
-            .iter_mut()
-            .for_each(|launch| launch.started = all_started);
+        for launch in waiting {
+            launch.started = all_started;
+        }
     }
 
     /// A call's launch stays until the call ends: the sub-agent that stops may have been mistaken
     /// for its own.
     pub fn stop(&mut self, agent: &str) {
-        self.pending
-            .iter_mut()
-            .for_each(|launch| launch.suspects.retain(|suspect| suspect != agent));
+        for launch in &mut self.pending {
+            launch.suspects.retain(|suspect| suspect != agent);
+        }
         let is_over = |launch: &Launch| {
             launch.call.is_empty() && launch.started && launch.suspects.is_empty()
         };

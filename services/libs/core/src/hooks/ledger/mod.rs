@@ -10,7 +10,7 @@ use skillgate_wire::Fault;
 
 pub use self::launches::{Launch, Launches, Origin};
 
-/// Of each list of recent things, the oldest goes when it has this many.
+/// The length of each list of recent items. The oldest is dropped first.
 const RECENT: usize = 256;
 
 /// Stored data: members may be added, but never renamed.
@@ -79,8 +79,8 @@ impl Ledger {
                 })
     }
 
-    /// A refused call looks like one whose dialog is still open, and the agent may now run it
-    /// without asking.
+    /// Also forgets unanswered dialogs: one may have been refused, and the skill's grants may now
+    /// let the agent run that call without asking.
     pub fn run_skill(&mut self, self_granted: &[String]) {
         self.self_granted.extend(self_granted.iter().cloned());
         self.dialogs
@@ -91,7 +91,7 @@ impl Ledger {
         remember(&mut self.undecided_skills, call.to_owned());
     }
 
-    /// Whether this call of the skill tool has yet to take effect. It is so only once.
+    /// Whether this call of the skill tool has yet to take effect. True at most once.
     pub fn take_undecided_skill(&mut self, call: &str) -> bool {
         let before = self.undecided_skills.len();
         self.undecided_skills.retain(|undecided| undecided != call);
