@@ -1,4 +1,4 @@
-//! What can go wrong, and the one place where it becomes the body of a reply.
+//! Errors, and their conversion to HTTP and JSON-RPC replies.
 
 use std::net::IpAddr;
 
@@ -14,9 +14,7 @@ use skillgate_runner::WorkspaceError;
 use skillgate_text::json::JsonError;
 use skillgate_wire::Fault;
 
-/// Why the gateway does not start.
 #[derive(Debug, thiserror::Error)]
-
 pub enum StartError {
     #[error("refusing to listen on {0} without a credential: set --token, or listen on 127.0.0.1")]
     OpenToTheNetwork(IpAddr),
@@ -26,7 +24,6 @@ pub enum StartError {
     OpenToEveryPage,
     #[error("the token must be one or more visible ASCII characters, without spaces")]
     UnusableToken,
-
     #[error("`{0}` is not an origin such as https://app.example.com, or `*`")]
     InvalidOrigin(String),
     #[error("cannot use TLS: {0}")]
@@ -37,17 +34,15 @@ pub enum StartError {
     Routes(#[from] matchit::InsertError),
     #[error("`oidc`: {0}")]
     Oidc(&'static str),
-
     #[error(transparent)]
     Runner(#[from] skillgate_runner::StartError),
 }
 
-/// Why a request fails.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Fault(#[from] Fault),
-    /// The refusal of the gateway that holds the session, as it worded it.
+    /// An error from the gateway that holds the session, passed on unchanged.
     #[error(transparent)]
     Forwarded(Box<Failure>),
     #[error("the Host header must name this loopback address and its port")]
@@ -69,7 +64,8 @@ pub enum Error {
     #[error("`sessionScope` must be `single` or `thread`")]
     InvalidSessionScope,
     #[error(
-        "the session has no agent to prompt; start the gateway with --agent 'COMMAND', or give its agent a `command`"
+        "the session has no agent to prompt; start the gateway with --agent 'COMMAND', \
+         or give its agent a `command`"
     )]
     NoAgent,
     #[error("the session has {limit} unfinished prompts already")]
@@ -189,8 +185,8 @@ pub fn to_rpc(error: impl Into<Error>) -> RpcError {
     error.into().into()
 }
 
-/// The value of `Retry-After`, in seconds. A tenant's requests make room within a second; its other
-/// limits take longer.
+/// The value of `Retry-After`, in seconds. A tenant's request limits free up within a second, and
+/// other limits take longer.
 pub fn retry_after(failure: &Failure) -> Option<&'static str> {
     let is_brief = matches!(
         failure.scope.as_deref(),

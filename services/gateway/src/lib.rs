@@ -35,7 +35,7 @@ use crate::{
         shell::Shell,
         toolsets::Toolsets,
     },
-    http::{admission::Admission, guards::Guards, tls::Tls},
+    http::{admission::Admission, guards::Guards, router::Router, tls::Tls},
     live::Live,
     quotas::Quotas,
 };
@@ -65,7 +65,7 @@ pub struct Parts {
 /// Wires the parts together, and serves them.
 pub struct Gateway {
     app: Arc<App>,
-    router: Arc<http::router::Router>,
+    router: Arc<Router>,
     tls: Option<Tls>,
     peers: Option<Peers>,
 }
@@ -75,25 +75,22 @@ impl Gateway {
         let Parts {
             config,
             host,
-            upstream,
-            ready,
-            backend,
-            default_mode,
             peers,
+            ..
         } = parts;
-        let first = config.get();
-        let credentials = Credentials::new(&first)?;
+        let initial = config.get();
+        let credentials = Credentials::new(&initial)?;
         if !credentials.are_configured() && !host.address.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(host.address.ip()));
         }
-        let tls = first.tls.as_ref().map(Tls::new).transpose()?;
+        let tls = initial.tls.as_ref().map(Tls::new).transpose()?;
         let plain_address = tls.as_ref().map_or(host.address, |tls| tls.plain_address);
-        let guards = Guards::new(host.address, plain_address, &first.allow_origin)?;
+        let guards = Guards::new(host.address, plain_address, &initial.allow_origin)?;
         if !credentials.are_configured() && guards.allows_any_origin() {
             return Err(StartError::OpenToEveryPage);
         }
 
-        let store = backend.clone();
+        let store = parts.backend.clone();
         let runner = LocalRunner::new(
             &config,
             Host {
@@ -104,10 +101,10 @@ impl Gateway {
         )?;
         let core = Arc::new(Core::new(
             config.clone(),
-            upstream,
+            parts.upstream,
             runner,
             local_url(plain_address),
-            default_mode,
+            parts.default_mode,
         ));
         let auth = Authenticator {
             credentials,
@@ -121,7 +118,7 @@ impl Gateway {
                 Dialer::new(peers.token.clone(), peers.tls.clone()),
             )
         });
-        let live = Arc::new(Live::new(&core, &backend, agents.clone(), network));
+        let live = Arc::new(Live::new(&core, &parts.backend, agents.clone(), network));
         let context = hosted::Context {
             core: Arc::clone(&core),
             live: Arc::clone(&live),
@@ -130,31 +127,28 @@ impl Gateway {
         };
         let toolsets = Arc::new(Toolsets::new(context.clone()));
         let relay = Relay::new(context.clone(), &config, agents, Arc::clone(&toolsets))?;
-        // Last, so that a reload lets nobody in before their workspace is known.
+        // Registered last, so that a reload accepts a new credential only once its workspace is
+        // known.
         auth.credentials.follow(&config);
 
-        let shell = Arc::new(Shell::new(context));
         let app = Arc::new(App {
             core,
             live,
             auth: auth.clone(),
             quotas: Arc::clone(&quotas),
             relay,
-            shell,
+            shell: Arc::new(Shell::new(context)),
             toolsets,
             acp: Arc::default(),
             mcp_calls: Default::default(),
-            ready,
+            ready: parts.ready,
         });
-        let router = http::router::Router::new(
-            doors::routes(),
-            &app,
-            Admission {
-                guards,
-                auth,
-                quotas,
-            },
-        )?;
+        let admission = Admission {
+            guards,
+            auth,
+            quotas,
+        };
+        let router = Router::new(doors::routes(), &app, admission)?;
         Ok(Self {
             app,
             router: Arc::new(router),

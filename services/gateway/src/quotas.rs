@@ -1,5 +1,5 @@
-//! What each tenant is using of this replica. Past a limit a request is refused at once: nothing
-//! queues.
+//! Limits on what each tenant uses of this replica. A request over a limit is refused at once,
+//! never queued.
 //!
 //! Every check passes through here, so there are only atomic counters, and the limits are read
 //! afresh each time.
@@ -43,13 +43,11 @@ struct Usage {
 #[derive(Default)]
 struct Requests {
     in_flight: Arc<AtomicUsize>,
-    /// When the requests so far would all have been due at the permitted rate, in nanoseconds since
-    /// the start.
+    /// The theoretical arrival time of [`within_rate`], in nanoseconds since the start.
     due: AtomicU64,
 }
 
-/// Each lane has the limits to itself, so that a runaway agent cannot keep a person from stopping
-/// it.
+/// Each lane is counted separately, so that a runaway agent cannot keep a person from stopping it.
 #[derive(Clone, Copy)]
 pub enum Lane {
     Work,
@@ -94,23 +92,23 @@ impl Quotas {
             .limits
             .gateway_in_flight
             .unwrap_or(GATEWAY_IN_FLIGHT);
-        let overloaded = || Fault::unavailable("the gateway is overloaded; try again");
         let in_flight = match lane {
             Lane::Work => &self.work_in_flight,
             Lane::Control => &self.control_in_flight,
         };
-        QuotaPermit::take(in_flight, limit).ok_or_else(overloaded)
+        QuotaPermit::take(in_flight, limit)
+            .ok_or_else(|| Fault::unavailable("the gateway is overloaded; try again"))
     }
 
     pub fn request(&self, tenant: &str, lane: Lane) -> Result<QuotaPermit, Fault> {
-        self.with(tenant, |usage, limits| {
+        self.with_usage(tenant, |usage, limits| {
             let requests = match lane {
                 Lane::Work => &usage.work,
                 Lane::Control => &usage.control,
             };
             if let Some(rate) = limits.requests_per_second {
                 let now = u64::try_from(self.started.elapsed().as_nanos()).unwrap_or(u64::MAX);
-                if !keeps_pace(&requests.due, now, rate, limits.burst.unwrap_or(rate)) {
+                if !within_rate(&requests.due, now, rate, limits.burst.unwrap_or(rate)) {
                     return Err(Fault::tenant_limit("requests_per_second", rate));
                 }
             }
@@ -123,14 +121,14 @@ impl Quotas {
     }
 
     pub fn stream(&self, tenant: &str) -> Result<QuotaPermit, Fault> {
-        self.with(tenant, |usage, limits| {
+        self.with_usage(tenant, |usage, limits| {
             permit(&usage.streams, "streams", limits.streams.unwrap_or(STREAMS))
         })
     }
 
-    /// With no limit set, those of each kind of process still hold.
+    /// Unlimited by default, since each kind of process has a limit of its own.
     pub fn process(&self, tenant: &str) -> Result<QuotaPermit, Fault> {
-        self.with(tenant, |usage, limits| {
+        self.with_usage(tenant, |usage, limits| {
             permit(
                 &usage.processes,
                 "processes",
@@ -139,7 +137,7 @@ impl Quotas {
         })
     }
 
-    fn with<T>(&self, tenant: &str, work: impl FnOnce(&Usage, Limits) -> T) -> T {
+    fn with_usage<T>(&self, tenant: &str, work: impl FnOnce(&Usage, Limits) -> T) -> T {
         let limits = self.config.get().limits_of(tenant);
         loop {
             if let Some(usage) = self.by_tenant.load().get(tenant) {
@@ -159,7 +157,7 @@ fn permit(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<QuotaPerm
 }
 
 /// The generic cell rate algorithm: a token bucket in one number. A refused request costs nothing.
-fn keeps_pace(due: &AtomicU64, now: u64, rate: usize, burst: usize) -> bool {
+fn within_rate(due: &AtomicU64, now: u64, rate: usize, burst: usize) -> bool {
     let interval = NANOS_PER_SECOND / rate.max(1) as u64;
     let latest = now.saturating_add(interval.saturating_mul(burst as u64));
     let later = |due: u64| Some(due.max(now).saturating_add(interval)).filter(|due| *due <= latest);
@@ -175,7 +173,7 @@ mod tests {
         let due = AtomicU64::new(0);
         let passed_at = |millis: u64| {
             (0..100)
-                .filter(|_| keeps_pace(&due, millis * 1_000_000, 10, 5))
+                .filter(|_| within_rate(&due, millis * 1_000_000, 10, 5))
                 .count()
         };
         assert_eq!([0, 99, 100, 300, 60_000].map(passed_at), [5, 0, 1, 2, 5]);

@@ -14,7 +14,7 @@ use crate::{
     live::leases::held::STOP_DEADLINE,
 };
 
-/// How a gateway meets the others on its store.
+/// How a gateway talks to the other gateways that share its store.
 pub struct Peers {
     /// Where it serves `HostService`.
     pub listener: TcpListener,
@@ -79,13 +79,7 @@ impl Gateway {
     }
 
     async fn serve_peers(&self, peers: Option<Peers>) -> io::Result<()> {
-        let Some(Peers {
-            listener,
-            token,
-            tls,
-            ..
-        }) = peers
-        else {
+        let Some(peers) = peers else {
             return Ok(());
         };
         let App {
@@ -95,13 +89,11 @@ impl Gateway {
             relay: Arc::clone(relay),
             shell: Arc::clone(shell),
         });
-        // Its health says only that it is alive, since no other gateway could stand in for it.
-        let serving = Server::host(&service, &token).with_tls(tls).serve(
-            listener,
-            always_ready(),
-            live.stopping.clone(),
-        );
-        // A frozen gateway would never close its connection.
+        // It always reports ready, since no other gateway could serve these calls instead.
+        let serving = Server::host(&service, &peers.token)
+            .with_tls(peers.tls)
+            .serve(peers.listener, always_ready(), live.stopping.clone());
+        // Shutdown has a deadline, since a frozen peer would never close its connection.
         tokio::select! {
             outcome = serving => outcome.map_err(io::Error::other),
             () = async { live.stopping.cancelled().await; sleep(STOP_DEADLINE).await } => Ok(()),

@@ -1,4 +1,4 @@
-//! Reads who calls from a verified JWT's claims.
+//! Reads the caller's identity from a verified JWT's claims.
 
 use serde_json::Value;
 use skillgate_config::{Oidc, Role};
@@ -25,18 +25,19 @@ pub fn identity(settings: &Oidc, claims: &Value) -> Result<Caller, String> {
         ));
     }
     let subject = name(claims, &settings.claims.subject)?;
-    let role = role(settings, claims).or(settings.default_role);
-    let role = role.ok_or_else(|| {
-        format!(
-            "the JWT's `{}` claim gives no role here",
-            settings.claims.role
-        )
-    })?;
+    let role = role(settings, claims)
+        .or(settings.default_role)
+        .ok_or_else(|| {
+            format!(
+                "the JWT's `{}` claim gives no role here",
+                settings.claims.role
+            )
+        })?;
     Ok(caller(&tenant, &subject, role_of(role)))
 }
 
-/// Where people name their own organisations, anybody could call theirs `default`, which is the
-/// operator's.
+/// `default` is the operator's tenant, and some providers let anybody give an organisation that
+/// name.
 pub fn may_name(settings: &Oidc, tenant: &str) -> bool {
     match &settings.tenant {
         Some(only) => only == tenant,
@@ -44,7 +45,7 @@ pub fn may_name(settings: &Oidc, tenant: &str) -> bool {
     }
 }
 
-/// A name is taken exactly as it is: to trim it or fold its case would make two parties one.
+/// Names are not trimmed or case-folded, since that could merge two identities.
 fn name(claims: &Value, path: &str) -> Result<String, String> {
     let name = match find(claims, path).map(items) {
         None | Some([Value::Null]) => return Err(format!("the JWT has no `{path}` claim")),
@@ -60,7 +61,7 @@ fn name(claims: &Value, path: &str) -> Result<String, String> {
     Ok(name)
 }
 
-/// The highest that the claim gives.
+/// The highest role in the claim.
 fn role(settings: &Oidc, claims: &Value) -> Option<Role> {
     let is_spaced = SPACED_LISTS.contains(&settings.claims.role.as_str());
     let texts = items(find(claims, &settings.claims.role)?)
@@ -108,7 +109,11 @@ mod tests {
 
     #[test]
     fn claims_are_found_by_name_or_by_path() {
-        let claims = json!({ "a": { "b": { "c": 1 } }, "https://x.example/org": { "id": 2 }, "https://x.example/r": 3 });
+        let claims = json!({
+            "a": { "b": { "c": 1 } },
+            "https://x.example/org": { "id": 2 },
+            "https://x.example/r": 3,
+        });
         for (path, found) in [
             ("a.b.c", Some(1)),
             ("https://x.example/org.id", Some(2)),

@@ -16,19 +16,19 @@ use crate::error::StartError;
 
 pub struct Credentials {
     accepted: ArcSwap<Accepted>,
-    /// Told whenever a credential may have stopped being one.
+    /// Notified whenever a credential may have become invalid.
     pub changes: watch::Sender<()>,
 }
 
 #[derive(Default)]
 pub struct Accepted {
-    /// By SHA-256. The time that a look-up takes can tell of a digest, but not of a token.
+    /// Keyed by SHA-256, so that the timing of a look-up can leak a digest but not a token.
     pub tokens: HashMap<TokenDigest, Caller>,
     /// Those who hold `tokens`, by tenant.
     subjects: HashMap<String, HashSet<String>>,
     pub provider: Option<Arc<Provider>>,
-    /// Once true, this stays true: to remove the last credential is to shut everybody out, not to
-    /// let everybody in.
+    /// Once true, this stays true, so that removing the last credential locks everybody out instead
+    /// of letting everybody in.
     pub is_required: bool,
 }
 
@@ -71,8 +71,9 @@ impl Credentials {
         let provider = config
             .oidc
             .as_ref()
-            .map(|oidc| Provider::after(before.provider.as_ref(), oidc, &self.changes));
-        let provider = provider.transpose().map_err(StartError::Oidc)?;
+            .map(|oidc| Provider::new(before.provider.as_ref(), oidc, &self.changes))
+            .transpose()
+            .map_err(StartError::Oidc)?;
         let is_required = before.is_required || !tokens.is_empty() || provider.is_some();
         Ok(Accepted {
             tokens,
@@ -85,7 +86,8 @@ impl Credentials {
     fn adopt(&self, accepted: Accepted) {
         if accepted.is_required && accepted.tokens.is_empty() && accepted.provider.is_none() {
             tracing::warn!(
-                "no credential is left, so every caller is refused; only a restart turns authentication off"
+                "no credential is left, so every caller is refused; \
+                 only a restart turns authentication off"
             );
         }
         self.accepted.store(Arc::new(accepted));
@@ -94,8 +96,8 @@ impl Credentials {
 }
 
 impl Accepted {
-    /// Whether the subject may still have a credential. Of an identity provider's people, only it
-    /// knows.
+    /// Whether the subject may still have a credential. An identity provider cannot be asked, so
+    /// every subject of its tenants counts.
     pub fn knows(&self, tenant: &str, subject: &str) -> bool {
         !self.is_required
             || self
@@ -105,7 +107,7 @@ impl Accepted {
             || self
                 .provider
                 .as_ref()
-                .is_some_and(|provider| provider.speaks_for(tenant))
+                .is_some_and(|provider| provider.covers_tenant(tenant))
     }
 }
 

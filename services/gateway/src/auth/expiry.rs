@@ -13,7 +13,7 @@ pub struct Credential {
     pub proof: Proof,
 }
 
-/// Why a party was let in.
+/// How the caller was authenticated.
 #[derive(Clone)]
 pub enum Proof {
     /// The gateway had no credentials.
@@ -74,12 +74,14 @@ impl Authenticated {
     pub async fn while_valid<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
         tokio::select! {
             biased;
-            () = self.lost() => Err(unauthorized("the credential has expired, or was removed or changed")),
+            () = self.lost() => {
+                Err(unauthorized("the credential has expired, or was removed or changed"))
+            }
             done = work => Ok(done),
         }
     }
 
-    /// For a connection that outlives its request, and cancels `closed` when it ends.
+    /// Cancels `closed` when the credential is lost. For connections that outlive their request.
     pub fn cancel_when_lost(&self, closed: &CancellationToken) {
         let who = self.clone();
         let closed = closed.clone();

@@ -26,7 +26,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 pub struct Source {
     url: Url,
     /// Set if `url` is that of this issuer's discovery document.
-    discovers: Option<String>,
+    issuer: Option<String>,
     pub refresh: Duration,
 }
 
@@ -35,13 +35,14 @@ impl Source {
         let (url, is_exposed) = settings.key_source()?;
         if is_exposed {
             tracing::warn!(
-                "the identity provider's keys are fetched without TLS: whoever is on the way can forge JWTs"
+                "the identity provider's keys are fetched without TLS: \
+                 whoever is on the way can forge JWTs"
             );
         }
-        let discovers = settings.jwks_url.is_none().then(|| settings.issuer.clone());
+        let issuer = settings.jwks_url.is_none().then(|| settings.issuer.clone());
         Ok(Self {
             url,
-            discovers,
+            issuer,
             refresh: settings.jwks_refresh,
         })
     }
@@ -49,7 +50,7 @@ impl Source {
 
 pub struct Key {
     pub id: Option<String>,
-    /// The only one that it may be used with, if the provider says.
+    /// The key's only permitted algorithm, if the provider names one.
     algorithm: Option<Algorithm>,
     pub public: DecodingKey,
     jwk: Jwk,
@@ -87,7 +88,7 @@ impl Key {
             && self.algorithm.is_none_or(|only| only == header.alg)
     }
 
-    /// Certificates and the like are left out, since they are renewed while the key stays.
+    /// Ignores certificates and other metadata, which can be renewed while the key stays the same.
     pub fn is_same_as(&self, other: &Self) -> bool {
         (&self.id, self.algorithm, &self.jwk.algorithm)
             == (&other.id, other.algorithm, &other.jwk.algorithm)
@@ -124,13 +125,11 @@ pub struct Fetcher {
 impl Fetcher {
     /// The error is for the log.
     pub async fn fetch(&self, source: &Source) -> Result<Vec<Key>, String> {
-        let fetched = tokio::time::timeout(TIMEOUT, self.keys(source)).await;
-        fetched
+        tokio::time::timeout(TIMEOUT, self.keys(source))
+            .await
             .map_err(|_| format!("no answer within {TIMEOUT:?}"))?
             .map_err(|failure| {
-                let causes =
-                    std::iter::successors(Some(&*failure as &dyn Error), |&cause| cause.source());
-                causes
+                std::iter::successors(Some(&*failure as &dyn Error), |&cause| cause.source())
                     .map(ToString::to_string)
                     .collect::<Vec<_>>()
                     .join(": ")
@@ -138,7 +137,7 @@ impl Fetcher {
     }
 
     async fn keys(&self, source: &Source) -> Result<Vec<Key>, Failure> {
-        let url = match &source.discovers {
+        let url = match &source.issuer {
             Some(issuer) => self.discover(&source.url, issuer).await?,
             None => source.url.clone(),
         };
@@ -166,9 +165,13 @@ impl Fetcher {
     }
 
     async fn document<T: DeserializeOwned>(&self, url: &Url) -> Result<T, Failure> {
-        // A URL may hold a key, so errors go without it.
-        let response = self.client(url).await?.get(url.clone()).send().await;
-        let mut response = response
+        // The URL is left out of errors, since it may contain a secret.
+        let mut response = self
+            .client(url)
+            .await?
+            .get(url.clone())
+            .send()
+            .await
             .and_then(reqwest::Response::error_for_status)
             .map_err(reqwest::Error::without_url)?;
         let mut body = Vec::new();

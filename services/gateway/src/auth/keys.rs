@@ -19,7 +19,8 @@ const RETRY: Duration = Duration::from_secs(10);
 /// How long a request waits for a fetch. A hook must still have time to say why it fails.
 const MAX_WAIT: Duration = Duration::from_millis(2500);
 
-/// Anybody can make a request wait, so these must stay well below what the gateway serves at once.
+/// Anybody can make a request wait for a fetch, so this must stay well below the gateway's limit on
+/// requests in flight.
 const MAX_WAITING: usize = 1_024;
 
 pub struct Keys {
@@ -54,10 +55,10 @@ impl Keys {
         self.shared.known.load_full()
     }
 
-    /// Waits for the next fetch, and tells whether it worked in time. One under way may predate the
-    /// key that is missed.
+    /// Waits for the next fetch, and returns whether it succeeded in time. A fetch that is already
+    /// running does not count, since it may predate the missing key.
     pub async fn refresh(&self) -> bool {
-        let Ok(_token) = self.waiting.try_acquire() else {
+        let Ok(_permit) = self.waiting.try_acquire() else {
             return false;
         };
         let asked = Instant::now();
@@ -68,35 +69,37 @@ impl Keys {
         }
         let fetched = latest
             .wait_for(|latest| latest.is_some_and(|(began, _)| has_no_keys_yet || began >= asked));
-        matches!(timeout(MAX_WAIT, fetched).await, Ok(Ok(latest)) if latest.is_some_and(|(_, worked)| worked))
+        let outcome = timeout(MAX_WAIT, fetched).await;
+        matches!(outcome, Ok(Ok(latest)) if latest.is_some_and(|(_, worked)| worked))
     }
 }
 
 impl Shared {
     async fn keep_current(self: Arc<Self>, source: Source, changes: watch::Sender<()>) {
         let fetcher = Fetcher::default();
-        let mut trouble = None;
+        let mut last_error = None;
         loop {
             let began = Instant::now();
             match fetcher.fetch(&source).await {
                 Ok(keys) => {
-                    if trouble.take().is_some() {
+                    if last_error.take().is_some() {
                         tracing::info!("the identity provider's keys can be fetched again");
                     }
                     self.adopt(keys, &changes);
                 }
-                Err(cause) if trouble.as_ref() == Some(&cause) => {}
+                Err(cause) if last_error.as_ref() == Some(&cause) => {}
                 Err(cause) => {
                     tracing::warn!(
                         cause,
                         "cannot fetch the identity provider's keys; the known ones stay in use"
                     );
-                    trouble = Some(cause);
+                    last_error = Some(cause);
                 }
             }
-            self.latest.send_replace(Some((began, trouble.is_none())));
+            self.latest
+                .send_replace(Some((began, last_error.is_none())));
             sleep(MIN_INTERVAL).await;
-            let interval = if trouble.is_some() {
+            let interval = if last_error.is_some() {
                 source.refresh.min(RETRY)
             } else {
                 source.refresh

@@ -20,8 +20,6 @@ use skillgate_wire::{
 pub use self::credentials::Credentials;
 use self::expiry::{Credential, Proof};
 
-const OPERATOR: &str = "admin";
-
 type TokenDigest = [u8; 32];
 
 fn caller(tenant: &str, subject: &str, role: Role) -> Caller {
@@ -34,7 +32,7 @@ fn caller(tenant: &str, subject: &str, role: Role) -> Caller {
 }
 
 fn operator() -> Caller {
-    caller(DEFAULT_TENANT, OPERATOR, Role::Admin)
+    caller(DEFAULT_TENANT, "admin", Role::Admin)
 }
 
 fn role_of(configured: skillgate_config::Role) -> Role {
@@ -49,12 +47,12 @@ fn role_of(configured: skillgate_config::Role) -> Role {
 #[derive(Clone, Debug)]
 pub struct Authenticated {
     principal: Arc<Principal>,
-    /// `None` for a party that showed this gateway no credential of its own to lose.
+    /// `None` if there is no credential to watch: for a forwarded caller, or a session's agent.
     credential: Option<Credential>,
 }
 
 impl Authenticated {
-    /// A party that another gateway has authenticated. Only `HostService` may take its word.
+    /// A caller that another gateway has authenticated. Only `HostService` may use this.
     pub fn forwarded(caller: Option<Caller>) -> Result<Self, Fault> {
         Ok(Self {
             principal: Arc::new(Principal::new(caller)?),
@@ -62,20 +60,19 @@ impl Authenticated {
         })
     }
 
-    /// The same party, as the audit trail is to name its door.
+    /// Sets the door that the audit trail records.
     pub fn through(mut self, door: Door) -> Self {
         Arc::make_mut(&mut self.principal).set_door(door);
         self
     }
 
-    /// The same party with the rights of that session's own credential, which are never more than
-    /// it has.
+    /// The same caller, reduced to the rights of the session's own token.
     pub fn as_agent_of(&self, session: &Session) -> Result<Self, Fault> {
         if !self.may_use(&session.subject, &session.instance) {
             return Err(Fault::session_not_found(&session.id));
         }
         let principal = Principal::of_session(self.tenant(), self.subject(), &session.instance);
-        // A hosted agent keeps this for the life of its session, which may be longer than that of a
+        // No credential, since a hosted agent keeps this for its whole session, which may outlive a
         // JWT.
         Ok(Self {
             principal: Arc::new(principal),
@@ -119,7 +116,7 @@ impl Authenticator {
             if let Some(known) = accepted.tokens.get(&digest) {
                 return Ok((known.clone(), Proof::Token(digest)));
             }
-            // A session's own token confines its bearer even where no token is needed.
+            // A session token restricts its bearer even on a gateway that requires no token.
             if token.starts_with(SESSION_TOKEN_PREFIX) {
                 let caller = self
                     .core

@@ -1,4 +1,4 @@
-//! Verifies an identity provider's JWTs, each once.
+//! Verifies an identity provider's JWTs, and caches the results.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,7 +32,6 @@ pub struct Provider {
     verified: Cache<TokenDigest, Arc<Verified>>,
 }
 
-/// A token whose signature and claims were found good.
 pub struct Verified {
     pub caller: Caller,
     /// Since the epoch, with the leeway.
@@ -48,9 +47,9 @@ impl Verified {
 }
 
 impl Provider {
-    /// Keeps as much of `previous` as `settings` leave true, so that a reload does not depend on
-    /// the provider being up.
-    pub fn after(
+    /// Reuses what `settings` leave unchanged in `previous`, so that a reload works while the
+    /// provider is down.
+    pub fn new(
         previous: Option<&Arc<Self>>,
         settings: &Oidc,
         changes: &watch::Sender<()>,
@@ -72,7 +71,7 @@ impl Provider {
         }))
     }
 
-    pub fn speaks_for(&self, tenant: &str) -> bool {
+    pub fn covers_tenant(&self, tenant: &str) -> bool {
         claims::may_name(&self.settings, tenant)
     }
 
@@ -90,37 +89,40 @@ impl Provider {
         {
             return Ok(known);
         }
-        // Boxed, so that the future of every request need not have room for the rare path.
-        let verified = Arc::new(Box::pin(self.verify_afresh(token)).await?);
+        // Boxed, so that this rare path does not enlarge every request's future.
+        let verified = Arc::new(Box::pin(self.verify_uncached(token)).await?);
         self.verified.insert(digest, Arc::clone(&verified));
         Ok(verified)
     }
 
-    async fn verify_afresh(&self, token: &str) -> Result<Verified, Fault> {
+    async fn verify_uncached(&self, token: &str) -> Result<Verified, Fault> {
         if token.len() > MAX_TOKEN_BYTES {
             return Err(unauthorized(&format!(
                 "the JWT is over the limit of {} KiB",
                 MAX_TOKEN_BYTES >> 10
             )));
         }
-        let header = jsonwebtoken::decode_header(token).ok();
-        let header = header.filter(|header| header.alg.family() != AlgorithmFamily::Hmac);
-        let header = header.ok_or_else(|| {
-            unauthorized("the token is not a JWT signed with RSA, ECDSA or EdDSA")
-        })?;
+        let header = jsonwebtoken::decode_header(token)
+            .ok()
+            .filter(|header| header.alg.family() != AlgorithmFamily::Hmac)
+            .ok_or_else(|| {
+                unauthorized("the token is not a JWT signed with RSA, ECDSA or EdDSA")
+            })?;
         if let Some(outcome) = self.try_known_keys(token, &header) {
             return outcome;
         }
         let is_current = self.keys.refresh().await;
-        self.try_known_keys(token, &header).unwrap_or_else(|| {
-            let names_known_key = header.kid.is_some() && self.keys.known().iter().any(|key| key.id == header.kid);
-            Err(if is_current || names_known_key {
-                unauthorized("none of the issuer's keys signed the JWT")
-            } else {
-                let message = "the JWT's key is not known, and the identity provider's keys cannot be fetched";
-                Fault::unavailable(message)
-            })
-        })
+        if let Some(outcome) = self.try_known_keys(token, &header) {
+            return outcome;
+        }
+        let names_known_key =
+            header.kid.is_some() && self.keys.known().iter().any(|key| key.id == header.kid);
+        if is_current || names_known_key {
+            return Err(unauthorized("none of the issuer's keys signed the JWT"));
+        }
+        Err(Fault::unavailable(
+            "the JWT's key is not known, and the identity provider's keys cannot be fetched",
+        ))
     }
 
     /// `None` if none of them made the signature.

@@ -8,14 +8,16 @@ use axum::{
 
 use crate::{error::Error, http::extract::Params};
 
-/// With no Trusted Types policy, no script can turn a string into markup. With no form action, a
-/// form that is sent by the browser itself cannot put the token in a URL.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
-    trusted-types 'none'";
+/// Trusted Types with no policy stop scripts from turning a string into markup. `form-action` stops
+/// a native form submission from putting the token in a URL.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
 
 macro_rules! embed {
-    ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("../../console/", $name)))),+] };
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../../console/", $name)))),+]
+    };
 }
 
 const PAGE: &str = include_str!("../../console/index.html");
@@ -64,7 +66,8 @@ pub async fn get_console() -> Response {
 }
 
 /// A file of the console. The names may change with any release.
-#[utoipa::path(get, path = "/console/{file}", tag = "console", params(("file" = String, Path, example = "main.js")),
+#[utoipa::path(get, path = "/console/{file}", tag = "console",
+    params(("file" = String, Path, example = "main.js")),
     responses((status = 400), (status = 200, description = "The file",
         content((String = "text/javascript"), (String = "text/css"), (String = "image/svg+xml")))))]
 pub async fn get_console_file(Params([name]): Params<1>) -> Result<Response, Error> {
@@ -73,7 +76,8 @@ pub async fn get_console_file(Params([name]): Params<1>) -> Result<Response, Err
 
 /// A file in a folder of the console. The names may change with any release.
 #[utoipa::path(get, path = "/console/{folder}/{file}", tag = "console",
-    params(("folder" = String, Path, example = "styles"), ("file" = String, Path, example = "theme.css")),
+    params(("folder" = String, Path, example = "styles"),
+        ("file" = String, Path, example = "theme.css")),
     responses((status = 400), (status = 200, description = "The file",
         content((String = "text/javascript"), (String = "text/css")))))]
 pub async fn get_console_subfile(Params([folder, name]): Params<2>) -> Result<Response, Error> {
@@ -105,7 +109,7 @@ fn reply(media_type: &'static str, content: &'static str) -> Response {
             header::HeaderName::from_static("cross-origin-opener-policy"),
             "same-origin",
         ),
-        // The names carry no version, and modules of two releases must not meet.
+        // File names have no version, so a cache could mix modules of two releases.
         (header::CACHE_CONTROL, "no-cache"),
     ];
     (headers, content).into_response()

@@ -18,16 +18,15 @@ use skillgate_core::hooks;
 use skillgate_proto::policy::v1::Call;
 use skillgate_wire::{ErrorCode, Fault, Principal};
 
-use super::{App, Shared};
+use super::{App, Shared, schemas};
 use crate::{
     auth::Authenticated,
-    doors::schemas,
     error::Error,
     http::extract::{self, Bytes, Params},
     live::sessions::CLIENT_CLOSE,
 };
 
-/// Shorter than that of `skillgate hook`, so that the cause reaches the person.
+/// Shorter than the timeout of `skillgate hook`, so that the user sees the gateway's reason.
 const DEADLINE: Duration = Duration::from_millis(3500);
 /// Room for a project's manifests in Base64.
 const MAX_BODY_BYTES: usize = 48 << 20;
@@ -37,31 +36,29 @@ const MAX_BODY_BYTES: usize = 48 << 20;
     responses((status = 200, body = schemas::HookAnswer,
         description = "The answer. Every failure, a bad credential too, is a deny")))]
 pub async fn answer_hook(State(app): Shared, who: Authenticated, request: Request) -> Response {
-    let (form, read) = read(request, MAX_BODY_BYTES).await;
+    let (format, read) = read(request, MAX_BODY_BYTES).await;
     let answering = async {
         let (agent, body) = read?;
-        let payload = form.protocol.decode(&body)?;
-        let responding = hooks::respond(&app.core, &*app, &who, agent, form.event, payload);
+        let payload = format.protocol.decode(&body)?;
+        let responding = hooks::respond(&app.core, &*app, &who, agent, format.event, payload);
         let too_slow = |_| Fault::new(ErrorCode::Timeout, "the gateway could not decide in time");
         Ok(tokio::time::timeout(DEADLINE, responding)
             .await
             .map_err(too_slow)??)
     };
-    form.reply(answering.await)
+    format.reply(answering.await)
 }
 
-/// A request that was not admitted is read too, since its event decides the form of the deny.
+/// Denies a request that was not admitted. Its body is still read, because the format of the deny
+/// depends on the event.
 pub fn refuse(error: Error, request: Request) -> BoxFuture<'static, Response> {
     Box::pin(async {
-        read(request, extract::MAX_BODY_BYTES)
-            .await
-            .0
-            .reply(Err(error))
+        let (format, _) = read(request, extract::MAX_BODY_BYTES).await;
+        format.reply(Err(error))
     })
 }
 
-/// How a request must be answered.
-struct Form {
+struct ReplyFormat {
     protocol: &'static dyn Protocol,
     event: Event,
 }
@@ -69,14 +66,14 @@ struct Form {
 async fn read(
     request: Request,
     max_bytes: usize,
-) -> (Form, Result<(&'static Agent, Vec<u8>), Error>) {
+) -> (ReplyFormat, Result<(&'static Agent, Vec<u8>), Error>) {
     let (mut head, body) = request.into_parts();
     let agent = Params::from_request_parts(&mut head, &())
         .await
         .and_then(|Params([name])| {
-            let known = || Agent::names().join(" and ");
             Agent::named(&name).ok_or_else(|| {
-                Error::invalid(format!("no hooks for `{name}`; there are for {}", known()))
+                let known = Agent::names().join(" and ");
+                Error::invalid(format!("no hooks for `{name}`; there are for {known}"))
             })
         });
     let protocol = agent.as_ref().unwrap_or(&Agent::assumed()).hooks.protocol;
@@ -85,12 +82,12 @@ async fn read(
         .as_ref()
         .map_or(Event::Unreadable, |Bytes(body)| protocol.event(body));
     (
-        Form { protocol, event },
+        ReplyFormat { protocol, event },
         agent.and_then(|agent| Ok((agent, body?.0))),
     )
 }
 
-impl Form {
+impl ReplyFormat {
     fn reply(&self, answer: Result<Answer, Error>) -> Response {
         let answer = answer.unwrap_or_else(|error| {
             tracing::debug!(code = %error.failure().code, "a hook failed closed");

@@ -27,7 +27,7 @@ use crate::{
     quotas::{Lane, Quotas},
 };
 
-/// All that a door can use.
+/// The state that handlers share.
 pub struct App {
     pub core: Arc<Core>,
     pub live: Arc<Live>,
@@ -53,7 +53,8 @@ const CONTROL: Access = Access {
     lane: Lane::Control,
     ..REST
 };
-/// A check is over at once unless it asks a person, and that wait watches the credential itself.
+/// A check returns at once unless it waits for a person, and that wait watches the credential
+/// itself.
 const CHECK: Access = Access {
     credential: Needs::AtStart,
     ..REST
@@ -126,9 +127,9 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (REST, routes!(tenant::approve_skill)),
         (CONTROL, routes!(tenant::withdraw_skill)),
         (MCP, routes!(mcp::send_mcp)),
-        (ACP, routes!(acp::follow_acp)),
-        (ACP, routes!(acp::send_acp)),
-        (ACP_CONTROL, routes!(acp::close_acp)),
+        (ACP, routes!(acp::http::follow_acp)),
+        (ACP, routes!(acp::http::send_acp)),
+        (ACP_CONTROL, routes!(acp::http::close_acp)),
         (HOOK, routes!(hooks::answer_hook)),
     ]
 }

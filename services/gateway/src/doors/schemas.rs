@@ -1,10 +1,10 @@
 //! Schemas of the JSON that other protocols define: ACP, MCP and the agents' hooks.
-#![expect(dead_code, reason = "these types only describe")]
+#![expect(dead_code, reason = "only for the OpenAPI document")]
 
 use serde_json::Value;
 use utoipa::ToSchema;
 
-/// A client reads the stream as text, and a validator event by event.
+/// Clients read the stream as text. Validators check it event by event.
 #[derive(serde::Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum EventStream {
@@ -12,7 +12,7 @@ pub enum EventStream {
     Event(ServerSentEvent),
 }
 
-/// One event of a stream, by its fields.
+/// A server-sent event.
 #[derive(serde::Serialize, ToSchema)]
 pub struct ServerSentEvent {
     /// One JSON object.
@@ -63,14 +63,14 @@ pub struct HookEvent {
     tool_input: Option<Value>,
 }
 
-/// The answer in the form that the event takes. The empty object is no opinion.
+/// The answer, whose members depend on the event. An empty object leaves the decision to the agent.
 #[derive(ToSchema)]
 #[schema(rename_all = "camelCase")]
 pub struct HookAnswer {
     /// Holds `permissionDecision` for `PreToolUse`, and `decision` for `PermissionRequest`.
     #[schema(value_type = Option<Object>)]
     hook_specific_output: Option<Value>,
-    /// `block`, for the events that are refused so.
+    /// `block`, to refuse an event that has no permission decision.
     decision: Option<String>,
     reason: Option<String>,
     system_message: Option<String>,

@@ -1,4 +1,4 @@
-//! The one function that lets a request in, and the columns of the route table that steer it.
+//! Admits or refuses each request, as its route's [`Access`] says.
 
 use std::{
     io,
@@ -72,7 +72,7 @@ impl Admission {
         if access.credential == Needs::Nothing {
             return Ok(None);
         }
-        let of_gateway = self.quotas.enter(access.lane)?;
+        let gateway_permit = self.quotas.enter(access.lane)?;
         let offered = (access.door == Door::Acp)
             .then(|| subprotocol_bearer(&head.headers))
             .flatten();
@@ -86,8 +86,11 @@ impl Admission {
         } else {
             Lane::Work
         };
-        let of_tenant = self.quotas.request(who.tenant(), lane)?;
-        Ok(Some((who.through(access.door), (of_gateway, of_tenant))))
+        let tenant_permit = self.quotas.request(who.tenant(), lane)?;
+        Ok(Some((
+            who.through(access.door),
+            (gateway_permit, tenant_permit),
+        )))
     }
 }
 
@@ -100,7 +103,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// A browser cannot give a WebSocket headers, only subprotocols.
+/// A browser cannot set headers on a WebSocket, so it sends the token as a subprotocol.
 fn subprotocol_bearer(headers: &HeaderMap) -> Option<String> {
     let lists = headers
         .get_all(header::SEC_WEBSOCKET_PROTOCOL)
@@ -109,16 +112,12 @@ fn subprotocol_bearer(headers: &HeaderMap) -> Option<String> {
     let encoded = lists
         .flat_map(|list| list.split(','))
         .find_map(|name| name.trim().strip_prefix("qwen-bearer."))?;
-    String::from_utf8(
-        BASE64_URL_SAFE_NO_PAD
-            .decode(encoded.trim_end_matches('='))
-            .ok()?,
-    )
-    .ok()
+    let decoded = BASE64_URL_SAFE_NO_PAD.decode(encoded.trim_end_matches('='));
+    String::from_utf8(decoded.ok()?).ok()
 }
 
-/// Ends a streamed answer when its credential is lost. An event stream just ends. Any other breaks,
-/// so that nobody takes a part for the whole.
+/// Ends a streamed answer when its credential is lost. An event stream ends cleanly. Any other
+/// fails, so that a partial body never looks complete.
 pub fn end_with_credential(who: Authenticated, response: Response) -> Response {
     if response.size_hint().exact().is_some() {
         return response;

@@ -21,8 +21,8 @@ use skillgate_wire::Fault;
 use crate::{auth::Authenticated, error::Error};
 
 pub const MAX_BODY_BYTES: usize = 10 << 20;
-/// A client that is cut off while it sends may never read the refusal, so this much is read and
-/// dropped.
+/// This much of an oversized body is read and dropped, since a client that is cut off while sending
+/// may never see the error.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -62,7 +62,7 @@ impl Bytes {
                 Ok(Self(body))
             }
         });
-        // Most bodies come with their head, and need no timer.
+        // Most bodies arrive with the headers, and need no timer.
         match futures::poll!(&mut reading) {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => tokio::time::timeout(BODY_DEADLINE, reading)
@@ -79,13 +79,12 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Error> {
-        Ok(Self(parse_object(
-            &Bytes::from_request(request, state).await?.0,
-        )?))
+        let Bytes(body) = Bytes::from_request(request, state).await?;
+        Ok(Self(parse_object(&body)?))
     }
 }
 
-/// The route's parameters.
+/// The path parameters, percent-decoded.
 pub struct Params<const N: usize>(pub [String; N]);
 
 impl<const N: usize, S: Sync> FromRequestParts<S> for Params<N> {
@@ -97,10 +96,8 @@ impl<const N: usize, S: Sync> FromRequestParts<S> for Params<N> {
             .get::<Matched>()
             .into_iter()
             .flat_map(|matched| &matched.parameters);
-        let decoded = raw
-            .map(|text| percent_decode_str(text).decode_utf8().map(String::from))
-            .collect::<Result<Vec<_>, _>>();
-        decoded
+        raw.map(|text| percent_decode_str(text).decode_utf8().map(String::from))
+            .collect::<Result<Vec<_>, _>>()
             .ok()
             .and_then(|values| values.try_into().ok())
             .map(Self)
@@ -128,15 +125,13 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
     }
 }
 
-/// The query string.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query
+        axum::extract::Query::try_from_uri(&parts.uri)
             .map(|query| Self(query.0))
             .map_err(|rejection| Error::invalid(rejection.body_text()))
     }

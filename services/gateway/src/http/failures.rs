@@ -1,4 +1,4 @@
-//! The failures that routes share, as the OpenAPI document has them.
+//! The error responses that routes share in the OpenAPI document.
 
 use skillgate_api::Failure;
 use skillgate_wire::Door;
@@ -9,13 +9,13 @@ use utoipa::{
 
 use super::admission::{Access, Needs};
 
-/// The operations that can fail in some way.
+/// Which operations can give a response.
 enum Scope {
     Guarded,
     Authenticated,
     WithPathParameters,
     WithBody,
-    /// Those whose handler names the status, with no body.
+    /// Those whose `responses` list the status without a body.
     Named,
 }
 
@@ -24,7 +24,7 @@ const FAILURES: &[(u16, &str, Scope, &str)] = &[
         400,
         "BadRequest",
         Scope::Authenticated,
-        "The request is malformed, or passes a limit. Nothing has changed",
+        "The request is malformed, or exceeds a limit. Nothing has changed",
     ),
     (
         401,
@@ -79,7 +79,7 @@ const FAILURES: &[(u16, &str, Scope, &str)] = &[
         503,
         "Unavailable",
         Scope::Guarded,
-        "The store or a service is away or full. A write may have been applied",
+        "The store or a service is unreachable or full. A write may have been applied",
     ),
     (
         504,

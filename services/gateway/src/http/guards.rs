@@ -34,7 +34,7 @@ const ANY_ORIGIN: &str = "*";
 #[derive(Clone)]
 pub struct Guards {
     address: SocketAddr,
-    /// Another than `address` if that one speaks TLS.
+    /// Differs from `address` if that one uses TLS.
     plain_address: SocketAddr,
     origins: Vec<String>,
 }
@@ -73,7 +73,7 @@ impl Guards {
         let guards = self.clone();
         CorsLayer::new()
             .allow_origin(AllowOrigin::predicate(move |origin, _| {
-                guards.lists(origin)
+                guards.allows(origin)
             }))
             .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
             .allow_headers(REQUEST_HEADERS.map(HeaderName::from_static))
@@ -91,22 +91,20 @@ impl Guards {
             return Err(Error::ForeignHost);
         }
         if let Some(origin) = headers.get(header::ORIGIN) {
-            let authority = origin
+            let is_own = origin
                 .to_str()
                 .ok()
                 .and_then(|origin| origin.split_once("://"))
-                .map(|(_, authority)| authority);
-            let is_own = host
-                .zip(authority)
-                .is_some_and(|(host, authority)| host == authority);
-            if !is_own && !self.lists(origin) {
+                .zip(host)
+                .is_some_and(|((_, authority), host)| host == authority);
+            if !is_own && !self.allows(origin) {
                 return Err(Error::ForeignOrigin);
             }
         }
         Ok(())
     }
 
-    fn lists(&self, origin: &HeaderValue) -> bool {
+    fn allows(&self, origin: &HeaderValue) -> bool {
         origin != "null"
             && self
                 .origins
@@ -114,7 +112,7 @@ impl Guards {
                 .any(|allowed| allowed == ANY_ORIGIN || origin == allowed)
     }
 
-    /// On loopback, any other name is one that a page has rebound to this machine.
+    /// On loopback, any other host name means a DNS rebinding attack.
     fn is_own_host(&self, host: Option<&Authority>) -> bool {
         !self.address.ip().is_loopback()
             || host.is_some_and(|host| {

@@ -32,8 +32,8 @@ use super::{
 /// For the TLS handshake, and again for the header of a connection's first request.
 const OPENING_DEADLINE: Duration = Duration::from_secs(10);
 
-/// For each later header, counted from the last answer. It is above the minute or 90 seconds for
-/// which proxies and clients keep an idle connection, so that they are the ones to close it.
+/// For each later header, counted from the last answer. Proxies and clients keep an idle connection
+/// for 60 to 90 seconds, and this is longer so that they close it first.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 
 /// How long an HTTP/2 peer may be silent before it gets a ping, and how long it then has to answer.
@@ -51,7 +51,7 @@ pub async fn serve(
         .run_until_cancelled(Listener::accept(&mut listener))
         .await
     {
-        // A token of its own, or every wake-up of every connection would take one lock.
+        // A child token, because with a shared one all connections would contend for its lock.
         connections.spawn(open(
             stream,
             certificate.clone(),
@@ -75,15 +75,15 @@ async fn open(
     }
     let connection = TimedStream::new(stream, stopping.clone());
     let Some(certificate) = certificate else {
-        return speak_http(connection, router, stopping).await;
+        return serve_http(connection, router, stopping).await;
     };
-    // Boxed, so that a plain connection's task has no room for the state of TLS.
+    // Boxed, so that the TLS state does not enlarge a plain connection's task.
     Box::pin(async move {
         match stopping
             .run_until_cancelled(timeout(OPENING_DEADLINE, certificate.handshake(connection)))
             .await
         {
-            Some(Ok(Ok(secured))) => speak_http(secured, router, stopping).await,
+            Some(Ok(Ok(secured))) => serve_http(secured, router, stopping).await,
             Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
@@ -91,13 +91,13 @@ async fn open(
     .await;
 }
 
-async fn speak_http<Io>(io: Io, router: Arc<Router>, stopping: CancellationToken)
+async fn serve_http<Io>(io: Io, router: Arc<Router>, stopping: CancellationToken)
 where
     Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let has_asked = AtomicBool::new(false);
+    let has_request = AtomicBool::new(false);
     let service = service_fn(|request: Request<Incoming>| {
-        has_asked.store(true, Ordering::Relaxed);
+        has_request.store(true, Ordering::Relaxed);
         let router = Arc::clone(&router);
         async move { Ok::<_, Infallible>(router.answer(request.map(axum::body::Body::new)).await) }
     });
@@ -116,7 +116,7 @@ where
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(io), service));
     let stays_silent_for = async |time_limit| {
         sleep(time_limit).await;
-        if has_asked.load(Ordering::Relaxed) {
+        if has_request.load(Ordering::Relaxed) {
             std::future::pending::<()>().await;
         }
     };

@@ -29,10 +29,10 @@ const SCHEME: &str = "bearer";
     ),
     components(schemas(Failure, ParsedEvent))
 )]
-struct Outline;
+struct BaseDocument;
 
 pub fn build<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>) -> openapi::OpenApi {
-    let mut api = OpenApiRouter::with_openapi(Outline::openapi());
+    let mut api = OpenApiRouter::with_openapi(BaseDocument::openapi());
     for (access, (schemas, mut paths, handler)) in routes {
         for (path, item) in &mut paths.paths {
             operations(item).for_each(|(_, operation)| complete(operation, path, access));
@@ -42,8 +42,9 @@ pub fn build<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>) -> openapi
     let mut document = api.into_openapi();
     let components = document.components.get_or_insert_default();
     let token = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some(
-        "A configured token, an OIDC JWT or a session's own token. It alone gives the tenant, the subject and the role \
-         (agent, user or admin). A gateway without credentials takes every caller for the admin of `default`.",
+        "A configured token, an OIDC JWT or a session's own token. It alone sets the tenant, the \
+         subject and the role (agent, user or admin). A gateway without credentials treats every \
+         caller as the admin of `default`.",
     ));
     components.add_security_scheme(SCHEME, SecurityScheme::Http(token.build()));
     components.responses.extend(failures::responses());
@@ -81,17 +82,15 @@ fn complete(operation: &mut Operation, path: &str, access: Access) {
         .split('/')
         .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
     {
-        let is_named =
-            |given: &RefOr<Parameter>| matches!(given, RefOr::T(given) if given.name == name);
         if let Some(meaning) = meaning(name) {
-            parameters.retain(|given| !is_named(given));
+            parameters.retain(|given| !matches!(given, RefOr::T(given) if given.name == name));
             parameters.push(RefOr::T(path_parameter(name, meaning)));
         }
     }
     failures::add(operation, path, access);
 }
 
-/// The parameters that several paths share.
+/// Describes the parameters that several paths share.
 fn meaning(parameter: &str) -> Option<&'static str> {
     match parameter {
         "id" => Some("The session's id"),

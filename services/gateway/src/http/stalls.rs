@@ -2,8 +2,7 @@
 //! shutdown, for ever.
 
 use std::{
-    io,
-    io::IoSlice,
+    io::{self, IoSlice},
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
@@ -80,18 +79,14 @@ impl AsyncWrite for TimedStream {
             stall,
         } = self.get_mut();
         let written = Pin::new(stream).poll_write_vectored(cx, parts);
-        if written.is_pending() {
-            ready!(
-                stall
-                    .get_or_insert_with(|| stall_deadline(stopping.clone()).boxed())
-                    .poll_unpin(cx)
-            );
+        if written.is_ready() {
+            *stall = None;
+            return written;
         }
+        let deadline = stall.get_or_insert_with(|| stall_deadline(stopping.clone()).boxed());
+        ready!(deadline.poll_unpin(cx));
         *stall = None;
-        match written {
-            Poll::Pending => Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
-            done => done,
-        }
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
     fn is_write_vectored(&self) -> bool {

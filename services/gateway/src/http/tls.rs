@@ -1,4 +1,4 @@
-//! TLS for the gateway's clients, with a certificate that follows its files.
+//! TLS for the gateway's clients. The certificate is reloaded when its files change.
 
 use std::{
     io,
@@ -12,7 +12,10 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::{
     ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem, pem::PemObject},
+    pki_types::{
+        CertificateDer, PrivateKeyDer,
+        pem::{self, PemObject},
+    },
 };
 use skillgate_config::Tls as Files;
 use skillgate_text::read_text;
@@ -26,7 +29,7 @@ use super::stalls::TimedStream;
 use crate::error::StartError;
 
 const MAX_FILE_MIB: u64 = 1;
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The first byte of every TLS connection.
 const HANDSHAKE_RECORD: u8 = 0x16;
@@ -65,12 +68,8 @@ impl Tls {
     }
 
     pub fn take_plain_listener(&self) -> io::Result<TcpListener> {
-        TcpListener::from_std(
-            self.plain_listener
-                .lock()
-                .take()
-                .ok_or(io::ErrorKind::AddrInUse)?,
-        )
+        let listener = self.plain_listener.lock().take();
+        TcpListener::from_std(listener.ok_or(io::ErrorKind::AddrInUse)?)
     }
 }
 
@@ -102,7 +101,7 @@ impl Certificate {
         Err(io::Error::other("the client does not speak TLS"))
     }
 
-    /// Never ends. It compares content, since Kubernetes and certbot renew by swapping links.
+    /// Never returns. It compares content, since Kubernetes and certbot renew by swapping links.
     pub async fn follow_files(&self) {
         let mut seen = None;
         loop {
@@ -121,28 +120,28 @@ impl Certificate {
                 }
                 seen = Some(text);
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
 
 #[derive(Clone, PartialEq)]
-struct Text {
+struct Pem {
     cert: String,
     key: String,
 }
 
-fn read(files: &Files) -> Result<Text, String> {
+fn read(files: &Files) -> Result<Pem, String> {
     let read = |path| {
         read_text(path, MAX_FILE_MIB).map_err(|error| format!("{error} (expected a PEM file)"))
     };
-    Ok(Text {
+    Ok(Pem {
         cert: read(&files.cert)?,
         key: read(&files.key)?,
     })
 }
 
-fn settings(files: &Files, text: &Text) -> Result<ServerConfig, String> {
+fn settings(files: &Files, text: &Pem) -> Result<ServerConfig, String> {
     // The parser's own messages quote the file, which may hold a key.
     let unusable = |path: &Path, what: &str, error| match error {
         pem::Error::NoItemsFound => format!("{} holds no {what} in PEM form", path.display()),

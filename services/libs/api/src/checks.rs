@@ -17,7 +17,7 @@ pub struct Call {
     pub tool: String,
     #[schema(value_type = Option<Object>, examples(json!({ "command": "cargo test" })))]
     pub input: Option<Box<RawValue>>,
-    /// Where the agent is now.
+    /// The agent's working directory.
     pub cwd: Option<String>,
     pub tool_call_id: Option<String>,
     /// Paths as written, and what they are once symbolic links are followed.
@@ -25,25 +25,20 @@ pub struct Call {
     /// Facts from the disk of an external session. With them, the answer may be a `diskQuery`.
     #[schema(value_type = Option<Object>)]
     pub disk: Option<Box<RawValue>>,
-    /// Put an ask to the approvers, and answer allow or deny.
+    /// If the decision is `ask`, wait for an approver and answer allow or deny.
     pub wait: Option<bool>,
 }
 
 impl From<Call> for proto::Call {
     fn from(call: Call) -> Self {
+        let text = |json: Box<RawValue>| String::from(Box::<str>::from(json));
         Self {
             tool: call.tool,
-            input_json: call
-                .input
-                .map(|input| Box::<str>::from(input).into())
-                .unwrap_or_default(),
+            input_json: call.input.map(text).unwrap_or_default(),
             cwd: call.cwd.unwrap_or_default(),
             tool_call_id: call.tool_call_id.unwrap_or_default(),
             resolved_paths: call.resolved_paths.unwrap_or_default(),
-            disk_json: call
-                .disk
-                .map(|disk| Box::<str>::from(disk).into())
-                .unwrap_or_default(),
+            disk_json: call.disk.map(text).unwrap_or_default(),
             ..Self::default()
         }
     }
@@ -74,15 +69,14 @@ pub struct Verdict {
     pub reason: String,
     /// For an ask: allow rules that together would cover the call.
     pub suggestions: Vec<String>,
-    /// For an ask: the rules that a person would write to stop prompts of its kind. They cover the
-    /// call too.
+    /// For an ask: broader rules that would allow this call and others of its kind.
     pub wider_suggestions: Vec<String>,
     /// For a search in a session with `filtersSearches`: what to leave out, as lines of a
     /// `.gitignore` in its folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// Only for a call with `disk`: this is no answer yet. Add the facts that it asks for, and
-    /// check again.
+    /// Only for a call with `disk`. The call is not decided yet: add the requested facts and check
+    /// again.
     #[schema(value_type = Option<Object>)]
     pub disk_query: Option<DiskQuery>,
     pub actions: Vec<Action>,

@@ -39,9 +39,12 @@ pub struct Client {
     headers: HeaderMap,
 }
 
-/// Each line gives a method its arguments, its result, and its route with any JSON body.
+/// Defines methods as `name(arguments) -> Result = METHOD [path segments], optional JSON body;`.
 macro_rules! operations {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $method:ident $path:expr $(, $body:expr)?;)+) => {$(
+    ($(
+        $name:ident($($argument:ident: $type:ty),*) -> $result:ty
+            = $method:ident $path:expr $(, $body:expr)?;
+    )+) => {$(
         pub async fn $name(&self, $($argument: $type),*) -> Result<$result> {
             self.send(self.request(Method::$method, &$path)?$(.json($body))?).await
         }
@@ -52,8 +55,8 @@ impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
         let base = Url::parse(url.trim())
             .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base = base.ok_or(ClientError::InvalidUrl)?;
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or(ClientError::InvalidUrl)?;
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
@@ -166,15 +169,10 @@ impl Client {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let response = request
-            .send()
-            .await
-            .map_err(|error| unreachable(&self.base, error))?;
+        let failed = |error| unreachable(&self.base, error);
+        let response = request.send().await.map_err(failed)?;
         let status = response.status();
-        let body = response
-            .bytes()
-            .await
-            .map_err(|error| unreachable(&self.base, error))?;
+        let body = response.bytes().await.map_err(failed)?;
         let foreign = |_| ClientError::Foreign {
             gateway: self.gateway(),
             status,
@@ -192,7 +190,7 @@ impl Client {
     }
 }
 
-/// Any failure that the contracts have no code for means that there is no answer.
+/// A failure that has no code in the gRPC contracts becomes `Unavailable`.
 impl From<ClientError> for Fault {
     fn from(error: ClientError) -> Self {
         if let ClientError::Refused { error, code } = &error

@@ -15,7 +15,7 @@ macro_rules! error_codes {
         #[serde(rename_all = "snake_case")]
         pub enum ErrorCode {
             $($($code,)+)+
-            // A code of a later release reads as this one.
+            // Unknown codes, from a later release, are read as this one.
             #[default]
             #[serde(other)]
             Internal,
@@ -80,7 +80,7 @@ pub struct Failure {
     pub requested_workspace: Option<String>,
 }
 
-/// The contracts have the same codes, in upper case and after this prefix.
+/// The gRPC contracts have the same codes, in upper case with this prefix.
 const CONTRACT_PREFIX: &str = "ERROR_CODE_";
 
 impl From<Fault> for Failure {

@@ -74,8 +74,8 @@ pub struct Event {
     pub data: EventData,
 }
 
-/// A server-sent event whose `data` has been parsed. Code generators make no class for a choice of
-/// types, so use this one to parse an event.
+/// A server-sent event with its `data` parsed. Use it to parse events in a generated client, since
+/// generators make no class for a `oneOf`.
 #[derive(Deserialize, ToSchema)]
 pub struct ParsedEvent {
     pub data: Event,

@@ -15,7 +15,7 @@ pub struct Grant {
     pub source: Option<Source>,
     #[schema(format = DateTime)]
     pub expires_at: Option<String>,
-    /// Of the skill that made it.
+    /// The level of the skill that made the grant.
     pub level: Option<String>,
     pub digest: Option<String>,
 }
@@ -40,7 +40,7 @@ pub struct WithheldRule {
     pub reason: String,
 }
 
-/// What became of the rules of one request.
+/// The rules of one request that were granted, and those that were withheld.
 #[apply(model!)]
 pub struct PublishedGrants {
     pub grants: Vec<Grant>,

@@ -6,7 +6,8 @@ use serde_json::Value;
 #[apply(model!)]
 pub struct Prompt {
     /// ACP's content blocks.
-    #[schema(value_type = Vec<Object>, examples(json!([{ "type": "text", "text": "Run the tests" }])))]
+    #[schema(value_type = Vec<Object>,
+        examples(json!([{ "type": "text", "text": "Run the tests" }])))]
     pub prompt: Vec<Value>,
     #[serde(rename = "_meta")]
     pub meta: Option<Value>,

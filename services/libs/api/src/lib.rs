@@ -44,7 +44,7 @@ fn rfc3339(timestamp: Timestamp) -> Option<String> {
         .map(|time| humantime::format_rfc3339_millis(time).to_string())
 }
 
-/// The contracts say "none" with an empty string, where JSON leaves the member out.
+/// Turns an empty string, which means "none" in the gRPC contracts, into `None`.
 pub fn present(text: String) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }

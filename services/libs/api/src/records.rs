@@ -3,10 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 use skillgate_engine::{Action, Decision, Mode, Source};
-use skillgate_proto::policy::{
-    v1 as proto,
-    v1::{DecisionRecord, Event, RecordKind},
-};
+use skillgate_proto::policy::v1::{self as proto, DecisionRecord, Event, RecordKind};
 use skillgate_wire::{convert, door_name};
 use utoipa::IntoParams;
 
@@ -30,15 +27,15 @@ pub struct RecordFilter {
     pub tool: String,
     /// A part of the call, the reason, a rule, a skill or an id, in any letter case.
     pub text: String,
-    /// An RFC 3339 time. Its own records are included.
+    /// An RFC 3339 time, inclusive.
     pub since: String,
-    /// An RFC 3339 time. Its own records are left out.
+    /// An RFC 3339 time, exclusive.
     pub until: String,
     /// A record's `position`, a page's `resumeAfter`, or `0-0`. The records after it come oldest
     /// first.
     pub after: String,
     pub cursor: String,
-    /// Of a page: 100 by default, and at most 1,000. An export has none by default.
+    /// The page size: 100 by default, and at most 1,000. An export is unlimited by default.
     pub limit: u32,
     /// `json`, or `jsonl` to export every match.
     pub format: String,
@@ -52,7 +49,8 @@ pub struct RecordPage {
     pub resume_after: Option<String>,
 }
 
-/// A decision, a vote or a change of rights. Secrets read `***`, and here-documents `[omitted]`.
+/// A decision, a vote or a change of rights. Secrets are replaced by `***`, and here-documents by
+/// `[omitted]`.
 #[apply(model!)]
 #[derive(Default)]
 pub struct Record {
@@ -66,7 +64,7 @@ pub struct Record {
     pub subject: String,
     #[schema(examples("grpc", "rest", "acp", "hooks", "mcp"))]
     pub door: Option<String>,
-    /// Absent in a change of the tenant.
+    /// Absent if the record is of a change to the tenant's rules or skills.
     pub session_id: Option<String>,
     pub revision: Option<RecordRevision>,
     /// One plain sentence.
@@ -87,7 +85,7 @@ pub struct Record {
     pub actions: Option<Vec<Action>>,
     /// The rule that decided.
     pub rule: Option<String>,
-    /// Of that rule, or of those that were added or removed.
+    /// The source of that rule, or of the added or removed rules.
     pub source: Option<Source>,
     pub skills: Option<Vec<RecordedSkill>>,
     pub approver: Option<String>,

@@ -20,7 +20,7 @@ pub struct OpenSession {
     pub session_scope: Option<Value>,
     #[schema(pattern = "^[A-Za-z0-9._:-]{1,128}$")]
     pub session_id: Option<String>,
-    /// The agent and its files are elsewhere.
+    /// The agent and its files are not on the gateway.
     pub external: Option<bool>,
     /// What `~` means in an external session.
     pub home: Option<String>,
@@ -30,7 +30,7 @@ pub struct OpenSession {
     pub case_insensitive: Option<bool>,
     /// The URL at which an external session's machine reaches this gateway.
     pub gateway_url: Option<String>,
-    /// The caller leaves an answer's `exclude` out of what its search tools find.
+    /// The caller promises to apply a verdict's `exclude` to its search results.
     pub filters_searches: Option<bool>,
     /// A key of `agents` in the configuration.
     pub agent: Option<String>,

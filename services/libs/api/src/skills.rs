@@ -12,7 +12,6 @@ pub struct SkillListing {
     pub refused: Vec<RefusedSkill>,
 }
 
-/// A skill, as the REST API shows it.
 #[apply(model!)]
 pub struct Skill {
     pub name: String,
@@ -31,7 +30,7 @@ pub struct Skill {
     pub warnings: Vec<String>,
 }
 
-/// A manifest that did not load, as the REST API shows it.
+/// A manifest that did not load.
 #[apply(model!)]
 pub struct RefusedSkill {
     pub path: String,
@@ -85,10 +84,10 @@ convert_skill!(Skill => proto::Skill, |skill: &Skill| {
 pub struct InvokeSkill {
     pub name: String,
     pub by: Invoker,
-    /// If invoking it is an ask, put that to the approvers.
+    /// If the invocation needs approval, wait for an approver.
     #[serde(default)]
     pub wait: bool,
-    /// The host fills these into the instructions. They never reach a rule.
+    /// The agent substitutes these into the instructions. They are never used in a rule.
     pub arguments: Option<Value>,
 }
 

@@ -22,7 +22,7 @@ pub struct Capabilities {
     pub protocol_versions: Value,
     pub skillgate_version: String,
     pub mode: String,
-    /// Only those that work as configured.
+    /// The features that this configuration enables.
     pub features: Vec<String>,
     pub model_services: Vec<String>,
     #[serialize_always]

@@ -10,7 +10,7 @@ pub struct Tool {
     pub name: String,
     #[serde(default)]
     pub read_only: bool,
-    /// Makes a custom tool one of a known family.
+    /// Treats a custom tool like the built-in tools of this kind.
     pub kind: Option<ToolKind>,
 }
 

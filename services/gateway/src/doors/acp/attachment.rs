@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agent_client_protocol::{Error as RpcError, RawJsonRpcId};
+use agent_client_protocol::RawJsonRpcId;
 use async_trait::async_trait;
 use serde_json::Value;
 use skillgate_core::Sharing;
@@ -17,14 +17,14 @@ use super::{
     peer::Peer,
 };
 use crate::{
-    error::to_rpc,
+    error::Error,
     hosted::{
         relay::editor::{AttachedEditor, Editor},
         rpc::Reply,
     },
 };
 
-/// The client, as the session's agent may use it.
+/// Lets the session's agent call the ACP client.
 pub struct EditorClient {
     pub peer: Arc<Peer>,
     pub capabilities: Value,
@@ -42,7 +42,7 @@ impl Editor for EditorClient {
     }
 
     async fn request(&self, method: &str, params: Value) -> Reply {
-        self.peer.ask(method, params).await?.answer().await
+        self.peer.request(method, params).await?.answer().await
     }
 
     async fn notify(&self, method: &str, params: Value) {
@@ -50,91 +50,75 @@ impl Editor for EditorClient {
     }
 }
 
-/// A session of a connection.
+/// A session that a connection has opened or loaded.
 pub struct Attachment {
-    pub member: Arc<SessionClient>,
+    pub client: Arc<SessionClient>,
     feed: AbortOnDropHandle<()>,
     editor: AttachedEditor,
     local: Option<LocalGateway>,
 }
 
 impl Attachment {
-    /// The feed answers `request`, so that the answer has its place among the session's updates.
+    /// The feed answers `request`, which keeps the answer in order with the session's updates.
     pub async fn open(
         login: Login,
         local: Option<LocalGateway>,
-        client: EditorClient,
+        editor: EditorClient,
         cwd: Option<String>,
         request: RawJsonRpcId,
-    ) -> Result<Self, RpcError> {
-        let core = &login.app.core;
-        let workspace = core
-            .hosted_workspace(&login.who, cwd.as_deref())
-            .await
-            .map_err(to_rpc)?;
-        let opened = core
-            .open_session(
-                &login.who,
-                workspace,
-                Sharing::Own,
-                CreateSessionRequest::default(),
-            )
-            .await
-            .map_err(to_rpc)?;
+    ) -> Result<Self, Error> {
+        let Login { app, who } = &login;
+        let workspace = app.core.hosted_workspace(who, cwd.as_deref()).await?;
+        let settings = CreateSessionRequest::default();
+        let opened = app
+            .core
+            .open_session(who, workspace, Sharing::Own, settings)
+            .await?;
         let session = opened.session.unwrap_or_default();
-        let member = SessionClient::take(login, Arc::clone(&client.peer), session.clone()).await?;
-        Self::attach(member, &session, local, client, PendingOpen::New(request)).await
+        let client = SessionClient::join(login, Arc::clone(&editor.peer), session.clone()).await?;
+        Self::attach(client, &session, local, editor, PendingOpen::New(request)).await
     }
 
-    /// `earlier` is this connection's seat, if it has the session already.
+    /// `earlier` is reused if this connection has already joined the session.
     pub async fn load(
         login: Login,
-        client: EditorClient,
+        editor: EditorClient,
         id: &str,
         earlier: Option<Arc<SessionClient>>,
         request: RawJsonRpcId,
-    ) -> Result<Self, RpcError> {
-        let session = login
-            .app
-            .core
-            .session(&login.who, id)
-            .await
-            .map_err(to_rpc)?;
-        login
-            .who
-            .require(Role::User, "loading a session")
-            .map_err(to_rpc)?;
-        let member = match earlier {
-            Some(member) => member,
-            None => SessionClient::take(login, Arc::clone(&client.peer), session.clone()).await?,
+    ) -> Result<Self, Error> {
+        let session = login.app.core.session(&login.who, id).await?;
+        login.who.require(Role::User, "loading a session")?;
+        let client = match earlier {
+            Some(client) => client,
+            None => SessionClient::join(login, Arc::clone(&editor.peer), session.clone()).await?,
         };
-        Self::attach(member, &session, None, client, PendingOpen::Loaded(request)).await
+        Self::attach(client, &session, None, editor, PendingOpen::Loaded(request)).await
     }
 
     async fn attach(
-        member: Arc<SessionClient>,
+        client: Arc<SessionClient>,
         session: &Session,
         local: Option<LocalGateway>,
-        client: EditorClient,
+        editor: EditorClient,
         pending_open: PendingOpen,
-    ) -> Result<Self, RpcError> {
-        let Login { app, who } = &member.login;
+    ) -> Result<Self, Error> {
+        let Login { app, who } = &client.login;
         let frames = app
             .live
             .readers
             .subscribe(who.tenant(), session, Some(0))
-            .await
-            .map_err(to_rpc)?;
+            .await?;
         let editor = app
             .relay
-            .attach_editor(who.tenant(), session, Arc::new(client));
-        let feed = Feed::new(Arc::clone(&member), member.modes(session), pending_open);
+            .attach_editor(who.tenant(), session, Arc::new(editor));
+        let feed = Feed::new(Arc::clone(&client), client.modes(session), pending_open);
         let opened = feed.opened.clone();
         let feed = AbortOnDropHandle::new(tokio::spawn(feed.run(frames)));
-        // The next message may be the client's last.
+        // The client may disconnect after its next message, so answer this one first.
         opened.cancelled().await;
         Ok(Self {
-            member,
+            client,
             feed,
             editor,
             local,
@@ -145,14 +129,9 @@ impl Attachment {
         self.feed.is_finished()
     }
 
-    /// Stops following the session, but stays its client.
-    pub fn stop(self) -> Arc<SessionClient> {
-        self.member
-    }
-
     pub async fn leave(self) {
         drop((self.feed, self.editor));
-        self.member.leave().await;
+        self.client.leave().await;
         if let Some(local) = self.local {
             local.stop().await;
         }

@@ -11,64 +11,60 @@ use tokio::sync::{Mutex, watch};
 
 use super::{failure::invalid_params, hosts::Login, modes::Modes, peer::Peer};
 use crate::{
-    error::to_rpc,
-    hosted::{rpc::Reply, shell::ShellEnabled},
+    error::Error,
+    hosted::{
+        rpc::Reply,
+        shell::{self, ShellEnabled},
+    },
     live::{clients::BoundClient, sessions::LAST_CLIENT_DETACHED},
 };
 
 pub struct SessionClient {
     pub login: Login,
     pub peer: Arc<Peer>,
-    /// As it was when the client came.
+    /// A snapshot from when the client joined.
     pub session: Session,
-    pub client: BoundClient,
-    /// The client's requests by the prompt that answers each. Locked while one is queued, since it
-    /// may end at once.
+    bound: BoundClient,
+    /// The open `session/prompt` requests, by prompt id. Locked while a prompt is being queued,
+    /// since its turn may end at once.
     pub prompts: Mutex<HashMap<String, RawJsonRpcId>>,
-    /// The id of the last event that was passed on.
-    pub passed_on: watch::Sender<u64>,
+    pub last_forwarded_id: watch::Sender<u64>,
 }
 
 impl SessionClient {
-    pub async fn take(
-        login: Login,
-        peer: Arc<Peer>,
-        session: Session,
-    ) -> Result<Arc<Self>, RpcError> {
-        let client = login
-            .app
-            .live
-            .clients
-            .bind(&login.who, &session, None)
-            .await
-            .map_err(to_rpc)?;
+    pub async fn join(login: Login, peer: Arc<Peer>, session: Session) -> Result<Arc<Self>, Error> {
+        let Login { app, who } = &login;
+        let bound = app.live.clients.bind(who, &session, None).await?;
         Ok(Arc::new(Self {
             login,
             peer,
             session,
-            client,
+            bound,
             prompts: Mutex::default(),
-            passed_on: watch::Sender::new(0),
+            last_forwarded_id: watch::Sender::new(0),
         }))
     }
 
-    /// A session with no other client closes, even in mid-turn: nobody is left to answer for it.
+    pub fn id(&self) -> &str {
+        self.bound.id()
+    }
+
+    /// Closes the session if this was its last client, even in mid-turn, since nobody could approve
+    /// its calls.
     pub async fn leave(&self) {
         self.end_prompts(Ok(json!({ "stopReason": "cancelled" })))
             .await;
         let Login { app, who } = &self.login;
-        // Its client can load it on another replica.
+        // On shutdown the session stays open, so that the client can load it on another replica.
         if app.live.stopping.is_cancelled() {
             return;
         }
         let leaving = async {
-            app.live
-                .detach(who, &self.session, self.client.id())
-                .await?;
-            let is_still_there =
+            app.live.detach(who, &self.session, self.id()).await?;
+            let is_same_session =
                 app.core.session(who, &self.session.id).await?.instance == self.session.instance;
-            let is_deserted = app.live.clients.count(who.tenant(), &self.session).await? == 0;
-            if is_still_there && is_deserted && self.session.parent_id.is_empty() {
+            let was_last = app.live.clients.count(who.tenant(), &self.session).await? == 0;
+            if is_same_session && was_last && self.session.parent_id.is_empty() {
                 app.live
                     .close(who, &self.session.id, LAST_CLIENT_DETACHED)
                     .await?;
@@ -90,15 +86,10 @@ impl SessionClient {
         let Login { app, who } = &self.login;
         let session = self.current().await?;
         let mut prompts = self.prompts.lock().await;
+        let originator = Some(self.id().to_owned());
         let queued = app
             .relay
-            .prompt(
-                who,
-                &session,
-                blocks,
-                meta,
-                Some(self.client.id().to_owned()),
-            )
+            .prompt(who, &session, blocks, meta, originator)
             .await?;
         prompts.insert(queued.prompt_id, request);
         Ok(())
@@ -112,21 +103,16 @@ impl SessionClient {
     }
 
     pub async fn cancel(&self) -> Result<(), RpcError> {
-        Ok(self
-            .login
-            .app
-            .relay
-            .cancel_turn(&self.login.who, &self.session)
-            .await?)
+        let Login { app, who } = &self.login;
+        Ok(app.relay.cancel_turn(who, &self.session).await?)
     }
 
-    pub async fn set_mode(&self, mode: Mode) -> Result<Modes, RpcError> {
+    pub async fn set_mode(&self, mode: Mode) -> Result<Modes, Error> {
         let Login { app, who } = &self.login;
         let session = self.current().await?;
         app.live
-            .set_mode(who, &session, mode, Some(&self.client))
-            .await
-            .map_err(to_rpc)?;
+            .set_mode(who, &session, mode, Some(&self.bound))
+            .await?;
         Ok(Modes {
             current: mode,
             ..self.modes(&session)
@@ -134,90 +120,63 @@ impl SessionClient {
     }
 
     pub fn modes(&self, session: &Session) -> Modes {
+        let Login { app, who } = &self.login;
         Modes {
             current: convert::mode_from_proto(session.mode()).unwrap_or_default(),
-            widest: self
-                .login
-                .app
-                .core
-                .config()
-                .max_mode_of(self.login.who.tenant()),
+            widest: app.core.config().max_mode_of(who.tenant()),
         }
     }
 
     pub async fn heartbeat(&self) -> Reply {
-        self.login
-            .app
-            .live
-            .clients
-            .require(&self.login.who, &self.current().await?, self.client.id())
-            .await?;
-        Ok(
-            json!({ "sessionId": self.session.id, "clientId": self.client.id(), "lastSeenAt": clock::now_millis() }),
-        )
+        let Login { app, who } = &self.login;
+        let session = self.current().await?;
+        app.live.clients.require(who, &session, self.id()).await?;
+        let now = clock::now_millis();
+        Ok(json!({ "sessionId": session.id, "clientId": self.id(), "lastSeenAt": now }))
     }
 
     pub async fn run_shell(&self, enabled: ShellEnabled, command: &str) -> Reply {
         let Login { app, who } = &self.login;
         let session = self.current().await?;
-        crate::hosted::shell::validate(command).map_err(|fault| invalid_params(fault.message))?;
+        shell::validate(command).map_err(|fault| invalid_params(fault.message))?;
         let result = app
             .shell
-            .run(enabled, who, &session, &self.client, command)
+            .run(enabled, who, &session, &self.bound, command)
             .await?;
         self.catch_up().await;
         Ok(json!(result))
     }
 
     pub async fn ask_agent(&self, method: &str, params: Value) -> Reply {
-        let reply = self
-            .login
-            .app
-            .relay
-            .ask_agent(&self.login.who, &self.current().await?, method, params)
-            .await;
+        let Login { app, who } = &self.login;
+        let session = self.current().await?;
+        let reply = app.relay.ask_agent(who, &session, method, params).await;
         self.catch_up().await;
         reply
     }
 
     pub async fn tell_agent(&self, method: &str, params: Value) -> Result<(), RpcError> {
-        self.login
-            .app
-            .relay
-            .tell_agent(&self.login.who, &self.current().await?, method, params)
-            .await
+        let Login { app, who } = &self.login;
+        let session = self.current().await?;
+        app.relay.tell_agent(who, &session, method, params).await
     }
 
-    /// Waits until the events so far have been passed on, so that a result follows the updates that
+    /// Waits until the events so far have been forwarded, so that a result follows the updates that
     /// led to it.
     async fn catch_up(&self) {
-        if let Ok(head) = self
-            .login
-            .app
-            .live
-            .events
-            .head(self.login.who.tenant(), &self.session)
-            .await
-        {
-            self.passed_on
-                .subscribe()
-                .wait_for(|id| *id >= head.last)
-                .await
-                .ok();
+        let Login { app, who } = &self.login;
+        if let Ok(head) = app.live.events.head(who.tenant(), &self.session).await {
+            let mut forwarded = self.last_forwarded_id.subscribe();
+            forwarded.wait_for(|id| *id >= head.last).await.ok();
         }
     }
 
     /// Reading the session keeps it alive.
-    async fn current(&self) -> Result<Session, RpcError> {
-        let session = self
-            .login
-            .app
-            .core
-            .session(&self.login.who, &self.session.id)
-            .await
-            .map_err(to_rpc)?;
+    async fn current(&self) -> Result<Session, Error> {
+        let Login { app, who } = &self.login;
+        let session = app.core.session(who, &self.session.id).await?;
         if session.instance != self.session.instance {
-            return Err(to_rpc(Fault::session_not_found(&session.id)));
+            return Err(Fault::session_not_found(&session.id).into());
         }
         Ok(session)
     }

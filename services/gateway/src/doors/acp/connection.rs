@@ -1,13 +1,14 @@
 //! One client's conversation, on any transport.
 //!
-//! Messages are handled in the order they came, so a cancel never overtakes its prompt. Only what
-//! waits for an agent or a command goes on beside them.
+//! Messages are handled in order, so a cancel never overtakes its prompt. Only requests that wait
+//! for an agent or a shell command run concurrently.
 
 use std::{pin::pin, sync::Arc};
 
 use agent_client_protocol::{
     Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcNotification, RawJsonRpcParams,
-    RawJsonRpcRequest, TransportFrame,
+    RawJsonRpcRequest,
+    TransportFrame::{self, Malformed, Single},
 };
 use futures::{Stream, StreamExt};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -19,7 +20,7 @@ use super::{
     attachment::{Attachment, EditorClient},
     client::SessionClient,
     failure::{invalid_params, invalid_request},
-    hosts::SessionHost,
+    hosts::{Login, SessionHost},
     initialize, modes,
     peer::Peer,
 };
@@ -28,8 +29,8 @@ use crate::{error::Error, hosted::rpc::Reply, quotas::Lane};
 const MAX_SESSIONS: usize = 64;
 const MAX_REQUESTS_IN_FLIGHT: usize = 32;
 
-/// Given to an agent, these would reach sessions of its own that no policy session stands behind.
-const NOT_OFFERED: [&str; 4] = [
+/// Never forwarded: they would let the agent use sessions of its own that no policy session covers.
+const BLOCKED_METHODS: [&str; 4] = [
     "session/list",
     "session/resume",
     "session/fork",
@@ -45,14 +46,14 @@ pub struct Connection {
     /// Oldest first.
     sessions: Vec<Attachment>,
     in_flight: JoinSet<()>,
-    /// Whether its requests count towards the tenant's rate here, since each is no HTTP request
-    /// that has been counted.
+    /// Whether to count each request against the tenant's rate limit. Over HTTP, admission already
+    /// has.
     is_metered: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Opening {
+struct NewSession {
     cwd: Option<String>,
     mcp_servers: Option<Vec<Value>>,
 }
@@ -94,40 +95,29 @@ impl Connection {
         let mut incoming = pin!(incoming);
         while let Some(Some(frame)) = closed.run_until_cancelled(incoming.next()).await {
             while self.in_flight.try_join_next().is_some() {}
-            self.take(frame).await;
+            self.handle(frame).await;
         }
         closed.cancel();
         self.in_flight.shutdown().await;
         futures::future::join_all(self.sessions.into_iter().map(Attachment::leave)).await;
     }
 
-    async fn take(&mut self, frame: TransportFrame) {
+    async fn handle(&mut self, frame: TransportFrame) {
         match frame {
-            TransportFrame::Single(RawJsonRpcMessage::Request(RawJsonRpcRequest {
-                id,
-                method,
-                params,
-            })) => {
+            Single(RawJsonRpcMessage::Request(RawJsonRpcRequest { id, method, params })) => {
                 let params = params.map_or(Value::Null, RawJsonRpcParams::into_value);
                 if let Err(error) = self.request(id.clone(), &method, params).await {
                     self.peer.respond(id, Err(error)).await;
                 }
             }
-            TransportFrame::Single(RawJsonRpcMessage::Notification(RawJsonRpcNotification {
-                method,
-                params,
-            })) => {
+            Single(RawJsonRpcMessage::Notification(RawJsonRpcNotification { method, params })) => {
                 let params = params.map_or(Value::Null, RawJsonRpcParams::into_value);
                 if let Err(error) = self.notification(&method, params).await {
                     tracing::debug!(cause = error.message, "an ACP notification had no effect");
                 }
             }
-            TransportFrame::Single(RawJsonRpcMessage::Response(response)) => {
-                self.peer.pending.resolve(response)
-            }
-            TransportFrame::Malformed { error, .. } => {
-                self.peer.respond(RawJsonRpcId::Null, Err(error)).await
-            }
+            Single(RawJsonRpcMessage::Response(response)) => self.peer.pending.resolve(response),
+            Malformed { error, .. } => self.peer.respond(RawJsonRpcId::Null, Err(error)).await,
             _ => {
                 self.peer
                     .respond(RawJsonRpcId::Null, Err(RpcError::invalid_request()))
@@ -143,16 +133,15 @@ impl Connection {
         method: &str,
         params: Value,
     ) -> Result<(), RpcError> {
-        if let Some(login) = self.host.here().filter(|_| self.is_metered) {
-            let lane = if matches!(method, "session/cancel" | "session/close") {
-                Lane::Control
-            } else {
-                Lane::Work
+        if self.is_metered
+            && let Some(Login { app, who }) = self.host.remote()
+        {
+            let lane = match method {
+                "session/cancel" | "session/close" => Lane::Control,
+                _ => Lane::Work,
             };
-            login
-                .app
-                .quotas
-                .request(login.who.tenant(), lane)
+            app.quotas
+                .request(who.tenant(), lane)
                 .map_err(Error::from)?;
         }
         let result = match method {
@@ -164,37 +153,37 @@ impl Connection {
             "session/load" => return self.load(id, &params).await,
             "session/prompt" => {
                 let Prompt { prompt, meta } = read(&params)?;
-                return self.member(&params)?.prompt(id, prompt, meta).await;
+                return self.client(&params)?.prompt(id, prompt, meta).await;
             }
-            "session/cancel" => self.member(&params)?.cancel().await.map(|()| json!({}))?,
+            "session/cancel" => self.client(&params)?.cancel().await.map(|()| json!({}))?,
             "session/close" => self.close(&params).await?,
             "session/set_mode" => self
-                .member(&params)?
+                .client(&params)?
                 .set_mode(modes::parse(text(&params, "modeId")?)?)
                 .await
                 .map(|_| json!({}))?,
             "session/set_config_option" if text(&params, "configId")? == modes::CONFIG_ID => {
                 let modes = self
-                    .member(&params)?
+                    .client(&params)?
                     .set_mode(modes::parse(text(&params, "value")?)?)
                     .await?;
                 json!({ "configOptions": modes.config_options() })
             }
-            initialize::HEARTBEAT => self.member(&params)?.heartbeat().await?,
+            initialize::HEARTBEAT => self.client(&params)?.heartbeat().await?,
             initialize::SHELL => {
-                let login = self.host.here().ok_or(Error::ShellDisabled)?;
-                // On ACP, a gateway with no credential has simply no shell.
+                let login = self.host.remote().ok_or(Error::ShellDisabled)?;
+                // ACP reports a gateway without credentials as having its shell disabled.
                 let enabled = login.app.shell.gate().map_err(|_| Error::ShellDisabled)?;
-                let member = self.member(&params)?;
+                let client = self.client(&params)?;
                 let command = text(&params, "command")?.to_owned();
                 return self
-                    .answer_later(id, async move { member.run_shell(enabled, &command).await });
+                    .answer_later(id, async move { client.run_shell(enabled, &command).await });
             }
             _ => {
-                let member = self.addressee(method, &params)?;
+                let client = self.recipient(method, &params)?;
                 let method = method.to_owned();
                 return self
-                    .answer_later(id, async move { member.ask_agent(&method, params).await });
+                    .answer_later(id, async move { client.ask_agent(&method, params).await });
             }
         };
         self.peer.respond(id, Ok(result)).await;
@@ -203,11 +192,11 @@ impl Connection {
 
     async fn notification(&mut self, method: &str, params: Value) -> Result<(), RpcError> {
         match method {
-            "session/cancel" => self.member(&params)?.cancel().await,
-            // These name requests by ids that mean nothing beyond this connection.
+            "session/cancel" => self.client(&params)?.cancel().await,
+            // These refer to request ids, which the agent does not know.
             _ if method.starts_with("$/") => Ok(()),
             _ => {
-                self.addressee(method, &params)?
+                self.recipient(method, &params)?
                     .tell_agent(method, params)
                     .await
             }
@@ -218,42 +207,40 @@ impl Connection {
         if self.capabilities.is_some() {
             return Err(invalid_request("this connection is initialized already"));
         }
-        self.capabilities = Some(
-            params
-                .get("clientCapabilities")
-                .cloned()
-                .unwrap_or_else(|| json!({})),
-        );
+        let capabilities = params.get("clientCapabilities").cloned();
+        self.capabilities = Some(capabilities.unwrap_or_else(|| json!({})));
         Ok(initialize::answer(&self.id, &self.host))
     }
 
     async fn open(&mut self, id: RawJsonRpcId, params: &Value) -> Result<(), RpcError> {
-        let Opening { cwd, mcp_servers } = read(params)?;
+        let NewSession { cwd, mcp_servers } = read(params)?;
         self.make_room().await?;
-        // A remote client's servers would be commands to run, and addresses to reach, from the
-        // gateway's machine.
-        let client = self.client(
-            mcp_servers
-                .filter(|_| self.host.is_local())
-                .unwrap_or_default(),
-        );
+        // Ignore a remote client's MCP servers: they would run commands on the gateway's machine,
+        // and connect from it.
+        let mcp_servers = mcp_servers.filter(|_| self.host.is_local());
+        let editor = self.editor(mcp_servers.unwrap_or_default());
         let (login, local) = self.host.for_new_session(cwd.as_deref()).await?;
         self.sessions
-            .push(Attachment::open(login, local, client, cwd, id).await?);
+            .push(Attachment::open(login, local, editor, cwd, id).await?);
         Ok(())
     }
 
     async fn load(&mut self, id: RawJsonRpcId, params: &Value) -> Result<(), RpcError> {
-        let login = self.host.here().ok_or_else(RpcError::method_not_found)?;
+        let login = self
+            .host
+            .remote()
+            .cloned()
+            .ok_or_else(RpcError::method_not_found)?;
         let session_id = text(params, "sessionId")?;
         let earlier = self.position(session_id);
         if earlier.is_none() {
             self.make_room().await?;
         }
-        let client = self.client(Vec::new());
-        let member = earlier.map(|index| self.sessions.remove(index).stop());
+        let editor = self.editor(Vec::new());
+        // Ends the earlier feed without leaving the session.
+        let client = earlier.map(|index| self.sessions.remove(index).client);
         self.sessions
-            .push(Attachment::load(login, client, session_id, member, id).await?);
+            .push(Attachment::load(login, editor, session_id, client, id).await?);
         Ok(())
     }
 
@@ -279,7 +266,7 @@ impl Connection {
         Ok(())
     }
 
-    fn client(&self, mcp_servers: Vec<Value>) -> EditorClient {
+    fn editor(&self, mcp_servers: Vec<Value>) -> EditorClient {
         EditorClient {
             peer: Arc::clone(&self.peer),
             capabilities: self.capabilities.clone().unwrap_or_default(),
@@ -290,28 +277,25 @@ impl Connection {
     fn position(&self, id: &str) -> Option<usize> {
         self.sessions
             .iter()
-            .position(|attachment| attachment.member.session.id == id && !attachment.has_ended())
+            .position(|attachment| attachment.client.session.id == id && !attachment.has_ended())
     }
 
-    fn member(&self, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
-        let attachment = self
-            .position(text(params, "sessionId")?)
-            .and_then(|index| self.sessions.get(index));
-        attachment
-            .map(|attachment| Arc::clone(&attachment.member))
+    fn client(&self, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
+        self.position(text(params, "sessionId")?)
+            .and_then(|index| self.sessions.get(index))
+            .map(|attachment| Arc::clone(&attachment.client))
             .ok_or_else(not_attached)
     }
 
-    /// Whose agent gets a method that the door does not know. One that names no session goes to the
-    /// newest.
-    fn addressee(&self, method: &str, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
+    /// The session whose agent gets an unknown method: the one in `sessionId`, or else the newest.
+    fn recipient(&self, method: &str, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
         match params.get("sessionId") {
-            _ if NOT_OFFERED.contains(&method) => Err(RpcError::method_not_found()),
-            Some(_) => self.member(params),
+            _ if BLOCKED_METHODS.contains(&method) => Err(RpcError::method_not_found()),
+            Some(_) => self.client(params),
             None => self
                 .sessions
                 .last()
-                .map(|newest| Arc::clone(&newest.member))
+                .map(|newest| Arc::clone(&newest.client))
                 .ok_or_else(RpcError::method_not_found),
         }
     }

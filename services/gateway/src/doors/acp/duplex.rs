@@ -4,7 +4,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use agent_client_protocol::TransportFrame;
-use futures::{Sink, SinkExt, Stream, StreamExt, channel::mpsc};
+use futures::{Sink, SinkExt, Stream, StreamExt, channel::mpsc, future};
 use tokio_util::sync::CancellationToken;
 
 use super::{connection::Connection, hosts::SessionHost, peer::Peer};
@@ -44,9 +44,5 @@ pub async fn serve(
             .await;
         sender.close_channel();
     };
-    futures::future::join(
-        serving,
-        futures::future::select(pin!(writing), pin!(giving_up)),
-    )
-    .await;
+    future::join(serving, future::select(pin!(writing), pin!(giving_up))).await;
 }

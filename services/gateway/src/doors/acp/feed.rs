@@ -16,38 +16,38 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{client::SessionClient, failure::internal, hosts::Login, modes::Modes, permission};
 use crate::live::events::{Event, Frame, Subscription};
 
-/// The request that is answered once the session's past has been told.
+/// The `session/new` or `session/load` request to answer once past events have been replayed.
 pub enum PendingOpen {
     New(RawJsonRpcId),
     Loaded(RawJsonRpcId),
 }
 
 pub struct Feed {
-    member: Arc<SessionClient>,
+    client: Arc<SessionClient>,
     modes: Modes,
     pending_open: Option<PendingOpen>,
     /// Cancelled once that request has its answer.
     pub opened: CancellationToken,
-    /// Requests for approval from the past that nothing has answered yet.
-    left_open: Vec<ApprovalRequest>,
-    /// By request id. Dropping one withdraws it from the client.
+    /// Replayed requests for approval that are still open.
+    unresolved: Vec<ApprovalRequest>,
+    /// The requests sent to the client, by id. Dropping a guard withdraws its request.
     asking: HashMap<String, DropGuard>,
 }
 
 impl Feed {
-    pub fn new(member: Arc<SessionClient>, modes: Modes, pending_open: PendingOpen) -> Self {
+    pub fn new(client: Arc<SessionClient>, modes: Modes, pending_open: PendingOpen) -> Self {
         Self {
-            member,
+            client,
             modes,
             pending_open: Some(pending_open),
             opened: CancellationToken::new(),
-            left_open: Vec::new(),
+            unresolved: Vec::new(),
             asking: HashMap::new(),
         }
     }
 
     pub async fn run(mut self, mut frames: Subscription) {
-        let _at_the_latest = self.opened.clone().drop_guard();
+        let _guard = self.opened.clone().drop_guard();
         let mut cause = "the gateway is shutting down".to_owned();
         while let Some(Frame { id, event, .. }) = frames.next().await {
             match &event.data {
@@ -58,7 +58,7 @@ impl Feed {
                 }
                 _ => {}
             }
-            // A client that has missed events may be waiting for one of them.
+            // Disconnect a client that has missed events, or it could wait for one for ever.
             let is_cut_off = matches!(
                 event.data,
                 EventData::ClientEvicted(_) | EventData::StreamError(_)
@@ -66,36 +66,35 @@ impl Feed {
             if self.pending_open.is_some() {
                 self.replay(event).await
             } else {
-                self.pass_on(event).await
+                self.forward(event).await
             }
-            self.member
-                .passed_on
+            self.client
+                .last_forwarded_id
                 .send_modify(|last| *last = id.unwrap_or(*last));
             if is_cut_off {
-                self.member.end_prompts(Err(internal(&cause))).await;
-                self.member.peer.closed.cancel();
+                self.client.end_prompts(Err(internal(&cause))).await;
+                self.client.peer.closed.cancel();
             }
         }
-        self.member.passed_on.send_replace(u64::MAX);
-        self.member.end_prompts(Err(internal(&cause))).await;
+        self.client.last_forwarded_id.send_replace(u64::MAX);
+        self.client.end_prompts(Err(internal(&cause))).await;
         if let Some(PendingOpen::New(request) | PendingOpen::Loaded(request)) = self.pending_open {
-            self.member
+            self.client
                 .peer
                 .respond(request, Err(internal(cause)))
                 .await;
         }
     }
 
-    /// Of past events, a client is told the conversation and the requests that still wait for an
-    /// answer.
+    /// Replays only the conversation and the open requests for approval.
     async fn replay(&mut self, event: Event) {
         match event.data {
             EventData::SessionUpdate(update) if update_kind(&update) != "shell_output" => {
                 self.forward_update(json!(update)).await
             }
-            EventData::PermissionRequest(request) => self.left_open.push(request),
+            EventData::PermissionRequest(request) => self.unresolved.push(request),
             EventData::PermissionResolved(resolved) => self
-                .left_open
+                .unresolved
                 .retain(|open| open.request_id != resolved.request_id),
             EventData::ReplayComplete(_) => self.finish_opening().await,
             other => self.end_turn(other).await,
@@ -108,7 +107,7 @@ impl Feed {
             peer,
             session,
             ..
-        } = &*self.member;
+        } = &*self.client;
         let modes = self.modes.state();
         let options = self.modes.config_options();
         let (request, result) = match self.pending_open.take() {
@@ -123,19 +122,23 @@ impl Feed {
         };
         peer.respond(request, Ok(result)).await;
         match app.relay.available_commands(who, session).await {
-            Ok(all) => {
-                self.update(json!({ "sessionUpdate": "available_commands_update", "availableCommands": all })).await
+            Ok(commands) => {
+                let update = json!({
+                    "sessionUpdate": "available_commands_update",
+                    "availableCommands": commands,
+                });
+                self.update(update).await
             }
             Err(error) => tracing::warn!(%error, "cannot list a session's skills"),
         }
-        for request in std::mem::take(&mut self.left_open) {
+        for request in std::mem::take(&mut self.unresolved) {
             self.ask(request).await;
         }
         self.opened.cancel();
     }
 
-    async fn pass_on(&mut self, event: Event) {
-        let is_own = event.originator.as_deref() == Some(self.member.client.id());
+    async fn forward(&mut self, event: Event) {
+        let is_own = event.originator.as_deref() == Some(self.client.id());
         match event.data {
             EventData::SessionUpdate(update) => match update_kind(&update) {
                 // Standard clients cannot read the shell's output, and a client shows its own
@@ -147,8 +150,12 @@ impl Feed {
             EventData::PermissionRequest(request) => self.ask(request).await,
             other => {
                 // `sessionId` puts it on the session's HTTP stream, in order with the updates.
-                let notice = json!({ "sessionId": self.member.session.id, "kind": other.kind(), "data": json!(other).get("data") });
-                self.member.peer.notify("_qwen/notify", notice).await;
+                let notice = json!({
+                    "sessionId": self.client.session.id,
+                    "kind": other.kind(),
+                    "data": json!(other).get("data"),
+                });
+                self.client.peer.notify("_qwen/notify", notice).await;
                 match other {
                     EventData::PermissionResolved(resolved) => {
                         drop(self.asking.remove(&resolved.request_id))
@@ -161,11 +168,11 @@ impl Feed {
     }
 
     async fn forward_update(&self, data: Value) {
-        self.member.peer.notify("session/update", data).await;
+        self.client.peer.notify("session/update", data).await;
     }
 
     async fn update(&self, update: Value) {
-        self.forward_update(json!({ "sessionId": self.member.session.id, "update": update }))
+        self.forward_update(json!({ "sessionId": self.client.session.id, "update": update }))
             .await;
     }
 
@@ -180,7 +187,7 @@ impl Feed {
         let settled = CancellationToken::new();
         self.asking
             .insert(request.request_id.clone(), settled.clone().drop_guard());
-        permission::put_to_the_client(&self.member, request, settled).await;
+        permission::ask(&self.client, request, settled).await;
     }
 
     /// If the event ends a turn that this client started, answers its `session/prompt`.
@@ -209,10 +216,10 @@ impl Feed {
             }
             _ => return,
         };
-        let Some(request) = self.member.prompts.lock().await.remove(&prompt_id) else {
+        let Some(request) = self.client.prompts.lock().await.remove(&prompt_id) else {
             return;
         };
-        self.member.peer.respond(request, reply).await;
+        self.client.peer.respond(request, reply).await;
     }
 }
 

@@ -24,14 +24,11 @@ pub trait LocalGateways: Send + Sync + 'static {
 
 pub enum SessionHost {
     /// On the gateway that the client has connected to.
-    Here {
-        app: Arc<App>,
-        who: Authenticated,
-    },
+    Remote(Login),
     Local(Box<dyn LocalGateways>),
 }
 
-/// The gateway of one session, and who the client is there.
+/// A session's gateway, and the client's identity on it.
 #[derive(Clone)]
 pub struct Login {
     pub app: Arc<App>,
@@ -43,14 +40,11 @@ impl SessionHost {
         matches!(self, Self::Local(_))
     }
 
-    pub fn here(&self) -> Option<Login> {
-        let Self::Here { app, who } = self else {
-            return None;
-        };
-        Some(Login {
-            app: Arc::clone(app),
-            who: who.clone(),
-        })
+    pub fn remote(&self) -> Option<&Login> {
+        match self {
+            Self::Remote(login) => Some(login),
+            Self::Local(_) => None,
+        }
     }
 
     pub async fn for_new_session(
@@ -58,15 +52,7 @@ impl SessionHost {
         cwd: Option<&str>,
     ) -> Result<(Login, Option<LocalGateway>), RpcError> {
         let gateways = match self {
-            Self::Here { app, who } => {
-                return Ok((
-                    Login {
-                        app: Arc::clone(app),
-                        who: who.clone(),
-                    },
-                    None,
-                ));
-            }
+            Self::Remote(login) => return Ok((login.clone(), None)),
             Self::Local(gateways) => gateways,
         };
         let folder = cwd.map(Path::new).filter(|folder| folder.is_absolute());
@@ -81,13 +67,8 @@ impl SessionHost {
             .authenticate(app.core.config().token.as_ref().map(|token| token.expose()))
             .await
             .map_err(to_rpc)?;
-        Ok((
-            Login {
-                app,
-                who: who.through(Door::Acp),
-            },
-            Some(local),
-        ))
+        let who = who.through(Door::Acp);
+        Ok((Login { app, who }, Some(local)))
     }
 }
 

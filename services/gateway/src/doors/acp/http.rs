@@ -10,7 +10,10 @@ use agent_client_protocol_http::AcpHttpServer;
 use axum::{
     Json, Router,
     body::{Body, HttpBody},
-    extract::{FromRequest, Request},
+    extract::{
+        FromRequest, Request, State,
+        ws::{WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
+    },
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
@@ -22,10 +25,20 @@ use tokio_stream::wrappers::ReceiverStream;
 use tower::ServiceExt;
 
 use super::{
-    CONNECTION_HEADER, MAX_FRAME_BYTES, PATH, SESSION_HEADER, connection::Connection,
-    hosts::SessionHost, peer::Peer, registry::ConnectionPermit,
+    CONNECTION_HEADER, MAX_FRAME_BYTES, PATH, SESSION_HEADER,
+    connection::Connection,
+    failure::invalid_request,
+    hosts::{Login, SessionHost},
+    peer::Peer,
+    registry::ConnectionPermit,
+    socket,
 };
-use crate::{auth::Authenticated, doors::App, error::Error, http::extract::Bytes};
+use crate::{
+    auth::Authenticated,
+    doors::{App, Shared, schemas},
+    error::Error,
+    http::extract::Bytes,
+};
 
 /// Messages accepted ahead of the one being handled. A further POST waits.
 const MAX_WAITING_MESSAGES: usize = 4;
@@ -39,7 +52,6 @@ static AFFINITY_COOKIE: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// One HTTP connection.
 pub struct HttpConnection {
     id: String,
     sdk: Router,
@@ -48,8 +60,7 @@ pub struct HttpConnection {
     inbox: mpsc::Sender<TransportFrame>,
     /// Counts the requests, and has a receiver for each one in progress.
     activity: watch::Sender<u64>,
-    /// A stream that nobody reads keeps its queue after the connection has ended, so it keeps the
-    /// slot too.
+    /// An unread stream keeps its queue after the connection ends, so it must keep the permit too.
     _permit: ConnectionPermit,
 }
 
@@ -67,10 +78,7 @@ impl<E: Into<Error>> From<E> for Refusal {
 
 impl Refusal {
     fn new(status: StatusCode, message: &str) -> Self {
-        Self::Protocol(
-            status,
-            RpcError::new(agent_client_protocol::ErrorCode::INVALID_REQUEST, message),
-        )
+        Self::Protocol(status, invalid_request(message))
     }
 
     fn unknown_connection() -> Self {
@@ -85,17 +93,30 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         match self {
             Self::Gateway(error) => error.into_response(),
-            Self::Protocol(status, error) => (
-                status,
-                Json(RawJsonRpcMessage::response(RawJsonRpcId::Null, Err(error))),
-            )
-                .into_response(),
+            Self::Protocol(status, error) => {
+                let body = RawJsonRpcMessage::response(RawJsonRpcId::Null, Err(error));
+                (status, Json(body)).into_response()
+            }
         }
     }
 }
 
-pub async fn post(
-    app: Arc<App>,
+/// Send one ACP message. `initialize` opens a connection.
+#[utoipa::path(post, path = "/acp", tag = "doors",
+    params(
+        ("Acp-Connection-Id" = Option<String>, Header, nullable = false,
+            description = "From the answer to `initialize`"),
+        ("Acp-Session-Id" = Option<String>, Header, nullable = false),
+    ), request_body = schemas::RpcMessage,
+    responses(
+        (status = 200, description = "The answer to `initialize`", body = schemas::RpcMessage),
+        (status = 202, description = "Accepted. Any answer comes on a stream"),
+        (status = "4XX", description = "The gateway or the protocol refuses it",
+            body = schemas::RpcRefusal),
+        (status = 501, description = "A batch", body = schemas::RpcMessage),
+    ))]
+pub async fn send_acp(
+    State(app): Shared,
     who: Authenticated,
     request: Request,
 ) -> Result<Response, Refusal> {
@@ -115,24 +136,43 @@ pub async fn post(
     }
     let connection = find(&app, &who, &headers)?;
     let _active = connection.in_use();
-    let place = connection
+    let slot = connection
         .inbox
         .reserve()
         .await
         .map_err(|_| Refusal::unknown_connection())?;
-    if is_answered_on_the_connection_stream(&message) {
-        place.send(TransportFrame::Single(message));
+    if bypasses_sdk(&message) {
+        slot.send(TransportFrame::Single(message));
         return Ok(StatusCode::ACCEPTED.into_response());
     }
-    drop(place);
+    drop(slot);
     Ok(connection.call(Method::POST, headers, body).await)
 }
 
-pub async fn stream(
-    app: Arc<App>,
+/// Speak ACP over a WebSocket, or follow the stream of an HTTP connection or of one of its
+/// sessions.
+#[utoipa::path(get, path = "/acp", tag = "doors",
+    params(
+        ("Acp-Connection-Id" = Option<String>, Header, nullable = false,
+            description = "From the answer to `initialize`"),
+        ("Acp-Session-Id" = Option<String>, Header, nullable = false),
+    ),
+    responses(
+        (status = 101, description = "A WebSocket"),
+        (status = 200, description = "One message per event",
+            content_type = "text/event-stream", body = schemas::EventStream),
+        (status = "4XX", description = "The gateway or the protocol refuses it",
+            body = schemas::RpcRefusal),
+    ))]
+pub async fn follow_acp(
+    State(app): Shared,
     who: Authenticated,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
+    if let Ok(upgrade) = upgrade {
+        return Ok(socket::accept(app, who, upgrade)?);
+    }
     if !text(&headers, &header::ACCEPT).is_some_and(|accept| accept.contains("text/event-stream")) {
         return Err(Refusal::new(
             StatusCode::NOT_ACCEPTABLE,
@@ -151,26 +191,30 @@ pub async fn stream(
             })?;
     }
     let active = connection.in_use();
-    Ok(connection
-        .call(Method::GET, headers, Vec::new())
-        .await
-        .map(|body| {
-            Body::from_stream(body.into_data_stream().inspect_ok(move |event| {
-                let _active = &active;
-                if let Some(message) = event.strip_prefix(b"data: ") {
-                    connection.peer.delivered(message.trim_ascii_end().len());
-                }
-            }))
+    let response = connection.call(Method::GET, headers, Vec::new()).await;
+    Ok(response.map(|body| {
+        Body::from_stream(body.into_data_stream().inspect_ok(move |event| {
+            let _active = &active;
+            if let Some(message) = event.strip_prefix(b"data: ") {
+                connection.peer.delivered(message.trim_ascii_end().len());
+            }
         }))
+    }))
 }
 
-/// Answers once the connection has left its sessions.
-pub async fn close(
-    app: &App,
-    who: &Authenticated,
-    headers: &HeaderMap,
+/// Close an ACP connection.
+#[utoipa::path(delete, path = "/acp", tag = "doors", params(("Acp-Connection-Id" = String, Header)),
+    responses(
+        (status = 202, description = "The connection has left its sessions"),
+        (status = "4XX", description = "The gateway or the protocol refuses it",
+            body = schemas::RpcRefusal),
+    ))]
+pub async fn close_acp(
+    State(app): Shared,
+    who: Authenticated,
+    headers: HeaderMap,
 ) -> Result<StatusCode, Refusal> {
-    let connection = find(app, who, headers)?;
+    let connection = find(&app, &who, &headers)?;
     connection.peer.closed.cancel();
     connection.inbox.closed().await;
     Ok(StatusCode::ACCEPTED)
@@ -182,11 +226,9 @@ async fn open(
     headers: HeaderMap,
     body: Vec<u8>,
 ) -> Result<Response, Refusal> {
-    let permit = app
-        .acp
-        .reserve(&who, app.core.config().acp.max_connections, &app.quotas)?;
+    let permit = ConnectionPermit::acquire(&app, &who)?;
     let (ours, theirs) = Channel::duplex();
-    let (through_sdk, frames) = ours.into_parts();
+    let (from_sdk, frames) = ours.into_parts();
     let theirs = Mutex::new(Some(theirs));
     let sdk =
         AcpHttpServer::new(move || theirs.lock().take().unwrap_or_else(|| Channel::duplex().0))
@@ -199,18 +241,17 @@ async fn open(
     );
     who.cancel_when_lost(&peer.closed);
     let id = Connection::new_id();
-    let activity = watch::Sender::new(0);
     let connection = Arc::new(HttpConnection {
         id: id.clone(),
         sdk,
         sdk_id: OnceLock::new(),
         peer,
         inbox,
-        activity,
+        activity: watch::Sender::new(0),
         _permit: permit,
     });
     app.acp.insert(&who, &id, Arc::clone(&connection));
-    tokio::spawn(Arc::clone(&connection).serve(app, who, through_sdk, incoming));
+    tokio::spawn(Arc::clone(&connection).serve(Login { app, who }, from_sdk, incoming));
 
     let response = connection.call(Method::POST, headers, body).await;
     connection
@@ -222,20 +263,16 @@ async fn open(
 impl HttpConnection {
     async fn serve(
         self: Arc<Self>,
-        app: Arc<App>,
-        who: Authenticated,
-        mut through_sdk: UnboundedReceiver<TransportFrame>,
+        login: Login,
+        mut from_sdk: UnboundedReceiver<TransportFrame>,
         incoming: mpsc::Receiver<TransportFrame>,
     ) {
-        let host = SessionHost::Here {
-            app: Arc::clone(&app),
-            who: who.clone(),
-        };
+        let host = SessionHost::Remote(login.clone());
         let mut incoming = ReceiverStream::new(incoming);
         let serving =
             Connection::new(self.id.clone(), host, Arc::clone(&self.peer)).serve(&mut incoming);
         let forwarding = async {
-            while let Some(frame) = through_sdk.next().await {
+            while let Some(frame) = from_sdk.next().await {
                 self.inbox.send(frame).await.ok();
             }
         };
@@ -247,7 +284,7 @@ impl HttpConnection {
             }
         };
         tokio::join!(serving, watching);
-        app.acp.remove(&who, &self.id);
+        login.app.acp.remove(&login.who, &self.id);
         self.call(Method::DELETE, HeaderMap::new(), Vec::new())
             .await;
     }
@@ -270,8 +307,8 @@ impl HttpConnection {
         self.activity.subscribe()
     }
 
-    /// The answer to `initialize` names the connection before the SDK reveals its id, so clients
-    /// see one of ours.
+    /// Passes a request to the SDK, and swaps connection ids. Clients get the gateway's id, because
+    /// the answer to `initialize` must contain one before the SDK reveals its own.
     async fn call(&self, method: Method, mut headers: HeaderMap, body: Vec<u8>) -> Response {
         if let Some(id) = self.sdk_id.get() {
             headers.insert(CONNECTION_HEADER, id.clone());
@@ -281,10 +318,9 @@ impl HttpConnection {
         *request.uri_mut() = Uri::from_static(PATH);
         *request.headers_mut() = headers;
         let Ok(mut response) = self.sdk.clone().oneshot(request).await;
-        if let (Some(id), Ok(ours)) = (
-            response.headers_mut().get_mut(CONNECTION_HEADER),
-            self.id.parse(),
-        ) {
+        if let Some(id) = response.headers_mut().get_mut(CONNECTION_HEADER)
+            && let Ok(ours) = self.id.parse()
+        {
             self.sdk_id.set(std::mem::replace(id, ours)).ok();
         }
         let status = response.status();
@@ -309,10 +345,9 @@ fn find(
             "Acp-Connection-Id is missing: send `initialize` first",
         )
     };
-    let connection = app
-        .acp
-        .find(who, text(headers, &CONNECTION_HEADER).ok_or_else(missing)?);
-    connection
+    let id = text(headers, &CONNECTION_HEADER).ok_or_else(missing)?;
+    app.acp
+        .find(who, id)
         .filter(|connection| !connection.peer.closed.is_cancelled())
         .ok_or_else(Refusal::unknown_connection)
 }
@@ -332,14 +367,13 @@ fn single_message(body: &[u8]) -> Result<RawJsonRpcMessage, Refusal> {
     }
 }
 
-/// The SDK would answer these on their session's stream. Clients of Qwen's daemon wait on the
-/// connection's.
-fn is_answered_on_the_connection_stream(message: &RawJsonRpcMessage) -> bool {
+/// The SDK would answer these requests on their session's stream, but clients of Qwen Code's daemon
+/// expect the answer on the connection's stream.
+fn bypasses_sdk(message: &RawJsonRpcMessage) -> bool {
     let RawJsonRpcMessage::Request(request) = message else {
         return false;
     };
-    let names_a_session = matches!(&request.params, Some(RawJsonRpcParams::Object(map)) if map.contains_key("sessionId"));
-    names_a_session
+    matches!(&request.params, Some(RawJsonRpcParams::Object(map)) if map.contains_key("sessionId"))
         && (&*request.method == "session/load" || !request.method.starts_with("session/"))
 }
 

@@ -1,4 +1,4 @@
-//! What the door says of itself.
+//! The answer to `initialize`.
 
 use agent_client_protocol::schema::ProtocolVersion;
 use serde_json::{Value, json};
@@ -8,21 +8,22 @@ use super::hosts::SessionHost;
 pub const HEARTBEAT: &str = "_qwen/session/heartbeat";
 pub const SHELL: &str = "_qwen/session/shell";
 
-/// Version 1 is the only one, whichever the client asks for. It may then disconnect.
+/// Always offers protocol version 1. A client that needs another may disconnect.
 pub fn answer(connection_id: &str, host: &SessionHost) -> Value {
-    let (workspace, has_shell) = match host {
-        SessionHost::Here { app, who } => {
-            (app.core.runner.root(who.tenant()), app.shell.gate().is_ok())
-        }
-        SessionHost::Local(_) => (None, false),
-    };
+    let remote = host.remote();
+    let workspace = remote.and_then(|login| login.app.core.runner.root(login.who.tenant()));
+    let has_shell = remote.is_some_and(|login| login.app.shell.gate().is_ok());
     let methods: Vec<_> = [HEARTBEAT]
         .into_iter()
         .chain(has_shell.then_some(SHELL))
         .collect();
     json!({
         "protocolVersion": ProtocolVersion::V1,
-        "agentInfo": { "name": "skillgate", "title": "Skillgate", "version": env!("CARGO_PKG_VERSION") },
+        "agentInfo": {
+            "name": "skillgate",
+            "title": "Skillgate",
+            "version": env!("CARGO_PKG_VERSION"),
+        },
         "authMethods": [],
         "agentCapabilities": {
             // A local session ends with its editor's connection, so there is never one to load.
@@ -30,7 +31,11 @@ pub fn answer(connection_id: &str, host: &SessionHost) -> Value {
             "promptCapabilities": { "image": true, "audio": true, "embeddedContext": true },
             "mcpCapabilities": { "http": host.is_local(), "sse": false },
             "sessionCapabilities": { "close": {} },
-            "_meta": { "qwen": { "connectionId": connection_id, "workspaceCwd": workspace, "methods": methods } },
+            "_meta": { "qwen": {
+                "connectionId": connection_id,
+                "workspaceCwd": workspace,
+                "methods": methods,
+            } },
         },
     })
 }

@@ -1,5 +1,5 @@
-//! Approval modes, as ACP's session modes and as its `mode` config option. They are ours: no agent
-//! hears of them.
+//! Approval modes, as ACP's session modes and as its `mode` config option. The agent never sees
+//! them.
 
 use agent_client_protocol::Error as RpcError;
 use serde_json::{Value, json};
@@ -61,19 +61,21 @@ impl Modes {
         }])
     }
 
-    /// Clients follow one or the other.
+    /// Some clients follow the mode and others the config option, so both are sent.
     pub fn updates(self) -> [Value; 2] {
         [
             json!({ "sessionUpdate": "current_mode_update", "currentModeId": self.current }),
-            json!({ "sessionUpdate": "config_option_update", "configOptions": self.config_options() }),
+            json!({
+                "sessionUpdate": "config_option_update",
+                "configOptions": self.config_options(),
+            }),
         ]
     }
 
     fn choices(self, key: &str) -> Vec<Value> {
-        let offered = MODES
+        MODES
             .into_iter()
-            .filter(|(mode, ..)| *mode <= self.widest.max(self.current));
-        offered
+            .filter(|(mode, ..)| *mode <= self.widest.max(self.current))
             .map(|(mode, name, about)| json!({ key: mode, "name": name, "description": about }))
             .collect()
     }

@@ -1,5 +1,4 @@
-//! The client, as the door writes to it. What it has not read yet is bounded, whatever the
-//! transport.
+//! Sends messages to the client, with a limit on unread bytes for every transport.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +11,7 @@ use uuid::Uuid;
 
 use crate::hosted::rpc::{PendingRequests, Reply};
 
-/// Writers wait while the client has this much to read. A larger message waits for all the others.
+/// Writers wait while this much is unread. A larger message waits until nothing is unread.
 const MAX_UNREAD_BYTES: u32 = 4 << 20;
 
 pub struct Peer {
@@ -32,10 +31,9 @@ impl Peer {
         time_limit: Duration,
         closed: CancellationToken,
     ) -> Arc<Self> {
-        let room = Semaphore::new(MAX_UNREAD_BYTES as usize);
         Arc::new(Self {
             frames,
-            room,
+            room: Semaphore::new(MAX_UNREAD_BYTES as usize),
             time_limit,
             pending: PendingRequests::new(),
             closed,
@@ -57,30 +55,29 @@ impl Peer {
         }
     }
 
-    /// Returns once the request has its place among the messages.
-    pub async fn ask(self: &Arc<Self>, method: &str, params: Value) -> Result<Question, RpcError> {
+    /// Returns once the request is queued.
+    pub async fn request(
+        self: &Arc<Self>,
+        method: &str,
+        params: Value,
+    ) -> Result<SentRequest, RpcError> {
         let id = RawJsonRpcId::Str(Uuid::new_v4().to_string());
         let request = RawJsonRpcMessage::request(method.to_owned(), params, id.clone())?;
         let answer = self.pending.add(id.clone())?;
-        let question = Question {
+        let sent = SentRequest {
             peer: Arc::clone(self),
             id,
             answer,
         };
         self.send(request).await;
-        Ok(question)
+        Ok(sent)
     }
 
     async fn send(&self, message: RawJsonRpcMessage) {
         let frame = TransportFrame::Single(message);
-        let room = self
-            .room
-            .acquire_many(cost(frame.to_json().map_or(0, |text| text.len())));
-        match self
-            .closed
-            .run_until_cancelled(tokio::time::timeout(self.time_limit, room))
-            .await
-        {
+        let bytes = frame.to_json().map_or(0, |text| text.len());
+        let room = tokio::time::timeout(self.time_limit, self.room.acquire_many(cost(bytes)));
+        match self.closed.run_until_cancelled(room).await {
             Some(Ok(Ok(room))) => {
                 room.forget();
                 self.frames.unbounded_send(frame).ok();
@@ -100,26 +97,21 @@ fn cost(bytes: usize) -> u32 {
         .min(MAX_UNREAD_BYTES)
 }
 
-/// A request that the client has yet to answer.
-pub struct Question {
+pub struct SentRequest {
     peer: Arc<Peer>,
     id: RawJsonRpcId,
     answer: oneshot::Receiver<Reply>,
 }
 
-impl Question {
+impl SentRequest {
     pub async fn answer(&mut self) -> Reply {
-        let answer = self
-            .peer
-            .closed
-            .run_until_cancelled(&mut self.answer)
-            .await
-            .and_then(Result::ok);
-        answer
-            .unwrap_or_else(|| Err(RpcError::internal_error().data("the client has disconnected")))
+        match self.peer.closed.run_until_cancelled(&mut self.answer).await {
+            Some(Ok(reply)) => reply,
+            _ => Err(RpcError::internal_error().data("the client has disconnected")),
+        }
     }
 
-    /// Lets the client take its dialog down.
+    /// Tells the client to close its dialog.
     pub async fn withdraw(self) {
         self.peer
             .notify("$/cancel_request", json!({ "requestId": self.id }))

@@ -1,4 +1,4 @@
-//! A request for approval as `session/request_permission`, and the client's answer as its vote.
+//! Sends a request for approval as `session/request_permission`, and casts the answer as a vote.
 
 use std::sync::Arc;
 
@@ -7,38 +7,38 @@ use serde_json::{Map, Value, json};
 use skillgate_api::{ApprovalRequest, Outcome};
 use tokio_util::sync::CancellationToken;
 
-use super::{client::SessionClient, hosts::Login, peer::Question};
+use super::{client::SessionClient, hosts::Login, peer::SentRequest};
 use crate::error::Error;
 
 /// Returns once the request has been sent. `settled` withdraws it.
-pub async fn put_to_the_client(
-    member: &Arc<SessionClient>,
+pub async fn ask(
+    client: &Arc<SessionClient>,
     request: ApprovalRequest,
     settled: CancellationToken,
 ) {
     let id = request.request_id.clone();
     if let Value::Object(request) = json!(request)
-        && let Ok(question) = member
+        && let Ok(sent) = client
             .peer
-            .ask("session/request_permission", params(member, &id, request))
+            .request("session/request_permission", params(client, &id, request))
             .await
     {
-        tokio::spawn(vote(Arc::clone(member), id, question, settled));
+        tokio::spawn(vote(Arc::clone(client), id, sent, settled));
     }
 }
 
-/// A fork's request comes under the id of the session that the client knows.
-fn params(member: &SessionClient, id: &str, mut request: Map<String, Value>) -> Value {
+/// A fork's request is sent with the id of the attached session, the only one that the client
+/// knows.
+fn params(client: &SessionClient, id: &str, mut request: Map<String, Value>) -> Value {
     let mut tool_call = request.remove("toolCall").unwrap_or_default();
     let options = request.remove("options");
-    if let (Value::Object(call), Some(reason)) = (
-        &mut tool_call,
-        request.get("reason").and_then(Value::as_str),
-    ) {
+    if let Value::Object(call) = &mut tool_call
+        && let Some(Value::String(reason)) = request.get("reason")
+    {
         explain(call, reason);
     }
     json!({
-        "sessionId": member.session.id,
+        "sessionId": client.session.id,
         "toolCall": tool_call,
         "options": options,
         "_meta": { "qwen": { "requestId": id }, "skillgate": request },
@@ -48,15 +48,8 @@ fn params(member: &SessionClient, id: &str, mut request: Map<String, Value>) -> 
 /// Editors show a call's content, and not `_meta`. They read it as Markdown, so the reason is a
 /// code block.
 fn explain(call: &mut Map<String, Value>, reason: &str) {
-    let fence = "`".repeat(
-        reason
-            .split(|letter| letter != '`')
-            .map(str::len)
-            .max()
-            .unwrap_or_default()
-            .max(2)
-            + 1,
-    );
+    let backticks = reason.split(|letter| letter != '`').map(str::len);
+    let fence = "`".repeat(backticks.fold(2, usize::max) + 1);
     let text = format!("Skillgate asks:\n{fence}\n{reason}\n{fence}");
     let mut content =
         vec![json!({ "type": "content", "content": { "type": "text", "text": text } })];
@@ -67,22 +60,22 @@ fn explain(call: &mut Map<String, Value>, reason: &str) {
 }
 
 async fn vote(
-    member: Arc<SessionClient>,
+    client: Arc<SessionClient>,
     id: String,
-    mut question: Question,
+    mut sent: SentRequest,
     settled: CancellationToken,
 ) {
-    let Some(answer) = settled.run_until_cancelled(question.answer()).await else {
-        return question.withdraw().await;
+    let Some(answer) = settled.run_until_cancelled(sent.answer()).await else {
+        return sent.withdraw().await;
     };
-    let Login { app, who } = &member.login;
+    let Login { app, who } = &client.login;
     let cast = |outcome| {
         app.live.approvals.vote(
             who,
-            Some(&member.session.id),
+            Some(&client.session.id),
             &id,
             outcome,
-            Some(member.client.id()),
+            Some(client.id()),
         )
     };
     if let Some(outcome) = answer
@@ -92,9 +85,9 @@ async fn vote(
     {
         return;
     }
-    // The client will not be asked again. An onlooker's failure decides nothing, but its own turn
-    // must not hang.
-    if !member.peer.closed.is_cancelled() && !member.prompts.lock().await.is_empty() {
+    // The answer was unusable, and the client will not be asked again. If it has a prompt running,
+    // cancel so that the turn does not hang. If it only watches, leave the request open.
+    if !client.peer.closed.is_cancelled() && !client.prompts.lock().await.is_empty() {
         cast(Outcome::Cancelled).await.ok();
     }
 }

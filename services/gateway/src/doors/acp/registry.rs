@@ -1,4 +1,4 @@
-//! The open connections, and whose they are.
+//! The open connections, and the limits on their number.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -6,11 +6,7 @@ use parking_lot::Mutex;
 use skillgate_wire::{Principal, Role};
 
 use super::http::HttpConnection;
-use crate::{
-    auth::Authenticated,
-    error::Error,
-    quotas::{QuotaPermit, Quotas},
-};
+use crate::{auth::Authenticated, doors::App, error::Error, quotas::QuotaPermit};
 
 /// For all credentials together.
 const MAX_CONNECTIONS: usize = 1024;
@@ -18,31 +14,26 @@ const MAX_CONNECTIONS: usize = 1024;
 #[derive(Default)]
 pub struct Registry {
     counts: Mutex<HashMap<Principal, usize>>,
-    /// By credential and connection id, so that an id is worth nothing to anyone else.
+    /// Keyed by credential and connection id, so that no other caller can use the id.
     connections: Mutex<HashMap<(Principal, String), Arc<HttpConnection>>>,
 }
 
-/// A connection's place under the limits, until this is dropped.
+/// Counts a connection against the limits until it is dropped.
 pub struct ConnectionPermit {
     registry: Arc<Registry>,
     owner: Principal,
     _quota: QuotaPermit,
 }
 
-impl Registry {
-    pub fn reserve(
-        self: &Arc<Self>,
-        who: &Authenticated,
-        limit: usize,
-        quotas: &Quotas,
-    ) -> Result<ConnectionPermit, Error> {
-        // An agent can make any number of sessions' credentials, and each would have a limit of its
-        // own.
+impl ConnectionPermit {
+    pub fn acquire(app: &App, who: &Authenticated) -> Result<Self, Error> {
+        // An agent could bypass the limit per credential by creating more session tokens.
         if who.only_instance().is_some() {
             who.require(Role::User, "connecting over ACP")?;
         }
-        let _quota = quotas.stream(who.tenant())?;
-        let mut counts = self.counts.lock();
+        let limit = app.core.config().acp.max_connections;
+        let _quota = app.quotas.stream(who.tenant())?;
+        let mut counts = app.acp.counts.lock();
         if counts.values().sum::<usize>() >= MAX_CONNECTIONS {
             return Err(Error::TooManyConnections {
                 holder: "the gateway",
@@ -57,13 +48,15 @@ impl Registry {
             });
         }
         *count += 1;
-        Ok(ConnectionPermit {
-            registry: Arc::clone(self),
+        Ok(Self {
+            registry: Arc::clone(&app.acp),
             owner: Principal::clone(who),
             _quota,
         })
     }
+}
 
+impl Registry {
     pub fn insert(&self, who: &Principal, id: &str, connection: Arc<HttpConnection>) {
         self.connections
             .lock()

@@ -1,7 +1,7 @@
 //! ACP over a WebSocket, one message in each text frame.
 //!
-//! The SDK's own WebSocket server queues without limit and shows nobody what was read, so only its
-//! frames are used.
+//! The SDK's WebSocket server queues without limit and does not report what the client has read, so
+//! only the SDK's frame type is used.
 
 use std::sync::Arc;
 
@@ -15,7 +15,11 @@ use futures::{SinkExt, StreamExt, future, stream};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::{
-    CONNECTION_HEADER, MAX_FRAME_BYTES, connection::Connection, duplex, hosts::SessionHost,
+    CONNECTION_HEADER, MAX_FRAME_BYTES,
+    connection::Connection,
+    duplex,
+    hosts::{Login, SessionHost},
+    registry::ConnectionPermit,
 };
 use crate::{auth::Authenticated, doors::App, error::Error};
 
@@ -27,9 +31,7 @@ pub fn accept(
     who: Authenticated,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Error> {
-    let permit = app
-        .acp
-        .reserve(&who, app.core.config().acp.max_connections, &app.quotas)?;
+    let permit = ConnectionPermit::acquire(&app, &who)?;
     let id = Connection::new_id();
     let header = HeaderValue::from_str(&id).ok();
     let upgrade = upgrade
@@ -74,22 +76,12 @@ async fn serve(app: Arc<App>, who: Authenticated, id: String, socket: WebSocket)
     let pinging = async {
         loop {
             tokio::time::sleep(time_limit / 4).await;
-            writer
-                .lock()
-                .await
-                .send(Message::Ping(Default::default()))
-                .await
-                .ok();
+            let ping = Message::Ping(Default::default());
+            writer.lock().await.send(ping).await.ok();
         }
     };
-    let serving = duplex::serve(
-        SessionHost::Here { app, who },
-        id,
-        incoming,
-        outgoing,
-        time_limit,
-        closed,
-    );
+    let host = SessionHost::Remote(Login { app, who });
+    let serving = duplex::serve(host, id, incoming, outgoing, time_limit, closed);
     future::select(Box::pin(serving), Box::pin(pinging)).await;
     timeout(duplex::CLOSE_TIMEOUT, writer.lock().await.close())
         .await

@@ -21,8 +21,7 @@ use crate::{
     doors::App,
     hosted::{
         relay::door::HostedCaller,
-        toolsets,
-        toolsets::{LIST_SKILLS, RUN_SKILL},
+        toolsets::{self, LIST_SKILLS, RUN_SKILL},
     },
 };
 
@@ -54,7 +53,7 @@ impl ServerHandler for Handler {
         info
     }
 
-    /// One page, since many clients read no more.
+    /// Returns everything in one page, since many clients read only the first.
     async fn list_tools(
         &self,
         request: Option<PaginatedRequestParams>,
@@ -92,41 +91,41 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let (who, session) = self.caller();
         let cancel = context.ct.child_token();
-        let _entered =
-            self.app
-                .mcp_calls
-                .enter(&self.who, &self.session, context.id.clone(), cancel.clone());
+        let App {
+            mcp_calls,
+            toolsets,
+            ..
+        } = &*self.app;
+        let _guard =
+            mcp_calls.register(&self.who, &self.session, context.id.clone(), cancel.clone());
         let arguments = request.arguments.unwrap_or_default();
         let calling = async {
             match &*request.name {
                 LIST_SKILLS => skills::list(self).await,
                 RUN_SKILL => skills::run(self, arguments, &cancel).await,
-                name => {
-                    self.app
-                        .toolsets
-                        .call(who, session, name, arguments, &cancel)
-                        .await
-                }
+                name => toolsets.call(who, session, name, arguments, &cancel).await,
             }
         };
-        let following_the_turn = self
+        let watching_turn = self
             .hosted
             .as_ref()
             .map(|hosted| hosted.cancel_with_turn(&cancel));
         let outcome = tokio::select! {
             outcome = calling => outcome,
-            Some(never) = OptionFuture::from(following_the_turn) => match never {},
+            Some(never) = OptionFuture::from(watching_turn) => match never {},
             never = heartbeat(&context) => match never {},
         };
         Ok(outcome
-            .unwrap_or_else(|error| {
-                CallToolResult::error(vec![ContentBlock::text(error.to_string())])
-            })
+            .unwrap_or_else(|error| tool_error(error.to_string()))
             .into())
     }
 }
 
-/// A `_meta` of one member, which is for the client's program and not for its model.
+pub fn tool_error(text: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}
+
+/// A `_meta` with one member. The client's program reads it, and the model does not.
 pub fn meta(name: &str, value: Value) -> MetaObject {
     MetaObject(serde_json::Map::from_iter([(
         format!("skillgate/{name}"),
@@ -143,13 +142,7 @@ async fn heartbeat(context: &RequestContext<RoleServer>) -> Infallible {
     loop {
         tokio::time::sleep(HEARTBEAT).await;
         waited += HEARTBEAT;
-        context
-            .peer
-            .notify_progress(ProgressNotificationParam::new(
-                token.clone(),
-                waited.as_secs_f64(),
-            ))
-            .await
-            .ok();
+        let progress = ProgressNotificationParam::new(token.clone(), waited.as_secs_f64());
+        context.peer.notify_progress(progress).await.ok();
     }
 }

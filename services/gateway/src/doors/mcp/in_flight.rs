@@ -1,5 +1,4 @@
-//! The calls that are under way, for clients that cancel with a notification and leave their
-//! request open.
+//! The running tool calls, so that `notifications/cancelled` can stop one.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,26 +13,26 @@ use crate::auth::Authenticated;
 /// Tenant, session instance, subject and request id.
 type Key = (String, String, String, RequestId);
 
-/// Two clients of one session may use the same request id at once. Both calls are then cancelled,
-/// which is the safe mistake: otherwise an approver could run a call that its client has given up.
+/// Two clients of one session may use the same request id at once. A cancel then stops both calls,
+/// which is safer than letting an approver run a call that its client has abandoned.
 #[derive(Clone, Default)]
 pub struct InFlight(Arc<Mutex<HashMap<Key, HashMap<Uuid, CancellationToken>>>>);
 
 /// The call can be cancelled until this is dropped.
-pub struct Entered {
+pub struct CallGuard {
     all: InFlight,
     key: Key,
     call: Uuid,
 }
 
 impl InFlight {
-    pub fn enter(
+    pub fn register(
         &self,
         who: &Authenticated,
         session: &Session,
         id: RequestId,
         cancel: CancellationToken,
-    ) -> Entered {
+    ) -> CallGuard {
         let key = key(who, session, id);
         let call = Uuid::new_v4();
         self.0
@@ -41,7 +40,7 @@ impl InFlight {
             .entry(key.clone())
             .or_default()
             .insert(call, cancel);
-        Entered {
+        CallGuard {
             all: self.clone(),
             key,
             call,
@@ -57,7 +56,7 @@ impl InFlight {
     }
 }
 
-impl Drop for Entered {
+impl Drop for CallGuard {
     fn drop(&mut self) {
         let mut all = self.all.0.lock();
         let Some(calls) = all.get_mut(&self.key) else {

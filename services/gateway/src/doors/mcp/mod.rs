@@ -1,5 +1,5 @@
-//! The MCP door. Every request stands alone, so any replica can take it: the credential and the
-//! path say who calls.
+//! The MCP door. It is stateless, so any replica can serve a request: the credential and the path
+//! identify the caller.
 
 mod handler;
 mod in_flight;
@@ -31,7 +31,7 @@ use crate::{
     http::extract::{Bytes, MAX_BODY_BYTES, Params},
 };
 
-/// What has to be known of a message before the SDK gets it.
+/// The members that the gateway reads before it hands a message to the SDK.
 #[derive(Default, Deserialize)]
 struct Envelope {
     method: String,
@@ -51,30 +51,31 @@ struct Cancellation {
 #[utoipa::path(post, path = "/session/{id}/mcp", tag = "doors", request_body = schemas::RpcMessage,
     responses(
         (status = 200, description = "The response; for `tools/call`, a stream that ends with it",
-            content((schemas::RpcMessage = "application/json"), (schemas::EventStream = "text/event-stream"))),
-        (status = 202, description = "A notification was taken"),
-        (status = "4XX", description = "The gateway or the protocol refuses it", body = schemas::RpcRefusal),
+            content((schemas::RpcMessage = "application/json"),
+                (schemas::EventStream = "text/event-stream"))),
+        (status = 202, description = "The notification was accepted"),
+        (status = "4XX", description = "The gateway or the protocol refuses it",
+            body = schemas::RpcRefusal),
     ))]
 pub async fn send_mcp(
     State(app): Shared,
-
     who: Authenticated,
     Params([id]): Params<1>,
     parts: Parts,
     Bytes(body): Bytes,
 ) -> Result<Response, Error> {
     let session = app.core.session(&who, &id).await?;
-    // The SDK answers what cannot be read.
+    // The SDK reports a malformed message.
     let Envelope { method, params } = serde_json::from_slice(&body).unwrap_or_default();
     // Without sessions of its own, the SDK drops notifications.
-    if let ("notifications/cancelled", Some(request)) =
-        (&*method, params.and_then(|params| params.request_id))
+    if method == "notifications/cancelled"
+        && let Some(request) = params.and_then(|params| params.request_id)
     {
         app.mcp_calls.cancel(&who, &session, request);
     }
 
-    // The gateway's guards have seen Host and Origin. A call may wait long, so it gets a stream
-    // with keep-alives.
+    // The gateway has already checked Host and Origin. A tool call may wait long, so it gets a
+    // stream with keep-alives.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)

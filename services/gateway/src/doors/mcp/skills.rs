@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skillgate_api::Skill;
 use skillgate_proto::skills::v1::{InvokeSkillResponse, Invoker};
 use skillgate_wire::Fault;
 use tokio_util::sync::CancellationToken;
 
-use super::handler::{Handler, meta};
+use super::handler::{Handler, meta, tool_error};
 use crate::hosted::toolsets::{CallError, LIST_SKILLS, RUN_SKILL};
 
 pub fn tools() -> [Tool; 2] {
@@ -23,11 +24,16 @@ pub fn tools() -> [Tool; 2] {
             members.map(|(name, value)| (name.to_owned(), value)),
         ))
     };
-    let list = "Lists the skills that you can run: instructions for particular tasks, with the permissions they need.";
-    let run = "Runs a skill by name. It returns the skill's instructions and puts its permissions in force.";
+    let list = "Lists the skills that you can run: instructions for particular tasks, \
+        with the permissions they need.";
+    let run = "Runs a skill by name. It returns the skill's instructions \
+        and puts its permissions in force.";
     let run_properties = json!({
         "name": { "type": "string", "description": "The skill's name, as list_skills gives it." },
-        "arguments": { "type": "string", "description": "What the skill should work on, if it takes arguments." },
+        "arguments": {
+            "type": "string",
+            "description": "What the skill should work on, if it takes arguments.",
+        },
     });
     [
         Tool::new(LIST_SKILLS, list, schema(json!({}), json!([])))
@@ -38,9 +44,19 @@ pub fn tools() -> [Tool; 2] {
 
 pub async fn list(handler: &Handler) -> Result<CallToolResult, CallError> {
     let (who, session) = handler.caller();
-    let skills: Vec<_> = (handler.app.core.skills(who, &session.id).await?.into_iter().map(skillgate_api::Skill::from))
-        .filter(|skill| skill.model_invocable && (skill.context != "fork" || session.fork_skill.is_empty()))
-        .map(|skill| json!({ "name": skill.name, "description": skill.description, "context": skill.context }))
+    let all = handler.app.core.skills(who, &session.id).await?;
+    let is_fork = !session.fork_skill.is_empty();
+    let skills: Vec<_> = all
+        .into_iter()
+        .map(Skill::from)
+        .filter(|skill| skill.model_invocable && (skill.context != "fork" || !is_fork))
+        .map(|skill| {
+            json!({
+                "name": skill.name,
+                "description": skill.description,
+                "context": skill.context,
+            })
+        })
         .collect();
     Ok(CallToolResult::structured(json!({ "skills": skills })))
 }
@@ -83,23 +99,14 @@ pub async fn run(
         Ok(answer) => CallToolResult::success(vec![ContentBlock::text(format!(
             "The skill has run, and answered:\n{answer}"
         ))]),
-        Err(error) => CallToolResult::error(vec![ContentBlock::text(format!(
-            "The skill did not finish: {}",
-            error.message
-        ))]),
+        Err(error) => tool_error(format!("The skill did not finish: {}", error.message)),
     })
 }
 
 fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
-    let InvokeSkillResponse {
-        skill,
-        directory,
-        instructions,
-        child_session_id: child,
-        child_token,
-        ..
-    } = invoked;
-    let skill = skillgate_api::Skill::from(skill.unwrap_or_default());
+    let child = invoked.child_session_id;
+    let instructions = invoked.instructions;
+    let skill = Skill::from(invoked.skill.unwrap_or_default());
     let grants: Vec<_> = invoked.grants.into_iter().map(|grant| grant.rule).collect();
     let withheld = invoked
         .withheld
@@ -112,7 +119,7 @@ fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
         ("withheld".to_owned(), withheld.collect()),
     ]);
     let optional = [
-        ("directory", json!(directory)),
+        ("directory", json!(invoked.directory)),
         ("arguments", arguments),
         ("childSessionId", json!(child)),
     ];
@@ -121,7 +128,8 @@ fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
         .filter(|(_, value)| !value.is_null() && value != "");
     facts.extend(given.map(|(name, value)| (name.to_owned(), value)));
     if !child.is_empty() {
-        let note = "This skill runs in the child session, which has tools of its own. Your session is unchanged.";
+        let note = "This skill runs in the child session, which has tools of its own. \
+            Your session is unchanged.";
         facts.insert("note".to_owned(), json!(note));
     }
 
@@ -132,6 +140,6 @@ fn describe(invoked: InvokeSkillResponse, arguments: Value) -> CallToolResult {
     let mut result = CallToolResult::success(content);
     facts.insert("instructions".to_owned(), json!(instructions));
     result.structured_content = Some(facts.into());
-    // With the child's credential, the parent's model would have the child's toolsets and grants.
-    result.with_meta((!child.is_empty()).then(|| meta("childToken", json!(child_token))))
+    // Hidden from the parent's model, which could otherwise use the child's toolsets and grants.
+    result.with_meta((!child.is_empty()).then(|| meta("childToken", json!(invoked.child_token))))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{clients::ClientId, *};
+use super::*;
 use crate::live::approvals::Ballot;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -15,11 +15,10 @@ pub async fn list_approvals(
     State(app): Shared,
     who: Authenticated,
     Query(paging): Query<Paging>,
-) -> Result<Json<ApprovalPage>, Error> {
-    let limit = if paging.limit == 0 {
-        DEFAULT_PAGE_SIZE
-    } else {
-        paging.limit as usize
+) -> Result<Json<ApprovalPage>> {
+    let limit = match paging.limit {
+        0 => DEFAULT_PAGE_SIZE,
+        limit => limit as usize,
     };
     Fault::check_limit("entries a page", limit, MAX_PAGE_SIZE)?;
     let open = app
@@ -34,48 +33,40 @@ pub async fn list_approvals(
 }
 
 /// Answer a request of this session or of a descendant. The first vote wins.
-#[utoipa::path(post, path = "/session/{id}/permission/{request}", tag = "approvals", params(ClientId),
+#[utoipa::path(post, path = "/session/{id}/permission/{request}", tag = "approvals",
+    params(ClientId),
     request_body = Vote,
     responses((status = 200, description = "The vote won", body = Object)))]
 pub async fn vote_in_session(
     State(app): Shared,
     who: Authenticated,
-    Params([session_id, request_id]): Params<2>,
+    Params([id, request_id]): Params<2>,
     ClientId(client): ClientId,
-    Body(Vote { outcome, rules }): Body<Vote>,
-) -> Result<Json<Value>, Error> {
+    Body(body): Body<Vote>,
+) -> Result<Json<Value>> {
+    let ballot = Ballot::new(body.outcome, body.rules)?;
     app.live
         .approvals
-        .vote(
-            &who,
-            Some(&session_id),
-            &request_id,
-            Ballot::new(outcome, rules)?,
-            client.as_deref(),
-        )
+        .vote(&who, Some(&id), &request_id, ballot, client.as_deref())
         .await?;
     Ok(Json(json!({})))
 }
 
 /// Answer a request for approval. The first vote wins.
-#[utoipa::path(post, path = "/permission/{request}", tag = "approvals", params(ClientId), request_body = Vote,
+#[utoipa::path(post, path = "/permission/{request}", tag = "approvals", params(ClientId),
+    request_body = Vote,
     responses((status = 200, description = "The vote won", body = Object)))]
 pub async fn vote(
     State(app): Shared,
     who: Authenticated,
     Params([request_id]): Params<1>,
     ClientId(client): ClientId,
-    Body(Vote { outcome, rules }): Body<Vote>,
-) -> Result<Json<Value>, Error> {
+    Body(body): Body<Vote>,
+) -> Result<Json<Value>> {
+    let ballot = Ballot::new(body.outcome, body.rules)?;
     app.live
         .approvals
-        .vote(
-            &who,
-            None,
-            &request_id,
-            Ballot::new(outcome, rules)?,
-            client.as_deref(),
-        )
+        .vote(&who, None, &request_id, ballot, client.as_deref())
         .await?;
     Ok(Json(json!({})))
 }

@@ -6,11 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use axum::{
-    body::Body,
-    http::header,
-    response::{IntoResponse, Response},
-};
+use axum::body::Body;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost_types::Timestamp;
 use skillgate_proto::policy::v1::{
@@ -21,9 +17,8 @@ use skillgate_wire::DOORS;
 
 use super::*;
 
-const EXPORTED_AT_ONCE: u32 = 500;
-/// An export ends this long after the time at which it began, or a busy log could keep it going for
-/// ever.
+const EXPORT_PAGE_SIZE: u32 = 500;
+/// An export stops at records this much newer than its start, or a busy log would never let it end.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 const DECISIONS: &[(&str, Decision)] = &[
@@ -46,28 +41,24 @@ const KINDS: &[(&str, Option<RecordKind>)] = &[
 
 /// Read the audit trail: a user's own records, or all for an admin.
 #[utoipa::path(get, path = "/decisions", tag = "decisions", params(RecordFilter),
-    responses((status = 200, description = "Newest first, or with `after` oldest first. An export has one record a line",
+    responses((status = 200,
+        description = "Newest first, or oldest first with `after`. `jsonl` has one record a line",
         content((RecordPage = "application/json"), (String = "application/x-ndjson")))))]
 pub async fn list_decisions(
     State(app): Shared,
     who: Authenticated,
     Query(filter): Query<RecordFilter>,
-) -> Result<Response, Error> {
-    if choice(
-        "format",
-        &filter.format,
-        &[("json", false), ("jsonl", true)],
-    )? == Some(true)
-    {
-        let records = export(app, request(&who, filter)?).await?;
+) -> Result<Response> {
+    let formats = [("json", false), ("jsonl", true)];
+    let is_export = choice("format", &filter.format, &formats)? == Some(true);
+    let request = request(&who, filter)?;
+    if is_export {
+        let records = export(app, request).await?;
         let lines = records.map(|record| io::Result::Ok(json_line(&record?)?));
-        return Ok((
-            [(header::CONTENT_TYPE, "application/x-ndjson")],
-            Body::from_stream(lines),
-        )
-            .into_response());
+        let headers = [(header::CONTENT_TYPE, "application/x-ndjson")];
+        return Ok((headers, Body::from_stream(lines)).into_response());
     }
-    let page = read(&app, request(&who, filter)?).await?;
+    let page = read(&app, request).await?;
     Ok(Json(RecordPage {
         decisions: page.decisions.into_iter().map(Into::into).collect(),
         next_cursor: present(page.next_cursor),
@@ -83,21 +74,18 @@ pub async fn export_decisions(
     State(app): Shared,
     who: Authenticated,
     Query(filter): Query<RecordFilter>,
-) -> Result<Response, Error> {
+) -> Result<Response> {
     let records = export(app, request(&who, filter)?).await?;
     let items = records.enumerate().map(|(index, record)| {
-        io::Result::Ok(format!(
-            "{}{}",
-            if index == 0 { "" } else { "," },
-            json_line(&record?)?
-        ))
+        let comma = if index == 0 { "" } else { "," };
+        io::Result::Ok(format!("{comma}{}", json_line(&record?)?))
     });
     let bracket = |text: &str| stream::iter([Ok(text.to_owned())]);
     let body = Body::from_stream(bracket("[").chain(items).chain(bracket("]")));
     Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
-fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsRequest, Error> {
+fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsRequest> {
     Ok(ListDecisionsRequest {
         caller: who.caller(),
         kinds: kinds(&filter.kind)?,
@@ -119,28 +107,23 @@ fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsReq
     })
 }
 
-async fn read(app: &App, request: ListDecisionsRequest) -> Result<ListDecisionsResponse, Error> {
-    Ok(app
-        .core
-        .policy()?
-        .decisions
-        .list_decisions(Request::new(request))
-        .await?
-        .into_inner())
+async fn read(app: &App, request: ListDecisionsRequest) -> Result<ListDecisionsResponse> {
+    let decisions = &app.core.policy()?.decisions;
+    let page = decisions.list_decisions(Request::new(request)).await?;
+    Ok(page.into_inner())
 }
 
-/// Reads a page at a time, as the client takes them. A failure after the first breaks the
-/// connection, so that a part is never taken for the whole.
+/// Reads each page when the client is ready for it. A failure after the first page breaks the
+/// connection, so that a partial export never looks complete.
 async fn export(
     app: Arc<App>,
     mut request: ListDecisionsRequest,
-) -> Result<impl Stream<Item = io::Result<Record>>, Error> {
-    let most = if request.page_size == 0 {
-        usize::MAX
-    } else {
-        request.page_size as usize
+) -> Result<impl Stream<Item = io::Result<Record>>> {
+    let limit = match request.page_size {
+        0 => usize::MAX,
+        limit => limit as usize,
     };
-    request.page_size = EXPORTED_AT_ONCE;
+    request.page_size = EXPORT_PAGE_SIZE;
     if !request.after.is_empty() {
         request
             .until
@@ -163,10 +146,10 @@ async fn export(
     Ok(pages
         .map_ok(|records| stream::iter(records).map(|record| Ok(record.into())))
         .try_flatten()
-        .take(most))
+        .take(limit))
 }
 
-fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
+fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
     let found = choices
         .iter()
         .find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
@@ -180,11 +163,11 @@ fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Opti
     Ok(found.map(|(_, value)| *value))
 }
 
-fn kinds(list: &str) -> Result<Vec<i32>, Error> {
+fn kinds(list: &str) -> Result<Vec<i32>> {
     let chosen = list
         .split(',')
-        .filter_map(|word| choice("kind", word, KINDS).transpose());
-    let chosen = chosen.collect::<Result<Vec<_>, _>>()?;
+        .filter_map(|word| choice("kind", word, KINDS).transpose())
+        .collect::<Result<Vec<_>, _>>()?;
     let all = KINDS.iter().filter_map(|(_, kind)| *kind);
     Ok(all
         .filter(|kind| chosen.contains(&None) || chosen.contains(&Some(*kind)))
@@ -192,14 +175,13 @@ fn kinds(list: &str) -> Result<Vec<i32>, Error> {
         .collect())
 }
 
-fn time(name: &str, text: &str) -> Result<Option<Timestamp>, Error> {
+fn time(name: &str, text: &str) -> Result<Option<Timestamp>> {
     let invalid = |_| {
         Error::invalid(format!(
             "`{name}` must be a time such as 2026-01-31T09:00:00Z, not `{text}`; write `+` as %2B"
         ))
     };
-    Some(text)
-        .filter(|text| !text.is_empty())
-        .map(|text| text.parse().map_err(invalid))
+    (!text.is_empty())
+        .then(|| text.parse().map_err(invalid))
         .transpose()
 }

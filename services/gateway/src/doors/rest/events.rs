@@ -2,23 +2,17 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use axum::{
-    http::HeaderMap,
-    response::{IntoResponse, Response, Sse, sse, sse::KeepAlive},
-};
+use axum::response::sse::{self, KeepAlive, Sse};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
-use skillgate_api::events::{EventHeader, EventMeta};
+use skillgate_api::events::{Event, EventHeader, EventMeta};
 use utoipa::IntoParams;
 
 use super::*;
 use crate::{
     doors::schemas,
-    live::{
-        events,
-        events::{Frame, Reading},
-    },
+    live::events::{Frame, Reading, permit_reading},
 };
 
 const EPOCH_HEADER: &str = "x-qwen-event-epoch";
@@ -39,11 +33,13 @@ pub struct Options {
 #[utoipa::path(get, path = "/session/{id}/events", tag = "clients",
     params(
         Options,
-        ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "Replay what came after this"),
-        ("X-Qwen-Event-Epoch" = Option<String>, Header, nullable = false, description = "The epoch of that id"),
+        ("Last-Event-ID" = Option<String>, Header, nullable = false,
+            description = "Replay the events after this id"),
+        ("X-Qwen-Event-Epoch" = Option<String>, Header, nullable = false,
+            description = "The epoch of that id"),
     ),
     responses(
-        (status = 200, description = "The data of each is an `Event`",
+        (status = 200, description = "Each event's data is an `Event`",
             content_type = "text/event-stream", body = schemas::EventStream),
     ))]
 pub async fn follow_events(
@@ -52,16 +48,14 @@ pub async fn follow_events(
     Params([id]): Params<1>,
     Query(options): Query<Options>,
     headers: HeaderMap,
-) -> Result<Response, Error> {
+) -> Result<Response> {
     let max_queued = options
         .max_queued
-        .map_or(Some(DEFAULT_MAX_QUEUED), |text| text.parse().ok());
-    let max_queued = max_queued
+        .map_or(Some(DEFAULT_MAX_QUEUED), |text| text.parse().ok())
         .filter(|count| (16..=2048).contains(count))
         .ok_or(Error::InvalidMaxQueued)?;
     let session = app.core.session(&who, &id).await?;
-    events::permit_reading(&who, &session)?;
-
+    permit_reading(&who, &session)?;
     let permit = app.quotas.stream(who.tenant())?;
 
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
@@ -80,22 +74,19 @@ pub async fn follow_events(
     let headers = [
         (EPOCH_HEADER, subscription.epoch.clone()),
         ("x-qwen-sse-stream-id", subscription.id.clone()),
-        // nginx would otherwise hold events back.
+        // nginx would otherwise buffer the events.
         ("x-accel-buffering", "no".to_owned()),
     ];
     let frames = stream::iter([sse::Event::default().retry(RECONNECT_AFTER)])
-        .chain(subscription.map(encode));
-    let frames = frames.inspect(move |_| {
-        let _held = &permit;
-    });
+        .chain(subscription.map(encode))
+        .map(move |frame| {
+            let _held = &permit;
+            Ok::<_, Infallible>(frame)
+        });
     let heartbeats = KeepAlive::new()
         .interval(app.core.config().events.heartbeat)
         .text("heartbeat");
-    Ok((
-        headers,
-        Sse::new(frames.map(Ok::<_, Infallible>)).keep_alive(heartbeats),
-    )
-        .into_response())
+    Ok((headers, Sse::new(frames).keep_alive(heartbeats)).into_response())
 }
 
 fn encode(Frame { id, event, at }: Frame) -> sse::Event {
@@ -108,14 +99,12 @@ fn encode(Frame { id, event, at }: Frame) -> sse::Event {
             server_timestamp: at,
         },
     };
-    let frame = id
-        .iter()
-        .fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
-    frame.event(event.data.kind()).data(
-        json!(skillgate_api::events::Event {
-            header,
-            data: event.data
-        })
-        .to_string(),
-    )
+    let mut frame = sse::Event::default();
+    if let Some(id) = id {
+        frame = frame.id(id.to_string());
+    }
+    let data = event.data;
+    frame
+        .event(data.kind())
+        .data(json!(Event { header, data }).to_string())
 }

@@ -15,14 +15,23 @@ pub mod tenant;
 pub mod tools;
 
 // What nearly every handler needs. Each module imports it with `use super::*`.
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
 use skillgate_api::*;
+use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::Fault;
 use tonic::Request;
 
+use self::clients::ClientId;
 use crate::{
     auth::Authenticated,
     doors::{App, Shared},
     error::Error,
     http::extract::{Body, Bytes, Params, Query},
 };
+
+type Result<T, E = Error> = std::result::Result<T, E>;

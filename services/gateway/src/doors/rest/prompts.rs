@@ -1,25 +1,23 @@
 //! Prompting a session's agent, and cancelling its turn.
 
-use super::{clients::ClientId, *};
+use super::*;
 
 /// Prompt a hosted session's agent.
-#[utoipa::path(post, path = "/session/{id}/prompt", tag = "agents", params(ClientId), request_body = Prompt,
-    responses((status = 202, description = "Queued: the turn is told in the session's events", body = QueuedPrompt)))]
+#[utoipa::path(post, path = "/session/{id}/prompt", tag = "agents", params(ClientId),
+    request_body = Prompt,
+    responses((status = 202, description = "Queued. The session's events report the turn",
+        body = QueuedPrompt)))]
 pub async fn send_prompt(
     State(app): Shared,
     who: Authenticated,
     Params([id]): Params<1>,
-    ClientId(client): ClientId,
+    client: ClientId,
     Body(Prompt { prompt, meta }): Body<Prompt>,
-) -> Result<(StatusCode, Json<QueuedPrompt>), Error> {
-    let session = app.core.session(&who, &id).await?;
-    app.live
-        .clients
-        .require_if_sent(&who, &session, client.as_deref())
-        .await?;
+) -> Result<(StatusCode, Json<QueuedPrompt>)> {
+    let (session, _) = client.resolve(&app, &who, &id).await?;
     let queued = app
         .relay
-        .prompt(&who, &session, prompt, meta, client)
+        .prompt(&who, &session, prompt, meta, client.0)
         .await?;
     let body = QueuedPrompt {
         prompt_id: queued.prompt_id,
@@ -36,13 +34,9 @@ pub async fn cancel_turn(
     State(app): Shared,
     who: Authenticated,
     Params([id]): Params<1>,
-    ClientId(client): ClientId,
-) -> Result<StatusCode, Error> {
-    let session = app.core.session(&who, &id).await?;
-    app.live
-        .clients
-        .require_if_sent(&who, &session, client.as_deref())
-        .await?;
+    client: ClientId,
+) -> Result<StatusCode> {
+    let (session, _) = client.resolve(&app, &who, &id).await?;
     app.relay.cancel_turn(&who, &session).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,21 +1,22 @@
 //! Opening, listing and closing sessions and their children, and changing their mode.
 
 use skillgate_core::Sharing;
-use skillgate_proto::{policy::v1 as proto, skills::v1::ManifestFile, stored::Project};
+use skillgate_proto::{skills::v1::ManifestFile, stored::Project};
 use skillgate_wire::convert;
 
-use super::{clients::ClientId, *};
-use crate::live::sessions::CLIENT_CLOSE;
+use super::*;
+use crate::live::{Live, sessions::CLIENT_CLOSE};
 
 /// Open a session, or join the shared one.
-#[utoipa::path(post, path = "/session", tag = "sessions", params(ClientId), request_body = Option<OpenSession>,
+#[utoipa::path(post, path = "/session", tag = "sessions", params(ClientId),
+    request_body = Option<OpenSession>,
     responses((status = 200, description = "The session", body = OpenedSession), (status = 409)))]
 pub async fn open_session(
     State(app): Shared,
     who: Authenticated,
     ClientId(offered): ClientId,
     Body(mut body): Body<OpenSession>,
-) -> Result<Json<OpenedSession>, Error> {
+) -> Result<Json<OpenedSession>> {
     let sharing = sharing(&body)?;
     if body.session_id.as_deref() == Some("") {
         return Err(Error::invalid("`sessionId` is empty"));
@@ -41,19 +42,13 @@ pub async fn open_session(
         .await?;
     warnings.extend(opened.warnings);
     let session = opened.session.unwrap_or_default();
+    let Live {
+        clients, leases, ..
+    } = &*app.live;
+    let client = clients.bind(&who, &session, offered.as_deref()).await?;
     Ok(Json(OpenedSession {
-        client_id: app
-            .live
-            .clients
-            .bind(&who, &session, offered.as_deref())
-            .await?
-            .id()
-            .to_owned(),
-        has_active_prompt: app
-            .live
-            .leases
-            .has_active_prompt(who.tenant(), &session)
-            .await?,
+        client_id: client.id().to_owned(),
+        has_active_prompt: leases.has_active_prompt(who.tenant(), &session).await?,
         session: session.into(),
         attached: opened.attached,
         warnings,
@@ -68,7 +63,7 @@ pub async fn close_session(
     who: Authenticated,
     Params([id]): Params<1>,
     ClientId(client): ClientId,
-) -> Result<StatusCode, Error> {
+) -> Result<StatusCode> {
     if let Some(client) = client {
         match app.core.session(&who, &id).await {
             // The close below reports this, after it has waited for the store's replicas.
@@ -87,42 +82,43 @@ pub async fn list_sessions(
     State(app): Shared,
     who: Authenticated,
     Query(paging): Query<Paging>,
-) -> Result<Json<SessionPage>, Error> {
-    let request = proto::ListSessionsRequest {
-        caller: who.caller(),
-        cursor: paging.cursor,
-        page_size: paging.limit,
-        cwd: String::new(),
-    };
-    let page = app
-        .core
-        .policy()?
-        .sessions
-        .list_sessions(Request::new(request))
-        .await?
-        .into_inner();
+) -> Result<Json<SessionPage>> {
+    let page = read_page(&app, &who, paging, String::new()).await?;
     Ok(Json(SessionPage {
         sessions: page.sessions.into_iter().map(Into::into).collect(),
         next_cursor: present(page.next_cursor),
     }))
 }
 
+/// An empty `cwd` means every folder.
+pub async fn read_page(
+    app: &App,
+    who: &Authenticated,
+    paging: Paging,
+    cwd: String,
+) -> Result<proto::ListSessionsResponse> {
+    let request = Request::new(proto::ListSessionsRequest {
+        caller: who.caller(),
+        cursor: paging.cursor,
+        page_size: paging.limit,
+        cwd,
+    });
+    let page = app.core.policy()?.sessions.list_sessions(request).await?;
+    Ok(page.into_inner())
+}
+
 /// Set a session's mode.
-#[utoipa::path(post, path = "/session/{id}/approval-mode", tag = "sessions", params(ClientId), request_body = SetMode,
+#[utoipa::path(post, path = "/session/{id}/approval-mode", tag = "sessions", params(ClientId),
+    request_body = SetMode,
     responses((status = 200, description = "The change", body = ModeChange)))]
 pub async fn set_mode(
     State(app): Shared,
     who: Authenticated,
     Params([id]): Params<1>,
-    ClientId(client): ClientId,
+    client: ClientId,
     Body(SetMode { mode, .. }): Body<SetMode>,
-) -> Result<Json<ModeChange>, Error> {
-    let session = app.core.session(&who, &id).await?;
-    let client = app
-        .live
-        .clients
-        .require_if_sent(&who, &session, client.as_deref())
-        .await?;
+) -> Result<Json<ModeChange>> {
+    let (session, client) = client.resolve(&app, &who, &id).await?;
     let previous = app
         .live
         .set_mode(&who, &session, mode, client.as_ref())
@@ -135,15 +131,16 @@ pub async fn set_mode(
     }))
 }
 
-/// Open a child, which reads its parent's rules and grants and keeps its own to itself.
-#[utoipa::path(post, path = "/session/{id}/children", tag = "sessions", request_body = Option<OpenChild>,
+/// Open a child session. It inherits its parent's rules and grants; its own grants stay with it.
+#[utoipa::path(post, path = "/session/{id}/children", tag = "sessions",
+    request_body = Option<OpenChild>,
     responses((status = 200, description = "The child and its credential", body = Child)))]
 pub async fn open_child(
     State(app): Shared,
     who: Authenticated,
     Params([parent_id]): Params<1>,
     Body(body): Body<OpenChild>,
-) -> Result<Json<Child>, Error> {
+) -> Result<Json<Child>> {
     let ceiling = body.allowed_tools.map(|entries| proto::Ceiling { entries });
     let request = proto::CreateChildSessionRequest {
         caller: who.caller(),
@@ -158,16 +155,15 @@ pub async fn open_child(
         .create_child_session(Request::new(request))
         .await?
         .into_inner();
-    let child_session_id = child.session.unwrap_or_default().id;
     Ok(Json(Child {
-        child_session_id,
+        child_session_id: child.session.unwrap_or_default().id,
         child_token: child.token,
         warnings: child.warnings,
     }))
 }
 
-/// Attaching would ignore the session's own settings, so any of them makes a new session.
-fn sharing(body: &OpenSession) -> Result<Sharing, Error> {
+/// Joining the shared session would ignore the request's settings, so any setting opens a new one.
+fn sharing(body: &OpenSession) -> Result<Sharing> {
     let wants_own = match &body.session_scope {
         None => false,
         Some(scope) if scope == "single" || scope == "thread" => scope == "thread",
@@ -190,7 +186,7 @@ fn sharing(body: &OpenSession) -> Result<Sharing, Error> {
     })
 }
 
-/// Qwen Code's clients may send these, and nothing here acts on them.
+/// Warnings for the members that Qwen Code's clients may send and the gateway ignores.
 fn ignored(body: &OpenSession) -> Vec<String> {
     let members = [
         ("modelServiceId", &body.model_service_id),
@@ -201,10 +197,8 @@ fn ignored(body: &OpenSession) -> Vec<String> {
     ];
     members
         .iter()
-        .filter_map(|(name, sent)| {
-            sent.as_ref()
-                .map(|_| format!("`{name}` is not supported, and is ignored"))
-        })
+        .filter(|(_, sent)| sent.is_some())
+        .map(|(name, _)| format!("`{name}` is not supported, and is ignored"))
         .collect()
 }
 
@@ -212,28 +206,22 @@ async fn take_workspace(
     app: &App,
     who: &Authenticated,
     body: &mut OpenSession,
-) -> Result<(proto::Workspace, Project), Error> {
+) -> Result<(proto::Workspace, Project)> {
     let filters_searches = body.filters_searches == Some(true);
     if body.external != Some(true) {
-        let (None, None, None, None) = (
-            &body.home,
-            &body.project_skills,
-            body.repository,
-            body.case_insensitive,
-        ) else {
+        if body.home.is_some()
+            || body.project_skills.is_some()
+            || body.repository.is_some()
+            || body.case_insensitive.is_some()
+        {
             return Err(Error::invalid(
-                "`home`, `projectSkills`, `repository` and `caseInsensitive` need `external: true`: \
-                 the gateway reads a hosted session's itself",
+                "`home`, `projectSkills`, `repository` and `caseInsensitive` need \
+                 `external: true`: the gateway reads a hosted session's itself",
             ));
-        };
-        let (workspace, project) = app.core.hosted_workspace(who, body.cwd.as_deref()).await?;
-        return Ok((
-            proto::Workspace {
-                filters_searches,
-                ..workspace
-            },
-            project,
-        ));
+        }
+        let (mut workspace, project) = app.core.hosted_workspace(who, body.cwd.as_deref()).await?;
+        workspace.filters_searches = filters_searches;
+        return Ok((workspace, project));
     }
     let root = body
         .cwd
@@ -252,18 +240,10 @@ async fn take_workspace(
         path: skill.path,
         content: skill.content.into_bytes(),
     };
-    let files = body
-        .project_skills
-        .take()
-        .into_iter()
-        .flatten()
-        .map(file)
-        .collect();
-    Ok((
-        workspace,
-        Project {
-            files,
-            refused: Vec::new(),
-        },
-    ))
+    let skills = body.project_skills.take().unwrap_or_default();
+    let project = Project {
+        files: skills.into_iter().map(file).collect(),
+        refused: Vec::new(),
+    };
+    Ok((workspace, project))
 }

@@ -1,36 +1,37 @@
-//! SkillListing and invoking a session's skills, and storing a tenant's own.
+//! Listing and invoking a session's skills, and storing a tenant's own.
 
 use skillgate_proto::skills::v1 as proto;
 use skillgate_text::json::{parse_object, without_mark};
 use tokio_util::sync::CancellationToken;
-use utoipa::ToSchema;
 
 use super::*;
 
 /// List a session's skills.
 #[utoipa::path(get, path = "/session/{id}/skills", tag = "skills",
-    responses((status = 200, description = "Those that loaded, and those that did not", body = SkillListing)))]
+    responses((status = 200, description = "The loaded and the refused skills",
+        body = SkillListing)))]
 pub async fn list_skills(
     State(app): Shared,
     who: Authenticated,
-    Params([session_id]): Params<1>,
-) -> Result<Json<SkillListing>, Error> {
-    Ok(Json(
-        app.core.upstream.skills(&who, &session_id).await?.into(),
-    ))
+    Params([id]): Params<1>,
+) -> Result<Json<SkillListing>> {
+    let listing = app.core.upstream.skills(&who, &id).await?;
+    Ok(Json(listing.into()))
 }
 
 /// Invoke a skill.
 ///
 /// Its `allowed-tools` become grants of the session or, for a fork, the ceiling of a new child.
-#[utoipa::path(post, path = "/session/{id}/skills/invoke", tag = "skills", request_body = InvokeSkill,
-    responses((status = 200, description = "The instructions, and what was granted", body = InvokedSkill)))]
+#[utoipa::path(post, path = "/session/{id}/skills/invoke", tag = "skills",
+    request_body = InvokeSkill,
+    responses((status = 200, description = "The instructions, and what was granted",
+        body = InvokedSkill)))]
 pub async fn invoke_skill(
     State(app): Shared,
     who: Authenticated,
-    Params([session_id]): Params<1>,
+    Params([id]): Params<1>,
     Body(body): Body<InvokeSkill>,
-) -> Result<Json<InvokedSkill>, Error> {
+) -> Result<Json<InvokedSkill>> {
     let by = match body.by {
         Invoker::User => proto::Invoker::User,
         Invoker::Model => proto::Invoker::Model,
@@ -38,12 +39,10 @@ pub async fn invoke_skill(
     let invoked = if body.wait {
         app.live
             .approvals
-            .invoke_and_wait(&who, &session_id, &body.name, by, &CancellationToken::new())
+            .invoke_and_wait(&who, &id, &body.name, by, &CancellationToken::new())
             .await?
     } else {
-        app.core
-            .invoke(&who, &session_id, &body.name, by, false)
-            .await?
+        app.core.invoke(&who, &id, &body.name, by, false).await?
     };
     Ok(Json(InvokedSkill {
         skill: invoked.skill.unwrap_or_default().into(),
@@ -58,15 +57,16 @@ pub async fn invoke_skill(
 
 /// Store a skill of the tenant: the SKILL.md itself, or `{"content": …}`.
 #[utoipa::path(put, path = "/skills/{name}", tag = "tenant",
-    request_body(content((SkillUpload = "application/json"), (String = "application/octet-stream"))),
+    request_body(content((SkillUpload = "application/json"),
+        (String = "application/octet-stream"))),
     responses((status = 200, description = "The skill as it loaded", body = Skill)))]
 pub async fn put_skill(
     State(app): Shared,
     who: Authenticated,
     Params([name]): Params<1>,
     Bytes(body): Bytes,
-) -> Result<Json<Skill>, Error> {
-    // A manifest with settings never begins with a brace.
+) -> Result<Json<Skill>> {
+    // A SKILL.md with front matter never starts with a brace.
     let is_json = without_mark(&body)
         .trim_ascii_start()
         .first()
@@ -81,16 +81,8 @@ pub async fn put_skill(
         name,
         content,
     });
-    Ok(Json(
-        app.core
-            .skill_service()?
-            .put_tenant_skill(request)
-            .await?
-            .into_inner()
-            .skill
-            .unwrap_or_default()
-            .into(),
-    ))
+    let stored = app.core.skill_service()?.put_tenant_skill(request).await?;
+    Ok(Json(stored.into_inner().skill.unwrap_or_default().into()))
 }
 
 /// Delete a skill of the tenant.
@@ -100,7 +92,7 @@ pub async fn delete_skill(
     State(app): Shared,
     who: Authenticated,
     Params([name]): Params<1>,
-) -> Result<StatusCode, Error> {
+) -> Result<StatusCode> {
     let request = Request::new(proto::DeleteTenantSkillRequest {
         caller: who.caller(),
         name,

@@ -2,13 +2,8 @@
 
 use std::sync::OnceLock;
 
-use axum::{
-    extract::RawQuery,
-    http::{HeaderMap, header},
-    response::{IntoResponse, Response},
-};
+use axum::extract::RawQuery;
 use serde_json::json;
-use skillgate_proto::policy::v1::ListSessionsRequest;
 use skillgate_wire::{DEFAULT_TENANT, ErrorCode, MAX_SESSIONS_PER_TENANT, Role};
 
 use super::*;
@@ -18,7 +13,7 @@ use crate::{
 };
 
 /// The features that do not depend on the configuration.
-const ALWAYS: &[&str] = &[
+const FIXED_FEATURES: &[&str] = &[
     "health",
     "capabilities",
     "session_create",
@@ -47,7 +42,7 @@ const ALWAYS: &[&str] = &[
     "agent_hooks",
 ];
 
-/// One page, so that a probe stays cheap however many there are.
+/// `?deep=1` counts one page of sessions, so that the probe stays cheap.
 const COUNTED_SESSIONS: u32 = 1_000;
 
 fn ok() -> Health {
@@ -59,15 +54,14 @@ fn ok() -> Health {
 
 /// Liveness.
 ///
-/// `?deep=1` adds counts of what the caller could list anyway, so a probe without a credential gets
-/// none.
+/// `?deep=1` adds counts of what the caller may list. Without a credential there are no counts.
 #[utoipa::path(get, path = "/health", tag = "status", params(("deep" = Option<bool>, Query)),
     responses((status = 200, description = "The process runs", body = Health), (status = 504)))]
 pub async fn get_health(
     State(app): Shared,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
-) -> Result<Json<Health>, Error> {
+) -> Result<Json<Health>> {
     let is_deep = query.is_some_and(|query| {
         query
             .split('&')
@@ -81,18 +75,11 @@ pub async fn get_health(
     let Some(who) = who.filter(|who| who.role() >= Role::User) else {
         return Ok(Json(ok()));
     };
-    let request = ListSessionsRequest {
-        caller: who.caller(),
-        page_size: COUNTED_SESSIONS,
-        ..Default::default()
+    let paging = Paging {
+        cursor: String::new(),
+        limit: COUNTED_SESSIONS,
     };
-    let page = app
-        .core
-        .policy()?
-        .sessions
-        .list_sessions(Request::new(request))
-        .await?
-        .into_inner();
+    let page = sessions::read_page(&app, &who, paging, String::new()).await?;
     Ok(Json(Health {
         sessions: Some(page.sessions.len()),
         has_more_sessions: Some(!page.next_cursor.is_empty()),
@@ -109,10 +96,11 @@ pub async fn get_health(
 
 /// Readiness.
 #[utoipa::path(get, path = "/ready", tag = "status",
-    responses((status = 200, description = "The store and the other services answer", body = Health)))]
-pub async fn get_readiness(State(app): Shared) -> Result<Json<Health>, Error> {
+    responses((status = 200, description = "The store and the other services answer",
+        body = Health)))]
+pub async fn get_readiness(State(app): Shared) -> Result<Json<Health>> {
     app.live.leases.require_open()?;
-    // A frozen service is as unready as a stopped one.
+    // A service that times out is reported as unavailable too.
     let unready = |fault| Fault {
         code: ErrorCode::Unavailable,
         ..fault
@@ -123,16 +111,14 @@ pub async fn get_readiness(State(app): Shared) -> Result<Json<Health>, Error> {
 
 /// Read this gateway's metrics.
 ///
-/// They are of all tenants together, so only the admin of the tenant `default` may.
+/// They cover all tenants, so only the admin of the tenant `default` may read them.
 #[utoipa::path(get, path = "/metrics", tag = "status",
-    responses((status = 200, description = "Prometheus's text format", body = String, content_type = "text/plain")))]
-pub async fn get_metrics(who: Authenticated) -> Result<impl IntoResponse, Error> {
+    responses((status = 200, description = "Prometheus's text format", body = String,
+        content_type = "text/plain")))]
+pub async fn get_metrics(who: Authenticated) -> Result<impl IntoResponse> {
     if who.tenant() != DEFAULT_TENANT || who.role() != Role::Admin {
-        return Err(Fault::new(
-            ErrorCode::Forbidden,
-            "metrics are for the admin of the tenant `default`",
-        )
-        .into());
+        let message = "metrics are for the admin of the tenant `default`";
+        return Err(Fault::new(ErrorCode::Forbidden, message).into());
     }
     Ok(skillgate_transport::metrics_page())
 }
@@ -164,28 +150,23 @@ pub async fn get_capabilities(State(app): Shared, who: Authenticated) -> Json<Ca
     responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
 pub async fn get_openapi() -> Response {
     static TEXT: OnceLock<String> = OnceLock::new();
-    (
-        [(header::CONTENT_TYPE, "application/json")],
-        TEXT.get_or_init(|| json!(openapi::build(crate::doors::routes())).to_string())
-            .as_str(),
-    )
-        .into_response()
+    let text = TEXT.get_or_init(|| json!(openapi::build(crate::doors::routes())).to_string());
+    ([(header::CONTENT_TYPE, "application/json")], text.as_str()).into_response()
 }
 
 /// Say who the caller is.
 #[utoipa::path(get, path = "/me", tag = "status",
-    responses((status = 200, description = "What the credential stands for", body = Me)))]
+    responses((status = 200, description = "The credential's tenant, subject and role",
+        body = Me)))]
 pub async fn get_caller(State(app): Shared, who: Authenticated) -> Json<Me> {
     let role = match who.role() {
         Role::Admin => skillgate_api::Role::Admin,
         Role::User => skillgate_api::Role::User,
         _ => skillgate_api::Role::Agent,
     };
-    let tenant = who.tenant().to_owned();
-    let subject = who.subject().to_owned();
     Json(Me {
-        tenant,
-        subject,
+        tenant: who.tenant().to_owned(),
+        subject: who.subject().to_owned(),
         role,
         credential_required: app.auth.credentials.are_configured(),
     })
@@ -203,7 +184,7 @@ fn features(app: &App) -> Vec<String> {
     let enabled = conditional
         .into_iter()
         .filter_map(|(feature, enabled)| enabled.then_some(feature));
-    ALWAYS
+    FIXED_FEATURES
         .iter()
         .copied()
         .chain(enabled)

@@ -1,32 +1,26 @@
 //! A tenant's stored rules and approved skill digests.
 
-use axum::{
-    http::{HeaderMap, header},
-    response::{IntoResponse, Response},
-};
-use skillgate_proto::policy::v1 as proto;
 use skillgate_text::json::parse_object;
 
 use super::*;
 
-fn stored(rules: Option<proto::Rules>, revision: &str, warnings: Vec<String>) -> Response {
+fn rules_response(rules: Option<proto::Rules>, revision: &str, warnings: Vec<String>) -> Response {
     let proto::Rules { allow, ask, deny } = rules.unwrap_or_default();
-    (
-        [(header::ETAG, format!("\"{revision}\""))],
-        Json(StoredRules {
-            allow,
-            ask,
-            deny,
-            warnings,
-        }),
-    )
-        .into_response()
+    let etag = [(header::ETAG, format!("\"{revision}\""))];
+    let body = StoredRules {
+        allow,
+        ask,
+        deny,
+        warnings,
+    };
+    (etag, Json(body)).into_response()
 }
 
 /// Read the tenant's stored rules, which add to the configured ones.
 #[utoipa::path(get, path = "/rules", tag = "tenant",
-    responses((status = 200, description = "The rules", body = StoredRules, headers(("ETag" = String)))))]
-pub async fn get_rules(State(app): Shared, who: Authenticated) -> Result<Response, Error> {
+    responses((status = 200, description = "The rules", body = StoredRules,
+        headers(("ETag" = String)))))]
+pub async fn get_rules(State(app): Shared, who: Authenticated) -> Result<Response> {
     let request = Request::new(proto::GetRulesRequest {
         caller: who.caller(),
     });
@@ -37,33 +31,34 @@ pub async fn get_rules(State(app): Shared, who: Authenticated) -> Result<Respons
         .get_rules(request)
         .await?
         .into_inner();
-    Ok(stored(current.rules, &current.revision, Vec::new()))
+    Ok(rules_response(current.rules, &current.revision, Vec::new()))
 }
 
 /// Replace the tenant's stored rules.
 #[utoipa::path(put, path = "/rules", tag = "tenant",
-    params(("If-Match" = Option<String>, Header, nullable = false, description = "The ETag that was read")),
+    params(("If-Match" = Option<String>, Header, nullable = false,
+        description = "The ETag that was read")),
     request_body = Rules,
-    responses((status = 200, description = "The rules", body = StoredRules, headers(("ETag" = String))), (status = 412)))]
+    responses((status = 200, description = "The rules", body = StoredRules,
+        headers(("ETag" = String))), (status = 412)))]
 pub async fn put_rules(
     State(app): Shared,
     who: Authenticated,
     headers: HeaderMap,
     Bytes(body): Bytes,
-) -> Result<Response, Error> {
+) -> Result<Response> {
     if body.trim_ascii().is_empty() {
         return Err(Error::invalid(
             "the body is missing; to remove all rules, send {}",
         ));
     }
     let rules: Rules = parse_object(&body)?;
-    let if_revision = match headers
+    let if_match = headers
         .get(header::IF_MATCH)
-        .map(|tag| String::from_utf8_lossy(tag.as_bytes()))
-    {
-        None => String::new(),
-        Some(any) if any == "*" => String::new(),
-        // Proxies that compress turn a tag into a weak one.
+        .map(|tag| String::from_utf8_lossy(tag.as_bytes()));
+    let if_revision = match if_match.as_deref() {
+        None | Some("*") => String::new(),
+        // A proxy that compresses the response makes its ETag weak.
         Some(tag) => present(tag.trim_start_matches("W/").trim_matches('"').to_owned())
             .ok_or_else(|| Error::invalid("If-Match is empty"))?,
     };
@@ -79,7 +74,7 @@ pub async fn put_rules(
         .put_rules(request)
         .await?
         .into_inner();
-    Ok(stored(new.rules, &new.revision, new.warnings))
+    Ok(rules_response(new.rules, &new.revision, new.warnings))
 }
 
 /// List the digests of the approved project skills.
@@ -88,7 +83,7 @@ pub async fn put_rules(
 pub async fn list_approved_skills(
     State(app): Shared,
     who: Authenticated,
-) -> Result<Json<ApprovedSkills>, Error> {
+) -> Result<Json<ApprovedSkills>> {
     let request = Request::new(proto::ListApprovedSkillsRequest {
         caller: who.caller(),
     });
@@ -97,11 +92,9 @@ pub async fn list_approved_skills(
         .policy()?
         .tenants
         .list_approved_skills(request)
-        .await?
-        .into_inner();
-    Ok(Json(ApprovedSkills {
-        digests: approved.digests,
-    }))
+        .await?;
+    let digests = approved.into_inner().digests;
+    Ok(Json(ApprovedSkills { digests }))
 }
 
 /// Approve a project skill by its digest.
@@ -111,7 +104,7 @@ pub async fn approve_skill(
     State(app): Shared,
     who: Authenticated,
     Params([digest]): Params<1>,
-) -> Result<StatusCode, Error> {
+) -> Result<StatusCode> {
     let request = Request::new(proto::ApproveSkillRequest {
         caller: who.caller(),
         digest,
@@ -127,7 +120,7 @@ pub async fn withdraw_skill(
     State(app): Shared,
     who: Authenticated,
     Params([digest]): Params<1>,
-) -> Result<StatusCode, Error> {
+) -> Result<StatusCode> {
     let request = Request::new(proto::WithdrawSkillRequest {
         caller: who.caller(),
         digest,

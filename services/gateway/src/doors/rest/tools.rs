@@ -1,21 +1,18 @@
 //! The tools that a session declares and may see.
 
-use skillgate_proto::policy::v1 as proto;
-
 use super::*;
 
 /// List the tools that a session may see.
 #[utoipa::path(get, path = "/session/{id}/tools", tag = "sessions",
-    responses((status = 200, description = "Its toolsets' tools, and the declared ones", body = VisibleTools)))]
+    responses((status = 200, description = "Its toolsets' tools, and the declared ones",
+        body = VisibleTools)))]
 pub async fn list_tools(
     State(app): Shared,
     who: Authenticated,
     Params([id]): Params<1>,
-) -> Result<Json<VisibleTools>, Error> {
-    let listing = app
-        .toolsets
-        .list(&who, &app.core.session(&who, &id).await?)
-        .await?;
+) -> Result<Json<VisibleTools>> {
+    let session = app.core.session(&who, &id).await?;
+    let listing = app.toolsets.list(&who, &session).await?;
     let served = listing.served.into_iter().map(|served| VisibleTool {
         toolset: Some(served.toolset),
         description: served.tool.description.map(Into::into),
@@ -41,17 +38,12 @@ pub async fn declare_tools(
     who: Authenticated,
     Params([id]): Params<1>,
     Body(body): Body<DeclareTools>,
-) -> Result<Json<VisibleTools>, Error> {
-    let tools = body.tools.into_iter().map(Into::into).collect();
-    let request = proto::SetToolsRequest {
+) -> Result<Json<VisibleTools>> {
+    let request = Request::new(proto::SetToolsRequest {
         caller: who.caller(),
         session_id: id.clone(),
-        tools,
-    };
-    app.core
-        .policy()?
-        .sessions
-        .set_tools(Request::new(request))
-        .await?;
+        tools: body.tools.into_iter().map(Into::into).collect(),
+    });
+    app.core.policy()?.sessions.set_tools(request).await?;
     list_tools(State(app), who, Params([id])).await
 }
