@@ -1,10 +1,8 @@
-//! `HostService`: the holder's side of a forwarded call. It checks the caller's rights again, as
-//! for its own clients.
+//! `HostService`: serves calls that other gateways forward, and checks the caller's rights again.
 
 use std::sync::Arc;
 
 use serde_json::json;
-use skillgate_api::{Failure, ShellResult};
 use skillgate_proto::{
     gateway::v1::{host_service_server::HostService, *},
     policy::v1::Session,
@@ -12,6 +10,7 @@ use skillgate_proto::{
 use tonic::{Request, Response, Status};
 
 use super::{
+    Context,
     relay::{Relay, turn::Prompt},
     shell::Shell,
 };
@@ -33,28 +32,25 @@ pub struct ForwardedCalls {
 }
 
 impl ForwardedCalls {
-    /// The lease's id comes first: without it a caller learns nothing, even where loopback needs no
-    /// service token.
+    /// Checks the lease id first, so a caller without it learns nothing, even on loopback, which
+    /// needs no service token.
     async fn serve<R: Refusable, F: Future<Output = Result<R, Error>>>(
         &self,
         target: Option<Target>,
         work: impl FnOnce(LeaseGuard, Authenticated, Session) -> F,
     ) -> Result<Response<R>, Status> {
-        let Target {
-            caller,
-            session_id,
-            lease_id,
-        } = target.unwrap_or_default();
+        let target = target.unwrap_or_default();
+        let Context { core, live, .. } = &self.relay.context;
         let serving = async {
-            let Some(hold) = self.relay.context.live.leases.hold(&lease_id) else {
+            let Some(guard) = live.leases.guard(&target.lease_id) else {
                 return Ok(None);
             };
-            let who = Authenticated::forwarded(caller)?;
-            let session = self.relay.context.core.session(&who, &session_id).await?;
-            if *hold.key() != SessionKey::new(who.tenant(), &session.instance) {
+            let who = Authenticated::forwarded(target.caller)?;
+            let session = core.session(&who, &target.session_id).await?;
+            if guard.held.key != SessionKey::new(who.tenant(), &session.instance) {
                 return Ok(None);
             }
-            work(hold, who, session).await.map(Some)
+            work(guard, who, session).await.map(Some)
         };
         let refusal = match serving.await {
             Ok(Some(answer)) => return Ok(Response::new(answer)),
@@ -62,20 +58,19 @@ impl ForwardedCalls {
                 not_holder: true,
                 ..Refusal::default()
             },
-            Err(error) => refusal(&error.failure()),
+            Err(error) => {
+                let failure = error.failure();
+                Refusal {
+                    not_holder: false,
+                    http_status: failure.code.status().into(),
+                    body_json: json!(failure).to_string(),
+                    retry_after: retry_after(&failure).unwrap_or_default().to_owned(),
+                }
+            }
         };
         let mut answer = R::default();
         *answer.refusal() = Some(refusal);
         Ok(Response::new(answer))
-    }
-}
-
-fn refusal(failure: &Failure) -> Refusal {
-    Refusal {
-        not_holder: false,
-        http_status: failure.code.status().into(),
-        body_json: json!(failure).to_string(),
-        retry_after: retry_after(failure).unwrap_or_default().to_owned(),
     }
 }
 
@@ -85,17 +80,17 @@ impl HostService for ForwardedCalls {
         &self,
         request: Request<PromptRequest>,
     ) -> Result<Response<PromptResponse>, Status> {
-        let PromptRequest {
-            target,
-            blocks_json,
-            meta_json,
-            client_id,
-        } = request.into_inner();
-        self.serve(target, |hold, who, session| async move {
-            let blocks = read_json(&blocks_json)?;
-            let meta = meta_json.as_deref().map(read_json).transpose()?;
+        let request = request.into_inner();
+        self.serve(request.target, |guard, who, session| async move {
+            let blocks = read_json(&request.blocks_json)?;
+            let meta = request.meta_json.as_deref().map(read_json).transpose()?;
             self.relay
-                .prompt_here(hold, &session, Prompt { who, blocks, meta }, client_id)
+                .prompt_here(
+                    guard,
+                    &session,
+                    Prompt { who, blocks, meta },
+                    request.client_id,
+                )
                 .await
         })
         .await
@@ -107,9 +102,9 @@ impl HostService for ForwardedCalls {
     ) -> Result<Response<CancelResponse>, Status> {
         self.serve(
             request.into_inner().target,
-            |hold, who, session| async move {
+            |guard, who, session| async move {
                 self.relay
-                    .cancel_here(&hold, &who, &session)
+                    .cancel_here(&guard, &who, &session)
                     .await
                     .map(|()| CancelResponse::default())
             },
@@ -121,34 +116,25 @@ impl HostService for ForwardedCalls {
         &self,
         request: Request<ShellRequest>,
     ) -> Result<Response<ShellResponse>, Status> {
-        let ShellRequest {
-            target,
-            client_id,
-            command,
-        } = request.into_inner();
-        self.serve(target, |hold, who, session| async move {
+        let request = request.into_inner();
+        self.serve(request.target, |guard, who, session| async move {
             let enabled = self.shell.gate()?;
             let client = self
                 .relay
                 .context
                 .live
                 .clients
-                .require(&who, &session, &client_id)
+                .require(&who, &session, &request.client_id)
                 .await?;
-            let ShellResult {
-                exit_code,
-                output,
-                abort_reason,
-                ..
-            } = self
+            let result = self
                 .shell
-                .run_here(enabled, hold, &who, &session, &client, &command)
+                .run_here(enabled, guard, &who, &session, &client, &request.command)
                 .await?;
             Ok(ShellResponse {
                 refusal: None,
-                exit_code,
-                output,
-                abort_reason,
+                exit_code: result.exit_code,
+                output: result.output,
+                abort_reason: result.abort_reason,
             })
         })
         .await
@@ -158,17 +144,19 @@ impl HostService for ForwardedCalls {
         &self,
         request: Request<CallAgentRequest>,
     ) -> Result<Response<CallAgentResponse>, Status> {
-        let CallAgentRequest {
-            target,
-            method,
-            params_json,
-            is_notification,
-        } = request.into_inner();
-        self.serve(target, |hold, who, session| async move {
-            let params = read_json(&params_json)?;
+        let request = request.into_inner();
+        self.serve(request.target, |guard, who, session| async move {
+            let params = read_json(&request.params_json)?;
             let (answer, is_error) = match self
                 .relay
-                .call_agent_here(hold, &who, &session, &method, params, is_notification)
+                .call_agent_here(
+                    guard,
+                    &who,
+                    &session,
+                    &request.method,
+                    params,
+                    request.is_notification,
+                )
                 .await
             {
                 Ok(result) => (result, false),

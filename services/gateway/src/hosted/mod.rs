@@ -12,7 +12,7 @@ use skillgate_core::Core;
 
 use crate::{auth::Authenticator, live::Live, quotas::Quotas};
 
-/// The layers below, as each kind of process uses them.
+/// What agents, shells and toolsets use of the lower layers.
 #[derive(Clone)]
 pub struct Context {
     pub core: Arc<Core>,

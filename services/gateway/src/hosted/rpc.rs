@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 pub type Reply = Result<Value, RpcError>;
 
-/// Who waits for which answer or, once the other side is gone, why it is.
+/// The waiters by request id or, once closed, the cause.
 pub struct PendingRequests(Mutex<Result<HashMap<RawJsonRpcId, oneshot::Sender<Reply>>, RpcError>>);
 
 impl PendingRequests {

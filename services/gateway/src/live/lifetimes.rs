@@ -13,11 +13,13 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use super::{Address, leases::Leases, requests::Requests};
-use crate::live::store::SessionKey;
+use super::{
+    leases::Leases,
+    requests::{Answer, Requests},
+    store::SessionKey,
+};
 
-/// Nobody announces an expiry, so it is looked for: four times in a session's time to live, within
-/// these bounds.
+/// Expiry is not announced, so it is polled four times per session TTL, within these bounds.
 const POLL_INTERVALS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 
 /// How long a closing session waits for the last events of its turn and commands.
@@ -47,8 +49,7 @@ impl Lifetimes {
         self.life(tenant, session).ended.child_token()
     }
 
-    /// While this is held, closing the session waits a little before `session_closed`, so that its
-    /// holder's last events come first.
+    /// While the token is held, `session_closed` is briefly delayed, so the last events precede it.
     pub fn hold_events_open(self: &Arc<Self>, tenant: &str, session: &Session) -> TaskTrackerToken {
         self.life(tenant, session).publishers.token()
     }
@@ -86,7 +87,7 @@ impl Lifetimes {
                 tokio::spawn(Arc::clone(self).watch(
                     key.clone(),
                     session.subject.clone(),
-                    Address::of(session),
+                    session.id.clone(),
                     life.ended.clone(),
                 ));
                 life
@@ -98,7 +99,7 @@ impl Lifetimes {
         self: Arc<Self>,
         key: SessionKey,
         owner: String,
-        session: Address,
+        id: String,
         ended: CancellationToken,
     ) {
         let mut closings = self.requests.store.listen(&closing_topic(&key));
@@ -107,7 +108,7 @@ impl Lifetimes {
         let watching = async {
             while !self
                 .core
-                .has_ended(&key.tenant, &owner, &session.id, &session.instance)
+                .has_ended(&key.tenant, &owner, &id, &key.instance)
                 .await
             {
                 timeout(interval, closings.notified()).await.ok();
@@ -121,10 +122,12 @@ impl Lifetimes {
         }
     }
 
-    /// For a session that the policy service no longer has. If the store fails, what it holds still
-    /// expires.
+    /// Runs once the policy service has dropped the session. If the store fails, its data expires.
     async fn clean_up(&self, key: &SessionKey, reason: &str) {
-        let withdrawn = self.requests.withdraw_all(key).await;
+        let withdrawn = self
+            .requests
+            .withdraw(key, None, &Answer::SessionClosed)
+            .await;
         let life = self.watched.lock().remove(key);
         let last_events = async {
             if let Some(Life { ended, publishers }) = life {

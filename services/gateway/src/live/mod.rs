@@ -90,31 +90,29 @@ impl Live {
             stopping: stopping.clone(),
             watched: Mutex::default(),
         });
-        let readers = Readers {
-            store,
-            lifetimes: Arc::clone(&lifetimes),
-        };
-        let approvals = Approvals {
-            core: Arc::clone(core),
-            requests: requests.clone(),
-            clients: clients.clone(),
-            lifetimes: Arc::clone(&lifetimes),
-        };
         Self {
             core: Arc::clone(core),
             stopping,
             events,
+            leases,
+            readers: Readers {
+                store,
+                lifetimes: Arc::clone(&lifetimes),
+            },
+            approvals: Approvals {
+                core: Arc::clone(core),
+                requests: requests.clone(),
+                clients: clients.clone(),
+                lifetimes: Arc::clone(&lifetimes),
+            },
             clients,
             requests,
-            leases,
             lifetimes,
-            readers,
-            approvals,
         }
     }
 }
 
-/// A session's name for clients, and its name in the store.
+/// A session's id for clients, and its instance for the store.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Address {
     pub id: String,

@@ -18,13 +18,13 @@ use uuid::Uuid;
 use super::{
     Address, Store,
     events::{Event, Events},
+    store::SessionKey,
 };
-use crate::live::store::SessionKey;
 
 pub const TENANT_ROSTER: &str = "approvals";
 const OPEN_PER_TENANT: usize = 10_000;
 const OPEN_PER_SUBJECT: usize = 1_000;
-/// Its descendants' requests count too.
+/// Includes the requests of descendants.
 const OPEN_PER_SESSION: usize = 100;
 const TITLE_CHARACTERS: usize = 200;
 
@@ -94,12 +94,6 @@ impl Approval {
         let time = |after: Duration| {
             humantime::format_rfc3339_millis(SystemTime::now() + after).to_string()
         };
-        let actions: Vec<_> = verdict
-            .actions
-            .iter()
-            .cloned()
-            .map(convert::action_from_proto)
-            .collect();
         let start = session
             .workspace
             .as_ref()
@@ -118,16 +112,23 @@ impl Approval {
             reason: verdict.reason.clone(),
             suggestions: verdict.suggestions.clone(),
             wider_suggestions: verdict.wider_suggestions.clone(),
-            actions,
+            actions: verdict
+                .actions
+                .iter()
+                .cloned()
+                .map(convert::action_from_proto)
+                .collect(),
             created_at: time(Duration::ZERO),
             expires_at: time(time_limit),
         });
-        let ancestors = session.ancestors.iter().cloned();
         Self {
             id,
             subject: session.subject.clone(),
             session: Address::of(session),
-            ancestors: ancestors
+            ancestors: session
+                .ancestors
+                .iter()
+                .cloned()
                 .map(|ancestor| Address {
                     id: ancestor.id,
                     instance: ancestor.instance,
@@ -152,7 +153,7 @@ impl Approval {
             || (outcome.selects(PROCEED_ALWAYS) && !self.suggestions.is_empty())
     }
 
-    /// The lists that it is on while it is open, each with its limit.
+    /// The rosters that list it while it is open, each with its limit.
     pub fn rosters(&self) -> Vec<(String, usize)> {
         let sessions = self
             .audience()
@@ -191,7 +192,7 @@ pub fn subject_roster(subject: &str) -> String {
     format!("approvals.subject.{subject}")
 }
 
-/// Names what the rules judged, since the input may have other members that the tool never reads.
+/// Shows what the rules judged, since the input may have fields that the tool never reads.
 fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
     let gist = match (ToolKind::of(tool), verdict.actions.as_slice()) {
         (Some(ToolKind::Shell), _) => input
@@ -201,20 +202,17 @@ fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
         (_, [only]) => Some(only.text.as_str()),
         _ => None,
     };
-    // A title that a client cuts could hide what matters, so one that is not a short line is left
-    // to `rawInput`.
-    match gist.filter(|gist| {
+    // Clients cut long titles, which could hide what matters. Such input is shown only in
+    // `rawInput`.
+    let is_short_line = |gist: &&str| {
         gist.chars().nth(TITLE_CHARACTERS).is_none() && !gist.contains(char::is_control)
-    }) {
-        Some(gist)
-            if gist
-                .strip_prefix(tool)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('(')) =>
-        {
-            gist.to_owned()
-        }
-        Some(gist) => format!("{tool}: {gist}"),
-        None => tool.to_owned(),
+    };
+    let Some(gist) = gist.filter(is_short_line) else {
+        return tool.to_owned();
+    };
+    match gist.strip_prefix(tool) {
+        Some(rest) if rest.is_empty() || rest.starts_with('(') => gist.to_owned(),
+        _ => format!("{tool}: {gist}"),
     }
 }
 
@@ -247,7 +245,7 @@ impl Requests {
             .transpose()?)
     }
 
-    /// Whether `answer` came first. If so, the caller goes on to [`Self::announce_answer`] it.
+    /// Returns whether `answer` came first. If so, the caller must call [`Self::announce_answer`].
     pub async fn claim(
         &self,
         tenant: &str,
@@ -304,40 +302,26 @@ impl Requests {
         }
     }
 
-    pub async fn any_open(&self, key: &SessionKey) -> Result<bool, Fault> {
-        Ok(!self
-            .store
+    async fn open_ids(&self, key: &SessionKey) -> Result<Vec<String>, StoreError> {
+        self.store
             .members(&key.tenant, &session_roster(&key.instance))
-            .await?
-            .is_empty())
+            .await
     }
 
-    /// Cancels the open requests of a session that has closed, and those of its descendants.
-    pub async fn withdraw_all(&self, key: &SessionKey) -> Result<(), Fault> {
-        self.withdraw(key, &Answer::SessionClosed, |_| true).await
+    pub async fn any_open(&self, key: &SessionKey) -> Result<bool, Fault> {
+        Ok(!self.open_ids(key).await?.is_empty())
     }
 
-    /// Cancels the open requests of a turn whose gateway is gone.
-    pub async fn withdraw_of_turn(&self, key: &SessionKey, prompt_id: &str) -> Result<(), Fault> {
-        self.withdraw(key, &Answer::Shutdown, |approval| {
-            approval.prompt_id.as_deref() == Some(prompt_id)
-        })
-        .await
-    }
-
-    async fn withdraw(
+    /// Cancels the open requests of a session and its descendants, or only those of one prompt.
+    pub async fn withdraw(
         &self,
         key: &SessionKey,
+        prompt_id: Option<&str>,
         why: &Answer,
-        is_meant: impl Fn(&Approval) -> bool,
     ) -> Result<(), Fault> {
-        for id in self
-            .store
-            .members(&key.tenant, &session_roster(&key.instance))
-            .await?
-        {
+        for id in self.open_ids(key).await? {
             if let Some(approval) = self.get(&key.tenant, &id).await?
-                && is_meant(&approval)
+                && (prompt_id.is_none() || approval.prompt_id.as_deref() == prompt_id)
                 && self.claim(&key.tenant, &approval, why).await?
             {
                 self.announce_answer(&key.tenant, &approval, why).await;
@@ -347,7 +331,7 @@ impl Requests {
     }
 }
 
-/// What a door knows of the call beside its tool and input.
+/// Context for an approval request, beyond the call itself.
 #[derive(Clone, Default)]
 pub struct Asking {
     /// The agent's own ACP `toolCall`. Without one, it is made from the call.

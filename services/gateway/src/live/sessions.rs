@@ -35,7 +35,7 @@ impl Live {
     ) -> Result<(), Fault> {
         let was_last = self.clients.unbind(who, session, client).await?
             && self.clients.count(who.tenant(), session).await? == 0;
-        // A child belongs to whoever made it, and that party holds no client id.
+        // A child session stays open for its creator, who has no client id.
         if was_last
             && session.parent_id.is_empty()
             && !self.is_in_use(who.tenant(), session).await?

@@ -13,7 +13,7 @@ use skillgate_core::{Core, Services, Sharing};
 use skillgate_policy::Policy;
 use skillgate_proto::{
     common::v1::Caller,
-    policy::v1::{Decision, Session, Verdict, Workspace},
+    policy::v1::{Call, Decision, Session, Verdict, Workspace},
     stored::Project,
 };
 use skillgate_runner::{Host, LocalRunner};
@@ -50,6 +50,10 @@ fn party(subject: &str, role: Role) -> Authenticated {
         ..Caller::default()
     };
     Authenticated::forwarded(Some(caller)).unwrap()
+}
+
+fn uncovered_call() -> Call {
+    new_call("Bash", &json!({ "command": "touch a" }))
 }
 
 struct Fixture {
@@ -114,13 +118,12 @@ impl Fixture {
     /// Checks a command that no rule covers, and runs `meanwhile` once it waits for a person.
     async fn ask(&self, meanwhile: impl AsyncFnOnce(ApprovalRequest)) -> Verdict {
         let mut events = self.events(Reading::default()).await;
-        let call = new_call("Bash", &json!({ "command": "touch a" }));
         let agent = party("ann", Role::Agent);
         let cancel = CancellationToken::new();
         let waiting = self.live.approvals.check_and_wait(
             &agent,
             &self.session.id,
-            call,
+            uncovered_call(),
             Default::default(),
             &cancel,
         );
@@ -173,11 +176,7 @@ async fn the_first_vote_wins_and_only_always_grants() {
         let again = fixture
             .live
             .core
-            .check(
-                &ann,
-                &fixture.session.id,
-                new_call("Bash", &json!({ "command": "touch a" })),
-            )
+            .check(&ann, &fixture.session.id, uncovered_call())
             .await;
         assert_eq!(again.unwrap().decision(), later, "{option}");
     }

@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     io,
-    sync::Arc,
 };
 
 use parking_lot::Mutex;
@@ -27,8 +26,8 @@ pub type Variables = BTreeMap<String, OsString>;
 
 pub struct Environment {
     environment: Variables,
-    /// Every variable that has ever been a tenant's. A reload can remove the tenant, but its key
-    /// stays in `environment`.
+    /// Every variable that a `from_env` has named. A reload can remove a tenant, but its key stays
+    /// in `environment`.
     withheld: Mutex<BTreeSet<String>>,
 }
 
@@ -46,11 +45,9 @@ impl Environment {
         }
     }
 
-    /// Returns what keeps the tenants' variables of `config` from other tenants for good.
-    pub fn prepare(self: &Arc<Self>, config: &Config) -> impl FnOnce() + use<> {
-        let this = Arc::clone(self);
-        let names = tenants_variables(config);
-        move || this.withheld.lock().extend(names)
+    /// Keeps these variables from other tenants, even after later reloads.
+    pub fn withhold(&self, names: BTreeSet<String>) {
+        self.withheld.lock().extend(names);
     }
 
     pub fn variables(&self, config: &Config, launch: &Launch<'_>) -> io::Result<Variables> {
@@ -102,7 +99,7 @@ impl Environment {
 }
 
 /// The gateway's variables that a `from_env` names.
-fn tenants_variables(config: &Config) -> BTreeSet<String> {
+pub fn tenants_variables(config: &Config) -> BTreeSet<String> {
     let values = config
         .tenants
         .values()

@@ -17,7 +17,8 @@ const MAX_PLAIN_BYTES: usize = 64;
 const READABLE_CHARS: usize = 24;
 const DIGEST_DIGITS: usize = 32;
 
-pub(super) struct TenantFolders {
+#[derive(Default)]
+pub struct TenantFolders {
     /// Of the tenants that have a `workspace`.
     roots: BTreeMap<String, String>,
     /// Where the others get a folder.
@@ -69,8 +70,8 @@ impl TenantFolders {
                 return Err(unusable(root, io::Error::other(cause)));
             }
         }
-        // With no tenants there may be no sandbox, so the sessions of former ones must have nowhere
-        // to start.
+        // Without tenants the sandbox may be off, so former tenants' sessions must not get a
+        // folder.
         let common = common.filter(|_| config.oidc.is_some() || !config.tenants.is_empty());
         Ok(Self {
             roots,
@@ -107,7 +108,8 @@ fn overlaps(roots: &BTreeMap<String, String>) -> BTreeSet<String> {
 
 fn overlap(outer: &str, inner: &str) -> String {
     format!(
-        "the workspace of the tenant `{outer}` contains {inner}, so its hosted sessions can reach those files"
+        "the workspace of the tenant `{outer}` contains {inner}, so its hosted sessions can \
+         reach those files"
     )
 }
 
@@ -124,28 +126,19 @@ fn own_folder(path: &Path) -> io::Result<String> {
     }
 }
 
-/// One short path component, and no other tenant's even on a disk that ignores letter case or
-/// Unicode forms.
+/// A short path component, unique per tenant even on a disk that ignores case or Unicode forms.
 fn folder_name(tenant: &str) -> String {
     let is_plain = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '-' | '_' | '.');
     let starts_plainly = tenant.starts_with(|first: char| first.is_ascii_alphanumeric());
     if starts_plainly && tenant.len() <= MAX_PLAIN_BYTES && tenant.chars().all(is_plain) {
         return tenant.to_owned();
     }
-    let readable = tenant.chars().map(|letter| {
-        if letter.is_ascii_alphanumeric() {
-            letter
-        } else {
-            '_'
-        }
-    });
-    let readable = readable
-        .take(READABLE_CHARS)
-        .collect::<String>()
+    let readable = tenant
+        .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
         .to_ascii_lowercase();
     // No plain name has a `+`.
     format!(
-        "{readable}+{:.DIGEST_DIGITS$}",
+        "{readable:.READABLE_CHARS$}+{:.DIGEST_DIGITS$}",
         hex::encode(Sha256::digest(tenant))
     )
 }

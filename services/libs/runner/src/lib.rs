@@ -56,7 +56,6 @@ pub trait Runner: Send + Sync {
     async fn start(&self, launch: &Launch<'_>) -> io::Result<(Box<dyn Process>, Pipes)>;
 }
 
-/// A process to start.
 #[derive(Default)]
 pub struct Launch<'a> {
     pub tenant: &'a str,
@@ -67,13 +66,12 @@ pub struct Launch<'a> {
     /// Each is `NAME=value`, or else `NAME` or `PREFIX*` to pass on the tenant's or the gateway's
     /// value. Later ones win.
     pub env: &'a [String],
-    /// A file for the process to read. It is kept outside the workspace, where an agent could edit
-    /// it without a rule.
+    /// A file for the process to read. It is kept out of the workspace, since an agent could edit
+    /// it there without a rule.
     pub settings_file: Option<&'a SettingsFile>,
     /// Sandboxed processes that are given the same one share a home folder.
     pub home: Arc<Home>,
-    /// It gets no input, and its errors go to [`Pipes::output`] in the order in which it writes
-    /// them.
+    /// No stdin, and stderr is interleaved into [`Pipes::output`].
     pub is_batch: bool,
 }
 
@@ -82,8 +80,8 @@ pub struct Launch<'a> {
 pub trait Process: Send + Sync {
     async fn wait(&mut self) -> io::Result<ExitStatus>;
 
-    /// Asks the whole group to end, and kills what is left once the process has ended or its grace
-    /// period is over.
+    /// Sends the group SIGTERM, then SIGKILL once the process has ended or its grace period is
+    /// over.
     async fn stop(&mut self) -> io::Result<ExitStatus>;
 }
 
@@ -112,8 +110,9 @@ pub enum StartError {
     #[error("cannot use the workspace {}: {cause}", path.display())]
     Workspace { path: PathBuf, cause: io::Error },
     #[error(
-        "refusing to host agents, shells or toolsets: the sandbox needs Linux 6.12 or later with Landlock on ({0}); \
-         `sandbox: off` runs them unconfined, able to read every tenant's files and the gateway's secrets"
+        "refusing to host agents, shells or toolsets: the sandbox needs Linux 6.12 or later \
+         with Landlock on ({0}); `sandbox: off` runs them unconfined, able to read every \
+         tenant's files and the gateway's secrets"
     )]
     NoSandbox(io::Error),
 }

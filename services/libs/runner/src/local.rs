@@ -22,11 +22,14 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::{
-    Launch, Pipes, Process, Runner, StartError, WorkspaceError, environment::Environment,
-    process::LocalProcess, sandbox, workspaces::Workspaces,
+    Launch, Pipes, Process, Runner, StartError, WorkspaceError,
+    environment::{Environment, tenants_variables},
+    folders::TenantFolders,
+    process::LocalProcess,
+    sandbox,
+    workspaces::Workspaces,
 };
 
-/// What the runner needs to know about this machine.
 #[derive(Clone, Debug)]
 pub struct Host {
     /// Where the gateway listens.
@@ -40,7 +43,7 @@ pub struct LocalRunner {
     config: LiveConfig,
     host: Host,
     workspaces: Workspaces,
-    environment: Arc<Environment>,
+    environment: Environment,
     /// The ports of the store's servers, which a failover can change. The sandbox keeps them
     /// closed.
     store_ports: Box<dyn Fn() -> BTreeSet<u16> + Send + Sync>,
@@ -55,21 +58,23 @@ impl LocalRunner {
     ) -> Result<Arc<Self>, StartError> {
         let first = config.get();
         sandbox::check_support(&first, &host)?;
+        let folders = TenantFolders::new(&first, &host.workspace)?;
         let runner = Arc::new(Self {
             config: config.clone(),
-            workspaces: Workspaces::new(&first, &host)?,
+            workspaces: Workspaces::new(&host),
             host,
-            environment: Arc::new(Environment::new(env::vars_os())),
+            environment: Environment::new(env::vars_os()),
             store_ports: Box::new(store_ports),
         });
-        runner.environment.prepare(&first)();
+        runner.environment.withhold(tenants_variables(&first));
+        runner.workspaces.adopt(folders);
         config.follow(&runner, |runner, config| {
             sandbox::check_support(config, &runner.host)?;
-            let adopt_workspaces = runner.workspaces.prepare(config)?;
-            let withhold_variables = runner.environment.prepare(config);
-            Ok::<Commit, StartError>(Box::new(|| {
-                withhold_variables();
-                adopt_workspaces();
+            let folders = TenantFolders::new(config, &runner.host.workspace)?;
+            let variables = tenants_variables(config);
+            Ok::<Commit, StartError>(Box::new(move || {
+                runner.environment.withhold(variables);
+                runner.workspaces.adopt(folders);
             }))
         });
         Ok(runner)
@@ -218,16 +223,11 @@ impl Runner for LocalRunner {
 }
 
 fn folder_outside(root: &Path) -> io::Result<TempDir> {
-    let candidates = [
-        std::env::temp_dir(),
-        PathBuf::from("/tmp"),
-        PathBuf::from("/var/tmp"),
-    ];
+    let candidates = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
     let parent = candidates
         .iter()
         .filter_map(|path| path.canonicalize().ok())
-        .find(|path| !path.starts_with(root));
-    let parent = parent
+        .find(|path| !path.starts_with(root))
         .ok_or_else(|| io::Error::other("its settings need a TMPDIR outside the workspace"))?;
     tempfile::Builder::new()
         .prefix("skillgate-agent-")

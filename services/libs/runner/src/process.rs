@@ -22,13 +22,13 @@ use crate::{Pipes, Process, Reader, Writer, sandbox::Home, watcher::watcher};
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The script of the [`watcher`] that leads the group. It ends the group if the gateway dies.
-const KEEPER: &str = "kill -s TERM 0; sleep 1; kill -s KILL 0";
+const KILL_GROUP: &str = "kill -s TERM 0; sleep 1; kill -s KILL 0";
 
 pub struct LocalProcess {
     child: Child,
     group: Group,
-    /// The sandbox's rule for `/proc/self` is lost if the kernel forgets that folder, which it does
-    /// not while it is open.
+    /// Keeps `/proc/PID` open. Otherwise the kernel may evict it, and with it the sandbox's rule
+    /// for `/proc/self`.
     _entry: Option<File>,
     _folders: Folders,
 }
@@ -42,15 +42,15 @@ impl LocalProcess {
         is_batch: bool,
         folders: Folders,
     ) -> io::Result<(Self, Pipes)> {
-        let mut keeper = watcher(KEEPER).spawn()?;
-        let id = keeper
+        let mut leader = watcher(KILL_GROUP).spawn()?;
+        let id = leader
             .id()
             .and_then(|id| i32::try_from(id).ok())
             .ok_or_else(|| io::Error::other("no process id"))?;
         let group = Group {
             id: Pid::from_raw(id),
-            _lifeline: keeper.stdin.take(),
-            _keeper: keeper,
+            _lifeline: leader.stdin.take(),
+            _leader: leader,
         };
         let (output, sink) = io::pipe()?;
         if is_batch {
@@ -107,11 +107,11 @@ impl Process for LocalProcess {
     }
 }
 
-/// The keeper is not waited for while this lives, so the id cannot pass to another group.
+/// The leader is not reaped while this lives, so the id cannot pass to another group.
 struct Group {
     id: Pid,
     _lifeline: Option<ChildStdin>,
-    _keeper: Child,
+    _leader: Child,
 }
 
 impl Group {

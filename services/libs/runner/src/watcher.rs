@@ -4,8 +4,7 @@ use std::{ffi::OsString, process::Stdio};
 
 use tokio::process::Command;
 
-/// A shell that runs `script` when its input closes, which the kernel sees to even if the gateway
-/// is killed.
+/// A shell that runs `script` when its stdin closes, which happens even if the gateway is killed.
 ///
 /// It is outside the sandbox, so its `PATH` starts with folders in which no tenant can write.
 pub fn watcher(script: &str) -> Command {

@@ -1,56 +1,35 @@
 //! The workspaces on this gateway's disk.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{io, path::Path, sync::Arc};
 
 use arc_swap::ArcSwap;
-use skillgate_config::Config;
 use skillgate_disk::WorkspaceFacts;
 use skillgate_proto::policy::v1::Workspace;
 use skillgate_wire::Fault;
 
-use crate::{Host, StartError, WorkspaceError, folders::TenantFolders};
+use crate::{Host, WorkspaceError, folders::TenantFolders};
 
 /// Each tenant's workspace, with links resolved.
 pub struct Workspaces {
-    layout: Arc<ArcSwap<TenantFolders>>,
-    of_default: PathBuf,
+    layout: ArcSwap<TenantFolders>,
     home: String,
 }
 
 impl Workspaces {
-    pub fn new(config: &Config, host: &Host) -> Result<Self, StartError> {
-        let layout = TenantFolders::new(config, &host.workspace)?;
-        layout
-            .overlaps
-            .iter()
-            .for_each(|overlap| tracing::warn!("{overlap}"));
-        Ok(Self {
-            layout: Arc::new(ArcSwap::from_pointee(layout)),
-            of_default: host.workspace.clone(),
-            home: host
-                .home
-                .as_deref()
-                .and_then(Path::to_str)
-                .unwrap_or_default()
-                .to_owned(),
-        })
+    pub fn new(host: &Host) -> Self {
+        let home = host.home.as_deref().and_then(Path::to_str);
+        Self {
+            layout: ArcSwap::default(),
+            home: home.unwrap_or_default().to_owned(),
+        }
     }
 
-    /// Finds the workspaces of a new configuration, and returns what puts them in force.
-    pub fn prepare(&self, config: &Config) -> Result<impl FnOnce() + use<>, StartError> {
-        let layout = Arc::new(TenantFolders::new(config, &self.of_default)?);
-        let current = Arc::clone(&self.layout);
-        Ok(move || {
-            let before = current.swap(Arc::clone(&layout));
-            layout
-                .overlaps
-                .difference(&before.overlaps)
-                .for_each(|overlap| tracing::warn!("{overlap}"));
-        })
+    /// Puts a configuration's folders in force, and warns of new overlaps.
+    pub fn adopt(&self, layout: TenantFolders) {
+        for overlap in layout.overlaps.difference(&self.layout.load().overlaps) {
+            tracing::warn!("{overlap}");
+        }
+        self.layout.store(Arc::new(layout));
     }
 
     /// A folder under `tenant_workspaces` is made when it is first asked for.
@@ -61,7 +40,9 @@ impl Workspaces {
                 "the tenant has no workspace here; set `external`",
             )),
             Some(Err(cause)) => {
-                tracing::warn!(tenant, %cause, "cannot make the tenant's folder under `tenant_workspaces`");
+                tracing::warn!(
+                    tenant, %cause, "cannot make the tenant's folder under `tenant_workspaces`"
+                );
                 Err(Fault::unavailable(format!(
                     "cannot make the tenant's workspace: {cause}"
                 )))

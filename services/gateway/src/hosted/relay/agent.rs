@@ -1,4 +1,4 @@
-//! One agent process: reads what it sends, and sees it to its end.
+//! One agent process, from its start to its exit.
 
 use std::{
     collections::HashSet,
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skillgate_agents::profile::Profile;
 use skillgate_api::events::{AgentExit, EventData};
-use skillgate_runner::{Pipes, Reader};
+use skillgate_runner::{Pipes, Process, Reader};
 use tokio::{
     io::AsyncReadExt,
     sync::Semaphore,
@@ -28,7 +28,7 @@ use tokio_util::{
 };
 
 use super::{
-    Hosted, RpcError, calls::Calls, connection::AgentConnection, failure, launch::Running, set,
+    Hosted, RpcError, calls::Calls, connection::AgentConnection, failure, launch::Permits, set,
 };
 use crate::hosted::rpc::Reply;
 
@@ -36,7 +36,7 @@ const MAX_FRAME_BYTES: usize = 32 << 20;
 const MAX_OPEN_REQUESTS: usize = 128;
 const KEPT_ERROR_BYTES: usize = 600;
 
-/// Between a process's exit and the end of its output, whichever comes first.
+/// How long to wait for end of output after an exit, or for an exit after end of output.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Agent {
@@ -52,7 +52,7 @@ pub struct Agent {
     /// Cancelling this ends the process.
     pub stopping: CancellationToken,
     pub gone: CancellationToken,
-    request_slots: Arc<Semaphore>,
+    request_permits: Arc<Semaphore>,
     last_use: Mutex<Instant>,
 }
 
@@ -65,25 +65,25 @@ enum Ending {
 }
 
 impl Agent {
-    pub fn supervise(hosted: &Arc<Hosted>, (running, pipes): (Running, Pipes)) -> Arc<Self> {
-        let Pipes {
-            input,
-            output,
-            errors,
-        } = pipes;
+    pub fn supervise(
+        hosted: &Arc<Hosted>,
+        process: Box<dyn Process>,
+        pipes: Pipes,
+        permits: Permits,
+    ) -> Arc<Self> {
         let agent = Arc::new(Self {
             hosted: Arc::clone(hosted),
-            connection: AgentConnection::new(input),
+            connection: AgentConnection::new(pipes.input),
             session_id: OnceLock::new(),
             has_door: OnceLock::new(),
             calls: Mutex::default(),
             terminals: Mutex::default(),
             stopping: hosted.ended.child_token(),
             gone: CancellationToken::new(),
-            request_slots: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
+            request_permits: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
             last_use: Mutex::new(Instant::now()),
         });
-        tokio::spawn(Arc::clone(&agent).watch(running, output, errors));
+        tokio::spawn(Arc::clone(&agent).watch(process, pipes.output, pipes.errors, permits));
         agent
     }
 
@@ -101,24 +101,32 @@ impl Agent {
         params
     }
 
-    async fn watch(self: Arc<Self>, mut running: Running, output: Reader, errors: Reader) {
+    async fn watch(
+        self: Arc<Self>,
+        mut process: Box<dyn Process>,
+        output: Reader,
+        errors: Reader,
+        permits: Permits,
+    ) {
         let errors = tokio::spawn(last_errors(errors));
-        let child = &mut running.process;
         let ending = tokio::select! {
             ending = self.read(output) => ending,
-            // Something that it started may hold its output open.
-            () = async { child.wait().await.ok(); sleep(EXIT_GRACE).await } => Ending::Crashed,
+            // A child of the agent may keep the pipe open.
+            () = async { process.wait().await.ok(); sleep(EXIT_GRACE).await } => Ending::Crashed,
             () = self.idle() => Ending::Idle,
             () = self.stopping.cancelled() => Ending::Stopped,
         };
         self.stopping.cancel();
         if ending == Ending::Crashed {
-            timeout(EXIT_GRACE, child.wait()).await.ok();
+            timeout(EXIT_GRACE, process.wait()).await.ok();
         }
-        let status = running.process.stop().await.ok();
-        drop(running);
+        let status = process.stop().await.ok();
+        drop((process, permits));
 
         let mut message = ending.explain(status);
+        if matches!(ending, Ending::Crashed | Ending::FrameTooLarge) {
+            tracing::warn!(session = self.hosted.id(), "{message}");
+        }
         if self.session_id.get().is_some() {
             let exit = AgentExit {
                 session_id: self.hosted.id().to_owned(),
@@ -132,14 +140,10 @@ impl Agent {
                     .await;
             }
         } else if let Ok(Ok(errors)) = timeout(EXIT_GRACE, errors).await {
-            // Only of a failed start: later on, an agent's errors may quote anything that it has
-            // read.
+            // Stderr is shown only if the start failed: later it may quote files the agent read.
             message = format!("{message} while starting. {errors}")
                 .trim_end()
                 .to_owned();
-        }
-        if matches!(ending, Ending::Crashed | Ending::FrameTooLarge) {
-            tracing::warn!(session = self.hosted.id(), "{}", ending.explain(status));
         }
         self.connection
             .pending
@@ -152,15 +156,15 @@ impl Agent {
             .take_if(|current| Arc::ptr_eq(current, &self));
     }
 
-    /// Returns when the agent has had nothing to do for long enough, and can be given nothing more.
+    /// Stops the agent and returns once it has been idle for too long.
     async fn idle(&self) {
         let limit = self.hosted.core().config().hosting.idle_timeout;
         loop {
             let unused = self.last_use.lock().elapsed();
             sleep(limit.saturating_sub(unused)).await;
-            let _no_new_user = self.hosted.agent.lock().await;
+            let _lock = self.hosted.agent.lock().await;
             if self.hosted.turn().is_some()
-                || self.request_slots.available_permits() < MAX_OPEN_REQUESTS
+                || self.request_permits.available_permits() < MAX_OPEN_REQUESTS
             {
                 self.note_use();
             } else if self.last_use.lock().elapsed() >= limit {
@@ -169,8 +173,8 @@ impl Agent {
         }
     }
 
-    /// Notifications are handled in order, so a turn's updates are out before its end, and a flood
-    /// waits in the pipe.
+    /// Handles notifications in order, so a turn's updates precede its end and a flood waits in the
+    /// pipe.
     async fn read(self: &Arc<Self>, output: Reader) -> Ending {
         let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
         loop {
@@ -204,7 +208,7 @@ impl Agent {
     }
 
     fn take_request(self: &Arc<Self>, RawJsonRpcRequest { id, method, params }: RawJsonRpcRequest) {
-        let Ok(slot) = Arc::clone(&self.request_slots).try_acquire_owned() else {
+        let Ok(permit) = Arc::clone(&self.request_permits).try_acquire_owned() else {
             let message = format!("{MAX_OPEN_REQUESTS} requests are open already");
             return self
                 .connection
@@ -214,7 +218,7 @@ impl Agent {
         tokio::spawn(async move {
             let reply = agent.answer(&method, to_value(params)).await;
             agent.connection.respond(id, reply).await;
-            drop(slot);
+            drop(permit);
         });
     }
 
@@ -257,7 +261,7 @@ fn to_value(params: Option<RawJsonRpcParams>) -> Value {
     params.map_or(Value::Null, RawJsonRpcParams::into_value)
 }
 
-/// Reads to the end, so that the agent never blocks on it.
+/// Drains stderr, so that the agent never blocks on it, and returns its tail.
 async fn last_errors(mut errors: Reader) -> String {
     let mut kept = Vec::new();
     let mut chunk = vec![0; 8192];

@@ -14,10 +14,7 @@ use skillgate_wire::{Fault, convert::new_call};
 use url::Url;
 
 use super::{Hosted, RpcError, permissions::require_allowed, text_at, turn::Turn};
-use crate::{
-    error::{Error, to_rpc},
-    live::requests::Asking,
-};
+use crate::{error::to_rpc, live::requests::Asking};
 
 const MAX_FILES: usize = 200;
 const MAX_MENTIONS: usize = 20_000;
@@ -30,16 +27,9 @@ impl Hosted {
                 tool_call: None,
                 prompt_id: Some(turn.id.clone()),
             };
-            let verdict = self
-                .live()
-                .approvals
-                .check_and_wait(
-                    &self.agent_session.who,
-                    self.id(),
-                    call,
-                    asking,
-                    &turn.cancelled,
-                )
+            let approvals = &self.live().approvals;
+            let verdict = approvals
+                .check_and_wait(&self.who, self.id(), call, asking, &turn.cancelled)
                 .await;
             require_allowed(&verdict.map_err(to_rpc)?)?;
         }
@@ -47,13 +37,8 @@ impl Hosted {
     }
 
     pub async fn reads_of(&self, blocks: &[Value]) -> Result<Vec<Call>, RpcError> {
-        let Pointers { links, guesses, .. } = pointers(blocks).map_err(to_rpc)?;
-        let workspace = self
-            .agent_session
-            .session
-            .workspace
-            .as_ref()
-            .ok_or(Error::NotHosted)?;
+        let References { links, guesses, .. } = references(blocks).map_err(to_rpc)?;
+        let workspace = self.workspace()?;
         let absolute = |path: &String| match path.strip_prefix("~/") {
             Some(rest) => Path::new(&workspace.home).join(rest),
             None => Path::new(&workspace.cwd).join(path),
@@ -88,22 +73,22 @@ impl Hosted {
 }
 
 #[derive(Default)]
-struct Pointers {
+struct References {
     links: BTreeSet<String>,
-    /// What an agent may take for a path. It counts if there is such a file.
+    /// Text that an agent may read as a path. It is checked only if the file exists.
     guesses: BTreeSet<String>,
     mentions: usize,
 }
 
-fn pointers(blocks: &[Value]) -> Result<Pointers, Fault> {
-    let mut found = Pointers::default();
+fn references(blocks: &[Value]) -> Result<References, Fault> {
+    let mut found = References::default();
     for block in blocks {
         match text_at(block, "/type") {
             Some("text") => found.add_mentions(text_at(block, "/text").unwrap_or_default())?,
             Some("resource_link") => found.add_link(uri_at(block, "/uri")?)?,
             Some("resource") => {
-                // Claude's adapter hands both over as the user's own words, where an `@` that
-                // starts a word counts.
+                // Claude's adapter sends the URI and the text as user input, in which a word that
+                // starts with `@` is a mention.
                 found.add_mentions(uri_at(block, "/resource/uri")?)?;
                 let starts_word =
                     |before: &str| !before.ends_with(|letter: char| letter.is_ascii_graphic());
@@ -123,15 +108,16 @@ fn pointers(blocks: &[Value]) -> Result<Pointers, Fault> {
     Ok(found)
 }
 
-/// Agents put what is not a URI into the prompt as text, where it could be a command.
+/// Agents paste an invalid URI into the prompt as text, where it could be a command.
 fn uri_at<'a>(block: &'a Value, pointer: &str) -> Result<&'a str, Fault> {
-    let uri = text_at(block, pointer).filter(|uri| Url::parse(uri).is_ok());
-    uri.ok_or_else(|| {
-        Fault::invalid("a resource's `uri` must be a URI, such as file:///work/notes.txt")
-    })
+    text_at(block, pointer)
+        .filter(|uri| Url::parse(uri).is_ok())
+        .ok_or_else(|| {
+            Fault::invalid("a resource's `uri` must be a URI, such as file:///work/notes.txt")
+        })
 }
 
-impl Pointers {
+impl References {
     fn add_link(&mut self, uri: &str) -> Result<(), Fault> {
         if let Some(url) = Url::parse(uri).ok().filter(|url| url.scheme() == "file") {
             self.links.insert(
@@ -139,7 +125,7 @@ impl Pointers {
                     .decode_utf8_lossy()
                     .into_owned(),
             );
-            // Qwen Code takes the rest as it is written.
+            // Qwen Code does not percent-decode it.
             self.guesses
                 .extend(uri.strip_prefix("file://").map(str::to_owned));
         }
@@ -150,8 +136,8 @@ impl Pointers {
         self.add_mentions_if(text, |_| true)
     }
 
-    /// `@path`, `@path#L3`, `@"a path"` and `@a\ path`, where the text before the `@` is one that
-    /// it `may_follow`.
+    /// Finds `@path`, `@path#L3`, `@"a path"` and `@a\ path`. `may_follow` tests the text before
+    /// `@`.
     fn add_mentions_if(&mut self, text: &str, may_follow: fn(&str) -> bool) -> Result<(), Fault> {
         for (at, _) in text
             .match_indices('@')

@@ -1,5 +1,4 @@
-//! What is known of an agent's recent tool calls, to tell one that was decided from one that simply
-//! ran.
+//! An agent's recent tool calls, tracked to detect those that ran without permission.
 
 use std::collections::VecDeque;
 
@@ -7,11 +6,10 @@ use serde_json::{Map, Value};
 
 use super::text_at;
 
-/// Beyond these, the oldest is forgotten, and a finished one first.
-const REMEMBERED: usize = 1_024;
+/// Past this, the oldest finished call is dropped, or else the oldest.
+const MAX_CALLS: usize = 1_024;
 
-/// The members of a tool call that say what it is. An update or a request may leave out those that
-/// are unchanged.
+/// The fields that describe a tool call. Updates and requests may omit unchanged ones.
 const DESCRIPTION: [&str; 6] = ["toolCallId", "name", "title", "kind", "rawInput", "_meta"];
 
 #[derive(Clone, Default, PartialEq)]
@@ -20,7 +18,7 @@ pub enum CallStatus {
     Undecided,
     Allowed(Permit),
     Refused(String),
-    /// It ran unchecked, which has been dealt with.
+    /// It ran without permission, and that was reported.
     Reported,
 }
 
@@ -36,12 +34,12 @@ pub struct Permit {
 pub struct ToolCall {
     id: String,
     description: Map<String, Value>,
-    pub decided: CallStatus,
+    pub status: CallStatus,
     finished: bool,
 }
 
 impl ToolCall {
-    /// `fields`, with what the agent said earlier where they are silent.
+    /// Fills the gaps in `fields` from earlier updates.
     pub fn complete(&self, fields: &Value) -> Value {
         let mut whole = self.description.clone();
         let given = fields
@@ -82,18 +80,14 @@ impl Calls {
             .iter()
             .rposition(|call| call.id == id)
             .and_then(|position| self.0.remove(position));
-        // A new call may have the id of a finished one, and has none of its rights.
-        let is_new = |call: &ToolCall| {
-            call.finished && text_at(fields, "/sessionUpdate") != Some("tool_call_update")
-        };
+        // A new call may reuse a finished one's id, but must not inherit its permit.
+        let is_update = text_at(fields, "/sessionUpdate") == Some("tool_call_update");
         let mut call = known
-            .filter(|call| !is_new(call))
-            .unwrap_or_else(|| ToolCall {
-                id: id.to_owned(),
-                ..ToolCall::default()
-            });
+            .filter(|call| is_update || !call.finished)
+            .unwrap_or_default();
+        id.clone_into(&mut call.id);
         let result = change(&mut call);
-        if self.0.len() == REMEMBERED {
+        if self.0.len() == MAX_CALLS {
             self.0
                 .remove(self.0.iter().position(|call| call.finished).unwrap_or(0));
         }
@@ -103,14 +97,14 @@ impl Calls {
 
     pub fn any_running(&self, covers: impl Fn(&Permit) -> bool) -> bool {
         self.0.iter().any(|call| {
-            !call.finished && matches!(&call.decided, CallStatus::Allowed(permit) if covers(permit))
+            !call.finished && matches!(&call.status, CallStatus::Allowed(permit) if covers(permit))
         })
     }
 
     /// A call that the agent never reports as finished must not keep its permit for later turns.
     pub fn end_permits(&mut self) {
         for call in &mut self.0 {
-            if let CallStatus::Allowed(permit) = &mut call.decided {
+            if let CallStatus::Allowed(permit) = &mut call.status {
                 *permit = Permit::default();
             }
         }

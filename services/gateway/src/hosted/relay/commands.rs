@@ -12,7 +12,7 @@ use skillgate_wire::{ErrorCode, Fault};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    AgentSession, Hosted, Relay, RpcError, refusal, text_at, text_block,
+    ForkSession, Hosted, Relay, RpcError, refusal, text_at, text_block,
     turn::{Fork, Turn},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     live::sessions::CLIENT_CLOSE,
 };
 
-/// Older answers of fork skills are dropped, if the agent is never prompted in between.
+/// How many answers of fork skills are kept for the agent's next prompt.
 const MAX_REPORTS: usize = 8;
 const MAX_FILLED_BYTES: usize = 16 << 20;
 
@@ -40,8 +40,12 @@ impl Relay {
         session: &Session,
     ) -> Result<Value, Error> {
         let command = |skill: Skill| {
-            let meta = json!({ "source": "skillgate-skill", "level": skill.level });
-            json!({ "name": skill.name, "description": skill.description, "input": { "hint": "arguments" }, "_meta": meta })
+            json!({
+                "name": skill.name,
+                "description": skill.description,
+                "input": { "hint": "arguments" },
+                "_meta": { "source": "skillgate-skill", "level": skill.level },
+            })
         };
         Ok(self
             .context
@@ -71,12 +75,12 @@ impl Hosted {
         };
         // Agents differ in which block they take a command from.
         for later in texts {
-            self.permit_agent_command(text_at(later, "/text").unwrap_or_default())?;
+            self.agent_command(text_at(later, "/text").unwrap_or_default())?;
         }
         let text = text_at(first, "/text").unwrap_or_default().to_owned();
         let Some((invoked, arguments)) = self.invoke_typed(who, &text).await.map_err(to_rpc)?
         else {
-            return self.permit_agent_command(&text);
+            return self.agent_command(&text);
         };
         *first = text_block(&self.instructions(&invoked, arguments).map_err(to_rpc)?);
         Ok(if invoked.child_session_id.is_empty() {
@@ -122,28 +126,19 @@ impl Hosted {
         }
     }
 
-    fn permit_agent_command(&self, text: &str) -> Result<Intent, RpcError> {
-        match command_name(text) {
-            None => Ok(Intent::Message),
-            Some(name)
-                if self
-                    .launcher
-                    .profile
-                    .commands
-                    .iter()
-                    .any(|known| known == name) =>
-            {
-                Ok(Intent::AgentCommand)
-            }
-            Some(name) => {
-                let name: String = name.chars().take(100).collect();
-                let message = format!(
-                    "`/{name}` is not a skill of this session. The agent's own commands can change its settings, so \
-                     only those that its profile lists are passed on"
-                );
-                Err(refusal("command_refused", message))
-            }
+    fn agent_command(&self, text: &str) -> Result<Intent, RpcError> {
+        let Some(name) = command_name(text) else {
+            return Ok(Intent::Message);
+        };
+        let commands = &self.launcher.profile.commands;
+        if commands.iter().any(|known| known == name) {
+            return Ok(Intent::AgentCommand);
         }
+        let message = format!(
+            "`/{name:.100}` is not a skill of this session. The agent's own commands can change \
+             its settings, so only those that its profile lists are passed on"
+        );
+        Err(refusal("command_refused", message))
     }
 
     pub fn instructions(
@@ -151,16 +146,11 @@ impl Hosted {
         invoked: &InvokeSkillResponse,
         arguments: &str,
     ) -> Result<String, Fault> {
-        let root = self
-            .agent_session
-            .session
-            .workspace
-            .as_ref()
-            .map_or("", |workspace| &workspace.root);
+        let root = self.workspace().map_or("", |workspace| &workspace.root);
         let body = invoked
             .instructions
-            .replace("${CLAUDE_SKILL_DIR}", &invoked.directory);
-        let body = body.replace("${CLAUDE_PROJECT_DIR}", root);
+            .replace("${CLAUDE_SKILL_DIR}", &invoked.directory)
+            .replace("${CLAUDE_PROJECT_DIR}", root);
         let mut text = format!(
             "The skill `{}` is loaded. Follow its instructions.\n",
             skill_name(invoked)
@@ -168,7 +158,7 @@ impl Hosted {
         if !invoked.directory.is_empty() {
             text += &format!("Its files are in {}\n", invoked.directory);
         }
-        text += &format!("\n{}", filled_in(&body, arguments)?);
+        text += &format!("\n{}", fill_in(&body, arguments)?);
         if !arguments.is_empty() && !body.contains("$ARGUMENTS") {
             text += &format!("\n\nArguments:\n{arguments}");
         }
@@ -203,7 +193,7 @@ impl Hosted {
         Ok(outcome)
     }
 
-    /// How the fork's turn ended, and its final answer.
+    /// Returns the fork's turn result and its final answer.
     pub async fn run_fork(
         self: &Arc<Self>,
         outer: &Turn,
@@ -212,44 +202,38 @@ impl Hosted {
         blocks: Vec<Value>,
         meta: Option<Value>,
     ) -> Result<(Value, String), RpcError> {
-        let agent_session = self.child_session(invoked).await.map_err(to_rpc)?;
+        let child = self.child_session(invoked).await.map_err(to_rpc)?;
         let fork = Fork {
             parent: Arc::clone(self),
             answer: Mutex::default(),
         };
-        let turn = Turn::new(cancelled, outer.originator.clone(), Some(fork));
         let turn = Arc::new(Turn {
             id: outer.id.clone(),
-            ..turn
+            originator: outer.originator.clone(),
+            cancelled,
+            fork: Some(fork),
+            ..Turn::default()
         });
         let running = async {
-            let child = self
+            let hosted = self
                 .relay
-                .hosted(&agent_session.who, &agent_session.session)
+                .hosted(&child.who, &child.session)
                 .map_err(to_rpc)?;
             // Its agent ends now, even if the session cannot be closed.
-            let _afterwards = child.ended.clone().drop_guard();
-            let work = child.occupy(&turn).await.map_err(to_rpc)?;
-            let outcome = child.converse(&turn, blocks, meta).await;
-            let outcome = child.settle(&turn, outcome).await;
+            let _on_exit = hosted.ended.clone().drop_guard();
+            let work = hosted.begin_fork(&turn).await.map_err(to_rpc)?;
+            let outcome = hosted.send_prompt(&turn, blocks, meta).await;
+            let outcome = hosted.settle(&turn, outcome).await;
             work.end(None).await;
             outcome
         };
         let outcome = running.await;
-        self.close_child(&agent_session).await;
-        Ok((
-            outcome?,
-            turn.fork
-                .as_ref()
-                .map(|fork| fork.answer.lock().clone())
-                .unwrap_or_default(),
-        ))
+        self.close_child(&child).await;
+        let answer = turn.fork.as_ref().map(|fork| fork.answer.lock().clone());
+        Ok((outcome?, answer.unwrap_or_default()))
     }
 
-    pub async fn child_session(
-        &self,
-        invoked: &InvokeSkillResponse,
-    ) -> Result<AgentSession, Error> {
+    pub async fn child_session(&self, invoked: &InvokeSkillResponse) -> Result<ForkSession, Error> {
         let who = self
             .relay
             .context
@@ -257,13 +241,13 @@ impl Hosted {
             .authenticate(Some(&invoked.child_token))
             .await?
             .through(skillgate_wire::Door::Acp);
-        Ok(AgentSession {
+        Ok(ForkSession {
             session: self.core().session(&who, &invoked.child_session_id).await?,
             who,
         })
     }
 
-    pub async fn close_child(&self, child: &AgentSession) {
+    pub async fn close_child(&self, child: &ForkSession) {
         if let Err(error) = self
             .live()
             .close(&child.who, &child.session.id, CLIENT_CLOSE)
@@ -279,7 +263,7 @@ fn skill_name(invoked: &InvokeSkillResponse) -> &str {
 }
 
 /// `$ARGUMENTS` is all that was typed after the name, and `$ARGUMENTS[0]` its first word.
-fn filled_in(body: &str, arguments: &str) -> Result<String, Fault> {
+fn fill_in(body: &str, arguments: &str) -> Result<String, Fault> {
     let filled = body
         .matches("$ARGUMENTS")
         .count()
@@ -301,15 +285,14 @@ fn filled_in(body: &str, arguments: &str) -> Result<String, Fault> {
     Ok(text)
 }
 
-/// The text that an agent makes of a skill which it loads itself. There `$0` is short for
-/// `$ARGUMENTS[0]`.
-pub fn as_the_agent_fills_it(body: &str, arguments: &str) -> Result<String, Fault> {
+/// Fills in a skill as an agent that loads it does, with `$0` short for `$ARGUMENTS[0]`.
+pub fn fill_like_agent(body: &str, arguments: &str) -> Result<String, Fault> {
     let spelled_out = (0..10).fold(body.to_owned(), |body, n| {
         body.replace(&format!("${n}"), &format!("$ARGUMENTS[{n}]"))
     });
     Ok(format!(
         "{}\n{arguments}",
-        filled_in(&spelled_out, arguments)?
+        fill_in(&spelled_out, arguments)?
     ))
 }
 
@@ -330,7 +313,7 @@ fn first_word(text: &str) -> &str {
     text.split(is_space).next().unwrap_or_default()
 }
 
-/// A path or a comment is no command.
+/// `None` for a path or a code comment.
 fn command_name(text: &str) -> Option<&str> {
     Some(first_word(after_slash(text)?))
         .filter(|name| !name.is_empty() && !name.contains('/') && !name.starts_with('*'))
@@ -344,7 +327,7 @@ mod tests {
     fn arguments_are_filled_in_once() {
         let body = "$ARGUMENTS|$ARGUMENTS[1]|$ARGUMENTS[9]|$ARGUMENTS[x]|$1";
         assert_eq!(
-            filled_in(body, "$ARGUMENTS 'b c'").unwrap(),
+            fill_in(body, "$ARGUMENTS 'b c'").unwrap(),
             "$ARGUMENTS 'b c'|b c||$ARGUMENTS 'b c'[x]|$1"
         );
     }

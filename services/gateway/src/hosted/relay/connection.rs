@@ -64,7 +64,7 @@ impl AgentConnection {
             .ok();
     }
 
-    /// Never waits, so that an agent that writes and does not read cannot stop the reader.
+    /// Never waits, so an agent that does not read its input cannot block our reader.
     pub fn refuse(&self, id: RawJsonRpcId, error: RpcError) {
         self.outgoing
             .try_send(RawJsonRpcMessage::response(id, Err(error)))

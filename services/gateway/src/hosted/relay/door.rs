@@ -1,14 +1,11 @@
-//! What the MCP door does differently for the session's own agent: its calls belong to the turn
-//! that is running.
+//! MCP calls from a session's own agent, which belong to the running turn.
 
 use std::{convert::Infallible, future::pending, sync::Arc};
 
 use skillgate_proto::{policy::v1::Session, skills::v1::InvokeSkillResponse};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    AgentSession, Hosted, Relay, RpcError, failure, refusal, text_at, text_block, turn::Turn,
-};
+use super::{Hosted, Relay, RpcError, failure, refusal, text_at, text_block, turn::Turn};
 use crate::{auth::Authenticated, error::to_rpc};
 
 pub struct HostedCaller {
@@ -17,7 +14,7 @@ pub struct HostedCaller {
 }
 
 impl Relay {
-    /// Only an agent that runs here has the credential of this one session.
+    /// Recognises a hosted agent by its credential, which is limited to one session.
     pub fn hosted_caller(&self, who: &Authenticated, session: &Session) -> Option<HostedCaller> {
         who.only_instance()?;
         let hosted = self.sessions.find(who.tenant(), session)?;
@@ -29,18 +26,14 @@ impl Relay {
 }
 
 impl HostedCaller {
-    /// The child of a fork skill that the agent runs inline. It takes the call in the session's
-    /// place.
+    /// The session that decides the call instead, while the agent runs a fork skill inline.
     pub fn ceiling(&self) -> Option<(&Authenticated, &Session)> {
-        self.turn
-            .as_ref()?
-            .ceiling
-            .get()
-            .map(|AgentSession { who, session }| (who, session))
+        let child = self.turn.as_ref()?.ceiling.get()?;
+        Some((&child.who, &child.session))
     }
 
-    /// An agent need not withdraw its calls when its turn is cancelled. One in the background
-    /// outlives a finished turn.
+    /// Cancels `call` if the turn is cancelled, since the agent may not. A background call outlives
+    /// a turn that finishes normally.
     pub async fn cancel_with_turn(&self, call: &CancellationToken) -> Infallible {
         if let Some(turn) = &self.turn {
             turn.cancelled.cancelled().await;
@@ -73,9 +66,9 @@ impl HostedCaller {
         )];
         // A task of its own, so that the child is closed even if the caller leaves.
         let stop = turn.cancelled.child_token();
-        let under_way = turn.decisions.clone();
-        let _unwanted = stop.clone().drop_guard();
-        let running = under_way
+        let decisions = turn.decisions.clone();
+        let _on_exit = stop.clone().drop_guard();
+        let running = decisions
             .spawn(async move { hosted.run_fork(&turn, stop, &invoked, blocks, None).await });
         let ended = cancel
             .run_until_cancelled(running)

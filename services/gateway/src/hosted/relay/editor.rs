@@ -24,7 +24,7 @@ pub trait Editor: Send + Sync {
     /// The MCP servers that it wants the agent to have. Only an editor on this machine may name
     /// any.
     fn mcp_servers(&self) -> Vec<Value>;
-    async fn request(&self, method: &str, params: Value) -> Result<Value, RpcError>;
+    async fn request(&self, method: &str, params: Value) -> Reply;
     async fn notify(&self, method: &str, params: Value);
 }
 
@@ -74,24 +74,21 @@ impl Relay {
 
 impl Agent {
     pub fn editor(&self) -> Option<Arc<dyn Editor>> {
-        let agent_session = &self.hosted.agent_session;
-        self.hosted
-            .relay
-            .editors
-            .lock()
-            .get(&SessionKey::new(
-                agent_session.who.tenant(),
-                &agent_session.session.instance,
-            ))?
-            .last()
-            .cloned()
+        let hosted = &self.hosted;
+        let key = SessionKey::new(hosted.who.tenant(), &hosted.session.instance);
+        hosted.relay.editors.lock().get(&key)?.last().cloned()
     }
 
-    /// Only what the relay checks. Other capabilities change how an agent names and asks for its
-    /// calls.
+    /// Only files and terminals, which the relay checks. Other capabilities change how an agent
+    /// names its calls and asks for them.
     pub fn editor_capabilities(&self) -> Value {
-        let files = json!({ "readTextFile": self.offers("/fs/readTextFile"), "writeTextFile": self.offers("/fs/writeTextFile") });
-        json!({ "fs": files, "terminal": self.offers("/terminal") })
+        json!({
+            "fs": {
+                "readTextFile": self.offers("/fs/readTextFile"),
+                "writeTextFile": self.offers("/fs/writeTextFile"),
+            },
+            "terminal": self.offers("/terminal"),
+        })
     }
 
     fn offers(&self, capability: &str) -> bool {
@@ -107,9 +104,9 @@ impl Agent {
             .stopping
             .run_until_cancelled(asking)
             .await
-            .unwrap_or_else(|| Err(RpcError::request_cancelled()));
+            .ok_or_else(RpcError::request_cancelled)??;
         Ok(renamed(
-            answer?,
+            answer,
             self.session_id.get().map_or("", String::as_str),
         ))
     }
@@ -126,14 +123,12 @@ impl Agent {
         let path = text_at(&params, "/path").filter(|path| path.starts_with('/'));
         let path =
             path.ok_or_else(|| refusal("invalid_request", "`path` must be an absolute path"))?;
-        let call = match params.get("content").filter(|_| writes) {
-            Some(content) => new_call("Write", &json!({ "file_path": path, "content": content })),
-            None => new_call(
-                if writes { "Write" } else { "Read" },
-                &json!({ "file_path": path }),
-            ),
-        };
-        self.permit(call, |permit| {
+        let mut input = json!({ "file_path": path });
+        if writes && let Some(content) = params.get("content") {
+            set(&mut input, "content", content.clone());
+        }
+        let call = new_call(if writes { "Write" } else { "Read" }, &input);
+        self.authorize(call, |permit| {
             permit.path.as_deref() == Some(path) && (permit.writes || !writes)
         })
         .await?;
@@ -154,17 +149,16 @@ impl Agent {
             .map_err(|error| refusal("invalid_request", error.to_string()))?;
         let line = terminal.line().map_err(to_rpc)?;
         let cwd = terminal.cwd.as_deref().unwrap_or(self.hosted.cwd());
-        let at_home = cwd == self.hosted.cwd();
-        let input = if at_home {
-            json!({ "command": line })
-        } else {
-            json!({ "command": line, "cwd": cwd })
-        };
-        self.permit(new_call("Bash", &input), |permit| {
-            at_home && permit.command.as_ref() == Some(&line)
+        let in_own_cwd = cwd == self.hosted.cwd();
+        let mut input = json!({ "command": line });
+        if !in_own_cwd {
+            set(&mut input, "cwd", json!(cwd));
+        }
+        self.authorize(new_call("Bash", &input), |permit| {
+            in_own_cwd && permit.command.as_ref() == Some(&line)
         })
         .await?;
-        // The editor's own default may be another folder than the one that was checked.
+        // The editor's default folder may not be the one that was checked.
         set(&mut params, "cwd", json!(cwd));
         let opened = self.ask_editor("terminal/create", params).await?;
         self.terminals
@@ -188,9 +182,13 @@ impl Agent {
         self.ask_editor(method, params).await
     }
 
-    /// A person who has just approved the tool call that this serves is not asked again. A deny
-    /// still holds.
-    async fn permit(&self, call: Call, serves: impl Fn(&Permit) -> bool) -> Result<(), RpcError> {
+    /// Checks a use of the editor. An ask is skipped if `serves` matches a running tool call that
+    /// was allowed. A deny still holds.
+    async fn authorize(
+        &self,
+        call: Call,
+        serves: impl Fn(&Permit) -> bool,
+    ) -> Result<(), RpcError> {
         let decider = self.decider();
         let approved = Override {
             decision: Decision::Ask.into(),
@@ -218,7 +216,7 @@ struct Variable {
 }
 
 impl Terminal {
-    /// The same as one line of shell. Editors give a command with no arguments to a shell.
+    /// The equivalent shell command line. Editors pass a command without arguments to a shell.
     fn line(&self) -> Result<String, Fault> {
         let quote = |word: &str| {
             shlex::try_quote(word)

@@ -3,27 +3,19 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skillgate_runner::{Launch, Pipes, Process};
+use skillgate_runner::Launch;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{
-    AgentSession, Hosted, RpcError, agent::Agent, failure, launchers::Launcher, set, text_at,
-};
-use crate::{
-    error::{Error, to_rpc},
-    quotas::QuotaPermit,
-};
+use super::{Hosted, RpcError, agent::Agent, failure, set, text_at};
+use crate::{error::to_rpc, quotas::QuotaPermit};
 
 /// The name under which an agent knows the session's MCP door.
 pub const DOOR: &str = "skillgate";
 
 const PROTOCOL_VERSION: u64 = 1;
 
-/// An agent's process, with what must last as long as it does.
-pub struct Running {
-    pub process: Box<dyn Process>,
-    _permits: (OwnedSemaphorePermit, QuotaPermit),
-}
+/// An agent's share of the gateway's and the tenant's process limits.
+pub type Permits = (OwnedSemaphorePermit, QuotaPermit);
 
 impl Hosted {
     /// The session's agent, which is started if none runs. Dropping the future ends one that is
@@ -40,8 +32,8 @@ impl Hosted {
         if let Some(previous) = current.take() {
             previous.gone.cancelled().await;
         }
-        let agent = Agent::supervise(self, self.spawn().await?);
-        let unready = agent.stopping.clone().drop_guard();
+        let agent = self.spawn().await?;
+        let stop_guard = agent.stopping.clone().drop_guard();
         let limit = self.core().config().hosting.start_timeout;
         let too_slow = |_| {
             let limit = humantime::format_duration(limit);
@@ -53,62 +45,60 @@ impl Hosted {
         tokio::time::timeout(limit, agent.open_session())
             .await
             .map_err(too_slow)??;
-        unready.disarm();
+        stop_guard.disarm();
         agent.note_use();
         *current = Some(Arc::clone(&agent));
         Ok(agent)
     }
 
-    async fn spawn(&self) -> Result<(Running, Pipes), RpcError> {
-        let AgentSession { who, session } = &self.agent_session;
-        let workspace = session.workspace.as_ref().ok_or(Error::NotHosted)?;
+    async fn spawn(self: &Arc<Self>) -> Result<Arc<Agent>, RpcError> {
+        let tenant = self.who.tenant();
+        let workspace = self.workspace()?;
         self.core()
             .runner
-            .confirm(who.tenant(), workspace)
+            .confirm(tenant, workspace)
             .await
             .map_err(to_rpc)?;
-        // A reload may change the command. The session's calls are read by the profile that it
-        // began with, so that stays.
-        let latest = self.relay.launcher_of(session)?;
+        // A reload may change the command, but not the profile that interprets the session's calls.
+        let latest = self.relay.launcher_of(&self.session)?;
         let launcher = if latest.profile.name == self.launcher.profile.name {
             &latest
         } else {
             &self.launcher
         };
-        let Launcher {
-            program,
-            args,
-            env,
-            profile,
-        } = &**launcher;
+        let program = &launcher.program;
         let config = self.core().config();
-        let of_gateway = Arc::clone(&self.relay.processes).try_acquire_owned().map_err(|_| {
-let limit = config.hosting.max_agents;
-let message = format!("the gateway runs {limit} agents already; close a session, or raise `hosting.max_agents`");
-failure("agent_limit_exceeded", message) })?;
-        let of_tenant = self
-            .relay
-            .context
-            .quotas
-            .process(who.tenant())
-            .map_err(to_rpc)?;
-        let fixed = profile
+        let too_many = |_| {
+            let limit = config.hosting.max_agents;
+            let message = format!(
+                "the gateway runs {limit} agents already; close a session, or raise \
+                 `hosting.max_agents`"
+            );
+            failure("agent_limit_exceeded", message)
+        };
+        let of_gateway = Arc::clone(&self.relay.processes)
+            .try_acquire_owned()
+            .map_err(too_many)?;
+        let of_tenant = self.relay.context.quotas.process(tenant).map_err(to_rpc)?;
+        let fixed = launcher
+            .profile
             .set_env
             .iter()
             .map(|(name, value)| format!("{name}={value}"));
-        let env: Vec<_> = env
+        let env: Vec<_> = launcher
+            .env
             .iter()
-            .chain(config.tenant(who.tenant()).env.keys())
+            .chain(config.tenant(tenant).env.keys())
             .cloned()
             .chain(fixed)
             .collect();
         let launch = Launch {
-            tenant: who.tenant(),
+            tenant,
             workspace: Some(workspace),
             program,
-            args,
+            args: &launcher.args,
             env: &env,
-            settings_file: profile.settings_file.as_ref(),
+            settings_file: launcher.profile.settings_file.as_ref(),
             home: Arc::clone(&self.home),
             is_batch: false,
         };
@@ -119,12 +109,11 @@ failure("agent_limit_exceeded", message) })?;
                 format!("cannot start the agent `{program}`: {cause}"),
             )
         })?;
-        Ok((
-            Running {
-                process,
-                _permits: (of_gateway, of_tenant),
-            },
+        Ok(Agent::supervise(
+            self,
+            process,
             pipes,
+            (of_gateway, of_tenant),
         ))
     }
 }
@@ -133,20 +122,20 @@ impl Agent {
     async fn open_session(&self) -> Result<(), RpcError> {
         let hosted = &self.hosted;
         let editor = self.editor();
-        let hello = json!({
+        let client_info = json!({
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": self.editor_capabilities(),
             "clientInfo": { "name": "skillgate", "version": env!("CARGO_PKG_VERSION") },
         });
-        let greeting = self.connection.request("initialize", hello).await?;
-        if greeting.get("protocolVersion") != Some(&json!(PROTOCOL_VERSION)) {
+        let agent_info = self.connection.request("initialize", client_info).await?;
+        if agent_info.get("protocolVersion") != Some(&json!(PROTOCOL_VERSION)) {
             return Err(failure(
                 "agent_start_failed",
                 format!("the agent does not speak ACP {PROTOCOL_VERSION}"),
             ));
         }
         let can = |pointer: &str| {
-            greeting.pointer(&format!("/agentCapabilities/{pointer}")) == Some(&Value::Bool(true))
+            agent_info.pointer(&format!("/agentCapabilities/{pointer}")) == Some(&Value::Bool(true))
         };
 
         // Some agents list their commands late, or never.
@@ -157,7 +146,7 @@ impl Agent {
         let mut servers = editor
             .map(|editor| editor.mcp_servers())
             .unwrap_or_default();
-        // The door's tools are left for the door to check, so no other server's may look like them.
+        // The relay leaves the door's tools for the door to check, so no server may imitate it.
         servers
             .retain(|server| text_at(server, "/name").is_some_and(|name| !looks_like_door(name)));
         if can("mcpCapabilities/http") {
@@ -208,16 +197,16 @@ impl Agent {
 
     async fn door(&self) -> Result<Value, RpcError> {
         let core = self.hosted.core();
-        let agent_session = &self.hosted.agent_session;
+        let id = self.hosted.id();
         let token = core
             .upstream
-            .issue_token(&agent_session.who, &agent_session.session.id)
+            .issue_token(&self.hosted.who, id)
             .await
             .map_err(to_rpc)?;
         Ok(json!({
             "type": "http",
             "name": DOOR,
-            "url": format!("{}/session/{}/mcp", core.url, agent_session.session.id),
+            "url": format!("{}/session/{id}/mcp", core.url),
             "headers": [{ "name": "Authorization", "value": format!("Bearer {token}") }],
         }))
     }

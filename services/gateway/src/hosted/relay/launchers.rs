@@ -1,6 +1,6 @@
 //! The agents that can be run, which a reload replaces.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use skillgate_agents::profile::Profile;
 use skillgate_config::{Config, ProfileChoice};
@@ -18,12 +18,6 @@ pub struct Launcher {
     pub profile: Profile,
 }
 
-impl fmt::Display for Launcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (profile {})", self.program, self.profile.name)
-    }
-}
-
 pub fn of(config: &Config) -> Result<Launchers, StartError> {
     let mut launchers = Launchers::new();
     for (name, agent) in &config.agents {
@@ -36,16 +30,13 @@ pub fn of(config: &Config) -> Result<Launchers, StartError> {
             None => Profile::for_command(&agent.command),
         };
         let profile = profile.map_err(StartError::Profile)?;
-        let env = profile.env.iter().chain(&agent.env).cloned().collect();
-        launchers.insert(
-            name.clone(),
-            Arc::new(Launcher {
-                program: program.clone(),
-                args: args.to_vec(),
-                env,
-                profile,
-            }),
-        );
+        let launcher = Launcher {
+            program: program.clone(),
+            args: args.to_vec(),
+            env: profile.env.iter().chain(&agent.env).cloned().collect(),
+            profile,
+        };
+        launchers.insert(name.clone(), Arc::new(launcher));
     }
     Ok(launchers)
 }

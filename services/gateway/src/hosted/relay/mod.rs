@@ -29,7 +29,7 @@ use serde_json::{Value, json};
 use skillgate_api::events::EventData;
 use skillgate_config::{Commit, LiveConfig};
 use skillgate_core::{Core, is_hosted};
-use skillgate_proto::policy::v1::Session;
+use skillgate_proto::policy::v1::{Session, Workspace};
 use skillgate_runner::Home;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -77,6 +77,7 @@ impl Processes for HostedSessions {
         self.get(key)
             .is_some_and(|hosted| !hosted.agent.try_lock().is_ok_and(|agent| agent.is_none()))
     }
+
     async fn halt(&self, key: &SessionKey) {
         let Some(hosted) = self.get(key) else { return };
         hosted.cancel_every_turn();
@@ -88,28 +89,29 @@ impl Processes for HostedSessions {
     }
 }
 
-/// A session, with the credential of an agent that may use it alone.
+/// A fork skill's child session, with a credential for that session only.
 #[derive(Clone)]
-pub struct AgentSession {
+pub struct ForkSession {
     who: Authenticated,
     session: Session,
 }
 
-/// What this gateway keeps of a session from its first prompt to its end. Agent processes come and
-/// go.
+/// A session's state here, from its first prompt to its end. It outlives agent processes.
 pub struct Hosted {
     relay: Arc<Relay>,
-    agent_session: AgentSession,
+    /// The agent's credential, which is good for this session only.
+    who: Authenticated,
+    session: Session,
     launcher: Arc<Launcher>,
     ended: CancellationToken,
     queue: Mutex<Queue>,
     /// Held while a prompt joins the queue, which takes a call to the store.
     admission: tokio::sync::Mutex<()>,
-    /// Held while an agent starts, or is taken away for being idle.
+    /// Locked while an agent starts, or is stopped for being idle.
     agent: tokio::sync::Mutex<Option<Arc<Agent>>>,
     /// The last agent's own id for the session, so that the next can load the conversation.
     conversation: Mutex<Option<String>>,
-    /// The answers of fork skills that the agent has not been told yet.
+    /// Answers of fork skills, to send with the next prompt.
     reports: Mutex<Vec<String>>,
     /// Its agents' home in the sandbox, where they keep that conversation.
     home: Arc<Home>,
@@ -144,7 +146,12 @@ impl Relay {
         self.launchers
             .load()
             .iter()
-            .map(|(name, launcher)| format!("{name}: {launcher}"))
+            .map(|(name, launcher)| {
+                format!(
+                    "{name}: {} (profile {})",
+                    launcher.program, launcher.profile.name
+                )
+            })
             .collect()
     }
 
@@ -171,14 +178,12 @@ impl Relay {
         session: &Session,
     ) -> Result<Arc<Hosted>, Error> {
         let launcher = self.launcher_of(session)?;
-        let agent_session = AgentSession {
-            who: who.as_agent_of(session)?.through(skillgate_wire::Door::Acp),
-            session: session.clone(),
-        };
-        let key = SessionKey::new(who.tenant(), &session.instance);
+        let tenant = who.tenant();
+        let who = who.as_agent_of(session)?.through(skillgate_wire::Door::Acp);
+        let key = SessionKey::new(tenant, &session.instance);
         let mut sessions = self.sessions.0.lock();
         let hosted = sessions.entry(key.clone()).or_insert_with(|| {
-            let ended = self.context.live.lifetimes.ended(who.tenant(), session);
+            let ended = self.context.live.lifetimes.ended(tenant, session);
             let relay = Arc::clone(self);
             let ending = ended.clone();
             tokio::spawn(async move {
@@ -187,7 +192,8 @@ impl Relay {
             });
             Arc::new(Hosted {
                 relay: Arc::clone(self),
-                agent_session,
+                who,
+                session: session.clone(),
                 launcher,
                 ended,
                 queue: Mutex::default(),
@@ -204,15 +210,15 @@ impl Relay {
 
 impl Hosted {
     fn id(&self) -> &str {
-        &self.agent_session.session.id
+        &self.session.id
+    }
+
+    fn workspace(&self) -> Result<&Workspace, Error> {
+        self.session.workspace.as_ref().ok_or(Error::NotHosted)
     }
 
     fn cwd(&self) -> &str {
-        self.agent_session
-            .session
-            .workspace
-            .as_ref()
-            .map_or("/", |workspace| &workspace.cwd)
+        self.workspace().map_or("/", |workspace| &workspace.cwd)
     }
 
     fn core(&self) -> &Core {
@@ -224,27 +230,20 @@ impl Hosted {
     }
 
     fn event(data: EventData, turn: Option<&Turn>) -> Event {
-        let prompt_id = turn.map(|turn| turn.id.clone());
-        let originator = turn.and_then(|turn| turn.originator.clone());
         Event {
             data,
-            prompt_id,
-            originator,
+            prompt_id: turn.map(|turn| turn.id.clone()),
+            originator: turn.and_then(|turn| turn.originator.clone()),
         }
     }
 
-    /// An event that the store refuses is lost, which no decision depends on.
+    /// A failure is only logged, since no decision depends on events.
     async fn publish(&self, data: EventData, turn: Option<&Turn>) {
         let kind = data.kind();
         let event = Self::event(data, turn);
-        if let Err(fault) = self
-            .live()
-            .events
-            .publish(
-                self.agent_session.who.tenant(),
-                &Address::of(&self.agent_session.session),
-                event,
-            )
+        let events = &self.live().events;
+        if let Err(fault) = events
+            .publish(self.who.tenant(), &Address::of(&self.session), event)
             .await
             && !self.ended.is_cancelled()
         {
@@ -253,12 +252,11 @@ impl Hosted {
     }
 }
 
-/// The string at a JSON pointer.
 fn text_at<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
     value.pointer(pointer)?.as_str()
 }
 
-/// The items of the list at a JSON pointer. Anything else has none.
+/// Empty unless the value is an array.
 fn items_at<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
     value
         .pointer(pointer)
@@ -273,11 +271,16 @@ fn set(object: &mut Value, name: &str, value: Value) {
     }
 }
 
+fn truncate(text: &str, max_bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(max_bytes))
+        .unwrap_or_default()
+}
+
 fn text_block(text: &str) -> Value {
     json!({ "type": "text", "text": text })
 }
 
-/// A failure of the relay's own. `kind` is a stable tag.
+/// `kind` is a stable tag for clients.
 fn failure(kind: &str, message: impl Into<String>) -> RpcError {
     RpcError::new(RpcCode::INTERNAL_ERROR, message).data(json!({ "errorKind": kind }))
 }

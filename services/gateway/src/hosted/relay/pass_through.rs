@@ -1,16 +1,11 @@
-//! Methods that Skillgate does not know, between a client and the agent. None of them may be a way
-//! round policy.
+//! Passes unknown methods between a client and the agent, unless they could bypass policy.
 
 use std::sync::Arc;
 
 use agent_client_protocol::ErrorCode as RpcCode;
 use serde_json::{Value, json};
 use skillgate_agents::profile::Profile;
-use skillgate_proto::{
-    gateway::v1::{CallAgentRequest, Target},
-    policy::v1::Session,
-};
-use skillgate_transport::Peer;
+use skillgate_proto::{gateway::v1::CallAgentRequest, policy::v1::Session};
 use skillgate_wire::Role;
 
 use super::{Relay, RpcError, agent::Agent, text_at};
@@ -27,10 +22,11 @@ use crate::{
 /// A method is refused if a word of its name is one of these, or its plural. They start turns or
 /// sessions behind the relay's back, change what the agent asks about, or reach files, commands and
 /// the operator's credentials.
-const REFUSED_WORDS: &str = "initialize new load resume fork close delete prompt steer steering goal cancel update rewind \
-    restore mode yolo bypass approval approve permission allow grant rule policy trust sandbox config configuration \
-    configure setting hook mcp skill plugin extension install shell bash terminal exec execute run spawn command tool fs \
-    file write edit cd cwd directory env provider auth authenticate account login logout";
+const REFUSED_WORDS: &str = "initialize new load resume fork close delete prompt steer steering \
+    goal cancel update rewind restore mode yolo bypass approval approve permission allow grant \
+    rule policy trust sandbox config configuration configure setting hook mcp skill plugin \
+    extension install shell bash terminal exec execute run spawn command tool fs file write edit \
+    cd cwd directory env provider auth authenticate account login logout";
 
 /// The only options of `session/set_config_option` that pass.
 const HARMLESS_OPTIONS: [&str; 4] = ["model", "effort", "reasoning_effort", "thought_level"];
@@ -66,26 +62,22 @@ impl Relay {
         params: Value,
         is_notification: bool,
     ) -> Reply {
-        self.permit_passing(who, session, method, &params)?;
-        let send = |peer: Arc<Peer>, target: Target| {
-            let method = method.to_owned();
-            let params_json = params.to_string();
-            let request = CallAgentRequest {
-                target: Some(target),
-                method,
-                params_json,
-                is_notification,
-            };
-            async move {
-                peer.call(request, |mut host, request| async move {
-                    host.call_agent(request).await
-                })
-                .await
-            }
+        self.check_method(who, session, method, &params)?;
+        let request = |target| CallAgentRequest {
+            target: Some(target),
+            method: method.to_owned(),
+            params_json: params.to_string(),
+            is_notification,
         };
-        match self.context.live.leases.route(who, session, send).await? {
-            Routed::Here(hold) => {
-                self.call_agent_here(hold, who, session, method, params, is_notification)
+        match self
+            .context
+            .live
+            .leases
+            .route(who, session, request)
+            .await?
+        {
+            Routed::Here(guard) => {
+                self.call_agent_here(guard, who, session, method, params, is_notification)
                     .await
             }
             Routed::There(answer) if answer.is_error => {
@@ -98,16 +90,16 @@ impl Relay {
     /// A notification's answer is null.
     pub async fn call_agent_here(
         self: &Arc<Self>,
-        hold: LeaseGuard,
+        guard: LeaseGuard,
         who: &Authenticated,
         session: &Session,
         method: &str,
         params: Value,
         is_notification: bool,
     ) -> Reply {
-        self.permit_passing(who, session, method, &params)?;
+        self.check_method(who, session, method, &params)?;
         let hosted = self.hosted(who, session)?;
-        let agent = hold
+        let agent = guard
             .lost()
             .run_until_cancelled(hosted.agent())
             .await
@@ -122,7 +114,7 @@ impl Relay {
         Ok(renamed(answer, &session.id))
     }
 
-    fn permit_passing(
+    fn check_method(
         &self,
         who: &Authenticated,
         session: &Session,
@@ -134,7 +126,7 @@ impl Relay {
         let launcher = self
             .launcher_of(session)
             .map_err(|error| RpcError::new(RpcCode::METHOD_NOT_FOUND, error.to_string()))?;
-        // A session keeps the profile that it began with, whatever a reload has made of its agent.
+        // A session keeps its first profile across reloads.
         let launcher = self
             .sessions
             .find(who.tenant(), session)
@@ -142,27 +134,25 @@ impl Relay {
         let is_harmless = method == "session/set_config_option"
             && text_at(params, "/configId")
                 .is_some_and(|option| HARMLESS_OPTIONS.contains(&option));
-        if !is_harmless && (is_private(&launcher.profile, method) || could_bypass_policy(method)) {
-            return Err(not_passed(method));
+        if is_harmless {
+            return Ok(());
         }
-        Ok(())
+        require_passable(&launcher.profile, method)
     }
 }
 
 impl Agent {
     pub async fn pass_request(&self, method: &str, params: Value) -> Reply {
-        if is_private(self.profile(), method) || could_bypass_policy(method) {
-            return Err(not_passed(method));
-        }
+        require_passable(self.profile(), method)?;
         self.ask_editor(method, params).await
     }
 
     pub async fn pass_notification(self: &Arc<Self>, method: &str, params: Value) {
-        if words(method).any(|word| word == "mode") {
-            return self.keep_asking(text_at(&params, "/currentModeId"));
+        if words(method).iter().any(|word| word == "mode") {
+            return self.restore_mode(text_at(&params, "/currentModeId"));
         }
-        // An editor may well serve a request that comes without an id. Those of the protocol itself
-        // name the agent's ids.
+        // An editor may execute a request sent without an id, and `$/` methods carry the agent's
+        // request ids. So standard methods are dropped.
         let is_standard = ["fs/", "terminal/", "session/", "mcp/", "$/"]
             .iter()
             .any(|area| method.starts_with(area));
@@ -177,7 +167,7 @@ impl Agent {
     }
 }
 
-/// Each side has its own id for the session.
+/// Replaces `sessionId`, since the client and the agent each have their own.
 pub fn renamed(mut params: Value, session_id: &str) -> Value {
     if let Some(id) = params.get_mut("sessionId") {
         *id = json!(session_id);
@@ -185,7 +175,7 @@ pub fn renamed(mut params: Value, session_id: &str) -> Value {
     params
 }
 
-/// The mode is Skillgate's, so the agent's own is not offered.
+/// Keeps only the harmless options: the mode is Skillgate's to set.
 pub fn drop_mode_option(message: &mut Value) {
     if let Some(Value::Array(options)) = message.get_mut("configOptions") {
         options.retain(|option| {
@@ -194,11 +184,15 @@ pub fn drop_mode_option(message: &mut Value) {
     }
 }
 
-fn not_passed(method: &str) -> RpcError {
+fn require_passable(profile: &Profile, method: &str) -> Result<(), RpcError> {
+    if !is_private(profile, method) && !could_bypass_policy(method) {
+        return Ok(());
+    }
     let message = format!(
         "Skillgate does not pass `{method}` on: it could change rights, or act without a check"
     );
-    RpcError::new(RpcCode::METHOD_NOT_FOUND, message).data(json!({ "errorKind": "method_refused" }))
+    Err(RpcError::new(RpcCode::METHOD_NOT_FOUND, message)
+        .data(json!({ "errorKind": "method_refused" })))
 }
 
 /// Some agents ignore the `_` that marks an extension.
@@ -211,15 +205,15 @@ fn is_private(profile: &Profile, method: &str) -> bool {
 }
 
 fn could_bypass_policy(method: &str) -> bool {
-    words(method).any(|word| {
+    words(method).iter().any(|word| {
         REFUSED_WORDS
             .split_whitespace()
             .any(|refused| word == refused || word.strip_suffix('s') == Some(refused))
     })
 }
 
-/// In lower case, cut at punctuation and where camel case starts a word.
-fn words(method: &str) -> impl Iterator<Item = String> {
+/// Splits at punctuation and camel case, into lower-case words.
+fn words(method: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;
     for letter in method.chars() {
@@ -233,11 +227,7 @@ fn words(method: &str) -> impl Iterator<Item = String> {
             ' '
         });
     }
-    spaced
-        .split_whitespace()
-        .map(str::to_owned)
-        .collect::<Vec<_>>()
-        .into_iter()
+    spaced.split_whitespace().map(str::to_owned).collect()
 }
 
 #[cfg(test)]
@@ -246,9 +236,10 @@ mod tests {
 
     #[test]
     fn methods_that_change_rights_or_act_are_told_from_the_rest() {
-        let refused = "session/set_mode session/set_config_option session/new session/fork session/prompt providers/set \
-            _session/steering _session/goal qwen/permissions/setRules qwen/control/session/approval_mode \
-            _vendor/setApprovalMode _vendor/runShell _vendor/MCP/add fs/delete_file terminal/input rewindSession logout";
+        let refused = "session/set_mode session/set_config_option session/new session/fork \
+            session/prompt providers/set _session/steering _session/goal \
+            qwen/permissions/setRules qwen/control/session/approval_mode _vendor/setApprovalMode \
+            _vendor/runShell _vendor/MCP/add fs/delete_file terminal/input rewindSession logout";
         for method in refused.split_whitespace() {
             assert!(could_bypass_policy(method), "{method}");
         }

@@ -6,24 +6,25 @@ use serde_json::{Value, json};
 use skillgate_core::UNKNOWN_TOOL;
 use skillgate_engine::split_mcp_name;
 use skillgate_proto::{
-    policy::v1::{ActionKind, Call, Decision, Override, Verdict},
+    policy::v1::{ActionKind, Call, Decision, Override, Session, Verdict},
     skills::v1::Invoker,
 };
 use skillgate_wire::{ErrorCode, convert::new_call};
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use super::{
-    AgentSession, Hosted, RpcError,
+    Hosted, RpcError,
     agent::Agent,
     calls::{CallStatus, Permit},
-    commands::as_the_agent_fills_it,
+    commands::fill_like_agent,
     items_at,
     launch::DOOR,
-    refusal, text_at, text_block,
+    refusal, text_at, text_block, truncate,
     turn::Turn,
     updates::failed_because,
 };
 use crate::{
+    auth::Authenticated,
     error::{Error, to_rpc},
     hosted::rpc::Reply,
     live::requests::Asking,
@@ -44,30 +45,32 @@ pub fn require_allowed(verdict: &Verdict) -> Result<(), RpcError> {
     }
 }
 
-/// Decides one call of the agent, in the session that binds it now.
+/// Decides one call of the agent, in its session or in that of an inline fork skill.
 pub struct Decider<'a> {
     hosted: &'a Hosted,
-    pub agent_session: AgentSession,
+    pub who: Authenticated,
+    pub session: Session,
     turn: Option<Arc<Turn>>,
     cancel: CancellationToken,
-    _under_way: Option<TaskTrackerToken>,
+    _decision: Option<TaskTrackerToken>,
 }
 
 impl Agent {
     pub fn decider(&self) -> Decider<'_> {
         let turn = self.hosted.turn();
+        let (who, session) = match turn.as_ref().and_then(|turn| turn.ceiling.get()) {
+            Some(child) => (&child.who, &child.session),
+            None => (&self.hosted.who, &self.hosted.session),
+        };
         Decider {
             hosted: &self.hosted,
-            agent_session: turn
-                .as_ref()
-                .and_then(|turn| turn.ceiling.get())
-                .unwrap_or(&self.hosted.agent_session)
-                .clone(),
+            who: who.clone(),
+            session: session.clone(),
             cancel: turn
                 .as_ref()
                 .map_or(&self.stopping, |turn| &turn.cancelled)
                 .clone(),
-            _under_way: turn.as_ref().map(|turn| turn.decisions.token()),
+            _decision: turn.as_ref().map(|turn| turn.decisions.token()),
             turn,
         }
     }
@@ -87,22 +90,23 @@ impl Agent {
                 .find_map(|option| text_at(option, "/optionId"))
         };
         let decider = self.decider();
-        let ruling = match option("allow_once") {
+        let outcome = match option("allow_once") {
             _ if decider.cancel.is_cancelled() => Err(RpcError::request_cancelled()),
-            Some(_) => self.rule_on(&decider, &tool_call).await,
+            Some(_) => self.decide_call(&decider, &tool_call).await,
             None => Err(refusal(
                 "invalid_request",
                 "Denied by Skillgate: the agent offered no way to allow it once",
             )),
         };
-        let (decided, chosen) = match ruling {
+        let (status, chosen) = match outcome {
             _ if decider.cancel.is_cancelled() => (
                 CallStatus::Refused("The turn was cancelled".to_owned()),
                 None,
             ),
             Ok(permit) => (CallStatus::Allowed(permit), option("allow_once")),
             Err(error) => {
-                let update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": fields.get("toolCallId") });
+                let id = fields.get("toolCallId");
+                let update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": id });
                 self.hosted
                     .show(
                         failed_because(update, &error.message),
@@ -113,25 +117,28 @@ impl Agent {
                 (CallStatus::Refused(error.message), option("reject_once"))
             }
         };
-        self.calls
-            .lock()
-            .with(fields, |call| call.decided = decided);
+        self.calls.lock().with(fields, |call| call.status = status);
         let selected = |id| json!({ "outcome": "selected", "optionId": id });
         Ok(json!({ "outcome": chosen.map_or_else(|| json!({ "outcome": "cancelled" }), selected) }))
     }
 
     pub fn is_door_tool(&self, name: &str) -> bool {
-        // Agents spell the door's tools in this one way.
-        let server = split_mcp_name(name)
-            .filter(|_| name.starts_with("mcp__"))
-            .map(|(server, _)| server);
-        self.has_door.get().is_some() && server == Some(DOOR)
+        // Agents name the door's tools only with `mcp__`.
+        self.has_door.get().is_some()
+            && name.starts_with("mcp__")
+            && split_mcp_name(name).is_some_and(|(server, _)| server == DOOR)
     }
 
-    async fn rule_on(&self, decider: &Decider<'_>, tool_call: &Value) -> Result<Permit, RpcError> {
+    async fn decide_call(
+        &self,
+        decider: &Decider<'_>,
+        tool_call: &Value,
+    ) -> Result<Permit, RpcError> {
         let input = tool_call.get("rawInput").filter(|input| input.is_object());
         let (Some(name), Some(input)) = (self.profile().tool_name(tool_call), input) else {
-            return decider.ask_about_unknown(tool_call).await;
+            return decider
+                .ask_about_unknown(tool_call, input.unwrap_or(&json!({})))
+                .await;
         };
         // The door checks its own tools, so asking here would ask twice.
         if self.is_door_tool(name) {
@@ -143,22 +150,15 @@ impl Agent {
             // Claude Code reads the files that a skill's text and the model's arguments mention.
             let arguments = text_at(input, "/args").unwrap_or_default();
             if let Some(instructions) = decider.invoke(skill).await? {
-                let text = as_the_agent_fills_it(&instructions, arguments).map_err(to_rpc)?;
-                return decider
-                    .check_mentions(&text)
-                    .await
-                    .map(|()| Permit::default());
+                let text = fill_like_agent(&instructions, arguments).map_err(to_rpc)?;
+                decider.check_mentions(&text).await?;
+                return Ok(Permit::default());
             }
             decider.check_mentions(arguments).await?;
         }
-        let call = identified(
-            new_call(name, &self.profile().with_defaults(name, input)),
-            tool_call,
-        );
-        Ok(permit_for(
-            &decider.decide(call, Vec::new(), Some(tool_call)).await?,
-            tool_call,
-        ))
+        let call = to_call(name, &self.profile().with_defaults(name, input), tool_call);
+        let verdict = decider.decide(call, Vec::new(), Some(tool_call)).await?;
+        Ok(permit_for(&verdict, tool_call))
     }
 }
 
@@ -180,19 +180,16 @@ impl Decider<'_> {
         mut call: Call,
         overrides: Vec<Override>,
     ) -> Result<(Call, Verdict), Error> {
-        let AgentSession { who, session } = &self.agent_session;
         self.hosted
             .relay
             .toolsets
-            .add_hints(who, &session.id, std::slice::from_mut(&mut call))
+            .add_hints(&self.who, &self.session.id, std::slice::from_mut(&mut call))
             .await?;
-        Ok((
-            call.clone(),
-            self.hosted
-                .core()
-                .check_with(who, &session.id, call, overrides)
-                .await?,
-        ))
+        let core = self.hosted.core();
+        let verdict = core
+            .check_with(&self.who, &self.session.id, call.clone(), overrides)
+            .await?;
+        Ok((call, verdict))
     }
 
     async fn conclude(
@@ -202,7 +199,6 @@ impl Decider<'_> {
         tool_call: Option<&Value>,
     ) -> Result<Verdict, RpcError> {
         if verdict.decision() == Decision::Ask {
-            let AgentSession { who, session } = &self.agent_session;
             let asking = Asking {
                 tool_call: tool_call.cloned(),
                 prompt_id: self.turn.as_ref().map(|turn| turn.id.clone()),
@@ -211,21 +207,26 @@ impl Decider<'_> {
                 .hosted
                 .live()
                 .approvals
-                .ask(who, session, call, verdict, asking, &self.cancel)
+                .ask(
+                    &self.who,
+                    &self.session,
+                    call,
+                    verdict,
+                    asking,
+                    &self.cancel,
+                )
                 .await
                 .map_err(to_rpc)?;
         }
         require_allowed(&verdict).map(|()| verdict)
     }
 
-    /// No rule or mode allows a call whose tool is not known. Its `kind` is too coarse for that,
-    /// but may get it denied.
-    async fn ask_about_unknown(&self, tool_call: &Value) -> Result<Permit, RpcError> {
-        let input = tool_call
-            .get("rawInput")
-            .filter(|input| input.is_object())
-            .cloned()
-            .unwrap_or_else(|| json!({}));
+    /// An unknown tool is never allowed without asking. A guess from its `kind` can only deny it.
+    async fn ask_about_unknown(
+        &self,
+        tool_call: &Value,
+        input: &Value,
+    ) -> Result<Permit, RpcError> {
         let likely = match text_at(tool_call, "/kind") {
             Some("execute") => "Bash",
             Some("read") => "Read",
@@ -234,7 +235,7 @@ impl Decider<'_> {
             Some("fetch") => "WebFetch",
             _ => UNKNOWN_TOOL,
         };
-        let call = identified(new_call(likely, &input), tool_call);
+        let call = to_call(likely, input, tool_call);
         let ask = |decision: Decision| Override {
             decision: decision.into(),
             answer: Decision::Ask.into(),
@@ -246,16 +247,10 @@ impl Decider<'_> {
             .check(call, vec![ask(Decision::Allow), ask(Decision::Ask)])
             .await?;
         // The suggestions and actions are those of a guessed tool, so the person is not shown them.
-        let Verdict {
-            decision,
-            reason,
-            decision_id,
-            ..
-        } = checked;
         let verdict = Verdict {
-            decision,
-            reason,
-            decision_id,
+            decision: checked.decision,
+            reason: checked.reason,
+            decision_id: checked.decision_id,
             ..Verdict::default()
         };
         Ok(permit_for(
@@ -271,14 +266,19 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// The skill's instructions. None if it is not Skillgate's, but one that only the agent knows.
+    /// Returns the skill's instructions, or `None` if Skillgate does not know the skill.
     async fn invoke(&self, skill: &str) -> Result<Option<String>, RpcError> {
-        let AgentSession { who, session } = &self.agent_session;
         let invoked = match self
             .hosted
             .live()
             .approvals
-            .invoke_and_wait(who, &session.id, skill, Invoker::Model, &self.cancel)
+            .invoke_and_wait(
+                &self.who,
+                &self.session.id,
+                skill,
+                Invoker::Model,
+                &self.cancel,
+            )
             .await
         {
             Err(fault) if fault.code == ErrorCode::SkillNotFound => return Ok(None),
@@ -311,14 +311,11 @@ fn skill_in(input: &Value) -> Option<&str> {
     Some(name.trim().trim_start_matches('/'))
 }
 
-pub fn identified(call: Call, tool_call: &Value) -> Call {
+pub fn to_call(tool: &str, input: &Value, tool_call: &Value) -> Call {
     let id = text_at(tool_call, "/toolCallId").unwrap_or_default();
     Call {
-        tool_call_id: id
-            .get(..id.floor_char_boundary(200))
-            .unwrap_or_default()
-            .to_owned(),
-        ..call
+        tool_call_id: truncate(id, 200).to_owned(),
+        ..new_call(tool, input)
     }
 }
 

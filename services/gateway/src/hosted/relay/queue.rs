@@ -5,11 +5,11 @@ use std::{collections::VecDeque, sync::Arc};
 use serde_json::{Value, json};
 use skillgate_api::events::{Cancellation, EventData, PendingPrompt, TurnFailure, TurnResult};
 use skillgate_proto::{
-    gateway::v1::{CancelRequest, PromptRequest, PromptResponse, Target},
+    gateway::v1::{CancelRequest, PromptRequest, PromptResponse},
     policy::v1::Session,
 };
-use skillgate_transport::Peer;
 use skillgate_wire::{Fault, Role};
+use uuid::Uuid;
 
 use super::{
     Hosted, Relay, failure, text_at,
@@ -21,11 +21,15 @@ use crate::{
     hosted::rpc::Reply,
     live::{
         events::Event,
-        leases::{held::LeaseGuard, route::Routed, work::Work},
+        leases::{
+            held::LeaseGuard,
+            route::Routed,
+            work::{TURN, Work},
+        },
     },
 };
 
-/// The running one counts.
+/// Includes the running prompt.
 pub const MAX_PENDING_PROMPTS: usize = 5;
 const MAX_BLOCKS: usize = 1_000;
 
@@ -58,36 +62,34 @@ impl Relay {
             blocks,
             meta,
         };
-        permit(&prompt)?;
+        authorize(&prompt)?;
         self.launcher_of(session)?;
-        let send = |peer: Arc<Peer>, target: Target| {
-            let request = PromptRequest {
-                target: Some(target),
-                blocks_json: json!(prompt.blocks).to_string(),
-                meta_json: prompt.meta.as_ref().map(Value::to_string),
-                client_id: originator.clone(),
-            };
-            async move {
-                peer.call(request, |mut host, request| async move {
-                    host.prompt(request).await
-                })
-                .await
-            }
+        let request = |target| PromptRequest {
+            target: Some(target),
+            blocks_json: json!(prompt.blocks).to_string(),
+            meta_json: prompt.meta.as_ref().map(Value::to_string),
+            client_id: originator.clone(),
         };
-        match self.context.live.leases.route(who, session, send).await? {
-            Routed::Here(hold) => self.prompt_here(hold, session, prompt, originator).await,
+        match self
+            .context
+            .live
+            .leases
+            .route(who, session, request)
+            .await?
+        {
+            Routed::Here(guard) => self.prompt_here(guard, session, prompt, originator).await,
             Routed::There(queued) => Ok(queued),
         }
     }
 
     pub async fn prompt_here(
         self: &Arc<Self>,
-        hold: LeaseGuard,
+        guard: LeaseGuard,
         session: &Session,
         prompt: Prompt,
         originator: Option<String>,
     ) -> Result<PromptResponse, Error> {
-        permit(&prompt)?;
+        authorize(&prompt)?;
         self.context.live.leases.require_open()?;
         let hosted = self.hosted(&prompt.who, session)?;
         let head = self
@@ -96,10 +98,15 @@ impl Relay {
             .events
             .head(prompt.who.tenant(), session)
             .await?;
-        let turn = Arc::new(Turn::new(hosted.ended.child_token(), originator, None));
-        let prompt_id = turn.id.clone();
+        let prompt_id = Uuid::new_v4().to_string();
+        let turn = Arc::new(Turn {
+            id: prompt_id.clone(),
+            originator,
+            cancelled: hosted.ended.child_token(),
+            ..Turn::default()
+        });
         // A caller that goes away must not leave a prompt that is announced and never runs.
-        let queueing = tokio::spawn(hosted.enqueue(hold, turn, prompt));
+        let queueing = tokio::spawn(hosted.enqueue(guard, turn, prompt));
         queueing.await.map_err(Fault::internal)??;
         Ok(PromptResponse {
             refusal: None,
@@ -116,23 +123,17 @@ impl Relay {
         session: &Session,
     ) -> Result<(), Error> {
         who.require(Role::User, "cancelling a turn")?;
-        let send = |peer: Arc<Peer>, target: Target| async move {
-            let request = CancelRequest {
-                target: Some(target),
-            };
-            peer.call(request, |mut host, request| async move {
-                host.cancel(request).await
-            })
-            .await
+        let request = |target| CancelRequest {
+            target: Some(target),
         };
         match self
             .context
             .live
             .leases
-            .reach_holder(who, session, false, send)
+            .reach_holder(who, session, false, request)
             .await?
         {
-            Some(Routed::Here(hold)) => self.cancel_here(&hold, who, session).await,
+            Some(Routed::Here(guard)) => self.cancel_here(&guard, who, session).await,
             Some(Routed::There(_)) | None => Ok(()),
         }
     }
@@ -147,7 +148,7 @@ impl Relay {
         if let Some(hosted) = self.sessions.find(who.tenant(), session)
             && let Some(turn) = hosted.turn().filter(|turn| !turn.cancelled.is_cancelled())
         {
-            let _afterwards = turn.cancelled.clone().drop_guard();
+            let _on_exit = turn.cancelled.clone().drop_guard();
             hosted
                 .publish(
                     EventData::PromptCancelled(Cancellation {
@@ -161,7 +162,7 @@ impl Relay {
     }
 }
 
-fn permit(Prompt { who, blocks, .. }: &Prompt) -> Result<(), Fault> {
+fn authorize(Prompt { who, blocks, .. }: &Prompt) -> Result<(), Fault> {
     who.require(Role::User, "prompting")?;
     if blocks.is_empty() || !blocks.iter().all(Value::is_object) {
         return Err(Fault::invalid(
@@ -178,20 +179,19 @@ impl Hosted {
 
     pub fn cancel_every_turn(&self) {
         let queue = self.queue.lock();
-        let turns = queue
-            .running
-            .iter()
-            .chain(queue.waiting.iter().map(|pending| &pending.turn));
-        turns.for_each(|turn| turn.cancelled.cancel());
+        let waiting = queue.waiting.iter().map(|pending| &pending.turn);
+        for turn in queue.running.iter().chain(waiting) {
+            turn.cancelled.cancel();
+        }
     }
 
     async fn enqueue(
         self: Arc<Self>,
-        hold: LeaseGuard,
+        guard: LeaseGuard,
         turn: Arc<Turn>,
         prompt: Prompt,
     ) -> Result<(), Error> {
-        // It is announced before the worker can start it.
+        // The worker must not start it before it is announced.
         let _announcing = turn.announcement.lock().await;
         let _admitting = self.admission.lock().await;
         if self.unfinished_prompts() >= MAX_PENDING_PROMPTS {
@@ -201,7 +201,7 @@ impl Hosted {
             });
         }
         let pending = Pending {
-            work: self.begin(&hold, &turn).await?,
+            work: self.begin(&guard, &turn).await?,
             turn: Arc::clone(&turn),
             prompt,
         };
@@ -224,9 +224,14 @@ impl Hosted {
         queue.waiting.len() + usize::from(queue.running.is_some())
     }
 
-    async fn begin(&self, hold: &LeaseGuard, turn: &Turn) -> Result<Work, Fault> {
-        let message = "the gateway that ran this turn has stopped or been cut off; the session and its grants remain";
-        hold.begin_turn(&self.ending(turn, Err(failure("gateway_lost", message))))
+    async fn begin(&self, guard: &LeaseGuard, turn: &Turn) -> Result<Work, Fault> {
+        let message = "the gateway that ran this turn has stopped or been cut off; the \
+            session and its grants remain";
+        guard
+            .begin(
+                TURN,
+                &self.ending(turn, Err(failure("gateway_lost", message))),
+            )
             .await
     }
 
@@ -234,7 +239,7 @@ impl Hosted {
         let _last_events = self
             .live()
             .lifetimes
-            .hold_events_open(self.agent_session.who.tenant(), &self.agent_session.session);
+            .hold_events_open(self.who.tenant(), &self.session);
         self.run_and_report(first).await;
         while let Some(pending) = self.next_waiting() {
             if pending.work.is_lost() {
@@ -258,22 +263,18 @@ impl Hosted {
         next
     }
 
-    /// Runs a turn of a session that nobody else can have prompted yet. The caller ends the work.
-    pub async fn occupy(&self, turn: &Arc<Turn>) -> Result<Work, Fault> {
+    /// Makes `turn` the running turn of a fork's new session. The caller ends the work.
+    pub async fn begin_fork(&self, turn: &Arc<Turn>) -> Result<Work, Fault> {
         {
             let mut queue = self.queue.lock();
             queue.running = Some(Arc::clone(turn));
             queue.has_worker = true;
         }
-        self.begin(
-            &self
-                .live()
-                .leases
-                .claim_for_fork(self.agent_session.who.tenant(), &self.agent_session.session)
-                .await?,
-            turn,
-        )
-        .await
+        let leases = &self.live().leases;
+        let guard = leases
+            .claim_for_fork(self.who.tenant(), &self.session)
+            .await?;
+        self.begin(&guard, turn).await
     }
 
     async fn run_and_report(self: &Arc<Self>, Pending { turn, prompt, work }: Pending) {
@@ -286,9 +287,10 @@ impl Hosted {
             .await;
         }
         let outcome = self.run(&turn, prompt).await;
-        // Whoever sees the event finds room in the queue.
+        let outcome = self.settle(&turn, outcome).await;
+        // Cleared first, so a client that sees the event can queue another prompt.
         self.queue.lock().running = None;
-        // A turn whose lease is lost ends with the event that it began with.
+        // After a lost lease, the `gateway_lost` event stored by `begin` is published instead.
         if !work.is_lost() {
             work.end(Some(self.ending(&turn, outcome))).await;
         }

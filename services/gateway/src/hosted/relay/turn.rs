@@ -1,4 +1,4 @@
-//! One prompt, from its turn in the queue to the agent's answer.
+//! Runs one prompt, up to the agent's answer.
 
 use std::{
     pin::pin,
@@ -10,9 +10,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use uuid::Uuid;
 
-use super::{AgentSession, Hosted, RpcError, commands::Intent, failure, set, text_at, text_block};
+use super::{ForkSession, Hosted, RpcError, commands::Intent, failure, set, text_at, text_block};
 use crate::{auth::Authenticated, hosted::rpc::Reply};
 
 /// An agent that has not ended a cancelled turn by then is stopped.
@@ -24,64 +23,39 @@ pub struct Prompt {
     pub meta: Option<Value>,
 }
 
+#[derive(Default)]
 pub struct Turn {
     pub id: String,
     pub originator: Option<String>,
     pub cancelled: CancellationToken,
-    /// Set if the turn came to its end by itself. `cancelled` then only withdraws its open
-    /// questions.
+    /// Set if the turn ended normally. `cancelled` then only withdraws its open approvals.
     pub finished: OnceLock<()>,
     /// Held until the turn's place in the queue has been published.
     pub announcement: tokio::sync::Mutex<()>,
-    /// The decisions under way, which are settled before the turn's end is published.
+    /// Decisions in progress. The turn's end is published after them.
     pub decisions: TaskTracker,
     /// The child of a fork skill that the agent runs inline. It decides the rest of the turn's
     /// calls.
-    pub ceiling: OnceLock<AgentSession>,
+    pub ceiling: OnceLock<ForkSession>,
     /// Why the relay ended the turn.
     pub fault: OnceLock<RpcError>,
     pub fork: Option<Fork>,
 }
 
-/// What a turn that runs a fork skill has of its parent.
+/// The extra state of a turn that runs a fork skill.
 pub struct Fork {
     pub parent: Arc<Hosted>,
     /// What the agent has said since its last tool call.
     pub answer: Mutex<String>,
 }
 
-impl Turn {
-    pub fn new(
-        cancelled: CancellationToken,
-        originator: Option<String>,
-        fork: Option<Fork>,
-    ) -> Self {
-        Self {
-            id: Uuid::new_v4().to_string(),
-            originator,
-            cancelled,
-            finished: OnceLock::new(),
-            announcement: tokio::sync::Mutex::default(),
-            decisions: TaskTracker::new(),
-            ceiling: OnceLock::new(),
-            fault: OnceLock::new(),
-            fork,
-        }
-    }
-}
-
-pub fn stop_reason(reason: &str) -> Value {
-    json!({ "stopReason": reason })
+fn cancelled() -> Reply {
+    Ok(json!({ "stopReason": "cancelled" }))
 }
 
 impl Hosted {
-    /// The answer is an object with a `stopReason`.
-    pub async fn run(self: &Arc<Self>, turn: &Turn, prompt: Prompt) -> Reply {
-        let outcome = self.follow(turn, prompt).await;
-        self.settle(turn, outcome).await
-    }
-
-    async fn follow(
+    /// The answer is an object with a `stopReason`. The caller then calls [`Self::settle`].
+    pub async fn run(
         self: &Arc<Self>,
         turn: &Turn,
         Prompt {
@@ -91,20 +65,22 @@ impl Hosted {
         }: Prompt,
     ) -> Reply {
         if turn.cancelled.is_cancelled() {
-            return Ok(stop_reason("cancelled"));
+            return cancelled();
         }
         match self.interpret(&who, &mut blocks).await? {
-            Intent::Fork(invoked) => self.run_typed_fork(turn, &invoked, blocks, meta).await,
-            Intent::AgentCommand => self.converse(turn, blocks, meta).await,
+            Intent::Fork(invoked) => {
+                return self.run_typed_fork(turn, &invoked, blocks, meta).await;
+            }
+            Intent::AgentCommand => {}
             Intent::Message => {
                 let reports = std::mem::take(&mut *self.reports.lock());
                 blocks.splice(..0, reports.iter().map(|report| text_block(report)));
-                self.converse(turn, blocks, meta).await
             }
         }
+        self.send_prompt(turn, blocks, meta).await
     }
 
-    pub async fn converse(
+    pub async fn send_prompt(
         self: &Arc<Self>,
         turn: &Turn,
         blocks: Vec<Value>,
@@ -117,7 +93,7 @@ impl Hosted {
             .await
             .transpose()?
         else {
-            return Ok(stop_reason("cancelled"));
+            return cancelled();
         };
         let mut params = agent.in_session(json!({ "prompt": blocks }));
         if let Some(meta) = meta {
@@ -136,7 +112,7 @@ impl Hosted {
                     agent.stopping.cancel();
                     agent.gone.cancelled().await;
                 }
-                Ok(stop_reason("cancelled"))
+                cancelled()
             }
         };
         agent.note_use();
@@ -150,7 +126,7 @@ impl Hosted {
         })
     }
 
-    /// Withdraws the turn's open questions, and lifts its ceiling.
+    /// Withdraws the turn's open approvals, and closes its inline fork's session.
     pub async fn settle(&self, turn: &Turn, outcome: Reply) -> Reply {
         let was_cancelled = turn.cancelled.is_cancelled();
         if !was_cancelled && outcome.is_ok() {
@@ -164,7 +140,7 @@ impl Hosted {
         }
         match turn.fault.get() {
             Some(fault) => Err(fault.clone()),
-            None if was_cancelled => Ok(stop_reason("cancelled")),
+            None if was_cancelled => cancelled(),
             None => outcome,
         }
     }

@@ -6,14 +6,13 @@ use serde_json::{Value, json};
 use skillgate_api::events::{EventData, UncheckedCall, Update};
 use skillgate_core::{Settlement, UNKNOWN_TOOL};
 use skillgate_proto::policy::v1::Approval;
-use skillgate_wire::convert::new_call;
 
 use super::{
     Hosted, agent::Agent, calls::CallStatus, failure, items_at, pass_through::drop_mode_option,
-    permissions::identified, set, text_at, text_block, turn::Turn,
+    permissions::to_call, set, text_at, text_block, truncate, turn::Turn,
 };
 
-/// A fork's answer is cut here.
+/// The limit on a fork's answer.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 impl Agent {
@@ -25,16 +24,16 @@ impl Agent {
         let mut unchecked = None;
         match text_at(&update, "/sessionUpdate") {
             Some("available_commands_update") => update = self.commands_with(&update).await,
-            // Before that, an agent that loads a conversation replays it.
+            // Until the session is open, updates only replay a loaded conversation.
             _ if self.session_id.get().is_none() => return,
             Some("current_mode_update") => {
-                return self.keep_asking(text_at(&update, "/currentModeId"));
+                return self.restore_mode(text_at(&update, "/currentModeId"));
             }
             Some("config_option_update") => {
                 let mode = items_at(&update, "/configOptions")
                     .iter()
                     .find(|option| text_at(option, "/id") == Some("mode"));
-                self.keep_asking(mode.and_then(|mode| text_at(mode, "/currentValue")));
+                self.restore_mode(mode.and_then(|mode| text_at(mode, "/currentValue")));
                 drop_mode_option(&mut update);
             }
             Some("tool_call" | "tool_call_update") => {
@@ -55,11 +54,10 @@ impl Agent {
 
     /// The session's skills, and those of the agent's own commands that a prompt may use.
     pub async fn commands_with(&self, update: &Value) -> Value {
-        let agent_session = &self.hosted.agent_session;
-        let skills = self
-            .hosted
+        let hosted = &self.hosted;
+        let skills = hosted
             .relay
-            .available_commands(&agent_session.who, &agent_session.session)
+            .available_commands(&hosted.who, &hosted.session)
             .await
             .unwrap_or_default();
         let skills = items_at(&skills, "");
@@ -79,7 +77,7 @@ impl Agent {
     }
 
     /// Puts the agent back into a mode in which it asks, if it has left those.
-    pub fn keep_asking(self: &Arc<Self>, mode: Option<&str>) {
+    pub fn restore_mode(self: &Arc<Self>, mode: Option<&str>) {
         let modes = &self.profile().modes;
         let has_left = self.session_id.get().is_some()
             && mode.is_some_and(|mode| !modes.iter().any(|asks| asks == mode));
@@ -99,29 +97,29 @@ impl Agent {
         }
     }
 
-    /// The update to show and, if the call is running without permission, all that is known of it.
+    /// Returns the update to show, and the call if it ran without permission.
     fn follow_call(&self, update: Value) -> (Value, Option<Value>) {
         let status = text_at(&update, "/status");
         let (reason, unchecked) = self.calls.lock().with(&update, |call| {
             call.describe(&update);
             let mut unchecked = None;
             if matches!(status, Some("in_progress" | "completed"))
-                && matches!(call.decided, CallStatus::Undecided | CallStatus::Refused(_))
+                && matches!(call.status, CallStatus::Undecided | CallStatus::Refused(_))
             {
-                call.decided = CallStatus::Reported;
+                call.status = CallStatus::Reported;
                 unchecked = Some(call.complete(&Value::Null));
             }
             if matches!(status, Some("completed" | "failed")) {
                 call.finish();
             }
-            match &call.decided {
+            match &call.status {
                 CallStatus::Refused(reason) if status == Some("failed") => {
                     (Some(reason.clone()), None)
                 }
                 _ => (None, unchecked),
             }
         });
-        let needs_permit = |tool_call: &Value| {
+        let must_ask = |tool_call: &Value| {
             let name = self.profile().tool_name(tool_call).unwrap_or_default();
             !self.is_door_tool(name)
                 && !self
@@ -130,29 +128,24 @@ impl Agent {
                     .iter()
                     .any(|unasked| unasked == name)
         };
-        // The agent's own words would be that the user refused.
+        // Otherwise the agent would say that the user refused.
         let update = match reason {
             Some(reason) => failed_because(update, &reason),
             None => update,
         };
-        (update, unchecked.filter(needs_permit))
+        (update, unchecked.filter(must_ask))
     }
 
     async fn report_unchecked(&self, tool_call: &Value, turn: Option<&Turn>) {
-        let tool: String = self
-            .profile()
-            .tool_name(tool_call)
-            .unwrap_or(UNKNOWN_TOOL)
-            .chars()
-            .take(60)
-            .collect();
+        let tool = self.profile().tool_name(tool_call).unwrap_or(UNKNOWN_TOOL);
+        let tool = format!("{tool:.60}");
         let reason = format!("the agent ran `{tool}` without permission");
         tracing::warn!(
             session = self.hosted.id(),
             tool,
             "the agent ran a tool without permission"
         );
-        // The decider holds the turn's end back until the record is written.
+        // The decider delays the turn's end until the audit record is written.
         let decider = self.decider();
         if let Some(turn) = turn {
             turn.fault
@@ -163,23 +156,19 @@ impl Agent {
                 .ok();
             turn.cancelled.cancel();
         }
-        let call = identified(
-            new_call(&tool, tool_call.get("rawInput").unwrap_or(&json!({}))),
+        let call = to_call(
+            &tool,
+            tool_call.get("rawInput").unwrap_or(&json!({})),
             tool_call,
         );
-        let ruling = Settlement::Approval(Approval {
+        let outcome = Settlement::Approval(Approval {
             refusal: reason,
             ..Approval::default()
         });
         let recorded = self
             .hosted
             .core()
-            .settle(
-                &decider.agent_session.who,
-                &decider.agent_session.session,
-                call,
-                ruling,
-            )
+            .settle(&decider.who, &decider.session, call, outcome)
             .await;
         let decision_id = recorded.ok().map(|verdict| verdict.decision_id);
         let call = UncheckedCall {
@@ -198,7 +187,7 @@ impl Agent {
 }
 
 impl Hosted {
-    /// A fork's tool calls are shown in its parent too, whose clients answer for them.
+    /// Publishes an update. A fork's tool calls also go to its parent, whose clients approve them.
     pub async fn show(&self, update: Value, meta: Option<&Value>, turn: Option<&Turn>) {
         let event = |session: &Self, update| {
             EventData::SessionUpdate(Update {
@@ -212,9 +201,8 @@ impl Hosted {
                 Some("agent_message_chunk") => {
                     let mut answer = fork.answer.lock();
                     let text = text_at(&update, "/content/text").unwrap_or_default();
-                    let room =
-                        text.floor_char_boundary(MAX_ANSWER_BYTES.saturating_sub(answer.len()));
-                    answer.push_str(text.get(..room).unwrap_or_default());
+                    let remaining = MAX_ANSWER_BYTES.saturating_sub(answer.len());
+                    answer.push_str(truncate(text, remaining));
                 }
                 Some(kind @ ("tool_call" | "tool_call_update")) => {
                     if kind == "tool_call" {

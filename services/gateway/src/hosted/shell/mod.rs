@@ -12,12 +12,10 @@ use skillgate_api::{
 };
 use skillgate_core::{Settlement, is_hosted};
 use skillgate_proto::{
-    gateway::v1::{ShellRequest, ShellResponse, Target},
+    gateway::v1::ShellRequest,
     policy::v1::{Decision, Session, Typed},
 };
-use skillgate_transport::Peer;
 use skillgate_wire::{ErrorCode, Fault, Role, convert::new_call};
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::running::Running;
@@ -28,7 +26,6 @@ use crate::{
     live::{
         Address,
         clients::BoundClient,
-        events::Event,
         leases::{held::LeaseGuard, route::Routed},
     },
 };
@@ -41,10 +38,9 @@ const MAX_COMMAND_BYTES: usize = 100 << 10;
 pub struct ShellEnabled(());
 
 /// How many commands each session instance is running here.
-#[derive(Clone, Default)]
-struct Counts(Arc<Mutex<HashMap<String, usize>>>);
+type Counts = Arc<Mutex<HashMap<String, usize>>>;
 
-/// One command's place among those that may run at once.
+/// Counts one running command until dropped.
 struct CommandPermit {
     counts: Counts,
     instance: String,
@@ -52,7 +48,7 @@ struct CommandPermit {
 
 impl Drop for CommandPermit {
     fn drop(&mut self) {
-        let mut running = self.counts.0.lock();
+        let mut running = self.counts.lock();
         if let Some(count) = running.remove(&self.instance).filter(|count| *count > 1) {
             running.insert(self.instance.clone(), count - 1);
         }
@@ -74,14 +70,13 @@ impl Shell {
 
     /// Decides for every door whether the shell is advertised and whether it runs.
     pub fn gate(&self) -> Result<ShellEnabled, Error> {
-        match (
-            self.context.auth.credentials.are_configured(),
-            self.context.core.config().enable_session_shell,
-        ) {
-            (false, _) => Err(Error::TokenRequired),
-            (true, false) => Err(Error::ShellDisabled),
-            (true, true) => Ok(ShellEnabled(())),
+        if !self.context.auth.credentials.are_configured() {
+            return Err(Error::TokenRequired);
         }
+        if !self.context.core.config().enable_session_shell {
+            return Err(Error::ShellDisabled);
+        }
+        Ok(ShellEnabled(()))
     }
 
     /// Runs it on the gateway that holds the session. Dropping the future ends the command's whole
@@ -94,38 +89,31 @@ impl Shell {
         client: &BoundClient,
         command: &str,
     ) -> Result<ShellResult, Error> {
-        permit(who, command)?;
+        authorize(who, command)?;
         if !is_hosted(session) {
             return Err(Error::NotHosted);
         }
-        let send = |peer: Arc<Peer>, target: Target| {
-            let request = ShellRequest {
-                target: Some(target),
-                client_id: client.id().into(),
-                command: command.into(),
-            };
-            async move {
-                peer.call(request, |mut host, request| async move {
-                    host.shell(request).await
-                })
-                .await
-            }
+        let request = |target| ShellRequest {
+            target: Some(target),
+            client_id: client.id().into(),
+            command: command.into(),
         };
-        match self.context.live.leases.route(who, session, send).await? {
-            Routed::Here(hold) => {
-                self.run_here(enabled, hold, who, session, client, command)
+        match self
+            .context
+            .live
+            .leases
+            .route(who, session, request)
+            .await?
+        {
+            Routed::Here(guard) => {
+                self.run_here(enabled, guard, who, session, client, command)
                     .await
             }
-            Routed::There(ShellResponse {
-                exit_code,
-                output,
-                abort_reason,
-                ..
-            }) => Ok(ShellResult {
-                exit_code,
-                output,
-                aborted: abort_reason.is_some(),
-                abort_reason,
+            Routed::There(answer) => Ok(ShellResult {
+                exit_code: answer.exit_code,
+                output: answer.output,
+                aborted: answer.abort_reason.is_some(),
+                abort_reason: answer.abort_reason,
             }),
         }
     }
@@ -133,13 +121,13 @@ impl Shell {
     pub async fn run_here(
         &self,
         _: ShellEnabled,
-        hold: LeaseGuard,
+        guard: LeaseGuard,
         who: &Authenticated,
         session: &Session,
         client: &BoundClient,
         command: &str,
     ) -> Result<ShellResult, Error> {
-        permit(who, command)?;
+        authorize(who, command)?;
         let Context {
             core, live, quotas, ..
         } = &self.context;
@@ -179,7 +167,6 @@ impl Shell {
                 running.event(EventData::UserShellCommand(start)),
             )
             .await?;
-        let if_lost = running.ending(None);
         let started = running.start(workspace, command).await;
         let _stop = running.stop.clone().drop_guard();
         let events_open = live.lifetimes.hold_events_open(tenant, session);
@@ -187,13 +174,7 @@ impl Shell {
         // has left.
         let finishing = async move {
             let _held = (permits, events_open);
-            under_lease(
-                &hold,
-                &if_lost,
-                running.stop.clone(),
-                running.finish(started),
-            )
-            .await
+            running.finish(&guard, started).await
         };
         let finished = tokio::spawn(finishing.in_current_span())
             .await
@@ -204,7 +185,7 @@ impl Shell {
 
     fn reserve(&self, session: &Session) -> Result<CommandPermit, Error> {
         let limits = &self.context.core.config().shell;
-        let mut running = self.counts.0.lock();
+        let mut running = self.counts.lock();
         if running
             .get(&session.instance)
             .is_some_and(|count| *count >= limits.max_per_session)
@@ -228,31 +209,7 @@ impl Shell {
     }
 }
 
-/// Cancels `stop` if the lease is lost. `finishing` publishes the command's end itself.
-async fn under_lease<T>(
-    hold: &LeaseGuard,
-    if_lost: &Event,
-    stop: CancellationToken,
-    finishing: impl Future<Output = T>,
-) -> T {
-    let work = hold.begin_command(if_lost).await;
-    let stopping = async {
-        hold.lost().cancelled().await;
-        stop.cancel();
-        std::future::pending().await
-    };
-    let result = tokio::select! {
-        result = finishing => result,
-        never = stopping => never,
-    };
-    if let Ok(work) = work {
-        // The caller has its result whether or not the store can be told.
-        tokio::spawn(work.end(None));
-    }
-    result
-}
-
-fn permit(who: &Authenticated, command: &str) -> Result<(), Fault> {
+fn authorize(who: &Authenticated, command: &str) -> Result<(), Fault> {
     who.require(Role::User, "the session shell")?;
     validate(command)
 }

@@ -18,18 +18,21 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     hosted::Context,
-    live::{Address, clients::BoundClient, events::Event},
+    live::{
+        Address,
+        clients::BoundClient,
+        events::Event,
+        leases::{held::LeaseGuard, work::COMMAND},
+    },
 };
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// After a read of less than this, output gathers for a moment, so that a chatty command does not
-/// flood the ring.
+/// A smaller read is followed by a pause, so that a chatty command does not flood the event ring.
 const SMALL_CHUNK_BYTES: usize = 4 << 10;
 const GATHERING_PAUSE: Duration = Duration::from_millis(10);
 
-/// A process that has left the group may hold the pipe open for ever, so the last output is not
-/// waited for long.
+/// These bound the wait for the last output: a process that left the group may keep the pipe open.
 const DRAIN_SILENCE: Duration = Duration::from_millis(250);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -48,8 +51,8 @@ struct Output {
     buffer: Vec<u8>,
     decoder: Decoder,
     text: String,
-    /// How many more bytes are taken.
-    room: usize,
+    /// Bytes left of the output limit.
+    remaining: usize,
     is_cut: bool,
     is_open: bool,
 }
@@ -62,11 +65,10 @@ impl Output {
         count
     }
 
-    /// The whole characters that `count` new bytes complete. With none, what is left of the last
-    /// one.
+    /// Decodes `count` new bytes into whole characters. Zero flushes an incomplete one.
     fn decode(&mut self, count: usize) -> String {
-        let taken = count.min(self.room);
-        self.room -= taken;
+        let taken = count.min(self.remaining);
+        self.remaining -= taken;
         self.is_cut = taken < count;
         let mut chunk = String::with_capacity(
             self.decoder
@@ -106,14 +108,24 @@ impl Running {
         }
     }
 
-    pub async fn finish(self, started: io::Result<Started>) -> io::Result<ShellResult> {
-        let finished = async { self.follow(started?).await }.await;
+    /// Publishes the command's output and its end. Stops it if the lease is lost.
+    pub async fn finish(
+        self,
+        guard: &LeaseGuard,
+        started: io::Result<Started>,
+    ) -> io::Result<ShellResult> {
+        let work = guard.begin(COMMAND, &self.ending(None)).await;
+        let finished = async { self.follow(started?, guard.lost()).await }.await;
         self.announce(self.ending(finished.as_ref().ok())).await;
+        if let Ok(work) = work {
+            // The caller gets its result even if the store is down.
+            tokio::spawn(work.end(None));
+        }
         finished.map(|(result, _)| result)
     }
 
     /// A command without a result counts as aborted.
-    pub fn ending(&self, finished: Option<&(ShellResult, ExitStatus)>) -> Event {
+    fn ending(&self, finished: Option<&(ShellResult, ExitStatus)>) -> Event {
         self.event(EventData::UserShellResult(ShellEnd {
             session_id: self.session.id.clone(),
             exit_code: finished.and_then(|(result, _)| result.exit_code),
@@ -126,14 +138,18 @@ impl Running {
         Event::from(data).caused_by(Some(&self.client))
     }
 
-    async fn follow(&self, (mut process, pipes): Started) -> io::Result<(ShellResult, ExitStatus)> {
+    async fn follow(
+        &self,
+        (mut process, pipes): Started,
+        lease_lost: &CancellationToken,
+    ) -> io::Result<(ShellResult, ExitStatus)> {
         let limits = &self.context.core.config().shell;
         let mut output = Output {
             pipe: pipes.output,
             buffer: vec![0; CHUNK_BYTES],
             decoder: UTF_8.new_decoder_without_bom_handling(),
             text: String::new(),
-            room: limits.max_output_bytes,
+            remaining: limits.max_output_bytes,
             is_cut: false,
             is_open: true,
         };
@@ -143,6 +159,7 @@ impl Running {
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => abort_reason = Some("cancelled"),
+                () = lease_lost.cancelled() => abort_reason = Some("cancelled"),
                 _ = process.wait() => break,
                 () = &mut deadline => abort_reason = Some("timeout"),
                 count = output.read(), if output.is_open => self.stream(&mut output, count).await,
@@ -176,10 +193,13 @@ impl Running {
     async fn stream(&self, output: &mut Output, count: usize) {
         let chunk = output.decode(count);
         if !chunk.is_empty() {
-            let update = json!({ "sessionUpdate": "shell_output", "output": chunk, "_meta": { "source": "user-shell" } });
             let update = Update {
                 session_id: self.session.id.clone(),
-                update,
+                update: json!({
+                    "sessionUpdate": "shell_output",
+                    "output": chunk,
+                    "_meta": { "source": "user-shell" },
+                }),
                 meta: None,
             };
             self.announce(self.event(EventData::SessionUpdate(update)))

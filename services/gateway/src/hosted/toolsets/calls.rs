@@ -1,7 +1,6 @@
-//! Finds the tool that a name means, checks the call under that tool's full name, and only then
-//! forwards it.
+//! Resolves a tool's name, checks the call under the full name, and then forwards it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use rmcp::model::{CallToolResult, JsonObject, Tool};
@@ -68,10 +67,9 @@ impl Toolsets {
             .run_until_cancelled(self.find_tool(who, session, name))
             .await;
         let (instance, tool) = found.ok_or(CallError::Cancelled)??;
-        let full_name = names::full(&instance.name, &tool);
         let read_only = names::is_read_only(&tool);
         let call = Call {
-            tool: full_name,
+            tool: names::full(&instance.name, &tool),
             input_json: json!(arguments).to_string(),
             read_only,
             ..Call::default()
@@ -86,7 +84,7 @@ impl Toolsets {
             return Err(CallError::Denied(verdict.reason));
         }
         let forwarding = async {
-            // The server may have restarted while a person made up their mind.
+            // The server may have restarted during the wait for approval.
             let offer = instance.offer().await;
             let is_same = offer
                 .tool(&tool.name)
@@ -121,8 +119,7 @@ impl Toolsets {
             split_mcp_name(name).map_or((None, name), |(toolset, bare)| (Some(toolset), bare));
         instances.retain(|instance| toolset.is_none_or(|toolset| toolset == instance.name));
 
-        // A toolset that is down may take long to fail again, so calls to the others do not wait
-        // for another try.
+        // A toolset that is down may be slow to fail again, so it is retried last.
         let mut hidden = None;
         let mut down = Vec::new();
         for instance in &instances {
@@ -147,7 +144,7 @@ impl Toolsets {
                 hidden = Some(found);
             }
         }
-        // A hidden tool is checked all the same, so that its refusal has a reason and a record.
+        // A hidden tool is still checked, so that its refusal has a reason and an audit record.
         if let Some(Ok(found)) = hidden {
             return Ok(found);
         }
@@ -201,10 +198,10 @@ impl Toolsets {
         {
             return Ok(());
         }
-        Box::pin(self.ask_toolsets_for_hints(who, id, calls)).await
+        Box::pin(self.fetch_hints(who, id, calls)).await
     }
 
-    async fn ask_toolsets_for_hints(
+    async fn fetch_hints(
         &self,
         who: &Principal,
         id: &str,
@@ -219,15 +216,10 @@ impl Toolsets {
                 .any(|(of, _)| of == instance.name)
         });
         let offers = join_all(instances.iter().map(Instance::offer)).await;
-        let offers: HashMap<_, _> = offers
-            .iter()
-            .map(|offer| (offer.instance.name.as_str(), offer))
-            .collect();
         for call in calls {
-            let Some((toolset, bare)) = split_mcp_name(&call.tool) else {
-                continue;
-            };
-            if let Some(offer) = offers.get(toolset) {
+            if let Some((toolset, bare)) = split_mcp_name(&call.tool)
+                && let Some(offer) = offers.iter().find(|offer| offer.instance.name == toolset)
+            {
                 call.read_only =
                     offer.connection.is_ok() && offer.tool(bare).is_some_and(names::is_read_only);
             }

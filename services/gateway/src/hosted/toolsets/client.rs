@@ -1,4 +1,4 @@
-//! One life of a toolset's server: from its handshake until it crashes or is stopped.
+//! One connection to a toolset's server, from the handshake until it crashes or is stopped.
 
 use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
 
@@ -21,10 +21,10 @@ use tracing::Instrument;
 
 use super::{
     Failure, limits,
-    transport::{Connector, Listener, RunningServer},
+    transport::{Connector, Handler, RunningServer},
 };
 
-/// How long a server has to take its leave: to flush its last answers, or to end its HTTP session.
+/// How long a server has to flush its last answers, or to end its HTTP session.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub type Tools = Arc<[Tool]>;
@@ -35,7 +35,7 @@ pub type Permits = [OwnedSemaphorePermit; 2];
 /// The server stops when its session ends, when it has been idle for long, or when this is dropped.
 pub struct McpClient {
     peer: Peer<RoleClient>,
-    listener: Listener,
+    handler: Handler,
     toolset: Toolset,
     listed: tokio::sync::Mutex<Option<(Tools, Instant)>>,
     usage: Arc<Usage>,
@@ -57,7 +57,7 @@ impl McpClient {
     ) -> Result<Self, Failure> {
         let server = connector.open().await?;
         let peer = server.service.peer().clone();
-        let listener = server.service.service().clone();
+        let handler = server.service.service().clone();
         let usage = Arc::new(Usage {
             calls: Semaphore::new(limits::CALLS_IN_FLIGHT),
             last: Mutex::new(Instant::now()),
@@ -67,13 +67,11 @@ impl McpClient {
         tokio::spawn(
             supervise(server, Arc::clone(&usage), stop.clone(), permits).in_current_span(),
         );
-        let toolset = connector.toolset.clone();
-        let listed = tokio::sync::Mutex::default();
         Ok(Self {
             peer,
-            listener,
-            toolset,
-            listed,
+            handler,
+            toolset: connector.toolset.clone(),
+            listed: tokio::sync::Mutex::default(),
             usage,
             _stop: stop.drop_guard(),
         })
@@ -87,7 +85,7 @@ impl McpClient {
     pub async fn tools(&self) -> Result<Tools, Failure> {
         self.usage.touch();
         let mut listed = self.listed.lock().await;
-        if self.listener.take_change() {
+        if self.handler.take_change() {
             *listed = None;
         }
         if let Some((tools, _)) = listed
@@ -102,8 +100,8 @@ impl McpClient {
         let time_limit = self.toolset.start_timeout.unwrap_or(limits::START_TIMEOUT);
         let tools = timeout(time_limit, self.all_pages())
             .await
-            .unwrap_or(Err(Failure::TimedOut(time_limit)));
-        let tools = tools.inspect_err(|_| self.usage.retired.cancel())?;
+            .unwrap_or(Err(Failure::TimedOut(time_limit)))
+            .inspect_err(|_| self.usage.retired.cancel())?;
         *listed = Some((Arc::clone(&tools), Instant::now()));
         Ok(tools)
     }
@@ -147,8 +145,7 @@ impl McpClient {
         })
     }
 
-    /// Sends the call once: after a failure it may have run, so it is never repeated. Dropping this
-    /// cancels it.
+    /// Never retries, since a failed call may have run. Dropping the future cancels the call.
     pub async fn call(
         &self,
         tool: &Tool,
@@ -225,8 +222,7 @@ async fn supervise(
     } = server;
     let hang_up = service.cancellation_token();
     let mut serving = pin!(maybe_done(service.waiting()));
-    // What it started may hold its output open, so the end of the output does not tell of every
-    // exit.
+    // A child of the server may keep the pipe open, so the process is watched too.
     let exit = async {
         match &mut process {
             Some(process) => process.wait().await,

@@ -1,5 +1,4 @@
-//! Why a toolset gave no answer, in words that are safe to show: the libraries' own messages quote
-//! URLs.
+//! Why a toolset gave no answer, in words that are safe to show. Library messages quote URLs.
 
 use std::{error::Error, io, process::ExitStatus, time::Duration};
 
@@ -94,7 +93,7 @@ impl Failure {
         }
     }
 
-    /// Only the outermost error holds the URL.
+    /// Reports the root cause, since the outermost error holds the URL.
     pub fn of_http_client(error: &reqwest::Error) -> Self {
         match (
             error.status(),
@@ -123,7 +122,7 @@ impl Failure {
         }
     }
 
-    /// Whether the next need should start afresh.
+    /// Whether the next use must reconnect.
     pub fn breaks_the_connection(&self) -> bool {
         matches!(self, Self::Closed | Self::Http(_))
     }

@@ -19,10 +19,10 @@ type Started = Result<Arc<McpClient>, Failure>;
 pub struct Instance {
     pub name: String,
     pub connector: Connector,
-    capacity: Capacity,
-    session_ended: CancellationToken,
-    span: tracing::Span,
-    state: Mutex<State>,
+    pub capacity: Capacity,
+    pub session_ended: CancellationToken,
+    pub span: tracing::Span,
+    pub state: Mutex<State>,
 }
 
 /// How many more toolsets may run.
@@ -33,7 +33,7 @@ pub struct Capacity {
 }
 
 #[derive(Default)]
-struct State {
+pub struct State {
     /// The latest start, which holds `None` while it is under way.
     attempt: Option<watch::Receiver<Option<Started>>>,
     /// The tools that it had when it last answered.
@@ -41,38 +41,21 @@ struct State {
     outage: Option<Outage>,
 }
 
-/// A run of failed starts.
+/// Consecutive failed starts.
 struct Outage {
     latest: Failure,
-    told: bool,
+    reported: bool,
 }
 
-/// What a toolset has to offer just now.
+/// A toolset's current tools and connection.
 pub struct Offer {
     pub instance: Arc<Instance>,
-    /// If it is down, the tools that it had, whose names no other toolset takes over.
+    /// If it is down, its last known tools, so that no other toolset takes over their names.
     pub tools: Tools,
     pub connection: Started,
 }
 
 impl Instance {
-    pub fn new(
-        name: &str,
-        connector: Connector,
-        capacity: Capacity,
-        session_ended: CancellationToken,
-        span: tracing::Span,
-    ) -> Self {
-        Self {
-            name: name.to_owned(),
-            connector,
-            capacity,
-            session_ended,
-            span,
-            state: Mutex::default(),
-        }
-    }
-
     /// Starts the toolset unless it runs, or joins the start that is under way.
     pub async fn offer(self: &Arc<Self>) -> Offer {
         let mut attempt = self.attempt();
@@ -107,24 +90,24 @@ impl Instance {
         })
     }
 
-    /// True once in each run of failures.
+    /// True once per outage.
     pub fn take_new_outage(&self) -> bool {
         self.state
             .lock()
             .outage
             .as_mut()
-            .is_some_and(|outage| !std::mem::replace(&mut outage.told, true))
+            .is_some_and(|outage| !std::mem::replace(&mut outage.reported, true))
     }
 
     fn attempt(self: &Arc<Self>) -> watch::Receiver<Option<Started>> {
         let mut state = self.state.lock();
-        let stands = |attempt: &&watch::Receiver<Option<Started>>| match &*attempt.borrow() {
+        let is_current = |attempt: &&watch::Receiver<Option<Started>>| match &*attempt.borrow() {
             None => attempt.has_changed().is_ok(),
             Some(started) => started
                 .as_ref()
                 .is_ok_and(|connection| connection.is_usable()),
         };
-        if let Some(attempt) = state.attempt.as_ref().filter(stands) {
+        if let Some(attempt) = state.attempt.as_ref().filter(is_current) {
             return attempt.clone();
         }
         let (report, attempt) = watch::channel(None);
@@ -170,10 +153,11 @@ impl Instance {
             (Ok(tools), _) => (state.known, state.outage) = (tools, None),
             (Err(failure), Some(outage)) => outage.latest = failure,
             (Err(failure), None) => {
-                tracing::warn!(parent: &self.span, reason = failure.to_string(), "the toolset is unavailable");
+                let reason = failure.to_string();
+                tracing::warn!(parent: &self.span, reason, "the toolset is unavailable");
                 state.outage = Some(Outage {
                     latest: failure,
-                    told: false,
+                    reported: false,
                 });
             }
         }

@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use futures::future::join_all;
 use rmcp::model::Tool;
-use skillgate_proto::policy::v1::{
-    Session, {self as proto},
-};
+use skillgate_proto::policy::v1::{self as proto, Session};
 use skillgate_wire::Fault;
 
 use super::{Toolsets, names};
@@ -18,11 +16,10 @@ pub struct Listing {
     pub declared: Vec<proto::Tool>,
     /// The toolsets that are down, each with the reason.
     pub unavailable: Vec<(String, String)>,
-    /// Clashes of names, and failures that no earlier listing has told of.
+    /// Name clashes, and failures not yet reported.
     pub warnings: Vec<String>,
 }
 
-/// A tool of a toolset.
 pub struct Served {
     pub toolset: String,
     /// Under the name that rules use.

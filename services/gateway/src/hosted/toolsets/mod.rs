@@ -52,12 +52,11 @@ struct SessionToolsets {
 
 impl Toolsets {
     pub fn new(context: Context) -> Self {
-        let capacity = Arc::new(Semaphore::new(limits::RUNNING));
         Self {
             context,
             sessions: Arc::default(),
             capacity_by_tenant: Mutex::default(),
-            capacity,
+            capacity: Arc::new(Semaphore::new(limits::RUNNING)),
         }
     }
 
@@ -84,12 +83,12 @@ impl Toolsets {
         }
     }
 
-    /// The session's toolsets, in the order in which they win a name. This starts none.
+    /// The session's toolsets, in order of precedence. This starts none.
     fn instances(&self, tenant: &str, session: &Session) -> Vec<Arc<Instance>> {
         if session.toolsets.is_empty() {
             return Vec::new();
         }
-        // An external session's own paths are its caller's word, and mean nothing on this disk.
+        // Not the session's own paths: an external session's are unverified, and on another disk.
         let folder = self.context.core.runner.root(tenant);
         let ended = self.context.live.lifetimes.ended(tenant, session);
         let mut sessions = self.sessions.lock();
@@ -106,8 +105,8 @@ impl Toolsets {
                 SessionToolsets::default()
             });
         let config = self.context.core.config();
-        // A toolset that a reload has changed, removed or left in a former workspace stops once its
-        // calls have ended.
+        // If a reload changed or removed a toolset, or moved its workspace, it stops after its
+        // calls.
         held.instances.retain(|name, instance| {
             config.toolsets.get(name) == Some(&instance.connector.toolset)
                 && instance.connector.folder == folder
@@ -121,8 +120,17 @@ impl Toolsets {
                     folder: folder.clone(),
                     context: self.context.clone(),
                 };
-                let span = tracing::info_span!(parent: None, "toolset", tenant, session = session.id, name);
-                Arc::new(Instance::new(name, connector, self.capacity_of(tenant), ended.clone(), span))
+                let span = tracing::info_span!(
+                    parent: None, "toolset", tenant, session = session.id, name
+                );
+                Arc::new(Instance {
+                    name: name.clone(),
+                    connector,
+                    capacity: self.capacity_of(tenant),
+                    session_ended: ended.clone(),
+                    span,
+                    state: Mutex::default(),
+                })
             });
             Some(Arc::clone(instance))
         };

@@ -10,8 +10,8 @@ pub fn full(toolset: &str, tool: &Tool) -> String {
     format!("mcp__{toolset}__{}", tool.name)
 }
 
-/// What MCP clients see. They add a prefix of their own, and models' names for tools are short, so
-/// it is the bare name, unless that would pass for a tool of Skillgate or of another toolset.
+/// The name for MCP clients. They add a prefix and models limit the length, so it is the bare name
+/// unless that looks like a tool of Skillgate or of another toolset.
 pub fn listed(toolset: &str, tool: &Tool) -> String {
     let is_taken =
         [LIST_SKILLS, RUN_SKILL].contains(&&*tool.name) || split_mcp_name(&tool.name).is_some();

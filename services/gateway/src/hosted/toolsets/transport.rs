@@ -1,4 +1,4 @@
-//! Reaches a toolset's server, as a child process or over HTTP, and shakes hands with it.
+//! Connects to a toolset's server, as a child process or over HTTP.
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +25,7 @@ use rmcp::{
 };
 use skillgate_config::{Secret, Toolset, Transport};
 use skillgate_proto::policy::v1::Workspace;
-use skillgate_runner::{Launch, Pipes, Process, Reader};
+use skillgate_runner::{Launch, Process, Reader};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tracing::Instrument;
 
@@ -37,7 +37,6 @@ const REDIRECTS: usize = 5;
 /// How long a process that has closed its output has to give its exit status.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
-/// All that it takes to start a toolset.
 pub struct Connector {
     pub toolset: Toolset,
     pub tenant: String,
@@ -48,25 +47,25 @@ pub struct Connector {
 
 /// A server that has answered the handshake.
 pub struct RunningServer {
-    pub service: RunningService<RoleClient, Listener>,
+    pub service: RunningService<RoleClient, Handler>,
     pub process: Option<Box<dyn Process>>,
     pub permit: Option<QuotaPermit>,
 }
 
-/// Offers a server nothing: roots, sampling and elicitation would all be ways around the checks.
+/// Declares no capabilities: roots, sampling and elicitation could bypass the checks.
 #[derive(Clone, Default)]
-pub struct Listener {
+pub struct Handler {
     tools_changed: Arc<AtomicBool>,
 }
 
-impl Listener {
+impl Handler {
     /// Whether the server has announced new tools since this was last asked.
     pub fn take_change(&self) -> bool {
         self.tools_changed.swap(false, Ordering::Relaxed)
     }
 }
 
-impl ClientHandler for Listener {
+impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         ClientConfig::new(ClientCapabilities::default(), super::implementation())
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
@@ -78,7 +77,7 @@ impl ClientHandler for Listener {
 }
 
 impl Connector {
-    /// `initialize` goes first, since older servers end or stay silent when anything else does.
+    /// Tries `initialize` first, since older servers exit or hang on any other first message.
     pub async fn open(&self) -> Result<RunningServer, Failure> {
         match self.open_with(ClientLifecycleMode::Initialize).await {
             Err(Failure::Refused { code, .. })
@@ -104,7 +103,7 @@ impl Connector {
                     client(url).await?,
                     endpoint(url, headers)?,
                 );
-                let service = Listener::default()
+                let service = Handler::default()
                     .serve_with_lifecycle(transport, lifecycle)
                     .await
                     .map_err(failed)?;
@@ -133,24 +132,17 @@ impl Connector {
                     env,
                     ..Launch::default()
                 };
-                let (
-                    mut process,
-                    Pipes {
-                        input,
-                        output,
-                        errors,
-                    },
-                ) = self
+                let (mut process, pipes) = self
                     .context
                     .core
                     .runner
                     .start(&launch)
                     .await
                     .map_err(Failure::of_launch)?;
-                tokio::spawn(drain(errors).in_current_span());
-                let transport = AsyncRwTransport::new(output, input)
+                tokio::spawn(drain(pipes.errors).in_current_span());
+                let transport = AsyncRwTransport::new(pipes.output, pipes.input)
                     .with_max_line_length(limits::MESSAGE_BYTES);
-                match Listener::default()
+                match Handler::default()
                     .serve_with_lifecycle(transport, lifecycle)
                     .await
                     .map_err(failed)
@@ -173,7 +165,7 @@ impl Connector {
     }
 }
 
-/// A server may print its own keys, so what it prints is logged only on request.
+/// A server may print its keys, so its stderr is logged only at debug level.
 async fn drain(errors: Reader) {
     let mut errors = BufReader::new(errors);
     let mut line = Vec::new();
@@ -183,7 +175,10 @@ async fn drain(errors: Reader) {
         .await
         .is_ok_and(|read| read > 0)
     {
-        tracing::debug!(target: "toolset_stderr", line = ?String::from_utf8_lossy(line.trim_ascii_end()));
+        tracing::debug!(
+            target: "toolset_stderr",
+            line = ?String::from_utf8_lossy(line.trim_ascii_end())
+        );
         line.clear();
     }
 }

@@ -1,4 +1,4 @@
-//! A vote, with the rules that its voter would grant in place of the suggested ones.
+//! A vote, optionally with rules to grant in place of the suggested ones.
 
 use skillgate_api::{Outcome, PROCEED_ALWAYS};
 use skillgate_config::holds_several_rules;
@@ -7,7 +7,7 @@ use skillgate_wire::{ErrorCode, Fault};
 
 const MAX_RULES: usize = 100;
 
-/// Its rules are known to parse, since a vote that has won cannot be refused any more.
+/// The rules are validated up front, since a vote that has won can no longer be refused.
 pub struct Ballot {
     pub outcome: Outcome,
     pub rules: Option<Vec<String>>,

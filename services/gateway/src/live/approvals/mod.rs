@@ -2,7 +2,6 @@
 //! person.
 
 mod ballot;
-
 mod votes;
 mod waiting;
 
@@ -54,7 +53,7 @@ impl Approvals {
         .await
     }
 
-    /// An invoke whose `Skill(name)` call goes to the approvers if it needs them. A refusal is
+    /// Invokes a skill, and waits for approval if `Skill(name)` needs it. A refusal is
     /// `DeniedByPolicy`.
     pub async fn invoke_and_wait(
         &self,

@@ -2,10 +2,7 @@
 
 use serde_json::json;
 use skillgate_api::{ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
-use skillgate_proto::policy::{
-    v1 as proto,
-    v1::{CastVote, Session},
-};
+use skillgate_proto::policy::v1::{CastVote, Event, Session};
 use skillgate_wire::{Fault, Role};
 use tracing::Instrument;
 
@@ -14,12 +11,12 @@ use crate::{
     auth::Authenticated,
     error::Error,
     live::{
-        Address, requests,
-        requests::{Answer, Approval},
+        Address,
+        requests::{self, Answer, Approval},
     },
 };
 
-/// A page of requests ends with the one that takes it past this.
+/// A page ends with the request that exceeds this.
 const PAGE_BYTES: usize = 8 << 20;
 
 /// Open requests, newest first, each as its `permission_request` has it.
@@ -53,12 +50,9 @@ impl Approvals {
                 .any(|asked| asked.instance == session.instance),
             None => who.may_use(&approval.subject, &approval.session.instance),
         };
-        let approval = self
-            .requests
-            .get(who.tenant(), request_id)
-            .await?
-            .filter(is_reachable);
-        let mut approval = approval.ok_or_else(|| Error::NoOpenRequest(request_id.to_owned()))?;
+        let not_open = || Error::NoOpenRequest(request_id.to_owned());
+        let approval = self.requests.get(who.tenant(), request_id).await?;
+        let mut approval = approval.filter(is_reachable).ok_or_else(not_open)?;
         if let Some(rules) = rules {
             approval.suggestions = rules;
         }
@@ -79,7 +73,7 @@ impl Approvals {
         let has_won = tokio::spawn(casting.in_current_span()).await;
         match has_won.map_err(Fault::internal)?? {
             true => Ok(()),
-            false => Err(Error::NoOpenRequest(request_id.to_owned())),
+            false => Err(not_open()),
         }
     }
 
@@ -110,7 +104,7 @@ impl Approvals {
         // the error.
         let recorded = core
             .upstream
-            .record_vote(&who, for_the_log(&approval, answer.outcome()))
+            .record_vote(&who, audit_record(&approval, answer.outcome()))
             .await;
         // A request may outlive its session, whose id may be another session's by now.
         let Address { id, instance } = &approval.session;
@@ -153,7 +147,7 @@ impl Approvals {
         })
     }
 
-    /// Those of `session` and its descendants, or else all that `who` may answer.
+    /// The open requests of `session` and its descendants, or else all that `who` may answer.
     pub async fn open_ids(
         &self,
         who: &Authenticated,
@@ -207,11 +201,11 @@ impl Approvals {
     }
 }
 
-fn for_the_log(approval: &Approval, outcome: &Outcome) -> CastVote {
+fn audit_record(approval: &Approval, outcome: &Outcome) -> CastVote {
     let event = match outcome {
-        _ if outcome.selects(PROCEED_ONCE) => proto::Event::AllowedOnce,
-        _ if outcome.selects(PROCEED_ALWAYS) => proto::Event::AllowedForSession,
-        _ => proto::Event::Rejected,
+        _ if outcome.selects(PROCEED_ONCE) => Event::AllowedOnce,
+        _ if outcome.selects(PROCEED_ALWAYS) => Event::AllowedForSession,
+        _ => Event::Rejected,
     };
     let mut vote = CastVote {
         event: event.into(),

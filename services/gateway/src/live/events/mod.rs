@@ -15,10 +15,14 @@ use skillgate_core::is_hosted;
 use skillgate_proto::policy::v1::Session;
 use skillgate_wire::{Fault, Role, clock};
 
-use super::{Address, Store, clients::BoundClient, store::SessionKey};
-use crate::{auth::Authenticated, live::store::Head};
+use super::{
+    Address, Store,
+    clients::BoundClient,
+    store::{Head, SessionKey},
+};
+use crate::auth::Authenticated;
 
-/// Room for a call that fills a request's body, with its explanation.
+/// Fits a call of the largest request size, with its explanation.
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
 /// An event as the store keeps it.
@@ -51,7 +55,7 @@ impl Event {
         }
     }
 
-    /// The text that the ring keeps of it, dated now.
+    /// The stored form, timestamped now.
     pub fn into_stored(self) -> String {
         serde_json::json!(Frame::now(self)).to_string()
     }
@@ -85,7 +89,7 @@ pub struct Reading {
     pub after: Option<u64>,
     /// The epoch that `after` belongs to, if the reader knows it.
     pub epoch: Option<String>,
-    /// `None` evicts it only when the ring has dropped an event that it has not had.
+    /// With `None`, it is evicted only when the ring drops an event that it has not read.
     pub max_behind: Option<u64>,
 }
 
@@ -153,7 +157,7 @@ impl Events {
         id.ok_or_else(|| Fault::session_not_found(&session.id))
     }
 
-    /// For news of something that has happened anyway, so that a failure to publish is only logged.
+    /// Like [`Self::publish`], but a failure is only logged: the event has happened anyway.
     pub async fn announce(&self, tenant: &str, session: &Address, event: Event) {
         if let Err(fault) = self.publish(tenant, session, event).await {
             tracing::debug!(%fault, "an event was lost");

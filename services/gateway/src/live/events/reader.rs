@@ -13,14 +13,14 @@ use uuid::Uuid;
 
 use super::{Frame, Reading, Subscription};
 use crate::live::{
-    Address, POLL_INTERVAL, Store,
+    POLL_INTERVAL, Store,
     lifetimes::{EXPIRED, Lifetimes},
     store::{Head, Listener, Page, SessionKey},
 };
 
 const READERS_PER_SESSION: usize = 64;
 
-/// A reader that takes each page within this is not slow, however far a burst has left it behind.
+/// A reader is evicted for lag only if it takes longer than this over a page.
 const SLOW_PAGE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -28,11 +28,11 @@ struct Reader {
     readers: Readers,
     key: SessionKey,
     owner: String,
-    session: Address,
+    session_id: String,
     id: String,
     epoch: String,
-    news: Listener,
-    /// Taken once it has fired.
+    listener: Listener,
+    /// `None` once it has fired.
     ended: Option<CancellationToken>,
     /// The id of the last event that was queued.
     cursor: u64,
@@ -49,8 +49,8 @@ struct Reader {
 
 #[derive(Clone)]
 pub struct Readers {
-    pub(in crate::live) store: Store,
-    pub(in crate::live) lifetimes: Arc<Lifetimes>,
+    pub store: Store,
+    pub lifetimes: Arc<Lifetimes>,
 }
 
 impl Readers {
@@ -72,17 +72,17 @@ impl Readers {
         let reading: Reading = from.into();
         let key = SessionKey::new(tenant, &session.instance);
         let id = Uuid::new_v4().to_string();
-        let news = self.store.listen(&session.instance);
+        let listener = self.store.listen(&session.instance);
         let head = self.store.head(&key).await?;
         let lease = Arc::clone(&self.lifetimes.leases).watch(key.clone());
         let mut reader = Reader {
             readers: self.clone(),
             key,
             owner: session.subject.clone(),
-            session: Address::of(session),
+            session_id: session.id.clone(),
             id: id.clone(),
             epoch: head.epoch.clone(),
-            news,
+            listener,
             ended: Some(self.lifetimes.ended(tenant, session)),
             cursor: head.last,
             joined_at: head.last,
@@ -153,7 +153,7 @@ impl Reader {
             match self.fill(may_evict).await {
                 Ok(()) if self.queue.is_empty() && !self.is_done => self.wait().await,
                 Ok(()) => {}
-                // The ring keeps the reader's place while the store is away.
+                // The events stay in the ring during a store outage.
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
             self.read_at = Instant::now();
@@ -163,7 +163,7 @@ impl Reader {
     }
 
     async fn wait(&mut self) {
-        let waiting = timeout(POLL_INTERVAL, self.news.notified());
+        let waiting = timeout(POLL_INTERVAL, self.listener.notified());
         match &self.ended {
             Some(ended) => {
                 if ended.run_until_cancelled(waiting).await.is_none() {
@@ -203,8 +203,8 @@ impl Reader {
                 .has_ended(
                     &self.key.tenant,
                     &self.owner,
-                    &self.session.id,
-                    &self.session.instance,
+                    &self.session_id,
+                    &self.key.instance,
                 )
                 .await =>
             {
@@ -262,7 +262,7 @@ impl Reader {
 
     fn closed(&mut self, reason: &str, id: Option<u64>) {
         let event = EventData::SessionClosed(Closure {
-            session_id: self.session.id.clone(),
+            session_id: self.session_id.clone(),
             reason: reason.to_owned(),
         })
         .into();

@@ -1,4 +1,4 @@
-//! This gateway's hold on one session, from the claim to the release.
+//! A lease that this gateway holds, from claim to release.
 
 use std::{
     sync::{Arc, atomic::AtomicU64},
@@ -14,8 +14,9 @@ use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
+use uuid::Uuid;
 
-use super::{Leases, count, shutting_down};
+use super::{Leases, closed_tracker, shutting_down};
 use crate::live::{
     Store,
     store::{Holder, Lease, Listener, SessionKey},
@@ -23,19 +24,19 @@ use crate::live::{
 
 pub const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// How long a lease's processes have to end before its lease is released all the same.
+/// How long a session's processes have to end before the lease is released anyway.
 pub const STOP_DEADLINE: Duration = Duration::from_secs(2);
 
 pub struct HeldLease {
     pub store: Store,
     pub key: SessionKey,
     pub holder: Holder,
-    /// Cancelled once the lease may be another's.
+    /// Cancelled once another gateway may hold the lease.
     pub lost: CancellationToken,
     pub works_begun: AtomicU64,
-    /// The whole gateway's.
+    /// Tracks the turns of all sessions on this gateway.
     pub turns: TaskTracker,
-    holds: TaskTracker,
+    guards: TaskTracker,
 }
 
 /// Proof that this gateway may run the session's processes. It keeps the lease from being released
@@ -50,12 +51,8 @@ impl LeaseGuard {
     fn on(held: &Arc<HeldLease>) -> Self {
         Self {
             held: Arc::clone(held),
-            _token: held.holds.token(),
+            _token: held.guards.token(),
         }
-    }
-
-    pub fn key(&self) -> &SessionKey {
-        &self.held.key
     }
 
     pub fn lost(&self) -> &CancellationToken {
@@ -65,30 +62,33 @@ impl LeaseGuard {
 
 impl Leases {
     /// `None` unless that lease is this gateway's.
-    pub fn hold(&self, lease_id: &str) -> Option<LeaseGuard> {
+    pub fn guard(&self, lease_id: &str) -> Option<LeaseGuard> {
         self.held.lock().get(lease_id).map(LeaseGuard::on)
     }
 
-    /// The lease as it is after an attempt to take it, and a hold for as long as the caller needs
-    /// to look at that.
+    /// Tries to take the lease, and returns its new state. The guard keeps it from being released
+    /// as idle while the caller inspects that.
     pub async fn claim(self: &Arc<Self>, key: &SessionKey) -> Result<(Lease, LeaseGuard), Fault> {
         let held = Arc::new(HeldLease {
             store: Arc::clone(&self.store),
             key: key.clone(),
-            holder: Holder::at(&self.url),
+            holder: Holder {
+                id: Uuid::new_v4().to_string(),
+                url: self.url.clone(),
+            },
             lost: self.overdue.child_token(),
             works_begun: AtomicU64::new(0),
             turns: self.turns.clone(),
-            holds: count(),
+            guards: closed_tracker(),
         });
-        let hold = LeaseGuard::on(&held);
+        let guard = LeaseGuard::on(&held);
         let (reply, claimed) = oneshot::channel();
         self.held
             .lock()
             .insert(held.holder.id.clone(), Arc::clone(&held));
         // A task of its own, so that a lease is kept and released even if the caller leaves.
-        self.keepers.spawn(Arc::clone(self).keep(held, reply));
-        Ok((claimed.await.map_err(|_| shutting_down())??, hold))
+        self.renewers.spawn(Arc::clone(self).keep(held, reply));
+        Ok((claimed.await.map_err(|_| shutting_down())??, guard))
     }
 
     async fn keep(
@@ -122,12 +122,12 @@ impl Leases {
             );
         }
         timeout(STOP_DEADLINE, async {
-            tokio::join!(self.processes.halt(key), held.holds.wait())
+            tokio::join!(self.processes.halt(key), held.guards.wait())
         })
         .await
         .ok();
-        // If the store is away, the lease lapses, and the session's next reader or prompt does the
-        // rest.
+        // If the store is down, the lease lapses, and the session's next reader or prompt cleans
+        // up.
         if store.shorten(key, &holder.id, Duration::ZERO).await.is_ok() && !was_idle {
             self.current_lease(key).await.ok();
         }
@@ -140,28 +140,24 @@ impl Leases {
         mut challenges: Listener,
         asked_at: Instant,
     ) -> bool {
-        let Leases {
-            term,
-            renewal_interval,
-            draining,
-            ..
-        } = self;
-        // Counted from the request, so it comes no later than the store's own end of the lease.
-        let mut valid_until = asked_at + *term;
-        let mut pause = *renewal_interval;
+        // Counted from the request, so it never outlasts the lease in the store.
+        let mut valid_until = asked_at + self.term;
+        let mut pause = self.renewal_interval;
         loop {
             let renewing = async {
                 tokio::select! {
                     () = sleep(pause) => {}
                     () = challenges.notified() => {}
-                    () = async { draining.cancelled().await; held.holds.wait().await } => {}
+                    () = async { self.draining.cancelled().await; held.guards.wait().await } => {}
                 }
                 if self.retire_if_idle(held) {
                     return None;
                 }
                 Some((
                     Instant::now(),
-                    self.store.renew(&held.key, &held.holder.id, *term).await,
+                    self.store
+                        .renew(&held.key, &held.holder.id, self.term)
+                        .await,
                 ))
             };
             let renewal = tokio::select! {
@@ -174,7 +170,8 @@ impl Leases {
                 None => return true,
                 Some((_, Ok(false))) => return false,
                 Some((asked_at, Ok(true))) => {
-                    (valid_until, pause) = (asked_at + *term, *renewal_interval)
+                    valid_until = asked_at + self.term;
+                    pause = self.renewal_interval;
                 }
                 Some((_, Err(_))) => pause = RETRY_PAUSE,
             }
@@ -184,7 +181,7 @@ impl Leases {
     /// An agent that waits for its next prompt keeps the lease, unless the gateway drains.
     fn retire_if_idle(&self, held: &HeldLease) -> bool {
         let mut all = self.held.lock();
-        let is_idle = held.holds.is_empty()
+        let is_idle = held.guards.is_empty()
             && (self.draining.is_cancelled() || !self.processes.has_agent(&held.key));
         if is_idle {
             all.remove(&held.holder.id);

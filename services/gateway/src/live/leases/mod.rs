@@ -23,11 +23,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use self::held::{HeldLease, STOP_DEADLINE};
 use super::{Store, requests::Requests, store::SessionKey};
 
-/// Connections to other gateways that are kept.
 const KEPT_PEERS: usize = 256;
 
-/// Nobody else can want a lease in this process's memory, so a pause, however long, must not cost
-/// it.
+/// With the memory store there is no other gateway, so no pause should lose the lease.
 const UNCONTESTED_TERM: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// How long this gateway's readers get to receive a turn's last event. One that misses it resumes
@@ -55,10 +53,9 @@ pub struct Leases {
     dialer: Option<Dialer>,
     peers: Cache<String, Arc<Peer>>,
 
-    /// By lease id, from before the store is asked, since another gateway may call as soon as it
-    /// has answered.
+    /// By lease id. Added before the claim, since a peer may call as soon as the store grants it.
     held: Mutex<HashMap<String, Arc<HeldLease>>>,
-    keepers: TaskTracker,
+    renewers: TaskTracker,
     turns: TaskTracker,
     draining: CancellationToken,
     /// Cancelled when the time to drain is over. It ends every lease.
@@ -87,10 +84,9 @@ impl Leases {
             url: url.unwrap_or_default(),
             dialer,
             peers: Cache::new(KEPT_PEERS),
-
             held: Mutex::default(),
-            keepers: count(),
-            turns: count(),
+            renewers: closed_tracker(),
+            turns: closed_tracker(),
             draining: CancellationToken::new(),
             overdue: CancellationToken::new(),
         }
@@ -113,10 +109,10 @@ impl Leases {
 
     /// Waits a short while for every lease to be released.
     pub async fn released(&self) {
-        timeout(STOP_DEADLINE * 2, self.keepers.wait()).await.ok();
+        timeout(STOP_DEADLINE * 2, self.renewers.wait()).await.ok();
     }
 
-    /// Refuses from the moment that the gateway is told to stop.
+    /// Fails once the gateway is draining.
     pub fn require_open(&self) -> Result<(), Fault> {
         if self.draining.is_cancelled() {
             Err(shutting_down())
@@ -127,7 +123,7 @@ impl Leases {
 }
 
 /// A tracker whose `wait` returns whenever it is empty.
-fn count() -> TaskTracker {
+fn closed_tracker() -> TaskTracker {
     let tracker = TaskTracker::new();
     tracker.close();
     tracker

@@ -1,15 +1,11 @@
-//! Finds the gateway that runs a session, and takes a call there.
+//! Finds the gateway that runs a session, and forwards a call to it.
 
 use std::{sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use skillgate_core::is_hosted;
-use skillgate_proto::{
-    gateway::v1::{
-        CallAgentResponse, CancelResponse, PromptResponse, Refusal, ShellResponse, Target,
-    },
-    policy::v1::Session,
-};
+use skillgate_proto::{gateway::v1::*, policy::v1::Session};
 use skillgate_transport::{Peer, PeerError};
 use skillgate_wire::{ErrorCode, Fault};
 use tokio::time::{Instant, sleep};
@@ -18,7 +14,7 @@ use super::{
     Leases,
     held::{LeaseGuard, renewal_topic},
     shutting_down,
-    work::LOOK_INTERVAL,
+    work::LEASE_POLL,
 };
 use crate::{
     auth::Authenticated,
@@ -29,7 +25,7 @@ use crate::{
 /// A lease may change hands while a call is on its way.
 const ATTEMPTS: usize = 4;
 
-/// How long a holder that is not at its address has to show, through the store, that it lives.
+/// How long an unreachable holder has to prove that it is alive, by renewing its lease.
 const CHALLENGE: Duration = Duration::from_millis(1500);
 
 pub enum Routed<R> {
@@ -44,22 +40,38 @@ pub trait Refusable: Default {
     fn refusal(&mut self) -> &mut Option<Refusal>;
 }
 
-macro_rules! refusable {
-    ($($response:ty),+) => {$(
+/// A request of `HostService`.
+#[async_trait]
+pub trait HostCall: Send {
+    type Response: Refusable;
+    async fn send(self, peer: &Peer) -> Result<Self::Response, PeerError>;
+}
+
+macro_rules! host_call {
+    ($method:ident, $request:ty, $response:ty) => {
+        #[async_trait]
+        impl HostCall for $request {
+            type Response = $response;
+            async fn send(self, peer: &Peer) -> Result<$response, PeerError> {
+                peer.call(self, |mut host, request| async move {
+                    host.$method(request).await
+                })
+                .await
+            }
+        }
+
         impl Refusable for $response {
             fn refusal(&mut self) -> &mut Option<Refusal> {
                 &mut self.refusal
             }
         }
-    )+};
+    };
 }
 
-refusable!(
-    PromptResponse,
-    CancelResponse,
-    ShellResponse,
-    CallAgentResponse
-);
+host_call!(prompt, PromptRequest, PromptResponse);
+host_call!(cancel, CancelRequest, CancelResponse);
+host_call!(shell, ShellRequest, ShellResponse);
+host_call!(call_agent, CallAgentRequest, CallAgentResponse);
 
 /// JSON that another gateway has sent.
 pub fn read_json<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
@@ -69,27 +81,27 @@ pub fn read_json<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
 
 impl Leases {
     /// For a call that needs a process. If no gateway holds the session, this one takes it.
-    pub async fn route<R: Refusable, F: Future<Output = Result<R, PeerError>>>(
+    pub async fn route<C: HostCall>(
         self: &Arc<Self>,
         who: &Authenticated,
         session: &Session,
-        send: impl Fn(Arc<Peer>, Target) -> F,
-    ) -> Result<Routed<R>, Error> {
+        request: impl Fn(Target) -> C,
+    ) -> Result<Routed<C::Response>, Error> {
         let may_claim = self.require_open().is_ok();
         Ok(self
-            .reach_holder(who, session, may_claim, send)
+            .reach_holder(who, session, may_claim, request)
             .await?
             .ok_or_else(shutting_down)?)
     }
 
     /// `None` if no gateway holds the session, and this one may not claim it.
-    pub async fn reach_holder<R: Refusable, F: Future<Output = Result<R, PeerError>>>(
+    pub async fn reach_holder<C: HostCall>(
         self: &Arc<Self>,
         who: &Authenticated,
         session: &Session,
         may_claim: bool,
-        send: impl Fn(Arc<Peer>, Target) -> F,
-    ) -> Result<Option<Routed<R>>, Error> {
+        request: impl Fn(Target) -> C,
+    ) -> Result<Option<Routed<C::Response>>, Error> {
         let key = SessionKey::new(who.tenant(), &session.instance);
         for _ in 0..ATTEMPTS {
             let (holder, _claim) = match self.current_lease(&key).await?.holder {
@@ -97,12 +109,12 @@ impl Leases {
                 None if may_claim => self
                     .claim(&key)
                     .await
-                    .map(|(lease, hold)| (lease.holder, Some(hold)))?,
+                    .map(|(lease, guard)| (lease.holder, Some(guard)))?,
                 None => return Ok(None),
             };
             let Some(holder) = holder else { continue };
-            if let Some(hold) = self.hold(&holder.id) {
-                return Ok(Some(Routed::Here(hold)));
+            if let Some(guard) = self.guard(&holder.id) {
+                return Ok(Some(Routed::Here(guard)));
             }
             let target = Target {
                 caller: who.caller(),
@@ -110,7 +122,7 @@ impl Leases {
                 lease_id: holder.id.clone(),
             };
             let sent = match self.peer(&holder.url) {
-                Some(peer) => send(peer, target).await,
+                Some(peer) => request(target).send(&peer).await,
                 None => Err(PeerError::Absent),
             };
             match sent.map(|mut answer| (answer.refusal().take(), answer)) {
@@ -125,7 +137,7 @@ impl Leases {
         Err(Fault::unavailable("the session is moving between gateways; try again").into())
     }
 
-    /// For a session's first turn, which must run beside its parent's.
+    /// Claims a fork's new session, which must run on its parent's gateway.
     pub async fn claim_for_fork(
         self: &Arc<Self>,
         tenant: &str,
@@ -134,12 +146,12 @@ impl Leases {
         let (lease, _claim) = self
             .claim(&SessionKey::new(tenant, &child.instance))
             .await?;
-        let hold = lease.holder.and_then(|holder| self.hold(&holder.id));
-        hold.ok_or_else(|| Fault::unavailable("another gateway has taken the fork's session"))
+        let guard = lease.holder.and_then(|holder| self.guard(&holder.id));
+        guard.ok_or_else(|| Fault::unavailable("another gateway has taken the fork's session"))
     }
 
-    /// Only the holder knows the turn that a hosted agent's call belongs to, and so the ceiling
-    /// over it.
+    /// Refuses a hosted agent's call on other gateways: only the holder knows its turn, and so
+    /// which fork skill limits it.
     pub async fn keep_agent_at_holder(
         &self,
         who: &Authenticated,
@@ -152,7 +164,7 @@ impl Leases {
             .store
             .lease(&SessionKey::new(who.tenant(), &session.instance))
             .await?;
-        if holder.map_or(work.is_empty(), |holder| self.hold(&holder.id).is_some()) {
+        if holder.map_or(work.is_empty(), |holder| self.guard(&holder.id).is_some()) {
             return Ok(());
         }
         Err(Fault::new(
@@ -170,12 +182,12 @@ impl Leases {
         self.peers.get_or_insert_with(url, connect).ok()
     }
 
-    /// Returns once the holder has lost the lease. A dead one's is cut short, so that nobody waits
-    /// out its term.
+    /// Shortens an unreachable holder's lease and waits for it to lapse, so that a dead gateway
+    /// does not block the session for a whole term. Fails if the holder renews.
     async fn challenge(&self, key: &SessionKey, holder: &Holder) -> Result<(), Fault> {
         self.store.shorten(key, &holder.id, CHALLENGE).await?;
         self.store.notify(&renewal_topic(key)).await?;
-        let over_at = Instant::now() + CHALLENGE + LOOK_INTERVAL;
+        let over_at = Instant::now() + CHALLENGE + LEASE_POLL;
         loop {
             let is_over = Instant::now() > over_at;
             let lease = self.store.lease(key).await?;
@@ -184,13 +196,13 @@ impl Leases {
             }
             if is_over || lease.left > CHALLENGE {
                 let message = format!(
-                    "the gateway that runs this session cannot be reached at `{}`; gateways on several machines each \
-                     need a `peer_url`",
+                    "the gateway that runs this session cannot be reached at `{}`; gateways on \
+                     several machines each need a `peer_url`",
                     holder.url
                 );
                 return Err(Fault::unavailable(message));
             }
-            sleep(LOOK_INTERVAL).await;
+            sleep(LEASE_POLL).await;
         }
     }
 }

@@ -1,5 +1,4 @@
-//! Turns and commands under way. Each is noted in the store with the event that ends it should its
-//! gateway be lost.
+//! Running turns and commands. Each is stored with the event to publish if its gateway is lost.
 
 use std::{
     convert::Infallible,
@@ -22,70 +21,53 @@ use super::{
 use crate::live::{
     POLL_INTERVAL,
     events::Event,
+    requests::Answer,
     store::{Lease, SessionKey},
 };
 
-/// How the ids of work begin.
-const TURN: &str = "turn";
-const COMMAND: &str = "command";
+/// Prefixes of work ids.
+pub const TURN: &str = "turn";
+pub const COMMAND: &str = "command";
 
-pub const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+pub const LEASE_POLL: Duration = Duration::from_millis(50);
 
-/// It must be ended, so whoever has one runs in a task that no caller can cancel.
+/// [`Work::end`] must be called, so hold this only in a task that no caller can cancel.
 #[must_use]
 pub struct Work {
-    hold: LeaseGuard,
+    guard: LeaseGuard,
     id: String,
     /// A gateway that drains waits for turns.
     _turn: Option<TaskTrackerToken>,
 }
 
 impl LeaseGuard {
-    pub async fn begin_turn(&self, if_lost: &Event) -> Result<Work, Fault> {
-        self.begin(TURN, Some(self.held.turns.token()), if_lost)
-            .await
-    }
-
-    pub async fn begin_command(&self, if_lost: &Event) -> Result<Work, Fault> {
-        self.begin(COMMAND, None, if_lost).await
-    }
-
-    async fn begin(
-        &self,
-        kind: &str,
-        turn: Option<TaskTrackerToken>,
-        if_lost: &Event,
-    ) -> Result<Work, Fault> {
-        let HeldLease {
-            store,
-            key,
-            holder,
-            lost,
-            works_begun,
-            ..
-        } = &*self.held;
+    /// `kind` is [`TURN`] or [`COMMAND`].
+    pub async fn begin(&self, kind: &str, if_lost: &Event) -> Result<Work, Fault> {
+        let held = &self.held;
         // Ids sort in the order in which the work began.
-        let id = format!(
-            "{kind}:{:012}:{}",
-            works_begun.fetch_add(1, Ordering::Relaxed),
-            holder.id
-        );
+        let number = held.works_begun.fetch_add(1, Ordering::Relaxed);
         let work = Work {
-            hold: self.clone(),
-            id,
-            _turn: turn,
+            guard: self.clone(),
+            id: format!("{kind}:{number:012}:{}", held.holder.id),
+            _turn: (kind == TURN).then(|| held.turns.token()),
         };
-        let fault = match store
-            .begin_work(key, &holder.id, &work.id, &json!(if_lost).to_string())
+        let fault = match held
+            .store
+            .begin_work(
+                &held.key,
+                &held.holder.id,
+                &work.id,
+                &json!(if_lost).to_string(),
+            )
             .await
         {
-            Ok(true) if !lost.is_cancelled() => return Ok(work),
+            Ok(true) if !work.is_lost() => return Ok(work),
             Ok(_) => {
                 Fault::unavailable("this gateway has just lost the session's lease; try again")
             }
             Err(error) => error.into(),
         };
-        // The store may have noted it.
+        // The write may have succeeded.
         tokio::spawn(work.end(None));
         Err(fault)
     }
@@ -93,13 +75,13 @@ impl LeaseGuard {
 
 impl Work {
     pub fn is_lost(&self) -> bool {
-        self.hold.lost().is_cancelled()
+        self.guard.lost().is_cancelled()
     }
 
     /// Publishes `event`, unless another gateway has ended the work already. It tries for as long
     /// as the lease lasts.
     pub async fn end(self, event: Option<Event>) {
-        let HeldLease { store, key, .. } = &*self.hold.held;
+        let HeldLease { store, key, .. } = &*self.guard.held;
         let text = event.map(Event::into_stored);
         while store
             .end_work(key, &self.id, text.as_deref())
@@ -113,7 +95,7 @@ impl Work {
 }
 
 impl Leases {
-    /// The session's lease, once the clients have been told of any work that a lost one left.
+    /// Reads the lease. If it has lapsed, first ends its unfinished work and tells the clients.
     pub async fn current_lease(&self, key: &SessionKey) -> Result<Lease, Fault> {
         let lease = self.store.lease(key).await?;
         if lease.holder.is_some() {
@@ -122,7 +104,9 @@ impl Leases {
         for (id, text) in &lease.work {
             let event: Option<Event> = serde_json::from_str(text).ok();
             if let Some(prompt_id) = event.as_ref().and_then(|event| event.prompt_id.as_deref()) {
-                self.requests.withdraw_of_turn(key, prompt_id).await?;
+                self.requests
+                    .withdraw(key, Some(prompt_id), &Answer::Shutdown)
+                    .await?;
             }
             self.store
                 .end_work(key, id, event.map(Event::into_stored).as_deref())
@@ -131,16 +115,11 @@ impl Leases {
         Ok(Lease::default())
     }
 
-    /// A dead gateway says nothing, so each reader of a hosted session looks when a lease would
-    /// have lapsed.
+    /// Polls the lease whenever it is due to lapse, so that readers learn of a dead gateway.
     pub async fn watch(self: Arc<Self>, key: SessionKey) -> Infallible {
         loop {
             let pause = match self.current_lease(&key).await {
-                Ok(Lease {
-                    holder: Some(_),
-                    left,
-                    ..
-                }) => left + LOOK_INTERVAL,
+                Ok(lease) if lease.holder.is_some() => lease.left + LEASE_POLL,
                 Ok(_) => self.term,
                 Err(_) => POLL_INTERVAL.min(self.term) / 4,
             };
@@ -158,7 +137,7 @@ impl Leases {
         };
         if is_busy().await && self.store.notify(topic).await.is_ok() {
             while is_busy().await {
-                sleep(LOOK_INTERVAL).await;
+                sleep(LEASE_POLL).await;
             }
         }
     }

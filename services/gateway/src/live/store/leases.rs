@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
-use uuid::Uuid;
 
 use super::{GatewayStore, SessionKey, Stored};
 
-/// One gateway's one unbroken hold on a session.
+/// One gateway's uninterrupted hold on a session.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holder {
     /// Random, and never used again.
@@ -16,22 +15,12 @@ pub struct Holder {
     pub url: String,
 }
 
-impl Holder {
-    pub fn at(url: &str) -> Self {
-        Self {
-            id: Uuid::new_v4().to_string(),
-            url: url.to_owned(),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lease {
     /// `None` if it has lapsed, or there never was one.
     pub holder: Option<Holder>,
     pub left: Duration,
-    /// What has begun and not ended, by id, each with the text that it began with. It outlasts its
-    /// holder.
+    /// Unfinished work by id, with the text given to `begin_work`. It outlasts the holder.
     pub work: BTreeMap<String, String>,
 }
 
@@ -39,13 +28,13 @@ pub struct Lease {
 #[async_trait]
 pub trait LeaseStore: GatewayStore {
     async fn lease(&self, session: &SessionKey) -> Stored<Lease>;
-    /// Gives the lease to `holder` if nobody has it and no work is left. Returns it as it then is.
+    /// Grants the lease if it is free and no work is left. Returns its new state.
     async fn claim(&self, session: &SessionKey, holder: &Holder, term: Duration) -> Stored<Lease>;
-    /// Whether that holder still has it. If so, it has it for `term` from now.
+    /// Extends the lease to `term` from now. False if that holder has lost it.
     async fn renew(&self, session: &SessionKey, holder_id: &str, term: Duration) -> Stored<bool>;
-    /// Leaves that holder `most` at most, unless it renews. Zero releases the lease.
-    async fn shorten(&self, session: &SessionKey, holder_id: &str, most: Duration) -> Stored<()>;
-    /// Whether that holder has the lease. If so, the work is noted.
+    /// Cuts that holder's remaining time to `limit` at most. Zero releases the lease.
+    async fn shorten(&self, session: &SessionKey, holder_id: &str, limit: Duration) -> Stored<()>;
+    /// Records the work. False if that holder has lost the lease.
     async fn begin_work(
         &self,
         session: &SessionKey,
@@ -53,7 +42,6 @@ pub trait LeaseStore: GatewayStore {
         id: &str,
         text: &str,
     ) -> Stored<bool>;
-    /// Whether this call ended it. Only then is `event` appended to the session's ring, so clients
-    /// see one end.
+    /// True for the first call only, which also appends `event`, so clients see one end.
     async fn end_work(&self, session: &SessionKey, id: &str, event: Option<&str>) -> Stored<bool>;
 }

@@ -11,13 +11,13 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 pub use leases::{Holder, Lease, LeaseStore};
 pub use notifier::Listener;
-use skillgate_store::{Backend, Lifetime, StoreError};
+use skillgate_store::{Backend, Keys, Lifetime, StoreError};
 
 /// One read returns at most this many events, and stops after the one that passes [`PAGE_BYTES`].
 pub const PAGE_EVENTS: usize = 256;
 pub const PAGE_BYTES: usize = 128 << 10;
 
-/// One life of a session. An id alone will not do, since a closed session's may be chosen again.
+/// Names a session by instance, since a closed session's id can be reused.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SessionKey {
     pub tenant: String,
@@ -31,6 +31,14 @@ impl SessionKey {
             instance: instance.to_owned(),
         }
     }
+
+    fn clients(&self) -> String {
+        Keys::of(&self.tenant).clients(&self.instance)
+    }
+
+    fn ring(&self) -> String {
+        Keys::of(&self.tenant).event_head(&self.instance)
+    }
 }
 
 /// How much is kept, and for how long.
@@ -40,10 +48,10 @@ pub struct Retention {
     /// The bounds of a session's ring. The newest event stays, whatever its size.
     pub events: u64,
     pub event_bytes: usize,
-    /// Past this, the client that was seen longest ago is forgotten.
+    /// Past this, the least recently seen client is dropped.
     pub clients: usize,
-    /// How long an open approval or a place on a roster lasts unless it is renewed, so that a dead
-    /// gateway's lapse.
+    /// How long an open approval or a roster entry lasts without renewal, so a dead gateway's
+    /// expire.
     pub lease: Duration,
     /// How long a sealed ring and an answered approval can still be read.
     pub linger: Duration,
@@ -91,7 +99,7 @@ pub trait GatewayStore: Send + Sync {
     async fn unbind(&self, session: &SessionKey, client: &str) -> Stored<bool>;
     async fn count_clients(&self, session: &SessionKey) -> Stored<usize>;
 
-    /// Leases a place on a roster, or renews it. False if `limit` others are there.
+    /// Adds or renews a roster entry. False if the roster has `limit` others.
     async fn join(&self, tenant: &str, roster: &str, member: &str, limit: usize) -> Stored<bool>;
     async fn leave(&self, tenant: &str, roster: &str, member: &str) -> Stored<()>;
     /// In no order.

@@ -37,7 +37,7 @@ impl Notifier {
     }
 }
 
-/// Hears of one topic from when it is made.
+/// Receives a topic's notifications from its creation on.
 pub struct Listener {
     notifier: Notifier,
     topic: String,

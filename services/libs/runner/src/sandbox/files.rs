@@ -14,7 +14,7 @@ use crate::Host;
 /// Where Kubernetes and Docker mount secrets.
 const MOUNTED_SECRETS: [&str; 2] = ["/run/secrets", "/var/run/secrets"];
 
-/// The places that matter to the sandbox, with links resolved.
+/// The paths that matter to the sandbox, with links resolved.
 pub struct Layout {
     /// No process reads these.
     secrets: Vec<PathBuf>,
@@ -74,9 +74,12 @@ impl Layout {
         let mut layout = Self {
             secrets: secrets
                 .chain(MOUNTED_SECRETS.map(PathBuf::from))
-                .flat_map(places)
+                .flat_map(locations)
                 .collect(),
-            trusted: trusted.chain(home_skills(host)).flat_map(places).collect(),
+            trusted: trusted
+                .chain(home_skills(host))
+                .flat_map(locations)
+                .collect(),
             workspaces: workspaces.clone(),
             containers: [made.clone(), real([env::temp_dir()])].concat(),
             untrusted: Vec::new(),
@@ -89,9 +92,9 @@ impl Layout {
         layout
     }
 
-    /// Refuses a workspace whose processes would get more than their own.
+    /// Refuses a workspace that contains secrets, shared configuration or other tenants' files.
     pub fn check_workspace(&self, root: &Path) -> io::Result<()> {
-        let within = |paths: &'_ [PathBuf], itself: bool| {
+        let within = |paths: &[PathBuf], itself: bool| {
             paths
                 .iter()
                 .find(|path| path.starts_with(root) && (itself || *path != root))
@@ -108,16 +111,16 @@ impl Layout {
         } else {
             return Ok(());
         };
-        let root = root.display();
-        let path = path.display();
         Err(io::Error::other(format!(
-            "the workspace {root} holds {what} ({path}); move one of them, or set `sandbox: off`"
+            "the workspace {} holds {what} ({}); move one of them, or set `sandbox: off`",
+            root.display(),
+            path.display()
         )))
     }
 
-    /// Whether no tenant has a say in where `path` leads.
+    /// True if no tenant can change where `path` leads.
     pub fn trusts(&self, path: &Path) -> bool {
-        let steps = [real(path.ancestors()), places(path.to_owned())].concat();
+        let steps = [real(path.ancestors()), locations(path.to_owned())].concat();
         !steps
             .iter()
             .any(|step| self.untrusted.iter().any(|folder| step.starts_with(folder)))
@@ -129,7 +132,7 @@ impl Layout {
             .into_iter()
             .filter(|path| path.is_absolute())
             .collect();
-        carve(
+        subtract(
             real(wanted.into_iter().filter(|path| self.trusts(path))),
             &[&self.secrets, &self.workspaces, &self.containers],
         )
@@ -137,7 +140,7 @@ impl Layout {
 
     /// What it may be given of `sandbox.write`.
     pub fn shared(&self) -> Vec<PathBuf> {
-        carve(
+        subtract(
             self.shared.clone(),
             &[
                 &self.secrets,
@@ -156,14 +159,14 @@ pub fn home_skills(host: &Host) -> impl Iterator<Item = PathBuf> {
 }
 
 /// The largest parts of `wanted` that hold nothing `hidden`.
-fn carve(mut wanted: Vec<PathBuf>, hidden: &[&Vec<PathBuf>]) -> Vec<PathBuf> {
+fn subtract(mut wanted: Vec<PathBuf>, hidden: &[&Vec<PathBuf>]) -> Vec<PathBuf> {
     let hidden = || hidden.iter().copied().flatten();
     let mut parts = BTreeSet::new();
     while let Some(path) = wanted.pop() {
-        if !hidden().any(|place| place.starts_with(&path)) {
+        if !hidden().any(|location| location.starts_with(&path)) {
             parts.insert(path);
-        } else if !hidden().any(|place| *place == path) {
-            // A link needs no rule: what it leads to is allowed or not where that lies.
+        } else if !hidden().any(|location| *location == path) {
+            // Links are skipped: Landlock checks their targets.
             let entries = fs::read_dir(path).into_iter().flatten().flatten();
             let unlinked =
                 entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
@@ -183,9 +186,8 @@ fn carve(mut wanted: Vec<PathBuf>, hidden: &[&Vec<PathBuf>]) -> Vec<PathBuf> {
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-/// Where a file is, and where each link on the way to it is: whoever can replace one of those
-/// chooses the file.
-fn places(path: PathBuf) -> Vec<PathBuf> {
+/// The location of a file and of each link on the way to it, since replacing any swaps the file.
+fn locations(path: PathBuf) -> Vec<PathBuf> {
     let mut found: Vec<_> = path.canonicalize().into_iter().collect();
     let mut ways: Vec<_> = std::path::absolute(path).into_iter().collect();
     while let Some(way) = ways.pop().filter(|_| found.len() <= 2 * MAX_LINKS) {
@@ -198,10 +200,10 @@ fn places(path: PathBuf) -> Vec<PathBuf> {
             else {
                 continue;
             };
-            let place = folder.join(name);
-            if !found.contains(&place) {
-                ways.extend(place.read_link().map(|target| folder.join(target)));
-                found.push(place);
+            let location = folder.join(name);
+            if !found.contains(&location) {
+                ways.extend(location.read_link().map(|target| folder.join(target)));
+                found.push(location);
             }
         }
     }

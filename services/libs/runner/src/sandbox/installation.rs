@@ -14,20 +14,22 @@ use crate::environment::Variables;
 
 pub const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
-/// Of `/proc` only what tells of the machine: every process's command line is there too.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /dev/random /dev/urandom /sys/devices/system/cpu \
-    /sys/kernel/mm/transparent_hugepage /sys/fs/cgroup/cpu.max /sys/fs/cgroup/memory.max /proc/cpuinfo /proc/meminfo \
-    /proc/stat /proc/loadavg /proc/uptime /proc/version /proc/filesystems /proc/sys/vm /proc/sys/kernel/osrelease \
-    /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust";
+/// Only the machine-wide parts of `/proc`, since the rest shows every process's command line.
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /dev/random /dev/urandom \
+    /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage /sys/fs/cgroup/cpu.max \
+    /sys/fs/cgroup/memory.max /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime \
+    /proc/version /proc/filesystems /proc/sys/vm /proc/sys/kernel/osrelease /etc/ssl/certs \
+    /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/tls/openssl.cnf \
+    /etc/pki/ca-trust";
 
 /// Names in `/etc`, where services also keep their keys. A final `*` stands for any ending.
-const SYSTEM_SETTINGS: &str = "alternatives bash.bashrc ca-certificates* crypto-policies debian_version fonts gai.conf \
-    gitattributes gitconfig group host.conf hostname hosts inputrc java* ld.so.* ld-musl-* locale.* localtime magic* \
-    mime.types nsswitch.conf os-release passwd perl profile* protocols python* resolv.conf services shells terminfo \
-    timezone claude-code qwen-code";
+const SYSTEM_SETTINGS: &str = "alternatives bash.bashrc ca-certificates* crypto-policies \
+    debian_version fonts gai.conf gitattributes gitconfig group host.conf hostname hosts inputrc \
+    java* ld.so.* ld-musl-* locale.* localtime magic* mime.types nsswitch.conf os-release passwd \
+    perl profile* protocols python* resolv.conf services shells terminfo timezone claude-code \
+    qwen-code";
 
-/// What lies beside a `bin` folder. `share` is left out, since `~/.local/share` holds a person's
-/// keys.
+/// Siblings of a `bin` folder. `share` is left out, since `~/.local/share` holds keys.
 const BESIDE_BIN: [&str; 9] = [
     "lib",
     "lib64",
@@ -94,8 +96,10 @@ pub fn of_system(variables: &Variables) -> Vec<PathBuf> {
             .split_whitespace()
             .any(|pattern| crate::environment::matches(pattern, name))
     };
-    let settings = fs::read_dir("/etc").into_iter().flatten().flatten();
-    let settings = settings
+    let settings = fs::read_dir("/etc")
+        .into_iter()
+        .flatten()
+        .flatten()
         .filter(|entry| entry.file_name().to_str().is_some_and(is_listed))
         .map(|entry| entry.path());
     let mut paths: Vec<_> = SYSTEM

@@ -19,7 +19,10 @@ const WITH_SOCKET_PATHS: ABI = ABI::V9;
 
 pub fn restrict(plan: &Plan) -> io::Result<()> {
     let status = landlock(plan).map_err(|cause| io::Error::other(format!("Landlock: {cause}")))?;
-    let knows_socket_paths = matches!(status.landlock, LandlockStatus::Available { effective_abi, .. } if effective_abi >= WITH_SOCKET_PATHS);
+    let knows_socket_paths = matches!(
+        status.landlock,
+        LandlockStatus::Available { effective_abi, .. } if effective_abi >= WITH_SOCKET_PATHS
+    );
     drop_capabilities().map_err(io::Error::other)?;
     system_calls::restrict(knows_socket_paths)
         .map_err(|cause| io::Error::other(format!("seccomp: {cause}")))
@@ -72,8 +75,7 @@ fn landlock(plan: &Plan) -> Result<RestrictionStatus, RulesetError> {
         .restrict_self()
 }
 
-/// Root's other powers reach round Landlock. With `no_new_privs`, which Landlock has set, no
-/// program regains them.
+/// Root's capabilities can bypass Landlock. Its `no_new_privs` keeps programs from regaining them.
 fn drop_capabilities() -> Result<(), CapsError> {
     let mut kept = caps::read(None, CapSet::Effective)?;
     // Root needs this one in a workspace that another user owns.

@@ -41,8 +41,7 @@ pub const CONFINE_COMMAND: &str = "__confine";
 
 const PLAN_VARIABLE: &str = "SKILLGATE_PLAN";
 
-/// Put before the name of each of the program's variables, so that the loader heeds none until the
-/// restrictions hold.
+/// Prefixed to the program's variables, so that the loader heeds none before the sandbox is on.
 const VARIABLE_PREFIX: &str = "SKILLGATE_CHILD_";
 
 /// All that a process may reach.
@@ -82,7 +81,7 @@ pub fn check_support(config: &Config, host: &Host) -> Result<(), StartError> {
 }
 
 pub struct Folders<'a> {
-    /// All that the process may change beside its home.
+    /// The only writable folder beside its home.
     pub root: &'a Path,
     pub cwd: &'a Path,
     pub settings: Option<PathBuf>,
@@ -198,7 +197,7 @@ pub fn reading_only<T: Send>(root: &Path, read: impl FnOnce() -> T + Send) -> io
     on_own_thread(|| kernel::restrict_to_reading(root).map(|()| read()))
 }
 
-/// Restrictions bind the thread that asks for them, for the rest of its life.
+/// Restrictions apply to the calling thread for good, so this uses a throwaway one.
 fn on_own_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     thread::scope(|scope| {
         thread::Builder::new()

@@ -40,7 +40,7 @@ pub fn to_connect(
     )
 }
 
-/// Port 0 asks the kernel for a free one. With any port, a process could stand in for a service
+/// Port 0 asks the kernel for a free one. If all were open, a process could impersonate a service
 /// that is restarting.
 pub fn to_listen(config: &Config, closed: &Ports) -> Vec<RangeInclusive<u16>> {
     open(config, closed, [0].into_iter())
@@ -86,7 +86,8 @@ mod tests {
 
     #[test]
     fn no_range_opens_an_internal_port() {
-        let yaml = "{ peer_port: 7002, policy_url: 'http://p:7004', sandbox: { ports: [7000-7006, 6379, 65535] } }";
+        let yaml = "{ peer_port: 7002, policy_url: 'http://p:7004', \
+            sandbox: { ports: [7000-7006, 6379, 65535] } }";
         let config = Config::parse(yaml, "skillgate.yaml".as_ref()).unwrap();
         let open = to_listen(&config, &internal(&config, [7001].into()));
         assert_eq!(

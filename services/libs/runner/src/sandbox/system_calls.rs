@@ -1,13 +1,11 @@
-//! Refuses the system calls that would lead round Landlock.
+//! Refuses the system calls that would bypass Landlock.
 
 use std::{collections::BTreeMap, env::consts::ARCH};
 
-use nix::{libc, libc::c_int};
+use nix::libc::{self, c_int};
 use seccompiler::{
     BpfProgram, Error, SeccompAction, SeccompCmpArgLen,
-    SeccompCmpOp::{
-        Eq, MaskedEq, Ne, {self},
-    },
+    SeccompCmpOp::{self, Eq, MaskedEq, Ne},
     SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
@@ -111,7 +109,7 @@ fn rule(conditions: Vec<Condition>) -> Result<SeccompRule, Error> {
     )?)
 }
 
-/// The library checks a call's architecture, which x32 shares with x86-64.
+/// Refuses x32 calls. They pass the library's architecture check, since x32 reports as x86-64.
 fn no_x32() -> BpfProgram {
     let step = |code: u32, jf, k| sock_filter {
         code: code as u16,

@@ -17,7 +17,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// Work that a lapsed lease left is kept for as long as its session could last unused.
+    /// Unfinished work outlasts its lease by the session's TTL.
     pub fn is_kept(&self, session_ttl: Duration) -> bool {
         let extra = if self.work.is_empty() {
             Duration::ZERO
@@ -31,15 +31,10 @@ impl Record {
 
     fn lease(&self) -> Lease {
         let now = Instant::now();
-        let (holder, left) = self
-            .held
-            .clone()
-            .filter(|held| held.1 > now)
-            .map(|held| (held.0, held.1 - now))
-            .unzip();
+        let held = self.held.as_ref().filter(|(_, until)| *until > now);
         Lease {
-            holder,
-            left: left.unwrap_or_default(),
+            holder: held.map(|(holder, _)| holder.clone()),
+            left: held.map_or(Duration::ZERO, |(_, until)| *until - now),
             work: self.work.clone(),
         }
     }
@@ -96,10 +91,10 @@ impl LeaseStore for MemoryStore {
         })
     }
 
-    async fn shorten(&self, session: &SessionKey, holder_id: &str, most: Duration) -> Stored<()> {
+    async fn shorten(&self, session: &SessionKey, holder_id: &str, limit: Duration) -> Stored<()> {
         self.with_lease(session, |record| {
             if let Some(until) = record.until(holder_id) {
-                *until = (Instant::now() + most).min(*until);
+                *until = (Instant::now() + limit).min(*until);
             }
         })
     }

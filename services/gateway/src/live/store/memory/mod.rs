@@ -22,8 +22,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct MemoryStore {
     state: Mutex<State>,
-    /// Has an empty value under the key of each ring and list of clients, which the policy service
-    /// keeps alive.
+    /// An empty value per ring and client list. The policy service renews it with the session, and
+    /// its expiry drops the data.
     kept: Memory,
     retention: Retention,
     notifier: Notifier,
@@ -32,7 +32,7 @@ pub struct MemoryStore {
 #[derive(Default)]
 struct State {
     rings: HashMap<String, Ring>,
-    /// Seen longest ago first.
+    /// Least recently seen first.
     clients: HashMap<String, Vec<String>>,
     rosters: HashMap<String, HashMap<String, Instant>>,
     approvals: HashMap<String, Approval>,
@@ -98,25 +98,22 @@ impl MemoryStore {
 
     fn with_ring<T>(&self, session: &SessionKey, work: impl FnOnce(&mut Ring) -> T) -> T {
         let mut state = self.state();
-        let key = ring_key(session);
+        let key = session.ring();
         if self
             .live(&mut state.rings, &key)
             .is_none_or(|ring| ring.head.sealed.is_none())
         {
             self.keep(key.clone(), self.retention.session.renewed());
         }
-        work(state.rings.entry(key).or_insert_with(|| {
-            let head = Head {
+        work(state.rings.entry(key).or_insert_with(|| Ring {
+            head: Head {
                 epoch: Uuid::new_v4().to_string(),
                 first: 1,
                 last: 0,
                 sealed: None,
-            };
-            Ring {
-                head,
-                events: VecDeque::new(),
-                bytes: 0,
-            }
+            },
+            events: VecDeque::new(),
+            bytes: 0,
         }))
     }
 
@@ -125,7 +122,7 @@ impl MemoryStore {
         session: &SessionKey,
         work: impl FnOnce(&mut Vec<String>) -> T,
     ) -> Option<T> {
-        self.live(&mut self.state().clients, &clients_key(session))
+        self.live(&mut self.state().clients, &session.clients())
             .map(work)
     }
 
@@ -161,14 +158,6 @@ impl MemoryStore {
     }
 }
 
-fn ring_key(session: &SessionKey) -> String {
-    Keys::of(&session.tenant).event_head(&session.instance)
-}
-
-fn clients_key(session: &SessionKey) -> String {
-    Keys::of(&session.tenant).clients(&session.instance)
-}
-
 fn take(clients: &mut Vec<String>, client: &str) -> Option<String> {
     clients
         .iter()
@@ -183,36 +172,30 @@ impl GatewayStore for MemoryStore {
     }
 
     async fn append(&self, session: &SessionKey, event: &str) -> Stored<Option<u64>> {
-        let id = self.with_ring(
-            session,
-            |Ring {
-                 head,
-                 events,
-                 bytes,
-             }| {
-                if head.sealed.is_some() {
-                    return None;
-                }
-                events.push_back(event.to_owned());
-                *bytes += event.len();
-                head.last += 1;
-                while head.first < head.last
-                    && (head.last - head.first >= self.retention.events
-                        || *bytes > self.retention.event_bytes)
-                {
-                    *bytes -= events.pop_front().map_or(0, |oldest| oldest.len());
-                    head.first += 1;
-                }
-                Some(head.last)
-            },
-        );
+        let id = self.with_ring(session, |ring| {
+            let head = &mut ring.head;
+            if head.sealed.is_some() {
+                return None;
+            }
+            ring.events.push_back(event.to_owned());
+            ring.bytes += event.len();
+            head.last += 1;
+            while head.first < head.last
+                && (head.last - head.first >= self.retention.events
+                    || ring.bytes > self.retention.event_bytes)
+            {
+                ring.bytes -= ring.events.pop_front().map_or(0, |oldest| oldest.len());
+                head.first += 1;
+            }
+            Some(head.last)
+        });
         self.notifier.notify(&session.instance);
         Ok(id)
     }
 
     async fn read(&self, session: &SessionKey, after: u64) -> Stored<Option<Page>> {
         Ok(self
-            .live(&mut self.state().rings, &ring_key(session))
+            .live(&mut self.state().rings, &session.ring())
             .map(|ring| {
                 let skipped = usize::try_from(after.saturating_sub(ring.head.first - 1))
                     .unwrap_or(usize::MAX);
@@ -238,9 +221,9 @@ impl GatewayStore for MemoryStore {
 
     async fn seal(&self, session: &SessionKey, reason: &str) -> Stored<()> {
         let mut state = self.state();
-        let key = ring_key(session);
-        state.clients.remove(&clients_key(session));
-        self.kept.renew(&clients_key(session), Duration::ZERO);
+        let key = session.ring();
+        state.clients.remove(&session.clients());
+        self.kept.renew(&session.clients(), Duration::ZERO);
         if let Some(ring) = self
             .live(&mut state.rings, &key)
             .filter(|ring| ring.head.sealed.is_none())
@@ -254,7 +237,7 @@ impl GatewayStore for MemoryStore {
 
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()> {
         let mut state = self.state();
-        let key = clients_key(session);
+        let key = session.clients();
         self.live(&mut state.clients, &key);
         self.keep(key.clone(), self.retention.session.renewed());
         let clients = state.clients.entry(key).or_default();
@@ -269,7 +252,7 @@ impl GatewayStore for MemoryStore {
             take(clients, client).map(|client| clients.push(client))
         });
         self.kept
-            .renew(&clients_key(session), self.retention.session.renewed());
+            .renew(&session.clients(), self.retention.session.renewed());
         Ok(seen.flatten().is_some())
     }
 

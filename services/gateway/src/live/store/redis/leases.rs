@@ -64,10 +64,10 @@ impl LeaseStore for RedisStore {
             .await
     }
 
-    async fn shorten(&self, session: &SessionKey, holder_id: &str, most: Duration) -> Stored<()> {
-        let most = if most.is_zero() { 0 } else { millis(most) };
+    async fn shorten(&self, session: &SessionKey, holder_id: &str, limit: Duration) -> Stored<()> {
+        let limit = if limit.is_zero() { 0 } else { millis(limit) };
         self.redis
-            .run(self.on_lease(session, "shorten", holder_id).arg(most))
+            .run(self.on_lease(session, "shorten", holder_id).arg(limit))
             .await
     }
 

@@ -1,5 +1,4 @@
-//! The gateway's store on Redis. One subscription a gateway carries the wake-ups of all its readers
-//! and waiters.
+//! The gateway's store on Redis. All of a gateway's listeners share one subscription.
 
 mod leases;
 
@@ -76,7 +75,7 @@ impl RedisStore {
             self.retention.clients,
         );
         self.redis
-            .run(SETS.key(clients_key(session)).arg(arguments))
+            .run(SETS.key(session.clients()).arg(arguments))
             .await
     }
 }
@@ -87,17 +86,11 @@ fn millis(duration: Duration) -> u64 {
         .max(1)
 }
 
-fn clients_key(session: &SessionKey) -> String {
-    Keys::of(&session.tenant).clients(&session.instance)
-}
-
 fn on_ring(session: &SessionKey, operation: &str) -> ScriptInvocation<'static> {
-    let keys = Keys::of(&session.tenant);
-    let instance = &session.instance;
-    let mut script = EVENTS.key(keys.event_head(instance));
+    let mut script = EVENTS.key(session.ring());
     script
-        .key(keys.events(instance))
-        .key(keys.clients(instance))
+        .key(Keys::of(&session.tenant).events(&session.instance))
+        .key(session.clients())
         .arg(operation);
     script
 }
@@ -187,14 +180,12 @@ impl GatewayStore for RedisStore {
 
     async fn unbind(&self, session: &SessionKey, client: &str) -> Stored<bool> {
         self.redis
-            .query(cmd("ZREM").arg(clients_key(session)).arg(client))
+            .query(cmd("ZREM").arg(session.clients()).arg(client))
             .await
     }
 
     async fn count_clients(&self, session: &SessionKey) -> Stored<usize> {
-        self.redis
-            .query(cmd("ZCARD").arg(clients_key(session)))
-            .await
+        self.redis.query(cmd("ZCARD").arg(session.clients())).await
     }
 
     async fn join(&self, tenant: &str, roster: &str, member: &str, limit: usize) -> Stored<bool> {
