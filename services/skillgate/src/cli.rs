@@ -2,7 +2,11 @@
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{commands, commands::Outcome};
+use crate::commands::{
+    Outcome, acp, check, completions, confine, health, hook, init,
+    oversee::{approve, decisions, grants, revoke},
+    rules, serve, skill, test,
+};
 
 /// Decides whether a coding agent may make a tool call, and says why.
 #[derive(Parser)]
@@ -15,55 +19,55 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the gateway, policy and skill services, together or one of them
-    Serve(Box<commands::serve::Args>),
+    Serve(Box<serve::Args>),
     /// Ask a service on this machine whether it is ready, as a container's health check
-    Health(Box<commands::health::Args>),
+    Health(Box<health::Args>),
     /// Decide one call without a server, and explain the answer
-    Check(Box<commands::check::Args>),
+    Check(Box<check::Args>),
     /// Speak ACP to an editor, in front of an agent here or on a gateway
-    Acp(commands::acp::Args),
+    Acp(acp::Args),
     /// Run files of policy cases
-    Test(commands::test::Args),
+    Test(test::Args),
     /// List, lint and approve skills
-    Skill(commands::skill::Args),
+    Skill(skill::Args),
     /// Work with the rules of settings and configuration files
-    Rules(commands::rules::Args),
+    Rules(rules::Args),
     /// Show a gateway's decisions, and its other records of who changed what
-    Decisions(Box<commands::oversee::decisions::Args>),
+    Decisions(Box<decisions::Args>),
     /// List what is granted now
-    Grants(commands::oversee::grants::Args),
+    Grants(grants::Args),
     /// Take back a grant, a skill's grants or a digest's approval
-    Revoke(commands::oversee::revoke::Args),
+    Revoke(revoke::Args),
     /// List the calls that wait for approval, or answer one
-    Approve(commands::oversee::approve::Args),
+    Approve(approve::Args),
     /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
-    Init(commands::init::Args),
+    Init(init::Args),
     /// Answer one hook event of an agent, read from standard input
-    Hook(commands::hook::Args),
+    Hook(hook::Args),
     /// Print a completion script for a shell
-    Completions(commands::completions::Args),
+    Completions(completions::Args),
     #[command(name = skillgate_runner::CONFINE_COMMAND, hide = true)]
-    Confine(commands::confine::Args),
+    Confine(confine::Args),
 }
 
 impl Cli {
     pub fn run(self) -> Outcome {
         match self.command {
-            Command::Serve(args) => commands::serve::run(*args),
-            Command::Health(args) => commands::health::run(*args),
-            Command::Check(args) => commands::check::run(*args),
-            Command::Acp(args) => commands::acp::run(args),
-            Command::Test(args) => commands::test::run(args),
-            Command::Skill(args) => commands::skill::run(args),
-            Command::Rules(args) => commands::rules::run(args),
-            Command::Decisions(args) => commands::oversee::decisions::run(*args),
-            Command::Grants(args) => commands::oversee::grants::run(args),
-            Command::Revoke(args) => commands::oversee::revoke::run(args),
-            Command::Approve(args) => commands::oversee::approve::run(args),
-            Command::Init(args) => commands::init::run(args),
-            Command::Hook(args) => commands::hook::run(args),
-            Command::Confine(args) => commands::confine::run(args),
-            Command::Completions(args) => commands::completions::run(args, Self::command()),
+            Command::Serve(args) => serve::run(*args),
+            Command::Health(args) => health::run(*args),
+            Command::Check(args) => check::run(*args),
+            Command::Acp(args) => acp::run(args),
+            Command::Test(args) => test::run(args),
+            Command::Skill(args) => skill::run(args),
+            Command::Rules(args) => rules::run(args),
+            Command::Decisions(args) => decisions::run(*args),
+            Command::Grants(args) => grants::run(args),
+            Command::Revoke(args) => revoke::run(args),
+            Command::Approve(args) => approve::run(args),
+            Command::Init(args) => init::run(args),
+            Command::Hook(args) => hook::run(args),
+            Command::Confine(args) => confine::run(args),
+            Command::Completions(args) => completions::run(args, Self::command()),
         }
     }
 }

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::{BAD, CAUTION, DIM, GOOD, STRONG, visible};
 
-/// A longer action pushes its own row out, and leaves the other rows as they are.
+/// A longer action widens only its own row.
 const MAX_ACTION_WIDTH: usize = 48;
 
 /// The decision and its reason, a row for each action, and the rules that would allow the call.

@@ -14,11 +14,11 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The exit status of a command that could not do its job. Usage errors have it too.
-const TROUBLE: u8 = 2;
+const EXIT_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
     cli::Cli::parse().run().unwrap_or_else(|error| {
         terminal::failure(&*error);
-        ExitCode::from(TROUBLE)
+        ExitCode::from(EXIT_ERROR)
     })
 }

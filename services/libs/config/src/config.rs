@@ -1,16 +1,16 @@
 //! The operator's configuration.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use skillgate_engine::{Context, Entry, Mode, Source};
 
-use crate::document::yaml;
-use crate::reader::Reader;
 use crate::{
-    Agent, ConfigError, Events, Hosting, Oidc, RuleOrigin, Secret, Settings, Shell, Tenant,
-    Toolset, paths,
+    Agent, ConfigError, Events, Hosting, Oidc, Reader, RuleOrigin, Secret, Settings, Shell, Tenant,
+    Toolset, document::yaml, paths,
 };
 use skillgate_text::{FileError, read_text};
 
@@ -27,7 +27,7 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// Which of Docker Agent's keys were ignored. Unlike a warning, it calls for no change.
     pub note: Option<String>,
-    /// A short digest of all that bears on decisions, the same on every replica.
+    /// A short digest of every setting that affects decisions, the same on every replica.
     /// [`LiveConfig`](crate::LiveConfig) sets it.
     pub revision: String,
     /// How many reloads this process had made when this one took effect.
@@ -97,7 +97,6 @@ pub struct Config {
     pub tenants: BTreeMap<String, Tenant>,
 }
 
-/// How a service writes its own log.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum LogFormat {
     #[default]
@@ -114,7 +113,6 @@ pub struct DecisionLog {
     pub stdout: bool,
 }
 
-/// The limits on connections to `/acp`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Acp {
     /// For each credential.
@@ -144,7 +142,7 @@ pub struct Skills {
     pub grant_ttl: Option<Duration>,
 }
 
-/// What becomes of a skill's broad entries, such as a bare `Bash`.
+/// How a skill's broad entries, such as a bare `Bash`, are treated.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum BroadGrants {
     /// Granted, with a warning.
@@ -156,13 +154,12 @@ pub enum BroadGrants {
     Never,
 }
 
-/// How agents' hooks are answered.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hooks {
     pub uncovered: Uncovered,
 }
 
-/// The answer to a hook about a call that no rule speaks of.
+/// The answer to a hook about a call that no rule matches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Uncovered {
     #[default]
@@ -179,10 +176,11 @@ impl Config {
     /// Loads `path` if one is given, else `skillgate.yaml` in the current folder if it is there,
     /// else the defaults.
     pub fn load_or_default(path: Option<&Path>) -> Result<Self, ConfigError> {
-        // A dangling link counts as present, so that its rules are not lost in silence.
+        // A dangling link counts as present, so that its rules are not silently lost.
         let is_present = |path: &Path| path.symlink_metadata().is_ok();
-        if let Some(path) = path.or(Some(Path::new(DEFAULT_FILE)).filter(|path| is_present(path))) {
-            return Self::load(path);
+        let default = Path::new(DEFAULT_FILE);
+        if path.is_some() || is_present(default) {
+            return Self::load(path.unwrap_or(default));
         }
         let mut config = Self::default();
         if is_present(Path::new("skillgate.yml")) {
@@ -209,10 +207,8 @@ impl Config {
         config.file = Some(paths::without_dots(&file));
         let listed = std::mem::take(&mut config.settings);
         errors.extend(config.add_settings(&listed).err());
-        match crate::ProgramFiles::load(
-            std::mem::take(&mut config.programs.folders),
-            &mut config.warnings,
-        ) {
+        let folders = std::mem::take(&mut config.programs.folders);
+        match crate::ProgramFiles::load(folders, &mut config.warnings) {
             Ok(programs) => config.programs = programs,
             Err(error) => errors.push(error),
         }
@@ -226,11 +222,8 @@ impl Config {
         ConfigError::unless_empty(errors).map(|()| config)
     }
 
-    /// Takes in the rules, folders and modes of agents' settings files. On an error nothing
-    /// changes.
-    ///
-    /// Any file may lower the mode. Only the user's own may raise it, and no further than
-    /// `max_approval_mode`.
+    /// Adds the rules, folders and modes of agents' settings files. On an error nothing changes.
+    /// Any file may lower the mode. Only the user's own may raise it, up to `max_approval_mode`.
     pub fn add_settings(&mut self, files: &[PathBuf]) -> Result<(), ConfigError> {
         let mut loaded = Vec::new();
         let mut errors = Vec::new();
@@ -260,9 +253,7 @@ impl Config {
 
     fn adopt_mode(&mut self, settings: &Settings) {
         let Some(mode) = settings.mode else { return };
-        let lowest = self
-            .lowest_settings_mode
-            .map_or(mode, |lowest| lowest.min(mode));
+        let lowest = self.lowest_settings_mode.unwrap_or(mode).min(mode);
         self.lowest_settings_mode = Some(lowest);
         let refusal = if mode > self.approval_mode && !settings.is_users_own {
             "a project's file cannot raise the mode".to_owned()
@@ -286,21 +277,27 @@ impl Config {
         self.tenants.get(name).unwrap_or(&self.tenant_defaults)
     }
 
+    /// The widest mode that a session of `tenant` may have.
+    pub fn max_mode_of(&self, tenant: &str) -> Mode {
+        let max = self.max_approval_mode;
+        self.tenant(tenant)
+            .max_approval_mode
+            .unwrap_or(max)
+            .min(max)
+    }
+
     /// The agent of a session that names none: the preferred one, `main`, `root`, or else the only
     /// one.
     pub fn default_agent(&self) -> Option<&str> {
         let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
-        let mut usual = self
-            .preferred_agent
-            .as_deref()
+        [self.preferred_agent.as_deref(), Some("main"), Some("root")]
             .into_iter()
-            .chain(["main", "root"]);
-        usual
+            .flatten()
             .find(|name| self.agents.contains_key(*name))
             .or(only.map(String::as_str))
     }
 
-    /// Sets what the configuration says of every session of `agent`.
+    /// Copies into `context` the settings that apply to every session of `agent`.
     pub fn apply_to(&self, context: &mut Context, agent: Option<&str>) {
         context.mode = self.approval_mode;
         context.allow_reads = self.allow_reads;
@@ -313,7 +310,7 @@ impl Config {
         let with_credentials = self.file.iter().filter(|_| self.holds_credentials);
         context.credential_paths =
             with_links(with_credentials.chain(self.tls.as_ref().map(|tls| &tls.key)));
-        // An agent that has left the configuration may have been a read-only one.
+        // An agent that a reload removed may have been read-only, so it is treated as such.
         let read_only_agent =
             agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
         context.read_only = read_only_agent.map(|name| Source::Agent {
@@ -326,25 +323,23 @@ impl Config {
     /// The files and folders through which an agent could change its own rights, and where their
     /// links lead.
     pub fn protected_paths(&self) -> Vec<String> {
-        let paths = self
-            .file
-            .iter()
-            .chain(&self.settings)
-            .chain(&self.skills.folders)
-            .chain(&self.skills.extensions);
-        with_links(paths.chain(&self.programs.folders))
+        let lists = [
+            &self.settings,
+            &self.skills.folders,
+            &self.skills.extensions,
+            &self.programs.folders,
+        ];
+        with_links(self.file.iter().chain(lists.into_iter().flatten()))
     }
 }
 
 fn with_links<'p>(paths: impl Iterator<Item = &'p PathBuf>) -> Vec<String> {
-    paths
-        .flat_map(|path| {
-            [
-                Some(path.clone()),
-                path.canonicalize().ok().filter(|real| real != path),
-            ]
-        })
-        .flatten()
+    let mut all = Vec::new();
+    for path in paths {
+        all.push(path.clone());
+        all.extend(path.canonicalize().ok().filter(|real| real != path));
+    }
+    all.iter()
         .map(|path| path.to_string_lossy().into_owned())
         .collect()
 }
@@ -369,7 +364,7 @@ impl Default for Config {
             redis_replicas: 0,
             policy_url: Vec::new(),
             skills_url: Vec::new(),
-            service_tls: crate::ServiceTls::default(),
+            service_tls: Default::default(),
             peer_port: None,
             peer_url: None,
             enable_session_shell: false,
@@ -382,7 +377,7 @@ impl Default for Config {
             settings: Vec::new(),
             additional_directories: Vec::new(),
             inert_variables: Vec::new(),
-            programs: crate::ProgramFiles::default(),
+            programs: Default::default(),
             holds_credentials: false,
             allow_reads: true,
             approval_mode: Mode::Default,
@@ -404,8 +399,8 @@ impl Default for Config {
             agents: BTreeMap::new(),
             preferred_agent: None,
             hosting: Hosting::default(),
-            limits: crate::Limits::default(),
-            sandbox: crate::Sandbox::default(),
+            limits: Default::default(),
+            sandbox: Default::default(),
             tenants: BTreeMap::new(),
         }
     }
@@ -418,16 +413,5 @@ impl Default for DecisionLog {
             max_age: Duration::from_secs(30 * DAY),
             stdout: false,
         }
-    }
-}
-
-impl Config {
-    /// The widest mode that a session of `tenant` may have.
-    pub fn max_mode_of(&self, tenant: &str) -> Mode {
-        self.tenant(tenant)
-            .max_approval_mode
-            .map_or(self.max_approval_mode, |own| {
-                own.min(self.max_approval_mode)
-            })
     }
 }

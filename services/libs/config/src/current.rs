@@ -1,17 +1,19 @@
 //! The configuration in force, which a reload replaces while services run.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
 use crate::{Config, revision};
 
-/// Puts in force what a follower has prepared.
+/// Applies the change that a subscriber has prepared.
 pub type Commit = Box<dyn FnOnce()>;
 
-type Follower = Box<dyn Fn(&Arc<Config>) -> Result<Commit, String> + Send>;
+type Subscriber = Box<dyn Fn(&Arc<Config>) -> Result<Commit, String> + Send>;
 
 /// A handle on the configuration in force. Clones share it.
 #[derive(Clone)]
@@ -20,7 +22,7 @@ pub struct LiveConfig(Arc<Shared>);
 struct Shared {
     config: ArcSwap<Config>,
     edition: AtomicU64,
-    followers: Mutex<Vec<Follower>>,
+    subscribers: Mutex<Vec<Subscriber>>,
 }
 
 impl LiveConfig {
@@ -34,7 +36,7 @@ impl LiveConfig {
         self.0.edition.load(Ordering::Acquire)
     }
 
-    /// Shows each later configuration to `prepare` before it takes effect, for as long as `owner`
+    /// Calls `prepare` with each new configuration before it takes effect, for as long as `owner`
     /// lives. An error refuses the configuration.
     pub fn follow<T: Send + Sync + 'static, E: ToString + 'static>(
         &self,
@@ -43,7 +45,7 @@ impl LiveConfig {
     ) {
         let owner = Arc::downgrade(owner);
         self.0
-            .followers
+            .subscribers
             .lock()
             .push(Box::new(move |config| match owner.upgrade() {
                 Some(owner) => prepare(owner, config).map_err(|error| error.to_string()),
@@ -51,12 +53,12 @@ impl LiveConfig {
             }));
     }
 
-    /// Puts `config` in force, unless a follower refuses it, in which case nothing changes. This
+    /// Puts `config` in force, unless a subscriber refuses it, in which case nothing changes. This
     /// may block on the disk.
     pub fn replace(&self, config: Config) -> Result<Arc<Config>, String> {
-        let followers = self.0.followers.lock();
-        let config = sealed(config, self.edition() + 1);
-        let commits = followers
+        let subscribers = self.0.subscribers.lock();
+        let config = stamped(config, self.edition() + 1);
+        let commits = subscribers
             .iter()
             .map(|prepare| prepare(&config))
             .collect::<Result<Vec<_>, _>>()?;
@@ -69,16 +71,16 @@ impl LiveConfig {
 
 impl From<Arc<Config>> for LiveConfig {
     fn from(config: Arc<Config>) -> Self {
-        let config = ArcSwap::new(sealed(Arc::unwrap_or_clone(config), 0));
+        let config = ArcSwap::new(stamped(Arc::unwrap_or_clone(config), 0));
         Self(Arc::new(Shared {
             config,
             edition: AtomicU64::new(0),
-            followers: Mutex::default(),
+            subscribers: Mutex::default(),
         }))
     }
 }
 
-fn sealed(config: Config, edition: u64) -> Arc<Config> {
+fn stamped(config: Config, edition: u64) -> Arc<Config> {
     Arc::new(Config {
         edition,
         revision: revision::of(&config),

@@ -2,15 +2,14 @@
 
 use skillgate_engine::{Ceiling, Context, Inventory, Rule, Source};
 
-use crate::docker::built_in::known_tools;
-use crate::{BuiltIn, BuiltInTool, Config};
+use crate::{BuiltIn, BuiltInTool, Config, docker::catalog::known_tools};
 
 #[derive(Debug, Clone, Default)]
 pub struct Equipment {
     /// The tools that the agent runs itself, each once.
     pub tools: Vec<BuiltInTool>,
-    /// Hides what the toolsets leave out. It binds this session alone, since a fork of it may have
-    /// more.
+    /// Hides the tools that the toolsets leave out. Forks do not inherit it, since a fork may add
+    /// toolsets.
     pub ceiling: Option<Ceiling>,
 }
 
@@ -37,23 +36,18 @@ impl Config {
     /// What a session of `agent` has, with the toolsets that its fork skill `injected`.
     pub fn equipment(&self, agent: Option<&str>, injected: &[String]) -> Equipment {
         let settings = agent.and_then(|name| self.agents.get(name));
-        let own = settings
+        let own: Vec<_> = settings
             .iter()
-            .flat_map(|agent| agent.built_in.iter().chain(self.built_in(&agent.toolsets)));
-        let own: Vec<_> = own.collect();
+            .flat_map(|agent| agent.built_in.iter().chain(self.built_in(&agent.toolsets)))
+            .collect();
+        let all: Vec<_> = self.built_in(injected).chain(own.iter().copied()).collect();
         let mut inventory = Inventory::default();
         // An agent that lists no built-in toolset, or one with unknown tools, may have any tool.
-        if !own.is_empty()
-            && !own
-                .iter()
-                .copied()
-                .chain(self.built_in(injected))
-                .any(|toolset| toolset.is_open_ended)
-        {
+        if !own.is_empty() && !all.iter().any(|toolset| toolset.is_open_ended) {
             inventory.absent.extend(known_tools().map(str::to_owned));
         }
         let mut tools = Vec::new();
-        for toolset in self.built_in(injected).chain(own) {
+        for toolset in all {
             inventory.absent.extend_from_slice(&toolset.removed);
             for tool in &toolset.tools {
                 if settings.is_some_and(|agent| agent.readonly) && !tool.facts.read_only {

@@ -1,7 +1,9 @@
 //! What is wrong with a file, and where.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 /// Why a file was refused. The message never repeats a value that could be a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -41,16 +43,15 @@ impl ConfigError {
 
     /// One line for each mistake.
     pub fn lines(&self) -> Vec<String> {
-        let describe = |Self {
-                            file,
-                            line,
-                            message,
-                            ..
-                        }: &Self| match line {
-            Some(line) => format!("{}:{line}: {message}", file.display()),
-            None => format!("{}: {message}", file.display()),
+        let describe = |error: &Self| {
+            let line = error
+                .line
+                .map(|line| format!(":{line}"))
+                .unwrap_or_default();
+            format!("{}{line}: {}", error.file.display(), error.message)
         };
-        std::iter::once(self)
+        [self]
+            .into_iter()
             .chain(&self.others)
             .map(describe)
             .collect()
@@ -82,10 +83,8 @@ impl Problem {
 
     pub fn in_file(self, file: &Path) -> ConfigError {
         ConfigError {
-            file: file.to_owned(),
             line: Some(self.line),
-            message: self.message,
-            others: Vec::new(),
+            ..ConfigError::whole_file(file, self.message)
         }
     }
 }

@@ -20,6 +20,10 @@ mod settings;
 
 mod tool_list;
 
+use document::{Member, Node, Value, map::Fields};
+use error::{Parsed, Problem};
+use reader::Reader;
+
 pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
 pub use current::{Commit, LiveConfig};
 pub use docker::built_in::{BuiltIn, BuiltInTool};
@@ -28,18 +32,19 @@ pub use error::ConfigError;
 pub use programs::ProgramFiles;
 pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;
-pub use sections::agents::{Agent, AgentSkills, ProfileChoice};
-pub use sections::hosting::Hosting;
-pub use sections::inline_skills::InlineSkill;
-pub use sections::limits::Limits;
-pub use sections::live::{Events, Shell};
-pub use sections::oidc::{Claims, Oidc};
-pub use sections::sandbox::Sandbox;
-pub use sections::services::ServiceTls;
-pub use sections::tenant_env::EnvValue;
-pub use sections::tenants::{Role, Tenant, Token};
-pub use sections::tls::Tls;
-pub use sections::toolsets::{Toolset, Transport};
+pub use sections::{
+    agents::{Agent, AgentSkills, ProfileChoice},
+    hosting::Hosting,
+    inline_skills::InlineSkill,
+    limits::Limits,
+    live::{Events, Shell},
+    oidc::{Claims, Oidc},
+    sandbox::Sandbox,
+    tenant_env::EnvValue,
+    tenants::{Role, Tenant, Token},
+    tls::{ServiceTls, Tls},
+    toolsets::{Toolset, Transport},
+};
 pub use settings::Settings;
 
 pub use tool_list::{ambiguity, split_tool_list};

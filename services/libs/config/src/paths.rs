@@ -2,9 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::ConfigError;
-use crate::document::Node;
-use crate::error::Parsed;
+use crate::{ConfigError, Node, Parsed};
 
 /// The absolute name of a file that is about to be read.
 pub(crate) fn absolute(file: &Path) -> Result<PathBuf, ConfigError> {

@@ -1,14 +1,15 @@
 //! An operator's own program files.
 
 use skillgate_text::read_text;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use sha2::{Digest, Sha256};
 use skillgate_engine::Programs;
 
-use crate::ConfigError;
-use crate::error::Problem;
+use crate::{ConfigError, Problem};
 
 const MAX_FILES: usize = 1000;
 /// The engine has a lower limit of its own, which it states.
@@ -22,7 +23,7 @@ pub struct ProgramFiles {
     pub folders: Vec<PathBuf>,
     pub files: Vec<PathBuf>,
     pub table: Programs,
-    /// Of the files' names and texts.
+    /// A digest of the files' names and texts.
     pub(crate) digest: String,
 }
 
@@ -52,21 +53,22 @@ impl ProgramFiles {
         for file in &files {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
             if Programs::is_built_in(&name) {
-                let loss = "so deny and ask rules know only the options and subcommands that this file lists";
+                let loss = "so deny and ask rules know only the options and subcommands that this \
+                    file lists";
                 warnings.push(format!(
                     "{}: replaces the built-in description of `{name}`, {loss}",
                     file.display()
                 ));
             }
-            let added = read_text(file, MAX_FILE_MIB)
-                .map_err(ConfigError::from)
-                .and_then(|text| {
+            match read_text(file, MAX_FILE_MIB) {
+                Ok(text) => {
                     digest.update(format!("{name:?} {text:?}"));
-                    table
-                        .add(&name, &text)
-                        .map_err(|error| Problem::new(error.line, error.message).in_file(file))
-                });
-            errors.extend(added.err());
+                    if let Err(error) = table.add(&name, &text) {
+                        errors.push(Problem::new(error.line, error.message).in_file(file));
+                    }
+                }
+                Err(error) => errors.push(error.into()),
+            }
         }
         ConfigError::unless_empty(errors)?;
         let digest = if files.is_empty() {
@@ -83,7 +85,8 @@ impl ProgramFiles {
     }
 }
 
-/// Editors and Kubernetes keep files of their own under names that start with a dot.
+/// The folder's `.toml` files, sorted. Dotfiles are skipped, since editors and Kubernetes keep
+/// their own data in them.
 fn files_in(folder: &Path, warnings: &mut Vec<String>) -> std::io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?
         .map(|entry| Ok(entry?.path()))

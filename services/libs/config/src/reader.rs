@@ -1,11 +1,11 @@
 //! The state of reading one file.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::{Path, PathBuf},
+};
 
-use crate::document::Node;
-use crate::error::{Parsed, Problem};
-use crate::{RuleOrigin, paths};
+use crate::{Node, Parsed, Problem, RuleOrigin, paths};
 
 pub(crate) struct Reader<'a> {
     file: &'a Path,
@@ -13,7 +13,7 @@ pub(crate) struct Reader<'a> {
     /// One for each rule loaded since they were last taken.
     pub rule_origins: Vec<RuleOrigin>,
     /// Whether the file was written for Docker Agent.
-    pub is_dockers: bool,
+    pub is_docker_file: bool,
     pub ignored_keys: BTreeSet<&'static str>,
     warned: HashSet<(usize, String)>,
 }
@@ -21,14 +21,13 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// `file` is absolute.
     pub fn new(file: &'a Path) -> Self {
-        let (ignored_keys, warned) = Default::default();
         Self {
             file,
             warnings: Vec::new(),
             rule_origins: Vec::new(),
-            is_dockers: false,
-            ignored_keys,
-            warned,
+            is_docker_file: false,
+            ignored_keys: BTreeSet::new(),
+            warned: HashSet::new(),
         }
     }
 
@@ -51,13 +50,9 @@ impl<'a> Reader<'a> {
             .map(|key| format!("`{key}`"))
             .collect();
         let file = self.file.display();
+        let keys = keys.join(", ");
         let why = "they concern only the model, or how the agent runs";
-        (!keys.is_empty()).then(|| {
-            format!(
-                "{file}: these keys are ignored, since {why}: {}",
-                keys.join(", ")
-            )
-        })
+        (!keys.is_empty()).then(|| format!("{file}: these keys are ignored, since {why}: {keys}"))
     }
 
     pub fn folder(&self) -> &'a Path {

@@ -1,11 +1,11 @@
-//! A short name for what a configuration says about decisions.
+//! A short digest of the settings that affect decisions.
 
 use sha2::{Digest, Sha256};
 use skillgate_engine::Entry;
 
 use crate::{Config, Tenant};
 
-const BYTES: usize = 6;
+const HEX_DIGITS: usize = 12;
 
 /// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a
 /// guessed secret.
@@ -50,12 +50,9 @@ pub(crate) fn of(config: &Config) -> String {
         ),
         (tenants, tenant(&config.tenant_defaults)),
     );
-    hex::encode(
-        Sha256::digest(format!("{deciding:?}"))
-            .into_iter()
-            .take(BYTES)
-            .collect::<Vec<_>>(),
-    )
+    let mut digest = hex::encode(Sha256::digest(format!("{deciding:?}")));
+    digest.truncate(HEX_DIGITS);
+    digest
 }
 
 fn tenant(tenant: &Tenant) -> impl std::fmt::Debug {

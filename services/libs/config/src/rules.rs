@@ -3,12 +3,12 @@
 
 use skillgate_engine::{Decision, Entry, Rule, Source};
 
-use crate::document::{Node, Value};
-use crate::error::{Parsed, Problem};
-use crate::reader::Reader;
-use crate::tool_list::{has_condition, is_known, open_parentheses, split_run_on_rules};
+use crate::{
+    Node, Parsed, Problem, Reader, Value,
+    tool_list::{has_condition, is_known, open_parentheses, split_run_on_rules},
+};
 
-pub(crate) const LISTS: [(&str, Decision); 3] = [
+const LISTS: [(&str, Decision); 3] = [
     ("allow", Decision::Allow),
     ("ask", Decision::Ask),
     ("deny", Decision::Deny),
@@ -24,7 +24,7 @@ pub struct RuleOrigin {
 }
 
 /// One item of a list of rules or tools.
-pub(crate) struct Written {
+pub(crate) struct ListItem {
     pub line: usize,
     pub text: String,
     /// YAML cut it at a comma or a `#`, and no closing parenthesis followed.
@@ -33,14 +33,14 @@ pub(crate) struct Written {
 
 /// The items of a list, with those that YAML cut at a comma inside parentheses put back as they
 /// were typed.
-pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
-    let mut items: Vec<Written> = Vec::new();
+pub(crate) fn written_items(list: &Node) -> Parsed<Vec<ListItem>> {
+    let mut items: Vec<ListItem> = Vec::new();
     let mut depth = 0;
     for node in list.items() {
         let Value::Text(scalar) = &node.value else {
             let advice =
                 "each rule must be text; YAML reads `: ` as a map, so put such a rule in quotes";
-            node.mistakes.add(node.problem(advice))?;
+            node.report(advice)?;
             continue;
         };
         match (items.last_mut(), &scalar.separator) {
@@ -55,7 +55,7 @@ pub(crate) fn written_items(list: &Node) -> Parsed<Vec<Written>> {
                 } else {
                     open_parentheses(0, &scalar.text)
                 };
-                items.push(Written {
+                items.push(ListItem {
                     line: node.line,
                     text: scalar.text.trim().to_owned(),
                     unclosed: depth > 0,
@@ -73,11 +73,8 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         for (key, decision) in LISTS {
             for written in fields.or_default(key, written_items)? {
-                entries.extend(
-                    node.mistakes
-                        .recover(self.rule(&written, &written.text, decision, source, &entries))?
-                        .flatten(),
-                );
+                let entry = self.rule(&written, &written.text, decision, source, &entries);
+                entries.extend(node.recover(entry)?.flatten());
             }
         }
         Ok(entries)
@@ -86,7 +83,7 @@ impl Reader<'_> {
     /// Compiles `text`, which is `written` in Skillgate's spelling.
     pub fn rule(
         &mut self,
-        written: &Written,
+        written: &ListItem,
         text: &str,
         decision: Decision,
         source: &Source,
@@ -135,8 +132,8 @@ impl Reader<'_> {
     }
 }
 
-/// What to tell someone who puts a rule after others. A misspelt name in a deny or ask rule would
-/// guard nothing.
+/// The warnings about `entry`, given the rules `before` it. Unknown tools are reported for deny and
+/// ask rules, where a misspelt name would guard nothing.
 pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
     let rule = &entry.rule;
     let decision = entry.decision;

@@ -1,8 +1,6 @@
 //! Values that must not reach a log.
 
-use std::convert::Infallible;
-use std::fmt;
-use std::str::FromStr;
+use std::{convert::Infallible, fmt, str::FromStr};
 
 /// A token, password or the like. It has no `Display`, and its `Debug` shows nothing of it.
 ///

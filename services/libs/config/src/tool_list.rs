@@ -32,7 +32,8 @@ pub fn split_tool_list(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// Why an entry that [`split_tool_list`] made could as well be two, as `shell:cmd=ls Read` could.
+/// A message if an entry from [`split_tool_list`] could also be read as two, as `shell:cmd=ls Read`
+/// could.
 pub fn ambiguity(entry: &str) -> Option<String> {
     let words: Vec<_> = entry
         .split_whitespace()
@@ -52,7 +53,8 @@ pub fn ambiguity(entry: &str) -> Option<String> {
         .chain(words.last().copied())
         .find(is_tool)?;
     Some(format!(
-        "`{word}` could be a tool or part of the pattern; put a comma before it, or write a YAML list"
+        "`{word}` could be a tool or part of the pattern; put a comma before it, or write a YAML \
+         list"
     ))
 }
 

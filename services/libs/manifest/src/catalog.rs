@@ -59,44 +59,30 @@ pub struct Catalog {
 impl Catalog {
     /// Keeps one skill per name: trusted first, then by level, then in the order found.
     pub fn new(sources: &Sources<'_>) -> Self {
-        let settings = sources
-            .config
-            .agents
-            .get(sources.agent)
-            .map(|agent| &agent.skills);
+        let Sources { config, agent, .. } = *sources;
+        let settings = config.agents.get(agent).map(|agent| &agent.skills);
         let mut all = Found::default();
         for skill in settings.iter().flat_map(|settings| &settings.inline) {
-            all.add(inline::load(skill, sources.config));
+            all.add(inline::load(skill, config));
         }
         if settings.is_none_or(|settings| settings.local) {
             let only = settings
                 .map(|settings| settings.only.as_slice())
                 .unwrap_or_default();
             for found in [sources.tenant, sources.project, sources.operator] {
-                all.skills.extend(
-                    found
-                        .skills
-                        .iter()
-                        .filter(|s| only.is_empty() || only.contains(&s.name))
-                        .cloned(),
-                );
+                let is_listed = |skill: &&Arc<Skill>| only.is_empty() || only.contains(&skill.name);
+                all.skills
+                    .extend(found.skills.iter().filter(is_listed).cloned());
                 all.refused.extend(found.refused.iter().cloned());
             }
-            let file = sources
-                .config
-                .file
-                .as_ref()
-                .map(|file| file.to_string_lossy())
-                .unwrap_or_default();
-            for name in only
-                .iter()
-                .filter(|name| all.skills.iter().all(|skill| skill.name != **name))
-            {
-                let reason = format!(
-                    "the agent `{}` lists `{name}`, but no skill has that `name`",
-                    sources.agent
-                );
-                all.refused.push(Refusal::new(&*file, reason));
+            let file = config.file.clone().unwrap_or_default();
+            for name in only {
+                if all.skills.iter().all(|skill| skill.name != *name) {
+                    let reason =
+                        format!("the agent `{agent}` lists `{name}`, but no skill has that `name`");
+                    all.refused
+                        .push(Refusal::new(file.to_string_lossy(), reason));
+                }
             }
         }
         let mut catalog = Self::unranked(all);
@@ -143,10 +129,10 @@ impl Catalog {
         };
         named(|skill| &skill.name)
             .or_else(|| named(|skill| &skill.folder_name))
-            .ok_or_else(|| self.absence_of(name))
+            .ok_or_else(|| self.not_found_message(name))
     }
 
-    fn absence_of(&self, name: &str) -> String {
+    fn not_found_message(&self, name: &str) -> String {
         let in_folder =
             |refusal: &&Refusal| refusal.path.rsplit('/').take(2).any(|part| part == name);
         if let Some(refusal) = self.refused.iter().chain(&self.shadowed).find(in_folder) {

@@ -1,3 +1,5 @@
+//! Skills written in the configuration.
+
 use serde_json::{Value, json};
 use skillgate_config::{Config, InlineSkill};
 
@@ -9,7 +11,8 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
     let content = json!([front_matter, inline.instructions]).to_string();
     let mut skill = Origin::stored(Level::Config, &inline.name)
         .blank_skill(digest_of(content.as_bytes()), inline.instructions.clone());
-    // The original commas are lost. Assuming none can only reject more of a mistyped list.
+    // The original commas are lost. Assuming that there were none is safe: it can only reject more
+    // entries of a mistyped list.
     let entries =
         |words: &Vec<String>| tool_list::from_words(words.clone(), &words.join(" "), None);
     if let Some(file) = &config.file {
@@ -22,10 +25,7 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
     skill.toolsets.clone_from(&inline.toolsets);
     skill.user_invocable = inline.user_invocable;
     skill.model_invocable = !inline.disable_model_invocation;
-    skill.front_matter = front_matter
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect();
+    skill.front_matter = front_matter.into_iter().collect();
     skill
         .check_entries()
         .map_err(|note| Refusal::new(&skill.path, format!("skill `{}`: {note}", inline.name)))?;
@@ -33,7 +33,7 @@ pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refus
 }
 
 /// What the same skill would say in a `SKILL.md`.
-fn front_matter(inline: &InlineSkill) -> Vec<(&'static str, Value)> {
+fn front_matter(inline: &InlineSkill) -> Vec<(String, Value)> {
     let unless_empty = |list: &Vec<String>| (!list.is_empty()).then(|| json!(list));
     [
         ("name", Some(json!(inline.name))),
@@ -55,6 +55,6 @@ fn front_matter(inline: &InlineSkill) -> Vec<(&'static str, Value)> {
         ),
     ]
     .into_iter()
-    .filter_map(|(key, value)| Some((key, value?)))
+    .filter_map(|(key, value)| Some((key.to_owned(), value?)))
     .collect()
 }

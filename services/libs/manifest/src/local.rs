@@ -9,8 +9,8 @@ use crate::{
     read_skill, walk::Walk,
 };
 
-/// What a hosted session of the default agent would have in the absolute folder `workspace`, short
-/// of a tenant's stored skills.
+/// The skills that a hosted session of the default agent would have in the absolute folder
+/// `workspace`, except a tenant's stored ones.
 pub fn local_catalog(config: &Config, home: Option<&Path>, workspace: &Path) -> Catalog {
     Catalog::new(&Sources {
         config,
@@ -29,14 +29,11 @@ pub fn read_tree(root: &Path, config: &Config) -> io::Result<Found> {
     for outcome in Walk::whole_tree().search_file_or_folder(root)? {
         found.add(outcome.and_then(|file| {
             let path = file.path.to_string_lossy();
-            let content = file.read().map_err(|reason| Refusal::new(&*path, reason))?;
+            let content = file.read()?;
             let directory = directory_of(&file.path)
                 .map_err(|error| Refusal::new(&*path, error.to_string()))?;
-            read_skill(
-                &content,
-                Origin::in_folder(Level::Project, &path, &directory),
-                config,
-            )
+            let origin = Origin::in_folder(Level::Project, &path, &directory);
+            read_skill(&content, origin, config)
         }));
     }
     Ok(found)

@@ -12,7 +12,7 @@ use skillgate_config::Config;
 use crate::{
     Found, Level, Origin, Refusal, Skill, read_skill,
     skill::digest_of,
-    walk::{Located, Walk},
+    walk::{ManifestFile, Walk},
 };
 
 const BUNDLED: [(&str, &str); 1] = [("review", include_str!("../bundled/review/SKILL.md"))];
@@ -22,14 +22,14 @@ const BUNDLED: [(&str, &str); 1] = [("review", include_str!("../bundled/review/S
 #[derive(Debug)]
 pub struct OperatorFolders {
     home: Option<PathBuf>,
-    known: HashMap<String, Arc<Skill>>,
+    cache: HashMap<String, Arc<Skill>>,
 }
 
 impl OperatorFolders {
     pub fn new(home: Option<PathBuf>) -> Self {
         Self {
             home,
-            known: HashMap::new(),
+            cache: HashMap::new(),
         }
     }
 
@@ -37,7 +37,7 @@ impl OperatorFolders {
     pub fn scan(&mut self, config: &Config) -> Found {
         let mut walk = Walk::default();
         let mut found = Found::default();
-        let mut load = |outcomes: Vec<Result<Located, Refusal>>, extension: Option<&Path>| {
+        let mut load = |outcomes: Vec<Result<ManifestFile, Refusal>>, extension: Option<&Path>| {
             for outcome in outcomes {
                 match outcome.and_then(|file| self.load(&file, extension, config)) {
                     Ok(skill) => found.skills.push(skill),
@@ -58,12 +58,12 @@ impl OperatorFolders {
         }
         for (name, text) in BUNDLED {
             let origin = Origin::stored(Level::Bundled, name);
-            match self.known.get(&origin.path).cloned() {
+            match self.cache.get(&origin.path).cloned() {
                 Some(skill) => found.skills.push(skill),
                 None => found.add(read_skill(text.as_bytes(), origin, config)),
             }
         }
-        self.known = found
+        self.cache = found
             .skills
             .iter()
             .map(|skill| (skill.path.clone(), Arc::clone(skill)))
@@ -73,14 +73,14 @@ impl OperatorFolders {
 
     fn load(
         &self,
-        file: &Located,
+        file: &ManifestFile,
         extension: Option<&Path>,
         config: &Config,
     ) -> Result<Arc<Skill>, Refusal> {
         let path = file.path.to_string_lossy();
-        let content = file.read().map_err(|reason| Refusal::new(&*path, reason))?;
+        let content = file.read()?;
         if let Some(skill) = self
-            .known
+            .cache
             .get(&*path)
             .filter(|skill| skill.digest == digest_of(&content))
         {
@@ -91,8 +91,8 @@ impl OperatorFolders {
         } else {
             Level::User
         };
-        let origin = Origin::in_folder(level, &path, file.path.parent().unwrap_or(&file.path))
-            .of_extension(extension);
+        let mut origin = Origin::in_folder(level, &path, file.path.parent().unwrap_or(&file.path));
+        origin.extension_root = extension.map(|root| root.to_string_lossy().into_owned());
         read_skill(&content, origin, config).map(Arc::new)
     }
 }

@@ -1,5 +1,5 @@
-//! A workspace's own skills. The holder of the disk reads the files, and whoever receives them
-//! loads them.
+//! A workspace's own skills. The process with access to the disk reads the files, and the skill
+//! service parses them.
 
 use skillgate_agents::project_skill_folders;
 use std::{
@@ -54,7 +54,7 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
             .into_owned()
     };
     let mut walk = Walk::within(workspace.clone());
-    let mut room = MAX_PROJECT_BYTES;
+    let mut bytes_left = MAX_PROJECT_BYTES;
     let outcomes =
         project_skill_folders().flat_map(|folder| walk.search_if_present(&workspace.join(folder)));
     for (count, outcome) in (1..).zip(outcomes) {
@@ -70,12 +70,9 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
             project.refused.push(Refusal::new(path, reason));
             break;
         }
-        match outcome
-            .map_err(|refusal| refusal.reason)
-            .and_then(|file| file.read())
-        {
-            Err(reason) => project.refused.push(Refusal::new(path, reason)),
-            Ok(content) if content.len() > room => {
+        match outcome.and_then(|file| file.read()) {
+            Err(refusal) => project.refused.push(Refusal { path, ..refusal }),
+            Ok(content) if content.len() > bytes_left => {
                 let reason = format!(
                     "the project's manifests would be over {} MiB in all",
                     MAX_PROJECT_BYTES >> 20
@@ -83,7 +80,7 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
                 project.refused.push(Refusal::new(path, reason));
             }
             Ok(content) => {
-                room -= content.len();
+                bytes_left -= content.len();
                 project.files.push(ProjectFile { path, content });
             }
         }
@@ -113,11 +110,8 @@ pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) ->
     }
     placed.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
     for (_, directory, file) in placed {
-        found.add(read_skill(
-            &file.content,
-            Origin::in_folder(Level::Project, &file.path, &directory),
-            config,
-        ));
+        let origin = Origin::in_folder(Level::Project, &file.path, &directory);
+        found.add(read_skill(&file.content, origin, config));
     }
     found
 }
@@ -130,10 +124,9 @@ fn place(path: &str, workspace: &Path) -> Option<(usize, PathBuf)> {
     } else {
         written
     };
-    let parts = relative
+    let relative: PathBuf = relative
         .components()
-        .filter(|part| *part != Component::CurDir);
-    let relative: PathBuf = parts
+        .filter(|part| *part != Component::CurDir)
         .map(|part| matches!(part, Component::Normal(_)).then_some(part))
         .collect::<Option<_>>()?;
     let folder = relative

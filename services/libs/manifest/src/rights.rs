@@ -49,13 +49,12 @@ impl Skill {
             match self.rule(entry, workspace) {
                 Err(reason) => withhold(reason),
                 Ok(rule) => {
-                    rights
-                        .ceiling
-                        .iter_mut()
-                        .for_each(|ceiling| push_once(ceiling, &rule));
-                    match &self.doubt {
+                    if let Some(ceiling) = &mut rights.ceiling {
+                        push_once(ceiling, &rule);
+                    }
+                    match &self.withhold_reason {
                         _ if self.fork && !fork_grants => {}
-                        Some(doubt) => withhold(doubt.clone()),
+                        Some(reason) => withhold(reason.clone()),
                         None => push_once(&mut rights.allow, &rule),
                     }
                 }
@@ -66,7 +65,7 @@ impl Skill {
 
     /// The entries, as written, that [`Self::rights`] would ask to grant.
     pub fn grantable_entries(&self, fork_grants: bool) -> impl Iterator<Item = &str> {
-        let grants = self.doubt.is_none() && (fork_grants || !self.fork);
+        let grants = self.withhold_reason.is_none() && (fork_grants || !self.fork);
         let entries = self.allowed_tools.iter().flatten();
         entries
             .filter(move |entry| grants && self.rule(entry, ANY_WORKSPACE).is_ok())
@@ -77,12 +76,9 @@ impl Skill {
     /// denial.
     pub(crate) fn check_entries(&mut self) -> Result<(), Note> {
         let mut notes = Vec::new();
-        for (entry, rule) in self
-            .disallowed_tools
-            .iter()
-            .zip(self.denials(ANY_WORKSPACE)?)
-        {
-            notes.extend(remarks(entry, &rule));
+        let denials = self.denials(ANY_WORKSPACE)?;
+        for (entry, rule) in self.disallowed_tools.iter().zip(denials) {
+            notes.extend(warnings_about(entry, &rule));
         }
         let mut any_valid = false;
         for entry in self.allowed_tools.iter().flatten() {
@@ -93,8 +89,8 @@ impl Skill {
                 )),
                 Ok(rule) => {
                     any_valid = true;
-                    notes.extend(remarks(entry, &rule));
-                    if rule.is_broad() && !self.fork && self.doubt.is_none() {
+                    notes.extend(warnings_about(entry, &rule));
+                    if rule.is_broad() && !self.fork && self.withhold_reason.is_none() {
                         let message = format!(
                             "`{}` is a broad grant: it can lead to any action",
                             entry.text
@@ -145,8 +141,8 @@ impl Skill {
                     .to_owned(),
             );
         }
-        if let Some(doubt) = &entry.ambiguity {
-            return Err(doubt.clone());
+        if let Some(reason) = &entry.ambiguity {
+            return Err(reason.clone());
         }
         if let Some(odd) = entry.text.chars().find(|c| is_invisible(*c)) {
             return Err(format!(
@@ -157,14 +153,17 @@ impl Skill {
         if holds_several_rules(&entry.text) {
             return Err("it holds several rules; make each an item of its own".to_owned());
         }
-        let variables: Vec<(&str, &str)> = [
-            ("CLAUDE_PROJECT_DIR", Some(workspace)),
-            ("CLAUDE_SKILL_DIR", self.directory.as_deref()),
-            ("CLAUDE_PLUGIN_ROOT", self.extension_root.as_deref()),
-        ]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)))
-        .collect();
+        let mut variables = vec![("CLAUDE_PROJECT_DIR", workspace)];
+        variables.extend(
+            self.directory
+                .as_deref()
+                .map(|path| ("CLAUDE_SKILL_DIR", path)),
+        );
+        variables.extend(
+            self.extension_root
+                .as_deref()
+                .map(|path| ("CLAUDE_PLUGIN_ROOT", path)),
+        );
         let mut used = entry
             .text
             .split("${")
@@ -198,7 +197,7 @@ fn is_invisible(character: char) -> bool {
         || matches!(character, '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
 
-fn remarks(entry: &ToolEntry, rule: &Rule) -> Vec<Note> {
+fn warnings_about(entry: &ToolEntry, rule: &Rule) -> Vec<Note> {
     let mut messages = rule.warnings();
     if messages.is_empty() && !rule.names_known_tool() {
         messages.push("no tool that Skillgate knows has this name".to_owned());

@@ -75,9 +75,8 @@ impl Refusal {
 
     pub(crate) fn of(path: &str, note: Note) -> Self {
         Self {
-            path: path.to_owned(),
-            reason: note.message,
             line: note.line,
+            ..Self::new(path, note.message)
         }
     }
 
@@ -93,7 +92,7 @@ pub struct ToolEntry {
     pub(crate) line: Option<usize>,
     /// Part of a mistyped entry, even if it parses alone.
     pub(crate) fragment: bool,
-    /// Why it could as well be two entries.
+    /// Set if it could also be read as two entries.
     pub(crate) ambiguity: Option<String>,
 }
 
@@ -119,8 +118,8 @@ pub struct Skill {
     pub warnings: Vec<Note>,
     pub(crate) folder_name: String,
     pub(crate) extension_root: Option<String>,
-    /// Why the author may not have meant the tool list as a grant.
-    pub(crate) doubt: Option<String>,
+    /// Set if the author may not have meant the tool list as a grant, which then grants nothing.
+    pub(crate) withhold_reason: Option<String>,
     /// The top-level keys with their lines, and why the front matter is not plain YAML. Only strict
     /// lint needs them.
     pub(crate) keys: Vec<(String, usize)>,

@@ -57,11 +57,8 @@ impl Skill {
                 );
             }
         }
-        if self
-            .front_matter
-            .get("metadata")
-            .is_some_and(|metadata| !metadata.is_object())
-        {
+        let metadata = self.front_matter.get("metadata");
+        if metadata.is_some_and(|metadata| !metadata.is_object()) {
             report("metadata", "must be a map");
         }
         if self.front_matter.contains_key("allowed-tools") && text("allowed-tools").is_none() {
@@ -70,15 +67,11 @@ impl Skill {
                 "must be one string, with spaces between its entries",
             );
         }
-        for (key, line) in self
-            .keys
-            .iter()
-            .filter(|(key, _)| !KEYS.contains(&key.as_str()))
-        {
-            notes.push(Note::at(
-                *line,
-                format!("`{key}` is not a key of the Agent Skills standard"),
-            ));
+        for (key, line) in &self.keys {
+            if !KEYS.contains(&key.as_str()) {
+                let message = format!("`{key}` is not a key of the Agent Skills standard");
+                notes.push(Note::at(*line, message));
+            }
         }
         notes.sort_by_key(|note| note.line);
         notes

@@ -19,16 +19,17 @@ pub(crate) const MANIFEST: &str = "SKILL.md";
 const MAX_DEPTH: usize = 64;
 const MAX_FOLDER_ENTRIES: usize = 1_000_000;
 
-pub(crate) struct Located {
-    /// As it was reached.
+pub(crate) struct ManifestFile {
+    /// With links not resolved.
     pub path: PathBuf,
     /// With links followed.
     real: PathBuf,
 }
 
-impl Located {
-    pub fn read(&self) -> Result<Vec<u8>, String> {
-        let unreadable = |error: io::Error| format!("cannot read the file: {error}");
+impl ManifestFile {
+    pub fn read(&self) -> Result<Vec<u8>, Refusal> {
+        let refusal = |reason: String| Refusal::new(self.path.to_string_lossy(), reason);
+        let unreadable = |error: io::Error| refusal(format!("cannot read the file: {error}"));
         // Opening a FIFO waits for a writer unless told not to, and the file may have become one
         // since the walk.
         let file = fs::File::options()
@@ -41,7 +42,7 @@ impl Located {
             .read_to_end(&mut content)
             .map_err(unreadable)?;
         if content.len() > MAX_FILE_BYTES {
-            Err(too_large())
+            Err(refusal(too_large()))
         } else {
             Ok(content)
         }
@@ -57,7 +58,7 @@ pub(crate) struct Walk {
     whole_tree: bool,
     seen: HashSet<PathBuf>,
     entries: usize,
-    outcomes: Vec<Result<Located, Refusal>>,
+    outcomes: Vec<Result<ManifestFile, Refusal>>,
 }
 
 impl Walk {
@@ -76,7 +77,7 @@ impl Walk {
     }
 
     /// The manifests below `root`, in the order of their paths.
-    pub fn search(&mut self, root: &Path) -> Vec<Result<Located, Refusal>> {
+    pub fn search(&mut self, root: &Path) -> Vec<Result<ManifestFile, Refusal>> {
         match self.follow(root) {
             Ok((real, _)) => self.folder(root, real, 0),
             Err(reason) => self.refuse(root, reason),
@@ -85,7 +86,7 @@ impl Walk {
     }
 
     /// Like [`Self::search`], for a folder that need not exist.
-    pub fn search_if_present(&mut self, root: &Path) -> Vec<Result<Located, Refusal>> {
+    pub fn search_if_present(&mut self, root: &Path) -> Vec<Result<ManifestFile, Refusal>> {
         if fs::symlink_metadata(root).is_err_and(|error| is_absent(&error)) {
             Vec::new()
         } else {
@@ -98,7 +99,7 @@ impl Walk {
     pub fn search_file_or_folder(
         mut self,
         root: &Path,
-    ) -> io::Result<Vec<Result<Located, Refusal>>> {
+    ) -> io::Result<Vec<Result<ManifestFile, Refusal>>> {
         let kind = fs::metadata(root)?.file_type();
         if kind.is_dir() {
             return Ok(self.search(root));
@@ -123,7 +124,7 @@ impl Walk {
         };
         if let Some((_, kind)) = entries.iter().find(|(name, _)| name == MANIFEST) {
             self.manifest(path.join(MANIFEST), real.join(MANIFEST), *kind);
-            // What lies below a skill is its own material, which may well include sample manifests.
+            // A skill's subfolders hold its resources, which may include sample manifests.
             if depth > 0 && !self.whole_tree {
                 return;
             }
@@ -177,22 +178,19 @@ impl Walk {
     }
 
     fn manifest(&mut self, path: PathBuf, real: PathBuf, kind: FileType) {
-        match if kind.is_symlink() {
+        let target = if kind.is_symlink() {
             self.follow(&real)
         } else {
             Ok((real, kind))
-        } {
+        };
+        match target {
             Err(reason) => self.refuse(&path, reason),
-            Ok((_, kind)) if !kind.is_file() => {
-                self.refuse(&path, "it is not a regular file".to_owned())
-            }
-            Ok(_) if path.to_str().is_none() => {
-                self.refuse(&path, "its path is not UTF-8".to_owned())
-            }
+            Ok((_, kind)) if !kind.is_file() => self.refuse(&path, "it is not a regular file"),
+            Ok(_) if path.to_str().is_none() => self.refuse(&path, "its path is not UTF-8"),
             Ok((real, _)) => self.outcomes.extend(
                 self.seen
                     .insert(real.clone())
-                    .then_some(Ok(Located { path, real })),
+                    .then_some(Ok(ManifestFile { path, real })),
             ),
         }
     }
@@ -211,13 +209,13 @@ impl Walk {
         Ok((real, kind))
     }
 
-    fn refuse(&mut self, path: &Path, reason: String) {
+    fn refuse(&mut self, path: &Path, reason: impl Into<String>) {
         self.outcomes
             .push(Err(Refusal::new(path.to_string_lossy(), reason)));
     }
 }
 
-pub(crate) fn is_absent(error: &io::Error) -> bool {
+fn is_absent(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory

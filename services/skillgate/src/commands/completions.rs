@@ -1,5 +1,3 @@
-//! `skillgate completions`.
-
 use std::process::ExitCode;
 
 use clap_complete::Shell;

@@ -16,18 +16,20 @@ use tonic_health::pb::{
 
 use super::{
     Failure, Outcome, serve,
-    serve::{Service, Trust},
+    serve::{Service, ServiceAuth},
 };
 use crate::terminal;
 
-/// Above the time in which a gateway gives up on another service, so that its own reason arrives.
+/// Longer than a gateway waits for another service, so that the gateway's own error is reported.
 const DEADLINE: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It takes the flags and variables of `serve`, so that it finds the service in the service's own \
-                  environment.\nExit status: 0 healthy, 1 not healthy, 2 error.",
-    mut_arg("service", |arg| arg.help("The service to ask [default: the gateway, or all three in one process]"))
+    after_help = "It takes the flags and variables of `serve`, so that it finds the service in the \
+        service's own environment.\nExit status: 0 healthy, 1 not healthy, 2 error.",
+    mut_arg("service", |arg| {
+        arg.help("The service to ask [default: the gateway, or all three in one process]")
+    })
 )]
 pub struct Args {
     /// Ask only whether it answers, not whether it reaches Redis and the other services
@@ -41,14 +43,14 @@ pub fn run(Args { live, mut serve }: Args) -> Outcome {
     let service = *serve.service.get_or_insert(Service::Gateway);
     let config = serve.without_bad_files().into_config()?;
     let address = address(&config, service);
-    let asking = async {
+    let probe = async {
         match service {
             Service::Gateway => ask_gateway(&address, &config, live).await,
             Service::Policy | Service::Skills => ask_internal(&address, &config, live).await,
         }
     };
     let runtime = crate::commands::runtime()?;
-    let cause = match runtime.block_on(async { tokio::time::timeout(DEADLINE, asking).await }) {
+    let cause = match runtime.block_on(async { tokio::time::timeout(DEADLINE, probe).await }) {
         Ok(Ok(())) => return Ok(terminal::print("ok\n").map(|()| ExitCode::SUCCESS)?),
         Ok(Err(error)) => root_cause(&*error).to_string(),
         Err(_) => format!("no answer within {} s", DEADLINE.as_secs()),
@@ -58,8 +60,7 @@ pub fn run(Args { live, mut serve }: Args) -> Outcome {
 }
 
 fn address(config: &Config, service: Service) -> String {
-    let host = config.hostname.as_deref().unwrap_or("127.0.0.1");
-    let port = config.port.unwrap_or(service.port());
+    let (host, port) = service.endpoint(config);
     let ip = match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => Ipv4Addr::LOCALHOST.into(),
         Ok(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ipv6Addr::LOCALHOST.into(),
@@ -76,11 +77,7 @@ async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), F
         .no_proxy()
         .tls_danger_accept_invalid_certs(true)
         .build()?;
-    let scheme = if config.tls.is_some() {
-        "https"
-    } else {
-        "http"
-    };
+    let scheme = serve::scheme(config);
     let path = if live { "health" } else { "ready" };
     let response = client
         .get(format!("{scheme}://{address}/{path}"))
@@ -96,7 +93,7 @@ async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), F
 }
 
 async fn ask_internal(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
-    let channel = Trust::new(config)?
+    let channel = ServiceAuth::new(config)?
         .dialer()
         .channel(None, address)
         .ok_or("that is not an address")?;

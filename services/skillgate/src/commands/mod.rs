@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use skillgate_agents::Agent;
+use skillgate_engine::{Decision, Entry};
 
 /// Why a command could not do its job. `main` prints it and exits with status 2.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -29,6 +30,11 @@ pub type Outcome = Result<ExitCode, Failure>;
 fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {
     PossibleValuesParser::new(Agent::names())
         .try_map(|name| Agent::named(&name).ok_or("no such agent"))
+}
+
+fn rule_texts(entries: &[Entry], decision: Decision) -> Vec<String> {
+    let entries = entries.iter().filter(|entry| entry.decision == decision);
+    entries.map(|entry| entry.rule.text().to_owned()).collect()
 }
 
 /// For a command that makes a few requests.

@@ -1,11 +1,13 @@
-//! What the commands that decide without a server share: a session's facts and rules, from a
-//! configuration.
+//! Shared by the commands that decide without a server.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use skillgate_config::{Config, LiveConfig, rule_warnings};
 use skillgate_core::{Services, Upstream};
-use skillgate_engine::{Context, Decision, Entry, Rule, Source};
+use skillgate_engine::{Decision, Entry, Rule, Source};
 use skillgate_skills::Skills;
 use skillgate_store::Backend;
 use skillgate_wire::{DEFAULT_TENANT, PolicyApi};
@@ -37,12 +39,11 @@ pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failu
     Ok(())
 }
 
-/// The facts of a session of the default agent, at the root of `workspace`.
-pub fn context(config: &Config, workspace: &str) -> Context {
-    let mut context = Context::new(workspace);
-    config.apply_to(&mut context, config.default_agent());
-    context.gateways.push(gateway_url(config));
-    context
+/// The `preferred` workspace, else the configuration's, else the current folder.
+pub fn workspace<'a>(preferred: Option<&'a Path>, config: &'a Config) -> &'a Path {
+    preferred
+        .or(config.workspace.as_deref())
+        .unwrap_or(Path::new("."))
 }
 
 /// Compiles rules that were given one by one. As in a file, only a malformed allow rule can be
@@ -84,10 +85,8 @@ pub fn compile(
 
 /// Where `skillgate serve` would listen, which the rules keep agents away from.
 pub fn gateway_url(config: &Config) -> String {
-    format!(
-        "http://127.0.0.1:{}",
-        config.port.unwrap_or(Service::Gateway.port())
-    )
+    let (_, port) = Service::Gateway.endpoint(config);
+    format!("http://127.0.0.1:{port}")
 }
 
 /// The policy and skill services, in this process and in memory.

@@ -34,12 +34,8 @@ pub fn client(url: &str, token: Option<&Secret>) -> Result<Client, ClientError> 
     )
 }
 
-/// The address with its path, but without credentials or a query, so that it may be written down.
+/// The gateway's URL without credentials or a query, so that it is safe to save in a file.
 pub fn url_unless_default(client: &Client) -> Option<String> {
-    Some(format!(
-        "{}{}",
-        client.gateway(),
-        client.url().path().trim_end_matches('/')
-    ))
-    .filter(|url| url != DEFAULT_URL)
+    let url = client.gateway() + client.url().path().trim_end_matches('/');
+    (url != DEFAULT_URL).then_some(url)
 }

@@ -1,5 +1,3 @@
-//! `skillgate rules lint`.
-
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
@@ -11,7 +9,7 @@ use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
 use super::Outcome;
 use crate::{
-    TROUBLE, terminal,
+    EXIT_ERROR, terminal,
     terminal::{CAUTION, GOOD, count, visible},
 };
 
@@ -32,18 +30,15 @@ enum Command {
     },
 }
 
-pub fn run(
-    Args {
-        command: Command::Lint { files },
-    }: Args,
-) -> Outcome {
+pub fn run(args: Args) -> Outcome {
+    let Command::Lint { files } = args.command;
     let mut status = 0;
     for file in &files {
         match load(file) {
             Ok(config) => status = status.max(report(file, &config)?),
             Err(error) => {
                 terminal::failure(&error);
-                status = TROUBLE;
+                status = EXIT_ERROR;
             }
         }
     }
@@ -85,7 +80,7 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
         .rule_origins
         .iter()
         .chain(tenants.iter().flat_map(|(_, tenant)| &tenant.rule_origins));
-    // These are reported with the rest of what is found about their rule.
+    // A warning about one rule is reported with that rule's other findings.
     let about_a_rule: HashSet<_> = origins.flat_map(|origin| &origin.warnings).collect();
     let general = config
         .warnings
@@ -94,11 +89,11 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     let mut findings: Vec<_> = general
         .map(|warning| ("warning", warning.clone()))
         .collect();
-    findings.extend(judge(&config.rules, &config.rule_origins, &name, ""));
+    findings.extend(findings_of(&config.rules, &config.rule_origins, &name, ""));
     let mut rule_count = config.rules.len();
     for (label, tenant) in &tenants {
         let entries = [config.rules.as_slice(), &tenant.rules].concat();
-        findings.extend(judge(&entries, &tenant.rule_origins, &name, label));
+        findings.extend(findings_of(&entries, &tenant.rule_origins, &name, label));
         rule_count += tenant.rules.len();
     }
 
@@ -117,9 +112,9 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     Ok(u8::from(!findings.is_empty()))
 }
 
-/// At most one finding for each of the last entries, which `origins` places. Those before them can
-/// only shadow them.
-fn judge(
+/// At most one finding for each rule that has an origin. `origins` describes the last of the
+/// `entries`; the earlier ones are there only because they can shadow those.
+fn findings_of(
     entries: &[Entry],
     origins: &[RuleOrigin],
     config_file: &str,

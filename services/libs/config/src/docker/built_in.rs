@@ -4,16 +4,13 @@
 use skillgate_engine::{ToolFacts, ToolKind};
 
 use super::{catalog, keys};
-use crate::document::Node;
-use crate::document::map::{Fields, nearest};
-use crate::error::Parsed;
-use crate::reader::Reader;
+use crate::{Fields, Node, Parsed, Reader, document::map::did_you_mean};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct BuiltIn {
-    /// What its `tools` and `readonly` leave.
+    /// The tools that pass the toolset's `tools` and `readonly` filters.
     pub tools: Vec<BuiltInTool>,
-    /// What they take away.
+    /// The tools that those filters remove.
     pub removed: Vec<String>,
     /// Whether it may have tools that only the agent knows.
     pub is_open_ended: bool,
@@ -25,11 +22,6 @@ pub struct BuiltInTool {
     pub facts: ToolFacts,
 }
 
-/// The tools of all the types that always have the same ones.
-pub(crate) fn known_tools() -> impl Iterator<Item = &'static str> {
-    catalog::every_name()
-}
-
 /// The toolset's type, unless that is `mcp`.
 pub(crate) fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
     let Some(node) = toolset.lookup("type")? else {
@@ -38,8 +30,8 @@ pub(crate) fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
     let written = node.text()?;
     let types = || catalog::types().chain(["mcp"]);
     let Some(found) = types().find(|name| name.eq_ignore_ascii_case(written)) else {
-        return Err(node.problem(match nearest(written, types()) {
-            Some((other, true)) => format!("unknown type; did you mean `{other}`?"),
+        return Err(node.problem(match did_you_mean(written, types()) {
+            Some(other) => format!("unknown type; did you mean `{other}`?"),
             _ => "expected `mcp`, or a built-in type such as `filesystem`, `shell` or `fetch`"
                 .to_owned(),
         }));
@@ -49,7 +41,7 @@ pub(crate) fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
 
 impl Reader<'_> {
     pub fn built_in(&mut self, node: &Node, kind: &str) -> Parsed<BuiltIn> {
-        let particular: &[&str] = match kind {
+        let extra_keys: &[&str] = match kind {
             "script" => &["shell"],
             "api" => &["api_config"],
             "lsp" => &["command", "args"],
@@ -57,27 +49,24 @@ impl Reader<'_> {
         };
         let fields = self.fields(
             node,
-            &[&["type", "tools", "readonly"], particular].concat(),
+            &[&["type", "tools", "readonly"], extra_keys].concat(),
             &keys::BUILT_IN,
         )?;
         let all = match kind {
             "script" => fields.required("shell", |node| {
-                node.each(|member| Ok(self.own_tool(node, &member.name)))
+                node.each(|member| Ok(self.custom_tool(node, &member.name)))
             })?,
             "api" => fields.required("api_config", |node| {
                 let name = node
                     .lookup("name")?
                     .ok_or_else(|| node.problem("`name` is missing"))?;
-                Ok(vec![self.own_tool(name, name.text()?)])
+                Ok(vec![self.custom_tool(name, name.text()?)])
             })?,
             _ => match catalog::tools_of(kind) {
                 Some(tools) => tools,
                 None => {
-                    return self.left_to_agent(
-                        node,
-                        &fields,
-                        &format!("the tools of `{kind}` are not known"),
-                    );
+                    let why = format!("the tools of `{kind}` are not known");
+                    return self.left_to_agent(node, &fields, &why);
                 }
             },
         };
@@ -104,8 +93,8 @@ impl Reader<'_> {
         })
     }
 
-    /// A toolset of which Skillgate knows only what its `tools` lists, and not whether those are
-    /// read-only.
+    /// A toolset that Skillgate cannot inspect. Only the names under `tools` are known, and not
+    /// whether they are read-only.
     pub fn left_to_agent(
         &mut self,
         node: &Node,
@@ -115,8 +104,8 @@ impl Reader<'_> {
         let only = self.tool_filter(fields)?;
         let readonly = fields.or_default("readonly", Node::flag)?;
         self.warn_once(node.problem(format!(
-            "this toolset is left to the agent, since {why}. Only the agent applies its `tools` and `readonly`, and \
-             only the tools that it lists pass a fork's ceiling"
+            "this toolset is left to the agent, since {why}. Only the agent applies its `tools` \
+             and `readonly`, and only the tools that it lists pass a fork's ceiling"
         )));
         let tools = only
             .iter()
@@ -141,7 +130,7 @@ impl Reader<'_> {
         fields.list("tools", Node::string)
     }
 
-    fn own_tool(&mut self, node: &Node, name: &str) -> BuiltInTool {
+    fn custom_tool(&mut self, node: &Node, name: &str) -> BuiltInTool {
         if ToolKind::of(name).is_some() {
             self.warn_once(node.problem(format!(
                 "calls of `{name}` are judged as those of the built-in tool so named"

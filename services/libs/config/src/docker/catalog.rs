@@ -7,7 +7,8 @@ use crate::BuiltInTool;
 /// The type, its read-only tools, and its others.
 #[rustfmt::skip]
 const FIXED: &[(&str, &str, &str)] = &[
-    ("filesystem", "read_file read_multiple_files search_files_content list_directory directory_tree",
+    ("filesystem",
+        "read_file read_multiple_files search_files_content list_directory directory_tree",
         "edit_file write_file create_directory remove_directory"),
     ("file", "read_file", "edit_file write_file"),
     ("shell", "", "shell"),
@@ -17,21 +18,24 @@ const FIXED: &[(&str, &str, &str)] = &[
     ("git", "git_status git_log git_branches git_show git_blame", ""),
     ("think", "think", ""),
     ("todo", "create_todo create_todos update_todos list_todos", ""),
-    ("tasks", "get_task list_tasks next_task", "create_task update_task delete_task add_dependency remove_dependency"),
+    ("tasks", "get_task list_tasks next_task",
+        "create_task update_task delete_task add_dependency remove_dependency"),
     ("plan", "read_plan list_plans get_plan_status",
         "write_plan delete_plan update_plan_from_file export_plan_to_file set_plan_status"),
     ("memory", "get_memories search_memories", "add_memory update_memory delete_memory"),
     ("user_prompt", "user_prompt", ""),
     ("model_picker", "change_model revert_model", ""),
-    ("background_agents", "list_background_agents view_background_agent", "run_background_agent stop_background_agent"),
-    ("lsp", "lsp_workspace lsp_hover lsp_definition lsp_references lsp_document_symbols lsp_workspace_symbols \
-        lsp_diagnostics lsp_code_actions lsp_call_hierarchy lsp_type_hierarchy lsp_implementations lsp_signature_help \
-        lsp_inlay_hints", "lsp_rename lsp_format"),
+    ("background_agents", "list_background_agents view_background_agent",
+        "run_background_agent stop_background_agent"),
+    ("lsp", "lsp_workspace lsp_hover lsp_definition lsp_references lsp_document_symbols \
+        lsp_workspace_symbols lsp_diagnostics lsp_code_actions lsp_call_hierarchy \
+        lsp_type_hierarchy lsp_implementations lsp_signature_help lsp_inlay_hints",
+        "lsp_rename lsp_format"),
 ];
 
 /// The types whose tools the file names, or only the agent knows.
-const OTHERS: &str = "script api a2a openapi open_url mcp_catalog rag webhook scheduler session_context session_plan \
-    calculator datetime environment random";
+const OTHERS: &str = "script api a2a openapi open_url mcp_catalog rag webhook scheduler \
+    session_context session_plan calculator datetime environment random";
 
 pub(super) fn types() -> impl Iterator<Item = &'static str> {
     FIXED
@@ -51,14 +55,15 @@ pub(super) fn tools_of(kind: &str) -> Option<Vec<BuiltInTool>> {
     Some(marked(readers, true).chain(marked(others, false)).collect())
 }
 
-pub(super) fn every_name() -> impl Iterator<Item = &'static str> {
+/// The tools of all the types that always have the same ones.
+pub(crate) fn known_tools() -> impl Iterator<Item = &'static str> {
     FIXED.iter().flat_map(|(_, readers, others)| {
         readers.split_whitespace().chain(others.split_whitespace())
     })
 }
 
 pub(super) fn tool(name: &str, read_only: bool) -> BuiltInTool {
-    // As writers, these two answer to rules on paths and to the protected paths.
+    // Classed as writes, so that path rules and protected paths apply to these two.
     let kind = ["create_directory", "remove_directory"]
         .contains(&name)
         .then_some(ToolKind::Write);

@@ -1,46 +1,45 @@
 //! Docker Agent's keys that Skillgate accepts and does not apply, up to version 16 of its format.
 
-use crate::document::Node;
-use crate::document::map::Fields;
-use crate::error::Parsed;
-use crate::reader::Reader;
+use crate::{Fields, Node, Parsed, Reader};
 
-/// Each list is names with spaces between them.
-pub(crate) struct Foreign {
+/// Space-separated lists of keys.
+pub(crate) struct DockerKeys {
     /// They concern only the model, or how the agent runs.
     ignored: &'static str,
     /// They narrow or widen what the agent can do.
     unapplied: &'static str,
 }
 
-pub(crate) const TOP: Foreign = Foreign {
+pub(crate) const TOP: DockerKeys = DockerKeys {
     ignored: "version metadata models providers evaluators rag commands budget budgets",
     unapplied: "runtime flavors",
 };
 
-pub(crate) const AGENT: Foreign = Foreign {
-    ignored: "model fallback description welcome_message instruction instruction_file add_date add_environment_info \
-        add_description_parameter add_prompt_files add_prompt_files_depth max_iterations max_consecutive_tool_calls \
-        max_old_tool_call_tokens max_tool_result_tokens num_history_items session_compaction compaction_threshold \
-        compaction_model commands use_commands structured_output cache budgets",
-    unapplied: "hooks safety sub_agents handoffs force_handoff routing harness code_mode_tools redact_secrets",
+pub(crate) const AGENT: DockerKeys = DockerKeys {
+    ignored: "model fallback description welcome_message instruction instruction_file add_date \
+        add_environment_info add_description_parameter add_prompt_files add_prompt_files_depth \
+        max_iterations max_consecutive_tool_calls max_old_tool_call_tokens max_tool_result_tokens \
+        num_history_items session_compaction compaction_threshold compaction_model commands \
+        use_commands structured_output cache budgets",
+    unapplied: "hooks safety sub_agents handoffs force_handoff routing harness code_mode_tools \
+        redact_secrets",
 };
 
-pub(crate) const SKILL: Foreign = Foreign {
+pub(crate) const SKILL: DockerKeys = DockerKeys {
     ignored: "model",
     unapplied: "",
 };
 
-pub(crate) const MCP: Foreign = Foreign {
+pub(crate) const MCP: DockerKeys = DockerKeys {
     ignored: "instruction toon model defer version lifecycle config",
     unapplied: "allow_private_ips",
 };
 
-pub(crate) const BUILT_IN: Foreign = Foreign {
-    ignored: "instruction toon model defer version lifecycle config name env url headers timeout shared path models \
-        recall file_types working_dir ref rag_config webhook_config escape_html",
-    unapplied: "allow_list deny_list ignore_vcs post_edit allowed_domains blocked_domains allow_private_ips \
-        sudo_askpass safer allowed_servers blocked_servers",
+pub(crate) const BUILT_IN: DockerKeys = DockerKeys {
+    ignored: "instruction toon model defer version lifecycle config name env url headers timeout \
+        shared path models recall file_types working_dir ref rag_config webhook_config escape_html",
+    unapplied: "allow_list deny_list ignore_vcs post_edit allowed_domains blocked_domains \
+        allow_private_ips sudo_askpass safer allowed_servers blocked_servers",
 };
 
 impl Reader<'_> {
@@ -49,30 +48,20 @@ impl Reader<'_> {
         &mut self,
         node: &'n Node,
         own: &[&str],
-        foreign: &Foreign,
+        docker: &DockerKeys,
     ) -> Parsed<Fields<'n>> {
-        let all = foreign
-            .ignored
-            .split_whitespace()
-            .chain(foreign.unapplied.split_whitespace());
-        let fields = node.fields_beside(own, &all.collect::<Vec<_>>())?;
-        self.ignored_keys.extend(
-            foreign
-                .ignored
-                .split_whitespace()
-                .filter(|key| fields.get(key).is_some()),
-        );
-        for member in node.pairs()?.iter().filter(|member| !member.node.is_null()) {
-            if foreign
-                .unapplied
-                .split_whitespace()
-                .any(|key| key == &*member.name)
-            {
-                let message = format!(
-                    "`{}` is left to Docker Agent: Skillgate's answers do not reflect it",
-                    member.name
-                );
-                self.warn_once(member.problem(message));
+        let ignored = docker.ignored.split_whitespace();
+        let unapplied: Vec<_> = docker.unapplied.split_whitespace().collect();
+        let all: Vec<_> = ignored.clone().chain(unapplied.clone()).collect();
+        let fields = node.fields_beside(own, &all)?;
+        self.ignored_keys
+            .extend(ignored.filter(|key| fields.get(key).is_some()));
+        for member in node.pairs()? {
+            let key = &*member.name;
+            if unapplied.contains(&key) && !member.node.is_null() {
+                self.warn_once(member.problem(format!(
+                    "`{key}` is left to Docker Agent: Skillgate's answers do not reflect it"
+                )));
             }
         }
         Ok(fields)

@@ -5,17 +5,13 @@ use std::collections::BTreeMap;
 use skillgate_engine::{Decision, Entry};
 use url::Url;
 
-use crate::RuleOrigin;
-use crate::document::map::Fields;
-use crate::document::{Member, Node, Value};
-use crate::error::{Parsed, Problem};
-use crate::reader::Reader;
+use crate::{Fields, Member, Node, Parsed, Problem, Reader, RuleOrigin, Value};
 
 pub(crate) const REMOTE_KEYS: [&str; 4] = ["url", "transport_type", "headers", "oauth"];
 const CATALOG: &str = "docker:";
 
-/// The toolset with the keys of the `mcps` entry that its `ref` names, and that name. Its own keys
-/// win.
+/// Merges in the `mcps` entry that the toolset's `ref` names, and returns the result with that
+/// name. The toolset's own keys win.
 pub(crate) fn resolve<'n>(
     node: &'n Node,
     mcps: &BTreeMap<String, Node>,
@@ -44,14 +40,8 @@ pub(crate) fn resolve<'n>(
             None => members.push(default.clone()),
             Some(own) if own.node.items().next().is_none() => *own = default.clone(),
             Some(own) if &*own.name == "env" => {
-                own.node.value = Value::List(
-                    default
-                        .node
-                        .items()
-                        .chain(own.node.items())
-                        .cloned()
-                        .collect(),
-                );
+                let items = default.node.items().chain(own.node.items());
+                own.node.value = Value::List(items.cloned().collect());
             }
             Some(_) => {}
         }
@@ -66,7 +56,7 @@ pub(crate) fn resolve<'n>(
 }
 
 /// Why Skillgate cannot reach this server in the way that Docker Agent would.
-pub(crate) fn obstacle(
+pub(crate) fn unsupported_reason(
     fields: &Fields<'_>,
     expands_variables: bool,
 ) -> Parsed<Option<&'static str>> {
@@ -103,15 +93,10 @@ fn holds_variable(node: &Node) -> bool {
     }
 }
 
-/// What rules call a server that is written inside an agent: its `name`, or else its program's or
-/// host's.
+/// The name by which rules refer to a server defined inside an agent: its `name`, or else that of
+/// its program or host.
 pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
-    let text = |path| {
-        node.lookup(path)
-            .ok()
-            .flatten()
-            .and_then(|node| node.items().next()?.text().ok())
-    };
+    let text = |path| node.lookup(path).ok()??.items().next()?.text().ok();
     let program = text("command").and_then(|command| command.split(' ').next()?.rsplit('/').next());
     let url = text("remote.url")
         .or(text("url"))
@@ -121,16 +106,11 @@ pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
         .or(program)
         .or(url.as_ref().and_then(Url::host_str))
         .unwrap_or_default();
+    let is_forbidden = |c: char| !c.is_ascii_alphanumeric() && c != '_';
     let plain: String = written
+        .replace(is_forbidden, "-")
         .chars()
         .take(60)
-        .map(|c| {
-            if c.is_ascii_alphanumeric() || c == '_' {
-                c
-            } else {
-                '-'
-            }
-        })
         .collect();
     match plain.replace("__", "-").trim_matches('_') {
         "" | "skillgate" => "mcp".to_owned(),
@@ -139,8 +119,8 @@ pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
 }
 
 impl Reader<'_> {
-    /// Docker Agent matches a server's tools by their bare names. Other unknown names have a
-    /// warning already.
+    /// Docker Agent matches a server's tools by bare name and Skillgate does not, so a glob such as
+    /// `delete_*` misses them here. Names without a glob get another warning.
     pub fn warn_of_bare_globs(&mut self, rules: &[Entry], origins: &[RuleOrigin]) {
         for (Entry { decision, rule, .. }, origin) in rules.iter().zip(origins) {
             let tool = rule.text().split(['(', ':']).next().unwrap_or_default();
@@ -148,13 +128,11 @@ impl Reader<'_> {
                 && !tool.starts_with('*')
                 && !tool.starts_with("mcp");
             if is_bare_glob && *decision != Decision::Allow {
-                let advice = format!(
-                    "does not reach the MCP servers that Skillgate runs; add `mcp:*:{rule}`"
+                let message = format!(
+                    "{decision} rule `{rule}` does not reach the MCP servers that Skillgate runs; \
+                     add `mcp:*:{rule}`"
                 );
-                self.warn(Problem::new(
-                    origin.line,
-                    format!("{decision} rule `{rule}` {advice}"),
-                ));
+                self.warn(Problem::new(origin.line, message));
             }
         }
     }

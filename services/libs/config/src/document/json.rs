@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use jsonc_parser::{CollectOptions, ParseOptions, ast, common::Ranged};
 
-use super::{Member, Mistakes, Node, Text, Value};
-use crate::error::{Parsed, Problem};
+use super::{Member, Mistakes, Node, Value};
+use crate::{Parsed, Problem};
 
 pub(crate) fn parse(source: &str) -> Parsed<Node> {
     let options = ParseOptions {
@@ -33,19 +32,12 @@ pub(crate) fn parse(source: &str) -> Parsed<Node> {
 /// The parser's own limit on nesting bounds this recursion.
 fn convert(value: ast::Value<'_>, key: &Rc<str>, line_ends: &[usize], mistakes: &Mistakes) -> Node {
     let line_at = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
-    let text = |text: String, quoted: bool| {
-        Value::Text(Text {
-            text,
-            quoted,
-            separator: None,
-        })
-    };
     let line = line_at(value.start());
     let value = match value {
         ast::Value::NullKeyword(_) => Value::Null,
-        ast::Value::StringLit(string) => text(string.value.into_owned(), true),
-        ast::Value::NumberLit(number) => text(number.value.to_owned(), false),
-        ast::Value::BooleanLit(flag) => text(flag.value.to_string(), false),
+        ast::Value::StringLit(string) => Value::text(string.value.into_owned(), true),
+        ast::Value::NumberLit(number) => Value::text(number.value.to_owned(), false),
+        ast::Value::BooleanLit(flag) => Value::text(flag.value.to_string(), false),
         ast::Value::Array(array) => Value::List(
             array
                 .elements

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Member, Node, Value, printable};
-use crate::error::{Parsed, Problem};
+use crate::{Parsed, Problem};
 
 /// A map with a fixed set of keys. A key or value that is wrong is noted as a mistake, and then
 /// counts as absent.
@@ -38,7 +38,7 @@ impl Node {
         self.fields_beside(known, &[])
     }
 
-    /// The `tolerated` keys are accepted too, but offered only to someone who nearly wrote one.
+    /// Also accepts the `tolerated` keys. Messages suggest one of them only for a near miss.
     pub fn fields_beside(&self, known: &[&str], tolerated: &[&str]) -> Parsed<Fields<'_>> {
         let members = self.members()?;
         let all = [known, tolerated].concat();
@@ -46,10 +46,7 @@ impl Node {
             .iter()
             .filter(|member| !all.contains(&&*member.name))
         {
-            let is_close = matches!(
-                nearest(printable(&member.name), all.iter().copied()),
-                Some((_, true))
-            );
+            let is_close = did_you_mean(printable(&member.name), all.iter().copied()).is_some();
             self.mistakes
                 .add(member.unknown(if is_close { &all } else { known }))?;
         }
@@ -59,16 +56,17 @@ impl Node {
         })
     }
 
-    /// The pairs that can be read, in a map whose keys are names. The others are noted as mistakes.
+    /// Reads each pair of a map whose keys the user chooses. A pair that fails is recorded as a
+    /// mistake and skipped.
     pub fn each<T, C: FromIterator<T>>(&self, read: impl FnMut(&Member) -> Parsed<T>) -> Parsed<C> {
         self.members()?
             .iter()
             .map(read)
-            .filter_map(|pair| self.mistakes.recover(pair).transpose())
+            .filter_map(|pair| self.recover(pair).transpose())
             .collect()
     }
 
-    /// The value at a dotted path, in a file whose other keys are not ours to judge.
+    /// The value at a dotted path. Other keys are not checked.
     pub fn lookup(&self, path: &str) -> Parsed<Option<&Node>> {
         let mut node = self;
         for key in path.split('.') {
@@ -117,11 +115,17 @@ impl Member {
     }
 }
 
-/// The candidate most like `name`, and whether it is close enough to be what was meant.
-pub(crate) fn nearest<'a>(
+/// The candidate that `name` is probably a misspelling of.
+pub(crate) fn did_you_mean<'a>(
     name: &str,
-    candidates: impl Iterator<Item = &'a str>,
-) -> Option<(&'a str, bool)> {
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let (candidate, is_close) = nearest(name, candidates.into_iter())?;
+    is_close.then_some(candidate)
+}
+
+/// The candidate most like `name`, and whether it is close enough to be what was meant.
+fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<(&'a str, bool)> {
     let simplify = |text: &str| -> String {
         text.chars()
             .filter(|letter| letter.is_alphanumeric())
@@ -160,15 +164,11 @@ impl<'a> Fields<'a> {
         key: &str,
         read: impl FnOnce(&'a Node) -> Parsed<T>,
     ) -> Parsed<T> {
-        // A misspelling of the key is a mistake already.
-        let is_misspelt = |member: &Member| {
-            &*member.name != key
-                && matches!(nearest(&member.name, [key].into_iter()), Some((_, true)))
-        };
+        // A misspelt key has been reported as unknown, so it is not reported as missing too.
+        let is_misspelt =
+            |member: &Member| &*member.name != key && did_you_mean(&member.name, [key]).is_some();
         if self.get(key).is_none() && !self.members.iter().any(is_misspelt) {
-            self.node
-                .mistakes
-                .add(self.node.problem(format!("`{key}` is missing")))?;
+            self.node.report(format!("`{key}` is missing"))?;
         }
         self.or_default(key, read)
     }
@@ -179,7 +179,7 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(&'a Node) -> Parsed<T>,
     ) -> Parsed<Option<T>> {
         self.get(key)
-            .map_or(Ok(None), |node| node.mistakes.recover(read(node)))
+            .map_or(Ok(None), |node| node.recover(read(node)))
     }
 
     pub fn or_default<T: Default>(
@@ -188,6 +188,10 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(&'a Node) -> Parsed<T>,
     ) -> Parsed<T> {
         Ok(self.optional(key, read)?.unwrap_or_default())
+    }
+
+    pub fn or<T>(&self, key: &str, default: T, read: fn(&Node) -> Parsed<T>) -> Parsed<T> {
+        Ok(self.optional(key, read)?.unwrap_or(default))
     }
 
     pub fn list<T>(&self, key: &str, read: impl FnMut(&Node) -> Parsed<T>) -> Parsed<Vec<T>> {

@@ -9,7 +9,7 @@ pub(crate) mod yaml;
 use std::rc::Rc;
 
 pub(crate) use self::mistakes::Mistakes;
-use crate::error::Problem;
+use crate::{Parsed, Problem};
 
 #[derive(Clone)]
 pub(crate) struct Node {
@@ -44,6 +44,16 @@ pub(crate) struct Member {
     pub node: Node,
 }
 
+impl Value {
+    fn text(text: String, quoted: bool) -> Self {
+        Self::Text(Text {
+            text,
+            quoted,
+            separator: None,
+        })
+    }
+}
+
 impl Node {
     pub fn empty() -> Self {
         Self {
@@ -63,6 +73,18 @@ impl Node {
             "" => Problem::new(self.line, message.as_ref()),
             key => Problem::new(self.line, format!("`{key}`: {}", message.as_ref())),
         }
+    }
+
+    /// Records a mistake in this value, and lets reading go on.
+    pub fn report(&self, message: impl AsRef<str>) -> Parsed<()> {
+        self.mistakes.add(self.problem(message))
+    }
+
+    /// The value, or `None` once its mistake is recorded.
+    pub fn recover<T>(&self, outcome: Parsed<T>) -> Parsed<Option<T>> {
+        outcome
+            .map(Some)
+            .or_else(|problem| self.mistakes.add(problem).map(|()| None))
     }
 
     fn mismatch(&self, expected: &str) -> Problem {

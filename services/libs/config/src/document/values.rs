@@ -5,8 +5,7 @@ use std::time::Duration;
 use skillgate_engine::Mode;
 
 use super::{Node, Value};
-use crate::Secret;
-use crate::error::Parsed;
+use crate::{Parsed, Secret};
 
 const MAX_DURATION: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 
@@ -45,13 +44,18 @@ impl Node {
     pub fn list<T>(&self, read: impl FnMut(&Node) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.items()
             .map(read)
-            .filter_map(|item| self.mistakes.recover(item).transpose())
+            .filter_map(|item| self.recover(item).transpose())
             .collect()
     }
 
-    pub fn secret(&self) -> Parsed<Secret> {
+    /// Text in which nothing looks like a variable.
+    pub fn literal(&self) -> Parsed<String> {
         self.refuse_variables("write the value itself, or use a flag or its environment variable")?;
-        self.string().map(Secret::from)
+        self.string()
+    }
+
+    pub fn secret(&self) -> Parsed<Secret> {
+        self.literal().map(Secret::from)
     }
 
     /// Taken literally, `${TOKEN}` would be a credential that anyone can guess.
@@ -87,9 +91,13 @@ impl Node {
             .ok_or_else(|| self.problem(format!("expected a whole number from {least} to {most}")))
     }
 
+    pub fn port(&self) -> Parsed<u16> {
+        self.number(0, u16::MAX.into())
+    }
+
     pub fn duration(&self) -> Parsed<Duration> {
         let written = self.text()?;
-        // Lower-casing would turn the library's months into minutes.
+        // `humantime` reads `M` as months, which the lower-casing below would turn into minutes.
         if written
             .split_whitespace()
             .any(|part| part.trim_start_matches(|c: char| !c.is_alphabetic()) == "M")
@@ -100,9 +108,14 @@ impl Node {
             Ok(seconds) => Some(Duration::from_secs(seconds)),
             Err(_) => humantime::parse_duration(&written.to_ascii_lowercase()).ok(),
         };
-        duration.filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION).ok_or_else(|| {
-            self.problem("expected a duration such as `90s`, `24h` or `30d`, above zero and at most 3650 days")
-        })
+        duration
+            .filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION)
+            .ok_or_else(|| {
+                self.problem(
+                    "expected a duration such as `90s`, `24h` or `30d`, above zero and at \
+                most 3650 days",
+                )
+            })
     }
 
     /// One of a few words, in any letter case.

@@ -4,8 +4,8 @@ use std::{collections::HashSet, rc::Rc};
 
 use skillgate_text::yaml::{self, YamlError};
 
-use super::{Member, Mistakes, Node, Text, Value};
-use crate::error::{Parsed, Problem};
+use super::{Member, Mistakes, Node, Value};
+use crate::{Parsed, Problem};
 
 /// How much memory the copies made for anchors and aliases may take in all.
 const MAX_COPIED_MIB: usize = 32;
@@ -27,15 +27,13 @@ pub(crate) fn parse(source: &str) -> Parsed<Node> {
     let mut root = Node::empty();
     for document in documents {
         let node = converter.node(document, &Rc::default())?;
-        match (root.is_null(), node.is_null()) {
-            (_, true) => {}
-            (true, false) => root = node,
-            (false, false) => {
-                return Err(
-                    node.problem("a second YAML document starts here; remove the `---` above")
-                );
-            }
+        if node.is_null() {
+            continue;
         }
+        if !root.is_null() {
+            return Err(node.problem("a second YAML document starts here; remove the `---` above"));
+        }
+        root = node;
     }
     Ok(root)
 }
@@ -58,11 +56,7 @@ impl Converter<'_> {
             yaml::Value::Text { text, plain: true } if matches!(&*text, "" | "Null" | "NULL") => {
                 Value::Null
             }
-            yaml::Value::Text { text, plain } => Value::Text(Text {
-                text,
-                quoted: !plain,
-                separator: None,
-            }),
+            yaml::Value::Text { text, plain } => Value::text(text, !plain),
             yaml::Value::List { items, flow } => self.list(items, flow, key)?,
             yaml::Value::Map(fields) => self.map(fields)?,
         };
@@ -97,18 +91,11 @@ impl Converter<'_> {
     fn map(&self, fields: Vec<yaml::Field>) -> Parsed<Value> {
         let mut members = Vec::new();
         let mut merged = Vec::new();
-        for yaml::Field {
-            exact_key,
-            line,
-            node,
-            ..
-        } in fields
-        {
-            let name =
-                Rc::from(exact_key.ok_or_else(|| {
-                    Problem::new(line, "malformed YAML: a key must be plain text")
-                })?);
-            let mut node = self.node(node, &name)?;
+        for field in fields {
+            let line = field.line;
+            let not_text = || Problem::new(line, "malformed YAML: a key must be plain text");
+            let name = Rc::from(field.exact_key.ok_or_else(not_text)?);
+            let mut node = self.node(field.node, &name)?;
             if node.is_null() {
                 node.line = line;
             }
@@ -145,8 +132,8 @@ fn malformed(YamlError { line, problem }: YamlError, source: &str) -> Problem {
     let advice = if written.contains('\u{a0}') {
         "; this line holds a no-break space, so retype its spaces"
     } else if written.contains(['(', '*']) {
-        "; a rule or pattern needs quotes if it starts with `*` or holds `: `, ` #`, brackets or braces \
-         (single quotes, if it holds a backslash)"
+        "; a rule or pattern needs quotes if it starts with `*` or holds `: `, ` #`, brackets or \
+         braces (single quotes, if it holds a backslash)"
     } else {
         ""
     };

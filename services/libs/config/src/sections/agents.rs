@@ -1,16 +1,16 @@
 //! `agents`: what a session runs, and which toolsets and skills it has.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fmt;
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    path::PathBuf,
+};
 
-use super::process;
-use super::toolset_table::Toolsets;
-use crate::docker::{self, keys};
-use crate::document::{Node, Value};
-use crate::error::Parsed;
-use crate::reader::Reader;
-use crate::{BuiltIn, InlineSkill};
+use super::{process, toolset_table::Toolsets};
+use crate::{
+    BuiltIn, InlineSkill, Node, Parsed, Reader, Value,
+    docker::{self, keys},
+};
 
 const KEYS: &[&str] = &[
     "command",
@@ -31,7 +31,7 @@ pub struct Agent {
     pub command: Vec<String>,
     /// Each entry is `NAME`, `PREFIX_*` or `NAME=value`.
     pub env: Vec<String>,
-    /// `None` leaves the choice to the command.
+    /// `None` picks the profile from the command.
     pub profile: Option<ProfileChoice>,
     pub readonly: bool,
     pub toolsets: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Agent {
     pub skills: AgentSkills,
 }
 
-/// Where to learn how an agent names its tools, and how to make it ask.
+/// The profile that says how an agent names its tools, and how to make it ask for permission.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ProfileChoice {
     /// One that the gateway ships.
@@ -75,7 +75,7 @@ impl AgentSkills {
         }
     }
 
-    /// Its own inline skills win a name.
+    /// Merges in a group. On a clash of names, the inline skill already here wins.
     fn add(&mut self, group: &Self) {
         self.local |= group.local;
         self.only.extend_from_slice(&group.only);
@@ -114,11 +114,9 @@ impl Reader<'_> {
         groups: &SkillGroups,
     ) -> Parsed<BTreeMap<String, Agent>> {
         node.each(|member| {
-            let agent = node
-                .mistakes
-                .recover(self.agent(&member.node, toolsets, groups))?;
+            let agent = node.recover(self.agent(&member.node, toolsets, groups))?;
             Ok((
-                super::name(member, "an agent", "-_.")?,
+                super::name(&member.name, member.line, "an agent", "-_.")?,
                 agent.unwrap_or_default(),
             ))
         })
@@ -132,7 +130,7 @@ impl Reader<'_> {
     ) -> Parsed<Agent> {
         let fields = self.fields(node, KEYS, &keys::AGENT)?;
         // Docker Agent's agents have no skills unless they ask, and a skill can bring grants.
-        let unasked = if docker::is_its_agent(node) {
+        let default_skills = if docker::is_docker_agent(node) {
             AgentSkills::none()
         } else {
             AgentSkills::default()
@@ -144,11 +142,11 @@ impl Reader<'_> {
             readonly: fields.or_default("readonly", Node::flag)?,
             skills: fields
                 .optional("skills", |node| self.agent_skills(node, toolsets))?
-                .unwrap_or(unasked),
+                .unwrap_or(default_skills),
             ..Agent::default()
         };
         for key in ["toolsets", "use_toolsets"] {
-            fields.list(key, |item| self.give_toolset(item, &mut agent, toolsets))?;
+            fields.list(key, |item| self.add_toolset(item, &mut agent, toolsets))?;
         }
         fields.list("use_skills", |item| {
             let name = item.text()?;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::document::Node;
-use crate::error::Parsed;
+use crate::{Node, Parsed};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hosting {
@@ -13,7 +12,7 @@ pub struct Hosting {
     pub start_timeout: Duration,
     /// How long an agent with nothing to do is kept.
     pub idle_timeout: Duration,
-    /// How long a gateway that has fallen silent keeps its sessions from the others.
+    /// How long an unresponsive gateway keeps its sessions before another may take them over.
     pub lease: Duration,
     /// How long a gateway that is told to stop lets its turns and commands go on.
     pub drain_timeout: Duration,
@@ -41,26 +40,20 @@ pub(super) fn hosting(node: &Node) -> Parsed<Hosting> {
     ])?;
     let defaults = Hosting::default();
     Ok(Hosting {
-        max_agents: fields
-            .optional("max_agents", |node| node.number(1, 10_000))?
-            .unwrap_or(defaults.max_agents),
-        start_timeout: fields
-            .optional("start_timeout", Node::duration)?
-            .unwrap_or(defaults.start_timeout),
-        idle_timeout: fields
-            .optional("idle_timeout", Node::duration)?
-            .unwrap_or(defaults.idle_timeout),
-        lease: fields.optional("lease", lease)?.unwrap_or(defaults.lease),
-        drain_timeout: fields
-            .optional("drain_timeout", Node::duration)?
-            .unwrap_or(defaults.drain_timeout),
+        max_agents: fields.or("max_agents", defaults.max_agents, |node| {
+            node.number(1, 10_000)
+        })?,
+        start_timeout: fields.or("start_timeout", defaults.start_timeout, Node::duration)?,
+        idle_timeout: fields.or("idle_timeout", defaults.idle_timeout, Node::duration)?,
+        lease: fields.or("lease", defaults.lease, lease)?,
+        drain_timeout: fields.or("drain_timeout", defaults.drain_timeout, Node::duration)?,
     })
 }
 
 fn lease(node: &Node) -> Parsed<Duration> {
-    let is_usable =
-        |lease: &Duration| (Duration::from_secs(2)..=Duration::from_secs(10 * 60)).contains(lease);
-    Some(node.duration()?)
-        .filter(is_usable)
-        .ok_or_else(|| node.problem("expected a time from 2s to 10m"))
+    let lease = node.duration()?;
+    if lease < Duration::from_secs(2) || lease > Duration::from_secs(10 * 60) {
+        return Err(node.problem("expected a time from 2s to 10m"));
+    }
+    Ok(lease)
 }

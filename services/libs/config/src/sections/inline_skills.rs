@@ -3,13 +3,10 @@
 use skillgate_engine::Rule;
 
 use super::toolset_table::Toolsets;
-use crate::docker::keys;
-use crate::document::map::Fields;
-use crate::document::{Node, Value};
-use crate::error::Parsed;
-use crate::reader::Reader;
-use crate::rules::written_items;
-use crate::{ambiguity, split_tool_list};
+use crate::{
+    Fields, Node, Parsed, Reader, Value, ambiguity, docker::keys, rules::written_items,
+    split_tool_list,
+};
 
 const MAX_LIST_ENTRIES: usize = 256;
 
@@ -61,12 +58,9 @@ impl Reader<'_> {
         if fields.get("context").is_none() {
             refuse_fork_keys(&fields, &name)?;
         }
-        let flag = |node: &Node| {
-            if node.is_null() {
-                Ok(None)
-            } else {
-                node.flag().map(Some)
-            }
+        let flag = |spellings: &[&str]| {
+            let read = |node: &Node| (!node.is_null()).then(|| node.flag()).transpose();
+            any_spelling(&fields, spellings, read).map(Option::flatten)
         };
         Ok(InlineSkill {
             name,
@@ -79,12 +73,8 @@ impl Reader<'_> {
             toolsets: fields.or_default("toolsets", |node| defined.references(node))?,
             disallowed_tools: any_spelling(&fields, DISALLOWED, disallowed_list)?
                 .unwrap_or_default(),
-            disable_model_invocation: any_spelling(&fields, NOT_FOR_MODEL, flag)?
-                .flatten()
-                .unwrap_or(false),
-            user_invocable: any_spelling(&fields, FOR_USER, flag)?
-                .flatten()
-                .unwrap_or(true),
+            disable_model_invocation: flag(NOT_FOR_MODEL)?.unwrap_or(false),
+            user_invocable: flag(FOR_USER)?.unwrap_or(true),
         })
     }
 }
@@ -109,16 +99,16 @@ fn refuse_fork_keys(fields: &Fields<'_>, skill: &str) -> Parsed<()> {
         if let Some(node) = fields.get(key)
             && !tool_list(node)?.is_empty()
         {
-            node.mistakes.add(node.problem(format!(
+            node.report(format!(
                 "skill `{skill}` needs `context: fork` to use this key{advice}"
-            )))?;
+            ))?;
         }
     }
     Ok(())
 }
 
-/// Reads a key that has several spellings. An empty value counts, since an empty ceiling is not the
-/// lack of one.
+/// Reads a key that has several spellings. An empty value is read too, since an empty ceiling
+/// allows nothing and a missing one allows everything.
 fn any_spelling<T: PartialEq>(
     fields: &Fields<'_>,
     spellings: &[&str],
@@ -128,7 +118,7 @@ fn any_spelling<T: PartialEq>(
     let Some(first) = nodes.next() else {
         return Ok(None);
     };
-    let Some(value) = first.mistakes.recover(read(first))? else {
+    let Some(value) = first.recover(read(first))? else {
         return Ok(None);
     };
     for other in nodes {
@@ -137,7 +127,7 @@ fn any_spelling<T: PartialEq>(
                 "differs from `{}`, another spelling of the same key",
                 first.key
             );
-            other.mistakes.add(other.problem(message))?;
+            other.report(message)?;
         }
     }
     Ok(Some(value))
@@ -171,8 +161,7 @@ fn disallowed_list(node: &Node) -> Parsed<Vec<String>> {
     for entry in &entries {
         // The workspace is known only when a session starts; any folder will do to check the form.
         if let Err(error) = Rule::parse_with(entry, &[("CLAUDE_PROJECT_DIR", "/workspace")]) {
-            node.mistakes
-                .add(node.problem(format!("`{entry}` is malformed: {error}")))?;
+            node.report(format!("`{entry}` is malformed: {error}"))?;
         }
     }
     Ok(entries)

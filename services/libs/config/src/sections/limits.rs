@@ -1,26 +1,11 @@
-//! `limits`: how much one tenant may use, for all at the top level and for one in its entry.
+//! `limits`: how much a tenant may use. A tenant's own entry overrides the top level.
 
-use crate::Config;
-use crate::document::Node;
-use crate::error::Parsed;
+use crate::{Config, Node, Parsed};
 
-const MOST: u64 = 1_000_000_000;
+const MAX_LIMIT: u64 = 1_000_000_000;
 
-const KEYS: [&str; 10] = [
-    "requests_per_second",
-    "burst",
-    "in_flight",
-    "streams",
-    "processes",
-    "sessions",
-    "grants",
-    "rules",
-    "project_skills_mib",
-    "gateway_in_flight",
-];
-
-/// `None` leaves a tenant's limit to the top level, and the top level's to the service that
-/// enforces it.
+/// For a tenant, `None` means the top-level limit. At the top level, it means the default of the
+/// service that enforces it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
     pub requests_per_second: Option<usize>,
@@ -42,49 +27,49 @@ pub struct Limits {
     pub gateway_in_flight: Option<usize>,
 }
 
+impl Limits {
+    fn by_key(&mut self) -> [(&'static str, &mut Option<usize>); 10] {
+        [
+            ("requests_per_second", &mut self.requests_per_second),
+            ("burst", &mut self.burst),
+            ("in_flight", &mut self.in_flight),
+            ("streams", &mut self.streams),
+            ("processes", &mut self.processes),
+            ("sessions", &mut self.sessions),
+            ("grants", &mut self.grants),
+            ("rules", &mut self.rules),
+            ("project_skills_mib", &mut self.project_skills_mib),
+            ("gateway_in_flight", &mut self.gateway_in_flight),
+        ]
+    }
+}
+
 impl Config {
     /// The tenant's own limits, and the top level's for the rest.
     pub fn limits_of(&self, tenant: &str) -> Limits {
-        let own = &self.tenant(tenant).limits;
-        let all = &self.limits;
-        Limits {
-            requests_per_second: own.requests_per_second.or(all.requests_per_second),
-            burst: own.burst.or(all.burst),
-            in_flight: own.in_flight.or(all.in_flight),
-            streams: own.streams.or(all.streams),
-            processes: own.processes.or(all.processes),
-            sessions: own.sessions.or(all.sessions),
-            grants: own.grants.or(all.grants),
-            rules: own.rules.or(all.rules),
-            project_skills_mib: own.project_skills_mib.or(all.project_skills_mib),
-            gateway_in_flight: all.gateway_in_flight,
+        let mut own = self.tenant(tenant).limits;
+        own.gateway_in_flight = None;
+        let mut limits = self.limits;
+        for ((_, limit), (_, own)) in limits.by_key().into_iter().zip(own.by_key()) {
+            *limit = own.or(*limit);
         }
+        limits
     }
 }
 
 pub(super) fn of_tenant(node: &Node) -> Parsed<Limits> {
     if let Some(total) = node.lookup("gateway_in_flight")? {
-        node.mistakes.add(
-            total.problem("this is for all tenants together; set it in the top-level `limits`"),
-        )?;
+        total.report("this is for all tenants together; set it in the top-level `limits`")?;
     }
     limits(node)
 }
 
 pub(super) fn limits(node: &Node) -> Parsed<Limits> {
-    let fields = node.fields(&KEYS)?;
-    // Elsewhere 0 often means no limit, so it is refused.
-    let count = |key| fields.optional(key, |node| node.number(1, MOST));
-    Ok(Limits {
-        requests_per_second: count("requests_per_second")?,
-        burst: count("burst")?,
-        in_flight: count("in_flight")?,
-        streams: count("streams")?,
-        processes: count("processes")?,
-        sessions: count("sessions")?,
-        grants: count("grants")?,
-        rules: count("rules")?,
-        project_skills_mib: count("project_skills_mib")?,
-        gateway_in_flight: count("gateway_in_flight")?,
-    })
+    let mut limits = Limits::default();
+    let fields = node.fields(&limits.by_key().map(|(key, _)| key))?;
+    for (key, limit) in limits.by_key() {
+        // 0 is refused, since in other tools it often means no limit.
+        *limit = fields.optional(key, |node| node.number(1, MAX_LIMIT))?;
+    }
+    Ok(limits)
 }

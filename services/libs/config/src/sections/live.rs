@@ -3,8 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::process;
-use crate::document::Node;
-use crate::error::Parsed;
+use crate::{Node, Parsed};
 
 const GIB: u64 = 1 << 30;
 
@@ -13,11 +12,11 @@ const GIB: u64 = 1 << 30;
 pub struct Events {
     pub max_entries: u64,
     pub max_bytes: usize,
-    /// How long a stream may be silent before it gets a comment.
+    /// How long a stream may be silent before a keep-alive comment is sent.
     pub heartbeat: Duration,
 }
 
-/// What a command of the session shell gets, and may use.
+/// The environment and limits of a command in the session shell.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Shell {
     pub timeout: Duration,
@@ -63,15 +62,13 @@ pub(super) fn events(node: &Node) -> Parsed<Events> {
     let fields = node.fields(&["max_entries", "max_bytes", "heartbeat"])?;
     let defaults = Events::default();
     Ok(Events {
-        max_entries: fields
-            .optional("max_entries", |node| node.number(1, 1_000_000))?
-            .unwrap_or(defaults.max_entries),
-        max_bytes: fields
-            .optional("max_bytes", |node| node.number(1_024, GIB))?
-            .unwrap_or(defaults.max_bytes),
-        heartbeat: fields
-            .optional("heartbeat", Node::duration)?
-            .unwrap_or(defaults.heartbeat),
+        max_entries: fields.or("max_entries", defaults.max_entries, |node| {
+            node.number(1, 1_000_000)
+        })?,
+        max_bytes: fields.or("max_bytes", defaults.max_bytes, |node| {
+            node.number(1_024, GIB)
+        })?,
+        heartbeat: fields.or("heartbeat", defaults.heartbeat, Node::duration)?,
     })
 }
 
@@ -86,9 +83,7 @@ pub(super) fn shell(node: &Node) -> Parsed<Shell> {
     let defaults = Shell::default();
     let count = |key, most| fields.optional(key, |node| node.number(1, most));
     Ok(Shell {
-        timeout: fields
-            .optional("timeout", Node::duration)?
-            .unwrap_or(defaults.timeout),
+        timeout: fields.or("timeout", defaults.timeout, Node::duration)?,
         max_output_bytes: count("max_output_bytes", GIB)?.unwrap_or(defaults.max_output_bytes),
         max_per_session: count("max_per_session", 10_000)?.unwrap_or(defaults.max_per_session),
         max_concurrent: count("max_concurrent", 10_000)?.unwrap_or(defaults.max_concurrent),

@@ -9,7 +9,6 @@ pub(crate) mod live;
 pub(crate) mod oidc;
 mod process;
 pub(crate) mod sandbox;
-pub(crate) mod services;
 pub(crate) mod tenant_env;
 pub(crate) mod tenants;
 pub(crate) mod tls;
@@ -19,13 +18,11 @@ pub(crate) mod toolsets;
 use skillgate_engine::{Mode, Source};
 
 use self::agents::SkillGroups;
-use crate::docker::{self, keys};
-use crate::document::map::{Fields, nearest};
-use crate::document::{Member, Node};
-use crate::error::Parsed;
-use crate::reader::Reader;
 use crate::{
-    Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, ProgramFiles, Skills, Uncovered,
+    Acp, BroadGrants, Config, DecisionLog, Fields, Hooks, LogFormat, Node, Parsed, Problem,
+    ProgramFiles, Reader, Skills, Uncovered,
+    docker::{self, keys},
+    document::map::did_you_mean,
 };
 
 const MAX_NAME_LENGTH: usize = 64;
@@ -90,22 +87,20 @@ const SKILL_KEYS: [&str; 6] = [
 
 impl Reader<'_> {
     pub fn config(&mut self, root: &Node) -> Parsed<Config> {
-        self.is_dockers = docker::is_its_file(root);
+        self.is_docker_file = docker::is_docker_file(root);
         let fields = self.fields(root, KEYS, &keys::TOP)?;
         let defaults = Config::default();
-        // A maximum that cannot be read must not make the other modes look wrong.
+        // An unreadable maximum counts as the widest mode, so that it causes no further errors.
         let fallback = fields
             .get("max_approval_mode")
             .map_or(defaults.max_approval_mode, |_| Mode::Yolo);
-        let max_approval_mode = fields
-            .optional("max_approval_mode", Node::mode)?
-            .unwrap_or(fallback);
+        let max_approval_mode = fields.or("max_approval_mode", fallback, Node::mode)?;
         let approval_mode = mode_up_to(&fields, "approval_mode", max_approval_mode)?;
         let mut toolsets = self.toolsets(&fields)?;
         let groups = fields.or_default("skills", |node| self.skill_groups(node, &toolsets))?;
         let config = Config {
             hostname: fields.optional("hostname", Node::string)?,
-            port: fields.optional("port", |node| node.number(0, u16::MAX.into()))?,
+            port: fields.optional("port", Node::port)?,
             tls: fields.optional("tls", |node| self.tls(node))?,
             workspace: fields.optional("workspace", |node| self.path(node))?,
             token: fields.optional("token", Node::secret)?,
@@ -118,17 +113,16 @@ impl Reader<'_> {
             policy_url: fields.list("policy_url", Node::string)?,
             skills_url: fields.list("skills_url", Node::string)?,
             service_tls: fields.or_default("service_tls", |node| self.service_tls(node))?,
-            peer_port: fields.optional("peer_port", |node| node.number(0, u16::MAX.into()))?,
+            peer_port: fields.optional("peer_port", Node::port)?,
             peer_url: fields.optional("peer_url", Node::string)?,
             enable_session_shell: fields.or_default("enable_session_shell", Node::flag)?,
-            metrics_port: fields
-                .optional("metrics_port", |node| node.number(0, u16::MAX.into()))?,
+            metrics_port: fields.optional("metrics_port", Node::port)?,
             log_format: fields.or_default("log_format", |node| {
                 node.choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)])
             })?,
-            policy_cache_mib: fields
-                .optional("policy_cache_mib", |node| node.number(16, 1 << 20))?
-                .unwrap_or(defaults.policy_cache_mib),
+            policy_cache_mib: fields.or("policy_cache_mib", defaults.policy_cache_mib, |node| {
+                node.number(16, 1 << 20)
+            })?,
             allow_origin: fields.list("allow_origin", Node::string)?,
             rules: fields.or_default("permissions", |node| {
                 self.permissions(node, &Source::Config)
@@ -143,17 +137,15 @@ impl Reader<'_> {
                 folders: fields.list("programs", |node| self.path(node))?,
                 ..Default::default()
             },
-            allow_reads: fields
-                .optional("allow_reads", Node::flag)?
-                .unwrap_or(defaults.allow_reads),
+            allow_reads: fields.or("allow_reads", defaults.allow_reads, Node::flag)?,
             approval_mode: approval_mode.unwrap_or(defaults.approval_mode.min(max_approval_mode)),
             max_approval_mode,
-            session_ttl: fields
-                .optional("session_ttl", Node::duration)?
-                .unwrap_or(defaults.session_ttl),
-            approval_timeout: fields
-                .optional("approval_timeout", Node::duration)?
-                .unwrap_or(defaults.approval_timeout),
+            session_ttl: fields.or("session_ttl", defaults.session_ttl, Node::duration)?,
+            approval_timeout: fields.or(
+                "approval_timeout",
+                defaults.approval_timeout,
+                Node::duration,
+            )?,
             decision_log: fields.or_default("decision_log", decision_log)?,
             events: fields.or_default("events", live::events)?,
             shell: fields.or_default("shell", live::shell)?,
@@ -176,14 +168,14 @@ impl Reader<'_> {
             preferred_agent: docker::default_agent(root),
             ..defaults
         };
-        if self.is_dockers && !config.toolsets.is_empty() {
+        if self.is_docker_file && !config.toolsets.is_empty() {
             self.warn_of_bare_globs(&config.rules, &config.rule_origins);
         }
         Ok(config)
     }
 
-    /// Docker Agent keeps named lists of skills where Skillgate has its settings. A near miss of a
-    /// setting is neither.
+    /// In Docker Agent's files, `skills` also holds named groups of skills. A key close to one of
+    /// Skillgate's settings is taken for a typo, not for a group.
     fn skill_groups(
         &mut self,
         node: &Node,
@@ -191,12 +183,7 @@ impl Reader<'_> {
     ) -> Parsed<SkillGroups> {
         let mut groups = SkillGroups::new();
         for member in node.pairs()? {
-            if self.is_dockers
-                && !matches!(
-                    nearest(&member.name, SKILL_KEYS.into_iter()),
-                    Some((_, true))
-                )
-            {
+            if self.is_docker_file && did_you_mean(&member.name, SKILL_KEYS).is_none() {
                 groups.insert(
                     member.name.to_string(),
                     self.agent_skills(&member.node, toolsets)?,
@@ -239,12 +226,11 @@ fn hooks(node: &Node) -> Parsed<Hooks> {
 fn decision_log(node: &Node) -> Parsed<DecisionLog> {
     let fields = node.fields(&["max_entries", "max_age", "stdout"])?;
     let defaults = DecisionLog::default();
-    let max_entries = fields.optional("max_entries", |node| node.number(1, 1_000_000_000))?;
     Ok(DecisionLog {
-        max_entries: max_entries.unwrap_or(defaults.max_entries),
-        max_age: fields
-            .optional("max_age", Node::duration)?
-            .unwrap_or(defaults.max_age),
+        max_entries: fields.or("max_entries", defaults.max_entries, |node| {
+            node.number(1, 1_000_000_000)
+        })?,
+        max_age: fields.or("max_age", defaults.max_age, Node::duration)?,
         stdout: fields.or_default("stdout", Node::flag)?,
     })
 }
@@ -252,12 +238,11 @@ fn decision_log(node: &Node) -> Parsed<DecisionLog> {
 fn acp(node: &Node) -> Parsed<Acp> {
     let fields = node.fields(&["max_connections", "idle_timeout"])?;
     let defaults = Acp::default();
-    let max_connections = fields.optional("max_connections", |node| node.number(1, 1024))?;
     Ok(Acp {
-        max_connections: max_connections.unwrap_or(defaults.max_connections),
-        idle_timeout: fields
-            .optional("idle_timeout", Node::duration)?
-            .unwrap_or(defaults.idle_timeout),
+        max_connections: fields.or("max_connections", defaults.max_connections, |node| {
+            node.number(1, 1024)
+        })?,
+        idle_timeout: fields.or("idle_timeout", defaults.idle_timeout, Node::duration)?,
     })
 }
 
@@ -271,12 +256,16 @@ fn mode_up_to(fields: &Fields<'_>, key: &str, max: Mode) -> Parsed<Option<Mode>>
 }
 
 /// The name of a toolset, agent or tenant. These end up in tool names, URLs and store keys.
-fn name(member: &Member, what: &str, punctuation: &str) -> Parsed<String> {
+fn name(name: &str, line: usize, what: &str, punctuation: &str) -> Parsed<String> {
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
-    if (1..=MAX_NAME_LENGTH).contains(&member.name.len()) && member.name.chars().all(is_allowed) {
-        return Ok(member.name.to_string());
+    if (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_allowed) {
+        return Ok(name.to_owned());
     }
-    Err(member.problem(format!(
-        "the name of {what} must be 1 to {MAX_NAME_LENGTH} ASCII letters, digits or characters of `{punctuation}`"
-    )))
+    Err(Problem::new(
+        line,
+        format!(
+            "the name of {what} must be 1 to {MAX_NAME_LENGTH} ASCII letters, digits or characters \
+             of `{punctuation}`"
+        ),
+    ))
 }

@@ -1,14 +1,11 @@
 //! `oidc`: whose JWTs are credentials, and which of their claims say who calls.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use url::{Host, Url};
 
 use super::tenants::{self, ROLES};
-use crate::Role;
-use crate::document::Node;
-use crate::error::Parsed;
+use crate::{Node, Parsed, Role};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Oidc {
@@ -16,11 +13,11 @@ pub struct Oidc {
     pub issuer: String,
     /// A token's `aud` must name one of these.
     pub audience: Vec<String>,
-    /// `None` leaves it to the issuer's discovery document.
+    /// `None` takes it from the issuer's discovery document.
     pub jwks_url: Option<String>,
     pub jwks_refresh: Duration,
     pub claims: Claims,
-    /// The tenant of every token, for a provider that knows of none.
+    /// The tenant of every token, for a provider that has no tenant claim.
     pub tenant: Option<String>,
     /// The role that each value of the role claim gives. If this is empty, the roles' own names do.
     pub roles: BTreeMap<String, Role>,
@@ -63,7 +60,8 @@ impl Oidc {
         }
     }
 
-    /// Where keys, or the way to them, are fetched, and whether they could be forged on the way.
+    /// The URL of the keys or of the discovery document, and whether it is plain HTTP to another
+    /// machine, where the keys could be forged.
     pub fn key_source(&self) -> Result<(Url, bool), &'static str> {
         let discovery = || {
             format!(
@@ -101,14 +99,12 @@ pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
         "allow_default_tenant",
     ])?;
     let base = Oidc::new(
-        fields.required("issuer", literal)?,
+        fields.required("issuer", Node::literal)?,
         fields.required("audience", audience)?,
     );
     let oidc = Oidc {
-        jwks_url: fields.optional("jwks_url", literal)?,
-        jwks_refresh: fields
-            .optional("jwks_refresh", Node::duration)?
-            .unwrap_or(base.jwks_refresh),
+        jwks_url: fields.optional("jwks_url", Node::literal)?,
+        jwks_refresh: fields.or("jwks_refresh", base.jwks_refresh, Node::duration)?,
         claims: fields.or_default("claims", claims)?,
         tenant: fields.optional("tenant", tenants::name)?,
         roles: fields.or_default("roles", roles)?,
@@ -130,27 +126,16 @@ fn audience(node: &Node) -> Parsed<Vec<String>> {
     node.items()
         .next()
         .ok_or_else(|| node.problem("must not be empty"))?;
-    node.list(literal)
-}
-
-fn literal(node: &Node) -> Parsed<String> {
-    node.refuse_variables("write the value itself, or use a flag or its environment variable")?;
-    node.string()
+    node.list(Node::literal)
 }
 
 fn claims(node: &Node) -> Parsed<Claims> {
     let fields = node.fields(&["tenant", "subject", "role"])?;
     let defaults = Claims::default();
     Ok(Claims {
-        tenant: fields
-            .optional("tenant", Node::string)?
-            .unwrap_or(defaults.tenant),
-        subject: fields
-            .optional("subject", Node::string)?
-            .unwrap_or(defaults.subject),
-        role: fields
-            .optional("role", Node::string)?
-            .unwrap_or(defaults.role),
+        tenant: fields.or("tenant", defaults.tenant, Node::string)?,
+        subject: fields.or("subject", defaults.subject, Node::string)?,
+        role: fields.or("role", defaults.role, Node::string)?,
     })
 }
 
@@ -158,12 +143,9 @@ fn roles(node: &Node) -> Parsed<BTreeMap<String, Role>> {
     let fields = node.fields(&ROLES.map(|(name, _)| name))?;
     let mut roles = BTreeMap::new();
     for (name, role) in ROLES {
-        roles.extend(
-            fields
-                .list(name, Node::string)?
-                .into_iter()
-                .map(|value| (value, role)),
-        );
+        for value in fields.list(name, Node::string)? {
+            roles.insert(value, role);
+        }
     }
     if roles.is_empty() {
         return Err(node.problem("list the claim's values under `admin`, `user` or `agent`"));

@@ -1,9 +1,6 @@
 //! The command line and environment of an agent or a toolset.
 
-use crate::document::{Node, Value};
-use crate::error::Parsed;
-use crate::paths;
-use crate::reader::Reader;
+use crate::{Node, Parsed, Reader, Value, paths};
 
 const PASS_BY_NAME: &str = "list the variable's name alone to pass it on";
 

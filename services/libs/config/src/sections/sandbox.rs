@@ -1,12 +1,8 @@
 //! `sandbox`: whether child processes are confined, and what they may reach beyond the defaults.
 
-use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::{ops::RangeInclusive, path::PathBuf};
 
-use crate::Config;
-use crate::document::{Node, Value};
-use crate::error::Parsed;
-use crate::reader::Reader;
+use crate::{Config, Node, Parsed, Reader, Value};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Sandbox {
@@ -21,7 +17,7 @@ pub struct Sandbox {
 }
 
 impl Config {
-    /// Unless the operator has chosen, the sandbox is on wherever there can be more than one party.
+    /// Unless configured, the sandbox is on when there are tenants or OIDC.
     pub fn is_sandboxed(&self) -> bool {
         self.sandbox
             .enabled

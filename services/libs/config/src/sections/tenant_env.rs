@@ -1,20 +1,16 @@
 //! A tenant's `env`: its own model keys, and where their values come from.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use super::process::is_variable_name;
-use crate::Secret;
-use crate::document::{Node, Value};
-use crate::error::Parsed;
-use crate::reader::Reader;
+use crate::{Node, Parsed, Reader, Secret, Value};
 
 /// The value of one of a tenant's variables. Only the gateway looks it up, each time that it starts
 /// a process.
 #[derive(Debug, Clone)]
 pub enum EnvValue {
     Text(Secret),
-    /// That of this variable of the gateway.
+    /// The value of this variable in the gateway's environment.
     Variable(String),
     /// The content of this file, without surrounding white space.
     File(PathBuf),
@@ -27,10 +23,8 @@ impl Reader<'_> {
         let variables = node.list(|item| {
             if let Value::Map(_) = item.value {
                 item.each(|member| {
-                    Ok((
-                        name(&member.node, &member.name)?,
-                        self.env_value(&member.name, &member.node)?,
-                    ))
+                    let key = name(&member.node, &member.name)?;
+                    Ok((key, self.env_value(&member.name, &member.node)?))
                 })
             } else if let Some((written, value)) = item.raw()?.split_once('=') {
                 Ok(vec![(name(item, written)?, text(item, value)?)])

@@ -1,14 +1,13 @@
 //! `tenants`: who may call, and the rules that each adds.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
 use skillgate_engine::{Entry, Mode, Source};
 
-use crate::RuleOrigin;
-use crate::document::{Member, Node};
-use crate::error::Parsed;
-use crate::reader::Reader;
+use crate::{Node, Parsed, Reader, RuleOrigin};
 
 const MAX_SUBJECT_BYTES: usize = 256;
 pub(super) const ROLES: [(&str, Role); 3] = [
@@ -62,11 +61,9 @@ impl Reader<'_> {
     ) -> Parsed<BTreeMap<String, Tenant>> {
         let mut digests = Digests::new();
         node.each(|member| {
-            let tenant =
-                node.mistakes
-                    .recover(self.tenant(&member.node, max_mode, &mut digests))?;
+            let tenant = node.recover(self.tenant(&member.node, max_mode, &mut digests))?;
             Ok((
-                super::name(member, "a tenant", "-_.")?,
+                super::name(&member.name, member.line, "a tenant", "-_.")?,
                 tenant.unwrap_or_default(),
             ))
         })
@@ -74,12 +71,11 @@ impl Reader<'_> {
 
     pub(super) fn tenant_defaults(&mut self, node: &Node, max_mode: Mode) -> Parsed<Tenant> {
         if let Some(tokens) = node.lookup("tokens")? {
-            node.mistakes
-                .add(tokens.problem("a token belongs to one tenant; list it under `tenants`"))?;
+            tokens.report("a token belongs to one tenant; list it under `tenants`")?;
         }
         if let Some(workspace) = node.lookup("workspace")? {
             let advice = "tenants cannot share a workspace; `tenant_workspaces` gives each its own";
-            node.mistakes.add(workspace.problem(advice))?;
+            workspace.report(advice)?;
         }
         self.tenant(node, max_mode, &mut Digests::new())
     }
@@ -111,18 +107,10 @@ impl Reader<'_> {
 
 /// A tenant's name as a value, held to the same rule as a key of `tenants`.
 pub(super) fn name(node: &Node) -> Parsed<String> {
-    super::name(
-        &Member {
-            line: node.line,
-            name: node.text()?.into(),
-            node: Node::empty(),
-        },
-        "a tenant",
-        "-_.",
-    )
+    super::name(node.text()?, node.line, "a tenant", "-_.")
 }
 
-/// An empty list could be meant as all or as none.
+/// An empty list is refused, since it could mean all agents or none.
 fn agent_names(node: &Node) -> Parsed<Vec<String>> {
     let names = node.list(Node::string)?;
     if names.is_empty() {
@@ -143,7 +131,10 @@ fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
 fn sha256(digest: &Node, digests: &mut Digests) -> Parsed<[u8; 32]> {
     let mut sha256 = [0; 32];
     hex::decode_to_slice(digest.text()?, &mut sha256).map_err(|_| {
-        digest.problem("expected the token's digest, 64 hex digits, as `printf %s \"$TOKEN\" | sha256sum` prints it")
+        digest.problem(
+            "expected the token's digest, 64 hex digits, as `printf %s \"$TOKEN\" | \
+            sha256sum` prints it",
+        )
     })?;
     if let Some(first) = digests.insert(sha256, digest.line) {
         return Err(digest.problem(format!(

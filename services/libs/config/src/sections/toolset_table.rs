@@ -3,21 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::toolsets::{Definition, toolset_name};
-use crate::docker::mcp;
-use crate::document::map::{Fields, nearest};
-use crate::document::{Member, Node, Value};
-use crate::error::Parsed;
-use crate::reader::Reader;
-use crate::{Agent, BuiltIn, Toolset};
+use crate::{
+    Agent, BuiltIn, Fields, Member, Node, Parsed, Reader, Toolset, Value, docker::mcp,
+    document::map::did_you_mean,
+};
 
-const MOST_OF_ONE_NAME: usize = 100;
+const MAX_SAME_NAME: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Toolsets {
     pub served: BTreeMap<String, Toolset>,
     pub built_in: BTreeMap<String, BuiltIn>,
-    /// The keys of `toolsets`. One with a mistake is here too, so that its uses are not reported as
-    /// well.
+    /// The keys of `toolsets`, including those that failed to load, so that their uses are not
+    /// reported as unknown too.
     names: BTreeSet<String>,
     mcps: BTreeMap<String, Node>,
 }
@@ -38,35 +36,35 @@ impl Reader<'_> {
         for member in named {
             member
                 .node
-                .mistakes
                 .recover(self.named_toolset(member, &mut table))?;
         }
-        // These go first, so that each keeps its name.
+        // `mcps` entries are named before agents' inline servers, so that a clash renames the
+        // latter.
         for Member { name, node, .. } in shared {
-            if let Some(Definition::Served(toolset)) = node.mistakes.recover(self.toolset(node))? {
-                node.mistakes
-                    .recover(self.add_private(node, Some(name), toolset, &mut table))?;
+            if let Some(Definition::Served(toolset)) = node.recover(self.toolset(node))? {
+                node.recover(self.add_private(node, Some(name), toolset, &mut table))?;
             }
         }
         Ok(table)
     }
 
     fn named_toolset(&mut self, member: &Member, table: &mut Toolsets) -> Parsed<()> {
-        member.node.mistakes.recover(toolset_name(member))?;
+        member.node.recover(toolset_name(member))?;
+        let name = member.name.to_string();
         let (node, _) = table.resolve(&member.node)?;
         match self.toolset(&node)? {
             Definition::Served(toolset) => {
-                table.served.extend([(member.name.to_string(), toolset)])
+                table.served.insert(name, toolset);
             }
             Definition::BuiltIn(toolset) => {
-                table.built_in.extend([(member.name.to_string(), toolset)])
+                table.built_in.insert(name, toolset);
             }
         }
         Ok(())
     }
 
     /// Adds one item of an agent's `toolsets`: names, or a toolset written in place.
-    pub(super) fn give_toolset(
+    pub(super) fn add_toolset(
         &mut self,
         item: &Node,
         agent: &mut Agent,
@@ -107,7 +105,7 @@ impl Reader<'_> {
             private: true,
             ..own
         };
-        let numbered = (2..=MOST_OF_ONE_NAME).map(|number| format!("{wanted}-{number}"));
+        let numbered = (2..=MAX_SAME_NAME).map(|number| format!("{wanted}-{number}"));
         let name = std::iter::once(wanted.clone())
             .chain(numbered)
             .find(|name| {
@@ -128,13 +126,12 @@ impl Reader<'_> {
 
 impl Toolsets {
     fn resolve<'n>(&self, node: &'n Node) -> Parsed<(Node, Option<&'n str>)> {
-        let is_mcp = crate::docker::built_in::type_of(node)?.is_none();
-        let resolved = if is_mcp {
-            mcp::resolve(node, &self.mcps)?
-        } else {
-            None
-        };
-        Ok(resolved.map_or_else(|| (node.clone(), None), |(node, name)| (node, Some(name))))
+        if crate::docker::built_in::type_of(node)?.is_none()
+            && let Some((merged, name)) = mcp::resolve(node, &self.mcps)?
+        {
+            return Ok((merged, Some(name)));
+        }
+        Ok((node.clone(), None))
     }
 
     /// The names in a list of an agent or a skill, each of which must be defined under `toolsets`.
@@ -143,12 +140,11 @@ impl Toolsets {
         for node in list.items() {
             for name in crate::split_tool_list(node.text()?) {
                 if !self.names.contains(&name) {
-                    let advice = match nearest(&name, self.names.iter().map(String::as_str)) {
-                        Some((other, true)) => format!("did you mean `{other}`?"),
+                    let advice = match did_you_mean(&name, self.names.iter().map(String::as_str)) {
+                        Some(other) => format!("did you mean `{other}`?"),
                         _ => "define it under the top-level `toolsets`".to_owned(),
                     };
-                    node.mistakes
-                        .add(node.problem(format!("unknown toolset `{name}`; {advice}")))?;
+                    node.report(format!("unknown toolset `{name}`; {advice}"))?;
                 } else if !names.contains(&name) {
                     names.push(name);
                 }

@@ -1,18 +1,14 @@
 //! One toolset: an MCP server that the operator offers, or tools that the agent runs itself.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use url::Url;
 
 use super::process;
-use crate::docker::{built_in, keys, mcp};
-use crate::document::map::Fields;
-use crate::document::{Member, Node, Value};
-use crate::error::Parsed;
-use crate::reader::Reader;
-use crate::{BuiltIn, Secret};
+use crate::{
+    BuiltIn, Fields, Member, Node, Parsed, Reader, Secret, Value,
+    docker::{built_in, keys, mcp},
+};
 
 const KEYS: &[&str] = &[
     "type",
@@ -51,7 +47,6 @@ pub struct Toolset {
     pub call_timeout: Option<Duration>,
 }
 
-/// How a toolset's server is reached.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Transport {
     /// A child process. Each entry of `env` is `NAME`, `PREFIX_*` or `NAME=value`.
@@ -106,14 +101,13 @@ impl Reader<'_> {
             return self.built_in(node, kind).map(Definition::BuiltIn);
         }
         let fields = self.fields(node, KEYS, &keys::MCP)?;
-        if let Some(why) = mcp::obstacle(&fields, self.is_dockers)? {
+        if let Some(why) = mcp::unsupported_reason(&fields, self.is_docker_file)? {
             return self
                 .left_to_agent(node, &fields, why)
                 .map(Definition::BuiltIn);
         }
         Ok(Definition::Served(Toolset {
             transport: node
-                .mistakes
                 .recover(self.transport(node, &fields))?
                 .unwrap_or_default(),
             readonly: fields.or_default("readonly", Node::flag)?,
@@ -125,7 +119,7 @@ impl Reader<'_> {
     }
 
     fn transport(&self, node: &Node, fields: &Fields<'_>) -> Parsed<Transport> {
-        let (transport, foreign_keys, kind): (_, &[&str], _) = match ["command", "url", "remote"]
+        let (transport, unused_keys, kind): (_, &[&str], _) = match ["command", "url", "remote"]
             .map(|key| fields.get(key))
         {
             [Some(command), None, None] => (self.stdio(command, fields), &["headers"], "command"),
@@ -134,13 +128,10 @@ impl Reader<'_> {
             [None, None, None] => return Err(node.problem("a toolset needs `command` or `url`")),
             _ => return Err(node.problem("a toolset needs `command` or `url`, not both")),
         };
-        for node in foreign_keys
-            .iter()
-            .filter_map(|key| fields.get(key))
-            .filter(|node| node.items().count() > 0)
-        {
-            node.mistakes
-                .add(node.problem(format!("has no use in a toolset with a `{kind}`")))?;
+        for node in unused_keys.iter().filter_map(|key| fields.get(key)) {
+            if node.items().count() > 0 {
+                node.report(format!("has no use in a toolset with a `{kind}`"))?;
+            }
         }
         transport
     }
@@ -188,21 +179,18 @@ fn header(member: &Member) -> Parsed<(String, Secret)> {
     if member.name.is_empty() || !member.name.chars().all(is_token) || member.node.is_null() {
         return Err(member.problem("a header is written `Name: value`"));
     }
-    member
-        .node
-        .refuse_variables("write the header's value itself")?;
-    let value = member.node.string()?;
+    let node = &member.node;
+    node.refuse_variables("write the header's value itself")?;
+    let value = node.string()?;
     if value.contains(char::is_control) {
-        return Err(member
-            .node
-            .problem("a header's value is one line, without control characters"));
+        return Err(node.problem("a header's value is one line, without control characters"));
     }
     Ok((member.name.to_string(), value.into()))
 }
 
 /// Tools are named `mcp__<toolset>__<tool>`, which must split in only one way.
 pub(super) fn toolset_name(member: &Member) -> Parsed<String> {
-    let name = super::name(member, "a toolset", "-_")?;
+    let name = super::name(&member.name, member.line, "a toolset", "-_")?;
     if name.contains("__") || name.starts_with('_') || name.ends_with('_') {
         return Err(member.problem(format!(
             "toolset `{name}` must not hold `__`, or start or end with `_`"

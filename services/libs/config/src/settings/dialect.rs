@@ -7,8 +7,7 @@ use skillgate_agents::{
 use skillgate_engine::{Decision, Rule, ToolKind};
 use std::path::Path;
 
-use crate::document::Node;
-use crate::error::Parsed;
+use crate::{Node, Parsed};
 
 /// `None` if neither the file's folder nor its keys tell the agent.
 #[derive(Clone, Copy)]
@@ -65,7 +64,8 @@ impl Dialect {
         let kind = ToolKind::of(name)?;
         if self.0.is_none() && (self.layout().unescape)(written) != written {
             return Some(
-                "backslashes are read as Claude Code's escapes, since the file is not in a `.qwen` folder",
+                "backslashes are read as Claude Code's escapes, since the file is not in a `.qwen` \
+                 folder",
             );
         }
         (self.layout().difference)(&RuleShape {

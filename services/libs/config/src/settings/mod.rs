@@ -2,18 +2,20 @@
 
 mod dialect;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use skillgate_engine::{Decision, Entry, Mode, Source};
 
 use self::dialect::Dialect;
-use crate::document::map::nearest;
-use crate::document::{Node, Value, json};
-use crate::error::{Parsed, Problem};
-use crate::reader::Reader;
-use crate::rules::written_items;
-use crate::{ConfigError, RuleOrigin, paths};
+use crate::{
+    ConfigError, Node, Parsed, Problem, Reader, RuleOrigin, Value,
+    document::{json, map::did_you_mean},
+    paths,
+    rules::written_items,
+};
 use skillgate_agents::{
     AGENTS,
     settings::{Keys, MAX_SETTINGS_MIB},
@@ -72,19 +74,14 @@ fn read(root: &Node, file: &Path) -> Parsed<Settings> {
     let mode = reader.settings_mode(root)?;
     let additional_directories = reader.settings_directories(root, is_users_own)?;
     reader.report_unread_keys(root)?;
-    let Reader {
-        warnings,
-        rule_origins,
-        ..
-    } = reader;
     Ok(Settings {
         file,
         is_users_own,
         rules,
-        rule_origins,
+        rule_origins: reader.rule_origins,
         mode,
         additional_directories,
-        warnings,
+        warnings: reader.warnings,
     })
 }
 
@@ -127,7 +124,7 @@ impl Reader<'_> {
             for written in written_items(list)? {
                 let text = dialect.respell(&written.text);
                 let outcome = self.rule(&written, &text, decision, source, &entries);
-                let Some(entry) = list.mistakes.recover(outcome)?.flatten() else {
+                let Some(entry) = list.recover(outcome)?.flatten() else {
                     continue;
                 };
                 entries.push(entry);
@@ -195,25 +192,18 @@ impl Reader<'_> {
         Ok(directories)
     }
 
-    /// Most keys are the agent's own business. Those that look like permissions are not passed over
-    /// in silence.
+    /// Warns of keys that look like permissions but are not applied. All others concern only the
+    /// agent.
     fn report_unread_keys(&mut self, root: &Node) -> Parsed<()> {
         const UNREAD: &str = "Skillgate does not apply this setting";
-        for member in root
-            .pairs()?
-            .iter()
-            .filter(|member| &*member.name != "permissions")
-        {
-            if ["allow", "ask", "deny"].contains(&&*member.name) {
-                self.warn(ignored(
-                    member
-                        .node
-                        .problem("this list belongs inside `permissions`"),
-                ));
-            } else if matches!(
-                nearest(&member.name, ["permissions"].into_iter()),
-                Some((_, true))
-            ) {
+        for member in root.pairs()? {
+            let key = &*member.name;
+            if ["allow", "ask", "deny"].contains(&key) {
+                let problem = member
+                    .node
+                    .problem("this list belongs inside `permissions`");
+                self.warn(ignored(problem));
+            } else if key != "permissions" && did_you_mean(key, ["permissions"]).is_some() {
                 self.warn(ignored(member.unknown(&["permissions"])));
             }
         }
@@ -226,8 +216,8 @@ impl Reader<'_> {
             .iter()
             .filter(|member| !PERMISSION_KEYS.contains(&&*member.name))
         {
-            self.warn(match nearest(&member.name, PERMISSION_KEYS.into_iter()) {
-                Some((_, true)) => ignored(member.unknown(&PERMISSION_KEYS)),
+            self.warn(match did_you_mean(&member.name, PERMISSION_KEYS) {
+                Some(_) => ignored(member.unknown(&PERMISSION_KEYS)),
                 _ => member.node.problem(UNREAD),
             });
         }

@@ -63,8 +63,10 @@ pub(super) fn parse(text: &str) -> Result<Document<'_>, Note> {
 fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        let (line, after) = (!rest.is_empty())
-            .then(|| rest.split_at(rest.find(['\r', '\n']).unwrap_or(rest.len())))?;
+        if rest.is_empty() {
+            return None;
+        }
+        let (line, after) = rest.split_at(rest.find(['\r', '\n']).unwrap_or(rest.len()));
         rest = after
             .strip_prefix("\r\n")
             .or_else(|| after.strip_prefix(['\r', '\n']))
@@ -80,8 +82,8 @@ fn is_fence(line: &str) -> bool {
 /// Loading with no settings is safe unless the author meant to restrict something.
 fn without_front_matter(text: &str) -> Result<Document<'_>, Note> {
     const CAUSE: &str = "the first line is not `---`";
-    // A code block further down is a sample. One on the first line wraps a manifest that was pasted
-    // from a chat.
+    // The search stops at a code block, which is a sample. One that opens on the first line is
+    // searched, since it wraps a manifest pasted from a chat.
     let head = lines(text).take(HEAD_LINES).enumerate();
     let head: Vec<&str> = head
         .map_while(|(index, (line, _))| (index == 0 || !line.starts_with("```")).then_some(line))
@@ -137,10 +139,6 @@ fn fields(block: &[&str]) -> Result<(Vec<Field>, Option<Note>), Note> {
         |(number, line): &(usize, &&str)| !key_lines.contains(number) && key_of(line).is_some();
     refuse_swallowed_keys((FIRST_LINE..).zip(block).filter(unread))?;
     Ok((fields, irregularity))
-}
-
-fn parse_lines(lines: &[&str], first_line: usize) -> Result<Vec<Field>, Note> {
-    parse_mapping(&(lines.join("\n") + "\n"), first_line)
 }
 
 fn recover(block: &[&str]) -> Result<Vec<Field>, Note> {
@@ -200,7 +198,8 @@ fn refuse_swallowed_keys<'a>(
         Some((number, key)) => Err(Note::at(
             number,
             format!(
-                "this looks like `{}` but is not read as a key: check indentation, colon and quotes",
+                "this looks like `{}` but is not read as a key: check indentation, colon and \
+                 quotes",
                 key.name()
             ),
         )),
@@ -219,9 +218,10 @@ fn key_of(line: &str) -> Option<(&str, &str)> {
 }
 
 /// Reads one mapping whose text begins on line `first_line` of the file.
-fn parse_mapping(source: &str, first_line: usize) -> Result<Vec<Field>, Note> {
+fn parse_lines(lines: &[&str], first_line: usize) -> Result<Vec<Field>, Note> {
+    let source = lines.join("\n") + "\n";
     let parsed = yaml::parse(
-        source,
+        &source,
         first_line,
         yaml::Allowance {
             bytes: source.len() * MAX_EXPANSION,

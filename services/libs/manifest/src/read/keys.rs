@@ -44,8 +44,8 @@ impl Key {
         }
     }
 
-    /// The key that `written` is, or was probably meant to be. Ordinary words such as `content` lie
-    /// close to `context`, so those count only beside a value that looks like `fork`.
+    /// The key that `written` is, or is a misspelling of. Ordinary words such as `content` are
+    /// close to `context`, so they count only if the value looks like `fork`.
     pub fn meant(written: &str, value: &str) -> Option<Self> {
         let written = letters(written);
         let distance = |key: Self| {

@@ -25,7 +25,7 @@ pub struct Origin {
     level: Level,
     folder_name: String,
     directory: Option<String>,
-    extension_root: Option<String>,
+    pub(crate) extension_root: Option<String>,
 }
 
 impl Origin {
@@ -33,18 +33,15 @@ impl Origin {
     pub fn in_folder(level: Level, path: &str, directory: &Path) -> Self {
         Self {
             path: path.to_owned(),
-            level,
-            folder_name: last_part(directory),
             directory: Some(directory.to_string_lossy().into_owned()),
-            extension_root: None,
+            ..Self::stored(level, &last_part(directory))
         }
     }
 
-    /// A manifest that lies on no disk. `name` stands in for its folder's.
+    /// A manifest that is not on disk. `name` takes the place of the folder's name.
     pub fn stored(level: Level, name: &str) -> Self {
-        let path = format!("{level}:{name}");
         Self {
-            path,
+            path: format!("{level}:{name}"),
             level,
             folder_name: name.to_owned(),
             directory: None,
@@ -52,14 +49,7 @@ impl Origin {
         }
     }
 
-    pub(crate) fn of_extension(self, root: Option<&Path>) -> Self {
-        Self {
-            extension_root: root.map(|root| root.to_string_lossy().into_owned()),
-            ..self
-        }
-    }
-
-    /// A skill from here that has no settings yet.
+    /// A skill of this origin with default settings.
     pub(crate) fn blank_skill(self, digest: String, body: String) -> Skill {
         Skill {
             name: self.folder_name.clone(),
@@ -79,7 +69,7 @@ impl Origin {
             warnings: Vec::new(),
             folder_name: self.folder_name,
             extension_root: self.extension_root,
-            doubt: None,
+            withhold_reason: None,
             keys: Vec::new(),
             irregularity: None,
         }
@@ -133,7 +123,8 @@ fn interpret(text: &str, digest: String, origin: Origin, config: &Config) -> Res
         .warnings
         .extend(last("metadata").into_iter().flat_map(nested_restrictions));
     if let Some(tools) = last("tools").filter(|_| skill.fork && skill.allowed_tools.is_none()) {
-        let message = "`tools` does not limit a fork, so it has all of its parent's tools; write `allowed-tools`";
+        let message = "`tools` does not limit a fork, so it has all of its parent's tools; write \
+            `allowed-tools`";
         skill.warnings.push(Note::at(tools.line, message));
     }
     skill.check_entries()?;
@@ -178,10 +169,8 @@ fn name(field: Option<&Field>, skill: &mut Skill) -> Result<(), Note> {
 
 fn description(field: Option<&Field>, skill: &mut Skill) {
     let line = field.map_or(1, |field| field.line);
-    field
-        .and_then(|field| field.node.text())
-        .unwrap_or_default()
-        .clone_into(&mut skill.description);
+    let text = field.and_then(|field| field.node.text());
+    skill.description = text.unwrap_or_default().to_owned();
     match skill.description.chars().count() {
         0 => skill.warnings.push(Note::at(
             line,
@@ -190,7 +179,8 @@ fn description(field: Option<&Field>, skill: &mut Skill) {
         1..=MAX_DESCRIPTION_CHARS => {}
         length => {
             let message = format!(
-                "`description` has {length} characters; hosts expect {MAX_DESCRIPTION_CHARS} at most"
+                "`description` has {length} characters; hosts expect {MAX_DESCRIPTION_CHARS} at \
+                 most"
             );
             skill.warnings.push(Note::at(line, message));
         }
@@ -217,14 +207,10 @@ fn nested_restrictions(metadata: &Field) -> Vec<Note> {
 
 fn hooks(field: &Field) -> Note {
     let events = match &field.node.value {
-        Value::Map(events) => format!(
-            " ({})",
-            events
-                .iter()
-                .map(|event| &*event.key)
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
+        Value::Map(events) => {
+            let names: Vec<_> = events.iter().map(|event| &*event.key).collect();
+            format!(" ({})", names.join(", "))
+        }
         _ => String::new(),
     };
     Note::at(

@@ -39,11 +39,11 @@ pub(super) fn read(fields: &[Field], config: &Config, skill: &mut Skill) -> Resu
             }
             Key::AllowedTools if skill.fork && skill.allowed_tools.is_none() => {
                 apply(key, field, config, skill)?;
-                skill.doubt = Some(format!("`{}` is misspelt", field.key));
+                skill.withhold_reason = Some(format!("`{}` is misspelt", field.key));
                 "it limits the fork's tools and grants nothing"
             }
             Key::Context if !skill.fork => {
-                skill.doubt = Some(format!(
+                skill.withhold_reason = Some(format!(
                     "`{}` may have been meant to make the skill a fork",
                     field.key
                 ));
@@ -83,21 +83,16 @@ fn context(field: &Field, skill: &mut Skill) -> Result<(), Note> {
         "fork" => skill.fork = true,
         "inline" | "inherit" | "main" => {}
         _ => {
-            let shown: String = value
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .chars()
-                .take(40)
-                .collect();
-            let doubt = format!(
+            let first_line = value.lines().next().unwrap_or_default();
+            let shown: String = first_line.chars().take(40).collect();
+            let reason = format!(
                 "`context` is `{shown}`, which is none of `fork`, `inline`, `inherit` and `main`"
             );
             skill.warnings.push(Note::at(
                 field.line,
-                format!("{doubt}: the skill runs inline and grants nothing"),
+                format!("{reason}: the skill runs inline and grants nothing"),
             ));
-            skill.doubt = Some(doubt);
+            skill.withhold_reason = Some(reason);
         }
     }
     Ok(())
@@ -110,16 +105,9 @@ fn allowed_tools(field: &Field, skill: &mut Skill) -> Result<(), Note> {
             "`allowed_tools` needs `context: fork`; to grant these tools, write `allowed-tools`";
         return Err(Note::at(field.line, message));
     }
-    let same = |earlier: &[ToolEntry]| {
-        earlier
-            .iter()
-            .map(|entry| (&entry.text, entry.fragment))
-            .eq(entries.iter().map(|e| (&e.text, e.fragment)))
-    };
-    if skill
-        .allowed_tools
-        .as_deref()
-        .is_some_and(|earlier| !same(earlier))
+    let same = |(a, b): (&ToolEntry, &ToolEntry)| a.text == b.text && a.fragment == b.fragment;
+    if let Some(earlier) = &skill.allowed_tools
+        && (earlier.len() != entries.len() || !earlier.iter().zip(&entries).all(same))
     {
         return Err(Note::at(
             field.line,
@@ -155,13 +143,8 @@ fn toolsets(field: &Field, config: &Config, skill: &mut Skill) -> Result<(), Not
 }
 
 fn flag(field: &Field) -> Result<bool, Note> {
-    match field
-        .node
-        .text()
-        .unwrap_or_default()
-        .to_ascii_lowercase()
-        .as_str()
-    {
+    let value = field.node.text().unwrap_or_default();
+    match value.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
         _ => Err(Note::at(

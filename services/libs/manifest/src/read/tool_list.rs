@@ -60,8 +60,8 @@ fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<Tool
     entries
 }
 
-/// The `words` that `text` was split into. In `Bash git *)` the words since the last comma are one
-/// entry that lost its opening parenthesis.
+/// Makes entries of the `words` that `text` was split into. In `Bash git *)`, the words since the
+/// last comma are fragments of one entry that lacks its opening parenthesis.
 pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) -> Vec<ToolEntry> {
     let mut entries = entries(words.into_iter().map(|word| (word, line)));
     let mut rest = text;
@@ -119,14 +119,10 @@ fn from_items(key: &str, items: &[Node], flow: bool) -> Result<Vec<ToolEntry>, N
         let text = item.text().ok_or_else(not_text)?;
         match texts.last_mut() {
             // `cut -f1,2` must not come back as `cut -f1, 2`.
-            Some((entry, _)) if open > 0 => entry.extend([
-                if item.span.start > previous_end + 1 {
-                    ", "
-                } else {
-                    ","
-                },
-                text,
-            ]),
+            Some((entry, _)) if open > 0 => {
+                let has_space = item.span.start > previous_end + 1;
+                entry.extend([if has_space { ", " } else { "," }, text]);
+            }
             _ => texts.push((text.to_owned(), Some(item.line))),
         }
         if open > 0 || (flow && matches!(item.value, Value::Text { plain: true, .. })) {

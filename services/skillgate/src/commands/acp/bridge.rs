@@ -40,7 +40,7 @@ pub async fn run(
     let mut editor = Editor {
         output: Box::pin(stdio::outgoing()),
         time_limit,
-        awaited: HashSet::new(),
+        pending: HashSet::new(),
     };
 
     loop {
@@ -49,24 +49,30 @@ pub async fn run(
             frame = from_editor.next() => match frame {
                 Some(TransportFrame::Single(mut message)) => {
                     if let RawJsonRpcMessage::Request(request) = &mut message {
-                        editor.awaited.insert(request.id.clone());
+                        editor.pending.insert(request.id.clone());
                         adapt(request, workspace.as_deref());
                     }
                     to_gateway.unbounded_send(TransportFrame::Single(message)).ok();
                 }
-                Some(TransportFrame::Malformed { error, .. }) => editor.refuse(RawJsonRpcId::Null, error).await?,
+                Some(TransportFrame::Malformed { error, .. }) => {
+                    editor.refuse(RawJsonRpcId::Null, error).await?;
+                }
                 _ => break,
             },
             frame = from_gateway.next() => match frame {
-                Some(TransportFrame::Single(RawJsonRpcMessage::Request(request))) if is_editor_service(&request) => {
-                    let refusal = RawJsonRpcMessage::response(request.id, Err(RpcError::method_not_found()));
+                Some(TransportFrame::Single(RawJsonRpcMessage::Request(request)))
+                    if is_editor_service(&request) =>
+                {
+                    let error = RpcError::method_not_found();
+                    let refusal = RawJsonRpcMessage::response(request.id, Err(error));
                     to_gateway.unbounded_send(TransportFrame::Single(refusal)).ok();
                 }
                 Some(TransportFrame::Single(message)) => editor.send(message).await?,
                 Some(_) => {}
                 None => {
-                    let lost = format!("lost the connection to the gateway at {}", remote.gateway());
-                    for id in std::mem::take(&mut editor.awaited) {
+                    let gateway = remote.gateway();
+                    let lost = format!("lost the connection to the gateway at {gateway}");
+                    for id in std::mem::take(&mut editor.pending) {
                         editor.refuse(id, RpcError::new(ErrorCode::INTERNAL_ERROR, &lost)).await?;
                     }
                     return Err(lost.into());
@@ -76,7 +82,7 @@ pub async fn run(
     }
 
     let last_answers = async {
-        while !editor.awaited.is_empty()
+        while !editor.pending.is_empty()
             && let Some(TransportFrame::Single(message)) = from_gateway.next().await
             && editor.send(message).await.is_ok()
         {}
@@ -89,13 +95,13 @@ struct Editor<S> {
     output: S,
     time_limit: Duration,
     /// Its requests that have no answer yet.
-    awaited: HashSet<RawJsonRpcId>,
+    pending: HashSet<RawJsonRpcId>,
 }
 
 impl<S: Sink<String> + Unpin> Editor<S> {
     async fn send(&mut self, message: RawJsonRpcMessage) -> Result<(), Failure> {
         if let Some(id) = message.response_id() {
-            self.awaited.remove(id);
+            self.pending.remove(id);
         }
         let sent = timeout(
             self.time_limit,
@@ -119,7 +125,7 @@ fn is_editor_service(request: &RawJsonRpcRequest) -> bool {
         .is_some_and(|(service, _)| EDITOR_SERVICES.contains(&service))
 }
 
-/// Takes out of a request what holds only on the editor's machine.
+/// Removes from a request what is valid only on the editor's machine.
 fn adapt(request: &mut RawJsonRpcRequest, workspace: Option<&str>) {
     let Some(RawJsonRpcParams::Object(params)) = &mut request.params else {
         return;

@@ -21,7 +21,7 @@ use skillgate_proto::{
 use skillgate_wire::{ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX, convert, skills};
 use uuid::Uuid;
 
-use crate::terminal;
+use crate::{commands::rule_texts, terminal};
 
 pub struct Central {
     pub client: Arc<api::Client>,
@@ -41,13 +41,12 @@ impl Central {
             .ok_or_else(|| Fault::session_not_found(id))
     }
 
-    fn rules(&self, decision: Decision) -> Vec<String> {
-        let listed = self
-            .config
-            .rules
-            .iter()
-            .filter(|entry| entry.decision == decision);
-        listed.map(|entry| entry.rule.text().to_owned()).collect()
+    async fn send_mode(&self, id: &str, mode: Mode) -> Result<Option<Mode>, Fault> {
+        let body = api::SetMode {
+            mode,
+            persist: None,
+        };
+        Ok(self.client.set_mode(id, &body).await?.previous)
     }
 
     fn new_token(&self, bearer: Principal) -> String {
@@ -81,9 +80,9 @@ impl Central {
             asked_decision_id: Some(asked_decision_id.clone()),
         };
         match self.client.report_answer(id, &answer).await {
-            // An agent's credential cannot vouch for a person. As with a hook, the log has the ask,
-            // and the person's word holds on their own machine unless the rules deny the call by
-            // now.
+            // An agent's credential may not report a person's approval. As with a hook, the central
+            // log keeps only the ask, and the approval applies on this machine unless the rules now
+            // deny the call.
             Err(api::ClientError::Refused {
                 code: api::ErrorCode::Forbidden,
                 ..
@@ -127,11 +126,11 @@ impl Upstream for Central {
         let rules = |allow| {
             Some(api::Rules {
                 allow,
-                ask: self.rules(Decision::Ask),
-                deny: self.rules(Decision::Deny),
+                ask: rule_texts(&self.config.rules, Decision::Ask),
+                deny: rule_texts(&self.config.rules, Decision::Deny),
             })
         };
-        let allow = self.rules(Decision::Allow);
+        let allow = rule_texts(&self.config.rules, Decision::Allow);
         let body = api::OpenSession {
             external: Some(true),
             cwd: Some(workspace.root.clone()),
@@ -149,7 +148,8 @@ impl Upstream for Central {
                 ..
             }) if !allow.is_empty() => {
                 terminal::warn(
-                    "this credential may only narrow the central rules, so your allow rules are not used",
+                    "this credential may only narrow the central rules, so your allow rules are \
+                     not used",
                 );
                 self.client
                     .open_session(&api::OpenSession {
@@ -160,26 +160,15 @@ impl Upstream for Central {
             }
             outcome => outcome?,
         };
-        opened
-            .warnings
-            .iter()
-            .for_each(|warning| terminal::warn(warning));
+        for warning in &opened.warnings {
+            terminal::warn(warning);
+        }
         let central_mode = opened.session.approval_mode.unwrap_or_default();
-        let mode = self
-            .config
-            .lowest_settings_mode
-            .map_or(central_mode, |own| own.min(central_mode));
+        let own_mode = self.config.lowest_settings_mode.unwrap_or(central_mode);
+        let mode = own_mode.min(central_mode);
         let id = opened.session.session_id;
         if mode != central_mode {
-            self.client
-                .set_mode(
-                    &id,
-                    &api::SetMode {
-                        mode,
-                        persist: None,
-                    },
-                )
-                .await?;
+            self.send_mode(&id, mode).await?;
         }
         let session = Session {
             id: id.clone(),
@@ -199,13 +188,8 @@ impl Upstream for Central {
 
     async fn session(&self, who: &Principal, id: &str, _: bool) -> Result<Session, Fault> {
         let mut session = self.find(who, id)?;
-        let mode = self
-            .client
-            .session_status(id)
-            .await?
-            .summary
-            .session
-            .approval_mode;
+        let status = self.client.session_status(id).await?;
+        let mode = status.summary.session.approval_mode;
         session.set_mode(convert::mode_to_proto(mode.unwrap_or_default()));
         Ok(session)
     }
@@ -224,7 +208,8 @@ impl Upstream for Central {
         self.tokens
             .lock()
             .retain(|_, bearer| !ended.iter().any(|id| bearer.only_instance() == Some(id)));
-        // It ends here even if the central gateway cannot be told. There it then expires.
+        // The session ends locally even if the central gateway cannot be told; there it will
+        // expire.
         if let Err(error) = self.client.close_session(id).await {
             tracing::info!(%error, "the central gateway did not close a session");
         }
@@ -234,17 +219,7 @@ impl Upstream for Central {
     async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>, Fault> {
         self.find(who, id)?;
         who.require(Role::User, "changing the mode")?;
-        Ok(self
-            .client
-            .set_mode(
-                id,
-                &api::SetMode {
-                    mode,
-                    persist: None,
-                },
-            )
-            .await?
-            .previous)
+        self.send_mode(id, mode).await
     }
 
     async fn issue_token(&self, who: &Principal, id: &str) -> Result<String, Fault> {
@@ -309,31 +284,19 @@ impl Upstream for Central {
     async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<(), Fault> {
         self.find(who, id)?;
         who.require(Role::User, "adding a grant")?;
-        Ok(self
-            .client
-            .add_grants(
-                id,
-                &api::AddGrants {
-                    rules: allow,
-                    ttl_seconds: None,
-                },
-            )
-            .await
-            .map(drop)?)
+        let body = api::AddGrants {
+            rules: allow,
+            ttl_seconds: None,
+        };
+        self.client.add_grants(id, &body).await?;
+        Ok(())
     }
 
     async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse, Fault> {
         self.find(who, id)?;
-        let skills = self
-            .client
-            .skills(id)
-            .await?
-            .skills
-            .into_iter()
-            .map(Into::into)
-            .collect();
+        let skills = self.client.skills(id).await?.skills;
         Ok(ListSkillsResponse {
-            skills,
+            skills: skills.into_iter().map(Into::into).collect(),
             refused: Vec::new(),
         })
     }
@@ -348,7 +311,8 @@ impl Upstream for Central {
             api::Invoker::Model
         };
         let mut name = request.name;
-        // The central credential may be a user's, which would approve the model's choice unasked.
+        // The central credential may be a user's, under which the model's invocation would need no
+        // approval. So it is checked here first.
         if is_agent {
             let listed = self.skills(&who, &session.id).await?.skills;
             let unknown = || Fault::new(ErrorCode::SkillNotFound, format!("no skill `{name}`"));
@@ -370,7 +334,8 @@ impl Upstream for Central {
                 error,
                 code: api::ErrorCode::ApprovalRequired,
             }) => {
-                let advice = "an `agent` credential cannot approve it: allow it centrally, or use a `user` credential";
+                let advice = "an `agent` credential cannot approve it: allow it centrally, or use \
+                    a `user` credential";
                 return Err(Fault::new(
                     ErrorCode::DeniedByPolicy,
                     format!("{error}; {advice}"),

@@ -77,13 +77,16 @@ impl Local {
             .iter()
             .flat_map(|agent| agent.settings_files(folder))
             .collect();
-        // A dangling link counts as present, so that its rules are not lost in silence.
+        // A dangling link counts as present, so that its rules are not silently lost.
         files.retain(|file| file.symlink_metadata().is_ok());
         config.add_settings(&files)?;
         if self.central.is_some() {
-            // A central gateway does not trust a project's skills unseen, and so gets no allow
-            // rules from it either.
-            let is_own = |source: &Source| matches!(source, Source::Settings { file } if own.contains(&file.into()));
+            // A project's allow rules are not sent to a central gateway, which does not trust its
+            // unapproved skills either.
+            let is_own = |source: &Source| match source {
+                Source::Settings { file } => own.contains(&file.into()),
+                _ => false,
+            };
             config
                 .rules
                 .retain(|entry| entry.decision != Decision::Allow || is_own(&entry.source));

@@ -19,9 +19,9 @@ use crate::commands::{Failure, Outcome};
 
 const DEFAULT_AGENT: &str = "main";
 
-/// For the tasks to drop what they hold. A read of standard input cannot be interrupted, and would
-/// be waited for.
-const CLEAN_UP: Duration = Duration::from_millis(500);
+/// How long tasks get to clean up. Without a limit, shutdown would wait for a read of standard
+/// input, which cannot be interrupted.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,20 +80,18 @@ pub fn run(args: Args) -> Outcome {
         }
         Ok(ExitCode::SUCCESS)
     });
-    runtime.shutdown_timeout(CLEAN_UP);
+    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
     outcome
 }
 
 impl Args {
-    /// Editors start this in the project's folder, whose `skillgate.yaml` could name any command
-    /// and any mode.
+    /// `skillgate.yaml` is not read by default: editors start this in the project's folder, where
+    /// that file could name any command and any mode.
     fn into_config(self) -> Result<Config, Failure> {
-        let mut config = self
-            .config
-            .as_deref()
-            .map(Config::load)
-            .transpose()?
-            .unwrap_or_default();
+        let mut config = match &self.config {
+            Some(file) => Config::load(file)?,
+            None => Config::default(),
+        };
         offline::enter_tenant(&mut config, None)?;
 
         config.allow_origin.clear();

@@ -1,7 +1,6 @@
-//! The call to check.
-
 use std::io::Read;
 
+use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 use crate::commands::Failure;
@@ -15,7 +14,7 @@ pub struct CallArgs {
     #[arg(required_unless_present = "tool", conflicts_with = "input")]
     command: Option<String>,
     /// The tool that is called [default: Bash]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     tool: Option<String>,
     /// The tool's input, a JSON object; `-` reads it from standard input
     #[arg(long, value_name = "JSON", requires = "tool")]
@@ -29,8 +28,8 @@ impl CallArgs {
     /// The tool's name and its input.
     pub fn read(&self) -> Result<(String, Value), Failure> {
         let input = match (&self.command, &self.input) {
-            (Some(command), _) => json!({ "command": text_or_standard_input(command)? }),
-            (None, Some(input)) => serde_json::from_str(&text_or_standard_input(input)?)
+            (Some(command), _) => json!({ "command": text_or_stdin(command)? }),
+            (None, Some(input)) => serde_json::from_str(&text_or_stdin(input)?)
                 .map_err(|error| format!("--input is not valid JSON: {error}"))?,
             (None, None) => json!({}),
         };
@@ -43,7 +42,7 @@ impl CallArgs {
     }
 }
 
-fn text_or_standard_input(argument: &str) -> Result<String, Failure> {
+fn text_or_stdin(argument: &str) -> Result<String, Failure> {
     if argument != "-" {
         return Ok(argument.to_owned());
     }
@@ -58,7 +57,8 @@ fn text_or_standard_input(argument: &str) -> Result<String, Failure> {
             format!("standard input is larger than the limit of {MAX_INPUT_MIB} MiB").into(),
         );
     }
-    // An empty command is allowed, and a broken pipeline must not look like one.
+    // Empty input is refused: an empty command would be allowed, which would hide a broken
+    // pipeline.
     if bytes.is_empty() {
         return Err("standard input is empty".into());
     }

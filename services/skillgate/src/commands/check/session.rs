@@ -1,4 +1,4 @@
-//! The session in which the call is imagined.
+//! The in-memory session in which the call is checked.
 
 use std::{
     collections::BTreeSet,
@@ -28,32 +28,28 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Rules")]
 pub struct SessionArgs {
     /// Add an allow rule, such as 'Bash(git status *)'
-    #[arg(long, value_name = "RULE", help_heading = "Rules")]
+    #[arg(long, value_name = "RULE")]
     allow: Vec<String>,
     /// Add an ask rule
-    #[arg(long, value_name = "RULE", help_heading = "Rules")]
+    #[arg(long, value_name = "RULE")]
     ask: Vec<String>,
     /// Add a deny rule
-    #[arg(long, value_name = "RULE", help_heading = "Rules")]
+    #[arg(long, value_name = "RULE")]
     deny: Vec<String>,
     /// Add the rules of a Claude Code or Qwen Code settings file
-    #[arg(long, value_name = "FILE", help_heading = "Rules")]
+    #[arg(long, value_name = "FILE")]
     settings: Vec<PathBuf>,
     /// Decide as if this skill had been invoked; for a fork, in its child session
-    #[arg(long, value_name = "NAME", help_heading = "Rules")]
+    #[arg(long, value_name = "NAME")]
     skill: Vec<String>,
     /// The configuration file [default: skillgate.yaml, if present]
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "SKILLGATE_CONFIG",
-        help_heading = "Rules"
-    )]
+    #[arg(long, value_name = "FILE", env = "SKILLGATE_CONFIG")]
     config: Option<PathBuf>,
     /// Add the rules of this tenant of the configuration [default: default]
-    #[arg(long, value_name = "NAME", help_heading = "Rules")]
+    #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
 
     /// The workspace [default: the configuration's, or the current folder]
@@ -176,12 +172,7 @@ impl SessionArgs {
     }
 
     fn workspace(&self, config: &Config) -> Result<Workspace, Failure> {
-        let root = real_folder(
-            self.workspace
-                .as_deref()
-                .or(config.workspace.as_deref())
-                .unwrap_or(Path::new(".")),
-        )?;
+        let root = real_folder(offline::workspace(self.workspace.as_deref(), config))?;
         let facts = WorkspaceFacts::detect(Path::new(&root));
         let home = self.home.clone().or_else(std::env::home_dir);
         Ok(Workspace {

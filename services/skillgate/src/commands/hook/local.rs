@@ -1,4 +1,4 @@
-//! What the gateway cannot see from where it is: the disk, settings and skills.
+//! Collects what only this machine knows for the gateway: the disk, settings and skills.
 
 use std::{
     collections::HashSet,
@@ -19,7 +19,7 @@ use skillgate_engine::{Call, Context, Decision};
 use skillgate_manifest::{ProjectFiles, read_project};
 use skillgate_text::read_text;
 
-use crate::commands::Failure;
+use crate::commands::{Failure, rule_texts};
 
 pub struct Disk {
     pub local: Local,
@@ -30,13 +30,12 @@ pub struct Disk {
 
 impl Disk {
     /// Gathers what every event needs, and also returns the event's `cwd` with its links resolved.
-    pub fn look(agent: &'static Agent, payload: &Payload) -> Result<(Self, String), Failure> {
-        let cwd = real(
-            Some(payload.cwd.as_str())
-                .filter(|cwd| !cwd.is_empty())
-                .unwrap_or(".")
-                .as_ref(),
-        )?;
+    pub fn inspect(agent: &'static Agent, payload: &Payload) -> Result<(Self, String), Failure> {
+        let cwd = real(Path::new(if payload.cwd.is_empty() {
+            "."
+        } else {
+            &payload.cwd
+        }))?;
         let root = agent
             .project()
             .map_or_else(|| Ok(cwd.clone()), |project| real(&project))?;
@@ -104,7 +103,7 @@ impl Disk {
         self.local.settings = Some(settings);
         if missing == Missing::SettingsAndSkills {
             let mut project = read_project(Path::new(&self.local.root));
-            leave_out_namesakes(&mut project, Path::new(self.agent.own_skill_folder()));
+            drop_other_agents_duplicates(&mut project, Path::new(self.agent.own_skill_folder()));
             let files = project.files.into_iter();
             let files = files.map(|file| Manifest::Read {
                 path: file.path,
@@ -120,9 +119,9 @@ impl Disk {
     }
 }
 
-/// The agent runs the skill in its own folder, so another agent's of the same name must not take
-/// its place.
-fn leave_out_namesakes(project: &mut ProjectFiles, own_folder: &Path) {
+/// An agent runs the skill from its own folder, so a skill of the same name in another agent's
+/// folder must not shadow it.
+fn drop_other_agents_duplicates(project: &mut ProjectFiles, own_folder: &Path) {
     let own = project
         .files
         .iter()
@@ -135,7 +134,7 @@ fn leave_out_namesakes(project: &mut ProjectFiles, own_folder: &Path) {
     });
 }
 
-/// A folder that is gone is taken as it is written.
+/// Resolves links. A folder that does not exist is only made absolute.
 fn real(folder: &Path) -> Result<String, Failure> {
     let real = folder
         .canonicalize()
@@ -168,18 +167,12 @@ fn digest_of(files: &[PathBuf]) -> Result<String, Failure> {
 
 fn rules_of(file: &Path) -> Result<SettingsFile, Failure> {
     let settings = Settings::load(file)?;
-    let list = |decision| {
-        let entries = settings
-            .rules
-            .iter()
-            .filter(|entry| entry.decision == decision);
-        entries.map(|entry| entry.rule.text().to_owned()).collect()
-    };
+    let list = |decision| rule_texts(&settings.rules, decision);
     Ok(SettingsFile {
         path: settings.file.to_string_lossy().into_owned(),
         allow: list(Decision::Allow),
         ask: list(Decision::Ask),
         deny: list(Decision::Deny),
-        additional_directories: settings.additional_directories.clone(),
+        additional_directories: settings.additional_directories,
     })
 }

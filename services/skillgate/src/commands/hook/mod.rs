@@ -13,25 +13,23 @@ use std::{
 };
 
 use serde_json::{Map, Value};
-use skillgate_agents::{
-    Agent,
-    hooks::{MEMBER, Missing},
-};
+use skillgate_agents::{Agent, hooks::MEMBER};
 use skillgate_api::ClientError;
 
 use self::local::Disk;
 use super::{Failure, Outcome, remote::RemoteArgs};
 use crate::terminal;
 
-/// An agent that has to stop its hook runs the tool, so this ends well before the timeout that
-/// `init` writes.
+/// An agent runs the tool if its hook times out, so this is well below the timeout that `init`
+/// writes.
 const DEADLINE: Duration = Duration::from_secs(4);
 
 const MAX_EVENT_MIB: u64 = 64;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 the answer is on standard output, 2 there is none and the agent must not go on."
+    after_help = "Exit status: 0 the answer is on standard output, 2 there is none and the agent \
+        must not go on."
 )]
 pub struct Args {
     #[arg(value_parser = super::agent_parser())]
@@ -46,7 +44,7 @@ enum Progress {
 }
 
 pub fn run(Args { agent, remote }: Args) -> Outcome {
-    let (progress, news) = mpsc::channel();
+    let (progress, updates) = mpsc::channel();
     // On a thread of its own, the deadline also covers standard input, the disk and name look-ups.
     thread::Builder::new().spawn(move || {
         let answer = read_event().and_then(|event| {
@@ -61,7 +59,7 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
     let started = Instant::now();
     let mut is_stop = false;
     let cause = loop {
-        match news.recv_timeout(DEADLINE.saturating_sub(started.elapsed())) {
+        match updates.recv_timeout(DEADLINE.saturating_sub(started.elapsed())) {
             Ok(Progress::IsStop) => is_stop = true,
             Ok(Progress::Done(Ok(answer))) => {
                 return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?);
@@ -77,8 +75,8 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
     }
     let agent = agent.name;
     let advice = format!(
-        "To start a gateway, run `skillgate serve`. To remove this hook, run `skillgate init {agent} --undo`, with \
-         `--user` if it is in your own settings."
+        "To start a gateway, run `skillgate serve`. To remove this hook, run `skillgate init \
+         {agent} --undo`, with `--user` if it is in your own settings."
     );
     Err(format!("Skillgate cannot decide, so it blocks this: {cause}. {advice}").into())
 }
@@ -104,21 +102,18 @@ fn ask(
     let payload = protocol
         .decode(&serde_json::to_vec(&event)?)
         .unwrap_or_default();
-    let (mut disk, cwd) = Disk::look(agent, &payload)?;
+    let (mut disk, cwd) = Disk::inspect(agent, &payload)?;
     protocol.redact(&mut event, &cwd);
     let client = remote.client()?;
     disk.local.gateway_url = client.gateway();
     let runtime = crate::commands::runtime()?;
-    // The session may end between two requests, and then lacks more than it did.
+    // The gateway may ask for missing facts several times, and again if the session ends in
+    // between.
     for _ in 0..2 + skillgate_disk::ROUNDS {
         event.insert(MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
         let answer = runtime.block_on(client.hook(agent.name, &event))?;
-        match answer
-            .get(MEMBER)
-            .cloned()
-            .map(serde_json::from_value::<Missing>)
-        {
-            Some(missing) => disk.read(missing?)?,
+        match answer.get(MEMBER) {
+            Some(missing) => disk.read(serde_json::from_value(missing.clone())?)?,
             None if protocol.is_answer(&answer) => return Ok(answer),
             None => break,
         }

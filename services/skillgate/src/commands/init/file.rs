@@ -17,7 +17,7 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub struct SettingsFile {
     pub root: CstRootNode,
-    /// Where any link leads, so that the link stays one.
+    /// With links resolved, so that writing does not replace a link with a file.
     path: PathBuf,
     before: String,
 }
@@ -44,7 +44,8 @@ impl SettingsFile {
             allow_hexadecimal_numbers: false,
             allow_unary_plus_numbers: false,
         };
-        // The tree that can be edited takes comments whatever the options say.
+        // The editable tree accepts comments whatever the options say, so the text is first parsed
+        // as a value.
         let root =
             parse_to_value(&before, &options).and_then(|_| CstRootNode::parse(&before, &options));
         let root = root.map_err(|it| {

@@ -45,18 +45,19 @@ pub fn run(args: Args) -> Outcome {
     };
     let path = path.ok_or("cannot find your home folder; set HOME")?;
     let remote = (!args.undo).then(|| args.remote.client()).transpose()?;
-    let url_flag = remote
-        .as_ref()
-        .and_then(url_unless_default)
-        .map(|url| quoted(&url))
-        .transpose()?;
-    let url_flag = url_flag
-        .map(|url| format!(" --url {url}"))
-        .unwrap_or_default();
+    let url_flag = match remote.as_ref().and_then(url_unless_default) {
+        Some(url) => format!(" --url {}", shlex::try_quote(&url)?),
+        None => String::new(),
+    };
 
     let untouched = |cause: Failure| format!("{} is left as it is: {cause}", path.display());
     let file = SettingsFile::read(&path, agent).map_err(untouched)?;
-    let command = format!("{} hook {}{url_flag}", quoted(&program()?)?, agent.name);
+    let program = program()?;
+    let command = format!(
+        "{} hook {}{url_flag}",
+        shlex::try_quote(&program)?,
+        agent.name
+    );
     agent
         .hooks
         .protocol
@@ -98,7 +99,8 @@ pub fn run(args: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A bare name suits a file that a team shares, but only if it finds this program.
+/// The command for the hooks. The bare name is preferred, since teams share the file, but only if
+/// `PATH` resolves it to this program.
 fn program() -> Result<String, Failure> {
     let own = env::current_exe()?.canonicalize()?;
     let path = env::var_os("PATH").unwrap_or_default();
@@ -112,23 +114,12 @@ fn program() -> Result<String, Failure> {
         .map_err(|_| "the path of this program is not UTF-8")?)
 }
 
-fn quoted(word: &str) -> Result<String, Failure> {
-    Ok(shlex::try_quote(word)?.into_owned())
-}
-
 /// A gateway that is not there yet is no error: it may be started next.
 fn report_connection(remote: &Client, args: &Args) -> Result<(), Failure> {
-    let runtime = crate::commands::runtime()?;
-    let trouble = match runtime.block_on(remote.capabilities()) {
-        Ok(capabilities)
-            if capabilities
-                .features
-                .iter()
-                .any(|feature| feature == "agent_hooks") =>
-        {
-            None
-        }
-        Ok(_) => Some(format!("{} is not a Skillgate gateway", remote.gateway())),
+    let gateway = remote.gateway();
+    let problem = match crate::commands::runtime()?.block_on(remote.capabilities()) {
+        Ok(offered) if offered.features.iter().any(|name| name == "agent_hooks") => None,
+        Ok(_) => Some(format!("{gateway} is not a Skillgate gateway")),
         Err(error) => Some(error.to_string()),
     };
     let undo = format!(
@@ -136,14 +127,11 @@ fn report_connection(remote: &Client, args: &Args) -> Result<(), Failure> {
         args.agent.name,
         if args.user { " --user" } else { "" }
     );
-    match trouble {
-        None => terminal::print(&format!(
-            "{GOOD}connected{GOOD:#} to {}\n",
-            remote.gateway()
-        ))?,
-        Some(trouble) => terminal::warn(&format!(
-            "{trouble}. With the hooks, every tool call is blocked until it answers: run `skillgate serve`, check \
-             SKILLGATE_URL and SKILLGATE_TOKEN, or run `{undo}`"
+    match problem {
+        None => terminal::print(&format!("{GOOD}connected{GOOD:#} to {gateway}\n"))?,
+        Some(problem) => terminal::warn(&format!(
+            "{problem}. With the hooks, every tool call is blocked until it answers: run \
+             `skillgate serve`, check SKILLGATE_URL and SKILLGATE_TOKEN, or run `{undo}`"
         )),
     }
     if args.remote.has_token() {
@@ -159,7 +147,8 @@ fn report_skills(root: &Path, url_flag: &str) -> Result<(), Failure> {
         return Ok(terminal::print("This project has no skills.\n")?);
     };
     Ok(terminal::print(&format!(
-        "\n{overview}These skills grant nothing until they are trusted, unless the gateway sets `skills.trust_external`.\n\
-         To trust them as they are now, run this with an admin's token:\n  skillgate skill trust{url_flag}\n"
+        "\n{overview}These skills grant nothing until they are trusted, unless the gateway sets \
+         `skills.trust_external`.\nTo trust them as they are now, run this with an admin's \
+         token:\n  skillgate skill trust{url_flag}\n"
     ))?)
 }

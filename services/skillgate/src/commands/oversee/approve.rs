@@ -5,7 +5,7 @@ use skillgate_api::{
     ApprovalRequest, Client, ClientError, PROCEED_ALWAYS, PROCEED_ONCE, REJECT, Vote,
 };
 
-use super::{Common, named, not_found};
+use super::{Common, find_by_id, not_found};
 use crate::{
     commands::Outcome,
     explanation,
@@ -70,16 +70,20 @@ impl Args {
                 "no request `{id}` is waiting: it was answered or withdrawn, or has timed out"
             ))
         };
-        let Some(request) = named(waiting, |request| &request.request_id, id)? else {
+        let Some(request) = find_by_id(waiting, |request| &request.request_id, id)? else {
             return gone();
         };
-        // An id begins with the time, so its start would also fit a request that came after the one
-        // that was read.
+        // Ids start with a timestamp, so a prefix could match a newer request than the one that the
+        // user read.
         if !request
             .request_id
             .ends_with(&id.trim().to_ascii_lowercase())
         {
-            return Err("the ids of requests begin alike: give the whole id, or its last 6 characters or more".into());
+            return Err(
+                "the ids of requests begin alike: give the whole id, or its last 6 \
+                characters or more"
+                    .into(),
+            );
         }
         let rules = if self.wider {
             &request.wider_suggestions
@@ -112,20 +116,15 @@ impl Args {
     }
 }
 
-/// The whole input, however long: the title, the reason and the actions may be cut, and the title
-/// is the agent's.
+/// Shows the whole input, however long, since the reason and the actions may be truncated and the
+/// agent writes the title.
 fn paragraph(request: &ApprovalRequest) -> String {
-    let ApprovalRequest {
-        request_id,
-        tool,
-        subject,
-        session_id,
-        expires_at,
-        reason,
-        ..
-    } = request;
-    let [id, tool, subject, session, expiry, reason] =
-        [request_id, tool, subject, session_id, expires_at, reason].map(|text| visible(text));
+    let id = visible(&request.request_id);
+    let tool = visible(&request.tool);
+    let subject = visible(&request.subject);
+    let session = visible(&request.session_id);
+    let expiry = visible(&request.expires_at);
+    let reason = visible(&request.reason);
     let cwd = visible(request.cwd.as_deref().unwrap_or_default());
     let mut rows = format!("{STRONG}{id}{STRONG:#}  {tool}\n");
     rows.push_str(&format!(
@@ -146,27 +145,20 @@ fn paragraph(request: &ApprovalRequest) -> String {
     if !request.actions.is_empty() {
         rows.push_str(&explanation::table(&request.actions));
     }
-    let rules = request.suggestions.iter();
-    rows.extend(rules.map(|rule| {
-        format!(
-            "  --for-session grants {STRONG}{}{STRONG:#}\n",
-            visible(rule)
-        )
-    }));
-    let wider = request
-        .wider_suggestions
-        .iter()
-        .filter(|_| request.wider_suggestions != request.suggestions);
-    rows.extend(wider.map(|rule| {
-        format!(
-            "  --for-session --wider grants {STRONG}{}{STRONG:#}\n",
-            visible(rule)
-        )
-    }));
+    let mut suggest = |flags: &str, rules: &[String]| {
+        for rule in rules {
+            let rule = visible(rule);
+            rows.push_str(&format!("  {flags} grants {STRONG}{rule}{STRONG:#}\n"));
+        }
+    };
+    suggest("--for-session", &request.suggestions);
+    if request.wider_suggestions != request.suggestions {
+        suggest("--for-session --wider", &request.wider_suggestions);
+    }
     rows + "\n"
 }
 
-/// Each line of a value is set off by a bar, so that none can pass for a row of ours.
+/// Each line of a value starts with a bar, so that it cannot imitate this command's own output.
 fn member(name: &str, value: &Value) -> String {
     let text = value
         .as_str()

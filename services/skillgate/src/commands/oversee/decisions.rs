@@ -17,7 +17,7 @@ use crate::{
 };
 
 const PAGE: usize = 1_000;
-const BEFORE_ALL: &str = "0-0";
+const START_OF_LOG: &str = "0-0";
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     args.common.run(async |remote| {
         let (newest, after) = if args.all {
-            (Vec::new(), BEFORE_ALL.to_owned())
+            (Vec::new(), START_OF_LOG.to_owned())
         } else {
             args.newest(remote).await?
         };
@@ -110,7 +110,7 @@ impl Args {
             mut next_cursor,
             resume_after,
         } = remote.records(&self.filter(self.limit)).await?;
-        let after = resume_after.unwrap_or_else(|| BEFORE_ALL.to_owned());
+        let after = resume_after.unwrap_or_else(|| START_OF_LOG.to_owned());
         while let Some(cursor) = next_cursor.filter(|_| records.len() < self.limit) {
             let page = remote
                 .records(&RecordFilter {
@@ -134,7 +134,7 @@ impl Args {
     ) -> Result<usize, crate::commands::Failure> {
         let mut printed = 0;
         let mut has_answered = !self.all;
-        let mut is_away = false;
+        let mut is_unreachable = false;
         if self.follow && !self.common.json {
             terminal::note(&format!("following {}; stop with Ctrl-C", remote.gateway()));
         }
@@ -148,7 +148,7 @@ impl Args {
             {
                 Ok(page) => {
                     has_answered = true;
-                    is_away = false;
+                    is_unreachable = false;
                     after = page.resume_after.unwrap_or(after);
                     printed += page.decisions.len();
                     let has_more = page.next_cursor.is_some();
@@ -159,8 +159,8 @@ impl Args {
                         continue;
                     }
                 }
-                Err(error) if self.follow && has_answered && may_pass(&error) => {
-                    if !std::mem::replace(&mut is_away, true) {
+                Err(error) if self.follow && has_answered && is_transient(&error) => {
+                    if !std::mem::replace(&mut is_unreachable, true) {
                         terminal::warn(&format!("{error}; trying again"));
                     }
                 }
@@ -183,7 +183,7 @@ impl Args {
     }
 }
 
-fn may_pass(error: &ClientError) -> bool {
+fn is_transient(error: &ClientError) -> bool {
     match error {
         ClientError::Unreachable { .. } => true,
         ClientError::Foreign { status, .. } => status.is_server_error(),
@@ -209,19 +209,16 @@ fn rows(record: &Record) -> String {
         _ => format!("{tool}: {call}\n    {reason}"),
     };
     let mut who = format!("by {}", visible(&record.subject));
-    for (label, fact) in [
-        ("through", &record.door),
-        ("in session", &record.session_id),
-    ] {
-        who.extend(
-            fact.iter()
-                .map(|fact| format!(" {label} {}", visible(fact))),
-        );
+    if let Some(door) = &record.door {
+        who += &format!(" through {}", visible(door));
+    }
+    if let Some(id) = &record.session_id {
+        who += &format!(" in session {}", visible(id));
     }
     format!("{DIM}{time}{DIM:#}  {style}{word:6}{style:#}  {what}\n    {DIM}{who}{DIM:#}\n")
 }
 
-/// As RFC 3339.
+/// Converts a time, a day or an age to RFC 3339.
 fn time(text: &str) -> Result<String, String> {
     let text = text.trim();
     let ago = humantime::parse_duration(text)

@@ -56,7 +56,6 @@ pub fn no_session(id: &str) -> Outcome {
     ))
 }
 
-/// A session and its grants.
 pub struct Listing {
     id: String,
     /// Known only when all sessions were listed.
@@ -81,7 +80,7 @@ pub struct Entry {
     reason: Option<String>,
 }
 
-/// For one session or for all. One that has ended is left out.
+/// The grants of one session, or of all. A session that has ended is left out.
 pub async fn listings(remote: &Client, session: Option<&str>) -> Result<Vec<Listing>, Failure> {
     let sessions = match session {
         Some(id) => vec![(id.trim().to_owned(), None)],
@@ -120,22 +119,14 @@ impl Listing {
             withheld,
             denials,
         } = self.grants.clone();
-        let entry = |Grant {
-                         id,
-                         rule,
-                         source,
-                         expires_at,
-                         level,
-                         digest,
-                     },
-                     reason| Entry {
+        let entry = |grant: Grant, reason| Entry {
             session_id: self.id.clone(),
-            id: present(id),
-            rule,
-            source,
-            expires_at,
-            level,
-            digest,
+            id: present(grant.id),
+            rule: grant.rule,
+            source: grant.source,
+            expires_at: grant.expires_at,
+            level: grant.level,
+            digest: grant.digest,
             reason,
         };
         let denial = |Denial { rule, source }| {

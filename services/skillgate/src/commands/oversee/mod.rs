@@ -13,10 +13,10 @@ use skillgate_api::Client;
 use super::{Failure, Outcome, remote::RemoteArgs};
 use crate::terminal;
 
-/// The exit status when what was named is not there.
+/// The exit status when the named item does not exist.
 const NOT_FOUND: u8 = 1;
-/// Of a part of an id that stands for the whole.
-const SHORTEST_ID: usize = 6;
+/// The shortest abbreviation of an id that is accepted.
+const MIN_ID_LENGTH: usize = 6;
 
 #[derive(clap::Args)]
 struct Common {
@@ -49,11 +49,16 @@ fn not_found(message: &str) -> Outcome {
 }
 
 /// The one item whose id is `part`, or begins or ends with it.
-fn named<'a, T>(items: &'a [T], id: fn(&T) -> &str, part: &str) -> Result<Option<&'a T>, Failure> {
+fn find_by_id<'a, T>(
+    items: &'a [T],
+    id: fn(&T) -> &str,
+    part: &str,
+) -> Result<Option<&'a T>, Failure> {
     let part = part.trim().to_ascii_lowercase();
-    if part.len() < SHORTEST_ID {
+    if part.len() < MIN_ID_LENGTH {
         return Err(format!(
-            "`{part}` is too short for an id: give its first or last {SHORTEST_ID} characters, or more"
+            "`{part}` is too short for an id: give its first or last {MIN_ID_LENGTH} characters, \
+             or more"
         )
         .into());
     }

@@ -5,9 +5,9 @@ use serde_json::json;
 use skillgate_api::{Client, ClientError};
 
 use super::{
-    Common,
+    Common, find_by_id,
     grants::{Entry, Listing, listings, no_session},
-    named, not_found,
+    not_found,
 };
 use crate::{
     commands::Outcome,
@@ -73,7 +73,7 @@ impl Args {
             )
             .into());
         }
-        let Some(grant) = named(held, id_of, id)? else {
+        let Some(grant) = find_by_id(held, id_of, id)? else {
             return missing();
         };
         match remote.revoke_grant(&grant.session_id, id_of(grant)).await {
@@ -83,7 +83,8 @@ impl Args {
         }
     }
 
-    /// The gateway also knows a skill by its folder's name, so what went is told by what is left.
+    /// The gateway also accepts a folder's name for a skill, so what was revoked is found by
+    /// comparing the listings before and after.
     async fn revoke_skill(
         &self,
         remote: &Client,

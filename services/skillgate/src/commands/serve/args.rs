@@ -17,12 +17,26 @@ pub enum Service {
 }
 
 impl Service {
-    pub fn port(self) -> u16 {
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Gateway => super::wiring::GATEWAY_PORT,
-            Self::Policy => super::wiring::POLICY_PORT,
-            Self::Skills => super::wiring::SKILLS_PORT,
+            Self::Gateway => "gateway",
+            Self::Policy => "policy",
+            Self::Skills => "skills",
         }
+    }
+
+    pub fn default_port(self) -> u16 {
+        match self {
+            Self::Gateway => 4170,
+            Self::Policy => 4171,
+            Self::Skills => 4172,
+        }
+    }
+
+    /// The host and port to listen on.
+    pub fn endpoint(self, config: &Config) -> (&str, u16) {
+        let host = config.hostname.as_deref().unwrap_or("127.0.0.1");
+        (host, config.port.unwrap_or(self.default_port()))
     }
 }
 
@@ -59,10 +73,12 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_METRICS_PORT", value_name = "PORT")]
     metrics_port: Option<u16>,
     /// The form of the log on standard error [default: text]
-    #[arg(long, env = "SKILLGATE_LOG_FORMAT", value_name = "FORMAT", value_parser = ["text", "json"], ignore_case = true)]
+    #[arg(long, env = "SKILLGATE_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(value_parser = ["text", "json"], ignore_case = true)]
     log_format: Option<String>,
     /// The memory that the policy service may spend on compiled sessions [default: 512]
-    #[arg(long, env = "SKILLGATE_POLICY_CACHE_MIB", value_name = "MIB", value_parser = clap::value_parser!(u64).range(16..=1 << 20))]
+    #[arg(long, env = "SKILLGATE_POLICY_CACHE_MIB", value_name = "MIB")]
+    #[arg(value_parser = clap::value_parser!(u64).range(16..=1 << 20))]
     policy_cache_mib: Option<u64>,
     /// The folder that hosted sessions work in [default: the current one]
     #[arg(long, env = "SKILLGATE_WORKSPACE", value_name = "DIR")]
@@ -73,11 +89,13 @@ pub struct Args {
     #[command(flatten)]
     identity: super::identity::IdentityArgs,
     /// Let users run shell commands in hosted sessions; it also needs a credential, such as --token
-    #[arg(long, env = "SKILLGATE_ENABLE_SESSION_SHELL", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SKILLGATE_ENABLE_SESSION_SHELL", value_name = "BOOL")]
+    #[arg(value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     enable_session_shell: Option<bool>,
     /// Print each record of the decision log on standard output, as a line of JSON
-    #[arg(long, env = "SKILLGATE_DECISION_LOG_STDOUT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "SKILLGATE_DECISION_LOG_STDOUT", value_name = "BOOL")]
+    #[arg(value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     decision_log_stdout: Option<bool>,
     /// An origin whose pages may call the gateway; repeat it, or separate them with commas
@@ -100,8 +118,8 @@ pub struct Args {
     )]
     agent: Option<String>,
     /// Confine agents, shells and toolsets: on or off [default: on if there are tenants or OIDC]
-    #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off", value_parser = BoolishValueParser::new())]
-    #[arg(hide_possible_values = true)]
+    #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     sandbox: Option<bool>,
     /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or
     /// redis+sentinel://A,B,C/NAME; rediss for TLS
@@ -157,8 +175,8 @@ pub struct Args {
 }
 
 impl Args {
-    /// For finding a running service, which outlives a bad edit of its files and must not be
-    /// restarted into one.
+    /// Drops the files that may not load. A running service survives a bad edit of its files, so a
+    /// health check must not fail on one and get it restarted.
     pub fn without_bad_files(mut self) -> Self {
         self.settings.clear();
         if let Err(error) = Config::load_or_default(self.config.as_deref()) {
@@ -168,13 +186,18 @@ impl Args {
         self
     }
 
-    /// Reads the configuration file, and lays the flags over it.
-    pub fn into_config(self) -> Result<Config, Failure> {
-        let config = Config::load_or_default(self.config.as_deref())?;
-        self.lay_over(config)
+    /// Whether this process runs the gateway, alone or with the other services.
+    pub fn runs_gateway(&self) -> bool {
+        matches!(self.service, None | Some(Service::Gateway))
     }
 
-    pub fn lay_over(self, mut config: Config) -> Result<Config, Failure> {
+    /// Reads the configuration file, and applies the flags to it.
+    pub fn into_config(self) -> Result<Config, Failure> {
+        let config = Config::load_or_default(self.config.as_deref())?;
+        self.apply(config)
+    }
+
+    pub fn apply(self, mut config: Config) -> Result<Config, Failure> {
         if self.service.is_none() && !(self.policy_url.is_empty() && self.skills_url.is_empty()) {
             return Err(
                 "--policy-url and --skills-url are for `serve gateway` and `serve skills`".into(),
@@ -186,15 +209,13 @@ impl Args {
             return Err("--settings is for the policy service, which holds the rules".into());
         }
         config.add_settings(&self.settings)?;
+        let runs_gateway = self.runs_gateway();
         // All three services read one file, and cannot share its port.
-        let file_port = config
-            .port
-            .filter(|_| matches!(self.service, None | Some(Service::Gateway)));
-        config.port = self.port.or(file_port);
+        config.port = self.port.or(config.port.filter(|_| runs_gateway));
         config.hostname = self.hostname.or(config.hostname);
         let (file_cert, file_key) = config.tls.take().map(|tls| (tls.cert, tls.key)).unzip();
         config.tls = match (self.tls_cert.or(file_cert), self.tls_key.or(file_key)) {
-            _ if matches!(self.service, Some(Service::Policy | Service::Skills)) => None,
+            _ if !runs_gateway => None,
             (Some(cert), Some(key)) => Some(skillgate_config::Tls { cert, key }),
             (None, None) => None,
             _ => return Err("TLS needs both --tls-cert and --tls-key".into()),
@@ -215,7 +236,7 @@ impl Args {
                 .entry(DEFAULT_TENANT.to_owned())
                 .and_modify(|tenant| tenant.workspace = None);
         }
-        self.identity.lay_over(&mut config)?;
+        self.identity.apply(&mut config)?;
         config.token = self
             .token
             .or_else(|| std::env::var("QWEN_SERVER_TOKEN").ok().map(Secret::from))
@@ -238,11 +259,7 @@ impl Args {
             (self.policy_url, &mut config.policy_url),
             (self.skills_url, &mut config.skills_url),
         ] {
-            let given: Vec<_> = flag
-                .iter()
-                .map(|item| item.trim().to_owned())
-                .filter(|item| !item.is_empty())
-                .collect();
+            let given: Vec<_> = flag.into_iter().filter_map(non_blank).collect();
             if !given.is_empty() {
                 *setting = given;
             }
@@ -255,7 +272,8 @@ impl Args {
             Some(mode) if mode > config.max_approval_mode => {
                 let max = config.max_approval_mode;
                 return Err(format!(
-                    "the mode `{mode}` is above `max_approval_mode` ({max}); raise that in the configuration"
+                    "the mode `{mode}` is above `max_approval_mode` ({max}); raise that in the \
+                     configuration"
                 )
                 .into());
             }
@@ -266,8 +284,13 @@ impl Args {
     }
 }
 
-/// Splits as a shell would. The agent starts in the workspace, so a program's relative path is
-/// fixed here.
+/// A flag's value, trimmed. A blank one counts as not given.
+pub fn non_blank(text: String) -> Option<String> {
+    skillgate_api::present(text.trim().to_owned())
+}
+
+/// Splits as a shell would. A relative path to the program is made absolute, since the agent starts
+/// in the workspace.
 fn words_of(command: &str) -> Result<Vec<String>, Failure> {
     let mut words = shlex::split(command).ok_or("--agent: a quote is not closed")?;
     let program = words

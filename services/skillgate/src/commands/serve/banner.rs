@@ -1,18 +1,17 @@
 //! What `serve` prints once it listens.
 
-use std::{fmt, net::SocketAddr};
+use std::net::SocketAddr;
 
 use skillgate_config::Config;
 use skillgate_proto::skills::v1::ListSkillsResponse;
 
 use crate::terminal::visible;
 
-/// More than these are counted, not named.
-const NAMED: usize = 20;
+/// Further skills and refusals are only counted.
+const MAX_LISTED: usize = 20;
 
 pub struct Banner {
-    headline: String,
-    rows: Vec<(&'static str, String)>,
+    pub text: String,
 }
 
 impl Banner {
@@ -21,59 +20,47 @@ impl Banner {
             .file
             .as_ref()
             .map_or_else(|| "none".to_owned(), |file| file.display().to_string());
-        let scheme = if config.tls.is_some() {
-            "https"
-        } else {
-            "http"
-        };
-        Self {
-            headline: format!("{what} listening on {scheme}://{address}"),
-            rows: vec![("config", file)],
-        }
+        let text = format!(
+            "{what} listening on {}://{address}\n",
+            super::scheme(config)
+        );
+        let mut banner = Self { text };
+        banner.row("config", file);
+        banner
     }
 
-    pub fn row(&mut self, label: &'static str, text: impl ToString) {
-        self.rows.push((label, text.to_string()));
+    pub fn row(&mut self, label: &str, text: impl ToString) {
+        self.text += &format!("  {label:<10} {}\n", visible(&text.to_string()));
+    }
+
+    /// Names a feature that is turned off.
+    pub fn off(&mut self, feature: &str) {
+        self.row("off", feature);
     }
 
     pub fn skills(&mut self, found: &ListSkillsResponse) {
         let mut names: Vec<_> = found
             .skills
             .iter()
-            .take(NAMED)
+            .take(MAX_LISTED)
             .map(|skill| format!("{} ({})", skill.name, skill.level))
             .collect();
-        if found.skills.len() > NAMED {
-            names.push(format!("and {} more", found.skills.len() - NAMED));
+        if found.skills.len() > MAX_LISTED {
+            names.push(format!("and {} more", found.skills.len() - MAX_LISTED));
         }
-        self.row(
-            "skills",
-            if names.is_empty() {
-                "none".to_owned()
-            } else {
-                names.join(", ")
-            },
-        );
-        for refusal in found.refused.iter().take(NAMED) {
+        if names.is_empty() {
+            names.push("none".to_owned());
+        }
+        self.row("skills", names.join(", "));
+        for refusal in found.refused.iter().take(MAX_LISTED) {
             self.row("refused", format!("{}: {}", refusal.path, refusal.reason));
         }
-        if found.refused.len() > NAMED {
+        if found.refused.len() > MAX_LISTED {
+            let more = found.refused.len() - MAX_LISTED;
             self.row(
                 "refused",
-                format!(
-                    "{} more; see `skillgate skill list`",
-                    found.refused.len() - NAMED
-                ),
+                format!("{more} more; see `skillgate skill list`"),
             );
         }
-    }
-}
-
-impl fmt::Display for Banner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.headline)?;
-        self.rows
-            .iter()
-            .try_for_each(|(label, text)| writeln!(f, "  {label:<10} {}", visible(text)))
     }
 }

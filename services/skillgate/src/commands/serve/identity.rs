@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use skillgate_config::{Config, Oidc};
 
+use super::args::non_blank;
 use crate::commands::Failure;
 
 #[derive(Clone, clap::Args)]
@@ -28,14 +29,17 @@ pub struct IdentityArgs {
 }
 
 impl IdentityArgs {
-    pub fn lay_over(self, config: &mut Config) -> Result<(), Failure> {
+    pub fn apply(self, config: &mut Config) -> Result<(), Failure> {
         if let Some(folder) = self.tenant_workspaces {
             config.tenant_workspaces = Some(std::path::absolute(folder)?);
         }
-        let given = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let issuer = self.oidc_issuer.and_then(given);
-        let jwks_url = self.oidc_jwks_url.and_then(given);
-        let audience: Vec<_> = self.oidc_audience.into_iter().filter_map(given).collect();
+        let issuer = self.oidc_issuer.and_then(non_blank);
+        let jwks_url = self.oidc_jwks_url.and_then(non_blank);
+        let audience: Vec<_> = self
+            .oidc_audience
+            .into_iter()
+            .filter_map(non_blank)
+            .collect();
         if issuer.is_none() && jwks_url.is_none() && audience.is_empty() {
             return Ok(());
         }

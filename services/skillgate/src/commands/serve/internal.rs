@@ -40,26 +40,26 @@ pub struct InternalArgs {
 }
 
 impl InternalArgs {
-    pub fn apply(&self, config: &mut Config) {
-        let text = |flag: &Option<String>| flag.clone().filter(|text| !text.trim().is_empty());
+    pub fn apply(self, config: &mut Config) {
+        let text = |flag: Option<String>| flag.filter(|text| !text.trim().is_empty());
         let tls = &mut config.service_tls;
-        tls.cert = self.service_tls_cert.clone().or(tls.cert.take());
-        tls.key = self.service_tls_key.clone().or(tls.key.take());
-        tls.ca = self.service_tls_ca.clone().or(tls.ca.take());
-        tls.server_name = text(&self.service_tls_server_name).or(tls.server_name.take());
+        tls.cert = self.service_tls_cert.or(tls.cert.take());
+        tls.key = self.service_tls_key.or(tls.key.take());
+        tls.ca = self.service_tls_ca.or(tls.ca.take());
+        tls.server_name = text(self.service_tls_server_name).or(tls.server_name.take());
         config.peer_port = self.peer_port.or(config.peer_port);
-        config.peer_url = text(&self.peer_url).or(config.peer_url.take());
+        config.peer_url = text(self.peer_url).or(config.peer_url.take());
     }
 }
 
-/// What this process shows other services, and demands of them.
-pub struct Trust {
+/// The credentials that this process presents to other services, and requires of them.
+pub struct ServiceAuth {
     pub token: ServiceToken,
     pub tls: Option<ServiceTls>,
     pub is_configured: bool,
 }
 
-impl Trust {
+impl ServiceAuth {
     pub fn new(config: &Config) -> Result<Self, Failure> {
         let token = service_token(config)?;
         let tls = service_tls(config)?;
@@ -81,13 +81,14 @@ impl Trust {
             return Ok(());
         }
         Err(format!(
-            "refusing to listen on {ip} without --service-token or `service_tls`: this service trusts its callers"
+            "refusing to listen on {ip} without --service-token or `service_tls`: this service \
+             trusts its callers"
         )
         .into())
     }
 
-    /// A gateway's port for other gateways. It is on loopback unless `peer_url` asks for more: then
-    /// it is on `ip`, where the gateway itself listens.
+    /// Opens a gateway's port for other gateways: on loopback, or on the gateway's own `ip` if
+    /// `peer_url` names another host.
     pub async fn listen_for_peers(&self, config: &Config, ip: IpAddr) -> Result<Peers, Failure> {
         let unusable = "`peer_url` must look like http://HOST:PORT; https needs `service_tls`";
         let location = config

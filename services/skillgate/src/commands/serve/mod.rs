@@ -1,19 +1,18 @@
 //! `skillgate serve`: starts services, and stops them on a signal.
 
 mod args;
-mod backend;
 mod banner;
 mod identity;
 mod internal;
-mod output;
 mod reload;
-mod telemetry;
 mod wiring;
 
-use std::{process::ExitCode, time::Duration};
+use std::{io::Write, process::ExitCode, time::Duration};
 
 pub use args::{Args, Service};
-pub use internal::Trust;
+pub use internal::ServiceAuth;
+use skillgate_config::{Config, LogFormat};
+use skillgate_telemetry::{Format, Telemetry};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -21,19 +20,48 @@ use crate::{commands::Outcome, terminal};
 
 /// On top of `hosting.drain_timeout`. By default the two stay below the 30 seconds after which
 /// Kubernetes kills a pod.
-const LAST_REQUESTS: Duration = Duration::from_secs(5);
+const DRAIN_GRACE: Duration = Duration::from_secs(5);
+
+const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
+
+/// When dropped, writes out the decision records that still wait for standard output.
+struct FlushGuard;
+
+impl Drop for FlushGuard {
+    fn drop(&mut self) {
+        skillgate_policy::flush_mirror(FLUSH_DEADLINE);
+    }
+}
+
+pub fn scheme(config: &Config) -> &'static str {
+    match config.tls {
+        Some(_) => "https",
+        None => "http",
+    }
+}
+
+fn process_name(service: Option<Service>, separator: char) -> String {
+    match service {
+        Some(service) => format!("skillgate{separator}{}", service.name()),
+        None => "skillgate".to_owned(),
+    }
+}
 
 pub fn run(args: Args) -> Outcome {
     let service = args.service;
     let approval_mode = args.approval_mode;
     let reloader = reload::Reloader::load(args)?;
     let config = reloader.live().get();
-    let drain_deadline = config.hosting.drain_timeout + LAST_REQUESTS;
+    let drain_deadline = config.hosting.drain_timeout + DRAIN_GRACE;
     terminal::remarks(&config);
 
-    let output = output::Output::of(&config);
+    let _flush = FlushGuard;
+    let log_format = match config.log_format {
+        LogFormat::Text => Format::Text,
+        LogFormat::Json => Format::Json,
+    };
     tokio::runtime::Runtime::new()?.block_on(async {
-        let _telemetry = telemetry::start(service, &config)?;
+        let _telemetry = Telemetry::start(process_name(service, '-').leak(), log_format)?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut next_signal = async || {
@@ -43,10 +71,17 @@ pub fn run(args: Args) -> Outcome {
             }
         };
         let shutdown = CancellationToken::new();
-        let wiring::Started { banner, mut serving } =
-            wiring::start(service, reloader.live(), approval_mode, &shutdown).await?;
+        let wiring::Started {
+            banner,
+            mut serving,
+        } = wiring::start(service, reloader.live(), approval_mode, &shutdown).await?;
         reloader.watch()?;
-        output.print_banner(&banner.to_string())?;
+        // Standard output is reserved for the decision log, if that is printed.
+        if config.decision_log.stdout {
+            anstream::stderr().write_all(banner.text.as_bytes())?;
+        } else {
+            terminal::print(&banner.text)?;
+        }
 
         tokio::select! {
             outcome = &mut serving => return outcome.map(|()| ExitCode::SUCCESS),
@@ -56,7 +91,9 @@ pub fn run(args: Args) -> Outcome {
         tokio::select! {
             outcome = serving => outcome?,
             () = next_signal() => tracing::warn!("stopping at once, on a second signal"),
-            () = tokio::time::sleep(drain_deadline) => tracing::warn!("stopping with connections still open"),
+            () = tokio::time::sleep(drain_deadline) => {
+                tracing::warn!("stopping with connections still open");
+            }
         }
         Ok(ExitCode::SUCCESS)
     })

@@ -8,22 +8,21 @@ use std::{sync::Arc, time::Duration};
 use skillgate_config::{Config, LiveConfig};
 
 use self::sources::Sources;
-use super::{Args, args::Service};
+use super::Args;
 use crate::commands::Failure;
 
-/// Files are read once they have stayed the same for this long, so that a save in progress is not.
+/// Files are read only after staying unchanged this long, so that a half-saved file is not.
 const INTERVAL: Duration = Duration::from_millis(400);
 
-/// After a failure, every this many looks bring another try: a file or folder that was missing may
-/// have come.
-const LOOKS_PER_RETRY: u32 = 10;
+/// A failed reload is retried after this many polls, since a missing file may have appeared.
+const POLLS_PER_RETRY: u32 = 10;
 
 pub struct Reloader {
     args: Args,
     live: LiveConfig,
     sources: Sources,
-    /// Why the files are not in force, and the looks since that was last tried.
-    trouble: Option<(String, u32)>,
+    /// Why the last reload failed, and the number of polls since.
+    last_error: Option<(String, u32)>,
 }
 
 impl Reloader {
@@ -35,7 +34,7 @@ impl Reloader {
             args,
             sources: Sources::of(&config, began),
             live: Arc::new(config).into(),
-            trouble: None,
+            last_error: None,
         })
     }
 
@@ -54,7 +53,7 @@ impl Reloader {
             let _runtime = runtime.enter();
             loop {
                 std::thread::sleep(INTERVAL);
-                self.look();
+                self.poll();
             }
         };
         std::thread::Builder::new()
@@ -63,13 +62,13 @@ impl Reloader {
             .map(drop)
     }
 
-    fn look(&mut self) {
+    fn poll(&mut self) {
         let Some(has_changed) = self.sources.settled() else {
             return;
         };
-        let is_retry_due = self.trouble.as_mut().is_some_and(|(_, looks)| {
-            *looks += 1;
-            *looks >= LOOKS_PER_RETRY
+        let is_retry_due = self.last_error.as_mut().is_some_and(|(_, polls)| {
+            *polls += 1;
+            *polls >= POLLS_PER_RETRY
         });
         if !has_changed && !is_retry_due {
             return;
@@ -84,7 +83,7 @@ impl Reloader {
             self.sources = Sources::of(config, began);
         }
         let before = std::mem::replace(
-            &mut self.trouble,
+            &mut self.last_error,
             outcome.clone().err().map(|reason| (reason, 0)),
         );
         if has_changed || before.map(|(reason, _)| reason).as_ref() != outcome.as_ref().err() {
@@ -111,7 +110,7 @@ impl Reloader {
             .map_err(|error| error.to_string())?;
         self.args
             .clone()
-            .lay_over(file.unwrap_or_default())
+            .apply(file.unwrap_or_default())
             .map_err(|failure| failure.to_string())
     }
 
@@ -132,19 +131,17 @@ impl Reloader {
                 waiting.join(", ")
             );
         }
-        if config.is_sandboxed() != before.is_sandboxed()
-            && matches!(self.args.service, None | Some(Service::Gateway))
-        {
+        if config.is_sandboxed() != before.is_sandboxed() && self.args.runs_gateway() {
             let state = if config.is_sandboxed() { "on" } else { "off" };
             tracing::warn!(
-                "the sandbox is now {state} for new processes; those that run stay as they were started"
+                "the sandbox is now {state} for new processes; those that run stay as they were \
+                 started"
             );
         }
         Ok(config)
     }
 }
 
-/// Every reload ends here, once.
 fn report(outcome: &Result<Arc<Config>, String>) {
     skillgate_telemetry::metrics::reloaded(outcome.is_ok());
     match outcome {

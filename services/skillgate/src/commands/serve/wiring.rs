@@ -10,18 +10,21 @@ use skillgate_gateway::{Gateway, Peers};
 use skillgate_policy::Policy;
 use skillgate_runner::Host;
 use skillgate_skills::Skills;
-use skillgate_store::Backend;
+use skillgate_store::{Backend, Memory, Redis, RedisOptions};
 use skillgate_transport::{Probe, Replicas, Server};
 use skillgate_wire::{DEFAULT_TENANT, PolicyApi};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{args::Service, banner::Banner, internal::Trust};
-use crate::{commands::Failure, terminal};
-
-pub const GATEWAY_PORT: u16 = 4170;
-pub const POLICY_PORT: u16 = 4171;
-pub const SKILLS_PORT: u16 = 4172;
+use super::{
+    args::{Service, non_blank},
+    banner::Banner,
+    internal::ServiceAuth,
+};
+use crate::{
+    commands::{Failure, offline},
+    terminal,
+};
 
 /// A service that listens, and answers once `serving` is polled.
 pub struct Started {
@@ -35,7 +38,7 @@ struct Parts {
     config: Arc<Config>,
     listener: TcpListener,
     address: SocketAddr,
-    trust: Trust,
+    auth: ServiceAuth,
     /// For a gateway on Redis.
     peers: Option<Peers>,
     backend: Backend,
@@ -50,39 +53,51 @@ pub async fn start(
     shutdown: &CancellationToken,
 ) -> Result<Started, Failure> {
     let config = live.get();
-    let (name, default_port) = match service {
-        None => ("skillgate", GATEWAY_PORT),
-        Some(Service::Gateway) => ("skillgate gateway", GATEWAY_PORT),
-        Some(Service::Policy) => ("skillgate policy", POLICY_PORT),
-        Some(Service::Skills) => ("skillgate skills", SKILLS_PORT),
-    };
-    let listener = listen(&config, default_port).await?;
+    let (host, port) = service.unwrap_or(Service::Gateway).endpoint(&config);
+    let listener = TcpListener::bind((host.trim_matches(['[', ']']), port))
+        .await
+        .map_err(|error| {
+            format!("cannot listen on {host}:{port}: {error}; see --hostname and --port")
+        })?;
     let address = listener.local_addr()?;
-    let trust = Trust::new(&config)?;
+    let auth = ServiceAuth::new(&config)?;
     let is_internal = matches!(service, Some(Service::Policy | Service::Skills));
     if is_internal {
-        trust.permit_listening(address.ip())?;
+        auth.permit_listening(address.ip())?;
     }
     if is_internal && config.redis.is_none() {
         terminal::warn(
-            "without --redis this service shares nothing: run one replica, and expect to lose project skills after `session_ttl`",
+            "without --redis this service shares nothing: run one replica, and expect to lose \
+             project skills after `session_ttl`",
         );
     }
     let peers = match config.redis {
-        Some(_) if !is_internal => Some(trust.listen_for_peers(&config, address.ip()).await?),
+        Some(_) if !is_internal => Some(auth.listen_for_peers(&config, address.ip()).await?),
         _ => None,
     };
-    let backend = super::backend::open(&config).await?;
-    let mut banner = Banner::new(name, address, &config);
+    let backend = open_store(&config).await?;
+    let mut banner = Banner::new(&super::process_name(service, ' '), address, &config);
     banner.row("store", &backend);
-    super::telemetry::serve_metrics(&config, address.ip(), &mut banner).await?;
+    if let Some(port) = config.metrics_port {
+        let metrics = TcpListener::bind((address.ip(), port))
+            .await
+            .map_err(|error| {
+                format!("cannot listen on port {port}: {error}; see --metrics-port")
+            })?;
+        banner.row(
+            "metrics",
+            format!("http://{}/metrics", metrics.local_addr()?),
+        );
+        // It serves until the process exits, so that a draining replica is still monitored.
+        tokio::spawn(skillgate_transport::serve_metrics(metrics));
+    }
 
     let parts = Parts {
         live,
         config,
         listener,
         address,
-        trust,
+        auth,
         peers,
         backend,
         banner,
@@ -123,13 +138,13 @@ impl Parts {
 
     fn policy_alone(mut self) -> Started {
         self.banner.row("mode", self.config.approval_mode);
-        let server = Server::policy(&self.policy(), &self.trust.token);
+        let server = Server::policy(&self.policy(), &self.auth.token);
         self.internal(server)
     }
 
     fn skills_alone(mut self) -> Result<Started, Failure> {
         let policy = PolicyApi::new(self.remote(Service::Policy)?);
-        let server = Server::skills(&self.skills(policy), &self.trust.token);
+        let server = Server::skills(&self.skills(policy), &self.auth.token);
         Ok(self.internal(server))
     }
 
@@ -154,16 +169,17 @@ impl Parts {
     }
 
     fn remote(&mut self, service: Service) -> Result<Arc<Replicas>, Failure> {
-        let (name, configured, port) = match service {
-            Service::Policy => ("policy", &self.config.policy_url, POLICY_PORT),
-            _ => ("skills", &self.config.skills_url, SKILLS_PORT),
+        let name = service.name();
+        let configured = match service {
+            Service::Policy => &self.config.policy_url,
+            _ => &self.config.skills_url,
         };
         let urls = if configured.is_empty() {
-            vec![format!("http://127.0.0.1:{port}")]
+            vec![format!("http://127.0.0.1:{}", service.default_port())]
         } else {
             configured.clone()
         };
-        let replicas = Replicas::dial(name, &urls, &self.trust.dialer())?;
+        let replicas = Replicas::dial(name, &urls, &self.auth.dialer())?;
         self.banner.row(name, urls.join(", "));
         Ok(Arc::new(replicas))
     }
@@ -175,9 +191,10 @@ impl Parts {
         approval_mode: Option<Mode>,
     ) -> Result<Started, Failure> {
         let workspace = self.workspace();
-        self.peers
-            .iter()
-            .for_each(|peers| self.banner.row("peers", &peers.url));
+        let banner = &mut self.banner;
+        if let Some(peers) = &self.peers {
+            banner.row("peers", &peers.url);
+        }
         let gateway = Gateway::new(skillgate_gateway::Parts {
             config: self.live,
             host: Host {
@@ -191,56 +208,33 @@ impl Parts {
             default_mode: approval_mode,
             peers: self.peers,
         })?;
-        self.banner
-            .row("workspace", workspace.canonicalize()?.display());
-        self.banner
-            .row("mode", approval_mode.unwrap_or(self.config.approval_mode));
-        self.banner.row(
-            "sandbox",
-            if self.config.is_sandboxed() {
-                "on"
-            } else {
-                "off"
-            },
-        );
+        let config = &self.config;
+        banner.row("workspace", workspace.canonicalize()?.display());
+        banner.row("mode", approval_mode.unwrap_or(config.approval_mode));
+        banner.row("sandbox", if config.is_sandboxed() { "on" } else { "off" });
         let agents = gateway.describe_agents();
-        agents
-            .iter()
-            .for_each(|agent| self.banner.row("agent", agent));
+        agents.iter().for_each(|agent| banner.row("agent", agent));
         if agents.is_empty() {
-            self.banner
-                .row("off", "prompts: there is no agent to run (set --agent)");
+            banner.off("prompts: there is no agent to run (set --agent)");
         }
         if !gateway.has_credentials() {
-            self.banner.row(
-                "off",
-                "authentication: every local caller is the admin (set --token)",
-            );
+            banner.off("authentication: every local caller is the admin (set --token)");
         }
-        match (gateway.has_credentials(), self.config.enable_session_shell) {
-            (true, true) => self.banner.row("shell", "on, for the user and admin roles"),
-            (true, false) => self
-                .banner
-                .row("off", "the session shell (set --enable-session-shell)"),
-            (false, false) => self.banner.row(
-                "off",
-                "the session shell (set --enable-session-shell and --token)",
-            ),
+        match (gateway.has_credentials(), config.enable_session_shell) {
+            (true, true) => banner.row("shell", "on, for the user and admin roles"),
+            (true, false) => banner.off("the session shell (set --enable-session-shell)"),
+            (false, false) => {
+                banner.off("the session shell (set --enable-session-shell and --token)")
+            }
             (false, true) => {
                 terminal::warn(
                     "--enable-session-shell does nothing without a credential; set --token",
                 );
-                self.banner.row(
-                    "off",
-                    "the session shell: it needs a credential (set --token)",
-                );
+                banner.off("the session shell: it needs a credential (set --token)");
             }
         }
-        if self.config.allow_origin.is_empty() {
-            self.banner.row(
-                "off",
-                "calls from other origins' pages (set --allow-origin)",
-            );
+        if config.allow_origin.is_empty() {
+            banner.off("calls from other origins' pages (set --allow-origin)");
         }
         Ok(Started {
             banner: self.banner,
@@ -252,17 +246,15 @@ impl Parts {
     }
 
     fn internal(mut self, server: Server) -> Started {
-        if !self.trust.is_configured {
-            self.banner.row(
-                "off",
-                "authentication: every local caller is trusted (set --service-token)",
-            );
+        if !self.auth.is_configured {
+            self.banner
+                .off("authentication: every local caller is trusted (set --service-token)");
         }
-        if self.trust.tls.is_some() {
+        if self.auth.tls.is_some() {
             self.banner
                 .row("tls", "mutual: every caller needs a certificate");
         }
-        let serving = server.with_tls(self.trust.tls).serve(
+        let serving = server.with_tls(self.auth.tls).serve(
             self.listener,
             probe(&self.backend, Vec::new()),
             self.shutdown,
@@ -274,24 +266,32 @@ impl Parts {
     }
 
     fn workspace(&self) -> PathBuf {
-        let of_tenant = self
-            .config
-            .tenants
-            .get(DEFAULT_TENANT)
-            .and_then(|tenant| tenant.workspace.clone());
-        of_tenant
-            .or_else(|| self.config.workspace.clone())
-            .unwrap_or_else(|| ".".into())
+        let tenant = self.config.tenants.get(DEFAULT_TENANT);
+        let of_tenant = tenant.and_then(|tenant| tenant.workspace.as_deref());
+        offline::workspace(of_tenant, &self.config).to_owned()
     }
 }
 
-async fn listen(config: &Config, default_port: u16) -> Result<TcpListener, Failure> {
-    let hostname = config.hostname.as_deref().unwrap_or("127.0.0.1");
-    let port = config.port.unwrap_or(default_port);
-    let listener = TcpListener::bind((hostname.trim_matches(['[', ']']), port)).await;
-    listener.map_err(|error| {
-        format!("cannot listen on {hostname}:{port}: {error}; see --hostname and --port").into()
-    })
+async fn open_store(config: &Config) -> Result<Backend, Failure> {
+    let Some(url) = &config.redis else {
+        if config.redis_replicas > 0 {
+            return Err(
+                "`redis_replicas` is set, but there is no Redis to wait for; set --redis".into(),
+            );
+        }
+        return Ok(Backend::Memory(Memory::default()));
+    };
+    let password = config.redis_password.as_ref();
+    let options = RedisOptions {
+        password: password.and_then(|password| non_blank(password.expose().to_owned())),
+        ca: config.redis_ca.clone(),
+        replicas: config.redis_replicas,
+    };
+    let redis = Redis::connect_with(url.expose().trim(), &options).await?;
+    for warning in redis.warnings().await.iter() {
+        terminal::warn(warning);
+    }
+    Ok(Backend::Redis(redis))
 }
 
 /// Ready when the store and one replica of each other service are.

@@ -1,5 +1,3 @@
-//! `skillgate skill lint`.
-
 use std::process::ExitCode;
 
 use skillgate_manifest::{Catalog, Level, Note};
@@ -26,8 +24,8 @@ pub fn run(catalog: &Catalog, strict: bool) -> Outcome {
         }));
     }
     for skill in catalog.skills.iter().map(|listed| &listed.skill) {
-        // The standard is about files, and the user can edit neither of these levels' skills as
-        // one.
+        // The standard applies to files, and inline and bundled skills have none that the user can
+        // edit.
         let is_file = !matches!(skill.level, Level::Config | Level::Bundled);
         let errors = if strict && is_file {
             skill.strict_violations()
@@ -63,14 +61,9 @@ pub fn run(catalog: &Catalog, strict: bool) -> Outcome {
 }
 
 /// The `file:line: severity: message` that editors and CI systems link to the source.
-fn line(
-    Finding {
-        path,
-        note,
-        is_error,
-    }: &Finding<'_>,
-) -> String {
-    let (style, severity) = if *is_error {
+fn line(finding: &Finding<'_>) -> String {
+    let Finding { path, note, .. } = finding;
+    let (style, severity) = if finding.is_error {
         (BAD, "error")
     } else {
         (CAUTION, "warning")

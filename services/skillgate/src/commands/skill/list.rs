@@ -1,5 +1,3 @@
-//! `skillgate skill list`.
-
 use std::process::ExitCode;
 
 use skillgate_manifest::{Skill, ToolEntry};
@@ -27,17 +25,13 @@ pub fn run(loaded: &Loaded, json: bool) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A paragraph for each skill, then a line for each manifest that gave none.
-pub fn overview(
-    Loaded {
-        catalog,
-        fork_grants,
-    }: &Loaded,
-) -> String {
+/// A paragraph for each skill, then a line for each manifest that was shadowed or refused.
+pub fn overview(loaded: &Loaded) -> String {
+    let catalog = &loaded.catalog;
     let mut text: String = catalog
         .skills
         .iter()
-        .map(|listed| paragraph(&listed.skill, *fork_grants))
+        .map(|listed| paragraph(&listed.skill, loaded.fork_grants))
         .collect();
     for (style, label, refusals) in [
         (CAUTION, "shadowed", &catalog.shadowed),
@@ -78,16 +72,9 @@ fn paragraph(skill: &Skill, fork_grants: bool) -> String {
         (false, true) => "the model only",
         (false, false) => "nobody",
     };
+    let about = skill.description.lines().next().unwrap_or_default();
     let rows = [
-        (
-            "about",
-            skill
-                .description
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .to_owned(),
-        ),
+        ("about", about.to_owned()),
         ("forks", fork),
         (
             "grants",

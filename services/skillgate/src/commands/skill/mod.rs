@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Outcome {
 
 /// What `list` shows of a project's own manifests, if it has any.
 pub fn project_overview(root: &Path) -> Option<String> {
-    // The gateway's configuration counts, and this one is only likely to be the same.
+    // The gateway's configuration is the one that applies; the local one is only a guess at it.
     let config = Config::load_or_default(None).unwrap_or_default();
     let catalog = Catalog::unranked(load_project(read_project(root), root, &config));
     Some(list::overview(&Loaded {
@@ -97,11 +97,7 @@ impl Scope {
                 Catalog::unranked(read_tree(dir, &config).map_err(|error| unreadable(dir, error))?)
             }
             None => {
-                let workspace = self
-                    .workspace
-                    .as_deref()
-                    .or(config.workspace.as_deref())
-                    .unwrap_or(Path::new("."));
+                let workspace = offline::workspace(self.workspace.as_deref(), &config);
                 let workspace = workspace
                     .canonicalize()
                     .map_err(|error| unreadable(workspace, error))?;

@@ -1,5 +1,3 @@
-//! `skillgate skill trust`.
-
 use std::process::ExitCode;
 
 use super::{Loaded, list};
@@ -16,21 +14,14 @@ pub fn run(loaded: &Loaded, remote: &RemoteArgs) -> Outcome {
     if skills.is_empty() {
         return Err("there is no skill to approve".into());
     }
+    let total = count(skills.len(), "skill");
     let runtime = crate::commands::runtime()?;
     for (done, listed) in skills.iter().enumerate() {
         runtime
             .block_on(remote.approve_skill(&listed.skill.digest))
-            .map_err(|error| {
-                format!(
-                    "{error}; {done} of {} approved",
-                    count(skills.len(), "skill")
-                )
-            })?;
+            .map_err(|error| format!("{error}; {done} of {total} approved"))?;
     }
-    terminal::print(&format!(
-        "{GOOD}approved{GOOD:#} {} at {}\n",
-        count(skills.len(), "skill"),
-        remote.gateway()
-    ))?;
+    let gateway = remote.gateway();
+    terminal::print(&format!("{GOOD}approved{GOOD:#} {total} at {gateway}\n"))?;
     Ok(ExitCode::SUCCESS)
 }

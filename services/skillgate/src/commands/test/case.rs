@@ -1,5 +1,3 @@
-//! One policy case.
-
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -43,8 +41,7 @@ enum Expected {
 
 impl Case {
     pub fn parse(line: &str) -> Result<Self, Failure> {
-        // The library counts lines within this one line, which would contradict the file's line
-        // number.
+        // serde's "line 1" would contradict the line number in the file.
         let case: Self = serde_json::from_str(line)
             .map_err(|error| error.to_string().replace(" at line 1 ", " at "))?;
         if case.expected().is_empty() {
@@ -65,12 +62,8 @@ impl Case {
             (&self.deny, Decision::Deny, &Source::Session),
             (&self.skill_allow, Decision::Allow, &skill),
         ] {
-            entries.extend(offline::compile(
-                texts.as_deref().unwrap_or_default(),
-                decision,
-                source,
-                place,
-            )?);
+            let texts = texts.as_deref().unwrap_or_default();
+            entries.extend(offline::compile(texts, decision, source, place)?);
         }
         let mut context = run.context.clone();
         context.mode = self.mode.unwrap_or(run.context.mode);

@@ -1,5 +1,5 @@
-//! `skillgate test`: policy cases, one JSON object a line. It never looks at the disk that the
-//! cases speak of.
+//! `skillgate test`: policy cases, one JSON object a line. Without `--disk`, it never looks at the
+//! paths in the cases.
 
 mod case;
 
@@ -16,7 +16,7 @@ use skillgate_text::read_text;
 use self::case::Case;
 use super::{Failure, Outcome, offline};
 use crate::{
-    TROUBLE, terminal,
+    EXIT_ERROR, terminal,
     terminal::{BAD, GOOD},
 };
 
@@ -50,7 +50,7 @@ pub struct Args {
     disk: bool,
 }
 
-/// What all cases start from, and how they have fared.
+/// The state that all cases share, and the counts of their results.
 struct Run {
     context: Context,
     ceiling: Option<Ceiling>,
@@ -83,7 +83,10 @@ pub fn run(args: Args) -> Outcome {
             args.workspace.display()
         )
     })?;
-    let mut context = offline::context(&config, &workspace.to_string_lossy());
+    let root: &str = &workspace.to_string_lossy();
+    let mut context = Context::new(root);
+    config.apply_to(&mut context, config.default_agent());
+    context.gateways.push(offline::gateway_url(&config));
     if args.disk {
         WorkspaceFacts::detect(&workspace).apply_to(&mut context);
     }
@@ -155,7 +158,7 @@ impl Run {
         let (style, status, rest) = match (self.unreadable, self.failed) {
             (0, 0) => (GOOD, 0, String::new()),
             (0, _) => (BAD, 1, String::new()),
-            (unreadable, _) => (BAD, TROUBLE, format!(", {unreadable} unreadable")),
+            (unreadable, _) => (BAD, EXIT_ERROR, format!(", {unreadable} unreadable")),
         };
         terminal::print(&format!(
             "{style}{} passed, {} failed{rest}{style:#}\n",

@@ -2,7 +2,7 @@
 
 use skillgate_config::Config;
 
-/// Gives `next` the values that are `running`, and names the keys in which it differed.
+/// Resets those settings in `next` to their `running` values, and returns the keys that differed.
 pub fn keep(running: &Config, next: &mut Config) -> Vec<&'static str> {
     let mut waiting = Vec::new();
     macro_rules! pin {
@@ -40,8 +40,8 @@ pub fn keep(running: &Config, next: &mut Config) -> Vec<&'static str> {
         hosting.drain_timeout,
         hosting.lease,
     );
-    // Only `sandbox: off` lifts it. The last tenant's files outlast its entry, and a file may just
-    // have been cut short.
+    // Only an explicit `sandbox: off` turns the sandbox off. A removed tenant's files are still on
+    // disk, and the configuration may merely have been truncated.
     if running.is_sandboxed() && !next.is_sandboxed() && next.sandbox.enabled.is_none() {
         next.sandbox.enabled = Some(true);
         waiting.push("sandbox");

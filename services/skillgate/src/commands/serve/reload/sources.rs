@@ -10,30 +10,30 @@ use std::{
 use skillgate_config::Config;
 use skillgate_text::read_text;
 
-/// A larger file is taken to say something.
+/// A larger file is never considered blank.
 const MAX_BLANK_MIB: u64 = 1;
 
 pub struct Sources {
     files: Vec<PathBuf>,
-    /// Those that said something when they were last in force.
-    filled: Vec<PathBuf>,
-    /// At the last look.
+    /// The files that were not blank when last loaded.
+    non_blank: Vec<PathBuf>,
+    /// The versions at the last poll.
     seen: Vec<Option<Version>>,
-    /// At the last reading, if that is known.
+    /// The versions that were last read, if known.
     read: Option<Vec<Option<Version>>>,
 }
 
-/// Of the file that a path leads to, through any links.
+/// Identifies the state of a file, following links.
 #[derive(Clone, PartialEq)]
 struct Version {
     identity: (u64, u64),
     bytes: u64,
-    /// Unlike the time of modification, this cannot be set back by a copy.
+    /// The ctime, which a copy cannot set back as it can the mtime.
     changed: SystemTime,
 }
 
 impl Sources {
-    /// `began` is when the reading of `config` did.
+    /// `began` is the time at which reading `config` started.
     pub fn of(config: &Config, began: SystemTime) -> Self {
         // A folder's own version changes when a file in it comes or goes.
         let programs = config.programs.folders.iter().chain(&config.programs.files);
@@ -49,7 +49,7 @@ impl Sources {
             .iter()
             .flatten()
             .all(|version| version.changed <= began || version.changed > SystemTime::now());
-        let filled = files
+        let non_blank = files
             .iter()
             .filter(|file| file.is_file() && !is_blank(file))
             .cloned()
@@ -57,7 +57,7 @@ impl Sources {
         Self {
             read: read.then(|| seen.clone()),
             files,
-            filled,
+            non_blank,
             seen,
         }
     }
@@ -88,7 +88,7 @@ impl Sources {
     /// An emptied file is valid, but is far more often a save that failed than a wish to drop every
     /// rule.
     pub fn emptied(&self) -> Option<&PathBuf> {
-        self.filled.iter().find(|file| is_blank(file))
+        self.non_blank.iter().find(|file| is_blank(file))
     }
 }
 
