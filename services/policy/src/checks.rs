@@ -124,11 +124,11 @@ impl Policy {
                 }
                 continue;
             }
-            let verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
+            let mut verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
             let record = |(read, verdict): (&ReadCall, _)| {
                 audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
             };
-            let records: Vec<_> = calls.iter().zip(&verdicts).map(record).collect();
+            let records: Vec<_> = calls.iter().zip(&mut verdicts).map(record).collect();
             match self
                 .state
                 .confirm(who.tenant(), &snapshot, &records)

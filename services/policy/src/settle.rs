@@ -71,7 +71,7 @@ impl Policy {
             ..Default::default()
         };
         self.append(who, |author| {
-            audit::decision::record_late(author, session_id, call, &verdict)
+            audit::decision::record_late(author, session_id, call, &mut verdict.clone())
         })
         .await?;
         Ok(verdict)

@@ -113,14 +113,15 @@ pub struct Matched {
     pub parameters: Vec<String>,
 }
 
+/// A handler can extract it once.
 impl<S: Sync> FromRequestParts<S> for Authenticated {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
         let who = parts
             .extensions
-            .get::<Matched>()
-            .and_then(|matched| matched.who.clone());
+            .get_mut::<Matched>()
+            .and_then(|matched| matched.who.take());
         Ok(who.ok_or_else(|| Fault::internal("a public route has no caller"))?)
     }
 }

@@ -23,7 +23,7 @@ pub struct Observed<'a> {
 impl<'a> Observed<'a> {
     pub fn start<B>(request: &Request<B>, route: &'a str) -> Self {
         let (span, ids) = match route {
-            CHECK if !propagation::is_exported() && !skillgate_telemetry::off(8) => {
+            CHECK if !propagation::is_exported() => {
                 (Span::none(), Ids::continuing(traceparent(request)))
             }
             probe if PROBES.contains(&probe) => (Span::none(), Ids::default()),
@@ -38,9 +38,7 @@ impl<'a> Observed<'a> {
 
     pub fn finish(&self, status: StatusCode) {
         match self.route {
-            CHECK if !skillgate_telemetry::off(16) => {
-                metrics::answered_often(CHECK, status.as_u16())
-            }
+            CHECK => metrics::answered_often(CHECK, status.as_u16()),
             route => metrics::answered(route, status.as_u16()),
         }
         if propagation::is_on() {

@@ -163,32 +163,32 @@ impl Router {
     ) -> Response {
         let access = resource.access(request.method());
         let (mut head, body) = request.into_parts();
-        let admitted = self.admission.admit(&access, &head).await;
-        let who = admitted
-            .as_ref()
-            .ok()
-            .and_then(Option::as_ref)
-            .map(|(who, _)| who.clone());
-        span.record("tenant", who.as_ref().map(|who| who.tenant()));
-        head.extensions.insert(Matched { who, parameters });
-        let request = Request::from_parts(head, body);
-        let handle = async |request| {
-            resource
-                .handlers
-                .clone()
-                .oneshot(request)
-                .await
-                .into_response()
-        };
-        match admitted {
-            Err(error) => (access.refuse)(error, request).await,
-            Ok(Some((who, _in_flight))) if access.credential == Needs::Throughout => {
-                match who.while_valid(handle(request)).await {
-                    Ok(response) => end_with_credential(who, response),
-                    Err(fault) => Error::from(fault).into_response(),
-                }
+        let (who, _in_flight) = match self.admission.admit(&access, &head).await {
+            Ok(admitted) => admitted.unzip(),
+            Err(error) => {
+                head.extensions.insert(Matched {
+                    who: None,
+                    parameters,
+                });
+                return (access.refuse)(error, Request::from_parts(head, body)).await;
             }
-            Ok(_in_flight) => handle(request).await,
+        };
+        span.record("tenant", who.as_ref().map(|who| who.tenant()));
+        let watched = who
+            .as_ref()
+            .filter(|_| access.credential == Needs::Throughout)
+            .cloned();
+        head.extensions.insert(Matched { who, parameters });
+        let handling = resource
+            .handlers
+            .clone()
+            .call(Request::from_parts(head, body));
+        let Some(who) = watched else {
+            return handling.await.into_response();
+        };
+        match Box::pin(who.while_valid(handling)).await {
+            Ok(response) => end_with_credential(who, response.into_response()),
+            Err(fault) => Error::from(fault).into_response(),
         }
     }
 }

@@ -139,15 +139,6 @@ pub fn render() -> String {
 }
 
 pub fn decided(verdict: &'static str, door: &'static str) {
-    if crate::off(16) {
-        return INSTRUMENTS.decisions.add(
-            1,
-            &[
-                KeyValue::new("door", door),
-                KeyValue::new("verdict", verdict),
-            ],
-        );
-    }
     let bind = || {
         INSTRUMENTS.decisions.bind(&[
             KeyValue::new("door", door),
@@ -162,11 +153,6 @@ pub fn decided(verdict: &'static str, door: &'static str) {
 }
 
 pub fn checked(door: &'static str, took: Duration) {
-    if crate::off(16) {
-        return INSTRUMENTS
-            .check_duration
-            .record(took.as_secs_f64(), &[KeyValue::new("door", door)]);
-    }
     let bind = || {
         INSTRUMENTS
             .check_duration
@@ -182,11 +168,6 @@ pub fn prompt_spared() {
 
 /// `result` is `hit`, `miss` or `stale`.
 pub fn looked_up(result: &'static str) {
-    if crate::off(16) {
-        return INSTRUMENTS
-            .cache_lookups
-            .add(1, &[KeyValue::new("result", result)]);
-    }
     let bind = || {
         INSTRUMENTS
             .cache_lookups

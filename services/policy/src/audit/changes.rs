@@ -219,7 +219,7 @@ fn rights_beyond(
             let denials = skill
                 .deny
                 .iter()
-                .filter(|rule| counterpart.is_none_or(|it| it.deny.binary_search(rule).is_err()));
+                .filter(|rule| counterpart.is_none_or(|it| !it.deny.contains(rule)));
             let source = Source::Skill {
                 name: skill.origin().name.clone(),
             };

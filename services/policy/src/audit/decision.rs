@@ -19,7 +19,7 @@ pub fn record(
     snapshot: &Snapshot,
     call: &Call,
     input: &Value,
-    verdict: &Verdict,
+    verdict: &mut Verdict,
 ) -> Vec<u8> {
     let session = &snapshot.session;
     let sources = verdict
@@ -41,12 +41,19 @@ pub fn record(
             });
         }
     }
-    Author::new(who, &snapshot.tenant).encode(DecisionRecord {
+    let record = DecisionRecord {
         session_id: session.stored.id.clone(),
         mode: convert::mode_to_proto(session.context.mode).into(),
         skills,
-        ..of_call(call, input, verdict)
-    })
+        ..DecisionRecord::default()
+    };
+    encode(
+        Author::new(who, &snapshot.tenant),
+        record,
+        call,
+        input,
+        verdict,
+    )
 }
 
 /// For a session that has ended.
@@ -54,12 +61,13 @@ pub fn record_late(
     author: Author<'_>,
     session_id: &str,
     call: &Call,
-    verdict: &Verdict,
+    verdict: &mut Verdict,
 ) -> Vec<u8> {
-    author.encode(DecisionRecord {
+    let record = DecisionRecord {
         session_id: mask::cut(session_id.into(), TEXT_BYTES).into_owned(),
-        ..of_call(call, &Value::Null, verdict)
-    })
+        ..DecisionRecord::default()
+    };
+    encode(author, record, call, &Value::Null, verdict)
 }
 
 /// Fills in what a stored record leaves out to save space.
@@ -85,7 +93,13 @@ pub(super) fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String
     .into_owned()
 }
 
-fn of_call(call: &Call, input: &Value, verdict: &Verdict) -> DecisionRecord {
+fn encode(
+    author: Author<'_>,
+    mut record: DecisionRecord,
+    call: &Call,
+    input: &Value,
+    verdict: &mut Verdict,
+) -> Vec<u8> {
     let line = command_line(call, input, verdict);
     let is_the_only_action = matches!(verdict.actions.as_slice(), [only] if only.text == line);
     let masked_line = if is_the_only_action {
@@ -94,17 +108,20 @@ fn of_call(call: &Call, input: &Value, verdict: &Verdict) -> DecisionRecord {
         mask::script(&line)
     };
     let is_clean = matches!(masked_line, Cow::Borrowed(_)) && needs_no_masking(verdict);
-    DecisionRecord {
-        tool: recorded_word(&call.tool),
-        tool_call_id: recorded_word(&call.tool_call_id),
-        verdict: Some(if is_clean {
-            verdict.clone()
-        } else {
-            masked(verdict, &line, &masked_line)
-        }),
-        call: mask::cut(masked_line, CALL_BYTES).into_owned(),
-        ..DecisionRecord::default()
+    record.tool = recorded_word(&call.tool);
+    record.tool_call_id = recorded_word(&call.tool_call_id);
+    // Most verdicts need no masking. The record borrows those, since a copy is costly.
+    record.verdict = Some(if is_clean {
+        std::mem::take(verdict)
+    } else {
+        masked(verdict, &line, &masked_line)
+    });
+    record.call = mask::cut(masked_line, CALL_BYTES).into_owned();
+    let encoded = author.encode(&mut record);
+    if is_clean {
+        *verdict = record.verdict.unwrap_or_default();
     }
+    encoded
 }
 
 /// Empty unless the tool is a shell: no other input is recorded.

@@ -59,17 +59,14 @@ impl<'a> Author<'a> {
             change.owner.clear();
         }
         record.change = Some(change);
-        self.encode(record)
+        self.encode(&mut record)
     }
 
-    fn encode(&self, record: DecisionRecord) -> Vec<u8> {
-        let record = DecisionRecord {
-            subject: self.who.subject().to_owned(),
-            door: self.who.door().into(),
-            tenant_stamp: self.tenant_stamp.as_bytes().to_vec(),
-            config_revision: self.config_revision.to_owned(),
-            ..record
-        };
+    fn encode(&self, record: &mut DecisionRecord) -> Vec<u8> {
+        record.subject = self.who.subject().to_owned();
+        record.door = self.who.door().into();
+        record.tenant_stamp = self.tenant_stamp.as_bytes().to_vec();
+        record.config_revision = self.config_revision.to_owned();
         record.encode_to_vec()
     }
 }

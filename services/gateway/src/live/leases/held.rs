@@ -72,10 +72,7 @@ impl Leases {
         let held = Arc::new(HeldLease {
             store: Arc::clone(&self.store),
             key: key.clone(),
-            holder: Holder {
-                id: Uuid::new_v4().to_string(),
-                url: self.url.clone(),
-            },
+            holder: Holder::at(&self.url),
             lost: self.overdue.child_token(),
             works_begun: AtomicU64::new(0),
             turns: self.turns.clone(),

@@ -15,6 +15,15 @@ pub struct Holder {
     pub url: String,
 }
 
+impl Holder {
+    pub fn at(url: &str) -> Self {
+        Self {
+            id: uuid::Uuid::new_v4().to_string(),
+            url: url.to_owned(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lease {
     /// `None` if it has lapsed, or there never was one.
