@@ -92,6 +92,7 @@
  * @property {string} [tool]
  * @property {string} [call]
  * @property {Decision} [decision]
+ * @property {boolean} [leftToAgent]
  * @property {string} [decisionId]
  * @property {string} [askedDecisionId]
  * @property {string} [approvalMode]

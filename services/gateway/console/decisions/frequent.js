@@ -9,7 +9,8 @@ const SHOWN = 5;
 export function frequentAsks(decisions) {
   /** @type {Map<string, number>} */
   const counts = new Map();
-  for (const { suggestions, tool, call } of decisions.filter(({ decision }) => decision === "ask")) {
+  const asks = decisions.filter(({ decision, leftToAgent }) => decision === "ask" && !leftToAgent);
+  for (const { suggestions, tool, call } of asks) {
     const names = suggestions?.length ? suggestions : [`${tool}: ${call ?? ""}`];
     names.forEach((name) => counts.set(name, (counts.get(name) ?? 0) + 1));
   }
