@@ -1,13 +1,9 @@
 //! The paths that git tracks, from its index. The workspace's owner writes that file, so it is read
 //! within bounds and never mapped into memory. The format is in `man gitformat-index`.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, os::unix::fs::MetadataExt, path::Path};
 
-use crate::read_small;
-use crate::repository::Repository;
+use crate::{read_small, repository::Repository};
 
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;

@@ -1,7 +1,9 @@
 //! Where the links among a shell glob's matches lead.
 
-use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
 
 use globset::Glob;
 

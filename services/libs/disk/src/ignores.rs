@@ -3,9 +3,7 @@
 //! The `ignore` crate's walker is not used: it tests every file, while a scan needs to test only
 //! folders and the few files that a rule restricts.
 
-use std::ffi::OsStr;
-use std::path::Path;
-use std::sync::Arc;
+use std::{ffi::OsStr, path::Path, sync::Arc};
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -13,8 +11,7 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::types::{Types, TypesBuilder};
 use skillgate_engine::{Filter, Ignored};
 
-use crate::read_small;
-use crate::repository::Repository;
+use crate::{read_small, repository::Repository};
 
 const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
@@ -29,6 +26,12 @@ pub struct Level {
     is_repository: bool,
     in_repository: bool,
     above: Option<Arc<Level>>,
+}
+
+impl Level {
+    fn and_above(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |level| level.above.as_deref())
+    }
 }
 
 pub struct Ignores {
@@ -104,6 +107,7 @@ impl Ignores {
         let mut level = Level {
             is_repository,
             in_repository: is_repository || above.in_repository,
+            above: Some(Arc::clone(above)),
             ..Level::default()
         };
         for (slot, file) in level.files.iter_mut().zip([own, plain, git, exclude]) {
@@ -111,7 +115,7 @@ impl Ignores {
                 *slot = Some(read(folder, &file, only_negations)?);
             }
         }
-        level.above = Some(Arc::clone(above));
+
         Some(Arc::new(level))
     }
 
@@ -134,20 +138,22 @@ impl Ignores {
     /// Whether a negation undoes the program's own filters for this entry, in or outside a
     /// repository.
     pub fn brings_back(&self, level: &Level, path: &Path, is_folder: bool) -> bool {
-        let levels = std::iter::successors(Some(level), |level| level.above.as_deref());
-        let mut files = levels.flat_map(|level| level.files.iter().flatten());
+        let mut files = level
+            .and_above()
+            .flat_map(|level| level.files.iter().flatten());
         self.negations_win && files.any(|file| file.matched(path, is_folder).is_whitelist())
     }
 
     fn by_file(&self, level: &Level, path: &Path, is_folder: bool) -> Match<()> {
-        let levels = || std::iter::successors(Some(level), |level| level.above.as_deref());
         // Git's files count only in a repository, and only up to its root.
-        let in_repository = levels()
+        let in_repository = level
+            .and_above()
             .position(|level| level.is_repository)
             .map_or(0, |root| root + 1);
         let of_kind = |kind: usize| {
             let reach = if kind < 2 { usize::MAX } else { in_repository };
-            levels()
+            level
+                .and_above()
                 .take(reach)
                 .filter_map(move |level| level.files.get(kind)?.as_ref())
         };

@@ -11,12 +11,14 @@ mod repository;
 mod temporary;
 mod workspace;
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
-use std::fs;
-use std::io::{ErrorKind, Read};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    cell::OnceCell,
+    collections::BTreeMap,
+    fs,
+    io::{ErrorKind, Read},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use skillgate_engine::{
     Call, Context, Disk, DiskQuery, FileFacts, FileKind, LookResult, Looked, Policy, Verdict,
@@ -99,12 +101,9 @@ impl<'c> Observer<'c> {
 
     pub fn describe(&self, paths: Vec<String>, facts: &mut Facts) {
         let is_inside = |path: &Path| {
-            let roots = [&self.context.workspace]
-                .into_iter()
-                .chain(&self.context.additional_directories);
-            roots
-                .map(Path::new)
-                .chain(self.worktrees().iter().map(PathBuf::as_path))
+            let worktrees = self.worktrees().iter().map(PathBuf::as_path);
+            self.folders()
+                .chain(worktrees)
                 .any(|root| path.starts_with(root))
         };
         let is_protected =
@@ -116,15 +115,10 @@ impl<'c> Observer<'c> {
         };
         for written in paths {
             let (real, is_linked) = links::resolve(Path::new(&written));
-            if is_linked {
-                facts
-                    .resolved_paths
-                    .insert(written.clone(), real.to_string_lossy().into_owned());
-            }
-            if let Some(destination) = globs.destination(Path::new(&written)) {
-                facts
-                    .resolved_paths
-                    .insert(written.clone(), destination.to_string_lossy().into_owned());
+            let destination = globs.destination(Path::new(&written));
+            if let Some(path) = destination.as_ref().or(is_linked.then_some(&real)) {
+                let path = path.to_string_lossy().into_owned();
+                facts.resolved_paths.insert(written.clone(), path);
             }
             let found = self.file_facts(Path::new(&written), &real);
             for worktree in self
@@ -186,11 +180,15 @@ impl<'c> Observer<'c> {
         })
     }
 
+    fn folders(&self) -> impl Iterator<Item = &Path> {
+        let additional = &self.context.additional_directories;
+        std::iter::once(&self.context.workspace)
+            .chain(additional)
+            .map(Path::new)
+    }
+
     fn visible(&self) -> Visible {
-        let own = [&self.context.workspace]
-            .into_iter()
-            .chain(&self.context.additional_directories)
-            .map(PathBuf::from);
+        let own = self.folders().map(PathBuf::from);
         self.others.map_or(Visible::All, |_| {
             Visible::Below(own.chain(self.worktrees().iter().cloned()).collect())
         })
@@ -214,13 +212,11 @@ impl<'c> Observer<'c> {
             Err(error) if is_absent(&error) && real != Path::new(links::UNRESOLVABLE) => None,
             Err(_) => return None,
         };
-        let kind = found.as_ref().map_or(FileKind::Absent, |it| {
-            if it.is_dir() {
-                FileKind::Folder
-            } else {
-                FileKind::File
-            }
-        });
+        let kind = match &found {
+            None => FileKind::Absent,
+            Some(found) if found.is_dir() => FileKind::Folder,
+            Some(_) => FileKind::File,
+        };
         let is_same = |own: &Repository| {
             Repository::around(real)
                 .is_some_and(|it| it.root == own.root || self.worktrees().contains(&it.root))

@@ -1,20 +1,25 @@
 //! Looks for a restricted file among those that a program would reach.
 
-use std::ffi::OsString;
-use std::fs::{self, FileType};
-use std::io::ErrorKind;
-use std::ops::ControlFlow::{self, Break, Continue};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    ffi::OsString,
+    fs::{self, FileType},
+    io::ErrorKind,
+    ops::ControlFlow::{self, Break, Continue},
+    path::{Path, PathBuf},
+    sync::Arc,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    thread,
+    time::{Duration, Instant},
+};
 
 use skillgate_engine::{Filter, Ignored, Look, LookResult, Matcher};
 
-use crate::ignores::{Ignores, Level};
-use crate::repository::Repository;
-use crate::{git_index, is_absent, links};
+use crate::{
+    git_index,
+    ignores::{Ignores, Level},
+    is_absent, links,
+    repository::Repository,
+};
 
 /// The budget is checked once in this many entries.
 const ENTRIES_PER_CHECK: usize = 256;
@@ -309,13 +314,9 @@ impl Scan<'_> {
                 continue;
             }
             let path = folder.join(name);
-            let real = real_folder.map(|real| real.join(name));
-            let real = real.map(|real| {
-                if kind.is_symlink() {
-                    links::resolve(&real).0
-                } else {
-                    real
-                }
+            let real = real_folder.map(|real| match real.join(name) {
+                link if kind.is_symlink() => links::resolve(&link).0,
+                real => real,
             });
             let is_folder = kind.is_dir()
                 || (kind.is_symlink() && real.as_ref().is_some_and(|real| real.is_dir()));

@@ -1,8 +1,10 @@
 //! Finds a git repository as git would, without running git: a repository's configuration can make
 //! git run programs.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::read_small;
 

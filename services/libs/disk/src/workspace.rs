@@ -1,7 +1,6 @@
 //! What the disk says of a workspace as a whole.
 
-use std::fs;
-use std::path::Path;
+use std::{fs, path::Path};
 
 use skillgate_engine::Context;
 

@@ -1,10 +1,9 @@
 //! Ceilings: the most that a session may do.
 
-use crate::facts::Need;
-use crate::rule::CallView;
-use crate::same_tool::is_name_of;
-use crate::tools::Tool;
-use crate::{Call, Decision, Entry, Inventory, Rule, RuleSet, Source, ToolKind, input};
+use crate::{
+    Call, Decision, Entry, Inventory, Rule, RuleSet, Source, ToolKind, facts::Need, input,
+    rule::CallView, same_tool::is_name_of, tools::Tool,
+};
 
 /// The names that stand for a whole family of tools. Any other built-in name is one tool.
 const FAMILIES: [&str; 2] = ["Read", "Edit"];

@@ -1,35 +1,29 @@
 //! The engine's entry points.
 
-use crate::explain::{self, quote};
-use crate::judge::Judge;
-use crate::rule::CallView;
-use crate::tools::Tool;
-use crate::{Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict, input, suggest};
+use crate::{
+    Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict,
+    explain::{self, quote},
+    input,
+    judge::Judge,
+    rule::CallView,
+    suggest,
+    tools::Tool,
+};
 
 /// Decides a call. It never fails: input that cannot be read is denied, and the reason names the
 /// field.
 pub fn decide(policy: &Policy, call: &Call) -> Verdict {
     let tool = Tool::new(policy.context, call.tool, call.read_only);
+    let refusal = |cause, why: &str, source: Option<&Source>| {
+        let might_be_denied = is_denied_outright(policy, &tool);
+        explain::refusal(call.tool, cause, why, source, might_be_denied)
+    };
     if let Some((why, source)) = withheld(policy, &tool) {
-        return explain::refusal(
-            call.tool,
-            Cause::Ceiling,
-            &why,
-            source,
-            is_denied_outright(policy, &tool),
-        );
+        return refusal(Cause::Ceiling, &why, source);
     }
     let facts = match input::facts(policy.context, &tool, call) {
         Ok(facts) => facts,
-        Err(error) => {
-            return explain::refusal(
-                call.tool,
-                Cause::Refused,
-                &error.to_string(),
-                None,
-                is_denied_outright(policy, &tool),
-            );
-        }
+        Err(error) => return refusal(Cause::Refused, &error.to_string(), None),
     };
     let scene = CallView::new(&tool, call.input, &facts);
     let judge = Judge::new(*policy, call, &scene);

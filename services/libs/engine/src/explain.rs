@@ -4,16 +4,17 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use crate::facts::{Fact, Need, Subject, Word};
-use crate::folders::Evidence;
-use crate::guard::GuardKind;
-use crate::judge::{Grounds, Ruling};
-use crate::programs::{Kind, Syntax};
-use crate::rule::CallView;
-use crate::scan::is_printable_ascii;
-use crate::text::{excerpt, has_unknown, head};
 use crate::{
-    Action, ActionKind, Cause, Decision, Entry, Mode, Source, ToolKind, Verdict, limits, path,
+    Action, ActionKind, Cause, Decision, Entry, Mode, Source, ToolKind, Verdict,
+    facts::{Fact, Need, Subject, Word},
+    folders::Evidence,
+    guard::GuardKind,
+    judge::{Grounds, Ruling},
+    limits, path,
+    programs::{Kind, Syntax},
+    rule::CallView,
+    scan::is_printable_ascii,
+    text::{excerpt, has_unknown, head, last_name, quotation},
 };
 
 const REASON_BYTES: usize = 128;
@@ -23,7 +24,7 @@ fn tidy(text: &str) -> Cow<'_, str> {
     if text.len() <= limits::QUOTED_BYTES && is_printable_ascii(text) {
         return text.into();
     }
-    let short = excerpt(text.as_bytes(), limits::QUOTED_BYTES);
+    let short = quotation(text.as_bytes());
     // The second range holds the controls that reorder text on screen.
     let is_control =
         |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
@@ -46,7 +47,7 @@ pub fn quote(text: &str) -> String {
     ["`", &tidy(text), "`"].concat()
 }
 
-pub(crate) fn source(source: &Source) -> Cow<'static, str> {
+pub fn source(source: &Source) -> Cow<'static, str> {
     match source.parts() {
         (words, "") => words.into(),
         (words, name) => tidy(&[words, name].concat()).into_owned().into(),
@@ -62,7 +63,7 @@ fn clipped(text: &str) -> String {
 }
 
 /// Denies a call as a whole, before any action of it is judged.
-pub(crate) fn refusal(
+pub fn refusal(
     tool: &str,
     cause: Cause,
     why: &str,
@@ -82,7 +83,7 @@ pub(crate) fn refusal(
     Verdict::new(Decision::Deny, reason, vec![action], might_be_denied)
 }
 
-pub(crate) fn verdict(scene: &CallView, rulings: &[Ruling]) -> Verdict {
+pub fn verdict(scene: &CallView, rulings: &[Ruling]) -> Verdict {
     let mode = scene.facts.context.mode;
     let mut listed: SmallVec<[(&Fact, &Grounds); 8]> = SmallVec::new();
     for (fact, Ruling { grounds, .. }) in scene.facts.list.iter().zip(rulings) {
@@ -150,17 +151,10 @@ fn in_mode(decision: Decision, mode: Mode) -> Decision {
 /// Orders actions by how well they explain the verdict.
 fn weight(fact: &Fact, grounds: &Grounds) -> (Decision, u8) {
     let telling = match grounds {
-        Grounds::Rule(Entry {
-            source: Source::Skill { .. },
-            ..
-        }) => 6,
-        Grounds::Rule(_) => 5,
-        Grounds::Reaches(_, Evidence::Found(_)) => 5,
+        Grounds::Rule(entry) if matches!(entry.source, Source::Skill { .. }) => 6,
+        Grounds::Rule(_) | Grounds::Reaches(_, Evidence::Found(_)) => 5,
         Grounds::Might(_) | Grounds::Reaches(..) => 4,
-        Grounds::Uncovered { guard: Some(_), .. } => 3,
-        Grounds::Uncovered {
-            withheld: Some(_), ..
-        } => 3,
+        Grounds::Uncovered { withheld, guard } if withheld.is_some() || guard.is_some() => 3,
         _ if matches!(fact.subject, Subject::Undetermined { .. }) => 2,
         _ => u8::from(fact.need == Need::Rule),
     };
@@ -225,22 +219,13 @@ fn action(scene: &CallView, fact: &Fact, grounds: Grounds) -> Action {
 
 fn note(grounds: Grounds) -> Option<String> {
     Some(match grounds {
-        Grounds::Rule(_)
-        | Grounds::Uncovered {
-            withheld: None,
-            guard: None,
-        } => return None,
+        Grounds::Rule(_) => return None,
         Grounds::Might(_) => "the rule might match".to_owned(),
         Grounds::Free(why) => why.to_owned(),
-        Grounds::Uncovered {
-            withheld: Some(entry),
-            ..
-        } => {
-            format!("{} is withheld in auto mode", quote(entry.rule.text()))
-        }
-        Grounds::Uncovered {
-            guard: Some(kind), ..
-        } => guarded(kind).to_owned(),
+        Grounds::Uncovered { withheld, guard } => match withheld {
+            Some(entry) => format!("{} is withheld in auto mode", quote(entry.rule.text())),
+            None => guarded(guard?).to_owned(),
+        },
         Grounds::Reaches(_, Evidence::Found(path)) => format!("it reaches {}", quote(path)),
         Grounds::Reaches(_, Evidence::TooLarge) => "too large to look through".to_owned(),
         Grounds::Reaches(_, Evidence::Names) => "it can reach what the rule restricts".to_owned(),
@@ -262,8 +247,9 @@ fn guarded(kind: GuardKind) -> &'static str {
 
 /// Advice on how to exclude the file from the call.
 fn how_to_exclude(scene: &CallView, fact: &Fact, path: &str) -> String {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let is_sweep = matches!(&fact.subject, Subject::File(file) if file.sweep().is_some() && !has_unknown(&file.path));
+    let name = last_name(path);
+    let is_sweep = matches!(&fact.subject, Subject::File(file)
+        if file.sweep().is_some() && !has_unknown(&file.path));
     let command = fact
         .owner
         .and_then(|owner| scene.facts.command(owner))
@@ -294,11 +280,7 @@ fn how_to_exclude(scene: &CallView, fact: &Fact, path: &str) -> String {
                         _ => None,
                     },
                 );
-        let takes_pathspecs = invocation
-            .form()
-            .operands
-            .as_ref()
-            .and_then(|operands| operands.repeated);
+        let takes_pathspecs = invocation.form().repeated_kind();
         if program.repository && matches!(takes_pathspecs, Some(Kind::Search | Kind::Revision)) {
             Some(format!("-- ':!*{name}'"))
         } else {
@@ -382,40 +364,23 @@ fn reason(scene: &CallView, fact: &Fact, grounds: Grounds, it: &Action) -> Strin
         }
         (Grounds::Free(why), _) if fact.need != Need::Rule => text.action(it).say(" ").say(why),
         (Grounds::Free(why), _) => text.action(it).say(" is ").say(why),
-        (
-            Grounds::Uncovered {
-                withheld: Some(entry),
-                ..
-            },
-            _,
-        ) => text
-            .rule(entry)
-            .say(" would cover ")
-            .action(it)
-            .say(", but it is a broad rule and is withheld in auto mode"),
-        (
-            Grounds::Uncovered {
-                guard: Some(GuardKind::ProtectedPath),
-                ..
-            },
-            _,
-        ) => text
-            .action(it)
-            .say(" needs a rule that spells out this protected path"),
-        (
-            Grounds::Uncovered {
-                guard: Some(kind), ..
-            },
-            _,
-        ) => text
-            .action(it)
-            .say(" is ")
-            .say(guarded(kind))
-            .say(", which needs a rule that spells it out"),
-        (Grounds::Uncovered { .. }, Some(why)) => {
-            text.action(it).say(" is undetermined: ").say(why)
-        }
-        (Grounds::Uncovered { .. }, None) => text.say("no rule covers ").action(it),
+        (Grounds::Uncovered { withheld, guard }, _) => match (withheld, guard, doubt) {
+            (Some(entry), ..) => text
+                .rule(entry)
+                .say(" would cover ")
+                .action(it)
+                .say(", but it is a broad rule and is withheld in auto mode"),
+            (_, Some(GuardKind::ProtectedPath), _) => text
+                .action(it)
+                .say(" needs a rule that spells out this protected path"),
+            (_, Some(kind), _) => text
+                .action(it)
+                .say(" is ")
+                .say(guarded(kind))
+                .say(", which needs a rule that spells it out"),
+            (.., Some(why)) => text.action(it).say(" is undetermined: ").say(why),
+            _ => text.say("no rule covers ").action(it),
+        },
         (Grounds::Reaches(entry, Evidence::Found(path)), _) => {
             text.action(it)
                 .say(" reaches ")

@@ -3,20 +3,19 @@
 
 use std::cell::RefCell;
 
-use crate::facts::{Extent, Facts, File, Purpose, Traversal};
-use crate::judge::prefer;
-use crate::path::{ANYWHERE, Remainder, segments};
-use crate::rule::escape_glob;
-use crate::text::{
-    HOME, NUMBER, ONE, STAR, has_unknown, head, is_unknown, known_prefix, show, tail,
-};
 use crate::{
-    Decision, Entry, Filter, Ignored, Look, LookResult, RestrictedPaths, RuleSet, ToolKind, limits,
+    Decision, Entry, Filter, Ignored, Look, LookResult, RestrictedPaths, RuleSet, ToolKind,
+    facts::{Extent, Facts, File, Purpose, Traversal},
+    judge::prefer,
+    limits,
+    path::{ANYWHERE, Remainder, segments},
+    rule::escape_glob,
+    text::{HOME, NUMBER, ONE, STAR, has_unknown, head, is_unknown, known_prefix, show, tail},
 };
 
 /// Why a rule may bear on files that a call does not name.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Evidence<'a> {
+#[derive(Clone, Copy)]
+pub enum Evidence<'a> {
     /// The disk shows this file.
     Found(&'a str),
     /// There is too much on the disk to look through.
@@ -25,7 +24,7 @@ pub(crate) enum Evidence<'a> {
     Names,
 }
 
-pub(crate) enum Finding<'a> {
+pub enum Finding<'a> {
     /// The disk shows that no restricted file is reached, so a glob cannot match one either.
     Clear,
     Reaches(&'a Entry, Evidence<'a>),
@@ -36,7 +35,7 @@ pub(crate) enum Finding<'a> {
 /// A deny or ask rule on paths, with the set that holds its exceptions.
 type Candidate<'a> = (&'a RuleSet, &'a Entry);
 
-pub(crate) struct Folders<'a> {
+pub struct Folders<'a> {
     facts: &'a Facts<'a>,
     rules: &'a [&'a RuleSet],
     /// Scans that the verdict must still request.
@@ -154,10 +153,7 @@ impl<'a> Folders<'a> {
             self.remainders(entry, file, filter.as_ref(), &mut |_| counts = true);
             counts
         });
-        let mut best = None;
-        candidates
-            .iter()
-            .for_each(|(_, entry)| prefer(&mut best, entry));
+        let best = preferred(candidates.iter());
         let (Some(best), Some(disk)) = (best, self.facts.disk) else {
             return Finding::Clear;
         };
@@ -170,11 +166,7 @@ impl<'a> Folders<'a> {
         {
             Some(LookResult::Nothing) => Finding::Clear,
             Some(LookResult::Found { path, rule }) => {
-                let mut named = None;
-                candidates
-                    .iter()
-                    .filter(|(_, it)| it.rule.text() == rule)
-                    .for_each(|(_, it)| prefer(&mut named, it));
+                let named = preferred(candidates.iter().filter(|(_, it)| it.rule.text() == rule));
                 Finding::Reaches(named.unwrap_or(best), Evidence::Found(path))
             }
             Some(LookResult::Unknown)
@@ -236,6 +228,12 @@ impl<'a> Folders<'a> {
         exclude.sort_unstable();
         exclude.dedup();
     }
+}
+
+fn preferred<'c, 'a: 'c>(candidates: impl Iterator<Item = &'c Candidate<'a>>) -> Option<&'a Entry> {
+    let mut best = None;
+    candidates.for_each(|(_, entry)| prefer(&mut best, entry));
+    best
 }
 
 /// A segment of marked text as a rule would write it.

@@ -1,15 +1,17 @@
 //! Sensitive actions that no general rule covers. Outside yolo mode, a rule must name each one.
 
-use crate::facts::{Command, Extent, Fact, Facts, File, Purpose, Subject};
-use crate::host::Address;
-use crate::path::{
-    ANYWHERE, CREDENTIAL_FOLDERS, PathPattern, Protected, Reach, below, join, normalise,
-    protections, segments,
+use crate::{
+    Effect, Mode,
+    facts::{Command, Extent, Fact, Facts, File, Purpose, Subject},
+    host::Address,
+    path::{
+        ANYWHERE, CREDENTIAL_FOLDERS, PathPattern, Protected, Reach, below, join, normalise,
+        protections, segments,
+    },
+    rule::{CallView, escape_glob},
+    text::{STAR, contains, is_arbitrary, lowercase, show},
+    wildcard::may_be,
 };
-use crate::rule::{CallView, escape_glob};
-use crate::text::{STAR, contains, is_arbitrary, lowercase, show};
-use crate::wildcard::may_be;
-use crate::{Effect, Mode};
 
 const TOKEN_VARIABLE: &str = "SKILLGATE_TOKEN";
 /// Shell expressions for the home or the workspace, without quotes and braces.
@@ -23,8 +25,8 @@ const ROOT_VALUES: [&str; 7] = [
     "`git rev-parse --show-toplevel`",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum GuardKind {
+#[derive(Clone, Copy, PartialEq)]
+pub enum GuardKind {
     ProtectedPath,
     /// Of the workspace, the home or a folder above either.
     Removal,
@@ -33,8 +35,7 @@ pub(crate) enum GuardKind {
     Credentials,
 }
 
-#[derive(Debug)]
-pub(crate) struct Guard {
+pub struct Guard {
     pub kind: GuardKind,
     /// What a rule must name. With no names, only a rule without wildcards qualifies.
     pub spelled: Protected,
@@ -52,7 +53,7 @@ impl Guard {
     }
 }
 
-pub(crate) fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
+pub fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
     let facts = scene.facts;
     match &fact.subject {
         _ if facts.context.mode == Mode::Yolo => Vec::new(),
@@ -75,6 +76,15 @@ pub(crate) fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
     }
 }
 
+/// What protects a path whose place is not known, so that only its names can spell it.
+fn by_name(facts: &Facts, path: &[u8]) -> impl Iterator<Item = Protected> + use<> {
+    let found = protections(facts.context, path, Reach::default());
+    found.into_iter().map(|found| Protected {
+        depth: usize::MAX,
+        ..found
+    })
+}
+
 fn protected(facts: &Facts, file: &File) -> Vec<Protected> {
     if let Some(word) = &file.word {
         // `"$dir/.git/hooks/x"` is protected wherever it is.
@@ -83,14 +93,7 @@ fn protected(facts: &Facts, file: &File) -> Vec<Protected> {
                 .iter()
                 .map(|&byte| if is_arbitrary(byte) { b'/' } else { byte }),
         );
-        let found = protections(facts.context, &known, Reach::default());
-        return found
-            .into_iter()
-            .map(|found| Protected {
-                depth: usize::MAX,
-                ..found
-            })
-            .collect();
+        return by_name(facts, &known).collect();
     }
     if file.path == ANYWHERE || facts.is_agents_own(&file.path, true) {
         return Vec::new();
@@ -116,11 +119,7 @@ fn protected(facts: &Facts, file: &File) -> Vec<Protected> {
     // `find . -name package.json -delete` names the file as surely as a path would.
     for filter in file.sweep().iter().flat_map(|sweep| &sweep.filter.names) {
         if let crate::NameFilter::Only(name) = filter {
-            let named = protections(facts.context, name.as_bytes(), Reach::default());
-            found.extend(named.into_iter().map(|found| Protected {
-                depth: usize::MAX,
-                ..found
-            }));
+            found.extend(by_name(facts, name.as_bytes()));
         }
     }
     found

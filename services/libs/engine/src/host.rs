@@ -2,13 +2,14 @@
 
 use url::{Host, Url};
 
-use crate::RuleError;
-use crate::facts::Word;
-use crate::text::{FIELDS, STAR, is_digits, known_prefix};
-use crate::wildcard::{Fit, matches};
+use crate::{
+    RuleError,
+    facts::Word,
+    text::{FIELDS, STAR, is_digits, known_prefix, starred},
+    wildcard::{Fit, matches},
+};
 
-#[derive(Debug)]
-pub(crate) struct Address {
+pub struct Address {
     pub text: String,
     /// `None` if it could be any host; empty if the URL has none.
     pub host: Option<String>,
@@ -73,8 +74,8 @@ impl Address {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum HostPattern {
+#[derive(PartialEq)]
+pub enum HostPattern {
     Any,
     Host(String),
     /// `*.example.com`, holding the part after the dot.
@@ -94,13 +95,13 @@ fn is_subdomain(host: &str, parent: &str) -> bool {
 }
 
 /// A host backwards, so that a domain's key is a prefix of its subdomains' keys.
-pub(crate) fn index_key(host: &str) -> Vec<u8> {
+pub fn index_key(host: &str) -> Vec<u8> {
     host.bytes().rev().collect()
 }
 
 /// A rule's text less any scheme, port and path. It may hold wildcards, so it is not a URL to
 /// parse.
-pub(crate) fn host_in_url(text: &str) -> &str {
+pub fn host_in_url(text: &str) -> &str {
     let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
     let authority = rest.split('/').next().unwrap_or(rest);
     let is_port = |port: &str| port == "*" || is_digits(port.as_bytes());
@@ -120,9 +121,7 @@ impl HostPattern {
             return Self::parse_labels(text);
         }
         let host = canonical_host(parent.unwrap_or(text))
-            .filter(|host| !host.contains('*') && !host.starts_with('.'));
-        let host = host
-            .filter(|host| !host.is_empty())
+            .filter(|host| !host.is_empty() && !host.contains('*') && !host.starts_with('.'))
             .ok_or_else(not_a_host)?;
         Ok(if parent.is_some() {
             Self::Subdomains(host)
@@ -132,13 +131,6 @@ impl HostPattern {
     }
 
     fn parse_labels(text: &str) -> Result<Self, RuleError> {
-        let mark = |byte: u8| {
-            if byte == b'*' {
-                STAR
-            } else {
-                byte.to_ascii_lowercase()
-            }
-        };
         let is_label = |label: &str| {
             !label.is_empty()
                 && label
@@ -149,11 +141,7 @@ impl HostPattern {
         if !labels.clone().all(is_label) || labels.clone().count() < 2 {
             return Err(not_a_host());
         }
-        Ok(Self::Labels(
-            labels
-                .map(|label| label.bytes().map(mark).collect())
-                .collect(),
-        ))
+        Ok(Self::Labels(labels.map(starred).collect()))
     }
 
     pub fn is_one_host(&self) -> bool {

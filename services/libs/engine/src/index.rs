@@ -9,7 +9,7 @@ use crate::text::{head, tail};
 
 /// A separate key space, with its own radix tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum KeySpace {
+pub enum KeySpace {
     Tools,
     Commands,
     /// Deny and ask rules that are matched by meaning: the program, then the word after it.
@@ -37,10 +37,11 @@ impl KeySpace {
     ];
 }
 
-pub(crate) type Key = (KeySpace, Vec<u8>);
+pub type Visit<'v> = &'v mut dyn FnMut(usize);
+pub type Key = (KeySpace, Vec<u8>);
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct PrefixIndex {
+pub struct PrefixIndex {
     roots: [Option<u8>; KeySpace::COUNT],
     /// The roots come first, and a node's children are next to each other.
     nodes: Box<[Node]>,
@@ -160,7 +161,7 @@ impl PrefixIndex {
             .get(node.first_child as usize + leads.iter().position(|&lead| lead == byte)?)
     }
 
-    fn visit_values(&self, from: u32, to: u32, visit: &mut dyn FnMut(usize)) {
+    fn visit_values(&self, from: u32, to: u32, visit: Visit) {
         self.values
             .get(from as usize..to as usize)
             .into_iter()
@@ -170,13 +171,13 @@ impl PrefixIndex {
 
     /// Visits the values whose key `text` starts with, the shortest key first.
     #[inline]
-    pub fn prefixes_of(&self, shelf: KeySpace, text: &[u8], visit: &mut dyn FnMut(usize)) {
+    pub fn prefixes_of(&self, shelf: KeySpace, text: &[u8], visit: Visit) {
         if let Some(root) = self.root(shelf) {
             self.descend(root, text, visit);
         }
     }
 
-    fn descend<'i>(&'i self, mut node: &'i Node, mut text: &[u8], visit: &mut dyn FnMut(usize)) {
+    fn descend<'i>(&'i self, mut node: &'i Node, mut text: &[u8], visit: Visit) {
         while let Some((label, leads)) = self.spelling(node)
             && let Some((start, rest)) = text.split_at_checked(label.len())
             // Labels are too short for a `memcmp` call to pay off.
@@ -195,7 +196,7 @@ impl PrefixIndex {
     }
 
     /// Visits the values whose key starts with `text`.
-    pub fn extensions_of(&self, shelf: KeySpace, text: &[u8], visit: &mut dyn FnMut(usize)) {
+    pub fn extensions_of(&self, shelf: KeySpace, text: &[u8], visit: Visit) {
         if let Some(node) = self.node_below(shelf, text) {
             self.visit_values(node.values.start, node.values.end, visit);
         }

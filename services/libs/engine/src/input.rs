@@ -5,14 +5,16 @@ use std::borrow::Cow;
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use crate::facts::{Extent, Facts, Need, Subject};
-use crate::host::Address;
-use crate::path::{ANYWHERE, expand_home, join};
-use crate::scan::has_byte;
-use crate::shell::{self, Line};
-use crate::text::head;
-use crate::tools::{DEFAULT_AGENT, DIRECTORY_FIELDS, PATCH_FIELDS, Tool};
-use crate::{Call, Context, ToolKind};
+use crate::{
+    Call, Context, ToolKind,
+    facts::{Extent, Facts, Need, Subject},
+    host::Address,
+    path::{ANYWHERE, expand_home, file_path, join},
+    scan::has_byte,
+    shell::{self, Line},
+    text::head,
+    tools::{DEFAULT_AGENT, DIRECTORY_FIELDS, PATCH_FIELDS, Tool},
+};
 
 const PATCH_HEADERS: &[&str] = &[
     "*** Add File:",
@@ -36,14 +38,14 @@ const FEW_FIELDS: usize = 16;
 type Texts<'a> = SmallVec<[&'a str; 2]>;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum InputError {
+pub enum InputError {
     #[error("the input has no `{0}` field")]
     Missing(&'static str),
     #[error("the input's `{0}` field must be {1}")]
     Mistyped(&'static str, &'static str),
 }
 
-pub(crate) fn facts<'a>(
+pub fn facts<'a>(
     context: &'a Context,
     tool: &Tool,
     call: &Call<'a>,
@@ -64,10 +66,9 @@ pub(crate) fn facts<'a>(
             }
             for &name in required(kind, &names)? {
                 // Claude Code takes ` /deploy` for the skill `deploy`.
-                let name = if kind == ToolKind::Skill {
-                    name.trim().trim_start_matches('/')
-                } else {
-                    name
+                let name = match kind {
+                    ToolKind::Skill => name.trim().trim_start_matches('/'),
+                    _ => name,
                 };
                 facts.push(Subject::Name(name.to_owned()), Need::Rule);
             }
@@ -87,7 +88,7 @@ pub(crate) fn facts<'a>(
     Ok(facts)
 }
 
-pub(crate) fn field<'a>(input: &'a Value, name: &str) -> Option<&'a Value> {
+pub fn field<'a>(input: &'a Value, name: &str) -> Option<&'a Value> {
     let fields = input.as_object()?;
     if fields.len() > FEW_FIELDS {
         return fields.get(name);
@@ -183,10 +184,7 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
             .ok()
             .filter(|url| url.scheme() == "file")
         {
-            let path = url
-                .to_file_path()
-                .ok()
-                .and_then(|path| path.into_os_string().into_string().ok());
+            let path = file_path(&url);
             let path = path.as_ref().map_or(ANYWHERE, String::as_bytes);
             add_path(
                 facts,
@@ -254,13 +252,8 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
     } else {
         Extent::Itself
     };
-    let escape = if kind == ToolKind::List {
-        field(call.input, "pattern")
-            .and_then(Value::as_str)
-            .and_then(escape)
-    } else {
-        None
-    };
+    let pattern = (kind == ToolKind::List).then(|| field(call.input, "pattern")?.as_str());
+    let escape = pattern.flatten().and_then(escape);
     for path in required(kind, &paths)? {
         each_reading(path, &mut |path| {
             let path = expand_home(path, facts.context);

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::ToolKind;
-use crate::same_tool::is_name_of;
-use crate::tools::Tool;
+use crate::{ToolKind, same_tool::is_name_of, tools::Tool};
 
 /// The tools that a session's toolsets include and omit. Other tools are unaffected.
 #[derive(Debug, Clone, Default)]

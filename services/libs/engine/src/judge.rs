@@ -2,16 +2,18 @@
 
 use std::cmp::Reverse;
 
-use crate::facts::{Command, Fact, Kinds, Need, Subject};
-use crate::folders::{Evidence, Finding, Folders};
-use crate::guard::{Guard, GuardKind, guards};
-use crate::rule::CallView;
-use crate::wildcard::Fit;
-use crate::{Call, Cause, Decision, Effect, Entry, Mode, Policy, Rule, Source};
+use crate::{
+    Call, Cause, Decision, Effect, Entry, Mode, Policy, Rule, Source,
+    facts::{Command, Fact, Kinds, Need, Subject},
+    folders::{Evidence, Finding, Folders},
+    guard::{Guard, GuardKind, guards},
+    rule::CallView,
+    wildcard::Fit,
+};
 
 /// Why a fact gets its decision, with the rule or the evidence behind that.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Grounds<'a> {
+#[derive(Clone, Copy)]
+pub enum Grounds<'a> {
     /// A rule of any list matches.
     Rule(&'a Entry),
     /// A deny or ask rule might match.
@@ -61,13 +63,13 @@ impl Grounds<'_> {
     }
 }
 
-pub(crate) struct Ruling<'a> {
+pub struct Ruling<'a> {
     pub grounds: Grounds<'a>,
     pub might_be_denied: bool,
 }
 
 /// Keeps the stricter rule, then the longer, so that the reported rule does not depend on order.
-pub(crate) fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
+pub fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
     let rank = |entry: &'a Entry| {
         (
             Reverse(entry.decision),
@@ -81,7 +83,7 @@ pub(crate) fn prefer<'a>(best: &mut Option<&'a Entry>, entry: &'a Entry) {
     }
 }
 
-pub(crate) struct Judge<'a> {
+pub struct Judge<'a> {
     pub policy: Policy<'a>,
     pub call: &'a Call<'a>,
     pub scene: &'a CallView<'a>,
@@ -192,10 +194,9 @@ impl<'a> Judge<'a> {
                 }
             });
         }
-        let reached = if let Finding::Reaches(entry, evidence) = finding {
-            Some((entry, evidence))
-        } else {
-            None
+        let reached = match finding {
+            Finding::Reaches(entry, evidence) => Some((entry, evidence)),
+            _ => None,
         };
         let denies = |entry: &&Entry| entry.decision == Decision::Deny;
         let grounds = (matched.filter(denies).map(Grounds::Rule))
@@ -278,10 +279,10 @@ impl<'a> Judge<'a> {
             Some(entry) => Grounds::Rule(entry),
             None if is_beyond_plan => Grounds::PlanNeedsReadOnly,
             None => {
-                let free = guard
-                    .is_none()
-                    .then(|| self.why_free(&fact.subject, withheld.is_some()))
-                    .flatten();
+                let free = match guard {
+                    None => self.why_free(&fact.subject, withheld.is_some()),
+                    Some(_) => None,
+                };
                 free.map_or(Grounds::Uncovered { withheld, guard }, Grounds::Free)
             }
         }

@@ -1,9 +1,11 @@
 //! Finds rules that do nothing, or more than their author may think.
 
-use crate::index::{KeySpace, PrefixIndex};
-use crate::rule_set::is_exception_to;
-use crate::text::{head, tail};
-use crate::{Decision, Entry};
+use crate::{
+    Decision, Entry,
+    index::{KeySpace, PrefixIndex},
+    rule_set::is_exception_to,
+    text::{head, tail},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FindingKind {
@@ -47,9 +49,9 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
             continue;
         }
         if entry.rule.is_exception() {
-            why_idle(entry, head(entries, at))
-                .into_iter()
-                .for_each(|why| report(FindingKind::Dead, why.to_owned()));
+            if let Some(why) = why_idle(entry, head(entries, at)) {
+                report(FindingKind::Dead, why.to_owned());
+            }
             continue;
         }
         if let Some(other) = shadowing(entries, &index, at, entry) {
@@ -76,11 +78,9 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
                 "no built-in tool has this name; it matches only a tool of that name".to_owned(),
             );
         }
-        entry
-            .rule
-            .warnings()
-            .into_iter()
-            .for_each(|warning| report(FindingKind::Warning, warning));
+        for warning in entry.rule.warnings() {
+            report(FindingKind::Warning, warning);
+        }
     }
     findings
 }

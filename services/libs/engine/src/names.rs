@@ -11,7 +11,7 @@ pub struct UnknownName {
 
 /// Finds a variant by any of its spellings, whatever the letter case and the separator between
 /// words.
-pub(crate) fn parse<T: Copy>(
+pub fn parse<T: Copy>(
     what: &'static str,
     table: &[(T, &[&str])],
     given: &str,
@@ -34,10 +34,18 @@ pub(crate) fn parse<T: Copy>(
     })
 }
 
-/// Implements `as_str`, `Display`, `FromStr`, serde and the OpenAPI schema from one table of
-/// spellings.
+/// Declares an enum with its spellings, and implements `as_str`, `Display`, `FromStr`, serde and
+/// the OpenAPI schema from them.
 macro_rules! named {
-    ($type:ident, $what:literal, { $($variant:ident => $name:literal $(| $alias:literal)*),+ $(,)? }) => {
+    ($(#[$meta:meta])* pub enum $type:ident as $what:literal {
+        $($(#[$note:meta])* $variant:ident => $name:literal $(| $alias:literal)*,)+
+    }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum $type {
+            $($(#[$note])* $variant),+
+        }
+
         impl $type {
             /// The name used in JSON and in messages.
             pub fn as_str(self) -> &'static str {
@@ -57,9 +65,10 @@ macro_rules! named {
             type Err = $crate::names::UnknownName;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let table: &[(Self, &[&str])] = &[$((Self::$variant, &[$name $(, $alias)*])),+];
                 match text {
                     $($name => Ok(Self::$variant),)+
-                    _ => $crate::names::parse($what, &[$((Self::$variant, &[$name $(, $alias)*])),+], text),
+                    _ => $crate::names::parse($what, table, text),
                 }
             }
         }
@@ -68,7 +77,8 @@ macro_rules! named {
 
         impl utoipa::PartialSchema for $type {
             fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-                let text = utoipa::openapi::Object::builder().schema_type(utoipa::openapi::Type::String);
+                use utoipa::openapi::{Object, Type};
+                let text = Object::builder().schema_type(Type::String);
                 text.enum_values(Some([$($name),+])).into()
             }
         }
@@ -81,7 +91,7 @@ macro_rules! named {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
             }
         }
     };

@@ -1,12 +1,16 @@
 //! Rules with their lists and sources, indexed so that a decision tries only those that can match.
 
-use crate::facts::{Command, Fact, Subject};
-use crate::index::{KeySpace, PrefixIndex};
-use crate::path::Anchors;
-use crate::rule::CallView;
-use crate::scan::any_byte;
-use crate::text::{HOME, has_unknown, is_unknown, known_prefix};
-use crate::{Decision, Rule, Source, host, path};
+use crate::{
+    Decision, Rule, Source,
+    facts::{Command, Fact, Subject},
+    host,
+    index::{KeySpace, PrefixIndex, Visit},
+    path,
+    path::Anchors,
+    rule::CallView,
+    scan::any_byte,
+    text::{HOME, has_unknown, is_unknown, known_prefix},
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {
@@ -28,7 +32,7 @@ pub struct RuleSet {
 }
 
 /// Whether `exception`, such as `Read(!.env.example)`, is in the same list as a rule before it.
-pub(crate) fn is_exception_to(exception: &Entry, entry: &Entry) -> bool {
+pub fn is_exception_to(exception: &Entry, entry: &Entry) -> bool {
     (exception.decision, &exception.source, exception.rule.kind())
         == (entry.decision, &entry.source, entry.rule.kind())
         && entry.rule.path_pattern().is_some()
@@ -46,18 +50,13 @@ fn index(entries: &[Entry], wide: bool) -> PrefixIndex {
     )
 }
 
-fn visit_all(index: &PrefixIndex, shelves: &[KeySpace], visit: &mut dyn FnMut(usize)) {
+fn visit_all(index: &PrefixIndex, shelves: &[KeySpace], visit: Visit) {
     shelves
         .iter()
         .for_each(|&shelf| index.extensions_of(shelf, b"", visit));
 }
 
-fn visit_for_path(
-    index: &PrefixIndex,
-    anchors: &Anchors,
-    path: &[u8],
-    visit: &mut dyn FnMut(usize),
-) {
+fn visit_for_path(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: Visit) {
     if !KeySpace::PATHS.iter().any(|&shelf| index.has(shelf)) {
         return;
     }
@@ -71,7 +70,7 @@ fn visit_for_path(
 }
 
 /// Visits candidates by tool, name, path and host, which all lists look up in the same way.
-fn visit_common(index: &PrefixIndex, scene: &CallView, fact: &Fact, visit: &mut dyn FnMut(usize)) {
+fn visit_common(index: &PrefixIndex, scene: &CallView, fact: &Fact, visit: Visit) {
     index.prefixes_of(KeySpace::Tools, scene.tool.name.as_bytes(), visit);
     match &fact.subject {
         Subject::Name(name) => index.prefixes_of(KeySpace::Names, name.as_bytes(), visit),

@@ -5,7 +5,7 @@
 const BLOCK: usize = 8;
 
 /// For a test of one or two comparisons. Use `ByteSet` for more.
-pub(crate) fn any_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> bool {
+pub fn any_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> bool {
     let in_block = |block: &[u8; BLOCK]| {
         block
             .iter()
@@ -18,7 +18,7 @@ pub(crate) fn any_byte(text: &[u8], wanted: impl Fn(u8) -> bool) -> bool {
 }
 
 /// As `any_byte`, for each byte and the one after it.
-pub(crate) fn any_pair(text: &[u8], wanted: impl Fn(u8, u8) -> bool) -> bool {
+pub fn any_pair(text: &[u8], wanted: impl Fn(u8, u8) -> bool) -> bool {
     let ([firsts @ .., _], [_, seconds @ ..]) = (text, text) else {
         return false;
     };
@@ -47,16 +47,16 @@ pub(crate) fn any_pair(text: &[u8], wanted: impl Fn(u8, u8) -> bool) -> bool {
     }
 }
 
-pub(crate) fn has_byte(text: &[u8], wanted: u8) -> bool {
+pub fn has_byte(text: &[u8], wanted: u8) -> bool {
     any_byte(text, |byte| byte == wanted)
 }
 
-pub(crate) fn is_printable_ascii(text: &str) -> bool {
+pub fn is_printable_ascii(text: &str) -> bool {
     !any_byte(text.as_bytes(), |byte| !matches!(byte, b' '..=b'~'))
 }
 
 /// A class of bytes that takes one look-up to test.
-pub(crate) struct ByteSet([bool; 256]);
+pub struct ByteSet([bool; 256]);
 
 impl ByteSet {
     pub const EMPTY: Self = Self([false; 256]);

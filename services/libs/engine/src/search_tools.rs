@@ -2,14 +2,17 @@
 
 use serde_json::Value;
 
-use crate::facts::{Purpose, Traversal};
-use crate::input::field;
-use crate::text::show;
-use crate::{Filter, Ignored, PathGlob, limits};
+use crate::{
+    Filter, Ignored, PathGlob,
+    facts::{Purpose, Traversal},
+    input::field,
+    limits,
+    text::show,
+};
 
 const GLOB_FIELDS: [&str; 3] = ["glob", "include", "include_pattern"];
 
-pub(crate) fn sweep(input: &Value, base: &[u8]) -> Traversal {
+pub fn sweep(input: &Value, base: &[u8]) -> Traversal {
     let text = |name: &str| {
         field(input, name)
             .and_then(Value::as_str)
@@ -25,20 +28,14 @@ pub(crate) fn sweep(input: &Value, base: &[u8]) -> Traversal {
     let is_small =
         globs.len() <= limits::FILTERS && globs.iter().all(|glob| glob.len() <= limits::PATH_BYTES);
     // Globs can re-include ignored files, so if they are dropped, ignore nothing.
-    let mut filter = Filter {
-        ignored: if ignores_nothing || !is_small {
-            Ignored::None
-        } else {
-            Ignored::Ripgrep
-        },
-        ..Filter::default()
-    };
+    let mut filter = Filter::default();
     if is_small {
-        filter.base = if globs.is_empty() {
-            String::new()
-        } else {
-            show(base)
-        };
+        if !ignores_nothing {
+            filter.ignored = Ignored::Ripgrep;
+        }
+        if !globs.is_empty() {
+            filter.base = show(base);
+        }
         filter.globs = globs
             .into_iter()
             .map(|glob| PathGlob {

@@ -2,50 +2,44 @@
 
 use std::borrow::Cow;
 
-use crate::Context;
-use crate::names::named;
-use crate::text::listed;
+use crate::{Context, names::named, text::listed};
 
-/// A family of tools that share their rules and input fields, whatever an agent calls them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum ToolKind {
-    Shell,
-    Read,
-    Search,
-    List,
-    Edit,
-    Write,
-    Fetch,
-    WebSearch,
-    Agent,
-    Skill,
+named! {
+    /// A family of tools that share their rules and input fields, whatever an agent calls them.
+    #[derive(PartialOrd, Ord)]
+    pub enum ToolKind as "tool kind" {
+        Shell => "shell",
+        Read => "read",
+        Search => "search",
+        List => "list",
+        Edit => "edit",
+        Write => "write",
+        Fetch => "fetch",
+        WebSearch => "web-search",
+        Agent => "agent",
+        Skill => "skill",
+    }
 }
 
-named!(ToolKind, "tool kind", {
-    Shell => "shell",
-    Read => "read",
-    Search => "search",
-    List => "list",
-    Edit => "edit",
-    Write => "write",
-    Fetch => "fetch",
-    WebSearch => "web-search",
-    Agent => "agent",
-    Skill => "skill",
-});
-
+/// Each row is one tool, in every agent's dialect. A kind's first row is its main tool.
 #[rustfmt::skip]
-pub(crate) const NAMES: &[(ToolKind, &[&str])] = &[
-    (ToolKind::Shell, &["Bash", "bash", "Shell", "shell", "ShellTool", "run_shell_command", "exec_command", "shell_command",
-        "Monitor", "monitor", "MonitorTool", "run_background_job"]),
-    (ToolKind::Read, &["Read", "read", "read_file", "ReadFile", "ReadFileTool", "read_multiple_files", "zoom_image",
-        "ZoomImage", "ZoomImageTool"]),
-    (ToolKind::Search, &["Grep", "grep", "grep_search", "search_file_content", "search_files_content", "GrepTool",
-        "SearchFiles"]),
-    (ToolKind::List, &["Glob", "glob", "LS", "list", "ListFiles", "list_directory", "directory_tree", "GlobTool",
-        "FindFiles", "ListFilesTool", "ReadFolder"]),
-    (ToolKind::Edit, &["Edit", "edit", "MultiEdit", "replace", "edit_file", "NotebookEdit", "notebook_edit",
-        "apply_patch", "EditTool", "NotebookEditTool"]),
+pub const NAMES: &[(ToolKind, &[&str])] = &[
+    (ToolKind::Shell, &["Bash", "bash", "Shell", "shell", "ShellTool", "run_shell_command",
+        "exec_command", "shell_command"]),
+    (ToolKind::Shell, &["Monitor", "monitor", "MonitorTool"]),
+    (ToolKind::Shell, &["run_background_job"]),
+    (ToolKind::Read, &["Read", "read", "read_file", "ReadFile", "ReadFileTool"]),
+    (ToolKind::Read, &["read_multiple_files"]),
+    (ToolKind::Read, &["zoom_image", "ZoomImage", "ZoomImageTool"]),
+    (ToolKind::Search, &["Grep", "grep", "grep_search", "search_file_content",
+        "search_files_content", "GrepTool", "SearchFiles"]),
+    (ToolKind::List, &["Glob", "glob", "GlobTool", "FindFiles"]),
+    (ToolKind::List, &["LS", "list", "ListFiles", "list_directory", "ListFilesTool", "ReadFolder"]),
+    (ToolKind::List, &["directory_tree"]),
+    (ToolKind::Edit, &["Edit", "edit", "replace", "edit_file", "EditTool"]),
+    (ToolKind::Edit, &["MultiEdit"]),
+    (ToolKind::Edit, &["NotebookEdit", "notebook_edit", "NotebookEditTool"]),
+    (ToolKind::Edit, &["apply_patch"]),
     (ToolKind::Write, &["Write", "write", "write_file", "WriteFile", "WriteFileTool"]),
     (ToolKind::Fetch, &["WebFetch", "webfetch", "web_fetch", "fetch", "WebFetchTool"]),
     (ToolKind::WebSearch, &["WebSearch", "web_search", "google_web_search", "WebSearchTool"]),
@@ -54,16 +48,17 @@ pub(crate) const NAMES: &[(ToolKind, &[&str])] = &[
 ];
 
 /// Tools that touch nothing outside the conversation.
-const CONVERSATION_TOOLS: &str = "TodoWrite TodoRead todo_write todo_read todowrite todoread write_todos update_plan \
-    create_todo create_todos update_todo update_todos list_todos TaskCreate TaskGet TaskList TaskUpdate ToolSearch \
-    tool_search think list_agents get_goal EnterPlanMode enter_plan_mode";
+const CONVERSATION_TOOLS: &str = "TodoWrite TodoRead todo_write todo_read todowrite todoread \
+    write_todos update_plan create_todo create_todos update_todo update_todos list_todos \
+    TaskCreate TaskGet TaskList TaskUpdate ToolSearch tool_search think list_agents get_goal \
+    EnterPlanMode enter_plan_mode";
 /// Tools whose prompt is their purpose, so that approving one in advance would answer for the user.
 const QUESTION_TOOLS: &str =
     "AskUserQuestion ask_user_question ask_user request_user_input question";
 
 /// Tools that only look at a job that is running.
-const POLLING_TOOLS: &str = "TaskOutput BashOutput AgentOutputTool BashOutputTool wait wait_agent view_background_job \
-    list_background_jobs read_background_output list_background_processes";
+const POLLING_TOOLS: &str = "TaskOutput BashOutput AgentOutputTool BashOutputTool wait wait_agent \
+    view_background_job list_background_jobs read_background_output list_background_processes";
 /// Words in the name of a tool with a path field that say what it does to the file.
 const READING_VERBS: &str =
     "read get list view show search find stat open cat grep glob inspect describe";
@@ -72,8 +67,8 @@ const WRITING_VERBS: &str =
 
 /// What agents start when a call names no type.
 pub const DEFAULT_AGENT: &str = "general-purpose";
-pub(crate) const DIRECTORY_FIELDS: &[&str] = &["cwd", "directory", "dir_path", "workdir"];
-pub(crate) const PATCH_FIELDS: &[&str] = &["patch", "patchText", "input", "command"];
+pub const DIRECTORY_FIELDS: &[&str] = &["cwd", "directory", "dir_path", "workdir"];
+pub const PATCH_FIELDS: &[&str] = &["patch", "patchText", "input", "command"];
 
 impl ToolKind {
     /// The kind of a built-in tool, by any of its names.
@@ -142,7 +137,7 @@ pub fn split_mcp_name(name: &str) -> Option<(&str, &str)> {
 }
 
 /// `mcp:server:tool` as `mcp__server__tool`.
-pub(crate) fn canonical_name(name: &str) -> Cow<'_, str> {
+pub fn canonical_name(name: &str) -> Cow<'_, str> {
     match name.strip_prefix("mcp:") {
         Some(rest) => format!("mcp__{}", rest.replacen(':', "__", 1)).into(),
         None => name.into(),
@@ -150,8 +145,7 @@ pub(crate) fn canonical_name(name: &str) -> Cow<'_, str> {
 }
 
 /// The tool that is being called.
-#[derive(Debug)]
-pub(crate) struct Tool<'a> {
+pub struct Tool<'a> {
     pub name: Cow<'a, str>,
     pub kind: Option<ToolKind>,
     pub declared_read_only: bool,
@@ -178,12 +172,7 @@ impl<'a> Tool<'a> {
         match self.kind {
             Some(ToolKind::Shell | ToolKind::Edit | ToolKind::Write | ToolKind::Agent) => false,
             Some(_) => true,
-            None => {
-                self.declared_read_only
-                    || self.stays_in_conversation()
-                    || self.questions_user()
-                    || self.polls()
-            }
+            None => self.declared_read_only || is_conversational(&self.name),
         }
     }
 
@@ -194,13 +183,14 @@ impl<'a> Tool<'a> {
                 .get("chars")
                 .is_none_or(|chars| chars.is_null() || chars == "")
         };
-        self.stays_in_conversation()
-            || self.polls()
+        self.is_among(CONVERSATION_TOOLS)
+            || self.is_among(POLLING_TOOLS)
             || (self.kind.is_none() && self.name == "write_stdin" && sends_nothing())
     }
 
-    fn polls(&self) -> bool {
-        self.kind.is_none() && listed(POLLING_TOOLS, self.name.as_bytes())
+    /// Whether it has no kind, and its name is in the table.
+    fn is_among(&self, tools: &str) -> bool {
+        self.kind.is_none() && listed(tools, self.name.as_bytes())
     }
 
     pub fn writes_by_name(&self) -> bool {
@@ -220,12 +210,8 @@ impl<'a> Tool<'a> {
             .any(|word| listed(verbs, &word))
     }
 
-    fn stays_in_conversation(&self) -> bool {
-        self.kind.is_none() && listed(CONVERSATION_TOOLS, self.name.as_bytes())
-    }
-
     pub fn questions_user(&self) -> bool {
-        self.kind.is_none() && listed(QUESTION_TOOLS, self.name.as_bytes())
+        self.is_among(QUESTION_TOOLS)
     }
 
     pub fn is_served_by(&self, server: &str) -> bool {
@@ -250,7 +236,7 @@ impl<'a> Tool<'a> {
 }
 
 /// Whether the name is one of the built-in tools that have no kind.
-pub(crate) fn is_conversational(name: &str) -> bool {
+pub fn is_conversational(name: &str) -> bool {
     [CONVERSATION_TOOLS, QUESTION_TOOLS, POLLING_TOOLS]
         .iter()
         .any(|tools| listed(tools, name.as_bytes()))

@@ -8,18 +8,17 @@ use utoipa::{
     openapi::{Object, RefOr, Schema, Type},
 };
 
-use crate::DiskQuery;
-use crate::names::named;
+use crate::{DiskQuery, names::named};
 
-/// An answer, ordered from loosest to strictest. It also names the list that a rule is in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Decision {
-    Allow,
-    Ask,
-    Deny,
+named! {
+    /// An answer, ordered from loosest to strictest. It also names the list that a rule is in.
+    #[derive(PartialOrd, Ord)]
+    pub enum Decision as "decision" {
+        Allow => "allow",
+        Ask => "ask",
+        Deny => "deny",
+    }
 }
-
-named!(Decision, "decision", { Allow => "allow", Ask => "ask", Deny => "deny" });
 
 /// Who or what put a rule there.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -111,14 +110,13 @@ impl Verdict {
         actions: Vec<Action>,
         might_be_denied: bool,
     ) -> Self {
-        let (suggestions, wider_suggestions, exclude, disk_query) = Default::default();
         Self {
             decision,
             reason,
-            suggestions,
-            wider_suggestions,
-            exclude,
-            disk_query,
+            suggestions: Vec::new(),
+            wider_suggestions: Vec::new(),
+            exclude: Vec::new(),
+            disk_query: None,
             actions,
             might_be_denied,
         }
@@ -145,61 +143,41 @@ pub struct Action {
     pub note: Option<String>,
 }
 
-/// Why the engine gave an action its decision. A person's later answer does not change it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Cause {
-    /// A rule of any list matches.
-    Rule,
-    /// A deny or ask rule might match, depending on a value known only at run time.
-    MightMatch,
-    /// A deny or ask rule restricts a file in the folder, or one that the glob matches.
-    Reaches,
-    /// It only reads or does nothing, or the mode allows it.
-    NeedsNoRule,
-    /// No rule covers it.
-    Uncovered,
-    /// Only a broad rule covers it, and auto mode withholds that.
-    Withheld,
-    /// It needs a rule that spells it out, as a write to a protected path does.
-    Guarded,
-    /// It is outside the tools that a fork or an agent may use.
-    Ceiling,
-    /// It is not read-only, and the session is in plan mode.
-    PlanMode,
-    /// The call is refused as a whole, for example because it lacks its command or path.
-    Refused,
+named! {
+    /// Why the engine gave an action its decision. A person's later answer does not change it.
+    pub enum Cause as "cause" {
+        /// A rule of any list matches.
+        Rule => "rule",
+        /// A deny or ask rule might match, depending on a value known only at run time.
+        MightMatch => "might-match",
+        /// A deny or ask rule restricts a file in the folder, or one that the glob matches.
+        Reaches => "reaches",
+        /// It only reads or does nothing, or the mode allows it.
+        NeedsNoRule => "needs-no-rule",
+        /// No rule covers it.
+        Uncovered => "uncovered",
+        /// Only a broad rule covers it, and auto mode withholds that.
+        Withheld => "withheld",
+        /// It needs a rule that spells it out, as a write to a protected path does.
+        Guarded => "guarded",
+        /// It is outside the tools that a fork or an agent may use.
+        Ceiling => "ceiling",
+        /// It is not read-only, and the session is in plan mode.
+        PlanMode => "plan-mode",
+        /// The call is refused as a whole, for example because it lacks its command or path.
+        Refused => "refused",
+    }
 }
 
-named!(Cause, "cause", {
-    Rule => "rule",
-    MightMatch => "might-match",
-    Reaches => "reaches",
-    NeedsNoRule => "needs-no-rule",
-    Uncovered => "uncovered",
-    Withheld => "withheld",
-    Guarded => "guarded",
-    Ceiling => "ceiling",
-    PlanMode => "plan-mode",
-    Refused => "refused",
-});
-
-/// What sort of thing an action is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum ActionKind {
-    Command,
-    Read,
-    Write,
-    Fetch,
-    Tool,
-    /// Something whose effect cannot be told before it runs.
-    Undetermined,
+named! {
+    /// What sort of thing an action is.
+    pub enum ActionKind as "action kind" {
+        Command => "command",
+        Read => "read",
+        Write => "write",
+        Fetch => "fetch",
+        Tool => "tool",
+        /// Something whose effect cannot be told before it runs.
+        Undetermined => "undetermined",
+    }
 }
-
-named!(ActionKind, "action kind", {
-    Command => "command",
-    Read => "read",
-    Write => "write",
-    Fetch => "fetch",
-    Tool => "tool",
-    Undetermined => "undetermined",
-});

@@ -2,14 +2,17 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::scan::ByteSet;
-use crate::text::{
-    NUMBER, ONE, PIPE, STAR, has_unknown, is_arbitrary, is_glob, known_prefix, split_once, tail,
+use crate::{
+    scan::ByteSet,
+    text::{
+        NUMBER, ONE, PIPE, STAR, has_glob, has_unknown, is_arbitrary, is_glob, known_prefix,
+        split_once, tail,
+    },
 };
 
 /// How a deny or ask rule fits an action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fit {
+pub enum Fit {
     No,
     /// It depends on a value that is not known until the call runs.
     Might,
@@ -27,7 +30,7 @@ impl Fit {
 }
 
 /// Whether `text` matches a pattern in which `STAR` spans anything, marks included.
-pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
+pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
     let Some((first, rest)) = split_once(pattern, STAR) else {
         return pattern == text;
     };
@@ -44,7 +47,7 @@ pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
 }
 
 /// Whether a glob could mean anything but its own text.
-pub(crate) fn has_glob_syntax(text: &str) -> bool {
+pub fn has_glob_syntax(text: &str) -> bool {
     static SYNTAX: ByteSet = ByteSet::EMPTY.with(br"*?[\");
     text.bytes().any(|byte| SYNTAX.has(byte))
 }
@@ -81,13 +84,10 @@ impl GlobText {
                 _ => character,
             };
             marked.extend(literal.encode_utf8(&mut [0; 4]).as_bytes());
-            source.extend(
-                literal
-                    .is_ascii_punctuation()
-                    .then_some('\\')
-                    .into_iter()
-                    .chain([literal]),
-            );
+            if literal.is_ascii_punctuation() {
+                source.push('\\');
+            }
+            source.push(literal);
         }
         Self { marked, source }
     }
@@ -109,8 +109,7 @@ fn class(rest: &str) -> Option<(&str, &str)> {
 }
 
 /// A glob over a whole name or value.
-#[derive(Debug)]
-pub(crate) struct Glob {
+pub struct Glob {
     marked: Vec<u8>,
     /// Set only if the glob has `?` or `[…]`.
     matcher: Option<Box<GlobMatcher>>,
@@ -151,6 +150,10 @@ impl Glob {
         )
     }
 
+    pub fn may_match(&self, text: &str) -> bool {
+        self.is_match(text) || self.may_match_wide_characters(text)
+    }
+
     /// To globset `?` is one byte, not one character, so `is_match` can miss a text that is not
     /// ASCII.
     pub fn may_match_wide_characters(&self, text: &str) -> bool {
@@ -185,13 +188,22 @@ impl Glob {
     }
 }
 
+/// How a text, which may be partly unknown, fits a pattern.
+pub fn text_fit(pattern: &[u8], text: &[u8]) -> Fit {
+    if matches(pattern, text) {
+        Fit::Yes
+    } else {
+        Fit::might_if(has_unknown(text) && overlaps(pattern, text))
+    }
+}
+
 /// Whether `given`, which may be partly unknown, can be `name`.
-pub(crate) fn may_be(name: &[u8], given: &[u8]) -> bool {
-    name == given || (crate::text::has_unknown(given) && overlaps(name, given))
+pub fn may_be(name: &[u8], given: &[u8]) -> bool {
+    name == given || (has_unknown(given) && overlaps(name, given))
 }
 
 /// Whether a shell glob can match a name that `pattern` matches too.
-pub(crate) fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
+pub fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
     Automaton::new(
         pattern,
         b"/",
@@ -202,7 +214,7 @@ pub(crate) fn overlaps(pattern: &[u8], glob: &[u8]) -> bool {
 
 /// Whether `pattern` can match the words of `line`, each followed by a space, once their unknown
 /// parts are known.
-pub(crate) fn might_match(pattern: &[u8], line: &[u8]) -> bool {
+pub fn might_match(pattern: &[u8], line: &[u8]) -> bool {
     let ours = known_prefix(pattern);
     let theirs = known_prefix(line);
     if !ours.starts_with(theirs) && !theirs.starts_with(ours) {
@@ -216,7 +228,7 @@ pub(crate) fn might_match(pattern: &[u8], line: &[u8]) -> bool {
         states = automaton.feed(states, word);
         // A glob can match several names.
         let mut before = 0;
-        while states != before && word.iter().copied().any(is_glob) {
+        while states != before && has_glob(word) {
             before = states;
             states |= automaton.feed(states, word);
         }
@@ -296,19 +308,13 @@ impl Automaton {
     }
 
     fn byte(&self, states: u128, byte: u8) -> u128 {
-        self.step(
-            states,
-            self.passes
-                .get(usize::from(byte))
-                .copied()
-                .unwrap_or_default(),
-        )
+        self.step(states, *self.passes.get(usize::from(byte)).unwrap_or(&0))
     }
 
-    fn feed(&self, states: u128, text: &[u8]) -> u128 {
+    fn feed(&self, mut states: u128, text: &[u8]) -> u128 {
         // `unstarted` holds the states in which a name's leading `*` has matched nothing: a dot
         // cannot come next.
-        let mut states = states;
+
         let mut unstarted = 0;
         let mut at_start = true;
         for &byte in text {

@@ -1,13 +1,14 @@
 //! Which files in a folder a program reads.
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::path::{Remainder, alternatives};
-use crate::text::{TEXT, is_glob};
-use crate::wildcard::{Glob, matches, overlaps};
+use crate::{
+    path::{Remainder, alternatives},
+    text::{globs_as_text, last_name},
+    wildcard::{Glob, matches, overlaps},
+};
 
 /// The default includes every file and follows no link.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +68,37 @@ pub enum NameFilter {
     Only(String),
 }
 
+impl NameFilter {
+    pub(crate) fn glob(&self) -> &str {
+        let (Self::Include(glob)
+        | Self::Exclude(glob)
+        | Self::ExcludeFolder(glob)
+        | Self::Omit(glob)
+        | Self::Only(glob)) = self;
+        glob
+    }
+}
+
+/// Whether the filters leave a file out, given tests of a glob on its name and on its whole path.
+pub fn skips_file<'f, G: Copy>(
+    filters: impl Iterator<Item = (&'f NameFilter, G)>,
+    matches: impl Fn(G) -> bool,
+    may_match: impl Fn(G) -> bool,
+    may_match_in_path: impl Fn(G) -> bool,
+) -> bool {
+    let mut included = None;
+    for (filter, glob) in filters {
+        match filter {
+            NameFilter::Include(_) => included = Some(included == Some(true) || may_match(glob)),
+            NameFilter::Exclude(_) => included = Some(included != Some(false) && !matches(glob)),
+            NameFilter::Omit(_) if matches(glob) => return true,
+            NameFilter::Only(_) if !may_match_in_path(glob) => return true,
+            _ => {}
+        }
+    }
+    included == Some(false)
+}
+
 impl Filter {
     /// The filter, assuming that ignore files re-include all that they can.
     pub(crate) fn most_inclusive(&self) -> Self {
@@ -105,27 +137,15 @@ impl Filter {
     }
 
     fn excludes_file(&self, name: &[u8], rest: &Remainder) -> bool {
-        let mut included = None;
-        for filter in &self.names {
-            match filter {
-                NameFilter::Include(glob) => {
-                    included = Some(included == Some(true) || matches_any(glob, name))
-                }
-                NameFilter::Exclude(glob) => {
-                    included = Some(included != Some(false) && !matches_all(glob, name))
-                }
-                NameFilter::Omit(glob) if matches_all(glob, name) => return true,
-                NameFilter::Only(glob) if !rest.names().any(|name| matches_any(glob, name)) => {
-                    return true;
-                }
-                _ => {}
-            }
-        }
+        let is_skipped = skips_file(
+            self.names.iter().map(|filter| (filter, filter.glob())),
+            |glob| matches_all(glob, name),
+            |glob| matches_any(glob, name),
+            |glob| rest.names().any(|name| matches_any(glob, name)),
+        );
         let lists_files =
             !self.types.is_empty() || self.globs.iter().any(|it| !it.glob.starts_with('!'));
-        included == Some(false)
-            || self.is_negated(name, false)
-            || (lists_files && !self.may_reinclude(name))
+        is_skipped || self.is_negated(name, false) || (lists_files && !self.may_reinclude(name))
     }
 
     /// Whether a `!glob` leaves the name out wherever it is, and no later glob could bring it back.
@@ -179,11 +199,7 @@ impl PathGlob {
         };
         globs.push(self.glob.trim_end().to_owned());
         globs.iter().any(|glob| {
-            let last = glob
-                .trim_end_matches('/')
-                .rsplit('/')
-                .next()
-                .unwrap_or_default();
+            let last = last_name(glob.trim_end_matches('/'));
             let has_one_alternative = last.contains('{') && !last.contains(',');
             has_one_alternative
                 || matches_any(last, name)
@@ -202,9 +218,5 @@ fn matches_all(glob: &str, name: &[u8]) -> bool {
 /// Whether the glob matches any name that `name` stands for.
 fn matches_any(glob: &str, name: &[u8]) -> bool {
     // Unlike a shell's, a rule's wildcards match a leading dot.
-    let name: Vec<u8> = name
-        .iter()
-        .map(|&byte| if is_glob(byte) { TEXT } else { byte })
-        .collect();
-    overlaps(Glob::new(glob).marked(), &name)
+    overlaps(Glob::new(glob).marked(), &globs_as_text(name))
 }

@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Look, NameFilter};
-use crate::path::{Anchors, NameTest, PathPattern};
-use crate::wildcard::{Fit, Glob};
-use crate::{Context, Rule, RuleError};
+use crate::{
+    Context, Rule, RuleError,
+    path::{Anchors, NameTest},
+    text::last_name,
+    wildcard::{Fit, Glob},
+};
 
 /// Deny and ask rules on paths, with all that they need to be matched elsewhere.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -67,14 +70,7 @@ impl Look {
             .filter
             .iter()
             .flat_map(|filter| &filter.names)
-            .map(|filter| {
-                let (NameFilter::Include(glob)
-                | NameFilter::Exclude(glob)
-                | NameFilter::ExcludeFolder(glob)
-                | NameFilter::Omit(glob)
-                | NameFilter::Only(glob)) = filter;
-                (filter, Glob::new(glob))
-            });
+            .map(|filter| (filter, Glob::new(filter.glob())));
         let mut anchors = Anchors::of(
             &restricted.workspace,
             &restricted.cwd,
@@ -97,12 +93,6 @@ impl Look {
 }
 
 impl Matcher<'_> {
-    fn patterns(&self) -> impl Iterator<Item = &PathPattern> {
-        self.rules
-            .iter()
-            .filter_map(|(rule, _)| rule.path_pattern())
-    }
-
     /// The rule that restricts the path, if one does.
     pub fn restriction(&self, path: &str) -> Option<&str> {
         let path = path.as_bytes();
@@ -123,7 +113,11 @@ impl Matcher<'_> {
     pub fn in_folder(&self, folder: &str) -> Option<FolderMatcher<'_>> {
         let mut test = NameTest::new(self.fold);
         let mut reaches = false;
-        for pattern in self.patterns() {
+        for pattern in self
+            .rules
+            .iter()
+            .filter_map(|(rule, _)| rule.path_pattern())
+        {
             pattern.visit_remainders(&self.anchors, folder.as_bytes(), self.fold, &mut |rest| {
                 reaches = true;
                 test.add(&rest);
@@ -136,9 +130,7 @@ impl Matcher<'_> {
     pub fn glob_matches(&self, position: usize, name: &str) -> bool {
         self.glob.get(position).is_some_and(|glob| {
             let spells_dot = glob.marked().starts_with(b".");
-            // A `?` is one byte to the matcher and one character to the shell.
-            (spells_dot || !name.starts_with('.'))
-                && (glob.is_match(name) || glob.may_match_wide_characters(name))
+            (spells_dot || !name.starts_with('.')) && glob.may_match(name)
         })
     }
 
@@ -154,26 +146,13 @@ impl Matcher<'_> {
 
     /// Whether the name filters exclude this file.
     pub fn skips_file(&self, path: &str) -> bool {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let may_match =
-            |glob: &Glob, name: &str| glob.is_match(name) || glob.may_match_wide_characters(name);
-        let mut included = None;
-        for (filter, glob) in &self.names {
-            match filter {
-                NameFilter::Include(_) => {
-                    included = Some(included == Some(true) || may_match(glob, name))
-                }
-                NameFilter::Exclude(_) => {
-                    included = Some(included != Some(false) && !glob.is_match(name))
-                }
-                NameFilter::Omit(_) if glob.is_match(name) => return true,
-                NameFilter::Only(_) if !path.split('/').any(|name| may_match(glob, name)) => {
-                    return true;
-                }
-                _ => {}
-            }
-        }
-        included == Some(false)
+        let name = last_name(path);
+        super::filter::skips_file(
+            self.names.iter().map(|(filter, glob)| (*filter, glob)),
+            |glob| glob.is_match(name),
+            |glob| glob.may_match(name),
+            |glob| path.split('/').any(|name| glob.may_match(name)),
+        )
     }
 }
 

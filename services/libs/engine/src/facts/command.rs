@@ -1,17 +1,19 @@
-use std::ops::Range;
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
 use smallvec::SmallVec;
 
-use crate::limits;
-use crate::programs::{Effect, Invocation};
-use crate::rule::Views;
-use crate::text::{
-    PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted, show, tail,
+use crate::{
+    limits,
+    programs::{Effect, Invocation},
+    rule::Views,
+    text::{
+        FIELDS, PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted,
+        show, tail,
+    },
 };
 
-#[derive(Debug, Clone)]
-pub(crate) struct Word {
+#[derive(Clone)]
+pub struct Word {
     /// Marked text.
     pub text: Vec<u8>,
     /// Whether it may become several words, or none.
@@ -26,10 +28,19 @@ impl AsRef<[u8]> for Word {
     }
 }
 
+pub fn texts(words: &[Word]) -> impl Iterator<Item = &[u8]> + Clone {
+    words.iter().map(|word| word.text.as_slice())
+}
+
+/// Empty past the last word.
+pub fn text_at(words: &[Word], at: usize) -> &[u8] {
+    words.get(at).map_or(&[], |word| &word.text)
+}
+
 impl Word {
-    pub fn literal(text: Vec<u8>) -> Self {
+    pub fn literal(text: impl Into<Vec<u8>>) -> Self {
         Self {
-            text,
+            text: text.into(),
             splits: false,
             source: None,
         }
@@ -38,6 +49,11 @@ impl Word {
     pub fn push_splitting(&mut self, mark: u8) {
         self.text.push(mark);
         self.splits = true;
+    }
+
+    /// Whether it may become any number of words with any text.
+    pub fn may_be_any_words(&self) -> bool {
+        self.splits && self.text.contains(&FIELDS)
     }
 
     pub fn is_literal(&self) -> bool {
@@ -85,8 +101,7 @@ impl Word {
 }
 
 /// A `NAME=value` word that sets a variable for a command.
-#[derive(Debug)]
-pub(crate) struct Assignment {
+pub struct Assignment {
     pub word: Word,
     pub inert: bool,
 }
@@ -99,8 +114,8 @@ impl Assignment {
 }
 
 /// A wrapper around a command.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Layer {
+#[derive(Clone, Copy)]
+pub struct Layer {
     /// The wrapper's index among the facts.
     pub command: usize,
     /// The position in the wrapper's words of the inner program, or of its script's last word.
@@ -109,8 +124,8 @@ pub(crate) struct Layer {
 }
 
 /// What the program table says of a command. The default is for a program that is not in it.
-#[derive(Debug, Default)]
-pub(crate) struct Analysis {
+#[derive(Default)]
+pub struct Analysis {
     pub effect: Effect,
     /// Whether `effect` and its files are surely all that it does.
     pub is_understood: bool,
@@ -124,8 +139,8 @@ pub(crate) struct Analysis {
     pub ignored_words: SmallVec<[usize; 2]>,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Command {
+#[derive(Default)]
+pub struct Command {
     /// Its own, and those inherited from its wrappers.
     pub assignments: Vec<Rc<Assignment>>,
     pub words: Vec<Word>,
@@ -193,11 +208,7 @@ impl Command {
                 line.push(b' ');
             }
             let assigns = at < self.assignments.len() || !self.exported.is_empty();
-            let name = if assigns {
-                assigned_name(&word.text)
-            } else {
-                None
-            };
+            let name = assigns.then(|| assigned_name(&word.text)).flatten();
             word.push_to(&mut line, name.map_or(0, |name| name.len() + 1));
         }
         clip(into_shown(line), limits::ACTION_BYTES)

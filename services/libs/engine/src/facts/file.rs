@@ -1,10 +1,9 @@
-use std::rc::Rc;
+use std::{iter::once, rc::Rc};
 
 use super::{Subject, Word};
 use crate::{FileFacts, FileKind, Filter, ToolKind};
 
-#[derive(Debug)]
-pub(crate) struct File {
+pub struct File {
     pub access: ToolKind,
     pub path: Vec<u8>,
     /// Whether this is the far end of a symbolic link.
@@ -17,8 +16,8 @@ pub(crate) struct File {
 }
 
 /// How much of what is at a path the call touches.
-#[derive(Debug, Clone)]
-pub(crate) enum Extent {
+#[derive(Clone)]
+pub enum Extent {
     Itself,
     /// Only its name, or the names in it.
     Listing,
@@ -29,8 +28,8 @@ pub(crate) enum Extent {
 }
 
 /// How a program goes through a folder.
-#[derive(Debug, Clone)]
-pub(crate) struct Traversal {
+#[derive(Clone)]
+pub struct Traversal {
     pub purpose: Purpose,
     pub filter: Filter,
     /// It takes only some of the files, as `find` with a test does, even if `filter` cannot say
@@ -40,8 +39,8 @@ pub(crate) struct Traversal {
     pub reads_history: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
     Prints,
     /// As `Prints`, but the path is more likely a file than a folder.
     MayPrint,
@@ -84,7 +83,8 @@ impl File {
 }
 
 /// A path made absolute, and where its links lead if that is elsewhere.
-pub(crate) struct Place {
+#[derive(Clone)]
+pub struct Place {
     pub written: Vec<u8>,
     pub real: Option<Vec<u8>>,
     pub on_disk: Option<FileFacts>,
@@ -92,9 +92,11 @@ pub(crate) struct Place {
 
 impl Place {
     pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        [self.written.as_slice()]
-            .into_iter()
-            .chain(self.real.as_deref())
+        once(self.written.as_slice()).chain(self.real.as_deref())
+    }
+
+    pub fn exists(&self) -> bool {
+        self.kind().is_some_and(|kind| kind != FileKind::Absent)
     }
 
     pub fn kind(&self) -> Option<FileKind> {
@@ -114,9 +116,7 @@ impl Place {
     }
 
     pub fn into_files(self, access: ToolKind, extent: &Extent) -> impl Iterator<Item = File> {
-        let paths = [(self.written, false)]
-            .into_iter()
-            .chain(self.real.map(|path| (path, true)));
+        let paths = once((self.written, false)).chain(self.real.map(|path| (path, true)));
         let on_disk = self.on_disk;
         paths.map(move |(path, linked)| File {
             access,

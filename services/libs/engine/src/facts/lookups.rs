@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use crate::limits;
 
 #[derive(Default)]
-pub(crate) struct Lookups {
+pub struct Lookups {
     /// Deduplicated only once there are enough to reach the limit.
     noted: Vec<Vec<u8>>,
     distinct: Option<BTreeSet<Vec<u8>>>,

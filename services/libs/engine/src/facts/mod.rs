@@ -4,31 +4,31 @@ mod command;
 mod file;
 mod lookups;
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
-pub(crate) use command::{Analysis, Assignment, Command, Layer, Word};
-pub(crate) use file::{Extent, File, Place, Purpose, Traversal};
+pub use command::{Analysis, Assignment, Command, Layer, Word, text_at, texts};
+pub use file::{Extent, File, Place, Purpose, Traversal};
 
-use crate::host::Address;
-use crate::path::{ANYWHERE, Anchors, is_agents_own, is_in_any, join, normalise};
-use crate::text::{HOME, has_unknown, head, is_glob, is_mark, known_prefix, show, tail};
-use crate::{Call, Context, Disk, Effect, FileFacts, FileKind, ToolKind, limits};
+use crate::{
+    Call, Context, Disk, Effect, FileFacts, FileKind, ToolKind,
+    host::Address,
+    limits,
+    path::{ANYWHERE, Anchors, is_agents_own, is_in_any, join, marked_home, normalise},
+    text::{has_unknown, head, is_glob, is_mark, known_prefix, show, tail},
+};
 use lookups::Lookups;
 
 /// Past this many undetermined facts, one is kept only if its `Kinds` are new.
 const MAX_UNDETERMINED_FACTS: usize = 32;
 
-#[derive(Debug)]
-pub(crate) struct Fact {
+pub struct Fact {
     pub subject: Subject,
     pub need: Need,
     /// For an unlisted fact, the command that an allow rule would see in its place.
     pub owner: Option<usize>,
 }
 
-#[derive(Debug)]
-pub(crate) enum Subject {
+pub enum Subject {
     /// The tool itself, with nothing for a specifier to match.
     Tool,
     /// An agent or a skill.
@@ -44,17 +44,23 @@ pub(crate) enum Subject {
 }
 
 /// What it takes to allow a fact. Deny and ask rules apply to all.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Need {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
     Rule,
     Nothing,
     /// Needs no rule, and is listed in the verdict only if a deny or ask rule matches.
     Unlisted,
 }
 
+impl Need {
+    pub fn unless(is_free: bool) -> Self {
+        if is_free { Self::Nothing } else { Self::Rule }
+    }
+}
+
 /// The kinds of action that something undetermined might turn out to be.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Kinds(pub &'static [ToolKind]);
+#[derive(Clone, Copy, PartialEq)]
+pub struct Kinds(pub &'static [ToolKind]);
 
 impl Kinds {
     pub const NONE: Self = Self(&[]);
@@ -76,29 +82,28 @@ impl Kinds {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Direction {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
     In,
     Out,
 }
 
 /// A redirect as written, for rules that spell one.
-#[derive(Debug)]
-pub(crate) struct Redirection {
+pub struct Redirection {
     pub direction: Direction,
     pub target: Vec<u8>,
     /// The facts of the commands that it applies to.
     pub commands: Range<usize>,
 }
 
-pub(crate) struct Checkpoint {
+pub struct Checkpoint {
     facts: usize,
     redirections: usize,
     doubts: usize,
     reads_outside: bool,
 }
 
-pub(crate) struct Facts<'a> {
+pub struct Facts<'a> {
     pub context: &'a Context,
     pub anchors: Anchors<'a>,
     pub list: Vec<Fact>,
@@ -163,7 +168,16 @@ impl<'a> Facts<'a> {
         });
     }
 
-    pub fn push_fact(&mut self, mut fact: Fact) {
+    /// Adds a fact that allow rules see only as the command at `owner`.
+    pub fn push_owned(&mut self, subject: Subject, owner: usize) {
+        self.push_fact(Fact {
+            subject,
+            need: Need::Unlisted,
+            owner: Some(owner),
+        });
+    }
+
+    fn push_fact(&mut self, mut fact: Fact) {
         if let Subject::File(file) = &mut fact.subject {
             self.writes_inside |= file.access.writes() && self.anchors.is_inside(&file.path);
             let is_folder = matches!(file.extent, Extent::Contents(_) | Extent::UnknownNewFiles)
@@ -199,16 +213,11 @@ impl<'a> Facts<'a> {
 
     /// Whether the command surely does no more than `effect`, wherever its files are.
     pub fn does_at_most(&self, command: &Command, effect: Effect) -> bool {
-        let Analysis {
-            is_understood,
-            trusts_folder,
-            effect: own,
-            ..
-        } = command.analysis;
-        own <= effect
-            && is_understood
+        let analysis = &command.analysis;
+        analysis.effect <= effect
+            && analysis.is_understood
             && !self.reads_outside
-            && !(trusts_folder && self.writes_inside)
+            && !(analysis.trusts_folder && self.writes_inside)
     }
 
     /// Why a file outside the workspace needs no rule under `allow_reads`, if it needs none.
@@ -233,6 +242,10 @@ impl<'a> Facts<'a> {
             (on_disk.is_some_and(is_new) && !self.anchors.is_inside(path))
                 .then_some("a scratch file")
         }
+    }
+
+    pub fn is_inside(&self, place: &Place) -> bool {
+        place.paths().all(|path| self.anchors.is_inside(path))
     }
 
     pub fn is_agents_own(&self, path: &[u8], writes: bool) -> bool {
@@ -283,13 +296,10 @@ impl<'a> Facts<'a> {
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        let facts = self.list.len();
-        let redirections = self.redirections.len();
-        let doubts = self.doubts.len();
         Checkpoint {
-            facts,
-            redirections,
-            doubts,
+            facts: self.list.len(),
+            redirections: self.redirections.len(),
+            doubts: self.doubts.len(),
             reads_outside: self.reads_outside,
         }
     }
@@ -379,11 +389,7 @@ impl<'a> Facts<'a> {
                     .into_owned(),
             );
         }
-        let home = self
-            .context
-            .home
-            .as_deref()
-            .map_or(&[HOME][..], str::as_bytes);
+        let home = marked_home(self.context);
         let with_tilde = written.strip_prefix(home).map(|rest| [b"~", rest].concat());
         let mut keys = [written, lexical].into_iter().chain(with_tilde.as_deref());
         let real = keys.find_map(|key| resolved.get(str::from_utf8(key).ok()?))?;

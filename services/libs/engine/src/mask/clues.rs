@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::{CUT, command::PASSWORD_FLAGS, names};
+use crate::text::tail;
 
 /// What else a text must hold for a clue to matter.
 type Context = fn(&str) -> bool;
@@ -75,10 +76,7 @@ pub fn are_in(text: &str) -> bool {
             .get(last / 64)
             .is_some_and(|bits| bits >> (last % 64) & 1 == 1)
         {
-            let rest = text
-                .as_bytes()
-                .get(at.saturating_sub(2)..)
-                .unwrap_or_default();
+            let rest = tail(text.as_bytes(), at.saturating_sub(2));
             let first = clues.all.partition_point(|(start, ..)| *start < last);
             for (_, clue, context) in clues
                 .all

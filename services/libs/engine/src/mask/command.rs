@@ -6,10 +6,11 @@ use super::{
     names, span,
     word::Word,
 };
+use crate::text::{last_name, tail};
 
 /// How a program takes a password, where the flag's name does not say so.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Flag {
+pub enum Flag {
     /// `-p secret` or `-psecret`.
     Short(char),
     /// Only `-psecret`.
@@ -18,7 +19,7 @@ pub(super) enum Flag {
     User(char),
 }
 
-pub(super) const PASSWORD_FLAGS: &[(&[&str], Flag)] = &[
+pub const PASSWORD_FLAGS: &[(&[&str], Flag)] = &[
     (&["curl", "wget"], Flag::User('u')),
     (&["http", "https"], Flag::User('a')),
     (
@@ -91,7 +92,7 @@ enum Expected {
 
 /// What has been read of one simple command.
 #[derive(Default)]
-pub(super) struct Command {
+pub struct Command {
     pub input: Input,
     flag: Option<Flag>,
     expected: Expected,
@@ -197,7 +198,7 @@ impl Command {
 
     fn take_operand(&mut self, word: Word<'_>, text: &str) {
         // Any word may be the program, as in `docker exec db mysql`.
-        let program = text.rsplit('/').next().unwrap_or_default();
+        let program = last_name(text);
         self.rereads |= SHELLS.contains(&program) || SHELL_EVALUATORS.contains(&program);
         self.searches |= SEARCHERS.contains(&program);
         let known = PASSWORD_FLAGS
@@ -281,7 +282,7 @@ fn hide_header(word: Word<'_>, text: &str, marks: &mut Marks) {
     // Semicolons separate cookies.
     loop {
         start = word.hide(start, word.cells.len(), marks);
-        if word.may_run || !super::starts_with(super::from(word.cells, start), "; ") {
+        if word.may_run || !super::starts_with(tail(word.cells, start), "; ") {
             return;
         }
         start += "; ".len();

@@ -1,6 +1,8 @@
 //! Whether a command executes its stdin, which makes a heredoc a script rather than file contents.
 
-pub(super) const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
+use crate::text::last_name;
+
+pub const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
 /// Unversioned names. They run stdin unless an operand names a script.
 const INTERPRETERS: &[&str] = &["python", "node", "ruby", "perl", "php", "source", "."];
 /// These act on their input whatever their operands are.
@@ -42,7 +44,7 @@ enum Reader {
 
 /// What the words of one simple command have shown so far.
 #[derive(Default)]
-pub(super) struct Input {
+pub struct Input {
     reader: Reader,
     is_wrapped: bool,
     value_follows: bool,
@@ -106,7 +108,7 @@ impl Input {
     }
 
     fn take_operand(&mut self, word: &str) {
-        let name = word.rsplit('/').next().unwrap_or_default();
+        let name = last_name(word);
         let unversioned =
             name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
         let program = if unversioned.is_empty() {

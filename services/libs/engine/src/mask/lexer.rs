@@ -2,9 +2,10 @@
 //! one that was cut.
 
 use super::{
-    CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, from, input::SHELLS,
-    is_blank, is_operator, part, span, starts_with, word::Word,
+    CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, input::SHELLS, is_blank,
+    is_operator, part, span, starts_with, word::Word,
 };
+use crate::text::{is_name_byte, tail};
 
 /// The nesting limit for substitutions and quotes.
 const MAX_DEPTH: usize = 24;
@@ -13,7 +14,7 @@ const LOOK_AHEAD: usize = 256;
 const MAX_SHIFTS: usize = 32;
 const REDIRECTIONS: &[&str] = &[">&", "<&", "&>", ">|", ">", "<"];
 
-pub(super) struct Lexer<'a> {
+pub struct Lexer<'a> {
     marks: &'a mut Marks,
     /// The text pipes something into a shell, so that any word of it may run.
     feeds_a_shell: bool,
@@ -107,7 +108,7 @@ impl<'a> Lexer<'a> {
             } else if eat(rest, "\\\n") {
             } else if eat(rest, "#") {
                 let comment = take(rest, span(rest, |byte| byte != b'\n'));
-                self.read(from(
+                self.read(tail(
                     comment,
                     span(comment, |byte| byte == b'#' || is_blank(byte)),
                 ));
@@ -187,7 +188,7 @@ impl<'a> Lexer<'a> {
         let mut length = 0;
         let mut closing = None;
         for line in rest.split(|cell| cell.byte == b'\n') {
-            let bare = from(
+            let bare = tail(
                 line,
                 if heredoc.strips_tabs {
                     span(line, |byte| byte == b'\t')
@@ -286,8 +287,7 @@ impl<'a> Lexer<'a> {
 
     /// Passes over a variable, or reads a substitution, if one comes next.
     fn expansion(&mut self, rest: &mut &[Cell]) -> bool {
-        let name =
-            |cells: &[Cell]| span(cells, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let name = |cells: &[Cell]| span(cells, is_name_byte);
         if eat(rest, "$(") {
             self.nested(rest, true);
         } else if eat(rest, "`") {
@@ -302,8 +302,8 @@ impl<'a> Lexer<'a> {
                         .take_while(|&byte| byte != b'<')
                         .any(|byte| byte == b'}'),
             );
-        } else if starts_with(rest, "$") && name(from(rest, 1)) > 0 {
-            take(rest, 1 + name(from(rest, 1)));
+        } else if starts_with(rest, "$") && name(tail(rest, 1)) > 0 {
+            take(rest, 1 + name(tail(rest, 1)));
         } else {
             return false;
         }
@@ -327,7 +327,7 @@ fn pipes_into_a_shell(text: &[Cell]) -> bool {
 
 fn take<'a>(rest: &mut &'a [Cell], count: usize) -> &'a [Cell] {
     let taken = part(rest, 0..count);
-    *rest = from(rest, count);
+    *rest = tail(rest, count);
     taken
 }
 

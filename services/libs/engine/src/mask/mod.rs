@@ -163,10 +163,6 @@ fn part(cells: &[Cell], range: std::ops::Range<usize>) -> &[Cell] {
         .unwrap_or_default()
 }
 
-fn from(cells: &[Cell], start: usize) -> &[Cell] {
-    cells.get(start..).unwrap_or_default()
-}
-
 /// How many cells at the start pass the test.
 fn span(cells: &[Cell], test: impl Fn(u8) -> bool) -> usize {
     bytes(cells).take_while(|&byte| test(byte)).count()

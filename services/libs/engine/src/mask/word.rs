@@ -2,9 +2,9 @@
 //! shape.
 
 use super::{
-    CUT, Cell, Mark, Marks, bytes, ends_with, from, is_blank, is_operator, names, part, span,
-    starts_with,
+    CUT, Cell, Mark, Marks, bytes, ends_with, is_blank, is_operator, names, part, span, starts_with,
 };
+use crate::text::tail;
 
 const LONGEST_NAME: usize = 64;
 const SHORTEST_TOKEN: usize = 12;
@@ -17,7 +17,7 @@ const SETTINGS: &[&str] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub(super) struct Word<'a> {
+pub struct Word<'a> {
     /// Without the quotes.
     pub cells: &'a [Cell],
     /// Whether a shell may read it again, so that its blanks and operators count even though they
@@ -31,11 +31,9 @@ impl Word<'_> {
         let mut follows_a_letter = false;
         while let Some(cell) = self.cells.get(at) {
             let end = match cell.byte {
-                b':' if starts_with(from(self.cells, at), "://") => self.hide_user(at, marks),
+                b':' if self.has_at(at, "://") => self.hide_user(at, marks),
                 b'=' | b':' if self.has_secret_name_before(at) => self.hide_value(at + 1, marks),
-                b'P' if !self.may_run && starts_with(from(self.cells, at), KEY_HEADING) => {
-                    self.hide_key(at, marks)
-                }
+                b'P' if !self.may_run && self.has_at(at, KEY_HEADING) => self.hide_key(at, marks),
                 byte if byte.is_ascii_alphabetic() && !follows_a_letter => {
                     self.hide_token(at, marks)
                 }
@@ -53,7 +51,7 @@ impl Word<'_> {
         let is_a_phrase = bytes(value).any(|byte| is_blank(byte) || byte == b'\n');
         let stops = |(at, byte): (usize, u8)| match byte {
             b'`' => true,
-            b'$' | b'<' | b'>' if starts_with(from(self.cells, start + at + 1), "(") => true,
+            b'$' | b'<' | b'>' if self.has_at(start + at + 1, "(") => true,
             _ if self.may_run => is_blank(byte) || is_operator(byte),
             _ => is_a_phrase && matches!(byte, b';' | b'&' | b'|' | b'\n'),
         };
@@ -85,7 +83,7 @@ impl Word<'_> {
         };
         self.hide(
             start,
-            start + from(self.cells, start).iter().take_while(belongs).count(),
+            start + tail(self.cells, start).iter().take_while(belongs).count(),
             marks,
         )
     }
@@ -99,15 +97,19 @@ impl Word<'_> {
             .take_while(|&byte| names::is_name_byte(byte))
             .count();
         (
-            bytes(from(before, end - length)).map(char::from).collect(),
+            bytes(tail(before, end - length)).map(char::from).collect(),
             bytes(before).rev().nth(length),
         )
+    }
+
+    fn has_at(self, at: usize, text: &str) -> bool {
+        starts_with(tail(self.cells, at), text)
     }
 
     fn has_secret_name_before(self, separator: usize) -> bool {
         let (name, before) = self.name_before(separator);
         let quotes = |at: usize| self.cells.get(at).and_then(|cell| cell.quoted_from);
-        if starts_with(from(self.cells, separator), "=") {
+        if self.has_at(separator, "=") {
             return names::names_a_secret(&name)
                 || (name == "key" && matches!(before, Some(b'?' | b'&')));
         }
@@ -125,7 +127,7 @@ impl Word<'_> {
 
     fn hide_user(self, colon: usize, marks: &mut Marks) -> usize {
         let start = colon + "://".len();
-        let rest = from(self.cells, start);
+        let rest = tail(self.cells, start);
         let until = |ends: &[u8]| {
             part(
                 rest,
@@ -135,7 +137,7 @@ impl Word<'_> {
         let authority = until(b"/?#\n");
         // Letters after the colon are not a port, so assume a password with an unescaped `/`, `?`
         // or `#`.
-        let port = from(authority, span(authority, |byte| byte != b':') + 1);
+        let port = tail(authority, span(authority, |byte| byte != b':') + 1);
         let is_port =
             bytes(port).all(|byte| !byte.is_ascii_alphabetic()) || starts_with(authority, "[");
         let authority = if is_port || bytes(authority).any(|byte| byte == b'@') {
@@ -171,46 +173,46 @@ impl Word<'_> {
     /// Hides a PEM key's lines, separated by newlines or a literal `\n`.
     fn hide_key(self, heading: usize, marks: &mut Marks) -> usize {
         let start = heading + KEY_HEADING.len();
-        let rest = from(self.cells, start);
+        let rest = tail(self.cells, start);
         let length = span(rest, |byte| {
             byte.is_ascii_alphanumeric() || b"+/=\\\r\n".contains(&byte)
         });
-        if starts_with(from(rest, length), "-") || starts_with(from(rest, length), CUT) {
+        if starts_with(tail(rest, length), "-") || starts_with(tail(rest, length), CUT) {
             marks.set(part(rest, 0..length), Mark::Secret);
         }
         start + length
     }
 
     fn hide_token(self, start: usize, marks: &mut Marks) -> usize {
-        let rest = from(self.cells, start);
+        let rest = tail(self.cells, start);
         let Some((prefix, is_common)) =
             names::token_prefixes().find(|(prefix, _)| starts_with(rest, prefix))
         else {
             return start;
         };
-        let rest = from(rest, prefix.len());
-        let tail = part(
+        let rest = tail(rest, prefix.len());
+        let token = part(
             rest,
             0..span(rest, |byte| {
                 names::is_name_byte(byte) || (byte == b'/' && prefix.ends_with('/'))
             }),
         );
         let looks_random = || {
-            let mut pieces = tail.split(|cell| !cell.byte.is_ascii_alphanumeric());
+            let mut pieces = token.split(|cell| !cell.byte.is_ascii_alphanumeric());
             pieces.any(|piece| {
                 piece.len() >= SHORTEST_TOKEN && !bytes(piece).all(|byte| byte.is_ascii_lowercase())
-            }) || tail.len() >= 2 * SHORTEST_TOKEN
-                && bytes(tail).all(|byte| byte.is_ascii_alphanumeric())
+            }) || token.len() >= 2 * SHORTEST_TOKEN
+                && bytes(token).all(|byte| byte.is_ascii_alphanumeric())
         };
         let is_token = if is_common {
             looks_random()
         } else {
-            tail.len() >= SHORTEST_TOKEN
+            token.len() >= SHORTEST_TOKEN
         };
-        if is_token || starts_with(from(rest, tail.len()), CUT) {
-            marks.set(tail, Mark::Secret);
+        if is_token || starts_with(tail(rest, token.len()), CUT) {
+            marks.set(token, Mark::Secret);
         }
-        start + prefix.len() + tail.len()
+        start + prefix.len() + token.len()
     }
 }
 

@@ -12,34 +12,35 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
-pub(crate) use own::is_agents_own;
-pub(crate) use pattern::{PathPattern, alternatives};
-pub use protected::is_protected;
-pub(crate) use protected::{
-    CREDENTIAL_FOLDERS, Protected, Reach, names_protected_path, protections,
+pub use own::is_agents_own;
+pub use pattern::{PathPattern, alternatives};
+pub use protected::{
+    CREDENTIAL_FOLDERS, Protected, Reach, is_protected, names_protected_path, protections,
 };
-pub(crate) use remainder::{NameTest, Remainder};
-pub(crate) use shape::visit_candidates;
+pub use remainder::{NameTest, Remainder};
+pub use shape::visit_candidates;
 
-use crate::facts::Word;
-use crate::scan::{any_byte, any_pair};
-use crate::text::{
-    HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, in_lowercase, is_arbitrary,
-    tail,
+use crate::{
+    Context,
+    facts::Word,
+    limits,
+    scan::{any_byte, any_pair},
+    text::{
+        HOME, STAR, TEXT, assigned_name, base_name, excerpt, has_unknown, in_lowercase,
+        is_arbitrary, tail,
+    },
+    wildcard::overlaps,
 };
-use crate::wildcard::overlaps;
-use crate::{Context, limits};
 
 /// A path about which nothing is known.
-pub(crate) const ANYWHERE: &[u8] = &[TEXT];
-pub(crate) const NULL_DEVICE: &[u8] = b"/dev/null";
+pub const ANYWHERE: &[u8] = &[TEXT];
+pub const NULL_DEVICE: &[u8] = b"/dev/null";
 const UNKNOWN_HOME: &[u8] = &[b'/', HOME];
 /// Where in the workspace Claude Code makes its worktrees.
 const AGENT_WORKTREES: &[u8] = b"/.claude/worktrees";
 
 /// The session's folders, normalised.
-#[derive(Debug)]
-pub(crate) struct Anchors<'a> {
+pub struct Anchors<'a> {
     pub workspace: Cow<'a, [u8]>,
     pub cwd: Cow<'a, [u8]>,
     pub home: Cow<'a, [u8]>,
@@ -75,9 +76,11 @@ impl<'a> Anchors<'a> {
 
     /// False if the session gave a folder that is not an absolute path.
     pub fn are_known(&self) -> bool {
-        [&self.workspace, &self.cwd, &self.home]
-            .iter()
-            .all(|folder| ***folder != *ANYWHERE)
+        !self.is_anchor(ANYWHERE)
+    }
+
+    pub fn is_anchor(&self, path: &[u8]) -> bool {
+        *self.workspace == *path || *self.cwd == *path || *self.home == *path
     }
 
     pub fn knows_home(&self) -> bool {
@@ -158,14 +161,14 @@ fn comparable(text: &[u8], fold: bool) -> Cow<'_, [u8]> {
     }
 }
 
-pub(crate) fn is_in_any(path: &[u8], folders: &[String]) -> bool {
+pub fn is_in_any(path: &[u8], folders: &[String]) -> bool {
     folders
         .iter()
         .any(|folder| below(path, &normalise(folder.as_bytes())).is_some())
 }
 
 /// What follows `folder` in `path`: empty, or starting with a slash.
-pub(crate) fn below<'p>(path: &'p [u8], folder: &[u8]) -> Option<&'p [u8]> {
+pub fn below<'p>(path: &'p [u8], folder: &[u8]) -> Option<&'p [u8]> {
     let rest = path.strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))?;
     (path != ANYWHERE && matches!(rest.first(), None | Some(b'/'))).then_some(if rest == b"/" {
         b""
@@ -174,19 +177,19 @@ pub(crate) fn below<'p>(path: &'p [u8], folder: &[u8]) -> Option<&'p [u8]> {
     })
 }
 
-pub(crate) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+pub fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     path.split(|&byte| byte == b'/')
         .filter(|segment| !segment.is_empty())
 }
 
-pub(crate) fn is_device(path: &[u8]) -> bool {
+pub fn is_device(path: &[u8]) -> bool {
     below(path, b"/dev")
         .or_else(|| below(path, b"/proc"))
         .is_some()
 }
 
 /// `written` made absolute. `..` stays, because the system follows links before it.
-pub(crate) fn join(dir: &[u8], written: &[u8]) -> Vec<u8> {
+pub fn join(dir: &[u8], written: &[u8]) -> Vec<u8> {
     match written.first() {
         _ if written.len() > limits::PATH_BYTES => ANYWHERE.to_vec(),
         Some(b'/') => written.to_vec(),
@@ -199,7 +202,7 @@ pub(crate) fn join(dir: &[u8], written: &[u8]) -> Vec<u8> {
 
 /// Removes `.`, `..` and doubled slashes. A path that is relative, or could lead anywhere, becomes
 /// `ANYWHERE`.
-pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
+pub fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
     if !path.starts_with(b"/") || path.len() > limits::PATH_BYTES || any_byte(path, is_arbitrary) {
         return ANYWHERE.into();
     }
@@ -238,25 +241,32 @@ pub(crate) fn normalise(path: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// A tool's path field, in which agents expand a leading `~`.
-pub(crate) fn expand_home<'p>(path: &'p str, context: &Context) -> Cow<'p, [u8]> {
-    match path
-        .strip_prefix('~')
+pub fn marked_home(context: &Context) -> &[u8] {
+    context.home.as_ref().map_or(&[HOME], String::as_bytes)
+}
+
+/// What follows a leading `~` that stands for the home.
+fn after_tilde(path: &str) -> Option<&str> {
+    path.strip_prefix('~')
         .filter(|rest| rest.is_empty() || rest.starts_with('/'))
-    {
-        Some(rest) => [
-            context.home.as_ref().map_or(&[HOME][..], String::as_bytes),
-            rest.as_bytes(),
-        ]
-        .concat()
-        .into(),
+}
+
+/// The path of a `file:` URL.
+pub fn file_path(url: &url::Url) -> Option<String> {
+    url.to_file_path().ok()?.into_os_string().into_string().ok()
+}
+
+/// A tool's path field, in which agents expand a leading `~`.
+pub fn expand_home<'p>(path: &'p str, context: &Context) -> Cow<'p, [u8]> {
+    match after_tilde(path) {
+        Some(rest) => [marked_home(context), rest.as_bytes()].concat().into(),
         None => path.as_bytes().into(),
     }
 }
 
 /// The path that a shell word names. Shells differ on `a=~/x`, which may have become `a=/home/me/x`
 /// by now, and zsh turns `=ls` into the path of `ls`.
-pub(crate) fn written_path(word: &Word) -> &[u8] {
+pub fn written_path(word: &Word) -> &[u8] {
     let text = word.text.as_slice();
     let expands = assigned_name(text).is_some()
         && text
@@ -269,7 +279,7 @@ pub(crate) fn written_path(word: &Word) -> &[u8] {
     }
 }
 
-pub(crate) fn display(path: &[u8]) -> String {
+pub fn display(path: &[u8]) -> String {
     match path {
         ANYWHERE => "a path that is not known".to_owned(),
         [b'/', HOME, ..] => excerpt(tail(path, 1), limits::ACTION_BYTES),

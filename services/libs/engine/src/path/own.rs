@@ -8,12 +8,7 @@ use crate::text::{has_unknown, is_digits, listed};
 /// Whether the path is among the agent's own files for this session: tool results, memory, plans,
 /// scratch files, skills and plugins. If the agent's id for the session is not known, any session
 /// of the project counts.
-pub(crate) fn is_agents_own(
-    anchors: &Anchors,
-    session: Option<&str>,
-    path: &[u8],
-    writes: bool,
-) -> bool {
+pub fn is_agents_own(anchors: &Anchors, session: Option<&str>, path: &[u8], writes: bool) -> bool {
     let is_session = |name: &[u8]| {
         !has_unknown(name) && session.is_none_or(|session| session.as_bytes() == name)
     };

@@ -1,19 +1,21 @@
-use super::remainder::Remainder;
-use super::segment::Segment;
-use super::shape::Shape;
-use super::{Anchors, Protected, comparable, names_protected_path, segments};
-use crate::RuleError;
-use crate::index::Key;
-use crate::scan::has_byte;
-use crate::text::{listed, lowercase, show};
-use crate::wildcard::Fit;
+use super::{
+    Anchors, Protected, comparable, names_protected_path, remainder::Remainder, segment::Segment,
+    segments, shape::Shape,
+};
+use crate::{
+    RuleError,
+    index::Key,
+    rule::malformed,
+    scan::has_byte,
+    text::{listed, lowercase, show},
+    wildcard::Fit,
+};
 
 /// Folders at the root of a filesystem, which in `/x` suggest that `//x` was meant.
 const ROOT_FOLDERS: &str = "Users home root etc tmp var usr opt mnt dev proc sys private Volumes";
 
 /// A path specifier, read narrowly for allow rules and widely for deny and ask rules.
-#[derive(Debug)]
-pub(crate) struct PathPattern {
+pub struct PathPattern {
     narrow: Option<Shape>,
     wide: Vec<Shape>,
 }
@@ -33,9 +35,7 @@ fn is_windows_path(text: &str) -> bool {
 impl PathPattern {
     pub fn parse(text: &str, warnings: &mut Vec<String>) -> Result<Self, RuleError> {
         if text.starts_with('!') {
-            return Err(RuleError::new(
-                "only `Tool(!path)`, in a deny or ask list, makes an exception",
-            ));
+            return malformed("only `Tool(!path)`, in a deny or ask list, makes an exception");
         }
         if is_windows_path(text) {
             warnings.push("Windows paths are not supported".to_owned());
@@ -93,18 +93,12 @@ impl PathPattern {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let slots: usize = self
-            .narrow
-            .iter()
-            .chain(&self.wide)
-            .map(|shape| shape.segments.capacity())
-            .sum();
-        let shapes = self.narrow.iter().chain(&self.wide);
-        let segments: usize = shapes
-            .flat_map(|shape| &shape.segments)
-            .map(Segment::heap_bytes)
-            .sum();
-        self.wide.capacity() * size_of::<Shape>() + slots * size_of::<Segment>() + segments
+        let shape_bytes = |shape: &Shape| {
+            let segments: usize = shape.segments.iter().map(Segment::heap_bytes).sum();
+            shape.segments.capacity() * size_of::<Segment>() + segments
+        };
+        let shapes: usize = self.narrow.iter().chain(&self.wide).map(shape_bytes).sum();
+        self.wide.capacity() * size_of::<Shape>() + shapes
     }
 
     pub fn can_cover(&self) -> bool {
@@ -134,14 +128,14 @@ impl PathPattern {
 
     /// Whether the rule is written as a folder and all in it.
     pub fn names_folder(&self) -> bool {
-        self.wide.iter().any(Shape::names_folder)
+        self.wide.iter().any(|shape| shape.names_folder)
     }
 
     /// Whether it is a name that matches at any depth.
     pub fn is_bare_name(&self) -> bool {
         self.narrow
             .as_ref()
-            .is_some_and(|shape| shape.floats() && !shape.names_folder())
+            .is_some_and(|shape| shape.floats() && !shape.names_folder)
     }
 
     /// Whether the folder is above the one that the rule names, as `.` is for `secrets/**`.
@@ -150,7 +144,7 @@ impl PathPattern {
         if let Some(shape) = self
             .narrow
             .as_ref()
-            .filter(|shape| !shape.floats() && shape.names_folder())
+            .filter(|shape| !shape.floats() && shape.names_folder)
         {
             shape.visit_remainders(anchors, folder, false, &mut |_| anchored = true);
         }
@@ -240,7 +234,7 @@ impl PathPattern {
 }
 
 /// `*.{pem,key}` as `*.pem` and `*.key`.
-pub(crate) fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
+pub fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
     const MOST: usize = 64;
     if !has_byte(text.as_bytes(), b'{') {
         return Ok(Vec::new());
@@ -265,7 +259,7 @@ pub(crate) fn alternatives(text: &str) -> Result<Vec<String>, RuleError> {
             None => {}
         }
         if done.len() + open.len() > MOST {
-            return Err(RuleError::new("its braces list more than 64 alternatives"));
+            return malformed("its braces list more than 64 alternatives");
         }
     }
     Ok(done)

@@ -3,9 +3,11 @@
 use std::sync::LazyLock;
 
 use super::{below, normalise, segments};
-use crate::Context;
-use crate::text::{STAR, has_unknown, in_lowercase, tail};
-use crate::wildcard::may_be;
+use crate::{
+    Context,
+    text::{STAR, has_unknown, in_lowercase, lowercase, tail},
+    wildcard::may_be,
+};
 
 /// Protected at any depth, in any letter case. A rule for a folder does not reach what is listed
 /// inside it.
@@ -18,8 +20,10 @@ const PATHS: &str = "
 
     .vscode .idea .devcontainer .devcontainer.json .ripgreprc pyrightconfig.json
 
-    package.json .npmrc .yarn .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml .bunfig.toml
-    .cargo .mvn maven-wrapper.properties gradle-wrapper.properties .bazelrc .bazelversion .bazeliskrc
+    package.json .npmrc .yarn .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml
+    .bunfig.toml
+    .cargo .mvn maven-wrapper.properties gradle-wrapper.properties .bazelrc .bazelversion
+    .bazeliskrc
     makefile gnumakefile justfile .justfile taskfile.yml taskfile.yaml .github/workflows
 
     .mcp.json .agents/skills .agents/plugins
@@ -27,16 +31,18 @@ const PATHS: &str = "
     .claude/settings.json .claude/settings.local.json
     .codex .codex/skills .codex/rules .codex/config.toml .codex/hooks.json
     .gemini .gemini/skills .gemini/policies .gemini/extensions .gemini/settings.json
-    .qwen/skills .qwen/agents .qwen/extensions .qwen/commands .qwen/hooks .qwen/rules .qwen/fork-profiles .qwen/.env
+    .qwen/skills .qwen/agents .qwen/extensions .qwen/commands .qwen/hooks .qwen/rules
+    .qwen/fork-profiles .qwen/.env
     .qwen/settings.json .qwen/settings.local.json .qwen/trustedfolders.json
-    .github/skills .github/hooks .github/copilot .copilot .cursor/hooks.json .cursor/hooks .cursor/mcp.json
+    .github/skills .github/hooks .github/copilot .copilot .cursor/hooks.json .cursor/hooks
+    .cursor/mcp.json
     .opencode .config/opencode opencode.json opencode.jsonc
 
     .skillgate skillgate.yaml .config/skillgate .local/state/skillgate .local/share/skillgate
 ";
 
 /// Skillgate's own folders in the home, which hold its credentials.
-pub(crate) const CREDENTIAL_FOLDERS: [&str; 3] = [
+pub const CREDENTIAL_FOLDERS: [&str; 3] = [
     ".config/skillgate",
     ".local/state/skillgate",
     ".local/share/skillgate",
@@ -53,8 +59,8 @@ static ENTRIES: LazyLock<Vec<Vec<&[u8]>>> = LazyLock::new(|| {
 });
 
 /// A protected folder or file that a path is in.
-#[derive(Debug, Default)]
-pub(crate) struct Protected {
+#[derive(Default)]
+pub struct Protected {
     /// How many segments lead to it.
     pub depth: usize,
     /// The last segments, which tell it from other files of its name, in lower case.
@@ -64,11 +70,7 @@ pub(crate) struct Protected {
 impl Protected {
     /// A folder or file that is given by its whole path.
     pub fn at(root: &[u8]) -> Self {
-        let names = segments(root)
-            .last()
-            .map(|name| in_lowercase(name).into_owned())
-            .into_iter()
-            .collect();
+        let names = Vec::from_iter(segments(root).last().map(lowercase));
         Self {
             depth: segments(root).count(),
             names,
@@ -78,7 +80,7 @@ impl Protected {
 
 /// How much a write can change beyond the path itself.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Reach {
+pub struct Reach {
     /// It replaces or removes all that the folder holds.
     pub whole_folder: bool,
     /// The segment at which a glob can match a name without a leading dot, as `*.json` matches
@@ -86,7 +88,7 @@ pub(crate) struct Reach {
     pub project_root: Option<usize>,
 }
 
-pub(crate) fn protections(context: &Context, path: &[u8], reach: Reach) -> Vec<Protected> {
+pub fn protections(context: &Context, path: &[u8], reach: Reach) -> Vec<Protected> {
     let path = in_lowercase(path);
     let mut found = Vec::new();
     let mut names = segments(&path).enumerate();
@@ -148,7 +150,7 @@ pub fn is_protected(context: &Context, path: &str) -> bool {
 }
 
 /// Whether a path, as a rule writes it, spells out a protected one.
-pub(crate) fn names_protected_path(path: &[u8]) -> bool {
+pub fn names_protected_path(path: &[u8]) -> bool {
     !protections(&Context::new("/"), path, Reach::default()).is_empty()
 }
 

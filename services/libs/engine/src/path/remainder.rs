@@ -1,19 +1,20 @@
 //! What is left of a path rule below a folder: the names that a file there must have for the rule
 //! to match it.
 
-use super::segment::Segment;
-use super::{comparable, tail};
-use crate::rule::escape_glob;
-use crate::text::{head, show};
-use crate::wildcard::Fit;
+use super::{comparable, segment::Segment, tail};
+use crate::{
+    rule::escape_glob,
+    text::{head, show},
+    wildcard::Fit,
+};
 
-pub(crate) struct Remainder<'p, 'a> {
+pub struct Remainder<'p, 'a> {
     /// The folders on the way down to the rule's anchor.
-    pub(super) leading: Vec<&'a [u8]>,
+    pub leading: Vec<&'a [u8]>,
     /// Omits the trailing `**` that deny and ask rules get. Empty if everything below matches.
-    pub(super) segments: &'p [Segment],
+    pub segments: &'p [Segment],
     /// Whether the last segment is taken for a file's name.
-    pub(super) ends_in_file: bool,
+    pub ends_in_file: bool,
     /// Whether the rule matches at any depth, as a bare name does.
     pub floats: bool,
 }
@@ -66,7 +67,7 @@ impl Remainder<'_, '_> {
 }
 
 /// Which entries of one folder could complete a match.
-pub(crate) struct NameTest<'p> {
+pub struct NameTest<'p> {
     fold: bool,
     any: bool,
     segments: Vec<&'p Segment>,

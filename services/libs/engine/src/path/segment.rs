@@ -2,12 +2,14 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::rule::escape_glob;
-use crate::text::{STAR, has_unknown, lowercase, show};
-use crate::wildcard::{Fit, Glob, has_glob_syntax, overlaps};
+use crate::{
+    rule::escape_glob,
+    text::{STAR, has_unknown, lowercase, show},
+    wildcard::{Fit, Glob, has_glob_syntax, overlaps},
+};
 
-#[derive(Debug, Clone)]
-pub(super) enum Segment {
+#[derive(Clone)]
+pub enum Segment {
     /// `**`: any number of segments.
     Deep,
     /// Most names are stored inline, which avoids a cache miss per match.
@@ -15,8 +17,7 @@ pub(super) enum Segment {
     Glob(Arc<SegmentGlob>),
 }
 
-#[derive(Debug)]
-pub(super) struct SegmentGlob {
+pub struct SegmentGlob {
     text: String,
     exact: Glob,
     folded: OnceLock<Glob>,
@@ -89,7 +90,7 @@ impl Segment {
     }
 }
 
-pub(super) fn literal_fit(literal: &[u8], name: &[u8], fold: bool) -> Fit {
+pub fn literal_fit(literal: &[u8], name: &[u8], fold: bool) -> Fit {
     if fold {
         literal_fit(&lowercase(literal), name, false)
     } else if has_unknown(name) {

@@ -2,16 +2,23 @@
 
 use std::borrow::Cow;
 
-use super::remainder::Remainder;
-use super::segment::{Segment, literal_fit};
-use super::{ANYWHERE, Anchors, below, comparable, normalise, segments};
-use crate::index::{Key, KeySpace, PrefixIndex};
-use crate::scan::has_byte;
-use crate::text::{HOME, STAR, head, tail};
-use crate::wildcard::Fit;
-use crate::{RuleError, limits};
+use super::{
+    ANYWHERE, Anchors, below, comparable, normalise,
+    remainder::Remainder,
+    segment::{Segment, literal_fit},
+    segments,
+};
+use crate::{
+    RuleError,
+    index::{Key, KeySpace, PrefixIndex, Visit},
+    limits,
+    rule::malformed,
+    scan::has_byte,
+    text::{HOME, STAR, head, tail},
+    wildcard::Fit,
+};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Anchor {
     Root,
     Home,
@@ -32,14 +39,14 @@ impl Anchor {
     }
 }
 
-#[derive(Debug, Clone)]
-pub(super) struct Shape {
+#[derive(Clone)]
+pub struct Shape {
     anchor: Anchor,
     /// Leading `..` segments.
     up: usize,
     pub segments: Vec<Segment>,
     /// Whether the rule names a folder and all in it, as `dir/` and `dir/**` do.
-    names_folder: bool,
+    pub names_folder: bool,
 }
 
 /// The anchors that are indexed. `Home` is not: if it is unknown, `~/x` might match anywhere.
@@ -56,12 +63,7 @@ fn push_to_key(key: &mut Vec<u8>, text: &[u8]) {
 }
 
 /// Visits the rules in `index` that can match a known path.
-pub(crate) fn visit_candidates(
-    index: &PrefixIndex,
-    anchors: &Anchors,
-    path: &[u8],
-    visit: &mut dyn FnMut(usize),
-) {
+pub fn visit_candidates(index: &PrefixIndex, anchors: &Anchors, path: &[u8], visit: Visit) {
     index.prefixes_of(KeySpace::AnyPath, b"", visit);
     let mut key = Vec::with_capacity(path.len() + 1);
     push_to_key(&mut key, path);
@@ -101,20 +103,12 @@ impl Shape {
     pub fn parse(text: &str) -> Result<Self, RuleError> {
         let (anchor, rest) = if let Some(rest) = text.strip_prefix("//") {
             (Anchor::Root, rest)
-        } else if let Some(rest) = text
-            .strip_prefix('~')
-            .filter(|rest| rest.is_empty() || rest.starts_with('/'))
-        {
+        } else if let Some(rest) = super::after_tilde(text) {
             (Anchor::Home, rest)
+        } else if text.starts_with('/') {
+            (Anchor::Workspace, text)
         } else {
-            (
-                if text.starts_with('/') {
-                    Anchor::Workspace
-                } else {
-                    Anchor::Cwd
-                },
-                text,
-            )
+            (Anchor::Cwd, text)
         };
         let mut shape = Self {
             anchor,
@@ -129,11 +123,11 @@ impl Shape {
             match (part, shape.segments.last()) {
                 ("..", None) => shape.up += 1,
                 ("..", Some(Segment::Name(_))) => drop(shape.segments.pop()),
-                ("..", _) => return Err(RuleError::new("`..` cannot follow a wildcard")),
+                ("..", _) => return malformed("`..` cannot follow a wildcard"),
                 _ => shape.push(Segment::parse(part)),
             }
             if shape.segments.len() > limits::RULE_SEGMENTS {
-                return Err(RuleError::new("the path has more than 60 segments"));
+                return malformed("the path has more than 60 segments");
             }
         }
         if text.ends_with('/') {
@@ -175,10 +169,6 @@ impl Shape {
 
     pub fn floats(&self) -> bool {
         matches!(self.segments.first(), Some(Segment::Deep))
-    }
-
-    pub fn names_folder(&self) -> bool {
-        self.names_folder
     }
 
     /// The folders that the shape starts at.
@@ -357,12 +347,12 @@ impl Shape {
         {
             let reached = 1 << (at + usize::from(!matches!(segment, Segment::Deep)));
             let fit = segment.fit(name, fold);
-            next_maybe |= if fit > Fit::No { reached } else { 0 };
-            next_sure |= if fit == Fit::Yes && sure >> at & 1 == 1 {
-                reached
-            } else {
-                0
-            };
+            if fit > Fit::No {
+                next_maybe |= reached;
+            }
+            if fit == Fit::Yes && sure >> at & 1 == 1 {
+                next_sure |= reached;
+            }
         }
         (next_sure, next_maybe)
     }

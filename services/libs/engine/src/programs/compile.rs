@@ -1,25 +1,25 @@
 //! From a program file to a `Program`: builds the tree of subcommands, and looks up the options
 //! that the file names.
 
-use std::collections::BTreeMap;
-use std::mem;
+use std::{collections::BTreeMap, mem};
 
-use super::file::{Table, When};
-use super::model::{Form, OptionId, OptionSpec, Program, Syntax, Variant};
-use crate::limits;
-use crate::text::STAR;
+use super::{
+    file::{Table, When},
+    model::{Form, OptionId, OptionSpec, Program, Syntax, Variant},
+};
+use crate::{limits, text::starred};
 
-pub(super) struct CompileError {
+pub struct CompileError {
     /// Strings to search for in turn, to find the error's line.
     pub near: Vec<String>,
     pub message: String,
 }
 
 impl CompileError {
-    pub fn new(near: &str, message: String) -> Self {
+    pub fn new(near: &str, message: impl Into<String>) -> Self {
         Self {
             near: vec![near.to_owned()],
-            message,
+            message: message.into(),
         }
     }
 
@@ -27,6 +27,12 @@ impl CompileError {
         self.near.insert(0, heading.to_owned());
         self
     }
+}
+
+type Result<T> = std::result::Result<T, CompileError>;
+
+fn mistake<T>(near: &str, message: impl Into<String>) -> Result<T> {
+    Err(CompileError::new(near, message))
 }
 
 struct Compiler {
@@ -44,11 +50,7 @@ struct Listed {
 }
 
 /// `name` is the file's own name, or one of those that it lists as `similar`.
-pub(super) fn program(
-    file_name: &str,
-    name: &str,
-    mut top: Table,
-) -> Result<Program, CompileError> {
+pub fn program(file_name: &str, name: &str, mut top: Table) -> Result<Program> {
     let aliases = mem::take(&mut top.aliases)
         .into_iter()
         .filter(|_| name == file_name);
@@ -74,7 +76,7 @@ pub(super) fn program(
         bsd: top.bsd,
         harmless_options: top.harmless_options,
         repository: top.repository,
-        ..Program::unknown()
+        ..Program::default()
     };
     let tables = [&top]
         .into_iter()
@@ -91,7 +93,7 @@ pub(super) fn program(
     for (name, options) in mem::take(&mut top.option_sets) {
         let list = compiler
             .list(options)
-            .map_err(|mistake| mistake.under(&name).under("option_sets"))?;
+            .map_err(|error| error.under(&name).under("option_sets"))?;
         compiler.sets.insert(name, list);
     }
     let mut commands: Vec<_> = mem::take(&mut top.commands).into_iter().collect();
@@ -109,7 +111,7 @@ pub(super) fn program(
         };
         compiler
             .command(&mut root, &name, *table)
-            .map_err(|mistake| mistake.under(&heading))?;
+            .map_err(|error| error.under(&heading))?;
     }
     Ok(Program {
         root,
@@ -118,7 +120,7 @@ pub(super) fn program(
 }
 
 impl Compiler {
-    fn list(&mut self, options: Vec<OptionSpec>) -> Result<usize, CompileError> {
+    fn list(&mut self, options: Vec<OptionSpec>) -> Result<usize> {
         let mut list =
             Vec::with_capacity(options.iter().map(|option| option.spellings.len()).sum());
         for option in options {
@@ -126,10 +128,10 @@ impl Compiler {
                 let has_dash =
                     spelling.starts_with(['-', '+']) && spelling.len() > 1 && spelling != "--";
                 if !has_dash && self.program.syntax != Syntax::Keywords {
-                    return Err(CompileError::new(
+                    return mistake(
                         spelling,
                         format!("the option `{spelling}` must start with `-`"),
-                    ));
+                    );
                 }
                 list.push((
                     self.as_looked_up(spelling).to_owned(),
@@ -144,10 +146,7 @@ impl Compiler {
             .array_windows()
             .find(|[(one, _), (next, _)]| one == next)
         {
-            return Err(CompileError::new(
-                spelling,
-                format!("the option `{spelling}` is listed twice"),
-            ));
+            return mistake(spelling, format!("the option `{spelling}` is listed twice"));
         }
         self.program.lists.push(list);
         Ok(self.program.lists.len() - 1)
@@ -163,7 +162,7 @@ impl Compiler {
             .unwrap_or(spelling)
     }
 
-    fn listed(&mut self, mut table: Table) -> Result<Listed, CompileError> {
+    fn listed(&mut self, mut table: Table) -> Result<Listed> {
         let mut list = |options: Vec<_>| {
             (!options.is_empty())
                 .then(|| self.list(options))
@@ -185,56 +184,37 @@ impl Compiler {
         })
     }
 
-    fn command(&mut self, root: &mut Form, name: &str, table: Table) -> Result<(), CompileError> {
+    fn command(&mut self, root: &mut Form, name: &str, table: Table) -> Result<()> {
         if let Some(key) = table.top_key() {
-            return Err(CompileError::new(
+            return mistake(
                 key,
                 format!("`{key}` belongs at the top of the file, not in a subcommand"),
-            ));
+            );
         }
         let levels: Vec<&str> = name.split_whitespace().collect();
         if levels.is_empty() || levels.len() > limits::SUBCOMMAND_LEVELS {
-            return Err(CompileError::new(
-                "",
-                "a subcommand's name has one to eight words".to_owned(),
-            ));
+            return mistake("", "a subcommand's name has one to eight words");
         }
         if !table.aliases.is_empty() && levels.last().is_some_and(|last| last.contains('|')) {
-            return Err(CompileError::new(
-                "aliases",
-                "`aliases` cannot stand for several subcommands".to_owned(),
-            ));
+            return mistake("aliases", "`aliases` cannot stand for several subcommands");
         }
         let listed = self.listed(table)?;
         self.insert(root, &levels, &listed)
     }
 
-    fn insert(
-        &mut self,
-        parent: &mut Form,
-        levels: &[&str],
-        listed: &Listed,
-    ) -> Result<(), CompileError> {
+    fn insert(&mut self, parent: &mut Form, levels: &[&str], listed: &Listed) -> Result<()> {
         let Some((level, deeper)) = levels.split_first() else {
             return Ok(());
         };
         for name in level.split('|') {
             self.forms += 1;
             if self.forms > limits::FORMS {
-                return Err(CompileError::new(
-                    "",
-                    "the file describes more than 16,384 forms".to_owned(),
-                ));
+                return mistake("", "the file describes more than 16,384 forms");
             }
-            let is_new = !parent
-                .commands
-                .iter()
-                .any(|command| command.is_named(name.as_bytes()));
+            let is_it = |command: &Form| command.is_named(name.as_bytes());
+            let is_new = !parent.commands.iter().any(is_it);
             if deeper.is_empty() && !is_new {
-                return Err(CompileError::new(
-                    "",
-                    format!("the subcommand `{name}` is described twice"),
-                ));
+                return mistake("", format!("the subcommand `{name}` is described twice"));
             } else if deeper.is_empty() {
                 let names = [name.to_owned()]
                     .into_iter()
@@ -251,30 +231,19 @@ impl Compiler {
                     ..Form::default()
                 });
             }
-            if let Some(command) = parent
-                .commands
-                .iter_mut()
-                .find(|command| command.is_named(name.as_bytes()))
-            {
+            if let Some(command) = parent.commands.iter_mut().find(|command| is_it(command)) {
                 self.insert(command, deeper, listed)?;
             }
         }
         Ok(())
     }
 
-    fn form(
-        &self,
-        Listed {
-            table,
-            lists,
-            leading_list,
-        }: &Listed,
-        inherited: &[usize],
-    ) -> Result<Form, CompileError> {
+    fn form(&self, listed: &Listed, inherited: &[usize]) -> Result<Form> {
+        let Listed { table, lists, .. } = listed;
         let mut form = Form {
             effect: table.effect.unwrap_or_default(),
             lists: [lists, inherited].concat(),
-            leading_list: *leading_list,
+            leading_list: listed.leading_list,
             operands: table.operands.clone(),
             default_operand: table.default_operand.clone(),
             operand_prefixes: table.operand_prefixes.clone(),
@@ -298,21 +267,17 @@ impl Compiler {
             .when
             .iter()
             .map(|when| self.variant(&form, when))
-            .collect::<Result<_, _>>()?;
-        let starts_something = form
-            .operands
-            .iter()
-            .flat_map(|it| it.kinds())
-            .any(|kind| kind.may_run_code());
+            .collect::<Result<_>>()?;
+        let starts_something = form.operand_kinds().any(|kind| kind.may_run_code());
         if form.wrapper.is_some() && !starts_something && self.program.syntax == Syntax::Getopt {
             let message =
                 "a wrapper's `operands` must say where its command starts, as in \"command\"";
-            return Err(CompileError::new("wrapper", message.to_owned()));
+            return mistake("wrapper", message);
         }
         Ok(form)
     }
 
-    fn ids(&self, form: &Form, spellings: &str, key: &str) -> Result<Vec<OptionId>, CompileError> {
+    fn ids(&self, form: &Form, spellings: &str, key: &str) -> Result<Vec<OptionId>> {
         let id = |spelling: &str| {
             self.program
                 .option_id(form, self.as_looked_up(spelling).as_bytes())
@@ -327,24 +292,11 @@ impl Compiler {
         spellings.split_whitespace().map(id).collect()
     }
 
-    fn variant(&self, form: &Form, when: &When) -> Result<Variant, CompileError> {
-        let patterns = |texts: &[String]| {
-            let mark = |byte: u8| {
-                if byte == b'*' {
-                    STAR
-                } else {
-                    byte.to_ascii_lowercase()
-                }
-            };
-            texts
-                .iter()
-                .map(|text| text.bytes().map(mark).collect())
-                .collect()
-        };
+    fn variant(&self, form: &Form, when: &When) -> Result<Variant> {
+        let patterns = |texts: &[String]| texts.iter().map(|text| starred(text)).collect();
         if !when.value.is_empty() && when.option.is_empty() {
             return Err(
-                CompileError::new("value", "`value` needs `option` beside it".to_owned())
-                    .under("when"),
+                CompileError::new("value", "`value` needs `option` beside it").under("when"),
             );
         }
         let mut values = Vec::new();

@@ -5,19 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::compile::CompileError;
-use super::{Effect, Programs};
-use crate::facts::Subject;
-use crate::path::below;
-use crate::text::{base_name, show, tail};
-use crate::tools::Tool;
-use crate::{Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide, input};
+use super::{Effect, Programs, compile::CompileError};
+use crate::{
+    Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide,
+    facts::Subject,
+    input,
+    path::below,
+    text::{base_name, show, tail},
+    tools::Tool,
+};
 
 const FOLDER: &str = "/example/app";
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(super) struct Examples {
+pub struct Examples {
     reads: Vec<String>,
     reads_elsewhere: Vec<String>,
     edits: Vec<String>,
@@ -63,12 +65,12 @@ pub fn describe(context: &Context, line: &str) -> Description {
     description.starts = commands.map(|command| command.text()).collect();
     for fact in &facts.list {
         if let Subject::File(file) = &fact.subject {
-            if file.access.writes() {
+            let paths = if file.access.writes() {
                 &mut description.writes
             } else {
                 &mut description.reads
-            }
-            .insert(show(&file.path));
+            };
+            paths.insert(show(&file.path));
         }
     }
     description
@@ -126,7 +128,9 @@ impl Examples {
             let message = if found.effect != effect {
                 format!("its effect is `{}`", found.effect)
             } else if effect <= Effect::Edits && !found.confined {
-                "it has an unlisted option, an operand too many, unknown text or a path outside its folder".to_owned()
+                "it has an unlisted option, an operand too many, unknown text or a path outside \
+                 its folder"
+                    .to_owned()
             } else {
                 return None;
             };

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::examples::Examples;
-use super::model::{Effect, Kind, Operands, OptionSpec, Skips, Syntax, Wrapper};
+use super::{
+    examples::Examples,
+    model::{Effect, Kind, Operands, OptionSpec, Skips, Syntax, Wrapper},
+};
 use crate::Ignored;
 
 /// The top of a file, or a subcommand's table. The keys from `syntax` on belong at the top.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Table {
+pub struct Table {
     pub effect: Option<Effect>,
     pub aliases: Vec<String>,
     pub options: Vec<OptionSpec>,
@@ -72,7 +74,7 @@ impl Table {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct When {
+pub struct When {
     pub option: String,
     pub value: Vec<String>,
     pub without: String,

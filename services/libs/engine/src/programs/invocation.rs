@@ -2,19 +2,21 @@
 
 use smallvec::SmallVec;
 
-use super::Known;
-use super::model::{Form, OptionId, OptionSpec, Syntax};
-use super::options::{Given, read_option};
+use super::{
+    Known,
+    model::{Form, OptionId, OptionSpec, Syntax},
+    options::{Given, read_option},
+};
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Operand {
+pub struct Operand {
     pub at: usize,
     /// It follows an unlisted option, whose value it may be.
     pub may_be_value: bool,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Invocation {
+pub struct Invocation {
     pub program: Known,
     /// For each subcommand: its word, and its position in the form above it.
     pub subcommands: SmallVec<[(usize, usize); 2]>,
@@ -69,9 +71,8 @@ impl Invocation {
                 may_be_value = option.is_none() && given.value.is_none();
                 options.push(given);
             };
-            if let Some(next) = (at < options_end)
-                .then(|| read_option(program, form, words, at, &mut take))
-                .flatten()
+            if at < options_end
+                && let Some(next) = read_option(program, form, words, at, &mut take)
             {
                 if starts_command {
                     options_end = next.min(words.len());
@@ -80,11 +81,10 @@ impl Invocation {
                 at = next;
                 continue;
             }
-            let subcommand = (!is_past_subcommands && dashes.is_none())
-                .then(|| form.command(word))
-                .flatten();
-            if let Some((position, command)) =
-                subcommand.and_then(|at| Some((at, form.commands.get(at)?)))
+            if !is_past_subcommands
+                && dashes.is_none()
+                && let Some(position) = form.command(word)
+                && let Some(command) = form.commands.get(position)
             {
                 subcommands.push((at, position));
                 // Words before a subcommand were option values.
@@ -146,6 +146,13 @@ impl Invocation {
             .into_iter()
             .flat_map(|option| &option.means);
         spellings.filter_map(|spelling| self.program.option_id(self.form(), spelling.as_bytes()))
+    }
+
+    /// The option that is given, then those that it stands for.
+    pub fn meanings(&self, given: &Given) -> impl Iterator<Item = &OptionSpec> {
+        let meant = given.id.into_iter().flat_map(|id| self.meant_by(id));
+        let ids = given.id.into_iter().chain(meant);
+        ids.filter_map(|id| self.program.option(id))
     }
 
     /// Each place where the option is given, by its own name or by one that means it.

@@ -7,23 +7,24 @@ mod file;
 mod invocation;
 mod model;
 mod options;
-pub(crate) mod scripts;
+pub mod scripts;
 mod synonyms;
 mod variants;
 
-use std::collections::BTreeMap;
-use std::ops::Deref;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::{
+    collections::BTreeMap,
+    ops::Deref,
+    sync::{Arc, LazyLock, OnceLock},
+};
 
 pub use examples::{Description, describe};
-pub(crate) use invocation::Invocation;
+pub use invocation::Invocation;
 pub use model::Effect;
-pub(crate) use model::{Form, Kind, OptionId, OptionSpec, Program, Span, Syntax, Wrapper};
-pub(crate) use options::{Given, read_option};
-pub(crate) use variants::Reading;
+pub use model::{Form, Kind, OptionId, OptionSpec, Program, Span, Syntax, Wrapper};
+pub use options::{Given, read_option};
+pub use variants::Reading;
 
-use crate::limits;
-use crate::text::head;
+use crate::{limits, text::head};
 
 mod built_in {
     use std::sync::OnceLock;
@@ -65,7 +66,7 @@ pub struct Programs {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Known {
+pub enum Known {
     BuiltIn(&'static Program),
     Own(Arc<Program>),
 }
@@ -85,7 +86,7 @@ impl Known {
     /// Stands for a program that is not in the table: every option is unlisted, and nothing is
     /// assumed.
     pub fn none() -> Self {
-        static NONE: LazyLock<Program> = LazyLock::new(Program::unknown);
+        static NONE: LazyLock<Program> = LazyLock::new(Program::default);
         Self::BuiltIn(&NONE)
     }
 }
@@ -122,7 +123,7 @@ impl Programs {
         if file.similar.len() > limits::SIMILAR_PROGRAMS {
             return Err(located(compile::CompileError::new(
                 "similar",
-                "`similar` lists more than 32 programs".to_owned(),
+                "`similar` lists more than 32 programs",
             )));
         }
         let mut with_it = self.clone();
@@ -168,7 +169,7 @@ impl Programs {
 }
 
 /// `python` for `python3.12`.
-pub(crate) fn without_version(name: &[u8]) -> Option<&[u8]> {
+pub fn without_version(name: &[u8]) -> Option<&[u8]> {
     let version = name
         .iter()
         .rev()

@@ -1,129 +1,100 @@
-use crate::Ignored;
-use crate::names::named;
+use crate::{Ignored, names::named};
 
-/// What a form of a command does. A command has the greatest effect that any part of it gives.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Effect {
-    Reads,
-    ReadsElsewhere,
-    Edits,
-    Changes,
-    Builds,
-    Destroys,
-    Publishes,
-    /// Also whatever is not known.
-    #[default]
-    Runs,
-    PrintsCredential,
-    ChangesRights,
+named! {
+    /// What a form of a command does. A command has the greatest effect that any part of it gives.
+    #[derive(Default, PartialOrd, Ord)]
+    pub enum Effect as "effect" {
+        Reads => "reads",
+        ReadsElsewhere => "reads-elsewhere",
+        Edits => "edits",
+        Changes => "changes",
+        Builds => "builds",
+        Destroys => "destroys",
+        Publishes => "publishes",
+        /// Also whatever is not known.
+        #[default]
+        Runs => "runs",
+        PrintsCredential => "prints-credential",
+        ChangesRights => "changes-rights",
+    }
 }
 
-named!(Effect, "effect", {
-    Reads => "reads",
-    ReadsElsewhere => "reads-elsewhere",
-    Edits => "edits",
-    Changes => "changes",
-    Builds => "builds",
-    Destroys => "destroys",
-    Publishes => "publishes",
-    Runs => "runs",
-    PrintsCredential => "prints-credential",
-    ChangesRights => "changes-rights",
-});
-
-/// What an operand, or an option's value, is to the program.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Text,
-    Name,
-    List,
-    Read,
-    Search,
-    MaybeSearch,
-    Copy,
-    Write,
-    Edit,
-    WriteAll,
-    Remove,
-    Move,
-    Target,
-    Mirror,
-    Unpack,
-    Compressed,
-    Enter,
-    Cd,
-    Url,
-    Download,
-    Command,
-    Entrypoint,
-    PackageCommand,
-    Task,
-    TaskCommand,
-    EnvCommand,
-    XargsCommand,
-    Script,
-    JoinedScript,
-    Code,
-    Program,
-    SedScript,
-    AwkScript,
-    JqFilter,
-    YqExpression,
-    Revision,
-    LineRange,
-    GitConfig,
-    AtFile,
-    FormFile,
-    UrlencodedFile,
-    FileFields,
-    Include,
-    Exclude,
-    ExcludeDir,
-    Glob,
-    Iglob,
-    Type,
-    Omit,
+named! {
+    /// What an operand, or an option's value, is to the program.
+    pub enum Kind as "kind of word" {
+        Text => "text",
+        Name => "name",
+        List => "list",
+        Read => "read",
+        Search => "search",
+        MaybeSearch => "maybe-search",
+        Copy => "copy",
+        Write => "write",
+        Edit => "edit",
+        WriteAll => "write-all",
+        Remove => "remove",
+        Move => "move",
+        Target => "target",
+        Mirror => "mirror",
+        Unpack => "unpack",
+        Compressed => "compressed",
+        Enter => "enter",
+        Cd => "cd",
+        Url => "url",
+        Download => "download",
+        Command => "command",
+        Entrypoint => "entrypoint",
+        PackageCommand => "package-command",
+        Task => "task",
+        TaskCommand => "task-command",
+        EnvCommand => "env-command",
+        XargsCommand => "xargs-command",
+        Script => "script",
+        JoinedScript => "joined-script",
+        Code => "code",
+        Program => "program",
+        SedScript => "sed-script",
+        AwkScript => "awk-script",
+        JqFilter => "jq-filter",
+        YqExpression => "yq-expression",
+        Revision => "revision",
+        LineRange => "line-range",
+        GitConfig => "git-config",
+        AtFile => "at-file",
+        FormFile => "form-file",
+        UrlencodedFile => "urlencoded-file",
+        FileFields => "file-fields",
+        Include => "include",
+        Exclude => "exclude",
+        ExcludeDir => "exclude-dir",
+        Glob => "glob",
+        Iglob => "iglob",
+        Type => "type",
+        Omit => "omit",
+    }
 }
-
-named!(Kind, "kind of word", {
-    Text => "text", Name => "name", List => "list", Read => "read", Search => "search", MaybeSearch => "maybe-search",
-    Copy => "copy", Write => "write", Edit => "edit", WriteAll => "write-all", Remove => "remove", Move => "move",
-    Target => "target", Mirror => "mirror", Unpack => "unpack", Compressed => "compressed", Enter => "enter", Cd => "cd",
-    Url => "url", Download => "download", Command => "command", Entrypoint => "entrypoint",
-    PackageCommand => "package-command", Task => "task", TaskCommand => "task-command", EnvCommand => "env-command",
-    XargsCommand => "xargs-command", Script => "script", JoinedScript => "joined-script", Code => "code",
-    Program => "program", SedScript => "sed-script", AwkScript => "awk-script", JqFilter => "jq-filter",
-    YqExpression => "yq-expression", Revision => "revision", LineRange => "line-range", GitConfig => "git-config",
-    AtFile => "at-file", FormFile => "form-file", UrlencodedFile => "urlencoded-file",
-    FileFields => "file-fields", Include => "include",
-    Exclude => "exclude", ExcludeDir => "exclude-dir", Glob => "glob", Iglob => "iglob", Type => "type", Omit => "omit",
-});
 
 impl Kind {
     /// Whether the word starts another command, to which all later words belong.
     pub fn takes_the_rest(self) -> bool {
+        use Kind::*;
         matches!(
             self,
-            Self::Command
-                | Self::PackageCommand
-                | Self::TaskCommand
-                | Self::EnvCommand
-                | Self::XargsCommand
-                | Self::JoinedScript
-                | Self::Code
+            Command
+                | PackageCommand
+                | TaskCommand
+                | EnvCommand
+                | XargsCommand
+                | JoinedScript
+                | Code
         )
     }
 
     pub fn writes(self) -> bool {
+        use Kind::*;
         matches!(
             self,
-            Self::Write
-                | Self::Edit
-                | Self::WriteAll
-                | Self::Remove
-                | Self::Move
-                | Self::Compressed
-                | Self::Download
+            Write | Edit | WriteAll | Remove | Move | Compressed | Download
         ) || self.receives_files()
     }
 
@@ -133,71 +104,57 @@ impl Kind {
     }
 
     pub fn is_filter(self) -> bool {
+        use Kind::*;
         matches!(
             self,
-            Self::Include
-                | Self::Exclude
-                | Self::ExcludeDir
-                | Self::Glob
-                | Self::Iglob
-                | Self::Type
-                | Self::Omit
+            Include | Exclude | ExcludeDir | Glob | Iglob | Type | Omit
         )
     }
 
     /// Whether the caller can put code of their choice here.
     pub fn may_run_code(self) -> bool {
-        (self.takes_the_rest() && self != Self::TaskCommand)
+        use Kind::*;
+        (self.takes_the_rest() && self != TaskCommand)
             || matches!(
                 self,
-                Self::Script
-                    | Self::Entrypoint
-                    | Self::SedScript
-                    | Self::AwkScript
-                    | Self::JqFilter
-                    | Self::YqExpression
-                    | Self::GitConfig
+                Script | Entrypoint | SedScript | AwkScript | JqFilter | YqExpression | GitConfig
             )
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Syntax {
-    #[default]
-    Getopt,
-    Go,
-    Tar,
-    Keywords,
-    Find,
-    Shell,
-    Test,
-    Echo,
+named! {
+    #[derive(Default)]
+    pub enum Syntax as "syntax" {
+        #[default]
+        Getopt => "getopt",
+        Go => "go",
+        Tar => "tar",
+        Keywords => "keywords",
+        Find => "find",
+        Shell => "shell",
+        Test => "test",
+        Echo => "echo",
+    }
 }
 
-named!(Syntax, "syntax", {
-    Getopt => "getopt", Go => "go", Tar => "tar", Keywords => "keywords", Find => "find", Shell => "shell",
-    Test => "test", Echo => "echo",
-});
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wrapper {
-    /// Only the command inside needs a rule.
-    Transparent,
-    /// The wrapper needs one too.
-    Guarded,
+named! {
+    pub enum Wrapper as "kind of wrapper" {
+        /// Only the command inside needs a rule.
+        Transparent => "transparent",
+        /// The wrapper needs one too.
+        Guarded => "guarded",
+    }
 }
-
-named!(Wrapper, "kind of wrapper", { Transparent => "transparent", Guarded => "guarded" });
 
 /// What a program skips in a folder by default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Skips {
+pub struct Skips {
     pub hidden: bool,
     pub ignored: Ignored,
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct Program {
+#[derive(Debug, Default, PartialEq)]
+pub struct Program {
     /// Its name, then its aliases. Empty for a program that is not in the table.
     pub names: Vec<String>,
     pub syntax: Syntax,
@@ -219,10 +176,10 @@ pub(crate) struct Program {
 }
 
 /// A position in `Program::options`.
-pub(crate) type OptionId = usize;
+pub type OptionId = usize;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Form {
+pub struct Form {
     /// For a subcommand: its name, which may end in `*`, then its aliases.
     pub names: Vec<String>,
     pub effect: Effect,
@@ -243,14 +200,14 @@ pub(crate) struct Form {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Operands {
+pub struct Operands {
     pub first: Vec<Kind>,
     pub repeated: Option<Kind>,
     pub last: Vec<Kind>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct OptionSpec {
+pub struct OptionSpec {
     pub spellings: Vec<String>,
     pub values: Vec<Kind>,
     /// It takes its value only if that is attached.
@@ -268,7 +225,7 @@ pub(crate) struct OptionSpec {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Variant {
+pub struct Variant {
     pub option: Vec<OptionId>,
     /// This and the other patterns are marked text in lower case.
     pub value: Vec<Vec<u8>>,
@@ -292,25 +249,6 @@ impl OptionSpec {
 }
 
 impl Program {
-    pub fn unknown() -> Self {
-        Self {
-            names: Vec::new(),
-            syntax: Syntax::Getopt,
-            versioned: false,
-            version: String::new(),
-            bsd: false,
-            harmless_options: false,
-            repository: false,
-            follows_links: false,
-            file_prefixes: Vec::new(),
-            synonyms: Vec::new(),
-            operand_aliases: Vec::new(),
-            root: Form::default(),
-            options: Vec::new(),
-            lists: Vec::new(),
-        }
-    }
-
     pub fn name(&self) -> &str {
         self.names.first().map_or("", String::as_str)
     }
@@ -329,6 +267,10 @@ impl Program {
                 .ok()?;
             list.get(at).map(|(_, id)| *id)
         })
+    }
+
+    pub fn spelled(&self, form: &Form, spelling: &[u8]) -> Option<&OptionSpec> {
+        self.option(self.option_id(form, spelling)?)
     }
 
     /// Every spelling that holds in the form, with its option.
@@ -371,6 +313,14 @@ impl Form {
             || self.commands.iter().any(|command| command.may_have(effect))
     }
 
+    pub fn operand_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.operands.iter().flat_map(Operands::kinds)
+    }
+
+    pub fn repeated_kind(&self) -> Option<Kind> {
+        self.operands.as_ref()?.repeated
+    }
+
     pub fn is_named(&self, word: &[u8]) -> bool {
         self.names.iter().any(|name| name.as_bytes() == word)
     }
@@ -402,7 +352,7 @@ impl Operands {
 
 /// A number of words, known only within bounds.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Span {
+pub struct Span {
     pub least: usize,
     pub most: usize,
 }

@@ -6,7 +6,7 @@ use super::model::{Form, OptionId, Program, Syntax};
 use crate::text::{STAR, has_unknown, head, is_number, is_unknown, tail};
 
 #[derive(Debug, Clone)]
-pub(crate) struct Given {
+pub struct Given {
     /// `None` if the program's file does not list it.
     pub id: Option<OptionId>,
     /// Its word, and its name there without dashes.
@@ -45,7 +45,7 @@ struct Reader<'r, W> {
 
 /// Gives `take` each option in the word at `at`, and returns the position after their values.
 /// `None` for an operand.
-pub(crate) fn read_option<W: AsRef<[u8]>>(
+pub fn read_option<W: AsRef<[u8]>>(
     program: &Program,
     form: &Form,
     words: &[W],
@@ -110,6 +110,16 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
                 }
             }
         }
+        self.report(id, name, value, understood);
+    }
+
+    fn report(
+        &mut self,
+        id: Option<OptionId>,
+        name: Range<usize>,
+        value: Option<(usize, usize)>,
+        understood: bool,
+    ) {
         (self.take)(Given {
             id,
             at: self.at,
@@ -147,13 +157,7 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
         // It may instead be an unlisted option, so the next word is not consumed as its value.
         for id in meant {
             let value = attached.map(|from| (self.at, from));
-            (self.take)(Given {
-                id: Some(id),
-                at: self.at,
-                name: name.clone(),
-                value,
-                understood: false,
-            });
+            self.report(Some(id), name.clone(), value, false);
         }
         self.give(None, name, attached, false);
     }
@@ -162,13 +166,7 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
         if is_number(word)
             && let Some(id) = self.id(b"-#")
         {
-            return (self.take)(Given {
-                id: Some(id),
-                at: self.at,
-                name: 1..1,
-                value: Some((self.at, 1)),
-                understood: true,
-            });
+            return self.report(Some(id), 1..1, Some((self.at, 1)), true);
         }
         let whole = word.split(|&byte| byte == b'=').next().unwrap_or(word);
         if whole.len() > 2 && self.id(whole).is_some() {
@@ -190,13 +188,7 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
             }
             // In a rule, `-rf*` names two options.
             if letter == STAR && at > 1 && rest.is_empty() {
-                return (self.take)(Given {
-                    id: None,
-                    at: self.at,
-                    name: at..at,
-                    value: None,
-                    understood: false,
-                });
+                return self.report(None, at..at, None, false);
             }
             if has_unknown(&[letter]) {
                 return self.give(None, at..word.len(), None, false);
@@ -210,13 +202,7 @@ impl<W: AsRef<[u8]>> Reader<'_, W> {
             .id(word)
             .map(|id| (id, None))
             .or_else(|| Some((self.id(b"+*")?, Some((self.at, 1)))))?;
-        (self.take)(Given {
-            id: Some(id),
-            at: self.at,
-            name: 1..word.len(),
-            value,
-            understood: true,
-        });
+        self.report(Some(id), 1..word.len(), value, true);
         Some(())
     }
 

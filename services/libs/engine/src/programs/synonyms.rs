@@ -3,8 +3,10 @@
 use smallvec::SmallVec;
 
 use super::Invocation;
-use crate::facts::Word;
-use crate::text::{head, tail};
+use crate::{
+    facts::Word,
+    text::{head, tail},
+};
 
 /// Positions of words in a command.
 type Positions = SmallVec<[usize; 3]>;
@@ -109,7 +111,7 @@ impl Invocation {
 
 /// The words, with `command` in place of the program and of those at `positions`.
 fn replaced(words: &[Word], positions: &[usize], command: &[String]) -> Vec<Word> {
-    let literal = |word: &String| Word::literal(word.clone().into_bytes());
+    let literal = |word: &String| Word::literal(word.as_str());
     let start = positions.iter().copied().min().unwrap_or(1);
     let later = words
         .iter()

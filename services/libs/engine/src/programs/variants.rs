@@ -2,16 +2,20 @@
 
 use smallvec::SmallVec;
 
-use super::invocation::{Invocation, Operand};
-use super::model::{Effect, Form, Kind, Operands, OptionId, Skips, Variant};
-use super::options::Given;
-use crate::facts::Word;
-use crate::text::{TEXT, has_unknown, in_lowercase, is_glob, tail};
-use crate::wildcard::{Fit, matches, overlaps};
+use super::{
+    invocation::{Invocation, Operand},
+    model::{Effect, Form, Kind, Operands, OptionId, Skips, Variant},
+    options::Given,
+};
+use crate::{
+    facts::Word,
+    text::{globs_as_text, has_unknown, head, in_lowercase, tail},
+    wildcard::{Fit, matches, overlaps},
+};
 
 /// A form, as one of its variants changes it.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading<'p> {
+pub struct Reading<'p> {
     form: &'p Form,
     variant: Option<&'p Variant>,
 }
@@ -21,11 +25,7 @@ fn fit(patterns: &[Vec<u8>], word: &[u8]) -> Fit {
     let word = in_lowercase(word);
     let may_match = |pattern: &Vec<u8>| {
         // A glob can also match nothing, and stay as it is written.
-        let unknown: Vec<u8> = word
-            .iter()
-            .map(|&byte| if is_glob(byte) { TEXT } else { byte })
-            .collect();
-        overlaps(pattern, &unknown)
+        overlaps(pattern, &globs_as_text(&word))
     };
     if patterns.iter().any(|pattern| matches(pattern, &word)) {
         Fit::Yes
@@ -55,28 +55,15 @@ impl Invocation {
                 .reduce(|all, next| if all == next { all } else { Fit::Might })
                 .unwrap_or(Fit::No);
         }
+        let fits = |patterns| operands().map(move |word| fit(patterns, &word.text));
         if !variant.operand.is_empty() {
-            holds = holds.min(
-                operands()
-                    .map(|word| fit(&variant.operand, &word.text))
-                    .max()
-                    .unwrap_or(Fit::No),
-            );
+            holds = holds.min(fits(&variant.operand).max().unwrap_or(Fit::No));
         }
         if !variant.first_operand.is_empty() {
-            holds = holds.min(
-                operands()
-                    .next()
-                    .map_or(Fit::No, |word| fit(&variant.first_operand, &word.text)),
-            );
+            holds = holds.min(fits(&variant.first_operand).next().unwrap_or(Fit::No));
         }
         if !variant.every_operand.is_empty() {
-            holds = holds.min(
-                operands()
-                    .map(|word| fit(&variant.every_operand, &word.text))
-                    .min()
-                    .unwrap_or(Fit::Yes),
-            );
+            holds = holds.min(fits(&variant.every_operand).min().unwrap_or(Fit::Yes));
         }
         if let Some(most) = variant.at_most {
             let single = operands().filter(|word| !word.splits).count();
@@ -163,6 +150,10 @@ impl<'p> Reading<'p> {
             .or(self.form.operands.as_ref())
     }
 
+    pub fn first_kinds(&self) -> &'p [Kind] {
+        self.operands().map_or(&[], |operands| &operands.first)
+    }
+
     pub fn default_operand(&self) -> Option<&'p str> {
         self.variant
             .and_then(|variant| variant.default_operand.as_deref())
@@ -195,24 +186,20 @@ impl<'p> Reading<'p> {
     ) -> (&'i [Operand], Option<(Kind, &'i [Operand])>) {
         let all = invocation.operands.as_slice();
         let start = self.operands().and_then(|operands| {
-            let fixed = operands
-                .first
-                .iter()
-                .copied()
-                .zip(0..)
-                .find(|(kind, _)| kind.takes_the_rest());
+            let starts = |kind: &Kind| kind.takes_the_rest();
+            let mut first = operands.first.iter().copied().zip(0..);
             let after_dashes = || {
                 operands
                     .last
                     .iter()
                     .copied()
-                    .find(|kind| kind.takes_the_rest())
+                    .find(starts)
                     .zip(invocation.dashes)
             };
-            fixed.or_else(after_dashes)
+            first.find(|(kind, _)| starts(kind)).or_else(after_dashes)
         });
         match start {
-            Some((kind, at)) => (crate::text::head(all, at), Some((kind, tail(all, at)))),
+            Some((kind, at)) => (head(all, at), Some((kind, tail(all, at)))),
             None => (all, None),
         }
     }

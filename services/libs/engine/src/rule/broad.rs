@@ -1,10 +1,14 @@
 //! Which allow rules let an agent run code of its own choice.
 
-use super::command::{CommandPattern, Narrow};
-use super::{Scope, Selector};
-use crate::ToolKind;
-use crate::programs::{Form, Invocation, Kind, Programs, without_version};
-use crate::text::{STAR, base_name, has_unknown, in_lowercase, listed, tail};
+use super::{
+    Scope, Selector,
+    command::{CommandPattern, Narrow},
+};
+use crate::{
+    ToolKind,
+    programs::{Form, Invocation, Kind, Programs, without_version},
+    text::{STAR, base_name, has_unknown, in_lowercase, listed, tail},
+};
 
 /// Shells, interpreters and task runners. Any subcommand of theirs may run code.
 const INTERPRETERS: &[&str] = &[
@@ -13,7 +17,7 @@ const INTERPRETERS: &[&str] = &[
     "cargo npm pnpm yarn make gmake gradle mvn rake task just go npx bunx pnpx uvx pipx dlx",
 ];
 
-pub(super) fn is_broad(selector: &Selector, scopes: &[Scope], programs: &Programs) -> bool {
+pub fn is_broad(selector: &Selector, scopes: &[Scope], programs: &Programs) -> bool {
     let runs_anything =
         |kind: &ToolKind| matches!(kind, ToolKind::Shell | ToolKind::Agent | ToolKind::Skill);
     match selector {
@@ -28,7 +32,7 @@ pub(super) fn is_broad(selector: &Selector, scopes: &[Scope], programs: &Program
     }
 }
 
-pub(crate) fn is_interpreter(program: &[u8]) -> bool {
+pub fn is_interpreter(program: &[u8]) -> bool {
     let name = in_lowercase(base_name(program));
     let name = name.strip_suffix(b".exe").unwrap_or(&name);
     INTERPRETERS.iter().any(|table| {
@@ -77,11 +81,7 @@ fn runs_its_input(narrow: &Narrow, programs: &Programs) -> bool {
     let is_flag = |word: &&[u8]| {
         word.len() == 2 && !listed(&invocation.program.version, word) && *word != b"-h"
     };
-    let takes_script = form
-        .operands
-        .iter()
-        .flat_map(|operands| operands.kinds())
-        .any(|kind| kind == Kind::Code);
+    let takes_script = form.operand_kinds().any(|kind| kind == Kind::Code);
     takes_script && tail(&words, 1).iter().all(is_flag)
 }
 
@@ -142,8 +142,6 @@ fn starts_anything(narrow: &Narrow, programs: &Programs) -> bool {
 
 /// Which of a form's operands starts a command of the caller's choice.
 fn command_position(form: &Form) -> Option<usize> {
-    form.operands
-        .as_ref()?
-        .kinds()
+    form.operand_kinds()
         .position(|kind| kind == Kind::Script || kind.takes_the_rest())
 }

@@ -1,23 +1,27 @@
 use smallvec::SmallVec;
 
-use super::neighbours::CompoundPattern;
-use super::program_keys::program_key;
-use super::tokens::{Token, tokens};
-use super::views::{flatten, join, spellings};
-use super::{CallView, RuleError, folder_star, meaning};
-use crate::facts::{Command, Facts, Layer, Word};
-use crate::index::{Key, KeySpace};
-use crate::limits;
-use crate::path::Anchors;
-use crate::scan::{any_pair, has_byte};
-use crate::shell::{is_never_plain, is_plain_syntax};
-use crate::text::{
-    BREAK, STAR, assigned_name, base_name, has_unknown, head, known_prefix, lowercase, tail,
+use super::{
+    CallView, RuleError, folder_star, malformed, meaning,
+    neighbours::CompoundPattern,
+    program_keys::program_key,
+    tokens::{Token, tokens},
+    views::{flatten, join, spellings},
 };
-use crate::wildcard::{Fit, matches, might_match};
+use crate::{
+    facts::{Command, Facts, Layer, Word, texts},
+    index::{Key, KeySpace},
+    limits,
+    path::Anchors,
+    scan::{any_pair, has_byte},
+    shell::{is_never_plain, is_plain_syntax},
+    text::{
+        BREAK, STAR, assigned_name, base_name, first_word, has_unknown, head, known_prefix,
+        lowercase, tail,
+    },
+    wildcard::{Fit, matches, might_match},
+};
 
-#[derive(Debug)]
-pub(super) struct CommandPattern {
+pub struct CommandPattern {
     /// A pattern without a wildcard also covers a whole line that equals it.
     pub line: Option<String>,
     /// The reading of an allow rule. A pattern with operators has none.
@@ -28,8 +32,8 @@ pub(super) struct CommandPattern {
     legacy: Option<Box<CommandPattern>>,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Narrow {
+#[derive(PartialEq)]
+pub struct Narrow {
     pub assignments: Vec<Vec<u8>>,
     /// Joined with `BREAK`.
     pub words: Vec<u8>,
@@ -37,15 +41,13 @@ pub(super) struct Narrow {
     pub has_folder_star: bool,
 }
 
-#[derive(Debug)]
-pub(super) enum Wide {
+pub enum Wide {
     Single(Prefix),
-    CompoundPattern(CompoundPattern),
+    Compound(CompoundPattern),
 }
 
 /// The reading of a deny or ask rule: the command's leading words.
-#[derive(Debug)]
-pub(super) struct Prefix {
+pub struct Prefix {
     /// As flat text ending in ` *`.
     pub text: Vec<u8>,
     /// Joined with `BREAK`, for matching by meaning. Empty if it is matched only as text.
@@ -59,10 +61,9 @@ impl CommandPattern {
             .narrow
             .as_ref()
             .map_or(0, |narrow| narrow.assignments.capacity());
-        let neighbours = if let Wide::CompoundPattern(neighbours) = &self.wide {
-            neighbours.list_bytes()
-        } else {
-            0
+        let neighbours = match &self.wide {
+            Wide::Compound(neighbours) => neighbours.list_bytes(),
+            _ => 0,
         };
         assignments * size_of::<Vec<u8>>() + neighbours
     }
@@ -72,7 +73,7 @@ impl CommandPattern {
             .strip_suffix(":*")
             .filter(|start| !start.ends_with('\\'));
         if legacy.is_some_and(|start| start.trim().is_empty()) {
-            return Err(RuleError::new("there is no command before `:*`"));
+            return malformed("there is no command before `:*`");
         }
         let with_wildcard = legacy.filter(|start| {
             tokens(start).is_some_and(|tokens| tokens.iter().any(Token::has_wildcard))
@@ -103,10 +104,14 @@ impl CommandPattern {
                 .iter()
                 .any(|word| any_pair(word, |first, second| (first, second) == (b':', STAR)))
         {
-            warnings.push("`:*` means \"any arguments\" only at the end of a rule with no other wildcard; here the colon is literal".to_owned());
+            warnings.push(
+                "`:*` means \"any arguments\" only at the end of a rule with no other wildcard; \
+                 here the colon is literal"
+                    .to_owned(),
+            );
         }
         if words.len() < tokens.len() || words.is_empty() {
-            let wide = Wide::CompoundPattern(CompoundPattern::new(&text, &tokens));
+            let wide = Wide::Compound(CompoundPattern::new(&text, &tokens));
             return Ok(Self {
                 line: is_exact.then_some(text),
                 narrow: None,
@@ -138,10 +143,9 @@ impl CommandPattern {
 
     pub fn keys(&self, wide: bool) -> Vec<Key> {
         if wide {
-            let by_meaning = if let Wide::Single(prefix) = &self.wide {
-                program_key(&prefix.words)
-            } else {
-                None
+            let by_meaning = match &self.wide {
+                Wide::Single(prefix) => program_key(&prefix.words),
+                _ => None,
             };
             let keys = [(KeySpace::Commands, self.wide_key().to_vec())].into_iter();
             let keys = keys.chain(by_meaning.map(|key| (KeySpace::Programs, key)));
@@ -179,7 +183,7 @@ impl CommandPattern {
                 .split(|byte| matches!(*byte, STAR | b'~' | b'$'))
                 .next()
                 .unwrap_or_default(),
-            Wide::CompoundPattern(_) => b"",
+            Wide::Compound(_) => b"",
         }
     }
 
@@ -219,7 +223,7 @@ impl CommandPattern {
             // A rule such as `docker-compose *` bans that program, not its synonyms.
             _ if command.is_synonym && self.names_only_program() => Fit::No,
             Wide::Single(prefix) => prefix.fit(command, &scene.facts.anchors),
-            Wide::CompoundPattern(neighbours) => neighbours.fit(scene, index),
+            Wide::Compound(neighbours) => neighbours.fit(scene, index),
         };
         self.legacy.as_ref().map_or(fit, |legacy| {
             fit.max(legacy.restricts(scene, index, command))
@@ -256,12 +260,7 @@ impl CommandPattern {
 
 /// Splits words after the last slash in the program.
 fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
-    let program = || {
-        words
-            .split(|&byte| byte == BREAK)
-            .next()
-            .unwrap_or_default()
-    };
+    let program = || first_word(words);
     let end = if has_byte(words, b'/') {
         program().len() - base_name(program()).len()
     } else {
@@ -271,7 +270,7 @@ fn split_folders(words: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// Whether a pattern covers joined words. What is unknown must lie within a final wildcard.
-pub(super) fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
+pub fn covers_words(pattern: &[u8], words: &[u8]) -> bool {
     let known = known_prefix(words);
     let complete = known.len() == words.len();
     let (our_folders, our_rest) = split_folders(pattern);
@@ -348,7 +347,7 @@ impl Narrow {
     }
 
     pub fn program(&self) -> &[u8] {
-        self.each_word().next().unwrap_or_default()
+        first_word(&self.words)
     }
 
     fn spells_actions(&self, command: &Command) -> bool {
@@ -369,14 +368,7 @@ impl Narrow {
 
     /// Without looking past any option.
     fn covers_as_written(&self, command: &Command, anchors: &Anchors) -> bool {
-        self.covers_one_of(
-            &spellings(
-                command.words.iter().map(|word| word.text.as_slice()),
-                anchors,
-            ),
-            command,
-            anchors,
-        )
+        self.covers_one_of(&spellings(texts(&command.words), anchors), command, anchors)
     }
 
     fn covers_one_of(&self, views: &[Vec<u8>], command: &Command, anchors: &Anchors) -> bool {
@@ -441,16 +433,13 @@ impl Narrow {
 
     /// Whether a word of the pattern without a wildcard lines up with the wrapper's word at `at`.
     fn spells_program_at(&self, at: usize, wrapper: &Command, anchors: &Anchors) -> bool {
-        fn texts(words: &[Word]) -> impl Iterator<Item = &[u8]> + Clone {
-            words.iter().map(|word| word.text.as_slice())
-        }
         let before = spellings(texts(head(&wrapper.words, at)), anchors);
         spellings(texts(tail(&wrapper.words, at)), anchors)
             .iter()
             .any(|inner| {
                 memchr::memchr_iter(BREAK, &self.words).any(|end| {
                     let ours = tail(&self.words, end + 1);
-                    let program = ours.split(|&byte| byte == BREAK).next().unwrap_or_default();
+                    let program = first_word(ours);
                     !has_unknown(program)
                         && covers_words(ours, inner)
                         && before

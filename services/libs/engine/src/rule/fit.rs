@@ -1,26 +1,28 @@
 //! Whether a rule covers a fact, in its narrow reading, or restricts it, in its wide one.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::{cell::RefCell, collections::BTreeMap, sync::LazyLock};
 
 use serde_json::Value;
 
 use super::{Rule, Scope, Selector};
-use crate::facts::{Command, Extent, Fact, Facts, File, Need, Subject};
-use crate::guard::{Guard, GuardKind};
-use crate::path::{Anchors, PathPattern};
-use crate::tools::{DEFAULT_AGENT, Tool};
-use crate::wildcard::{Fit, Glob};
-use crate::{Effect, ToolKind};
+use crate::{
+    Effect, ToolKind,
+    facts::{Command, Extent, Fact, Facts, File, Need, Subject},
+    guard::{Guard, GuardKind},
+    input,
+    path::{Anchors, PathPattern},
+    text::STAR,
+    tools::{DEFAULT_AGENT, Tool},
+    wildcard::{Fit, Glob, matches},
+};
 
 /// One call, as rules see it.
-pub(crate) struct CallView<'s> {
+pub struct CallView<'s> {
     pub tool: &'s Tool<'s>,
     pub input: &'s Value,
     pub facts: &'s Facts<'s>,
     /// Cached matches of patterns with operators, per fact, keyed by pattern address.
-    pub(super) neighbour_fits: RefCell<Option<BTreeMap<usize, Vec<Fit>>>>,
+    pub neighbour_fits: RefCell<Option<BTreeMap<usize, Vec<Fit>>>>,
 }
 
 impl<'s> CallView<'s> {
@@ -92,7 +94,8 @@ impl Rule {
     /// read.
     pub(crate) fn covers_but_for_files(&self, scene: &CallView, command: &Command) -> bool {
         matches!(self.0.scopes.as_slice(), [Scope::ReadOnly(pattern)]
-            if scene.facts.does_at_most(command, Effect::ReadsElsewhere) && pattern.covers(scene.facts, command))
+            if scene.facts.does_at_most(command, Effect::ReadsElsewhere)
+                && pattern.covers(scene.facts, command))
     }
 
     pub(crate) fn covers_reading(&self, anchors: &Anchors, path: &[u8]) -> bool {
@@ -178,13 +181,13 @@ fn fit_of_listing(pattern: &PathPattern, file: &File) -> Fit {
 /// `Skill(x *)` and `Skill(x:*)` mean that skill with any arguments.
 fn matches_name(glob: &Glob, name: &str, scene: &CallView) -> bool {
     let arguments = || {
-        crate::input::field(scene.input, "args")
+        input::field(scene.input, "args")
             .and_then(Value::as_str)
             .unwrap_or_default()
     };
     glob.is_match(name)
         || (scene.tool.kind == Some(ToolKind::Skill)
-            && glob.marked().strip_suffix(&[b':', crate::text::STAR]) == Some(name.as_bytes()))
+            && glob.marked().strip_suffix(&[b':', STAR]) == Some(name.as_bytes()))
         || glob
             .marked()
             .strip_prefix(name.as_bytes())
@@ -192,8 +195,8 @@ fn matches_name(glob: &Glob, name: &str, scene: &CallView) -> bool {
             && glob.is_match(&format!("{name} {}", arguments().trim()))
         || glob
             .marked()
-            .strip_suffix(&[b' ', crate::text::STAR])
-            .is_some_and(|own| crate::wildcard::matches(own, name.as_bytes()))
+            .strip_suffix(&[b' ', STAR])
+            .is_some_and(|own| matches(own, name.as_bytes()))
 }
 
 impl Scope {
@@ -272,7 +275,7 @@ fn field_values<'v>(scene: &CallView<'v>, field: &str) -> &'v [Value] {
     static DEFAULT: LazyLock<[Value; 1]> = LazyLock::new(|| [DEFAULT_AGENT.into()]);
     let has_default =
         scene.tool.kind == Some(ToolKind::Agent) && ToolKind::Agent.fields().contains(&field);
-    match crate::input::field(scene.input, field) {
+    match input::field(scene.input, field) {
         given if has_default && given.is_none_or(|value| value.is_null() || value == "") => {
             &*DEFAULT
         }

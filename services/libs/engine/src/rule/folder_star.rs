@@ -4,14 +4,16 @@
 use smallvec::SmallVec;
 
 use super::command::Narrow;
-use crate::Effect;
-use crate::facts::Command;
-use crate::path::{Anchors, segments};
-use crate::text::{HOME, STAR, contains, head, is_arbitrary, known_prefix, tail};
-use crate::wildcard::{matches, overlaps};
+use crate::{
+    Effect,
+    facts::Command,
+    path::{Anchors, segments},
+    text::{HOME, STAR, contains, has_arbitrary, head, known_prefix, tail},
+    wildcard::{matches, overlaps},
+};
 
 /// The folder that a word of the rule names before its wildcard, with the final slash.
-pub(super) fn folder_of(word: &[u8]) -> Option<&[u8]> {
+pub fn folder_of(word: &[u8]) -> Option<&[u8]> {
     let known = known_prefix(word);
     let is_path = word.contains(&STAR) && !word.starts_with(b"-") && !contains(word, b"://");
     Some(head(
@@ -21,7 +23,7 @@ pub(super) fn folder_of(word: &[u8]) -> Option<&[u8]> {
 }
 
 /// Whether each file operand is inside such a folder, or matches another word of the rule.
-pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors) -> bool {
+pub fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors) -> bool {
     let expanded = |word: &[u8]| match word.strip_prefix(&[HOME]) {
         Some(rest) if anchors.knows_home() => [&anchors.home, rest].concat(),
         _ => word.to_vec(),
@@ -31,7 +33,7 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
     let is_outside = |rest: &[u8]| {
         let is_the_folder = segments(rest).all(|name| name == b".");
         (is_the_folder && command.analysis.effect == Effect::Destroys)
-            || rest.iter().copied().any(is_arbitrary)
+            || has_arbitrary(rest)
             || segments(rest).any(|name| name.starts_with(b".") && overlaps(b"..", name))
     };
     // A wrapper's files are recorded on its inner command.
@@ -53,9 +55,8 @@ pub(super) fn keeps_inside(narrow: &Narrow, command: &Command, anchors: &Anchors
             return rests.any(|rest| !is_outside(rest))
                 || (is_known && file.is_none() && !contains(text, b".."));
         }
-        let looks_like_path = text.contains(&b'/')
-            || text.starts_with(&[HOME])
-            || text.iter().copied().any(is_arbitrary);
+        let looks_like_path =
+            text.contains(&b'/') || text.starts_with(&[HOME]) || has_arbitrary(text);
         let is_file = file.is_some()
             || (!is_known && !runs_file && (looks_like_path || matches!(text, b"." | b"..")));
         !is_file

@@ -4,28 +4,30 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
-use super::command::CommandPattern;
-use super::{Compiled, RuleError, Scope, Selector};
-use crate::host::{HostPattern, host_in_url};
-use crate::path::PathPattern;
-use crate::text::{is_name, is_name_byte, listed};
-use crate::tools::{NAMES, canonical_name};
-use crate::wildcard::Glob;
-use crate::{ToolKind, limits};
+use super::{Compiled, RuleError, Scope, Selector, command::CommandPattern, malformed};
+use crate::{
+    ToolKind,
+    host::{HostPattern, host_in_url},
+    limits,
+    path::PathPattern,
+    text::{is_name, is_name_byte, listed},
+    tools::{NAMES, canonical_name},
+    wildcard::Glob,
+};
 
 const READ_ONLY: &str = "ReadOnly";
 
-pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
+pub fn parse(text: &str) -> Result<Compiled, RuleError> {
     let text = text.trim();
     if text.len() > limits::RULE_BYTES {
-        return Err(RuleError::new("the rule is longer than 16 KiB"));
+        return malformed("the rule is longer than 16 KiB");
     }
     let mut warnings = Vec::new();
     let mut field = None;
     let (selector, scopes) = if text == READ_ONLY {
         (
             Selector::Kind(ToolKind::Shell),
-            SmallVec::from_buf([Scope::ReadOnly(CommandPattern::parse("*", &mut warnings)?)]),
+            [Scope::ReadOnly(CommandPattern::parse("*", &mut warnings)?)].into(),
         )
     } else if let Some((tool, rest)) = split_specifier(text) {
         let specifier = rest
@@ -37,7 +39,7 @@ pub(super) fn parse(text: &str) -> Result<Compiled, RuleError> {
         let scope = scope(tool, &selector, specifier, field.is_some(), &mut warnings)?;
         (
             selector,
-            scope.map_or_else(SmallVec::new, |scope| SmallVec::from_buf([scope])),
+            scope.map_or_else(SmallVec::new, |scope| [scope].into()),
         )
     } else {
         let (tool, conditions) = split_conditions(text)?;
@@ -85,7 +87,7 @@ fn field_reading(selector: &Selector, specifier: &str) -> Option<(String, Glob)>
 
 /// The tool, and what follows the opening parenthesis. In Docker's form, parentheses belong to a
 /// glob.
-pub(super) fn split_specifier(text: &str) -> Option<(&str, &str)> {
+pub fn split_specifier(text: &str) -> Option<(&str, &str)> {
     let (tool, rest) =
         text.split_at_checked(text.bytes().position(|byte| matches!(byte, b'(' | b'='))?)?;
     Some((tool, rest.strip_prefix('(')?))
@@ -105,24 +107,20 @@ fn selector(tool: &str) -> Result<Selector, RuleError> {
         return Ok(Selector::Kind(kind));
     }
     if tool.is_empty() {
-        return Err(RuleError::new("the rule names no tool"));
+        return malformed("the rule names no tool");
     }
     if tool.ends_with(char::is_whitespace) {
-        return Err(RuleError::new(
-            "there must be no space after the tool's name",
-        ));
+        return malformed("there must be no space after the tool's name");
     }
     if tool.contains(')') {
-        return Err(RuleError::new("a closing parenthesis has no opening one"));
+        return malformed("a closing parenthesis has no opening one");
     }
     if tool.contains(|character: char| character == ',' || character.is_control()) {
-        return Err(RuleError::new(
-            "a rule names one tool; write a list as separate rules",
-        ));
+        return malformed("a rule names one tool; write a list as separate rules");
     }
     let mut name = canonical_name(tool).into_owned();
     match name.strip_prefix("mcp__") {
-        Some("") => return Err(RuleError::new("the rule names no MCP server")),
+        Some("") => return malformed("the rule names no MCP server"),
         Some(server) if !server.contains("__") && !server.ends_with('*') => name.push_str("__*"),
         _ => {}
     }
@@ -148,9 +146,7 @@ fn scope(
 ) -> Result<Option<Scope>, RuleError> {
     Ok(Some(match (specifier, selector) {
         ("", _) => {
-            return Err(RuleError::new(
-                "the parentheses are empty; leave them out to mean every call",
-            ));
+            return malformed("the parentheses are empty; leave them out to mean every call");
         }
         _ if tool == READ_ONLY => Scope::ReadOnly(CommandPattern::parse(specifier, warnings)?),
         ("*", _) => return Ok(None),
@@ -158,7 +154,7 @@ fn scope(
             Scope::Command(CommandPattern::parse(specifier, warnings)?)
         }
         ("!", Selector::Kind(kind)) if kind.takes_paths() => {
-            return Err(RuleError::new("there is no path after `!`"));
+            return malformed("there is no path after `!`");
         }
         (_, Selector::Kind(kind)) if kind.takes_paths() => match specifier.strip_prefix('!') {
             Some(path) => Scope::Exception(PathPattern::parse_exception(path)?),
@@ -173,8 +169,8 @@ fn scope(
         _ if has_field_reading => Scope::Unsupported,
         _ => {
             warnings.push(format!(
-                "a specifier on `{tool}` is not understood: as an allow rule it covers nothing, and as a deny or ask \
-                 rule it makes every call of that tool ask"
+                "a specifier on `{tool}` is not understood: as an allow rule it covers nothing, \
+                 and as a deny or ask rule it makes every call of that tool ask"
             ));
             Scope::Unsupported
         }
@@ -192,8 +188,8 @@ fn host_scope(specifier: &str, warnings: &mut Vec<String>) -> Result<Scope, Rule
         return Ok(Scope::Host(pattern));
     }
     warnings.push(format!(
-        "a scheme, port or path is not understood: as an allow rule it covers nothing, and as a deny or ask rule it \
-         applies to all of `{host}`"
+        "a scheme, port or path is not understood: as an allow rule it covers nothing, \
+         and as a deny or ask rule it applies to all of `{host}`"
     ));
     Ok(Scope::WholeHost(pattern))
 }
@@ -226,7 +222,7 @@ fn split_conditions(text: &str) -> Result<(&str, Conditions<'_>), RuleError> {
             .iter()
             .any(|(field, glob)| field.is_empty() || glob.is_empty())
     {
-        return Err(RuleError::new("expected `tool:argument=pattern`"));
+        return malformed("expected `tool:argument=pattern`");
     }
     Ok((tool, conditions))
 }

@@ -1,10 +1,14 @@
 //! Whether one rule matches all that another does. The answer errs towards no.
 
-use super::command::{CommandPattern, Wide, covers_words};
-use super::{Rule, Scope, Selector};
-use crate::text::{BREAK, STAR, base_name, has_unknown};
-use crate::wildcard::matches;
-use crate::{Effect, Programs, ToolKind};
+use super::{
+    Rule, Scope, Selector,
+    command::{CommandPattern, Wide, covers_words},
+};
+use crate::{
+    Effect, Programs, ToolKind,
+    text::{BREAK, STAR, base_name, has_unknown},
+    wildcard::matches,
+};
 
 impl Rule {
     /// `wide` and `other_wide` say which of the two are deny or ask rules.
@@ -22,7 +26,9 @@ impl Rule {
         };
         // An allow rule that spells out a protected path does what a wider one cannot.
         let spells = !wide
-            && matches!(other.0.scopes.as_slice(), [Scope::Path(path)] if path.names_protected_path())
+            && other
+                .path_pattern()
+                .is_some_and(|path| path.names_protected_path())
             && matches!(
                 other.0.selector,
                 Selector::Kind(ToolKind::Edit | ToolKind::Write)
@@ -36,10 +42,8 @@ impl Rule {
                 false
             }
             ([], _) => true,
-            ([Scope::ReadOnly(ours)], [Scope::ReadOnly(theirs)]) => {
-                ours.includes(wide, theirs, other_wide)
-            }
-            ([Scope::Command(ours)], [Scope::Command(theirs)]) => {
+            ([Scope::ReadOnly(ours)], [Scope::ReadOnly(theirs)])
+            | ([Scope::Command(ours)], [Scope::Command(theirs)]) => {
                 ours.includes(wide, theirs, other_wide)
             }
             ([Scope::Path(ours)], [Scope::Path(theirs)]) => ours.includes(wide, theirs, other_wide),
@@ -81,11 +85,7 @@ impl Rule {
             Scope::Unsupported if self.0.field.is_some() => {
                 Some("only deny and ask rules match a field")
             }
-            Scope::Name(_)
-                if self.0.field.is_some()
-                    && self.kind() == Some(ToolKind::Agent)
-                    && self.names_agent_field() =>
-            {
+            Scope::Name(_) if self.kind() == Some(ToolKind::Agent) && self.names_agent_field() => {
                 Some("only deny and ask rules match a field")
             }
             Scope::Path(pattern) if !pattern.can_cover() => Some("Windows paths are not supported"),

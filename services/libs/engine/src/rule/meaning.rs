@@ -4,15 +4,15 @@
 use smallvec::SmallVec;
 
 use super::positional::{self, Pattern};
-use crate::facts::{Command, Word};
-use crate::path::Anchors;
-use crate::programs::{Effect, Given, Invocation, Known, OptionId, read_option};
-use crate::text::{
-    FIELDS, STAR, base_name, has_unknown, head, in_lowercase, is_arbitrary, is_unknown, tail,
+use crate::{
+    facts::{Command, Word, text_at},
+    path::Anchors,
+    programs::{Effect, Given, Invocation, Known, OptionId, read_option},
+    text::{STAR, base_name, has_arbitrary, has_unknown, head, in_lowercase, is_unknown, tail},
+    wildcard::{Fit, matches, overlaps},
 };
-use crate::wildcard::{Fit, matches, overlaps};
 
-pub(super) struct Meaning {
+pub struct Meaning {
     pub fit: Fit,
     /// Rule and command are fully understood, so `fit` overrides a text match.
     pub is_final: bool,
@@ -25,7 +25,7 @@ struct ReadRule<'r> {
 }
 
 /// `words` are the rule's, and the first of them has no wildcard.
-pub(super) fn fit(words: &[&[u8]], command: &Command, anchors: &Anchors) -> Meaning {
+pub fn fit(words: &[&[u8]], command: &Command, anchors: &Anchors) -> Meaning {
     let parsed;
     let invocation = match &command.invocation {
         _ if !words
@@ -74,10 +74,7 @@ pub(super) fn fit(words: &[&[u8]], command: &Command, anchors: &Anchors) -> Mean
     }
     // What an unquoted variable holds may be another subcommand.
     let leading = head(&command.words, invocation.after_subcommands());
-    if leading
-        .iter()
-        .any(|word| word.splits && word.text.contains(&FIELDS))
-    {
+    if leading.iter().any(Word::may_be_any_words) {
         fit = fit.max(Fit::Might);
     }
     let is_plain =
@@ -241,7 +238,7 @@ impl Pair<'_> {
     fn name_fit(&self, wanted: &Given, given: &Given) -> Fit {
         let words = &self.command.words;
         let ours = self.rule_word(wanted);
-        let theirs = words.get(given.at).map_or(&[][..], |word| &word.text);
+        let theirs = text_at(words, given.at);
         if !matches(wanted.name_in(self.rule), given.name_in(words)) {
             return Fit::No;
         }
@@ -265,11 +262,7 @@ impl Pair<'_> {
         let Some((at, from)) = given.value.or(next_word) else {
             return Fit::No;
         };
-        let value = self
-            .command
-            .words
-            .get(at)
-            .map_or(&[][..], |word| tail(&word.text, from));
+        let value = tail(text_at(&self.command.words, at), from);
         // `-X delete` is `-X DELETE` to most programs.
         if matches(&in_lowercase(pattern), &in_lowercase(value)) {
             return Fit::Yes;
@@ -303,8 +296,8 @@ impl Pair<'_> {
                 .flat_map(|option| &option.spellings)
                 .map(String::as_bytes);
             let ending: &[u8] = if takes_value { &[STAR] } else { &[] };
-            let is_open_cluster = matches!(word.text.as_slice(), [b'-', second, ..] if *second != b'-')
-                && word.text.iter().copied().any(is_arbitrary);
+            let is_open_cluster = matches!(*word.text, [b'-', second, ..] if second != b'-')
+                && has_arbitrary(&word.text);
             is_open_cluster
                 || spellings
                     .chain([spelling])
@@ -324,7 +317,7 @@ impl Pair<'_> {
             .filter_map(|at| words.get(at));
         head(words, invocation.options_end)
             .iter()
-            .any(|word| word.splits && word.text.contains(&FIELDS) && !word.is_found_path())
+            .any(|word| word.may_be_any_words() && !word.is_found_path())
             || open
                 .any(|word| has_unknown(&word.text) && !word.is_found_path() && could_be_it(word))
     }

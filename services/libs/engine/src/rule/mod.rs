@@ -14,22 +14,26 @@ mod tokens;
 mod variables;
 mod views;
 
-use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use smallvec::SmallVec;
 
-pub(crate) use broad::is_interpreter;
-pub(crate) use fit::CallView;
-pub(crate) use variables::escape_glob;
-pub(crate) use views::Views;
+pub use broad::is_interpreter;
+pub use fit::CallView;
+pub use variables::escape_glob;
+pub use views::Views;
 
-use crate::host::HostPattern;
-use crate::index::{Key, KeySpace};
-use crate::path::{Anchors, PathPattern};
-use crate::tools::is_conversational;
-use crate::wildcard::Glob;
-use crate::{Programs, ToolKind};
+use crate::{
+    Programs, ToolKind,
+    host::HostPattern,
+    index::{Key, KeySpace},
+    path::{Anchors, PathPattern},
+    tools::is_conversational,
+    wildcard::Glob,
+};
 use command::CommandPattern;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -46,12 +50,15 @@ impl RuleError {
     }
 }
 
+pub fn malformed<T>(cause: &str) -> Result<T, RuleError> {
+    Err(RuleError::new(cause))
+}
+
 /// A compiled rule, such as `Bash(git log *)`. It is cheap to clone, and belongs to no list or
 /// workspace.
 #[derive(Clone)]
 pub struct Rule(Arc<Compiled>);
 
-#[derive(Debug)]
 struct Compiled {
     text: String,
     selector: Selector,
@@ -64,7 +71,6 @@ struct Compiled {
     warnings: Vec<String>,
 }
 
-#[derive(Debug)]
 enum Selector {
     Kind(ToolKind),
     Name(String),
@@ -75,7 +81,6 @@ enum Selector {
     },
 }
 
-#[derive(Debug)]
 enum Scope {
     Command(CommandPattern),
     /// `ReadOnly(pattern)`: the commands of the pattern that only read.
@@ -154,24 +159,18 @@ impl Rule {
     pub fn heap_bytes(&self) -> usize {
         /// The text itself, and what its patterns keep of it.
         const COPIES_OF_THE_TEXT: usize = 6;
-        let Compiled {
-            text,
-            selector,
-            scopes,
-            warnings,
-            ..
-        } = &*self.0;
-        let glob = if let Selector::Glob { glob, .. } = selector {
-            glob.heap_bytes()
-        } else {
-            0
+        let rule = &*self.0;
+        let glob = match &rule.selector {
+            Selector::Glob { glob, .. } => glob.heap_bytes(),
+            _ => 0,
         };
-        let warnings: usize = warnings
+        let warnings: usize = rule
+            .warnings
             .iter()
             .map(|warning| size_of::<String>() + warning.capacity())
             .sum();
-        let scopes: usize = scopes.iter().map(Scope::heap_bytes).sum();
-        size_of::<Compiled>() + COPIES_OF_THE_TEXT * text.len() + glob + warnings + scopes
+        let scopes: usize = rule.scopes.iter().map(Scope::heap_bytes).sum();
+        size_of::<Compiled>() + COPIES_OF_THE_TEXT * rule.text.len() + glob + warnings + scopes
     }
 
     /// Ways in which the rule may not mean what its author thinks.
@@ -189,10 +188,9 @@ impl Rule {
 
     /// The family of built-in tools that it is about.
     pub(crate) fn kind(&self) -> Option<ToolKind> {
-        if let Selector::Kind(kind) = self.0.selector {
-            Some(kind)
-        } else {
-            None
+        match self.0.selector {
+            Selector::Kind(kind) => Some(kind),
+            _ => None,
         }
     }
 
@@ -216,7 +214,8 @@ impl Rule {
 
     /// Whether it is an exception, such as `Read(!.env.example)`, that holds for the path.
     pub(crate) fn excepts(&self, anchors: &Anchors, path: &[u8]) -> bool {
-        matches!(self.0.scopes.as_slice(), [Scope::Exception(pattern)] if pattern.covers(anchors, path))
+        matches!(self.0.scopes.as_slice(), [Scope::Exception(pattern)]
+            if pattern.covers(anchors, path))
     }
 
     pub(crate) fn is_unscoped(&self) -> bool {

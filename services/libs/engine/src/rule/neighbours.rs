@@ -2,24 +2,26 @@
 
 use std::ops::Range;
 
-use super::CallView;
-use super::command::Prefix;
-use super::tokens::Token;
-use super::views::{flatten, spellings};
-use crate::facts::{Direction, Facts};
-use crate::text::{STAR, has_unknown};
-use crate::wildcard::{Fit, matches, might_match};
+use super::{
+    CallView,
+    command::Prefix,
+    tokens::Token,
+    views::{flatten, spellings},
+};
+use crate::{
+    facts::{Direction, Facts},
+    text::{STAR, has_unknown},
+    wildcard::{Fit, matches, might_match},
+};
 
-#[derive(Debug)]
-pub(super) enum CompoundPattern {
+pub enum CompoundPattern {
     Stages(Vec<Stage>),
     /// A pattern that is not a chain of commands is compared with the text as written, blanks
     /// aside.
     Written(Vec<u8>),
 }
 
-#[derive(Debug)]
-pub(super) struct Stage {
+pub struct Stage {
     /// Whether a pipe, rather than a separator, joins it to the stage before.
     piped: bool,
     command: Option<Prefix>,

@@ -3,13 +3,15 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::facts::Command;
-use crate::path::{ANYWHERE, Anchors, below, join, normalise};
-use crate::programs::Invocation;
-use crate::text::{FIELDS, HOME, STAR, has_unknown, head, known_prefix, tail};
-use crate::wildcard::{Fit, matches, overlaps};
+use crate::{
+    facts::{Command, Word, text_at},
+    path::{ANYWHERE, Anchors, below, join, normalise},
+    programs::Invocation,
+    text::{HOME, STAR, has_unknown, head, known_prefix, tail},
+    wildcard::{Fit, matches, text_fit},
+};
 
-pub(super) struct Pattern<'r> {
+pub struct Pattern<'r> {
     pub text: &'r [u8],
     /// Its position in the rule.
     pub at: usize,
@@ -22,12 +24,12 @@ impl Pattern<'_> {
     }
 }
 
-pub(super) fn is_subcommand(pattern: &Pattern, invocation: &Invocation) -> bool {
+pub fn is_subcommand(pattern: &Pattern, invocation: &Invocation) -> bool {
     invocation.forms().any(|form| form.is_named(pattern.text))
 }
 
 /// Matches the command's leading words. A repeated operand may match anywhere in its list.
-pub(super) fn fit(
+pub fn fit(
     patterns: &[Pattern],
     command: &Command,
     invocation: &Invocation,
@@ -72,19 +74,16 @@ pub(super) fn fit(
         .iter()
         .map(|it| (it.at, it.may_be_value))
         .chain(rest.map(|at| (at, false)));
-    let mut count = 0;
-    for (position, (at, may_be_value)) in operands.enumerate() {
+    let mut position = 0;
+    for (at, may_be_value) in operands {
         if invocation.dashes == Some(position) {
             read(true, &|pattern| Fit::yes_if(pattern == b"--"));
         }
-        let is_open = command
-            .words
-            .get(at)
-            .is_some_and(|word| word.splits && word.text.contains(&FIELDS));
+        let is_open = command.words.get(at).is_some_and(Word::may_be_any_words);
         // An unquoted variable may hold a word for each pattern.
         for _ in 0..if is_open { patterns.len() } else { 1 } {
             let may_skip = may_be_value || is_open || position >= list_start;
-            let text = command.words.get(at).map_or(&[][..], |word| &word.text);
+            let text = text_at(&command.words, at);
             for part in invocation.operand_parts(text) {
                 let is_whole = part.len() == text.len();
                 read(may_skip || !is_whole, &|pattern| {
@@ -100,9 +99,9 @@ pub(super) fn fit(
                 });
             }
         }
-        count += 1;
+        position += 1;
     }
-    if invocation.dashes == Some(count) {
+    if invocation.dashes == Some(position) {
         read(true, &|pattern| Fit::yes_if(pattern == b"--"));
     }
     best
@@ -136,7 +135,7 @@ fn advance(
 
 /// How a word of the command, from some byte on, fits one word of the rule: as text, or as the same
 /// file.
-pub(super) fn word_fit(
+pub fn word_fit(
     pattern: &[u8],
     command: &Command,
     (at, from): (usize, usize),
@@ -185,12 +184,4 @@ pub(super) fn word_fit(
         )
     });
     fits.max().unwrap_or(Fit::No).max(as_text)
-}
-
-fn text_fit(pattern: &[u8], text: &[u8]) -> Fit {
-    if matches(pattern, text) {
-        Fit::Yes
-    } else {
-        Fit::might_if(has_unknown(text) && overlaps(pattern, text))
-    }
 }

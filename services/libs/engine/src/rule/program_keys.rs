@@ -3,12 +3,14 @@
 
 use smallvec::SmallVec;
 
-use crate::facts::Command;
-use crate::index::{KeySpace, PrefixIndex};
-use crate::limits;
-use crate::path::{Anchors, join, normalise};
-use crate::programs::Syntax;
-use crate::text::{BREAK, HOME, base_name, has_unknown, without_final_slashes};
+use crate::{
+    facts::{Command, texts},
+    index::{KeySpace, PrefixIndex, Visit},
+    limits,
+    path::{Anchors, join, normalise},
+    programs::Syntax,
+    text::{BREAK, HOME, base_name, has_unknown, without_final_slashes},
+};
 
 /// The part of a word that every spelling of the same file shares. `None` if there is none.
 fn key_word(word: &[u8]) -> Option<&[u8]> {
@@ -19,7 +21,7 @@ fn key_word(word: &[u8]) -> Option<&[u8]> {
 
 /// Where a rule that is matched by meaning is indexed: by its program, and by its next word if that
 /// is plain.
-pub(super) fn program_key(words: &[u8]) -> Option<Vec<u8>> {
+pub fn program_key(words: &[u8]) -> Option<Vec<u8>> {
     let mut words = words.split(|&byte| byte == BREAK);
     let mut key = [
         base_name(words.next().filter(|program| !program.is_empty())?),
@@ -37,12 +39,7 @@ pub(super) fn program_key(words: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Command {
-    pub(crate) fn visit_by_meaning(
-        &self,
-        index: &PrefixIndex,
-        anchors: &Anchors,
-        visit: &mut dyn FnMut(usize),
-    ) {
+    pub fn visit_by_meaning(&self, index: &PrefixIndex, anchors: &Anchors, visit: Visit) {
         let name = base_name(self.program());
         let aliases = self
             .invocation
@@ -101,10 +98,10 @@ impl Command {
             .iter()
             .flat_map(|form| &form.names)
             .for_each(|alias| visit(alias.as_bytes()));
-        for word in self.arguments().iter().map(|word| word.text.as_slice()) {
-            self.invocation
-                .iter()
-                .for_each(|invocation| invocation.visit_operand_spellings(word, visit));
+        for word in texts(self.arguments()) {
+            if let Some(invocation) = &self.invocation {
+                invocation.visit_operand_spellings(word, visit);
+            }
             match key_word(word) {
                 Some(name) => visit(name),
                 None if word.starts_with(b"-") => {}

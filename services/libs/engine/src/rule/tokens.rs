@@ -1,10 +1,12 @@
 //! Splits a shell pattern into words and operators, as a command is split.
 
-use crate::facts::Direction;
-use crate::text::{HOME, STAR, is_digits};
+use crate::{
+    facts::Direction,
+    text::{HOME, STAR, is_digits},
+};
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Token {
+#[derive(PartialEq)]
+pub enum Token {
     /// Marked text without its quotes.
     Word(Vec<u8>),
     Pipe,
@@ -22,7 +24,7 @@ impl Token {
 }
 
 /// `None` if a quote is not closed.
-pub(super) fn tokens(pattern: &str) -> Option<Vec<Token>> {
+pub fn tokens(pattern: &str) -> Option<Vec<Token>> {
     let mut tokens = Vec::with_capacity(4);
     let mut word: Option<Vec<u8>> = None;
     let mut bytes = pattern.bytes().peekable();

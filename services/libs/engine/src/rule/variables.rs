@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::RuleError;
-use super::forms::split_specifier;
-use crate::ToolKind;
-use crate::text::needs_no_quotes;
+use super::{RuleError, forms::split_specifier};
+use crate::{ToolKind, text::needs_no_quotes};
 
 /// Escapes what a path rule or a name glob would take for syntax.
-pub(crate) fn escape_glob(text: &str) -> Cow<'_, str> {
+pub fn escape_glob(text: &str) -> Cow<'_, str> {
     let special = |character| matches!(character, '*' | '?' | '[' | '{' | '\\');
     if text.bytes().map(char::from).any(special) {
         escape(text, special).into()
@@ -18,17 +16,15 @@ pub(crate) fn escape_glob(text: &str) -> Cow<'_, str> {
 }
 
 fn escape(text: &str, special: impl Fn(char) -> bool) -> String {
-    text.chars()
-        .flat_map(|character| {
-            special(character)
-                .then_some('\\')
-                .into_iter()
-                .chain([character])
-        })
-        .collect()
+    let mut escaped = String::new();
+    for character in text.chars() {
+        escaped.extend(special(character).then_some('\\'));
+        escaped.push(character);
+    }
+    escaped
 }
 
-pub(super) fn substitute(text: &str, variables: &[(&str, &str)]) -> Result<String, RuleError> {
+pub fn substitute(text: &str, variables: &[(&str, &str)]) -> Result<String, RuleError> {
     let kind = split_specifier(text).and_then(|(tool, _)| ToolKind::of(tool));
     let mut rule = String::new();
     let mut rest = text;
@@ -82,13 +78,10 @@ fn literal(before: &str, kind: Option<ToolKind>, value: &str) -> Option<String> 
             None => escape(value, |character| !is_plain(character)),
         }),
         Some(kind) if kind.takes_paths() => {
-            let starts = specifier.trim().is_empty();
-            let anchor = if !starts {
-                ""
-            } else if value.starts_with('/') {
-                "/"
-            } else {
-                "./"
+            let anchor = match specifier.trim() {
+                "" if value.starts_with('/') => "/",
+                "" => "./",
+                _ => "",
             };
             Some(format!("{anchor}{}", escape_glob(value)))
         }

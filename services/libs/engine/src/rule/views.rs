@@ -1,15 +1,16 @@
 //! The spellings of one command that patterns are tried against. Each is built once, when a rule
 //! first needs it.
 
-use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::{borrow::Cow, cell::OnceCell};
 
 use smallvec::SmallVec;
 
-use crate::facts::Command;
-use crate::path::{ANYWHERE, Anchors, below};
-use crate::scan::has_byte;
-use crate::text::{BREAK, HOME, TEXT, assigned_name, base_name, contains, split_once, tail};
+use crate::{
+    facts::{Command, texts},
+    path::{ANYWHERE, Anchors, below},
+    scan::has_byte,
+    text::{BREAK, HOME, TEXT, assigned_name, base_name, contains, split_once, tail},
+};
 
 /// With more assignments than this, a pattern that starts with one is tried against the first only.
 const SEPARATE_ASSIGNMENTS: usize = 4;
@@ -17,8 +18,8 @@ const SEPARATE_ASSIGNMENTS: usize = 4;
 /// Nearly always there is just one.
 type Spellings = SmallVec<[Vec<u8>; 1]>;
 
-#[derive(Debug, Default)]
-pub(crate) struct Views {
+#[derive(Default)]
+pub struct Views {
     narrow: OnceCell<Spellings>,
     wide: OnceCell<Spellings>,
 }
@@ -49,7 +50,7 @@ fn with_home_marked(word: &[u8], anchors: &Anchors) -> Option<Vec<u8>> {
 }
 
 /// Joins words with `BREAK`.
-pub(super) fn join<W: AsRef<[u8]>>(words: impl Iterator<Item = W>, capacity: usize) -> Vec<u8> {
+pub fn join<W: AsRef<[u8]>>(words: impl Iterator<Item = W>, capacity: usize) -> Vec<u8> {
     let mut joined = Vec::with_capacity(capacity);
     for word in words {
         joined.extend_from_slice(word.as_ref());
@@ -60,7 +61,7 @@ pub(super) fn join<W: AsRef<[u8]>>(words: impl Iterator<Item = W>, capacity: usi
 }
 
 /// The form that deny and ask rules compare: word breaks and `~` are plain text.
-pub(super) fn flatten(mut text: Vec<u8>) -> Vec<u8> {
+pub fn flatten(mut text: Vec<u8>) -> Vec<u8> {
     for byte in &mut text {
         *byte = match *byte {
             BREAK => b' ',
@@ -72,7 +73,7 @@ pub(super) fn flatten(mut text: Vec<u8>) -> Vec<u8> {
 }
 
 /// The words as they are, and with `~` for the home directory if any starts with it.
-pub(super) fn spellings<'w>(
+pub fn spellings<'w>(
     words: impl Iterator<Item = &'w [u8]> + Clone,
     anchors: &Anchors,
 ) -> Spellings {
@@ -109,13 +110,11 @@ fn add_flattened(views: &mut Spellings, spellings: &[Vec<u8>], anchors: &Anchors
 
 impl Command {
     fn texts(&self, from: usize) -> impl Iterator<Item = &[u8]> + Clone {
-        tail(&self.words, from)
-            .iter()
-            .map(|word| word.text.as_slice())
+        texts(tail(&self.words, from))
     }
 
     /// Other ways to write the path of its program. Deny and ask rules also see where links lead.
-    pub(super) fn program_spellings(&self, anchors: &Anchors, wide: bool) -> Vec<Vec<u8>> {
+    pub fn program_spellings(&self, anchors: &Anchors, wide: bool) -> Vec<Vec<u8>> {
         let paths = match self.program_paths.as_slice() {
             paths if wide => paths,
             // With a link before it, `..` does not lead where it seems to.
@@ -149,7 +148,7 @@ impl Command {
 
     /// For allow rules: no assignments, each spelling of the program, with and without inert
     /// options.
-    pub(crate) fn narrow_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
+    pub fn narrow_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
         self.views.narrow.get_or_init(|| {
             let mut views = spellings(self.texts(0), anchors);
             for program in self.program_spellings(anchors, false) {
@@ -172,7 +171,7 @@ impl Command {
 
     /// For deny and ask rules: with and without assignments, by each name of its program, and past
     /// global options. Every word is followed by a space.
-    pub(crate) fn wide_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
+    pub fn wide_views(&self, anchors: &Anchors) -> &[Vec<u8>] {
         self.views.wide.get_or_init(|| {
             let mut views = Spellings::new();
             add_flattened(&mut views, self.narrow_views(anchors), anchors);
@@ -184,7 +183,7 @@ impl Command {
                 );
             };
             let program = self.program();
-            let name = base_name(self.program());
+            let name = base_name(program);
             if name.len() < program.len() {
                 add(&[name], 1);
                 match program.strip_prefix(b"./") {
@@ -195,10 +194,8 @@ impl Command {
             self.program_spellings(anchors, true)
                 .iter()
                 .for_each(|program| add(&[program], 1));
-            if let Some(invocation) = self
-                .invocation
-                .as_ref()
-                .filter(|it| it.after_subcommands() > it.subcommands.len() + 1)
+            if let Some(invocation) = &self.invocation
+                && invocation.after_subcommands() > invocation.subcommands.len() + 1
             {
                 let subcommands = invocation
                     .subcommands

@@ -1,10 +1,12 @@
-use crate::limits;
-use crate::text::{FIELDS, QUOTE, head, is_mark, split_once, tail};
+use crate::{
+    limits,
+    text::{FIELDS, QUOTE, head, is_mark, split_once, tail},
+};
 
 /// Deeper nesting than anyone writes.
 const DEPTH: usize = 16;
 
-pub(super) enum Braces {
+pub enum Braces {
     Absent,
     Words(Vec<Vec<u8>>),
     /// The text says why.
@@ -27,7 +29,7 @@ fn unquoted(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 
 /// Expands regular braces. Irregular ones, on which shells differ, make the rest of the word
 /// unknown.
-pub(super) fn expand(text: &[u8], budget: &mut usize) -> Braces {
+pub fn expand(text: &[u8], budget: &mut usize) -> Braces {
     let mut bytes = unquoted(text);
     let Some((open, _)) = bytes.find(|&(_, byte)| byte == b'{') else {
         return Braces::Absent;

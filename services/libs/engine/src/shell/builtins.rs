@@ -1,37 +1,44 @@
 //! The shell's own commands. Many evaluate their arguments as code, so only a few forms are plain.
 
-use super::parser::Dialect;
-use super::variables::is_inert;
-use super::walk::{Scope, Walker};
-use crate::facts::{Command, Need, Word};
-use crate::text::{assigned_name, is_name, is_number, listed, tail};
+use super::{
+    parser::Dialect,
+    variables::is_inert,
+    walk::{Scope, Walker},
+};
+use crate::{
+    facts::{Command, Need, Word, texts},
+    text::{assigned_name, is_name, is_number, listed, tail},
+};
 
-pub(super) const FILE_TESTS: &str = "-a -b -c -d -e -f -g -h -k -p -r -s -u -w -x -G -L -N -O -S";
-pub(super) const STRING_TESTS: &str = "-z -n";
-pub(super) const FILE_COMPARISONS: &str = "-nt -ot -ef";
-pub(super) const STRING_COMPARISONS: &str = "= == != < >";
-pub(super) const INTEGER_COMPARISONS: &str = "-eq -ne -lt -le -gt -ge";
+pub const FILE_TESTS: &str = "-a -b -c -d -e -f -g -h -k -p -r -s -u -w -x -G -L -N -O -S";
+pub const STRING_TESTS: &str = "-z -n";
+pub const FILE_COMPARISONS: &str = "-nt -ot -ef";
+pub const STRING_COMPARISONS: &str = "= == != < >";
+pub const INTEGER_COMPARISONS: &str = "-eq -ne -lt -le -gt -ge";
 
 const NOT_PLAIN: &str = "this builtin can run code or change the shell";
 
 /// Builtins and keywords, of bash and zsh, that are never plain.
-pub(crate) fn is_never_plain(program: &[u8]) -> bool {
+pub fn is_never_plain(program: &[u8]) -> bool {
     #[rustfmt::skip]
     let listed = matches!(program,
-        b"alias" | b"bg" | b"bind" | b"builtin" | b"caller" | b"compgen" | b"complete" | b"compopt" | b"declare"
-        | b"dirs" | b"disown" | b"enable" | b"eval" | b"fc" | b"fg" | b"getopts" | b"hash" | b"help" | b"history"
-        | b"jobs" | b"let" | b"local" | b"logout" | b"mapfile" | b"popd" | b"pushd" | b"readarray" | b"readonly"
-        | b"return" | b"shift" | b"shopt" | b"suspend" | b"times" | b"trap" | b"typeset" | b"ulimit" | b"umask"
-        | b"unalias" | b"unset"
+        b"alias" | b"bg" | b"bind" | b"builtin" | b"caller" | b"compgen" | b"complete" | b"compopt"
+        | b"declare" | b"dirs" | b"disown" | b"enable" | b"eval" | b"fc" | b"fg" | b"getopts"
+        | b"hash" | b"help" | b"history" | b"jobs" | b"let" | b"local" | b"logout" | b"mapfile"
+        | b"popd" | b"pushd" | b"readarray" | b"readonly" | b"return" | b"shift" | b"shopt"
+        | b"suspend" | b"times" | b"trap" | b"typeset" | b"ulimit" | b"umask" | b"unalias"
+        | b"unset"
         // Keywords, which reach here only behind a wrapper such as `time`, or behind a redirect. In
         // a substitution, bash moves that redirect to the end and then reads them as keywords.
-        | b"then" | b"elif" | b"else" | b"fi" | b"do" | b"done" | b"esac" | b"}" | b"!" | b"{" | b"[[" | b"if" | b"for"
-        | b"while" | b"until" | b"case" | b"select" | b"function" | b"coproc"
+        | b"then" | b"elif" | b"else" | b"fi" | b"do" | b"done" | b"esac" | b"}" | b"!" | b"{"
+        | b"[[" | b"if" | b"for" | b"while" | b"until" | b"case" | b"select" | b"function"
+        | b"coproc"
         // zsh
-        | b"-" | b"autoload" | b"bindkey" | b"bye" | b"chdir" | b"disable" | b"echotc" | b"echoti" | b"emulate" | b"end"
-        | b"float" | b"foreach" | b"functions" | b"getln" | b"integer" | b"limit" | b"nocorrect" | b"noglob" | b"print"
-        | b"private" | b"pushln" | b"r" | b"rehash" | b"repeat" | b"sched" | b"setopt" | b"ttyctl" | b"unfunction"
-        | b"unhash" | b"unlimit" | b"unsetopt" | b"vared" | b"whence" | b"where" | b"zcompile" | b"zformat" | b"zle"
+        | b"-" | b"autoload" | b"bindkey" | b"bye" | b"chdir" | b"disable" | b"echotc" | b"echoti"
+        | b"emulate" | b"end" | b"float" | b"foreach" | b"functions" | b"getln" | b"integer"
+        | b"limit" | b"nocorrect" | b"noglob" | b"print" | b"private" | b"pushln" | b"r" | b"rehash"
+        | b"repeat" | b"sched" | b"setopt" | b"ttyctl" | b"unfunction" | b"unhash" | b"unlimit"
+        | b"unsetopt" | b"vared" | b"whence" | b"where" | b"zcompile" | b"zformat" | b"zle"
         | b"zmodload" | b"zparseopts" | b"zregexparse" | b"zstyle"
     );
     // zsh's `=cmd`, and `%job`, which resumes a job.
@@ -40,17 +47,12 @@ pub(crate) fn is_never_plain(program: &[u8]) -> bool {
 
 impl Walker<'_, '_> {
     /// What a builtin needs, or why it is not plain. Any other program needs a rule.
-    pub(super) fn builtin(
-        &mut self,
-        command: &mut Command,
-        scope: &Scope,
-    ) -> Result<Need, &'static str> {
+    pub fn builtin(&mut self, command: &mut Command, scope: &Scope) -> Result<Need, &'static str> {
         let arguments = command.arguments();
-        let free_if = |free: bool| if free { Need::Nothing } else { Need::Rule };
         let need = match command.program() {
             b"true" | b"false" | b":" => Some(Need::Nothing),
-            b"sleep" => Some(free_if(arguments.iter().all(Word::is_literal))),
-            b"cat" => Some(free_if(arguments.is_empty() && scope.prints_heredoc)),
+            b"sleep" => Some(Need::unless(arguments.iter().all(Word::is_literal))),
+            b"cat" => Some(Need::unless(arguments.is_empty() && scope.prints_heredoc)),
             b"exit" | b"break" | b"continue" | b"wait" => arguments
                 .iter()
                 .all(|word| is_number(&word.text))
@@ -59,7 +61,7 @@ impl Walker<'_, '_> {
             b"read" => self.read(arguments).then_some(Need::Nothing),
             b"export" => {
                 command.exported = self.exported(arguments).ok_or(NOT_PLAIN)?;
-                Some(free_if(command.exported.iter().all(|&inert| inert)))
+                Some(Need::unless(command.exported.iter().all(|&inert| inert)))
             }
             b"printf" => is_plain_printf(arguments).then_some(Need::Rule),
             b"test" => is_plain_test(arguments).then_some(Need::Rule),
@@ -114,12 +116,8 @@ impl Walker<'_, '_> {
 }
 
 fn set(arguments: &[Word]) -> Option<Need> {
-    let mut need = if arguments.is_empty() {
-        Need::Rule
-    } else {
-        Need::Nothing
-    };
-    let mut words = arguments.iter().map(|word| word.text.as_slice());
+    let mut need = Need::unless(!arguments.is_empty());
+    let mut words = texts(arguments);
     while let Some(word) = words.next() {
         let letters = word
             .strip_prefix(b"-")

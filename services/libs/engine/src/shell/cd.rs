@@ -1,18 +1,22 @@
 //! `cd`, written or implied by a call's directory.
 
-use super::dirs::{Dirs, Outcome};
-use super::walk::{Scope, Walker};
-use crate::facts::{Command, Kinds, Need, Word};
-use crate::limits;
-use crate::path::{ANYWHERE, expand_home, written_path};
-use crate::text::{OUTPUT, contains};
+use super::{
+    dirs::{Dirs, Outcome},
+    walk::{Scope, Walker},
+};
+use crate::{
+    facts::{Command, Kinds, Need, Word},
+    limits,
+    path::{ANYWHERE, expand_home, written_path},
+    text::{OUTPUT, contains},
+};
 
 const REPOSITORY_ROOT: &str = "\"$(git rev-parse --show-toplevel)\"";
 
 impl Walker<'_, '_> {
     /// Where a line starts. The agent's directory, then a directory field, each count as a leading
     /// `cd dir &&`.
-    pub(super) fn starting_directories(&mut self, current: Option<&str>, fields: &[&str]) -> Dirs {
+    pub fn starting_directories(&mut self, current: Option<&str>, fields: &[&str]) -> Dirs {
         let mut dirs = Dirs::one(self.facts.anchors.cwd.to_vec());
         if let Some(current) =
             current.filter(|current| current.as_bytes() != &*self.facts.anchors.cwd)
@@ -29,20 +33,20 @@ impl Walker<'_, '_> {
     fn enter(&mut self, directory: &str, dirs: &Dirs) -> Dirs {
         let operand = expand_home(directory, self.facts.context).into_owned();
         let command = self.command(
-            vec![Word::literal(b"cd".to_vec()), Word::literal(operand)],
+            vec![Word::literal(b"cd"), Word::literal(operand)],
             &Scope::default(),
         );
         self.cd(command, dirs, &Scope::default()).success
     }
 
-    pub(super) fn cd(&mut self, command: Box<Command>, dirs: &Dirs, scope: &Scope) -> Outcome {
+    pub fn cd(&mut self, command: Box<Command>, dirs: &Dirs, scope: &Scope) -> Outcome {
         let mut targets = Vec::new();
         let mut inside = true;
         let operand = self.cd_operand(&command, dirs, scope);
         for dir in dirs.paths() {
             let operand = operand.unwrap_or(ANYWHERE);
             let place = self.facts.locate(dir, operand);
-            inside &= place.paths().all(|path| self.facts.anchors.is_inside(path));
+            inside &= self.facts.is_inside(&place);
             // Bash removes `..` first, but follows the links instead if that leads nowhere.
             targets.extend(place.real.filter(|_| contains(operand, b"..")));
             targets.push(place.written);
@@ -65,7 +69,7 @@ impl Walker<'_, '_> {
             self.record(command, Need::Unlisted);
         } else {
             let free = inside && command.sets_only_inert_variables();
-            self.record(command, if free { Need::Nothing } else { Need::Rule });
+            self.record(command, Need::unless(free));
         }
         Outcome {
             success,

@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::limits;
-use crate::path::ANYWHERE;
+use crate::{limits, path::ANYWHERE};
 
-#[derive(Debug, Clone)]
-pub(super) struct Dirs {
+#[derive(Clone)]
+pub struct Dirs {
     paths: Rc<[Vec<u8>]>,
     /// False after `exit`. The paths are kept, since unreachable commands are judged too.
     reachable: bool,
@@ -32,10 +31,6 @@ impl Dirs {
             paths: Rc::new([path]),
             reachable: true,
         }
-    }
-
-    pub fn anywhere() -> Self {
-        Self::one(ANYWHERE.to_vec())
     }
 
     pub fn paths(&self) -> &[Vec<u8>] {
@@ -71,8 +66,8 @@ impl Dirs {
 }
 
 /// Where a command leaves the shell, by its exit status.
-#[derive(Debug, Clone)]
-pub(super) struct Outcome {
+#[derive(Clone)]
+pub struct Outcome {
     pub success: Dirs,
     pub failure: Dirs,
 }

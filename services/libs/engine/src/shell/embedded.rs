@@ -1,14 +1,16 @@
 //! Files that are named inside a word, as in `field=@file` or `file://path`.
 
 use super::usage::Usage;
-use crate::path::ANYWHERE;
-use crate::programs::{Given, Invocation, Kind};
-use crate::text::{ONE, base_name, listed, split_once, tail};
+use crate::{
+    path::ANYWHERE,
+    programs::{Given, Invocation, Kind},
+    text::{ONE, base_name, listed, split_once, tail},
+};
 
 impl Usage<'_, '_> {
     /// Files that any word may name: after a prefix such as `file://`, or after an unlisted option
     /// such as `--key-file`.
-    pub(super) fn files_in_any_word(&mut self, invocation: &Invocation) {
+    pub fn files_in_any_word(&mut self, invocation: &Invocation) {
         for prefix in invocation
             .program
             .file_prefixes
@@ -22,16 +24,11 @@ impl Usage<'_, '_> {
                     .chain(value)
                     .find_map(|text| text.strip_prefix(prefix));
                 // The program expands a `~` there itself.
-                path.into_iter().for_each(|path| {
-                    self.path(
-                        Kind::Read,
-                        if path.starts_with(b"~") {
-                            ANYWHERE
-                        } else {
-                            path
-                        },
-                    )
-                });
+                match path {
+                    Some([b'~', ..]) => self.path(Kind::Read, ANYWHERE),
+                    Some(path) => self.path(Kind::Read, path),
+                    None => {}
+                }
             }
         }
         let words = self.words;
@@ -53,7 +50,7 @@ impl Usage<'_, '_> {
 }
 
 /// The name under which curl and wget save an address.
-pub(super) fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
+pub fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
     let address = url
         .split(|byte| matches!(byte, b'?' | b'#' | &ONE))
         .next()?;
@@ -64,7 +61,7 @@ pub(super) fn downloaded_name(url: &[u8]) -> Option<&[u8]> {
 
 /// The local files in a value such as `key=FILE`, `id=a,src=FILE`, `FILE:/in/container` or
 /// `FILE#label`.
-pub(super) fn files_in_fields(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn files_in_fields(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|&byte| byte == b',').filter_map(|field| {
         let (key, path) = split_once(field, b'=').unwrap_or((b"", field));
         let path = path
@@ -76,7 +73,7 @@ pub(super) fn files_in_fields(value: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The file that a value such as `@file` or `field=@file` sends.
-pub(super) fn sent_file(kind: Kind, value: &[u8]) -> Option<&[u8]> {
+pub fn sent_file(kind: Kind, value: &[u8]) -> Option<&[u8]> {
     match kind {
         Kind::FormFile => match split_once(value, b'=')?.1 {
             [b'@' | b'<', file @ ..] => file.split(|&byte| byte == b';').next(),

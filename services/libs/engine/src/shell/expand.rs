@@ -2,31 +2,35 @@
 
 use std::rc::Rc;
 
-use super::braces::{self, Braces};
-use super::parser::Dialect;
-use super::syntax::RawWord;
-use super::tilde;
-use super::walk::{Scope, Walker};
-use crate::facts::Word;
-use crate::limits;
-use crate::text::{
-    FIELDS, HOME, ONE, QUOTE, STAR, TEXT, VARIABLE, assigned_name, excerpt, has_unknown, head,
-    is_mark, split_once, tail,
+use super::{
+    braces::{self, Braces},
+    parser::Dialect,
+    syntax::RawWord,
+    tilde,
+    walk::{Scope, Walker},
+};
+use crate::{
+    facts::Word,
+    limits,
+    path::marked_home,
+    text::{
+        FIELDS, ONE, QUOTE, STAR, TEXT, VARIABLE, assigned_name, has_unknown, head, is_mark,
+        quotation, split_once, tail,
+    },
 };
 
 /// A loop variable and its values.
-#[derive(Debug)]
-pub(super) struct Binding {
+pub struct Binding {
     pub name: Vec<u8>,
     pub values: Vec<Vec<u8>>,
 }
 
 /// One value for each of some loop variables.
-pub(super) type Choice<'a> = Vec<(&'a [u8], &'a [u8])>;
+pub type Choice<'a> = Vec<(&'a [u8], &'a [u8])>;
 
 /// What the shell does to a word where it stands.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Position {
+pub enum Position {
     Argument,
     /// An assignment or a here-string: no braces, globs or splitting.
     Value,
@@ -34,7 +38,7 @@ pub(super) enum Position {
 
 /// Every combination of the loop variables that `words` use. With too many, the variables stay
 /// unknown.
-pub(super) fn choices<'a, 'w>(
+pub fn choices<'a, 'w>(
     bindings: &'a [Rc<Binding>],
     words: impl Iterator<Item = &'w RawWord> + Clone,
 ) -> Vec<Choice<'a>> {
@@ -59,7 +63,7 @@ pub(super) fn choices<'a, 'w>(
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn expand_arguments(
+    pub fn expand_arguments(
         &mut self,
         raw: &[RawWord],
         choice: &Choice,
@@ -117,7 +121,7 @@ impl Walker<'_, '_> {
     }
 
     /// Expands a word in which braces are text.
-    pub(super) fn expand(
+    pub fn expand(
         &mut self,
         raw: &RawWord,
         position: Position,
@@ -182,21 +186,13 @@ impl Walker<'_, '_> {
             return raw;
         };
         if !matches!(rest.first(), None | Some(b'/')) {
-            self.facts.anything(
-                excerpt(raw, limits::QUOTED_BYTES),
-                "only `~` and `~/` are understood",
-            );
+            self.facts
+                .anything(quotation(raw), "only `~` and `~/` are understood");
             word.text.push(TEXT);
         } else if scope.environment_changed {
             word.text.push(TEXT);
         } else {
-            word.text.extend(
-                self.facts
-                    .context
-                    .home
-                    .as_ref()
-                    .map_or(&[HOME][..], |home| home.as_bytes()),
-            );
+            word.text.extend(marked_home(self.facts.context));
         }
         rest
     }

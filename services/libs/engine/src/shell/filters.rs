@@ -1,27 +1,26 @@
 //! Which files in a folder a command reads, given its options. In doubt, assume more.
 
 use super::revisions::excluded_path;
-use crate::facts::Word;
-use crate::programs::{Invocation, Kind, Reading};
-use crate::text::{NUMBER, STAR, has_unknown, is_arbitrary, show, without_final_slashes};
-use crate::{Filter, Ignored, NameFilter, PathGlob, limits};
+use crate::{
+    Filter, Ignored, NameFilter, PathGlob,
+    facts::Word,
+    limits,
+    programs::{Invocation, Kind, Reading},
+    text::{NUMBER, STAR, has_arbitrary, has_unknown, show, without_final_slashes},
+};
 
-pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) -> Filter {
+pub fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) -> Filter {
     let skips = reading.skips();
     let mut filter = Filter {
         skips_hidden: skips.hidden,
         ignored: skips.ignored,
+        follows_links: invocation.program.follows_links,
         ..Filter::default()
     };
-    filter.follows_links = invocation.program.follows_links;
     let mut is_sure = true;
     for given in &invocation.options {
         is_sure &= given.understood;
-        let meant = given
-            .id
-            .into_iter()
-            .chain(given.id.into_iter().flat_map(|id| invocation.meant_by(id)));
-        for option in meant.filter_map(|id| invocation.program.option(id)) {
+        for option in invocation.meanings(given) {
             filter.skips_hidden &= !option.hidden;
             filter.follows_links |= option.follows_links;
             if option.no_ignore {
@@ -38,25 +37,19 @@ pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) 
                 && invocation
                     .operands
                     .first()
-                    .is_some_and(|first| first.at < given.at);
-            let is_late = is_late && invocation.program.syntax == crate::programs::Syntax::Tar;
+                    .is_some_and(|first| first.at < given.at)
+                && invocation.program.syntax == crate::programs::Syntax::Tar;
             is_sure &= is_late || add(&mut filter, kind, given.value_in(words).unwrap_or_default());
         }
     }
-    let may_be_ugrep = invocation
-        .form()
-        .operands
-        .as_ref()
-        .is_some_and(|it| it.repeated == Some(Kind::MaybeSearch));
+    let may_be_ugrep = invocation.form().repeated_kind() == Some(Kind::MaybeSearch);
     filter.negations_win = may_be_ugrep
         && filter
             .names
             .iter()
             .any(|name| !matches!(name, NameFilter::Include(_)));
     if invocation.program.repository {
-        let patterns = reading
-            .operands()
-            .map_or(0, |operands| operands.first.len());
+        let patterns = reading.first_kinds().len();
         let operands = invocation
             .operands
             .iter()
@@ -72,9 +65,9 @@ pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) 
         }
     }
     // An unquoted variable may hold any option.
-    is_sure &= !words.iter().any(|word| {
-        word.splits && word.text.iter().copied().any(is_arbitrary) && !word.is_found_path()
-    });
+    is_sure &= !words
+        .iter()
+        .any(|word| word.splits && has_arbitrary(&word.text) && !word.is_found_path());
     if is_sure {
         filter
     } else {
@@ -90,7 +83,7 @@ pub(super) fn filter(invocation: &Invocation, reading: Reading, words: &[Word]) 
 fn add(filter: &mut Filter, kind: Kind, value: &[u8]) -> bool {
     if filter.names.len() + filter.globs.len() + filter.types.len() >= limits::FILTERS
         || value.len() > limits::PATH_BYTES
-        || value.iter().copied().any(is_arbitrary)
+        || has_arbitrary(value)
     {
         return false;
     }

@@ -2,16 +2,21 @@
 
 use std::rc::Rc;
 
-use super::usage::{Usage, Value};
-use super::wrappers::{Body, Inner, UNKNOWN_WORD, replace_marker};
-use crate::facts::{Command, Purpose, Traversal, Word};
-use crate::path::written_path;
-use crate::programs::{Effect, Kind, OptionSpec, Program};
-use crate::text::{FIELDS, TEXT, head, is_unknown, listed, show, tail};
-use crate::{Filter, NameFilter, ToolKind, limits};
+use super::{
+    usage::{Usage, Value},
+    wrappers::{Body, Inner, UNKNOWN_WORD, replace_marker},
+};
+use crate::{
+    Filter, NameFilter, ToolKind,
+    facts::{Command, Purpose, Traversal, Word, text_at},
+    limits,
+    path::written_path,
+    programs::{Effect, Kind, OptionSpec, Program},
+    text::{FIELDS, TEXT, head, is_unknown, listed, show, tail},
+};
 
 /// How `{}` is shown.
-pub(crate) const MARKER: &str = "'{}'";
+pub const MARKER: &str = "'{}'";
 
 enum Term<'w> {
     /// A starting point, by its position.
@@ -30,8 +35,7 @@ enum Term<'w> {
 }
 
 /// The files that `find` finds.
-#[derive(Debug)]
-pub(super) struct Found {
+pub struct Found {
     /// Identifies `{}` words by pointer, which no script text can forge.
     marker: Rc<str>,
     starts: Vec<Word>,
@@ -41,18 +45,15 @@ pub(super) struct Found {
 
 impl Found {
     fn new(words: &[Word], terms: &[Term]) -> Self {
-        let start = |term: &Term| {
-            if let Term::Start(at) = term {
-                words.get(*at).cloned()
-            } else {
-                None
-            }
+        let start = |term: &Term| match term {
+            Term::Start(at) => words.get(*at).cloned(),
+            _ => None,
         };
         let mut starts: Vec<Word> = terms.iter().filter_map(start).collect();
         if starts.is_empty() {
-            starts.push(Word::literal(b".".to_vec()));
+            starts.push(Word::literal(b"."));
         }
-        let text = |at: usize| words.get(at).map_or(&[][..], |word| &word.text);
+        let text = |at: usize| text_at(words, at);
         let has_choice = words.iter().any(|word| listed("-o -or , (", &word.text));
         let mut filter = Filter::default();
         let mut has_test = false;
@@ -128,9 +129,7 @@ fn terms<'w>(program: &'w Program, words: &'w [Word]) -> Vec<Term<'w>> {
     let mut at = 1;
     while let Some(word) = words.get(at) {
         let name = word.text.as_slice();
-        let option = program
-            .option_id(&program.root, name)
-            .and_then(|id| program.option(id));
+        let option = program.spelled(&program.root, name);
         let values = head(
             tail(words, at + 1),
             option.map_or(0, |option| option.values.len()),
@@ -189,10 +188,7 @@ fn command<'w>(words: &'w [Word], at: usize, action: &[u8]) -> (Term<'w>, usize)
 
 /// The commands that `find` starts. The actions that a rule has to spell are noted on `find`
 /// itself.
-pub(super) fn inner_commands(
-    program: &Program,
-    find: &mut Command,
-) -> Result<Vec<Inner>, &'static str> {
+pub fn inner_commands(program: &Program, find: &mut Command) -> Result<Vec<Inner>, &'static str> {
     let terms = terms(program, &find.words);
     let mut inners = Vec::new();
     let mut found = None;
@@ -239,14 +235,13 @@ pub(super) fn inner_commands(
 }
 
 impl Usage<'_, '_> {
-    pub(super) fn find(&mut self, program: &Program) {
+    pub fn find(&mut self, program: &Program) {
         let terms = terms(program, self.words);
         let found = Found::new(self.words, &terms);
         if !terms.iter().any(|term| matches!(term, Term::Start(_))) {
-            found
-                .starts
-                .iter()
-                .for_each(|here| self.file(Kind::List, Value::implied(here)));
+            for here in &found.starts {
+                self.file(Kind::List, Value::implied(here));
+            }
         }
         for term in terms {
             match term {
@@ -275,7 +270,7 @@ impl Usage<'_, '_> {
     }
 
     /// Records that the files found are used as words of this kind.
-    pub(super) fn found_files(&mut self, kind: Kind, found: &Found) {
+    pub fn found_files(&mut self, kind: Kind, found: &Found) {
         let (access, purpose) = match kind {
             Kind::Name | Kind::List => return,
             Kind::Copy => (ToolKind::Read, Purpose::Copies),

@@ -23,18 +23,19 @@ mod variables;
 mod walk;
 mod wrappers;
 
-pub(crate) use builtins::is_never_plain;
-pub(crate) use find::MARKER as FIND_MARKER;
+pub use builtins::is_never_plain;
+pub use find::MARKER as FIND_MARKER;
 
-use crate::facts::{Facts, Word};
-use crate::limits;
-use crate::scan::has_byte;
-use crate::text::excerpt;
+use crate::{
+    facts::{Facts, Word},
+    limits,
+    scan::has_byte,
+    text::quotation,
+};
 use walk::{Scope, Walker};
 
 /// What a shell tool is asked to run.
-#[derive(Debug)]
-pub(crate) enum Line<'a> {
+pub enum Line<'a> {
     Script(&'a str),
     /// One command, with no shell syntax.
     Arguments(Vec<&'a str>),
@@ -42,7 +43,7 @@ pub(crate) enum Line<'a> {
 
 /// Adds the actions of `line` to `facts`. The agent is in `current`, and from there enters one of
 /// `directories`.
-pub(crate) fn analyse<'a>(
+pub fn analyse<'a>(
     facts: &mut Facts<'a>,
     line: &Line<'a>,
     current: Option<&str>,
@@ -52,12 +53,7 @@ pub(crate) fn analyse<'a>(
         Line::Script(script) => std::slice::from_ref(script),
         Line::Arguments(arguments) => arguments.as_slice(),
     };
-    let start = || {
-        excerpt(
-            parts.first().copied().unwrap_or_default().as_bytes(),
-            limits::QUOTED_BYTES,
-        )
-    };
+    let start = || quotation(parts.first().copied().unwrap_or_default().as_bytes());
     if parts.iter().map(|part| part.len()).sum::<usize>() > limits::COMMAND_BYTES
         || parts.len() > limits::WORDS
     {
@@ -74,7 +70,7 @@ pub(crate) fn analyse<'a>(
         Line::Arguments(arguments) => {
             let words = arguments
                 .iter()
-                .map(|argument| Word::literal(argument.as_bytes().to_vec()))
+                .map(|argument| Word::literal(*argument))
                 .collect();
             walker.run(Vec::new(), words, &dirs, &Scope::default());
         }
@@ -91,7 +87,7 @@ pub(crate) fn analyse<'a>(
 }
 
 /// Whether the text is a whole script in plain syntax.
-pub(crate) fn is_plain_syntax(script: &str) -> bool {
+pub fn is_plain_syntax(script: &str) -> bool {
     parser::parse(script.as_bytes(), parser::Dialect::Bash, 0)
         .doubts
         .is_empty()

@@ -1,21 +1,30 @@
 //! The files and hosts that one word names, by its kind.
 
-use super::builtins::{FILE_COMPARISONS, FILE_TESTS};
-use super::dirs::Dirs;
-use super::embedded::{downloaded_name, files_in_fields, sent_file};
-use super::usage::{Usage, Value};
-use crate::facts::{Extent, Place, Purpose, Subject, Traversal, Word};
-use crate::host::Address;
-use crate::path::{ANYWHERE, NULL_DEVICE, written_path};
-use crate::programs::{Effect, Kind, scripts};
-use crate::text::{
-    ONE, STAR, base_name, has_extension, has_unknown, head, into_shown, listed, tail,
-    without_final_slashes,
+use super::{
+    builtins::{FILE_COMPARISONS, FILE_TESTS},
+    dirs::Dirs,
+    embedded::{downloaded_name, files_in_fields, sent_file},
+    usage::{Usage, Value},
 };
-use crate::{FileKind, Filter, ToolKind, limits};
+use crate::{
+    FileKind, Filter, ToolKind,
+    facts::{Extent, Place, Purpose, Subject, Traversal, Word},
+    host::Address,
+    limits,
+    path::{ANYWHERE, NULL_DEVICE, file_path, written_path},
+    programs::{Effect, Kind, scripts},
+    text::{
+        ONE, STAR, base_name, has_extension, has_unknown, head, into_shown, listed, tail,
+        without_final_slashes,
+    },
+};
+
+fn has_no_name(path: &[u8]) -> bool {
+    matches!(base_name(path), b"" | b"." | b"..")
+}
 
 impl Usage<'_, '_> {
-    pub(super) fn word(&mut self, kind: Kind, value: Value) {
+    pub fn word(&mut self, kind: Kind, value: Value) {
         match kind {
             _ if kind.is_filter() => {}
             Kind::Text | Kind::Task | Kind::TaskCommand => {}
@@ -23,16 +32,13 @@ impl Usage<'_, '_> {
             Kind::Url => self.url(value),
             Kind::Download => {
                 self.url(value);
-                downloaded_name(value.text())
-                    .into_iter()
-                    .for_each(|name| self.path(Kind::Write, name));
+                self.paths(Kind::Write, downloaded_name(value.text()));
             }
             Kind::Compressed => {
                 self.file(Kind::Edit, value);
                 let path = value.path();
                 let dot = memchr::memrchr(b'.', path).filter(|_| has_extension(path));
-                dot.into_iter()
-                    .for_each(|dot| self.path(Kind::Write, head(path, dot)));
+                self.paths(Kind::Write, dot.map(|dot| head(path, dot)));
             }
             Kind::Mirror => {
                 self.file(Kind::Target, value);
@@ -43,25 +49,15 @@ impl Usage<'_, '_> {
             Kind::SedScript | Kind::AwkScript | Kind::JqFilter | Kind::YqExpression => {
                 let script = scripts::read(kind, value.text());
                 self.raise(script.effect);
-                script
-                    .reads
-                    .into_iter()
-                    .for_each(|path| self.path(Kind::Read, path));
-                script
-                    .writes
-                    .into_iter()
-                    .for_each(|path| self.path(Kind::Write, path));
+                self.paths(Kind::Read, script.reads);
+                self.paths(Kind::Write, script.writes);
             }
             Kind::Revision => self.revision(value),
             Kind::LineRange => self.line_range(value),
             Kind::AtFile | Kind::FormFile | Kind::UrlencodedFile => {
-                sent_file(kind, value.text())
-                    .into_iter()
-                    .for_each(|path| self.path(Kind::Read, path));
+                self.paths(Kind::Read, sent_file(kind, value.text()));
             }
-            Kind::FileFields => {
-                files_in_fields(value.text()).for_each(|path| self.path(Kind::Read, path))
-            }
+            Kind::FileFields => self.paths(Kind::Read, files_in_fields(value.text())),
             Kind::Code => {
                 self.raise(Effect::Runs);
                 self.file(Kind::Read, value);
@@ -72,7 +68,7 @@ impl Usage<'_, '_> {
         }
     }
 
-    pub(super) fn file(&mut self, kind: Kind, value: Value) {
+    pub fn file(&mut self, kind: Kind, value: Value) {
         if let Some(found) = self
             .found
             .filter(|found| value.from == 0 && found.is(value.word))
@@ -109,17 +105,23 @@ impl Usage<'_, '_> {
     }
 
     /// Records a path that is only tested for existence. Deny and ask rules do not see it.
-    pub(super) fn name(&mut self, written: &[u8]) {
+    pub fn name(&mut self, written: &[u8]) {
         self.path(Kind::Name, written);
     }
 
-    pub(super) fn path(&mut self, kind: Kind, written: &[u8]) {
+    pub fn path(&mut self, kind: Kind, written: &[u8]) {
         for dir in self.report.dirs.clone().paths() {
             self.path_from(dir, kind, written);
         }
     }
 
-    pub(super) fn path_from(&mut self, dir: &[u8], kind: Kind, written: &[u8]) {
+    fn paths<'p>(&mut self, kind: Kind, paths: impl IntoIterator<Item = &'p [u8]>) {
+        for path in paths {
+            self.path(kind, path);
+        }
+    }
+
+    pub fn path_from(&mut self, dir: &[u8], kind: Kind, written: &[u8]) {
         let Some(place) = self.place(dir, written, kind.writes()) else {
             return;
         };
@@ -127,20 +129,13 @@ impl Usage<'_, '_> {
         let (read, write): (Option<Extent>, Option<Extent>) = match kind {
             Kind::Name => (None, None),
             Kind::List => (Some(Extent::Listing), None),
-            Kind::Search | Kind::MaybeSearch => {
-                let is_likely_file = match kind {
-                    Kind::Search => has_unknown(base_name(written)) && has_extension(written),
-                    _ => !self.is_surely_folder(written, &place),
-                };
-                (
-                    Some(sweep(if is_likely_file {
-                        Purpose::MayPrint
-                    } else {
-                        Purpose::Prints
-                    })),
-                    None,
-                )
+            Kind::Search if has_unknown(base_name(written)) && has_extension(written) => {
+                (Some(sweep(Purpose::MayPrint)), None)
             }
+            Kind::MaybeSearch if !self.is_surely_folder(written, &place) => {
+                (Some(sweep(Purpose::MayPrint)), None)
+            }
+            Kind::Search | Kind::MaybeSearch => (Some(sweep(Purpose::Prints)), None),
             Kind::Copy => (Some(sweep(Purpose::Copies)), None),
             Kind::Write => (None, Some(Extent::Itself)),
             Kind::Edit => (Some(Extent::Itself), Some(Extent::Itself)),
@@ -159,15 +154,7 @@ impl Usage<'_, '_> {
         }
         match (read, write) {
             (Some(read), Some(write)) => {
-                self.touch(
-                    Place {
-                        written: place.written.clone(),
-                        real: place.real.clone(),
-                        ..place
-                    },
-                    ToolKind::Read,
-                    &read,
-                );
+                self.touch(place.clone(), ToolKind::Read, &read);
                 self.touch(place, ToolKind::Write, &write);
             }
             (Some(read), None) => self.touch(place, ToolKind::Read, &read),
@@ -180,7 +167,7 @@ impl Usage<'_, '_> {
     }
 
     /// Locates a path, and notes if it is outside the workspace. `None` if it names no file.
-    pub(super) fn place(&mut self, dir: &[u8], written: &[u8], writes: bool) -> Option<Place> {
+    pub fn place(&mut self, dir: &[u8], written: &[u8], writes: bool) -> Option<Place> {
         if written == NULL_DEVICE || written == b"-" {
             return None;
         }
@@ -188,11 +175,9 @@ impl Usage<'_, '_> {
             self.report.has_own_effect = true;
             // Writing a file raises the effect to `changes`, except for programs such as `cp`,
             // whose writes are edits.
-            self.raise(if self.report.analysis.effect == Effect::Edits {
-                Effect::Edits
-            } else {
-                Effect::Changes
-            });
+            if self.report.analysis.effect != Effect::Edits {
+                self.raise(Effect::Changes);
+            }
         }
         if self.facts.is_exhausted() {
             self.require(false);
@@ -210,13 +195,13 @@ impl Usage<'_, '_> {
         Some(place)
     }
 
-    pub(super) fn touch(&mut self, place: Place, access: ToolKind, extent: &Extent) {
+    pub fn touch(&mut self, place: Place, access: ToolKind, extent: &Extent) {
         self.report
             .touched
             .extend(place.into_files(access, extent).map(Subject::File));
     }
 
-    pub(super) fn sweep(&self, dir: &[u8], purpose: Purpose, mut filter: Filter) -> Traversal {
+    fn sweep(&self, dir: &[u8], purpose: Purpose, mut filter: Filter) -> Traversal {
         if !filter.globs.is_empty() {
             filter.base = into_shown(dir.to_vec());
         }
@@ -224,11 +209,7 @@ impl Usage<'_, '_> {
     }
 
     fn is_surely_folder(&self, written: &[u8], place: &Place) -> bool {
-        let anchors = &self.facts.anchors;
-        matches!(base_name(written), b"" | b"." | b"..")
-            || [&anchors.workspace, &anchors.cwd, &anchors.home]
-                .iter()
-                .any(|folder| ***folder == *place.written)
+        has_no_name(written) || self.facts.anchors.is_anchor(&place.written)
     }
 
     /// The target of `cp` or `mv` is a new name for the source, or a folder that gains each
@@ -253,8 +234,7 @@ impl Usage<'_, '_> {
                     || (kind == FileKind::Absent && has_extension(written) && sources.len() == 1)
             });
             // `cp -r a/. b`, and rsync's `a/`, put what is in `a` straight into `b`.
-            let spills =
-                |source: &[u8]| !is_folder || matches!(base_name(source), b"" | b"." | b"..");
+            let spills = |source: &[u8]| !is_folder || has_no_name(source);
             let gains_unknown = sources
                 .iter()
                 .any(|(source, may_be_folder)| *may_be_folder && spills(source));
@@ -264,7 +244,7 @@ impl Usage<'_, '_> {
             }
             for (source, may_be_folder) in sources.iter().filter(|_| !is_file) {
                 let name = base_name(without_final_slashes(source));
-                if !matches!(name, b"" | b"." | b"..")
+                if !has_no_name(name)
                     && let Some(place) = self.place(dir, &[written, b"/", name].concat(), true)
                 {
                     self.touch(
@@ -281,12 +261,7 @@ impl Usage<'_, '_> {
     /// Copying a folder's contents to the workspace root or the home may add hooks and settings.
     fn write_unknown_dotfiles(&mut self, dir: &[u8], folder: &[u8]) {
         let place = self.facts.locate(dir, folder);
-        let anchors = &self.facts.anchors;
-        if place.paths().any(|path| {
-            [&anchors.workspace, &anchors.cwd, &anchors.home]
-                .iter()
-                .any(|it| ***it == *path)
-        }) {
+        if place.paths().any(|path| self.facts.anchors.is_anchor(path)) {
             // The glob is `.??*`, since `.*` could be `..`.
             self.path_from(
                 dir,
@@ -300,10 +275,7 @@ impl Usage<'_, '_> {
         let mut entered = Vec::new();
         for dir in self.report.dirs.clone().paths() {
             let place = self.facts.locate(dir, value.path());
-            let outside = place
-                .paths()
-                .find(|path| !self.facts.anchors.is_inside(path));
-            if outside.is_some() {
+            if !self.facts.is_inside(&place) {
                 self.require(false);
                 self.report.has_own_effect = true;
                 let is_looked_past = value
@@ -342,14 +314,7 @@ impl Usage<'_, '_> {
                 .ok()
                 .filter(|url| !url.contains(['{', '[']))
                 .map(url::Url::parse);
-            let path = url.and_then(|url| {
-                url.ok()?
-                    .to_file_path()
-                    .ok()?
-                    .into_os_string()
-                    .into_string()
-                    .ok()
-            });
+            let path = url.and_then(|url| file_path(&url.ok()?));
             return self.path(Kind::Read, path.as_ref().map_or(ANYWHERE, String::as_bytes));
         }
         self.raise(Effect::ReadsElsewhere);
@@ -365,7 +330,7 @@ impl Usage<'_, '_> {
     }
 
     /// `test` and `[`, which show only whether a file exists.
-    pub(super) fn test(&mut self) {
+    pub fn test(&mut self) {
         let arguments = tail(self.words, 1);
         for (word, next) in arguments.iter().zip(arguments.iter().skip(1)) {
             if (listed(FILE_TESTS, &word.text) || listed(FILE_COMPARISONS, &word.text))

@@ -1,14 +1,17 @@
 //! Records a program: the command itself, what it starts, and the files and hosts that it names.
 
-use super::dirs::Dirs;
-use super::usage::Report;
-use super::walk::{Scope, Walker};
-use super::wrappers::{UNKNOWN_SCRIPT, asks_for_help};
-use crate::facts::{Command, Fact, Need, Subject, Word};
-use crate::path::written_path;
-use crate::programs::{Effect, Invocation, Syntax};
-use crate::scan::has_byte;
-use crate::text::{base_name, head};
+use super::{
+    dirs::Dirs,
+    walk::{Scope, Walker},
+    wrappers::{UNKNOWN_SCRIPT, asks_for_help},
+};
+use crate::{
+    facts::{Command, Need, Subject, Word},
+    path::written_path,
+    programs::{Effect, Invocation, Known, Syntax},
+    scan::has_byte,
+    text::{base_name, head},
+};
 
 /// A program at any other path may be one that the agent wrote.
 fn is_system_program(program: &[u8]) -> bool {
@@ -35,15 +38,10 @@ fn options_that_run_code<'i>(
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
+    pub fn program(&mut self, mut command: Box<Command>, dirs: &Dirs, scope: &Scope) {
         command.dirs = Some(dirs.shared());
         self.locate_program(&mut command, dirs);
-        let Some(program) = self
-            .facts
-            .context
-            .programs
-            .find(base_name(command.program()))
-        else {
+        let Some(program) = self.find_program(&command) else {
             return self.record(command, Need::Rule);
         };
         let invocation = Invocation::parse(program, &command.words);
@@ -71,21 +69,23 @@ impl Walker<'_, '_> {
         command
             .must_spell
             .extend(options_that_run_code(&invocation, &command.words));
-        let Report {
-            analysis,
-            touched,
-            entered,
-            dirs,
-            has_own_effect,
-        } = self.usage(&command, &invocation, dirs, scope);
-        command.analysis = analysis;
+        let report = self.usage(&command, &invocation, dirs, scope);
+        let dirs = report.dirs;
+        command.analysis = report.analysis;
         command.dirs = Some(dirs.shared());
         let index = self.facts.len();
         let synonyms = invocation.synonyms(&command.words);
         match wrapper.filter(|_| !inners.is_empty()) {
             Some(wrapper) => {
                 command.invocation = Some(invocation);
-                self.wrap(wrapper, has_own_effect, command, inners, &dirs, scope);
+                self.wrap(
+                    wrapper,
+                    report.has_own_effect,
+                    command,
+                    inners,
+                    &dirs,
+                    scope,
+                );
             }
             None => self.runner(command, invocation, &dirs, scope),
         }
@@ -93,37 +93,27 @@ impl Walker<'_, '_> {
         if let Some(command) = self.facts.command_mut(index) {
             command.started = index + 1..end;
         }
-        for subject in touched {
-            self.facts.push_fact(Fact {
-                subject,
-                need: Need::Unlisted,
-                owner: Some(index),
-            });
+        for subject in report.touched {
+            self.facts.push_owned(subject, index);
         }
         for words in synonyms {
             let mut synonym = self.command(words, scope);
-            let program = self
-                .facts
-                .context
-                .programs
-                .find(base_name(synonym.program()));
+            let program = self.find_program(&synonym);
             synonym.invocation = program.map(|program| Invocation::parse(program, &synonym.words));
             synonym.is_synonym = true;
-            self.facts.push_fact(Fact {
-                subject: Subject::Command(synonym),
-                need: Need::Unlisted,
-                owner: Some(index),
-            });
+            self.facts.push_owned(Subject::Command(synonym), index);
         }
-        for folder in entered {
-            let mut cd = self.command(
-                vec![Word::literal(b"cd".to_vec()), Word::literal(folder)],
-                scope,
-            );
+        for folder in report.entered {
+            let mut cd = self.command(vec![Word::literal(b"cd"), Word::literal(folder)], scope);
             cd.part_of = Some(index);
             cd.assignments = Vec::new();
-            self.facts.push(Subject::Command(cd), Need::Rule);
+            self.record(cd, Need::Rule);
         }
+    }
+
+    fn find_program(&self, command: &Command) -> Option<Known> {
+        let name = base_name(command.program());
+        self.facts.context.programs.find(name)
     }
 
     fn locate_program(&mut self, command: &mut Command, dirs: &Dirs) {

@@ -1,14 +1,18 @@
 use std::mem;
 
-use super::dirs::{Dirs, Outcome};
-use super::expand::{Choice, Position, choices};
-use super::parser::Dialect;
-use super::syntax::{Descriptor, Form, Node, Operator, RawWord, Redirect};
-use super::walk::{Scope, Walker};
-use crate::ToolKind;
-use crate::facts::{Direction, Kinds, Need, Redirection, Word};
-use crate::path::{ANYWHERE, NULL_DEVICE, is_device, written_path};
-use crate::text::{NUMBER, OUTPUT, is_digits, is_glob, is_unknown, needs_no_quotes};
+use super::{
+    dirs::{Dirs, Outcome},
+    expand::{Choice, Position, choices},
+    parser::Dialect,
+    syntax::{Descriptor, Form, Node, Operator, RawWord, Redirect},
+    walk::{Scope, Walker},
+};
+use crate::{
+    ToolKind,
+    facts::{Direction, Kinds, Need, Redirection, Word},
+    path::{ANYWHERE, NULL_DEVICE, is_device, written_path},
+    text::{NUMBER, OUTPUT, is_digits, is_glob, is_unknown, needs_no_quotes},
+};
 
 fn is_descriptor(target: &[u8]) -> bool {
     target == b"-" || is_digits(target.strip_suffix(b"-").unwrap_or(target))
@@ -23,14 +27,10 @@ fn only_supply_quoted_heredoc(redirects: &[Redirect]) -> bool {
                 Descriptor::Default | Descriptor::Digit(0)
             )
     };
-    let moves_output = |Redirect {
-                            descriptor,
-                            operator,
-                            target,
-                        }: &Redirect| match operator {
-        _ if *descriptor == Descriptor::Digit(0) => false,
-        Operator::Write => target.text == NULL_DEVICE,
-        Operator::DuplicateOutput => is_descriptor(&target.text),
+    let moves_output = |redirect: &Redirect| match redirect.operator {
+        _ if redirect.descriptor == Descriptor::Digit(0) => false,
+        Operator::Write => redirect.target.text == NULL_DEVICE,
+        Operator::DuplicateOutput => is_descriptor(&redirect.target.text),
         _ => false,
     };
     redirects.iter().any(supplies)
@@ -40,7 +40,7 @@ fn only_supply_quoted_heredoc(redirects: &[Redirect]) -> bool {
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn redirected(&mut self, node: Node, dirs: &Dirs, scope: &Scope) -> Outcome {
+    pub fn redirected(&mut self, node: Node, dirs: &Dirs, scope: &Scope) -> Outcome {
         let Node {
             form,
             mut redirects,
@@ -76,7 +76,7 @@ impl Walker<'_, '_> {
                 if commandless && redirect.operator == Operator::Read {
                     self.run(
                         Vec::new(),
-                        vec![Word::literal(b"cat".to_vec()), target.clone()],
+                        vec![Word::literal(b"cat"), target.clone()],
                         dirs,
                         scope,
                     );
@@ -153,13 +153,8 @@ impl Walker<'_, '_> {
             Operator::Write | Operator::DuplicateOutput => (Direction::Out, &[ToolKind::Write]),
             Operator::ReadWrite => (Direction::Out, &[ToolKind::Read, ToolKind::Write]),
         };
-        let text = || {
-            format!(
-                "{}{}",
-                if direction == Direction::In { '<' } else { '>' },
-                target.quoted()
-            )
-        };
+        let arrow = if direction == Direction::In { '<' } else { '>' };
+        let text = || format!("{arrow}{}", target.quoted());
         if redirect.descriptor == Descriptor::Other {
             self.facts.undetermined(
                 text(),

@@ -1,13 +1,15 @@
 //! Git's own ways of naming files: revisions, line ranges and pathspecs.
 
 use super::usage::{Usage, Value};
-use crate::facts::{Purpose, Traversal};
-use crate::programs::Kind;
-use crate::text::{contains, has_unknown, is_glob, show, split_once, tail};
-use crate::{FileKind, Filter, Ignored, NameFilter, ToolKind};
+use crate::{
+    Filter, Ignored, NameFilter, ToolKind,
+    facts::{Purpose, Traversal},
+    programs::Kind,
+    text::{contains, has_unknown, is_glob, show, split_once, tail},
+};
 
 /// Whether the value of git's `-c` does no more than turn the pager or the colours off.
-pub(super) fn turns_pager_off(value: Value) -> bool {
+pub fn turns_pager_off(value: Value) -> bool {
     matches!(
         value.text(),
         b"core.pager=" | b"core.pager=cat" | b"color.ui=false" | b"color.ui=never"
@@ -15,7 +17,7 @@ pub(super) fn turns_pager_off(value: Value) -> bool {
 }
 
 /// What a pathspec such as `:!docs` leaves out.
-pub(super) fn excluded_path(pathspec: &[u8]) -> Option<&[u8]> {
+pub fn excluded_path(pathspec: &[u8]) -> Option<&[u8]> {
     [&b":!"[..], b":^", b":(exclude)"]
         .iter()
         .find_map(|magic| pathspec.strip_prefix(*magic))
@@ -27,7 +29,7 @@ fn is_wildcard(byte: u8) -> bool {
 }
 
 impl Usage<'_, '_> {
-    pub(super) fn revision(&mut self, value: Value) {
+    pub fn revision(&mut self, value: Value) {
         self.file(Kind::Read, value);
         let text = value.text();
         self.path_in_revision(text);
@@ -38,18 +40,15 @@ impl Usage<'_, '_> {
                 ignored: Ignored::Untracked,
                 ..self.filter.clone()
             };
-            self.report
-                .dirs
-                .clone()
-                .paths()
-                .iter()
-                .for_each(|dir| self.search_from(dir, text, filter.clone(), false));
+            for dir in self.report.dirs.clone().paths() {
+                self.search_from(dir, text, filter.clone(), false);
+            }
         }
     }
 
     /// `git diff` prints the files that differ from git's index. Only the disk can tell which those
     /// are.
-    pub(super) fn changed_files(&mut self, values: &[(Kind, Value)]) {
+    pub fn changed_files(&mut self, values: &[(Kind, Value)]) {
         if self.facts.disk.is_none() {
             return;
         }
@@ -64,8 +63,7 @@ impl Usage<'_, '_> {
                     .at
                     .zip(self.dashes_at)
                     .is_some_and(|(at, dashes)| at > dashes);
-                let is_path =
-                    is_after_dashes || place.kind().is_some_and(|kind| kind != FileKind::Absent);
+                let is_path = is_after_dashes || place.exists();
                 if value.text().starts_with(b":") || has_unknown(value.text()) {
                     starts.push(self.facts.locate(dir, b"."));
                 } else if is_path {
@@ -113,7 +111,7 @@ impl Usage<'_, '_> {
     }
 
     /// `log -L 1,5:file` and `-L :function:file`. Either part may hold a colon.
-    pub(super) fn line_range(&mut self, value: Value) {
+    pub fn line_range(&mut self, value: Value) {
         for at in memchr::memchr_iter(b':', value.text()) {
             self.path(Kind::Read, tail(value.text(), at + 1));
         }
@@ -121,7 +119,7 @@ impl Usage<'_, '_> {
 
     /// An operand of `git grep`: a path, a pattern that git matches at any depth, or a revision to
     /// search.
-    pub(super) fn pathspec(&mut self, value: Value) {
+    pub fn pathspec(&mut self, value: Value) {
         let text = value.text();
         let is_pattern =
             text.starts_with(b":") || text.iter().any(|&byte| is_wildcard(byte) || is_glob(byte));
@@ -144,11 +142,7 @@ impl Usage<'_, '_> {
         self.file(Kind::Search, value);
         self.path_in_revision(text);
         for dir in self.report.dirs.clone().paths() {
-            let is_path = self
-                .facts
-                .locate(dir, value.path())
-                .kind()
-                .is_some_and(|kind| kind != FileKind::Absent);
+            let is_path = self.facts.locate(dir, value.path()).exists();
             // Before `--`, a word that is no file on the disk is a revision.
             let reads_history =
                 may_be_revision && !is_path && text != b"." && !text.ends_with(b"/");

@@ -1,19 +1,23 @@
 //! Programs such as `npx` and `docker exec`. Allow rules see them as written; deny and ask rules
 //! also see what they start.
 
-use super::dirs::Dirs;
-use super::parser::Dialect;
-use super::walk::{Scope, Walker};
-use super::wrappers::{Body, Inner, UNKNOWN_SCRIPT, joined_script, script};
-use crate::facts::{Command, Need, Word};
-use crate::limits;
-use crate::programs::{Given, Invocation, Kind, Syntax};
-use crate::text::{base_name, head, tail};
+use super::{
+    dirs::Dirs,
+    parser::Dialect,
+    walk::{Scope, Walker},
+    wrappers::{Body, Inner, UNKNOWN_SCRIPT, joined_script, script},
+};
+use crate::{
+    facts::{Command, Need, Word},
+    limits,
+    programs::{Given, Invocation, Kind, Syntax},
+    text::{base_name, head, tail},
+};
 
 type Started = Vec<Result<Inner, &'static str>>;
 
 impl Walker<'_, '_> {
-    pub(super) fn runner(
+    pub fn runner(
         &mut self,
         mut command: Box<Command>,
         invocation: Invocation,
@@ -70,14 +74,7 @@ fn add_with_guesses(started: &mut Started, invocation: &Invocation, words: &[Wor
             .iter()
             .find(|operand| operand.may_be_value)
             .map(|operand| operand.at);
-        let starts_something = || {
-            invocation
-                .form()
-                .operands
-                .iter()
-                .flat_map(|it| it.kinds())
-                .any(Kind::takes_the_rest)
-        };
+        let starts_something = || invocation.form().operand_kinds().any(Kind::takes_the_rest);
         let Some(at) = value.filter(|_| started.len() > before || starts_something()) else {
             return;
         };
@@ -91,11 +88,7 @@ fn add_with_guesses(started: &mut Started, invocation: &Invocation, words: &[Wor
 }
 
 fn add(started: &mut Started, invocation: &Invocation, words: &[Word]) {
-    let dialect = if invocation.program.name() == "sh" {
-        Dialect::Posix
-    } else {
-        Dialect::Bash
-    };
+    let dialect = Dialect::of(invocation.program.name());
     for reading in invocation.readings(words) {
         for given in &invocation.options {
             let (Some(kind), Some((at, from))) =
@@ -110,20 +103,14 @@ fn add(started: &mut Started, invocation: &Invocation, words: &[Word]) {
                 )
                 .to_vec();
                 if let Some(first) = rest.first_mut().filter(|_| from > 0) {
-                    *first = Word {
-                        text: tail(&first.text, from).to_vec(),
-                        splits: first.splits,
-                        source: None,
-                    };
+                    first.text = tail(&first.text, from).to_vec();
+                    first.source = None;
                 }
                 started.extend(inner(kind, at, &rest, dialect));
             }
         }
         let (own, rest) = reading.split(invocation);
-        let kinds = reading
-            .operands()
-            .into_iter()
-            .flat_map(|operands| &operands.first);
+        let kinds = reading.first_kinds();
         for (operand, _) in own
             .iter()
             .zip(kinds)

@@ -1,16 +1,20 @@
 use std::rc::Rc;
 
-use super::dirs::{Dirs, Outcome};
-use super::expand::{Position, choices};
-use super::syntax::RawWord;
-use super::variables::is_inert;
-use super::walk::{Scope, Walker};
-use crate::facts::{Assignment, Command, Need, Subject, Word};
-use crate::limits;
-use crate::text::has_unknown;
+use super::{
+    dirs::{Dirs, Outcome},
+    expand::{Position, choices},
+    syntax::RawWord,
+    variables::is_inert,
+    walk::{Scope, Walker},
+};
+use crate::{
+    facts::{Assignment, Command, Need, Subject, Word},
+    limits,
+    text::has_unknown,
+};
 
 impl Walker<'_, '_> {
-    pub(super) fn simple(
+    pub fn simple(
         &mut self,
         mut assignments: Vec<RawWord>,
         mut words: Vec<RawWord>,
@@ -45,7 +49,7 @@ impl Walker<'_, '_> {
     }
 
     /// Records one expanded command, and whatever it starts.
-    pub(super) fn run(
+    pub fn run(
         &mut self,
         assignments: Vec<Word>,
         words: Vec<Word>,
@@ -93,11 +97,7 @@ impl Walker<'_, '_> {
                 // Bash does not exit when given too many numbers.
                 let exits =
                     command.program() == b"exit" && command.words.len() <= 2 && !scope.wrapped;
-                let need = if command.sets_only_inert_variables() {
-                    Need::Nothing
-                } else {
-                    Need::Rule
-                };
+                let need = Need::unless(command.sets_only_inert_variables());
                 self.record(command, need);
                 if exits {
                     return Outcome::stays(&dirs.unreachable());
@@ -107,7 +107,7 @@ impl Walker<'_, '_> {
         Outcome::stays(dirs)
     }
 
-    pub(super) fn command(&self, words: Vec<Word>, scope: &Scope) -> Box<Command> {
+    pub fn command(&self, words: Vec<Word>, scope: &Scope) -> Box<Command> {
         Box::new(Command {
             words,
             assignments: scope.assignments.clone(),
@@ -118,12 +118,12 @@ impl Walker<'_, '_> {
         })
     }
 
-    pub(super) fn record(&mut self, command: Box<Command>, need: Need) {
+    pub fn record(&mut self, command: Box<Command>, need: Need) {
         self.facts.push(Subject::Command(command), need);
     }
 
     /// Records a command that could do anything. Deny and ask rules still see its words.
-    pub(super) fn opaque(&mut self, command: Box<Command>, why: &'static str) {
+    pub fn opaque(&mut self, command: Box<Command>, why: &'static str) {
         self.facts.anything(command.text(), why);
         self.record(command, Need::Unlisted);
     }

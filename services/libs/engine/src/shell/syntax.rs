@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 #[derive(Debug, Default)]
-pub(super) struct Script {
+pub struct Script {
     pub list: List,
     /// Bodies come after the line that opens them, so a redirect refers to its body by index.
     pub heredocs: Vec<RawWord>,
@@ -12,15 +12,15 @@ pub(super) struct Script {
 }
 
 #[derive(Debug)]
-pub(super) struct Doubt {
+pub struct Doubt {
     pub text: String,
     pub why: &'static str,
 }
 
-pub(super) type List = Vec<Pipeline>;
+pub type List = Vec<Pipeline>;
 
 #[derive(Debug)]
-pub(super) struct Pipeline {
+pub struct Pipeline {
     pub joint: Connector,
     pub starts_line: bool,
     pub negated: bool,
@@ -31,20 +31,20 @@ pub(super) struct Pipeline {
 
 /// How a pipeline depends on the one before it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Connector {
+pub enum Connector {
     Always,
     And,
     Or,
 }
 
 #[derive(Debug)]
-pub(super) struct Node {
+pub struct Node {
     pub form: Form,
     pub redirects: Vec<Redirect>,
 }
 
 #[derive(Debug)]
-pub(super) enum Form {
+pub enum Form {
     Simple {
         assignments: Vec<RawWord>,
         words: Vec<RawWord>,
@@ -81,7 +81,7 @@ pub(super) enum Form {
 
 /// A word before expansion, as marked text.
 #[derive(Debug, Default)]
-pub(super) struct RawWord {
+pub struct RawWord {
     pub text: Vec<u8>,
     /// The command and process substitutions in it.
     pub nested: Vec<List>,
@@ -102,14 +102,14 @@ impl RawWord {
 }
 
 #[derive(Debug)]
-pub(super) struct Redirect {
+pub struct Redirect {
     pub descriptor: Descriptor,
     pub operator: Operator,
     pub target: RawWord,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Descriptor {
+pub enum Descriptor {
     Default,
     Digit(u8),
     /// Several digits or `{name}`, which shells read differently.
@@ -117,7 +117,7 @@ pub(super) enum Descriptor {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Operator {
+pub enum Operator {
     Read,
     Write,
     ReadWrite,

@@ -1,16 +1,16 @@
 //! The `~` in an argument shaped like an assignment, as in `make OUT=~/opt`. Bash expands it; zsh
 //! and `sh` do not.
 
-use crate::text::{QUOTE, TEXT, assigned_name, contains, head, tail};
+use crate::text::{QUOTE, TEXT, assigned_name, contains, head, tail, without_quotes};
 
 /// Replaces each such `~`: with `home` if the shells' difference is harmless, else with unknown
 /// text.
-pub(super) fn expand_in_value(raw: &[u8], home: Option<&str>) -> Option<Vec<u8>> {
+pub fn expand_in_value(raw: &[u8], home: Option<&str>) -> Option<Vec<u8>> {
     assigned_name(raw).filter(|_| raw.contains(&b'~'))?;
     let value = memchr::memchr(b'=', raw)? + 1;
     // With `..`, a literal `~` and the expanded home can leave the workspace at different depths.
     // Braces disable the expansion.
-    let unquoted: Vec<u8> = raw.iter().copied().filter(|&byte| byte != QUOTE).collect();
+    let unquoted = without_quotes(raw);
     let home = home.filter(|_| !contains(&unquoted, b"..") && !raw.contains(&b'{'));
     let mut expanded = head(raw, value).to_vec();
     let mut quoted = false;

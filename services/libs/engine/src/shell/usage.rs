@@ -3,17 +3,22 @@
 
 use smallvec::SmallVec;
 
-use super::dirs::Dirs;
-use super::find::Found;
-use super::walk::{Scope, Walker};
-use crate::facts::{Analysis, Command, Facts, Subject, Word};
-use crate::path::written_path;
-use crate::programs::{Effect, Given, Invocation, Kind, Reading, Span, Syntax};
-use crate::scan::has_byte;
-use crate::text::{FIELDS, NUMBER, OUTPUT, PIPE, is_glob, is_unknown, listed, tail};
-use crate::{Filter, Ignored, limits};
+use super::{
+    dirs::Dirs,
+    find::Found,
+    walk::{Scope, Walker},
+};
+use crate::{
+    Filter, Ignored,
+    facts::{Analysis, Command, Facts, Subject, Word},
+    limits,
+    path::written_path,
+    programs::{Effect, Given, Invocation, Kind, Reading, Span, Syntax},
+    scan::has_byte,
+    text::{FIELDS, NUMBER, OUTPUT, PIPE, has_glob, is_glob, is_unknown, listed, tail},
+};
 
-pub(super) struct Report {
+pub struct Report {
     pub analysis: Analysis,
     pub touched: Vec<Subject>,
     /// Folders outside the workspace that it enters as `cd` would.
@@ -26,7 +31,7 @@ pub(super) struct Report {
 
 /// An operand, or an option's value: the end of a word.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'w> {
+pub struct Value<'w> {
     pub word: &'w Word,
     /// The word's position. A word that the command does not hold, such as a default, has none.
     pub at: Option<usize>,
@@ -56,6 +61,8 @@ impl<'w> Value<'w> {
     }
 }
 
+type Values<'w> = SmallVec<[(Kind, Value<'w>); 4]>;
+
 /// A word that may turn into operands.
 struct Slot {
     at: usize,
@@ -64,7 +71,7 @@ struct Slot {
     splits: bool,
 }
 
-pub(super) struct Usage<'u, 'a> {
+pub struct Usage<'u, 'a> {
     pub facts: &'u mut Facts<'a>,
     pub words: &'u [Word],
     pub found: Option<&'u Found>,
@@ -82,7 +89,7 @@ pub(super) struct Usage<'u, 'a> {
 }
 
 impl Walker<'_, '_> {
-    pub(super) fn usage(
+    pub fn usage(
         &mut self,
         command: &Command,
         invocation: &Invocation,
@@ -93,19 +100,19 @@ impl Walker<'_, '_> {
         let is_trusted =
             command.sets_only_inert_variables() && !scope.fed_unknown && !self.shell_fed_unknown;
         let is_understood = is_trusted && !has_byte(command.program(), b'/');
-        let analysis = Analysis {
-            effect: Effect::Reads,
-            is_understood,
-            ..Analysis::default()
-        };
         let report = Report {
-            analysis,
+            analysis: Analysis {
+                effect: Effect::Reads,
+                is_understood,
+                ..Analysis::default()
+            },
             touched: Vec::new(),
             entered: Vec::new(),
             dirs: dirs.clone(),
             has_own_effect: false,
         };
-        if matches!(command.arguments(), [only] if !only.text.is_empty() && listed(&program.version, &only.text))
+        if let [only] = command.arguments()
+            && listed(&program.version, &only.text)
         {
             return report;
         }
@@ -167,10 +174,6 @@ impl<'u> Usage<'u, '_> {
         })
     }
 
-    pub fn is_found(&self, word: &Word) -> bool {
-        self.found.is_some_and(|found| found.is(word))
-    }
-
     fn read(&mut self, invocation: &Invocation, dirs: &Dirs) {
         for reading in invocation.readings(self.words) {
             self.report.dirs = dirs.clone();
@@ -183,8 +186,8 @@ impl<'u> Usage<'u, '_> {
             if given.is_empty() && default.is_none() && !self.is_repository_program {
                 continue;
             }
-            let default = default.map(|(kind, text)| (kind, Word::literal(text.into())));
-            let mut values: SmallVec<[(Kind, Value); 4]> = SmallVec::new();
+            let default = default.map(|(kind, text)| (kind, Word::literal(text)));
+            let mut values = Values::new();
             given.into_iter().for_each(|given| values.push(given));
             values.extend(
                 default
@@ -212,22 +215,14 @@ impl<'u> Usage<'u, '_> {
         }
     }
 
-    fn option_values(
-        &mut self,
-        invocation: &Invocation,
-        reading: Reading,
-    ) -> SmallVec<[(Kind, Value<'u>); 4]> {
+    fn option_values(&mut self, invocation: &Invocation, reading: Reading) -> Values<'u> {
         let mut values = SmallVec::new();
         for given in &invocation.options {
             self.require(given.understood);
             let Some(option) = invocation.spec(given) else {
                 continue;
             };
-            let meant = given.id.into_iter().flat_map(|id| invocation.meant_by(id));
-            for option in [option]
-                .into_iter()
-                .chain(meant.filter_map(|id| invocation.program.option(id)))
-            {
+            for option in invocation.meanings(given) {
                 self.require(!option.follows_links);
                 self.report.has_own_effect |= option.effect.is_some();
                 self.raise(option.effect.unwrap_or(Effect::Reads));
@@ -286,7 +281,7 @@ impl<'u> Usage<'u, '_> {
         &mut self,
         invocation: &Invocation,
         reading: Reading<'p>,
-        values: &mut SmallVec<[(Kind, Value<'u>); 4]>,
+        values: &mut Values<'u>,
     ) -> Option<(Kind, &'p str)> {
         let (own, inner) = reading.split(invocation);
         if let Some((kind, first)) =
@@ -380,12 +375,9 @@ impl<'u> Usage<'u, '_> {
                 .text
                 .iter()
                 .all(|&byte| !is_unknown(byte) || tolerated(byte));
-        self.require(is_tolerated || self.is_found(word));
+        self.require(is_tolerated || self.found.is_some_and(|found| found.is(word)));
         // A glob that does not split is a loop variable, which the loop already checked.
-        if self.report.analysis.is_understood
-            && word.splits
-            && word.text.iter().copied().any(is_glob)
-        {
+        if self.report.analysis.is_understood && word.splits && has_glob(&word.text) {
             self.name(&word.text);
         }
     }

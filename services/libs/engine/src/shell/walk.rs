@@ -1,24 +1,24 @@
 //! Follows a script's control flow, carrying the directories that each command can be reached in.
 
-use std::borrow::Cow;
-use std::mem;
-use std::ops::Range;
-use std::rc::Rc;
+use std::{borrow::Cow, mem, ops::Range, rc::Rc};
 
-use super::captures;
-use super::dirs::{Dirs, Outcome};
-use super::expand::{Binding, choices};
-use super::find::Found;
-use super::parser::{Dialect, parse};
-use super::syntax::{Connector, Form, List, Node, Pipeline, RawWord};
-use super::variables::Variables;
-use crate::facts::{Assignment, Facts, Kinds, Layer};
-use crate::limits;
-use crate::text::{TEXT, excerpt, is_arbitrary, is_glob};
+use super::{
+    captures,
+    dirs::{Dirs, Outcome},
+    expand::{Binding, choices},
+    find::Found,
+    parser::{Dialect, parse},
+    syntax::{Connector, Form, List, Node, Pipeline, RawWord},
+    variables::Variables,
+};
+use crate::{
+    facts::{Assignment, Facts, Kinds, Layer},
+    text::{TEXT, has_arbitrary, has_glob, quotation},
+};
 
 /// What surrounds a command.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Scope {
+#[derive(Clone, Default)]
+pub struct Scope {
     pub dialect: Dialect,
     /// Whether the command can run again in the same shell, in a loop or a function.
     pub repeats: bool,
@@ -42,7 +42,7 @@ pub(super) struct Scope {
     pub found: Option<Rc<Found>>,
 }
 
-pub(super) struct Walker<'f, 'a> {
+pub struct Walker<'f, 'a> {
     pub facts: &'f mut Facts<'a>,
     pub variables: Variables,
     pub heredocs: Vec<RawWord>,
@@ -61,10 +61,9 @@ pub(super) struct Walker<'f, 'a> {
 
 impl<'f, 'a> Walker<'f, 'a> {
     pub fn new(facts: &'f mut Facts<'a>) -> Self {
-        let variables = Variables::default();
         Self {
             facts,
-            variables,
+            variables: Variables::default(),
             heredocs: Vec::new(),
             shell_fed_unknown: false,
             piped_from: 0..0,
@@ -123,11 +122,9 @@ impl<'f, 'a> Walker<'f, 'a> {
             let background = pipeline.background;
             let first = self.facts.len();
             if joint == Connector::Always {
-                chain_start = if after_background {
-                    chain_start
-                } else {
-                    outcome.either()
-                };
+                if !after_background {
+                    chain_start = outcome.either();
+                }
                 if let Some(abandoned) = self
                     .abandoned
                     .take_if(|_| self.depth == self.top && pipeline.starts_line)
@@ -249,10 +246,7 @@ impl<'f, 'a> Walker<'f, 'a> {
                 condition,
                 body,
             } => {
-                let mut scope = Scope {
-                    repeats: true,
-                    ..scope.clone()
-                };
+                let mut scope = scope.repeating();
                 let names = if until {
                     Vec::new()
                 } else {
@@ -269,7 +263,7 @@ impl<'f, 'a> Walker<'f, 'a> {
                 .into_iter()
                 .for_each(|mut word| self.substitutions(&mut word, dirs, scope)),
             Form::Function { name, body } => {
-                let text = format!("{}()", excerpt(&name, limits::QUOTED_BYTES));
+                let text = format!("{}()", quotation(&name));
                 self.facts
                     .undetermined(text, "a function changes what a name runs", Kinds::NONE);
                 // The body can be called after the loops around it have ended.
@@ -278,9 +272,8 @@ impl<'f, 'a> Walker<'f, 'a> {
                     *body,
                     dirs,
                     &Scope {
-                        repeats: true,
                         bindings: Vec::new(),
-                        ..scope.clone()
+                        ..scope.repeating()
                     },
                 );
                 self.depth -= 1;
@@ -317,12 +310,8 @@ impl<'f, 'a> Walker<'f, 'a> {
     ) -> Outcome {
         let mut reached = dirs.clone();
         for arm in arms {
-            let from = if falls_through {
-                reached.clone()
-            } else {
-                dirs.clone()
-            };
-            reached = reached.or(&self.list(arm, &from, scope).either());
+            let from = if falls_through { &reached } else { dirs };
+            reached = reached.or(&self.list(arm, from, scope).either());
         }
         for mut word in words {
             self.substitutions(
@@ -345,10 +334,7 @@ impl<'f, 'a> Walker<'f, 'a> {
         words
             .iter_mut()
             .for_each(|word| self.substitutions(word, dirs, scope));
-        let mut inner = Scope {
-            repeats: true,
-            ..scope.clone()
-        };
+        let mut inner = scope.repeating();
         let mut values = Vec::new();
         for choice in choices(&scope.bindings, words.iter()) {
             if self.facts.is_exhausted() {
@@ -359,24 +345,19 @@ impl<'f, 'a> Walker<'f, 'a> {
                 .into_iter()
                 .map(|word| word.text);
             values.extend(expanded.map(|text| {
-                if text.iter().copied().any(is_arbitrary) {
+                if has_arbitrary(&text) {
                     vec![TEXT]
                 } else {
                     text
                 }
             }));
         }
-        for glob in values
-            .iter()
-            .filter(|value| value.iter().copied().any(is_glob))
-        {
+        for glob in values.iter().filter(|value| has_glob(value)) {
             let inside = |dir: &Vec<u8>| {
-                !self.facts.is_exhausted()
-                    && self
-                        .facts
-                        .locate(dir, glob)
-                        .paths()
-                        .all(|path| self.facts.anchors.is_inside(path))
+                !self.facts.is_exhausted() && {
+                    let place = self.facts.locate(dir, glob);
+                    self.facts.is_inside(&place)
+                }
             };
             inner.fed_unknown |= !dirs.paths().iter().all(inside);
         }
@@ -392,6 +373,13 @@ impl<'f, 'a> Walker<'f, 'a> {
 }
 
 impl Scope {
+    fn repeating(&self) -> Self {
+        Self {
+            repeats: true,
+            ..self.clone()
+        }
+    }
+
     /// A `cd` in a subshell ends with it, so it cannot carry into a loop's next round.
     fn subshell(&self) -> Self {
         Self {

@@ -1,27 +1,31 @@
 //! Programs such as `timeout` and `sudo`, whose inner command is judged as if it stood alone.
 
-use std::ops::Range;
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
-use super::dirs::Dirs;
-use super::find::Found;
-use super::parser::Dialect;
-use super::variables::is_inert;
-use super::walk::{Scope, Walker};
-use crate::facts::{Assignment, Command, Layer, Need, Word};
-use crate::limits;
-use crate::path::{ANYWHERE, is_device, written_path};
-use crate::programs::{Invocation, Kind, Syntax, Wrapper};
-use crate::text::{
-    FIELDS, HOME, TEXT, assigned_name, base_name, has_unknown, head, listed, needs_no_quotes, tail,
+use super::{
+    dirs::Dirs,
+    find::Found,
+    parser::Dialect,
+    variables::is_inert,
+    walk::{Scope, Walker},
+};
+use crate::{
+    facts::{Assignment, Command, Layer, Need, Word, texts},
+    limits,
+    path::{ANYWHERE, is_device, written_path},
+    programs::{Invocation, Kind, Syntax, Wrapper},
+    text::{
+        FIELDS, HOME, TEXT, assigned_name, base_name, has_unknown, head, listed, needs_no_quotes,
+        tail,
+    },
 };
 
 const UNKNOWN_OPTION: &str = "one of the wrapper's options is not understood";
-pub(super) const UNKNOWN_WORD: &str = "an unknown word could change what it starts";
-pub(super) const UNKNOWN_SCRIPT: &str = "the script that it runs cannot be seen";
+pub const UNKNOWN_WORD: &str = "an unknown word could change what it starts";
+pub const UNKNOWN_SCRIPT: &str = "the script that it runs cannot be seen";
 
 /// A command that a wrapper starts.
-pub(super) struct Inner {
+pub struct Inner {
     /// The position among the wrapper's words of its program, or of the last word of its script.
     pub at: usize,
     pub body: Body,
@@ -32,7 +36,7 @@ pub(super) struct Inner {
     pub found: Option<Rc<Found>>,
 }
 
-pub(super) enum Body {
+pub enum Body {
     Words(Vec<Word>),
     Script(Vec<u8>, Dialect),
 }
@@ -50,7 +54,7 @@ impl Inner {
 }
 
 /// Makes a word unknown from the first `marker` in it, which `xargs` or `find` replaces.
-pub(super) fn replace_marker(word: &Word, marker: &[u8], mark: u8) -> Word {
+pub fn replace_marker(word: &Word, marker: &[u8], mark: u8) -> Word {
     match memchr::memmem::find(&word.text, marker) {
         None => word.clone(),
         Some(at) => Word {
@@ -63,7 +67,7 @@ pub(super) fn replace_marker(word: &Word, marker: &[u8], mark: u8) -> Word {
 
 impl Walker<'_, '_> {
     /// The commands that a wrapper starts, or why they cannot be told.
-    pub(super) fn wrapped_commands(
+    pub fn wrapped_commands(
         &mut self,
         command: &mut Command,
         invocation: &Invocation,
@@ -75,18 +79,14 @@ impl Walker<'_, '_> {
             _ if scope.layers.len() >= limits::WRAPPERS => Err("it has too many wrappers"),
             Syntax::Find => super::find::inner_commands(program, command),
             Syntax::Shell => {
-                let dialect = if program.name() == "sh" {
-                    Dialect::Posix
-                } else {
-                    Dialect::Bash
-                };
+                let dialect = Dialect::of(program.name());
                 self.shell(command, dialect, dirs).map(Vec::from_iter)
             }
             _ => inner_command(invocation, &command.words).map(Vec::from_iter),
         }
     }
 
-    pub(super) fn wrap(
+    pub fn wrap(
         &mut self,
         wrapper: Wrapper,
         has_own_effect: bool,
@@ -101,14 +101,8 @@ impl Walker<'_, '_> {
             .map(|inner| (self.inner_scope(&command, &inner, scope), inner))
             .collect();
         let inert = command.sets_only_inert_variables();
-        self.record(
-            command,
-            if wrapper == Wrapper::Guarded || has_own_effect {
-                Need::Rule
-            } else {
-                Need::Nothing
-            },
-        );
+        let is_free = wrapper == Wrapper::Transparent && !has_own_effect;
+        self.record(command, Need::unless(is_free));
         let mut judged = false;
         for (scope, inner) in started {
             let first = self.facts.len();
@@ -129,9 +123,9 @@ impl Walker<'_, '_> {
         }
     }
 
-    pub(super) fn start(&mut self, inner: Inner, dirs: &Dirs, scope: &Scope) {
+    pub fn start(&mut self, inner: Inner, dirs: &Dirs, scope: &Scope) {
         let dirs = if inner.elsewhere {
-            Dirs::anywhere()
+            Dirs::one(ANYWHERE.to_vec())
         } else {
             dirs.clone()
         };
@@ -141,18 +135,17 @@ impl Walker<'_, '_> {
         }
     }
 
-    pub(super) fn inner_scope(&self, command: &Command, inner: &Inner, outer: &Scope) -> Scope {
+    pub fn inner_scope(&self, command: &Command, inner: &Inner, outer: &Scope) -> Scope {
         let mut scope = Scope {
             assignments: command.assignments.clone(),
             wrapped: true,
             ..outer.clone()
         };
-        let kinds = command
+        let mut kinds = command
             .invocation
             .iter()
-            .flat_map(|it| &it.form().operands)
-            .flat_map(|it| it.kinds());
-        scope.words_from_input = { kinds }.any(|kind| kind == Kind::XargsCommand)
+            .flat_map(|it| it.form().operand_kinds());
+        scope.words_from_input = kinds.any(|kind| kind == Kind::XargsCommand)
             && command.words.iter().all(Word::is_literal);
         scope.found = inner.found.clone().or(scope.found);
         for word in command
@@ -194,7 +187,7 @@ impl Walker<'_, '_> {
     }
 
     /// Whether a shell, or `source`, runs a file and not its input.
-    pub(super) fn runs_script_file(&mut self, command: &Command, dirs: &Dirs) -> bool {
+    pub fn runs_script_file(&mut self, command: &Command, dirs: &Dirs) -> bool {
         let script = command
             .arguments()
             .iter()
@@ -203,18 +196,17 @@ impl Walker<'_, '_> {
     }
 
     fn is_script_file(&mut self, word: Option<&Word>, dirs: &Dirs) -> bool {
-        word.filter(|word| word.is_literal() && !word.text.starts_with(b"-"))
-            .is_some_and(|word| {
-                let mut places = dirs
-                    .paths()
-                    .iter()
-                    .map(|dir| self.facts.locate(dir, written_path(word)));
-                places.all(|place| {
-                    place
-                        .paths()
-                        .all(|path| path != ANYWHERE && !is_device(path))
-                })
-            })
+        let Some(word) = word.filter(|it| it.is_literal() && !it.text.starts_with(b"-")) else {
+            return false;
+        };
+        let is_file = |path: &[u8]| path != ANYWHERE && !is_device(path);
+        let mut dirs = dirs.paths().iter();
+        dirs.all(|dir| {
+            self.facts
+                .locate(dir, written_path(word))
+                .paths()
+                .all(is_file)
+        })
     }
 
     /// The script of `sh -c`, or nothing for a script file, which is opaque.
@@ -228,7 +220,10 @@ impl Walker<'_, '_> {
             |word: &&Word| matches!(word.text.first(), Some(b'-' | b'+')) && word.text != b"--";
         let options: Vec<&Word> = command.arguments().iter().take_while(is_option).collect();
         let only = |letters: &[u8]| {
-            options.iter().all(|word| matches!(word.text.as_slice(), [b'-', all @ ..] if !all.is_empty() && all.iter().all(|letter| letters.contains(letter))))
+            options.iter().all(|word| match word.text.as_slice() {
+                [b'-', all @ ..] => !all.is_empty() && all.iter().all(|it| letters.contains(it)),
+                _ => false,
+            })
         };
         let mut at = options.len() + 1;
         at += usize::from(command.words.get(at).is_some_and(|word| word.text == b"--"));
@@ -247,18 +242,16 @@ impl Walker<'_, '_> {
 }
 
 fn is_stdin_flag(word: &Word) -> bool {
-    matches!(word.text.as_slice(), [b'-', letters @ ..] if !letters.starts_with(b"-") && (letters.is_empty() || letters.contains(&b's')))
+    word.text.strip_prefix(b"-").is_some_and(|letters| {
+        !letters.starts_with(b"-") && (letters.is_empty() || letters.contains(&b's'))
+    })
 }
 
-pub(super) fn asks_for_help(command: &Command) -> bool {
+pub fn asks_for_help(command: &Command) -> bool {
     matches!(command.arguments(), [only] if listed("--help --version", &only.text))
 }
 
-pub(super) fn script(
-    word: Option<&Word>,
-    at: usize,
-    dialect: Dialect,
-) -> Result<Inner, &'static str> {
+pub fn script(word: Option<&Word>, at: usize, dialect: Dialect) -> Result<Inner, &'static str> {
     let word = word
         .filter(|word| word.is_literal() && !word.text.contains(&HOME))
         .ok_or(UNKNOWN_SCRIPT)?;
@@ -284,10 +277,7 @@ fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner
         ))
     });
     let (own, rest) = reading.split(invocation);
-    let kinds = reading
-        .operands()
-        .into_iter()
-        .flat_map(|operands| &operands.first);
+    let kinds = reading.first_kinds();
     let in_operand = own
         .iter()
         .zip(kinds)
@@ -324,8 +314,7 @@ fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner
     let rest = tail(words, at);
     let takes_script = |spelling: &[u8]| {
         program
-            .option_id(form, spelling)
-            .and_then(|id| program.option(id))
+            .spelled(form, spelling)
             .is_some_and(|it| it.values == [Kind::Script])
     };
     let body = match (kind, rest.first().map(|word| word.text.as_slice())) {
@@ -352,15 +341,11 @@ fn inner_command(invocation: &Invocation, words: &[Word]) -> Result<Option<Inner
 }
 
 /// The words from `at` on, which the program joins and gives to `sh`.
-pub(super) fn joined_script(words: &[Word], at: usize) -> Result<Inner, &'static str> {
+pub fn joined_script(words: &[Word], at: usize) -> Result<Inner, &'static str> {
     if words.iter().all(is_bare) && words.first().is_some_and(|word| !word.text.contains(&b'=')) {
         return Ok(Inner::new(at, Body::Words(words.to_vec())));
     }
-    let joined = words
-        .iter()
-        .map(|word| word.text.as_slice())
-        .collect::<Vec<_>>()
-        .join(&b' ');
+    let joined = texts(words).collect::<Vec<_>>().join(&b' ');
     script(
         Some(&Word::literal(joined)),
         at + words.len() - 1,
@@ -373,7 +358,7 @@ fn is_bare(word: &Word) -> bool {
     !word.text.is_empty() && word.text.iter().copied().all(needs_no_quotes)
 }
 
-pub(super) fn words_from_input() -> Word {
+pub fn words_from_input() -> Word {
     Word {
         text: vec![FIELDS],
         splits: true,
@@ -403,7 +388,7 @@ fn xargs_command(invocation: &Invocation, all: &[Word], words: &[Word]) -> Vec<W
     };
     let mut command: Vec<Word> = words.iter().map(replace).collect();
     if command.is_empty() {
-        command.push(Word::literal(b"echo".to_vec()));
+        command.push(Word::literal(b"echo"));
     }
     // A batching option can cancel `-I`.
     if marker.is_none() || batches {

@@ -5,12 +5,15 @@ mod wider;
 
 use std::borrow::Cow;
 
-use crate::judge::{Grounds, Judge, Ruling};
-use crate::scan::is_printable_ascii;
-use crate::{Decision, Rule, limits, mask};
+use crate::{
+    Decision, Rule,
+    judge::{Grounds, Judge, Ruling},
+    limits, mask,
+    scan::is_printable_ascii,
+};
 
 /// The narrowest rules, and those that a person would write to stop prompts of the same kind.
-pub(crate) fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Vec<String>) {
+pub fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Vec<String>) {
     let asking = rulings
         .iter()
         .enumerate()

@@ -1,18 +1,21 @@
 //! The narrowest allow rule for one fact.
 
 use super::{parse_suggestion, scoped};
-use crate::facts::{Command, Subject, Word};
-use crate::judge::Judge;
-use crate::path::{Anchors, below};
-use crate::programs::Effect;
-use crate::rule::escape_glob;
-use crate::text::{HOME, assigned_name, head, into_shown, known_prefix, push_quoted, tail};
-use crate::{Rule, ToolKind, limits};
+use crate::{
+    Rule, ToolKind,
+    facts::{Command, Subject, Word},
+    judge::Judge,
+    limits,
+    path::{Anchors, below},
+    programs::Effect,
+    rule::escape_glob,
+    text::{HOME, assigned_name, head, into_shown, known_prefix, push_quoted, tail},
+};
 
 /// The first of the fact's candidates that is a rule, is not broad and is enough for it.
-pub(super) fn rule(judge: &Judge, index: usize) -> Option<Rule> {
+pub fn rule(judge: &Judge, index: usize) -> Option<Rule> {
     let scene = judge.scene;
-    let facts = judge.scene.facts;
+    let facts = scene.facts;
     let tried = |text: &str| {
         let is_enough = |rule: &Rule| judge.would_accept(std::slice::from_ref(rule), index);
         parse_suggestion(text)
@@ -39,12 +42,8 @@ pub(super) fn rule(judge: &Judge, index: usize) -> Option<Rule> {
             .or_else(|| shell(&open_ended(judge, command)?))
     };
     let fact = facts.list.get(index)?;
-    let for_owner = || {
-        fact.owner
-            .and_then(|owner| facts.command(owner))
-            .and_then(for_command)
-    };
-    for_owner().or_else(|| match &fact.subject {
+    let owner = fact.owner.and_then(|owner| facts.command(owner));
+    owner.and_then(for_command).or_else(|| match &fact.subject {
         Subject::Command(command) => for_command(command),
         Subject::File(file) if file.path != b"/" => tried(&scoped(
             file.access.rule_name(),
@@ -61,7 +60,7 @@ pub(super) fn rule(judge: &Judge, index: usize) -> Option<Rule> {
 }
 
 /// A path as a rule writes it.
-pub(super) fn path_specifier(anchors: &Anchors, path: &[u8]) -> String {
+pub fn path_specifier(anchors: &Anchors, path: &[u8]) -> String {
     let specifier = match (below(path, &anchors.cwd), below(path, &anchors.home)) {
         (Some(rest), _) => [b".", rest].concat(),
         (_, Some(rest)) => [&[HOME], rest].concat(),

@@ -1,28 +1,30 @@
 //! The rules that a person would write to stop prompts of the same kind. None lets through a form
 //! that destroys, publishes or runs code of the caller's choice.
 
-use super::narrow::path_specifier;
-use super::{parse_suggestion, scoped};
-use crate::facts::{Command, Facts, File, Subject, Word};
-use crate::judge::Judge;
-use crate::path::{ANYWHERE, Anchors, below, segments};
-use crate::programs::{Effect, Invocation, Kind, OptionSpec};
-use crate::rule::is_interpreter;
-use crate::text::{
-    assigned_name, base_name, has_extension, head, into_shown, known_prefix, listed, push_quoted,
-    tail,
+use super::{narrow::path_specifier, parse_suggestion, scoped};
+use crate::{
+    Rule, ToolKind,
+    facts::{Command, Facts, File, Subject, Word},
+    judge::Judge,
+    path::{ANYWHERE, Anchors, below, segments},
+    programs::{Effect, Invocation, Kind, OptionSpec},
+    rule::is_interpreter,
+    text::{
+        assigned_name, base_name, has_extension, head, into_shown, known_prefix, listed,
+        push_quoted, tail,
+    },
 };
-use crate::{Rule, ToolKind};
 
 /// Words in the name of a task or a script that suggest more than building and testing.
-const RISKY_WORDS: &str = "deploy publish release push upload ship promote rollback clean clear prune purge reset drop \
-    destroy delete remove rm rimraf del trash wipe nuke kill stop down migrate seed exec eval shell sh run x prod production";
+const RISKY_WORDS: &str = "deploy publish release push upload ship promote rollback clean clear \
+    prune purge reset drop destroy delete remove rm rimraf del trash wipe nuke kill stop down \
+    migrate seed exec eval shell sh run x prod production";
 /// Subcommands of a program outside the table after which any arguments are likely harmless.
-const HARMLESS_WORDS: &str = "build check compile diff doctor fmt format generate info lint list log logs ls ready search show \
-    status test typecheck validate verify version view";
+const HARMLESS_WORDS: &str = "build check compile diff doctor fmt format generate info lint list \
+    log logs ls ready search show status test typecheck validate verify version view";
 
 /// `None` if the fact should keep its exact rule.
-pub(super) fn rules(judge: &Judge, index: usize) -> Option<Vec<Rule>> {
+pub fn rules(judge: &Judge, index: usize) -> Option<Vec<Rule>> {
     let facts = judge.scene.facts;
     let fact = facts.list.get(index).filter(|fact| fact.owner.is_none())?;
     let texts = match &fact.subject {
@@ -51,9 +53,7 @@ fn read_only(judge: &Judge, command: &Command) -> Option<Vec<String>> {
     // A request can send data to any URL, so it gets no wider rule.
     if invocation
         .form()
-        .operands
-        .iter()
-        .flat_map(|operands| operands.kinds())
+        .operand_kinds()
         .any(|kind| kind == Kind::Url)
     {
         return None;
@@ -64,9 +64,7 @@ fn read_only(judge: &Judge, command: &Command) -> Option<Vec<String>> {
         || invocation
             .program
             .root
-            .operands
-            .iter()
-            .flat_map(|it| it.kinds())
+            .operand_kinds()
             .any(Kind::takes_the_rest)
     {
         words.push(
@@ -164,9 +162,7 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
         in_option.or_else(|| rest.and_then(|(kind, rest)| Some((kind, rest.first()?.at))))
     {
         // A command in a container or on another machine gets no wider rule.
-        let is_local = own.is_empty()
-            || kind == Kind::TaskCommand
-            || invocation.dashes.is_some_and(|at| at == 0);
+        let is_local = own.is_empty() || kind == Kind::TaskCommand || invocation.dashes == Some(0);
         let inner = facts.command(command.started.clone().next()?)?;
         let length = match (kind, &inner.invocation) {
             (Kind::Code | Kind::TaskCommand | Kind::PackageCommand, None)
@@ -201,9 +197,7 @@ fn prefix_length(facts: &Facts, command: &Command, words: &[Word]) -> Option<usi
     {
         return None;
     }
-    let kinds = reading
-        .operands()
-        .map_or(&[][..], |operands| &operands.first);
+    let kinds = reading.first_kinds();
     let length = match (kinds.first(), own.first()) {
         (Some(Kind::Task), Some(task)) => {
             (!is_risky(&words.get(task.at)?.text)).then_some(task.at + 1)?
@@ -279,7 +273,7 @@ fn is_risky(name: &[u8]) -> bool {
 
 /// Whether no further option or operand can make the form destroy, publish, print a credential or
 /// run chosen code.
-pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
+pub fn takes_any_arguments(invocation: &Invocation) -> bool {
     let program = &*invocation.program;
     let form = invocation.form();
     let is_mild = |effect: Effect| effect <= Effect::Builds;
@@ -293,10 +287,7 @@ pub(super) fn takes_any_arguments(invocation: &Invocation) -> bool {
             && kind != Kind::Url
             && (!kind.writes() || form.effect == Effect::Builds)
     };
-    let lists_tasks = form
-        .operands
-        .as_ref()
-        .is_some_and(|operands| operands.repeated == Some(Kind::Task));
+    let lists_tasks = form.repeated_kind() == Some(Kind::Task);
     let mut options = program
         .spellings(form)
         .filter_map(|(_, id)| program.option(*id));

@@ -39,13 +39,11 @@ pub fn slot_of(key: &[u8]) -> Option<u16> {
 pub async fn layout(topology: &Topology, mut known: Vec<Arc<Node>>) -> RedisResult<Nodes> {
     fastrand::shuffle(&mut known);
     // The seeds go second, in case every known address has changed.
-    known.splice(
-        known.len().min(1)..known.len().min(1),
-        topology.seeds.iter().cloned(),
-    );
+    let second = known.len().min(1);
+    known.splice(second..second, topology.seeds.iter().cloned());
     let questions: Vec<_> = known.into_iter().map(|node| ask(topology, node)).collect();
     let mut answers = stream::iter(questions).buffer_unordered(CONCURRENT_QUERIES);
-    let mut outcome = Err(problem("no node is known".to_owned()));
+    let mut outcome = Err(problem("no node is known"));
     while outcome.is_err()
         && let Some(answer) = answers.next().await
     {
@@ -70,7 +68,7 @@ async fn ask(topology: &Topology, teller: Arc<Node>) -> RedisResult<Nodes> {
     };
     let mut shards = Vec::new();
     let mut replicas = Vec::new();
-    for range in asking.await.map_err(|error| problem(error.to_string()))?? {
+    for range in asking.await.map_err(problem)?? {
         let mut fields = range.into_iter();
         let mut next = || fields.next().unwrap_or(Value::Nil);
         shards.push(Shard {
@@ -80,7 +78,7 @@ async fn ask(topology: &Topology, teller: Arc<Node>) -> RedisResult<Nodes> {
         replicas.extend(fields.map(node).collect::<RedisResult<Vec<_>>>()?);
     }
     if shards.is_empty() {
-        return Err(problem("the cluster has no slots assigned".to_owned()));
+        return Err(problem("the cluster has no slots assigned"));
     }
     shards.sort_by_key(|shard| *shard.slots.start());
     Ok((shards, replicas))

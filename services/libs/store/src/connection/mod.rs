@@ -14,7 +14,7 @@ mod topology;
 
 use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Duration};
 
-use futures::{Stream, StreamExt, future::try_join_all, stream};
+use futures::{FutureExt, Stream, StreamExt, future::try_join_all, stream};
 use redis::{Cmd, FromRedisValue, RedisResult, ScriptInvocation};
 use route::Route;
 use skillgate_telemetry::{metrics, propagation};
@@ -121,10 +121,8 @@ impl Redis {
     /// Runs one command. On a cluster, its first argument chooses the shard.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let mut route = Route::shared(&self.topology);
-        let outcome = timeout(DEADLINE, command.query_async(&mut route))
-            .instrument(span())
-            .await;
-        route.conclude(outcome.ok())
+        let outcome = in_time(command.query_async(&mut route)).await;
+        route.conclude(outcome)
     }
 
     /// Runs a script on the shard of its first key, loading it first if that has not seen it.
@@ -133,10 +131,8 @@ impl Redis {
         script: &ScriptInvocation<'_>,
     ) -> Result<T, StoreError> {
         let mut route = Route::shared(&self.topology);
-        let outcome = timeout(DEADLINE, script.invoke_async(&mut route))
-            .instrument(span())
-            .await;
-        route.conclude(outcome.ok())
+        let outcome = in_time(script.invoke_async(&mut route)).await;
+        route.conclude(outcome)
     }
 
     /// As [`Self::run`], for a change that must survive a failover. Succeeds only once the
@@ -177,8 +173,8 @@ impl Redis {
                 route.wait_for_replicas(wanted).await?,
             ))
         };
-        let outcome = timeout(DEADLINE, work).instrument(span()).await;
-        let (value, acknowledged) = route.conclude(outcome.ok())?;
+        let outcome = in_time(work).await;
+        let (value, acknowledged) = route.conclude(outcome)?;
         if acknowledged >= wanted {
             return Ok(value);
         }
@@ -236,6 +232,13 @@ impl Redis {
     }
 }
 
+/// `None` if the deadline passed.
+fn in_time<T>(request: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+    timeout(DEADLINE, request)
+        .instrument(span())
+        .map(Result::ok)
+}
+
 /// Omits keys and arguments, since they hold users' text.
 fn span() -> Span {
     if !propagation::is_sampled() {
@@ -259,8 +262,8 @@ fn no_answer() -> redis::RedisError {
     .into()
 }
 
-fn problem(text: String) -> redis::RedisError {
-    io::Error::other(text).into()
+fn problem(text: impl ToString) -> redis::RedisError {
+    io::Error::other(text.to_string()).into()
 }
 
 /// Every request to Redis that fails passes through here, once.

@@ -50,16 +50,13 @@ enum BorrowMode {
 
 impl Node {
     pub fn new(info: ConnectionInfo) -> Arc<Self> {
-        let exclusive = Arc::new(Semaphore::new(EXCLUSIVE_CONNECTIONS));
-        let open_at = AtomicU64::new(0);
-        let made_at = Instant::now();
         Arc::new(Self {
             info,
             shared: ArcSwap::default(),
-            open_at,
-            made_at,
+            open_at: AtomicU64::new(0),
+            made_at: Instant::now(),
             idle: Mutex::default(),
-            exclusive,
+            exclusive: Arc::new(Semaphore::new(EXCLUSIVE_CONNECTIONS)),
         })
     }
 
@@ -129,18 +126,16 @@ impl Node {
             _permit: Arc::clone(&self.exclusive).acquire_owned().await.ok(),
         };
         let idle = self.idle.lock().pop();
-        if let Some(mut connection) = idle {
-            // An idle connection may be dead, and a write cannot be retried, so ping first.
-            if redis::cmd("PING").exec_async(&mut connection).await.is_ok() {
-                return Ok(BorrowedConnection {
-                    connection,
-                    node: self,
-                    terms,
-                });
-            }
-        }
+        // An idle connection may be dead, and a write cannot be retried, so ping first.
+        let connection = if let Some(mut connection) = idle
+            && redis::cmd("PING").exec_async(&mut connection).await.is_ok()
+        {
+            connection
+        } else {
+            self.open().await?
+        };
         Ok(BorrowedConnection {
-            connection: self.open().await?,
+            connection,
             node: self,
             terms,
         })

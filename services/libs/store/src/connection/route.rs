@@ -38,9 +38,8 @@ impl<'a> Route<'a> {
 
     pub fn exclusive(topology: &'a Topology) -> Self {
         Self {
-            topology,
-            loan: None,
             exclusive: Some(Vec::new()),
+            ..Self::shared(topology)
         }
     }
 
@@ -163,7 +162,7 @@ impl<'a> Route<'a> {
     fn current(&mut self) -> RedisResult<&mut BorrowedConnection> {
         self.loan
             .as_mut()
-            .ok_or_else(|| problem("a pipeline must follow a command".to_owned()))
+            .ok_or_else(|| problem("a pipeline must follow a command"))
     }
 }
 

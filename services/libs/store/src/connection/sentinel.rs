@@ -38,11 +38,11 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
         ))
     };
     let mut answers: FuturesUnordered<_> = topology.seeds.iter().map(spawn).collect();
-    let mut first = Err(problem("no sentinel is known".to_owned()));
+    let mut first = Err(problem("no sentinel is known"));
     while first.is_err()
         && let Some(answer) = answers.next().await
     {
-        first = answer.map_err(|error| problem(error.to_string()))?;
+        first = answer.map_err(problem)?;
     }
     let first = first?;
     let others: Vec<_> = answers
@@ -58,12 +58,8 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
             best
         }
     };
-    let MasterReport {
-        epoch,
-        host,
-        port,
-        sentinel,
-    } = others.into_iter().fold(first, newer);
+    let newest = others.into_iter().fold(first, newer);
+    let epoch = newest.epoch;
     let mut known = topology.epoch.lock();
     if epoch < *known && !have_all_answered {
         return Err(problem(format!(
@@ -71,7 +67,7 @@ pub async fn master(topology: &Topology, name: &str) -> RedisResult<Arc<Node>> {
         )));
     }
     *known = epoch;
-    Ok(topology.named_by(&sentinel, &host, port))
+    Ok(topology.named_by(&newest.sentinel, &newest.host, newest.port))
 }
 
 /// The `AUTH` command, if there is a password.

@@ -29,15 +29,24 @@ async fn warnings_about(master: &Arc<Node>, kind: &Kind, replicas: u16) -> Vec<S
             ))];
         }
     };
-    let eviction = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction").map(|policy| {
-        format!(
-            "may evict keys (maxmemory-policy is {policy}), and so lose deny rules, sessions and the decision log; \
-             set it to noeviction"
-        )
-    });
-    let too_few = info.get::<u16>("connected_slaves").filter(|connected| *connected < replicas).map(|connected| {
-        format!("has {connected} replicas and `redis_replicas` is {replicas}: changes to rights will fail")
-    });
+    let eviction = info
+        .get::<String>("maxmemory_policy")
+        .filter(|policy| policy != "noeviction")
+        .map(|policy| {
+            format!(
+                "may evict keys (maxmemory-policy is {policy}), and so lose deny rules, \
+                 sessions and the decision log; set it to noeviction"
+            )
+        });
+    let too_few = info
+        .get::<u16>("connected_slaves")
+        .filter(|connected| *connected < replicas)
+        .map(|connected| {
+            format!(
+                "has {connected} replicas and `redis_replicas` is {replicas}: \
+                 changes to rights will fail"
+            )
+        });
     let is_node = (*kind != Kind::Cluster && info.get("cluster_enabled") == Some(1))
         .then(|| "is a node of a cluster; begin the URL with redis+cluster://".to_owned());
     [eviction, too_few, is_node]

@@ -68,13 +68,11 @@ impl Topology {
                 .filter_map(|seed| Some(seed.host_and_port()?.1))
                 .collect(),
         );
-        let epoch = Mutex::default();
-        let named = Mutex::default();
         Self {
             target,
             seeds,
-            epoch,
-            named,
+            epoch: Mutex::default(),
+            named: Mutex::default(),
             layout: watch::Sender::default(),
             ports,
             doubted: Notify::new(),
@@ -109,7 +107,7 @@ impl Topology {
                 .map(|shard| Arc::clone(&shard.master)),
             Kind::Cluster => owner(&self.layout.borrow().shards, key()).cloned(),
         };
-        master.ok_or_else(|| problem("no node serves the key's slot".to_owned()))
+        master.ok_or_else(|| problem("no node serves the key's slot"))
     }
 
     pub fn masters(&self) -> Vec<Arc<Node>> {
@@ -122,7 +120,7 @@ impl Topology {
     }
 
     pub fn any_master(&self) -> RedisResult<Arc<Node>> {
-        fastrand::choice(self.masters()).ok_or_else(|| problem("no master is known".to_owned()))
+        fastrand::choice(self.masters()).ok_or_else(|| problem("no master is known"))
     }
 
     /// One key per master.
@@ -233,7 +231,8 @@ impl Topology {
                 timeout(interval, self.doubted.notified()).await.ok();
                 let outcome = self.discover().await;
                 if let Some(cause) = outcome.as_ref().err().filter(|_| was_answered) {
-                    tracing::warn!(address = %self.address(), %cause, "cannot learn which Redis is master");
+                    let address = self.address();
+                    tracing::warn!(%address, %cause, "cannot learn which Redis is master");
                 }
                 was_answered = outcome.is_ok();
             }

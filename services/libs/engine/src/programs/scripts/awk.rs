@@ -2,13 +2,15 @@
 //! here too.
 
 use super::identifiers;
-use crate::programs::Effect;
-use crate::text::{contains, head, listed, tail};
+use crate::{
+    programs::Effect,
+    text::{contains, head, listed, tail},
+};
 
 /// Names that reach beyond the input. `ARGV` picks files, and `SYMTAB` reaches any variable.
 const UNSAFE_NAMES: &str = "system getline ARGV ARGC SYMTAB PROCINFO extension";
 
-pub(super) fn effect(script: &[u8]) -> Effect {
+pub fn effect(script: &[u8]) -> Effect {
     // A number may touch the name after it, as in `1system("x")`.
     let names = || identifiers(script).map(|(_, name)| name);
     let ends_in = |name: &[u8], word: &[u8]| {

@@ -2,10 +2,9 @@
 //! in strings too.
 
 use super::identifiers;
-use crate::programs::Effect;
-use crate::text::listed;
+use crate::{programs::Effect, text::listed};
 
-pub(super) fn effect_in_jq(filter: &[u8]) -> Effect {
+pub fn effect_in_jq(filter: &[u8]) -> Effect {
     effect(
         filter,
         |name| listed("env ENV", name),
@@ -14,7 +13,7 @@ pub(super) fn effect_in_jq(filter: &[u8]) -> Effect {
 }
 
 /// yq's lexer needs no space between two words, so any name that holds one of its functions counts.
-pub(super) fn effect_in_yq(expression: &[u8]) -> Effect {
+pub fn effect_in_yq(expression: &[u8]) -> Effect {
     let holds = |name: &[u8], parts: &[&str]| {
         parts
             .iter()

@@ -10,13 +10,13 @@ use crate::text::has_unknown;
 
 /// What a word of one of these kinds does, and the files that it names for reading and for writing.
 #[derive(Default)]
-pub(crate) struct Script<'s> {
+pub struct Script<'s> {
     pub effect: Effect,
     pub reads: Vec<&'s [u8]>,
     pub writes: Vec<&'s [u8]>,
 }
 
-pub(crate) fn read(kind: Kind, text: &[u8]) -> Script<'_> {
+pub fn read(kind: Kind, text: &[u8]) -> Script<'_> {
     let effect = match kind {
         _ if has_unknown(text) => Effect::Runs,
         Kind::SedScript => return sed::read(text),

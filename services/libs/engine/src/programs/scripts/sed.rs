@@ -2,15 +2,17 @@
 //! command ends.
 
 use super::Script;
-use crate::programs::Effect;
-use crate::text::{head, tail};
+use crate::{
+    programs::Effect,
+    text::{head, tail},
+};
 
 struct Parser<'s> {
     rest: &'s [u8],
     script: Script<'s>,
 }
 
-pub(super) fn read(text: &[u8]) -> Script<'_> {
+pub fn read(text: &[u8]) -> Script<'_> {
     let mut parser = Parser {
         rest: text,
         script: Script {

@@ -1,10 +1,11 @@
-use super::lists::OPENERS;
-use super::{Parser, SYNTAX_ERROR};
-use crate::shell::syntax::{Form, List, RawWord};
-use crate::text::{FIELDS, is_name};
+use super::{Parser, SYNTAX_ERROR, lists::OPENERS};
+use crate::{
+    shell::syntax::{Form, List, RawWord},
+    text::{FIELDS, is_name},
+};
 
 impl Parser<'_> {
-    pub(super) fn compound(&mut self) -> Option<Form> {
+    pub fn compound(&mut self) -> Option<Form> {
         let start = self.at;
         if self.eat("((") {
             return Some(Form::Expression(vec![self.arithmetic_command(start)]));
@@ -59,7 +60,7 @@ impl Parser<'_> {
     }
 
     /// A function's definition, after its name.
-    pub(super) fn function(&mut self, name: Vec<u8>) -> Form {
+    pub fn function(&mut self, name: Vec<u8>) -> Form {
         if self.eat("(") {
             self.skip_blanks();
             self.expect(")");

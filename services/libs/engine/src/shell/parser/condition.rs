@@ -1,30 +1,23 @@
 //! `[[ ]]` and arithmetic. Both evaluate variables as code, so only numeric operands are safe.
 
-use super::dollar::Quoting;
-use super::lists::CONDITION_END;
-use super::{Parser, SYNTAX_ERROR};
-use crate::shell::builtins::{
-    FILE_COMPARISONS, FILE_TESTS, INTEGER_COMPARISONS, STRING_COMPARISONS, STRING_TESTS,
+use super::{Parser, SYNTAX_ERROR, dollar::Quoting, lists::CONDITION_END};
+use crate::{
+    shell::builtins::{
+        FILE_COMPARISONS, FILE_TESTS, INTEGER_COMPARISONS, STRING_COMPARISONS, STRING_TESTS,
+    },
+    shell::syntax::RawWord,
+    text::{NUMBER, is_name_byte, is_number, listed, without_quotes},
 };
-use crate::shell::syntax::RawWord;
-use crate::text::{NUMBER, QUOTE, is_name_byte, is_number, listed};
 
 const NOT_A_NUMBER: &str = "arithmetic on anything but numbers can run code";
 
 fn is_numeric(word: &RawWord) -> bool {
-    is_number(
-        &word
-            .text
-            .iter()
-            .copied()
-            .filter(|&byte| byte != QUOTE)
-            .collect::<Vec<_>>(),
-    )
+    is_number(&without_quotes(&word.text))
 }
 
 impl Parser<'_> {
     /// The operands of a `[[ ]]`, after its opening.
-    pub(super) fn condition(&mut self, start: usize) -> Vec<RawWord> {
+    pub fn condition(&mut self, start: usize) -> Vec<RawWord> {
         self.bash_only(start);
         let mut words = Vec::new();
         self.condition_terms(&mut words);
@@ -123,7 +116,7 @@ impl Parser<'_> {
     }
 
     /// An arithmetic expression and its closing `))`. Substitutions in it go to `word`.
-    pub(super) fn arithmetic(&mut self, start: usize, word: &mut RawWord) {
+    pub fn arithmetic(&mut self, start: usize, word: &mut RawWord) {
         let mut expanded = RawWord::default();
         let mut open = 0_usize;
         let mut plain = true;

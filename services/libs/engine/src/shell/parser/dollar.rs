@@ -1,16 +1,18 @@
 //! What follows a `$`.
 
 use super::{Parser, SYNTAX_ERROR};
-use crate::shell::syntax::RawWord;
-use crate::text::{FIELDS, NUMBER, OUTPUT, TEXT, VARIABLE, is_name, is_name_byte};
+use crate::{
+    shell::syntax::RawWord,
+    text::{FIELDS, NUMBER, OUTPUT, TEXT, VARIABLE, is_name, is_name_byte},
+};
 
 const NOT_PLAIN: &str = "this expansion can run code or set a variable";
 /// Letters that zsh reads as a modifier in `$x:h`.
 const ZSH_MODIFIERS: &[u8] = b"aAcefFghlpPqQrsStuwWx&";
 
 /// Where an expansion stands.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Quoting {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quoting {
     None,
     Double,
     Heredoc,
@@ -21,8 +23,12 @@ pub(super) enum Quoting {
 }
 
 impl Quoting {
-    pub(super) fn splits(self) -> bool {
+    pub fn splits(self) -> bool {
         matches!(self, Self::None | Self::Operand { quoted: false })
+    }
+
+    pub fn output(self) -> u8 {
+        if self.splits() { FIELDS } else { OUTPUT }
     }
 
     fn unknown(self, many: bool) -> u8 {
@@ -48,15 +54,14 @@ fn push_parameter(word: &mut RawWord, name: &[u8], quoting: Quoting) {
 
 impl Parser<'_> {
     /// Reads what follows a `$` that was just consumed.
-    pub(super) fn dollar(&mut self, word: &mut RawWord, quoting: Quoting) {
+    pub fn dollar(&mut self, word: &mut RawWord, quoting: Quoting) {
         let start = self.at - 1;
         if self.eat("((") {
             self.nested(|parser| parser.arithmetic(start, word));
             word.text.push(NUMBER);
         } else if self.eat("(") {
             word.nested.push(self.substitution());
-            word.text
-                .push(if quoting.splits() { FIELDS } else { OUTPUT });
+            word.text.push(quoting.output());
         } else if self.eat("{") {
             self.nested(|parser| parser.braced_parameter(start, word, quoting));
         } else if quoting == Quoting::None && self.eat("'") {

@@ -1,18 +1,20 @@
 use super::{Parser, SYNTAX_ERROR};
-use crate::scan::ByteSet;
-use crate::shell::syntax::{Connector, Form, List, Node, Pipeline, RawWord};
-use crate::text::{BREAK, assigned_name, name_length};
+use crate::{
+    scan::ByteSet,
+    shell::syntax::{Connector, Form, List, Node, Pipeline, RawWord},
+    text::{BREAK, assigned_name, name_length},
+};
 
-pub(super) const OPENERS: &Keywords = &Keywords::new(&[
+pub const OPENERS: &Keywords = &Keywords::new(&[
     "{", "if", "for", "while", "until", "case", "[[", "function", "select", "coproc",
 ]);
 const CLOSERS: &Keywords =
     &Keywords::new(&["}", "then", "elif", "else", "fi", "do", "done", "esac"]);
 const MISPLACED: &Keywords = &Keywords::new(&["!", "in", "]]"]);
-pub(super) const CONDITION_END: &Keywords = &Keywords::new(&["]]"]);
+pub const CONDITION_END: &Keywords = &Keywords::new(&["]]"]);
 const PIPELINE_PREFIXES: &Keywords = &Keywords::new(&["!", "time"]);
 
-pub(super) struct Keywords {
+pub struct Keywords {
     words: &'static [&'static str],
     initials: ByteSet,
 }
@@ -37,7 +39,7 @@ fn shrink_if_empty<T>(items: Vec<T>) -> Vec<T> {
 impl Parser<'_> {
     /// Which of `keywords` comes next, without consuming it.
     #[inline]
-    pub(super) fn keyword(&mut self, keywords: &Keywords) -> Option<&'static str> {
+    pub fn keyword(&mut self, keywords: &Keywords) -> Option<&'static str> {
         let first = self.peek().filter(|&first| keywords.initials.has(first))?;
         self.keyword_from(first, keywords.words)
     }
@@ -54,7 +56,7 @@ impl Parser<'_> {
     }
 
     /// Commands up to whatever closes them, which is left for the caller.
-    pub(super) fn list(&mut self) -> List {
+    pub fn list(&mut self) -> List {
         self.nested(|parser| {
             let mut list = List::with_capacity(4);
             let mut joint = Some(Connector::Always);
@@ -79,7 +81,7 @@ impl Parser<'_> {
     }
 
     /// A list that must not be empty.
-    pub(super) fn body(&mut self) -> List {
+    pub fn body(&mut self) -> List {
         let list = self.list();
         if list.is_empty() {
             self.fail(SYNTAX_ERROR);
@@ -172,7 +174,7 @@ impl Parser<'_> {
         is_repeated || may_hide_one
     }
 
-    pub(super) fn command(&mut self) -> Node {
+    pub fn command(&mut self) -> Node {
         let Some(form) = self.compound() else {
             return self.simple_command();
         };

@@ -12,24 +12,36 @@ mod redirect;
 mod word;
 
 use super::syntax::{Doubt, List, Script};
-use crate::limits;
-use crate::scan::{ByteSet, any_byte};
-use crate::text::{excerpt, head, tail};
+use crate::{
+    limits,
+    scan::{ByteSet, any_byte},
+    text::{head, quotation, tail},
+};
 
 const SYNTAX_ERROR: &str = "it is not valid shell syntax";
 /// One doubt decides the verdict; the rest are only for the reader.
 const MAX_DOUBTS: usize = 8;
 
 /// Which shell's grammar a script may use.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) enum Dialect {
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Dialect {
     #[default]
     Bash,
     Posix,
 }
 
+impl Dialect {
+    pub fn of(shell: &str) -> Self {
+        if shell == "sh" {
+            Self::Posix
+        } else {
+            Self::Bash
+        }
+    }
+}
+
 /// Parses a script that is already `depth` levels deep.
-pub(super) fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
+pub fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
     let mut shared = Shared {
         script: Script::default(),
         dialect,
@@ -38,7 +50,7 @@ pub(super) fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
     // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and
     // `(` as `$(`.
     if any_byte(input, |byte| (byte == 0x01) | (byte == 0x7F)) {
-        let text = excerpt(input, limits::QUOTED_BYTES);
+        let text = quotation(input);
         shared.script.doubts.push(Doubt {
             text,
             why: "it holds a control character that bash can misread",
@@ -242,7 +254,7 @@ impl<'a> Parser<'a> {
     /// Notes that the text from `start` to here is not plain.
     fn doubt(&mut self, start: usize, why: &'static str) {
         if !self.failed && self.shared.script.doubts.len() < MAX_DOUBTS {
-            let text = excerpt(self.since(start), limits::QUOTED_BYTES);
+            let text = quotation(self.since(start));
             self.shared.script.doubts.push(Doubt { text, why });
         }
     }

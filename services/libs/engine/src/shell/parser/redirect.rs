@@ -1,9 +1,10 @@
 use std::mem;
 
-use super::Parser;
-use super::dollar::Quoting;
-use crate::shell::syntax::{Descriptor, Operator, RawWord, Redirect};
-use crate::text::{QUOTE, contains, is_mark, is_name_byte, split_once, tail};
+use super::{Parser, dollar::Quoting};
+use crate::{
+    shell::syntax::{Descriptor, Operator, RawWord, Redirect},
+    text::{contains, is_mark, is_name_byte, split_once, tail, without_quotes},
+};
 
 const UNCLOSED_HEREDOC: &str = "a heredoc is not closed";
 
@@ -21,7 +22,7 @@ const OPERATORS: &[(&str, Operator, bool)] = &[
     ("&>", Operator::Write, false),
 ];
 
-pub(super) struct PendingHeredoc {
+pub struct PendingHeredoc {
     delimiter: Vec<u8>,
     strips_tabs: bool,
     quoted: bool,
@@ -30,7 +31,7 @@ pub(super) struct PendingHeredoc {
 
 impl<'a> Parser<'a> {
     #[inline]
-    pub(super) fn redirect(&mut self) -> Option<Redirect> {
+    pub fn redirect(&mut self) -> Option<Redirect> {
         if matches!(self.peek()?, b'<' | b'>' | b'&' | b'{' | b'0'..=b'9') {
             self.try_redirect()
         } else {
@@ -111,12 +112,7 @@ impl<'a> Parser<'a> {
         let strips_tabs = self.eat("-");
         let start = self.at;
         let target = self.required_word();
-        let delimiter: Vec<u8> = target
-            .text
-            .iter()
-            .copied()
-            .filter(|&byte| byte != QUOTE)
-            .collect();
+        let delimiter = without_quotes(&target.text);
         let quoted = delimiter.len() < target.text.len();
         // Bash uses 0x01 and 0x7F as internal quoting marks, and leaves them in when comparing
         // delimiters.
@@ -144,7 +140,7 @@ impl<'a> Parser<'a> {
     /// Bash 5.2 prints a substitution's tree and runs that text, in which a `;` after a heredoc is
     /// lost: `a; b` runs as `a b`. So a heredoc there may be followed only by the simple commands
     /// of its own chain.
-    pub(super) fn doubt_after_substituted_heredoc(&mut self) {
+    pub fn doubt_after_substituted_heredoc(&mut self) {
         if let Some(start) = self.substituted_heredoc.take() {
             self.doubt(
                 start,
@@ -153,14 +149,14 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub(super) fn expect_no_pending_heredoc(&mut self) {
+    pub fn expect_no_pending_heredoc(&mut self) {
         if !self.pending.is_empty() {
             self.fail(UNCLOSED_HEREDOC);
         }
     }
 
     /// Reads the bodies that start after the newline just consumed.
-    pub(super) fn read_heredocs(&mut self) {
+    pub fn read_heredocs(&mut self) {
         for heredoc in mem::take(&mut self.pending) {
             let start = self.at;
             let text = self.heredoc_text(&heredoc);

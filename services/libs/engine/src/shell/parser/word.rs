@@ -1,12 +1,12 @@
-use std::mem;
-use std::rc::Rc;
+use std::{mem, rc::Rc};
 
-use super::dollar::Quoting;
-use super::{Parser, SYNTAX_ERROR, WORD_ENDS};
-use crate::limits;
-use crate::scan::ByteSet;
-use crate::shell::syntax::{List, RawWord};
-use crate::text::{FIELDS, OUTPUT, PIPE, QUOTE, TEXT, contains, excerpt, head, tail};
+use super::{Parser, SYNTAX_ERROR, WORD_ENDS, dollar::Quoting};
+use crate::{
+    limits,
+    scan::ByteSet,
+    shell::syntax::{List, RawWord},
+    text::{FIELDS, PIPE, QUOTE, TEXT, contains, head, quotation, tail},
+};
 
 const UNCLOSED_QUOTE: &str = "a quote is not closed";
 
@@ -24,11 +24,11 @@ fn may_hold_braces(source: &[u8]) -> bool {
 }
 
 impl Parser<'_> {
-    pub(super) fn source(&self, start: usize) -> Rc<str> {
-        excerpt(self.since(start), limits::QUOTED_BYTES).into()
+    pub fn source(&self, start: usize) -> Rc<str> {
+        quotation(self.since(start)).into()
     }
 
-    pub(super) fn required_word(&mut self) -> RawWord {
+    pub fn required_word(&mut self) -> RawWord {
         self.skip_blanks();
         if !self.sees_word() {
             self.fail(SYNTAX_ERROR);
@@ -51,7 +51,7 @@ impl Parser<'_> {
         word.text.extend_from_slice(self.raw_while(wanted));
     }
 
-    pub(super) fn word(&mut self) -> RawWord {
+    pub fn word(&mut self) -> RawWord {
         let start = self.at;
         let mut word = RawWord {
             text: self.raw_while(stands_for_itself).to_vec(),
@@ -76,7 +76,11 @@ impl Parser<'_> {
         if mem::replace(&mut self.misleads_braces, outer_misleads)
             && may_hold_braces(self.since(start))
         {
-            self.doubt(start, "bash may expand these braces before it reads the quotes and expansions around them");
+            self.doubt(
+                start,
+                "bash may expand these braces before it reads the quotes and \
+                 expansions around them",
+            );
         }
         if self.failed {
             word.text.push(FIELDS);
@@ -100,7 +104,7 @@ impl Parser<'_> {
         word.text.push(QUOTE);
     }
 
-    pub(super) fn single_quoted(&mut self, word: &mut RawWord) {
+    pub fn single_quoted(&mut self, word: &mut RawWord) {
         word.text.push(QUOTE);
         self.copy_while(word, |byte| byte != b'\'');
         word.text.push(QUOTE);
@@ -109,7 +113,7 @@ impl Parser<'_> {
         }
     }
 
-    pub(super) fn double_quoted(&mut self, word: &mut RawWord, quoting: Quoting) {
+    pub fn double_quoted(&mut self, word: &mut RawWord, quoting: Quoting) {
         word.text.push(QUOTE);
         loop {
             self.copy_while(word, |byte| !matches!(byte, b'"' | b'\\' | b'$' | b'`'));
@@ -130,7 +134,7 @@ impl Parser<'_> {
 
     /// The text of a `$'…'`. An escape whose meaning depends on the shell or the locale makes the
     /// rest unknown.
-    pub(super) fn ansi_quoted(&mut self, word: &mut RawWord) {
+    pub fn ansi_quoted(&mut self, word: &mut RawWord) {
         word.text.push(QUOTE);
         let mut known = true;
         loop {
@@ -186,7 +190,7 @@ impl Parser<'_> {
     }
 
     /// `<(…)` or `>(…)`, after its first byte.
-    pub(super) fn process_substitution(&mut self, word: &mut RawWord, direction: u8) {
+    pub fn process_substitution(&mut self, word: &mut RawWord, direction: u8) {
         let start = self.at - 1;
         self.expect("(");
         if self.sees("(") {
@@ -202,7 +206,7 @@ impl Parser<'_> {
     }
 
     /// The commands of a substitution, and its closing parenthesis.
-    pub(super) fn substitution(&mut self) -> List {
+    pub fn substitution(&mut self) -> List {
         let start = self.at;
         let outer_heredocs = mem::take(&mut self.pending);
         let outer = mem::replace(&mut self.in_substitution, true);
@@ -223,7 +227,7 @@ impl Parser<'_> {
     }
 
     /// A backtick substitution, after its first backtick.
-    pub(super) fn backticks(&mut self, word: &mut RawWord, quoting: Quoting) {
+    pub fn backticks(&mut self, word: &mut RawWord, quoting: Quoting) {
         let start = self.at - 1;
         let mut script = Vec::new();
         loop {
@@ -246,7 +250,6 @@ impl Parser<'_> {
         self.misleads_braces |= !quoting.splits() && self.since(start).contains(&b'"');
         word.nested
             .push(Parser::new(&script, self.depth, self.shared).script());
-        word.text
-            .push(if quoting.splits() { FIELDS } else { OUTPUT });
+        word.text.push(quoting.output());
     }
 }
