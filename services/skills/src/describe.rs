@@ -20,7 +20,7 @@ pub fn listing_of(catalog: &Catalog) -> proto::ListSkillsResponse {
     }
 }
 
-pub(crate) fn describe(
+pub fn describe(
     Listed {
         skill,
         trusted,

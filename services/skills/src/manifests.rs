@@ -29,7 +29,7 @@ const MAX_PATH_BYTES: usize = 8192;
 /// All of one tenant's projects together, unless its `limits` say otherwise.
 const STORED_PROJECTS_MIB: usize = 512;
 
-pub(crate) struct Manifests {
+pub struct Manifests {
     live: LiveConfig,
     store: Arc<dyn SkillStore>,
     parsed: Cache<Key, Parsed, ByMemory>,

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 const QUICK_SCAN: Duration = Duration::from_millis(100);
 const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(crate) struct Operator {
+pub struct Operator {
     live: LiveConfig,
     home: Option<PathBuf>,
     state: Arc<Mutex<State>>,

@@ -180,7 +180,7 @@ impl Load {
                 }
                 self.sessions[skill][place].store(next_session, SeqCst);
                 is_granted[place] = false;
-                next_session = next_session + 1;
+                next_session += 1;
             }
             let grant = Grant {
                 session: self.sessions[skill][place].load(SeqCst),

@@ -56,6 +56,7 @@ const CONTROL: Access = Access {
 /// A check returns at once unless it waits for a person, and that wait watches the credential
 /// itself.
 const CHECK: Access = Access {
+    has_shortcut: true,
     credential: Needs::AtStart,
     ..REST
 };
@@ -72,6 +73,7 @@ const ACP_CONTROL: Access = Access {
     ..ACP
 };
 const HOOK: Access = Access {
+    has_shortcut: false,
     door: Door::Hooks,
     refuse: hooks::refuse,
     ..CHECK

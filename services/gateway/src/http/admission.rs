@@ -29,6 +29,8 @@ pub struct Access {
     pub lane: Lane,
     /// For the audit trail.
     pub door: Door,
+    /// Whether an admitted request may go to the [`Shortcut`](super::router::Shortcut).
+    pub has_shortcut: bool,
     /// Answers a request that is not admitted.
     pub refuse: fn(Error, Request) -> BoxFuture<'static, Response>,
 }
@@ -47,6 +49,7 @@ impl Access {
         credential: Needs::Throughout,
         lane: Lane::Work,
         door: Door::Rest,
+        has_shortcut: false,
         refuse: |error, _| Box::pin(async { error.into_response() }),
     };
 }

@@ -4,16 +4,17 @@
 //! axum's own router is not used. It can admit a request only in a layer, and its layers cost more
 //! than a decision.
 
-use std::{collections::BTreeMap, convert::Infallible, pin::pin};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
 use axum::{
+    body::Body,
     extract::Request,
-    http::{Method, StatusCode, header},
+    http::{Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
     routing::MethodRouter,
 };
 use futures::FutureExt;
-use tower::{Layer, Service, ServiceExt, service_fn};
+use tower::{Layer, Service, service_fn};
 use tracing::Span;
 use utoipa_axum::router::UtoipaMethodRouter;
 
@@ -23,13 +24,23 @@ use super::{
     observe::Observed,
     openapi::operations,
 };
-use crate::error::{Error, StartError};
+use crate::{
+    auth::Authenticated,
+    error::{Error, StartError},
+};
 
 /// A row of the route table. The router and the OpenAPI document are both made from it, so neither
 /// can lack a route.
 pub type Route<S> = (Access, UtoipaMethodRouter<S>);
 
+/// Answers a check without axum's handler and extractors, which would add a tenth to its cost.
+#[async_trait::async_trait]
+pub trait Shortcut: Send + Sync {
+    async fn answer(&self, who: &Authenticated, id: &str, body: Body) -> Result<Response, Error>;
+}
+
 pub struct Router {
+    shortcut: Arc<dyn Shortcut>,
     paths: matchit::Router<Resource>,
     unknown: Resource,
     admission: Admission,
@@ -43,6 +54,12 @@ struct Resource {
 }
 
 impl Resource {
+    /// The segments of the request's path that stand for the pattern's `{names}`.
+    fn parameters<'a>(&self, head: &'a Parts) -> impl Iterator<Item = &'a str> {
+        let segments = self.pattern.split('/').zip(head.uri.path().split('/'));
+        segments.filter_map(|(pattern, value)| pattern.starts_with('{').then_some(value))
+    }
+
     /// A method that the path does not take still needs the path's credential.
     fn access(&self, method: &Method) -> Access {
         let listed = self
@@ -55,9 +72,9 @@ impl Resource {
 }
 
 impl Router {
-    pub fn new<S: Clone + Send + Sync + 'static>(
-        routes: Vec<Route<S>>,
-        state: &S,
+    pub fn new<S: Shortcut + 'static>(
+        routes: Vec<Route<Arc<S>>>,
+        state: &Arc<S>,
         admission: Admission,
     ) -> Result<Self, StartError> {
         let resource = |pattern: &str, refusal: fn() -> Error| Resource {
@@ -87,6 +104,7 @@ impl Router {
             .into_iter()
             .try_for_each(|(path, resource)| paths.insert(path, resource))?;
         Ok(Self {
+            shortcut: state.clone(),
             paths,
             unknown: resource("unknown", || Error::UnknownRoute),
             admission,
@@ -96,17 +114,10 @@ impl Router {
     /// The span is outermost, so that refusals are traced too. CORS comes before admission, since a
     /// preflight has no token.
     pub async fn answer(&self, request: Request) -> Response {
-        let (resource, parameters) = match self.paths.at(request.uri().path()) {
-            Ok(found) => (
-                found.value,
-                found
-                    .params
-                    .iter()
-                    .map(|(_, value)| value.to_owned())
-                    .collect(),
-            ),
-            Err(_) => (&self.unknown, Vec::new()),
-        };
+        let resource = self
+            .paths
+            .at(request.uri().path())
+            .map_or(&self.unknown, |found| found.value);
         let observed = Observed::start(&request, &resource.pattern);
         let answering = pin!(async {
             let is_from_a_page = request.method() == Method::OPTIONS
@@ -118,29 +129,19 @@ impl Router {
                     .check(request.headers(), request.uri())
                     .is_ok()
             {
-                return Box::pin(self.with_cors(resource, parameters, request, &observed.span))
-                    .await;
+                return Box::pin(self.with_cors(resource, request, &observed.span)).await;
             }
-            self.enter(resource, parameters, request, &observed.span)
-                .await
+            self.enter(resource, request, &observed.span).await
         });
         let response = observed.around(answering).await;
         observed.finish(response.status());
         response
     }
 
-    async fn with_cors(
-        &self,
-        resource: &Resource,
-        parameters: Vec<String>,
-        request: Request,
-        span: &Span,
-    ) -> Response {
+    async fn with_cors(&self, resource: &Resource, request: Request, span: &Span) -> Response {
         let is_preflight = request.method() == Method::OPTIONS;
-        let route = service_fn(|request| {
-            self.enter(resource, parameters.clone(), request, span)
-                .map(Ok::<_, Infallible>)
-        });
+        let route =
+            service_fn(|request| self.enter(resource, request, span).map(Ok::<_, Infallible>));
         let Ok(mut response) = self
             .admission
             .guards
@@ -154,18 +155,13 @@ impl Router {
         response
     }
 
-    async fn enter(
-        &self,
-        resource: &Resource,
-        parameters: Vec<String>,
-        request: Request,
-        span: &Span,
-    ) -> Response {
+    async fn enter(&self, resource: &Resource, request: Request, span: &Span) -> Response {
         let access = resource.access(request.method());
         let (mut head, body) = request.into_parts();
         let (who, _in_flight) = match self.admission.admit(&access, &head).await {
             Ok(admitted) => admitted.unzip(),
             Err(error) => {
+                let parameters = resource.parameters(&head).map(str::to_owned).collect();
                 head.extensions.insert(Matched {
                     who: None,
                     parameters,
@@ -174,6 +170,17 @@ impl Router {
             }
         };
         span.record("tenant", who.as_ref().map(|who| who.tenant()));
+        if let Some(who) = &who
+            && access.has_shortcut
+            && head.method == Method::POST
+            && let Some(id) = resource
+                .parameters(&head)
+                .next()
+                .filter(|id| !id.contains('%'))
+        {
+            return self.shortcut.answer(who, id, body).await.into_response();
+        }
+        let parameters = resource.parameters(&head).map(str::to_owned).collect();
         let watched = who
             .as_ref()
             .filter(|_| access.credential == Needs::Throughout)

@@ -5,13 +5,13 @@ use std::path::{Component, Path, PathBuf};
 use crate::{ConfigError, Node, Parsed};
 
 /// The absolute name of a file that is about to be read.
-pub(crate) fn absolute(file: &Path) -> Result<PathBuf, ConfigError> {
+pub fn absolute(file: &Path) -> Result<PathBuf, ConfigError> {
     std::path::absolute(file)
         .map_err(|error| ConfigError::whole_file(file, format!("cannot be read: {error}")))
 }
 
 /// Makes `written` absolute: `~` is the home folder, and a relative path starts at `folder`.
-pub(crate) fn resolve(node: &Node, written: &str, folder: &Path) -> Parsed<PathBuf> {
+pub fn resolve(node: &Node, written: &str, folder: &Path) -> Parsed<PathBuf> {
     if written.starts_with('$') || written.contains("${") {
         return Err(node.problem(
             "variables are not expanded in paths; write the path, or start it with `~/`",
@@ -35,7 +35,7 @@ pub(crate) fn resolve(node: &Node, written: &str, folder: &Path) -> Parsed<PathB
     Ok(without_dots(&path))
 }
 
-pub(crate) fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {

@@ -9,7 +9,7 @@ const HEX_DIGITS: usize = 12;
 
 /// Addresses and credentials are left out, so that replicas agree and the digest cannot confirm a
 /// guessed secret.
-pub(crate) fn of(config: &Config) -> String {
+pub fn of(config: &Config) -> String {
     let tenants: Vec<_> = config
         .tenants
         .iter()

@@ -33,7 +33,7 @@ pub(crate) struct ListItem {
 
 /// The items of a list, with those that YAML cut at a comma inside parentheses put back as they
 /// were typed.
-pub(crate) fn written_items(list: &Node) -> Parsed<Vec<ListItem>> {
+pub fn written_items(list: &Node) -> Parsed<Vec<ListItem>> {
     let mut items: Vec<ListItem> = Vec::new();
     let mut depth = 0;
     for node in list.items() {

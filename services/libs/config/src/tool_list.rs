@@ -59,7 +59,7 @@ pub fn ambiguity(entry: &str) -> Option<String> {
 }
 
 /// Whether the text starts as Docker Agent's `tool:argument=pattern` does.
-pub(crate) fn has_condition(text: &str) -> bool {
+pub fn has_condition(text: &str) -> bool {
     let is_name = |name: &str| {
         name.chars()
             .all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
@@ -81,13 +81,13 @@ fn starts_scoped_rule(word: &str) -> bool {
         && is_known(word)
 }
 
-pub(crate) fn is_known(text: &str) -> bool {
+pub fn is_known(text: &str) -> bool {
     Rule::parse(text).is_ok_and(|rule| rule.names_known_tool())
 }
 
 /// Like [`split_tool_list`], but also after each closing parenthesis and at the `;` or `|` that may
 /// follow it.
-pub(crate) fn split_run_on_rules(text: &str) -> Vec<String> {
+pub fn split_run_on_rules(text: &str) -> Vec<String> {
     let mut depth = 0;
     let pieces = text.split_inclusive(|character| {
         depth = depth_after(depth, character);
@@ -99,7 +99,7 @@ pub(crate) fn split_run_on_rules(text: &str) -> Vec<String> {
 }
 
 /// How many parentheses are open after `text`, given that `depth` were before it.
-pub(crate) fn open_parentheses(depth: usize, text: &str) -> usize {
+pub fn open_parentheses(depth: usize, text: &str) -> usize {
     text.chars().fold(depth, depth_after)
 }
 

@@ -5,7 +5,7 @@ use skillgate_config::{Config, InlineSkill};
 
 use crate::{Level, Origin, Refusal, Skill, read::tool_list, skill::digest_of};
 
-pub(crate) fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refusal> {
+pub fn load(inline: &InlineSkill, config: &Config) -> Result<Skill, Refusal> {
     let front_matter = front_matter(inline);
     // There is no file of its own, so the digest covers everything that one would hold.
     let content = json!([front_matter, inline.instructions]).to_string();

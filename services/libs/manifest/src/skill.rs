@@ -126,6 +126,6 @@ pub struct Skill {
     pub(crate) irregularity: Option<Note>,
 }
 
-pub(crate) fn digest_of(content: &[u8]) -> String {
+pub fn digest_of(content: &[u8]) -> String {
     hex::encode(Sha256::digest(content))
 }

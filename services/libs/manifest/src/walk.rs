@@ -14,7 +14,7 @@ use crate::{
     read::{MAX_FILE_BYTES, too_large},
 };
 
-pub(crate) const MANIFEST: &str = "SKILL.md";
+pub const MANIFEST: &str = "SKILL.md";
 
 const MAX_DEPTH: usize = 64;
 const MAX_FOLDER_ENTRIES: usize = 1_000_000;

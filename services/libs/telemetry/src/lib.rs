@@ -131,13 +131,3 @@ impl Drop for Telemetry {
         finished.recv_timeout(FLUSH_DEADLINE).ok();
     }
 }
-
-pub fn off(bit: u32) -> bool {
-    static OFF: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
-        std::env::var("TRICKS_OFF")
-            .ok()
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(0)
-    });
-    *OFF & bit != 0
-}

@@ -18,7 +18,7 @@ use crate::ServiceToken;
 
 /// Health probes and scrapes get no span. Nor does the check stream, whose messages each have their
 /// own.
-pub(crate) fn server_span(request: &Request<()>) -> Span {
+pub fn server_span(request: &Request<()>) -> Span {
     let method = request.uri().path().trim_start_matches('/');
     if !method.starts_with("skillgate.") || method.ends_with("/CheckStream") {
         return Span::none();
@@ -38,7 +38,7 @@ pub(crate) fn server_span(request: &Request<()>) -> Span {
     )
 }
 
-pub(crate) fn client_span(service: &'static str) -> Span {
+pub fn client_span(service: &'static str) -> Span {
     if !propagation::is_sampled() {
         return Span::none();
     }
@@ -50,7 +50,7 @@ pub(crate) fn client_span(service: &'static str) -> Span {
     )
 }
 
-pub(crate) fn pass_on<T>(request: &mut tonic::Request<T>) {
+pub fn pass_on<T>(request: &mut tonic::Request<T>) {
     if let Some(traceparent) = propagation::current().and_then(|text| text.parse().ok()) {
         request
             .metadata_mut()
@@ -59,7 +59,7 @@ pub(crate) fn pass_on<T>(request: &mut tonic::Request<T>) {
 }
 
 /// `/metrics` beside the contracts, behind the same token.
-pub(crate) fn routes(token: &ServiceToken) -> Routes {
+pub fn routes(token: &ServiceToken) -> Routes {
     let mut token = token.clone();
     let page = async move |headers: HeaderMap| {
         let request =

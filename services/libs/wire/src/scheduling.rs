@@ -23,10 +23,6 @@ pub async fn off_thread_if<T: Send + 'static>(
 pub async fn let_others_catch_up() {
     // Tokio first runs the tasks that are ready, and then those whose sockets have become so
     // meanwhile.
-    if !skillgate_telemetry::off(32) {
-        tokio::task::yield_now().await;
-    }
-    if !skillgate_telemetry::off(4) {
-        tokio::task::yield_now().await;
-    }
+    tokio::task::yield_now().await;
+    tokio::task::yield_now().await;
 }

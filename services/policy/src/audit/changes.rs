@@ -171,7 +171,7 @@ pub fn of_tenant(author: Author<'_>, old: &StoredTenant, new: &StoredTenant) -> 
     records
 }
 
-pub(super) fn change_of(event: Event) -> Change {
+pub fn change_of(event: Event) -> Change {
     Change {
         event: event.into(),
         ..Change::default()

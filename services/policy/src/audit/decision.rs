@@ -85,7 +85,7 @@ pub fn complete(record: &mut DecisionRecord) {
 }
 
 /// Describes a call that has no command line by its actions.
-pub(super) fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String {
+pub fn summary<'a>(actions: impl Iterator<Item = Cow<'a, str>>) -> String {
     mask::cut(
         actions.take(ACTIONS).collect::<Vec<_>>().join("; ").into(),
         CALL_BYTES,

@@ -20,7 +20,7 @@ impl Operator {
     }
 }
 
-pub(super) struct Operators {
+pub struct Operators {
     live: LiveConfig,
     latest: Mutex<Arc<Operator>>,
 }

@@ -2,15 +2,19 @@
 
 use axum::{
     http::{HeaderValue, header},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use skillgate_core::{Settlement, is_hosted};
 use skillgate_proto::policy::v1 as proto;
+use skillgate_text::json::parse_object;
 use skillgate_wire::Role;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::live::requests::Asking;
+use crate::{
+    http::{extract::MAX_BODY_BYTES, router::Shortcut},
+    live::requests::Asking,
+};
 
 const USUAL_ANSWER_BYTES: usize = 768;
 
@@ -22,25 +26,41 @@ pub async fn check_call(
     who: Authenticated,
     Params([id]): Params<1>,
     Body(call): Body<Call>,
-) -> Result<Response, Error> {
-    let waits = call.wait == Some(true);
-    let call = with_hint(&app, &who, &id, call).await?;
-    if !skillgate_telemetry::off(1) {
-        tokio::task::yield_now().await;
+) -> Result<Response> {
+    check(&app, &who, &id, call).await
+}
+
+#[async_trait::async_trait]
+impl Shortcut for App {
+    async fn answer(
+        &self,
+        who: &Authenticated,
+        id: &str,
+        body: axum::body::Body,
+    ) -> Result<Response> {
+        let Bytes(body) = Bytes::up_to(MAX_BODY_BYTES, body).await?;
+        check(self, who, id, parse_object(&body)?).await
     }
+}
+
+async fn check(app: &App, who: &Authenticated, id: &str, call: Call) -> Result<Response> {
+    let waits = call.wait == Some(true);
+    let call = with_hint(app, who, id, call).await?;
+    // The other checks that have arrived are read first, so that they can be decided together.
+    tokio::task::yield_now().await;
     let verdict = if waits {
         // Boxed, so that a check which does not wait does not carry the large state of one that
         // does.
         Box::pin(app.live.approvals.check_and_wait(
-            &who,
-            &id,
+            who,
+            id,
             call,
             Asking::default(),
             &CancellationToken::new(),
         ))
         .await?
     } else {
-        app.core.check(&who, &id, call).await?
+        app.core.check(who, id, call).await?
     };
     // `Json` starts with a small buffer and a slow writer, which adds 6% to a check.
     let mut body = Vec::with_capacity(USUAL_ANSWER_BYTES);
@@ -61,7 +81,7 @@ pub async fn check_batch(
     who: Authenticated,
     Params([id]): Params<1>,
     Body(batch): Body<Batch>,
-) -> Result<Json<BatchResults>, Error> {
+) -> Result<Json<BatchResults>> {
     if batch.calls.iter().any(|call| call.wait == Some(true)) {
         return Err(Error::invalid(
             "a batch cannot `wait`; check that call alone",
@@ -85,7 +105,7 @@ pub async fn report_answer(
     who: Authenticated,
     Params([id]): Params<1>,
     Body(answer): Body<ReportedAnswer>,
-) -> Result<Json<Verdict>, Error> {
+) -> Result<Json<Verdict>> {
     let session = app.core.session(&who, &id).await?;
     if answer.approved {
         who.require(Role::User, "approving a call")?;
@@ -129,7 +149,7 @@ pub async fn explain_call(
     who: Authenticated,
     Params([id]): Params<1>,
     Body(call): Body<Call>,
-) -> Result<Json<Verdict>, Error> {
+) -> Result<Json<Verdict>> {
     if call.wait == Some(true) {
         return Err(Error::invalid(
             "an explanation cannot `wait`; check the call instead",

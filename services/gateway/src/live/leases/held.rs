@@ -14,7 +14,6 @@ use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
-use uuid::Uuid;
 
 use super::{Leases, closed_tracker, shutting_down};
 use crate::live::{

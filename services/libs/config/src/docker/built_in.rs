@@ -23,7 +23,7 @@ pub struct BuiltInTool {
 }
 
 /// The toolset's type, unless that is `mcp`.
-pub(crate) fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
+pub fn type_of(toolset: &Node) -> Parsed<Option<&'static str>> {
     let Some(node) = toolset.lookup("type")? else {
         return Ok(None);
     };

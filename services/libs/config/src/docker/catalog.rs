@@ -37,7 +37,7 @@ const FIXED: &[(&str, &str, &str)] = &[
 const OTHERS: &str = "script api a2a openapi open_url mcp_catalog rag webhook scheduler \
     session_context session_plan calculator datetime environment random";
 
-pub(super) fn types() -> impl Iterator<Item = &'static str> {
+pub fn types() -> impl Iterator<Item = &'static str> {
     FIXED
         .iter()
         .map(|(name, ..)| *name)
@@ -45,7 +45,7 @@ pub(super) fn types() -> impl Iterator<Item = &'static str> {
 }
 
 /// The tools of a type that always has the same ones.
-pub(super) fn tools_of(kind: &str) -> Option<Vec<BuiltInTool>> {
+pub fn tools_of(kind: &str) -> Option<Vec<BuiltInTool>> {
     let (_, readers, others) = FIXED.iter().find(|(name, ..)| *name == kind)?;
     let marked = |names: &'static str, read_only| {
         names
@@ -56,13 +56,13 @@ pub(super) fn tools_of(kind: &str) -> Option<Vec<BuiltInTool>> {
 }
 
 /// The tools of all the types that always have the same ones.
-pub(crate) fn known_tools() -> impl Iterator<Item = &'static str> {
+pub fn known_tools() -> impl Iterator<Item = &'static str> {
     FIXED.iter().flat_map(|(_, readers, others)| {
         readers.split_whitespace().chain(others.split_whitespace())
     })
 }
 
-pub(super) fn tool(name: &str, read_only: bool) -> BuiltInTool {
+pub fn tool(name: &str, read_only: bool) -> BuiltInTool {
     // Classed as writes, so that path rules and protected paths apply to these two.
     let kind = ["create_directory", "remove_directory"]
         .contains(&name)

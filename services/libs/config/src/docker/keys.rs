@@ -10,12 +10,12 @@ pub(crate) struct DockerKeys {
     unapplied: &'static str,
 }
 
-pub(crate) const TOP: DockerKeys = DockerKeys {
+pub const TOP: DockerKeys = DockerKeys {
     ignored: "version metadata models providers evaluators rag commands budget budgets",
     unapplied: "runtime flavors",
 };
 
-pub(crate) const AGENT: DockerKeys = DockerKeys {
+pub const AGENT: DockerKeys = DockerKeys {
     ignored: "model fallback description welcome_message instruction instruction_file add_date \
         add_environment_info add_description_parameter add_prompt_files add_prompt_files_depth \
         max_iterations max_consecutive_tool_calls max_old_tool_call_tokens max_tool_result_tokens \
@@ -25,17 +25,17 @@ pub(crate) const AGENT: DockerKeys = DockerKeys {
         redact_secrets",
 };
 
-pub(crate) const SKILL: DockerKeys = DockerKeys {
+pub const SKILL: DockerKeys = DockerKeys {
     ignored: "model",
     unapplied: "",
 };
 
-pub(crate) const MCP: DockerKeys = DockerKeys {
+pub const MCP: DockerKeys = DockerKeys {
     ignored: "instruction toon model defer version lifecycle config",
     unapplied: "allow_private_ips",
 };
 
-pub(crate) const BUILT_IN: DockerKeys = DockerKeys {
+pub const BUILT_IN: DockerKeys = DockerKeys {
     ignored: "instruction toon model defer version lifecycle config name env url headers timeout \
         shared path models recall file_types working_dir ref rag_config webhook_config escape_html",
     unapplied: "allow_list deny_list ignore_vcs post_edit allowed_domains blocked_domains \

@@ -7,12 +7,12 @@ use url::Url;
 
 use crate::{Fields, Member, Node, Parsed, Problem, Reader, RuleOrigin, Value};
 
-pub(crate) const REMOTE_KEYS: [&str; 4] = ["url", "transport_type", "headers", "oauth"];
+pub const REMOTE_KEYS: [&str; 4] = ["url", "transport_type", "headers", "oauth"];
 const CATALOG: &str = "docker:";
 
 /// Merges in the `mcps` entry that the toolset's `ref` names, and returns the result with that
 /// name. The toolset's own keys win.
-pub(crate) fn resolve<'n>(
+pub fn resolve<'n>(
     node: &'n Node,
     mcps: &BTreeMap<String, Node>,
 ) -> Parsed<Option<(Node, &'n str)>> {
@@ -56,7 +56,7 @@ pub(crate) fn resolve<'n>(
 }
 
 /// Why Skillgate cannot reach this server in the way that Docker Agent would.
-pub(crate) fn unsupported_reason(
+pub fn unsupported_reason(
     fields: &Fields<'_>,
     expands_variables: bool,
 ) -> Parsed<Option<&'static str>> {
@@ -95,7 +95,7 @@ fn holds_variable(node: &Node) -> bool {
 
 /// The name by which rules refer to a server defined inside an agent: its `name`, or else that of
 /// its program or host.
-pub(crate) fn name_of(node: &Node, reference: Option<&str>) -> String {
+pub fn name_of(node: &Node, reference: Option<&str>) -> String {
     let text = |path| node.lookup(path).ok()??.items().next()?.text().ok();
     let program = text("command").and_then(|command| command.split(' ').next()?.rsplit('/').next());
     let url = text("remote.url")

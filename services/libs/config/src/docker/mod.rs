@@ -15,7 +15,7 @@ fn agents(root: &Node) -> &[Member] {
 }
 
 /// Recognised by a `model` or `harness` key, which Docker Agent needs and Skillgate never uses.
-pub(crate) fn is_docker_agent(agent: &Node) -> bool {
+pub fn is_docker_agent(agent: &Node) -> bool {
     agent
         .pairs()
         .unwrap_or_default()
@@ -23,14 +23,14 @@ pub(crate) fn is_docker_agent(agent: &Node) -> bool {
         .any(|member| ["model", "harness"].contains(&&*member.name))
 }
 
-pub(crate) fn is_docker_file(root: &Node) -> bool {
+pub fn is_docker_file(root: &Node) -> bool {
     agents(root)
         .iter()
         .any(|agent| is_docker_agent(&agent.node))
 }
 
 /// The agent that Docker Agent would start, if the file was written for it.
-pub(crate) fn default_agent(root: &Node) -> Option<String> {
+pub fn default_agent(root: &Node) -> Option<String> {
     let agent = agents(root)
         .iter()
         .find(|agent| &*agent.name == "root")

@@ -7,7 +7,7 @@ use jsonc_parser::{CollectOptions, ParseOptions, ast, common::Ranged};
 use super::{Member, Mistakes, Node, Value};
 use crate::{Parsed, Problem};
 
-pub(crate) fn parse(source: &str) -> Parsed<Node> {
+pub fn parse(source: &str) -> Parsed<Node> {
     let options = ParseOptions {
         allow_missing_commas: false,
         ..ParseOptions::default()

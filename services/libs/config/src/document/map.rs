@@ -116,7 +116,7 @@ impl Member {
 }
 
 /// The candidate that `name` is probably a misspelling of.
-pub(crate) fn did_you_mean<'a>(
+pub fn did_you_mean<'a>(
     name: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {

@@ -10,7 +10,7 @@ use crate::{Parsed, Problem};
 /// How much memory the copies made for anchors and aliases may take in all.
 const MAX_COPIED_MIB: usize = 32;
 
-pub(crate) fn parse(source: &str) -> Parsed<Node> {
+pub fn parse(source: &str) -> Parsed<Node> {
     let documents = yaml::parse(
         source,
         1,

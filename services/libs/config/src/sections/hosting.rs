@@ -30,7 +30,7 @@ impl Default for Hosting {
     }
 }
 
-pub(super) fn hosting(node: &Node) -> Parsed<Hosting> {
+pub fn hosting(node: &Node) -> Parsed<Hosting> {
     let fields = node.fields(&[
         "max_agents",
         "start_timeout",

@@ -57,14 +57,14 @@ impl Config {
     }
 }
 
-pub(super) fn of_tenant(node: &Node) -> Parsed<Limits> {
+pub fn of_tenant(node: &Node) -> Parsed<Limits> {
     if let Some(total) = node.lookup("gateway_in_flight")? {
         total.report("this is for all tenants together; set it in the top-level `limits`")?;
     }
     limits(node)
 }
 
-pub(super) fn limits(node: &Node) -> Parsed<Limits> {
+pub fn limits(node: &Node) -> Parsed<Limits> {
     let mut limits = Limits::default();
     let fields = node.fields(&limits.by_key().map(|(key, _)| key))?;
     for (key, limit) in limits.by_key() {

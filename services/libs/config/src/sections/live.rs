@@ -58,7 +58,7 @@ impl fmt::Debug for Shell {
     }
 }
 
-pub(super) fn events(node: &Node) -> Parsed<Events> {
+pub fn events(node: &Node) -> Parsed<Events> {
     let fields = node.fields(&["max_entries", "max_bytes", "heartbeat"])?;
     let defaults = Events::default();
     Ok(Events {
@@ -72,7 +72,7 @@ pub(super) fn events(node: &Node) -> Parsed<Events> {
     })
 }
 
-pub(super) fn shell(node: &Node) -> Parsed<Shell> {
+pub fn shell(node: &Node) -> Parsed<Shell> {
     let fields = node.fields(&[
         "timeout",
         "max_output_bytes",

@@ -86,7 +86,7 @@ impl Oidc {
     }
 }
 
-pub(super) fn oidc(node: &Node) -> Parsed<Oidc> {
+pub fn oidc(node: &Node) -> Parsed<Oidc> {
     let fields = node.fields(&[
         "issuer",
         "audience",

@@ -38,7 +38,7 @@ impl Reader<'_> {
 
 /// Unlike other lists, this one skips nothing: a lost `~` or `null` would shift the arguments after
 /// it.
-pub(super) fn arguments(node: &Node) -> Parsed<Vec<String>> {
+pub fn arguments(node: &Node) -> Parsed<Vec<String>> {
     match &node.value {
         Value::List(items) => items.iter().map(argument).collect(),
         _ => shlex::split(node.raw()?).ok_or_else(|| node.problem("a quote is not closed")),
@@ -55,7 +55,7 @@ fn argument(node: &Node) -> Parsed<String> {
 }
 
 /// A list of `NAME`, `PREFIX_*` and `NAME=value`, or a map from names to values.
-pub(super) fn environment(node: &Node) -> Parsed<Vec<String>> {
+pub fn environment(node: &Node) -> Parsed<Vec<String>> {
     let entries = node.list(|item| match item.value {
         Value::Map(_) => item.each(|member| match member.node.value {
             Value::Null => pattern(item, &member.name),
@@ -77,7 +77,7 @@ fn assignment(node: &Node, name: &str, value: &str) -> Parsed<String> {
     Ok(format!("{name}={value}"))
 }
 
-pub(super) fn variable_pattern(node: &Node) -> Parsed<String> {
+pub fn variable_pattern(node: &Node) -> Parsed<String> {
     pattern(node, node.text()?)
 }
 
@@ -90,7 +90,7 @@ fn pattern(node: &Node, text: &str) -> Parsed<String> {
     Ok(text.to_owned())
 }
 
-pub(super) fn is_variable_name(name: &str) -> bool {
+pub fn is_variable_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name
             .chars()
@@ -98,7 +98,7 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 }
 
 /// The entries without their values, for `Debug`.
-pub(super) fn variable_names(environment: &[String]) -> Vec<&str> {
+pub fn variable_names(environment: &[String]) -> Vec<&str> {
     environment
         .iter()
         .filter_map(|entry| entry.split('=').next())

@@ -10,7 +10,7 @@ use skillgate_engine::{Entry, Mode, Source};
 use crate::{Node, Parsed, Reader, RuleOrigin};
 
 const MAX_SUBJECT_BYTES: usize = 256;
-pub(super) const ROLES: [(&str, Role); 3] = [
+pub const ROLES: [(&str, Role); 3] = [
     ("agent", Role::Agent),
     ("user", Role::User),
     ("admin", Role::Admin),
@@ -106,7 +106,7 @@ impl Reader<'_> {
 }
 
 /// A tenant's name as a value, held to the same rule as a key of `tenants`.
-pub(super) fn name(node: &Node) -> Parsed<String> {
+pub fn name(node: &Node) -> Parsed<String> {
     super::name(node.text()?, node.line, "a tenant", "-_.")
 }
 

@@ -189,7 +189,7 @@ fn header(member: &Member) -> Parsed<(String, Secret)> {
 }
 
 /// Tools are named `mcp__<toolset>__<tool>`, which must split in only one way.
-pub(super) fn toolset_name(member: &Member) -> Parsed<String> {
+pub fn toolset_name(member: &Member) -> Parsed<String> {
     let name = super::name(&member.name, member.line, "a toolset", "-_")?;
     if name.contains("__") || name.starts_with('_') || name.ends_with('_') {
         return Err(member.problem(format!(

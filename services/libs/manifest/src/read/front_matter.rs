@@ -25,7 +25,7 @@ pub(super) struct Document<'a> {
     pub irregularity: Option<Note>,
 }
 
-pub(super) fn parse(text: &str) -> Result<Document<'_>, Note> {
+pub fn parse(text: &str) -> Result<Document<'_>, Note> {
     let mut lines = lines(text);
     if !lines.next().is_some_and(|(line, _)| is_fence(line)) {
         return without_front_matter(text);

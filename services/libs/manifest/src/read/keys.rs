@@ -11,7 +11,7 @@ pub(super) enum Key {
 }
 
 /// The spelling that only a fork may use.
-pub(super) const CEILING_SPELLING: &str = "allowed_tools";
+pub const CEILING_SPELLING: &str = "allowed_tools";
 
 const ALL: [Key; 6] = [
     Key::AllowedTools,

@@ -14,8 +14,8 @@ use skillgate_text::yaml::{Field, Value};
 
 use crate::{Level, Note, Refusal, Skill, skill::digest_of};
 
-pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
-pub(crate) const MAX_DESCRIPTION_CHARS: usize = 1024;
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+pub const MAX_DESCRIPTION_CHARS: usize = 1024;
 const MAX_NAME_BYTES: usize = 256;
 
 /// Where a manifest was found.
@@ -87,7 +87,7 @@ pub fn read_skill(content: &[u8], origin: Origin, config: &Config) -> Result<Ski
     interpret(&text, digest_of(content), origin, config).map_err(|note| Refusal::of(&path, note))
 }
 
-pub(crate) fn too_large() -> String {
+pub fn too_large() -> String {
     format!("the file is over {} MiB", MAX_FILE_BYTES >> 20)
 }
 

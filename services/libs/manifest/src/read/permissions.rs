@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{Note, Skill, ToolEntry};
 
-pub(super) fn read(fields: &[Field], config: &Config, skill: &mut Skill) -> Result<(), Note> {
+pub fn read(fields: &[Field], config: &Config, skill: &mut Skill) -> Result<(), Note> {
     let mut exact = Vec::new();
     let mut misspelt = Vec::new();
     let mut seen = HashSet::new();

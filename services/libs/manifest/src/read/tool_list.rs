@@ -8,7 +8,7 @@ use skillgate_text::yaml::{Field, Node, Value};
 
 const MAX_ENTRIES: usize = 256;
 
-pub(super) fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
+pub fn read(field: &Field) -> Result<Vec<ToolEntry>, Note> {
     let entries = match &field.node.value {
         Value::Null => Vec::new(),
         Value::Text { text, .. } => {
@@ -62,7 +62,7 @@ fn entries(texts: impl IntoIterator<Item = (String, Option<usize>)>) -> Vec<Tool
 
 /// Makes entries of the `words` that `text` was split into. In `Bash git *)`, the words since the
 /// last comma are fragments of one entry that lacks its opening parenthesis.
-pub(crate) fn from_words(words: Vec<String>, text: &str, line: Option<usize>) -> Vec<ToolEntry> {
+pub fn from_words(words: Vec<String>, text: &str, line: Option<usize>) -> Vec<ToolEntry> {
     let mut entries = entries(words.into_iter().map(|word| (word, line)));
     let mut rest = text;
     let mut broken = false;

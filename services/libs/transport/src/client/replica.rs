@@ -105,19 +105,19 @@ fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
     std::iter::successors(status.source(), |&error| error.source())
 }
 
-pub(super) fn root_cause(status: &Status) -> String {
+pub fn root_cause(status: &Status) -> String {
     causes(status)
         .last()
         .map_or_else(|| status.message().to_owned(), ToString::to_string)
 }
 
-pub(super) fn was_never_sent(status: &Status) -> bool {
+pub fn was_never_sent(status: &Status) -> bool {
     status.code() == Code::Unavailable
         && causes(status).any(|error| error.is::<tonic::ConnectError>())
 }
 
 /// Whether nothing listens at the address.
-pub(super) fn was_refused(status: &Status) -> bool {
+pub fn was_refused(status: &Status) -> bool {
     let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
     causes(status).any(|error| error.downcast_ref().is_some_and(is_refusal))
 }
