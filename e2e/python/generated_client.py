@@ -1,17 +1,23 @@
 """Uses a gateway only through the client that openapi-python-client generates from its document."""
 
+import importlib
 import json
 import os
+import pkgutil
 from concurrent.futures import ThreadPoolExecutor
 
-from skillgate_client import AuthenticatedClient, models
+from skillgate_client import AuthenticatedClient, api, models
 from skillgate_client.api.approvals import vote
 from skillgate_client.api.checks import check_call
 from skillgate_client.api.decisions import export_decisions
 from skillgate_client.api.sessions import close_session, open_session
 
+# The generator can write a module that does not load, and says nothing.
+for module in pkgutil.walk_packages(api.__path__, f"{api.__name__}."):
+    importlib.import_module(module.name)
+
 client = AuthenticatedClient(os.environ["SKILLGATE_URL"], os.environ["SKILLGATE_TOKEN"], timeout=60)
-session = open_session.sync(client=client).session_id
+session = open_session.sync(client=client, body=models.OpenSession()).session_id
 
 
 def check(wait):

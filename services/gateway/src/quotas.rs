@@ -16,7 +16,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use skillgate_config::{Limits, LiveConfig};
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 
 const GATEWAY_IN_FLIGHT: usize = 8_192;
 const IN_FLIGHT: usize = 2_048;
@@ -85,7 +85,7 @@ impl Quotas {
     }
 
     /// Comes before authentication, which may itself wait for another service.
-    pub fn enter(&self, lane: Lane) -> Result<QuotaPermit<&AtomicUsize>, Fault> {
+    pub fn enter(&self, lane: Lane) -> Result<QuotaPermit<&AtomicUsize>> {
         let limit = self
             .config
             .get()
@@ -100,7 +100,7 @@ impl Quotas {
             .ok_or_else(|| Fault::unavailable("the gateway is overloaded; try again"))
     }
 
-    pub fn request(&self, tenant: &str, lane: Lane) -> Result<QuotaPermit, Fault> {
+    pub fn request(&self, tenant: &str, lane: Lane) -> Result<QuotaPermit> {
         self.with_usage(tenant, |usage, limits| {
             let requests = match lane {
                 Lane::Work => &usage.work,
@@ -120,14 +120,14 @@ impl Quotas {
         })
     }
 
-    pub fn stream(&self, tenant: &str) -> Result<QuotaPermit, Fault> {
+    pub fn stream(&self, tenant: &str) -> Result<QuotaPermit> {
         self.with_usage(tenant, |usage, limits| {
             permit(&usage.streams, "streams", limits.streams.unwrap_or(STREAMS))
         })
     }
 
     /// Unlimited by default, since each kind of process has a limit of its own.
-    pub fn process(&self, tenant: &str) -> Result<QuotaPermit, Fault> {
+    pub fn process(&self, tenant: &str) -> Result<QuotaPermit> {
         self.with_usage(tenant, |usage, limits| {
             permit(
                 &usage.processes,
@@ -152,7 +152,7 @@ impl Quotas {
     }
 }
 
-fn permit(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<QuotaPermit, Fault> {
+fn permit(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<QuotaPermit> {
     QuotaPermit::take(Arc::clone(count), limit).ok_or_else(|| Fault::tenant_limit(key, limit))
 }
 

@@ -13,7 +13,7 @@ use skillgate_engine::{Call, Disk, Verdict, decide};
 use skillgate_proto::policy::{v1 as proto, v1::check_stream_response::Outcome};
 use skillgate_telemetry::{metrics, propagation, propagation::Ids};
 use skillgate_wire::{
-    Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, apply_overrides, convert,
+    Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, Result, apply_overrides, convert,
     off_thread_if,
 };
 use tonic::Status;
@@ -32,10 +32,7 @@ pub struct ReadCall {
 }
 
 impl Policy {
-    pub(crate) async fn check(
-        &self,
-        request: proto::CheckRequest,
-    ) -> Result<proto::CheckResponse, Fault> {
+    pub(crate) async fn check(&self, request: proto::CheckRequest) -> Result<proto::CheckResponse> {
         let proto::CheckRequest {
             caller,
             session_id,
@@ -63,7 +60,7 @@ impl Policy {
     pub(crate) async fn check_batch(
         &self,
         request: proto::CheckBatchRequest,
-    ) -> Result<proto::CheckBatchResponse, Fault> {
+    ) -> Result<proto::CheckBatchResponse> {
         Ok(proto::CheckBatchResponse {
             verdicts: self.decide_and_record(request, decide, identified).await?,
         })
@@ -75,7 +72,7 @@ impl Policy {
         request: proto::CheckBatchRequest,
         judge: Judge,
         conclude: impl Fn(Verdict) -> proto::Verdict,
-    ) -> Result<Vec<proto::Verdict>, Fault> {
+    ) -> Result<Vec<proto::Verdict>> {
         let who = Principal::new(request.caller)?;
         let started = Instant::now();
         Fault::check_limit(
@@ -199,7 +196,7 @@ pub fn identified(verdict: Verdict) -> proto::Verdict {
     convert::verdict_to_proto(verdict, Uuid::new_v4().to_string())
 }
 
-pub fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
+pub fn read_call(call: proto::Call) -> Result<ReadCall> {
     if call.tool.is_empty() {
         return Err(Fault::invalid("`tool` is empty"));
     }
@@ -219,11 +216,7 @@ pub fn read_call(call: proto::Call) -> Result<ReadCall, Fault> {
     })
 }
 
-pub fn decide_all(
-    snapshot: &Snapshot,
-    judge: Judge,
-    calls: &[ReadCall],
-) -> Result<Vec<Verdict>, Fault> {
+pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Result<Vec<Verdict>> {
     snapshot.with_policy(|policy| {
         let decide_one = |ReadCall { call, input, disk }: &ReadCall| {
             let mut facts = convert::call_of(call, input);

@@ -5,7 +5,7 @@ use skillgate_proto::{
     policy::v1::*,
     stored::{StoredBound, StoredSession},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result};
 
 use crate::{
     Policy,
@@ -20,7 +20,7 @@ impl Policy {
     pub(crate) async fn create_child_session(
         &self,
         request: CreateChildSessionRequest,
-    ) -> Result<CreateChildSessionResponse, Fault> {
+    ) -> Result<CreateChildSessionResponse> {
         let who = Principal::new(request.caller)?;
         let warnings = request
             .ceiling
@@ -91,7 +91,7 @@ impl Policy {
         who: &Principal,
         ids: &[String],
         parent: &Snapshot,
-    ) -> Result<Vec<StoredBound>, Fault> {
+    ) -> Result<Vec<StoredBound>> {
         Fault::check_limit("sessions that bind a child", ids.len(), limits::DESCENDANTS)?;
         let is_inherited = |instance: &str| {
             parent
@@ -120,7 +120,7 @@ impl Policy {
         child: &mut StoredSession,
         fork: Fork,
         context: &GrantContext<'_>,
-    ) -> Result<PublishGrantsResponse, Fault> {
+    ) -> Result<PublishGrantsResponse> {
         if let Some(unknown) = fork
             .toolsets
             .iter()
@@ -140,7 +140,7 @@ impl Policy {
     }
 }
 
-fn ceiling_warnings(ceiling: &Ceiling) -> Result<Vec<String>, Fault> {
+fn ceiling_warnings(ceiling: &Ceiling) -> Result<Vec<String>> {
     Fault::check_limit(
         "entries in a ceiling",
         ceiling.entries.len(),

@@ -3,12 +3,12 @@
 
 use skillgate_engine::decide;
 use skillgate_proto::policy::v1::*;
-use skillgate_wire::{Fault, Principal, Role, convert, off_thread_if};
+use skillgate_wire::{Fault, Principal, Result, Role, convert, off_thread_if};
 
 use crate::{Policy, checks};
 
 impl Policy {
-    pub(crate) async fn explain(&self, request: ExplainRequest) -> Result<ExplainResponse, Fault> {
+    pub(crate) async fn explain(&self, request: ExplainRequest) -> Result<ExplainResponse> {
         let who = Principal::new(request.caller)?;
         let (snapshot, _) = self.state.admitted(&who, &request.session_id).await?;
         who.require(Role::User, "explaining a call")?;

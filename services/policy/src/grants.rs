@@ -11,7 +11,7 @@ use skillgate_proto::{
     policy::v1::{publish_grants_request::Rules, revoke_grants_request::Target, *},
     stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, clock, convert};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, clock, convert};
 use uuid::Uuid;
 
 use crate::{
@@ -53,7 +53,7 @@ pub struct SkillGrants {
 }
 
 impl SkillGrants {
-    pub fn read(rules: SkillRules) -> Result<Self, Fault> {
+    pub fn read(rules: SkillRules) -> Result<Self> {
         let origin = rules
             .skill
             .filter(|skill| !skill.name.is_empty())
@@ -69,7 +69,7 @@ impl SkillGrants {
         &self,
         session: &mut StoredSession,
         context: &GrantContext<'_>,
-    ) -> Result<PublishGrantsResponse, Fault> {
+    ) -> Result<PublishGrantsResponse> {
         let name = &self.origin.name;
         // Denials add up: were they replaced, an agent could shed them by invoking an edited
         // manifest.
@@ -118,7 +118,7 @@ impl Policy {
     pub(crate) async fn publish_grants(
         &self,
         request: PublishGrantsRequest,
-    ) -> Result<PublishGrantsResponse, Fault> {
+    ) -> Result<PublishGrantsResponse> {
         let who = Principal::new(request.caller)?;
         let id = &request.session_id;
         let ttl = request.ttl.map(valid_ttl).transpose()?;
@@ -161,7 +161,7 @@ impl Policy {
     pub(crate) async fn list_grants(
         &self,
         request: ListGrantsRequest,
-    ) -> Result<ListGrantsResponse, Fault> {
+    ) -> Result<ListGrantsResponse> {
         let (snapshot, now) = self
             .state
             .admitted(&Principal::new(request.caller)?, &request.session_id)
@@ -198,7 +198,7 @@ impl Policy {
     pub(crate) async fn revoke_grants(
         &self,
         request: RevokeGrantsRequest,
-    ) -> Result<RevokeGrantsResponse, Fault> {
+    ) -> Result<RevokeGrantsResponse> {
         let who = Principal::new(request.caller)?;
         let target = request
             .target
@@ -235,7 +235,7 @@ fn add(
     origin: Option<&SkillOrigin>,
     rules: &[Rule],
     context: &GrantContext<'_>,
-) -> Result<PublishGrantsResponse, Fault> {
+) -> Result<PublishGrantsResponse> {
     let published: HashSet<_> = rules.iter().map(Rule::text).collect();
     let is_replaced = |grant: &mut StoredGrant| {
         grant.grantor.as_ref() == Some(grantor) && published.contains(grant.rule.as_str())
@@ -296,7 +296,7 @@ fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> Grant {
 }
 
 /// Drops duplicates.
-fn parse_all(texts: &[String], list: Decision) -> Result<Vec<Rule>, Fault> {
+fn parse_all(texts: &[String], list: Decision) -> Result<Vec<Rule>> {
     Fault::check_limit("rules", texts.len(), limits::GRANTS_PER_SESSION)?;
     let mut parsed = Vec::new();
     let mut seen = HashSet::new();
@@ -328,7 +328,7 @@ fn no_rules() -> Fault {
     Fault::invalid("`rules` is empty")
 }
 
-fn valid_ttl(ttl: prost_types::Duration) -> Result<Duration, Fault> {
+fn valid_ttl(ttl: prost_types::Duration) -> Result<Duration> {
     let allowed = Duration::from_millis(1)..=limits::GRANT_TTL;
     let valid = Duration::try_from(ttl)
         .ok()

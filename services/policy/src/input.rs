@@ -4,11 +4,11 @@ use std::fmt;
 
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::{Map, Value};
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 
 /// Empty text counts as `{}`. A repeated key is refused, since the host might run the value that
 /// was not checked.
-pub fn read(json: &str) -> Result<Value, Fault> {
+pub fn read(json: &str) -> Result<Value> {
     let input = match json.trim_start() {
         "" => Ok(Value::Object(Map::new())),
         object if object.starts_with('{') => {

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 use skillgate_engine::{Mode, Source};
 use skillgate_proto::{policy::v1::*, stored::StoredSession};
-use skillgate_wire::{Fault, Principal, Role, convert, off_thread_if};
+use skillgate_wire::{Fault, Principal, Result, Role, convert, off_thread_if};
 
 use crate::{Policy, limits, rules};
 
@@ -56,7 +56,7 @@ impl Policy {
         &self,
         who: &Principal,
         report: Option<AgentReport>,
-    ) -> Result<Report, Fault> {
+    ) -> Result<Report> {
         let report = report.unwrap_or_default();
         let files = report.settings.iter().flat_map(|settings| &settings.files);
         self.check_rule_quota(who, files.flat_map(|file| &file.rules))?;
@@ -82,7 +82,7 @@ impl Policy {
     pub(crate) async fn find_session(
         &self,
         request: FindSessionRequest,
-    ) -> Result<FindSessionResponse, Fault> {
+    ) -> Result<FindSessionResponse> {
         let who = Principal::new(request.caller)?;
         let (snapshot, _) = self
             .state
@@ -104,7 +104,7 @@ impl Policy {
     pub(crate) async fn report_agent(
         &self,
         request: ReportAgentRequest,
-    ) -> Result<ReportAgentResponse, Fault> {
+    ) -> Result<ReportAgentResponse> {
         let who = Principal::new(request.caller)?;
         let id = id_of(&who, &request.key);
         let report = self.read_report(&who, request.report).await?;
@@ -116,10 +116,7 @@ impl Policy {
             .await
     }
 
-    pub(crate) async fn swap_notes(
-        &self,
-        request: SwapNotesRequest,
-    ) -> Result<SwapNotesResponse, Fault> {
+    pub(crate) async fn swap_notes(&self, request: SwapNotesRequest) -> Result<SwapNotesResponse> {
         let who = Principal::new(request.caller)?;
         Fault::check_limit("bytes of notes", request.notes.len(), limits::NOTES_BYTES)?;
         let id = id_of(&who, &request.key);
@@ -138,7 +135,7 @@ impl Policy {
     }
 }
 
-fn valid_settings(mut settings: AgentSettings, is_agent: bool) -> Result<AgentSettings, Fault> {
+fn valid_settings(mut settings: AgentSettings, is_agent: bool) -> Result<AgentSettings> {
     Fault::check_limit(
         "bytes of settings digest",
         settings.digest.len(),

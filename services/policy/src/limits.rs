@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use skillgate_config::Config;
 use skillgate_proto::{policy::v1::Rules, stored::StoredSession};
-use skillgate_wire::{ErrorCode, Fault, Principal};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result};
 
 use crate::{Policy, rules};
 
@@ -47,7 +47,7 @@ pub const SCANNED_AT_ONCE: usize = 200;
 const PAGE_SIZE: usize = 1_000;
 const DEFAULT_PAGE_SIZE: usize = 100;
 
-pub fn page_size(requested: u32) -> Result<usize, Fault> {
+pub fn page_size(requested: u32) -> Result<usize> {
     let size = if requested == 0 {
         DEFAULT_PAGE_SIZE
     } else {
@@ -57,11 +57,7 @@ pub fn page_size(requested: u32) -> Result<usize, Fault> {
 }
 
 /// Decides calls in order until `budget` is spent. A single call skips reading the clock.
-pub fn within<C, V>(
-    budget: Duration,
-    calls: &[C],
-    decide: impl Fn(&C) -> V,
-) -> Result<Vec<V>, Fault> {
+pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> Result<Vec<V>> {
     let started = (calls.len() > 1).then(Instant::now);
     let in_time = |(done, call): (usize, &C)| {
         if done > 0 && started.is_some_and(|started| started.elapsed() >= budget) {
@@ -85,7 +81,7 @@ pub fn invalid_cursor() -> Fault {
 }
 
 /// The agent that a session of `tenant` gets when it asks for `name`, which may be empty.
-pub fn permitted_agent(config: &Config, tenant: &str, name: String) -> Result<String, Fault> {
+pub fn permitted_agent(config: &Config, tenant: &str, name: String) -> Result<String> {
     let permitted = &config.tenant(tenant).agents;
     let Some(first) = permitted.first() else {
         return Ok(name);
@@ -112,7 +108,7 @@ impl Policy {
         &self,
         who: &Principal,
         sets: impl IntoIterator<Item = &'a Rules>,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let count: usize = sets.into_iter().map(rules::count).sum();
         match self.config().limits_of(who.tenant()).rules {
             Some(limit) if count > limit => Err(Fault::tenant_limit("rules", limit)),
@@ -126,7 +122,7 @@ impl Policy {
         who: &Principal,
         had: usize,
         session: &StoredSession,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let count = session.grants.len();
         match self.config().limits_of(who.tenant()).grants {
             Some(limit) if count > had.max(limit) => Err(Fault::tenant_limit("grants", limit)),
@@ -139,8 +135,8 @@ impl Policy {
         &self,
         who: &Principal,
         session: &mut StoredSession,
-        edit: impl FnOnce(&mut StoredSession) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        edit: impl FnOnce(&mut StoredSession) -> Result<T>,
+    ) -> Result<T> {
         let had = session.grants.len();
         let outcome = edit(session)?;
         self.check_grant_quota(who, had, session).map(|()| outcome)

@@ -2,7 +2,7 @@
 
 use skillgate_api::kind_of;
 use skillgate_proto::policy::v1::*;
-use skillgate_wire::{Door, Fault, Principal, Role, clock, convert};
+use skillgate_wire::{Door, Fault, Principal, Result, Role, clock, convert};
 
 use crate::{Policy, audit, limits, state::stored, store::LogPosition};
 
@@ -13,7 +13,7 @@ impl Policy {
     pub(crate) async fn list_decisions(
         &self,
         mut request: ListDecisionsRequest,
-    ) -> Result<ListDecisionsResponse, Fault> {
+    ) -> Result<ListDecisionsResponse> {
         let who = Principal::new(request.caller.take())?;
         who.require(Role::User, "reading the decision log")?;
         let page_size = limits::page_size(request.page_size)?;

@@ -6,7 +6,7 @@ use quick_cache::sync::Cache;
 use skillgate_config::{holds_several_rules, rule_warnings};
 use skillgate_engine::{Decision, Entry, Rule, RuleError, Source};
 use skillgate_proto::policy::v1::Rules;
-use skillgate_wire::{ErrorCode, Fault, off_thread_if};
+use skillgate_wire::{ErrorCode, Fault, Result, off_thread_if};
 
 use crate::limits;
 
@@ -33,7 +33,7 @@ pub fn compile(text: &str) -> Result<Rule, RuleError> {
     Ok(rule)
 }
 
-pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
+pub fn parse(text: &str, list: Decision) -> Result<Rule> {
     let invalid = |cause: &dyn Display| {
         Fault::new(
             ErrorCode::InvalidRule,
@@ -50,7 +50,7 @@ pub fn parse(text: &str, list: Decision) -> Result<Rule, Fault> {
 
 /// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it
 /// is an error.
-pub fn read(rules: &Rules, source: &Source) -> Result<Read, Fault> {
+pub fn read(rules: &Rules, source: &Source) -> Result<Read> {
     let mut read = Read::default();
     for (decision, texts) in [
         (Decision::Allow, &rules.allow),
@@ -87,7 +87,7 @@ pub fn count(rules: &Rules) -> usize {
 }
 
 /// Checks rules before they are stored, and returns the warnings.
-pub async fn validate(rules: &Rules) -> Result<Vec<String>, Fault> {
+pub async fn validate(rules: &Rules) -> Result<Vec<String>> {
     let count = count(rules);
     Fault::check_limit("rules", count, limits::RULES)?;
     let rules = rules.clone();

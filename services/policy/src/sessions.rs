@@ -3,7 +3,9 @@
 use skillgate_engine::Mode;
 use skillgate_proto::{policy::v1::*, stored::StoredSession};
 use skillgate_store::Keys;
-use skillgate_wire::{ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Principal, Role, clock, convert};
+use skillgate_wire::{
+    ErrorCode, Fault, MAX_SESSIONS_PER_TENANT, Principal, Result, Role, clock, convert,
+};
 use uuid::Uuid;
 
 use crate::{
@@ -19,7 +21,7 @@ impl Policy {
     pub(crate) async fn create_session(
         &self,
         request: CreateSessionRequest,
-    ) -> Result<CreateSessionResponse, Fault> {
+    ) -> Result<CreateSessionResponse> {
         let who = Principal::new(request.caller.clone())?;
         let workspace = valid_workspace(request.workspace.clone())?;
         let mode = self
@@ -74,7 +76,7 @@ impl Policy {
         who: &Principal,
         session: &StoredSession,
         attachment: Option<&str>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>> {
         self.check_grant_quota(who, 0, session)?;
         let ancestors = session.ancestors.iter().map(|ancestor| Identity {
             id: &ancestor.id,
@@ -139,7 +141,7 @@ impl Policy {
     pub(crate) async fn get_session(
         &self,
         request: GetSessionRequest,
-    ) -> Result<GetSessionResponse, Fault> {
+    ) -> Result<GetSessionResponse> {
         let who = Principal::new(request.caller)?;
         let usage = if request.passive {
             Use::Passive
@@ -159,7 +161,7 @@ impl Policy {
     pub(crate) async fn list_sessions(
         &self,
         request: ListSessionsRequest,
-    ) -> Result<ListSessionsResponse, Fault> {
+    ) -> Result<ListSessionsResponse> {
         let who = Principal::new(request.caller)?;
         who.require(Role::User, "listing sessions")?;
         let page_size = limits::page_size(request.page_size)?;
@@ -204,7 +206,7 @@ impl Policy {
         })
     }
 
-    pub(crate) async fn set_mode(&self, request: SetModeRequest) -> Result<SetModeResponse, Fault> {
+    pub(crate) async fn set_mode(&self, request: SetModeRequest) -> Result<SetModeResponse> {
         let mode = convert::mode_from_proto(request.mode())
             .ok_or_else(|| Fault::invalid("`mode` is missing"))?;
         let who = Principal::new(request.caller)?;
@@ -234,7 +236,7 @@ impl Policy {
     pub(crate) async fn close_session(
         &self,
         request: CloseSessionRequest,
-    ) -> Result<CloseSessionResponse, Fault> {
+    ) -> Result<CloseSessionResponse> {
         let who = Principal::new(request.caller)?;
         let id = &request.session_id;
         let snapshot = self.state.authorize_close(&who, id).await?;
@@ -249,7 +251,7 @@ impl Policy {
         Ok(CloseSessionResponse { instances })
     }
 
-    async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<Session>, Fault> {
+    async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<Session>> {
         match self.state.load(who.tenant(), id, Use::Passive).await {
             Ok((snapshot, _)) => Ok(snapshot.admit(who).ok().map(|()| snapshot.describe())),
             Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
@@ -257,7 +259,7 @@ impl Policy {
         }
     }
 
-    async fn opening_mode(&self, who: &Principal, wanted: Option<Mode>) -> Result<Mode, Fault> {
+    async fn opening_mode(&self, who: &Principal, wanted: Option<Mode>) -> Result<Mode> {
         let max_mode = self.state.load_tenant(who.tenant()).await?.max_mode;
         let configured = self.config().approval_mode.min(max_mode);
         let mode = wanted.unwrap_or(configured);
@@ -269,7 +271,7 @@ impl Policy {
         who: &Principal,
         request: &CreateSessionRequest,
         workspace: &Workspace,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         if who.only_instance().is_some() {
             who.require(Role::User, "opening another session")?;
         }
@@ -285,7 +287,7 @@ impl Policy {
         Ok(())
     }
 
-    fn known_agent(&self, name: String) -> Result<String, Fault> {
+    fn known_agent(&self, name: String) -> Result<String> {
         let config = self.config();
         let names: Vec<_> = config.agents.keys().map(String::as_str).collect();
         let known = names.join("`, `");
@@ -310,7 +312,7 @@ pub fn fresh_session() -> StoredSession {
     }
 }
 
-fn authorize_mode(who: &Principal, wanted: Mode, current: Mode, max: Mode) -> Result<(), Fault> {
+fn authorize_mode(who: &Principal, wanted: Mode, current: Mode, max: Mode) -> Result<()> {
     if wanted > current {
         who.require(Role::User, "widening the mode")?;
     }
@@ -321,7 +323,7 @@ fn authorize_mode(who: &Principal, wanted: Mode, current: Mode, max: Mode) -> Re
     Ok(())
 }
 
-fn valid_id(chosen: String) -> Result<String, Fault> {
+fn valid_id(chosen: String) -> Result<String> {
     if chosen.is_empty() {
         return Ok(Uuid::new_v4().to_string());
     }
@@ -337,7 +339,7 @@ fn valid_id(chosen: String) -> Result<String, Fault> {
     )))
 }
 
-fn valid_workspace(workspace: Option<Workspace>) -> Result<Workspace, Fault> {
+fn valid_workspace(workspace: Option<Workspace>) -> Result<Workspace> {
     let mut workspace = workspace.ok_or_else(|| Fault::invalid("`workspace` is missing"))?;
     if workspace.cwd.is_empty() {
         workspace.cwd.clone_from(&workspace.root);

@@ -2,13 +2,13 @@
 
 use skillgate_engine::{self as engine, Decision};
 use skillgate_proto::policy::v1::{self, settle_request::Occasion as Settlement, *};
-use skillgate_wire::{ErrorCode, Fault, Principal, Role};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role};
 use uuid::Uuid;
 
 use crate::{Policy, audit, checks};
 
 impl Policy {
-    pub(crate) async fn settle(&self, request: SettleRequest) -> Result<SettleResponse, Fault> {
+    pub(crate) async fn settle(&self, request: SettleRequest) -> Result<SettleResponse> {
         let who = Principal::new(request.caller.clone())?;
         let call = request
             .call
@@ -62,7 +62,7 @@ impl Policy {
         session_id: &str,
         call: &Call,
         approval: Approval,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict> {
         let verdict = Verdict {
             decision: v1::Decision::Deny.into(),
             decision_id: Uuid::new_v4().to_string(),

@@ -1,7 +1,7 @@
 //! A tenant's stored rules and approved skill digests.
 
 use skillgate_proto::{common::v1::Caller, policy::v1::*, stored::StoredTenant};
-use skillgate_wire::{ErrorCode, Fault, Principal, Role};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role};
 use uuid::Uuid;
 
 use crate::{Policy, limits, rules};
@@ -10,10 +10,7 @@ use crate::{Policy, limits, rules};
 const FIRST_REVISION: &str = "0";
 
 impl Policy {
-    pub(crate) async fn get_rules(
-        &self,
-        request: GetRulesRequest,
-    ) -> Result<GetRulesResponse, Fault> {
+    pub(crate) async fn get_rules(&self, request: GetRulesRequest) -> Result<GetRulesResponse> {
         let tenant = self
             .state
             .load_tenant(admin(request.caller)?.tenant())
@@ -25,10 +22,7 @@ impl Policy {
         })
     }
 
-    pub(crate) async fn put_rules(
-        &self,
-        request: PutRulesRequest,
-    ) -> Result<PutRulesResponse, Fault> {
+    pub(crate) async fn put_rules(&self, request: PutRulesRequest) -> Result<PutRulesResponse> {
         let who = admin(request.caller)?;
         let rules = request
             .rules
@@ -58,7 +52,7 @@ impl Policy {
     pub(crate) async fn approve_skill(
         &self,
         request: ApproveSkillRequest,
-    ) -> Result<ApproveSkillResponse, Fault> {
+    ) -> Result<ApproveSkillResponse> {
         let who = admin(request.caller)?;
         let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
@@ -77,7 +71,7 @@ impl Policy {
     pub(crate) async fn withdraw_skill(
         &self,
         request: WithdrawSkillRequest,
-    ) -> Result<WithdrawSkillResponse, Fault> {
+    ) -> Result<WithdrawSkillResponse> {
         let who = admin(request.caller)?;
         let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
@@ -92,7 +86,7 @@ impl Policy {
     pub(crate) async fn list_approved_skills(
         &self,
         request: ListApprovedSkillsRequest,
-    ) -> Result<ListApprovedSkillsResponse, Fault> {
+    ) -> Result<ListApprovedSkillsResponse> {
         let tenant = self
             .state
             .load_tenant(admin(request.caller)?.tenant())
@@ -103,7 +97,7 @@ impl Policy {
     }
 }
 
-fn admin(caller: Option<Caller>) -> Result<Principal, Fault> {
+fn admin(caller: Option<Caller>) -> Result<Principal> {
     let who = Principal::new(caller)?;
     who.require(Role::Admin, "managing the tenant's rules and approvals")
         .map(|()| who)
@@ -117,7 +111,7 @@ fn revision_of(tenant: &StoredTenant) -> &str {
     }
 }
 
-fn valid_digest(digest: &str) -> Result<String, Fault> {
+fn valid_digest(digest: &str) -> Result<String> {
     let mut bytes = [0; 32];
     hex::decode_to_slice(digest, &mut bytes)
         .map_err(|_| Fault::invalid("a digest is a SHA-256 in 64 hex digits"))?;

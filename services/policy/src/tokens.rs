@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 use skillgate_proto::{common::v1::Caller, policy::v1::*, stored::StoredSession};
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, SESSION_TOKEN_PREFIX};
 use uuid::Uuid;
 
 use crate::{Policy, limits, state::Use};
@@ -32,7 +32,7 @@ impl Policy {
     pub(crate) async fn issue_session_token(
         &self,
         request: IssueSessionTokenRequest,
-    ) -> Result<IssueSessionTokenResponse, Fault> {
+    ) -> Result<IssueSessionTokenResponse> {
         let who = Principal::new(request.caller)?;
         let token = self
             .state
@@ -47,7 +47,7 @@ impl Policy {
     pub(crate) async fn verify_session_token(
         &self,
         request: VerifySessionTokenRequest,
-    ) -> Result<VerifySessionTokenResponse, Fault> {
+    ) -> Result<VerifySessionTokenResponse> {
         let refused = || {
             Fault::new(
                 ErrorCode::Unauthorized,

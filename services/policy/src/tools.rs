@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use skillgate_config::BuiltInTool;
 use skillgate_engine::is_visible;
 use skillgate_proto::{policy::v1::*, stored::StoredTools};
-use skillgate_wire::{Fault, Principal, Role, convert};
+use skillgate_wire::{Fault, Principal, Result, Role, convert};
 
 use crate::{Policy, limits};
 
-pub fn valid(tools: Vec<Tool>) -> Result<StoredTools, Fault> {
+pub fn valid(tools: Vec<Tool>) -> Result<StoredTools> {
     Fault::check_limit("tools", tools.len(), limits::TOOLS_PER_SESSION)?;
     let mut names = HashSet::new();
     for tool in &tools {
@@ -40,10 +40,7 @@ fn describe(BuiltInTool { name, facts }: &BuiltInTool) -> Tool {
 }
 
 impl Policy {
-    pub(crate) async fn set_tools(
-        &self,
-        request: SetToolsRequest,
-    ) -> Result<SetToolsResponse, Fault> {
+    pub(crate) async fn set_tools(&self, request: SetToolsRequest) -> Result<SetToolsResponse> {
         let who = Principal::new(request.caller)?;
         let tools = valid(request.tools)?;
         self.state
@@ -59,7 +56,7 @@ impl Policy {
     pub(crate) async fn list_effective_tools(
         &self,
         request: ListEffectiveToolsRequest,
-    ) -> Result<ListEffectiveToolsResponse, Fault> {
+    ) -> Result<ListEffectiveToolsResponse> {
         let (snapshot, _) = self
             .state
             .admitted(&Principal::new(request.caller)?, &request.session_id)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use skillgate_proto::stored::{StoredSession, StoredTenant};
-use skillgate_wire::{ErrorCode, Fault, Principal};
+use skillgate_wire::{ErrorCode, Principal, Result};
 
 use crate::{
     audit::{Author, changes, mirror},
@@ -21,8 +21,8 @@ impl State {
         &self,
         who: &Principal,
         id: &str,
-        edit: impl Fn(&mut StoredSession, &Snapshot, u64) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        edit: impl Fn(&mut StoredSession, &Snapshot, u64) -> Result<T>,
+    ) -> Result<T> {
         let attempts = async move {
             for _ in 0..limits::ATTEMPTS {
                 let (snapshot, now) = self.admitted(who, id).await?;
@@ -59,8 +59,8 @@ impl State {
     pub async fn update_tenant(
         &self,
         who: &Principal,
-        edit: impl Fn(&mut StoredTenant) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        edit: impl Fn(&mut StoredTenant) -> Result<()>,
+    ) -> Result<()> {
         let attempts = async move {
             for _ in 0..limits::ATTEMPTS {
                 let current = self.load_tenant(who.tenant()).await?;
@@ -98,7 +98,7 @@ impl State {
         expected: Stamp,
         new: Stamped,
         records: Vec<Vec<u8>>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool> {
         let swapped = self
             .store
             .swap_and_record(who.tenant(), session, expected, new, &records)
@@ -110,7 +110,7 @@ impl State {
     }
 
     /// Reports a session as missing only once the store's replicas have lost it too.
-    pub async fn authorize_close(&self, who: &Principal, id: &str) -> Result<Snapshot, Fault> {
+    pub async fn authorize_close(&self, who: &Principal, id: &str) -> Result<Snapshot> {
         let mut found = self.admitted(who, id).await;
         if found
             .as_ref()
@@ -129,7 +129,7 @@ impl State {
 
 /// Fails at once, except with the faults that a retry gets when its first try succeeded. Like a
 /// success, those imply that the change is made, so they must wait for the store's replicas.
-fn fail_early<T>(outcome: Result<T, Fault>) -> Result<Result<T, Fault>, Fault> {
+fn fail_early<T>(outcome: Result<T>) -> Result<Result<T>> {
     match outcome {
         Err(fault)
             if !matches!(

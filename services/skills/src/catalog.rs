@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use skillgate_manifest::{Catalog, Sources};
 use skillgate_proto::{common::v1::Caller, policy::v1::*};
-use skillgate_wire::{Fault, Principal, Role, off_thread_if};
+use skillgate_wire::{Fault, Principal, Result, Role, off_thread_if};
 use tonic::Request;
 
 use crate::Skills;
@@ -23,11 +23,7 @@ pub struct Authorized {
 }
 
 impl Skills {
-    pub(crate) async fn authorize(
-        &self,
-        who: Principal,
-        session_id: String,
-    ) -> Result<Authorized, Fault> {
+    pub(crate) async fn authorize(&self, who: Principal, session_id: String) -> Result<Authorized> {
         let request = Request::new(GetSessionRequest {
             caller: who.caller(),
             session_id,
@@ -52,8 +48,8 @@ impl Skills {
     pub(crate) async fn with_catalog<T: Send + 'static>(
         &self,
         authorized: &Authorized,
-        read: impl FnOnce(&Catalog) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        read: impl FnOnce(&Catalog) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (tenant, project, operator, approved) = tokio::try_join!(
             self.manifests.of_tenant(authorized.who.tenant()),
             self.manifests
@@ -82,10 +78,7 @@ impl Skills {
     }
 
     /// `None` if the session's project skills need no approval.
-    async fn approved_digests(
-        &self,
-        authorized: &Authorized,
-    ) -> Result<Option<HashSet<String>>, Fault> {
+    async fn approved_digests(&self, authorized: &Authorized) -> Result<Option<HashSet<String>>> {
         let workspace = &authorized.workspace;
         if workspace.hosted
             || self.config().skills.trust_external

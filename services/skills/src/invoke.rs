@@ -7,16 +7,13 @@ use skillgate_proto::{
     policy::v1::{publish_grants_request::Rules, *},
     skills::v1::*,
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, is_restricted_by_rule, skills};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, is_restricted_by_rule, skills};
 use tonic::Request;
 
 use crate::{Skills, catalog::Authorized, describe::describe};
 
 impl Skills {
-    pub(crate) async fn invoke(
-        &self,
-        request: InvokeSkillRequest,
-    ) -> Result<InvokeSkillResponse, Fault> {
+    pub(crate) async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse> {
         let by = request.by();
         let grant_nothing = request.grant_nothing;
         let who = Principal::new(request.caller)?;
@@ -96,7 +93,7 @@ impl Skills {
         authorized: &Authorized,
         name: &str,
         approved: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let request = Request::new(CheckRequest {
             caller: authorized.who.caller(),
             session_id: authorized.session.id.clone(),
@@ -128,7 +125,7 @@ impl Skills {
         skill: &Skill,
         rights: &Rights,
         response: &mut InvokeSkillResponse,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let request = Request::new(PublishGrantsRequest {
             caller: authorized.who.caller(),
             session_id: authorized.session.id.clone(),
@@ -152,7 +149,7 @@ impl Skills {
         Listed { skill, trusted, .. }: &Listed,
         rights: &Rights,
         response: &mut InvokeSkillResponse,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let request = Request::new(CreateChildSessionRequest {
             caller: authorized.who.caller(),
             parent_id: authorized.session.id.clone(),
@@ -214,7 +211,7 @@ fn without_rights(listed: &Listed, rights: &mut Rights) -> Listed {
     }
 }
 
-fn check_invocable(skill: &Skill, by_model: bool, authorized: &Authorized) -> Result<(), Fault> {
+fn check_invocable(skill: &Skill, by_model: bool, authorized: &Authorized) -> Result<()> {
     let name = &skill.name;
     let outer = &authorized.session.fork_skill;
     let (code, message) = if by_model && !skill.model_invocable {

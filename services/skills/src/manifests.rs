@@ -15,7 +15,7 @@ use skillgate_proto::{
     policy::v1::Workspace,
     skills::v1::{self as proto, ManifestFile},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, off_thread_if};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, off_thread_if};
 
 use crate::{
     describe::describe,
@@ -112,7 +112,7 @@ impl Manifests {
         who: &Principal,
         files: Vec<ManifestFile>,
         refused: Vec<proto::Refusal>,
-    ) -> Result<String, Fault> {
+    ) -> Result<String> {
         if who.only_instance().is_some() {
             return Err(Fault::new(
                 ErrorCode::Forbidden,
@@ -164,11 +164,7 @@ impl Manifests {
         Ok(digest)
     }
 
-    pub async fn of_project(
-        &self,
-        tenant: &str,
-        workspace: &Workspace,
-    ) -> Result<Arc<Found>, Fault> {
+    pub async fn of_project(&self, tenant: &str, workspace: &Workspace) -> Result<Arc<Found>> {
         let digest = &workspace.project_skills;
         let root = workspace.root.clone();
         if digest.is_empty() {
@@ -210,7 +206,7 @@ impl Manifests {
         Ok(self.parsed.get_or_insert_async(&key, load).await?.found)
     }
 
-    pub async fn of_tenant(&self, tenant: &str) -> Result<Arc<Found>, Fault> {
+    pub async fn of_tenant(&self, tenant: &str) -> Result<Arc<Found>> {
         let Some(revision) = self.store.tenant_revision(tenant).await? else {
             return Ok(Arc::default());
         };
@@ -243,7 +239,7 @@ impl Manifests {
         who: &Principal,
         name: String,
         content: Vec<u8>,
-    ) -> Result<proto::Skill, Fault> {
+    ) -> Result<proto::Skill> {
         who.require(Role::Admin, "storing a skill")?;
         let stored = TenantSkill { name, content };
         let config = self.live.get();
@@ -282,7 +278,7 @@ impl Manifests {
         }))
     }
 
-    pub async fn delete_tenant_skill(&self, who: &Principal, name: &str) -> Result<(), Fault> {
+    pub async fn delete_tenant_skill(&self, who: &Principal, name: &str) -> Result<()> {
         who.require(Role::Admin, "deleting a skill")?;
         if !self.store.delete_tenant_skill(who.tenant(), name).await? {
             return Err(Fault::new(

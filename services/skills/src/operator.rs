@@ -8,7 +8,7 @@ use std::{
 
 use skillgate_config::LiveConfig;
 use skillgate_manifest::{Found, OperatorFolders};
-use skillgate_wire::{Fault, off_thread_if};
+use skillgate_wire::{Result, off_thread_if};
 use tokio::sync::Mutex;
 
 /// A scan slower than this is reused for `RESCAN_INTERVAL`; otherwise every request rescans.
@@ -52,7 +52,7 @@ impl Operator {
     }
 
     /// Requests that queue behind one scan share the next.
-    pub async fn skills(&self) -> Result<Arc<Found>, Fault> {
+    pub async fn skills(&self) -> Result<Arc<Found>> {
         let arrived = Instant::now();
         let mut state = Arc::clone(&self.state).lock_owned().await;
         let config = self.live.get();

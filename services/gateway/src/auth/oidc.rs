@@ -10,7 +10,7 @@ use quick_cache::sync::Cache;
 use serde_json::Value;
 use skillgate_config::Oidc;
 use skillgate_proto::common::v1::Caller;
-use skillgate_wire::{Fault, clock::since_epoch};
+use skillgate_wire::{Fault, Result, clock::since_epoch};
 use tokio::sync::watch;
 
 use super::{
@@ -81,7 +81,7 @@ impl Provider {
             && !verified.time_left().is_zero()
     }
 
-    pub async fn verify(&self, token: &str, digest: TokenDigest) -> Result<Arc<Verified>, Fault> {
+    pub async fn verify(&self, token: &str, digest: TokenDigest) -> Result<Arc<Verified>> {
         if let Some(known) = self
             .verified
             .get(&digest)
@@ -95,7 +95,7 @@ impl Provider {
         Ok(verified)
     }
 
-    async fn verify_uncached(&self, token: &str) -> Result<Verified, Fault> {
+    async fn verify_uncached(&self, token: &str) -> Result<Verified> {
         if token.len() > MAX_TOKEN_BYTES {
             return Err(unauthorized(&format!(
                 "the JWT is over the limit of {} KiB",
@@ -126,7 +126,7 @@ impl Provider {
     }
 
     /// `None` if none of them made the signature.
-    fn try_known_keys(&self, token: &str, header: &Header) -> Option<Result<Verified, Fault>> {
+    fn try_known_keys(&self, token: &str, header: &Header) -> Option<Result<Verified>> {
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.set_issuer(&[&self.settings.issuer]);
@@ -146,7 +146,7 @@ impl Provider {
             )
     }
 
-    fn accept_claims(&self, claims: &Value, key: &Arc<Key>) -> Result<Verified, Fault> {
+    fn accept_claims(&self, claims: &Value, key: &Arc<Key>) -> Result<Verified> {
         let seconds = claims
             .get("exp")
             .and_then(Value::as_f64)

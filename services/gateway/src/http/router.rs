@@ -11,7 +11,7 @@ use axum::{
     extract::Request,
     http::{Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
-    routing::MethodRouter,
+    routing::{MethodRouter, any},
 };
 use futures::FutureExt;
 use tower::{Layer, Service, service_fn};
@@ -62,12 +62,17 @@ impl Resource {
 
     /// A method that the path does not take still needs the path's credential.
     fn access(&self, method: &Method) -> Access {
-        let listed = self
-            .access
-            .iter()
-            .find(|(listed, _)| listed == method)
-            .or(self.access.first());
-        listed.map_or(Access::REST, |(_, access)| *access)
+        match (
+            self.access.iter().find(|(listed, _)| listed == method),
+            self.access.first(),
+        ) {
+            (Some((_, access)), _) => *access,
+            (None, Some((_, other))) => Access {
+                credential: other.credential,
+                ..Access::REST
+            },
+            (None, None) => Access::REST,
+        }
     }
 }
 
@@ -77,19 +82,22 @@ impl Router {
         state: &Arc<S>,
         admission: Admission,
     ) -> Result<Self, StartError> {
-        let resource = |pattern: &str, refusal: fn() -> Error| Resource {
+        let resource = |pattern: &str, handlers| Resource {
             pattern: pattern.to_owned(),
             access: Vec::new(),
-            handlers: MethodRouter::new()
-                .fallback(async move || refusal())
-                .with_state(()),
+            handlers,
+        };
+        let no_method = || {
+            MethodRouter::new()
+                .fallback(async || Error::WrongMethod)
+                .with_state(())
         };
         let mut resources = BTreeMap::new();
         for (access, (_, described, handler)) in routes {
             for (path, mut item) in described.paths {
                 let mut known = resources
                     .remove(&path)
-                    .unwrap_or_else(|| resource(&path, || Error::WrongMethod));
+                    .unwrap_or_else(|| resource(&path, no_method()));
                 known
                     .access
                     .extend(operations(&mut item).map(|(method, _)| (method, access)));
@@ -106,7 +114,7 @@ impl Router {
         Ok(Self {
             shortcut: state.clone(),
             paths,
-            unknown: resource("unknown", || Error::UnknownRoute),
+            unknown: resource("unknown", any(async || Error::UnknownRoute)),
             admission,
         })
     }
@@ -172,7 +180,6 @@ impl Router {
         span.record("tenant", who.as_ref().map(|who| who.tenant()));
         if let Some(who) = &who
             && access.has_shortcut
-            && head.method == Method::POST
             && let Some(id) = resource
                 .parameters(&head)
                 .next()

@@ -12,7 +12,7 @@ use skillgate_api::{
 use skillgate_engine::ToolKind;
 use skillgate_proto::policy::v1::{Call, Session, Verdict};
 use skillgate_store::StoreError;
-use skillgate_wire::{Fault, clock, convert};
+use skillgate_wire::{Result, clock, convert};
 use uuid::Uuid;
 
 use super::{
@@ -233,7 +233,7 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub async fn get(&self, tenant: &str, id: &str) -> Result<Option<Approval>, Fault> {
+    pub async fn get(&self, tenant: &str, id: &str) -> Result<Option<Approval>> {
         let read = |body: String| {
             serde_json::from_str(&body).map_err(|error| StoreError::Corrupt(error.to_string()))
         };
@@ -246,12 +246,7 @@ impl Requests {
     }
 
     /// Returns whether `answer` came first. If so, the caller must call [`Self::announce_answer`].
-    pub async fn claim(
-        &self,
-        tenant: &str,
-        approval: &Approval,
-        answer: &Answer,
-    ) -> Result<bool, Fault> {
+    pub async fn claim(&self, tenant: &str, approval: &Approval, answer: &Answer) -> Result<bool> {
         let answered = Approval {
             shown: None,
             answer: Some(answer.clone()),
@@ -308,7 +303,7 @@ impl Requests {
             .await
     }
 
-    pub async fn any_open(&self, key: &SessionKey) -> Result<bool, Fault> {
+    pub async fn any_open(&self, key: &SessionKey) -> Result<bool> {
         Ok(!self.open_ids(key).await?.is_empty())
     }
 
@@ -318,7 +313,7 @@ impl Requests {
         key: &SessionKey,
         prompt_id: Option<&str>,
         why: &Answer,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         for id in self.open_ids(key).await? {
             if let Some(approval) = self.get(&key.tenant, &id).await?
                 && (prompt_id.is_none() || approval.prompt_id.as_deref() == prompt_id)

@@ -3,7 +3,7 @@
 use skillgate_api::events::{EventData, ModeChanged};
 use skillgate_engine::Mode;
 use skillgate_proto::policy::v1::Session;
-use skillgate_wire::{Fault, Principal};
+use skillgate_wire::{Principal, Result};
 
 use super::{Address, Live, clients::BoundClient, events::Event, store::SessionKey};
 use crate::auth::Authenticated;
@@ -14,12 +14,7 @@ pub const LAST_CLIENT_DETACHED: &str = "last_client_detached";
 
 impl Live {
     /// `reason` is told to the readers of the session and of its descendants.
-    pub async fn close(
-        &self,
-        who: &Principal,
-        id: &str,
-        reason: &'static str,
-    ) -> Result<(), Fault> {
+    pub async fn close(&self, who: &Principal, id: &str, reason: &'static str) -> Result<()> {
         let instances = self.core.close_session(who, id).await?;
         self.lifetimes.closed(who.tenant(), instances, reason).await;
         Ok(())
@@ -27,12 +22,7 @@ impl Live {
 
     /// Unbinds the client id, if it is the caller's. The last client to leave an idle session
     /// closes it.
-    pub async fn detach(
-        &self,
-        who: &Authenticated,
-        session: &Session,
-        client: &str,
-    ) -> Result<(), Fault> {
+    pub async fn detach(&self, who: &Authenticated, session: &Session, client: &str) -> Result<()> {
         let was_last = self.clients.unbind(who, session, client).await?
             && self.clients.count(who.tenant(), session).await? == 0;
         // A child session stays open for its creator, who has no client id.
@@ -45,7 +35,7 @@ impl Live {
         Ok(())
     }
 
-    async fn is_in_use(&self, tenant: &str, session: &Session) -> Result<bool, Fault> {
+    async fn is_in_use(&self, tenant: &str, session: &Session) -> Result<bool> {
         let key = SessionKey::new(tenant, &session.instance);
         Ok(self.leases.has_active_prompt(tenant, session).await?
             || self.readers.any(&key).await?
@@ -59,7 +49,7 @@ impl Live {
         session: &Session,
         mode: Mode,
         client: Option<&BoundClient>,
-    ) -> Result<Option<Mode>, Fault> {
+    ) -> Result<Option<Mode>> {
         let previous = self.core.upstream.set_mode(who, &session.id, mode).await?;
         if previous != Some(mode) {
             let change = ModeChanged {

@@ -19,6 +19,8 @@ pub struct Layout {
     /// The variable that moves the user's own settings.
     pub home_variable: &'static str,
     pub allows_comments: bool,
+    /// The names of a project's settings files, within the agent's folder.
+    pub file_names: &'static [&'static str],
     /// The project's files whose rules it obeys, whether they exist or not.
     pub project_files: fn(root: &Path) -> Vec<PathBuf>,
     /// Whether it takes allow rules and directories from one of those files.

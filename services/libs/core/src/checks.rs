@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use quick_cache::{Equivalent, sync::Cache};
 use skillgate_engine::Context;
 use skillgate_proto::policy::v1::*;
-use skillgate_wire::{ErrorCode, Fault, MAX_CALLS_PER_BATCH, Principal, apply_overrides, convert};
+use skillgate_wire::{
+    ErrorCode, Fault, MAX_CALLS_PER_BATCH, Principal, Result, apply_overrides, convert,
+};
 
 use crate::{Core, Settlement, disk, upstream::Question};
 
@@ -34,7 +36,7 @@ impl Equivalent<Key> for (&str, &str) {
 }
 
 impl Core {
-    pub async fn check(&self, who: &Principal, id: &str, call: Call) -> Result<Verdict, Fault> {
+    pub async fn check(&self, who: &Principal, id: &str, call: Call) -> Result<Verdict> {
         self.check_with(who, id, call, Vec::new()).await
     }
 
@@ -45,7 +47,7 @@ impl Core {
         id: &str,
         call: Call,
         overrides: Vec<Override>,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict> {
         let mut verdict = only(
             self.ask(who, id, vec![call], &Question::Check(overrides.clone()))
                 .await?,
@@ -61,12 +63,12 @@ impl Core {
         who: &Principal,
         id: &str,
         calls: Vec<Call>,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>> {
         Fault::check_limit("calls", calls.len(), MAX_CALLS_PER_BATCH)?;
         self.ask(who, id, calls, &Question::Check(Vec::new())).await
     }
 
-    pub async fn explain(&self, who: &Principal, id: &str, call: Call) -> Result<Verdict, Fault> {
+    pub async fn explain(&self, who: &Principal, id: &str, call: Call) -> Result<Verdict> {
         // The request names no instance, so the cache could be describing an earlier session.
         let info = self.info_of(&self.session(who, id).await?);
         only(
@@ -82,7 +84,7 @@ impl Core {
         session: &Session,
         call: Call,
         settlement: Settlement,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict> {
         only(
             self.decide(
                 who,
@@ -96,11 +98,7 @@ impl Core {
     }
 
     /// Where the links in the call's paths lead now. Only a hosted session's can be followed.
-    pub async fn links(
-        &self,
-        session: &Session,
-        call: &Call,
-    ) -> Result<BTreeMap<String, String>, Fault> {
+    pub async fn links(&self, session: &Session, call: &Call) -> Result<BTreeMap<String, String>> {
         let Some(context) = self.info_of(session).hosted else {
             return Ok(BTreeMap::new());
         };
@@ -114,7 +112,7 @@ impl Core {
         id: &str,
         calls: Vec<Call>,
         question: &Question,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>> {
         if let Some(info) = self.sessions.get(&(who.tenant(), id)) {
             match self.decide(who, id, &info, calls.clone(), question).await {
                 // The id may belong to a new session by now.
@@ -138,7 +136,7 @@ impl Core {
         info: &SessionInfo,
         calls: Vec<Call>,
         question: &Question,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>> {
         let ask = |calls| {
             let request = CheckBatchRequest {
                 caller: who.caller(),
@@ -190,7 +188,7 @@ impl Core {
     }
 }
 
-fn only(mut verdicts: Vec<Verdict>) -> Result<Verdict, Fault> {
+fn only(mut verdicts: Vec<Verdict>) -> Result<Verdict> {
     verdicts
         .pop()
         .ok_or_else(|| Fault::internal("the policy service gave no verdict"))

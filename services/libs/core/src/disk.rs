@@ -6,7 +6,7 @@ use skillgate_disk::Facts;
 use skillgate_engine::{Context, DiskQuery, ToolKind, paths_to_resolve};
 use skillgate_proto::policy::v1::Call;
 use skillgate_runner::Runner;
-use skillgate_wire::{Fault, LARGE_INPUT_BYTES, convert, off_thread_if};
+use skillgate_wire::{LARGE_INPUT_BYTES, Result, convert, off_thread_if};
 
 /// One tool of each kind that reads paths from its input in its own way.
 const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
@@ -16,7 +16,7 @@ pub async fn describe(
     runner: &dyn Runner,
     context: &Arc<Context>,
     mut calls: Vec<Call>,
-) -> Result<Vec<Call>, Fault> {
+) -> Result<Vec<Call>> {
     for call in &mut calls {
         put(call, Facts::default());
     }
@@ -47,7 +47,7 @@ pub async fn add_facts(
     context: &Arc<Context>,
     calls: &mut [Call],
     queries: Vec<DiskQuery>,
-) -> Result<(), Fault> {
+) -> Result<()> {
     let mut wanted = Vec::new();
     for (call, query) in calls.iter_mut().zip(queries) {
         let disk = convert::disk_of(call)?.unwrap_or_default();

@@ -27,7 +27,7 @@ use quick_cache::sync::Cache;
 use skillgate_config::{Config, LiveConfig};
 use skillgate_engine::Mode;
 use skillgate_runner::Runner;
-use skillgate_wire::{Fault, MAX_SESSIONS_PER_TENANT, PolicyApi, SkillsApi};
+use skillgate_wire::{MAX_SESSIONS_PER_TENANT, PolicyApi, Result, SkillsApi};
 
 pub use self::{
     checks::UNKNOWN_TOOL,
@@ -69,11 +69,11 @@ impl Core {
     }
 
     /// The whole policy contract, for what [`Upstream`] has no method for.
-    pub fn policy(&self) -> Result<&PolicyApi, Fault> {
+    pub fn policy(&self) -> Result<&PolicyApi> {
         Ok(&self.upstream.services()?.policy)
     }
 
-    pub fn skill_service(&self) -> Result<&SkillsApi, Fault> {
+    pub fn skill_service(&self) -> Result<&SkillsApi> {
         Ok(&self.upstream.services()?.skills)
     }
 }

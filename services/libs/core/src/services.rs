@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use skillgate_engine::Mode;
 use skillgate_proto::{common::v1::Caller, policy::v1::*, skills::v1::*, stored::Project};
-use skillgate_wire::{Fault, Principal, convert};
+use skillgate_wire::{Fault, Principal, Result, convert};
 
 use crate::{
     Services,
@@ -12,7 +12,7 @@ use crate::{
 
 #[async_trait]
 impl Upstream for Services {
-    fn services(&self) -> Result<&Self, Fault> {
+    fn services(&self) -> Result<&Self> {
         Ok(self)
     }
 
@@ -20,7 +20,7 @@ impl Upstream for Services {
         &self,
         mut request: CreateSessionRequest,
         project: Project,
-    ) -> Result<CreateSessionResponse, Fault> {
+    ) -> Result<CreateSessionResponse> {
         let Project { files, refused } = project;
         // The manifests are stored first, so that no session is ever seen without its skills.
         if !files.is_empty() || !refused.is_empty() {
@@ -35,7 +35,7 @@ impl Upstream for Services {
         Ok(rpc!(self.policy.sessions, create_session, request))
     }
 
-    async fn session(&self, who: &Principal, id: &str, passive: bool) -> Result<Session, Fault> {
+    async fn session(&self, who: &Principal, id: &str, passive: bool) -> Result<Session> {
         let request = GetSessionRequest {
             caller: who.caller(),
             session_id: id.to_owned(),
@@ -45,7 +45,7 @@ impl Upstream for Services {
         found.session.ok_or_else(|| Fault::session_not_found(id))
     }
 
-    async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>, Fault> {
+    async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>> {
         let request = CloseSessionRequest {
             caller: who.caller(),
             session_id: id.to_owned(),
@@ -53,7 +53,7 @@ impl Upstream for Services {
         Ok(rpc!(self.policy.sessions, close_session, request).instances)
     }
 
-    async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>, Fault> {
+    async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>> {
         let mode = convert::mode_to_proto(mode).into();
         let request = SetModeRequest {
             caller: who.caller(),
@@ -64,7 +64,7 @@ impl Upstream for Services {
         Ok(convert::mode_from_proto(change.previous()))
     }
 
-    async fn issue_token(&self, who: &Principal, id: &str) -> Result<String, Fault> {
+    async fn issue_token(&self, who: &Principal, id: &str) -> Result<String> {
         let request = IssueSessionTokenRequest {
             caller: who.caller(),
             session_id: id.to_owned(),
@@ -72,7 +72,7 @@ impl Upstream for Services {
         Ok(rpc!(self.policy.sessions, issue_session_token, request).token)
     }
 
-    async fn verify_token(&self, token: &str) -> Result<Option<Caller>, Fault> {
+    async fn verify_token(&self, token: &str) -> Result<Option<Caller>> {
         let request = VerifySessionTokenRequest {
             token: token.to_owned(),
         };
@@ -83,7 +83,7 @@ impl Upstream for Services {
         &self,
         request: CheckBatchRequest,
         question: &Question,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>> {
         let decisions = &self.policy.decisions;
         if request.calls.len() != 1 {
             return Ok(rpc!(decisions, check_batch, request).verdicts);
@@ -133,7 +133,7 @@ impl Upstream for Services {
         who: &Principal,
         id: &str,
         offered: Vec<Tool>,
-    ) -> Result<Vec<Tool>, Fault> {
+    ) -> Result<Vec<Tool>> {
         let request = ListEffectiveToolsRequest {
             caller: who.caller(),
             session_id: id.to_owned(),
@@ -142,7 +142,7 @@ impl Upstream for Services {
         Ok(rpc!(self.policy.decisions, list_effective_tools, request).tools)
     }
 
-    async fn record_vote(&self, who: &Principal, vote: CastVote) -> Result<(), Fault> {
+    async fn record_vote(&self, who: &Principal, vote: CastVote) -> Result<()> {
         let change = Some(record_change_request::Change::Vote(vote));
         let request = RecordChangeRequest {
             caller: who.caller(),
@@ -152,7 +152,7 @@ impl Upstream for Services {
         Ok(())
     }
 
-    async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<(), Fault> {
+    async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<()> {
         let rules = Some(publish_grants_request::Rules::User(UserRules { allow }));
         let request = PublishGrantsRequest {
             caller: who.caller(),
@@ -164,7 +164,7 @@ impl Upstream for Services {
         Ok(())
     }
 
-    async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse, Fault> {
+    async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse> {
         let request = ListSkillsRequest {
             caller: who.caller(),
             session_id: id.to_owned(),
@@ -172,7 +172,7 @@ impl Upstream for Services {
         Ok(rpc!(self.skills, list_skills, request))
     }
 
-    async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse, Fault> {
+    async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse> {
         Ok(rpc!(self.skills, invoke_skill, request))
     }
 }

@@ -9,6 +9,8 @@ pub use keys::{Keys, Lifetime};
 pub use memory::Memory;
 
 /// Where a process keeps its state. Each service builds its own store on it.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug)]
 pub enum Backend {
     Memory(Memory),
@@ -17,7 +19,7 @@ pub enum Backend {
 
 impl Backend {
     /// Whether the store would take a write now.
-    pub async fn ping(&self) -> Result<(), StoreError> {
+    pub async fn ping(&self) -> Result<()> {
         match self {
             Self::Memory(_) => Ok(()),
             Self::Redis(redis) => redis.probe().await,

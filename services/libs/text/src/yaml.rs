@@ -160,7 +160,10 @@ impl<'a> Builder<'a> {
                 tag,
                 ..
             } => {
-                let plain = tag.is_none() && matches!(style, ScalarStyle::Plain { .. });
+                let may_be_bool = tag
+                    .as_ref()
+                    .is_none_or(|tag| tag.to_string() == "tag:yaml.org,2002:bool");
+                let plain = may_be_bool && matches!(style, ScalarStyle::Plain { .. });
                 let value = match &*value {
                     "~" | "null" if plain => Value::Null,
                     _ => Value::Text {
@@ -232,7 +235,7 @@ impl<'a> Builder<'a> {
                 }
             };
             let exact_key = match key.value {
-                Value::Text { text, .. } => Some(text),
+                Value::Text { text, .. } if !key.is_tagged => Some(text),
                 _ => None,
             };
             fields.push(Field {

@@ -6,7 +6,7 @@ use prost_types::Timestamp;
 use skillgate_engine as engine;
 use skillgate_proto::policy::v1 as proto;
 
-use crate::Fault;
+use crate::{Fault, Result};
 
 /// Writes both directions for two enums whose variants have the same names.
 macro_rules! same_variants {
@@ -107,7 +107,7 @@ pub fn disk_to_json(disk: &engine::Disk) -> String {
     serde_json::to_string(disk).unwrap_or_default()
 }
 
-pub fn disk_of(call: &proto::Call) -> Result<Option<engine::Disk>, Fault> {
+pub fn disk_of(call: &proto::Call) -> Result<Option<engine::Disk>> {
     let disk = Some(&call.disk_json)
         .filter(|json| !json.is_empty())
         .map(|json| serde_json::from_str(json));

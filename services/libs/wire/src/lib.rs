@@ -29,6 +29,8 @@ use skillgate_proto::{
 };
 
 /// The tenant of `--token`, and of a gateway with no credentials.
+pub type Result<T, E = Fault> = std::result::Result<T, E>;
+
 pub const DEFAULT_TENANT: &str = "default";
 
 /// The most calls that `DecisionService.CheckBatch` takes.

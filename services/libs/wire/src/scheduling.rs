@@ -1,6 +1,6 @@
 //! How a request's handler shares its worker with the others.
 
-use crate::Fault;
+use crate::{Fault, Result};
 
 /// Calls with more input than this are parsed and decided off the async workers.
 pub const LARGE_INPUT_BYTES: usize = 8 << 10;
@@ -8,8 +8,8 @@ pub const LARGE_INPUT_BYTES: usize = 8 << 10;
 /// Keeps long computations from stalling the other requests on an async worker.
 pub async fn off_thread_if<T: Send + 'static>(
     long: bool,
-    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     if !long {
         return work();
     }

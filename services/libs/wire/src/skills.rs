@@ -5,7 +5,7 @@ use skillgate_proto::{
     skills::v1::Skill,
 };
 
-use crate::{ErrorCode, Fault, convert};
+use crate::{ErrorCode, Fault, Result, convert};
 
 /// A skill answers to its own name, and also to its folder's.
 pub fn find<'a>(skills: &'a [Skill], called: &str) -> Option<&'a Skill> {
@@ -26,7 +26,7 @@ pub fn call(name: &str) -> Call {
 }
 
 /// Whether the verdict on [`call`] lets the model run the skill.
-pub fn require_allowed(name: &str, verdict: &Verdict, is_approved: bool) -> Result<(), Fault> {
+pub fn require_allowed(name: &str, verdict: &Verdict, is_approved: bool) -> Result<()> {
     let (code, outcome) = match verdict.decision() {
         Decision::Allow => return Ok(()),
         Decision::Ask if is_approved => return Ok(()),

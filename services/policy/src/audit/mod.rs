@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use prost::Message;
 use skillgate_engine::mask;
 use skillgate_proto::policy::v1::{Change, DecisionRecord};
-use skillgate_wire::{Fault, Principal};
+use skillgate_wire::{Principal, Result};
 
 use crate::{
     Policy, limits,
@@ -77,7 +77,7 @@ impl Policy {
         &self,
         who: &Principal,
         record: impl Fn(Author<'_>) -> Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         for _ in 0..limits::ATTEMPTS {
             let tenant = self.state.load_tenant(who.tenant()).await?;
             let records = vec![record(Author::new(who, &tenant))];

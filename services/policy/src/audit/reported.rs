@@ -2,7 +2,7 @@
 
 use skillgate_engine::quote;
 use skillgate_proto::policy::v1::{record_change_request::Change as Reported, *};
-use skillgate_wire::{Fault, Principal, Role};
+use skillgate_wire::{Fault, Principal, Result, Role};
 
 use super::{changes::change_of, decision, mask, recorded, recorded_word};
 use crate::Policy;
@@ -11,7 +11,7 @@ impl Policy {
     pub(crate) async fn record_change(
         &self,
         request: RecordChangeRequest,
-    ) -> Result<RecordChangeResponse, Fault> {
+    ) -> Result<RecordChangeResponse> {
         let who = Principal::new(request.caller)?;
         let (role, (action, change, record)) = match request
             .change
@@ -35,7 +35,7 @@ impl Policy {
     }
 }
 
-fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord), Fault> {
+fn of_vote(vote: &CastVote) -> Result<(String, Change, DecisionRecord)> {
     // A vote does not say which actions are commands. A single word is masked as a URL or a path,
     // where `&` is no separator.
     let call = decision::summary(vote.actions.iter().map(|text| {

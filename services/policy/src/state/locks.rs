@@ -9,7 +9,7 @@ use std::{
 };
 
 use quick_cache::sync::Cache;
-use skillgate_wire::{ErrorCode, Fault};
+use skillgate_wire::{ErrorCode, Fault, Result};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::limits;
@@ -57,8 +57,8 @@ impl Locks {
     pub async fn write<T>(
         &self,
         key: impl Hash,
-        work: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<T, Fault> {
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let arrived = Instant::now();
         let Ok(queue) = self
             .writes

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skillgate_engine::Policy;
-use skillgate_wire::{Fault, Principal, Role};
+use skillgate_wire::{Fault, Principal, Result, Role};
 
 use super::{Tenant, View};
 use crate::store::Seen;
@@ -17,7 +17,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Another subject's session is reported as not found, so that ids cannot be probed.
-    pub fn admit(&self, who: &Principal) -> Result<(), Fault> {
+    pub fn admit(&self, who: &Principal) -> Result<()> {
         let session = &self.session.stored;
         if !who.may_use(&session.subject, &session.instance) {
             return Err(Fault::session_not_found(&session.id));

@@ -3,7 +3,7 @@
 use prost::Message;
 use skillgate_proto::stored::StoredSession;
 use skillgate_store::StoreError;
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 
 use crate::{
     limits,
@@ -18,7 +18,7 @@ pub fn identity(session: &StoredSession) -> Identity<'_> {
 }
 
 /// Encodes `message` under a new stamp.
-pub fn stamp(message: &impl Message) -> Result<Stamped, Fault> {
+pub fn stamp(message: &impl Message) -> Result<Stamped> {
     Fault::check_limit(
         "bytes of rules, grants and tools",
         message.encoded_len(),
@@ -30,6 +30,6 @@ pub fn stamp(message: &impl Message) -> Result<Stamped, Fault> {
     })
 }
 
-pub fn decode<M: Message + Default>(body: &[u8]) -> Result<M, Fault> {
+pub fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
     Ok(M::decode(body).map_err(|error| StoreError::Corrupt(error.to_string()))?)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use skillgate_config::{BroadGrants, Config};
 use skillgate_engine::{Mode, Rule, RuleSet, Source};
 use skillgate_proto::{policy::v1::SkillOrigin, stored::StoredTenant};
-use skillgate_wire::Fault;
+use skillgate_wire::Result;
 
 use super::operator::Operator;
 use crate::{rules, store::Stamp};
@@ -26,7 +26,7 @@ impl Tenant {
         name: &str,
         stamp: Stamp,
         stored: StoredTenant,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self> {
         skillgate_telemetry::metrics::compiled("tenant");
         let config = &operator.config;
         let configured = config.tenant(name);

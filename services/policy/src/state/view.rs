@@ -11,7 +11,7 @@ use skillgate_proto::{
     policy::v1::{Session, Tool},
     stored::{Grantor, StoredGrant, StoredSession},
 };
-use skillgate_wire::{Fault, convert};
+use skillgate_wire::{Result, convert};
 
 use super::{Snapshot, Tenant};
 use crate::{rules, store::Stamp};
@@ -44,7 +44,7 @@ impl View {
         stored: Arc<StoredSession>,
         parent: Option<Arc<Self>>,
         now: u64,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self> {
         skillgate_telemetry::metrics::compiled("session");
         let config = tenant.config();
         let live = || stored.grants.iter().filter(|grant| grant.is_live(now));

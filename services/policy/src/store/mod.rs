@@ -11,7 +11,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use async_trait::async_trait;
 pub use memory::MemoryStore;
 pub use redis::RedisStore;
-use skillgate_store::{Lifetime, StoreError};
+use skillgate_store::{Lifetime, Result};
 use uuid::Uuid;
 
 /// Names one version of a body. It is random because a counter would repeat after expiry or
@@ -184,7 +184,7 @@ pub trait PolicyStore: Send + Sync {
         tenant: &str,
         seen: &Seen<'_>,
         records: &[Vec<u8>],
-    ) -> Result<Confirmation, StoreError>;
+    ) -> Result<Confirmation>;
 
     /// Compare-and-swap of a session's body, or the tenant's if `session` is `None`. Appends
     /// `records` on success.
@@ -195,7 +195,7 @@ pub trait PolicyStore: Send + Sync {
         expected: Stamp,
         new: Stamped,
         records: &[Vec<u8>],
-    ) -> Result<bool, StoreError>;
+    ) -> Result<bool>;
 
     /// Appends `records` if the session is created. `limit` is the tenant's session quota.
     async fn create_and_record(
@@ -204,7 +204,7 @@ pub trait PolicyStore: Send + Sync {
         session: &NewSession<'_>,
         records: &[Vec<u8>],
         limit: usize,
-    ) -> Result<Creation, StoreError>;
+    ) -> Result<Creation>;
 
     /// Waits until the store's replicas have the session (the tenant if `None`), and returns
     /// whether its stamp is still `expected`. True if there are no replicas to wait for.
@@ -213,17 +213,13 @@ pub trait PolicyStore: Send + Sync {
         _tenant: &str,
         _session: Option<&str>,
         _expected: Stamp,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         Ok(true)
     }
 
     /// Removes a session and its descendants, and returns their instances: none if it was gone
     /// already.
-    async fn close_session(
-        &self,
-        tenant: &str,
-        session: Identity<'_>,
-    ) -> Result<Vec<String>, StoreError>;
+    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>>;
 
     /// Up to `count` sessions before a position, newest first.
     async fn list_sessions(
@@ -231,7 +227,7 @@ pub trait PolicyStore: Send + Sync {
         tenant: &str,
         before: Option<&str>,
         count: usize,
-    ) -> Result<Vec<Listed>, StoreError>;
+    ) -> Result<Vec<Listed>>;
 
     /// Up to `count` records after a position, oldest first.
     async fn read_log_after(
@@ -239,7 +235,7 @@ pub trait PolicyStore: Send + Sync {
         tenant: &str,
         after: LogPosition,
         count: usize,
-    ) -> Result<Vec<LogEntry>, StoreError>;
+    ) -> Result<Vec<LogEntry>>;
 
     /// Up to `count` records before a position and not older than `since` milliseconds, newest
     /// first.
@@ -249,5 +245,5 @@ pub trait PolicyStore: Send + Sync {
         before: Option<LogPosition>,
         since: u64,
         count: usize,
-    ) -> Result<Vec<LogEntry>, StoreError>;
+    ) -> Result<Vec<LogEntry>>;
 }

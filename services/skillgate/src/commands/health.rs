@@ -15,10 +15,10 @@ use tonic_health::pb::{
 };
 
 use super::{
-    Failure, Outcome, serve,
+    Outcome, serve,
     serve::{Service, ServiceAuth},
 };
-use crate::terminal;
+use crate::{commands::Result, terminal};
 
 /// Longer than a gateway waits for another service, so that the gateway's own error is reported.
 const DEADLINE: Duration = Duration::from_secs(4);
@@ -70,7 +70,7 @@ fn address(config: &Config, service: Service) -> String {
     SocketAddr::new(ip, port).to_string()
 }
 
-async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
+async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<()> {
     // The certificate is for the public name, not for this address, and the request holds no
     // secret.
     let client = reqwest::Client::builder()
@@ -92,7 +92,7 @@ async fn ask_gateway(address: &str, config: &Config, live: bool) -> Result<(), F
     }
 }
 
-async fn ask_internal(address: &str, config: &Config, live: bool) -> Result<(), Failure> {
+async fn ask_internal(address: &str, config: &Config, live: bool) -> Result<()> {
     let channel = ServiceAuth::new(config)?
         .dialer()
         .channel(None, address)

@@ -24,7 +24,9 @@ use skillgate_engine::{Decision, Entry};
 /// Why a command could not do its job. `main` prints it and exits with status 2.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-pub type Outcome = Result<ExitCode, Failure>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+pub type Outcome = Result<ExitCode>;
 
 /// Parses the name of an agent that has hooks.
 fn agent_parser() -> impl TypedValueParser<Value = &'static Agent> {

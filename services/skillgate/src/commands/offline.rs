@@ -14,12 +14,12 @@ use skillgate_wire::{DEFAULT_TENANT, PolicyApi};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    commands::{Failure, serve::Service},
+    commands::{Result, serve::Service},
     terminal,
 };
 
 /// Folds one tenant into the top level, and drops the others.
-pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<(), Failure> {
+pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<()> {
     let name = name.unwrap_or(DEFAULT_TENANT);
     config.max_approval_mode = config.max_mode_of(name);
     let defaults = std::mem::take(&mut config.tenant_defaults);
@@ -55,7 +55,7 @@ pub fn compile(
     decision: Decision,
     source: &Source,
     place: &str,
-) -> Result<Vec<Entry>, Failure> {
+) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for text in texts {
         match Rule::parse(text) {

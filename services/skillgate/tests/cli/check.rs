@@ -302,3 +302,13 @@ fn a_configuration_that_holds_a_token_is_not_free_to_read() {
         scratch.check(&[command]).exits(ALLOW);
     }
 }
+
+#[test]
+fn several_agents_with_no_default_do_not_stop_a_check() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "app/skillgate.yaml",
+        "agents: { a: { readonly: true }, b: {} }",
+    );
+    scratch.check(&["touch a"]).exits(ASK);
+}

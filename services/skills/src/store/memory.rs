@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use prost::Message;
-use skillgate_store::{Keys, Memory, StoreError};
+use skillgate_store::{Keys, Memory, Result};
 
 use super::{Project, Quota, SkillStore, TenantSkill, decode, new_revision};
 
@@ -44,7 +44,7 @@ impl SkillStore for MemoryStore {
         digest: &str,
         project: &Project,
         limit: usize,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         let key = Keys::of(tenant).project_skills(digest);
         let value = project.encode_to_vec();
         let mut tenants = self.tenants.lock();
@@ -60,7 +60,7 @@ impl SkillStore for MemoryStore {
         Ok(true)
     }
 
-    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {
+    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>> {
         self.projects
             .get(&Keys::of(tenant).project_skills(digest))
             .as_deref()
@@ -68,11 +68,7 @@ impl SkillStore for MemoryStore {
             .transpose()
     }
 
-    async fn put_tenant_skill(
-        &self,
-        tenant: &str,
-        skill: &TenantSkill,
-    ) -> Result<bool, StoreError> {
+    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool> {
         let mut tenants = self.tenants.lock();
         let stored = tenants.entry(tenant.to_owned()).or_default();
         let after = || {
@@ -92,7 +88,7 @@ impl SkillStore for MemoryStore {
         Ok(true)
     }
 
-    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
+    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool> {
         let mut tenants = self.tenants.lock();
         let Some(stored) = tenants.get_mut(tenant) else {
             return Ok(false);
@@ -104,7 +100,7 @@ impl SkillStore for MemoryStore {
         Ok(existed)
     }
 
-    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
+    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>> {
         Ok(self
             .tenants
             .lock()
@@ -113,7 +109,7 @@ impl SkillStore for MemoryStore {
             .map(|stored| stored.revision.clone()))
     }
 
-    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {
+    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>> {
         Ok(self
             .tenants
             .lock()

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use prost::Message;
 pub use skillgate_proto::stored::{Project, TenantSkill};
-use skillgate_store::{Backend, StoreError};
+use skillgate_store::{Backend, Result, StoreError};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Quota {
@@ -37,23 +37,22 @@ pub trait SkillStore: Send + Sync {
         digest: &str,
         project: &Project,
         limit: usize,
-    ) -> Result<bool, StoreError>;
+    ) -> Result<bool>;
 
-    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError>;
+    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>>;
 
     /// Adds or replaces a skill. Returns false, and changes nothing, if that would exceed the
     /// quota.
-    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill)
-    -> Result<bool, StoreError>;
+    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool>;
 
     /// Returns whether there was such a skill.
-    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError>;
+    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool>;
 
     /// A random text that every change replaces. `None` while the tenant has no skills.
-    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError>;
+    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>>;
 
     /// In the order of their names.
-    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError>;
+    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>>;
 }
 
 /// The store on `backend`. A project lasts for `project_ttl`, which the policy service renews for
@@ -71,7 +70,7 @@ pub fn open(backend: &Backend, project_ttl: Duration, quota: Quota) -> Arc<dyn S
     }
 }
 
-fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T, StoreError> {
+fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T> {
     T::decode(bytes).map_err(|error| StoreError::Corrupt(error.to_string()))
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use prost::Message;
 use redis::{Script, cmd};
-use skillgate_store::{Keys, Redis, StoreError};
+use skillgate_store::{Keys, Redis, Result};
 use skillgate_wire::clock::millis;
 
 use super::{Project, Quota, SkillStore, TenantSkill, decode, new_revision};
@@ -81,7 +81,7 @@ impl SkillStore for RedisStore {
         digest: &str,
         project: &Project,
         limit: usize,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         let key = Keys::of(tenant).project_skills(digest);
         let ttl = millis(self.project_ttl).max(1);
         // Most sessions open on a project that is there already, and need not send it again.
@@ -99,7 +99,7 @@ impl SkillStore for RedisStore {
             .await
     }
 
-    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>, StoreError> {
+    async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>> {
         let stored: Option<Vec<u8>> = self
             .redis
             .query(cmd("GET").arg(Keys::of(tenant).project_skills(digest)))
@@ -107,11 +107,7 @@ impl SkillStore for RedisStore {
         stored.as_deref().map(decode).transpose()
     }
 
-    async fn put_tenant_skill(
-        &self,
-        tenant: &str,
-        skill: &TenantSkill,
-    ) -> Result<bool, StoreError> {
+    async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool> {
         let mut put = PUT.key(Keys::of(tenant).tenant_skills());
         put.arg(REVISION)
             .arg(new_revision())
@@ -122,14 +118,14 @@ impl SkillStore for RedisStore {
             .await
     }
 
-    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool, StoreError> {
+    async fn delete_tenant_skill(&self, tenant: &str, name: &str) -> Result<bool> {
         let mut delete = DELETE.key(Keys::of(tenant).tenant_skills());
         self.redis
             .run_replicated(delete.arg(REVISION).arg(new_revision()).arg(field_of(name)))
             .await
     }
 
-    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>, StoreError> {
+    async fn tenant_revision(&self, tenant: &str) -> Result<Option<String>> {
         self.redis
             .run(
                 READ_REVISION
@@ -139,7 +135,7 @@ impl SkillStore for RedisStore {
             .await
     }
 
-    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>, StoreError> {
+    async fn tenant_skills(&self, tenant: &str) -> Result<Vec<TenantSkill>> {
         let fields: BTreeMap<String, Vec<u8>> = self
             .redis
             .query(cmd("HGETALL").arg(Keys::of(tenant).tenant_skills()))

@@ -78,7 +78,7 @@ async fn summary(
 
 /// Join a live session as a client.
 #[utoipa::path(post, path = "/session/{id}/load", tag = "clients", params(ClientId),
-    request_body = Option<LoadSession>,
+    request_body = LoadSession,
     responses((status = 200, description = "The session, and the id of this client",
         body = LoadedSession)))]
 pub async fn load_session(

@@ -9,7 +9,7 @@ use crate::live::{Live, sessions::CLIENT_CLOSE};
 
 /// Open a session, or join the shared one.
 #[utoipa::path(post, path = "/session", tag = "sessions", params(ClientId),
-    request_body = Option<OpenSession>,
+    request_body = OpenSession,
     responses((status = 200, description = "The session", body = OpenedSession), (status = 409)))]
 pub async fn open_session(
     State(app): Shared,
@@ -133,7 +133,7 @@ pub async fn set_mode(
 
 /// Open a child session. It inherits its parent's rules and grants; its own grants stay with it.
 #[utoipa::path(post, path = "/session/{id}/children", tag = "sessions",
-    request_body = Option<OpenChild>,
+    request_body = OpenChild,
     responses((status = 200, description = "The child and its credential", body = Child)))]
 pub async fn open_child(
     State(app): Shared,

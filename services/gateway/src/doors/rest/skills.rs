@@ -57,8 +57,7 @@ pub async fn invoke_skill(
 
 /// Store a skill of the tenant: the SKILL.md itself, or `{"content": …}`.
 #[utoipa::path(put, path = "/skills/{name}", tag = "tenant",
-    request_body(content((SkillUpload = "application/json"),
-        (String = "application/octet-stream"))),
+    request_body = SkillUpload,
     responses((status = 200, description = "The skill as it loaded", body = Skill)))]
 pub async fn put_skill(
     State(app): Shared,

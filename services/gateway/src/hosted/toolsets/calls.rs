@@ -7,7 +7,7 @@ use rmcp::model::{CallToolResult, JsonObject, Tool};
 use serde_json::json;
 use skillgate_engine::split_mcp_name;
 use skillgate_proto::policy::v1::{Call, Decision, Session};
-use skillgate_wire::{Fault, Principal};
+use skillgate_wire::{Fault, Principal, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -170,7 +170,7 @@ impl Toolsets {
         session: &Session,
         instance: &Instance,
         tool: &Tool,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool> {
         let facts = listing::facts(&instance.name, tool);
         Ok(self
             .context
@@ -183,12 +183,7 @@ impl Toolsets {
 
     /// Gives each call of a toolset's tool the server's own `readOnlyHint`, so that every door
     /// decides it alike.
-    pub async fn add_hints(
-        &self,
-        who: &Principal,
-        id: &str,
-        calls: &mut [Call],
-    ) -> Result<(), Fault> {
+    pub async fn add_hints(&self, who: &Principal, id: &str, calls: &mut [Call]) -> Result<()> {
         let is_configured =
             |(toolset, _): (&str, &str)| self.context.core.config().toolsets.contains_key(toolset);
         if !calls
@@ -201,12 +196,7 @@ impl Toolsets {
         Box::pin(self.fetch_hints(who, id, calls)).await
     }
 
-    async fn fetch_hints(
-        &self,
-        who: &Principal,
-        id: &str,
-        calls: &mut [Call],
-    ) -> Result<(), Fault> {
+    async fn fetch_hints(&self, who: &Principal, id: &str, calls: &mut [Call]) -> Result<()> {
         let mut instances =
             self.instances(who.tenant(), &self.context.core.session(who, id).await?);
         instances.retain(|instance| {

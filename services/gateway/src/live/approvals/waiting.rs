@@ -8,7 +8,7 @@ use skillgate_api::{PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
 use skillgate_core::{Core, Settlement, UNKNOWN_TOOL};
 use skillgate_proto::policy::v1::{Approval as Ruling, Call, Decision, Session, Verdict};
 use skillgate_telemetry::propagation::Ids;
-use skillgate_wire::{ErrorCode, Fault};
+use skillgate_wire::{ErrorCode, Fault, Result};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -47,7 +47,7 @@ impl Approvals {
         verdict: Verdict,
         ask: Asking,
         cancel: &CancellationToken,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict> {
         if verdict.decision() == Decision::Deny {
             return Ok(verdict);
         }
@@ -91,7 +91,7 @@ impl Waiter {
         call: Call,
         links: BTreeMap<String, String>,
         asked_decision_id: String,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict> {
         let mut votes = self.requests.store.listen(&self.approval.id);
         if let Err(fault) = self.open().await {
             self.requests
@@ -148,7 +148,7 @@ impl Waiter {
             .await
     }
 
-    async fn open(&mut self) -> Result<(), Fault> {
+    async fn open(&mut self) -> Result<()> {
         let tenant = self.who.tenant();
         let store = &self.requests.store;
         for (roster, limit) in self.approval.rosters() {
@@ -227,7 +227,7 @@ impl Waiter {
     }
 
     /// The answer, if there is one. Otherwise the request's leases are renewed.
-    async fn look(&self) -> Result<Option<Answer>, Fault> {
+    async fn look(&self) -> Result<Option<Answer>> {
         let tenant = self.who.tenant();
         let store = &self.requests.store;
         let id = &self.approval.id;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use skillgate_api::events::EventData;
 use skillgate_core::is_hosted;
 use skillgate_proto::policy::v1::Session;
-use skillgate_wire::{Fault, Role, clock};
+use skillgate_wire::{Fault, Result, Role, clock};
 
 use super::{
     Address, Store,
@@ -118,7 +118,7 @@ impl Stream for Subscription {
 }
 
 /// A hosted session's events hold what a person typed and saw, which no rule lets an agent read.
-pub fn permit_reading(who: &Authenticated, session: &Session) -> Result<(), Fault> {
+pub fn permit_reading(who: &Authenticated, session: &Session) -> Result<()> {
     who.require(
         if is_hosted(session) {
             Role::User
@@ -134,7 +134,7 @@ pub struct Events(pub Store);
 
 impl Events {
     /// The epoch of the session's events, and the newest id.
-    pub async fn head(&self, tenant: &str, session: &Session) -> Result<Head, Fault> {
+    pub async fn head(&self, tenant: &str, session: &Session) -> Result<Head> {
         Ok(self
             .0
             .head(&SessionKey::new(tenant, &session.instance))
@@ -142,12 +142,7 @@ impl Events {
     }
 
     /// Returns the event's id.
-    pub async fn publish(
-        &self,
-        tenant: &str,
-        session: &Address,
-        event: Event,
-    ) -> Result<u64, Fault> {
+    pub async fn publish(&self, tenant: &str, session: &Address, event: Event) -> Result<u64> {
         let text = event.into_stored();
         Fault::check_limit("bytes in one event", text.len(), MAX_EVENT_BYTES)?;
         let id = self

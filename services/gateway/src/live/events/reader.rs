@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use skillgate_api::events::{Closure, EventData, Eviction, Replay, Resync, StreamFailure};
 use skillgate_core::is_hosted;
 use skillgate_proto::policy::v1::Session;
-use skillgate_wire::Fault;
+use skillgate_wire::Result;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -54,7 +54,7 @@ pub struct Readers {
 }
 
 impl Readers {
-    pub async fn any(&self, key: &SessionKey) -> Result<bool, Fault> {
+    pub async fn any(&self, key: &SessionKey) -> Result<bool> {
         Ok(!self
             .store
             .members(&key.tenant, &roster(key))
@@ -68,7 +68,7 @@ impl Readers {
         tenant: &str,
         session: &Session,
         from: impl Into<Reading>,
-    ) -> Result<Subscription, Fault> {
+    ) -> Result<Subscription> {
         let reading: Reading = from.into();
         let key = SessionKey::new(tenant, &session.instance);
         let id = Uuid::new_v4().to_string();
@@ -174,7 +174,7 @@ impl Reader {
         }
     }
 
-    async fn lease(&mut self) -> Result<bool, Fault> {
+    async fn lease(&mut self) -> Result<bool> {
         self.leased_at = Instant::now();
         Ok(self
             .readers
@@ -188,7 +188,7 @@ impl Reader {
             .await?)
     }
 
-    async fn fill(&mut self, may_evict: bool) -> Result<(), Fault> {
+    async fn fill(&mut self, may_evict: bool) -> Result<()> {
         if self.leased_at.elapsed() >= POLL_INTERVAL {
             self.lease().await?;
         }

@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 use skillgate_core::is_hosted;
 use skillgate_proto::policy::v1::Session;
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 use tokio::time::sleep;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -42,7 +42,7 @@ pub struct Work {
 
 impl LeaseGuard {
     /// `kind` is [`TURN`] or [`COMMAND`].
-    pub async fn begin(&self, kind: &str, if_lost: &Event) -> Result<Work, Fault> {
+    pub async fn begin(&self, kind: &str, if_lost: &Event) -> Result<Work> {
         let held = &self.held;
         // Ids sort in the order in which the work began.
         let number = held.works_begun.fetch_add(1, Ordering::Relaxed);
@@ -96,7 +96,7 @@ impl Work {
 
 impl Leases {
     /// Reads the lease. If it has lapsed, first ends its unfinished work and tells the clients.
-    pub async fn current_lease(&self, key: &SessionKey) -> Result<Lease, Fault> {
+    pub async fn current_lease(&self, key: &SessionKey) -> Result<Lease> {
         let lease = self.store.lease(key).await?;
         if lease.holder.is_some() {
             return Ok(lease);
@@ -143,7 +143,7 @@ impl Leases {
     }
 
     /// Whether a prompt runs or waits, on any gateway.
-    pub async fn has_active_prompt(&self, tenant: &str, session: &Session) -> Result<bool, Fault> {
+    pub async fn has_active_prompt(&self, tenant: &str, session: &Session) -> Result<bool> {
         if !is_hosted(session) {
             return Ok(false);
         }
@@ -154,11 +154,7 @@ impl Leases {
         Ok(lease.holder.is_some() && lease.work.keys().any(|id| id.starts_with(TURN)))
     }
 
-    pub async fn count_active_prompts(
-        &self,
-        tenant: &str,
-        sessions: &[Session],
-    ) -> Result<usize, Fault> {
+    pub async fn count_active_prompts(&self, tenant: &str, sessions: &[Session]) -> Result<usize> {
         let answers = try_join_all(
             sessions
                 .iter()

@@ -18,6 +18,7 @@ pub static AGENT: Agent = Agent {
         project_variable: "CLAUDE_PROJECT_DIR",
         home_variable: "CLAUDE_CONFIG_DIR",
         allows_comments: false,
+        file_names: &["settings.json", "settings.local.json"],
         project_files: trust::project_files,
         may_widen: trust::may_widen,
         keys: Keys {

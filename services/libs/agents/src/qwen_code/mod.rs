@@ -18,6 +18,7 @@ pub static AGENT: Agent = Agent {
         project_variable: "QWEN_PROJECT_DIR",
         home_variable: "QWEN_HOME",
         allows_comments: true,
+        file_names: &["settings.json"],
         project_files: trust::project_files,
         may_widen: |_, _| true,
         keys: Keys {

@@ -71,6 +71,7 @@ fn bad_values_name_their_line_and_cause() {
         ("token: $TOKEN", 1, "variables are not expanded"),
         ("token: ''", 1, "must not be empty"),
         ("token: !env TOKEN", 1, "tags are not supported"),
+        ("!x token: a", 1, "key"),
         (
             "toolsets:\n  a: { type: mcp }",
             2,

@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use skillgate_agents::hooks::{Answer, Missing, Payload};
 use skillgate_proto::policy::v1::*;
-use skillgate_wire::{Fault, convert};
+use skillgate_wire::{Result, convert};
 
 use super::{conversation::Conversation, skills::Trigger};
 use crate::Settlement;
 
 impl Conversation<'_> {
-    pub async fn before_call(&mut self) -> Result<Answer, Fault> {
+    pub async fn before_call(&mut self) -> Result<Answer> {
         let session = self.enter().await?;
         let call = self.call(&session).await?;
         let dialog = dialog_digest(&self.payload);
@@ -76,11 +76,7 @@ impl Conversation<'_> {
 
     /// Prepares for the sub-agent or the skill that the call starts. Returns what the person should
     /// know.
-    async fn follow_call(
-        &mut self,
-        session: &str,
-        goes_ahead: bool,
-    ) -> Result<Option<String>, Fault> {
+    async fn follow_call(&mut self, session: &str, goes_ahead: bool) -> Result<Option<String>> {
         if self
             .agent
             .hooks
@@ -105,7 +101,7 @@ impl Conversation<'_> {
     }
 
     /// An ask becomes an empty answer here, which lets the dialog appear.
-    pub async fn before_dialog(&mut self) -> Result<Answer, Fault> {
+    pub async fn before_dialog(&mut self) -> Result<Answer> {
         let session = self.enter().await?;
         let call = self.call(&session).await?;
         let overrides = self.overrides(&session, &call).await?;
@@ -123,7 +119,7 @@ impl Conversation<'_> {
         Ok(answer(verdict))
     }
 
-    pub async fn after_call(&mut self) -> Result<Answer, Fault> {
+    pub async fn after_call(&mut self) -> Result<Answer> {
         let was_undecided = self.update(|ledger, payload| {
             ledger.launches.finish(
                 &payload.tool_use_id,
@@ -138,7 +134,7 @@ impl Conversation<'_> {
         Ok(Answer::Silent.with_notice(self.run_skill(&session, &name, Trigger::Call).await?))
     }
 
-    pub async fn after_failed_call(&mut self) -> Result<(), Fault> {
+    pub async fn after_failed_call(&mut self) -> Result<()> {
         self.update(|ledger, payload| {
             ledger.launches.fail(&payload.tool_use_id);
             ledger.take_undecided_skill(&payload.tool_use_id);
@@ -147,7 +143,7 @@ impl Conversation<'_> {
     }
 
     /// As [`Self::current_session`], for an event that shows which turn the main thread is in.
-    pub async fn enter(&mut self) -> Result<String, Fault> {
+    pub async fn enter(&mut self) -> Result<String> {
         if self.payload.agent_id.is_empty() {
             self.update(|ledger, payload| ledger.launches.enter_turn(&payload.prompt_id))
                 .await?;
@@ -156,7 +152,7 @@ impl Conversation<'_> {
     }
 
     /// The answers on which the hook gives no opinion, so that the agent decides as it would alone.
-    async fn overrides(&self, session: &str, call: &Call) -> Result<Vec<Override>, Fault> {
+    async fn overrides(&self, session: &str, call: &Call) -> Result<Vec<Override>> {
         let hooks = &self.agent.hooks;
         let is_housekeeping = hooks.is_housekeeping(&self.payload);
         let cases = [
@@ -186,7 +182,7 @@ impl Conversation<'_> {
             .collect())
     }
 
-    async fn call(&self, session: &str) -> Result<Call, Fault> {
+    async fn call(&self, session: &str) -> Result<Call> {
         let payload = &self.payload;
         let start = self.main.workspace.as_ref().map(|workspace| &workspace.cwd);
         let local = payload.skillgate.as_ref();

@@ -7,7 +7,7 @@ use skillgate_agents::{
     hooks::{Answer, Event, Local, Manifest, Missing, Payload},
 };
 use skillgate_proto::{policy::v1::*, skills::v1::*, stored::Project};
-use skillgate_wire::{ErrorCode, Fault, Principal, convert};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, convert};
 use tonic::Request;
 
 use super::{
@@ -42,7 +42,7 @@ impl<'a> Conversation<'a> {
         agent: &'static Agent,
         event: Event,
         payload: Payload,
-    ) -> Result<Result<Self, Answer>, Fault> {
+    ) -> Result<Result<Self, Answer>> {
         let key = format!("{}:{}", agent.name, payload.session_id);
         let mut this = Self {
             core,
@@ -81,7 +81,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// The id of the session in which the event happens.
-    pub async fn current_session(&mut self) -> Result<String, Fault> {
+    pub async fn current_session(&mut self) -> Result<String> {
         if self.payload.agent_id.is_empty() {
             return Ok(self.main.id.clone());
         }
@@ -103,12 +103,12 @@ impl<'a> Conversation<'a> {
     }
 
     /// The sub-agent's session stays open: it may be resumed, and its ceiling must then still hold.
-    pub async fn after_sub_agent(&mut self) -> Result<(), Fault> {
+    pub async fn after_sub_agent(&mut self) -> Result<()> {
         self.update(|ledger, payload| ledger.launches.stop(&payload.agent_id))
             .await
     }
 
-    pub async fn end(&self) -> Result<(), Fault> {
+    pub async fn end(&self) -> Result<()> {
         if !self.payload.agent_id.is_empty() {
             return Ok(());
         }
@@ -124,15 +124,12 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    pub fn ledger(&self) -> Result<Ledger, Fault> {
+    pub fn ledger(&self) -> Result<Ledger> {
         Ledger::decode(&self.notes)
     }
 
     /// Changes the ledger atomically. `edit` may run more than once.
-    pub async fn update<T>(
-        &mut self,
-        edit: impl Fn(&mut Ledger, &Payload) -> T,
-    ) -> Result<T, Fault> {
+    pub async fn update<T>(&mut self, edit: impl Fn(&mut Ledger, &Payload) -> T) -> Result<T> {
         for _ in 0..ATTEMPTS {
             let before = self.ledger()?;
             let mut ledger = before.clone();
@@ -168,7 +165,7 @@ impl<'a> Conversation<'a> {
         self.mode().filter(|_| self.payload.agent_id.is_empty())
     }
 
-    async fn find(&self, key: &str) -> Result<Option<FindSessionResponse>, Fault> {
+    async fn find(&self, key: &str) -> Result<Option<FindSessionResponse>> {
         let request = FindSessionRequest {
             caller: self.who.caller(),
             key: key.to_owned(),
@@ -187,11 +184,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// The session of `key`, whether this hook opened it or one that ran at the same time did.
-    async fn opened(
-        &self,
-        key: &str,
-        opening: Result<(), Fault>,
-    ) -> Result<FindSessionResponse, Fault> {
+    async fn opened(&self, key: &str, opening: Result<()>) -> Result<FindSessionResponse> {
         if !matches!(&opening, Err(fault) if fault.code == ErrorCode::SessionExists) {
             opening?;
         }
@@ -200,7 +193,7 @@ impl<'a> Conversation<'a> {
             .ok_or_else(|| Fault::session_not_found(key))
     }
 
-    async fn open(&self) -> Result<(), Fault> {
+    async fn open(&self) -> Result<()> {
         let bare = Local {
             root: self.payload.cwd.clone(),
             ..Local::default()
@@ -237,7 +230,7 @@ impl<'a> Conversation<'a> {
             .map(drop)
     }
 
-    async fn open_sub_agent(&mut self, key: &str) -> Result<(), Fault> {
+    async fn open_sub_agent(&mut self, key: &str) -> Result<()> {
         let (parent_id, bound_by) = match self
             .update(|ledger, payload| ledger.launches.start(&payload.agent_id))
             .await?
@@ -262,7 +255,7 @@ impl<'a> Conversation<'a> {
         key: &str,
         mode: Option<i32>,
         settings: Option<AgentSettings>,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         if mode.is_some() || settings.is_some() {
             let report = Some(AgentReport {
                 mode: mode.unwrap_or_default(),
@@ -299,7 +292,7 @@ fn settings_of(local: &Local) -> Option<AgentSettings> {
     })
 }
 
-fn project_of(manifests: Vec<Manifest>) -> Result<Project, Fault> {
+fn project_of(manifests: Vec<Manifest>) -> Result<Project> {
     let mut project = Project::default();
     for manifest in manifests {
         match manifest {

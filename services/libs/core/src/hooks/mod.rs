@@ -13,7 +13,7 @@ use skillgate_agents::{
     hooks::{Answer, Event, Payload},
 };
 use skillgate_proto::policy::v1::Call;
-use skillgate_wire::{Fault, Principal, Role};
+use skillgate_wire::{Fault, Principal, Result, Role};
 
 use self::conversation::Conversation;
 use crate::Core;
@@ -24,7 +24,7 @@ const MAX_ID_BYTES: usize = 1_024;
 #[async_trait]
 pub trait Server: Sync {
     /// Gives each call of a toolset's tool that tool's `readOnlyHint`.
-    async fn add_tool_hints(&self, _: &Principal, _id: &str, _: &mut [Call]) -> Result<(), Fault> {
+    async fn add_tool_hints(&self, _: &Principal, _id: &str, _: &mut [Call]) -> Result<()> {
         Ok(())
     }
 
@@ -41,7 +41,7 @@ pub async fn respond(
     agent: &'static Agent,
     event: Event,
     payload: Payload,
-) -> Result<Answer, Fault> {
+) -> Result<Answer> {
     for id in [
         &payload.session_id,
         &payload.agent_id,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use skillgate_agents::hooks::Answer;
 use skillgate_proto::skills::v1::{InvokeSkillRequest, InvokeSkillResponse, Invoker};
-use skillgate_wire::{ErrorCode, Fault, Role};
+use skillgate_wire::{ErrorCode, Fault, Result, Role};
 
 use super::{conversation::Conversation, ledger::Launch};
 use crate::sessions::invocation;
@@ -26,7 +26,7 @@ pub enum Trigger {
 }
 
 impl Conversation<'_> {
-    pub async fn typed_command(&mut self) -> Result<Answer, Fault> {
+    pub async fn typed_command(&mut self) -> Result<Answer> {
         let session = self.enter().await?;
         if !self.payload.may_name_a_skill() {
             return Ok(Answer::Silent);
@@ -56,7 +56,7 @@ impl Conversation<'_> {
         session: &str,
         name: &str,
         trigger: Trigger,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>> {
         self.require_loaded(session, name).await?;
         let invoked = match self.invoke(session, name, trigger).await {
             // The agent has skills and commands that we do not. They run, and get nothing from us.
@@ -109,11 +109,7 @@ impl Conversation<'_> {
         }))
     }
 
-    pub async fn expect_sub_agent(
-        &mut self,
-        session: &str,
-        outlasts_turn: bool,
-    ) -> Result<(), Fault> {
+    pub async fn expect_sub_agent(&mut self, session: &str, outlasts_turn: bool) -> Result<()> {
         self.update(|ledger, payload| {
             ledger.launches.add(Launch {
                 call: payload.tool_use_id.clone(),
@@ -129,7 +125,7 @@ impl Conversation<'_> {
 
     /// Fails if the project's manifest was refused or shadowed here: the agent would still run it,
     /// without its ceiling and denials. Only an admin's skill of that name may replace it.
-    async fn require_loaded(&self, session: &str, name: &str) -> Result<(), Fault> {
+    async fn require_loaded(&self, session: &str, name: &str) -> Result<()> {
         let listing = self.core.upstream.skills(self.who, session).await?;
         let is_replaced = listing
             .skills
@@ -157,7 +153,7 @@ impl Conversation<'_> {
         session: &str,
         name: &str,
         trigger: Trigger,
-    ) -> Result<InvokeSkillResponse, Fault> {
+    ) -> Result<InvokeSkillResponse> {
         let by = if trigger == Trigger::Typed {
             Invoker::User
         } else {

@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use skillgate_config::Uncovered;
 use skillgate_engine::{Context, Decision, Entry, Mode, Policy, Rule, RuleSet, Source, decide};
 use skillgate_proto::policy::v1::{Call, ListGrantsRequest};
-use skillgate_wire::{Fault, convert, off_thread_if};
+use skillgate_wire::{Result, convert, off_thread_if};
 
 use super::conversation::Conversation;
 
 impl Conversation<'_> {
     /// Whether the call is left to the agent if no rule covers it.
-    pub async fn defers(&self, session: &str, call: &Call) -> Result<bool, Fault> {
+    pub async fn defers(&self, session: &str, call: &Call) -> Result<bool> {
         if self.core.config().hooks.uncovered != Uncovered::Defer {
             return Ok(false);
         }

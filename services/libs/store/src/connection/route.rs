@@ -1,6 +1,7 @@
 //! Takes one request to the master of its key. It is sent again only if a server says that it did
 //! not run it.
 
+use crate::Result;
 use std::{sync::Arc, time::Duration};
 
 use redis::{
@@ -9,7 +10,7 @@ use redis::{
 };
 
 use super::{
-    REPLICA_DEADLINE, StoreError,
+    REPLICA_DEADLINE,
     node::{BorrowedConnection, Node},
     or_failed, problem,
     target::Kind,
@@ -71,7 +72,7 @@ impl<'a> Route<'a> {
     }
 
     /// Ends the request. `outcome` is `None` if the deadline passed.
-    pub fn conclude<T>(self, outcome: Option<RedisResult<T>>) -> Result<T, StoreError> {
+    pub fn conclude<T>(self, outcome: Option<RedisResult<T>>) -> Result<T> {
         if outcome
             .as_ref()
             .is_none_or(|outcome| outcome.as_ref().is_err_and(is_wrong_server))

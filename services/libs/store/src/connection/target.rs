@@ -1,5 +1,6 @@
 //! Reads a Redis URL. No message quotes it, since any part of a mistyped one may be the password.
 
+use crate::Result;
 use std::{path::Path, sync::Arc};
 
 use percent_encoding::percent_decode_str;
@@ -27,7 +28,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn parse(url: &str, options: &RedisOptions) -> Result<Self, StoreError> {
+    pub fn parse(url: &str, options: &RedisOptions) -> Result<Self> {
         let (kind, urls, credentials) = split(url)?;
         let seeds = urls
             .iter()
@@ -89,7 +90,7 @@ impl Target {
 }
 
 /// Returns the kind, a plain URL per server, and the undecoded credentials.
-fn split(url: &str) -> Result<(Kind, Vec<String>, &str), StoreError> {
+fn split(url: &str) -> Result<(Kind, Vec<String>, &str)> {
     let Some((scheme, rest)) = url
         .split_once("://")
         .filter(|(scheme, _)| !scheme.ends_with("unix"))
@@ -136,7 +137,7 @@ fn with_credentials(
     seed: ConnectionInfo,
     written: &str,
     password: Option<&str>,
-) -> Result<ConnectionInfo, StoreError> {
+) -> Result<ConnectionInfo> {
     let (user, written_password) = written.split_once(':').unwrap_or((written, ""));
     let password = password.map_or_else(
         || decoded(written_password),
@@ -168,7 +169,7 @@ fn trusting(seed: ConnectionInfo, file: &Path) -> Result<ConnectionInfo, String>
     Ok(client.get_connection_info().clone())
 }
 
-fn decoded(text: &str) -> Result<String, StoreError> {
+fn decoded(text: &str) -> Result<String> {
     Ok(percent_decode_str(text)
         .decode_utf8()
         .map_err(|_| invalid("a %-escape is not UTF-8"))?
@@ -183,7 +184,7 @@ fn invalid(why: &str) -> StoreError {
 mod tests {
     use super::*;
 
-    fn parse(url: &str) -> Result<Target, StoreError> {
+    fn parse(url: &str) -> Result<Target> {
         Target::parse(url, &RedisOptions::default())
     }
 

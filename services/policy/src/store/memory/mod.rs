@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use log::Log;
 use parking_lot::Mutex;
 use sessions::Sessions;
-use skillgate_store::{Memory, StoreError};
+use skillgate_store::{Memory, Result};
 use skillgate_wire::clock::now_millis;
 
 use super::{
@@ -40,11 +40,7 @@ impl MemoryStore {
         }
     }
 
-    fn with<T>(
-        &self,
-        tenant: &str,
-        work: impl FnOnce(&mut Tenant, u64) -> T,
-    ) -> Result<T, StoreError> {
+    fn with<T>(&self, tenant: &str, work: impl FnOnce(&mut Tenant, u64) -> T) -> Result<T> {
         let mut tenants = self.tenants.lock();
         let now = now_millis();
         if let Some(known) = tenants.get_mut(tenant) {
@@ -68,7 +64,7 @@ impl PolicyStore for MemoryStore {
         tenant: &str,
         seen: &Seen<'_>,
         records: &[Vec<u8>],
-    ) -> Result<Confirmation, StoreError> {
+    ) -> Result<Confirmation> {
         // Yield as a Redis round trip would, so that other checks are decided while the engine's
         // code is still in the CPU cache.
         if !records.is_empty() {
@@ -130,7 +126,7 @@ impl PolicyStore for MemoryStore {
         expected: Stamp,
         new: Stamped,
         records: &[Vec<u8>],
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         self.with(tenant, |tenant, now| {
             let swapped = match session {
                 Some(id) => tenant.sessions.swap(id, expected, new),
@@ -155,7 +151,7 @@ impl PolicyStore for MemoryStore {
         session: &NewSession<'_>,
         records: &[Vec<u8>],
         limit: usize,
-    ) -> Result<Creation, StoreError> {
+    ) -> Result<Creation> {
         self.with(tenant, |tenant, now| {
             let limit = self.retention.sessions.min(limit);
             let creation = tenant
@@ -173,11 +169,7 @@ impl PolicyStore for MemoryStore {
         })
     }
 
-    async fn close_session(
-        &self,
-        tenant: &str,
-        session: Identity<'_>,
-    ) -> Result<Vec<String>, StoreError> {
+    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>> {
         self.with(tenant, |tenant, _| tenant.sessions.close(session))
     }
 
@@ -186,7 +178,7 @@ impl PolicyStore for MemoryStore {
         tenant: &str,
         before: Option<&str>,
         count: usize,
-    ) -> Result<Vec<Listed>, StoreError> {
+    ) -> Result<Vec<Listed>> {
         self.with(tenant, |tenant, _| tenant.sessions.list(before, count))
     }
 
@@ -195,7 +187,7 @@ impl PolicyStore for MemoryStore {
         tenant: &str,
         after: LogPosition,
         count: usize,
-    ) -> Result<Vec<LogEntry>, StoreError> {
+    ) -> Result<Vec<LogEntry>> {
         self.with(tenant, |tenant, _| tenant.log.read_after(after, count))
     }
 
@@ -205,7 +197,7 @@ impl PolicyStore for MemoryStore {
         before: Option<LogPosition>,
         since: u64,
         count: usize,
-    ) -> Result<Vec<LogEntry>, StoreError> {
+    ) -> Result<Vec<LogEntry>> {
         self.with(tenant, |tenant, _| tenant.log.read(before, since, count))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use redis::{Script, ScriptInvocation, Value};
-use skillgate_store::{Keys, Redis, StoreError};
+use skillgate_store::{Keys, Redis, Result, StoreError};
 use skillgate_wire::clock::millis;
 use uuid::Uuid;
 
@@ -63,7 +63,7 @@ impl Views {
     }
 
     /// One confirmation per view, in order.
-    pub async fn confirm(&self, redis: &Redis) -> Result<Vec<Confirmation>, StoreError> {
+    pub async fn confirm(&self, redis: &Redis) -> Result<Vec<Confirmation>> {
         let mut reply = redis.run::<Vec<Value>>(&self.script).await?.into_iter();
         let now = redis::from_redis_value(reply.next().unwrap_or(Value::Nil)).map_err(corrupt)?;
         reply
@@ -81,7 +81,7 @@ pub fn unconfirmed() -> StoreError {
     corrupt("no confirmation for a view")
 }
 
-fn read_newer(view: Value) -> Result<Option<Newer>, StoreError> {
+fn read_newer(view: Value) -> Result<Option<Newer>> {
     let mut changes = match view {
         Value::Nil => return Ok(None),
         Value::Array(changes) => changes.into_iter().map(read_change),
@@ -96,7 +96,7 @@ fn read_newer(view: Value) -> Result<Option<Newer>, StoreError> {
     }))
 }
 
-fn read_change(value: Value) -> Result<Change, StoreError> {
+fn read_change(value: Value) -> Result<Change> {
     Ok(match value {
         Value::Int(1) => Change::Same,
         Value::Int(_) => Change::Gone,

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, pin::pin, sync::Arc};
 
 use parking_lot::Mutex;
-use skillgate_store::{Redis, StoreError};
+use skillgate_store::{Redis, Result};
 use skillgate_telemetry::propagation::Ids;
 use skillgate_wire::let_others_catch_up;
 use tokio::sync::oneshot;
@@ -15,7 +15,7 @@ use crate::store::{Confirmation, Retention, Seen};
 /// Redis does nothing else while a script runs.
 const CHECKS_A_GROUP: usize = 64;
 
-type Reply = oneshot::Sender<Result<Confirmation, StoreError>>;
+type Reply = oneshot::Sender<Result<Confirmation>>;
 
 pub struct Groups {
     redis: Redis,
@@ -44,7 +44,7 @@ impl Groups {
         tenant: &str,
         seen: &Seen<'_>,
         records: &[Vec<u8>],
-    ) -> Result<Confirmation, StoreError> {
+    ) -> Result<Confirmation> {
         let (reply, answer) = oneshot::channel();
         let circle = if self.redis.is_cluster() { tenant } else { "" };
         let is_first = self.join(circle, |group| {

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use confirm::{Views, unconfirmed};
 use groups::Groups;
 use redis::{Script, ScriptInvocation};
-use skillgate_store::{Keys, Redis, StoreError};
+use skillgate_store::{Keys, Redis, Result, StoreError};
 use skillgate_telemetry::propagation;
 use skillgate_wire::clock::millis;
 
@@ -63,7 +63,7 @@ impl RedisStore {
             .arg(records);
     }
 
-    async fn log_entries(&self, range: &redis::Cmd) -> Result<Vec<LogEntry>, StoreError> {
+    async fn log_entries(&self, range: &redis::Cmd) -> Result<Vec<LogEntry>> {
         let entries: Vec<(String, (String, Vec<u8>))> = self.redis.query(range).await?;
         entries
             .into_iter()
@@ -79,7 +79,7 @@ impl PolicyStore for RedisStore {
         tenant: &str,
         seen: &Seen<'_>,
         records: &[Vec<u8>],
-    ) -> Result<Confirmation, StoreError> {
+    ) -> Result<Confirmation> {
         // Only single checks are grouped. A read must work even when Redis is full, and a sampled
         // check needs the Redis call in its own trace.
         if records.len() == 1 && !propagation::is_sampled() {
@@ -100,7 +100,7 @@ impl PolicyStore for RedisStore {
         expected: Stamp,
         new: Stamped,
         records: &[Vec<u8>],
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         // With no stamp the script would make a session that never expires.
         if session.is_some() && expected == Stamp::NONE {
             return Ok(false);
@@ -125,7 +125,7 @@ impl PolicyStore for RedisStore {
         tenant: &str,
         session: Option<&str>,
         expected: Stamp,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         if !self.redis.guards_failovers() {
             return Ok(true);
         }
@@ -142,7 +142,7 @@ impl PolicyStore for RedisStore {
         session: &NewSession<'_>,
         records: &[Vec<u8>],
         limit: usize,
-    ) -> Result<Creation, StoreError> {
+    ) -> Result<Creation> {
         let keys = Keys::of(tenant);
         let lineage = || std::iter::once(&session.identity).chain(&session.ancestors);
         let family = keys.family(session.ancestors.last().unwrap_or(&session.identity).id);
@@ -186,11 +186,7 @@ impl PolicyStore for RedisStore {
         })
     }
 
-    async fn close_session(
-        &self,
-        tenant: &str,
-        session: Identity<'_>,
-    ) -> Result<Vec<String>, StoreError> {
+    async fn close_session(&self, tenant: &str, session: Identity<'_>) -> Result<Vec<String>> {
         let keys = Keys::of(tenant);
         self.redis
             .run_replicated(
@@ -207,7 +203,7 @@ impl PolicyStore for RedisStore {
         tenant: &str,
         before: Option<&str>,
         count: usize,
-    ) -> Result<Vec<Listed>, StoreError> {
+    ) -> Result<Vec<Listed>> {
         let mut script = self.list.key(Keys::of(tenant).sessions());
         let page: Vec<(String, Option<Vec<u8>>)> =
             self.redis.run(script.arg(below(before)).arg(count)).await?;
@@ -226,7 +222,7 @@ impl PolicyStore for RedisStore {
         before: Option<LogPosition>,
         since: u64,
         count: usize,
-    ) -> Result<Vec<LogEntry>, StoreError> {
+    ) -> Result<Vec<LogEntry>> {
         // Redis refuses a range that ends before the least id.
         if before == Some(LogPosition::default()) {
             return Ok(Vec::new());
@@ -246,7 +242,7 @@ impl PolicyStore for RedisStore {
         tenant: &str,
         after: LogPosition,
         count: usize,
-    ) -> Result<Vec<LogEntry>, StoreError> {
+    ) -> Result<Vec<LogEntry>> {
         // Redis refuses a range that begins after the greatest id.
         if after
             == (LogPosition {

@@ -13,7 +13,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::stdio;
-use crate::{commands::Failure, terminal};
+use crate::{
+    commands::Result,
+    terminal,
+};
 
 /// How long the last answers may take once the editor has closed its end.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,7 +28,7 @@ pub async fn run(
     remote: &skillgate_api::Client,
     time_limit: Duration,
     stop: &CancellationToken,
-) -> Result<(), Failure> {
+) -> Result<()> {
     // This also names the cause of a wrong URL or token, which a failed upgrade would not.
     let workspace = remote.capabilities().await?.workspace_cwd;
     let socket = HttpClient::builder(remote.url().as_str().replacen("http", "ws", 1));
@@ -99,7 +102,7 @@ struct Editor<S> {
 }
 
 impl<S: Sink<String> + Unpin> Editor<S> {
-    async fn send(&mut self, message: RawJsonRpcMessage) -> Result<(), Failure> {
+    async fn send(&mut self, message: RawJsonRpcMessage) -> Result<()> {
         if let Some(id) = message.response_id() {
             self.pending.remove(id);
         }
@@ -113,7 +116,7 @@ impl<S: Sink<String> + Unpin> Editor<S> {
             .ok_or_else(|| "the editor has stopped reading".into())
     }
 
-    async fn refuse(&mut self, id: RawJsonRpcId, error: RpcError) -> Result<(), Failure> {
+    async fn refuse(&mut self, id: RawJsonRpcId, error: RpcError) -> Result<()> {
         self.send(RawJsonRpcMessage::response(id, Err(error))).await
     }
 }

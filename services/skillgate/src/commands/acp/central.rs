@@ -18,7 +18,9 @@ use skillgate_proto::{
     skills::v1::*,
     stored::Project,
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX, convert, skills};
+use skillgate_wire::{
+    ErrorCode, Fault, Principal, Result, Role, SESSION_TOKEN_PREFIX, convert, skills,
+};
 use uuid::Uuid;
 
 use crate::{commands::rule_texts, terminal};
@@ -34,14 +36,14 @@ pub struct Central {
 }
 
 impl Central {
-    fn find(&self, who: &Principal, id: &str) -> Result<Session, Fault> {
+    fn find(&self, who: &Principal, id: &str) -> Result<Session> {
         let session = self.sessions.lock().get(id).cloned();
         session
             .filter(|session| who.may_use(&session.subject, &session.instance))
             .ok_or_else(|| Fault::session_not_found(id))
     }
 
-    async fn send_mode(&self, id: &str, mode: Mode) -> Result<Option<Mode>, Fault> {
+    async fn send_mode(&self, id: &str, mode: Mode) -> Result<Option<Mode>> {
         let body = api::SetMode {
             mode,
             persist: None,
@@ -57,16 +59,11 @@ impl Central {
         token
     }
 
-    async fn check(&self, id: &str, call: Call) -> Result<Verdict, Fault> {
+    async fn check(&self, id: &str, call: Call) -> Result<Verdict> {
         Ok(self.client.check(id, &rest_call(call)?).await?.into())
     }
 
-    async fn report_answer(
-        &self,
-        id: &str,
-        call: Call,
-        approval: Approval,
-    ) -> Result<Verdict, Fault> {
+    async fn report_answer(&self, id: &str, call: Call, approval: Approval) -> Result<Verdict> {
         let Approval {
             approved,
             refusal,
@@ -107,7 +104,7 @@ impl Central {
 
 #[async_trait]
 impl Upstream for Central {
-    fn services(&self) -> Result<&Services, Fault> {
+    fn services(&self) -> Result<&Services> {
         let message = format!(
             "this is not offered here; ask the gateway at {}",
             self.client.gateway()
@@ -119,7 +116,7 @@ impl Upstream for Central {
         &self,
         request: CreateSessionRequest,
         project: Project,
-    ) -> Result<CreateSessionResponse, Fault> {
+    ) -> Result<CreateSessionResponse> {
         let who = Principal::new(request.caller)?;
         who.require(Role::User, "opening a session")?;
         let workspace = request.workspace.unwrap_or_default();
@@ -186,7 +183,7 @@ impl Upstream for Central {
         })
     }
 
-    async fn session(&self, who: &Principal, id: &str, _: bool) -> Result<Session, Fault> {
+    async fn session(&self, who: &Principal, id: &str, _: bool) -> Result<Session> {
         let mut session = self.find(who, id)?;
         let status = self.client.session_status(id).await?;
         let mode = status.summary.session.approval_mode;
@@ -194,7 +191,7 @@ impl Upstream for Central {
         Ok(session)
     }
 
-    async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>, Fault> {
+    async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>> {
         self.find(who, id)?;
         let is_within = |session: &Session| {
             session.id == id || session.ancestors.iter().any(|above| above.id == id)
@@ -216,18 +213,18 @@ impl Upstream for Central {
         Ok(ended)
     }
 
-    async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>, Fault> {
+    async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>> {
         self.find(who, id)?;
         who.require(Role::User, "changing the mode")?;
         self.send_mode(id, mode).await
     }
 
-    async fn issue_token(&self, who: &Principal, id: &str) -> Result<String, Fault> {
+    async fn issue_token(&self, who: &Principal, id: &str) -> Result<String> {
         let bearer = Principal::of_session(who.tenant(), &self.find(who, id)?.subject, id);
         Ok(self.new_token(bearer))
     }
 
-    async fn verify_token(&self, token: &str) -> Result<Option<Caller>, Fault> {
+    async fn verify_token(&self, token: &str) -> Result<Option<Caller>> {
         let bearer = self
             .tokens
             .lock()
@@ -245,7 +242,7 @@ impl Upstream for Central {
         &self,
         request: CheckBatchRequest,
         question: &Question,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>> {
         let id = &self
             .find(&Principal::new(request.caller)?, &request.session_id)?
             .id;
@@ -271,17 +268,17 @@ impl Upstream for Central {
         who: &Principal,
         id: &str,
         offered: Vec<Tool>,
-    ) -> Result<Vec<Tool>, Fault> {
+    ) -> Result<Vec<Tool>> {
         // The central gateway decides what is called, not what is listed.
         self.find(who, id).map(|_| offered)
     }
 
-    async fn record_vote(&self, _: &Principal, _: CastVote) -> Result<(), Fault> {
+    async fn record_vote(&self, _: &Principal, _: CastVote) -> Result<()> {
         // The central gateway records the vote together with the answer that it leads to.
         Ok(())
     }
 
-    async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<(), Fault> {
+    async fn add_grants(&self, who: &Principal, id: &str, allow: Vec<String>) -> Result<()> {
         self.find(who, id)?;
         who.require(Role::User, "adding a grant")?;
         let body = api::AddGrants {
@@ -292,7 +289,7 @@ impl Upstream for Central {
         Ok(())
     }
 
-    async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse, Fault> {
+    async fn skills(&self, who: &Principal, id: &str) -> Result<ListSkillsResponse> {
         self.find(who, id)?;
         let skills = self.client.skills(id).await?.skills;
         Ok(ListSkillsResponse {
@@ -301,7 +298,7 @@ impl Upstream for Central {
         })
     }
 
-    async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse, Fault> {
+    async fn invoke(&self, request: InvokeSkillRequest) -> Result<InvokeSkillResponse> {
         let who = Principal::new(request.caller.clone())?;
         let session = self.find(&who, &request.session_id)?;
         let is_agent = who.role() == Role::Agent;
@@ -360,7 +357,11 @@ impl Upstream for Central {
             };
             self.sessions.lock().insert(id.clone(), child);
         }
+        let withheld = invoked.published.withheld.into_iter();
         Ok(InvokeSkillResponse {
+            withheld: withheld
+                .map(|api::WithheldRule { rule, reason }| Withheld { rule, reason })
+                .collect(),
             skill: Some(invoked.skill.into()),
             directory: invoked.directory.unwrap_or_default(),
             instructions: invoked.instructions,
@@ -371,7 +372,7 @@ impl Upstream for Central {
     }
 }
 
-fn rest_call(call: Call) -> Result<api::Call, Fault> {
+fn rest_call(call: Call) -> Result<api::Call> {
     call.try_into()
         .map_err(|error| Fault::invalid(format!("the call's input is not JSON: {error}")))
 }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::central::Central;
 use crate::{
-    commands::{Failure, offline},
+    commands::{Result, offline},
     terminal,
 };
 
@@ -28,10 +28,10 @@ pub struct Local {
 
 #[async_trait]
 impl LocalGateways for Local {
-    async fn start(&self, folder: &Path) -> Result<LocalGateway, Failure> {
+    async fn start(&self, folder: &Path) -> Result<LocalGateway> {
         let home = std::env::home_dir();
         let backend = Backend::Memory(Memory::default());
-        let config = LiveConfig::from(Arc::new(self.config_for(folder)?));
+        let config = LiveConfig::from(Arc::new(self.config_for(folder, home.as_deref())?));
         let upstream = match self.central.clone() {
             Some(client) => Arc::new(Central {
                 client,
@@ -62,21 +62,22 @@ impl LocalGateways for Local {
 }
 
 impl Local {
-    fn config_for(&self, folder: &Path) -> Result<Config, Failure> {
+    fn config_for(&self, folder: &Path, home: Option<&Path>) -> Result<Config> {
         let mut config = self.config.clone();
         config.tls = None;
         // No other process learns this token, so the listener has no user or admin but the editor.
         config.token = Some(Uuid::new_v4().simple().to_string().into());
         // The agent is the person's own, and needs their home for its login.
         config.sandbox.enabled.get_or_insert(false);
-        let own: Vec<_> = AGENTS
-            .iter()
-            .filter_map(|agent| agent.user_settings())
-            .collect();
-        let mut files: Vec<_> = AGENTS
-            .iter()
-            .flat_map(|agent| agent.settings_files(folder))
-            .collect();
+        // Any agent may be behind the editor, so no file is skipped on one agent's word.
+        let mut own = Vec::new();
+        let mut files = Vec::new();
+        for agent in AGENTS {
+            own.extend(home.map(|home| agent.project_settings(home)));
+            let names = agent.settings.file_names.iter();
+            files.extend(names.map(|name| folder.join(agent.folder).join(name)));
+        }
+        files.splice(..0, own.clone());
         // A dangling link counts as present, so that its rules are not silently lost.
         files.retain(|file| file.symlink_metadata().is_ok());
         config.add_settings(&files)?;

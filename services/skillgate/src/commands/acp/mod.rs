@@ -15,7 +15,7 @@ use tracing::level_filters::LevelFilter;
 
 use self::local::Local;
 use super::{offline, remote};
-use crate::commands::{Failure, Outcome};
+use crate::commands::{Outcome, Result};
 
 const DEFAULT_AGENT: &str = "main";
 
@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Outcome {
 impl Args {
     /// `skillgate.yaml` is not read by default: editors start this in the project's folder, where
     /// that file could name any command and any mode.
-    fn into_config(self) -> Result<Config, Failure> {
+    fn into_config(self) -> Result<Config> {
         let mut config = match &self.config {
             Some(file) => Config::load(file)?,
             None => Config::default(),
@@ -112,7 +112,7 @@ impl Args {
     }
 }
 
-fn stop_on_signals() -> Result<CancellationToken, Failure> {
+fn stop_on_signals() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [
         SignalKind::terminate(),

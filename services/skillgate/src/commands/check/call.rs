@@ -3,7 +3,7 @@ use std::io::Read;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
-use crate::commands::Failure;
+use crate::commands::Result;
 
 /// The same as the gateway's limit on a request.
 const MAX_INPUT_MIB: u64 = 10;
@@ -26,7 +26,7 @@ pub struct CallArgs {
 
 impl CallArgs {
     /// The tool's name and its input.
-    pub fn read(&self) -> Result<(String, Value), Failure> {
+    pub fn read(&self) -> Result<(String, Value)> {
         let input = match (&self.command, &self.input) {
             (Some(command), _) => json!({ "command": text_or_stdin(command)? }),
             (None, Some(input)) => serde_json::from_str(&text_or_stdin(input)?)
@@ -42,7 +42,7 @@ impl CallArgs {
     }
 }
 
-fn text_or_stdin(argument: &str) -> Result<String, Failure> {
+fn text_or_stdin(argument: &str) -> Result<String> {
     if argument != "-" {
         return Ok(argument.to_owned());
     }

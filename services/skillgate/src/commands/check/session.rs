@@ -23,7 +23,7 @@ use skillgate_store::{Backend, Memory};
 use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Principal, Role};
 
 use crate::{
-    commands::{Failure, offline},
+    commands::{Result, offline},
     terminal,
 };
 
@@ -86,7 +86,7 @@ pub struct SessionArgs {
 impl SessionArgs {
     /// Opens the session in memory, invokes its skills, and says what a check of `call` would
     /// answer.
-    pub async fn explain(&self, call: Call) -> Result<Verdict, Failure> {
+    pub async fn explain(&self, call: Call) -> Result<Verdict> {
         let config = self.config()?;
         let workspace = self.workspace(&config)?;
         let home = present(workspace.home.clone()).map(PathBuf::from);
@@ -142,7 +142,7 @@ impl SessionArgs {
         Ok(core.explain(&who, &id, call).await?)
     }
 
-    fn config(&self) -> Result<Config, Failure> {
+    fn config(&self) -> Result<Config> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, self.tenant.as_deref())?;
         config.add_settings(&self.settings)?;
@@ -166,12 +166,16 @@ impl SessionArgs {
         config.approval_mode = mode;
         config.max_approval_mode = max.max(mode);
         config.allow_reads = self.allow_reads || (config.allow_reads && !self.no_allow_reads);
+        // A server would ask which of several agents is meant. Here the session has none of them.
+        if config.default_agent().is_none() {
+            config.agents.clear();
+        }
         config.sandbox.enabled = Some(false);
         config.decision_log.stdout = false;
         Ok(config)
     }
 
-    fn workspace(&self, config: &Config) -> Result<Workspace, Failure> {
+    fn workspace(&self, config: &Config) -> Result<Workspace> {
         let root = real_folder(offline::workspace(self.workspace.as_deref(), config))?;
         let facts = WorkspaceFacts::detect(Path::new(&root));
         let home = self.home.clone().or_else(std::env::home_dir);
@@ -193,7 +197,7 @@ impl SessionArgs {
 
 /// Resolved paths are compared with these folders, so their links are followed too. A folder need
 /// not exist.
-fn real_folder(path: &Path) -> Result<String, Failure> {
+fn real_folder(path: &Path) -> Result<String> {
     let unusable = |cause: &dyn std::fmt::Display| {
         format!("the folder `{}` cannot be used: {cause}", path.display())
     };

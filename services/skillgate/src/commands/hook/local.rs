@@ -19,7 +19,7 @@ use skillgate_engine::{Call, Context, Decision};
 use skillgate_manifest::{ProjectFiles, read_project};
 use skillgate_text::read_text;
 
-use crate::commands::{Failure, rule_texts};
+use crate::commands::{Result, rule_texts};
 
 pub struct Disk {
     pub local: Local,
@@ -30,7 +30,7 @@ pub struct Disk {
 
 impl Disk {
     /// Gathers what every event needs, and also returns the event's `cwd` with its links resolved.
-    pub fn inspect(agent: &'static Agent, payload: &Payload) -> Result<(Self, String), Failure> {
+    pub fn inspect(agent: &'static Agent, payload: &Payload) -> Result<(Self, String)> {
         let cwd = real(Path::new(if payload.cwd.is_empty() {
             "."
         } else {
@@ -78,7 +78,7 @@ impl Disk {
         ))
     }
 
-    pub fn read(&mut self, missing: Missing) -> Result<(), Failure> {
+    pub fn read(&mut self, missing: Missing) -> Result<()> {
         if let Missing::Disk(query) = missing {
             let resolved_paths = std::mem::take(&mut self.local.resolved_paths);
             let mut facts = Facts {
@@ -135,7 +135,7 @@ fn drop_other_agents_duplicates(project: &mut ProjectFiles, own_folder: &Path) {
 }
 
 /// Resolves links. A folder that does not exist is only made absolute.
-fn real(folder: &Path) -> Result<String, Failure> {
+fn real(folder: &Path) -> Result<String> {
     let real = folder
         .canonicalize()
         .or_else(|_| std::path::absolute(folder))?;
@@ -151,7 +151,7 @@ fn is_absent(file: &Path) -> bool {
         .is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
 }
 
-fn digest_of(files: &[PathBuf]) -> Result<String, Failure> {
+fn digest_of(files: &[PathBuf]) -> Result<String> {
     let mut digest = Sha256::new();
     for file in files {
         for part in [
@@ -165,7 +165,7 @@ fn digest_of(files: &[PathBuf]) -> Result<String, Failure> {
     Ok(format!("{:x}", digest.finalize()))
 }
 
-fn rules_of(file: &Path) -> Result<SettingsFile, Failure> {
+fn rules_of(file: &Path) -> Result<SettingsFile> {
     let settings = Settings::load(file)?;
     let list = |decision| rule_texts(&settings.rules, decision);
     Ok(SettingsFile {

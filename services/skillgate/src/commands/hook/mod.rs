@@ -17,8 +17,8 @@ use skillgate_agents::{Agent, hooks::MEMBER};
 use skillgate_api::ClientError;
 
 use self::local::Disk;
-use super::{Failure, Outcome, remote::RemoteArgs};
-use crate::terminal;
+use super::{Outcome, remote::RemoteArgs};
+use crate::{commands::Result, terminal};
 
 /// An agent runs the tool if its hook times out, so this is well below the timeout that `init`
 /// writes.
@@ -40,7 +40,7 @@ pub struct Args {
 
 enum Progress {
     IsStop,
-    Done(Result<Value, Failure>),
+    Done(Result<Value>),
 }
 
 pub fn run(Args { agent, remote }: Args) -> Outcome {
@@ -81,7 +81,7 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
     Err(format!("Skillgate cannot decide, so it blocks this: {cause}. {advice}").into())
 }
 
-fn read_event() -> Result<Map<String, Value>, Failure> {
+fn read_event() -> Result<Map<String, Value>> {
     let mut bytes = Vec::new();
     let limit = MAX_EVENT_MIB << 20;
     io::stdin().take(limit + 1).read_to_end(&mut bytes)?;
@@ -92,12 +92,9 @@ fn read_event() -> Result<Map<String, Value>, Failure> {
     Ok(event.map_err(|error| format!("standard input is not a hook's JSON object: {error}"))?)
 }
 
-fn ask(
-    agent: &'static Agent,
-    remote: &RemoteArgs,
-    mut event: Map<String, Value>,
-) -> Result<Value, Failure> {
+fn ask(agent: &'static Agent, remote: &RemoteArgs, mut event: Map<String, Value>) -> Result<Value> {
     let protocol = agent.hooks.protocol;
+    event.remove(MEMBER);
     // The gateway says what is wrong with an event that cannot be decoded.
     let payload = protocol
         .decode(&serde_json::to_vec(&event)?)

@@ -11,7 +11,7 @@ use jsonc_parser::{ParseOptions, cst::CstRootNode, parse_to_value};
 use skillgate_agents::{Agent, settings::MAX_SETTINGS_MIB};
 use skillgate_text::read_text;
 
-use crate::commands::Failure;
+use crate::commands::Result;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -25,7 +25,7 @@ pub struct SettingsFile {
 impl SettingsFile {
     /// Reads as strictly as the agent does: it would run with no hooks from a file that it cannot
     /// read.
-    pub fn read(path: &Path, agent: &Agent) -> Result<Self, Failure> {
+    pub fn read(path: &Path, agent: &Agent) -> Result<Self> {
         let (path, before) = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 (path.to_owned(), String::new())

@@ -14,6 +14,7 @@ use super::{
     skill,
 };
 use crate::{
+    commands::Result,
     terminal,
     terminal::{GOOD, STRONG, visible},
 };
@@ -101,7 +102,7 @@ pub fn run(args: Args) -> Outcome {
 
 /// The command for the hooks. The bare name is preferred, since teams share the file, but only if
 /// `PATH` resolves it to this program.
-fn program() -> Result<String, Failure> {
+fn program() -> Result<String> {
     let own = env::current_exe()?.canonicalize()?;
     let path = env::var_os("PATH").unwrap_or_default();
     let found = env::split_paths(&path).find_map(|folder| folder.join(PROGRAM).canonicalize().ok());
@@ -115,7 +116,7 @@ fn program() -> Result<String, Failure> {
 }
 
 /// A gateway that is not there yet is no error: it may be started next.
-fn report_connection(remote: &Client, args: &Args) -> Result<(), Failure> {
+fn report_connection(remote: &Client, args: &Args) -> Result<()> {
     let gateway = remote.gateway();
     let problem = match crate::commands::runtime()?.block_on(remote.capabilities()) {
         Ok(offered) if offered.features.iter().any(|name| name == "agent_hooks") => None,
@@ -142,7 +143,7 @@ fn report_connection(remote: &Client, args: &Args) -> Result<(), Failure> {
     Ok(())
 }
 
-fn report_skills(root: &Path, url_flag: &str) -> Result<(), Failure> {
+fn report_skills(root: &Path, url_flag: &str) -> Result<()> {
     let Some(overview) = skill::project_overview(root) else {
         return Ok(terminal::print("This project has no skills.\n")?);
     };

@@ -11,7 +11,7 @@ use skillgate_engine::Source;
 
 use super::{Common, not_found};
 use crate::{
-    commands::{Failure, Outcome},
+    commands::{Outcome, Result},
     terminal::{BAD, CAUTION, DIM, STRONG, visible},
 };
 
@@ -81,7 +81,7 @@ pub struct Entry {
 }
 
 /// The grants of one session, or of all. A session that has ended is left out.
-pub async fn listings(remote: &Client, session: Option<&str>) -> Result<Vec<Listing>, Failure> {
+pub async fn listings(remote: &Client, session: Option<&str>) -> Result<Vec<Listing>> {
     let sessions = match session {
         Some(id) => vec![(id.trim().to_owned(), None)],
         None => remote

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use serde_json::Value;
 use skillgate_api::Client;
 
-use super::{Failure, Outcome, remote::RemoteArgs};
-use crate::terminal;
+use super::{Outcome, remote::RemoteArgs};
+use crate::{commands::Result, terminal};
 
 /// The exit status when the named item does not exist.
 const NOT_FOUND: u8 = 1;
@@ -49,11 +49,7 @@ fn not_found(message: &str) -> Outcome {
 }
 
 /// The one item whose id is `part`, or begins or ends with it.
-fn find_by_id<'a, T>(
-    items: &'a [T],
-    id: fn(&T) -> &str,
-    part: &str,
-) -> Result<Option<&'a T>, Failure> {
+fn find_by_id<'a, T>(items: &'a [T], id: fn(&T) -> &str, part: &str) -> Result<Option<&'a T>> {
     let part = part.trim().to_ascii_lowercase();
     if part.len() < MIN_ID_LENGTH {
         return Err(format!(

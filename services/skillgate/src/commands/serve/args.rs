@@ -7,7 +7,7 @@ use skillgate_config::{Config, LogFormat, Secret};
 use skillgate_engine::Mode;
 use skillgate_wire::DEFAULT_TENANT;
 
-use crate::commands::Failure;
+use crate::commands::Result;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Service {
@@ -192,12 +192,12 @@ impl Args {
     }
 
     /// Reads the configuration file, and applies the flags to it.
-    pub fn into_config(self) -> Result<Config, Failure> {
+    pub fn into_config(self) -> Result<Config> {
         let config = Config::load_or_default(self.config.as_deref())?;
         self.apply(config)
     }
 
-    pub fn apply(self, mut config: Config) -> Result<Config, Failure> {
+    pub fn apply(self, mut config: Config) -> Result<Config> {
         if self.service.is_none() && !(self.policy_url.is_empty() && self.skills_url.is_empty()) {
             return Err(
                 "--policy-url and --skills-url are for `serve gateway` and `serve skills`".into(),
@@ -291,7 +291,7 @@ pub fn non_blank(text: String) -> Option<String> {
 
 /// Splits as a shell would. A relative path to the program is made absolute, since the agent starts
 /// in the workspace.
-fn words_of(command: &str) -> Result<Vec<String>, Failure> {
+fn words_of(command: &str) -> Result<Vec<String>> {
     let mut words = shlex::split(command).ok_or("--agent: a quote is not closed")?;
     let program = words
         .first_mut()

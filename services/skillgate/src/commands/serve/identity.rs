@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use skillgate_config::{Config, Oidc};
 
 use super::args::non_blank;
-use crate::commands::Failure;
+use crate::commands::Result;
 
 #[derive(Clone, clap::Args)]
 pub struct IdentityArgs {
@@ -29,7 +29,7 @@ pub struct IdentityArgs {
 }
 
 impl IdentityArgs {
-    pub fn apply(self, config: &mut Config) -> Result<(), Failure> {
+    pub fn apply(self, config: &mut Config) -> Result<()> {
         if let Some(folder) = self.tenant_workspaces {
             config.tenant_workspaces = Some(std::path::absolute(folder)?);
         }

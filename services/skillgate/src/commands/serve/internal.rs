@@ -11,7 +11,7 @@ use skillgate_text::read_text;
 use skillgate_transport::{Dialer, ServiceTls, ServiceToken};
 use tokio::net::TcpListener;
 
-use crate::commands::Failure;
+use crate::commands::{Failure, Result};
 
 const MAX_PEM_MIB: u64 = 1;
 
@@ -60,7 +60,7 @@ pub struct ServiceAuth {
 }
 
 impl ServiceAuth {
-    pub fn new(config: &Config) -> Result<Self, Failure> {
+    pub fn new(config: &Config) -> Result<Self> {
         let token = service_token(config)?;
         let tls = service_tls(config)?;
         Ok(Self {
@@ -76,7 +76,7 @@ impl ServiceAuth {
 
     /// An internal service takes the tenant from its caller, so off loopback it must know who
     /// calls.
-    pub fn permit_listening(&self, ip: IpAddr) -> Result<(), Failure> {
+    pub fn permit_listening(&self, ip: IpAddr) -> Result<()> {
         if ip.is_loopback() || self.is_configured {
             return Ok(());
         }
@@ -89,7 +89,7 @@ impl ServiceAuth {
 
     /// Opens a gateway's port for other gateways: on loopback, or on the gateway's own `ip` if
     /// `peer_url` names another host.
-    pub async fn listen_for_peers(&self, config: &Config, ip: IpAddr) -> Result<Peers, Failure> {
+    pub async fn listen_for_peers(&self, config: &Config, ip: IpAddr) -> Result<Peers> {
         let unusable = "`peer_url` must look like http://HOST:PORT; https needs `service_tls`";
         let location = config
             .peer_url
@@ -122,7 +122,7 @@ impl ServiceAuth {
     }
 }
 
-fn service_token(config: &Config) -> Result<ServiceToken, Failure> {
+fn service_token(config: &Config) -> Result<ServiceToken> {
     let Some(secret) = &config.service_token else {
         return Ok(ServiceToken::default());
     };
@@ -132,7 +132,7 @@ fn service_token(config: &Config) -> Result<ServiceToken, Failure> {
     token.ok_or_else(|| "the service token must be one or more visible ASCII characters".into())
 }
 
-fn service_tls(config: &Config) -> Result<Option<ServiceTls>, Failure> {
+fn service_tls(config: &Config) -> Result<Option<ServiceTls>> {
     let files = &config.service_tls;
     if *files == skillgate_config::ServiceTls::default() {
         return Ok(None);

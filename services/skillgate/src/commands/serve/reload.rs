@@ -9,7 +9,7 @@ use skillgate_config::{Config, LiveConfig};
 
 use self::sources::Sources;
 use super::Args;
-use crate::commands::Failure;
+use crate::commands::Result;
 
 /// Files are read only after staying unchanged this long, so that a half-saved file is not.
 const INTERVAL: Duration = Duration::from_millis(400);
@@ -27,7 +27,7 @@ pub struct Reloader {
 
 impl Reloader {
     /// Reads the configuration for the first time.
-    pub fn load(args: Args) -> Result<Self, Failure> {
+    pub fn load(args: Args) -> Result<Self> {
         let began = std::time::SystemTime::now();
         let config = args.clone().into_config()?;
         Ok(Self {

@@ -22,14 +22,14 @@ use super::{
     internal::ServiceAuth,
 };
 use crate::{
-    commands::{Failure, offline},
+    commands::{Result, offline},
     terminal,
 };
 
 /// A service that listens, and answers once `serving` is polled.
 pub struct Started {
     pub banner: Banner,
-    pub serving: BoxFuture<'static, Result<(), Failure>>,
+    pub serving: BoxFuture<'static, Result<()>>,
 }
 
 struct Parts {
@@ -51,7 +51,7 @@ pub async fn start(
     live: LiveConfig,
     approval_mode: Option<Mode>,
     shutdown: &CancellationToken,
-) -> Result<Started, Failure> {
+) -> Result<Started> {
     let config = live.get();
     let (host, port) = service.unwrap_or(Service::Gateway).endpoint(&config);
     let listener = TcpListener::bind((host.trim_matches(['[', ']']), port))
@@ -112,14 +112,14 @@ pub async fn start(
 }
 
 impl Parts {
-    fn everything(mut self) -> Result<Started, Failure> {
+    fn everything(mut self) -> Result<Started> {
         let policy = PolicyApi::new(self.policy());
         let skills = self.skills(policy.clone());
         let ready = probe(&self.backend, Vec::new());
         self.gateway(Services { policy, skills }, ready, None)
     }
 
-    fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started, Failure> {
+    fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started> {
         let policy = self.remote(Service::Policy)?;
         let skills = self.remote(Service::Skills)?;
         let ready = probe(
@@ -142,7 +142,7 @@ impl Parts {
         self.internal(server)
     }
 
-    fn skills_alone(mut self) -> Result<Started, Failure> {
+    fn skills_alone(mut self) -> Result<Started> {
         let policy = PolicyApi::new(self.remote(Service::Policy)?);
         let server = Server::skills(&self.skills(policy), &self.auth.token);
         Ok(self.internal(server))
@@ -168,7 +168,7 @@ impl Parts {
         Arc::new(skills)
     }
 
-    fn remote(&mut self, service: Service) -> Result<Arc<Replicas>, Failure> {
+    fn remote(&mut self, service: Service) -> Result<Arc<Replicas>> {
         let name = service.name();
         let configured = match service {
             Service::Policy => &self.config.policy_url,
@@ -189,7 +189,7 @@ impl Parts {
         services: Services,
         ready: Probe,
         approval_mode: Option<Mode>,
-    ) -> Result<Started, Failure> {
+    ) -> Result<Started> {
         let workspace = self.workspace();
         let banner = &mut self.banner;
         if let Some(peers) = &self.peers {
@@ -272,7 +272,7 @@ impl Parts {
     }
 }
 
-async fn open_store(config: &Config) -> Result<Backend, Failure> {
+async fn open_store(config: &Config) -> Result<Backend> {
     let Some(url) = &config.redis else {
         if config.redis_replicas > 0 {
             return Err(

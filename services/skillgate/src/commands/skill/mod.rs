@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use skillgate_config::Config;
 use skillgate_manifest::{Catalog, load_project, local_catalog, read_project, read_tree};
 
-use super::{Failure, Outcome, offline, remote::RemoteArgs};
+use super::{Outcome, offline, remote::RemoteArgs};
+use crate::commands::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,7 +86,7 @@ struct Loaded {
 }
 
 impl Scope {
-    fn load(&self) -> Result<Loaded, Failure> {
+    fn load(&self) -> Result<Loaded> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, None)?;
         crate::terminal::remarks(&config);

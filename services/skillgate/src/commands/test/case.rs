@@ -6,7 +6,7 @@ use skillgate_disk::Observer;
 use skillgate_engine::{Call, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
 
 use crate::{
-    commands::{Failure, offline},
+    commands::{Result, offline},
     explanation::explain,
     terminal::{BAD, visible},
 };
@@ -40,7 +40,7 @@ enum Expected {
 }
 
 impl Case {
-    pub fn parse(line: &str) -> Result<Self, Failure> {
+    pub fn parse(line: &str) -> Result<Self> {
         // serde's "line 1" would contradict the line number in the file.
         let case: Self = serde_json::from_str(line)
             .map_err(|error| error.to_string().replace(" at line 1 ", " at "))?;
@@ -51,7 +51,7 @@ impl Case {
     }
 
     /// Decides the case on top of what all cases share, and returns the report if it fails.
-    pub fn run(&self, run: &super::Run, place: &str) -> Result<Option<String>, Failure> {
+    pub fn run(&self, run: &super::Run, place: &str) -> Result<Option<String>> {
         let skill = Source::Skill {
             name: "under-test".to_owned(),
         };

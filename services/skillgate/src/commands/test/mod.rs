@@ -14,9 +14,11 @@ use skillgate_engine::{Ceiling, Context, RuleSet};
 use skillgate_text::read_text;
 
 use self::case::Case;
-use super::{Failure, Outcome, offline};
+use super::{Outcome, offline};
 use crate::{
-    EXIT_ERROR, terminal,
+    EXIT_ERROR,
+    commands::Result,
+    terminal,
     terminal::{BAD, GOOD},
 };
 
@@ -117,7 +119,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Run {
-    fn file(&mut self, file: &Path) -> Result<(), Failure> {
+    fn file(&mut self, file: &Path) -> Result<()> {
         let text = read_text(file, MAX_FILE_MIB)?.replace("\r\n", "\n");
         let is_case =
             |line: &str| !(line.is_empty() || line.starts_with('#') || line.starts_with("//"));

@@ -6,7 +6,7 @@ mod launches;
 use std::collections::{BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 
 pub use self::launches::{Launch, Launches, Origin};
 
@@ -35,7 +35,7 @@ struct Dialog {
 }
 
 impl Ledger {
-    pub fn decode(notes: &[u8]) -> Result<Self, Fault> {
+    pub fn decode(notes: &[u8]) -> Result<Self> {
         if notes.is_empty() {
             Ok(Self::default())
         } else {
@@ -43,7 +43,7 @@ impl Ledger {
         }
     }
 
-    pub fn encode(&self) -> Result<Vec<u8>, Fault> {
+    pub fn encode(&self) -> Result<Vec<u8>> {
         serde_json::to_vec(self).map_err(corrupt)
     }
 
