@@ -14,6 +14,8 @@ use skillgate_runner::WorkspaceError;
 use skillgate_text::json::JsonError;
 use skillgate_wire::Fault;
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("refusing to listen on {0} without a credential: set --token, or listen on 127.0.0.1")]

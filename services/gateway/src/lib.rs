@@ -108,7 +108,7 @@ impl Gateway {
         ));
         let auth = Authenticator {
             credentials,
-            core: Arc::clone(&core),
+            core: core.clone(),
         };
         let quotas = Arc::new(Quotas::new(config.clone()));
         let agents = Arc::new(HostedSessions::default());
@@ -120,13 +120,13 @@ impl Gateway {
         });
         let live = Arc::new(Live::new(&core, &parts.backend, agents.clone(), network));
         let context = hosted::Context {
-            core: Arc::clone(&core),
-            live: Arc::clone(&live),
+            core: core.clone(),
+            live: live.clone(),
             auth: auth.clone(),
-            quotas: Arc::clone(&quotas),
+            quotas: quotas.clone(),
         };
         let toolsets = Arc::new(Toolsets::new(context.clone()));
-        let relay = Relay::new(context.clone(), &config, agents, Arc::clone(&toolsets))?;
+        let relay = Relay::new(context.clone(), &config, agents, toolsets.clone())?;
         // Registered last, so that a reload accepts a new credential only once its workspace is
         // known.
         auth.credentials.follow(&config);
@@ -135,7 +135,7 @@ impl Gateway {
             core,
             live,
             auth: auth.clone(),
-            quotas: Arc::clone(&quotas),
+            quotas: quotas.clone(),
             relay,
             shell: Arc::new(Shell::new(context)),
             toolsets,

@@ -52,7 +52,7 @@ impl Gateway {
     /// Serves one editor's session on this machine. It has no turns to wait for once the editor has
     /// left.
     pub fn serve_locally(self, listener: TcpListener) -> LocalGateway {
-        let app = Arc::clone(&self.app);
+        let app = self.app.clone();
         LocalGateway::new(
             app,
             tokio::spawn(async move { self.serve_clients(listener).await }),
@@ -62,14 +62,14 @@ impl Gateway {
     async fn serve_clients(&self, listener: TcpListener) -> io::Result<()> {
         let stopping = &self.app.live.stopping;
         let serve = |listener, certificate| {
-            listener::serve(listener, certificate, Arc::clone(&self.router), stopping)
+            listener::serve(listener, certificate, self.router.clone(), stopping)
         };
         match &self.tls {
             None => serve(listener, None).await,
             Some(tls) => {
                 let plain_listener = tls.take_plain_listener()?;
                 tokio::join!(
-                    serve(listener, Some(Arc::clone(&tls.certificate))),
+                    serve(listener, Some(tls.certificate.clone())),
                     serve(plain_listener, None),
                     stopping.run_until_cancelled(tls.certificate.follow_files())
                 );

@@ -104,7 +104,7 @@ impl Policy {
                 return Err(Fault::session_not_found(id));
             }
             let state = snapshot.clone();
-            let to_decide = Arc::clone(&calls);
+            let to_decide = calls.clone();
             let verdicts =
                 off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
             if verdicts.iter().any(|verdict| verdict.disk_query.is_some()) {
@@ -149,7 +149,7 @@ impl Policy {
     ) -> Answers {
         let policy = Arc::new(self.clone());
         let answer = move |request: Result<proto::CheckStreamRequest, Status>| {
-            let policy = Arc::clone(&policy);
+            let policy = policy.clone();
             async move { Ok(policy.decide_streamed(request?).await) }
         };
         let requests = requests.take_until(self.shutdown.clone().cancelled_owned());

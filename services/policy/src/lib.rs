@@ -60,7 +60,7 @@ impl Policy {
             Backend::Memory(memory) => Arc::new(MemoryStore::new(memory.clone(), retention)),
             Backend::Redis(redis) => Arc::new(RedisStore::new(redis.clone(), retention)),
         };
-        let state = Arc::new(State::new(live.clone(), Arc::clone(&store)));
+        let state = Arc::new(State::new(live.clone(), store.clone()));
         Self {
             live,
             store,

@@ -54,7 +54,7 @@ impl Operator {
     /// Requests that queue behind one scan share the next.
     pub async fn skills(&self) -> Result<Arc<Found>> {
         let arrived = Instant::now();
-        let mut state = Arc::clone(&self.state).lock_owned().await;
+        let mut state = self.state.clone().lock_owned().await;
         let config = self.live.get();
         if state.edition != config.edition {
             *state = State::new(self.home.clone(), config.edition);
@@ -63,7 +63,7 @@ impl Operator {
             .good_until
             .is_some_and(|good_until| arrived < good_until)
         {
-            return Ok(Arc::clone(&state.found));
+            return Ok(state.found.clone());
         }
         let span = tracing::info_span!("skills.scan_folders");
         off_thread_if(true, move || {
@@ -74,7 +74,7 @@ impl Operator {
             } else {
                 started
             });
-            Ok(Arc::clone(&state.found))
+            Ok(state.found.clone())
         })
         .await
     }

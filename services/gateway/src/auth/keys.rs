@@ -42,7 +42,7 @@ impl Keys {
     /// Fetches from now on, until this is dropped. `changes` is told when a key is withdrawn.
     pub fn follow(source: Source, changes: watch::Sender<()>) -> Self {
         let shared = Arc::new(Shared::default());
-        let task = tokio::spawn(Arc::clone(&shared).keep_current(source.clone(), changes));
+        let task = tokio::spawn(shared.clone().keep_current(source.clone(), changes));
         Self {
             source,
             shared,
@@ -123,7 +123,7 @@ impl Shared {
                 .unwrap_or_else(|| Arc::new(key))
         };
         let now: Arc<Vec<_>> = Arc::new(fetched.into_iter().map(kept).collect());
-        self.known.store(Arc::clone(&now));
+        self.known.store(now.clone());
         let gone: Vec<_> = before
             .iter()
             .filter(|old| !now.iter().any(|key| Arc::ptr_eq(key, old)))

@@ -100,7 +100,7 @@ impl Authenticator {
     pub async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated, Fault> {
         let (caller, proof) = self.identify(token).await?;
         let credential = Credential {
-            credentials: Arc::clone(&self.credentials),
+            credentials: self.credentials.clone(),
             proof,
         };
         Ok(Authenticated {

@@ -91,7 +91,7 @@ impl Provider {
         }
         // Boxed, so that this rare path does not enlarge every request's future.
         let verified = Arc::new(Box::pin(self.verify_uncached(token)).await?);
-        self.verified.insert(digest, Arc::clone(&verified));
+        self.verified.insert(digest, verified.clone());
         Ok(verified)
     }
 
@@ -158,7 +158,7 @@ impl Provider {
                 .unwrap_or_default()
                 .saturating_add(LEEWAY),
             key: Arc::clone(key),
-            settings: Arc::clone(&self.settings),
+            settings: self.settings.clone(),
         };
         // The library counts whole seconds.
         if verified.time_left().is_zero() {

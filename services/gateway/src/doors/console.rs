@@ -6,7 +6,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{error::Error, http::extract::Params};
+use crate::{
+    error::{Error, Result},
+    http::extract::Params,
+};
 
 /// Trusted Types with no policy stop scripts from turning a string into markup. `form-action` stops
 /// a native form submission from putting the token in a URL.
@@ -70,7 +73,7 @@ pub async fn get_console() -> Response {
     params(("file" = String, Path, example = "main.js")),
     responses((status = 400), (status = 200, description = "The file",
         content((String = "text/javascript"), (String = "text/css"), (String = "image/svg+xml")))))]
-pub async fn get_console_file(Params([name]): Params<1>) -> Result<Response, Error> {
+pub async fn get_console_file(Params([name]): Params<1>) -> Result<Response> {
     embedded(&name)
 }
 
@@ -80,11 +83,11 @@ pub async fn get_console_file(Params([name]): Params<1>) -> Result<Response, Err
         ("file" = String, Path, example = "theme.css")),
     responses((status = 400), (status = 200, description = "The file",
         content((String = "text/javascript"), (String = "text/css")))))]
-pub async fn get_console_subfile(Params([folder, name]): Params<2>) -> Result<Response, Error> {
+pub async fn get_console_subfile(Params([folder, name]): Params<2>) -> Result<Response> {
     embedded(&format!("{folder}/{name}"))
 }
 
-fn embedded(wanted: &str) -> Result<Response, Error> {
+fn embedded(wanted: &str) -> Result<Response> {
     let (name, content) = FILES
         .iter()
         .find(|(name, _)| *name == wanted)

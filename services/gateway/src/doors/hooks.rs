@@ -21,7 +21,7 @@ use skillgate_wire::{ErrorCode, Fault, Principal};
 use super::{App, Shared, schemas};
 use crate::{
     auth::Authenticated,
-    error::Error,
+    error::{Error, Result},
     http::extract::{self, Bytes, Params},
     live::sessions::CLIENT_CLOSE,
 };
@@ -66,7 +66,7 @@ struct ReplyFormat {
 async fn read(
     request: Request,
     max_bytes: usize,
-) -> (ReplyFormat, Result<(&'static Agent, Vec<u8>), Error>) {
+) -> (ReplyFormat, Result<(&'static Agent, Vec<u8>)>) {
     let (mut head, body) = request.into_parts();
     let agent = Params::from_request_parts(&mut head, &())
         .await
@@ -88,7 +88,7 @@ async fn read(
 }
 
 impl ReplyFormat {
-    fn reply(&self, answer: Result<Answer, Error>) -> Response {
+    fn reply(&self, answer: Result<Answer>) -> Response {
         let answer = answer.unwrap_or_else(|error| {
             tracing::debug!(code = %error.failure().code, "a hook failed closed");
             Answer::Failed(error.to_string())

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     auth::Authenticated,
-    error::{Error, retry_after},
+    error::{Result, retry_after},
     live::{
         leases::{
             held::LeaseGuard,
@@ -34,7 +34,7 @@ pub struct ForwardedCalls {
 impl ForwardedCalls {
     /// Checks the lease id first, so a caller without it learns nothing, even on loopback, which
     /// needs no service token.
-    async fn serve<R: Refusable, F: Future<Output = Result<R, Error>>>(
+    async fn serve<R: Refusable, F: Future<Output = Result<R>>>(
         &self,
         target: Option<Target>,
         work: impl FnOnce(LeaseGuard, Authenticated, Session) -> F,

@@ -18,7 +18,7 @@ use skillgate_wire::{Door, Role};
 use super::guards::Guards;
 use crate::{
     auth::{Authenticated, Authenticator},
-    error::Error,
+    error::{Error, Result},
     quotas::{Lane, QuotaPermit, Quotas},
 };
 
@@ -70,7 +70,7 @@ impl Admission {
         &self,
         access: &Access,
         head: &Parts,
-    ) -> Result<Option<(Authenticated, InFlight<'_>)>, Error> {
+    ) -> Result<Option<(Authenticated, InFlight<'_>)>> {
         self.guards.check(&head.headers, &head.uri)?;
         if access.credential == Needs::Nothing {
             return Ok(None);

@@ -18,7 +18,10 @@ use serde::de::DeserializeOwned;
 use skillgate_text::json::parse_object;
 use skillgate_wire::Fault;
 
-use crate::{auth::Authenticated, error::Error};
+use crate::{
+    auth::Authenticated,
+    error::{Error, Result},
+};
 
 pub const MAX_BODY_BYTES: usize = 10 << 20;
 /// This much of an oversized body is read and dropped, since a client that is cut off while sending
@@ -32,13 +35,13 @@ pub struct Bytes(pub Vec<u8>);
 impl<S: Sync> FromRequest<S> for Bytes {
     type Rejection = Error;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         Self::up_to(MAX_BODY_BYTES, request.into_body()).await
     }
 }
 
 impl Bytes {
-    pub async fn up_to<B>(limit: usize, mut source: B) -> Result<Self, Error>
+    pub async fn up_to<B>(limit: usize, mut source: B) -> Result<Self>
     where
         B: HttpBody<Data = bytes::Bytes, Error: Display> + Unpin,
     {
@@ -78,7 +81,7 @@ pub struct Body<T>(pub T);
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Error> {
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
         let Bytes(body) = Bytes::from_request(request, state).await?;
         Ok(Self(parse_object(&body)?))
     }
@@ -90,7 +93,7 @@ pub struct Params<const N: usize>(pub [String; N]);
 impl<const N: usize, S: Sync> FromRequestParts<S> for Params<N> {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let raw = parts
             .extensions
             .get::<Matched>()
@@ -117,7 +120,7 @@ pub struct Matched {
 impl<S: Sync> FromRequestParts<S> for Authenticated {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let who = parts
             .extensions
             .get_mut::<Matched>()
@@ -131,7 +134,7 @@ pub struct Query<T>(pub T);
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         axum::extract::Query::try_from_uri(&parts.uri)
             .map(|query| Self(query.0))
             .map_err(|rejection| Error::invalid(rejection.body_text()))

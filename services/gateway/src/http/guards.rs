@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header, uri::A
 use tower_http::cors::{AllowOrigin, CorsLayer};
 use url::Url;
 
-use crate::error::{Error, StartError};
+use crate::error::{Error, Result, StartError};
 
 const REQUEST_HEADERS: [&str; 11] = [
     "authorization",
@@ -81,7 +81,7 @@ impl Guards {
     }
 
     /// Refuses a foreign Host or Origin.
-    pub fn check(&self, headers: &HeaderMap, uri: &Uri) -> Result<(), Error> {
+    pub fn check(&self, headers: &HeaderMap, uri: &Uri) -> Result<()> {
         // HTTP/2 has the host in the URI.
         let header = headers
             .get(header::HOST)

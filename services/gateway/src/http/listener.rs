@@ -55,7 +55,7 @@ pub async fn serve(
         connections.spawn(open(
             stream,
             certificate.clone(),
-            Arc::clone(&router),
+            router.clone(),
             stopping.child_token(),
         ));
     }
@@ -98,7 +98,7 @@ where
     let has_request = AtomicBool::new(false);
     let service = service_fn(|request: Request<Incoming>| {
         has_request.store(true, Ordering::Relaxed);
-        let router = Arc::clone(&router);
+        let router = router.clone();
         async move { Ok::<_, Infallible>(router.answer(request.map(axum::body::Body::new)).await) }
     });
     // WebSocket over HTTP/2 is not offered: no route takes CONNECT, and without the offer browsers

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     auth::Authenticated,
-    error::{Error, StartError},
+    error::{Error, Result, StartError},
 };
 
 /// A row of the route table. The router and the OpenAPI document are both made from it, so neither
@@ -36,7 +36,7 @@ pub type Route<S> = (Access, UtoipaMethodRouter<S>);
 /// Answers a check without axum's handler and extractors, which would add a tenth to its cost.
 #[async_trait::async_trait]
 pub trait Shortcut: Send + Sync {
-    async fn answer(&self, who: &Authenticated, id: &str, body: Body) -> Result<Response, Error>;
+    async fn answer(&self, who: &Authenticated, id: &str, body: Body) -> Result<Response>;
 }
 
 pub struct Router {

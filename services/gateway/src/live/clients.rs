@@ -6,7 +6,10 @@ use skillgate_wire::Fault;
 use uuid::Uuid;
 
 use super::{Store, store::SessionKey};
-use crate::{auth::Authenticated, error::Error};
+use crate::{
+    auth::Authenticated,
+    error::{Error, Result},
+};
 
 pub const MAX_CLIENT_ID_BYTES: usize = 128;
 
@@ -63,7 +66,7 @@ impl Clients {
         who: &Authenticated,
         session: &Session,
         id: &str,
-    ) -> Result<BoundClient, Error> {
+    ) -> Result<BoundClient> {
         if self.is_bound(who, &session.instance, id).await? {
             return Ok(BoundClient(id.to_owned()));
         }
@@ -79,7 +82,7 @@ impl Clients {
         who: &Authenticated,
         session: &Session,
         id: Option<&str>,
-    ) -> Result<Option<BoundClient>, Error> {
+    ) -> Result<Option<BoundClient>> {
         match id {
             Some(id) => self.require(who, session, id).await.map(Some),
             None => Ok(None),

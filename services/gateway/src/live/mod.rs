@@ -70,10 +70,10 @@ impl Live {
         };
         let store = store::open(backend, retention);
         let stopping = CancellationToken::new();
-        let events = Events(Arc::clone(&store));
-        let clients = Clients(Arc::clone(&store));
+        let events = Events(store.clone());
+        let clients = Clients(store.clone());
         let requests = Requests {
-            store: Arc::clone(&store),
+            store: store.clone(),
             events: events.clone(),
         };
         let leases = Arc::new(Leases::new(
@@ -86,7 +86,7 @@ impl Live {
         let lifetimes = Arc::new(Lifetimes {
             core: Arc::clone(core),
             requests: requests.clone(),
-            leases: Arc::clone(&leases),
+            leases: leases.clone(),
             stopping: stopping.clone(),
             watched: Mutex::default(),
         });
@@ -97,13 +97,13 @@ impl Live {
             leases,
             readers: Readers {
                 store,
-                lifetimes: Arc::clone(&lifetimes),
+                lifetimes: lifetimes.clone(),
             },
             approvals: Approvals {
                 core: Arc::clone(core),
                 requests: requests.clone(),
                 clients: clients.clone(),
-                lifetimes: Arc::clone(&lifetimes),
+                lifetimes: lifetimes.clone(),
             },
             clients,
             requests,

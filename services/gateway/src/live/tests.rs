@@ -29,7 +29,10 @@ use super::{
     sessions::CLIENT_CLOSE,
     store::SessionKey,
 };
-use crate::{auth::Authenticated, error::Error};
+use crate::{
+    auth::Authenticated,
+    error::{Error, Result},
+};
 
 struct NoProcesses;
 
@@ -141,7 +144,7 @@ impl Fixture {
         who: &Authenticated,
         request: &ApprovalRequest,
         option: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let outcome = Outcome::Selected {
             option_id: option.to_owned(),
         };

@@ -62,7 +62,7 @@ impl LiveConfig {
             .iter()
             .map(|prepare| prepare(&config))
             .collect::<Result<Vec<_>, _>>()?;
-        self.0.config.store(Arc::clone(&config));
+        self.0.config.store(config.clone());
         self.0.edition.store(config.edition, Ordering::Release);
         commits.into_iter().for_each(|commit| commit());
         Ok(config)

@@ -121,10 +121,8 @@ impl Core {
             }
         }
         let info = Arc::new(self.info_of(&self.session(who, id).await?));
-        self.sessions.insert(
-            Key(who.tenant().to_owned(), id.to_owned()),
-            Arc::clone(&info),
-        );
+        self.sessions
+            .insert(Key(who.tenant().to_owned(), id.to_owned()), info.clone());
         self.decide(who, id, &info, calls, question).await
     }
 

@@ -341,7 +341,7 @@ impl Scan<'_> {
                 pending.push(Folder {
                     path,
                     trail: trail.iter().cloned().chain(real).collect(),
-                    above: Arc::clone(&level),
+                    above: level.clone(),
                 });
             }
         }

@@ -67,10 +67,10 @@ impl Source {
 }
 
 impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (words, name) = self.parts();
-        formatter.write_str(words)?;
-        formatter.write_str(name)
+        f.write_str(words)?;
+        f.write_str(name)
     }
 }
 

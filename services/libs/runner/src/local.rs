@@ -213,11 +213,8 @@ impl Runner for LocalRunner {
             command
         };
         command.current_dir(cwd);
-        let (process, pipes) = LocalProcess::spawn(
-            command,
-            launch.is_batch,
-            (Arc::clone(&launch.home), temporary),
-        )?;
+        let (process, pipes) =
+            LocalProcess::spawn(command, launch.is_batch, (launch.home.clone(), temporary))?;
         Ok((Box::new(process), pipes))
     }
 }

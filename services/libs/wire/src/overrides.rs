@@ -1,6 +1,6 @@
 //! Fits an answer to what a door can tell its agent, before the answer is recorded.
 
-use skillgate_proto::policy::v1::{Cause, Condition, Decision, Override, Verdict};
+use skillgate_proto::policy::v1::*;
 
 /// Applies the first override that fits, unless one has been applied already. None lifts a rule's
 /// deny, and none turns a deny into an allow.

@@ -95,7 +95,7 @@ impl State {
     ) -> Result<Snapshot, Fault> {
         let id = &snapshot.session.stored.id;
         let known = snapshot.session.lineage().cloned().map(Some).collect();
-        let tenant = Some(Arc::clone(&snapshot.tenant));
+        let tenant = Some(snapshot.tenant.clone());
         match self
             .catch_up(tenant_name, id, tenant, known, newer, now)
             .await?
@@ -204,7 +204,7 @@ impl State {
         {
             return Ok(compiled);
         }
-        let operators = Arc::clone(&self.operators);
+        let operators = self.operators.clone();
         let owned_name = name.to_owned();
         let tenant = off_thread_if(true, move || {
             let stored: StoredTenant = stored
@@ -214,7 +214,7 @@ impl State {
             Tenant::compile(operators.current(), &owned_name, stamp, stored).map(Arc::new)
         });
         let tenant = tenant.await?;
-        self.tenants.insert(name.to_owned(), Arc::clone(&tenant));
+        self.tenants.insert(name.to_owned(), tenant.clone());
         Ok(tenant)
     }
 
@@ -234,9 +234,7 @@ impl State {
                 (Change::To(new), _) => {
                     lineage.push((new.stamp, Arc::new(stored::decode(&new.body)?)))
                 }
-                (Change::Same, Some(known)) => {
-                    lineage.push((known.stamp, Arc::clone(&known.stored)))
-                }
+                (Change::Same, Some(known)) => lineage.push((known.stamp, known.stored.clone())),
                 _ => break,
             }
         }
@@ -294,7 +292,7 @@ impl State {
         })
         .await?;
         let view = Arc::new(view);
-        self.sessions.insert(tenant_name, Arc::clone(&view));
+        self.sessions.insert(tenant_name, view.clone());
         Ok(view)
     }
 }

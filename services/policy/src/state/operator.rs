@@ -44,6 +44,6 @@ impl Operators {
         if !self.is_current(&latest) {
             *latest = Operator::compile(self.live.get());
         }
-        Arc::clone(&latest)
+        latest.clone()
     }
 }

@@ -17,7 +17,7 @@ use super::{
     peer::Peer,
 };
 use crate::{
-    error::Error,
+    error::Result,
     hosted::{
         relay::editor::{AttachedEditor, Editor},
         rpc::Reply,
@@ -66,7 +66,7 @@ impl Attachment {
         editor: EditorClient,
         cwd: Option<String>,
         request: RawJsonRpcId,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let Login { app, who } = &login;
         let workspace = app.core.hosted_workspace(who, cwd.as_deref()).await?;
         let settings = CreateSessionRequest::default();
@@ -75,7 +75,7 @@ impl Attachment {
             .open_session(who, workspace, Sharing::Own, settings)
             .await?;
         let session = opened.session.unwrap_or_default();
-        let client = SessionClient::join(login, Arc::clone(&editor.peer), session.clone()).await?;
+        let client = SessionClient::join(login, editor.peer.clone(), session.clone()).await?;
         Self::attach(client, &session, local, editor, PendingOpen::New(request)).await
     }
 
@@ -86,12 +86,12 @@ impl Attachment {
         id: &str,
         earlier: Option<Arc<SessionClient>>,
         request: RawJsonRpcId,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let session = login.app.core.session(&login.who, id).await?;
         login.who.require(Role::User, "loading a session")?;
         let client = match earlier {
             Some(client) => client,
-            None => SessionClient::join(login, Arc::clone(&editor.peer), session.clone()).await?,
+            None => SessionClient::join(login, editor.peer.clone(), session.clone()).await?,
         };
         Self::attach(client, &session, None, editor, PendingOpen::Loaded(request)).await
     }
@@ -102,7 +102,7 @@ impl Attachment {
         local: Option<LocalGateway>,
         editor: EditorClient,
         pending_open: PendingOpen,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let Login { app, who } = &client.login;
         let frames = app
             .live
@@ -112,7 +112,7 @@ impl Attachment {
         let editor = app
             .relay
             .attach_editor(who.tenant(), session, Arc::new(editor));
-        let feed = Feed::new(Arc::clone(&client), client.modes(session), pending_open);
+        let feed = Feed::new(client.clone(), client.modes(session), pending_open);
         let opened = feed.opened.clone();
         let feed = AbortOnDropHandle::new(tokio::spawn(feed.run(frames)));
         // The client may disconnect after its next message, so answer this one first.

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::{failure::invalid_params, hosts::Login, modes::Modes, peer::Peer};
 use crate::{
-    error::Error,
+    error::Result,
     hosted::{
         rpc::Reply,
         shell::{self, ShellEnabled},
@@ -32,7 +32,7 @@ pub struct SessionClient {
 }
 
 impl SessionClient {
-    pub async fn join(login: Login, peer: Arc<Peer>, session: Session) -> Result<Arc<Self>, Error> {
+    pub async fn join(login: Login, peer: Arc<Peer>, session: Session) -> Result<Arc<Self>> {
         let Login { app, who } = &login;
         let bound = app.live.clients.bind(who, &session, None).await?;
         Ok(Arc::new(Self {
@@ -107,7 +107,7 @@ impl SessionClient {
         Ok(app.relay.cancel_turn(who, &self.session).await?)
     }
 
-    pub async fn set_mode(&self, mode: Mode) -> Result<Modes, Error> {
+    pub async fn set_mode(&self, mode: Mode) -> Result<Modes> {
         let Login { app, who } = &self.login;
         let session = self.current().await?;
         app.live
@@ -172,7 +172,7 @@ impl SessionClient {
     }
 
     /// Reading the session keeps it alive.
-    async fn current(&self) -> Result<Session, Error> {
+    async fn current(&self) -> Result<Session> {
         let Login { app, who } = &self.login;
         let session = app.core.session(who, &self.session.id).await?;
         if session.instance != self.session.instance {

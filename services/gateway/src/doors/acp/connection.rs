@@ -268,7 +268,7 @@ impl Connection {
 
     fn editor(&self, mcp_servers: Vec<Value>) -> EditorClient {
         EditorClient {
-            peer: Arc::clone(&self.peer),
+            peer: self.peer.clone(),
             capabilities: self.capabilities.clone().unwrap_or_default(),
             mcp_servers,
         }
@@ -283,7 +283,7 @@ impl Connection {
     fn client(&self, params: &Value) -> Result<Arc<SessionClient>, RpcError> {
         self.position(text(params, "sessionId")?)
             .and_then(|index| self.sessions.get(index))
-            .map(|attachment| Arc::clone(&attachment.client))
+            .map(|attachment| attachment.client.clone())
             .ok_or_else(not_attached)
     }
 
@@ -295,7 +295,7 @@ impl Connection {
             None => self
                 .sessions
                 .last()
-                .map(|newest| Arc::clone(&newest.client))
+                .map(|newest| newest.client.clone())
                 .ok_or_else(RpcError::method_not_found),
         }
     }
@@ -310,7 +310,7 @@ impl Connection {
                 "{MAX_REQUESTS_IN_FLIGHT} requests are in flight; wait for some"
             )));
         }
-        let peer = Arc::clone(&self.peer);
+        let peer = self.peer.clone();
         self.in_flight
             .spawn(async move { peer.respond(id, work.await).await });
         Ok(())

@@ -1,7 +1,7 @@
 //! A connection on a transport that is one ordered pipe each way: a WebSocket, or standard input
 //! and output.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use agent_client_protocol::TransportFrame;
 use futures::{Sink, SinkExt, Stream, StreamExt, channel::mpsc, future};
@@ -38,7 +38,7 @@ pub async fn serve(
         tokio::time::sleep(CLOSE_TIMEOUT).await;
     };
     let serving = async {
-        Connection::new(id, host, Arc::clone(&peer))
+        Connection::new(id, host, peer.clone())
             .metered()
             .serve(incoming)
             .await;

@@ -61,7 +61,7 @@ impl SessionHost {
             .start(folder)
             .await
             .map_err(|error| internal(error.to_string()))?;
-        let app = Arc::clone(&local.app);
+        let app = local.app.clone();
         let who = app
             .auth
             .authenticate(app.core.config().token.as_ref().map(|token| token.expose()))

@@ -250,8 +250,12 @@ async fn open(
         activity: watch::Sender::new(0),
         _permit: permit,
     });
-    app.acp.insert(&who, &id, Arc::clone(&connection));
-    tokio::spawn(Arc::clone(&connection).serve(Login { app, who }, from_sdk, incoming));
+    app.acp.insert(&who, &id, connection.clone());
+    tokio::spawn(
+        connection
+            .clone()
+            .serve(Login { app, who }, from_sdk, incoming),
+    );
 
     let response = connection.call(Method::POST, headers, body).await;
     connection
@@ -270,7 +274,7 @@ impl HttpConnection {
         let host = SessionHost::Remote(login.clone());
         let mut incoming = ReceiverStream::new(incoming);
         let serving =
-            Connection::new(self.id.clone(), host, Arc::clone(&self.peer)).serve(&mut incoming);
+            Connection::new(self.id.clone(), host, self.peer.clone()).serve(&mut incoming);
         let forwarding = async {
             while let Some(frame) = from_sdk.next().await {
                 self.inbox.send(frame).await.ok();

@@ -49,7 +49,7 @@ impl ConnectionPermit {
         }
         *count += 1;
         Ok(Self {
-            registry: Arc::clone(&app.acp),
+            registry: app.acp.clone(),
             owner: Principal::clone(who),
             _quota,
         })

@@ -21,16 +21,12 @@ use super::{
     hosts::{Login, SessionHost},
     registry::ConnectionPermit,
 };
-use crate::{auth::Authenticated, doors::App, error::Error};
+use crate::{auth::Authenticated, doors::App, error::Result};
 
 /// Selected for a client that offers its token as another subprotocol, which must not be echoed.
 const SUBPROTOCOL: &str = "qwen-ws";
 
-pub fn accept(
-    app: Arc<App>,
-    who: Authenticated,
-    upgrade: WebSocketUpgrade,
-) -> Result<Response, Error> {
+pub fn accept(app: Arc<App>, who: Authenticated, upgrade: WebSocketUpgrade) -> Result<Response> {
     let permit = ConnectionPermit::acquire(&app, &who)?;
     let id = Connection::new_id();
     let header = HeaderValue::from_str(&id).ok();
@@ -69,7 +65,7 @@ async fn serve(app: Arc<App>, who: Authenticated, id: String, socket: WebSocket)
             return Some((frame, Some(reader)));
         }
     });
-    let outgoing = futures::sink::unfold(Arc::clone(&writer), |writer, text: String| async move {
+    let outgoing = futures::sink::unfold(writer.clone(), |writer, text: String| async move {
         let sent = writer.lock().await.send(Message::text(text)).await;
         sent.map(|()| writer)
     });

@@ -27,7 +27,7 @@ pub use self::in_flight::InFlight;
 use super::{Shared, schemas};
 use crate::{
     auth::Authenticated,
-    error::Error,
+    error::{Error, Result},
     http::extract::{Bytes, MAX_BODY_BYTES, Params},
 };
 
@@ -63,7 +63,7 @@ pub async fn send_mcp(
     Params([id]): Params<1>,
     parts: Parts,
     Bytes(body): Bytes,
-) -> Result<Response, Error> {
+) -> Result<Response> {
     let session = app.core.session(&who, &id).await?;
     // The SDK reports a malformed message.
     let Envelope { method, params } = serde_json::from_slice(&body).unwrap_or_default();
@@ -90,7 +90,7 @@ pub async fn send_mcp(
         hosted,
     });
     let service = StreamableHttpService::new(
-        move || Ok(Arc::clone(&handler)),
+        move || Ok(handler.clone()),
         Arc::new(NeverSessionManager::default()),
         config,
     );

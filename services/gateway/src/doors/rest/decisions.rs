@@ -9,9 +9,7 @@ use std::{
 use axum::body::Body;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost_types::Timestamp;
-use skillgate_proto::policy::v1::{
-    Decision, ListDecisionsRequest, ListDecisionsResponse, RecordKind,
-};
+use skillgate_proto::policy::v1::*;
 use skillgate_text::hidden::json_line;
 use skillgate_wire::DOORS;
 
@@ -131,7 +129,7 @@ async fn export(
     }
     let first = read(&app, request.clone()).await?;
     let later = stream::try_unfold(present(first.next_cursor), move |cursor| {
-        let app = Arc::clone(&app);
+        let app = app.clone();
         let request = request.clone();
         async move {
             let Some(cursor) = cursor else {

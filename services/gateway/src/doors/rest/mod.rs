@@ -30,8 +30,6 @@ use self::clients::ClientId;
 use crate::{
     auth::Authenticated,
     doors::{App, Shared},
-    error::Error,
+    error::{Error, Result},
     http::extract::{Body, Bytes, Params, Query},
 };
-
-type Result<T, E = Error> = std::result::Result<T, E>;

@@ -83,7 +83,11 @@ impl Agent {
             request_permits: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
             last_use: Mutex::new(Instant::now()),
         });
-        tokio::spawn(Arc::clone(&agent).watch(process, pipes.output, pipes.errors, permits));
+        tokio::spawn(
+            agent
+                .clone()
+                .watch(process, pipes.output, pipes.errors, permits),
+        );
         agent
     }
 
@@ -208,7 +212,7 @@ impl Agent {
     }
 
     fn take_request(self: &Arc<Self>, RawJsonRpcRequest { id, method, params }: RawJsonRpcRequest) {
-        let Ok(permit) = Arc::clone(&self.request_permits).try_acquire_owned() else {
+        let Ok(permit) = self.request_permits.clone().try_acquire_owned() else {
             let message = format!("{MAX_OPEN_REQUESTS} requests are open already");
             return self
                 .connection

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     auth::Authenticated,
-    error::{Error, to_rpc},
+    error::{Result, to_rpc},
     hosted::rpc::Reply,
     live::sessions::CLIENT_CLOSE,
 };
@@ -38,7 +38,7 @@ impl Relay {
         &self,
         who: &Authenticated,
         session: &Session,
-    ) -> Result<Value, Error> {
+    ) -> Result<Value> {
         let command = |skill: Skill| {
             json!({
                 "name": skill.name,
@@ -233,7 +233,7 @@ impl Hosted {
         Ok((outcome?, answer.unwrap_or_default()))
     }
 
-    pub async fn child_session(&self, invoked: &InvokeSkillResponse) -> Result<ForkSession, Error> {
+    pub async fn child_session(&self, invoked: &InvokeSkillResponse) -> Result<ForkSession> {
         let who = self
             .relay
             .context

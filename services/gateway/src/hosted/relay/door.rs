@@ -51,7 +51,7 @@ impl HostedCaller {
         arguments: &str,
         cancel: &CancellationToken,
     ) -> Result<String, RpcError> {
-        let hosted = Arc::clone(&self.hosted);
+        let hosted = self.hosted.clone();
         let Some(turn) = self.turn.clone() else {
             hosted
                 .close_child(&hosted.child_session(&invoked).await.map_err(to_rpc)?)

@@ -57,13 +57,13 @@ impl Relay {
         session: &Session,
         editor: Arc<dyn Editor>,
     ) -> AttachedEditor {
-        let editors = Arc::clone(&self.editors);
+        let editors = self.editors.clone();
         let key = SessionKey::new(tenant, &session.instance);
         editors
             .lock()
             .entry(key.clone())
             .or_default()
-            .push(Arc::clone(&editor));
+            .push(editor.clone());
         AttachedEditor {
             editors,
             key,

@@ -47,7 +47,7 @@ impl Hosted {
             .map_err(too_slow)??;
         stop_guard.disarm();
         agent.note_use();
-        *current = Some(Arc::clone(&agent));
+        *current = Some(agent.clone());
         Ok(agent)
     }
 
@@ -76,7 +76,10 @@ impl Hosted {
             );
             failure("agent_limit_exceeded", message)
         };
-        let of_gateway = Arc::clone(&self.relay.processes)
+        let of_gateway = self
+            .relay
+            .processes
+            .clone()
             .try_acquire_owned()
             .map_err(too_many)?;
         let of_tenant = self.relay.context.quotas.process(tenant).map_err(to_rpc)?;
@@ -99,7 +102,7 @@ impl Hosted {
             args: &launcher.args,
             env: &env,
             settings_file: launcher.profile.settings_file.as_ref(),
-            home: Arc::clone(&self.home),
+            home: self.home.clone(),
             is_batch: false,
         };
         let started = self.core().runner.start(&launch).await;

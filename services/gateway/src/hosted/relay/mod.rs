@@ -44,7 +44,7 @@ use self::{
 use super::{Context, toolsets::Toolsets};
 use crate::{
     auth::Authenticated,
-    error::{Error, StartError},
+    error::{Error, Result, StartError},
     live::{Address, Live, events::Event, leases::Processes, store::SessionKey},
 };
 
@@ -159,7 +159,7 @@ impl Relay {
         !self.launchers.load().is_empty()
     }
 
-    fn launcher_of(&self, session: &Session) -> Result<Arc<Launcher>, Error> {
+    fn launcher_of(&self, session: &Session) -> Result<Arc<Launcher>> {
         if !is_hosted(session) {
             return Err(Error::NotHosted);
         }
@@ -172,11 +172,7 @@ impl Relay {
             .ok_or(Error::NoAgent)
     }
 
-    fn hosted(
-        self: &Arc<Self>,
-        who: &Authenticated,
-        session: &Session,
-    ) -> Result<Arc<Hosted>, Error> {
+    fn hosted(self: &Arc<Self>, who: &Authenticated, session: &Session) -> Result<Arc<Hosted>> {
         let launcher = self.launcher_of(session)?;
         let tenant = who.tenant();
         let who = who.as_agent_of(session)?.through(skillgate_wire::Door::Acp);
@@ -213,7 +209,7 @@ impl Hosted {
         &self.session.id
     }
 
-    fn workspace(&self) -> Result<&Workspace, Error> {
+    fn workspace(&self) -> Result<&Workspace> {
         self.session.workspace.as_ref().ok_or(Error::NotHosted)
     }
 

@@ -69,13 +69,8 @@ impl Relay {
             params_json: params.to_string(),
             is_notification,
         };
-        match self
-            .context
-            .live
-            .leases
-            .route(who, session, request)
-            .await?
-        {
+        let leases = &self.context.live.leases;
+        match leases.route(who, session, request).await? {
             Routed::Here(guard) => {
                 self.call_agent_here(guard, who, session, method, params, is_notification)
                     .await

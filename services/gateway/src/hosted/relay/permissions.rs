@@ -5,10 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use skillgate_core::UNKNOWN_TOOL;
 use skillgate_engine::split_mcp_name;
-use skillgate_proto::{
-    policy::v1::{ActionKind, Call, Decision, Override, Session, Verdict},
-    skills::v1::Invoker,
-};
+use skillgate_proto::{policy::v1::*, skills::v1::Invoker};
 use skillgate_wire::{ErrorCode, convert::new_call};
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
@@ -25,7 +22,7 @@ use super::{
 };
 use crate::{
     auth::Authenticated,
-    error::{Error, to_rpc},
+    error::{Result, to_rpc},
     hosted::rpc::Reply,
     live::requests::Asking,
 };
@@ -175,11 +172,7 @@ impl Decider<'_> {
     }
 
     /// Also returns the call as it was checked.
-    async fn check(
-        &self,
-        mut call: Call,
-        overrides: Vec<Override>,
-    ) -> Result<(Call, Verdict), Error> {
+    async fn check(&self, mut call: Call, overrides: Vec<Override>) -> Result<(Call, Verdict)> {
         self.hosted
             .relay
             .toolsets

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     auth::Authenticated,
-    error::Error,
+    error::{Error, Result},
     hosted::rpc::Reply,
     live::{
         events::Event,
@@ -56,7 +56,7 @@ impl Relay {
         blocks: Vec<Value>,
         meta: Option<Value>,
         originator: Option<String>,
-    ) -> Result<PromptResponse, Error> {
+    ) -> Result<PromptResponse> {
         let prompt = Prompt {
             who: who.clone(),
             blocks,
@@ -70,13 +70,8 @@ impl Relay {
             meta_json: prompt.meta.as_ref().map(Value::to_string),
             client_id: originator.clone(),
         };
-        match self
-            .context
-            .live
-            .leases
-            .route(who, session, request)
-            .await?
-        {
+        let leases = &self.context.live.leases;
+        match leases.route(who, session, request).await? {
             Routed::Here(guard) => self.prompt_here(guard, session, prompt, originator).await,
             Routed::There(queued) => Ok(queued),
         }
@@ -88,7 +83,7 @@ impl Relay {
         session: &Session,
         prompt: Prompt,
         originator: Option<String>,
-    ) -> Result<PromptResponse, Error> {
+    ) -> Result<PromptResponse> {
         authorize(&prompt)?;
         self.context.live.leases.require_open()?;
         let hosted = self.hosted(&prompt.who, session)?;
@@ -121,7 +116,7 @@ impl Relay {
         self: &Arc<Self>,
         who: &Authenticated,
         session: &Session,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         who.require(Role::User, "cancelling a turn")?;
         let request = |target| CancelRequest {
             target: Some(target),
@@ -143,7 +138,7 @@ impl Relay {
         _: &LeaseGuard,
         who: &Authenticated,
         session: &Session,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         who.require(Role::User, "cancelling a turn")?;
         if let Some(hosted) = self.sessions.find(who.tenant(), session)
             && let Some(turn) = hosted.turn().filter(|turn| !turn.cancelled.is_cancelled())
@@ -190,7 +185,7 @@ impl Hosted {
         guard: LeaseGuard,
         turn: Arc<Turn>,
         prompt: Prompt,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         // The worker must not start it before it is announced.
         let _announcing = turn.announcement.lock().await;
         let _admitting = self.admission.lock().await;
@@ -202,14 +197,14 @@ impl Hosted {
         }
         let pending = Pending {
             work: self.begin(&guard, &turn).await?,
-            turn: Arc::clone(&turn),
+            turn: turn.clone(),
             prompt,
         };
         {
             let mut queue = self.queue.lock();
             if !std::mem::replace(&mut queue.has_worker, true) {
-                queue.running = Some(Arc::clone(&turn));
-                tokio::spawn(Arc::clone(&self).work(pending));
+                queue.running = Some(turn.clone());
+                tokio::spawn(self.clone().work(pending));
                 return Ok(());
             }
             queue.waiting.push_back(pending);
@@ -245,7 +240,7 @@ impl Hosted {
             if pending.work.is_lost() {
                 continue;
             }
-            let turn = Arc::clone(&pending.turn);
+            let turn = pending.turn.clone();
             drop(turn.announcement.lock().await);
             self.publish_pending(EventData::PendingPromptStarted, &turn)
                 .await;
@@ -258,7 +253,7 @@ impl Hosted {
     fn next_waiting(&self) -> Option<Pending> {
         let mut queue = self.queue.lock();
         let next = queue.waiting.pop_front();
-        queue.running = next.as_ref().map(|pending| Arc::clone(&pending.turn));
+        queue.running = next.as_ref().map(|pending| pending.turn.clone());
         queue.has_worker = next.is_some();
         next
     }

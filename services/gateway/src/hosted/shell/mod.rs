@@ -22,7 +22,7 @@ use self::running::Running;
 use super::Context;
 use crate::{
     auth::Authenticated,
-    error::Error,
+    error::{Error, Result},
     live::{
         Address,
         clients::BoundClient,
@@ -69,7 +69,7 @@ impl Shell {
     }
 
     /// Decides for every door whether the shell is advertised and whether it runs.
-    pub fn gate(&self) -> Result<ShellEnabled, Error> {
+    pub fn gate(&self) -> Result<ShellEnabled> {
         if !self.context.auth.credentials.are_configured() {
             return Err(Error::TokenRequired);
         }
@@ -88,7 +88,7 @@ impl Shell {
         session: &Session,
         client: &BoundClient,
         command: &str,
-    ) -> Result<ShellResult, Error> {
+    ) -> Result<ShellResult> {
         authorize(who, command)?;
         if !is_hosted(session) {
             return Err(Error::NotHosted);
@@ -98,13 +98,8 @@ impl Shell {
             client_id: client.id().into(),
             command: command.into(),
         };
-        match self
-            .context
-            .live
-            .leases
-            .route(who, session, request)
-            .await?
-        {
+        let leases = &self.context.live.leases;
+        match leases.route(who, session, request).await? {
             Routed::Here(guard) => {
                 self.run_here(enabled, guard, who, session, client, command)
                     .await
@@ -126,7 +121,7 @@ impl Shell {
         session: &Session,
         client: &BoundClient,
         command: &str,
-    ) -> Result<ShellResult, Error> {
+    ) -> Result<ShellResult> {
         authorize(who, command)?;
         let Context {
             core, live, quotas, ..
@@ -183,7 +178,7 @@ impl Shell {
         Ok(finished.map_err(|error| Fault::internal(format!("cannot run the shell: {error}")))?)
     }
 
-    fn reserve(&self, session: &Session) -> Result<CommandPermit, Error> {
+    fn reserve(&self, session: &Session) -> Result<CommandPermit> {
         let limits = &self.context.core.config().shell;
         let mut running = self.counts.lock();
         if running

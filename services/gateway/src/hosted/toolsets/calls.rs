@@ -151,7 +151,7 @@ impl Toolsets {
         let retried = join_all(down.into_iter().map(Instance::offer)).await;
         let back = retried
             .iter()
-            .find_map(|offer| Some((Arc::clone(&offer.instance), offer.tool(bare)?.clone())));
+            .find_map(|offer| Some((offer.instance.clone(), offer.tool(bare)?.clone())));
         let outage = || retried.iter().find_map(Offer::outage).map(Err);
         let unknown = || {
             Err(CallError::Unknown(

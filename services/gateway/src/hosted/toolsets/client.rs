@@ -64,9 +64,7 @@ impl McpClient {
             retired: CancellationToken::new(),
         });
         let stop = session_ended.child_token();
-        tokio::spawn(
-            supervise(server, Arc::clone(&usage), stop.clone(), permits).in_current_span(),
-        );
+        tokio::spawn(supervise(server, usage.clone(), stop.clone(), permits).in_current_span());
         Ok(Self {
             peer,
             handler,
@@ -102,7 +100,7 @@ impl McpClient {
             .await
             .unwrap_or(Err(Failure::TimedOut(time_limit)))
             .inspect_err(|_| self.usage.retired.cancel())?;
-        *listed = Some((Arc::clone(&tools), Instant::now()));
+        *listed = Some((tools.clone(), Instant::now()));
         Ok(tools)
     }
 

@@ -85,7 +85,7 @@ impl Instance {
         let connection = Err(state.outage.as_ref()?.latest.clone());
         Some(Offer {
             instance: Arc::clone(self),
-            tools: Arc::clone(&state.known),
+            tools: state.known.clone(),
             connection,
         })
     }

@@ -67,7 +67,7 @@ impl Toolsets {
             .or_insert_with(|| Semaphore::new(limits::RUNNING_PER_TENANT).into());
         Capacity {
             in_tenant: Arc::clone(capacity),
-            in_gateway: Arc::clone(&self.capacity),
+            in_gateway: self.capacity.clone(),
         }
     }
 
@@ -95,7 +95,7 @@ impl Toolsets {
         let held = sessions
             .entry(SessionKey::new(tenant, &session.instance))
             .or_insert_with_key(|key| {
-                let sessions = Arc::clone(&self.sessions);
+                let sessions = self.sessions.clone();
                 let key = key.clone();
                 let ended = ended.clone();
                 tokio::spawn(async move {

@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::{Approvals, Ballot};
 use crate::{
     auth::Authenticated,
-    error::Error,
+    error::{Error, Result},
     live::{
         Address,
         requests::{self, Answer, Approval},
@@ -34,7 +34,7 @@ impl Approvals {
         request_id: &str,
         ballot: impl Into<Ballot>,
         client: Option<&str>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let Ballot { outcome, rules } = ballot.into();
         let through = match session_id {
             Some(id) => Some(self.core.session(who, id).await?),
@@ -131,7 +131,7 @@ impl Approvals {
         who: &Authenticated,
         approval: &Approval,
         client: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         for session in approval.audience() {
             if self
                 .clients

@@ -56,7 +56,7 @@ impl Approvals {
         }
         let links = self.core.links(session, &call).await?;
         let waiter = Waiter {
-            core: Arc::clone(&self.core),
+            core: self.core.clone(),
             requests: self.requests.clone(),
             stopping: self.lifetimes.stopping.clone(),
             who: who.clone(),

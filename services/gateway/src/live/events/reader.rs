@@ -74,7 +74,7 @@ impl Readers {
         let id = Uuid::new_v4().to_string();
         let listener = self.store.listen(&session.instance);
         let head = self.store.head(&key).await?;
-        let lease = Arc::clone(&self.lifetimes.leases).watch(key.clone());
+        let lease = self.lifetimes.leases.clone().watch(key.clone());
         let mut reader = Reader {
             readers: self.clone(),
             key,
@@ -292,7 +292,7 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let store = Arc::clone(&self.readers.store);
+        let store = self.readers.store.clone();
         let key = self.key.clone();
         let id = self.id.clone();
         // If this fails or never runs, the lease lapses.

@@ -69,7 +69,7 @@ impl Leases {
     /// as idle while the caller inspects that.
     pub async fn claim(self: &Arc<Self>, key: &SessionKey) -> Result<(Lease, LeaseGuard), Fault> {
         let held = Arc::new(HeldLease {
-            store: Arc::clone(&self.store),
+            store: self.store.clone(),
             key: key.clone(),
             holder: Holder::at(&self.url),
             lost: self.overdue.child_token(),
@@ -81,7 +81,7 @@ impl Leases {
         let (reply, claimed) = oneshot::channel();
         self.held
             .lock()
-            .insert(held.holder.id.clone(), Arc::clone(&held));
+            .insert(held.holder.id.clone(), held.clone());
         // A task of its own, so that a lease is kept and released even if the caller leaves.
         self.renewers.spawn(Arc::clone(self).keep(held, reply));
         Ok((claimed.await.map_err(|_| shutting_down())??, guard))

@@ -72,7 +72,7 @@ impl Leases {
     ) -> Self {
         let (url, dialer) = network.unzip();
         Self {
-            store: Arc::clone(&requests.store),
+            store: requests.store.clone(),
             requests,
             processes,
             term: if matches!(backend, Backend::Memory(_)) {

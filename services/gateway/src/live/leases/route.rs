@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     auth::Authenticated,
-    error::Error,
+    error::{Error, Result},
     live::store::{Holder, Lease, SessionKey},
 };
 
@@ -86,7 +86,7 @@ impl Leases {
         who: &Authenticated,
         session: &Session,
         request: impl Fn(Target) -> C,
-    ) -> Result<Routed<C::Response>, Error> {
+    ) -> Result<Routed<C::Response>> {
         let may_claim = self.require_open().is_ok();
         Ok(self
             .reach_holder(who, session, may_claim, request)
@@ -101,7 +101,7 @@ impl Leases {
         session: &Session,
         may_claim: bool,
         request: impl Fn(Target) -> C,
-    ) -> Result<Option<Routed<C::Response>>, Error> {
+    ) -> Result<Option<Routed<C::Response>>> {
         let key = SessionKey::new(who.tenant(), &session.instance);
         for _ in 0..ATTEMPTS {
             let (holder, _claim) = match self.current_lease(&key).await?.holder {

@@ -92,9 +92,8 @@ impl AgentSkills {
 
 /// Arguments and values of variables often carry keys, so they are left out.
 impl fmt::Debug for Agent {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Agent")
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
             .field("program", &self.command.first())
             .field("env", &process::variable_names(&self.env))
             .field("profile", &self.profile)

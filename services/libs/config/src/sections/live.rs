@@ -50,9 +50,8 @@ impl Default for Shell {
 }
 
 impl fmt::Debug for Shell {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Shell")
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shell")
             .field("env", &process::variable_names(&self.env))
             .finish_non_exhaustive()
     }

@@ -74,14 +74,14 @@ impl Default for Transport {
 
 /// Arguments, values of variables and the rest of a URL often carry keys, so they are left out.
 impl fmt::Debug for Transport {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Stdio { command, env, .. } => formatter
+            Self::Stdio { command, env, .. } => f
                 .debug_struct("Stdio")
                 .field("command", command)
                 .field("env", &process::variable_names(env))
                 .finish_non_exhaustive(),
-            Self::Http { url, headers } => formatter
+            Self::Http { url, headers } => f
                 .debug_struct("Http")
                 .field(
                     "origin",

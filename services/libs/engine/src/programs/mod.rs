@@ -137,7 +137,7 @@ impl Programs {
                 program
                     .names
                     .iter()
-                    .map(|name| (name.clone().into_bytes(), Arc::clone(&program))),
+                    .map(|name| (name.clone().into_bytes(), program.clone())),
             );
         }
         examples.check(name, &with_it).map_err(located)?;

@@ -53,7 +53,7 @@ pub async fn layout(topology: &Topology, mut known: Vec<Arc<Node>>) -> RedisResu
 }
 
 async fn ask(topology: &Topology, teller: Arc<Node>) -> RedisResult<Nodes> {
-    let asked = Arc::clone(&teller);
+    let asked = teller.clone();
     // A task, so that a dead connection is noticed and dropped even if another node answers first.
     let asking = tokio::spawn(async move {
         asked

@@ -88,7 +88,7 @@ impl Redis {
         };
         or_failed(topology.address(), Some(greeting))?;
         let watcher = Arc::new(AbortOnDropHandle::new(tokio::spawn(
-            Arc::clone(&topology).watch(),
+            topology.clone().watch(),
         )));
         let is_cluster =
             *topology.kind() == Kind::Cluster || !survey::lets_scripts_span_slots(&topology).await;

@@ -123,7 +123,7 @@ impl Node {
     /// A connection that nothing else uses, for a command that blocks it.
     pub async fn reserve(self: Arc<Self>) -> RedisResult<BorrowedConnection> {
         let terms = BorrowMode::Exclusive {
-            _permit: Arc::clone(&self.exclusive).acquire_owned().await.ok(),
+            _permit: self.exclusive.clone().acquire_owned().await.ok(),
         };
         let idle = self.idle.lock().pop();
         // An idle connection may be dead, and a write cannot be retried, so ping first.

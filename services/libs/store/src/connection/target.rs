@@ -48,7 +48,7 @@ impl Target {
                 return Ok(seed);
             };
             trusting(seed, file).map_err(|cause| StoreError::Unavailable {
-                address: Arc::clone(&address),
+                address: address.clone(),
                 cause: format!("`redis_ca` ({}): {cause}", file.display()),
             })
         };

@@ -104,7 +104,7 @@ impl Topology {
                 .borrow()
                 .shards
                 .first()
-                .map(|shard| Arc::clone(&shard.master)),
+                .map(|shard| shard.master.clone()),
             Kind::Cluster => owner(&self.layout.borrow().shards, key()).cloned(),
         };
         master.ok_or_else(|| problem("no node serves the key's slot"))
@@ -147,7 +147,7 @@ impl Topology {
             .cloned();
         known.unwrap_or_else(|| {
             let node = Node::new(self.target.at(host, port));
-            named.push(Arc::clone(&node));
+            named.push(node.clone());
             node
         })
     }

@@ -83,7 +83,7 @@ impl CheckStream {
         tokio::spawn(run(
             channel.clone(),
             token.sign(in_bursts(messages)),
-            Arc::clone(&waiting),
+            waiting.clone(),
         ));
         Arc::clone(current.insert(Arc::new(Link { outbox, waiting })))
     }

@@ -56,7 +56,7 @@ impl Directory {
         });
         let has_names = entries.iter().any(|entry| entry.location.ip().is_none());
         let looking =
-            has_names.then(|| tokio::spawn(follow(Arc::clone(&shared), dialer.clone(), entries)));
+            has_names.then(|| tokio::spawn(follow(shared.clone(), dialer.clone(), entries)));
         Self {
             shared,
             looking: looking.map(AbortOnDropHandle::new),

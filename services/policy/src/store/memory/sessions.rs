@@ -85,7 +85,7 @@ impl Sessions {
             .attachment
             .and_then(|attachment| self.by_attachment.get(attachment));
         if let Some(found) = attached.and_then(|id| self.stored(id)) {
-            return Creation::Attached(Arc::clone(&found.body));
+            return Creation::Attached(found.body.clone());
         }
         if self.by_id.contains_key(new.identity.id) {
             return Creation::IdTaken;
@@ -108,14 +108,13 @@ impl Sessions {
         let id = Id::from(new.identity.id);
         for ancestor in &new.ancestors {
             if let Some(ancestor) = self.by_id.get_mut(ancestor.id) {
-                ancestor.descendants.insert(Arc::clone(&id));
+                ancestor.descendants.insert(id.clone());
             }
         }
-        self.by_position
-            .insert(new.position.to_owned(), Arc::clone(&id));
+        self.by_position.insert(new.position.to_owned(), id.clone());
         self.by_attachment.extend(
             new.attachment
-                .map(|attachment| (attachment.to_owned(), Arc::clone(&id))),
+                .map(|attachment| (attachment.to_owned(), id.clone())),
         );
         let session = Session {
             stored: new.stored.clone(),
@@ -150,7 +149,7 @@ impl Sessions {
             Bound::Unbounded,
             before.map_or(Bound::Unbounded, Bound::Excluded),
         ));
-        let body = |id: &Id| self.stored(id).map(|stored| Arc::clone(&stored.body));
+        let body = |id: &Id| self.stored(id).map(|stored| stored.body.clone());
         older
             .rev()
             .take(count)

@@ -13,10 +13,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::stdio;
-use crate::{
-    commands::Result,
-    terminal,
-};
+use crate::{commands::Result, terminal};
 
 /// How long the last answers may take once the editor has closed its end.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);

@@ -122,10 +122,7 @@ impl Parts {
     fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started> {
         let policy = self.remote(Service::Policy)?;
         let skills = self.remote(Service::Skills)?;
-        let ready = probe(
-            &self.backend,
-            vec![Arc::clone(&policy), Arc::clone(&skills)],
-        );
+        let ready = probe(&self.backend, vec![policy.clone(), skills.clone()]);
         self.gateway(
             Services {
                 policy: PolicyApi::new(policy),
@@ -298,7 +295,7 @@ async fn open_store(config: &Config) -> Result<Backend> {
 fn probe(backend: &Backend, services: Vec<Arc<Replicas>>) -> Probe {
     let parts = Arc::new((backend.clone(), services));
     Arc::new(move || {
-        let parts = Arc::clone(&parts);
+        let parts = parts.clone();
         Box::pin(async move {
             let (backend, services) = &*parts;
             let services =
