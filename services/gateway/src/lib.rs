@@ -46,7 +46,6 @@ pub use crate::{
     server::Peers,
 };
 
-/// What a gateway is built from.
 pub struct Parts {
     /// With the command line's flags merged in.
     pub config: LiveConfig,

@@ -254,7 +254,7 @@ impl Policy {
     async fn describe_if_live(&self, who: &Principal, id: &str) -> Result<Option<Session>> {
         match self.state.load(who.tenant(), id, Use::Passive).await {
             Ok((snapshot, _)) => Ok(snapshot.admit(who).ok().map(|()| snapshot.describe())),
-            Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
+            Err(fault) if fault.is_session_not_found() => Ok(None),
             Err(fault) => Err(fault),
         }
     }

@@ -2,7 +2,7 @@
 
 use skillgate_engine::{self as engine, Decision};
 use skillgate_proto::policy::v1::{self, settle_request::Occasion as Settlement, *};
-use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role};
+use skillgate_wire::{Fault, Principal, Result, Role};
 use uuid::Uuid;
 
 use crate::{Policy, audit, checks};
@@ -44,7 +44,7 @@ impl Policy {
                     .decide_and_record(batch, engine::decide, |verdict| voted(verdict, &approval))
                     .await
                 {
-                    Err(fault) if fault.code == ErrorCode::SessionNotFound => Some(
+                    Err(fault) if fault.is_session_not_found() => Some(
                         self.deny_late(&who, &request.session_id, &names, approval)
                             .await?,
                     ),

@@ -57,7 +57,7 @@ impl Policy {
         let (tenant, id) = tenant_and_session(&request.token).ok_or_else(refused)?;
         let session = match self.state.load(&tenant, &id, Use::Passive).await {
             Ok((snapshot, _)) => snapshot.session,
-            Err(fault) if fault.code == ErrorCode::SessionNotFound => return Err(refused()),
+            Err(fault) if fault.is_session_not_found() => return Err(refused()),
             Err(fault) => return Err(fault),
         };
         // Comparing digests keeps the timing from revealing anything about a token.

@@ -55,7 +55,6 @@ impl State {
         self.locks.write((who.tenant(), id), attempts).await
     }
 
-    /// As [`Self::update_session`], for the tenant.
     pub async fn update_tenant(
         &self,
         who: &Principal,
@@ -114,7 +113,7 @@ impl State {
         let mut found = self.admitted(who, id).await;
         if found
             .as_ref()
-            .is_err_and(|fault| fault.code == ErrorCode::SessionNotFound)
+            .is_err_and(|fault| fault.is_session_not_found())
             && !self
                 .store
                 .replicate(who.tenant(), Some(id), Stamp::NONE)

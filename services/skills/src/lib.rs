@@ -24,7 +24,6 @@ use skillgate_wire::PolicyApi;
 
 use crate::{manifests::Manifests, operator::Operator};
 
-/// Implements `skills.v1.SkillService`.
 pub struct Skills {
     live: LiveConfig,
     home: Option<PathBuf>,

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use skillgate_core::Core;
 use skillgate_proto::{common::v1::Caller, policy::v1::Session};
 use skillgate_wire::{
-    DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Role, SESSION_TOKEN_PREFIX,
+    DEFAULT_TENANT, Door, ErrorCode, Fault, Principal, Result, Role, SESSION_TOKEN_PREFIX,
 };
 
 pub use self::credentials::Credentials;
@@ -53,7 +53,7 @@ pub struct Authenticated {
 
 impl Authenticated {
     /// A caller that another gateway has authenticated. Only `HostService` may use this.
-    pub fn forwarded(caller: Option<Caller>) -> Result<Self, Fault> {
+    pub fn forwarded(caller: Option<Caller>) -> Result<Self> {
         Ok(Self {
             principal: Arc::new(Principal::new(caller)?),
             credential: None,
@@ -67,7 +67,7 @@ impl Authenticated {
     }
 
     /// The same caller, reduced to the rights of the session's own token.
-    pub fn as_agent_of(&self, session: &Session) -> Result<Self, Fault> {
+    pub fn as_agent_of(&self, session: &Session) -> Result<Self> {
         if !self.may_use(&session.subject, &session.instance) {
             return Err(Fault::session_not_found(&session.id));
         }
@@ -97,7 +97,7 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated, Fault> {
+    pub async fn authenticate(&self, token: Option<&str>) -> Result<Authenticated> {
         let (caller, proof) = self.identify(token).await?;
         let credential = Credential {
             credentials: self.credentials.clone(),
@@ -109,7 +109,7 @@ impl Authenticator {
         })
     }
 
-    async fn identify(&self, token: Option<&str>) -> Result<(Caller, Proof), Fault> {
+    async fn identify(&self, token: Option<&str>) -> Result<(Caller, Proof)> {
         let accepted = self.credentials.accepted();
         if let Some(token) = token {
             let digest = TokenDigest::from(Sha256::digest(token));

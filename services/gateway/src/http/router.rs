@@ -33,7 +33,7 @@ use crate::{
 /// can lack a route.
 pub type Route<S> = (Access, UtoipaMethodRouter<S>);
 
-/// Answers a check without axum's handler and extractors, which would add a tenth to its cost.
+/// Answers a check without axum's handler and extractors, which would add 8% to its cost.
 #[async_trait::async_trait]
 pub trait Shortcut: Send + Sync {
     async fn answer(&self, who: &Authenticated, id: &str, body: Body) -> Result<Response>;
@@ -62,16 +62,13 @@ impl Resource {
 
     /// A method that the path does not take still needs the path's credential.
     fn access(&self, method: &Method) -> Access {
-        match (
-            self.access.iter().find(|(listed, _)| listed == method),
-            self.access.first(),
-        ) {
-            (Some((_, access)), _) => *access,
-            (None, Some((_, other))) => Access {
-                credential: other.credential,
-                ..Access::REST
-            },
-            (None, None) => Access::REST,
+        if let Some((_, access)) = self.access.iter().find(|(listed, _)| listed == method) {
+            return *access;
+        }
+        let other = self.access.first().map_or(Access::REST, |first| first.1);
+        Access {
+            credential: other.credential,
+            ..Access::REST
         }
     }
 }

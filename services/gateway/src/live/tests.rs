@@ -18,7 +18,7 @@ use skillgate_proto::{
 };
 use skillgate_runner::{Host, LocalRunner};
 use skillgate_skills::Skills;
-use skillgate_store::{Backend, Memory};
+use skillgate_store::Backend;
 use skillgate_wire::{PolicyApi, Role, convert::new_call};
 use tokio_util::sync::CancellationToken;
 
@@ -69,7 +69,7 @@ impl Fixture {
         let config = LiveConfig::from(Arc::new(
             Config::parse("approval_timeout: 10m", "/skillgate.yaml".as_ref()).unwrap(),
         ));
-        let backend = Backend::Memory(Memory::default());
+        let backend = Backend::memory();
         let policy = PolicyApi::new(Arc::new(Policy::new(
             config.clone(),
             &backend,
@@ -218,21 +218,16 @@ async fn closing_the_session_denies_its_waiting_call() {
             .unwrap()
     };
     assert_eq!(fixture.ask(closing).await.decision(), Decision::Deny);
-    assert!(
-        fixture
-            .live
-            .approvals
-            .open_ids(&ann, None)
-            .await
-            .unwrap()
-            .is_empty()
-    );
+    let open = fixture.live.approvals.open_ids(&ann, None).await;
+    assert!(open.unwrap().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reader_is_evicted_past_its_own_limit_only_if_it_is_slow() {
     for (pause, expected) in [(1, "prompt_cancelled"), (3, "client_evicted")] {
         let fixture = Fixture::new().await;
+        let events = &fixture.live.events;
+        let address = Address::of(&fixture.session);
         let mut reader = fixture
             .events(Reading {
                 max_behind: Some(16),
@@ -243,24 +238,12 @@ async fn a_reader_is_evicted_past_its_own_limit_only_if_it_is_slow() {
             let event = EventData::PromptCancelled(Cancellation {
                 session_id: String::new(),
             });
-            fixture
-                .live
-                .events
-                .publish("default", &Address::of(&fixture.session), event.into())
-                .await
-                .unwrap();
+            let published = events.publish("default", &address, event.into());
+            published.await.unwrap();
         }
         tokio::time::sleep(Duration::from_secs(pause)).await;
         assert_eq!(reader.next().await.unwrap().event.data.kind(), expected);
-        assert_eq!(
-            fixture
-                .events(Some(0).into())
-                .await
-                .next()
-                .await
-                .unwrap()
-                .id,
-            Some(1)
-        );
+        let mut replay = fixture.events(Some(0).into()).await;
+        assert_eq!(replay.next().await.unwrap().id, Some(1));
     }
 }

@@ -26,7 +26,6 @@ pub struct Layout {
     /// Whether it takes allow rules and directories from one of those files.
     pub may_widen: fn(file: &Path, root: &Path) -> bool,
     pub keys: Keys,
-    /// Removes its escapes from a rule.
     pub unescape: fn(&str) -> String,
     /// A warning, if it reads a rule differently from Skillgate.
     pub difference: fn(&RuleShape<'_>) -> Option<&'static str>,

@@ -14,7 +14,7 @@ pub struct ConfigError {
     pub line: Option<usize>,
     pub message: String,
     /// The mistakes found after this one.
-    others: Vec<ConfigError>,
+    others: Vec<Self>,
 }
 
 impl ConfigError {
@@ -41,7 +41,6 @@ impl ConfigError {
         })
     }
 
-    /// One line for each mistake.
     pub fn lines(&self) -> Vec<String> {
         let describe = |error: &Self| {
             let line = error
@@ -66,12 +65,12 @@ impl fmt::Display for ConfigError {
 
 /// A complaint about one line, before the file's name is attached.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Problem {
+pub struct Problem {
     pub line: usize,
     pub message: String,
 }
 
-pub(crate) type Parsed<T> = Result<T, Problem>;
+pub type Parsed<T> = Result<T, Problem>;
 
 impl Problem {
     pub fn new(line: usize, message: impl Into<String>) -> Self {

@@ -17,7 +17,6 @@ const MAX_FILE_MIB: u64 = 1;
 /// Endings of files that were probably meant as program files.
 const MISNAMED: [&str; 5] = [".toml.txt", ".tml", ".yaml", ".yml", ".json"];
 
-/// What the folders under `programs` hold.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ProgramFiles {
     pub folders: Vec<PathBuf>,

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{Node, Parsed, Problem, RuleOrigin, paths};
 
-pub(crate) struct Reader<'a> {
+pub struct Reader<'a> {
     file: &'a Path,
     pub warnings: Vec<String>,
     /// One for each rule loaded since they were last taken.

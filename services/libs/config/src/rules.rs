@@ -23,8 +23,7 @@ pub struct RuleOrigin {
     pub warnings: Vec<String>,
 }
 
-/// One item of a list of rules or tools.
-pub(crate) struct ListItem {
+pub struct ListItem {
     pub line: usize,
     pub text: String,
     /// YAML cut it at a comma or a `#`, and no closing parenthesis followed.
@@ -67,7 +66,6 @@ pub fn written_items(list: &Node) -> Parsed<Vec<ListItem>> {
 }
 
 impl Reader<'_> {
-    /// A `permissions` block of the configuration.
     pub fn permissions(&mut self, node: &Node, source: &Source) -> Parsed<Vec<Entry>> {
         let fields = node.fields(&LISTS.map(|(key, _)| key))?;
         let mut entries = Vec::new();

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use quick_cache::{Equivalent, sync::Cache};
+use quick_cache::sync::Cache;
 use skillgate_engine::Context;
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{
-    ErrorCode, Fault, MAX_CALLS_PER_BATCH, Principal, Result, apply_overrides, convert,
+    CacheKey, Fault, MAX_CALLS_PER_BATCH, Principal, Result, apply_overrides, convert,
 };
 
 use crate::{Core, Settlement, disk, upstream::Question};
@@ -23,17 +23,7 @@ pub struct SessionInfo {
 
 /// The policy service refuses a check that names an earlier instance of an id, so a stale entry
 /// does no harm.
-pub type SessionCache = Cache<Key, Arc<SessionInfo>>;
-
-/// A tenant and a session id.
-#[derive(PartialEq, Eq, Hash)]
-pub struct Key(String, String);
-
-impl Equivalent<Key> for (&str, &str) {
-    fn equivalent(&self, key: &Key) -> bool {
-        *self == (key.0.as_str(), key.1.as_str())
-    }
-}
+pub type SessionCache = Cache<CacheKey, Arc<SessionInfo>>;
 
 impl Core {
     pub async fn check(&self, who: &Principal, id: &str, call: Call) -> Result<Verdict> {
@@ -116,13 +106,15 @@ impl Core {
         if let Some(info) = self.sessions.get(&(who.tenant(), id)) {
             match self.decide(who, id, &info, calls.clone(), question).await {
                 // The id may belong to a new session by now.
-                Err(fault) if fault.code == ErrorCode::SessionNotFound => {}
+                Err(fault) if fault.is_session_not_found() => {}
                 outcome => return outcome,
             }
         }
         let info = Arc::new(self.info_of(&self.session(who, id).await?));
-        self.sessions
-            .insert(Key(who.tenant().to_owned(), id.to_owned()), info.clone());
+        self.sessions.insert(
+            CacheKey(who.tenant().to_owned(), id.to_owned()),
+            info.clone(),
+        );
         self.decide(who, id, &info, calls, question).await
     }
 

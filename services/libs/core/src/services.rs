@@ -54,11 +54,10 @@ impl Upstream for Services {
     }
 
     async fn set_mode(&self, who: &Principal, id: &str, mode: Mode) -> Result<Option<Mode>> {
-        let mode = convert::mode_to_proto(mode).into();
         let request = SetModeRequest {
             caller: who.caller(),
             session_id: id.to_owned(),
-            mode,
+            mode: convert::mode_to_proto(mode).into(),
         };
         let change = rpc!(self.policy.sessions, set_mode, request);
         Ok(convert::mode_from_proto(change.previous()))

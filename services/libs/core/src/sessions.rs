@@ -2,7 +2,7 @@
 
 use skillgate_proto::{policy::v1::*, skills::v1::*, stored::Project};
 use skillgate_runner::WorkspaceError;
-use skillgate_wire::{ErrorCode, Fault, Principal, Role, convert};
+use skillgate_wire::{Principal, Result, Role, convert};
 
 use crate::Core;
 
@@ -43,7 +43,7 @@ impl Core {
         (mut workspace, project): (Workspace, Project),
         sharing: Sharing,
         mut settings: CreateSessionRequest,
-    ) -> Result<CreateSessionResponse, Fault> {
+    ) -> Result<CreateSessionResponse> {
         if who.only_instance().is_some() {
             who.require(Role::User, "opening another session")?;
         }
@@ -71,7 +71,7 @@ impl Core {
     }
 
     /// The session as it is now, if `who` may use it. Reading it keeps it alive.
-    pub async fn session(&self, who: &Principal, id: &str) -> Result<Session, Fault> {
+    pub async fn session(&self, who: &Principal, id: &str) -> Result<Session> {
         self.upstream.session(who, id, false).await
     }
 
@@ -81,17 +81,16 @@ impl Core {
             .upstream
             .session(&Principal::of_session(tenant, owner, instance), id, true)
             .await;
-        found.is_err_and(|fault| fault.code == ErrorCode::SessionNotFound)
+        found.is_err_and(|fault| fault.is_session_not_found())
     }
 
-    /// Returns the instances of the session and of its descendants.
-    pub async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>, Fault> {
+    pub async fn close_session(&self, who: &Principal, id: &str) -> Result<Vec<String>> {
         let instances = self.upstream.close_session(who, id).await?;
         self.sessions.remove(&(who.tenant(), id));
         Ok(instances)
     }
 
-    pub async fn skills(&self, who: &Principal, id: &str) -> Result<Vec<Skill>, Fault> {
+    pub async fn skills(&self, who: &Principal, id: &str) -> Result<Vec<Skill>> {
         Ok(self.upstream.skills(who, id).await?.skills)
     }
 
@@ -103,7 +102,7 @@ impl Core {
         name: &str,
         by: Invoker,
         is_approved: bool,
-    ) -> Result<InvokeSkillResponse, Fault> {
+    ) -> Result<InvokeSkillResponse> {
         self.upstream
             .invoke(InvokeSkillRequest {
                 approved: is_approved,

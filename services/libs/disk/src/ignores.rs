@@ -25,7 +25,7 @@ pub struct Level {
     files: [Option<Gitignore>; 4],
     is_repository: bool,
     in_repository: bool,
-    above: Option<Arc<Level>>,
+    above: Option<Arc<Self>>,
 }
 
 impl Level {

@@ -245,7 +245,6 @@ fn guarded(kind: GuardKind) -> &'static str {
     }
 }
 
-/// Advice on how to exclude the file from the call.
 fn how_to_exclude(scene: &CallView, fact: &Fact, path: &str) -> String {
     let name = last_name(path);
     let is_sweep = matches!(&fact.subject, Subject::File(file)

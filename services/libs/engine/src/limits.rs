@@ -28,12 +28,10 @@ pub const FILTERS: usize = 64;
 pub const RUNNER_GUESSES: usize = 4;
 /// Words of one command that allow rules look past.
 pub const LOOKED_PAST: usize = 64;
-/// Actions in a call.
 pub const ACTIONS: usize = 1 << 18;
 /// Bytes that expansion may produce for one call, so that the limits above cannot multiply.
 pub const EXPANDED_BYTES: usize = 32 << 20;
 
-/// Bytes in a rule.
 pub const RULE_BYTES: usize = 16 << 10;
 /// Words in a deny or ask rule that is matched by meaning. A longer one is matched as text.
 pub const RULE_WORDS: usize = 32;
@@ -47,7 +45,6 @@ pub const SIMILAR_PROGRAMS: usize = 32;
 pub const SUBCOMMAND_LEVELS: usize = 8;
 pub const FORMS: usize = 1 << 14;
 
-/// Actions listed in a verdict.
 pub const LISTED_ACTIONS: usize = 256;
 /// Bytes of an action's text or of a suggested rule.
 pub const ACTION_BYTES: usize = 1024;

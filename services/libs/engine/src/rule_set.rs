@@ -104,7 +104,6 @@ impl RuleSet {
         }
     }
 
-    /// The entries, in the order given.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
@@ -218,7 +217,6 @@ impl RuleSet {
         self.paths.iter().filter_map(|&at| self.entries.get(at))
     }
 
-    /// The exceptions to one of this set's entries.
     pub(crate) fn exceptions<'s>(&'s self, entry: &'s Entry) -> impl Iterator<Item = &'s Rule> {
         let exceptions = self
             .exceptions

@@ -19,7 +19,7 @@ pub const MANIFEST: &str = "SKILL.md";
 const MAX_DEPTH: usize = 64;
 const MAX_FOLDER_ENTRIES: usize = 1_000_000;
 
-pub(crate) struct ManifestFile {
+pub struct ManifestFile {
     /// With links not resolved.
     pub path: PathBuf,
     /// With links followed.
@@ -51,7 +51,7 @@ impl ManifestFile {
 
 /// A search that visits each target once, however many links lead to it.
 #[derive(Default)]
-pub(crate) struct Walk {
+pub struct Walk {
     /// Links may not lead out of this real path.
     boundary: Option<PathBuf>,
     /// Any folder is searched, not only one that is meant to hold skills.

@@ -16,7 +16,7 @@ use skillgate_agents::profile::SettingsFile;
 use skillgate_disk::Facts;
 use skillgate_engine::{Context, DiskQuery, FileKind};
 use skillgate_proto::{policy::v1::Workspace, stored::Project};
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::{
@@ -37,21 +37,18 @@ pub trait Runner: Send + Sync {
     /// opened.
     async fn confirm(&self, tenant: &str, opened: &Workspace) -> Result<(), WorkspaceError>;
 
-    async fn read_project(&self, workspace: &Workspace) -> Result<Project, Fault>;
+    async fn read_project(&self, workspace: &Workspace) -> Result<Project>;
 
     /// Answers each query, and adds the answer to the facts that come with it.
     async fn observe(
         &self,
         context: Arc<Context>,
         queries: Vec<(DiskQuery, Facts)>,
-    ) -> Result<Vec<Facts>, Fault>;
+    ) -> Result<Vec<Facts>>;
 
     /// What each path leads to, in order.
-    async fn file_kinds(
-        &self,
-        workspace: &Workspace,
-        paths: Vec<PathBuf>,
-    ) -> Result<Vec<FileKind>, Fault>;
+    async fn file_kinds(&self, workspace: &Workspace, paths: Vec<PathBuf>)
+    -> Result<Vec<FileKind>>;
 
     async fn start(&self, launch: &Launch<'_>) -> io::Result<(Box<dyn Process>, Pipes)>;
 }

@@ -17,7 +17,7 @@ use skillgate_proto::{
     skills::v1::{ManifestFile, Refusal},
     stored::Project,
 };
-use skillgate_wire::{Fault, off_thread_if};
+use skillgate_wire::{Fault, Result, off_thread_if};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -99,7 +99,7 @@ impl Runner for LocalRunner {
         self.workspaces.confirm(tenant, opened)
     }
 
-    async fn read_project(&self, workspace: &Workspace) -> Result<Project, Fault> {
+    async fn read_project(&self, workspace: &Workspace) -> Result<Project> {
         let root = PathBuf::from(&workspace.root);
         let is_sandboxed = self.config.get().is_sandboxed();
         let reading = off_thread_if(true, move || {
@@ -131,7 +131,7 @@ impl Runner for LocalRunner {
         &self,
         context: Arc<Context>,
         queries: Vec<(DiskQuery, Facts)>,
-    ) -> Result<Vec<Facts>, Fault> {
+    ) -> Result<Vec<Facts>> {
         let config = self.config.get();
         off_thread_if(true, move || {
             let configured = config
@@ -157,7 +157,7 @@ impl Runner for LocalRunner {
         .await
     }
 
-    async fn file_kinds(&self, _: &Workspace, paths: Vec<PathBuf>) -> Result<Vec<FileKind>, Fault> {
+    async fn file_kinds(&self, _: &Workspace, paths: Vec<PathBuf>) -> Result<Vec<FileKind>> {
         let kind = |path: &PathBuf| match path.metadata() {
             Ok(found) if found.is_dir() => FileKind::Folder,
             Ok(_) => FileKind::File,

@@ -18,6 +18,10 @@ pub enum Backend {
 }
 
 impl Backend {
+    pub fn memory() -> Self {
+        Self::Memory(Memory::default())
+    }
+
     /// Whether the store would take a write now.
     pub async fn ping(&self) -> Result<()> {
         match self {

@@ -1,7 +1,6 @@
 //! Reads the JSON object in a request's body.
 
 use serde::de::DeserializeOwned;
-use serde_json::error::Category;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -34,14 +33,10 @@ pub fn parse_object<T: DeserializeOwned>(body: &[u8]) -> Result<T, JsonError> {
         return Ok(value);
     }
     let mut reader = serde_json::Deserializer::from_slice(text);
-    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
-        match error.inner().classify() {
-            Category::Data => JsonError::Shape(error.to_string()),
-            _ => JsonError::Syntax(error.inner().to_string()),
-        }
-    })?;
-    reader
-        .end()
-        .map(|()| value)
-        .map_err(|error| JsonError::Syntax(error.to_string()))
+    let syntax = |error: &serde_json::Error| JsonError::Syntax(error.to_string());
+    match serde_path_to_error::deserialize(&mut reader) {
+        Ok(value) => reader.end().map(|()| value).map_err(|error| syntax(&error)),
+        Err(error) if error.inner().is_data() => Err(JsonError::Shape(error.to_string())),
+        Err(error) => Err(syntax(error.inner())),
+    }
 }

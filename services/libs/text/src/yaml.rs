@@ -124,7 +124,7 @@ impl<'a> Builder<'a> {
                 line: self.line(error.marker().line()),
                 problem: Problem::Syntax {
                     column: error.marker().col() + 1,
-                    message: error.info().to_string(),
+                    message: error.info(),
                 },
             })?;
             match event {

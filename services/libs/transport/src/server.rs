@@ -14,7 +14,7 @@ use skillgate_proto::{
     },
     skills::v1::skill_service_server::{self, SkillService, SkillServiceServer},
 };
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -34,7 +34,7 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Says whether a dependency can do its work now, and if not, why.
-pub type Probe = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Fault>> + Send + Sync>;
+pub type Probe = Arc<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 pub fn always_ready() -> Probe {
     Arc::new(|| Box::pin(async { Ok(()) }))
@@ -88,7 +88,6 @@ impl Interceptor for ServiceToken {
     }
 }
 
-/// One service, ready to listen.
 pub struct Server {
     routes: Routes,
     names: &'static [&'static str],
@@ -154,7 +153,7 @@ impl Server {
         listener: TcpListener,
         ready: Probe,
         shutdown: CancellationToken,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let reflection = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(skillgate_proto::DESCRIPTORS)

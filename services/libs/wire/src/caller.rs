@@ -2,7 +2,7 @@
 
 use skillgate_proto::common::v1::{Caller, Door, ErrorCode, Role};
 
-use crate::Fault;
+use crate::{Fault, Result};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -27,7 +27,7 @@ pub fn door_name(door: Door) -> Option<&'static str> {
 pub struct Principal(Caller);
 
 impl Principal {
-    pub fn new(caller: Option<Caller>) -> Result<Self, Fault> {
+    pub fn new(caller: Option<Caller>) -> Result<Self> {
         let named = |name: &str| (1..=MAX_NAME_BYTES).contains(&name.len());
         caller
             .filter(|caller| named(&caller.tenant) && named(&caller.subject) && caller.role() != Role::Unspecified)
@@ -92,7 +92,7 @@ impl Principal {
     }
 
     /// Refuses a lesser role. `action` completes the sentence "… needs the user role".
-    pub fn require(&self, role: Role, action: &str) -> Result<(), Fault> {
+    pub fn require(&self, role: Role, action: &str) -> Result<()> {
         if self.role() >= role {
             return Ok(());
         }

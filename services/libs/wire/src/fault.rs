@@ -61,6 +61,10 @@ impl Fault {
         .with((id.len() <= MAX_MESSAGE_BYTES).then(details))
     }
 
+    pub fn is_session_not_found(&self) -> bool {
+        self.code == ErrorCode::SessionNotFound
+    }
+
     /// `scope` is one of those that [`ErrorDetails`] names.
     pub fn too_many_sessions(scope: &str, limit: usize, message: String) -> Self {
         let scope = scope.to_owned();
@@ -90,7 +94,6 @@ impl Fault {
         }
     }
 
-    /// Refuses a `count` of `things` above `limit`.
     pub fn check_limit(things: &str, count: usize, limit: usize) -> Result<(), Self> {
         if count <= limit {
             return Ok(());
@@ -116,10 +119,12 @@ impl From<Fault> for Status {
                 Code::InvalidArgument
             }
             E::Unauthorized => Code::Unauthenticated,
-            E::Forbidden | E::SkillNotInvocable | E::NestedFork | E::ModeNotAllowed => {
-                Code::PermissionDenied
-            }
-            E::DeniedByPolicy | E::ApprovalRequired => Code::PermissionDenied,
+            E::Forbidden
+            | E::SkillNotInvocable
+            | E::NestedFork
+            | E::ModeNotAllowed
+            | E::DeniedByPolicy
+            | E::ApprovalRequired => Code::PermissionDenied,
             E::SessionNotFound | E::GrantNotFound | E::SkillNotFound => Code::NotFound,
             E::SessionExists => Code::AlreadyExists,
             E::SessionLimitExceeded | E::TenantLimitExceeded => Code::ResourceExhausted,

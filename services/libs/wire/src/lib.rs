@@ -41,10 +41,8 @@ pub const MAX_SESSIONS_PER_TENANT: usize = 250_000;
 
 pub use skillgate_engine::mask::SESSION_TOKEN_PREFIX;
 
-/// The answers of `DecisionService.CheckStream`.
 pub type Answers = BoxStream<'static, Result<CheckStreamResponse, tonic::Status>>;
 
-/// The policy service's contracts.
 #[derive(Clone)]
 pub struct PolicyApi {
     pub decisions: Arc<dyn DecisionService<CheckStreamStream = Answers>>,
@@ -72,4 +70,14 @@ impl PolicyApi {
 }
 
 /// The skill service's contract.
+/// A tenant and a session id. A cache can be searched for one without allocating.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct CacheKey(pub String, pub String);
+
+impl quick_cache::Equivalent<CacheKey> for (&str, &str) {
+    fn equivalent(&self, key: &CacheKey) -> bool {
+        *self == (key.0.as_str(), key.1.as_str())
+    }
+}
+
 pub type SkillsApi = Arc<dyn SkillService>;

@@ -22,7 +22,7 @@ use crate::{
 const TEXT_BYTES: usize = 1_024;
 
 /// Masks before cutting, since a secret that is cut in half is harder to recognise.
-fn recorded<'a>(text: &'a str, mask: fn(&str) -> Cow<'_, str>) -> Cow<'a, str> {
+fn recorded(text: &str, mask: fn(&str) -> Cow<'_, str>) -> Cow<'_, str> {
     mask::cut(mask(text), TEXT_BYTES)
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use quick_cache::{Equivalent, OptionsBuilder, Weighter, sync::Cache};
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use skillgate_wire::CacheKey;
 
 use super::View;
 
@@ -10,7 +11,7 @@ use super::View;
 const SHARDS: usize = 2;
 const EXPECTED_SESSIONS: usize = 100_000;
 
-pub struct SessionCache(Cache<SessionKey, Arc<View>, ViewWeight>);
+pub struct SessionCache(Cache<CacheKey, Arc<View>, ViewWeight>);
 
 impl SessionCache {
     pub fn new(bytes: u64) -> Self {
@@ -35,7 +36,7 @@ impl SessionCache {
 
     pub fn insert(&self, tenant: &str, view: Arc<View>) {
         self.0
-            .insert(SessionKey(tenant.to_owned(), view.stored.id.clone()), view);
+            .insert(CacheKey(tenant.to_owned(), view.stored.id.clone()), view);
     }
 
     pub fn remove(&self, tenant: &str, id: &str) {
@@ -43,21 +44,11 @@ impl SessionCache {
     }
 }
 
-/// A tenant and a session id.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct SessionKey(String, String);
-
-impl Equivalent<SessionKey> for (&str, &str) {
-    fn equivalent(&self, key: &SessionKey) -> bool {
-        *self == (key.0.as_str(), key.1.as_str())
-    }
-}
-
 #[derive(Clone)]
 struct ViewWeight;
 
-impl Weighter<SessionKey, Arc<View>> for ViewWeight {
-    fn weight(&self, _: &SessionKey, view: &Arc<View>) -> u64 {
+impl Weighter<CacheKey, Arc<View>> for ViewWeight {
+    fn weight(&self, _: &CacheKey, view: &Arc<View>) -> u64 {
         view.heap_bytes as u64
     }
 }

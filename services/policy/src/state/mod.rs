@@ -18,7 +18,7 @@ use quick_cache::sync::Cache;
 use skillgate_config::LiveConfig;
 use skillgate_proto::stored::{StoredSession, StoredTenant};
 use skillgate_store::StoreError;
-use skillgate_wire::{Fault, Principal, off_thread_if};
+use skillgate_wire::{Fault, Principal, Result, off_thread_if};
 pub use snapshot::Snapshot;
 pub use tenant::{Obstacle, Tenant};
 pub use view::{View, source_of};
@@ -72,7 +72,7 @@ impl State {
         tenant_name: &str,
         snapshot: &Snapshot,
         records: &[Vec<u8>],
-    ) -> Result<Option<Snapshot>, Fault> {
+    ) -> Result<Option<Snapshot>> {
         let confirmation = self
             .store
             .confirm(tenant_name, &snapshot.seen(), records)
@@ -92,7 +92,7 @@ impl State {
         snapshot: &Snapshot,
         newer: Newer,
         now: u64,
-    ) -> Result<Snapshot, Fault> {
+    ) -> Result<Snapshot> {
         let id = &snapshot.session.stored.id;
         let known = snapshot.session.lineage().cloned().map(Some).collect();
         let tenant = Some(snapshot.tenant.clone());
@@ -106,18 +106,13 @@ impl State {
     }
 
     /// The session as it is now, if `who` may use it, and the store's clock.
-    pub async fn admitted(&self, who: &Principal, id: &str) -> Result<(Snapshot, u64), Fault> {
+    pub async fn admitted(&self, who: &Principal, id: &str) -> Result<(Snapshot, u64)> {
         let (snapshot, now) = self.load(who.tenant(), id, Use::Renews).await?;
         snapshot.admit(who).map(|()| (snapshot, now))
     }
 
     /// The session as it is now, and the store's clock.
-    pub async fn load(
-        &self,
-        tenant_name: &str,
-        id: &str,
-        usage: Use,
-    ) -> Result<(Snapshot, u64), Fault> {
+    pub async fn load(&self, tenant_name: &str, id: &str, usage: Use) -> Result<(Snapshot, u64)> {
         if id.len() > limits::NAME_BYTES {
             return Err(Fault::session_not_found(id));
         }
@@ -159,7 +154,7 @@ impl State {
         Err(limits::too_contended())
     }
 
-    pub async fn load_tenant(&self, name: &str) -> Result<Arc<Tenant>, Fault> {
+    pub async fn load_tenant(&self, name: &str) -> Result<Arc<Tenant>> {
         let known = self.compiled_tenant(name);
         let stamp = known.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp);
         let seen = Seen::of_tenant(stamp);
@@ -188,7 +183,7 @@ impl State {
         name: &str,
         known: Option<Arc<Tenant>>,
         change: Change,
-    ) -> Result<Arc<Tenant>, Fault> {
+    ) -> Result<Arc<Tenant>> {
         let stored = match (change, known) {
             (Change::Same, Some(known)) => return Ok(known),
             (Change::To(stored), _) => Some(stored),
@@ -227,7 +222,7 @@ impl State {
         known: Vec<Option<Arc<View>>>,
         newer: Newer,
         now: u64,
-    ) -> Result<Result<Snapshot, MustRead>, Fault> {
+    ) -> Result<Result<Snapshot, MustRead>> {
         let mut lineage = Vec::new();
         for (change, known) in newer.sessions.into_iter().zip(known) {
             match (change, known) {
@@ -275,7 +270,7 @@ impl State {
         (stamp, stored): (Stamp, Arc<StoredSession>),
         parent: Option<Arc<View>>,
         now: u64,
-    ) -> Result<Arc<View>, Fault> {
+    ) -> Result<Arc<View>> {
         let reusable = self.sessions.get(tenant_name, &stored.id).filter(|view| {
             (view.stamp, view.tenant_version) == (stamp, tenant.version())
                 && view.parent.as_ref().map(Arc::as_ptr) == parent.as_ref().map(Arc::as_ptr)

@@ -22,7 +22,7 @@ const BASE_BYTES: usize = 2_048;
 pub struct View {
     pub stamp: Stamp,
     pub stored: Arc<StoredSession>,
-    pub parent: Option<Arc<View>>,
+    pub parent: Option<Arc<Self>>,
     /// Trust depends on the tenant's approvals and the configuration, so a view is good for one
     /// version of them.
     pub tenant_version: (Stamp, u64),

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use skillgate_engine::FileKind;
 use skillgate_proto::policy::v1::Call;
-use skillgate_wire::{Fault, convert::new_call};
+use skillgate_wire::{Fault, Result, convert::new_call};
 use url::Url;
 
 use super::{Hosted, RpcError, permissions::require_allowed, text_at, turn::Turn};
@@ -80,7 +80,7 @@ struct References {
     mentions: usize,
 }
 
-fn references(blocks: &[Value]) -> Result<References, Fault> {
+fn references(blocks: &[Value]) -> Result<References> {
     let mut found = References::default();
     for block in blocks {
         match text_at(block, "/type") {
@@ -109,7 +109,7 @@ fn references(blocks: &[Value]) -> Result<References, Fault> {
 }
 
 /// Agents paste an invalid URI into the prompt as text, where it could be a command.
-fn uri_at<'a>(block: &'a Value, pointer: &str) -> Result<&'a str, Fault> {
+fn uri_at<'a>(block: &'a Value, pointer: &str) -> Result<&'a str> {
     text_at(block, pointer)
         .filter(|uri| Url::parse(uri).is_ok())
         .ok_or_else(|| {
@@ -118,7 +118,7 @@ fn uri_at<'a>(block: &'a Value, pointer: &str) -> Result<&'a str, Fault> {
 }
 
 impl References {
-    fn add_link(&mut self, uri: &str) -> Result<(), Fault> {
+    fn add_link(&mut self, uri: &str) -> Result<()> {
         if let Some(url) = Url::parse(uri).ok().filter(|url| url.scheme() == "file") {
             self.links.insert(
                 percent_decode_str(url.path())
@@ -132,13 +132,13 @@ impl References {
         self.add_mentions(uri)
     }
 
-    fn add_mentions(&mut self, text: &str) -> Result<(), Fault> {
+    fn add_mentions(&mut self, text: &str) -> Result<()> {
         self.add_mentions_if(text, |_| true)
     }
 
     /// Finds `@path`, `@path#L3`, `@"a path"` and `@a\ path`. `may_follow` tests the text before
     /// `@`.
-    fn add_mentions_if(&mut self, text: &str, may_follow: fn(&str) -> bool) -> Result<(), Fault> {
+    fn add_mentions_if(&mut self, text: &str, may_follow: fn(&str) -> bool) -> Result<()> {
         for (at, _) in text
             .match_indices('@')
             .filter(|(at, _)| text.get(..*at).is_some_and(may_follow))

@@ -72,7 +72,6 @@ impl ToolCall {
 pub struct Calls(VecDeque<ToolCall>);
 
 impl Calls {
-    /// Runs `change` on the call that `fields` names.
     pub fn with<T>(&mut self, fields: &Value, change: impl FnOnce(&mut ToolCall) -> T) -> T {
         let id = text_at(fields, "/toolCallId").unwrap_or_default();
         let known = self

@@ -17,7 +17,6 @@ use super::{
 };
 use crate::{auth::Authenticated, error::Error, live::requests::Asking};
 
-/// Why a call has no result.
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     #[error("This session has no tool `{0}`")]

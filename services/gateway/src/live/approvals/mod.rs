@@ -12,7 +12,7 @@ use skillgate_proto::{
     policy::v1::{Call, Decision, Verdict},
     skills::v1::{InvokeSkillResponse, Invoker},
 };
-use skillgate_wire::{ErrorCode, Fault, skills};
+use skillgate_wire::{ErrorCode, Result, skills};
 use tokio_util::sync::CancellationToken;
 
 pub use self::ballot::Ballot;
@@ -37,7 +37,7 @@ impl Approvals {
         call: Call,
         ask: Asking,
         cancel: &CancellationToken,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict> {
         let verdict = self.core.check(who, id, call.clone()).await?;
         if verdict.decision() != Decision::Ask {
             return Ok(verdict);
@@ -62,7 +62,7 @@ impl Approvals {
         name: &str,
         by: Invoker,
         cancel: &CancellationToken,
-    ) -> Result<InvokeSkillResponse, Fault> {
+    ) -> Result<InvokeSkillResponse> {
         match self.core.invoke(who, id, name, by, false).await {
             Err(fault) if fault.code == ErrorCode::ApprovalRequired => {}
             outcome => return outcome,

@@ -25,7 +25,6 @@ use crate::auth::Authenticated;
 /// Fits a call of the largest request size, with its explanation.
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
-/// An event as the store keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     #[serde(flatten)]
@@ -61,7 +60,6 @@ impl Event {
     }
 }
 
-/// What a reader gets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Frame {
     /// `None` for a control frame, which is for this reader alone. The ring keeps ids by position.

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, Result};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, sleep_until, timeout},
@@ -67,7 +67,7 @@ impl Leases {
 
     /// Tries to take the lease, and returns its new state. The guard keeps it from being released
     /// as idle while the caller inspects that.
-    pub async fn claim(self: &Arc<Self>, key: &SessionKey) -> Result<(Lease, LeaseGuard), Fault> {
+    pub async fn claim(self: &Arc<Self>, key: &SessionKey) -> Result<(Lease, LeaseGuard)> {
         let held = Arc::new(HeldLease {
             store: self.store.clone(),
             key: key.clone(),
@@ -87,11 +87,7 @@ impl Leases {
         Ok((claimed.await.map_err(|_| shutting_down())??, guard))
     }
 
-    async fn keep(
-        self: Arc<Self>,
-        held: Arc<HeldLease>,
-        reply: oneshot::Sender<Result<Lease, Fault>>,
-    ) {
+    async fn keep(self: Arc<Self>, held: Arc<HeldLease>, reply: oneshot::Sender<Result<Lease>>) {
         let HeldLease {
             store, key, holder, ..
         } = &*held;

@@ -32,7 +32,6 @@ const UNCONTESTED_TERM: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// on another gateway.
 const LAST_EVENTS: Duration = Duration::from_millis(500);
 
-/// The processes that a lease protects.
 #[async_trait]
 pub trait Processes: Send + Sync {
     /// Whether the session's agent runs here, or is being started.

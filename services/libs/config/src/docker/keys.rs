@@ -3,7 +3,7 @@
 use crate::{Fields, Node, Parsed, Reader};
 
 /// Space-separated lists of keys.
-pub(crate) struct DockerKeys {
+pub struct DockerKeys {
     /// They concern only the model, or how the agent runs.
     ignored: &'static str,
     /// They narrow or widen what the agent can do.

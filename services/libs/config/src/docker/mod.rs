@@ -1,9 +1,9 @@
 //! What a file of Docker Agent has beyond Skillgate's own keys.
 
-pub(crate) mod built_in;
-pub(crate) mod catalog;
-pub(crate) mod keys;
-pub(crate) mod mcp;
+pub mod built_in;
+pub mod catalog;
+pub mod keys;
+pub mod mcp;
 
 use crate::{Member, Node};
 

@@ -7,7 +7,7 @@ use crate::{Parsed, Problem};
 
 /// A map with a fixed set of keys. A key or value that is wrong is noted as a mistake, and then
 /// counts as absent.
-pub(crate) struct Fields<'a> {
+pub struct Fields<'a> {
     node: &'a Node,
     members: &'a [Member],
 }
@@ -67,7 +67,7 @@ impl Node {
     }
 
     /// The value at a dotted path. Other keys are not checked.
-    pub fn lookup(&self, path: &str) -> Parsed<Option<&Node>> {
+    pub fn lookup(&self, path: &str) -> Parsed<Option<&Self>> {
         let mut node = self;
         for key in path.split('.') {
             let mut found = node.pairs()?.iter().filter(|member| &*member.name == key);

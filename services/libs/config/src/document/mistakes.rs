@@ -8,7 +8,7 @@ const MAX_MISTAKES: usize = 100;
 
 /// Shared by all the nodes of a file. A value that an alias repeats counts once.
 #[derive(Clone, Default)]
-pub(crate) struct Mistakes(Rc<RefCell<BTreeSet<Problem>>>);
+pub struct Mistakes(Rc<RefCell<BTreeSet<Problem>>>);
 
 impl Mistakes {
     /// Fails, and so ends the reading, only when there are too many.

@@ -1,18 +1,18 @@
 //! A parsed YAML or JSON file, in which every value knows its line and every scalar is still text.
 
-pub(crate) mod json;
-pub(crate) mod map;
+pub mod json;
+pub mod map;
 mod mistakes;
 mod values;
-pub(crate) mod yaml;
+pub mod yaml;
 
 use std::rc::Rc;
 
-pub(crate) use self::mistakes::Mistakes;
+pub use self::mistakes::Mistakes;
 use crate::{Parsed, Problem};
 
 #[derive(Clone)]
-pub(crate) struct Node {
+pub struct Node {
     pub line: usize,
     /// The nearest key above this value, which messages use as its name.
     pub key: Rc<str>,
@@ -21,7 +21,7 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone)]
-pub(crate) enum Value {
+pub enum Value {
     Null,
     Text(Text),
     List(Vec<Node>),
@@ -29,7 +29,7 @@ pub(crate) enum Value {
 }
 
 #[derive(Clone)]
-pub(crate) struct Text {
+pub struct Text {
     pub text: String,
     pub quoted: bool,
     /// In a YAML `[...]` list, the comma and spaces that stood between this unquoted item and the
@@ -38,7 +38,7 @@ pub(crate) struct Text {
 }
 
 #[derive(Clone)]
-pub(crate) struct Member {
+pub struct Member {
     pub line: usize,
     pub name: Rc<str>,
     pub node: Node,

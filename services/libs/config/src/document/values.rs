@@ -32,7 +32,7 @@ impl Node {
     }
 
     /// The items of a list. A single value counts as a list of one, and empty items are skipped.
-    pub fn items(&self) -> impl Iterator<Item = &Node> {
+    pub fn items(&self) -> impl Iterator<Item = &Self> {
         let items = match &self.value {
             Value::List(items) => items.as_slice(),
             _ => std::slice::from_ref(self),
@@ -41,7 +41,7 @@ impl Node {
     }
 
     /// The items that can be read. The others are noted as mistakes.
-    pub fn list<T>(&self, read: impl FnMut(&Node) -> Parsed<T>) -> Parsed<Vec<T>> {
+    pub fn list<T>(&self, read: impl FnMut(&Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.items()
             .map(read)
             .filter_map(|item| self.recover(item).transpose())

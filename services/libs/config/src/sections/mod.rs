@@ -1,19 +1,19 @@
 //! The keys of the configuration file: the top level here, and each larger section in its own
 //! module.
 
-pub(crate) mod agents;
-pub(crate) mod hosting;
-pub(crate) mod inline_skills;
-pub(crate) mod limits;
-pub(crate) mod live;
-pub(crate) mod oidc;
+pub mod agents;
+pub mod hosting;
+pub mod inline_skills;
+pub mod limits;
+pub mod live;
+pub mod oidc;
 mod process;
-pub(crate) mod sandbox;
-pub(crate) mod tenant_env;
-pub(crate) mod tenants;
-pub(crate) mod tls;
+pub mod sandbox;
+pub mod tenant_env;
+pub mod tenants;
+pub mod tls;
 mod toolset_table;
-pub(crate) mod toolsets;
+pub mod toolsets;
 
 use skillgate_engine::{Mode, Source};
 

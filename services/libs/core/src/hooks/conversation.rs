@@ -25,7 +25,6 @@ pub struct Conversation<'a> {
     pub who: &'a Principal,
     pub agent: &'static Agent,
     pub payload: Payload,
-    /// The main thread's session.
     pub main: Session,
     key: String,
     /// The ledger, as it was last read.
@@ -80,7 +79,6 @@ impl<'a> Conversation<'a> {
         Ok(Ok(this))
     }
 
-    /// The id of the session in which the event happens.
     pub async fn current_session(&mut self) -> Result<String> {
         if self.payload.agent_id.is_empty() {
             return Ok(self.main.id.clone());
@@ -118,7 +116,7 @@ impl<'a> Conversation<'a> {
                     .sessions_closed(self.who.tenant(), instances)
                     .await
             }
-            Err(fault) if fault.code == ErrorCode::SessionNotFound => {}
+            Err(fault) if fault.is_session_not_found() => {}
             Err(fault) => return Err(fault),
         }
         Ok(())
@@ -178,7 +176,7 @@ impl<'a> Conversation<'a> {
             .await
             .map_err(Fault::from)
         {
-            Err(fault) if fault.code == ErrorCode::SessionNotFound => Ok(None),
+            Err(fault) if fault.is_session_not_found() => Ok(None),
             found => found.map(|found| Some(found.into_inner())),
         }
     }

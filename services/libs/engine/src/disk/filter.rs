@@ -53,7 +53,6 @@ pub struct PathGlob {
     pub ignore_case: bool,
 }
 
-/// A glob on the name of a file or folder.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum NameFilter {

@@ -325,7 +325,6 @@ impl<'a> Facts<'a> {
             .map(|(line, _)| *line)
     }
 
-    /// Resolves `written` in `dir`.
     pub fn locate(&mut self, dir: &[u8], written: &[u8]) -> Place {
         let mut joined = join(dir, written);
         self.spend(joined.len() + size_of::<Fact>());

@@ -257,7 +257,7 @@ impl<'a> Lexer<'a> {
                 (None, b'\'' | b'"') => quote = Some((cell.byte, word.len())),
                 (Some(b'\'' | b'$'), b'\'') | (Some(b'"'), b'"') => quote = None,
                 (None | Some(b'"'), b'\\') if eat(rest, "\n") => {}
-                (None | Some(b'$'), b'\\') | (Some(b'"'), b'\\')
+                (None | Some(b'$' | b'"'), b'\\')
                     if within.is_none()
                         || bytes(rest).take(1).any(|byte| b"\"'\\$`".contains(&byte)) =>
                 {

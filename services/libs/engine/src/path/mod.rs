@@ -251,7 +251,6 @@ fn after_tilde(path: &str) -> Option<&str> {
         .filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// The path of a `file:` URL.
 pub fn file_path(url: &url::Url) -> Option<String> {
     url.to_file_path().ok()?.into_os_string().into_string().ok()
 }

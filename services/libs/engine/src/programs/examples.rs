@@ -44,7 +44,6 @@ pub struct Description {
     /// The absolute paths that deny and ask rules see.
     pub reads: BTreeSet<String>,
     pub writes: BTreeSet<String>,
-    /// The commands that it starts.
     pub starts: Vec<String>,
 }
 

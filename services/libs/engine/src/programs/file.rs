@@ -43,7 +43,7 @@ pub struct Table {
     pub file_prefixes: Vec<String>,
     pub option_sets: BTreeMap<String, Vec<OptionSpec>>,
     /// Boxed, since page faults are most of the cost of a file's first use.
-    pub commands: BTreeMap<String, Box<Table>>,
+    pub commands: BTreeMap<String, Box<Self>>,
     pub examples: Examples,
 }
 

@@ -196,7 +196,7 @@ pub struct Form {
     pub skips: Skips,
     pub wrapper: Option<Wrapper>,
     pub variants: Vec<Variant>,
-    pub commands: Vec<Form>,
+    pub commands: Vec<Self>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

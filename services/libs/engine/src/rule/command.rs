@@ -29,7 +29,7 @@ pub struct CommandPattern {
     pub wide: Wide,
     /// For deny and ask rules, `git -C * push:*` read as `git -C * push *`, as its author may have
     /// meant.
-    legacy: Option<Box<CommandPattern>>,
+    legacy: Option<Box<Self>>,
 }
 
 #[derive(PartialEq)]

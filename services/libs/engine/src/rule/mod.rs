@@ -98,7 +98,7 @@ enum Scope {
     Field {
         name: String,
         glob: Glob,
-        typed: Option<Box<Scope>>,
+        typed: Option<Box<Self>>,
     },
     /// A specifier on a tool whose input is not understood.
     Unsupported,

@@ -34,7 +34,6 @@ enum Term<'w> {
     Unknown,
 }
 
-/// The files that `find` finds.
 pub struct Found {
     /// Identifies `{}` words by pointer, which no script text can forge.
     marker: Rc<str>,

@@ -24,7 +24,6 @@ const UNKNOWN_OPTION: &str = "one of the wrapper's options is not understood";
 pub const UNKNOWN_WORD: &str = "an unknown word could change what it starts";
 pub const UNKNOWN_SCRIPT: &str = "the script that it runs cannot be seen";
 
-/// A command that a wrapper starts.
 pub struct Inner {
     /// The position among the wrapper's words of its program, or of the last word of its script.
     pub at: usize,

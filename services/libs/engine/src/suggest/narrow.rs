@@ -59,7 +59,6 @@ pub fn rule(judge: &Judge, index: usize) -> Option<Rule> {
     })
 }
 
-/// A path as a rule writes it.
 pub fn path_specifier(anchors: &Anchors, path: &[u8]) -> String {
     let specifier = match (below(path, &anchors.cwd), below(path, &anchors.home)) {
         (Some(rest), _) => [b".", rest].concat(),

@@ -3,7 +3,7 @@
 mod front_matter;
 mod keys;
 mod permissions;
-pub(crate) mod tool_list;
+pub mod tool_list;
 
 use std::path::Path;
 

@@ -87,7 +87,6 @@ pub struct Folders<'a> {
     pub settings: Option<PathBuf>,
 }
 
-/// The command that runs `launch` in the sandbox.
 pub fn command(
     config: &Config,
     host: &Host,

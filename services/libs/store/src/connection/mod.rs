@@ -12,6 +12,7 @@ mod survey;
 mod target;
 mod topology;
 
+use crate::Result;
 use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt, future::try_join_all, stream};
@@ -70,11 +71,11 @@ pub struct Redis {
 
 impl Redis {
     /// Connects, and fails unless Redis answers.
-    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+    pub async fn connect(url: &str) -> Result<Self> {
         Self::connect_with(url, &RedisOptions::default()).await
     }
 
-    pub async fn connect_with(url: &str, options: &RedisOptions) -> Result<Self, StoreError> {
+    pub async fn connect_with(url: &str, options: &RedisOptions) -> Result<Self> {
         let topology = Arc::new(Topology::new(Target::parse(url, options)?));
         let greet = async || {
             topology.discover().await?;
@@ -119,17 +120,14 @@ impl Redis {
     }
 
     /// Runs one command. On a cluster, its first argument chooses the shard.
-    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         let mut route = Route::shared(&self.topology);
         let outcome = in_time(command.query_async(&mut route)).await;
         route.conclude(outcome)
     }
 
     /// Runs a script on the shard of its first key, loading it first if that has not seen it.
-    pub async fn run<T: FromRedisValue>(
-        &self,
-        script: &ScriptInvocation<'_>,
-    ) -> Result<T, StoreError> {
+    pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
         let mut route = Route::shared(&self.topology);
         let outcome = in_time(script.invoke_async(&mut route)).await;
         route.conclude(outcome)
@@ -140,7 +138,7 @@ impl Redis {
     pub async fn run_replicated<T: FromRedisValue>(
         &self,
         script: &ScriptInvocation<'_>,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T> {
         let value = if self.replicas == 0 {
             self.run(script).await?
         } else {
@@ -161,10 +159,7 @@ impl Redis {
         self.replicas > 0 || matches!(self.topology.kind(), Kind::Sentinel(_))
     }
 
-    async fn run_and_wait<T: FromRedisValue>(
-        &self,
-        script: &ScriptInvocation<'_>,
-    ) -> Result<T, StoreError> {
+    async fn run_and_wait<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
         let mut route = Route::exclusive(&self.topology);
         let wanted = self.replicas;
         let work = async {
@@ -187,7 +182,7 @@ impl Redis {
     }
 
     /// Fails unless every master accepts writes. `SET XX` on a missing key changes nothing.
-    pub(crate) async fn probe(&self) -> Result<(), StoreError> {
+    pub(crate) async fn probe(&self) -> Result<()> {
         let probe = async |key: String| {
             self.query::<()>(redis::cmd("SET").arg(key).arg(1).arg("XX"))
                 .await
@@ -199,10 +194,7 @@ impl Redis {
 
     /// The messages of one channel, on a connection of their own. The stream ends when that is
     /// lost.
-    pub async fn subscribe(
-        &self,
-        channel: &str,
-    ) -> Result<impl Stream<Item = String> + use<>, StoreError> {
+    pub async fn subscribe(&self, channel: &str) -> Result<impl Stream<Item = String> + use<>> {
         let subscribing = async {
             // A cluster broadcasts messages, so any node will do.
             let node = self.topology.any_master()?;
@@ -248,7 +240,7 @@ fn span() -> Span {
 }
 
 /// `outcome` is `None` if the deadline passed.
-fn or_failed<T>(address: &Arc<str>, outcome: Option<RedisResult<T>>) -> Result<T, StoreError> {
+fn or_failed<T>(address: &Arc<str>, outcome: Option<RedisResult<T>>) -> Result<T> {
     outcome
         .unwrap_or_else(|| Err(no_answer()))
         .map_err(|error| failed(address, error.to_string()))

@@ -34,7 +34,6 @@ pub struct Node {
     exclusive: Arc<Semaphore>,
 }
 
-/// A connection borrowed for one request.
 pub struct BorrowedConnection {
     pub node: Arc<Node>,
     pub connection: MultiplexedConnection,

@@ -19,7 +19,7 @@ pub use dial::{Dialer, Location, Resolver};
 use discovery::Directory;
 pub use peer::{Peer, PeerError};
 use replica::{Replica, root_cause, was_never_sent};
-use skillgate_wire::{ErrorCode, Fault};
+use skillgate_wire::{ErrorCode, Fault, Result};
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 use tracing::Instrument;
@@ -84,7 +84,7 @@ impl Replicas {
     }
 
     /// Whether any replica reports that it is serving.
-    pub async fn ready(&self) -> Result<(), Fault> {
+    pub async fn ready(&self) -> Result<()> {
         self.call(Retry::Always, CHECK_DEADLINE, |replica| async move {
             replica
                 .is_serving()
@@ -101,7 +101,7 @@ impl Replicas {
         retry: Retry,
         deadline: Duration,
         attempt: impl Fn(Arc<Replica>) -> F,
-    ) -> Result<T, Fault>
+    ) -> Result<T>
     where
         F: Future<Output = Result<T, Status>>,
     {

@@ -9,7 +9,7 @@ use skillgate_config::{Config, LiveConfig};
 use skillgate_engine::{Decision, Source};
 use skillgate_gateway::{Gateway, LocalGateway, LocalGateways};
 use skillgate_runner::Host;
-use skillgate_store::{Backend, Memory};
+use skillgate_store::Backend;
 use skillgate_transport::always_ready;
 use tokio::net::TcpListener;
 use uuid::Uuid;
@@ -30,7 +30,7 @@ pub struct Local {
 impl LocalGateways for Local {
     async fn start(&self, folder: &Path) -> Result<LocalGateway> {
         let home = std::env::home_dir();
-        let backend = Backend::Memory(Memory::default());
+        let backend = Backend::memory();
         let config = LiveConfig::from(Arc::new(self.config_for(folder, home.as_deref())?));
         let upstream = match self.central.clone() {
             Some(client) => Arc::new(Central {

@@ -19,7 +19,7 @@ use skillgate_proto::{
     stored::Project,
 };
 use skillgate_runner::{Host, LocalRunner};
-use skillgate_store::{Backend, Memory};
+use skillgate_store::Backend;
 use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Principal, Role};
 
 use crate::{
@@ -92,8 +92,7 @@ impl SessionArgs {
         let home = present(workspace.home.clone()).map(PathBuf::from);
         let url = offline::gateway_url(&config);
         let config = LiveConfig::from(Arc::new(config));
-        let upstream =
-            offline::services(&config, home.clone(), &Backend::Memory(Memory::default()));
+        let upstream = offline::services(&config, home.clone(), &Backend::memory());
         // The runner only reads here, and the session's folder may be anywhere or not exist.
         let host = Host {
             address: (Ipv4Addr::LOCALHOST, 0).into(),

@@ -10,7 +10,7 @@ use skillgate_gateway::{Gateway, Peers};
 use skillgate_policy::Policy;
 use skillgate_runner::Host;
 use skillgate_skills::Skills;
-use skillgate_store::{Backend, Memory, Redis, RedisOptions};
+use skillgate_store::{Backend, Redis, RedisOptions};
 use skillgate_transport::{Probe, Replicas, Server};
 use skillgate_wire::{DEFAULT_TENANT, PolicyApi};
 use tokio::net::TcpListener;
@@ -276,7 +276,7 @@ async fn open_store(config: &Config) -> Result<Backend> {
                 "`redis_replicas` is set, but there is no Redis to wait for; set --redis".into(),
             );
         }
-        return Ok(Backend::Memory(Memory::default()));
+        return Ok(Backend::memory());
     };
     let password = config.redis_password.as_ref();
     let options = RedisOptions {
@@ -285,7 +285,7 @@ async fn open_store(config: &Config) -> Result<Backend> {
         replicas: config.redis_replicas,
     };
     let redis = Redis::connect_with(url.expose().trim(), &options).await?;
-    for warning in redis.warnings().await.iter() {
+    for warning in &redis.warnings().await {
         terminal::warn(warning);
     }
     Ok(Backend::Redis(redis))
