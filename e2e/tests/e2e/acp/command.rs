@@ -368,3 +368,42 @@ async fn a_central_rule_gets_its_facts_from_the_laptops_disk() {
             .contains("web/.env")
     );
 }
+
+#[tokio::test]
+async fn a_local_agent_is_told_what_a_central_skill_grants_and_withholds() {
+    let central = setup(json!({ "permissions": { "allow": ["Skill"] } })).start(Shape::OneProcess);
+    let manifest = "---\nname: ship\ndescription: Ships.\nallowed-tools: Bash(make)\n---\n";
+    let stored = central
+        .admin
+        .put("/skills/ship", json!({ "content": manifest }))
+        .await;
+    stored.ok();
+    let laptop = Setup::default().skill("untrusted", "allowed-tools: Bash(mkdir *)");
+    let mut acp = under(&central, "ann", &laptop).await;
+    let session = acp.open(&laptop.path("workspace")).await;
+    let agents = report(&mut acp, &session).await.0.session(&session);
+
+    let shipped = agents.invoke("ship", "model").await.ok();
+    assert_eq!(shipped["grants"][0]["rule"], "Bash(make)");
+    assert_eq!(shipped["frontMatter"]["name"], "ship");
+    let untrusted = agents.invoke("untrusted", "model").await.ok();
+    assert_eq!(untrusted["withheld"][0]["rule"], "Bash(mkdir *)");
+}
+
+#[tokio::test]
+async fn a_projects_denies_hold_where_an_agent_would_skip_its_file() {
+    let trust = json!({ "security": { "folderTrust": { "enabled": true } } });
+    let laptop = Setup::default()
+        .file("home/.qwen/settings.json", trust.to_string())
+        .file(
+            "workspace/.qwen/settings.json",
+            settings(json!({ "deny": ["Bash(ls *)"] })),
+        );
+    let mut acp = AcpClient::spawn(local(&laptop, &[])).initialized().await;
+    let session = acp.open(&laptop.path("workspace")).await;
+    assert!(
+        acp.turn(&session, &run("ls a"))
+            .await
+            .ends_with("refused\n")
+    );
+}

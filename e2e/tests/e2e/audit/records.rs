@@ -363,3 +363,27 @@ async fn no_secret_or_file_content_is_stored() {
         );
     }
 }
+
+#[tokio::test]
+async fn invoking_an_edited_skill_records_only_its_new_denials() {
+    let skillgate = start(Shape::OneProcess, "");
+    let admin = &skillgate.admin;
+    let session = admin.open(json!({})).await;
+    for denied in [
+        "Bash(z), Bash(m), Bash(a)",
+        "Bash(z), Bash(m), Bash(a), Bash(new)",
+    ] {
+        let manifest =
+            format!("---\nname: ship\ndescription: Ships.\ndisallowed-tools: {denied}\n---\n");
+        admin
+            .put("/skills/ship", json!({ "content": manifest }))
+            .await
+            .ok();
+        session.invoke("ship", "user").await.ok();
+    }
+    let log = records(admin, "kind=grant").await;
+    assert_eq!(
+        log[1]["reason"],
+        "admin invoked skill ship, which adds deny `Bash(new)`"
+    );
+}

@@ -26,7 +26,7 @@ thread_local! {
 }
 
 /// A per-thread cache of the series that every check updates. Looking them up by label would cost
-/// 5% of a check.
+/// 6% of a check.
 #[derive(Default)]
 struct Series {
     decisions: Vec<((&'static str, &'static str), BoundCounter<u64>)>,

@@ -65,7 +65,7 @@ fn parent(traceparent: Option<&str>) -> Context {
     TraceContextPropagator::new().extract_with_context(&Context::new(), &Header(traceparent))
 }
 
-/// Trace ids for a check's log lines, without a span. An unexported span would add 50% to its cost.
+/// Trace ids for a check's log lines, without a span. An unexported span would add 10% to its cost.
 #[derive(Default)]
 pub struct Ids(Option<Context>);
 

@@ -11,14 +11,13 @@ pub enum JsonError {
     Shape(String),
 }
 
-/// The body without a byte order mark.
-pub fn without_mark(body: &[u8]) -> &[u8] {
+pub fn without_bom(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 /// A blank body is the empty object.
 pub fn parse_object<T: DeserializeOwned>(body: &[u8]) -> Result<T, JsonError> {
-    let text = match without_mark(body) {
+    let text = match without_bom(body) {
         blank if blank.trim_ascii().is_empty() => b"{}",
         // serde would read an array as a struct's fields in order.
         array if array.trim_ascii_start().starts_with(b"[") => {

@@ -1,7 +1,7 @@
 //! Listing and invoking a session's skills, and storing a tenant's own.
 
 use skillgate_proto::skills::v1 as proto;
-use skillgate_text::json::{parse_object, without_mark};
+use skillgate_text::json::{parse_object, without_bom};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
@@ -66,7 +66,7 @@ pub async fn put_skill(
     Bytes(body): Bytes,
 ) -> Result<Json<Skill>> {
     // A SKILL.md with front matter never starts with a brace.
-    let is_json = without_mark(&body)
+    let is_json = without_bom(&body)
         .trim_ascii_start()
         .first()
         .is_none_or(|first| *first == b'{');

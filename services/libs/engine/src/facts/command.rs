@@ -113,7 +113,6 @@ impl Assignment {
     }
 }
 
-/// A wrapper around a command.
 #[derive(Clone, Copy)]
 pub struct Layer {
     /// The wrapper's index among the facts.

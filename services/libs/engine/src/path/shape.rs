@@ -171,7 +171,6 @@ impl Shape {
         matches!(self.segments.first(), Some(Segment::Deep))
     }
 
-    /// The folders that the shape starts at.
     fn starts<'a>(&self, anchors: &'a Anchors) -> impl Iterator<Item = Cow<'a, [u8]>> {
         let others = (self.anchor == Anchor::Project).then(|| {
             let cwd = below(&anchors.cwd, &anchors.workspace)

@@ -166,7 +166,6 @@ impl<'p> Reading<'p> {
             .unwrap_or(self.form.skips)
     }
 
-    /// The kind of an option's first value.
     pub fn value_kind(&self, invocation: &Invocation, given: &Given) -> Option<Kind> {
         let changed = self
             .variant

@@ -80,7 +80,6 @@ impl Outcome {
         }
     }
 
-    /// The bytes that merging `success` and `failure` copies.
     pub fn merging_cost(&self) -> usize {
         let same = Rc::ptr_eq(&self.success.paths, &self.failure.paths);
         if same {

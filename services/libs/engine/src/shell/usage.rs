@@ -79,7 +79,6 @@ pub struct Usage<'u, 'a> {
     pub is_repository_program: bool,
     /// Where `--` is among the words, if it is there.
     pub dashes_at: Option<usize>,
-    /// The folder filter of the current reading.
     pub filter: Filter,
     /// For each word that is copied or moved: its path as written, and whether it may be a folder.
     pub sources: SmallVec<[(Vec<u8>, bool); 1]>,

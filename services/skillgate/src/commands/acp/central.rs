@@ -357,11 +357,17 @@ impl Upstream for Central {
             };
             self.sessions.lock().insert(id.clone(), child);
         }
-        let withheld = invoked.published.withheld.into_iter();
+        let api::PublishedGrants { grants, withheld } = invoked.published;
+        let grant = |api::Grant { id, rule, .. }| Grant {
+            id,
+            rule,
+            ..Grant::default()
+        };
+        let held = |api::WithheldRule { rule, reason }| Withheld { rule, reason };
         Ok(InvokeSkillResponse {
-            withheld: withheld
-                .map(|api::WithheldRule { rule, reason }| Withheld { rule, reason })
-                .collect(),
+            grants: grants.into_iter().map(grant).collect(),
+            withheld: withheld.into_iter().map(held).collect(),
+            front_matter_json: invoked.front_matter.to_string(),
             skill: Some(invoked.skill.into()),
             directory: invoked.directory.unwrap_or_default(),
             instructions: invoked.instructions,

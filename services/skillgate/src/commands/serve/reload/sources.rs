@@ -17,7 +17,6 @@ pub struct Sources {
     files: Vec<PathBuf>,
     /// The files that were not blank when last loaded.
     non_blank: Vec<PathBuf>,
-    /// The versions at the last poll.
     seen: Vec<Option<Version>>,
     /// The versions that were last read, if known.
     read: Option<Vec<Option<Version>>>,
