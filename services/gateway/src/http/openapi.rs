@@ -33,7 +33,8 @@ struct BaseDocument;
 
 pub fn build<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>) -> openapi::OpenApi {
     let mut api = OpenApiRouter::with_openapi(BaseDocument::openapi());
-    for (access, (schemas, mut paths, handler)) in routes {
+    for (access, route) in routes {
+        let (schemas, mut paths, handler) = route();
         for (path, item) in &mut paths.paths {
             operations(item).for_each(|(_, operation)| complete(operation, path, access));
         }

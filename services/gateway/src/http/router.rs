@@ -30,8 +30,8 @@ use crate::{
 };
 
 /// A row of the route table. The router and the OpenAPI document are both made from it, so neither
-/// can lack a route.
-pub type Route<S> = (Access, UtoipaMethodRouter<S>);
+/// can lack a route. It is lazy, since all rows' schemas at once would take 3 MiB.
+pub type Route<S> = (Access, fn() -> UtoipaMethodRouter<S>);
 
 /// Answers a check without axum's handler and extractors, which would add 8% to its cost.
 #[async_trait::async_trait]
@@ -90,7 +90,8 @@ impl Router {
                 .with_state(())
         };
         let mut resources = BTreeMap::new();
-        for (access, (_, described, handler)) in routes {
+        for (access, route) in routes {
+            let (_, described, handler) = route();
             for (path, mut item) in described.paths {
                 let mut known = resources
                     .remove(&path)

@@ -37,7 +37,6 @@ pub struct Turn {
     /// The child of a fork skill that the agent runs inline. It decides the rest of the turn's
     /// calls.
     pub ceiling: OnceLock<ForkSession>,
-    /// Why the relay ended the turn.
     pub fault: OnceLock<RpcError>,
     pub fork: Option<Fork>,
 }

@@ -52,7 +52,6 @@ pub trait Protocol: Sync {
 pub struct Hooks {
     pub protocol: &'static dyn Protocol,
     pub skill_tool: &'static str,
-    /// Tools that start a sub-agent.
     pub delegating_tools: &'static [&'static str],
     /// Tools whose dialog is their purpose. Allowing one would answer for the person.
     pub question_tools: &'static [&'static str],

@@ -46,7 +46,6 @@ impl Remainder<'_, '_> {
             .and_then(Segment::marked)
     }
 
-    /// As a line of a `.gitignore` in the folder.
     pub fn as_gitignore(&self) -> String {
         let leading = self
             .leading

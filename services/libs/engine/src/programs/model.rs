@@ -146,7 +146,6 @@ named! {
     }
 }
 
-/// What a program skips in a folder by default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Skips {
     pub hidden: bool,

@@ -49,7 +49,6 @@ pub enum StoreError {
     Corrupt(String),
 }
 
-/// Settings beyond the URL.
 #[derive(Clone, Default)]
 pub struct RedisOptions {
     /// Replaces the URL's.

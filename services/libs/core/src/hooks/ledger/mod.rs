@@ -25,7 +25,6 @@ pub struct Ledger {
     dialogs: VecDeque<Dialog>,
 }
 
-/// The agent showed its dialog for a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Dialog {
     /// A digest, since the event has no id for the call.
