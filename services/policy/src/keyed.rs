@@ -147,7 +147,7 @@ fn valid_settings(mut settings: AgentSettings, is_agent: bool) -> Result<AgentSe
         limits::SETTINGS_FILES,
     )?;
     let sets = settings.files.iter().flat_map(|file| &file.rules);
-    Fault::check_limit("rules", sets.map(rules::count).sum(), limits::RULES)?;
+    Fault::check_limit("rules", sets.map(limits::rule_count).sum(), limits::RULES)?;
     for file in &mut settings.files {
         Fault::check_limit(
             "bytes of a settings file's path",

@@ -6,7 +6,7 @@ use skillgate_config::Config;
 use skillgate_proto::{policy::v1::Rules, stored::StoredSession};
 use skillgate_wire::{ErrorCode, Fault, Principal, Result};
 
-use crate::{Policy, rules};
+use crate::Policy;
 
 /// Live children, grandchildren and so on under one session.
 pub const DESCENDANTS: usize = 1_000;
@@ -72,6 +72,10 @@ pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> 
     calls.iter().enumerate().map(in_time).collect()
 }
 
+pub fn rule_count(rules: &Rules) -> usize {
+    rules.allow.len() + rules.ask.len() + rules.deny.len()
+}
+
 pub fn too_contended() -> Fault {
     Fault::unavailable("the rules keep changing under this request; try again")
 }
@@ -109,7 +113,7 @@ impl Policy {
         who: &Principal,
         sets: impl IntoIterator<Item = &'a Rules>,
     ) -> Result<()> {
-        let count: usize = sets.into_iter().map(rules::count).sum();
+        let count: usize = sets.into_iter().map(rule_count).sum();
         match self.config().limits_of(who.tenant()).rules {
             Some(limit) if count > limit => Err(Fault::tenant_limit("rules", limit)),
             _ => Ok(()),

@@ -82,13 +82,9 @@ pub fn read(rules: &Rules, source: &Source) -> Result<Read> {
     Ok(read)
 }
 
-pub fn count(rules: &Rules) -> usize {
-    rules.allow.len() + rules.ask.len() + rules.deny.len()
-}
-
 /// Checks rules before they are stored, and returns the warnings.
 pub async fn validate(rules: &Rules) -> Result<Vec<String>> {
-    let count = count(rules);
+    let count = limits::rule_count(rules);
     Fault::check_limit("rules", count, limits::RULES)?;
     let rules = rules.clone();
     off_thread_if(count > 0, move || {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use skillgate_config::Config;
 use skillgate_wire::DEFAULT_TENANT;
 
-use crate::{StartError, workspaces::real_folder};
+use crate::StartError;
 
 const MAX_PLAIN_BYTES: usize = 64;
 const READABLE_CHARS: usize = 24;
@@ -88,6 +88,16 @@ impl TenantFolders {
         };
         self.roots.get(tenant).cloned().map(Ok).or_else(made)
     }
+}
+
+pub fn real_folder(path: &Path) -> io::Result<String> {
+    let real = path.canonicalize()?;
+    if !real.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    real.into_os_string()
+        .into_string()
+        .map_err(|_| io::Error::other("its path is not UTF-8"))
 }
 
 fn overlaps(roots: &BTreeMap<String, String>) -> BTreeSet<String> {

@@ -1,13 +1,16 @@
 //! The workspaces on this gateway's disk.
 
-use std::{io, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use arc_swap::ArcSwap;
 use skillgate_disk::WorkspaceFacts;
 use skillgate_proto::policy::v1::Workspace;
 use skillgate_wire::Fault;
 
-use crate::{Host, WorkspaceError, folders::TenantFolders};
+use crate::{
+    Host, WorkspaceError,
+    folders::{TenantFolders, real_folder},
+};
 
 /// Each tenant's workspace, with links resolved.
 pub struct Workspaces {
@@ -92,14 +95,4 @@ impl Workspaces {
         }
         Ok(())
     }
-}
-
-pub fn real_folder(path: &Path) -> io::Result<String> {
-    let real = path.canonicalize()?;
-    if !real.is_dir() {
-        return Err(io::ErrorKind::NotADirectory.into());
-    }
-    real.into_os_string()
-        .into_string()
-        .map_err(|_| io::Error::other("its path is not UTF-8"))
 }

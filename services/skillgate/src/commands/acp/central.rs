@@ -373,7 +373,6 @@ impl Upstream for Central {
             instructions: invoked.instructions,
             child_session_id: invoked.child_session_id.unwrap_or_default(),
             child_token,
-            ..Default::default()
         })
     }
 }
