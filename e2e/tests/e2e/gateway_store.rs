@@ -278,6 +278,12 @@ async fn everything_expires(storage: Storage) {
 async fn a_listener_hears_another_gateway(storage: Storage) {
     let ([store, other], server) = stores(storage, AMPLE).await;
     let session = key("acme", "i");
+    // Each subscription begins by waking everybody, for what it may have missed. The first listener
+    // starts it, so a later one may come too late for that.
+    let mut first = other.listen("i");
+    if !server.is_empty() {
+        timeout(PATIENCE, first.notified()).await.unwrap();
+    }
     let mut listeners: Vec<_> = (0..50).map(|_| other.listen("i")).collect();
     let mut all_hear = async || {
         drop(
@@ -290,8 +296,6 @@ async fn a_listener_hears_another_gateway(storage: Storage) {
         )
     };
     if !server.is_empty() {
-        // Each subscription begins by waking everybody, for what it may have missed.
-        all_hear().await;
         let killed = server
             .iter()
             .map(|server| server.query::<u64>(&["CLIENT", "KILL", "TYPE", "pubsub"]));
