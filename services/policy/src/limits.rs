@@ -44,17 +44,6 @@ pub const ATTEMPTS: usize = 64;
 /// A listing with filters reads at most this many entries before it returns a cursor.
 pub const SCANNED_PER_PAGE: usize = 10_000;
 pub const SCANNED_AT_ONCE: usize = 200;
-const PAGE_SIZE: usize = 1_000;
-const DEFAULT_PAGE_SIZE: usize = 100;
-
-pub fn page_size(requested: u32) -> Result<usize> {
-    let size = if requested == 0 {
-        DEFAULT_PAGE_SIZE
-    } else {
-        requested as usize
-    };
-    Fault::check_limit("entries a page", size, PAGE_SIZE).map(|()| size)
-}
 
 /// Decides calls in order until `budget` is spent. A single call skips reading the clock.
 pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> Result<Vec<V>> {

@@ -16,7 +16,7 @@ impl Policy {
     ) -> Result<ListDecisionsResponse> {
         let who = Principal::new(request.caller.take())?;
         who.require(Role::User, "reading the decision log")?;
-        let page_size = limits::page_size(request.page_size)?;
+        let page_size = skillgate_wire::page_size(request.page_size)?;
         Fault::check_limit("bytes of `text`", request.text.len(), limits::NAME_BYTES)?;
         request.text = request.text.to_lowercase();
         let cursor = position(&request.cursor).map_err(|_| limits::invalid_cursor())?;

@@ -164,7 +164,7 @@ impl Policy {
     ) -> Result<ListSessionsResponse> {
         let who = Principal::new(request.caller)?;
         who.require(Role::User, "listing sessions")?;
-        let page_size = limits::page_size(request.page_size)?;
+        let page_size = skillgate_wire::page_size(request.page_size)?;
         let mut cursor = request.cursor;
         if !cursor.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(limits::invalid_cursor());

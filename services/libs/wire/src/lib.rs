@@ -39,6 +39,18 @@ pub const MAX_CALLS_PER_BATCH: usize = 1_000;
 /// The most live sessions that a tenant has.
 pub const MAX_SESSIONS_PER_TENANT: usize = 250_000;
 
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1_000;
+
+pub fn page_size(requested: u32) -> Result<usize> {
+    let size = if requested == 0 {
+        DEFAULT_PAGE_SIZE
+    } else {
+        requested as usize
+    };
+    Fault::check_limit("entries a page", size, MAX_PAGE_SIZE).map(|()| size)
+}
+
 pub use skillgate_engine::mask::SESSION_TOKEN_PREFIX;
 
 pub type Answers = BoxStream<'static, Result<CheckStreamResponse, tonic::Status>>;

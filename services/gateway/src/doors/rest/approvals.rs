@@ -5,9 +5,6 @@ use serde_json::{Value, json};
 use super::*;
 use crate::live::approvals::Ballot;
 
-const DEFAULT_PAGE_SIZE: usize = 100;
-const MAX_PAGE_SIZE: usize = 1_000;
-
 /// List the open requests for approval that the caller may answer.
 #[utoipa::path(get, path = "/approvals", tag = "approvals", params(Paging),
     responses((status = 200, description = "Newest first", body = ApprovalPage)))]
@@ -16,11 +13,7 @@ pub async fn list_approvals(
     who: Authenticated,
     Query(paging): Query<Paging>,
 ) -> Result<Json<ApprovalPage>> {
-    let limit = match paging.limit {
-        0 => DEFAULT_PAGE_SIZE,
-        limit => limit as usize,
-    };
-    Fault::check_limit("entries a page", limit, MAX_PAGE_SIZE)?;
+    let limit = skillgate_wire::page_size(paging.limit)?;
     let open = app
         .live
         .approvals
