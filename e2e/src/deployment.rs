@@ -14,7 +14,7 @@ pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// `skillgate serve`, in memory.
+    /// `skillgate serve`, on SQLite.
     OneProcess,
     /// A gateway, a skill service and two policy replicas, on Redis.
     Split,

@@ -31,7 +31,7 @@ pub use mcp::{TestToolset, mcp_result};
 pub use model::{MessagesModel, OpenAiModel};
 pub use process::{Process, Service, binary};
 pub use redis_server::{RedisServer, RedisSetup};
-pub use storage::Storage;
+pub use storage::{Host, Storage};
 
 /// Long enough for a busy machine. Nothing waits this long unless it is broken.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,49 +1,62 @@
 //! The three places where a store's contract is tried.
 
-use skillgate_store::{Backend, Memory, Redis};
+use skillgate_store::{Backend, Redis, Sqlite};
+use tempfile::TempDir;
 
 use crate::{RedisServer, RedisSetup};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Storage {
-    Memory,
+    Sqlite,
     Redis,
     /// Of three shards.
     Cluster,
 }
 
+/// What a store runs on. It goes when this is dropped.
+pub struct Host {
+    pub servers: Vec<RedisServer>,
+    _folder: TempDir,
+}
+
 impl Storage {
-    /// `N` processes' views of one new store, and its servers.
-    pub async fn start<const N: usize>(self) -> ([Backend; N], Vec<RedisServer>) {
-        let memory = Memory::default();
-        let mut backends = std::array::from_fn(|_| Backend::Memory(memory.clone()));
-        let servers = match self {
-            Self::Memory => return (backends, Vec::new()),
+    /// `N` processes' views of one new store.
+    pub async fn start<const N: usize>(self) -> ([Backend; N], Host) {
+        let folder = TempDir::new().expect("a scratch folder");
+        let file = folder.path().join("store.db");
+        let mut host = Host {
+            servers: Vec::new(),
+            _folder: folder,
+        };
+        let mut backends =
+            std::array::from_fn(|_| Backend::Sqlite(Sqlite::serve(&file).expect("SQLite")));
+        host.servers = match self {
+            Self::Sqlite => return (backends, host),
             Self::Redis => vec![RedisServer::start()],
             Self::Cluster => RedisSetup::default().cluster(),
         };
         // One node of the cluster is named, and it tells of the others.
         let url = if self == Self::Cluster {
-            RedisServer::url_of(&servers[..1])
+            RedisServer::url_of(&host.servers[..1])
         } else {
-            servers[0].url()
+            host.servers[0].url()
         };
         for backend in &mut backends {
             *backend = Backend::Redis(Redis::connect(&url).await.expect("Redis"));
         }
-        (backends, servers)
+        (backends, host)
     }
 }
 
-/// Makes tests from each `async fn NAME(storage: Storage)`: one in memory, one on Redis, and a
+/// Makes tests from each `async fn NAME(storage: Storage)`: one on SQLite, one on Redis, and a
 /// share of `on_a_cluster`.
 #[macro_export]
 macro_rules! on_every_storage {
     ($($name:ident),+ $(,)?) => {
         $(mod $name {
             #[tokio::test(flavor = "multi_thread")]
-            async fn in_memory() {
-                super::$name($crate::Storage::Memory).await;
+            async fn on_sqlite() {
+                super::$name($crate::Storage::Sqlite).await;
             }
 
             #[tokio::test(flavor = "multi_thread")]

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use skillgate_e2e::{PATIENCE, RedisServer, Storage, eventually, on_every_storage};
+use skillgate_e2e::{Host, PATIENCE, Storage, eventually, on_every_storage};
 use skillgate_gateway::store::{LeaseStore, PAGE_BYTES, PAGE_EVENTS, Retention, SessionKey, open};
 use skillgate_store::Lifetime;
 use tokio::time::timeout;
@@ -31,17 +31,14 @@ pub const AMPLE: Retention = Retention {
 const BRIEF: Duration = Duration::from_secs(2);
 
 /// Two gateways' views of one store.
-pub async fn stores(
-    storage: Storage,
-    retention: Retention,
-) -> ([Arc<dyn LeaseStore>; 2], Vec<RedisServer>) {
+pub async fn stores(storage: Storage, retention: Retention) -> ([Arc<dyn LeaseStore>; 2], Host) {
     let (backends, servers) = storage.start().await;
     let [one, other] = backends.map(|backend| open(&backend, retention));
-    // In memory there is only one gateway.
+    // On SQLite there is only one gateway.
     (
         [
             one.clone(),
-            if storage == Storage::Memory {
+            if storage == Storage::Sqlite {
                 one
             } else {
                 other
@@ -152,7 +149,7 @@ async fn a_sealed_ring_takes_nothing_and_then_goes(storage: Storage) {
     })
     .await;
     assert!(
-        server
+        host.servers
             .iter()
             .all(|server| server.query::<Vec<String>>(&["KEYS", "*"]).is_empty())
     );
@@ -243,7 +240,7 @@ async fn everything_expires(storage: Storage) {
         linger: BRIEF,
         ..AMPLE
     };
-    let ([store, _], server) = stores(storage, retention).await;
+    let ([store, _], host) = stores(storage, retention).await;
     let session = key("acme", "i");
     let epoch = store.head(&session).await.unwrap().epoch;
     for name in ["kept", "left", "answered"] {
@@ -268,7 +265,7 @@ async fn everything_expires(storage: Storage) {
     assert_eq!(store.approval("acme", "answered").await.unwrap(), None);
     assert_ne!(store.head(&session).await.unwrap().epoch, epoch);
     eventually("no key is left", || async {
-        server
+        host.servers
             .iter()
             .all(|server| server.query::<u64>(&["DBSIZE"]) == 0)
     })
@@ -276,12 +273,12 @@ async fn everything_expires(storage: Storage) {
 }
 
 async fn a_listener_hears_another_gateway(storage: Storage) {
-    let ([store, other], server) = stores(storage, AMPLE).await;
+    let ([store, other], host) = stores(storage, AMPLE).await;
     let session = key("acme", "i");
     // Each subscription begins by waking everybody, for what it may have missed. The first listener
     // starts it, so a later one may come too late for that.
     let mut first = other.listen("i");
-    if !server.is_empty() {
+    if !host.servers.is_empty() {
         timeout(PATIENCE, first.notified()).await.unwrap();
     }
     let mut listeners: Vec<_> = (0..50).map(|_| other.listen("i")).collect();
@@ -295,8 +292,9 @@ async fn a_listener_hears_another_gateway(storage: Storage) {
             .unwrap(),
         )
     };
-    if !server.is_empty() {
-        let killed = server
+    if !host.servers.is_empty() {
+        let killed = host
+            .servers
             .iter()
             .map(|server| server.query::<u64>(&["CLIENT", "KILL", "TYPE", "pubsub"]));
         assert_eq!(killed.sum::<u64>(), 1, "one connection for all listeners");

@@ -1,4 +1,4 @@
-//! One contract for the policy store, passed by the in-memory one, by real Redis and by a real
+//! One contract for the policy store, passed by SQLite, by real Redis and by a real
 //! cluster.
 
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::{FutureExt, future::join_all};
 use skillgate_e2e::{RedisSetup, Storage, eventually};
 use skillgate_policy::store::{
-    Change, Confirmation, Creation, Identity, MemoryStore, NewSession, Newer, PolicyStore,
-    RedisStore, Retention, Seen, Stamp, Stamped,
+    Change, Confirmation, Creation, Identity, NewSession, Newer, PolicyStore, RedisStore,
+    Retention, Seen, SqliteStore, Stamp, Stamped,
 };
 use skillgate_store::{Backend, Lifetime, Redis, StoreError};
 
@@ -28,7 +28,7 @@ macro_rules! contract {
 
             $(async fn $name(storage: Storage) {
                 match &storage.start().await {
-                    ([Backend::Memory(memory)], _) => super::$name(&MemoryStore::new(memory.clone(), $retention)).await,
+                    ([Backend::Sqlite(sqlite)], _) => super::$name(&SqliteStore::new(sqlite.clone(), $retention)).await,
                     ([Backend::Redis(redis)], _) => super::$name(&RedisStore::new(redis.clone(), $retention)).await,
                 }
             })+
@@ -300,7 +300,9 @@ async fn views_that_come_at_once_are_judged_one_by_one(store: Store<'_>) {
 
 #[tokio::test]
 async fn checks_that_are_ready_together_share_a_script_and_its_failure() {
-    let ([Backend::Redis(redis)], mut servers) = Storage::Redis.start().await else {
+    let ([Backend::Redis(redis)], skillgate_e2e::Host { mut servers, .. }) =
+        Storage::Redis.start().await
+    else {
         panic!("not on Redis")
     };
     let store = RedisStore::new(redis, ROOMY);

@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     state::State,
-    store::{MemoryStore, PolicyStore, RedisStore, Retention},
+    store::{PolicyStore, RedisStore, Retention, SqliteStore},
 };
 
 /// Implements the four `policy.v1` contracts. Clones share the cache.
@@ -57,7 +57,7 @@ impl Policy {
             descendants: limits::DESCENDANTS,
         };
         let store: Arc<dyn PolicyStore> = match backend {
-            Backend::Memory(memory) => Arc::new(MemoryStore::new(memory.clone(), retention)),
+            Backend::Sqlite(sqlite) => Arc::new(SqliteStore::new(sqlite.clone(), retention)),
             Backend::Redis(redis) => Arc::new(RedisStore::new(redis.clone(), retention)),
         };
         let state = Arc::new(State::new(live.clone(), store.clone()));

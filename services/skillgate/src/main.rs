@@ -3,7 +3,7 @@
 mod cli;
 mod commands;
 mod explanation;
-
+mod home;
 mod terminal;
 
 use std::process::ExitCode;

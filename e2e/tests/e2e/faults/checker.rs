@@ -194,8 +194,10 @@ impl Writes {
 /// A frozen gateway cannot answer, so that time is not held against it. What it says once thawed is
 /// judged as ever.
 fn time_taken(history: &History, request: &Request) -> Duration {
-    let frozen =
-        |fault: &&Fault| (fault.part, fault.harm) == (Part::Gateway(request.gateway), Harm::Freeze);
+    let frozen = |fault: &&Fault| {
+        fault.harm == Harm::Freeze
+            && [Part::Gateway(request.gateway), Part::OnlyProcess].contains(&fault.part)
+    };
     let excused = history
         .faults
         .iter()

@@ -73,6 +73,8 @@ pub enum Part {
     EveryPolicy,
     Skills,
     Gateway(usize),
+    /// All three services, on SQLite.
+    OnlyProcess,
     Redis,
 }
 

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use checker::{Report, Violation, judge};
 use history::{GATEWAYS, Harm, History, Part};
 use load::{Load, read_log};
+use skillgate_e2e::Shape;
 use system::System;
 
 const DEFAULT_CHECKS: usize = 2000;
@@ -49,8 +50,20 @@ fn plan(rounds: usize) -> Vec<(Part, Harm)> {
 
 #[test]
 fn the_promises_hold_through_faults() {
+    run(Shape::Split, plan);
+}
+
+#[test]
+fn the_promises_hold_through_faults_on_sqlite() {
+    let round = [Harm::Kill, Harm::Kill, Harm::Freeze, Harm::Kill, Harm::Kill];
+    run(Shape::OneProcess, |rounds| {
+        round.map(|harm| (Part::OnlyProcess, harm)).repeat(rounds)
+    });
+}
+
+fn run(shape: Shape, plan: impl Fn(usize) -> Vec<(Part, Harm)>) {
     let checks = wanted_checks();
-    let mut system = System::start();
+    let mut system = System::start(shape);
     let plan = plan(checks.div_ceil(CHECKS_A_ROUND).max(1));
     let mut faults = Vec::new();
     // Redis syncs once for all the checks that arrive together, so a long run is quicker with many
@@ -109,7 +122,7 @@ fn the_promises_hold_through_faults() {
 
 #[test]
 fn the_checker_catches_a_stale_cache() {
-    let system = System::start();
+    let system = System::start(Shape::Split);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let caches = system
         .urls()

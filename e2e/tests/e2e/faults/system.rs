@@ -1,9 +1,9 @@
 //! The deployment that a fault run harms: two gateways, two policy replicas, a skill service and
-//! Redis.
+//! Redis; or one process on SQLite.
 
 use std::{thread::sleep, time::Duration};
 
-use skillgate_e2e::{Process, RedisServer, RedisSetup, Service, Setup};
+use skillgate_e2e::{Process, RedisServer, RedisSetup, Service, Setup, Shape};
 
 use super::{
     checker::LONGEST_REQUEST,
@@ -16,15 +16,15 @@ const FREEZE: Duration = LONGEST_REQUEST.saturating_add(Duration::from_millis(50
 const DEATH: Duration = Duration::from_millis(700);
 
 pub struct System {
-    gateways: [Service; GATEWAYS],
-    skills: Service,
-    policies: [Service; 2],
-    redis: RedisServer,
+    gateways: Vec<Service>,
+    skills: Vec<Service>,
+    policies: Vec<Service>,
+    redis: Option<RedisServer>,
     _setup: Setup,
 }
 
 impl System {
-    pub fn start() -> Self {
+    pub fn start(shape: Shape) -> Self {
         let setup = Setup::default()
             .config("skills: { folders: [./skills] }\ndecision_log: { max_entries: 1000000000 }");
         for skill in 0..SKILLS {
@@ -34,6 +34,15 @@ impl System {
                 &format!("skills/job{skill}/SKILL.md"),
                 format!("---\n{front_matter}\n---\nDo it.\n"),
             );
+        }
+        if shape == Shape::OneProcess {
+            return Self {
+                gateways: vec![setup.gateway(&["serve"])],
+                skills: Vec::new(),
+                policies: Vec::new(),
+                redis: None,
+                _setup: setup,
+            };
         }
         let redis = RedisSetup::default().with("appendfsync always").start();
         let url = redis.url();
@@ -55,16 +64,16 @@ impl System {
         .concat();
         let gateways = [(); GATEWAYS].map(|()| setup.gateway(&gateway));
         Self {
-            gateways,
-            skills,
-            policies,
-            redis,
+            gateways: gateways.into(),
+            skills: vec![skills],
+            policies: policies.into(),
+            redis: Some(redis),
             _setup: setup,
         }
     }
 
     pub fn urls(&self) -> [String; GATEWAYS] {
-        self.gateways.each_ref().map(|gateway| gateway.url.clone())
+        std::array::from_fn(|index| self.gateways[index % self.gateways.len()].url.clone())
     }
 
     /// Harms a part, and after a while thaws it or starts it again. Nothing else is done to help.
@@ -88,7 +97,7 @@ impl System {
         };
         match (harm, part) {
             (Harm::Freeze, _) => {}
-            (Harm::Kill, Part::Redis) => self.redis.restart(),
+            (Harm::Kill, Part::Redis) => self.redis.as_mut().unwrap().restart(),
             (Harm::Kill, _) => self.services(part).iter_mut().for_each(Service::restart),
         }
         Fault { part, harm, span }
@@ -96,7 +105,7 @@ impl System {
 
     fn processes(&mut self, part: Part) -> Vec<&mut Process> {
         match part {
-            Part::Redis => vec![&mut self.redis.process],
+            Part::Redis => vec![&mut self.redis.as_mut().unwrap().process],
             _ => self
                 .services(part)
                 .iter_mut()
@@ -109,7 +118,8 @@ impl System {
         match part {
             Part::OnePolicy => &mut self.policies[..1],
             Part::EveryPolicy => &mut self.policies,
-            Part::Skills => std::slice::from_mut(&mut self.skills),
+            Part::Skills => &mut self.skills,
+            Part::OnlyProcess => &mut self.gateways,
             Part::Gateway(index) => &mut self.gateways[index..=index],
             Part::Redis => &mut [],
         }

@@ -69,7 +69,7 @@ impl Fixture {
         let config = LiveConfig::from(Arc::new(
             Config::parse("approval_timeout: 10m", "/skillgate.yaml".as_ref()).unwrap(),
         ));
-        let backend = Backend::memory();
+        let backend = Backend::in_memory().unwrap();
         let policy = PolicyApi::new(Arc::new(Policy::new(
             config.clone(),
             &backend,

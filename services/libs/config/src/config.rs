@@ -38,6 +38,8 @@ pub struct Config {
     pub workspace: Option<PathBuf>,
     pub token: Option<Secret>,
     pub service_token: Option<Secret>,
+    /// The folder of the embedded store.
+    pub data: Option<PathBuf>,
     pub redis: Option<Secret>,
     pub redis_password: Option<Secret>,
     pub redis_ca: Option<PathBuf>,
@@ -308,8 +310,8 @@ impl Config {
         context.protected_paths = self.protected_paths();
         context.programs = self.programs.table.clone();
         let with_credentials = self.file.iter().filter(|_| self.holds_credentials);
-        context.credential_paths =
-            with_links(with_credentials.chain(self.tls.as_ref().map(|tls| &tls.key)));
+        let key = self.tls.as_ref().map(|tls| &tls.key);
+        context.credential_paths = with_links(with_credentials.chain(key).chain(&self.data));
         // An agent that a reload removed may have been read-only, so it is treated as such.
         let read_only_agent =
             agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
@@ -329,7 +331,8 @@ impl Config {
             &self.skills.extensions,
             &self.programs.folders,
         ];
-        with_links(self.file.iter().chain(lists.into_iter().flatten()))
+        let own = self.file.iter().chain(&self.data);
+        with_links(own.chain(lists.into_iter().flatten()))
     }
 }
 
@@ -358,6 +361,7 @@ impl Default for Config {
             workspace: None,
             token: None,
             service_token: None,
+            data: None,
             redis: None,
             redis_password: None,
             redis_ca: None,

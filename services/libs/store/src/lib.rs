@@ -1,31 +1,50 @@
-//! The Redis connection, key layout and in-memory stand-in that Skillgate's stores share.
+//! The Redis connection, SQLite file and key layout that Skillgate's stores share.
 
 mod connection;
 mod keys;
-mod memory;
+mod sqlite;
 
-pub use connection::{Redis, RedisOptions, StoreError};
+use std::sync::Arc;
+
+pub use connection::{Redis, RedisOptions};
 pub use keys::{Keys, Lifetime};
-pub use memory::Memory;
+pub use sqlite::{Access, Sqlite, Transaction};
 
-/// Where a process keeps its state. Each service builds its own store on it.
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
+/// Why a store gave no result. No variant holds a password.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "the Redis URL is not valid ({0}); it looks like redis://[:PASSWORD@]HOST[:PORT][/DB], \
+         redis+cluster://HOST,HOST or redis+sentinel://HOST,HOST/NAME, with rediss for TLS"
+    )]
+    InvalidUrl(String),
+    #[error("cannot use Redis at {address}: {cause}")]
+    Unavailable { address: Arc<str>, cause: String },
+    #[error("cannot use the store in {place}: {cause}")]
+    Embedded { place: String, cause: String },
+    #[error("the store holds a value that cannot be read: {0}")]
+    Corrupt(String),
+}
+
+/// Where a process keeps its state. Each service builds its own store on it.
 #[derive(Clone, Debug)]
 pub enum Backend {
-    Memory(Memory),
+    Sqlite(Sqlite),
     Redis(Redis),
 }
 
 impl Backend {
-    pub fn memory() -> Self {
-        Self::Memory(Memory::default())
+    /// For a command whose sessions end with it.
+    pub fn in_memory() -> Result<Self> {
+        Sqlite::in_memory().map(Self::Sqlite)
     }
 
     /// Whether the store would take a write now.
     pub async fn ping(&self) -> Result<()> {
         match self {
-            Self::Memory(_) => Ok(()),
+            Self::Sqlite(sqlite) => sqlite.probe().await,
             Self::Redis(redis) => redis.probe().await,
         }
     }
@@ -33,7 +52,7 @@ impl Backend {
     /// The TCP ports that child processes must not reach: see [`Redis::ports`].
     pub fn ports(&self) -> std::collections::BTreeSet<u16> {
         match self {
-            Self::Memory(_) => Default::default(),
+            Self::Sqlite(_) => Default::default(),
             Self::Redis(redis) => redis.ports(),
         }
     }
@@ -42,7 +61,7 @@ impl Backend {
 impl std::fmt::Display for Backend {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Memory(_) => f.write_str("in memory (lost on exit)"),
+            Self::Sqlite(sqlite) => sqlite.fmt(f),
             Self::Redis(redis) => redis.fmt(f),
         }
     }

@@ -3,15 +3,15 @@
 //! A store holds opaque bodies under random stamps. It knows nothing of rules, so what a change
 //! means is written once, above it.
 
-mod memory;
 mod redis;
+mod sqlite;
 
 use std::{fmt, str::FromStr, sync::Arc};
 
 use async_trait::async_trait;
-pub use memory::MemoryStore;
 pub use redis::RedisStore;
 use skillgate_store::{Lifetime, Result};
+pub use sqlite::SqliteStore;
 use uuid::Uuid;
 
 /// Names one version of a body. It is random because a counter would repeat after expiry or
@@ -25,6 +25,10 @@ impl Stamp {
 
     pub fn random() -> Self {
         Self(Uuid::new_v4())
+    }
+
+    fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
     }
 
     /// Empty for [`Self::NONE`].
@@ -47,7 +51,7 @@ pub struct Stamped {
 pub struct Retention {
     pub session: Lifetime,
     pub log_age: Lifetime,
-    /// Redis trims in blocks, so it may keep up to a hundred more.
+    /// A store trims in blocks, so it may keep up to a hundred more.
     pub log_entries: u64,
     pub sessions: usize,
     pub descendants: usize,
@@ -137,8 +141,8 @@ pub struct Listed {
     pub body: Option<Arc<[u8]>>,
 }
 
-/// A place in the decision log: the store's clock in milliseconds, and a count within that
-/// millisecond.
+/// A place in the decision log: the store's clock in milliseconds, and a number that orders the
+/// records of that millisecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogPosition {
     pub millis: u64,

@@ -89,7 +89,7 @@ pub fn gateway_url(config: &Config) -> String {
     format!("http://127.0.0.1:{port}")
 }
 
-/// The policy and skill services, in this process and in memory.
+/// The policy and skill services, in this process.
 pub fn services(
     config: &LiveConfig,
     home: Option<PathBuf>,

@@ -1,7 +1,7 @@
 //! Where manifests are kept.
 
-mod memory;
 mod redis;
+mod sqlite;
 
 use std::{sync::Arc, time::Duration};
 
@@ -59,9 +59,11 @@ pub trait SkillStore: Send + Sync {
 /// live sessions.
 pub fn open(backend: &Backend, project_ttl: Duration, quota: Quota) -> Arc<dyn SkillStore> {
     match backend {
-        Backend::Memory(memory) => {
-            Arc::new(memory::MemoryStore::new(memory.clone(), project_ttl, quota))
-        }
+        Backend::Sqlite(sqlite) => Arc::new(sqlite::SqliteStore {
+            sqlite: sqlite.clone(),
+            project_ttl,
+            quota,
+        }),
         Backend::Redis(redis) => Arc::new(redis::RedisStore {
             redis: redis.clone(),
             project_ttl,

@@ -25,7 +25,7 @@ use super::{Store, requests::Requests, store::SessionKey};
 
 const KEPT_PEERS: usize = 256;
 
-/// With the memory store there is no other gateway, so no pause should lose the lease.
+/// On SQLite there is no other gateway, so no pause should lose the lease.
 const UNCONTESTED_TERM: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// How long this gateway's readers get to receive a turn's last event. One that misses it resumes
@@ -74,7 +74,7 @@ impl Leases {
             store: requests.store.clone(),
             requests,
             processes,
-            term: if matches!(backend, Backend::Memory(_)) {
+            term: if matches!(backend, Backend::Sqlite(_)) {
                 UNCONTESTED_TERM
             } else {
                 config.hosting.lease

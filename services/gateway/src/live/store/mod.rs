@@ -2,9 +2,9 @@
 //! lease.
 
 mod leases;
-mod memory;
 mod notifier;
 mod redis;
+mod sqlite;
 
 use std::{sync::Arc, time::Duration};
 
@@ -120,7 +120,7 @@ pub trait GatewayStore: Send + Sync {
 
 pub fn open(backend: &Backend, retention: Retention) -> Arc<dyn LeaseStore> {
     match backend {
-        Backend::Memory(memory) => Arc::new(memory::MemoryStore::new(memory.clone(), retention)),
+        Backend::Sqlite(sqlite) => Arc::new(sqlite::SqliteStore::new(sqlite.clone(), retention)),
         Backend::Redis(redis) => Arc::new(redis::RedisStore::new(redis.clone(), retention)),
     }
 }

@@ -18,7 +18,7 @@ use skillgate_proto::{
 };
 use skillgate_runner::{Host, LocalRunner};
 use skillgate_skills::Skills;
-use skillgate_store::{Backend, Memory};
+use skillgate_store::Backend;
 use skillgate_wire::{ErrorCode, PolicyApi, Principal, Role, convert::new_call};
 use tokio_util::sync::CancellationToken;
 
@@ -26,7 +26,7 @@ fn core(yaml: &str) -> Core {
     let config = LiveConfig::from(Arc::new(
         Config::parse(yaml, "/skillgate.yaml".as_ref()).unwrap(),
     ));
-    let backend = Backend::Memory(Memory::default());
+    let backend = Backend::in_memory().unwrap();
     let policy = PolicyApi::new(Arc::new(Policy::new(
         config.clone(),
         &backend,

@@ -12,7 +12,6 @@ mod survey;
 mod target;
 mod topology;
 
-use crate::Result;
 use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt, future::try_join_all, stream};
@@ -25,6 +24,8 @@ use tokio_util::task::AbortOnDropHandle;
 use topology::Topology;
 use tracing::{Instrument, Span};
 
+use crate::{Result, StoreError};
+
 /// Short enough that a caller learns within two seconds that Redis is gone or frozen.
 const DEADLINE: Duration = Duration::from_millis(1400);
 
@@ -34,20 +35,6 @@ const REPLICA_DEADLINE: Duration = Duration::from_secs(1);
 
 /// How long a subscription may be silent before Redis is asked whether it is still there.
 const SILENCE: Duration = Duration::from_secs(10);
-
-/// Why a store gave no result. No variant holds a password.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error(
-        "the Redis URL is not valid ({0}); it looks like redis://[:PASSWORD@]HOST[:PORT][/DB], \
-         redis+cluster://HOST,HOST or redis+sentinel://HOST,HOST/NAME, with rediss for TLS"
-    )]
-    InvalidUrl(String),
-    #[error("cannot use Redis at {address}: {cause}")]
-    Unavailable { address: Arc<str>, cause: String },
-    #[error("the store holds a value that cannot be read: {0}")]
-    Corrupt(String),
-}
 
 #[derive(Clone, Default)]
 pub struct RedisOptions {

@@ -30,7 +30,7 @@ pub struct Local {
 impl LocalGateways for Local {
     async fn start(&self, folder: &Path) -> Result<LocalGateway> {
         let home = std::env::home_dir();
-        let backend = Backend::memory();
+        let backend = Backend::in_memory()?;
         let config = LiveConfig::from(Arc::new(self.config_for(folder, home.as_deref())?));
         let upstream = match self.central.clone() {
             Some(client) => Arc::new(Central {

@@ -92,7 +92,7 @@ impl SessionArgs {
         let home = present(workspace.home.clone()).map(PathBuf::from);
         let url = offline::gateway_url(&config);
         let config = LiveConfig::from(Arc::new(config));
-        let upstream = offline::services(&config, home.clone(), &Backend::memory());
+        let upstream = offline::services(&config, home.clone(), &Backend::in_memory()?);
         // The runner only reads here, and the session's folder may be anywhere or not exist.
         let host = Host {
             address: (Ipv4Addr::LOCALHOST, 0).into(),

@@ -121,7 +121,10 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     sandbox: Option<bool>,
-    /// Keep state in this Redis, not in memory: redis://HOST, redis+cluster://A,B,C or
+    /// Without --redis, the folder in which state is kept [default: ~/.local/state/skillgate/serve]
+    #[arg(long, env = "SKILLGATE_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Keep state in this Redis, not on disk: redis://HOST, redis+cluster://A,B,C or
     /// redis+sentinel://A,B,C/NAME; rediss for TLS
     #[arg(
         long,
@@ -249,6 +252,11 @@ impl Args {
             .unwrap_or(config.enable_session_shell);
         config.sandbox.enabled = self.sandbox.or(config.sandbox.enabled);
         config.redis = self.redis.or(config.redis);
+        config.data = match (self.data.or(config.data), &config.redis) {
+            (Some(folder), None) => Some(std::path::absolute(folder)?),
+            (None, None) => crate::home::server_data().ok(),
+            (_, Some(_)) => None,
+        };
         config.redis_password = self.redis_password.or(config.redis_password);
         config.redis_ca = self.redis_ca.or(config.redis_ca);
         config.redis_replicas = self.redis_replicas.unwrap_or(config.redis_replicas);

@@ -5,6 +5,7 @@ mod banner;
 mod identity;
 mod internal;
 mod reload;
+mod store;
 mod wiring;
 
 use std::{io::Write, process::ExitCode, time::Duration};

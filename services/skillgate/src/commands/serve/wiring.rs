@@ -10,17 +10,13 @@ use skillgate_gateway::{Gateway, Peers};
 use skillgate_policy::Policy;
 use skillgate_runner::Host;
 use skillgate_skills::Skills;
-use skillgate_store::{Backend, Redis, RedisOptions};
+use skillgate_store::Backend;
 use skillgate_transport::{Probe, Replicas, Server};
 use skillgate_wire::{DEFAULT_TENANT, PolicyApi};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    args::{Service, non_blank},
-    banner::Banner,
-    internal::ServiceAuth,
-};
+use super::{args::Service, banner::Banner, internal::ServiceAuth, store};
 use crate::{
     commands::{Result, offline},
     terminal,
@@ -65,17 +61,11 @@ pub async fn start(
     if is_internal {
         auth.permit_listening(address.ip())?;
     }
-    if is_internal && config.redis.is_none() {
-        terminal::warn(
-            "without --redis this service shares nothing: run one replica, and expect to lose \
-             project skills after `session_ttl`",
-        );
-    }
     let peers = match config.redis {
         Some(_) if !is_internal => Some(auth.listen_for_peers(&config, address.ip()).await?),
         _ => None,
     };
-    let backend = open_store(&config).await?;
+    let (backend, claim) = store::open(&config, service).await?;
     let mut banner = Banner::new(&super::process_name(service, ' '), address, &config);
     banner.row("store", &backend);
     if let Some(port) = config.metrics_port {
@@ -103,12 +93,14 @@ pub async fn start(
         banner,
         shutdown: shutdown.clone(),
     };
-    match service {
+    let Started { banner, serving } = match service {
         None => parts.everything(),
         Some(Service::Gateway) => parts.gateway_alone(approval_mode),
         Some(Service::Policy) => Ok(parts.policy_alone()),
         Some(Service::Skills) => parts.skills_alone(),
-    }
+    }?;
+    let serving = serving.inspect(|_| drop(claim)).boxed();
+    Ok(Started { banner, serving })
 }
 
 impl Parts {
@@ -267,28 +259,6 @@ impl Parts {
         let of_tenant = tenant.and_then(|tenant| tenant.workspace.as_deref());
         offline::workspace(of_tenant, &self.config).to_owned()
     }
-}
-
-async fn open_store(config: &Config) -> Result<Backend> {
-    let Some(url) = &config.redis else {
-        if config.redis_replicas > 0 {
-            return Err(
-                "`redis_replicas` is set, but there is no Redis to wait for; set --redis".into(),
-            );
-        }
-        return Ok(Backend::memory());
-    };
-    let password = config.redis_password.as_ref();
-    let options = RedisOptions {
-        password: password.and_then(|password| non_blank(password.expose().to_owned())),
-        ca: config.redis_ca.clone(),
-        replicas: config.redis_replicas,
-    };
-    let redis = Redis::connect_with(url.expose().trim(), &options).await?;
-    for warning in &redis.warnings().await {
-        terminal::warn(warning);
-    }
-    Ok(Backend::Redis(redis))
 }
 
 /// Ready when the store and one replica of each other service are.

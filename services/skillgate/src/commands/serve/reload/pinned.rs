@@ -19,6 +19,7 @@ pub fn keep(running: &Config, next: &mut Config) -> Vec<&'static str> {
         tls,
         workspace,
         allow_origin,
+        data,
         redis,
         redis_password,
         redis_ca,

@@ -1,0 +1,166 @@
+//! Runs jobs in transactions, and puts SQLite's failures into words.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use rusqlite::{Connection, ErrorCode, ffi};
+use skillgate_wire::clock::now_millis;
+use tokio::sync::oneshot;
+
+use super::{
+    Transaction,
+    file::{self, FileError},
+};
+use crate::{Result, StoreError};
+
+/// A process that opens the store alone reads all of the write-ahead log first.
+const SHORT_JOURNAL_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    /// What it writes survives the end of any process and a restart, but not a loss of power.
+    Write,
+    /// What it writes is synced to the disk.
+    Durable,
+}
+
+/// Tells the caller the outcome, once it is known whether the transaction was committed.
+type Reply = Box<dyn FnOnce(Result<()>)>;
+type Work = Box<dyn FnOnce(Option<&Transaction<'_>>) -> (rusqlite::Result<()>, Reply) + Send>;
+
+pub struct Job {
+    access: Access,
+    /// Given no transaction, it does nothing but return its reply.
+    work: Work,
+}
+
+impl Job {
+    pub fn new<T: Send + 'static>(
+        access: Access,
+        work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
+        reply: oneshot::Sender<Result<T>>,
+    ) -> Self {
+        let work: Work = Box::new(move |transaction| {
+            let (done, value) = match transaction.map(work).transpose() {
+                Ok(value) => (Ok(()), value),
+                Err(error) => (Err(error), None),
+            };
+            let send = move |committed: Result<()>| {
+                if let Some(outcome) = committed.map(|()| value).transpose() {
+                    reply.send(outcome).ok();
+                }
+            };
+            (done, Box::new(send))
+        });
+        Self { access, work }
+    }
+}
+
+pub struct Database {
+    connection: Connection,
+    path: Option<PathBuf>,
+    /// Whether commits are synced. `None` until the first write.
+    syncs: Option<bool>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            connection: file::open(path).map_err(|error| failure(Some(path), &error))?,
+            path: Some(path.to_owned()),
+            syncs: None,
+        })
+    }
+
+    pub fn in_memory() -> Result<Self> {
+        Ok(Self {
+            connection: file::in_memory().map_err(|error| failure(None, &error.into()))?,
+            path: None,
+            syncs: None,
+        })
+    }
+
+    /// SQLite reuses its log only within a process's life, so short-lived ones must empty it. If
+    /// this fails, the next process tries again.
+    pub fn keep_journal_short(&mut self) {
+        let journal = self.path.as_deref().map(file::journal_of);
+        let size = journal.and_then(|journal| fs::metadata(journal).ok());
+        if size.is_some_and(|size| size.len() > SHORT_JOURNAL_BYTES) {
+            self.connection
+                .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+                .ok();
+        }
+    }
+
+    /// The jobs succeed or fail together: what fails one is a fault of the whole store.
+    pub fn run(&mut self, jobs: Vec<Job>) {
+        let access = jobs.iter().map(|job| job.access).max();
+        let mut done = self.begin(access.unwrap_or(Access::Read));
+        let transaction = Transaction {
+            connection: &self.connection,
+            now: now_millis().cast_signed(),
+        };
+        let mut replies = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            let (outcome, reply) = (job.work)(done.is_ok().then_some(&transaction));
+            done = done.and(outcome);
+            replies.push(reply);
+        }
+        let done = done.and_then(|()| transaction.execute("COMMIT", []).map(drop));
+        if !self.connection.is_autocommit() {
+            transaction.execute("ROLLBACK", []).ok();
+        }
+        let done = done.map_err(|error| failure(self.path.as_deref(), &error.into()));
+        replies.into_iter().for_each(|reply| reply(done.clone()));
+    }
+
+    fn begin(&mut self, access: Access) -> rusqlite::Result<()> {
+        let syncs = access == Access::Durable;
+        if access != Access::Read && self.syncs != Some(syncs) {
+            let level = if syncs { "FULL" } else { "NORMAL" };
+            self.connection.pragma_update(None, "synchronous", level)?;
+            self.syncs = Some(syncs);
+        }
+        let begin = match access {
+            Access::Read => "BEGIN",
+            Access::Write | Access::Durable => "BEGIN IMMEDIATE",
+        };
+        self.connection.prepare_cached(begin)?.execute([]).map(drop)
+    }
+}
+
+/// Names the cause, and how to mend it.
+pub fn failure(path: Option<&Path>, error: &FileError) -> StoreError {
+    const FULL: &str = "the disk is full; free some space";
+    let damaged = || {
+        format!(
+            "it is damaged ({error}), and was left as it is; restore it, or move it and the `-wal` \
+             file beside it away to start with no sessions, grants or log"
+        )
+    };
+    let cause = match error {
+        FileError::Foreign => damaged(),
+        FileError::Io(error) if error.kind() == io::ErrorKind::StorageFull => FULL.to_owned(),
+        FileError::Sqlite(rusqlite::Error::SqliteFailure(failure, _)) => match failure.code {
+            ErrorCode::DiskFull => FULL.to_owned(),
+            // A full disk shows first when the log's index, which is made anew, cannot grow.
+            _ if failure.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => FULL.to_owned(),
+            ErrorCode::SystemIoFailure => format!("{error}; the disk may be full or failing"),
+            ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => damaged(),
+            ErrorCode::DatabaseBusy => "another process has kept it locked; end that".to_owned(),
+            ErrorCode::CannotOpen | ErrorCode::ReadOnly => {
+                format!("{error}; check that you may write to it and its folder")
+            }
+            _ => error.to_string(),
+        },
+        _ => error.to_string(),
+    };
+    let place = path.map_or_else(|| "memory".into(), Path::to_string_lossy);
+    StoreError::Embedded {
+        place: place.into_owned(),
+        cause,
+    }
+}

@@ -1,0 +1,43 @@
+-- Format 1. Times are milliseconds since 1970. Bodies are the same messages as in Redis.
+
+CREATE TABLE tenants (name TEXT PRIMARY KEY, stamp BLOB NOT NULL, body BLOB NOT NULL) WITHOUT ROWID;
+
+-- The body comes last, so that a check reads the stamp without it.
+CREATE TABLE sessions (
+  number INTEGER PRIMARY KEY,
+  tenant TEXT NOT NULL,
+  id TEXT NOT NULL,
+  instance TEXT NOT NULL,
+  stamp BLOB NOT NULL,
+  expires_at INTEGER NOT NULL,
+  parent INTEGER,
+  position TEXT NOT NULL,
+  attachment TEXT,
+  kept_keys TEXT NOT NULL,
+  body BLOB NOT NULL,
+  UNIQUE (tenant, id),
+  UNIQUE (tenant, position),
+  UNIQUE (tenant, attachment)
+);
+CREATE INDEX sessions_by_parent ON sessions (parent);
+CREATE INDEX sessions_by_expiry ON sessions (expires_at);
+
+-- `sequence` numbers a tenant's records, and `bytes` is the size of all of them so far.
+CREATE TABLE log (
+  tenant TEXT,
+  millis INTEGER,
+  sequence INTEGER,
+  bytes INTEGER NOT NULL,
+  body BLOB NOT NULL,
+  PRIMARY KEY (tenant, millis, sequence)
+) WITHOUT ROWID;
+
+-- Everything else, under the names that it has in Redis. A key's members go when it does.
+CREATE TABLE keys (key TEXT PRIMARY KEY, expires_at INTEGER NOT NULL, value BLOB NOT NULL);
+CREATE INDEX keys_by_expiry ON keys (expires_at);
+CREATE TABLE members (
+  key TEXT REFERENCES keys ON DELETE CASCADE,
+  name,
+  value,
+  PRIMARY KEY (key, name)
+);

@@ -1,0 +1,32 @@
+//! Where Skillgate keeps a person's own files, by the XDG base directory specification.
+
+use std::{env, path::PathBuf};
+
+use crate::commands::Result;
+
+/// The name of an embedded store's file within its folder.
+pub const STORE: &str = "skillgate.db";
+
+/// Holds the person's `skillgate.yaml` and their tokens.
+pub fn config() -> Result<PathBuf> {
+    folder("XDG_CONFIG_HOME", ".config")
+}
+
+/// Holds the store of the hooks that decide on this machine.
+pub fn state() -> Result<PathBuf> {
+    folder("XDG_STATE_HOME", ".local/state")
+}
+
+/// A server's callers may be admins, so it does not share the hooks' store.
+pub fn server_data() -> Result<PathBuf> {
+    Ok(state()?.join("serve"))
+}
+
+fn folder(variable: &str, in_home: &str) -> Result<PathBuf> {
+    let chosen = env::var_os(variable).map(PathBuf::from);
+    let usual = || Some(env::home_dir()?.join(in_home));
+    let base = chosen.filter(|path| path.is_absolute()).or_else(usual);
+    Ok(base
+        .ok_or("cannot find your home folder; set HOME")?
+        .join("skillgate"))
+}
