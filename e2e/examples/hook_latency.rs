@@ -1,4 +1,4 @@
-//! Times `skillgate hook` as a whole process, from spawn to exit, against a local gateway.
+//! Times `skillgate hook` as a whole process, from spawn to exit, beside `skillgate --version`.
 
 use std::{
     io::Write,
@@ -9,48 +9,92 @@ use std::{
 use serde_json::json;
 use skillgate_e2e::{ADMIN_TOKEN, Setup, Shape};
 
-const RUNS: usize = 500;
+const RUNS: usize = 1000;
 const SKILLS: usize = 100;
 const RULES: usize = 200;
 
-fn main() {
-    let mut setup = Setup::default();
-    setup.trust_in_claude_code();
-    for number in 0..SKILLS {
-        setup = setup.skill(&format!("skill-{number}"), "allowed-tools: Bash(touch *)");
-    }
-    let rules = (1..RULES)
-        .map(|number| format!("Bash(tool-{number} *)"))
-        .chain(["Bash(cargo test *)".to_owned()]);
-    let settings = json!({ "permissions": { "allow": rules.collect::<Vec<_>>() } });
-    let skillgate = setup
-        .file("workspace/.claude/settings.json", settings.to_string())
-        .start(Shape::OneProcess);
+const ALLOWED: &str = r#""permissionDecision":"allow""#;
+const TEST: &str = "cargo test 2>&1 | tail -20";
 
-    let mut hook = skillgate.setup.command(&["hook", "claude-code"]);
-    hook.env("SKILLGATE_URL", &skillgate.gateway.url)
-        .env("SKILLGATE_TOKEN", ADMIN_TOKEN);
-    let mut check = |session: &str| {
-        let event = json!({
-            "hook_event_name": "PreToolUse", "session_id": session, "cwd": skillgate.setup.path("workspace"),
-            "permission_mode": "default", "tool_name": "Bash", "tool_input": { "command": "cargo test 2>&1 | tail -20" },
-        });
-        time(
-            &mut hook,
-            &event.to_string(),
-            r#""permissionDecision":"allow""#,
-        )
-    };
+type Contender<'a> = (&'a str, &'a dyn Fn(usize) -> Duration);
+
+fn main() {
+    let rules: Vec<_> = (1..RULES)
+        .map(|number| format!("Bash(tool-{number} *)"))
+        .chain(["Bash(cargo test *)".to_owned()])
+        .collect();
+    let permissions = json!({ "allow": rules });
+    let in_yaml = project().file(
+        "workspace/skillgate.yaml",
+        format!("permissions: {permissions}"),
+    );
+    let settings = json!({ "permissions": permissions }).to_string();
+    let skillgate = project()
+        .file("workspace/.claude/settings.json", settings)
+        .start(Shape::OneProcess);
+    let (in_settings, url) = (&skillgate.setup, skillgate.gateway.url.as_str());
+    let (local, remote) = (["--local"], ["--url", url, "--token", ADMIN_TOKEN]);
+
+    let contenders: [Contender; 6] = [
+        ("`skillgate --version`", &|_| {
+            time(in_yaml.command(&["--version"]), "", "skillgate")
+        }),
+        ("local, rules in skillgate.yaml", &|_| {
+            hook(&in_yaml, &local, "a", TEST, ALLOWED)
+        }),
+        ("local, rules in the agent's settings", &|_| {
+            hook(in_settings, &local, "a", TEST, ALLOWED)
+        }),
+        ("local, left to the agent", &|_| {
+            hook(&in_yaml, &local, "b", "mkfifo a", "{}")
+        }),
+        ("local, a session's first event", &|run| {
+            hook(in_settings, &local, &run.to_string(), TEST, ALLOWED)
+        }),
+        ("a gateway on this machine", &|_| {
+            hook(in_settings, &remote, "a", TEST, ALLOWED)
+        }),
+    ];
+    // They take turns, so that a change in the machine's speed meets them all.
+    let mut times = contenders.map(|_| Vec::new());
+    for run in 0..RUNS {
+        for ((_, contender), times) in contenders.iter().zip(&mut times) {
+            times.push(contender(run).as_secs_f64() * 1e3);
+        }
+    }
     println!("{RUNS} runs each, in a project with {SKILLS} skills and {RULES} rules");
-    report("a session's first event", |run| check(&run.to_string()));
-    report("a tool call", |_| check("0"));
-    let mut version = skillgate.setup.command(&["--version"]);
-    report("`skillgate --version`", |_| {
-        time(&mut version, "", "skillgate")
-    });
+    let mut baseline = None;
+    for ((name, _), mut times) in contenders.into_iter().zip(times) {
+        times.sort_by(f64::total_cmp);
+        let [p50, p90, p99] = [50, 90, 99].map(|percent| times[RUNS * percent / 100]);
+        let ratio = p50 / *baseline.get_or_insert(p50);
+        println!("{name:38} p50 {p50:5.2} ms ({ratio:.2}x)   p90 {p90:5.2} ms   p99 {p99:5.2} ms");
+    }
 }
 
-fn time(command: &mut Command, input: &str, expected: &str) -> Duration {
+fn project() -> Setup {
+    let setup = Setup::default();
+    setup.trust_in_claude_code();
+    for number in 0..SKILLS {
+        let manifest = "---\ndescription: A skill.\nallowed-tools: Bash(touch *)\n---\nDo it.\n";
+        setup.write(
+            &format!("workspace/.claude/skills/skill-{number}/SKILL.md"),
+            manifest,
+        );
+    }
+    setup
+}
+
+fn hook(setup: &Setup, flags: &[&str], session: &str, command: &str, expected: &str) -> Duration {
+    let event = json!({
+        "hook_event_name": "PreToolUse", "session_id": session, "prompt_id": "1", "cwd": setup.path("workspace"),
+        "permission_mode": "default", "tool_name": "Bash", "tool_input": { "command": command }, "tool_use_id": "1",
+    });
+    let hook = setup.command(&[&["hook", "claude-code"], flags].concat());
+    time(hook, &event.to_string(), expected)
+}
+
+fn time(mut command: Command, input: &str, expected: &str) -> Duration {
     let started = Instant::now();
     let mut process = command
         .stdin(Stdio::piped())
@@ -70,12 +114,4 @@ fn time(command: &mut Command, input: &str, expected: &str) -> Duration {
         "{output:?}"
     );
     elapsed
-}
-
-fn report(name: &str, run: impl FnMut(usize) -> Duration) {
-    let mut times: Vec<_> = (0..RUNS).map(run).collect();
-    times.sort();
-    let [p50, p90, p99] =
-        [50, 90, 99].map(|percent| times[RUNS * percent / 100].as_secs_f64() * 1e3);
-    println!("{name:24} p50 {p50:6.2} ms   p90 {p90:6.2} ms   p99 {p99:6.2} ms");
 }

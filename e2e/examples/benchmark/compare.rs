@@ -90,11 +90,11 @@ fn skillgates(binary: &Path) -> Vec<Contender> {
         Contender::skillgate_in(Setup::default().binary(binary.into()).config(config), shape)
     };
     vec![
-        start(Shape::InMemory, "").with_rules(workload),
+        start(Shape::OnSqlite, "").with_rules(workload),
         start(Shape::OnRedis, "").with_rules(workload),
         start(Shape::Apart, "").with_rules(workload),
-        start(Shape::InMemory, "")
-            .named("In memory, hosted sessions")
+        start(Shape::OnSqlite, "")
+            .named("On SQLite, hosted sessions")
             .with_hosted_sessions(workload),
         start(Shape::Apart, "log_format: json\n")
             .named("Apart, with JSON logs")

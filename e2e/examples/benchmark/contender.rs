@@ -16,7 +16,7 @@ const OPA_CALLS: usize = 1_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
-    InMemory,
+    OnSqlite,
     OnRedis,
     Apart,
 }
@@ -134,14 +134,14 @@ impl Contender {
     }
 
     pub fn skillgate_in(setup: Setup, shape: Shape) -> Self {
-        let redis = (shape != Shape::InMemory).then(RedisServer::start);
+        let redis = (shape != Shape::OnSqlite).then(RedisServer::start);
         let store = redis
             .as_ref()
             .map(|redis| format!("--redis={}", redis.url()))
             .unwrap_or_default();
         let mut servers = Vec::new();
         let (name, gateway) = match shape {
-            Shape::InMemory => ("Skillgate, in memory", setup.gateway(&["serve"])),
+            Shape::OnSqlite => ("Skillgate, on SQLite", setup.gateway(&["serve"])),
             Shape::OnRedis => ("Skillgate, on Redis", setup.gateway(&["serve", &store])),
             Shape::Apart => {
                 let policy = Service::start(setup.command(&["serve", "policy", &store]));

@@ -27,7 +27,7 @@ const CHECKS_A_SECOND: f64 = 2_000.0;
 pub fn idle() {
     let start = |_| {
         let started = Instant::now();
-        let skillgate = Contender::skillgate(Shape::InMemory, "");
+        let skillgate = Contender::skillgate(Shape::OnSqlite, "");
         Connection::to(&skillgate.url).send("GET", "/ready", "");
         let millis = started.elapsed().as_secs_f64() * 1e3;
         thread::sleep(Duration::from_secs(1));
@@ -53,7 +53,7 @@ pub fn soak() {
         "{STREAMS} open streams, an event a second on each, and {CHECKS_A_SECOND} checks a second:"
     );
     thread::scope(|scope| {
-        for shape in [Shape::InMemory, Shape::Apart] {
+        for shape in [Shape::OnSqlite, Shape::Apart] {
             scope.spawn(move || {
                 soak_one(
                     &Contender::skillgate(shape, "events: { max_entries: 25 }\n")

@@ -27,7 +27,7 @@ const ROOM_FOR_ALL: &str = "policy_cache_mib: 2048\n";
 const SMALL_CACHE_MIB: usize = 64;
 
 pub fn rules() {
-    let start = |workload| Contender::skillgate(Shape::InMemory, "").with_rules(workload);
+    let start = |workload| Contender::skillgate(Shape::OnSqlite, "").with_rules(workload);
     let pair = [
         Workload {
             rules: 100,
@@ -50,7 +50,7 @@ pub fn rules() {
 }
 
 pub fn sessions() {
-    for shape in [Shape::InMemory, Shape::Apart] {
+    for shape in [Shape::OnSqlite, Shape::Apart] {
         let start = |workload| Contender::skillgate(shape, ROOM_FOR_ALL).with_grants(workload);
         let pair = [
             Workload {

@@ -4,7 +4,7 @@ import { openConsole } from "./browser.mjs";
 
 const [name, url] = process.argv.slice(2);
 const { steps } = await import(`./scenarios/${name}.mjs`);
-const viewer = await openConsole(url);
+const viewer = await openConsole(new URL(url).origin);
 try {
   await viewer.page.goto(url);
   for (const step of steps) {

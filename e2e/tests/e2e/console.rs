@@ -23,16 +23,20 @@ fn on_a_laptop() -> Deployment {
 }
 
 fn in_chromium(scenario: &str, skillgate: &Deployment) {
+    in_chromium_at(scenario, &skillgate.gateway.url, &skillgate.setup);
+}
+
+pub fn in_chromium_at(scenario: &str, url: &str, setup: &Setup) {
     let mut command = Command::new("node");
     command
         .arg(repository("e2e/node/console/run.mjs"))
-        .args([scenario, &skillgate.gateway.url]);
+        .args([scenario, url]);
     let passed_on =
         ["PATH", "SKILLGATE_TEST_CHROMIUM"].map(|name| Some((name, std::env::var_os(name)?)));
     command
         .env_clear()
         .envs(passed_on.into_iter().flatten())
-        .env("HOME", skillgate.setup.path("home"));
+        .env("HOME", setup.path("home"));
     // Each step has its own patience, so the whole needs none.
     let output = command.output().expect("node; see scripts/test");
     let printed = [output.stdout, output.stderr].concat();

@@ -64,6 +64,8 @@ async fn marked_replica(setup: &Setup, host: u8, port: &str) -> Process {
         "policy",
         "--hostname",
         &hostname,
+        "--data",
+        &hostname,
         "--port",
         port,
     ]));
@@ -180,7 +182,8 @@ async fn the_system_resolves_a_name() {
 #[tokio::test]
 async fn a_patient_call_does_not_wait_for_each_frozen_replica() {
     let setup = Setup::default();
-    let policies = [(); 3].map(|()| Service::start(setup.command(&["serve", "policy"])));
+    let policies = ["a", "b", "c"]
+        .map(|data| Service::start(setup.command(&["serve", "policy", "--data", data])));
     let urls: Vec<_> = policies.iter().map(|policy| policy.url.clone()).collect();
     let replicas =
         Replicas::dial("policy", &urls, &Dialer::new(ServiceToken::default(), None)).unwrap();

@@ -119,7 +119,7 @@ async fn a_ring_is_bounded_in_count_and_bytes(storage: Storage) {
 }
 
 async fn a_sealed_ring_takes_nothing_and_then_goes(storage: Storage) {
-    let ([store, other], server) = stores(
+    let ([store, other], host) = stores(
         storage,
         Retention {
             linger: BRIEF,

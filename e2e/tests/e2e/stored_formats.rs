@@ -1,5 +1,5 @@
 //! What an earlier release stored opens whole. `stored/sg1.json` holds the Redis commands that
-//! rebuild such data, and is never regenerated.
+//! rebuild such data, and `stored/sqlite1.sql` the SQL. Neither is ever regenerated.
 
 use serde_json::{Value, json};
 use skillgate_e2e::{Setup, Shape};
@@ -73,5 +73,54 @@ async fn format_1_opens() {
     assert_eq!(
         (child.decide("touch a").await, child.decide("make").await),
         ("allow".into(), "deny".into())
+    );
+}
+
+#[tokio::test]
+async fn sqlite_format_1_opens() {
+    let setup = Setup::default()
+        .config("decision_log: { max_age: 3650d }")
+        .file("data/.keep", "")
+        .args(&["--data", "data"]);
+    rusqlite::Connection::open(setup.path("data/skillgate.db"))
+        .and_then(|file| file.execute_batch(include_str!("../stored/sqlite1.sql")))
+        .unwrap();
+    let skillgate = setup.start(Shape::OneProcess);
+    let admin = &skillgate.admin;
+
+    let log = admin.get("/decisions").await.ok();
+    assert_eq!(
+        ["call", "choice", "workspace"].map(|name| &log["decisions"][0][name]),
+        ["mkfifo a", "approved", "/ws"]
+    );
+    let session = admin.session("kept");
+    assert_eq!(session.get("/status").await.ok()["clientCount"], 1);
+    session.invoke("release", "user").await.ok();
+    for (command, expected, source) in [
+        ("touch a", "allow", "skill"),
+        ("git tag v1", "allow", "skill"),
+        ("make", "allow", "user"),
+        ("rm a", "deny", "skill"),
+        ("shred a", "deny", "tenant"),
+    ] {
+        let action = session.try_command(command).await.ok()["actions"][0].take();
+        assert_eq!(
+            [&action["decision"], &action["source"]["type"]],
+            [expected, source],
+            "{command}"
+        );
+    }
+    assert_eq!(
+        session.invoke("files", "user").await.ok()["instructions"],
+        "Make it.\n"
+    );
+
+    // The conversation's notes say that a fork runs in its main thread.
+    let call = json!({ "hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/ws", "tool_name": "Bash",
+        "tool_input": { "command": "ls" } });
+    let answer = admin.post("/hooks/qwen-code", call).await.ok();
+    assert!(
+        answer.to_string().contains("outside the ceiling"),
+        "{answer}"
     );
 }

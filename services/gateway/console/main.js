@@ -1,7 +1,7 @@
 // Finds out who the viewer is, and shows the sign-in form or the console.
 
 /** @import { Me } from "./types.js" */
-import { credential, forgetToken, get, hasCode, hasToken } from "./api.js";
+import { credential, forgetToken, get, hasCode, hasToken, keepToken } from "./api.js";
 import { restoreTheme, showConsole } from "./frame.js";
 import { doorstep, signIn } from "./sign-in.js";
 import { failure } from "./ui/states.js";
@@ -31,5 +31,14 @@ async function enter() {
   }
 }
 
+/** The link that `skillgate console` prints leads here, with the token in the fragment. */
+function takeTokenFromLink() {
+  const token = /^#token=(\w+)$/.exec(location.hash)?.[1];
+  if (!token) return;
+  keepToken(token);
+  history.replaceState(null, "", location.pathname);
+}
+
+takeTokenFromLink();
 restoreTheme();
 enter();

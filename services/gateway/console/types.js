@@ -93,6 +93,8 @@
  * @property {string} [call]
  * @property {Decision} [decision]
  * @property {boolean} [leftToAgent]
+ * @property {string} [choice]
+ * @property {string} [workspace]
  * @property {string} [decisionId]
  * @property {string} [askedDecisionId]
  * @property {string} [approvalMode]

@@ -40,7 +40,10 @@ use crate::{
     quotas::Quotas,
 };
 pub use crate::{
-    doors::acp::{LocalGateway, LocalGateways, MAX_FRAME_BYTES, serve_editor},
+    doors::{
+        acp::{LocalGateway, LocalGateways, MAX_FRAME_BYTES, serve_editor},
+        console::Ticket,
+    },
     error::StartError,
     live::store,
     server::Peers,
@@ -59,6 +62,7 @@ pub struct Parts {
     /// Without this, a gateway cannot forward calls to the other gateways on its store, or receive
     /// theirs.
     pub peers: Option<Peers>,
+    pub ticket: Option<Ticket>,
 }
 
 /// Wires the parts together, and serves them.
@@ -141,6 +145,7 @@ impl Gateway {
             acp: Arc::default(),
             mcp_calls: Default::default(),
             ready: parts.ready,
+            ticket: parts.ticket.map(|ticket| Some(ticket).into()),
         });
         let admission = Admission {
             guards,

@@ -14,7 +14,7 @@ use skillgate_proto::policy::{v1 as proto, v1::check_stream_response::Outcome};
 use skillgate_telemetry::{metrics, propagation, propagation::Ids};
 use skillgate_wire::{
     Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, Result, apply_overrides, convert,
-    off_thread_if,
+    is_unrecorded, off_thread_if,
 };
 use tonic::Status;
 use tracing::Instrument;
@@ -41,11 +41,6 @@ impl Policy {
             overrides,
         } = request;
         let calls = vec![call.ok_or_else(|| Fault::invalid("`call` is missing"))?];
-        let conclude = |verdict| {
-            let mut verdict = identified(verdict);
-            apply_overrides(&mut verdict, &overrides);
-            verdict
-        };
         let batch = proto::CheckBatchRequest {
             caller,
             session_id,
@@ -53,7 +48,10 @@ impl Policy {
             instance,
         };
         Ok(proto::CheckResponse {
-            verdict: self.decide_and_record(batch, decide, conclude).await?.pop(),
+            verdict: self
+                .decide_and_record(batch, decide, identified, &overrides)
+                .await?
+                .pop(),
         })
     }
 
@@ -62,16 +60,20 @@ impl Policy {
         request: proto::CheckBatchRequest,
     ) -> Result<proto::CheckBatchResponse> {
         Ok(proto::CheckBatchResponse {
-            verdicts: self.decide_and_record(request, decide, identified).await?,
+            verdicts: self
+                .decide_and_record(request, decide, identified, &[])
+                .await?,
         })
     }
 
-    /// `conclude` locks what `judge` says into the answer that is recorded and returned.
+    /// `conclude`, and then the overrides, turn what `judge` says into the answer that is recorded and
+    /// returned.
     pub(crate) async fn decide_and_record(
         &self,
         request: proto::CheckBatchRequest,
         judge: Judge,
         conclude: impl Fn(Verdict) -> proto::Verdict,
+        overrides: &[proto::Override],
     ) -> Result<Vec<proto::Verdict>> {
         let who = Principal::new(request.caller)?;
         let started = Instant::now();
@@ -122,10 +124,13 @@ impl Policy {
                 continue;
             }
             let mut verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
-            let record = |(read, verdict): (&ReadCall, _)| {
-                audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
+            let record = |(read, verdict): (&ReadCall, &mut proto::Verdict)| {
+                apply_overrides(verdict, overrides);
+                (!is_unrecorded(verdict, overrides)).then(|| {
+                    audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
+                })
             };
-            let records: Vec<_> = calls.iter().zip(&mut verdicts).map(record).collect();
+            let records: Vec<_> = calls.iter().zip(&mut verdicts).filter_map(record).collect();
             match self
                 .state
                 .confirm(who.tenant(), &snapshot, &records)

@@ -215,6 +215,13 @@ impl Policy {
                         };
                         session.grants.remove(index);
                     }
+                    Target::DenialsOfSkill(name) => {
+                        let name = invoked_name(session, name);
+                        let skills = session.skills.iter_mut();
+                        skills
+                            .filter(|skill| skill.origin().name == name)
+                            .for_each(|skill| skill.deny.clear());
+                    }
                     Target::Skill(name) => {
                         let name = invoked_name(session, name);
                         session.skills.retain(|skill| skill.origin().name != name);

@@ -5,6 +5,7 @@
 mod audit;
 mod checks;
 mod children;
+mod choices;
 mod counters;
 mod explain;
 mod grants;

@@ -15,7 +15,7 @@ pub const ANCESTORS: usize = 16;
 /// In one session's rules, or one tenant's stored rules.
 pub const RULES: usize = 50_000;
 pub const CEILING_ENTRIES: usize = 1_000;
-pub const SETTINGS_FILES: usize = 16;
+pub const SETTINGS_FILES: usize = 256;
 /// In one settings file.
 pub const DIRECTORIES: usize = 1_000;
 pub const NOTES_BYTES: usize = 1 << 20;

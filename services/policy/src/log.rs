@@ -82,6 +82,7 @@ impl Policy {
                 break;
             }
         }
+        self.add_choices(who.tenant(), &mut decisions).await?;
         let resume_after = match after {
             Some(_) => reached,
             None => newest.filter(|_| cursor.is_none() && (has_more || !decisions.is_empty())),

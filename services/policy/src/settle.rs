@@ -30,9 +30,12 @@ impl Policy {
         {
             Settlement::Typed(_) => {
                 who.require(Role::User, "running a typed command")?;
-                self.decide_and_record(batch, decide_for_user, |verdict| {
-                    typed(verdict, who.subject())
-                })
+                self.decide_and_record(
+                    batch,
+                    decide_for_user,
+                    |verdict| typed(verdict, who.subject()),
+                    &[],
+                )
                 .await?
                 .pop()
             }
@@ -41,7 +44,12 @@ impl Policy {
             }
             Settlement::Approval(approval) => {
                 match self
-                    .decide_and_record(batch, engine::decide, |verdict| voted(verdict, &approval))
+                    .decide_and_record(
+                        batch,
+                        engine::decide,
+                        |verdict| voted(verdict, &approval),
+                        &[],
+                    )
                     .await
                 {
                     Err(fault) if fault.is_session_not_found() => Some(

@@ -3,9 +3,9 @@
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    Outcome, acp, check, completions, confine, health, hook, init,
-    oversee::{approve, decisions, grants, revoke},
-    rules, serve, skill, test,
+    Outcome, acp, check, completions, confine, console, health, hook, init,
+    oversee::{approve, decisions, grant, grants, revoke, sessions, suggest},
+    rules, serve, skill, status, test,
 };
 
 /// Decides whether a coding agent may make a tool call, and says why.
@@ -18,30 +18,40 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the gateway, policy and skill services, together or one of them
-    Serve(Box<serve::Args>),
-    /// Ask a service on this machine whether it is ready, as a container's health check
-    Health(Box<health::Args>),
-    /// Decide one call without a server, and explain the answer
+    /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
+    Init(init::Args),
+    /// Show what governs this folder, what is in force, and what is wrong
+    Status(status::Args),
+    /// Decide one call as the hooks here would, and explain the answer
     Check(Box<check::Args>),
-    /// Speak ACP to an editor, in front of an agent here or on a gateway
-    Acp(acp::Args),
-    /// Run files of policy cases
-    Test(test::Args),
-    /// List, lint and approve skills
-    Skill(skill::Args),
-    /// Work with the rules of settings and configuration files
-    Rules(rules::Args),
-    /// Show a gateway's decisions, and its other records of who changed what
+    /// Show the decisions, and the other records of who changed what
     Decisions(Box<decisions::Args>),
+    /// Show the rules that would have spared the most prompts, or add them
+    Suggest(suggest::Args),
+    /// Open the web console
+    Console(console::Args),
+    /// List the sessions
+    Sessions(sessions::Args),
+    /// Allow calls in one session
+    Grant(grant::Args),
     /// List what is granted now
     Grants(grants::Args),
     /// Take back a grant, a skill's grants or a digest's approval
     Revoke(revoke::Args),
-    /// List the calls that wait for approval, or answer one
+    /// List the calls that wait for approval at a gateway, or answer one
     Approve(approve::Args),
-    /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
-    Init(init::Args),
+    /// List, lint and approve skills
+    Skill(skill::Args),
+    /// Work with the rules of settings and configuration files
+    Rules(rules::Args),
+    /// Run files of policy cases
+    Test(test::Args),
+    /// Run the gateway, policy and skill services, together or one of them
+    Serve(Box<serve::Args>),
+    /// Ask a service on this machine whether it is ready, as a container's health check
+    Health(Box<health::Args>),
+    /// Speak ACP to an editor, in front of an agent here or on a gateway
+    Acp(acp::Args),
     /// Answer one hook event of an agent, read from standard input
     Hook(hook::Args),
     /// Print a completion script for a shell
@@ -65,6 +75,11 @@ impl Cli {
             Command::Revoke(args) => revoke::run(args),
             Command::Approve(args) => approve::run(args),
             Command::Init(args) => init::run(args),
+            Command::Status(args) => status::run(args),
+            Command::Suggest(args) => suggest::run(args),
+            Command::Console(args) => console::run(args),
+            Command::Sessions(args) => sessions::run(args),
+            Command::Grant(args) => grant::run(args),
             Command::Hook(args) => hook::run(args),
             Command::Confine(args) => confine::run(args),
             Command::Completions(args) => completions::run(args, Self::command()),

@@ -10,13 +10,9 @@ use crate::terminal::{BAD, CAUTION, DIM, GOOD, STRONG, visible};
 const MAX_ACTION_WIDTH: usize = 48;
 
 /// The decision and its reason, a row for each action, and the rules that would allow the call.
-pub fn explain(verdict: &Verdict) -> String {
-    let style = style_of(verdict.decision);
-    let mut text = format!(
-        "{style}{}{style:#}: {}\n",
-        verdict.decision,
-        visible(&verdict.reason)
-    );
+pub fn explain(verdict: &Verdict, is_left_to_agent: bool) -> String {
+    let (word, style) = headline(verdict.decision, is_left_to_agent);
+    let mut text = format!("{style}{}{style:#}: {}\n", word, visible(&verdict.reason));
     if !verdict.actions.is_empty() {
         text.push('\n');
         text.push_str(&table(&verdict.actions));
@@ -81,6 +77,14 @@ fn why(action: &Action) -> String {
     match (origin, action.note.clone()) {
         (Some(origin), Some(note)) => format!("{origin}; {note}"),
         (origin, note) => origin.or(note).unwrap_or_else(|| "no rule".to_owned()),
+    }
+}
+
+/// The one word for an answer, and its style.
+pub fn headline(decision: Decision, is_left_to_agent: bool) -> (String, Style) {
+    match is_left_to_agent {
+        true => ("agent".to_owned(), STRONG),
+        false => (decision.to_string(), style_of(decision)),
     }
 }
 

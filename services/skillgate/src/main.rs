@@ -3,8 +3,11 @@
 mod cli;
 mod commands;
 mod explanation;
+mod folder;
 mod home;
+mod local;
 mod terminal;
+mod tokens;
 
 use std::process::ExitCode;
 

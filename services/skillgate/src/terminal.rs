@@ -1,6 +1,6 @@
 //! Output for people. Styles are dropped when the stream is not a terminal or `NO_COLOR` is set.
 
-use std::{io, io::Write};
+use std::{io, io::Write, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use skillgate_config::{Config, ConfigError};
@@ -24,6 +24,13 @@ pub fn visible(text: &str) -> String {
         }
     }
     shown
+}
+
+/// As [`visible`], with `~` for the home folder.
+pub fn shown_path(path: &Path) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let in_home = home.and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
+    visible(&in_home.as_deref().unwrap_or(path).to_string_lossy())
 }
 
 /// Writes to standard output. A reader that has left is no error, so the exit status still gives

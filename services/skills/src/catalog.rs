@@ -86,6 +86,15 @@ impl Skills {
         {
             return Ok(None);
         }
+        self.all_approved(authorized).await.map(Some)
+    }
+
+    pub(crate) async fn approves(&self, authorized: &Authorized, digest: &str) -> Result<bool> {
+        Ok(self.config().skills.trust_external
+            || self.all_approved(authorized).await?.contains(digest))
+    }
+
+    async fn all_approved(&self, authorized: &Authorized) -> Result<HashSet<String>> {
         let caller = Caller {
             tenant: authorized.who.tenant().to_owned(),
             subject: SERVICE_SUBJECT.to_owned(),
@@ -96,6 +105,6 @@ impl Skills {
             caller: Some(caller),
         });
         let approved = self.policy.tenants.list_approved_skills(request).await?;
-        Ok(Some(HashSet::from_iter(approved.into_inner().digests)))
+        Ok(HashSet::from_iter(approved.into_inner().digests))
     }
 }

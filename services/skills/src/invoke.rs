@@ -7,7 +7,9 @@ use skillgate_proto::{
     policy::v1::{publish_grants_request::Rules, *},
     skills::v1::*,
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, is_restricted_by_rule, skills};
+use skillgate_wire::{
+    Door, ErrorCode, Fault, Principal, Result, Role, is_restricted_by_rule, skills,
+};
 use tonic::Request;
 
 use crate::{Skills, catalog::Authorized, describe::describe};
@@ -22,14 +24,8 @@ impl Skills {
         }
         let by_model = by == Invoker::Model || who.role() == Role::Agent;
         let authorized = self.authorize(who, request.session_id).await?;
-        let name = request.name;
         let listed = self
-            .with_catalog(&authorized, move |catalog| {
-                catalog
-                    .find(&name)
-                    .cloned()
-                    .map_err(|absence| Fault::new(ErrorCode::SkillNotFound, absence))
-            })
+            .find(&authorized, request.name, request.installed)
             .await?;
         let skill = &listed.skill;
 
@@ -94,21 +90,34 @@ impl Skills {
         name: &str,
         approved: bool,
     ) -> Result<()> {
+        // A hook has checked and recorded the call already.
+        let is_repeat = authorized.who.door() == Door::Hooks;
+        let unrecorded =
+            [Decision::Allow, Decision::Ask, Decision::Deny].map(|decision| Override {
+                decision: decision.into(),
+                reason: "as it was before".to_owned(),
+                unrecorded: true,
+                ..Override::default()
+            });
         let request = Request::new(CheckRequest {
             caller: authorized.who.caller(),
             session_id: authorized.session.id.clone(),
             call: Some(skills::call(name)),
             instance: authorized.session.instance.clone(),
-            overrides: Vec::new(),
+            overrides: if is_repeat {
+                unrecorded.to_vec()
+            } else {
+                Vec::new()
+            },
         });
-        let verdict = self
-            .policy
-            .decisions
-            .check(request)
-            .await?
-            .into_inner()
-            .verdict
-            .unwrap_or_default();
+        let answer = self.policy.decisions.check(request).await?.into_inner();
+        let mut verdict = answer.verdict.unwrap_or_default();
+        if let Some(applied) = verdict
+            .applied_override
+            .and_then(|at| unrecorded.get(at as usize))
+        {
+            verdict.decision = applied.decision;
+        }
         if authorized.who.role() >= Role::User
             && !(verdict.decision() == Decision::Deny && is_restricted_by_rule(&verdict))
         {
@@ -244,7 +253,8 @@ fn skill_rules(authorized: &Authorized, skill: &Skill, rights: &Rights) -> Skill
         name: skill.name.clone(),
         level: skill.level.to_string(),
         digest: skill.digest.clone(),
-        external: skill.level == Level::Project && !authorized.workspace.hosted,
+        external: skill.is_external
+            || (skill.level == Level::Project && !authorized.workspace.hosted),
         directory: skill.directory.clone().unwrap_or_default(),
     };
     SkillRules {

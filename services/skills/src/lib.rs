@@ -6,6 +6,7 @@
 mod catalog;
 mod describe;
 mod grpc;
+mod installed;
 mod invoke;
 mod manifests;
 mod operator;

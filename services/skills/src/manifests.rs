@@ -24,7 +24,7 @@ use crate::{
 
 const CACHE_BYTES: u64 = 256 << 20;
 const CACHE_ENTRIES: usize = 1024;
-const MAX_PATH_BYTES: usize = 8192;
+pub const MAX_PATH_BYTES: usize = 8192;
 
 /// All of one tenant's projects together, unless its `limits` say otherwise.
 const STORED_PROJECTS_MIB: usize = 512;

@@ -91,7 +91,11 @@ async fn a_waiting_call_is_answered_and_its_grant_revoked(shape: Shape) {
         .unwrap();
     assert_has(
         &run(&skillgate, 0, &["grants"]).await,
-        &[&session.id, grant, "Bash(make install) from user a"],
+        &[
+            &session.id[28..],
+            &grant[28..],
+            "Bash(make install) from user a",
+        ],
     );
     assert_has(
         &run(&skillgate, 2, &["revoke", "Bash(make install)"]).await,

@@ -32,6 +32,7 @@ async fn a_decision_names_its_grounds(shape: Shape) {
         "call": "touch a && touch b", "approvalMode": "default", "rule": "Bash(touch *)",
         "source": { "type": "skill", "name": "files" }, "skills": [{ "name": "files", "digest": digest }],
         "revision": { "tenant": "0", "config": log[1]["revision"]["config"] },
+        "workspace": skillgate.setup.path("workspace"),
         "position": log[0]["position"], "decidedAt": log[0]["decidedAt"],
     });
     expected

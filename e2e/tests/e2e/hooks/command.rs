@@ -231,7 +231,7 @@ fn without_an_answer_the_call_is_blocked() {
         } = hook(setup, url, "qwen-code", input);
         assert_eq!((status, stdout.as_str()), (2, ""));
         assert!(
-            [cause, "skillgate serve", "init qwen-code --undo"]
+            [cause, "skillgate status", "init qwen-code --undo"]
                 .iter()
                 .all(|it| stderr.contains(it)),
             "{stderr}"
@@ -245,6 +245,7 @@ fn without_an_answer_the_call_is_blocked() {
     assert_blocks(&call, "within 4 s");
     skillgate.gateway.process.kill();
     assert_blocks(&call, "cannot reach the gateway");
+    assert_blocks(&call, "start it with `skillgate serve`");
     assert_eq!(
         hook(
             setup,
@@ -323,4 +324,58 @@ fn a_request_to_the_gateway_needs_a_rule_that_spells_it() {
     let answers = [&own, "http://localhost:1"]
         .map(|url| run(&skillgate, "claude-code", &format!("curl {url}/rules")));
     assert_eq!(answers, ["ask", "allow"]);
+}
+
+#[test]
+fn an_untrusted_skill_grants_nothing_and_runs_no_command_unchecked() {
+    let skillgate = start(
+        "permissions: { deny: ['Bash(shred *)'] }",
+        Shape::OneProcess,
+    );
+    let setup = &skillgate.setup;
+    let skills = [
+        (
+            "workspace/.claude/skills/review/SKILL.md",
+            "review",
+            "git status",
+        ),
+        (
+            "workspace/.claude/commands/uncovered.md",
+            "uncovered",
+            "job",
+        ),
+        (
+            "home/elsewhere/skills/denied/SKILL.md",
+            "kit:denied",
+            "shred a",
+        ),
+    ];
+    let installed =
+        json!({ "plugins": { "kit@market": [{ "installPath": setup.path("home/elsewhere") }] } });
+    setup.write(
+        "home/.claude/plugins/installed_plugins.json",
+        installed.to_string(),
+    );
+    for (file, _, command) in skills {
+        setup.write(
+            file,
+            format!("---\nallowed-tools: Bash\n---\n!`{command}`\n"),
+        );
+    }
+    let typed = |(_, name, _)| {
+        answer(
+            &skillgate,
+            "claude-code",
+            &event(setup, "UserPromptExpansion", name),
+        )
+    };
+    assert_eq!(skills.map(typed), ["none", "block", "block"]);
+    assert_eq!(run(&skillgate, "claude-code", "job"), "ask");
+
+    assert_eq!(
+        super::init::run_in_workspace(&skillgate, &["skill", "trust"]).0,
+        0
+    );
+    assert_eq!(skills.map(typed), ["none", "none", "block"]);
+    assert_eq!(run(&skillgate, "claude-code", "job"), "allow");
 }

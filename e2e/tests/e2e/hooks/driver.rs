@@ -1,6 +1,6 @@
 //! Holds a conversation with a real agent, in the place of the person at its dialogs.
 
-use std::process::Stdio;
+use std::{process::Stdio, time::Duration};
 
 use serde_json::{Value, json};
 use skillgate_e2e::{MessagesModel, OpenAiModel, PATIENCE, Setup};
@@ -15,6 +15,10 @@ const STREAM_JSON: [&str; 4] = [
     "--output-format",
     "stream-json",
 ];
+
+/// Claude Code runs its `PermissionRequest` hooks while the dialog is up, and takes whichever
+/// answer comes first. A person is slower than a hook.
+const HESITATION: Duration = Duration::from_millis(600);
 
 /// Keeps Qwen Code from any traffic and any model call of its own.
 const QUIET_QWEN: &str = r#"{ "privacy": { "usageStatisticsEnabled": false }, "telemetry": { "enabled": false },
@@ -53,6 +57,10 @@ pub struct RealAgent {
 
 impl RealAgent {
     pub async fn start(kind: Kind, setup: &Setup) -> Self {
+        Self::start_with(kind, setup, "default", &[]).await
+    }
+
+    pub async fn start_with(kind: Kind, setup: &Setup, mode: &str, flags: &[&str]) -> Self {
         let workspace = setup.path("workspace");
         let home = setup.path("home");
         let (mut command, model) = if kind == Kind::Claude {
@@ -62,12 +70,14 @@ impl RealAgent {
                 "-p",
                 "--verbose",
                 "--permission-mode",
-                "default",
+                mode,
                 "--permission-prompt-tool",
                 "stdio",
             ]);
             // It offers its Grep tool only if a flag names that.
             command.args(["--allowedTools", "Grep"]);
+            // Without this it refuses its bypass mode to root.
+            command.env("IS_SANDBOX", "1");
             (command, Model::Messages(model))
         } else {
             let model = OpenAiModel::start().await;
@@ -81,7 +91,7 @@ impl RealAgent {
             command
                 .envs(model.qwen_code_env())
                 .env("QWEN_CODE_SYSTEM_SETTINGS_PATH", setup.path("system.json"));
-            command.args(["--approval-mode", "default"]);
+            command.args(["--approval-mode", mode]);
             (command, Model::OpenAi(model))
         };
         command.args(if kind == Kind::QwenOverAcp {
@@ -89,9 +99,7 @@ impl RealAgent {
         } else {
             &STREAM_JSON[..]
         });
-        command
-            .env("SKILLGATE_TOKEN", "user")
-            .env("TMPDIR", setup.path("home"));
+        command.args(flags).env("TMPDIR", setup.path("home"));
         let mut process = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -144,6 +152,9 @@ impl RealAgent {
             match message["type"].as_str() {
                 Some("result") => return dialogs,
                 Some("control_request") => {
+                    if self.kind == Kind::Claude {
+                        tokio::time::sleep(HESITATION).await;
+                    }
                     dialogs += 1;
                     let response = json!({ "subtype": "success", "request_id": message["request_id"],
                                            "response": choose(choice, &message["request"]["input"]) });

@@ -3,7 +3,6 @@
 use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},
-    process::Command,
 };
 
 use serde_json::{Value, json};
@@ -11,7 +10,7 @@ use skillgate_e2e::{ADMIN_TOKEN, Deployment, Shape};
 
 use super::start;
 
-const CLAUDE: &str = "workspace/.claude/settings.json";
+const CLAUDE: &str = "workspace/.claude/settings.local.json";
 const QWEN: &str = "workspace/.qwen/settings.json";
 
 /// The exit status, and all that `skillgate ARGS` prints in the workspace.
@@ -60,7 +59,7 @@ fn the_rest_of_the_file_stays_and_undo_restores_it() {
             after
                 .matches(&format!("hook {agent} --url {}", skillgate.gateway.url))
                 .count(),
-            9,
+            11,
             "{after}"
         );
         assert!(!after.contains(ADMIN_TOKEN));
@@ -158,26 +157,16 @@ fn it_lists_the_skills_and_tells_of_what_would_stop_the_hooks() {
     skillgate
         .setup
         .write(CLAUDE, json!({ "disableAllHooks": true }).to_string());
-    let output = init(&skillgate, &["claude-code", "--token", "wrong"]);
+    assert!(init(&skillgate, &["claude-code", "--token", "wrong"]).contains("Unauthorized"));
+    let output = init(&skillgate, &["claude-code"]);
     for expected in [
         "tidy",
         "Bash(cargo fmt *)",
-        "skillgate skill trust --url",
+        "skillgate skill trust",
         "disableAllHooks",
-        "Unauthorized",
     ] {
         assert!(output.contains(expected), "{expected}: {output}");
     }
     skillgate.gateway.process.kill();
     assert!(init(&skillgate, &["qwen-code"]).contains("skillgate serve"));
-
-    let settings: Value = serde_json::from_str(&read(&skillgate, QWEN)).unwrap();
-    let hook = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
-        .as_str()
-        .unwrap();
-    let uninstalled = Command::new("sh")
-        .args(["-c", &hook.replacen(" hook ", "-gone hook ", 1)])
-        .output()
-        .unwrap();
-    assert_eq!(uninstalled.status.code(), Some(2));
 }

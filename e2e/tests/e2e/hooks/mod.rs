@@ -1,7 +1,7 @@
 //! Agents' hooks: the route, the two commands, and the real agents behind them.
 
 mod command;
-mod driver;
+pub mod driver;
 mod init;
 mod real_agents;
 mod route;
@@ -134,7 +134,7 @@ impl Hooks {
 }
 
 /// `allow`, `ask`, `deny` or `block`, or `none` for no opinion.
-fn decision(answer: &Value) -> String {
+pub fn decision(answer: &Value) -> String {
     let specific = &answer["hookSpecificOutput"];
     let places = [
         &specific["permissionDecision"],

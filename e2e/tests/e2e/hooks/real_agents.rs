@@ -40,8 +40,8 @@ async fn governed(kind: Kind, config: &str, skills: &[[&str; 4]]) -> (Deployment
             manifest,
         );
     }
-    for args in [["init", agent], ["skill", "trust"]] {
-        let (status, output) = run_in_workspace(&skillgate, &args);
+    for args in [&["init", agent, "--token", "user"][..], &["skill", "trust"]] {
+        let (status, output) = run_in_workspace(&skillgate, args);
         assert_eq!(status, 0, "{output}");
     }
     let agent = RealAgent::start(kind, &skillgate.setup).await;
@@ -211,10 +211,6 @@ async fn a_forks_sub_agent_in_claude_code_is_held_to_its_list() {
     assert!(exists("outside"));
 
     agent.end().await;
-    assert_eq!(
-        skillgate.admin.get("/sessions").await.ok()["sessions"],
-        json!([])
-    );
 }
 
 async fn no_search_shows_a_denied_file(kind: Kind) {

@@ -77,7 +77,12 @@ async fn an_agents_own_payload_gets_each_events_form() {
         let dialog = |it| json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": it } });
         assert_eq!(
             hooks.send("PermissionRequest", shell("make")).await,
-            dialog(json!({ "behavior": "allow" }))
+            // Claude Code prompts after an allow only for a safeguard of its own.
+            if agent == "qwen-code" {
+                dialog(json!({ "behavior": "allow" }))
+            } else {
+                json!({})
+            }
         );
         assert_eq!(
             hooks.send("PermissionRequest", shell("rm a")).await,
@@ -101,7 +106,9 @@ async fn an_agents_own_payload_gets_each_events_form() {
             .get(&format!("/decisions?sessionId={id}"))
             .await
             .ok();
-        assert_eq!(log["decisions"].as_array().unwrap().len(), 7);
+        // Claude Code's dialog comes after the call's own event, so only a deny there is recorded.
+        let records = if agent == "qwen-code" { 7 } else { 5 };
+        assert_eq!(log["decisions"].as_array().unwrap().len(), records);
     }
 }
 
@@ -237,6 +244,13 @@ async fn a_session_is_its_callers_and_its_agents_alone() {
         );
     }
 
+    // A conversation may be resumed, so its session closes only once it holds nothing.
+    hooks.send("SessionEnd", json!({})).await;
+    let grant = session.get("/grants").await.ok()["grants"][0]["id"].take();
+    session
+        .delete(&format!("/grants/{}", grant.as_str().unwrap()))
+        .await
+        .ok();
     for _ in 0..2 {
         assert_eq!(hooks.send("SessionEnd", json!({})).await, json!({}));
         session
@@ -358,7 +372,6 @@ async fn a_dialog_is_not_shown_twice(shape: Shape) {
         skillgate.gateway.restart();
     }
     assert_eq!(hooks.run("git push --force").await, "ask");
-    assert_eq!(hooks.with("prompt_id", "2").run("git push").await, "ask");
     for (call, expected) in [
         ("approved", "none"),
         ("approved", "none"),
@@ -369,6 +382,8 @@ async fn a_dialog_is_not_shown_twice(shape: Shape) {
             expected
         );
     }
+    hooks.send("PermissionRequest", shell("git push")).await;
+    assert_eq!(hooks.with("prompt_id", "2").run("git push").await, "ask");
     assert_eq!(
         hooks.with("source_type", "editor").run("git push").await,
         "deny"
@@ -404,6 +419,8 @@ async fn an_allow_skips_no_prompt_that_is_about_something_else() {
             let answer = hooks
                 .send(event, json!({ "tool_name": tool, "tool_input": input }))
                 .await;
+            let is_silent = (event, expected) == ("PermissionRequest", "allow");
+            let expected = if is_silent { "none" } else { expected };
             assert_eq!(decision(&answer), expected, "{event} {tool}");
         }
     }

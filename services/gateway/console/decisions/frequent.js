@@ -9,7 +9,7 @@ const SHOWN = 5;
 export function frequentAsks(decisions) {
   /** @type {Map<string, number>} */
   const counts = new Map();
-  const asks = decisions.filter(({ decision, leftToAgent }) => decision === "ask" && !leftToAgent);
+  const asks = decisions.filter(({ decision, leftToAgent, choice }) => decision === "ask" && (!leftToAgent || choice));
   for (const { suggestions, tool, call } of asks) {
     const names = suggestions?.length ? suggestions : [`${tool}: ${call ?? ""}`];
     names.forEach((name) => counts.set(name, (counts.get(name) ?? 0) + 1));

@@ -39,6 +39,7 @@ function details(entry) {
       ["Subject", entry.subject],
       ["Approver", entry.approver],
       ["Session", entry.sessionId && sessionLink(entry.sessionId)],
+      ["Project", entry.workspace],
       ["Session's owner", entry.owner],
       ["Tool", entry.tool],
       ["Door", entry.door],
@@ -63,10 +64,11 @@ export function record(entry) {
   const gist = decision
     ? [h("span", { class: "muted" }, tool), " ", h("code", { class: "bare" }, call)]
     : sentence(reason);
+  const outcome = [entry.leftToAgent && "left to the agent", entry.choice].filter(Boolean).join(", then ");
   const summary = [
     decision ? badge(decision) : tag(kind),
     h("span", { class: "gist" }, gist),
-    h("span", { class: "muted small origin" }, subject, " · ", moment(decidedAt)),
+    h("span", { class: "muted small origin" }, outcome && `${outcome} · `, subject, " · ", moment(decidedAt)),
   ];
   return disclosure(summary, () => details(entry), "record");
 }

@@ -2,10 +2,14 @@
 //! the page reads everything through the public API, with its viewer's own token.
 
 use axum::{
+    extract::{RawQuery, State},
     http::header,
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
 };
+use sha2::{Digest, Sha256};
+use skillgate_wire::{ErrorCode, Fault};
 
+use super::Shared;
 use crate::{
     error::{Error, Result},
     http::extract::Params,
@@ -61,11 +65,27 @@ const FILES: &[(&str, &str)] = embed![
     "ui/widgets.js",
 ];
 
+/// Lets one browser in. The code goes in a link, where other processes may see it; the token does
+/// not.
+pub struct Ticket {
+    pub code: String,
+    pub token: String,
+}
+
 /// The web console.
 #[utoipa::path(get, path = "/", tag = "console",
     responses((status = 200, description = "The page", content_type = "text/html", body = String)))]
-pub async fn get_console() -> Response {
-    reply("text/html; charset=utf-8", PAGE)
+pub async fn get_console(State(app): Shared, RawQuery(query): RawQuery) -> Result<Response> {
+    let code = query.as_deref().and_then(|it| it.strip_prefix("code="));
+    let Some((code, ticket)) = code.zip(app.ticket.as_ref()) else {
+        return Ok(reply("text/html; charset=utf-8", PAGE));
+    };
+    // Digests are compared, so that the timing tells nothing of the code.
+    let fits = |ticket: &mut Ticket| Sha256::digest(&ticket.code) == Sha256::digest(code);
+    let used = "this link has been used, or is not the right one; run `skillgate console` again";
+    let ticket = ticket.lock().take_if(fits);
+    let ticket = ticket.ok_or_else(|| Fault::new(ErrorCode::Unauthorized, used))?;
+    Ok(Redirect::to(&format!("./#token={}", ticket.token)).into_response())
 }
 
 /// A file of the console. The names may change with any release.

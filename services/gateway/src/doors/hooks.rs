@@ -12,7 +12,7 @@ use axum::{
 use futures::future::BoxFuture;
 use skillgate_agents::{
     Agent,
-    hooks::{Answer, Event, Protocol},
+    hooks::{Answer, Event, Protocol, SAVE_A_TOKEN},
 };
 use skillgate_core::hooks;
 use skillgate_proto::policy::v1::Call;
@@ -91,7 +91,12 @@ impl ReplyFormat {
     fn reply(&self, answer: Result<Answer>) -> Response {
         let answer = answer.unwrap_or_else(|error| {
             tracing::debug!(code = %error.failure().code, "a hook failed closed");
-            Answer::Failed(error.to_string())
+            Answer::Failed(match &error {
+                Error::Fault(fault) if fault.code == ErrorCode::Unauthorized => {
+                    format!("{error}; {SAVE_A_TOKEN}")
+                }
+                _ => error.to_string(),
+            })
         });
         Json(self.protocol.encode(self.event, answer)).into_response()
     }

@@ -1,7 +1,7 @@
 //! One module for each protocol, and the table of their routes. A door only translates.
 
 pub mod acp;
-mod console;
+pub mod console;
 mod hooks;
 mod mcp;
 mod rest;
@@ -39,6 +39,8 @@ pub struct App {
     pub acp: Arc<acp::Registry>,
     pub mcp_calls: mcp::InFlight,
     pub ready: Probe,
+    /// Only `skillgate console` has one, and it is empty once used.
+    pub ticket: Option<parking_lot::Mutex<Option<console::Ticket>>>,
 }
 
 type Shared = State<Arc<App>>;

@@ -1,8 +1,10 @@
 //! What Skillgate knows about each coding agent. An agent is one folder that defines `AGENT`.
 
+pub mod git;
 pub mod hooks;
 pub mod profile;
 pub mod settings;
+pub mod skills;
 
 macro_rules! register {
     ($($folder:ident,)+) => {
@@ -24,6 +26,7 @@ pub struct Agent {
     pub folder: &'static str,
     /// Where it looks for skills, in a project and in the home folder. The first is its own.
     pub skill_folders: &'static [&'static str],
+    pub skills: skills::Skills,
     pub settings: settings::Layout,
     pub hooks: hooks::Hooks,
     /// The JSON of its [`profile::Profile`].

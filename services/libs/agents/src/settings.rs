@@ -1,12 +1,13 @@
 //! Where an agent keeps its settings, and how it reads the rules in them.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
 };
 
+use jsonc_parser::{ParseOptions, errors::ParseError};
 use skillgate_engine::{Decision, ToolKind};
-use skillgate_text::read_text;
+use skillgate_text::read_lossy;
 
 use crate::Agent;
 
@@ -21,14 +22,34 @@ pub struct Layout {
     pub allows_comments: bool,
     /// The names of a project's settings files, within the agent's folder.
     pub file_names: &'static [&'static str],
+    /// The name of a project's file that stays out of the repository, if the agent has one.
+    pub personal_file: Option<&'static str>,
     /// The project's files whose rules it obeys, whether they exist or not.
     pub project_files: fn(root: &Path) -> Vec<PathBuf>,
-    /// Whether it takes allow rules and directories from one of those files.
+    /// The files that an administrator sets, whether they exist or not. The first is the main one.
+    pub managed_files: fn() -> Vec<PathBuf>,
+    /// Where it records which folders the person trusts.
+    pub trust_file: fn() -> Option<PathBuf>,
+    pub trusts: fn(root: &Path) -> bool,
+    /// Whether it takes allow rules and directories from one of the project's files.
     pub may_widen: fn(file: &Path, root: &Path) -> bool,
+    /// False for an allow rule that it ignores, or that covers other calls here than there.
+    pub obeys_allow: fn(rule: &str, Scope) -> bool,
     pub keys: Keys,
     pub unescape: fn(&str) -> String,
     /// A warning, if it reads a rule differently from Skillgate.
     pub difference: fn(&RuleShape<'_>) -> Option<&'static str>,
+}
+
+/// Whose a settings file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Managed,
+    User,
+    Project,
+    /// The shared file at the top of the repository, when the agent starts in a folder below. The
+    /// agent does not read it, so only its restrictions count.
+    Repository,
 }
 
 /// The keys that an agent has beside those under `permissions`, as dotted paths.
@@ -80,21 +101,74 @@ impl Agent {
         root.join(self.folder).join(FILE_NAME)
     }
 
-    /// The files whose rules the agent obeys in `root`, whether they exist or not.
-    pub fn settings_files(&self, root: &Path) -> Vec<PathBuf> {
-        let mut files = Vec::from_iter(self.user_settings());
-        files.extend((self.settings.project_files)(root));
-        files.dedup();
+    /// The files whose rules count in `root`, whether they exist or not.
+    pub fn settings_files(&self, root: &Path) -> Vec<(PathBuf, Scope)> {
+        let of_repository = repository_top(root).map(|top| self.project_settings(top));
+        let mut files: Vec<(PathBuf, _)> = Vec::new();
+        for (paths, scope) in [
+            ((self.settings.managed_files)(), Scope::Managed),
+            (Vec::from_iter(self.user_settings()), Scope::User),
+            ((self.settings.project_files)(root), Scope::Project),
+            (
+                Vec::from_iter(of_repository.filter(|file| !file.starts_with(root))),
+                Scope::Repository,
+            ),
+        ] {
+            for path in paths {
+                if files.iter().all(|(listed, _)| *listed != path) {
+                    files.push((path, scope));
+                }
+            }
+        }
         files
     }
 
     /// Whether the agent takes allow rules and directories from `file`.
-    pub fn may_widen(&self, file: &Path, root: &Path) -> bool {
-        let is_users_own = self
-            .user_settings()
-            .is_some_and(|own| own.parent() == file.parent());
-        is_users_own || (self.settings.may_widen)(file, root)
+    pub fn may_widen(&self, file: &Path, scope: Scope, root: &Path) -> bool {
+        match scope {
+            Scope::Managed | Scope::User => true,
+            Scope::Project => (self.settings.may_widen)(file, root),
+            Scope::Repository => false,
+        }
     }
+
+    /// Checks that the text is JSON as strictly as the agent does.
+    pub fn parse_settings(&self, text: &str) -> Result<(), ParseError> {
+        let options = ParseOptions {
+            allow_comments: self.settings.allows_comments,
+            allow_loose_object_property_names: false,
+            allow_trailing_commas: false,
+            allow_missing_commas: false,
+            allow_single_quoted_strings: false,
+            allow_hexadecimal_numbers: false,
+            allow_unary_plus_numbers: false,
+        };
+        jsonc_parser::parse_to_value(text, &options).map(drop)
+    }
+}
+
+/// The nearest folder that holds a `.git`, from `folder` upwards.
+pub fn repository_top(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|it| it.join(".git").exists())
+}
+
+/// `folder`, and those above it up to the top of its repository.
+pub fn up_to_repository(folder: &Path) -> impl Iterator<Item = &Path> {
+    let top = repository_top(folder).unwrap_or(folder);
+    folder.ancestors().take_while(move |it| it.starts_with(top))
+}
+
+/// The folder of the agent's files in the home folder.
+pub(crate) fn home_of(agent: &Agent) -> Option<PathBuf> {
+    Some(agent.user_settings()?.parent()?.to_owned())
+}
+
+/// A folder's entries in the order of their names. None if it cannot be read.
+pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listed = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = listed.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }
 
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
@@ -103,9 +177,10 @@ pub(crate) fn variable(name: &str) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-pub(crate) fn read_json<T: serde::de::DeserializeOwned>(file: &Path) -> Option<T> {
+/// `None` if the file is absent, or holds no such JSON.
+pub fn read_json<T: serde::de::DeserializeOwned>(file: &Path) -> Option<T> {
     jsonc_parser::parse_to_serde_value(
-        &read_text(file, MAX_SETTINGS_MIB).ok()?,
+        &read_lossy(file, MAX_SETTINGS_MIB).ok()?,
         &Default::default(),
     )
     .ok()

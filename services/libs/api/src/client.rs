@@ -53,10 +53,7 @@ macro_rules! operations {
 
 impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
-        let base = Url::parse(url.trim())
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or(ClientError::InvalidUrl)?;
+        let base = parse(url)?;
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
@@ -72,6 +69,12 @@ impl Client {
             base,
             headers,
         })
+    }
+
+    /// The URL without credentials, a query or a final slash, so that it is safe to save in a file.
+    pub fn public_url_of(url: &str) -> Result<String> {
+        let url = parse(url)?;
+        Ok(url.origin().ascii_serialization() + url.path().trim_end_matches('/'))
     }
 
     /// Gives another HTTP client, such as a WebSocket's, this one's credential and settings.
@@ -91,6 +94,7 @@ impl Client {
 
     operations! {
         capabilities() -> Capabilities = GET ["capabilities"];
+        caller() -> Me = GET ["me"];
         open_session(body: &OpenSession) -> OpenedSession = POST ["session"], body;
         session_status(id: &str) -> SessionStatus = GET ["session", id, "status"];
         close_session(id: &str) -> () = DELETE ["session", id];
@@ -200,6 +204,12 @@ impl From<ClientError> for Fault {
         }
         Self::unavailable(error.to_string())
     }
+}
+
+fn parse(url: &str) -> Result<Url> {
+    let url = Url::parse(url.trim()).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or(ClientError::InvalidUrl)
 }
 
 fn configured(builder: ClientBuilder, base: &Url, headers: &HeaderMap) -> ClientBuilder {

@@ -9,6 +9,10 @@ use utoipa::IntoParams;
 
 use crate::{present, rfc3339};
 
+/// The values of a record's `choice`.
+pub const APPROVED: &str = "approved";
+pub const REFUSED: &str = "refused";
+
 /// A parameter that is empty filters nothing, like one that is absent.
 #[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -66,6 +70,8 @@ pub struct Record {
     pub door: Option<String>,
     /// Absent if the record is of a change to the tenant's rules or skills.
     pub session_id: Option<String>,
+    /// The root of the session's workspace, in a decision.
+    pub workspace: Option<String>,
     pub revision: Option<RecordRevision>,
     /// One plain sentence.
     pub reason: String,
@@ -79,6 +85,9 @@ pub struct Record {
     /// True if the hook gave no opinion, so that the agent decided as it would alone. `decision` is
     /// then `ask`.
     pub left_to_agent: Option<bool>,
+    /// What the person chose, if the agent showed its own dialog about the call.
+    #[schema(examples("approved", "refused"))]
+    pub choice: Option<String>,
     pub decision_id: Option<String>,
     pub suggestions: Option<Vec<String>>,
     pub wider_suggestions: Option<Vec<String>>,
@@ -153,7 +162,13 @@ impl From<DecisionRecord> for Record {
             name: present(skill.name),
             digest: present(skill.digest),
         };
+        let choice = match record.choice() {
+            Event::Unspecified => None,
+            Event::Rejected => Some(REFUSED),
+            _ => Some(APPROVED),
+        };
         let common = Self {
+            choice: choice.map(str::to_owned),
             kind: word(kind_of(&record).as_str_name(), "RECORD_KIND_"),
             approval_mode: convert::mode_from_proto(record.mode()),
             position: record.position,
@@ -165,6 +180,7 @@ impl From<DecisionRecord> for Record {
                 config: record.config_revision,
             }),
             session_id: present(record.session_id),
+            workspace: present(record.workspace),
             tool: present(record.tool),
             tool_call_id: present(record.tool_call_id),
             call: present(record.call),

@@ -16,7 +16,7 @@ use skillgate_text::{FileError, read_text};
 
 const MAX_FILE_MIB: u64 = 16;
 
-const DEFAULT_FILE: &str = "skillgate.yaml";
+pub const FILE_NAME: &str = "skillgate.yaml";
 const DAY: u64 = 24 * 60 * 60;
 
 /// The configuration file, checked, with absolute paths and with its settings files read in.
@@ -40,6 +40,8 @@ pub struct Config {
     pub service_token: Option<Secret>,
     /// The folder of the embedded store.
     pub data: Option<PathBuf>,
+    /// More of Skillgate's own folders, which an agent may neither read nor write.
+    pub own_folders: Vec<PathBuf>,
     pub redis: Option<Secret>,
     pub redis_password: Option<Secret>,
     pub redis_ca: Option<PathBuf>,
@@ -144,8 +146,9 @@ pub struct Skills {
     pub grant_ttl: Option<Duration>,
 }
 
-/// How a skill's broad entries, such as a bare `Bash`, are treated.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// How a skill's broad entries, such as a bare `Bash`, are treated, from the loosest way to the
+/// strictest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BroadGrants {
     /// Granted, with a warning.
     #[default]
@@ -159,6 +162,9 @@ pub enum BroadGrants {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hooks {
     pub uncovered: Uncovered,
+    /// Set by the hook command when it decides by itself. Skillgate then only adds to the agent's
+    /// own judgement.
+    pub are_local: bool,
 }
 
 /// The answer to a hook about a call that no rule matches.
@@ -180,14 +186,14 @@ impl Config {
     pub fn load_or_default(path: Option<&Path>) -> Result<Self, ConfigError> {
         // A dangling link counts as present, so that its rules are not silently lost.
         let is_present = |path: &Path| path.symlink_metadata().is_ok();
-        let default = Path::new(DEFAULT_FILE);
+        let default = Path::new(FILE_NAME);
         if path.is_some() || is_present(default) {
             return Self::load(path.unwrap_or(default));
         }
         let mut config = Self::default();
         if is_present(Path::new("skillgate.yml")) {
             config.warnings.push(format!(
-                "skillgate.yml is not read; rename it to {DEFAULT_FILE}, or pass --config"
+                "skillgate.yml is not read; rename it to {FILE_NAME}, or pass --config"
             ));
         }
         Ok(config)
@@ -302,6 +308,7 @@ impl Config {
     /// Copies into `context` the settings that apply to every session of `agent`.
     pub fn apply_to(&self, context: &mut Context, agent: Option<&str>) {
         context.mode = self.approval_mode;
+        context.agent_applies_mode = self.hooks.are_local;
         context.allow_reads = self.allow_reads;
         context
             .additional_directories
@@ -311,7 +318,12 @@ impl Config {
         context.programs = self.programs.table.clone();
         let with_credentials = self.file.iter().filter(|_| self.holds_credentials);
         let key = self.tls.as_ref().map(|tls| &tls.key);
-        context.credential_paths = with_links(with_credentials.chain(key).chain(&self.data));
+        context.credential_paths = with_links(
+            with_credentials
+                .chain(key)
+                .chain(&self.data)
+                .chain(&self.own_folders),
+        );
         // An agent that a reload removed may have been read-only, so it is treated as such.
         let read_only_agent =
             agent.filter(|name| self.agents.get(*name).is_none_or(|agent| agent.readonly));
@@ -330,6 +342,7 @@ impl Config {
             &self.skills.folders,
             &self.skills.extensions,
             &self.programs.folders,
+            &self.own_folders,
         ];
         let own = self.file.iter().chain(&self.data);
         with_links(own.chain(lists.into_iter().flatten()))
@@ -362,6 +375,7 @@ impl Default for Config {
             token: None,
             service_token: None,
             data: None,
+            own_folders: Vec::new(),
             redis: None,
             redis_password: None,
             redis_ca: None,

@@ -9,6 +9,7 @@ mod docker;
 mod document;
 mod equipment;
 mod error;
+mod local;
 mod paths;
 mod programs;
 mod reader;
@@ -24,7 +25,9 @@ use document::{Member, Node, Value, map::Fields};
 use error::{Parsed, Problem};
 use reader::Reader;
 
-pub use config::{Acp, BroadGrants, Config, DecisionLog, Hooks, LogFormat, Skills, Uncovered};
+pub use config::{
+    Acp, BroadGrants, Config, DecisionLog, FILE_NAME, Hooks, LogFormat, Skills, Uncovered,
+};
 pub use current::{Commit, LiveConfig};
 pub use docker::built_in::{BuiltIn, BuiltInTool};
 pub use equipment::Equipment;
@@ -45,6 +48,6 @@ pub use sections::{
     tls::{ServiceTls, Tls},
     toolsets::{Toolset, Transport},
 };
-pub use settings::Settings;
+pub use settings::{Obeyed, Settings};
 
 pub use tool_list::{ambiguity, split_tool_list};

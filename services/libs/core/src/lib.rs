@@ -38,7 +38,8 @@ pub use self::{
 pub struct Core {
     pub upstream: Arc<dyn Upstream>,
     pub runner: Arc<dyn Runner>,
-    /// Where a hosted session's processes reach the gateway, without a final slash.
+    /// Where a hosted session's processes reach the gateway, without a final slash. Empty if there
+    /// is none.
     pub url: String,
     config: LiveConfig,
     /// The mode of a session that names none. `None` leaves that to the policy service.

@@ -47,7 +47,9 @@ impl Core {
         if who.only_instance().is_some() {
             who.require(Role::User, "opening another session")?;
         }
-        workspace.gateway_urls.push(self.url.clone());
+        workspace
+            .gateway_urls
+            .extend(Some(self.url.clone()).filter(|url| !url.is_empty()));
         if let Some(mode) = self.default_mode
             && convert::mode_from_proto(settings.mode()).is_none()
             && (who.role() >= Role::User || mode <= self.config().approval_mode)

@@ -18,6 +18,9 @@ pub struct Context {
     /// folder.
     pub home: Option<String>,
     pub mode: Mode,
+    /// Set if the agent goes on to judge what no rule covers, by its own mode. The mode then allows
+    /// and denies nothing here, and lifts no guard.
+    pub agent_applies_mode: bool,
     /// Whether reads inside the workspace, and provably read-only commands, need no rule.
     pub allow_reads: bool,
     /// Folders that count as part of the workspace.
@@ -61,6 +64,7 @@ impl Context {
             cwd: workspace.to_owned(),
             home: None,
             mode: Mode::Default,
+            agent_applies_mode: false,
             allow_reads: true,
             additional_directories: Vec::new(),
             skill_directories: Vec::new(),
@@ -77,6 +81,11 @@ impl Context {
             read_only_servers: Vec::new(),
             tools: BTreeMap::new(),
         }
+    }
+
+    /// Whether `mode` is in force, and is the engine's to apply.
+    pub(crate) fn applies(&self, mode: Mode) -> bool {
+        self.mode == mode && !self.agent_applies_mode
     }
 }
 

@@ -154,6 +154,9 @@ fn weight(fact: &Fact, grounds: &Grounds) -> (Decision, u8) {
         Grounds::Rule(entry) if matches!(entry.source, Source::Skill { .. }) => 6,
         Grounds::Rule(_) | Grounds::Reaches(_, Evidence::Found(_)) => 5,
         Grounds::Might(_) | Grounds::Reaches(..) => 4,
+        Grounds::Uncovered {
+            guard: Some(guard), ..
+        } if guard.is_about_rights() => 4,
         Grounds::Uncovered { withheld, guard } if withheld.is_some() || guard.is_some() => 3,
         _ if matches!(fact.subject, Subject::Undetermined { .. }) => 2,
         _ => u8::from(fact.need == Need::Rule),
@@ -237,7 +240,7 @@ fn note(grounds: Grounds) -> Option<String> {
 
 fn guarded(kind: GuardKind) -> &'static str {
     match kind {
-        GuardKind::ProtectedPath => "a protected path",
+        GuardKind::ProtectedPath | GuardKind::OwnFile => "a protected path",
         GuardKind::Removal => "the removal of the workspace, the home or a folder above them",
         GuardKind::Rights => "a change of Skillgate's rights or hooks",
         GuardKind::Gateway => "a request to the gateway that judges it",
@@ -369,7 +372,7 @@ fn reason(scene: &CallView, fact: &Fact, grounds: Grounds, it: &Action) -> Strin
                 .say(" would cover ")
                 .action(it)
                 .say(", but it is a broad rule and is withheld in auto mode"),
-            (_, Some(GuardKind::ProtectedPath), _) => text
+            (_, Some(GuardKind::ProtectedPath | GuardKind::OwnFile), _) => text
                 .action(it)
                 .say(" needs a rule that spells out this protected path"),
             (_, Some(kind), _) => text

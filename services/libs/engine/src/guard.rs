@@ -28,11 +28,20 @@ const ROOT_VALUES: [&str; 7] = [
 #[derive(Clone, Copy, PartialEq)]
 pub enum GuardKind {
     ProtectedPath,
+    /// A protected path that holds Skillgate's rules, hooks or state.
+    OwnFile,
     /// Of the workspace, the home or a folder above either.
     Removal,
     Rights,
     Gateway,
     Credentials,
+}
+
+impl GuardKind {
+    /// Whether it is a way around Skillgate itself, of which an agent's own safeguards know nothing.
+    pub fn is_about_rights(self) -> bool {
+        !matches!(self, Self::ProtectedPath | Self::Removal)
+    }
 }
 
 pub struct Guard {
@@ -48,6 +57,7 @@ impl Guard {
             spelled: Protected {
                 depth: usize::MAX,
                 names: names.into_iter().collect(),
+                is_own: false,
             },
         }
     }
@@ -56,7 +66,7 @@ impl Guard {
 pub fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
     let facts = scene.facts;
     match &fact.subject {
-        _ if facts.context.mode == Mode::Yolo => Vec::new(),
+        _ if facts.context.applies(Mode::Yolo) => Vec::new(),
         Subject::File(file) if !file.access.writes() => Vec::from_iter(credentials(facts, file)),
         // An unknown tool's path field is only assumed to be a write, so it is not guarded.
         Subject::File(_) if scene.tool.kind.is_none() && !scene.tool.writes_by_name() => Vec::new(),
@@ -66,7 +76,11 @@ pub fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
         Subject::File(file) => protected(facts, file)
             .into_iter()
             .map(|spelled| Guard {
-                kind: GuardKind::ProtectedPath,
+                kind: if spelled.is_own {
+                    GuardKind::OwnFile
+                } else {
+                    GuardKind::ProtectedPath
+                },
                 spelled,
             })
             .collect(),

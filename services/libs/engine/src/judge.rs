@@ -39,6 +39,9 @@ impl Grounds<'_> {
             Self::Might(_) => Cause::MightMatch,
             Self::Reaches(..) => Cause::Reaches,
             Self::Free(_) => Cause::NeedsNoRule,
+            Self::Uncovered {
+                guard: Some(guard), ..
+            } if guard.is_about_rights() => Cause::OwnRights,
             Self::Uncovered { guard: Some(_), .. } => Cause::Guarded,
             Self::Uncovered {
                 withheld: Some(_), ..
@@ -229,12 +232,8 @@ impl<'a> Judge<'a> {
         {
             return Some(Grounds::OutsideCeiling(ceiling.source()));
         }
-        let writes = match &fact.subject {
-            Subject::File(file) => file.access.writes(),
-            Subject::Undetermined { reach, .. } => *reach == Kinds::WRITE,
-            _ => false,
-        };
-        (writes && self.policy.context.mode == Mode::Plan).then_some(Grounds::PlanForbidsWrites)
+        (writes(&fact.subject) && self.policy.context.applies(Mode::Plan))
+            .then_some(Grounds::PlanForbidsWrites)
     }
 
     fn coverage(&self, index: usize, fact: &Fact) -> Grounds<'a> {
@@ -244,7 +243,9 @@ impl<'a> Judge<'a> {
         if fact.need != Need::Rule && guards.is_empty() {
             return Grounds::Free("needs no rule");
         }
-        let is_beyond_plan = context.mode == Mode::Plan && !self.suits_plan(&fact.subject);
+        let is_beyond_plan = context.mode == Mode::Plan
+            && (!self.suits_plan(&fact.subject)
+                || (context.agent_applies_mode && writes(&fact.subject)));
         let mut covering = None;
         let mut withheld = None;
         let mut consider = |entry: &'a Entry| {
@@ -274,10 +275,12 @@ impl<'a> Judge<'a> {
                 .chain(fact.owner)
                 .for_each(|index| set.visit_allowing(scene, index, &mut consider));
         }
-        let guard = guards.first().map(|guard| guard.kind);
+        let kinds = || guards.iter().map(|guard| guard.kind);
+        let about_rights = kinds().find(|kind| kind.is_about_rights());
+        let guard = about_rights.or(kinds().next());
         match covering {
             Some(entry) => Grounds::Rule(entry),
-            None if is_beyond_plan => Grounds::PlanNeedsReadOnly,
+            None if is_beyond_plan && about_rights.is_none() => Grounds::PlanNeedsReadOnly,
             None => {
                 let free = match guard {
                     None => self.why_free(&fact.subject, withheld.is_some()),
@@ -292,7 +295,7 @@ impl<'a> Judge<'a> {
     fn why_free(&self, subject: &Subject, is_withheld: bool) -> Option<&'static str> {
         let context = self.policy.context;
         let facts = self.scene.facts;
-        let edits_freely = matches!(context.mode, Mode::AutoEdit | Mode::Auto);
+        let edits_freely = context.applies(Mode::AutoEdit) || context.applies(Mode::Auto);
         let free = match subject {
             Subject::Command(command)
                 if context.allow_reads && self.is_confined(command, Effect::Reads) =>
@@ -320,7 +323,9 @@ impl<'a> Judge<'a> {
                 .then_some("read-only"),
             _ => None,
         };
-        free.or((context.mode == Mode::Yolo).then_some("allowed in yolo mode"))
+        free.or(context
+            .applies(Mode::Yolo)
+            .then_some("allowed in yolo mode"))
     }
 
     fn suits_plan(&self, subject: &Subject) -> bool {
@@ -341,4 +346,12 @@ impl<'a> Judge<'a> {
 
 fn is_glob(fact: &Fact) -> bool {
     matches!(&fact.subject, Subject::File(file) if crate::text::has_unknown(&file.path))
+}
+
+fn writes(subject: &Subject) -> bool {
+    match subject {
+        Subject::File(file) => file.access.writes(),
+        Subject::Undetermined { reach, .. } => *reach == Kinds::WRITE,
+        _ => false,
+    }
 }

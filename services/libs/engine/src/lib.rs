@@ -61,7 +61,7 @@ pub use mode::Mode;
 pub use names::UnknownName;
 pub use path::is_protected;
 pub use programs::{Description, Effect, ProgramError, Programs, describe};
-pub use rule::{Rule, RuleError, unescape_claude_rule};
+pub use rule::{Rule, RuleError, escape_glob, unescape_claude_rule};
 pub use rule_set::{Entry, RuleSet};
 pub use tools::{DEFAULT_AGENT, ToolKind, split_mcp_name};
 pub use verdict::{Action, ActionKind, Cause, Decision, Source, Verdict};

@@ -160,6 +160,9 @@ named! {
         Withheld => "withheld",
         /// It needs a rule that spells it out, as a write to a protected path does.
         Guarded => "guarded",
+        /// As `Guarded`, and it could change Skillgate's own rules, hooks or state, or reach its
+        /// credentials.
+        OwnRights => "own-rights",
         /// It is outside the tools that a fork or an agent may use.
         Ceiling => "ceiling",
         /// It is not read-only, and the session is in plan mode.

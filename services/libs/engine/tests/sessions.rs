@@ -373,6 +373,7 @@ fn each_action_has_its_cause_as_data() {
         (Mode::Default, "touch a", Cause::Uncovered),
         (Mode::Auto, "make all", Cause::Withheld),
         (Mode::Default, "echo x > .git/config", Cause::Guarded),
+        (Mode::Default, "echo x > skillgate.yaml", Cause::OwnRights),
         (Mode::Plan, "make all", Cause::PlanMode),
     ] {
         let verdict = Case {

@@ -35,7 +35,7 @@ pub struct Sources<'a> {
     pub project: &'a Found,
     /// The user, extension and bundled levels.
     pub operator: &'a Found,
-    /// Asked only about the project's skills: the other levels are always trusted.
+    /// Asked only about the project's skills and external ones: the others are always trusted.
     pub trusts: &'a dyn Fn(&Skill) -> bool,
 }
 
@@ -88,8 +88,8 @@ impl Catalog {
         let mut catalog = Self::unranked(all);
         let mut candidates = std::mem::take(&mut catalog.skills);
         for listed in &mut candidates {
-            listed.trusted =
-                listed.skill.level != Level::Project || (sources.trusts)(&listed.skill);
+            listed.trusted = (listed.skill.level != Level::Project && !listed.skill.is_external)
+                || (sources.trusts)(&listed.skill);
         }
         candidates.sort_by_key(|listed| (!listed.trusted, listed.skill.level));
 

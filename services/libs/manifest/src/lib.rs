@@ -6,6 +6,7 @@
 
 mod catalog;
 mod inline;
+mod installed;
 mod local;
 mod operator;
 mod project;
@@ -16,10 +17,12 @@ mod strict;
 mod walk;
 
 pub use catalog::{Catalog, Found, Listed, Sources};
+pub use installed::{Installed, installed_skills};
 pub use local::{local_catalog, read_tree};
 pub use operator::OperatorFolders;
 pub use project::{
-    MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, load_project, read_project,
+    MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, is_project_skill,
+    load_project, read_project,
 };
 pub use read::{Origin, read_skill};
 pub use rights::{Rights, Withheld};

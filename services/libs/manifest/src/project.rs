@@ -116,6 +116,11 @@ pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) ->
     found
 }
 
+/// Whether [`read_project`] would find the manifest at this path in a workspace.
+pub fn is_project_skill(relative: &Path) -> bool {
+    project_skill_folders().any(|folder| relative.starts_with(folder))
+}
+
 /// Which skill folder holds `path`, and the skill's own folder relative to the workspace.
 fn place(path: &str, workspace: &Path) -> Option<(usize, PathBuf)> {
     let written = Path::new(path);

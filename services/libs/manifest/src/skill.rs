@@ -116,6 +116,9 @@ pub struct Skill {
     pub front_matter: Map<String, Value>,
     pub body: String,
     pub warnings: Vec<Note>,
+    /// Set if it came from the disk of an agent that runs elsewhere, so that it needs trust at any
+    /// level.
+    pub is_external: bool,
     pub(crate) folder_name: String,
     pub(crate) extension_root: Option<String>,
     /// Set if the author may not have meant the tool list as a grant, which then grants nothing.

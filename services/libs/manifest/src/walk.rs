@@ -27,6 +27,13 @@ pub struct ManifestFile {
 }
 
 impl ManifestFile {
+    pub fn at(path: PathBuf) -> Self {
+        Self {
+            real: path.clone(),
+            path,
+        }
+    }
+
     pub fn read(&self) -> Result<Vec<u8>, Refusal> {
         let refusal = |reason: String| Refusal::new(self.path.to_string_lossy(), reason);
         let unreadable = |error: io::Error| refusal(format!("cannot read the file: {error}"));

@@ -41,17 +41,31 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
 
 /// Reads and decodes a file of at most `max_mib` MiB.
 pub fn read_text(path: &Path, max_mib: u64) -> Result<String, FileError> {
-    let failed = |message| FileError {
+    decode(&read_bytes(path, max_mib)?).map_err(|error| FileError {
         path: path.to_owned(),
-        message,
-    };
+        message: error.to_string(),
+    })
+}
+
+/// For another program's file, which that program reads in spite of bytes that are not text.
+pub fn read_lossy(path: &Path, max_mib: u64) -> Result<String, FileError> {
+    Ok(encoding_rs::UTF_8
+        .decode(&read_bytes(path, max_mib)?)
+        .0
+        .into_owned())
+}
+
+fn read_bytes(path: &Path, max_mib: u64) -> Result<Vec<u8>, FileError> {
     let limit = max_mib.saturating_mul(1 << 20);
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes))
-        .map_err(|error| failed(format!("cannot be read: {error}")))?;
+        .map_err(|error| FileError {
+            path: path.to_owned(),
+            message: format!("cannot be read: {error}"),
+        })?;
     if bytes.len() as u64 > limit {
         return Err(FileError::too_large(path, max_mib));
     }
-    decode(&bytes).map_err(|error| failed(error.to_string()))
+    Ok(bytes)
 }

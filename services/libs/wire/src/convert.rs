@@ -32,7 +32,8 @@ same_variants!(mode_to_proto, mode_from_proto, Mode: Plan DontAsk Default AutoEd
 same_variants!(action_kind_to_proto, action_kind_from_proto, ActionKind: Command Read Write Fetch Tool Undetermined);
 same_variants!(
     cause_to_proto, cause_from_proto,
-    Cause: Rule MightMatch Reaches NeedsNoRule Uncovered Withheld Guarded Ceiling PlanMode Refused
+    Cause: Rule MightMatch Reaches NeedsNoRule Uncovered Withheld Guarded OwnRights Ceiling PlanMode
+        Refused
 );
 same_variants!(tool_kind_to_proto, tool_kind_from_proto, ToolKind: Shell Read Search List Edit Write Fetch WebSearch Agent Skill);
 

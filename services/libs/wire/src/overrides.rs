@@ -11,6 +11,19 @@ pub fn apply_overrides(verdict: &mut Verdict, overrides: &[Override]) {
             Condition::NoRule => !is_restricted_by_rule(verdict),
             Condition::Uncovered => restricting_causes(verdict)
                 .all(|cause| matches!(cause, Cause::Uncovered | Cause::Withheld)),
+            // Only the entry that counts unlisted actions has no cause, and none of those is stricter.
+            Condition::AgentJudges => restricting_causes(verdict).all(|cause| {
+                use Cause::{Guarded, PlanMode, Uncovered, Unspecified, Withheld};
+                matches!(
+                    cause,
+                    Uncovered | Withheld | Guarded | PlanMode | Unspecified
+                )
+            }),
+            Condition::NoAllowRule => verdict.actions.iter().all(|action| action.rule.is_none()),
+            Condition::SkillGrant => verdict.actions.iter().any(|action| {
+                let source = action.source.as_ref();
+                source.is_some_and(|source| source.r#type() == SourceType::Skill)
+            }),
         };
         let lifts_deny = verdict.decision() == Decision::Deny
             && (is_restricted_by_rule(verdict) || candidate.answer() == Decision::Allow);
@@ -30,6 +43,14 @@ pub fn apply_overrides(verdict: &mut Verdict, overrides: &[Override]) {
         chosen.answer()
     });
     verdict.reason = format!("{}, {}", verdict.reason, chosen.reason);
+}
+
+/// Whether the answer stays out of the log, since it tells the agent nothing about a call that is
+/// there already.
+pub fn is_unrecorded(verdict: &Verdict, overrides: &[Override]) -> bool {
+    let applied = verdict.applied_override;
+    let applied = applied.and_then(|index| overrides.get(index as usize));
+    verdict.left_to_agent && applied.is_some_and(|applied| applied.unrecorded)
 }
 
 /// Whether a deny or ask rule restricts the call, and not only a mode, a ceiling or the lack of an

@@ -43,6 +43,7 @@ pub fn record(
     }
     let record = DecisionRecord {
         session_id: session.stored.id.clone(),
+        workspace: session.context.workspace.clone(),
         mode: convert::mode_to_proto(session.context.mode).into(),
         skills,
         ..DecisionRecord::default()

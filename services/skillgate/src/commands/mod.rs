@@ -4,15 +4,17 @@ pub mod acp;
 pub mod check;
 pub mod completions;
 pub mod confine;
+pub mod console;
 pub mod health;
 pub mod hook;
 pub mod init;
-mod offline;
+pub mod offline;
 pub mod oversee;
 mod remote;
 pub mod rules;
 pub mod serve;
 pub mod skill;
+pub mod status;
 pub mod test;
 
 use std::process::ExitCode;

@@ -1,26 +1,41 @@
 //! Claude Code.
 
+mod inline;
+mod skills;
 mod trust;
+
+use std::path::{Path, PathBuf};
 
 use skillgate_engine::ToolKind;
 
 use crate::{
     Agent,
     hooks::{CommonProtocol, Hooks},
-    settings::{Keys, Layout, RuleShape},
+    settings::{Keys, Layout, RuleShape, Scope, entries, home_of},
+    skills::Skills,
 };
 
 pub static AGENT: Agent = Agent {
     name: "claude-code",
     folder: ".claude",
     skill_folders: &[".claude/skills"],
+    skills: Skills {
+        folders: skills::folders,
+        are_nested: true,
+        inline_commands: inline::commands,
+    },
     settings: Layout {
         project_variable: "CLAUDE_PROJECT_DIR",
         home_variable: "CLAUDE_CONFIG_DIR",
         allows_comments: false,
         file_names: &["settings.json", "settings.local.json"],
+        personal_file: Some("settings.local.json"),
         project_files: trust::project_files,
+        managed_files,
+        trust_file: trust::state_file,
+        trusts: trust::is_trusted_project,
         may_widen: trust::may_widen,
+        obeys_allow,
         keys: Keys {
             identifying: &[],
             rule_lists: &[],
@@ -35,6 +50,7 @@ pub static AGENT: Agent = Agent {
         protocol: &CommonProtocol {
             blocks_on_failure: true,
         },
+        shell_tool: "Bash",
         skill_tool: "Skill",
         delegating_tools: &["Agent", "Task"],
         question_tools: &["AskUserQuestion", "ExitPlanMode"],
@@ -42,10 +58,50 @@ pub static AGENT: Agent = Agent {
         plan_folder: Some(".claude/plans"),
         dialog_comes_first: false,
         forks: true,
+        skills_last_a_turn: true,
         joins_names: false,
     },
     profile: include_str!("profile.json"),
 };
+
+fn managed_folder() -> &'static Path {
+    Path::new(if cfg!(target_os = "macos") {
+        "/Library/Application Support/ClaudeCode"
+    } else {
+        "/etc/claude-code"
+    })
+}
+
+fn managed_files() -> Vec<PathBuf> {
+    let mut files = entries(&managed_folder().join("managed-settings.d"));
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".json") && !name.starts_with('.')
+    });
+    files.insert(0, managed_folder().join("managed-settings.json"));
+    // Its copy of the settings that an organisation serves.
+    files.extend(home_of(&AGENT).map(|home| home.join("remote-settings.json")));
+    files
+}
+
+fn obeys_allow(rule: &str, scope: Scope) -> bool {
+    let (name, specifier) = rule.split_once('(').unwrap_or((rule, ""));
+    let is_glob = |name: &str| name.contains(['*', '?', '[']);
+    // In any other file than a project's, `/x` starts beside the file.
+    let starts_elsewhere =
+        specifier.starts_with('/') && !specifier.starts_with("//") && scope != Scope::Project;
+    match name {
+        _ if rule.trim() != rule => false,
+        "Read" | "Edit" => !starts_elsewhere,
+        "Write" | "MultiEdit" | "NotebookEdit" | "Glob" | "Grep" => specifier.is_empty(),
+        "Bash" | "Monitor" | "WebFetch" | "WebSearch" | "Agent" | "Task" | "Skill" => true,
+        _ => match name.strip_prefix("mcp__") {
+            Some(rest) => !is_glob(rest.split("__").next().unwrap_or(rest)) && specifier.is_empty(),
+            // What is left of the known tools are other agents' names for them.
+            None => !is_glob(name) && specifier.is_empty() && ToolKind::of(name).is_none(),
+        },
+    }
+}
 
 fn difference(rule: &RuleShape<'_>) -> Option<&'static str> {
     let is_rooted = rule.specifier.starts_with('/') && !rule.specifier.starts_with("//");

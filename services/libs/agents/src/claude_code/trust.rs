@@ -3,12 +3,14 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use serde_json::Value;
 
-use crate::settings::{read_json, variable};
+use crate::{
+    git,
+    settings::{read_json, repository_top, variable},
+};
 
 pub fn project_files(root: &Path) -> Vec<PathBuf> {
     // "Don't ask again" is saved at the top of the repository, even from a subfolder or a worktree.
@@ -28,9 +30,7 @@ pub fn may_widen(file: &Path, root: &Path) -> bool {
 }
 
 fn main_checkout(folder: &Path) -> Option<PathBuf> {
-    let top = folder
-        .ancestors()
-        .find(|folder| folder.join(".git").exists())?;
+    let top = repository_top(folder)?;
     let of_worktree = || {
         let link = fs::read_to_string(top.join(".git")).ok()?;
         let own = top
@@ -53,31 +53,22 @@ fn is_untracked_local(file: &Path) -> bool {
     else {
         return false;
     };
-    let mut git = Command::new("git");
-    git.args([
-        "-c",
-        "core.fsmonitor=false",
-        "ls-files",
-        "--",
-        ":(icase)settings.local.json",
-    ])
-    .current_dir(folder);
-    let mut is_untracked = || {
-        git.output()
-            .is_ok_and(|listed| listed.status.success() && listed.stdout.is_empty())
-    };
     !file.is_symlink()
         && !folder.is_symlink()
-        && (main_checkout(folder).is_none() || is_untracked())
+        && (main_checkout(folder).is_none() || git::is_tracked(file) == Some(false))
+}
+
+pub fn state_file() -> Option<PathBuf> {
+    let home = variable("CLAUDE_CONFIG_DIR").or_else(env::home_dir)?;
+    Some(home.join(".claude.json"))
 }
 
 /// Trust is recorded for a repository's main checkout. Outside one, it also covers the folders
 /// below.
-fn is_trusted_project(root: &Path) -> bool {
-    let Some(home) = variable("CLAUDE_CONFIG_DIR").or_else(env::home_dir) else {
-        return false;
-    };
-    let state = read_json::<Value>(&home.join(".claude.json")).unwrap_or_default();
+pub fn is_trusted_project(root: &Path) -> bool {
+    let state: Value = state_file()
+        .and_then(|file| read_json(&file))
+        .unwrap_or_default();
     let is_trusted = |folder: &Path| {
         let accepted = || {
             state

@@ -2,7 +2,7 @@
 
 use skillgate_engine::Decision;
 
-use super::local::Missing;
+use super::local::{Explanation, Missing};
 
 pub enum Answer {
     /// No opinion: the agent does what it would without the hook.
@@ -18,6 +18,8 @@ pub enum Answer {
     Failed(String),
     /// `skillgate hook` asks again with what is missing. Any other caller reads a deny.
     Incomplete(Missing),
+    /// To a request that only asks what the answer would be.
+    Explained(Box<Explanation>),
 }
 
 impl Answer {

@@ -6,17 +6,18 @@ use serde_json::{Map, Value, json};
 use skillgate_engine::Decision;
 use skillgate_text::json::{JsonError, parse_object};
 
-use super::{Answer, Event, MEMBER, Payload, Protocol};
+use super::{Answer, Command, EXPLANATION, Event, Installed, MEMBER, Payload, Protocol};
 use crate::Agent;
 
 /// The only members of an event that leave the machine.
-const SENT: [&str; 13] = [
+const SENT: [&str; 14] = [
     "hook_event_name",
     "session_id",
     "agent_id",
     "prompt_id",
     "cwd",
     "permission_mode",
+    "source",
     "source_type",
     "tool_name",
     "tool_input",
@@ -42,6 +43,12 @@ impl Protocol for CommonProtocol {
         parse_object(body).map_or(Event::Unreadable, |named: Named| named.hook_event_name)
     }
 
+    fn kind(&self, event: &Map<String, Value>) -> Event {
+        let name = event.get("hook_event_name");
+        name.and_then(|name| Event::deserialize(name).ok())
+            .unwrap_or_default()
+    }
+
     fn decode(&self, body: &[u8]) -> Result<Payload, JsonError> {
         parse_object(body)
     }
@@ -60,6 +67,7 @@ impl Protocol for CommonProtocol {
                 notice.map(message),
             ),
             Answer::Failed(cause) => (encode_decision(event, Decision::Deny, &cause), None),
+            Answer::Explained(explanation) => (json!({ EXPLANATION: explanation }), None),
             Answer::Incomplete(missing) => {
                 let cause = "the request lacks the agent's settings, the project's skills or \
                              facts from the disk";
@@ -105,9 +113,13 @@ impl Protocol for CommonProtocol {
         &self,
         agent: &Agent,
         settings: &CstRootNode,
-        command: Option<&str>,
+        command: Option<&Command>,
     ) -> Result<(), String> {
         super::install::set(settings, agent, command, self.blocks_on_failure)
+    }
+
+    fn installed(&self, agent: &Agent, settings: &Value) -> Option<Installed> {
+        super::install::find(settings, agent)
     }
 }
 

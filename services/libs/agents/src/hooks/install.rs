@@ -15,27 +15,69 @@ const TIMEOUT_SECONDS: u32 = 30;
 enum Role {
     /// A call or command runs after the event, and must not if the hook fails.
     Guards,
-    /// Only the calls that may start a sub-agent or run a skill matter.
-    FollowsLaunches,
     Informs,
 }
 
-const EVENTS: [(&str, Role); 9] = [
+const EVENTS: [(&str, Role); 11] = [
     ("SessionStart", Role::Informs),
+    ("UserPromptSubmit", Role::Informs),
     ("PreToolUse", Role::Guards),
     ("PermissionRequest", Role::Guards),
     ("UserPromptExpansion", Role::Guards),
-    ("PostToolUse", Role::FollowsLaunches),
-    ("PostToolUseFailure", Role::FollowsLaunches),
+    ("PostToolUse", Role::Informs),
+    ("PostToolUseFailure", Role::Informs),
     ("SubagentStart", Role::Informs),
     ("SubagentStop", Role::Informs),
+    ("Stop", Role::Informs),
     ("SessionEnd", Role::Informs),
 ];
+
+/// What the hooks run.
+pub struct Command {
+    /// The shell's words for the `PATH` on which the program is found.
+    pub search_path: String,
+    /// A line for the shell.
+    pub line: String,
+    /// Someone who does not have Skillgate is told so once, and goes on without it.
+    pub is_optional: bool,
+}
+
+/// Skillgate's hooks in one settings file.
+pub struct Installed {
+    /// The command, split as a shell would.
+    pub words: Vec<String>,
+    /// The events that have no hook of ours.
+    pub missing_events: Vec<&'static str>,
+}
+
+pub fn find(settings: &Value, agent: &Agent) -> Option<Installed> {
+    let ours = |event| {
+        let groups = settings.get("hooks")?.get(event)?.as_array()?.iter();
+        let hooks = groups.filter_map(|group| group.get("hooks")?.as_array());
+        hooks
+            .flatten()
+            .find_map(|hook| words_if_ours(hook.get("command")?.as_str()?, agent))
+    };
+    let events = EVENTS.map(|(event, _)| event);
+    Some(Installed {
+        words: ours("PreToolUse").or_else(|| events.into_iter().find_map(ours))?,
+        missing_events: events.into_iter().filter(|it| ours(it).is_none()).collect(),
+    })
+}
+
+fn words_if_ours(command: &str, agent: &Agent) -> Option<Vec<String>> {
+    let words = shlex::split(command)?;
+    let runs_hook = |[program, verb, name]: &[String; 3]| {
+        let program = Path::new(program).file_name().and_then(|it| it.to_str());
+        program.is_some_and(|it| it.starts_with(PROGRAM)) && verb == "hook" && name == agent.name
+    };
+    words.array_windows().any(runs_hook).then_some(words)
+}
 
 pub fn set(
     root: &CstRootNode,
     agent: &Agent,
-    command: Option<&str>,
+    command: Option<&Command>,
     blocks_on_failure: bool,
 ) -> Result<(), String> {
     let has_hooks = root
@@ -66,7 +108,7 @@ pub fn set(
         let groups = hooks
             .array_value_or_create(event)
             .ok_or_else(|| format!("`hooks.{event}` is not a list"))?;
-        let wanted = group(agent, role, command, blocks_on_failure);
+        let wanted = group(event, role, command, blocks_on_failure);
         let present: Vec<_> = groups
             .elements()
             .into_iter()
@@ -84,13 +126,24 @@ pub fn set(
     Ok(())
 }
 
-fn group(agent: &Agent, role: Role, command: &str, blocks_on_failure: bool) -> CstInputValue {
-    // A missing program exits with 127, which blocks nothing.
-    let command = if role == Role::Guards {
-        format!("{command} || exit 2")
-    } else {
-        command.to_owned()
+fn group(event: &str, role: Role, command: &Command, blocks_on_failure: bool) -> CstInputValue {
+    let Command {
+        search_path,
+        line,
+        is_optional,
+    } = command;
+    let if_absent = match event {
+        _ if !is_optional => String::new(),
+        "SessionStart" => format!(
+            "command -v {PROGRAM} >/dev/null || {{ echo 'Skillgate is not installed, so the rules \
+             in skillgate.yaml do not hold.' >&2; exit 1; }}; "
+        ),
+        _ => format!("command -v {PROGRAM} >/dev/null || exit 0; "),
     };
+    // A missing program exits with 127, which blocks nothing. Status 2 after any other event would
+    // drop the person's message, or keep the agent working.
+    let status = if role == Role::Guards { 2 } else { 1 };
+    let command = format!("PATH={search_path}; {if_absent}{line} || exit {status}");
     let mut hook = vec![
         ("type", "command".into()),
         ("command", command.into()),
@@ -99,16 +152,8 @@ fn group(agent: &Agent, role: Role, command: &str, blocks_on_failure: bool) -> C
     if role == Role::Guards && blocks_on_failure {
         hook.push(("onFailure", "block".into()));
     }
-    let launching = [&[agent.hooks.skill_tool], agent.hooks.delegating_tools]
-        .concat()
-        .join("|");
-    let matcher = if role == Role::FollowsLaunches {
-        &launching
-    } else {
-        "*"
-    };
     object(vec![
-        ("matcher", matcher.into()),
+        ("matcher", "*".into()),
         ("hooks", CstInputValue::Array(vec![object(hook)])),
     ])
 }
@@ -168,19 +213,11 @@ fn ours_in(group: &CstNode, agent: &Agent) -> Vec<CstNode> {
             .as_string_lit()?
             .decoded_value()
             .ok()?;
-        let words = shlex::split(&command)?;
-        let [program, verb, name, ..] = &words[..] else {
-            return None;
-        };
-        let is_program = Path::new(program)
-            .file_name()?
-            .to_str()?
-            .starts_with(PROGRAM);
-        Some(is_program && verb == "hook" && *name == agent.name)
+        words_if_ours(&command, agent)
     };
     hooks_in(group)
         .into_iter()
-        .filter(|hook| is_ours(hook) == Some(true))
+        .filter(|hook| is_ours(hook).is_some())
         .collect()
 }
 

@@ -4,10 +4,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use skillgate_engine::{Disk, DiskQuery};
+use skillgate_engine::{Decision, Disk, DiskQuery, Verdict};
+
+use crate::skills::Level;
 
 /// The member of a request that holds [`Local`], and of an answer that holds [`Missing`].
 pub const MEMBER: &str = "skillgate";
+/// The member of an answer that holds an [`Explanation`].
+pub const EXPLANATION: &str = "explanation";
 
 /// What only the machine with the agent's disk can know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,6 +34,36 @@ pub struct Local {
     pub settings: Option<Vec<SettingsFile>>,
     /// Sent only when the gateway asks. They count only when the session opens.
     pub project_skills: Option<Vec<Manifest>>,
+    /// The files of the skills that this event runs.
+    pub skills: Vec<InstalledSkill>,
+    /// The agent's administrator lets only managed rules allow a call.
+    pub only_managed_rules_allow: bool,
+    /// Nobody is about to make the call: say what the answer would be, and record nothing.
+    pub explain: bool,
+}
+
+/// The file that the agent runs for a skill's name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstalledSkill {
+    /// As the event has it. It may be an alias of `name`.
+    pub invoked_as: String,
+    pub name: String,
+    pub path: String,
+    pub base64: String,
+    pub level: Level,
+    pub plugin_root: String,
+    /// The shell commands that the agent runs as it loads the skill.
+    pub commands: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub left_to_agent: bool,
 }
 
 /// A settings file of the agent, with its rules in Skillgate's spelling.
@@ -41,6 +75,26 @@ pub struct SettingsFile {
     pub ask: Vec<String>,
     pub deny: Vec<String>,
     pub additional_directories: Vec<String>,
+}
+
+impl SettingsFile {
+    pub fn list(&mut self, decision: Decision) -> &mut Vec<String> {
+        match decision {
+            Decision::Allow => &mut self.allow,
+            Decision::Ask => &mut self.ask,
+            Decision::Deny => &mut self.deny,
+        }
+    }
+
+    /// Keeps only what restricts.
+    pub fn narrow(&mut self) {
+        self.allow.clear();
+        self.additional_directories.clear();
+    }
+
+    pub fn widens(&self) -> bool {
+        !self.allow.is_empty() || !self.additional_directories.is_empty()
+    }
 }
 
 /// A `SKILL.md` of the project.

@@ -16,7 +16,10 @@ use skillgate_text::json::JsonError;
 pub use self::{
     answer::Answer,
     common::CommonProtocol,
-    local::{Local, MEMBER, Manifest, Missing, SettingsFile},
+    install::{Command, Installed},
+    local::{
+        EXPLANATION, Explanation, InstalledSkill, Local, MEMBER, Manifest, Missing, SettingsFile,
+    },
     payload::{Event, Payload},
 };
 use crate::Agent;
@@ -24,11 +27,20 @@ use crate::Agent;
 /// The name of Skillgate's executable in a hook's command.
 pub const PROGRAM: &str = "skillgate";
 
+/// How many skills one typed line may name.
+pub const MAX_TYPED_SKILLS: usize = 64;
+
+/// What to do when a gateway does not accept the token.
+pub const SAVE_A_TOKEN: &str =
+    "save a valid one with `skillgate init AGENT --url URL --token TOKEN`";
+
 /// How an agent writes events and reads answers.
 pub trait Protocol: Sync {
     /// Read apart from the payload, so that a malformed event is still refused in the form that the
     /// agent expects.
     fn event(&self, body: &[u8]) -> Event;
+    /// As [`Self::event`], for a body that has been parsed.
+    fn kind(&self, event: &Map<String, Value>) -> Event;
     fn decode(&self, body: &[u8]) -> Result<Payload, JsonError>;
     fn encode(&self, event: Event, answer: Answer) -> Value;
     /// Whether blocking the event would mean "keep working".
@@ -44,13 +56,16 @@ pub trait Protocol: Sync {
         &self,
         agent: &Agent,
         settings: &CstRootNode,
-        command: Option<&str>,
+        command: Option<&Command>,
     ) -> Result<(), String>;
+    /// The hooks that `install` has put in these settings, if it has.
+    fn installed(&self, agent: &Agent, settings: &Value) -> Option<Installed>;
 }
 
 /// How an agent behaves around its hooks.
 pub struct Hooks {
     pub protocol: &'static dyn Protocol,
+    pub shell_tool: &'static str,
     pub skill_tool: &'static str,
     pub delegating_tools: &'static [&'static str],
     /// Tools whose dialog is their purpose. Allowing one would answer for the person.
@@ -63,11 +78,29 @@ pub struct Hooks {
     pub dialog_comes_first: bool,
     /// It runs a fork skill in a sub-agent.
     pub forks: bool,
+    /// What a skill grants and denies ends there with the next message, and not with the session.
+    pub skills_last_a_turn: bool,
     /// A typed line may run several skills, whose names it then joins with spaces.
     pub joins_names: bool,
 }
 
 impl Hooks {
+    /// The skill that a call runs. Claude Code reads ` /deploy` as `deploy`, so rules must too.
+    pub fn called_skill<'p>(&self, payload: &'p Payload) -> Option<&'p str> {
+        let name = payload.tool_input.get("skill")?.as_str()?.trim();
+        (payload.tool_name == self.skill_tool).then(|| name.strip_prefix('/').unwrap_or(name))
+    }
+
+    /// The skills that a typed command runs.
+    pub fn typed_skills<'p>(&self, payload: &'p Payload) -> Vec<&'p str> {
+        let typed = payload.command_name.as_str();
+        match typed {
+            _ if typed.is_empty() || !payload.may_name_a_skill() => Vec::new(),
+            _ if self.joins_names => typed.split_whitespace().collect(),
+            _ => vec![typed],
+        }
+    }
+
     /// Whether the call is part of how the agent itself works. Only an explicit rule should stop
     /// such a call.
     pub fn is_housekeeping(&self, payload: &Payload) -> bool {

@@ -14,9 +14,11 @@ pub enum Event {
     PermissionRequest,
     PostToolUse,
     PostToolUseFailure,
+    UserPromptSubmit,
     UserPromptExpansion,
     SubagentStart,
     SubagentStop,
+    Stop,
     #[default]
     #[serde(skip)]
     Unreadable,
@@ -29,13 +31,17 @@ impl Event {
     pub fn is_report(self) -> bool {
         matches!(
             self,
-            Self::SessionEnd | Self::PostToolUse | Self::PostToolUseFailure | Self::SubagentStop
+            Self::SessionEnd
+                | Self::PostToolUse
+                | Self::PostToolUseFailure
+                | Self::SubagentStop
+                | Self::Stop
         )
     }
 }
 
 /// A member that is absent or null is empty.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Payload {
     #[serde(deserialize_with = "text")]
@@ -59,9 +65,13 @@ pub struct Payload {
     #[serde(deserialize_with = "text")]
     pub command_name: String,
     #[serde(deserialize_with = "text")]
+    pub command_args: String,
+    #[serde(deserialize_with = "text")]
     pub command_source: String,
     #[serde(deserialize_with = "text")]
     pub expansion_type: String,
+    /// Why a session starts.
+    pub source: Value,
     /// Qwen Code sets it only over ACP.
     pub source_type: Option<String>,
     /// Absent if the agent itself posts.
@@ -80,7 +90,7 @@ impl Payload {
 
     /// Whether the typed command may be a skill. One of the agent's own may share its name with a
     /// skill of ours.
-    pub fn may_name_a_skill(&self) -> bool {
+    pub(super) fn may_name_a_skill(&self) -> bool {
         self.expansion_type != "mcp_prompt"
             && !matches!(self.command_source.as_str(), "builtin" | "bundled")
     }

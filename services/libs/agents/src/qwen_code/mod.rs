@@ -1,26 +1,40 @@
 //! Qwen Code.
 
+mod skills;
 mod trust;
+
+use std::path::PathBuf;
 
 use skillgate_engine::{Decision, ToolKind};
 
 use crate::{
     Agent,
     hooks::{CommonProtocol, Hooks},
-    settings::{Keys, Layout, RuleShape},
+    settings::{Keys, Layout, RuleShape, Scope, variable},
+    skills::Skills,
 };
 
 pub static AGENT: Agent = Agent {
     name: "qwen-code",
     folder: ".qwen",
     skill_folders: &[".qwen/skills", ".agents/skills"],
+    skills: Skills {
+        folders: skills::folders,
+        are_nested: false,
+        inline_commands: |_| Vec::new(),
+    },
     settings: Layout {
         project_variable: "QWEN_PROJECT_DIR",
         home_variable: "QWEN_HOME",
         allows_comments: true,
         file_names: &["settings.json"],
+        personal_file: None,
         project_files: trust::project_files,
+        managed_files,
+        trust_file: trust::list_file,
+        trusts: trust::is_trusted,
         may_widen: |_, _| true,
+        obeys_allow,
         keys: Keys {
             identifying: &["$version", "tools", "context", "excludeTools", "coreTools"],
             rule_lists: &[
@@ -40,6 +54,7 @@ pub static AGENT: Agent = Agent {
         protocol: &CommonProtocol {
             blocks_on_failure: false,
         },
+        shell_tool: "run_shell_command",
         skill_tool: "skill",
         delegating_tools: &["agent", "task"],
         question_tools: &["ask_user_question", "exit_plan_mode"],
@@ -47,10 +62,29 @@ pub static AGENT: Agent = Agent {
         plan_folder: None,
         dialog_comes_first: true,
         forks: false,
+        skills_last_a_turn: false,
         joins_names: true,
     },
     profile: include_str!("profile.json"),
 };
+
+fn managed_files() -> Vec<PathBuf> {
+    let usual = if cfg!(target_os = "macos") {
+        "/Library/Application Support/QwenCode/settings.json"
+    } else {
+        "/etc/qwen-code/settings.json"
+    };
+    let system = variable("QWEN_CODE_SYSTEM_SETTINGS_PATH").unwrap_or_else(|| usual.into());
+    let defaults = variable("QWEN_CODE_SYSTEM_DEFAULTS_PATH")
+        .unwrap_or_else(|| system.with_file_name("system-defaults.json"));
+    vec![system, defaults]
+}
+
+/// Only the name of an MCP tool may be a glob.
+fn obeys_allow(rule: &str, _: Scope) -> bool {
+    let name = rule.split('(').next().unwrap_or_default().trim();
+    name != "ReadOnly" && (name.starts_with("mcp__") || !name.contains(['*', '?', '[']))
+}
 
 fn difference(rule: &RuleShape<'_>) -> Option<&'static str> {
     let allows_exactly = rule.allows && !rule.specifier.contains('*');

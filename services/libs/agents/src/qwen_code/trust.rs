@@ -14,17 +14,22 @@ pub fn project_files(root: &Path) -> Vec<PathBuf> {
     Vec::from_iter(is_trusted(root).then(|| AGENT.project_settings(root)))
 }
 
+pub fn list_file() -> Option<PathBuf> {
+    let usual = || Some(AGENT.user_settings()?.with_file_name("trustedFolders.json"));
+    variable("QWEN_CODE_TRUSTED_FOLDERS_PATH").or_else(usual)
+}
+
 /// Qwen Code ignores the settings of a folder that the person has not trusted, so Skillgate must
 /// too.
-fn is_trusted(root: &Path) -> bool {
+pub fn is_trusted(root: &Path) -> bool {
     let Some(user_settings) = &AGENT.user_settings() else {
         return true;
     };
     let switch = read_json::<Value>(user_settings)
         .and_then(|all| all.pointer("/security/folderTrust/enabled")?.as_bool());
-    let list = variable("QWEN_CODE_TRUSTED_FOLDERS_PATH");
-    let list = list.unwrap_or_else(|| user_settings.with_file_name("trustedFolders.json"));
-    let choices = read_json::<BTreeMap<PathBuf, String>>(&list).unwrap_or_default();
+    let choices: BTreeMap<PathBuf, String> = list_file()
+        .and_then(|file| read_json(&file))
+        .unwrap_or_default();
     let reach = |(folder, level): (&PathBuf, &String)| {
         let folder = folder.canonicalize().ok()?;
         let folder = if level == "TRUST_PARENT" {

@@ -222,6 +222,7 @@ fn hooks(node: &Node) -> Parsed<Hooks> {
         uncovered: node
             .fields(&["uncovered"])?
             .or_default("uncovered", |node| node.choice(&answers))?,
+        are_local: false,
     })
 }
 

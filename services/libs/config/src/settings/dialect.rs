@@ -11,7 +11,7 @@ use crate::{Node, Parsed};
 
 /// `None` if neither the file's folder nor its keys tell the agent.
 #[derive(Clone, Copy)]
-pub(super) struct Dialect(Option<&'static Agent>);
+pub(super) struct Dialect(pub Option<&'static Agent>);
 
 impl Dialect {
     pub fn of(folder: &Path, root: &Node) -> Parsed<Self> {

@@ -1,6 +1,7 @@
 //! Agents' settings files, read as they are.
 
 mod dialect;
+mod obeyed;
 
 use std::{
     collections::BTreeMap,
@@ -10,6 +11,7 @@ use std::{
 use skillgate_engine::{Decision, Entry, Mode, Source};
 
 use self::dialect::Dialect;
+pub use self::obeyed::Obeyed;
 use crate::{
     ConfigError, Node, Parsed, Problem, Reader, RuleOrigin, Value,
     document::{json, map::did_you_mean},

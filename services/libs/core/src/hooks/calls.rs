@@ -1,62 +1,51 @@
 //! The events around a tool call.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
-use skillgate_agents::hooks::{Answer, Missing, Payload};
+use skillgate_agents::hooks::{Answer, Explanation, Missing};
 use skillgate_proto::policy::v1::*;
-use skillgate_wire::{Result, convert};
+use skillgate_wire::{Result, apply_overrides, convert};
 
-use super::{conversation::Conversation, skills::Trigger};
+use super::{
+    answers::answer,
+    conversation::Conversation,
+    inline::Preview,
+    ledger::{Dialog, Stage, digest_of_call},
+    overrides::{agent_judges, cannot_ask, leave, pass},
+    skills::Trigger,
+};
 use crate::Settlement;
 
 impl Conversation<'_> {
     pub async fn before_call(&mut self) -> Result<Answer> {
         let session = self.enter().await?;
         let call = self.call(&session).await?;
-        let dialog = dialog_digest(&self.payload);
-        let mut may_be_approved = self.agent.hooks.dialog_comes_first
-            && self
-                .ledger()?
-                .pass_dialog(&dialog, &self.payload.tool_use_id);
-        let (verdict, is_approved) = loop {
-            let mut overrides = self.overrides(&session, &call).await?;
-            let approval = may_be_approved.then_some(overrides.len() as u32);
-            let on_ask =
-                |reason: &str| left_to_agent(Decision::Ask, Condition::Unspecified, reason);
-            if may_be_approved {
-                overrides.push(on_ask("and the person approved it in the agent's dialog"));
-            } else if self.payload.source_type.is_some() {
-                overrides.push(Override {
-                    answer: Decision::Deny.into(),
-                    ..on_ask("and the agent cannot ask about it over ACP")
-                });
-            }
-            let verdict = self
-                .core
-                .check_with(self.who, &session, call.clone(), overrides)
-                .await?;
-            let is_approved = may_be_approved && verdict.applied_override == approval;
-            // A dialog counts for one call, and a hook that runs at the same time may have used it.
-            if !is_approved
-                || self
-                    .update(|ledger, payload| ledger.pass_dialog(&dialog, &payload.tool_use_id))
-                    .await?
-            {
-                break (verdict, is_approved);
-            }
-            may_be_approved = false;
+        if self.payload.skillgate.as_ref().is_some_and(|it| it.explain) {
+            return self.explain(&session, call).await;
+        }
+        let skill = self.called_skill();
+        let asks_inline = match self
+            .preview_inline(&session, skill.as_deref(), true)
+            .await?
+        {
+            Preview::Stops(verdict) => return Ok(answer(*verdict)),
+            preview => matches!(preview, Preview::Asks),
         };
-        if verdict.decision() == Decision::Deny {
+        let verdict = self.check_after_dialog(&session, &call).await?;
+        if is_final(&verdict) {
             return Ok(answer(verdict));
         }
-        match self
-            .follow_call(
-                &session,
-                is_approved || verdict.decision() == Decision::Allow,
-            )
-            .await
-        {
-            Ok(notice) => Ok(answer(verdict).with_notice(notice)),
+        // An agent whose dialog comes first is past it now.
+        let is_past_dialog = verdict.left_to_agent && self.agent.hooks.dialog_comes_first;
+        let trigger = match verdict.decision() == Decision::Allow || is_past_dialog {
+            true if !asks_inline => Trigger::Call,
+            _ => Trigger::Dialog,
+        };
+        match self.follow_call(&session, skill, trigger).await {
+            Ok((stricter, notice)) => {
+                let verdict = stricter.unwrap_or(verdict);
+                self.expect_dialog(&session, &verdict).await?;
+                Ok(answer(verdict).with_notice(notice))
+            }
             Err(fault) => {
                 // The call fails after all, so record a refusal as its final outcome.
                 let refusal = Approval {
@@ -74,64 +63,139 @@ impl Conversation<'_> {
         }
     }
 
-    /// Prepares for the sub-agent or the skill that the call starts. Returns what the person should
-    /// know.
-    async fn follow_call(&mut self, session: &str, goes_ahead: bool) -> Result<Option<String>> {
-        if self
-            .agent
-            .hooks
-            .delegating_tools
-            .contains(&self.payload.tool_name.as_str())
-        {
+    /// If the agent's dialog came first, the call has its record, and the person may have approved.
+    /// The rules are asked again all the same, since they may deny it by now.
+    async fn check_after_dialog(&mut self, session: &str, call: &Call) -> Result<Verdict> {
+        let about = digest_of_call(&self.payload);
+        let mut passed = self.ledger()?.dialogs.pass(&about, &call.tool_call_id);
+        passed = passed.filter(|_| self.agent.hooks.dialog_comes_first);
+        loop {
+            let mut overrides = Vec::new();
+            if let Some(dialog) = &passed {
+                overrides.push(pass(Decision::Allow, Condition::Unspecified));
+                if dialog.stage != Stage::Skipped {
+                    overrides.push(pass(Decision::Ask, Condition::Unspecified));
+                }
+            }
+            for mut candidate in self.overrides(session, call).await? {
+                candidate.unrecorded = passed.is_some();
+                overrides.push(candidate);
+            }
+            if self.payload.source_type.is_some() {
+                overrides.push(cannot_ask("the agent cannot ask about it over ACP"));
+            }
+            let verdict = self.check(session, call, overrides).await?;
+            if passed.is_none() || is_final(&verdict) {
+                return Ok(verdict);
+            }
+            // A dialog counts for one call, and a hook that runs at the same time may have used it.
+            let used = self.update(|ledger, _| ledger.dialogs.pass(&about, &call.tool_call_id));
+            match used.await? {
+                Some(dialog) => {
+                    self.record_choice(dialog, Event::AllowedOnce).await?;
+                    return Ok(verdict);
+                }
+                None => passed = None,
+            }
+        }
+    }
+
+    /// Prepares for the sub-agent or the skill that the call starts. Returns the verdict on an
+    /// inline command that restricts the call, and what the person should know.
+    async fn follow_call(
+        &mut self,
+        session: &str,
+        skill: Option<String>,
+        trigger: Trigger,
+    ) -> Result<(Option<Verdict>, Option<String>)> {
+        let delegating = self.agent.hooks.delegating_tools;
+        if delegating.contains(&self.payload.tool_name.as_str()) {
             self.expect_sub_agent(session, false).await?;
         }
-        let Some(name) = self.skill_name() else {
-            return Ok(None);
+        let Some(name) = skill else {
+            return Ok((None, None));
         };
-        self.run_skill(
-            session,
-            &name,
-            if goes_ahead {
-                Trigger::Call
-            } else {
-                Trigger::Dialog
-            },
-        )
-        .await
+        let ran = self.run_skill(session, &name, trigger).await?;
+        let stricter = self.check_inline(session, &name, ran.is_trusted, true);
+        Ok((stricter.await?, ran.notice))
+    }
+
+    /// Notes a call about which the agent may now show a dialog.
+    async fn expect_dialog(&mut self, session: &str, verdict: &Verdict) -> Result<()> {
+        let stage = match verdict.left_to_agent {
+            _ if verdict.decision() != Decision::Ask || is_final(verdict) => return Ok(()),
+            // Without an id, nothing could tell of the call's end.
+            _ if self.payload.tool_use_id.is_empty() => return Ok(()),
+            true if self.agent.hooks.dialog_comes_first => return Ok(()),
+            true => Stage::Possible,
+            false => Stage::Shown,
+        };
+        self.note_dialog(session, verdict, stage).await
+    }
+
+    async fn note_dialog(&mut self, session: &str, verdict: &Verdict, stage: Stage) -> Result<()> {
+        let dialog = Dialog::new(&self.payload, session, &verdict.decision_id, stage);
+        self.update(|ledger, _| ledger.dialogs.add(dialog.clone()))
+            .await
     }
 
     /// An ask becomes an empty answer here, which lets the dialog appear.
     pub async fn before_dialog(&mut self) -> Result<Answer> {
         let session = self.enter().await?;
         let call = self.call(&session).await?;
-        let overrides = self.overrides(&session, &call).await?;
-        let verdict = self
-            .core
-            .check_with(self.who, &session, call, overrides)
-            .await?;
-        if verdict.decision() == Decision::Ask
-            && !verdict.left_to_agent
-            && self.agent.hooks.dialog_comes_first
-        {
-            let dialog = dialog_digest(&self.payload);
-            self.update(|ledger, _| ledger.show_dialog(&dialog)).await?;
+        if !self.agent.hooks.dialog_comes_first {
+            // The call has had our answer, so the agent prompts either for that or for a safeguard
+            // of its own. An allow here would answer for the person.
+            let mut overrides = [Decision::Allow, Decision::Ask]
+                .map(|decision| pass(decision, Condition::Unspecified))
+                .to_vec();
+            if self.is_local() {
+                overrides.extend(agent_judges(pass));
+            }
+            if self.agent.hooks.is_housekeeping(&self.payload) {
+                overrides.push(pass(Decision::Deny, Condition::NoRule));
+            }
+            let verdict = self.check(&session, &call, overrides).await?;
+            if !is_final(&verdict) {
+                let about = digest_of_call(&self.payload);
+                self.update(|ledger, _| ledger.dialogs.show(&about)).await?;
+            }
+            return Ok(answer(verdict));
         }
-        Ok(answer(verdict))
+        // The call gets its id only once it is past the dialog.
+        self.payload.tool_use_id.clear();
+        let mut overrides = self.overrides(&session, &call).await?;
+        if self.agent_approves_by_itself() {
+            overrides.insert(0, leave(Decision::Allow, Condition::Unspecified));
+        }
+        let verdict = self.check(&session, &call, overrides).await?;
+        let (stage, notice) = match verdict.decision() {
+            _ if is_final(&verdict) => return Ok(answer(verdict)),
+            Decision::Allow => (Stage::Skipped, None),
+            // The dialog has no place for our reason.
+            _ => (Stage::Shown, Some(verdict.reason.clone())),
+        };
+        self.note_dialog(&session, &verdict, stage).await?;
+        let notice = notice.filter(|_| self.is_local() && !verdict.left_to_agent);
+        Ok(answer(verdict).with_notice(notice))
     }
 
     pub async fn after_call(&mut self) -> Result<Answer> {
-        let was_undecided = self.update(|ledger, payload| {
+        let ending = self.update(|ledger, payload| {
             ledger.launches.finish(
                 &payload.tool_use_id,
                 payload.tool_response.get("agentId").and_then(Value::as_str),
             );
             ledger.take_undecided_skill(&payload.tool_use_id)
         });
-        let (true, Some(name)) = (was_undecided.await?, self.skill_name()) else {
+        let was_undecided = ending.await?;
+        self.call_has_run().await?;
+        let (true, Some(name)) = (was_undecided, self.called_skill()) else {
             return Ok(Answer::Silent);
         };
         let session = self.current_session().await?;
-        Ok(Answer::Silent.with_notice(self.run_skill(&session, &name, Trigger::Call).await?))
+        let ran = self.run_skill(&session, &name, Trigger::Call).await?;
+        Ok(Answer::Silent.with_notice(ran.notice))
     }
 
     pub async fn after_failed_call(&mut self) -> Result<()> {
@@ -139,62 +203,64 @@ impl Conversation<'_> {
             ledger.launches.fail(&payload.tool_use_id);
             ledger.take_undecided_skill(&payload.tool_use_id);
         })
-        .await
+        .await?;
+        self.call_has_run().await
     }
 
-    /// As [`Self::current_session`], for an event that shows which turn the main thread is in.
-    pub async fn enter(&mut self) -> Result<String> {
-        if self.payload.agent_id.is_empty() {
-            self.update(|ledger, payload| ledger.launches.enter_turn(&payload.prompt_id))
-                .await?;
+    async fn call_has_run(&mut self) -> Result<()> {
+        let ended = self.update(|ledger, payload| ledger.dialogs.finish(&payload.tool_use_id));
+        match ended.await? {
+            Some(dialog) => self.record_choice(dialog, Event::AllowedOnce).await,
+            None => Ok(()),
         }
-        self.current_session().await
     }
 
-    /// The answers on which the hook gives no opinion, so that the agent decides as it would alone.
-    async fn overrides(&self, session: &str, call: &Call) -> Result<Vec<Override>> {
-        let hooks = &self.agent.hooks;
-        let is_housekeeping = hooks.is_housekeeping(&self.payload);
-        let cases = [
-            (
-                hooks.keeps_its_prompt(&self.payload),
-                Decision::Allow,
-                Condition::Unspecified,
-            ),
-            (is_housekeeping, Decision::Ask, Condition::NoRule),
-            (is_housekeeping, Decision::Deny, Condition::NoRule),
-            (
-                hooks.question_tools.contains(&call.tool.as_str()),
-                Decision::Ask,
-                Condition::Unspecified,
-            ),
-            (
-                self.defers(session, call).await?,
-                Decision::Ask,
-                Condition::Uncovered,
-            ),
-        ];
-        let applicable = cases.into_iter().filter(|(applies, ..)| *applies);
-        Ok(applicable
-            .map(|(_, decision, condition)| {
-                left_to_agent(decision, condition, "and the call is left to the agent")
-            })
-            .collect())
+    async fn explain(&self, session: &str, call: Call) -> Result<Answer> {
+        let overrides = self.overrides(session, &call).await?;
+        let mut verdict = self.core.explain(self.who, session, call).await?;
+        apply_overrides(&mut verdict, &overrides);
+        Ok(match convert::disk_query_of(&verdict) {
+            Some(query) => Answer::Incomplete(Missing::Disk(query)),
+            None => Answer::Explained(Box::new(Explanation {
+                left_to_agent: verdict.left_to_agent,
+                verdict: convert::verdict_from_proto(verdict),
+            })),
+        })
+    }
+
+    pub async fn check(
+        &self,
+        session: &str,
+        call: &Call,
+        overrides: Vec<Override>,
+    ) -> Result<Verdict> {
+        self.core
+            .check_with(self.who, session, call.clone(), overrides)
+            .await
     }
 
     async fn call(&self, session: &str) -> Result<Call> {
         let payload = &self.payload;
+        let input_json = match (self.called_skill(), &payload.tool_input) {
+            (Some(name), input) => json!({ "skill": name, "args": input.get("args") }).to_string(),
+            (None, Value::Null) => String::new(),
+            (None, input) => input.to_string(),
+        };
+        let mut call = self.call_of(&payload.tool_name, input_json);
+        self.server
+            .add_tool_hints(self.who, session, std::slice::from_mut(&mut call))
+            .await?;
+        Ok(call)
+    }
+
+    /// A call with this event's folder and facts from the disk.
+    pub fn call_of(&self, tool: &str, input_json: String) -> Call {
+        let payload = &self.payload;
         let start = self.main.workspace.as_ref().map(|workspace| &workspace.cwd);
         let local = payload.skillgate.as_ref();
-        let mut call = Call {
-            tool: payload.tool_name.clone(),
-            input_json: match (self.skill_name(), &payload.tool_input) {
-                (Some(name), input) => {
-                    json!({ "skill": name, "args": input.get("args") }).to_string()
-                }
-                (None, Value::Null) => String::new(),
-                (None, input) => input.to_string(),
-            },
+        Call {
+            tool: tool.to_owned(),
+            input_json,
             cwd: Some(&payload.cwd)
                 .filter(|cwd| Some(*cwd) != start)
                 .cloned()
@@ -208,65 +274,16 @@ impl Conversation<'_> {
                 .map(convert::disk_to_json)
                 .unwrap_or_default(),
             read_only: false,
-        };
-        self.server
-            .add_tool_hints(self.who, session, std::slice::from_mut(&mut call))
-            .await?;
-        Ok(call)
+        }
     }
 
-    /// The skill that the call runs. Claude Code reads ` /deploy` as `deploy`, so rules must too.
-    fn skill_name(&self) -> Option<String> {
-        let name = self.payload.tool_input.get("skill")?.as_str()?.trim();
-        (self.payload.tool_name == self.agent.hooks.skill_tool)
-            .then(|| name.strip_prefix('/').unwrap_or(name).to_owned())
+    fn called_skill(&self) -> Option<String> {
+        let name = self.agent.hooks.called_skill(&self.payload);
+        name.map(str::to_owned)
     }
 }
 
-/// A dialog that a hook asked for has no "don't ask again", so the reason suggests allow rules.
-fn explained(verdict: Verdict) -> String {
-    let [narrow, wider] =
-        [&verdict.suggestions, &verdict.wider_suggestions].map(|rules| rules.join("`, `"));
-    let advice = match (narrow.as_str(), wider.as_str()) {
-        ("", "") => return verdict.reason,
-        ("", rules) => format!("`{rules}`"),
-        _ if wider.is_empty() || wider == narrow => format!("`{narrow}`"),
-        _ => format!("`{narrow}`, or for all such calls `{wider}`"),
-    };
-    format!("{} (to stop being asked, allow {advice})", verdict.reason)
-}
-
-fn left_to_agent(decision: Decision, condition: Condition, reason: &str) -> Override {
-    Override {
-        decision: decision.into(),
-        condition: condition.into(),
-        reason: reason.to_owned(),
-        ..Override::default()
-    }
-}
-
-fn answer(verdict: Verdict) -> Answer {
-    match convert::disk_query_of(&verdict) {
-        Some(query) => Answer::Incomplete(Missing::Disk(query)),
-        None if verdict.left_to_agent => Answer::Silent,
-        None => Answer::decided(
-            convert::decision_or_deny(verdict.decision()),
-            explained(verdict),
-        ),
-    }
-}
-
-/// Equal for a dialog and the call that it was about.
-fn dialog_digest(payload: &Payload) -> String {
-    let Payload {
-        agent_id,
-        prompt_id,
-        cwd,
-        tool_name,
-        tool_input,
-        ..
-    } = payload;
-    hex::encode(Sha256::digest(
-        json!([agent_id, prompt_id, cwd, tool_name, tool_input]).to_string(),
-    ))
+/// Whether nothing follows from the event: the call is denied, or needs facts from the disk first.
+pub fn is_final(verdict: &Verdict) -> bool {
+    verdict.decision() == Decision::Deny || !verdict.disk_query_json.is_empty()
 }

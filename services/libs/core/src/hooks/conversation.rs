@@ -1,7 +1,6 @@
 //! The sessions behind one of an agent's conversations: one for its main thread, and a child for
 //! each sub-agent.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use skillgate_agents::{
     Agent,
     hooks::{Answer, Event, Local, Manifest, Missing, Payload},
@@ -13,6 +12,7 @@ use tonic::Request;
 use super::{
     Server,
     ledger::{Ledger, Origin},
+    skills::from_base64,
 };
 use crate::{Core, sessions::Sharing};
 
@@ -80,6 +80,9 @@ impl<'a> Conversation<'a> {
     }
 
     pub async fn current_session(&mut self) -> Result<String> {
+        if let Some(fork) = self.ledger()?.forks.remove(&self.payload.agent_id) {
+            return Ok(fork);
+        }
         if self.payload.agent_id.is_empty() {
             return Ok(self.main.id.clone());
         }
@@ -102,24 +105,24 @@ impl<'a> Conversation<'a> {
 
     /// The sub-agent's session stays open: it may be resumed, and its ceiling must then still hold.
     pub async fn after_sub_agent(&mut self) -> Result<()> {
+        if !self.payload.agent_id.is_empty() {
+            self.end_thread().await?;
+        }
         self.update(|ledger, payload| ledger.launches.stop(&payload.agent_id))
             .await
     }
 
-    pub async fn end(&self) -> Result<()> {
-        if !self.payload.agent_id.is_empty() {
-            return Ok(());
-        }
-        match self.core.close_session(self.who, &self.main.id).await {
-            Ok(instances) => {
-                self.server
-                    .sessions_closed(self.who.tenant(), instances)
-                    .await
-            }
-            Err(fault) if fault.is_session_not_found() => {}
-            Err(fault) => return Err(fault),
-        }
-        Ok(())
+    /// Whether the hook command decides by itself, with no gateway.
+    pub fn is_local(&self) -> bool {
+        self.core.config().hooks.are_local
+    }
+
+    pub async fn grants(&self, session: &str) -> Result<ListGrantsResponse> {
+        let request = ListGrantsRequest {
+            caller: self.who.caller(),
+            session_id: session.to_owned(),
+        };
+        Ok(rpc!(self.core.policy()?.grants, list_grants, request))
     }
 
     pub fn ledger(&self) -> Result<Ledger> {
@@ -299,9 +302,7 @@ fn project_of(manifests: Vec<Manifest>) -> Result<Project> {
                 reason: refused,
             }),
             Manifest::Read { path, base64 } => {
-                let content = BASE64_STANDARD.decode(base64);
-                let content = content
-                    .map_err(|error| Fault::invalid(format!("`{path}` is not Base64: {error}")))?;
+                let content = from_base64(&path, &base64)?;
                 project.files.push(ManifestFile { path, content });
             }
         }

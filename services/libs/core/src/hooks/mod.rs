@@ -1,11 +1,14 @@
 //! Answers an agent's hooks. Each conversation of the agent has a session, and each of its
 //! sub-agents a child.
 
+mod answers;
 mod calls;
 mod conversation;
+mod inline;
 mod ledger;
+mod overrides;
 mod skills;
-mod uncovered;
+mod turns;
 
 use async_trait::async_trait;
 use skillgate_agents::{
@@ -75,7 +78,16 @@ pub async fn respond(
         Event::SubagentStart => drop(conversation.current_session().await?),
         Event::SubagentStop => conversation.after_sub_agent().await?,
         Event::SessionEnd => conversation.end().await?,
-        Event::SessionStart | Event::Other | Event::Unreadable => {}
+        Event::SessionStart => conversation.start().await?,
+        Event::UserPromptSubmit => {
+            conversation.note_full_hooks().await?;
+            conversation.enter().await?;
+        }
+        Event::Stop => {
+            conversation.note_full_hooks().await?;
+            conversation.end_thread().await?;
+        }
+        Event::Other | Event::Unreadable => {}
     }
     Ok(Answer::Silent)
 }

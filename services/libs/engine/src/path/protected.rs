@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::{below, normalise, segments};
 use crate::{
     Context,
-    text::{STAR, has_unknown, in_lowercase, lowercase, tail},
+    text::{STAR, has_unknown, in_lowercase, listed, lowercase, tail},
     wildcard::may_be,
 };
 
@@ -41,6 +41,11 @@ const PATHS: &str = "
     .skillgate skillgate.yaml .config/skillgate .local/state/skillgate .local/share/skillgate
 ";
 
+/// The last names of those paths that hold Skillgate's hooks or rules, or say which folders' allow
+/// rules count.
+const OWN_NAMES: &str = ".skillgate skillgate skillgate.yaml settings.json settings.local.json \
+    .claude.json trustedfolders.json";
+
 /// Skillgate's own folders in the home, which hold its credentials.
 pub const CREDENTIAL_FOLDERS: [&str; 3] = [
     ".config/skillgate",
@@ -65,6 +70,8 @@ pub struct Protected {
     pub depth: usize,
     /// The last segments, which tell it from other files of its name, in lower case.
     pub names: Vec<Vec<u8>>,
+    /// Whether it holds Skillgate's hooks, rules or state.
+    pub is_own: bool,
 }
 
 impl Protected {
@@ -74,6 +81,7 @@ impl Protected {
         Self {
             depth: segments(root).count(),
             names,
+            is_own: false,
         }
     }
 }
@@ -123,22 +131,24 @@ pub fn protections(context: &Context, path: &[u8], reach: Reach) -> Vec<Protecte
                 found.push(Protected {
                     depth: at + matched + 1,
                     names,
+                    is_own: entry.last().is_some_and(|last| listed(OWN_NAMES, last)),
                 });
             }
         }
     }
-    for root in context
-        .protected_paths
-        .iter()
-        .chain(&context.skill_directories)
-    {
+    let own = context.protected_paths.iter().map(|root| (root, true));
+    let of_skills = context.skill_directories.iter().map(|root| (root, false));
+    for (root, is_own) in own.chain(of_skills) {
         let root = normalise(root.as_bytes());
         let root = in_lowercase(&root);
         let mut given = segments(&path);
         let globs_it =
             || segments(&root).all(|name| given.next().is_some_and(|given| fits(name, given)));
         if below(&path, &root).is_some() || (has_unknown(&path) && { globs_it }()) {
-            found.push(Protected::at(&root));
+            found.push(Protected {
+                is_own,
+                ..Protected::at(&root)
+            });
         }
     }
     found

@@ -218,7 +218,8 @@ impl Rule {
             if pattern.covers(anchors, path))
     }
 
-    pub(crate) fn is_unscoped(&self) -> bool {
+    /// Whether it is about every call of its tool, as `Bash` and `Bash(*)` are.
+    pub fn is_unscoped(&self) -> bool {
         self.0.scopes.is_empty()
     }
 

@@ -3,11 +3,47 @@
 use super::usage::Usage;
 use crate::{
     path::ANYWHERE,
-    programs::{Given, Invocation, Kind},
+    programs::{Given, Invocation, Kind, without_version},
     text::{ONE, base_name, listed, split_once, tail},
 };
 
+const INTERPRETERS: &str = "python node deno bun ruby perl php";
+const CODE_OPTIONS: &str = "-c -e -E -p -r --eval --print eval";
+/// How many of the strings in a piece of code are taken for paths.
+const STRINGS: usize = 64;
+
 impl Usage<'_, '_> {
+    /// Takes each string in code such as `python -c "open('.env')"` for a file that is read. It is a
+    /// guess, for where a call that no rule covers may run unseen. It catches a model's first try
+    /// after a deny, and not code that builds the name.
+    pub fn files_in_code(&mut self) {
+        let [program, rest @ ..] = self.words else {
+            return;
+        };
+        let name = base_name(&program.text);
+        if !listed(INTERPRETERS, without_version(name).unwrap_or(name)) {
+            return;
+        }
+        let code = rest
+            .array_windows()
+            .filter(|[option, _]| listed(CODE_OPTIONS, &option.text));
+        let strings = code.flat_map(|[_, code]| {
+            b"'\"".map(|quote| {
+                code.text
+                    .split(move |byte| *byte == quote)
+                    .skip(1)
+                    .step_by(2)
+            })
+        });
+        let is_name = |text: &&[u8]| {
+            let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-/@+".contains(byte);
+            text.iter().all(is_plain) && text.iter().any(u8::is_ascii_alphanumeric)
+        };
+        for path in strings.flatten().filter(is_name).take(STRINGS) {
+            self.path(Kind::Read, path);
+        }
+    }
+
     /// Files that any word may name: after a prefix such as `file://`, or after an unlisted option
     /// such as `--key-file`.
     pub fn files_in_any_word(&mut self, invocation: &Invocation) {

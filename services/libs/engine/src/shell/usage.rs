@@ -134,6 +134,9 @@ impl Walker<'_, '_> {
             _ => {
                 usage.read(invocation, dirs);
                 usage.files_in_any_word(invocation);
+                if usage.facts.context.agent_applies_mode {
+                    usage.files_in_code();
+                }
                 if let Some(on_bsd) = invocation.as_on_bsd(&command.words) {
                     usage.read(&on_bsd, dirs);
                 }

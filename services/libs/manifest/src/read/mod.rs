@@ -67,6 +67,7 @@ impl Origin {
             front_matter: Map::new(),
             body,
             warnings: Vec::new(),
+            is_external: false,
             folder_name: self.folder_name,
             extension_root: self.extension_root,
             withhold_reason: None,

@@ -102,7 +102,7 @@ impl Layout {
                 .cloned()
         };
         let (what, path) = if let Some(path) = within(&self.secrets, true) {
-            ("the gateway's configuration, data or keys", path)
+            ("the gateway's configuration or keys, or its data", path)
         } else if let Some(path) = within(&self.trusted, true) {
             ("skills or a profile that all tenants use", path)
         } else if let Some(path) =

@@ -16,7 +16,7 @@ const APPLICATION_ID: i32 = 0x7367_6174;
 const FORMAT: i32 = 1;
 
 /// How long to wait for another process's write. A hook must still have time to say why it failed.
-const BUSY_DEADLINE: Duration = Duration::from_secs(3);
+const BUSY_DEADLINE: Duration = Duration::from_secs(8);
 /// More than the statements of all three stores.
 const CACHED_STATEMENTS: usize = 64;
 

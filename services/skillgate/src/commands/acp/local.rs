@@ -56,6 +56,7 @@ impl LocalGateways for Local {
             backend,
             default_mode: None,
             peers: None,
+            ticket: None,
         };
         Ok(Gateway::new(parts)?.serve_locally(listener))
     }

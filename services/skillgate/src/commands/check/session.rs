@@ -2,29 +2,25 @@
 
 use std::{
     collections::BTreeSet,
-    net::Ipv4Addr,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use skillgate_api::present;
-use skillgate_config::{Config, LiveConfig};
-use skillgate_core::{Core, Sharing};
+use skillgate_config::Config;
+use skillgate_core::Sharing;
 use skillgate_disk::WorkspaceFacts;
-use skillgate_engine::{Decision, Mode, Source};
+use skillgate_engine::{Decision, Entry, Mode, Source};
 use skillgate_proto::{
-    common::v1::Caller,
     policy::v1::{Call, Verdict, Workspace},
     skills::v1::Invoker,
     stored::Project,
 };
-use skillgate_runner::{Host, LocalRunner};
 use skillgate_store::Backend;
-use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Principal, Role};
+use skillgate_wire::{Door, ErrorCode};
 
 use crate::{
     commands::{Result, offline},
-    terminal,
+    local, terminal,
 };
 
 #[derive(clap::Args)]
@@ -44,7 +40,7 @@ pub struct SessionArgs {
     settings: Vec<PathBuf>,
     /// Decide as if this skill had been invoked; for a fork, in its child session
     #[arg(long, value_name = "NAME")]
-    skill: Vec<String>,
+    pub skill: Vec<String>,
     /// The configuration file [default: skillgate.yaml, if present]
     #[arg(long, value_name = "FILE", env = "SKILLGATE_CONFIG")]
     config: Option<PathBuf>,
@@ -74,7 +70,7 @@ pub struct SessionArgs {
         env = "SKILLGATE_APPROVAL_MODE",
         help_heading = "Session"
     )]
-    approval_mode: Option<Mode>,
+    pub approval_mode: Option<Mode>,
     /// Let reads inside the workspace and read-only commands pass without a rule (the default)
     #[arg(long, overrides_with = "no_allow_reads", help_heading = "Session")]
     allow_reads: bool,
@@ -84,6 +80,29 @@ pub struct SessionArgs {
 }
 
 impl SessionArgs {
+    /// Whether the flags describe another session than the one that an agent here would have.
+    pub fn stands_alone(&self) -> bool {
+        let places = [&self.config, &self.workspace, &self.cwd, &self.home];
+        places.iter().any(|place| place.is_some())
+            || !self.settings.is_empty()
+            || self.tenant.is_some()
+            || self.allow_reads
+            || self.no_allow_reads
+    }
+
+    /// The rules that are given one by one.
+    pub fn rules(&self) -> Result<Vec<Entry>> {
+        let mut rules = Vec::new();
+        for (decision, texts) in [
+            (Decision::Allow, &self.allow),
+            (Decision::Ask, &self.ask),
+            (Decision::Deny, &self.deny),
+        ] {
+            rules.extend(offline::compile(texts, decision, &Source::CommandLine, "")?);
+        }
+        Ok(rules)
+    }
+
     /// Opens the session in memory, invokes its skills, and says what a check of `call` would
     /// answer.
     pub async fn explain(&self, call: Call) -> Result<Verdict> {
@@ -91,28 +110,8 @@ impl SessionArgs {
         let workspace = self.workspace(&config)?;
         let home = present(workspace.home.clone()).map(PathBuf::from);
         let url = offline::gateway_url(&config);
-        let config = LiveConfig::from(Arc::new(config));
-        let upstream = offline::services(&config, home.clone(), &Backend::in_memory()?);
-        // The runner only reads here, and the session's folder may be anywhere or not exist.
-        let host = Host {
-            address: (Ipv4Addr::LOCALHOST, 0).into(),
-            workspace: "/".into(),
-            home,
-        };
-        let core = Core::new(
-            config.clone(),
-            upstream,
-            LocalRunner::new(&config, host, BTreeSet::new)?,
-            url,
-            None,
-        );
-
-        let who = Principal::new(Some(Caller {
-            tenant: DEFAULT_TENANT.to_owned(),
-            subject: "you".to_owned(),
-            role: Role::User.into(),
-            ..Caller::default()
-        }))?;
+        let core = local::core(config, &Backend::in_memory()?, home, url)?;
+        let who = local::person(Door::Unspecified)?;
         let project = if self.skill.is_empty() {
             Project::default()
         } else {
@@ -146,15 +145,7 @@ impl SessionArgs {
         offline::enter_tenant(&mut config, self.tenant.as_deref())?;
         config.add_settings(&self.settings)?;
         terminal::remarks(&config);
-        for (decision, texts) in [
-            (Decision::Allow, &self.allow),
-            (Decision::Ask, &self.ask),
-            (Decision::Deny, &self.deny),
-        ] {
-            config
-                .rules
-                .extend(offline::compile(texts, decision, &Source::CommandLine, "")?);
-        }
+        config.rules.extend(self.rules()?);
         let mode = self.approval_mode.unwrap_or(config.approval_mode);
         let max = config.max_approval_mode;
         if config.file.is_some() && mode > max {

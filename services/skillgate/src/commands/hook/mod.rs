@@ -1,7 +1,8 @@
-//! `skillgate hook`: passes one event of an agent to the gateway. It runs before every tool call,
-//! so it does little.
+//! `skillgate hook`: answers one event of an agent. It runs before every tool call, so it does
+//! little.
 
-mod local;
+mod disk;
+pub mod judge;
 
 use std::{
     io,
@@ -13,23 +14,29 @@ use std::{
 };
 
 use serde_json::{Map, Value};
-use skillgate_agents::{Agent, hooks::MEMBER};
-use skillgate_api::ClientError;
+use skillgate_agents::{Agent, hooks::Answer};
+use skillgate_config::ConfigError;
+use skillgate_text::FileError;
 
-use self::local::Disk;
-use super::{Outcome, remote::RemoteArgs};
-use crate::{commands::Result, terminal};
+use self::judge::{Judge, Request};
+use super::{
+    Failure, Outcome,
+    remote::{RemoteArgs, remedy},
+};
+use crate::{commands::Result, local, terminal};
 
-/// An agent runs the tool if its hook times out, so this is well below the timeout that `init`
-/// writes.
-const DEADLINE: Duration = Duration::from_secs(4);
+/// An agent runs the tool if its hook times out, so both are well below the timeout that `init`
+/// writes. With no gateway, a hook may have to wait for many others.
+const GATEWAY_DEADLINE: Duration = Duration::from_secs(4);
+const LOCAL_DEADLINE: Duration = Duration::from_secs(20);
 
 const MAX_EVENT_MIB: u64 = 64;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 the answer is on standard output, 2 there is none and the agent \
-        must not go on."
+    after_help = "Without --local it asks a gateway, by default http://127.0.0.1:4170.\n\n\
+        Exit status: 0 the answer is on standard output, 2 there is none and the agent must not \
+        go on."
 )]
 pub struct Args {
     #[arg(value_parser = super::agent_parser())]
@@ -43,15 +50,21 @@ enum Progress {
     Done(Result<Value>),
 }
 
-pub fn run(Args { agent, remote }: Args) -> Outcome {
+pub fn run(args: Args) -> Outcome {
+    let (agent, is_local) = (args.agent.name, args.remote.local);
+    let deadline = if is_local {
+        LOCAL_DEADLINE
+    } else {
+        GATEWAY_DEADLINE
+    };
     let (progress, updates) = mpsc::channel();
     // On a thread of its own, the deadline also covers standard input, the disk and name look-ups.
     thread::Builder::new().spawn(move || {
         let answer = read_event().and_then(|event| {
-            if agent.hooks.protocol.is_stop(&event) {
+            if args.agent.hooks.protocol.is_stop(&event) {
                 progress.send(Progress::IsStop).ok();
             }
-            ask(agent, &remote, event)
+            args.answer(event)
         });
         progress.send(Progress::Done(answer)).ok();
     })?;
@@ -59,13 +72,19 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
     let started = Instant::now();
     let mut is_stop = false;
     let cause = loop {
-        match updates.recv_timeout(DEADLINE.saturating_sub(started.elapsed())) {
+        match updates.recv_timeout(deadline.saturating_sub(started.elapsed())) {
             Ok(Progress::IsStop) => is_stop = true,
             Ok(Progress::Done(Ok(answer))) => {
                 return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?);
             }
-            Ok(Progress::Done(Err(failure))) => break failure.to_string(),
-            Err(_) => break format!("no answer from the gateway within {} s", DEADLINE.as_secs()),
+            Ok(Progress::Done(Err(failure))) => break with_remedy(&failure),
+            Err(_) if is_local => break format!("no answer within {} s", deadline.as_secs()),
+            Err(_) => {
+                break format!(
+                    "no answer from the gateway within {} s; check that it runs and is not overloaded",
+                    deadline.as_secs()
+                );
+            }
         }
     };
     // Exit status 2 would tell a stopping agent to keep working, for ever.
@@ -73,12 +92,47 @@ pub fn run(Args { agent, remote }: Args) -> Outcome {
         terminal::warn(&cause);
         return Ok(ExitCode::FAILURE);
     }
-    let agent = agent.name;
-    let advice = format!(
-        "To start a gateway, run `skillgate serve`. To remove this hook, run `skillgate init \
-         {agent} --undo`, with `--user` if it is in your own settings."
-    );
-    Err(format!("Skillgate cannot decide, so it blocks this: {cause}. {advice}").into())
+    Err(format!(
+        "Skillgate cannot decide, so it blocks this: {cause}. `skillgate status` shows what is \
+         wrong, and `skillgate init {agent} --undo` removes the hooks."
+    )
+    .into())
+}
+
+impl Args {
+    fn answer(&self, event: Map<String, Value>) -> Result<Value> {
+        let (agent, root) = (self.agent, self.agent.project());
+        let kind = agent.hooks.protocol.kind(&event);
+        let request = Request {
+            agent,
+            root: root.as_deref(),
+            event,
+            explain: false,
+        };
+        if !self.remote.local {
+            let judge = Judge::Gateway(self.remote.client()?);
+            return crate::commands::runtime()?.block_on(judge.answer(request));
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()?;
+        let answer = runtime.block_on(async {
+            let judge = Judge::Local(local::open_store()?, Vec::new());
+            judge.answer(request).await
+        });
+        runtime.shutdown_background();
+        let deny = |failure| Answer::Failed(with_remedy(&failure));
+        Ok(answer.unwrap_or_else(|failure| agent.hooks.protocol.encode(kind, deny(failure))))
+    }
+}
+
+fn with_remedy(failure: &Failure) -> String {
+    let is_about_a_file = failure.is::<ConfigError>() || failure.is::<FileError>();
+    let of_file = is_about_a_file.then_some("mend that file, which may hold deny rules");
+    match of_file.or_else(|| remedy(failure.downcast_ref()?)) {
+        Some(remedy) => format!("{failure}; {remedy}"),
+        None => failure.to_string(),
+    }
 }
 
 fn read_event() -> Result<Map<String, Value>> {
@@ -90,34 +144,4 @@ fn read_event() -> Result<Map<String, Value>> {
     }
     let event = serde_json::from_str(&skillgate_text::decode(&bytes)?);
     Ok(event.map_err(|error| format!("standard input is not a hook's JSON object: {error}"))?)
-}
-
-fn ask(agent: &'static Agent, remote: &RemoteArgs, mut event: Map<String, Value>) -> Result<Value> {
-    let protocol = agent.hooks.protocol;
-    event.remove(MEMBER);
-    // The gateway says what is wrong with an event that cannot be decoded.
-    let payload = protocol
-        .decode(&serde_json::to_vec(&event)?)
-        .unwrap_or_default();
-    let (mut disk, cwd) = Disk::inspect(agent, &payload)?;
-    protocol.redact(&mut event, &cwd);
-    let client = remote.client()?;
-    disk.local.gateway_url = client.gateway();
-    let runtime = crate::commands::runtime()?;
-    // The gateway may ask for missing facts several times, and again if the session ends in
-    // between.
-    for _ in 0..2 + skillgate_disk::ROUNDS {
-        event.insert(MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
-        let answer = runtime.block_on(client.hook(agent.name, &event))?;
-        match answer.get(MEMBER) {
-            Some(missing) => disk.read(serde_json::from_value(missing.clone())?)?,
-            None if protocol.is_answer(&answer) => return Ok(answer),
-            None => break,
-        }
-    }
-    Err(ClientError::Foreign {
-        gateway: client.gateway(),
-        status: reqwest::StatusCode::OK,
-    }
-    .into())
 }

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jsonc_parser::{ParseOptions, cst::CstRootNode, parse_to_value};
+use jsonc_parser::cst::CstRootNode;
 use skillgate_agents::{Agent, settings::MAX_SETTINGS_MIB};
 use skillgate_text::read_text;
 
@@ -19,6 +19,7 @@ pub struct SettingsFile {
     pub root: CstRootNode,
     /// With links resolved, so that writing does not replace a link with a file.
     path: PathBuf,
+    is_link: bool,
     before: String,
 }
 
@@ -26,6 +27,7 @@ impl SettingsFile {
     /// Reads as strictly as the agent does: it would run with no hooks from a file that it cannot
     /// read.
     pub fn read(path: &Path, agent: &Agent) -> Result<Self> {
+        let is_link = path.is_symlink();
         let (path, before) = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 (path.to_owned(), String::new())
@@ -35,19 +37,11 @@ impl SettingsFile {
                 read_text(path, MAX_SETTINGS_MIB).map_err(|error| error.message)?,
             ),
         };
-        let options = ParseOptions {
-            allow_comments: agent.settings.allows_comments,
-            allow_loose_object_property_names: false,
-            allow_trailing_commas: false,
-            allow_missing_commas: false,
-            allow_single_quoted_strings: false,
-            allow_hexadecimal_numbers: false,
-            allow_unary_plus_numbers: false,
-        };
         // The editable tree accepts comments whatever the options say, so the text is first parsed
         // as a value.
-        let root =
-            parse_to_value(&before, &options).and_then(|_| CstRootNode::parse(&before, &options));
+        let root = agent
+            .parse_settings(&before)
+            .and_then(|()| CstRootNode::parse(&before, &Default::default()));
         let root = root.map_err(|it| {
             format!(
                 "{} cannot read it either: line {}: {}",
@@ -56,22 +50,47 @@ impl SettingsFile {
                 it.kind()
             )
         })?;
-        Ok(Self { root, path, before })
+        Ok(Self {
+            root,
+            path,
+            is_link,
+            before,
+        })
     }
 
     pub fn changed_text(&self) -> Option<String> {
         Some(self.root.to_string()).filter(|text| *text != self.before)
     }
 
-    pub fn disables_hooks(&self) -> bool {
-        let switch = || {
-            self.root
-                .object_value()?
-                .get("disableAllHooks")?
-                .value()?
-                .as_boolean_lit()
+    /// Adds allow rules, after those that it has.
+    pub fn allow(&self, rules: &[&str]) -> Result<()> {
+        let list = || {
+            let permissions = self
+                .root
+                .object_value_or_create()?
+                .object_value_or_create("permissions")?;
+            permissions.array_value_or_create("allow")
         };
-        switch().is_some_and(|switch| switch.value())
+        for &rule in rules {
+            list()
+                .ok_or("`permissions.allow` is not a list")?
+                .append(rule.into());
+        }
+        Ok(())
+    }
+
+    /// Whether removing the file would lose no setting, comment or link. Qwen Code stamps every
+    /// file with a version.
+    pub fn holds_nothing(&self) -> bool {
+        let members = serde_json::from_str::<serde_json::Map<_, _>>(&self.root.to_string());
+        !self.is_link && members.is_ok_and(|members| members.keys().all(|name| name == "$version"))
+    }
+
+    /// Its folder goes too, if that is then empty.
+    pub fn remove(&self) -> io::Result<()> {
+        fs::remove_file(&self.path)?;
+        self.path.parent().map(fs::remove_dir);
+        Ok(())
     }
 
     /// The file is replaced whole or not at all, as a running agent may read it at any time.

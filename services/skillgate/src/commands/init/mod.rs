@@ -1,31 +1,44 @@
 //! `skillgate init`: puts an agent under Skillgate by adding hooks to its settings.
 
-mod file;
+pub mod file;
+pub mod place;
+mod program;
 
 use std::{env, path::Path, process::ExitCode};
 
-use skillgate_agents::{Agent, hooks::PROGRAM};
+use skillgate_agents::{
+    Agent, git,
+    hooks::{Command, PROGRAM},
+    settings::Scope,
+};
 use skillgate_api::Client;
 
-use self::file::SettingsFile;
-use super::{
-    Failure, Outcome,
-    remote::{RemoteArgs, url_unless_default},
-    skill,
-};
+use self::{file::SettingsFile, place::Choice};
+use super::{Failure, Outcome, remote::RemoteArgs, skill, status};
 use crate::{
     commands::Result,
+    folder::hooks::Hooks,
     terminal,
-    terminal::{GOOD, STRONG, visible},
+    terminal::{GOOD, STRONG, shown_path, visible},
+    tokens,
 };
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "The hooks decide on this machine, unless --url or SKILLGATE_URL names a gateway."
+)]
 pub struct Args {
     #[arg(value_parser = super::agent_parser())]
     agent: &'static Agent,
-    /// Use your own settings, for every project, instead of this folder's
-    #[arg(long)]
+    /// Use the project's shared settings, for the whole team [default: your untracked ones]
+    #[arg(long, group = "file")]
+    shared: bool,
+    /// Use your own settings, for every project
+    #[arg(long, group = "file")]
     user: bool,
+    /// Use the managed settings, for everybody on this machine
+    #[arg(long, group = "file")]
+    managed: bool,
     /// Print the settings as they would be, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -37,119 +50,155 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let agent = args.agent;
-    let root = env::current_dir()?;
-    let path = if args.user {
-        agent.user_settings()
-    } else {
-        Some(agent.project_settings(&root))
+    let (agent, root) = (args.agent, env::current_dir()?);
+    let choice = args.choice(&root)?;
+    let path = choice.file(agent, &root)?;
+    let url = args.remote.url().filter(|_| !args.undo);
+    let url = url.map(Client::public_url_of).transpose()?;
+    let judge = match &url {
+        Some(url) => format!("--url {}", shlex::try_quote(url)?),
+        None => "--local".to_owned(),
     };
-    let path = path.ok_or("cannot find your home folder; set HOME")?;
-    let remote = (!args.undo).then(|| args.remote.client()).transpose()?;
-    let url_flag = match remote.as_ref().and_then(url_unless_default) {
-        Some(url) => format!(" --url {}", shlex::try_quote(&url)?),
-        None => String::new(),
+    let command = Command {
+        search_path: program::search_path(choice)?,
+        line: format!("{PROGRAM} hook {} {judge}", agent.name),
+        // A team that has a gateway means it to be asked.
+        is_optional: choice == Choice::Shared && url.is_none(),
     };
 
     let untouched = |cause: Failure| format!("{} is left as it is: {cause}", path.display());
     let file = SettingsFile::read(&path, agent).map_err(untouched)?;
-    let program = program()?;
-    let command = format!(
-        "{} hook {}{url_flag}",
-        shlex::try_quote(&program)?,
-        agent.name
-    );
-    agent
-        .hooks
-        .protocol
+    let protocol = agent.hooks.protocol;
+    protocol
         .install(agent, &file.root, (!args.undo).then_some(&command))
         .map_err(|cause| untouched(cause.into()))?;
-
-    let shown = visible(&path.display().to_string());
-    let (change, no_change) = if args.undo {
-        ("removed the hooks from", "no hooks to remove in")
-    } else {
-        ("added the hooks to", "the hooks are already in")
-    };
+    let shown = shown_path(&path);
+    let report = |what: &str| terminal::print(&format!("{GOOD}{what}{GOOD:#} {shown}\n"));
     match file.changed_text() {
-        None => terminal::print(&format!("{no_change} {shown}\n"))?,
         Some(text) if args.dry_run => {
-            let lines: Vec<_> = text
+            let lines = text
                 .lines()
-                .map(|line| visible(&line.replace('\t', "  ")))
-                .collect();
+                .map(|line| visible(&line.replace('\t', "  ")) + "\n");
+            let lines: String = lines.collect();
+            terminal::print(&format!("{STRONG}{shown} would be:{STRONG:#}\n{lines}"))?;
+        }
+        None if args.undo => terminal::print(&format!("no hooks to remove in {shown}\n"))?,
+        None => terminal::print(&format!("the hooks are already in {shown}\n"))?,
+        Some(_) if args.undo && file.holds_nothing() => {
+            file.remove().map_err(|error| untouched(error.into()))?;
+            place::stop_excluding(&path)?;
             terminal::print(&format!(
-                "{STRONG}{shown} would be:{STRONG:#}\n{}\n",
-                lines.join("\n")
+                "{GOOD}removed{GOOD:#} {shown}, which held only the hooks\n"
             ))?;
         }
         Some(text) => {
             file.write(&text).map_err(|error| untouched(error.into()))?;
-            terminal::print(&format!("{GOOD}{change}{GOOD:#} {shown}\n"))?;
+            report(if args.undo {
+                "removed the hooks from"
+            } else {
+                "added the hooks to"
+            })?;
         }
     }
-    if let Some(remote) = remote {
-        if file.disables_hooks() {
-            terminal::warn(
-                "the file sets `disableAllHooks`, so the agent runs no hook until that is removed",
-            );
+    match (args.dry_run, args.undo) {
+        (true, _) => {}
+        (false, true) => {
+            for left in Hooks::around(&root)
+                .iter()
+                .filter(|it| it.agent.name == agent.name)
+            {
+                let (file, undo) = (shown_path(&left.file), left.undo_command());
+                terminal::note(&format!("{file} has hooks too; `{undo}` removes them"));
+            }
         }
-        report_connection(&remote, &args)?;
-        report_skills(&root, &url_flag)?;
+        (false, false) => args.finish(choice, &root, &path, url.as_deref())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The command for the hooks. The bare name is preferred, since teams share the file, but only if
-/// `PATH` resolves it to this program.
-fn program() -> Result<String> {
-    let own = env::current_exe()?.canonicalize()?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).find_map(|folder| folder.join(PROGRAM).canonicalize().ok());
-    if found.as_ref() == Some(&own) {
-        return Ok(PROGRAM.to_owned());
+impl Args {
+    fn choice(&self, root: &Path) -> Result<Choice> {
+        let flags = [
+            (self.shared, Choice::Shared),
+            (self.user, Choice::User),
+            (self.managed, Choice::Managed),
+        ];
+        if let Some((_, choice)) = flags.into_iter().find(|(is_set, _)| *is_set) {
+            return Ok(choice);
+        }
+        let agent = self.agent;
+        let personal = Choice::Personal.file(agent, root)?;
+        let is_tracked = git::is_tracked(&personal) == Some(true);
+        let usual = if is_tracked {
+            Choice::User
+        } else {
+            Choice::Personal
+        };
+        if self.undo {
+            let has_hooks = |choice: &Choice| {
+                let file = choice.file(agent, root);
+                file.is_ok_and(|file| Hooks::read(agent, &file, Scope::Project, root).is_some())
+            };
+            let mut candidates = [Choice::Personal, usual, Choice::Shared].into_iter();
+            return Ok(candidates.find(has_hooks).unwrap_or(usual));
+        }
+        if is_tracked {
+            terminal::note(&format!(
+                "git tracks {}, so the hooks go in your user settings and hold in every project; \
+                 --shared puts them in that file, for the whole team",
+                shown_path(&personal)
+            ));
+        }
+        Ok(usual)
     }
-    Ok(own
-        .into_os_string()
-        .into_string()
-        .map_err(|_| "the path of this program is not UTF-8")?)
-}
 
-/// A gateway that is not there yet is no error: it may be started next.
-fn report_connection(remote: &Client, args: &Args) -> Result<()> {
-    let gateway = remote.gateway();
-    let problem = match crate::commands::runtime()?.block_on(remote.capabilities()) {
-        Ok(offered) if offered.features.iter().any(|name| name == "agent_hooks") => None,
-        Ok(_) => Some(format!("{gateway} is not a Skillgate gateway")),
-        Err(error) => Some(error.to_string()),
-    };
-    let undo = format!(
-        "skillgate init {} --undo{}",
-        args.agent.name,
-        if args.user { " --user" } else { "" }
-    );
-    match problem {
-        None => terminal::print(&format!("{GOOD}connected{GOOD:#} to {gateway}\n"))?,
-        Some(problem) => terminal::warn(&format!(
-            "{problem}. With the hooks, every tool call is blocked until it answers: run \
-             `skillgate serve`, check SKILLGATE_URL and SKILLGATE_TOKEN, or run `{undo}`"
-        )),
+    /// Does the rest of the set-up, and says what the person should know.
+    fn finish(&self, choice: Choice, root: &Path, path: &Path, url: Option<&str>) -> Result<()> {
+        if choice == Choice::Personal {
+            place::exclude(path)
+                .map_err(|error| format!("cannot keep {} out of git: {error}", path.display()))?;
+        }
+        if choice != Choice::Managed
+            && let Err(error) = program::keep_spare()
+        {
+            terminal::warn(&format!(
+                "keep this program on PATH, since no spare copy could be made: {error}"
+            ));
+        }
+        if let Some((url, token)) = url.zip(self.remote.token()) {
+            tokens::save(url, &token)?;
+            terminal::print(&format!(
+                "{GOOD}saved{GOOD:#} the token in {}. Start the agent without SKILLGATE_TOKEN, \
+                 which its shell would inherit.\n",
+                shown_path(&tokens::file()?)
+            ))?;
+        }
+        let hooks = Hooks::around(root);
+        let report = crate::commands::runtime()?.block_on(status::Report::of(
+            self.agent,
+            root,
+            &hooks,
+            &self.remote,
+        ));
+        report
+            .problems
+            .iter()
+            .for_each(|problem| terminal::warn(problem));
+        let name = self.agent.name;
+        Ok(terminal::print(&match url {
+            None => format!(
+                "Start {name} as usual. Its rules and those of skillgate.yaml are now applied on \
+                 this machine, with no server.\nSee `skillgate status`, `skillgate decisions` and \
+                 `skillgate suggest`.\n"
+            ),
+            Some(_) if !report.is_connected => String::new(),
+            Some(url) => {
+                let overview = skill::project_overview(root).map(|it| format!("\n{it}"));
+                format!(
+                    "{GOOD}connected{GOOD:#} to {url}\n{}",
+                    overview.unwrap_or_default()
+                )
+            }
+        })?)
     }
-    if args.remote.has_token() {
-        terminal::print(
-            "The token is not saved. Set SKILLGATE_TOKEN wherever you start the agent.\n",
-        )?;
-    }
-    Ok(())
-}
-
-fn report_skills(root: &Path, url_flag: &str) -> Result<()> {
-    let Some(overview) = skill::project_overview(root) else {
-        return Ok(terminal::print("This project has no skills.\n")?);
-    };
-    Ok(terminal::print(&format!(
-        "\n{overview}These skills grant nothing until they are trusted, unless the gateway sets \
-         `skills.trust_external`.\nTo trust them as they are now, run this with an admin's \
-         token:\n  skillgate skill trust{url_flag}\n"
-    ))?)
 }

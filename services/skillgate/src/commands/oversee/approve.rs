@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Outcome {
             return args.answer(remote, id, &waiting).await;
         }
         let text = match waiting.len() {
-            0 => format!("no request is waiting at {}\n", remote.gateway()),
+            0 => format!("no request is waiting {}\n", remote.place()),
             number => {
                 let requests: String = waiting.iter().rev().map(paragraph).collect();
                 format!(

@@ -2,16 +2,18 @@
 
 use std::{
     io,
+    path::Path,
     process::ExitCode,
+    sync::OnceLock,
     time::{Duration, SystemTime},
 };
 
-use skillgate_api::{Client, ClientError, Record, RecordFilter, RecordPage};
+use skillgate_api::{ClientError, Record, RecordFilter, RecordPage};
 
-use super::Common;
+use super::{Common, local_time, sessions, short_id};
 use crate::{
-    commands::Outcome,
-    explanation::style_of,
+    commands::{Outcome, remote::Remote},
+    explanation::headline,
     terminal,
     terminal::{DIM, STRONG, visible},
 };
@@ -35,7 +37,7 @@ pub struct Args {
     /// [default: decision]
     #[arg(long, value_name = "KINDS")]
     kind: Option<String>,
-    /// Only this session's records
+    /// Only this session's records; its short id will do
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Only this subject's; other subjects' need an admin's token
@@ -60,26 +62,32 @@ pub struct Args {
     /// Before such a time
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<String>,
+    #[arg(skip)]
+    whole_session_id: OnceLock<String>,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn run(args: Args) -> Outcome {
     args.common.run(async |remote| {
+        if let Some(given) = &args.session {
+            let id = sessions::resolve(remote, given).await?;
+            args.whole_session_id.get_or_init(|| id);
+        }
         let (newest, after) = if args.all {
             (Vec::new(), START_OF_LOG.to_owned())
         } else {
             args.newest(remote).await?
         };
         let mut printed = newest.len();
-        if !args.print(&newest)? {
+        if !args.print(remote, &newest)? {
             return Ok(ExitCode::SUCCESS);
         }
         if args.all || args.follow {
             printed += args.print_after(remote, after).await?;
         }
         if printed == 0 && args.limit > 0 && !args.common.json {
-            terminal::print(&format!("no records match at {}\n", remote.gateway()))?;
+            terminal::print(&format!("no records match {}\n", remote.place()))?;
         }
         Ok(ExitCode::SUCCESS)
     })
@@ -90,7 +98,7 @@ impl Args {
         let given = |flag: &Option<String>| flag.clone().unwrap_or_default();
         RecordFilter {
             kind: given(&self.kind),
-            session_id: given(&self.session),
+            session_id: self.whole_session_id.get().cloned().unwrap_or_default(),
             subject: given(&self.subject),
             decision: given(&self.decision),
             door: given(&self.door),
@@ -104,7 +112,7 @@ impl Args {
     }
 
     /// The last `limit` records, oldest first, and the position after which later ones come.
-    async fn newest(&self, remote: &Client) -> Result<(Vec<Record>, String), ClientError> {
+    async fn newest(&self, remote: &Remote) -> Result<(Vec<Record>, String), ClientError> {
         let RecordPage {
             decisions: mut records,
             mut next_cursor,
@@ -129,14 +137,17 @@ impl Args {
     /// Returns how many records there were.
     async fn print_after(
         &self,
-        remote: &Client,
+        remote: &Remote,
         mut after: String,
     ) -> Result<usize, crate::commands::Failure> {
         let mut printed = 0;
         let mut has_answered = !self.all;
         let mut is_unreachable = false;
         if self.follow && !self.common.json {
-            terminal::note(&format!("following {}; stop with Ctrl-C", remote.gateway()));
+            terminal::note(&format!(
+                "following the log {}; stop with Ctrl-C",
+                remote.place()
+            ));
         }
         loop {
             match remote
@@ -152,7 +163,7 @@ impl Args {
                     after = page.resume_after.unwrap_or(after);
                     printed += page.decisions.len();
                     let has_more = page.next_cursor.is_some();
-                    if !self.print(&page.decisions)? || !(has_more || self.follow) {
+                    if !self.print(remote, &page.decisions)? || !(has_more || self.follow) {
                         return Ok(printed);
                     }
                     if has_more {
@@ -171,12 +182,12 @@ impl Args {
     }
 
     /// False once nobody reads the output.
-    fn print(&self, records: &[Record]) -> io::Result<bool> {
+    fn print(&self, remote: &Remote, records: &[Record]) -> io::Result<bool> {
         let line = |record| {
             if self.common.json {
                 skillgate_text::hidden::json_line(record)
             } else {
-                Ok(rows(record))
+                Ok(row(record, remote.is_local))
             }
         };
         terminal::print_if_read(&records.iter().map(line).collect::<Result<String, _>>()?)
@@ -192,34 +203,47 @@ fn is_transient(error: &ClientError) -> bool {
     }
 }
 
-/// What happened, then why, then who.
-fn rows(record: &Record) -> String {
+/// When, what was decided, in which session and project, about what, and why.
+fn row(record: &Record, is_local: bool) -> String {
     let shown = |text: &Option<String>| visible(text.as_deref().unwrap_or_default());
-    let [tool, call] = [&record.tool, &record.call].map(shown);
-    let [time, kind, reason] =
-        [&record.decided_at, &record.kind, &record.reason].map(|text| visible(text));
+    let [tool, call, choice] = [&record.tool, &record.call, &record.choice].map(shown);
+    let is_left = record.left_to_agent == Some(true);
     let (word, style) = record
         .decision
-        .map_or((kind, STRONG), |it| (it.to_string(), style_of(it)));
+        .map_or((visible(&record.kind), STRONG), |it| headline(it, is_left));
+    let word = if choice.is_empty() {
+        word
+    } else {
+        format!("{word}, {choice}")
+    };
+    let reason = visible(&record.reason);
     let what = match record.decision {
         None => reason,
         _ if call == tool || call.starts_with(&format!("{tool}(")) => {
-            format!("{call}\n    {reason}")
+            format!("{call}  {DIM}{reason}{DIM:#}")
         }
-        _ => format!("{tool}: {call}\n    {reason}"),
+        _ => format!("{tool}: {call}  {DIM}{reason}{DIM:#}"),
     };
-    let mut who = format!("by {}", visible(&record.subject));
-    if let Some(door) = &record.door {
-        who += &format!(" through {}", visible(door));
+    let session = record
+        .session_id
+        .as_deref()
+        .map_or("-".to_owned(), short_id);
+    let project = record
+        .workspace
+        .as_deref()
+        .and_then(|root| Path::new(root).file_name());
+    let mut place = visible(&project.map_or("-".into(), |name| name.to_string_lossy()));
+    if !is_local {
+        place += &format!("  {}", visible(&record.subject));
     }
-    if let Some(id) = &record.session_id {
-        who += &format!(" in session {}", visible(id));
-    }
-    format!("{DIM}{time}{DIM:#}  {style}{word:6}{style:#}  {what}\n    {DIM}{who}{DIM:#}\n")
+    let time = local_time(&record.decided_at);
+    format!(
+        "{DIM}{time}{DIM:#}  {style}{word:15}{style:#}  {DIM}{session:8}  {place}{DIM:#}  {what}\n"
+    )
 }
 
 /// Converts a time, a day or an age to RFC 3339.
-fn time(text: &str) -> Result<String, String> {
+pub fn time(text: &str) -> Result<String, String> {
     let text = text.trim();
     let ago = humantime::parse_duration(text)
         .ok()

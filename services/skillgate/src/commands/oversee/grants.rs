@@ -4,15 +4,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use serde_with::skip_serializing_none;
-use skillgate_api::{
-    Client, ClientError, Denial, ErrorCode, Grant, GrantListing, Session, present,
-};
+use skillgate_api::{ClientError, Denial, ErrorCode, Grant, GrantListing, Session, present};
 use skillgate_engine::Source;
 
-use super::{Common, not_found};
+use super::{Common, local_time, not_found, sessions, short_id};
 use crate::{
-    commands::{Outcome, Result},
-    terminal::{BAD, CAUTION, DIM, STRONG, visible},
+    commands::{Outcome, Result, remote::Remote},
+    terminal::{BAD, CAUTION, DIM, STRONG, shown_path, visible},
 };
 
 const SESSIONS_AT_ONCE: usize = 4;
@@ -20,7 +18,7 @@ const SESSIONS_AT_ONCE: usize = 4;
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 listed, 1 no such session, 2 error.")]
 pub struct Args {
-    /// Only this session's [default: those of every session that the token reaches]
+    /// Only this session's; its short id will do [default: those of every session that the token reaches]
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     #[command(flatten)]
@@ -36,12 +34,12 @@ pub fn run(args: Args) -> Outcome {
         sessions.retain(|listing| !listing.entries().is_empty());
         let text = match (sessions.as_slice(), &args.session) {
             ([], Some(id)) => format!("nothing is granted in session {}\n", visible(id)),
-            ([], None) => format!("nothing is granted at {}\n", remote.gateway()),
+            ([], None) => format!("nothing is granted {}\n", remote.place()),
             _ => sessions
                 .iter()
-                .map(paragraph)
-                .collect::<Vec<_>>()
-                .join("\n"),
+                .rev()
+                .map(|it| rows(it, remote.is_local))
+                .collect(),
         };
         args.common.report(
             &json!({ "sessions": sessions.iter().map(Listing::json).collect::<Vec<_>>() }),
@@ -52,13 +50,12 @@ pub fn run(args: Args) -> Outcome {
 
 pub fn no_session(id: &str) -> Outcome {
     not_found(&format!(
-        "no session `{id}`: it has ended, or is somebody else's"
+        "no session `{id}`: it has ended, or is somebody else's; see `skillgate sessions`"
     ))
 }
 
 pub struct Listing {
-    id: String,
-    /// Known only when all sessions were listed.
+    pub id: String,
     session: Option<Session>,
     grants: GrantListing,
 }
@@ -81,9 +78,13 @@ pub struct Entry {
 }
 
 /// The grants of one session, or of all. A session that has ended is left out.
-pub async fn listings(remote: &Client, session: Option<&str>) -> Result<Vec<Listing>> {
+pub async fn listings(remote: &Remote, session: Option<&str>) -> Result<Vec<Listing>> {
     let sessions = match session {
-        Some(id) => vec![(id.trim().to_owned(), None)],
+        Some(id) => {
+            let id = sessions::resolve(remote, id).await?;
+            let session = remote.session_status(&id).await.ok();
+            vec![(id, session.map(|status| status.summary.session))]
+        }
         None => remote
             .sessions()
             .await?
@@ -180,29 +181,29 @@ impl Entry {
     }
 }
 
-fn paragraph(listing: &Listing) -> String {
-    let about = listing
-        .session
-        .as_ref()
-        .map(|it| visible(&format!("{}  {}", it.subject, it.workspace_cwd)));
-    let mut rows = format!(
-        "session {}  {DIM}{}{DIM:#}\n",
-        visible(&listing.id),
-        about.unwrap_or_default()
-    );
-    for entry in listing.entries() {
-        let rule = entry.described();
-        let row = match [entry.id, entry.reason, entry.expires_at]
-            .map(|text| text.as_deref().map(visible))
-        {
-            [None, ..] => format!("{BAD}{:36}{BAD:#}  {rule}", "denied"),
-            [Some(id), Some(why), _] => {
-                format!("{id}  {rule}, {CAUTION}withheld{CAUTION:#}: {why}")
-            }
-            [Some(id), None, Some(expiry)] => format!("{id}  {rule}, until {expiry}"),
-            [Some(id), None, None] => format!("{id}  {rule}"),
-        };
-        rows.push_str(&format!("  {row}\n"));
+/// A line for each entry: its id, its session and project, and the rule.
+fn rows(listing: &Listing, is_local: bool) -> String {
+    let mut place = format!("session {}", short_id(&listing.id));
+    if let Some(session) = &listing.session {
+        place += &format!(
+            "  {}",
+            shown_path(std::path::Path::new(&session.workspace_cwd))
+        );
+        if !is_local {
+            place += &format!("  {}", visible(&session.subject));
+        }
     }
-    rows
+    let row = |entry: Entry| {
+        let id = entry
+            .id
+            .as_deref()
+            .map_or(format!("{BAD}{:8}{BAD:#}", "denied"), short_id);
+        let state = match (&entry.reason, &entry.expires_at) {
+            (Some(why), _) => format!(", {CAUTION}withheld{CAUTION:#}: {}", visible(why)),
+            (None, Some(expiry)) => format!(", until {}", local_time(expiry)),
+            (None, None) => String::new(),
+        };
+        format!("{id}  {DIM}{place}{DIM:#}  {}{state}\n", entry.described())
+    };
+    listing.entries().into_iter().map(row).collect()
 }

@@ -1,22 +1,30 @@
-//! The commands that oversee a running gateway: `decisions`, `grants`, `revoke` and `approve`.
+//! The commands that oversee sessions, on a gateway or on this machine.
 
 pub mod approve;
 pub mod decisions;
+pub mod grant;
 pub mod grants;
 pub mod revoke;
+pub mod sessions;
+pub mod suggest;
 
 use std::process::ExitCode;
 
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
-use skillgate_api::Client;
+use skillgate_api::ClientError;
 
-use super::{Outcome, remote::RemoteArgs};
+use super::{
+    Outcome,
+    remote::{Remote, RemoteArgs, remedy},
+};
 use crate::{commands::Result, terminal};
 
 /// The exit status when the named item does not exist.
 const NOT_FOUND: u8 = 1;
 /// The shortest abbreviation of an id that is accepted.
 const MIN_ID_LENGTH: usize = 6;
+const SHORT_ID_LENGTH: usize = 8;
 
 #[derive(clap::Args)]
 struct Common {
@@ -28,9 +36,21 @@ struct Common {
 }
 
 impl Common {
-    fn run(&self, work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
-        let remote = self.remote.client()?;
-        crate::commands::runtime()?.block_on(work(&remote))
+    fn run(&self, work: impl AsyncFnOnce(&Remote) -> Outcome) -> Outcome {
+        crate::commands::runtime()?.block_on(async {
+            let remote = self.remote.connect().await?;
+            work(&remote)
+                .await
+                .map_err(|failure| match failure.downcast_ref() {
+                    Some(ClientError::Refused { error, .. }) if remote.is_local => {
+                        error.clone().into()
+                    }
+                    cause => match cause.and_then(remedy) {
+                        Some(remedy) => format!("{failure}; {remedy}").into(),
+                        None => failure,
+                    },
+                })
+        })
     }
 
     fn report(&self, json: &Value, text: &str) -> Outcome {
@@ -46,6 +66,24 @@ impl Common {
 fn not_found(message: &str) -> Outcome {
     terminal::error(message);
     Ok(ExitCode::from(NOT_FOUND))
+}
+
+/// The end of a random id. An id that a caller chose is shown whole, since its end may be common.
+fn short_id(id: &str) -> String {
+    let end = id.get(id.len().saturating_sub(SHORT_ID_LENGTH)..);
+    let is_random = id.contains('~') || id.parse::<uuid::Uuid>().is_ok();
+    terminal::visible(end.filter(|_| is_random).unwrap_or(id))
+}
+
+/// An RFC 3339 time, in this machine's zone.
+fn local_time(time: &str) -> String {
+    match time.parse::<Timestamp>() {
+        Ok(time) => time
+            .to_zoned(TimeZone::system())
+            .strftime("%F %T")
+            .to_string(),
+        Err(_) => terminal::visible(time),
+    }
 }
 
 /// The one item whose id is `part`, or begins or ends with it.

@@ -2,15 +2,15 @@
 //! approval.
 
 use serde_json::json;
-use skillgate_api::{Client, ClientError};
+use skillgate_api::ClientError;
 
 use super::{
     Common, find_by_id,
     grants::{Entry, Listing, listings, no_session},
-    not_found,
+    not_found, sessions, short_id,
 };
 use crate::{
-    commands::Outcome,
+    commands::{Outcome, remote::Remote},
     terminal::{GOOD, visible},
 };
 
@@ -23,12 +23,13 @@ pub struct Args {
     /// A grant's id as `skillgate grants` lists it, or its first or last 6 characters or more
     grant: Option<String>,
     /// Revoke this skill's grants and denials in one session
-    #[arg(long, value_name = "NAME", requires = "session")]
+    #[arg(long, value_name = "NAME")]
     skill: Option<String>,
     /// Withdraw the approval of a skill's digest; needs an admin's token
     #[arg(long, value_name = "SHA256", conflicts_with = "session")]
     digest: Option<String>,
-    /// The session [default: the grant is looked for in every session that the token reaches]
+    /// The session [default: for a grant, any; for a skill, the one that you last used in this
+    /// project]
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     #[command(flatten)]
@@ -42,9 +43,13 @@ pub fn run(args: Args) -> Outcome {
                 .withdraw(remote, &digest.trim().to_ascii_lowercase())
                 .await;
         }
-        let sessions = listings(remote, args.session.as_deref()).await?;
+        let session = match (args.session.as_deref(), &args.skill) {
+            (None, None) => None,
+            (given, _) => Some(sessions::chosen(remote, given).await?),
+        };
+        let sessions = listings(remote, session.as_deref()).await?;
         let held: Vec<_> = sessions.iter().flat_map(Listing::entries).collect();
-        match (args.session.as_deref().map(str::trim), &args.skill) {
+        match (session.as_deref(), &args.skill) {
             (Some(id), _) if sessions.is_empty() => no_session(id),
             (Some(id), Some(skill)) => args.revoke_skill(remote, id, skill, held).await,
             _ => {
@@ -56,7 +61,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    async fn revoke_grant(&self, remote: &Client, id: &str, held: &[Entry]) -> Outcome {
+    async fn revoke_grant(&self, remote: &Remote, id: &str, held: &[Entry]) -> Outcome {
         let missing = || {
             not_found(&format!(
                 "no grant `{id}`: it has expired or been revoked; see `skillgate grants`"
@@ -87,7 +92,7 @@ impl Args {
     /// comparing the listings before and after.
     async fn revoke_skill(
         &self,
-        remote: &Client,
+        remote: &Remote,
         session: &str,
         skill: &str,
         mut held: Vec<Entry>,
@@ -107,7 +112,7 @@ impl Args {
         self.report(&held)
     }
 
-    async fn withdraw(&self, remote: &Client, digest: &str) -> Outcome {
+    async fn withdraw(&self, remote: &Remote, digest: &str) -> Outcome {
         let approved = remote.approved_skills().await?;
         remote.withdraw_skill(digest).await?;
         if !approved.digests.iter().any(|listed| listed == digest) {
@@ -130,7 +135,7 @@ impl Args {
             format!(
                 "{GOOD}revoked{GOOD:#} {denial}{} in session {}\n",
                 entry.described(),
-                visible(&entry.session_id)
+                short_id(&entry.session_id)
             )
         };
         self.common.report(

@@ -196,6 +196,7 @@ impl Parts {
             backend: self.backend,
             default_mode: approval_mode,
             peers: self.peers,
+            ticket: None,
         })?;
         let config = &self.config;
         banner.row("workspace", workspace.canonicalize()?.display());

@@ -6,8 +6,11 @@ mod trust;
 
 use std::path::{Path, PathBuf};
 
+use skillgate_agents::AGENTS;
 use skillgate_config::Config;
-use skillgate_manifest::{Catalog, load_project, local_catalog, read_project, read_tree};
+use skillgate_manifest::{
+    Catalog, Found, installed_skills, load_project, local_catalog, read_project, read_tree,
+};
 
 use super::{Outcome, offline, remote::RemoteArgs};
 use crate::commands::Result;
@@ -64,7 +67,7 @@ pub fn run(args: Args) -> Outcome {
     match args.command {
         Command::List { json, scope } => list::run(&scope.load()?, json),
         Command::Lint { strict, scope } => lint::run(&scope.load()?.catalog, strict),
-        Command::Trust { scope, remote } => trust::run(&scope.load()?, &remote),
+        Command::Trust { scope, remote } => trust::run(&scope.load_with_agents()?, &remote),
     }
 }
 
@@ -86,6 +89,36 @@ struct Loaded {
 }
 
 impl Scope {
+    /// Adds what agents here run by themselves: commands, nested skills and those of plugins.
+    fn load_with_agents(&self) -> Result<Loaded> {
+        let mut loaded = self.load()?;
+        let root = self
+            .workspace
+            .as_deref()
+            .unwrap_or(Path::new("."))
+            .canonicalize()?;
+        let agents = AGENTS.iter().filter(|_| self.dir.is_none());
+        let mut found = Found::default();
+        for installed in agents.flat_map(|agent| installed_skills(agent, &root)) {
+            let parsed = installed
+                .content()
+                .and_then(|it| installed.parse(&it, &Config::default()));
+            let listed = loaded.catalog.skills.iter().map(|it| &it.skill);
+            if let Ok(skill) = parsed
+                && listed
+                    .chain(&found.skills)
+                    .all(|it| it.digest != skill.digest)
+            {
+                found.add(Ok(skill));
+            }
+        }
+        loaded
+            .catalog
+            .skills
+            .extend(Catalog::unranked(found).skills);
+        Ok(loaded)
+    }
+
     fn load(&self) -> Result<Loaded> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
         offline::enter_tenant(&mut config, None)?;

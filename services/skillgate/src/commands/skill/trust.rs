@@ -8,7 +8,12 @@ use crate::{
 };
 
 pub fn run(loaded: &Loaded, remote: &RemoteArgs) -> Outcome {
-    let remote = remote.client()?;
+    let Some(remote) = remote.gateway()? else {
+        terminal::print(
+            "There is nothing to approve: with no gateway, skills grant as they do in the agent alone.\n",
+        )?;
+        return Ok(ExitCode::SUCCESS);
+    };
     let skills = &loaded.catalog.skills;
     terminal::print(&list::overview(loaded))?;
     if skills.is_empty() {

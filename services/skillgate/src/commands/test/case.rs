@@ -118,7 +118,7 @@ impl Case {
             visible(&format!("{} {}", call.tool, call.input))
         ));
         report.extend(
-            explain(verdict)
+            explain(verdict, false)
                 .lines()
                 .filter(|line| !line.is_empty())
                 .map(|line| format!("  {line}\n")),

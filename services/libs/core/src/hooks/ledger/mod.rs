@@ -1,14 +1,18 @@
 //! What one hook of a conversation must tell a later one. It is kept as the main session's notes,
 //! so every gateway sees it and it ends with the session.
 
+mod dialogs;
 mod launches;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use skillgate_wire::{Fault, Result};
 
-pub use self::launches::{Launch, Launches, Origin};
+pub use self::{
+    dialogs::{Dialog, Dialogs, Stage, digest_of_call},
+    launches::{Launch, Launches, Origin},
+};
 
 /// The length of each list of recent items. The oldest is dropped first.
 const RECENT: usize = 256;
@@ -22,15 +26,27 @@ pub struct Ledger {
     pub self_granted: BTreeSet<String>,
     /// Calls of the skill tool that were left to the agent's dialog.
     undecided_skills: VecDeque<String>,
-    dialogs: VecDeque<Dialog>,
+    #[serde(rename = "open_calls")]
+    pub dialogs: Dialogs,
+    pub turn: Turn,
+    /// For an agent that runs a fork in the thread that calls it: that thread's session for now, by
+    /// the id of its sub-agent. The main thread's is empty.
+    pub forks: BTreeMap<String, String>,
+    /// What skills denied in earlier turns.
+    pub ended_denials: BTreeSet<String>,
+    /// Whether the hooks report the end of every call.
+    pub hears_every_result: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Dialog {
-    /// A digest, since the event has no id for the call.
-    about: String,
-    /// The id of the call that then went ahead.
-    approved: Option<String>,
+/// The main thread's latest turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    pub id: String,
+    /// The skills that it ran, forks apart.
+    pub skills: BTreeSet<String>,
+    /// The agent has been started again since.
+    pub is_resumed: bool,
 }
 
 impl Ledger {
@@ -46,44 +62,13 @@ impl Ledger {
         serde_json::to_vec(self).map_err(corrupt)
     }
 
-    pub fn show_dialog(&mut self, about: &str) {
-        remember(
-            &mut self.dialogs,
-            Dialog {
-                about: about.to_owned(),
-                approved: None,
-            },
-        );
-    }
-
-    /// Whether the person approved this call. A dialog counts for one call, however often that one
-    /// is checked.
-    pub fn pass_dialog(&mut self, about: &str, call: &str) -> bool {
-        let mut shown: Vec<_> = self
-            .dialogs
-            .iter_mut()
-            .filter(|dialog| dialog.about == about)
-            .collect();
-        let is_repeat = !call.is_empty()
-            && shown
-                .iter()
-                .any(|dialog| dialog.approved.as_deref() == Some(call));
-        is_repeat
-            || shown
-                .iter_mut()
-                .find(|dialog| dialog.approved.is_none())
-                .is_some_and(|dialog| {
-                    dialog.approved = Some(call.to_owned());
-                    true
-                })
-    }
-
     /// Also forgets unanswered dialogs: one may have been refused, and the skill's grants may now
     /// let the agent run that call without asking.
     pub fn run_skill(&mut self, self_granted: &[String]) {
         self.self_granted.extend(self_granted.iter().cloned());
-        self.dialogs
-            .retain(|dialog| dialog.approved.is_some() || self_granted.is_empty());
+        if !self_granted.is_empty() {
+            self.dialogs.forget_unanswered();
+        }
     }
 
     pub fn leave_skill_to_dialog(&mut self, call: &str) {

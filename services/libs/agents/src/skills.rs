@@ -1,0 +1,85 @@
+//! Where an agent finds the skills that it runs by itself, and what running one does.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub struct Skills {
+    /// The folders that it searches when it starts in `root`, in order of precedence.
+    pub folders: fn(root: &Path) -> Vec<Folder>,
+    /// It also finds its own skill folder below any folder of the project.
+    pub are_nested: bool,
+    /// The shell commands that it runs while it loads a skill's text, with no hook for them.
+    pub inline_commands: fn(&Invocation<'_>) -> Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub holds: Holds,
+    pub level: Level,
+    pub plugin: Option<Plugin>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Holds {
+    /// Folders with a `SKILL.md`.
+    Skills,
+    /// Markdown files, each a command.
+    Commands,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    #[default]
+    Project,
+    User,
+    Extension,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Project => "project",
+            Self::User => "user",
+            Self::Extension => "extension",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Plugin {
+    /// The start of its skills' names.
+    pub name: String,
+    pub root: PathBuf,
+}
+
+/// One run of a skill.
+pub struct Invocation<'a> {
+    pub text: &'a str,
+    pub arguments: &'a str,
+    /// The names and values of the variables that the text may use.
+    pub variables: &'a [(&'a str, &'a str)],
+}
+
+impl Folder {
+    pub fn new(path: PathBuf, holds: Holds, level: Level) -> Self {
+        Self {
+            path,
+            holds,
+            level,
+            plugin: None,
+        }
+    }
+}
+
+impl Plugin {
+    pub(crate) fn folder(&self, path: &str, holds: Holds) -> Folder {
+        let path = self.root.join(path).components().collect();
+        Folder {
+            plugin: Some(self.clone()),
+            ..Folder::new(path, holds, Level::Extension)
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The configuration of a hook that decides by itself.
+
+use std::time::Duration;
+
+use skillgate_engine::Mode;
+
+use crate::{Config, ConfigError, Hooks, ProgramFiles, Skills, Uncovered};
+
+/// As long as Claude Code keeps a conversation that can be resumed.
+const SESSION_TTL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+impl Config {
+    /// Takes from the person's own file and the project's what bears on a decision, rules apart.
+    /// Their other keys are a server's. A project's file may always narrow, and widens only if the
+    /// project `is_trusted`.
+    pub fn for_local_hooks(
+        own: Option<&Self>,
+        of_project: &[&Self],
+        is_trusted: impl Fn() -> bool,
+    ) -> Result<Self, ConfigError> {
+        let all = || own.iter().chain(of_project);
+        let widens =
+            |file: &Self| !file.inert_variables.is_empty() || !file.programs.folders.is_empty();
+        let trusted = of_project
+            .iter()
+            .filter(|file| widens(file) && is_trusted());
+        let widening: Vec<_> = own.iter().chain(trusted).collect();
+        let folders = widening
+            .iter()
+            .flat_map(|file| file.programs.folders.clone());
+        Ok(Self {
+            hooks: Hooks {
+                uncovered: Uncovered::Defer,
+                are_local: true,
+            },
+            // The mode is the agent's, and allows nothing here.
+            max_approval_mode: Mode::Yolo,
+            session_ttl: SESSION_TTL,
+            allow_reads: all().all(|file| file.allow_reads),
+            inert_variables: widening
+                .iter()
+                .flat_map(|file| file.inert_variables.clone())
+                .collect(),
+            programs: ProgramFiles::load(folders.collect(), &mut Vec::new())?,
+            // A skill grants what it would with the agent alone.
+            skills: Skills {
+                trust_external: true,
+                fork_grants: true,
+                broad_grants: all()
+                    .map(|file| file.skills.broad_grants)
+                    .max()
+                    .unwrap_or_default(),
+                grant_ttl: all().filter_map(|file| file.skills.grant_ttl).min(),
+                ..Skills::default()
+            },
+            // All projects share the log, so none may shorten it.
+            decision_log: crate::DecisionLog {
+                stdout: false,
+                ..own
+                    .map(|file| file.decision_log.clone())
+                    .unwrap_or_default()
+            },
+            sandbox: crate::Sandbox {
+                enabled: Some(false),
+                ..Default::default()
+            },
+            ..Self::default()
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! Which answers a hook keeps to itself, so that the agent decides as it would alone.
+
+use std::collections::BTreeSet;
+
+use skillgate_config::Uncovered;
+use skillgate_engine as engine;
+use skillgate_engine::{Entry, Mode, Policy, Rule, RuleSet, Source, decide};
+use skillgate_proto::policy::v1::{Call, Condition, Decision, Override};
+use skillgate_wire::{Result, convert, off_thread_if};
+
+use super::conversation::Conversation;
+
+const LEFT: &str = "and the call is left to the agent";
+
+/// Gives no opinion instead of that decision.
+pub fn leave(decision: Decision, condition: Condition) -> Override {
+    Override {
+        decision: decision.into(),
+        condition: condition.into(),
+        reason: LEFT.to_owned(),
+        ..Override::default()
+    }
+}
+
+/// As [`leave`], for a call that has its record already.
+pub fn pass(decision: Decision, condition: Condition) -> Override {
+    Override {
+        unrecorded: true,
+        ..leave(decision, condition)
+    }
+}
+
+/// Denies what would ask. `why` says why nobody can be asked.
+pub fn cannot_ask(why: &str) -> Override {
+    Override {
+        decision: Decision::Ask.into(),
+        answer: Decision::Deny.into(),
+        reason: format!("and {why}"),
+        ..Override::default()
+    }
+}
+
+/// For what only lacks an allow rule, or is stopped by something that the agent checks too.
+pub fn agent_judges(how: fn(Decision, Condition) -> Override) -> [Override; 2] {
+    [Decision::Ask, Decision::Deny].map(|decision| how(decision, Condition::AgentJudges))
+}
+
+impl Conversation<'_> {
+    pub async fn overrides(&self, session: &str, call: &Call) -> Result<Vec<Override>> {
+        let (hooks, payload) = (&self.agent.hooks, &self.payload);
+        let mut overrides = Vec::new();
+        let mut leave_if = |applies: bool, decision, condition| {
+            overrides.extend(applies.then(|| leave(decision, condition)));
+        };
+        let is_local = self.is_local();
+        let local = payload.skillgate.as_ref();
+        let never_allows = self.agent_approves_by_itself()
+            || local.is_some_and(|local| local.only_managed_rules_allow);
+        let keeps_its_prompt = hooks.keeps_its_prompt(payload) || (is_local && never_allows);
+        leave_if(keeps_its_prompt, Decision::Allow, Condition::Unspecified);
+        // In that mode the person wants nothing to run but what they have listed.
+        let is_unattended = is_local && payload.mode() == Some(Mode::DontAsk);
+        leave_if(is_unattended, Decision::Allow, Condition::NoAllowRule);
+        let is_housekeeping = hooks.is_housekeeping(payload);
+        leave_if(is_housekeeping, Decision::Ask, Condition::NoRule);
+        leave_if(is_housekeeping, Decision::Deny, Condition::NoRule);
+        let is_question = hooks.question_tools.contains(&call.tool.as_str());
+        leave_if(is_question, Decision::Ask, Condition::Unspecified);
+
+        let defers = is_local || self.core.config().hooks.uncovered == Uncovered::Defer;
+        let ledger = self.ledger()?;
+        // A skill's grants outlast its denials, and must not then allow what those denied.
+        if self.might_match(ledger.ended_denials, call).await? {
+            let mut excepted = leave(Decision::Allow, Condition::SkillGrant);
+            if !defers {
+                excepted.set_answer(Decision::Ask);
+                excepted.reason = "but the skill had denied such calls".to_owned();
+            }
+            overrides.push(excepted);
+        }
+        if defers {
+            let lapsed = self.lapsed(session, ledger.self_granted).await?;
+            match (self.might_match(lapsed, call).await?, is_local) {
+                (true, _) => {}
+                (false, true) => overrides.extend(agent_judges(leave)),
+                (false, false) => overrides.push(leave(Decision::Ask, Condition::Uncovered)),
+            }
+        }
+        Ok(overrides)
+    }
+
+    /// In its auto and bypass modes, whatever the agent stops is stopped by a safeguard of its own.
+    pub fn agent_approves_by_itself(&self) -> bool {
+        self.payload.mode() >= Some(Mode::Auto)
+    }
+
+    /// Agents apply a skill's tool list themselves, so leaving a call to them would undo a revoke,
+    /// or grant what was withheld. These are the entries that we do not grant now.
+    async fn lapsed(
+        &self,
+        session: &str,
+        mut entries: BTreeSet<String>,
+    ) -> Result<BTreeSet<String>> {
+        if entries.is_empty() {
+            return Ok(entries);
+        }
+        // Then only auto mode suspends a grant, and the agent applies that mode by itself.
+        let ignores_suspension = self.is_local() && !self.withholds_by_choice();
+        for id in BTreeSet::from([session, &self.main.id]) {
+            let listing = self.grants(id).await?;
+            let suspended = listing.suspended.into_iter().filter(|_| ignores_suspension);
+            for grant in suspended.filter_map(|it| it.grant).chain(listing.grants) {
+                entries.remove(&grant.rule);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The agent may match entries differently, so they are matched broadly here: as ask rules in
+    /// `yolo` mode, where nothing else asks.
+    async fn might_match(&self, entries: BTreeSet<String>, call: &Call) -> Result<bool> {
+        if entries.is_empty() {
+            return Ok(false);
+        }
+        let mut context = convert::context_of(&self.main.workspace.clone().unwrap_or_default());
+        context.mode = Mode::Yolo;
+        let call = call.clone();
+        off_thread_if(true, move || {
+            let entry = |text: &String| {
+                let whole_tool = || Rule::parse(text.split('(').next()?.trim()).ok();
+                Some(Entry {
+                    decision: engine::Decision::Ask,
+                    rule: Rule::parse(text).ok().or_else(whole_tool)?,
+                    source: Source::Session,
+                })
+            };
+            let rules = RuleSet::new(entries.iter().filter_map(entry));
+            let input = serde_json::from_str(&call.input_json).unwrap_or_default();
+            let policy = Policy {
+                context: &context,
+                rules: &[&rules],
+                ceilings: &[],
+            };
+            let verdict = decide(&policy, &convert::call_of(&call, &input));
+            Ok(verdict.decision != engine::Decision::Allow)
+        })
+        .await
+    }
+}

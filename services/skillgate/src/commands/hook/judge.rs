@@ -1,0 +1,87 @@
+//! Gets the answer to one event, from the services in this process or from a gateway.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+use skillgate_agents::{
+    Agent,
+    hooks::{Answer, MEMBER},
+};
+use skillgate_api::{Client, ClientError};
+use skillgate_core::hooks::respond;
+use skillgate_engine::Entry;
+use skillgate_store::Backend;
+use skillgate_wire::Door;
+
+use super::disk::Disk;
+use crate::{commands::Result, local};
+
+pub enum Judge {
+    /// A store, and rules beside those of the files.
+    Local(Backend, Vec<Entry>),
+    Gateway(Client),
+}
+
+pub struct Request<'a> {
+    pub agent: &'static Agent,
+    /// The folder in which the agent started, if that is not the event's.
+    pub root: Option<&'a Path>,
+    pub event: Map<String, Value>,
+    /// Asks only what the answer would be.
+    pub explain: bool,
+}
+
+impl Judge {
+    /// The answer, as the agent reads it.
+    pub async fn answer(&self, request: Request<'_>) -> Result<Value> {
+        let Request {
+            agent,
+            root,
+            event: mut members,
+            explain,
+        } = request;
+        let protocol = agent.hooks.protocol;
+        members.remove(MEMBER);
+        let body = serde_json::to_vec(&members)?;
+        let event = protocol.kind(&members);
+        let is_local = matches!(self, Self::Local(..));
+        let mut payload = match protocol.decode(&body) {
+            // The gateway says what is wrong with an event that cannot be decoded.
+            Err(_) if !is_local => Default::default(),
+            decoded => decoded?,
+        };
+        let mut disk = Disk::inspect(agent, root, event, &payload, is_local)?;
+        disk.local.explain = explain;
+        let client = match self {
+            Self::Gateway(client) => client,
+            Self::Local(backend, rules) => {
+                let mut config = disk.files.config()?;
+                config.rules.clone_from(rules);
+                let core = local::core(config, backend, None, String::new())?;
+                let who = local::person(Door::Hooks)?;
+                payload.cwd.clone_from(&disk.cwd);
+                for _ in 0..disk.rounds() {
+                    payload.skillgate = Some(disk.local.clone());
+                    match respond(&core, &(), &who, agent, event, payload.clone()).await? {
+                        Answer::Incomplete(missing) => disk.read(missing)?,
+                        answer => return Ok(protocol.encode(event, answer)),
+                    }
+                }
+                return Err("the rules kept changing while the disk was read; try again".into());
+            }
+        };
+        protocol.redact(&mut members, &disk.cwd);
+        disk.local.gateway_url = client.gateway();
+        for _ in 0..disk.rounds() {
+            members.insert(MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
+            let answer = client.hook(agent.name, &members).await?;
+            match answer.get(MEMBER) {
+                Some(missing) => disk.read(serde_json::from_value(missing.clone())?)?,
+                None if explain || protocol.is_answer(&answer) => return Ok(answer),
+                None => break,
+            }
+        }
+        let (gateway, status) = (client.gateway(), reqwest::StatusCode::OK);
+        Err(ClientError::Foreign { gateway, status }.into())
+    }
+}
