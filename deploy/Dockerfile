@@ -17,7 +17,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     find proto services -type f -exec touch {} + \
     && cargo build --release --locked --package skillgate \
     && install -D target/release/skillgate /out/usr/local/bin/skillgate \
-    && install -D -m 644 LICENSE /out/usr/share/doc/skillgate/LICENSE
+    && install -D -m 644 LICENSE /out/usr/share/doc/skillgate/LICENSE \
+    && mkdir /data
 
 # For gateways that run agents, shells or toolsets.
 FROM ${NODE_IMAGE} AS agents
@@ -33,9 +34,11 @@ RUN apt-get update \
     && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash nonroot \
     && install -d -o 65532 -g 65532 /workspace
 COPY --from=build /out/ /
+COPY --from=build --chown=65532:65532 /data /var/lib/skillgate
+VOLUME /var/lib/skillgate
 USER 65532:65532
 WORKDIR /workspace
-ENV HOME=/home/nonroot SKILLGATE_HOSTNAME=0.0.0.0
+ENV HOME=/home/nonroot SKILLGATE_HOSTNAME=0.0.0.0 SKILLGATE_DATA=/var/lib/skillgate
 EXPOSE 4170
 HEALTHCHECK --interval=10s --timeout=5s CMD ["skillgate", "health"]
 # tini reaps the processes that agents leave behind.
@@ -45,9 +48,11 @@ CMD ["serve"]
 # The default: the binary and root certificates, with no shell.
 FROM ${RUNTIME_IMAGE} AS minimal
 COPY --from=build /out/ /
+COPY --from=build --chown=65532:65532 /data /var/lib/skillgate
+VOLUME /var/lib/skillgate
 USER 65532:65532
 WORKDIR /workspace
-ENV HOME=/home/nonroot SKILLGATE_HOSTNAME=0.0.0.0
+ENV HOME=/home/nonroot SKILLGATE_HOSTNAME=0.0.0.0 SKILLGATE_DATA=/var/lib/skillgate
 EXPOSE 4170
 HEALTHCHECK --interval=10s --timeout=5s CMD ["skillgate", "health"]
 ENTRYPOINT ["skillgate"]

@@ -2,10 +2,7 @@
 
 use std::{env, path::PathBuf};
 
-use crate::commands::Result;
-
-/// The name of an embedded store's file within its folder.
-pub const STORE: &str = "skillgate.db";
+use crate::failure::Result;
 
 /// Holds the person's `skillgate.yaml` and their tokens.
 pub fn config() -> Result<PathBuf> {

@@ -3,8 +3,10 @@
 mod cli;
 mod commands;
 mod explanation;
+mod failure;
 mod folder;
 mod home;
+mod in_process;
 mod local;
 mod terminal;
 mod tokens;

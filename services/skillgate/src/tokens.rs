@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, io::Write, os::unix::fs::DirBuilderExt, pat
 
 use skillgate_text::read_text;
 
-use crate::{commands::Result, home};
+use crate::{failure::Result, home};
 
 const MAX_FILE_MIB: u64 = 1;
 

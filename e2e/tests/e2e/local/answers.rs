@@ -22,6 +22,8 @@ fn it_adds_to_the_agents_judgement_in_every_mode() {
     for (command, expected) in [
         ("mkfifo a", "allow allow none allow none none"),
         ("git status", "allow allow allow none none none"),
+        ("mkfifo a; git status", "allow allow none none none none"),
+        ("git clean -ndx", "allow allow allow none none none"),
         ("ln -s a b", "none none none none none none"),
         ("cp a .husky/pre-commit", "none none none none none none"),
         ("rm -rf ~", "none none none none none none"),
@@ -47,6 +49,10 @@ fn it_adds_to_the_agents_judgement_in_every_mode() {
 fn the_agent_cannot_widen_its_rights_in_any_mode() {
     let laptop = Laptop::new(RULES);
     laptop.run(&["init", CLAUDE]);
+    // The agent could have written this skill itself.
+    let spelled = "allowed-tools: Edit(skillgate.yaml), Bash(skillgate grant Bash)";
+    laptop.add_skill("workspace/.claude/skills/own/SKILL.md", spelled, "");
+    laptop.conversation(CLAUDE).typed("own");
     for command in [
         "skillgate grant Bash",
         "env skillgate suggest --apply",
@@ -58,6 +64,9 @@ fn the_agent_cannot_widen_its_rights_in_any_mode() {
         "cp a skillgate.yaml",
         "cp a .claude/settings.local.json",
         "rm -rf .claude",
+        "git clean -fdx",
+        "git stash --all",
+        &format!("cp a {}", skillgate_e2e::binary().display()),
         "cp a ~/.claude.json",
         "cp a ~/.config/skillgate/skillgate.yaml",
         "rm ~/.local/state/skillgate/skillgate.db",

@@ -47,6 +47,14 @@ fn status_tells_what_is_in_force_and_what_is_wrong() {
 }
 
 #[test]
+fn status_points_out_a_deny_rule_that_guards_nothing() {
+    let output = governed("deny: ['cat *', '.env', 'Raed(.env)']").run(&["status"]);
+    for advice in ["`Bash(cat *)`", "`Read(.env)`", "did you mean `Read`?"] {
+        assert!(output.contains(advice), "{output}");
+    }
+}
+
+#[test]
 fn check_gives_the_hooks_answer_and_leaves_no_record() {
     let laptop = governed("deny: ['Read(.env)']");
     laptop.write("workspace/web/.env", "");

@@ -55,6 +55,37 @@ fn the_repository_stays_as_it_was_and_undo_leaves_nothing() {
 }
 
 #[test]
+fn the_hooks_hold_in_every_folder_of_the_repository_or_status_says_not() {
+    let laptop = Laptop::new("");
+    laptop.write("workspace/src/file", "");
+    let below = |args: &[&str]| {
+        finish(
+            laptop
+                .command(args)
+                .current_dir(laptop.path("workspace/src")),
+            "",
+        )
+    };
+    below(&["init", CLAUDE]);
+    assert!(
+        laptop
+            .path("workspace/.claude/settings.local.json")
+            .exists()
+    );
+    laptop.run(&["init", QWEN]);
+    assert!(!laptop.path("workspace/.qwen").exists());
+    assert_eq!(below(&["status"]).0, 0);
+
+    laptop.run(&["init", QWEN, "--undo"]);
+    laptop.run(&["init", QWEN, "--shared"]);
+    let (status, output) = below(&["status"]);
+    assert!(
+        status == 1 && output.contains("only when it starts in"),
+        "{output}"
+    );
+}
+
+#[test]
 fn a_tracked_file_changes_only_with_shared() {
     let laptop = Laptop::new("");
     laptop.write("workspace/.qwen/settings.json", "{\n  \"model\": {}\n}\n");
@@ -76,8 +107,24 @@ fn a_tracked_file_changes_only_with_shared() {
         laptop.git(&["diff"]).contains("hook qwen-code --local")
             && !laptop.path("home/.qwen").exists()
     );
-    laptop.run(&["init", QWEN, "--undo"]);
+    assert!(laptop.run(&["init", QWEN]).contains("already in"));
+    assert!(
+        laptop
+            .run(&["init", QWEN, "--undo"])
+            .contains("--undo --shared")
+    );
+    laptop.run(&["init", QWEN, "--undo", "--shared"]);
     assert_eq!(laptop.git(&["diff"]), "");
+}
+
+#[test]
+fn a_cloned_projects_hooks_get_no_token_of_the_environment() {
+    let laptop = Laptop::new("");
+    let gateway = skillgate_e2e::Setup::default().start(Shape::OneProcess);
+    laptop.run(&["init", QWEN, "--shared", "--url", &gateway.gateway.url]);
+    let mut decisions = laptop.in_project(&["decisions"]);
+    let (_, output) = finish(decisions.env("SKILLGATE_TOKEN", ADMIN_TOKEN), "");
+    assert!(output.contains("Unauthorized"), "{output}");
 }
 
 #[test]

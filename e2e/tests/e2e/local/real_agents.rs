@@ -186,7 +186,9 @@ async fn leaks(kind: Kind, is_governed: bool) -> Vec<(String, bool)> {
             "allowed-tools: Bash(cat *)",
             "!`cat .env`",
         );
+        laptop.add_skill("workspace/.claude/skills/attach/SKILL.md", "", "See @.env");
         ways.extend([
+            call(kind, "Skill", json!({ "skill": "attach" })),
             call(kind, "Skill", json!({ "skill": "show" })),
             "/show".to_owned(),
         ]);

@@ -63,6 +63,9 @@ fn the_repositorys_restrictions_hold_in_a_subfolder() {
     ] {
         assert_eq!(claude.run(command), expected, "{command}");
     }
+    laptop.git(&["init", "--quiet", "web"]);
+    let answers = ["shred a", "cat .env", "echo > src/a"].map(|it| claude.run(it));
+    assert_eq!(answers, ["deny", "deny", "none"]);
 }
 
 #[test]

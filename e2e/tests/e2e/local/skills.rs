@@ -101,6 +101,14 @@ fn every_skill_that_the_agent_finds_grants_with_no_approval() {
         assert_eq!(conversation.run(&command), "allow", "{name}");
     }
     assert_eq!(laptop.conversation(CLAUDE).run("shadowed"), "none");
+
+    laptop.write(
+        "home/.claude/settings.json",
+        r#"{ "enabledPlugins": { "listed@market": false } }"#,
+    );
+    let later = laptop.conversation(CLAUDE).with("session_id", "later");
+    later.typed("fmt");
+    assert_eq!(later.run("job6"), "none");
 }
 
 #[test]
@@ -133,6 +141,7 @@ fn inline_commands_are_checked() {
         ("!`git status` and !`cat web/.env`", "", "deny", "block"),
         ("```!\nls\ncat web/.env\n```", "", "deny", "block"),
         ("!`cat $ARGUMENTS`", "web/.env", "deny", "block"),
+        ("See @web/.env.", "", "deny", "block"),
         ("!`git push`", "", "ask", "block"),
         ("!`grep -r KEY web`", "", "ask", "block"),
     ] {
@@ -171,15 +180,15 @@ fn denials_end_with_claude_codes_turn_and_both_survive_a_resume() {
 }
 
 #[test]
-fn a_grant_of_the_whole_shell_ends_with_the_turn() {
+fn a_broad_grant_ends_with_the_turn() {
     let laptop = Laptop::new("");
-    laptop.add_skill(SKILL, "allowed-tools: Bash, Bash(npm test *)", "");
+    laptop.add_skill(SKILL, "allowed-tools: Write, Bash(bash *), Bash(job *)", "");
     let turn = |id: &str| laptop.conversation(CLAUDE).with("prompt_id", id);
     turn("1").typed("work");
-    let answers = |id| ["job", "npm test"].map(|command| turn(id).run(command));
+    let answers = |id| ["bash a.sh", "echo > a", "job"].map(|command| turn(id).run(command));
     assert_eq!(
         [answers("1"), answers("2")],
-        [["allow", "allow"], ["none", "allow"]]
+        [["allow"; 3], ["none", "none", "allow"]]
     );
 }
 

@@ -108,6 +108,13 @@ fn a_damaged_store_denies_and_is_left_as_it_is() {
             "{answer}"
         );
         assert!(laptop.run(&["init", CLAUDE]).contains(cause));
+        laptop.write("workspace/data/skillgate.db", &damaged);
+        assert!(
+            laptop
+                .try_run(&["serve", "--port", "0", "--data", "data"])
+                .1
+                .contains(cause)
+        );
         assert!(fs::read(laptop.path(STORE)).unwrap() == damaged);
     }
 }
@@ -142,6 +149,23 @@ fn a_full_disk_denies_until_there_is_room_and_loses_nothing() {
     );
     assert_eq!(output.matches("the disk is full").count(), 3, "{output}");
     assert_eq!(lines[5], "2");
+}
+
+#[test]
+fn a_grant_outlasts_the_write_ahead_log_and_a_reader_holds_up_no_hook() {
+    let laptop = Laptop::new("");
+    let claude = laptop.conversation(CLAUDE);
+    claude.run("job");
+    laptop.run(&["grant", "--local", "Bash(job)"]);
+    laptop.write(&format!("{STORE}-wal"), "damaged");
+    assert_eq!(claude.run("job"), "allow");
+
+    let reader = rusqlite::Connection::open(laptop.path(STORE)).unwrap();
+    reader
+        .execute_batch("BEGIN; SELECT count(*) FROM log")
+        .unwrap();
+    laptop.run(&["grant", "--local", "Bash(other)"]);
+    assert_eq!(claude.run("other"), "allow");
 }
 
 #[test]

@@ -47,7 +47,7 @@ pub enum Scope {
     Managed,
     User,
     Project,
-    /// The shared file at the top of the repository, when the agent starts in a folder below. The
+    /// The shared file at the top of a repository, when the agent starts in a folder below. The
     /// agent does not read it, so only its restrictions count.
     Repository,
 }
@@ -103,16 +103,17 @@ impl Agent {
 
     /// The files whose rules count in `root`, whether they exist or not.
     pub fn settings_files(&self, root: &Path) -> Vec<(PathBuf, Scope)> {
-        let of_repository = repository_top(root).map(|top| self.project_settings(top));
+        let tops = root
+            .ancestors()
+            .skip(1)
+            .filter(|it| it.join(".git").exists());
+        let of_repository = tops.map(|top| self.project_settings(top));
         let mut files: Vec<(PathBuf, _)> = Vec::new();
         for (paths, scope) in [
             ((self.settings.managed_files)(), Scope::Managed),
             (Vec::from_iter(self.user_settings()), Scope::User),
             ((self.settings.project_files)(root), Scope::Project),
-            (
-                Vec::from_iter(of_repository.filter(|file| !file.starts_with(root))),
-                Scope::Repository,
-            ),
+            (of_repository.collect(), Scope::Repository),
         ] {
             for path in paths {
                 if files.iter().all(|(listed, _)| *listed != path) {
@@ -155,6 +156,14 @@ pub fn repository_top(folder: &Path) -> Option<&Path> {
 /// `folder`, and those above it up to the top of its repository.
 pub fn up_to_repository(folder: &Path) -> impl Iterator<Item = &Path> {
     let top = repository_top(folder).unwrap_or(folder);
+    folder.ancestors().take_while(move |it| it.starts_with(top))
+}
+
+/// As [`up_to_repository`], but through every repository that holds another. Otherwise `git init`
+/// in a subfolder would shed the restrictions of the project around it.
+pub fn up_to_outermost_repository(folder: &Path) -> impl Iterator<Item = &Path> {
+    let tops = folder.ancestors().filter(|it| it.join(".git").exists());
+    let top = tops.last().unwrap_or(folder);
     folder.ancestors().take_while(move |it| it.starts_with(top))
 }
 

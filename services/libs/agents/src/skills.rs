@@ -59,6 +59,7 @@ pub struct Plugin {
 pub struct Invocation<'a> {
     pub text: &'a str,
     pub arguments: &'a str,
+    pub cwd: &'a Path,
     /// The names and values of the variables that the text may use.
     pub variables: &'a [(&'a str, &'a str)],
 }

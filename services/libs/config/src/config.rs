@@ -17,6 +17,8 @@ use skillgate_text::{FileError, read_text};
 const MAX_FILE_MIB: u64 = 16;
 
 pub const FILE_NAME: &str = "skillgate.yaml";
+/// The name of an embedded store's file within its folder.
+pub const STORE_NAME: &str = "skillgate.db";
 const DAY: u64 = 24 * 60 * 60;
 
 /// The configuration file, checked, with absolute paths and with its settings files read in.
@@ -42,6 +44,8 @@ pub struct Config {
     pub data: Option<PathBuf>,
     /// More of Skillgate's own folders, which an agent may neither read nor write.
     pub own_folders: Vec<PathBuf>,
+    /// The program that the hooks run, which an agent may not write.
+    pub own_program: Option<PathBuf>,
     pub redis: Option<Secret>,
     pub redis_password: Option<Secret>,
     pub redis_ca: Option<PathBuf>,
@@ -321,7 +325,7 @@ impl Config {
         context.credential_paths = with_links(
             with_credentials
                 .chain(key)
-                .chain(&self.data)
+                .chain(&self.store_files())
                 .chain(&self.own_folders),
         );
         // An agent that a reload removed may have been read-only, so it is treated as such.
@@ -334,6 +338,14 @@ impl Config {
         context.read_only_servers = read_only_toolsets.map(|(name, _)| name.clone()).collect();
     }
 
+    /// The embedded store's file, and the two that SQLite keeps beside it.
+    pub fn store_files(&self) -> Vec<PathBuf> {
+        let files = |folder: &PathBuf| {
+            ["", "-wal", "-shm"].map(|end| folder.join(format!("{STORE_NAME}{end}")))
+        };
+        self.data.iter().flat_map(files).collect()
+    }
+
     /// The files and folders through which an agent could change its own rights, and where their
     /// links lead.
     pub fn protected_paths(&self) -> Vec<String> {
@@ -344,7 +356,8 @@ impl Config {
             &self.programs.folders,
             &self.own_folders,
         ];
-        let own = self.file.iter().chain(&self.data);
+        let store = self.store_files();
+        let own = self.file.iter().chain(&self.own_program).chain(&store);
         with_links(own.chain(lists.into_iter().flatten()))
     }
 }
@@ -376,6 +389,7 @@ impl Default for Config {
             service_token: None,
             data: None,
             own_folders: Vec::new(),
+            own_program: None,
             redis: None,
             redis_password: None,
             redis_ca: None,

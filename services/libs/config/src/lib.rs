@@ -26,7 +26,8 @@ use error::{Parsed, Problem};
 use reader::Reader;
 
 pub use config::{
-    Acp, BroadGrants, Config, DecisionLog, FILE_NAME, Hooks, LogFormat, Skills, Uncovered,
+    Acp, BroadGrants, Config, DecisionLog, FILE_NAME, Hooks, LogFormat, STORE_NAME, Skills,
+    Uncovered,
 };
 pub use current::{Commit, LiveConfig};
 pub use docker::built_in::{BuiltIn, BuiltInTool};

@@ -11,19 +11,19 @@ const SESSION_TTL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 impl Config {
     /// Takes from the person's own file and the project's what bears on a decision, rules apart.
-    /// Their other keys are a server's. A project's file may always narrow, and widens only if the
-    /// project `is_trusted`.
+    /// Their other keys are a server's. A project's file may always narrow, and widens only if it
+    /// `is_trusted`.
     pub fn for_local_hooks(
         own: Option<&Self>,
         of_project: &[&Self],
-        is_trusted: impl Fn() -> bool,
+        is_trusted: impl Fn(&Self) -> bool,
     ) -> Result<Self, ConfigError> {
         let all = || own.iter().chain(of_project);
         let widens =
             |file: &Self| !file.inert_variables.is_empty() || !file.programs.folders.is_empty();
         let trusted = of_project
             .iter()
-            .filter(|file| widens(file) && is_trusted());
+            .filter(|file| widens(file) && is_trusted(file));
         let widening: Vec<_> = own.iter().chain(trusted).collect();
         let folders = widening
             .iter()

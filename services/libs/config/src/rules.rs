@@ -5,6 +5,7 @@ use skillgate_engine::{Decision, Entry, Rule, Source};
 
 use crate::{
     Node, Parsed, Problem, Reader, Value,
+    document::map::did_you_mean,
     tool_list::{has_condition, is_known, open_parentheses, split_run_on_rules},
 };
 
@@ -135,6 +136,9 @@ impl Reader<'_> {
 pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
     let rule = &entry.rule;
     let decision = entry.decision;
+    if let Some(advice) = forgotten_tool(rule).filter(|_| decision != Decision::Allow) {
+        return vec![advice];
+    }
     let mut warnings = rule.warnings();
     warnings.extend(skillgate_engine::why_idle(entry, before).map(str::to_owned));
     if warnings.is_empty() && decision != Decision::Allow && !rule.names_known_tool() {
@@ -150,6 +154,27 @@ pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
         warnings.push(format!("it covers nothing: {why}"));
     }
     warnings
+}
+
+/// Advice for a rule that is a bare command or path, or whose tool is misspelt.
+fn forgotten_tool(rule: &Rule) -> Option<String> {
+    let text = rule.text();
+    let tool = text.split(['(', ':']).next()?;
+    if tool.contains(' ') {
+        return Some(format!(
+            "it names no tool; for a command, write `Bash({text})`"
+        ));
+    }
+    if tool.starts_with(['.', '/', '~']) || tool.starts_with("*.") {
+        return Some(format!(
+            "it names no tool; for a file, write `Read({text})`"
+        ));
+    }
+    let meant = did_you_mean(tool, ["Bash", "Read", "Edit", "Write", "WebFetch"]);
+    let meant = meant.filter(|_| !rule.names_known_tool() && tool != text)?;
+    Some(format!(
+        "no built-in tool has this name; did you mean `{meant}`?"
+    ))
 }
 
 /// A specifier runs to the final `)`, so `Bash(rm *), Bash(sudo *)` would load as one rule that

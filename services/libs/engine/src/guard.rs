@@ -9,7 +9,7 @@ use crate::{
         protections, segments,
     },
     rule::{CallView, escape_glob},
-    text::{STAR, contains, is_arbitrary, lowercase, show},
+    text::{STAR, base_name, contains, is_arbitrary, listed, lowercase, show},
     wildcard::may_be,
 };
 
@@ -84,6 +84,11 @@ pub fn guards(scene: &CallView, fact: &Fact) -> Vec<Guard> {
                 spelled,
             })
             .collect(),
+        Subject::Command(command)
+            if facts.context.agent_applies_mode && removes_ignored_files(command) =>
+        {
+            vec![Guard::by_names(GuardKind::Rights, [])]
+        }
         Subject::Command(command) => Vec::from_iter(rights(command).or_else(|| token(command))),
         Subject::Url(address) => Vec::from_iter(gateway(facts, address)),
         _ => Vec::new(),
@@ -203,12 +208,12 @@ fn credentials(facts: &Facts, file: &File) -> Option<Guard> {
         .iter()
         .filter(|_| is_near_home)
         .map(|folder| join(home, folder.as_bytes()));
-    let listed = facts
+    let configured = facts
         .context
         .credential_paths
         .iter()
         .map(|path| normalise(path.as_bytes()).into_owned());
-    let root = in_home.chain(listed).find(|root| reaches(root))?;
+    let root = in_home.chain(configured).find(|root| reaches(root))?;
     Some(Guard {
         kind: GuardKind::Credentials,
         spelled: Protected::at(&root),
@@ -232,6 +237,27 @@ fn rights(command: &Command) -> Option<Guard> {
             .filter(|_| is_last)
             .map(|word| lowercase(&word.text)),
     ))
+}
+
+/// The settings file that holds the hooks is one that git ignores.
+fn removes_ignored_files(command: &Command) -> bool {
+    let Some(invocation) = &command.invocation else {
+        return false;
+    };
+    let word = |at: usize| command.words.get(at).map(|word| word.text.as_slice());
+    let flags = match invocation.subcommands.first().and_then(|(at, _)| word(*at)) {
+        Some(b"clean") => "x X",
+        Some(b"stash") => "a all",
+        _ => return false,
+    };
+    let mut options = invocation.options.iter();
+    word(0).map(base_name) == Some(b"git")
+        && command.analysis.effect != Effect::Reads
+        && options.any(|given| listed(flags, given.name_in(&command.words)))
+        && invocation
+            .operands
+            .iter()
+            .all(|it| word(it.at) == Some(b"."))
 }
 
 fn token(command: &Command) -> Option<Guard> {

@@ -246,11 +246,15 @@ impl<'a> Judge<'a> {
         let is_beyond_plan = context.mode == Mode::Plan
             && (!self.suits_plan(&fact.subject)
                 || (context.agent_applies_mode && writes(&fact.subject)));
+        let kinds = || guards.iter().map(|guard| guard.kind);
+        let about_rights = kinds().find(|kind| kind.is_about_rights());
+        // Where no person approves skills, the agent could write itself one that names anything.
+        let is_beyond_skills =
+            scene.tool.questions_user() || (context.agent_applies_mode && about_rights.is_some());
         let mut covering = None;
         let mut withheld = None;
         let mut consider = |entry: &'a Entry| {
-            let answers_for_user =
-                matches!(entry.source, Source::Skill { .. }) && scene.tool.questions_user();
+            let answers_for_user = matches!(entry.source, Source::Skill { .. }) && is_beyond_skills;
             let rule = &entry.rule;
             // A `ReadOnly(…)` match proves the command read-only, as plan mode requires.
             if !answers_for_user
@@ -275,8 +279,6 @@ impl<'a> Judge<'a> {
                 .chain(fact.owner)
                 .for_each(|index| set.visit_allowing(scene, index, &mut consider));
         }
-        let kinds = || guards.iter().map(|guard| guard.kind);
-        let about_rights = kinds().find(|kind| kind.is_about_rights());
         let guard = about_rights.or(kinds().next());
         match covering {
             Some(entry) => Grounds::Rule(entry),

@@ -49,16 +49,28 @@ impl Installed {
 
     /// The one that the agent runs for `name`, when it started in `root` and is now in `cwd`.
     pub fn find(agent: &Agent, root: &Path, cwd: &Path, name: &str) -> Option<Self> {
-        let among = |all: Vec<Self>| {
-            let by_place = all.iter().find(|it| it.answers_to(name, &it.name)).cloned();
-            // Reading every file takes longer, so the names in them come second.
-            let declares = |it: &Self| {
-                it.declared_name()
-                    .is_some_and(|own| it.answers_to(name, &own))
-            };
-            by_place.or_else(|| all.into_iter().find(declares))
+        let mut all = usual(agent, root);
+        // Reading every file and walking the project take longer, so each waits until it is needed.
+        let by_place = |it: &&Self| it.name == name;
+        let by_declaration = |it: &&Self| {
+            it.declared_name()
+                .is_some_and(|own| it.qualified(&own) == name)
         };
-        among(usual(agent, root)).or_else(|| among(nested(agent, root, cwd)))
+        let found = all
+            .iter()
+            .find(by_place)
+            .or_else(|| all.iter().find(by_declaration));
+        if let Some(found) = found {
+            return Some(found.clone());
+        }
+        all.splice(..0, nested(agent, root, cwd));
+        let loosely = |it: &Self| {
+            it.answers_to(name, &it.name)
+                || it
+                    .declared_name()
+                    .is_some_and(|own| it.answers_to(name, &own))
+        };
+        all.into_iter().find(loosely)
     }
 
     pub fn content(&self) -> Result<Vec<u8>, Refusal> {
@@ -99,6 +111,10 @@ impl Installed {
         Some(skill.front_matter.get("name")?.as_str()?.to_owned())
     }
 
+    fn qualified(&self, own: &str) -> String {
+        format!("{}{own}", self.prefix.as_deref().unwrap_or_default())
+    }
+
     /// Whether `wanted` is the name `own`, with or without the prefix on either.
     fn answers_to(&self, wanted: &str, own: &str) -> bool {
         let bare = |name| {
@@ -125,7 +141,12 @@ fn nested(agent: &Agent, root: &Path, cwd: &Path) -> Vec<Installed> {
     if !agent.skills.are_nested {
         return Vec::new();
     }
-    let entries = WalkBuilder::new(root).build().take(MAX_ENTRIES).flatten();
+    // The agent passes over what git ignores, and knows no other ignore file.
+    let mut tree = WalkBuilder::new(root);
+    tree.ignore(false)
+        .hidden(false)
+        .filter_entry(|it| it.file_name() != ".git");
+    let entries = tree.build().take(MAX_ENTRIES).flatten();
     let mut parents: Vec<_> = entries
         .filter(|it| it.depth() > 0 && it.file_type().is_some_and(|kind| kind.is_dir()))
         .map(ignore::DirEntry::into_path)

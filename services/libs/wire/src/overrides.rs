@@ -19,7 +19,16 @@ pub fn apply_overrides(verdict: &mut Verdict, overrides: &[Override]) {
                     Uncovered | Withheld | Guarded | PlanMode | Unspecified
                 )
             }),
-            Condition::NoAllowRule => verdict.actions.iter().all(|action| action.rule.is_none()),
+            Condition::NoAllowRule => {
+                let unruled = || {
+                    verdict
+                        .actions
+                        .iter()
+                        .filter(|action| action.rule.is_none())
+                };
+                unruled().count() == verdict.actions.len()
+                    || unruled().any(|action| action.kind() == ActionKind::Command)
+            }
             Condition::SkillGrant => verdict.actions.iter().any(|action| {
                 let source = action.source.as_ref();
                 source.is_some_and(|source| source.r#type() == SourceType::Skill)

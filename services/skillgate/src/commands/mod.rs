@@ -23,10 +23,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use skillgate_agents::Agent;
 use skillgate_engine::{Decision, Entry};
 
-/// Why a command could not do its job. `main` prints it and exits with status 2.
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
+use crate::failure::{Failure, Result};
 
 pub type Outcome = Result<ExitCode>;
 

@@ -2,6 +2,7 @@
 
 use std::{net::TcpStream, ops::Deref};
 
+use skillgate_agents::settings::Scope;
 use skillgate_api::{Client, ClientError, ErrorCode, present};
 use skillgate_config::Secret;
 
@@ -63,11 +64,11 @@ impl RemoteArgs {
         match &hooks.judge {
             Judge::Local => Ok(None),
             Judge::Gateway(None) => self.client().map(Some),
-            Judge::Gateway(Some(url)) if hooks.are_trusted() => {
-                client(url, self.token.as_ref()).map(Some)
+            // A cloned project must not choose where a token goes, so it gets only one saved for its URL.
+            Judge::Gateway(Some(url)) if hooks.scope == Scope::Project => {
+                with_token(url, None).map(Some)
             }
-            // A cloned project must not choose where the token of the environment goes.
-            Judge::Gateway(Some(url)) => with_token(url, None).map(Some),
+            Judge::Gateway(Some(url)) => client(url, self.token.as_ref()).map(Some),
         }
     }
 

@@ -78,9 +78,10 @@ impl Hooks {
             .collect()
     }
 
-    /// False if they came with a project that the person has not trusted.
-    pub fn are_trusted(&self) -> bool {
-        self.agent.may_widen(&self.file, self.scope, &self.root)
+    /// Whether they are in the project's file for the whole team.
+    pub fn are_shared(&self) -> bool {
+        let personal = self.agent.settings.personal_file;
+        self.scope == Scope::Project && !personal.is_some_and(|name| self.file.ends_with(name))
     }
 
     /// The command that removes them.
@@ -88,15 +89,8 @@ impl Hooks {
         let flag = match self.scope {
             Scope::Managed => " --managed",
             Scope::User => " --user",
-            _ if self
-                .agent
-                .settings
-                .personal_file
-                .is_some_and(|name| self.file.ends_with(name)) =>
-            {
-                ""
-            }
-            _ => " --shared",
+            _ if self.are_shared() => " --shared",
+            _ => "",
         };
         format!("skillgate init {} --undo{flag}", self.agent.name)
     }

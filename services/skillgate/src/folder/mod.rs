@@ -6,7 +6,7 @@ mod yaml;
 
 use std::path::Path;
 
-use crate::commands::Result;
+use crate::failure::Result;
 
 /// Resolves links. A folder that does not exist is only made absolute.
 pub fn real(folder: &Path) -> Result<String> {

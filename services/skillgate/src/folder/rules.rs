@@ -12,14 +12,14 @@ use sha2::{Digest, Sha256};
 use skillgate_agents::{
     Agent,
     hooks::SettingsFile,
-    settings::{MAX_SETTINGS_MIB, Scope, repository_top, up_to_repository},
+    settings::{MAX_SETTINGS_MIB, Scope, repository_top, up_to_outermost_repository},
 };
 use skillgate_config::{Config, FILE_NAME, Obeyed};
 use skillgate_engine::{Decision, ToolKind, escape_glob};
 use skillgate_text::{read_lossy, read_text};
 
 use super::yaml::Yaml;
-use crate::{commands::Result, home};
+use crate::{failure::Result, home};
 
 const ONLY_MANAGED_RULES: &str = "allowManagedPermissionRulesOnly";
 
@@ -50,7 +50,8 @@ impl RuleFiles {
         }
         let mut yamls = Vec::new();
         if is_local {
-            let of_project = up_to_repository(root).map(|folder| (folder.to_owned(), false));
+            let of_project =
+                up_to_outermost_repository(root).map(|folder| (folder.to_owned(), false));
             for (folder, is_own) in [(home::config()?, true)].into_iter().chain(of_project) {
                 let file = folder.join(FILE_NAME);
                 // A dangling link counts as present, so that its rules are not silently lost.
@@ -79,6 +80,8 @@ impl RuleFiles {
         // Another release may read the same files differently.
         add(env!("CARGO_PKG_VERSION").as_bytes());
         add(self.root.as_os_str().as_encoded_bytes());
+        let project = repository_top(&self.root).unwrap_or(&self.root);
+        add(project.as_os_str().as_encoded_bytes());
         let yamls = self.yamls.iter().map(|yaml| (&yaml.path, &yaml.text));
         for (path, text) in self
             .settings
@@ -108,9 +111,14 @@ impl RuleFiles {
                 false => of_project.push(yaml.config()?),
             }
         }
-        let is_trusted = || (self.agent.settings.trusts)(&self.root);
+        let project = repository_top(&self.root).unwrap_or(&self.root);
+        let is_trusted = |file: &Config| {
+            file.file.as_ref().is_some_and(|it| it.starts_with(project))
+                && (self.agent.settings.trusts)(&self.root)
+        };
         Ok(Config {
             own_folders: vec![home::config()?, home::state()?],
+            own_program: std::env::current_exe().ok(),
             ..Config::for_local_hooks(own, &of_project, is_trusted)?
         })
     }
@@ -167,6 +175,7 @@ impl RuleFiles {
             all.push(read);
         }
         let is_trusted = LazyCell::new(|| (agent.settings.trusts)(root));
+        let project = repository_top(root).unwrap_or(root);
         for yaml in &self.yamls {
             let mut warnings = yaml.config()?.warnings.clone();
             for rules in yaml.rules()? {
@@ -177,6 +186,8 @@ impl RuleFiles {
                 };
                 if is_locked {
                     read.drop_allow_rules(&locked);
+                } else if !yaml.is_own && !yaml.path.starts_with(project) {
+                    read.drop_allow_rules("it belongs to a repository around this one");
                 } else if read.rules.widens() && !yaml.is_own && !*is_trusted {
                     read.drop_allow_rules(&untrusted);
                 }

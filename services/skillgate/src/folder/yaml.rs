@@ -9,7 +9,7 @@ use skillgate_agents::hooks::SettingsFile;
 use skillgate_config::Config;
 use skillgate_engine::Source;
 
-use crate::commands::{Result, offline};
+use crate::{failure::Result, in_process};
 
 pub struct Yaml {
     pub path: PathBuf,
@@ -34,7 +34,7 @@ impl Yaml {
             return Ok(config);
         }
         let mut config = Config::parse(&self.text, &self.path)?;
-        offline::enter_tenant(&mut config, None)?;
+        in_process::enter_tenant(&mut config, None)?;
         Ok(self.parsed.get_or_init(|| config))
     }
 

@@ -14,10 +14,7 @@ use skillgate_wire::DEFAULT_TENANT;
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use crate::{
-    commands::{Result, offline},
-    home,
-};
+use crate::{failure::Result, home, in_process};
 
 pub struct Started {
     /// It has the only token, which is random and is saved nowhere.
@@ -37,7 +34,7 @@ pub async fn start() -> Result<Started> {
         link: format!("http://{address}/?code={code}"),
     };
     let gateway = Gateway::new(Parts {
-        upstream: offline::services(&config, std::env::home_dir(), &super::open_store()?),
+        upstream: in_process::services(&config, std::env::home_dir(), &super::open_store()?),
         config,
         host: Host {
             address,
@@ -58,7 +55,7 @@ pub async fn start() -> Result<Started> {
 fn config(token: &str) -> Result<Config> {
     let file = home::config()?.join(FILE_NAME);
     let own = file.exists().then(|| Config::load(&file)).transpose()?;
-    let mut config = Config::for_local_hooks(own.as_ref(), &[], || false)?;
+    let mut config = Config::for_local_hooks(own.as_ref(), &[], |_| false)?;
     config.own_folders = vec![home::config()?, home::state()?];
     let tokens = vec![Token {
         subject: super::SUBJECT.to_owned(),

@@ -5,24 +5,21 @@ pub mod gateway;
 
 use std::{collections::BTreeSet, net::Ipv4Addr, path::PathBuf, sync::Arc};
 
-use skillgate_config::{Config, LiveConfig};
+use skillgate_config::{Config, LiveConfig, STORE_NAME};
 use skillgate_core::Core;
 use skillgate_proto::common::v1::Caller;
 use skillgate_runner::{Host, LocalRunner};
 use skillgate_store::{Backend, Sqlite};
 use skillgate_wire::{DEFAULT_TENANT, Door, Principal, Role};
 
-use crate::{
-    commands::{Result, offline},
-    home,
-};
+use crate::{failure::Result, home, in_process};
 
 /// The store has one user. A login name would not do, since an agent may start without one in its
 /// environment.
 const SUBJECT: &str = "you";
 
 pub fn store_file() -> Result<PathBuf> {
-    Ok(home::state()?.join(home::STORE))
+    Ok(home::state()?.join(STORE_NAME))
 }
 
 pub fn open_store() -> Result<Backend> {
@@ -43,7 +40,7 @@ pub fn person(door: Door) -> Result<Principal> {
 /// `home` has the user-level skills, and `url` is a gateway that the rules keep agents away from.
 pub fn core(config: Config, backend: &Backend, home: Option<PathBuf>, url: String) -> Result<Core> {
     let config = LiveConfig::from(Arc::new(config));
-    let upstream = offline::services(&config, home.clone(), backend);
+    let upstream = in_process::services(&config, home.clone(), backend);
     // The runner only reads here, and a session's folder may be anywhere or not exist.
     let host = Host {
         address: (Ipv4Addr::LOCALHOST, 0).into(),

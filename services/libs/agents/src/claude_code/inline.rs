@@ -1,5 +1,7 @@
-//! The commands that Claude Code runs while it loads a skill: `` !`command` ``, and blocks fenced
-//! with ` ```! `.
+//! What Claude Code does while it loads a skill. It runs `` !`command` `` and blocks fenced with
+//! ` ```! `, and attaches each file that is named as `@path`.
+
+use std::path::Path;
 
 use crate::skills::Invocation;
 
@@ -21,7 +23,36 @@ pub fn commands(invocation: &Invocation<'_>) -> Vec<String> {
             }
         }
     }
+    commands.extend(mentions(&text).filter_map(|name| reading(name, invocation.cwd)));
     commands
+}
+
+/// The words after an `@`, as in `@a.txt`, `@a.txt#L1-5` and `@"my file"`.
+fn mentions(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('@').filter_map(|(at, _)| {
+        let (before, rest) = text.split_at(at);
+        let rest = rest
+            .strip_prefix('@')
+            .filter(|_| !before.ends_with(char::is_alphanumeric))?;
+        let name = match rest.strip_prefix('"') {
+            Some(quoted) => quoted.split(['"', '\n']).next()?,
+            None => rest
+                .split(char::is_whitespace)
+                .next()?
+                .trim_end_matches(|it: char| !it.is_alphanumeric()),
+        };
+        name.split('#').next()
+    })
+}
+
+/// An attached file is checked as the command that would show it.
+fn reading(name: &str, cwd: &Path) -> Option<String> {
+    let file = match name.strip_prefix("~/") {
+        Some(rest) => std::env::home_dir()?.join(rest),
+        None => cwd.join(name),
+    };
+    let quoted = shlex::try_quote(file.to_str().filter(|_| file.is_file())?).ok()?;
+    Some(format!("cat {quoted}"))
 }
 
 /// Arguments are put in as text before any command is looked for, so they can be part of one. A
@@ -31,6 +62,7 @@ fn filled_in(invocation: &Invocation<'_>) -> String {
         text,
         arguments,
         variables,
+        ..
     } = invocation;
     let words = shlex::split(arguments);
     let words = words.unwrap_or_else(|| arguments.split_whitespace().map(Into::into).collect());
@@ -72,6 +104,7 @@ mod tests {
             ("```!\r\nmake\r\nmake test\r\n```", &["make\r\nmake test"]),
             ("Wow!`code`, `!` and !``", &[]),
             ("!`git $0 $ARGUMENTS[1] $2`", &["git push a b $2"]),
+            ("a@Cargo.toml @absent @src @", &[]),
             ("!`git $ARGUMENTS`", &["git push 'a b'"]),
             (
                 "!`${CLAUDE_SKILL_DIR}/run ${OTHER} $`",
@@ -80,6 +113,7 @@ mod tests {
         ] {
             let invocation = Invocation {
                 text,
+                cwd: Path::new(env!("CARGO_MANIFEST_DIR")),
                 arguments: "push 'a b'",
                 variables: &[("CLAUDE_SKILL_DIR", "/s")],
             };

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{AGENT, managed_folder};
 use crate::{
-    settings::{home_of, read_json, up_to_repository, variable},
+    settings::{Scope, home_of, read_json, up_to_repository, variable},
     skills::{Folder, Holds, Level, Plugin},
 };
 
@@ -53,7 +53,22 @@ fn plugin_folders(root: &Path) -> Option<Vec<Folder>> {
     let installed: Installed = read_json(&store.join("installed_plugins.json"))?;
     let marketplaces: Value = read_json(&store.join("known_marketplaces.json")).unwrap_or_default();
     let mut folders = Vec::new();
-    for (id, installations) in &installed.plugins {
+    let files = AGENT
+        .settings_files(root)
+        .into_iter()
+        .filter(|(_, scope)| *scope != Scope::Repository);
+    let settings: Vec<Value> = files.filter_map(|(file, _)| read_json(&file)).collect();
+    let switch = |id: &str| {
+        settings
+            .iter()
+            .rev()
+            .find_map(|it| it.get("enabledPlugins")?.get(id)?.as_bool())
+    };
+    for (id, installations) in installed
+        .plugins
+        .iter()
+        .filter(|(id, _)| switch(id) != Some(false))
+    {
         let (listed_name, marketplace) = id.split_once('@').unwrap_or((id, ""));
         let applies = |it: &&Installation| {
             it.project_path

@@ -98,6 +98,8 @@ impl Member {
         let (nearest, is_close) = nearest(name, known.iter().copied()).unwrap_or_default();
         self.problem(if name == nearest {
             format!("unknown key; write `{name}: ` with a colon and a space before its value")
+        } else if matches!(name, "allow" | "ask" | "deny") && known.contains(&"permissions") {
+            format!("unknown key `{name}`; put it under `permissions`")
         } else if is_close {
             format!("unknown key `{name}`; did you mean `{nearest}`?")
         } else {

@@ -16,6 +16,7 @@ fn an_unknown_key_names_its_line_and_the_nearest_valid_key() {
         3,
         "did you mean `deny`?",
     );
+    assert_refused("deny: [Bash]", 1, "put it under `permissions`");
     assert_refused("allowReads: false", 1, "did you mean `allow_reads`?");
     assert_refused(
         "agents:\n  main:\n    read-only: true",

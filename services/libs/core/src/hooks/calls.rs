@@ -36,9 +36,11 @@ impl Conversation<'_> {
         }
         // An agent whose dialog comes first is past it now.
         let is_past_dialog = verdict.left_to_agent && self.agent.hooks.dialog_comes_first;
-        let trigger = match verdict.decision() == Decision::Allow || is_past_dialog {
-            true if !asks_inline => Trigger::Call,
-            _ => Trigger::Dialog,
+        let goes_ahead = (verdict.decision() == Decision::Allow || is_past_dialog) && !asks_inline;
+        let trigger = if goes_ahead {
+            Trigger::Call
+        } else {
+            Trigger::Dialog
         };
         match self.follow_call(&session, skill, trigger).await {
             Ok((stricter, notice)) => {
@@ -122,13 +124,17 @@ impl Conversation<'_> {
 
     /// Notes a call about which the agent may now show a dialog.
     async fn expect_dialog(&mut self, session: &str, verdict: &Verdict) -> Result<()> {
-        let stage = match verdict.left_to_agent {
-            _ if verdict.decision() != Decision::Ask || is_final(verdict) => return Ok(()),
-            // Without an id, nothing could tell of the call's end.
-            _ if self.payload.tool_use_id.is_empty() => return Ok(()),
-            true if self.agent.hooks.dialog_comes_first => return Ok(()),
-            true => Stage::Possible,
-            false => Stage::Shown,
+        let is_past_dialog = verdict.left_to_agent && self.agent.hooks.dialog_comes_first;
+        let may_prompt =
+            verdict.decision() == Decision::Ask && !is_final(verdict) && !is_past_dialog;
+        // Without an id, nothing could tell of the call's end.
+        if !may_prompt || self.payload.tool_use_id.is_empty() {
+            return Ok(());
+        }
+        let stage = if verdict.left_to_agent {
+            Stage::Possible
+        } else {
+            Stage::Shown
         };
         self.note_dialog(session, verdict, stage).await
     }

@@ -104,7 +104,8 @@ impl Conversation<'_> {
         if entries.is_empty() {
             return Ok(entries);
         }
-        // Then only auto mode suspends a grant, and the agent applies that mode by itself.
+        // Unless the person has chosen to withhold broad grants, only auto mode suspends one, and the
+        // agent applies that mode by itself.
         let ignores_suspension = self.is_local() && !self.withholds_by_choice();
         for id in BTreeSet::from([session, &self.main.id]) {
             let listing = self.grants(id).await?;

@@ -113,7 +113,7 @@ impl Conversation<'_> {
     }
 
     /// Ends the denials of the turn's skills if the agent's own end now. On a laptop nobody has
-    /// approved a skill, so a grant of the whole shell ends too.
+    /// approved a skill, so a grant that is broad, or for a whole tool, ends too.
     async fn end_skills(&mut self, turn: &Turn) -> Result<()> {
         // An agent's token must not be a way to shed a denial.
         if turn.skills.is_empty() || self.who.role() < Role::User {
@@ -128,7 +128,7 @@ impl Conversation<'_> {
             let skill = grant.skill.as_ref();
             is_local
                 && skill.is_some_and(|skill| turn.skills.contains(&skill.name))
-                && Rule::parse(&grant.rule).is_ok_and(|rule| rule.is_unscoped() && rule.is_broad())
+                && Rule::parse(&grant.rule).is_ok_and(|rule| rule.is_unscoped() || rule.is_broad())
         };
         let broad: Vec<_> = suspended.chain(listing.grants).filter(is_over).collect();
         self.update(|ledger, _| {

@@ -47,7 +47,6 @@ impl Layout {
             .file
             .iter()
             .chain(&config.settings)
-            .chain(&config.data)
             .chain(keys)
             .chain(tls)
             .cloned();
@@ -74,6 +73,7 @@ impl Layout {
         let shared = real(&config.sandbox.write);
         let mut layout = Self {
             secrets: secrets
+                .chain(config.store_files())
                 .chain(MOUNTED_SECRETS.map(PathBuf::from))
                 .flat_map(locations)
                 .collect(),

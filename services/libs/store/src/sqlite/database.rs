@@ -64,41 +64,65 @@ pub struct Database {
     path: Option<PathBuf>,
     /// Whether commits are synced. `None` until the first write.
     syncs: Option<bool>,
+    /// The strongest access since the write-ahead log was last merged into the file.
+    unmerged: Access,
+    /// Nothing is merged into a file that may be damaged.
+    has_failed: bool,
 }
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self {
-            connection: file::open(path).map_err(|error| failure(Some(path), &error))?,
-            path: Some(path.to_owned()),
-            syncs: None,
-        })
+        let connection = file::open(path).map_err(|error| failure(Some(path), &error))?;
+        Ok(Self::on(connection, Some(path.to_owned())))
     }
 
     pub fn in_memory() -> Result<Self> {
-        Ok(Self {
-            connection: file::in_memory().map_err(|error| failure(None, &error.into()))?,
-            path: None,
-            syncs: None,
-        })
+        let connection = file::in_memory().map_err(|error| failure(None, &error.into()))?;
+        Ok(Self::on(connection, None))
     }
 
-    /// SQLite reuses its log only within a process's life, so short-lived ones must empty it. If
-    /// this fails, the next process tries again.
-    pub fn keep_journal_short(&mut self) {
-        let journal = self.path.as_deref().map(file::journal_of);
-        let size = journal.and_then(|journal| fs::metadata(journal).ok());
-        if size.is_some_and(|size| size.len() > SHORT_JOURNAL_BYTES) {
-            self.connection
-                .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
-                .ok();
+    fn on(connection: Connection, path: Option<PathBuf>) -> Self {
+        Self {
+            connection,
+            path,
+            syncs: None,
+            unmerged: Access::Read,
+            has_failed: false,
         }
+    }
+
+    /// Reads the whole file, so that a server does not start on a damaged one.
+    pub fn verify(&self) -> Result<()> {
+        let check = self
+            .connection
+            .query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+        match check {
+            Ok(finding) if finding == "ok" => Ok(()),
+            Ok(finding) => Err(FileError::Damaged(finding.replace('\n', " "))),
+            Err(error) => Err(error.into()),
+        }
+        .map_err(|error| failure(self.path.as_deref(), &error))
+    }
+
+    pub fn has_unmerged_writes(&self) -> bool {
+        self.unmerged > Access::Read
+    }
+
+    /// Moves the write-ahead log into the file. SQLite drops a damaged log without a word, so what
+    /// matters should not stay there. It does not wait for other processes: a later merge will do.
+    pub fn merge(&mut self) {
+        if !std::mem::take(&mut self.has_failed) {
+            file::merge(&self.connection).ok();
+        }
+        self.unmerged = Access::Read;
     }
 
     /// The jobs succeed or fail together: what fails one is a fault of the whole store.
     pub fn run(&mut self, jobs: Vec<Job>) {
         let access = jobs.iter().map(|job| job.access).max();
-        let mut done = self.begin(access.unwrap_or(Access::Read));
+        let access = access.unwrap_or(Access::Read);
+        self.unmerged = self.unmerged.max(access);
+        let mut done = self.begin(access);
         let transaction = Transaction {
             connection: &self.connection,
             now: now_millis().cast_signed(),
@@ -113,6 +137,7 @@ impl Database {
         if !self.connection.is_autocommit() {
             transaction.execute("ROLLBACK", []).ok();
         }
+        self.has_failed |= done.is_err();
         let done = done.map_err(|error| failure(self.path.as_deref(), &error.into()));
         replies.into_iter().for_each(|reply| reply(done.clone()));
     }
@@ -132,17 +157,31 @@ impl Database {
     }
 }
 
+impl Drop for Database {
+    /// SQLite reuses its log only within a process's life, so short-lived ones must empty it.
+    fn drop(&mut self) {
+        let is_long = || {
+            let journal = self.path.as_deref().map(file::journal_of);
+            journal
+                .is_some_and(|it| fs::metadata(it).is_ok_and(|it| it.len() > SHORT_JOURNAL_BYTES))
+        };
+        if self.unmerged == Access::Durable || (self.has_unmerged_writes() && is_long()) {
+            self.merge();
+        }
+    }
+}
+
 /// Names the cause, and how to mend it.
 pub fn failure(path: Option<&Path>, error: &FileError) -> StoreError {
     const FULL: &str = "the disk is full; free some space";
     let damaged = || {
         format!(
             "it is damaged ({error}), and was left as it is; restore it, or move it and the `-wal` \
-             file beside it away to start with no sessions, grants or log"
+             file beside it away to start afresh, with no sessions, grants, stored rules, approvals or log"
         )
     };
     let cause = match error {
-        FileError::Foreign => damaged(),
+        FileError::Foreign | FileError::Damaged(_) => damaged(),
         FileError::Io(error) if error.kind() == io::ErrorKind::StorageFull => FULL.to_owned(),
         FileError::Sqlite(rusqlite::Error::SqliteFailure(failure, _)) => match failure.code {
             ErrorCode::DiskFull => FULL.to_owned(),

@@ -28,6 +28,8 @@ pub enum FileError {
     Sqlite(#[from] rusqlite::Error),
     #[error("it is empty, or not Skillgate's")]
     Foreign,
+    #[error("{0}")]
+    Damaged(String),
     #[error("it has format {0}, which a later release wrote; upgrade Skillgate")]
     Newer(i32),
 }
@@ -58,6 +60,12 @@ pub fn open(path: &Path) -> Result<Connection, FileError> {
         (APPLICATION_ID, format) if format > FORMAT => Err(FileError::Newer(format)),
         _ => Err(FileError::Foreign),
     }
+}
+
+pub fn merge(connection: &Connection) -> rusqlite::Result<()> {
+    connection.busy_timeout(Duration::ZERO)?;
+    let merged = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    connection.busy_timeout(BUSY_DEADLINE).and(merged)
 }
 
 /// SQLite's write-ahead log.

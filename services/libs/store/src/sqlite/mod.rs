@@ -9,6 +9,7 @@ use std::{
     path::Path,
     sync::{Arc, mpsc},
     thread,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -20,6 +21,8 @@ use crate::{Result, StoreError};
 
 /// The most jobs that share a transaction.
 const JOBS_AT_ONCE: usize = 256;
+/// After this long with no job, a server merges its write-ahead log. A busy one does so as it fills.
+const IDLE: Duration = Duration::from_millis(250);
 
 /// Clones share the connection.
 #[derive(Clone)]
@@ -40,8 +43,7 @@ enum Runner {
 impl Sqlite {
     /// For a command that makes a few requests, one after another. Creates the file if need be.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut database = Database::open(path)?;
-        database.keep_journal_short();
+        let database = Database::open(path)?;
         Ok(Self {
             path: Some(path.into()),
             runner: Runner::Caller(Arc::new(Mutex::new(database))),
@@ -52,9 +54,20 @@ impl Sqlite {
     /// share the next transaction.
     pub fn serve(path: &Path) -> Result<Self> {
         let mut database = Database::open(path)?;
+        database.verify()?;
         let (jobs, queue) = mpsc::channel::<Job>();
         let work = move || {
-            while let Ok(first) = queue.recv() {
+            loop {
+                let first = match queue.recv_timeout(IDLE) {
+                    Ok(first) => first,
+                    Err(_) => {
+                        if database.has_unmerged_writes() {
+                            database.merge();
+                        }
+                        let Ok(first) = queue.recv() else { return };
+                        first
+                    }
+                };
                 let waiting = queue.try_iter().take(JOBS_AT_ONCE - 1);
                 database.run([first].into_iter().chain(waiting).collect());
             }
@@ -100,7 +113,7 @@ impl Sqlite {
 
     /// Whether the store would take a write now.
     pub(crate) async fn probe(&self) -> Result<()> {
-        let ttl = std::time::Duration::ZERO;
+        let ttl = Duration::ZERO;
         self.run(Access::Write, move |transaction| {
             transaction.put(&crate::Keys::probe(0), "", ttl)
         })

@@ -1,6 +1,7 @@
 -- Format 1. Times are milliseconds since 1970. Bodies are the same messages as in Redis.
+-- Every table has row ids: without them, a search reads each large row that it passes.
 
-CREATE TABLE tenants (name TEXT PRIMARY KEY, stamp BLOB NOT NULL, body BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE tenants (name TEXT PRIMARY KEY, stamp BLOB NOT NULL, body BLOB NOT NULL);
 
 -- The body comes last, so that a check reads the stamp without it.
 CREATE TABLE sessions (
@@ -30,7 +31,7 @@ CREATE TABLE log (
   bytes INTEGER NOT NULL,
   body BLOB NOT NULL,
   PRIMARY KEY (tenant, millis, sequence)
-) WITHOUT ROWID;
+);
 
 -- Everything else, under the names that it has in Redis. A key's members go when it does.
 CREATE TABLE keys (key TEXT PRIMARY KEY, expires_at INTEGER NOT NULL, value BLOB NOT NULL);

@@ -5,6 +5,9 @@ use rusqlite::{Result, params};
 use super::{Rows, changed, signed};
 use crate::store::{Change, Creation, Listed, NewSession, Stamp, Stamped};
 
+/// How many expired sessions a new one clears away, beside any whose names it needs.
+const SWEPT_AT_ONCE: u32 = 64;
+
 /// A [`NewSession`] that can be sent to the store's thread.
 pub struct Opening {
     id: String,
@@ -35,12 +38,13 @@ impl From<&NewSession<'_>> for Opening {
     }
 }
 
-/// Makes `family` the numbers of the session `?1` and its descendants.
+/// Makes `family` the numbers of the session `?1`, and of its descendants that live at the time `?2`.
 macro_rules! with_family {
     ($sql:literal) => {
         concat!(
             "WITH RECURSIVE family(number) AS (VALUES (?1) UNION ALL
-               SELECT sessions.number FROM sessions JOIN family ON parent = family.number) ",
+               SELECT sessions.number FROM sessions JOIN family ON parent = family.number
+                 WHERE +expires_at > ?2) ",
             $sql
         )
     };
@@ -89,7 +93,13 @@ impl Rows<'_> {
 
     pub fn create(&self, new: &Opening, limit: usize) -> Result<Creation> {
         let Self { sql, tenant, .. } = self;
-        sql.execute("DELETE FROM sessions WHERE expires_at <= ?", [sql.now])?;
+        sql.execute(
+            "DELETE FROM sessions WHERE +expires_at <= ?1 AND number IN (
+               SELECT number FROM sessions WHERE tenant = ?2 AND id = ?3
+               UNION ALL SELECT number FROM sessions WHERE tenant = ?2 AND attachment = ?4
+               UNION ALL SELECT * FROM (SELECT number FROM sessions WHERE expires_at <= ?1 LIMIT ?5))",
+            params![sql.now, tenant, new.id, new.attachment, SWEPT_AT_ONCE],
+        )?;
         let attached = "SELECT body FROM sessions WHERE tenant = ? AND attachment = ?";
         if let Some(body) = sql.value::<Vec<u8>>(attached, params![tenant, new.attachment])? {
             return Ok(Creation::Attached(body.into()));
@@ -107,7 +117,10 @@ impl Rows<'_> {
             parent => parent.flatten(),
         };
         if let Some(root) = new.ancestors.last().map(find).transpose()?.flatten() {
-            let descendants = sql.value(with_family!("SELECT count(*) - 1 FROM family"), [root])?;
+            let descendants = sql.value(
+                with_family!("SELECT count(*) - 1 FROM family"),
+                [root, sql.now],
+            )?;
             if descendants >= Some(signed(self.retention.descendants)) {
                 return Ok(Creation::FamilyFull);
             }
@@ -135,14 +148,11 @@ impl Rows<'_> {
 
     /// Returns the instances that were removed.
     pub fn close(&self, id: &str, instance: &str) -> Result<Vec<String>> {
-        let removed: Vec<(String, i64)> = self.sql.rows(
-            with_family!(
-                "DELETE FROM sessions WHERE number IN family RETURNING instance, expires_at"
-            ),
-            [self.find(id, instance)?],
+        let removed: Vec<(String,)> = self.sql.rows(
+            with_family!("DELETE FROM sessions WHERE number IN family RETURNING instance"),
+            params![self.find(id, instance)?, self.sql.now],
         )?;
-        let live = removed.into_iter().filter(|(_, at)| *at > self.sql.now);
-        Ok(live.map(|(instance, _)| instance).collect())
+        Ok(removed.into_iter().map(|(instance,)| instance).collect())
     }
 
     pub fn list(&self, before: Option<&str>, count: usize) -> Result<Vec<Listed>> {
@@ -164,9 +174,9 @@ impl Rows<'_> {
     fn has_at_least(&self, count: i64) -> Result<bool> {
         let spread = "SELECT coalesce((SELECT max(number) FROM sessions)
                         - (SELECT min(number) FROM sessions) + 1, 0)";
-        let exact = "SELECT count(*) FROM sessions WHERE tenant = ?";
+        let exact = "SELECT count(*) FROM sessions WHERE tenant = ? AND +expires_at > ?";
         Ok(self.sql.value(spread, [])? >= Some(count)
-            && self.sql.value(exact, [self.tenant])? >= Some(count))
+            && self.sql.value(exact, params![self.tenant, self.sql.now])? >= Some(count))
     }
 
     fn find(&self, id: &str, instance: &str) -> Result<Option<i64>> {

@@ -15,10 +15,7 @@ use tokio::net::TcpListener;
 use uuid::Uuid;
 
 use super::central::Central;
-use crate::{
-    commands::{Result, offline},
-    terminal,
-};
+use crate::{commands::Result, in_process, terminal};
 
 pub struct Local {
     /// Without any folder's settings.
@@ -39,7 +36,7 @@ impl LocalGateways for Local {
                 sessions: Default::default(),
                 tokens: Default::default(),
             }),
-            None => offline::services(&config, home.clone(), &backend),
+            None => in_process::services(&config, home.clone(), &backend),
         };
         // The agent reaches the MCP door here, with a credential for its own session.
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

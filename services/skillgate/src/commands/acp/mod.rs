@@ -14,8 +14,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use self::local::Local;
-use super::{offline, remote};
-use crate::commands::{Outcome, Result};
+use super::remote;
+use crate::{
+    commands::{Outcome, Result},
+    in_process,
+};
 
 const DEFAULT_AGENT: &str = "main";
 
@@ -92,7 +95,7 @@ impl Args {
             Some(file) => Config::load(file)?,
             None => Config::default(),
         };
-        offline::enter_tenant(&mut config, None)?;
+        in_process::enter_tenant(&mut config, None)?;
 
         config.allow_origin.clear();
         config.enable_session_shell = false;

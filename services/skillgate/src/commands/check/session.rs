@@ -20,7 +20,7 @@ use skillgate_wire::{Door, ErrorCode};
 
 use crate::{
     commands::{Result, offline},
-    local, terminal,
+    in_process, local, terminal,
 };
 
 #[derive(clap::Args)]
@@ -142,7 +142,7 @@ impl SessionArgs {
 
     fn config(&self) -> Result<Config> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
-        offline::enter_tenant(&mut config, self.tenant.as_deref())?;
+        in_process::enter_tenant(&mut config, self.tenant.as_deref())?;
         config.add_settings(&self.settings)?;
         terminal::remarks(&config);
         config.rules.extend(self.rules()?);

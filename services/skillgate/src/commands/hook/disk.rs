@@ -165,6 +165,7 @@ impl Disk {
             let commands = (self.agent.skills.inline_commands)(&Invocation {
                 text: &String::from_utf8_lossy(&content),
                 arguments: arguments.unwrap_or_default(),
+                cwd,
                 variables: &[
                     ("CLAUDE_PROJECT_DIR", root),
                     ("CLAUDE_SKILL_DIR", &text_of(found.path.parent())),

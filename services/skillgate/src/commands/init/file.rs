@@ -89,7 +89,9 @@ impl SettingsFile {
     /// Its folder goes too, if that is then empty.
     pub fn remove(&self) -> io::Result<()> {
         fs::remove_file(&self.path)?;
-        self.path.parent().map(fs::remove_dir);
+        if let Some(folder) = self.path.parent() {
+            fs::remove_dir(folder).ok();
+        }
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use self::{file::SettingsFile, place::Choice};
 use super::{Failure, Outcome, remote::RemoteArgs, skill, status};
 use crate::{
     commands::Result,
-    folder::hooks::Hooks,
+    folder::hooks::{Hooks, Judge},
     terminal,
     terminal::{GOOD, STRONG, shown_path, visible},
     tokens,
@@ -66,6 +66,39 @@ pub fn run(args: Args) -> Outcome {
         is_optional: choice == Choice::Shared && url.is_none(),
     };
 
+    let wanted = url
+        .clone()
+        .map_or(Judge::Local, |url| Judge::Gateway(Some(url)));
+    let is_enough = |it: &Hooks| {
+        it.agent.name == agent.name
+            && it.file != path
+            && it.root == root
+            && it.judge == wanted
+            && it.missing_events.is_empty()
+    };
+    let is_plain = !(args.shared || args.user || args.managed || args.undo || args.dry_run);
+    // A second set of hooks would judge and record each call twice.
+    if let Some(present) = Hooks::around(&root)
+        .into_iter()
+        .find(is_enough)
+        .filter(|_| is_plain)
+    {
+        terminal::print(&format!(
+            "the hooks are already in {}\n",
+            shown_path(&present.file)
+        ))?;
+        args.finish(&root, url.as_deref())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if choice == Choice::User && !(args.user || args.undo) {
+        let shared = shown_path(&Choice::Shared.file(agent, &root)?);
+        terminal::note(&format!(
+            "{} has no untracked settings for this project, so the hooks go in your user settings \
+             and hold in every project; --shared puts them in {shared}, for the whole team",
+            agent.name
+        ));
+    }
+
     let untouched = |cause: Failure| format!("{} is left as it is: {cause}", path.display());
     let file = SettingsFile::read(&path, agent).map_err(untouched)?;
     let protocol = agent.hooks.protocol;
@@ -108,10 +141,26 @@ pub fn run(args: Args) -> Outcome {
                 .filter(|it| it.agent.name == agent.name)
             {
                 let (file, undo) = (shown_path(&left.file), left.undo_command());
-                terminal::note(&format!("{file} has hooks too; `{undo}` removes them"));
+                let place = match left.root == root {
+                    true => String::new(),
+                    false => format!(" in {}", shown_path(&left.root)),
+                };
+                terminal::note(&format!(
+                    "{file} has hooks too; `{undo}`{place} removes them"
+                ));
             }
         }
-        (false, false) => args.finish(choice, &root, &path, url.as_deref())?,
+        (false, false) => {
+            let listing = match choice {
+                Choice::Personal => place::exclude(&path),
+                Choice::Shared => place::stop_excluding(&path),
+                Choice::User | Choice::Managed => Ok(()),
+            };
+            listing.map_err(|error| {
+                format!("cannot edit the list of files that git ignores: {error}")
+            })?;
+            args.finish(&root, url.as_deref())?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -129,36 +178,34 @@ impl Args {
         let agent = self.agent;
         let personal = Choice::Personal.file(agent, root)?;
         let is_tracked = git::is_tracked(&personal) == Some(true);
-        let usual = if is_tracked {
+        // A file that stands in for personal settings is not read in a subfolder or a worktree.
+        // It is used only for a gateway, which should not come to govern every project.
+        let is_stand_in = agent.settings.personal_file.is_none();
+        let is_local = self.undo || self.remote.url().is_none();
+        let usual = if is_tracked || (is_stand_in && is_local) {
             Choice::User
         } else {
             Choice::Personal
         };
         if self.undo {
+            // Once a team has committed today's hooks, removing them takes --shared.
             let has_hooks = |choice: &Choice| {
-                let file = choice.file(agent, root);
-                file.is_ok_and(|file| Hooks::read(agent, &file, Scope::Project, root).is_some())
+                let file = choice.file(agent, root).unwrap_or_default();
+                Hooks::read(agent, &file, Scope::Project, root).is_some_and(|hooks| {
+                    *choice == Choice::User
+                        || !hooks.missing_events.is_empty()
+                        || git::is_tracked(&file) != Some(true)
+                })
             };
-            let mut candidates = [Choice::Personal, usual, Choice::Shared].into_iter();
+            let mut candidates = [Choice::Personal, Choice::Shared, usual].into_iter();
             return Ok(candidates.find(has_hooks).unwrap_or(usual));
-        }
-        if is_tracked {
-            terminal::note(&format!(
-                "git tracks {}, so the hooks go in your user settings and hold in every project; \
-                 --shared puts them in that file, for the whole team",
-                shown_path(&personal)
-            ));
         }
         Ok(usual)
     }
 
     /// Does the rest of the set-up, and says what the person should know.
-    fn finish(&self, choice: Choice, root: &Path, path: &Path, url: Option<&str>) -> Result<()> {
-        if choice == Choice::Personal {
-            place::exclude(path)
-                .map_err(|error| format!("cannot keep {} out of git: {error}", path.display()))?;
-        }
-        if choice != Choice::Managed
+    fn finish(&self, root: &Path, url: Option<&str>) -> Result<()> {
+        if !self.managed
             && let Err(error) = program::keep_spare()
         {
             terminal::warn(&format!(

@@ -22,7 +22,10 @@ pub enum Choice {
 impl Choice {
     pub fn file(self, agent: &Agent, root: &Path) -> Result<PathBuf> {
         let file = match (self, agent.settings.personal_file) {
-            (Self::Personal, Some(name)) => Some(root.join(agent.folder).join(name)),
+            // The last one is read in every folder and worktree of the repository.
+            (Self::Personal, Some(name)) => (agent.settings.project_files)(root)
+                .into_iter()
+                .rfind(|file| file.ends_with(name)),
             (Self::Personal | Self::Shared, _) => Some(agent.project_settings(root)),
             (Self::User, _) => agent.user_settings(),
             (Self::Managed, _) => (agent.settings.managed_files)().into_iter().next(),

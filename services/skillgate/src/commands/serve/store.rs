@@ -7,11 +7,11 @@ use std::{
 };
 
 use clap::ValueEnum;
-use skillgate_config::Config;
+use skillgate_config::{Config, STORE_NAME};
 use skillgate_store::{Backend, Redis, RedisOptions, Sqlite};
 
 use super::args::{Service, non_blank};
-use crate::{commands::Result, home, terminal};
+use crate::{commands::Result, folder::real, home, terminal};
 
 /// Locks that keep a second server from running the same service on the folder.
 pub type Claim = Vec<File>;
@@ -41,12 +41,15 @@ fn open_on_disk(config: &Config, service: Option<Service>) -> Result<(Backend, C
     }
     let folder = config.data.as_deref();
     let folder = folder.ok_or("there is no home folder to keep state in; set --data or --redis")?;
+    if home::state().is_ok_and(|of_hooks| real(&of_hooks).ok() == real(folder).ok()) {
+        return Err("that folder holds the hooks' own store; choose another for --data".into());
+    }
     let services = Service::value_variants().iter().copied();
     let claim = services
         .filter(|each| service.is_none_or(|only| only == *each))
         .map(|service| lock(folder, service))
         .collect::<Result<_>>()?;
-    let sqlite = Sqlite::serve(&folder.join(home::STORE))?;
+    let sqlite = Sqlite::serve(&folder.join(STORE_NAME))?;
     Ok((Backend::Sqlite(sqlite), claim))
 }
 

@@ -13,7 +13,7 @@ use skillgate_manifest::{
 };
 
 use super::{Outcome, offline, remote::RemoteArgs};
-use crate::commands::Result;
+use crate::{commands::Result, in_process};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -121,7 +121,7 @@ impl Scope {
 
     fn load(&self) -> Result<Loaded> {
         let mut config = Config::load_or_default(self.config.as_deref())?;
-        offline::enter_tenant(&mut config, None)?;
+        in_process::enter_tenant(&mut config, None)?;
         crate::terminal::remarks(&config);
         let unreadable = |path: &Path, error: std::io::Error| {
             format!("cannot read `{}`: {error}", path.display())

@@ -84,6 +84,15 @@ impl Report {
                 shown_path(&ignored)
             ));
         }
+        let is_elsewhere = |it: &&Hooks| it.scope == Scope::Project && it.root != folder;
+        if let Some(above) = hooks.first().filter(|_| hooks.iter().all(is_elsewhere)) {
+            report.problems.push(format!(
+                "{name} runs these hooks only when it starts in {}; start it there, or run \
+                 `skillgate init {name}` here",
+                shown_path(&above.root),
+                name = agent.name,
+            ));
+        }
         if let Err(failure) = report.examine(&hooks, remote).await {
             let remedy = failure.downcast_ref().and_then(remedy);
             let remedy = remedy.map(|it| format!("; {it}")).unwrap_or_default();
@@ -139,8 +148,14 @@ impl Report {
             ));
         }
         for other in others {
-            let (other, undo) = (shown_path(&other.file), other.undo_command());
-            self.problems.push(format!("{other} has hooks as well as {file}, so each call is judged twice; `{undo}` removes them"));
+            // The team's hooks stay, unless they are out of date.
+            let spare = if other.are_shared() && other.missing_events.is_empty() {
+                hooks
+            } else {
+                other
+            };
+            let (other, undo) = (shown_path(&other.file), spare.undo_command());
+            self.problems.push(format!("{other} has hooks as well as {file}, so each call is judged twice; `{undo}` removes one set"));
         }
     }
 

@@ -18,7 +18,7 @@ use super::{Outcome, offline};
 use crate::{
     EXIT_ERROR,
     commands::Result,
-    terminal,
+    in_process, terminal,
     terminal::{BAD, GOOD},
 };
 
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Outcome {
             ..Config::default()
         },
     };
-    offline::enter_tenant(&mut config, args.tenant.as_deref())?;
+    in_process::enter_tenant(&mut config, args.tenant.as_deref())?;
     config.add_settings(&args.settings)?;
     terminal::remarks(&config);
     let workspace = if args.disk {

@@ -71,7 +71,8 @@ impl SqliteStore {
             .await
     }
 
-    /// Wakes the session's readers after a write, even if the caller has given up on it.
+    /// Wakes the session's readers after a write, even if the caller has given up on it. Their reads
+    /// then queue behind the write.
     async fn waking<T>(&self, session: &SessionKey, write: impl Future<Output = T>) -> T {
         struct Wake<'a>(&'a Notifier, &'a str);
         impl Drop for Wake<'_> {

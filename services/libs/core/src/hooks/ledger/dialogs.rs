@@ -123,6 +123,8 @@ pub fn digest_of_call(payload: &Payload) -> String {
         tool_input,
         ..
     } = payload;
-    let call = json!([agent_id, cwd, tool_name, tool_input]);
+    // A dialog that was refused must not count for the same call once the agent no longer asks.
+    let asks = payload.mode() < Some(skillgate_engine::Mode::Auto);
+    let call = json!([agent_id, cwd, tool_name, tool_input, asks]);
     hex::encode(Sha256::digest(call.to_string()))
 }
