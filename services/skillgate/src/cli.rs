@@ -11,7 +11,7 @@ use crate::commands::{
 /// Decides whether a coding agent may make a tool call, and says why.
 #[derive(Parser)]
 #[command(name = "skillgate", version)]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -60,8 +60,25 @@ enum Command {
     Confine(confine::Args),
 }
 
+/// `skillgate hook` by itself. It runs before every tool call, so it is spared the making of the
+/// other commands' flags.
+#[derive(Parser)]
+struct HookAlone {
+    #[command(flatten)]
+    args: hook::Args,
+}
+
+pub fn run() -> Outcome {
+    let words = || std::env::args_os().skip(1);
+    let is_hook = words().next().is_some_and(|word| word == "hook");
+    match is_hook.then(|| HookAlone::try_parse_from(words())) {
+        Some(Ok(hook)) => hook::run(hook.args),
+        _ => Cli::parse().run(),
+    }
+}
+
 impl Cli {
-    pub fn run(self) -> Outcome {
+    fn run(self) -> Outcome {
         match self.command {
             Command::Serve(args) => serve::run(*args),
             Command::Health(args) => health::run(*args),

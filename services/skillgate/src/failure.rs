@@ -1,4 +1,7 @@
-//! Why a command could not do its job. `main` prints it and exits with status 2.
+//! Why a command could not do its job.
+
+/// The exit status after a failure. Usage errors have it too.
+pub const EXIT_ERROR: u8 = 2;
 
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 

@@ -1,16 +1,27 @@
 //! How a request's handler shares its worker with the others.
 
+use std::cell::Cell;
+
 use crate::{Fault, Result};
 
 /// Calls with more input than this are parsed and decided off the async workers.
 pub const LARGE_INPUT_BYTES: usize = 8 << 10;
+
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Declares that this thread serves one request, so that no work needs another thread.
+pub fn serve_alone() {
+    IS_ALONE.set(true);
+}
 
 /// Keeps long computations from stalling the other requests on an async worker.
 pub async fn off_thread_if<T: Send + 'static>(
     long: bool,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    if !long {
+    if !long || IS_ALONE.get() {
         return work();
     }
     tokio::task::spawn_blocking(work)

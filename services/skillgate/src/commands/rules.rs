@@ -9,7 +9,8 @@ use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
 use super::Outcome;
 use crate::{
-    EXIT_ERROR, terminal,
+    failure::EXIT_ERROR,
+    terminal,
     terminal::{CAUTION, GOOD, count, visible},
 };
 

@@ -7,10 +7,14 @@ pub mod judge;
 use std::{
     io,
     io::Read,
-    process::ExitCode,
-    sync::mpsc,
+    panic::{self, AssertUnwindSafe},
+    process::{self, ExitCode},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde_json::{Map, Value};
@@ -23,7 +27,10 @@ use super::{
     Failure, Outcome,
     remote::{RemoteArgs, remedy},
 };
-use crate::{commands::Result, local, terminal};
+use crate::{
+    failure::{EXIT_ERROR, Result},
+    local, terminal,
+};
 
 /// An agent runs the tool if its hook times out, so both are well below the timeout that `init`
 /// writes. With no gateway, a hook may have to wait for many others.
@@ -45,58 +52,49 @@ pub struct Args {
     remote: RemoteArgs,
 }
 
-enum Progress {
-    IsStop,
-    Done(Result<Value>),
+pub fn run(args: Args) -> Outcome {
+    let (agent, is_stop) = (args.agent, Arc::new(AtomicBool::new(false)));
+    let (deadline, late) = match args.remote.local {
+        true => (LOCAL_DEADLINE, ""),
+        false => (
+            GATEWAY_DEADLINE,
+            "; check that the gateway runs and is not overloaded",
+        ),
+    };
+    // From a thread of its own, the deadline also covers standard input, the disk and name look-ups.
+    let watched = is_stop.clone();
+    thread::Builder::new().spawn(move || {
+        thread::sleep(deadline);
+        let cause = format!("no answer within {} s{late}", deadline.as_secs());
+        process::exit(give_up(agent, watched.load(Ordering::Relaxed), &cause).into())
+    })?;
+    // The exit status of a panic would let the call run.
+    let answer = panic::catch_unwind(AssertUnwindSafe(|| {
+        let event = read_event()?;
+        is_stop.store(agent.hooks.protocol.is_stop(&event), Ordering::Relaxed);
+        args.answer(event)
+    }));
+    let cause = match answer {
+        Ok(Ok(answer)) => return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?),
+        Ok(Err(failure)) => with_remedy(&failure),
+        Err(_) => "an internal error".to_owned(),
+    };
+    Ok(give_up(agent, is_stop.load(Ordering::Relaxed), &cause).into())
 }
 
-pub fn run(args: Args) -> Outcome {
-    let (agent, is_local) = (args.agent.name, args.remote.local);
-    let deadline = if is_local {
-        LOCAL_DEADLINE
-    } else {
-        GATEWAY_DEADLINE
-    };
-    let (progress, updates) = mpsc::channel();
-    // On a thread of its own, the deadline also covers standard input, the disk and name look-ups.
-    thread::Builder::new().spawn(move || {
-        let answer = read_event().and_then(|event| {
-            if args.agent.hooks.protocol.is_stop(&event) {
-                progress.send(Progress::IsStop).ok();
-            }
-            args.answer(event)
-        });
-        progress.send(Progress::Done(answer)).ok();
-    })?;
-
-    let started = Instant::now();
-    let mut is_stop = false;
-    let cause = loop {
-        match updates.recv_timeout(deadline.saturating_sub(started.elapsed())) {
-            Ok(Progress::IsStop) => is_stop = true,
-            Ok(Progress::Done(Ok(answer))) => {
-                return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?);
-            }
-            Ok(Progress::Done(Err(failure))) => break with_remedy(&failure),
-            Err(_) if is_local => break format!("no answer within {} s", deadline.as_secs()),
-            Err(_) => {
-                break format!(
-                    "no answer from the gateway within {} s; check that it runs and is not overloaded",
-                    deadline.as_secs()
-                );
-            }
-        }
-    };
+/// Says why there is no answer, and returns the exit status.
+fn give_up(agent: &Agent, is_stop: bool, cause: &str) -> u8 {
     // Exit status 2 would tell a stopping agent to keep working, for ever.
     if is_stop {
-        terminal::warn(&cause);
-        return Ok(ExitCode::FAILURE);
+        terminal::warn(cause);
+        return 1;
     }
-    Err(format!(
+    terminal::failure(&*Failure::from(format!(
         "Skillgate cannot decide, so it blocks this: {cause}. `skillgate status` shows what is \
-         wrong, and `skillgate init {agent} --undo` removes the hooks."
-    )
-    .into())
+         wrong, and `skillgate init {} --undo` removes the hooks.",
+        agent.name
+    )));
+    EXIT_ERROR
 }
 
 impl Args {
@@ -113,6 +111,7 @@ impl Args {
             let judge = Judge::Gateway(self.remote.client()?);
             return crate::commands::runtime()?.block_on(judge.answer(request));
         }
+        skillgate_wire::serve_alone();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .build()?;
@@ -120,7 +119,6 @@ impl Args {
             let judge = Judge::Local(local::open_store()?, Vec::new());
             judge.answer(request).await
         });
-        runtime.shutdown_background();
         let deny = |failure| Answer::Failed(with_remedy(&failure));
         Ok(answer.unwrap_or_else(|failure| agent.hooks.protocol.encode(kind, deny(failure))))
     }

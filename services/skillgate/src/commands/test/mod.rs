@@ -16,8 +16,8 @@ use skillgate_text::read_text;
 use self::case::Case;
 use super::{Outcome, offline};
 use crate::{
-    EXIT_ERROR,
     commands::Result,
+    failure::EXIT_ERROR,
     in_process, terminal,
     terminal::{BAD, GOOD},
 };
