@@ -1,6 +1,9 @@
 //! The configuration is read again when it changes, and never to the effect of letting more in by
 //! accident.
 
+mod removed;
+mod unfinished;
+
 use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
@@ -165,7 +168,7 @@ async fn no_change_to_the_file_turns_authentication_off_or_drops_rules_by_accide
         ),
         (
             "skillgate.yaml",
-            Some("tenants: { acme: { workspace: absent } }"),
+            Some("{ tenants: { acme: { workspace: absent } } }"),
             "cannot use the workspace",
         ),
         ("skillgate.yaml", None, "cannot be read"),

@@ -82,7 +82,7 @@ impl Gateway {
             ..
         } = parts;
         let initial = config.get();
-        let credentials = Credentials::new(&initial)?;
+        let credentials = Credentials::new(&initial, &parts.backend)?;
         if !credentials.are_configured() && !host.address.ip().is_loopback() {
             return Err(StartError::OpenToTheNetwork(host.address.ip()));
         }

@@ -17,7 +17,6 @@ const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Operator {
     live: LiveConfig,
-    home: Option<PathBuf>,
     state: Arc<Mutex<State>>,
 }
 
@@ -43,10 +42,9 @@ impl State {
 
 impl Operator {
     pub fn new(live: LiveConfig, home: Option<PathBuf>) -> Self {
-        let state = State::new(home.clone(), live.edition());
+        let state = State::new(home, live.edition());
         Self {
             live,
-            home,
             state: Arc::new(Mutex::new(state)),
         }
     }
@@ -57,7 +55,9 @@ impl Operator {
         let mut state = self.state.clone().lock_owned().await;
         let config = self.live.get();
         if state.edition != config.edition {
-            *state = State::new(self.home.clone(), config.edition);
+            state.folders.parse_again();
+            state.edition = config.edition;
+            state.good_until = None;
         }
         if state
             .good_until

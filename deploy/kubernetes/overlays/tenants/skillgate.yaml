@@ -21,3 +21,5 @@ limits:
   requests_per_second: 500
   in_flight: 512
   sessions: 10000
+# Keep this line last. A reload then knows a whole file from one that is cut short.
+...

@@ -9,15 +9,18 @@ use arc_swap::ArcSwap;
 use sha2::{Digest, Sha256};
 use skillgate_config::{Commit, Config, LiveConfig};
 use skillgate_proto::common::v1::Caller;
+use skillgate_store::Backend;
+use skillgate_wire::Fault;
 use tokio::sync::watch;
 
-use super::{TokenDigest, caller, oidc::Provider, operator, role_of};
+use super::{TokenDigest, caller, listed::Listed, oidc::Provider, operator, role_of, unauthorized};
 use crate::error::StartError;
 
 pub struct Credentials {
     accepted: ArcSwap<Accepted>,
     /// Notified whenever a credential may have become invalid.
     pub changes: watch::Sender<()>,
+    backend: Backend,
 }
 
 #[derive(Default)]
@@ -27,16 +30,19 @@ pub struct Accepted {
     /// Those who hold `tokens`, by tenant.
     subjects: HashMap<String, HashSet<String>>,
     pub provider: Option<Arc<Provider>>,
+    /// Only with a provider. Without one, a tenant's credentials go with its entry.
+    listed: Option<Listed>,
     /// Once true, this stays true, so that removing the last credential locks everybody out instead
     /// of letting everybody in.
     pub is_required: bool,
 }
 
 impl Credentials {
-    pub fn new(config: &Config) -> Result<Arc<Self>, StartError> {
+    pub fn new(config: &Config, backend: &Backend) -> Result<Arc<Self>, StartError> {
         let credentials = Self {
             accepted: ArcSwap::default(),
             changes: watch::Sender::new(()),
+            backend: backend.clone(),
         };
         credentials.adopt(credentials.prepare(config)?);
         Ok(Arc::new(credentials))
@@ -78,12 +84,18 @@ impl Credentials {
         Ok(Accepted {
             tokens,
             subjects,
+            listed: provider
+                .is_some()
+                .then(|| Listed::new(&self.backend, config)),
             provider,
             is_required,
         })
     }
 
-    fn adopt(&self, accepted: Accepted) {
+    fn adopt(&self, mut accepted: Accepted) {
+        if let Some(listed) = &mut accepted.listed {
+            listed.record();
+        }
         if accepted.is_required && accepted.tokens.is_empty() && accepted.provider.is_none() {
             tracing::warn!(
                 "no credential is left, so every caller is refused; \
@@ -104,10 +116,26 @@ impl Accepted {
                 .subjects
                 .get(tenant)
                 .is_some_and(|subjects| subjects.contains(subject))
-            || self
-                .provider
-                .as_ref()
-                .is_some_and(|provider| provider.covers_tenant(tenant))
+            || self.provider.as_ref().is_some_and(|provider| {
+                provider.covers_tenant(tenant) && !self.has_shut_out(tenant)
+            })
+    }
+
+    /// Whether a reload has removed the tenant's entry.
+    pub fn has_shut_out(&self, tenant: &str) -> bool {
+        self.listed
+            .as_ref()
+            .is_some_and(|listed| listed.was_removed_here(tenant))
+    }
+
+    /// Refuses a tenant whose entry was removed at any time.
+    pub async fn admit_tenant(&self, tenant: &str) -> Result<(), Fault> {
+        match &self.listed {
+            Some(listed) if listed.was_removed(tenant).await? => Err(unauthorized(
+                "the tenant was removed from the configuration, and needs an entry there again",
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -38,10 +38,11 @@ impl Credential {
                 (&*now.tenant, &*now.subject, now.role())
                     == (who.tenant(), who.subject(), who.role())
             }),
-            Proof::Jwt(verified) => accepted
-                .provider
-                .as_ref()
-                .is_some_and(|provider| provider.still_accepts(verified)),
+            Proof::Jwt(verified) => {
+                let provider = accepted.provider.as_ref();
+                provider.is_some_and(|provider| provider.still_accepts(verified))
+                    && !accepted.has_shut_out(who.tenant())
+            }
             Proof::Session => accepted.knows(who.tenant(), who.subject()),
         }
     }

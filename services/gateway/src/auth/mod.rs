@@ -6,6 +6,7 @@ mod credentials;
 mod expiry;
 mod jwks;
 mod keys;
+mod listed;
 mod oidc;
 
 use std::sync::Arc;
@@ -126,10 +127,13 @@ impl Authenticator {
                     .filter(|owner| accepted.knows(&owner.tenant, &owner.subject));
                 let orphaned =
                     || unauthorized("the owner of the token's session no longer has a credential");
-                return Ok((caller.ok_or_else(orphaned)?, Proof::Session));
+                let caller = caller.ok_or_else(orphaned)?;
+                accepted.admit_tenant(&caller.tenant).await?;
+                return Ok((caller, Proof::Session));
             }
             if let Some(provider) = accepted.provider.as_ref().filter(|_| token.contains('.')) {
                 let verified = Box::pin(provider.verify(token, digest)).await?;
+                accepted.admit_tenant(&verified.caller.tenant).await?;
                 return Ok((verified.caller.clone(), Proof::Jwt(verified)));
             }
         }

@@ -25,6 +25,8 @@ const DAY: u64 = 24 * 60 * 60;
 #[derive(Debug, Clone)]
 pub struct Config {
     pub file: Option<PathBuf>,
+    /// The file as it was read, which a reload compares with the next version.
+    pub text: Secret,
     /// What was dropped or read differently, each with its file.
     pub warnings: Vec<String>,
     /// Which of Docker Agent's keys were ignored. Unlike a warning, it calls for no change.
@@ -103,6 +105,8 @@ pub struct Config {
     pub limits: crate::Limits,
     pub sandbox: crate::Sandbox,
     pub tenants: BTreeMap<String, Tenant>,
+    /// What still restricts the tenants whose entries a reload has removed.
+    pub removed_tenants: BTreeMap<String, Tenant>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -214,6 +218,7 @@ impl Config {
             .map_err(|problem| problem.in_file(&file))?;
         let (config, mut errors) = root.mistakes.finish(reader.config(&root), &file);
         let mut config = config.unwrap_or_default();
+        config.text = text.to_owned().into();
         config.note = reader.note();
         config.warnings = reader.warnings;
         config.file = Some(paths::without_dots(&file));
@@ -284,9 +289,12 @@ impl Config {
         ));
     }
 
-    /// The tenant's entry, or else `tenant_defaults`.
+    /// The tenant's entry, what is left of one that was removed, or else `tenant_defaults`.
     pub fn tenant(&self, name: &str) -> &Tenant {
-        self.tenants.get(name).unwrap_or(&self.tenant_defaults)
+        self.tenants
+            .get(name)
+            .or_else(|| self.removed_tenants.get(name))
+            .unwrap_or(&self.tenant_defaults)
     }
 
     /// The widest mode that a session of `tenant` may have.
@@ -307,6 +315,14 @@ impl Config {
             .flatten()
             .find(|name| self.agents.contains_key(*name))
             .or(only.map(String::as_str))
+    }
+
+    /// As [`Self::default_agent`], among those that `tenant` may use.
+    pub fn default_agent_of(&self, tenant: &str) -> Option<&str> {
+        let permitted = &self.tenant(tenant).agents;
+        self.default_agent()
+            .filter(|usual| permitted.is_empty() || permitted.iter().any(|agent| agent == usual))
+            .or(permitted.first().map(String::as_str))
     }
 
     /// Copies into `context` the settings that apply to every session of `agent`.
@@ -377,6 +393,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             file: None,
+            text: Secret::default(),
             warnings: Vec::new(),
             note: None,
             revision: String::new(),
@@ -434,6 +451,7 @@ impl Default for Config {
             limits: Default::default(),
             sandbox: Default::default(),
             tenants: BTreeMap::new(),
+            removed_tenants: BTreeMap::new(),
         }
     }
 }

@@ -21,6 +21,8 @@ const MISNAMED: [&str; 5] = [".toml.txt", ".tml", ".yaml", ".yml", ".json"];
 pub struct ProgramFiles {
     pub folders: Vec<PathBuf>,
     pub files: Vec<PathBuf>,
+    /// One for each of `files`.
+    pub texts: Vec<String>,
     pub table: Programs,
     /// A digest of the files' names and texts.
     pub(crate) digest: String,
@@ -48,6 +50,7 @@ impl ProgramFiles {
             }
         }
         let mut table = Programs::default();
+        let mut texts = Vec::new();
         let mut digest = Sha256::new();
         for file in &files {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -65,6 +68,7 @@ impl ProgramFiles {
                     if let Err(error) = table.add(&name, &text) {
                         errors.push(Problem::new(error.line, error.message).in_file(file));
                     }
+                    texts.push(text);
                 }
                 Err(error) => errors.push(error.into()),
             }
@@ -78,6 +82,7 @@ impl ProgramFiles {
         Ok(Self {
             folders,
             files,
+            texts,
             table,
             digest,
         })

@@ -62,6 +62,11 @@ impl Settings {
         let (settings, errors) = root.mistakes.finish(read(&root, &file), &file);
         ConfigError::unless_empty(errors).map(|()| settings.unwrap_or_default())
     }
+
+    /// Whether `text` holds no value. It then loads as a file with no settings.
+    pub fn is_blank(text: &str) -> bool {
+        json::parse(text).is_ok_and(|root| root.is_null())
+    }
 }
 
 fn read(root: &Node, file: &Path) -> Parsed<Settings> {

@@ -1,17 +1,24 @@
 //! Reads the configuration again when its files change.
 
+mod cuts;
 mod pinned;
+mod programs;
+mod removed;
 mod sources;
 
 use std::{sync::Arc, time::Duration};
 
 use skillgate_config::{Config, LiveConfig};
 
-use self::sources::Sources;
+use self::{
+    cuts::Versions,
+    programs::Doubted,
+    sources::{Sources, Version},
+};
 use super::Args;
 use crate::commands::Result;
 
-/// Files are read only after staying unchanged this long, so that a half-saved file is not.
+/// Files are read only after staying unchanged this long, which outlasts most saves.
 const INTERVAL: Duration = Duration::from_millis(400);
 
 /// A failed reload is retried after this many polls, since a missing file may have appeared.
@@ -21,6 +28,10 @@ pub struct Reloader {
     args: Args,
     live: LiveConfig,
     sources: Sources,
+    versions: Versions,
+    /// The version of the configuration file that is in force.
+    in_force: Option<Version>,
+    doubted: Doubted,
     /// Why the last reload failed, and the number of polls since.
     last_error: Option<(String, u32)>,
 }
@@ -30,9 +41,13 @@ impl Reloader {
     pub fn load(args: Args) -> Result<Self> {
         let began = std::time::SystemTime::now();
         let config = args.clone().into_config()?;
+        let sources = Sources::of(&config, began);
         Ok(Self {
             args,
-            sources: Sources::of(&config, began),
+            versions: Versions::starting_with(&config),
+            in_force: sources.version(),
+            doubted: Doubted::default(),
+            sources,
             live: Arc::new(config).into(),
             last_error: None,
         })
@@ -78,9 +93,14 @@ impl Reloader {
         if !self.sources.mark_read() {
             return;
         }
-        let outcome = read.and_then(|config| self.apply(config));
+        let outcome = read.and_then(|config| {
+            self.check_is_whole(&config)?;
+            self.apply(config)
+        });
         if let Ok(config) = &outcome {
-            self.sources = Sources::of(config, began);
+            self.versions.add(config);
+            self.in_force = self.sources.version();
+            self.sources.renew(config, began);
         }
         let before = std::mem::replace(
             &mut self.last_error,
@@ -114,10 +134,25 @@ impl Reloader {
             .map_err(|failure| failure.to_string())
     }
 
+    fn check_is_whole(&mut self, next: &Config) -> Result<(), String> {
+        let saved = self.sources.version();
+        let both = saved.as_ref().zip(self.in_force.as_ref());
+        let is_in_place = both.is_none_or(|(saved, in_force)| saved.is_same_file(in_force));
+        self.versions.check(next, is_in_place)?;
+        self.doubted
+            .check(&self.live.get().programs, &next.programs, saved)
+    }
+
     fn apply(&self, mut config: Config) -> Result<Arc<Config>, String> {
         let before = self.live.get();
         let waiting = pinned::keep(&before, &mut config);
+        removed::keep(&before, &mut config);
         let config = self.live.replace(config)?;
+        for tenant in config.removed_tenants.keys() {
+            if before.tenants.contains_key(tenant) {
+                tracing::warn!(tenant, "the tenant is shut out until it has an entry again");
+            }
+        }
         for warning in config
             .warnings
             .iter()

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use skillgate_config::Config;
+use skillgate_config::{Config, Settings};
 use skillgate_text::read_text;
 
 /// A larger file is never considered blank.
@@ -15,7 +15,7 @@ const MAX_BLANK_MIB: u64 = 1;
 
 pub struct Sources {
     files: Vec<PathBuf>,
-    /// The files that were not blank when last loaded.
+    /// The configuration and settings files that were not blank when last loaded.
     non_blank: Vec<PathBuf>,
     seen: Vec<Option<Version>>,
     /// The versions that were last read, if known.
@@ -24,11 +24,18 @@ pub struct Sources {
 
 /// Identifies the state of a file, following links.
 #[derive(Clone, PartialEq)]
-struct Version {
-    identity: (u64, u64),
+pub struct Version {
+    /// With the time of birth, since an inode's number is soon used again.
+    identity: (u64, u64, Option<SystemTime>),
     bytes: u64,
     /// The ctime, which a copy cannot set back as it can the mtime.
     changed: SystemTime,
+}
+
+impl Version {
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
 }
 
 impl Sources {
@@ -48,8 +55,10 @@ impl Sources {
             .iter()
             .flatten()
             .all(|version| version.changed <= began || version.changed > SystemTime::now());
-        let non_blank = files
+        let non_blank = config
+            .file
             .iter()
+            .chain(&config.settings)
             .filter(|file| file.is_file() && !is_blank(file))
             .cloned()
             .collect();
@@ -59,6 +68,23 @@ impl Sources {
             non_blank,
             seen,
         }
+    }
+
+    /// Goes on with the files of `config`, which a reload has put in force.
+    pub fn renew(&mut self, config: &Config, began: SystemTime) {
+        let mut renewed = Self::of(config, began);
+        // The next save may have emptied one of them already.
+        for file in self.non_blank.drain(..) {
+            if renewed.files.contains(&file) && !renewed.non_blank.contains(&file) {
+                renewed.non_blank.push(file);
+            }
+        }
+        *self = renewed;
+    }
+
+    /// Of the configuration file, if there is one, as it was last seen.
+    pub fn version(&self) -> Option<Version> {
+        self.seen.first().cloned().flatten()
     }
 
     /// A pipe, such as `--config <(…)`, gives its text once.
@@ -99,7 +125,7 @@ fn versions(files: &[PathBuf]) -> Vec<Option<Version>> {
             found.ctime_nsec().try_into().ok()?,
         );
         Some(Version {
-            identity: (found.dev(), found.ino()),
+            identity: (found.dev(), found.ino(), found.created().ok()),
             bytes: found.len(),
             changed: UNIX_EPOCH.checked_add(since)?,
         })
@@ -109,7 +135,10 @@ fn versions(files: &[PathBuf]) -> Vec<Option<Version>> {
 
 /// Nothing but white space and comments.
 fn is_blank(file: &Path) -> bool {
-    let says_nothing =
-        |line: &str| matches!(line, "" | "---") || line.starts_with('#') || line.starts_with("//");
-    read_text(file, MAX_BLANK_MIB).is_ok_and(|text| text.lines().map(str::trim).all(says_nothing))
+    let says_nothing = |line: &str| {
+        let before_comment = line.split('#').next().unwrap_or_default();
+        matches!(before_comment.trim(), "" | "---") || line.starts_with('%')
+    };
+    read_text(file, MAX_BLANK_MIB)
+        .is_ok_and(|text| text.lines().all(says_nothing) || Settings::is_blank(&text))
 }
