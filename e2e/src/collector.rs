@@ -1,7 +1,8 @@
-//! An OTLP collector that keeps what it is sent.
+//! An OTLP collector that keeps what it is sent, by gRPC or by HTTP.
 
 use std::sync::{Arc, Mutex};
 
+use axum::{Router, body::Bytes, extract::State, routing::post};
 use opentelemetry_proto::tonic::{
     collector::{
         metrics::v1::{
@@ -16,8 +17,18 @@ use opentelemetry_proto::tonic::{
     common::v1::any_value::Value,
     resource::v1::Resource,
 };
+use prost::Message;
+use rustls::{
+    RootCertStore, ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::{Request, Response, Status, transport::server::TcpIncoming};
+use tonic::{Request, Response, Status, service::Routes, transport::server::TcpIncoming};
+
+use crate::Authority;
 
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -40,19 +51,23 @@ struct Received {
 pub struct Collector {
     pub url: String,
     received: Arc<Received>,
-    _serving: AbortOnDropHandle<()>,
+    serving: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Collector {
-    pub async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
-            .await
-            .expect("a free port");
+    /// It takes only `protocol`, which is `grpc` or `http/protobuf`.
+    pub async fn start(protocol: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let url = format!("http://{}", listener.local_addr().expect("its address"));
         let received = Arc::<Received>::default();
+        let routes = match protocol {
+            "grpc" => Routes::new(TraceServiceServer::from_arc(Arc::clone(&received)))
+                .add_service(MetricsServiceServer::from_arc(Arc::clone(&received))),
+            _ => Routes::from(over_http(Arc::clone(&received))),
+        };
         let server = tonic::transport::Server::builder()
-            .add_service(TraceServiceServer::from_arc(Arc::clone(&received)))
-            .add_service(MetricsServiceServer::from_arc(Arc::clone(&received)));
+            .accept_http1(true)
+            .add_routes(routes);
         let serving = async {
             server
                 .serve_with_incoming(TcpIncoming::from(listener))
@@ -62,8 +77,42 @@ impl Collector {
         Self {
             url,
             received,
-            _serving: AbortOnDropHandle::new(tokio::spawn(serving)),
+            serving: vec![AbortOnDropHandle::new(tokio::spawn(serving))],
         }
+    }
+
+    /// Puts TLS in front of it, for clients with a certificate of `authority` only.
+    pub async fn behind_mutual_tls(mut self, authority: &Authority) -> Self {
+        let certificate = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).expect("PEM");
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate(&authority.pem())).expect("a root");
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let clients =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+        let own = authority.issue("127.0.0.1");
+        let key = PrivateKeyDer::from_pem_slice(own.key.as_bytes()).expect("PEM");
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .expect("TLS")
+            .with_client_cert_verifier(clients.expect("a verifier"))
+            .with_single_cert(vec![certificate(&own.cert)], key)
+            .expect("a certificate");
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let acceptor = TlsAcceptor::from(Arc::new(config));
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let plain = self.url.replace("http://", "");
+        self.url = format!("https://{}", listener.local_addr().expect("its address"));
+        let serving = tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                let (client, plain) = (acceptor.accept(client), TcpStream::connect(plain.clone()));
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut client.await?, &mut plain.await?).await
+                });
+            }
+        });
+        self.serving.push(AbortOnDropHandle::new(serving));
+        self
     }
 
     pub fn spans(&self) -> Vec<Span> {
@@ -77,6 +126,21 @@ impl Collector {
             .expect("the metrics")
             .contains(&(service.to_owned(), name.to_owned()))
     }
+}
+
+fn over_http(received: Arc<Received>) -> Router {
+    let traces = async |State(received): State<Arc<Received>>, body: Bytes| {
+        let request = Request::new(Message::decode(body).expect("protobuf"));
+        TraceService::export(&*received, request).await.ok();
+    };
+    let metrics = async |State(received): State<Arc<Received>>, body: Bytes| {
+        let request = Request::new(Message::decode(body).expect("protobuf"));
+        MetricsService::export(&*received, request).await.ok();
+    };
+    Router::new()
+        .route("/v1/traces", post(traces))
+        .route("/v1/metrics", post(metrics))
+        .with_state(received)
 }
 
 fn service_of(resource: Option<Resource>) -> String {

@@ -1,5 +1,8 @@
 //! Traces, metrics and logs, from the real processes.
 
+mod exporters;
+mod unread;
+
 use std::{
     collections::BTreeSet,
     io::Write,
@@ -75,7 +78,7 @@ async fn expect_path(collector: &Collector, trace: &str, steps: &[&str]) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn one_trace_crosses_every_service_and_redis() {
-    let collector = Collector::start().await;
+    let collector = Collector::start("http/protobuf").await;
     let skillgate = exporting_to(&collector.url).start(Shape::Split);
     let session = skillgate.admin.open(json!({})).await;
 
@@ -137,7 +140,7 @@ async fn one_trace_crosses_every_service_and_redis() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn checks_that_are_not_sampled_still_share_scripts() {
-    let collector = Collector::start().await;
+    let collector = Collector::start("http/protobuf").await;
     let skillgate = exporting_to(&collector.url)
         .env("OTEL_TRACES_SAMPLER", "always_off")
         .start(Shape::Split);
@@ -184,10 +187,10 @@ async fn checks_are_answered_while_the_collector_is_silent_or_gone() {
 #[tokio::test]
 async fn variables_that_are_not_supported_are_named_and_stop_nothing() {
     for (name, value) in [
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
         ("OTEL_METRICS_EXPORTER", "console"),
     ] {
-        let collector = Collector::start().await;
+        let collector = Collector::start("http/protobuf").await;
         let skillgate = exporting_to(&collector.url)
             .env(name, value)
             .start(Shape::OneProcess);
@@ -378,11 +381,15 @@ async fn json_logs_carry_the_callers_trace_id_across_services() {
         503
     );
 
-    let output: String = skillgate
-        .policies
-        .iter()
-        .map(|policy| policy.process.output())
-        .collect();
+    let output = || -> String {
+        let policies = skillgate.policies.iter();
+        policies.map(|policy| policy.process.output()).collect()
+    };
+    eventually("the failure is logged", || async {
+        output().contains(CHECK_TRACES[0])
+    })
+    .await;
+    let output = output();
     let lines = output.lines().filter(|line| line.starts_with('{'));
     let lines: Vec<Value> = lines
         .map(|line| serde_json::from_str(line).unwrap())

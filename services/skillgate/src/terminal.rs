@@ -4,6 +4,7 @@ use std::{io, io::Write, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use skillgate_config::{Config, ConfigError};
+use skillgate_telemetry::stderr;
 use skillgate_text::hidden::{is_hidden, json_line};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -41,6 +42,8 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// As [`print`], and says whether the reader is still there.
 pub fn print_if_read(text: &str) -> io::Result<bool> {
+    // What was logged earlier comes first, where the two streams are read together.
+    stderr::flush();
     let mut output = anstream::stdout().lock();
     match output
         .write_all(text.as_bytes())
@@ -89,10 +92,11 @@ pub fn failure(cause: &(dyn std::error::Error + 'static)) {
 }
 
 fn report(style: Style, label: &str, message: &str) {
-    // A failure to write to standard error has nowhere to be reported.
-    let _ = writeln!(
-        anstream::stderr(),
-        "{style}{label}:{style:#} {}",
-        visible(message)
-    );
+    let style = match anstream::AutoStream::choice(&io::stderr()) {
+        anstream::ColorChoice::Never => Style::new(),
+        _ => style,
+    };
+    stderr::write(format!("{style}{label}:{style:#} {}\n", visible(message)).as_bytes());
+    // The process may be about to exit.
+    stderr::flush();
 }

@@ -1,9 +1,21 @@
 //! The OTLP exporters. They run on their own threads, and drop what a collector does not accept.
 
+mod connection;
+
+use std::time::Duration;
+
 use opentelemetry::{Key, KeyValue};
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
+use opentelemetry_otlp::{
+    MetricExporter, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, SpanExporter, WithHttpConfig,
+    WithTonicConfig,
+};
 use opentelemetry_sdk::Resource;
-use tonic::transport::{Certificate, ClientTlsConfig};
+use reqwest::Url;
+use tonic::transport::ClientTlsConfig;
+
+use self::connection::{Client, Tls};
+
+const GRPC_PORT: u16 = 4317;
 
 /// A kind of telemetry, as the variables' names spell it.
 struct Signal(&'static str);
@@ -12,8 +24,8 @@ impl Signal {
     const TRACES: Self = Self("TRACES");
     const METRICS: Self = Self("METRICS");
 
-    /// Nothing is sent unless a variable asks for it.
-    fn is_exported(&self) -> Result<bool, String> {
+    /// How it is sent. Nothing is, unless a variable asks for it.
+    fn route(&self) -> Result<Option<Route>, String> {
         let unsupported =
             |(name, value), supported| Err(format!("{name} is `{value}`, and only {supported}"));
         let is_wanted = match variable(format!("OTEL_{}_EXPORTER", self.0)) {
@@ -28,12 +40,26 @@ impl Signal {
             Some(found) if lists(&found, "none") || lists(&found, "prometheus") => false,
             Some(found) => return unsupported(found, "`otlp` is supported"),
         };
-        match self.setting("PROTOCOL") {
-            Some(found) if is_wanted && !lists(&found, "grpc") => {
-                unsupported(found, "`grpc` is supported")
-            }
-            _ => Ok(is_wanted),
+        if !is_wanted {
+            return Ok(None);
         }
+        let endpoint = self.setting("ENDPOINT").map(|(_, url)| url);
+        let is_grpc = match self.setting("PROTOCOL") {
+            Some(found) if lists(&found, "grpc") => true,
+            Some(found) if lists(&found, "http/protobuf") => false,
+            Some(found) => return unsupported(found, "`http/protobuf` and `grpc` are supported"),
+            None => endpoint.as_deref().is_some_and(is_for_grpc),
+        };
+        // The library reads the other variables itself, but none of those about certificates.
+        let tls = endpoint.filter(|url| !url.starts_with("http://"));
+        let tls = tls.map(|_| self.tls()).transpose()?;
+        Ok(Some(if is_grpc {
+            Route::Grpc(tls.map(|tls| Box::new(tls.for_grpc())))
+        } else {
+            let millis = self.setting("TIMEOUT").and_then(|(_, it)| it.parse().ok());
+            let limit = millis.map_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Duration::from_millis);
+            Route::Http(Client::new(tls, limit)?)
+        }))
     }
 
     fn setting(&self, name: &str) -> Option<(String, String)> {
@@ -41,22 +67,37 @@ impl Signal {
             .or_else(|| variable(format!("OTEL_EXPORTER_OTLP_{name}")))
     }
 
-    /// The library reads the other variables itself, but loads no root certificates by default.
-    fn secure<B: WithTonicConfig>(&self, builder: B) -> Result<B, String> {
-        if self
-            .setting("ENDPOINT")
-            .is_none_or(|(_, url)| url.starts_with("http://"))
-        {
-            return Ok(builder);
-        }
-        Ok(builder.with_tls_config(match self.setting("CERTIFICATE") {
-            None => ClientTlsConfig::new().with_enabled_roots(),
-            Some((name, path)) => {
-                let pem = std::fs::read(&path).map_err(|error| format!("{name}: {path}: {error}"));
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem?))
+    fn tls(&self) -> Result<Tls, String> {
+        let read = |setting| {
+            let read = |(name, path): (String, String)| {
+                std::fs::read(&path).map_err(|error| format!("{name}: {path}: {error}"))
+            };
+            self.setting(setting).map(read).transpose()
+        };
+        let identity = match (read("CLIENT_CERTIFICATE")?, read("CLIENT_KEY")?) {
+            (Some(chain), Some(key)) => Some((chain, key)),
+            (None, None) => None,
+            _ => {
+                return Err("a client certificate needs both \
+                    OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY"
+                    .to_owned());
             }
-        }))
+        };
+        Ok(Tls {
+            roots: read("CERTIFICATE")?,
+            identity,
+        })
     }
+}
+
+enum Route {
+    Grpc(Option<Box<ClientTlsConfig>>),
+    Http(Client),
+}
+
+/// The standard's default is HTTP, but 4317 is gRPC's port, and only gRPC takes a bare address.
+fn is_for_grpc(endpoint: &str) -> bool {
+    !endpoint.contains("://") || Url::parse(endpoint).is_ok_and(|url| url.port() == Some(GRPC_PORT))
 }
 
 /// Its name and value, unless it is unset or empty.
@@ -72,23 +113,23 @@ fn lists((_, value): &(String, String), word: &str) -> bool {
 }
 
 pub fn spans() -> Result<Option<SpanExporter>, String> {
-    let build = || {
-        Signal::TRACES
-            .secure(SpanExporter::builder().with_tonic())?
-            .build()
-            .map_err(|error| error.to_string())
-    };
-    Signal::TRACES.is_exported()?.then(build).transpose()
+    let builder = SpanExporter::builder();
+    let built = Signal::TRACES.route()?.map(|route| match route {
+        Route::Grpc(None) => builder.with_tonic().build(),
+        Route::Grpc(Some(tls)) => builder.with_tonic().with_tls_config(*tls).build(),
+        Route::Http(client) => builder.with_http().with_http_client(client).build(),
+    });
+    built.transpose().map_err(|error| error.to_string())
 }
 
 pub fn metrics() -> Result<Option<MetricExporter>, String> {
-    let build = || {
-        Signal::METRICS
-            .secure(MetricExporter::builder().with_tonic())?
-            .build()
-            .map_err(|error| error.to_string())
-    };
-    Signal::METRICS.is_exported()?.then(build).transpose()
+    let builder = MetricExporter::builder();
+    let built = Signal::METRICS.route()?.map(|route| match route {
+        Route::Grpc(None) => builder.with_tonic().build(),
+        Route::Grpc(Some(tls)) => builder.with_tonic().with_tls_config(*tls).build(),
+        Route::Http(client) => builder.with_http().with_http_client(client).build(),
+    });
+    built.transpose().map_err(|error| error.to_string())
 }
 
 /// What the environment says of this process, with defaults for what it leaves out.
@@ -111,4 +152,20 @@ pub fn resource(service: &'static str) -> Resource {
     Resource::builder()
         .with_attributes(missing.map(|(key, value)| KeyValue::new(key, value)))
         .build()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_port_of_grpc_or_a_bare_address_chooses_it() {
+        for (endpoint, is_grpc) in [
+            ("http://jaeger:4317", true),
+            ("https://[::1]:4317/", true),
+            ("collector:55680", true),
+            ("http://collector:4318", false),
+            ("https://otlp.example.com/4317", false),
+        ] {
+            assert_eq!(super::is_for_grpc(endpoint), is_grpc, "{endpoint}");
+        }
+    }
 }

@@ -7,6 +7,8 @@ mod export;
 mod log;
 pub mod metrics;
 pub mod propagation;
+mod repeats;
+pub mod stderr;
 
 use std::{sync::mpsc, time::Duration};
 
@@ -15,7 +17,7 @@ use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
-pub use crate::log::Format;
+pub use crate::log::{Format, Log};
 
 /// How long the final flush may delay exit.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
@@ -34,6 +36,7 @@ impl StartError {
 pub struct Telemetry {
     traces: Option<SdkTracerProvider>,
     meters: SdkMeterProvider,
+    _log: Log,
 }
 
 impl Telemetry {
@@ -66,32 +69,38 @@ impl Telemetry {
             (None, Format::Json) => Some(traces.build()),
             (None, Format::Text) => None,
         };
-        match &traces {
+        let log = match &traces {
             Some(traces) => trace_and_log(traces, is_exported, format)?,
             None => start_log(LevelFilter::INFO)?,
-        }
+        };
         // The variables may be meant for another program, so they never keep a service from
         // starting.
         problems
             .iter()
             .for_each(|problem| tracing::warn!(problem, "some telemetry is not exported"));
-        Ok(Self { traces, meters })
+        Ok(Self {
+            traces,
+            meters,
+            _log: log,
+        })
     }
 }
 
 /// Sends the log to standard error as text, from `level` up unless `SKILLGATE_LOG` says otherwise.
-pub fn start_log(level: LevelFilter) -> Result<(), StartError> {
+/// It starts a thread, so it is for commands that run long.
+pub fn start_log(level: LevelFilter) -> Result<Log, StartError> {
     let log = tracing_subscriber::registry()
         .with(log::filter(level)?)
         .with(log::layer(Format::Text));
-    log.try_init().map_err(StartError::library)
+    log.try_init().map_err(StartError::library)?;
+    Log::start()
 }
 
 fn trace_and_log(
     traces: &SdkTracerProvider,
     is_exported: bool,
     format: Format,
-) -> Result<(), StartError> {
+) -> Result<Log, StartError> {
     let finest = if is_exported {
         LevelFilter::DEBUG
     } else {
@@ -116,7 +125,8 @@ fn trace_and_log(
         .with(spans)
         .with(lines)
         .try_init()
-        .map_err(StartError::library)
+        .map_err(StartError::library)?;
+    Log::start()
 }
 
 impl Drop for Telemetry {

@@ -11,7 +11,7 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-use crate::StartError;
+use crate::{StartError, repeats, repeats::Folded, stderr};
 
 /// Filters that `SKILLGATE_LOG` cannot override.
 const MUTED: [&str; 3] = [
@@ -30,6 +30,24 @@ pub enum Format {
     Json,
 }
 
+/// Dropping it writes out the lines that still wait.
+#[must_use]
+pub struct Log(());
+
+impl Log {
+    pub(crate) fn start() -> Result<Self, StartError> {
+        stderr::start_queue().map_err(StartError::library)?;
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        repeats::report();
+        stderr::flush();
+    }
+}
+
 pub fn filter(level: LevelFilter) -> Result<EnvFilter, StartError> {
     let filter = EnvFilter::builder()
         .with_env_var("SKILLGATE_LOG")
@@ -44,14 +62,17 @@ pub fn filter(level: LevelFilter) -> Result<EnvFilter, StartError> {
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
     format: Format,
 ) -> Box<dyn Layer<S> + Send + Sync> {
-    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let layer = tracing_subscriber::fmt::layer().with_writer(|| stderr::Queued);
     match format {
-        Format::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
+        Format::Text => layer
+            .with_ansi(io::stderr().is_terminal())
+            .map_event_format(Folded)
+            .boxed(),
         Format::Json => layer
             .json()
             .flatten_event(true)
             .with_current_span(false)
-            .map_event_format(WithIds)
+            .map_event_format(|format| Folded(WithIds(format)))
             .boxed(),
     }
 }

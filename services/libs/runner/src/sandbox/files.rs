@@ -43,6 +43,10 @@ impl Layout {
             .iter()
             .map(|tls| &tls.key)
             .chain(&config.service_tls.key);
+        let for_collectors = ["", "TRACES_", "METRICS_"]
+            .into_iter()
+            .filter_map(|signal| env::var(format!("OTEL_EXPORTER_OTLP_{signal}CLIENT_KEY")).ok())
+            .filter_map(|path| std::path::absolute(path.trim()).ok());
         let secrets = config
             .file
             .iter()
@@ -73,6 +77,7 @@ impl Layout {
         let shared = real(&config.sandbox.write);
         let mut layout = Self {
             secrets: secrets
+                .chain(for_collectors)
                 .chain(config.store_files())
                 .chain(MOUNTED_SECRETS.map(PathBuf::from))
                 .flat_map(locations)

@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Outcome {
         .transpose()?;
     let is_bridge = args.agent.is_empty();
     let config = args.into_config()?;
-    skillgate_telemetry::start_log(LevelFilter::WARN)?;
+    let _log = skillgate_telemetry::start_log(LevelFilter::WARN)?;
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
