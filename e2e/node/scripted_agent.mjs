@@ -113,7 +113,10 @@ async function prompt(turn) {
 agent({ name: "scripted" })
   .onRequest(methods.agent.initialize, ({ params }) => {
     seen.initialize = params;
-    return { protocolVersion: 1, agentCapabilities: { loadSession: true, mcpCapabilities: { http: true } } };
+    // Its arguments name what it takes in a prompt, such as `image`.
+    const promptCapabilities = Object.fromEntries(process.argv.slice(2).map((name) => [name, true]));
+    const agentCapabilities = { loadSession: true, mcpCapabilities: { http: true }, promptCapabilities };
+    return { protocolVersion: 1, agentCapabilities };
   })
   .onRequest(methods.agent.session.new, ({ params }) => {
     seen.session = params;

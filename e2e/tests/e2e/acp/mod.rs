@@ -2,6 +2,7 @@
 
 mod clients;
 mod command;
+mod content;
 mod limits;
 mod shell;
 mod turns;

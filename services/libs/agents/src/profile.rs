@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use skillgate_text::read_text;
 
@@ -27,6 +27,8 @@ pub struct Profile {
     /// Variables that nothing overrides.
     pub set_env: BTreeMap<String, String>,
     pub settings_file: Option<SettingsFile>,
+    /// What the agent is expected to declare. A client asks before any agent runs.
+    pub prompt_capabilities: PromptCapabilities,
     /// The `_meta` of `session/new`.
     pub session_meta: Option<Value>,
     /// The agent's own modes in which it asks. It starts in the first, and is put back there if it
@@ -38,6 +40,15 @@ pub struct Profile {
     pub commands: Vec<String>,
     /// Prefixes of methods that are not passed through, in either direction.
     pub refused_methods: Vec<String>,
+}
+
+/// What a prompt may hold beside text and links, in ACP's words.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PromptCapabilities {
+    pub image: bool,
+    pub audio: bool,
+    pub embedded_context: bool,
 }
 
 #[derive(Deserialize)]

@@ -4,6 +4,8 @@ use std::{error::Error, path::Path, sync::Arc};
 
 use agent_client_protocol::Error as RpcError;
 use async_trait::async_trait;
+use skillgate_agents::profile::PromptCapabilities;
+use skillgate_config::Config;
 use skillgate_wire::Door;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
@@ -12,12 +14,15 @@ use super::{
     duplex::CLOSE_TIMEOUT,
     failure::{internal, invalid_params},
 };
-use crate::{auth::Authenticated, doors::App, error::to_rpc};
+use crate::{auth::Authenticated, doors::App, error::to_rpc, hosted::relay::content};
 
 /// Starts a gateway for each session of an editor on this machine, since each folder has rules of
 /// its own.
 #[async_trait]
 pub trait LocalGateways: Send + Sync + 'static {
+    /// What those gateways have in common.
+    fn config(&self) -> &Config;
+
     /// Starts a gateway whose workspace is `folder`. The editor acts with its configured token.
     async fn start(&self, folder: &Path) -> Result<LocalGateway, Box<dyn Error + Send + Sync>>;
 }
@@ -44,6 +49,13 @@ impl SessionHost {
         match self {
             Self::Remote(login) => Some(login),
             Self::Local(_) => None,
+        }
+    }
+
+    pub fn prompt_capabilities(&self) -> PromptCapabilities {
+        match self {
+            Self::Remote(Login { app, who }) => app.relay.prompt_capabilities(who.tenant()),
+            Self::Local(gateways) => content::expected_capabilities(gateways.config()),
         }
     }
 

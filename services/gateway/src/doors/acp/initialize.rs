@@ -28,7 +28,7 @@ pub fn answer(connection_id: &str, host: &SessionHost) -> Value {
         "agentCapabilities": {
             // A local session ends with its editor's connection, so there is never one to load.
             "loadSession": !host.is_local(),
-            "promptCapabilities": { "image": true, "audio": true, "embeddedContext": true },
+            "promptCapabilities": host.prompt_capabilities(),
             "mcpCapabilities": { "http": host.is_local(), "sse": false },
             "sessionCapabilities": { "close": {} },
             "_meta": { "qwen": {

@@ -14,7 +14,7 @@ use agent_client_protocol::{
 use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use skillgate_agents::profile::Profile;
+use skillgate_agents::profile::{Profile, PromptCapabilities};
 use skillgate_api::events::{AgentExit, EventData};
 use skillgate_runner::{Pipes, Process, Reader};
 use tokio::{
@@ -46,6 +46,8 @@ pub struct Agent {
     pub session_id: OnceLock<String>,
     /// Set if it was given the MCP door.
     pub has_door: OnceLock<()>,
+    /// As it has declared.
+    pub takes: OnceLock<PromptCapabilities>,
     pub calls: Mutex<Calls>,
     /// The editor's terminals that it has opened.
     pub terminals: Mutex<HashSet<String>>,
@@ -76,6 +78,7 @@ impl Agent {
             connection: AgentConnection::new(pipes.input),
             session_id: OnceLock::new(),
             has_door: OnceLock::new(),
+            takes: OnceLock::new(),
             calls: Mutex::default(),
             terminals: Mutex::default(),
             stopping: hosted.ended.child_token(),

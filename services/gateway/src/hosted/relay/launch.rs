@@ -140,6 +140,7 @@ impl Agent {
         let can = |pointer: &str| {
             agent_info.pointer(&format!("/agentCapabilities/{pointer}")) == Some(&Value::Bool(true))
         };
+        self.note_declaration(can);
 
         // Some agents list their commands late, or never.
         hosted

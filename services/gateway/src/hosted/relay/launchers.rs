@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use skillgate_agents::profile::Profile;
+use parking_lot::Mutex;
+use skillgate_agents::profile::{Profile, PromptCapabilities};
 use skillgate_config::{Config, ProfileChoice};
 
 use crate::error::StartError;
@@ -16,6 +17,8 @@ pub struct Launcher {
     pub args: Vec<String>,
     pub env: Vec<String>,
     pub profile: Profile,
+    /// What the agent last declared, and until then what its profile expects.
+    pub takes: Mutex<PromptCapabilities>,
 }
 
 pub fn of(config: &Config) -> Result<Launchers, StartError> {
@@ -34,6 +37,7 @@ pub fn of(config: &Config) -> Result<Launchers, StartError> {
             program: program.clone(),
             args: args.to_vec(),
             env: profile.env.iter().chain(&agent.env).cloned().collect(),
+            takes: Mutex::new(profile.prompt_capabilities),
             profile,
         };
         launchers.insert(name.clone(), Arc::new(launcher));

@@ -9,6 +9,7 @@ mod attachments;
 mod calls;
 mod commands;
 mod connection;
+pub mod content;
 pub mod door;
 pub mod editor;
 mod launch;

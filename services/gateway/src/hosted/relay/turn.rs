@@ -94,6 +94,7 @@ impl Hosted {
         else {
             return cancelled();
         };
+        agent.check_content(&blocks)?;
         let mut params = agent.in_session(json!({ "prompt": blocks }));
         if let Some(meta) = meta {
             set(&mut params, "_meta", meta);

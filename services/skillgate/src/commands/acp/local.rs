@@ -25,6 +25,10 @@ pub struct Local {
 
 #[async_trait]
 impl LocalGateways for Local {
+    fn config(&self) -> &Config {
+        &self.config
+    }
+
     async fn start(&self, folder: &Path) -> Result<LocalGateway> {
         let home = std::env::home_dir();
         let backend = Backend::in_memory()?;
