@@ -1,10 +1,12 @@
 //! How toolsets start, fail, restart and stop.
 
+mod stateless;
+
 use futures::future::join_all;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use skillgate_e2e::{
-    Client, Deployment, Service, Setup, Shape, TestToolset, eventually, in_both_shapes, repository,
+    Client, Deployment, Service, Setup, Shape, TestToolset, eventually, in_both_shapes,
 };
 
 in_both_shapes!(one_start_serves_all_and_ends_with_the_session);
@@ -341,25 +343,6 @@ async fn an_http_toolset_reconnects_and_keeps_its_secrets() {
         .filter(|line| line.contains("-secret"))
         .collect();
     assert_eq!(leaks, [""; 0]);
-}
-
-#[tokio::test]
-async fn a_server_without_initialize_is_reached() {
-    let script = json!(repository("e2e/node/stateless_toolset.mjs"));
-    let toolsets = [("new", format!("command: node, args: [{script}]"))];
-    let deployment = Setup::default()
-        .config(&config(&toolsets))
-        .start(Shape::OneProcess);
-    assert_eq!(
-        deployment
-            .admin
-            .open(json!({}))
-            .await
-            .mcp_call("work", json!({}))
-            .await
-            .unwrap(),
-        "done"
-    );
 }
 
 fn with_header(url: &str) -> String {

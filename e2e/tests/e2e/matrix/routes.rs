@@ -243,6 +243,11 @@ fn beyond_one_session() -> Vec<Row> {
         bare("GET /health?deep=1", counted).shows("sessions"),
         bare("GET /ready", PUBLIC).shows("ok"),
         bare("GET /openapi.json", PUBLIC).shows("paths"),
+        // The stage has no identity provider.
+        bare(
+            "GET /.well-known/oauth-protected-resource",
+            [Refused(404, "not_found"); PARTIES.len()],
+        ),
         bare("GET /", PUBLIC).shows("<html"),
         bare("GET /console/{file}", PUBLIC).shows("import"),
         Row::new(

@@ -64,6 +64,7 @@ const CHECK: Access = Access {
 };
 const MCP: Access = Access {
     door: Door::Mcp,
+    refuse: mcp::oauth::refuse,
     ..REST
 };
 const ACP: Access = Access {
@@ -131,6 +132,7 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (REST, || routes!(tenant::approve_skill)),
         (CONTROL, || routes!(tenant::withdraw_skill)),
         (MCP, || routes!(mcp::send_mcp)),
+        (PUBLIC, || routes!(mcp::oauth::get_protected_resource)),
         (ACP, || routes!(acp::http::follow_acp)),
         (ACP, || routes!(acp::http::send_acp)),
         (ACP_CONTROL, || routes!(acp::http::close_acp)),

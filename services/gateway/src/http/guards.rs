@@ -21,7 +21,8 @@ const REQUEST_HEADERS: [&str; 11] = [
     "acp-connection-id",
     "acp-session-id",
 ];
-const RESPONSE_HEADERS: [&str; 6] = [
+const RESPONSE_HEADERS: [&str; 7] = [
+    "www-authenticate",
     "retry-after",
     "etag",
     "x-qwen-event-epoch",

@@ -3,6 +3,7 @@
 
 mod handler;
 mod in_flight;
+pub mod oauth;
 mod skills;
 
 use std::sync::Arc;

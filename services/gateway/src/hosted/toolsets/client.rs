@@ -10,6 +10,7 @@ use rmcp::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, JsonObject,
         PaginatedRequestParams, Tool,
     },
+    service::ClientCacheConfig,
 };
 use skillgate_config::Toolset;
 use tokio::{
@@ -20,7 +21,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use super::{
-    Failure, limits,
+    Failure, changes, limits,
     transport::{Connector, Handler, RunningServer},
 };
 
@@ -57,6 +58,9 @@ impl McpClient {
     ) -> Result<Self, Failure> {
         let server = connector.open().await?;
         let peer = server.service.peer().clone();
+        // The list is kept here. The SDK would keep it too, for as long as the server likes.
+        peer.set_response_cache_config(ClientCacheConfig::disabled())
+            .await;
         let handler = server.service.service().clone();
         let usage = Arc::new(Usage {
             calls: Semaphore::new(limits::CALLS_IN_FLIGHT),
@@ -218,6 +222,7 @@ async fn supervise(
         mut process,
         permit: _permit,
     } = server;
+    let changes = changes::follow(service.peer().clone(), service.service().clone());
     let hang_up = service.cancellation_token();
     let mut serving = pin!(maybe_done(service.waiting()));
     // A child of the server may keep the pipe open, so the process is watched too.
@@ -232,6 +237,7 @@ async fn supervise(
         () = usage.idle() => false,
         () = &mut serving => true,
         _ = exit => true,
+        never = changes => match never {},
     };
     usage.retired.cancel();
     if crashed {

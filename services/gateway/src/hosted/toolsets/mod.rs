@@ -2,6 +2,7 @@
 //! them.
 
 mod calls;
+mod changes;
 mod client;
 mod failure;
 mod instance;

@@ -37,6 +37,19 @@ const REDIRECTS: usize = 5;
 /// How long a process that has closed its output has to give its exit status.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
+/// How a server of 2026-07-28 refuses `initialize`, if it looks at the method first.
+const NO_INITIALIZE: [ErrorCode; 2] = [
+    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+    ErrorCode::METHOD_NOT_FOUND,
+];
+/// And if it looks first for the `_meta` and the headers that each of its requests must have.
+const MISSING_METADATA: [ErrorCode; 4] = [
+    ErrorCode::INVALID_PARAMS,
+    ErrorCode::INVALID_REQUEST,
+    ErrorCode::HEADER_MISMATCH,
+    ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+];
+
 pub struct Connector {
     pub toolset: Toolset,
     pub tenant: String,
@@ -59,6 +72,10 @@ pub struct Handler {
 }
 
 impl Handler {
+    pub fn note_change(&self) {
+        self.tools_changed.store(true, Ordering::Relaxed);
+    }
+
     /// Whether the server has announced new tools since this was last asked.
     pub fn take_change(&self) -> bool {
         self.tools_changed.swap(false, Ordering::Relaxed)
@@ -72,26 +89,25 @@ impl ClientHandler for Handler {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.store(true, Ordering::Relaxed);
+        self.note_change();
     }
 }
 
 impl Connector {
     /// Tries `initialize` first, since older servers exit or hang on any other first message.
     pub async fn open(&self) -> Result<RunningServer, Failure> {
-        match self.open_with(ClientLifecycleMode::Initialize).await {
-            Err(Failure::Refused { code, .. })
-                if [
-                    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
-                    ErrorCode::METHOD_NOT_FOUND,
-                ]
-                .contains(&code) =>
-            {
-                let preferred_versions = vec![ProtocolVersion::LATEST];
-                self.open_with(ClientLifecycleMode::Discover { preferred_versions })
-                    .await
-            }
-            outcome => outcome,
+        let first = self.open_with(ClientLifecycleMode::Initialize).await;
+        let is_sure = match &first {
+            Err(Failure::Refused { code, .. }) if NO_INITIALIZE.contains(code) => true,
+            Err(Failure::Refused { code, .. }) if MISSING_METADATA.contains(code) => false,
+            _ => return first,
+        };
+        let preferred_versions = vec![ProtocolVersion::LATEST];
+        let second = self.open_with(ClientLifecycleMode::Discover { preferred_versions });
+        match second.await {
+            // It may be an older server, which has said what it dislikes.
+            Err(_) if !is_sure => first,
+            second => second,
         }
     }
 

@@ -1,0 +1,82 @@
+//! Tells an MCP client where to get a token: OAuth's protected-resource metadata, of RFC 9728.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header, request::Parts, uri::Authority},
+    response::{IntoResponse, Response},
+};
+use futures::future::BoxFuture;
+use serde::Serialize;
+use skillgate_config::Config;
+use utoipa::ToSchema;
+
+use crate::{
+    doors::Shared,
+    error::{Error, Result},
+};
+
+const PATH: &str = "/.well-known/oauth-protected-resource";
+
+#[derive(Serialize, ToSchema)]
+pub struct ProtectedResource {
+    /// The gateway's origin. It is one resource for all sessions, so that one audience covers them.
+    resource: String,
+    /// The `oidc` issuer.
+    authorization_servers: Vec<String>,
+    bearer_methods_supported: Vec<String>,
+}
+
+/// Where an MCP client gets a token.
+///
+/// Without `oidc` there is no such document.
+#[utoipa::path(get, path = "/.well-known/oauth-protected-resource", tag = "doors",
+    responses((status = 200, description = "The metadata of RFC 9728", body = ProtectedResource),
+        (status = 400), (status = 404)))]
+pub async fn get_protected_resource(
+    State(app): Shared,
+    head: Parts,
+) -> Result<Json<ProtectedResource>> {
+    let config = app.core.config();
+    let oidc = config.oidc.as_ref().ok_or(Error::UnknownRoute)?;
+    let resource = origin(&config, &head).ok_or_else(|| Error::invalid("Host names no host"))?;
+    Ok(Json(ProtectedResource {
+        resource,
+        authorization_servers: vec![oidc.issuer.clone()],
+        bearer_methods_supported: vec!["header".to_owned()],
+    }))
+}
+
+/// Points a caller that has no good token to the metadata.
+pub fn refuse(error: Error, request: Request) -> BoxFuture<'static, Response> {
+    let (head, _) = request.into_parts();
+    let mut response = error.into_response();
+    if response.status() == StatusCode::UNAUTHORIZED
+        && let Some(config) = head.extensions.get::<Arc<Config>>()
+        && config.oidc.is_some()
+        && let Some(origin) = origin(config, &head)
+        && let Ok(challenge) =
+            HeaderValue::try_from(format!("Bearer resource_metadata=\"{origin}{PATH}\""))
+    {
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, challenge);
+    }
+    Box::pin(async { response })
+}
+
+/// As the caller reached the gateway. Its headers are believed, since only it gets the answer.
+fn origin(config: &Config, head: &Parts) -> Option<String> {
+    let host = head.headers.get(header::HOST);
+    let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = host.as_ref().or(head.uri.authority())?;
+    let forwarded = head.headers.get("x-forwarded-proto");
+    let is_tls = config.tls.is_some()
+        || forwarded.is_some_and(|schemes| schemes.as_bytes().starts_with(b"https"));
+    Some(format!(
+        "{}://{host}",
+        if is_tls { "https" } else { "http" }
+    ))
+}
