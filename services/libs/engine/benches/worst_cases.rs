@@ -10,7 +10,8 @@ use skillgate_engine::{
 
 const STACK_BYTES: usize = 2 << 20;
 const RUNS: usize = 3;
-const SIZES: [usize; 2] = [256 << 10, 1 << 20];
+/// A long line, ten times that, and about the longest that is parsed.
+const SIZES: [usize; 3] = [6 << 10, 60 << 10, 2_000 << 10];
 
 const RULES: &[(Decision, &str)] = &[
     (Decision::Allow, "Bash(echo *)"),
@@ -137,14 +138,14 @@ fn report(policy: &Policy) {
         println!("{name:22} {time:9.3} ms  {answer}");
     }
     println!(
-        "\n{:22} {:>12} {:>12} {:>6}",
-        "", "256 KiB", "1 MiB", "ratio"
+        "\n{:22} {:>12} {:>12} {:>6} {:>12}",
+        "", "6 KiB", "60 KiB", "ratio", "2,000 KiB"
     );
     for (name, start, repeated, end) in SHAPES {
-        let [(small, _), (large, answer)] =
+        let [(small, _), (large, _), (largest, answer)] =
             SIZES.map(|size| measure(policy, &fill(start, repeated, end, size)));
         println!(
-            "{name:22} {small:9.1} ms {large:9.1} ms {:6.1}  {answer}",
+            "{name:22} {small:9.2} ms {large:9.2} ms {:6.1} {largest:9.1} ms  {answer}",
             large / small
         );
     }

@@ -3,8 +3,10 @@
 use crate::{
     Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict,
     explain::{self, quote},
-    input,
+    facts::Facts,
+    input::{self, InputError},
     judge::Judge,
+    limits,
     rule::CallView,
     suggest,
     tools::Tool,
@@ -14,18 +16,33 @@ use crate::{
 /// field.
 pub fn decide(policy: &Policy, call: &Call) -> Verdict {
     let tool = Tool::new(policy.context, call.tool, call.read_only);
+    let facts = input::facts(policy.context, &tool, call);
+    judge(policy, call, &tool, &facts)
+}
+
+/// What [`decide`] would say, or `None` if that is much work. A short line can be: braces and loops
+/// multiply it. A server tries this first, on a thread that others wait for.
+pub fn decide_quickly(policy: &Policy, call: &Call) -> Option<Verdict> {
+    let tool = Tool::new(policy.context, call.tool, call.read_only);
+    let facts = input::facts_within(limits::QUICK_BYTES, policy.context, &tool, call);
+    let rules: usize = policy.rules.iter().map(|set| set.entries().len()).sum();
+    let is_much = |facts: &Facts| facts.is_partial() || facts.len() * rules > limits::QUICK_PAIRS;
+    (!facts.as_ref().is_ok_and(is_much)).then(|| judge(policy, call, &tool, &facts))
+}
+
+fn judge(policy: &Policy, call: &Call, tool: &Tool, facts: &Result<Facts, InputError>) -> Verdict {
     let refusal = |cause, why: &str, source: Option<&Source>| {
-        let might_be_denied = is_denied_outright(policy, &tool);
+        let might_be_denied = is_denied_outright(policy, tool);
         explain::refusal(call.tool, cause, why, source, might_be_denied)
     };
-    if let Some((why, source)) = withheld(policy, &tool) {
+    if let Some((why, source)) = withheld(policy, tool) {
         return refusal(Cause::Ceiling, &why, source);
     }
-    let facts = match input::facts(policy.context, &tool, call) {
+    let facts = match facts {
         Ok(facts) => facts,
         Err(error) => return refusal(Cause::Refused, &error.to_string(), None),
     };
-    let scene = CallView::new(&tool, call.input, &facts);
+    let scene = CallView::new(tool, call.input, facts);
     let judge = Judge::new(*policy, call, &scene);
     let rulings = judge.rulings();
     let mut verdict = explain::verdict(&scene, &rulings);
@@ -72,6 +89,15 @@ pub fn paths_to_resolve(context: &Context, call: &Call) -> Vec<String> {
     input::facts(context, &tool, call)
         .map(|facts| facts.lookups.sorted(|_| true))
         .unwrap_or_default()
+}
+
+/// As [`paths_to_resolve`], or `None` if that is much work.
+pub fn paths_to_resolve_quickly(context: &Context, call: &Call) -> Option<Vec<String>> {
+    let tool = Tool::new(context, call.tool, call.read_only);
+    match input::facts_within(limits::QUICK_BYTES, context, &tool, call) {
+        Ok(facts) => (!facts.is_partial()).then(|| facts.lookups.sorted(|_| true)),
+        Err(_) => Some(Vec::new()),
+    }
 }
 
 fn is_denied_outright(policy: &Policy, tool: &Tool) -> bool {

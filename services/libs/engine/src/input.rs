@@ -9,6 +9,8 @@ use crate::{
     Call, Context, ToolKind,
     facts::{Extent, Facts, Need, Subject},
     host::Address,
+    json::is_omitted,
+    limits,
     path::{ANYWHERE, expand_home, file_path, join},
     scan::has_byte,
     shell::{self, Line},
@@ -50,7 +52,17 @@ pub fn facts<'a>(
     tool: &Tool,
     call: &Call<'a>,
 ) -> Result<Facts<'a>, InputError> {
-    let mut facts = Facts::new(context, call);
+    facts_within(limits::ANALYSIS_BYTES, context, tool, call)
+}
+
+/// Stops once the analysis has taken `budget` bytes.
+pub fn facts_within<'a>(
+    budget: usize,
+    context: &'a Context,
+    tool: &Tool,
+    call: &Call<'a>,
+) -> Result<Facts<'a>, InputError> {
+    let mut facts = Facts::new(context, call, budget);
     match tool.kind {
         Some(ToolKind::WebSearch) => facts.push(Subject::Tool, Need::Rule),
         None => {
@@ -179,6 +191,7 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
         if facts.is_exhausted() {
             break;
         }
+        facts.spend(text.len());
         facts.push(Subject::Url(Address::new(text)), Need::Rule);
         if let Some(url) = url::Url::parse(text)
             .ok()
@@ -312,6 +325,18 @@ fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
     } else {
         &[ToolKind::Read, ToolKind::Write]
     };
+    if values.clone().any(is_omitted) {
+        for access in accesses {
+            add_path(
+                facts,
+                b"/",
+                ANYWHERE,
+                *access,
+                &Extent::Itself,
+                Need::Unlisted,
+            );
+        }
+    }
     for path in values
         .filter_map(Value::as_str)
         .filter(|path| !path.is_empty())

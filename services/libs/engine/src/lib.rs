@@ -27,6 +27,7 @@ mod host;
 mod index;
 mod input;
 mod inventory;
+mod json;
 mod judge;
 mod limits;
 mod lint;
@@ -49,13 +50,14 @@ mod wildcard;
 
 pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
-pub use decide::{decide, is_visible, paths_to_resolve};
+pub use decide::{decide, decide_quickly, is_visible, paths_to_resolve, paths_to_resolve_quickly};
 pub use disk::{
     Disk, DiskQuery, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked,
     Matcher, NameFilter, PathGlob, RestrictedPaths,
 };
 pub use explain::quote;
 pub use inventory::Inventory;
+pub use json::{count_values, read_input};
 pub use lint::{Finding, FindingKind, lint, why_idle};
 pub use mode::Mode;
 pub use names::UnknownName;

@@ -3,8 +3,9 @@
 
 /// Bytes in a command line.
 pub const COMMAND_BYTES: usize = 2 << 20;
-/// Words in a script, before expansion.
-pub const WORDS: usize = 1 << 19;
+/// Values and bytes of a call's input that are read. A member that does not fit is left out.
+pub const INPUT_VALUES: usize = 1 << 16;
+pub const INPUT_BYTES: usize = 10 << 20;
 /// Nesting of commands, substitutions and scripts. It keeps recursion far inside a 2 MiB stack.
 pub const DEPTH: usize = 64;
 /// Wrappers around one command, and commands that one `find` starts.
@@ -28,9 +29,12 @@ pub const FILTERS: usize = 64;
 pub const RUNNER_GUESSES: usize = 4;
 /// Words of one command that allow rules look past.
 pub const LOOKED_PAST: usize = 64;
-pub const ACTIONS: usize = 1 << 18;
-/// Bytes that expansion may produce for one call, so that the limits above cannot multiply.
-pub const EXPANDED_BYTES: usize = 32 << 20;
+/// Memory for the syntax trees, words and facts of one call, so that the limits above cannot
+/// multiply. It bounds the time as well.
+pub const ANALYSIS_BYTES: usize = 32 << 20;
+/// The same for a quick decision, and how many pairs of a fact and a rule that may compare.
+pub const QUICK_BYTES: usize = 128 << 10;
+pub const QUICK_PAIRS: usize = 200_000;
 
 pub const RULE_BYTES: usize = 16 << 10;
 /// Words in a deny or ask rule that is matched by meaning. A longer one is matched as text.

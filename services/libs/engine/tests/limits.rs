@@ -2,7 +2,9 @@
 
 mod support;
 
-use skillgate_engine::{ActionKind, Decision, Verdict};
+use serde_json::json;
+use skillgate_engine::{ActionKind, Call, Decision, Policy, Verdict, decide_quickly, read_input};
+use support::Case;
 
 #[expect(clippy::unwrap_used, reason = "a panic in the engine fails the test")]
 fn decide(command: &str) -> Verdict {
@@ -57,6 +59,8 @@ fn past_a_limit_the_call_is_undetermined() {
         format!("echo {}", "{1..1000} ".repeat(20_000)),
         format!("echo {}", "a".repeat(3 << 20)),
         "echo a\0b".to_owned(),
+        format!("echo {}", "a ".repeat(1_000_000)),
+        "echo;".repeat(400_000),
     ];
     for command in nested
         .map(|opening| opening.repeat(20_000))
@@ -79,8 +83,61 @@ fn past_a_limit_the_call_is_undetermined() {
 
 #[test]
 fn a_deny_seen_before_a_limit_still_denies() {
+    for rest in ["$(".repeat(20_000), "a;".repeat(1_000_000)] {
+        assert_eq!(decide(&format!("rm x; {rest}")).decision, Decision::Deny);
+    }
+    let long = format!("rm {}", "a ".repeat(1_000_000));
+    assert_eq!(decide(&long).decision, Decision::Deny);
+}
+
+#[test]
+fn a_quick_decision_is_the_full_one_or_none() {
+    let quickly = |case: &Case| {
+        let mut call = Call::new(&case.tool, &case.input);
+        call.resolved_paths = case.resolved_paths.as_ref();
+        let policy = Policy {
+            context: &case.context(),
+            rules: &[&case.rules()],
+            ceilings: &[],
+        };
+        decide_quickly(&policy, &call)
+    };
+    let cases = support::cases();
+    let mut slow = 0;
+    for case in &cases {
+        match quickly(case) {
+            Some(verdict) => assert_eq!(verdict, case.decide(), "{}", case.id),
+            None => slow += 1,
+        }
+    }
+    assert!(slow * 100 < cases.len(), "{slow} cases are not quick");
+    for command in [
+        "for x in {1..1000}; do echo $x; done".to_owned(),
+        "echo {1..1000} {1..1000}".to_owned(),
+        "a;".repeat(1_000),
+    ] {
+        assert_eq!(quickly(&support::shell(&[], &[], &command)), None);
+    }
+}
+
+#[test]
+fn a_member_too_large_to_read_earns_no_allow() {
+    let decide = |allow: &str, deny: &str, member: &str| {
+        let text = json!({ member: vec!["x"; 200_000], "title": "a" }).to_string();
+        let case = Case {
+            tool: "mcp__db__insert".to_owned(),
+            input: read_input(&text).unwrap(),
+            ..support::shell(&[allow], &[deny], "")
+        };
+        case.decide().decision
+    };
+    let (tool, by_rows) = ("mcp__db__insert", "mcp__db__insert(rows:*)");
+    assert_eq!(decide(tool, "Read(.env)", "rows"), Decision::Allow);
+    assert_eq!(decide(tool, "Read(.env)", "paths"), Decision::Ask);
+    assert_eq!(decide(tool, by_rows, "rows"), Decision::Ask);
+    assert_eq!(decide(by_rows, "Read(.env)", "rows"), Decision::Ask);
     assert_eq!(
-        decide(&format!("rm x; {}", "$(".repeat(20_000))).decision,
+        decide(tool, "mcp__db__insert(title:a)", "rows"),
         Decision::Deny
     );
 }
@@ -90,9 +147,9 @@ fn large_commands_are_ordinary() {
     let commands = [
         format!("echo <<'E'\n{}E", "it's ) \" text\n".repeat(20_000)),
         format!("echo <<E\n{}E", "$x text\n".repeat(30_000)),
-        format!("echo {}", "word ".repeat(220_000)),
+        format!("echo {}", "word ".repeat(60_000)),
         format!("echo {}", "[a".repeat(200_000)),
-        "echo some text | echo more;".repeat(40_000),
+        "echo some text | echo more;".repeat(5_000),
         format!("{}{}", "echo \"$(".repeat(60), ")\"".repeat(60)),
     ];
     for command in commands {

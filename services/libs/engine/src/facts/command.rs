@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::{
     limits,
-    programs::{Effect, Invocation},
+    programs::{Effect, Given, Invocation},
     rule::Views,
     text::{
         FIELDS, PIPE, assigned_name, clip, has_unknown, head, into_shown, is_unknown, push_quoted,
@@ -194,6 +194,20 @@ impl Command {
 
     pub fn size(&self) -> usize {
         self.all_words().map(|word| word.text.len() + 8).sum()
+    }
+
+    /// About how much memory its words take, with the options and the spellings made from them.
+    pub fn footprint(&self) -> usize {
+        let of_word = |Word { text, .. }: &Word| {
+            // Each letter of `-abc` may be an option.
+            let letters = match text.as_slice() {
+                [b'-', b'-', ..] => 1,
+                [b'-', letters @ ..] => letters.iter().take_while(|it| **it != b' ').count(),
+                _ => 0,
+            };
+            2 * size_of::<Word>() + 4 * text.len() + 2 * letters * size_of::<Given>()
+        };
+        self.all_words().map(of_word).sum()
     }
 
     /// Its assignments and words, shell-quoted.

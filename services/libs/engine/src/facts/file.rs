@@ -1,7 +1,7 @@
 use std::{iter::once, rc::Rc};
 
 use super::{Subject, Word};
-use crate::{FileFacts, FileKind, Filter, ToolKind};
+use crate::{FileFacts, FileKind, Filter, NameFilter, ToolKind};
 
 pub struct File {
     pub access: ToolKind,
@@ -57,6 +57,24 @@ impl Traversal {
             is_partial: false,
             reads_history: false,
         }
+    }
+
+    /// About how much memory it takes.
+    pub fn footprint(&self) -> usize {
+        let filter = &self.filter;
+        let globs = filter.globs.iter().map(|it| &it.glob);
+        let names = filter.names.iter().map(|name| match name {
+            NameFilter::Include(text)
+            | NameFilter::Exclude(text)
+            | NameFilter::ExcludeFolder(text)
+            | NameFilter::Omit(text)
+            | NameFilter::Only(text) => text,
+        });
+        let texts = globs
+            .chain(names)
+            .chain(&filter.types)
+            .chain([&filter.base]);
+        size_of::<Self>() + texts.map(|text| text.len() + 64).sum::<usize>()
     }
 }
 

@@ -21,6 +21,9 @@ use lookups::Lookups;
 /// Past this many undetermined facts, one is kept only if its `Kinds` are new.
 const MAX_UNDETERMINED_FACTS: usize = 32;
 
+/// A fact's place in a list that doubles as it grows, and its ruling.
+const FACT_BYTES: usize = 4 * size_of::<Fact>();
+
 pub struct Fact {
     pub subject: Subject,
     pub need: Need,
@@ -116,15 +119,17 @@ pub struct Facts<'a> {
     pub writes_inside: bool,
     pub lookups: Lookups,
     pub disk: Option<&'a Disk>,
-    /// Bytes that expansion may still produce.
+    /// Bytes that the analysis may still take.
     pub budget: usize,
+    /// Whether a script was too large to parse to its end.
+    pub has_cut_script: bool,
     resolved: Option<&'a BTreeMap<String, String>>,
     doubts: Vec<Kinds>,
     folders: usize,
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(context: &'a Context, call: &Call<'a>) -> Self {
+    pub fn new(context: &'a Context, call: &Call<'a>, budget: usize) -> Self {
         Self {
             context,
             anchors: Anchors::new(context, call.disk.map_or(&[], |disk| &disk.worktrees)),
@@ -135,7 +140,8 @@ impl<'a> Facts<'a> {
             writes_inside: false,
             lookups: Lookups::default(),
             disk: call.disk,
-            budget: limits::EXPANDED_BYTES,
+            budget,
+            has_cut_script: false,
             resolved: call.resolved_paths.filter(|resolved| !resolved.is_empty()),
             doubts: Vec::new(),
             folders: 0,
@@ -178,6 +184,8 @@ impl<'a> Facts<'a> {
     }
 
     fn push_fact(&mut self, mut fact: Fact) {
+        let is_command = matches!(fact.subject, Subject::Command(_));
+        self.spend(FACT_BYTES + usize::from(is_command) * size_of::<Command>());
         if let Subject::File(file) = &mut fact.subject {
             self.writes_inside |= file.access.writes() && self.anchors.is_inside(&file.path);
             let is_folder = matches!(file.extent, Extent::Contents(_) | Extent::UnknownNewFiles)
@@ -292,7 +300,12 @@ impl<'a> Facts<'a> {
     }
 
     pub fn is_exhausted(&self) -> bool {
-        self.budget == 0 || self.list.len() + self.redirections.len() >= limits::ACTIONS
+        self.budget == 0
+    }
+
+    /// Whether a larger budget could have found more.
+    pub fn is_partial(&self) -> bool {
+        self.is_exhausted() || self.has_cut_script
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
@@ -327,7 +340,8 @@ impl<'a> Facts<'a> {
 
     pub fn locate(&mut self, dir: &[u8], written: &[u8]) -> Place {
         let mut joined = join(dir, written);
-        self.spend(joined.len() + size_of::<Fact>());
+        // Its copies, and a fact that may wait in another list before it is added.
+        self.spend(4 * joined.len() + FACT_BYTES);
         let lexical = normalise(&joined).into_owned();
         // Of a glob, only the folder before the first wildcard can be resolved.
         let end = if has_unknown(&joined) {

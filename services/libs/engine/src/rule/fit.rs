@@ -10,6 +10,7 @@ use crate::{
     facts::{Command, Extent, Fact, Facts, File, Need, Subject},
     guard::{Guard, GuardKind},
     input,
+    json::is_omitted,
     path::{Anchors, PathPattern},
     text::STAR,
     tools::{DEFAULT_AGENT, Tool},
@@ -135,9 +136,13 @@ impl Rule {
             })
         };
         let named = Fit::yes_if(*need != Need::Unlisted && self.names(scene.tool, true));
+        let mut by_field = Fit::No;
         if let Some((name, glob)) = self.0.field.as_deref() {
             let values = field_values(scene, name);
-            if named == Fit::Yes && values.iter().any(|value| value_matches(glob, value)) {
+            if named == Fit::Yes {
+                by_field = fit_of_values(glob, values);
+            }
+            if by_field == Fit::Yes {
                 return Fit::Yes;
             }
             // For an unknown tool without this field, the specifier may mean something else.
@@ -145,7 +150,7 @@ impl Rule {
                 || scene.tool.kind.is_some()
                 || scene.tool.name.starts_with("mcp__");
             if has_fields && matches!(self.0.scopes.as_slice(), [Scope::Unsupported]) {
-                return Fit::No;
+                return by_field;
             }
         }
         let about_it = match subject {
@@ -164,6 +169,7 @@ impl Rule {
                 Fit::No => Fit::No,
                 _ => fit.min(scope.restricts(scene, index, subject)),
             })
+            .max(by_field)
     }
 }
 
@@ -256,11 +262,7 @@ impl Scope {
                 pattern.restricts(address)
             }
             (Self::Name(glob), Subject::Name(name)) => Fit::yes_if(matches_name(glob, name, scene)),
-            (Self::Field { name, glob, .. }, _) => Fit::yes_if(
-                field_values(scene, name)
-                    .iter()
-                    .any(|value| value_matches(glob, value)),
-            ),
+            (Self::Field { name, glob, .. }, _) => fit_of_values(glob, field_values(scene, name)),
             (Self::Command(_) | Self::ReadOnly(_), Subject::Undetermined { reach, .. }) => {
                 Fit::might_if(reach.0.contains(&ToolKind::Shell))
             }
@@ -285,9 +287,14 @@ fn field_values<'v>(scene: &CallView<'v>, field: &str) -> &'v [Value] {
     }
 }
 
+fn fit_of_values(glob: &Glob, values: &[Value]) -> Fit {
+    let matches = values.iter().any(|value| value_matches(glob, value));
+    Fit::yes_if(matches).max(Fit::might_if(values.iter().any(is_omitted)))
+}
+
 fn value_matches(glob: &Glob, value: &Value) -> bool {
     value.as_str().map_or_else(
-        || glob.is_match(&value.to_string()),
+        || !is_omitted(value) && glob.is_match(&value.to_string()),
         |text| glob.is_match(text),
     )
 }

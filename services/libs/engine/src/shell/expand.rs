@@ -86,11 +86,11 @@ impl Walker<'_, '_> {
                 Position::Argument
             };
             let trusted = scope.dialect == Dialect::Bash && !scope.environment_changed;
-            let with_home = tilde::expand_in_value(
-                &word.text,
-                self.facts.context.home.as_deref().filter(|_| trusted),
-            )
-            .map(|text| RawWord {
+            let home = self.facts.context.home.as_deref().filter(|home| {
+                let tildes = memchr::memchr_iter(b'~', &word.text).count();
+                trusted && self.facts.spend(tildes * home.len())
+            });
+            let with_home = tilde::expand_in_value(&word.text, home).map(|text| RawWord {
                 text,
                 source: word.source.clone(),
                 ..RawWord::default()
@@ -103,6 +103,7 @@ impl Walker<'_, '_> {
                         self.facts
                             .anything(source.to_string(), "`sh` may or may not expand braces");
                     }
+                    self.facts.spend(2 * texts.len() * size_of::<Word>());
                     for text in texts.iter().filter(|text| !text.is_empty()) {
                         words.push(self.expand_text(text, Position::Argument, choice, scope));
                     }
@@ -189,7 +190,9 @@ impl Walker<'_, '_> {
             self.facts
                 .anything(quotation(raw), "only `~` and `~/` are understood");
             word.text.push(TEXT);
-        } else if scope.environment_changed {
+        } else if scope.environment_changed
+            || !self.facts.spend(marked_home(self.facts.context).len())
+        {
             word.text.push(TEXT);
         } else {
             word.text.extend(marked_home(self.facts.context));

@@ -54,9 +54,7 @@ pub fn analyse<'a>(
         Line::Arguments(arguments) => arguments.as_slice(),
     };
     let start = || quotation(parts.first().copied().unwrap_or_default().as_bytes());
-    if parts.iter().map(|part| part.len()).sum::<usize>() > limits::COMMAND_BYTES
-        || parts.len() > limits::WORDS
-    {
+    if parts.iter().map(|part| part.len()).sum::<usize>() > limits::COMMAND_BYTES {
         return facts.anything(start(), "it is longer than 2 MiB");
     }
     if parts.iter().any(|part| has_byte(part.as_bytes(), 0)) {
@@ -88,7 +86,12 @@ pub fn analyse<'a>(
 
 /// Whether the text is a whole script in plain syntax.
 pub fn is_plain_syntax(script: &str) -> bool {
-    parser::parse(script.as_bytes(), parser::Dialect::Bash, 0)
-        .doubts
-        .is_empty()
+    parser::parse(
+        script.as_bytes(),
+        parser::Dialect::Bash,
+        0,
+        limits::ANALYSIS_BYTES,
+    )
+    .doubts
+    .is_empty()
 }

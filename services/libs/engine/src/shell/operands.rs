@@ -196,6 +196,9 @@ impl Usage<'_, '_> {
     }
 
     pub fn touch(&mut self, place: Place, access: ToolKind, extent: &Extent) {
+        if let Extent::Contents(traversal) = extent {
+            self.facts.spend(traversal.footprint());
+        }
         self.report
             .touched
             .extend(place.into_files(access, extent).map(Subject::File));

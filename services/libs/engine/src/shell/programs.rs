@@ -98,6 +98,9 @@ impl Walker<'_, '_> {
         }
         for words in synonyms {
             let mut synonym = self.command(words, scope);
+            if !self.facts.spend(synonym.footprint()) {
+                break;
+            }
             let program = self.find_program(&synonym);
             synonym.invocation = program.map(|program| Invocation::parse(program, &synonym.words));
             synonym.is_synonym = true;

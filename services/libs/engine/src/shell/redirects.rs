@@ -81,6 +81,7 @@ impl Walker<'_, '_> {
                         scope,
                     );
                 }
+                self.facts.spend(2 * size_of::<Redirection>());
                 self.facts.redirections.push(Redirection {
                     direction,
                     target: target.text,

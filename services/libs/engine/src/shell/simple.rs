@@ -71,7 +71,7 @@ impl Walker<'_, '_> {
             }
             command.assignments.push(Rc::new(assignment));
         }
-        if !self.facts.spend(command.size()) {
+        if !self.facts.spend(command.footprint()) {
             return Outcome::stays(dirs);
         }
         if standalone {

@@ -9,6 +9,8 @@ pub struct Script {
     pub heredocs: Vec<RawWord>,
     /// Places where the script is not plain. Whatever was parsed around them is still in `list`.
     pub doubts: Vec<Doubt>,
+    /// About how much memory all this takes.
+    pub bytes: usize,
 }
 
 #[derive(Debug)]

@@ -75,7 +75,11 @@ impl<'f, 'a> Walker<'f, 'a> {
     }
 
     pub fn script(&mut self, text: &[u8], dirs: &Dirs, scope: &Scope) {
-        let script = parse(text, scope.dialect, self.depth);
+        // Most of the budget is kept for the facts, so that deny rules see what was parsed.
+        let room = self.facts.budget / 8 * 3;
+        let script = parse(text, scope.dialect, self.depth, room);
+        self.facts.has_cut_script |= script.bytes > room;
+        self.facts.spend(script.bytes);
         for doubt in script.doubts {
             self.facts.anything(doubt.text, doubt.why);
         }

@@ -58,6 +58,7 @@ impl Parser<'_> {
     /// Commands up to whatever closes them, which is left for the caller.
     pub fn list(&mut self) -> List {
         self.nested(|parser| {
+            parser.grow(4 * size_of::<Pipeline>() + 4 * size_of::<List>());
             let mut list = List::with_capacity(4);
             let mut joint = Some(Connector::Always);
             while let Some(before) = joint {
@@ -175,6 +176,7 @@ impl Parser<'_> {
     }
 
     pub fn command(&mut self) -> Node {
+        self.grow(2 * size_of::<(Pipeline, Node)>() + 2 * size_of::<RawWord>());
         let Some(form) = self.compound() else {
             return self.simple_command();
         };
@@ -281,7 +283,7 @@ mod tests {
 
     #[test]
     fn what_is_empty_holds_no_memory() {
-        let script = parse(b"a=$()``", Dialect::Bash, 0);
+        let script = parse(b"a=$()``", Dialect::Bash, 0, usize::MAX);
         let Form::Simple { assignments, words } = &script.list[0].stages[0].form else {
             panic!("{script:?}")
         };

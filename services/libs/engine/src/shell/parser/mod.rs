@@ -40,12 +40,12 @@ impl Dialect {
     }
 }
 
-/// Parses a script that is already `depth` levels deep.
-pub fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
+/// Parses a script that is already `depth` levels deep, until its tree takes `room` bytes.
+pub fn parse(input: &[u8], dialect: Dialect, depth: usize, room: usize) -> Script {
     let mut shared = Shared {
         script: Script::default(),
         dialect,
-        words: 0,
+        room,
     };
     // Bash uses these two bytes as its own quoting marks, and its parser reads `$`, one of them and
     // `(` as `$(`.
@@ -64,7 +64,7 @@ pub fn parse(input: &[u8], dialect: Dialect, depth: usize) -> Script {
 struct Shared {
     script: Script,
     dialect: Dialect,
-    words: usize,
+    room: usize,
 }
 
 struct Parser<'a> {
@@ -92,6 +92,8 @@ fn ends_word(byte: u8) -> bool {
 
 impl<'a> Parser<'a> {
     fn new(input: &'a [u8], depth: usize, shared: &'a mut Shared) -> Self {
+        // The words are copies of the text, and so is the input of an inner parser.
+        shared.script.bytes += input.len();
         Self {
             input,
             at: 0,
@@ -237,6 +239,14 @@ impl<'a> Parser<'a> {
         while self.next_if(|byte| byte == b'\n').is_some() {
             self.read_heredocs();
             self.skip_blanks();
+        }
+    }
+
+    /// Counts memory that the tree takes.
+    fn grow(&mut self, bytes: usize) {
+        self.shared.script.bytes += bytes;
+        if self.shared.script.bytes > self.shared.room {
+            self.fail("it has more parts than can be analysed");
         }
     }
 

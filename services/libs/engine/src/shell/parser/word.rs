@@ -2,7 +2,6 @@ use std::{mem, rc::Rc};
 
 use super::{Parser, SYNTAX_ERROR, WORD_ENDS, dollar::Quoting};
 use crate::{
-    limits,
     scan::ByteSet,
     shell::syntax::{List, RawWord},
     text::{FIELDS, PIPE, QUOTE, TEXT, contains, head, quotation, tail},
@@ -88,10 +87,7 @@ impl Parser<'_> {
         if special || self.failed {
             word.source = Some(self.source(start));
         }
-        self.shared.words += 1;
-        if self.shared.words > limits::WORDS {
-            self.fail("it has too many words");
-        }
+        self.grow(2 * size_of::<RawWord>());
         word
     }
 
