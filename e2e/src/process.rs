@@ -57,6 +57,23 @@ impl Process {
         self.child.id()
     }
 
+    /// The most memory that it has had, on Linux.
+    pub fn peak_mib(&self) -> usize {
+        self.mib("VmHWM:")
+    }
+
+    pub fn resident_mib(&self) -> usize {
+        self.mib("VmRSS:")
+    }
+
+    fn mib(&self, label: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).expect("a process");
+        let kib = status
+            .split_once(label)
+            .and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<usize>().ok());
+        kib.expect("a size") >> 10
+    }
+
     /// Standard output and error so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).expect("the output file"))

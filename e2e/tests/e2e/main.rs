@@ -26,6 +26,7 @@ mod mcp_door;
 mod mcp_forks;
 mod oidc;
 mod openapi;
+mod overload;
 mod plain_checks;
 mod policy_store;
 mod program_files;

@@ -4,6 +4,8 @@
 //! Every check passes through here, so there are only atomic counters, and the limits are read
 //! afresh each time.
 
+pub mod large;
+
 use std::{
     collections::HashMap,
     ops::Deref,
@@ -59,7 +61,7 @@ pub enum Lane {
 pub struct QuotaPermit<C: Deref<Target = AtomicUsize> = Arc<AtomicUsize>>(C);
 
 impl<C: Deref<Target = AtomicUsize>> QuotaPermit<C> {
-    fn take(count: C, limit: usize) -> Option<Self> {
+    pub fn take(count: C, limit: usize) -> Option<Self> {
         count
             .fetch_update(Relaxed, Relaxed, |used| (used < limit).then_some(used + 1))
             .ok()?;
@@ -103,12 +105,18 @@ impl Quotas {
     pub fn request(&self, tenant: &str, lane: Lane) -> Result<QuotaPermit> {
         self.with_usage(tenant, |usage, limits| {
             let requests = match lane {
-                Lane::Work => &usage.work,
+                Lane::Work => large::MEMORY
+                    .check_overdraft(tenant)
+                    .map(|()| &usage.work)?,
                 Lane::Control => &usage.control,
             };
             if let Some(rate) = limits.requests_per_second {
-                let now = u64::try_from(self.started.elapsed().as_nanos()).unwrap_or(u64::MAX);
-                if !within_rate(&requests.due, now, rate, limits.burst.unwrap_or(rate)) {
+                if !within_rate(
+                    &requests.due,
+                    self.now(),
+                    rate,
+                    limits.burst.unwrap_or(rate),
+                ) {
                     return Err(Fault::tenant_limit("requests_per_second", rate));
                 }
             }
@@ -118,6 +126,23 @@ impl Quotas {
                 limits.in_flight.unwrap_or(IN_FLIGHT),
             )
         })
+    }
+
+    /// Counts the calls of an admitted batch after its first. They may pass the burst, or a large
+    /// batch could never be sent. The tenant's next request then waits until they are paid for.
+    pub fn batch(&self, tenant: &str, calls: usize) {
+        self.with_usage(tenant, |usage, limits| {
+            if let Some(rate) = limits.requests_per_second {
+                let cost = interval(rate).saturating_mul(calls.saturating_sub(1) as u64);
+                let now = self.now();
+                let later = |due: u64| Some(due.max(now).saturating_add(cost));
+                usage.work.due.fetch_update(Relaxed, Relaxed, later).ok();
+            }
+        });
+    }
+
+    fn now(&self) -> u64 {
+        u64::try_from(self.started.elapsed().as_nanos()).unwrap_or(u64::MAX)
     }
 
     pub fn stream(&self, tenant: &str) -> Result<QuotaPermit> {
@@ -156,9 +181,13 @@ fn permit(count: &Arc<AtomicUsize>, key: &str, limit: usize) -> Result<QuotaPerm
     QuotaPermit::take(Arc::clone(count), limit).ok_or_else(|| Fault::tenant_limit(key, limit))
 }
 
+fn interval(rate: usize) -> u64 {
+    NANOS_PER_SECOND / rate.max(1) as u64
+}
+
 /// The generic cell rate algorithm: a token bucket in one number. A refused request costs nothing.
 fn within_rate(due: &AtomicU64, now: u64, rate: usize, burst: usize) -> bool {
-    let interval = NANOS_PER_SECOND / rate.max(1) as u64;
+    let interval = interval(rate);
     let latest = now.saturating_add(interval.saturating_mul(burst as u64));
     let later = |due: u64| Some(due.max(now).saturating_add(interval)).filter(|due| *due <= latest);
     due.fetch_update(Relaxed, Relaxed, later).is_ok()

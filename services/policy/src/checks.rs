@@ -1,35 +1,25 @@
 //! Decides calls: on cached rules first, and then the store confirms them and logs the answer in
 //! one round trip.
 
+pub mod question;
+
 use std::{
     pin::pin,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use futures::{Stream, StreamExt};
-use serde_json::Value;
-use skillgate_engine::{Call, Disk, Verdict, decide};
+use skillgate_engine::Verdict;
 use skillgate_proto::policy::{v1 as proto, v1::check_stream_response::Outcome};
 use skillgate_telemetry::{metrics, propagation, propagation::Ids};
-use skillgate_wire::{
-    Answers, ErrorCode, Fault, LARGE_INPUT_BYTES, Principal, Result, apply_overrides, convert,
-    is_unrecorded, off_thread_if,
-};
+use skillgate_wire::{Answers, ErrorCode, Fault, Principal, Result, convert};
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::{Policy, audit, counters, input, limits, state::Snapshot};
-
-type Judge = fn(&skillgate_engine::Policy<'_>, &Call<'_>) -> Verdict;
-
-/// A call whose input is known to be JSON.
-pub struct ReadCall {
-    call: proto::Call,
-    input: Value,
-    disk: Option<Disk>,
-}
+use self::question::{Effort, Judge, Question};
+use crate::{Policy, audit, counters, limits, state::Snapshot};
 
 impl Policy {
     pub(crate) async fn check(&self, request: proto::CheckRequest) -> Result<proto::CheckResponse> {
@@ -49,7 +39,7 @@ impl Policy {
         };
         Ok(proto::CheckResponse {
             verdict: self
-                .decide_and_record(batch, decide, identified, &overrides)
+                .decide_and_record(batch, Effort::decide, identified, overrides)
                 .await?
                 .pop(),
         })
@@ -61,19 +51,18 @@ impl Policy {
     ) -> Result<proto::CheckBatchResponse> {
         Ok(proto::CheckBatchResponse {
             verdicts: self
-                .decide_and_record(request, decide, identified, &[])
+                .decide_and_record(request, Effort::decide, identified, Vec::new())
                 .await?,
         })
     }
 
-    /// `conclude`, and then the overrides, turn what `judge` says into the answer that is recorded and
-    /// returned.
+    /// The last three arguments are those of a [`Question`].
     pub(crate) async fn decide_and_record(
         &self,
         request: proto::CheckBatchRequest,
         judge: Judge,
-        conclude: impl Fn(Verdict) -> proto::Verdict,
-        overrides: &[proto::Override],
+        conclude: impl Fn(Verdict) -> proto::Verdict + Send + Sync + 'static,
+        overrides: Vec<proto::Override>,
     ) -> Result<Vec<proto::Verdict>> {
         let who = Principal::new(request.caller)?;
         let started = Instant::now();
@@ -82,65 +71,45 @@ impl Policy {
             request.calls.len(),
             skillgate_wire::MAX_CALLS_PER_BATCH,
         )?;
-        let bytes = request
-            .calls
-            .iter()
-            .map(|call| call.input_json.len() + call.disk_json.len());
-        let large = bytes.sum::<usize>() > LARGE_INPUT_BYTES;
-        let calls: Arc<[ReadCall]> =
-            off_thread_if(large, || request.calls.into_iter().map(read_call).collect()).await?;
+        let question = Arc::new(Question {
+            who,
+            calls: request.calls,
+            judge,
+            conclude,
+            overrides,
+            held: OnceLock::new(),
+        });
+        let who = &question.who;
 
         let id = &request.session_id;
         let is_meant = |snapshot: &Snapshot| {
-            snapshot.admit(&who).is_ok()
+            snapshot.admit(who).is_ok()
                 && (request.instance.is_empty()
                     || request.instance == snapshot.session.stored.instance)
         };
         let (mut snapshot, mut lookup) = match self.state.cached(who.tenant(), id).filter(is_meant)
         {
             Some(snapshot) => (snapshot, "hit"),
-            None => (Box::pin(self.state.admitted(&who, id)).await?.0, "miss"),
+            None => (Box::pin(self.state.admitted(who, id)).await?.0, "miss"),
         };
         for _ in 0..limits::ATTEMPTS {
             if !is_meant(&snapshot) {
                 return Err(Fault::session_not_found(id));
             }
-            let state = snapshot.clone();
-            let to_decide = calls.clone();
-            let verdicts =
-                off_thread_if(large, move || decide_all(&state, judge, &to_decide)).await?;
-            if verdicts.iter().any(|verdict| verdict.disk_query.is_some()) {
-                // The query shows rules, so the cache must not vouch for a caller who has since
-                // lost the session.
-                match self.state.confirm(who.tenant(), &snapshot, &[]).await? {
-                    None => {
-                        return Ok(verdicts
-                            .into_iter()
-                            .map(|it| convert::query_to_proto(&it.disk_query.unwrap_or_default()))
-                            .collect());
-                    }
-                    Some(newer) => snapshot = newer,
-                }
-                continue;
-            }
-            let mut verdicts: Vec<_> = verdicts.into_iter().map(&conclude).collect();
-            let record = |(read, verdict): (&ReadCall, &mut proto::Verdict)| {
-                apply_overrides(verdict, overrides);
-                (!is_unrecorded(verdict, overrides)).then(|| {
-                    audit::decision::record(&who, &snapshot, &read.call, &read.input, verdict)
-                })
-            };
-            let records: Vec<_> = calls.iter().zip(&mut verdicts).filter_map(record).collect();
+            let answers = question.answer(&snapshot).await?;
+            // A query shows rules, so for it too the cache must not vouch for a caller who has since
+            // lost the session.
             match self
                 .state
-                .confirm(who.tenant(), &snapshot, &records)
+                .confirm(who.tenant(), &snapshot, &answers.records)
                 .await?
             {
+                None if answers.are_queries => return Ok(answers.verdicts),
                 None => {
-                    audit::mirror::show(&who, &snapshot.tenant, records);
+                    audit::mirror::show(who, &snapshot.tenant, answers.records);
                     metrics::looked_up(lookup);
-                    counters::count(&who, &verdicts, started);
-                    return Ok(verdicts);
+                    counters::count(who, &answers.verdicts, started);
+                    return Ok(answers.verdicts);
                 }
                 Some(newer) => (snapshot, lookup) = (newer, "stale"),
             }
@@ -199,35 +168,4 @@ impl Policy {
 
 pub fn identified(verdict: Verdict) -> proto::Verdict {
     convert::verdict_to_proto(verdict, Uuid::new_v4().to_string())
-}
-
-pub fn read_call(call: proto::Call) -> Result<ReadCall> {
-    if call.tool.is_empty() {
-        return Err(Fault::invalid("`tool` is empty"));
-    }
-    Fault::check_limit("bytes of tool name", call.tool.len(), limits::NAME_BYTES)?;
-    Fault::check_limit(
-        "bytes of tool call id",
-        call.tool_call_id.len(),
-        limits::NAME_BYTES,
-    )?;
-    Fault::check_limit("bytes of `cwd`", call.cwd.len(), limits::PATH_BYTES)?;
-    let input = input::read(&call.input_json)?;
-    Fault::check_limit("bytes of `disk`", call.disk_json.len(), limits::DISK_BYTES)?;
-    Ok(ReadCall {
-        disk: convert::disk_of(&call)?,
-        call,
-        input,
-    })
-}
-
-pub fn decide_all(snapshot: &Snapshot, judge: Judge, calls: &[ReadCall]) -> Result<Vec<Verdict>> {
-    snapshot.with_policy(|policy| {
-        let decide_one = |ReadCall { call, input, disk }: &ReadCall| {
-            let mut facts = convert::call_of(call, input);
-            facts.disk = disk.as_ref();
-            judge(policy, &facts)
-        };
-        limits::within(limits::BATCH_TIME, calls, decide_one)
-    })
 }

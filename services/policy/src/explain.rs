@@ -1,11 +1,12 @@
 //! Says what a check would answer, without recording it. Agents may not ask, since they could probe
 //! the rules unseen.
 
+use prost::Message;
 use skillgate_engine::decide;
 use skillgate_proto::policy::v1::*;
-use skillgate_wire::{Fault, Principal, Result, Role, convert, off_thread_if};
+use skillgate_wire::{Fault, Principal, Result, Role, convert, load::ANALYSES};
 
-use crate::{Policy, checks};
+use crate::{Policy, checks::question, input::ReadCall};
 
 impl Policy {
     pub(crate) async fn explain(&self, request: ExplainRequest) -> Result<ExplainResponse> {
@@ -15,10 +16,13 @@ impl Policy {
         let call = request
             .call
             .ok_or_else(|| Fault::invalid("`call` is missing"))?;
-        let deciding =
-            move || Ok(checks::decide_all(&snapshot, decide, &[checks::read_call(call)?])?.pop());
-        let verdict = off_thread_if(true, deciding).await?;
-        let verdict = verdict.map(|verdict| match &verdict.disk_query {
+        let _held = question::hold(who.tenant(), call.encoded_len())?;
+        let deciding = move || {
+            let read = ReadCall::new(&call)?;
+            Ok(snapshot.with_policy(|policy| decide(policy, &read.for_engine())))
+        };
+        let verdict = ANALYSES.take(who.tenant()).await?.run(deciding).await?;
+        let verdict = Some(match &verdict.disk_query {
             Some(query) => convert::query_to_proto(query),
             None => convert::verdict_to_proto(verdict, String::new()),
         });

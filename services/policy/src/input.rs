@@ -1,44 +1,44 @@
-//! Reads a call's input.
+//! Reads a call, and holds it to its limits.
 
-use std::fmt;
+use serde_json::Value;
+use skillgate_engine::{self as engine, Disk, read_input};
+use skillgate_proto::policy::v1::Call;
+use skillgate_wire::{Fault, Result, convert};
 
-use serde::de::{Deserializer, Error, MapAccess, Visitor};
-use serde_json::{Map, Value};
-use skillgate_wire::{Fault, Result};
+use crate::limits;
 
-/// Empty text counts as `{}`. A repeated key is refused, since the host might run the value that
-/// was not checked.
-pub fn read(json: &str) -> Result<Value> {
-    let input = match json.trim_start() {
-        "" => Ok(Value::Object(Map::new())),
-        object if object.starts_with('{') => {
-            let mut reader = serde_json::Deserializer::from_str(object);
-            reader
-                .deserialize_map(DistinctKeys)
-                .and_then(|input| reader.end().map(|()| input))
-        }
-        other => serde_json::from_str(other),
-    };
-    input.map_err(|error| Fault::invalid(format!("cannot read the input: {error}")))
+/// A call whose input is known to be JSON.
+pub struct ReadCall<'a> {
+    call: &'a Call,
+    pub input: Value,
+    disk: Option<Disk>,
 }
 
-struct DistinctKeys;
-
-impl<'de> Visitor<'de> for DistinctKeys {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
+impl<'a> ReadCall<'a> {
+    pub fn new(call: &'a Call) -> Result<Self> {
+        if call.tool.is_empty() {
+            return Err(Fault::invalid("`tool` is empty"));
+        }
+        Fault::check_limit("bytes of tool name", call.tool.len(), limits::NAME_BYTES)?;
+        Fault::check_limit(
+            "bytes of tool call id",
+            call.tool_call_id.len(),
+            limits::NAME_BYTES,
+        )?;
+        Fault::check_limit("bytes of `cwd`", call.cwd.len(), limits::PATH_BYTES)?;
+        let input = read_input(&call.input_json)
+            .map_err(|error| Fault::invalid(format!("cannot read the input: {error}")))?;
+        Fault::check_limit("bytes of `disk`", call.disk_json.len(), limits::DISK_BYTES)?;
+        Ok(Self {
+            disk: convert::disk_of(call)?,
+            call,
+            input,
+        })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
-        while let Some((key, value)) = members.next_entry::<String, Value>()? {
-            if object.contains_key(&key) {
-                return Err(A::Error::custom(format!("the key `{key}` is there twice")));
-            }
-            object.insert(key, value);
-        }
-        Ok(Value::Object(object))
+    pub fn for_engine(&self) -> engine::Call<'_> {
+        let mut call = convert::call_of(self.call, &self.input);
+        call.disk = self.disk.as_ref();
+        call
     }
 }

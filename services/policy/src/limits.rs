@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use prost::Message;
 use skillgate_config::Config;
-use skillgate_proto::{policy::v1::Rules, stored::StoredSession};
+use skillgate_proto::{
+    policy::v1::{Rules, Verdict},
+    stored::StoredSession,
+};
 use skillgate_wire::{ErrorCode, Fault, Principal, Result};
 
 use crate::Policy;
@@ -29,9 +33,11 @@ pub const STORED_BYTES: usize = 16 << 20;
 pub const GRANT_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 /// Concurrent checks per stream. At this limit the stream is not read.
-pub const CHECKS_IN_FLIGHT: usize = 512;
+pub const CHECKS_IN_FLIGHT: usize = 2_048;
 /// A batch starts no call after this time, since its caller may have given up.
-pub const BATCH_TIME: Duration = Duration::from_secs(5);
+const BATCH_TIME: Duration = Duration::from_secs(5);
+/// Nor after this much of answers. A short call can have a long one.
+const BATCH_ANSWER_BYTES: usize = 8 << 20;
 /// A tool's name or a call's id.
 pub const NAME_BYTES: usize = 1_024;
 pub const PATH_BYTES: usize = 4_096;
@@ -45,20 +51,42 @@ pub const ATTEMPTS: usize = 64;
 pub const SCANNED_PER_PAGE: usize = 10_000;
 pub const SCANNED_AT_ONCE: usize = 200;
 
-/// Decides calls in order until `budget` is spent. A single call skips reading the clock.
-pub fn within<C, V>(budget: Duration, calls: &[C], decide: impl Fn(&C) -> V) -> Result<Vec<V>> {
-    let started = (calls.len() > 1).then(Instant::now);
-    let in_time = |(done, call): (usize, &C)| {
-        if done > 0 && started.is_some_and(|started| started.elapsed() >= budget) {
-            let message = format!(
-                "only {done} of {} calls were decided in {budget:?}; split the batch",
-                calls.len()
-            );
-            return Err(Fault::new(ErrorCode::LimitExceeded, message));
+/// What a batch has left. A single call skips reading the clock.
+pub struct BatchAllowance {
+    calls: usize,
+    deadline: Option<Instant>,
+    answer_bytes: usize,
+}
+
+impl BatchAllowance {
+    pub fn new(calls: usize) -> Self {
+        Self {
+            calls,
+            deadline: (calls > 1).then(|| Instant::now() + BATCH_TIME),
+            answer_bytes: 0,
         }
-        Ok(decide(call))
-    };
-    calls.iter().enumerate().map(in_time).collect()
+    }
+
+    pub fn count(&mut self, answer: &Verdict) {
+        if self.calls > 1 {
+            self.answer_bytes += answer.encoded_len();
+        }
+    }
+
+    /// Whether another call may start after `done`.
+    pub fn check(&self, done: usize) -> Result<()> {
+        let spent = match self.deadline {
+            Some(deadline) if done > 0 && Instant::now() >= deadline => format!("{BATCH_TIME:?}"),
+            _ if self.answer_bytes > BATCH_ANSWER_BYTES => {
+                format!("{} MiB of answers", BATCH_ANSWER_BYTES >> 20)
+            }
+            _ => return Ok(()),
+        };
+        let calls = self.calls;
+        let message =
+            format!("only {done} of {calls} calls were decided in {spent}; split the batch");
+        Err(Fault::new(ErrorCode::LimitExceeded, message))
+    }
 }
 
 pub fn rule_count(rules: &Rules) -> usize {
@@ -141,14 +169,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_batch_stops_when_its_time_is_spent() {
-        assert_eq!(within(Duration::MAX, &[1, 2], i32::clone), Ok(vec![1, 2]));
-        assert_eq!(within(Duration::ZERO, &[1], i32::clone), Ok(vec![1]));
+    fn a_batch_stops_when_its_time_or_its_room_is_spent() {
+        let mut allowance = BatchAllowance::new(2);
+        assert_eq!(allowance.check(1), Ok(()));
+        let late = BatchAllowance {
+            deadline: Some(Instant::now()),
+            ..allowance
+        };
+        assert_eq!(late.check(0), Ok(()));
         assert!(
-            within(Duration::ZERO, &[1, 2], i32::clone)
+            late.check(1)
                 .unwrap_err()
                 .message
                 .starts_with("only 1 of 2")
         );
+        allowance.count(&Verdict {
+            reason: "a".repeat(BATCH_ANSWER_BYTES),
+            ..Verdict::default()
+        });
+        assert!(allowance.check(1).unwrap_err().message.contains("8 MiB"));
     }
 }

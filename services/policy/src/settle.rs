@@ -5,7 +5,10 @@ use skillgate_proto::policy::v1::{self, settle_request::Occasion as Settlement, 
 use skillgate_wire::{Fault, Principal, Result, Role};
 use uuid::Uuid;
 
-use crate::{Policy, audit, checks};
+use crate::{
+    Policy, audit,
+    checks::{self, question::Effort},
+};
 
 impl Policy {
     pub(crate) async fn settle(&self, request: SettleRequest) -> Result<SettleResponse> {
@@ -33,8 +36,8 @@ impl Policy {
                 self.decide_and_record(
                     batch,
                     decide_for_user,
-                    |verdict| typed(verdict, who.subject()),
-                    &[],
+                    move |verdict| typed(verdict, who.subject()),
+                    Vec::new(),
                 )
                 .await?
                 .pop()
@@ -43,12 +46,13 @@ impl Policy {
                 return Err(Fault::invalid("an approval needs an `approver`"));
             }
             Settlement::Approval(approval) => {
+                let vote = approval.clone();
                 match self
                     .decide_and_record(
                         batch,
-                        engine::decide,
-                        |verdict| voted(verdict, &approval),
-                        &[],
+                        Effort::decide,
+                        move |verdict| voted(verdict, &vote),
+                        Vec::new(),
                     )
                     .await
                 {
@@ -111,11 +115,15 @@ fn voted(verdict: engine::Verdict, approval: &Approval) -> Verdict {
 
 /// Ignores modes, ceilings and `readonly`, which restrict only the agent. They would refuse the
 /// call before any rule was checked.
-fn decide_for_user(policy: &engine::Policy<'_>, call: &engine::Call<'_>) -> engine::Verdict {
+fn decide_for_user(
+    effort: Effort,
+    policy: &engine::Policy<'_>,
+    call: &engine::Call<'_>,
+) -> Option<engine::Verdict> {
     let mut context = policy.context.clone();
     context.mode = engine::Mode::Default;
     context.read_only = None;
-    engine::decide(
+    effort.decide(
         &engine::Policy {
             context: &context,
             rules: policy.rules,

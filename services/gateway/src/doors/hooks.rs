@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use axum::{
     Json,
-    extract::{FromRequestParts, Request, State},
+    extract::{FromRequest, FromRequestParts, Request, State},
     response::{IntoResponse, Response},
 };
 use futures::future::BoxFuture;
@@ -22,24 +22,23 @@ use super::{App, Shared, schemas};
 use crate::{
     auth::Authenticated,
     error::{Error, Result},
-    http::extract::{self, Bytes, Params},
+    http::extract::{Bytes, Params},
     live::sessions::CLIENT_CLOSE,
 };
 
 /// Shorter than the timeout of `skillgate hook`, so that the user sees the gateway's reason.
 const DEADLINE: Duration = Duration::from_millis(3500);
-/// Room for a project's manifests in Base64.
-const MAX_BODY_BYTES: usize = 48 << 20;
 
 /// Answer an agent's hook.
 #[utoipa::path(post, path = "/hooks/{agent}", tag = "doors", request_body = schemas::HookEvent,
     responses((status = 200, body = schemas::HookAnswer,
         description = "The answer. Every failure, a bad credential too, is a deny")))]
 pub async fn answer_hook(State(app): Shared, who: Authenticated, request: Request) -> Response {
-    let (format, read) = read(request, MAX_BODY_BYTES).await;
+    let (format, read) = read(request).await;
     let answering = async {
         let (agent, body) = read?;
         let payload = format.protocol.decode(&body)?;
+        drop(body);
         let responding = hooks::respond(&app.core, &*app, &who, agent, format.event, payload);
         let too_slow = |_| Fault::new(ErrorCode::Timeout, "the gateway could not decide in time");
         Ok(tokio::time::timeout(DEADLINE, responding)
@@ -49,11 +48,11 @@ pub async fn answer_hook(State(app): Shared, who: Authenticated, request: Reques
     format.reply(answering.await)
 }
 
-/// Denies a request that was not admitted. Its body is still read, because the format of the deny
-/// depends on the event.
+/// Denies a request that was not admitted. The start of its body names the event, on which the format
+/// of the deny depends.
 pub fn refuse(error: Error, request: Request) -> BoxFuture<'static, Response> {
     Box::pin(async {
-        let (format, _) = read(request, extract::MAX_BODY_BYTES).await;
+        let (format, _) = read(request).await;
         format.reply(Err(error))
     })
 }
@@ -63,10 +62,7 @@ struct ReplyFormat {
     event: Event,
 }
 
-async fn read(
-    request: Request,
-    max_bytes: usize,
-) -> (ReplyFormat, Result<(&'static Agent, Vec<u8>)>) {
+async fn read(request: Request) -> (ReplyFormat, Result<(&'static Agent, Vec<u8>)>) {
     let (mut head, body) = request.into_parts();
     let agent = Params::from_request_parts(&mut head, &())
         .await
@@ -77,7 +73,7 @@ async fn read(
             })
         });
     let protocol = agent.as_ref().unwrap_or(&Agent::assumed()).hooks.protocol;
-    let body = Bytes::up_to(max_bytes, body).await;
+    let body = Bytes::from_request(Request::new(body), &()).await;
     let event = body
         .as_ref()
         .map_or(Event::Unreadable, |Bytes(body)| protocol.event(body));

@@ -15,7 +15,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures::{StreamExt, future::BoxFuture, stream};
 use skillgate_wire::{Door, Role};
 
-use super::guards::Guards;
+use super::{extract::MAX_BODY_BYTES, guards::Guards};
 use crate::{
     auth::{Authenticated, Authenticator},
     error::{Error, Result},
@@ -31,7 +31,9 @@ pub struct Access {
     pub door: Door,
     /// Whether an admitted request may go to the [`Shortcut`](super::router::Shortcut).
     pub has_shortcut: bool,
-    /// Answers a request that is not admitted.
+    /// Whether the answer may be large however small the request is.
+    pub is_listing: bool,
+    /// Answers a request that is not admitted. It gets only the start of the body.
     pub refuse: fn(Error, Request) -> BoxFuture<'static, Response>,
 }
 
@@ -50,8 +52,26 @@ impl Access {
         lane: Lane::Work,
         door: Door::Rest,
         has_shortcut: false,
+        is_listing: false,
         refuse: |error, _| Box::pin(async { error.into_response() }),
     };
+
+    pub fn max_body_bytes(&self) -> usize {
+        match self.door {
+            // Room for a project's manifests in Base64.
+            Door::Hooks => 48 << 20,
+            _ => MAX_BODY_BYTES,
+        }
+    }
+
+    /// The members of the body that are not built into a whole tree, however many values they have.
+    pub fn inputs(&self) -> &'static [&'static str] {
+        match self.door {
+            Door::Hooks => &["tool_input", "tool_response"],
+            _ if self.has_shortcut => &["input"],
+            _ => &[],
+        }
+    }
 }
 
 pub struct Admission {

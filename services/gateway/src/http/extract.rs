@@ -1,77 +1,33 @@
 //! Reads the parts of a request, with failures in the gateway's own error form.
 
-use std::{
-    fmt::Display,
-    future::poll_fn,
-    pin::{Pin, pin},
-    task::Poll,
-    time::Duration,
-};
+use std::sync::Arc;
 
 use axum::{
-    body::HttpBody,
     extract::{FromRequest, FromRequestParts, Request},
     http::request::Parts,
 };
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use skillgate_text::json::parse_object;
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, load::Held};
 
+use super::strangers::Link;
 use crate::{
     auth::Authenticated,
     error::{Error, Result},
 };
 
 pub const MAX_BODY_BYTES: usize = 10 << 20;
-/// This much of an oversized body is read and dropped, since a client that is cut off while sending
-/// may never see the error.
-const MAX_DISCARDED_BYTES: usize = 64 << 20;
-const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
-/// A body of at most 10 MiB.
+/// The body, which the router has read and held to its limits.
 pub struct Bytes(pub Vec<u8>);
 
 impl<S: Sync> FromRequest<S> for Bytes {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        Self::up_to(MAX_BODY_BYTES, request.into_body()).await
-    }
-}
-
-impl Bytes {
-    pub async fn up_to<B>(limit: usize, mut source: B) -> Result<Self>
-    where
-        B: HttpBody<Data = bytes::Bytes, Error: Display> + Unpin,
-    {
-        let mut reading = pin!(async {
-            let mut body = Vec::new();
-            let mut length = 0;
-            while length <= MAX_DISCARDED_BYTES
-                && let Some(frame) = poll_fn(|task| Pin::new(&mut source).poll_frame(task)).await
-            {
-                let frame = frame
-                    .map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
-                let chunk = frame.into_data().unwrap_or_default();
-                length += chunk.len();
-                if length <= limit {
-                    body.extend_from_slice(&chunk);
-                }
-            }
-            if length > limit {
-                Err(Error::BodyTooLarge(limit))
-            } else {
-                Ok(Self(body))
-            }
-        });
-        // Most bodies arrive with the headers, and need no timer.
-        match futures::poll!(&mut reading) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => tokio::time::timeout(BODY_DEADLINE, reading)
-                .await
-                .unwrap_or(Err(Error::BodyTooSlow)),
-        }
+        let body = axum::body::to_bytes(request.into_body(), usize::MAX).await;
+        Ok(Self(body.map_err(Fault::internal)?.into()))
     }
 }
 
@@ -114,6 +70,9 @@ pub struct Matched {
     pub who: Option<Authenticated>,
     /// In the order of the path, still percent-encoded.
     pub parameters: Vec<String>,
+    pub link: Arc<Link>,
+    /// What a large body counts for. A handler keeps it for work that outlasts the request.
+    pub held: Option<Arc<Held>>,
 }
 
 /// A handler can extract it once.

@@ -11,6 +11,7 @@ use std::{
 };
 
 use axum::serve::Listener;
+use futures::future::Abortable;
 use hyper::{Request, body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -26,6 +27,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     router::Router,
     stalls::{SHUTDOWN_STALL_TIMEOUT, TimedStream},
+    strangers::{Link, Strangers},
     tls::Certificate,
 };
 
@@ -39,6 +41,9 @@ const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 /// How long an HTTP/2 peer may be silent before it gets a ping, and how long it then has to answer.
 const PING_AFTER: Duration = Duration::from_secs(60);
 
+/// For a request's header, which may hold a JWT of 32 KiB, and for what a connection has buffered.
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// Serves until `stopping`, then until the requests in flight are answered.
 pub async fn serve(
     mut listener: TcpListener,
@@ -47,17 +52,16 @@ pub async fn serve(
     stopping: &CancellationToken,
 ) {
     let connections = TaskTracker::new();
+    let strangers = Strangers::new();
     while let Some((stream, _)) = stopping
         .run_until_cancelled(Listener::accept(&mut listener))
         .await
     {
+        let (link, closing) = strangers.admit().await;
         // A child token, because with a shared one all connections would contend for its lock.
-        connections.spawn(open(
-            stream,
-            certificate.clone(),
-            router.clone(),
-            stopping.child_token(),
-        ));
+        let stopping = stopping.child_token();
+        let serving = open(stream, link, certificate.clone(), router.clone(), stopping);
+        connections.spawn(Abortable::new(serving, closing));
     }
     drop(listener);
     connections.close();
@@ -66,6 +70,7 @@ pub async fn serve(
 
 async fn open(
     stream: TcpStream,
+    link: Arc<Link>,
     certificate: Option<Arc<Certificate>>,
     router: Arc<Router>,
     stopping: CancellationToken,
@@ -73,9 +78,9 @@ async fn open(
     if let Err(error) = stream.set_nodelay(true) {
         tracing::debug!(%error, "cannot set TCP_NODELAY");
     }
-    let connection = TimedStream::new(stream, stopping.clone());
+    let connection = TimedStream::new(stream, link.clone(), stopping.clone());
     let Some(certificate) = certificate else {
-        return serve_http(connection, router, stopping).await;
+        return serve_http(connection, link, router, stopping).await;
     };
     // Boxed, so that the TLS state does not enlarge a plain connection's task.
     Box::pin(async move {
@@ -83,7 +88,7 @@ async fn open(
             .run_until_cancelled(timeout(OPENING_DEADLINE, certificate.handshake(connection)))
             .await
         {
-            Some(Ok(Ok(secured))) => serve_http(secured, router, stopping).await,
+            Some(Ok(Ok(secured))) => serve_http(secured, link, router, stopping).await,
             Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
@@ -91,7 +96,7 @@ async fn open(
     .await;
 }
 
-async fn serve_http<Io>(io: Io, router: Arc<Router>, stopping: CancellationToken)
+async fn serve_http<Io>(io: Io, link: Arc<Link>, router: Arc<Router>, stopping: CancellationToken)
 where
     Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
@@ -99,7 +104,9 @@ where
     let service = service_fn(|request: Request<Incoming>| {
         has_request.store(true, Ordering::Relaxed);
         let router = router.clone();
-        async move { Ok::<_, Infallible>(router.answer(request.map(axum::body::Body::new)).await) }
+        let link = link.clone();
+        let request = request.map(axum::body::Body::new);
+        async move { Ok::<_, Infallible>(router.answer(request, &link).await) }
     });
     // WebSocket over HTTP/2 is not offered: no route takes CONNECT, and without the offer browsers
     // use HTTP/1.1.
@@ -107,10 +114,12 @@ where
     builder
         .http1()
         .timer(TokioTimer::new())
+        .max_buf_size(BUFFER_BYTES)
         .header_read_timeout(IDLE_DEADLINE);
     builder
         .http2()
         .timer(TokioTimer::new())
+        .max_send_buf_size(BUFFER_BYTES)
         .keep_alive_interval(PING_AFTER)
         .keep_alive_timeout(PING_AFTER);
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(io), service));

@@ -13,7 +13,8 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodRouter, any},
 };
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
+use skillgate_wire::{Door, load::Held};
 use tower::{Layer, Service, service_fn};
 use tracing::Span;
 use utoipa_axum::router::UtoipaMethodRouter;
@@ -23,10 +24,14 @@ use super::{
     extract::Matched,
     observe::Observed,
     openapi::operations,
+    replies,
+    strangers::Link,
+    upload::Upload,
 };
 use crate::{
     auth::Authenticated,
     error::{Error, Result, StartError},
+    quotas::large::{LISTINGS, SLOW_BYTES, aside},
 };
 
 /// A row of the route table. The router and the OpenAPI document are both made from it, so neither
@@ -36,7 +41,7 @@ pub type Route<S> = (Access, fn() -> UtoipaMethodRouter<S>);
 /// Answers a check without axum's handler and extractors, which would add 8% to its cost.
 #[async_trait::async_trait]
 pub trait Shortcut: Send + Sync {
-    async fn answer(&self, who: &Authenticated, id: &str, body: Body) -> Result<Response>;
+    async fn answer(&self, who: &Authenticated, id: &str, body: Vec<u8>) -> Result<Response>;
 }
 
 pub struct Router {
@@ -119,7 +124,7 @@ impl Router {
 
     /// The span is outermost, so that refusals are traced too. CORS comes before admission, since a
     /// preflight has no token.
-    pub async fn answer(&self, request: Request) -> Response {
+    pub async fn answer(&self, request: Request, link: &Arc<Link>) -> Response {
         let resource = self
             .paths
             .at(request.uri().path())
@@ -135,19 +140,27 @@ impl Router {
                     .check(request.headers(), request.uri())
                     .is_ok()
             {
-                return Box::pin(self.with_cors(resource, request, &observed.span)).await;
+                return Box::pin(self.with_cors(resource, request, link, &observed.span)).await;
             }
-            self.enter(resource, request, &observed.span).await
+            self.enter(resource, request, link, &observed.span).await
         });
         let response = observed.around(answering).await;
         observed.finish(response.status());
         response
     }
 
-    async fn with_cors(&self, resource: &Resource, request: Request, span: &Span) -> Response {
+    async fn with_cors(
+        &self,
+        resource: &Resource,
+        request: Request,
+        link: &Arc<Link>,
+        span: &Span,
+    ) -> Response {
         let is_preflight = request.method() == Method::OPTIONS;
-        let route =
-            service_fn(|request| self.enter(resource, request, span).map(Ok::<_, Infallible>));
+        let route = service_fn(|request| {
+            self.enter(resource, request, link, span)
+                .map(Ok::<_, Infallible>)
+        });
         let Ok(mut response) = self
             .admission
             .guards
@@ -161,46 +174,136 @@ impl Router {
         response
     }
 
-    async fn enter(&self, resource: &Resource, request: Request, span: &Span) -> Response {
+    async fn enter(
+        &self,
+        resource: &Resource,
+        request: Request,
+        link: &Arc<Link>,
+        span: &Span,
+    ) -> Response {
         let access = resource.access(request.method());
-        let (mut head, body) = request.into_parts();
-        let (who, _in_flight) = match self.admission.admit(&access, &head).await {
-            Ok(admitted) => admitted.unzip(),
-            Err(error) => {
-                let parameters = resource.parameters(&head).map(str::to_owned).collect();
-                head.extensions.insert(Matched {
-                    who: None,
-                    parameters,
-                });
-                return (access.refuse)(error, Request::from_parts(head, body)).await;
-            }
+        let (head, body) = request.into_parts();
+        let admitted = self.admission.admit(&access, &head).await;
+        let visit = Visit {
+            resource,
+            access,
+            head,
+            link,
         };
-        span.record("tenant", who.as_ref().map(|who| who.tenant()));
-        if let Some(who) = &who
-            && access.has_shortcut
-            && let Some(id) = resource
-                .parameters(&head)
-                .next()
-                .filter(|id| !id.contains('%'))
-        {
-            return self.shortcut.answer(who, id, body).await.into_response();
+        let (who, _in_flight) = match admitted {
+            Ok(Some(admitted)) => admitted,
+            Ok(None) => return visit.handle(None, None, Body::empty()).await,
+            Err(error) => return visit.refuse(error, Upload::default(), body).await,
+        };
+        link.make_known();
+        span.record("tenant", who.tenant());
+        if access.credential != Needs::Throughout {
+            return self.serve(visit, &who, body).await;
         }
-        let parameters = resource.parameters(&head).map(str::to_owned).collect();
-        let watched = who
-            .as_ref()
-            .filter(|_| access.credential == Needs::Throughout)
-            .cloned();
-        head.extensions.insert(Matched { who, parameters });
-        let handling = resource
-            .handlers
-            .clone()
-            .call(Request::from_parts(head, body));
-        let Some(who) = watched else {
-            return handling.await.into_response();
-        };
-        match Box::pin(who.while_valid(handling)).await {
-            Ok(response) => end_with_credential(who, response.into_response()),
+        match Box::pin(who.while_valid(self.serve(visit, &who, body))).await {
+            Ok(response) => end_with_credential(who, response),
             Err(fault) => Error::from(fault).into_response(),
         }
+    }
+
+    /// Reads the body, and keeps a request that may be much work out of the others' way.
+    async fn serve(&self, visit: Visit<'_>, who: &Authenticated, mut body: Body) -> Response {
+        let tenant = who.tenant();
+        let is_listing = visit.access.is_listing;
+        let mut upload = Upload::default();
+        let limit = visit.access.max_body_bytes();
+        if let Err(error) = upload.receive(tenant, limit, &mut body).await {
+            return visit.refuse(error, upload, body).await;
+        }
+        let is_slow = is_listing || upload.bytes.len() > SLOW_BYTES;
+        let answering = pin!(self.dispatch(visit, who, upload));
+        if !is_slow {
+            return answering.await;
+        }
+        let in_turn = async {
+            let _turn = match is_listing {
+                true => Some(LISTINGS.take(tenant).await?),
+                false => None,
+            };
+            Result::<_>::Ok(aside(tenant, answering).await)
+        };
+        Box::pin(in_turn).await.into_response()
+    }
+
+    async fn dispatch(
+        &self,
+        visit: Visit<'_>,
+        who: &Authenticated,
+        mut upload: Upload,
+    ) -> Response {
+        let Visit { access, .. } = visit;
+        if let Err(error) = upload.count_values(access.inputs()) {
+            return visit.refuse(error, upload, Body::empty()).await;
+        }
+        let held = upload.held.map(Arc::new);
+        let response = if access.has_shortcut
+            && let Some(id) = visit.plain_id()
+        {
+            let answering = self.shortcut.answer(who, id, upload.bytes);
+            answering.await.into_response()
+        } else {
+            let body = upload.bytes.into();
+            visit.handle(Some(who.clone()), held.clone(), body).await
+        };
+        match replies::is_large(&response) {
+            Some(true) => Box::pin(replies::count(who.tenant(), access.is_listing, response)).await,
+            // The other doors count their streams themselves.
+            None if access.door == Door::Mcp => replies::count_stream(who.tenant(), held, response),
+            _ => response,
+        }
+    }
+}
+
+/// A request on its way to its route.
+struct Visit<'a> {
+    resource: &'a Resource,
+    access: Access,
+    head: Parts,
+    link: &'a Arc<Link>,
+}
+
+impl Visit<'_> {
+    /// The first parameter, if it needs no decoding.
+    fn plain_id(&self) -> Option<&str> {
+        let first = self.resource.parameters(&self.head).next();
+        first.filter(|id| !id.contains('%'))
+    }
+
+    fn handle(
+        self,
+        who: Option<Authenticated>,
+        held: Option<Arc<Held>>,
+        body: Body,
+    ) -> impl Future<Output = Response> + use<> {
+        let mut handlers = self.resource.handlers.clone();
+        let handling = handlers.call(self.into_request(who, held, body));
+        handling.map(IntoResponse::into_response)
+    }
+
+    fn refuse(self, error: Error, upload: Upload, rest: Body) -> BoxFuture<'static, Response> {
+        let start = upload.discard(rest, self.link);
+        (self.access.refuse)(error, self.into_request(None, None, start))
+    }
+
+    fn into_request(
+        mut self,
+        who: Option<Authenticated>,
+        held: Option<Arc<Held>>,
+        body: Body,
+    ) -> Request {
+        let parameters = self.resource.parameters(&self.head).map(str::to_owned);
+        let matched = Matched {
+            who,
+            parameters: parameters.collect(),
+            link: self.link.clone(),
+            held,
+        };
+        self.head.extensions.insert(matched);
+        Request::from_parts(self.head, body)
     }
 }

@@ -4,6 +4,7 @@
 use std::{
     io::{self, IoSlice},
     pin::Pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -16,20 +17,27 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::strangers::Link;
+
+/// A connection's buffer grows when a read fills it. A stranger's reads never do.
+const STRANGERS_READ_BYTES: usize = 4 << 10;
+
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 pub const SHUTDOWN_STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct TimedStream {
     stream: TcpStream,
+    link: Arc<Link>,
     stopping: CancellationToken,
     /// Runs while a write makes no progress.
     stall: Option<BoxFuture<'static, ()>>,
 }
 
 impl TimedStream {
-    pub fn new(stream: TcpStream, stopping: CancellationToken) -> Self {
+    pub fn new(stream: TcpStream, link: Arc<Link>, stopping: CancellationToken) -> Self {
         Self {
             stream,
+            link,
             stopping,
             stall: None,
         }
@@ -55,7 +63,19 @@ impl AsyncRead for TimedStream {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        let before = buffer.filled().len();
+        if self.link.is_known() {
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        } else {
+            let room = STRANGERS_READ_BYTES.min(buffer.remaining());
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(room));
+            ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
+            let length = part.filled().len();
+            buffer.advance(length);
+        }
+        let length = buffer.filled().len() - before;
+        self.link.bytes_read.fetch_add(length, Relaxed);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -77,6 +97,7 @@ impl AsyncWrite for TimedStream {
             stream,
             stopping,
             stall,
+            ..
         } = self.get_mut();
         let written = Pin::new(stream).poll_write_vectored(cx, parts);
         if written.is_ready() {

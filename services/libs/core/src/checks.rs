@@ -92,7 +92,9 @@ impl Core {
         let Some(context) = self.info_of(session).hosted else {
             return Ok(BTreeMap::new());
         };
-        let mut calls = disk::describe(&*self.runner, &context, vec![call.clone()]).await?;
+        // A session does not name its tenant, but its workspace is one tenant's.
+        let (queue, calls) = (&context.workspace, vec![call.clone()]);
+        let mut calls = disk::describe(queue, &*self.runner, &context, calls).await?;
         Ok(calls.pop().unwrap_or_default().resolved_paths)
     }
 
@@ -139,7 +141,7 @@ impl Core {
         let Some(context) = &info.hosted else {
             return ask(calls).await;
         };
-        let mut calls = disk::describe(&*self.runner, context, calls).await?;
+        let mut calls = disk::describe(who.tenant(), &*self.runner, context, calls).await?;
         for _ in 0..skillgate_disk::ROUNDS {
             let verdicts = ask(calls.clone()).await?;
             if verdicts

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use skillgate_disk::Facts;
-use skillgate_engine::{Context, DiskQuery, ToolKind, paths_to_resolve};
+use skillgate_engine::{
+    self as engine, Context, DiskQuery, ToolKind, paths_to_resolve, paths_to_resolve_quickly,
+    read_input,
+};
 use skillgate_proto::policy::v1::Call;
 use skillgate_runner::Runner;
-use skillgate_wire::{LARGE_INPUT_BYTES, Result, convert, off_thread_if};
+use skillgate_wire::{LARGE_INPUT_BYTES, Result, convert, load::ANALYSES};
 
 /// One tool of each kind that reads paths from its input in its own way.
 const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
 
 /// Replaces whatever the caller says about the disk with what is there now.
 pub async fn describe(
+    tenant: &str,
     runner: &dyn Runner,
     context: &Arc<Context>,
     mut calls: Vec<Call>,
@@ -20,20 +24,23 @@ pub async fn describe(
     for call in &mut calls {
         put(call, Facts::default());
     }
-    let is_large = calls
-        .iter()
-        .map(|call| call.input_json.len())
-        .sum::<usize>()
-        > LARGE_INPUT_BYTES;
-    let shared = Arc::clone(context);
-    let finding = off_thread_if(is_large, move || {
-        let query = |call| DiskQuery {
-            paths: paths_of(&shared, call),
-            ..DiskQuery::default()
-        };
-        Ok((calls.iter().map(query).collect::<Vec<_>>(), calls))
-    });
-    let (queries, mut calls) = finding.await?;
+    let is_small = |call: &Call| call.input_json.len() <= LARGE_INPUT_BYTES;
+    let quick = match calls.as_slice() {
+        [call] if is_small(call) => query_of(context, call, paths_to_resolve_quickly),
+        _ => None,
+    };
+    let (queries, mut calls) = match quick {
+        Some(query) => (vec![query], calls),
+        None => {
+            let context = Arc::clone(context);
+            let finding = move || {
+                let all: Finder = |context, call| Some(paths_to_resolve(context, call));
+                let query = |call| query_of(&context, call, all).unwrap_or_default();
+                Ok((calls.iter().map(query).collect(), calls))
+            };
+            Box::pin(async { ANALYSES.take(tenant).await?.run(finding).await }).await?
+        }
+    };
     // Asking the runner costs as much as the rest of a check.
     if queries.iter().any(|query| !query.paths.is_empty()) {
         add_facts(runner, context, &mut calls, queries).await?;
@@ -71,22 +78,21 @@ fn put(call: &mut Call, facts: Facts) {
     call.resolved_paths = facts.resolved_paths;
 }
 
-/// The paths of the call, read as each kind of tool that it could be.
-fn paths_of(context: &Context, call: &Call) -> Vec<String> {
+type Finder = fn(&Context, &engine::Call) -> Option<Vec<String>>;
+
+/// The paths of the call, read as each kind of tool that it could be. `None` if `find` gives up.
+fn query_of(context: &Context, call: &Call, find: Finder) -> Option<DiskQuery> {
     // The policy service refuses input that is not JSON.
-    let input = serde_json::from_str(&call.input_json).unwrap_or_default();
-    let paths_as = |tool: &str| {
-        let mut facts = convert::call_of(call, &input);
-        facts.tool = tool;
-        facts.resolved_paths = None;
-        paths_to_resolve(context, &facts)
-    };
+    let input = read_input(&call.input_json).unwrap_or_default();
     // A session may give a custom tool any kind, and change it at any time.
     let is_custom = ToolKind::of(&call.tool).is_none() && !call.tool.starts_with("mcp__");
     let others = TOOLS_WITH_PATHS.into_iter().filter(|_| is_custom);
-    [call.tool.as_str()]
-        .into_iter()
-        .chain(others)
-        .flat_map(paths_as)
-        .collect()
+    let mut query = DiskQuery::default();
+    for tool in [call.tool.as_str()].into_iter().chain(others) {
+        let mut facts = convert::call_of(call, &input);
+        facts.tool = tool;
+        facts.resolved_paths = None;
+        query.paths.extend(find(context, &facts)?);
+    }
+    Some(query)
 }

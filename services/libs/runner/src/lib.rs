@@ -1,6 +1,7 @@
 //! Where a session's processes and files live. The rest of Skillgate reaches them only through
 //! [`Runner`].
 
+mod descriptors;
 mod environment;
 mod folders;
 mod local;
@@ -20,6 +21,7 @@ use skillgate_wire::{Fault, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::{
+    descriptors::{descriptor_limit, raise_descriptor_limit},
     local::{Host, LocalRunner},
     sandbox::{CONFINE_COMMAND, Home, confine},
 };

@@ -7,6 +7,7 @@ mod caller;
 pub mod clock;
 pub mod convert;
 mod fault;
+pub mod load;
 mod overrides;
 mod scheduling;
 pub mod skills;

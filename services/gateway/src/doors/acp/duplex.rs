@@ -5,6 +5,7 @@ use std::{pin::pin, time::Duration};
 
 use agent_client_protocol::TransportFrame;
 use futures::{Sink, SinkExt, Stream, StreamExt, channel::mpsc, future};
+use skillgate_wire::DEFAULT_TENANT;
 use tokio_util::sync::CancellationToken;
 
 use super::{connection::Connection, hosts::SessionHost, peer::Peer};
@@ -21,7 +22,10 @@ pub async fn serve(
     closed: CancellationToken,
 ) {
     let (sender, mut frames) = mpsc::unbounded::<TransportFrame>();
-    let peer = Peer::new(sender.clone(), time_limit, closed.clone());
+    let tenant = host
+        .remote()
+        .map_or(DEFAULT_TENANT, |login| login.who.tenant());
+    let peer = Peer::new(tenant, sender.clone(), time_limit, closed.clone());
     let writing = async {
         let mut outgoing = pin!(outgoing);
         while let Some(Ok(text)) = frames.next().await.map(|frame| frame.to_json()) {

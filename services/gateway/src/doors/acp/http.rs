@@ -8,7 +8,7 @@ use agent_client_protocol::{
 };
 use agent_client_protocol_http::AcpHttpServer;
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     body::{Body, HttpBody},
     extract::{
         FromRequest, Request, State,
@@ -17,11 +17,10 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, TryStreamExt, channel::mpsc::UnboundedReceiver};
+use futures::{StreamExt, TryStreamExt, channel::mpsc::UnboundedReceiver, stream};
 use parking_lot::Mutex;
-use skillgate_wire::ErrorCode;
+use skillgate_wire::{ErrorCode, load::Held};
 use tokio::sync::{mpsc, watch};
-use tokio_stream::wrappers::ReceiverStream;
 use tower::ServiceExt;
 
 use super::{
@@ -37,7 +36,7 @@ use crate::{
     auth::Authenticated,
     doors::{App, Shared, schemas},
     error::Error,
-    http::extract::Bytes,
+    http::extract::{Bytes, Matched},
 };
 
 /// Messages accepted ahead of the one being handled. A further POST waits.
@@ -58,6 +57,8 @@ pub struct HttpConnection {
     sdk_id: OnceLock<HeaderValue>,
     peer: Arc<Peer>,
     inbox: mpsc::Sender<TransportFrame>,
+    /// What the large messages count for that have been accepted, until the inbox is next empty.
+    unhandled: Mutex<Vec<Arc<Held>>>,
     /// Counts the requests, and has a receiver for each one in progress.
     activity: watch::Sender<u64>,
     /// An unread stream keeps its queue after the connection ends, so it must keep the permit too.
@@ -118,6 +119,7 @@ impl IntoResponse for Refusal {
 pub async fn send_acp(
     State(app): Shared,
     who: Authenticated,
+    Extension(Matched { held, .. }): Extension<Matched>,
     request: Request,
 ) -> Result<Response, Refusal> {
     let headers = request.headers().clone();
@@ -141,12 +143,18 @@ pub async fn send_acp(
         .reserve()
         .await
         .map_err(|_| Refusal::unknown_connection())?;
+    connection.unhandled.lock().extend(held.clone());
     if bypasses_sdk(&message) {
         slot.send(TransportFrame::Single(message));
         return Ok(StatusCode::ACCEPTED.into_response());
     }
-    drop(slot);
-    Ok(connection.call(Method::POST, headers, body).await)
+    drop((slot, message));
+    let response = connection.call(Method::POST, headers, body).await;
+    if let Some(held) = held.filter(|_| !response.status().is_success()) {
+        let mut unhandled = connection.unhandled.lock();
+        unhandled.retain(|other| !Arc::ptr_eq(other, &held));
+    }
+    Ok(response)
 }
 
 /// Speak ACP over a WebSocket, or follow the stream of an HTTP connection or of one of its
@@ -167,11 +175,12 @@ pub async fn send_acp(
 pub async fn follow_acp(
     State(app): Shared,
     who: Authenticated,
+    Extension(Matched { link, .. }): Extension<Matched>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     if let Ok(upgrade) = upgrade {
-        return Ok(socket::accept(app, who, upgrade)?);
+        return Ok(socket::accept(app, who, link, upgrade)?);
     }
     if !text(&headers, &header::ACCEPT).is_some_and(|accept| accept.contains("text/event-stream")) {
         return Err(Refusal::new(
@@ -235,6 +244,7 @@ async fn open(
             .into_router();
     let (inbox, incoming) = mpsc::channel(MAX_WAITING_MESSAGES);
     let peer = Peer::new(
+        who.tenant(),
         frames,
         app.core.config().acp.idle_timeout,
         app.live.stopping.child_token(),
@@ -247,6 +257,7 @@ async fn open(
         sdk_id: OnceLock::new(),
         peer,
         inbox,
+        unhandled: Mutex::default(),
         activity: watch::Sender::new(0),
         _permit: permit,
     });
@@ -269,10 +280,19 @@ impl HttpConnection {
         self: Arc<Self>,
         login: Login,
         mut from_sdk: UnboundedReceiver<TransportFrame>,
-        incoming: mpsc::Receiver<TransportFrame>,
+        mut inbox: mpsc::Receiver<TransportFrame>,
     ) {
         let host = SessionHost::Remote(login.clone());
-        let mut incoming = ReceiverStream::new(incoming);
+        let mut has_taken_one = false;
+        let mut incoming = stream::poll_fn(|task| {
+            // The connection asks for a message only when it has handled the last.
+            if std::mem::take(&mut has_taken_one) && inbox.is_empty() {
+                self.unhandled.lock().clear();
+            }
+            let next = inbox.poll_recv(task);
+            has_taken_one = next.is_ready();
+            next
+        });
         let serving =
             Connection::new(self.id.clone(), host, self.peer.clone()).serve(&mut incoming);
         let forwarding = async {

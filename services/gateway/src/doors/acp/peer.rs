@@ -4,19 +4,28 @@ use std::{sync::Arc, time::Duration};
 
 use agent_client_protocol::{Error as RpcError, RawJsonRpcId, RawJsonRpcMessage, TransportFrame};
 use futures::channel::mpsc::UnboundedSender;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skillgate_wire::load::Held;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::hosted::rpc::{PendingRequests, Reply};
+use crate::{
+    hosted::rpc::{PendingRequests, Reply},
+    quotas::large::MEMORY,
+};
 
 /// Writers wait while this much is unread. A larger message waits until nothing is unread.
 const MAX_UNREAD_BYTES: u32 = 4 << 20;
+/// A message waits as a tree, and then as text.
+const COPIES: usize = 2;
 
 pub struct Peer {
     frames: UnboundedSender<TransportFrame>,
     room: Semaphore,
+    /// The unread bytes, as they count against the tenant's memory.
+    unread: Mutex<Held>,
     /// How long a writer waits for room before the connection ends.
     pub time_limit: Duration,
     pub pending: PendingRequests,
@@ -27,6 +36,7 @@ pub struct Peer {
 impl Peer {
     /// Whoever drains `frames` reports each one to [`Self::delivered`].
     pub fn new(
+        tenant: &str,
         frames: UnboundedSender<TransportFrame>,
         time_limit: Duration,
         closed: CancellationToken,
@@ -34,6 +44,7 @@ impl Peer {
         Arc::new(Self {
             frames,
             room: Semaphore::new(MAX_UNREAD_BYTES as usize),
+            unread: Mutex::new(MEMORY.nothing_yet(tenant)),
             time_limit,
             pending: PendingRequests::new(),
             closed,
@@ -42,6 +53,9 @@ impl Peer {
 
     /// A message of this many bytes has left for the client.
     pub fn delivered(&self, bytes: usize) {
+        let mut unread = self.unread.lock();
+        let left = unread.bytes().saturating_sub(COPIES * bytes);
+        unread.insist(left);
         self.room.add_permits(cost(bytes) as usize);
     }
 
@@ -80,6 +94,9 @@ impl Peer {
         match self.closed.run_until_cancelled(room).await {
             Some(Ok(Ok(room))) => {
                 room.forget();
+                let mut unread = self.unread.lock();
+                let total = unread.bytes() + COPIES * bytes;
+                unread.insist(total);
                 self.frames.unbounded_send(frame).ok();
             }
             Some(_) => {

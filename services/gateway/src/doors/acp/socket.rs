@@ -3,17 +3,19 @@
 //! The SDK's WebSocket server queues without limit and does not report what the client has read, so
 //! only the SDK's frame type is used.
 
+mod incoming;
+
 use std::sync::Arc;
 
-use agent_client_protocol::{Error as RpcError, TransportFrame};
 use axum::{
     extract::ws::{Message, WebSocket, WebSocketUpgrade},
     http::HeaderValue,
     response::Response,
 };
-use futures::{SinkExt, StreamExt, future, stream};
+use futures::{SinkExt, StreamExt, future};
 use tokio::{sync::Mutex, time::timeout};
 
+use self::incoming::Incoming;
 use super::{
     CONNECTION_HEADER, MAX_FRAME_BYTES,
     connection::Connection,
@@ -21,21 +23,28 @@ use super::{
     hosts::{Login, SessionHost},
     registry::ConnectionPermit,
 };
-use crate::{auth::Authenticated, doors::App, error::Result};
+use crate::{auth::Authenticated, doors::App, error::Result, http::strangers::Link};
 
 /// Selected for a client that offers its token as another subprotocol, which must not be echoed.
 const SUBPROTOCOL: &str = "qwen-ws";
+const READ_BYTES: usize = 16 << 10;
 
-pub fn accept(app: Arc<App>, who: Authenticated, upgrade: WebSocketUpgrade) -> Result<Response> {
+pub fn accept(
+    app: Arc<App>,
+    who: Authenticated,
+    link: Arc<Link>,
+    upgrade: WebSocketUpgrade,
+) -> Result<Response> {
     let permit = ConnectionPermit::acquire(&app, &who)?;
     let id = Connection::new_id();
     let header = HeaderValue::from_str(&id).ok();
     let upgrade = upgrade
         .protocols([SUBPROTOCOL])
+        .read_buffer_size(READ_BYTES)
         .max_message_size(MAX_FRAME_BYTES)
         .max_frame_size(MAX_FRAME_BYTES);
     let mut response = upgrade.on_upgrade(async move |socket| {
-        serve(app, who, id, socket).await;
+        serve(app, who, id, link, socket).await;
         drop(permit);
     });
     response
@@ -44,27 +53,14 @@ pub fn accept(app: Arc<App>, who: Authenticated, upgrade: WebSocketUpgrade) -> R
     Ok(response)
 }
 
-async fn serve(app: Arc<App>, who: Authenticated, id: String, socket: WebSocket) {
+async fn serve(app: Arc<App>, who: Authenticated, id: String, link: Arc<Link>, socket: WebSocket) {
     let time_limit = app.core.config().acp.idle_timeout;
     let closed = app.live.stopping.child_token();
     who.cancel_when_lost(&closed);
     let (writer, reader) = socket.split();
     let writer = Arc::new(Mutex::new(writer));
 
-    // A client that is still there answers the pings, so silence means that it is gone.
-    let incoming = stream::unfold(Some(reader), move |reader| async move {
-        let mut reader = reader?;
-        loop {
-            let frame = match timeout(time_limit, reader.next()).await.ok()?? {
-                Ok(Message::Text(text)) => TransportFrame::parse_json(&text),
-                Ok(Message::Binary(_)) => unreadable("ACP messages are text frames".to_owned()),
-                Ok(Message::Ping(_) | Message::Pong(_)) => continue,
-                Ok(Message::Close(_)) => return None,
-                Err(error) => return Some((unreadable(error.to_string()), None)),
-            };
-            return Some((frame, Some(reader)));
-        }
-    });
+    let incoming = Incoming::new(who.tenant(), link, reader, writer.clone()).frames(time_limit);
     let outgoing = futures::sink::unfold(writer.clone(), |writer, text: String| async move {
         let sent = writer.lock().await.send(Message::text(text)).await;
         sent.map(|()| writer)
@@ -82,11 +78,4 @@ async fn serve(app: Arc<App>, who: Authenticated, id: String, socket: WebSocket)
     timeout(duplex::CLOSE_TIMEOUT, writer.lock().await.close())
         .await
         .ok();
-}
-
-fn unreadable(cause: String) -> TransportFrame {
-    TransportFrame::Malformed {
-        raw: String::new(),
-        error: RpcError::invalid_request().data(cause),
-    }
 }

@@ -7,13 +7,14 @@ use axum::{
 use skillgate_core::{Settlement, is_hosted};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_text::json::parse_object;
-use skillgate_wire::Role;
+use skillgate_wire::{MAX_CALLS_PER_BATCH, Role};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::{
-    http::{extract::MAX_BODY_BYTES, router::Shortcut},
+    http::router::Shortcut,
     live::requests::Asking,
+    quotas::large::{MEMORY, weigh},
 };
 
 const USUAL_ANSWER_BYTES: usize = 768;
@@ -32,14 +33,10 @@ pub async fn check_call(
 
 #[async_trait::async_trait]
 impl Shortcut for App {
-    async fn answer(
-        &self,
-        who: &Authenticated,
-        id: &str,
-        body: axum::body::Body,
-    ) -> Result<Response> {
-        let Bytes(body) = Bytes::up_to(MAX_BODY_BYTES, body).await?;
-        check(self, who, id, parse_object(&body)?).await
+    async fn answer(&self, who: &Authenticated, id: &str, body: Vec<u8>) -> Result<Response> {
+        let call = parse_object(&body)?;
+        drop(body);
+        check(self, who, id, call).await
     }
 }
 
@@ -49,6 +46,8 @@ async fn check(app: &App, who: &Authenticated, id: &str, call: Call) -> Result<R
     // The other checks that have arrived are read first, so that they can be decided together.
     tokio::task::yield_now().await;
     let verdict = if waits {
+        // An approver is shown all of the input, so here it does become a tree.
+        let _held = MEMORY.hold(who.tenant(), weigh(call.input_json.as_bytes(), &[])?)?;
         // Boxed, so that a check which does not wait does not carry the large state of one that
         // does.
         Box::pin(app.live.approvals.check_and_wait(
@@ -87,6 +86,8 @@ pub async fn check_batch(
             "a batch cannot `wait`; check that call alone",
         ));
     }
+    Fault::check_limit("calls", batch.calls.len(), MAX_CALLS_PER_BATCH)?;
+    app.quotas.batch(who.tenant(), batch.calls.len());
     let mut calls: Vec<_> = batch.calls.into_iter().map(Into::into).collect();
     app.toolsets.add_hints(&who, &id, &mut calls).await?;
     let verdicts = app.core.check_all(&who, &id, calls).await?;

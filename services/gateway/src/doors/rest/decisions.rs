@@ -7,13 +7,14 @@ use std::{
 };
 
 use axum::body::Body;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 use prost_types::Timestamp;
 use skillgate_proto::policy::v1::*;
 use skillgate_text::hidden::json_line;
-use skillgate_wire::DOORS;
+use skillgate_wire::{DOORS, load::size_of_message};
 
 use super::*;
+use crate::quotas::large::{LISTINGS, MEMORY, weight};
 
 const EXPORT_PAGE_SIZE: u32 = 500;
 /// An export stops at records this much newer than its start, or a busy log would never let it end.
@@ -127,24 +128,41 @@ async fn export(
             .until
             .get_or_insert_with(|| (SystemTime::now() + CLOCK_SKEW).into());
     }
-    let first = read(&app, request.clone()).await?;
-    let later = stream::try_unfold(present(first.next_cursor), move |cursor| {
+    let (first, next_cursor) = read_held(&app, request.clone()).await?;
+    let later = stream::try_unfold(next_cursor, move |cursor| {
         let app = app.clone();
         let request = request.clone();
         async move {
             let Some(cursor) = cursor else {
                 return Ok(None);
             };
-            let page = read(&app, ListDecisionsRequest { cursor, ..request }).await;
-            let page = page.map_err(|error| io::Error::other(error.to_string()))?;
-            io::Result::Ok(Some((page.decisions, present(page.next_cursor))))
+            let _turn = LISTINGS.wait(tenant_of(&request)).await;
+            let page = read_held(&app, ListDecisionsRequest { cursor, ..request }).await;
+            page.map(Some)
+                .map_err(|error| io::Error::other(error.to_string()))
         }
     });
-    let pages = stream::iter([io::Result::Ok(first.decisions)]).chain(later);
-    Ok(pages
-        .map_ok(|records| stream::iter(records).map(|record| Ok(record.into())))
-        .try_flatten()
-        .take(limit))
+    let pages = stream::iter([io::Result::Ok(first)]).chain(later);
+    Ok(pages.try_flatten().take(limit))
+}
+
+/// A page's records, which count against the tenant's memory until the last is sent, and its cursor.
+async fn read_held(
+    app: &App,
+    request: ListDecisionsRequest,
+) -> Result<(BoxStream<'static, io::Result<Record>>, Option<String>)> {
+    let mut held = MEMORY.nothing_yet(tenant_of(&request));
+    let page = read(app, request).await?;
+    held.resize(weight(page.decisions.iter().map(size_of_message).sum(), 0))?;
+    let records = stream::iter(page.decisions).map(move |record| {
+        let _held = &held;
+        Ok(record.into())
+    });
+    Ok((records.boxed(), present(page.next_cursor)))
+}
+
+fn tenant_of(request: &ListDecisionsRequest) -> &str {
+    request.caller.as_ref().map_or("", |caller| &caller.tenant)
 }
 
 fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Option<T>> {

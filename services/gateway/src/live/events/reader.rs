@@ -1,21 +1,36 @@
 //! One reader of a session's events. It holds one page at most, however slow it is.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    pin::pin,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use skillgate_api::events::{Closure, EventData, Eviction, Replay, Resync, StreamFailure};
 use skillgate_core::is_hosted;
+use skillgate_engine::count_values;
 use skillgate_proto::policy::v1::Session;
-use skillgate_wire::Result;
-use tokio::time::{Instant, sleep, timeout};
+use skillgate_wire::{
+    Result,
+    load::{Held, Turns},
+};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{Frame, Reading, Subscription};
-use crate::live::{
-    POLL_INTERVAL, Store,
-    lifetimes::{EXPIRED, Lifetimes},
-    store::{Head, Listener, Page, SessionKey},
+use crate::{
+    live::{
+        POLL_INTERVAL, Store,
+        lifetimes::{EXPIRED, Lifetimes},
+        store::{Head, Listener, Page, SessionKey},
+    },
+    quotas::large::{MEMORY, SLOW_BYTES, aside, weight},
 };
 
 const READERS_PER_SESSION: usize = 64;
@@ -23,6 +38,12 @@ const READERS_PER_SESSION: usize = 64;
 /// A reader is evicted for lag only if it takes longer than this over a page.
 const SLOW_PAGE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+/// A page's size is not known until it has been read, so few are read at once: of a tenant's past
+/// events, and of one session's new ones.
+static REPLAYS: LazyLock<Turns> = LazyLock::new(|| Turns::new(2, 8, Duration::ZERO));
+static NEWS: LazyLock<Turns> =
+    LazyLock::new(|| Turns::new(4, Semaphore::MAX_PERMITS, Duration::ZERO));
 
 struct Reader {
     readers: Readers,
@@ -42,6 +63,10 @@ struct Reader {
     replayed: Option<u64>,
     max_behind: Option<u64>,
     queue: VecDeque<Frame>,
+    /// Counts the last page until the client asks for the next.
+    held: Held,
+    /// The weight of a page that did not fit. It is not read again until there is room.
+    wanted: usize,
     read_at: Instant,
     leased_at: Instant,
     is_done: bool,
@@ -89,6 +114,8 @@ impl Readers {
             replayed: None,
             max_behind: reading.max_behind,
             queue: VecDeque::new(),
+            held: MEMORY.nothing_yet(tenant),
+            wanted: 0,
             read_at: Instant::now(),
             leased_at: Instant::now(),
             is_done: false,
@@ -153,7 +180,7 @@ impl Reader {
             match self.fill(may_evict).await {
                 Ok(()) if self.queue.is_empty() && !self.is_done => self.wait().await,
                 Ok(()) => {}
-                // The events stay in the ring during a store outage.
+                // The events stay in the ring during a store outage, or while the tenant has no memory left.
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
             self.read_at = Instant::now();
@@ -192,9 +219,31 @@ impl Reader {
         if self.leased_at.elapsed() >= POLL_INTERVAL {
             self.lease().await?;
         }
+        self.held.resize(self.wanted)?;
+        let _turn = if self.cursor < self.joined_at {
+            REPLAYS.wait(&self.key.tenant).await?
+        } else {
+            NEWS.wait(&self.key.instance).await?
+        };
         match self.readers.store.read(&self.key, self.cursor).await? {
             Some(page) if page.head.epoch == self.epoch && page.head.last >= self.cursor => {
-                self.take(page, may_evict)
+                let bytes = page.events.iter().map(String::len).sum();
+                let tenant = (bytes > SLOW_BYTES).then(|| self.key.tenant.clone());
+                let taking = pin!(async {
+                    let values = page
+                        .events
+                        .iter()
+                        .map(|text| count_values(text.as_bytes(), &[]));
+                    self.wanted = weight(bytes, values.sum());
+                    self.held.resize(self.wanted)?;
+                    self.wanted = 0;
+                    self.take(page, may_evict);
+                    Ok(())
+                });
+                return match tenant {
+                    Some(tenant) => aside(&tenant, taking).await,
+                    None => taking.await,
+                };
             }
             _ if self
                 .readers

@@ -1,10 +1,15 @@
 //! The hook protocol of Claude Code, which Qwen Code also speaks.
 
+use std::fmt;
+
 use jsonc_parser::cst::CstRootNode;
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::{Map, Value, json};
 use skillgate_engine::Decision;
-use skillgate_text::json::{JsonError, parse_object};
+use skillgate_text::json::{JsonError, parse_object, without_bom};
 
 use super::{Answer, Command, EXPLANATION, Event, Installed, MEMBER, Payload, Protocol};
 use crate::Agent;
@@ -36,11 +41,11 @@ pub struct CommonProtocol {
 
 impl Protocol for CommonProtocol {
     fn event(&self, body: &[u8]) -> Event {
-        #[derive(Deserialize)]
-        struct Named {
-            hook_event_name: Event,
-        }
-        parse_object(body).map_or(Event::Unreadable, |named: Named| named.hook_event_name)
+        let mut event = Event::Unreadable;
+        let mut reader = serde_json::Deserializer::from_slice(without_bom(body));
+        // It stops at the name, which the reader takes for an error.
+        reader.deserialize_map(EventName(&mut event)).ok();
+        event
     }
 
     fn kind(&self, event: &Map<String, Value>) -> Event {
@@ -120,6 +125,28 @@ impl Protocol for CommonProtocol {
 
     fn installed(&self, agent: &Agent, settings: &Value) -> Option<Installed> {
         super::install::find(settings, agent)
+    }
+}
+
+/// Reads an event only as far as its name.
+struct EventName<'a>(&'a mut Event);
+
+impl<'de> Visitor<'de> for EventName<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some(key) = members.next_key::<String>()? {
+            if key == "hook_event_name" {
+                *self.0 = members.next_value()?;
+                break;
+            }
+            members.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
     }
 }
 

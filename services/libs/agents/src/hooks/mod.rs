@@ -37,7 +37,7 @@ pub const SAVE_A_TOKEN: &str =
 /// How an agent writes events and reads answers.
 pub trait Protocol: Sync {
     /// Read apart from the payload, so that a malformed event is still refused in the form that the
-    /// agent expects.
+    /// agent expects. `body` may be only the start of one.
     fn event(&self, body: &[u8]) -> Event;
     /// As [`Self::event`], for a body that has been parsed.
     fn kind(&self, event: &Map<String, Value>) -> Event;

@@ -1,8 +1,8 @@
 //! What an event says. Agents add members with each release, so unknown ones are ignored.
 
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-use skillgate_engine::Mode;
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Value, json, value::RawValue};
+use skillgate_engine::{Mode, read_input};
 
 use super::local::Local;
 
@@ -60,7 +60,9 @@ pub struct Payload {
     pub tool_name: String,
     #[serde(deserialize_with = "text")]
     pub tool_use_id: String,
+    #[serde(deserialize_with = "input")]
     pub tool_input: Value,
+    #[serde(deserialize_with = "response")]
     pub tool_response: Value,
     #[serde(deserialize_with = "text")]
     pub command_name: String,
@@ -80,6 +82,27 @@ pub struct Payload {
 
 fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+fn input<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    read_input(<&RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)
+}
+
+/// Only the sub-agent that it names is of use.
+fn response<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Response {
+        agent_id: String,
+    }
+    let text = <&RawValue>::deserialize(deserializer)?.get();
+    let named = text
+        .starts_with('{')
+        .then(|| serde_json::from_str(text).ok());
+    Ok(named.flatten().map_or(
+        Value::Null,
+        |Response { agent_id }| json!({ "agentId": agent_id }),
+    ))
 }
 
 impl Payload {

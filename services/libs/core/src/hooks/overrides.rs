@@ -6,7 +6,7 @@ use skillgate_config::Uncovered;
 use skillgate_engine as engine;
 use skillgate_engine::{Entry, Mode, Policy, Rule, RuleSet, Source, decide};
 use skillgate_proto::policy::v1::{Call, Condition, Decision, Override};
-use skillgate_wire::{Result, convert, off_thread_if};
+use skillgate_wire::{Result, convert, load::ANALYSES};
 
 use super::conversation::Conversation;
 
@@ -126,7 +126,8 @@ impl Conversation<'_> {
         let mut context = convert::context_of(&self.main.workspace.clone().unwrap_or_default());
         context.mode = Mode::Yolo;
         let call = call.clone();
-        off_thread_if(true, move || {
+        let turn = ANALYSES.take(self.who.tenant()).await?;
+        turn.run(move || {
             let entry = |text: &String| {
                 let whole_tool = || Rule::parse(text.split('(').next()?.trim()).ok();
                 Some(Entry {
@@ -136,7 +137,7 @@ impl Conversation<'_> {
                 })
             };
             let rules = RuleSet::new(entries.iter().filter_map(entry));
-            let input = serde_json::from_str(&call.input_json).unwrap_or_default();
+            let input = engine::read_input(&call.input_json).unwrap_or_default();
             let policy = Policy {
                 context: &context,
                 rules: &[&rules],

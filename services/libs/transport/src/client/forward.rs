@@ -25,13 +25,18 @@ enum Deadline {
     /// For a call that a check waits for, unless its request is large.
     Short,
     Long,
+    /// As `Long`, for a call whose answer may be large.
+    Listing,
 }
 
 impl Deadline {
-    fn of(self, request: &impl Message) -> Duration {
+    /// The deadline, and whether the call takes the connection for large messages.
+    fn of(self, request: &impl Message) -> (Duration, bool) {
         match self {
-            Self::Short if request.encoded_len() <= LARGE_REQUEST_BYTES => CHECK_DEADLINE,
-            _ => CALL_DEADLINE,
+            _ if request.encoded_len() > LARGE_REQUEST_BYTES => (CALL_DEADLINE, true),
+            Self::Short => (CHECK_DEADLINE, false),
+            Self::Long => (CALL_DEADLINE, false),
+            Self::Listing => (CALL_DEADLINE, true),
         }
     }
 }
@@ -46,9 +51,10 @@ macro_rules! forward {
                 &self,
                 request: Request<$request>,
             ) -> Result<Response<$response>, Status> {
-                let deadline = Deadline::$deadline.of(request.get_ref());
+                let (deadline, is_bulk) = Deadline::$deadline.of(request.get_ref());
                 let reply = self.call(Retry::$retry, deadline, |replica| {
-                    let mut client = $client::new(replica.channel.clone())
+                    let channel = if is_bulk { &replica.bulk } else { &replica.channel };
+                    let mut client = $client::new(channel.clone())
                         .max_decoding_message_size(MAX_MESSAGE_BYTES);
                     let request = self.token.sign(request.get_ref().clone());
                     async move { client.$method(request).await }
@@ -65,17 +71,26 @@ forward!(DecisionService by DecisionServiceClient {
     explain(ExplainRequest) -> ExplainResponse, Always, Long;
     settle(SettleRequest) -> SettleResponse, Always, Long;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Always, Long;
-    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Always, Long;
+    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Always, Listing;
     record_change(RecordChangeRequest) -> RecordChangeResponse, Always, Long;
 }
     type CheckStreamStream = Answers;
 
-    /// Travels on the replica's one stream, which costs less than half of a unary call.
+    /// Travels on the replica's one stream, which costs less than half of a unary call. A large
+    /// check would hold up those behind it there, so it is a call of its own.
     async fn check(
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckResponse>, Status> {
         let request = &request;
+        if request.get_ref().encoded_len() > LARGE_REQUEST_BYTES {
+            let reply = self.call(Retry::Always, CALL_DEADLINE, |replica| async move {
+                let mut client = DecisionServiceClient::new(replica.bulk.clone())
+                    .max_decoding_message_size(MAX_MESSAGE_BYTES);
+                client.check(self.token.sign(request.get_ref().clone())).await
+            });
+            return Ok(Box::pin(reply).await?);
+        }
         let verdict = self.call(Retry::Always, CHECK_DEADLINE, |replica| async move {
             replica.checks.check(&replica.channel, &self.token, request).await
         });
@@ -112,7 +127,7 @@ forward!(GrantService by GrantServiceClient {
 });
 
 forward!(TenantService by TenantServiceClient {
-    get_rules(GetRulesRequest) -> GetRulesResponse, Always, Long;
+    get_rules(GetRulesRequest) -> GetRulesResponse, Always, Listing;
     put_rules(PutRulesRequest) -> PutRulesResponse, IfUnsent, Long;
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, IfUnsent, Long;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, IfUnsent, Long;

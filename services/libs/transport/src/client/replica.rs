@@ -25,6 +25,8 @@ const PROBE_DEADLINE: Duration = Duration::from_millis(2700);
 pub(super) struct Replica {
     pub address: String,
     pub channel: Channel,
+    /// A second connection for large messages, so that no small check queues behind their bytes.
+    pub bulk: Channel,
     pub checks: CheckStream,
     found_at: Instant,
     /// Milliseconds after `found_at`, or 0.
@@ -34,10 +36,12 @@ pub(super) struct Replica {
 impl Replica {
     pub fn new(dialer: &Dialer, host: Option<&str>, address: String) -> Option<Self> {
         let channel = dialer.channel(host, &address)?;
+        let bulk = dialer.channel(host, &address)?;
         let checks = CheckStream::default();
         Some(Self {
             address,
             channel,
+            bulk,
             checks,
             found_at: Instant::now(),
             set_aside_until: AtomicU64::new(0),

@@ -34,6 +34,17 @@ impl Drop for FlushGuard {
     }
 }
 
+/// The allocator returns freed memory only while it is in use, so an idle process would keep what
+/// its last large requests took.
+async fn return_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        tokio::task::spawn_blocking(|| mimalloc::collect(true))
+            .await
+            .ok();
+    }
+}
+
 pub fn scheme(config: &Config) -> &'static str {
     match config.tls {
         Some(_) => "https",
@@ -56,6 +67,7 @@ pub fn run(args: Args) -> Outcome {
     let drain_deadline = config.hosting.drain_timeout + DRAIN_GRACE;
     terminal::remarks(&config);
 
+    skillgate_runner::raise_descriptor_limit();
     let _flush = FlushGuard;
     let log_format = match config.log_format {
         LogFormat::Text => Format::Text,
@@ -77,6 +89,7 @@ pub fn run(args: Args) -> Outcome {
             mut serving,
         } = wiring::start(service, reloader.live(), approval_mode, &shutdown).await?;
         reloader.watch()?;
+        tokio::spawn(return_free_memory());
         // Standard output is reserved for the decision log, if that is printed.
         if config.decision_log.stdout {
             anstream::stderr().write_all(banner.text.as_bytes())?;

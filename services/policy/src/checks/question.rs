@@ -1,0 +1,153 @@
+//! Works out the answers to a request and their records: at once if that is little work, and else on
+//! another thread, in the tenant's turn.
+
+use std::sync::{Arc, OnceLock};
+
+use prost::Message;
+use skillgate_engine::{Call, DiskQuery, Policy, Verdict, decide, decide_quickly};
+use skillgate_proto::policy::v1 as proto;
+use skillgate_wire::{
+    Fault, LARGE_INPUT_BYTES, Principal, Result, apply_overrides, convert, is_unrecorded,
+    load::{ANALYSES, Budget, Held, Turn},
+};
+
+use crate::{audit, input::ReadCall, limits, state::Snapshot};
+
+/// Gateways share this service, so their own budgets do not bound it.
+static MEMORY: Budget = Budget::new(96 << 20, 160 << 20);
+/// The buffer that a call arrived in, the call, and its input once read.
+const COPIES: usize = 3;
+/// So that the checks which wait for a turn can never fill a stream.
+const LEAST_HELD: usize = 192 << 10;
+const MOST_HELD: usize = 64 << 20;
+
+const QUICK_CALLS: usize = 8;
+/// Records that keep the store busy for long enough to delay other tenants.
+const MANY_RECORD_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Effort {
+    Quick,
+    Full,
+}
+
+impl Effort {
+    /// `None` if the call needs more effort.
+    pub fn decide(self, policy: &Policy<'_>, call: &Call<'_>) -> Option<Verdict> {
+        match self {
+            Self::Quick => decide_quickly(policy, call),
+            Self::Full => Some(decide(policy, call)),
+        }
+    }
+}
+
+pub type Judge = fn(Effort, &Policy<'_>, &Call<'_>) -> Option<Verdict>;
+
+/// `conclude`, and then the overrides, turn what `judge` says into the answer that is recorded and
+/// returned.
+pub struct Question<C> {
+    pub who: Principal,
+    pub calls: Vec<proto::Call>,
+    pub judge: Judge,
+    pub conclude: C,
+    pub overrides: Vec<proto::Override>,
+    /// Set once it has proved to be much work.
+    pub held: OnceLock<Held>,
+}
+
+#[derive(Default)]
+pub struct Answers {
+    pub verdicts: Vec<proto::Verdict>,
+    pub records: Vec<Vec<u8>>,
+    /// The verdicts are queries about the disk, which are not recorded.
+    pub are_queries: bool,
+    /// Kept while many records are written, so that a tenant writes one such lot at a time.
+    _turn: Option<Turn>,
+}
+
+impl<C: Fn(Verdict) -> proto::Verdict + Send + Sync + 'static> Question<C> {
+    pub async fn answer(self: &Arc<Self>, snapshot: &Snapshot) -> Result<Answers> {
+        let bytes = self.calls.iter().map(Message::encoded_len).sum();
+        if bytes <= LARGE_INPUT_BYTES
+            && self.calls.len() <= QUICK_CALLS
+            && self.held.get().is_none()
+            && let Some(answers) = self.work_out(Effort::Quick, snapshot)?
+        {
+            return Ok(answers);
+        }
+        Box::pin(self.answer_in_turn(bytes, snapshot.clone())).await
+    }
+
+    async fn answer_in_turn(self: &Arc<Self>, bytes: usize, snapshot: Snapshot) -> Result<Answers> {
+        let tenant = self.who.tenant();
+        if self.held.get().is_none() {
+            self.held.set(hold(tenant, bytes)?).ok();
+        }
+        let turn = ANALYSES.take(tenant).await?;
+        let question = Arc::clone(self);
+        let answers = turn.run(move || question.work_out(Effort::Full, &snapshot));
+        let mut answers = answers
+            .await?
+            .ok_or_else(|| Fault::internal("a call was left undecided"))?;
+        let written: usize = answers.records.iter().map(Vec::len).sum();
+        answers._turn = (written > MANY_RECORD_BYTES).then_some(turn);
+        Ok(answers)
+    }
+
+    /// Only one call's input is a tree at a time.
+    fn work_out(&self, effort: Effort, snapshot: &Snapshot) -> Result<Option<Answers>> {
+        let mut answers = Answers::default();
+        let mut queries = Vec::new();
+        let mut allowance = limits::BatchAllowance::new(self.calls.len());
+        for (index, call) in self.calls.iter().enumerate() {
+            allowance.check(index)?;
+            let read = ReadCall::new(call)?;
+            let judge = |policy: &Policy<'_>| (self.judge)(effort, policy, &read.for_engine());
+            let Some(mut verdict) = snapshot.with_policy(judge) else {
+                return Ok(None);
+            };
+            if let Some(query) = verdict.disk_query.take() {
+                let query = convert::query_to_proto(&query);
+                allowance.count(&query);
+                queries.push((index, query));
+                continue;
+            }
+            let mut verdict = (self.conclude)(verdict);
+            apply_overrides(&mut verdict, &self.overrides);
+            if !is_unrecorded(&verdict, &self.overrides) {
+                let record =
+                    audit::decision::record(&self.who, snapshot, call, &read.input, &mut verdict);
+                answers.records.push(record);
+            }
+            allowance.count(&verdict);
+            answers.verdicts.push(verdict);
+        }
+        Ok(Some(if queries.is_empty() {
+            answers
+        } else {
+            Answers::of_queries(self.calls.len(), queries)
+        }))
+    }
+}
+
+impl Answers {
+    /// A call that needs nothing from the disk gets an empty query.
+    fn of_queries(calls: usize, queries: Vec<(usize, proto::Verdict)>) -> Self {
+        let mut verdicts = vec![convert::query_to_proto(&DiskQuery::default()); calls];
+        for (index, query) in queries {
+            if let Some(verdict) = verdicts.get_mut(index) {
+                *verdict = query;
+            }
+        }
+        Self {
+            verdicts,
+            are_queries: true,
+            ..Self::default()
+        }
+    }
+}
+
+/// Counts calls of this many bytes against their tenant's share of memory.
+pub fn hold(tenant: &str, bytes: usize) -> Result<Held> {
+    MEMORY.hold(tenant, (COPIES * bytes).clamp(LEAST_HELD, MOST_HELD))
+}
