@@ -6,6 +6,7 @@ mod contender;
 mod footprint;
 mod http;
 mod load;
+mod neighbours;
 mod scale;
 mod usage;
 mod workload;
@@ -13,7 +14,7 @@ mod workload;
 /// A figure of speed is the median of this many rounds.
 const ROUNDS: usize = 5;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("compare", compare::run),
     ("builds", compare::builds),
     ("rules", scale::rules),
@@ -22,6 +23,7 @@ const PARTS: [(&str, fn()); 8] = [
     ("cache", scale::small_cache),
     ("idle", footprint::idle),
     ("soak", footprint::soak),
+    ("neighbours", neighbours::run),
 ];
 
 fn main() {

@@ -21,7 +21,12 @@ pub fn resident_mib(process: u32) -> f64 {
     mib(process, "VmRSS:")
 }
 
-/// The part of that which is not mapped from a file, such as the program's code.
+/// The most that was ever resident.
+pub fn peak_mib(process: u32) -> f64 {
+    mib(process, "VmHWM:")
+}
+
+/// The resident part which is not mapped from a file, such as the program's code.
 pub fn anonymous_mib(process: u32) -> f64 {
     mib(process, "RssAnon:")
 }
