@@ -54,7 +54,9 @@ impl ProgramFiles {
         let mut digest = Sha256::new();
         for file in &files {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
-            if Programs::is_built_in(&name) {
+            let text = read_text(file, MAX_FILE_MIB);
+            let only_adds = || text.as_deref().is_ok_and(Programs::is_only_secrets);
+            if Programs::is_built_in(&name) && !only_adds() {
                 let loss = "so deny and ask rules know only the options and subcommands that this \
                     file lists";
                 warnings.push(format!(
@@ -62,7 +64,7 @@ impl ProgramFiles {
                     file.display()
                 ));
             }
-            match read_text(file, MAX_FILE_MIB) {
+            match text {
                 Ok(text) => {
                     digest.update(format!("{name:?} {text:?}"));
                     if let Err(error) = table.add(&name, &text) {

@@ -7,6 +7,7 @@ use crate::{
     facts::{Command, Fact, Kinds, Need, Subject},
     folders::{Evidence, Finding, Folders},
     guard::{Guard, GuardKind, guards},
+    mask::SealedEntry,
     rule::CallView,
     wildcard::Fit,
 };
@@ -91,15 +92,19 @@ pub struct Judge<'a> {
     pub call: &'a Call<'a>,
     pub scene: &'a CallView<'a>,
     pub folders: Folders<'a>,
+    /// The sealed rules whose secrets the call holds.
+    opened: Vec<&'a Entry>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(policy: Policy<'a>, call: &'a Call<'a>, scene: &'a CallView<'a>) -> Self {
+        let sealed = policy.rules.iter().flat_map(|set| set.sealed());
         Self {
             policy,
             call,
             scene,
             folders: Folders::new(scene.facts, policy.rules),
+            opened: SealedEntry::opened_by(call, sealed, &policy.context.programs),
         }
     }
 
@@ -279,6 +284,7 @@ impl<'a> Judge<'a> {
                 .chain(fact.owner)
                 .for_each(|index| set.visit_allowing(scene, index, &mut consider));
         }
+        self.opened.iter().copied().for_each(consider);
         let guard = about_rights.or(kinds().next());
         match covering {
             Some(entry) => Grounds::Rule(entry),

@@ -5,6 +5,7 @@ use crate::{
     facts::{Command, Fact, Subject},
     host,
     index::{KeySpace, PrefixIndex, Visit},
+    mask::SealedEntry,
     path,
     path::Anchors,
     rule::CallView,
@@ -29,6 +30,7 @@ pub struct RuleSet {
     /// The positions of the deny and ask rules on paths, and of the exceptions to them.
     paths: Box<[usize]>,
     exceptions: Box<[usize]>,
+    sealed: Vec<SealedEntry>,
 }
 
 /// Whether `exception`, such as `Read(!.env.example)`, is in the same list as a rule before it.
@@ -101,7 +103,17 @@ impl RuleSet {
             paths,
             exceptions,
             entries,
+            sealed: Vec::new(),
         }
+    }
+
+    /// Adds allow rules that are kept without their secrets.
+    pub fn with_sealed(self, sealed: Vec<SealedEntry>) -> Self {
+        Self { sealed, ..self }
+    }
+
+    pub(crate) fn sealed(&self) -> &[SealedEntry] {
+        &self.sealed
     }
 
     pub fn entries(&self) -> &[Entry] {

@@ -8,14 +8,14 @@
 mod support;
 
 use skillgate_engine::Decision::{self, Allow, Ask, Deny};
-use skillgate_engine::{Call, Policy, Programs, decide};
+use skillgate_engine::{Call, Context, Effect, Policy, Programs, decide, describe, mask::Line};
 use support::{Case, shell};
 
 #[test]
 fn the_examples_in_every_built_in_file_hold() {
     let files = support::program_files();
     let refusal = |(name, text): &(String, String)| {
-        assert!(text.contains("[examples]"), "{name}.toml has no examples");
+        assert!(text.contains("[examples"), "{name}.toml has no examples");
         Programs::default()
             .add(name, text)
             .err()
@@ -167,7 +167,37 @@ fn no_suggestion_holds_a_secret_or_an_open_door() {
         "rg -n $x *",
         "cat $f *",
         "curl -H 'Authorization: Bearer sk-abcdef0123456789' a.test",
+        "vault login hunter2",
     ] {
         assert_eq!(suggested(command), ["", ""], "{command}");
     }
+}
+
+#[test]
+fn an_operators_file_says_where_secrets_go_and_uncovers_none() {
+    let mut programs = Programs::default();
+    let places = "secrets = [{ after = 'unlock', operand = 1, input = true }]";
+    programs.add("safe", places).unwrap();
+    programs.add("cargo", places).unwrap();
+    programs.add("curl", "effect = 'reads'").unwrap();
+    for line in [
+        "safe unlock hunter2",
+        "echo hunter2 | sudo safe unlock",
+        "cargo unlock hunter2",
+        "cargo login hunter2",
+        "curl -u ana:hunter2 a.test",
+    ] {
+        let masked = line.replace("hunter2", "***");
+        assert_eq!(Line::new(line, &programs).masked(), masked);
+    }
+
+    let mut context = Context::new("/work");
+    context.programs = programs;
+    assert_eq!(
+        describe(&context, "cargo test").effect,
+        Effect::Builds,
+        "a file with nothing else replaces no description"
+    );
+    let error = Programs::default().add("safe", "\nsecrets = [{ after = 'unlock' }]");
+    assert!(error.is_err_and(|it| it.line == 2 && it.message.contains("`operand`")));
 }

@@ -3,15 +3,17 @@
 use std::{borrow::Cow, cmp::Reverse};
 
 use serde_json::Value;
-use skillgate_engine::{ToolKind, quote};
+use skillgate_engine::{
+    self as engine, Programs, ToolKind,
+    mask::{ActionTexts, CALL_BYTES, Line},
+};
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Principal, convert};
 
-use super::{Author, TEXT_BYTES, mask, recorded, recorded_rule, recorded_word};
+use super::{Author, TEXT_BYTES, mask, recorded_word};
 use crate::state::Snapshot;
 
 const ACTIONS: usize = 32;
-const CALL_BYTES: usize = 4_096;
 
 /// The store adds the time.
 pub fn record(
@@ -53,6 +55,7 @@ pub fn record(
         record,
         call,
         input,
+        &session.context.programs,
         verdict,
     )
 }
@@ -68,7 +71,14 @@ pub fn record_late(
         session_id: mask::cut(session_id.into(), TEXT_BYTES).into_owned(),
         ..DecisionRecord::default()
     };
-    encode(author, record, call, &Value::Null, verdict)
+    encode(
+        author,
+        record,
+        call,
+        &Value::Null,
+        &Programs::default(),
+        verdict,
+    )
 }
 
 /// Fills in what a stored record leaves out to save space.
@@ -99,25 +109,23 @@ fn encode(
     mut record: DecisionRecord,
     call: &Call,
     input: &Value,
+    programs: &Programs,
     verdict: &mut Verdict,
 ) -> Vec<u8> {
-    let line = command_line(call, input, verdict);
-    let is_the_only_action = matches!(verdict.actions.as_slice(), [only] if only.text == line);
-    let masked_line = if is_the_only_action {
-        Cow::from("")
-    } else {
-        mask::script(&line)
-    };
-    let is_clean = matches!(masked_line, Cow::Borrowed(_)) && needs_no_masking(verdict);
+    let text = command_line(call, input, verdict);
+    let line = Line::new(&text, programs);
+    if !matches!(verdict.actions.as_slice(), [only] if only.text == text) {
+        record.call = mask::cut(line.masked().into(), CALL_BYTES).into_owned();
+    }
+    let is_clean = line.is_clean() && needs_no_masking(verdict, &line);
     record.tool = recorded_word(&call.tool);
     record.tool_call_id = recorded_word(&call.tool_call_id);
     // Most verdicts need no masking. The record borrows those, since a copy is costly.
     record.verdict = Some(if is_clean {
         std::mem::take(verdict)
     } else {
-        masked(verdict, &line, &masked_line)
+        masked(verdict, &line)
     });
-    record.call = mask::cut(masked_line, CALL_BYTES).into_owned();
     let encoded = author.encode(&mut record);
     if is_clean {
         *verdict = record.verdict.unwrap_or_default();
@@ -131,25 +139,15 @@ fn command_line<'a>(call: &Call, input: &'a Value, verdict: &Verdict) -> Cow<'a,
     if !verdict.actions.iter().any(runs) && ToolKind::of(&call.tool) != Some(ToolKind::Shell) {
         return "".into();
     }
-    let line = |field: &str| match input.get(field)? {
-        Value::String(line) => Some(Cow::from(line)),
-        Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str))
-            .ok()
-            .map(Cow::from),
-        _ => None,
-    };
-    match (line("command"), line("cmd")) {
-        (Some(one), Some(other)) => format!("{one}\n{other}").into(),
-        (one, other) => one.or(other).unwrap_or_default(),
-    }
+    mask::command_line(input)
 }
 
-fn needs_no_masking(verdict: &Verdict) -> bool {
-    let stays = |text: &str, mask| matches!(recorded(text, mask), Cow::Borrowed(_));
+fn needs_no_masking(verdict: &Verdict, line: &Line) -> bool {
+    let stays = |masked: Cow<str>| matches!(masked, Cow::Borrowed(it) if it.len() <= TEXT_BYTES);
     let action_stays = |action: &Action| {
-        matches!(masked_text(action), Cow::Borrowed(_))
-            && action.rule.iter().all(|rule| stays(rule, mask::rule))
-            && action.note.iter().all(|note| stays(note, mask::script))
+        stays(line.action(kind_of(action), &action.text))
+            && action.rule.iter().all(|rule| stays(line.rule(rule)))
+            && action.note.iter().all(|note| stays(line.script(note)))
     };
     verdict.actions.len() <= ACTIONS
         && verdict.exclude.is_empty()
@@ -158,69 +156,42 @@ fn needs_no_masking(verdict: &Verdict) -> bool {
             .suggestions
             .iter()
             .chain(&verdict.wider_suggestions)
-            .all(|rule| stays(rule, mask::rule))
-        && stays(&verdict.reason, mask::script)
-        && stays(&verdict.asked_decision_id, mask::word)
+            .all(|rule| stays(line.rule(rule)))
+        && stays(line.script(&verdict.reason))
+        && stays(mask::word(&verdict.asked_decision_id))
 }
 
-fn masked_text(action: &Action) -> Cow<'_, str> {
-    let is_script = matches!(
-        action.kind(),
-        ActionKind::Command | ActionKind::Undetermined
-    );
-    recorded(
-        &action.text,
-        if is_script { mask::script } else { mask::word },
-    )
+fn kind_of(action: &Action) -> engine::ActionKind {
+    convert::action_kind_from_proto(action.kind()).unwrap_or(engine::ActionKind::Undetermined)
 }
 
-fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
-    // An undetermined action may be any piece of the line, such as part of a here-document.
-    let is_hidden_in_line = |action: &Action, text: &str| {
-        let piece = text.trim_end_matches(mask::CUT);
-        action.kind() == ActionKind::Undetermined
-            && mask::scanned(line).contains(piece)
-            && !masked_line.is_empty()
-            && !masked_line.contains(piece)
-    };
-    let mut quotations = Vec::new();
+/// Masks before cutting, since a secret that is cut in half is harder to recognise.
+fn masked(verdict: &Verdict, line: &Line) -> Verdict {
+    let mut reason = verdict.reason.clone();
     let mut actions = verdict.actions.clone();
-    for action in &mut actions {
-        let text = Some(masked_text(action)).filter(|text| !is_hidden_in_line(action, text));
-        let text = text.map_or_else(|| mask::OMITTED.to_owned(), Cow::into_owned);
-        let rule = action.rule.as_deref().map(recorded_rule);
-        for (was, is) in [(&action.text, &text)]
-            .into_iter()
-            .chain(action.rule.as_ref().zip(rule.as_ref()))
-        {
-            let was = quote(was);
-            if quotations.len() < ACTIONS && mask::scanned(&verdict.reason).contains(&was) {
-                quotations.push((was, quote(is)));
-            }
-        }
-        action.text = text;
-        action.rule = rule;
-    }
+    let texts = actions.iter_mut().map(|action| ActionTexts {
+        kind: kind_of(action),
+        text: &mut action.text,
+        rule: &mut action.rule,
+        note: &mut action.note,
+    });
+    line.explanation(&mut reason, texts);
     if actions.len() > ACTIONS {
         // Keep the ones that decided the call.
         actions.sort_by_key(|action| Reverse(action.decision));
         actions.truncate(ACTIONS);
     }
-    let sentence = |text: &str| {
-        mask::cut(
-            requoted(mask::scanned(text), &quotations).into(),
-            TEXT_BYTES,
-        )
-        .into_owned()
-    };
+    let cut = |text: &str| mask::cut(text.into(), TEXT_BYTES).into_owned();
     for action in &mut actions {
-        action.note = action.note.as_deref().map(sentence);
+        action.text = cut(&action.text);
+        action.rule = action.rule.as_deref().map(cut);
+        action.note = action.note.as_deref().map(cut);
     }
-    let rules = |rules: &[String]| rules.iter().map(|rule| recorded_rule(rule)).collect();
+    let rules = |rules: &[String]| rules.iter().map(|rule| cut(&line.rule(rule))).collect();
     Verdict {
         decision: verdict.decision,
         decision_id: verdict.decision_id.clone(),
-        reason: sentence(&verdict.reason),
+        reason: cut(&reason),
         suggestions: rules(&verdict.suggestions),
         wider_suggestions: rules(&verdict.wider_suggestions),
         actions,
@@ -229,17 +200,4 @@ fn masked(verdict: &Verdict, line: &str, masked_line: &str) -> Verdict {
         left_to_agent: verdict.left_to_agent,
         ..Verdict::default()
     }
-}
-
-/// Masks a sentence. Quotations in it are cut and escaped, so the masker cannot parse them; each is
-/// replaced by a quotation of the masked text.
-fn requoted(sentence: &str, quotations: &[(String, String)]) -> String {
-    let Some(((was, is), others)) = quotations.split_first() else {
-        return mask::script(sentence).into_owned();
-    };
-    sentence
-        .split(was.as_str())
-        .map(|piece| requoted(piece, others))
-        .collect::<Vec<_>>()
-        .join(is)
 }

@@ -1,9 +1,12 @@
-//! A fast pre-check, one table lookup per byte, for whether a text may hold a secret.
+//! A fast pre-check, with one lookup per byte and one per word, for whether a text may hold a secret.
 
 use std::sync::LazyLock;
 
-use super::{CUT, command::PASSWORD_FLAGS, names};
-use crate::text::tail;
+use super::{CUT, files, names, places};
+use crate::{Programs, text::tail};
+
+/// After this many false hits, a full scan is cheaper than more context checks.
+const MAX_FALSE_HITS: usize = 8;
 
 /// What else a text must hold for a clue to matter.
 type Context = fn(&str) -> bool;
@@ -23,25 +26,17 @@ static CLUES: LazyLock<Clues> = LazyLock::new(|| {
             || text.contains("config ")
     };
     let names = names::stems().map(|stem| (stem, gives_a_value));
-    let programs = PASSWORD_FLAGS
-        .iter()
-        .flat_map(|(programs, _)| *programs)
-        .map(|program| (*program, has_a_flag as Context));
     let always: Context = |_| true;
     let tokens = names::token_prefixes().map(|(prefix, _)| (prefix, always));
     let has_a_user: Context = |text| text.contains('@') || text.contains(CUT);
     // `ied by` is the end of SQL's `IDENTIFIED BY`, since `ide` occurs in too many words.
-    let others = [
-        ("://", has_a_user),
-        ("ied by", has_a_flag as Context),
-        ("-cli auth", always),
-    ];
+    let others = [("://", has_a_user), ("ied by", has_a_flag as Context)];
 
     let mut clues = Clues {
         starts: [0; 512],
         all: Vec::new(),
     };
-    for (clue, context) in names.chain(programs).chain(tokens).chain(others) {
+    for (clue, context) in names.chain(tokens).chain(others) {
         let start = clue.bytes().take(3).fold(0, rolled);
         if let Some(bits) = clues.starts.get_mut(start / 64) {
             *bits |= 1 << (start % 64);
@@ -63,9 +58,32 @@ fn rolled(earlier: usize, byte: u8) -> usize {
     (earlier << 5 | usize::from(byte & 31)) & 0x7fff
 }
 
-pub fn are_in(text: &str) -> bool {
-    /// After this many false hits, a full scan is cheaper than more context checks.
-    const MAX_FALSE_HITS: usize = 8;
+pub fn are_in_script(text: &str, programs: &Programs) -> bool {
+    are_in_word(text) || text.contains("<<") || names_a_program(text, programs)
+}
+
+/// Whether a word is a program that may take or write a secret here.
+fn names_a_program(text: &str, programs: &Programs) -> bool {
+    let mut found = 0;
+    let mut counts = |matters: &dyn Fn() -> bool| {
+        found += 1;
+        found > MAX_FALSE_HITS || matters()
+    };
+    let mut words = text.as_bytes().split(|&byte| !names::is_name_byte(byte));
+    words.any(|word| match word {
+        b"echo" | b"printf" | b"yes" => {
+            counts(&|| text.contains(['>', '|']) && files::is_one_named_in(text))
+        }
+        b"sed" => counts(&|| text.contains(" -i") && files::is_one_named_in(text)),
+        _ => {
+            let known = programs.secret_places(word);
+            known.clone().next().is_some()
+                && counts(&|| known.clone().any(|place| places::may_be_in(place, text)))
+        }
+    })
+}
+
+pub fn are_in_word(text: &str) -> bool {
     let clues = &*CLUES;
     let mut last = 0;
     let mut found = 0;
@@ -96,5 +114,5 @@ pub fn are_in(text: &str) -> bool {
             }
         }
     }
-    text.contains("<<")
+    false
 }

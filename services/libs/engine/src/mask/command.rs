@@ -1,64 +1,24 @@
-//! Secrets that are recognised by an earlier word: flag and header values.
+//! One simple command, and the secrets that an earlier word gives away: flag and header values.
 
 use super::{
-    Marks, bytes,
+    Cell, Marks, files,
+    flow::Sink,
     input::{Input, SHELLS},
-    names, span,
-    word::Word,
+    keyword_of, names,
+    streams::Streams,
+    word::{Argument, Word},
 };
-use crate::text::{last_name, tail};
-
-/// How a program takes a password, where the flag's name does not say so.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Flag {
-    /// `-p secret` or `-psecret`.
-    Short(char),
-    /// Only `-psecret`.
-    Joined(char),
-    /// `-u user:secret`.
-    User(char),
-}
-
-pub const PASSWORD_FLAGS: &[(&[&str], Flag)] = &[
-    (&["curl", "wget"], Flag::User('u')),
-    (&["http", "https"], Flag::User('a')),
-    (
-        &[
-            "mysql",
-            "mysqldump",
-            "mysqladmin",
-            "mariadb",
-            "mariadb-dump",
-            "7za",
-            "unrar",
-        ],
-        Flag::Joined('p'),
-    ),
-    (
-        &[
-            "login",
-            "sshpass",
-            "mongo",
-            "mongosh",
-            "mongodump",
-            "mongorestore",
-            "cqlsh",
-            "twine",
-        ],
-        Flag::Short('p'),
-    ),
-    (&["redis-cli", "valkey-cli"], Flag::Short('a')),
-    (
-        &["zip", "unzip", "sqlcmd", "mosquitto_pub", "mosquitto_sub"],
-        Flag::Short('P'),
-    ),
-    (&["ldapsearch", "ldapmodify", "ldapadd"], Flag::Short('w')),
-    (&["ssh-keygen"], Flag::Short('N')),
-    (&["secret"], Flag::Short('b')),
-];
+use crate::{
+    Programs,
+    text::{last_name, tail},
+};
 
 /// Their operands are patterns and files, whatever they look like.
 const SEARCHERS: &[&str] = &["grep", "egrep", "fgrep", "rg", "ag"];
+/// A command can follow one of these.
+const KEYWORDS: &[&str] = &[
+    "{", "!", "if", "then", "elif", "else", "while", "until", "do",
+];
 /// curl's flags that take no value, so they can lead a cluster such as `-su`.
 const SWITCHES: [char; 11] = ['s', 'S', 'f', 'L', 'k', 'v', 'i', 'I', 'O', 'N', 'g'];
 /// These hand their arguments to a shell.
@@ -72,15 +32,12 @@ const SCHEMES: &[&str] = &[
     "bot",
     "apikey",
 ];
-/// No flag or program that is looked for is longer.
-const MAX_KEYWORD_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Expected {
     #[default]
     Anything,
     Secret,
-    UserAndPassword,
     Header,
     /// What follows `Name:`.
     Value,
@@ -94,24 +51,53 @@ enum Expected {
 #[derive(Default)]
 pub struct Command {
     pub input: Input,
-    flag: Option<Flag>,
+    words: Vec<Argument>,
     expected: Expected,
     rereads: bool,
     searches: bool,
     /// The last word that is not a flag.
     last: String,
+    streams: Streams,
 }
 
 impl Command {
+    /// Whether the next word could be a keyword of the shell.
+    pub fn is_at_start(&self) -> bool {
+        self.words.last().is_none_or(is_keyword)
+    }
+
+    pub fn redirect_to(&mut self, file: &[Cell]) {
+        self.streams.writes_secrets |= files::is_named_by(file);
+    }
+
+    /// Takes what one of its words does if it is a script.
+    pub fn take_script(&mut self, reads: Option<Sink>, printed: Vec<Vec<Cell>>) {
+        if self.rereads {
+            self.streams.input = self.streams.input.max(reads);
+            self.streams.printed.extend(printed);
+        }
+    }
+
+    /// Hides what the program table places.
+    pub fn finish(mut self, programs: &Programs, in_quotes: bool, marks: &mut Marks) -> Streams {
+        let is_prefix = |word: &&Argument| word.text.contains('=') || is_keyword(word);
+        let words = tail(&self.words, self.words.iter().take_while(is_prefix).count());
+        let first = words.first().map_or("", Argument::name);
+        if !SEARCHERS.contains(&first) {
+            self.streams.follow(words, programs, in_quotes, marks);
+        }
+        if self.input.is_script() {
+            self.streams.run_input(words);
+        }
+        self.streams
+    }
+
     pub fn take(&mut self, word: Word<'_>, in_quotes: bool, marks: &mut Marks) {
         let word = Word {
             may_run: word.may_run || self.rereads,
             ..word
         };
-        let text: String = bytes(word.cells)
-            .take(MAX_KEYWORD_BYTES)
-            .map(char::from)
-            .collect();
+        let text = keyword_of(word.cells);
         let end = word.cells.len();
         let is_quoted = |at: usize| {
             word.cells
@@ -124,10 +110,10 @@ impl Command {
         match std::mem::take(&mut self.expected) {
             Expected::Value if is_scheme(&text) => self.expected = Expected::Value,
             Expected::Value => _ = word.hide_value(0, marks),
+            Expected::Secret if text == "-" => self.streams.input = Some(Sink::Password),
             Expected::Secret if !is_flag => _ = word.hide(0, end, marks),
             Expected::Literal | Expected::Equals if text == "=" => self.expected = Expected::Value,
             Expected::Literal if in_quotes && is_quoted(0) => _ = word.hide(0, end, marks),
-            Expected::UserAndPassword => hide_password(word, marks),
             Expected::Header => hide_header(word, &text, marks),
             _ if !self.searches
                 && !is_quoted(end.saturating_sub(1))
@@ -138,61 +124,29 @@ impl Command {
             _ if text.starts_with('-') => self.take_flag(word, &text, marks),
             _ => self.take_operand(word, &text),
         }
+        self.words.push(Argument {
+            cells: word.cells.to_vec(),
+            text,
+            may_run: word.may_run,
+        });
     }
 
     fn take_flag(&mut self, word: Word<'_>, text: &str, marks: &mut Marks) {
-        let is_curl = self.flag == Some(Flag::User('u'));
         let (name, value) = text
             .split_once('=')
             .map_or((text, None), |(name, value)| (name, Some(value)));
-        let stores_a_secret =
-            self.flag == Some(Flag::Short('b')) && matches!(name, "--body" | "--value");
         let is_name = name.bytes().all(names::is_name_byte);
-        if is_curl && matches!(name, "--user" | "--proxy-user" | "-U") {
-            self.user_follows(value.is_some(), word, marks);
-        } else if is_curl
-            && (text == "--header"
-                || text
-                    .strip_prefix('-')
-                    .is_some_and(|it| it.trim_start_matches(SWITCHES) == "H"))
-        {
+        let letters = text.strip_prefix('-').unwrap_or_default();
+        if text == "--header" || letters.trim_start_matches(SWITCHES) == "H" {
             self.expected = Expected::Header;
-        } else if is_name
-            && (names::ends_as_a_secret(name) || stores_a_secret || (is_curl && name == "-b"))
-        {
+        } else if is_name && names::ends_as_a_secret(name) {
             match value {
+                Some("-") => self.streams.input = Some(Sink::Password),
                 Some(_) => _ = word.hide(name.len() + 1, word.cells.len(), marks),
                 None => self.expected = Expected::Secret,
             }
-        } else if let Some(letters) = text
-            .strip_prefix('-')
-            .filter(|letters| !letters.starts_with('-'))
-        {
-            match self.flag {
-                Some(Flag::Short(letter)) if letters.strip_prefix(letter) == Some("") => {
-                    // In `sshpass -p secret scp -p file`, the second one is another program's.
-                    self.expected = Expected::Secret;
-                    self.flag = None;
-                }
-                Some(Flag::Short(letter) | Flag::Joined(letter)) if letters.starts_with(letter) => {
-                    word.hide("-p".len(), word.cells.len(), marks);
-                    self.flag = None;
-                }
-                Some(Flag::User(letter)) => {
-                    if let Some(user) = letters.trim_start_matches(SWITCHES).strip_prefix(letter) {
-                        self.user_follows(!user.is_empty(), word, marks);
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn user_follows(&mut self, is_joined: bool, word: Word<'_>, marks: &mut Marks) {
-        if is_joined {
-            hide_password(word, marks)
-        } else {
-            self.expected = Expected::UserAndPassword
+        } else if is_name && names::says_where_a_secret_is_read(name) {
+            self.streams.input = Some(Sink::Password);
         }
     }
 
@@ -201,17 +155,6 @@ impl Command {
         let program = last_name(text);
         self.rereads |= SHELLS.contains(&program) || SHELL_EVALUATORS.contains(&program);
         self.searches |= SEARCHERS.contains(&program);
-        let known = PASSWORD_FLAGS
-            .iter()
-            .find(|(programs, _)| programs.contains(&program));
-        // These also occur in URLs and file names, as in `curl $HOST/login -u ana:secret`.
-        let is_a_subcommand = matches!(program, "login" | "secret");
-        if !text.contains("://") && (!is_a_subcommand || self.flag.is_none()) {
-            self.flag = known
-                .map(|(_, flag)| *flag)
-                .or(self.flag.filter(|_| program != "ssh"));
-        }
-
         let last = std::mem::replace(&mut self.last, program.to_owned());
         let name = word.name_before(word.cells.len()).0;
         let is_secret_name = !text.contains('=') && names::ends_as_a_secret(&name);
@@ -221,9 +164,7 @@ impl Command {
         let is = |keyword: &str| text.eq_ignore_ascii_case(keyword);
         self.expected = match is_secret_name {
             _ if self.searches => Expected::Anything,
-            true if is_set || (is("auth") && self.flag == Some(Flag::Short('a'))) => {
-                Expected::Secret
-            }
+            true if is_set => Expected::Secret,
             _ if is("password") || (is("by") && last.eq_ignore_ascii_case("identified")) => {
                 Expected::Literal
             }
@@ -255,15 +196,8 @@ fn is_scheme(text: &str) -> bool {
         .any(|scheme| scheme.eq_ignore_ascii_case(text))
 }
 
-/// With no password, as in `-u KEY:`, the user is the secret.
-fn hide_password(word: Word<'_>, marks: &mut Marks) {
-    let colon = span(word.cells, |byte| byte != b':');
-    let end = word.cells.len();
-    if colon + 1 == end {
-        word.hide(0, colon, marks)
-    } else {
-        word.hide(colon + 1, end, marks)
-    };
+fn is_keyword(word: &Argument) -> bool {
+    KEYWORDS.contains(&word.text.as_str())
 }
 
 fn hide_header(word: Word<'_>, text: &str, marks: &mut Marks) {

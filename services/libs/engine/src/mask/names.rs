@@ -136,6 +136,14 @@ pub fn ends_as_a_secret(name: &str) -> bool {
         && (is_secret_part(last) || is_secret_key(name, &lower))
 }
 
+/// For a flag such as `--password-stdin`.
+pub fn says_where_a_secret_is_read(flag: &str) -> bool {
+    flag == "--with-token"
+        || ["-stdin", "-from-stdin", "-fd", "-file"]
+            .iter()
+            .any(|ending| flag.strip_suffix(ending).is_some_and(ends_as_a_secret))
+}
+
 fn is_secret_part(part: &str) -> bool {
     let part = part.trim_end_matches(|letter: char| letter.is_ascii_digit());
     WORDS.contains(&part)

@@ -2,6 +2,8 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
+use crate::Programs;
+
 #[derive(Deserialize)]
 struct Case {
     #[serde(default, rename = "as")]
@@ -9,6 +11,9 @@ struct Case {
     text: String,
     /// Absent if the text stays as it is.
     recorded: Option<String>,
+    /// Only what follows the secret shows that it is one.
+    #[serde(default)]
+    told_later: bool,
 }
 
 fn cases() -> impl Iterator<Item = Case> {
@@ -56,7 +61,8 @@ fn no_mask_reaches_the_next_command_or_a_substitution() {
 
 #[test]
 fn a_text_that_was_cut_anywhere_keeps_its_secret() {
-    for case in cases().filter(|case| case.recorded.is_some() && case.form != "rule") {
+    let is_told = |case: &Case| case.recorded.is_some() && !case.told_later;
+    for case in cases().filter(|case| is_told(case) && case.form != "rule") {
         for (end, _) in case.text.char_indices() {
             let text = format!("{}…", case.text.get(..end).unwrap());
             let masked = mask(&case.form, &text);
@@ -67,7 +73,16 @@ fn a_text_that_was_cut_anywhere_keeps_its_secret() {
 
 #[test]
 fn deep_or_long_texts_are_cut_and_not_left_unread() {
-    for opening in ["$(", "\"$(", "# x ", "bash <<A\n", "x "] {
+    for opening in [
+        "$(",
+        "\"$(",
+        "# x ",
+        "bash <<A\n",
+        "x ",
+        "sudo -S ",
+        "{ echo a; ",
+        "echo a | ",
+    ] {
         let line = format!("TOKEN=hunter2 {} TOKEN=hunter2", opening.repeat(40_000));
         let masked = super::script(&line);
         assert!(
@@ -75,6 +90,8 @@ fn deep_or_long_texts_are_cut_and_not_left_unread() {
             "{opening}"
         );
     }
+    let printed = format!("echo A=hunter2{} > .env", "a".repeat(40_000));
+    assert_eq!(super::script(&printed), "echo A=***…");
     let nested = format!("{}TOKEN=hunter2", "$(".repeat(100));
     assert_eq!(super::script(&nested), format!("{}…", "$(".repeat(24)));
 }
@@ -86,8 +103,16 @@ fn ordinary_commands_take_the_early_exit() {
         "git commit -m 'Fix a typo'",
         "cat src/auth.rs",
         "mkdir -p a/b",
+        "docker compose up -d",
+        "kubectl get pods -n shop",
+        "npm run build && echo done > build.log",
+        "curl -fsS example.com",
+        "gh pr view 3",
         "sudo python3 a.py > log",
     ] {
-        assert!(!super::clues::are_in(line), "{line}");
+        assert!(
+            !super::clues::are_in_script(line, &Programs::default()),
+            "{line}"
+        );
     }
 }

@@ -4,16 +4,16 @@
 use super::{
     CUT, Cell, Mark, Marks, bytes, ends_with, is_blank, is_operator, names, part, span, starts_with,
 };
-use crate::text::tail;
+use crate::text::{last_name, tail};
 
 const LONGEST_NAME: usize = 64;
 const SHORTEST_TOKEN: usize = 12;
 /// A URL's user that is this long is a token.
 const LONG_USER: usize = 20;
 const KEY_HEADING: &str = "PRIVATE KEY-----";
-/// Values that turn something on or off, as in `SKIP_AUTH=true`.
+/// Values that turn something on or off, as in `SKIP_AUTH=true`, and the dash for standard input.
 const SETTINGS: &[&str] = &[
-    "true", "false", "0", "1", "on", "off", "yes", "no", "none", "null",
+    "true", "false", "0", "1", "on", "off", "yes", "no", "none", "null", "-",
 ];
 
 #[derive(Clone, Copy)]
@@ -23,6 +23,32 @@ pub struct Word<'a> {
     /// Whether a shell may read it again, so that its blanks and operators count even though they
     /// are quoted.
     pub may_run: bool,
+}
+
+/// A word of a simple command.
+pub struct Argument {
+    pub cells: Vec<Cell>,
+    /// Its start, one character for each byte.
+    pub text: String,
+    pub may_run: bool,
+}
+
+impl Argument {
+    pub fn word(&self) -> Word<'_> {
+        Word {
+            cells: &self.cells,
+            may_run: self.may_run,
+        }
+    }
+
+    /// The program that it would name.
+    pub fn name(&self) -> &str {
+        last_name(&self.text)
+    }
+
+    pub fn is_option(&self) -> bool {
+        self.text.starts_with('-') && self.cells.len() > 1
+    }
 }
 
 impl Word<'_> {

@@ -10,6 +10,7 @@ use crate::{
     Call, Context, Decision, Entry, Policy, Rule, RuleSet, Source, decide,
     facts::Subject,
     input,
+    mask::Line,
     path::below,
     text::{base_name, show, tail},
     tools::Tool,
@@ -33,6 +34,7 @@ pub struct Examples {
     files: BTreeMap<String, String>,
     starts: BTreeMap<String, String>,
     same: Vec<Vec<String>>,
+    masks: BTreeMap<String, String>,
 }
 
 /// What the table says of the first command of a line.
@@ -91,10 +93,11 @@ impl Examples {
         let failure = self
             .wrong_effect(&context)
             .or_else(|| self.wrong_words(&context))
-            .or_else(|| self.not_same(&context));
+            .or_else(|| self.not_same(&context))
+            .or_else(|| self.wrong_mask(programs));
         failure.map_or(Ok(()), |(line, mut message)| {
             let program = line.split_whitespace().next().unwrap_or_default();
-            if programs.find(base_name(program.as_bytes())).is_none() {
+            if !programs.knows(base_name(program.as_bytes())) {
                 message =
                     format!("it runs `{program}`, but by its name this file describes `{name}`");
             }
@@ -163,6 +166,14 @@ impl Examples {
                 (!starts.contains(expected))
                     .then(|| (line.as_str(), format!("it starts `{}`", starts.join("; "))))
             })
+        })
+    }
+
+    fn wrong_mask(&self, programs: &Programs) -> Option<(&str, String)> {
+        self.masks.iter().find_map(|(line, expected)| {
+            let recorded = Line::new(line, programs);
+            let recorded = recorded.masked();
+            (recorded != expected).then(|| (line.as_str(), format!("it becomes `{recorded}`")))
         })
     }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::{
     examples::Examples,
     model::{Effect, Kind, Operands, OptionSpec, Skips, Syntax, Wrapper},
+    secrets::SecretPlace,
 };
 use crate::Ignored;
 
@@ -41,6 +42,7 @@ pub struct Table {
     pub repository: bool,
     pub follows_links: bool,
     pub file_prefixes: Vec<String>,
+    pub secrets: Vec<SecretPlace>,
     pub option_sets: BTreeMap<String, Vec<OptionSpec>>,
     /// Boxed, since page faults are most of the cost of a file's first use.
     pub commands: BTreeMap<String, Box<Self>>,
@@ -62,6 +64,7 @@ impl Table {
             ("bsd", self.bsd),
             ("harmless_options", self.harmless_options),
             ("repository", self.repository),
+            ("secrets", !self.secrets.is_empty()),
             ("option_sets", !self.option_sets.is_empty()),
             ("commands", !self.commands.is_empty()),
             ("examples", self.examples != Examples::default()),

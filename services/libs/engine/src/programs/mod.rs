@@ -6,8 +6,10 @@ mod examples;
 mod file;
 mod invocation;
 mod model;
+mod only_secrets;
 mod options;
 pub mod scripts;
+mod secrets;
 mod synonyms;
 mod variants;
 
@@ -22,6 +24,7 @@ pub use invocation::Invocation;
 pub use model::Effect;
 pub use model::{Form, Kind, OptionId, OptionSpec, Program, Span, Syntax, Wrapper};
 pub use options::{Given, read_option};
+pub use secrets::SecretPlace;
 pub use variants::Reading;
 
 use crate::{limits, text::head};
@@ -29,7 +32,7 @@ use crate::{limits, text::head};
 mod built_in {
     use std::sync::OnceLock;
 
-    use super::Program;
+    use super::{Program, SecretPlace};
 
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 
@@ -45,6 +48,19 @@ mod built_in {
                 .map(Box::new)
         };
         COMPILED.get(at)?.get_or_init(compile).as_deref()
+    }
+
+    /// Read apart from the rest of their files, since masking needs nothing else.
+    static PLACES: [OnceLock<Vec<SecretPlace>>; SECRET_COUNT] =
+        [const { OnceLock::new() }; SECRET_COUNT];
+
+    pub fn secret_places(name: &[u8]) -> &'static [SecretPlace] {
+        let read = |at: usize| {
+            let json = SECRET_SOURCES.get(at)?;
+            let places = PLACES.get(at)?;
+            Some(places.get_or_init(|| serde_json::from_str(json).unwrap_or_default()))
+        };
+        secrets_position(name).and_then(read).map_or(&[], |it| it)
     }
 }
 
@@ -63,6 +79,7 @@ pub struct ProgramError {
 pub struct Programs {
     /// By name and by alias.
     own: Option<Arc<BTreeMap<Vec<u8>, Arc<Program>>>>,
+    own_secrets: Option<Arc<BTreeMap<Vec<u8>, Vec<SecretPlace>>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -126,14 +143,23 @@ impl Programs {
                 "`similar` lists more than 32 programs",
             )));
         }
+        if let Some(mistake) = file.secrets.iter().find_map(SecretPlace::mistake) {
+            return Err(located(compile::CompileError::new("secrets", mistake)));
+        }
         let mut with_it = self.clone();
-        let own = Arc::make_mut(with_it.own.get_or_insert_default());
-        for each in [name]
+        let described = [name]
             .into_iter()
-            .chain(file.similar.iter().map(String::as_str))
-        {
+            .chain(file.similar.iter().map(String::as_str));
+        if !file.secrets.is_empty() {
+            let names = described
+                .clone()
+                .chain(file.aliases.iter().map(String::as_str));
+            Arc::make_mut(with_it.own_secrets.get_or_insert_default())
+                .extend(names.map(|name| (name.as_bytes().to_vec(), file.secrets.clone())));
+        }
+        for each in described.filter(|_| !Self::is_only_secrets(text)) {
             let program = Arc::new(compile::program(name, each, file.clone()).map_err(located)?);
-            own.extend(
+            Arc::make_mut(with_it.own.get_or_insert_default()).extend(
                 program
                     .names
                     .iter()
@@ -147,6 +173,27 @@ impl Programs {
 
     pub fn is_built_in(name: &str) -> bool {
         built_in::find(name.as_bytes()).is_some()
+    }
+
+    /// Whether a file says nothing but where secrets go, and so replaces no description.
+    pub fn is_only_secrets(text: &str) -> bool {
+        let table = text.parse::<toml::Table>();
+        table.is_ok_and(|table| only_secrets::is_only_secrets(&Vec::from_iter(table.keys())))
+    }
+
+    /// An operator's entries add to the built-in ones, so that no file can uncover a secret.
+    pub(crate) fn secret_places<'p>(
+        &'p self,
+        name: &[u8],
+    ) -> impl Iterator<Item = &'p SecretPlace> + Clone + use<'p> {
+        let own = self.own_secrets.as_ref().and_then(|own| own.get(name));
+        let built_in: &'p [SecretPlace] = built_in::secret_places(name);
+        built_in.iter().chain(own.map_or(&[][..], Vec::as_slice))
+    }
+
+    /// Whether any file names the program.
+    pub(crate) fn knows(&self, name: &[u8]) -> bool {
+        self.secret_places(name).next().is_some() || self.find(name).is_some()
     }
 
     pub(crate) fn has_own(&self) -> bool {

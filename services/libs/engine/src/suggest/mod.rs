@@ -39,9 +39,16 @@ pub fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Vec<Strin
             wider::rules(judge, index).or_else(&mut narrowest)
         });
     }
+    // `Bash(echo secret)` shows no secret by itself, if the pipe after it is what tells.
+    let line = mask::command_line(judge.call.input);
+    let line = mask::Line::new(&line, &judge.policy.context.programs);
+    let shows_no_secret = |rules: &Vec<Rule>| {
+        let stays = |rule: &Rule| matches!(line.rule(rule.text()), Cow::Borrowed(_));
+        line.is_clean() || rules.iter().all(stays)
+    };
     // A later rule, such as one for the whole line, can make the others redundant.
     let texts = |rules: Option<Vec<Rule>>| {
-        let rules = rules.unwrap_or_default();
+        let rules = rules.filter(shows_no_secret).unwrap_or_default();
         let is_enough = |rule: &&Rule| {
             asking
                 .clone()

@@ -1,21 +1,30 @@
 //! Splits a text into commands and words, and leaves out here-documents. It takes any text, also
 //! one that was cut.
 
+mod words;
+
 use super::{
-    CUT, Cell, EXPANSION, Mark, Marks, bytes, command::Command, ends_with, input::SHELLS, is_blank,
-    is_operator, part, span, starts_with, word::Word,
+    CUT, Cell, Mark, Marks, bytes,
+    command::Command,
+    ends_with,
+    flow::{self, Printed, Sink},
+    input::SHELLS,
+    is_blank, is_operator, keyword_of, part, span, starts_with,
+    word::Word,
 };
-use crate::text::{is_name_byte, tail};
+use crate::{Programs, text::tail};
 
 /// The nesting limit for substitutions and quotes.
 const MAX_DEPTH: usize = 24;
-/// These two keep the work linear.
-const LOOK_AHEAD: usize = 256;
+/// It keeps the work linear.
 const MAX_SHIFTS: usize = 32;
 const REDIRECTIONS: &[&str] = &[">&", "<&", "&>", ">|", ">", "<"];
 
 pub struct Lexer<'a> {
     marks: &'a mut Marks,
+    programs: &'a Programs,
+    /// Where each substitution starts, and what it prints. Inner ones come first.
+    substitutions: Vec<(usize, Vec<Vec<Cell>>)>,
     /// The text pipes something into a shell, so that any word of it may run.
     feeds_a_shell: bool,
     /// Within a substitution whose output is a script, as in `eval "$(…)"`.
@@ -34,6 +43,7 @@ struct Heredoc {
     expands: bool,
     strips_tabs: bool,
     is_script: bool,
+    starts_with_a_secret: bool,
 }
 
 /// A line's heredocs and here-strings. The end of their pipeline shows whether they are scripts.
@@ -45,10 +55,19 @@ struct PendingInput {
     strings: Vec<Vec<Cell>>,
 }
 
+/// What a script does with its standard streams.
+#[derive(Default)]
+struct Script {
+    reads: Option<Sink>,
+    printed: Printed,
+}
+
 impl<'a> Lexer<'a> {
-    pub fn new(text: &[Cell], marks: &'a mut Marks) -> Self {
+    pub fn new(text: &[Cell], programs: &'a Programs, marks: &'a mut Marks) -> Self {
         Self {
             marks,
+            programs,
+            substitutions: Vec::new(),
             feeds_a_shell: pipes_into_a_shell(text),
             output_runs: false,
             depth: 0,
@@ -58,34 +77,55 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    pub fn read(&mut self, mut text: &[Cell]) {
-        self.nested(&mut text, false);
+    /// `output` is where all that the text prints goes.
+    pub fn read_all(mut self, text: &[Cell], output: Option<Sink>) {
+        let printed = self.read(text).printed.into_words();
+        if let Some(sink) = output {
+            flow::hide(&printed, sink, self.marks);
+        }
+        for (at, printed) in self.substitutions.iter().rev() {
+            // A sentence quotes a command in backticks.
+            let is_secret = self.marks.secret_outputs.contains(at);
+            if let Some(sink) = is_secret.then_some(Sink::Password).or(output) {
+                flow::hide(printed, sink, self.marks);
+            }
+        }
     }
 
-    fn read_script(&mut self, text: &[Cell]) {
+    fn read(&mut self, mut text: &[Cell]) -> Script {
+        self.nested(&mut text, false)
+    }
+
+    fn read_script(&mut self, text: &[Cell]) -> Script {
         let outer = (self.in_quotes, self.output_runs);
         self.in_quotes = true;
         self.output_runs = false;
-        self.read(text);
+        let script = self.read(text);
         (self.in_quotes, self.output_runs) = outer;
+        script
     }
 
-    fn nested(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
+    fn nested(&mut self, rest: &mut &[Cell], until_parenthesis: bool) -> Script {
         if self.depth == MAX_DEPTH {
-            return self.marks.set(std::mem::take(rest), Mark::Unread);
+            self.marks.set(std::mem::take(rest), Mark::Unread);
+            return Script::default();
         }
         let outer_brackets = std::mem::take(&mut self.open_brackets);
         self.depth += 1;
-        self.commands(rest, until_parenthesis);
+        let script = self.commands(rest, until_parenthesis);
         self.depth -= 1;
         self.open_brackets = outer_brackets;
+        script
     }
 
-    fn commands(&mut self, rest: &mut &[Cell], until_parenthesis: bool) {
+    fn commands(&mut self, rest: &mut &[Cell], until_parenthesis: bool) -> Script {
+        let mut script = Script::default();
         let mut command = Command::default();
         let mut fed = PendingInput::default();
         let mut parentheses = 0;
-        let mut target_follows = false;
+        // The first byte of a redirection whose target comes next.
+        let mut redirection = None;
+        let mut follows_a_pipe = false;
         // How many parentheses were open when arithmetic began.
         let mut arithmetic = (until_parenthesis && starts_with(rest, "(")).then_some(0);
         while let Some(&Cell { byte, .. }) = rest.first() {
@@ -100,11 +140,12 @@ impl<'a> Lexer<'a> {
                     expands,
                     strips_tabs,
                     is_script: false,
+                    starts_with_a_secret: false,
                 });
             } else if matches!(byte, b'<' | b'>' | b'&')
                 && REDIRECTIONS.iter().any(|operator| eat(rest, operator))
             {
-                target_follows = true;
+                redirection = Some(byte);
             } else if eat(rest, "\\\n") {
             } else if eat(rest, "#") {
                 let comment = take(rest, span(rest, |byte| byte != b'\n'));
@@ -116,9 +157,20 @@ impl<'a> Lexer<'a> {
                 take(rest, 1);
             } else if is_operator(byte) {
                 take(rest, 1);
-                let pipes_on = matches!(byte, b'(' | b')') || (byte == b'|' && !eat(rest, "|"));
-                self.settle(&mut fed, &std::mem::take(&mut command), pipes_on);
-                target_follows = false;
+                let pipes = byte == b'|' && !eat(rest, "|");
+                let pipes_on = pipes || matches!(byte, b'(' | b')');
+                let finished = std::mem::take(&mut command);
+                let input = self.settle(&mut script, &mut fed, finished, pipes_on);
+                let is_read = redirection.take() == Some(b'<');
+                match byte {
+                    b'(' => script.printed.open_group(input.filter(|_| is_read)),
+                    b')' => script.printed.close_group(self.marks),
+                    // A pipeline goes on past a newline, and `|&` is a pipe too.
+                    _ if pipes => _ = take(rest, usize::from(starts_with(rest, "&"))),
+                    _ if follows_a_pipe && byte == b'\n' => {}
+                    _ => script.printed.end_pipeline(),
+                }
+                follows_a_pipe = pipes || (follows_a_pipe && byte == b'\n');
                 match byte {
                     b'\n' => std::mem::take(&mut fed)
                         .heredocs
@@ -146,39 +198,85 @@ impl<'a> Lexer<'a> {
                 };
                 let is_descriptor = starts_with(rest, ">")
                     && matches!(cells.as_slice(), [only] if only.byte.is_ascii_digit());
-                if std::mem::take(&mut target_follows) || is_descriptor {
+                follows_a_pipe = false;
+                if let Some(operator) = redirection.take() {
                     word.hide_secrets(self.marks);
-                } else {
+                    if operator != b'<' {
+                        command.redirect_to(&cells);
+                    }
+                } else if !is_descriptor {
+                    if command.is_at_start() {
+                        match keyword_of(&cells).as_str() {
+                            "{" | "if" | "do" => script.printed.open_group(None),
+                            "}" | "fi" | "done" => script.printed.close_group(self.marks),
+                            _ => {}
+                        }
+                    }
                     command.take(word, self.in_quotes, self.marks);
                 }
                 if bytes(&cells)
                     .any(|byte| is_blank(byte) || is_operator(byte) || matches!(byte, b'\'' | b'"'))
                 {
-                    self.read_script(&cells);
+                    let inner = self.read_script(&cells);
+                    command.take_script(inner.reads, inner.printed.into_words());
                 }
             }
         }
-        self.settle(&mut fed, &command, false);
+        self.settle(&mut script, &mut fed, command, false);
+        script.printed.close_all(self.marks);
+        script
     }
 
-    /// Ends a command, and decides whether its pipeline's input is a script or data.
-    fn settle(&mut self, fed: &mut PendingInput, command: &Command, pipes_on: bool) {
-        let runs = self.output_runs || command.input.is_script();
-        if pipes_on && !runs {
-            return;
+    /// Ends a command, and decides whether its pipeline's input is a script, a secret or other
+    /// data. Returns what makes the command's input secret.
+    fn settle(
+        &mut self,
+        script: &mut Script,
+        fed: &mut PendingInput,
+        command: Command,
+        pipes_on: bool,
+    ) -> Option<Sink> {
+        let streams = command.finish(self.programs, self.in_quotes, self.marks);
+        let may_run = self.feeds_a_shell || self.output_runs;
+        let file = (streams.writes_secrets && !may_run).then_some(Sink::File);
+        script.reads = script.reads.max(streams.input).max(file);
+        match streams.input {
+            Some(sink) => flow::hide(&script.printed.take(), sink, self.marks),
+            // What is run stays visible, wherever its output goes.
+            None if streams.is_script => drop(script.printed.take()),
+            None => {}
         }
-        fed.heredocs
-            .iter_mut()
-            .skip(fed.settled)
-            .for_each(|heredoc| heredoc.is_script = runs);
+        script.printed.add(streams.printed);
+        if let Some(sink) = file {
+            flow::hide(&script.printed.take(), sink, self.marks);
+        }
+
+        let runs = self.output_runs || streams.is_script;
+        if pipes_on && !runs {
+            return streams.input;
+        }
+        let starts_with_a_secret = streams.input == Some(Sink::FirstWord);
+        for heredoc in fed.heredocs.iter_mut().skip(fed.settled) {
+            heredoc.is_script = runs;
+            heredoc.starts_with_a_secret = starts_with_a_secret;
+        }
         fed.settled = fed.heredocs.len();
         for string in fed.strings.drain(..) {
             if runs {
-                self.read_script(&string)
+                self.read_input(&string, starts_with_a_secret)
             } else {
                 self.marks.set(&string, Mark::Contents)
             }
         }
+        streams.input
+    }
+
+    /// Reads a script that a command gets as its input.
+    fn read_input(&mut self, text: &[Cell], starts_with_a_secret: bool) {
+        if starts_with_a_secret {
+            flow::hide(&[text.to_vec()], Sink::FirstWord, self.marks);
+        }
+        self.read_script(text);
     }
 
     fn body(&mut self, rest: &mut &[Cell], heredoc: &Heredoc) {
@@ -216,7 +314,7 @@ impl<'a> Lexer<'a> {
         eat(rest, "\n");
         let mut body = part(body, 0..length.saturating_sub(1));
         if heredoc.is_script {
-            return self.read_script(body);
+            return self.read_input(body, heredoc.starts_with_a_secret);
         }
         while !body.is_empty() {
             let substitutes = starts_with(body, "$(") || starts_with(body, "`");
@@ -227,87 +325,6 @@ impl<'a> Lexer<'a> {
                 self.marks.set(take(&mut body, length), Mark::Contents);
             }
         }
-    }
-
-    /// Reads a word, without its quotes.
-    fn next_word(&mut self, rest: &mut &[Cell]) -> Vec<Cell> {
-        take(rest, span(rest, is_blank));
-        let mut word = Vec::new();
-        // The opening quote, or `$` for `$'`, and where in the word it is.
-        let mut quote: Option<(u8, usize)> = None;
-        while let Some(&cell) = rest.first() {
-            let (within, quoted_from) = quote.unzip();
-            if within.is_none() && (is_blank(cell.byte) || is_operator(cell.byte)) {
-                break;
-            }
-            if within.is_none() && eat(rest, "$'") {
-                quote = Some((b'$', word.len()));
-                continue;
-            }
-            if matches!(within, None | Some(b'"')) && self.expansion(rest) {
-                word.push(Cell {
-                    byte: EXPANSION,
-                    quoted_from,
-                    ..cell
-                });
-                continue;
-            }
-            take(rest, 1);
-            match (within, cell.byte) {
-                (None, b'\'' | b'"') => quote = Some((cell.byte, word.len())),
-                (Some(b'\'' | b'$'), b'\'') | (Some(b'"'), b'"') => quote = None,
-                (None | Some(b'"'), b'\\') if eat(rest, "\n") => {}
-                (None | Some(b'$' | b'"'), b'\\')
-                    if within.is_none()
-                        || bytes(rest).take(1).any(|byte| b"\"'\\$`".contains(&byte)) =>
-                {
-                    let quoted_from = quoted_from.or(Some(word.len()));
-                    word.extend(take(rest, 1).iter().map(|escaped| Cell {
-                        quoted_from,
-                        ..*escaped
-                    }));
-                }
-                (_, byte) => {
-                    match (within, byte) {
-                        (None, b'[') => self.open_brackets += 1,
-                        (None, b']' | b'}') => {
-                            self.open_brackets = self.open_brackets.saturating_sub(1)
-                        }
-                        _ => {}
-                    }
-                    word.push(Cell {
-                        quoted_from,
-                        ..cell
-                    });
-                }
-            }
-        }
-        word
-    }
-
-    /// Passes over a variable, or reads a substitution, if one comes next.
-    fn expansion(&mut self, rest: &mut &[Cell]) -> bool {
-        let name = |cells: &[Cell]| span(cells, is_name_byte);
-        if eat(rest, "$(") {
-            self.nested(rest, true);
-        } else if eat(rest, "`") {
-            self.read(take(rest, span(rest, |byte| byte != b'`')));
-            take(rest, 1);
-        } else if eat(rest, "${") {
-            take(rest, name(rest));
-            self.open_brackets += usize::from(
-                !eat(rest, "}")
-                    && !bytes(rest)
-                        .take(LOOK_AHEAD)
-                        .take_while(|&byte| byte != b'<')
-                        .any(|byte| byte == b'}'),
-            );
-        } else if starts_with(rest, "$") && name(tail(rest, 1)) > 0 {
-            take(rest, 1 + name(tail(rest, 1)));
-        } else {
-            return false;
-        }
-        true
     }
 }
 
