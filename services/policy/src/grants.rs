@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use skillgate_engine::{Decision, Mode, Rule};
+use skillgate_engine::{Decision, Mode, Rule, mask};
 use skillgate_proto::{
     policy::v1::{publish_grants_request::Rules, revoke_grants_request::Target, *},
     stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
@@ -18,6 +18,9 @@ use crate::{
     Policy, limits, rules,
     state::{Obstacle, Snapshot, Tenant, source_of},
 };
+
+/// Each is tried on every command that holds a secret.
+const SEALED_GRANTS_PER_SESSION: usize = 256;
 
 /// What decides whether a new grant is in force, and until when.
 pub struct GrantContext<'a> {
@@ -171,7 +174,7 @@ impl Policy {
         let mut listing = ListGrantsResponse::default();
         for stored in session.grants.iter().filter(|grant| grant.is_live(now)) {
             let origin = session.origin_of(stored);
-            let reason = match Rule::parse(&stored.rule) {
+            let reason = match Rule::parse(&mask::without_digests(&stored.rule)) {
                 Ok(rule) => context
                     .obstacle(origin, &rule)
                     .map(|obstacle| obstacle.to_string()),
@@ -243,7 +246,16 @@ fn add(
     rules: &[Rule],
     context: &GrantContext<'_>,
 ) -> Result<PublishGrantsResponse> {
-    let published: HashSet<_> = rules.iter().map(Rule::text).collect();
+    // A skill's rules are in its manifest anyway.
+    let programs = &context.tenant.config().programs.table;
+    let stored_text = |rule: &Rule| {
+        matches!(grantor, Grantor::User(_))
+            .then(|| mask::seal(rule, &session.instance, programs))
+            .flatten()
+            .unwrap_or_else(|| rule.text().to_owned())
+    };
+    let texts: Vec<_> = rules.iter().map(stored_text).collect();
+    let published: HashSet<_> = texts.iter().map(String::as_str).collect();
     let is_replaced = |grant: &mut StoredGrant| {
         grant.grantor.as_ref() == Some(grantor) && published.contains(grant.rule.as_str())
     };
@@ -254,12 +266,12 @@ fn add(
         .collect();
 
     let mut outcome = PublishGrantsResponse::default();
-    for rule in rules {
+    for (rule, text) in rules.iter().zip(&texts) {
         let grant = StoredGrant {
             id: earlier_ids
-                .remove(rule.text())
+                .remove(text)
                 .unwrap_or_else(|| Uuid::new_v4().to_string()),
-            rule: rule.text().to_owned(),
+            rule: text.clone(),
             expires_at: context.expires_at,
             grantor: Some(grantor.clone()),
         };
@@ -267,7 +279,7 @@ fn add(
         match obstacle {
             None => outcome.grants.push(describe(&grant, origin)),
             Some(obstacle) => outcome.withheld.push(Withheld {
-                rule: grant.rule.clone(),
+                rule: mask::without_digests(text),
                 reason: obstacle.to_string(),
             }),
         }
@@ -286,13 +298,19 @@ fn add(
         session.grants.len() + denials,
         limits::GRANTS_PER_SESSION,
     )?;
+    let sealed = session.grants.iter().filter(|it| mask::is_sealed(&it.rule));
+    Fault::check_limit(
+        "grants with a secret in one session",
+        sealed.count(),
+        SEALED_GRANTS_PER_SESSION,
+    )?;
     Ok(outcome)
 }
 
 fn describe(grant: &StoredGrant, origin: Option<&SkillOrigin>) -> Grant {
     Grant {
         id: grant.id.clone(),
-        rule: grant.rule.clone(),
+        rule: mask::without_digests(&grant.rule),
         source: grant
             .grantor
             .as_ref()

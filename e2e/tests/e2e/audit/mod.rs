@@ -4,6 +4,7 @@ mod commands;
 mod mirror;
 mod reading;
 mod records;
+mod secrets;
 
 use serde_json::Value;
 use skillgate_e2e::{Client, eventually};

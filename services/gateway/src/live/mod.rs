@@ -6,6 +6,7 @@ pub mod clients;
 pub mod events;
 pub mod leases;
 mod lifetimes;
+mod readers;
 pub mod requests;
 pub mod sessions;
 pub mod store;
@@ -23,9 +24,10 @@ use tokio_util::sync::CancellationToken;
 use self::{
     approvals::Approvals,
     clients::Clients,
-    events::{Events, reader::Readers},
+    events::{Events, reader},
     leases::{Leases, Processes},
     lifetimes::Lifetimes,
+    readers::Readers,
     requests::Requests,
     store::{LeaseStore, Retention},
 };
@@ -96,8 +98,11 @@ impl Live {
             events,
             leases,
             readers: Readers {
-                store,
-                lifetimes: lifetimes.clone(),
+                ring: reader::Readers {
+                    store,
+                    lifetimes: lifetimes.clone(),
+                },
+                requests: requests.clone(),
             },
             approvals: Approvals {
                 core: Arc::clone(core),

@@ -9,7 +9,10 @@ use skillgate_api::{
     events::{EventData, Resolution},
     present,
 };
-use skillgate_engine::ToolKind;
+use skillgate_engine::{
+    ActionKind, Programs, ToolKind,
+    mask::{self, ActionTexts, Line},
+};
 use skillgate_proto::policy::v1::{Call, Session, Verdict};
 use skillgate_store::StoreError;
 use skillgate_wire::{Result, clock, convert};
@@ -61,7 +64,8 @@ pub struct Approval {
     pub ancestors: Vec<Address>,
     pub suggestions: Vec<String>,
     pub prompt_id: Option<String>,
-    /// The data of `permission_request`. It may be large, so the answer replaces it.
+    /// The data of `permission_request`. It may be large or hold a secret, so the answer replaces
+    /// it.
     pub shown: Option<ApprovalRequest>,
     pub answer: Option<Answer>,
 }
@@ -98,6 +102,8 @@ impl Approval {
             .workspace
             .as_ref()
             .map(|workspace| workspace.cwd.clone());
+        let call_id = present(call.tool_call_id.clone()).unwrap_or_else(|| id.clone());
+        let actions: Vec<_> = verdict.actions.iter().map(|it| it.text.as_str()).collect();
         let shown = Some(ApprovalRequest {
             request_id: id.clone(),
             session_id: session.id.clone(),
@@ -106,7 +112,7 @@ impl Approval {
             cwd: present(call.cwd.clone()).or(start),
             tool_call: ask
                 .tool_call
-                .unwrap_or_else(|| tool_call(call, verdict, input, &id)),
+                .unwrap_or_else(|| tool_call(&call.tool, &call_id, &actions, input)),
             options,
             decision_id: verdict.decision_id.clone(),
             reason: verdict.reason.clone(),
@@ -192,14 +198,47 @@ pub fn subject_roster(subject: &str) -> String {
     format!("approvals.subject.{subject}")
 }
 
+/// What outlives a request: no more than the record of its decision has.
+pub fn kept(request: &ApprovalRequest, programs: &Programs) -> ApprovalRequest {
+    let ApprovalRequest {
+        tool, tool_call, ..
+    } = request;
+    let mut actions = request.actions.clone();
+    let is_shell = ToolKind::of(tool) == Some(ToolKind::Shell)
+        || actions.iter().any(|it| it.kind == ActionKind::Command);
+    let input = tool_call.get("rawInput").filter(|_| is_shell);
+    let text = input.map(mask::command_line).unwrap_or_default();
+    let line = Line::new(&text, programs);
+    let mut reason = request.reason.clone();
+    let texts = actions.iter_mut().map(|action| ActionTexts {
+        kind: action.kind,
+        text: &mut action.text,
+        rule: &mut action.rule,
+        note: &mut action.note,
+    });
+    line.explanation(&mut reason, texts);
+    let input = match line.masked() {
+        "" => json!({}),
+        masked => json!({ "command": mask::cut(masked.into(), mask::CALL_BYTES) }),
+    };
+    let texts: Vec<_> = actions.iter().map(|action| action.text.as_str()).collect();
+    let id = tool_call.get("toolCallId").and_then(Value::as_str);
+    ApprovalRequest {
+        tool_call: self::tool_call(tool, id.unwrap_or(&request.request_id), &texts, input),
+        reason,
+        actions,
+        ..request.clone()
+    }
+}
+
 /// Shows what the rules judged, since the input may have fields that the tool never reads.
-fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
-    let gist = match (ToolKind::of(tool), verdict.actions.as_slice()) {
+fn title(tool: &str, actions: &[&str], input: &Value) -> String {
+    let gist = match (ToolKind::of(tool), actions) {
         (Some(ToolKind::Shell), _) => input
             .get("command")
             .xor(input.get("cmd"))
             .and_then(Value::as_str),
-        (_, [only]) => Some(only.text.as_str()),
+        (_, [only]) => Some(*only),
         _ => None,
     };
     // Clients cut long titles, which could hide what matters. Such input is shown only in
@@ -216,13 +255,13 @@ fn title(tool: &str, verdict: &Verdict, input: &Value) -> String {
     }
 }
 
-fn tool_call(call: &Call, verdict: &Verdict, input: Value, request_id: &str) -> Value {
+fn tool_call(tool: &str, id: &str, actions: &[&str], input: Value) -> Value {
     json!({
-        "toolCallId": if call.tool_call_id.is_empty() { request_id } else { &call.tool_call_id },
-        "title": title(&call.tool, verdict, &input),
+        "toolCallId": id,
+        "title": title(tool, actions, &input),
         "status": "pending",
         "rawInput": input,
-        "_meta": { "toolName": call.tool },
+        "_meta": { "toolName": tool },
     })
 }
 
@@ -249,6 +288,7 @@ impl Requests {
     pub async fn claim(&self, tenant: &str, approval: &Approval, answer: &Answer) -> Result<bool> {
         let answered = Approval {
             shown: None,
+            suggestions: Vec::new(),
             answer: Some(answer.clone()),
             ..approval.clone()
         };

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use prost::Message;
 use skillgate_config::Equipment;
 use skillgate_engine::{
-    Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts, split_mcp_name,
+    Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts,
+    mask::{self, SealedEntry},
+    split_mcp_name,
 };
 use skillgate_proto::{
     policy::v1::{Session, Tool},
@@ -52,7 +54,16 @@ impl View {
             Some(own) => rules::read(own, &Source::Session)?.entries,
             None => Vec::new(),
         };
-        entries.extend(live().filter_map(|grant| grant_in_force(tenant, &stored, grant)));
+        let mut sealed = Vec::new();
+        for grant in live() {
+            match &grant.grantor {
+                Some(user @ Grantor::User(_)) if mask::is_sealed(&grant.rule) => {
+                    let source = source_of(user);
+                    sealed.push(SealedEntry::new(&grant.rule, &stored.instance, source));
+                }
+                _ => entries.extend(grant_in_force(tenant, &stored, grant)),
+            }
+        }
         for file in stored.settings.iter().flat_map(|settings| &settings.files) {
             if let Some(own) = &file.rules {
                 entries.extend(
@@ -110,7 +121,7 @@ impl View {
         let mut context = context_of(tenant, &stored, parent.as_deref());
         equipment.declare_in(&mut context);
 
-        let rules = RuleSet::new(entries);
+        let rules = RuleSet::new(entries).with_sealed(sealed);
         let compiled_bytes = rules.heap_bytes()
             + ceilings
                 .iter()

@@ -62,6 +62,10 @@ impl ToolCall {
         self.description.extend(known);
     }
 
+    pub fn input(&self) -> &Value {
+        self.description.get("rawInput").unwrap_or(&Value::Null)
+    }
+
     pub fn finish(&mut self) {
         self.finished = true;
         self.description.clear();

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use skillgate_core::UNKNOWN_TOOL;
-use skillgate_engine::split_mcp_name;
+use skillgate_engine::{
+    mask::{self, Line},
+    split_mcp_name,
+};
 use skillgate_proto::{policy::v1::*, skills::v1::Invoker};
 use skillgate_wire::{ErrorCode, convert::new_call};
 use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
@@ -102,21 +105,32 @@ impl Agent {
             ),
             Ok(permit) => (CallStatus::Allowed(permit), option("allow_once")),
             Err(error) => {
+                let reason = self.without_secrets(&error.message, &tool_call);
                 let id = fields.get("toolCallId");
                 let update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": id });
                 self.hosted
                     .show(
-                        failed_because(update, &error.message),
+                        failed_because(update, &reason),
                         None,
                         decider.turn.as_deref(),
                     )
                     .await;
-                (CallStatus::Refused(error.message), option("reject_once"))
+                (CallStatus::Refused(reason), option("reject_once"))
             }
         };
         self.calls.lock().with(fields, |call| call.status = status);
         let selected = |id| json!({ "outcome": "selected", "optionId": id });
         Ok(json!({ "outcome": chosen.map_or_else(|| json!({ "outcome": "cancelled" }), selected) }))
+    }
+
+    /// A reason quotes the command, and is stored with the session's events.
+    fn without_secrets(&self, reason: &str, tool_call: &Value) -> String {
+        let command = tool_call.get("rawInput").map(mask::command_line);
+        let command = command.unwrap_or_default();
+        let config = self.hosted.core().config();
+        Line::new(&command, &config.programs.table)
+            .script(reason)
+            .into_owned()
     }
 
     pub fn is_door_tool(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use skillgate_api::events::{EventData, UncheckedCall, Update};
 use skillgate_core::{Settlement, UNKNOWN_TOOL};
+use skillgate_engine::mask::{self, Line};
 use skillgate_proto::policy::v1::Approval;
 
 use super::{
@@ -98,10 +99,12 @@ impl Agent {
     }
 
     /// Returns the update to show, and the call if it ran without permission.
-    fn follow_call(&self, update: Value) -> (Value, Option<Value>) {
+    fn follow_call(&self, mut update: Value) -> (Value, Option<Value>) {
         let status = text_at(&update, "/status");
+        let mut command = String::new();
         let (reason, unchecked) = self.calls.lock().with(&update, |call| {
             call.describe(&update);
+            command = mask::command_line(call.input()).into_owned();
             let mut unchecked = None;
             if matches!(status, Some("in_progress" | "completed"))
                 && matches!(call.status, CallStatus::Undecided | CallStatus::Refused(_))
@@ -119,6 +122,12 @@ impl Agent {
                 _ => (None, unchecked),
             }
         });
+        // The update is stored and replayed. Only a request for approval shows the real command.
+        let config = self.hosted.core().config();
+        let line = Line::new(&command, &config.programs.table);
+        if !line.is_clean() {
+            hide_secrets(&mut update, &line);
+        }
         let must_ask = |tool_call: &Value| {
             let name = self.profile().tool_name(tool_call).unwrap_or_default();
             !self.is_door_tool(name)
@@ -216,6 +225,26 @@ impl Hosted {
             }
         }
         self.publish(event(self, update), turn).await;
+    }
+}
+
+/// Masks a tool call's command, and what its other texts repeat of that.
+fn hide_secrets(value: &mut Value, line: &Line) {
+    match value {
+        Value::String(text) => *text = line.unrepeated(text.as_str().into()).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets(item, line)),
+        Value::Object(members) => {
+            for (name, member) in members {
+                match (name.as_str(), member) {
+                    ("title" | "command" | "cmd", Value::String(text)) => {
+                        *text = line.script(text).into_owned()
+                    }
+                    ("command" | "cmd", words @ Value::Array(_)) => *words = line.masked().into(),
+                    (_, other) => hide_secrets(other, line),
+                }
+            }
+        }
+        _ => {}
     }
 }
 

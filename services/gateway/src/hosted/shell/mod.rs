@@ -11,6 +11,7 @@ use skillgate_api::{
     events::{EventData, ShellStart},
 };
 use skillgate_core::{Settlement, is_hosted};
+use skillgate_engine::mask::Line;
 use skillgate_proto::{
     gateway::v1::ShellRequest,
     policy::v1::{Decision, Session, Typed},
@@ -152,7 +153,9 @@ impl Shell {
         };
         let start = ShellStart {
             session_id: session.id.clone(),
-            command: command.to_owned(),
+            command: Line::new(command, &core.config().programs.table)
+                .masked()
+                .to_owned(),
             cwd: workspace.cwd.clone(),
         };
         live.events
@@ -173,9 +176,15 @@ impl Shell {
         };
         let finished = tokio::spawn(finishing.in_current_span())
             .await
-            .map_err(std::io::Error::from)
-            .flatten();
-        Ok(finished.map_err(|error| Fault::internal(format!("cannot run the shell: {error}")))?)
+            .map_err(Fault::internal)?;
+        // The runner words its errors for tenants.
+        let failed = |error| {
+            Fault::new(
+                ErrorCode::Unspecified,
+                format!("cannot run the shell: {error}"),
+            )
+        };
+        Ok(finished.map_err(failed)?)
     }
 
     fn reserve(&self, session: &Session) -> Result<CommandPermit> {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use skillgate_api::{ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
+use skillgate_engine::Programs;
 use skillgate_proto::policy::v1::{CastVote, Event, Session};
 use skillgate_wire::{Fault, Role};
 use tracing::Instrument;
@@ -102,10 +103,8 @@ impl Approvals {
         }
         // The vote has won, so it takes effect even if it cannot be recorded. The voter then gets
         // the error.
-        let recorded = core
-            .upstream
-            .record_vote(&who, audit_record(&approval, answer.outcome()))
-            .await;
+        let vote = audit_record(&approval, answer.outcome(), &core.config().programs.table);
+        let recorded = core.upstream.record_vote(&who, vote).await;
         // A request may outlive its session, whose id may be another session's by now.
         let Address { id, instance } = &approval.session;
         if answer.outcome().selects(PROCEED_ALWAYS)
@@ -201,7 +200,7 @@ impl Approvals {
     }
 }
 
-fn audit_record(approval: &Approval, outcome: &Outcome) -> CastVote {
+fn audit_record(approval: &Approval, outcome: &Outcome, programs: &Programs) -> CastVote {
     let event = match outcome {
         _ if outcome.selects(PROCEED_ONCE) => Event::AllowedOnce,
         _ if outcome.selects(PROCEED_ALWAYS) => Event::AllowedForSession,
@@ -214,7 +213,8 @@ fn audit_record(approval: &Approval, outcome: &Outcome) -> CastVote {
         request_id: approval.id.clone(),
         ..CastVote::default()
     };
-    if let Some(request) = approval.shown.clone() {
+    if let Some(shown) = &approval.shown {
+        let request = requests::kept(shown, programs);
         vote.asked_decision_id = request.decision_id;
         vote.tool = request.tool;
         vote.actions = request

@@ -18,7 +18,7 @@ use crate::{
     auth::Authenticated,
     live::{
         POLL_INTERVAL,
-        requests::{Answer, Approval, Requests, session_roster},
+        requests::{Answer, Approval, Requests, kept, session_roster},
         store::Listener,
     },
 };
@@ -169,7 +169,8 @@ impl Waiter {
             .shown
             .take()
             .ok_or_else(|| Fault::internal("a request was opened twice"))?;
-        let event = self.approval.event(EventData::PermissionRequest(shown));
+        let kept = kept(&shown, &self.core.config().programs.table);
+        let event = self.approval.event(EventData::PermissionRequest(kept));
         if let Err(fault) = self
             .requests
             .events

@@ -104,7 +104,18 @@ impl From<Option<u64>> for Reading {
 pub struct Subscription {
     pub id: String,
     pub epoch: String,
-    frames: BoxStream<'static, Frame>,
+    frames: Frames,
+}
+
+type Frames = BoxStream<'static, Frame>;
+
+impl Subscription {
+    pub fn with_frames(self, change: impl FnOnce(Frames) -> Frames) -> Self {
+        Self {
+            frames: change(self.frames),
+            ..self
+        }
+    }
 }
 
 impl Stream for Subscription {
