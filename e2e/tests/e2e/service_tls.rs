@@ -2,7 +2,7 @@
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
-use skillgate_e2e::{ADMIN_TOKEN, Client, Process, Service, Setup, Shape};
+use skillgate_e2e::{ADMIN_TOKEN, Client, Process, Service, Setup, Shape, eventually};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
@@ -81,9 +81,8 @@ async fn a_server_must_have_the_name_and_the_authority_that_its_caller_expects()
     let listing = async |flags: &[&str]| {
         let gateway =
             setup.gateway(&[&["serve", "gateway", "--policy-url", &policy.url], flags].concat());
-        Client::new(&gateway.url, Some(ADMIN_TOKEN))
-            .get("/sessions")
-            .await
+        let client = Client::new(&gateway.url, Some(ADMIN_TOKEN));
+        (client.get("/sessions").await, gateway)
     };
     let health = |flags: &[&str]| {
         let port = policy.url.rsplit(':').next().unwrap();
@@ -99,20 +98,21 @@ async fn a_server_must_have_the_name_and_the_authority_that_its_caller_expects()
         (Some(0), Some(1))
     );
     let named = ["--service-tls-server-name", "services.test"];
-    listing(&named).await.ok();
-    assert!(
-        listing(&[])
-            .await
-            .refused(503, "unavailable")
-            .contains("not valid for name")
-    );
-    let distrustful =
-        listing(&[&named[..], &["--service-tls-ca", "foreign-ca.pem"]].concat()).await;
-    assert!(
-        distrustful
-            .refused(503, "unavailable")
-            .contains("certificate")
-    );
+    listing(&named).await.0.ok();
+    let distrustful = [&named[..], &["--service-tls-ca", "foreign-ca.pem"]].concat();
+    for (flags, cause) in [
+        (&[][..], "not valid for name"),
+        (&distrustful[..], "certificate"),
+    ] {
+        let (reply, gateway) = listing(flags).await;
+        assert!(!reply.refused(503, "unavailable").contains(cause));
+        eventually("the operator is told", async || {
+            let log = gateway.process.output();
+            log.lines()
+                .any(|line| line.contains("WARN") && line.contains(cause))
+        })
+        .await;
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ spec:
           image: skillgate-agents
           envFrom:
             - configMapRef: { name: skillgate-environment }
-            # For tenants' `from_env`. Every tenant's agent gets an OPENAI_* or the like that none of those names.
+            # For tenants' `from_env`. A key that none of those names reaches only a tenant whose `shared_env` lists it.
             - secretRef: { name: skillgate-model-keys, optional: true }
           env:
             - { name: SKILLGATE_TENANT_WORKSPACES, value: /tenants }

@@ -1,5 +1,6 @@
 //! The audit trail, and the commands that read it and answer requests.
 
+mod causes;
 mod commands;
 mod mirror;
 mod reading;

@@ -1,7 +1,7 @@
 //! Where a gateway listens for the others, and whom it lets in.
 
 use serde_json::json;
-use skillgate_e2e::{ADMIN_TOKEN, Process, RedisServer, Setup};
+use skillgate_e2e::{ADMIN_TOKEN, Process, RedisServer, Setup, eventually};
 use skillgate_proto::gateway::v1::{ShellRequest, Target, host_service_client::HostServiceClient};
 use tonic::Code;
 
@@ -82,8 +82,12 @@ async fn a_living_holder_at_a_wrong_address_keeps_its_session() {
         on_b.post("/prompt", prompt("a"))
             .await
             .refused(503, "unavailable")
-            .contains("peer_url")
+            .contains("cannot be reached; the operator's log")
     );
+    eventually("the operator is told", async || {
+        pair.b.process.output().contains("`peer_url`")
+    })
+    .await;
     held.post("/cancel", json!({})).await.ok();
     assert_eq!(on_b.finish("cancel").await.end()["stopReason"], "cancelled");
 }

@@ -1,7 +1,7 @@
 //! Model keys and agents by tenant.
 
 use serde_json::json;
-use skillgate_e2e::{ADMIN_TOKEN, Chat, Setup, scripted_agent};
+use skillgate_e2e::{ADMIN_TOKEN, Chat, Setup, eventually, scripted_agent};
 
 use super::{output, serve, two_tenants};
 
@@ -52,6 +52,65 @@ async fn each_tenants_agent_gets_its_own_key_and_no_others() {
         turn.failed("agent_start_failed")
             .contains("`MODEL_KEY` has no value")
     );
+}
+
+#[tokio::test]
+async fn the_operators_variables_reach_only_the_tenants_that_share_them() {
+    let passed = ["MODEL_*", "HTTP_PROXY", "HTTPS_PROXY", "MODE=set"];
+    let config = json!({
+        "agents": { "main": { "command": scripted_agent(), "env": passed } },
+        "shell": { "env": passed },
+        "tenants": { "beta": { "shared_env": ["MODEL_K*"] } },
+    });
+    let setup = two_tenants(Setup::default(), config);
+    let env = [
+        ("MODEL_KEY", "key-of-operator"),
+        ("MODEL_URL", "url-of-operator"),
+        ("HTTP_PROXY", "http://127.0.0.1:9"),
+        ("HTTPS_PROXY", "http://ana:key@127.0.0.1:9"),
+    ];
+    let (gateway, acme) = serve(&setup, &env);
+    for (token, expected) in [
+        ("acme", vec!["HTTP_PROXY"]),
+        ("beta", vec!["MODEL_KEY", "HTTP_PROXY"]),
+        (ADMIN_TOKEN, env.map(|(name, _)| name).to_vec()),
+    ] {
+        let client = acme.with_token(Some(token));
+        let mut chat = Chat::open(&client, json!({})).await;
+        let of_agent = chat.say("REPORT").await.report()["env"].take();
+        let of_shell = output(&client, "env").await;
+        assert_eq!(of_agent["MODE"], "set");
+        for (name, value) in env {
+            assert_eq!(
+                [of_agent[name] == value, of_shell.contains(value)],
+                [expected.contains(&name); 2],
+                "{name} for {token}"
+            );
+        }
+    }
+    eventually("the log names what was kept back", async || {
+        gateway.process.output().contains("MODEL_URL")
+    })
+    .await;
+    assert!(!gateway.process.output().contains("of-operator"));
+}
+
+#[tokio::test]
+async fn what_an_agent_prints_as_it_fails_to_start_is_for_the_operator() {
+    let command = ["sh", "-c", "echo no /opt/agent/main.js >&2; exit 7"];
+    let config = json!({ "agents": { "main": { "command": command } } });
+    let setup = two_tenants(Setup::default(), config);
+    let (gateway, acme) = serve(&setup, &[]);
+    let turn = Chat::open(&acme, json!({})).await.say("hello").await;
+    let message = turn.failed("agent_exited");
+    assert!(
+        message.contains("while starting") && !message.contains("/opt"),
+        "{message}"
+    );
+    eventually("the operator is told", async || {
+        gateway.process.output().contains("no /opt/agent/main.js")
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -10,10 +10,13 @@ use super::{serve, two_tenants};
 /// Runs an allowed command that reads both workspaces, and calls the MCP door.
 async fn works(command: serde_json::Value, env: &[(&str, &str)], shell_tool: &str) {
     let permissions = json!({ "allow": ["Bash"] });
-    let setup = two_tenants(
-        Setup::default(),
-        json!({ "permissions": permissions, "agents": { "main": { "command": command } } }),
-    );
+    let shared: Vec<_> = env.iter().map(|(name, _)| name).collect();
+    let config = json!({
+        "permissions": permissions,
+        "agents": { "main": { "command": command } },
+        "tenants": { "acme": { "shared_env": shared } },
+    });
+    let setup = two_tenants(Setup::default(), config);
     let (_gateway, acme) = serve(&setup, env);
     let script = OpenAiModel::call(
         shell_tool,
@@ -66,4 +69,22 @@ async fn claudes_adapter_works() {
         "Bash",
     )
     .await;
+}
+
+#[tokio::test]
+async fn an_agent_with_no_key_says_how_a_tenant_gets_one() {
+    let model = OpenAiModel::start().await;
+    let config = json!({
+        "agents": { "main": { "command": [OpenAiModel::qwen_code(), "--acp"] } },
+        "tenants": { "acme": { "shared_env": ["QWEN_*", "OPENAI_BASE_URL", "OPENAI_MODEL"] } },
+    });
+    let setup = two_tenants(Setup::default(), config);
+    let (_gateway, acme) = serve(&setup, &model.qwen_code_env());
+    let turn = Chat::open(&acme, json!({})).await.say("hello").await;
+    let message = turn.end()["message"].as_str().unwrap_or_default();
+    assert!(
+        message.contains("no model key") && message.contains("`shared_env`"),
+        "{}",
+        turn.end()
+    );
 }

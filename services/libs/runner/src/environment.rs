@@ -9,12 +9,23 @@ use std::{
 use parking_lot::Mutex;
 use skillgate_config::{Config, EnvValue};
 use skillgate_text::read_text;
+use skillgate_wire::DEFAULT_TENANT;
 
-use crate::Launch;
+use crate::{Launch, process::for_tenants};
 
 /// What every child gets of the gateway's environment. None of it is a secret.
 const BASE_ENVIRONMENT: [&str; 10] = [
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "TERM", "LANG", "LC_*",
+];
+
+/// These say how to reach the network, and so need no `shared_env`. A proxy with a login does.
+const NETWORK_SETTINGS: [&str; 6] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
 ];
 
 /// The gateway's own credentials and settings, which no pattern passes on.
@@ -62,23 +73,40 @@ impl Environment {
         // `OPENAI_*` must not hand one tenant's `OPENAI_KEY_OF_ACME` to the others.
         let mut withheld = tenants_variables(config);
         withheld.extend(self.withheld.lock().iter().cloned());
+        let tenant = config.tenant(launch.tenant);
+        // A tenant's process can print whatever it is given.
+        let is_shared = |name: &str, value: &OsString| {
+            launch.tenant == DEFAULT_TENANT
+                || tenant.shared_env.iter().any(|it| matches(it, name))
+                || (NETWORK_SETTINGS.contains(&name.to_ascii_uppercase().as_str())
+                    && !value.as_encoded_bytes().contains(&b'@'))
+        };
+        let mut unshared = BTreeSet::new();
         for entry in launch.env {
             if let Some((name, value)) = entry.split_once('=') {
                 variables.insert(name.to_owned(), value.into());
                 continue;
             }
-            variables.extend(passed(entry).filter(|(name, _)| !withheld.contains(name)));
-            for (name, value) in config
-                .tenant(launch.tenant)
-                .env
-                .iter()
-                .filter(|(name, _)| matches(entry, name))
-            {
-                let missing = |cause| {
-                    io::Error::other(format!("the tenant's `{name}` has no value: {cause}"))
-                };
+            for (name, value) in passed(entry).filter(|(name, _)| !withheld.contains(name)) {
+                if is_shared(&name, &value) {
+                    variables.insert(name, value);
+                } else {
+                    unshared.insert(name);
+                }
+            }
+            for (name, value) in tenant.env.iter().filter(|(name, _)| matches(entry, name)) {
+                let missing =
+                    |cause| for_tenants(&format!("the tenant's `{name}` has no value"), cause);
                 variables.insert(name.clone(), self.look_up(value).map_err(missing)?);
             }
+        }
+        unshared.retain(|name| !variables.contains_key(name));
+        if !unshared.is_empty() {
+            tracing::info!(
+                tenant = launch.tenant,
+                variables = ?unshared,
+                "a process starts without these, since its tenant's `shared_env` lacks them"
+            );
         }
         Ok(variables)
     }
@@ -135,6 +163,7 @@ mod tests {
         let passed = environment.variables(
             &Config::default(),
             &Launch {
+                tenant: DEFAULT_TENANT,
                 env: &env,
                 ..Launch::default()
             },

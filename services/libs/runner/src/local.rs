@@ -17,7 +17,7 @@ use skillgate_proto::{
     skills::v1::{ManifestFile, Refusal},
     stored::Project,
 };
-use skillgate_wire::{Fault, Result, off_thread_if};
+use skillgate_wire::{ErrorCode, Fault, Result, off_thread_if};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -25,7 +25,7 @@ use crate::{
     Launch, Pipes, Process, Runner, StartError, WorkspaceError,
     environment::{Environment, tenants_variables},
     folders::TenantFolders,
-    process::LocalProcess,
+    process::{LocalProcess, no_folder},
     sandbox,
     workspaces::Workspaces,
 };
@@ -109,8 +109,9 @@ impl Runner for LocalRunner {
             } else {
                 Ok(read())
             };
-            project
-                .map_err(|cause| Fault::unavailable(format!("cannot read the workspace: {cause}")))
+            project.map_err(|cause| {
+                Fault::because(ErrorCode::Unavailable, "cannot read the workspace", cause)
+            })
         });
         let project = reading.await?;
         let files = project.files.into_iter().map(|file| ManifestFile {
@@ -180,7 +181,7 @@ impl Runner for LocalRunner {
         };
         let root = match launch.workspace {
             Some(workspace) => PathBuf::from(&workspace.root),
-            None => keep(TempDir::with_prefix("skillgate-toolset-")?),
+            None => keep(TempDir::with_prefix("skillgate-toolset-").map_err(no_folder)?),
         };
         let cwd = launch
             .workspace
@@ -229,4 +230,5 @@ fn folder_outside(root: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new()
         .prefix("skillgate-agent-")
         .tempdir_in(parent)
+        .map_err(no_folder)
 }

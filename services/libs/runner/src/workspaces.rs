@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use arc_swap::ArcSwap;
 use skillgate_disk::WorkspaceFacts;
 use skillgate_proto::policy::v1::Workspace;
-use skillgate_wire::Fault;
+use skillgate_wire::{ErrorCode, Fault};
 
 use crate::{
     Host, WorkspaceError,
@@ -42,14 +42,11 @@ impl Workspaces {
             None => Err(Fault::invalid(
                 "the tenant has no workspace here; set `external`",
             )),
-            Some(Err(cause)) => {
-                tracing::warn!(
-                    tenant, %cause, "cannot make the tenant's folder under `tenant_workspaces`"
-                );
-                Err(Fault::unavailable(format!(
-                    "cannot make the tenant's workspace: {cause}"
-                )))
-            }
+            Some(Err(cause)) => Err(Fault::because(
+                ErrorCode::Unavailable,
+                "cannot make the tenant's workspace",
+                format!("the folder of `{tenant}` under `tenant_workspaces`: {cause}"),
+            )),
         }
     }
 

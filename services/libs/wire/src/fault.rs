@@ -1,5 +1,7 @@
 //! The error that crosses service boundaries.
 
+use std::{borrow::Cow, fmt::Display, sync::OnceLock};
+
 use prost::Message;
 use skillgate_proto::common::v1::{ErrorCode, ErrorDetails, Failure};
 use tonic::{Code, Status, metadata::MetadataValue};
@@ -10,7 +12,10 @@ const DETAILS_METADATA: &str = "skillgate-details-bin";
 /// A status message travels in a header, and peers refuse large headers.
 const MAX_MESSAGE_BYTES: usize = 2000;
 
-/// A failure with a stable code and a message that names the cause.
+/// Takes a fault's message and its cause. Unset in a command, whose only user is the operator.
+static OPERATORS_LOG: OnceLock<fn(&str, &dyn Display)> = OnceLock::new();
+
+/// A failure with a stable code, and a message that any tenant may read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
@@ -40,13 +45,43 @@ impl Fault {
         Self::new(ErrorCode::InvalidRequest, message)
     }
 
-    pub fn unavailable(message: impl Into<String>) -> Self {
-        Self::new(ErrorCode::Unavailable, message)
+    /// From now on, the causes of this process's faults go to `log` and not into their messages.
+    pub fn keep_causes_for(log: fn(&str, &dyn Display)) {
+        OPERATORS_LOG.get_or_init(|| log);
+    }
+
+    /// For a cause that may hold an address, a path on the server or a library's words.
+    pub fn because(code: ErrorCode, message: &str, cause: impl Display) -> Self {
+        Self::kept_from_tenants(code, message, &cause)
+            .unwrap_or_else(|| Self::new(code, format!("{message}: {cause}")))
+    }
+
+    fn kept_from_tenants(code: ErrorCode, message: &str, cause: &dyn Display) -> Option<Self> {
+        OPERATORS_LOG.get()?(message, cause);
+        Some(Self::new(
+            code,
+            format!("{message}; the operator's log has the cause"),
+        ))
+    }
+
+    /// A literal is shown to tenants. Text that was made at run time counts as a cause, and is
+    /// not: to show it, use [`Self::new`].
+    pub fn unavailable(message: impl Into<Cow<'static, str>>) -> Self {
+        let code = ErrorCode::Unavailable;
+        match message.into() {
+            Cow::Borrowed(literal) => Self::new(code, literal),
+            Cow::Owned(cause) => {
+                Self::kept_from_tenants(code, "the store or a service is unavailable", &cause)
+                    .unwrap_or_else(|| Self::new(code, cause))
+            }
+        }
     }
 
     /// A fault in Skillgate itself.
-    pub fn internal(cause: impl ToString) -> Self {
-        Self::new(ErrorCode::Unspecified, cause.to_string())
+    pub fn internal(cause: impl Display) -> Self {
+        let code = ErrorCode::Unspecified;
+        Self::kept_from_tenants(code, "Skillgate had an internal fault", &cause)
+            .unwrap_or_else(|| Self::new(code, cause.to_string()))
     }
 
     pub fn session_not_found(id: &str) -> Self {
@@ -149,15 +184,15 @@ impl From<Fault> for Status {
 
 impl From<Status> for Fault {
     fn from(status: Status) -> Self {
+        let Some(code) = Self::code_of(&status) else {
+            return Self::unavailable(status.message().to_owned());
+        };
         let details = status
             .metadata()
             .get_bin(DETAILS_METADATA)
             .and_then(|value| value.to_bytes().ok());
-        Self::new(
-            Self::code_of(&status).unwrap_or(ErrorCode::Unavailable),
-            status.message(),
-        )
-        .with(details.and_then(|bytes| ErrorDetails::decode(bytes).ok()))
+        Self::new(code, status.message())
+            .with(details.and_then(|bytes| ErrorDetails::decode(bytes).ok()))
     }
 }
 

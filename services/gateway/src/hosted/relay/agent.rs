@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use skillgate_agents::profile::{Profile, PromptCapabilities};
 use skillgate_api::events::{AgentExit, EventData};
 use skillgate_runner::{Pipes, Process, Reader};
+use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault};
 use tokio::{
     io::AsyncReadExt,
     sync::Semaphore,
@@ -148,9 +149,14 @@ impl Agent {
             }
         } else if let Ok(Ok(errors)) = timeout(EXIT_GRACE, errors).await {
             // Stderr is shown only if the start failed: later it may quote files the agent read.
-            message = format!("{message} while starting. {errors}")
-                .trim_end()
-                .to_owned();
+            message += " while starting";
+            // It names the server's files, which only the operator's own tenant may learn.
+            message = match self.hosted.who.tenant() {
+                DEFAULT_TENANT => format!("{message}. {errors}").trim_end().to_owned(),
+                _ => {
+                    Fault::because(ErrorCode::Unavailable, &message, format!("{errors:?}")).message
+                }
+            };
         }
         self.connection
             .pending

@@ -107,9 +107,10 @@ impl Hosted {
         };
         let started = self.core().runner.start(&launch).await;
         let (process, pipes) = started.map_err(|cause| {
+            let name = program.rsplit('/').next().unwrap_or_default();
             failure(
                 "agent_start_failed",
-                format!("cannot start the agent `{program}`: {cause}"),
+                format!("cannot start the agent `{name}`: {cause}"),
             )
         })?;
         Ok(Agent::supervise(

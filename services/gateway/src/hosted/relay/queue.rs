@@ -2,13 +2,14 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
+use agent_client_protocol::ErrorCode as RpcCode;
 use serde_json::{Value, json};
 use skillgate_api::events::{Cancellation, EventData, PendingPrompt, TurnFailure, TurnResult};
 use skillgate_proto::{
     gateway::v1::{CancelRequest, PromptRequest, PromptResponse},
     policy::v1::Session,
 };
-use skillgate_wire::{Fault, Role};
+use skillgate_wire::{DEFAULT_TENANT, Fault, Role};
 use uuid::Uuid;
 
 use super::{
@@ -32,6 +33,10 @@ use crate::{
 /// Includes the running prompt.
 pub const MAX_PENDING_PROMPTS: usize = 5;
 const MAX_BLOCKS: usize = 1_000;
+
+/// An agent's own advice is to log in, which a tenant cannot do.
+const NEEDS_A_KEY: &str = "the agent has no model key that works: the operator gives a tenant its \
+    own under `env`, or shares the gateway's under `shared_env`";
 
 #[derive(Default)]
 pub struct Queue {
@@ -330,7 +335,12 @@ impl Hosted {
                     .as_ref()
                     .and_then(|data| text_at(data, "/errorKind"))
                     .map(str::to_owned),
-                message: error.message,
+                message: match error.code == RpcCode::AUTH_REQUIRED
+                    && self.who.tenant() != DEFAULT_TENANT
+                {
+                    true => format!("{NEEDS_A_KEY}. It said: {}", error.message),
+                    false => error.message,
+                },
                 data: error.data,
             }),
         };

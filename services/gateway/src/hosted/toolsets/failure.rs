@@ -10,6 +10,7 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 use skillgate_config::Transport;
+use skillgate_wire::{ErrorCode as Code, Fault};
 use url::Url;
 
 use super::limits;
@@ -100,7 +101,9 @@ impl Failure {
             std::iter::successors(error.source(), |&cause| cause.source()).last(),
         ) {
             (Some(status), _) => Self::status(status.as_u16()),
-            (None, Some(cause)) => Self::Http(format!("it cannot be reached: {cause}")),
+            (None, Some(cause)) => {
+                Self::Http(Fault::because(Code::Unavailable, "it cannot be reached", cause).message)
+            }
             (None, None) => Self::Closed,
         }
     }

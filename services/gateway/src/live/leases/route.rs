@@ -195,12 +195,12 @@ impl Leases {
                 return Ok(());
             }
             if is_over || lease.left > CHALLENGE {
-                let message = format!(
-                    "the gateway that runs this session cannot be reached at `{}`; gateways on \
-                     several machines each need a `peer_url`",
+                let cause = format!(
+                    "it is at `{}`; gateways on several machines each need a `peer_url`",
                     holder.url
                 );
-                return Err(Fault::unavailable(message));
+                let message = "the gateway that runs this session cannot be reached";
+                return Err(Fault::because(ErrorCode::Unavailable, message, cause));
             }
             sleep(LEASE_POLL).await;
         }

@@ -28,6 +28,8 @@ pub struct Tenant {
     pub tokens: Vec<Token>,
     /// Variables for its agents, such as its own model key.
     pub env: BTreeMap<String, crate::EnvValue>,
+    /// The names and patterns of the gateway's variables that its processes may be given.
+    pub shared_env: Vec<String>,
     /// The only agents that its sessions may use. If there is none, they may use all.
     pub agents: Vec<String>,
     pub limits: crate::Limits,
@@ -87,6 +89,7 @@ impl Reader<'_> {
             "max_approval_mode",
             "tokens",
             "env",
+            "shared_env",
             "agents",
             "limits",
         ])?;
@@ -99,6 +102,7 @@ impl Reader<'_> {
             max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
             limits: fields.or_default("limits", super::limits::of_tenant)?,
             env: fields.or_default("env", |node| self.tenant_env(node))?,
+            shared_env: fields.list("shared_env", super::process::variable_pattern)?,
             agents: fields.or_default("agents", agent_names)?,
             tokens: fields.list("tokens", |node| token(node, digests))?,
         })

@@ -5,7 +5,7 @@ use std::{fs, fs::Permissions, io, os::unix::fs::PermissionsExt, path::PathBuf};
 use parking_lot::Mutex;
 use tokio::process::Child;
 
-use crate::watcher::watcher;
+use crate::{process::no_folder, watcher::watcher};
 
 pub const HOME: &str = "home";
 pub const TEMPORARY: &str = "tmp";
@@ -29,7 +29,8 @@ impl Home {
         let folder = tempfile::Builder::new()
             .prefix("skillgate-home-")
             .permissions(private)
-            .tempdir()?;
+            .tempdir()
+            .map_err(no_folder)?;
         [HOME, TEMPORARY]
             .iter()
             .try_for_each(|name| fs::create_dir(folder.path().join(name)))?;

@@ -161,12 +161,9 @@ impl Replicas {
             }
         }
         let failure = failure.or_else(|| self.directory.failure());
-        let failure = failure.unwrap_or_else(|| "until its name has been looked up".to_owned());
-        tracing::warn!(service = self.service, failure, "service call failed");
-        Err(Fault::unavailable(format!(
-            "cannot use the {} service {failure}",
-            self.service
-        )))
+        let failure = failure.unwrap_or_else(|| "its name has not been looked up yet".to_owned());
+        let message = format!("cannot use the {} service", self.service);
+        Err(Fault::because(ErrorCode::Unavailable, &message, failure))
     }
 }
 

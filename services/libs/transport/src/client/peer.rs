@@ -1,7 +1,7 @@
 //! Calls the one gateway that holds a session. There are no retries: no other could answer.
 
 use skillgate_proto::gateway::v1::host_service_client::HostServiceClient;
-use skillgate_wire::Fault;
+use skillgate_wire::{ErrorCode, Fault};
 use tokio::time::Instant;
 use tonic::{Request, Response, Status, transport::Channel};
 
@@ -58,15 +58,10 @@ impl Peer {
             Some(Err(status)) => root_cause(&status),
             None => "it gave no answer".to_owned(),
         };
-        tracing::warn!(
-            address = self.replica.address,
-            cause,
-            "a call to another gateway failed"
-        );
-        let message = format!(
-            "cannot use the gateway that runs this session, at {}: {cause}",
-            self.replica.address
-        );
-        Err(PeerError::Failed(Fault::unavailable(message)))
+        Err(PeerError::Failed(Fault::because(
+            ErrorCode::Unavailable,
+            "cannot use the gateway that runs this session",
+            format!("at {}: {cause}", self.replica.address),
+        )))
     }
 }
