@@ -11,7 +11,8 @@ use skillgate_wire::{ErrorCode, Fault, Result, off_thread_if};
 use crate::limits;
 
 /// Compiled rules by text. Sessions get most of theirs from the same few skills and settings files.
-static SHARED: LazyLock<Cache<String, Rule>> = LazyLock::new(|| Cache::new(SHARED_RULES));
+static SHARED: LazyLock<Cache<String, Rule>> =
+    LazyLock::new(|| skillgate_wire::cache(SHARED_RULES));
 const SHARED_RULES: usize = 4_096;
 /// The largest compiled rule that is cached. Braces can make a short rule large.
 const SHARED_RULE_BYTES: usize = 4_096;
@@ -51,6 +52,14 @@ pub fn parse(text: &str, list: Decision) -> Result<Rule> {
 /// A malformed allow rule is dropped with a warning. Dropping any other would widen rights, so it
 /// is an error.
 pub fn read(rules: &Rules, source: &Source) -> Result<Read> {
+    read_with(rules, source, |_, _| Vec::new())
+}
+
+fn read_with(
+    rules: &Rules,
+    source: &Source,
+    advise: fn(&Entry, &[Entry]) -> Vec<String>,
+) -> Result<Read> {
     let mut read = Read::default();
     for (decision, texts) in [
         (Decision::Allow, &rules.allow),
@@ -66,7 +75,7 @@ pub fn read(rules: &Rules, source: &Source) -> Result<Read> {
                         source: source.clone(),
                     };
                     read.warnings.extend(
-                        rule_warnings(&entry, &read.entries)
+                        advise(&entry, &read.entries)
                             .iter()
                             .map(|warning| format!("{decision} rule `{text}`: {warning}")),
                     );
@@ -88,7 +97,7 @@ pub async fn validate(rules: &Rules) -> Result<Vec<String>> {
     Fault::check_limit("rules", count, limits::RULES)?;
     let rules = rules.clone();
     off_thread_if(count > 0, move || {
-        Ok(read(&rules, &Source::Session)?.warnings)
+        Ok(read_with(&rules, &Source::Session, rule_warnings)?.warnings)
     })
     .await
 }

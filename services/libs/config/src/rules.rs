@@ -136,7 +136,9 @@ impl Reader<'_> {
 pub fn rule_warnings(entry: &Entry, before: &[Entry]) -> Vec<String> {
     let rule = &entry.rule;
     let decision = entry.decision;
-    if let Some(advice) = forgotten_tool(rule).filter(|_| decision != Decision::Allow) {
+    if decision != Decision::Allow
+        && let Some(advice) = forgotten_tool(rule)
+    {
         return vec![advice];
     }
     let mut warnings = rule.warnings();
@@ -170,8 +172,10 @@ fn forgotten_tool(rule: &Rule) -> Option<String> {
             "it names no tool; for a file, write `Read({text})`"
         ));
     }
-    let meant = did_you_mean(tool, ["Bash", "Read", "Edit", "Write", "WebFetch"]);
-    let meant = meant.filter(|_| !rule.names_known_tool() && tool != text)?;
+    if rule.names_known_tool() || tool == text {
+        return None;
+    }
+    let meant = did_you_mean(tool, ["Bash", "Read", "Edit", "Write", "WebFetch"])?;
     Some(format!(
         "no built-in tool has this name; did you mean `{meant}`?"
     ))

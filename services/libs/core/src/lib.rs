@@ -23,7 +23,6 @@ mod upstream;
 
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
 use skillgate_config::{Config, LiveConfig};
 use skillgate_engine::Mode;
 use skillgate_runner::Runner;
@@ -61,7 +60,7 @@ impl Core {
             url,
             config,
             default_mode,
-            sessions: Cache::new(MAX_SESSIONS_PER_TENANT),
+            sessions: skillgate_wire::cache(MAX_SESSIONS_PER_TENANT),
         }
     }
 

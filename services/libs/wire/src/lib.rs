@@ -18,7 +18,7 @@ pub use caller::{DOORS, Principal, door_name};
 pub use fault::Fault;
 use futures::stream::BoxStream;
 pub use overrides::{apply_overrides, is_restricted_by_rule, is_unrecorded};
-pub use scheduling::{LARGE_INPUT_BYTES, let_others_catch_up, off_thread_if, serve_alone};
+pub use scheduling::{LARGE_INPUT_BYTES, cache, let_others_catch_up, off_thread_if, serve_alone};
 pub use skillgate_proto::common::v1::{Door, ErrorCode, Role};
 use skillgate_proto::{
     policy::v1::{

@@ -1,6 +1,8 @@
 //! How a request's handler shares its worker with the others.
 
-use std::cell::Cell;
+use std::{cell::Cell, hash::Hash};
+
+use quick_cache::{OptionsBuilder, UnitWeighter, sync::Cache};
 
 use crate::{Fault, Result};
 
@@ -14,6 +16,24 @@ thread_local! {
 /// Declares that this thread serves one request, so that no work needs another thread.
 pub fn serve_alone() {
     IS_ALONE.set(true);
+}
+
+/// A cache of up to `items` entries. For a thread that serves alone it has one shard, since
+/// counting the processors to choose a number reads several files.
+pub fn cache<K: Eq + Hash, V: Clone>(items: usize) -> Cache<K, V> {
+    let mut options = OptionsBuilder::new();
+    options
+        .estimated_items_capacity(items)
+        .weight_capacity(items as u64);
+    match options.shards(1).build().ok().filter(|_| IS_ALONE.get()) {
+        Some(options) => Cache::with_options(
+            options,
+            UnitWeighter,
+            Default::default(),
+            Default::default(),
+        ),
+        None => Cache::new(items),
+    }
 }
 
 /// Keeps long computations from stalling the other requests on an async worker.

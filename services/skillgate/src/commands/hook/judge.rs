@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use skillgate_agents::{
     Agent,
-    hooks::{Answer, MEMBER},
+    hooks::{Answer, Event, MEMBER, Payload},
 };
 use skillgate_api::{Client, ClientError};
 use skillgate_core::hooks::respond;
@@ -31,27 +31,55 @@ pub struct Request<'a> {
     pub explain: bool,
 }
 
-impl Judge {
-    /// The answer, as the agent reads it.
-    pub async fn answer(&self, request: Request<'_>) -> Result<Value> {
-        let Request {
-            agent,
-            root,
-            event: mut members,
-            explain,
-        } = request;
+/// A request, with what it is sure to need from the disk.
+pub struct Inspected {
+    agent: &'static Agent,
+    members: Map<String, Value>,
+    event: Event,
+    payload: Payload,
+    disk: Disk,
+}
+
+impl Request<'_> {
+    pub fn inspect(self, is_local: bool) -> Result<Inspected> {
+        let (agent, mut members) = (self.agent, self.event);
         let protocol = agent.hooks.protocol;
         members.remove(MEMBER);
         let body = serde_json::to_vec(&members)?;
         let event = protocol.kind(&members);
-        let is_local = matches!(self, Self::Local(..));
-        let mut payload = match protocol.decode(&body) {
+        let payload = match protocol.decode(&body) {
             // The gateway says what is wrong with an event that cannot be decoded.
             Err(_) if !is_local => Default::default(),
             decoded => decoded?,
         };
-        let mut disk = Disk::inspect(agent, root, event, &payload, is_local)?;
-        disk.local.explain = explain;
+        let mut disk = Disk::inspect(agent, self.root, event, &payload, is_local)?;
+        disk.local.explain = self.explain;
+        Ok(Inspected {
+            agent,
+            members,
+            event,
+            payload,
+            disk,
+        })
+    }
+}
+
+impl Judge {
+    /// The answer, as the agent reads it.
+    pub async fn answer(&self, request: Request<'_>) -> Result<Value> {
+        self.answer_inspected(request.inspect(matches!(self, Self::Local(..)))?)
+            .await
+    }
+
+    pub async fn answer_inspected(&self, request: Inspected) -> Result<Value> {
+        let Inspected {
+            agent,
+            mut members,
+            event,
+            mut payload,
+            mut disk,
+        } = request;
+        let (protocol, explain) = (agent.hooks.protocol, disk.local.explain);
         let client = match self {
             Self::Gateway(client) => client,
             Self::Local(backend, rules) => {

@@ -115,9 +115,12 @@ impl Args {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .build()?;
-        let answer = runtime.block_on(async {
-            let judge = Judge::Local(local::open_store()?, Vec::new());
-            judge.answer(request).await
+        let answer: Result<_> = thread::scope(|scope| {
+            // Opening the store takes about as long as inspecting the disk.
+            let opening = thread::Builder::new().spawn_scoped(scope, local::open_store)?;
+            let request = request.inspect(true);
+            let store = opening.join().map_err(|_| "an internal error")??;
+            runtime.block_on(Judge::Local(store, Vec::new()).answer_inspected(request?))
         });
         let deny = |failure| Answer::Failed(with_remedy(&failure));
         Ok(answer.unwrap_or_else(|failure| agent.hooks.protocol.encode(kind, deny(failure))))
