@@ -23,6 +23,20 @@ groups:
         annotations:
           summary: The {{ $labels.service }} service cannot use Redis.
 
+      - alert: SkillgateStoreFilling
+        # Events are dropped from 80%, and the records of checks from 90%.
+        expr: max(skillgate_store_filled) > 0.7
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Redis uses {{ $value | humanizePercentage }} of its memory.
+
+      - alert: SkillgateRulesLost
+        expr: max(skillgate_tenants_with_lost_rules) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Redis has lost the rules of {{ $value }} tenants. Restore it, or run `skillgate accept-loss`.
+
       - alert: SkillgateRequestsFailing
         expr: sum(rate(skillgate_requests_total{status=~"5.."}[5m])) / sum(rate(skillgate_requests_total[5m])) > 0.05
         for: 5m

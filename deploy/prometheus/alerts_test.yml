@@ -18,6 +18,8 @@ tests:
       - { series: 'skillgate_config_reloads_total{service="policy", result="ok"}', values: 0+1x40 }
       - { series: 'skillgate_config_reloads_total{service="policy", result="failed"}', values: 0x40 }
       - { series: skillgate_open_approvals, values: 3x40 }
+      - { series: skillgate_store_filled, values: 0.5x40 }
+      - { series: skillgate_tenants_with_lost_rules, values: 0x40 }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[40m])', eval_time: 40m, exp_samples: [] }
 
@@ -85,3 +87,21 @@ tests:
             exp_annotations:
               summary: The policy service refused an edit of its configuration, and cannot restart with it.
       - { alertname: SkillgateConfigurationRefused, eval_time: 40m, exp_alerts: [] }
+
+  - name: Redis fills up, and loses rules
+    interval: 1m
+    input_series:
+      - { series: 'skillgate_store_filled{service="policy"}', values: 0.75x5 }
+      - { series: 'skillgate_tenants_with_lost_rules{service="policy"}', values: 2x5 }
+    alert_rule_test:
+      - alertname: SkillgateStoreFilling
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: Redis uses 75% of its memory. }
+      - alertname: SkillgateRulesLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Redis has lost the rules of 2 tenants. Restore it, or run `skillgate accept-loss`.

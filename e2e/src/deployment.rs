@@ -130,13 +130,17 @@ impl Setup {
     }
 
     pub fn start(self, shape: Shape) -> Deployment {
-        let redis = (shape == Shape::Split).then(RedisServer::start);
+        self.start_on((shape == Shape::Split).then(RedisServer::start))
+    }
+
+    /// Split if there is a Redis.
+    pub fn start_on(self, redis: Option<RedisServer>) -> Deployment {
         let mut policies = Vec::new();
         let mut skills = None;
         let gateway = match &redis {
             None => self.gateway(&["serve"]),
             Some(redis) => {
-                let redis = redis.url();
+                let redis = RedisServer::limited(&redis.url());
                 policies.extend([(); 2].map(|()| {
                     Service::start(self.command(&["serve", "policy", "--redis", &redis]))
                 }));

@@ -13,6 +13,9 @@ use tempfile::TempDir;
 
 use crate::{Authority, PATIENCE, Process};
 
+const ACL: &str = include_str!("../../deploy/redis/skillgate.acl");
+const LIMITED_PASSWORD: &str = "of-the-limited-user";
+
 /// How to run a server. The default is plain and open.
 #[derive(Clone, Default)]
 pub struct RedisSetup {
@@ -168,6 +171,7 @@ impl RedisSetup {
         };
         let mut text = format!("bind 127.0.0.1\nport {port}\n");
         if role == Role::Data {
+            text += &format!("{} >{LIMITED_PASSWORD}\n", ACL.trim());
             text += "save \"\"\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0\n";
             text.extend(
                 self.password
@@ -221,6 +225,11 @@ impl RedisServer {
     /// Without the password.
     pub fn url(&self) -> String {
         format!("{}://127.0.0.1:{}", self.scheme(), self.port)
+    }
+
+    /// `url` with the user of the documented ACL, so that a test shows that the ACL is whole.
+    pub fn limited(url: &str) -> String {
+        url.replacen("//", &format!("//skillgate:{LIMITED_PASSWORD}@"), 1)
     }
 
     /// The URL of a cluster, or of the master that sentinels watch. Without the password.

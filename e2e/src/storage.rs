@@ -42,7 +42,11 @@ impl Storage {
             host.servers[0].url()
         };
         for backend in &mut backends {
-            *backend = Backend::Redis(Redis::connect(&url).await.expect("Redis"));
+            *backend = Backend::Redis(
+                Redis::connect(&RedisServer::limited(&url))
+                    .await
+                    .expect("Redis"),
+            );
         }
         (backends, host)
     }

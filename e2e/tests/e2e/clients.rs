@@ -256,9 +256,11 @@ async fn what_a_session_has_lives_and_expires_with_it(shape: Shape) {
         "expired"
     );
     let is_clean = |redis: &skillgate_e2e::RedisServer| {
-        redis.query::<Vec<String>>(&["KEYS", "*"]) == ["sg1:{default}:decisions"]
+        let keys: Vec<String> = redis.query(&["KEYS", "sg1:{*"]);
+        keys.iter()
+            .all(|key| key.contains(":decisions") || key.contains(":changes"))
     };
-    eventually("only the log is left", || async {
+    eventually("only the logs are left", || async {
         skillgate.redis.iter().all(is_clean)
     })
     .await;

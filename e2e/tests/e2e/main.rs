@@ -45,6 +45,7 @@ mod shell;
 mod skill_rights;
 mod skill_sources;
 mod skill_store;
+mod storage_limits;
 mod stored_formats;
 mod telemetry;
 mod tenant_limits;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures::{FutureExt, future::join_all};
 use skillgate_e2e::{RedisSetup, Storage, eventually};
 use skillgate_policy::store::{
-    Change, Confirmation, Creation, Identity, NewSession, Newer, PolicyStore, RedisStore,
+    Change, Confirmation, Creation, Identity, NewSession, Newer, PolicyStore, Records, RedisStore,
     Retention, Seen, SqliteStore, Stamp, Stamped,
 };
-use skillgate_store::{Backend, Lifetime, Redis, StoreError};
+use skillgate_store::{Backend, Lifetime, Log, Redis, StoreError};
 
 const HOUR: Lifetime = Lifetime(Duration::from_secs(3600));
 const BRIEF: Lifetime = Lifetime(Duration::from_secs(2));
@@ -81,7 +81,7 @@ fn session<'a>(id: &'a str, ancestors: &[&'a str]) -> NewSession<'a> {
 
 async fn try_create(store: Store<'_>, id: &str, ancestors: &[&str]) -> Creation {
     store
-        .create_and_record("t", &session(id, ancestors), &[], usize::MAX)
+        .create_and_record("t", &session(id, ancestors), Records::NONE, usize::MAX)
         .await
         .unwrap()
 }
@@ -90,7 +90,7 @@ async fn create(store: Store<'_>, id: &str, ancestors: &[&str]) -> Stamp {
     let new = session(id, ancestors);
     assert_eq!(
         store
-            .create_and_record("t", &new, &[], usize::MAX)
+            .create_and_record("t", &new, Records::NONE, usize::MAX)
             .await
             .unwrap(),
         Creation::Created
@@ -108,12 +108,15 @@ fn seen<'a>(sessions: &[(&'a str, Stamp)]) -> Seen<'a> {
 }
 
 async fn confirm(store: Store<'_>, seen: &Seen<'_>, record: &str) -> Confirmation {
-    store.confirm("t", seen, &[record.into()]).await.unwrap()
+    store
+        .confirm("t", seen, Records::of_checks(&[record.into()]))
+        .await
+        .unwrap()
 }
 
 async fn log(store: Store<'_>) -> Vec<String> {
     store
-        .read_log("t", None, 0, 1000)
+        .read_log("t", Log::Main, None, 0, 1000)
         .await
         .unwrap()
         .into_iter()
@@ -143,7 +146,7 @@ async fn only_a_current_view_is_recorded(store: Store<'_>) {
     let tenant = version("");
     assert!(
         store
-            .swap_and_record("t", Some("a"), a, parent.clone(), &[])
+            .swap_and_record("t", Some("a"), a, parent.clone(), Records::NONE)
             .await
             .unwrap()
     );
@@ -159,7 +162,7 @@ async fn only_a_current_view_is_recorded(store: Store<'_>) {
     view.sessions[1].1 = parent.stamp;
     assert!(
         store
-            .swap_and_record("t", None, Stamp::NONE, tenant.clone(), &[])
+            .swap_and_record("t", None, Stamp::NONE, tenant.clone(), Records::NONE)
             .await
             .unwrap()
     );
@@ -265,11 +268,15 @@ async fn views_that_come_at_once_are_judged_one_by_one(store: Store<'_>) {
     let all: Vec<_> = cases.iter().cycle().take(300).enumerate().collect();
     // The first caller goes away, and the rest must not miss it.
     store
-        .confirm("t", &cases[6].1, &[b"abandoned".into()])
+        .confirm("t", &cases[6].1, Records::of_checks(&[b"abandoned".into()]))
         .now_or_never();
     join_all(all.iter().map(async |(number, (tenant, view, expected))| {
         let newer = store
-            .confirm(tenant, view, &[number.to_string().into()])
+            .confirm(
+                tenant,
+                view,
+                Records::of_checks(&[number.to_string().into()]),
+            )
             .await
             .unwrap()
             .newer;
@@ -282,7 +289,10 @@ async fn views_that_come_at_once_are_judged_one_by_one(store: Store<'_>) {
     .await;
 
     for name in ["t", "u"] {
-        let log = store.read_log(name, None, 0, 1000).await.unwrap();
+        let log = store
+            .read_log(name, Log::Main, None, 0, 1000)
+            .await
+            .unwrap();
         let mut recorded: Vec<usize> = log
             .iter()
             .map(|(_, record)| str::from_utf8(record).unwrap().parse().unwrap())
@@ -308,8 +318,9 @@ async fn checks_that_are_ready_together_share_a_script_and_its_failure() {
     let store = RedisStore::new(redis, ROOMY);
     let view = seen(&[("a", create(&store, "a", &[]).await)]);
     let record = [b"record".into()];
-    let at_once =
-        async |count| join_all((0..count).map(|_| store.confirm("t", &view, &record))).await;
+    let at_once = async |count| {
+        join_all((0..count).map(|_| store.confirm("t", &view, Records::of_checks(&record)))).await
+    };
     at_once(1).await;
     servers[0].query::<()>(&["CONFIG", "RESETSTAT"]);
     assert!(
@@ -351,8 +362,11 @@ async fn tenants_share_a_script_only_where_redis_allows_it_whatever_the_url_says
         let record = [b"record".into()];
         confirm(&store, &view, "loads the script").await;
         server.query::<()>(&["CONFIG", "RESETSTAT"]);
-        for answer in
-            join_all(["t", "u", "t", "u"].map(|tenant| store.confirm(tenant, &view, &record))).await
+        for answer in join_all(
+            ["t", "u", "t", "u"]
+                .map(|tenant| store.confirm(tenant, &view, Records::of_checks(&record))),
+        )
+        .await
         {
             assert_eq!(answer.unwrap().newer, None);
         }
@@ -379,7 +393,7 @@ async fn one_racing_swap_wins(store: Store<'_>) {
                 Some("a"),
                 stamp,
                 version("new"),
-                &[]
+                Records::NONE
             )))
             .await
         ),
@@ -392,7 +406,7 @@ async fn one_racing_swap_wins(store: Store<'_>) {
                 None,
                 Stamp::NONE,
                 version("new"),
-                &[]
+                Records::NONE
             )))
             .await
         ),
@@ -400,7 +414,13 @@ async fn one_racing_swap_wins(store: Store<'_>) {
     );
     assert!(
         !store
-            .swap_and_record("t", Some("ghost"), Stamp::NONE, version("new"), &[])
+            .swap_and_record(
+                "t",
+                Some("ghost"),
+                Stamp::NONE,
+                version("new"),
+                Records::NONE
+            )
             .await
             .unwrap(),
         "a swap makes no session"
@@ -417,7 +437,7 @@ async fn racing_openers_share_one_session(store: Store<'_>) {
                     attachment: Some("key"),
                     ..session(id, &[])
                 },
-                &[],
+                Records::NONE,
                 usize::MAX,
             )
             .await
@@ -474,7 +494,7 @@ async fn closing_takes_descendants_and_nothing_else(store: Store<'_>) {
     );
     assert!(
         !store
-            .swap_and_record("t", Some("b"), stamp, version("revived"), &[])
+            .swap_and_record("t", Some("b"), stamp, version("revived"), Records::NONE)
             .await
             .unwrap()
     );
@@ -501,7 +521,7 @@ async fn tenants_share_nothing(store: Store<'_>) {
     for other in ["u", "t}", "{t}", "t:session:a", "T"] {
         assert_eq!(
             store
-                .confirm(other, &view, &[])
+                .confirm(other, &view, Records::NONE)
                 .await
                 .unwrap()
                 .newer
@@ -509,7 +529,13 @@ async fn tenants_share_nothing(store: Store<'_>) {
                 .sessions,
             [Change::Gone]
         );
-        assert!(store.read_log(other, None, 0, 10).await.unwrap().is_empty());
+        assert!(
+            store
+                .read_log(other, Log::Main, None, 0, 10)
+                .await
+                .unwrap()
+                .is_empty()
+        );
         assert!(
             store
                 .close_session(other, identity("a"))
@@ -556,7 +582,7 @@ async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
     let record = |text: &str| [text.as_bytes().to_vec()];
     for text in ["created", "taken"] {
         store
-            .create_and_record("t", &new, &record(text), usize::MAX)
+            .create_and_record("t", &new, Records::of_checks(&record(text)), usize::MAX)
             .await
             .unwrap();
     }
@@ -566,13 +592,25 @@ async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
     ] {
         assert!(
             store
-                .swap_and_record("t", session, stamp, version("1"), &record(text))
+                .swap_and_record(
+                    "t",
+                    session,
+                    stamp,
+                    version("1"),
+                    Records::of_checks(&record(text))
+                )
                 .await
                 .unwrap()
         );
         assert!(
             !store
-                .swap_and_record("t", session, stamp, version("2"), &record("stale"))
+                .swap_and_record(
+                    "t",
+                    session,
+                    stamp,
+                    version("2"),
+                    Records::of_checks(&record("stale"))
+                )
                 .await
                 .unwrap()
         );
@@ -580,10 +618,13 @@ async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
     assert_eq!(log(store).await, ["tenant", "session", "created"]);
 
     let first = store
-        .read_log_after("t", Default::default(), 2)
+        .read_log_after("t", Log::Main, Default::default(), 2)
         .await
         .unwrap();
-    let rest = store.read_log_after("t", first[1].0, 2).await.unwrap();
+    let rest = store
+        .read_log_after("t", Log::Main, first[1].0, 2)
+        .await
+        .unwrap();
     let read: Vec<_> = first
         .iter()
         .chain(&rest)
@@ -592,7 +633,7 @@ async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
     assert_eq!(read, ["created", "session", "tenant"]);
     assert!(
         store
-            .read_log_after("t", rest[0].0, 2)
+            .read_log_after("t", Log::Main, rest[0].0, 2)
             .await
             .unwrap()
             .is_empty()
@@ -601,25 +642,32 @@ async fn a_write_is_recorded_only_if_it_is_made(store: Store<'_>) {
 
 async fn the_log_pages_and_is_capped(store: Store<'_>) {
     let records: Vec<_> = (0..1000).map(|n: u32| n.to_string().into_bytes()).collect();
-    let now = store.confirm("t", &seen(&[]), &records).await.unwrap().now;
+    let now = store
+        .confirm("t", &seen(&[]), Records::of_checks(&records))
+        .await
+        .unwrap()
+        .now;
     assert!((200..=300).contains(&log(store).await.len()));
 
-    let first = store.read_log("t", None, 0, 2).await.unwrap();
-    let second = store.read_log("t", Some(first[1].0), now, 1).await.unwrap();
+    let first = store.read_log("t", Log::Main, None, 0, 2).await.unwrap();
+    let second = store
+        .read_log("t", Log::Main, Some(first[1].0), now, 1)
+        .await
+        .unwrap();
     assert_eq!(
         [&first[0].1, &first[1].1, &second[0].1],
         [b"999", b"998", b"997"]
     );
     assert!(
         store
-            .read_log("t", None, now + 600_000, 10)
+            .read_log("t", Log::Main, None, now + 600_000, 10)
             .await
             .unwrap()
             .is_empty()
     );
     assert!(
         store
-            .read_log("t", Some(Default::default()), 0, 10)
+            .read_log("t", Log::Main, Some(Default::default()), 0, 10)
             .await
             .unwrap()
             .is_empty()

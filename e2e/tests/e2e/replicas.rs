@@ -307,7 +307,7 @@ async fn a_sessions_keys_live_and_expire_with_it() {
             .redis
             .as_ref()
             .unwrap()
-            .query::<Vec<String>>(&["KEYS", "*"])
+            .query::<Vec<String>>(&["KEYS", "sg1:{*"])
     };
     let session = skillgate.admin.session(
         skillgate.admin.post("/session", json!({})).await.ok()["sessionId"]
@@ -326,8 +326,10 @@ async fn a_sessions_keys_live_and_expire_with_it() {
         session.decide("touch a").await;
     }
     session.invoke("grant-touch", "user").await.ok();
-    eventually("only the log is left", || async {
-        keys() == ["sg1:{default}:decisions"]
+    eventually("only the logs are left", || async {
+        keys()
+            .iter()
+            .all(|key| key.contains(":decisions") || key.contains(":changes"))
     })
     .await;
     session

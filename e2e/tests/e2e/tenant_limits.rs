@@ -18,7 +18,7 @@ in_both_shapes!(
 
 /// The tenant `acme` has `limits`, and its client is returned. The admin's tenant has those of
 /// `config`.
-fn start(shape: Shape, limits: Value, mut config: Value) -> (Deployment, Client) {
+pub fn start(shape: Shape, limits: Value, mut config: Value) -> (Deployment, Client) {
     let tokens = json!([{ "subject": "ann", "role": "admin", "sha256": hex::encode(Sha256::digest("acme")) }]);
     config["tenants"] =
         json!({ "acme": { "workspace": "acme", "limits": limits, "tokens": tokens } });
@@ -33,7 +33,7 @@ fn start(shape: Shape, limits: Value, mut config: Value) -> (Deployment, Client)
 }
 
 #[track_caller]
-fn assert_limited(reply: Reply, scope: &str, limit: u32) {
+pub fn assert_limited(reply: Reply, scope: &str, limit: u32) {
     assert_eq!(
         (&reply.body["scope"], &reply.body["limit"]),
         (&json!(scope), &json!(limit)),
@@ -230,7 +230,9 @@ async fn stored_project_skills_are_limited(shape: Shape) {
     skillgate.admin.open(project("c")).await;
     if let Some(redis) = &skillgate.redis {
         let stored: Vec<String> = redis.query(&["KEYS", "sg1:{acme}:project-skills:*"]);
+        // As if it had expired.
         redis.query::<u32>(&["DEL", &stored[0]]);
+        redis.query::<u32>(&["ZADD", "sg1:{acme}:usage:expiries", "1", &stored[0]]);
         acme.open(project("c")).await;
     }
 }

@@ -99,11 +99,8 @@ impl Policy {
             let answers = question.answer(&snapshot).await?;
             // A query shows rules, so for it too the cache must not vouch for a caller who has since
             // lost the session.
-            match self
-                .state
-                .confirm(who.tenant(), &snapshot, &answers.records)
-                .await?
-            {
+            let records = audit::of_answers(&answers.records, &answers.verdicts);
+            match self.state.confirm(who.tenant(), &snapshot, records).await? {
                 None if answers.are_queries => return Ok(answers.verdicts),
                 None => {
                     audit::mirror::show(who, &snapshot.tenant, answers.records);

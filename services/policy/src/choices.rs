@@ -7,7 +7,7 @@ use skillgate_api::kind_of;
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Door, Result};
 
-use crate::{Policy, limits, state::stored, store::LogPosition};
+use crate::{Policy, scan::Scan, state::stored, store::LogPosition};
 
 /// How many records after a call are searched for its vote.
 const LOOK_AHEAD: usize = 2_000;
@@ -28,6 +28,7 @@ impl Policy {
             }
         }
         starts.sort_unstable();
+        let mut scan = Scan::new(&*self.store, tenant);
         let mut starts = starts.into_iter().peekable();
         // The reading stops here, unless it passes another open call first.
         let (mut reached, mut left) = (LogPosition::default(), 0);
@@ -36,10 +37,8 @@ impl Policy {
                 let Some(start) = starts.next() else { break };
                 (reached, left) = (start, LOOK_AHEAD);
             }
-            let reading = self
-                .store
-                .read_log_after(tenant, reached, limits::SCANNED_AT_ONCE);
-            let entries = reading.await?;
+            let reading = scan.after(reached);
+            let (entries, _) = reading.await?;
             if entries.is_empty() {
                 break;
             }

@@ -14,7 +14,9 @@ mod input;
 mod keyed;
 mod limits;
 mod log;
+mod losses;
 mod rules;
+mod scan;
 mod sessions;
 mod settle;
 mod state;
@@ -29,11 +31,11 @@ use std::sync::Arc;
 pub use audit::mirror::flush_mirror;
 use skillgate_config::{Config, LiveConfig};
 use skillgate_store::{Backend, Lifetime};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    state::State,
-    store::{PolicyStore, RedisStore, Retention, SqliteStore},
+    state::{State, Witness},
+    store::{PolicyStore, RedisStore, Retention, RuleVersions, SqliteStore},
 };
 
 /// Implements the four `policy.v1` contracts. Clones share the cache.
@@ -43,6 +45,7 @@ pub struct Policy {
     store: Arc<dyn PolicyStore>,
     state: Arc<State>,
     shutdown: CancellationToken,
+    _watching: Option<Arc<AbortOnDropHandle<()>>>,
 }
 
 impl Policy {
@@ -61,8 +64,15 @@ impl Policy {
             Backend::Sqlite(sqlite) => Arc::new(SqliteStore::new(sqlite.clone(), retention)),
             Backend::Redis(redis) => Arc::new(RedisStore::new(redis.clone(), retention)),
         };
-        let state = Arc::new(State::new(live.clone(), store.clone()));
+        // An embedded store cannot change under a running process.
+        let witness = match backend {
+            Backend::Sqlite(_) => None,
+            Backend::Redis(redis) => Some(Witness::new(RuleVersions(redis.clone()))),
+        };
+        let state = Arc::new(State::new(live.clone(), store.clone(), witness));
+        let watch = || AbortOnDropHandle::new(tokio::spawn(state.clone().watch_for_losses()));
         Self {
+            _watching: state.witness.is_some().then(watch).map(Arc::new),
             live,
             store,
             state,

@@ -4,10 +4,12 @@ use skillgate_api::kind_of;
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Door, Fault, Principal, Result, Role, clock, convert};
 
-use crate::{Policy, audit, limits, state::stored, store::LogPosition};
+use crate::{Policy, audit, limits, scan::Scan, state::stored, store::LogPosition};
 
 /// A page ends with the first record that takes it past this size.
 const PAGE_BYTES: usize = 8 << 20;
+/// A page ends once this much has been read, whether or not it matched.
+const SCANNED_BYTES: usize = 16 << 20;
 
 impl Policy {
     pub(crate) async fn list_decisions(
@@ -25,10 +27,8 @@ impl Policy {
         // The store trims by age only now and then.
         let oldest =
             clock::now_millis().saturating_sub(clock::millis(self.config().decision_log.max_age));
-        let since = request
-            .since
-            .map_or(0, convert::millis_from_timestamp)
-            .max(oldest);
+        let asked_since = request.since.map(convert::millis_from_timestamp);
+        let since = asked_since.unwrap_or(0).max(oldest);
         let until = request.until.map(|until| LogPosition {
             millis: convert::millis_from_timestamp(until),
             sequence: 0,
@@ -43,21 +43,15 @@ impl Policy {
         let mut bytes = 0;
         let mut newest = None;
         let mut has_more = true;
-        'scan: for _ in 0..limits::SCANNED_PER_PAGE / limits::SCANNED_AT_ONCE {
-            let entries = match after.and(reached) {
-                Some(reached) => {
-                    self.store
-                        .read_log_after(who.tenant(), reached, limits::SCANNED_AT_ONCE)
-                        .await?
-                }
-                None => {
-                    self.store
-                        .read_log(who.tenant(), reached, since, limits::SCANNED_AT_ONCE)
-                        .await?
-                }
+        let mut scan = Scan::new(&*self.store, who.tenant());
+        let (mut scanned, mut scanned_bytes) = (0, 0);
+        'scan: while scanned < limits::SCANNED_PER_PAGE && scanned_bytes < SCANNED_BYTES {
+            let (entries, is_last) = match after.and(reached) {
+                Some(reached) => scan.after(reached).await?,
+                None => scan.before(reached, since).await?,
             };
-            let is_last = entries.len() < limits::SCANNED_AT_ONCE;
             for (position, body) in entries {
+                (scanned, scanned_bytes) = (scanned + 1, scanned_bytes + body.len());
                 if until.is_some_and(|until| position >= until) {
                     has_more = false;
                     break 'scan;
@@ -83,6 +77,11 @@ impl Policy {
             }
         }
         self.add_choices(who.tenant(), &mut decisions).await?;
+        let with_checks =
+            request.kinds.is_empty() || request.kinds().any(|kind| kind == RecordKind::Decision);
+        // What has expired leaves no trace, so a question about that time is told so either way.
+        let expired = asked_since.filter(|asked| *asked < oldest).map(|_| oldest);
+        let complete_since = scan.complete_since(with_checks, oldest).await?.max(expired);
         let resume_after = match after {
             Some(_) => reached,
             None => newest.filter(|_| cursor.is_none() && (has_more || !decisions.is_empty())),
@@ -97,6 +96,7 @@ impl Policy {
             decisions,
             next_cursor,
             resume_after: text(resume_after),
+            complete_since: complete_since.map(convert::timestamp_from_millis),
         })
     }
 }

@@ -24,6 +24,7 @@ impl Policy {
     ) -> Result<CreateSessionResponse> {
         let who = Principal::new(request.caller.clone())?;
         let workspace = valid_workspace(request.workspace.clone())?;
+        self.state.catch_up_on_versions().await;
         let mode = self
             .opening_mode(&who, convert::mode_from_proto(request.mode()))
             .await?;
@@ -104,7 +105,7 @@ impl Policy {
             .unwrap_or(usize::MAX);
         match self
             .store
-            .create_and_record(who.tenant(), &new, &records, limit)
+            .create_and_record(who.tenant(), &new, audit::of_changes(who, &records), limit)
             .await?
         {
             Creation::Created => {

@@ -6,6 +6,7 @@ use skillgate_proto::stored::{StoredSession, StoredTenant};
 use skillgate_wire::{ErrorCode, Principal, Result};
 
 use crate::{
+    audit,
     audit::{Author, changes, mirror},
     limits,
     state::{Snapshot, State, Tenant, stored},
@@ -61,18 +62,30 @@ impl State {
         edit: impl Fn(&mut StoredTenant) -> Result<()>,
     ) -> Result<()> {
         let attempts = async move {
+            self.catch_up_on_versions().await;
             for _ in 0..limits::ATTEMPTS {
                 let current = self.load_tenant(who.tenant()).await?;
                 let mut tenant = current.stored.clone();
                 let outcome = fail_early(edit(&mut tenant))?;
                 let holds = if outcome.is_ok() && tenant != current.stored {
+                    // A tenant that has lost its rules keeps its version, so it can put them back
+                    // while its checks stay refused.
+                    let version = current.stored_version();
+                    let rises = version >= self.newest_version(who.tenant());
+                    tenant.version = tenant.version.max(Some(version + u64::from(rises)));
                     let new = stored::stamp(&tenant)?;
                     // The record bears the new stamp, as later decisions will.
                     let mut author = Author::new(who, &current);
                     author.tenant_stamp = new.stamp;
-                    let records = changes::of_tenant(author, &current.stored, &tenant);
-                    self.commit(who, &current, None, current.stamp, new, records)
-                        .await?
+                    let records = changes::of_tenant(author, &current, &tenant);
+                    let swapped = self
+                        .commit(who, &current, None, current.stamp, new, records)
+                        .await?;
+                    if let Some(witness) = self.witness.as_ref().filter(|_| swapped) {
+                        witness.saw(who.tenant(), tenant.version());
+                        witness.catch_up().await;
+                    }
+                    swapped
                 } else {
                     self.store
                         .replicate(who.tenant(), None, current.stamp)
@@ -100,7 +113,13 @@ impl State {
     ) -> Result<bool> {
         let swapped = self
             .store
-            .swap_and_record(who.tenant(), session, expected, new, &records)
+            .swap_and_record(
+                who.tenant(),
+                session,
+                expected,
+                new,
+                audit::of_changes(who, &records),
+            )
             .await?;
         if swapped {
             mirror::show(who, tenant, records);

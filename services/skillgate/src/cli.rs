@@ -3,7 +3,7 @@
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    Outcome, acp, check, completions, confine, console, health, hook, init,
+    Outcome, accept_loss, acp, check, completions, confine, console, health, hook, init,
     oversee::{approve, decisions, grant, grants, revoke, sessions, suggest},
     rules, serve, skill, status, test,
 };
@@ -50,6 +50,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Ask a service on this machine whether it is ready, as a container's health check
     Health(Box<health::Args>),
+    /// After Redis has lost tenants' rules, let them go on with what it holds now
+    AcceptLoss(Box<accept_loss::Args>),
     /// Speak ACP to an editor, in front of an agent here or on a gateway
     Acp(acp::Args),
     /// Answer one hook event of an agent, read from standard input
@@ -82,6 +84,7 @@ impl Cli {
         match self.command {
             Command::Serve(args) => serve::run(*args),
             Command::Health(args) => health::run(*args),
+            Command::AcceptLoss(args) => accept_loss::run(*args),
             Command::Check(args) => check::run(*args),
             Command::Acp(args) => acp::run(args),
             Command::Test(args) => test::run(args),

@@ -23,6 +23,8 @@ pub enum Violation {
     NoRecovery(Fault),
     /// While one gateway was out, the other answered no check.
     NoCover(Fault),
+    AnsweredWithoutRules(Request),
+    RevokeRefusedForSpace(Request),
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +42,8 @@ pub struct Report {
     pub late_failures: usize,
     /// Those with the id of another. One record cannot stand for both.
     pub repeated_answers: usize,
+    /// Those that Redis was made to lose.
+    pub lost_records: usize,
     pub slowest_request: Duration,
     /// One for each fault.
     pub effects: Vec<Effect>,
@@ -77,6 +81,22 @@ pub fn judge(history: &History) -> Report {
         let is_late =
             last_fault.is_some_and(|fault| request.span.start > fault.span.end + LONGEST_RECOVERY);
         report.late_failures += usize::from(is_late && request.outcome == Outcome::Failed);
+        let within = last_fault.filter(|fault| {
+            fault.span.start <= request.span.start && request.span.end <= fault.span.end
+        });
+        match (
+            within.map(|fault| fault.harm),
+            request.action,
+            request.succeeded(),
+        ) {
+            (Some(Harm::Empty), Action::Check, true) => report
+                .violations
+                .push(Violation::AnsweredWithoutRules(request)),
+            (Some(Harm::Fill), Action::Revoke, false) => report
+                .violations
+                .push(Violation::RevokeRefusedForSpace(request)),
+            _ => {}
+        }
         match request.outcome {
             Outcome::Acknowledged => report.acknowledged_writes += 1,
             Outcome::Failed if request.action == Action::Check => report.failed_checks += 1,
@@ -88,7 +108,15 @@ pub fn judge(history: &History) -> Report {
             } => {
                 report.repeated_answers += usize::from(!ids.insert(decision_id));
                 if history.log.get(&decision_id) != Some(&allowed) {
-                    report.violations.push(Violation::NotInTheLog(request));
+                    if history
+                        .unlogged
+                        .iter()
+                        .any(|span| !span.overlap(request.span).is_zero())
+                    {
+                        report.lost_records += 1;
+                    } else {
+                        report.violations.push(Violation::NotInTheLog(request));
+                    }
                 }
                 let (count, certain, violation) = match allowed {
                     true => (

@@ -260,3 +260,26 @@ fn failures_long_after_a_fault_and_answers_that_share_a_record_are_counted() {
     });
     assert_eq!((report.late_failures, report.repeated_answers), (1, 1));
 }
+
+#[test]
+fn an_emptied_redis_answers_no_check_and_a_full_one_refuses_no_revoke() {
+    let (check, revoke) = (
+        request(Check, 1100, 1200, ASK),
+        request(Revoke, 1100, 1200, Failed),
+    );
+    for (harm, violation) in [
+        (Harm::Empty, Violation::AnsweredWithoutRules(check)),
+        (Harm::Fill, Violation::RevokeRefusedForSpace(revoke)),
+    ] {
+        let fault = Fault {
+            part: Part::Redis,
+            harm,
+            span: span(1000, 2000),
+        };
+        let report = judge(&History {
+            faults: vec![fault],
+            ..history(&[vec![check, revoke], all_is_well(2000)].concat())
+        });
+        assert_eq!(report.violations, [violation]);
+    }
+}

@@ -82,6 +82,12 @@ pub enum Part {
 pub enum Harm {
     Kill,
     Freeze,
+    /// Redis refuses to grow.
+    Fill,
+    /// Redis loses all its data. The fault lasts until the operator accepts that.
+    Empty,
+    /// Redis's master dies, and a sentinel promotes its replica.
+    Failover,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,4 +110,6 @@ pub struct History {
     pub stalls: Vec<Span>,
     /// Whether each decision in the log allowed its call.
     pub log: HashMap<u128, bool>,
+    /// When Redis was made to lose records that it had acknowledged.
+    pub unlogged: Vec<Span>,
 }

@@ -27,12 +27,15 @@ const PLACES: usize = 4;
 const PAUSE: Duration = Duration::from_millis(25);
 /// A sleep that takes this much longer than it should is a stall of the machine.
 const STALL: Duration = Duration::from_millis(100);
+const SESSIONS_AN_ERA: u32 = 1_000_000;
 
 pub struct Load {
     gateways: [String; GATEWAYS],
     began: Instant,
     /// The session in each place of each skill's writer.
     sessions: [[AtomicU32; PLACES]; SKILLS],
+    /// Rises before and after Redis is emptied. Sessions of an earlier era may be gone.
+    era: AtomicU32,
     answered: AtomicUsize,
     /// Checks go at full speed up to this many, and slowly past it.
     quota: AtomicUsize,
@@ -77,6 +80,7 @@ impl Load {
             began: Instant::now(),
             sessions: [(); SKILLS]
                 .map(|()| std::array::from_fn(|place| AtomicU32::new(place as u32))),
+            era: AtomicU32::new(0),
             answered: AtomicUsize::new(0),
             quota: AtomicUsize::new(0),
             health: Mutex::default(),
@@ -107,6 +111,27 @@ impl Load {
 
     pub fn now(&self) -> Duration {
         self.began.elapsed()
+    }
+
+    pub fn time(&self, work: impl FnOnce()) -> Span {
+        let start = self.now();
+        work();
+        Span {
+            start,
+            end: self.now(),
+        }
+    }
+
+    /// The writers leave the sessions that `empty` destroys.
+    pub fn lose_sessions(&self, empty: impl FnOnce()) {
+        self.era.fetch_add(1, SeqCst);
+        empty();
+        self.era.fetch_add(1, SeqCst);
+    }
+
+    fn may_be_lost(&self, session: u32) -> bool {
+        let era = self.era.load(SeqCst);
+        era % 2 == 1 || session / SESSIONS_AN_ERA < era
     }
 
     /// Returns once so many checks have been answered in all.
@@ -173,7 +198,9 @@ impl Load {
             .cycle()
             .take_while(|_| !self.is_over.load(SeqCst))
         {
-            if std::mem::take(&mut is_spent[place]) {
+            let is_lost = self.may_be_lost(self.sessions[skill][place].load(SeqCst));
+            if std::mem::take(&mut is_spent[place]) || is_lost {
+                next_session = next_session.max(self.era.load(SeqCst) * SESSIONS_AN_ERA);
                 self.open(&mut connection, next_session);
                 if self.is_over.load(SeqCst) {
                     break;
@@ -196,7 +223,10 @@ impl Load {
                 let request = self.send(&mut connection, gateway, action, grant);
                 requests.push(request);
                 sleep(PAUSE);
-                if request.succeeded() || self.is_over.load(SeqCst) {
+                if request.succeeded()
+                    || self.is_over.load(SeqCst)
+                    || self.may_be_lost(grant.session)
+                {
                     break;
                 }
                 is_spent[place] = true;
@@ -258,6 +288,7 @@ impl Load {
             }
             Ok((200 | 204, _)) => Outcome::Acknowledged,
             Ok((503 | 504, _)) | Err(_) => Outcome::Failed,
+            Ok((404, _)) if self.may_be_lost(session) => Outcome::Failed,
             Ok((status, _)) => Outcome::Unexpected(status),
         };
         let request = Request {
@@ -303,7 +334,7 @@ impl Drop for Ending<'_> {
     }
 }
 
-fn wait_until(mut holds: impl FnMut() -> bool) -> bool {
+pub fn wait_until(mut holds: impl FnMut() -> bool) -> bool {
     let started = Instant::now();
     while !holds() {
         if started.elapsed() > PATIENCE {

@@ -41,9 +41,9 @@ fn plan(rounds: usize) -> Vec<(Part, Harm)> {
             Part::EveryPolicy,
             Part::Gateway(number % GATEWAYS),
         ];
-        [Harm::Kill, Harm::Freeze]
-            .map(|harm| parts.map(|part| (part, harm)))
-            .concat()
+        let of_redis = [Harm::Fill, Harm::Failover, Harm::Empty].map(|harm| (Part::Redis, harm));
+        let of_all = [Harm::Kill, Harm::Freeze].map(|harm| parts.map(|part| (part, harm)));
+        [of_all.as_flattened(), &of_redis].concat()
     };
     (0..rounds).flat_map(round).collect()
 }
@@ -81,9 +81,11 @@ fn run(shape: Shape, plan: impl Fn(usize) -> Vec<(Part, Harm)>) {
         load.reach(checks);
     });
     let under_load = started.elapsed();
+    system.log.extend(read_log(&system.urls()[0]));
     let history = History {
         faults,
-        log: read_log(&system.urls()[0]),
+        log: system.log,
+        unlogged: system.unlogged,
         ..history
     };
     let report = judge(&history);
@@ -169,9 +171,10 @@ fn print(history: &History, report: &Report, under_load: Duration) {
         history.faults.len()
     );
     println!(
-        "checks: {} answered, {failed_checks} failed, {} in the log",
+        "checks: {} answered, {failed_checks} failed, {} in the log, {} lost with Redis's data",
         allows + asks,
-        history.log.len()
+        history.log.len(),
+        report.lost_records
     );
     println!(
         "answers: {allows} allow ({certain_allows} certain), {asks} ask ({certain_asks} certain)"

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use redis::Script;
 use skillgate_e2e::{Authority, RedisServer, RedisSetup, eventually};
-use skillgate_policy::store::{PolicyStore, RedisStore, Retention, Stamp, Stamped};
-use skillgate_store::{Backend, Keys, Lifetime, Redis, RedisOptions};
+use skillgate_policy::store::{PolicyStore, Records, RedisStore, Retention, Stamp, Stamped};
+use skillgate_store::{Backend, Keys, Lifetime, Log, Redis, RedisOptions};
 
 use super::{PASSWORD, Skillgate, ca_of, next_decision, one_replica, password};
 
@@ -68,16 +68,16 @@ async fn each_shard_runs_scripts_waits_and_is_probed_by_itself() {
     let backend = Backend::Redis(redis.clone());
     for node in &cluster {
         backend.ping().await.unwrap();
-        node.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+        node.query::<()>(&["CONFIG", "SET", "min-replicas-to-write", "9"]);
         assert!(
             backend
                 .ping()
                 .await
                 .unwrap_err()
                 .to_string()
-                .contains("maxmemory")
+                .contains("replicas")
         );
-        node.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+        node.query::<()>(&["CONFIG", "SET", "min-replicas-to-write", "0"]);
     }
 
     let slot = slot_of(&keys[2], &cluster).to_string();
@@ -130,7 +130,7 @@ async fn service_resumes_after_a_shard_fails_over_and_a_revoke_stays() {
     let (revoked, grant) = skillgate.granted().await;
     let (kept, _) = skillgate.granted().await;
     revoked.delete(&grant).await.ok();
-    let log = Keys::of("default").decisions();
+    let [log, _] = Keys::of("default").log(Log::Main);
     let recorded: u64 = cluster[shard].query(&["XLEN", &log]);
 
     cluster[shard].process.kill();
@@ -175,7 +175,13 @@ async fn no_change_is_made_without_its_record_while_a_slot_moves() {
             body: "rules".as_bytes().into(),
         };
         store
-            .swap_and_record("t", None, stamps[step], new, &[b"changed".to_vec()])
+            .swap_and_record(
+                "t",
+                None,
+                stamps[step],
+                new,
+                Records::of_checks(&[b"changed".to_vec()]),
+            )
             .await
     };
     assert!(swap(0).await.unwrap());
@@ -196,13 +202,15 @@ async fn no_change_is_made_without_its_record_while_a_slot_moves() {
     };
     to.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from.cluster_id()]);
     from.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to.cluster_id()]);
-    migrate(&keys.decisions());
+    let [log, _] = keys.log(Log::Main);
+    migrate(&log);
     assert!(swap(1).await.is_err());
 
-    migrate(&keys.tenant());
+    let others: Vec<String> = from.query(&["CLUSTER", "GETKEYSINSLOT", &slot, "100"]);
+    others.iter().for_each(|key| migrate(key));
     [to, from]
         .iter()
         .for_each(|node| node.query(&["CLUSTER", "SETSLOT", &slot, "NODE", &to.cluster_id()]));
     assert!(swap(1).await.unwrap(), "the refused change was not made");
-    assert_eq!(to.query::<u64>(&["XLEN", &keys.decisions()]), 2);
+    assert_eq!(to.query::<u64>(&["XLEN", &log]), 2);
 }

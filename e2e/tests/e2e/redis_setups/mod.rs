@@ -1,7 +1,10 @@
 //! Skillgate on each way of running Redis.
 
 mod cluster;
+mod full;
+mod losses;
 mod replication;
+mod scripts;
 mod sentinel;
 mod standalone;
 

@@ -116,7 +116,7 @@ async fn a_sentinel_that_missed_a_failover_does_not_lead_back_to_the_old_master(
     let skillgate = Skillgate::start(&RedisServer::url_of(&sentinels), &[]);
     eventually("the newer epoch is heard", || async {
         skillgate.admin.open(json!({})).await;
-        new.query::<u64>(&["DBSIZE"]) > 0
+        new.query::<bool>(&["EXISTS", "sg1:{default}:sessions"])
     })
     .await;
     let (session, _) = skillgate.granted().await;

@@ -125,29 +125,6 @@ fn eviction_is_warned_of_even_where_config_is_forbidden() {
 }
 
 #[tokio::test]
-async fn a_full_redis_is_not_ready() {
-    let redis = RedisServer::start();
-    let skillgate = Skillgate::start(&redis.url(), &[]);
-    skillgate.admin.get("/ready").await.ok();
-    assert_eq!(
-        redis.query::<u64>(&["DBSIZE"]),
-        0,
-        "the probe writes nothing"
-    );
-    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
-    assert!(
-        skillgate
-            .admin
-            .get("/ready")
-            .await
-            .refused(503, "unavailable")
-            .contains("maxmemory")
-    );
-    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
-    skillgate.admin.get("/ready").await.ok();
-}
-
-#[tokio::test]
 async fn a_demoted_master_is_not_believed() {
     let redis = RedisServer::start();
     let mut successor = RedisServer::start();

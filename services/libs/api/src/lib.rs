@@ -38,7 +38,7 @@ pub use self::{
     status::*, tools::*,
 };
 
-fn rfc3339(timestamp: Timestamp) -> Option<String> {
+pub fn rfc3339(timestamp: Timestamp) -> Option<String> {
     SystemTime::try_from(timestamp)
         .ok()
         .map(|time| humantime::format_rfc3339_millis(time).to_string())

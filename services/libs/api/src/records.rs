@@ -51,6 +51,9 @@ pub struct RecordPage {
     pub next_cursor: Option<String>,
     /// The `after` that gives the records which come next.
     pub resume_after: Option<String>,
+    /// Set once older records of these kinds may have been dropped. None from this time on is missing.
+    #[schema(format = DateTime)]
+    pub complete_since: Option<String>,
 }
 
 /// A decision, a vote or a change of rights. Secrets are replaced by `***`, and here-documents by

@@ -2,13 +2,28 @@
 
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// Changes only with a migration.
 const FORMAT: &str = "sg1";
 
 /// `:`, `{`, `}` and `%` are among the escaped, so no name can reach another's key or hash tag.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// A tenant's logs. Every record goes to the main one. Some are also copied, under the same
+/// position, to a log that checks cannot push them out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Log {
+    Main,
+    /// Changes of rights that people made, their votes, and the asks that they answered.
+    Changes,
+    /// Changes that an agent's credential made. They are apart, since it can make any number.
+    AgentChanges,
+}
+
+impl Log {
+    pub const ALL: [Self; 3] = [Self::Main, Self::Changes, Self::AgentChanges];
+}
 
 /// The keys of one tenant. They share a hash tag, so one script may use any of them on a cluster.
 #[derive(Clone, Debug)]
@@ -21,6 +36,9 @@ impl Keys {
     /// only "look again".
     pub const WAKE_UPS: &str = "sg1:wake-ups";
 
+    /// Policy: the newest version of each tenant's stored rules that any replica has seen.
+    pub const RULE_VERSIONS: &str = "sg1:rule-versions";
+
     /// A key that is never written. The number varies its slot.
     pub(crate) fn probe(number: u32) -> String {
         format!("{FORMAT}:probe:{number}")
@@ -32,13 +50,40 @@ impl Keys {
         }
     }
 
+    /// Patterns for `SCAN`, each of which matches that key of every tenant.
+    pub(crate) fn any() -> Self {
+        Self {
+            prefix: format!("{FORMAT}:{{*}}:"),
+        }
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    pub(crate) fn tenant_of(key: &str) -> Option<String> {
+        let (name, _) = key.split_once('{')?.1.split_once('}')?;
+        Some(percent_decode_str(name).decode_utf8().ok()?.into_owned())
+    }
+
+    /// All services: the keys of `usage.lua`.
+    pub fn usage(&self) -> [String; 3] {
+        ["sizes", "expiries", "rings"].map(|name| self.named("usage", name))
+    }
+
     /// Policy: the tenant's stored rules and approved digests.
     pub fn tenant(&self) -> String {
         format!("{}tenant", self.prefix)
     }
 
-    pub fn decisions(&self) -> String {
-        format!("{}decisions", self.prefix)
+    /// Policy: a log's stream, and the hash that follows its size.
+    pub fn log(&self, log: Log) -> [String; 2] {
+        let name = match log {
+            Log::Main => "decisions",
+            Log::Changes => "changes",
+            Log::AgentChanges => "agent-changes",
+        };
+        ["", ":size"].map(|suffix| [&self.prefix, name, suffix].concat())
     }
 
     /// Policy: the tenant's sessions, by age.
@@ -71,11 +116,6 @@ impl Keys {
         self.named("project-skills", digest)
     }
 
-    /// Skills: the size of each stored project, and of all together.
-    pub fn project_sizes(&self) -> String {
-        self.named("project-sizes", "all")
-    }
-
     /// Gateway: the epoch and newest id of a session's events.
     pub fn event_head(&self, instance: &str) -> String {
         self.named("event-head", instance)
@@ -84,6 +124,12 @@ impl Keys {
     /// Gateway: a session's latest events.
     pub fn events(&self, instance: &str) -> String {
         self.named("events", instance)
+    }
+
+    /// The instance that [`Self::events`] or [`Self::event_head`] made `key` from.
+    pub fn instance_of(key: &str) -> String {
+        let name = key.rsplit(':').next().unwrap_or_default();
+        percent_decode_str(name).decode_utf8_lossy().into_owned()
     }
 
     /// Gateway: the client ids that are bound to a session.

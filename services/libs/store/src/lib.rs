@@ -2,13 +2,17 @@
 
 mod connection;
 mod keys;
+mod quota;
+mod scripts;
 mod sqlite;
 
 use std::sync::Arc;
 
-pub use connection::{Redis, RedisOptions};
-pub use keys::{Keys, Lifetime};
-pub use sqlite::{Access, Sqlite, Transaction};
+pub use connection::{Expendable, Memory, Redis, RedisOptions};
+pub use keys::{Keys, Lifetime, Log};
+pub use quota::{FREE_GROWTH_BYTES, Quota, Quotas};
+pub use scripts::{CountingScript, script};
+pub use sqlite::{Access, Share, Sqlite, Transaction};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -26,6 +30,10 @@ pub enum StoreError {
     Embedded { place: String, cause: String },
     #[error("the store holds a value that cannot be read: {0}")]
     Corrupt(String),
+    #[error("the store is full, so nothing can be added; rights can still be taken away")]
+    Full,
+    #[error("the tenant has used its share of the store, of {mib} MiB")]
+    OverQuota { mib: usize },
 }
 
 /// Where a process keeps its state. Each service builds its own store on it.
@@ -39,6 +47,13 @@ impl Backend {
     /// For a command whose sessions end with it.
     pub fn in_memory() -> Result<Self> {
         Sqlite::in_memory().map(Self::Sqlite)
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.quotas(),
+            Self::Redis(redis) => redis.quotas(),
+        }
     }
 
     /// Whether the store would take a write now.
@@ -69,6 +84,9 @@ impl std::fmt::Display for Backend {
 
 impl From<StoreError> for skillgate_wire::Fault {
     fn from(error: StoreError) -> Self {
-        Self::unavailable(error.to_string())
+        match error {
+            StoreError::OverQuota { mib } => Self::tenant_limit("stored_mib", mib),
+            _ => Self::unavailable(error.to_string()),
+        }
     }
 }

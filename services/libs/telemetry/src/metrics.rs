@@ -4,7 +4,7 @@ use std::{cell::RefCell, sync::LazyLock, time::Duration};
 
 use opentelemetry::{
     KeyValue,
-    metrics::{BoundCounter, BoundHistogram, Counter, Histogram, UpDownCounter},
+    metrics::{BoundCounter, BoundHistogram, Counter, Gauge, Histogram, UpDownCounter},
 };
 use opentelemetry_prometheus::PrometheusExporter;
 use prometheus::{Registry, TextEncoder};
@@ -57,6 +57,8 @@ struct Instruments {
     cache_lookups: Counter<u64>,
     compilations: Counter<u64>,
     store_errors: Counter<u64>,
+    store_filled: Gauge<f64>,
+    tenants_with_lost_rules: Gauge<u64>,
     requests: Counter<u64>,
     config_reloads: Counter<u64>,
 }
@@ -103,6 +105,14 @@ impl Instruments {
                 "skillgate.store_errors",
                 "Requests to Redis that failed or timed out.",
             ),
+            store_filled: meter
+                .f64_gauge("skillgate.store_filled")
+                .with_description("The share of `maxmemory` that the fullest Redis master uses.")
+                .build(),
+            tenants_with_lost_rules: meter
+                .u64_gauge("skillgate.tenants_with_lost_rules")
+                .with_description("Tenants whose checks are refused, as Redis lost their rules.")
+                .build(),
             requests: counter(
                 "skillgate.requests",
                 "HTTP requests to the gateway, by route and status.",
@@ -187,6 +197,16 @@ pub fn compiled(scope: &'static str) {
 
 pub fn store_failed() {
     INSTRUMENTS.store_errors.add(1, &[]);
+}
+
+pub fn store_filled(share: f64) {
+    INSTRUMENTS.store_filled.record(share, &[]);
+}
+
+pub fn tenants_with_lost_rules(count: usize) {
+    INSTRUMENTS
+        .tenants_with_lost_rules
+        .record(count as u64, &[]);
 }
 
 /// `route` is the router's pattern, never the path that was asked for.

@@ -133,8 +133,18 @@ pub fn of_session(
     records
 }
 
-pub fn of_tenant(author: Author<'_>, old: &StoredTenant, new: &StoredTenant) -> Vec<Vec<u8>> {
+pub fn of_tenant(author: Author<'_>, old: &Tenant, new: &StoredTenant) -> Vec<Vec<u8>> {
     let mut records = Vec::new();
+    // Only accepting a loss skips versions.
+    if new.version() > old.stored_version() + 1 {
+        let action = "accepted that the store lost changes to the tenant's rules";
+        let change = Change {
+            source: Some(convert::source_to_proto(Source::Tenant)),
+            ..change_of(Event::RulesChanged)
+        };
+        records.push(author.sign(action, change, DecisionRecord::default()));
+    }
+    let old = &old.stored;
     if old.revision != new.revision {
         let changed = rules_changed(&Source::Tenant, old.rules.as_ref(), new.rules.as_ref());
         let (action, mut change) = changed.unwrap_or_else(|| {

@@ -10,13 +10,14 @@ use std::borrow::Cow;
 
 use prost::Message;
 use skillgate_engine::mask;
-use skillgate_proto::policy::v1::{Change, DecisionRecord};
-use skillgate_wire::{Principal, Result};
+use skillgate_proto::policy::v1::{Change, DecisionRecord, Verdict};
+use skillgate_store::Log;
+use skillgate_wire::{Principal, Result, Role};
 
 use crate::{
     Policy, limits,
     state::Tenant,
-    store::{Seen, Stamp},
+    store::{Records, Seen, Stamp},
 };
 
 const TEXT_BYTES: usize = 1_024;
@@ -32,6 +33,27 @@ fn recorded_word(text: &str) -> String {
 
 fn recorded_rule(text: &str) -> String {
     recorded(text, mask::rule).into_owned()
+}
+
+/// The records of changes that `who` made.
+pub fn of_changes<'a>(who: &Principal, bodies: &'a [Vec<u8>]) -> Records<'a> {
+    let log = match who.role() {
+        Role::Agent => Log::AgentChanges,
+        _ => Log::Changes,
+    };
+    Records {
+        bodies,
+        copy_to: Some(log),
+    }
+}
+
+/// The records of `verdicts`. An answer that a person gave is kept as their changes are.
+pub fn of_answers<'a>(bodies: &'a [Vec<u8>], verdicts: &[Verdict]) -> Records<'a> {
+    let is_a_persons = matches!(verdicts, [only] if !only.approver.is_empty());
+    Records {
+        bodies,
+        copy_to: is_a_persons.then_some(Log::Changes),
+    }
 }
 
 /// Who acts, and under which revision of the rules.
@@ -84,7 +106,7 @@ impl Policy {
             let seen = Seen::of_tenant(tenant.stamp);
             if self
                 .store
-                .confirm(who.tenant(), &seen, &records)
+                .confirm(who.tenant(), &seen, of_changes(who, &records))
                 .await?
                 .newer
                 .is_none()

@@ -17,6 +17,8 @@ use crate::limits;
 const STRIPES: usize = 256;
 const WRITTEN_BODIES: usize = 8_192;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+/// A quicker failure is not shared. It may be a full store's, which would still take a revoke.
+const SLOW_FAILURE: Duration = Duration::from_millis(500);
 
 /// When a write of this body last found the store unavailable, and the fault.
 type LastFailure = Option<(Instant, Fault)>;
@@ -35,7 +37,7 @@ impl Default for Locks {
             .take(STRIPES)
             .collect();
         Self {
-            writes: Cache::new(WRITTEN_BODIES),
+            writes: skillgate_wire::cache(WRITTEN_BODIES),
             compiles,
             hasher: RandomState::new(),
         }
@@ -52,7 +54,7 @@ impl Locks {
         )
     }
 
-    /// If one writer finds the store unavailable, those queued behind it fail at once, instead of
+    /// If one writer waits for the store in vain, those queued behind it fail at once, instead of
     /// each waiting for a timeout.
     pub async fn write<T>(
         &self,
@@ -73,8 +75,9 @@ impl Locks {
         {
             return Err(fault.clone());
         }
+        let began = Instant::now();
         work.await.inspect_err(|fault| {
-            if fault.code == ErrorCode::Unavailable {
+            if fault.code == ErrorCode::Unavailable && began.elapsed() > SLOW_FAILURE {
                 *last_failure = Some((Instant::now(), fault.clone()));
             }
         })

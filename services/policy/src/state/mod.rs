@@ -7,6 +7,7 @@ mod snapshot;
 pub mod stored;
 mod tenant;
 mod view;
+mod witness;
 
 use std::sync::Arc;
 
@@ -22,10 +23,11 @@ use skillgate_wire::{Fault, Principal, Result, off_thread_if};
 pub use snapshot::Snapshot;
 pub use tenant::{Obstacle, Tenant};
 pub use view::{View, source_of};
+pub use witness::Witness;
 
 use crate::{
     limits,
-    store::{Change, Newer, PolicyStore, Seen, Stamp},
+    store::{Change, Newer, PolicyStore, Records, Seen, Stamp},
 };
 
 const CACHED_TENANTS: usize = 4_096;
@@ -38,6 +40,7 @@ pub struct State {
     tenants: Cache<String, Arc<Tenant>>,
     sessions: SessionCache,
     pub locks: Locks,
+    pub witness: Option<Witness>,
 }
 
 /// Whether a read counts as a use of the session.
@@ -48,13 +51,27 @@ pub enum Use {
 }
 
 impl State {
-    pub fn new(live: LiveConfig, store: Arc<dyn PolicyStore>) -> Self {
+    pub fn new(live: LiveConfig, store: Arc<dyn PolicyStore>, witness: Option<Witness>) -> Self {
         Self {
             sessions: SessionCache::new(live.get().policy_cache_mib << 20),
             operators: Arc::new(Operators::new(live)),
             store,
-            tenants: Cache::new(CACHED_TENANTS),
+            tenants: skillgate_wire::cache(CACHED_TENANTS),
             locks: Locks::default(),
+            witness,
+        }
+    }
+
+    /// The newest version of the tenant that the store is known to have held.
+    pub fn newest_version(&self, tenant: &str) -> u64 {
+        self.witness
+            .as_ref()
+            .map_or(0, |witness| witness.newest(tenant))
+    }
+
+    pub async fn catch_up_on_versions(&self) {
+        if let Some(witness) = &self.witness {
+            witness.catch_up().await;
         }
     }
 
@@ -71,8 +88,11 @@ impl State {
         &self,
         tenant_name: &str,
         snapshot: &Snapshot,
-        records: &[Vec<u8>],
+        records: Records<'_>,
     ) -> Result<Option<Snapshot>> {
+        if snapshot.tenant.stored_version() < self.newest_version(tenant_name) {
+            Box::pin(self.refuse_if_lost(tenant_name)).await?;
+        }
         let confirmation = self
             .store
             .confirm(tenant_name, &snapshot.seen(), records)
@@ -133,7 +153,10 @@ impl State {
                 valid_until: None,
                 renew: usage == Use::Renews,
             };
-            let confirmation = self.store.confirm(tenant_name, &seen, &[]).await?;
+            let confirmation = self
+                .store
+                .confirm(tenant_name, &seen, Records::NONE)
+                .await?;
             let unchanged = || Newer {
                 tenant: Change::Same,
                 sessions: vec![Change::Same; ids.len()],
@@ -158,7 +181,7 @@ impl State {
         let known = self.compiled_tenant(name);
         let stamp = known.as_ref().map_or(Stamp::NONE, |tenant| tenant.stamp);
         let seen = Seen::of_tenant(stamp);
-        let newer = self.store.confirm(name, &seen, &[]).await?.newer;
+        let newer = self.store.confirm(name, &seen, Records::NONE).await?.newer;
         self.current_tenant(
             name,
             known,
@@ -209,6 +232,9 @@ impl State {
             Tenant::compile(operators.current(), &owned_name, stamp, stored).map(Arc::new)
         });
         let tenant = tenant.await?;
+        if let Some(witness) = &self.witness {
+            witness.saw(name, tenant.stored_version());
+        }
         self.tenants.insert(name.to_owned(), tenant.clone());
         Ok(tenant)
     }
@@ -280,6 +306,9 @@ impl State {
             return Ok(view);
         }
 
+        if let Some(witness) = &self.witness {
+            witness.catch_up_if_stale().await;
+        }
         let tenant = Arc::clone(tenant);
         let large = stored.encoded_len() > LARGE_BODY_BYTES;
         let view = off_thread_if(large, move || {

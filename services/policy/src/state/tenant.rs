@@ -48,6 +48,13 @@ impl Tenant {
         &self.operator.config
     }
 
+    /// Rises with each change of what is stored.
+    pub fn stored_version(&self) -> u64 {
+        self.stored
+            .version
+            .unwrap_or(u64::from(self.stamp != Stamp::NONE))
+    }
+
     /// Changes with the stored tenant and with each reload.
     pub fn version(&self) -> (Stamp, u64) {
         (self.stamp, self.config().edition)

@@ -10,7 +10,8 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use async_trait::async_trait;
 pub use redis::RedisStore;
-use skillgate_store::{Lifetime, Result};
+pub(crate) use redis::RuleVersions;
+use skillgate_store::{Lifetime, Log, Result};
 pub use sqlite::SqliteStore;
 use uuid::Uuid;
 
@@ -151,6 +152,34 @@ pub struct LogPosition {
 
 pub type LogEntry = (LogPosition, Vec<u8>);
 
+/// Records for the main log.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Records<'a> {
+    pub bodies: &'a [Vec<u8>],
+    /// The log that gets them too. Such records are taken even by a full Redis.
+    pub copy_to: Option<Log>,
+}
+
+impl<'a> Records<'a> {
+    pub const NONE: Self = Self::of_checks(&[]);
+
+    pub const fn of_checks(bodies: &'a [Vec<u8>]) -> Self {
+        Self {
+            bodies,
+            copy_to: None,
+        }
+    }
+}
+
+/// How far back a log reaches. Times are in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    pub oldest: Option<u64>,
+    pub has_dropped: bool,
+    /// Set in a main log whose records before this time were never copied.
+    pub copied_since: Option<u64>,
+}
+
 impl LogPosition {
     pub(crate) fn last_before(millis: u64) -> Option<Self> {
         Some(Self {
@@ -187,18 +216,19 @@ pub trait PolicyStore: Send + Sync {
         &self,
         tenant: &str,
         seen: &Seen<'_>,
-        records: &[Vec<u8>],
+        records: Records<'_>,
     ) -> Result<Confirmation>;
 
     /// Compare-and-swap of a session's body, or the tenant's if `session` is `None`. Appends
-    /// `records` on success.
+    /// `records` on success. Only a session that grows can be refused for lack of space, so rights
+    /// can always be taken away.
     async fn swap_and_record(
         &self,
         tenant: &str,
         session: Option<&str>,
         expected: Stamp,
         new: Stamped,
-        records: &[Vec<u8>],
+        records: Records<'_>,
     ) -> Result<bool>;
 
     /// Appends `records` if the session is created. `limit` is the tenant's session quota.
@@ -206,7 +236,7 @@ pub trait PolicyStore: Send + Sync {
         &self,
         tenant: &str,
         session: &NewSession<'_>,
-        records: &[Vec<u8>],
+        records: Records<'_>,
         limit: usize,
     ) -> Result<Creation>;
 
@@ -233,10 +263,13 @@ pub trait PolicyStore: Send + Sync {
         count: usize,
     ) -> Result<Vec<Listed>>;
 
+    async fn log_extent(&self, tenant: &str, log: Log) -> Result<Extent>;
+
     /// Up to `count` records after a position, oldest first.
     async fn read_log_after(
         &self,
         tenant: &str,
+        log: Log,
         after: LogPosition,
         count: usize,
     ) -> Result<Vec<LogEntry>>;
@@ -246,6 +279,7 @@ pub trait PolicyStore: Send + Sync {
     async fn read_log(
         &self,
         tenant: &str,
+        log: Log,
         before: Option<LogPosition>,
         since: u64,
         count: usize,

@@ -1,5 +1,6 @@
 //! One module a command, each with its `Args` and a `run` that returns an [`Outcome`].
 
+pub mod accept_loss;
 pub mod acp;
 pub mod check;
 pub mod completions;

@@ -26,10 +26,14 @@ impl SkillStore for SqliteStore {
         let keys = Keys::of(tenant);
         let (key, prefix) = (keys.project_skills(digest), keys.project_skills(""));
         let (value, ttl) = (project.encode_to_vec(), self.project_ttl);
+        let admission = self.sqlite.admit(tenant, value.len()).await;
         self.sqlite
             .run(Access::Write, move |sql| {
                 if sql.renew(&key, ttl)? {
-                    return Ok(true);
+                    return Ok(Ok(true));
+                }
+                if let Err(refusal) = admission {
+                    return Ok(Err(refusal));
                 }
                 // No key holds a character above `~`.
                 let used: Option<isize> = sql.value(
@@ -41,9 +45,9 @@ impl SkillStore for SqliteStore {
                 if fits {
                     sql.put(&key, value, ttl)?;
                 }
-                Ok(fits)
+                Ok(Ok(fits))
             })
-            .await
+            .await?
     }
 
     async fn project(&self, tenant: &str, digest: &str) -> Result<Option<Project>> {
@@ -56,6 +60,7 @@ impl SkillStore for SqliteStore {
     async fn put_tenant_skill(&self, tenant: &str, skill: &TenantSkill) -> Result<bool> {
         let key = Keys::of(tenant).tenant_skills();
         let (name, value, quota) = (skill.name.clone(), skill.encode_to_vec(), self.quota);
+        self.sqlite.admit(tenant, value.len()).await?;
         self.sqlite
             .run(Access::Durable, move |sql| {
                 let others: Option<(isize, isize)> = sql.row(

@@ -62,6 +62,7 @@ pub async fn list_decisions(
         decisions: page.decisions.into_iter().map(Into::into).collect(),
         next_cursor: present(page.next_cursor),
         resume_after: present(page.resume_after),
+        complete_since: page.complete_since.and_then(skillgate_api::rfc3339),
     })
     .into_response())
 }

@@ -23,12 +23,14 @@ pub struct Limits {
     /// In one session, and stored for the tenant.
     pub rules: Option<usize>,
     pub project_skills_mib: Option<usize>,
+    /// Everything that the tenant keeps in the store.
+    pub stored_mib: Option<usize>,
     /// `in_flight` of all tenants together. Only the top level has it.
     pub gateway_in_flight: Option<usize>,
 }
 
 impl Limits {
-    fn by_key(&mut self) -> [(&'static str, &mut Option<usize>); 10] {
+    fn by_key(&mut self) -> [(&'static str, &mut Option<usize>); 11] {
         [
             ("requests_per_second", &mut self.requests_per_second),
             ("burst", &mut self.burst),
@@ -39,6 +41,7 @@ impl Limits {
             ("grants", &mut self.grants),
             ("rules", &mut self.rules),
             ("project_skills_mib", &mut self.project_skills_mib),
+            ("stored_mib", &mut self.stored_mib),
             ("gateway_in_flight", &mut self.gateway_in_flight),
         ]
     }

@@ -5,6 +5,7 @@
 //! the very connection that made it, and a write whose connection broke must not be sent again.
 
 mod cluster;
+mod memory;
 mod node;
 mod route;
 mod sentinel;
@@ -15,6 +16,7 @@ mod topology;
 use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt, future::try_join_all, stream};
+pub use memory::{Expendable, Memory};
 use redis::{Cmd, FromRedisValue, RedisResult, ScriptInvocation};
 use route::Route;
 use skillgate_telemetry::{metrics, propagation};
@@ -24,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 use topology::Topology;
 use tracing::{Instrument, Span};
 
-use crate::{Result, StoreError};
+use crate::{Quotas, Result, StoreError};
 
 /// Short enough that a caller learns within two seconds that Redis is gone or frozen.
 const DEADLINE: Duration = Duration::from_millis(1400);
@@ -86,12 +88,17 @@ impl Redis {
             _watcher: watcher,
         };
         survey::note_ports(&redis.topology).await;
+        memory::measure(&redis.topology).await;
         Ok(redis)
     }
 
     /// The hosts and ports of the URL, without credentials.
     pub fn address(&self) -> &str {
         self.topology.address()
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        &self.topology.quotas
     }
 
     /// Every TCP port that a master, replica or sentinel has been seen to use. It costs no round
@@ -167,12 +174,10 @@ impl Redis {
         Err(failed(self.topology.address(), cause))
     }
 
-    /// Fails unless every master accepts writes. `SET XX` on a missing key changes nothing.
+    /// Fails unless every master accepts writes. `PERSIST` on a missing key changes nothing. A full
+    /// Redis accepts it, and must: a service that is not ready could not take rights away.
     pub(crate) async fn probe(&self) -> Result<()> {
-        let probe = async |key: String| {
-            self.query::<()>(redis::cmd("SET").arg(key).arg(1).arg("XX"))
-                .await
-        };
+        let probe = async |key: String| self.query::<()>(redis::cmd("PERSIST").arg(key)).await;
         try_join_all(self.topology.probe_keys().into_iter().map(probe))
             .await
             .map(drop)
@@ -229,7 +234,17 @@ fn span() -> Span {
 fn or_failed<T>(address: &Arc<str>, outcome: Option<RedisResult<T>>) -> Result<T> {
     outcome
         .unwrap_or_else(|| Err(no_answer()))
-        .map_err(|error| failed(address, error.to_string()))
+        .map_err(|error| {
+            let quota = error.detail().filter(|_| error.code() == Some("QUOTA"));
+            if let Some(mib) = quota.and_then(|mib| mib.parse().ok()) {
+                return StoreError::OverQuota { mib };
+            }
+            // By the text, since Redis 6 wraps a script's errors in `ERR`.
+            let cause = error.to_string();
+            let is_full = error.code() == Some("OOM") || cause.contains("OOM command");
+            let failure = failed(address, cause);
+            if is_full { StoreError::Full } else { failure }
+        })
 }
 
 fn no_answer() -> redis::RedisError {

@@ -21,6 +21,9 @@ use super::{
 const MAX_REDIRECTS: usize = 20;
 const MOVING_SLOT_PAUSE: Duration = Duration::from_millis(50);
 
+/// It deletes first, since a full Redis refuses only a script's first write.
+const WRITE_MARKER: &str = "redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], 1, 'PX', 1)";
+
 pub struct Route<'a> {
     topology: &'a Topology,
     loan: Option<BorrowedConnection>,
@@ -54,13 +57,7 @@ impl<'a> Route<'a> {
         ]
         .concat();
         let mut pipeline = redis::pipe();
-        pipeline
-            .cmd("SET")
-            .arg(marker)
-            .arg(1)
-            .arg("PX")
-            .arg(1)
-            .ignore();
+        pipeline.cmd("EVAL").arg((WRITE_MARKER, 1, marker)).ignore();
         pipeline
             .cmd("WAIT")
             .arg(wanted)

@@ -10,12 +10,12 @@ use tokio::{
 };
 
 use super::{
-    cluster,
+    cluster, memory,
     node::Node,
     problem, sentinel, survey,
     target::{Kind, Target},
 };
-use crate::Keys;
+use crate::{Keys, Quotas};
 
 /// The minimum time between layout refreshes, however many requests fail.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -38,6 +38,7 @@ pub struct Topology {
     pub seeds: Vec<Arc<Node>>,
     /// The sentinels' epoch in which the master was chosen.
     pub epoch: Mutex<u64>,
+    pub quotas: Quotas,
     /// Data nodes learnt from sentinels or cluster peers.
     named: Mutex<Vec<Arc<Node>>>,
     layout: watch::Sender<Layout>,
@@ -72,6 +73,7 @@ impl Topology {
             target,
             seeds,
             epoch: Mutex::default(),
+            quotas: Quotas::default(),
             named: Mutex::default(),
             layout: watch::Sender::default(),
             ports,
@@ -241,6 +243,7 @@ impl Topology {
             loop {
                 sleep(SURVEY_INTERVAL).await;
                 survey::note_ports(&self).await;
+                memory::measure(&self).await;
             }
         };
         tokio::select! {

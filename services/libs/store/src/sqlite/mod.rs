@@ -3,6 +3,7 @@
 mod database;
 mod file;
 mod transaction;
+mod usage;
 
 use std::{
     fmt,
@@ -15,9 +16,12 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use self::database::{Database, Job};
-pub use self::{database::Access, transaction::Transaction};
-use crate::{Result, StoreError};
+pub use self::{database::Access, transaction::Transaction, usage::Share};
+use self::{
+    database::{Database, Job},
+    usage::Usage,
+};
+use crate::{Quotas, Result, StoreError};
 
 /// The most jobs that share a transaction.
 const JOBS_AT_ONCE: usize = 256;
@@ -30,6 +34,7 @@ pub struct Sqlite {
     /// `None` for a store in memory.
     path: Option<Arc<Path>>,
     runner: Runner,
+    usage: Arc<Usage>,
 }
 
 #[derive(Clone)]
@@ -47,6 +52,7 @@ impl Sqlite {
         Ok(Self {
             path: Some(path.into()),
             runner: Runner::Caller(Arc::new(Mutex::new(database))),
+            usage: Arc::default(),
         })
     }
 
@@ -79,6 +85,7 @@ impl Sqlite {
         Ok(Self {
             path: Some(path.into()),
             runner: Runner::Thread(jobs),
+            usage: Arc::default(),
         })
     }
 
@@ -87,7 +94,12 @@ impl Sqlite {
         Ok(Self {
             path: None,
             runner: Runner::Caller(Arc::new(Mutex::new(Database::in_memory()?))),
+            usage: Arc::default(),
         })
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        &self.usage.quotas
     }
 
     /// Does `work` atomically, and returns once that is committed.

@@ -24,6 +24,7 @@ CREATE INDEX sessions_by_parent ON sessions (parent);
 CREATE INDEX sessions_by_expiry ON sessions (expires_at);
 
 -- `sequence` numbers a tenant's records, and `bytes` is the size of all of them so far.
+-- A log of changes has its Redis key as `tenant`. That is a blob, so it equals no tenant's name.
 CREATE TABLE log (
   tenant TEXT,
   millis INTEGER,

@@ -1,19 +1,18 @@
--- KEYS: the tenant's index, the session. ARGV: the session's instance.
--- Returns the instances of the session and its descendants.
-local index, session, instance = KEYS[1], KEYS[2], ARGV[1]
-if redis.call('HGET', session, 'instance') ~= instance then
-  return {}
-end
-
-local family = redis.call('HGET', session, 'family')
-local closed = {}
-for _, key in ipairs({ session, unpack(redis.call('SMEMBERS', family)) }) do
-  local own, lineage, entry, attachment = unpack(redis.call('HMGET', key, 'instance', 'lineage', 'entry', 'attachment'))
+-- KEYS: the tenant's index, the session's family, its attachment (or the session), the session, and the members of the
+--       family that the caller knows of. ARGV: the session's instance.
+-- Returns the instances that it closed, and the members that it was not given.
+local index, family, attachment, instance = next_key(), next_key(), next_key(), next_argument()
+local closed, missed, given = {}, {}, {}
+write_even_if_full(usage)
+for _, key in ipairs(other_keys()) do
+  given[key] = true
+  local own, lineage, entry, leading = unpack(redis.call('HMGET', key, 'instance', 'lineage', 'entry', 'attachment'))
   if own and string.find(' ' .. lineage .. ' ', ' ' .. instance .. ' ', 1, true) then
     redis.call('DEL', key)
     redis.call('ZREM', index, entry)
     redis.call('SREM', family, key)
-    if attachment ~= '' then
+    uncount(key)
+    if leading == attachment then
       redis.call('DEL', attachment)
     end
     closed[#closed + 1] = own
@@ -21,4 +20,10 @@ for _, key in ipairs({ session, unpack(redis.call('SMEMBERS', family)) }) do
     redis.call('SREM', family, key)
   end
 end
-return closed
+save_usage()
+for _, member in ipairs(redis.call('SMEMBERS', family)) do
+  if not given[member] then
+    missed[#missed + 1] = member
+  end
+end
+return { closed, missed }

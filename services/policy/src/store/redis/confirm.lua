@@ -1,15 +1,16 @@
 -- Confirms one or more views, each by itself.
--- KEYS: for each view, its tenant's log and the tenant, unless the view before had the same; then its session and that
---       session's ancestors.
--- ARGV: a session's least and renewed time to live, a log's least and renewed time to live, a log's length. Then for
---       each view: its head, the stamps of its sessions, and its records.
--- A head holds whether the tenant is another, whether to renew, valid until (0: for ever), the numbers of sessions and
--- of records, and the tenant's stamp.
--- Returns the time, then for each view nil if it holds. If not, for the tenant and each session: 1 (same), 0 (gone), or
--- {stamp, body}.
-local session_least, session_ttl = tonumber(ARGV[1]), ARGV[2]
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+-- KEYS: the log that records are copied to, if any. Then for each view: its tenant's main log and the tenant, unless
+--       the view before had the same; then its session and that session's ancestors.
+-- ARGV: the copy's room, and a session's least time to live. Then for each view: its head, the stamps of its sessions,
+--       and its records.
+-- A head holds whether the tenant is another, whether to renew, valid until (0: for ever), the main log's room, the
+-- numbers of sessions and of records, and the tenant's stamp.
+-- Returns the time, then two values for each view. The first is nil if the view holds. If not, it has for the tenant
+-- and each session: 1 (same), 0 (gone), or {stamp, body}. The second names the keys to renew, if that is due.
+local copy, session_least = next_copy(), tonumber(next_argument())
+if copy then
+  write_even_if_full(copy.size)
+end
 
 local function change(key, stamp, seen)
   if stamp == seen then
@@ -18,40 +19,52 @@ local function change(key, stamp, seen)
   return stamp and stamp ~= '' and { stamp, redis.call('HGET', key, 'body') } or 0
 end
 
-local reply, written, last_key, head = { now }, {}, 0, 6
+local function to_renew(first, last)
+  local is_due = false
+  for i = first, last do
+    is_due = is_due or redis.call('PTTL', KEYS[i]) < session_least
+  end
+  local keys = is_due and {}
+  for i = first, is_due and last or 0 do
+    keys[#keys + 1] = KEYS[i] .. ' ' .. (redis.call('HGET', KEYS[i], 'kept') or '')
+  end
+  return keys and table.concat(keys, ' ')
+end
+
+local reply, logs, head, has_written = { now }, {}, arguments_read + 1, false
 local log, tenant, tenant_stamp
 while head <= #ARGV do
-  local is_another, renews, valid_until, sessions, records, rest = struct.unpack('>BBdI4I4', ARGV[head])
+  local is_another, renews, valid_until, room, sessions, records, rest = struct.unpack('>BBddI4I4', ARGV[head])
   if is_another == 1 then
-    log, tenant, last_key = KEYS[last_key + 1], KEYS[last_key + 2], last_key + 2
+    log, tenant = next_log(room), next_key()
+    log = logs[log.stream] or log
+    logs[log.stream] = log
     -- A tenant that stored nothing has no key, and the empty stamp.
     tenant_stamp = redis.call('HGET', tenant, 'stamp') or ''
   end
   local changes = { change(tenant, tenant_stamp, string.sub(ARGV[head], rest)) }
   local holds, alive = changes[1] == 1 and (valid_until == 0 or now < valid_until), sessions > 0
   for i = 1, sessions do
-    local session = KEYS[last_key + i]
+    local session = next_key()
     local found = change(session, redis.call('HGET', session, 'stamp'), ARGV[head + i])
     changes[i + 1], holds, alive = found, holds and found == 1, alive and found ~= 0
   end
-
-  if alive and renews == 1 and redis.call('PTTL', KEYS[last_key + 1]) < session_least then
-    for i = 1, sessions do
-      renew(KEYS[last_key + i], session_ttl)
-    end
-  end
   if holds and records > 0 then
-    add_records(log, head + sessions + 1, head + sessions + records)
-    written[log] = true
+    add_records(log, copy, head + sessions + 1, head + sessions + records)
+    has_written = true
   end
   reply[#reply + 1] = not holds and changes
-  last_key, head = last_key + sessions, head + sessions + records + 1
+  reply[#reply + 1] = alive and renews == 1 and to_renew(keys_read - sessions + 1, keys_read)
+  head = head + sessions + records + 1
 end
 
-for grown in pairs(written) do
-  trim(grown, unpack(ARGV, 3, 5))
+for _, grown in pairs(logs) do
+  finish(grown)
 end
-if not next(written) then
+if copy then
+  finish(copy)
+end
+if not has_written then
   -- A demoted master may be stale, and refuses writes alone. This one changes nothing: a tenant never expires.
   redis.call('PERSIST', tenant)
 end

@@ -3,54 +3,59 @@
 use std::sync::LazyLock;
 
 use redis::{Script, ScriptInvocation, Value};
-use skillgate_store::{Keys, Redis, Result, StoreError};
+use skillgate_store::{Keys, Log, Redis, Result, StoreError, script};
 use skillgate_wire::clock::millis;
 use uuid::Uuid;
 
-use super::corrupt;
+use super::{corrupt, log, log::Target};
 use crate::store::{Change, Confirmation, Newer, Retention, Seen, Stamp, Stamped};
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(
-        include_str!("renew.lua"),
-        include_str!("append.lua"),
-        include_str!("confirm.lua")
-    ))
-});
+static SCRIPT: LazyLock<Script> =
+    LazyLock::new(|| script(&[log::LUA, include_str!("confirm.lua")]));
 
 pub struct Views {
     script: ScriptInvocation<'static>,
-    /// The tenant of the last view added.
-    tenant: Option<(String, Keys)>,
+    log_entries: u64,
+    /// The tenant of the last view added, and its main log's room.
+    tenant: Option<(String, Keys, u64)>,
+}
+
+pub struct Answer {
+    pub confirmation: Confirmation,
+    /// The keys of the view's sessions and those kept with them, separated by spaces, if they are
+    /// due to be renewed.
+    pub to_renew: Option<String>,
 }
 
 impl Views {
-    pub fn new(retention: &Retention) -> Self {
-        let mut script = SCRIPT.arg(millis(retention.session.at_least()));
-        script
-            .arg(millis(retention.session.renewed()))
-            .arg(millis(retention.log_age.at_least()))
-            .arg(millis(retention.log_age.renewed()))
-            .arg(retention.log_entries);
+    /// `copy` is where the records are copied to, if anywhere.
+    pub fn new(retention: &Retention, copy: Option<Target>) -> Self {
+        let mut script = SCRIPT.prepare_invoke();
+        log::add_limits(&mut script, retention);
+        log::add_target(&mut script, copy);
+        script.arg(millis(retention.session.at_least()));
         Self {
             script,
+            log_entries: retention.log_entries,
             tenant: None,
         }
     }
 
-    pub fn add(&mut self, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) {
-        self.tenant.take_if(|(last, _)| last != tenant);
+    pub fn add(&mut self, redis: &Redis, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) {
+        self.tenant.take_if(|(last, ..)| last != tenant);
         let is_another = self.tenant.is_none();
-        let (_, keys) = self
-            .tenant
-            .get_or_insert_with(|| (tenant.to_owned(), Keys::of(tenant)));
+        let (_, keys, room) = self.tenant.get_or_insert_with(|| {
+            let room = redis.quotas().of(tenant).log(Log::Main, self.log_entries);
+            (tenant.to_owned(), Keys::of(tenant), room)
+        });
         if is_another {
-            self.script.key(keys.decisions()).key(keys.tenant());
+            self.script.key(&keys.log(Log::Main)).key(keys.tenant());
         }
         // Packed into one argument, since each costs Redis an allocation and a hash.
         let head = [
             &[u8::from(is_another), u8::from(seen.renew)][..],
             &(seen.valid_until.unwrap_or(0) as f64).to_be_bytes(),
+            &(*room as f64).to_be_bytes(),
             &(seen.sessions.len() as u32).to_be_bytes(),
             &(records.len() as u32).to_be_bytes(),
             seen.tenant.as_bytes(),
@@ -62,18 +67,19 @@ impl Views {
         self.script.arg(records);
     }
 
-    /// One confirmation per view, in order.
-    pub async fn confirm(&self, redis: &Redis) -> Result<Vec<Confirmation>> {
+    /// One answer per view, in order.
+    pub async fn confirm(&self, redis: &Redis) -> Result<Vec<Answer>> {
         let mut reply = redis.run::<Vec<Value>>(&self.script).await?.into_iter();
         let now = redis::from_redis_value(reply.next().unwrap_or(Value::Nil)).map_err(corrupt)?;
-        reply
-            .map(|view| {
-                Ok(Confirmation {
-                    now,
-                    newer: read_newer(view)?,
-                })
-            })
-            .collect()
+        let mut answers = Vec::with_capacity(reply.len() / 2);
+        while let (Some(view), Some(to_renew)) = (reply.next(), reply.next()) {
+            let newer = read_newer(view)?;
+            answers.push(Answer {
+                confirmation: Confirmation { now, newer },
+                to_renew: redis::from_redis_value(to_renew).map_err(corrupt)?,
+            });
+        }
+        Ok(answers)
     }
 }
 

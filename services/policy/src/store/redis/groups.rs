@@ -9,13 +9,13 @@ use skillgate_telemetry::propagation::Ids;
 use skillgate_wire::let_others_catch_up;
 use tokio::sync::oneshot;
 
-use super::confirm::{Views, unconfirmed};
-use crate::store::{Confirmation, Retention, Seen};
+use super::confirm::{Answer, Views, unconfirmed};
+use crate::store::{Retention, Seen};
 
 /// Redis does nothing else while a script runs.
 const CHECKS_A_GROUP: usize = 64;
 
-type Reply = oneshot::Sender<Result<Confirmation>>;
+type Reply = oneshot::Sender<Result<Answer>>;
 
 pub struct Groups {
     redis: Redis,
@@ -44,11 +44,11 @@ impl Groups {
         tenant: &str,
         seen: &Seen<'_>,
         records: &[Vec<u8>],
-    ) -> Result<Confirmation> {
+    ) -> Result<Answer> {
         let (reply, answer) = oneshot::channel();
         let circle = if self.redis.is_cluster() { tenant } else { "" };
         let is_first = self.join(circle, |group| {
-            group.views.add(tenant, seen, records);
+            group.views.add(&self.redis, tenant, seen, records);
             group.replies.push(reply);
         });
         if is_first {
@@ -70,7 +70,7 @@ impl Groups {
             return false;
         }
         let mut group = Group {
-            views: Views::new(&self.retention),
+            views: Views::new(&self.retention, None),
             replies: Vec::new(),
         };
         enter(&mut group);

@@ -1,9 +1,8 @@
--- KEYS: the tenant's index. ARGV: the upper bound, as ZRANGE BYLEX takes it, and how many entries to read.
--- Returns {position, body} for each; the body is nil if the session has expired.
+-- KEYS: sessions. ARGV: the entry of the tenant's index that named each.
+-- Returns each one's body, or nil if it has expired.
 local page = {}
-for i, entry in ipairs(redis.call('ZRANGE', KEYS[1], ARGV[1], '-', 'BYLEX', 'REV', 'LIMIT', 0, ARGV[2])) do
-  local position, session = string.match(entry, '(%S+) (.*)')
+for i, session in ipairs(KEYS) do
   local current, body = unpack(redis.call('HMGET', session, 'entry', 'body'))
-  page[i] = { position, current == entry and body }
+  page[i] = current == ARGV[i] and body
 end
 return page

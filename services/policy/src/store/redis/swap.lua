@@ -1,8 +1,19 @@
--- KEYS: a tenant or a session, and the log. ARGV: the expected stamp (empty: not stored), the new stamp, the new body,
--- then what `append` reads.
-if (redis.call('HGET', KEYS[1], 'stamp') or '') ~= ARGV[1] then
+-- KEYS: a tenant or a session, then its logs.
+-- ARGV: the expected stamp (empty: not stored), the new stamp, the new body, by how much that may grow whatever the
+--       quota, the bytes to count beside it, the logs' rooms, and the records.
+local key, expected, stamp, body = next_key(), next_argument(), next_argument(), next_argument()
+local free_growth, bytes = tonumber(next_argument()), #body + next_argument()
+local log, copy = next_log(next_argument()), next_copy()
+if (redis.call('HGET', key, 'stamp') or '') ~= expected then
   return 0
 end
-redis.call('HSET', KEYS[1], 'stamp', ARGV[2], 'body', ARGV[3])
-append(4)
+open_usage()
+local refused = #body - redis.call('HSTRLEN', key, 'body') > free_growth and refusal(key, bytes)
+if refused then
+  return refused
+end
+redis.call('HSET', key, 'stamp', stamp, 'body', body)
+count(key, bytes, redis.call('PTTL', key))
+save_usage()
+append(log, copy)
 return 1

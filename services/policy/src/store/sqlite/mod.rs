@@ -5,12 +5,12 @@ mod sessions;
 
 use async_trait::async_trait;
 use rusqlite::params;
-use skillgate_store::{Access, Result, Sqlite, Transaction};
+use skillgate_store::{Access, FREE_GROWTH_BYTES, Log, Quota, Result, Sqlite, Transaction};
 
-use self::sessions::Opening;
+use self::{log::Appending, sessions::Opening};
 use super::{
-    Change, Confirmation, Creation, Identity, Listed, LogEntry, LogPosition, NewSession, Newer,
-    PolicyStore, Retention, Seen, Stamp, Stamped,
+    Change, Confirmation, Creation, Extent, Identity, Listed, LogEntry, LogPosition, NewSession,
+    Newer, PolicyStore, Records, Retention, Seen, Stamp, Stamped,
 };
 
 pub struct SqliteStore {
@@ -30,12 +30,14 @@ impl SqliteStore {
         tenant: &str,
         work: impl FnOnce(&Rows<'_>) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
+        let quota = self.sqlite.quotas().of(tenant);
         let (tenant, retention) = (tenant.to_owned(), self.retention);
         let scoped = move |sql: &Transaction<'_>| {
             work(&Rows {
                 sql,
                 tenant: &tenant,
                 retention,
+                quota,
             })
         };
         self.sqlite.run(access, scoped).await
@@ -45,6 +47,7 @@ impl SqliteStore {
 struct Rows<'a> {
     sql: &'a Transaction<'a>,
     tenant: &'a str,
+    quota: Quota,
     retention: Retention,
 }
 
@@ -85,8 +88,8 @@ fn changed(stamp: Stamp, body: Option<Vec<u8>>) -> Change {
 }
 
 /// A change of rights always comes with a record. Other changes need not outlast a loss of power.
-fn access_for(records: &[Vec<u8>]) -> Access {
-    if records.is_empty() {
+fn access_for(records: Records<'_>) -> Access {
+    if records.bodies.is_empty() {
         Access::Write
     } else {
         Access::Durable
@@ -104,17 +107,17 @@ impl PolicyStore for SqliteStore {
         &self,
         tenant: &str,
         seen: &Seen<'_>,
-        records: &[Vec<u8>],
+        records: Records<'_>,
     ) -> Result<Confirmation> {
         let sessions = seen.sessions.iter();
         let sessions: Vec<_> = sessions.map(|&(id, stamp)| (id.into(), stamp)).collect();
         let (tenant_stamp, valid_until, renew) = (seen.tenant, seen.valid_until, seen.renew);
-        let access = if renew || !records.is_empty() {
+        let access = if renew || !records.bodies.is_empty() {
             Access::Write
         } else {
             Access::Read
         };
-        let records = records.to_vec();
+        let records = Appending::from(records);
         self.run(access, tenant, move |rows| {
             let now = rows.sql.now.cast_unsigned();
             let newer = Newer {
@@ -141,10 +144,19 @@ impl PolicyStore for SqliteStore {
         session: Option<&str>,
         expected: Stamp,
         new: Stamped,
-        records: &[Vec<u8>],
+        records: Records<'_>,
     ) -> Result<bool> {
-        let (session, records) = (session.map(str::to_owned), records.to_vec());
-        self.run(access_for(&records), tenant, move |rows| {
+        if let Some(id) = session.map(str::to_owned)
+            && let Err(refusal) = self.sqlite.admit(tenant, new.body.len()).await
+        {
+            let size = self.run(Access::Read, tenant, move |rows| rows.session_size(&id));
+            if new.body.len() > size.await? + FREE_GROWTH_BYTES {
+                return Err(refusal);
+            }
+        }
+        let access = access_for(records);
+        let (session, records) = (session.map(str::to_owned), Appending::from(records));
+        self.run(access, tenant, move |rows| {
             let swapped = match &session {
                 Some(id) => rows.swap_session(id, expected, &new)?,
                 None => rows.swap_tenant(expected, &new)?,
@@ -161,11 +173,16 @@ impl PolicyStore for SqliteStore {
         &self,
         tenant: &str,
         session: &NewSession<'_>,
-        records: &[Vec<u8>],
+        records: Records<'_>,
         limit: usize,
     ) -> Result<Creation> {
-        let (opening, records) = (Opening::from(session), records.to_vec());
-        self.run(access_for(&records), tenant, move |rows| {
+        let kept_keys: usize = session.kept_keys.iter().map(String::len).sum();
+        self.sqlite
+            .admit(tenant, session.stored.body.len() + kept_keys)
+            .await?;
+        let access = access_for(records);
+        let (opening, records) = (Opening::from(session), Appending::from(records));
+        self.run(access, tenant, move |rows| {
             let creation = rows.create(&opening, rows.retention.sessions.min(limit))?;
             if creation == Creation::Created {
                 rows.append(&records)?;
@@ -196,14 +213,20 @@ impl PolicyStore for SqliteStore {
         .await
     }
 
+    async fn log_extent(&self, tenant: &str, log: Log) -> Result<Extent> {
+        self.run(Access::Read, tenant, move |rows| rows.extent(log))
+            .await
+    }
+
     async fn read_log_after(
         &self,
         tenant: &str,
+        log: Log,
         after: LogPosition,
         count: usize,
     ) -> Result<Vec<LogEntry>> {
         self.run(Access::Read, tenant, move |rows| {
-            rows.read_after(after, count)
+            rows.read_after(log, after, count)
         })
         .await
     }
@@ -211,12 +234,13 @@ impl PolicyStore for SqliteStore {
     async fn read_log(
         &self,
         tenant: &str,
+        log: Log,
         before: Option<LogPosition>,
         since: u64,
         count: usize,
     ) -> Result<Vec<LogEntry>> {
         self.run(Access::Read, tenant, move |rows| {
-            rows.read_before(before, since, count)
+            rows.read_before(log, before, since, count)
         })
         .await
     }

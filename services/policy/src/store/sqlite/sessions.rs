@@ -81,6 +81,12 @@ impl Rows<'_> {
         Ok(changes)
     }
 
+    pub fn session_size(&self, id: &str) -> Result<usize> {
+        let sql = "SELECT length(body) FROM sessions WHERE tenant = ? AND id = ?";
+        let size: Option<isize> = self.sql.value(sql, [self.tenant, id])?;
+        Ok(size.unwrap_or(0).unsigned_abs())
+    }
+
     pub fn swap_session(&self, id: &str, expected: Stamp, new: &Stamped) -> Result<bool> {
         let (stamp, expected) = (new.stamp.as_bytes(), expected.as_bytes());
         let swapped = self.sql.execute(

@@ -117,6 +117,7 @@ impl Args {
             decisions: mut records,
             mut next_cursor,
             resume_after,
+            complete_since,
         } = remote.records(&self.filter(self.limit)).await?;
         let after = resume_after.unwrap_or_else(|| START_OF_LOG.to_owned());
         while let Some(cursor) = next_cursor.filter(|_| records.len() < self.limit) {
@@ -128,6 +129,9 @@ impl Args {
                 .await?;
             records.extend(page.decisions);
             next_cursor = page.next_cursor;
+        }
+        if records.len() < self.limit {
+            self.say_how_complete(complete_since);
         }
         records.truncate(self.limit);
         records.reverse();
@@ -158,7 +162,9 @@ impl Args {
                 .await
             {
                 Ok(page) => {
-                    has_answered = true;
+                    if !std::mem::replace(&mut has_answered, true) {
+                        self.say_how_complete(page.complete_since);
+                    }
                     is_unreachable = false;
                     after = page.resume_after.unwrap_or(after);
                     printed += page.decisions.len();
@@ -178,6 +184,18 @@ impl Args {
                 Err(error) => return Err(error.into()),
             }
             tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// For a listing that reaches back to where records have been dropped.
+    fn say_how_complete(&self, complete_since: Option<String>) {
+        let seconds = |time: &String| Some(time.parse::<prost_types::Timestamp>().ok()?.seconds);
+        let asked_since = self.since.as_ref().and_then(seconds);
+        if let Some(start) = complete_since.filter(|start| asked_since <= seconds(start)) {
+            let start = local_time(&start);
+            terminal::note(&format!(
+                "the log is complete only since {start}; older records were dropped"
+            ));
         }
     }
 

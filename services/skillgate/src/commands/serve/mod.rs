@@ -5,7 +5,7 @@ mod banner;
 mod identity;
 mod internal;
 mod reload;
-mod store;
+pub mod store;
 mod wiring;
 
 use std::{io::Write, process::ExitCode, time::Duration};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::ValueEnum;
-use skillgate_config::{Config, STORE_NAME};
+use skillgate_config::{Config, LiveConfig, STORE_NAME};
 use skillgate_store::{Backend, Redis, RedisOptions, Sqlite};
 
 use super::args::{Service, non_blank};
@@ -16,7 +16,16 @@ use crate::{commands::Result, folder::real, home, terminal};
 /// Locks that keep a second server from running the same service on the folder.
 pub type Claim = Vec<File>;
 
-pub async fn open(config: &Config, service: Option<Service>) -> Result<(Backend, Claim)> {
+pub async fn open(live: &LiveConfig, service: Option<Service>) -> Result<(Backend, Claim)> {
+    let (backend, claim) = connect(&live.get(), service).await?;
+    let live = live.clone();
+    backend
+        .quotas()
+        .follow(move |tenant| live.get().limits_of(tenant).stored_mib);
+    Ok((backend, claim))
+}
+
+async fn connect(config: &Config, service: Option<Service>) -> Result<(Backend, Claim)> {
     let Some(url) = &config.redis else {
         return open_on_disk(config, service);
     };

@@ -65,7 +65,7 @@ pub async fn start(
         Some(_) if !is_internal => Some(auth.listen_for_peers(&config, address.ip()).await?),
         _ => None,
     };
-    let (backend, claim) = store::open(&config, service).await?;
+    let (backend, claim) = store::open(&live, service).await?;
     let mut banner = Banner::new(&super::process_name(service, ' '), address, &config);
     banner.row("store", &backend);
     if let Some(port) = config.metrics_port {

@@ -1,12 +1,22 @@
 -- KEYS: an approval, a hash of `body` and, until it is answered, `open`.
 -- ARGV: `open`, `keep` or `answer`; the time to live; the body, except for `keep`.
-local approval, operation, ttl, body = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local approval, operation, ttl, body = next_key(), other_arguments()
+open_usage()
 if operation == 'open' then
-  redis.call('HSET', approval, 'open', 1, 'body', body)
+  local refused = refusal(approval, #body)
+  if refused then
+    return refused
+  end
+  redis.call('HSET', approval, 'open', 1)
 elseif redis.call('HEXISTS', approval, 'open') == 0 then
   return 0
 elseif operation == 'answer' then
   redis.call('HDEL', approval, 'open')
-  redis.call('HSET', approval, 'body', body)
 end
-return redis.call('PEXPIRE', approval, ttl)
+if body then
+  redis.call('HSET', approval, 'body', body)
+  count(approval, #body, ttl)
+end
+renew(approval, ttl)
+save_usage()
+return 1

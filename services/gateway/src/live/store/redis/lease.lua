@@ -1,8 +1,6 @@
 -- KEYS: a session's lease, a hash of `holder`, `url`, `until` (by Redis's clock) and `work:ID` for each piece of work.
 -- ARGV: the operation's name, a holder's id, how long work outlasts the lease, then the operation's arguments.
 local lease, asker, outlast = KEYS[1], ARGV[2], ARGV[3]
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local holder, url, ends = unpack(redis.call('HMGET', lease, 'holder', 'url', 'until'))
 ends = tonumber(ends) or 0
 holder = ends > now and holder
@@ -58,4 +56,8 @@ function operations.begin_work(id, text)
   return hold_until(ends)
 end
 
+-- A lease is small, and its turn could not be cancelled without it.
+if ARGV[1] ~= 'read' then
+  write_even_if_full(lease)
+end
 return operations[ARGV[1]](unpack(ARGV, 4))

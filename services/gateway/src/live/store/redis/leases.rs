@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 use redis::{Script, ScriptInvocation};
-use skillgate_store::Keys;
+use skillgate_store::{Keys, script};
 
 use super::{RedisStore, millis, on_ring};
 use crate::live::store::{Holder, Lease, LeaseStore, SessionKey, Stored};
 
-static LEASE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lease.lua")));
+static LEASE: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("lease.lua")]));
 
 /// The holder's id and URL, the milliseconds left, and the work.
 type RawLease = (Option<String>, String, u64, BTreeMap<String, String>);
@@ -87,7 +87,7 @@ impl LeaseStore for RedisStore {
     }
 
     async fn end_work(&self, session: &SessionKey, id: &str, event: Option<&str>) -> Stored<bool> {
-        let mut script = on_ring(session, "end_work");
+        let mut script = on_ring(&self.redis, session, "end_work");
         script.key(lease_key(session)).arg(id);
         if let Some(event) = event {
             self.add_event(&mut script, session, event);

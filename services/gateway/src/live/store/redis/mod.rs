@@ -1,6 +1,7 @@
 //! The gateway's store on Redis. All of a gateway's listeners share one subscription.
 
 mod leases;
+mod room;
 
 use std::{
     pin::pin,
@@ -10,8 +11,8 @@ use std::{
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use redis::{Script, ScriptInvocation, cmd};
-use skillgate_store::{Keys, Redis};
+use redis::{FromRedisValue, ScriptInvocation, ToRedisArgs, cmd};
+use skillgate_store::{CountingScript, Keys, Redis};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -20,9 +21,12 @@ use super::{
     notifier::Notifier,
 };
 
-static EVENTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("events.lua")));
-static SETS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("sets.lua")));
-static APPROVAL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("approval.lua")));
+static EVENTS: LazyLock<CountingScript> =
+    LazyLock::new(|| CountingScript::new(&[include_str!("events.lua")]));
+static SETS: LazyLock<CountingScript> =
+    LazyLock::new(|| CountingScript::new(&[include_str!("sets.lua")]));
+static APPROVAL: LazyLock<CountingScript> =
+    LazyLock::new(|| CountingScript::new(&[include_str!("approval.lua")]));
 
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_millis(500);
 
@@ -35,11 +39,13 @@ pub struct RedisStore {
     notifier: Notifier,
     /// Started by the first listener.
     relay: OnceLock<AbortOnDropHandle<()>>,
+    _room: AbortOnDropHandle<()>,
 }
 
 impl RedisStore {
     pub fn new(redis: Redis, retention: Retention) -> Self {
         Self {
+            _room: redis.keep_room(room::Events(redis.clone())),
             redis,
             retention,
             notifier: Notifier::default(),
@@ -74,9 +80,32 @@ impl RedisStore {
             self.session_ttl(),
             self.retention.clients,
         );
-        self.redis
-            .run(SETS.key(session.clients()).arg(arguments))
+        self.on_set(&session.tenant, session.clients(), arguments)
             .await
+    }
+
+    async fn on_set<T: FromRedisValue>(
+        &self,
+        tenant: &str,
+        key: String,
+        arguments: impl ToRedisArgs,
+    ) -> Stored<T> {
+        let mut script = SETS.on(&self.redis, tenant);
+        self.redis.run(script.key(key).arg(arguments)).await
+    }
+
+    fn on_approval(
+        &self,
+        tenant: &str,
+        id: &str,
+        operation: &str,
+        ttl: Duration,
+    ) -> ScriptInvocation<'static> {
+        let mut script = APPROVAL.on(&self.redis, tenant);
+        script
+            .key(Keys::of(tenant).approval(id))
+            .arg((operation, millis(ttl)));
+        script
     }
 }
 
@@ -86,23 +115,13 @@ fn millis(duration: Duration) -> u64 {
         .max(1)
 }
 
-fn on_ring(session: &SessionKey, operation: &str) -> ScriptInvocation<'static> {
-    let mut script = EVENTS.key(session.ring());
+fn on_ring(redis: &Redis, session: &SessionKey, operation: &str) -> ScriptInvocation<'static> {
+    let mut script = EVENTS.on(redis, &session.tenant);
     script
+        .key(session.ring())
         .key(Keys::of(&session.tenant).events(&session.instance))
         .key(session.clients())
         .arg(operation);
-    script
-}
-
-fn on_approval(
-    tenant: &str,
-    id: &str,
-    operation: &str,
-    ttl: Duration,
-) -> ScriptInvocation<'static> {
-    let mut script = APPROVAL.key(Keys::of(tenant).approval(id));
-    script.arg(operation).arg(millis(ttl));
     script
 }
 
@@ -138,22 +157,28 @@ impl GatewayStore for RedisStore {
         let arguments = (Uuid::new_v4().to_string(), self.session_ttl());
         Ok(page(
             self.redis
-                .run(on_ring(session, "head").arg(arguments))
+                .run(on_ring(&self.redis, session, "head").arg(arguments))
                 .await?,
         )
         .head)
     }
 
     async fn append(&self, session: &SessionKey, event: &str) -> Stored<Option<u64>> {
-        let mut script = on_ring(session, "append");
+        let mut script = on_ring(&self.redis, session, "append");
         self.add_event(&mut script, session, event);
-        self.redis.run(&script).await
+        let (id, crowding) = self.redis.run(&script).await?;
+        let room = self.redis.quotas().of(&session.tenant).events();
+        // The event is stored. If no room can be made now, the next one tries again.
+        room::give_way(&self.redis, &session.tenant, crowding, room)
+            .await
+            .ok();
+        Ok(id)
     }
 
     async fn read(&self, session: &SessionKey, after: u64) -> Stored<Option<Page>> {
         let read: Option<_> = self
             .redis
-            .run(on_ring(session, "read").arg((after, PAGE_EVENTS, PAGE_BYTES)))
+            .run(on_ring(&self.redis, session, "read").arg((after, PAGE_EVENTS, PAGE_BYTES)))
             .await?;
         Ok(read.map(page))
     }
@@ -166,7 +191,7 @@ impl GatewayStore for RedisStore {
             &session.instance,
         );
         self.redis
-            .run(on_ring(session, "seal").arg(arguments))
+            .run(on_ring(&self.redis, session, "seal").arg(arguments))
             .await
     }
 
@@ -179,8 +204,7 @@ impl GatewayStore for RedisStore {
     }
 
     async fn unbind(&self, session: &SessionKey, client: &str) -> Stored<bool> {
-        self.redis
-            .query(cmd("ZREM").arg(session.clients()).arg(client))
+        self.on_set(&session.tenant, session.clients(), ("unbind", client))
             .await
     }
 
@@ -190,8 +214,7 @@ impl GatewayStore for RedisStore {
 
     async fn join(&self, tenant: &str, roster: &str, member: &str, limit: usize) -> Stored<bool> {
         let arguments = ("join", member, millis(self.retention.lease), limit);
-        self.redis
-            .run(SETS.key(Keys::of(tenant).roster(roster)).arg(arguments))
+        self.on_set(tenant, Keys::of(tenant).roster(roster), arguments)
             .await
     }
 
@@ -202,26 +225,31 @@ impl GatewayStore for RedisStore {
     }
 
     async fn members(&self, tenant: &str, roster: &str) -> Stored<Vec<String>> {
-        self.redis
-            .run(SETS.key(Keys::of(tenant).roster(roster)).arg("members"))
+        self.on_set(tenant, Keys::of(tenant).roster(roster), "members")
             .await
     }
 
     async fn open_approval(&self, tenant: &str, id: &str, body: &str) -> Stored<()> {
         self.redis
-            .run(on_approval(tenant, id, "open", self.retention.lease).arg(body))
+            .run(
+                self.on_approval(tenant, id, "open", self.retention.lease)
+                    .arg(body),
+            )
             .await
     }
 
     async fn keep_approval(&self, tenant: &str, id: &str) -> Stored<bool> {
         self.redis
-            .run(&on_approval(tenant, id, "keep", self.retention.lease))
+            .run(&self.on_approval(tenant, id, "keep", self.retention.lease))
             .await
     }
 
     async fn answer_approval(&self, tenant: &str, id: &str, body: &str) -> Stored<bool> {
         self.redis
-            .run(on_approval(tenant, id, "answer", self.retention.linger).arg(body))
+            .run(
+                self.on_approval(tenant, id, "answer", self.retention.linger)
+                    .arg(body),
+            )
             .await
     }
 

@@ -9,7 +9,7 @@ use rusqlite::{
     types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use skillgate_store::{Access, Keys, Sqlite, Transaction};
+use skillgate_store::{Access, Keys, Share, Sqlite, Transaction};
 
 use super::{
     GatewayStore, Head, Listener, Page, Retention, SessionKey, Stored, notifier::Notifier,
@@ -114,6 +114,21 @@ impl GatewayStore for SqliteStore {
     }
 
     async fn append(&self, session: &SessionKey, event: &str) -> Stored<Option<u64>> {
+        let tenant = &session.tenant;
+        let excess = self
+            .sqlite
+            .excess(tenant, Share::Events, event.len())
+            .await?;
+        if excess > 0 {
+            // A little more is freed, so that the next events need not come here again.
+            let wanted = excess + self.sqlite.quotas().of(tenant).events() / 16;
+            let rings = Keys::of(tenant).event_head("");
+            self.run(Access::Write, rings, move |sql, rings, _| {
+                rings::give_way(sql, rings, wanted)
+            })
+            .await?;
+            self.sqlite.forget_usage(tenant, Share::Events);
+        }
         let event = event.to_owned();
         let appending = self.run(Access::Write, session.ring(), move |sql, key, retention| {
             rings::append(sql, key, &event, retention)
@@ -138,6 +153,7 @@ impl GatewayStore for SqliteStore {
     }
 
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()> {
+        self.sqlite.admit(&session.tenant, client.len()).await?;
         let client = client.to_owned();
         self.run(Access::Write, session.clients(), move |sql, key, kept| {
             sql.put(key, "", kept.session.renewed())?;
@@ -216,6 +232,7 @@ impl GatewayStore for SqliteStore {
 
     async fn open_approval(&self, tenant: &str, id: &str, body: &str) -> Stored<()> {
         let key = self.leased(Keys::of(tenant).approval(id));
+        self.sqlite.admit(tenant, body.len()).await?;
         let (body, is_open) = (body.to_owned(), true);
         self.run(Access::Write, key, move |sql, key, retention| {
             sql.put(key, Json(Approval { body, is_open }), retention.lease)

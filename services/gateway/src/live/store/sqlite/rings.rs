@@ -1,6 +1,6 @@
 //! A session's events. The ring's key holds its head, and each member is an event under its id.
 
-use std::time::Duration;
+use std::{collections::BinaryHeap, time::Duration};
 
 use rusqlite::{Result, params};
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,18 @@ impl Ring {
         Ok(ring)
     }
 
+    fn drop_oldest(&mut self, sql: &Transaction<'_>, key: &str) -> Result<()> {
+        let dropped: Option<isize> = sql.value(
+            "DELETE FROM members WHERE key = ? AND name = ? RETURNING octet_length(value)",
+            params![key, self.first],
+        )?;
+        self.bytes = self
+            .bytes
+            .saturating_sub(dropped.unwrap_or(0).unsigned_abs());
+        self.first += 1;
+        Ok(())
+    }
+
     fn head(self) -> Head {
         Head {
             epoch: self.epoch,
@@ -71,17 +83,41 @@ pub fn append(
         && (ring.last.abs_diff(ring.first) >= retention.events
             || ring.bytes > retention.event_bytes)
     {
-        let dropped: Option<isize> = sql.value(
-            "DELETE FROM members WHERE key = ? AND name = ? RETURNING octet_length(value)",
-            params![key, ring.first],
-        )?;
-        ring.bytes = ring
-            .bytes
-            .saturating_sub(dropped.unwrap_or(0).unsigned_abs());
-        ring.first += 1;
+        ring.drop_oldest(sql, key)?;
     }
     sql.put(key, Json(&ring), retention.session.renewed())?;
     Ok(Some(ring.last.cast_unsigned()))
+}
+
+/// Frees `wanted` bytes from the rings whose keys begin with `prefix`, by taking up to half of
+/// whichever is largest.
+pub fn give_way(sql: &Transaction<'_>, prefix: &str, wanted: u64) -> Result<()> {
+    // No key holds a character above `~`.
+    let mut largest: BinaryHeap<(i64, String)> = sql
+        .rows(
+            "SELECT value ->> 'bytes', key FROM keys
+               WHERE key BETWEEN ?1 AND ?1 || '~' AND +expires_at > ?2",
+            params![prefix, sql.now],
+        )?
+        .into();
+    let mut wanted = wanted as usize;
+    while wanted > 0
+        && let Some((1.., key)) = largest.pop()
+        && let Some(mut ring) = Ring::load(sql, &key)?
+    {
+        let before = ring.bytes;
+        while ring.first <= ring.last && ring.bytes > before.saturating_sub(wanted).max(before / 2)
+        {
+            ring.drop_oldest(sql, &key)?;
+        }
+        sql.execute(
+            "UPDATE keys SET value = ? WHERE key = ?",
+            params![Json(&ring), key],
+        )?;
+        wanted = wanted.saturating_sub(before - ring.bytes);
+        largest.extend((ring.first <= ring.last).then_some((ring.bytes as i64, key)));
+    }
+    Ok(())
 }
 
 pub fn read(sql: &Transaction<'_>, key: &str, after: u64) -> Result<Option<Page>> {
