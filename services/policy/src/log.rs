@@ -7,7 +7,7 @@ use skillgate_wire::{Door, Fault, Principal, Result, Role, clock, convert};
 use crate::{Policy, audit, limits, scan::Scan, state::stored, store::LogPosition};
 
 /// A page ends with the first record that takes it past this size.
-const PAGE_BYTES: usize = 8 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 /// A page ends once this much has been read, whether or not it matched.
 const SCANNED_BYTES: usize = 16 << 20;
 
