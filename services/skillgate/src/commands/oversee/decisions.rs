@@ -190,6 +190,9 @@ impl Args {
     /// For a listing that reaches back to where records have been dropped.
     fn say_how_complete(&self, complete_since: Option<String>) {
         let seconds = |time: &String| Some(time.parse::<prost_types::Timestamp>().ok()?.seconds);
+        if self.common.json && self.since.is_none() {
+            return;
+        }
         let asked_since = self.since.as_ref().and_then(seconds);
         if let Some(start) = complete_since.filter(|start| asked_since <= seconds(start)) {
             let start = local_time(&start);
