@@ -1,6 +1,7 @@
 //! The list of commands. Each one's flags and work are in its own module under `commands`.
 
 use clap::{CommandFactory, Parser, Subcommand};
+use skillgate_agents::Agent;
 
 use crate::commands::{
     Outcome, accept_loss, acp, check, completions, confine, console, health, hook, init,
@@ -62,21 +63,17 @@ enum Command {
     Confine(confine::Args),
 }
 
-/// `skillgate hook` by itself. It runs before every tool call, so it is spared the making of the
-/// other commands' flags.
-#[derive(Parser)]
-struct HookAlone {
-    #[command(flatten)]
-    args: hook::Args,
-}
-
 pub fn run() -> Outcome {
-    let words = || std::env::args_os().skip(1);
-    let is_hook = words().next().is_some_and(|word| word == "hook");
-    match is_hook.then(|| HookAlone::try_parse_from(words())) {
-        Some(Ok(hook)) => hook::run(hook.args),
-        _ => Cli::parse().run(),
+    // A local hook runs before every tool call, so it is spared the making of all the flags.
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    if let [command, agent, flag] = words.as_slice()
+        && command == "hook"
+        && flag == "--local"
+        && let Some(agent) = agent.to_str().and_then(Agent::named)
+    {
+        return hook::run(hook::Args::local(agent));
     }
+    Cli::parse().run()
 }
 
 impl Cli {

@@ -98,6 +98,12 @@ fn give_up(agent: &Agent, is_stop: bool, cause: &str) -> u8 {
 }
 
 impl Args {
+    pub fn local(agent: &'static Agent) -> Self {
+        let mut remote = RemoteArgs::from_environment();
+        remote.local = true;
+        Self { agent, remote }
+    }
+
     fn answer(&self, event: Map<String, Value>) -> Result<Value> {
         let (agent, root) = (self.agent, self.agent.project());
         let kind = agent.hooks.protocol.kind(&event);
