@@ -13,6 +13,7 @@ use crate::{
 in_both_shapes!(
     state_past_the_quota_is_refused_and_rights_can_still_be_taken_away,
     expired_state_stops_counting,
+    the_projects_of_closed_sessions_leave_room_for_new_ones,
     events_and_long_records_give_way_and_are_never_refused,
     checks_and_an_agents_changes_cannot_push_out_what_people_did,
 );
@@ -143,6 +144,25 @@ async fn expired_state_stops_counting(shape: Shape) {
         acme.post("/session", bulky_session(99)).await.status < 300
     })
     .await;
+}
+
+async fn the_projects_of_closed_sessions_leave_room_for_new_ones(shape: Shape) {
+    let (_skillgate, acme) = start_with_quota(shape, json!({}));
+    let (_, refusal) = first_refusal(async |number| {
+        let content = format!("{number}{}", "x".repeat(100 << 10));
+        let skills = json!([{ "path": ".qwen/skills/big/SKILL.md", "content": content }]);
+        acme.session("s").delete("").await;
+        acme.post(
+            "/session",
+            json!({ "external": true, "sessionId": "s", "projectSkills": skills }),
+        )
+        .await
+    })
+    .await;
+    assert_limited(refusal, "stored_mib", QUOTA_MIB);
+    for number in 0..5 {
+        acme.post("/session", bulky_session(number)).await.ok();
+    }
 }
 
 /// What the store holds, whichever it is.

@@ -81,6 +81,8 @@ impl Policy {
             request.kinds.is_empty() || request.kinds().any(|kind| kind == RecordKind::Decision);
         // What has expired leaves no trace, so a question about that time is told so either way.
         let expired = asked_since.filter(|asked| *asked < oldest).map(|_| oldest);
+        let emptied = self.state.witness.as_ref().and_then(|it| it.emptied_at());
+        let expired = expired.max(emptied.filter(|at| *at > oldest));
         let complete_since = scan.complete_since(with_checks, oldest).await?.max(expired);
         let resume_after = match after {
             Some(_) => reached,

@@ -111,6 +111,7 @@ async fn an_emptied_redis_is_refused_by_every_replica_until_the_operator_accepts
     assert_eq!(remove(&writer).await.ok()["decision"], "deny");
     let record = writer.get("/decisions?kind=rules&text=accepted").await.ok();
     assert_eq!(record["decisions"][0]["subject"], "operator");
+    assert!(record["completeSince"].is_string());
     assert!(
         accept_loss(&skillgate, &[])
             .1
@@ -145,12 +146,24 @@ async fn older_rules_are_refused_until_the_newest_are_back() {
     copy("newest", TENANT_KEY);
     becomes(&acme, "deny").await;
 
+    let calls = vec![json!({ "tool": "Bash", "input": { "command": "ls" } }); 500];
+    session
+        .post("/check-batch", json!({ "calls": calls }))
+        .await
+        .ok();
+    let records = || redis.query::<u64>(&["XLEN", "sg1:{acme}:decisions"]);
     copy("older", TENANT_KEY);
     assert_refused(&acme).await;
+    let before = records();
+    skillgate.setup.write(
+        "other.yaml",
+        "decision_log: { max_entries: 1, max_age: 1s }",
+    );
     eventually("the loss is accepted", || async {
-        accept_loss(&skillgate, &["--tenant", "acme"]).0 == 0
+        accept_loss(&skillgate, &["--tenant", "acme", "--config", "other.yaml"]).0 == 0
     })
     .await;
+    assert_eq!(records(), before + 1, "the command trims nothing");
     becomes(&acme, "allow").await;
 }
 

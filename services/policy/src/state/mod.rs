@@ -90,6 +90,9 @@ impl State {
         snapshot: &Snapshot,
         records: Records<'_>,
     ) -> Result<Option<Snapshot>> {
+        if let Some(witness) = self.witness.as_ref().filter(|it| it.is_stale()) {
+            Box::pin(witness.catch_up()).await;
+        }
         if snapshot.tenant.stored_version() < self.newest_version(tenant_name) {
             Box::pin(self.refuse_if_lost(tenant_name)).await?;
         }
@@ -306,9 +309,6 @@ impl State {
             return Ok(view);
         }
 
-        if let Some(witness) = &self.witness {
-            witness.catch_up_if_stale().await;
-        }
         let tenant = Arc::clone(tenant);
         let large = stored.encoded_len() > LARGE_BODY_BYTES;
         let view = off_thread_if(large, move || {

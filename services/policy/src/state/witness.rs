@@ -46,6 +46,7 @@ struct Knowledge {
     untold: BTreeSet<String>,
     news_at: Option<Instant>,
     settled_at: Option<Instant>,
+    emptied_at: Option<u64>,
     /// Tenants that have, or may have, lost their rules.
     suspects: BTreeSet<String>,
 }
@@ -91,7 +92,10 @@ impl Witness {
     /// Brings this replica up to date before a session opens or a tenant changes. If Redis was just
     /// found empty, it waits for what the other replicas remember.
     pub async fn catch_up(&self) {
-        timeout(PATIENCE, self.exchange()).await.ok();
+        if !matches!(timeout(PATIENCE, self.exchange()).await, Ok(Ok(()))) {
+            // The checks that follow should not each wait in vain.
+            self.knowledge.lock().looked_at = Some(Instant::now());
+        }
         let settled_at = self.knowledge.lock().settled_at;
         if let Some(end) = settled_at.filter(|end| *end > Instant::now()) {
             sleep_until(end).await;
@@ -99,12 +103,15 @@ impl Witness {
         }
     }
 
-    /// For a replica that meets a session which another one opened.
-    pub async fn catch_up_if_stale(&self) {
+    /// Whether a check should [`Self::catch_up`] first. An idle replica looks seldom.
+    pub fn is_stale(&self) -> bool {
         let looked_at = self.knowledge.lock().looked_at;
-        if looked_at.is_none_or(|at| at.elapsed() > SHORT_INTERVAL) {
-            self.catch_up().await;
-        }
+        looked_at.is_none_or(|at| at.elapsed() > SHORT_INTERVAL)
+    }
+
+    /// When Redis was last found empty, in milliseconds.
+    pub fn emptied_at(&self) -> Option<u64> {
+        self.knowledge.lock().emptied_at
     }
 
     /// Returns when it is time for the next [`Self::exchange`].
@@ -176,6 +183,7 @@ impl Witness {
             }
             knowledge.settled_at = Some(Instant::now() + left);
         }
+        knowledge.emptied_at = list.emptied_at;
         knowledge.serial = Some(list.serial.clone());
         Ok(list.serial)
     }

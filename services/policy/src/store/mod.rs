@@ -52,7 +52,8 @@ pub struct Stamped {
 pub struct Retention {
     pub session: Lifetime,
     pub log_age: Lifetime,
-    /// A store trims in blocks, so it may keep up to a hundred more.
+    /// A store trims in blocks, so it may keep up to a hundred more. 0 is for a command that does
+    /// not know the limits of the servers on its Redis, and so must drop nothing.
     pub log_entries: u64,
     pub sessions: usize,
     pub descendants: usize,

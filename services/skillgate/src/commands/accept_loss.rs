@@ -28,7 +28,10 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Outcome {
     args.serve.service = Some(serve::Service::Policy);
-    let live = LiveConfig::from(Arc::new(args.serve.into_config()?));
+    let mut config = args.serve.into_config()?;
+    // The services may keep more than this process was told, so it trims no log.
+    config.decision_log.max_entries = 0;
+    let live = LiveConfig::from(Arc::new(config));
     if live.get().redis.is_none() {
         return Err("name the services' Redis with --redis, SKILLGATE_REDIS or --config".into());
     }

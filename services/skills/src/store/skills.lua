@@ -15,18 +15,21 @@ local function other_skills(except)
 end
 
 function operations.put_project(project, ttl, most_bytes)
-  local function is_over()
-    return counted('project-skills') - counted(key) + #project > tonumber(most_bytes)
+  local bytes = #project + BYTES_A_KEY
+  local function is_over(limit)
+    return counted('project-skills') - counted(key) + bytes > limit
   end
-  if is_over() and (not sweep(1000) or is_over()) then
-    return 0
+  -- Projects outlive their sessions and nobody can delete one, so they may not take all the room.
+  local room = math.min(most_bytes, state_room / 2)
+  if is_over(room) and (not sweep(1000) or is_over(room)) then
+    return is_over(tonumber(most_bytes)) and 0 or over_quota()
   end
-  local refused = refusal(key, #project)
+  local refused = refusal(key, bytes)
   if refused then
     return refused
   end
   redis.call('SET', key, project, 'PX', ttl)
-  count(key, #project, ttl)
+  count(key, bytes, ttl)
   return 1
 end
 

@@ -26,6 +26,7 @@ impl SkillStore for SqliteStore {
         let keys = Keys::of(tenant);
         let (key, prefix) = (keys.project_skills(digest), keys.project_skills(""));
         let (value, ttl) = (project.encode_to_vec(), self.project_ttl);
+        let quota = self.sqlite.quotas().of(tenant);
         let admission = self.sqlite.admit(tenant, value.len()).await;
         self.sqlite
             .run(Access::Write, move |sql| {
@@ -37,11 +38,16 @@ impl SkillStore for SqliteStore {
                 }
                 // No key holds a character above `~`.
                 let used: Option<isize> = sql.value(
-                    "SELECT coalesce(sum(length(value)), 0) FROM keys
+                    "SELECT coalesce(sum(length(key) + length(value)), 0) FROM keys
                        WHERE key BETWEEN ?1 AND ?1 || '~' AND +expires_at > ?2",
                     params![prefix, sql.now],
                 )?;
-                let fits = used.unwrap_or(0).unsigned_abs() + value.len() <= limit;
+                let bytes = used.unwrap_or(0).unsigned_abs() + value.len();
+                let fits = bytes <= limit;
+                // Projects outlive their sessions, so they may not take all the room.
+                if fits && bytes as u64 > quota.state() / 2 {
+                    return Ok(Err(quota.exceeded()));
+                }
                 if fits {
                     sql.put(&key, value, ttl)?;
                 }

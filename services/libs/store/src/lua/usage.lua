@@ -6,6 +6,8 @@
 local usage, expiries, rings = next_key(), next_key(), next_key()
 local state_room, events_room, quota_mib = tonumber(next_argument()), tonumber(next_argument()), next_argument()
 local is_full
+-- What a key takes beside its value, with its entries here.
+local BYTES_A_KEY = 640
 
 local function counted(name)
   return tonumber(redis.call('HGET', usage, name)) or 0
@@ -71,6 +73,10 @@ local function open_usage()
   sweep(8)
 end
 
+local function over_quota()
+  return redis.error_reply('QUOTA ' .. quota_mib)
+end
+
 -- The error to return if `key` may not have this size.
 local function refusal(key, bytes)
   if is_full then
@@ -84,6 +90,6 @@ local function refusal(key, bytes)
     end
   end
   save_usage()
-  return redis.error_reply('QUOTA ' .. quota_mib)
+  return over_quota()
 end
 

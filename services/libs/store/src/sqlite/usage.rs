@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::params;
 
-use super::{Access, Sqlite, Transaction};
+use super::{Access, Runner, Sqlite, Transaction};
 use crate::{Keys, Quotas, Result};
 
 /// A tenant that is over its share is measured again after this, in case it has freed some.
@@ -51,7 +51,9 @@ impl Sqlite {
                 return Ok(excess);
             }
             meter.written_since += bytes;
-            if excess == 0 && meter.written_since < room / 16 {
+            // A command is spared the first measuring, since it writes little and must be quick.
+            let is_known = meter.measured_at.is_some() || matches!(self.runner, Runner::Caller(_));
+            if excess == 0 && is_known && meter.written_since < room / 16 {
                 return Ok(0);
             }
         }
@@ -97,7 +99,7 @@ fn measure(sql: &Transaction<'_>, tenant: &str, share: Share) -> rusqlite::Resul
         );
     }
     let of_keys = sum(
-        "SELECT sum(octet_length(value) + (
+        "SELECT sum(3 * length(key) + octet_length(value) + (
              SELECT coalesce(sum(octet_length(name) + octet_length(members.value)), 0)
                FROM members WHERE members.key = keys.key))
            FROM keys WHERE key BETWEEN ?1 AND ?1 || '~' AND key NOT BETWEEN ?2 AND ?2 || '~'

@@ -1,6 +1,6 @@
 -- Shared by the scripts that write to a log.
 --
--- ARGV: a log's least and renewed time to live, and the main log's length.
+-- ARGV: a log's least and renewed time to live, and the main log's length (0: trim nothing).
 -- A log has two keys: its stream, and a hash of
 --   written    the bytes of all the records so far
 --   1, 2, …    the position of the record that took `written` past so many steps
@@ -67,6 +67,12 @@ end
 
 -- By length, by age, and if `by_size` by that too. Returns the bytes left, if it looked at them.
 local function trim(log, by_size, is_new)
+  if log_length == '0' then
+    if redis.call('PTTL', log.stream) == -1 then
+      redis.call('PEXPIRE', log.stream, log_ttl)
+    end
+    return redis.call('PEXPIRE', log.size, redis.call('PTTL', log.stream))
+  end
   local dropped = log.is_copy and 0 or redis.call('XTRIM', log.stream, 'MAXLEN', '~', log_length)
   local is_aging = is_new or redis.call('PTTL', log.stream) < log_least
   local also_dropped, left = 0, nil
@@ -103,6 +109,9 @@ local function finish(log)
   -- Records from before the count began have no copies.
   if before == 0 and not log.is_copy and redis.call('XLEN', log.stream) > #log / 2 then
     redis.call('HSET', log.size, 'copied_since', now)
+    if redis.call('XLEN', log.stream) > tonumber(log_length) then
+      redis.call('HSET', log.size, 'dropped', 1)
+    end
   end
   trim(log, has_stepped, before == 0)
 end

@@ -34,7 +34,7 @@ pub struct RedisStore {
     retention: Retention,
     groups: Arc<Groups>,
     logs: Logs,
-    _room: AbortOnDropHandle<()>,
+    _room: Option<AbortOnDropHandle<()>>,
 }
 
 impl RedisStore {
@@ -45,7 +45,7 @@ impl RedisStore {
         };
         Self {
             groups: Groups::new(redis.clone(), retention),
-            _room: redis.keep_room(logs.clone()),
+            _room: (retention.log_entries > 0).then(|| redis.keep_room(logs.clone())),
             logs,
             redis,
             retention,

@@ -16,6 +16,7 @@ pub struct VersionList {
     pub versions: HashMap<String, u64>,
     /// How long ago a replica last found the list gone.
     pub since_emptied: Duration,
+    pub emptied_at: Option<u64>,
 }
 
 impl RuleVersions {
@@ -43,6 +44,7 @@ impl RuleVersions {
         };
         Ok(VersionList {
             serial: fields.remove("serial").unwrap_or_default(),
+            emptied_at: fields.get("emptied").and_then(|millis| millis.parse().ok()),
             versions: fields.into_iter().filter_map(version).collect(),
             since_emptied: Duration::from_millis(millis),
         })

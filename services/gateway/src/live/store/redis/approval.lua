@@ -3,7 +3,7 @@
 local approval, operation, ttl, body = next_key(), other_arguments()
 open_usage()
 if operation == 'open' then
-  local refused = refusal(approval, #body)
+  local refused = refusal(approval, #body + BYTES_A_KEY)
   if refused then
     return refused
   end
@@ -15,7 +15,7 @@ elseif operation == 'answer' then
 end
 if body then
   redis.call('HSET', approval, 'body', body)
-  count(approval, #body, ttl)
+  count(approval, #body + BYTES_A_KEY, ttl)
 end
 renew(approval, ttl)
 save_usage()

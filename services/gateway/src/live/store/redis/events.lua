@@ -37,7 +37,7 @@ local function shrink(least, most, most_bytes, ttl)
     uncount(events)
   else
     redis.call('HSET', head, 'bytes', bytes)
-    count(events, bytes + length * BYTES_AN_EVENT, ttl)
+    count(events, bytes + length * BYTES_AN_EVENT + 2 * BYTES_A_KEY, ttl)
     redis.call('ZADD', rings, bytes, events)
   end
 end
