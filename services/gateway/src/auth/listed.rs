@@ -72,12 +72,8 @@ impl Listed {
     }
 }
 
-fn key(tenant: &str) -> String {
-    format!("{}:listed", Keys::of(tenant).tenant())
-}
-
 async fn write(backend: &Backend, tenant: &str) -> Result<()> {
-    let key = key(tenant);
+    let key = Keys::of(tenant).listed();
     match backend {
         Backend::Redis(redis) => redis.query(cmd("SET").arg(key).arg("")).await,
         Backend::Sqlite(sqlite) => {
@@ -88,7 +84,7 @@ async fn write(backend: &Backend, tenant: &str) -> Result<()> {
 }
 
 async fn read(backend: &Backend, tenant: &str) -> Result<bool> {
-    let key = key(tenant);
+    let key = Keys::of(tenant).listed();
     let found: Option<String> = match backend {
         Backend::Redis(redis) => redis.query(cmd("GET").arg(key)).await?,
         Backend::Sqlite(sqlite) => sqlite.run(Access::Read, move |sql| sql.get(&key)).await?,

@@ -419,7 +419,7 @@ impl Default for Config {
             enable_session_shell: false,
             metrics_port: None,
             log_format: LogFormat::Text,
-            policy_cache_mib: 512,
+            policy_cache_mib: 192,
             allow_origin: Vec::new(),
             rules: Vec::new(),
             rule_origins: Vec::new(),

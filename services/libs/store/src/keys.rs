@@ -76,6 +76,11 @@ impl Keys {
         format!("{}tenant", self.prefix)
     }
 
+    /// Gateway: set once the tenant has had an entry in the configuration.
+    pub fn listed(&self) -> String {
+        format!("{}tenant:listed", self.prefix)
+    }
+
     /// Policy: a log's stream, and the hash that follows its size.
     pub fn log(&self, log: Log) -> [String; 2] {
         let name = match log {
