@@ -1,5 +1,7 @@
 //! JWTs as credentials, against a provider of the test's own.
 
+mod discovery;
+
 use std::time::Instant;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};

@@ -184,7 +184,7 @@ impl Router {
         let access = resource.access(request.method());
         let (head, body) = request.into_parts();
         let admitted = self.admission.admit(&access, &head).await;
-        let visit = Visit {
+        let mut visit = Visit {
             resource,
             access,
             head,
@@ -193,7 +193,12 @@ impl Router {
         let (who, _in_flight) = match admitted {
             Ok(Some(admitted)) => admitted,
             Ok(None) => return visit.handle(None, None, Body::empty()).await,
-            Err(error) => return visit.refuse(error, Upload::default(), body).await,
+            Err(error) => {
+                // A door may tell the caller where to get a credential.
+                let config = self.admission.auth.core.config();
+                visit.head.extensions.insert(config);
+                return visit.refuse(error, Upload::default(), body).await;
+            }
         };
         link.make_known();
         span.record("tenant", who.tenant());
