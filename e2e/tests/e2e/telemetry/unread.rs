@@ -1,9 +1,15 @@
 //! A log that nobody reads, and one that says the same again and again.
 
-use std::process::Stdio;
+use std::{
+    io::Write,
+    net::TcpListener,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    process::Stdio,
+};
 
+use reqwest::Method;
 use serde_json::{Value, json};
-use skillgate_e2e::{Client, PATIENCE, RedisServer, Setup, Shape};
+use skillgate_e2e::{Client, PATIENCE, RedisServer, Setup, Shape, eventually};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
@@ -57,6 +63,30 @@ async fn a_server_answers_and_stops_while_nobody_reads_its_log() {
     terminate(&server);
     let status = timeout(PATIENCE, server.wait()).await.unwrap();
     assert!(status.unwrap().success());
+}
+
+#[tokio::test]
+async fn a_server_starts_on_streams_that_are_full_already() {
+    let (mut full, _unread) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(&[0; 1024]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    let free = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+    let port = free.unwrap().port().to_string();
+    // The rule gets a warning at the start.
+    let setup = Setup::default().config("permissions: { deny: [Bsah] }");
+    let _server = Command::from(setup.command(&["serve", "--port", &port]))
+        .stdout(OwnedFd::from(full.try_clone().unwrap()))
+        .stderr(OwnedFd::from(full))
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let client = Client::new(&format!("http://127.0.0.1:{port}"), None);
+    eventually("the server answers", || async {
+        let reply = client.request(Method::GET, "/health").send().await;
+        reply.is_ok_and(|reply| reply.status() == 200)
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -45,6 +45,20 @@ async fn return_free_memory() {
     }
 }
 
+/// On a thread, since a restarted service may inherit a pipe that is full already.
+fn show_banner(text: String, config: &Config) -> std::io::Result<()> {
+    // Standard output is reserved for the decision log, if that is printed.
+    let is_reserved = config.decision_log.stdout;
+    let show = move || {
+        if is_reserved {
+            anstream::stderr().write_all(text.as_bytes())
+        } else {
+            terminal::print(&text)
+        }
+    };
+    std::thread::Builder::new().spawn(show).map(drop)
+}
+
 pub fn scheme(config: &Config) -> &'static str {
     match config.tls {
         Some(_) => "https",
@@ -65,7 +79,6 @@ pub fn run(args: Args) -> Outcome {
     let reloader = reload::Reloader::load(args)?;
     let config = reloader.live().get();
     let drain_deadline = config.hosting.drain_timeout + DRAIN_GRACE;
-    terminal::remarks(&config);
 
     skillgate_runner::raise_descriptor_limit();
     let _flush = FlushGuard;
@@ -75,6 +88,7 @@ pub fn run(args: Args) -> Outcome {
     };
     tokio::runtime::Runtime::new()?.block_on(async {
         let _telemetry = Telemetry::start(process_name(service, '-').leak(), log_format)?;
+        terminal::remarks(&config);
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut next_signal = async || {
@@ -90,12 +104,7 @@ pub fn run(args: Args) -> Outcome {
         } = wiring::start(service, reloader.live(), approval_mode, &shutdown).await?;
         reloader.watch()?;
         tokio::spawn(return_free_memory());
-        // Standard output is reserved for the decision log, if that is printed.
-        if config.decision_log.stdout {
-            anstream::stderr().write_all(banner.text.as_bytes())?;
-        } else {
-            terminal::print(&banner.text)?;
-        }
+        show_banner(banner.text, &config)?;
 
         tokio::select! {
             outcome = &mut serving => return outcome.map(|()| ExitCode::SUCCESS),
