@@ -104,14 +104,14 @@ pub fn invalid_cursor() -> Fault {
 /// The agent that a session of `tenant` gets when it asks for `name`, which may be empty.
 pub fn permitted_agent(config: &Config, tenant: &str, name: String) -> Result<String> {
     let permitted = &config.tenant(tenant).agents;
-    let Some(first) = permitted.first() else {
+    if permitted.is_empty() {
         return Ok(name);
-    };
+    }
     if name.is_empty() {
-        let usual = config
-            .default_agent()
-            .filter(|usual| permitted.iter().any(|agent| agent == usual));
-        return Ok(usual.unwrap_or(first).to_owned());
+        return Ok(config
+            .default_agent_of(tenant)
+            .unwrap_or_default()
+            .to_owned());
     }
     if !permitted.contains(&name) {
         let permitted = permitted.join("`, `");
