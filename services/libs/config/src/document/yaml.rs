@@ -31,7 +31,10 @@ pub fn parse(source: &str) -> Parsed<Node> {
             continue;
         }
         if !root.is_null() {
-            return Err(node.problem("a second YAML document starts here; remove the `---` above"));
+            return Err(node.problem(
+                "a second YAML document starts here; remove the `---` above, or move the `...` \
+                 above to the end",
+            ));
         }
         root = node;
     }
