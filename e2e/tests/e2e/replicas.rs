@@ -173,7 +173,7 @@ async fn without_redis_nothing_is_allowed() {
             .try_command("touch a")
             .await
             .refused(503, "unavailable")
-            .contains("Redis")
+            .contains("the operator's log")
     );
     redis.process.signal("CONT");
     eventually("checks work again", allowed).await;
@@ -185,7 +185,7 @@ async fn without_redis_nothing_is_allowed() {
                 .try_command("touch a")
                 .await
                 .refused(503, "unavailable")
-                .contains("Redis")
+                .contains("the operator's log")
         );
     }
     skillgate

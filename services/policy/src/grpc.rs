@@ -1,16 +1,14 @@
 //! The gRPC handlers: each call gets a span, and its fault becomes a status.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{pin::pin, sync::LazyLock, time::Duration};
 
+use prost::Message;
 use skillgate_proto::common::v1::Caller;
 use skillgate_proto::policy::v1::{
     decision_service_server::DecisionService, grant_service_server::GrantService,
     session_service_server::SessionService, tenant_service_server::TenantService, *,
 };
-use skillgate_wire::{
-    Answers,
-    load::{Turn, Turns},
-};
+use skillgate_wire::{Answers, Fault, load::Turns};
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
@@ -19,29 +17,45 @@ use crate::Policy;
 const LARGE_CHANGE_BYTES: usize = 64 << 10;
 
 /// Compiled rules take many times their text, so few large changes are made at once.
-async fn in_turn(
-    caller: &Option<Caller>,
-    request: &impl prost::Message,
-) -> Result<Option<Turn>, Status> {
-    static TURNS: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 2, Duration::from_secs(5)));
-    match caller {
-        Some(caller) if request.encoded_len() > LARGE_CHANGE_BYTES => {
-            Ok(Some(TURNS.take(&caller.tenant).await?))
-        }
-        _ => Ok(None),
-    }
+static CHANGES: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 2, Duration::from_secs(5)));
+/// Gateways share this service, so their own limit on listings does not bound it.
+static LISTINGS: LazyLock<Turns> = LazyLock::new(|| Turns::new(2, 4, Duration::from_secs(5)));
+static THREADS: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 2, Duration::ZERO));
+
+/// The turns that a request of this size must take.
+fn change(bytes: usize) -> Option<&'static Turns> {
+    (bytes > LARGE_CHANGE_BYTES).then(|| &*CHANGES)
+}
+
+fn listing(_bytes: usize) -> Option<&'static Turns> {
+    Some(&LISTINGS)
+}
+
+/// Keeps a request that may be much work out of the way of checks.
+async fn in_turn<T>(
+    turns: &Turns,
+    caller: Option<Caller>,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    let tenant = caller.unwrap_or_default().tenant;
+    let _turn = turns.take(&tenant).await?;
+    THREADS.aside(&tenant, pin!(work)).await
 }
 
 macro_rules! serve {
-    ($contract:ident { $($method:ident($request:ty) -> $response:ty $(, $gate:ident)?;)+ } $($more:tt)*) => {
+    ($contract:ident { $($method:ident($request:ty) -> $response:ty $(, $turns:ident)?;)+ } $($more:tt)*) => {
         #[tonic::async_trait]
         impl $contract for Policy {
             $(async fn $method(
                 &self,
                 request: Request<$request>,
             ) -> Result<Response<$response>, Status> {
-                $(let _turn = $gate(&request.get_ref().caller, request.get_ref()).await?;)?
                 let span = tracing::debug_span!(concat!("policy.", stringify!($method)));
+                $(if let Some(turns) = $turns(request.get_ref().encoded_len()) {
+                    let caller = request.get_ref().caller.clone();
+                    let reply = Policy::$method(self, request.into_inner()).instrument(span);
+                    return Ok(Response::new(Box::pin(in_turn(turns, caller, reply)).await?));
+                })?
                 let reply = Policy::$method(self, request.into_inner()).instrument(span);
                 Ok(Response::new(reply.await?))
             })+
@@ -56,7 +70,7 @@ serve!(DecisionService {
     explain(ExplainRequest) -> ExplainResponse;
     settle(SettleRequest) -> SettleResponse;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse;
-    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse;
+    list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, listing;
     record_change(RecordChangeRequest) -> RecordChangeResponse;
 }
     type CheckStreamStream = Answers;
@@ -70,29 +84,29 @@ serve!(DecisionService {
 );
 
 serve!(SessionService {
-    create_session(CreateSessionRequest) -> CreateSessionResponse, in_turn;
+    create_session(CreateSessionRequest) -> CreateSessionResponse, change;
     get_session(GetSessionRequest) -> GetSessionResponse;
     find_session(FindSessionRequest) -> FindSessionResponse;
-    report_agent(ReportAgentRequest) -> ReportAgentResponse, in_turn;
+    report_agent(ReportAgentRequest) -> ReportAgentResponse, change;
     swap_notes(SwapNotesRequest) -> SwapNotesResponse;
     list_sessions(ListSessionsRequest) -> ListSessionsResponse;
-    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, in_turn;
+    create_child_session(CreateChildSessionRequest) -> CreateChildSessionResponse, change;
     set_mode(SetModeRequest) -> SetModeResponse;
-    set_tools(SetToolsRequest) -> SetToolsResponse, in_turn;
+    set_tools(SetToolsRequest) -> SetToolsResponse, change;
     close_session(CloseSessionRequest) -> CloseSessionResponse;
     issue_session_token(IssueSessionTokenRequest) -> IssueSessionTokenResponse;
     verify_session_token(VerifySessionTokenRequest) -> VerifySessionTokenResponse;
 });
 
 serve!(GrantService {
-    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse, in_turn;
+    publish_grants(PublishGrantsRequest) -> PublishGrantsResponse, change;
     list_grants(ListGrantsRequest) -> ListGrantsResponse;
     revoke_grants(RevokeGrantsRequest) -> RevokeGrantsResponse;
 });
 
 serve!(TenantService {
     get_rules(GetRulesRequest) -> GetRulesResponse;
-    put_rules(PutRulesRequest) -> PutRulesResponse, in_turn;
+    put_rules(PutRulesRequest) -> PutRulesResponse, change;
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse;
     list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse;

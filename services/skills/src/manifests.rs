@@ -22,7 +22,7 @@ use crate::{
     store::{Project, Quota, SkillStore, TenantSkill},
 };
 
-const CACHE_BYTES: u64 = 128 << 20;
+const CACHE_BYTES: u64 = 96 << 20;
 const CACHE_ENTRIES: usize = 1024;
 pub const MAX_PATH_BYTES: usize = 8192;
 

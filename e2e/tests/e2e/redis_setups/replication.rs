@@ -39,14 +39,16 @@ async fn a_restriction_and_its_retry_fail_until_a_replica_has_it() {
     replica.process.signal("STOP");
     for _ in 0..2 {
         for reply in restrict().await {
-            let message = reply.refused(503, "unavailable");
-            // On a busy machine the request's own deadline may pass first.
-            assert!(
-                message.contains("0 of 1 replicas") || message.contains("no answer"),
-                "{message}"
-            );
+            reply.refused(503, "unavailable");
         }
     }
+    assert!(
+        skillgate
+            .service
+            .process
+            .output()
+            .contains("0 of 1 replicas")
+    );
     admin
         .put("/rules", json!({ "deny": ["Bash(rm *)"] }))
         .await
@@ -110,16 +112,11 @@ async fn checks_do_not_queue_behind_a_write_that_waits() {
         }
     })
     .await;
-    let refused = || async {
-        session
-            .delete("/grants?skill=any")
-            .await
-            .refused(503, "unavailable")
-    };
-    eventually("the cause is named", || async {
-        refused()
-            .await
-            .contains("0 of 1 replicas (`redis_replicas`)")
+    eventually("the cause is logged", || async {
+        let reply = session.delete("/grants?skill=any").await;
+        reply.refused(503, "unavailable");
+        let output = skillgate.service.process.output();
+        output.contains("0 of 1 replicas (`redis_replicas`)")
     })
     .await;
 }

@@ -143,8 +143,9 @@ async fn a_demoted_master_is_not_believed() {
         skillgate.admin.post("/session", json!({})).await,
         skillgate.admin.get("/ready").await,
     ] {
-        assert!(reply.refused(503, "unavailable").contains("read only"));
+        reply.refused(503, "unavailable");
     }
+    assert!(skillgate.service.process.output().contains("read only"));
     successor.process.kill();
     redis.query::<()>(&["REPLICAOF", "NO", "ONE"]);
     assert_eq!(session.decide("make").await, "allow");
@@ -158,7 +159,7 @@ async fn writers_that_queue_for_one_session_share_the_stores_failure() {
     redis.process.signal("STOP");
     for reply in futures::future::join_all((0..10).map(|_| session.delete(&grant))).await {
         assert!(
-            reply.refused(503, "unavailable").contains("Redis"),
+            reply.refused(503, "unavailable").contains("the store"),
             "it did not wait for its turn in vain"
         );
     }

@@ -35,7 +35,11 @@ async fn a_cut_file_allows_nothing_more_and_an_end_line_confirms_it(shape: Shape
         decides("make", "ask").await;
     }
     let edited = ALLOWS.replace("git *", "git push *");
-    logged(&gate, REFUSED, || replace(&gate, "skillgate.yaml", &edited)).await;
+    let as_git_saves = || {
+        fs::remove_file(gate.setup.path("skillgate.yaml")).unwrap();
+        save(&edited);
+    };
+    logged(&gate, REFUSED, as_git_saves).await;
     decides("git push", "deny").await;
     let output = gate.gateway.process.output();
     let advice = "under `permissions.deny`; if it is whole, end it with the line `...`";
@@ -52,6 +56,30 @@ async fn a_cut_file_allows_nothing_more_and_an_end_line_confirms_it(shape: Shape
     logged(&gate, RELOADED, || save(&finished)).await;
     decides("make deploy", "deny").await;
     decides("make", "allow").await;
+}
+
+#[tokio::test]
+async fn a_file_that_is_renamed_or_linked_into_place_is_whole() {
+    let strict = format!("{ALLOWS}  deny:\n    - Bash(git push *)\n");
+    let gate = Setup::default().config(&strict).start(Shape::OneProcess);
+    let session = gate.admin.open(json!({})).await;
+    let file = gate.setup.path("skillgate.yaml");
+    let rename = |text: &str| replace(&gate, "skillgate.yaml", text);
+    logged(&gate, RELOADED, || rename(ALLOWS)).await;
+    assert_eq!(session.decide("git push").await, "allow");
+
+    // An earlier rename says nothing of a later save.
+    logged(&gate, RELOADED, || rename(&strict)).await;
+    logged(&gate, REFUSED, || fs::write(&file, ALLOWS).unwrap()).await;
+    assert_eq!(session.decide("git push").await, "deny");
+
+    gate.setup.write("next/skillgate.yaml", ALLOWS);
+    let link = || {
+        fs::remove_file(&file).unwrap();
+        std::os::unix::fs::symlink("next/skillgate.yaml", &file).unwrap();
+    };
+    logged(&gate, RELOADED, link).await;
+    assert_eq!(session.decide("git push").await, "allow");
 }
 
 #[tokio::test]
@@ -105,6 +133,9 @@ async fn a_program_file_loses_lines_only_once_the_configuration_is_saved_again()
         .file(file, whole)
         .start(Shape::OneProcess);
     let session = gate.admin.open(json!({})).await;
+    let longer = format!("{whole}version = '-V'\n");
+    logged(&gate, RELOADED, || gate.setup.write(file, &longer)).await;
+    logged(&gate, RELOADED, || replace(&gate, file, whole)).await;
     logged(&gate, REFUSED, || gate.setup.write(file, "")).await;
     assert_eq!(session.decide("with-env rm a").await, "deny");
     let remove = || fs::remove_file(gate.setup.path(file)).unwrap();

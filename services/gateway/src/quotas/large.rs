@@ -1,15 +1,11 @@
 //! What large requests and replies may take of this process: memory, and time on the async workers.
 //! The figures keep it under half of a pod of 1 GiB.
 
-use std::{future::poll_fn, pin::Pin, sync::LazyLock, task::Poll, time::Duration};
+use std::{pin::Pin, sync::LazyLock, time::Duration};
 
 use skillgate_wire::{
     Fault, LARGE_INPUT_BYTES, Result,
     load::{Budget, Turns},
-};
-use tokio::{
-    runtime::{Handle, RuntimeFlavor},
-    task::block_in_place,
 };
 
 pub static MEMORY: Budget = Budget::new(160 << 20, 256 << 20);
@@ -46,21 +42,7 @@ pub fn weigh(json: &[u8], inputs: &[&str]) -> Result<usize> {
     Ok(weight(json.len(), values))
 }
 
-/// Runs `work` so that it holds up no other request, however long it computes between two waits.
-/// For each such step the worker hands its other tasks to a new thread. A tenant has one such step
-/// under way at a time.
-pub async fn aside<F: Future>(tenant: &str, mut work: Pin<&mut F>) -> F::Output {
-    if Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread {
-        return work.await;
-    }
-    loop {
-        let turn = THREADS.wait(tenant).await;
-        let step = poll_fn(|task| Poll::Ready(block_in_place(|| work.as_mut().poll(task)))).await;
-        drop(turn);
-        match step {
-            Poll::Ready(outcome) => return outcome,
-            // `work` has the task's waker.
-            Poll::Pending => futures::pending!(),
-        }
-    }
+/// See [`Turns::aside`]. A tenant has one such step under way at a time.
+pub async fn aside<F: Future>(tenant: &str, work: Pin<&mut F>) -> F::Output {
+    THREADS.aside(tenant, work).await
 }

@@ -12,6 +12,7 @@ pub use connection::{Expendable, Memory, Redis, RedisOptions};
 pub use keys::{Keys, Lifetime, Log};
 pub use quota::{FREE_GROWTH_BYTES, Quota, Quotas};
 pub use scripts::{CountingScript, script};
+use skillgate_wire::{ErrorCode, Fault};
 pub use sqlite::{Access, Share, Sqlite, Transaction};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -82,10 +83,11 @@ impl std::fmt::Display for Backend {
     }
 }
 
-impl From<StoreError> for skillgate_wire::Fault {
+impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::OverQuota { mib } => Self::tenant_limit("stored_mib", mib),
+            StoreError::Full => Self::new(ErrorCode::Unavailable, error.to_string()),
             _ => Self::unavailable(error.to_string()),
         }
     }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use skillgate_engine::{Mode, Source, quote};
+use skillgate_engine::{Mode, Source, mask, quote};
 use skillgate_proto::{
     policy::v1::*,
     stored::{StoredGrant, StoredSession, StoredTenant},
@@ -217,7 +217,7 @@ fn rights_beyond(
         let changed = ChangedRule {
             grant_id: grant.id.clone(),
             expires_at,
-            ..changed(Decision::Allow, &grant.rule)
+            ..changed(Decision::Allow, &mask::without_digests(&grant.rule))
         };
         if let Some(grantor) = &grant.grantor {
             rights.entry(source_of(grantor)).or_default().push(changed);

@@ -26,6 +26,8 @@ const SENTINEL_INTERVAL: Duration = Duration::from_millis(200);
 const HANDOVER: Duration = Duration::from_secs(1);
 /// The survey also keeps a firewall from forgetting an idle connection to a lone master.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
+/// The default quota follows `maxmemory`, which an operator may change on a running server.
+const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Shard {
     pub slots: RangeInclusive<u16>,
@@ -243,12 +245,18 @@ impl Topology {
             loop {
                 sleep(SURVEY_INTERVAL).await;
                 survey::note_ports(&self).await;
+            }
+        };
+        let measuring = async {
+            loop {
+                sleep(MEASURE_INTERVAL).await;
                 memory::measure(&self).await;
             }
         };
         tokio::select! {
             () = following, if *self.kind() != Kind::Standalone => {}
             () = surveying => {}
+            () = measuring => {}
         }
     }
 

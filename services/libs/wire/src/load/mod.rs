@@ -12,10 +12,10 @@ pub use self::{
 use crate::{ErrorCode, Fault};
 
 /// For long analyses of calls. Each may take 40 MiB, so even a large machine runs only four. A
-/// tenant gets half of them. The wait is shorter than the deadline of a check.
+/// tenant gets half of them. The wait leaves time for the work within a check's deadline.
 pub static ANALYSES: LazyLock<Turns> = LazyLock::new(|| {
     let threads = available_parallelism().map_or(2, NonZero::get).clamp(2, 4);
-    Turns::new(threads / 2, threads, Duration::from_millis(1500))
+    Turns::new(threads / 2, threads, Duration::from_secs(1))
 });
 
 pub fn size_of_message(message: &impl prost::Message) -> usize {

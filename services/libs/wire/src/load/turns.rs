@@ -3,12 +3,17 @@
 
 use std::{
     collections::BTreeMap,
+    future::poll_fn,
+    pin::Pin,
     sync::{Arc, Mutex, Weak},
+    task::Poll,
     time::Duration,
 };
 
 use tokio::{
+    runtime::{Handle, RuntimeFlavor},
     sync::{OwnedSemaphorePermit, Semaphore},
+    task::block_in_place,
     time::{Instant, timeout_at},
 };
 
@@ -55,6 +60,26 @@ impl Turns {
     pub async fn wait(&self, tenant: &str) -> Result<Turn> {
         let own = acquire(self.queue_of(tenant)).await?;
         Ok(Turn::of(own, acquire(self.all.clone()).await?))
+    }
+
+    /// Runs `work` so that it holds up no other request, however long it computes between two waits.
+    /// Each such step takes a turn, and the worker hands its other tasks to another thread meanwhile.
+    /// `work` must not itself wait for these turns.
+    pub async fn aside<F: Future>(&self, tenant: &str, mut work: Pin<&mut F>) -> F::Output {
+        if Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread {
+            return work.await;
+        }
+        loop {
+            let turn = self.wait(tenant).await;
+            let step = poll_fn(|task| Poll::Ready(block_in_place(|| work.as_mut().poll(task))));
+            let step = step.await;
+            drop(turn);
+            match step {
+                Poll::Ready(outcome) => return outcome,
+                // `work` has the task's waker.
+                Poll::Pending => futures::pending!(),
+            }
+        }
     }
 
     fn queue_of(&self, tenant: &str) -> Arc<Semaphore> {

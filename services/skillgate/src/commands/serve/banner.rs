@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 
 use skillgate_config::Config;
 use skillgate_proto::skills::v1::ListSkillsResponse;
-use skillgate_wire::Fault;
 
 use crate::terminal::visible;
 
@@ -17,8 +16,6 @@ pub struct Banner {
 
 impl Banner {
     pub fn new(what: &str, address: SocketAddr, config: &Config) -> Self {
-        // The process has callers from here on, and they are not its operator.
-        Fault::keep_causes_for(|fault, cause| tracing::warn!(%cause, "{fault}"));
         let file = config
             .file
             .as_ref()

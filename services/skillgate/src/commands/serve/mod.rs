@@ -14,6 +14,7 @@ pub use args::{Args, Service};
 pub use internal::ServiceAuth;
 use skillgate_config::{Config, LogFormat};
 use skillgate_telemetry::{Format, Telemetry};
+use skillgate_wire::Fault;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -102,6 +103,8 @@ pub fn run(args: Args) -> Outcome {
             banner,
             mut serving,
         } = wiring::start(service, reloader.live(), approval_mode, &shutdown).await?;
+        // The process has callers from here on, and they are not its operator.
+        Fault::keep_causes_for(|fault, cause| tracing::warn!(%cause, "{fault}"));
         reloader.watch()?;
         tokio::spawn(return_free_memory());
         show_banner(banner.text, &config)?;

@@ -4,15 +4,17 @@ mod cuts;
 mod pinned;
 mod programs;
 mod removed;
+mod renames;
 mod sources;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use skillgate_config::{Config, LiveConfig};
 
 use self::{
-    cuts::Versions,
+    cuts::{Arrival, Versions},
     programs::Doubted,
+    renames::Renames,
     sources::{Sources, Version},
 };
 use super::Args;
@@ -32,6 +34,7 @@ pub struct Reloader {
     /// The version of the configuration file that is in force.
     in_force: Option<Version>,
     doubted: Doubted,
+    renames: Renames,
     /// Why the last reload failed, and the number of polls since.
     last_error: Option<(String, u32)>,
 }
@@ -42,8 +45,11 @@ impl Reloader {
         let began = std::time::SystemTime::now();
         let config = args.clone().into_config()?;
         let sources = Sources::of(&config, began);
+        let mut renames = Renames::default();
+        renames.watch(config.file.iter().chain(&config.programs.files));
         Ok(Self {
             args,
+            renames,
             versions: Versions::starting_with(&config),
             in_force: sources.version(),
             doubted: Doubted::default(),
@@ -78,6 +84,7 @@ impl Reloader {
     }
 
     fn poll(&mut self) {
+        self.renames.catch_up();
         let Some(has_changed) = self.sources.settled() else {
             return;
         };
@@ -101,6 +108,8 @@ impl Reloader {
             self.versions.add(config);
             self.in_force = self.sources.version();
             self.sources.renew(config, began);
+            self.renames
+                .watch(config.file.iter().chain(&config.programs.files));
         }
         let before = std::mem::replace(
             &mut self.last_error,
@@ -137,10 +146,15 @@ impl Reloader {
     fn check_is_whole(&mut self, next: &Config) -> Result<(), String> {
         let saved = self.sources.version();
         let both = saved.as_ref().zip(self.in_force.as_ref());
-        let is_in_place = both.is_none_or(|(saved, in_force)| saved.is_same_file(in_force));
-        self.versions.check(next, is_in_place)?;
+        let is_whole = |file: &Path| self.renames.arrived_whole(file);
+        let arrival = match both {
+            _ if next.file.as_deref().is_some_and(is_whole) => Arrival::Renamed,
+            Some((saved, in_force)) if !saved.is_same_file(in_force) => Arrival::NewFile,
+            _ => Arrival::InPlace,
+        };
+        self.versions.check(next, arrival)?;
         self.doubted
-            .check(&self.live.get().programs, &next.programs, saved)
+            .check(&self.live.get().programs, &next.programs, saved, is_whole)
     }
 
     fn apply(&self, mut config: Config) -> Result<Arc<Config>, String> {

@@ -14,6 +14,15 @@ const END: &str = "...";
 const KEPT_VERSIONS: usize = 8;
 const SWITCHES: [&str; 6] = ["true", "false", "yes", "no", "on", "off"];
 
+/// How a version took the place of the last.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    InPlace,
+    /// A new file that may have been written only after it got the name.
+    NewFile,
+    Renamed,
+}
+
 /// The versions that the next one is compared with, oldest first.
 ///
 /// A version whose cut only takes rights away is put in force. The save may then go on, and stop
@@ -25,11 +34,10 @@ impl Versions {
         Self(vec![Version::of(config)])
     }
 
-    /// Refuses `next` if it may be cut in a way that widens rights. `is_in_place` says that the
-    /// file was written over, and not replaced by another.
-    pub fn check(&self, next: &Config, is_in_place: bool) -> Result<(), String> {
+    /// Refuses `next` if it may be cut in a way that widens rights.
+    pub fn check(&self, next: &Config, arrival: Arrival) -> Result<(), String> {
         let version = Version::of(next);
-        let doubt = |old| version.doubt(old, is_in_place);
+        let doubt = |old| version.doubt(old, arrival);
         match self.0.iter().rev().find_map(doubt).zip(next.file.as_ref()) {
             None => Ok(()),
             Some((doubt, file)) => Err(format!(
@@ -87,7 +95,7 @@ impl Version {
     }
 
     /// Why this may be an unfinished save over `old`. It quotes no value, since one may be secret.
-    fn doubt(&self, old: &Self, is_in_place: bool) -> Option<String> {
+    fn doubt(&self, old: &Self, arrival: Arrival) -> Option<String> {
         let Some(root) = &self.root else {
             let is_emptied = old.root.is_some() && !self.has_end;
             return is_emptied.then(|| "it holds nothing".to_owned());
@@ -98,6 +106,10 @@ impl Version {
         if old.has_end {
             return Some("its last line is gone".to_owned());
         }
+        if arrival == Arrival::Renamed {
+            return None;
+        }
+        let is_in_place = arrival == Arrival::InPlace;
         let (place, last) = self.last_value()?;
         // A replacement that ends as its predecessor did was written to its end.
         let ends_as_before = old.last_value().is_some_and(|(old_place, old_last)| {

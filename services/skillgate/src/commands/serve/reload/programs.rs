@@ -1,7 +1,7 @@
 //! Holds back program files that may be cut short or briefly missing. Deny rules see through a
 //! launcher only as far as its file describes it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use skillgate_config::ProgramFiles;
 
@@ -18,8 +18,9 @@ impl Doubted {
         running: &ProgramFiles,
         next: &ProgramFiles,
         saved: Option<Version>,
+        is_whole: impl Fn(&Path) -> bool,
     ) -> Result<(), String> {
-        let Some(file) = shortened(running, next) else {
+        let Some(file) = shortened(running, next).find(|file| !is_whole(file)) else {
             self.0 = None;
             return Ok(());
         };
@@ -34,7 +35,10 @@ impl Doubted {
     }
 }
 
-fn shortened<'a>(running: &'a ProgramFiles, next: &ProgramFiles) -> Option<&'a PathBuf> {
+fn shortened<'a>(
+    running: &'a ProgramFiles,
+    next: &'a ProgramFiles,
+) -> impl Iterator<Item = &'a PathBuf> {
     let is_shortened = |(file, before): &(&PathBuf, &String)| {
         let is_wanted = |folder: &PathBuf| file.parent() == Some(folder.as_path());
         let mut files = next.files.iter().zip(&next.texts);
@@ -46,8 +50,8 @@ fn shortened<'a>(running: &'a ProgramFiles, next: &ProgramFiles) -> Option<&'a P
         next.folders.iter().any(is_wanted)
             && (now.len() < before.len() || before.last().is_some_and(|end| !now.contains(end)))
     };
-    let mut files = running.files.iter().zip(&running.texts);
-    files.find(is_shortened).map(|(file, _)| file)
+    let files = running.files.iter().zip(&running.texts);
+    files.filter(is_shortened).map(|(file, _)| file)
 }
 
 /// Those that say something.

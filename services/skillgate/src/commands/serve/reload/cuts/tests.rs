@@ -1,6 +1,6 @@
 use skillgate_engine::{Decision, Entry};
 
-use super::*;
+use super::{Arrival::*, *};
 
 const WHOLE: &str = "\
 # The rules.
@@ -40,8 +40,8 @@ fn load(text: &str) -> Option<Config> {
     Config::parse(text, "/skillgate.yaml".as_ref()).ok()
 }
 
-fn check(before: &str, after: &str, is_in_place: bool) -> Result<(), String> {
-    Versions::starting_with(&load(before).unwrap()).check(&load(after).unwrap(), is_in_place)
+fn check(before: &str, after: &str, arrival: Arrival) -> Result<(), String> {
+    Versions::starting_with(&load(before).unwrap()).check(&load(after).unwrap(), arrival)
 }
 
 fn assert_rules_not_wider(cut: &[Entry], whole: &[Entry], text: &str) {
@@ -61,11 +61,11 @@ fn no_cut_at_any_byte_is_accepted_that_widens_anything() {
     let forwards: Vec<_> = (WHOLE.find("permissions").unwrap() + 1..=WHOLE.len()).collect();
     let backwards = forwards.iter().rev().copied().collect();
     for lengths in [forwards.clone(), backwards] {
-        for is_in_place in [true, false] {
+        for arrival in [InPlace, NewFile] {
             let mut versions = Versions::starting_with(&whole);
             let mut accepted = 0;
             for text in lengths.iter().map(|length| WHOLE.split_at(*length).0) {
-                let passes = |cut: &Config| versions.check(cut, is_in_place).is_ok();
+                let passes = |cut: &Config| versions.check(cut, arrival).is_ok();
                 let Some(cut) = load(text).filter(passes) else {
                     continue;
                 };
@@ -83,7 +83,7 @@ fn no_cut_at_any_byte_is_accepted_that_widens_anything() {
                 }
             }
             assert!(accepted > 1, "a cut that only takes rights away passes");
-            assert_eq!(versions.check(&whole, is_in_place), Ok(()));
+            assert_eq!(versions.check(&whole, arrival), Ok(()));
         }
     }
 }
@@ -94,9 +94,9 @@ fn a_file_with_an_end_line_is_accepted_only_whole() {
     let after = "permissions:\n  allow: [Bash]\n  deny: [Bash(rm *)]\n...";
     for length in 1..after.len() {
         let cut = after.split_at(length).0;
-        assert!(load(cut).is_none() || check(before, cut, false).is_err());
+        assert!(load(cut).is_none() || check(before, cut, Renamed).is_err());
     }
-    assert_eq!(check(before, after, true), Ok(()));
+    assert_eq!(check(before, after, InPlace), Ok(()));
 }
 
 #[test]
@@ -112,14 +112,14 @@ fn edits_that_no_cut_explains_need_no_end_line() {
         ("      allow: Bash(npm *)\n", ""),
     ] {
         assert_eq!(
-            check(WHOLE, &WHOLE.replace(old, new), true),
+            check(WHOLE, &WHOLE.replace(old, new), InPlace),
             Ok(()),
             "{old}"
         );
     }
-    assert_eq!(check(WHOLE, "{ \"port\": 1 }", true), Ok(()));
+    assert_eq!(check(WHOLE, "{ \"port\": 1 }", InPlace), Ok(()));
     let brackets = |rule| format!("permissions:\n  deny: [{rule}]");
-    assert_eq!(check(&brackets("Read"), &brackets("Edit"), true), Ok(()));
+    assert_eq!(check(&brackets("Read"), &brackets("Edit"), InPlace), Ok(()));
 }
 
 #[test]
@@ -137,9 +137,10 @@ fn what_a_cut_could_explain_needs_the_end_line() {
             "middle of `additional_directories`",
         ),
     ] {
-        let refusal = check(WHOLE, &after, true).unwrap_err();
+        let refusal = check(WHOLE, &after, InPlace).unwrap_err();
         assert!(refusal.contains(doubt), "{refusal}");
-        assert_eq!(check(WHOLE, &format!("{after}\n...\n"), true), Ok(()));
+        assert_eq!(check(WHOLE, &after, Renamed), Ok(()));
+        assert_eq!(check(WHOLE, &format!("{after}\n...\n"), InPlace), Ok(()));
     }
-    assert_eq!(check(WHOLE, &moved_down, false), Ok(()));
+    assert_eq!(check(WHOLE, &moved_down, NewFile), Ok(()));
 }
