@@ -18,7 +18,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use skillgate_config::{Limits, LiveConfig};
-use skillgate_wire::{Fault, Result};
+use skillgate_wire::{Fault, Result, Role, load::Budget};
 
 const GATEWAY_IN_FLIGHT: usize = 8_192;
 const IN_FLIGHT: usize = 2_048;
@@ -39,6 +39,7 @@ struct Usage {
     work: Requests,
     control: Requests,
     streams: Arc<AtomicUsize>,
+    connections: Arc<AtomicUsize>,
     processes: Arc<AtomicUsize>,
 }
 
@@ -53,8 +54,22 @@ struct Requests {
 #[derive(Clone, Copy)]
 pub enum Lane {
     Work,
-    /// A person's votes, cancels, revokes and closes.
+    /// A person's votes, cancels, revokes, closes, and changes of mode or of the stored rules.
     Control,
+}
+
+impl Lane {
+    /// A runaway agent must not fill the lane that a person needs to stop it.
+    pub fn for_role(self, role: Role) -> Self {
+        if role >= Role::User { self } else { Self::Work }
+    }
+
+    pub fn memory(self) -> &'static Budget {
+        match self {
+            Self::Work => &large::MEMORY,
+            Self::Control => &large::CONTROL_MEMORY,
+        }
+    }
 }
 
 /// Counts against a limit until it is dropped.
@@ -148,6 +163,16 @@ impl Quotas {
     pub fn stream(&self, tenant: &str) -> Result<QuotaPermit> {
         self.with_usage(tenant, |usage, limits| {
             permit(&usage.streams, "streams", limits.streams.unwrap_or(STREAMS))
+        })
+    }
+
+    /// A tenant may keep as many connections as it can use at once, within half of the descriptors.
+    pub fn connection(&self, tenant: &str) -> Option<QuotaPermit> {
+        self.with_usage(tenant, |usage, limits| {
+            let streams = limits.streams.unwrap_or(STREAMS);
+            let usable = streams.saturating_add(limits.in_flight.unwrap_or(IN_FLIGHT));
+            let limit = usable.min(skillgate_runner::descriptor_limit() / 2);
+            QuotaPermit::take(Arc::clone(&usage.connections), limit)
         })
     }
 

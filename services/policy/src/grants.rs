@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Each is tried on every command that holds a secret.
-const SEALED_GRANTS_PER_SESSION: usize = 256;
+const SECRETS_PER_SESSION: usize = 256;
 
 /// What decides whether a new grant is in force, and until when.
 pub struct GrantContext<'a> {
@@ -255,7 +255,9 @@ fn add(
             .unwrap_or_else(|| rule.text().to_owned())
     };
     let texts: Vec<_> = rules.iter().map(stored_text).collect();
-    let published: HashSet<_> = texts.iter().map(String::as_str).collect();
+    // It may be stored in clear, if the program table did not know its secret then.
+    let in_clear = rules.iter().map(Rule::text);
+    let published: HashSet<_> = texts.iter().map(String::as_str).chain(in_clear).collect();
     let is_replaced = |grant: &mut StoredGrant| {
         grant.grantor.as_ref() == Some(grantor) && published.contains(grant.rule.as_str())
     };
@@ -270,6 +272,7 @@ fn add(
         let grant = StoredGrant {
             id: earlier_ids
                 .remove(text)
+                .or_else(|| earlier_ids.remove(rule.text()))
                 .unwrap_or_else(|| Uuid::new_v4().to_string()),
             rule: text.clone(),
             expires_at: context.expires_at,
@@ -298,11 +301,11 @@ fn add(
         session.grants.len() + denials,
         limits::GRANTS_PER_SESSION,
     )?;
-    let sealed = session.grants.iter().filter(|it| mask::is_sealed(&it.rule));
+    let sealed = session.grants.iter().map(|it| mask::secrets_in(&it.rule));
     Fault::check_limit(
-        "grants with a secret in one session",
-        sealed.count(),
-        SEALED_GRANTS_PER_SESSION,
+        "secrets in one session's grants",
+        sealed.sum(),
+        SECRETS_PER_SESSION,
     )?;
     Ok(outcome)
 }

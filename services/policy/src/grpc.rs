@@ -18,6 +18,8 @@ const LARGE_CHANGE_BYTES: usize = 64 << 10;
 
 /// Compiled rules take many times their text, so few large changes are made at once.
 static CHANGES: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 2, Duration::from_secs(5)));
+/// Apart from those, so that an agent's sessions cannot keep an admin from storing a deny rule.
+static RULES: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 1, Duration::from_secs(5)));
 /// Gateways share this service, so their own limit on listings does not bound it.
 static LISTINGS: LazyLock<Turns> = LazyLock::new(|| Turns::new(2, 4, Duration::from_secs(5)));
 static THREADS: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 2, Duration::ZERO));
@@ -25,6 +27,10 @@ static THREADS: LazyLock<Turns> = LazyLock::new(|| Turns::new(1, 2, Duration::ZE
 /// The turns that a request of this size must take.
 fn change(bytes: usize) -> Option<&'static Turns> {
     (bytes > LARGE_CHANGE_BYTES).then(|| &*CHANGES)
+}
+
+fn rules(bytes: usize) -> Option<&'static Turns> {
+    change(bytes).map(|_| &*RULES)
 }
 
 fn listing(_bytes: usize) -> Option<&'static Turns> {
@@ -106,7 +112,7 @@ serve!(GrantService {
 
 serve!(TenantService {
     get_rules(GetRulesRequest) -> GetRulesResponse;
-    put_rules(PutRulesRequest) -> PutRulesResponse, change;
+    put_rules(PutRulesRequest) -> PutRulesResponse, rules;
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse;
     list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse;

@@ -62,7 +62,7 @@ impl Skills {
         }
         let alone = Found {
             skills: vec![Arc::new(skill)],
-            refused: Vec::new(),
+            ..Found::default()
         };
         // The catalog applies the agent's own list of skills.
         let catalog = Catalog::new(&Sources {

@@ -52,6 +52,8 @@ async fn uploads_count_against_the_tenant_and_then_the_gateway() {
     assert!(answer.to_string().contains("MiB of memory"), "{answer}");
 
     assert_eq!(own.decide("echo a").await, "allow");
+    let rules = json!({ "deny": Value::from_iter((0..50_000).map(|it| format!("Bash(tool-{it} {} *)", "a".repeat(50)))) });
+    acme.put("/rules", rules).await.ok();
     other.post("/check", large_call()).await.ok();
     for _ in 0..2 {
         uploads.push(stall(&skillgate, "bolt").await.unwrap());
@@ -160,5 +162,19 @@ async fn a_batch_counts_by_its_calls() {
     session.post("/check-batch", batch).await.ok();
     let reply = session.try_command("echo a").await;
     assert_eq!(reply.body["scope"], "requests_per_second");
+    session
+        .post("/approval-mode", json!({ "mode": "plan" }))
+        .await
+        .ok();
     session.delete("").await.ok();
+}
+
+#[tokio::test]
+async fn an_input_of_many_values_can_wait() {
+    let skillgate = start(Shape::OneProcess, json!({}));
+    let acme = tenant(&skillgate, "acme");
+    let input = json!({ "rows": vec![0; 200_000], "text": "a".repeat(8 * MIB) });
+    let call = json!({ "tool": "mcp__db__insert", "input": input, "wait": true });
+    let answer = external(&acme).await.post("/check", call).await.ok();
+    assert_eq!(answer["decision"], "allow");
 }

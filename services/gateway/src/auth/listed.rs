@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 const CACHED_TENANTS: usize = 50_000;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const RENEWAL: Duration = Duration::from_secs(600);
 
 /// What the store says, for as long as one configuration is in force.
 pub struct Listed {
@@ -36,15 +37,18 @@ impl Listed {
         }
     }
 
-    /// Stores the names in the background, and tries again while the store refuses.
+    /// Stores the names in the background, and again now and then, in case the store has lost them.
     pub fn record(&mut self) {
         let backend = self.backend.clone();
         let tenants: Vec<_> = self.present.union(&self.removed).cloned().collect();
         let recording = async move {
-            for tenant in tenants.iter().filter(|name| *name != DEFAULT_TENANT) {
-                while write(&backend, tenant).await.is_err() {
-                    tokio::time::sleep(RETRY_PAUSE).await;
+            loop {
+                for tenant in tenants.iter().filter(|name| *name != DEFAULT_TENANT) {
+                    while write(&backend, tenant).await.is_err() {
+                        tokio::time::sleep(RETRY_PAUSE).await;
+                    }
                 }
+                tokio::time::sleep(RENEWAL).await;
             }
         };
         self.recording = Some(AbortOnDropHandle::new(tokio::spawn(recording)));

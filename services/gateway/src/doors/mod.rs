@@ -55,7 +55,7 @@ const LISTING: Access = Access {
     is_listing: true,
     ..REST
 };
-/// Requests that stop something or take rights away.
+/// Requests that stop something or can take rights away.
 const CONTROL: Access = Access {
     lane: Lane::Control,
     ..REST
@@ -101,7 +101,7 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (LISTING, || routes!(sessions::list_sessions)),
         (REST, || routes!(sessions::open_session)),
         (CONTROL, || routes!(sessions::close_session)),
-        (REST, || routes!(sessions::set_mode)),
+        (CONTROL, || routes!(sessions::set_mode)),
         (REST, || routes!(sessions::open_child)),
         (REST, || routes!(clients::load_session)),
         (REST, || routes!(clients::detach_client)),
@@ -132,7 +132,7 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (LISTING, || routes!(decisions::list_decisions)),
         (LISTING, || routes!(decisions::export_decisions)),
         (LISTING, || routes!(tenant::get_rules)),
-        (REST, || routes!(tenant::put_rules)),
+        (CONTROL, || routes!(tenant::put_rules)),
         (LISTING, || routes!(tenant::list_approved_skills)),
         (REST, || routes!(tenant::approve_skill)),
         (CONTROL, || routes!(tenant::withdraw_skill)),

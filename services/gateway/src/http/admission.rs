@@ -13,7 +13,7 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures::{StreamExt, future::BoxFuture, stream};
-use skillgate_wire::{Door, Role};
+use skillgate_wire::Door;
 
 use super::{extract::MAX_BODY_BYTES, guards::Guards};
 use crate::{
@@ -103,12 +103,7 @@ impl Admission {
             .auth
             .authenticate(bearer(&head.headers).or(offered.as_deref()))
             .await?;
-        // A runaway agent must not fill the lane that a person needs to stop it.
-        let lane = if who.role() >= Role::User {
-            access.lane
-        } else {
-            Lane::Work
-        };
+        let lane = access.lane.for_role(who.role());
         let tenant_permit = self.quotas.request(who.tenant(), lane)?;
         Ok(Some((
             who.through(access.door),

@@ -14,7 +14,7 @@ use skillgate_wire::{Fault, load::Held};
 use crate::{error::Error, quotas::large::MEMORY};
 
 const SMALL_BYTES: usize = 16 << 10;
-/// Up to this size a listing is sent even if the share is used, so that a person can see what to
+/// Up to this size a listing is sent even if the share is just used, so that a person can see what to
 /// stop.
 const USUAL_BYTES: usize = 1 << 20;
 /// The buffer that a reply was written to doubled as it grew.
@@ -45,10 +45,12 @@ pub async fn count(tenant: &str, may_refuse: bool, response: Response) -> Respon
         Err(error) => return Error::from(Fault::internal(error)).into_response(),
     };
     let mut held = MEMORY.nothing_yet(tenant);
-    if may_refuse
-        && bytes.len() > USUAL_BYTES
-        && let Err(fault) = held.resize(COPIES * bytes.len())
-    {
+    let mut fit = || match bytes.len() {
+        // Many listings may have been admitted before the first of them was counted.
+        ..=USUAL_BYTES => MEMORY.check_overdraft(tenant),
+        length => held.resize(COPIES * length),
+    };
+    if may_refuse && let Err(fault) = fit() {
         return Error::from(fault).into_response();
     }
     Response::from_parts(head, until_sent(bytes, held).into())

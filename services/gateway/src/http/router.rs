@@ -200,7 +200,7 @@ impl Router {
                 return visit.refuse(error, Upload::default(), body).await;
             }
         };
-        link.make_known();
+        link.make_known(|| self.admission.quotas.connection(who.tenant()));
         span.record("tenant", who.tenant());
         if access.credential != Needs::Throughout {
             return self.serve(visit, &who, body).await;
@@ -216,8 +216,7 @@ impl Router {
         let tenant = who.tenant();
         let is_listing = visit.access.is_listing;
         let mut upload = Upload::default();
-        let limit = visit.access.max_body_bytes();
-        if let Err(error) = upload.receive(tenant, limit, &mut body).await {
+        if let Err(error) = upload.receive(who, &visit.access, &mut body).await {
             return visit.refuse(error, upload, body).await;
         }
         let is_slow = is_listing || upload.bytes.len() > SLOW_BYTES;

@@ -4,8 +4,8 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+        Arc, OnceLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -33,7 +33,8 @@ pub struct Strangers {
 pub struct Link {
     strangers: Arc<Strangers>,
     arrival: u64,
-    is_known: AtomicBool,
+    /// Set once it counts against a tenant instead.
+    owner: OnceLock<QuotaPermit>,
     refusals: Arc<AtomicUsize>,
     /// From the socket, so far. It wraps around.
     pub bytes_read: AtomicUsize,
@@ -61,7 +62,7 @@ impl Strangers {
         let link = Link {
             strangers: Arc::clone(self),
             arrival,
-            is_known: AtomicBool::new(false),
+            owner: OnceLock::new(),
             refusals: Arc::default(),
             bytes_read: AtomicUsize::new(0),
         };
@@ -86,15 +87,22 @@ impl Strangers {
 
 impl Link {
     pub fn is_known(&self) -> bool {
-        self.is_known.load(Relaxed)
+        self.owner.get().is_some()
     }
 
-    /// A request with a credential has been admitted.
-    pub fn make_known(&self) {
-        if !self.is_known() {
-            self.is_known.store(true, Relaxed);
-            self.strangers.oldest_first.lock().remove(&self.arrival);
+    /// A request with a credential has been admitted. If its tenant has too many connections, this
+    /// one stays a stranger's, and may be closed like them.
+    pub fn make_known(&self, permit: impl FnOnce() -> Option<QuotaPermit>) {
+        if !self.is_known()
+            && let Some(permit) = permit()
+        {
+            self.owner.get_or_init(|| permit);
+            self.leave_strangers();
         }
+    }
+
+    fn leave_strangers(&self) {
+        self.strangers.oldest_first.lock().remove(&self.arrival);
     }
 
     /// Leave to read the body of a refused request.
@@ -110,6 +118,6 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.make_known();
+        self.leave_strangers();
     }
 }

@@ -10,13 +10,13 @@ use std::{
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use futures::stream;
-use skillgate_wire::load::Held;
+use skillgate_wire::{Principal, load::Held};
 use tokio::{sync::oneshot, time::timeout};
 
-use super::strangers::Link;
+use super::{admission::Access, strangers::Link};
 use crate::{
     error::{Error, Result},
-    quotas::large::{MEMORY, weigh, weight},
+    quotas::large::{weigh, weight},
 };
 
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
@@ -37,15 +37,20 @@ pub struct Upload {
 
 impl Upload {
     /// A body that states its length is refused before any of it is read.
-    pub async fn receive(&mut self, tenant: &str, limit: usize, body: &mut Body) -> Result<()> {
+    pub async fn receive(
+        &mut self,
+        who: &Principal,
+        access: &Access,
+        body: &mut Body,
+    ) -> Result<()> {
         let mut reading = pin!(async {
             let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-            self.allow(tenant, stated, limit)?;
+            self.allow(who, access, stated)?;
             self.bytes.reserve_exact(stated);
             while let Some(chunk) = next_chunk(body).await? {
                 self.bytes.extend_from_slice(&chunk);
                 if self.bytes.len() > stated {
-                    self.allow(tenant, self.bytes.len(), limit)?;
+                    self.allow(who, access, self.bytes.len())?;
                 }
             }
             Ok(())
@@ -59,13 +64,17 @@ impl Upload {
         }
     }
 
-    fn allow(&mut self, tenant: &str, bytes: usize, limit: usize) -> Result<()> {
+    fn allow(&mut self, who: &Principal, access: &Access, bytes: usize) -> Result<()> {
+        let limit = access.max_body_bytes();
         if bytes > limit {
             return Err(Error::BodyTooLarge(limit));
         }
         let weight = weight(bytes, 0);
         if weight > 0 {
-            let held = self.held.get_or_insert_with(|| MEMORY.nothing_yet(tenant));
+            let memory = access.lane.for_role(who.role()).memory();
+            let held = self
+                .held
+                .get_or_insert_with(|| memory.nothing_yet(who.tenant()));
             held.resize(weight)?;
         }
         Ok(())

@@ -88,13 +88,17 @@ impl Core {
     }
 
     /// Where the links in the call's paths lead now. Only a hosted session's can be followed.
-    pub async fn links(&self, session: &Session, call: &Call) -> Result<BTreeMap<String, String>> {
+    pub async fn links(
+        &self,
+        who: &Principal,
+        session: &Session,
+        call: &Call,
+    ) -> Result<BTreeMap<String, String>> {
         let Some(context) = self.info_of(session).hosted else {
             return Ok(BTreeMap::new());
         };
-        // A session does not name its tenant, but its workspace is one tenant's.
-        let (queue, calls) = (&context.workspace, vec![call.clone()]);
-        let mut calls = disk::describe(queue, &*self.runner, &context, calls).await?;
+        let calls = vec![call.clone()];
+        let mut calls = disk::describe(who.tenant(), &*self.runner, &context, calls).await?;
         Ok(calls.pop().unwrap_or_default().resolved_paths)
     }
 

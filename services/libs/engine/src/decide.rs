@@ -7,6 +7,7 @@ use crate::{
     input::{self, InputError},
     judge::Judge,
     limits,
+    mask::SealedEntry,
     rule::CallView,
     suggest,
     tools::Tool,
@@ -23,6 +24,10 @@ pub fn decide(policy: &Policy, call: &Call) -> Verdict {
 /// What [`decide`] would say, or `None` if that is much work. A short line can be: braces and loops
 /// multiply it. A server tries this first, on a thread that others wait for.
 pub fn decide_quickly(policy: &Policy, call: &Call) -> Option<Verdict> {
+    let sealed = policy.rules.iter().flat_map(|set| set.sealed());
+    if sealed.map(SealedEntry::secrets).sum::<usize>() > limits::QUICK_SECRETS {
+        return None;
+    }
     let tool = Tool::new(policy.context, call.tool, call.read_only);
     let facts = input::facts_within(limits::QUICK_BYTES, policy.context, &tool, call);
     let rules: usize = policy.rules.iter().map(|set| set.entries().len()).sum();

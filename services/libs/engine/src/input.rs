@@ -62,6 +62,7 @@ pub fn facts_within<'a>(
     tool: &Tool,
     call: &Call<'a>,
 ) -> Result<Facts<'a>, InputError> {
+    check_was_read(tool, call)?;
     let mut facts = Facts::new(context, call, budget);
     match tool.kind {
         Some(ToolKind::WebSearch) => facts.push(Subject::Tool, Need::Rule),
@@ -98,6 +99,20 @@ pub fn facts_within<'a>(
         facts.push(Subject::Tool, Need::Nothing);
     }
     Ok(facts)
+}
+
+/// These members are optional, so one that was too large to read would pass for absent.
+fn check_was_read(tool: &Tool, call: &Call) -> Result<(), InputError> {
+    let optional: &[&str] = match tool.kind {
+        Some(ToolKind::Skill) => &["args"],
+        Some(ToolKind::List) => &["pattern"],
+        Some(ToolKind::Search) => &crate::search_tools::GLOB_FIELDS,
+        _ => &[],
+    };
+    let unread = present(call.input, optional).find(|(_, value)| is_omitted(value));
+    unread.map_or(Ok(()), |(name, _)| {
+        Err(InputError::Mistyped(name, "small enough to read"))
+    })
 }
 
 pub fn field<'a>(input: &'a Value, name: &str) -> Option<&'a Value> {

@@ -10,6 +10,8 @@ use crate::{limits, text::tail};
 
 /// The one key of the object that stands for a member which was left out.
 const OMITTED: &str = "\0omitted";
+/// More values than any limit allows.
+const UNCOUNTABLE: usize = 1 << 24;
 
 /// Empty text counts as `{}`. A repeated key is refused, since the host might run the value that
 /// was not checked.
@@ -109,6 +111,13 @@ pub fn count_values(json: &[u8], inputs: &[&str]) -> usize {
         rest = after;
         match byte {
             b'"' => (last_string, rest) = split_string(rest),
+            b':' if hides_json(last_string) => {
+                *if is_in_input && depth > 1 {
+                    &mut inside
+                } else {
+                    &mut outside
+                } += UNCOUNTABLE;
+            }
             b':' if depth == 1 => {
                 is_in_input = inputs.iter().any(|name| name.as_bytes() == last_string);
             }
@@ -125,6 +134,14 @@ pub fn count_values(json: &[u8], inputs: &[&str]) -> usize {
         }
     }
     outside + limits::INPUT_VALUES.min(inside)
+}
+
+/// serde_json reads the string under this key of its own as more JSON.
+fn hides_json(key: &[u8]) -> bool {
+    const KEY: &str = "$serde_json::private::RawValue";
+    let decoded = || serde_json::from_slice::<String>(&[b"\"", key, b"\""].concat()).ok();
+    let may_be_escaped = (KEY.len()..=6 * KEY.len()).contains(&key.len()) && key.contains(&b'\\');
+    key == KEY.as_bytes() || (may_be_escaped && decoded().is_some_and(|key| key == KEY))
 }
 
 /// The text up to the closing quote, and what follows that.
@@ -152,6 +169,19 @@ mod tests {
             (r#"["never closed,,,"#, 2),
         ] {
             assert_eq!(values_in(text), count, "{text}");
+        }
+    }
+
+    #[test]
+    fn json_inside_a_string_is_not_built_uncounted() {
+        let rows = format!("[{}0]", "[0],".repeat(limits::INPUT_VALUES));
+        for key in [
+            "$serde_json::private::RawValue",
+            r"\u0024serde_json::private::RawValue",
+        ] {
+            let text = format!(r#"{{"rows":{{"{key}":"{rows}"}}}}"#);
+            assert!(values_in(&text) >= UNCOUNTABLE);
+            assert!(is_omitted(&read_input(&text).unwrap()["rows"]));
         }
     }
 

@@ -58,6 +58,7 @@ pub use disk::{
 pub use explain::quote;
 pub use inventory::Inventory;
 pub use json::{count_values, read_input};
+pub use limits::INPUT_VALUES;
 pub use lint::{Finding, FindingKind, lint, why_idle};
 pub use mode::Mode;
 pub use names::UnknownName;

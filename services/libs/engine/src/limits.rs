@@ -35,6 +35,8 @@ pub const ANALYSIS_BYTES: usize = 32 << 20;
 /// The same for a quick decision, and how many pairs of a fact and a rule that may compare.
 pub const QUICK_BYTES: usize = 128 << 10;
 pub const QUICK_PAIRS: usize = 200_000;
+/// Secrets in sealed rules, each of which is hashed against a call's own.
+pub const QUICK_SECRETS: usize = 16;
 
 pub const RULE_BYTES: usize = 16 << 10;
 /// Words in a deny or ask rule that is matched by meaning. A longer one is matched as text.

@@ -10,7 +10,7 @@ use crate::{
     text::show,
 };
 
-const GLOB_FIELDS: [&str; 3] = ["glob", "include", "include_pattern"];
+pub const GLOB_FIELDS: [&str; 3] = ["glob", "include", "include_pattern"];
 
 pub fn sweep(input: &Value, base: &[u8]) -> Traversal {
     let text = |name: &str| {

@@ -143,6 +143,22 @@ fn a_member_too_large_to_read_earns_no_allow() {
 }
 
 #[test]
+fn an_optional_member_too_large_to_read_does_not_pass_for_absent() {
+    for (tool, member) in [("Skill", "args"), ("Grep", "glob"), ("Glob", "pattern")] {
+        let mut input = json!({ "skill": "deploy" });
+        input[member] = " ".repeat(10 << 20).into();
+        let case = Case {
+            tool: tool.to_owned(),
+            input: read_input(&input.to_string()).unwrap(),
+            ..support::shell(&[tool], &[], "")
+        };
+        let verdict = case.decide();
+        assert_eq!(verdict.decision, Decision::Deny, "{tool}");
+        assert!(verdict.reason.contains(member), "{}", verdict.reason);
+    }
+}
+
+#[test]
 fn large_commands_are_ordinary() {
     let commands = [
         format!("echo <<'E'\n{}E", "it's ) \" text\n".repeat(20_000)),

@@ -14,6 +14,8 @@ const MAX_TYPOS: usize = 2;
 pub struct Found {
     pub skills: Vec<Arc<Skill>>,
     pub refused: Vec<Refusal>,
+    /// Names whose manifests do not load just now. No untrusted skill may take one.
+    pub held: Vec<String>,
 }
 
 impl Found {
@@ -91,6 +93,7 @@ impl Catalog {
             listed.trusted = (listed.skill.level != Level::Project && !listed.skill.is_external)
                 || (sources.trusts)(&listed.skill);
         }
+        candidates.retain(|it| it.trusted || !sources.operator.held.contains(&it.skill.name));
         candidates.sort_by_key(|listed| (!listed.trusted, listed.skill.level));
 
         let mut positions: HashMap<&str, usize> = HashMap::new();

@@ -94,6 +94,7 @@ impl OperatorFolders {
             let folder = Path::new(path).parent();
             !loaded.contains(path) && folder.is_some_and(|it| is_searched(it) && it.is_dir())
         });
+        found.held = self.holders.keys().cloned().collect();
         found.skills.retain(|skill| {
             // An extension's skill also answers to its name without the prefix.
             let bare = skill.name.split_once(':').map(|(_, bare)| bare);

@@ -92,8 +92,8 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
 /// may be absolute.
 pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) -> Found {
     let mut found = Found {
-        skills: Vec::new(),
         refused: project.refused,
+        ..Found::default()
     };
     let mut placed = Vec::new();
     for file in &project.files {

@@ -138,6 +138,7 @@ impl Runner for LocalRunner {
             let configured = config
                 .tenants
                 .values()
+                .chain(config.removed_tenants.values())
                 .filter_map(|tenant| tenant.workspace.clone());
             let others: Vec<_> = configured
                 .chain(config.tenant_workspaces.clone())

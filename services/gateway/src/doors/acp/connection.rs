@@ -13,6 +13,7 @@ use agent_client_protocol::{
 use futures::{Stream, StreamExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use skillgate_wire::Fault;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
@@ -24,10 +25,16 @@ use super::{
     initialize, modes,
     peer::Peer,
 };
-use crate::{error::Error, hosted::rpc::Reply, quotas::Lane};
+use crate::{
+    error::Error,
+    hosted::rpc::Reply,
+    quotas::{Lane, large::hold_trees},
+};
 
 const MAX_SESSIONS: usize = 64;
 const MAX_REQUESTS_IN_FLIGHT: usize = 32;
+/// Each session keeps a copy.
+const MAX_CAPABILITIES_BYTES: usize = 16 << 10;
 
 /// Never forwarded: they would let the agent use sessions of its own that no policy session covers.
 const BLOCKED_METHODS: [&str; 4] = [
@@ -137,11 +144,14 @@ impl Connection {
             && let Some(Login { app, who }) = self.host.remote()
         {
             let lane = match method {
-                "session/cancel" | "session/close" => Lane::Control,
+                "session/cancel"
+                | "session/close"
+                | "session/set_mode"
+                | "session/set_config_option" => Lane::Control,
                 _ => Lane::Work,
             };
             app.quotas
-                .request(who.tenant(), lane)
+                .request(who.tenant(), lane.for_role(who.role()))
                 .map_err(Error::from)?;
         }
         let result = match method {
@@ -182,8 +192,12 @@ impl Connection {
             _ => {
                 let client = self.recipient(method, &params)?;
                 let method = method.to_owned();
-                return self
-                    .answer_later(id, async move { client.ask_agent(&method, params).await });
+                let tenant = self.host.remote().map(|login| login.who.tenant());
+                let held = tenant.map(|tenant| hold_trees(tenant, [&params]));
+                return self.answer_later(id, async move {
+                    let _held = held;
+                    client.ask_agent(&method, params).await
+                });
             }
         };
         self.peer.respond(id, Ok(result)).await;
@@ -207,8 +221,15 @@ impl Connection {
         if self.capabilities.is_some() {
             return Err(invalid_request("this connection is initialized already"));
         }
-        let capabilities = params.get("clientCapabilities").cloned();
-        self.capabilities = Some(capabilities.unwrap_or_else(|| json!({})));
+        let capabilities = params.get("clientCapabilities");
+        let bytes = capabilities.map_or(0, |it| it.to_string().len());
+        Fault::check_limit(
+            "bytes of `clientCapabilities`",
+            bytes,
+            MAX_CAPABILITIES_BYTES,
+        )
+        .map_err(Error::from)?;
+        self.capabilities = Some(capabilities.cloned().unwrap_or_else(|| json!({})));
         Ok(initialize::answer(&self.id, &self.host))
     }
 

@@ -14,7 +14,7 @@ use super::*;
 use crate::{
     http::router::Shortcut,
     live::requests::Asking,
-    quotas::large::{MEMORY, weigh},
+    quotas::large::{MEMORY, weigh_rest},
 };
 
 const USUAL_ANSWER_BYTES: usize = 768;
@@ -47,7 +47,7 @@ async fn check(app: &App, who: &Authenticated, id: &str, call: Call) -> Result<R
     tokio::task::yield_now().await;
     let verdict = if waits {
         // An approver is shown all of the input, so here it does become a tree.
-        let _held = MEMORY.hold(who.tenant(), weigh(call.input_json.as_bytes(), &[])?)?;
+        let _held = MEMORY.hold(who.tenant(), weigh_rest(call.input_json.as_bytes())?)?;
         // Boxed, so that a check which does not wait does not carry the large state of one that
         // does.
         Box::pin(app.live.approvals.check_and_wait(

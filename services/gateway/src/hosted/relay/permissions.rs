@@ -81,7 +81,10 @@ impl Agent {
             .filter(|fields| text_at(fields, "/toolCallId").is_some());
         let fields =
             fields.ok_or_else(|| refusal("invalid_request", "`toolCall.toolCallId` is missing"))?;
-        let tool_call = self.calls.lock().with(fields, |call| call.complete(fields));
+        let tool_call = self.calls.lock().with(fields, |call| {
+            call.describe(fields);
+            call.complete(fields)
+        });
         // An "always" would become the agent's own rule, which no revoke could take back.
         let option = |kind| {
             let options = items_at(params, "/options").iter();

@@ -28,7 +28,9 @@ use crate::{
             work::{TURN, Work},
         },
     },
+    quotas::large::hold_trees,
 };
+use skillgate_wire::load::Held;
 
 /// Includes the running prompt.
 pub const MAX_PENDING_PROMPTS: usize = 5;
@@ -49,6 +51,7 @@ struct Pending {
     turn: Arc<Turn>,
     prompt: Prompt,
     work: Work,
+    _held: Held,
 }
 
 impl Relay {
@@ -203,6 +206,10 @@ impl Hosted {
         let pending = Pending {
             work: self.begin(&guard, &turn).await?,
             turn: turn.clone(),
+            _held: hold_trees(
+                prompt.who.tenant(),
+                prompt.blocks.iter().chain(&prompt.meta),
+            ),
             prompt,
         };
         {
@@ -277,7 +284,15 @@ impl Hosted {
         self.begin(&guard, turn).await
     }
 
-    async fn run_and_report(self: &Arc<Self>, Pending { turn, prompt, work }: Pending) {
+    async fn run_and_report(
+        self: &Arc<Self>,
+        Pending {
+            turn,
+            prompt,
+            work,
+            _held,
+        }: Pending,
+    ) {
         for block in &prompt.blocks {
             self.show(
                 json!({ "sessionUpdate": "user_message_chunk", "content": block }),

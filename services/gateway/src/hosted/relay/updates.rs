@@ -122,6 +122,11 @@ impl Agent {
                 _ => (None, unchecked),
             }
         });
+        if command.is_empty() && text_at(&update, "/kind") == Some("execute") {
+            text_at(&update, "/title")
+                .unwrap_or_default()
+                .clone_into(&mut command);
+        }
         // The update is stored and replayed. Only a request for approval shows the real command.
         let config = self.hosted.core().config();
         let line = Line::new(&command, &config.programs.table);
@@ -236,6 +241,9 @@ fn hide_secrets(value: &mut Value, line: &Line) {
         Value::Object(members) => {
             for (name, member) in members {
                 match (name.as_str(), member) {
+                    // A secret may be an ordinary word, such as `update`.
+                    ("sessionUpdate" | "toolCallId" | "toolName" | "terminalId", _) => {}
+                    ("status" | "kind" | "type", Value::String(_)) => {}
                     ("title" | "command" | "cmd", Value::String(text)) => {
                         *text = line.script(text).into_owned()
                     }

@@ -54,7 +54,7 @@ impl Approvals {
         if call.tool.is_empty() {
             UNKNOWN_TOOL.clone_into(&mut call.tool);
         }
-        let links = self.core.links(session, &call).await?;
+        let links = self.core.links(who, session, &call).await?;
         let waiter = Waiter {
             core: self.core.clone(),
             requests: self.requests.clone(),
@@ -110,7 +110,7 @@ impl Waiter {
                 let refusal = if !outcome.selects(PROCEED_ONCE) && !outcome.selects(PROCEED_ALWAYS)
                 {
                     format!("{subject} rejected the call")
-                } else if self.core.links(&self.session, &call).await? != links {
+                } else if self.core.links(&self.who, &self.session, &call).await? != links {
                     "a link in the call's paths changed while it waited for approval".to_owned()
                 } else {
                     String::new()

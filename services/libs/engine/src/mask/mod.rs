@@ -24,7 +24,7 @@ use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 use flow::Sink;
 use lexer::Lexer;
 pub use line::{ActionTexts, Line, command_line};
-pub use sealed::{SealedEntry, is_sealed, seal, without_digests};
+pub use sealed::{SealedEntry, is_sealed, seal, secrets_in, without_digests};
 
 use crate::Programs;
 

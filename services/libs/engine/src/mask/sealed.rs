@@ -28,11 +28,22 @@ pub fn seal(rule: &Rule, salt: &str, programs: &Programs) -> Option<String> {
     let mut copied = 0;
     for range in Line::new(specifier, programs).hidden() {
         let hidden = specifier.get(range.clone())?;
-        // A final wildcard belongs to the rule, and a call does not repeat it.
-        let secret = hidden
-            .strip_suffix(":*")
-            .filter(|_| range.end == specifier.len())
-            .unwrap_or(hidden.trim_end_matches('*'));
+        // A wildcard belongs to the rule, and a call does not repeat it.
+        let is_wildcard = |at: &usize| {
+            let before = specifier.get(..range.start + at);
+            !before.is_some_and(|it| it.ends_with('\\'))
+        };
+        let wildcard = hidden
+            .match_indices('*')
+            .map(|(at, _)| at)
+            .find(is_wildcard);
+        let secret = match wildcard.and_then(|at| hidden.split_at_checked(at)) {
+            Some((start, "*")) if range.end == specifier.len() => {
+                start.strip_suffix(':').unwrap_or(start)
+            }
+            Some((start, _)) => start,
+            None => hidden.trim_end_matches('*'),
+        };
         if !secret.is_empty() {
             let before = whole.get(copied..start + range.start)?;
             let digest = digest(salt, secret);
@@ -50,6 +61,11 @@ pub fn without_digests(text: &str) -> String {
 
 pub fn is_sealed(text: &str) -> bool {
     filled(text, |_, _| None).is_none()
+}
+
+/// At least as many as it has.
+pub fn secrets_in(text: &str) -> usize {
+    text.matches(OPENING).count()
 }
 
 /// Replaces each secret by what `fill` gives for its length and digest.
@@ -95,6 +111,10 @@ impl SealedEntry {
             source,
             compiled: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn secrets(&self) -> usize {
+        secrets_in(&self.text)
     }
 
     /// The rule as it was written, if each of its secrets starts one of the candidates.
@@ -160,6 +180,10 @@ mod tests {
             ("curl -u ana:hunter2 *", "curl -u ana:hunter2 -s a.test"),
             ("curl -u ana:hunter2:*", "curl -u ana:hunter2 a.test"),
             ("deploy --token hunter2*", "deploy --token hunter2-b"),
+            (
+                "deploy --token hunter2-*-ro",
+                "deploy --token hunter2-eu-ro",
+            ),
             (r"deploy --token hunter2\*b", "deploy --token 'hunter2*b'"),
             ("TOKEN=hunter2 make *", "TOKEN=hunter2 make all"),
             (

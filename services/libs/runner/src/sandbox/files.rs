@@ -30,7 +30,14 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(config: &Config, host: &Host) -> Self {
-        let tenants = || config.tenants.values().chain([&config.tenant_defaults]);
+        // A removed tenant's keys and files are still not the others' to read.
+        let tenants = || {
+            let listed = config
+                .tenants
+                .values()
+                .chain(config.removed_tenants.values());
+            listed.chain([&config.tenant_defaults])
+        };
         let keys =
             tenants()
                 .flat_map(|tenant| tenant.env.values())

@@ -97,7 +97,12 @@ pub fn command(
 ) -> io::Result<Command> {
     let layout = Layout::new(config, host);
     let root = folders.root.canonicalize()?;
-    layout.check_workspace(&root)?;
+    layout
+        .check_workspace(&root)
+        .map_err(|cause| match launch.tenant {
+            skillgate_wire::DEFAULT_TENANT => cause,
+            _ => crate::process::for_tenants("the workspace cannot be sandboxed", cause),
+        })?;
     let program = installation::find(launch.program, folders.cwd, &variables)?;
     let scratch = launch.home.folder()?;
     variables.extend(

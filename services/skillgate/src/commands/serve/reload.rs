@@ -13,7 +13,6 @@ use skillgate_config::{Config, LiveConfig};
 
 use self::{
     cuts::{Arrival, Versions},
-    programs::Doubted,
     renames::Renames,
     sources::{Sources, Version},
 };
@@ -33,7 +32,6 @@ pub struct Reloader {
     versions: Versions,
     /// The version of the configuration file that is in force.
     in_force: Option<Version>,
-    doubted: Doubted,
     renames: Renames,
     /// Why the last reload failed, and the number of polls since.
     last_error: Option<(String, u32)>,
@@ -52,7 +50,6 @@ impl Reloader {
             renames,
             versions: Versions::starting_with(&config),
             in_force: sources.version(),
-            doubted: Doubted::default(),
             sources,
             live: Arc::new(config).into(),
             last_error: None,
@@ -143,7 +140,7 @@ impl Reloader {
             .map_err(|failure| failure.to_string())
     }
 
-    fn check_is_whole(&mut self, next: &Config) -> Result<(), String> {
+    fn check_is_whole(&self, next: &Config) -> Result<(), String> {
         let saved = self.sources.version();
         let both = saved.as_ref().zip(self.in_force.as_ref());
         let is_whole = |file: &Path| self.renames.arrived_whole(file);
@@ -153,8 +150,10 @@ impl Reloader {
             _ => Arrival::InPlace,
         };
         self.versions.check(next, arrival)?;
-        self.doubted
-            .check(&self.live.get().programs, &next.programs, saved, is_whole)
+        if saved != self.in_force {
+            return Ok(());
+        }
+        programs::check(&self.live.get().programs, &next.programs, is_whole)
     }
 
     fn apply(&self, mut config: Config) -> Result<Arc<Config>, String> {

@@ -5,33 +5,18 @@ use std::path::{Path, PathBuf};
 
 use skillgate_config::ProgramFiles;
 
-use super::sources::Version;
-
 /// TOML has no mark for the end of a file, so the operator confirms by saving the configuration.
-#[derive(Default)]
-pub struct Doubted(Option<(ProgramFiles, Option<Version>)>);
-
-impl Doubted {
-    /// `saved` is the version of the configuration file.
-    pub fn check(
-        &mut self,
-        running: &ProgramFiles,
-        next: &ProgramFiles,
-        saved: Option<Version>,
-        is_whole: impl Fn(&Path) -> bool,
-    ) -> Result<(), String> {
-        let Some(file) = shortened(running, next).find(|file| !is_whole(file)) else {
-            self.0 = None;
-            return Ok(());
-        };
-        match &self.0 {
-            Some((doubted, when)) if doubted == next && *when != saved => return Ok(()),
-            _ => self.0 = Some((next.clone(), saved)),
-        }
-        Err(format!(
+pub fn check(
+    running: &ProgramFiles,
+    next: &ProgramFiles,
+    is_whole: impl Fn(&Path) -> bool,
+) -> Result<(), String> {
+    match shortened(running, next).find(|file| !is_whole(file)) {
+        None => Ok(()),
+        Some(file) => Err(format!(
             "{}: is gone or has lost lines; if that is meant, save the configuration file again",
             file.display()
-        ))
+        )),
     }
 }
 

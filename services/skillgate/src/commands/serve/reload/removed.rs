@@ -19,7 +19,6 @@ pub fn keep(running: &Config, next: &mut Config) {
         let left = Tenant {
             rules,
             rule_origins,
-            workspace: None,
             tokens: Vec::new(),
             ..tenant.clone()
         };

@@ -8,40 +8,64 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use self::system::Events;
+use super::sources::Version;
+
 #[derive(Default)]
 pub struct Renames {
-    /// Where each file's links led when it was put in force.
-    targets: HashMap<PathBuf, PathBuf>,
+    files: HashMap<PathBuf, Watched>,
     events: Events,
+}
+
+struct Watched {
+    /// Where its links last led.
+    target: PathBuf,
+    /// The version that was renamed or linked into place.
+    whole: Option<Version>,
 }
 
 impl Renames {
     /// Call this with the files of each configuration that is put in force.
     pub fn watch<'a>(&mut self, files: impl Iterator<Item = &'a PathBuf>) {
-        let with_target = |file: &PathBuf| Some((file.clone(), file.canonicalize().ok()?));
-        self.targets = files.filter_map(with_target).collect();
-        self.events.watch(self.targets.values());
+        let mut before = std::mem::take(&mut self.files);
+        for file in files {
+            let new = || {
+                let target = file.canonicalize().ok()?;
+                Some(Watched {
+                    target,
+                    whole: None,
+                })
+            };
+            if let Some(watched) = before.remove(file).or_else(new) {
+                self.events.watch(&watched.target);
+                self.files.insert(file.clone(), watched);
+            }
+        }
     }
 
     /// Call this often, since the kernel keeps only so many events.
     pub fn catch_up(&mut self) {
-        self.events.read();
+        let renamed = self.events.renamed();
+        for (file, watched) in &mut self.files {
+            if let Ok(target) = file.canonicalize()
+                && (target != watched.target || renamed.contains(&target))
+            {
+                let whole = Version::of(file);
+                *watched = Watched { target, whole };
+            }
+        }
     }
 
     pub fn arrived_whole(&self, file: &Path) -> bool {
-        let before_and_now = self.targets.get(file).zip(file.canonicalize().ok());
-        before_and_now
-            .is_some_and(|(before, now)| *before != now || self.events.ended_in_rename(&now))
+        let whole = self.files.get(file).and_then(|it| it.whole.clone());
+        whole.is_some() && whole == Version::of(file)
     }
 }
 
 #[cfg(target_os = "linux")]
-use inotify::Events;
-
-#[cfg(target_os = "linux")]
-mod inotify {
+mod system {
     use std::{
-        collections::HashMap,
+        collections::{HashMap, HashSet},
         path::{Path, PathBuf},
     };
 
@@ -52,60 +76,60 @@ mod inotify {
     pub struct Events {
         inotify: Option<Inotify>,
         folders: HashMap<WatchDescriptor, PathBuf>,
-        /// For each file, whether a rename is the last thing that happened to it.
-        files: HashMap<PathBuf, bool>,
     }
 
     impl Events {
-        pub fn watch<'a>(&mut self, files: impl Iterator<Item = &'a PathBuf>) {
-            let known = |file: &PathBuf| (file.clone(), self.ended_in_rename(file));
-            self.files = files.map(known).collect();
-            if self.inotify.is_none() && !self.files.is_empty() {
+        pub fn watch(&mut self, file: &Path) {
+            if self.inotify.is_none() {
                 self.inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok();
             }
-            let Some(inotify) = &self.inotify else {
-                return;
-            };
             let wanted = Flags::IN_MOVED_TO | Flags::IN_CREATE | Flags::IN_MODIFY;
-            let folders = self.files.keys().filter_map(|file| file.parent());
-            let watch =
-                |folder: &Path| Some((inotify.add_watch(folder, wanted).ok()?, folder.into()));
-            self.folders = folders.filter_map(watch).collect();
+            if let Some((inotify, folder)) = self.inotify.as_ref().zip(file.parent())
+                && let Ok(watch) = inotify.add_watch(folder, wanted)
+            {
+                self.folders.insert(watch, folder.to_owned());
+            }
         }
 
-        pub fn read(&mut self) {
+        /// The files that were renamed into place since the last call, and not written after that.
+        pub fn renamed(&mut self) -> HashSet<PathBuf> {
+            let mut renamed = HashSet::new();
             while let Some(Ok(events)) = self.inotify.as_ref().map(Inotify::read_events) {
                 for event in events {
-                    if event.mask.contains(Flags::IN_Q_OVERFLOW) {
-                        self.files.values_mut().for_each(|renamed| *renamed = false);
-                    }
-                    if let Some((folder, name)) = self.folders.get(&event.wd).zip(event.name)
-                        && let Some(renamed) = self.files.get_mut(&folder.join(name))
-                    {
-                        *renamed = event.mask.contains(Flags::IN_MOVED_TO);
+                    let place = self.folders.get(&event.wd).zip(event.name);
+                    match place.map(|(folder, name)| folder.join(name)) {
+                        Some(file) if event.mask.contains(Flags::IN_MOVED_TO) => {
+                            renamed.insert(file);
+                        }
+                        Some(file) => {
+                            renamed.remove(&file);
+                        }
+                        None if event.mask.contains(Flags::IN_Q_OVERFLOW) => renamed.clear(),
+                        None if event.mask.contains(Flags::IN_IGNORED) => {
+                            self.folders.remove(&event.wd);
+                        }
+                        None => {}
                     }
                 }
             }
-        }
-
-        pub fn ended_in_rename(&self, file: &Path) -> bool {
-            self.files.get(file) == Some(&true)
+            renamed
         }
     }
 }
 
 /// Other systems do not tell a rename from a new file.
 #[cfg(not(target_os = "linux"))]
-#[derive(Default)]
-struct Events;
+mod system {
+    use std::path::{Path, PathBuf};
 
-#[cfg(not(target_os = "linux"))]
-impl Events {
-    fn watch<'a>(&mut self, _files: impl Iterator<Item = &'a PathBuf>) {}
+    #[derive(Default)]
+    pub struct Events;
 
-    fn read(&mut self) {}
+    impl Events {
+        pub fn watch(&mut self, _file: &Path) {}
 
-    fn ended_in_rename(&self, _file: &Path) -> bool {
-        false
+        pub fn renamed(&mut self) -> Vec<PathBuf> {
+            Vec::new()
+        }
     }
 }

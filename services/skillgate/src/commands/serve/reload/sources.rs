@@ -33,6 +33,19 @@ pub struct Version {
 }
 
 impl Version {
+    pub fn of(file: &Path) -> Option<Self> {
+        let found = fs::metadata(file).ok()?;
+        let since = Duration::new(
+            found.ctime().try_into().ok()?,
+            found.ctime_nsec().try_into().ok()?,
+        );
+        Some(Self {
+            identity: (found.dev(), found.ino(), found.created().ok()),
+            bytes: found.len(),
+            changed: UNIX_EPOCH.checked_add(since)?,
+        })
+    }
+
     pub fn is_same_file(&self, other: &Self) -> bool {
         self.identity == other.identity
     }
@@ -118,19 +131,7 @@ impl Sources {
 }
 
 fn versions(files: &[PathBuf]) -> Vec<Option<Version>> {
-    let version = |file| {
-        let found = fs::metadata(file).ok()?;
-        let since = Duration::new(
-            found.ctime().try_into().ok()?,
-            found.ctime_nsec().try_into().ok()?,
-        );
-        Some(Version {
-            identity: (found.dev(), found.ino(), found.created().ok()),
-            bytes: found.len(),
-            changed: UNIX_EPOCH.checked_add(since)?,
-        })
-    };
-    files.iter().map(version).collect()
+    files.iter().map(|file| Version::of(file)).collect()
 }
 
 /// Nothing but white space and comments.
