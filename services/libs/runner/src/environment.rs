@@ -11,7 +11,7 @@ use skillgate_config::{Config, EnvValue};
 use skillgate_text::read_text;
 use skillgate_wire::DEFAULT_TENANT;
 
-use crate::{Launch, process::for_tenants};
+use crate::{Launch, failure::for_tenants};
 
 /// What every child gets of the gateway's environment. None of it is a secret.
 const BASE_ENVIRONMENT: [&str; 10] = [

@@ -3,6 +3,7 @@
 
 mod descriptors;
 mod environment;
+mod failure;
 mod folders;
 mod local;
 mod process;

@@ -24,8 +24,9 @@ use tokio::process::Command;
 use crate::{
     Launch, Pipes, Process, Runner, StartError, WorkspaceError,
     environment::{Environment, tenants_variables},
+    failure::no_folder,
     folders::TenantFolders,
-    process::{LocalProcess, no_folder},
+    process::LocalProcess,
     sandbox,
     workspaces::Workspaces,
 };

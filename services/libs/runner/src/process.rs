@@ -13,7 +13,6 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use skillgate_wire::{ErrorCode, Fault};
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, Command};
 
@@ -153,13 +152,4 @@ mod tests {
             assert_eq!(end.unwrap().unwrap(), None, "{way}");
         }
     }
-}
-
-pub fn no_folder(cause: io::Error) -> io::Error {
-    for_tenants("cannot make a temporary folder", cause)
-}
-
-/// Tenants are told why a process did not start, so a cause that names a path is kept from them.
-pub fn for_tenants(message: &str, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::other(Fault::because(ErrorCode::Unavailable, message, cause))
 }

@@ -101,7 +101,7 @@ pub fn command(
         .check_workspace(&root)
         .map_err(|cause| match launch.tenant {
             skillgate_wire::DEFAULT_TENANT => cause,
-            _ => crate::process::for_tenants("the workspace cannot be sandboxed", cause),
+            _ => crate::failure::for_tenants("the workspace cannot be sandboxed", cause),
         })?;
     let program = installation::find(launch.program, folders.cwd, &variables)?;
     let scratch = launch.home.folder()?;

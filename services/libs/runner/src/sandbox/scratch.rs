@@ -5,7 +5,7 @@ use std::{fs, fs::Permissions, io, os::unix::fs::PermissionsExt, path::PathBuf};
 use parking_lot::Mutex;
 use tokio::process::Child;
 
-use crate::{process::no_folder, watcher::watcher};
+use crate::{failure::no_folder, watcher::watcher};
 
 pub const HOME: &str = "home";
 pub const TEMPORARY: &str = "tmp";

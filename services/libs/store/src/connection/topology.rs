@@ -27,7 +27,7 @@ const HANDOVER: Duration = Duration::from_secs(1);
 /// The survey also keeps a firewall from forgetting an idle connection to a lone master.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
 /// The default quota follows `maxmemory`, which an operator may change on a running server.
-const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
+const MEASURE_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Shard {
     pub slots: RangeInclusive<u16>,
