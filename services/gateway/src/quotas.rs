@@ -125,15 +125,15 @@ impl Quotas {
                     .map(|()| &usage.work)?,
                 Lane::Control => &usage.control,
             };
-            if let Some(rate) = limits.requests_per_second {
-                if !within_rate(
+            if let Some(rate) = limits.requests_per_second
+                && !within_rate(
                     &requests.due,
                     self.now(),
                     rate,
                     limits.burst.unwrap_or(rate),
-                ) {
-                    return Err(Fault::tenant_limit("requests_per_second", rate));
-                }
+                )
+            {
+                return Err(Fault::tenant_limit("requests_per_second", rate));
             }
             permit(
                 &requests.in_flight,
