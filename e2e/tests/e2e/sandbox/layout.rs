@@ -35,7 +35,7 @@ async fn a_workspace_that_holds_what_is_not_its_own_runs_nothing() {
             .await
             .refused(500, "internal");
         assert!(
-            refusal.contains(reason) && refusal.contains("sandbox: off"),
+            refusal.contains("cannot be sandboxed") && !refusal.contains(reason),
             "{refusal}"
         );
         assert_eq!(

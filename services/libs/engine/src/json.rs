@@ -181,7 +181,7 @@ mod tests {
         ] {
             let text = format!(r#"{{"rows":{{"{key}":"{rows}"}}}}"#);
             assert!(values_in(&text) >= UNCOUNTABLE);
-            assert!(is_omitted(&read_input(&text).unwrap()["rows"]));
+            assert!(read_input(&text).is_err());
         }
     }
 

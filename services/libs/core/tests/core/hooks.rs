@@ -60,7 +60,7 @@ fn bash(command: &str, id: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_typed_skill_grants_until_its_conversation_ends() {
+async fn a_typed_skills_grants_survive_a_resume() {
     for agent in Agent::names() {
         let hooks = Conversation::new(agent, "skills: { trust_external: true }");
         assert_eq!(hooks.send("PreToolUse", bash("touch a", "1")).await, "ask");
@@ -75,7 +75,10 @@ async fn a_typed_skill_grants_until_its_conversation_ends() {
             "allow"
         );
         assert_eq!(hooks.send("SessionEnd", json!({})).await, "silent");
-        assert_eq!(hooks.send("PreToolUse", bash("touch a", "3")).await, "ask");
+        assert_eq!(
+            hooks.send("PreToolUse", bash("touch a", "3")).await,
+            "allow"
+        );
     }
 }
 
@@ -117,7 +120,7 @@ async fn a_dialog_approves_one_call() {
         hooks.send("PreToolUse", bash("touch a", "1")).await,
         "silent"
     );
-    assert_eq!(hooks.last_record().await, (Decision::Ask, true));
+    assert_eq!(logged(&hooks.core).await.len(), 1, "a call has one record");
     assert_eq!(hooks.send("PreToolUse", bash("touch a", "2")).await, "ask");
 }
 

@@ -6,7 +6,7 @@ mod wider;
 use std::borrow::Cow;
 
 use crate::{
-    Decision, Rule,
+    Cause, Decision, Mode, Rule,
     judge::{Grounds, Judge, Ruling},
     limits, mask,
     scan::is_printable_ascii,
@@ -18,8 +18,12 @@ pub fn suggestions(judge: &Judge, rulings: &[Ruling]) -> (Vec<String>, Vec<Strin
         .iter()
         .enumerate()
         .filter(|(_, ruling)| ruling.grounds.decision() == Decision::Ask);
-    let is_uncovered =
-        |(_, ruling): (usize, &Ruling)| matches!(ruling.grounds, Grounds::Uncovered { .. });
+    // Plan mode would still ask about a change of Skillgate's own rights, whatever rule allowed it.
+    let is_planning = judge.policy.context.mode == Mode::Plan;
+    let is_uncovered = |(_, ruling): (usize, &Ruling)| {
+        matches!(ruling.grounds, Grounds::Uncovered { .. })
+            && !(is_planning && ruling.grounds.cause() == Cause::OwnRights)
+    };
     if !judge.scene.facts.is_determined() || !asking.clone().all(is_uncovered) {
         return (Vec::new(), Vec::new());
     }
