@@ -211,7 +211,10 @@ impl Runner for LocalRunner {
                 variables,
             )?
         } else {
-            let mut command = Command::new(launch.program);
+            // Given only a name, the standard library would fork to search the child's `PATH`. That
+            // stops every thread of a large gateway for tens of milliseconds.
+            let mut command = Command::new(sandbox::find(launch.program, cwd, &variables)?);
+            command.arg0(launch.program);
             command.args(launch.args).env_clear().envs(variables);
             command
         };

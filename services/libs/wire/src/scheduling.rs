@@ -1,8 +1,9 @@
 //! How a request's handler shares its worker with the others.
 
-use std::{cell::Cell, hash::Hash};
+use std::{cell::Cell, hash::Hash, io, sync::LazyLock};
 
 use quick_cache::{OptionsBuilder, UnitWeighter, sync::Cache};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::{Fault, Result};
 
@@ -45,6 +46,30 @@ pub async fn off_thread_if<T: Send + 'static>(
         return work();
     }
     tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Fault::internal)?
+}
+
+/// As [`off_thread_if`], on a thread that gives up its processor when a small request needs it.
+pub async fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    static THREADS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+        let lower_priority = || {
+            // On other systems this would apply to the whole process.
+            #[cfg(target_os = "linux")]
+            rustix::process::nice(7).ok();
+        };
+        Builder::new_current_thread()
+            .on_thread_start(lower_priority)
+            .build()
+    });
+    if IS_ALONE.get() {
+        return work();
+    }
+    let threads = THREADS.as_ref().map_err(Fault::internal)?;
+    threads
+        .spawn_blocking(work)
         .await
         .map_err(Fault::internal)?
 }

@@ -32,6 +32,7 @@ use skillgate_wire::DEFAULT_TENANT;
 use tokio::process::Command;
 
 use self::files::Layout;
+pub use self::installation::find;
 pub use self::scratch::Home;
 use crate::{Host, Launch, StartError, environment::Variables};
 

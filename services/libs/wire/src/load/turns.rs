@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use super::{lock, process_is_busy, tenant_is_busy};
-use crate::{Fault, Result, off_thread_if};
+use crate::{Fault, Result, scheduling::in_background};
 
 pub struct Turns {
     of_tenant: usize,
@@ -111,7 +111,7 @@ impl Turn {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = self.clone();
-        off_thread_if(true, move || {
+        in_background(move || {
             let _turn = turn;
             work()
         })
