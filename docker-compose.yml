@@ -77,7 +77,9 @@ services:
   policy:
     <<: *skillgate
     command: [serve, policy]
-    environment: *environment
+    environment:
+      <<: *environment
+      SKILLGATE_ARCHIVE: ${SKILLGATE_ARCHIVE:-${SKILLGATE_ARCHIVE_PASSWORD:+postgres://skillgate:${SKILLGATE_ARCHIVE_PASSWORD:-}@postgres/skillgate}}
     healthcheck:
       <<: *health
       test: [CMD, skillgate, health, policy]
@@ -111,6 +113,22 @@ services:
       <<: *health
       test: [CMD, redis-cli, -e, ping]
 
+  postgres:
+    <<: *confined
+    profiles: [archive]
+    image: postgres:17-alpine
+    user: postgres
+    environment:
+      POSTGRES_USER: skillgate
+      POSTGRES_PASSWORD: ${SKILLGATE_ARCHIVE_PASSWORD:-}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    tmpfs: ["/tmp:mode=1777", "/var/run/postgresql:mode=1777"]
+    # Parallel queries need more than the default.
+    shm_size: 256m
+    healthcheck:
+      <<: *health
+      test: [CMD, pg_isready, --username, skillgate]
+
   jaeger:
     profiles: [telemetry]
     image: jaegertracing/jaeger:2.10.0
@@ -124,3 +142,4 @@ services:
 
 volumes:
   redis:
+  postgres:

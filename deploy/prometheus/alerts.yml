@@ -37,6 +37,20 @@ groups:
         annotations:
           summary: Redis has lost the rules of {{ $value }} tenants. Restore it, or run `skillgate accept-loss`.
 
+      - alert: SkillgateArchiveBehind
+        # Any one replica that keeps up is enough.
+        expr: min(skillgate_archive_lag_seconds) > 120
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The archive is {{ $value | humanizeDuration }} behind. Redis drops the oldest of the backlog once that outgrows its share.
+
+      - alert: SkillgateWebhookFailing
+        expr: sum(increase(skillgate_webhook_failures_total[15m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: Requests for approval do not reach the webhook.
+
       - alert: SkillgateRequestsFailing
         expr: sum(rate(skillgate_requests_total{status=~"5.."}[5m])) / sum(rate(skillgate_requests_total[5m])) > 0.05
         for: 5m

@@ -105,3 +105,22 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Redis has lost the rules of 2 tenants. Restore it, or run `skillgate accept-loss`.
+
+  - name: the archive and the webhook are away
+    interval: 1m
+    input_series:
+      - { series: 'skillgate_archive_lag_seconds{service="policy"}', values: 0+60x10 }
+      - { series: 'skillgate_webhook_failures_total{service="gateway"}', values: 0+2x10 }
+    alert_rule_test:
+      - { alertname: SkillgateArchiveBehind, eval_time: 2m, exp_alerts: [] }
+      - alertname: SkillgateArchiveBehind
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: The archive is 5m 0s behind. Redis drops the oldest of the backlog once that outgrows its share.
+      - alertname: SkillgateWebhookFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: Requests for approval do not reach the webhook. }

@@ -81,6 +81,8 @@ impl Issuer {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let url = format!("http://{}", listener.local_addr().expect("an address"));
         let discovery = Json(json!({ "issuer": url, "jwks_uri": format!("{url}/keys") }));
+        let template = format!("{url}/{{tenantid}}/v2.0");
+        let as_entra_id = Json(json!({ "issuer": template, "jwks_uri": format!("{url}/keys") }));
         let keys = async |State(published): State<Arc<Mutex<Published>>>| {
             let mut published = published.lock().expect("the lock");
             published.fetches += 1;
@@ -93,6 +95,10 @@ impl Issuer {
         let published = Arc::default();
         let routes = Router::new()
             .route("/.well-known/openid-configuration", get(discovery))
+            .route(
+                "/{tenant}/v2.0/.well-known/openid-configuration",
+                get(as_entra_id),
+            )
             .route("/keys", get(keys))
             .with_state(Arc::clone(&published));
         let server =

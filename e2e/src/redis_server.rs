@@ -335,7 +335,7 @@ impl RedisServer {
 
 /// Below the ports that the system hands out, as is a cluster's second port, which is 10,000
 /// higher.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
     std::iter::repeat_with(|| fastrand::u16(12_000..22_000))
         .take(100)

@@ -14,6 +14,11 @@ spec:
         - name: skillgate
           image: skillgate
           args: [serve, policy]
+          env:
+            # Without this Secret, the log is not archived.
+            - name: SKILLGATE_ARCHIVE
+              valueFrom:
+                secretKeyRef: { name: skillgate-archive, key: url, optional: true }
           ports:
             - { name: grpc, containerPort: 4171 }
           readinessProbe:

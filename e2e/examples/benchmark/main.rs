@@ -1,6 +1,7 @@
 //! Measures a release build beside OPA. `e2e/benchmark` runs it, and `docs/performance.md` explains
 //! it.
 
+mod archive;
 mod compare;
 mod contender;
 mod footprint;
@@ -14,16 +15,18 @@ mod workload;
 /// A figure of speed is the median of this many rounds.
 const ROUNDS: usize = 5;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 11] = [
     ("compare", compare::run),
     ("builds", compare::builds),
     ("rules", scale::rules),
+    ("policies", scale::policies),
     ("grant", scale::first_check_after_a_grant),
     ("sessions", scale::sessions),
     ("cache", scale::small_cache),
     ("idle", footprint::idle),
     ("soak", footprint::soak),
     ("neighbours", neighbours::run),
+    ("archive", archive::run),
 ];
 
 fn main() {

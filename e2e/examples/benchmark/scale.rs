@@ -155,3 +155,50 @@ pub fn memory_of(contender: &Contender) -> String {
         .map(|(name, process)| format!("{name} {:.1} MiB", usage::resident_mib(process)));
     sizes.collect::<Vec<_>>().join(", ")
 }
+
+/// Every policy fits every session. Half are in shadow, and restrict calls that the sessions make.
+pub fn policies() {
+    let policy = |number: usize| {
+        let is_shadow = number % 2 == 1;
+        let first = if is_shadow {
+            number
+        } else {
+            1_000 + 5 * number
+        };
+        let rule = |offset: usize| crate::workload::Rule::numbered(first + 10_000 * offset).text();
+        let mut policy = serde_json::json!({
+            "name": format!("policy-{number}"),
+            "when": { "role": "admin" },
+            "permissions": { "deny": [rule(0), rule(1)], "ask": [rule(2)], "allow": [rule(3), rule(4)] },
+            "shadow": is_shadow,
+        });
+        if number.is_multiple_of(10) {
+            policy["approvers"] = "on-call".into();
+        }
+        policy
+    };
+    let config = format!(
+        "policies: {}",
+        serde_json::Value::from_iter((0..100).map(policy))
+    );
+    let start = |shape| {
+        ["", &config].map(|config| Contender::skillgate(shape, config).with_rules(Workload::USUAL))
+    };
+    let contenders: Vec<_> = [Shape::OnSqlite, Shape::Apart]
+        .into_iter()
+        .flat_map(start)
+        .collect();
+    let rounds = load::in_rounds(&contenders, |it| {
+        load::saturate(it, load::CONNECTIONS, load::ROUND)
+    });
+    println!("| | CPU µs, no policy | 100 policies | Change |\n|---|---|---|---|");
+    for (pair, rounds) in contenders.chunks(2).zip(rounds.chunks(2)) {
+        let change = 100.0 * (rounds[1].median(Run::cpu) / rounds[0].median(Run::cpu) - 1.0);
+        println!(
+            "| {} | {} | {} | {change:+.0}% |",
+            pair[0].name,
+            rounds[0].with_range(Run::cpu),
+            rounds[1].with_range(Run::cpu)
+        );
+    }
+}

@@ -93,7 +93,10 @@ async fn marked_replica(setup: &Setup, host: u8, port: &str) -> Process {
 
 async fn who_answers(replicas: &Replicas) -> Result<u8, Fault> {
     let rules = replicas
-        .get_rules(Request::new(GetRulesRequest { caller: admin() }))
+        .get_rules(Request::new(GetRulesRequest {
+            caller: admin(),
+            configured: false,
+        }))
         .await?
         .into_inner()
         .rules;

@@ -47,6 +47,7 @@ mod skill_sources;
 mod skill_store;
 mod storage_limits;
 mod stored_formats;
+mod teams;
 mod telemetry;
 mod tenant_limits;
 mod tenant_names;

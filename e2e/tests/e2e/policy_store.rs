@@ -14,6 +14,7 @@ use skillgate_store::{Backend, Lifetime, Log, Redis, StoreError};
 const HOUR: Lifetime = Lifetime(Duration::from_secs(3600));
 const BRIEF: Lifetime = Lifetime(Duration::from_secs(2));
 const ROOMY: Retention = Retention {
+    is_archived: false,
     session: HOUR,
     log_age: HOUR,
     log_entries: 1000,

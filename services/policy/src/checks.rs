@@ -1,7 +1,9 @@
 //! Decides calls: on cached rules first, and then the store confirms them and logs the answer in
 //! one round trip.
 
+pub mod judgement;
 pub mod question;
+pub mod settlement;
 
 use std::{
     pin::pin,
@@ -10,15 +12,13 @@ use std::{
 };
 
 use futures::{Stream, StreamExt};
-use skillgate_engine::Verdict;
 use skillgate_proto::policy::{v1 as proto, v1::check_stream_response::Outcome};
 use skillgate_telemetry::{metrics, propagation, propagation::Ids};
-use skillgate_wire::{Answers, ErrorCode, Fault, Principal, Result, convert};
+use skillgate_wire::{Answers, ErrorCode, Fault, Principal, Result};
 use tonic::Status;
 use tracing::Instrument;
-use uuid::Uuid;
 
-use self::question::{Effort, Judge, Question};
+use self::question::{Occasion, Question};
 use crate::{Policy, audit, counters, limits, state::Snapshot};
 
 impl Policy {
@@ -39,7 +39,7 @@ impl Policy {
         };
         Ok(proto::CheckResponse {
             verdict: self
-                .decide_and_record(batch, Effort::decide, identified, overrides)
+                .decide_and_record(batch, Occasion::Check(overrides))
                 .await?
                 .pop(),
         })
@@ -51,18 +51,15 @@ impl Policy {
     ) -> Result<proto::CheckBatchResponse> {
         Ok(proto::CheckBatchResponse {
             verdicts: self
-                .decide_and_record(request, Effort::decide, identified, Vec::new())
+                .decide_and_record(request, Occasion::Check(Vec::new()))
                 .await?,
         })
     }
 
-    /// The last three arguments are those of a [`Question`].
     pub(crate) async fn decide_and_record(
         &self,
         request: proto::CheckBatchRequest,
-        judge: Judge,
-        conclude: impl Fn(Verdict) -> proto::Verdict + Send + Sync + 'static,
-        overrides: Vec<proto::Override>,
+        occasion: Occasion,
     ) -> Result<Vec<proto::Verdict>> {
         let who = Principal::new(request.caller)?;
         let started = Instant::now();
@@ -74,9 +71,7 @@ impl Policy {
         let question = Arc::new(Question {
             who,
             calls: request.calls,
-            judge,
-            conclude,
-            overrides,
+            occasion,
             held: OnceLock::new(),
         });
         let who = &question.who;
@@ -90,7 +85,7 @@ impl Policy {
         let (mut snapshot, mut lookup) = match self.state.cached(who.tenant(), id).filter(is_meant)
         {
             Some(snapshot) => (snapshot, "hit"),
-            None => (Box::pin(self.state.admitted(who, id)).await?.0, "miss"),
+            None => (Box::pin(self.state.reachable(who, id)).await?, "miss"),
         };
         for _ in 0..limits::ATTEMPTS {
             if !is_meant(&snapshot) {
@@ -161,8 +156,4 @@ impl Policy {
             outcome,
         }
     }
-}
-
-pub fn identified(verdict: Verdict) -> proto::Verdict {
-    convert::verdict_to_proto(verdict, Uuid::new_v4().to_string())
 }

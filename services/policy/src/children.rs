@@ -33,6 +33,8 @@ impl Policy {
 
         let mut child = StoredSession {
             subject: inherited.subject.clone(),
+            role: inherited.role,
+            groups: inherited.groups.clone(),
             workspace: inherited.workspace.clone(),
             agent: inherited.agent.clone(),
             ancestors: parent

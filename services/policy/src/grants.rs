@@ -25,6 +25,7 @@ const SECRETS_PER_SESSION: usize = 256;
 /// What decides whether a new grant is in force, and until when.
 pub struct GrantContext<'a> {
     pub tenant: &'a Tenant,
+    snapshot: &'a Snapshot,
     mode: Mode,
     expires_at: Option<u64>,
 }
@@ -34,6 +35,7 @@ impl<'a> GrantContext<'a> {
         let expires_at = ttl.map(|ttl| now + clock::millis(ttl.min(limits::GRANT_TTL)));
         Self {
             tenant: &snapshot.tenant,
+            snapshot,
             mode: snapshot.session.context.mode,
             expires_at,
         }
@@ -74,6 +76,10 @@ impl SkillGrants {
         context: &GrantContext<'_>,
     ) -> Result<PublishGrantsResponse> {
         let name = &self.origin.name;
+        if context.tenant.blocks_skill(name) {
+            let message = format!("an admin has blocked the skill `{name}`");
+            return Err(Fault::new(ErrorCode::DeniedByPolicy, message));
+        }
         // Denials add up: were they replaced, an agent could shed them by invoking an edited
         // manifest.
         let earlier = session
@@ -101,6 +107,7 @@ impl SkillGrants {
         session.skills.push(StoredSkill {
             origin: Some(self.origin.clone()),
             deny,
+            deleted_at: context.tenant.deleted_at(name),
         });
         Fault::check_limit(
             "invoked skills",
@@ -175,8 +182,9 @@ impl Policy {
         for stored in session.grants.iter().filter(|grant| grant.is_live(now)) {
             let origin = session.origin_of(stored);
             let reason = match Rule::parse(&mask::without_digests(&stored.rule)) {
-                Ok(rule) => context
-                    .obstacle(origin, &rule)
+                Ok(rule) => origin
+                    .and_then(|skill| snapshot.session.ended.get(&skill.name).copied())
+                    .or_else(|| context.obstacle(origin, &rule))
                     .map(|obstacle| obstacle.to_string()),
                 Err(error) => Some(error.to_string()),
             };
@@ -267,6 +275,7 @@ fn add(
         .map(|grant| (grant.rule, grant.id))
         .collect();
 
+    let ended = origin.and_then(|skill| context.snapshot.ended_in(session).remove(&skill.name));
     let mut outcome = PublishGrantsResponse::default();
     for (rule, text) in rules.iter().zip(&texts) {
         let grant = StoredGrant {
@@ -279,7 +288,7 @@ fn add(
             grantor: Some(grantor.clone()),
         };
         let obstacle = context.obstacle(origin, rule);
-        match obstacle {
+        match ended.or(obstacle) {
             None => outcome.grants.push(describe(&grant, origin)),
             Some(obstacle) => outcome.withheld.push(Withheld {
                 rule: mask::without_digests(text),

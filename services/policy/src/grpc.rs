@@ -77,6 +77,7 @@ serve!(DecisionService {
     settle(SettleRequest) -> SettleResponse;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, listing;
+    summarize_decisions(SummarizeDecisionsRequest) -> SummarizeDecisionsResponse, listing;
     record_change(RecordChangeRequest) -> RecordChangeResponse;
 }
     type CheckStreamStream = Answers;
@@ -116,4 +117,7 @@ serve!(TenantService {
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse;
     list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse;
+    set_block(SetBlockRequest) -> SetBlockResponse;
+    list_blocks(ListBlocksRequest) -> ListBlocksResponse;
+    admit_caller(AdmitCallerRequest) -> AdmitCallerResponse;
 });

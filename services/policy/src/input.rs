@@ -9,9 +9,9 @@ use crate::limits;
 
 /// A call whose input is known to be JSON.
 pub struct ReadCall<'a> {
-    call: &'a Call,
+    pub call: &'a Call,
     pub input: Value,
-    disk: Option<Disk>,
+    pub disk: Option<Disk>,
 }
 
 impl<'a> ReadCall<'a> {

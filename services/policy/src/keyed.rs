@@ -84,9 +84,9 @@ impl Policy {
         request: FindSessionRequest,
     ) -> Result<FindSessionResponse> {
         let who = Principal::new(request.caller)?;
-        let (snapshot, _) = self
+        let snapshot = self
             .state
-            .admitted(&who, &id_of(&who, &request.key))
+            .reachable(&who, &id_of(&who, &request.key))
             .await?;
         let stored = &snapshot.session.stored;
         Ok(FindSessionResponse {

@@ -2,12 +2,14 @@
 //!
 //! The service is stateless. What it holds is a cache, which the store confirms on every request.
 
+mod archive;
 mod audit;
+mod blocks;
 mod checks;
 mod children;
-mod choices;
 mod counters;
 mod explain;
+mod filter;
 mod grants;
 mod grpc;
 mod input;
@@ -15,8 +17,9 @@ mod keyed;
 mod limits;
 mod log;
 mod losses;
+mod policies;
+pub mod replay;
 mod rules;
-mod scan;
 mod sessions;
 mod settle;
 mod state;
@@ -29,11 +32,13 @@ mod update;
 use std::sync::Arc;
 
 pub use audit::mirror::flush_mirror;
+pub use policies::{policy_from_proto, policy_to_proto, rules_to_proto};
 use skillgate_config::{Config, LiveConfig};
 use skillgate_store::{Backend, Lifetime};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
+    archive::Archive,
     state::{State, Witness},
     store::{PolicyStore, RedisStore, Retention, RuleVersions, SqliteStore},
 };
@@ -44,6 +49,7 @@ pub struct Policy {
     live: LiveConfig,
     store: Arc<dyn PolicyStore>,
     state: Arc<State>,
+    archive: Option<Arc<Archive>>,
     shutdown: CancellationToken,
     _watching: Option<Arc<AbortOnDropHandle<()>>>,
 }
@@ -55,8 +61,9 @@ impl Policy {
         let config = live.get();
         let retention = Retention {
             session: Lifetime(config.session_ttl),
-            log_age: Lifetime(config.decision_log.max_age),
+            log_age: Lifetime(config.decision_log.max_age()),
             log_entries: config.decision_log.max_entries,
+            is_archived: config.decision_log.archive.is_some(),
             sessions: skillgate_wire::MAX_SESSIONS_PER_TENANT,
             descendants: limits::DESCENDANTS,
         };
@@ -76,8 +83,28 @@ impl Policy {
             live,
             store,
             state,
+            archive: None,
             shutdown,
         }
+    }
+
+    /// Starts what only a server does: recording edits of the configuration, and archiving the log.
+    pub fn serving(mut self) -> skillgate_wire::Result<Self> {
+        let config = self.config();
+        if let Some(url) = &config.decision_log.archive {
+            let archive = Arc::new(Archive::new(url.expose())?);
+            let archiver = log::Archiver::new(
+                archive.clone(),
+                self.state.clone(),
+                config.decision_log.max_age(),
+            );
+            // It goes on while the server drains.
+            tokio::spawn(archiver.run());
+            self.archive = Some(archive);
+        }
+        let recording = self.clone().record_edits();
+        tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(recording));
+        Ok(self)
     }
 
     fn config(&self) -> Arc<Config> {

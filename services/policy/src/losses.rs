@@ -2,17 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use skillgate_proto::common::v1::Caller;
 use skillgate_telemetry::metrics;
-use skillgate_wire::{Fault, Principal, Result, Role};
+use skillgate_wire::{Fault, Result};
 
-use crate::{Policy, state::State};
+use crate::{Policy, audit, state::State};
 
 const REFUSAL: &str = "the store has lost this tenant's rules, or gone back to older ones, so its \
     calls are refused until an operator restores the store or runs `skillgate accept-loss`";
-
-/// The subject of the record of an accepted loss.
-const OPERATOR: &str = "operator";
 
 impl State {
     /// Fails if the store holds an older version of the tenant than it once did.
@@ -76,12 +72,7 @@ impl Policy {
 
     /// Makes what is stored for the tenant now its newest version, so that checks resume on it.
     pub async fn accept_loss(&self, tenant: &str) -> Result<()> {
-        let who = Principal::new(Some(Caller {
-            tenant: tenant.to_owned(),
-            subject: OPERATOR.to_owned(),
-            role: Role::Admin.into(),
-            ..Caller::default()
-        }))?;
+        let who = audit::operator(tenant)?;
         let accepting = self.state.update_tenant(&who, |stored| {
             stored.version = Some(self.state.newest_version(tenant) + 1);
             Ok(())

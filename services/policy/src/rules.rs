@@ -17,6 +17,9 @@ const SHARED_RULES: usize = 4_096;
 /// The largest compiled rule that is cached. Braces can make a short rule large.
 const SHARED_RULE_BYTES: usize = 4_096;
 
+/// The words by which a warning says that a rule was left out.
+pub const DROPPED: &str = "dropped the";
+
 #[derive(Default)]
 pub struct Read {
     pub entries: Vec<Entry>,
@@ -82,7 +85,7 @@ fn read_with(
                     read.entries.push(entry);
                 }
                 Err(fault) if decision == Decision::Allow => {
-                    read.warnings.push(format!("dropped the {fault}"))
+                    read.warnings.push(format!("{DROPPED} {fault}"))
                 }
                 Err(fault) => return Err(fault),
             }

@@ -1,6 +1,6 @@
 //! Opens, reads, changes and closes sessions.
 
-use skillgate_engine::Mode;
+use skillgate_engine::{Mode, remote};
 use skillgate_proto::{policy::v1::*, stored::StoredSession};
 use skillgate_store::Keys;
 use skillgate_wire::{
@@ -41,6 +41,8 @@ impl Policy {
                 keyed::id_of(&who, &request.key)
             },
             subject: who.subject().to_owned(),
+            role: who.role().into(),
+            groups: who.groups().to_vec(),
             workspace: Some(workspace),
             agent: self.known_agent(limits::permitted_agent(
                 &self.config(),
@@ -96,7 +98,7 @@ impl Policy {
                 .kept_by_session(&session.instance, &session.workspace().project_skills),
             stored: stored::stamp(session)?,
         };
-        let tenant = self.state.load_tenant(who.tenant()).await?;
+        let tenant = self.state.admitted_tenant(who).await?;
         let records = audit::changes::of_new_session(who, &tenant, session);
         let limit = self
             .config()
@@ -154,6 +156,9 @@ impl Policy {
             .load(who.tenant(), &request.session_id, usage)
             .await?;
         snapshot.admit(&who)?;
+        if !request.passive {
+            snapshot.tenant.admit(&who)?;
+        }
         Ok(GetSessionResponse {
             session: Some(snapshot.describe()),
         })
@@ -165,6 +170,7 @@ impl Policy {
     ) -> Result<ListSessionsResponse> {
         let who = Principal::new(request.caller)?;
         who.require(Role::User, "listing sessions")?;
+        self.state.admitted_tenant(&who).await?;
         let page_size = skillgate_wire::page_size(request.page_size)?;
         let mut cursor = request.cursor;
         if !cursor.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -366,5 +372,24 @@ fn valid_workspace(workspace: Option<Workspace>) -> Result<Workspace> {
         workspace.project_skills.len(),
         limits::NAME_BYTES,
     )?;
+    Fault::check_limit(
+        "bytes of `agent`",
+        workspace.external_agent.len(),
+        MAX_ID_BYTES,
+    )?;
+    Fault::check_limit(
+        "bytes of `remote`",
+        workspace.remote.len(),
+        limits::PATH_BYTES,
+    )?;
+    workspace.remote = remote::normalize(&workspace.remote);
+    Fault::check_limit(
+        "bytes of `remote`",
+        workspace.remote.len(),
+        remote::MAX_BYTES,
+    )?;
+    if workspace.remote.contains(char::is_control) {
+        return Err(Fault::invalid("`remote` must be one line"));
+    }
     Ok(workspace)
 }

@@ -1,14 +1,10 @@
 //! Settles a call that a person voted on or typed. The rules are checked again first.
 
-use skillgate_engine::{self as engine, Decision};
 use skillgate_proto::policy::v1::{self, settle_request::Occasion as Settlement, *};
 use skillgate_wire::{Fault, Principal, Result, Role};
 use uuid::Uuid;
 
-use crate::{
-    Policy, audit,
-    checks::{self, question::Effort},
-};
+use crate::{Policy, audit, checks::question::Occasion};
 
 impl Policy {
     pub(crate) async fn settle(&self, request: SettleRequest) -> Result<SettleResponse> {
@@ -27,42 +23,22 @@ impl Policy {
             calls: vec![call],
             instance: request.instance,
         };
-        let verdict = match request
-            .occasion
-            .ok_or_else(|| Fault::invalid("`approval` or `typed` is missing"))?
-        {
-            Settlement::Typed(_) => {
-                who.require(Role::User, "running a typed command")?;
-                self.decide_and_record(
-                    batch,
-                    decide_for_user,
-                    move |verdict| typed(verdict, who.subject()),
-                    Vec::new(),
-                )
-                .await?
-                .pop()
-            }
+        let said = request.occasion;
+        let said = said.ok_or_else(|| Fault::invalid("`approval` or `typed` is missing"))?;
+        match &said {
+            Settlement::Typed(_) => who.require(Role::User, "running a typed command")?,
             Settlement::Approval(approval) if approval.approved && approval.approver.is_empty() => {
                 return Err(Fault::invalid("an approval needs an `approver`"));
             }
-            Settlement::Approval(approval) => {
-                let vote = approval.clone();
-                match self
-                    .decide_and_record(
-                        batch,
-                        Effort::decide,
-                        move |verdict| voted(verdict, &vote),
-                        Vec::new(),
-                    )
-                    .await
-                {
-                    Err(fault) if fault.is_session_not_found() => Some(
-                        self.deny_late(&who, &request.session_id, &names, approval)
-                            .await?,
-                    ),
-                    outcome => outcome?.pop(),
-                }
-            }
+            Settlement::Approval(_) => {}
+        }
+        let settling = self.decide_and_record(batch, Occasion::Settlement(said.clone()));
+        let verdict = match (settling.await, said) {
+            (Err(fault), Settlement::Approval(approval)) if fault.is_session_not_found() => Some(
+                self.deny_late(&who, &request.session_id, &names, approval)
+                    .await?,
+            ),
+            (outcome, _) => outcome?.pop(),
         };
         Ok(SettleResponse { verdict })
     }
@@ -87,91 +63,5 @@ impl Policy {
         })
         .await?;
         Ok(verdict)
-    }
-}
-
-fn voted(verdict: engine::Verdict, approval: &Approval) -> Verdict {
-    let Approval {
-        approved,
-        approver,
-        refusal,
-        asked_decision_id,
-    } = approval.clone();
-    let settled = match verdict.decision {
-        Decision::Deny => checks::identified(verdict),
-        _ if approved => overruled(
-            verdict,
-            Decision::Allow,
-            format!("{approver} approved the call"),
-            approver,
-        ),
-        _ => overruled(verdict, Decision::Deny, refusal, approver),
-    };
-    Verdict {
-        asked_decision_id,
-        ..settled
-    }
-}
-
-/// Ignores modes, ceilings and `readonly`, which restrict only the agent. They would refuse the
-/// call before any rule was checked.
-fn decide_for_user(
-    effort: Effort,
-    policy: &engine::Policy<'_>,
-    call: &engine::Call<'_>,
-) -> Option<engine::Verdict> {
-    let mut context = policy.context.clone();
-    context.mode = engine::Mode::Default;
-    context.read_only = None;
-    effort.decide(
-        &engine::Policy {
-            context: &context,
-            rules: policy.rules,
-            ceilings: &[],
-        },
-        call,
-    )
-}
-
-fn typed(verdict: engine::Verdict, subject: &str) -> Verdict {
-    match verdict.decision {
-        Decision::Deny => checks::identified(verdict),
-        _ if verdict.might_be_denied => {
-            let reason = format!("a deny rule might match the command: {}", verdict.reason);
-            overruled(verdict, Decision::Deny, reason, String::new())
-        }
-        _ => overruled(
-            verdict,
-            Decision::Allow,
-            format!("{subject} typed the command"),
-            subject.to_owned(),
-        ),
-    }
-}
-
-/// The actions that no rule allowed take the new decision.
-fn overruled(
-    mut verdict: engine::Verdict,
-    decision: Decision,
-    reason: String,
-    approver: String,
-) -> Verdict {
-    for action in verdict
-        .actions
-        .iter_mut()
-        .filter(|action| action.decision != Decision::Allow)
-    {
-        action.decision = decision;
-        action.note = Some(
-            action
-                .note
-                .take()
-                .map_or_else(|| reason.clone(), |note| format!("{note}; {reason}")),
-        );
-    }
-    let verdict = engine::Verdict::new(decision, reason, verdict.actions, verdict.might_be_denied);
-    Verdict {
-        approver,
-        ..checks::identified(verdict)
     }
 }

@@ -1,49 +1,102 @@
-//! A tenant's stored rules and approved skill digests.
+//! A tenant's stored rules, policies and approved skill digests.
 
+use std::sync::Arc;
+
+use skillgate_config::{Config, MAX_POLICIES};
 use skillgate_proto::{common::v1::Caller, policy::v1::*, stored::StoredTenant};
-use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, off_thread_if};
 use uuid::Uuid;
 
-use crate::{Policy, limits, rules};
+use crate::{
+    Policy, limits,
+    policies::{policy_from_proto, policy_to_proto, rules_to_proto},
+    rules,
+    state::Tenant,
+};
 
 /// The revision of a tenant that has never stored rules.
 const FIRST_REVISION: &str = "0";
 
 impl Policy {
     pub(crate) async fn get_rules(&self, request: GetRulesRequest) -> Result<GetRulesResponse> {
-        let tenant = self
-            .state
-            .load_tenant(admin(request.caller)?.tenant())
-            .await?;
-        let rules = tenant.stored.rules.clone().unwrap_or_default();
+        let (who, tenant) = self.admin(request.caller).await?;
+        if request.configured {
+            let config = tenant.config();
+            let rules = config
+                .rules
+                .iter()
+                .chain(&config.tenant(who.tenant()).rules);
+            return Ok(GetRulesResponse {
+                rules: Some(rules_to_proto(rules)),
+                policies: config
+                    .policies_of(who.tenant())
+                    .map(policy_to_proto)
+                    .collect(),
+                revision: config.revision.clone(),
+            });
+        }
         Ok(GetRulesResponse {
-            rules: Some(rules),
+            rules: Some(tenant.stored.rules.clone().unwrap_or_default()),
+            policies: tenant.stored.policies.clone(),
             revision: revision_of(&tenant.stored).to_owned(),
         })
     }
 
     pub(crate) async fn put_rules(&self, request: PutRulesRequest) -> Result<PutRulesResponse> {
-        let who = admin(request.caller)?;
+        let (who, before) = self.admin(request.caller).await?;
         let rules = request
             .rules
             .ok_or_else(|| Fault::invalid("`rules` is missing"))?;
-        self.check_rule_quota(&who, [&rules])?;
-        let warnings = rules::validate(&rules).await?;
-        let revision = Uuid::new_v4().simple().to_string();
-        let change = self.state.update_tenant(&who, |tenant| {
-            if !request.if_revision.is_empty() && request.if_revision != revision_of(tenant) {
-                return Err(Fault::new(
-                    ErrorCode::RevisionMismatch,
-                    "the rules have changed since they were read",
-                ));
-            }
-            tenant.rules = Some(rules.clone());
-            tenant.revision.clone_from(&revision);
-            Ok(())
-        });
-        change.await?;
+        let mut policies = request.policies.map(|it| it.policies);
+        let in_force = policies.as_ref().unwrap_or(&before.stored.policies);
+        let all = || {
+            in_force
+                .iter()
+                .flat_map(|it| &it.permissions)
+                .chain([&rules])
+        };
+        self.check_rule_quota(&who, all())?;
+        Fault::check_limit("rules", all().map(limits::rule_count).sum(), limits::RULES)?;
+        let mut warnings = rules::validate(&rules).await?;
+        let mut unknown = Vec::new();
+        if let Some(given) = policies.take() {
+            let (config, name) = (self.config(), who.tenant().to_owned());
+            let checked =
+                off_thread_if(true, move || checked_policies(&config, &name, given)).await?;
+            (policies, unknown) = (Some(checked.policies), checked.unknown_groups);
+            warnings.extend(checked.warnings);
+        }
+        let dropped = warnings.iter().filter(|it| it.contains(rules::DROPPED));
+        if let Some(fatal) = dropped.chain(&unknown).next().filter(|_| request.strict) {
+            return Err(Fault::new(
+                ErrorCode::InvalidRule,
+                format!("nothing is stored: {fatal}"),
+            ));
+        }
+        warnings.extend(unknown);
+
+        let mut revision = revision_of(&before.stored).to_owned();
+        if !request.dry_run {
+            revision = Uuid::new_v4().simple().to_string();
+            let change = self.state.update_tenant(&who, |tenant| {
+                if !request.if_revision.is_empty() && request.if_revision != revision_of(tenant) {
+                    return Err(Fault::new(
+                        ErrorCode::RevisionMismatch,
+                        "the rules have changed since they were read",
+                    ));
+                }
+                tenant.rules = Some(rules.clone());
+                if let Some(policies) = &policies {
+                    tenant.policies.clone_from(policies);
+                }
+                tenant.revision.clone_from(&revision);
+                Ok(())
+            });
+            change.await?;
+        }
         Ok(PutRulesResponse {
             rules: Some(rules),
+            policies: policies.unwrap_or_else(|| before.stored.policies.clone()),
             revision,
             warnings,
         })
@@ -53,7 +106,7 @@ impl Policy {
         &self,
         request: ApproveSkillRequest,
     ) -> Result<ApproveSkillResponse> {
-        let who = admin(request.caller)?;
+        let (who, _) = self.admin(request.caller).await?;
         let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
             if let Err(place) = tenant.approved_digests.binary_search(&digest) {
@@ -72,7 +125,7 @@ impl Policy {
         &self,
         request: WithdrawSkillRequest,
     ) -> Result<WithdrawSkillResponse> {
-        let who = admin(request.caller)?;
+        let (who, _) = self.admin(request.caller).await?;
         let digest = valid_digest(&request.digest)?;
         let change = self.state.update_tenant(&who, |tenant| {
             tenant
@@ -87,20 +140,50 @@ impl Policy {
         &self,
         request: ListApprovedSkillsRequest,
     ) -> Result<ListApprovedSkillsResponse> {
-        let tenant = self
-            .state
-            .load_tenant(admin(request.caller)?.tenant())
-            .await?;
+        let (_, tenant) = self.admin(request.caller).await?;
         Ok(ListApprovedSkillsResponse {
             digests: tenant.stored.approved_digests.clone(),
         })
     }
+
+    async fn admin(&self, caller: Option<Caller>) -> Result<(Principal, Arc<Tenant>)> {
+        let who = Principal::new(caller)?;
+        who.require(Role::Admin, "managing the tenant's rules and approvals")?;
+        let tenant = self.state.admitted_tenant(&who).await?;
+        Ok((who, tenant))
+    }
 }
 
-fn admin(caller: Option<Caller>) -> Result<Principal> {
-    let who = Principal::new(caller)?;
-    who.require(Role::Admin, "managing the tenant's rules and approvals")
-        .map(|()| who)
+#[derive(Default)]
+struct CheckedPolicies {
+    policies: Vec<NamedPolicy>,
+    warnings: Vec<String>,
+    unknown_groups: Vec<String>,
+}
+
+fn checked_policies(
+    config: &Config,
+    tenant: &str,
+    given: Vec<NamedPolicy>,
+) -> Result<CheckedPolicies> {
+    Fault::check_limit("policies", given.len(), MAX_POLICIES)?;
+    let mut checked = CheckedPolicies::default();
+    for named in given {
+        if checked.policies.iter().any(|it| it.name == named.name) {
+            return Err(Fault::invalid(format!(
+                "two policies are called `{}`",
+                named.name
+            )));
+        }
+        let (policy, warnings) = policy_from_proto(&named)?;
+        checked.warnings.extend(warnings);
+        checked
+            .unknown_groups
+            .extend(config.unknown_groups(tenant, &policy));
+        // As it was read, so that a remote's credentials are not stored.
+        checked.policies.push(policy_to_proto(&policy));
+    }
+    Ok(checked)
 }
 
 fn revision_of(tenant: &StoredTenant) -> &str {

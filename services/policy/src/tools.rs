@@ -57,10 +57,8 @@ impl Policy {
         &self,
         request: ListEffectiveToolsRequest,
     ) -> Result<ListEffectiveToolsResponse> {
-        let (snapshot, _) = self
-            .state
-            .admitted(&Principal::new(request.caller)?, &request.session_id)
-            .await?;
+        let who = Principal::new(request.caller)?;
+        let (snapshot, _) = self.state.admitted(&who, &request.session_id).await?;
         Fault::check_limit("tools", request.offered.len(), limits::TOOLS_PER_SESSION)?;
         let mut names = HashSet::new();
         let built_in: Vec<_> = snapshot
@@ -76,7 +74,7 @@ impl Policy {
             .chain(&built_in)
             .chain(snapshot.session.declared_tools());
         let all = all.filter(|tool| names.insert(&tool.name));
-        let tools = snapshot.with_policy(|policy| {
+        let tools = snapshot.with_policy(&snapshot.policies(&who), |policy| {
             all.filter(|tool| is_visible(policy, &tool.name, tool.read_only))
                 .cloned()
                 .collect()

@@ -129,7 +129,7 @@ impl State {
 
     /// Reports a session as missing only once the store's replicas have lost it too.
     pub async fn authorize_close(&self, who: &Principal, id: &str) -> Result<Snapshot> {
-        let mut found = self.admitted(who, id).await;
+        let mut found = self.reachable(who, id).await;
         if found
             .as_ref()
             .is_err_and(|fault| fault.is_session_not_found())
@@ -139,9 +139,9 @@ impl State {
                 .await?
         {
             // It belongs to someone else, or a failover has just brought it back.
-            found = self.admitted(who, id).await;
+            found = self.reachable(who, id).await;
         }
-        Ok(found?.0)
+        found
     }
 }
 

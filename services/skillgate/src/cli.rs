@@ -4,8 +4,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use skillgate_agents::Agent;
 
 use crate::commands::{
-    Outcome, accept_loss, acp, check, completions, confine, console, health, hook, init,
-    oversee::{approve, decisions, grant, grants, revoke, sessions, suggest},
+    Outcome, accept_loss, acp, check, completions, confine, console, health, hook, init, login,
+    oversee::{approve, block, decisions, grant, grants, replay, revoke, sessions, suggest},
     rules, serve, skill, status, test,
 };
 
@@ -21,6 +21,10 @@ struct Cli {
 enum Command {
     /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
     Init(init::Args),
+    /// Sign in to a team's gateway
+    Login(login::Args),
+    /// Sign out of a gateway
+    Logout(login::LogoutArgs),
     /// Show what governs this folder, what is in force, and what is wrong
     Status(status::Args),
     /// Decide one call as the hooks here would, and explain the answer
@@ -29,6 +33,8 @@ enum Command {
     Decisions(Box<decisions::Args>),
     /// Show the rules that would have spared the most prompts, or add them
     Suggest(suggest::Args),
+    /// Show the logged calls that other rules would decide otherwise
+    Replay(replay::Args),
     /// Open the web console
     Console(console::Args),
     /// List the sessions
@@ -41,9 +47,13 @@ enum Command {
     Revoke(revoke::Args),
     /// List the calls that wait for approval at a gateway, or answer one
     Approve(approve::Args),
+    /// Stop a person or a skill at the next call
+    Block(block::Args),
+    /// Lift a block
+    Unblock(block::Args),
     /// List, lint and approve skills
     Skill(skill::Args),
-    /// Work with the rules of settings and configuration files
+    /// Lint files of rules, or store one at a gateway
     Rules(rules::Args),
     /// Run files of policy cases
     Test(test::Args),
@@ -91,6 +101,11 @@ impl Cli {
             Command::Grants(args) => grants::run(args),
             Command::Revoke(args) => revoke::run(args),
             Command::Approve(args) => approve::run(args),
+            Command::Login(args) => login::run(args),
+            Command::Logout(args) => login::logout(args),
+            Command::Replay(args) => replay::run(args),
+            Command::Block(args) => block::run(args, true),
+            Command::Unblock(args) => block::run(args, false),
             Command::Init(args) => init::run(args),
             Command::Status(args) => status::run(args),
             Command::Suggest(args) => suggest::run(args),

@@ -22,7 +22,14 @@ pub fn enter_tenant(config: &mut Config, name: Option<&str>) -> Result<()> {
         .remove(name)
         .or(can_be_unlisted.then_some(defaults));
     let tenant = tenant.ok_or_else(|| format!("the configuration has no tenant `{name}`"))?;
-    config.rules.extend(tenant.rules);
+    if !tenant.shadow {
+        config.rules.extend(tenant.rules);
+    }
+    let policies = tenant.policies.into_iter().map(|mut policy| {
+        policy.shadow |= tenant.shadow;
+        policy
+    });
+    config.policies.extend(policies);
     config.workspace = tenant.workspace.or(config.workspace.take());
 
     config.approval_mode = config.approval_mode.min(config.max_approval_mode);

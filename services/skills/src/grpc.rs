@@ -1,10 +1,12 @@
 //! The gRPC handlers: each call gets a span, and its fault becomes a status.
 
 use skillgate_proto::{
-    policy::v1::{RecordChangeRequest, SkillDigest, record_change_request::Change},
+    policy::v1::{
+        AdmitCallerRequest, RecordChangeRequest, SkillDigest, record_change_request::Change,
+    },
     skills::v1::{skill_service_server::SkillService, *},
 };
-use skillgate_wire::Principal;
+use skillgate_wire::{Principal, Role};
 use tonic::{Request, Response, Status};
 use tracing::instrument;
 
@@ -13,7 +15,16 @@ use crate::{Skills, listing_of};
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Skills {
-    /// The policy service owns the log, so a change is made, then recorded, then acknowledged.
+    /// Refuses all but an admin who is not blocked.
+    async fn admit(&self, who: &Principal, action: &str) -> Result<(), Status> {
+        who.require(Role::Admin, action)?;
+        let request = Request::new(AdmitCallerRequest {
+            caller: who.caller(),
+        });
+        self.policy.tenants.admit_caller(request).await.map(drop)
+    }
+
+    /// The policy service owns the log, so a change is acknowledged only once that has it.
     async fn record(&self, who: &Principal, change: Change) -> Result<(), Status> {
         let request = Request::new(RecordChangeRequest {
             caller: who.caller(),
@@ -70,6 +81,7 @@ impl SkillService for Skills {
             content,
         } = request.into_inner();
         let who = Principal::new(caller)?;
+        self.admit(&who, "storing a skill").await?;
         let skill = self.manifests.put_tenant_skill(&who, name, content).await?;
         self.record(
             &who,
@@ -89,15 +101,15 @@ impl SkillService for Skills {
     ) -> Reply<DeleteTenantSkillResponse> {
         let DeleteTenantSkillRequest { caller, name } = request.into_inner();
         let who = Principal::new(caller)?;
+        self.admit(&who, "deleting a skill").await?;
+        self.manifests.require_tenant_skill(&who, &name).await?;
+        // The record ends the skill's grants. It comes first, so that a retry can still make it.
+        let deleted = SkillDigest {
+            name: name.clone(),
+            digest: String::new(),
+        };
+        self.record(&who, Change::SkillDeleted(deleted)).await?;
         self.manifests.delete_tenant_skill(&who, &name).await?;
-        self.record(
-            &who,
-            Change::SkillDeleted(SkillDigest {
-                name,
-                digest: String::new(),
-            }),
-        )
-        .await?;
         Ok(Response::new(DeleteTenantSkillResponse {}))
     }
 }

@@ -50,6 +50,8 @@ impl Skills {
         if by_model && !grant_nothing {
             self.check_model_call(&authorized, &skill.name, request.approved)
                 .await?;
+        } else if !grant_nothing && !request.approved {
+            self.check_typed(&authorized, &skill.name).await?;
         }
 
         let withheld = rights.withheld.iter().map(|held| Withheld {
@@ -83,7 +85,7 @@ impl Skills {
     }
 
     /// With an agent's credential the call must be allowed. A user who relays the model's choice
-    /// has approved it, so only a deny rule stops it.
+    /// has approved it, so only a deny rule or a policy's approvers stop it.
     async fn check_model_call(
         &self,
         authorized: &Authorized,
@@ -92,13 +94,19 @@ impl Skills {
     ) -> Result<()> {
         // A hook has checked and recorded the call already.
         let is_repeat = authorized.who.door() == Door::Hooks;
-        let unrecorded =
-            [Decision::Allow, Decision::Ask, Decision::Deny].map(|decision| Override {
-                decision: decision.into(),
-                reason: "as it was before".to_owned(),
-                unrecorded: true,
-                ..Override::default()
-            });
+        let answers = [
+            (Decision::Allow, Condition::Unspecified),
+            (Decision::Ask, Condition::Unspecified),
+            (Decision::Ask, Condition::Approvers),
+            (Decision::Deny, Condition::Unspecified),
+        ];
+        let unrecorded = answers.map(|(decision, condition)| Override {
+            decision: decision.into(),
+            condition: condition.into(),
+            reason: "as it was before".to_owned(),
+            unrecorded: true,
+            ..Override::default()
+        });
         let request = Request::new(CheckRequest {
             caller: authorized.who.caller(),
             session_id: authorized.session.id.clone(),
@@ -119,11 +127,32 @@ impl Skills {
             verdict.decision = applied.decision;
         }
         if authorized.who.role() >= Role::User
+            && (is_repeat || verdict.approvers.is_empty())
             && !(verdict.decision() == Decision::Deny && is_restricted_by_rule(&verdict))
         {
             return Ok(());
         }
         skills::require_allowed(name, &verdict, approved)
+    }
+
+    /// A person needs no rule to invoke a skill, but cannot stand in for a policy's approvers.
+    async fn check_typed(&self, authorized: &Authorized, name: &str) -> Result<()> {
+        let request = Request::new(ExplainRequest {
+            caller: authorized.who.caller(),
+            session_id: authorized.session.id.clone(),
+            call: Some(skills::call(name)),
+        });
+        let verdict = self
+            .policy
+            .decisions
+            .explain(request)
+            .await?
+            .into_inner()
+            .verdict;
+        match verdict.filter(|verdict| !verdict.approvers.is_empty()) {
+            Some(verdict) => skills::require_allowed(name, &verdict, false),
+            None => Ok(()),
+        }
     }
 
     /// A skill with no rules is published too: that makes its folder readable and ends an earlier

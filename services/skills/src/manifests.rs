@@ -15,7 +15,7 @@ use skillgate_proto::{
     policy::v1::Workspace,
     skills::v1::{self as proto, ManifestFile},
 };
-use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, off_thread_if};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, off_thread_if};
 
 use crate::{
     describe::describe,
@@ -240,7 +240,6 @@ impl Manifests {
         name: String,
         content: Vec<u8>,
     ) -> Result<proto::Skill> {
-        who.require(Role::Admin, "storing a skill")?;
         let stored = TenantSkill { name, content };
         let config = self.live.get();
         let (skill, stored) = off_thread_if(true, move || {
@@ -278,14 +277,17 @@ impl Manifests {
         }))
     }
 
-    pub async fn delete_tenant_skill(&self, who: &Principal, name: &str) -> Result<()> {
-        who.require(Role::Admin, "deleting a skill")?;
-        if !self.store.delete_tenant_skill(who.tenant(), name).await? {
-            return Err(Fault::new(
-                ErrorCode::SkillNotFound,
-                format!("the tenant has stored no skill `{name}`"),
-            ));
+    pub async fn require_tenant_skill(&self, who: &Principal, name: &str) -> Result<()> {
+        let stored = self.store.tenant_skills(who.tenant()).await?;
+        if stored.iter().any(|skill| skill.name == name) {
+            return Ok(());
         }
+        let message = format!("the tenant has stored no skill `{name}`");
+        Err(Fault::new(ErrorCode::SkillNotFound, message))
+    }
+
+    pub async fn delete_tenant_skill(&self, who: &Principal, name: &str) -> Result<()> {
+        self.store.delete_tenant_skill(who.tenant(), name).await?;
         tracing::info!(
             tenant = who.tenant(),
             skill = name,

@@ -26,3 +26,15 @@ spec:
         - ipBlock:
             cidr: 0.0.0.0/0
             except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: skillgate-archive
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: skillgate, app.kubernetes.io/component: policy }
+  policyTypes: [Egress]
+  egress:
+    # PostgreSQL. Add `to` with its addresses.
+    - ports: [{ port: 5432 }]

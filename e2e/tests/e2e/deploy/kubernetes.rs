@@ -85,6 +85,9 @@ impl Manifests {
         for variable in items(&container["env"]) {
             let source = &variable["valueFrom"];
             let name = variable["name"].as_str().unwrap();
+            if source["secretKeyRef"]["optional"] == true {
+                continue;
+            }
             let value = if let Some(value) = variable["value"].as_str() {
                 expand(value, &variables)
             } else if source["fieldRef"]["fieldPath"] == "status.podIP" {

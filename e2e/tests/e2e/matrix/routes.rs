@@ -306,6 +306,12 @@ fn of_the_tenant() -> Vec<Row> {
         bare("DELETE /skills/{name}", unknown_abroad)
             .given(Given::TenantData)
             .changes(SKILLS),
+        bare("GET /decisions/summary", USERS),
+        bare("GET /blocks", TENANT),
+        bare("PUT /blocks/subjects/{name}", TENANT).changes(BLOCKED_SUBJECTS),
+        bare("DELETE /blocks/subjects/{name}", TENANT),
+        bare("PUT /blocks/skills/{name}", TENANT).changes(BLOCKED_SKILLS),
+        bare("DELETE /blocks/skills/{name}", TENANT),
         bare("GET /skill-approvals", TENANT)
             .given(Given::TenantData)
             .shows("{digest}"),

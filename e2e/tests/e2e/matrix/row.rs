@@ -33,6 +33,8 @@ pub const TRAIL: Witness = (
     "/decisions/0/position",
 );
 pub const RULES: Witness = ("/rules", "/deny");
+pub const BLOCKED_SUBJECTS: Witness = ("/blocks", "/subjects");
+pub const BLOCKED_SKILLS: Witness = ("/blocks", "/skills");
 pub const DIGESTS: Witness = ("/skill-approvals", "/digests");
 
 /// These change again when a call is repeated, so the next cell needs no new scene.

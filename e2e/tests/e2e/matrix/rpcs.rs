@@ -243,6 +243,12 @@ fn of_the_tenant() -> Vec<Row> {
         rpc!(TenantService.put_rules, TENANT, |it| policy::PutRulesRequest {
             rules: Some(policy::Rules { deny: vec![it.fill("Bash({name})")], ..Default::default() }),
         }).changes(RULES),
+        rpc!(DecisionService.summarize_decisions, USERS, |_| policy::SummarizeDecisionsRequest { period_millis: 60_000, }),
+        rpc!(TenantService.list_blocks, TENANT, |_| policy::ListBlocksRequest {}),
+        rpc!(TenantService.admit_caller, ANYONE, |_| policy::AdmitCallerRequest {}),
+        rpc!(TenantService.set_block, TENANT, |it| policy::SetBlockRequest {
+            target: Some(policy::set_block_request::Target::Subject(it.fill("{name}"))), blocked: true,
+        }).changes(BLOCKED_SUBJECTS),
         rpc!(TenantService.list_approved_skills, TENANT, |_| policy::ListApprovedSkillsRequest {})
             .given(Given::TenantData).shows("{digest}"),
         rpc!(TenantService.approve_skill, TENANT, |it| policy::ApproveSkillRequest { digest: it.fill("{digest}"), })

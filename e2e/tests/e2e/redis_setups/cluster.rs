@@ -156,6 +156,7 @@ async fn no_change_is_made_without_its_record_while_a_slot_moves() {
     let keys = Keys::of("t");
     let hour = Lifetime(Duration::from_secs(3600));
     let retention = Retention {
+        is_archived: false,
         session: hour,
         log_age: hour,
         log_entries: 100,

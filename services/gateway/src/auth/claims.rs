@@ -33,7 +33,43 @@ pub fn identity(settings: &Oidc, claims: &Value) -> Result<Caller, String> {
                 settings.claims.role
             )
         })?;
-    Ok(caller(&tenant, &subject, role_of(role)))
+    let mut caller = caller(&tenant, &subject, role_of(role));
+    match groups(settings, claims) {
+        Ok(groups) => caller.groups = groups,
+        Err(problem) => caller.groups_problem = problem,
+    }
+    Ok(caller)
+}
+
+/// The error is no reason to refuse the token, since its tenant may have no use for groups.
+fn groups(settings: &Oidc, claims: &Value) -> Result<Vec<String>, String> {
+    let path = &settings.claims.groups;
+    let Some(claim) = find(claims, path).filter(|claim| !claim.is_null()) else {
+        // Entra ID sends one of these in place of more than 200 groups.
+        let is_elsewhere = claims
+            .get("_claim_names")
+            .is_some_and(|it| it.get(path).is_some());
+        if is_elsewhere || claims.get("hasgroups").is_some_and(|it| it != false) {
+            return Err(format!(
+                "the provider left the `{path}` claim out of the JWT as too long; have it send \
+                 only the groups that are assigned to the application"
+            ));
+        }
+        return Ok(Vec::new());
+    };
+    let mut groups = Vec::new();
+    for item in items(claim) {
+        match item {
+            Value::String(name) => groups.push(name.clone()),
+            Value::Number(number) if !number.is_f64() => groups.push(number.to_string()),
+            Value::Object(names) if !claim.is_array() => groups.extend(names.keys().cloned()),
+            _ => return Err(format!("the JWT's `{path}` claim is not a list of names")),
+        }
+    }
+    groups.retain(|group| settings.groups.is_empty() || settings.groups.contains(group));
+    groups.sort_unstable();
+    groups.dedup();
+    Ok(groups)
 }
 
 /// `default` is the operator's tenant, and some providers let anybody give an organisation that
@@ -51,6 +87,12 @@ fn name(claims: &Value, path: &str) -> Result<String, String> {
         None | Some([Value::Null]) => return Err(format!("the JWT has no `{path}` claim")),
         Some([Value::String(name)]) => name.clone(),
         Some([Value::Number(number)]) if !number.is_f64() => number.to_string(),
+        // Keycloak's `organization` has the name as a key, with the organisation's attributes.
+        Some([Value::Object(names)])
+            if names.len() == 1 && names.values().all(Value::is_object) =>
+        {
+            names.keys().cloned().collect()
+        }
         Some(_) => return Err(format!("the JWT's `{path}` claim must be one name")),
     };
     if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {

@@ -145,7 +145,10 @@ fn tokens(config: &Config) -> Result<HashMap<TokenDigest, Caller>, StartError> {
         for token in &settings.tokens {
             callers.insert(
                 token.sha256,
-                caller(tenant, &token.subject, role_of(token.role)),
+                Caller {
+                    groups: token.groups.clone(),
+                    ..caller(tenant, &token.subject, role_of(token.role))
+                },
             );
         }
     }

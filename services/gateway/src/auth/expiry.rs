@@ -35,8 +35,8 @@ impl Credential {
         match &self.proof {
             Proof::Open => !accepted.is_required,
             Proof::Token(digest) => accepted.tokens.get(digest).is_some_and(|now| {
-                (&*now.tenant, &*now.subject, now.role())
-                    == (who.tenant(), who.subject(), who.role())
+                (&*now.tenant, &*now.subject, now.role(), &*now.groups)
+                    == (who.tenant(), who.subject(), who.role(), who.groups())
             }),
             Proof::Jwt(verified) => {
                 let provider = accepted.provider.as_ref();
@@ -69,6 +69,19 @@ impl Authenticated {
                 () = credential.expiry() => {}
             }
         }
+    }
+
+    /// The same caller, for a wait that may be longer than a JWT's life. The bearer has no way to
+    /// hand in a new one meanwhile.
+    pub fn outlasting_expiry(mut self) -> Self {
+        if let Some(Credential {
+            proof: proof @ Proof::Jwt(_),
+            ..
+        }) = &mut self.credential
+        {
+            *proof = Proof::Session;
+        }
+        self
     }
 
     /// Drops `work` if the credential is lost first.

@@ -39,7 +39,10 @@ impl Source {
                  whoever is on the way can forge JWTs"
             );
         }
-        let issuer = settings.jwks_url.is_none().then(|| settings.issuer.clone());
+        let issuer = settings
+            .issuer_template()
+            .unwrap_or_else(|| settings.issuer.clone());
+        let issuer = settings.jwks_url.is_none().then_some(issuer);
         Ok(Self {
             url,
             issuer,
@@ -53,6 +56,8 @@ pub struct Key {
     /// The key's only permitted algorithm, if the provider names one.
     algorithm: Option<Algorithm>,
     pub public: DecodingKey,
+    /// The only issuer that it signs for, if the provider names one.
+    pub issuer: Option<String>,
     jwk: Jwk,
     withdrawn: AtomicBool,
 }
@@ -77,6 +82,10 @@ impl Key {
             id: jwk.common.key_id.clone(),
             algorithm,
             public,
+            issuer: published
+                .get("issuer")
+                .and_then(Value::as_str)
+                .map(str::to_owned),
             jwk,
             withdrawn: AtomicBool::new(false),
         })
@@ -90,8 +99,13 @@ impl Key {
 
     /// Ignores certificates and other metadata, which can be renewed while the key stays the same.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.id, self.algorithm, &self.jwk.algorithm)
-            == (&other.id, other.algorithm, &other.jwk.algorithm)
+        (&self.id, &self.issuer, self.algorithm, &self.jwk.algorithm)
+            == (
+                &other.id,
+                &other.issuer,
+                other.algorithm,
+                &other.jwk.algorithm,
+            )
     }
 
     pub fn withdraw(&self) {

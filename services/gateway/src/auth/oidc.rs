@@ -8,7 +8,7 @@ use jsonwebtoken::{
 };
 use quick_cache::sync::Cache;
 use serde_json::Value;
-use skillgate_config::Oidc;
+use skillgate_config::{Oidc, TENANT_ID};
 use skillgate_proto::common::v1::Caller;
 use skillgate_wire::{Fault, Result, clock::since_epoch};
 use tokio::sync::watch;
@@ -129,7 +129,9 @@ impl Provider {
     fn try_known_keys(&self, token: &str, header: &Header) -> Option<Result<Verified>> {
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-        validation.set_issuer(&[&self.settings.issuer]);
+        if self.settings.issuer_template().is_none() {
+            validation.set_issuer(&[&self.settings.issuer]);
+        }
         validation.set_audience(&self.settings.audience);
         validation.leeway = LEEWAY.as_secs();
         validation.validate_nbf = true;
@@ -147,6 +149,16 @@ impl Provider {
     }
 
     fn accept_claims(&self, claims: &Value, key: &Arc<Key>) -> Result<Verified> {
+        // One set of keys serves all organisations, and each key says for which it may sign.
+        if let Some(template) = self.settings.issuer_template() {
+            let text = |name| claims.get(name).and_then(Value::as_str);
+            let of_tenant = |issuer: &String| text("tid").map(|id| issuer.replace(TENANT_ID, id));
+            let is_its_issuer =
+                |issuer| of_tenant(issuer).is_some_and(|it| Some(&*it) == text("iss"));
+            if !is_its_issuer(&template) || !key.issuer.iter().all(is_its_issuer) {
+                return Err(refusal(&ErrorKind::InvalidIssuer.into()));
+            }
+        }
         let seconds = claims
             .get("exp")
             .and_then(Value::as_f64)

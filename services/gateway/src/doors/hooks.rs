@@ -1,7 +1,10 @@
 //! The hook door: `POST /hooks/:agent`. Agents run the tool when a hook fails, so every failure is
 //! 200 and a deny.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use axum::{
@@ -15,15 +18,17 @@ use skillgate_agents::{
     hooks::{Answer, Event, Protocol, SAVE_A_TOKEN},
 };
 use skillgate_core::hooks;
-use skillgate_proto::policy::v1::Call;
+use skillgate_proto::policy::v1::{Call, Verdict};
 use skillgate_wire::{ErrorCode, Fault, Principal};
+use tokio_util::sync::CancellationToken;
 
 use super::{App, Shared, schemas};
 use crate::{
     auth::Authenticated,
     error::{Error, Result},
     http::extract::{Bytes, Params},
-    live::sessions::CLIENT_CLOSE,
+    live::{requests::Asking, sessions::CLIENT_CLOSE},
+    quotas::large::{MEMORY, weigh_rest},
 };
 
 /// Shorter than the timeout of `skillgate hook`, so that the user sees the gateway's reason.
@@ -39,11 +44,22 @@ pub async fn answer_hook(State(app): Shared, who: Authenticated, request: Reques
         let (agent, body) = read?;
         let payload = format.protocol.decode(&body)?;
         drop(body);
-        let responding = hooks::respond(&app.core, &*app, &who, agent, format.event, payload);
-        let too_slow = |_| Fault::new(ErrorCode::Timeout, "the gateway could not decide in time");
-        Ok(tokio::time::timeout(DEADLINE, responding)
-            .await
-            .map_err(too_slow)??)
+        let server = Server {
+            app: &app,
+            who: &who,
+            waits: AtomicBool::new(false),
+        };
+        let too_slow = async {
+            tokio::time::sleep(DEADLINE).await;
+            if server.waits.load(Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+            Fault::new(ErrorCode::Timeout, "the gateway could not decide in time")
+        };
+        tokio::select! {
+            answer = hooks::respond(&app.core, &server, &who, agent, format.event, payload) => Ok(answer?),
+            fault = too_slow => Err(fault.into()),
+        }
     };
     format.reply(answering.await)
 }
@@ -98,19 +114,56 @@ impl ReplyFormat {
     }
 }
 
+struct Server<'a> {
+    app: &'a App,
+    who: &'a Authenticated,
+    /// Set once a person has been asked. That wait has a limit of its own.
+    waits: AtomicBool,
+}
+
 #[async_trait]
-impl hooks::Server for App {
+impl hooks::Server for Server<'_> {
     async fn add_tool_hints(
         &self,
         who: &Principal,
         id: &str,
         calls: &mut [Call],
     ) -> Result<(), Fault> {
-        self.toolsets.add_hints(who, id, calls).await
+        self.app.toolsets.add_hints(who, id, calls).await
+    }
+
+    async fn ask_approvers(
+        &self,
+        id: &str,
+        call: Call,
+        asked: Verdict,
+        limit: Duration,
+    ) -> Result<Verdict, Fault> {
+        let who = self.who.clone().outlasting_expiry();
+        let session = self.app.core.session(&who, id).await?;
+        // An approver is shown all of the input, so here it does become a tree.
+        let _held = MEMORY.hold(who.tenant(), weigh_rest(call.input_json.as_bytes())?)?;
+        let asking = Asking {
+            time_limit: Some(limit),
+            ..Asking::default()
+        };
+        self.waits.store(true, Ordering::Relaxed);
+        let approvals = &self.app.live.approvals;
+        approvals
+            .ask(
+                &who,
+                &session,
+                call,
+                asked,
+                asking,
+                &CancellationToken::new(),
+            )
+            .await
     }
 
     async fn sessions_closed(&self, tenant: &str, instances: Vec<String>) {
-        self.live
+        self.app
+            .live
             .lifetimes
             .closed(tenant, instances, CLIENT_CLOSE)
             .await;

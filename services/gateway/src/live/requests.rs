@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use skillgate_api::{
-    ApprovalOption, ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, REJECT,
+    ApprovalOption, ApprovalRequest, Approvers, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, REJECT,
     events::{EventData, Resolution},
     present,
 };
@@ -15,7 +15,7 @@ use skillgate_engine::{
 };
 use skillgate_proto::policy::v1::{Call, Session, Verdict};
 use skillgate_store::StoreError;
-use skillgate_wire::{Result, clock, convert};
+use skillgate_wire::{Principal, Result, approvers, clock, convert};
 use uuid::Uuid;
 
 use super::{
@@ -25,6 +25,8 @@ use super::{
 };
 
 pub const TENANT_ROSTER: &str = "approvals";
+/// The requests that wait for a policy's approvers.
+pub const GROUPS_ROSTER: &str = "approvals.groups";
 const OPEN_PER_TENANT: usize = 10_000;
 const OPEN_PER_SUBJECT: usize = 1_000;
 /// Includes the requests of descendants.
@@ -37,6 +39,9 @@ pub enum Answer {
     Vote {
         outcome: Outcome,
         subject: String,
+        /// Those of the voter's groups that the request names.
+        #[serde(default)]
+        groups: Vec<String>,
         client: Option<String>,
     },
     Timeout,
@@ -60,6 +65,11 @@ pub struct Approval {
     pub id: String,
     /// The session's owner.
     pub subject: String,
+    /// Who made the call, which may be an admin.
+    #[serde(default)]
+    pub caller: String,
+    #[serde(default)]
+    pub approvers: Vec<Approvers>,
     pub session: Address,
     pub ancestors: Vec<Address>,
     pub suggestions: Vec<String>,
@@ -72,6 +82,7 @@ pub struct Approval {
 
 impl Approval {
     pub fn new(
+        caller: &str,
         session: &Session,
         call: &Call,
         verdict: &Verdict,
@@ -104,6 +115,8 @@ impl Approval {
             .map(|workspace| workspace.cwd.clone());
         let call_id = present(call.tool_call_id.clone()).unwrap_or_else(|| id.clone());
         let actions: Vec<_> = verdict.actions.iter().map(|it| it.text.as_str()).collect();
+        let approvers: Vec<Approvers> = verdict.approvers.iter().cloned().map(Into::into).collect();
+        let remote = session.workspace.as_ref().map(|it| it.remote.clone());
         let shown = Some(ApprovalRequest {
             request_id: id.clone(),
             session_id: session.id.clone(),
@@ -126,10 +139,14 @@ impl Approval {
                 .collect(),
             created_at: time(Duration::ZERO),
             expires_at: time(time_limit),
+            remote: remote.and_then(present),
+            approvers: approvers.clone(),
         });
         Self {
             id,
             subject: session.subject.clone(),
+            caller: caller.to_owned(),
+            approvers,
             session: Address::of(session),
             ancestors: session
                 .ancestors
@@ -152,11 +169,30 @@ impl Approval {
         std::iter::once(&self.session).chain(&self.ancestors)
     }
 
+    /// Why a policy does not let `who` answer it.
+    pub fn refusal_of(&self, who: &Principal) -> Option<String> {
+        let needed: Vec<_> = self.approvers.iter().cloned().map(Into::into).collect();
+        approvers::refusal(
+            &needed,
+            who.subject(),
+            who.groups(),
+            [&self.caller, &self.subject],
+        )
+    }
+
+    /// Whether `who` may use its session, or is one of its approvers.
+    pub fn is_visible_to(&self, who: &Principal) -> bool {
+        who.may_use(&self.subject, &self.session.instance)
+            || (!self.approvers.is_empty() && self.refusal_of(who).is_none())
+    }
+
     pub fn offers(&self, outcome: &Outcome) -> bool {
         *outcome == Outcome::Cancelled
             || outcome.selects(PROCEED_ONCE)
             || outcome.selects(REJECT)
-            || (outcome.selects(PROCEED_ALWAYS) && !self.suggestions.is_empty())
+            || (outcome.selects(PROCEED_ALWAYS)
+                && !self.suggestions.is_empty()
+                && self.approvers.is_empty())
     }
 
     /// The rosters that list it while it is open, each with its limit.
@@ -168,7 +204,9 @@ impl Approval {
             (subject_roster(&self.subject), OPEN_PER_SUBJECT),
             (TENANT_ROSTER.to_owned(), OPEN_PER_TENANT),
         ];
-        sessions.chain(wider).collect()
+        let of_groups =
+            (!self.approvers.is_empty()).then(|| (GROUPS_ROSTER.to_owned(), OPEN_PER_TENANT));
+        sessions.chain(wider).chain(of_groups).collect()
     }
 
     pub fn event(&self, data: EventData) -> Event {
@@ -372,4 +410,6 @@ pub struct Asking {
     /// The agent's own ACP `toolCall`. Without one, it is made from the call.
     pub tool_call: Option<Value>,
     pub prompt_id: Option<String>,
+    /// How long the caller can wait, if `approval_timeout` may be too long for it.
+    pub time_limit: Option<Duration>,
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skillgate_engine::Action;
+use skillgate_proto::policy::v1 as proto;
 
 /// The ids of a request's options.
 pub const PROCEED_ONCE: &str = "proceed_once";
@@ -32,6 +33,29 @@ pub struct ApprovalRequest {
     pub created_at: String,
     #[schema(format = DateTime)]
     pub expires_at: String,
+    pub remote: Option<String>,
+    /// If there are any, only another person who is in a group of each may answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<Approvers>,
+}
+
+/// A policy, and the groups that answer its asks.
+#[apply(model!)]
+pub struct Approvers {
+    pub policy: String,
+    pub groups: Vec<String>,
+}
+
+impl From<proto::Approvers> for Approvers {
+    fn from(proto::Approvers { policy, groups }: proto::Approvers) -> Self {
+        Self { policy, groups }
+    }
+}
+
+impl From<Approvers> for proto::Approvers {
+    fn from(Approvers { policy, groups }: Approvers) -> Self {
+        Self { policy, groups }
+    }
 }
 
 #[apply(model!)]

@@ -7,7 +7,7 @@ use skillgate_engine::{Action, Decision, DiskQuery};
 use skillgate_proto::policy::v1 as proto;
 use skillgate_wire::convert;
 
-use crate::present;
+use crate::{Approvers, present};
 
 /// A tool call that an agent is about to make.
 #[apply(model!)]
@@ -84,6 +84,10 @@ pub struct Verdict {
     pub approver: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub asked_decision_id: String,
+    /// For an ask: the policies whose groups must answer it. Check again with `wait`; the agent's own
+    /// user cannot approve it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<Approvers>,
 }
 
 impl From<proto::Verdict> for Verdict {
@@ -103,6 +107,7 @@ impl From<proto::Verdict> for Verdict {
                 .collect(),
             approver: verdict.approver,
             asked_decision_id: verdict.asked_decision_id,
+            approvers: verdict.approvers.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -126,6 +131,7 @@ impl From<Verdict> for proto::Verdict {
                 .collect(),
             approver: verdict.approver,
             asked_decision_id: verdict.asked_decision_id,
+            approvers: verdict.approvers.into_iter().map(Into::into).collect(),
             ..Self::default()
         }
     }

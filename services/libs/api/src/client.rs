@@ -1,7 +1,8 @@
 //! A typed client of a gateway.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use prost::Message;
 use reqwest::{
     ClientBuilder, Method, RequestBuilder, StatusCode, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
@@ -9,6 +10,7 @@ use reqwest::{
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
+use skillgate_proto::policy::v1::ListDecisionsResponse;
 use skillgate_wire::Fault;
 
 use crate::*;
@@ -25,6 +27,8 @@ pub enum ClientError {
     InvalidUrl,
     #[error("the token holds a character that cannot be sent in a header")]
     InvalidToken,
+    #[error("{0}")]
+    NoToken(String),
     #[error("cannot reach the gateway at {gateway}: {cause}")]
     Unreachable { gateway: String, cause: String },
     #[error("the gateway refused: {error} ({code})")]
@@ -33,10 +37,26 @@ pub enum ClientError {
     Foreign { gateway: String, status: StatusCode },
 }
 
+/// Gives the token for each request, since one may expire while a client lives.
+#[async_trait::async_trait]
+pub trait Tokens: Send + Sync {
+    /// The error says how to mend it.
+    async fn current(&self) -> Result<String, String>;
+}
+
+#[async_trait::async_trait]
+impl Tokens for String {
+    async fn current(&self) -> Result<String, String> {
+        Ok(self.clone())
+    }
+}
+
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: Url,
-    headers: HeaderMap,
+    tokens: Option<Arc<dyn Tokens>>,
+    timeout: Duration,
 }
 
 /// Defines methods as `name(arguments) -> Result = METHOD [path segments], optional JSON body;`.
@@ -52,23 +72,36 @@ macro_rules! operations {
 }
 
 impl Client {
-    pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
+    pub fn new(url: &str, tokens: Option<Arc<dyn Tokens>>) -> Result<Self> {
         let base = parse(url)?;
+        let http = configured(reqwest::Client::builder(), &base).build();
+        Ok(Self {
+            http: http.map_err(|error| unreachable(&base, error))?,
+            base,
+            tokens,
+            timeout: TIMEOUT,
+        })
+    }
+
+    /// For requests that may wait this long for a person.
+    pub fn waiting(&self, time: Duration) -> Self {
+        Self {
+            timeout: TIMEOUT + time,
+            ..self.clone()
+        }
+    }
+
+    /// The header with the token. Getting it may take a request to the identity provider.
+    pub async fn credential(&self) -> Result<HeaderMap> {
         let mut headers = HeaderMap::new();
-        if let Some(token) = token {
+        if let Some(tokens) = &self.tokens {
+            let token = tokens.current().await.map_err(ClientError::NoToken)?;
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
             let mut value = value.map_err(|_| ClientError::InvalidToken)?;
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let http = configured(reqwest::Client::builder(), &base, &headers)
-            .timeout(TIMEOUT)
-            .build();
-        Ok(Self {
-            http: http.map_err(|error| unreachable(&base, error))?,
-            base,
-            headers,
-        })
+        Ok(headers)
     }
 
     /// The URL without credentials, a query or a final slash, so that it is safe to save in a file.
@@ -77,9 +110,9 @@ impl Client {
         Ok(url.origin().ascii_serialization() + url.path().trim_end_matches('/'))
     }
 
-    /// Gives another HTTP client, such as a WebSocket's, this one's credential and settings.
+    /// Gives another HTTP client, such as a WebSocket's, this one's settings.
     pub fn configure(&self, builder: ClientBuilder) -> ClientBuilder {
-        configured(builder, &self.base, &self.headers).connect_timeout(TIMEOUT)
+        configured(builder, &self.base)
     }
 
     /// The URL as it was given. It may hold credentials.
@@ -114,6 +147,10 @@ impl Client {
         approved_skills() -> ApprovedSkills = GET ["skill-approvals"];
         approve_skill(digest: &str) -> () = PUT ["skill-approvals", digest];
         withdraw_skill(digest: &str) -> () = DELETE ["skill-approvals", digest];
+        blocks() -> Blocks = GET ["blocks"];
+        block(kind: &str, name: &str) -> () = PUT ["blocks", kind, name];
+        unblock(kind: &str, name: &str) -> () = DELETE ["blocks", kind, name];
+        protected_resource() -> ProtectedResource = GET [".well-known", "oauth-protected-resource"];
         hook(agent: &str, event: &Map<String, Value>) -> Value = POST ["hooks", agent], event;
     }
 
@@ -128,6 +165,30 @@ impl Client {
     pub async fn records(&self, filter: &RecordFilter) -> Result<RecordPage> {
         self.send(self.request(Method::GET, &["decisions"])?.query(filter))
             .await
+    }
+
+    /// A page of records, with what it takes to decide them again.
+    pub async fn records_to_replay(&self, filter: RecordFilter) -> Result<ListDecisionsResponse> {
+        let format = "protobuf".to_owned();
+        let request = self.request(Method::GET, &["decisions"])?;
+        let (status, body) = self
+            .exchange(request.query(&RecordFilter { format, ..filter }))
+            .await?;
+        ListDecisionsResponse::decode(body.as_slice()).map_err(|_| self.foreign(status))
+    }
+
+    pub async fn rules(&self, which: &ReadRules) -> Result<StoredRules> {
+        self.send(self.request(Method::GET, &["rules"])?.query(which))
+            .await
+    }
+
+    pub async fn put_rules(&self, rules: &TenantRules, how: &StoreRules) -> Result<StoredRules> {
+        self.send(
+            self.request(Method::PUT, &["rules"])?
+                .query(how)
+                .json(rules),
+        )
+        .await
     }
 
     pub async fn sessions(&self) -> Result<Vec<Session>> {
@@ -169,28 +230,37 @@ impl Client {
             .map_err(|()| ClientError::InvalidUrl)?
             .pop_if_empty()
             .extend(segments);
-        Ok(self.http.request(method, url))
+        Ok(self.http.request(method, url).timeout(self.timeout))
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let (status, body) = self.exchange(request).await?;
+        let json = if status == StatusCode::NO_CONTENT {
+            b"null"
+        } else {
+            body.as_slice()
+        };
+        serde_json::from_slice(json).map_err(|_| self.foreign(status))
+    }
+
+    /// The status and body of a success.
+    async fn exchange(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
         let failed = |error| unreachable(&self.base, error);
+        let request = request.headers(self.credential().await?);
         let response = request.send().await.map_err(failed)?;
         let status = response.status();
         let body = response.bytes().await.map_err(failed)?;
-        let foreign = |_| ClientError::Foreign {
-            gateway: self.gateway(),
-            status,
-        };
         if status.is_success() {
-            let json = if status == StatusCode::NO_CONTENT {
-                b"null"
-            } else {
-                &*body
-            };
-            return serde_json::from_slice(json).map_err(foreign);
+            return Ok((status, body.into()));
         }
-        let Failure { error, code, .. } = serde_json::from_slice(&body).map_err(foreign)?;
+        let failure = serde_json::from_slice(&body).map_err(|_| self.foreign(status));
+        let Failure { error, code, .. } = failure?;
         Err(ClientError::Refused { error, code })
+    }
+
+    fn foreign(&self, status: StatusCode) -> ClientError {
+        let gateway = self.gateway();
+        ClientError::Foreign { gateway, status }
     }
 }
 
@@ -212,9 +282,9 @@ fn parse(url: &str) -> Result<Url> {
         .ok_or(ClientError::InvalidUrl)
 }
 
-fn configured(builder: ClientBuilder, base: &Url, headers: &HeaderMap) -> ClientBuilder {
+fn configured(builder: ClientBuilder, base: &Url) -> ClientBuilder {
     let builder = builder
-        .default_headers(headers.clone())
+        .connect_timeout(TIMEOUT)
         .redirect(redirect::Policy::none());
     // A proxy would read the token. Plain HTTP must also work on a machine that has no root
     // certificates.

@@ -15,6 +15,7 @@ macro_rules! events {
         /// What happened: an event's `type` and `data`.
         #[derive(Clone, Debug, Serialize, Deserialize)]
         #[serde(tag = "type", content = "data")]
+        #[allow(clippy::large_enum_variant, reason = "an event is one only on its way to JSON")]
         pub enum EventData {
             $(#[serde(rename = $name)] $variant($data),)+
         }

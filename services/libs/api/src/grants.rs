@@ -1,4 +1,4 @@
-//! A session's grants, and a tenant's rules.
+//! A session's grants and rules.
 
 use skillgate_engine::Source;
 use skillgate_proto::policy::v1 as proto;
@@ -124,11 +124,8 @@ impl From<Rules> for proto::Rules {
     }
 }
 
-#[apply(model!)]
-pub struct StoredRules {
-    pub allow: Vec<String>,
-    pub ask: Vec<String>,
-    pub deny: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
+impl From<proto::Rules> for Rules {
+    fn from(proto::Rules { allow, ask, deny }: proto::Rules) -> Self {
+        Self { allow, ask, deny }
+    }
 }

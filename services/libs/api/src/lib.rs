@@ -29,13 +29,15 @@ mod records;
 mod sessions;
 mod skills;
 mod status;
+mod summary;
+mod tenant;
 mod tools;
 
 #[cfg(feature = "client")]
-pub use self::client::{Client, ClientError};
+pub use self::client::{Client, ClientError, Tokens};
 pub use self::{
     approvals::*, checks::*, errors::*, grants::*, hosting::*, records::*, sessions::*, skills::*,
-    status::*, tools::*,
+    status::*, summary::*, tenant::*, tools::*,
 };
 
 pub fn rfc3339(timestamp: Timestamp) -> Option<String> {

@@ -2,12 +2,12 @@
 //! output.
 
 use serde::{Deserialize, Serialize};
-use skillgate_engine::{Action, Decision, Mode, Source};
+use skillgate_engine::{Action, Cause, Decision, Mode, Source};
 use skillgate_proto::policy::v1::{self as proto, DecisionRecord, Event, RecordKind};
 use skillgate_wire::{convert, door_name};
 use utoipa::IntoParams;
 
-use crate::{present, rfc3339};
+use crate::{Approvers, present, rfc3339};
 
 /// The values of a record's `choice`.
 pub const APPROVED: &str = "approved";
@@ -19,7 +19,7 @@ pub const REFUSED: &str = "refused";
 #[into_params(parameter_in = Query)]
 pub struct RecordFilter {
     /// `decision` by default; `all`; or some of `decision`, `grant`, `revoke`, `vote`, `mode`,
-    /// `rules` and `skill`, separated by commas.
+    /// `rules`, `skill` and `block`, separated by commas.
     pub kind: String,
     pub session_id: String,
     pub subject: String,
@@ -41,8 +41,19 @@ pub struct RecordFilter {
     pub cursor: String,
     /// The page size: 100 by default, and at most 1,000. An export is unlimited by default.
     pub limit: u32,
-    /// `json`, or `jsonl` to export every match.
+    /// `json`; `jsonl` to export every match; or `protobuf` for a page with what a replay needs.
     pub format: String,
+    /// A repository's URL in any form, in which `*` stands for any text.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub remote: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub agent: String,
+    /// `true` gives only the decisions that would differ with nothing in shadow.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub shadow: String,
+    /// For a summary: `hour`, the default, or `day`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub interval: String,
 }
 
 #[apply(model!)]
@@ -61,7 +72,9 @@ pub struct RecordPage {
 #[apply(model!)]
 #[derive(Default)]
 pub struct Record {
-    #[schema(examples("decision", "grant", "revoke", "vote", "mode", "rules", "skill"))]
+    #[schema(examples(
+        "decision", "grant", "revoke", "vote", "mode", "rules", "skill", "block"
+    ))]
     pub kind: String,
     /// Its place in the log, for `after`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -75,6 +88,9 @@ pub struct Record {
     pub session_id: Option<String>,
     /// The root of the session's workspace, in a decision.
     pub workspace: Option<String>,
+    /// The session's repository, as its client stated it.
+    pub remote: Option<String>,
+    pub agent: Option<String>,
     pub revision: Option<RecordRevision>,
     /// One plain sentence.
     pub reason: String,
@@ -95,6 +111,12 @@ pub struct Record {
     pub suggestions: Option<Vec<String>>,
     pub wider_suggestions: Option<Vec<String>>,
     pub actions: Option<Vec<Action>>,
+    /// Why the action that decided got its decision.
+    pub cause: Option<Cause>,
+    /// Set if the decision would have been another with nothing in shadow.
+    pub shadow: Option<Shadow>,
+    /// For an ask, the policies whose groups had to answer it.
+    pub approvers: Option<Vec<Approvers>>,
     /// The rule that decided.
     pub rule: Option<String>,
     /// The source of that rule, or of the added or removed rules.
@@ -113,6 +135,13 @@ pub struct Record {
     pub omitted: Option<u32>,
     pub previous_mode: Option<Mode>,
     pub request_id: Option<String>,
+}
+
+#[apply(model!)]
+pub struct Shadow {
+    pub decision: Decision,
+    /// Absent unless a policy's rule would have decided.
+    pub policy: Option<String>,
 }
 
 #[apply(model!)]
@@ -147,7 +176,10 @@ pub fn kind_of(record: &DecisionRecord) -> RecordKind {
         Some(Event::Revoked) => RecordKind::Revoke,
         Some(Event::AllowedOnce | Event::AllowedForSession | Event::Rejected) => RecordKind::Vote,
         Some(Event::ModeSet) => RecordKind::Mode,
-        Some(Event::RulesChanged | Event::ToolsDeclared) => RecordKind::Rules,
+        Some(Event::RulesChanged | Event::ToolsDeclared | Event::ConfigurationChanged) => {
+            RecordKind::Rules
+        }
+        Some(Event::Blocked | Event::Unblocked) => RecordKind::Block,
         Some(
             Event::SkillStored
             | Event::SkillDeleted
@@ -184,6 +216,12 @@ impl From<DecisionRecord> for Record {
             }),
             session_id: present(record.session_id),
             workspace: present(record.workspace),
+            remote: present(record.remote),
+            agent: present(record.agent),
+            shadow: record.shadow.map(|shadow| Shadow {
+                decision: convert::decision_or_deny(shadow.decision()),
+                policy: present(shadow.policy),
+            }),
             tool: present(record.tool),
             tool_call_id: present(record.tool_call_id),
             call: present(record.call),
@@ -219,7 +257,10 @@ impl Record {
         let left_to_agent = verdict.left_to_agent.then_some(true);
         let verdict = crate::Verdict::from(verdict);
         let deciding = deciding(&verdict.actions, verdict.decision);
+        let strictest = verdict.actions.iter().rev().max_by_key(|it| it.decision);
         Self {
+            cause: deciding.or(strictest).and_then(|action| action.cause),
+            approvers: Some(verdict.approvers).filter(|it| !it.is_empty()),
             rule: deciding.and_then(|action| action.rule.clone()),
             source: deciding.and_then(|action| action.source.clone()),
             decision: Some(verdict.decision),

@@ -28,11 +28,13 @@ pub struct OpenSession {
     pub repository: Option<bool>,
     /// An external session's file names ignore letter case, as on macOS.
     pub case_insensitive: Option<bool>,
+    /// The URL of an external session's repository, for policies and the log.
+    pub remote: Option<String>,
     /// The URL at which an external session's machine reaches this gateway.
     pub gateway_url: Option<String>,
     /// The caller promises to apply a verdict's `exclude` to its search results.
     pub filters_searches: Option<bool>,
-    /// A key of `agents` in the configuration.
+    /// A key of `agents` in the configuration or, for an external session, an agent that has hooks.
     pub agent: Option<String>,
     pub approval_mode: Option<Mode>,
     pub allow_reads: Option<bool>,
@@ -68,6 +70,7 @@ pub struct Session {
     pub external: bool,
     pub approval_mode: Option<Mode>,
     pub agent: Option<String>,
+    pub remote: Option<String>,
     pub parent_session_id: Option<String>,
     pub fork_skill: Option<String>,
 }
@@ -84,6 +87,7 @@ impl From<proto::Session> for Session {
             external: !workspace.hosted,
             approval_mode,
             agent: present(session.agent),
+            remote: present(workspace.remote),
             parent_session_id: present(session.parent_id),
             fork_skill: present(session.fork_skill),
         }

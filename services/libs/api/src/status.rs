@@ -46,6 +46,28 @@ pub struct Me {
     pub tenant: String,
     pub subject: String,
     pub role: Role,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
     /// False if the gateway has no credential, so that every caller is its admin.
     pub credential_required: bool,
+}
+
+/// OAuth's protected-resource metadata, of RFC 9728.
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+pub struct ProtectedResource {
+    /// The gateway's origin. It is one resource for all sessions, so that one audience covers them.
+    pub resource: String,
+    /// The `oidc` issuer.
+    pub authorization_servers: Vec<String>,
+    pub bearer_methods_supported: Vec<String>,
+    pub skillgate_login: LoginSettings,
+}
+
+/// What `skillgate login` sends to the issuer.
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+pub struct LoginSettings {
+    pub client_id: String,
+    /// If there is none, the command chooses.
+    pub scopes: Vec<String>,
+    pub parameters: std::collections::BTreeMap<String, String>,
 }

@@ -69,6 +69,10 @@ pub struct Config {
     pub rules: Vec<Entry>,
     /// One for each of `rules`.
     pub rule_origins: Vec<RuleOrigin>,
+    /// They hold in every tenant.
+    pub policies: Vec<crate::Policy>,
+    /// The top-level keys that the file has.
+    pub keys: Vec<String>,
     pub settings: Vec<PathBuf>,
     pub additional_directories: Vec<String>,
     pub inert_variables: Vec<String>,
@@ -83,6 +87,8 @@ pub struct Config {
     pub lowest_settings_mode: Option<Mode>,
     pub session_ttl: Duration,
     pub approval_timeout: Duration,
+    /// For a tenant that has none of its own.
+    pub approval_webhook: Option<crate::Webhook>,
     pub decision_log: DecisionLog,
     pub events: Events,
     pub shell: Shell,
@@ -120,9 +126,25 @@ pub enum LogFormat {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DecisionLog {
     pub max_entries: u64,
-    pub max_age: Duration,
+    /// As it is written. See [`Self::max_age`].
+    pub max_age: Option<Duration>,
     /// Whether the policy service also prints each record.
     pub stdout: bool,
+    /// The URL of a PostgreSQL database.
+    pub archive: Option<Secret>,
+}
+
+impl DecisionLog {
+    /// With an archive, the default outlasts a yearly audit.
+    pub fn max_age(&self) -> Duration {
+        let days = if self.archive.is_some() { 400 } else { 30 };
+        self.max_age.unwrap_or(Duration::from_secs(days * DAY))
+    }
+
+    pub fn archive_port(&self) -> Option<u16> {
+        let url = url::Url::parse(self.archive.as_ref()?.expose());
+        Some(url.ok().and_then(|url| url.port()).unwrap_or(5432))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -229,14 +251,45 @@ impl Config {
             Ok(programs) => config.programs = programs,
             Err(error) => errors.push(error),
         }
-        let secrets = [&config.token, &config.service_token, &config.redis_password];
+        config.warn_of_unknown_groups(&file);
+        let secrets = [
+            &config.token,
+            &config.service_token,
+            &config.redis_password,
+            &config.decision_log.archive,
+        ];
+        let tenants = config.tenants.values().chain([&config.tenant_defaults]);
+        let has_webhook = tenants
+            .map(|tenant| &tenant.approval_webhook)
+            .chain([&config.approval_webhook])
+            .any(Option::is_some);
         let redis_has_password = config
             .redis
             .as_ref()
             .is_some_and(|url| url.expose().contains('@'));
         config.holds_credentials =
-            redis_has_password || secrets.iter().any(|secret| secret.is_some());
+            redis_has_password || has_webhook || secrets.iter().any(|secret| secret.is_some());
         ConfigError::unless_empty(errors).map(|()| config)
+    }
+
+    /// It is no error, or removing a group's last token would fail the reload and leave the token in
+    /// force. A file with no credentials says nothing of groups.
+    fn warn_of_unknown_groups(&mut self, file: &Path) {
+        let mut unknown = std::collections::BTreeSet::new();
+        let has_tokens = self.tenants.values().any(|it| !it.tokens.is_empty());
+        let has_callers = self.oidc.is_some() || has_tokens;
+        let names = || self.tenants.keys().map(String::as_str).chain([""]);
+        for name in names().filter(|_| has_callers) {
+            let policies = self.tenant(name).policies.iter();
+            unknown.extend(policies.flat_map(|policy| self.unknown_groups(name, policy)));
+        }
+        // A group of the operator's policies need be known in only one tenant.
+        for policy in self.policies.iter().filter(|_| has_callers) {
+            let each = names().map(|name| self.unknown_groups(name, policy));
+            unknown.extend(each.min_by_key(Vec::len).unwrap_or_default());
+        }
+        let in_file = |warning| format!("{}: {warning}", file.display());
+        self.warnings.extend(unknown.into_iter().map(in_file));
     }
 
     /// Adds the rules, folders and modes of agents' settings files. On an error nothing changes.
@@ -423,6 +476,8 @@ impl Default for Config {
             allow_origin: Vec::new(),
             rules: Vec::new(),
             rule_origins: Vec::new(),
+            policies: Vec::new(),
+            keys: Vec::new(),
             settings: Vec::new(),
             additional_directories: Vec::new(),
             inert_variables: Vec::new(),
@@ -434,6 +489,7 @@ impl Default for Config {
             lowest_settings_mode: None,
             session_ttl: Duration::from_secs(DAY),
             approval_timeout: Duration::from_secs(10 * 60),
+            approval_webhook: None,
             decision_log: DecisionLog::default(),
             events: Events::default(),
             shell: Shell::default(),
@@ -460,8 +516,9 @@ impl Default for DecisionLog {
     fn default() -> Self {
         Self {
             max_entries: 100_000,
-            max_age: Duration::from_secs(30 * DAY),
+            max_age: None,
             stdout: false,
+            archive: None,
         }
     }
 }

@@ -11,6 +11,7 @@ mod equipment;
 mod error;
 mod local;
 mod paths;
+mod policy;
 mod programs;
 mod reader;
 mod revision;
@@ -33,8 +34,9 @@ pub use current::{Commit, LiveConfig};
 pub use docker::built_in::{BuiltIn, BuiltInTool};
 pub use equipment::Equipment;
 pub use error::ConfigError;
+pub use policy::{Applicant, MAX_POLICIES, Policy, When};
 pub use programs::ProgramFiles;
-pub use rules::{RuleOrigin, holds_several_rules, rule_warnings};
+pub use rules::{DROPPED, RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;
 pub use sections::{
     agents::{Agent, AgentSkills, ProfileChoice},
@@ -42,12 +44,13 @@ pub use sections::{
     inline_skills::InlineSkill,
     limits::Limits,
     live::{Events, Shell},
-    oidc::{Claims, Oidc},
+    oidc::{Claims, Login, Oidc, TENANT_ID},
     sandbox::Sandbox,
     tenant_env::EnvValue,
     tenants::{Role, Tenant, Token},
     tls::{ServiceTls, Tls},
     toolsets::{Toolset, Transport},
+    webhook::Webhook,
 };
 pub use settings::{Obeyed, Settings};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skillgate_engine::Mode;
+use skillgate_engine::{Decision, Entry, Mode};
 
 use crate::{Config, ConfigError, Hooks, ProgramFiles, Skills, Uncovered};
 
@@ -19,8 +19,11 @@ impl Config {
         is_trusted: impl Fn(&Self) -> bool,
     ) -> Result<Self, ConfigError> {
         let all = || own.iter().chain(of_project);
-        let widens =
-            |file: &Self| !file.inert_variables.is_empty() || !file.programs.folders.is_empty();
+        let widens = |file: &Self| {
+            !(file.inert_variables.is_empty()
+                && file.programs.folders.is_empty()
+                && file.policies.is_empty())
+        };
         let trusted = of_project
             .iter()
             .filter(|file| widens(file) && is_trusted(file));
@@ -28,7 +31,17 @@ impl Config {
         let folders = widening
             .iter()
             .flat_map(|file| file.programs.folders.clone());
+        let mut policies = Vec::new();
+        for file in all() {
+            let may_widen = widening.iter().any(|it| std::ptr::eq(**it, *file));
+            for mut policy in file.policies.iter().cloned() {
+                let counts = |entry: &Entry| may_widen || entry.decision != Decision::Allow;
+                policy.rules.retain(counts);
+                policies.push(policy);
+            }
+        }
         Ok(Self {
+            policies,
             hooks: Hooks {
                 uncovered: Uncovered::Defer,
                 are_local: true,
@@ -56,6 +69,7 @@ impl Config {
             // All projects share the log, so none may shorten it.
             decision_log: crate::DecisionLog {
                 stdout: false,
+                archive: None,
                 ..own
                     .map(|file| file.decision_log.clone())
                     .unwrap_or_default()

@@ -25,7 +25,7 @@ pub struct ProgramFiles {
     pub texts: Vec<String>,
     pub table: Programs,
     /// A digest of the files' names and texts.
-    pub(crate) digest: String,
+    pub digest: String,
 }
 
 impl ProgramFiles {

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 use skillgate_engine::Entry;
 
-use crate::{Config, Tenant};
+use crate::{Config, Policy, Tenant};
 
 const HEX_DIGITS: usize = 12;
 
@@ -50,13 +50,38 @@ pub fn of(config: &Config) -> String {
         ),
         (tenants, tenant(&config.tenant_defaults)),
     );
-    let mut digest = hex::encode(Sha256::digest(format!("{deciding:?}")));
+    let mut text = format!("{deciding:?}");
+    // These are added only where they are set, so that an upgrade does not look like an edit.
+    let named = config.tenants.iter().map(|(name, it)| (name.as_str(), it));
+    for (name, tenant) in named.chain([("", &config.tenant_defaults)]) {
+        let switches = [tenant.shadow, tenant.refuses_local_allows];
+        if switches.contains(&true) || !tenant.policies.is_empty() {
+            text += &format!("{:?}", (name, switches, policies(&tenant.policies)));
+        }
+    }
+    if !config.policies.is_empty() {
+        text += &format!("{:?}", policies(&config.policies));
+    }
+    let mut digest = hex::encode(Sha256::digest(text));
     digest.truncate(HEX_DIGITS);
     digest
 }
 
 fn tenant(tenant: &Tenant) -> impl std::fmt::Debug {
     (rules(&tenant.rules), tenant.max_approval_mode)
+}
+
+fn policies(policies: &[Policy]) -> impl std::fmt::Debug {
+    let parts = policies.iter().map(|it| {
+        (
+            &it.name,
+            &it.when,
+            rules(&it.rules),
+            &it.approvers,
+            it.shadow,
+        )
+    });
+    parts.collect::<Vec<_>>()
 }
 
 fn rules(entries: &[Entry]) -> impl std::fmt::Debug {

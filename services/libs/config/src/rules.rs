@@ -9,6 +9,9 @@ use crate::{
     tool_list::{has_condition, is_known, open_parentheses, split_run_on_rules},
 };
 
+/// The words by which a warning says that a rule was left out.
+pub const DROPPED: &str = "is dropped";
+
 const LISTS: [(&str, Decision); 3] = [
     ("allow", Decision::Allow),
     ("ask", Decision::Ask),
@@ -123,7 +126,7 @@ impl Reader<'_> {
                 Ok(Some(entry))
             }
             Err(cause) if decision == Decision::Allow => {
-                self.warn(about(format!("is dropped: {cause}")));
+                self.warn(about(format!("{DROPPED}: {cause}")));
                 Ok(None)
             }
             Err(cause) => Err(about(format!("is malformed: {cause}"))),

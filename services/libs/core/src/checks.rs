@@ -116,7 +116,8 @@ impl Core {
                 outcome => return outcome,
             }
         }
-        let info = Arc::new(self.info_of(&self.session(who, id).await?));
+        // The check renews the session, and tells a blocked subject why it is denied.
+        let info = Arc::new(self.info_of(&self.upstream.session(who, id, true).await?));
         self.sessions.insert(
             CacheKey(who.tenant().to_owned(), id.to_owned()),
             info.clone(),

@@ -77,6 +77,20 @@ impl Core {
         self.upstream.session(who, id, false).await
     }
 
+    /// Refuses a blocked subject. A gateway in front of another leaves that to the other.
+    pub async fn admit(&self, who: &Principal) -> Result<()> {
+        if let Ok(policy) = self.policy() {
+            rpc!(
+                policy.tenants,
+                admit_caller,
+                AdmitCallerRequest {
+                    caller: who.caller()
+                }
+            );
+        }
+        Ok(())
+    }
+
     /// Asks without keeping the session alive. False if the policy service cannot say.
     pub async fn has_ended(&self, tenant: &str, owner: &str, id: &str, instance: &str) -> bool {
         let found = self

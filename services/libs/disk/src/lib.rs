@@ -7,6 +7,7 @@ mod globs;
 mod ignores;
 mod links;
 mod look;
+mod remote;
 mod repository;
 mod temporary;
 mod workspace;
@@ -27,7 +28,7 @@ use skillgate_engine::{
 
 use self::look::{Budget, Visible};
 use self::repository::Repository;
-pub use self::workspace::WorkspaceFacts;
+pub use self::{remote::remote_of, workspace::WorkspaceFacts};
 
 /// Time and entry limits, shared by all of one observer's scans.
 pub const LOOK_TIME: Duration = Duration::from_secs(1);

@@ -1,7 +1,7 @@
 //! The engine's entry points.
 
 use crate::{
-    Call, Cause, Context, Decision, DiskQuery, Policy, Source, Verdict,
+    Call, Cause, Context, Decision, DiskQuery, Policy, RuleSet, Source, Verdict,
     explain::{self, quote},
     facts::Facts,
     input::{self, InputError},
@@ -84,6 +84,25 @@ fn disk_query(judge: &Judge) -> Option<DiskQuery> {
 pub fn is_visible(policy: &Policy, tool: &str, read_only: bool) -> bool {
     let tool = Tool::new(policy.context, tool, read_only);
     withheld(policy, &tool).is_none() && !is_denied_outright(policy, &tool)
+}
+
+/// Denies a call whatever the rules say. `why` completes "… is denied because".
+pub fn blocked(tool: &str, why: &str) -> Verdict {
+    explain::refusal(tool, Cause::Blocked, why, Some(&Source::Block), true)
+}
+
+/// Whether a deny rule names the skill. A bare `Skill` does not, since it only keeps the model from
+/// choosing skills.
+pub fn is_skill_denied(rules: &[&RuleSet], name: &str) -> bool {
+    let policy = Policy {
+        context: &Context::new("/"),
+        rules,
+        ceilings: &[],
+    };
+    let input = serde_json::json!({ "skill": name });
+    let verdict = decide(&policy, &Call::new("Skill", &input));
+    let mut rules = verdict.actions.iter().flat_map(|action| &action.rule);
+    verdict.decision == Decision::Deny && rules.any(|rule| rule.ends_with(')'))
 }
 
 /// The paths whose links the holder of the disk should resolve for `Call::resolved_paths`.

@@ -229,7 +229,7 @@ fn urls(facts: &mut Facts, call: &Call) -> Result<(), InputError> {
 
 /// Agents differ on where a URL in prose ends, so each is taken to the next blank and to the next
 /// punctuation.
-fn urls_in(prose: &str) -> Vec<&str> {
+pub fn urls_in(prose: &str) -> Vec<&str> {
     fn from_scheme(token: &str) -> Option<&str> {
         let (before, _) = token.split_once("://")?;
         let url = token.get(
@@ -314,22 +314,23 @@ fn base<'a>(facts: &mut Facts<'a>, call: &Call) -> Cow<'a, [u8]> {
     })
 }
 
+pub fn is_path_field(tool: &Tool, name: &str) -> bool {
+    let name = name.strip_suffix('s').unwrap_or(name);
+    name == "path"
+        || name.ends_with("_path")
+        || name.ends_with("Path")
+        || (name == "source" || name == "destination") && tool.writes_by_name()
+}
+
 /// The fields of an MCP tool, or of any other unknown tool, that seem to name files. Only deny and
 /// ask rules see them.
 fn path_fields(facts: &mut Facts, tool: &Tool, call: &Call) {
-    let is_path = |name: &str| {
-        let name = name.strip_suffix('s').unwrap_or(name);
-        name == "path"
-            || name.ends_with("_path")
-            || name.ends_with("Path")
-            || (name == "source" || name == "destination") && tool.writes_by_name()
-    };
     let fields = call
         .input
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(name, _)| is_path(name));
+        .filter(|(name, _)| is_path_field(tool, name));
     let values = fields.flat_map(|(_, value)| {
         value
             .as_array()
@@ -438,7 +439,7 @@ fn add_path(
 }
 
 /// The paths in a patch of Codex's format, or else in a unified diff.
-fn patch_paths(patch: &str) -> Vec<&str> {
+pub fn patch_paths(patch: &str) -> Vec<&str> {
     fn after<'a>(line: &'a str, headers: &[&str]) -> Option<&'a str> {
         headers
             .iter()

@@ -19,6 +19,7 @@ mod ceiling;
 mod context;
 mod decide;
 mod disk;
+mod essentials;
 mod explain;
 mod facts;
 mod folders;
@@ -36,6 +37,7 @@ mod mode;
 mod names;
 mod path;
 mod programs;
+pub mod remote;
 mod rule;
 mod rule_set;
 mod same_tool;
@@ -50,11 +52,15 @@ mod wildcard;
 
 pub use ceiling::Ceiling;
 pub use context::{Call, Context, Policy, ToolFacts};
-pub use decide::{decide, decide_quickly, is_visible, paths_to_resolve, paths_to_resolve_quickly};
+pub use decide::{
+    blocked, decide, decide_quickly, is_skill_denied, is_visible, paths_to_resolve,
+    paths_to_resolve_quickly,
+};
 pub use disk::{
     Disk, DiskQuery, FileFacts, FileKind, Filter, FolderMatcher, Ignored, Look, LookResult, Looked,
     Matcher, NameFilter, PathGlob, RestrictedPaths,
 };
+pub use essentials::Essentials;
 pub use explain::quote;
 pub use inventory::Inventory;
 pub use json::{count_values, read_input};

@@ -32,6 +32,8 @@ pub enum Source {
     User { name: String },
     Skill { name: String },
     Agent { name: String },
+    Policy { name: String },
+    Block,
 }
 
 impl ToSchema for Source {}
@@ -40,7 +42,8 @@ impl ToSchema for Source {}
 impl PartialSchema for Source {
     fn schema() -> RefOr<Schema> {
         let text = || Object::builder().schema_type(Type::String);
-        let types = "config settings tenant session command-line user skill agent".split(' ');
+        let types =
+            "config settings tenant session command-line user skill agent policy block".split(' ');
         let object = Object::builder().property("type", text().enum_values(Some(types)));
         object
             .required("type")
@@ -62,6 +65,8 @@ impl Source {
             Self::User { name } => ("user ", name),
             Self::Skill { name } => ("skill ", name),
             Self::Agent { name } => ("agent ", name),
+            Self::Policy { name } => ("policy ", name),
+            Self::Block => ("an admin's block", ""),
         }
     }
 }
@@ -169,6 +174,8 @@ named! {
         PlanMode => "plan-mode",
         /// The call is refused as a whole, for example because it lacks its command or path.
         Refused => "refused",
+        /// The subject, or the skill of the fork, is blocked.
+        Blocked => "blocked",
     }
 }
 

@@ -65,7 +65,10 @@ impl Workspaces {
             .ok()
             .filter(|cwd| Path::new(cwd).starts_with(&root));
         let facts = WorkspaceFacts::detect(Path::new(&root));
+        // A link must not show one tenant another's repository.
+        let remote_of = |cwd| skillgate_disk::remote_of(Path::new(cwd), Path::new(&root));
         Ok(Workspace {
+            remote: cwd.as_deref().map(remote_of).unwrap_or_default(),
             cwd: cwd.ok_or_else(|| WorkspaceError::Mismatch {
                 bound: root.clone(),
                 requested: requested.to_owned(),

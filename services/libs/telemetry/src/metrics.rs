@@ -59,6 +59,8 @@ struct Instruments {
     store_errors: Counter<u64>,
     store_filled: Gauge<f64>,
     tenants_with_lost_rules: Gauge<u64>,
+    archive_lag: Gauge<f64>,
+    webhook_failures: Counter<u64>,
     requests: Counter<u64>,
     config_reloads: Counter<u64>,
 }
@@ -113,6 +115,15 @@ impl Instruments {
                 .u64_gauge("skillgate.tenants_with_lost_rules")
                 .with_description("Tenants whose checks are refused, as Redis lost their rules.")
                 .build(),
+            archive_lag: meter
+                .f64_gauge("skillgate.archive_lag")
+                .with_description("Time since the archive last had every record of the log.")
+                .with_unit("s")
+                .build(),
+            webhook_failures: counter(
+                "skillgate.webhook_failures",
+                "Attempts to announce a request for approval that failed.",
+            ),
             requests: counter(
                 "skillgate.requests",
                 "HTTP requests to the gateway, by route and status.",
@@ -136,6 +147,7 @@ pub(crate) fn reader() -> Result<PrometheusExporter, StartError> {
 pub(crate) fn announce() {
     INSTRUMENTS.store_errors.add(0, &[]);
     INSTRUMENTS.open_approvals.add(0, &[]);
+    INSTRUMENTS.webhook_failures.add(0, &[]);
     INSTRUMENTS
         .config_reloads
         .add(0, &[KeyValue::new("result", "failed")]);
@@ -207,6 +219,14 @@ pub fn tenants_with_lost_rules(count: usize) {
     INSTRUMENTS
         .tenants_with_lost_rules
         .record(count as u64, &[]);
+}
+
+pub fn archive_lag(lag: Duration) {
+    INSTRUMENTS.archive_lag.record(lag.as_secs_f64(), &[]);
+}
+
+pub fn webhook_failed() {
+    INSTRUMENTS.webhook_failures.add(1, &[]);
 }
 
 /// `route` is the router's pattern, never the path that was asked for.

@@ -67,6 +67,15 @@ impl Principal {
         }
     }
 
+    pub fn groups(&self) -> &[String] {
+        &self.0.groups
+    }
+
+    /// Why [`Self::groups`] may be incomplete.
+    pub fn groups_problem(&self) -> Option<&str> {
+        Some(self.0.groups_problem.as_str()).filter(|problem| !problem.is_empty())
+    }
+
     /// The door that the request came in by. Never unspecified.
     pub fn door(&self) -> Door {
         Some(self.0.door())

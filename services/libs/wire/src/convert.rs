@@ -33,7 +33,7 @@ same_variants!(action_kind_to_proto, action_kind_from_proto, ActionKind: Command
 same_variants!(
     cause_to_proto, cause_from_proto,
     Cause: Rule MightMatch Reaches NeedsNoRule Uncovered Withheld Guarded OwnRights Ceiling PlanMode
-        Refused
+        Refused Blocked
 );
 same_variants!(tool_kind_to_proto, tool_kind_from_proto, ToolKind: Shell Read Search List Edit Write Fetch WebSearch Agent Skill);
 
@@ -49,6 +49,8 @@ pub fn source_to_proto(source: engine::Source) -> proto::Source {
         S::User { name } => (T::User, name),
         S::Skill { name } => (T::Skill, name),
         S::Agent { name } => (T::Agent, name),
+        S::Policy { name } => (T::Policy, name),
+        S::Block => (T::Block, String::new()),
     };
     proto::Source {
         r#type: kind.into(),
@@ -71,6 +73,8 @@ pub fn source_from_proto(source: proto::Source) -> Option<engine::Source> {
         T::User => S::User { name },
         T::Skill => S::Skill { name },
         T::Agent => S::Agent { name },
+        T::Policy => S::Policy { name },
+        T::Block => S::Block,
     })
 }
 

@@ -3,6 +3,7 @@
 //! A service reaches another through a trait object of the generated server trait. Behind it is
 //! either the service itself, in the same process, or a client that forwards over the network.
 
+pub mod approvers;
 mod caller;
 pub mod clock;
 pub mod convert;
@@ -29,9 +30,9 @@ use skillgate_proto::{
     skills::v1::skill_service_server::SkillService,
 };
 
-/// The tenant of `--token`, and of a gateway with no credentials.
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
+/// The tenant of `--token`, and of a gateway with no credentials.
 pub const DEFAULT_TENANT: &str = "default";
 
 /// The most calls that `DecisionService.CheckBatch` takes.

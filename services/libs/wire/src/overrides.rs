@@ -7,6 +7,10 @@ use skillgate_proto::policy::v1::*;
 pub fn apply_overrides(verdict: &mut Verdict, overrides: &[Override]) {
     let fits = |candidate: &Override| {
         let holds = match candidate.condition() {
+            Condition::Approvers => {
+                !verdict.approvers.is_empty() && candidate.answer() != Decision::Allow
+            }
+            _ if !verdict.approvers.is_empty() => false,
             Condition::Unspecified => true,
             Condition::NoRule => !is_restricted_by_rule(verdict),
             Condition::Uncovered => restricting_causes(verdict)
@@ -62,13 +66,13 @@ pub fn is_unrecorded(verdict: &Verdict, overrides: &[Override]) -> bool {
     verdict.left_to_agent && applied.is_some_and(|applied| applied.unrecorded)
 }
 
-/// Whether a deny or ask rule restricts the call, and not only a mode, a ceiling or the lack of an
+/// Whether a block, or a deny or ask rule, restricts the call, and not only a mode, a ceiling or the lack of an
 /// allow rule. An unknown cause counts as a rule.
 pub fn is_restricted_by_rule(verdict: &Verdict) -> bool {
     restricting_causes(verdict).any(|cause| {
         matches!(
             cause,
-            Cause::Rule | Cause::MightMatch | Cause::Reaches | Cause::Unspecified
+            Cause::Rule | Cause::MightMatch | Cause::Reaches | Cause::Blocked | Cause::Unspecified
         )
     })
 }

@@ -146,13 +146,39 @@ pub fn of_tenant(author: Author<'_>, old: &Tenant, new: &StoredTenant) -> Vec<Ve
     }
     let old = &old.stored;
     if old.revision != new.revision {
-        let changed = rules_changed(&Source::Tenant, old.rules.as_ref(), new.rules.as_ref());
-        let (action, mut change) = changed.unwrap_or_else(|| {
-            let action = "stored the tenant's rules as they were";
-            (action.to_owned(), change_of(Event::RulesChanged))
-        });
-        change.source = Some(convert::source_to_proto(Source::Tenant));
-        records.push(author.sign(&action, change, DecisionRecord::default()));
+        let mut changes = Vec::from_iter(rules_changed(
+            &Source::Tenant,
+            old.rules.as_ref(),
+            new.rules.as_ref(),
+        ));
+        changes.extend(policies_changed(&old.policies, &new.policies));
+        if changes.is_empty() {
+            let change = Change {
+                source: Some(convert::source_to_proto(Source::Tenant)),
+                ..change_of(Event::RulesChanged)
+            };
+            changes.push(("stored the tenant's rules as they were".to_owned(), change));
+        }
+        let sign =
+            |(action, change): (String, _)| author.sign(&action, change, DecisionRecord::default());
+        records.extend(changes.into_iter().map(sign));
+    }
+    for (event, verb, tenant, other) in [
+        (Event::Unblocked, "unblocked", old, new),
+        (Event::Blocked, "blocked", new, old),
+    ] {
+        for (noun, names, others) in [
+            ("subject", &tenant.blocked_subjects, &other.blocked_subjects),
+            ("skill", &tenant.blocked_skills, &other.blocked_skills),
+        ] {
+            for name in names
+                .iter()
+                .filter(|name| others.binary_search(name).is_err())
+            {
+                let action = format!("{verb} the {noun} {}", quote(&recorded_word(name)));
+                records.push(author.sign(&action, change_of(event), DecisionRecord::default()));
+            }
+        }
     }
     for (event, verb, tenant, other) in [
         (Event::DigestWithdrawn, "withdrew", old, new),
@@ -179,6 +205,67 @@ pub fn of_tenant(author: Author<'_>, old: &Tenant, new: &StoredTenant) -> Vec<Ve
         }
     }
     records
+}
+
+/// One change for each policy that was added, removed or edited.
+pub fn policies_changed(old: &[NamedPolicy], new: &[NamedPolicy]) -> Vec<(String, Change)> {
+    let mut pairs = BTreeMap::<_, [Option<&NamedPolicy>; 2]>::new();
+    for policy in old {
+        let [before, _] = pairs.entry(&policy.name).or_default();
+        *before = Some(policy);
+    }
+    for policy in new {
+        let [_, after] = pairs.entry(&policy.name).or_default();
+        *after = Some(policy);
+    }
+    let describe = |(name, [old, new]): (&String, [Option<&NamedPolicy>; 2])| {
+        let source = Source::Policy { name: name.clone() };
+        let [before, after] = [old, new].map(|it| it.and_then(|it| it.permissions.as_ref()));
+        let change = rules_changed(&source, before, after).map(|(_, change)| change);
+        let action = match (old, new) {
+            (_, None) => format!("removed {source}"),
+            (None, Some(new)) => format!("added {source}: {}", settings_of(new)),
+            (Some(old), Some(new)) if settings_of(old) == settings_of(new) => {
+                format!("changed the rules of {source}")
+            }
+            (Some(old), Some(new)) => {
+                format!(
+                    "changed {source}: it is {}, and was {}",
+                    settings_of(new),
+                    settings_of(old)
+                )
+            }
+        };
+        let change = Change {
+            source: Some(convert::source_to_proto(source)),
+            ..change.unwrap_or(change_of(Event::RulesChanged))
+        };
+        (action, change)
+    };
+    let changed = pairs.into_iter().filter(|(_, [old, new])| old != new);
+    changed.map(describe).collect()
+}
+
+/// Such as "in shadow, for remote github.com/acme/*".
+fn settings_of(policy: &NamedPolicy) -> String {
+    let when = policy.when.clone().unwrap_or_default();
+    let mut text = String::from(if policy.shadow {
+        "in shadow"
+    } else {
+        "enforced"
+    });
+    for (words, values) in [
+        ("for remote", &when.remotes),
+        ("for group", &when.groups),
+        ("for role", &when.roles),
+        ("for agent", &when.agents),
+        ("approved by", &policy.approvers),
+    ] {
+        if !values.is_empty() {
+            text += &format!(", {words} {}", values.join(" or "));
+        }
+    }
+    text
 }
 
 pub fn change_of(event: Event) -> Change {
@@ -257,7 +344,7 @@ fn rules_of(session: &StoredSession) -> BTreeMap<Source, &Rules> {
         .collect()
 }
 
-fn rules_changed(
+pub fn rules_changed(
     source: &Source,
     old: Option<&Rules>,
     new: Option<&Rules>,

@@ -10,18 +10,26 @@ use skillgate_engine::{
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Principal, convert};
 
-use super::{Author, TEXT_BYTES, mask, recorded_word};
-use crate::state::Snapshot;
+use super::{Author, TEXT_BYTES, facts, mask, recorded_word};
+use crate::{input::ReadCall, state::Snapshot};
 
 const ACTIONS: usize = 32;
+
+/// What the record of a check has beyond that of a person's answer.
+pub struct Checked {
+    /// The engine's decision, before a door changed it.
+    pub judged: Decision,
+    pub shadow: Option<ShadowVerdict>,
+    pub own_rules: Option<OwnRules>,
+}
 
 /// The store adds the time.
 pub fn record(
     who: &Principal,
     snapshot: &Snapshot,
-    call: &Call,
-    input: &Value,
+    read: &ReadCall<'_>,
     verdict: &mut Verdict,
+    checked: Option<Checked>,
 ) -> Vec<u8> {
     let session = &snapshot.session;
     let sources = verdict
@@ -43,21 +51,28 @@ pub fn record(
             });
         }
     }
-    let record = DecisionRecord {
+    let applicant = snapshot.applicant(who);
+    let mut record = DecisionRecord {
         session_id: session.stored.id.clone(),
         workspace: session.context.workspace.clone(),
+        remote: applicant.remote.to_owned(),
+        agent: applicant.agent.to_owned(),
         mode: convert::mode_to_proto(session.context.mode).into(),
         skills,
         ..DecisionRecord::default()
     };
-    encode(
-        Author::new(who, &snapshot.tenant),
-        record,
-        call,
-        input,
-        &session.context.programs,
-        verdict,
-    )
+    let text = command_line(read.call, &read.input, verdict);
+    let line = Line::new(&text, &session.context.programs);
+    if let Some(checked) = checked {
+        let mut facts = facts::of_session(&session.context, &applicant);
+        facts.set_judged(checked.judged);
+        let whole = facts::add_call(&mut facts, &session.context, read, &line, checked.own_rules);
+        facts.is_partial = whole.is_none();
+        record.facts = Some(facts);
+        record.shadow = checked.shadow;
+    }
+    let author = Author::new(who, &snapshot.tenant);
+    encode(author, record, read.call, (&text, &line), verdict)
 }
 
 /// For a session that has ended.
@@ -71,12 +86,12 @@ pub fn record_late(
         session_id: mask::cut(session_id.into(), TEXT_BYTES).into_owned(),
         ..DecisionRecord::default()
     };
+    let programs = Programs::default();
     encode(
         author,
         record,
         call,
-        &Value::Null,
-        &Programs::default(),
+        ("", &Line::new("", &programs)),
         verdict,
     )
 }
@@ -108,23 +123,20 @@ fn encode(
     author: Author<'_>,
     mut record: DecisionRecord,
     call: &Call,
-    input: &Value,
-    programs: &Programs,
+    (text, line): (&str, &Line),
     verdict: &mut Verdict,
 ) -> Vec<u8> {
-    let text = command_line(call, input, verdict);
-    let line = Line::new(&text, programs);
     if !matches!(verdict.actions.as_slice(), [only] if only.text == text) {
         record.call = mask::cut(line.masked().into(), CALL_BYTES).into_owned();
     }
-    let is_clean = line.is_clean() && needs_no_masking(verdict, &line);
+    let is_clean = line.is_clean() && needs_no_masking(verdict, line);
     record.tool = recorded_word(&call.tool);
     record.tool_call_id = recorded_word(&call.tool_call_id);
     // Most verdicts need no masking. The record borrows those, since a copy is costly.
     record.verdict = Some(if is_clean {
         std::mem::take(verdict)
     } else {
-        masked(verdict, &line)
+        masked(verdict, line)
     });
     let encoded = author.encode(&mut record);
     if is_clean {
@@ -198,6 +210,7 @@ fn masked(verdict: &Verdict, line: &Line) -> Verdict {
         approver: verdict.approver.clone(),
         asked_decision_id: recorded_word(&verdict.asked_decision_id),
         left_to_agent: verdict.left_to_agent,
+        approvers: verdict.approvers.clone(),
         ..Verdict::default()
     }
 }

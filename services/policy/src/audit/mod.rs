@@ -2,7 +2,9 @@
 //! contents.
 
 pub mod changes;
+mod configuration;
 pub mod decision;
+mod facts;
 pub mod mirror;
 mod reported;
 
@@ -10,7 +12,10 @@ use std::borrow::Cow;
 
 use prost::Message;
 use skillgate_engine::mask;
-use skillgate_proto::policy::v1::{Change, DecisionRecord, Verdict};
+use skillgate_proto::{
+    common::v1::Caller,
+    policy::v1::{Change, DecisionRecord, Verdict},
+};
 use skillgate_store::Log;
 use skillgate_wire::{Principal, Result, Role};
 
@@ -54,6 +59,16 @@ pub fn of_answers<'a>(bodies: &'a [Vec<u8>], verdicts: &[Verdict]) -> Records<'a
         bodies,
         copy_to: is_a_persons.then_some(Log::Changes),
     }
+}
+
+/// The author of what no caller did, such as an edit of the configuration.
+pub fn operator(tenant: &str) -> Result<Principal> {
+    Principal::new(Some(Caller {
+        tenant: tenant.to_owned(),
+        subject: "operator".to_owned(),
+        role: Role::Admin.into(),
+        ..Caller::default()
+    }))
 }
 
 /// Who acts, and under which revision of the rules.

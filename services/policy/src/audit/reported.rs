@@ -13,20 +13,23 @@ impl Policy {
         request: RecordChangeRequest,
     ) -> Result<RecordChangeResponse> {
         let who = Principal::new(request.caller)?;
-        let (role, (action, change, record)) = match request
-            .change
-            .ok_or_else(|| Fault::invalid("`change` is missing"))?
-        {
-            Reported::Vote(vote) => (Role::User, of_vote(&vote)?),
+        let reported = request.change;
+        let reported = reported.ok_or_else(|| Fault::invalid("`change` is missing"))?;
+        let (role, (action, change, record)) = match &reported {
+            Reported::Vote(vote) => (Role::User, of_vote(vote)?),
             Reported::SkillStored(skill) => {
-                (Role::Admin, of_skill(Event::SkillStored, "stored", &skill))
+                (Role::Admin, of_skill(Event::SkillStored, "stored", skill))
             }
-            Reported::SkillDeleted(skill) => (
-                Role::Admin,
-                of_skill(Event::SkillDeleted, "deleted", &skill),
-            ),
+            Reported::SkillDeleted(skill) => {
+                (Role::Admin, of_skill(Event::SkillDeleted, "deleted", skill))
+            }
         };
         who.require(role, "recording this change")?;
+        match &reported {
+            Reported::Vote(_) => {}
+            Reported::SkillStored(skill) => self.note_stored_skill(&who, &skill.name).await?,
+            Reported::SkillDeleted(skill) => self.note_deleted_skill(&who, &skill.name).await?,
+        }
         self.append(&who, |author| {
             author.sign(&action, change.clone(), record.clone())
         })

@@ -5,13 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use prost::Message;
 use skillgate_engine::{Call, DiskQuery, Policy, Verdict, decide, decide_quickly};
-use skillgate_proto::policy::v1 as proto;
+use skillgate_proto::policy::{v1 as proto, v1::settle_request::Occasion as Settlement};
 use skillgate_wire::{
-    Fault, LARGE_INPUT_BYTES, Principal, Result, apply_overrides, convert, is_unrecorded,
+    Door, Fault, LARGE_INPUT_BYTES, Principal, Result, apply_overrides, convert,
+    is_restricted_by_rule, is_unrecorded,
     load::{ANALYSES, Budget, Held, Turn},
 };
 
-use crate::{audit, input::ReadCall, limits, state::Snapshot};
+use super::{judgement::Judgement, settlement};
+use crate::{audit, audit::decision::Checked, input::ReadCall, limits, state::Snapshot};
 
 /// Gateways share this service, so their own budgets do not bound it.
 static MEMORY: Budget = Budget::new(96 << 20, 160 << 20);
@@ -41,16 +43,17 @@ impl Effort {
     }
 }
 
-pub type Judge = fn(Effort, &Policy<'_>, &Call<'_>) -> Option<Verdict>;
+pub enum Occasion {
+    /// The overrides apply before the answer is recorded.
+    Check(Vec<proto::Override>),
+    /// A person has spoken on the call.
+    Settlement(Settlement),
+}
 
-/// `conclude`, and then the overrides, turn what `judge` says into the answer that is recorded and
-/// returned.
-pub struct Question<C> {
+pub struct Question {
     pub who: Principal,
     pub calls: Vec<proto::Call>,
-    pub judge: Judge,
-    pub conclude: C,
-    pub overrides: Vec<proto::Override>,
+    pub occasion: Occasion,
     /// Set once it has proved to be much work.
     pub held: OnceLock<Held>,
 }
@@ -65,7 +68,7 @@ pub struct Answers {
     _turn: Option<Turn>,
 }
 
-impl<C: Fn(Verdict) -> proto::Verdict + Send + Sync + 'static> Question<C> {
+impl Question {
     pub async fn answer(self: &Arc<Self>, snapshot: &Snapshot) -> Result<Answers> {
         let bytes = self.calls.iter().map(Message::encoded_len).sum();
         if bytes <= LARGE_INPUT_BYTES
@@ -102,23 +105,23 @@ impl<C: Fn(Verdict) -> proto::Verdict + Send + Sync + 'static> Question<C> {
         for (index, call) in self.calls.iter().enumerate() {
             allowance.check(index)?;
             let read = ReadCall::new(call)?;
-            let judge = |policy: &Policy<'_>| (self.judge)(effort, policy, &read.for_engine());
-            let Some(mut verdict) = snapshot.with_policy(judge) else {
+            let decide = |policy: &Policy<'_>| match &self.occasion {
+                Occasion::Settlement(Settlement::Typed(_)) => {
+                    settlement::decide_for_user(effort, policy, &read.for_engine())
+                }
+                _ => effort.decide(policy, &read.for_engine()),
+            };
+            let Some(mut judgement) = Judgement::of(snapshot, &self.who, &call.tool, decide) else {
                 return Ok(None);
             };
-            if let Some(query) = verdict.disk_query.take() {
+            if let Some(query) = judgement.verdict.disk_query.take() {
                 let query = convert::query_to_proto(&query);
                 allowance.count(&query);
                 queries.push((index, query));
                 continue;
             }
-            let mut verdict = (self.conclude)(verdict);
-            apply_overrides(&mut verdict, &self.overrides);
-            if !is_unrecorded(&verdict, &self.overrides) {
-                let record =
-                    audit::decision::record(&self.who, snapshot, call, &read.input, &mut verdict);
-                answers.records.push(record);
-            }
+            let (verdict, record) = self.conclude(snapshot, &read, judgement);
+            answers.records.extend(record);
             allowance.count(&verdict);
             answers.verdicts.push(verdict);
         }
@@ -127,6 +130,53 @@ impl<C: Fn(Verdict) -> proto::Verdict + Send + Sync + 'static> Question<C> {
         } else {
             Answers::of_queries(self.calls.len(), queries)
         }))
+    }
+
+    /// The answer, and its record if it gets one.
+    fn conclude(
+        &self,
+        snapshot: &Snapshot,
+        read: &ReadCall<'_>,
+        judgement: Judgement,
+    ) -> (proto::Verdict, Option<Vec<u8>>) {
+        let Judgement {
+            verdict,
+            approvers,
+            shadow,
+            own_rules,
+        } = judgement;
+        let record = |verdict: &mut _, checked| {
+            audit::decision::record(&self.who, snapshot, read, verdict, checked)
+        };
+        let overrides = match &self.occasion {
+            Occasion::Check(overrides) => overrides,
+            Occasion::Settlement(said) => {
+                let askers = [self.who.subject(), &snapshot.session.stored.subject];
+                let mut verdict = settlement::settled(verdict, approvers, said, askers);
+                let record = record(&mut verdict, None);
+                return (verdict, Some(record));
+            }
+        };
+        let mut verdict = settlement::with_approvers(verdict, approvers);
+        let judged = verdict.decision();
+        apply_overrides(&mut verdict, overrides);
+        let is_recorded = !is_unrecorded(&verdict, overrides);
+        // The agent's own dialogs stay as they were before it had hooks.
+        let only_watches = snapshot.tenant.shadow.is_some() && self.who.door() == Door::Hooks;
+        if only_watches && !verdict.left_to_agent && !is_restricted_by_rule(&verdict) {
+            verdict.left_to_agent = true;
+            verdict.set_decision(proto::Decision::Ask);
+            verdict
+                .reason
+                .push_str(", and the tenant is in shadow, so the call is left to the agent");
+        }
+        let checked = Checked {
+            judged,
+            shadow: shadow.filter(|shadow| shadow.decision() != judged),
+            own_rules,
+        };
+        let record = is_recorded.then(|| record(&mut verdict, Some(checked)));
+        (verdict, record)
     }
 }
 

@@ -131,7 +131,26 @@ impl State {
     /// The session as it is now, if `who` may use it, and the store's clock.
     pub async fn admitted(&self, who: &Principal, id: &str) -> Result<(Snapshot, u64)> {
         let (snapshot, now) = self.load(who.tenant(), id, Use::Renews).await?;
-        snapshot.admit(who).map(|()| (snapshot, now))
+        snapshot.admit(who)?;
+        snapshot.tenant.admit(who).map(|()| (snapshot, now))
+    }
+
+    /// As [`Self::admitted`], and also for a blocked subject: its checks get a deny that is
+    /// recorded, and it may close its sessions.
+    pub async fn reachable(&self, who: &Principal, id: &str) -> Result<Snapshot> {
+        let (snapshot, _) = self.load(who.tenant(), id, Use::Renews).await?;
+        snapshot.admit(who).map(|()| snapshot)
+    }
+
+    /// The caller's tenant as it is now, unless that refuses the caller.
+    pub async fn admitted_tenant(&self, who: &Principal) -> Result<Arc<Tenant>> {
+        let tenant = self.load_tenant(who.tenant()).await?;
+        tenant.admit(who).map(|()| tenant)
+    }
+
+    /// Those that this replica has served lately.
+    pub fn cached_tenants(&self) -> Vec<String> {
+        self.tenants.iter().map(|(name, _)| name).collect()
     }
 
     /// The session as it is now, and the store's clock.

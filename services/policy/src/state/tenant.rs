@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
-use skillgate_config::{BroadGrants, Config};
-use skillgate_engine::{Mode, Rule, RuleSet, Source};
-use skillgate_proto::{policy::v1::SkillOrigin, stored::StoredTenant};
-use skillgate_wire::Result;
+use skillgate_config::{BroadGrants, Config, Policy};
+use skillgate_engine::{Decision, Entry, Mode, Rule, RuleSet, Source, is_skill_denied};
+use skillgate_proto::{
+    policy::v1::SkillOrigin,
+    stored::{DeletedSkill, StoredSkill, StoredTenant},
+};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result};
 
 use super::operator::Operator;
-use crate::{rules, store::Stamp};
+use crate::{
+    policies::{Policies, policy_from_proto},
+    rules,
+    store::Stamp,
+};
 
 pub struct Tenant {
     /// The configuration that this was compiled under.
@@ -17,6 +24,10 @@ pub struct Tenant {
     pub stored: StoredTenant,
     /// The tenant's configured and stored rules. The operator's own are compiled apart.
     pub rules: RuleSet,
+    /// Those same rules, instead, while the whole tenant is in shadow.
+    pub shadow: Option<RuleSet>,
+    pub policies: Policies,
+    pub refuses_local_allows: bool,
     pub max_mode: Mode,
 }
 
@@ -34,11 +45,30 @@ impl Tenant {
         if let Some(stored) = &stored.rules {
             entries.extend(rules::read(stored, &Source::Tenant)?.entries);
         }
+        let shadow = configured.shadow.then(|| RuleSet::new(entries.drain(..)));
+        for name in &stored.blocked_skills {
+            entries.push(Entry {
+                decision: Decision::Deny,
+                rule: rules::parse(&format!("Skill({name})"), Decision::Deny)?,
+                source: Source::Block,
+            });
+        }
+        let mut own = configured.policies.clone();
+        for named in &stored.policies {
+            own.push(policy_from_proto(named)?.0);
+        }
+        let own = own.into_iter().map(|policy| Policy {
+            shadow: policy.shadow || configured.shadow,
+            ..policy
+        });
 
         Ok(Self {
             stamp,
             stored,
             rules: RuleSet::new(entries),
+            shadow,
+            policies: Policies::new(config.policies.iter().cloned().chain(own)),
+            refuses_local_allows: configured.refuses_local_allows,
             max_mode: config.max_mode_of(name),
             operator,
         })
@@ -58,6 +88,51 @@ impl Tenant {
     /// Changes with the stored tenant and with each reload.
     pub fn version(&self) -> (Stamp, u64) {
         (self.stamp, self.config().edition)
+    }
+
+    /// Why nothing is done for this caller, if that is so.
+    pub fn refusal(&self, who: &Principal) -> Option<String> {
+        let problem = who.groups_problem().filter(|_| self.policies.name_groups);
+        let unscoped = |problem| format!("the tenant has policies for groups, and {problem}");
+        self.block_of(who.subject()).or(problem.map(unscoped))
+    }
+
+    pub fn block_of(&self, subject: &str) -> Option<String> {
+        let blocked = &self.stored.blocked_subjects;
+        let found = blocked.binary_search_by(|it| it.as_str().cmp(subject));
+        found
+            .ok()
+            .map(|_| format!("an admin has blocked {subject}"))
+    }
+
+    pub fn admit(&self, who: &Principal) -> Result<()> {
+        let refused = |why| Err(Fault::new(ErrorCode::Forbidden, why));
+        self.refusal(who).map_or(Ok(()), refused)
+    }
+
+    pub fn blocks_skill(&self, name: &str) -> bool {
+        let blocked = &self.stored.blocked_skills;
+        blocked.binary_search_by(|it| it.as_str().cmp(name)).is_ok()
+    }
+
+    /// When the tenant's skill of that name was last deleted, or 0.
+    pub fn deleted_at(&self, name: &str) -> u64 {
+        let deleted = self.stored.deleted_skills.get(name);
+        deleted.map_or(0, |deleted| deleted.deleted_at)
+    }
+
+    /// What ends all that an invoked skill gave. `rules` may deny the skill.
+    pub fn end_of(&self, skill: &StoredSkill, rules: &[&RuleSet]) -> Option<Obstacle> {
+        let origin = skill.origin();
+        let deleted = self.stored.deleted_skills.get(&origin.name);
+        let is_gone = |it: &DeletedSkill| !it.is_stored_again || it.deleted_at != skill.deleted_at;
+        if self.blocks_skill(&origin.name) {
+            Some(Obstacle::Blocked)
+        } else if origin.level == "tenant" && deleted.is_some_and(is_gone) {
+            Some(Obstacle::Deleted)
+        } else {
+            is_skill_denied(rules, &origin.name).then_some(Obstacle::Denied)
+        }
     }
 
     pub fn trusts(&self, skill: &SkillOrigin) -> bool {
@@ -98,4 +173,10 @@ pub enum Obstacle {
     BroadUnapproved,
     #[error("the rule is broad, and `auto` mode withholds broad rules")]
     BroadInAutoMode,
+    #[error("an admin has blocked the skill")]
+    Blocked,
+    #[error("the skill has been deleted")]
+    Deleted,
+    #[error("a deny rule names the skill")]
+    Denied,
 }

@@ -1,9 +1,9 @@
 //! A session as the engine needs it: compiled, and joined to its ancestors.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use prost::Message;
-use skillgate_config::Equipment;
+use skillgate_config::{Applicant, Equipment};
 use skillgate_engine::{
     Ceiling, Context, Decision, Entry, RuleSet, Source, ToolFacts,
     mask::{self, SealedEntry},
@@ -11,15 +11,21 @@ use skillgate_engine::{
 };
 use skillgate_proto::{
     policy::v1::{Session, Tool},
-    stored::{Grantor, StoredGrant, StoredSession},
+    stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
 };
 use skillgate_wire::{Result, convert};
 
-use super::{Snapshot, Tenant};
-use crate::{rules, store::Stamp};
+use super::{Obstacle, Snapshot, Tenant};
+use crate::{
+    policies::{Applied, configured_role},
+    rules,
+    store::Stamp,
+};
 
 /// The memory that a session with no rules takes.
 const BASE_BYTES: usize = 2_048;
+
+type Ended = BTreeMap<String, Obstacle>;
 
 pub struct View {
     pub stamp: Stamp,
@@ -31,6 +37,10 @@ pub struct View {
     /// When the first grant here or in an ancestor expires.
     pub valid_until: Option<u64>,
     pub rules: RuleSet,
+    /// For the role and groups that the session opened with.
+    pub policies: Arc<Applied>,
+    /// The invoked skills that give nothing any more, and why.
+    pub ended: Ended,
     pub ceilings: Vec<Ceiling>,
     pub equipment: Equipment,
     pub context: Context,
@@ -50,10 +60,12 @@ impl View {
         skillgate_telemetry::metrics::compiled("session");
         let config = tenant.config();
         let live = || stored.grants.iter().filter(|grant| grant.is_live(now));
-        let mut entries = match &stored.rules {
-            Some(own) => rules::read(own, &Source::Session)?.entries,
-            None => Vec::new(),
+        let policies = match &parent {
+            Some(parent) => parent.policies.clone(),
+            None => tenant.policies.applied_to(&applicant(&stored)),
         };
+        let mut entries = local_rules(tenant, &stored)?;
+        let ended = ended_skills(tenant, &stored, &policies, parent.as_ref(), &entries);
         let mut sealed = Vec::new();
         for grant in live() {
             match &grant.grantor {
@@ -61,27 +73,15 @@ impl View {
                     let source = source_of(user);
                     sealed.push(SealedEntry::new(&grant.rule, &stored.instance, source));
                 }
+                Some(Grantor::Skill(name)) if ended.contains_key(name) => {}
                 _ => entries.extend(grant_in_force(tenant, &stored, grant)),
-            }
-        }
-        for file in stored.settings.iter().flat_map(|settings| &settings.files) {
-            if let Some(own) = &file.rules {
-                entries.extend(
-                    rules::read(
-                        own,
-                        &Source::Settings {
-                            file: file.path.clone(),
-                        },
-                    )?
-                    .entries,
-                );
             }
         }
         let mut ceilings = Vec::new();
         for bound in stored.restrictions() {
             // Injected toolsets pass only the ceiling of the fork that injected them.
             let exempt = if bound.skill == stored.fork_skill {
-                injected_in(tenant, &stored)
+                injected_in(tenant, &stored, &ended)
             } else {
                 &[]
             };
@@ -108,17 +108,17 @@ impl View {
         let above = parent
             .iter()
             .flat_map(Self::lineage)
-            .map(|view| &view.stored);
+            .map(|view| (&view.stored, &view.ended));
         let injected: Vec<_> = above
-            .chain([&stored])
-            .flat_map(|session| injected_in(tenant, session))
+            .chain([(&stored, &ended)])
+            .flat_map(|(session, ended)| injected_in(tenant, session, ended))
             .cloned()
             .collect();
         let equipment = config.equipment(
             Some(stored.agent.as_str()).filter(|agent| !agent.is_empty()),
             &injected,
         );
-        let mut context = context_of(tenant, &stored, parent.as_deref());
+        let mut context = context_of(tenant, &stored, parent.as_deref(), &ended);
         equipment.declare_in(&mut context);
 
         let rules = RuleSet::new(entries).with_sealed(sealed);
@@ -138,6 +138,8 @@ impl View {
                 .min(),
             heap_bytes: BASE_BYTES + 2 * stored.encoded_len() + compiled_bytes,
             rules,
+            policies,
+            ended,
             ceilings,
             equipment,
             context,
@@ -171,7 +173,7 @@ impl Snapshot {
         let stored = &session.stored;
         let injected = session
             .lineage()
-            .flat_map(|view| injected_in(tenant, &view.stored));
+            .flat_map(|view| injected_in(tenant, &view.stored, &view.ended));
         let inherited = config
             .agents
             .get(&stored.agent)
@@ -211,6 +213,77 @@ pub fn source_of(grantor: &Grantor) -> Source {
     }
 }
 
+pub fn applicant(session: &StoredSession) -> Applicant<'_> {
+    let workspace = session.workspace();
+    Applicant {
+        remote: &workspace.remote,
+        groups: &session.groups,
+        role: configured_role(session.role()),
+        agent: match workspace.external_agent.as_str() {
+            "" => &session.agent,
+            external => external,
+        },
+    }
+}
+
+/// The rules that the client sent.
+fn local_rules(tenant: &Tenant, session: &StoredSession) -> Result<Vec<Entry>> {
+    let files = session.settings.iter().flat_map(|settings| &settings.files);
+    let of_files = files.map(|it| {
+        (
+            &it.rules,
+            Source::Settings {
+                file: it.path.clone(),
+            },
+        )
+    });
+    let mut entries = Vec::new();
+    for (own, source) in [(&session.rules, Source::Session)]
+        .into_iter()
+        .chain(of_files)
+    {
+        if let Some(own) = own {
+            entries.extend(rules::read(own, &source)?.entries);
+        }
+    }
+    entries.retain(|entry| !tenant.refuses_local_allows || entry.decision != Decision::Allow);
+    Ok(entries)
+}
+
+fn ended_skills(
+    tenant: &Tenant,
+    session: &StoredSession,
+    policies: &Applied,
+    parent: Option<&Arc<View>>,
+    local: &[Entry],
+) -> Ended {
+    if session.skills.is_empty() {
+        return Ended::new();
+    }
+    // One skill's `disallowed-tools` does not end another.
+    let inherited = parent
+        .into_iter()
+        .flat_map(View::lineage)
+        .flat_map(|view| view.rules.entries());
+    let denials = inherited.chain(local).filter(|entry| {
+        entry.decision == Decision::Deny && !matches!(entry.source, Source::Skill { .. })
+    });
+    let local = RuleSet::new(denials.cloned());
+    let mut rules = vec![&tenant.operator.rules, &tenant.rules, &local];
+    rules.extend(policies.enforced.iter().map(Arc::as_ref));
+    let ended =
+        |skill: &StoredSkill| Some((skill.origin().name.clone(), tenant.end_of(skill, &rules)?));
+    session.skills.iter().filter_map(ended).collect()
+}
+
+impl Snapshot {
+    /// As [`View::ended`], for an edit of the session or a new child of it.
+    pub fn ended_in(&self, session: &StoredSession) -> Ended {
+        let view = &self.session;
+        ended_skills(&self.tenant, session, &view.policies, Some(view), &[])
+    }
+}
+
 fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant) -> Option<Entry> {
     let rule = rules::compile(&grant.rule).ok()?;
     let grantor = grant.grantor.as_ref()?;
@@ -227,10 +300,11 @@ fn grant_in_force(tenant: &Tenant, session: &StoredSession, grant: &StoredGrant)
 }
 
 /// Injected toolsets are rights too, so they go when their skill is revoked or loses its trust.
-fn injected_in<'s>(tenant: &Tenant, session: &'s StoredSession) -> &'s [String] {
+fn injected_in<'s>(tenant: &Tenant, session: &'s StoredSession, ended: &Ended) -> &'s [String] {
     let skill = session
         .fork_skill
         .as_deref()
+        .filter(|name| !ended.contains_key(*name))
         .and_then(|name| session.skill(name));
     if skill.is_some_and(|skill| tenant.trusts(skill.origin())) {
         &session.toolsets
@@ -239,7 +313,12 @@ fn injected_in<'s>(tenant: &Tenant, session: &'s StoredSession) -> &'s [String] 
     }
 }
 
-fn context_of(tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -> Context {
+fn context_of(
+    tenant: &Tenant,
+    session: &StoredSession,
+    parent: Option<&View>,
+    ended: &Ended,
+) -> Context {
     let mut context = parent.map_or_else(
         || root_context(tenant, session),
         |parent| parent.context.clone(),
@@ -267,16 +346,18 @@ fn context_of(tenant: &Tenant, session: &StoredSession, parent: Option<&View>) -
         );
     }
     for file in session.settings.iter().flat_map(|settings| &settings.files) {
-        context
-            .additional_directories
-            .extend_from_slice(&file.additional_directories);
+        if !tenant.refuses_local_allows {
+            context
+                .additional_directories
+                .extend_from_slice(&file.additional_directories);
+        }
         context.protected_paths.push(file.path.clone());
     }
     let readable = session
         .skills
         .iter()
         .map(|skill| skill.origin())
-        .filter(|skill| tenant.trusts(skill));
+        .filter(|skill| tenant.trusts(skill) && !ended.contains_key(&skill.name));
     context.skill_directories.extend(
         readable
             .map(|skill| skill.directory.clone())

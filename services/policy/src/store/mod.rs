@@ -55,8 +55,20 @@ pub struct Retention {
     /// A store trims in blocks, so it may keep up to a hundred more. 0 is for a command that does
     /// not know the limits of the servers on its Redis, and so must drop nothing.
     pub log_entries: u64,
+    /// The log is then a backlog, which only its bytes bound.
+    pub is_archived: bool,
     pub sessions: usize,
     pub descendants: usize,
+}
+
+impl Retention {
+    /// How many records the main log keeps, however small they are.
+    fn log_length(&self) -> u64 {
+        match self.is_archived && self.log_entries > 0 {
+            true => u32::MAX.into(),
+            false => self.log_entries,
+        }
+    }
 }
 
 /// The state that a caller is working from.
@@ -182,6 +194,20 @@ pub struct Extent {
 }
 
 impl LogPosition {
+    pub(crate) fn first_of(millis: u64) -> Self {
+        Self {
+            millis,
+            sequence: 0,
+        }
+    }
+
+    pub(crate) fn next(self) -> Self {
+        Self {
+            sequence: self.sequence.saturating_add(1),
+            ..self
+        }
+    }
+
     pub(crate) fn last_before(millis: u64) -> Option<Self> {
         Some(Self {
             millis: millis.checked_sub(1)?,
@@ -263,6 +289,9 @@ pub trait PolicyStore: Send + Sync {
         before: Option<&str>,
         count: usize,
     ) -> Result<Vec<Listed>>;
+
+    /// The tenants that have a log. It may read every key, so it is for rare use.
+    async fn tenants(&self) -> Result<Vec<String>>;
 
     async fn log_extent(&self, tenant: &str, log: Log) -> Result<Extent>;
 

@@ -9,6 +9,7 @@ pub mod console;
 pub mod health;
 pub mod hook;
 pub mod init;
+pub mod login;
 pub mod offline;
 pub mod oversee;
 mod remote;

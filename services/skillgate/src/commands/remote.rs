@@ -1,15 +1,15 @@
 //! The flags that name a gateway, and the choice of what a command talks to.
 
-use std::{net::TcpStream, ops::Deref};
+use std::{net::TcpStream, ops::Deref, sync::Arc};
 
 use skillgate_agents::settings::Scope;
-use skillgate_api::{Client, ClientError, ErrorCode, present};
-use skillgate_config::Secret;
+use skillgate_api::{Client, ClientError, ErrorCode, Tokens};
 
 use super::Result;
 use crate::{
     folder::hooks::{Hooks, Judge},
     local, tokens,
+    tokens::TokenArgs,
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:4170";
@@ -22,9 +22,8 @@ pub struct RemoteArgs {
     /// The gateway
     #[arg(long, env = "SKILLGATE_URL", hide_env_values = true)]
     url: Option<String>,
-    /// The bearer token; QWEN_SERVER_TOKEN also gives it [default: the one that `init` saved]
-    #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
-    token: Option<Secret>,
+    #[command(flatten)]
+    pub token: TokenArgs,
 }
 
 /// A gateway, or this machine's store behind one that only this process knows.
@@ -39,7 +38,7 @@ impl RemoteArgs {
         Self {
             local: false,
             url: std::env::var("SKILLGATE_URL").ok(),
-            token: std::env::var("SKILLGATE_TOKEN").ok().map(Secret::from),
+            token: TokenArgs::from_environment(),
         }
     }
 
@@ -49,14 +48,16 @@ impl RemoteArgs {
         url.filter(|url| !self.local && !url.trim().is_empty())
     }
 
-    pub fn token(&self) -> Option<String> {
-        given_token(self.token.as_ref())
+    /// As [`Self::url`], or else the gateway of the last login.
+    pub fn url_or_login(&self) -> Option<String> {
+        let of_login = || tokens::login::gateway().filter(|_| !self.local);
+        self.url().map(str::to_owned).or_else(of_login)
     }
 
-    /// Of the gateway that the flags name, or else of the default one.
+    /// Of the gateway that the flags or a login name, or else of the default one.
     pub fn client(&self) -> Result<Client> {
-        let default = format!("http://{DEFAULT_ADDRESS}");
-        client(self.url().unwrap_or(&default), self.token.as_ref())
+        let default = || format!("http://{DEFAULT_ADDRESS}");
+        client(&self.url_or_login().unwrap_or_else(default), &self.token)
     }
 
     /// Of the gateway that these hooks ask. `None` if they decide by themselves.
@@ -66,9 +67,9 @@ impl RemoteArgs {
             Judge::Gateway(None) => self.client().map(Some),
             // A cloned project must not choose where a token goes, so it gets only one saved for its URL.
             Judge::Gateway(Some(url)) if hooks.scope == Scope::Project => {
-                with_token(url, None).map(Some)
+                with_tokens(url, None).map(Some)
             }
-            Judge::Gateway(Some(url)) => client(url, self.token.as_ref()).map(Some),
+            Judge::Gateway(Some(url)) => client(url, &self.token).map(Some),
         }
     }
 
@@ -83,8 +84,10 @@ impl RemoteArgs {
         }
         // Outside any project, a server that runs comes before what other projects' hooks stored.
         let has_store = local::store_file().is_ok_and(|file| file.exists());
-        let means_store =
-            has_store && self.token().is_none() && TcpStream::connect(DEFAULT_ADDRESS).is_err();
+        let means_store = has_store
+            && self.token.tokens().is_none()
+            && self.url_or_login().is_none()
+            && TcpStream::connect(DEFAULT_ADDRESS).is_err();
         (!means_store).then(|| self.client()).transpose()
     }
 
@@ -98,6 +101,14 @@ impl RemoteArgs {
 }
 
 impl Remote {
+    /// Fails with `why` if the folder's hooks decide by themselves.
+    pub fn require_gateway(&self, why: &str) -> Result<()> {
+        match self.is_local {
+            true => Err(format!("{why}; name a gateway with --url").into()),
+            false => Ok(()),
+        }
+    }
+
     /// Completes a sentence such as "nothing is granted".
     pub fn place(&self) -> String {
         match self.is_local {
@@ -115,24 +126,16 @@ impl Deref for Remote {
     }
 }
 
-pub fn client(url: &str, token: Option<&Secret>) -> Result<Client> {
-    with_token(url, given_token(token))
+pub fn client(url: &str, token: &TokenArgs) -> Result<Client> {
+    with_tokens(url, token.tokens())
 }
 
-fn given_token(flag: Option<&Secret>) -> Option<String> {
-    let given = flag.map(|token| token.expose().to_owned());
-    let tokens = given.into_iter().chain(std::env::var("QWEN_SERVER_TOKEN"));
-    tokens
-        .filter_map(|token| present(token.trim().to_owned()))
-        .next()
-}
-
-fn with_token(url: &str, token: Option<String>) -> Result<Client> {
-    let token = match token {
-        Some(token) => Some(token),
+fn with_tokens(url: &str, given: Option<Arc<dyn Tokens>>) -> Result<Client> {
+    let tokens = match given {
+        Some(given) => Some(given),
         None => tokens::saved(&Client::public_url_of(url)?)?,
     };
-    Ok(Client::new(url, token.as_deref())?)
+    Ok(Client::new(url, tokens)?)
 }
 
 /// How to mend a failure to get a gateway's answer, if its cause tells.

@@ -30,7 +30,7 @@ pub async fn start() -> Result<Started> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let address = listener.local_addr()?;
     let started = Started {
-        client: Client::new(&format!("http://{address}"), Some(&token))?,
+        client: Client::new(&format!("http://{address}"), Some(Arc::new(token.clone())))?,
         link: format!("http://{address}/?code={code}"),
     };
     let gateway = Gateway::new(Parts {
@@ -60,6 +60,7 @@ fn config(token: &str) -> Result<Config> {
     let tokens = vec![Token {
         subject: super::SUBJECT.to_owned(),
         role: Role::Admin,
+        groups: Vec::new(),
         sha256: Sha256::digest(token).into(),
     }];
     let tenant = Tenant {

@@ -184,6 +184,15 @@ impl Feed {
     }
 
     async fn ask(&mut self, request: ApprovalRequest) {
+        // The editor's user is the one who asked.
+        if !request.approvers.is_empty() {
+            let text = format!("Skillgate is waiting: {}", request.reason);
+            let content =
+                json!([{ "type": "content", "content": { "type": "text", "text": text } }]);
+            let id = request.tool_call.get("toolCallId");
+            let update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": id, "content": content });
+            return self.update(update).await;
+        }
         let settled = CancellationToken::new();
         self.asking
             .insert(request.request_id.clone(), settled.clone().drop_guard());

@@ -9,9 +9,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::future::BoxFuture;
-use serde::Serialize;
+use skillgate_api::{LoginSettings, ProtectedResource};
 use skillgate_config::Config;
-use utoipa::ToSchema;
 
 use crate::{
     doors::Shared,
@@ -20,16 +19,7 @@ use crate::{
 
 const PATH: &str = "/.well-known/oauth-protected-resource";
 
-#[derive(Serialize, ToSchema)]
-pub struct ProtectedResource {
-    /// The gateway's origin. It is one resource for all sessions, so that one audience covers them.
-    resource: String,
-    /// The `oidc` issuer.
-    authorization_servers: Vec<String>,
-    bearer_methods_supported: Vec<String>,
-}
-
-/// Where an MCP client gets a token.
+/// Where an MCP client, or `skillgate login`, gets a token.
 ///
 /// Without `oidc` there is no such document.
 #[utoipa::path(get, path = "/.well-known/oauth-protected-resource", tag = "doors",
@@ -44,8 +34,20 @@ pub async fn get_protected_resource(
     let resource = origin(&config, &head).ok_or_else(|| Error::invalid("Host names no host"))?;
     Ok(Json(ProtectedResource {
         resource,
-        authorization_servers: vec![oidc.issuer.clone()],
+        authorization_servers: vec![oidc.authority()],
         bearer_methods_supported: vec!["header".to_owned()],
+        skillgate_login: LoginSettings {
+            client_id: oidc
+                .login
+                .client_id
+                .iter()
+                .chain(&oidc.audience)
+                .next()
+                .cloned()
+                .unwrap_or_default(),
+            scopes: oidc.login.scopes.clone(),
+            parameters: oidc.login.parameters.clone(),
+        },
     }))
 }
 

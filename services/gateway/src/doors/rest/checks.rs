@@ -123,6 +123,7 @@ pub async fn report_answer(
         } else {
             String::new()
         },
+        approver_groups: who.groups().to_vec(),
         refusal: answer
             .refusal
             .unwrap_or_else(|| "the call was rejected".to_owned()),

@@ -8,6 +8,7 @@ use std::{
 
 use axum::body::Body;
 use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
+use prost::Message;
 use prost_types::Timestamp;
 use skillgate_proto::policy::v1::*;
 use skillgate_text::hidden::json_line;
@@ -35,23 +36,41 @@ const KINDS: &[(&str, Option<RecordKind>)] = &[
     ("mode", Some(RecordKind::Mode)),
     ("rules", Some(RecordKind::Rules)),
     ("skill", Some(RecordKind::Skill)),
+    ("block", Some(RecordKind::Block)),
     ("all", None),
 ];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Json,
+    Lines,
+    Protobuf,
+}
 
 /// Read the audit trail: a user's own records, or all for an admin.
 #[utoipa::path(get, path = "/decisions", tag = "decisions", params(RecordFilter),
     responses((status = 200,
         description = "Newest first, or oldest first with `after`. `jsonl` has one record a line",
-        content((RecordPage = "application/json"), (String = "application/x-ndjson")))))]
+        content((RecordPage = "application/json"), (String = "application/x-ndjson"),
+            (Vec<u8> = "application/x-protobuf")))))]
 pub async fn list_decisions(
     State(app): Shared,
     who: Authenticated,
     Query(filter): Query<RecordFilter>,
 ) -> Result<Response> {
-    let formats = [("json", false), ("jsonl", true)];
-    let is_export = choice("format", &filter.format, &formats)? == Some(true);
-    let request = request(&who, filter)?;
-    if is_export {
+    let formats = [
+        ("json", Format::Json),
+        ("jsonl", Format::Lines),
+        ("protobuf", Format::Protobuf),
+    ];
+    let format = choice("format", &filter.format, &formats)?;
+    let mut request = request(&who, filter)?;
+    if format == Some(Format::Protobuf) {
+        request.for_replay = true;
+        let page = read(&app, request).await?.encode_to_vec();
+        return Ok(([(header::CONTENT_TYPE, "application/x-protobuf")], page).into_response());
+    }
+    if format == Some(Format::Lines) {
         let records = export(app, request).await?;
         let lines = records.map(|record| io::Result::Ok(json_line(&record?)?));
         let headers = [(header::CONTENT_TYPE, "application/x-ndjson")];
@@ -85,7 +104,7 @@ pub async fn export_decisions(
     Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
-fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsRequest> {
+pub fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsRequest> {
     Ok(ListDecisionsRequest {
         caller: who.caller(),
         kinds: kinds(&filter.kind)?,
@@ -104,6 +123,14 @@ fn request(who: &Authenticated, filter: RecordFilter) -> Result<ListDecisionsReq
         after: filter.after,
         cursor: filter.cursor,
         page_size: filter.limit,
+        remote: filter.remote,
+        agent: filter.agent,
+        only_shadowed: choice(
+            "shadow",
+            &filter.shadow,
+            &[("true", true), ("false", false)],
+        )? == Some(true),
+        for_replay: false,
     })
 }
 
@@ -166,7 +193,7 @@ fn tenant_of(request: &ListDecisionsRequest) -> &str {
     request.caller.as_ref().map_or("", |caller| &caller.tenant)
 }
 
-fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+pub fn choice<T: Copy>(name: &str, text: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
     let found = choices
         .iter()
         .find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));

@@ -1,6 +1,7 @@
 //! The REST door. Its types are in `skillgate_api`.
 
 pub mod approvals;
+pub mod blocks;
 pub mod checks;
 pub mod clients;
 pub mod decisions;
@@ -11,6 +12,7 @@ pub mod sessions;
 pub mod shell;
 pub mod skills;
 pub mod status;
+pub mod summary;
 pub mod tenant;
 pub mod tools;
 

@@ -1,5 +1,6 @@
 //! Opening, listing and closing sessions and their children, and changing their mode.
 
+use skillgate_agents::Agent;
 use skillgate_core::Sharing;
 use skillgate_proto::{skills::v1::ManifestFile, stored::Project};
 use skillgate_wire::convert;
@@ -212,10 +213,11 @@ async fn take_workspace(
         if body.home.is_some()
             || body.project_skills.is_some()
             || body.repository.is_some()
+            || body.remote.is_some()
             || body.case_insensitive.is_some()
         {
             return Err(Error::invalid(
-                "`home`, `projectSkills`, `repository` and `caseInsensitive` need \
+                "`home`, `projectSkills`, `remote`, `repository` and `caseInsensitive` need \
                  `external: true`: the gateway reads a hosted session's itself",
             ));
         }
@@ -227,7 +229,12 @@ async fn take_workspace(
         .cwd
         .take()
         .or_else(|| app.core.runner.root(who.tenant()));
+    let config = app.core.config();
+    let is_unlisted =
+        |name: &mut String| Agent::named(name).is_some() && !config.agents.contains_key(name);
     let workspace = proto::Workspace {
+        remote: body.remote.take().unwrap_or_default(),
+        external_agent: body.agent.take_if(is_unlisted).unwrap_or_default(),
         root: root.ok_or_else(|| Error::invalid("an external session needs `cwd`"))?,
         home: body.home.take().unwrap_or_default(),
         repository: body.repository == Some(true),

@@ -168,6 +168,7 @@ pub async fn get_caller(State(app): Shared, who: Authenticated) -> Json<Me> {
         tenant: who.tenant().to_owned(),
         subject: who.subject().to_owned(),
         role,
+        groups: who.groups().to_vec(),
         credential_required: app.auth.credentials.are_configured(),
     })
 }

@@ -4,25 +4,36 @@ use skillgate_text::json::parse_object;
 
 use super::*;
 
-fn rules_response(rules: Option<proto::Rules>, revision: &str, warnings: Vec<String>) -> Response {
+fn rules_response(
+    rules: Option<proto::Rules>,
+    policies: Vec<proto::NamedPolicy>,
+    revision: &str,
+    warnings: Vec<String>,
+) -> Response {
     let proto::Rules { allow, ask, deny } = rules.unwrap_or_default();
     let etag = [(header::ETAG, format!("\"{revision}\""))];
     let body = StoredRules {
         allow,
         ask,
         deny,
+        policies: policies.into_iter().map(Into::into).collect(),
         warnings,
     };
     (etag, Json(body)).into_response()
 }
 
-/// Read the tenant's stored rules, which add to the configured ones.
-#[utoipa::path(get, path = "/rules", tag = "tenant",
+/// Read the tenant's stored rules and policies, which add to the configured ones.
+#[utoipa::path(get, path = "/rules", tag = "tenant", params(ReadRules),
     responses((status = 200, description = "The rules", body = StoredRules,
         headers(("ETag" = String)))))]
-pub async fn get_rules(State(app): Shared, who: Authenticated) -> Result<Response> {
+pub async fn get_rules(
+    State(app): Shared,
+    who: Authenticated,
+    Query(which): Query<ReadRules>,
+) -> Result<Response> {
     let request = Request::new(proto::GetRulesRequest {
         caller: who.caller(),
+        configured: which.configured,
     });
     let current = app
         .core
@@ -31,20 +42,26 @@ pub async fn get_rules(State(app): Shared, who: Authenticated) -> Result<Respons
         .get_rules(request)
         .await?
         .into_inner();
-    Ok(rules_response(current.rules, &current.revision, Vec::new()))
+    Ok(rules_response(
+        current.rules,
+        current.policies,
+        &current.revision,
+        Vec::new(),
+    ))
 }
 
-/// Replace the tenant's stored rules.
+/// Replace the tenant's stored rules, and its policies if any are given.
 #[utoipa::path(put, path = "/rules", tag = "tenant",
-    params(("If-Match" = Option<String>, Header, nullable = false,
+    params(StoreRules, ("If-Match" = Option<String>, Header, nullable = false,
         description = "The ETag that was read")),
-    request_body = Rules,
+    request_body = TenantRules,
     responses((status = 200, description = "The rules", body = StoredRules,
         headers(("ETag" = String))), (status = 412)))]
 pub async fn put_rules(
     State(app): Shared,
     who: Authenticated,
     headers: HeaderMap,
+    Query(how): Query<StoreRules>,
     Bytes(body): Bytes,
 ) -> Result<Response> {
     if body.trim_ascii().is_empty() {
@@ -52,7 +69,15 @@ pub async fn put_rules(
             "the body is missing; to remove all rules, send {}",
         ));
     }
-    let rules: Rules = parse_object(&body)?;
+    let body: TenantRules = parse_object(&body)?;
+    let more = body.permissions.unwrap_or_default();
+    let rules = proto::Rules {
+        allow: [body.allow, more.allow].concat(),
+        ask: [body.ask, more.ask].concat(),
+        deny: [body.deny, more.deny].concat(),
+    };
+    let read = |policies: Vec<Policy>| policies.into_iter().map(TryInto::try_into).collect();
+    let policies: Option<Result<_, Fault>> = body.policies.map(read);
     let if_match = headers
         .get(header::IF_MATCH)
         .map(|tag| String::from_utf8_lossy(tag.as_bytes()));
@@ -64,7 +89,12 @@ pub async fn put_rules(
     };
     let request = Request::new(proto::PutRulesRequest {
         caller: who.caller(),
-        rules: Some(rules.into()),
+        rules: Some(rules),
+        policies: policies
+            .transpose()?
+            .map(|policies| proto::NamedPolicies { policies }),
+        strict: how.strict,
+        dry_run: how.dry_run,
         if_revision,
     });
     let new = app
@@ -74,7 +104,12 @@ pub async fn put_rules(
         .put_rules(request)
         .await?
         .into_inner();
-    Ok(rules_response(new.rules, &new.revision, new.warnings))
+    Ok(rules_response(
+        new.rules,
+        new.policies,
+        &new.revision,
+        new.warnings,
+    ))
 }
 
 /// List the digests of the approved project skills.

@@ -26,6 +26,7 @@ impl Hosted {
             let asking = Asking {
                 tool_call: None,
                 prompt_id: Some(turn.id.clone()),
+                time_limit: None,
             };
             let approvals = &self.live().approvals;
             let verdict = approvals

@@ -212,6 +212,7 @@ impl Decider<'_> {
             let asking = Asking {
                 tool_call: tool_call.cloned(),
                 prompt_id: self.turn.as_ref().map(|turn| turn.id.clone()),
+                time_limit: None,
             };
             verdict = self
                 .hosted
@@ -261,6 +262,7 @@ impl Decider<'_> {
             decision: checked.decision,
             reason: checked.reason,
             decision_id: checked.decision_id,
+            approvers: checked.approvers,
             ..Verdict::default()
         };
         Ok(permit_for(

@@ -137,9 +137,17 @@ impl Shell {
         core.runner.confirm(tenant, workspace).await?;
         let permits = (self.reserve(session)?, quotas.process(tenant)?);
         let call = new_call("Bash", &json!({ "command": command }));
-        let verdict = core
-            .settle(who, session, call, Settlement::Typed(Typed {}))
+        let mut verdict = core
+            .settle(who, session, call.clone(), Settlement::Typed(Typed {}))
             .await?;
+        // Typing a command approves it, unless a policy wants somebody else to.
+        if verdict.decision() == Decision::Ask {
+            let (asking, never) = (Default::default(), Default::default());
+            verdict = live
+                .approvals
+                .ask(who, session, call, verdict, asking, &never)
+                .await?;
+        }
         if verdict.decision() != Decision::Allow {
             return Err(Fault::new(ErrorCode::DeniedByPolicy, verdict.reason).into());
         }

@@ -4,6 +4,7 @@
 mod ballot;
 mod votes;
 mod waiting;
+mod webhook;
 
 use std::sync::Arc;
 

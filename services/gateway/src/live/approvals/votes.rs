@@ -4,7 +4,7 @@ use serde_json::json;
 use skillgate_api::{ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
 use skillgate_engine::Programs;
 use skillgate_proto::policy::v1::{CastVote, Event, Session};
-use skillgate_wire::{Fault, Role};
+use skillgate_wire::{ErrorCode, Fault, Role};
 use tracing::Instrument;
 
 use super::{Approvals, Ballot};
@@ -42,18 +42,22 @@ impl Approvals {
             None => None,
         };
         who.require(Role::User, "answering a request for approval")?;
-        if let Some(session) = &through {
-            self.clients.require_if_sent(who, session, client).await?;
+        match &through {
+            Some(session) => drop(self.clients.require_if_sent(who, session, client).await?),
+            None => self.core.admit(who).await?,
         }
         let is_reachable = |approval: &Approval| match &through {
             Some(session) => approval
                 .audience()
                 .any(|asked| asked.instance == session.instance),
-            None => who.may_use(&approval.subject, &approval.session.instance),
+            None => approval.is_visible_to(who),
         };
         let not_open = || Error::NoOpenRequest(request_id.to_owned());
         let approval = self.requests.get(who.tenant(), request_id).await?;
         let mut approval = approval.filter(is_reachable).ok_or_else(not_open)?;
+        if let Some(why) = approval.refusal_of(who) {
+            return Err(Fault::new(ErrorCode::Forbidden, why).into());
+        }
         if let Some(rules) = rules {
             approval.suggestions = rules;
         }
@@ -64,7 +68,12 @@ impl Approvals {
             return Err(Error::InvalidOption(request_id.to_owned()));
         }
 
+        let named = approval.approvers.iter().flat_map(|it| &it.groups);
         let answer = Answer::Vote {
+            groups: named
+                .filter(|it| who.groups().contains(it))
+                .cloned()
+                .collect(),
             outcome,
             subject: who.subject().to_owned(),
             client: client.map(str::to_owned),
@@ -146,7 +155,8 @@ impl Approvals {
         })
     }
 
-    /// The open requests of `session` and its descendants, or else all that `who` may answer.
+    /// The open requests of `session` and its descendants, or else those of all the sessions that
+    /// `who` may use.
     pub async fn open_ids(
         &self,
         who: &Authenticated,
@@ -163,7 +173,8 @@ impl Approvals {
         Ok(self.requests.store.members(who.tenant(), &roster).await?)
     }
 
-    /// A page of the requests that [`Self::open_ids`] names.
+    /// A page of the requests that [`Self::open_ids`] names, and of those that wait for the groups of
+    /// `who`.
     pub async fn list_open(
         &self,
         who: &Authenticated,
@@ -172,8 +183,16 @@ impl Approvals {
         limit: usize,
     ) -> Result<OpenApprovals, Fault> {
         let mut ids = self.open_ids(who, session).await?;
+        if session.is_none() {
+            self.core.admit(who).await?;
+        }
+        if session.is_none() && who.role() < Role::Admin && !who.groups().is_empty() {
+            let store = &self.requests.store;
+            ids.extend(store.members(who.tenant(), requests::GROUPS_ROSTER).await?);
+        }
         ids.retain(|id| cursor.is_none_or(|cursor| id.as_str() < cursor));
         ids.sort_unstable();
+        ids.dedup();
 
         let mut requests = Vec::new();
         let mut bytes = 0;
@@ -186,6 +205,7 @@ impl Approvals {
                 .requests
                 .get(who.tenant(), &id)
                 .await?
+                .filter(|found| session.is_some() || found.is_visible_to(who))
                 .and_then(|found| found.shown)
             {
                 bytes += json!(open).to_string().len();

@@ -8,12 +8,12 @@ use skillgate_api::{PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
 use skillgate_core::{Core, Settlement, UNKNOWN_TOOL};
 use skillgate_proto::policy::v1::{Approval as Ruling, Call, Decision, Session, Verdict};
 use skillgate_telemetry::propagation::Ids;
-use skillgate_wire::{ErrorCode, Fault, Result};
+use skillgate_wire::{ErrorCode, Fault, Result, approvers};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Approvals, Asking};
+use super::{Approvals, Asking, webhook::Announcement};
 use crate::{
     auth::Authenticated,
     live::{
@@ -32,6 +32,8 @@ struct Waiter {
     who: Authenticated,
     session: Session,
     approval: Approval,
+    time_limit: Duration,
+    announcement: Option<Announcement>,
     cancel: CancellationToken,
     ended: CancellationToken,
 }
@@ -55,19 +57,17 @@ impl Approvals {
             UNKNOWN_TOOL.clone_into(&mut call.tool);
         }
         let links = self.core.links(who, session, &call).await?;
+        let configured = self.core.config().approval_timeout;
+        let time_limit = ask.time_limit.unwrap_or(configured).min(configured);
         let waiter = Waiter {
             core: self.core.clone(),
             requests: self.requests.clone(),
             stopping: self.lifetimes.stopping.clone(),
             who: who.clone(),
             session: session.clone(),
-            approval: Approval::new(
-                session,
-                &call,
-                &verdict,
-                ask,
-                self.core.config().approval_timeout,
-            ),
+            approval: Approval::new(who.subject(), session, &call, &verdict, ask, time_limit),
+            time_limit,
+            announcement: None,
             cancel: cancel.child_token(),
             ended: self.lifetimes.ended(who.tenant(), session),
         };
@@ -103,10 +103,15 @@ impl Waiter {
         let answer = self.wait(&mut votes).await;
         drop(counted);
 
+        let mut approver_groups = Vec::new();
         let (approver, refusal) = match answer {
             Answer::Vote {
-                outcome, subject, ..
+                outcome,
+                subject,
+                groups,
+                ..
             } => {
+                approver_groups = groups;
                 let refusal = if !outcome.selects(PROCEED_ONCE) && !outcome.selects(PROCEED_ALWAYS)
                 {
                     format!("{subject} rejected the call")
@@ -118,10 +123,27 @@ impl Waiter {
                 (subject, refusal)
             }
             Answer::Timeout => {
-                let time_limit = humantime::format_duration(self.core.config().approval_timeout);
+                let time_limit = humantime::format_duration(self.time_limit);
+                let needed: Vec<_> = self
+                    .approval
+                    .approvers
+                    .iter()
+                    .cloned()
+                    .map(Into::into)
+                    .collect();
+                let who = match needed.is_empty() {
+                    true => "nobody".to_owned(),
+                    false => format!("no other {}", approvers::describe(&needed)),
+                };
+                let failure = self.announcement.as_ref().and_then(Announcement::failure);
+                let failure =
+                    failure.map(|cause| format!(", and the webhook did not announce it: {cause}"));
                 (
                     String::new(),
-                    format!("nobody answered within {time_limit}"),
+                    format!(
+                        "{who} answered within {time_limit}{}",
+                        failure.unwrap_or_default()
+                    ),
                 )
             }
             Answer::Cancelled => (
@@ -140,6 +162,7 @@ impl Waiter {
         let ruling = Ruling {
             approved: refusal.is_empty(),
             approver,
+            approver_groups,
             refusal,
             asked_decision_id,
         };
@@ -169,7 +192,9 @@ impl Waiter {
             .shown
             .take()
             .ok_or_else(|| Fault::internal("a request was opened twice"))?;
-        let kept = kept(&shown, &self.core.config().programs.table);
+        let config = self.core.config();
+        let kept = kept(&shown, &config.programs.table);
+        self.announcement = Announcement::of(&config, tenant, &kept);
         let event = self.approval.event(EventData::PermissionRequest(kept));
         if let Err(fault) = self
             .requests
@@ -202,13 +227,20 @@ impl Waiter {
                 }
             }
         };
+        let announcing = async {
+            if let Some(announcement) = &self.announcement {
+                announcement.deliver().await;
+            }
+            std::future::pending().await
+        };
         let own = tokio::select! {
             biased;
             () = self.stopping.cancelled() => Answer::Shutdown,
             () = self.ended.cancelled() => Answer::SessionClosed,
             () = self.cancel.cancelled() => Answer::Cancelled,
             answer = voting => return answer,
-            () = sleep(self.core.config().approval_timeout) => Answer::Timeout,
+            () = sleep(self.time_limit) => Answer::Timeout,
+            never = announcing => never,
         };
         let tenant = self.who.tenant();
         match self.requests.claim(tenant, &self.approval, &own).await {

@@ -40,6 +40,8 @@ pub struct Command {
     pub line: String,
     /// Someone who does not have Skillgate is told so once, and goes on without it.
     pub is_optional: bool,
+    /// How long the line may wait for a policy's approvers.
+    pub wait_seconds: u32,
 }
 
 /// Skillgate's hooks in one settings file.
@@ -131,6 +133,7 @@ fn group(event: &str, role: Role, command: &Command, blocks_on_failure: bool) ->
         search_path,
         line,
         is_optional,
+        wait_seconds,
     } = command;
     let if_absent = match event {
         _ if !is_optional => String::new(),
@@ -144,10 +147,15 @@ fn group(event: &str, role: Role, command: &Command, blocks_on_failure: bool) ->
     // drop the person's message, or keep the agent working.
     let status = if role == Role::Guards { 2 } else { 1 };
     let command = format!("PATH={search_path}; {if_absent}{line} || exit {status}");
+    let waits = if role == Role::Guards {
+        *wait_seconds
+    } else {
+        0
+    };
     let mut hook = vec![
         ("type", "command".into()),
         ("command", command.into()),
-        ("timeout", TIMEOUT_SECONDS.into()),
+        ("timeout", (TIMEOUT_SECONDS + waits).into()),
     ];
     if role == Role::Guards && blocks_on_failure {
         hook.push(("onFailure", "block".into()));

@@ -40,6 +40,13 @@ pub struct Local {
     pub only_managed_rules_allow: bool,
     /// Nobody is about to make the call: say what the answer would be, and record nothing.
     pub explain: bool,
+    /// The repository. It counts only when the session opens.
+    pub remote: String,
+    /// How long the hook can wait for a policy's approvers. With it, an answer may be
+    /// [`Missing::Approval`].
+    pub wait_seconds: u32,
+    /// The hook has had that answer, and now waits.
+    pub is_waiting: bool,
 }
 
 /// The file that the agent runs for a skill's name.
@@ -119,4 +126,6 @@ pub enum Missing {
     Settings,
     SettingsAndSkills,
     Disk(DiskQuery),
+    /// A policy's approvers must answer, which takes longer than a hook otherwise waits.
+    Approval,
 }

@@ -31,8 +31,8 @@ pub const PROGRAM: &str = "skillgate";
 pub const MAX_TYPED_SKILLS: usize = 64;
 
 /// What to do when a gateway does not accept the token.
-pub const SAVE_A_TOKEN: &str =
-    "save a valid one with `skillgate init AGENT --url URL --token TOKEN`";
+pub const SAVE_A_TOKEN: &str = "sign in with `skillgate login URL`, or save a valid token with \
+     `skillgate init AGENT --url URL --token TOKEN`";
 
 /// How an agent writes events and reads answers.
 pub trait Protocol: Sync {

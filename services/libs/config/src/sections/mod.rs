@@ -7,6 +7,7 @@ pub mod inline_skills;
 pub mod limits;
 pub mod live;
 pub mod oidc;
+mod policies;
 mod process;
 pub mod sandbox;
 pub mod tenant_env;
@@ -14,6 +15,7 @@ pub mod tenants;
 pub mod tls;
 mod toolset_table;
 pub mod toolsets;
+pub mod webhook;
 
 use skillgate_engine::{Mode, Source};
 
@@ -29,6 +31,7 @@ const MAX_NAME_LENGTH: usize = 64;
 
 const KEYS: &[&str] = &[
     "permissions",
+    "policies",
     "settings",
     "allow_reads",
     "approval_mode",
@@ -50,6 +53,7 @@ const KEYS: &[&str] = &[
     "oidc",
     "session_ttl",
     "approval_timeout",
+    "approval_webhook",
     "decision_log",
     "events",
     "shell",
@@ -130,6 +134,9 @@ impl Reader<'_> {
                 self.permissions(node, &Source::Config)
             })?,
             rule_origins: std::mem::take(&mut self.rule_origins),
+            policies: fields.or_default("policies", |node| self.policies(node))?,
+            approval_webhook: fields.optional("approval_webhook", |node| self.webhook(node))?,
+            keys: root.pairs()?.iter().map(|it| it.name.to_string()).collect(),
             settings: fields.list("settings", |node| self.path(node))?,
             additional_directories: fields.list("additional_directories", |node| {
                 Ok(self.path(node)?.to_string_lossy().into_owned())
@@ -227,13 +234,14 @@ fn hooks(node: &Node) -> Parsed<Hooks> {
 }
 
 fn decision_log(node: &Node) -> Parsed<DecisionLog> {
-    let fields = node.fields(&["max_entries", "max_age", "stdout"])?;
+    let fields = node.fields(&["max_entries", "max_age", "stdout", "archive"])?;
     let defaults = DecisionLog::default();
     Ok(DecisionLog {
         max_entries: fields.or("max_entries", defaults.max_entries, |node| {
             node.number(1, 1_000_000_000)
         })?,
-        max_age: fields.or("max_age", defaults.max_age, Node::duration)?,
+        max_age: fields.optional("max_age", Node::duration)?,
+        archive: fields.optional("archive", Node::secret)?,
         stdout: fields.or_default("stdout", Node::flag)?,
     })
 }

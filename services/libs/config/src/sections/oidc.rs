@@ -7,9 +7,12 @@ use url::{Host, Url};
 use super::tenants::{self, ROLES};
 use crate::{Node, Parsed, Role};
 
+/// In Entra ID's issuer for many organisations, it stands for each token's `tid`.
+pub const TENANT_ID: &str = "{tenantid}";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Oidc {
-    /// Compared with `iss` exactly.
+    /// Compared with `iss` exactly, unless it is a [template](Self::issuer_template).
     pub issuer: String,
     /// A token's `aud` must name one of these.
     pub audience: Vec<String>,
@@ -25,6 +28,19 @@ pub struct Oidc {
     pub default_role: Option<Role>,
     /// Whether the tenant claim may name the operator's own tenant.
     pub allow_default_tenant: bool,
+    /// The only groups that count. If there is none, all do.
+    pub groups: Vec<String>,
+    pub login: Login,
+}
+
+/// How `skillgate login` signs in. None of it is secret.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Login {
+    /// A public client of the provider. `None` means the first audience.
+    pub client_id: Option<String>,
+    pub scopes: Vec<String>,
+    /// More parameters for the provider, such as Auth0's `audience`.
+    pub parameters: BTreeMap<String, String>,
 }
 
 /// Each is a claim's name, or names joined by dots for a claim inside another.
@@ -33,6 +49,7 @@ pub struct Claims {
     pub tenant: String,
     pub subject: String,
     pub role: String,
+    pub groups: String,
 }
 
 impl Default for Claims {
@@ -41,13 +58,14 @@ impl Default for Claims {
             tenant: "tenant".to_owned(),
             subject: "sub".to_owned(),
             role: "role".to_owned(),
+            groups: "groups".to_owned(),
         }
     }
 }
 
 impl Oidc {
     pub fn new(issuer: String, audience: Vec<String>) -> Self {
-        Self {
+        let mut oidc = Self {
             issuer,
             audience,
             jwks_url: None,
@@ -57,7 +75,32 @@ impl Oidc {
             roles: BTreeMap::new(),
             default_role: None,
             allow_default_tenant: false,
+            groups: Vec::new(),
+            login: Login::default(),
+        };
+        if oidc.issuer_template().is_some() {
+            "tid".clone_into(&mut oidc.claims.tenant);
         }
+        oidc
+    }
+
+    /// For Entra ID's issuer for many organisations: what its discovery document calls it.
+    pub fn issuer_template(&self) -> Option<String> {
+        let (start, tenant) = self
+            .issuer
+            .strip_suffix("/v2.0")
+            .unwrap_or_default()
+            .rsplit_once('/')
+            .unwrap_or_default();
+        match tenant {
+            "common" | "organizations" => Some(format!("{start}/{TENANT_ID}/v2.0")),
+            _ => Some(self.issuer.clone()).filter(|issuer| issuer.contains(TENANT_ID)),
+        }
+    }
+
+    /// The URL below which the discovery document is.
+    pub fn authority(&self) -> String {
+        self.issuer.replace(TENANT_ID, "common")
     }
 
     /// The URL of the keys or of the discovery document, and whether it is plain HTTP to another
@@ -66,7 +109,7 @@ impl Oidc {
         let discovery = || {
             format!(
                 "{}/.well-known/openid-configuration",
-                self.issuer.trim_end_matches('/')
+                self.authority().trim_end_matches('/')
             )
         };
         let url = Url::parse(&self.jwks_url.clone().unwrap_or_else(discovery)).ok();
@@ -97,6 +140,8 @@ pub fn oidc(node: &Node) -> Parsed<Oidc> {
         "roles",
         "default_role",
         "allow_default_tenant",
+        "groups",
+        "login",
     ])?;
     let base = Oidc::new(
         fields.required("issuer", Node::literal)?,
@@ -105,7 +150,11 @@ pub fn oidc(node: &Node) -> Parsed<Oidc> {
     let oidc = Oidc {
         jwks_url: fields.optional("jwks_url", Node::literal)?,
         jwks_refresh: fields.or("jwks_refresh", base.jwks_refresh, Node::duration)?,
-        claims: fields.or_default("claims", claims)?,
+        claims: fields
+            .optional("claims", |node| claims(node, base.claims.clone()))?
+            .unwrap_or_else(|| base.claims.clone()),
+        groups: fields.list("groups", Node::string)?,
+        login: fields.or_default("login", login)?,
         tenant: fields.optional("tenant", tenants::name)?,
         roles: fields.or_default("roles", roles)?,
         default_role: fields.optional("default_role", |node| node.choice(&ROLES))?,
@@ -115,6 +164,12 @@ pub fn oidc(node: &Node) -> Parsed<Oidc> {
     if let (Some(_), Some(claim)) = (&oidc.tenant, node.lookup("claims.tenant")?) {
         return Err(claim
             .problem("`oidc.tenant` already puts every token in one tenant; keep one of the two"));
+    }
+    if oidc.issuer_template().is_some() && (oidc.tenant.is_some() || oidc.claims.tenant != "tid") {
+        return Err(node.problem(
+            "any organisation can get this issuer's tokens, so the tenant must come from the claim \
+             `tid`; for one organisation, put its id in `issuer`",
+        ));
     }
     if !oidc.issuer.is_empty() {
         oidc.key_source().map_err(|reason| node.problem(reason))?;
@@ -129,13 +184,25 @@ fn audience(node: &Node) -> Parsed<Vec<String>> {
     node.list(Node::literal)
 }
 
-fn claims(node: &Node) -> Parsed<Claims> {
-    let fields = node.fields(&["tenant", "subject", "role"])?;
-    let defaults = Claims::default();
+fn login(node: &Node) -> Parsed<Login> {
+    let fields = node.fields(&["client_id", "scopes", "parameters"])?;
+    let scopes = fields.list("scopes", Node::string)?.join(" ");
+    Ok(Login {
+        client_id: fields.optional("client_id", Node::literal)?,
+        scopes: scopes.split_whitespace().map(str::to_owned).collect(),
+        parameters: fields.or_default("parameters", |node| {
+            node.each(|member| Ok((member.name.to_string(), member.node.literal()?)))
+        })?,
+    })
+}
+
+fn claims(node: &Node, defaults: Claims) -> Parsed<Claims> {
+    let fields = node.fields(&["tenant", "subject", "role", "groups"])?;
     Ok(Claims {
         tenant: fields.or("tenant", defaults.tenant, Node::string)?,
         subject: fields.or("subject", defaults.subject, Node::string)?,
         role: fields.or("role", defaults.role, Node::string)?,
+        groups: fields.or("groups", defaults.groups, Node::string)?,
     })
 }
 

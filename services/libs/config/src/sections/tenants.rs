@@ -23,6 +23,12 @@ pub struct Tenant {
     pub rules: Vec<Entry>,
     /// One for each of `rules`.
     pub rule_origins: Vec<RuleOrigin>,
+    pub policies: Vec<crate::Policy>,
+    /// Its own rules and policies are judged and logged, and have no effect.
+    pub shadow: bool,
+    /// The allow rules that clients send, such as those of an agent's settings, do not count.
+    pub refuses_local_allows: bool,
+    pub approval_webhook: Option<crate::Webhook>,
     /// Never above the top-level `max_approval_mode`.
     pub max_approval_mode: Option<Mode>,
     pub tokens: Vec<Token>,
@@ -40,6 +46,7 @@ pub struct Tenant {
 pub struct Token {
     pub subject: String,
     pub role: Role,
+    pub groups: Vec<String>,
     pub sha256: [u8; 32],
 }
 
@@ -50,6 +57,25 @@ pub enum Role {
     Agent,
     User,
     Admin,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        let found = ROLES.iter().find(|(_, role)| *role == self);
+        found.map_or("", |(name, _)| name)
+    }
+}
+
+impl std::str::FromStr for Role {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = ROLES
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        let unknown = || "a role is `agent`, `user` or `admin`".to_owned();
+        found.map(|(_, role)| *role).ok_or_else(unknown)
+    }
 }
 
 /// The line on which each digest was listed.
@@ -86,6 +112,10 @@ impl Reader<'_> {
         let fields = node.fields(&[
             "workspace",
             "permissions",
+            "policies",
+            "shadow",
+            "local_allow_rules",
+            "approval_webhook",
             "max_approval_mode",
             "tokens",
             "env",
@@ -99,6 +129,10 @@ impl Reader<'_> {
                 self.permissions(node, &Source::Tenant)
             })?,
             rule_origins: std::mem::take(&mut self.rule_origins),
+            policies: fields.or_default("policies", |node| self.policies(node))?,
+            shadow: fields.or_default("shadow", Node::flag)?,
+            refuses_local_allows: !fields.or("local_allow_rules", true, Node::flag)?,
+            approval_webhook: fields.optional("approval_webhook", |node| self.webhook(node))?,
             max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
             limits: fields.or_default("limits", super::limits::of_tenant)?,
             env: fields.or_default("env", |node| self.tenant_env(node))?,
@@ -124,10 +158,11 @@ fn agent_names(node: &Node) -> Parsed<Vec<String>> {
 }
 
 fn token(node: &Node, digests: &mut Digests) -> Parsed<Token> {
-    let fields = node.fields(&["subject", "role", "sha256"])?;
+    let fields = node.fields(&["subject", "role", "groups", "sha256"])?;
     Ok(Token {
         subject: fields.required("subject", subject)?,
         role: fields.required("role", |node| node.choice(&ROLES))?,
+        groups: fields.list("groups", subject)?,
         sha256: fields.required("sha256", |node| sha256(node, digests))?,
     })
 }

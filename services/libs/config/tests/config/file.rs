@@ -70,7 +70,7 @@ fn every_key_is_read() {
     assert_eq!(
         (
             config.decision_log.max_entries,
-            config.decision_log.max_age.as_secs()
+            config.decision_log.max_age().as_secs()
         ),
         (5000, 7 * 86400)
     );
@@ -121,6 +121,7 @@ fn every_key_is_read() {
         [Token {
             subject: "ci".into(),
             role: Role::Agent,
+            groups: Vec::new(),
             sha256: [0xab; 32]
         }]
     );

@@ -8,6 +8,9 @@ pub fn answer(verdict: Verdict) -> Answer {
     if let Some(query) = convert::disk_query_of(&verdict) {
         return Answer::Incomplete(Missing::Disk(query));
     }
+    if !verdict.approvers.is_empty() {
+        return Answer::Incomplete(Missing::Approval);
+    }
     let advice = match verdict.decision() {
         _ if verdict.left_to_agent => return Answer::Silent,
         Decision::Deny => how_to_lift(&verdict).or_else(|| how_to_allow(&verdict)),

@@ -7,6 +7,7 @@ use skillgate_wire::{Result, apply_overrides, convert};
 
 use super::{
     answers::answer,
+    approvers,
     conversation::Conversation,
     inline::Preview,
     ledger::{Dialog, Stage, digest_of_call},
@@ -155,6 +156,7 @@ impl Conversation<'_> {
             let mut overrides = [Decision::Allow, Decision::Ask]
                 .map(|decision| pass(decision, Condition::Unspecified))
                 .to_vec();
+            overrides.push(approvers::later());
             if self.is_local() {
                 overrides.extend(agent_judges(pass));
             }
@@ -174,6 +176,10 @@ impl Conversation<'_> {
         if self.agent_approves_by_itself() {
             overrides.insert(0, leave(Decision::Allow, Condition::Unspecified));
         }
+        overrides.push(Override {
+            unrecorded: false,
+            ..approvers::later()
+        });
         let verdict = self.check(&session, &call, overrides).await?;
         let (stage, notice) = match verdict.decision() {
             _ if is_final(&verdict) => return Ok(answer(verdict)),
@@ -234,17 +240,6 @@ impl Conversation<'_> {
         })
     }
 
-    pub async fn check(
-        &self,
-        session: &str,
-        call: &Call,
-        overrides: Vec<Override>,
-    ) -> Result<Verdict> {
-        self.core
-            .check_with(self.who, session, call.clone(), overrides)
-            .await
-    }
-
     async fn call(&self, session: &str) -> Result<Call> {
         let payload = &self.payload;
         let input_json = match (self.called_skill(), &payload.tool_input) {
@@ -289,7 +284,10 @@ impl Conversation<'_> {
     }
 }
 
-/// Whether nothing follows from the event: the call is denied, or needs facts from the disk first.
+/// Whether nothing follows from the event: the call is denied, or first needs facts from the disk
+/// or a wait for approvers.
 pub fn is_final(verdict: &Verdict) -> bool {
-    verdict.decision() == Decision::Deny || !verdict.disk_query_json.is_empty()
+    verdict.decision() == Decision::Deny
+        || !verdict.disk_query_json.is_empty()
+        || !verdict.approvers.is_empty()
 }

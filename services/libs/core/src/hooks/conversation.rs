@@ -203,6 +203,8 @@ impl<'a> Conversation<'a> {
         let workspace = Workspace {
             root: local.root.clone(),
             home: local.home.clone(),
+            remote: local.remote.clone(),
+            external_agent: self.agent.name.to_owned(),
             repository: local.repository,
             case_insensitive: local.case_insensitive,
             gateway_urls: Vec::from_iter(

@@ -6,6 +6,7 @@ use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Fault, Result};
 
 use super::{
+    approvers,
     calls::is_final,
     conversation::Conversation,
     overrides::{agent_judges, cannot_ask, leave, pass},
@@ -32,12 +33,14 @@ impl Conversation<'_> {
     ) -> Result<Preview> {
         let mut overrides = vec![pass(Decision::Allow, Condition::Unspecified)];
         overrides.extend(agent_judges(pass));
-        let asks = Some(overrides.len() as u32);
+        let asks = overrides.len() as u32;
         overrides.push(if can_ask {
             pass(Decision::Ask, Condition::Unspecified)
         } else {
             cannot_ask(TYPED)
         });
+        overrides.extend((self.can_wait_now() && !self.is_local()).then(approvers::later));
+        let asks = asks..overrides.len() as u32;
         let mut preview = Preview::Clear;
         let name = skill.unwrap_or_default();
         for call in self.inline_calls(name)? {
@@ -45,7 +48,10 @@ impl Conversation<'_> {
             if is_final(&verdict) {
                 return Ok(Preview::Stops(Box::new(of_skill(name, verdict))));
             }
-            if verdict.applied_override == asks {
+            if verdict
+                .applied_override
+                .is_some_and(|it| asks.contains(&it))
+            {
                 preview = Preview::Asks;
             }
         }

@@ -2,6 +2,7 @@
 //! sub-agents a child.
 
 mod answers;
+mod approvers;
 mod calls;
 mod conversation;
 mod inline;
@@ -10,12 +11,14 @@ mod overrides;
 mod skills;
 mod turns;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use skillgate_agents::{
     Agent,
     hooks::{Answer, Event, Payload},
 };
-use skillgate_proto::policy::v1::Call;
+use skillgate_proto::policy::v1::{Call, Verdict};
 use skillgate_wire::{Fault, Principal, Result, Role};
 
 use self::conversation::Conversation;
@@ -29,6 +32,19 @@ pub trait Server: Sync {
     /// Gives each call of a toolset's tool that tool's `readOnlyHint`.
     async fn add_tool_hints(&self, _: &Principal, _id: &str, _: &mut [Call]) -> Result<()> {
         Ok(())
+    }
+
+    /// Waits up to `limit` for the approvers that `asked` names, and returns the final answer.
+    async fn ask_approvers(
+        &self,
+        _id: &str,
+        _: Call,
+        _asked: Verdict,
+        _limit: Duration,
+    ) -> Result<Verdict> {
+        Err(Fault::unavailable(
+            "only a gateway can ask a policy's approvers",
+        ))
     }
 
     /// Tells the clients of sessions that have been closed.

@@ -198,6 +198,22 @@ impl Rule {
         matches!(self.0.scopes.as_slice(), [Scope::ReadOnly(_)])
     }
 
+    /// Whether it matches a member of the input by name, or a skill's arguments.
+    pub fn reads_other_members(&self) -> bool {
+        let reads = |scope: &Scope| match scope {
+            Scope::Field { typed, .. } => typed.is_none() || self.kind().is_none(),
+            Scope::Name(glob) => {
+                self.kind() == Some(ToolKind::Skill) && glob.marked().contains(&b' ')
+            }
+            _ => false,
+        };
+        // `Bash(git:*)` has that second reading too, but no shell has a member called `git`.
+        let is_prefix = self.kind() == Some(ToolKind::Shell) && self.text().ends_with(":*)");
+        let names_member =
+            self.0.field.is_some() && !is_prefix && !self.text().contains("(domain:");
+        names_member || self.0.scopes.iter().any(reads)
+    }
+
     /// Whether it is an exception such as `Read(!.env.example)`, which bears on the rules before it
     /// in its list.
     pub fn is_exception(&self) -> bool {

@@ -72,6 +72,7 @@ pub fn internal(config: &Config, of_store: Ports) -> Ports {
     let named = urls.filter_map(|url| Url::parse(url.trim()).ok()?.port_or_known_default());
     let all = named
         .chain(of_store)
+        .chain(config.decision_log.archive_port())
         .chain(config.peer_port)
         .chain(config.metrics_port)
         .chain(USUALLY_INTERNAL);

@@ -84,6 +84,16 @@ impl Redis {
         }))
     }
 
+    /// The tenants that have such data.
+    pub async fn tenants_with<E: Expendable>(&self) -> Result<Vec<String>> {
+        let mut all = Vec::new();
+        for master in self.topology.masters() {
+            let tenants = tenants_with(&master, &E::key(&Keys::any())).await;
+            all.extend(or_failed(self.topology.address(), Some(tenants))?);
+        }
+        Ok(all)
+    }
+
     async fn make_room<E: Expendable>(&self, master: &Arc<Node>, data: &E) -> Result<()> {
         let crowded = async || {
             let memory = Memory::of(master).await;

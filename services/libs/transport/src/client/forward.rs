@@ -72,6 +72,7 @@ forward!(DecisionService by DecisionServiceClient {
     settle(SettleRequest) -> SettleResponse, Always, Long;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Always, Long;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Always, Listing;
+    summarize_decisions(SummarizeDecisionsRequest) -> SummarizeDecisionsResponse, Always, Listing;
     record_change(RecordChangeRequest) -> RecordChangeResponse, Always, Long;
 }
     type CheckStreamStream = Answers;
@@ -132,6 +133,9 @@ forward!(TenantService by TenantServiceClient {
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, IfUnsent, Long;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, IfUnsent, Long;
     list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse, Always, Long;
+    set_block(SetBlockRequest) -> SetBlockResponse, Always, Long;
+    list_blocks(ListBlocksRequest) -> ListBlocksResponse, Always, Listing;
+    admit_caller(AdmitCallerRequest) -> AdmitCallerResponse, Always, Short;
 });
 
 forward!(SkillService by SkillServiceClient {

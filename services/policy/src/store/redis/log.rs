@@ -22,7 +22,7 @@ pub fn add_limits(script: &mut ScriptInvocation<'_>, retention: &Retention) {
     script.arg((
         millis(age.at_least()),
         millis(age.renewed()),
-        retention.log_entries,
+        retention.log_length(),
     ));
 }
 

@@ -189,6 +189,10 @@ impl PolicyStore for RedisStore {
         self.logs.after(tenant, log, after, count).await
     }
 
+    async fn tenants(&self) -> Result<Vec<String>> {
+        self.redis.tenants_with::<Logs>().await
+    }
+
     async fn log_extent(&self, tenant: &str, log: Log) -> Result<Extent> {
         self.logs.extent(tenant, log).await
     }

@@ -87,7 +87,11 @@ impl Rows<'_> {
     fn trim(&self, log: Log, sequence: i64, bytes: i64) -> Result<()> {
         let entries = self.retention.log_entries;
         let age = millis(self.retention.log_age.at_least());
-        let length = if log == Log::Main { entries } else { u64::MAX };
+        let length = if log == Log::Main {
+            self.retention.log_length()
+        } else {
+            u64::MAX
+        };
         self.sql.execute(
             "DELETE FROM log WHERE tenant = ?1 AND (millis, sequence) < (
                SELECT millis, sequence FROM log

@@ -213,6 +213,12 @@ impl PolicyStore for SqliteStore {
         .await
     }
 
+    async fn tenants(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT tenant FROM log WHERE typeof(tenant) = 'text'";
+        let rows = self.sqlite.run(Access::Read, move |it| it.rows(sql, []));
+        Ok(rows.await?.into_iter().map(|(tenant,)| tenant).collect())
+    }
+
     async fn log_extent(&self, tenant: &str, log: Log) -> Result<Extent> {
         self.run(Access::Read, tenant, move |rows| rows.extent(log))
             .await

@@ -29,8 +29,9 @@ pub async fn run(
     // This also names the cause of a wrong URL or token, which a failed upgrade would not.
     let workspace = remote.capabilities().await?.workspace_cwd;
     let socket = HttpClient::builder(remote.url().as_str().replacen("http", "ws", 1));
+    let credential = remote.credential().await?;
     let socket = socket
-        .configure_http(|http| remote.configure(http))
+        .configure_http(|http| remote.configure(http).default_headers(credential))
         .build()?;
     let (channel, driver) = ConnectTo::<Client>::into_channel_and_future(socket);
     let _transport =

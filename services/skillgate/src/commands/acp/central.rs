@@ -25,6 +25,9 @@ use uuid::Uuid;
 
 use crate::{commands::rule_texts, terminal};
 
+/// The central gateway's `approval_timeout` is what usually ends the wait.
+const LONGEST_APPROVAL: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
+
 pub struct Central {
     pub client: Arc<api::Client>,
     /// The user's rules and mode, which the session opens with.
@@ -60,7 +63,18 @@ impl Central {
     }
 
     async fn check(&self, id: &str, call: Call) -> Result<Verdict> {
-        Ok(self.client.check(id, &rest_call(call)?).await?.into())
+        let mut call = rest_call(call)?;
+        let mut verdict = self.client.check(id, &call).await?;
+        // The editor's user cannot answer for a policy's approvers, so the central gateway asks them.
+        if !verdict.approvers.is_empty() {
+            call.wait = Some(true);
+            verdict = self
+                .client
+                .waiting(LONGEST_APPROVAL)
+                .check(id, &call)
+                .await?;
+        }
+        Ok(verdict.into())
     }
 
     async fn report_answer(&self, id: &str, call: Call, approval: Approval) -> Result<Verdict> {
@@ -69,6 +83,7 @@ impl Central {
             refusal,
             asked_decision_id,
             approver,
+            ..
         } = approval;
         let answer = api::ReportedAnswer {
             call: rest_call(call.clone())?,
@@ -133,6 +148,10 @@ impl Upstream for Central {
             cwd: Some(workspace.root.clone()),
             home: Some(workspace.home.clone()),
             repository: Some(workspace.repository),
+            remote: api::present(skillgate_disk::remote_of(
+                workspace.root.as_ref(),
+                "/".as_ref(),
+            )),
             case_insensitive: Some(workspace.case_insensitive),
             gateway_url: Some(self.client.gateway()),
             rules: rules(allow.clone()),

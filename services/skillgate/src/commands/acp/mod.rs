@@ -8,7 +8,7 @@ mod stdio;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
-use skillgate_config::{Config, Secret};
+use skillgate_config::Config;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
@@ -31,9 +31,8 @@ pub struct Args {
     /// A gateway: it runs the agent, or, with AGENT, decides for it
     #[arg(long, env = "SKILLGATE_URL", hide_env_values = true)]
     url: Option<String>,
-    /// The gateway's bearer token; QWEN_SERVER_TOKEN also gives it
-    #[arg(long, env = "SKILLGATE_TOKEN", hide_env_values = true)]
-    token: Option<Secret>,
+    #[command(flatten)]
+    token: crate::tokens::TokenArgs,
     /// A configuration file, when there is no gateway. None is read unless it is named
     #[arg(
         long,
@@ -54,7 +53,7 @@ pub fn run(args: Args) -> Outcome {
     let remote = args
         .url
         .as_deref()
-        .map(|url| remote::client(url, args.token.as_ref()))
+        .map(|url| remote::client(url, &args.token))
         .transpose()?;
     let is_bridge = args.agent.is_empty();
     let config = args.into_config()?;

@@ -89,6 +89,7 @@ impl Hooked {
                 root: Some(&self.hooks.root),
                 event: members,
                 explain: true,
+                wait_seconds: 0,
             };
             self.judge.answer(request).await
         };

@@ -177,6 +177,7 @@ impl SessionArgs {
                 .transpose()?
                 .unwrap_or_default(),
             hosted: true,
+            remote: skillgate_disk::remote_of(Path::new(&root), Path::new("/")),
             repository: facts.is_repository,
             case_insensitive: facts.ignores_case,
             root,

@@ -12,7 +12,7 @@ use skillgate_agents::{
     hooks::{Event, InstalledSkill, Local, Manifest, Missing, Payload},
     skills::Invocation,
 };
-use skillgate_disk::{Facts, Observer, WorkspaceFacts};
+use skillgate_disk::{Facts, Observer, WorkspaceFacts, remote_of};
 use skillgate_engine::{Call, Context, paths_to_resolve};
 use skillgate_manifest::{Installed, ProjectFiles, read_project};
 
@@ -76,14 +76,18 @@ impl Disk {
         Ok(this)
     }
 
-    /// How often the event may have to be sent. It is sent again for each missing part, and again
-    /// if the session ends in between.
+    /// How often the event may have to be sent. It is sent again for each missing part, for a wait,
+    /// and if the session ends in between.
     pub fn rounds(&self) -> usize {
         let inline = self.local.skills.iter().map(|skill| skill.commands.len());
-        2 + skillgate_disk::ROUNDS * (1 + inline.sum::<usize>())
+        3 + skillgate_disk::ROUNDS * (1 + inline.sum::<usize>())
     }
 
     pub fn read(&mut self, missing: Missing) -> Result<()> {
+        if missing == Missing::Approval {
+            self.local.is_waiting = true;
+            return Ok(());
+        }
         if let Missing::Disk(query) = missing {
             let mut facts = Facts {
                 resolved_paths: std::mem::take(&mut self.local.resolved_paths),
@@ -93,6 +97,7 @@ impl Disk {
             self.keep(facts);
             return Ok(());
         }
+        self.local.remote = remote_of(Path::new(&self.local.root), Path::new("/"));
         let files = self.files.in_force()?.into_iter();
         self.local.settings = Some(files.map(|file| file.rules).collect());
         if missing == Missing::SettingsAndSkills && self.local.project_skills.is_none() {

@@ -1,6 +1,6 @@
 //! Gets the answer to one event, from the services in this process or from a gateway.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use serde_json::{Map, Value};
 use skillgate_agents::{
@@ -13,7 +13,7 @@ use skillgate_engine::Entry;
 use skillgate_store::Backend;
 use skillgate_wire::Door;
 
-use super::disk::Disk;
+use super::{deadline, disk::Disk};
 use crate::{commands::Result, local};
 
 pub enum Judge {
@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub event: Map<String, Value>,
     /// Asks only what the answer would be.
     pub explain: bool,
+    /// How long it may wait for a policy's approvers.
+    pub wait_seconds: u32,
 }
 
 /// A request, with what it is sure to need from the disk.
@@ -54,6 +56,7 @@ impl Request<'_> {
         };
         let mut disk = Disk::inspect(agent, self.root, event, &payload, is_local)?;
         disk.local.explain = self.explain;
+        disk.local.wait_seconds = self.wait_seconds;
         Ok(Inspected {
             agent,
             members,
@@ -100,7 +103,16 @@ impl Judge {
         };
         protocol.redact(&mut members, &disk.cwd);
         disk.local.gateway_url = client.gateway();
+        deadline::allow(deadline::TOKEN);
+        client.credential().await?;
+        deadline::allow(deadline::GATEWAY);
+        let wait = Duration::from_secs(disk.local.wait_seconds.into());
         for _ in 0..disk.rounds() {
+            let mut client = client.clone();
+            if disk.local.is_waiting {
+                client = client.waiting(wait);
+                deadline::allow((wait + deadline::GATEWAY.0, "; the call waited for approval"));
+            }
             members.insert(MEMBER.to_owned(), serde_json::to_value(&disk.local)?);
             let answer = client.hook(agent.name, &members).await?;
             match answer.get(MEMBER) {

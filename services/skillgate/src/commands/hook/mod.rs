@@ -1,6 +1,7 @@
 //! `skillgate hook`: answers one event of an agent. It runs before every tool call, so it does
 //! little.
 
+mod deadline;
 mod disk;
 pub mod judge;
 
@@ -32,10 +33,8 @@ use crate::{
     local, terminal,
 };
 
-/// An agent runs the tool if its hook times out, so both are well below the timeout that `init`
-/// writes. With no gateway, a hook may have to wait for many others.
-const GATEWAY_DEADLINE: Duration = Duration::from_secs(4);
-const LOCAL_DEADLINE: Duration = Duration::from_secs(20);
+/// For hooks that were installed with no `--wait`, whose agent allows them 30 seconds.
+const SHORT_WAIT_SECONDS: u32 = 20;
 
 const MAX_EVENT_MIB: u64 = 64;
 
@@ -48,24 +47,24 @@ const MAX_EVENT_MIB: u64 = 64;
 pub struct Args {
     #[arg(value_parser = super::agent_parser())]
     agent: &'static Agent,
+    /// How long a call may wait for a policy's approvers [default: 20]. The hook's timeout in the
+    /// agent's settings must be 30 more
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..=86_400))]
+    wait: Option<u32>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
     let (agent, is_stop) = (args.agent, Arc::new(AtomicBool::new(false)));
-    let (deadline, late) = match args.remote.local {
-        true => (LOCAL_DEADLINE, ""),
-        false => (
-            GATEWAY_DEADLINE,
-            "; check that the gateway runs and is not overloaded",
-        ),
+    let allowance = if args.remote.local {
+        deadline::LOCAL
+    } else {
+        deadline::GATEWAY
     };
-    // From a thread of its own, the deadline also covers standard input, the disk and name look-ups.
+    let longer = Duration::from_secs(args.wait.unwrap_or(0).into());
     let watched = is_stop.clone();
-    thread::Builder::new().spawn(move || {
-        thread::sleep(deadline);
-        let cause = format!("no answer within {} s{late}", deadline.as_secs());
+    deadline::start(allowance, longer, move |cause| {
         process::exit(give_up(agent, watched.load(Ordering::Relaxed), &cause).into())
     })?;
     // The exit status of a panic would let the call run.
@@ -101,7 +100,11 @@ impl Args {
     pub fn local(agent: &'static Agent) -> Self {
         let mut remote = RemoteArgs::from_environment();
         remote.local = true;
-        Self { agent, remote }
+        Self {
+            agent,
+            wait: None,
+            remote,
+        }
     }
 
     fn answer(&self, event: Map<String, Value>) -> Result<Value> {
@@ -112,6 +115,7 @@ impl Args {
             root: root.as_deref(),
             event,
             explain: false,
+            wait_seconds: self.wait.unwrap_or(SHORT_WAIT_SECONDS),
         };
         if !self.remote.local {
             let judge = Judge::Gateway(self.remote.client()?);

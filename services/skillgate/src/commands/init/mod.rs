@@ -23,9 +23,12 @@ use crate::{
     tokens,
 };
 
+/// The default `approval_timeout`.
+const WAIT_SECONDS: u32 = 600;
+
 #[derive(clap::Args)]
 #[command(
-    after_help = "The hooks decide on this machine, unless --url or SKILLGATE_URL names a gateway."
+    after_help = "The hooks decide on this machine, unless --url, SKILLGATE_URL or a login names a gateway."
 )]
 pub struct Args {
     #[arg(value_parser = super::agent_parser())]
@@ -53,10 +56,16 @@ pub fn run(args: Args) -> Outcome {
     let (agent, root) = (args.agent, env::current_dir()?);
     let choice = args.choice(&root)?;
     let path = choice.file(agent, &root)?;
-    let url = args.remote.url().filter(|_| !args.undo);
-    let url = url.map(Client::public_url_of).transpose()?;
+    let url = args.remote.url_or_login().filter(|_| !args.undo);
+    let url = url.as_deref().map(Client::public_url_of).transpose()?;
+    let wait_seconds = if url.is_some() { WAIT_SECONDS } else { 0 };
     let judge = match &url {
-        Some(url) => format!("--url {}", shlex::try_quote(url)?),
+        Some(url) => {
+            let mut words = vec!["--url".to_owned(), url.clone()];
+            words.extend(["--wait".to_owned(), wait_seconds.to_string()]);
+            words.extend(args.remote.token.for_hooks()?);
+            shlex::try_join(words.iter().map(String::as_str))?
+        }
         None => "--local".to_owned(),
     };
     let command = Command {
@@ -64,6 +73,7 @@ pub fn run(args: Args) -> Outcome {
         line: format!("{PROGRAM} hook {} {judge}", agent.name),
         // A team that has a gateway means it to be asked.
         is_optional: choice == Choice::Shared && url.is_none(),
+        wait_seconds,
     };
 
     let wanted = url
@@ -181,7 +191,7 @@ impl Args {
         // A file that stands in for personal settings is not read in a subfolder or a worktree.
         // It is used only for a gateway, which should not come to govern every project.
         let is_stand_in = agent.settings.personal_file.is_none();
-        let is_local = self.undo || self.remote.url().is_none();
+        let is_local = self.undo || self.remote.url_or_login().is_none();
         let usual = if is_tracked || (is_stand_in && is_local) {
             Choice::User
         } else {
@@ -212,12 +222,12 @@ impl Args {
                 "keep this program on PATH, since no spare copy could be made: {error}"
             ));
         }
-        if let Some((url, token)) = url.zip(self.remote.token()) {
+        if let Some((url, token)) = url.zip(self.remote.token.fixed()) {
             tokens::save(url, &token)?;
             terminal::print(&format!(
                 "{GOOD}saved{GOOD:#} the token in {}. Start the agent without SKILLGATE_TOKEN, \
                  which its shell would inherit.\n",
-                shown_path(&tokens::file()?)
+                shown_path(&tokens::FIXED.file()?)
             ))?;
         }
         let hooks = Hooks::around(root);

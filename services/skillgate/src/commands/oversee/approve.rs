@@ -130,6 +130,9 @@ fn paragraph(request: &ApprovalRequest) -> String {
     rows.push_str(&format!(
         "  {DIM}for {subject} in session {session}, at {cwd}, until {expiry}{DIM:#}\n"
     ));
+    if let Some(remote) = &request.remote {
+        rows.push_str(&format!("  {DIM}in {}{DIM:#}\n", visible(remote)));
+    }
     let call = &request.tool_call;
     match call
         .get("rawInput")

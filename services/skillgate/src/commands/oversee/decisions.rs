@@ -33,7 +33,7 @@ pub struct Args {
     /// Print every record that matches; with --json, this is an export
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// all, or some of decision, grant, revoke, vote, mode, rules and skill, separated by commas
+    /// all, or some of decision, grant, revoke, vote, mode, rules, skill and block, separated by commas
     /// [default: decision]
     #[arg(long, value_name = "KINDS")]
     kind: Option<String>,
@@ -49,6 +49,15 @@ pub struct Args {
     /// grpc, rest, acp, hooks or mcp
     #[arg(long)]
     door: Option<String>,
+    /// Only the calls in this repository; `*` stands for any text
+    #[arg(long = "remote", value_name = "URL")]
+    repository: Option<String>,
+    /// Only this agent's calls
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only the calls that would have had another answer with nothing in shadow
+    #[arg(long)]
+    shadow: bool,
     /// Only this tool's calls
     #[arg(long)]
     tool: Option<String>,
@@ -103,6 +112,13 @@ impl Args {
             decision: given(&self.decision),
             door: given(&self.door),
             tool: given(&self.tool),
+            remote: given(&self.repository),
+            agent: given(&self.agent),
+            shadow: if self.shadow {
+                "true".to_owned()
+            } else {
+                String::new()
+            },
             text: given(&self.text),
             since: given(&self.since),
             until: given(&self.until),
@@ -237,7 +253,18 @@ fn row(record: &Record, is_local: bool) -> String {
     } else {
         format!("{word}, {choice}")
     };
-    let reason = visible(&record.reason);
+    let mut reason = visible(&record.reason);
+    if let Some(shadow) = &record.shadow {
+        let policy = shadow
+            .policy
+            .as_ref()
+            .map(|name| format!(" by policy {}", visible(name)));
+        reason += &format!(
+            "; in shadow: {}{}",
+            shadow.decision,
+            policy.unwrap_or_default()
+        );
+    }
     let what = match record.decision {
         None => reason,
         _ if call == tool || call.starts_with(&format!("{tool}(")) => {
@@ -250,8 +277,10 @@ fn row(record: &Record, is_local: bool) -> String {
         .as_deref()
         .map_or("-".to_owned(), short_id);
     let project = record
-        .workspace
+        .remote
         .as_deref()
+        .filter(|_| !is_local)
+        .or(record.workspace.as_deref())
         .and_then(|root| Path::new(root).file_name());
     let mut place = visible(&project.map_or("-".into(), |name| name.to_string_lossy()));
     if !is_local {

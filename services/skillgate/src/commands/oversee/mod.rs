@@ -1,9 +1,11 @@
 //! The commands that oversee sessions, on a gateway or on this machine.
 
 pub mod approve;
+pub mod block;
 pub mod decisions;
 pub mod grant;
 pub mod grants;
+pub mod replay;
 pub mod revoke;
 pub mod sessions;
 pub mod suggest;
@@ -27,7 +29,7 @@ const MIN_ID_LENGTH: usize = 6;
 const SHORT_ID_LENGTH: usize = 8;
 
 #[derive(clap::Args)]
-struct Common {
+pub struct Common {
     /// Print JSON, in the shape of the REST API
     #[arg(long)]
     json: bool,
@@ -36,7 +38,7 @@ struct Common {
 }
 
 impl Common {
-    fn run(&self, work: impl AsyncFnOnce(&Remote) -> Outcome) -> Outcome {
+    pub fn run(&self, work: impl AsyncFnOnce(&Remote) -> Outcome) -> Outcome {
         crate::commands::runtime()?.block_on(async {
             let remote = self.remote.connect().await?;
             work(&remote)
@@ -53,7 +55,7 @@ impl Common {
         })
     }
 
-    fn report(&self, json: &Value, text: &str) -> Outcome {
+    pub fn report(&self, json: &Value, text: &str) -> Outcome {
         if self.json {
             terminal::print_json(json)?
         } else {

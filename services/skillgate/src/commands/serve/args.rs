@@ -141,6 +141,14 @@ pub struct Args {
         hide_env_values = true
     )]
     redis_password: Option<Secret>,
+    /// Archive the decision log in PostgreSQL, as in postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(
+        long,
+        env = "SKILLGATE_ARCHIVE",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    archive: Option<Secret>,
     /// A PEM file of the authorities that Redis's certificate is checked against [default: the
     /// system's]
     #[arg(long, env = "SKILLGATE_REDIS_CA", value_name = "FILE")]
@@ -258,6 +266,8 @@ impl Args {
             (_, Some(_)) => None,
         };
         config.redis_password = self.redis_password.or(config.redis_password);
+        let archive = self.archive.filter(|url| !url.expose().trim().is_empty());
+        config.decision_log.archive = archive.or(config.decision_log.archive);
         config.redis_ca = self.redis_ca.or(config.redis_ca);
         config.redis_replicas = self.redis_replicas.unwrap_or(config.redis_replicas);
         config.service_token = self.service_token.or(config.service_token);

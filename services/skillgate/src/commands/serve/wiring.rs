@@ -96,7 +96,7 @@ pub async fn start(
     let Started { banner, serving } = match service {
         None => parts.everything(),
         Some(Service::Gateway) => parts.gateway_alone(approval_mode),
-        Some(Service::Policy) => Ok(parts.policy_alone()),
+        Some(Service::Policy) => parts.policy_alone(),
         Some(Service::Skills) => parts.skills_alone(),
     }?;
     let serving = serving.inspect(|_| drop(claim)).boxed();
@@ -105,7 +105,7 @@ pub async fn start(
 
 impl Parts {
     fn everything(mut self) -> Result<Started> {
-        let policy = PolicyApi::new(self.policy());
+        let policy = PolicyApi::new(self.policy()?);
         let skills = self.skills(policy.clone());
         let ready = probe(&self.backend, Vec::new());
         self.gateway(Services { policy, skills }, ready, None)
@@ -125,10 +125,10 @@ impl Parts {
         )
     }
 
-    fn policy_alone(mut self) -> Started {
+    fn policy_alone(mut self) -> Result<Started> {
         self.banner.row("mode", self.config.approval_mode);
-        let server = Server::policy(&self.policy(), &self.auth.token);
-        self.internal(server)
+        let server = Server::policy(&self.policy()?, &self.auth.token);
+        Ok(self.internal(server))
     }
 
     fn skills_alone(mut self) -> Result<Started> {
@@ -137,12 +137,12 @@ impl Parts {
         Ok(self.internal(server))
     }
 
-    fn policy(&self) -> Arc<Policy> {
-        Arc::new(Policy::new(
-            self.live.clone(),
-            &self.backend,
-            self.shutdown.clone(),
-        ))
+    fn policy(&mut self) -> Result<Arc<Policy>> {
+        if self.config.decision_log.archive.is_some() {
+            self.banner.row("archive", "PostgreSQL");
+        }
+        let policy = Policy::new(self.live.clone(), &self.backend, self.shutdown.clone());
+        Ok(Arc::new(policy.serving()?))
     }
 
     fn skills(&mut self, policy: PolicyApi) -> Arc<Skills> {

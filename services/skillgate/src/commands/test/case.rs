@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use skillgate_config::{Applicant, Role};
 use skillgate_disk::Observer;
-use skillgate_engine::{Call, Decision, Mode, Policy, RuleSet, Source, Verdict, decide};
+use skillgate_engine::{Call, Decision, Mode, Policy, RuleSet, Source, Verdict, decide, remote};
 
 use crate::{
     commands::{Result, offline},
@@ -23,6 +24,10 @@ pub struct Case {
     skill_allow: Option<Vec<String>>,
     mode: Option<Mode>,
     allow_reads: Option<bool>,
+    remote: Option<String>,
+    groups: Option<Vec<String>>,
+    role: Option<String>,
+    agent: Option<String>,
     tool: String,
     input: Map<String, Value>,
     resolved_paths: Option<BTreeMap<String, String>>,
@@ -65,6 +70,14 @@ impl Case {
             let texts = texts.as_deref().unwrap_or_default();
             entries.extend(offline::compile(texts, decision, source, place)?);
         }
+        let applicant = Applicant {
+            remote: &remote::normalize(self.remote.as_deref().unwrap_or_default()),
+            groups: self.groups.as_deref().unwrap_or_default(),
+            role: self.role.as_deref().map_or(Ok(Role::User), str::parse)?,
+            agent: self.agent.as_deref().unwrap_or_default(),
+        };
+        let fitting = run.policies.iter().filter(|it| it.when.fits(&applicant));
+        entries.extend(fitting.flat_map(|policy| policy.rules.clone()));
         let mut context = run.context.clone();
         context.mode = self.mode.unwrap_or(run.context.mode);
         context.allow_reads = self.allow_reads.unwrap_or(run.context.allow_reads);

@@ -8,7 +8,7 @@ use std::{
     process::ExitCode,
 };
 
-use skillgate_config::Config;
+use skillgate_config::{Config, Policy};
 use skillgate_disk::WorkspaceFacts;
 use skillgate_engine::{Ceiling, Context, RuleSet};
 use skillgate_text::read_text;
@@ -32,7 +32,7 @@ pub struct Args {
     /// Files with one case a line
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Run every case under this configuration's rules, mode and `allow_reads`
+    /// Run every case under this configuration's rules, policies, mode and `allow_reads`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Add the rules of this tenant of the configuration [default: default]
@@ -47,6 +47,9 @@ pub struct Args {
     /// What `~` means in the cases
     #[arg(long, value_name = "DIR", default_value = "/ws/home")]
     home: PathBuf,
+    /// Count the policies that are in shadow as enforced
+    #[arg(long, requires = "config")]
+    enforce_shadow: bool,
     /// Look at the real files in the workspace, as `skillgate check` does
     #[arg(long)]
     disk: bool,
@@ -57,6 +60,7 @@ struct Run {
     context: Context,
     ceiling: Option<Ceiling>,
     rules: RuleSet,
+    policies: Vec<Policy>,
     has_disk: bool,
     passed: usize,
     failed: usize,
@@ -105,6 +109,11 @@ pub fn run(args: Args) -> Outcome {
         context,
         ceiling: equipment.ceiling,
         rules: RuleSet::new(config.rules),
+        policies: config
+            .policies
+            .into_iter()
+            .filter(|it| args.enforce_shadow || !it.shadow)
+            .collect(),
         has_disk: args.disk,
         passed: 0,
         failed: 0,

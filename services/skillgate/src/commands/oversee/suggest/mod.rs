@@ -1,6 +1,7 @@
 //! `skillgate suggest`: the allow rules that would have spared the most prompts in this project.
 
 mod ranking;
+mod team;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ use crate::{
         remote::Remote,
     },
     folder::{hooks::Hooks, rules::RuleFiles},
+    terminal,
     terminal::{DIM, GOOD, STRONG, count, shown_path, visible},
 };
 
@@ -30,6 +32,13 @@ pub struct Args {
     /// Add the rules to your own settings for this project
     #[arg(long)]
     apply: bool,
+    /// Read everybody's prompts at the gateway, and print rules for the team's file; needs an admin's
+    /// token
+    #[arg(long, conflicts_with = "apply")]
+    team: bool,
+    /// With --team, only the prompts in this repository; `*` stands for any text
+    #[arg(long = "remote", value_name = "URL", requires = "team")]
+    repository: Option<String>,
     /// From a time such as 2026-01-31, or a while ago
     #[arg(long, value_name = "TIME", value_parser = time, default_value = "30d")]
     since: String,
@@ -38,12 +47,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    if args.team {
+        return args
+            .common
+            .run(async |remote| team::suggest(&args, remote).await);
+    }
     let mut hooks = Hooks::around(&std::env::current_dir()?);
     hooks.sort_by_key(|it| it.agent.name);
     hooks.dedup_by_key(|it| it.agent.name);
     if hooks.is_empty() {
         return Err(
-            "no agent has hooks here; run this in a project that had `skillgate init`".into(),
+            "no agent has hooks here; run this in a project that had `skillgate init`, or see --team".into(),
         );
     }
     args.common.run(async |remote| {
@@ -56,7 +70,7 @@ pub fn run(args: Args) -> Outcome {
             is_harmless(rule) && targets.iter().any(|target| target.lacks(rule, record))
         };
         let ranking = rank(&records, fits);
-        let mut text = table(&ranking);
+        let mut text = table(&ranking, "in this project");
         let rules: Vec<_> = ranking.suggestions.iter().map(|it| it.rule.as_str()).collect();
         let mut files = Vec::new();
         for target in targets.iter().filter(|_| args.apply && !rules.is_empty()) {
@@ -77,29 +91,43 @@ impl Args {
     /// The person's own, in this project, newest first.
     async fn prompts(&self, remote: &Remote) -> Result<Vec<Record>> {
         let project = sessions::project()?;
-        let mut filter = RecordFilter {
+        let filter = RecordFilter {
             subject: remote.caller().await?.subject,
             decision: "ask".to_owned(),
             door: "hooks".to_owned(),
-            since: self.since.clone(),
-            limit: PAGE,
             ..RecordFilter::default()
         };
         let is_here = |it: &String| Path::new(it).starts_with(&project);
-        let mut prompts = Vec::new();
+        let is_prompt =
+            |it: &Record| it.choice.is_some() && it.workspace.as_ref().is_some_and(is_here);
+        self.newest(remote, filter, is_prompt).await
+    }
+
+    async fn newest(
+        &self,
+        remote: &Remote,
+        mut filter: RecordFilter,
+        is_wanted: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<Record>> {
+        (filter.since, filter.limit) = (self.since.clone(), PAGE);
+        let mut records = Vec::new();
         for _ in 0..MAX_PAGES {
             let page = remote.records(&filter).await?;
-            let records = page.decisions.into_iter();
-            prompts
-                .extend(records.filter(|it| {
-                    it.choice.is_some() && it.workspace.as_ref().is_some_and(is_here)
-                }));
+            let wanted = page.decisions.into_iter().filter(&is_wanted);
+            records.extend(wanted.map(|record| Record {
+                actions: None,
+                ..record
+            }));
             let Some(cursor) = page.next_cursor else {
-                break;
+                return Ok(records);
             };
             filter.cursor = cursor;
         }
-        Ok(prompts)
+        terminal::note(&format!(
+            "only the newest {} records are read",
+            MAX_PAGES * PAGE as usize
+        ));
+        Ok(records)
     }
 }
 
@@ -186,18 +214,18 @@ fn path_in(rule: &str) -> Option<&str> {
     matches!(kind, ToolKind::Read | ToolKind::Edit | ToolKind::Write).then_some(specifier)
 }
 
-fn table(ranking: &Ranking) -> String {
+fn table(ranking: &Ranking, place: &str) -> String {
     let prompts = count(ranking.prompts, "prompt");
     if ranking.suggestions.is_empty() {
         return format!(
-            "nothing to suggest after {prompts} in this project: a new rule must spare {LEAST_PROMPTS} \
-             that you approved, and none that you refused\n"
+            "nothing to suggest after {prompts} {place}: a new rule must spare {LEAST_PROMPTS} \
+             that were approved, and none that was refused\n"
         );
     }
     let rules = ranking.suggestions.iter().map(|it| it.rule.chars().count());
     let width = rules.max().unwrap_or(0).min(60);
     let mut text = format!(
-        "These rules would have spared {} of {prompts} in this project:\n",
+        "These rules would have spared {} of {prompts} {place}:\n",
         ranking.spared
     );
     for it in &ranking.suggestions {

@@ -118,6 +118,14 @@ impl Version {
         if ends_as_before && !is_in_place {
             return None;
         }
+        // Its `when` or `shadow` may be still to come.
+        let last_policy = self
+            .last_policy()
+            .filter(|it| Some(it.to_json()) != old.last_policy().map(Node::to_json));
+        let permissions = last_policy.and_then(|policy| field(policy, "permissions"));
+        if is_in_place && permissions.is_some_and(|it| field(&it.node, "allow").is_some()) {
+            return Some("it ends in a policy that has allow rules".to_owned());
+        }
         let mut losses = self.losses(old).into_iter();
         if let Some((place, node)) = losses.find(|loss| !self.only_gave_rights(loss)) {
             return Some(format!(
@@ -182,6 +190,19 @@ impl Version {
                     }
                 }
                 (Value::Null, _) => {}
+                // A policy is known by its name, whatever else of it was edited.
+                _ if place.last() == Some(&"policies") => {
+                    let name = |policy: &'a Node| field(policy, "name")?.node.text();
+                    let is_kept = |old| items(new).iter().any(|it| is_called(it, name(old)));
+                    let lost = items(old).iter().filter(|old| !is_kept(old));
+                    losses.extend(lost.map(|policy| (place.clone(), policy)));
+                    pair = items(new).last().and_then(|last| {
+                        Some((
+                            items(old).iter().find(|old| is_called(last, name(old)))?,
+                            last,
+                        ))
+                    });
+                }
                 _ => {
                     let json = |node: &Node| node.to_json().to_string();
                     let kept: HashSet<_> = items(new).iter().map(json).collect();
@@ -199,6 +220,9 @@ impl Version {
             [.., "permissions", "allow"] | ["tenants", _, "tokens"] => true,
             ["token" | "enable_session_shell" | "tenant_workspaces"] => true,
             ["additional_directories" | "inert_variables"] => true,
+            [.., "policies", "shadow"]
+            | ["tenants", _, "shadow"]
+            | ["tenant_defaults", "shadow"] => true,
             // With its flags, the provider would stay and lose its claims and roles.
             ["oidc"] => !self.has_oidc,
             // A removed tenant is shut out, except for the operator's own.
@@ -231,6 +255,20 @@ impl Version {
         Some((place, node))
     }
 
+    /// The policy that the text ends in, if more could follow in it.
+    fn last_policy(&self) -> Option<&Node> {
+        let mut node = self.root.as_ref()?;
+        loop {
+            let last = fields(node).last().filter(|_| !self.is_closed(node))?;
+            node = &last.node;
+            if last.key == "policies" {
+                return items(node)
+                    .last()
+                    .filter(|it| !self.is_closed(it) && !self.is_closed(node));
+            }
+        }
+    }
+
     /// Whether nothing can be added to it any more.
     fn is_closed(&self, node: &Node) -> bool {
         let written = node.bytes.as_ref().and_then(|at| self.text.get(at.start..));
@@ -242,6 +280,10 @@ impl Version {
 /// Whether it is a list of rules to which nothing can be added that widens rights.
 fn restricts(place: &[&str]) -> bool {
     matches!(place, [.., "permissions", "ask" | "deny"])
+}
+
+fn is_called(policy: &Node, name: Option<&str>) -> bool {
+    field(policy, "name").and_then(|it| it.node.text()) == name
 }
 
 fn fields(node: &Node) -> &[Field] {

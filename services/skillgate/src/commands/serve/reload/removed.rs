@@ -16,7 +16,15 @@ pub fn keep(running: &Config, next: &mut Config) {
             .filter(|(entry, _)| entry.decision != Decision::Allow)
             .map(|(entry, origin)| (entry.clone(), origin.clone()))
             .unzip();
+        let mut policies = tenant.policies.clone();
+        for policy in &mut policies {
+            policy
+                .rules
+                .retain(|entry| entry.decision != Decision::Allow);
+            policy.rule_origins.clear();
+        }
         let left = Tenant {
+            policies,
             rules,
             rule_origins,
             tokens: Vec::new(),

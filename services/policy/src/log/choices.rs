@@ -7,17 +7,14 @@ use skillgate_api::kind_of;
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Door, Result};
 
-use crate::{Policy, scan::Scan, state::stored, store::LogPosition};
+use super::reader::Reader;
+use crate::{state::stored, store::LogPosition};
 
 /// How many records after a call are searched for its vote.
 const LOOK_AHEAD: usize = 2_000;
 
-impl Policy {
-    pub(crate) async fn add_choices(
-        &self,
-        tenant: &str,
-        page: &mut [DecisionRecord],
-    ) -> Result<()> {
+impl Reader<'_> {
+    pub async fn add_choices(&mut self, page: &mut [DecisionRecord]) -> Result<()> {
         let mut starts = Vec::new();
         let mut open = HashMap::new();
         for record in page.iter_mut().filter(|it| it.door() == Door::Hooks) {
@@ -27,8 +24,16 @@ impl Policy {
                 open.insert(asked.decision_id.clone(), record);
             }
         }
+        if let Some((archive, archived)) = self.archive.filter(|_| !open.is_empty()) {
+            for body in archive.votes_on(self.tenant, open.keys()).await? {
+                note_vote(&mut open, &body)?;
+            }
+            starts
+                .iter_mut()
+                .for_each(|start| *start = archived.last.max(*start));
+        }
         starts.sort_unstable();
-        let mut scan = Scan::new(&*self.store, tenant);
+        starts.dedup();
         let mut starts = starts.into_iter().peekable();
         // The reading stops here, unless it passes another open call first.
         let (mut reached, mut left) = (LogPosition::default(), 0);
@@ -37,7 +42,7 @@ impl Policy {
                 let Some(start) = starts.next() else { break };
                 (reached, left) = (start, LOOK_AHEAD);
             }
-            let reading = scan.after(reached);
+            let reading = self.scan.after(reached);
             let (entries, _) = reading.await?;
             if entries.is_empty() {
                 break;
@@ -48,15 +53,20 @@ impl Policy {
                     Some(_) => LOOK_AHEAD,
                     None => left.saturating_sub(1),
                 };
-                let later: DecisionRecord = stored::decode(&body)?;
-                if let (RecordKind::Vote, Some(vote)) = (kind_of(&later), &later.change)
-                    && let Some(call) = open.remove(&vote.asked_decision_id)
-                    && call.session_id == later.session_id
-                {
-                    call.choice = vote.event;
-                }
+                note_vote(&mut open, &body)?;
             }
         }
         Ok(())
     }
+}
+
+fn note_vote(open: &mut HashMap<String, &mut DecisionRecord>, body: &[u8]) -> Result<()> {
+    let later: DecisionRecord = stored::decode(body)?;
+    if let (RecordKind::Vote, Some(vote)) = (kind_of(&later), &later.change)
+        && let Some(call) = open.remove(&vote.asked_decision_id)
+        && call.session_id == later.session_id
+    {
+        call.choice = vote.event;
+    }
+    Ok(())
 }

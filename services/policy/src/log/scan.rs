@@ -72,6 +72,13 @@ impl<'a> Scan<'a> {
         (entries, is_last)
     }
 
+    /// If records after that position may have been dropped: the time from which none has.
+    pub async fn gap_after(&self, position: LogPosition) -> Result<Option<u64>> {
+        let main = self.store.log_extent(self.tenant, Log::Main).await?;
+        let is_past = |oldest: &u64| main.has_dropped && *oldest > position.millis;
+        Ok(main.oldest.filter(is_past).map(|oldest| oldest + 1))
+    }
+
     /// The time from which no record is missing, if any may be. Records from before `cutoff` have
     /// expired. Without `with_checks`, only changes and answered asks count.
     pub async fn complete_since(&self, with_checks: bool, cutoff: u64) -> Result<Option<u64>> {

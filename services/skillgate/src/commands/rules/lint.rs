@@ -1,40 +1,25 @@
+//! `skillgate rules lint`: what is wrong with the rules of a file.
+
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use skillgate_config::{Config, ConfigError, RuleOrigin};
+use skillgate_config::{Config, RuleOrigin};
 use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
-use super::Outcome;
+use super::load;
 use crate::{
+    commands::Outcome,
     failure::EXIT_ERROR,
     terminal,
     terminal::{CAUTION, GOOD, count, visible},
 };
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Report dropped, dead, shadowed and over-broad rules
-    #[command(after_help = "Exit status: 0 nothing found, 1 findings, 2 a file does not load.")]
-    Lint {
-        /// Settings files (*.json, *.jsonc) or configuration files (any other name)
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-    },
-}
-
-pub fn run(args: Args) -> Outcome {
-    let Command::Lint { files } = args.command;
+pub fn run(files: &[PathBuf]) -> Outcome {
     let mut status = 0;
-    for file in &files {
+    for file in files {
         match load(file) {
             Ok(config) => status = status.max(report(file, &config)?),
             Err(error) => {
@@ -46,25 +31,6 @@ pub fn run(args: Args) -> Outcome {
     Ok(ExitCode::from(status))
 }
 
-fn load(file: &Path) -> Result<Config, ConfigError> {
-    let name = file
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    // Any part counts, for copies such as `settings.json.bak`.
-    if !name
-        .split('.')
-        .skip(1)
-        .any(|part| matches!(part, "json" | "jsonc"))
-    {
-        return Config::load(file);
-    }
-    let mut config = Config::default();
-    config.add_settings(&[file.to_owned()])?;
-    Ok(config)
-}
-
 /// Prints one file's findings and returns its exit status.
 fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
     config.note.iter().for_each(|note| terminal::note(note));
@@ -73,14 +39,33 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
         .tenants
         .iter()
         .map(|(name, tenant)| (format!("tenant {name}: "), tenant));
-    let defaults = Some(&config.tenant_defaults).filter(|defaults| !defaults.rules.is_empty());
+    let defaults = Some(&config.tenant_defaults)
+        .filter(|defaults| !defaults.rules.is_empty() || !defaults.policies.is_empty());
     let tenants: Vec<_> = listed
         .chain(defaults.map(|defaults| ("tenant_defaults: ".to_owned(), defaults)))
+        .collect();
+    // A policy is linted beside the rules that hold wherever it does.
+    let of_tenants = tenants.iter().flat_map(|(label, tenant)| {
+        tenant
+            .policies
+            .iter()
+            .map(|policy| (label.as_str(), tenant.rules.as_slice(), policy))
+    });
+    let policies: Vec<_> = config
+        .policies
+        .iter()
+        .map(|policy| ("", &[][..], policy))
+        .chain(of_tenants)
         .collect();
     let origins = config
         .rule_origins
         .iter()
-        .chain(tenants.iter().flat_map(|(_, tenant)| &tenant.rule_origins));
+        .chain(tenants.iter().flat_map(|(_, tenant)| &tenant.rule_origins))
+        .chain(
+            policies
+                .iter()
+                .flat_map(|(.., policy)| &policy.rule_origins),
+        );
     // A warning about one rule is reported with that rule's other findings.
     let about_a_rule: HashSet<_> = origins.flat_map(|origin| &origin.warnings).collect();
     let general = config
@@ -96,6 +81,12 @@ fn report(file: &Path, config: &Config) -> std::io::Result<u8> {
         let entries = [config.rules.as_slice(), &tenant.rules].concat();
         findings.extend(findings_of(&entries, &tenant.rule_origins, &name, label));
         rule_count += tenant.rules.len();
+    }
+    for (label, of_tenant, policy) in policies {
+        let entries = [&config.rules, of_tenant, &policy.rules].concat();
+        let label = format!("{label}policy {}: ", policy.name);
+        findings.extend(findings_of(&entries, &policy.rule_origins, &name, &label));
+        rule_count += policy.rules.len();
     }
 
     let mut text: String = findings
