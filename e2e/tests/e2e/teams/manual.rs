@@ -122,7 +122,7 @@ async fn a_team_goes_from_nothing_through_shadow_to_enforcing() {
     assert!(page.run().contains("stored rules.yaml"));
     assert!(page.run().contains("connected to"));
     assert!(page.run().contains("skillgate hook claude-code --url"));
-    for line in ["cargo test", "terraform destroy", PRODUCTION] {
+    for line in ["git commit -m a", "terraform destroy", PRODUCTION] {
         assert_eq!(
             decide(line),
             "none",
@@ -135,7 +135,7 @@ async fn a_team_goes_from_nothing_through_shadow_to_enforcing() {
         "{seen}"
     );
     assert!(
-        seen.contains("ask → allow  Bash(cargo test *)")
+        seen.contains("ask → allow  Bash(git commit *)")
             && seen.contains("ask → deny  Bash(terraform destroy *)"),
         "{seen}"
     );
@@ -145,7 +145,7 @@ async fn a_team_goes_from_nothing_through_shadow_to_enforcing() {
         decide("terraform destroy") == "deny"
     })
     .await;
-    assert_eq!(decide("cargo test"), "allow");
+    assert_eq!(decide("git commit -m a"), "allow");
     let (her_hook, setup) = (page.her_hook(), &page.setup);
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| hook(her_hook, setup, PRODUCTION));
@@ -162,6 +162,6 @@ async fn a_team_goes_from_nothing_through_shadow_to_enforcing() {
         audit.contains("bob approved the call") && audit.contains("blocked the subject ann"),
         "{audit}"
     );
-    assert_eq!(decide("cargo test"), "deny");
+    assert_eq!(decide("git commit -m a"), "deny");
     assert_eq!(page.blocks.borrow().len(), 0);
 }

@@ -189,7 +189,7 @@ async fn a_file_of_rules_stands_for_the_stored_ones_beside_the_configured() {
 #[tokio::test]
 async fn suggest_reads_everybodys_prompts() {
     let skillgate = start("", Shape::OneProcess);
-    for (name, line) in [("ann", "cargo test a"), ("bob", "cargo test b")] {
+    for (name, line) in [("ann", "git commit -m a"), ("bob", "git commit -m b")] {
         let client = person(&skillgate, name);
         let session = session_in(&client, PAY).await;
         let call = json!({ "tool": "Bash", "input": { "command": line }, "wait": true });
@@ -204,7 +204,7 @@ async fn suggest_reads_everybodys_prompts() {
         &["suggest", "--team", "--remote", "github.com/acme/*"],
     );
     assert!(
-        text.contains("spared 2 of 2 prompts") && text.contains("Bash(cargo test *)"),
+        text.contains("spared 2 of 2 prompts") && text.contains("Bash(git commit *)"),
         "{text}"
     );
 }

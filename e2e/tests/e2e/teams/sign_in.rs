@@ -89,7 +89,7 @@ fn many_hooks_renew_once_and_each_failure_says_what_to_do() {
         "{answers:?}"
     );
     assert!(
-        provider.renewals() >= 1 && !provider.process.output().contains("refused"),
+        provider.renewals() >= 1 && !provider.process.output().contains("revoked"),
         "{}",
         provider.process.output()
     );

@@ -176,10 +176,7 @@ impl Conversation<'_> {
         if self.agent_approves_by_itself() {
             overrides.insert(0, leave(Decision::Allow, Condition::Unspecified));
         }
-        overrides.push(Override {
-            unrecorded: false,
-            ..approvers::later()
-        });
+        overrides.push(approvers::later());
         let verdict = self.check(&session, &call, overrides).await?;
         let (stage, notice) = match verdict.decision() {
             _ if is_final(&verdict) => return Ok(answer(verdict)),
