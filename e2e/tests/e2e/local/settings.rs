@@ -181,3 +181,25 @@ fn managed_settings_are_read_and_can_stop_every_allow() {
         "{written}"
     );
 }
+
+#[test]
+fn managed_hooks_of_qwen_code_cannot_be_switched_off_by_a_persons_settings() {
+    let laptop = Laptop::new("");
+    let file = laptop.path("home/system.json");
+    let init = |flags: &[&str]| {
+        let mut command = laptop.in_project(&[&["init", "qwen-code", "--managed"], flags].concat());
+        let output = command
+            .env("QWEN_CODE_SYSTEM_SETTINGS_PATH", &file)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    init(&[]);
+    assert!(
+        laptop
+            .read("home/system.json")
+            .contains(r#""disableAllHooks": false"#)
+    );
+    init(&["--undo"]);
+    assert!(!file.exists());
+}

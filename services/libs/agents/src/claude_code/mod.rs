@@ -56,6 +56,7 @@ pub static AGENT: Agent = Agent {
         question_tools: &["AskUserQuestion", "ExitPlanMode"],
         result_tools: &["SubagentHandback", "StructuredOutput"],
         plan_folder: Some(".claude/plans"),
+        off_switch: None,
         dialog_comes_first: false,
         forks: true,
         skills_last_a_turn: true,

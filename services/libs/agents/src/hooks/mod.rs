@@ -8,7 +8,7 @@ mod payload;
 
 use std::path::Path;
 
-use jsonc_parser::cst::CstRootNode;
+use jsonc_parser::cst::{CstNode, CstRootNode};
 use serde_json::{Map, Value};
 use skillgate_engine::Mode;
 use skillgate_text::json::JsonError;
@@ -82,9 +82,25 @@ pub struct Hooks {
     pub skills_last_a_turn: bool,
     /// A typed line may run several skills, whose names it then joins with spaces.
     pub joins_names: bool,
+    /// A person's own setting that also turns managed hooks off, unless managed settings say `false`.
+    pub off_switch: Option<&'static str>,
 }
 
 impl Hooks {
+    /// Adds to managed settings what keeps their hooks on, or removes it. An administrator's `true`
+    /// stays.
+    pub fn keep_on(&self, managed: &CstRootNode, is_wanted: bool) {
+        let Some((key, settings)) = self.off_switch.zip(managed.object_value()) else {
+            return;
+        };
+        let is_false = |value: CstNode| value.as_boolean_lit().is_some_and(|it| !it.value());
+        match settings.get(key) {
+            None if is_wanted => drop(settings.append(key, false.into())),
+            Some(member) if !is_wanted && member.value().is_some_and(is_false) => member.remove(),
+            _ => {}
+        }
+    }
+
     /// The skill that a call runs. Claude Code reads ` /deploy` as `deploy`, so rules must too.
     pub fn called_skill<'p>(&self, payload: &'p Payload) -> Option<&'p str> {
         let name = payload.tool_input.get("skill")?.as_str()?.trim();

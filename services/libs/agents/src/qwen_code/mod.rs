@@ -60,6 +60,7 @@ pub static AGENT: Agent = Agent {
         question_tools: &["ask_user_question", "exit_plan_mode"],
         result_tools: &["structured_output"],
         plan_folder: None,
+        off_switch: Some("disableAllHooks"),
         dialog_comes_first: true,
         forks: false,
         skills_last_a_turn: false,

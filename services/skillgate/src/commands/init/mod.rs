@@ -115,6 +115,9 @@ pub fn run(args: Args) -> Outcome {
     protocol
         .install(agent, &file.root, (!args.undo).then_some(&command))
         .map_err(|cause| untouched(cause.into()))?;
+    if choice == Choice::Managed {
+        agent.hooks.keep_on(&file.root, !args.undo);
+    }
     let shown = shown_path(&path);
     let report = |what: &str| terminal::print(&format!("{GOOD}{what}{GOOD:#} {shown}\n"));
     match file.changed_text() {
