@@ -186,9 +186,10 @@ async fn an_agents_invocation_is_a_checked_call_of_the_model(shape: Shape) {
             "{name} by {by} in {mode}: {}",
             reply.body
         );
+        // A person may invoke a skill that a rule denies, but it grants nothing.
         assert_eq!(
             session.decide("touch a").await == "allow",
-            refusal.is_none(),
+            refusal.is_none() && name != "alias",
             "{name} by {by} in {mode}"
         );
     }

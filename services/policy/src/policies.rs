@@ -155,8 +155,8 @@ impl Policies {
             match combinations.room.checked_sub(count) {
                 Some(room) if is_remembered && sets.len() > 1 => {
                     combinations.room = room;
-                    let entries = sets.iter().flat_map(|set| set.entries()).cloned();
-                    vec![Arc::new(RuleSet::new(entries))]
+                    let lists = sets.iter().map(|set| set.entries().iter().cloned());
+                    vec![Arc::new(RuleSet::of_lists(lists))]
                 }
                 _ => sets,
             }

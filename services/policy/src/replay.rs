@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::json;
 use skillgate_config::{Applicant, Config, FILE_NAME, Policy};
 use skillgate_engine::{
-    self as engine, Call, Context, Decision, Disk, Entry, Essentials, RuleSet, Source, Verdict,
-    decide, read_input,
+    self as engine, Call, Context, Decision, Disk, Entry, Essentials, RuleSet, Source, ToolFacts,
+    Verdict, decide, read_input,
 };
 use skillgate_proto::policy::v1::{Action, Cause, DecisionRecord, ReplayFacts};
 use skillgate_wire::convert;
@@ -61,15 +61,15 @@ pub enum Gap {
 }
 
 impl Candidate {
-    pub fn new(config: &Config, rules: Vec<Entry>, policies: Vec<Policy>) -> Self {
-        let all = policies.iter().flat_map(|it| &it.rules).chain(&rules);
+    pub fn new(config: &Config, lists: Vec<Vec<Entry>>, policies: Vec<Policy>) -> Self {
+        let all = policies.iter().map(|it| &it.rules).chain(&lists).flatten();
         let by_member = all.map(|it| &it.rule).filter(|it| it.reads_other_members());
         let mut blank = Context::new("/");
         blank.programs = config.programs.table.clone();
         blank.inert_variables.clone_from(&config.inert_variables);
         Self {
             by_member: by_member.cloned().collect(),
-            rules: RuleSet::new(rules),
+            rules: RuleSet::of_lists(lists),
             policies: Policies::new(policies),
             blank,
         }
@@ -182,7 +182,17 @@ impl Candidate {
         }
         // The difference is the candidate's only if the rules that matched then give the old answer.
         let then = under(&[&RuleSet::new(matched())])?;
-        if then.decision != was {
+        let guards = |cause| matches!(cause, Cause::Guarded | Cause::OwnRights);
+        let guards_again = |it: &engine::Action| {
+            matches!(
+                it.cause,
+                Some(engine::Cause::Guarded | engine::Cause::OwnRights)
+            )
+        };
+        let lost_guard = actions.iter().filter(|it| guards(it.cause())).count()
+            > then.actions.iter().filter(|it| guards_again(it)).count();
+        let is_loosened = now.decision < was;
+        if then.decision != was || (is_loosened && (lost_guard || facts.may_hide_limit)) {
             return Err(Gap::Session);
         }
         let is_shared = |source: &Source| !is_a_sessions(source) || facts.agent_applies_mode;
@@ -211,6 +221,13 @@ impl Candidate {
         context
             .additional_directories
             .clone_from(&facts.additional_directories);
+        if let Ok(kind) = facts.tool_kind.parse() {
+            let declared = ToolFacts {
+                kind: Some(kind),
+                read_only: facts.read_only,
+            };
+            context.tools.insert(record.tool.clone(), declared);
+        }
         context
     }
 }

@@ -63,7 +63,7 @@ impl Policy {
             let (config, name) = (self.config(), who.tenant().to_owned());
             let checked =
                 off_thread_if(true, move || checked_policies(&config, &name, given)).await?;
-            (policies, unknown) = (Some(checked.policies), checked.unknown_groups);
+            (policies, unknown) = (Some(checked.policies), checked.unknown_names);
             warnings.extend(checked.warnings);
         }
         let dropped = warnings.iter().filter(|it| it.contains(rules::DROPPED));
@@ -158,7 +158,7 @@ impl Policy {
 struct CheckedPolicies {
     policies: Vec<NamedPolicy>,
     warnings: Vec<String>,
-    unknown_groups: Vec<String>,
+    unknown_names: Vec<String>,
 }
 
 fn checked_policies(
@@ -178,8 +178,9 @@ fn checked_policies(
         let (policy, warnings) = policy_from_proto(&named)?;
         checked.warnings.extend(warnings);
         checked
-            .unknown_groups
+            .unknown_names
             .extend(config.unknown_groups(tenant, &policy));
+        checked.unknown_names.extend(config.unknown_agents(&policy));
         // As it was read, so that a remote's credentials are not stored.
         checked.policies.push(policy_to_proto(&policy));
     }

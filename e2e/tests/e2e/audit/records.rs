@@ -29,7 +29,7 @@ async fn a_decision_names_its_grounds(shape: Shape) {
     let log = records(admin, "tool=bash").await;
     let mut expected = json!({
         "kind": "decision", "subject": "admin", "door": "rest", "sessionId": session.id, "tool": "Bash",
-        "call": "touch a && touch b", "approvalMode": "default", "rule": "Bash(touch *)",
+        "call": "touch a && touch b", "approvalMode": "default", "rule": "Bash(touch *)", "cause": "rule",
         "source": { "type": "skill", "name": "files" }, "skills": [{ "name": "files", "digest": digest }],
         "revision": { "tenant": "0", "config": log[1]["revision"]["config"] },
         "workspace": skillgate.setup.path("workspace"),

@@ -171,11 +171,14 @@ impl System {
             };
             assert!(wait_until(|| master().1 == port), "no failover came");
         });
-        let start = span.start.saturating_sub(REPLICATION_LAG);
-        self.unlogged.push(Span { start, ..span });
         self.redis.swap(0, 1);
-        self.redis[1].restart();
-        self.redis[1].query::<()>(&["REPLICAOF", "127.0.0.1", &port]);
+        // It starts as a master, and what it takes until it is told otherwise is lost too.
+        let rejoining = load.time(|| {
+            self.redis[1].restart();
+            self.redis[1].query::<()>(&["REPLICAOF", "127.0.0.1", &port]);
+        });
+        let start = span.start.saturating_sub(REPLICATION_LAG);
+        self.unlogged.push(Span { start, ..rejoining });
         span
     }
 

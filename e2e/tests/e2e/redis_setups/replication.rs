@@ -67,7 +67,7 @@ async fn a_restriction_and_its_retry_fail_until_a_replica_has_it() {
     replica.process.signal("CONT");
     assert_eq!(
         restrict().await.map(|reply| reply.status),
-        [404, 404, 200, 200, 404, 204]
+        [404, 404, 200, 200, 204, 204]
     );
     assert!(!replica.query::<bool>(&["EXISTS", "sg1:{default}:skills"]));
     assert!(

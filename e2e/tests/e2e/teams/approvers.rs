@@ -253,3 +253,17 @@ async fn claude_code_waits_for_a_second_person() {
 async fn qwen_code_waits_for_a_second_person() {
     waits_for_a_second_person(Kind::Qwen, "qwen-code").await;
 }
+
+#[tokio::test]
+async fn a_call_with_more_actions_than_are_listed_keeps_its_approvers() {
+    let skillgate = start(POLICIES, Shape::OneProcess);
+    let filler: String = (0..300)
+        .map(|it| format!("skillgate grant t{it}; "))
+        .collect();
+    let session = session_in(&person(&skillgate, "ann"), PAY).await;
+    let verdict = session
+        .try_command(&format!("{filler}kubectl --context $C delete pod a"))
+        .await
+        .ok();
+    assert_eq!(verdict["approvers"][0]["policy"], "production");
+}

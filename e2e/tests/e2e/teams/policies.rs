@@ -358,3 +358,51 @@ async fn an_edit_of_the_configuration_is_recorded(shape: Shape) {
         .await;
     }
 }
+
+#[tokio::test]
+async fn a_stored_exception_lifts_no_configured_rule() {
+    let top = "policies: [{ name: prod, permissions: { deny: ['Read(.env)'] } }]";
+    let setup = Setup::default().config(&config(top, "permissions: { deny: ['Read(key)'] }"));
+    let skillgate = setup.start(Shape::OneProcess);
+    let policy = json!({ "name": "prod", "permissions": { "deny": ["Read(!.env)"] } });
+    let rules = json!({ "deny": ["Read(!key)"], "policies": [policy] });
+    skillgate.admin.put("/rules", rules).await.ok();
+    let session = session_in(&skillgate.admin, PAY).await;
+    for line in ["cat .env", "cat key"] {
+        assert_eq!(session.decide(line).await, "deny", "{line}");
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_agent_is_reported() {
+    let skillgate = start("", Shape::OneProcess);
+    let file = "policies: [{ name: a, when: { agent: claude }, permissions: { deny: [Bash] } }]";
+    skillgate.setup.write("rules.yaml", file);
+    let (status, output) = command(&skillgate, &["rules", "apply", "rules.yaml"]);
+    assert!(
+        status == 2 && output.contains("`claude` is unknown; there are claude-code"),
+        "{output}"
+    );
+}
+
+#[tokio::test]
+async fn plan_mode_hides_no_enforced_rule_from_a_tenant_in_shadow() {
+    let top =
+        "policies: [{ name: a, permissions: { ask: ['Edit(prod/**)'] }, approvers: [on-call] }]";
+    let setup = Setup::default().config(&config(top, "shadow: true"));
+    let skillgate = setup.start(Shape::OneProcess);
+    for (file, decision) in [("prod/a", json!("deny")), ("other", Value::Null)] {
+        let event = json!({
+            "hook_event_name": "PreToolUse", "session_id": "one", "cwd": "/ws/app", "permission_mode": "plan",
+            "tool_name": "Write", "tool_input": { "file_path": format!("/ws/app/{file}"), "content": "" },
+        });
+        let answer = person(&skillgate, "ann")
+            .post("/hooks/claude-code", event)
+            .await
+            .ok();
+        assert_eq!(
+            answer["hookSpecificOutput"]["permissionDecision"], decision,
+            "{answer}"
+        );
+    }
+}

@@ -208,3 +208,55 @@ async fn suggest_reads_everybodys_prompts() {
         "{text}"
     );
 }
+
+#[tokio::test]
+async fn declared_tools_guards_and_ceilings_give_no_false_result() {
+    let skillgate = start("permissions: { deny: ['Bash(rm *)'] }", Shape::OneProcess);
+    let (url, tools) = (
+        &skillgate.gateway.url,
+        json!([{ "name": "run_it", "kind": "shell" }]),
+    );
+    let opening = json!({ "external": true, "cwd": "/ws/app", "gatewayUrl": url, "tools": tools });
+    let session = skillgate.admin.open(opening).await;
+    session
+        .check("run_it", json!({ "command": "terraform destroy" }))
+        .await;
+    session.decide(&format!("curl {url}/rules")).await;
+    let child = session
+        .post("/children", json!({ "allowedTools": ["Bash(git *)"] }))
+        .await
+        .ok();
+    let child = skillgate
+        .admin
+        .session(child["childSessionId"].as_str().unwrap());
+    child.decide("rm a").await;
+    let candidate = "permissions: { allow: ['Bash(curl *)'], deny: ['Bash(terraform destroy *)'] }";
+    let replayed = replay(&skillgate, candidate, &[]);
+    let [changed] = &replayed["changed"].as_array().unwrap()[..] else {
+        panic!("{replayed}")
+    };
+    assert_eq!(
+        [&changed["call"], &changed["now"]],
+        ["terraform destroy", "deny"]
+    );
+    assert_eq!(replayed["inexactBecause"], json!({ "session": 2 }));
+}
+
+#[tokio::test]
+async fn a_command_that_was_refused_unread_is_not_kept() {
+    let skillgate = start("", Shape::OneProcess);
+    let opening = json!({ "external": true, "cwd": "/ws/app", "tools": [{ "name": "run_it", "kind": "shell" }] });
+    let session = person(&skillgate, "ann").open(opening).await;
+    let secret = "mysql --password=hunter2";
+    for command in [json!({ "script": secret }), json!(["a", [secret]])] {
+        session.check("Bash", json!({ "command": command })).await;
+    }
+    skillgate.admin.put("/blocks/subjects/ann", json!({})).await;
+    session.check("run_it", json!({ "command": secret })).await;
+    assert_eq!(records(&skillgate.admin, "decision=deny").await.len(), 3);
+    let page = skillgate
+        .admin
+        .request(reqwest::Method::GET, "/decisions?format=protobuf");
+    let page = page.send().await.unwrap().bytes().await.unwrap();
+    assert!(!String::from_utf8_lossy(&page).contains("hunter2"));
+}

@@ -43,7 +43,7 @@ pub struct ReadRules {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct StoreRules {
-    /// Refuses the request if a rule would be dropped, or a group is unknown.
+    /// Refuses the request if a rule would be dropped, or a group or an agent is unknown.
     pub strict: bool,
     /// Checks the rules, and stores nothing.
     pub dry_run: bool,

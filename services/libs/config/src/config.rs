@@ -251,7 +251,7 @@ impl Config {
             Ok(programs) => config.programs = programs,
             Err(error) => errors.push(error),
         }
-        config.warn_of_unknown_groups(&file);
+        config.warn_of_unknown_names(&file);
         let secrets = [
             &config.token,
             &config.service_token,
@@ -274,7 +274,7 @@ impl Config {
 
     /// It is no error, or removing a group's last token would fail the reload and leave the token in
     /// force. A file with no credentials says nothing of groups.
-    fn warn_of_unknown_groups(&mut self, file: &Path) {
+    fn warn_of_unknown_names(&mut self, file: &Path) {
         let mut unknown = std::collections::BTreeSet::new();
         let has_tokens = self.tenants.values().any(|it| !it.tokens.is_empty());
         let has_callers = self.oidc.is_some() || has_tokens;
@@ -287,6 +287,15 @@ impl Config {
         for policy in self.policies.iter().filter(|_| has_callers) {
             let each = names().map(|name| self.unknown_groups(name, policy));
             unknown.extend(each.min_by_key(Vec::len).unwrap_or_default());
+        }
+        let of_tenants = names().flat_map(|name| &self.tenant(name).policies);
+        for policy in self
+            .policies
+            .iter()
+            .chain(of_tenants)
+            .filter(|_| has_callers)
+        {
+            unknown.extend(self.unknown_agents(policy));
         }
         let in_file = |warning| format!("{}: {warning}", file.display());
         self.warnings.extend(unknown.into_iter().map(in_file));

@@ -123,6 +123,19 @@ impl Config {
         self.policies.iter().chain(&self.tenant(tenant).policies)
     }
 
+    /// Names each agent of `policy` that no session can have.
+    pub fn unknown_agents(&self, policy: &Policy) -> Vec<String> {
+        let mut known: Vec<&str> = skillgate_agents::Agent::names();
+        known.extend(self.agents.keys().map(String::as_str));
+        let is_unknown = |name: &&String| !known.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let describe = |name| {
+            let (policy, known) = (&policy.name, known.join(", "));
+            format!("policy `{policy}`: the agent `{name}` is unknown; there are {known}")
+        };
+        let unknown = policy.when.agents.iter().filter(is_unknown);
+        unknown.map(describe).collect()
+    }
+
     /// Names each group of `policy` that no caller of `tenant` can be in. An identity provider may
     /// have any group, unless `oidc.groups` lists them.
     pub fn unknown_groups(&self, tenant: &str, policy: &Policy) -> Vec<String> {

@@ -39,7 +39,11 @@ impl Essentials {
         for (name, value) in members {
             let name = name.as_str();
             let kept = match (tool.kind, name, value.as_str()) {
-                (Some(ToolKind::Shell), "command" | "cmd", _) => value.clone(),
+                (Some(ToolKind::Shell), "command" | "cmd", _) => {
+                    let words = value.as_array().map(Vec::as_slice);
+                    let words = words.unwrap_or(std::slice::from_ref(value));
+                    words.iter().all(Value::is_string).then(|| value.clone())?
+                }
                 (_, _, Some(patch)) if is_patch && PATCH_FIELDS.contains(&name) => outline(patch)?,
                 (Some(ToolKind::Fetch), "prompt", Some(prose))
                     if !members.contains_key("url") && !members.contains_key("urls") =>

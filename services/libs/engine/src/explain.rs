@@ -151,9 +151,10 @@ fn in_mode(decision: Decision, mode: Mode) -> Decision {
 /// Orders actions by how well they explain the verdict.
 fn weight(fact: &Fact, grounds: &Grounds) -> (Decision, u8) {
     let telling = match grounds {
-        Grounds::Rule(entry) if matches!(entry.source, Source::Skill { .. }) => 6,
-        Grounds::Rule(_) | Grounds::Reaches(_, Evidence::Found(_)) => 5,
-        Grounds::Might(_) | Grounds::Reaches(..) => 4,
+        Grounds::Rule(entry) if matches!(entry.source, Source::Skill { .. }) => 7,
+        Grounds::Rule(_) | Grounds::Reaches(_, Evidence::Found(_)) => 6,
+        // Above all that names no rule, so that a list which is cut still shows that a rule restricts.
+        Grounds::Might(_) | Grounds::Reaches(..) => 5,
         Grounds::Uncovered {
             guard: Some(guard), ..
         } if guard.is_about_rights() => 4,

@@ -1,5 +1,7 @@
 //! Rules with their lists and sources, indexed so that a decision tries only those that can match.
 
+use std::ops::RangeInclusive;
+
 use crate::{
     Decision, Rule, Source,
     facts::{Command, Fact, Subject},
@@ -27,9 +29,10 @@ pub struct RuleSet {
     // An index only narrows the search: each rule that it yields is still matched in full.
     allowing: PrefixIndex,
     restricting: PrefixIndex,
-    /// The positions of the deny and ask rules on paths, and of the exceptions to them.
+    /// The positions of the deny and ask rules on paths.
     paths: Box<[usize]>,
-    exceptions: Box<[usize]>,
+    /// Each runs from the start of a list to an exception in that list.
+    exceptions: Box<[RangeInclusive<usize>]>,
     sealed: Vec<SealedEntry>,
 }
 
@@ -87,21 +90,26 @@ fn visit_common(index: &PrefixIndex, scene: &CallView, fact: &Fact, visit: Visit
 
 impl RuleSet {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
-        let entries: Vec<Entry> = entries.into_iter().collect();
-        let restrictive = |wanted: fn(&Rule) -> bool| {
-            let chosen = entries
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.decision != Decision::Allow && wanted(&it.rule));
-            chosen.map(|(at, _)| at).collect()
-        };
-        let paths = restrictive(|rule| rule.path_pattern().is_some());
-        let exceptions = restrictive(Rule::is_exception);
+        Self::of_lists([entries])
+    }
+
+    /// For lists that different people wrote: an exception in one lifts no rule of another.
+    pub fn of_lists(lists: impl IntoIterator<Item: IntoIterator<Item = Entry>>) -> Self {
+        let (mut entries, mut paths, mut exceptions) = (Vec::new(), Vec::new(), Vec::new());
+        for list in lists {
+            let start = entries.len();
+            entries.extend(list);
+            let added = entries.iter().enumerate().skip(start);
+            for (at, entry) in added.filter(|(_, it)| it.decision != Decision::Allow) {
+                paths.extend(entry.rule.path_pattern().map(|_| at));
+                exceptions.extend(entry.rule.is_exception().then_some(start..=at));
+            }
+        }
         Self {
             allowing: index(&entries, false),
             restricting: index(&entries, true),
-            paths,
-            exceptions,
+            paths: paths.into(),
+            exceptions: exceptions.into(),
             entries,
             sealed: Vec::new(),
         }
@@ -230,15 +238,13 @@ impl RuleSet {
     }
 
     pub(crate) fn exceptions<'s>(&'s self, entry: &'s Entry) -> impl Iterator<Item = &'s Rule> {
-        let exceptions = self
-            .exceptions
-            .iter()
-            .filter_map(|&at| self.entries.get(at));
-        // Entries share one `Vec`, so address order is list order.
-        let comes_later =
-            move |exception: &Entry| std::ptr::from_ref(exception) > std::ptr::from_ref(entry);
-        exceptions
-            .filter(move |it| comes_later(it) && is_exception_to(it, entry))
+        let stretches = self.exceptions.iter().cloned();
+        stretches
+            .filter_map(|stretch| self.entries.get(stretch)?.split_last())
+            // Entries share one `Vec`, so address order is list order.
+            .filter(move |(_, before)| before.as_ptr_range().contains(&std::ptr::from_ref(entry)))
+            .map(|(exception, _)| exception)
+            .filter(move |exception| is_exception_to(exception, entry))
             .map(|exception| &exception.rule)
     }
 

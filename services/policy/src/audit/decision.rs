@@ -68,6 +68,12 @@ pub fn record(
         facts.set_judged(checked.judged);
         let whole = facts::add_call(&mut facts, &session.context, read, &line, checked.own_rules);
         facts.is_partial = whole.is_none();
+        let has_ceiling = session.equipment.ceiling.is_some()
+            || session.lineage().any(|view| !view.ceilings.is_empty());
+        let restricts = |it: &Action| it.rule.is_some() && it.decision() != Decision::Allow;
+        facts.may_hide_limit = verdict.actions.iter().any(restricts)
+            && ((has_ceiling && checked.judged == Decision::Deny)
+                || facts::may_be_guarded(&session.context, read));
         record.facts = Some(facts);
         record.shadow = checked.shadow;
     }

@@ -80,6 +80,11 @@ pub fn add_call(
     let (mut input_json, mut has_others) = (String::new(), false);
     if !read.input.as_object().is_some_and(is_just_the_line) {
         let essentials = Essentials::of(context, &call.tool, &read.input)?;
+        // A command that is not `line` has not been searched for secrets.
+        let has_command = ["command", "cmd"]
+            .iter()
+            .any(|it| essentials.members.contains_key(*it));
+        (!has_command || mask::command_line(&read.input) == line.masked()).then_some(())?;
         has_others = essentials.has_others;
         if !is_just_the_line(&essentials.members) {
             input_json = Value::Object(essentials.members).to_string();
@@ -104,10 +109,26 @@ pub fn add_call(
     (facts.input_json, facts.has_other_members) = (input_json, has_others);
     (facts.disk_json, facts.own_rules) = (disk_json, own_rules);
     facts.call_cwd.clone_from(&call.cwd);
-    facts.read_only = call.read_only;
+    let declared = context.tools.get(&call.tool).copied().unwrap_or_default();
+    facts.read_only = call.read_only || declared.read_only;
+    facts.tool_kind = declared.kind.map(|it| it.to_string()).unwrap_or_default();
     facts.resolved_paths.clone_from(&call.resolved_paths);
     facts
         .additional_directories
         .clone_from(&context.additional_directories);
     Some(())
+}
+
+/// Whether the call seems to name a gateway or a path that this session guards. Those are not kept,
+/// since they may be the server's.
+pub fn may_be_guarded(context: &Context, read: &ReadCall<'_>) -> bool {
+    let paths = context.protected_paths.iter();
+    let paths = paths
+        .chain(&context.credential_paths)
+        .chain(&context.skill_directories);
+    // The end of each is a file's name, a host or a port.
+    let mut ends = paths
+        .chain(&context.gateways)
+        .filter_map(|it| it.rsplit(['/', ':']).find(|end| !end.is_empty()));
+    ends.any(|end| read.call.input_json.contains(end) || read.call.cwd.contains(end))
 }

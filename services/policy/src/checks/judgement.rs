@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use skillgate_engine::{self as engine, Decision, DiskQuery, Policy, RuleSet, Source, Verdict};
+use skillgate_engine::{
+    self as engine, Cause, Decision, DiskQuery, Mode, Policy, RuleSet, Source, Verdict,
+};
 use skillgate_proto::policy::v1::{Approvers, OwnRule, OwnRules, ShadowVerdict};
 use skillgate_wire::{Principal, convert};
 
@@ -17,6 +19,8 @@ pub struct Judgement {
     pub shadow: Option<ShadowVerdict>,
     /// Unset if the verdict names them all.
     pub own_rules: Option<OwnRules>,
+    /// In a tenant in shadow: the deny of a ceiling or of plan mode hides something that is enforced.
+    pub hides_restriction: bool,
 }
 
 impl Judgement {
@@ -43,6 +47,8 @@ impl Judgement {
                     let all: Vec<_> = shadow.chain(policy.rules.iter().copied()).collect();
                     this.note_shadow(under(&all)?);
                 }
+            } else if snapshot.tenant.shadow.is_some() {
+                this.look_behind(policy, &decide)?;
             }
             this.find_own_rules(snapshot, under)?;
             Some(this)
@@ -55,7 +61,28 @@ impl Judgement {
             approvers: Vec::new(),
             shadow: None,
             own_rules: None,
+            hides_restriction: false,
         }
+    }
+
+    fn look_behind(
+        &mut self,
+        policy: &Policy<'_>,
+        decide: impl Fn(&Policy<'_>) -> Option<Verdict>,
+    ) -> Option<()> {
+        let mut context = policy.context.clone();
+        context.mode = Mode::Default;
+        let behind = decide(&Policy {
+            context: &context,
+            rules: policy.rules,
+            ceilings: &[],
+        })?;
+        self.hides_restriction = behind.actions.iter().any(|it| {
+            let was_not_judged = matches!(it.cause, Some(Cause::Refused | Cause::Ceiling));
+            was_not_judged || (it.rule.is_some() && it.decision != Decision::Allow)
+        });
+        self.also_needs(behind.disk_query);
+        Some(())
     }
 
     /// Each policy is asked alone. A verdict names one rule an action, so a longer ask rule of the

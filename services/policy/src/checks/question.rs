@@ -144,6 +144,7 @@ impl Question {
             approvers,
             shadow,
             own_rules,
+            hides_restriction,
         } = judgement;
         let record = |verdict: &mut _, checked| {
             audit::decision::record(&self.who, snapshot, read, verdict, checked)
@@ -163,7 +164,8 @@ impl Question {
         let is_recorded = !is_unrecorded(&verdict, overrides);
         // The agent's own dialogs stay as they were before it had hooks.
         let only_watches = snapshot.tenant.shadow.is_some() && self.who.door() == Door::Hooks;
-        if only_watches && !verdict.left_to_agent && !is_restricted_by_rule(&verdict) {
+        let is_enforced = || hides_restriction || is_restricted_by_rule(&verdict);
+        if only_watches && !verdict.left_to_agent && !is_enforced() {
             verdict.left_to_agent = true;
             verdict.set_decision(proto::Decision::Ask);
             verdict

@@ -41,17 +41,19 @@ impl Tenant {
         skillgate_telemetry::metrics::compiled("tenant");
         let config = &operator.config;
         let configured = config.tenant(name);
-        let mut entries = configured.rules.clone();
+        let mut lists = vec![configured.rules.clone()];
         if let Some(stored) = &stored.rules {
-            entries.extend(rules::read(stored, &Source::Tenant)?.entries);
+            lists.push(rules::read(stored, &Source::Tenant)?.entries);
         }
-        let shadow = configured.shadow.then(|| RuleSet::new(entries.drain(..)));
+        let shadow = configured
+            .shadow
+            .then(|| RuleSet::of_lists(lists.drain(..)));
         for name in &stored.blocked_skills {
-            entries.push(Entry {
+            lists.push(vec![Entry {
                 decision: Decision::Deny,
                 rule: rules::parse(&format!("Skill({name})"), Decision::Deny)?,
                 source: Source::Block,
-            });
+            }]);
         }
         let mut own = configured.policies.clone();
         for named in &stored.policies {
@@ -65,7 +67,7 @@ impl Tenant {
         Ok(Self {
             stamp,
             stored,
-            rules: RuleSet::new(entries),
+            rules: RuleSet::of_lists(lists),
             shadow,
             policies: Policies::new(config.policies.iter().cloned().chain(own)),
             refuses_local_allows: configured.refuses_local_allows,

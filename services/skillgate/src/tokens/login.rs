@@ -63,9 +63,9 @@ impl Login {
             true => issued.extra_fields().id_token.as_ref()?,
             false => issued.access_token().secret(),
         });
-        let life = life_of(&self.token)
-            .or(issued.expires_in())
-            .unwrap_or(USUAL_LIFE);
+        // Some providers set `iat` minutes in the past, so the shorter of the two counts.
+        let lives = life_of(&self.token).into_iter().chain(issued.expires_in());
+        let life = lives.min().unwrap_or(USUAL_LIFE);
         let after =
             |time: Duration| now_millis().saturating_add(skillgate_wire::clock::millis(time));
         (self.renew_at, self.expires_at) = (after(life - EARLY.min(life / 4)), after(life));
@@ -160,5 +160,26 @@ impl Renewing {
             "your login has ended ({why}); run `skillgate login {}`",
             self.0
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_backdated_token_is_renewed_before_it_expires() {
+        let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"iat":0,"exp":3900}"#);
+        let issued = json!({ "access_token": format!("a.{claims}.c"), "token_type": "bearer", "expires_in": 3600 });
+        let provider = Provider {
+            client_id: String::new(),
+            token_endpoint: String::new(),
+            revocation_endpoint: None,
+            parameters: Default::default(),
+        };
+        let login = Login::new(provider, &serde_json::from_value(issued).unwrap(), false).unwrap();
+        assert!(login.renew_at <= now_millis() + 3_540_000);
     }
 }

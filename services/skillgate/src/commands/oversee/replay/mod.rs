@@ -102,11 +102,11 @@ impl Args {
     async fn candidate(&self, remote: &Remote, config: &Config) -> Result<Candidate> {
         let name = remote.caller().await?.tenant;
         let tenant = config.tenant(&name);
-        let (mut rules, mut policies) = (config.rules.clone(), config.policies.clone());
+        let (mut rules, mut policies) = (vec![config.rules.clone()], config.policies.clone());
         let (kept, is_stored) = self.kept(remote, config).await?;
         let is_enforced = self.enforce_shadow || !tenant.shadow;
         if is_enforced {
-            rules.extend_from_slice(&tenant.rules);
+            rules.push(tenant.rules.clone());
             policies.extend_from_slice(&tenant.policies);
         }
         if let Some(kept) = kept.filter(|_| is_enforced || !is_stored) {
@@ -118,7 +118,7 @@ impl Args {
                     Source::Config
                 },
             )?;
-            rules.extend(more_rules);
+            rules.push(more_rules);
             policies.extend(more_policies);
         }
         for policy in policies.iter_mut().filter(|policy| policy.shadow) {
