@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use skillgate_config::{Applicant, Policy, When};
-use skillgate_engine::{Decision, Entry, RuleSet};
+use skillgate_engine::{Decision, Entry, RuleSet, Source};
 use skillgate_proto::policy::v1::{Approvers, NamedPolicy, PolicyScope, Rules};
 use skillgate_wire::{Fault, Result, Role};
 
@@ -98,7 +98,7 @@ struct Compiled {
     when: When,
     shadow: bool,
     rules: Arc<RuleSet>,
-    /// Set if it is enforced and has approvers.
+    /// Set if it has approvers.
     guard: Option<Arc<Guard>>,
 }
 
@@ -106,6 +106,12 @@ struct Compiled {
 pub struct Guard {
     pub approvers: Approvers,
     pub rules: Arc<RuleSet>,
+}
+
+impl Guard {
+    pub fn has(&self, source: &Source) -> bool {
+        matches!(source, Source::Policy { name } if *name == self.approvers.policy)
+    }
 }
 
 struct Combinations {
@@ -123,6 +129,7 @@ pub struct Applied {
     pub guards: Vec<Arc<Guard>>,
     /// The rules of all `guards`, so that one decision shows that none is concerned.
     pub guarded: Vec<Arc<RuleSet>>,
+    pub guards_in_shadow: Vec<Arc<Guard>>,
 }
 
 impl Policies {
@@ -165,12 +172,16 @@ impl Policies {
             let chosen = fitting.iter().filter(|it| it.shadow == shadow);
             chosen.map(|it| it.rules.clone()).collect()
         };
-        let guards: Vec<_> = fitting.iter().filter_map(|it| it.guard.clone()).collect();
+        let [guards, guards_in_shadow] = [false, true].map(|shadow| {
+            let chosen = fitting.iter().filter(|it| it.shadow == shadow);
+            Vec::from_iter(chosen.filter_map(|it| it.guard.clone()))
+        });
         let applied = Arc::new(Applied {
             enforced: merged(rules_of(false)),
             shadow: merged(rules_of(true)),
             guarded: merged(guards.iter().map(|it| it.rules.clone()).collect()),
             guards,
+            guards_in_shadow,
         });
         if is_remembered {
             combinations.known.insert(places, applied.clone());
@@ -186,7 +197,7 @@ impl Compiled {
             .rules
             .iter()
             .filter(|it| it.decision != Decision::Allow);
-        let guard = (!policy.shadow && !policy.approvers.is_empty()).then(|| Guard {
+        let guard = (!policy.approvers.is_empty()).then(|| Guard {
             rules: Arc::new(RuleSet::new(restricting.cloned())),
             approvers: Approvers {
                 policy: policy.name,

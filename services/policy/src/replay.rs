@@ -35,6 +35,8 @@ pub enum Outcome {
         /// The rule that decides now, or else the one that did.
         rule: Option<(String, Source)>,
     },
+    /// It asks as before, but now of the approvers of this rule's policy.
+    ToApprovers(String, Source),
     /// A person's answer, which no rule made.
     NoCheck,
     Inexact(Gap),
@@ -178,7 +180,17 @@ impl Candidate {
         let now = under(&rules)?;
         let was = convert::decision_or_deny(facts.judged());
         if now.decision == was {
-            return Ok(Outcome::Same);
+            let asked_anyone =
+                was == Decision::Ask && record.verdict.iter().all(|it| it.approvers.is_empty());
+            let asking = now
+                .actions
+                .iter()
+                .filter(|it| asked_anyone && it.decision == was);
+            let mut rules = asking.filter_map(|it| it.rule.clone().zip(it.source.clone()));
+            let guarded = rules.find(|(_, source)| policies.guards.iter().any(|it| it.has(source)));
+            return Ok(guarded.map_or(Outcome::Same, |(rule, source)| {
+                Outcome::ToApprovers(rule, source)
+            }));
         }
         // The difference is the candidate's only if the rules that matched then give the old answer.
         let then = under(&[&RuleSet::new(matched())])?;

@@ -406,3 +406,72 @@ async fn plan_mode_hides_no_enforced_rule_from_a_tenant_in_shadow() {
         );
     }
 }
+
+#[tokio::test]
+async fn each_edit_of_a_token_is_recorded_with_what_it_gives() {
+    let as_user = config("", "");
+    let as_admin = as_user.replace(r#""bob","role":"user""#, r#""bob","role":"admin""#);
+    let skillgate = start("", Shape::Split);
+    for (done, file) in [&as_admin, &as_user, &as_admin].into_iter().enumerate() {
+        skillgate.setup.write("skillgate.yaml", file);
+        eventually("the edit is recorded", || async {
+            let edits = records(&skillgate.admin, "kind=rules&text=bob as admin in on-call").await;
+            edits.len() > done
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn shadow_and_replay_show_an_ask_that_would_go_to_approvers() {
+    let file = "policies: [{ name: prod, shadow: true, permissions: { ask: ['Bash(kubectl *)'] }, approvers: [on-call] }]";
+    let skillgate = start(file, Shape::OneProcess);
+    let session = session_in(&skillgate.admin, PAY).await;
+    assert_eq!(
+        [
+            session.decide(PRODUCTION).await,
+            session.decide("make").await
+        ],
+        ["ask", "ask"]
+    );
+    let [shadowed] = &records(&skillgate.admin, "shadow=true").await[..] else {
+        panic!()
+    };
+    assert_eq!(
+        shadowed["shadow"],
+        json!({ "decision": "ask", "policy": "prod" })
+    );
+    let (_, text) = command(
+        &skillgate,
+        &["replay", "--config", "skillgate.yaml", "--enforce-shadow"],
+    );
+    assert!(
+        text.contains("1  ask → approvers  Bash(kubectl *)") && text.contains("0 of 2 calls"),
+        "{text}"
+    );
+}
+
+#[test]
+fn lint_finds_slips_that_would_turn_rules_off() {
+    let setup = Setup::default();
+    for (file, finding) in [
+        (
+            "policies: [{ name: a, when: { remote: github.com/acme } }]",
+            "`github.com/acme/*`",
+        ),
+        ("policies:\n  - name: a\n    when:\n", "it is empty"),
+        (
+            "oidc: { issuer: 'https://a.example', audience: a, tenant: Acme }\ntenants: { acme: {} }",
+            "`Acme`, which has no entry",
+        ),
+    ] {
+        setup.write("rules.yaml", file);
+        let output = printed(
+            &setup
+                .command(&["rules", "lint", "rules.yaml"])
+                .output()
+                .unwrap(),
+        );
+        assert!(output.contains(finding), "{output}");
+    }
+}

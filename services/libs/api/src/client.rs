@@ -23,7 +23,7 @@ type Result<T, E = ClientError> = std::result::Result<T, E>;
 /// Why a request had no result. No variant holds the token.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
-    #[error("--url must look like http://HOST:PORT or https://HOST")]
+    #[error("a gateway's URL must look like http://HOST:PORT or https://HOST")]
     InvalidUrl,
     #[error("the token holds a character that cannot be sent in a header")]
     InvalidToken,

@@ -297,6 +297,12 @@ impl Config {
         {
             unknown.extend(self.unknown_agents(policy));
         }
+        let fixed = self.oidc.as_ref().and_then(|oidc| oidc.tenant.as_ref());
+        let has_no_entry =
+            |name: &&String| !self.tenants.is_empty() && !self.tenants.contains_key(*name);
+        unknown.extend(fixed.filter(has_no_entry).map(|name| {
+            format!("`oidc.tenant` is `{name}`, which has no entry under `tenants`, so people who sign in get none of those entries' rules")
+        }));
         let in_file = |warning| format!("{}: {warning}", file.display());
         self.warnings.extend(unknown.into_iter().map(in_file));
     }

@@ -113,6 +113,17 @@ impl Policy {
         doubts.extend(self.when.remotes.iter().filter(lacks_host).map(|pattern| {
             format!("the remote `{pattern}` seems to lack its host, as in `github.com/{pattern}`")
         }));
+        let is_owner = |it: &&String| {
+            let owner = ["github.com/", "gitlab.com/"]
+                .iter()
+                .find_map(|host| it.strip_prefix(host));
+            owner.is_some_and(|owner| !owner.contains(['/', '*']))
+        };
+        doubts.extend(self.when.remotes.iter().filter(is_owner).map(|pattern| {
+            format!(
+                "the remote `{pattern}` names no repository; for all of them write `{pattern}/*`"
+            )
+        }));
         doubts
     }
 }

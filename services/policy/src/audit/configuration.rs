@@ -1,8 +1,13 @@
 //! Records edits of the configuration in the log of each tenant that they concern.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use skillgate_config::Config;
+use sha2::{Digest, Sha256};
+use skillgate_config::{Config, Token};
 use skillgate_engine::Source;
 use skillgate_proto::policy::v1::*;
 use skillgate_store::Log;
@@ -58,8 +63,8 @@ impl Policy {
                 None => Vec::from_iter(self.edit_while_down(&tenant, new).await?),
             };
             if !edits.is_empty() {
-                self.record_once(&operator(&tenant)?, edits, &new.revision)
-                    .await?;
+                let edit = name_of_edit(&tenant, new);
+                self.record_once(&operator(&tenant)?, edits, &edit).await?;
             }
         }
         Ok(())
@@ -87,24 +92,27 @@ impl Policy {
         &self,
         who: &Principal,
         edits: Vec<(String, Change)>,
-        revision: &str,
+        edit: &str,
     ) -> Result<()> {
         let newest = self.newest(who.tenant(), Log::Changes, LOOK_BACK).await?;
-        let alike = newest
-            .iter()
-            .take_while(|it| it.config_revision == revision);
-        let known: Vec<_> = alike.flat_map(|record| &record.change).collect();
+        let changes = newest.iter().flat_map(|record| &record.change);
+        let known: Vec<_> = changes
+            .filter(|it| it.event() == Event::ConfigurationChanged)
+            .take_while(|it| it.edit == edit)
+            .collect();
         for (action, change) in edits {
             let is_start = change.source.is_none() && action.starts_with("started");
-            let is_same = |it: &&Change| {
-                it.event() == Event::ConfigurationChanged
-                    && (is_start || it.reason.ends_with(&action))
-            };
+            let is_same = |it: &&Change| is_start || it.reason.ends_with(&action);
             if known.iter().any(is_same) {
                 continue;
             }
             let event = Event::ConfigurationChanged.into();
-            let change = Change { event, ..change };
+            let edit = edit.to_owned();
+            let change = Change {
+                event,
+                edit,
+                ..change
+            };
             let record = |author: super::Author<'_>| {
                 author.sign(&action, change.clone(), DecisionRecord::default())
             };
@@ -119,6 +127,25 @@ impl Policy {
             .iter()
             .map(|(_, body)| stored::decode(body))
             .collect()
+    }
+}
+
+/// The revision leaves credentials out. Of a token's digest this takes too little to test a guess.
+fn name_of_edit(tenant: &str, new: &Config) -> String {
+    let entry = new.tenant(tenant);
+    let tokens = entry.tokens.iter();
+    let tokens = Vec::from_iter(tokens.map(|it| (holder(it), it.sha256.first_chunk::<2>())));
+    let settings = (&new.revision, tokens, &new.oidc, &entry.agents);
+    let more = (&new.hooks, new.enable_session_shell, entry.shadow);
+    let digest = Sha256::digest(format!("{settings:?} {more:?}"));
+    hex::encode(digest).chars().take(12).collect()
+}
+
+fn holder(token: &Token) -> String {
+    let (subject, role) = (&token.subject, token.role.name());
+    match token.groups.join(", ") {
+        groups if groups.is_empty() => format!("{subject} as {role}"),
+        groups => format!("{subject} as {role} in {groups}"),
     }
 }
 
@@ -143,7 +170,6 @@ fn edits(tenant: &str, old: &Config, new: &Config) -> Vec<(String, Change)> {
             "local_allow_rules",
             before.refuses_local_allows != after.refuses_local_allows,
         ),
-        ("tokens", before.tokens != after.tokens),
         ("agents", before.agents != after.agents),
         ("oidc", old.oidc != new.oidc),
         ("approval_mode", old.approval_mode != new.approval_mode),
@@ -170,13 +196,18 @@ fn edits(tenant: &str, old: &Config, new: &Config) -> Vec<(String, Change)> {
     ];
     let changed = settings.iter().filter(|(_, differs)| *differs);
     let keys: Vec<_> = changed.map(|(key, _)| format!("`{key}`")).collect();
-    if !keys.is_empty() {
-        let change = Change {
-            source: Some(convert::source_to_proto(Source::Config)),
-            ..change_of(Event::ConfigurationChanged)
-        };
-        edits.push((format!("changed {}", keys.join(", ")), change));
+    let mut actions =
+        Vec::from_iter((!keys.is_empty()).then(|| format!("changed {}", keys.join(", "))));
+    for (verb, these, others) in [("removed", before, after), ("added", after, before)] {
+        let others: HashSet<_> = others.tokens.iter().collect();
+        let only_here = these.tokens.iter().filter(|it| !others.contains(it));
+        actions.extend(only_here.map(|it| format!("{verb} a token of {}", holder(it))));
     }
+    let change = Change {
+        source: Some(convert::source_to_proto(Source::Config)),
+        ..change_of(Event::ConfigurationChanged)
+    };
+    edits.extend(actions.into_iter().map(|action| (action, change.clone())));
     let in_file = |(action, change)| (format!("edited the configuration, and {action}"), change);
     edits.into_iter().map(in_file).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use skillgate_engine::{
     self as engine, Cause, Decision, DiskQuery, Mode, Policy, RuleSet, Source, Verdict,
 };
-use skillgate_proto::policy::v1::{Approvers, OwnRule, OwnRules, ShadowVerdict};
+use skillgate_proto::policy::v1::{self as proto, Approvers, OwnRule, OwnRules, ShadowVerdict};
 use skillgate_wire::{Principal, convert};
 
 use crate::{policies::Applied, state::Snapshot};
@@ -16,11 +16,30 @@ pub struct Judgement {
     pub verdict: Verdict,
     pub approvers: Vec<Approvers>,
     /// Set if anything is in shadow, whether or not it changes the answer.
-    pub shadow: Option<ShadowVerdict>,
+    pub shadow: Option<Shadow>,
     /// Unset if the verdict names them all.
     pub own_rules: Option<OwnRules>,
     /// In a tenant in shadow: the deny of a ceiling or of plan mode hides something that is enforced.
     pub hides_restriction: bool,
+}
+
+pub struct Shadow {
+    verdict: ShadowVerdict,
+    is_by_rule: bool,
+    is_for_approvers: bool,
+}
+
+impl Shadow {
+    /// Two asks differ if others would answer: approvers, or a person in place of the agent.
+    pub fn if_unlike(
+        self,
+        judged: proto::Decision,
+        given: &proto::Verdict,
+    ) -> Option<ShadowVerdict> {
+        let asks_others = self.is_for_approvers || (self.is_by_rule && given.left_to_agent);
+        let is_other_ask = judged == proto::Decision::Ask && asks_others;
+        (self.verdict.decision() != judged || is_other_ask).then_some(self.verdict)
+    }
 }
 
 impl Judgement {
@@ -45,7 +64,7 @@ impl Judgement {
                 let mut shadow = shadow.chain(&snapshot.tenant.shadow).peekable();
                 if shadow.peek().is_some() {
                     let all: Vec<_> = shadow.chain(policy.rules.iter().copied()).collect();
-                    this.note_shadow(under(&all)?);
+                    this.note_shadow(&policies, under(&all)?);
                 }
             } else if snapshot.tenant.shadow.is_some() {
                 this.look_behind(policy, &decide)?;
@@ -112,18 +131,26 @@ impl Judgement {
         Some(())
     }
 
-    fn note_shadow(&mut self, full: Verdict) {
+    fn note_shadow(&mut self, policies: &Applied, full: Verdict) {
         let deciding = full
             .actions
             .iter()
             .filter(|it| it.decision == full.decision);
-        let mut policies = deciding.filter_map(|action| match &action.source {
-            Some(Source::Policy { name }) => Some(name),
+        let mut sources = deciding
+            .filter(|it| it.rule.is_some())
+            .flat_map(|it| &it.source);
+        let policy = sources.clone().find_map(|source| match source {
+            Source::Policy { name } => Some(name.clone()),
             _ => None,
         });
-        self.shadow = Some(ShadowVerdict {
-            decision: convert::decision_to_proto(full.decision).into(),
-            policy: policies.next().cloned().unwrap_or_default(),
+        self.shadow = Some(Shadow {
+            verdict: ShadowVerdict {
+                decision: convert::decision_to_proto(full.decision).into(),
+                policy: policy.unwrap_or_default(),
+            },
+            is_by_rule: sources.clone().next().is_some(),
+            is_for_approvers: sources
+                .any(|source| policies.guards_in_shadow.iter().any(|it| it.has(source))),
         });
         self.also_needs(full.disk_query);
     }

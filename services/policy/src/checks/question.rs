@@ -174,7 +174,7 @@ impl Question {
         }
         let checked = Checked {
             judged,
-            shadow: shadow.filter(|shadow| shadow.decision() != judged),
+            shadow: shadow.and_then(|shadow| shadow.if_unlike(judged, &verdict)),
             own_rules,
         };
         let record = is_recorded.then(|| record(&mut verdict, Some(checked)));

@@ -51,7 +51,7 @@ pub fn run(mut args: Args) -> Outcome {
                 "has lost rules, and its calls are refused"
             } else {
                 policy.accept_loss(tenant).await?;
-                "goes on with the rules that are stored now"
+                "goes on with the rules and blocks that are stored now; see `skillgate block`"
             };
             terminal::print(&format!("{} {outcome}\n", visible(tenant)))?;
         }

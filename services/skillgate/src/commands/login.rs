@@ -77,7 +77,7 @@ async fn sign_in(url: &str, client_id: Option<String>) -> Result<(Login, Me)> {
             let advice =
                 format!("save a token with `skillgate init AGENT --url {url} --token TOKEN`");
             return Err(
-                format!("that gateway has no `oidc` provider to sign in with; {advice}").into(),
+                format!("{url} is not a gateway's own URL, or the gateway has no `oidc` provider; with none, {advice}").into(),
             );
         }
         found => found?,

@@ -23,6 +23,12 @@ impl Reader<'_> {
         let name = fields.get("name").map(Node::string);
         let name =
             name.ok_or_else(|| node.problem("each is an item of a list, with a `name`"))??;
+        if let Some(empty) = fields
+            .written("when")
+            .filter(|_| fields.get("when").is_none())
+        {
+            empty.report("it is empty; for a policy that holds everywhere, leave the key out")?;
+        }
         let source = Policy::source(&name);
         let policy = Policy {
             when: fields.or_default("when", when)?,

@@ -42,7 +42,7 @@ pub struct Tenant {
 }
 
 /// A credential, known only by its digest.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Token {
     pub subject: String,
     pub role: Role,

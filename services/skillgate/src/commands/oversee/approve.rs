@@ -67,7 +67,7 @@ impl Args {
     async fn answer(&self, remote: &Client, id: &str, waiting: &[ApprovalRequest]) -> Outcome {
         let gone = || {
             not_found(&format!(
-                "no request `{id}` is waiting: it was answered or withdrawn, or has timed out"
+                "no request `{id}` is waiting for you: it was answered or withdrawn, has timed out, or is for others to answer"
             ))
         };
         let Some(request) = find_by_id(waiting, |request| &request.request_id, id)? else {
@@ -92,6 +92,9 @@ impl Args {
         };
         let (option, outcome, style) = match (self.deny, self.for_session) {
             (true, _) => (REJECT, "denied", BAD),
+            (_, true) if !request.approvers.is_empty() => {
+                return Err("a policy's approvers can allow a call only once".into());
+            }
             (_, true) if rules.is_empty() => {
                 return Err(
                     "no narrow rule covers this call, so it can be allowed only once".into(),

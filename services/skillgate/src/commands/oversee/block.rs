@@ -1,10 +1,12 @@
 //! `skillgate block` and `skillgate unblock`.
 
 use serde_json::json;
+use skillgate_api::RecordFilter;
 
 use super::Common;
 use crate::{
     commands::Outcome,
+    terminal,
     terminal::{GOOD, visible},
 };
 
@@ -26,13 +28,22 @@ pub fn run(args: Args, blocks: bool) -> Outcome {
         if args.subject.is_some() {
             remote.require_gateway("this machine has one user, so there is no subject to block")?;
         }
+        let before = remote.blocks().await?;
         let mut text = String::new();
-        for (noun, name) in [("subject", &args.subject), ("skill", &args.skill)] {
+        for (noun, name, blocked) in [
+            ("subject", &args.subject, &before.subjects),
+            ("skill", &args.skill, &before.skills),
+        ] {
             let (Some(name), kind) = (name, format!("{noun}s")) else {
                 continue;
             };
             if name.trim().is_empty() {
                 return Err(format!("--{noun} is empty").into());
+            }
+            if !blocks && !blocked.contains(name) {
+                terminal::warn(&format!(
+                    "the {noun} {name} was not blocked; `skillgate block` lists the names"
+                ));
             }
             let verb = match blocks {
                 true => remote.block(&kind, name).await.map(|()| "blocked")?,
@@ -43,6 +54,23 @@ pub fn run(args: Args, blocks: bool) -> Outcome {
                 visible(name),
                 remote.place()
             );
+        }
+        if let Some(subject) = args.subject.clone().filter(|_| blocks) {
+            let warning = format!(
+                "the log has no recent call of {subject}; check the name, and its letter case"
+            );
+            let filter = RecordFilter {
+                subject,
+                ..RecordFilter::default()
+            };
+            // The block holds even if the log cannot be read.
+            if remote
+                .records(&filter)
+                .await
+                .is_ok_and(|page| page.decisions.is_empty())
+            {
+                terminal::warn(&warning);
+            }
         }
         let all = remote.blocks().await?;
         if text.is_empty() {

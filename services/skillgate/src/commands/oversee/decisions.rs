@@ -213,7 +213,7 @@ impl Args {
         if let Some(start) = complete_since.filter(|start| asked_since <= seconds(start)) {
             let start = local_time(&start);
             terminal::note(&format!(
-                "the log is complete only since {start}; older records were dropped"
+                "the log is complete only since {start}; any older records were dropped"
             ));
         }
     }

@@ -9,7 +9,7 @@ use skillgate_agents::{
     hooks::SettingsFile,
     settings::{Scope, up_to_repository},
 };
-use skillgate_api::{Client, OpenSession, ProjectSkill};
+use skillgate_api::{Client, ClientError, OpenSession, ProjectSkill};
 use skillgate_config::{Config, FILE_NAME};
 use skillgate_manifest::{Skill, installed_skills};
 
@@ -259,9 +259,12 @@ impl Report {
             session_scope: Some("thread".into()),
             ..OpenSession::default()
         };
-        // A gateway with several agents refuses a session that names none, and its hooks still work.
-        let Ok(opened) = client.open_session(&opening).await else {
-            return Ok(());
+        let opened = match client.open_session(&opening).await {
+            // A gateway with several agents refuses a session that names none, and its hooks still work.
+            Err(ClientError::Refused { code, .. }) if code.status() == 400 => {
+                return Ok(());
+            }
+            opened => opened?,
         };
         let id = &opened.session.session_id;
         let listing = client.skills(id).await;

@@ -27,6 +27,7 @@ pub struct Report {
     changed: usize,
     inexact: BTreeMap<Gap, usize>,
     groups: BTreeMap<Change, Group>,
+    to_approvers: BTreeMap<Change, Group>,
     complete_since: Option<String>,
 }
 
@@ -55,6 +56,11 @@ impl Report {
             match candidate.replay(&record) {
                 Outcome::NoCheck => {}
                 Outcome::Same => self.unchanged += 1,
+                Outcome::ToApprovers(rule, source) => {
+                    self.unchanged += 1;
+                    let change = (Some((rule, source)), Decision::Ask, Decision::Ask);
+                    self.to_approvers.entry(change).or_default().add(record);
+                }
                 Outcome::Inexact(gap) => *self.inexact.entry(gap).or_default() += 1,
                 Outcome::Changed { was, now, rule } => {
                     let change = (rule, was, now);
@@ -80,12 +86,13 @@ impl Report {
         let inexact: usize = self.inexact.values().sum();
         let replayed = self.unchanged + self.changed;
         if self.is_json {
-            let by_rule = groups.iter().map(|((rule, was, now), group)| {
+            let counted = |((rule, was, now), group): (&Change, &Group)| {
                 let (rule, source) = rule.clone().unzip();
                 json!({ "rule": rule, "source": source, "was": was, "now": now, "calls": group.calls, "subjects": group.subjects.len() })
-            });
+            };
             let rest = json_line(&json!({
-                "byRule": Vec::from_iter(by_rule),
+                "byRule": Vec::from_iter(groups.into_iter().map(counted)),
+                "toApprovers": Vec::from_iter(self.to_approvers.iter().map(counted)),
                 "replayed": replayed,
                 "inexact": inexact,
                 "inexactBecause": self.inexact,
@@ -99,7 +106,12 @@ impl Report {
             return terminal::print(&format!("{start}],{}", rest.trim_start_matches('{')));
         }
         let mut text = String::new();
-        for ((rule, was, now), group) in groups {
+        for ((rule, was, now), group) in groups.into_iter().chain(&self.to_approvers) {
+            let now = if was == now {
+                "approvers".to_owned()
+            } else {
+                now.to_string()
+            };
             let rule = match rule {
                 Some((rule, source)) => visible(&format!("{rule}, of {source}")),
                 None => "no rule".to_owned(),
@@ -122,6 +134,10 @@ impl Report {
             count(replayed, "call"),
             local_time(since)
         );
+        let moved: usize = self.to_approvers.values().map(|group| group.calls).sum();
+        if moved > 0 {
+            text += &format!("{moved} more would still ask, but of approvers\n");
+        }
         if inexact > 0 {
             text += &format!("{inexact} more could not be replayed exactly:\n");
             text.extend(
