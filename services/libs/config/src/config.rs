@@ -251,7 +251,9 @@ impl Config {
             Ok(programs) => config.programs = programs,
             Err(error) => errors.push(error),
         }
-        config.warn_of_unknown_names(&file);
+        let in_file = |warning| format!("{}: {warning}", file.display());
+        let unknown = config.unknown_names().into_iter().map(in_file);
+        config.warnings.extend(unknown);
         let secrets = [
             &config.token,
             &config.service_token,
@@ -270,41 +272,6 @@ impl Config {
         config.holds_credentials =
             redis_has_password || has_webhook || secrets.iter().any(|secret| secret.is_some());
         ConfigError::unless_empty(errors).map(|()| config)
-    }
-
-    /// It is no error, or removing a group's last token would fail the reload and leave the token in
-    /// force. A file with no credentials says nothing of groups.
-    fn warn_of_unknown_names(&mut self, file: &Path) {
-        let mut unknown = std::collections::BTreeSet::new();
-        let has_tokens = self.tenants.values().any(|it| !it.tokens.is_empty());
-        let has_callers = self.oidc.is_some() || has_tokens;
-        let names = || self.tenants.keys().map(String::as_str).chain([""]);
-        for name in names().filter(|_| has_callers) {
-            let policies = self.tenant(name).policies.iter();
-            unknown.extend(policies.flat_map(|policy| self.unknown_groups(name, policy)));
-        }
-        // A group of the operator's policies need be known in only one tenant.
-        for policy in self.policies.iter().filter(|_| has_callers) {
-            let each = names().map(|name| self.unknown_groups(name, policy));
-            unknown.extend(each.min_by_key(Vec::len).unwrap_or_default());
-        }
-        let of_tenants = names().flat_map(|name| &self.tenant(name).policies);
-        for policy in self
-            .policies
-            .iter()
-            .chain(of_tenants)
-            .filter(|_| has_callers)
-        {
-            unknown.extend(self.unknown_agents(policy));
-        }
-        let fixed = self.oidc.as_ref().and_then(|oidc| oidc.tenant.as_ref());
-        let has_no_entry =
-            |name: &&String| !self.tenants.is_empty() && !self.tenants.contains_key(*name);
-        unknown.extend(fixed.filter(has_no_entry).map(|name| {
-            format!("`oidc.tenant` is `{name}`, which has no entry under `tenants`, so people who sign in get none of those entries' rules")
-        }));
-        let in_file = |warning| format!("{}: {warning}", file.display());
-        self.warnings.extend(unknown.into_iter().map(in_file));
     }
 
     /// Adds the rules, folders and modes of agents' settings files. On an error nothing changes.

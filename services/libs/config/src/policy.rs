@@ -1,6 +1,8 @@
 //! A policy: rules that hold in some of a tenant's sessions. Files and the API give the same parts,
 //! which are checked here.
 
+use std::collections::BTreeSet;
+
 use skillgate_engine::{Decision, Entry, Source, remote};
 
 use crate::{Config, Role, RuleOrigin};
@@ -132,6 +134,39 @@ impl Config {
     /// The operator's policies, and then those that the configuration gives `tenant`.
     pub fn policies_of(&self, tenant: &str) -> impl Iterator<Item = &Policy> {
         self.policies.iter().chain(&self.tenant(tenant).policies)
+    }
+
+    /// These are warnings and no errors, or removing a group's last token would fail the reload and
+    /// leave the token in force.
+    pub(crate) fn unknown_names(&self) -> BTreeSet<String> {
+        let mut unknown = BTreeSet::new();
+        // A file with no credentials says nothing of who will call.
+        if self.oidc.is_none() && self.tenants.values().all(|it| it.tokens.is_empty()) {
+            return unknown;
+        }
+        let names = || self.tenants.keys().map(String::as_str).chain([""]);
+        for name in names() {
+            for policy in &self.tenant(name).policies {
+                unknown.extend(self.unknown_groups(name, policy));
+                unknown.extend(self.unknown_agents(policy));
+            }
+        }
+        for policy in &self.policies {
+            // A group of the operator's policies need be known in only one tenant.
+            let each = names().map(|name| self.unknown_groups(name, policy));
+            unknown.extend(each.min_by_key(Vec::len).unwrap_or_default());
+            unknown.extend(self.unknown_agents(policy));
+        }
+        if let Some(name) = self.oidc.as_ref().and_then(|oidc| oidc.tenant.as_ref())
+            && !self.tenants.is_empty()
+            && !self.tenants.contains_key(name)
+        {
+            unknown.insert(format!(
+                "`oidc.tenant` is `{name}`, which has no entry under `tenants`, so people who sign \
+                 in get none of those entries' rules"
+            ));
+        }
+        unknown
     }
 
     /// Names each agent of `policy` that no session can have.

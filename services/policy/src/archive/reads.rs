@@ -108,45 +108,42 @@ impl Archive {
         period: u64,
     ) -> Result<(Vec<PeriodCount>, Vec<AskCount>)> {
         let found = &Selection::new(tenant, filter, range);
-        let periods = self.run(|client| async move {
-            let sql = format!(
-                "SELECT millis / {period}, decision, count(*) {} AND NOT is_outcome GROUP BY 1, 2",
-                found.sql
-            );
-            let count = |row: &Row| {
-                Ok(PeriodCount {
-                    start_millis: unsigned(row, 0)? * period,
-                    decision: row.try_get(1)?,
-                    count: unsigned(row, 2)?,
-                })
-            };
-            client
-                .query(&sql, &found.values())
-                .await?
-                .iter()
-                .map(count)
-                .collect()
+        let sql = format!(
+            "SELECT millis / {period}, decision, count(*) {} AND NOT is_outcome GROUP BY 1, 2",
+            found.sql
+        );
+        let periods = self.rows(sql, found, |row| {
+            Ok(PeriodCount {
+                start_millis: unsigned(row, 0)? * period,
+                decision: row.try_get(1)?,
+                count: unsigned(row, 2)?,
+            })
         });
-        let asks = self.run(|client| async move {
-            let sql = format!(
-                "SELECT kind_of_ask, count(*) {} AND kind_of_ask IS NOT NULL AND NOT is_outcome
-                 GROUP BY 1 ORDER BY 2 DESC LIMIT {COUNTED_KINDS}",
-                found.sql
-            );
-            let count = |row: &Row| {
-                Ok(AskCount {
-                    kind: row.try_get(0)?,
-                    count: unsigned(row, 1)?,
-                })
-            };
-            client
-                .query(&sql, &found.values())
-                .await?
-                .iter()
-                .map(count)
-                .collect()
+        let sql = format!(
+            "SELECT kind_of_ask, count(*) {} AND kind_of_ask IS NOT NULL AND NOT is_outcome
+             GROUP BY 1 ORDER BY 2 DESC LIMIT {COUNTED_KINDS}",
+            found.sql
+        );
+        let asks = self.rows(sql, found, |row| {
+            Ok(AskCount {
+                kind: row.try_get(0)?,
+                count: unsigned(row, 1)?,
+            })
         });
         futures::try_join!(periods, asks)
+    }
+
+    async fn rows<T>(
+        &self,
+        sql: String,
+        found: &Selection,
+        read: impl Fn(&Row) -> Result<T, Failure>,
+    ) -> Result<Vec<T>> {
+        self.run(|client| async move {
+            let rows = client.query(&sql, &found.values()).await?;
+            rows.iter().map(read).collect()
+        })
+        .await
     }
 }
 

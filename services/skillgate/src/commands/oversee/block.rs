@@ -1,7 +1,7 @@
 //! `skillgate block` and `skillgate unblock`.
 
 use serde_json::json;
-use skillgate_api::RecordFilter;
+use skillgate_api::{Client, ClientError, RecordFilter};
 
 use super::Common;
 use crate::{
@@ -28,19 +28,15 @@ pub fn run(args: Args, blocks: bool) -> Outcome {
         if args.subject.is_some() {
             remote.require_gateway("this machine has one user, so there is no subject to block")?;
         }
-        let before = remote.blocks().await?;
         let mut text = String::new();
-        for (noun, name, blocked) in [
-            ("subject", &args.subject, &before.subjects),
-            ("skill", &args.skill, &before.skills),
-        ] {
+        for (noun, name) in [("subject", &args.subject), ("skill", &args.skill)] {
             let (Some(name), kind) = (name, format!("{noun}s")) else {
                 continue;
             };
             if name.trim().is_empty() {
                 return Err(format!("--{noun} is empty").into());
             }
-            if !blocks && !blocked.contains(name) {
+            if !blocks && !is_blocked(remote, noun, name).await? {
                 terminal::warn(&format!(
                     "the {noun} {name} was not blocked; `skillgate block` lists the names"
                 ));
@@ -88,4 +84,14 @@ pub fn run(args: Args, blocks: bool) -> Outcome {
         }
         args.common.report(&json!(all), &text)
     })
+}
+
+async fn is_blocked(client: &Client, noun: &str, name: &String) -> Result<bool, ClientError> {
+    let all = client.blocks().await?;
+    let names = if noun == "subject" {
+        all.subjects
+    } else {
+        all.skills
+    };
+    Ok(names.contains(name))
 }

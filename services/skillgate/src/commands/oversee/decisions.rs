@@ -205,11 +205,10 @@ impl Args {
 
     /// For a listing that reaches back to where records have been dropped.
     fn say_how_complete(&self, complete_since: Option<String>) {
-        let seconds = |time: &String| Some(time.parse::<prost_types::Timestamp>().ok()?.seconds);
         if self.common.json && self.since.is_none() {
             return;
         }
-        let asked_since = self.since.as_ref().and_then(seconds);
+        let asked_since = self.since.as_deref().and_then(seconds);
         if let Some(start) = complete_since.filter(|start| asked_since <= seconds(start)) {
             let start = local_time(&start);
             terminal::note(&format!(
@@ -307,4 +306,9 @@ pub fn time(text: &str) -> Result<String, String> {
             Err(_) => Err("write it as 2026-01-31T09:00:00Z, 2026-01-31 or 2h".to_owned()),
         },
     }
+}
+
+/// Since 1970, of a time in RFC 3339.
+pub fn seconds(time: &str) -> Option<i64> {
+    Some(time.parse::<prost_types::Timestamp>().ok()?.seconds)
 }

@@ -10,7 +10,7 @@ use skillgate_proto::policy::v1::{DecisionRecord, ListDecisionsResponse};
 use skillgate_text::hidden::json_line;
 
 use crate::{
-    commands::oversee::local_time,
+    commands::oversee::{decisions::seconds, local_time},
     terminal,
     terminal::{DIM, STRONG, count, visible},
 };
@@ -146,11 +146,6 @@ impl Report {
                     .map(|(gap, calls)| format!("{calls:7}  {gap}\n")),
             );
         }
-        let seconds = |time: &str| {
-            time.parse::<prost_types::Timestamp>()
-                .ok()
-                .map(|it| it.seconds)
-        };
         if let Some(start) = self
             .complete_since
             .filter(|start| seconds(start) > seconds(since))
