@@ -1,6 +1,6 @@
 //! `skillgate hook`: what it reads from the disk, and how it fails.
 
-use std::{io::Write, os::unix::fs::symlink, process::Stdio};
+use std::os::unix::fs::symlink;
 
 use axum::{Json, Router, routing::post};
 use serde_json::{Value, json};
@@ -22,18 +22,7 @@ fn hook(setup: &Setup, url: &str, agent: &str, input: &str) -> Ended {
     command.envs(
         ["CLAUDE_PROJECT_DIR", "QWEN_PROJECT_DIR"].map(|name| (name, setup.path("workspace"))),
     );
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .unwrap();
+    let child = super::start_with_input(&mut command, input);
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ended {

@@ -8,6 +8,11 @@ mod route;
 mod skills;
 mod sub_agents;
 
+use std::{
+    io::Write,
+    process::{Child, Command, Stdio},
+};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -166,4 +171,17 @@ async fn revoke(skillgate: &Deployment, skill: &str) {
         .delete(&format!("/grants?skill={skill}"))
         .await
         .ok();
+}
+
+pub fn start_with_input(command: &mut Command, input: &str) -> Child {
+    let piped = Stdio::piped;
+    let command = command.stdin(piped()).stdout(piped()).stderr(piped());
+    let mut child = command.spawn().unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(input.as_bytes())
+        .unwrap();
+    child
 }

@@ -157,16 +157,7 @@ async fn a_time_out_is_a_deny_that_names_the_group_and_the_failed_webhook() {
         &format!("approval_timeout: 3s\n{}{POLICIES}", receiver.config()),
         Shape::OneProcess,
     );
-    let args = [
-        "hook",
-        "claude-code",
-        "--url",
-        &skillgate.gateway.url,
-        "--token",
-        "ann",
-    ];
-    let command = skillgate.setup.command(&args);
-    let waiting = tokio::task::spawn_blocking(move || hook(command, &skillgate.setup, PRODUCTION));
+    let waiting = tokio::task::spawn_blocking(move || anns_hook(&skillgate, PRODUCTION));
     let (decision, text) = waiting.await.unwrap();
     assert_eq!(decision, "deny");
     assert!(

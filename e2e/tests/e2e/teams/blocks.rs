@@ -15,15 +15,7 @@ async fn a_blocked_subject_is_stopped_on_every_replica(shape: Shape) {
     let session = session_in(&ann, PAY).await;
     let child = ann.child(&session.post("/children", json!({})).await.ok());
     let (_gateway, elsewhere) = skillgate.another_gateway();
-    let args = [
-        "hook",
-        "claude-code",
-        "--url",
-        &skillgate.gateway.url,
-        "--token",
-        "ann",
-    ];
-    let by_hook = || hook(skillgate.setup.command(&args), &skillgate.setup, "ls").0;
+    let by_hook = || anns_hook(&skillgate, "ls").0;
     assert_eq!([session.decide("ls").await, by_hook()], ["allow", "allow"]);
 
     assert_eq!(command(&skillgate, &["block", "--subject", "ann"]).0, 0);

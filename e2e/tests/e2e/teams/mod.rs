@@ -3,22 +3,23 @@
 mod approvers;
 mod archive;
 mod blocks;
+mod edits;
 mod issuers;
 mod manual;
 mod policies;
 mod replay;
+mod shadow;
 mod sign_in;
 mod summary;
 mod webhook;
 
-use std::{
-    io::Write,
-    process::{Command, Output, Stdio},
-};
+use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use skillgate_e2e::{Client, Deployment, Reply, Session, Setup, Shape, eventually};
+
+use crate::hooks::start_with_input;
 
 const PAY: &str = "github.com/acme/payments";
 const PRODUCTION: &str = "kubectl --context prod delete pod a";
@@ -121,19 +122,10 @@ fn hook(mut hook: Command, setup: &Setup, line: &str) -> (String, String) {
         "hook_event_name": "PreToolUse", "session_id": "one", "cwd": setup.path("workspace"),
         "tool_name": "Bash", "tool_input": { "command": line },
     });
-    hook.current_dir(setup.path("workspace"))
-        .stdin(Stdio::piped());
-    let mut child = hook
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(event.to_string().as_bytes())
-        .unwrap();
+    let child = start_with_input(
+        hook.current_dir(setup.path("workspace")),
+        &event.to_string(),
+    );
     let text = printed(&child.wait_with_output().unwrap());
     let answer = serde_json::from_str(&text).ok();
     (
@@ -141,5 +133,15 @@ fn hook(mut hook: Command, setup: &Setup, line: &str) -> (String, String) {
             .as_ref()
             .map_or("failed".to_owned(), crate::hooks::decision),
         text,
+    )
+}
+
+/// As [`hook`], against the gateway and with Ann's token.
+fn anns_hook(skillgate: &Deployment, line: &str) -> (String, String) {
+    let (url, setup) = (&skillgate.gateway.url, &skillgate.setup);
+    hook(
+        setup.command(&["hook", "claude-code", "--url", url, "--token", "ann"]),
+        setup,
+        line,
     )
 }

@@ -1,10 +1,10 @@
-//! Which sessions a policy holds in, shadow, and how rules are deployed.
+//! Which sessions a policy holds in, and how rules are deployed.
 
 use skillgate_e2e::in_both_shapes;
 
 use super::*;
 
-const POLICIES: &str = "
+pub const POLICIES: &str = "
 permissions: { allow: ['Bash(make *)'] }
 policies:
   - { name: repo, when: { remote: 'https://GitHub.com/acme/pay*' }, permissions: { deny: ['Bash(make repo)'] } }
@@ -15,10 +15,7 @@ policies:
   - { name: trial, shadow: true, permissions: { deny: ['Bash(make trial)'], allow: ['Bash(touch *)'] } }
 ";
 
-in_both_shapes!(
-    a_policy_holds_where_all_of_its_conditions_do,
-    an_edit_of_the_configuration_is_recorded
-);
+in_both_shapes!(a_policy_holds_where_all_of_its_conditions_do);
 
 async fn a_policy_holds_where_all_of_its_conditions_do(shape: Shape) {
     let skillgate = start(POLICIES, shape);
@@ -93,63 +90,6 @@ async fn a_policy_holds_where_all_of_its_conditions_do(shape: Shape) {
 }
 
 #[tokio::test]
-async fn a_shadow_policy_is_logged_and_has_no_effect() {
-    let skillgate = start(POLICIES, Shape::OneProcess);
-    let session = session_in(&person(&skillgate, "bob"), "").await;
-    for (line, decision) in [
-        ("make trial", "allow"),
-        ("touch a", "ask"),
-        ("make other", "allow"),
-    ] {
-        assert_eq!(session.decide(line).await, decision);
-    }
-    let shadows: Vec<_> = records(&skillgate.admin, "after=0-0")
-        .await
-        .iter()
-        .map(|it| it["shadow"].clone())
-        .collect();
-    let by_trial = |decision| json!({ "decision": decision, "policy": "trial" });
-    assert_eq!(shadows, [by_trial("deny"), by_trial("allow"), Value::Null]);
-    assert_eq!(records(&skillgate.admin, "shadow=true").await.len(), 2);
-}
-
-#[tokio::test]
-async fn a_tenant_in_shadow_leaves_hooks_to_the_agent_under_the_operators_rules() {
-    let tenant = "shadow: true, permissions: { deny: ['Bash(make *)'] }";
-    let setup = Setup::default().config(&config("permissions: { deny: ['Bash(rm *)'] }", tenant));
-    clone_payments(&setup);
-    let skillgate = setup.start(Shape::OneProcess);
-    for (line, decision) in [
-        ("make", "none"),
-        ("ls", "none"),
-        ("touch a", "none"),
-        ("rm a", "deny"),
-    ] {
-        let args = [
-            "hook",
-            "claude-code",
-            "--url",
-            &skillgate.gateway.url,
-            "--token",
-            "ann",
-        ];
-        assert_eq!(
-            hook(skillgate.setup.command(&args), &skillgate.setup, line).0,
-            decision,
-            "{line}"
-        );
-    }
-    let [shadowed] = &records(&skillgate.admin, "shadow=true").await[..] else {
-        panic!()
-    };
-    assert_eq!(shadowed["shadow"], json!({ "decision": "deny" }));
-    assert_eq!(
-        [&shadowed["call"], &shadowed["remote"], &shadowed["agent"]],
-        ["make", PAY, "claude-code"]
-    );
-}
-
-#[tokio::test]
 async fn a_hosted_session_has_the_remote_of_its_folder() {
     let setup = Setup::default().config(&config(POLICIES, ""));
     clone_payments(&setup);
@@ -200,15 +140,7 @@ async fn a_tenant_can_refuse_local_allow_rules() {
         r#"{"permissions":{"allow":["Bash(make *)"],"deny":["Bash(rm *)"]}}"#,
     );
     let skillgate = setup.start(Shape::OneProcess);
-    let args = [
-        "hook",
-        "claude-code",
-        "--url",
-        &skillgate.gateway.url,
-        "--token",
-        "ann",
-    ];
-    let decide = |line| hook(skillgate.setup.command(&args), &skillgate.setup, line).0;
+    let decide = |line| anns_hook(&skillgate, line).0;
     assert_eq!(["make a", "rm a"].map(decide), ["ask", "deny"]);
     let session = person(&skillgate, "ann")
         .open(json!({ "rules": { "allow": ["Bash(make *)"] } }))
@@ -321,44 +253,6 @@ async fn one_file_is_linted_tested_and_applied_whole_or_not_at_all() {
     );
 }
 
-async fn an_edit_of_the_configuration_is_recorded(shape: Shape) {
-    let file = |shadow| {
-        format!("policies:\n  - name: trial\n    permissions:\n      deny: [Bash(make)]\n{shadow}")
-    };
-    let mut skillgate = Setup::default()
-        .config(&file("    shadow: true\n"))
-        .start(shape);
-    let session = session_in(&skillgate.admin, "").await;
-    assert_eq!(session.decide("make").await, "ask");
-    skillgate.setup.write("skillgate.yaml", file(""));
-    let edits = async |admin: &Client| records(admin, "kind=rules").await;
-    eventually("the edit is recorded", || async {
-        !edits(&skillgate.admin).await.is_empty()
-    })
-    .await;
-    let record = &edits(&skillgate.admin).await[0];
-    assert_eq!(record["event"], "configuration_changed");
-    assert!(
-        record["reason"]
-            .as_str()
-            .unwrap()
-            .ends_with("policy trial: it is enforced, and was in shadow")
-    );
-
-    if shape == Shape::OneProcess {
-        skillgate.gateway.process.kill();
-        skillgate
-            .setup
-            .write("skillgate.yaml", "allow_reads: false");
-        skillgate.gateway.restart();
-        let admin = Client::new(&skillgate.gateway.url, Some(skillgate_e2e::ADMIN_TOKEN));
-        eventually("so is one made while it was down", || async {
-            edits(&admin).await.len() == 2
-        })
-        .await;
-    }
-}
-
 #[tokio::test]
 async fn a_stored_exception_lifts_no_configured_rule() {
     let top = "policies: [{ name: prod, permissions: { deny: ['Read(.env)'] } }]";
@@ -382,72 +276,6 @@ async fn a_misspelt_agent_is_reported() {
     assert!(
         status == 2 && output.contains("`claude` is unknown; there are claude-code"),
         "{output}"
-    );
-}
-
-#[tokio::test]
-async fn plan_mode_hides_no_enforced_rule_from_a_tenant_in_shadow() {
-    let top =
-        "policies: [{ name: a, permissions: { ask: ['Edit(prod/**)'] }, approvers: [on-call] }]";
-    let setup = Setup::default().config(&config(top, "shadow: true"));
-    let skillgate = setup.start(Shape::OneProcess);
-    for (file, decision) in [("prod/a", json!("deny")), ("other", Value::Null)] {
-        let event = json!({
-            "hook_event_name": "PreToolUse", "session_id": "one", "cwd": "/ws/app", "permission_mode": "plan",
-            "tool_name": "Write", "tool_input": { "file_path": format!("/ws/app/{file}"), "content": "" },
-        });
-        let answer = person(&skillgate, "ann")
-            .post("/hooks/claude-code", event)
-            .await
-            .ok();
-        assert_eq!(
-            answer["hookSpecificOutput"]["permissionDecision"], decision,
-            "{answer}"
-        );
-    }
-}
-
-#[tokio::test]
-async fn each_edit_of_a_token_is_recorded_with_what_it_gives() {
-    let as_user = config("", "");
-    let as_admin = as_user.replace(r#""bob","role":"user""#, r#""bob","role":"admin""#);
-    let skillgate = start("", Shape::Split);
-    for (done, file) in [&as_admin, &as_user, &as_admin].into_iter().enumerate() {
-        skillgate.setup.write("skillgate.yaml", file);
-        eventually("the edit is recorded", || async {
-            let edits = records(&skillgate.admin, "kind=rules&text=bob as admin in on-call").await;
-            edits.len() > done
-        })
-        .await;
-    }
-}
-
-#[tokio::test]
-async fn shadow_and_replay_show_an_ask_that_would_go_to_approvers() {
-    let file = "policies: [{ name: prod, shadow: true, permissions: { ask: ['Bash(kubectl *)'] }, approvers: [on-call] }]";
-    let skillgate = start(file, Shape::OneProcess);
-    let session = session_in(&skillgate.admin, PAY).await;
-    assert_eq!(
-        [
-            session.decide(PRODUCTION).await,
-            session.decide("make").await
-        ],
-        ["ask", "ask"]
-    );
-    let [shadowed] = &records(&skillgate.admin, "shadow=true").await[..] else {
-        panic!()
-    };
-    assert_eq!(
-        shadowed["shadow"],
-        json!({ "decision": "ask", "policy": "prod" })
-    );
-    let (_, text) = command(
-        &skillgate,
-        &["replay", "--config", "skillgate.yaml", "--enforce-shadow"],
-    );
-    assert!(
-        text.contains("1  ask → approvers  Bash(kubectl *)") && text.contains("0 of 2 calls"),
-        "{text}"
     );
 }
 
