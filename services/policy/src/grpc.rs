@@ -114,6 +114,7 @@ serve!(GrantService {
 serve!(TenantService {
     get_rules(GetRulesRequest) -> GetRulesResponse;
     put_rules(PutRulesRequest) -> PutRulesResponse, rules;
+    replay_rules(ReplayRulesRequest) -> ReplayRulesResponse, listing;
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse;
     list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse;

@@ -18,6 +18,7 @@ mod limits;
 mod log;
 mod losses;
 mod policies;
+mod preview;
 pub mod replay;
 mod rules;
 mod sessions;

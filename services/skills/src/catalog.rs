@@ -94,7 +94,7 @@ impl Skills {
             || self.all_approved(authorized).await?.contains(digest))
     }
 
-    async fn all_approved(&self, authorized: &Authorized) -> Result<HashSet<String>> {
+    pub(crate) async fn all_approved(&self, authorized: &Authorized) -> Result<HashSet<String>> {
         let caller = Caller {
             tenant: authorized.who.tenant().to_owned(),
             subject: SERVICE_SUBJECT.to_owned(),

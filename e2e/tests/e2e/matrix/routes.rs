@@ -302,6 +302,7 @@ fn of_the_tenant() -> Vec<Row> {
             .given(Given::TenantData)
             .shows("{name}"),
         row("PUT /rules", json!({ "deny": ["Bash({name})"] }), TENANT).changes(RULES),
+        row("POST /rules/replay", json!({ "deny": ["Bash"] }), TENANT),
         row("PUT /skills/{name}", json!({ "content": MANIFEST }), TENANT).changes(SKILLS),
         bare("DELETE /skills/{name}", unknown_abroad)
             .given(Given::TenantData)

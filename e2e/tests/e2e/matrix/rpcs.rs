@@ -243,6 +243,7 @@ fn of_the_tenant() -> Vec<Row> {
         rpc!(TenantService.put_rules, TENANT, |it| policy::PutRulesRequest {
             rules: Some(policy::Rules { deny: vec![it.fill("Bash({name})")], ..Default::default() }),
         }).changes(RULES),
+        rpc!(TenantService.replay_rules, TENANT, |_| policy::ReplayRulesRequest {}),
         rpc!(DecisionService.summarize_decisions, USERS, |_| policy::SummarizeDecisionsRequest { period_millis: 60_000, }),
         rpc!(TenantService.list_blocks, TENANT, |_| policy::ListBlocksRequest {}),
         rpc!(TenantService.admit_caller, ANYONE, |_| policy::AdmitCallerRequest {}),

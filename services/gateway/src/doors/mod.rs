@@ -134,6 +134,7 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (LISTING, || routes!(summary::summarize_decisions)),
         (LISTING, || routes!(tenant::get_rules)),
         (CONTROL, || routes!(tenant::put_rules)),
+        (LISTING, || routes!(tenant::replay_rules)),
         (LISTING, || routes!(tenant::list_approved_skills)),
         (REST, || routes!(tenant::approve_skill)),
         (CONTROL, || routes!(tenant::withdraw_skill)),

@@ -186,9 +186,13 @@ impl Selection {
             .replace('%', "\\%")
             .replace('_', "\\_")
             .replace('*', "%");
+        let sessions = filter.session_prefix().map(|prefix| format!("{prefix}%"));
         for (condition, text) in [
             ("subject = ?", &wanted.subject),
-            ("session_id = ?", &wanted.session_id),
+            match &sessions {
+                Some(pattern) => ("session_id LIKE ?", pattern),
+                None => ("session_id = ?", &wanted.session_id),
+            },
             ("tool = ?", &wanted.tool),
             ("agent = ?", &wanted.agent),
             if is_pattern {

@@ -153,6 +153,20 @@ impl Tenant {
         }
     }
 
+    /// The same for any grant, in a session whose mode may be known.
+    pub fn withholds(
+        &self,
+        mode: Option<Mode>,
+        skill: Option<&SkillOrigin>,
+        rule: &Rule,
+    ) -> Option<Obstacle> {
+        let in_auto_mode =
+            || (mode == Some(Mode::Auto) && rule.is_broad()).then_some(Obstacle::BroadInAutoMode);
+        skill
+            .and_then(|skill| self.obstacle(skill, rule))
+            .or_else(in_auto_mode)
+    }
+
     fn approves(&self, skill: &SkillOrigin) -> bool {
         self.stored
             .approved_digests

@@ -130,6 +130,7 @@ forward!(GrantService by GrantServiceClient {
 forward!(TenantService by TenantServiceClient {
     get_rules(GetRulesRequest) -> GetRulesResponse, Always, Listing;
     put_rules(PutRulesRequest) -> PutRulesResponse, IfUnsent, Long;
+    replay_rules(ReplayRulesRequest) -> ReplayRulesResponse, Always, Listing;
     approve_skill(ApproveSkillRequest) -> ApproveSkillResponse, IfUnsent, Long;
     withdraw_skill(WithdrawSkillRequest) -> WithdrawSkillResponse, IfUnsent, Long;
     list_approved_skills(ListApprovedSkillsRequest) -> ListApprovedSkillsResponse, Always, Long;
