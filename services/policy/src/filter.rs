@@ -7,6 +7,8 @@ use skillgate_wire::{Door, Fault, Principal, Result, Role};
 
 use crate::{audit, limits};
 
+const SHORT_ID_DIGITS: usize = 8;
+
 pub struct Filter {
     /// Its `kinds` are never empty, its `text`, `tool` and `agent` are in lower case, and its
     /// `remote` is normalised.
@@ -38,6 +40,13 @@ impl Filter {
         self.wanted.kinds().any(|kind| kind == RecordKind::Decision)
     }
 
+    /// Lists show a generated id by its first digits, so those find it too.
+    pub fn session_prefix(&self) -> Option<&str> {
+        let id = &self.wanted.session_id;
+        let is_short = id.len() == SHORT_ID_DIGITS && id.bytes().all(|it| it.is_ascii_hexdigit());
+        is_short.then_some(id)
+    }
+
     /// The record, completed, if it is wanted.
     pub fn apply(&self, mut record: DecisionRecord) -> Option<DecisionRecord> {
         let wanted = &self.wanted;
@@ -48,7 +57,10 @@ impl Filter {
         let is_like = |wanted: &str, found| wanted.is_empty() || wanted.eq_ignore_ascii_case(found);
         let passes = (self.reader.iter()).all(|it| *it == record.subject || Some(it) == owner)
             && wanted.kinds().any(|wanted| wanted == kind)
-            && is(&wanted.session_id, &record.session_id)
+            && match self.session_prefix() {
+                Some(prefix) => record.session_id.starts_with(prefix),
+                None => is(&wanted.session_id, &record.session_id),
+            }
             && is(&wanted.subject, &record.subject)
             && (wanted.remote.is_empty() || remote::matches(&wanted.remote, &record.remote))
             && is_like(&wanted.tool, &record.tool)
@@ -60,8 +72,10 @@ impl Filter {
             return None;
         }
         audit::decision::complete(&mut record);
+        let has_text = |text: &String| text.to_lowercase().contains(&wanted.text);
         let mentions = wanted.text.is_empty()
-            || texts(&record).any(|text| text.to_lowercase().contains(&wanted.text));
+            || texts(&record).any(has_text)
+            || kind_of_ask(&record).iter().any(has_text);
         mentions.then_some(record)
     }
 }
@@ -110,6 +124,8 @@ fn texts(record: &DecisionRecord) -> impl Iterator<Item = &String> {
         ]
         .into_iter()
         .chain(of_actions)
+        .chain(&verdict.suggestions)
+        .chain(&verdict.wider_suggestions)
     });
     let of_change = record.change.iter().flat_map(|change| {
         let of_rules = change
@@ -129,9 +145,14 @@ fn texts(record: &DecisionRecord) -> impl Iterator<Item = &String> {
         .skills
         .iter()
         .flat_map(|skill| [&skill.name, &skill.digest]);
-    [&record.call, &record.tool, &record.tool_call_id]
-        .into_iter()
-        .chain(of_verdict)
-        .chain(of_change)
-        .chain(of_skills)
+    [
+        &record.call,
+        &record.tool,
+        &record.tool_call_id,
+        &record.session_id,
+    ]
+    .into_iter()
+    .chain(of_verdict)
+    .chain(of_change)
+    .chain(of_skills)
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use skillgate_engine::{Decision, Mode, Rule, mask};
+use skillgate_engine::{self as engine, Decision, Mode, Rule, mask};
 use skillgate_proto::{
     policy::v1::{publish_grants_request::Rules, revoke_grants_request::Target, *},
     stored::{Grantor, StoredGrant, StoredSession, StoredSkill},
@@ -42,11 +42,7 @@ impl<'a> GrantContext<'a> {
     }
 
     fn obstacle(&self, skill: Option<&SkillOrigin>, rule: &Rule) -> Option<Obstacle> {
-        let in_auto_mode =
-            || (self.mode == Mode::Auto && rule.is_broad()).then_some(Obstacle::BroadInAutoMode);
-        skill
-            .and_then(|skill| self.tenant.obstacle(skill, rule))
-            .or_else(in_auto_mode)
+        self.tenant.withholds(Some(self.mode), skill, rule)
     }
 }
 
@@ -202,6 +198,19 @@ impl Policy {
                 skill: skill.origin().name.clone(),
             };
             listing.denials.extend(skill.deny.iter().map(denial));
+        }
+        let lineage = snapshot.session.lineage();
+        for bound in lineage.flat_map(|view| view.stored.restrictions()) {
+            let skill = bound.skill;
+            let source = skill.map_or(engine::Source::Session, |name| engine::Source::Skill {
+                name,
+            });
+            listing
+                .ceilings
+                .extend(bound.ceiling.map(|ceiling| SessionCeiling {
+                    entries: ceiling.entries,
+                    source: Some(convert::source_to_proto(source)),
+                }));
         }
         Ok(listing)
     }

@@ -1,10 +1,11 @@
 //! A tenant's stored rules, policies and approved skill digests.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use skillgate_config::{Config, MAX_POLICIES};
+use skillgate_engine as engine;
 use skillgate_proto::{common::v1::Caller, policy::v1::*, stored::StoredTenant};
-use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, off_thread_if};
+use skillgate_wire::{ErrorCode, Fault, Principal, Result, Role, convert, off_thread_if};
 use uuid::Uuid;
 
 use crate::{
@@ -16,16 +17,15 @@ use crate::{
 
 /// The revision of a tenant that has never stored rules.
 const FIRST_REVISION: &str = "0";
+const SKILL_NAME_BYTES: usize = 256;
 
 impl Policy {
     pub(crate) async fn get_rules(&self, request: GetRulesRequest) -> Result<GetRulesResponse> {
         let (who, tenant) = self.admin(request.caller).await?;
         if request.configured {
             let config = tenant.config();
-            let rules = config
-                .rules
-                .iter()
-                .chain(&config.tenant(who.tenant()).rules);
+            let own = config.tenant(who.tenant());
+            let rules = config.rules.iter().chain(&own.rules);
             return Ok(GetRulesResponse {
                 rules: Some(rules_to_proto(rules)),
                 policies: config
@@ -33,12 +33,19 @@ impl Policy {
                     .map(policy_to_proto)
                     .collect(),
                 revision: config.revision.clone(),
+                layers: [
+                    layers_of(&config.rules, &config.policies, true),
+                    layers_of(&own.rules, &own.policies, false),
+                ]
+                .concat(),
+                tenant_in_shadow: own.shadow,
             });
         }
         Ok(GetRulesResponse {
             rules: Some(tenant.stored.rules.clone().unwrap_or_default()),
             policies: tenant.stored.policies.clone(),
             revision: revision_of(&tenant.stored).to_owned(),
+            ..GetRulesResponse::default()
         })
     }
 
@@ -108,7 +115,13 @@ impl Policy {
     ) -> Result<ApproveSkillResponse> {
         let (who, _) = self.admin(request.caller).await?;
         let digest = valid_digest(&request.digest)?;
+        Fault::check_limit("bytes of `name`", request.name.len(), SKILL_NAME_BYTES)?;
         let change = self.state.update_tenant(&who, |tenant| {
+            if !request.name.is_empty() {
+                tenant
+                    .approved_names
+                    .insert(digest.clone(), request.name.clone());
+            }
             if let Err(place) = tenant.approved_digests.binary_search(&digest) {
                 tenant.approved_digests.insert(place, digest.clone());
             }
@@ -131,6 +144,7 @@ impl Policy {
             tenant
                 .approved_digests
                 .retain(|approved| *approved != digest);
+            tenant.approved_names.remove(&digest);
             Ok(())
         });
         change.await.map(|()| WithdrawSkillResponse {})
@@ -143,15 +157,40 @@ impl Policy {
         let (_, tenant) = self.admin(request.caller).await?;
         Ok(ListApprovedSkillsResponse {
             digests: tenant.stored.approved_digests.clone(),
+            names: tenant.stored.approved_names.clone(),
         })
     }
 
-    async fn admin(&self, caller: Option<Caller>) -> Result<(Principal, Arc<Tenant>)> {
+    pub(crate) async fn admin(&self, caller: Option<Caller>) -> Result<(Principal, Arc<Tenant>)> {
         let who = Principal::new(caller)?;
         who.require(Role::Admin, "managing the tenant's rules and approvals")?;
         let tenant = self.state.admitted_tenant(&who).await?;
         Ok((who, tenant))
     }
+}
+
+fn layers_of(
+    rules: &[engine::Entry],
+    policies: &[skillgate_config::Policy],
+    every_tenant: bool,
+) -> Vec<RuleLayer> {
+    let mut by_source = BTreeMap::<_, Vec<_>>::new();
+    if !policies.is_empty() {
+        by_source.insert(&engine::Source::Config, Vec::new());
+    }
+    for entry in rules {
+        by_source.entry(&entry.source).or_default().push(entry);
+    }
+    let layer = |(source, entries): (&engine::Source, _)| RuleLayer {
+        source: Some(convert::source_to_proto(source.clone())),
+        every_tenant,
+        rules: Some(rules_to_proto(entries)),
+        policies: match source {
+            engine::Source::Config => policies.iter().map(policy_to_proto).collect(),
+            _ => Vec::new(),
+        },
+    };
+    by_source.into_iter().map(layer).collect()
 }
 
 #[derive(Default)]

@@ -37,8 +37,14 @@ impl State {
                 let holds = if outcome.is_ok() && session != *old.stored {
                     let new = stored::stamp(&session)?;
                     let author = Author::new(who, tenant);
-                    let records =
-                        changes::of_session(author, &old.stored, &session, old.context.mode, now);
+                    let records = changes::of_session(
+                        author,
+                        tenant,
+                        &old.stored,
+                        &session,
+                        old.context.mode,
+                        now,
+                    );
                     self.commit(who, tenant, Some(id), old.stamp, new, records)
                         .await?
                 } else {

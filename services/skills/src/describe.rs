@@ -11,6 +11,7 @@ pub fn listing_of(catalog: &Catalog) -> proto::ListSkillsResponse {
     };
     proto::ListSkillsResponse {
         skills: catalog.skills.iter().map(describe).collect(),
+        shadowed: catalog.shadowed_skills.iter().map(describe).collect(),
         refused: catalog
             .refused
             .iter()
@@ -58,5 +59,7 @@ pub fn describe(
         user_invocable: skill.user_invocable,
         model_invocable: skill.model_invocable,
         warnings,
+        has_tool_list: skill.allowed_tools.is_some(),
+        ..proto::Skill::default()
     }
 }

@@ -10,7 +10,7 @@ use skillgate_wire::{Principal, Role};
 use tonic::{Request, Response, Status};
 use tracing::instrument;
 
-use crate::{Skills, listing_of};
+use crate::Skills;
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -56,10 +56,7 @@ impl SkillService for Skills {
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {
         let ListSkillsRequest { caller, session_id } = request.into_inner();
         let authorized = self.authorize(Principal::new(caller)?, session_id).await?;
-        Ok(Response::new(
-            self.with_catalog(&authorized, |catalog| Ok(listing_of(catalog)))
-                .await?,
-        ))
+        Ok(Response::new(self.list(&authorized).await?))
     }
 
     #[instrument(name = "skills.invoke_skill", skip_all)]

@@ -188,6 +188,12 @@ impl Skills {
         rights: &Rights,
         response: &mut InvokeSkillResponse,
     ) -> Result<()> {
+        let toolsets = if *trusted {
+            skill.toolsets.clone()
+        } else {
+            Vec::new()
+        };
+        response.missing_tools = self.missing_tools(authorized, rights, &toolsets).await?;
         let request = Request::new(CreateChildSessionRequest {
             caller: authorized.who.caller(),
             parent_id: authorized.session.id.clone(),
@@ -196,11 +202,7 @@ impl Skills {
             }),
             fork: Some(Fork {
                 rules: Some(skill_rules(authorized, skill, rights)),
-                toolsets: if *trusted {
-                    skill.toolsets.clone()
-                } else {
-                    Vec::new()
-                },
+                toolsets,
             }),
             ..CreateChildSessionRequest::default()
         });

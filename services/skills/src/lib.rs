@@ -8,7 +8,9 @@ mod describe;
 mod grpc;
 mod installed;
 mod invoke;
+mod listing;
 mod manifests;
+mod missing;
 mod operator;
 pub mod store;
 

@@ -43,7 +43,12 @@ pub enum Answer {
         #[serde(default)]
         groups: Vec<String>,
         client: Option<String>,
+        /// The name under which the voter waits for the call's final answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<String>,
     },
+    /// The rules allow the call by now.
+    Covered,
     Timeout,
     Cancelled,
     SessionClosed,
@@ -51,10 +56,13 @@ pub enum Answer {
 }
 
 impl Answer {
-    pub fn outcome(&self) -> &Outcome {
+    pub fn outcome(&self) -> Outcome {
         match self {
-            Self::Vote { outcome, .. } => outcome,
-            _ => &Outcome::Cancelled,
+            Self::Vote { outcome, .. } => outcome.clone(),
+            Self::Covered => Outcome::Selected {
+                option_id: PROCEED_ONCE.to_owned(),
+            },
+            _ => Outcome::Cancelled,
         }
     }
 }
@@ -109,20 +117,16 @@ impl Approval {
         let time = |after: Duration| {
             humantime::format_rfc3339_millis(SystemTime::now() + after).to_string()
         };
-        let start = session
-            .workspace
-            .as_ref()
-            .map(|workspace| workspace.cwd.clone());
+        let workspace = session.workspace.clone().unwrap_or_default();
         let call_id = present(call.tool_call_id.clone()).unwrap_or_else(|| id.clone());
         let actions: Vec<_> = verdict.actions.iter().map(|it| it.text.as_str()).collect();
         let approvers: Vec<Approvers> = verdict.approvers.iter().cloned().map(Into::into).collect();
-        let remote = session.workspace.as_ref().map(|it| it.remote.clone());
         let shown = Some(ApprovalRequest {
             request_id: id.clone(),
             session_id: session.id.clone(),
             subject: session.subject.clone(),
             tool: call.tool.clone(),
-            cwd: present(call.cwd.clone()).or(start),
+            cwd: present(call.cwd.clone()).or(present(workspace.cwd)),
             tool_call: ask
                 .tool_call
                 .unwrap_or_else(|| tool_call(&call.tool, &call_id, &actions, input)),
@@ -139,7 +143,12 @@ impl Approval {
                 .collect(),
             created_at: time(Duration::ZERO),
             expires_at: time(time_limit),
-            remote: remote.and_then(present),
+            remote: present(workspace.remote),
+            workspace: present(workspace.root),
+            agent: present(workspace.external_agent).or(present(session.agent.clone())),
+            parent_session_id: present(session.parent_id.clone()),
+            fork_skill: present(session.fork_skill.clone()),
+            existing_file: None,
             approvers: approvers.clone(),
         });
         Self {
@@ -265,6 +274,7 @@ pub fn kept(request: &ApprovalRequest, programs: &Programs) -> ApprovalRequest {
         tool_call: self::tool_call(tool, id.unwrap_or(&request.request_id), &texts, input),
         reason,
         actions,
+        existing_file: None,
         ..request.clone()
     }
 }
@@ -340,7 +350,7 @@ impl Requests {
     /// waiter polls.
     pub async fn announce_answer(&self, tenant: &str, approval: &Approval, answer: &Answer) {
         self.unlist(tenant, approval).await;
-        let mut resolution = approval.resolution(answer.outcome());
+        let mut resolution = approval.resolution(&answer.outcome());
         match answer {
             Answer::Vote {
                 subject, client, ..

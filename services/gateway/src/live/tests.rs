@@ -152,6 +152,7 @@ impl Fixture {
             .approvals
             .vote(who, None, &request.request_id, outcome, None)
             .await
+            .map(drop)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use skillgate_engine::Action;
+use skillgate_engine::{Action, Decision};
 use skillgate_proto::policy::v1 as proto;
 
 /// The ids of a request's options.
@@ -34,9 +34,24 @@ pub struct ApprovalRequest {
     #[schema(format = DateTime)]
     pub expires_at: String,
     pub remote: Option<String>,
+    /// The root of the session's workspace.
+    pub workspace: Option<String>,
+    pub agent: Option<String>,
+    pub parent_session_id: Option<String>,
+    pub fork_skill: Option<String>,
+    /// For a call that writes a whole file, if the gateway can tell what is there.
+    pub existing_file: Option<ExistingFile>,
     /// If there are any, only another person who is in a group of each may answer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<Approvers>,
+}
+
+/// What a write would replace, as it was when the request opened.
+#[apply(model!)]
+pub struct ExistingFile {
+    pub exists: bool,
+    /// Absent if the file is not text, is over 256 KiB, or cannot be read without asking.
+    pub content: Option<String>,
 }
 
 /// A policy, and the groups that answer its asks.
@@ -77,6 +92,21 @@ pub struct Vote {
     pub outcome: Outcome,
     /// With `proceed_always`, the rules to grant in place of the suggested ones.
     pub rules: Option<Vec<String>>,
+    /// Wait for the call's final answer, which the rules may still make a deny.
+    pub wait: Option<bool>,
+}
+
+/// What a vote led to. It is empty without `wait`, or if the call did not report in time.
+#[apply(model!)]
+#[derive(Default)]
+pub struct VoteResult {
+    /// What the agent was told: allow or deny.
+    pub decision: Option<Decision>,
+    pub reason: Option<String>,
+    /// The actions that only the vote allowed, and that will ask again.
+    pub asks_again: Option<Vec<Action>>,
+    /// Why the rules of `proceed_always` could not be granted.
+    pub not_granted: Option<String>,
 }
 
 /// A vote, in ACP's form.

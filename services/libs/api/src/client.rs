@@ -8,7 +8,7 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use skillgate_proto::policy::v1::ListDecisionsResponse;
 use skillgate_wire::Fault;
@@ -143,15 +143,19 @@ impl Client {
         add_grants(id: &str, body: &AddGrants) -> PublishedGrants
             = POST ["session", id, "grants"], body;
         revoke_grant(id: &str, grant: &str) -> () = DELETE ["session", id, "grants", grant];
-        vote(request: &str, vote: &Vote) -> IgnoredAny = POST ["permission", request], vote;
+        vote(request: &str, vote: &Vote) -> VoteResult = POST ["permission", request], vote;
         approved_skills() -> ApprovedSkills = GET ["skill-approvals"];
-        approve_skill(digest: &str) -> () = PUT ["skill-approvals", digest];
         withdraw_skill(digest: &str) -> () = DELETE ["skill-approvals", digest];
         blocks() -> Blocks = GET ["blocks"];
         block(kind: &str, name: &str) -> () = PUT ["blocks", kind, name];
         unblock(kind: &str, name: &str) -> () = DELETE ["blocks", kind, name];
         protected_resource() -> ProtectedResource = GET [".well-known", "oauth-protected-resource"];
         hook(agent: &str, event: &Map<String, Value>) -> Value = POST ["hooks", agent], event;
+    }
+
+    pub async fn approve_skill(&self, digest: &str, name: Option<&str>) -> Result<()> {
+        let request = self.request(Method::PUT, &["skill-approvals", digest])?;
+        self.send(request.query(&[("name", name)])).await
     }
 
     pub async fn revoke_skill(&self, id: &str, skill: &str) -> Result<()> {

@@ -40,6 +40,18 @@ pub struct WithheldRule {
     pub reason: String,
 }
 
+impl From<proto::Withheld> for WithheldRule {
+    fn from(proto::Withheld { rule, reason }: proto::Withheld) -> Self {
+        Self { rule, reason }
+    }
+}
+
+impl From<WithheldRule> for proto::Withheld {
+    fn from(WithheldRule { rule, reason }: WithheldRule) -> Self {
+        Self { rule, reason }
+    }
+}
+
 /// The rules of one request that were granted, and those that were withheld.
 #[apply(model!)]
 pub struct PublishedGrants {
@@ -51,10 +63,7 @@ impl PublishedGrants {
     pub fn new(grants: Vec<proto::Grant>, withheld: Vec<proto::Withheld>) -> Self {
         Self {
             grants: grants.into_iter().map(Into::into).collect(),
-            withheld: withheld
-                .into_iter()
-                .map(|proto::Withheld { rule, reason }| WithheldRule { rule, reason })
-                .collect(),
+            withheld: withheld.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -72,6 +81,13 @@ pub struct Denial {
     pub source: Source,
 }
 
+/// The only tools that a session may use.
+#[apply(model!)]
+pub struct SessionCeiling {
+    pub entries: Vec<String>,
+    pub source: Option<Source>,
+}
+
 #[apply(model!)]
 pub struct GrantListing {
     pub grants: Vec<Grant>,
@@ -79,6 +95,9 @@ pub struct GrantListing {
     pub withheld: Vec<WithheldGrant>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
+    /// Its own, then its ancestors'. A call must be within all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ceilings: Vec<SessionCeiling>,
 }
 
 impl From<proto::ListGrantsResponse> for GrantListing {
@@ -91,7 +110,12 @@ impl From<proto::ListGrantsResponse> for GrantListing {
             rule: denial.rule,
             source: Source::Skill { name: denial.skill },
         };
+        let ceiling = |ceiling: proto::SessionCeiling| SessionCeiling {
+            entries: ceiling.entries,
+            source: ceiling.source.and_then(convert::source_from_proto),
+        };
         Self {
+            ceilings: listing.ceilings.into_iter().map(ceiling).collect(),
             grants: listing.grants.into_iter().map(Into::into).collect(),
             withheld: listing.suspended.into_iter().map(withheld).collect(),
             denials: listing.denials.into_iter().map(denial).collect(),

@@ -21,6 +21,7 @@ pub struct RecordFilter {
     /// `decision` by default; `all`; or some of `decision`, `grant`, `revoke`, `vote`, `mode`,
     /// `rules`, `skill` and `block`, separated by commas.
     pub kind: String,
+    /// The whole id, or the first 8 digits of a generated one.
     pub session_id: String,
     pub subject: String,
     /// `allow`, `ask` or `deny`.
@@ -29,7 +30,7 @@ pub struct RecordFilter {
     pub door: String,
     /// The whole name, in any letter case.
     pub tool: String,
-    /// A part of the call, the reason, a rule, a skill or an id, in any letter case.
+    /// A part of the call, the reason, a rule, a suggestion, a skill or an id, in any letter case.
     pub text: String,
     /// An RFC 3339 time, inclusive.
     pub since: String,
@@ -51,7 +52,7 @@ pub struct RecordFilter {
     /// `true` gives only the decisions that would differ with nothing in shadow.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub shadow: String,
-    /// For a summary: `hour`, the default, or `day`.
+    /// For a summary: `minute`, `hour` (the default) or `day`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub interval: String,
 }
@@ -165,6 +166,8 @@ pub struct ChangedRule {
     pub grant_id: Option<String>,
     #[schema(format = DateTime)]
     pub expires_at: Option<String>,
+    /// For a grant that was added and not put in force: why.
+    pub withheld: Option<String>,
 }
 
 /// Unspecified for an event that this release does not know.
@@ -283,6 +286,7 @@ impl From<proto::ChangedRule> for ChangedRule {
             list: convert::decision_or_deny(changed.list()),
             rule: changed.rule,
             grant_id: present(changed.grant_id),
+            withheld: present(changed.withheld),
             expires_at: changed.expires_at.and_then(rfc3339),
         }
     }

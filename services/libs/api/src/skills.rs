@@ -1,15 +1,20 @@
 //! Skills and their invocation.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use skillgate_proto::skills::v1 as proto;
 
-use crate::grants::PublishedGrants;
+use crate::grants::{PublishedGrants, WithheldRule};
 
 /// The skills that loaded, and the manifests that did not.
 #[apply(model!)]
 pub struct SkillListing {
     pub skills: Vec<Skill>,
     pub refused: Vec<RefusedSkill>,
+    /// Those of `refused` that loaded, and lost their name to another skill.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shadowed: Vec<Skill>,
 }
 
 #[apply(model!)]
@@ -28,6 +33,16 @@ pub struct Skill {
     pub user_invocable: bool,
     pub model_invocable: bool,
     pub warnings: Vec<String>,
+    /// A fork with no list has all of its parent's tools, and one with an empty list has none.
+    #[serde(default)]
+    pub has_tool_list: bool,
+    /// In a session's listing: the entries that invoking it now would not put in force, even if it
+    /// is trusted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld_tools: Vec<WithheldRule>,
+    /// In a session's listing: approving its digest would give it more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_approval: bool,
 }
 
 /// A manifest that did not load.
@@ -43,6 +58,7 @@ impl From<proto::ListSkillsResponse> for SkillListing {
         Self {
             skills: response.skills.into_iter().map(Into::into).collect(),
             refused: response.refused.into_iter().map(refused).collect(),
+            shadowed: response.shadowed.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -66,6 +82,9 @@ macro_rules! convert_skill {
                     user_invocable: skill.user_invocable,
                     model_invocable: skill.model_invocable,
                     warnings: skill.warnings,
+                    has_tool_list: skill.has_tool_list,
+                    withheld_tools: skill.withheld_tools.into_iter().map(Into::into).collect(),
+                    awaits_approval: skill.awaits_approval,
                 }
             }
         }
@@ -109,6 +128,9 @@ pub struct InvokedSkill {
     pub published: PublishedGrants,
     pub child_session_id: Option<String>,
     pub child_token: Option<String>,
+    /// The entries of a fork's list that name no tool which the child has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_tools: Vec<String>,
 }
 
 #[apply(model!)]
@@ -120,4 +142,7 @@ pub struct SkillUpload {
 #[apply(model!)]
 pub struct ApprovedSkills {
     pub digests: Vec<String>,
+    /// By digest, for those that were approved with a name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub names: BTreeMap<String, String>,
 }

@@ -63,11 +63,14 @@ pub struct ProtectedResource {
     pub skillgate_login: LoginSettings,
 }
 
-/// What `skillgate login` sends to the issuer.
+/// What `skillgate login` and the console send to the issuer.
 #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 pub struct LoginSettings {
     pub client_id: String,
-    /// If there is none, the command chooses.
+    /// The console's client, if it is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub console_client_id: Option<String>,
+    /// If there is none, the client chooses.
     pub scopes: Vec<String>,
     pub parameters: std::collections::BTreeMap<String, String>,
 }

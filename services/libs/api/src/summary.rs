@@ -6,7 +6,7 @@ use skillgate_engine::Decision;
 #[apply(model!)]
 pub struct Summary {
     pub totals: Counts,
-    /// The hours or days, in UTC, that had any decision. Oldest first.
+    /// The minutes, hours or days, in UTC, that had any decision. Oldest first.
     pub over_time: Vec<Period>,
     /// The most frequent first.
     pub frequent_asks: Vec<FrequentAsk>,

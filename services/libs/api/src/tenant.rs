@@ -1,11 +1,12 @@
 //! A tenant's stored rules, policies and blocks.
 
 use serde::{Deserialize, Serialize};
+use skillgate_engine::{Decision, Source};
 use skillgate_proto::policy::v1 as proto;
-use skillgate_wire::Fault;
+use skillgate_wire::{Fault, convert};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Rules;
+use crate::{Rules, present, rfc3339};
 
 #[apply(model!)]
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub struct TenantRules {
 }
 
 #[apply(model!)]
+#[derive(Default)]
 pub struct StoredRules {
     pub allow: Vec<String>,
     pub ask: Vec<String>,
@@ -29,6 +31,101 @@ pub struct StoredRules {
     pub policies: Vec<Policy>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// With `configured`: the same rules and policies, by where they were written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<RuleLayer>,
+    /// With `configured`: the tenant's own rules, configured or stored, are in shadow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tenant_in_shadow: bool,
+}
+
+impl StoredRules {
+    pub fn new(rules: Option<proto::Rules>, policies: Vec<proto::NamedPolicy>) -> Self {
+        let proto::Rules { allow, ask, deny } = rules.unwrap_or_default();
+        Self {
+            allow,
+            ask,
+            deny,
+            policies: policies.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The configured rules that have one source.
+#[apply(model!)]
+pub struct RuleLayer {
+    pub source: Option<Source>,
+    /// They hold for every tenant, and so also for one that is in shadow.
+    pub every_tenant: bool,
+    pub permissions: Rules,
+    pub policies: Vec<Policy>,
+}
+
+impl From<proto::RuleLayer> for RuleLayer {
+    fn from(layer: proto::RuleLayer) -> Self {
+        Self {
+            source: layer.source.and_then(convert::source_from_proto),
+            every_tenant: layer.every_tenant,
+            permissions: layer.rules.unwrap_or_default().into(),
+            policies: layer.policies.into_iter().map(Into::into).collect(),
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ReplaySpan {
+    /// An RFC 3339 time.
+    pub since: String,
+    /// The `nextCursor` of the page before.
+    pub cursor: String,
+}
+
+/// What a draft of the stored rules would change in one page of the log, newest first.
+#[apply(model!)]
+pub struct ReplayPage {
+    pub changes: Vec<ReplayedChange>,
+    /// The calls that were decided again, changed or not.
+    pub replayed: u64,
+    /// The calls whose records do not hold enough for that.
+    pub inexact: u64,
+    pub next_cursor: Option<String>,
+    /// Set once older records may have been dropped. None from this time on is missing.
+    #[schema(format = DateTime)]
+    pub complete_since: Option<String>,
+}
+
+/// The calls that one rule changes in one way.
+#[apply(model!)]
+pub struct ReplayedChange {
+    pub rule: Option<String>,
+    /// Under the rules as they are now.
+    pub was: Decision,
+    /// Under the draft.
+    pub now: Decision,
+    pub calls: u64,
+    pub examples: Vec<String>,
+}
+
+impl From<proto::ReplayRulesResponse> for ReplayPage {
+    fn from(page: proto::ReplayRulesResponse) -> Self {
+        let change = |change: proto::ReplayedChange| ReplayedChange {
+            was: convert::decision_or_deny(change.was()),
+            now: convert::decision_or_deny(change.now()),
+            rule: present(change.rule),
+            calls: change.calls,
+            examples: change.examples,
+        };
+        Self {
+            changes: page.changes.into_iter().map(change).collect(),
+            replayed: page.replayed,
+            inexact: page.inexact,
+            next_cursor: present(page.next_cursor),
+            complete_since: page.complete_since.and_then(rfc3339),
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize, IntoParams)]

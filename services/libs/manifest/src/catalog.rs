@@ -56,6 +56,8 @@ pub struct Catalog {
     pub refused: Vec<Refusal>,
     /// Valid manifests hidden by another of the same name.
     pub shadowed: Vec<Refusal>,
+    /// The skills of those manifests.
+    pub shadowed_skills: Vec<Listed>,
 }
 
 impl Catalog {
@@ -103,7 +105,12 @@ impl Catalog {
                 .or_insert(catalog.skills.len());
             match catalog.skills.get_mut(position) {
                 None => catalog.skills.push(candidate.clone()),
-                Some(winner) => catalog.shadowed.extend(winner.shadow(candidate)),
+                Some(winner) => {
+                    if let Some(refusal) = winner.shadow(candidate) {
+                        catalog.shadowed.push(refusal);
+                        catalog.shadowed_skills.push(candidate.clone());
+                    }
+                }
             }
         }
         catalog
@@ -119,7 +126,7 @@ impl Catalog {
         Self {
             skills: skills.collect(),
             refused: found.refused,
-            shadowed: Vec::new(),
+            ..Self::default()
         }
     }
 

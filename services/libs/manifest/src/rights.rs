@@ -72,6 +72,24 @@ impl Skill {
             .map(|entry| entry.text.as_str())
     }
 
+    /// Each entry as written, with the rule that it would ask to grant or the reason why it would not.
+    pub fn grants<'a>(
+        &'a self,
+        workspace: &'a str,
+        fork_grants: bool,
+    ) -> impl Iterator<Item = (&'a str, Result<Rule, String>)> {
+        let entries = self.allowed_tools.iter().flatten();
+        entries
+            .filter(move |_| fork_grants || !self.fork)
+            .map(|entry| {
+                let withheld = self.withhold_reason.clone();
+                (
+                    entry.text.as_str(),
+                    withheld.map_or_else(|| self.rule(entry, workspace), Err),
+                )
+            })
+    }
+
     /// Adds a warning for each entry that may not do what it seems to, and fails on an invalid
     /// denial.
     pub(crate) fn check_entries(&mut self) -> Result<(), Note> {

@@ -26,12 +26,20 @@ pub fn of_new_session(who: &Principal, tenant: &Tenant, session: &StoredSession)
         tools: session.tools.clone(),
         ..StoredSession::default()
     };
-    of_session(Author::new(who, tenant), &plain, session, configured, 0)
+    of_session(
+        Author::new(who, tenant),
+        tenant,
+        &plain,
+        session,
+        configured,
+        0,
+    )
 }
 
 /// Grants that have expired by `now` are not recorded as revoked.
 pub fn of_session(
     author: Author<'_>,
+    tenant: &Tenant,
     old: &StoredSession,
     new: &StoredSession,
     previous_mode: Mode,
@@ -89,8 +97,15 @@ pub fn of_session(
         );
     }
 
+    // A new child's mode is its parent's, which is not known here.
+    let mode = (!old.id.is_empty()).then_some(previous_mode);
+    let withheld = |grant: &StoredGrant| {
+        let rule = crate::rules::compile(&mask::without_digests(&grant.rule)).ok()?;
+        let obstacle = tenant.withholds(mode, new.origin_of(grant), &rule)?;
+        Some(obstacle.to_string())
+    };
     for (event, session, other) in [(Event::Revoked, old, new), (Event::Granted, new, old)] {
-        for (source, rules) in rights_beyond(session, other, event, now) {
+        for (source, rules) in rights_beyond(session, other, event, now, withheld) {
             let skill = match &source {
                 Source::Skill { name } => session.skill(name),
                 _ => None,
@@ -189,8 +204,10 @@ pub fn of_tenant(author: Author<'_>, old: &Tenant, new: &StoredTenant) -> Vec<Ve
             .iter()
             .filter(|digest| other.approved_digests.binary_search(digest).is_err())
         {
+            let name = tenant.approved_names.get(digest);
+            let of = name.map(|name| format!(", of {}", quote(name)));
             let skills = vec![SkillDigest {
-                name: String::new(),
+                name: name.cloned().unwrap_or_default(),
                 digest: digest.clone(),
             }];
             let record = DecisionRecord {
@@ -198,7 +215,7 @@ pub fn of_tenant(author: Author<'_>, old: &Tenant, new: &StoredTenant) -> Vec<Ve
                 ..DecisionRecord::default()
             };
             records.push(author.sign(
-                &format!("{verb} the skill digest {digest}"),
+                &format!("{verb} the skill digest {digest}{}", of.unwrap_or_default()),
                 change_of(event),
                 record,
             ));
@@ -282,6 +299,7 @@ fn rights_beyond(
     other: &StoredSession,
     event: Event,
     now: u64,
+    withheld: impl Fn(&StoredGrant) -> Option<String>,
 ) -> BTreeMap<Source, Vec<ChangedRule>> {
     fn identity(grant: &StoredGrant, event: Event) -> (&str, Option<u64>) {
         (
@@ -301,7 +319,9 @@ fn rights_beyond(
         .filter(|grant| grant.is_live(now) && !known.contains(&identity(grant, event)))
     {
         let expires_at = grant.expires_at.map(convert::timestamp_from_millis);
+        let withheld = (event == Event::Granted).then(|| withheld(grant));
         let changed = ChangedRule {
+            withheld: withheld.flatten().unwrap_or_default(),
             grant_id: grant.id.clone(),
             expires_at,
             ..changed(Decision::Allow, &mask::without_digests(&grant.rule))
@@ -414,6 +434,7 @@ fn listed(rules: impl IntoIterator<Item = ChangedRule>) -> (Vec<ChangedRule>, u3
 
 fn rules_named(rules: &[ChangedRule], omitted: u32) -> String {
     let names = rules.iter().map(|changed| match changed.list() {
+        _ if !changed.withheld.is_empty() => format!("{} (withheld)", quote(&changed.rule)),
         Decision::Allow if !changed.grant_id.is_empty() => quote(&changed.rule),
         list => format!(
             "{} {}",

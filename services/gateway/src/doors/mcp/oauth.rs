@@ -19,7 +19,7 @@ use crate::{
 
 const PATH: &str = "/.well-known/oauth-protected-resource";
 
-/// Where an MCP client, or `skillgate login`, gets a token.
+/// Where an MCP client, `skillgate login` or the console gets a token.
 ///
 /// Without `oidc` there is no such document.
 #[utoipa::path(get, path = "/.well-known/oauth-protected-resource", tag = "doors",
@@ -45,6 +45,7 @@ pub async fn get_protected_resource(
                 .next()
                 .cloned()
                 .unwrap_or_default(),
+            console_client_id: oidc.login.console_client_id.clone(),
             scopes: oidc.login.scopes.clone(),
             parameters: oidc.login.parameters.clone(),
         },

@@ -1,7 +1,5 @@
 //! Listing requests for approval, and voting on them.
 
-use serde_json::{Value, json};
-
 use super::*;
 use crate::live::approvals::Ballot;
 
@@ -29,37 +27,39 @@ pub async fn list_approvals(
 #[utoipa::path(post, path = "/session/{id}/permission/{request}", tag = "approvals",
     params(ClientId),
     request_body = Vote,
-    responses((status = 200, description = "The vote won", body = Object)))]
+    responses((status = 200, description = "The vote won", body = VoteResult)))]
 pub async fn vote_in_session(
     State(app): Shared,
     who: Authenticated,
     Params([id, request_id]): Params<2>,
     ClientId(client): ClientId,
     Body(body): Body<Vote>,
-) -> Result<Json<Value>> {
-    let ballot = Ballot::new(body.outcome, body.rules)?;
-    app.live
+) -> Result<Json<VoteResult>> {
+    let ballot = Ballot::new(body)?;
+    let result = app
+        .live
         .approvals
         .vote(&who, Some(&id), &request_id, ballot, client.as_deref())
         .await?;
-    Ok(Json(json!({})))
+    Ok(Json(result))
 }
 
 /// Answer a request for approval. The first vote wins.
 #[utoipa::path(post, path = "/permission/{request}", tag = "approvals", params(ClientId),
     request_body = Vote,
-    responses((status = 200, description = "The vote won", body = Object)))]
+    responses((status = 200, description = "The vote won", body = VoteResult)))]
 pub async fn vote(
     State(app): Shared,
     who: Authenticated,
     Params([request_id]): Params<1>,
     ClientId(client): ClientId,
     Body(body): Body<Vote>,
-) -> Result<Json<Value>> {
-    let ballot = Ballot::new(body.outcome, body.rules)?;
-    app.live
+) -> Result<Json<VoteResult>> {
+    let ballot = Ballot::new(body)?;
+    let result = app
+        .live
         .approvals
         .vote(&who, None, &request_id, ballot, client.as_deref())
         .await?;
-    Ok(Json(json!({})))
+    Ok(Json(result))
 }

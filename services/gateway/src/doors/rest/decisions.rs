@@ -219,7 +219,7 @@ fn kinds(list: &str) -> Result<Vec<i32>> {
         .collect())
 }
 
-fn time(name: &str, text: &str) -> Result<Option<Timestamp>> {
+pub fn time(name: &str, text: &str) -> Result<Option<Timestamp>> {
     let invalid = |_| {
         Error::invalid(format!(
             "`{name}` must be a time such as 2026-01-31T09:00:00Z, not `{text}`; write `+` as %2B"

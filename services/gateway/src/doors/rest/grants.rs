@@ -42,11 +42,12 @@ pub async fn add_grants(
     };
     let request = Request::new(proto::PublishGrantsRequest {
         caller: who.caller(),
-        session_id,
+        session_id: session_id.clone(),
         rules: Some(Rules::User(proto::UserRules { allow: body.rules })),
         ttl: body.ttl_seconds.map(duration).transpose()?,
     });
     let published = app.core.policy()?.grants.publish_grants(request).await?;
+    app.live.approvals.reconsider(&who, &session_id);
     let proto::PublishGrantsResponse {
         grants, withheld, ..
     } = published.into_inner();

@@ -42,7 +42,9 @@ pub async fn invoke_skill(
             .invoke_and_wait(&who, &id, &body.name, by, &CancellationToken::new())
             .await?
     } else {
-        app.core.invoke(&who, &id, &body.name, by, false).await?
+        let invoked = app.core.invoke(&who, &id, &body.name, by, false).await?;
+        app.live.approvals.reconsider(&who, &id);
+        invoked
     };
     Ok(Json(InvokedSkill {
         skill: invoked.skill.unwrap_or_default().into(),
@@ -52,6 +54,7 @@ pub async fn invoke_skill(
         published: PublishedGrants::new(invoked.grants, invoked.withheld),
         child_session_id: present(invoked.child_session_id),
         child_token: present(invoked.child_token),
+        missing_tools: invoked.missing_tools,
     }))
 }
 

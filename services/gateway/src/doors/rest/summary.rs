@@ -10,7 +10,9 @@ use skillgate_wire::{ErrorCode, convert};
 
 use super::{decisions, *};
 
-const HOUR_MILLIS: u64 = 60 * 60 * 1000;
+const MINUTE_MILLIS: u64 = 60 * 1000;
+const HOUR_MILLIS: u64 = 60 * MINUTE_MILLIS;
+const MAX_PERIODS: usize = 100_000;
 const LISTED_KINDS: usize = 50;
 /// Past twice this many kinds of ask, only this many of the most frequent are counted further.
 const COUNTED_KINDS: usize = 5_000;
@@ -24,7 +26,11 @@ pub async fn summarize_decisions(
     who: Authenticated,
     Query(filter): Query<RecordFilter>,
 ) -> Result<Json<Summary>> {
-    let intervals = [("hour", HOUR_MILLIS), ("day", 24 * HOUR_MILLIS)];
+    let intervals = [
+        ("minute", MINUTE_MILLIS),
+        ("hour", HOUR_MILLIS),
+        ("day", 24 * HOUR_MILLIS),
+    ];
     let period_millis = decisions::choice("interval", &filter.interval, &intervals)?;
     let mut wanted = decisions::request(&who, filter)?;
     wanted.cursor.clear();
@@ -52,6 +58,7 @@ pub async fn summarize_decisions(
                 .or_default()
                 .add(decision, counted.count);
         }
+        Fault::check_limit("periods in a summary", periods.len(), MAX_PERIODS)?;
         for counted in part.asks {
             *asks.entry(counted.kind).or_default() += counted.count;
         }

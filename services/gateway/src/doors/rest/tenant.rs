@@ -1,25 +1,13 @@
 //! A tenant's stored rules and approved skill digests.
 
+use serde::Deserialize;
 use skillgate_text::json::parse_object;
+use utoipa::IntoParams;
 
-use super::*;
+use super::{decisions, *};
 
-fn rules_response(
-    rules: Option<proto::Rules>,
-    policies: Vec<proto::NamedPolicy>,
-    revision: &str,
-    warnings: Vec<String>,
-) -> Response {
-    let proto::Rules { allow, ask, deny } = rules.unwrap_or_default();
-    let etag = [(header::ETAG, format!("\"{revision}\""))];
-    let body = StoredRules {
-        allow,
-        ask,
-        deny,
-        policies: policies.into_iter().map(Into::into).collect(),
-        warnings,
-    };
-    (etag, Json(body)).into_response()
+fn rules_response(rules: StoredRules, revision: &str) -> Response {
+    ([(header::ETAG, format!("\"{revision}\""))], Json(rules)).into_response()
 }
 
 /// Read the tenant's stored rules and policies, which add to the configured ones.
@@ -42,12 +30,12 @@ pub async fn get_rules(
         .get_rules(request)
         .await?
         .into_inner();
-    Ok(rules_response(
-        current.rules,
-        current.policies,
-        &current.revision,
-        Vec::new(),
-    ))
+    let rules = StoredRules {
+        layers: current.layers.into_iter().map(Into::into).collect(),
+        tenant_in_shadow: current.tenant_in_shadow,
+        ..StoredRules::new(current.rules, current.policies)
+    };
+    Ok(rules_response(rules, &current.revision))
 }
 
 /// Replace the tenant's stored rules, and its policies if any are given.
@@ -104,12 +92,36 @@ pub async fn put_rules(
         .put_rules(request)
         .await?
         .into_inner();
-    Ok(rules_response(
-        new.rules,
-        new.policies,
-        &new.revision,
-        new.warnings,
-    ))
+    if !how.dry_run {
+        app.live.approvals.reconsider_all(who.tenant());
+    }
+    let rules = StoredRules {
+        warnings: new.warnings,
+        ..StoredRules::new(new.rules, new.policies)
+    };
+    Ok(rules_response(rules, &new.revision))
+}
+
+/// Count the logged calls that these rules would decide otherwise than the stored ones.
+///
+/// Nothing is stored. Follow `nextCursor`, and add the pages up.
+#[utoipa::path(post, path = "/rules/replay", tag = "tenant", params(ReplaySpan),
+    request_body = Rules,
+    responses((status = 200, description = "The changes in one page of the log", body = ReplayPage)))]
+pub async fn replay_rules(
+    State(app): Shared,
+    who: Authenticated,
+    Query(span): Query<ReplaySpan>,
+    Body(rules): Body<Rules>,
+) -> Result<Json<ReplayPage>> {
+    let request = Request::new(proto::ReplayRulesRequest {
+        caller: who.caller(),
+        rules: Some(rules.into()),
+        since: decisions::time("since", &span.since)?,
+        cursor: span.cursor,
+    });
+    let page = app.core.policy()?.tenants.replay_rules(request).await?;
+    Ok(Json(page.into_inner().into()))
 }
 
 /// List the digests of the approved project skills.
@@ -128,23 +140,34 @@ pub async fn list_approved_skills(
         .tenants
         .list_approved_skills(request)
         .await?;
-    let digests = approved.into_inner().digests;
-    Ok(Json(ApprovedSkills { digests }))
+    let proto::ListApprovedSkillsResponse { digests, names } = approved.into_inner();
+    Ok(Json(ApprovedSkills { digests, names }))
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SkillLabel {
+    /// The skill's name, for the list of approvals and the log.
+    name: String,
 }
 
 /// Approve a project skill by its digest.
-#[utoipa::path(put, path = "/skill-approvals/{digest}", tag = "tenant",
+#[utoipa::path(put, path = "/skill-approvals/{digest}", tag = "tenant", params(SkillLabel),
     responses((status = 204, description = "Approved")))]
 pub async fn approve_skill(
     State(app): Shared,
     who: Authenticated,
     Params([digest]): Params<1>,
+    Query(SkillLabel { name }): Query<SkillLabel>,
 ) -> Result<StatusCode> {
     let request = Request::new(proto::ApproveSkillRequest {
         caller: who.caller(),
         digest,
+        name,
     });
     app.core.policy()?.tenants.approve_skill(request).await?;
+    app.live.approvals.reconsider_all(who.tenant());
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,6 +1,6 @@
 //! A vote, optionally with rules to grant in place of the suggested ones.
 
-use skillgate_api::{Outcome, PROCEED_ALWAYS};
+use skillgate_api::{Outcome, PROCEED_ALWAYS, Vote};
 use skillgate_config::holds_several_rules;
 use skillgate_engine::Rule;
 use skillgate_wire::{ErrorCode, Fault};
@@ -11,10 +11,18 @@ const MAX_RULES: usize = 100;
 pub struct Ballot {
     pub outcome: Outcome,
     pub rules: Option<Vec<String>>,
+    /// The voter waits for the call's final answer.
+    pub waits: bool,
 }
 
 impl Ballot {
-    pub fn new(outcome: Outcome, rules: Option<Vec<String>>) -> Result<Self, Fault> {
+    pub fn new(
+        Vote {
+            outcome,
+            rules,
+            wait,
+        }: Vote,
+    ) -> Result<Self, Fault> {
         if let Some(rules) = &rules {
             if rules.is_empty() || !outcome.selects(PROCEED_ALWAYS) {
                 return Err(Fault::invalid(format!(
@@ -35,7 +43,11 @@ impl Ballot {
                 Rule::parse(rule).map_err(|error| invalid(&error.to_string()))?;
             }
         }
-        Ok(Self { outcome, rules })
+        Ok(Self {
+            outcome,
+            rules,
+            waits: wait == Some(true),
+        })
     }
 }
 
@@ -44,6 +56,7 @@ impl From<Outcome> for Ballot {
         Self {
             outcome,
             rules: None,
+            waits: false,
         }
     }
 }

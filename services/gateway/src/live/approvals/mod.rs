@@ -2,6 +2,9 @@
 //! person.
 
 mod ballot;
+mod covered;
+mod existing;
+mod receipt;
 mod votes;
 mod waiting;
 mod webhook;
@@ -57,6 +60,19 @@ impl Approvals {
     /// Invokes a skill, and waits for approval if `Skill(name)` needs it. A refusal is
     /// `DeniedByPolicy`.
     pub async fn invoke_and_wait(
+        &self,
+        who: &Authenticated,
+        id: &str,
+        name: &str,
+        by: Invoker,
+        cancel: &CancellationToken,
+    ) -> Result<InvokeSkillResponse> {
+        let invoked = self.invoke_if_approved(who, id, name, by, cancel).await?;
+        self.reconsider(who, id);
+        Ok(invoked)
+    }
+
+    async fn invoke_if_approved(
         &self,
         who: &Authenticated,
         id: &str,

@@ -1,13 +1,15 @@
 //! The side that answers: listing open requests, and voting.
 
 use serde_json::json;
-use skillgate_api::{ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, events::EventData};
+use skillgate_api::{
+    ApprovalRequest, Outcome, PROCEED_ALWAYS, PROCEED_ONCE, VoteResult, events::EventData,
+};
 use skillgate_engine::Programs;
 use skillgate_proto::policy::v1::{CastVote, Event, Session};
 use skillgate_wire::{ErrorCode, Fault, Role};
 use tracing::Instrument;
 
-use super::{Approvals, Ballot};
+use super::{Approvals, Ballot, receipt::Receipt};
 use crate::{
     auth::Authenticated,
     error::{Error, Result},
@@ -26,6 +28,11 @@ pub struct OpenApprovals {
     pub next_cursor: Option<String>,
 }
 
+/// A vote that came first.
+struct Won {
+    not_granted: Option<String>,
+}
+
 impl Approvals {
     /// The first vote wins. `session_id`, if given, is the request's session or an ancestor.
     pub async fn vote(
@@ -35,8 +42,12 @@ impl Approvals {
         request_id: &str,
         ballot: impl Into<Ballot>,
         client: Option<&str>,
-    ) -> Result<()> {
-        let Ballot { outcome, rules } = ballot.into();
+    ) -> Result<VoteResult> {
+        let Ballot {
+            outcome,
+            rules,
+            waits,
+        } = ballot.into();
         let through = match session_id {
             Some(id) => Some(self.core.session(who, id).await?),
             None => None,
@@ -69,7 +80,10 @@ impl Approvals {
         }
 
         let named = approval.approvers.iter().flat_map(|it| &it.groups);
+        let store = &self.requests.store;
+        let receipt = waits.then(|| Receipt::expect(store));
         let answer = Answer::Vote {
+            receipt: receipt.as_ref().map(|it| it.name.clone()),
             groups: named
                 .filter(|it| who.groups().contains(it))
                 .cloned()
@@ -80,20 +94,24 @@ impl Approvals {
         };
         // A task of its own, so that a voter who leaves cannot stop a winning vote half way.
         let casting = self.clone().cast(who.clone(), approval, answer);
-        let has_won = tokio::spawn(casting.in_current_span()).await;
-        match has_won.map_err(Fault::internal)?? {
-            true => Ok(()),
-            false => Err(not_open()),
-        }
+        let cast = tokio::spawn(casting.in_current_span()).await;
+        let won = cast.map_err(Fault::internal)??.ok_or_else(not_open)?;
+        Ok(match receipt {
+            Some(receipt) => VoteResult {
+                not_granted: won.not_granted,
+                ..receipt.collect(store, who.tenant()).await
+            },
+            None => VoteResult::default(),
+        })
     }
 
-    /// Returns whether the vote came first.
+    /// `None` unless the vote came first.
     async fn cast(
         self,
         who: Authenticated,
         approval: Approval,
         answer: Answer,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Option<Won>, Fault> {
         let Self { core, requests, .. } = &self;
         let tenant = who.tenant();
         if !requests.claim(tenant, &approval, &answer).await? {
@@ -103,23 +121,25 @@ impl Approvals {
                 .and_then(|approval| approval.answer)
             {
                 let late =
-                    EventData::PermissionAlreadyResolved(approval.resolution(first.outcome()));
+                    EventData::PermissionAlreadyResolved(approval.resolution(&first.outcome()));
                 requests
                     .tell_audience(tenant, &approval, approval.event(late))
                     .await;
             }
-            return Ok(false);
+            return Ok(None);
         }
         // The vote has won, so it takes effect even if it cannot be recorded. The voter then gets
         // the error.
-        let vote = audit_record(&approval, answer.outcome(), &core.config().programs.table);
+        let vote = audit_record(&approval, &answer.outcome(), &core.config().programs.table);
         let recorded = core.upstream.record_vote(&who, vote).await;
         // A request may outlive its session, whose id may be another session's by now.
         let Address { id, instance } = &approval.session;
-        if answer.outcome().selects(PROCEED_ALWAYS)
+        let grants = answer.outcome().selects(PROCEED_ALWAYS)
             && !core
                 .has_ended(tenant, &approval.subject, id, instance)
-                .await
+                .await;
+        let mut not_granted = None;
+        if grants
             && let Err(fault) = core
                 .upstream
                 .add_grants(&who, id, approval.suggestions.clone())
@@ -129,9 +149,13 @@ impl Approvals {
                 cause = fault.message,
                 "an approval holds once only: its grant could not be added"
             );
+            not_granted = Some(fault.message);
         }
         requests.announce_answer(tenant, &approval, &answer).await;
-        recorded.map(|()| true)
+        if grants {
+            self.reconsider(&who, id);
+        }
+        recorded.map(|()| Some(Won { not_granted }))
     }
 
     async fn require_in_audience(

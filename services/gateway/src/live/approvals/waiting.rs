@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Approvals, Asking, webhook::Announcement};
+use super::{Approvals, Asking, covered, existing::existing_file, receipt, webhook::Announcement};
 use crate::{
     auth::Authenticated,
     live::{
@@ -33,6 +33,7 @@ struct Waiter {
     session: Session,
     approval: Approval,
     time_limit: Duration,
+    is_coverable: bool,
     announcement: Option<Announcement>,
     cancel: CancellationToken,
     ended: CancellationToken,
@@ -59,14 +60,20 @@ impl Approvals {
         let links = self.core.links(who, session, &call).await?;
         let configured = self.core.config().approval_timeout;
         let time_limit = ask.time_limit.unwrap_or(configured).min(configured);
+        let mut approval = Approval::new(who.subject(), session, &call, &verdict, ask, time_limit);
+        if let Some(shown) = &mut approval.shown {
+            let judged = (&call, verdict.actions.as_slice());
+            shown.existing_file = existing_file(&self.core, who, session, judged, &links).await;
+        }
         let waiter = Waiter {
             core: self.core.clone(),
             requests: self.requests.clone(),
             stopping: self.lifetimes.stopping.clone(),
             who: who.clone(),
             session: session.clone(),
-            approval: Approval::new(who.subject(), session, &call, &verdict, ask, time_limit),
+            approval,
             time_limit,
+            is_coverable: covered::is_coverable(&verdict),
             announcement: None,
             cancel: cancel.child_token(),
             ended: self.lifetimes.ended(who.tenant(), session),
@@ -100,9 +107,31 @@ impl Waiter {
             return Err(fault);
         }
         let counted = skillgate_telemetry::metrics::approval_opened();
-        let answer = self.wait(&mut votes).await;
+        let answer = self.wait(&call, &mut votes).await;
         drop(counted);
 
+        let Answer::Vote {
+            receipt: Some(name),
+            ..
+        } = answer.clone()
+        else {
+            return self.conclude(call, links, asked_decision_id, answer).await;
+        };
+        let concluded = self.conclude(call.clone(), links, asked_decision_id, answer);
+        let verdict = concluded.await?;
+        let result = receipt::result_of(&call, &verdict, &self.core.config().programs.table);
+        receipt::send(&self.requests.store, self.who.tenant(), &name, &result).await;
+        Ok(verdict)
+    }
+
+    /// Asks the rules once more, and records the final answer.
+    async fn conclude(
+        &self,
+        call: Call,
+        links: BTreeMap<String, String>,
+        asked_decision_id: String,
+        answer: Answer,
+    ) -> Result<Verdict> {
         let mut approver_groups = Vec::new();
         let (approver, refusal) = match answer {
             Answer::Vote {
@@ -121,6 +150,9 @@ impl Waiter {
                     String::new()
                 };
                 (subject, refusal)
+            }
+            Answer::Covered => {
+                return covered::check(&self.core, &self.who, &self.session.id, call).await;
             }
             Answer::Timeout => {
                 let time_limit = humantime::format_duration(self.time_limit);
@@ -217,16 +249,26 @@ impl Waiter {
         Ok(())
     }
 
-    async fn wait(&self, votes: &mut Listener) -> Answer {
-        let voting = async {
-            loop {
-                timeout(POLL_INTERVAL, votes.notified()).await.ok();
-                // While the store is away, the request may yet outlast the outage.
-                if let Ok(Some(answer)) = self.look().await {
-                    return answer;
+    /// The stored answer, or `None` once the rules cover the call.
+    async fn watch(&self, call: &Call, votes: &mut Listener) -> Option<Answer> {
+        loop {
+            let was_woken = timeout(POLL_INTERVAL, votes.notified()).await.is_ok();
+            // While the store is away, the request may yet outlast the outage.
+            if let Ok(Some(answer)) = self.look().await {
+                return Some(answer);
+            }
+            // Not at each poll, since a check keeps its session from expiring.
+            if was_woken && self.is_coverable {
+                let asking =
+                    covered::if_allowed(&self.core, &self.who, &self.session.id, call.clone());
+                if asking.await.is_some() {
+                    return None;
                 }
             }
-        };
+        }
+    }
+
+    async fn wait(&self, call: &Call, votes: &mut Listener) -> Answer {
         let announcing = async {
             if let Some(announcement) = &self.announcement {
                 announcement.deliver().await;
@@ -238,7 +280,10 @@ impl Waiter {
             () = self.stopping.cancelled() => Answer::Shutdown,
             () = self.ended.cancelled() => Answer::SessionClosed,
             () = self.cancel.cancelled() => Answer::Cancelled,
-            answer = voting => return answer,
+            answer = self.watch(call, votes) => match answer {
+                Some(answer) => return answer,
+                None => Answer::Covered,
+            },
             () = sleep(self.time_limit) => Answer::Timeout,
             never = announcing => never,
         };
@@ -253,6 +298,15 @@ impl Waiter {
             // vote.
             Ok(false) if matches!(own, Answer::Timeout) => {
                 return self.look().await.ok().flatten().unwrap_or(own);
+            }
+            // So does one that beat the grant, and it may be a refusal.
+            _ if matches!(own, Answer::Covered) => {
+                return self
+                    .look()
+                    .await
+                    .ok()
+                    .flatten()
+                    .unwrap_or(Answer::Cancelled);
             }
             _ => {}
         }

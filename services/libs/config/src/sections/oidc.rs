@@ -33,11 +33,15 @@ pub struct Oidc {
     pub login: Login,
 }
 
-/// How `skillgate login` signs in. None of it is secret.
+/// How `skillgate login` and the console sign in. None of it is secret.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Login {
     /// A public client of the provider. `None` means the first audience.
     pub client_id: Option<String>,
+    /// For a provider that keeps browsers' clients apart. `None` means the same client.
+    pub console_client_id: Option<String>,
+    /// Where the provider's token endpoint is, if not at the issuer's origin.
+    pub console_origins: Vec<String>,
     pub scopes: Vec<String>,
     /// More parameters for the provider, such as Auth0's `audience`.
     pub parameters: BTreeMap<String, String>,
@@ -101,6 +105,15 @@ impl Oidc {
     /// The URL below which the discovery document is.
     pub fn authority(&self) -> String {
         self.issuer.replace(TENANT_ID, "common")
+    }
+
+    /// The origins that the console may call to sign in.
+    pub fn login_origins(&self) -> Vec<String> {
+        let issuer = origin_of(&self.authority());
+        issuer
+            .into_iter()
+            .chain(self.login.console_origins.clone())
+            .collect()
     }
 
     /// The URL of the keys or of the discovery document, and whether it is plain HTTP to another
@@ -184,11 +197,31 @@ fn audience(node: &Node) -> Parsed<Vec<String>> {
     node.list(Node::literal)
 }
 
+/// It becomes part of a header, so a host with any other character has none.
+fn origin_of(url: &str) -> Option<String> {
+    let url = Url::parse(url).ok()?;
+    let origin = url.origin().ascii_serialization();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:/[]".contains(c);
+    (matches!(url.scheme(), "http" | "https") && origin.chars().all(is_plain)).then_some(origin)
+}
+
+fn origin(node: &Node) -> Parsed<String> {
+    origin_of(&node.literal()?).ok_or_else(|| node.problem("must be an https:// or http:// URL"))
+}
+
 fn login(node: &Node) -> Parsed<Login> {
-    let fields = node.fields(&["client_id", "scopes", "parameters"])?;
+    let fields = node.fields(&[
+        "client_id",
+        "console_client_id",
+        "console_origins",
+        "scopes",
+        "parameters",
+    ])?;
     let scopes = fields.list("scopes", Node::string)?.join(" ");
     Ok(Login {
         client_id: fields.optional("client_id", Node::literal)?,
+        console_client_id: fields.optional("console_client_id", Node::literal)?,
+        console_origins: fields.list("console_origins", origin)?,
         scopes: scopes.split_whitespace().map(str::to_owned).collect(),
         parameters: fields.or_default("parameters", |node| {
             node.each(|member| Ok((member.name.to_string(), member.node.literal()?)))

@@ -313,7 +313,7 @@ impl Upstream for Central {
         let skills = self.client.skills(id).await?.skills;
         Ok(ListSkillsResponse {
             skills: skills.into_iter().map(Into::into).collect(),
-            refused: Vec::new(),
+            ..ListSkillsResponse::default()
         })
     }
 
@@ -382,16 +382,16 @@ impl Upstream for Central {
             rule,
             ..Grant::default()
         };
-        let held = |api::WithheldRule { rule, reason }| Withheld { rule, reason };
         Ok(InvokeSkillResponse {
             grants: grants.into_iter().map(grant).collect(),
-            withheld: withheld.into_iter().map(held).collect(),
+            withheld: withheld.into_iter().map(Into::into).collect(),
             front_matter_json: invoked.front_matter.to_string(),
             skill: Some(invoked.skill.into()),
             directory: invoked.directory.unwrap_or_default(),
             instructions: invoked.instructions,
             child_session_id: invoked.child_session_id.unwrap_or_default(),
             child_token,
+            missing_tools: invoked.missing_tools,
         })
     }
 }

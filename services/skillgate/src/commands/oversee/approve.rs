@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use skillgate_api::{
-    ApprovalRequest, Client, ClientError, PROCEED_ALWAYS, PROCEED_ONCE, REJECT, Vote,
+    ApprovalRequest, Client, ClientError, PROCEED_ALWAYS, PROCEED_ONCE, REJECT, Vote, VoteResult,
 };
+use skillgate_engine::Decision;
 
 use super::{Common, find_by_id, not_found};
 use crate::{
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> Outcome {
     args.common.run(async |remote| {
         if let Some(digest) = &args.digest {
             let digest = digest.trim().to_ascii_lowercase();
-            remote.approve_skill(&digest).await?;
+            remote.approve_skill(&digest, None).await?;
             let text = format!("{GOOD}approved{GOOD:#} the digest {}\n", visible(&digest));
             return args.common.report(&json!({ "approved": digest }), &text);
         }
@@ -108,14 +109,36 @@ impl Args {
                 option_id: option.to_owned(),
             },
             rules: self.wider.then(|| rules.clone()),
+            wait: Some(true),
         };
-        match remote.vote(&request.request_id, &vote).await {
+        let result = match remote.vote(&request.request_id, &vote).await {
             Err(ClientError::Refused { code, .. }) if code.status() == 404 => return gone(),
             sent => sent?,
         };
+        let (outcome, style) = match surprise(option, &result) {
+            Some(outcome) => (visible(&outcome), BAD),
+            None => (outcome.to_owned(), style),
+        };
         let text = format!("{}{style}{outcome}{style:#}\n", paragraph(request));
-        self.common
-            .report(&json!({ "request": request, "optionId": option }), &text)
+        let report = json!({ "request": request, "optionId": option, "result": result });
+        self.common.report(&report, &text)
+    }
+}
+
+/// What happened, if that is not what the vote asked for.
+fn surprise(option: &str, result: &VoteResult) -> Option<String> {
+    let asks_again = result.asks_again.iter().flatten().next();
+    match (result.decision, &result.not_granted) {
+        _ if option == REJECT => None,
+        (None, _) => Some("the vote was taken, but the call's answer is not known".to_owned()),
+        (Some(Decision::Deny), _) => {
+            let reason = result.reason.as_deref().unwrap_or_default();
+            Some(format!("denied in spite of the vote: {reason}"))
+        }
+        (_, Some(cause)) => Some(format!("allowed only once, with no grant: {cause}")),
+        _ => asks_again
+            .filter(|_| option == PROCEED_ALWAYS)
+            .map(|action| format!("allowed only once: `{}` will ask again", action.text)),
     }
 }
 

@@ -119,6 +119,7 @@ impl Listing {
             grants,
             withheld,
             denials,
+            ..
         } = self.grants.clone();
         let entry = |grant: Grant, reason| Entry {
             session_id: self.id.clone(),

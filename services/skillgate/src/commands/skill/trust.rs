@@ -23,7 +23,7 @@ pub fn run(loaded: &Loaded, remote: &RemoteArgs) -> Outcome {
     let runtime = crate::commands::runtime()?;
     for (done, listed) in skills.iter().enumerate() {
         runtime
-            .block_on(remote.approve_skill(&listed.skill.digest))
+            .block_on(remote.approve_skill(&listed.skill.digest, Some(&listed.skill.name)))
             .map_err(|error| format!("{error}; {done} of {total} approved"))?;
     }
     let gateway = remote.gateway();
