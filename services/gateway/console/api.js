@@ -1,11 +1,11 @@
-// The only place that talks to the gateway, and the only one that holds the token.
+// The only place that talks to the gateway.
 
-/** The token lasts as long as the tab, and no other tab can read it. */
-const TOKEN_KEY = "skillgate.token";
+import { renew, token } from "./sign-in/credential.js";
+
 const PATIENCE_MS = 30_000;
 
 /** Fires `rejected` when the gateway no longer accepts the token. */
-export const credential = new EventTarget();
+export const gateway = new EventTarget();
 
 export class ApiError extends Error {
   /**
@@ -24,13 +24,6 @@ export class ApiError extends Error {
  */
 export const hasCode = (error, code) => error instanceof ApiError && error.code === code;
 
-export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
-
-/** @param {string} token */
-export const keepToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
-
-export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
-
 /**
  * A path whose values are encoded. It is relative, so the console also works below a proxy's prefix.
  * @param {TemplateStringsArray} parts
@@ -42,6 +35,7 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
  * @typedef {object} Options
  * @property {unknown} [body]
  * @property {Record<string, string>} [query] Empty values are left out.
+ * @property {Record<string, string>} [headers]
  * @property {AbortSignal} [signal]
  * @property {boolean} [keepalive] The request outlives the page.
  * @property {boolean} [patient] The answer may take any time.
@@ -50,14 +44,14 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
 /**
  * @param {string} method
  * @param {string} route
- * @param {Options} [options]
+ * @param {string | null} bearer
+ * @param {Options} options
  */
-export async function send(method, route, { body, query = {}, signal, keepalive, patient } = {}) {
+function request(method, route, bearer, { body, query = {}, headers, signal, keepalive, patient }) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
-  const token = sessionStorage.getItem(TOKEN_KEY);
-  const response = await fetch(search ? `${route}?${search}` : route, {
+  return fetch(search ? `${route}?${search}` : route, {
     method,
-    headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
+    headers: { "content-type": "application/json", ...headers, ...(bearer && { authorization: `Bearer ${bearer}` }) },
     body: JSON.stringify(body),
     cache: "no-store",
     redirect: "error",
@@ -66,9 +60,21 @@ export async function send(method, route, { body, query = {}, signal, keepalive,
   }).catch(() => {
     throw new ApiError("unreachable", "The gateway does not answer.");
   });
+}
+
+/**
+ * @param {string} method
+ * @param {string} route
+ * @param {Options} [options]
+ */
+export async function send(method, route, options = {}) {
+  const bearer = token();
+  let response = await request(method, route, bearer, options);
+  // A request that got 401 has changed nothing, so it can be sent again.
+  if (response.status === 401 && (await renew(bearer))) response = await request(method, route, token(), options);
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({}));
-  if (response.status === 401) credential.dispatchEvent(new Event("rejected"));
+  if (response.status === 401) gateway.dispatchEvent(new Event("rejected"));
   if (refusal.code === "origin_not_allowed") {
     refusal.error = `A proxy changes the Host header. Pass it on, or start with \`--allow-origin ${location.origin}\`.`;
   }
@@ -86,21 +92,25 @@ function keepDigits(_key, value, context) {
   return isRounded && context?.source ? JSON.rawJSON(context.source) : value;
 }
 
+/** @param {string} text */
+export const parse = (text) => JSON.parse(text, keepDigits);
+
 /**
  * @template T
  * @param {string} route
  * @param {Options} [options]
  * @returns {Promise<T>}
  */
-export const get = async (route, options) => JSON.parse(await (await send("GET", route, options)).text(), keepDigits);
+export const get = async (route, options) => parse(await (await send("GET", route, options)).text());
 
 /**
  * @template T
  * @param {string} route
  * @param {unknown} body
+ * @param {Options} [options]
  * @returns {Promise<T>}
  */
-export const post = async (route, body) => (await send("POST", route, { body })).json();
+export const post = async (route, body, options) => (await send("POST", route, { ...options, body })).json();
 
 /**
  * Follows a listing's cursor until it has `wanted` entries, or has read `pages` pages.

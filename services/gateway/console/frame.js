@@ -4,12 +4,14 @@
 import { approvalsView } from "./approvals/view.js";
 import { decisionsView } from "./decisions/view.js";
 import { Inbox } from "./inbox.js";
+import { rulesView } from "./rules/view.js";
 import { sessionsView } from "./sessions/view.js";
 import { skillsView } from "./skills/view.js";
 import { tryView } from "./try/view.js";
 import { fill, h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
-import { toasts } from "./ui/states.js";
+import { toasts } from "./ui/messages.js";
+import { messageOf } from "./ui/states.js";
 import { brand, button } from "./ui/widgets.js";
 
 const THEME_KEY = "skillgate.theme";
@@ -18,6 +20,7 @@ const VIEWS = /** @type {const} */ ([
   { id: "approvals", name: "Approvals", about: "Calls that wait for your answer, oldest first.", show: approvalsView },
   { id: "sessions", name: "Sessions", about: "What is granted now, and the way to take it back.", show: sessionsView },
   { id: "decisions", name: "Decisions", about: "What was decided, and by which rule.", show: decisionsView },
+  { id: "rules", name: "Rules", about: "What is in force, and what a change would do.", show: rulesView },
   { id: "skills", name: "Skills", about: "What each skill would grant, and whether it is trusted.", show: skillsView },
   { id: "try", name: "Try", about: "See what the rules would say. Nothing is run, granted or logged.", show: tryView },
 ]);
@@ -58,7 +61,8 @@ function account(me, signOut) {
 export function showConsole(me, signOut, signal) {
   const inbox = new Inbox();
   const count = h("span", { class: "count" });
-  const links = VIEWS.map(({ id, name }) => h("a", { href: `#/${id}` }, icon(id), name, id === "approvals" && count));
+  const views = VIEWS.filter(({ id }) => id !== "rules" || me.role === "admin");
+  const links = views.map(({ id, name }) => h("a", { href: `#/${id}` }, icon(id), name, id === "approvals" && count));
   const outage = h("p", { class: "notice deny outage", role: "alert" });
   const news = h("p", { class: "unseen", role: "status" });
   const main = h("main", { tabindex: -1 });
@@ -73,7 +77,7 @@ export function showConsole(me, signOut, signal) {
       account(me, signOut),
     ),
     main,
-    h("aside", { "aria-label": "Messages" }, outage, toasts, news),
+    h("aside", { "aria-label": "Messages" }, toasts, news),
   );
 
   let name = "";
@@ -88,22 +92,24 @@ export function showConsole(me, signOut, signal) {
       retitle();
     }
     outage.hidden = !inbox.error;
+    const advice = ["This page may be out of date. ", messageOf(inbox.error)];
+    if (inbox.error && String(inbox.error) !== outage.dataset.cause) fill(outage, advice);
+    outage.dataset.cause = String(inbox.error);
   });
   outage.hidden = true;
-  fill(outage, "The gateway cannot be read, so this page may be out of date. Trying again…");
 
   let leaving = new AbortController();
   const route = () => {
     leaving.abort();
     leaving = new AbortController();
     const [, id, query] = /^#\/(\w+)\??(.*)/s.exec(location.hash) ?? [];
-    const view = VIEWS.find((view) => view.id === id) ?? VIEWS[0];
-    links.forEach((link, at) => link.setAttribute("aria-current", VIEWS[at] === view ? "page" : "false"));
+    const view = views.find((view) => view.id === id) ?? views[0];
+    links.forEach((link, at) => link.setAttribute("aria-current", views[at] === view ? "page" : "false"));
     name = view.name;
     retitle();
     const visit = { me, inbox, params: new URLSearchParams(query), signal: AbortSignal.any([signal, leaving.signal]) };
     const heading = h("div", { class: "heading" }, h("h1", {}, view.name), h("p", { class: "muted" }, view.about));
-    fill(main, heading, view.show(visit));
+    fill(main, outage, heading, view.show(visit));
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
   };

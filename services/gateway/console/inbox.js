@@ -2,9 +2,9 @@
 
 /** @import { Approval } from "./types.js" */
 import { list } from "./api.js";
+import { poll } from "./poll.js";
 
 const PAUSE_MS = 1000;
-const PAUSE_WHEN_HIDDEN_MS = 5000;
 
 /** Fires `change` after each look. */
 export class Inbox extends EventTarget {
@@ -19,26 +19,19 @@ export class Inbox extends EventTarget {
    */
   error;
   /**
+   * The rules as the viewer has edited them, by request. They outlast a look at another request or view.
+   * @type {Map<string, string>}
+   */
+  edits = new Map();
+  /**
    * A look that began before a vote may still list its request.
    * @type {Set<string>}
    */
   #answered = new Set();
 
   /** @param {AbortSignal} signal */
-  async follow(signal) {
-    let wake = () => {};
-    document.addEventListener("visibilitychange", () => wake(), { signal });
-    while (!signal.aborted) {
-      const started = performance.now();
-      await this.#look(signal);
-      // A list that is slow to read is read at most half of the time.
-      const rest = this.error ? 0 : performance.now() - started;
-      const pause = Math.max(document.hidden ? PAUSE_WHEN_HIDDEN_MS : PAUSE_MS, rest);
-      await new Promise((resolve) => {
-        wake = () => resolve(undefined);
-        setTimeout(wake, pause);
-      });
-    }
+  follow(signal) {
+    poll(() => this.#look(signal), PAUSE_MS, signal);
   }
 
   /** @param {string} id */
@@ -56,9 +49,12 @@ export class Inbox extends EventTarget {
       const { entries } = await list("approvals", { signal });
       this.requests = entries.filter((request) => !this.#answered.has(request.requestId)).reverse();
       this.error = undefined;
+      const open = new Set(entries.map(({ requestId }) => requestId));
+      this.edits.forEach((_, id) => open.has(id) || this.edits.delete(id));
     } catch (error) {
       this.error = error;
     }
     if (!signal.aborted) this.dispatchEvent(new Event("change"));
+    return !this.error;
   }
 }

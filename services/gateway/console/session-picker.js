@@ -2,12 +2,14 @@
 
 /** @import { Session } from "./types.js" */
 import { get, list, path, post, send } from "./api.js";
-import { shortId } from "./ui/format.js";
-import { messageOf, toast } from "./ui/states.js";
+import { endOf, shortId } from "./ui/format.js";
+import { toast } from "./ui/messages.js";
+import { messageOf } from "./ui/states.js";
 import { plain } from "./ui/text.js";
 import { select } from "./ui/widgets.js";
 
 const OFFERED_SESSIONS = 200;
+const PATH_CHARACTERS = 24;
 
 /**
  * Its value is a session's id, or empty for a new session.
@@ -21,7 +23,7 @@ export function sessionPicker(chosen, signal) {
     /** @type {{ entries: Session[] }} */
     const { entries } = await list("sessions", { wanted: OFFERED_SESSIONS, signal });
     for (const { sessionId, subject, workspaceCwd } of entries) {
-      const label = plain(`${shortId(sessionId)} · ${subject} · ${workspaceCwd}`);
+      const label = plain(`${shortId(sessionId)} · ${endOf(workspaceCwd, PATH_CHARACTERS)} · ${subject}`);
       if (sessionId === chosen) picker.options[1].text = label;
       else picker.add(new Option(label, sessionId));
     }

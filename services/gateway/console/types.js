@@ -4,7 +4,20 @@
 
 /** @typedef {{ type: string, name?: string, file?: string }} Source */
 
-/** @typedef {{ tenant: string, subject: string, role: "agent" | "user" | "admin", credentialRequired: boolean }} Me */
+/**
+ * @typedef {object} Me
+ * @property {string} tenant
+ * @property {string} subject
+ * @property {"agent" | "user" | "admin"} role
+ * @property {string[]} [groups]
+ * @property {boolean} credentialRequired
+ */
+
+/**
+ * @typedef {object} ProtectedResource
+ * @property {string[]} authorization_servers
+ * @property {{ client_id: string, console_client_id?: string, scopes: string[], parameters: object }} skillgate_login
+ */
 
 /**
  * @typedef {object} Action
@@ -32,7 +45,18 @@
  * @property {Action[]} actions
  * @property {string} createdAt
  * @property {string} expiresAt
+ * @property {string} [remote]
+ * @property {string} [workspace]
+ * @property {string} [agent]
+ * @property {string} [parentSessionId]
+ * @property {string} [forkSkill]
+ * @property {ExistingFile} [existingFile]
+ * @property {{ policy: string, groups: string[] }[]} [approvers]
  */
+
+/** @typedef {{ exists: boolean, content?: string }} ExistingFile */
+
+/** @typedef {{ decision?: Decision, reason?: string, asksAgain?: Action[], notGranted?: string }} VoteResult */
 
 /**
  * @typedef {object} Session
@@ -42,6 +66,7 @@
  * @property {string} subject
  * @property {boolean} external
  * @property {string} approvalMode
+ * @property {string} [remote]
  * @property {string} [agent]
  * @property {string} [parentSessionId]
  * @property {string} [forkSkill]
@@ -49,7 +74,13 @@
 
 /** @typedef {{ id: string, rule: string, source: Source, expiresAt?: string, reason?: string }} Grant */
 
-/** @typedef {{ grants: Grant[], withheld?: Grant[], denials?: { rule: string, source: Source }[] }} Grants */
+/**
+ * @typedef {object} Grants
+ * @property {Grant[]} grants
+ * @property {Grant[]} [withheld]
+ * @property {{ rule: string, source: Source }[]} [denials]
+ * @property {{ entries: string[], source?: Source }[]} [ceilings]
+ */
 
 /**
  * @typedef {object} Tools
@@ -71,11 +102,50 @@
  * @property {string} digest
  * @property {boolean} trusted
  * @property {string[]} warnings
+ * @property {boolean} hasToolList
+ * @property {{ rule: string, reason: string }[]} [withheldTools]
+ * @property {boolean} [awaitsApproval]
  */
 
-/** @typedef {{ skills: Skill[], refused: { path: string, reason: string }[] }} Skills */
+/** @typedef {{ skills: Skill[], shadowed?: Skill[], refused: { path: string, reason: string }[] }} Skills */
 
-/** @typedef {{ list: Decision, rule: string }} ListedRule */
+/** @typedef {{ digests: string[], names?: Record<string, string | undefined> }} ApprovedSkills */
+
+/** @typedef {{ subjects: string[], skills: string[] }} Blocks */
+
+/** @typedef {Record<Decision, string[]>} Permissions */
+
+/**
+ * @typedef {object} Policy
+ * @property {string} name
+ * @property {Partial<Record<"remote" | "groups" | "role" | "agent", string | string[]>>} [when]
+ * @property {Partial<Permissions>} [permissions]
+ * @property {string | string[]} [approvers]
+ * @property {boolean} [shadow]
+ */
+
+/** @typedef {{ source?: Source, everyTenant: boolean, permissions: Permissions, policies: Policy[] }} Layer */
+
+/** @typedef {Permissions & { policies?: Policy[], layers?: Layer[], tenantInShadow?: boolean }} Rules */
+
+/**
+ * @typedef {object} ReplayPage
+ * @property {{ rule?: string, was: Decision, now: Decision, calls: number, examples: string[] }[]} changes
+ * @property {number} replayed
+ * @property {number} inexact
+ * @property {string} [nextCursor]
+ * @property {string} [completeSince]
+ */
+
+/**
+ * @typedef {object} Summary
+ * @property {Record<Decision, number>} totals
+ * @property {(Record<Decision, number> & { start: string })[]} overTime
+ * @property {{ kind: string, count: number }[]} frequentAsks
+ * @property {string} [completeSince]
+ */
+
+/** @typedef {{ list: Decision, rule: string, withheld?: string }} ListedRule */
 
 /**
  * A record of the log. Only a decision has a verdict's members.
@@ -102,6 +172,10 @@
  * @property {Source} [source]
  * @property {Action[]} [actions]
  * @property {string[]} [suggestions]
+ * @property {string[]} [widerSuggestions]
+ * @property {string} [remote]
+ * @property {string} [agent]
+ * @property {{ decision: Decision, policy?: string }} [shadow]
  * @property {ListedRule[]} [added]
  * @property {ListedRule[]} [removed]
  * @property {number} [omitted]

@@ -1,31 +1,60 @@
-// One request, shown whole, with the three ways to answer it.
+// One request, shown whole, with the ways to answer it.
 
-/** @import { Approval } from "../types.js" */
-import { hasCode, path, post } from "../api.js";
-import { actionList } from "../call/explanation.js";
+/** @import { Approval, Me } from "../types.js" */
+/** @import { Report } from "./vote.js" */
+import { hasCode } from "../api.js";
+import { explanation } from "../call/explanation.js";
 import { callOf } from "../call/input.js";
 import { fill, h } from "../ui/dom.js";
 import { fromNow } from "../ui/format.js";
-import { messageOf, toast } from "../ui/states.js";
-import { hasUnseen } from "../ui/text.js";
-import { button, code, facts, field, part, sentence, sessionLink } from "../ui/widgets.js";
-
-/** A click or key this soon after a request appeared was meant for what was there before. */
-const SETTLING_MS = 700;
+import { toast, toasts } from "../ui/messages.js";
+import { messageOf, settled } from "../ui/states.js";
+import { button, code, facts, part, sessionLink } from "../ui/widgets.js";
+import { RulesEditor } from "./rules.js";
+import { vote } from "./vote.js";
 
 const CHOICES = /** @type {const} */ ([
-  { key: "a", option: "proceed_once", label: "Allow once", done: "Allowed once", style: "primary" },
-  { key: "s", option: "proceed_always", label: "Allow for session", done: "Allowed for the session", style: "" },
-  { key: "d", option: "cancel", label: "Deny", done: "Denied", style: "danger" },
+  { key: "a", option: "proceed_once", label: "Allow once", style: "primary" },
+  { key: "s", option: "proceed_always", label: "Allow for session", style: "" },
+  { key: "d", option: "cancel", label: "Deny", style: "danger" },
 ]);
 
 /** @typedef {(typeof CHOICES)[number]} Choice */
 
 /**
- * The rules as the field's text. A field cannot show unseen characters, so a rule that has them is not offered.
- * @param {string[]} rules
+ * @param {Approval} request
+ * @param {Me} me
  */
-const offered = (rules) => rules.filter((rule) => !hasUnseen(rule) && !rule.includes("\n")).join("\n");
+function choicesOf({ approvers = [], subject, actions }, me) {
+  const isMember = approvers.every(({ groups }) => groups.some((group) => me.groups?.includes(group)));
+  if (approvers.length > 0 && (subject === me.subject || !isMember)) return [];
+  // No rule covers an ask for approvers, or a call whose tool is not known.
+  const isGrantable = approvers.length === 0 && actions.length > 0;
+  return CHOICES.filter(({ option }) => isGrantable || option !== "proceed_always");
+}
+
+/** @param {Approval} request */
+function origin({ subject, agent, remote, workspace, cwd, sessionId, parentSessionId, forkSkill }) {
+  return facts([
+    ["For", subject],
+    ["Agent", agent],
+    ["Project", (remote ?? workspace) && code(remote ?? workspace ?? "")],
+    ["Folder", cwd && (remote || cwd !== workspace) && code(cwd)],
+    ["Session", sessionLink(sessionId)],
+    ["Child of", parentSessionId && sessionLink(parentSessionId)],
+    ["Fork of skill", forkSkill],
+  ]);
+}
+
+/** @param {Approval} request */
+const approversOf = ({ approvers = [], subject }) =>
+  approvers.map(({ policy, groups }) =>
+    h(
+      "p",
+      { class: "notice" },
+      `Policy ${policy} leaves this to a member of ${groups.join(" or ")}, other than ${subject}.`,
+    ),
+  );
 
 export class RequestCard {
   /** @type {"settling" | "open" | "voting" | "gone"} */
@@ -34,27 +63,29 @@ export class RequestCard {
   #call = h("div", { class: "stack call" });
   #expiry = h("span", { class: "muted small" });
   #problem = h("p", { class: "notice deny", role: "alert" });
-  #rules = h("textarea", { spellcheck: "false", autocapitalize: "off", placeholder: "No rule is suggested" });
-  #buttons = CHOICES.map((choice) => {
-    const label = [choice.label, h("kbd", { "aria-hidden": "true" }, choice.key)];
-    return button(label, () => this.#vote(choice), { class: choice.style, "aria-keyshortcuts": choice.key });
-  });
-  #answers = h("div", { class: "row answers" }, this.#buttons);
+  #answers = h("div", { class: "row answers" });
+  #choices;
+  #buttons;
+  #editor;
   #moveOn;
 
   /**
    * @param {Approval} request
-   * @param {() => void} moveOn
+   * @param {{ me: Me, edits: Map<string, string>, moveOn: (report?: Report) => void }} setting
    */
-  constructor(request, moveOn) {
+  constructor(request, { me, edits, moveOn }) {
     this.request = request;
     this.#moveOn = moveOn;
-    const [narrow, wider] = [offered(request.suggestions), offered(request.widerSuggestions ?? [])];
-    this.#rules.value = narrow;
-    const widen = () => {
-      this.#rules.value = wider;
-      this.#fitRules();
-    };
+    this.#choices = choicesOf(request, me);
+    this.#buttons = this.#choices.map((choice) => {
+      const label = [choice.label, h("kbd", { "aria-hidden": "true" }, choice.key)];
+      return button(label, () => this.#vote(choice), { class: choice.style, "aria-keyshortcuts": choice.key });
+    });
+    this.#editor = this.#choices.length === CHOICES.length ? new RulesEditor(request, edits) : undefined;
+    this.#editor?.field.addEventListener("keydown", (event) => {
+      if (event.key === "Escape") this.element.focus({ preventScroll: true });
+    });
+    fill(this.#answers, this.#buttons);
     fill(this.#call, callOf(request));
     const warning = "This call holds invisible or control characters. They are spelt out in the highlighted escapes.";
     this.element = h(
@@ -64,35 +95,31 @@ export class RequestCard {
         "div",
         { class: "padded stack" },
         h("div", { class: "row spread" }, h("h2", {}, request.tool), this.#expiry),
-        facts([
-          ["For", request.subject],
-          ["Session", sessionLink(request.sessionId)],
-          ["Folder", request.cwd && code(request.cwd)],
-        ]),
+        origin(request),
         this.#call.querySelector(".escape") && h("p", { class: "notice ask" }, warning),
         this.#call,
-        part("Why it asks", h("p", {}, sentence(request.reason)), actionList(request.actions)),
+        part("Why it asks", explanation({ ...request, decision: "ask" })),
       ),
       h(
         "div",
         { class: "padded stack foot" },
-        field("Rules to grant for the session, one a line", this.#rules),
-        wider !== "" && wider !== narrow && h("div", { class: "row" }, button("Suggest rules for all such calls", widen)),
+        approversOf(request),
+        this.#editor?.element,
         this.#problem,
         this.#answers,
       ),
     );
-    this.#rules.addEventListener("input", () => this.#fitRules());
-    this.#rules.addEventListener("keydown", (event) => {
-      if (event.key === "Escape") this.element.focus({ preventScroll: true });
-    });
-    this.#fitRules();
     this.tick();
     this.settle();
   }
 
   get isGone() {
     return this.#state === "gone";
+  }
+
+  /** Whether it may leave the screen unasked. Keys that were meant for its field must reach no other request. */
+  get isSpent() {
+    return this.isGone && !this.#editor?.isTouched;
   }
 
   tick() {
@@ -108,10 +135,17 @@ export class RequestCard {
     if (this.#state === "voting" || this.isGone) return;
     this.#enter("settling");
     const turn = ++this.#settling;
-    // The time counts once it has been drawn, which a hidden tab or a huge diff puts off.
-    await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
-    await new Promise((settled) => setTimeout(settled, SETTLING_MS));
+    await settled();
     if (turn === this.#settling && !this.isGone) this.#enter("open");
+  }
+
+  /**
+   * A tap on a button that has just come out from under a message was meant for the message.
+   * @param {DOMRect} place
+   */
+  uncover(place) {
+    const { top, bottom } = this.#answers.getBoundingClientRect();
+    if (place.height > 0 && top < place.bottom && bottom > place.top) this.settle();
   }
 
   /** It stays in its place, so that no other request takes an answer that was meant for it. */
@@ -119,8 +153,12 @@ export class RequestCard {
     if (this.#state === "voting" || this.isGone) return;
     this.#enter("gone");
     this.#problem.className = "notice";
-    fill(this.#problem, "This request no longer waits: it was answered elsewhere, withdrawn or timed out.");
-    fill(this.#answers, button("Show the next request", this.#moveOn));
+    const why = "it was answered elsewhere, covered by a new grant, withdrawn or timed out";
+    fill(this.#problem, `This request no longer waits: ${why}.`);
+    fill(
+      this.#answers,
+      button("Show the next request", () => this.#moveOn()),
+    );
   }
 
   /**
@@ -128,11 +166,11 @@ export class RequestCard {
    * @returns {boolean} Whether the key means something here.
    */
   press(key) {
-    const choice = CHOICES.find((choice) => choice.key === key);
-    if (key === "e") this.#rules.focus();
-    else if (choice?.option === "cancel") this.#vote(choice);
-    else if (choice) this.#voteIfInView(choice);
-    return key === "e" || choice !== undefined;
+    const choice = this.#choices.find((choice) => choice.key === key);
+    if (choice) this.#voteIfInView(choice);
+    else if (key === "e" && this.#editor) this.#editor.field.focus();
+    else return false;
+    return true;
   }
 
   /**
@@ -140,48 +178,44 @@ export class RequestCard {
    * @param {Choice} choice
    */
   #voteIfInView(choice) {
-    const last = choice.option === "proceed_always" ? this.#rules : this.#call;
+    if (this.#state !== "open") return;
+    const last = (choice.option === "proceed_always" && this.#editor?.field) || this.#call;
+    const { top, bottom } = last.getBoundingClientRect();
     // In a narrow window the navigation covers the bottom.
     const covered = parseFloat(getComputedStyle(document.documentElement).scrollPaddingBottom) || 0;
-    if (last.getBoundingClientRect().bottom <= innerHeight - covered) return this.#vote(choice);
+    const isBelow = (choice.option === "cancel" ? top : bottom) > innerHeight - covered;
+    if (!isBelow && bottom > toasts.getBoundingClientRect().bottom) return this.#vote(choice);
     last.scrollIntoView({ block: "end" });
     this.settle();
-    toast("The request went on below the window. Read it to its end, then press the key again.");
-  }
-
-  #fitRules() {
-    this.#rules.rows = this.#rules.value.split("\n").length;
+    toast("A part of the request was out of view. Read it to its end, then press the key again.");
   }
 
   /** @param {"settling" | "open" | "voting" | "gone"} state */
   #enter(state) {
     this.#state = state;
     this.#buttons.forEach((button) => (button.ariaDisabled = String(state !== "open")));
+    if (this.#editor) this.#editor.field.readOnly = state === "voting" || state === "gone";
   }
 
   /** @param {Choice} choice */
-  async #vote({ option, done }) {
+  async #vote({ option }) {
     if (this.#state !== "open") return;
-    const lines = this.#rules.value.split("\n").map((rule) => rule.trim());
-    const rules = option === "proceed_always" ? lines.filter(Boolean) : undefined;
-    const unseen = rules?.find(hasUnseen);
-    if (rules?.length === 0 || unseen) {
-      fill(this.#problem, unseen ? `This rule holds invisible characters: ${unseen}` : "Write a rule to grant first.");
-      return this.#rules.focus();
+    const editor = option === "proceed_always" ? this.#editor : undefined;
+    if (editor?.problem) {
+      fill(this.#problem, editor.problem);
+      return editor.field.focus();
     }
     this.#enter("voting");
     try {
-      await post(path`permission/${this.request.requestId}`, {
-        outcome: { outcome: "selected", optionId: option },
-        rules,
-      });
+      const report = await vote(this.request, option, editor?.rules);
       this.#enter("gone");
-      toast([`${done}: `, this.request.tool, " for ", this.request.subject]);
-      this.#moveOn();
+      this.#moveOn(report);
     } catch (error) {
       this.#enter("open");
-      if (hasCode(error, "request_not_found")) this.withdraw();
-      else fill(this.#problem, messageOf(error));
+      if (hasCode(error, "request_not_found")) return this.withdraw();
+      const isUnsure = ["unreachable", "unavailable", "timeout"].some((code) => hasCode(error, code));
+      fill(this.#problem, isUnsure && "It is not known whether your answer was taken. ", messageOf(error));
+      this.settle();
     }
   }
 }

@@ -1,15 +1,19 @@
 // The inbox: the queue of open requests, and the one that is chosen. Only the viewer's own deed changes that choice.
 
 /** @import { Approval, Visit } from "../types.js" */
+/** @import { Report } from "./vote.js" */
 import { gistOf } from "../call/input.js";
 import { fill, h } from "../ui/dom.js";
-import { moment, shortId } from "../ui/format.js";
+import { endOf, moment, shortId, startOf } from "../ui/format.js";
+import { toast, toasts } from "../ui/messages.js";
 import { empty, failure, loading } from "../ui/states.js";
-import { button } from "../ui/widgets.js";
+import { button, part } from "../ui/widgets.js";
 import { RequestCard } from "./request.js";
 
 const SHORTCUTS_KEY = "skillgate.shortcuts";
 const GIST_CHARACTERS = 160;
+const PROJECT_CHARACTERS = 32;
+const LISTED_ANSWERS = 5;
 /** @type {Record<string, number | undefined>} */
 const STEPS = { j: 1, k: -1 };
 
@@ -18,7 +22,8 @@ const STEPS = { j: 1, k: -1 };
  * @param {() => void} choose
  */
 function queueEntry(request, choose) {
-  const gist = gistOf(request);
+  const { subject, agent, remote, workspace = "", sessionId } = request;
+  const origin = [subject, agent, endOf(remote ?? workspace, PROJECT_CHARACTERS), shortId(sessionId)];
   const label = [
     h(
       "span",
@@ -26,8 +31,8 @@ function queueEntry(request, choose) {
       h("strong", {}, request.tool),
       h("span", { class: "muted small" }, moment(request.createdAt)),
     ),
-    h("code", { class: "bare gist" }, gist.length > GIST_CHARACTERS ? `${gist.slice(0, GIST_CHARACTERS)}…` : gist),
-    h("span", { class: "muted small" }, request.subject, " · ", shortId(request.sessionId)),
+    h("code", { class: "bare gist" }, startOf(gistOf(request), GIST_CHARACTERS)),
+    h("span", { class: "muted small" }, origin.filter(Boolean).join(" · ")),
   ];
   return h("li", {}, button(label, choose, { class: "entry" }));
 }
@@ -42,7 +47,7 @@ function shortcutSwitch() {
 }
 
 /** @param {Visit} visit */
-export function approvalsView({ inbox, signal }) {
+export function approvalsView({ me, inbox, signal }) {
   const queue = h("ul", { class: "card entries", "aria-label": "Waiting requests" });
   const shortcuts = shortcutSwitch();
   const [detail, blank] = [h("div", { class: "chosen" }), h("div", { class: "card" })];
@@ -51,23 +56,46 @@ export function approvalsView({ inbox, signal }) {
   const entries = new Map();
   /** @type {RequestCard | undefined} */
   let card;
+  const answers = h("ul", { class: "card answered" });
+  const lastAnswers = Object.assign(part("Your last answers", answers), { hidden: true });
+  let isOutage = Boolean(inbox.error);
 
   /**
    * @param {Approval | undefined} request
    * @param {boolean} takeFocus
    */
   function choose(request, takeFocus) {
-    card = request && new RequestCard(request, () => moveOnFrom(request));
+    card = request && new RequestCard(request, { me, edits: inbox.edits, moveOn: (it) => moveOnFrom(request, it) });
     fill(detail, card?.element);
     if (takeFocus) {
       card?.element.focus({ preventScroll: true });
       scrollTo(0, 0);
     }
     update();
+    if (request) reveal(entries.get(request.requestId));
   }
 
-  /** @param {Approval} answered */
-  function moveOnFrom(answered) {
+  /**
+   * Scrolls the queue and not the page, which must stay at the request.
+   * @param {HTMLElement | undefined} entry
+   */
+  function reveal(entry) {
+    if (!entry) return;
+    const [own, frame] = [entry.getBoundingClientRect(), queue.getBoundingClientRect()];
+    queue.scrollTop += Math.min(own.top - frame.top - 1, 0) || Math.max(own.bottom - frame.bottom + 1, 0);
+  }
+
+  /**
+   * @param {Approval} answered
+   * @param {Report} [report]
+   */
+  function moveOnFrom(answered, report) {
+    if (report) {
+      toast(report.words(), report.tone);
+      answers.prepend(h("li", { class: report.tone }, report.words()));
+      answers.children[LISTED_ANSWERS]?.remove();
+      lastAnswers.hidden = false;
+    }
     inbox.remove(answered.requestId);
     if (signal.aborted || card?.request !== answered) return;
     choose(inbox.requests?.find(({ requestId }) => requestId > answered.requestId) ?? inbox.requests?.[0], true);
@@ -94,9 +122,12 @@ export function approvalsView({ inbox, signal }) {
     const requests = inbox.requests ?? [];
     updateQueue(requests);
     if (card && !entries.has(card.request.requestId)) card.withdraw();
-    if (card?.isGone && requests.length === 0) card = undefined;
+    if (card?.isSpent && requests.length === 0) card = undefined;
     if (!card && requests.length > 0) return choose(requests[0], false);
     card?.tick();
+    // The notice of an outage moves the page as it comes and goes.
+    if (isOutage !== Boolean(inbox.error)) card?.settle();
+    isOutage = Boolean(inbox.error);
     [panes.hidden, blank.hidden] = [!card, Boolean(card)];
     const state = inbox.requests ? "empty" : inbox.error ? "failed" : "loading";
     if (state === blank.dataset.state) return;
@@ -119,12 +150,17 @@ export function approvalsView({ inbox, signal }) {
       const next = requests[at < 0 ? 0 : at + step];
       if (next) choose(next, true);
     } else if (!event.repeat && card?.press(event.key)) event.preventDefault();
+    // Whoever types other letters is writing something, and is not answering.
+    else if (/^\S$/u.test(event.key)) card?.settle();
   }
 
   inbox.addEventListener("change", update, { signal });
   addEventListener("keydown", onKey, { signal });
   // Whoever comes back to the window has not seen what arrived meanwhile.
   addEventListener("focus", () => card?.settle(), { signal });
+  toasts.addEventListener("uncover", (event) => event instanceof CustomEvent && card?.uncover(event.detail), {
+    signal,
+  });
   update();
-  return [blank, panes];
+  return [blank, panes, lastAnswers];
 }

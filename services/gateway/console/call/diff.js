@@ -71,8 +71,43 @@ function runsOf(before, after) {
   return runs;
 }
 
+/**
+ * A carriage return at a line's end hides nothing, so it gets a sign and no warning.
+ * @param {Run["sign"]} sign
+ * @param {string[]} lines
+ */
+const linesOf = (sign, lines) =>
+  h("pre", { class: STYLES[sign] }, lines.map((line) => line.replace(/\r$/, "␍")).join("\n"));
+
 /** @param {Run} run */
-const block = ({ sign, lines }) => h("pre", { class: STYLES[sign] }, lines.map((line) => `${sign} ${line}`).join("\n"));
+const block = ({ sign, lines }) =>
+  linesOf(
+    sign,
+    lines.map((line) => `${sign} ${line}`),
+  );
+
+/**
+ * Undefined for a text of one line.
+ * @param {string} text
+ */
+function endingOf(text) {
+  const [hasCrlf, hasLf] = [text.includes("\r\n"), /(?<!\r)\n/.test(text)];
+  return hasCrlf ? (hasLf ? "mixed" : "CRLF") : hasLf ? "LF" : undefined;
+}
+
+/**
+ * Where each text keeps to one line ending, a remark says so once, and the lines are shown without.
+ * @param {string[]} texts
+ */
+function withoutEndings(...texts) {
+  const endings = [...new Set(texts.flatMap((text) => endingOf(text) ?? []))];
+  if (endings.includes("mixed") || !endings.includes("CRLF")) return { texts };
+  const words = endings.length > 1 ? `Line endings change from ${endings.join(" to ")}.` : "Lines end in CRLF.";
+  return {
+    texts: texts.map((text) => text.replaceAll("\r\n", "\n")),
+    remark: h("p", { class: "muted small endings" }, words),
+  };
+}
 
 /** @param {Run} run */
 function folded({ sign, lines }) {
@@ -89,7 +124,10 @@ function folded({ sign, lines }) {
  * @param {string} before
  * @param {string} after
  */
-export const diff = (before, after) => h("div", { class: "diff" }, runsOf(before, after).map(folded));
+export function diff(before, after) {
+  const { texts, remark } = withoutEndings(before, after);
+  return h("div", { class: "diff" }, remark, runsOf(texts[0], texts[1]).map(folded));
+}
 
 /**
  * A patch is a diff already, and is only coloured.
@@ -98,10 +136,12 @@ export const diff = (before, after) => h("div", { class: "diff" }, runsOf(before
 export function patch(text) {
   /** @type {Run[]} */
   const runs = [];
-  for (const line of text.split("\n")) extend(runs, line[0] === "+" || line[0] === "-" ? line[0] : " ", line);
+  const { texts, remark } = withoutEndings(text);
+  for (const line of texts[0].split("\n")) extend(runs, line[0] === "+" || line[0] === "-" ? line[0] : " ", line);
   return h(
     "div",
     { class: "diff" },
-    runs.map(({ sign, lines }) => h("pre", { class: STYLES[sign] }, lines.join("\n"))),
+    remark,
+    runs.map(({ sign, lines }) => linesOf(sign, lines)),
   );
 }

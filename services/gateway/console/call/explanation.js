@@ -2,21 +2,45 @@
 
 /** @import { Action } from "../types.js" */
 import { h } from "../ui/dom.js";
-import { sourceName } from "../ui/format.js";
+import { sourceName, startOf } from "../ui/format.js";
 import { badge, code, sentence } from "../ui/widgets.js";
 
 /** @type {Record<string, string | undefined>} */
 const VERBS = { command: "run", read: "read", write: "write", fetch: "fetch", tool: "use" };
 
+const NAMED_CHARACTERS = 80;
+
 /** @param {Action} action */
-function cause({ rule, source, note, decision }) {
+export function cause({ rule, source, note, decision }) {
   const origin = source && [rule ? " from " : "Set by ", sourceName(source)];
   if (!rule && !origin && !note) return decision === "allow" ? "Needs no rule" : "No rule covers it";
   return [rule && code(rule), origin, note && [(rule || origin) && "; ", sentence(note)]];
 }
 
+/** @param {Action} action */
+export const named = ({ kind, text }) => [
+  kind !== "command" && VERBS[kind] && `${VERBS[kind]} `,
+  code(startOf(text, NAMED_CHARACTERS)),
+];
+
+/**
+ * The API's reason is about one action, so the others with the same answer are named too.
+ * @param {{ decision?: string, reason: string, actions: Action[] }} verdict
+ */
+export function explanation({ decision, reason, actions }) {
+  const alike = actions.filter((action) => decision !== "allow" && action.decision === decision);
+  const isPlain = alike.every(({ rule, source, note }) => !rule && !source && !note);
+  const all = alike.map((action, at) => [at > 0 && (at === alike.length - 1 ? " and " : ", "), named(action)]);
+  const count = `${alike.length} parts ${decision === "ask" ? "need an answer" : "are denied"}: `;
+  return [
+    alike.length > 1 && h("p", {}, count, all),
+    !(alike.length > 1 && isPlain && decision === "ask") && h("p", {}, sentence(reason)),
+    actions.length > 0 && actionList(actions),
+  ];
+}
+
 /** @param {Action[]} actions */
-export function actionList(actions) {
+function actionList(actions) {
   const row = (/** @type {Action} */ action) =>
     h(
       "li",

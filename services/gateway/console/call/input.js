@@ -1,6 +1,6 @@
 // Shows all of a call's input: a command marked, an edit as a diff, and every other member as it was sent.
 
-/** @import { Action, Approval } from "../types.js" */
+/** @import { Action, Approval, ExistingFile } from "../types.js" */
 /** @import { Child } from "../ui/dom.js" */
 import { h } from "../ui/dom.js";
 import { facts } from "../ui/widgets.js";
@@ -32,12 +32,27 @@ const asText = (value) => (typeof value === "string" && value ? value : JSON.str
 const captioned = (label, content) => h("figure", {}, h("figcaption", {}, label), content);
 
 /**
+ * @param {string} text
+ * @param {ExistingFile} [existing]
+ */
+function wholeFile(text, existing) {
+  if (existing?.content !== undefined)
+    return captioned("It replaces the file that is there", diff(existing.content, text));
+  if (existing?.exists === false) return captioned("A new file", diff("", text));
+  const warning = existing
+    ? "It replaces all of an existing file, whose content cannot be shown here."
+    : "Skillgate cannot see this file. If it exists, all of its content is replaced.";
+  return [h("p", { class: "notice ask" }, warning), captioned("The file's whole new content", diff("", text))];
+}
+
+/**
  * @param {string} tool
  * @param {unknown} input
  * @param {Action[]} actions
+ * @param {ExistingFile} [existing]
  * @returns {Child}
  */
-export function inputOf(tool, input, actions) {
+export function inputOf(tool, input, actions, existing) {
   if (!isObject(input))
     return tool === "apply_patch" ? patch(asText(input)) : h("pre", { class: "command" }, asText(input));
   const rest = new Map(Object.entries(input));
@@ -57,9 +72,7 @@ export function inputOf(tool, input, actions) {
     changes.push(diff(before, after));
   }
   const writes = actions.some(({ kind }) => kind === "write");
-  const contents = take(writes ? ["content"] : []).map((text) =>
-    captioned("The file's whole new content", diff("", text)),
-  );
+  const contents = take(writes ? ["content"] : []).map((text) => wholeFile(text, existing));
   const edits = rest.get("edits");
   const steps = Array.isArray(edits) && rest.delete("edits") ? edits.map((edit) => inputOf(tool, edit, [])) : [];
   return [
@@ -76,20 +89,23 @@ export function inputOf(tool, input, actions) {
  * The input that the rules judged, and then what the agent says of the call, which nobody has checked.
  * @param {Approval} request
  */
-export function callOf({ tool, toolCall, actions }) {
+export function callOf({ tool, toolCall, actions, existingFile }) {
   const { rawInput, content, title } = toolCall;
   const sent = isObject(rawInput) ? Object.values(rawInput) : [rawInput ?? []].flat();
   const isKnown = sent.length > 0 && actions.length > 0;
   const side = (/** @type {unknown} */ text) => (text ? asText(text) : "");
+  const shown = [...sent, existingFile?.content];
   const diffs = [content]
     .flat()
     .filter(isObject)
     .filter(
       ({ type, oldText, newText }) =>
-        type === "diff" && [oldText, newText].some((text) => text && !sent.includes(text)),
+        type === "diff" && [oldText, newText].some((text) => text && !shown.includes(text)),
     );
   return [
-    sent.length > 0 ? inputOf(tool, rawInput, actions) : h("p", { class: "muted" }, "The call has no input."),
+    sent.length > 0
+      ? inputOf(tool, rawInput, actions, existingFile)
+      : h("p", { class: "muted" }, "The call has no input."),
     !isKnown && title !== tool && facts([["The agent's own title for it", side(title)]]),
     diffs.map(({ path, oldText, newText }) =>
       captioned(`The agent's own account of the change to ${side(path)}`, diff(side(oldText), side(newText))),

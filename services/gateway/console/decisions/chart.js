@@ -1,16 +1,15 @@
 // Allow, ask and deny over time, as stacked columns.
 
-/** @import { Entry } from "../types.js" */
+/** @import { Summary } from "../types.js" */
 import { h } from "../ui/dom.js";
 import { clock } from "../ui/format.js";
 import { badge } from "../ui/widgets.js";
+import { HOUR, MINUTE } from "./summary.js";
 
 const DECISIONS = /** @type {const} */ (["allow", "ask", "deny"]);
 const COLUMNS = { least: 24, most: 60 };
-const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+const DAY = 24 * HOUR;
 const WIDTHS = /** @type {const} */ ([
-  [1000, "second"],
-  [10_000, "10 seconds"],
   [MINUTE, "minute"],
   [5 * MINUTE, "5 minutes"],
   [30 * MINUTE, "30 minutes"],
@@ -23,33 +22,36 @@ const WIDTHS = /** @type {const} */ ([
 ]);
 
 /**
- * The columns end with the newest decision.
- * @param {Entry[]} decisions Newest first.
+ * The columns end with the newest decision. None is drawn for a time that was not counted.
+ * @param {Summary & { period: number }} summary
+ * @param {string} since
  */
-function columnsOf(decisions) {
-  const times = decisions.map(({ decidedAt }) => Date.parse(decidedAt));
-  const [first, last] = [times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))];
-  const [width, unit] = WIDTHS.find(([width]) => (last - first) / width < COLUMNS.most) ?? WIDTHS[10];
-  // Days start at the viewer's midnight.
-  const zone = new Date(last).getTimezoneOffset() * MINUTE;
+function columnsOf({ overTime, period, completeSince = "" }, since) {
+  const times = overTime.map(({ start }) => Date.parse(start));
+  const [first, last] = [times[0], times[times.length - 1]];
+  const fits = (/** @type {number} */ width) => width >= period && (last - first) / width < COLUMNS.most;
+  const [width, unit] = WIDTHS.find(([width]) => fits(width)) ?? WIDTHS[8];
+  // Days start at the viewer's midnight, or as near to it as splits no period.
+  const zone = Math.round((new Date(last).getTimezoneOffset() * MINUTE) / period) * period;
   const slot = (/** @type {number} */ time) => Math.floor((time - zone) / width);
-  const length = Math.max(COLUMNS.least, slot(last) - slot(first) + 1);
-  const start = slot(last) - length + 1;
+  const known = slot(Math.max(Date.parse(since) || 0, Date.parse(completeSince) || 0));
+  const start = Math.min(slot(first), Math.max(known, slot(last) - COLUMNS.least + 1));
+  const length = slot(last) - start + 1;
   const columns = Array.from({ length }, (_, at) => ({ time: (start + at) * width + zone, allow: 0, ask: 0, deny: 0 }));
-  decisions.forEach(({ decision }, at) => decision && columns[slot(times[at]) - start][decision]++);
+  overTime.forEach((counts, at) => DECISIONS.forEach((it) => (columns[slot(times[at]) - start][it] += counts[it])));
   return { columns, width, unit };
 }
 
-/** @param {Entry[]} decisions At least one. */
-export function chart(decisions) {
-  const { columns, width, unit } = columnsOf(decisions);
+/**
+ * @param {Summary & { period: number }} summary Of at least one decision.
+ * @param {string} since Empty for all time.
+ */
+export function chart(summary, since) {
+  const { columns, width, unit } = columnsOf(summary, since);
   const peak = Math.max(...columns.map(({ allow, ask, deny }) => allow + ask + deny));
   const isToday = new Date(columns[0].time).toDateString() === new Date().toDateString();
   const when = (/** @type {number} */ time) =>
-    clock(time, {
-      dateStyle: isToday ? undefined : "medium",
-      timeStyle: width < MINUTE ? "medium" : width < DAY ? "short" : undefined,
-    });
+    clock(time, { dateStyle: isToday ? undefined : "medium", timeStyle: "short" });
   const words = (/** @type {(typeof columns)[number]} */ column) =>
     `${when(column.time)}: ${DECISIONS.map((decision) => `${column[decision]} ${decision}`).join(", ")}`;
   const bars = columns.map((column) => {
@@ -60,24 +62,26 @@ export function chart(decisions) {
     });
     return h("div", { title: words(column) }, segments);
   });
-  const totals = DECISIONS.map((decision) => {
-    const total = columns.reduce((sum, column) => sum + column[decision], 0);
-    return badge(decision, `${total.toLocaleString("en")} ${decision}`);
-  });
+  const totals = DECISIONS.map((it) => badge(it, `${summary.totals[it].toLocaleString("en")} ${it}`));
   const spoken = columns
     .filter(({ allow, ask, deny }) => allow + ask + deny > 0)
     .map(words)
     .join("; ");
+  const ends = [columns[0].time, columns[columns.length - 1].time + width];
   return h(
     "section",
     { class: "card padded part" },
-    h("div", { class: "row spread" }, h("h2", {}, "Over time"), h("p", { class: "row" }, totals)),
-    h("p", { class: "muted small" }, `Up to ${peak.toLocaleString("en")} per ${unit}`),
+    h("div", { class: "row spread" }, h("h2", {}, "Over time"), h("p", { class: "row totals" }, totals)),
+    h(
+      "p",
+      { class: "muted small" },
+      `Up to ${peak.toLocaleString("en")} per ${unit}. An answered ask counts once, as the ask.`,
+    ),
     h("div", { class: "chart", role: "img", "aria-label": spoken }, bars),
     h(
       "p",
       { class: "row spread muted small" },
-      [0, columns.length - 1].map((at) => h("span", {}, when(columns[at].time))),
+      ends.map((time) => h("span", {}, when(time))),
     ),
   );
 }

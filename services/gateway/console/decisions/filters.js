@@ -2,7 +2,7 @@
 
 /** @import { Me } from "../types.js" */
 import { h } from "../ui/dom.js";
-import { field, select } from "../ui/widgets.js";
+import { field, select, textInput } from "../ui/widgets.js";
 
 const TYPING_PAUSE_MS = 300;
 const HOUR_MS = 3_600_000;
@@ -12,9 +12,11 @@ const KINDS = /** @type {const} */ ([
   ["allow", "Allowed"],
   ["ask", "Asked"],
   ["deny", "Denied"],
+  ["shadow", "Shadow would differ"],
   ["grant,revoke", "Grants and revokes"],
   ["vote", "Votes"],
   ["mode,rules,skill", "Modes, rules, skills"],
+  ["block", "Blocks"],
   ["all", "Everything"],
 ]);
 const PERIODS = /** @type {const} */ ([
@@ -36,28 +38,29 @@ const DOORS = /** @type {const} */ ([
 /**
  * @param {Me} me
  * @param {URLSearchParams} params
- * @param {() => void} onChange
+ * @param {() => void} onChange Called once the typing has paused.
  */
 export function filterForm(me, params, onChange) {
-  const input = (/** @type {string} */ name, placeholder = "Any") =>
-    Object.assign(h("input", { type: "search", spellcheck: "false", autocapitalize: "off", placeholder }), {
-      value: params.get(name) ?? "",
-    });
+  const input = (/** @type {string} */ name, placeholder = "Any") => textInput(placeholder, params.get(name), "search");
   const controls = {
-    text: input("text", "Command, path, rule or skill"),
+    text: input("text", "Command, path, rule, skill or id"),
     show: select(KINDS, params.get("show")),
     hours: select(PERIODS, params.get("hours")),
     door: select(DOORS, params.get("door")),
     tool: input("tool"),
     subject: input("subject"),
     sessionId: input("sessionId"),
+    remote: input("remote"),
+    agent: input("agent"),
   };
-  const { text, show, hours, door, tool, subject, sessionId } = controls;
+  const { text, show, hours, door, tool, subject, sessionId, remote, agent } = controls;
   const rare = [
     field("Door", door),
     field("Tool", tool),
     me.role === "admin" && field("Subject", subject),
     field("Session id", sessionId),
+    field("Repository", remote),
+    field("Agent", agent),
   ];
   const element = h(
     "search",
@@ -65,7 +68,7 @@ export function filterForm(me, params, onChange) {
     h("div", { class: "filters" }, field("Search", text), field("Show", show), field("Period", hours)),
     h(
       "details",
-      { open: [door, tool, subject, sessionId].some(({ value }) => value) },
+      { open: [door, tool, subject, sessionId, remote, agent].some(({ value }) => value) },
       h("summary", {}, "More filters"),
       h("div", { class: "filters" }, rare),
     ),
@@ -86,5 +89,6 @@ export function filterForm(me, params, onChange) {
  */
 export function queryOf({ show, hours, ...same }) {
   const since = hours && new Date(Date.now() - Number(hours) * HOUR_MS).toISOString();
+  if (show === "shadow") return { ...same, since, shadow: "true" };
   return { ...same, since, [["allow", "ask", "deny"].includes(show) ? "decision" : "kind"]: show };
 }

@@ -1,29 +1,35 @@
-// The asks that come most often, each under the rule that would spare it.
+// The kinds of ask that come most often.
 
-/** @import { Entry } from "../types.js" */
+/** @import { Summary } from "../types.js" */
+/** @import { Child } from "../ui/dom.js" */
 import { h } from "../ui/dom.js";
+import { address } from "../ui/format.js";
+import { bare } from "../ui/widgets.js";
 
 const SHOWN = 5;
 
-/** @param {Entry[]} decisions */
-export function frequentAsks(decisions) {
-  /** @type {Map<string, number>} */
-  const counts = new Map();
-  const asks = decisions.filter(({ decision, leftToAgent, choice }) => decision === "ask" && (!leftToAgent || choice));
-  for (const { suggestions, tool, call } of asks) {
-    const names = suggestions?.length ? suggestions : [`${tool}: ${call ?? ""}`];
-    names.forEach((name) => counts.set(name, (counts.get(name) ?? 0) + 1));
-  }
-  const top = [...counts].sort(([, a], [, b]) => b - a).slice(0, SHOWN);
-  const rows = top.map(([name, count]) =>
-    h(
+/**
+ * Each leads to its records.
+ * @param {Summary} summary
+ * @param {Record<string, string>} choices The filters that it was counted under.
+ * @param {(kind: string) => Child} [control]
+ */
+export function frequentAsks({ frequentAsks }, choices, control) {
+  const rows = frequentAsks.slice(0, SHOWN).map(({ kind, count }) => {
+    const href = address("decisions", { ...choices, show: choices.show || "ask", text: searchFor(kind) });
+    return h(
       "li",
       {},
-      h("code", { class: "bare gist", title: name }, name),
+      h("a", { href }, bare(kind)),
       h("strong", {}, `${count.toLocaleString("en")}×`),
-    ),
-  );
-  const content =
-    rows.length > 0 ? h("ol", { class: "frequent" }, rows) : h("p", { class: "muted" }, "None of these asked.");
-  return h("section", { class: "card padded part" }, h("h2", {}, "Most frequent asks"), content);
+      control?.(kind),
+    );
+  });
+  return rows.length > 0 ? h("ol", { class: "frequent" }, rows) : h("p", { class: "muted" }, "Nothing asked.");
 }
+
+/**
+ * The log is searched for at most 1 KiB.
+ * @param {string} kind
+ */
+export const searchFor = (kind) => Array.from(kind).slice(0, 256).join("");

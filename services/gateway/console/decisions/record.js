@@ -1,7 +1,7 @@
 // One record of the log: a line, which opens into all that is known of it.
 
 /** @import { Entry, ListedRule } from "../types.js" */
-import { actionList } from "../call/explanation.js";
+import { explanation } from "../call/explanation.js";
 import { markedCommand } from "../call/marks.js";
 import { h } from "../ui/dom.js";
 import { counted, moment, sourceName } from "../ui/format.js";
@@ -16,10 +16,25 @@ function changes(title, rules) {
     rules &&
     part(
       title,
-      rules.map(({ list, rule }) => h("p", {}, badge(list), " ", code(rule))),
+      rules.map(({ list, rule, withheld }) =>
+        h(
+          "p",
+          {},
+          withheld ? badge("ask", "withheld") : badge(list),
+          " ",
+          code(rule),
+          withheld && [" ", sentence(withheld)],
+        ),
+      ),
     )
   );
 }
+
+/** @param {NonNullable<Entry["shadow"]>} shadow */
+const shadowOf = ({ decision, policy }) => [
+  `With ${policy ? `policy ${policy}` : "what is in shadow"} enforced, the answer would have been `,
+  badge(decision),
+];
 
 /** @param {Entry} entry */
 function details(entry) {
@@ -29,8 +44,8 @@ function details(entry) {
     "div",
     { class: "stack" },
     call && markedCommand(call, actions),
-    h("p", {}, sentence(entry.reason)),
-    actions.length > 0 && actionList(actions),
+    explanation({ ...entry, actions }),
+    entry.shadow && h("p", { class: "notice" }, shadowOf(entry.shadow)),
     suggestions.length > 0 && part("Rules that would allow it", chips(suggestions)),
     changes("Added", entry.added),
     changes("Removed", entry.removed),
@@ -40,6 +55,8 @@ function details(entry) {
       ["Approver", entry.approver],
       ["Session", entry.sessionId && sessionLink(entry.sessionId)],
       ["Project", entry.workspace],
+      ["Repository", entry.remote],
+      ["Agent", entry.agent],
       ["Session's owner", entry.owner],
       ["Tool", entry.tool],
       ["Door", entry.door],
@@ -64,7 +81,8 @@ export function record(entry) {
   const gist = decision
     ? [h("span", { class: "muted" }, tool), " ", h("code", { class: "bare" }, call)]
     : sentence(reason);
-  const outcome = [entry.leftToAgent && "left to the agent", entry.choice].filter(Boolean).join(", then ");
+  const steps = [entry.leftToAgent && "left to the agent", entry.choice].filter(Boolean).join(", then ");
+  const outcome = [steps, entry.shadow && `${entry.shadow.decision} in shadow`].filter(Boolean).join(" · ");
   const summary = [
     decision ? badge(decision) : tag(kind),
     h("span", { class: "gist" }, gist),

@@ -1,9 +1,9 @@
-// The log: its filters, a summary of the records that are loaded, and the records.
+// The log: its filters, the counts of all that match, and the records.
 
 /** @import { Entry, Visit } from "../types.js" */
 /** @import { Child } from "../ui/dom.js" */
 import { list, send } from "../api.js";
-import { h } from "../ui/dom.js";
+import { fill, h } from "../ui/dom.js";
 import { counted, remember } from "../ui/format.js";
 import { deed, empty, Slot } from "../ui/states.js";
 import { button, growingList } from "../ui/widgets.js";
@@ -11,6 +11,7 @@ import { chart } from "./chart.js";
 import { filterForm, queryOf } from "./filters.js";
 import { frequentAsks } from "./frequent.js";
 import { record } from "./record.js";
+import { gapNotice, summaryOverTime } from "./summary.js";
 
 /** One load ends at either. With a filter, a page may hold few records or none. */
 const BATCH = { wanted: 1000, pages: 10 };
@@ -26,53 +27,84 @@ async function download(query) {
   URL.revokeObjectURL(href);
 }
 
+/**
+ * @param {Record<string, string>} choices
+ * @param {AbortSignal} signal
+ */
+async function overview(choices, signal) {
+  const { kind, ...query } = queryOf(choices);
+  if (kind && kind !== "all") return;
+  const summary = await summaryOverTime(query, signal);
+  const frequent = h(
+    "section",
+    { class: "card padded part" },
+    h("h2", {}, "Most frequent asks"),
+    frequentAsks(summary, choices),
+  );
+  return [
+    gapNotice(summary.completeSince, query.since),
+    summary.overTime.length > 0 && h("div", { class: "summary" }, chart(summary, query.since), frequent),
+  ];
+}
+
 /** @param {Visit} visit */
 export function decisionsView({ me, params, signal }) {
-  const page = new Slot();
-  const filters = filterForm(me, params, () => {
-    if (signal.aborted) return;
+  const [counts, records] = [new Slot(), new Slot()];
+  const extent = h("p", { class: "muted", role: "status" });
+  let search = new AbortController();
+  const filters = filterForm(me, params, () => signal.aborted || reload(true));
+  filters.element.addEventListener("input", () => {
     remember("decisions", filters.choices());
-    reload();
+    search.abort();
+    [counts, records].forEach((slot) => slot.outdate());
+    fill(extent, "Searching…");
   });
-  const reload = () => page.load(() => render(queryOf(filters.choices()), [], ""), { quietly: true });
+
+  /** @param {boolean} quietly */
+  function reload(quietly) {
+    search.abort();
+    search = new AbortController();
+    const [choices, current] = [filters.choices(), AbortSignal.any([signal, search.signal])];
+    fill(extent, "Searching…");
+    counts.load(() => overview(choices, current), { quietly });
+    records.load(() => render({ query: queryOf(choices), signal: current }, [], ""), { quietly });
+  }
 
   /**
-   * @param {Record<string, string>} query
+   * @param {{ query: Record<string, string>, signal: AbortSignal }} wanted
    * @param {Entry[]} newer
    * @param {string} from
    * @returns {Promise<Child>}
    */
-  async function render(query, newer, from) {
+  async function render(wanted, newer, from) {
     /** @type {{ entries: Entry[], cursor: string }} */
-    const { entries: older, cursor } = await list("decisions", { ...BATCH, query, cursor: from, signal });
+    const { entries: older, cursor } = await list("decisions", { ...BATCH, ...wanted, cursor: from }).catch((error) => {
+      if (!wanted.signal.aborted) fill(extent);
+      throw error;
+    });
     const entries = [...newer, ...older];
-    const decisions = entries.filter(({ decision }) => decision);
-    const extent = cursor
-      ? `The newest ${counted(entries.length, "record")}. The log goes on.`
-      : counted(entries.length, "record");
-    const controls = [
-      cursor && button("Load older", () => page.load(() => render(query, entries, cursor), { quietly: true })),
-      button("Refresh", reload),
-      entries.length > 0 && deed("Export", () => download(query), { title: "Every match, as JSON Lines" }),
-    ];
-    const nothing = Object.values(query).some(Boolean)
-      ? empty(
-          "Nothing matches",
-          cursor ? "Older records have not been searched yet." : "Try a longer period or fewer filters.",
-        )
+    const total = counted(entries.length, "record");
+    fill(extent, cursor ? `The newest ${total}. The log goes on.` : total);
+    const advice = cursor ? "Older records have not been searched yet." : "Try a longer period or fewer filters.";
+    const nothing = Object.values(wanted.query).some(Boolean)
+      ? empty("Nothing matches", advice)
       : empty("No decisions yet", "Each call that an agent checks is recorded here, with the rule that decided it.");
+    const more = () => wanted.signal.aborted || records.load(() => render(wanted, entries, cursor), { quietly: true });
     return [
-      decisions.length > 0 && h("div", { class: "summary" }, chart(decisions), frequentAsks(decisions)),
-      h(
-        "div",
-        { class: "row spread" },
-        h("p", { class: "muted", role: "status" }, extent),
-        h("div", { class: "row" }, controls),
-      ),
       entries.length > 0 ? growingList(entries, record, "card records") : h("div", { class: "card" }, nothing),
+      cursor && button("Load older", more, { class: "more" }),
     ];
   }
 
-  page.load(() => render(queryOf(filters.choices()), [], ""));
-  return [filters.element, page.element];
+  const controls = [
+    button("Refresh", () => reload(true)),
+    deed("Export", () => download(queryOf(filters.choices())), { title: "Every match, as JSON Lines" }),
+  ];
+  reload(false);
+  return [
+    filters.element,
+    counts.element,
+    h("div", { class: "row spread" }, extent, h("div", { class: "row" }, controls)),
+    records.element,
+  ];
 }

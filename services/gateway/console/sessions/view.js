@@ -3,13 +3,15 @@
 /** @import { Session, Visit } from "../types.js" */
 /** @import { Child } from "../ui/dom.js" */
 import { list } from "../api.js";
-import { h } from "../ui/dom.js";
-import { counted, remember, shortId } from "../ui/format.js";
-import { empty, Slot } from "../ui/states.js";
-import { button, code, tag } from "../ui/widgets.js";
+import { follow } from "../poll.js";
+import { fill, h } from "../ui/dom.js";
+import { counted, endOf, remember, shortId } from "../ui/format.js";
+import { empty, failure, loading } from "../ui/states.js";
+import { button, code, field, tag, textInput } from "../ui/widgets.js";
 import { sessionDetail } from "./detail.js";
 
 const PAGE = 200;
+const PATH_CHARACTERS = 60;
 
 /**
  * A child whose parent is not among them stands by itself.
@@ -24,80 +26,112 @@ function tree(sessions, show) {
   sessions.forEach((session) => (children.get(session.parentSessionId) ?? roots).push(session));
   /**
    * @param {Session[]} level
-   * @param {string} [style]
    * @returns {Child}
    */
-  const branch = (level, style) =>
+  const branch = (level) =>
     level.length > 0 &&
     h(
       "ul",
-      { class: style },
+      {},
       level.map((each) => h("li", {}, show(each), branch(children.get(each.sessionId) ?? []))),
     );
-  return branch(roots, "card entries");
+  return branch(roots);
 }
 
 /** @param {Session} session */
 function label({ sessionId, approvalMode, subject, workspaceCwd, parentSessionId, forkSkill }) {
-  const origin = forkSkill ? ["fork of skill ", forkSkill] : parentSessionId ? "child" : [subject, " · ", workspaceCwd];
+  const folder = [subject, " · ", endOf(workspaceCwd, PATH_CHARACTERS)];
   return [
     h("span", { class: "row spread" }, h("strong", {}, shortId(sessionId)), tag(approvalMode)),
-    h("span", { class: "muted small gist" }, origin),
+    h("span", { class: "muted small" }, forkSkill ? ["fork of skill ", forkSkill] : parentSessionId ? "child" : folder),
   ];
 }
 
+/**
+ * @param {Session} session
+ * @param {string} text
+ */
+const mentions = ({ sessionId, subject, workspaceCwd, remote, forkSkill }, text) =>
+  [sessionId, subject, workspaceCwd, remote, forkSkill].join("\n").toLowerCase().includes(text.trim().toLowerCase());
+
 /** @param {Visit} visit */
 export function sessionsView({ params, signal }) {
-  const [page, detail] = [new Slot(), new Slot()];
-  let chosen = params.get("session");
-  let wanted = PAGE;
+  const search = textInput("Id, subject or folder", params.get("search"), "search");
+  const [listing, foot] = [h("div", { class: "card entries" }), h("div", { class: "row spread" })];
+  const [detail, blank] = [h("div", { tabindex: -1 }), h("div", { class: "card" }, loading())];
+  const left = h("div", { class: "stack" }, field("Search", search), listing, foot);
+  const panes = h("div", { class: "panes", hidden: true }, left, detail);
+  /** @type {Session[]} */
+  let sessions = [];
+  let [chosen, wanted, leaving] = [params.get("session") ?? "", PAGE, new AbortController()];
 
-  async function render() {
-    /** @type {{ entries: Session[], cursor: string }} */
-    const { entries, cursor } = await list("sessions", { wanted, signal });
-    const refresh = button("Refresh", () => page.load(render, { quietly: true }));
-    if (entries.length === 0 && !chosen) {
-      const advice = ["One opens when an agent starts through a hook or an editor, or on ", code("POST /session"), "."];
-      return h("div", { class: "card" }, empty("No live sessions", advice, refresh));
-    }
-    /** @type {Map<string, HTMLElement>} */
-    const buttons = new Map();
-    const choose = (/** @type {string} */ id) => {
-      chosen = id;
-      buttons.forEach((button, own) => button.setAttribute("aria-current", String(own === id)));
-      detail.load(() =>
-        sessionDetail(
-          id,
-          entries.find(({ sessionId }) => sessionId === id),
-          signal,
-        ),
-      );
-    };
-    const listing = tree(entries, (session) => {
-      const pick = () => {
-        choose(session.sessionId);
-        remember("sessions", { session: session.sessionId });
-        detail.element.focus();
-      };
-      buttons.set(session.sessionId, button(label(session), pick, { class: "entry" }));
-      return buttons.get(session.sessionId);
-    });
-    const older = () => {
-      wanted += PAGE;
-      page.load(render, { quietly: true });
-    };
-    choose(chosen ?? (entries.find(({ parentSessionId }) => !parentSessionId) ?? entries[0]).sessionId);
-    const total = h("p", { class: "muted" }, cursor && "The newest ", counted(entries.length, "session"));
-    const left = h(
-      "div",
-      { class: "stack" },
-      listing,
-      cursor && button("Load older sessions", older),
-      h("div", { class: "row spread" }, total, refresh),
-    );
-    return h("div", { class: "panes" }, left, detail.element);
+  /** @param {string} id */
+  function choose(id) {
+    leaving.abort();
+    leaving = new AbortController();
+    chosen = id;
+    fill(detail, sessionDetail(id, AbortSignal.any([signal, leaving.signal])));
   }
 
-  page.load(render);
-  return page.element;
+  /** @param {Session} session */
+  function entry(session) {
+    const id = session.sessionId;
+    const pick = () => {
+      choose(id);
+      remember("sessions", { session: id, search: search.value });
+      drawList();
+      detail.focus();
+    };
+    return button(label(session), pick, { class: "entry", value: id, "aria-current": String(id === chosen) });
+  }
+
+  function drawList() {
+    const focused = listing.querySelector(":focus")?.getAttribute("value");
+    const { scrollTop } = listing;
+    const found = sessions.filter((session) => mentions(session, search.value));
+    fill(listing, tree(found, entry) || h("p", { class: "muted padded" }, "No live session matches."));
+    listing.scrollTop = scrollTop;
+    Array.from(listing.querySelectorAll("button"))
+      .find(({ value }) => value === focused)
+      ?.focus({ preventScroll: true });
+  }
+
+  /** @param {{ entries: Session[], hasOlder: boolean }} page */
+  function show({ entries, hasOlder }) {
+    sessions = entries;
+    if (!detail.hasChildNodes()) {
+      const named = entries.find(({ sessionId }) => shortId(sessionId) === chosen)?.sessionId ?? chosen;
+      const first = named || (entries.find(({ parentSessionId }) => !parentSessionId) ?? entries[0])?.sessionId;
+      if (first) choose(first);
+    }
+    [panes.hidden, blank.hidden] = [!chosen, Boolean(chosen)];
+    const advice = ["One opens when an agent starts through a hook or an editor, or on ", code("POST /session"), "."];
+    fill(blank, empty("No live sessions", advice));
+    drawList();
+    const older = () => {
+      wanted += PAGE;
+      reload();
+    };
+    const total = h("p", { class: "muted" }, hasOlder && "The newest ", counted(entries.length, "live session"));
+    fill(foot, total, hasOlder && button("Load older sessions", older));
+  }
+
+  /** @param {unknown} error */
+  function fail(error) {
+    [panes.hidden, blank.hidden] = [true, false];
+    fill(blank, failure(error));
+  }
+
+  async function read() {
+    /** @type {{ entries: Session[], cursor: string }} */
+    const { entries, cursor } = await list("sessions", { wanted, signal });
+    return { entries, hasOlder: cursor !== "" };
+  }
+
+  search.addEventListener("input", () => {
+    remember("sessions", { session: chosen, search: search.value });
+    drawList();
+  });
+  const reload = follow(read, { show, fail, signal });
+  return [blank, panes];
 }

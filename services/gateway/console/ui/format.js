@@ -51,6 +51,7 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 
 /** @param {Source} source */
 export function sourceName({ type, name, file }) {
+  if (type === "tenant") return "the stored rules";
   if (name !== undefined) return `${type} ${name}`;
   return file ?? (type === "config" ? "the configuration" : `the ${type.replace("-", " ")}`);
 }
@@ -60,6 +61,26 @@ export function sourceName({ type, name, file }) {
  * @param {string} id
  */
 export const shortId = (id) => (/^[0-9a-f-]{32,}$/.test(id) ? id.slice(0, 8) : id);
+
+/**
+ * @param {string} text
+ * @param {number} length
+ */
+export const startOf = (text, length) => (text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text);
+
+/**
+ * Paths differ at their ends.
+ * @param {string} path
+ * @param {number} length
+ */
+export function endOf(path, length) {
+  if (path.length <= length) return path;
+  const end = path.slice(-length).toWellFormed();
+  return `…${end.slice(Math.max(0, end.indexOf("/")))}`;
+}
+
+/** @param {number} days */
+export const daysAgo = (days) => new Date(Date.now() - days * 86_400_000).toISOString();
 
 /**
  * The address of a view.
@@ -72,8 +93,15 @@ export function address(view, params) {
 }
 
 /**
- * Keeps a view's choices in its address, without showing it anew.
+ * Keeps a view's choices for a reload and for Back, without showing it anew.
  * @param {string} view
- * @param {Record<string, string>} params
+ * @param {Record<string, string>} params They go into the address.
+ * @param {unknown} [typed] It may hold a secret, so it goes into the history's state.
  */
-export const remember = (view, params) => history.replaceState(null, "", address(view, params));
+export function remember(view, params, typed = null) {
+  try {
+    history.replaceState(typed, "", address(view, params));
+  } catch {
+    // Some browsers refuse when it is done very often.
+  }
+}

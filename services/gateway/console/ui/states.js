@@ -2,20 +2,16 @@
 
 /** @import { Attributes, Child } from "./dom.js" */
 import { fill, h } from "./dom.js";
+import { toast } from "./messages.js";
 import { button, sentence } from "./widgets.js";
 
-const TOAST_MS = 6000;
+/** A click or key this soon after something appeared was meant for what was there before. */
+const SETTLING_MS = 700;
 
-export const toasts = h("div", { class: "toasts", role: "status" });
-
-/**
- * @param {Child} message
- * @param {"deny"} [tone]
- */
-export function toast(message, tone) {
-  const shown = h("p", { class: `toast ${tone ?? ""}` }, message);
-  toasts.replaceChildren(shown);
-  setTimeout(() => shown.remove(), tone ? 2 * TOAST_MS : TOAST_MS);
+/** The time counts once the page has been drawn, which a hidden tab or a huge diff puts off. */
+export async function settled() {
+  await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+  await new Promise((resolve) => setTimeout(resolve, SETTLING_MS));
 }
 
 /** @param {unknown} error */
@@ -46,6 +42,18 @@ export function failure(error, retry) {
   );
 }
 
+/**
+ * Keeps the deeds in a place from being done for a moment, since one may have moved to where another was.
+ * @param {Element} place
+ */
+async function hold(place) {
+  // One that sends a field's text does nothing by accident.
+  const deeds = place.querySelectorAll(".deed:not([aria-disabled], .filters *)");
+  deeds.forEach((deed) => (deed.ariaDisabled = "true"));
+  await settled();
+  deeds.forEach((deed) => (deed.ariaDisabled = null));
+}
+
 /** A place whose content is fetched. Of two loads that overlap, the later one is shown. */
 export class Slot {
   element = h("div", { class: "stack", tabindex: -1 });
@@ -53,20 +61,31 @@ export class Slot {
 
   /**
    * @param {() => Promise<Child>} make
-   * @param {{ quietly?: boolean }} [how] Quietly, the old content stays meanwhile.
+   * @param {{ quietly?: boolean }} [how] Quietly, the old content stays meanwhile, dimmed.
    */
   async load(make, { quietly } = {}) {
+    if (quietly) this.outdate();
+    else this.show(loading());
     const turn = ++this.#turn;
-    if (!quietly) this.#show(loading());
     const content = await make().catch((error) => failure(error, () => this.load(make)));
-    if (turn === this.#turn) this.#show(content);
+    if (turn === this.#turn) this.show(content);
+  }
+
+  /** Dims the content, and drops the load that is under way. */
+  outdate() {
+    this.#turn++;
+    this.element.ariaBusy = "true";
   }
 
   /** @param {Child} content */
-  #show(content) {
+  show(content) {
+    this.#turn++;
     const hadFocus = this.element.contains(document.activeElement);
+    const isRedraw = this.element.querySelector(".deed") !== null;
     fill(this.element, content);
+    this.element.ariaBusy = null;
     if (hadFocus) this.element.focus({ preventScroll: true });
+    if (isRedraw) hold(this.element);
   }
 }
 
@@ -85,6 +104,7 @@ export function deed(label, act, attributes) {
     element.ariaDisabled = null;
   };
   const element = h("button", { type: "button", ...attributes }, label);
+  element.classList.add("deed");
   element.addEventListener("click", run);
   return element;
 }

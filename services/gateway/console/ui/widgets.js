@@ -50,6 +50,12 @@ export const tag = (text) => h("span", { class: "badge" }, text);
 /** @param {string} text */
 export const code = (text) => h("code", {}, text);
 
+/** @param {string} text */
+export const bare = (text) => h("code", { class: "bare" }, text);
+
+/** @param {string[]} texts */
+export const codes = (texts) => texts.map((text, at) => [at > 0 && ", ", code(text)]);
+
 /** @param {string[]} texts */
 export const chips = (texts) =>
   h(
@@ -87,10 +93,49 @@ export function facts(pairs) {
 export const sessionLink = (id) => h("a", { href: address("sessions", { session: id }), title: id }, shortId(id));
 
 /**
- * @param {string} title
+ * @param {Child} title
  * @param {Child[]} content
  */
 export const part = (title, ...content) => h("div", { class: "part" }, h("h3", {}, title), content);
+
+/**
+ * @param {Child} title
+ * @param {Child[]} content
+ */
+export const section = (title, ...content) => h("section", { class: "card padded stack" }, h("h2", {}, title), content);
+
+/**
+ * A line of a list, with a remark below it and a control beside it.
+ * @param {Child} line
+ * @param {Child} remark
+ * @param {Child} [control]
+ */
+export const item = (line, remark, control) => [
+  h("div", {}, h("p", {}, line), remark && h("p", { class: "muted small" }, remark)),
+  control,
+];
+
+/**
+ * Fields and the button that Enter presses.
+ * @param {Child} fields
+ * @param {HTMLButtonElement} submit
+ */
+export function entryRow(fields, submit) {
+  const row = h("div", { class: "filters" }, fields, submit);
+  row.addEventListener("keydown", ({ key, target, isComposing }) => {
+    if (key === "Enter" && target instanceof HTMLInputElement && !isComposing) submit.click();
+  });
+  return row;
+}
+
+/**
+ * A field for names and rules, which no browser should correct.
+ * @param {string} placeholder
+ * @param {string | null} [value]
+ * @param {string} [type]
+ */
+export const textInput = (placeholder, value, type) =>
+  Object.assign(h("input", { type, placeholder, spellcheck: "false", autocapitalize: "off" }), { value: value ?? "" });
 
 /**
  * Its content is built when it is first opened.

@@ -17,9 +17,10 @@ use crate::{
 
 /// Trusted Types with no policy stop scripts from turning a string into markup. `form-action` stops
 /// a native form submission from putting the token in a URL.
+/// It ends with `connect-src`, to which the page adds its identity provider.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'; connect-src 'self'";
 
 macro_rules! embed {
     ($($name:literal),+ $(,)?) => {
@@ -31,7 +32,9 @@ const PAGE: &str = include_str!("../../console/index.html");
 const FILES: &[(&str, &str)] = embed![
     "api.js",
     "approvals/request.js",
+    "approvals/rules.js",
     "approvals/view.js",
+    "approvals/vote.js",
     "call/diff.js",
     "call/explanation.js",
     "call/input.js",
@@ -41,25 +44,43 @@ const FILES: &[(&str, &str)] = embed![
     "decisions/filters.js",
     "decisions/frequent.js",
     "decisions/record.js",
+    "decisions/summary.js",
     "decisions/view.js",
     "frame.js",
     "icon.svg",
     "inbox.js",
     "main.js",
+    "poll.js",
+    "rules/blocks.js",
+    "rules/draft.js",
+    "rules/editor.js",
+    "rules/from-asks.js",
+    "rules/layers.js",
+    "rules/replay.js",
+    "rules/shadow.js",
+    "rules/store.js",
+    "rules/view.js",
     "session-picker.js",
     "sessions/detail.js",
+    "sessions/grants.js",
     "sessions/view.js",
-    "sign-in.js",
+    "sign-in/credential.js",
+    "sign-in/form.js",
+    "sign-in/provider.js",
+    "skills/card.js",
+    "skills/digests.js",
     "skills/view.js",
     "styles/call.css",
     "styles/frame.css",
     "styles/parts.css",
     "styles/theme.css",
     "styles/views.css",
+    "try/call.js",
     "try/view.js",
     "ui/dom.js",
     "ui/format.js",
     "ui/icons.js",
+    "ui/messages.js",
     "ui/states.js",
     "ui/text.js",
     "ui/widgets.js",
@@ -78,7 +99,10 @@ pub struct Ticket {
 pub async fn get_console(State(app): Shared, RawQuery(query): RawQuery) -> Result<Response> {
     let code = query.as_deref().and_then(|it| it.strip_prefix("code="));
     let Some((code, ticket)) = code.zip(app.ticket.as_ref()) else {
-        return Ok(reply("text/html; charset=utf-8", PAGE));
+        let config = app.core.config();
+        let origins = config.oidc.iter().flat_map(|oidc| oidc.login_origins());
+        let policy = origins.fold(POLICY.to_owned(), |policy, it| format!("{policy} {it}"));
+        return Ok(reply("text/html; charset=utf-8", &policy, PAGE));
     };
     // Digests are compared, so that the timing tells nothing of the code.
     let fits = |ticket: &mut Ticket| Sha256::digest(&ticket.code) == Sha256::digest(code);
@@ -117,13 +141,13 @@ fn embedded(wanted: &str) -> Result<Response> {
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Ok(reply(media_type, content))
+    Ok(reply(media_type, POLICY, content))
 }
 
-fn reply(media_type: &'static str, content: &'static str) -> Response {
+fn reply(media_type: &str, policy: &str, content: &'static str) -> Response {
     let headers = [
         (header::CONTENT_TYPE, media_type),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, policy),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::X_FRAME_OPTIONS, "DENY"),
         // `no-referrer` may make a browser send `Origin: null`, which the guard refuses.
