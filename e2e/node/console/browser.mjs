@@ -16,10 +16,16 @@ const OFFLINE = [
 export const WIDE = { width: 1280, height: 800 };
 export const NARROW = { width: 360, height: 740 };
 
-export async function openConsole(url, options) {
-  const onPath = NAMES.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)));
-  const executablePath = process.env.SKILLGATE_TEST_CHROMIUM ?? onPath.find(existsSync);
-  assert.ok(executablePath, "no Chromium on PATH: run scripts/setup, or set SKILLGATE_TEST_CHROMIUM");
+export function findBrowser(names, variable) {
+  const onPath = names.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)));
+  const found = process.env[variable] ?? onPath.find(existsSync);
+  assert.ok(found, `no ${names[0]} on PATH: run scripts/setup, or set ${variable}`);
+  return found;
+}
+
+/** The page may call only `origins`. */
+export async function openConsole(origins, options) {
+  const executablePath = findBrowser(NAMES, "SKILLGATE_TEST_CHROMIUM");
   const args = [...OFFLINE, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
   const browser = await chromium.launch({ executablePath, args });
   const page = await browser.newPage({
@@ -34,7 +40,7 @@ export async function openConsole(url, options) {
   const [faults, tokens] = [[], []];
   page.on("pageerror", (error) => faults.push(`uncaught: ${error.stack}`));
   page.on("request", (request) => {
-    if (new URL(request.url()).origin !== url) faults.push(`outside request: ${request.url()}`);
+    if (!origins.includes(new URL(request.url()).origin)) faults.push(`outside request: ${request.url()}`);
     if (tokens.some((token) => request.url().includes(token))) faults.push(`token in ${request.url()}`);
   });
   await page.exposeFunction("reportViolation", (what) => faults.push(`violation: ${what}`));
@@ -45,12 +51,20 @@ export async function openConsole(url, options) {
   });
 
   const button = (name) => page.getByRole("button", { name, exact: true });
+  const settled = () => page.getByRole("button", { name: "Allow once", disabled: false }).waitFor();
   return {
     page,
     faults,
     button,
     close: () => browser.close(),
     sees: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
+    /** The message about the last deed. */
+    told: (text) => page.locator(".toast").filter({ hasText: text }).waitFor(),
+    /** Until the chosen request holds the text, and takes an answer. */
+    async reads(text) {
+      await page.getByRole("article").getByText(text).first().waitFor();
+      await settled();
+    },
     async signIn(token) {
       tokens.push(token);
       await page.getByLabel("Token").fill(token);
@@ -62,7 +76,7 @@ export async function openConsole(url, options) {
       await page.waitForFunction(() => !document.querySelector(".loading"));
     },
     /** Until the request on screen takes an answer. */
-    settled: () => page.getByRole("button", { name: "Allow once", disabled: false }).waitFor(),
+    settled,
     async explain(command) {
       await page.getByLabel("Command").fill(command);
       await page.keyboard.press("Enter");

@@ -34,6 +34,19 @@ const COMMANDS = [
   "npm install zod",
 ];
 
+const RULES = {
+  allow: ["Bash(npm run typecheck)"],
+  ask: ["Bash(git push *)"],
+  policies: [
+    {
+      name: "containers",
+      when: { remote: "example.com/acme/*" },
+      permissions: { deny: ["Bash(docker compose up *)"], ask: ["Bash(npm test)"] },
+      shadow: true,
+    },
+  ],
+};
+
 const EDIT = {
   file_path: "/srv/shop/src/cart/total.ts",
   old_string:
@@ -45,16 +58,24 @@ const EDIT = {
 /** Returns the id of the session that has the most in it. */
 export async function fillWithDemo(url) {
   const [admin, checkout, ci] = ["platform-admin", "checkout-user", "ci-user"].map((token) => client(url, token));
-  const nightly = await ci.open({ sessionId: "nightly-upgrade", approvalMode: "auto-edit" });
+  await admin.call("PUT", "/rules", RULES);
+  await admin.call("PUT", "/blocks/skills/scrape");
+  const nightly = await ci.open({ sessionId: "nightly-upgrade", approvalMode: "auto-edit", agent: "qwen-code" });
   const tools = ["Bash", "Read", "Grep", "Edit", "Write", "WebFetch"].map((name) => ({ name }));
-  const cart = await checkout.open({ sessionId: "fix-cart-totals", projectSkills: SKILLS, tools });
+  const cart = await checkout.open({
+    sessionId: "fix-cart-totals",
+    projectSkills: SKILLS,
+    tools,
+    agent: "claude-code",
+    remote: "git@example.com:acme/shop.git",
+  });
   const { skills } = await cart.call("GET", "/skills");
-  await admin.call("PUT", `/skill-approvals/${skills.find(({ name }) => name === "changelog").digest}`);
-  for (const name of ["changelog", "audit"]) await cart.call("POST", "/skills/invoke", { name, by: "user" });
+  await admin.call("PUT", `/skill-approvals/${skills.find(({ name }) => name === "changelog").digest}?name=changelog`);
+  for (const name of ["changelog", "audit"]) await cart.invoke(name);
   await cart.call("POST", "/grants", { rules: ["Bash(npm run build)"], ttlSeconds: 3600 });
   for (const command of COMMANDS) await cart.check(bash(command));
 
-  await cart.ask(bash("npm test && git add -A && rm -rf dist && npm publish --tag next"));
+  await cart.ask(bash("npm test && rm -rf dist && npm publish --tag next"));
   await cart.ask({ tool: "Edit", input: EDIT });
   await nightly.ask({
     tool: "WebFetch",
@@ -76,10 +97,24 @@ export async function tour({ page, visit, settled, explain, sees }, session, loo
   await sees("Bash(npm run build)");
   await sees("WebFetch");
   await look("sessions");
+  await page.getByRole("button", { name: "fork of skill audit" }).click();
+  await sees("Bash(npm audit *)");
+  await look("sessions-fork");
   await visit("Decisions");
   await page.locator(".record summary", { hasText: "git commit" }).click();
   await sees("Rules that would allow it");
+  await sees("Over time");
   await look("decisions");
+  await visit("Rules");
+  await page.getByRole("button", { name: "Draft a rule" }).first().click();
+  await page.getByRole("button", { name: "Save rules", disabled: false }).waitFor();
+  await look("rules");
+  await page.getByRole("link", { name: "Shadow" }).click();
+  await sees("would have had another answer");
+  await look("rules-shadow");
+  await page.getByRole("link", { name: "Blocks" }).click();
+  await sees("scrape");
+  await look("rules-blocks");
   await visit("Skills");
   await page.getByLabel("As seen by").selectOption(session);
   await sees("Ships the current branch");

@@ -1,7 +1,14 @@
 // A client of the REST API, which plays the agents that the console's viewer answers.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 
 export const bash = (command) => ({ tool: "Bash", input: { command } });
+
+/** Has the test that started this scenario do something to the gateway's processes. */
+export async function please(wish) {
+  console.log(`please: ${wish}`);
+  await once(process.stdin, "data");
+}
 
 export function client(url, token) {
   async function call(method, path, body) {
@@ -19,6 +26,8 @@ export function client(url, token) {
     id,
     call: (method, path, body) => call(method, `/session/${id}${path}`, body),
     check: (body) => call("POST", `/session/${id}/check`, body),
+    rules: async () => (await call("GET", `/session/${id}/grants`)).grants.map(({ rule }) => rule),
+    invoke: (name) => call("POST", `/session/${id}/skills/invoke`, { name, by: "user" }),
     /** Returns once the request is open. `answer` is the check's, or undefined if the gateway went away first. */
     async ask(body) {
       const toolCallId = crypto.randomUUID();
@@ -36,7 +45,9 @@ export function client(url, token) {
 
   const open = async (settings) =>
     session((await call("POST", "/session", { external: true, cwd: "/srv/shop", ...settings })).sessionId);
-  return { call, open, session };
+  const cancel = ({ id }) => call("POST", `/permission/${id}`, { outcome: { outcome: "cancelled" } });
+  const waiting = async () => (await call("GET", "/approvals")).approvals.map(({ requestId }) => requestId);
+  return { call, open, session, cancel, waiting };
 }
 
 export function skill(name, frontMatter, folder = name) {

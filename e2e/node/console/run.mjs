@@ -1,15 +1,18 @@
-// Runs one file of scenarios against a gateway: node run.mjs NAME URL.
+// Runs one file of scenarios against a gateway: node run.mjs NAME URL [PROVIDER_URL].
 import assert from "node:assert/strict";
 import { openConsole } from "./browser.mjs";
 
-const [name, url] = process.argv.slice(2);
-const { steps } = await import(`./scenarios/${name}.mjs`);
-const viewer = await openConsole(new URL(url).origin);
+const [name, ...urls] = process.argv.slice(2);
+const { steps, browser } = await import(`./scenarios/${name}.mjs`);
+const viewer = await openConsole(
+  urls.map((url) => new URL(url).origin),
+  browser,
+);
 try {
-  await viewer.page.goto(url);
+  await viewer.page.goto(urls[0]);
   for (const step of steps) {
     console.log(`step: ${step.name}`);
-    await step(viewer, url);
+    await step(viewer, ...urls);
     assert.deepEqual(viewer.faults, []);
   }
 } catch (error) {

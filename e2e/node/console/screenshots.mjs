@@ -40,7 +40,7 @@ let viewer;
 try {
   const url = await listening(gateway);
   const session = await fillWithDemo(url);
-  viewer = await openConsole(url);
+  viewer = await openConsole([url]);
   const { page } = viewer;
   await page.route(`${url}/console/**`, (route) =>
     route.fulfill({ path: repository(`services/gateway${new URL(route.request().url()).pathname}`) }),

@@ -54,6 +54,7 @@ async function aUserSeesOnlyTheirOwn({ page, sees, signIn, visit }) {
   await visit("Approvals");
   await sees("total.ts");
   assert.equal(await page.getByRole("list", { name: "Waiting requests" }).getByRole("listitem").count(), 2);
+  assert.equal(await page.getByRole("link", { name: "Rules" }).count(), 0);
   await visit("Sessions");
   await page.locator("li li").getByText("fork of skill audit").waitFor();
   assert.equal(await page.getByText("nightly-upgrade").count(), 0);

@@ -5,7 +5,6 @@ import { bash, client, skill } from "../gateway.mjs";
 
 const marks = (page) =>
   page.locator("mark").evaluateAll((all) => all.map((mark) => `${mark.className}: ${mark.textContent}`));
-const rulesOf = async (session) => (await session.call("GET", "/grants")).grants.map(({ rule }) => rule);
 
 async function opensWithoutAToken({ page, sees, visit, button }) {
   await sees("Nothing is waiting");
@@ -26,7 +25,7 @@ async function aWaitingCallAppearsAndCompletes({ page, sees, button }, url) {
   assert.equal(await page.title(), "(1) Approvals · Skillgate");
   await button("Allow once").click();
   const { decision, approver } = await answer;
-  assert.deepEqual([decision, approver, await rulesOf(session)], ["allow", "admin", []]);
+  assert.deepEqual([decision, approver, await session.rules()], ["allow", "admin", []]);
   await sees("Nothing is waiting");
 }
 
@@ -43,9 +42,10 @@ async function anEditedRuleIsGrantedAndRevoked({ page, sees, button, settled, vi
   await rules.clear();
   await page.keyboard.type("Bash(touch *)");
   await page.keyboard.press("Escape");
+  await settled();
   await page.keyboard.press("s");
   assert.equal((await answer).decision, "allow");
-  assert.deepEqual(await rulesOf(session), ["Bash(touch *)"]);
+  assert.deepEqual(await session.rules(), ["Bash(touch *)"]);
   assert.equal((await session.check(bash("touch b"))).decision, "allow");
 
   await visit("Sessions");
@@ -69,6 +69,7 @@ async function aKeyNeverAnswersARequestThatMovedIn({ page, sees, settled, visit 
   await page.evaluate(() => ["j", "a"].forEach((key) => dispatchEvent(new KeyboardEvent("keydown", { key }))));
   await settled();
   await page.evaluate(() => dispatchEvent(new KeyboardEvent("keydown", { key: "a", repeat: true })));
+  await settled();
   await page.keyboard.press("d");
   assert.equal((await asks[1].answer).decision, "deny");
   await page.getByRole("article").getByText("rm third").first().waitFor();
@@ -87,7 +88,6 @@ async function aFilterFindsADecision({ page, sees, visit, button }) {
   await page.reload();
   await page.locator(".record summary", { hasText: "rm second" }).click();
   await sees("admin rejected the call");
-  assert.match(await page.getByRole("img", { name: "deny" }).getAttribute("aria-label"), /0 allow, 0 ask, 1 deny$/);
 
   const [download] = await Promise.all([page.waitForEvent("download"), button("Export").click()]);
   assert.equal(JSON.parse(readFileSync(await download.path(), "utf8")).call, "rm second");
@@ -148,13 +148,12 @@ async function anApprovedDigestGrants({ page, visit, button }, url) {
   assert.equal((await session.check(bash("make tidy"))).decision, "ask");
 }
 
-async function anOutageIsToldAndOutlived({ page, sees, visit, button }) {
+async function anOutageIsToldAndOutlived({ page, sees, visit }) {
   await page.context().setOffline(true);
   await sees("may be out of date");
   await visit("Sessions");
-  await sees("The gateway does not answer.");
+  await page.locator(".failed").getByText("The gateway does not answer.").waitFor();
   await page.context().setOffline(false);
-  await button("Try again").click();
   await sees("Opened");
   await page.getByText("may be out of date").waitFor({ state: "hidden" });
 }

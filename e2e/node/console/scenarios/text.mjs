@@ -92,7 +92,7 @@ async function aLongCommandIsWholeAndIsReadToItsEnd({ page, sees, visit, settled
   assert.equal(await shown.textContent(), command);
   assert.ok(await shown.evaluate((box) => box.scrollHeight <= box.clientHeight && box.scrollWidth <= box.clientWidth));
   await page.keyboard.press("a");
-  await sees("went on below the window");
+  await sees("was out of view");
   await settled();
   await page.keyboard.press("d");
   assert.equal((await answer).decision, "deny");

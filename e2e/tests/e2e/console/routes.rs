@@ -1,0 +1,281 @@
+//! The routes that were made for the console.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use skillgate_e2e::{Client, Reply, Setup, Shape, eventually, in_both_shapes};
+
+use super::with_tenant;
+
+in_both_shapes!(
+    explaining_records_nothing,
+    a_vote_may_bring_its_own_rules,
+    a_voter_who_waits_learns_the_outcome_without_its_secrets,
+    a_new_grant_or_rule_releases_the_calls_that_it_covers,
+    invoking_a_fork_names_the_listed_tools_that_it_lacks,
+);
+
+async fn open_requests(client: &Client, count: usize) -> Vec<Value> {
+    let all = async || {
+        client.get("/approvals").await.ok()["approvals"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    eventually("the requests are open", || async {
+        all().await.len() == count
+    })
+    .await;
+    all().await
+}
+
+fn waiting(command: &str) -> Value {
+    json!({ "tool": "Bash", "input": { "command": command }, "wait": true })
+}
+
+#[tokio::test]
+async fn the_page_needs_no_credential_and_forbids_all_but_its_own_files() {
+    let skillgate = with_tenant(Shape::OneProcess);
+    let anybody = skillgate.admin.with_token(None);
+    for (path, media_type) in [("/", "text/html"), ("/console/main.js", "text/javascript")] {
+        let reply = anybody.request(Method::GET, path).send().await.unwrap();
+        let header = |name: &str| reply.headers()[name].to_str().unwrap();
+        assert!(reply.status().is_success() && header("content-type").starts_with(media_type));
+        let policy = header("content-security-policy");
+        for directive in [
+            "default-src 'none'",
+            "frame-ancestors 'none'",
+            "form-action 'none'",
+            "trusted-types 'none'",
+        ] {
+            assert!(policy.contains(directive), "{policy}");
+        }
+        assert!(!policy.contains("unsafe"), "{policy}");
+    }
+    anybody
+        .get("/console/..%2FCargo.toml")
+        .await
+        .refused(404, "not_found");
+    anybody.get("/me").await.refused(401, "unauthorized");
+
+    // A proxy that ends TLS passes the page's Host and Origin on over plain HTTP.
+    let user = skillgate.admin.with_token(Some("ci-user"));
+    let me = user
+        .request(Method::GET, "/me")
+        .header("origin", user.url.replace("http:", "https:"));
+    let expected = json!({ "tenant": "shop", "subject": "ci", "role": "user", "groups": ["on-call"], "credentialRequired": true });
+    assert_eq!(Reply::to(me).await.ok(), expected);
+}
+
+async fn explaining_records_nothing(shape: Shape) {
+    let skillgate = with_tenant(shape);
+    let [user, agent, other] = ["checkout-user", "checkout-agent", "ci-user"]
+        .map(|token| skillgate.admin.with_token(Some(token)));
+    let session = user
+        .open(json!({ "external": true, "cwd": "/srv/shop" }))
+        .await;
+    let call = json!({ "tool": "Bash", "input": { "command": "git status && rm a" } });
+
+    let explained = session.post("/explain", call.clone()).await.ok();
+    agent
+        .session(&session.id)
+        .post("/explain", call.clone())
+        .await
+        .refused(403, "forbidden");
+    other
+        .session(&session.id)
+        .post("/explain", call.clone())
+        .await
+        .refused(404, "session_not_found");
+    session
+        .post("/explain", json!({ "tool": "Bash", "wait": true }))
+        .await
+        .refused(400, "invalid_request");
+    assert_eq!(user.get("/decisions").await.ok()["decisions"], json!([]));
+
+    let mut checked = session.post("/check", call).await.ok();
+    checked["decisionId"] = json!("");
+    assert_eq!(explained, checked);
+}
+
+async fn a_vote_may_bring_its_own_rules(shape: Shape) {
+    let skillgate = Setup::default().start(shape);
+    let admin = &skillgate.admin;
+    let session = skillgate.admin.open(json!({})).await;
+    let waiting = session.post(
+        "/check",
+        json!({ "tool": "Bash", "input": { "command": "touch a" }, "wait": true }),
+    );
+    let voting = async {
+        let request =
+            async || admin.get("/approvals").await.ok()["approvals"][0]["requestId"].clone();
+        eventually("the request is open", || async {
+            request().await.is_string()
+        })
+        .await;
+        let path = format!("/permission/{}", request().await.as_str().unwrap());
+        let vote = |option: &str, rules: &[&str]| {
+            admin.post(
+                &path,
+                json!({ "outcome": { "outcome": "selected", "optionId": option }, "rules": rules }),
+            )
+        };
+        vote("proceed_once", &["Bash(touch *)"])
+            .await
+            .refused(400, "invalid_request");
+        vote("proceed_always", &[])
+            .await
+            .refused(400, "invalid_request");
+        vote("proceed_always", &["Bash(touch *)", "Bash(rm *"])
+            .await
+            .refused(400, "invalid_rule");
+        vote("proceed_always", &["Bash(touch *), Edit"])
+            .await
+            .refused(400, "invalid_rule");
+        vote("proceed_always", &["Bash(touch *)"; 101])
+            .await
+            .refused(400, "limit_exceeded");
+        vote("proceed_always", &["Bash(touch *)"]).await.ok();
+        vote("proceed_always", &["Bash(rm *)"])
+            .await
+            .refused(404, "request_not_found");
+    };
+    assert_eq!(tokio::join!(waiting, voting).0.ok()["decision"], "allow");
+    let granted = session.get("/grants").await.ok();
+    let rules: Vec<_> = granted["grants"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|grant| &grant["rule"])
+        .collect();
+    assert_eq!(rules, ["Bash(touch *)"]);
+}
+
+async fn a_voter_who_waits_learns_the_outcome_without_its_secrets(shape: Shape) {
+    let skillgate = Setup::default().start(shape);
+    let (_other, voter) = skillgate.another_gateway();
+    let session = skillgate.admin.open(json!({})).await;
+    let voting = async {
+        let request = open_requests(&voter, 1).await.remove(0);
+        let outcome = json!({ "outcome": "selected", "optionId": "proceed_always" });
+        let vote = json!({ "outcome": outcome, "rules": ["Bash(make)"], "wait": true });
+        let path = format!("/permission/{}", request["requestId"].as_str().unwrap());
+        voter.post(&path, vote).await.ok()
+    };
+    let checking = session.post("/check", waiting("make && deploy --password=hunter2"));
+    let (answer, result) = tokio::join!(checking, voting);
+    assert_eq!(answer.ok()["decision"], "allow");
+    let again = json!({ "kind": "command", "text": "deploy --password=***", "decision": "ask" });
+    let expected =
+        json!({ "decision": "allow", "reason": "admin approved the call", "asksAgain": [again] });
+    assert_eq!(result, expected);
+}
+
+async fn a_new_grant_or_rule_releases_the_calls_that_it_covers(shape: Shape) {
+    let skillgate = with_tenant(shape);
+    let [admin, user, agent] = ["platform-admin", "checkout-user", "checkout-agent"]
+        .map(|token| skillgate.admin.with_token(Some(token)));
+    let settings = json!({ "external": true, "cwd": "/srv/shop" });
+    let (parent, other) = (user.open(settings.clone()).await, user.open(settings).await);
+    let child = user.child(&parent.post("/children", json!({})).await.ok());
+    let elsewhere = agent.session(&other.id);
+    let granting = async {
+        open_requests(&user, 3).await;
+        parent
+            .post("/grants", json!({ "rules": ["Bash(make *)"] }))
+            .await
+            .ok();
+        let left = open_requests(&user, 2).await;
+        assert!(
+            left.iter()
+                .all(|it| it["toolCall"]["title"] != "Bash: make a"),
+            "{left:?}"
+        );
+        admin
+            .put("/rules", json!({ "allow": ["Bash(make b)"] }))
+            .await
+            .ok();
+        assert_eq!(
+            open_requests(&user, 1).await[0]["toolCall"]["title"],
+            "Bash: make c && rm c"
+        );
+        parent.delete("").await.ok();
+    };
+    let (granted, ruled, partly, ()) = tokio::join!(
+        child.post("/check", waiting("make a")),
+        elsewhere.post("/check", waiting("make b")),
+        parent.post("/check", waiting("make c && rm c")),
+        granting,
+    );
+    let answers = [granted, ruled, partly].map(Reply::ok);
+    let decided = answers.map(|it| json!([it["decision"], it["actions"][0]["rule"]]));
+    let expected = [
+        json!(["allow", "Bash(make *)"]),
+        json!(["allow", "Bash(make b)"]),
+        json!(["deny", null]),
+    ];
+    assert_eq!(decided, expected);
+    // Asking the rules again leaves no record, but each final answer does.
+    let log = admin.get("/decisions").await.ok();
+    assert_eq!(log["decisions"].as_array().unwrap().len(), 6, "{log}");
+}
+
+async fn invoking_a_fork_names_the_listed_tools_that_it_lacks(shape: Shape) {
+    let list = "allowed-tools: read_file, Bash(git *), WebFetch, mcp__tracker, Write";
+    let skillgate = Setup::default()
+        .config("permissions: { deny: [WebFetch] }")
+        .skill("look", &format!("context: fork\n{list}"))
+        .start(shape);
+    let declared = ["Read", "Bash", "WebFetch"].map(|name| json!({ "name": name }));
+    for (settings, missing) in [
+        (
+            json!({ "tools": declared }),
+            json!(["WebFetch", "mcp__tracker", "Write"]),
+        ),
+        // With no tools declared, it may have any that no rule hides.
+        (json!({}), json!(["WebFetch"])),
+    ] {
+        let session = skillgate.admin.open(settings).await;
+        assert_eq!(
+            session.invoke("look", "user").await.ok()["missingTools"],
+            missing
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_write_shows_only_a_file_that_the_session_may_read_in_its_workspace() {
+    let skillgate = Setup::default()
+        .config("permissions: { ask: ['Read(*.pem)'] }")
+        .file("workspace/notes.txt", "old")
+        .file("workspace/key.pem", "secret")
+        .file("workspace/large.txt", "a".repeat(300_000))
+        .file("workspace/image", [0xff, 0])
+        .file("home/outside.txt", "secret")
+        .start(Shape::OneProcess);
+    let (admin, setup) = (&skillgate.admin, &skillgate.setup);
+    std::os::unix::fs::symlink(setup.path("home/outside.txt"), setup.path("workspace/link"))
+        .unwrap();
+    let session = admin.open(json!({})).await;
+    for (path, expected) in [
+        ("notes.txt", json!({ "exists": true, "content": "old" })),
+        ("new.txt", json!({ "exists": false })),
+        ("large.txt", json!({ "exists": true })),
+        ("image", json!({ "exists": true })),
+        ("key.pem", json!({ "exists": true })),
+        ("link", Value::Null),
+        ("../home/outside.txt", Value::Null),
+    ] {
+        let input = json!({ "file_path": path, "content": "new" });
+        let looking = async {
+            let request = open_requests(admin, 1).await.remove(0);
+            assert_eq!(request["existingFile"], expected, "{path}");
+            let route = format!("/permission/{}", request["requestId"].as_str().unwrap());
+            admin
+                .post(&route, json!({ "outcome": { "outcome": "cancelled" } }))
+                .await
+                .ok();
+        };
+        let call = json!({ "tool": "Write", "input": input, "wait": true });
+        tokio::join!(session.post("/check", call), looking).0.ok();
+    }
+}
