@@ -75,7 +75,7 @@ export async function fillWithDemo(url) {
   await cart.call("POST", "/grants", { rules: ["Bash(npm run build)"], ttlSeconds: 3600 });
   for (const command of COMMANDS) await cart.check(bash(command));
 
-  await cart.ask(bash("npm test && rm -rf dist && npm publish --tag next"));
+  await cart.ask(bash("npm test && git commit -m 'Round totals' && rm -rf dist"));
   await cart.ask({ tool: "Edit", input: EDIT });
   await nightly.ask({
     tool: "WebFetch",
@@ -101,7 +101,7 @@ export async function tour({ page, visit, settled, explain, sees }, session, loo
   await sees("Bash(npm audit *)");
   await look("sessions-fork");
   await visit("Decisions");
-  await page.locator(".record summary", { hasText: "git commit" }).click();
+  await page.locator(".record summary", { hasText: "git add -A" }).click();
   await sees("Rules that would allow it");
   await sees("Over time");
   await look("decisions");

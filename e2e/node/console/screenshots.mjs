@@ -46,7 +46,7 @@ try {
     route.fulfill({ path: repository(`services/gateway${new URL(route.request().url()).pathname}`) }),
   );
   await page.goto(url);
-  await viewer.sees("Sign in");
+  await page.getByLabel("Token").waitFor();
   if (folder) await everyLook(page, "sign-in");
   await viewer.signIn("platform-admin");
   await viewer.settled();

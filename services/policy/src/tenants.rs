@@ -174,9 +174,13 @@ fn layers_of(
     policies: &[skillgate_config::Policy],
     every_tenant: bool,
 ) -> Vec<RuleLayer> {
+    let own = match every_tenant {
+        true => engine::Source::Config,
+        false => engine::Source::Tenant,
+    };
     let mut by_source = BTreeMap::<_, Vec<_>>::new();
     if !policies.is_empty() {
-        by_source.insert(&engine::Source::Config, Vec::new());
+        by_source.insert(&own, Vec::new());
     }
     for entry in rules {
         by_source.entry(&entry.source).or_default().push(entry);
@@ -185,9 +189,9 @@ fn layers_of(
         source: Some(convert::source_to_proto(source.clone())),
         every_tenant,
         rules: Some(rules_to_proto(entries)),
-        policies: match source {
-            engine::Source::Config => policies.iter().map(policy_to_proto).collect(),
-            _ => Vec::new(),
+        policies: match *source == own {
+            true => policies.iter().map(policy_to_proto).collect(),
+            false => Vec::new(),
         },
     };
     by_source.into_iter().map(layer).collect()

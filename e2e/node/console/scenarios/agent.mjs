@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 async function itsEditShowsItsOwnDiff({ page, signIn, reads, button, told }) {
   await signIn("admin-token-of-the-tests");
   await reads("figs");
+  await page.locator(".request dt", { hasText: "Agent" }).waitFor();
   const own = page.locator("figure", { hasText: "The agent's own account of the change" });
   assert.deepEqual(await own.locator("pre").allTextContents(), ["  apples", "- pears", "+ figs", "  plums"]);
   await button("Allow once").click();

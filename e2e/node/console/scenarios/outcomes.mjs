@@ -52,8 +52,8 @@ async function theWiderSuggestionReleasesTheCallsThatItCovers({ page, reads, but
     "Bash(cargo test parser)",
     "Bash(cargo test *)",
   ]);
-  await page.getByRole("button", { name: "All such calls" }).click();
-  await page.getByRole("button", { name: "All such calls", pressed: true }).waitFor();
+  await page.getByRole("button", { name: "Wider" }).click();
+  await page.getByRole("button", { name: "Wider", pressed: true }).waitFor();
   await button("Allow for session").click();
   await told("Allowed for the session: Bash cargo test parser. Granted Bash(cargo test *)");
   const released = await asks[1].answer;

@@ -28,7 +28,7 @@ async function itNamesItsAgentProjectParentAndEveryPart(viewer, url) {
     for (const fact of ["Agentclaude-code", "Projectexample.com/acme/shop", "Folder/srv/shop", "Child ofcheckout"]) {
       assert.ok(facts.includes(fact), `${fact} in ${facts}`);
     }
-    await sees("3 parts need an answer: make, rm -rf dist and npm publish");
+    await sees("These need an answer: make, rm -rf dist and npm publish");
   });
 }
 

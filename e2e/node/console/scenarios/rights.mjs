@@ -92,7 +92,7 @@ async function aShadowedSkillIsApprovedUnderItsName({ page, visit, button, told 
 
 async function tryTakesAnyToolAndDropsAStaleAnswer({ page, visit, explain, sees, button }, url) {
   const tools = [{ name: "mcp__tracker__close" }];
-  const session = await client(url).open({ tools, rules: { deny: ["mcp__tracker__close"], allow: ["mcp__wiki"] } });
+  const session = await client(url).open({ tools, rules: { ask: ["mcp__tracker__close"], allow: ["mcp__wiki"] } });
   await visit("Try");
   await explain("git status");
   await page.keyboard.type("; rm a");
@@ -104,7 +104,7 @@ async function tryTakesAnyToolAndDropsAStaleAnswer({ page, visit, explain, sees,
   await sees("The input is not JSON");
   await page.getByLabel("Input, as JSON").fill('{"id": 7}');
   await button("Explain").click();
-  await sees("It would be denied");
+  await sees("needs approval under mcp__tracker__close");
   await page.getByLabel("Tool").selectOption("");
   await page.getByLabel("Its name").fill("mcp__wiki__search");
   await button("Explain").click();

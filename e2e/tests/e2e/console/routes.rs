@@ -2,7 +2,9 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use skillgate_e2e::{Client, Reply, Setup, Shape, eventually, in_both_shapes};
+use skillgate_e2e::{
+    ADMIN_TOKEN, Client, IdentityProvider, Reply, Setup, Shape, eventually, in_both_shapes,
+};
 
 use super::with_tenant;
 
@@ -245,7 +247,7 @@ async fn invoking_a_fork_names_the_listed_tools_that_it_lacks(shape: Shape) {
 #[tokio::test]
 async fn a_write_shows_only_a_file_that_the_session_may_read_in_its_workspace() {
     let skillgate = Setup::default()
-        .config("permissions: { ask: ['Read(*.pem)'] }")
+        .config("sandbox: on\npermissions: { ask: ['Read(*.pem)'] }")
         .file("workspace/notes.txt", "old")
         .file("workspace/key.pem", "secret")
         .file("workspace/large.txt", "a".repeat(300_000))
@@ -278,4 +280,95 @@ async fn a_write_shows_only_a_file_that_the_session_may_read_in_its_workspace() 
         let call = json!({ "tool": "Write", "input": input, "wait": true });
         tokio::join!(session.post("/check", call), looking).0.ok();
     }
+}
+
+#[tokio::test]
+async fn the_approve_command_tells_of_a_deny_that_beat_its_vote() {
+    let skillgate = Setup::default().start(Shape::OneProcess);
+    let admin = &skillgate.admin;
+    let session = admin.open(json!({})).await;
+    let approving = async {
+        let request = open_requests(admin, 1).await.remove(0);
+        admin
+            .put("/rules", json!({ "deny": ["Bash(shred *)"] }))
+            .await
+            .ok();
+        let id = request["requestId"].as_str().unwrap();
+        let args = ["approve", id, "--url", &admin.url, "--token", ADMIN_TOKEN];
+        skillgate.setup.command(&args).output().unwrap()
+    };
+    let (answer, output) = tokio::join!(session.post("/check", waiting("shred a")), approving);
+    assert_eq!(answer.ok()["decision"], "deny");
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        printed.contains("denied in spite of the vote: `shred a` is denied"),
+        "{printed}"
+    );
+}
+
+#[tokio::test]
+async fn configured_rules_come_by_source_and_a_draft_replays_as_if_out_of_shadow() {
+    let config = "permissions: { deny: [WebFetch] }\nsettings: [settings.json]\n\
+                  tenants: { default: { shadow: true, permissions: { ask: [WebSearch] } } }\n...\n";
+    let skillgate = Setup::default()
+        .config(config)
+        .file(
+            "settings.json",
+            r#"{ "permissions": { "allow": ["Bash(make)"] } }"#,
+        )
+        .start(Shape::OneProcess);
+    let admin = &skillgate.admin;
+    let configured = admin.get("/rules?configured=true").await.ok();
+    let layers = configured["layers"].as_array().unwrap().iter();
+    let layers =
+        layers.map(|it| json!([it["source"]["type"], it["everyTenant"], it["permissions"]]));
+    let expected = json!([
+        ["config", true, { "allow": [], "ask": [], "deny": ["WebFetch"] }],
+        ["settings", true, { "allow": ["Bash(make)"], "ask": [], "deny": [] }],
+        ["tenant", false, { "allow": [], "ask": ["WebSearch"], "deny": [] }],
+    ]);
+    assert_eq!(
+        (Value::from_iter(layers), &configured["tenantInShadow"]),
+        (expected, &json!(true))
+    );
+
+    let session = admin.open(json!({ "external": true, "cwd": "/ws" })).await;
+    for command in ["make", "touch a", "deploy --password=hunter2"] {
+        session.decide(command).await;
+    }
+    let change = json!({ "rule": "Bash(make)", "was": "allow", "now": "deny", "calls": 1, "examples": ["make"] });
+    assert_eq!(
+        admin
+            .post("/rules/replay", json!({ "deny": ["Bash(make)"] }))
+            .await
+            .ok(),
+        json!({ "changes": [change], "replayed": 2, "inexact": 1 })
+    );
+    admin
+        .post("/rules/replay", json!({ "deny": ["Bash(make"] }))
+        .await
+        .refused(400, "invalid_rule");
+}
+
+#[tokio::test]
+async fn the_page_may_call_only_its_identity_provider_besides() {
+    let provider = IdentityProvider::start(60, "jwt");
+    let config = format!(
+        "sandbox: off\noidc: {{ issuer: '{}', audience: skillgate, tenant: acme, \
+         login: {{ console_origins: ['https://tokens.example.com/oauth; script-src *'] }} }}",
+        provider.url
+    );
+    let skillgate = Setup::default().config(&config).start(Shape::OneProcess);
+    let page = skillgate
+        .admin
+        .request(Method::GET, "/")
+        .send()
+        .await
+        .unwrap();
+    let policy = page.headers()["content-security-policy"].to_str().unwrap();
+    let expected = format!(
+        "connect-src 'self' {} https://tokens.example.com",
+        provider.url
+    );
+    assert!(policy.ends_with(&expected), "{policy}");
 }

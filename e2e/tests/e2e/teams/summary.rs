@@ -51,8 +51,10 @@ async fn counts_the_whole_filtered_log(skillgate: &Deployment, settle: impl Asyn
         periods.map(|it| it["allow"].as_u64().unwrap()).sum::<u64>(),
         11_000
     );
+    let short_id = format!("sessionId={}", &site.id[..8]);
     for (client, query, [allow, ask, deny], listed) in [
         (&skillgate.admin, "", [11_000, 4, 1], 11_006),
+        (&skillgate.admin, &short_id, [0, 2, 0], 3),
         (
             &skillgate.admin,
             "remote=github.com/acme/my_*",

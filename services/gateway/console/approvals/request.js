@@ -86,6 +86,7 @@ export class RequestCard {
       if (event.key === "Escape") this.element.focus({ preventScroll: true });
     });
     fill(this.#answers, this.#buttons);
+    this.#answers.addEventListener("uncover", () => this.settle());
     fill(this.#call, callOf(request));
     const warning = "This call holds invisible or control characters. They are spelt out in the highlighted escapes.";
     this.element = h(
@@ -137,15 +138,6 @@ export class RequestCard {
     const turn = ++this.#settling;
     await settled();
     if (turn === this.#settling && !this.isGone) this.#enter("open");
-  }
-
-  /**
-   * A tap on a button that has just come out from under a message was meant for the message.
-   * @param {DOMRect} place
-   */
-  uncover(place) {
-    const { top, bottom } = this.#answers.getBoundingClientRect();
-    if (place.height > 0 && top < place.bottom && bottom > place.top) this.settle();
   }
 
   /** It stays in its place, so that no other request takes an answer that was meant for it. */

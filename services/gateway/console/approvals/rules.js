@@ -36,7 +36,7 @@ export class RulesEditor {
       return { text, element: button([h("strong", {}, name), bare(text)], use, { class: "choice" }) };
     };
     if (wider && wider !== exact) {
-      this.#choices = [choice("Only this call", exact), choice("All such calls", wider)].filter(({ text }) => text);
+      this.#choices = [choice("Exact", exact), choice("Wider: all such calls", wider)].filter(({ text }) => text);
     }
     this.field.value = edits.get(requestId) ?? exact;
     this.field.addEventListener("input", keep);

@@ -4,8 +4,8 @@
 /** @import { Report } from "./vote.js" */
 import { gistOf } from "../call/input.js";
 import { fill, h } from "../ui/dom.js";
-import { endOf, moment, shortId, startOf } from "../ui/format.js";
-import { toast, toasts } from "../ui/messages.js";
+import { endOf, moment, shortId } from "../ui/format.js";
+import { toast } from "../ui/messages.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { button, part } from "../ui/widgets.js";
 import { RequestCard } from "./request.js";
@@ -31,7 +31,7 @@ function queueEntry(request, choose) {
       h("strong", {}, request.tool),
       h("span", { class: "muted small" }, moment(request.createdAt)),
     ),
-    h("code", { class: "bare gist" }, startOf(gistOf(request), GIST_CHARACTERS)),
+    h("code", { class: "bare gist" }, gistOf(request, GIST_CHARACTERS)),
     h("span", { class: "muted small" }, origin.filter(Boolean).join(" · ")),
   ];
   return h("li", {}, button(label, choose, { class: "entry" }));
@@ -158,9 +158,6 @@ export function approvalsView({ me, inbox, signal }) {
   addEventListener("keydown", onKey, { signal });
   // Whoever comes back to the window has not seen what arrived meanwhile.
   addEventListener("focus", () => card?.settle(), { signal });
-  toasts.addEventListener("uncover", (event) => event instanceof CustomEvent && card?.uncover(event.detail), {
-    signal,
-  });
   update();
   return [blank, panes, lastAnswers];
 }

@@ -6,19 +6,12 @@ import { get, path, post } from "../api.js";
 import { cause, named } from "../call/explanation.js";
 import { gistOf } from "../call/input.js";
 import { h } from "../ui/dom.js";
-import { endOf, startOf } from "../ui/format.js";
 import { code, codes, sentence } from "../ui/widgets.js";
 
 /** @typedef {{ words: () => Child, tone?: "ask" | "deny" }} Report A tone marks what the voter did not ask for. */
 
 const GIST_CHARACTERS = 60;
-
-/** @param {Approval} request */
-function shortGist(request) {
-  const gist = gistOf(request);
-  const isPath = gist.startsWith("/") && request.actions.every(({ kind }) => kind === "read" || kind === "write");
-  return (isPath ? endOf : startOf)(gist, GIST_CHARACTERS);
-}
+const NAMED_ACTIONS = 3;
 
 /**
  * Those of the rules that the session holds back.
@@ -49,27 +42,33 @@ export async function vote(request, optionId, rules) {
    */
   const report = (verdict, tone, more) => ({
     tone,
-    words: () => [h("strong", {}, verdict), `: ${request.tool} `, code(shortGist(request)), more && [". ", more()]],
+    words: () => [
+      h("strong", {}, verdict),
+      `: ${request.tool} `,
+      code(gistOf(request, GIST_CHARACTERS)),
+      more && [". ", more()],
+    ],
   });
 
   if (optionId === "cancel") return report("Denied");
-  if (!decision)
-    return report("Outcome unknown", "ask", () => "Your answer was taken, but the call did not report back.");
-  if (decision === "deny") {
-    const granted = () => rules && !notGranted && [". The session was still granted ", codes(rules)];
-    return report("Denied in spite of your answer", "deny", () => [sentence(reason), granted()]);
-  }
-  if (!rules) return report("Allowed once");
-  if (notGranted) return report("Allowed only once", "ask", () => ["Nothing was granted: ", sentence(notGranted)]);
-
-  const withheld = await withheldOf(request.sessionId, rules);
-  const granted = rules.filter((rule) => withheld.every((held) => held.rule !== rule));
-  const details = () => [
-    asksAgain.slice(0, 3).map((action) => [named(action), " will ask again (", cause(action), "). "]),
-    asksAgain.length > 3 && `So will ${asksAgain.length - 3} more. `,
+  const withheld = rules && !notGranted ? await withheldOf(request.sessionId, rules) : [];
+  const granted = notGranted ? [] : (rules ?? []).filter((rule) => withheld.every((held) => held.rule !== rule));
+  const grants = () => [
+    notGranted && ["Nothing was granted: ", sentence(notGranted)],
     withheld.map(({ rule, reason = "" }) => [code(rule), " is withheld: ", sentence(reason), ". "]),
     granted.length > 0 && ["Granted ", codes(granted)],
   ];
-  if (asksAgain.length > 0) return report("Allowed only once", "ask", details);
-  return report("Allowed for the session", withheld.length > 0 ? "ask" : undefined, details);
+  const silence = "Your answer was taken, but the call did not report back. ";
+  if (!decision) return report("Outcome unknown", "ask", () => [silence, grants()]);
+  if (decision === "deny")
+    return report("Denied in spite of your answer", "deny", () => [sentence(reason), ". ", grants()]);
+  if (!rules) return report("Allowed once");
+  if (asksAgain.length === 0 && !notGranted) {
+    return report("Allowed for the session", withheld.length > 0 ? "ask" : undefined, grants);
+  }
+  return report("Allowed only once", "ask", () => [
+    asksAgain.slice(0, NAMED_ACTIONS).map((action) => [named(action), " will ask again (", cause(action), "). "]),
+    asksAgain.length > NAMED_ACTIONS && "So will other parts. ",
+    grants(),
+  ]);
 }

@@ -29,12 +29,12 @@ export const named = ({ kind, text }) => [
  */
 export function explanation({ decision, reason, actions }) {
   const alike = actions.filter((action) => decision !== "allow" && action.decision === decision);
-  const isPlain = alike.every(({ rule, source, note }) => !rule && !source && !note);
+  const isRedundant = alike.length > 1 && /^no rule covers .*`$/s.test(reason);
   const all = alike.map((action, at) => [at > 0 && (at === alike.length - 1 ? " and " : ", "), named(action)]);
-  const count = `${alike.length} parts ${decision === "ask" ? "need an answer" : "are denied"}: `;
+  const lead = decision === "ask" ? "These need an answer: " : "These are denied: ";
   return [
-    alike.length > 1 && h("p", {}, count, all),
-    !(alike.length > 1 && isPlain && decision === "ask") && h("p", {}, sentence(reason)),
+    alike.length > 1 && h("p", {}, lead, all),
+    !isRedundant && h("p", {}, sentence(reason)),
     actions.length > 0 && actionList(actions),
   ];
 }

@@ -3,10 +3,12 @@
 /** @import { Action, Approval, ExistingFile } from "../types.js" */
 /** @import { Child } from "../ui/dom.js" */
 import { h } from "../ui/dom.js";
+import { endOf, startOf } from "../ui/format.js";
 import { facts } from "../ui/widgets.js";
 import { diff, patch } from "./diff.js";
 import { markedCommand } from "./marks.js";
 
+const PATH_CHARACTERS = 48;
 const COMMANDS = ["command", "cmd"];
 const PATHS = ["file_path", "filePath", "path", "notebook_path"];
 const PATCHES = ["patch", "patchText", "input", "command"];
@@ -114,12 +116,16 @@ export function callOf({ tool, toolCall, actions, existingFile }) {
 }
 
 /**
- * One line for a list.
+ * One line for a list. Of a long path it keeps the end.
  * @param {Approval} request
+ * @param {number} characters
  */
-export function gistOf({ tool, toolCall: { rawInput }, actions }) {
-  const named = isObject(rawInput) ? [...COMMANDS, ...PATHS].map((name) => rawInput[name]) : [];
+export function gistOf({ tool, toolCall: { rawInput }, actions }, characters) {
+  const named = (/** @type {string[]} */ names) =>
+    names.map((name) => isObject(rawInput) && rawInput[name]).find((value) => typeof value === "string");
+  const [command, path] = [named(COMMANDS), named(PATHS)];
+  if (command === undefined && path !== undefined) return endOf(path, PATH_CHARACTERS);
   // The list names the tool already, and that is all that an MCP call's action says.
   const action = actions.find(({ text }) => text !== tool);
-  return named.find((value) => typeof value === "string") ?? action?.text ?? JSON.stringify(rawInput ?? {});
+  return startOf(command ?? action?.text ?? JSON.stringify(rawInput ?? {}), characters);
 }

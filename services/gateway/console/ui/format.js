@@ -51,7 +51,6 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 
 /** @param {Source} source */
 export function sourceName({ type, name, file }) {
-  if (type === "tenant") return "the stored rules";
   if (name !== undefined) return `${type} ${name}`;
   return file ?? (type === "config" ? "the configuration" : `the ${type.replace("-", " ")}`);
 }

@@ -6,13 +6,17 @@ import { icon } from "./icons.js";
 
 const SHOWN_MS = 6000;
 
-/** Fires `uncover` when a message goes, with the place that it covered as `detail`. */
 export const toasts = h("div", { class: "toasts", role: "status" });
 
+/** A tap on a button that has just come out from under a message was meant for the message, so it is told. */
 function dismiss() {
-  const detail = toasts.getBoundingClientRect();
+  const place = toasts.getBoundingClientRect();
   toasts.replaceChildren();
-  toasts.dispatchEvent(new CustomEvent("uncover", { detail }));
+  for (const button of document.querySelectorAll("main button")) {
+    const { top, bottom, right } = button.getBoundingClientRect();
+    const wasCovered = place.height > 0 && top < place.bottom && bottom > place.top && right > place.left;
+    if (wasCovered) button.dispatchEvent(new Event("uncover", { bubbles: true }));
+  }
 }
 
 /**

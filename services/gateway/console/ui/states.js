@@ -43,15 +43,14 @@ export function failure(error, retry) {
 }
 
 /**
- * Keeps the deeds in a place from being done for a moment, since one may have moved to where another was.
- * @param {Element} place
+ * Keeps a deed from being done for a moment, since it has just come to where something else was.
+ * @param {Element} deed
  */
-async function hold(place) {
-  // One that sends a field's text does nothing by accident.
-  const deeds = place.querySelectorAll(".deed:not([aria-disabled], .filters *)");
-  deeds.forEach((deed) => (deed.ariaDisabled = "true"));
+async function hold(deed) {
+  if (deed.ariaDisabled === "true") return;
+  deed.ariaDisabled = "true";
   await settled();
-  deeds.forEach((deed) => (deed.ariaDisabled = null));
+  deed.ariaDisabled = null;
 }
 
 /** A place whose content is fetched. Of two loads that overlap, the later one is shown. */
@@ -85,7 +84,8 @@ export class Slot {
     fill(this.element, content);
     this.element.ariaBusy = null;
     if (hadFocus) this.element.focus({ preventScroll: true });
-    if (isRedraw) hold(this.element);
+    // One that sends a field's text does nothing by accident.
+    if (isRedraw) this.element.querySelectorAll(".deed:not(.filters *)").forEach(hold);
   }
 }
 
@@ -106,5 +106,6 @@ export function deed(label, act, attributes) {
   const element = h("button", { type: "button", ...attributes }, label);
   element.classList.add("deed");
   element.addEventListener("click", run);
+  element.addEventListener("uncover", () => hold(element));
   return element;
 }

@@ -9,7 +9,7 @@ use skillgate_core::{Core, Settlement, UNKNOWN_TOOL};
 use skillgate_proto::policy::v1::{Approval as Ruling, Call, Decision, Session, Verdict};
 use skillgate_telemetry::propagation::Ids;
 use skillgate_wire::{ErrorCode, Fault, Result, approvers};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -24,6 +24,8 @@ use crate::{
 };
 
 const VOTE_IN_PROGRESS_PAUSE: Duration = Duration::from_millis(20);
+/// However many grants are made, a waiting call asks the rules again only this often.
+const RECONSIDER_PAUSE: Duration = Duration::from_secs(1);
 
 struct Waiter {
     core: Arc<Core>,
@@ -251,14 +253,20 @@ impl Waiter {
 
     /// The stored answer, or `None` once the rules cover the call.
     async fn watch(&self, call: &Call, votes: &mut Listener) -> Option<Answer> {
+        // Not at each poll, since asking the rules keeps the session from expiring.
+        let (mut is_due, mut earliest) = (false, Instant::now());
         loop {
-            let was_woken = timeout(POLL_INTERVAL, votes.notified()).await.is_ok();
+            let until = match is_due {
+                true => earliest,
+                false => Instant::now() + POLL_INTERVAL,
+            };
+            is_due |= timeout_at(until, votes.notified()).await.is_ok() && self.is_coverable;
             // While the store is away, the request may yet outlast the outage.
             if let Ok(Some(answer)) = self.look().await {
                 return Some(answer);
             }
-            // Not at each poll, since a check keeps its session from expiring.
-            if was_woken && self.is_coverable {
+            if is_due && Instant::now() >= earliest {
+                (is_due, earliest) = (false, Instant::now() + RECONSIDER_PAUSE);
                 let asking =
                     covered::if_allowed(&self.core, &self.who, &self.session.id, call.clone());
                 if asking.await.is_some() {
