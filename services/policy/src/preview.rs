@@ -63,7 +63,7 @@ fn candidate(tenant: &Tenant, name: &str, stored: &Rules) -> Result<Candidate> {
     for named in &tenant.stored.policies {
         policies.push(policy_from_proto(named)?.0);
     }
-    Ok(Candidate::new(config, lists, policies))
+    Ok(Candidate::new(config, lists, policies).beside_files())
 }
 
 /// Both decide each call, since the rules may have changed since it was logged.

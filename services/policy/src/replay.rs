@@ -25,6 +25,8 @@ pub struct Candidate {
     by_member: Vec<engine::Rule>,
     /// Has the candidate's program files, and the like.
     blank: Context,
+    /// Whether it stands for the rule files of a laptop's sessions too.
+    replaces_files: bool,
 }
 
 pub enum Outcome {
@@ -74,6 +76,15 @@ impl Candidate {
             rules: RuleSet::of_lists(lists),
             policies: Policies::new(policies),
             blank,
+            replaces_files: true,
+        }
+    }
+
+    /// Leaves each session the rules that it had from a `skillgate.yaml`.
+    pub fn beside_files(self) -> Self {
+        Self {
+            replaces_files: false,
+            ..self
         }
     }
 
@@ -165,7 +176,8 @@ impl Candidate {
         };
         // With no gateway, the file that the candidate replaces is among the session's settings.
         let is_replaced = |it: &Entry| {
-            facts.agent_applies_mode
+            self.replaces_files
+                && facts.agent_applies_mode
                 && matches!(&it.source, Source::Settings { file } if file.ends_with(FILE_NAME))
         };
         let own = RuleSet::new(own.into_iter().filter(|it| !is_replaced(it)));

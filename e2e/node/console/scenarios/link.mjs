@@ -10,4 +10,19 @@ async function itShowsWhatTheHooksDecided({ page, sees, visit }) {
   await sees("mkfifo a");
 }
 
-export const steps = [itShowsWhatTheHooksDecided];
+/** The project's own file denies `shred`, and a stored rule cannot lift that. */
+async function aReplayKeepsTheProjectsOwnRules({ page, visit, sees, button, told }) {
+  await visit("Rules");
+  for (const [rule, outcome] of [
+    ["Bash(shred *)", "0 of 2 calls"],
+    ["Bash(mkfifo *)", "1 of 2 calls"],
+  ]) {
+    await page.getByLabel("New rule").fill(rule);
+    await button("Add to the draft").click();
+    await sees(outcome);
+  }
+  await button("Save rules").click();
+  await told("Saved");
+}
+
+export const steps = [itShowsWhatTheHooksDecided, aReplayKeepsTheProjectsOwnRules];

@@ -32,7 +32,8 @@ fn with_tenant(shape: Shape) -> Deployment {
 }
 
 fn laptop(more: &str) -> Setup {
-    let rules = "permissions: { allow: ['Bash(git status)', 'Bash(git diff *)', 'Bash(npm test)'], deny: ['Read(.env)'] }";
+    let rules = "permissions: { allow: ['Bash(git status)', 'Bash(git diff *)', 'Bash(npm test)'], \
+                 deny: ['Read(.env)'] }";
     Setup::default()
         .without_token()
         .config(&format!("{rules}\n{more}"))

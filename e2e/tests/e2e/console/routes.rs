@@ -64,7 +64,10 @@ async fn the_page_needs_no_credential_and_forbids_all_but_its_own_files() {
     let me = user
         .request(Method::GET, "/me")
         .header("origin", user.url.replace("http:", "https:"));
-    let expected = json!({ "tenant": "shop", "subject": "ci", "role": "user", "groups": ["on-call"], "credentialRequired": true });
+    let expected = json!({
+        "tenant": "shop", "subject": "ci", "role": "user", "groups": ["on-call"],
+        "credentialRequired": true,
+    });
     assert_eq!(Reply::to(me).await.ok(), expected);
 }
 
@@ -336,7 +339,9 @@ async fn configured_rules_come_by_source_and_a_draft_replays_as_if_out_of_shadow
     for command in ["make", "touch a", "deploy --password=hunter2"] {
         session.decide(command).await;
     }
-    let change = json!({ "rule": "Bash(make)", "was": "allow", "now": "deny", "calls": 1, "examples": ["make"] });
+    let change = json!({
+        "rule": "Bash(make)", "was": "allow", "now": "deny", "calls": 1, "examples": ["make"],
+    });
     assert_eq!(
         admin
             .post("/rules/replay", json!({ "deny": ["Bash(make)"] }))

@@ -191,4 +191,5 @@ async fn the_consoles_link_lets_one_browser_in() {
     assert_eq!(stranger.get("/?code=guess").await.status, 401);
     crate::console::in_chromium_at("link", &link, &laptop);
     assert_eq!(stranger.get(path).await.status, 401);
+    assert_eq!(claude.run("mkfifo b"), "allow");
 }

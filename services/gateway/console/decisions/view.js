@@ -29,10 +29,9 @@ async function download(query) {
 
 /**
  * @param {Record<string, string>} choices
- * @param {AbortSignal} signal
+ * @param {{ query: Record<string, string>, signal: AbortSignal }} wanted
  */
-async function overview(choices, signal) {
-  const { kind, ...query } = queryOf(choices);
+async function overview(choices, { query: { kind, ...query }, signal }) {
   if (kind && kind !== "all") return;
   const summary = await summaryOverTime(query, signal);
   const frequent = h(
@@ -64,10 +63,11 @@ export function decisionsView({ me, params, signal }) {
   function reload(quietly) {
     search.abort();
     search = new AbortController();
-    const [choices, current] = [filters.choices(), AbortSignal.any([signal, search.signal])];
+    const choices = filters.choices();
+    const wanted = { query: queryOf(choices), signal: AbortSignal.any([signal, search.signal]) };
     fill(extent, "Searching…");
-    counts.load(() => overview(choices, current), { quietly });
-    records.load(() => render({ query: queryOf(choices), signal: current }, [], ""), { quietly });
+    counts.load(() => overview(choices, wanted), { quietly });
+    records.load(() => render(wanted, [], ""), { quietly });
   }
 
   /**

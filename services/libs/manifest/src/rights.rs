@@ -72,7 +72,7 @@ impl Skill {
             .map(|entry| entry.text.as_str())
     }
 
-    /// Each entry as written, with the rule that it would ask to grant or the reason why it would not.
+    /// Each entry as written, with the rule that it would ask to grant or why it would not.
     pub fn grants<'a>(
         &'a self,
         workspace: &'a str,

@@ -107,7 +107,7 @@ pub async fn put_rules(
 /// Nothing is stored. Follow `nextCursor`, and add the pages up.
 #[utoipa::path(post, path = "/rules/replay", tag = "tenant", params(ReplaySpan),
     request_body = Rules,
-    responses((status = 200, description = "The changes in one page of the log", body = ReplayPage)))]
+    responses((status = 200, description = "The changes in a page of the log", body = ReplayPage)))]
 pub async fn replay_rules(
     State(app): Shared,
     who: Authenticated,

@@ -20,7 +20,7 @@ use super::covered;
 const SHOWN_BYTES: u64 = 256 << 10;
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
-/// `None` unless the file is in a hosted session's workspace. `links` are those of the call's paths.
+/// `None` unless the file is in a hosted session's workspace. `links` are the call's.
 pub async fn existing_file(
     core: &Core,
     who: &Principal,
