@@ -2,7 +2,8 @@
 std = "lua51"
 read_globals = { "ARGV", "KEYS", "redis", "struct",
   -- inputs.lua
-  "arguments_read", "keys_read", "next_argument", "next_key", "now", "other_arguments", "other_keys", "write_even_if_full",
+  "arguments_read", "keys_read", "next_argument", "next_key", "now", "other_arguments", "other_keys", "today",
+  "write_even_if_full",
   -- usage.lua
   "BYTES_A_KEY", "state_room", "over_quota",
   "count", "counted", "events_room", "is_full", "open_usage", "refusal", "renew", "rings", "save_usage", "sweep", "uncount",

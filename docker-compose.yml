@@ -14,7 +14,14 @@ x-environment: &environment
   # Jaeger takes traces only; Prometheus fetches the metrics.
   OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: ${OTEL_EXPORTER_OTLP_TRACES_ENDPOINT:-${COMPOSE_PROFILES:+http://jaeger:4317}}
 
+x-logged: &logged
+  logging:
+    driver: json-file
+    options: { max-size: 20m, max-file: "5" }
+
 x-confined: &confined
+  <<: *logged
+  pids_limit: 1024
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]
@@ -52,6 +59,7 @@ services:
       SKILLGATE_POLICY_URL: http://policy:4171
       SKILLGATE_SKILLS_URL: http://skills:4172
       SKILLGATE_WORKSPACE: /workspace
+      SKILLGATE_VOLUMES: /volumes
       SKILLGATE_AGENT:
       SKILLGATE_ENABLE_SESSION_SHELL:
       SKILLGATE_SANDBOX:
@@ -61,7 +69,8 @@ services:
     ports: ["127.0.0.1:${SKILLGATE_PORT:-4170}:4170"]
     volumes:
       - *config
-      - ${SKILLGATE_WORKSPACE:-./docs/examples/workspace}:/workspace
+      - ${SKILLGATE_WORKSPACE:-workspace}:/workspace
+      - volumes:/volumes
     tmpfs: ["/tmp:exec,mode=1777", "/home/nonroot:exec,mode=1777"]
     # The sandbox does not limit what agents use. The memory includes the two folders above.
     mem_limit: ${SKILLGATE_GATEWAY_MEMORY:-8g}
@@ -77,6 +86,7 @@ services:
   policy:
     <<: *skillgate
     command: [serve, policy]
+    mem_limit: 1g
     environment:
       <<: *environment
       SKILLGATE_ARCHIVE: ${SKILLGATE_ARCHIVE:-${SKILLGATE_ARCHIVE_PASSWORD:+postgres://skillgate:${SKILLGATE_ARCHIVE_PASSWORD:-}@postgres/skillgate}}
@@ -89,6 +99,7 @@ services:
   skills:
     <<: *skillgate
     command: [serve, skills]
+    mem_limit: 512m
     environment:
       <<: *environment
       SKILLGATE_POLICY_URL: http://policy:4171
@@ -103,9 +114,11 @@ services:
     <<: *confined
     image: redis:7.4-alpine
     user: redis
+    # With `maxmemory` Redis refuses writes before the kernel kills it. Rewriting its file needs the other half.
     command:
-      [redis-server, --bind, 0.0.0.0, --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction,
-       --requirepass, *redis-password]
+      [redis-server, --bind, 0.0.0.0, --dir, /data, --appendonly, "yes", --maxmemory, "${SKILLGATE_REDIS_MAXMEMORY:-512mb}",
+       --maxmemory-policy, noeviction, --requirepass, *redis-password]
+    mem_limit: ${SKILLGATE_REDIS_MEMORY:-1g}
     environment:
       REDISCLI_AUTH: *redis-password
     volumes: ["redis:/data"]
@@ -125,21 +138,28 @@ services:
     tmpfs: ["/tmp:mode=1777", "/var/run/postgresql:mode=1777"]
     # Parallel queries need more than the default.
     shm_size: 256m
+    mem_limit: 2g
     healthcheck:
       <<: *health
       test: [CMD, pg_isready, --username, skillgate]
 
   jaeger:
+    <<: *logged
+    mem_limit: 1g
     profiles: [telemetry]
     image: jaegertracing/jaeger:2.10.0
     ports: ["127.0.0.1:16686:16686"]
 
   prometheus:
+    <<: *logged
+    mem_limit: 1g
     profiles: [telemetry]
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
     volumes: ["./deploy/prometheus:/etc/prometheus:ro"]
 
 volumes:
+  workspace:
+  volumes:
   redis:
   postgres:

@@ -2,14 +2,15 @@
 #   docker build -f deploy/Dockerfile -t skillgate .
 #   docker build -f deploy/Dockerfile -t skillgate-agents --target agents .
 
-# The binary links to the builder's glibc, so neither of the other two may have an older one. These are all Debian 12.
-ARG RUST_IMAGE=rust:1.95-bookworm
-ARG NODE_IMAGE=node:22-bookworm-slim
-ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+# The binary links to the builder's glibc, so neither of the other two may have an older one. These are all Debian 13.
+ARG RUST_IMAGE=rust:1.95-trixie
+ARG NODE_IMAGE=node:24-trixie-slim
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
+# A new volume takes the mode of the folder that it covers, so any user can write the two folders made here.
 # The caches keep the compiled dependencies. Cargo goes by file times, so the sources are touched: the cache may be
 # from a newer checkout.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
@@ -18,9 +19,10 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     && cargo build --release --locked --package skillgate \
     && install -D target/release/skillgate /out/usr/local/bin/skillgate \
     && install -D -m 644 LICENSE /out/usr/share/doc/skillgate/LICENSE \
+    && install -d -m 1777 /out/workspace /out/volumes \
     && mkdir /data
 
-# For gateways that run agents, shells or toolsets.
+# For sessions' pods, and for gateways that run agents, shells, toolsets or clones themselves.
 FROM ${NODE_IMAGE} AS agents
 ARG QWEN_CODE_VERSION=0.24.4
 # Debian keeps only the newest version of a package, so a pinned one would vanish.
@@ -31,8 +33,7 @@ RUN apt-get update \
     && npm install --global --no-audit --no-fund "@qwen-code/qwen-code@${QWEN_CODE_VERSION}" \
     && npm cache clean --force \
     && groupadd --gid 65532 nonroot \
-    && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash nonroot \
-    && install -d -o 65532 -g 65532 /workspace
+    && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash nonroot
 COPY --from=build /out/ /
 COPY --from=build --chown=65532:65532 /data /var/lib/skillgate
 VOLUME /var/lib/skillgate

@@ -51,6 +51,18 @@ impl Chat {
         }
     }
 
+    /// Reads a session from its next event, as after a restart of its gateway.
+    pub async fn resume(session: Session) -> Self {
+        let events = session
+            .request(Method::GET, "/events")
+            .timeout(crate::PATIENCE * 8);
+        Self {
+            stream: events.send().await.expect("an event stream"),
+            session,
+            unread: Vec::new(),
+        }
+    }
+
     /// Queues a prompt, and returns its id.
     pub async fn send(&self, text: &str) -> Value {
         self.post(

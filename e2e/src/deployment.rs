@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Client, RedisServer, Service};
+use crate::{Client, Namespace, RedisServer, Service};
 
 pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
 
@@ -18,6 +18,9 @@ pub enum Shape {
     OneProcess,
     /// A gateway, a skill service and two policy replicas, on Redis.
     Split,
+    /// As `Split`, with each session in a pod. So that a test can prepare and inspect the files as in
+    /// the other shapes, every pod's workspace is the scratch folder's.
+    Pods,
 }
 
 /// A scratch folder with `workspace/`, `home/` and `skillgate.yaml`.
@@ -27,6 +30,7 @@ pub struct Setup {
     gateway_args: Vec<String>,
     token: Option<&'static str>,
     variables: Vec<(String, String)>,
+    pub pods: Option<Box<Namespace>>,
     _folder: TempDir,
 }
 
@@ -43,6 +47,7 @@ impl Default for Setup {
             gateway_args: Vec::new(),
             variables: Vec::new(),
             token: Some(ADMIN_TOKEN),
+            pods: None,
             _folder: folder,
         }
     }
@@ -129,8 +134,25 @@ impl Setup {
         command
     }
 
-    pub fn start(self, shape: Shape) -> Deployment {
-        self.start_on((shape == Shape::Split).then(RedisServer::start))
+    /// Runs each session in a pod, with a workspace of its own.
+    pub fn in_pods(self) -> Self {
+        let pods = Namespace::start();
+        let [kubeconfig, template] =
+            [pods.kubeconfig(), pods.template()].map(|it| it.display().to_string());
+        Self {
+            pods: Some(Box::new(pods)),
+            ..self
+                .env("KUBECONFIG", &kubeconfig)
+                .env("SKILLGATE_POD_TEMPLATE", &template)
+        }
+    }
+
+    pub fn start(mut self, shape: Shape) -> Deployment {
+        if shape == Shape::Pods {
+            self = self.in_pods();
+            self.pods.as_ref().expect("pods").node().seed = Some(self.path("workspace"));
+        }
+        self.start_on((shape != Shape::OneProcess).then(RedisServer::start))
     }
 
     /// Split if there is a Redis.

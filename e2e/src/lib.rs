@@ -9,8 +9,10 @@ mod client;
 mod collector;
 mod deployment;
 mod event_stream;
+mod git_server;
 mod identity_provider;
 mod issuer;
+mod kubernetes;
 mod mcp;
 mod model;
 mod postgres;
@@ -28,8 +30,10 @@ pub use client::{Client, Reply, Session};
 pub use collector::{Collector, Span};
 pub use deployment::{ADMIN_TOKEN, Deployment, Setup, Shape};
 pub use event_stream::EventStream;
+pub use git_server::{GitServer, git};
 pub use identity_provider::IdentityProvider;
 pub use issuer::{Issuer, SigningKey};
+pub use kubernetes::{ApiServer, Namespace, loopback_block, objects_in};
 pub use mcp::{TestToolset, mcp_result};
 pub use model::{MessagesModel, OpenAiModel};
 pub use postgres::Postgres;
@@ -63,17 +67,27 @@ pub async fn eventually<F: Future<Output = bool>>(what: &str, mut condition: imp
 /// deployment.
 #[macro_export]
 macro_rules! in_both_shapes {
-    ($($name:ident),+ $(,)?) => {$(
-        mod $name {
-            #[tokio::test]
-            async fn one_process() {
-                super::$name($crate::Shape::OneProcess).await;
-            }
+    ($($name:ident),+ $(,)?) => {
+        $($crate::in_shapes!($name: one_process OneProcess, split Split);)+
+    };
+}
 
+/// As [`in_both_shapes`], with a third test in which sessions run in pods.
+#[macro_export]
+macro_rules! on_both_runners {
+    ($($name:ident),+ $(,)?) => {
+        $($crate::in_shapes!($name: one_process OneProcess, split Split, pods Pods);)+
+    };
+}
+
+#[macro_export]
+macro_rules! in_shapes {
+    ($name:ident: $($test:ident $shape:ident),+) => {
+        mod $name {$(
             #[tokio::test]
-            async fn split() {
-                super::$name($crate::Shape::Split).await;
+            async fn $test() {
+                super::$name($crate::Shape::$shape).await;
             }
-        }
-    )+};
+        )+}
+    };
 }

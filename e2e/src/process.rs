@@ -84,11 +84,7 @@ impl Process {
     /// printing one.
     pub fn wait_for_line(&mut self, marker: &str) -> Option<String> {
         self.poll(marker, |process| {
-            let has_ended = process
-                .child
-                .try_wait()
-                .expect("the process's status")
-                .is_some();
+            let has_ended = process.exit_status().is_some();
             let line = process
                 .output()
                 .split_once(marker)
@@ -97,10 +93,13 @@ impl Process {
         })
     }
 
+    /// `None` while it runs.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("the process's status")
+    }
+
     pub fn wait_for_exit(&mut self) -> ExitStatus {
-        self.poll("its exit", |process| {
-            process.child.try_wait().expect("the process's status")
-        })
+        self.poll("its exit", Self::exit_status)
     }
 
     /// Sends a signal by name, such as `TERM` or `STOP`.

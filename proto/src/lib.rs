@@ -30,6 +30,13 @@ pub mod policy {
     }
 }
 
+/// What a gateway asks of a session's pod.
+pub mod runner {
+    pub mod v1 {
+        tonic::include_proto!("skillgate.runner.v1");
+    }
+}
+
 /// Skills and their invocation.
 pub mod skills {
     pub mod v1 {

@@ -18,6 +18,7 @@ spec:
             - { name: SKILLGATE_POLICY_URL, value: "http://skillgate-policy:4171" }
             - { name: SKILLGATE_SKILLS_URL, value: "http://skillgate-skills:4172" }
             - { name: SKILLGATE_WORKSPACE, value: /workspace }
+            - { name: SKILLGATE_VOLUMES, value: /volumes }
             - name: POD_IP
               valueFrom:
                 fieldRef: { fieldPath: status.podIP }
@@ -43,6 +44,7 @@ spec:
             limits: { memory: 1Gi }
           volumeMounts:
             - { name: workspaces, mountPath: /workspace, subPath: default }
+            - { name: workspaces, mountPath: /volumes, subPath: volumes }
             # Child processes write here, and the sandbox makes their private folders here.
             - { name: tmp, mountPath: /tmp }
             - { name: home, mountPath: /home/nonroot }

@@ -22,6 +22,9 @@ use tokio::{net::TcpListener, task::JoinHandle};
 use super::script::{self, Step, list};
 use crate::repository;
 
+/// The input and output tokens of every answer.
+const TOKENS: [u64; 2] = [101, 7];
+
 type Requests = Arc<Mutex<Vec<Value>>>;
 
 /// It stops when dropped.
@@ -78,6 +81,19 @@ impl OpenAiModel {
         format!("CALL {tool} {input}\n")
     }
 
+    /// The input and output tokens that it has reported in all.
+    pub fn tokens(&self) -> [u64; 2] {
+        TOKENS.map(|each| each * self.requests.lock().expect("the requests").len() as u64)
+    }
+
+    /// Whether one request held both texts.
+    pub fn has_seen_together(&self, texts: [&str; 2]) -> bool {
+        let requests = self.requests.lock().expect("the requests");
+        requests
+            .chunks(1)
+            .any(|one| texts.iter().all(|text| script::holds(one, text)))
+    }
+
     /// Whether any message so far, such as a tool's result, held `text`.
     pub fn has_seen(&self, text: &str) -> bool {
         script::holds(&self.requests.lock().expect("the requests"), text)
@@ -113,7 +129,7 @@ async fn complete(State(requests): State<Requests>, Json(request): Json<Value>) 
     let streams = request["stream"] == true;
     requests.lock().expect("the requests").push(request);
     let completion = |object: &str, choice: Value| {
-        let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });
+        let usage = json!({ "prompt_tokens": TOKENS[0], "completion_tokens": TOKENS[1], "total_tokens": TOKENS[0] + TOKENS[1] });
         json!({ "id": "scripted", "created": 0, "model": "scripted", "object": object, "choices": [choice], "usage": usage })
     };
     if !streams {

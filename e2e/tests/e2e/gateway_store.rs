@@ -16,6 +16,7 @@ on_every_storage!(
     a_roster_keeps_its_limit_under_races,
     one_of_racing_answers_wins,
     everything_expires,
+    a_conversation_is_kept_with_its_ring,
     a_listener_hears_another_gateway,
 );
 
@@ -306,4 +307,18 @@ async fn a_listener_hears_another_gateway(storage: Storage) {
     all_hear().await;
     store.seal(&session, "closed").await.unwrap();
     all_hear().await;
+}
+
+async fn a_conversation_is_kept_with_its_ring(storage: Storage) {
+    let ([one, other], _host) = stores(storage, AMPLE).await;
+    let session = SessionKey::new("t", "talking");
+    one.set_conversation(&session, "too early").await.unwrap();
+    assert_eq!(other.conversation(&session).await.unwrap(), None);
+    one.head(&session).await.unwrap();
+    one.set_conversation(&session, "id").await.unwrap();
+    one.append(&session, "event").await.unwrap();
+    assert_eq!(
+        other.conversation(&session).await.unwrap().as_deref(),
+        Some("id")
+    );
 }

@@ -18,6 +18,7 @@ mod gateways;
 mod grpc;
 mod health;
 mod hooks;
+mod hosting;
 mod local;
 mod lost_credentials;
 mod main_job;

@@ -4,9 +4,9 @@
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
-use skillgate_e2e::{ADMIN_TOKEN, Deployment, Service, Setup, Shape, in_both_shapes, repository};
+use skillgate_e2e::{ADMIN_TOKEN, Deployment, Service, Setup, Shape, on_both_runners, repository};
 
-in_both_shapes!(a_fork_has_exactly_its_tools);
+on_both_runners!(a_fork_has_exactly_its_tools);
 
 /// Runs the steps in the order of their labels.
 fn official_client(steps: Value) -> Value {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::{FutureExt, future::join_all};
 use skillgate_e2e::{RedisSetup, Storage, eventually};
 use skillgate_policy::store::{
-    Change, Confirmation, Creation, Identity, NewSession, Newer, PolicyStore, Records, RedisStore,
-    Retention, Seen, SqliteStore, Stamp, Stamped,
+    Change, Confirmation, Creation, Identity, NewSession, Newer, PolicyStore, Receipt, Records,
+    RedisStore, Retention, Seen, SqliteStore, Stamp, Stamped,
 };
 use skillgate_store::{Backend, Lifetime, Log, Redis, StoreError};
 
@@ -48,6 +48,9 @@ contract! {
     racing_openers_share_one_session: ROOMY,
     closing_takes_descendants_and_nothing_else: ROOMY,
     tenants_share_nothing: ROOMY,
+    a_request_is_recorded_and_counted_once: ROOMY,
+    one_racing_change_of_the_registry_wins: ROOMY,
+    a_purge_takes_one_tenant_whole: ROOMY,
     use_keeps_a_session_and_its_ancestors: Retention { session: BRIEF, ..ROOMY },
     limits_free_up_again: Retention { sessions: 4, descendants: 2, ..ROOMY },
     the_log_pages_and_is_capped: Retention { log_entries: 200, ..ROOMY },
@@ -682,4 +685,124 @@ async fn the_log_forgets_old_records(store: Store<'_>) {
         !log(store).await.contains(&"old".to_owned())
     })
     .await;
+}
+
+async fn counts(store: Store<'_>, tenant: &str) -> Vec<(String, u64)> {
+    let mut all = store.usage(tenant).await.unwrap();
+    all.sort_by(|one, other| one.name.cmp(&other.name));
+    all.into_iter().map(|it| (it.name, it.count)).collect()
+}
+
+async fn a_request_is_recorded_and_counted_once(store: Store<'_>) {
+    let stamp = create(store, "a", &[]).await;
+    let send = async |stamp, text: &str| {
+        let receipt = Receipt {
+            request_id: "one".into(),
+            text: text.into(),
+            lifetime: HOUR.0,
+        };
+        let bodies = [text.into()];
+        let records = Records {
+            receipt: Some(&receipt),
+            ..Records::of_checks(&bodies)
+        };
+        store
+            .confirm("t", &seen(&[("a", stamp)]), records)
+            .await
+            .unwrap()
+    };
+    assert!(send(Stamp::random(), "stale").await.newer.is_some());
+    let sendings = join_all(["x", "y", "z"].map(|text| send(stamp, text))).await;
+    let recorded = log(store).await;
+    let earlier: Vec<_> = sendings.into_iter().filter_map(|it| it.earlier).collect();
+    assert_eq!(
+        (recorded.len(), &earlier),
+        (1, &vec![recorded[0].clone(); 2])
+    );
+
+    for id in ["first", "first", "second"] {
+        store.add_usage("t", id, &[("turns", 2)]).await.unwrap();
+    }
+    assert_eq!(
+        counts(store, "t").await,
+        [("checks".into(), 1), ("turns".into(), 4)]
+    );
+}
+
+async fn one_racing_change_of_the_registry_wins(store: Store<'_>) {
+    let swaps =
+        join_all(["a", "b", "c"].map(|name| store.swap_registry("", (name, b"\xff"), "none")))
+            .await;
+    assert_eq!(
+        swaps.into_iter().filter(|it| *it.as_ref().unwrap()).count(),
+        1
+    );
+    let first = store.registry().await.unwrap();
+    assert_eq!(store.registry_revision().await.unwrap(), first.revision);
+    let winner = first.entries.keys().next().unwrap();
+    assert!(
+        store
+            .swap_registry(&first.revision, ("d", b""), winner)
+            .await
+            .unwrap()
+    );
+    assert_eq!(
+        Vec::from_iter(store.registry().await.unwrap().entries),
+        [("d".to_owned(), Vec::new())]
+    );
+}
+
+async fn a_purge_takes_one_tenant_whole(store: Store<'_>) {
+    let tenants = ["t*", "t", "t*s"];
+    for tenant in tenants {
+        let records = [b"r".to_vec()];
+        let records = Records {
+            copy_to: Some(Log::Changes),
+            ..Records::of_checks(&records)
+        };
+        store
+            .create_and_record(tenant, &session("a", &[]), records, 9)
+            .await
+            .unwrap();
+        store
+            .swap_and_record(tenant, None, Stamp::NONE, version("rules"), Records::NONE)
+            .await
+            .unwrap();
+        store
+            .add_usage(tenant, "id", &[("turns", 1)])
+            .await
+            .unwrap();
+    }
+    store.purge("t*").await.unwrap();
+    for tenant in tenants {
+        let has = [
+            !store
+                .list_sessions(tenant, None, 9)
+                .await
+                .unwrap()
+                .is_empty(),
+            !store
+                .read_log(tenant, Log::Main, None, 0, 9)
+                .await
+                .unwrap()
+                .is_empty(),
+            !store
+                .read_log(tenant, Log::Changes, None, 0, 9)
+                .await
+                .unwrap()
+                .is_empty(),
+            store
+                .confirm(tenant, &Seen::of_tenant(Stamp::NONE), Records::NONE)
+                .await
+                .unwrap()
+                .newer
+                .is_some(),
+            store
+                .tenants_with_usage()
+                .await
+                .unwrap()
+                .contains(&tenant.to_owned()),
+        ];
+        assert_eq!(has, [tenant != "t*"; 5], "{tenant}");
+    }
 }

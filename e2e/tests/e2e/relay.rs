@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use skillgate_e2e::{
-    Case, Chat, Client, Deployment, Service, Setup, Shape, in_both_shapes, scripted_agent,
+    Case, Chat, Client, Deployment, Service, Setup, Shape, on_both_runners, scripted_agent,
 };
 
-in_both_shapes!(
+on_both_runners!(
     only_an_ask_reaches_a_person,
     a_fork_has_its_own_agent_and_reports_back
 );

@@ -1,11 +1,11 @@
 //! A hosted agent at its session's MCP door.
 
 use serde_json::{Value, json};
-use skillgate_e2e::{Setup, Shape, TestToolset, Turn, in_both_shapes};
+use skillgate_e2e::{Setup, Shape, TestToolset, Turn, on_both_runners};
 
 use crate::relay::{bash, chat_with};
 
-in_both_shapes!(run_skill_gives_a_fork_its_own_agent_and_returns_its_answer);
+on_both_runners!(run_skill_gives_a_fork_its_own_agent_and_returns_its_answer);
 
 fn door(tool: &str, input: Value) -> String {
     format!("DOOR {tool} {input}\n")

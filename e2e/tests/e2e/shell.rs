@@ -4,12 +4,12 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use skillgate_e2e::{
-    EventStream, Reply, Service, Session, Setup, Shape, eventually, in_both_shapes,
+    EventStream, Process, Reply, Service, Session, Setup, Shape, eventually, on_both_runners,
 };
 
 use crate::clients::start;
 
-in_both_shapes!(
+on_both_runners!(
     it_needs_both_the_flag_and_a_credential,
     refusals_come_in_the_protocols_order,
     output_streams_in_whole_characters,
@@ -78,6 +78,17 @@ async fn it_needs_both_the_flag_and_a_credential(shape: Shape) {
         } else {
             &[]
         });
+        if shape == Shape::Pods && !has_token {
+            let mut refused = Process::spawn(&mut setup.command(&[
+                "serve",
+                "--port",
+                "0",
+                "--pod-template",
+                "any.yaml",
+            ]));
+            assert!(!refused.wait_for_exit().success() && refused.output().contains("set --token"));
+            continue;
+        }
         let mut skillgate = if has_token {
             setup
         } else {

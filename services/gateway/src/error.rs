@@ -32,6 +32,10 @@ pub enum StartError {
     Tls(String),
     #[error("cannot use an agent's profile: {0}")]
     Profile(String),
+    #[error("refusing to run sessions on Kubernetes without a credential: set --token")]
+    OpenToPods,
+    #[error("cannot run sessions on Kubernetes: {0}")]
+    Kubernetes(String),
     #[error("two routes overlap: {0}")]
     Routes(#[from] matchit::InsertError),
     #[error("`oidc`: {0}")]

@@ -23,7 +23,8 @@ use std::{
 use skillgate_config::LiveConfig;
 use skillgate_core::{Core, Upstream};
 use skillgate_engine::Mode;
-use skillgate_runner::{Host, LocalRunner};
+use skillgate_pods::PodRunner;
+use skillgate_runner::{Host, LocalRunner, Runner};
 use skillgate_store::Backend;
 use skillgate_transport::{Dialer, Probe};
 
@@ -33,7 +34,10 @@ use crate::{
     hosted::{
         relay::{HostedSessions, Relay},
         shell::Shell,
+        tenants::Tenants,
         toolsets::Toolsets,
+        usage::Meter,
+        volumes::SessionVolumes,
     },
     http::{admission::Admission, guards::Guards, router::Router, tls::Tls},
     live::Live,
@@ -74,7 +78,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(parts: Parts) -> Result<Self, StartError> {
+    pub async fn new(parts: Parts) -> Result<Self, StartError> {
         let Parts {
             config,
             host,
@@ -88,25 +92,28 @@ impl Gateway {
         }
         let tls = initial.tls.as_ref().map(Tls::new).transpose()?;
         let plain_address = tls.as_ref().map_or(host.address, |tls| tls.plain_address);
-        let guards = Guards::new(host.address, plain_address, &initial.allow_origin)?;
+        let mut guards = Guards::new(host.address, plain_address, &initial.allow_origin)?;
         if !credentials.are_configured() && guards.allows_any_origin() {
             return Err(StartError::OpenToEveryPage);
         }
 
-        let store = parts.backend.clone();
-        let runner = LocalRunner::new(
-            &config,
-            Host {
-                address: plain_address,
-                ..host
-            },
-            move || store.ports(),
-        )?;
+        let runner: Arc<dyn Runner> = match &initial.hosting.pod_template {
+            Some(_) if !credentials.are_configured() => return Err(StartError::OpenToPods),
+            Some(template) => {
+                guards.takes_any_port = true;
+                let runner = PodRunner::new(&config, template, local_address(plain_address));
+                Arc::new(runner.await.map_err(StartError::Kubernetes)?)
+            }
+            None => {
+                let (store, address) = (parts.backend.clone(), plain_address);
+                LocalRunner::new(&config, Host { address, ..host }, move || store.ports())?
+            }
+        };
         let core = Arc::new(Core::new(
             config.clone(),
             parts.upstream,
             runner,
-            local_url(plain_address),
+            format!("http://{}", local_address(plain_address)),
             parts.default_mode,
         ));
         let auth = Authenticator {
@@ -127,6 +134,7 @@ impl Gateway {
             live: live.clone(),
             auth: auth.clone(),
             quotas: quotas.clone(),
+            usage: Meter::new(core.clone()),
         };
         let toolsets = Arc::new(Toolsets::new(context.clone()));
         let relay = Relay::new(context.clone(), &config, agents, toolsets.clone())?;
@@ -135,6 +143,8 @@ impl Gateway {
         auth.credentials.follow(&config);
 
         let app = Arc::new(App {
+            volumes: SessionVolumes::new(core.clone()),
+            tenants: Arc::new(Tenants(context.clone())),
             core,
             live,
             auth: auth.clone(),
@@ -173,11 +183,11 @@ impl Gateway {
 }
 
 /// Where processes on this machine reach a listener.
-fn local_url(address: SocketAddr) -> String {
+fn local_address(address: SocketAddr) -> SocketAddr {
     let ip = match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
         bound => bound,
     };
-    format!("http://{}", SocketAddr::new(ip, address.port()))
+    SocketAddr::new(ip, address.port())
 }

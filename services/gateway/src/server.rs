@@ -33,20 +33,34 @@ impl Gateway {
         shutdown: CancellationToken,
     ) -> io::Result<()> {
         let peers = self.peers.take();
-        let App { core, live, .. } = &*self.app;
+        let App {
+            core,
+            live,
+            relay,
+            tenants,
+            volumes,
+            ..
+        } = &*self.app;
         let draining = async {
             shutdown.cancelled().await;
             live.leases.drain(core.config().hosting.drain_timeout).await;
             live.stopping.cancel();
             live.leases.released().await;
+            relay.context.usage.flush().await;
             Ok(())
         };
-        tokio::try_join!(
-            self.serve_clients(listener),
-            self.serve_peers(peers),
-            draining
-        )
-        .map(drop)
+        let serving = async {
+            tokio::try_join!(
+                self.serve_clients(listener),
+                self.serve_peers(peers),
+                draining
+            )
+        };
+        tokio::select! {
+            outcome = serving => outcome.map(drop),
+            never = tenants.follow() => match never {},
+            never = volumes.keep_swept() => match never {},
+        }
     }
 
     /// Serves one editor's session on this machine. It has no turns to wait for once the editor has

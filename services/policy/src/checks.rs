@@ -3,6 +3,7 @@
 
 pub mod judgement;
 pub mod question;
+mod receipts;
 pub mod settlement;
 
 use std::{
@@ -19,7 +20,11 @@ use tonic::Status;
 use tracing::Instrument;
 
 use self::question::{Occasion, Question};
-use crate::{Policy, audit, counters, limits, state::Snapshot};
+use crate::{
+    Policy, audit, counters, limits,
+    state::{Confirmed, Snapshot},
+    store::Records,
+};
 
 impl Policy {
     pub(crate) async fn check(&self, request: proto::CheckRequest) -> Result<proto::CheckResponse> {
@@ -29,6 +34,7 @@ impl Policy {
             call,
             instance,
             overrides,
+            attempt,
         } = request;
         let calls = vec![call.ok_or_else(|| Fault::invalid("`call` is missing"))?];
         let batch = proto::CheckBatchRequest {
@@ -36,6 +42,7 @@ impl Policy {
             session_id,
             calls,
             instance,
+            attempt,
         };
         Ok(proto::CheckResponse {
             verdict: self
@@ -76,6 +83,7 @@ impl Policy {
         });
         let who = &question.who;
 
+        let mut attempt = receipts::valid(request.attempt)?;
         let id = &request.session_id;
         let is_meant = |snapshot: &Snapshot| {
             snapshot.admit(who).is_ok()
@@ -91,19 +99,34 @@ impl Policy {
             if !is_meant(&snapshot) {
                 return Err(Fault::session_not_found(id));
             }
-            let answers = question.answer(&snapshot).await?;
+            let mut answers = question.answer(&snapshot).await?;
             // A query shows rules, so for it too the cache must not vouch for a caller who has since
             // lost the session.
-            let records = audit::of_answers(&answers.records, &answers.verdicts);
+            let is_recorded = !answers.records.is_empty() && !answers.are_queries;
+            let receipt = attempt.as_ref().filter(|_| is_recorded);
+            let receipt = receipt.map(|attempt| receipts::of(attempt, &answers.verdicts));
+            let records = Records {
+                are_checks: matches!(question.occasion, Occasion::Check(_)),
+                receipt: receipt.as_ref(),
+                ..audit::of_answers(&answers.records, &answers.verdicts)
+            };
             match self.state.confirm(who.tenant(), &snapshot, records).await? {
-                None if answers.are_queries => return Ok(answers.verdicts),
-                None => {
+                Confirmed::Recorded if answers.are_queries => return Ok(answers.verdicts),
+                Confirmed::Recorded => {
                     audit::mirror::show(who, &snapshot.tenant, answers.records);
                     metrics::looked_up(lookup);
                     counters::count(who, &answers.verdicts, started);
                     return Ok(answers.verdicts);
                 }
-                Some(newer) => (snapshot, lookup) = (newer, "stale"),
+                Confirmed::Earlier(text) if receipts::adopt(&text, &mut answers.verdicts) => {
+                    return Ok(answers.verdicts);
+                }
+                // The rules have changed since. The caller gets the new answer, so that is recorded too.
+                Confirmed::Earlier(_) if attempt.as_ref().is_some_and(|it| it.is_repeat) => {
+                    attempt = None
+                }
+                Confirmed::Earlier(_) => return Err(receipts::superseded()),
+                Confirmed::Stale(newer) => (snapshot, lookup) = (newer, "stale"),
             }
         }
         Err(limits::too_contended())

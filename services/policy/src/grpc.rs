@@ -6,7 +6,8 @@ use prost::Message;
 use skillgate_proto::common::v1::Caller;
 use skillgate_proto::policy::v1::{
     decision_service_server::DecisionService, grant_service_server::GrantService,
-    session_service_server::SessionService, tenant_service_server::TenantService, *,
+    operator_service_server::OperatorService, session_service_server::SessionService,
+    tenant_service_server::TenantService, *,
 };
 use skillgate_wire::{Answers, Fault, load::Turns};
 use tonic::{Request, Response, Status, Streaming};
@@ -121,4 +122,13 @@ serve!(TenantService {
     set_block(SetBlockRequest) -> SetBlockResponse;
     list_blocks(ListBlocksRequest) -> ListBlocksResponse;
     admit_caller(AdmitCallerRequest) -> AdmitCallerResponse;
+});
+
+serve!(OperatorService {
+    list_tenants(ListTenantsRequest) -> ListTenantsResponse;
+    put_tenant(PutTenantRequest) -> PutTenantResponse;
+    retire_tenant(RetireTenantRequest) -> RetireTenantResponse;
+    purge_tenant(PurgeTenantRequest) -> PurgeTenantResponse;
+    add_usage(AddUsageRequest) -> AddUsageResponse;
+    list_usage(ListUsageRequest) -> ListUsageResponse, listing;
 });

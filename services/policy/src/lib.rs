@@ -4,6 +4,7 @@
 
 mod archive;
 mod audit;
+pub mod backup;
 mod blocks;
 mod checks;
 mod children;
@@ -19,6 +20,7 @@ mod log;
 mod losses;
 mod policies;
 mod preview;
+mod registry;
 pub mod replay;
 mod rules;
 mod sessions;
@@ -29,6 +31,7 @@ mod tenants;
 mod tokens;
 mod tools;
 mod update;
+mod usage;
 
 use std::sync::Arc;
 
@@ -44,7 +47,7 @@ use crate::{
     store::{PolicyStore, RedisStore, Retention, RuleVersions, SqliteStore},
 };
 
-/// Implements the four `policy.v1` contracts. Clones share the cache.
+/// Implements the `policy.v1` contracts. Clones share the cache.
 #[derive(Clone)]
 pub struct Policy {
     live: LiveConfig,
@@ -75,7 +78,7 @@ impl Policy {
         // An embedded store cannot change under a running process.
         let witness = match backend {
             Backend::Sqlite(_) => None,
-            Backend::Redis(redis) => Some(Witness::new(RuleVersions(redis.clone()))),
+            Backend::Redis(redis) => Some(Witness::new(RuleVersions(redis.clone()), live.clone())),
         };
         let state = Arc::new(State::new(live.clone(), store.clone(), witness));
         let watch = || AbortOnDropHandle::new(tokio::spawn(state.clone().watch_for_losses()));

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use skillgate_telemetry::metrics;
-use skillgate_wire::{Fault, Result};
+use skillgate_wire::{Fault, Principal, Result};
 
-use crate::{Policy, audit, state::State};
+use crate::{Policy, state::State};
 
 const REFUSAL: &str = "the store has lost this tenant's rules, or gone back to older ones, so its \
     calls are refused until an operator restores the store or runs `skillgate accept-loss`";
@@ -25,7 +25,8 @@ impl State {
     async fn has_lost(&self, tenant: &str) -> Result<bool> {
         // In this order, or a change in between would look like a loss.
         let newest = self.newest_version(tenant);
-        Ok(self.load_tenant(tenant).await?.stored_version() < newest)
+        Ok(self.load_tenant(tenant).await?.stored_version() < newest
+            && !self.live.get().is_deleted(tenant))
     }
 
     /// Keeps the replicas in step, and tells the operator of each loss even if no call comes.
@@ -72,7 +73,7 @@ impl Policy {
 
     /// Makes what is stored for the tenant now its newest version, so that checks resume on it.
     pub async fn accept_loss(&self, tenant: &str) -> Result<()> {
-        let who = audit::operator(tenant)?;
+        let who = Principal::operator_of(tenant);
         let accepting = self.state.update_tenant(&who, |stored| {
             stored.version = Some(self.state.newest_version(tenant) + 1);
             Ok(())

@@ -61,7 +61,10 @@ impl Policy {
 
         let attachment = (!request.attach_key.is_empty())
             .then(|| keyed::owner_digest(&who, &request.attach_key));
-        let found = self.insert(&who, &session, attachment.as_deref()).await?;
+        let found = match request.only_attach {
+            true => self.attached(&who, &session, attachment.as_deref()).await?,
+            false => self.insert(&who, &session, attachment.as_deref()).await?,
+        };
         let (snapshot, _) = self
             .state
             .admitted(&who, found.as_ref().unwrap_or(&session.id))
@@ -79,6 +82,33 @@ impl Policy {
         who: &Principal,
         session: &StoredSession,
         attachment: Option<&str>,
+    ) -> Result<Option<String>> {
+        let limit = self.config().limits_of(who.tenant()).sessions;
+        self.insert_within(who, session, attachment, limit.unwrap_or(usize::MAX))
+            .await
+    }
+
+    /// With no room for a new session, the store can only find one.
+    async fn attached(
+        &self,
+        who: &Principal,
+        session: &StoredSession,
+        attachment: Option<&str>,
+    ) -> Result<Option<String>> {
+        match self.insert_within(who, session, attachment, 0).await {
+            Err(fault) if fault.code == ErrorCode::TenantLimitExceeded => {
+                Err(Fault::session_not_found(&session.id))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn insert_within(
+        &self,
+        who: &Principal,
+        session: &StoredSession,
+        attachment: Option<&str>,
+        limit: usize,
     ) -> Result<Option<String>> {
         self.check_grant_quota(who, 0, session)?;
         let ancestors = session.ancestors.iter().map(|ancestor| Identity {
@@ -100,11 +130,6 @@ impl Policy {
         };
         let tenant = self.state.admitted_tenant(who).await?;
         let records = audit::changes::of_new_session(who, &tenant, session);
-        let limit = self
-            .config()
-            .limits_of(who.tenant())
-            .sessions
-            .unwrap_or(usize::MAX);
         match self
             .store
             .create_and_record(who.tenant(), &new, audit::of_changes(who, &records), limit)

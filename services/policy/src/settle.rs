@@ -22,6 +22,7 @@ impl Policy {
             session_id: request.session_id.clone(),
             calls: vec![call],
             instance: request.instance,
+            attempt: request.attempt,
         };
         let said = request.occasion;
         let said = said.ok_or_else(|| Fault::invalid("`approval` or `typed` is missing"))?;

@@ -4,9 +4,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use skillgate_agents::Agent;
 
 use crate::commands::{
-    Outcome, accept_loss, acp, check, completions, confine, console, health, hook, init, login,
+    Outcome, accept_loss, acp, backup, check, completions, confine, console, health, hook, init,
+    login,
     oversee::{approve, block, decisions, grant, grants, replay, revoke, sessions, suggest},
-    rules, serve, skill, status, test,
+    rules, runner, serve, skill, status, test,
 };
 
 /// Decides whether a coding agent may make a tool call, and says why.
@@ -63,6 +64,12 @@ enum Command {
     Health(Box<health::Args>),
     /// After Redis has lost tenants' rules, let them go on with what it holds now
     AcceptLoss(Box<accept_loss::Args>),
+    /// Write a backup of Redis and the archive to standard output
+    Backup(Box<backup::Args>),
+    /// Load a backup from standard input into an empty Redis and archive
+    Restore(Box<backup::RestoreArgs>),
+    /// Serve one session's processes and files, in the pod that a gateway made for it
+    Runner(runner::Args),
     /// Speak ACP to an editor, in front of an agent here or on a gateway
     Acp(acp::Args),
     /// Answer one hook event of an agent, read from standard input
@@ -92,6 +99,9 @@ impl Cli {
             Command::Serve(args) => serve::run(*args),
             Command::Health(args) => health::run(*args),
             Command::AcceptLoss(args) => accept_loss::run(*args),
+            Command::Backup(args) => backup::run(*args),
+            Command::Restore(args) => backup::restore(*args),
+            Command::Runner(args) => runner::run(args),
             Command::Check(args) => check::run(*args),
             Command::Acp(args) => acp::run(args),
             Command::Test(args) => test::run(args),

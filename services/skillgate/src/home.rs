@@ -19,6 +19,11 @@ pub fn server_data() -> Result<PathBuf> {
     Ok(state()?.join("serve"))
 }
 
+/// Not inside [`state`], where the rules would keep an agent from its own checkout.
+pub fn volumes() -> Result<PathBuf> {
+    Ok(state()?.with_file_name("skillgate-volumes"))
+}
+
 fn folder(variable: &str, in_home: &str) -> Result<PathBuf> {
     let chosen = env::var_os(variable).map(PathBuf::from);
     let usual = || Some(env::home_dir()?.join(in_home));

@@ -59,6 +59,7 @@ impl Skills {
         )?;
         let config = self.config();
         let agent = authorized.session.agent.clone();
+        let is_hosted = authorized.workspace.hosted;
         let count = tenant.skills.len() + project.skills.len() + operator.skills.len();
         off_thread_if(count > FEW_SKILLS, move || {
             read(&Catalog::new(&Sources {
@@ -68,9 +69,8 @@ impl Skills {
                 project: &project,
                 operator: &operator,
                 trusts: &|skill| {
-                    approved
-                        .as_ref()
-                        .is_none_or(|digests| digests.contains(&skill.digest))
+                    let is_approved = |digests: &HashSet<_>| digests.contains(&skill.digest);
+                    (is_hosted && !skill.is_external) || approved.as_ref().is_none_or(is_approved)
                 },
             }))
         })
@@ -80,7 +80,7 @@ impl Skills {
     /// `None` if the session's project skills need no approval.
     async fn approved_digests(&self, authorized: &Authorized) -> Result<Option<HashSet<String>>> {
         let workspace = &authorized.workspace;
-        if workspace.hosted
+        if (workspace.hosted && workspace.clone_root.is_empty())
             || self.config().skills.trust_external
             || workspace.project_skills.is_empty()
         {

@@ -117,6 +117,7 @@ impl Skills {
             } else {
                 Vec::new()
             },
+            attempt: None,
         });
         let answer = self.policy.decisions.check(request).await?.into_inner();
         let mut verdict = answer.verdict.unwrap_or_default();

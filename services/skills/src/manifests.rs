@@ -43,6 +43,8 @@ enum Key {
         tenant: String,
         digest: String,
         workspace: String,
+        cwd: String,
+        clone_root: String,
         edition: u64,
     },
     Tenant {
@@ -75,6 +77,19 @@ impl Parsed {
         Self {
             found: Arc::new(found),
             bytes: (2 * source_bytes + 160 * parts) as u64,
+        }
+    }
+}
+
+/// Whoever can push to a repository writes its skills, so they count as an external project's.
+fn distrust_below(clone_root: &str, found: &mut Found) {
+    for skill in &mut found.skills {
+        if skill
+            .directory
+            .iter()
+            .any(|it| Path::new(it).starts_with(clone_root))
+        {
+            Arc::make_mut(skill).is_external = true;
         }
     }
 }
@@ -166,7 +181,12 @@ impl Manifests {
 
     pub async fn of_project(&self, tenant: &str, workspace: &Workspace) -> Result<Arc<Found>> {
         let digest = &workspace.project_skills;
-        let root = workspace.root.clone();
+        let Workspace {
+            root,
+            cwd,
+            clone_root,
+            ..
+        } = workspace.clone();
         if digest.is_empty() {
             return Ok(Arc::default());
         }
@@ -174,6 +194,8 @@ impl Manifests {
             tenant: tenant.to_owned(),
             digest: digest.clone(),
             workspace: root.clone(),
+            cwd: cwd.clone(),
+            clone_root: clone_root.clone(),
             edition: self.live.edition(),
         };
         let load = async {
@@ -196,10 +218,11 @@ impl Manifests {
                     files: files.collect(),
                     refused: refused.collect(),
                 };
-                Ok(Parsed::new(
-                    load_project(files, Path::new(&root), &config),
-                    bytes,
-                ))
+                let mut found = load_project(files, Path::new(&root), Path::new(&cwd), &config);
+                if !clone_root.is_empty() {
+                    distrust_below(&clone_root, &mut found);
+                }
+                Ok(Parsed::new(found, bytes))
             })
             .await
         };

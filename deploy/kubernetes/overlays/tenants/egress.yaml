@@ -1,4 +1,4 @@
-# Tenants' processes share the gateway's network, so it gets no more of the cluster and the cloud than it needs.
+# The services get no more of the cluster and the cloud than they need.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -20,7 +20,7 @@ spec:
       to:
         - namespaceSelector:
             matchLabels: { kubernetes.io/metadata.name: monitoring }
-    # The OIDC issuer, models and toolsets. One on a private address needs a rule of its own.
+    # The OIDC issuer, webhooks and remote toolsets. One on a private address needs a rule of its own.
     - ports: [{ port: 443 }]
       to:
         - ipBlock:
@@ -38,3 +38,19 @@ spec:
   egress:
     # PostgreSQL. Add `to` with its addresses.
     - ports: [{ port: 5432 }]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: skillgate-runner
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: skillgate, app.kubernetes.io/component: gateway }
+  policyTypes: [Egress]
+  egress:
+    - ports: [{ port: 4174 }]
+      to:
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: skillgate-sessions }
+    # The API server. Add `to` with its addresses.
+    - ports: [{ port: 443 }, { port: 6443 }]

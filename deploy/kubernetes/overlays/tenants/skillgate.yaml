@@ -3,6 +3,8 @@ oidc:
   issuer: https://login.example.com
   audience: skillgate
   claims: { tenant: tenant, subject: sub, role: role }
+# A tenant is served once it has an entry here, or has been created with PUT /tenants/NAME.
+unknown_tenants: refuse
 
 permissions:
   deny: ["Read(.env)"]
@@ -12,8 +14,8 @@ skills:
 agents:
   main: { command: [qwen, --acp] }
 hosting:
-  # They share the gateway's memory limit.
-  max_agents: 16
+  runner: { kubernetes: { template: session-pod.yaml } }
+  max_agents: 256
 
 # For each tenant, so that none takes every agent's place or all of the services' time.
 limits:
@@ -21,5 +23,6 @@ limits:
   requests_per_second: 500
   in_flight: 512
   sessions: 10000
+  checkouts: 32
 # Keep this line last. A reload then knows a whole file from one that is cut short.
 ...

@@ -1,105 +1,36 @@
-//! A real kube-apiserver judges the overlays.
+//! A real kube-apiserver judges the overlays and the chart.
 
-use std::fs;
-
-use reqwest::Method;
 use serde_json::{Value, json};
-use skillgate_e2e::{Authority, PATIENCE, Process, Reply, Setup, eventually, repository};
+use skillgate_e2e::{ApiServer, eventually};
 
-use super::{containers::loopback_block, kubernetes::Manifests, program};
+use super::kubernetes::{Manifests, OVERLAYS};
 
-struct ApiServer {
-    url: String,
-    http: reqwest::Client,
-    _processes: [Process; 2],
-    _scratch: Setup,
-}
-
-impl ApiServer {
-    async fn start() -> Self {
-        let ip = loopback_block().to_string();
-        let authority = Authority::default();
-        let issued = authority.issue(&ip);
-        let scratch = Setup::default()
-            .file("cert.pem", issued.cert)
-            .file("key.pem", issued.key)
-            .file("tokens.csv", "admin,admin,admin,system:masters");
-        let spawn = |line: String| {
-            let mut words = line.split_whitespace();
-            Process::spawn(
-                program(words.next().unwrap())
-                    .args(words)
-                    .current_dir(scratch.path("")),
-            )
+/// The Gateway API is no part of the server. With these it takes such objects, and checks only their
+/// metadata.
+async fn define_routes(api: &ApiServer) {
+    let group = "gateway.networking.k8s.io";
+    for (kind, plural) in [("Gateway", "gateways"), ("HTTPRoute", "httproutes")] {
+        let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
+        let definition = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": { "name": format!("{plural}.{group}"), "annotations": { "api-approved.kubernetes.io": "unapproved" } },
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": { "kind": kind, "plural": plural },
+                "versions": [{ "name": "v1", "served": true, "storage": true, "schema": schema }],
+            },
+        });
+        api.create(&definition).await.0.ok();
+        let listing = || {
+            api.request(reqwest::Method::GET, &format!("/apis/{group}/v1/{plural}"))
+                .send()
         };
-        let clients = format!("http://{ip}:2379");
-        let peers = format!("http://{ip}:2380");
-        let url = format!("https://{ip}:6443");
-        let etcd = spawn(format!(
-            "etcd --listen-client-urls {clients} --advertise-client-urls {clients} --listen-peer-urls {peers}
-             --initial-advertise-peer-urls {peers} --initial-cluster default={peers}"
-        ));
-        // No controller runs here to make the service account that every pod needs.
-        let mut server = spawn(format!(
-            "kube-apiserver --etcd-servers {clients} --bind-address {ip} --advertise-address {ip}
-             --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/24 --token-auth-file tokens.csv
-             --tls-cert-file cert.pem --tls-private-key-file key.pem --service-account-issuer {url}
-             --service-account-key-file cert.pem --service-account-signing-key-file key.pem
-             --disable-admission-plugins ServiceAccount"
-        ));
-        server
-            .wait_for_line("Serving securely")
-            .expect("kube-apiserver ended");
-        let root = reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap();
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([root])
-            .timeout(PATIENCE)
-            .build()
-            .unwrap();
-        let api = Self {
-            url,
-            http,
-            _processes: [etcd, server],
-            _scratch: scratch,
-        };
-        let readiness = || api.request(Method::GET, "/readyz").send();
-        eventually("the API server is ready", async || {
-            readiness().await.is_ok_and(|reply| reply.status() == 200)
+        eventually("the kind is served", async || {
+            listing().await.unwrap().status() == 200
         })
         .await;
-        api
-    }
-
-    fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        self.http
-            .request(method, format!("{}{path}", self.url))
-            .bearer_auth("admin")
-    }
-
-    /// The answer, and its warnings. An unknown field is an error.
-    async fn create(&self, object: &Value) -> (Reply, Vec<String>) {
-        let version = object["apiVersion"].as_str().unwrap();
-        let kind = object["kind"].as_str().unwrap();
-        let group = if version == "v1" { "api" } else { "apis" };
-        let namespace = object["metadata"]["namespace"]
-            .as_str()
-            .map(|name| format!("namespaces/{name}/"));
-        let plural = format!("{}s", kind.to_lowercase())
-            .replace("cys", "cies")
-            .replace("sss", "sses");
-        let path = format!(
-            "/{group}/{version}/{}{plural}?fieldValidation=Strict",
-            namespace.unwrap_or_default()
-        );
-        let reply = Reply::to(self.request(Method::POST, &path).json(object)).await;
-        let warnings = reply
-            .headers
-            .get_all("warning")
-            .iter()
-            .map(|text| text.to_str().unwrap().to_owned())
-            .collect();
-        (reply, warnings)
     }
 }
 
@@ -116,22 +47,26 @@ fn pod_of(workload: &Value) -> Option<Value> {
 }
 
 #[tokio::test]
-async fn it_accepts_every_overlay_as_restricted_with_no_warning() {
+async fn it_accepts_every_overlay_and_the_chart_as_restricted_with_no_warning() {
     let api = ApiServer::start().await;
-    let overlays: Vec<_> = fs::read_dir(repository("deploy/kubernetes/overlays"))
-        .unwrap()
-        .collect();
-    assert!(overlays.len() >= 2);
-    for overlay in overlays {
-        // Each gets a namespace of its own, with the labels that it gives its own.
-        let name = overlay.unwrap().file_name().into_string().unwrap();
-        let mut objects = Manifests::of(
-            &name,
-            &[("namespace: skillgate\n", &format!("namespace: {name}\n"))],
-        )
-        .0;
-        assert_eq!(objects[0]["kind"], "Namespace");
-        objects[0]["metadata"]["name"] = json!(name);
+    define_routes(&api).await;
+    for (number, overlay) in OVERLAYS.iter().cycle().take(2 * OVERLAYS.len()).enumerate() {
+        // Each gets namespaces of its own.
+        let name = format!("{overlay}-{number}");
+        let mut objects = match number < OVERLAYS.len() {
+            true => Manifests::of(overlay, &[]).0,
+            false => Manifests::of_chart(overlay).0,
+        };
+        objects.sort_by_key(|object| object["kind"] != "Namespace");
+        for object in &mut objects {
+            let key = if object["kind"] == "Namespace" {
+                "name"
+            } else {
+                "namespace"
+            };
+            let usual = object["metadata"][key].as_str().unwrap();
+            object["metadata"][key] = json!(usual.replace("skillgate", &name));
+        }
         let pods: Vec<_> = objects.iter().filter_map(pod_of).collect();
         for object in objects.iter().chain(&pods) {
             let (reply, warnings) = api.create(object).await;

@@ -11,7 +11,7 @@ use super::{
 };
 
 /// With every character that a URL, a shell or Compose could misread.
-const TOKEN: &str = r#"a/b+c=@#"'\$d"#;
+pub const TOKEN: &str = r#"a/b+c=@#"'\$d"#;
 
 fn compose(variables: &[(&str, &str)]) -> Command {
     let mut command = program("docker-compose");
@@ -21,16 +21,16 @@ fn compose(variables: &[(&str, &str)]) -> Command {
     command
 }
 
-fn services(variables: &[(&str, &str)]) -> Value {
+pub fn services(variables: &[(&str, &str)]) -> Value {
     // Its output is a compose file again, in which a dollar sign is doubled.
     serde_json::from_str::<Value>(&output(&mut compose(variables)).replace("$$", "$")).unwrap()["services"].take()
 }
 
-fn container(name: &str, service: &Value, scratch: &Setup) -> Container {
+pub fn container(name: &str, service: &Value, scratch: &Setup) -> Container {
     let mount = |volume: &Value| {
         let source = scratch.path(volume["source"].as_str().unwrap());
         if volume["type"] == "volume" {
-            fs::create_dir(&source).unwrap();
+            fs::create_dir_all(&source).unwrap();
         }
         (volume["target"].as_str().unwrap().to_owned(), source)
     };
@@ -52,7 +52,10 @@ fn container(name: &str, service: &Value, scratch: &Setup) -> Container {
 
 #[tokio::test]
 async fn its_services_do_the_main_job() {
-    let services = services(&[("SKILLGATE_TOKEN", TOKEN)]);
+    let services = services(&[
+        ("SKILLGATE_TOKEN", TOKEN),
+        ("SKILLGATE_WORKSPACE", "./docs/examples/workspace"),
+    ]);
     let scratch = Setup::default();
     let order = ["redis", "policy", "skills", "gateway"];
     assert_eq!(services.as_object().unwrap().len(), order.len());
@@ -135,5 +138,25 @@ fn it_publishes_only_on_loopback_and_holds_no_secret() {
     assert_eq!(
         observed["skills"]["environment"]["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"],
         "http://jaeger:4317"
+    );
+}
+
+#[test]
+fn every_service_has_limits_and_a_log_that_is_rotated() {
+    let services = services(&[
+        ("SKILLGATE_TOKEN", "t"),
+        ("COMPOSE_PROFILES", "telemetry,archive"),
+    ]);
+    for (name, service) in services.as_object().unwrap() {
+        assert!(
+            service["mem_limit"].is_string()
+                && service["logging"]["options"]["max-size"].is_string(),
+            "{name}"
+        );
+    }
+    assert!(
+        words(&services["redis"]["command"])
+            .join(" ")
+            .contains("--maxmemory 512mb")
     );
 }

@@ -3,13 +3,14 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr, path::PathBuf, process::Command};
 
-use skillgate_e2e::{Client, Process, Setup, binary, eventually};
+use skillgate_e2e::{Client, Process, Setup, binary, eventually, loopback_block};
 
 use super::{outcome, program};
 
 /// Stands for a container's own address, as it does for a server.
 pub const OWN_ADDRESS: &str = "0.0.0.0";
 
+#[derive(Clone)]
 pub struct Container {
     /// The name by which the others reach it.
     pub host: String,
@@ -22,45 +23,47 @@ pub struct Container {
 
 pub struct Network {
     addresses: BTreeMap<String, Ipv4Addr>,
-    processes: Vec<Process>,
-}
-
-/// The first address of a block that no other test uses.
-pub fn loopback_block() -> Ipv4Addr {
-    Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), 1)
+    pub processes: BTreeMap<String, Process>,
 }
 
 impl Network {
     /// Starts each container once the one before has passed its own health check.
     pub async fn start(containers: &[Container], scratch: &Setup) -> Self {
-        let addresses = (loopback_block().to_bits()..).map(Ipv4Addr::from_bits);
-        let addresses = containers
-            .iter()
-            .map(|container| container.host.clone())
-            .zip(addresses)
-            .collect();
-        let mut network = Self {
-            addresses,
-            processes: Vec::new(),
-        };
+        let mut network = Self::of(containers);
         for container in containers {
-            let mut process =
-                Process::spawn(&mut network.command(container, &container.command, scratch));
-            let marker = if container.command[0] == "skillgate" {
-                "listening on"
-            } else {
-                "Ready to accept"
-            };
-            process
-                .wait_for_line(marker)
-                .unwrap_or_else(|| panic!("{} ended", container.host));
-            network.processes.push(process);
-            let is_healthy = async || {
-                outcome(&mut network.command(container, &container.health_check, scratch)).0
-            };
-            eventually(&format!("{} is healthy", container.host), is_healthy).await;
+            network.run(container, scratch);
+            network.await_health(container, scratch).await;
         }
         network
+    }
+
+    /// Gives each an address, and starts none.
+    pub fn of(containers: &[Container]) -> Self {
+        let addresses = (loopback_block().to_bits()..).map(Ipv4Addr::from_bits);
+        let hosts = containers.iter().map(|container| container.host.clone());
+        Self {
+            addresses: hosts.zip(addresses).collect(),
+            processes: BTreeMap::new(),
+        }
+    }
+
+    pub fn run(&mut self, container: &Container, scratch: &Setup) {
+        let mut process = Process::spawn(&mut self.command(container, &container.command, scratch));
+        let marker = if container.command[0] == "skillgate" {
+            "listening on"
+        } else {
+            "Ready to accept"
+        };
+        process
+            .wait_for_line(marker)
+            .unwrap_or_else(|| panic!("{} ended", container.host));
+        self.processes.insert(container.host.clone(), process);
+    }
+
+    pub async fn await_health(&self, container: &Container, scratch: &Setup) {
+        let is_healthy =
+            async || outcome(&mut self.command(container, &container.health_check, scratch)).0;
+        eventually(&format!("{} is healthy", container.host), is_healthy).await;
     }
 
     pub fn url(&self, host: &str, port: impl std::fmt::Display) -> String {
@@ -73,7 +76,8 @@ impl Network {
         assert_eq!(request.send().await.unwrap().status(), 200, "{host}");
     }
 
-    fn command(&self, container: &Container, words: &[String], scratch: &Setup) -> Command {
+    /// `words`, as they would run in the container.
+    pub fn command(&self, container: &Container, words: &[String], scratch: &Setup) -> Command {
         let own = self.addresses[&container.host].to_string();
         let local = |text: &String| {
             if text.starts_with('/') {

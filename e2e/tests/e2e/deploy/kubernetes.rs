@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, fs};
 
 use serde_json::{Value, json};
-use skillgate_e2e::{Authority, Client, Issuer, RedisSetup, Setup};
+use skillgate_e2e::{
+    Authority, Client, Issuer, Namespace, RedisSetup, Setup, objects_in, repository,
+};
 
 use super::{
     containers::{Container, Network, OWN_ADDRESS, items, words},
@@ -17,6 +19,8 @@ const SECRET: [(&str, &str); 3] = [
     ("redis-password", "p@ss/word"),
 ];
 
+pub const OVERLAYS: [&str; 2] = ["local", "tenants"];
+
 pub struct Manifests(pub Vec<Value>);
 
 impl Manifests {
@@ -29,11 +33,38 @@ impl Manifests {
             assert!(text.contains(placeholder), "{placeholder}");
             text = text.replace(placeholder, value);
         }
-        Self(
-            text.split("\n---\n")
-                .map(|object| serde_saphyr::from_str(&format!("{object}\n")).unwrap())
-                .collect(),
-        )
+        Self(objects_in(&text))
+    }
+
+    /// The chart with the values that stand for an overlay, in that overlay's namespace.
+    pub fn of_chart(overlay: &str) -> Self {
+        let mut helm = program("helm");
+        helm.args([
+            "template",
+            "skillgate",
+            "deploy/helm/skillgate",
+            "--namespace",
+            "skillgate",
+        ]);
+        if overlay != "local" {
+            helm.arg(format!(
+                "--values=deploy/helm/skillgate/values-{overlay}.yaml"
+            ));
+        }
+        let mut objects = objects_in(&output(&mut helm));
+        for object in objects.iter_mut().filter(|it| it["kind"] != "Namespace") {
+            object["metadata"]
+                .as_object_mut()
+                .unwrap()
+                .entry("namespace")
+                .or_insert(json!("skillgate"));
+        }
+        // A chart does not make the namespace of its own release.
+        let namespace = fs::read_to_string(repository(&format!(
+            "deploy/kubernetes/overlays/{overlay}/namespace.yaml"
+        )));
+        objects.extend(objects_in(&namespace.unwrap()));
+        Self(objects)
     }
 
     fn named(&self, kind: &str, name: &Value) -> &Value {
@@ -85,7 +116,7 @@ impl Manifests {
         for variable in items(&container["env"]) {
             let source = &variable["valueFrom"];
             let name = variable["name"].as_str().unwrap();
-            if source["secretKeyRef"]["optional"] == true {
+            if source["secretKeyRef"]["optional"] == true && name != "SKILLGATE_TOKEN" {
                 continue;
             }
             let value = if let Some(value) = variable["value"].as_str() {
@@ -180,11 +211,25 @@ impl Manifests {
     }
 
     /// Starts the containers behind these Services, and returns the gateway's URL.
-    async fn run(&self, services: &[&str], scratch: &Setup) -> (Network, String) {
-        let containers: Vec<_> = services
+    async fn run(
+        &self,
+        services: &[&str],
+        scratch: &Setup,
+        pods: Option<&Namespace>,
+    ) -> (Network, String) {
+        let mut containers: Vec<_> = services
             .iter()
             .map(|service| self.container(service, scratch))
             .collect();
+        // It stands in for the service account's token, which a kubelet would mount.
+        if let Some((gateway, pods)) = containers.last_mut().zip(pods) {
+            gateway
+                .variables
+                .insert("KUBECONFIG".into(), "/kubeconfig".into());
+            gateway
+                .mounts
+                .insert("/kubeconfig".into(), pods.kubeconfig());
+        }
         containers
             .iter()
             .for_each(|container| self.assert_policies_admit(container));
@@ -226,7 +271,9 @@ async fn the_local_overlay_does_the_main_job() {
         "skillgate-gateway",
     ];
     let scratch = Setup::default();
-    let (_network, url) = Manifests::of("local", &[]).run(&services, &scratch).await;
+    let (_network, url) = Manifests::of("local", &[])
+        .run(&services, &scratch, None)
+        .await;
     smoke(&url, "admin").await.unwrap();
 }
 
@@ -240,7 +287,9 @@ async fn the_tenants_overlay_does_the_main_job_for_a_tenant_of_its_issuer() {
         .password(BTreeMap::from(SECRET)["redis-password"])
         .start();
     let config = "  skillgate.yaml: |\n";
+    let pods = Namespace::start();
     let edits = [
+        ("skillgate-sessions", &*pods.name),
         ("rediss://redis.example.com:6379", &*redis.url()),
         ("https://login.example.com", &issuer.url),
         (
@@ -253,17 +302,66 @@ async fn the_tenants_overlay_does_the_main_job_for_a_tenant_of_its_issuer() {
     ];
     let services = ["skillgate-policy", "skillgate-skills", "skillgate-gateway"];
     let (_network, url) = Manifests::of("tenants", &edits)
-        .run(&services, &scratch)
+        .run(&services, &scratch, Some(&pods))
         .await;
 
     let token = issuer.token("acme", "ann", "admin");
-    smoke(&url, &token).await.unwrap();
-    let opened = Client::new(&url, Some(&token))
-        .post("/session", json!({}))
+    let ann = Client::new(&url, Some(&token));
+    ann.get("/me").await.refused(401, "unauthorized");
+    Client::new(&url, Some("admin"))
+        .put("/tenants/acme", json!({}))
         .await
         .ok();
-    assert_eq!(
-        opened["workspaceCwd"],
-        json!(scratch.path("volumes/workspaces/tenants/acme"))
+    smoke(&url, &token).await.unwrap();
+    let opened = ann.post("/session", json!({})).await.ok();
+    assert!(
+        opened["workspaceCwd"]
+            .as_str()
+            .unwrap()
+            .starts_with(pods.volumes().to_str().unwrap())
     );
+    assert_eq!(pods.list("pods").await.len(), 1);
+}
+
+/// Leaves out what means nothing: the order of named entries, the hash in a name, and Helm's own mark.
+fn normal(value: &Value) -> Value {
+    match value {
+        Value::String(text) if text.starts_with("skillgate-environment-") => {
+            json!("skillgate-environment")
+        }
+        Value::Array(items) => {
+            let mut items: Vec<_> = items.iter().map(normal).collect();
+            if items.iter().all(|item| item["name"].is_string()) {
+                items.sort_by_key(Value::to_string);
+            }
+            json!(items)
+        }
+        Value::Object(members) => {
+            let own = members
+                .iter()
+                .filter(|(_, value)| value["helm.sh/resource-policy"].is_null());
+            let sorted: BTreeMap<_, _> = own.map(|(name, value)| (name, normal(value))).collect();
+            json!(sorted)
+        }
+        other => other.clone(),
+    }
+}
+
+#[test]
+fn the_chart_renders_what_the_overlays_do() {
+    let overlays = fs::read_dir(repository("deploy/kubernetes/overlays")).unwrap();
+    assert_eq!(overlays.count(), OVERLAYS.len());
+    for overlay in OVERLAYS {
+        let [ours, charts] =
+            [Manifests::of(overlay, &[]), Manifests::of_chart(overlay)].map(|manifests| {
+                let objects = manifests.0.iter().map(normal);
+                BTreeMap::from_iter(
+                    objects.map(|it| (format!("{} {}", it["kind"], it["metadata"]["name"]), it)),
+                )
+            });
+        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(charts.keys()));
+        for (name, object) in &ours {
+            assert_eq!(object, &charts[name], "{overlay}: {name}");
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod api_server;
 mod compose;
 mod containers;
 mod kubernetes;
+mod operating;
 
 use std::process::{Command, Output};
 

@@ -68,13 +68,15 @@ async fn every_route_holds_each_party_to_its_role() {
 
 #[tokio::test]
 async fn every_rpc_holds_each_party_to_its_role() {
-    let rows = [rpcs::rows(), host::rows()].concat();
+    let rows = [rpcs::rows(), rpcs::of_the_operator(), host::rows()].concat();
     let files = FileDescriptorSet::decode(skillgate_proto::DESCRIPTORS)
         .unwrap()
         .file;
     let served = files
         .iter()
         .flat_map(|file| &file.service)
+        // It knows no parties, only its session's key: see `hosting::pods`.
+        .filter(|service| service.name() != "RunnerService")
         .flat_map(|service| {
             service
                 .method

@@ -98,6 +98,7 @@ pub fn rows() -> Vec<Row> {
         .chain(on_one_kind_of_session())
         .chain(beyond_one_session())
         .chain(of_the_tenant())
+        .chain(of_the_operator())
         .collect()
 }
 
@@ -202,6 +203,16 @@ fn on_one_kind_of_session() -> Vec<Row> {
     let prompt = json!({ "prompt": [hello()] });
     vec![
         bare("GET /session/{id}/status", SESSION).shows("{id}"),
+        // The scene's session has no source, so those who may read its diff are told that.
+        bare(
+            "GET /session/{id}/diff",
+            but(
+                TYPED,
+                &[Party::User, Party::Admin],
+                Refused(400, "invalid_request"),
+            ),
+        )
+        .hosted(),
         bare("GET /session/{id}/status", PEOPLE)
             .hosted()
             .shows("{id}"),
@@ -320,5 +331,22 @@ fn of_the_tenant() -> Vec<Row> {
         bare("DELETE /skill-approvals/{digest}", TENANT)
             .given(Given::TenantData)
             .changes(DIGESTS),
+    ]
+}
+
+fn of_the_operator() -> Vec<Row> {
+    let unknown = but(
+        OPERATOR,
+        &[Party::Foreigner],
+        Refused(404, "tenant_not_found"),
+    );
+    vec![
+        bare("GET /tenants", OPERATOR).shows("acme"),
+        bare("GET /tenants/{name}", unknown),
+        row("PUT /tenants/{name}", json!({}), OPERATOR).shows("{name}"),
+        bare("DELETE /tenants/{name}", unknown),
+        bare("GET /usage", but(TENANT, &[Party::Foreigner], Done))
+            .given(Given::Decision)
+            .shows("acme"),
     ]
 }

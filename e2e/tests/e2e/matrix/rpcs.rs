@@ -7,7 +7,8 @@ use skillgate_proto::{
     policy::v1::{
         self as policy, check_stream_response,
         decision_service_client::DecisionServiceClient as DecisionService,
-        grant_service_client::GrantServiceClient as GrantService, publish_grants_request,
+        grant_service_client::GrantServiceClient as GrantService,
+        operator_service_client::OperatorServiceClient as OperatorService, publish_grants_request,
         record_change_request::Change, revoke_grants_request,
         session_service_client::SessionServiceClient as SessionService, settle_request::Occasion,
         tenant_service_client::TenantServiceClient as TenantService,
@@ -262,5 +263,22 @@ fn of_the_tenant() -> Vec<Row> {
         rpc!(SkillService.delete_tenant_skill, unknown_abroad, |it| skills::DeleteTenantSkillRequest {
             name: it.fill("{name}"),
         }).given(Given::TenantData).changes(SKILLS),
+    ]
+}
+
+#[rustfmt::skip]
+pub fn of_the_operator() -> Vec<Row> {
+    let unknown = but(OPERATOR, &[Party::Foreigner], Refused(404, "tenant_not_found"));
+    vec![
+        rpc!(OperatorService.list_tenants, OPERATOR, |_| policy::ListTenantsRequest {}),
+        rpc!(OperatorService.put_tenant, OPERATOR, |it| policy::PutTenantRequest {
+            tenant: Some(policy::RegisteredTenant { name: it.fill("{name}"), ..Default::default() }),
+        }),
+        rpc!(OperatorService.retire_tenant, unknown, |it| policy::RetireTenantRequest { name: it.fill("{name}"), }),
+        rpc!(OperatorService.purge_tenant, unknown, |_| policy::PurgeTenantRequest { name: "acme".into(), }),
+        rpc!(OperatorService.add_usage, TENANT, |it| policy::AddUsageRequest { request_id: it.fill("{name}"), }),
+        rpc!(OperatorService.list_usage, but(TENANT, &[Party::Foreigner], Done), |_| policy::ListUsageRequest {
+            tenant: "acme".into(), last_day: u32::MAX,
+        }).given(Given::Decision).shows("acme"),
     ]
 }

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod apart;
 mod keys;
 mod layout;
 mod probes;

@@ -25,6 +25,7 @@ pub struct Credentials {
 
 #[derive(Default)]
 pub struct Accepted {
+    pub config: Arc<Config>,
     /// Keyed by SHA-256, so that the timing of a look-up can leak a digest but not a token.
     pub tokens: HashMap<TokenDigest, Caller>,
     /// Those who hold `tokens`, by tenant.
@@ -82,6 +83,7 @@ impl Credentials {
             .map_err(StartError::Oidc)?;
         let is_required = before.is_required || !tokens.is_empty() || provider.is_some();
         Ok(Accepted {
+            config: Arc::new(config.clone()),
             tokens,
             subjects,
             listed: provider
@@ -121,15 +123,29 @@ impl Accepted {
             })
     }
 
-    /// Whether a reload has removed the tenant's entry.
+    /// Whether the tenant is refused, as far as this process knows without the store.
     pub fn has_shut_out(&self, tenant: &str) -> bool {
-        self.listed
-            .as_ref()
-            .is_some_and(|listed| listed.was_removed_here(tenant))
+        let was_removed = |listed: &Listed| listed.was_removed_here(tenant);
+        self.refusal(tenant).is_some()
+            || !self.config.knows_tenant(tenant) && self.listed.as_ref().is_some_and(was_removed)
     }
 
-    /// Refuses a tenant whose entry was removed at any time.
+    fn refusal(&self, tenant: &str) -> Option<&'static str> {
+        if self.config.is_deleted(tenant) {
+            return Some("the tenant has been deleted");
+        }
+        (self.config.refuses_unknown_tenants && !self.config.knows_tenant(tenant))
+            .then_some("the token names a tenant that the operator has not created")
+    }
+
+    /// Also refuses a tenant whose entry was removed at any time.
     pub async fn admit_tenant(&self, tenant: &str) -> Result<(), Fault> {
+        if let Some(refusal) = self.refusal(tenant) {
+            return Err(unauthorized(refusal));
+        }
+        if self.config.knows_tenant(tenant) {
+            return Ok(());
+        }
         match &self.listed {
             Some(listed) if listed.was_removed(tenant).await? => Err(unauthorized(
                 "the tenant was removed from the configuration, and needs an entry there again",
@@ -141,8 +157,16 @@ impl Accepted {
 
 fn tokens(config: &Config) -> Result<HashMap<TokenDigest, Caller>, StartError> {
     let mut callers = HashMap::new();
-    for (tenant, settings) in &config.tenants {
-        for token in &settings.tokens {
+    let registered = config
+        .registry
+        .tenants
+        .iter()
+        .map(|(name, it)| (name, &it.tokens));
+    // The file comes last, and so wins.
+    for (tenant, tokens) in
+        registered.chain(config.tenants.iter().map(|(name, it)| (name, &it.tokens)))
+    {
+        for token in tokens {
             callers.insert(
                 token.sha256,
                 Caller {

@@ -31,7 +31,12 @@ impl Listed {
         Self {
             backend: backend.clone(),
             present: config.tenants.keys().cloned().collect(),
-            removed: config.removed_tenants.keys().cloned().collect(),
+            removed: (config
+                .removed_tenants
+                .keys()
+                .filter(|name| !config.is_deleted(name))
+                .cloned())
+            .collect(),
             looked_up: Cache::new(CACHED_TENANTS),
             recording: None,
         }
@@ -58,11 +63,8 @@ impl Listed {
         self.removed.contains(tenant)
     }
 
-    /// Whether the tenant had an entry once, and has none now.
+    /// Whether a tenant that has no entry now had one once.
     pub async fn was_removed(&self, tenant: &str) -> Result<bool> {
-        if tenant == DEFAULT_TENANT || self.present.contains(tenant) {
-            return Ok(false);
-        }
         if self.was_removed_here(tenant) {
             return Ok(true);
         }

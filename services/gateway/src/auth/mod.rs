@@ -111,9 +111,15 @@ impl Authenticator {
     }
 
     async fn identify(&self, token: Option<&str>) -> Result<(Caller, Proof)> {
-        let accepted = self.credentials.accepted();
+        let mut accepted = self.credentials.accepted();
         if let Some(token) = token {
             let digest = TokenDigest::from(Sha256::digest(token));
+            // The gateway may have started before the policy service, which has the other tenants.
+            if accepted.config.registry.revision.is_none() && !accepted.tokens.contains_key(&digest)
+            {
+                Box::pin(self.core.refresh_registry()).await.ok();
+                accepted = self.credentials.accepted();
+            }
             if let Some(known) = accepted.tokens.get(&digest) {
                 return Ok((known.clone(), Proof::Token(digest)));
             }

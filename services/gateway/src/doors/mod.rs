@@ -18,7 +18,9 @@ use utoipa_axum::routes;
 use self::rest::*;
 use crate::{
     auth::Authenticator,
-    hosted::{relay::Relay, shell::Shell, toolsets::Toolsets},
+    hosted::{
+        relay::Relay, shell::Shell, tenants::Tenants, toolsets::Toolsets, volumes::SessionVolumes,
+    },
     http::{
         admission::{Access, Needs},
         router::Route,
@@ -36,6 +38,8 @@ pub struct App {
     pub relay: Arc<Relay>,
     pub shell: Arc<Shell>,
     pub toolsets: Arc<Toolsets>,
+    pub volumes: Arc<SessionVolumes>,
+    pub tenants: Arc<Tenants>,
     pub acp: Arc<acp::Registry>,
     pub mcp_calls: mcp::InFlight,
     pub ready: Probe,
@@ -103,6 +107,7 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (CONTROL, || routes!(sessions::close_session)),
         (CONTROL, || routes!(sessions::set_mode)),
         (REST, || routes!(sessions::open_child)),
+        (REST, || routes!(sessions::get_diff)),
         (REST, || routes!(clients::load_session)),
         (REST, || routes!(clients::detach_client)),
         (REST, || routes!(clients::send_heartbeat)),
@@ -143,6 +148,11 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (REST, || routes!(blocks::unblock_subject)),
         (CONTROL, || routes!(blocks::block_skill)),
         (REST, || routes!(blocks::unblock_skill)),
+        (LISTING, || routes!(operator::list_tenants)),
+        (LISTING, || routes!(operator::get_tenant)),
+        (CONTROL, || routes!(operator::put_tenant)),
+        (CONTROL, || routes!(operator::delete_tenant)),
+        (LISTING, || routes!(operator::list_usage)),
         (MCP, || routes!(mcp::send_mcp)),
         (PUBLIC, || routes!(mcp::oauth::get_protected_resource)),
         (ACP, || routes!(acp::http::follow_acp)),

@@ -4,7 +4,10 @@ pub mod forwarded;
 pub mod relay;
 pub mod rpc;
 pub mod shell;
+pub mod tenants;
 pub mod toolsets;
+pub mod usage;
+pub mod volumes;
 
 use std::sync::Arc;
 
@@ -19,4 +22,5 @@ pub struct Context {
     pub live: Arc<Live>,
     pub auth: Authenticator,
     pub quotas: Arc<Quotas>,
+    pub usage: Arc<usage::Meter>,
 }

@@ -38,6 +38,8 @@ pub struct Guards {
     /// Differs from `address` if that one uses TLS.
     plain_address: SocketAddr,
     origins: Vec<String>,
+    /// A pod's connections come in by a port of that pod.
+    pub takes_any_port: bool,
 }
 
 impl Guards {
@@ -58,6 +60,7 @@ impl Guards {
         Ok(Self {
             address,
             plain_address,
+            takes_any_port: false,
             origins: allowed_origins
                 .iter()
                 .map(origin)
@@ -127,7 +130,8 @@ impl Guards {
                     } else {
                         443
                     });
-                is_loopback && [self.address.port(), self.plain_address.port()].contains(&port)
+                let ports = [self.address.port(), self.plain_address.port()];
+                is_loopback && (self.takes_any_port || ports.contains(&port))
             })
     }
 }

@@ -54,25 +54,18 @@ impl Lifetimes {
         self.life(tenant, session).publishers.token()
     }
 
+    /// Ends the processes and streams of the tenant's sessions here. The sessions themselves stay.
+    pub fn halt_tenant(&self, tenant: &str) {
+        let mut lives = self.watched.lock();
+        lives
+            .extract_if(|key, _| key.tenant == tenant)
+            .for_each(|(_, life)| life.ended.cancel());
+    }
+
     /// Cleans up after sessions that this gateway has closed.
-    pub async fn closed(
-        self: &Arc<Self>,
-        tenant: &str,
-        instances: Vec<String>,
-        reason: &'static str,
-    ) {
-        let this = Arc::clone(self);
-        let keys: Vec<_> = instances
-            .iter()
-            .map(|instance| SessionKey::new(tenant, instance))
-            .collect();
-        // A task of its own, so that it finishes even if the caller leaves, or is itself ended by
-        // the close.
-        tokio::spawn(
-            async move { join_all(keys.iter().map(|key| this.clean_up(key, reason))).await },
-        )
-        .await
-        .ok();
+    pub async fn closed(&self, tenant: &str, instances: Vec<String>, reason: &str) {
+        let keys = Vec::from_iter(instances.iter().map(|it| SessionKey::new(tenant, it)));
+        join_all(keys.iter().map(|key| self.clean_up(key, reason))).await;
     }
 
     fn life(self: &Arc<Self>, tenant: &str, session: &Session) -> Life {

@@ -3,7 +3,8 @@
 use skillgate_api::events::{EventData, ModeChanged};
 use skillgate_engine::Mode;
 use skillgate_proto::policy::v1::Session;
-use skillgate_wire::{Principal, Result};
+use skillgate_runner::own_volume;
+use skillgate_wire::{Fault, Principal, Result};
 
 use super::{Address, Live, clients::BoundClient, events::Event, store::SessionKey};
 use crate::auth::Authenticated;
@@ -12,12 +13,33 @@ use crate::auth::Authenticated;
 pub const CLIENT_CLOSE: &str = "client_close";
 pub const LAST_CLIENT_DETACHED: &str = "last_client_detached";
 
+/// A child session stays open for its creator, who has no client id. A workspace of the session's
+/// own holds work that nobody may have fetched yet.
+pub fn closes_with_its_clients(session: &Session) -> bool {
+    session.parent_id.is_empty() && session.workspace.as_ref().and_then(own_volume).is_none()
+}
+
 impl Live {
     /// `reason` is told to the readers of the session and of its descendants.
     pub async fn close(&self, who: &Principal, id: &str, reason: &'static str) -> Result<()> {
+        // Read first, since the session is all that names its volume.
+        let session = self.core.upstream.session(who, id, true).await.ok();
         let instances = self.core.close_session(who, id).await?;
-        self.lifetimes.closed(who.tenant(), instances, reason).await;
-        Ok(())
+        let closed =
+            session.filter(|it| it.parent_id.is_empty() && instances.contains(&it.instance));
+        let volume = closed.and_then(|it| it.workspace?.volume);
+        let (lifetimes, runner) = (self.lifetimes.clone(), self.core.runner.clone());
+        let tenant = who.tenant().to_owned();
+        // A task of its own, so that it finishes even if the caller leaves, or is itself ended by
+        // the close.
+        let cleaning = tokio::spawn(async move {
+            lifetimes.closed(&tenant, instances, reason).await;
+            // If this fails, the sweep finds it.
+            if let Some(volume) = volume {
+                runner.remove(&tenant, &volume.id).await.ok();
+            }
+        });
+        cleaning.await.map_err(Fault::internal)
     }
 
     /// Unbinds the client id, if it is the caller's. The last client to leave an idle session
@@ -25,9 +47,8 @@ impl Live {
     pub async fn detach(&self, who: &Authenticated, session: &Session, client: &str) -> Result<()> {
         let was_last = self.clients.unbind(who, session, client).await?
             && self.clients.count(who.tenant(), session).await? == 0;
-        // A child session stays open for its creator, who has no client id.
         if was_last
-            && session.parent_id.is_empty()
+            && closes_with_its_clients(session)
             && !self.is_in_use(who.tenant(), session).await?
         {
             self.close(who, &session.id, LAST_CLIENT_DETACHED).await?;

@@ -40,6 +40,38 @@ pub struct Profile {
     pub commands: Vec<String>,
     /// Prefixes of methods that are not passed through, in either direction.
     pub refused_methods: Vec<String>,
+    pub tokens: TokenPointers,
+}
+
+/// JSON pointers into an update, or into the answer to a prompt. The numbers there are added up.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenPointers {
+    input: Vec<String>,
+    output: Vec<String>,
+}
+
+/// Where ACP puts them.
+impl Default for TokenPointers {
+    fn default() -> Self {
+        let input = ["inputTokens", "cachedReadTokens", "cachedWriteTokens"];
+        Self {
+            input: input.map(|name| format!("/usage/{name}")).into(),
+            output: vec!["/usage/outputTokens".to_owned()],
+        }
+    }
+}
+
+impl TokenPointers {
+    /// The model's input and output tokens that `message` reports.
+    pub fn read(&self, message: &Value) -> [u64; 2] {
+        [&self.input, &self.output].map(|pointers| {
+            let numbers = pointers
+                .iter()
+                .filter_map(|it| message.pointer(it)?.as_u64());
+            numbers.fold(0, u64::saturating_add)
+        })
+    }
 }
 
 /// What a prompt may hold beside text and links, in ACP's words.

@@ -36,11 +36,11 @@ macro_rules! error_codes {
 error_codes! {
     400: InvalidRequest InvalidJson InvalidRule InvalidSkill InvalidClientId InvalidMaxQueued
         InvalidOptionId InvalidSessionScope LimitExceeded AgentNotConfigured SessionNotHosted
-        WorkspaceMismatch,
+        WorkspaceMismatch CloneFailed,
     401: Unauthorized TokenRequired,
     403: Forbidden HostNotAllowed OriginNotAllowed ModeNotAllowed DeniedByPolicy ApprovalRequired
         SkillNotInvocable NestedFork SessionShellDisabled ClientIdRequired,
-    404: NotFound SessionNotFound GrantNotFound SkillNotFound RequestNotFound,
+    404: NotFound SessionNotFound GrantNotFound SkillNotFound RequestNotFound TenantNotFound,
     405: MethodNotAllowed,
     408: RequestTimeout,
     409: SessionExists,

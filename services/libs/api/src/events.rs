@@ -59,6 +59,7 @@ events! {
     "turn_complete" => TurnComplete(TurnResult),
     "turn_error" => TurnError(TurnFailure),
     "agent_exited" => AgentExited(AgentExit),
+    "conversation_lost" => ConversationLost(LostConversation),
     "tool_unchecked" => ToolUnchecked(UncheckedCall),
     "replay_complete" => ReplayComplete(Replay),
     "state_resync_required" => StateResyncRequired(Resync),
@@ -208,6 +209,13 @@ pub struct TurnFailure {
     pub error_kind: Option<String>,
     #[serialize_always]
     pub data: Option<Value>,
+}
+
+/// A new agent could not load what was said before. The session and its files are as they were.
+#[apply(model!)]
+pub struct LostConversation {
+    pub session_id: String,
+    pub message: String,
 }
 
 #[apply(model!)]

@@ -25,6 +25,7 @@ mod errors;
 pub mod events;
 mod grants;
 mod hosting;
+mod operator;
 mod records;
 mod sessions;
 mod skills;
@@ -36,8 +37,8 @@ mod tools;
 #[cfg(feature = "client")]
 pub use self::client::{Client, ClientError, Tokens};
 pub use self::{
-    approvals::*, checks::*, errors::*, grants::*, hosting::*, records::*, sessions::*, skills::*,
-    status::*, summary::*, tenant::*, tools::*,
+    approvals::*, checks::*, errors::*, grants::*, hosting::*, operator::*, records::*,
+    sessions::*, skills::*, status::*, summary::*, tenant::*, tools::*,
 };
 
 pub fn rfc3339(timestamp: Timestamp) -> Option<String> {

@@ -12,8 +12,11 @@ use crate::{grants::Rules, present, rfc3339, tools::Tool};
 #[derive(Default)]
 #[serde(deny_unknown_fields)]
 pub struct OpenSession {
-    /// An absolute folder. A hosted session's is inside the tenant's workspace.
+    /// An absolute folder. A hosted session's is inside the tenant's workspace. With a `source`, it
+    /// is relative to the checkout's root.
     pub cwd: Option<String>,
+    /// The session works in a clone of its own.
+    pub source: Option<GitSource>,
     /// `single` joins the subject's shared session in that folder, unless the body has settings of
     /// its own.
     #[schema(value_type = Option<String>, pattern = "^(single|thread)$")]
@@ -51,6 +54,16 @@ pub struct OpenSession {
     pub worktree: Option<Value>,
     #[schema(deprecated)]
     pub branch: Option<Value>,
+}
+
+#[apply(model!)]
+#[serde(deny_unknown_fields)]
+pub struct GitSource {
+    /// A URL that the tenant's `hosting.sources` allow.
+    pub git: String,
+    /// A branch, a tag, a commit or another ref. The default is the repository's default branch.
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
 }
 
 #[apply(model!)]

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -113,6 +114,10 @@ pub struct Config {
     pub tenants: BTreeMap<String, Tenant>,
     /// What still restricts the tenants whose entries a reload has removed.
     pub removed_tenants: BTreeMap<String, Tenant>,
+    /// [`LiveConfig`](crate::LiveConfig) sets it.
+    pub registry: Arc<crate::Registry>,
+    /// Whether a JWT must name a tenant that the file or the registry has.
+    pub refuses_unknown_tenants: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -269,8 +274,14 @@ impl Config {
             .redis
             .as_ref()
             .is_some_and(|url| url.expose().contains('@'));
-        config.holds_credentials =
-            redis_has_password || has_webhook || secrets.iter().any(|secret| secret.is_some());
+        let is_written = |value: &crate::EnvValue| matches!(value, crate::EnvValue::Text(_));
+        let clonings = config.tenants.values().map(|tenant| &tenant.cloning);
+        let has_git_token = (clonings.chain([&config.hosting.cloning]))
+            .any(|cloning| cloning.credentials.values().any(is_written));
+        config.holds_credentials = redis_has_password
+            || has_webhook
+            || has_git_token
+            || secrets.iter().any(|secret| secret.is_some());
         ConfigError::unless_empty(errors).map(|()| config)
     }
 
@@ -490,6 +501,8 @@ impl Default for Config {
             sandbox: Default::default(),
             tenants: BTreeMap::new(),
             removed_tenants: BTreeMap::new(),
+            registry: Arc::default(),
+            refuses_unknown_tenants: false,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use crate::{Config, revision};
+use crate::{Config, Registry, revision};
 
 /// Applies the change that a subscriber has prepared.
 pub type Commit = Box<dyn FnOnce()>;
@@ -57,7 +57,29 @@ impl LiveConfig {
     /// may block on the disk.
     pub fn replace(&self, config: Config) -> Result<Arc<Config>, String> {
         let subscribers = self.0.subscribers.lock();
-        let config = stamped(config, self.edition() + 1);
+        let registry = self.get().registry.clone();
+        let config = stamped(Config { registry, ..config }, self.edition() + 1);
+        self.adopt(&subscribers, config)
+    }
+
+    /// As [`Self::replace`], for the registry alone. No rule changes, so the edition stays.
+    pub fn register(&self, registry: Registry) -> Result<Arc<Config>, String> {
+        let subscribers = self.0.subscribers.lock();
+        let before = self.get();
+        let mut config = Config::clone(&before);
+        config.registry = Arc::new(registry);
+        // Deleting the last tenant must not turn the sandbox off.
+        if before.is_sandboxed() && !config.is_sandboxed() {
+            config.sandbox.enabled = Some(true);
+        }
+        self.adopt(&subscribers, Arc::new(config))
+    }
+
+    fn adopt(
+        &self,
+        subscribers: &[Subscriber],
+        config: Arc<Config>,
+    ) -> Result<Arc<Config>, String> {
         let commits = subscribers
             .iter()
             .map(|prepare| prepare(&config))

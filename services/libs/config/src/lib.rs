@@ -9,11 +9,13 @@ mod docker;
 mod document;
 mod equipment;
 mod error;
+mod git_url;
 mod local;
 mod paths;
 mod policy;
 mod programs;
 mod reader;
+mod registry;
 mod revision;
 mod rules;
 mod secret;
@@ -25,6 +27,7 @@ mod tool_list;
 use document::{Member, Node, Value, map::Fields};
 use error::{Parsed, Problem};
 use reader::Reader;
+use skillgate_engine::DEFAULT_TENANT;
 
 pub use config::{
     Acp, BroadGrants, Config, DecisionLog, FILE_NAME, Hooks, LogFormat, STORE_NAME, Skills,
@@ -34,13 +37,15 @@ pub use current::{Commit, LiveConfig};
 pub use docker::built_in::{BuiltIn, BuiltInTool};
 pub use equipment::Equipment;
 pub use error::ConfigError;
+pub use git_url::GitUrl;
 pub use policy::{Applicant, MAX_POLICIES, Policy, When};
 pub use programs::ProgramFiles;
+pub use registry::{Registered, Registry, Standing};
 pub use rules::{DROPPED, RuleOrigin, holds_several_rules, rule_warnings};
 pub use secret::Secret;
 pub use sections::{
     agents::{Agent, AgentSkills, ProfileChoice},
-    hosting::Hosting,
+    hosting::{Cloning, Hosting},
     inline_skills::InlineSkill,
     limits::Limits,
     live::{Events, Shell},

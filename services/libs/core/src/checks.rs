@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use quick_cache::sync::Cache;
-use skillgate_engine::Context;
 use skillgate_proto::policy::v1::*;
+use skillgate_runner::Site;
 use skillgate_wire::{
     CacheKey, Fault, MAX_CALLS_PER_BATCH, Principal, Result, apply_overrides, convert,
 };
@@ -18,7 +18,7 @@ pub const UNKNOWN_TOOL: &str = "unknown";
 pub struct SessionInfo {
     instance: String,
     /// `None` for an external session, whose caller supplies the facts.
-    hosted: Option<Arc<Context>>,
+    hosted: Option<Arc<Site>>,
 }
 
 /// The policy service refuses a check that names an earlier instance of an id, so a stale entry
@@ -94,11 +94,11 @@ impl Core {
         session: &Session,
         call: &Call,
     ) -> Result<BTreeMap<String, String>> {
-        let Some(context) = self.info_of(session).hosted else {
+        let Some(site) = self.info_of(session).hosted else {
             return Ok(BTreeMap::new());
         };
         let calls = vec![call.clone()];
-        let mut calls = disk::describe(who.tenant(), &*self.runner, &context, calls).await?;
+        let mut calls = disk::describe(who.tenant(), &*self.runner, &site, calls).await?;
         Ok(calls.pop().unwrap_or_default().resolved_paths)
     }
 
@@ -140,13 +140,14 @@ impl Core {
                 session_id: id.to_owned(),
                 calls,
                 instance: info.instance.clone(),
+                attempt: None,
             };
             self.upstream.decide(request, question)
         };
-        let Some(context) = &info.hosted else {
+        let Some(site) = &info.hosted else {
             return ask(calls).await;
         };
-        let mut calls = disk::describe(who.tenant(), &*self.runner, context, calls).await?;
+        let mut calls = disk::describe(who.tenant(), &*self.runner, site, calls).await?;
         for _ in 0..skillgate_disk::ROUNDS {
             let verdicts = ask(calls.clone()).await?;
             if verdicts
@@ -159,7 +160,7 @@ impl Core {
                 .iter()
                 .map(|verdict| convert::disk_query_of(verdict).unwrap_or_default())
                 .collect();
-            disk::add_facts(&*self.runner, context, &mut calls, queries).await?;
+            disk::add_facts(&*self.runner, site, &mut calls, queries).await?;
         }
         Err(Fault::unavailable(
             "the rules kept changing while the disk was read; check the call again",
@@ -171,12 +172,11 @@ impl Core {
             .workspace
             .as_ref()
             .filter(|workspace| workspace.hosted)
-            .map(|workspace| {
-                let mut context = convert::context_of(workspace);
-                context
-                    .additional_directories
-                    .clone_from(&self.config().additional_directories);
-                Arc::new(context)
+            .map(|it| {
+                Arc::new(Site::new(
+                    it.clone(),
+                    self.config().additional_directories.clone(),
+                ))
             });
         SessionInfo {
             instance: session.instance.clone(),

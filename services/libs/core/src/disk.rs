@@ -8,7 +8,7 @@ use skillgate_engine::{
     read_input,
 };
 use skillgate_proto::policy::v1::Call;
-use skillgate_runner::Runner;
+use skillgate_runner::{Runner, Site};
 use skillgate_wire::{LARGE_INPUT_BYTES, Result, convert, load::ANALYSES};
 
 /// One tool of each kind that reads paths from its input in its own way.
@@ -18,7 +18,7 @@ const TOOLS_WITH_PATHS: [&str; 4] = ["Bash", "Read", "Grep", "Edit"];
 pub async fn describe(
     tenant: &str,
     runner: &dyn Runner,
-    context: &Arc<Context>,
+    site: &Arc<Site>,
     mut calls: Vec<Call>,
 ) -> Result<Vec<Call>> {
     for call in &mut calls {
@@ -26,16 +26,16 @@ pub async fn describe(
     }
     let is_small = |call: &Call| call.input_json.len() <= LARGE_INPUT_BYTES;
     let quick = match calls.as_slice() {
-        [call] if is_small(call) => query_of(context, call, paths_to_resolve_quickly),
+        [call] if is_small(call) => query_of(&site.context, call, paths_to_resolve_quickly),
         _ => None,
     };
     let (queries, mut calls) = match quick {
         Some(query) => (vec![query], calls),
         None => {
-            let context = Arc::clone(context);
+            let site = Arc::clone(site);
             let finding = move || {
                 let all: Finder = |context, call| Some(paths_to_resolve(context, call));
-                let query = |call| query_of(&context, call, all).unwrap_or_default();
+                let query = |call| query_of(&site.context, call, all).unwrap_or_default();
                 Ok((calls.iter().map(query).collect(), calls))
             };
             Box::pin(async { ANALYSES.take(tenant).await?.run(finding).await }).await?
@@ -43,7 +43,7 @@ pub async fn describe(
     };
     // Asking the runner costs as much as the rest of a check.
     if queries.iter().any(|query| !query.paths.is_empty()) {
-        add_facts(runner, context, &mut calls, queries).await?;
+        add_facts(runner, site, &mut calls, queries).await?;
     }
     Ok(calls)
 }
@@ -51,7 +51,7 @@ pub async fn describe(
 /// Adds the answer to each query to its call.
 pub async fn add_facts(
     runner: &dyn Runner,
-    context: &Arc<Context>,
+    site: &Arc<Site>,
     calls: &mut [Call],
     queries: Vec<DiskQuery>,
 ) -> Result<()> {
@@ -66,7 +66,7 @@ pub async fn add_facts(
             },
         ));
     }
-    let found = runner.observe(Arc::clone(context), wanted).await?;
+    let found = runner.observe(Arc::clone(site), wanted).await?;
     for (call, facts) in calls.iter_mut().zip(found) {
         put(call, facts);
     }

@@ -17,6 +17,7 @@ macro_rules! rpc {
 mod checks;
 mod disk;
 pub mod hooks;
+mod registry;
 mod services;
 mod sessions;
 mod upstream;
@@ -30,6 +31,7 @@ use skillgate_wire::{MAX_SESSIONS_PER_TENANT, PolicyApi, Result, SkillsApi};
 
 pub use self::{
     checks::UNKNOWN_TOOL,
+    registry::{REGISTRY_INTERVAL, refresh_registry},
     sessions::{Sharing, is_hosted},
     upstream::{Question, Services, Settlement, Upstream},
 };
@@ -71,6 +73,14 @@ impl Core {
     /// The whole policy contract, for what [`Upstream`] has no method for.
     pub fn policy(&self) -> Result<&PolicyApi> {
         Ok(&self.upstream.services()?.policy)
+    }
+
+    /// A gateway in front of another has no tenants.
+    pub async fn refresh_registry(&self) -> Result<()> {
+        match self.policy() {
+            Ok(policy) => refresh_registry(policy, &self.config).await,
+            Err(_) => Ok(()),
+        }
     }
 
     pub fn skill_service(&self) -> Result<&SkillsApi> {

@@ -92,6 +92,7 @@ impl Upstream for Services {
             session_id,
             mut calls,
             instance,
+            attempt,
         } = request;
         let call = calls.pop();
         let verdict = match question {
@@ -102,6 +103,7 @@ impl Upstream for Services {
                     call,
                     instance,
                     overrides: overrides.clone(),
+                    attempt,
                 };
                 rpc!(decisions, check, request).verdict
             }
@@ -120,6 +122,7 @@ impl Upstream for Services {
                     instance,
                     call,
                     occasion: Some(settlement.clone()),
+                    attempt,
                 };
                 rpc!(decisions, settle, request).verdict
             }

@@ -1,7 +1,6 @@
 //! Opens, reads and closes sessions, and invokes their skills.
 
 use skillgate_proto::{policy::v1::*, skills::v1::*, stored::Project};
-use skillgate_runner::WorkspaceError;
 use skillgate_wire::{Principal, Result, Role, convert};
 
 use crate::Core;
@@ -23,18 +22,6 @@ pub fn is_hosted(session: &Session) -> bool {
 }
 
 impl Core {
-    /// The workspace and the project's skills that a hosted session in `cwd` opens with.
-    pub async fn hosted_workspace(
-        &self,
-        who: &Principal,
-        cwd: Option<&str>,
-    ) -> Result<(Workspace, Project), WorkspaceError> {
-        who.require(Role::User, "opening a hosted session")?;
-        let workspace = self.runner.workspace(who.tenant(), cwd).await?;
-        let project = self.runner.read_project(&workspace).await?;
-        Ok((workspace, project))
-    }
-
     /// `settings` gives the session's own rules, mode, tools and so on. Its caller and workspace
     /// are filled in here.
     pub async fn open_session(
@@ -56,7 +43,7 @@ impl Core {
         {
             settings.set_mode(convert::mode_to_proto(mode));
         }
-        if sharing == Sharing::Shared {
+        if sharing == Sharing::Shared && settings.attach_key.is_empty() {
             let kind = if workspace.hosted {
                 "hosted"
             } else {

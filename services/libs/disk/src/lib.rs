@@ -41,7 +41,7 @@ const GLOB_ENTRIES: usize = 500_000;
 pub const ROUNDS: usize = 4;
 
 /// What is known of the disk for one call.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Facts {
     /// The paths that pass through a symbolic link, each with the path that it leads to.
     pub resolved_paths: BTreeMap<String, String>,

@@ -74,3 +74,6 @@ pub use rule::{Rule, RuleError, escape_glob, unescape_claude_rule};
 pub use rule_set::{Entry, RuleSet};
 pub use tools::{DEFAULT_AGENT, ToolKind, split_mcp_name};
 pub use verdict::{Action, ActionKind, Cause, Decision, Source, Verdict};
+
+/// The tenant of `--token`, and of a gateway with no credentials.
+pub const DEFAULT_TENANT: &str = "default";

@@ -22,7 +22,7 @@ pub use local::{local_catalog, read_tree};
 pub use operator::OperatorFolders;
 pub use project::{
     MAX_PROJECT_BYTES, MAX_PROJECT_FILES, ProjectFile, ProjectFiles, is_project_skill,
-    load_project, read_project,
+    load_project, read_project, repository_of,
 };
 pub use read::{Origin, read_skill};
 pub use rights::{Rights, Withheld};

@@ -16,7 +16,12 @@ pub fn local_catalog(config: &Config, home: Option<&Path>, workspace: &Path) -> 
         config,
         agent: config.default_agent().unwrap_or_default(),
         tenant: &Found::default(),
-        project: &load_project(read_project(workspace), workspace, config),
+        project: &load_project(
+            read_project(workspace, workspace),
+            workspace,
+            workspace,
+            config,
+        ),
         operator: &OperatorFolders::new(home.map(Path::to_owned)).scan(config),
         trusts: &|_| true,
     })

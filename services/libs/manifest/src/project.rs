@@ -33,9 +33,20 @@ pub struct ProjectFiles {
     pub refused: Vec<Refusal>,
 }
 
-/// Reads the manifests in a workspace's skill folders. Files and refusals together stay within the
-/// project limits.
-pub fn read_project(workspace: &Path) -> ProjectFiles {
+/// The root of the repository that holds `cwd`, if that is within the workspace.
+pub fn repository_of<'p>(workspace: &Path, cwd: &'p Path) -> Option<&'p Path> {
+    let mut folders = cwd.ancestors().take_while(|it| it.starts_with(workspace));
+    folders.find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
+/// Reads the manifests in the skill folders of the workspace, and of each folder from `cwd` up to
+/// its repository's root. Files and refusals together stay within the project limits.
+pub fn read_project(workspace: &Path, cwd: &Path) -> ProjectFiles {
+    let repository = repository_of(workspace, cwd);
+    let is_below =
+        |it: &&Path| *it != workspace && repository.is_some_and(|root| it.starts_with(root));
+    let below = cwd.ancestors().take_while(is_below);
+    let below = Vec::from_iter(below.flat_map(|folder| folder.strip_prefix(workspace)));
     let mut project = ProjectFiles::default();
     let workspace = match fs::canonicalize(workspace) {
         Ok(real) => real,
@@ -55,8 +66,8 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
     };
     let mut walk = Walk::within(workspace.clone());
     let mut bytes_left = MAX_PROJECT_BYTES;
-    let outcomes =
-        project_skill_folders().flat_map(|folder| walk.search_if_present(&workspace.join(folder)));
+    let outcomes = skill_folders(below.into_iter().chain([Path::new("")]))
+        .flat_map(|folder| walk.search_if_present(&workspace.join(folder)));
     for (count, outcome) in (1..).zip(outcomes) {
         let path = relative(
             outcome
@@ -90,14 +101,16 @@ pub fn read_project(workspace: &Path) -> ProjectFiles {
 
 /// Parses a project's manifests without touching the disk. The paths may come from a client, and
 /// may be absolute.
-pub fn load_project(project: ProjectFiles, workspace: &Path, config: &Config) -> Found {
+pub fn load_project(project: ProjectFiles, workspace: &Path, cwd: &Path, config: &Config) -> Found {
+    let below = cwd.strip_prefix(workspace).unwrap_or(Path::new(""));
+    let searched: Vec<_> = skill_folders(below.ancestors()).collect();
     let mut found = Found {
         refused: project.refused,
         ..Found::default()
     };
     let mut placed = Vec::new();
     for file in &project.files {
-        match place(&file.path, workspace) {
+        match place(&file.path, workspace, &searched) {
             Some((rank, folder)) => placed.push((rank, workspace.join(folder), file)),
             None => {
                 let folders = Vec::from_iter(project_skill_folders()).join(", ");
@@ -121,8 +134,13 @@ pub fn is_project_skill(relative: &Path) -> bool {
     project_skill_folders().any(|folder| relative.starts_with(folder))
 }
 
+/// The skill folders of each of `folders`, in order of precedence.
+fn skill_folders<'p>(folders: impl Iterator<Item = &'p Path>) -> impl Iterator<Item = PathBuf> {
+    folders.flat_map(|folder| project_skill_folders().map(|skills| folder.join(skills)))
+}
+
 /// Which skill folder holds `path`, and the skill's own folder relative to the workspace.
-fn place(path: &str, workspace: &Path) -> Option<(usize, PathBuf)> {
+fn place(path: &str, workspace: &Path, searched: &[PathBuf]) -> Option<(usize, PathBuf)> {
     let written = Path::new(path);
     let relative = if written.is_absolute() {
         written.strip_prefix(workspace).ok()?
@@ -137,7 +155,8 @@ fn place(path: &str, workspace: &Path) -> Option<(usize, PathBuf)> {
     let folder = relative
         .parent()
         .filter(|_| relative.ends_with(MANIFEST) && !path.contains(char::is_control))?;
-    let rank = project_skill_folders()
-        .position(|skills| folder.starts_with(skills) && folder != Path::new(skills))?;
+    let rank = searched
+        .iter()
+        .position(|skills| folder.starts_with(skills) && folder != skills)?;
     Some((rank, folder.to_owned()))
 }

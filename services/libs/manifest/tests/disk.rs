@@ -129,7 +129,12 @@ fn an_untrusted_skill_shadows_no_trusted_one() {
         config: &config,
         agent: "",
         tenant: &Found::default(),
-        project: &load_project(read_project(&workspace), &workspace, &config),
+        project: &load_project(
+            read_project(&workspace, &workspace),
+            &workspace,
+            &workspace,
+            &config,
+        ),
         operator: &OperatorFolders::new(None).scan(&config),
         trusts: &|_| false,
     });
@@ -305,7 +310,7 @@ fn a_project_is_bounded_in_bytes() {
         )
         .unwrap();
     }
-    let project = read_project(&disk.path("ws"));
+    let project = read_project(&disk.path("ws"), &disk.path("ws"));
     assert_eq!((project.files.len(), project.refused.len()), (32, 1));
     assert!(project.refused[0].reason.contains("32 MiB"));
 }
@@ -334,6 +339,7 @@ fn a_clients_paths_must_be_manifests_in_a_skill_folder() {
             files: files.collect(),
             refused: Vec::new(),
         },
+        Path::new("/ws"),
         Path::new("/ws"),
         &Config::default(),
     );

@@ -1,17 +1,22 @@
-//! The variables that a child process gets. Only those on a list are passed on.
+//! The variables that a child process gets, and the credentials that a clone does. Only those on a
+//! list are passed on.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    env,
     ffi::OsString,
     io,
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
-use skillgate_config::{Config, EnvValue};
+use skillgate_config::{Commit, Config, EnvValue, GitUrl, LiveConfig};
+use skillgate_proto::runner::v1::Checkout;
 use skillgate_text::read_text;
-use skillgate_wire::DEFAULT_TENANT;
+use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, clock::millis};
 
-use crate::{Launch, failure::for_tenants};
+use crate::{Launch, Source, checkout::not_a_source, failure::for_tenants};
 
 /// What every child gets of the gateway's environment. None of it is a secret.
 const BASE_ENVIRONMENT: [&str; 10] = [
@@ -19,7 +24,8 @@ const BASE_ENVIRONMENT: [&str; 10] = [
 ];
 
 /// These say how to reach the network, and so need no `shared_env`. A proxy with a login does.
-const NETWORK_SETTINGS: [&str; 6] = [
+const NETWORK_SETTINGS: [&str; 7] = [
+    "GIT_SSL_CAINFO",
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
@@ -32,6 +38,7 @@ const NETWORK_SETTINGS: [&str; 6] = [
 const NEVER_PASSED: [&str; 2] = ["SKILLGATE_*", "QWEN_SERVER_TOKEN"];
 
 const MAX_KEY_FILE_MIB: u64 = 1;
+const MAX_REF_BYTES: usize = 256;
 
 pub type Variables = BTreeMap<String, OsString>;
 
@@ -43,7 +50,18 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    /// This process's own. It follows reloads.
+    pub fn current(config: &LiveConfig) -> Arc<Self> {
+        let environment = Arc::new(Self::new(env::vars_os()));
+        environment.withhold(tenants_variables(&config.get()));
+        config.follow(&environment, |environment, config| {
+            let names = tenants_variables(config);
+            Ok::<Commit, Infallible>(Box::new(move || environment.withhold(names)))
+        });
+        environment
+    }
+
+    fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let named = environment
             .into_iter()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
@@ -57,19 +75,27 @@ impl Environment {
     }
 
     /// Keeps these variables from other tenants, even after later reloads.
-    pub fn withhold(&self, names: BTreeSet<String>) {
+    fn withhold(&self, names: BTreeSet<String>) {
         self.withheld.lock().extend(names);
     }
 
-    pub fn variables(&self, config: &Config, launch: &Launch<'_>) -> io::Result<Variables> {
-        let passed = |pattern| {
-            let found = self
-                .environment
-                .iter()
-                .filter(move |(name, _)| matches(pattern, name));
-            found.map(|(name, value)| (name.clone(), value.clone()))
-        };
-        let mut variables: Variables = BASE_ENVIRONMENT.into_iter().flat_map(passed).collect();
+    /// For a process on this machine.
+    pub(crate) fn variables(&self, config: &Config, launch: &Launch<'_>) -> io::Result<Variables> {
+        let base = BASE_ENVIRONMENT.into_iter().flat_map(|it| self.passed(it));
+        Ok(base.chain(self.chosen(config, launch)?).collect())
+    }
+
+    fn passed(&self, pattern: &str) -> impl Iterator<Item = (String, OsString)> {
+        let found = self
+            .environment
+            .iter()
+            .filter(move |(name, _)| matches(pattern, name));
+        found.map(|(name, value)| (name.clone(), value.clone()))
+    }
+
+    /// Only those that [`Launch::env`] names.
+    pub fn chosen(&self, config: &Config, launch: &Launch<'_>) -> io::Result<Variables> {
+        let mut variables = Variables::new();
         // `OPENAI_*` must not hand one tenant's `OPENAI_KEY_OF_ACME` to the others.
         let mut withheld = tenants_variables(config);
         withheld.extend(self.withheld.lock().iter().cloned());
@@ -87,7 +113,10 @@ impl Environment {
                 variables.insert(name.to_owned(), value.into());
                 continue;
             }
-            for (name, value) in passed(entry).filter(|(name, _)| !withheld.contains(name)) {
+            for (name, value) in self
+                .passed(entry)
+                .filter(|(name, _)| !withheld.contains(name))
+            {
                 if is_shared(&name, &value) {
                     variables.insert(name, value);
                 } else {
@@ -111,6 +140,51 @@ impl Environment {
         Ok(variables)
     }
 
+    /// The terms on which the tenant clones `source`, if it may.
+    pub fn checkout(
+        &self,
+        config: &Config,
+        tenant: &str,
+        source: Source<'_>,
+    ) -> Result<Checkout, Fault> {
+        let url = GitUrl::parse(source.git).map_err(|problem| {
+            Fault::invalid(format!("`source.git` cannot be cloned: {problem}"))
+        })?;
+        let reference = source.reference.unwrap_or_default().trim();
+        // Git would take the others for an option, a range or a refspec.
+        let is_special = |sign: char| sign.is_control() || " ~^:?*[\\".contains(sign);
+        if reference.starts_with(['-', '+'])
+            || reference.contains(is_special)
+            || reference.contains("..")
+            || reference.contains("@{")
+            || reference.len() > MAX_REF_BYTES
+        {
+            return Err(Fault::invalid(
+                "`source.ref` must be the name of a branch, a tag or another ref, or a commit's id",
+            ));
+        }
+        let sources = config.sources_of(tenant).to_vec();
+        if !url.is_among(&sources) {
+            return Err(not_a_source(&url));
+        }
+        let credential = |(host, value): (&String, _)| match self.look_up(value) {
+            Ok(secret) => Ok((host.clone(), secret.to_string_lossy().trim().to_owned())),
+            Err(cause) => {
+                let message = format!("the tenant's git credential for {host} has no value");
+                Err(Fault::because(ErrorCode::Unavailable, &message, cause))
+            }
+        };
+        let credentials = config.git_credentials_of(tenant).map(credential);
+        Ok(Checkout {
+            git: url.to_string(),
+            r#ref: reference.to_owned(),
+            sources,
+            credentials: credentials.collect::<Result<_, _>>()?,
+            max_mib: config.hosting.max_checkout_mib,
+            timeout_millis: millis(config.hosting.clone_timeout),
+        })
+    }
+
     fn look_up(&self, value: &EnvValue) -> Result<OsString, String> {
         match value {
             EnvValue::Text(text) => Ok(text.expose().into()),
@@ -127,17 +201,12 @@ impl Environment {
 }
 
 /// The gateway's variables that a `from_env` names.
-pub fn tenants_variables(config: &Config) -> BTreeSet<String> {
-    let values = config
-        .tenants
-        .values()
-        .chain([&config.tenant_defaults])
-        .flat_map(|tenant| tenant.env.values());
+fn tenants_variables(config: &Config) -> BTreeSet<String> {
     let source = |value: &EnvValue| match value {
         EnvValue::Variable(name) => Some(name.clone()),
         EnvValue::Text(_) | EnvValue::File(_) => None,
     };
-    values.filter_map(source).collect()
+    config.tenant_secrets().filter_map(source).collect()
 }
 
 pub fn matches(pattern: &str, name: &str) -> bool {

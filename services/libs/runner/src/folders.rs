@@ -72,7 +72,7 @@ impl TenantFolders {
         }
         // Without tenants the sandbox may be off, so former tenants' sessions must not get a
         // folder.
-        let common = common.filter(|_| config.oidc.is_some() || !config.tenants.is_empty());
+        let common = common.filter(|_| config.has_tenants());
         Ok(Self {
             roots,
             common,
@@ -137,7 +137,7 @@ fn own_folder(path: &Path) -> io::Result<String> {
 }
 
 /// A short path component, unique per tenant even on a disk that ignores case or Unicode forms.
-fn folder_name(tenant: &str) -> String {
+pub fn folder_name(tenant: &str) -> String {
     let is_plain = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '-' | '_' | '.');
     let starts_plainly = tenant.starts_with(|first: char| first.is_ascii_alphanumeric());
     if starts_plainly && tenant.len() <= MAX_PLAIN_BYTES && tenant.chars().all(is_plain) {

@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io,
     process::{ExitStatus, Stdio},
-    sync::Arc,
     time::Duration,
 };
 
@@ -16,7 +15,7 @@ use nix::{
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, Command};
 
-use crate::{Pipes, Process, Reader, Writer, sandbox::Home, watcher::watcher};
+use crate::{Pipes, Process, Reader, Writer, sandbox::Scratch, watcher::watcher};
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -30,17 +29,22 @@ pub struct LocalProcess {
     /// Keeps `/proc/PID` open. Otherwise the kernel may evict it, and with it the sandbox's rule
     /// for `/proc/self`.
     _entry: Option<File>,
-    _folders: Folders,
+    belongings: Belongings,
 }
 
-/// Folders that are removed once no process needs them.
-pub type Folders = (Arc<Home>, Vec<TempDir>);
+/// What goes when the process does.
+#[derive(Default)]
+pub struct Belongings {
+    /// Set in the sandbox.
+    pub scratch: Option<Scratch>,
+    pub _temporary: Vec<TempDir>,
+}
 
 impl LocalProcess {
     pub fn spawn(
         mut command: Command,
         is_batch: bool,
-        folders: Folders,
+        belongings: Belongings,
     ) -> io::Result<(Self, Pipes)> {
         let mut leader = watcher(KILL_GROUP).spawn()?;
         let id = leader
@@ -75,6 +79,7 @@ impl LocalProcess {
                 .stderr
                 .take()
                 .map_or::<Reader, _>(Box::new(tokio::io::empty()), |pipe| Box::new(pipe)),
+            gateway_url: None,
         };
         let entry = child
             .id()
@@ -84,7 +89,7 @@ impl LocalProcess {
                 child,
                 group,
                 _entry: entry,
-                _folders: folders,
+                belongings,
             },
             pipes,
         ))
@@ -103,6 +108,10 @@ impl Process for LocalProcess {
         self.group.signal(Signal::SIGKILL);
         // It may have moved to a group of its own.
         self.child.start_kill().ok();
+        self.belongings
+            .scratch
+            .iter_mut()
+            .for_each(Scratch::cut_lifeline);
         self.child.wait().await
     }
 }
@@ -140,7 +149,7 @@ mod tests {
             let mut command = Command::new("sh");
             command.args(["-c", "trap '' TERM; sleep 600 & echo started; wait"]);
             let (mut process, pipes) =
-                LocalProcess::spawn(command, true, Folders::default()).unwrap();
+                LocalProcess::spawn(command, true, Belongings::default()).unwrap();
             let mut lines = BufReader::new(pipes.output).lines();
             assert_eq!(lines.next_line().await.unwrap().as_deref(), Some("started"));
             match way {

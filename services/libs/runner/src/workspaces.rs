@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use arc_swap::ArcSwap;
 use skillgate_disk::WorkspaceFacts;
+use skillgate_manifest::repository_of;
 use skillgate_proto::policy::v1::Workspace;
 use skillgate_wire::{ErrorCode, Fault};
 
@@ -64,26 +65,46 @@ impl Workspaces {
         let cwd = real_folder(Path::new(requested))
             .ok()
             .filter(|cwd| Path::new(cwd).starts_with(&root));
-        let facts = WorkspaceFacts::detect(Path::new(&root));
-        // A link must not show one tenant another's repository.
-        let remote_of = |cwd| skillgate_disk::remote_of(Path::new(cwd), Path::new(&root));
-        Ok(Workspace {
-            remote: cwd.as_deref().map(remote_of).unwrap_or_default(),
-            cwd: cwd.ok_or_else(|| WorkspaceError::Mismatch {
-                bound: root.clone(),
-                requested: requested.to_owned(),
-            })?,
+        let cwd = cwd.ok_or_else(|| WorkspaceError::Mismatch {
+            bound: root.clone(),
+            requested: requested.to_owned(),
+        })?;
+        Ok(self.describe(root, cwd))
+    }
+
+    /// A workspace of the session's own. `cwd` is relative to its root.
+    pub fn own(&self, root: &Path, cwd: &str) -> Result<Workspace, Fault> {
+        let root = real_folder(root).map_err(Fault::internal)?;
+        let found = real_folder(&Path::new(&root).join(cwd)).ok();
+        let found = found.filter(|it| Path::new(it).starts_with(&root) && !cwd.starts_with('/'));
+        let found = found.ok_or_else(|| {
+            Fault::invalid(format!(
+                "`cwd` must be a folder of the checkout, relative to its root, not `{cwd}`"
+            ))
+        })?;
+        Ok(self.describe(root, found))
+    }
+
+    fn describe(&self, root: String, cwd: String) -> Workspace {
+        let (top, folder) = (Path::new(&root), Path::new(&cwd));
+        let facts = WorkspaceFacts::detect(top);
+        let clone = repository_of(top, folder).filter(|it| *it != top);
+        Workspace {
+            // A link must not show one tenant another's repository.
+            remote: skillgate_disk::remote_of(folder, top),
+            clone_root: clone.and_then(Path::to_str).unwrap_or_default().to_owned(),
             home: self.home.clone(),
             hosted: true,
             repository: facts.is_repository,
             case_insensitive: facts.ignores_case,
             root,
+            cwd,
             ..Workspace::default()
-        })
+        }
     }
 
-    pub fn confirm(&self, tenant: &str, opened: &Workspace) -> Result<(), WorkspaceError> {
-        let bound = self.root(tenant)?;
+    /// `bound` is the folder that the session may use now.
+    pub fn confirm(bound: String, opened: &Workspace) -> Result<(), WorkspaceError> {
         // A folder that is gone needs no refusal from here, since no process can start in it.
         let has_left = real_folder(Path::new(&opened.cwd))
             .is_ok_and(|cwd| !Path::new(&cwd).starts_with(&bound));

@@ -39,6 +39,15 @@ impl Keys {
     /// Policy: the newest version of each tenant's stored rules that any replica has seen.
     pub const RULE_VERSIONS: &str = "sg1:rule-versions";
 
+    /// Policy: the tenants that the API has set.
+    pub const REGISTRY: &str = "sg1:tenants";
+
+    /// Set from the start of a restore until it has succeeded.
+    pub const RESTORING: &str = "sg1:restoring";
+
+    /// A pattern for `SCAN` that matches every key.
+    pub const ALL: &str = "sg1:*";
+
     /// A key that is never written. The number varies its slot.
     pub(crate) fn probe(number: u32) -> String {
         format!("{FORMAT}:probe:{number}")
@@ -51,17 +60,18 @@ impl Keys {
     }
 
     /// Patterns for `SCAN`, each of which matches that key of every tenant.
-    pub(crate) fn any() -> Self {
+    pub fn any() -> Self {
         Self {
             prefix: format!("{FORMAT}:{{*}}:"),
         }
     }
 
-    pub(crate) fn prefix(&self) -> &str {
+    /// What all of the tenant's keys start with. It has no sign that a pattern takes as special.
+    pub fn prefix(&self) -> &str {
         &self.prefix
     }
 
-    pub(crate) fn tenant_of(key: &str) -> Option<String> {
+    pub fn tenant_of(key: &str) -> Option<String> {
         let (name, _) = key.split_once('{')?.1.split_once('}')?;
         Some(percent_decode_str(name).decode_utf8().ok()?.into_owned())
     }
@@ -89,6 +99,16 @@ impl Keys {
             Log::AgentChanges => "agent-changes",
         };
         ["", ":size"].map(|suffix| [&self.prefix, name, suffix].concat())
+    }
+
+    /// Policy: what the tenant has used, by day.
+    pub fn daily_usage(&self) -> String {
+        [&self.prefix, "daily-usage"].concat()
+    }
+
+    /// Policy: marks a request as carried out, so that it is not carried out again if it is repeated.
+    pub fn receipt(&self, request_id: &str) -> String {
+        self.named("receipt", request_id)
     }
 
     /// Policy: the tenant's sessions, by age.

@@ -33,6 +33,10 @@ pub enum StoreError {
     Corrupt(String),
     #[error("the store is full, so nothing can be added; rights can still be taken away")]
     Full,
+    #[error("waiting for Redis, which has not answered yet; the log has the cause")]
+    Waiting,
+    #[error("a restore into Redis is under way, or has failed and must be run again")]
+    Restoring,
     #[error("the tenant has used its share of the store, of {mib} MiB")]
     OverQuota { mib: usize },
 }
@@ -87,7 +91,9 @@ impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::OverQuota { mib } => Self::tenant_limit("stored_mib", mib),
-            StoreError::Full => Self::new(ErrorCode::Unavailable, error.to_string()),
+            StoreError::Full | StoreError::Waiting | StoreError::Restoring => {
+                Self::new(ErrorCode::Unavailable, error.to_string())
+            }
             _ => Self::unavailable(error.to_string()),
         }
     }

@@ -9,6 +9,7 @@ use skillgate_proto::{
     policy::v1::{
         decision_service_server::{self, DecisionService, DecisionServiceServer},
         grant_service_server::{self, GrantService, GrantServiceServer},
+        operator_service_server::{self, OperatorService, OperatorServiceServer},
         session_service_server::{self, SessionService, SessionServiceServer},
         tenant_service_server::{self, TenantService, TenantServiceServer},
     },
@@ -106,19 +107,21 @@ macro_rules! guarded {
 impl Server {
     pub fn policy<S>(service: &Arc<S>, token: &ServiceToken) -> Self
     where
-        S: DecisionService + SessionService + GrantService + TenantService,
+        S: DecisionService + SessionService + GrantService + TenantService + OperatorService,
     {
         Self {
             routes: telemetry::routes(token)
                 .add_service(guarded!(DecisionServiceServer, service, token))
                 .add_service(guarded!(SessionServiceServer, service, token))
                 .add_service(guarded!(GrantServiceServer, service, token))
-                .add_service(guarded!(TenantServiceServer, service, token)),
+                .add_service(guarded!(TenantServiceServer, service, token))
+                .add_service(guarded!(OperatorServiceServer, service, token)),
             names: &[
                 decision_service_server::SERVICE_NAME,
                 session_service_server::SERVICE_NAME,
                 grant_service_server::SERVICE_NAME,
                 tenant_service_server::SERVICE_NAME,
+                operator_service_server::SERVICE_NAME,
             ],
             tls: None,
         }

@@ -4,7 +4,7 @@ use skillgate_proto::common::v1::{Caller, Door, ErrorCode, Role};
 
 use crate::{Fault, Result};
 
-const MAX_NAME_BYTES: usize = 256;
+pub const MAX_NAME_BYTES: usize = 256;
 
 /// Each door under its name in records, filters and metrics.
 pub const DOORS: [(&str, Door); 5] = [
@@ -48,6 +48,28 @@ impl Principal {
             only_instance: instance.to_owned(),
             ..Caller::default()
         })
+    }
+
+    /// An admin of the tenant, for what no caller did, such as an edit of the configuration.
+    pub fn operator_of(tenant: &str) -> Self {
+        Self(Caller {
+            tenant: tenant.to_owned(),
+            subject: "operator".to_owned(),
+            role: Role::Admin.into(),
+            ..Caller::default()
+        })
+    }
+
+    pub fn is_operator(&self) -> bool {
+        self.tenant() == crate::DEFAULT_TENANT && self.role() == Role::Admin
+    }
+
+    /// `action` completes the sentence "… is for the admin of the tenant `default`".
+    pub fn require_operator(&self, action: &str) -> Result<()> {
+        let message = || format!("{action} is for the admin of the tenant `default`");
+        self.is_operator()
+            .then_some(())
+            .ok_or_else(|| Fault::new(ErrorCode::Forbidden, message()))
     }
 
     pub fn tenant(&self) -> &str {

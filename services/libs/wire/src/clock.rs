@@ -15,3 +15,5 @@ pub fn since_epoch() -> Duration {
 pub fn now_millis() -> u64 {
     millis(since_epoch())
 }
+
+pub const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;

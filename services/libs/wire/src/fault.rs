@@ -150,9 +150,11 @@ impl From<Fault> for Status {
         use ErrorCode as E;
         let code = match fault.code {
             E::Unspecified => Code::Internal,
-            E::InvalidRequest | E::InvalidRule | E::InvalidSkill | E::LimitExceeded => {
-                Code::InvalidArgument
-            }
+            E::InvalidRequest
+            | E::InvalidRule
+            | E::InvalidSkill
+            | E::LimitExceeded
+            | E::CloneFailed => Code::InvalidArgument,
             E::Unauthorized => Code::Unauthenticated,
             E::Forbidden
             | E::SkillNotInvocable
@@ -160,7 +162,9 @@ impl From<Fault> for Status {
             | E::ModeNotAllowed
             | E::DeniedByPolicy
             | E::ApprovalRequired => Code::PermissionDenied,
-            E::SessionNotFound | E::GrantNotFound | E::SkillNotFound => Code::NotFound,
+            E::SessionNotFound | E::GrantNotFound | E::SkillNotFound | E::TenantNotFound => {
+                Code::NotFound
+            }
             E::SessionExists => Code::AlreadyExists,
             E::SessionLimitExceeded | E::TenantLimitExceeded => Code::ResourceExhausted,
             E::RevisionMismatch => Code::Aborted,

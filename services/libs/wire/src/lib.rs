@@ -15,7 +15,7 @@ pub mod skills;
 
 use std::sync::Arc;
 
-pub use caller::{DOORS, Principal, door_name};
+pub use caller::{DOORS, MAX_NAME_BYTES, Principal, door_name};
 pub use fault::Fault;
 use futures::stream::BoxStream;
 pub use overrides::{apply_overrides, is_restricted_by_rule, is_unrecorded};
@@ -24,16 +24,13 @@ pub use skillgate_proto::common::v1::{Door, ErrorCode, Role};
 use skillgate_proto::{
     policy::v1::{
         CheckStreamResponse, decision_service_server::DecisionService,
-        grant_service_server::GrantService, session_service_server::SessionService,
-        tenant_service_server::TenantService,
+        grant_service_server::GrantService, operator_service_server::OperatorService,
+        session_service_server::SessionService, tenant_service_server::TenantService,
     },
     skills::v1::skill_service_server::SkillService,
 };
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
-
-/// The tenant of `--token`, and of a gateway with no credentials.
-pub const DEFAULT_TENANT: &str = "default";
 
 /// The most calls that `DecisionService.CheckBatch` takes.
 pub const MAX_CALLS_PER_BATCH: usize = 1_000;
@@ -53,7 +50,7 @@ pub fn page_size(requested: u32) -> Result<usize> {
     Fault::check_limit("entries a page", size, MAX_PAGE_SIZE).map(|()| size)
 }
 
-pub use skillgate_engine::mask::SESSION_TOKEN_PREFIX;
+pub use skillgate_engine::{DEFAULT_TENANT, mask::SESSION_TOKEN_PREFIX};
 
 pub type Answers = BoxStream<'static, Result<CheckStreamResponse, tonic::Status>>;
 
@@ -63,6 +60,7 @@ pub struct PolicyApi {
     pub sessions: Arc<dyn SessionService>,
     pub grants: Arc<dyn GrantService>,
     pub tenants: Arc<dyn TenantService>,
+    pub operator: Arc<dyn OperatorService>,
 }
 
 impl PolicyApi {
@@ -72,18 +70,19 @@ impl PolicyApi {
         S: DecisionService<CheckStreamStream = Answers>
             + SessionService
             + GrantService
-            + TenantService,
+            + TenantService
+            + OperatorService,
     {
         Self {
             decisions: service.clone(),
             sessions: service.clone(),
             grants: service.clone(),
-            tenants: service,
+            tenants: service.clone(),
+            operator: service,
         }
     }
 }
 
-/// The skill service's contract.
 /// A tenant and a session id. A cache can be searched for one without allocating.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct CacheKey(pub String, pub String);
@@ -94,4 +93,5 @@ impl quick_cache::Equivalent<CacheKey> for (&str, &str) {
     }
 }
 
+/// The skill service's contract.
 pub type SkillsApi = Arc<dyn SkillService>;

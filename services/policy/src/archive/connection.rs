@@ -13,7 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{DEADLINE, Failure, describe};
 
 /// Each takes the database from the format of its index to the next. They are never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+pub const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
 /// Any number that no other user of the database locks.
 const MIGRATION_LOCK: i64 = 0x736b_696c_6c67;
 

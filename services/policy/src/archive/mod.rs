@@ -1,6 +1,7 @@
 //! The decision log in PostgreSQL.
 
 mod connection;
+mod copies;
 mod reads;
 mod writes;
 
@@ -9,12 +10,13 @@ use std::{error::Error, sync::Arc, time::Duration};
 use deadpool_postgres::{Object, Pool};
 use skillgate_wire::{ErrorCode, Fault, Result};
 
+pub use self::copies::{FORMAT, Loading};
 use crate::store::LogPosition;
 
 /// Within a gateway's deadline for a listing.
 const DEADLINE: Duration = Duration::from_secs(8);
 
-type Failure = Box<dyn Error + Send + Sync>;
+pub type Failure = Box<dyn Error + Send + Sync>;
 
 pub struct Archive {
     pool: Pool,
@@ -69,7 +71,7 @@ impl Archive {
 }
 
 /// The library's own message is only a heading, such as "db error".
-fn describe(failure: &Failure) -> String {
+pub fn describe(failure: &Failure) -> String {
     let causes = std::iter::successors(Some(&**failure as &dyn Error), |&it| it.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
 }

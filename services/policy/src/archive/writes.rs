@@ -100,6 +100,21 @@ impl Archive {
             .await
     }
 
+    /// Deletes some of the tenant's records, and returns whether nothing of it is left.
+    pub async fn purge(&self, tenant: &str) -> Result<bool> {
+        if !self.delete_before(tenant, u64::MAX).await? {
+            return Ok(false);
+        }
+        let forget = "DELETE FROM skillgate_tenants WHERE tenant = $1";
+        self.run(|client| async move {
+            Ok(client
+                .execute(forget, &[&column(tenant)])
+                .await
+                .map(|_| true)?)
+        })
+        .await
+    }
+
     /// Deletes some of the records before that time, and returns whether those were the last.
     pub async fn delete_before(&self, tenant: &str, cutoff: u64) -> Result<bool> {
         self.run(|client| async move {

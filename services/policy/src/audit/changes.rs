@@ -178,6 +178,13 @@ pub fn of_tenant(author: Author<'_>, old: &Tenant, new: &StoredTenant) -> Vec<Ve
             |(action, change): (String, _)| author.sign(&action, change, DecisionRecord::default());
         records.extend(changes.into_iter().map(sign));
     }
+    if old.is_suspended != new.is_suspended {
+        let (event, action) = match new.is_suspended {
+            true => (Event::Blocked, "suspended the tenant"),
+            false => (Event::Unblocked, "ended the tenant's suspension"),
+        };
+        records.push(author.sign(action, change_of(event), DecisionRecord::default()));
+    }
     for (event, verb, tenant, other) in [
         (Event::Unblocked, "unblocked", old, new),
         (Event::Blocked, "blocked", new, old),

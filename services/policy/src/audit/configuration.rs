@@ -13,10 +13,7 @@ use skillgate_proto::policy::v1::*;
 use skillgate_store::Log;
 use skillgate_wire::{Principal, Result, convert};
 
-use super::{
-    changes::{change_of, policies_changed, rules_changed},
-    operator,
-};
+use super::changes::{change_of, policies_changed, rules_changed};
 use crate::{
     Policy,
     policies::{policy_to_proto, rules_to_proto},
@@ -64,7 +61,8 @@ impl Policy {
             };
             if !edits.is_empty() {
                 let edit = name_of_edit(&tenant, new);
-                self.record_once(&operator(&tenant)?, edits, &edit).await?;
+                self.record_once(&Principal::operator_of(&tenant), edits, &edit)
+                    .await?;
             }
         }
         Ok(())

@@ -12,10 +12,7 @@ use std::borrow::Cow;
 
 use prost::Message;
 use skillgate_engine::mask;
-use skillgate_proto::{
-    common::v1::Caller,
-    policy::v1::{Change, DecisionRecord, Verdict},
-};
+use skillgate_proto::policy::v1::{Change, DecisionRecord, Verdict};
 use skillgate_store::Log;
 use skillgate_wire::{Principal, Result, Role};
 
@@ -49,6 +46,7 @@ pub fn of_changes<'a>(who: &Principal, bodies: &'a [Vec<u8>]) -> Records<'a> {
     Records {
         bodies,
         copy_to: Some(log),
+        ..Records::NONE
     }
 }
 
@@ -58,17 +56,8 @@ pub fn of_answers<'a>(bodies: &'a [Vec<u8>], verdicts: &[Verdict]) -> Records<'a
     Records {
         bodies,
         copy_to: is_a_persons.then_some(Log::Changes),
+        ..Records::NONE
     }
-}
-
-/// The author of what no caller did, such as an edit of the configuration.
-pub fn operator(tenant: &str) -> Result<Principal> {
-    Principal::new(Some(Caller {
-        tenant: tenant.to_owned(),
-        subject: "operator".to_owned(),
-        role: Role::Admin.into(),
-        ..Caller::default()
-    }))
 }
 
 /// Who acts, and under which revision of the rules.

@@ -106,6 +106,10 @@ impl Archiver {
 
     /// Returns whether the archive has caught up with the tenant.
     async fn copy(&mut self, tenant: &str) -> Result<bool> {
+        if self.state.live.get().is_deleted(tenant) {
+            self.known.remove(tenant);
+            return Ok(true);
+        }
         let store = &*self.state.store;
         if let Some(known) = self.known.get(tenant)
             && store

@@ -35,12 +35,21 @@ const CACHED_TENANTS: usize = 4_096;
 const LARGE_BODY_BYTES: usize = 16 << 10;
 
 pub struct State {
+    pub live: LiveConfig,
     operators: Arc<Operators>,
     pub store: Arc<dyn PolicyStore>,
     tenants: Cache<String, Arc<Tenant>>,
     sessions: SessionCache,
     pub locks: Locks,
     pub witness: Option<Witness>,
+}
+
+pub enum Confirmed {
+    Recorded,
+    /// Another sending of the request was recorded instead. This is the text of its receipt.
+    Earlier(String),
+    /// Nothing was recorded. This is the snapshot to decide on instead.
+    Stale(Snapshot),
 }
 
 /// Whether a read counts as a use of the session.
@@ -54,7 +63,8 @@ impl State {
     pub fn new(live: LiveConfig, store: Arc<dyn PolicyStore>, witness: Option<Witness>) -> Self {
         Self {
             sessions: SessionCache::new(live.get().policy_cache_mib << 20),
-            operators: Arc::new(Operators::new(live)),
+            operators: Arc::new(Operators::new(live.clone())),
+            live,
             store,
             tenants: skillgate_wire::cache(CACHED_TENANTS),
             locks: Locks::default(),
@@ -82,14 +92,13 @@ impl State {
         (session.tenant_version == tenant.version()).then_some(Snapshot { tenant, session })
     }
 
-    /// Appends `records` if `snapshot` still holds. If it does not, returns the one to decide on
-    /// instead.
+    /// Appends `records` if `snapshot` still holds.
     pub async fn confirm(
         &self,
         tenant_name: &str,
         snapshot: &Snapshot,
         records: Records<'_>,
-    ) -> Result<Option<Snapshot>> {
+    ) -> Result<Confirmed> {
         if let Some(witness) = self.witness.as_ref().filter(|it| it.is_stale()) {
             Box::pin(witness.catch_up()).await;
         }
@@ -101,12 +110,14 @@ impl State {
             .confirm(tenant_name, &snapshot.seen(), records)
             .await?;
         let Some(newer) = confirmation.newer else {
-            return Ok(None);
+            return Ok(confirmation
+                .earlier
+                .map_or(Confirmed::Recorded, Confirmed::Earlier));
         };
         // Boxed to keep this future small for the usual check, which finds nothing changed.
         Box::pin(self.successor(tenant_name, snapshot, newer, confirmation.now))
             .await
-            .map(Some)
+            .map(Confirmed::Stale)
     }
 
     async fn successor(
@@ -150,7 +161,9 @@ impl State {
 
     /// Those that this replica has served lately.
     pub fn cached_tenants(&self) -> Vec<String> {
-        self.tenants.iter().map(|(name, _)| name).collect()
+        let config = self.live.get();
+        let names = self.tenants.iter().map(|(name, _)| name);
+        names.filter(|name| !config.is_deleted(name)).collect()
     }
 
     /// The session as it is now, and the store's clock.

@@ -94,6 +94,9 @@ impl Tenant {
 
     /// Why nothing is done for this caller, if that is so.
     pub fn refusal(&self, who: &Principal) -> Option<String> {
+        if self.stored.is_suspended {
+            return Some("the operator has suspended the tenant".to_owned());
+        }
         let problem = who.groups_problem().filter(|_| self.policies.name_groups);
         let unscoped = |problem| format!("the tenant has policies for groups, and {problem}");
         self.block_of(who.subject()).or(problem.map(unscoped))

@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
+use skillgate_config::LiveConfig;
 use skillgate_store::Result;
 use tokio::{
     sync::Notify,
@@ -30,6 +31,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Witness {
     list: RuleVersions,
+    live: LiveConfig,
     newest: RwLock<HashMap<String, u64>>,
     knowledge: Mutex<Knowledge>,
     /// Exchanges take turns, so that an old list is never read after a newer one.
@@ -52,9 +54,10 @@ struct Knowledge {
 }
 
 impl Witness {
-    pub fn new(list: RuleVersions) -> Self {
+    pub fn new(list: RuleVersions, live: LiveConfig) -> Self {
         Self {
             list,
+            live,
             newest: RwLock::default(),
             knowledge: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
@@ -150,8 +153,14 @@ impl Witness {
 
     /// Returns the list's serial.
     async fn merge(&self) -> Result<String> {
+        // A deleted tenant has lost nothing, and its name must not be written back.
+        let config = self.live.get();
+        self.newest
+            .write()
+            .retain(|name, _| !config.is_deleted(name));
         let (untold, has_seen) = {
-            let knowledge = self.knowledge.lock();
+            let mut knowledge = self.knowledge.lock();
+            knowledge.untold.retain(|name| !config.is_deleted(name));
             (knowledge.untold.clone(), knowledge.serial.is_some())
         };
         let with_version = |tenant: String| (tenant.clone(), self.newest(&tenant));
@@ -190,7 +199,7 @@ impl Witness {
 
     /// Whether that was news.
     fn raise(&self, tenant: &str, version: u64) -> bool {
-        if self.newest(tenant) >= version {
+        if self.newest(tenant) >= version || self.live.get().is_deleted(tenant) {
             return false;
         }
         let mut newest = self.newest.write();

@@ -3,12 +3,14 @@
 //! A store holds opaque bodies under random stamps. It knows nothing of rules, so what a change
 //! means is written once, above it.
 
+mod operator;
 mod redis;
 mod sqlite;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+pub use operator::{CHECKS, Counter, OperatorStore, Registry};
 pub use redis::RedisStore;
 pub(crate) use redis::RuleVersions;
 use skillgate_store::{Lifetime, Log, Result};
@@ -114,6 +116,8 @@ pub struct Confirmation {
     pub now: u64,
     /// `None` if what was seen still holds. Only then were the records appended.
     pub newer: Option<Newer>,
+    /// Set if the request had a receipt already: its text. Nothing was appended then.
+    pub earlier: Option<String>,
 }
 
 /// An id can be reused after its session ends; the instance tells those sessions apart.
@@ -171,6 +175,18 @@ pub struct Records<'a> {
     pub bodies: &'a [Vec<u8>],
     /// The log that gets them too. Such records are taken even by a full Redis.
     pub copy_to: Option<Log>,
+    /// They count as checks in the tenant's usage.
+    pub are_checks: bool,
+    /// Only [`PolicyStore::confirm`] heeds it.
+    pub receipt: Option<&'a Receipt>,
+}
+
+/// Left when a request's records are appended, so that no other sending of it appends any.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub request_id: String,
+    pub text: String,
+    pub lifetime: Duration,
 }
 
 impl<'a> Records<'a> {
@@ -180,6 +196,8 @@ impl<'a> Records<'a> {
         Self {
             bodies,
             copy_to: None,
+            are_checks: !bodies.is_empty(),
+            receipt: None,
         }
     }
 }
@@ -236,7 +254,7 @@ impl FromStr for LogPosition {
 
 /// Each call is atomic. A swap or a close succeeds only once the store's replicas have it.
 #[async_trait]
-pub trait PolicyStore: Send + Sync {
+pub trait PolicyStore: OperatorStore {
     /// Appends `records` to the log if `seen` still holds, and otherwise returns what changed. One
     /// round trip.
     async fn confirm(

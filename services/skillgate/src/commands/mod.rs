@@ -2,6 +2,7 @@
 
 pub mod accept_loss;
 pub mod acp;
+pub mod backup;
 pub mod check;
 pub mod completions;
 pub mod confine;
@@ -14,6 +15,7 @@ pub mod offline;
 pub mod oversee;
 mod remote;
 pub mod rules;
+pub mod runner;
 pub mod serve;
 pub mod skill;
 pub mod status;

@@ -47,7 +47,8 @@ pub async fn start() -> Result<Started> {
         default_mode: None,
         peers: None,
         ticket: Some(Ticket { code, token }),
-    })?;
+    })
+    .await?;
     tokio::spawn(gateway.serve(listener, Default::default()));
     Ok(started)
 }

@@ -38,7 +38,14 @@ pub fn person(door: Door) -> Result<Principal> {
 }
 
 /// `home` has the user-level skills, and `url` is a gateway that the rules keep agents away from.
-pub fn core(config: Config, backend: &Backend, home: Option<PathBuf>, url: String) -> Result<Core> {
+pub fn core(
+    mut config: Config,
+    backend: &Backend,
+    home: Option<PathBuf>,
+    url: String,
+) -> Result<Core> {
+    // It starts no process, so it needs no kernel that could confine one.
+    config.sandbox.enabled = Some(false);
     let config = LiveConfig::from(Arc::new(config));
     let upstream = in_process::services(&config, home.clone(), backend);
     // The runner only reads here, and a session's folder may be anywhere or not exist.

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     error::Result,
+    hosted::volumes::Wanted,
     hosted::{
         relay::editor::{AttachedEditor, Editor},
         rpc::Reply,
@@ -68,11 +69,14 @@ impl Attachment {
         request: RawJsonRpcId,
     ) -> Result<Self> {
         let Login { app, who } = &login;
-        let workspace = app.core.hosted_workspace(who, cwd.as_deref()).await?;
+        let wanted = Wanted {
+            cwd: cwd.as_deref(),
+            ..Wanted::default()
+        };
         let settings = CreateSessionRequest::default();
         let opened = app
-            .core
-            .open_session(who, workspace, Sharing::Own, settings)
+            .volumes
+            .open_session(who, wanted, Sharing::Own, settings)
             .await?;
         let session = opened.session.unwrap_or_default();
         let client = SessionClient::join(login, editor.peer.clone(), session.clone()).await?;

@@ -16,7 +16,10 @@ use crate::{
         rpc::Reply,
         shell::{self, ShellEnabled},
     },
-    live::{clients::BoundClient, sessions::LAST_CLIENT_DETACHED},
+    live::{
+        clients::BoundClient,
+        sessions::{LAST_CLIENT_DETACHED, closes_with_its_clients},
+    },
 };
 
 pub struct SessionClient {
@@ -64,7 +67,7 @@ impl SessionClient {
             let is_same_session =
                 app.core.session(who, &self.session.id).await?.instance == self.session.instance;
             let was_last = app.live.clients.count(who.tenant(), &self.session).await? == 0;
-            if is_same_session && was_last && self.session.parent_id.is_empty() {
+            if is_same_session && was_last && closes_with_its_clients(&self.session) {
                 app.live
                     .close(who, &self.session.id, LAST_CLIENT_DETACHED)
                     .await?;

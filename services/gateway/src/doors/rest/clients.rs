@@ -208,12 +208,7 @@ pub async fn list_workspace_sessions(
         ));
     }
     // A hosted session stores its folder with symbolic links resolved, an external one as given.
-    let cwd = app
-        .core
-        .runner
-        .workspace(who.tenant(), Some(&cwd))
-        .await
-        .map_or(cwd, |workspace| workspace.cwd);
+    let cwd = app.core.runner.resolve(who.tenant(), &cwd).unwrap_or(cwd);
     let paging = Paging {
         cursor,
         limit: size,

@@ -7,6 +7,7 @@ pub mod clients;
 pub mod decisions;
 pub mod events;
 pub mod grants;
+pub mod operator;
 pub mod prompts;
 pub mod sessions;
 pub mod shell;

@@ -3,10 +3,14 @@
 use skillgate_agents::Agent;
 use skillgate_core::Sharing;
 use skillgate_proto::{skills::v1::ManifestFile, stored::Project};
+use skillgate_runner::Source;
 use skillgate_wire::convert;
 
 use super::*;
-use crate::live::{Live, sessions::CLIENT_CLOSE};
+use crate::{
+    hosted::volumes::Wanted,
+    live::{Live, sessions::CLIENT_CLOSE},
+};
 
 /// Open a session, or join the shared one.
 #[utoipa::path(post, path = "/session", tag = "sessions", params(ClientId),
@@ -22,7 +26,7 @@ pub async fn open_session(
     if body.session_id.as_deref() == Some("") {
         return Err(Error::invalid("`sessionId` is empty"));
     }
-    let workspace = take_workspace(&app, &who, &mut body).await?;
+    let external = take_external(&app, &who, &mut body)?;
     let mut warnings = ignored(&body);
     let settings = proto::CreateSessionRequest {
         session_id: body.session_id.unwrap_or_default(),
@@ -37,10 +41,26 @@ pub async fn open_session(
         tools: body.tools.into_iter().flatten().map(Into::into).collect(),
         ..Default::default()
     };
-    let opened = app
-        .core
-        .open_session(&who, workspace, sharing, settings)
-        .await?;
+    let opened = match external {
+        Some(workspace) => {
+            app.core
+                .open_session(&who, workspace, sharing, settings)
+                .await?
+        }
+        None => {
+            let wanted = Wanted {
+                cwd: body.cwd.as_deref(),
+                source: body.source.as_ref().map(|it| Source {
+                    git: &it.git,
+                    reference: it.reference.as_deref(),
+                }),
+                filters_searches: body.filters_searches == Some(true),
+            };
+            app.volumes
+                .open_session(&who, wanted, sharing, settings)
+                .await?
+        }
+    };
     warnings.extend(opened.warnings);
     let session = opened.session.unwrap_or_default();
     let Live {
@@ -74,6 +94,25 @@ pub async fn close_session(
     }
     app.live.close(&who, &id, CLIENT_CLOSE).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Read a checkout's changes as a patch.
+///
+/// It is against the commit that was cloned, and has the untracked files too. `git apply` takes it.
+#[utoipa::path(get, path = "/session/{id}/diff", tag = "sessions",
+    responses((status = 200, description = "Bytes in the files' own encodings. Empty if nothing has changed",
+        body = String, content_type = "text/x-diff")))]
+pub async fn get_diff(
+    State(app): Shared,
+    who: Authenticated,
+    Params([id]): Params<1>,
+) -> Result<impl IntoResponse> {
+    let patch = app.volumes.diff(&who, &id).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "text/x-diff"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    Ok((headers, patch))
 }
 
 /// List sessions: a user's own, or all for an admin.
@@ -173,6 +212,7 @@ fn sharing(body: &OpenSession) -> Result<Sharing> {
     let settings = [
         body.session_id.is_some(),
         body.external.is_some(),
+        body.source.is_some(),
         body.agent.is_some(),
         body.approval_mode.is_some(),
         body.allow_reads.is_some(),
@@ -203,11 +243,12 @@ fn ignored(body: &OpenSession) -> Vec<String> {
         .collect()
 }
 
-async fn take_workspace(
+/// `None` for a hosted session.
+fn take_external(
     app: &App,
     who: &Authenticated,
     body: &mut OpenSession,
-) -> Result<(proto::Workspace, Project)> {
+) -> Result<Option<(proto::Workspace, Project)>> {
     let filters_searches = body.filters_searches == Some(true);
     if body.external != Some(true) {
         if body.home.is_some()
@@ -221,9 +262,12 @@ async fn take_workspace(
                  `external: true`: the gateway reads a hosted session's itself",
             ));
         }
-        let (mut workspace, project) = app.core.hosted_workspace(who, body.cwd.as_deref()).await?;
-        workspace.filters_searches = filters_searches;
-        return Ok((workspace, project));
+        return Ok(None);
+    }
+    if body.source.is_some() {
+        return Err(Error::invalid(
+            "an external session has no `source`: its files are with its caller",
+        ));
     }
     let root = body
         .cwd
@@ -252,5 +296,5 @@ async fn take_workspace(
         files: skills.into_iter().map(file).collect(),
         refused: Vec::new(),
     };
-    Ok((workspace, project))
+    Ok(Some((workspace, project)))
 }

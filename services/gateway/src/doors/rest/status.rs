@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use axum::extract::RawQuery;
 use serde_json::json;
-use skillgate_wire::{DEFAULT_TENANT, ErrorCode, MAX_SESSIONS_PER_TENANT, Role};
+use skillgate_wire::{ErrorCode, MAX_SESSIONS_PER_TENANT, Role};
 
 use super::*;
 use crate::{
@@ -116,10 +116,7 @@ pub async fn get_readiness(State(app): Shared) -> Result<Json<Health>> {
     responses((status = 200, description = "Prometheus's text format", body = String,
         content_type = "text/plain")))]
 pub async fn get_metrics(who: Authenticated) -> Result<impl IntoResponse> {
-    if who.tenant() != DEFAULT_TENANT || who.role() != Role::Admin {
-        let message = "metrics are for the admin of the tenant `default`";
-        return Err(Fault::new(ErrorCode::Forbidden, message).into());
-    }
+    who.require_operator("reading the metrics")?;
     Ok(skillgate_transport::metrics_page())
 }
 
@@ -132,7 +129,7 @@ pub async fn get_capabilities(State(app): Shared, who: Authenticated) -> Json<Ca
         protocol_versions: json!({ "current": "v1", "supported": ["v1"] }),
         skillgate_version: env!("CARGO_PKG_VERSION").to_owned(),
         mode: "http-bridge".to_owned(),
-        features: features(&app),
+        features: features(&app, who.tenant()),
         model_services: Vec::new(),
         workspace_cwd: app.core.runner.root(who.tenant()),
         policy: json!({ "permission": "first-responder" }),
@@ -173,13 +170,17 @@ pub async fn get_caller(State(app): Shared, who: Authenticated) -> Json<Me> {
     })
 }
 
-fn features(app: &App) -> Vec<String> {
+fn features(app: &App, tenant: &str) -> Vec<String> {
     let hosts_agents = app.relay.hosts_agents();
     let conditional = [
         ("session_shell_command", app.shell.gate().is_ok()),
         ("session_prompt", hosts_agents),
         ("non_blocking_prompt", hosts_agents),
         ("session_cancel", hosts_agents),
+        (
+            "session_source",
+            !app.core.config().sources_of(tenant).is_empty(),
+        ),
         ("allow_origin", !app.core.config().allow_origin.is_empty()),
     ];
     let enabled = conditional

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    io,
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
     sync::{Arc, OnceLock},
@@ -43,6 +44,8 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 pub struct Agent {
     pub hosted: Arc<Hosted>,
     pub connection: AgentConnection,
+    /// See [`Pipes::gateway_url`].
+    pub gateway_url: Option<String>,
     /// The agent's own id for the session. Set once it is ready for a prompt.
     pub session_id: OnceLock<String>,
     /// Set if it was given the MCP door.
@@ -77,6 +80,7 @@ impl Agent {
         let agent = Arc::new(Self {
             hosted: Arc::clone(hosted),
             connection: AgentConnection::new(pipes.input),
+            gateway_url: pipes.gateway_url,
             session_id: OnceLock::new(),
             has_door: OnceLock::new(),
             takes: OnceLock::new(),
@@ -128,10 +132,11 @@ impl Agent {
         if ending == Ending::Crashed {
             timeout(EXIT_GRACE, process.wait()).await.ok();
         }
-        let status = process.stop().await.ok();
+        let stopped = process.stop().await;
         drop((process, permits));
 
-        let mut message = ending.explain(status);
+        let mut message = ending.explain(&stopped);
+        let status = stopped.ok();
         if matches!(ending, Ending::Crashed | Ending::FrameTooLarge) {
             tracing::warn!(session = self.hosted.id(), "{message}");
         }
@@ -258,9 +263,10 @@ impl Ending {
         }
     }
 
-    fn explain(self, status: Option<ExitStatus>) -> String {
+    fn explain(self, status: &io::Result<ExitStatus>) -> String {
         match (self, status) {
-            (Self::Crashed, Some(status)) => format!("the agent ended ({status})"),
+            (Self::Crashed, Ok(status)) => format!("the agent ended ({status})"),
+            (Self::Crashed, Err(loss)) => loss.to_string(),
             (Self::FrameTooLarge, _) => format!(
                 "the agent sent a message over {} MiB",
                 MAX_FRAME_BYTES >> 20

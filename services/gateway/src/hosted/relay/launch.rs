@@ -102,10 +102,12 @@ impl Hosted {
             args: &launcher.args,
             env: &env,
             settings_file: launcher.profile.settings_file.as_ref(),
-            home: self.home.clone(),
-            is_batch: false,
+            // A fork's conversation ends with its turn.
+            keeps_home: self.session.fork_skill.is_empty(),
+            calls_gateway: true,
+            ..Launch::default()
         };
-        let started = self.core().runner.start(&launch).await;
+        let started = self.relay.context.usage.start(&launch).await;
         let (process, pipes) = started.map_err(|cause| {
             let name = program.rsplit('/').next().unwrap_or_default();
             failure(
@@ -163,18 +165,7 @@ impl Agent {
             set(&mut params, "_meta", meta.clone());
         }
 
-        let earlier = hosted
-            .conversation
-            .lock()
-            .take()
-            .filter(|_| can("loadSession"));
-        let opened = match self.load(earlier, params.clone()).await {
-            Some(loaded) => loaded,
-            None => self.connection.request("session/new", params).await?,
-        };
-        let id = text_at(&opened, "/sessionId");
-        let id =
-            id.ok_or_else(|| failure("agent_start_failed", "the agent gave its session no id"))?;
+        let (id, opened) = self.open_conversation(params, can("loadSession")).await?;
         if let Some(mode) = self
             .profile()
             .modes
@@ -188,16 +179,8 @@ impl Agent {
                 )
                 .await?;
         }
-        *hosted.conversation.lock() = Some(id.to_owned());
-        self.session_id.set(id.to_owned()).ok();
+        self.session_id.set(id).ok();
         Ok(())
-    }
-
-    async fn load(&self, earlier: Option<String>, mut params: Value) -> Option<Value> {
-        let id = json!(earlier?);
-        set(&mut params, "sessionId", id.clone());
-        let loaded = self.connection.request("session/load", params).await.ok()?;
-        Some(json!({ "sessionId": id, "modes": loaded.get("modes") }))
     }
 
     async fn door(&self) -> Result<Value, RpcError> {
@@ -211,7 +194,7 @@ impl Agent {
         Ok(json!({
             "type": "http",
             "name": DOOR,
-            "url": format!("{}/session/{id}/mcp", core.url),
+            "url": format!("{}/session/{id}/mcp", self.gateway_url.as_ref().unwrap_or(&core.url)),
             "headers": [{ "name": "Authorization", "value": format!("Bearer {token}") }],
         }))
     }

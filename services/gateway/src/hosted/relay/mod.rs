@@ -10,6 +10,7 @@ mod calls;
 mod commands;
 mod connection;
 pub mod content;
+mod conversation;
 pub mod door;
 pub mod editor;
 mod launch;
@@ -31,7 +32,6 @@ use skillgate_api::events::EventData;
 use skillgate_config::{Commit, LiveConfig};
 use skillgate_core::{Core, is_hosted};
 use skillgate_proto::policy::v1::{Session, Workspace};
-use skillgate_runner::Home;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -110,12 +110,8 @@ pub struct Hosted {
     admission: tokio::sync::Mutex<()>,
     /// Locked while an agent starts, or is stopped for being idle.
     agent: tokio::sync::Mutex<Option<Arc<Agent>>>,
-    /// The last agent's own id for the session, so that the next can load the conversation.
-    conversation: Mutex<Option<String>>,
     /// Answers of fork skills, to send with the next prompt.
     reports: Mutex<Vec<String>>,
-    /// Its agents' home in the sandbox, where they keep that conversation.
-    home: Arc<Home>,
 }
 
 impl Relay {
@@ -196,9 +192,7 @@ impl Relay {
                 queue: Mutex::default(),
                 admission: tokio::sync::Mutex::default(),
                 agent: tokio::sync::Mutex::default(),
-                conversation: Mutex::default(),
                 reports: Mutex::default(),
-                home: Arc::default(),
             })
         });
         Ok(Arc::clone(hosted))
@@ -224,6 +218,16 @@ impl Hosted {
 
     fn live(&self) -> &Live {
         &self.relay.context.live
+    }
+
+    /// Counts the model's tokens that an update or an answer of the agent reports.
+    async fn count_tokens(&self, message: &Value) {
+        let tokens = self.launcher.profile.tokens.read(message);
+        self.relay
+            .context
+            .usage
+            .add_tokens(self.who.tenant(), tokens)
+            .await;
     }
 
     fn event(data: EventData, turn: Option<&Turn>) -> Event {

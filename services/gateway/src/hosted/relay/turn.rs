@@ -8,6 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use skillgate_proto::policy::v1::Usage;
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -68,6 +69,7 @@ impl Hosted {
         }
         match self.interpret(&who, &mut blocks).await? {
             Intent::Fork(invoked) => {
+                self.count_turn().await;
                 return self.run_typed_fork(turn, &invoked, blocks, meta).await;
             }
             Intent::AgentCommand => {}
@@ -99,7 +101,15 @@ impl Hosted {
         if let Some(meta) = meta {
             set(&mut params, "_meta", meta);
         }
-        let mut asking = pin!(agent.connection.request("session/prompt", params));
+        // A fork's prompt is a part of its parent's turn.
+        if turn.fork.is_none() {
+            self.count_turn().await;
+        }
+        let mut asking = pin!(async {
+            let answer = agent.connection.request("session/prompt", params).await?;
+            self.count_tokens(&answer).await;
+            Ok(answer)
+        });
         let answer = tokio::select! {
             biased;
             answer = &mut asking => answer,
@@ -124,6 +134,14 @@ impl Hosted {
                 "the agent ended its turn without a `stopReason`",
             )),
         })
+    }
+
+    async fn count_turn(&self) {
+        let one = Usage {
+            turns: 1,
+            ..Usage::default()
+        };
+        self.relay.context.usage.add(self.who.tenant(), one).await;
     }
 
     /// Withdraws the turn's open approvals, and closes its inline fork's session.

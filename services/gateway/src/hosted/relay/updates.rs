@@ -45,6 +45,7 @@ impl Agent {
             Some(_) => {}
         }
         self.note_use();
+        self.hosted.count_tokens(&update).await;
         self.hosted
             .show(update, params.get("_meta"), turn.as_deref())
             .await;

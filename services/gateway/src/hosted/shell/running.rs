@@ -88,7 +88,7 @@ impl Output {
 impl Running {
     /// Runs `command` with bash, whose syntax the rules read, or with sh where there is no bash.
     pub async fn start(&self, workspace: &Workspace, command: &str) -> io::Result<Started> {
-        let core = &self.context.core;
+        let Context { core, usage, .. } = &self.context;
         let args = &["-c", "--", command].map(str::to_owned);
         let env = &core.config().shell.env;
         let launch = |program| Launch {
@@ -100,9 +100,9 @@ impl Running {
             is_batch: true,
             ..Launch::default()
         };
-        match core.runner.start(&launch("bash")).await {
+        match usage.start(&launch("bash")).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                core.runner.start(&launch("/bin/sh")).await
+                usage.start(&launch("/bin/sh")).await
             }
             started => started,
         }

@@ -18,7 +18,8 @@ use std::{
 
 use parking_lot::Mutex;
 use rmcp::model::Implementation;
-use skillgate_proto::policy::v1::Session;
+use skillgate_proto::policy::v1::{Session, Workspace};
+use skillgate_runner::own_volume;
 use tokio::sync::Semaphore;
 
 pub use self::{
@@ -89,8 +90,22 @@ impl Toolsets {
         if session.toolsets.is_empty() {
             return Vec::new();
         }
-        // Not the session's own paths: an external session's are unverified, and on another disk.
-        let folder = self.context.core.runner.root(tenant);
+        // Not just any session's paths: an external one's are unverified, and on another disk.
+        let own = session
+            .workspace
+            .as_ref()
+            .filter(|it| own_volume(it).is_some());
+        let workspace = own.cloned().or_else(|| {
+            let root = self.context.core.runner.root(tenant)?;
+            Some(Workspace {
+                root,
+                ..Workspace::default()
+            })
+        });
+        let workspace = workspace.map(|it| Workspace {
+            cwd: it.root.clone(),
+            ..it
+        });
         let ended = self.context.live.lifetimes.ended(tenant, session);
         let mut sessions = self.sessions.lock();
         let held = sessions
@@ -110,7 +125,7 @@ impl Toolsets {
         // calls.
         held.instances.retain(|name, instance| {
             config.toolsets.get(name) == Some(&instance.connector.toolset)
-                && instance.connector.folder == folder
+                && instance.connector.workspace == workspace
         });
         let instance = |name: &String| {
             let toolset = config.toolsets.get(name)?;
@@ -118,7 +133,7 @@ impl Toolsets {
                 let connector = Connector {
                     toolset: toolset.clone(),
                     tenant: tenant.to_owned(),
-                    folder: folder.clone(),
+                    workspace: workspace.clone(),
                     context: self.context.clone(),
                 };
                 let span = tracing::info_span!(

@@ -54,7 +54,7 @@ pub struct Connector {
     pub toolset: Toolset,
     pub tenant: String,
     /// Where a process runs. Without one, it gets an empty folder of its own.
-    pub folder: Option<String>,
+    pub workspace: Option<Workspace>,
     pub context: Context,
 }
 
@@ -135,14 +135,9 @@ impl Connector {
                     .quotas
                     .process(&self.tenant)
                     .map_err(|fault| Failure::Launch(fault.message))?;
-                let workspace = self.folder.clone().map(|root| Workspace {
-                    cwd: root.clone(),
-                    root,
-                    ..Workspace::default()
-                });
                 let launch = Launch {
                     tenant: &self.tenant,
-                    workspace: workspace.as_ref(),
+                    workspace: self.workspace.as_ref(),
                     program: command,
                     args,
                     env,
@@ -150,8 +145,7 @@ impl Connector {
                 };
                 let (mut process, pipes) = self
                     .context
-                    .core
-                    .runner
+                    .usage
                     .start(&launch)
                     .await
                     .map_err(Failure::of_launch)?;

@@ -92,6 +92,12 @@ pub trait GatewayStore: Send + Sync {
     /// second call keeps the first reason.
     async fn seal(&self, session: &SessionKey, reason: &str) -> Stored<()>;
 
+    /// The agent's own id for the session. It is kept with the ring.
+    async fn conversation(&self, session: &SessionKey) -> Stored<Option<String>>;
+
+    /// Does nothing if there is no ring.
+    async fn set_conversation(&self, session: &SessionKey, id: &str) -> Stored<()>;
+
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()>;
     /// Whether the client is bound. If so, it counts as seen now.
     async fn touch(&self, session: &SessionKey, client: &str) -> Stored<bool>;

@@ -18,6 +18,8 @@ pub struct Limits {
     /// Agents, shell commands and toolsets together.
     pub processes: Option<usize>,
     pub sessions: Option<usize>,
+    /// Sessions that have a workspace of their own.
+    pub checkouts: Option<usize>,
     /// In one session.
     pub grants: Option<usize>,
     /// In one session, and stored for the tenant.
@@ -30,7 +32,32 @@ pub struct Limits {
 }
 
 impl Limits {
-    fn by_key(&mut self) -> [(&'static str, &mut Option<usize>); 11] {
+    /// A tenant's limits, by their keys in the file.
+    pub fn from_pairs<'k>(pairs: impl Iterator<Item = (&'k str, u64)>) -> Result<Self, String> {
+        let mut limits = Self::default();
+        let mut known = Vec::from(limits.by_key());
+        known.retain(|(key, _)| *key != "gateway_in_flight");
+        for (name, value) in pairs {
+            let Some((_, limit)) = known.iter_mut().find(|(key, _)| *key == name) else {
+                let keys = Vec::from_iter(known.iter().map(|(key, _)| *key)).join("`, `");
+                return Err(format!("`{name:.60}` is no limit; a tenant has `{keys}`"));
+            };
+            if !(1..=MAX_LIMIT).contains(&value) {
+                return Err(format!("the limit `{name}` must be from 1 to {MAX_LIMIT}"));
+            }
+            **limit = usize::try_from(value).ok();
+        }
+        Ok(limits)
+    }
+
+    fn over(mut self, mut others: Self) -> Self {
+        for ((_, own), (_, other)) in self.by_key().into_iter().zip(others.by_key()) {
+            *own = own.or(*other);
+        }
+        self
+    }
+
+    fn by_key(&mut self) -> [(&'static str, &mut Option<usize>); 12] {
         [
             ("requests_per_second", &mut self.requests_per_second),
             ("burst", &mut self.burst),
@@ -38,6 +65,7 @@ impl Limits {
             ("streams", &mut self.streams),
             ("processes", &mut self.processes),
             ("sessions", &mut self.sessions),
+            ("checkouts", &mut self.checkouts),
             ("grants", &mut self.grants),
             ("rules", &mut self.rules),
             ("project_skills_mib", &mut self.project_skills_mib),
@@ -48,15 +76,13 @@ impl Limits {
 }
 
 impl Config {
-    /// The tenant's own limits, and the top level's for the rest.
+    /// Those that the API has set, then those of the tenant's entry, then the top level's.
     pub fn limits_of(&self, tenant: &str) -> Limits {
         let mut own = self.tenant(tenant).limits;
         own.gateway_in_flight = None;
-        let mut limits = self.limits;
-        for ((_, limit), (_, own)) in limits.by_key().into_iter().zip(own.by_key()) {
-            *limit = own.or(*limit);
-        }
-        limits
+        let configured = own.over(self.limits);
+        let registered = self.registry.tenants.get(tenant);
+        registered.map_or(configured, |it| it.limits.over(configured))
     }
 }
 

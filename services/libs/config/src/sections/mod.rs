@@ -50,6 +50,7 @@ const KEYS: &[&str] = &[
     "tenants",
     "tenant_defaults",
     "tenant_workspaces",
+    "unknown_tenants",
     "oidc",
     "session_ttl",
     "approval_timeout",
@@ -165,12 +166,15 @@ impl Reader<'_> {
                 self.tenant_defaults(node, max_approval_mode)
             })?,
             tenant_workspaces: fields.optional("tenant_workspaces", |node| self.path(node))?,
+            refuses_unknown_tenants: fields.or_default("unknown_tenants", |node| {
+                node.choice(&[("allow", false), ("refuse", true)])
+            })?,
             hooks: fields.or_default("hooks", hooks)?,
             agents: fields
                 .or_default("agents", |node| self.agents(node, &mut toolsets, &groups))?,
             limits: fields.or_default("limits", limits::limits)?,
             sandbox: fields.or_default("sandbox", |node| self.sandbox(node))?,
-            hosting: fields.or_default("hosting", hosting::hosting)?,
+            hosting: fields.or_default("hosting", |node| self.hosting(node))?,
             tenants: fields.or_default("tenants", |node| self.tenants(node, max_approval_mode))?,
             toolsets: toolsets.served,
             built_in_toolsets: toolsets.built_in,

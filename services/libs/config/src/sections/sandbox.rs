@@ -1,6 +1,6 @@
 //! `sandbox`: whether child processes are confined, and what they may reach beyond the defaults.
 
-use std::{ops::RangeInclusive, path::PathBuf};
+use std::{net::IpAddr, ops::RangeInclusive, path::PathBuf};
 
 use crate::{Config, Node, Parsed, Reader, Value};
 
@@ -17,11 +17,15 @@ pub struct Sandbox {
 }
 
 impl Config {
-    /// Unless configured, the sandbox is on when there are tenants or OIDC.
+    /// Unless configured, the sandbox is on when others than this machine's user may call.
     pub fn is_sandboxed(&self) -> bool {
-        self.sandbox
-            .enabled
-            .unwrap_or(!self.tenants.is_empty() || self.oidc.is_some())
+        let is_loopback = |host: &str| {
+            let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+            host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.is_loopback())
+        };
+        let is_private = || self.hostname.as_deref().is_none_or(is_loopback);
+        let by_default = || self.has_tenants() || !is_private();
+        self.sandbox.enabled.unwrap_or_else(by_default)
     }
 }
 

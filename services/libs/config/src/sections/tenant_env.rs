@@ -7,7 +7,7 @@ use crate::{Node, Parsed, Reader, Secret, Value};
 
 /// The value of one of a tenant's variables. Only the gateway looks it up, each time that it starts
 /// a process.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum EnvValue {
     Text(Secret),
     /// The value of this variable in the gateway's environment.
@@ -36,7 +36,7 @@ impl Reader<'_> {
         Ok(variables.into_iter().flatten().collect())
     }
 
-    fn env_value(&self, own_name: &str, node: &Node) -> Parsed<EnvValue> {
+    pub(super) fn env_value(&self, own_name: &str, node: &Node) -> Parsed<EnvValue> {
         match node.value {
             Value::Null => Ok(EnvValue::Variable(own_name.to_owned())),
             Value::Map(_) => {

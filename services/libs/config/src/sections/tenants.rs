@@ -9,7 +9,7 @@ use skillgate_engine::{Entry, Mode, Source};
 
 use crate::{Node, Parsed, Reader, RuleOrigin};
 
-const MAX_SUBJECT_BYTES: usize = 256;
+pub const MAX_SUBJECT_BYTES: usize = 256;
 pub const ROLES: [(&str, Role); 3] = [
     ("agent", Role::Agent),
     ("user", Role::User),
@@ -39,6 +39,7 @@ pub struct Tenant {
     /// The only agents that its sessions may use. If there is none, they may use all.
     pub agents: Vec<String>,
     pub limits: crate::Limits,
+    pub cloning: crate::Cloning,
 }
 
 /// A credential, known only by its digest.
@@ -105,6 +106,10 @@ impl Reader<'_> {
             let advice = "tenants cannot share a workspace; `tenant_workspaces` gives each its own";
             workspace.report(advice)?;
         }
+        if let Some(credentials) = node.lookup("hosting.credentials")? {
+            credentials
+                .report("a git credential belongs to one tenant; list it under `tenants`")?;
+        }
         self.tenant(node, max_mode, &mut Digests::new())
     }
 
@@ -122,6 +127,7 @@ impl Reader<'_> {
             "shared_env",
             "agents",
             "limits",
+            "hosting",
         ])?;
         Ok(Tenant {
             workspace: fields.optional("workspace", |node| self.path(node))?,
@@ -135,6 +141,7 @@ impl Reader<'_> {
             approval_webhook: fields.optional("approval_webhook", |node| self.webhook(node))?,
             max_approval_mode: super::mode_up_to(&fields, "max_approval_mode", max_mode)?,
             limits: fields.or_default("limits", super::limits::of_tenant)?,
+            cloning: fields.or_default("hosting", |node| self.tenant_hosting(node))?,
             env: fields.or_default("env", |node| self.tenant_env(node))?,
             shared_env: fields.list("shared_env", super::process::variable_pattern)?,
             agents: fields.or_default("agents", agent_names)?,

@@ -21,7 +21,7 @@ pub struct Layout {
     /// No process changes these, since they bear on every tenant.
     trusted: Vec<PathBuf>,
     workspaces: Vec<PathBuf>,
-    /// The folder that holds the workspaces made on demand, and the one that holds private homes.
+    /// The folders that hold the workspaces made on demand, sessions' volumes, and private homes.
     containers: Vec<PathBuf>,
     /// Where some tenant's processes can write, and so plant links.
     untrusted: Vec<PathBuf>,
@@ -38,13 +38,10 @@ impl Layout {
                 .chain(config.removed_tenants.values());
             listed.chain([&config.tenant_defaults])
         };
-        let keys =
-            tenants()
-                .flat_map(|tenant| tenant.env.values())
-                .filter_map(|value| match value {
-                    EnvValue::File(path) => Some(path),
-                    EnvValue::Text(_) | EnvValue::Variable(_) => None,
-                });
+        let keys = config.tenant_secrets().filter_map(|value| match value {
+            EnvValue::File(path) => Some(path),
+            EnvValue::Text(_) | EnvValue::Variable(_) => None,
+        });
         let tls = config
             .tls
             .iter()
@@ -80,7 +77,12 @@ impl Layout {
                 .filter_map(|tenant| tenant.workspace.as_ref())
                 .chain([&host.workspace]),
         );
-        let made = real(&config.tenant_workspaces);
+        let made = real(
+            config
+                .tenant_workspaces
+                .iter()
+                .chain(&config.hosting.volumes),
+        );
         let shared = real(&config.sandbox.write);
         let mut layout = Self {
             secrets: secrets

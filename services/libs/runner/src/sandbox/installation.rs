@@ -43,7 +43,12 @@ const BESIDE_BIN: [&str; 9] = [
 ];
 
 /// Variables that name certificates to trust.
-const CERTIFICATES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const CERTIFICATES: [&str; 4] = [
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 
 const SCRIPTS: [&str; 5] = ["js", "mjs", "cjs", "ts", "py"];
 const PACKAGE_FILES: [&str; 2] = ["package.json", "pyproject.toml"];

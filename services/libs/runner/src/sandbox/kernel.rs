@@ -9,13 +9,24 @@ use landlock::{
     path_beneath_rules,
 };
 
-use super::{Plan, system_calls};
+pub use super::mounts::protect_all_but;
+use super::{Plan, reaper, system_calls};
 
 /// Linux 6.12: the first whose Landlock confines signals and abstract Unix sockets.
 const REQUIRED: ABI = ABI::V6;
 
 /// Linux 7.1: the first whose Landlock confines Unix sockets that have a path.
 const WITH_SOCKET_PATHS: ABI = ABI::V9;
+
+/// For a process that has one thread. Mounts come first, since Landlock forbids changing them.
+pub fn enter(plan: &Plan) -> io::Result<()> {
+    let lifeline = reaper::Lifeline::take(&plan.lifeline)?;
+    if plan.has_own_mounts {
+        protect_all_but(&plan.write)?;
+    }
+    reaper::start(lifeline)?;
+    restrict(plan)
+}
 
 pub fn restrict(plan: &Plan) -> io::Result<()> {
     let status = landlock(plan).map_err(|cause| io::Error::other(format!("Landlock: {cause}")))?;

@@ -9,7 +9,11 @@ mod files;
 mod installation;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod kernel;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod ports;
+#[cfg(target_os = "linux")]
+mod reaper;
 mod scratch;
 #[cfg(target_os = "linux")]
 mod system_calls;
@@ -23,6 +27,8 @@ use std::{
     ops::RangeInclusive,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
+    process::Stdio,
+    sync::LazyLock,
     thread,
 };
 
@@ -33,8 +39,8 @@ use tokio::process::Command;
 
 use self::files::Layout;
 pub use self::installation::find;
-pub use self::scratch::Home;
-use crate::{Host, Launch, StartError, environment::Variables};
+pub use self::scratch::Scratch;
+use crate::{Host, Launch, StartError, environment::Variables, volumes::make_private};
 
 /// The command with which a gateway runs its own executable, which must answer it by calling
 /// [`confine`].
@@ -52,16 +58,48 @@ struct Plan {
     write: Vec<PathBuf>,
     connect: Vec<RangeInclusive<u16>>,
     listen: Vec<RangeInclusive<u16>>,
+    lifeline: PathBuf,
+    has_own_mounts: bool,
 }
+
+/// The only word after [`CONFINE_COMMAND`], when that is run to see what the system allows.
+const TRIAL: &str = "try-mounts";
+
+/// Container runtimes and some distributions forbid mount namespaces. Only trying tells.
+static ALLOWS_OWN_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
+    let mut trial = std::process::Command::new(OWN_PROGRAM);
+    trial
+        .args([CONFINE_COMMAND, "--", TRIAL])
+        .env_clear()
+        .current_dir("/");
+    let status = trial.stdout(Stdio::null()).stderr(Stdio::null()).status();
+    let is_allowed = status.is_ok_and(|status| status.success());
+    if !is_allowed {
+        tracing::warn!(
+            "this system allows no mount namespace, so a sandboxed process can change the modes \
+             and times of files that it cannot read"
+        );
+    }
+    is_allowed
+});
+
+/// Unlike the executable's path, this still leads to the running version after an upgrade.
+const OWN_PROGRAM: &str = "/proc/self/exe";
 
 /// Refuses a gateway that would start processes which the kernel cannot confine.
 pub fn check_support(config: &Config, host: &Host) -> Result<(), StartError> {
+    let has_commands = installation::commands(config).next().is_some();
     if !config.is_sandboxed()
-        || !config.enable_session_shell && installation::commands(config).next().is_none()
+        || !(config.enable_session_shell || has_commands || config.has_sources())
     {
         return Ok(());
     }
     on_own_thread(|| kernel::restrict(&Plan::default())).map_err(StartError::NoSandbox)?;
+    LazyLock::force(&ALLOWS_OWN_MOUNTS);
+    // A folder that is made later could not be kept from the processes that run by then.
+    if let Some(volumes) = &config.hosting.volumes {
+        make_private(volumes).ok();
+    }
     let layout = Layout::new(config, host);
     let named = config
         .tenants
@@ -86,6 +124,9 @@ pub struct Folders<'a> {
     pub root: &'a Path,
     pub cwd: &'a Path,
     pub settings: Option<PathBuf>,
+    /// The default is the one in `scratch`.
+    pub home: Option<PathBuf>,
+    pub scratch: &'a Scratch,
 }
 
 pub fn command(
@@ -105,11 +146,10 @@ pub fn command(
             _ => crate::failure::for_tenants("the workspace cannot be sandboxed", cause),
         })?;
     let program = installation::find(launch.program, folders.cwd, &variables)?;
-    let scratch = launch.home.folder()?;
-    variables.extend(
-        [("HOME", scratch::HOME), ("TMPDIR", scratch::TEMPORARY)]
-            .map(|(name, folder)| (name.to_owned(), scratch.join(folder).into())),
-    );
+    let scratch = folders.scratch;
+    let home = folders.home.unwrap_or_else(|| scratch.home.clone());
+    variables.insert("HOME".to_owned(), home.clone().into());
+    variables.insert("TMPDIR".to_owned(), scratch.temporary.clone().into());
 
     let skills = config
         .skills
@@ -130,20 +170,22 @@ pub fn command(
             .chain(config.sandbox.read.iter().cloned()),
     );
     readable.extend(folders.settings);
-    let own = installation::DEVICES
-        .iter()
-        .map(PathBuf::from)
-        .chain([root, scratch]);
+    let own = installation::DEVICES.iter().map(PathBuf::from).chain([
+        root,
+        home,
+        scratch.temporary.clone(),
+    ]);
     let closed = ports::internal(config, store_ports);
     let plan = Plan {
-        read: layout.readable(readable),
+        read: [layout.readable(readable), launch.readable.to_vec()].concat(),
         write: own.chain(layout.shared()).collect(),
         connect: ports::to_connect(config, &closed, host, &variables),
         listen: ports::to_listen(config, &closed),
+        lifeline: scratch.lifeline.clone(),
+        has_own_mounts: *ALLOWS_OWN_MOUNTS,
     };
 
-    // Unlike the executable's path, this still leads to the running version after an upgrade.
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(OWN_PROGRAM);
     command
         .arg0("skillgate")
         .args([CONFINE_COMMAND, "--"])
@@ -167,6 +209,10 @@ pub fn command(
 /// `words` are the program's path, its name and its arguments. The process must have only one
 /// thread.
 pub fn confine(words: &[OsString]) -> io::Result<Infallible> {
+    if words == [TRIAL] {
+        kernel::protect_all_but(&[])?;
+        std::process::exit(0);
+    }
     let (Ok(plan), [program, name, args @ ..]) = (env::var(PLAN_VARIABLE), words) else {
         return Err(io::Error::other(
             "this command is for the gateway's own use",
@@ -174,7 +220,7 @@ pub fn confine(words: &[OsString]) -> io::Result<Infallible> {
     };
     let mut plan: Plan = serde_json::from_str(&plan)?;
     plan.read.push("/proc/self".into());
-    kernel::restrict(&plan)
+    kernel::enter(&plan)
         .map_err(|cause| io::Error::other(format!("cannot enter the sandbox: {cause}")))?;
     let variables = env::vars_os().filter_map(|(name, value)| {
         Some((

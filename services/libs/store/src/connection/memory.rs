@@ -1,17 +1,16 @@
 //! How full Redis is, and which tenants to free space from when it is nearly full.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use redis::{InfoDict, RedisResult, cmd};
+use redis::{InfoDict, cmd};
 use skillgate_telemetry::metrics;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Redis, node::Node, or_failed, topology::Topology};
+use super::{Redis, contents::scan, node::Node, or_failed, topology::Topology};
 use crate::{Keys, Result};
 
 const INTERVAL: Duration = Duration::from_secs(5);
-const SCANNED_AT_ONCE: usize = 1_000;
 
 /// One master's memory, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -84,14 +83,9 @@ impl Redis {
         }))
     }
 
-    /// The tenants that have such data.
-    pub async fn tenants_with<E: Expendable>(&self) -> Result<Vec<String>> {
-        let mut all = Vec::new();
-        for master in self.topology.masters() {
-            let tenants = tenants_with(&master, &E::key(&Keys::any())).await;
-            all.extend(or_failed(self.topology.address(), Some(tenants))?);
-        }
-        Ok(all)
+    /// The tenants that have the key which `key` names.
+    pub async fn tenants_with(&self, key: fn(&Keys) -> String) -> Result<Vec<String>> {
+        Ok(tenants_of(self.keys(&key(&Keys::any())).await?))
     }
 
     async fn make_room<E: Expendable>(&self, master: &Arc<Node>, data: &E) -> Result<()> {
@@ -102,8 +96,8 @@ impl Redis {
         if crowded().await.is_none() {
             return Ok(());
         }
-        let tenants = tenants_with(master, &E::key(&Keys::any())).await;
-        let tenants = or_failed(self.topology.address(), Some(tenants))?;
+        let keys = scan(master, &E::key(&Keys::any())).await;
+        let tenants = tenants_of(or_failed(self.topology.address(), Some(keys))?);
         let mut sizes = Vec::new();
         for tenant in &tenants {
             sizes.push(data.size(tenant).await?);
@@ -125,20 +119,8 @@ impl Redis {
     }
 }
 
-async fn tenants_with(master: &Arc<Node>, pattern: &str) -> RedisResult<Vec<String>> {
-    let (mut cursor, mut tenants) = (0_u64, Vec::new());
-    loop {
-        let mut scan = cmd("SCAN");
-        scan.arg((cursor, "MATCH", pattern, "COUNT", SCANNED_AT_ONCE));
-        let (next, keys): (u64, Vec<String>) = master.ask(&scan).await?;
-        tenants.extend(keys.iter().filter_map(|key| Keys::tenant_of(key)));
-        if next == 0 {
-            tenants.sort();
-            tenants.dedup();
-            return Ok(tenants);
-        }
-        cursor = next;
-    }
+fn tenants_of(keys: BTreeSet<String>) -> Vec<String> {
+    keys.iter().filter_map(|key| Keys::tenant_of(key)).collect()
 }
 
 /// The size to which the largest of `sizes` must be cut to free `wanted` bytes.

@@ -5,6 +5,8 @@
 //! the very connection that made it, and a write whose connection broke must not be sent again.
 
 mod cluster;
+mod contents;
+mod greeting;
 mod memory;
 mod node;
 mod route;
@@ -13,7 +15,13 @@ mod survey;
 mod target;
 mod topology;
 
-use std::{collections::BTreeSet, fmt, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fmt, io,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::{FutureExt, Stream, StreamExt, future::try_join_all, stream};
 pub use memory::{Expendable, Memory};
@@ -26,7 +34,7 @@ use tokio_util::task::AbortOnDropHandle;
 use topology::Topology;
 use tracing::{Instrument, Span};
 
-use crate::{Quotas, Result, StoreError};
+use crate::{Keys, Quotas, Result, StoreError};
 
 /// Short enough that a caller learns within two seconds that Redis is gone or frozen.
 const DEADLINE: Duration = Duration::from_millis(1400);
@@ -53,7 +61,8 @@ pub struct RedisOptions {
 pub struct Redis {
     topology: Arc<Topology>,
     replicas: u16,
-    is_cluster: bool,
+    /// Set once Redis has first answered: whether it is a cluster.
+    greeted: Arc<OnceLock<bool>>,
     _watcher: Arc<AbortOnDropHandle<()>>,
 }
 
@@ -64,32 +73,20 @@ impl Redis {
     }
 
     pub async fn connect_with(url: &str, options: &RedisOptions) -> Result<Self> {
+        let redis = Self::new(url, options)?;
+        redis.greet().await.map(|()| redis)
+    }
+
+    /// It is not ready until it has been greeted.
+    pub fn new(url: &str, options: &RedisOptions) -> Result<Self> {
         let topology = Arc::new(Topology::new(Target::parse(url, options)?));
-        let greet = async || {
-            topology.discover().await?;
-            topology.any_master()?.ask::<()>(&redis::cmd("PING")).await
-        };
-        let greeting = match greet().await {
-            // Retry once: the first TLS connection loads the system's root certificates, which can
-            // time out.
-            Err(error) if error.is_timeout() => greet().await,
-            outcome => outcome,
-        };
-        or_failed(topology.address(), Some(greeting))?;
-        let watcher = Arc::new(AbortOnDropHandle::new(tokio::spawn(
-            topology.clone().watch(),
-        )));
-        let is_cluster =
-            *topology.kind() == Kind::Cluster || !survey::lets_scripts_span_slots(&topology).await;
-        let redis = Self {
+        let watcher = AbortOnDropHandle::new(tokio::spawn(topology.clone().watch()));
+        Ok(Self {
             topology,
             replicas: options.replicas,
-            is_cluster,
-            _watcher: watcher,
-        };
-        survey::note_ports(&redis.topology).await;
-        memory::measure(&redis.topology).await;
-        Ok(redis)
+            greeted: Arc::default(),
+            _watcher: Arc::new(watcher),
+        })
     }
 
     /// The hosts and ports of the URL, without credentials.
@@ -144,7 +141,7 @@ impl Redis {
     /// Whether a script is confined to the keys of one tenant. A plain URL may lead to a cluster
     /// too.
     pub fn is_cluster(&self) -> bool {
-        self.is_cluster
+        self.greeted.get().copied().unwrap_or(true)
     }
 
     /// Whether [`Self::run_replicated`] does more than [`Self::run`].
@@ -177,10 +174,18 @@ impl Redis {
     /// Fails unless every master accepts writes. `PERSIST` on a missing key changes nothing. A full
     /// Redis accepts it, and must: a service that is not ready could not take rights away.
     pub(crate) async fn probe(&self) -> Result<()> {
+        if self.greeted.get().is_none() {
+            return Err(StoreError::Waiting);
+        }
         let probe = async |key: String| self.query::<()>(redis::cmd("PERSIST").arg(key)).await;
-        try_join_all(self.topology.probe_keys().into_iter().map(probe))
-            .await
-            .map(drop)
+        try_join_all(self.topology.probe_keys().into_iter().map(probe)).await?;
+        match self
+            .query(redis::cmd("EXISTS").arg(Keys::RESTORING))
+            .await?
+        {
+            true => Err(StoreError::Restoring),
+            false => Ok(()),
+        }
     }
 
     /// The messages of one channel, on a connection of their own. The stream ends when that is

@@ -21,6 +21,7 @@ end
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local today = math.floor(now / 86400000)
 
 -- A full Redis refuses a script's write only if it is the first. This one changes nothing, and needs no memory.
 local function write_even_if_full(hash)

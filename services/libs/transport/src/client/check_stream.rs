@@ -45,6 +45,7 @@ impl CheckStream {
         channel: &Channel,
         token: &ServiceToken,
         request: &Request<CheckRequest>,
+        check: CheckRequest,
     ) -> Result<Verdict, Status> {
         let link = self.live_link(channel, token);
         let (reply, answer) = oneshot::channel();
@@ -61,7 +62,7 @@ impl CheckStream {
         };
         let message = CheckStreamRequest {
             request_id: ticket.id,
-            check: Some(request.get_ref().clone()),
+            check: Some(check),
             timeout_ms: CHECK_DEADLINE.as_millis().try_into().unwrap_or(u32::MAX),
             traceparent: propagation::current().or_else(given).unwrap_or_default(),
         };

@@ -1,12 +1,16 @@
 //! Implements each contract by forwarding it to a replica.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use prost::Message;
 use skillgate_proto::{
     policy::v1::{
         decision_service_client::DecisionServiceClient, decision_service_server::DecisionService,
         grant_service_client::GrantServiceClient, grant_service_server::GrantService,
+        operator_service_client::OperatorServiceClient, operator_service_server::OperatorService,
         session_service_client::SessionServiceClient, session_service_server::SessionService,
         tenant_service_client::TenantServiceClient, tenant_service_server::TenantService, *,
     },
@@ -41,9 +45,40 @@ impl Deadline {
     }
 }
 
+/// Marks each sending of one request, so that it is recorded once however many replicas get it.
+struct Attempts {
+    /// `None` if there is no other replica to try, which spares the store the mark.
+    request_id: Option<String>,
+    was_sent: AtomicBool,
+}
+
+impl Attempts {
+    fn among(replicas: &Replicas) -> Self {
+        let has_several = replicas.directory.replicas().len() > 1;
+        Self {
+            request_id: has_several.then(|| uuid::Uuid::new_v4().simple().to_string()),
+            was_sent: AtomicBool::new(false),
+        }
+    }
+
+    fn next(&self) -> Option<Attempt> {
+        Some(Attempt {
+            request_id: self.request_id.clone()?,
+            is_repeat: self.was_sent.swap(true, Ordering::Relaxed),
+        })
+    }
+
+    fn mark(&self, request: &Request<CheckRequest>) -> CheckRequest {
+        CheckRequest {
+            attempt: self.next(),
+            ..request.get_ref().clone()
+        }
+    }
+}
+
 macro_rules! forward {
     ($contract:ident by $client:ident {
-        $($method:ident($request:ty) -> $response:ty, $retry:ident, $deadline:ident;)+
+        $($method:ident($request:ty) -> $response:ty, $retry:ident, $deadline:ident $(, $attempt:ident)?;)+
     } $($more:tt)*) => {
         #[tonic::async_trait]
         impl $contract for Replicas {
@@ -52,11 +87,13 @@ macro_rules! forward {
                 request: Request<$request>,
             ) -> Result<Response<$response>, Status> {
                 let (deadline, is_bulk) = Deadline::$deadline.of(request.get_ref());
+                $(let $attempt = Attempts::among(self);)?
                 let reply = self.call(Retry::$retry, deadline, |replica| {
                     let channel = if is_bulk { &replica.bulk } else { &replica.channel };
                     let mut client = $client::new(channel.clone())
                         .max_decoding_message_size(MAX_MESSAGE_BYTES);
                     let request = self.token.sign(request.get_ref().clone());
+                    $(let mut request = request; request.get_mut().$attempt = $attempt.next();)?
                     async move { client.$method(request).await }
                 });
                 Ok(reply.await?)
@@ -67,9 +104,9 @@ macro_rules! forward {
 }
 
 forward!(DecisionService by DecisionServiceClient {
-    check_batch(CheckBatchRequest) -> CheckBatchResponse, Always, Short;
+    check_batch(CheckBatchRequest) -> CheckBatchResponse, Always, Short, attempt;
     explain(ExplainRequest) -> ExplainResponse, Always, Long;
-    settle(SettleRequest) -> SettleResponse, Always, Long;
+    settle(SettleRequest) -> SettleResponse, Always, Long, attempt;
     list_effective_tools(ListEffectiveToolsRequest) -> ListEffectiveToolsResponse, Always, Long;
     list_decisions(ListDecisionsRequest) -> ListDecisionsResponse, Always, Listing;
     summarize_decisions(SummarizeDecisionsRequest) -> SummarizeDecisionsResponse, Always, Listing;
@@ -83,17 +120,17 @@ forward!(DecisionService by DecisionServiceClient {
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckResponse>, Status> {
-        let request = &request;
+        let (request, attempts) = (&request, &Attempts::among(self));
         if request.get_ref().encoded_len() > LARGE_REQUEST_BYTES {
             let reply = self.call(Retry::Always, CALL_DEADLINE, |replica| async move {
                 let mut client = DecisionServiceClient::new(replica.bulk.clone())
                     .max_decoding_message_size(MAX_MESSAGE_BYTES);
-                client.check(self.token.sign(request.get_ref().clone())).await
+                client.check(self.token.sign(attempts.mark(request))).await
             });
             return Ok(Box::pin(reply).await?);
         }
         let verdict = self.call(Retry::Always, CHECK_DEADLINE, |replica| async move {
-            replica.checks.check(&replica.channel, &self.token, request).await
+            replica.checks.check(&replica.channel, &self.token, request, attempts.mark(request)).await
         });
         Ok(Response::new(CheckResponse { verdict: Some(verdict.await?) }))
     }
@@ -137,6 +174,15 @@ forward!(TenantService by TenantServiceClient {
     set_block(SetBlockRequest) -> SetBlockResponse, Always, Long;
     list_blocks(ListBlocksRequest) -> ListBlocksResponse, Always, Listing;
     admit_caller(AdmitCallerRequest) -> AdmitCallerResponse, Always, Short;
+});
+
+forward!(OperatorService by OperatorServiceClient {
+    list_tenants(ListTenantsRequest) -> ListTenantsResponse, Always, Long;
+    put_tenant(PutTenantRequest) -> PutTenantResponse, IfUnsent, Long;
+    retire_tenant(RetireTenantRequest) -> RetireTenantResponse, IfUnsent, Long;
+    purge_tenant(PurgeTenantRequest) -> PurgeTenantResponse, Always, Long;
+    add_usage(AddUsageRequest) -> AddUsageResponse, Always, Long;
+    list_usage(ListUsageRequest) -> ListUsageResponse, Always, Listing;
 });
 
 forward!(SkillService by SkillServiceClient {

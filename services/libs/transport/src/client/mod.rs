@@ -18,7 +18,7 @@ use std::{
 pub use dial::{Dialer, Location, Resolver};
 use discovery::Directory;
 pub use peer::{Peer, PeerError};
-use replica::{Replica, root_cause, was_never_sent};
+use replica::{BRIEF_PATIENCE, PATIENCE, Replica, root_cause, was_never_sent};
 use skillgate_wire::{ErrorCode, Fault, Result};
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
@@ -116,10 +116,22 @@ impl Replicas {
                     .instrument(span);
                 let tried_at = Instant::now();
                 let trying = timeout_at(started + deadline, trying);
-                let outcome = if deadline > CHECK_DEADLINE {
-                    Box::pin(replica.unless_silent(started, trying))
+                let has_spare = || {
+                    let is_spare =
+                        |it: &Arc<Replica>| !Arc::ptr_eq(it, replica) && !it.is_set_aside();
+                    retry == Retry::Always && replicas.len() > 1 && replicas.iter().any(is_spare)
+                };
+                let outcome = if has_spare() {
+                    match replica
+                        .unless_silent(tried_at, BRIEF_PATIENCE, trying)
                         .await
-                        .and_then(Result::ok)
+                    {
+                        Some(outcome) => outcome.ok(),
+                        None => Some(Err(Status::unavailable("it gives no answer"))),
+                    }
+                } else if deadline > CHECK_DEADLINE {
+                    let patient = replica.unless_silent(started, PATIENCE, trying);
+                    Box::pin(patient).await.and_then(Result::ok)
                 } else {
                     trying.await.ok()
                 };

@@ -7,7 +7,7 @@ use tonic::{Request, Response, Status, transport::Channel};
 
 use super::{
     Dialer,
-    replica::{Replica, root_cause, was_refused},
+    replica::{PATIENCE, Replica, root_cause, was_refused},
 };
 use crate::{MAX_MESSAGE_BYTES, ServiceToken};
 
@@ -47,7 +47,11 @@ impl Peer {
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
         let cause = match self
             .replica
-            .unless_silent(Instant::now(), method(client, self.token.sign(message)))
+            .unless_silent(
+                Instant::now(),
+                PATIENCE,
+                method(client, self.token.sign(message)),
+            )
             .await
         {
             Some(Ok(reply)) => return Ok(reply.into_inner()),

@@ -19,8 +19,10 @@ use super::{Dialer, check_stream::CheckStream};
 
 /// Measured from a call's start: when a silent replica gets a health check, and when it must have
 /// answered that.
-const PROBE_AFTER: Duration = Duration::from_millis(500);
-const PROBE_DEADLINE: Duration = Duration::from_millis(2700);
+pub type Patience = (Duration, Duration);
+pub const PATIENCE: Patience = (Duration::from_millis(500), Duration::from_millis(2700));
+/// For a call that another replica can take. It leaves that one most of a check's deadline.
+pub const BRIEF_PATIENCE: Patience = (Duration::from_millis(200), Duration::from_millis(600));
 
 pub(super) struct Replica {
     pub address: String,
@@ -75,24 +77,23 @@ impl Replica {
         Ok(health.get_ref().status() == ServingStatus::Serving)
     }
 
-    /// Lets `attempt` take long only if the replica is alive. `None` if it is not, some 2.7 s after
-    /// `started`.
+    /// Lets `attempt` take long only if the replica is alive. `None` if it is not.
     ///
     /// Pings alone would not do: each frozen replica in turn would cost two seconds, and a
     /// connection that is still being made has none.
     pub async fn unless_silent<T>(
         &self,
         started: Instant,
+        (probe_after, deadline): Patience,
         attempt: impl Future<Output = T>,
     ) -> Option<T> {
         let silence = async {
-            sleep_until(started + PROBE_AFTER).await;
-            if timeout_at(
-                (started + PROBE_DEADLINE).max(Instant::now() + PROBE_AFTER),
-                self.is_serving(),
-            )
-            .await
-            .is_ok()
+            sleep_until(started + probe_after).await;
+            let deadline = (started + deadline).max(Instant::now() + probe_after);
+            // Boxed, so that this rare path does not enlarge every check's future.
+            if timeout_at(deadline, Box::pin(self.is_serving()))
+                .await
+                .is_ok()
             {
                 pending::<()>().await;
             }

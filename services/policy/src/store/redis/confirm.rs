@@ -8,7 +8,7 @@ use skillgate_wire::clock::millis;
 use uuid::Uuid;
 
 use super::{corrupt, log, log::Target};
-use crate::store::{Change, Confirmation, Newer, Retention, Seen, Stamp, Stamped};
+use crate::store::{Change, Confirmation, Newer, Records, Retention, Seen, Stamp, Stamped};
 
 static SCRIPT: LazyLock<Script> =
     LazyLock::new(|| script(&[log::LUA, include_str!("confirm.lua")]));
@@ -41,7 +41,7 @@ impl Views {
         }
     }
 
-    pub fn add(&mut self, redis: &Redis, tenant: &str, seen: &Seen<'_>, records: &[Vec<u8>]) {
+    pub fn add(&mut self, redis: &Redis, tenant: &str, seen: &Seen<'_>, records: Records<'_>) {
         self.tenant.take_if(|(last, ..)| last != tenant);
         let is_another = self.tenant.is_none();
         let (_, keys, room) = self.tenant.get_or_insert_with(|| {
@@ -49,22 +49,30 @@ impl Views {
             (tenant.to_owned(), Keys::of(tenant), room)
         });
         if is_another {
-            self.script.key(&keys.log(Log::Main)).key(keys.tenant());
+            self.script
+                .key(&keys.log(Log::Main))
+                .key(keys.tenant())
+                .key(keys.daily_usage());
         }
         // Packed into one argument, since each costs Redis an allocation and a hash.
         let head = [
             &[u8::from(is_another), u8::from(seen.renew)][..],
+            &[records.are_checks, records.receipt.is_some()].map(u8::from),
             &(seen.valid_until.unwrap_or(0) as f64).to_be_bytes(),
             &(*room as f64).to_be_bytes(),
             &(seen.sessions.len() as u32).to_be_bytes(),
-            &(records.len() as u32).to_be_bytes(),
+            &(records.bodies.len() as u32).to_be_bytes(),
             seen.tenant.as_bytes(),
         ];
         self.script.arg(head.concat());
         for (id, stamp) in &seen.sessions {
             self.script.key(keys.session(id)).arg(stamp.as_bytes());
         }
-        self.script.arg(records);
+        self.script.arg(records.bodies);
+        if let Some(receipt) = records.receipt {
+            self.script.key(keys.receipt(&receipt.request_id));
+            self.script.arg((&receipt.text, millis(receipt.lifetime)));
+        }
     }
 
     /// One answer per view, in order.
@@ -73,9 +81,16 @@ impl Views {
         let now = redis::from_redis_value(reply.next().unwrap_or(Value::Nil)).map_err(corrupt)?;
         let mut answers = Vec::with_capacity(reply.len() / 2);
         while let (Some(view), Some(to_renew)) = (reply.next(), reply.next()) {
-            let newer = read_newer(view)?;
+            let (newer, earlier) = match view {
+                Value::BulkString(text) => (None, Some(String::from_utf8(text).map_err(corrupt)?)),
+                view => (read_newer(view)?, None),
+            };
             answers.push(Answer {
-                confirmation: Confirmation { now, newer },
+                confirmation: Confirmation {
+                    now,
+                    newer,
+                    earlier,
+                },
                 to_renew: redis::from_redis_value(to_renew).map_err(corrupt)?,
             });
         }

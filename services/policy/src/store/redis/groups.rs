@@ -10,7 +10,7 @@ use skillgate_wire::let_others_catch_up;
 use tokio::sync::oneshot;
 
 use super::confirm::{Answer, Views, unconfirmed};
-use crate::store::{Retention, Seen};
+use crate::store::{Records, Retention, Seen};
 
 /// Redis does nothing else while a script runs.
 const CHECKS_A_GROUP: usize = 64;
@@ -43,7 +43,7 @@ impl Groups {
         self: &Arc<Self>,
         tenant: &str,
         seen: &Seen<'_>,
-        records: &[Vec<u8>],
+        records: Records<'_>,
     ) -> Result<Answer> {
         let (reply, answer) = oneshot::channel();
         let circle = if self.redis.is_cluster() { tenant } else { "" };

@@ -3,6 +3,7 @@
 mod confirm;
 mod groups;
 mod log;
+mod operator;
 mod sessions;
 mod versions;
 
@@ -13,7 +14,9 @@ use confirm::{Answer, Views, unconfirmed};
 use groups::Groups;
 use log::Logs;
 use redis::Script;
-use skillgate_store::{CountingScript, FREE_GROWTH_BYTES, Keys, Log, Redis, Result, StoreError};
+use skillgate_store::{
+    CountingScript, Expendable, FREE_GROWTH_BYTES, Keys, Log, Redis, Result, StoreError,
+};
 use skillgate_telemetry::propagation;
 use tokio_util::task::AbortOnDropHandle;
 pub use versions::RuleVersions;
@@ -60,7 +63,7 @@ impl RedisStore {
     ) -> Result<Answer> {
         let copy = records.copy_to.map(|log| self.logs.target(tenant, log));
         let mut views = Views::new(&self.retention, copy);
-        views.add(&self.redis, tenant, seen, records.bodies);
+        views.add(&self.redis, tenant, seen, records);
         views
             .confirm(&self.redis)
             .await?
@@ -88,7 +91,7 @@ impl PolicyStore for RedisStore {
         // check needs the Redis call in its own trace.
         let is_plain = records.bodies.len() == 1 && records.copy_to.is_none();
         let answer = if is_plain && !propagation::is_sampled() {
-            self.groups.confirm(tenant, seen, records.bodies).await?
+            self.groups.confirm(tenant, seen, records).await?
         } else {
             Box::pin(self.confirm_alone(tenant, seen, records)).await?
         };
@@ -190,7 +193,7 @@ impl PolicyStore for RedisStore {
     }
 
     async fn tenants(&self) -> Result<Vec<String>> {
-        self.redis.tenants_with::<Logs>().await
+        self.redis.tenants_with(Logs::key).await
     }
 
     async fn log_extent(&self, tenant: &str, log: Log) -> Result<Extent> {

@@ -26,6 +26,13 @@ impl RuleVersions {
             .await
     }
 
+    pub async fn forget(&self, tenant: &str) -> Result<()> {
+        let field = format!("{TENANT_PREFIX}{tenant}");
+        self.0
+            .query(cmd("HDEL").arg((Keys::RULE_VERSIONS, field)))
+            .await
+    }
+
     /// Raises the list to `newer`, and returns it. `has_seen` says that it was there before.
     pub async fn exchange(&self, newer: &[(String, u64)], has_seen: bool) -> Result<VersionList> {
         static EXCHANGE: LazyLock<Script> =

@@ -5,7 +5,7 @@ use skillgate_store::{Keys, Log};
 use skillgate_wire::clock::millis;
 
 use super::{Rows, signed};
-use crate::store::{Extent, LogEntry, LogPosition, Records};
+use crate::store::{CHECKS, Extent, LogEntry, LogPosition, Receipt, Records};
 
 /// A log is trimmed once for so many records or bytes, which spares most checks the work.
 const TRIMMED_EVERY: i64 = 64;
@@ -15,6 +15,8 @@ const TRIMMED_EVERY_BYTES: i64 = 64 << 10;
 pub struct Appending {
     bodies: Vec<Vec<u8>>,
     copy_to: Option<Log>,
+    are_checks: bool,
+    receipt: Option<Receipt>,
 }
 
 impl From<Records<'_>> for Appending {
@@ -22,11 +24,28 @@ impl From<Records<'_>> for Appending {
         Self {
             bodies: records.bodies.to_vec(),
             copy_to: records.copy_to,
+            are_checks: records.are_checks,
+            receipt: records.receipt.cloned(),
         }
     }
 }
 
 impl Rows<'_> {
+    /// Returns the text of an earlier receipt, if there is one, and then appends nothing.
+    pub fn append_once(&self, records: &Appending) -> Result<Option<String>> {
+        if let Some(receipt) = &records.receipt {
+            let key = Keys::of(self.tenant).receipt(&receipt.request_id);
+            if let Some(earlier) = self.sql.get(&key)? {
+                return Ok(Some(earlier));
+            }
+            self.sql.put(&key, &receipt.text, receipt.lifetime)?;
+        }
+        if records.are_checks && !records.bodies.is_empty() {
+            self.add_usage(CHECKS, records.bodies.len() as u64)?;
+        }
+        self.append(records).map(|()| None)
+    }
+
     pub fn append(&self, records: &Appending) -> Result<()> {
         if records.bodies.is_empty() {
             return Ok(());
@@ -43,7 +62,7 @@ impl Rows<'_> {
     }
 
     /// What the log's rows have as `tenant`.
-    fn name(&self, log: Log) -> Value {
+    pub fn name(&self, log: Log) -> Value {
         if log == Log::Main {
             return Value::Text(self.tenant.to_owned());
         }

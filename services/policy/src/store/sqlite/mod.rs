@@ -1,6 +1,7 @@
 //! The store on SQLite. It behaves as the Redis one does.
 
 mod log;
+mod operator;
 mod sessions;
 
 use async_trait::async_trait;
@@ -127,10 +128,12 @@ impl PolicyStore for SqliteStore {
             let holds = newer.tenant == Change::Same
                 && newer.sessions.iter().all(|change| *change == Change::Same)
                 && valid_until.is_none_or(|valid_until| now < valid_until);
-            if holds {
-                rows.append(&records)?;
-            }
             Ok(Confirmation {
+                earlier: if holds {
+                    rows.append_once(&records)?
+                } else {
+                    None
+                },
                 now,
                 newer: (!holds).then_some(newer),
             })

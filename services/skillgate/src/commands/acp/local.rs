@@ -59,7 +59,7 @@ impl LocalGateways for Local {
             peers: None,
             ticket: None,
         };
-        Ok(Gateway::new(parts)?.serve_locally(listener))
+        Ok(Gateway::new(parts).await?.serve_locally(listener))
     }
 }
 
@@ -71,6 +71,8 @@ impl Local {
         config.token = Some(Uuid::new_v4().simple().to_string().into());
         // The agent is the person's own, and needs their home for its login.
         config.sandbox.enabled.get_or_insert(false);
+        config.hosting.pod_template = None;
+        config.hosting.volumes = crate::home::volumes().ok();
         // Any agent may be behind the editor, so no file is skipped on one agent's word.
         let mut own = Vec::new();
         let mut files = Vec::new();

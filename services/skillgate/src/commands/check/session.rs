@@ -115,7 +115,7 @@ impl SessionArgs {
         let project = if self.skill.is_empty() {
             Project::default()
         } else {
-            core.runner.read_project(&workspace).await?
+            skillgate_runner::read_project(&workspace)
         };
         let opened = core
             .open_session(&who, (workspace, project), Sharing::Own, Default::default())

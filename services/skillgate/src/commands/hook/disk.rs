@@ -101,7 +101,8 @@ impl Disk {
         let files = self.files.in_force()?.into_iter();
         self.local.settings = Some(files.map(|file| file.rules).collect());
         if missing == Missing::SettingsAndSkills && self.local.project_skills.is_none() {
-            let mut project = read_project(Path::new(&self.local.root));
+            let root = Path::new(&self.local.root);
+            let mut project = read_project(root, root);
             drop_other_agents_duplicates(&mut project, Path::new(self.agent.own_skill_folder()));
             let files = project.files.into_iter().map(|file| Manifest::Read {
                 path: file.path,

@@ -117,13 +117,21 @@ pub struct Args {
         hide_env_values = true
     )]
     agent: Option<String>,
-    /// Confine agents, shells and toolsets: on or off [default: on if there are tenants or OIDC]
+    /// Confine agents, shells and toolsets: on or off [default: on with tenants or OIDC, and beyond
+    /// loopback]
     #[arg(long, env = "SKILLGATE_SANDBOX", value_name = "on|off")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     sandbox: Option<bool>,
     /// Without --redis, the folder in which state is kept [default: ~/.local/state/skillgate/serve]
     #[arg(long, env = "SKILLGATE_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// The folder for sessions' checkouts and their agents' homes [default: in --tenant-workspaces
+    /// or --data, or else ~/.local/state/skillgate-volumes]
+    #[arg(long, env = "SKILLGATE_VOLUMES", value_name = "DIR")]
+    volumes: Option<PathBuf>,
+    /// Run each session in a Kubernetes pod, made from this file
+    #[arg(long, env = "SKILLGATE_POD_TEMPLATE", value_name = "FILE")]
+    pod_template: Option<PathBuf>,
     /// Keep state in this Redis, not on disk: redis://HOST, redis+cluster://A,B,C or
     /// redis+sentinel://A,B,C/NAME; rediss for TLS
     #[arg(
@@ -260,7 +268,18 @@ impl Args {
             .unwrap_or(config.enable_session_shell);
         config.sandbox.enabled = self.sandbox.or(config.sandbox.enabled);
         config.redis = self.redis.or(config.redis);
-        config.data = match (self.data.or(config.data), &config.redis) {
+        config.hosting.pod_template = self.pod_template.or(config.hosting.pod_template);
+        let data = self.data.or(config.data);
+        // No tenant's folder starts with a dot.
+        let volumes = (self.volumes.or(config.hosting.volumes))
+            .or(config
+                .tenant_workspaces
+                .as_ref()
+                .map(|it| it.join(".volumes")))
+            .or(data.as_ref().map(|it| it.join("volumes")))
+            .or_else(|| crate::home::volumes().ok());
+        config.hosting.volumes = volumes.map(std::path::absolute).transpose()?;
+        config.data = match (data, &config.redis) {
             (Some(folder), None) => Some(std::path::absolute(folder)?),
             (None, None) => crate::home::server_data().ok(),
             (_, Some(_)) => None,

@@ -7,17 +7,62 @@ use std::{
 };
 
 use clap::ValueEnum;
+use futures::future::BoxFuture;
 use skillgate_config::{Config, LiveConfig, STORE_NAME};
 use skillgate_store::{Backend, Redis, RedisOptions, Sqlite};
 
 use super::args::{Service, non_blank};
-use crate::{commands::Result, folder::real, home, terminal};
+use crate::{
+    commands::{Failure, Result},
+    folder::real,
+    home, terminal,
+};
 
 /// Locks that keep a second server from running the same service on the folder.
 pub type Claim = Vec<File>;
 
+/// Fails unless the store answers now.
 pub async fn open(live: &LiveConfig, service: Option<Service>) -> Result<(Backend, Claim)> {
-    let (backend, claim) = connect(&live.get(), service).await?;
+    let (backend, claim) = prepare(live, service)?;
+    if let Backend::Redis(redis) = &backend {
+        redis.greet().await?;
+        warn_of_setup(redis).await;
+    }
+    Ok((backend, claim))
+}
+
+/// As [`open`], but a Redis that is away is waited for by the returned future. That ends only if
+/// Redis refuses this service when it comes.
+pub async fn open_or_wait(
+    live: &LiveConfig,
+    service: Option<Service>,
+) -> Result<(Backend, Claim, BoxFuture<'static, Failure>)> {
+    let (backend, claim) = prepare(live, service)?;
+    let mut awaited = None;
+    if let Backend::Redis(redis) = &backend {
+        match redis.is_there().await? {
+            true => warn_of_setup(redis).await,
+            false => awaited = Some(redis.clone()),
+        }
+    }
+    let refusal = async move {
+        if let Some(redis) = awaited {
+            match redis.wait().await {
+                Ok(()) => warn_of_setup(&redis).await,
+                Err(refusal) => return refusal.into(),
+            }
+        }
+        std::future::pending().await
+    };
+    Ok((backend, claim, Box::pin(refusal)))
+}
+
+fn prepare(live: &LiveConfig, service: Option<Service>) -> Result<(Backend, Claim)> {
+    let config = live.get();
+    let (backend, claim) = match redis(&config)? {
+        Some(redis) => (Backend::Redis(redis), Claim::new()),
+        None => open_on_disk(&config, service)?,
+    };
     let live = live.clone();
     backend
         .quotas()
@@ -25,21 +70,24 @@ pub async fn open(live: &LiveConfig, service: Option<Service>) -> Result<(Backen
     Ok((backend, claim))
 }
 
-async fn connect(config: &Config, service: Option<Service>) -> Result<(Backend, Claim)> {
-    let Some(url) = &config.redis else {
-        return open_on_disk(config, service);
-    };
+/// It has not been greeted yet.
+pub fn redis(config: &Config) -> Result<Option<Redis>> {
     let password = config.redis_password.as_ref();
     let options = RedisOptions {
         password: password.and_then(|password| non_blank(password.expose().to_owned())),
         ca: config.redis_ca.clone(),
         replicas: config.redis_replicas,
     };
-    let redis = Redis::connect_with(url.expose().trim(), &options).await?;
+    let url = config.redis.as_ref();
+    Ok(url
+        .map(|url| Redis::new(url.expose().trim(), &options))
+        .transpose()?)
+}
+
+async fn warn_of_setup(redis: &Redis) {
     for warning in &redis.warnings().await {
         terminal::warn(warning);
     }
-    Ok((Backend::Redis(redis), Claim::new()))
 }
 
 fn open_on_disk(config: &Config, service: Option<Service>) -> Result<(Backend, Claim)> {

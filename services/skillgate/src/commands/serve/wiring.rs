@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use skillgate_config::{Config, LiveConfig};
-use skillgate_core::Services;
+use skillgate_core::{REGISTRY_INTERVAL, Services, refresh_registry};
 use skillgate_engine::Mode;
 use skillgate_gateway::{Gateway, Peers};
 use skillgate_policy::Policy;
@@ -65,7 +65,7 @@ pub async fn start(
         Some(_) if !is_internal => Some(auth.listen_for_peers(&config, address.ip()).await?),
         _ => None,
     };
-    let (backend, claim) = store::open(&live, service).await?;
+    let (backend, claim, refusal) = store::open_or_wait(&live, service).await?;
     let mut banner = Banner::new(&super::process_name(service, ' '), address, &config);
     banner.row("store", &backend);
     if let Some(port) = config.metrics_port {
@@ -94,24 +94,30 @@ pub async fn start(
         shutdown: shutdown.clone(),
     };
     let Started { banner, serving } = match service {
-        None => parts.everything(),
-        Some(Service::Gateway) => parts.gateway_alone(approval_mode),
+        None => parts.everything().await,
+        Some(Service::Gateway) => parts.gateway_alone(approval_mode).await,
         Some(Service::Policy) => parts.policy_alone(),
         Some(Service::Skills) => parts.skills_alone(),
     }?;
-    let serving = serving.inspect(|_| drop(claim)).boxed();
+    let serving = Box::pin(async move {
+        let _claim = claim;
+        tokio::select! {
+            outcome = serving => outcome,
+            refusal = refusal => Err(refusal),
+        }
+    });
     Ok(Started { banner, serving })
 }
 
 impl Parts {
-    fn everything(mut self) -> Result<Started> {
+    async fn everything(mut self) -> Result<Started> {
         let policy = PolicyApi::new(self.policy()?);
         let skills = self.skills(policy.clone());
         let ready = probe(&self.backend, Vec::new());
-        self.gateway(Services { policy, skills }, ready, None)
+        self.gateway(Services { policy, skills }, ready, None).await
     }
 
-    fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started> {
+    async fn gateway_alone(mut self, approval_mode: Option<Mode>) -> Result<Started> {
         let policy = self.remote(Service::Policy)?;
         let skills = self.remote(Service::Skills)?;
         let ready = probe(&self.backend, vec![policy.clone(), skills.clone()]);
@@ -123,18 +129,20 @@ impl Parts {
             ready,
             approval_mode,
         )
+        .await
     }
 
     fn policy_alone(mut self) -> Result<Started> {
         self.banner.row("mode", self.config.approval_mode);
-        let server = Server::policy(&self.policy()?, &self.auth.token);
-        Ok(self.internal(server))
+        let policy = self.policy()?;
+        let server = Server::policy(&policy, &self.auth.token);
+        Ok(self.internal(server, PolicyApi::new(policy)))
     }
 
     fn skills_alone(mut self) -> Result<Started> {
         let policy = PolicyApi::new(self.remote(Service::Policy)?);
-        let server = Server::skills(&self.skills(policy), &self.auth.token);
-        Ok(self.internal(server))
+        let server = Server::skills(&self.skills(policy.clone()), &self.auth.token);
+        Ok(self.internal(server, policy))
     }
 
     fn policy(&mut self) -> Result<Arc<Policy>> {
@@ -173,7 +181,7 @@ impl Parts {
         Ok(Arc::new(replicas))
     }
 
-    fn gateway(
+    async fn gateway(
         mut self,
         services: Services,
         ready: Probe,
@@ -197,11 +205,16 @@ impl Parts {
             default_mode: approval_mode,
             peers: self.peers,
             ticket: None,
-        })?;
+        })
+        .await?;
         let config = &self.config;
-        banner.row("workspace", workspace.canonicalize()?.display());
         banner.row("mode", approval_mode.unwrap_or(config.approval_mode));
-        banner.row("sandbox", if config.is_sandboxed() { "on" } else { "off" });
+        if let Some(template) = &config.hosting.pod_template {
+            banner.row("runner", format!("Kubernetes, by {}", template.display()));
+        } else {
+            banner.row("workspace", workspace.canonicalize()?.display());
+            banner.row("sandbox", if config.is_sandboxed() { "on" } else { "off" });
+        }
         let agents = gateway.describe_agents();
         agents.iter().for_each(|agent| banner.row("agent", agent));
         if agents.is_empty() {
@@ -235,7 +248,8 @@ impl Parts {
         })
     }
 
-    fn internal(mut self, server: Server) -> Started {
+    fn internal(mut self, server: Server, policy: PolicyApi) -> Started {
+        tokio::spawn(follow_registry(policy, self.live.clone()));
         if !self.auth.is_configured {
             self.banner
                 .off("authentication: every local caller is trusted (set --service-token)");
@@ -259,6 +273,14 @@ impl Parts {
         let tenant = self.config.tenants.get(DEFAULT_TENANT);
         let of_tenant = tenant.and_then(|tenant| tenant.workspace.as_deref());
         offline::workspace(of_tenant, &self.config).to_owned()
+    }
+}
+
+async fn follow_registry(policy: PolicyApi, live: LiveConfig) {
+    loop {
+        // A failure is logged where it happens, and the next round tries again.
+        refresh_registry(&policy, &live).await.ok();
+        tokio::time::sleep(REGISTRY_INTERVAL).await;
     }
 }
 

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Outcome {
 pub fn project_overview(root: &Path) -> Option<String> {
     // The gateway's configuration is the one that applies; the local one is only a guess at it.
     let config = Config::load_or_default(None).unwrap_or_default();
-    let catalog = Catalog::unranked(load_project(read_project(root), root, &config));
+    let catalog = Catalog::unranked(load_project(read_project(root, root), root, root, &config));
     Some(list::overview(&Loaded {
         catalog,
         fork_grants: config.skills.fork_grants,

@@ -1,5 +1,5 @@
--- KEYS: a session's head (a hash of epoch, last, bytes and sealed), its events (a list), its clients, and for
--- `end_work` its lease.
+-- KEYS: a session's head (a hash of epoch, last, bytes, sealed and conversation), its events (a list), its clients, and
+-- for `end_work` its lease.
 -- ARGV: the operation's name, then its arguments.
 local head, events, clients, lease = unpack(other_keys())
 local BYTES_AN_EVENT = 16
@@ -110,6 +110,13 @@ function operations.read(after, most, most_bytes)
     id = id + 1
   end
   return { epoch, oldest, last, sealed, page }
+end
+
+function operations.set_conversation(id)
+  if epoch then
+    write_even_if_full(head)
+    redis.call('HSET', head, 'conversation', id)
+  end
 end
 
 function operations.seal(reason, linger, channel, topic)

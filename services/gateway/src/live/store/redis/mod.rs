@@ -195,6 +195,18 @@ impl GatewayStore for RedisStore {
             .await
     }
 
+    async fn conversation(&self, session: &SessionKey) -> Stored<Option<String>> {
+        self.redis
+            .query(redis::cmd("HGET").arg((session.ring(), "conversation")))
+            .await
+    }
+
+    async fn set_conversation(&self, session: &SessionKey, id: &str) -> Stored<()> {
+        self.redis
+            .run(on_ring(&self.redis, session, "set_conversation").arg(id))
+            .await
+    }
+
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()> {
         self.see_client("bind", session, client).await.map(drop)
     }

@@ -152,6 +152,21 @@ impl GatewayStore for SqliteStore {
         self.waking(session, sealing).await
     }
 
+    async fn conversation(&self, session: &SessionKey) -> Stored<Option<String>> {
+        self.run(Access::Read, session.ring(), |sql, key, _| {
+            rings::conversation(sql, key)
+        })
+        .await
+    }
+
+    async fn set_conversation(&self, session: &SessionKey, id: &str) -> Stored<()> {
+        let id = id.to_owned();
+        self.run(Access::Write, session.ring(), |sql, key, _| {
+            rings::set_conversation(sql, key, id)
+        })
+        .await
+    }
+
     async fn bind(&self, session: &SessionKey, client: &str) -> Stored<()> {
         self.sqlite.admit(&session.tenant, client.len()).await?;
         let client = client.to_owned();

@@ -18,6 +18,7 @@ struct Ring {
     last: i64,
     bytes: usize,
     sealed: Option<String>,
+    conversation: Option<String>,
 }
 
 impl Ring {
@@ -33,6 +34,7 @@ impl Ring {
             last: 0,
             bytes: 0,
             sealed: None,
+            conversation: None,
         });
         if ring.sealed.is_none() {
             sql.put(key, Json(&ring), retention.session.renewed())?;
@@ -64,6 +66,22 @@ impl Ring {
 
 pub fn head(sql: &Transaction<'_>, key: &str, retention: &Retention) -> Result<Head> {
     Ring::open(sql, key, retention).map(Ring::head)
+}
+
+pub fn conversation(sql: &Transaction<'_>, key: &str) -> Result<Option<String>> {
+    Ok(Ring::load(sql, key)?.and_then(|ring| ring.conversation))
+}
+
+pub fn set_conversation(sql: &Transaction<'_>, key: &str, id: String) -> Result<()> {
+    let Some(mut ring) = Ring::load(sql, key)? else {
+        return Ok(());
+    };
+    ring.conversation = Some(id);
+    sql.execute(
+        "UPDATE keys SET value = ? WHERE key = ?",
+        params![Json(&ring), key],
+    )
+    .map(drop)
 }
 
 pub fn append(

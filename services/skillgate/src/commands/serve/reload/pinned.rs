@@ -40,7 +40,10 @@ pub fn keep(running: &Config, next: &mut Config) -> Vec<&'static str> {
         hosting.max_agents,
         hosting.drain_timeout,
         hosting.lease,
+        hosting.volumes,
+        hosting.pod_template,
     );
+    next.registry = running.registry.clone();
     // Only an explicit `sandbox: off` turns the sandbox off. A removed tenant's files are still on
     // disk, and the configuration may merely have been truncated.
     if running.is_sandboxed() && !next.is_sandboxed() && next.sandbox.enabled.is_none() {
