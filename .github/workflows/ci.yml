@@ -49,7 +49,6 @@ jobs:
       - name: The same with the image for agents, and a command in its sandbox
         env:
           SKILLGATE_TARGET: agents
-          SKILLGATE_SANDBOX: "on"
           SKILLGATE_ENABLE_SESSION_SHELL: "true"
         run: |
           docker compose up --build --wait
@@ -57,7 +56,7 @@ jobs:
           post() { curl -sS --fail-with-body -H "Authorization: Bearer $SKILLGATE_TOKEN" "http://127.0.0.1:4170$1" "${@:2}"; }
           client=$(post /session -d '{"sessionId":"confined"}' | jq -er .clientId)
           post /session/confined/shell -H "X-Qwen-Client-Id: $client" \
-            -d '{"command":"qwen --version && ! cat /etc/skillgate/skillgate.yaml"}' |
+            -d '{"command":"qwen --version && touch written && ! cat /proc/1/environ && ! cat /etc/skillgate/skillgate.yaml"}' |
             jq -e 'debug | .exitCode == 0 and (.output | contains("Permission denied"))'
       - if: failure()
         run: docker compose logs
