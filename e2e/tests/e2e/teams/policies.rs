@@ -303,3 +303,20 @@ fn lint_finds_slips_that_would_turn_rules_off() {
         assert!(output.contains(finding), "{output}");
     }
 }
+
+#[tokio::test]
+async fn in_a_test_an_exception_of_one_policy_lifts_no_rule_of_another() {
+    let skillgate = start("", Shape::OneProcess);
+    let policy = |name, rule| json!({ "name": name, "permissions": { "deny": [rule] } });
+    let policies = [policy("a", "Read(*.key)"), policy("b", "Read(!a.key)")];
+    let case = json!({ "tool": "Read", "input": { "file_path": "a.key" }, "expect": "deny" });
+    skillgate
+        .setup
+        .write("rules.yaml", json!({ "policies": policies }).to_string());
+    skillgate.setup.write("cases.jsonl", case.to_string());
+    let (status, output) = command(
+        &skillgate,
+        &["test", "--config", "rules.yaml", "cases.jsonl"],
+    );
+    assert!(status == 0 && output.contains("1 passed"), "{output}");
+}

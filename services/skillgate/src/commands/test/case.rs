@@ -77,7 +77,9 @@ impl Case {
             agent: self.agent.as_deref().unwrap_or_default(),
         };
         let fitting = run.policies.iter().filter(|it| it.when.fits(&applicant));
-        entries.extend(fitting.flat_map(|policy| policy.rules.clone()));
+        let lists = [entries]
+            .into_iter()
+            .chain(fitting.map(|policy| policy.rules.clone()));
         let mut context = run.context.clone();
         context.mode = self.mode.unwrap_or(run.context.mode);
         context.allow_reads = self.allow_reads.unwrap_or(run.context.allow_reads);
@@ -85,7 +87,7 @@ impl Case {
         let mut call = Call::new(&self.tool, &input);
         call.resolved_paths = self.resolved_paths.as_ref();
 
-        let own = RuleSet::new(entries);
+        let own = RuleSet::of_lists(lists);
         let ceiling = run.ceiling.as_ref();
         let policy = Policy {
             context: &context,
