@@ -257,10 +257,13 @@ async fn what_a_session_has_lives_and_expires_with_it(shape: Shape) {
     );
     let is_clean = |redis: &skillgate_e2e::RedisServer| {
         let keys: Vec<String> = redis.query(&["KEYS", "sg1:{*"]);
-        keys.iter()
-            .all(|key| key.contains(":decisions") || key.contains(":changes"))
+        keys.iter().all(|key| {
+            [":decisions", ":changes", ":daily-usage"]
+                .iter()
+                .any(|it| key.contains(it))
+        })
     };
-    eventually("only the logs are left", || async {
+    eventually("only the logs and the usage are left", || async {
         skillgate.redis.iter().all(is_clean)
     })
     .await;

@@ -326,10 +326,12 @@ async fn a_sessions_keys_live_and_expire_with_it() {
         session.decide("touch a").await;
     }
     session.invoke("grant-touch", "user").await.ok();
-    eventually("only the logs are left", || async {
-        keys()
-            .iter()
-            .all(|key| key.contains(":decisions") || key.contains(":changes"))
+    eventually("only the logs and the usage are left", || async {
+        keys().iter().all(|key| {
+            [":decisions", ":changes", ":daily-usage"]
+                .iter()
+                .any(|it| key.contains(it))
+        })
     })
     .await;
     session

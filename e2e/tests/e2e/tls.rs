@@ -237,7 +237,7 @@ fn a_peer_that_never_finishes_its_opening_is_dropped() {
         stall(&plain, HALF_A_HEADER),
         stall(&secure, HALF_A_HANDSHAKE),
     ] {
-        assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+        assert_eq!(stream.read_to_end(&mut Vec::new()).unwrap(), 0);
     }
     kept.write_all(format!("{request}Connection: close\r\n\r\n").as_bytes())
         .unwrap();

@@ -7,6 +7,7 @@ import { forget, keepLogin, keepToken, login, token } from "./sign-in/credential
 import { doorstep, signIn } from "./sign-in/form.js";
 import { returnFromProvider } from "./sign-in/provider.js";
 import { failure, messageOf } from "./ui/states.js";
+import { forgetTyped } from "./typed.js";
 import { button } from "./ui/widgets.js";
 
 let visit = new AbortController();
@@ -15,6 +16,7 @@ let visit = new AbortController();
 function signOut(after) {
   visit.abort();
   forget();
+  forgetTyped();
   signIn(enter, after);
 }
 

@@ -84,6 +84,7 @@ impl Policy {
         let who = &question.who;
 
         let mut attempt = receipts::valid(request.attempt)?;
+        let mut is_counted = matches!(question.occasion, Occasion::Check(_));
         let id = &request.session_id;
         let is_meant = |snapshot: &Snapshot| {
             snapshot.admit(who).is_ok()
@@ -106,7 +107,7 @@ impl Policy {
             let receipt = attempt.as_ref().filter(|_| is_recorded);
             let receipt = receipt.map(|attempt| receipts::of(attempt, &answers.verdicts));
             let records = Records {
-                are_checks: matches!(question.occasion, Occasion::Check(_)),
+                are_checks: is_counted,
                 receipt: receipt.as_ref(),
                 ..audit::of_answers(&answers.records, &answers.verdicts)
             };
@@ -123,7 +124,7 @@ impl Policy {
                 }
                 // The rules have changed since. The caller gets the new answer, so that is recorded too.
                 Confirmed::Earlier(_) if attempt.as_ref().is_some_and(|it| it.is_repeat) => {
-                    attempt = None
+                    (attempt, is_counted) = (None, false);
                 }
                 Confirmed::Earlier(_) => return Err(receipts::superseded()),
                 Confirmed::Stale(newer) => (snapshot, lookup) = (newer, "stale"),

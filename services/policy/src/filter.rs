@@ -4,6 +4,7 @@ use skillgate_api::kind_of;
 use skillgate_engine::remote;
 use skillgate_proto::policy::v1::*;
 use skillgate_wire::{Door, Fault, Principal, Result, Role};
+use uuid::Uuid;
 
 use crate::{audit, limits};
 
@@ -58,8 +59,13 @@ impl Filter {
         let passes = (self.reader.iter()).all(|it| *it == record.subject || Some(it) == owner)
             && wanted.kinds().any(|wanted| wanted == kind)
             && match self.session_prefix() {
-                Some(prefix) => record.session_id.starts_with(prefix),
-                None => is(&wanted.session_id, &record.session_id),
+                Some(prefix)
+                    if Uuid::try_parse(&record.session_id).is_ok()
+                        && record.session_id.contains('-') =>
+                {
+                    record.session_id.starts_with(prefix)
+                }
+                _ => is(&wanted.session_id, &record.session_id),
             }
             && is(&wanted.subject, &record.subject)
             && (wanted.remote.is_empty() || remote::matches(&wanted.remote, &record.remote))
@@ -73,8 +79,13 @@ impl Filter {
         }
         audit::decision::complete(&mut record);
         let has_text = |text: &String| text.to_lowercase().contains(&wanted.text);
+        // A word such as `cd` is inside many a random id.
+        let names_session = wanted.text.len()
+            >= SHORT_ID_DIGITS.min(record.session_id.len()).max(1)
+            && record.session_id.to_lowercase().starts_with(&wanted.text);
         let mentions = wanted.text.is_empty()
             || texts(&record).any(has_text)
+            || names_session
             || kind_of_ask(&record).iter().any(has_text);
         mentions.then_some(record)
     }
@@ -145,14 +156,9 @@ fn texts(record: &DecisionRecord) -> impl Iterator<Item = &String> {
         .skills
         .iter()
         .flat_map(|skill| [&skill.name, &skill.digest]);
-    [
-        &record.call,
-        &record.tool,
-        &record.tool_call_id,
-        &record.session_id,
-    ]
-    .into_iter()
-    .chain(of_verdict)
-    .chain(of_change)
-    .chain(of_skills)
+    [&record.call, &record.tool, &record.tool_call_id]
+        .into_iter()
+        .chain(of_verdict)
+        .chain(of_change)
+        .chain(of_skills)
 }

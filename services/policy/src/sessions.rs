@@ -24,7 +24,7 @@ impl Policy {
     ) -> Result<CreateSessionResponse> {
         let who = Principal::new(request.caller.clone())?;
         let workspace = valid_workspace(request.workspace.clone())?;
-        self.state.catch_up_on_versions().await;
+        self.state.catch_up_on_versions().await?;
         let mode = self
             .opening_mode(&who, convert::mode_from_proto(request.mode()))
             .await?;
@@ -272,6 +272,11 @@ impl Policy {
         let who = Principal::new(request.caller)?;
         let id = &request.session_id;
         let snapshot = self.state.authorize_close(&who, id).await?;
+        let session = snapshot.describe();
+        let volume = session.workspace.and_then(|it| it.volume);
+        if session.parent_id.is_empty() && volume.is_some_and(|it| it.holds_workspace) {
+            who.require(Role::User, "closing a session, which deletes its files,")?;
+        }
         let instances = self
             .store
             .close_session(who.tenant(), stored::identity(&snapshot.session.stored))

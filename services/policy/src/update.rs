@@ -68,7 +68,7 @@ impl State {
         edit: impl Fn(&mut StoredTenant) -> Result<()>,
     ) -> Result<()> {
         let attempts = async move {
-            self.catch_up_on_versions().await;
+            self.catch_up_on_versions().await?;
             for _ in 0..limits::ATTEMPTS {
                 let current = self.load_tenant(who.tenant()).await?;
                 let mut tenant = current.stored.clone();

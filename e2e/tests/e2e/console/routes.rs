@@ -222,6 +222,14 @@ async fn a_new_grant_or_rule_releases_the_calls_that_it_covers(shape: Shape) {
     // Asking the rules again leaves no record, but each final answer does.
     let log = admin.get("/decisions").await.ok();
     assert_eq!(log["decisions"].as_array().unwrap().len(), 6, "{log}");
+    let records = log["decisions"].as_array().unwrap().iter();
+    assert_eq!(
+        records
+            .filter(|it| it["askedDecisionId"].is_string())
+            .count(),
+        3,
+        "{log}"
+    );
 }
 
 async fn invoking_a_fork_names_the_listed_tools_that_it_lacks(shape: Shape) {
@@ -252,6 +260,9 @@ async fn a_write_shows_only_a_file_that_the_session_may_read_in_its_workspace() 
     let skillgate = Setup::default()
         .config("sandbox: on\npermissions: { ask: ['Read(*.pem)'] }")
         .file("workspace/notes.txt", "old")
+        .file("workspace/own.txt", "old")
+        .file("workspace/sub/twin.txt", "old")
+        .file("workspace/sub/deep/a", "")
         .file("workspace/key.pem", "secret")
         .file("workspace/large.txt", "a".repeat(300_000))
         .file("workspace/image", [0xff, 0])
@@ -260,8 +271,16 @@ async fn a_write_shows_only_a_file_that_the_session_may_read_in_its_workspace() 
     let (admin, setup) = (&skillgate.admin, &skillgate.setup);
     std::os::unix::fs::symlink(setup.path("home/outside.txt"), setup.path("workspace/link"))
         .unwrap();
-    let session = admin.open(json!({})).await;
+    std::os::unix::fs::symlink("sub/deep", setup.path("workspace/deep")).unwrap();
+    // A rule that a user gives their own session opens no file.
+    let rules = json!({ "rules": { "allow": ["Read(own.txt)"] }, "allowReads": false });
+    let (usual, own) = (admin.open(json!({})).await, admin.open(rules).await);
+    let long = format!("{}a.txt", "folder/".repeat(200));
+    setup.write(&format!("workspace/{long}"), "old");
     for (path, expected) in [
+        ("own.txt", json!({ "exists": true })),
+        ("deep/../twin.txt", Value::Null),
+        (&long, Value::Null),
         ("notes.txt", json!({ "exists": true, "content": "old" })),
         ("new.txt", json!({ "exists": false })),
         ("large.txt", json!({ "exists": true })),
@@ -270,6 +289,7 @@ async fn a_write_shows_only_a_file_that_the_session_may_read_in_its_workspace() 
         ("link", Value::Null),
         ("../home/outside.txt", Value::Null),
     ] {
+        let session = if path == "own.txt" { &own } else { &usual };
         let input = json!({ "file_path": path, "content": "new" });
         let looking = async {
             let request = open_requests(admin, 1).await.remove(0);
@@ -376,4 +396,63 @@ async fn the_page_may_call_only_its_identity_provider_besides() {
         provider.url
     );
     assert!(policy.ends_with(&expected), "{policy}");
+}
+
+#[tokio::test]
+async fn no_grant_releases_a_call_that_waits_for_approvers() {
+    let config =
+        "policies: [{ name: p, permissions: { ask: ['Bash(make deploy)'] }, approvers: on-call }]";
+    let skillgate = Setup::default().config(config).start(Shape::OneProcess);
+    let admin = &skillgate.admin;
+    let session = admin.open(json!({})).await;
+    let mut events = session.watch(None).await;
+    let granting = async {
+        open_requests(admin, 2).await;
+        session
+            .post("/grants", json!({ "rules": ["Bash(make *)"] }))
+            .await
+            .ok();
+        assert_eq!(
+            events.next("permission_resolved").await["reason"],
+            "covered"
+        );
+        tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
+        session.delete("").await.ok();
+    };
+    let (held, released, ()) = tokio::join!(
+        session.post("/check", waiting("make deploy")),
+        session.post("/check", waiting("make a")),
+        granting,
+    );
+    assert_eq!(
+        [held, released].map(|it| it.ok()["decision"].take()),
+        ["deny", "allow"]
+    );
+}
+
+#[tokio::test]
+async fn a_short_id_finds_only_a_generated_one() {
+    let skillgate = Setup::default().start(Shape::OneProcess);
+    let admin = &skillgate.admin;
+    let generated = "20270101-0000-4000-8000-0000000ddcd0";
+    for id in ["20270101", "20270101-other", generated] {
+        admin
+            .open(json!({ "sessionId": id }))
+            .await
+            .decide("make")
+            .await;
+    }
+    for (query, expected) in [
+        ("sessionId=20270101", json!([generated, "20270101"])),
+        ("text=20270101-o", json!(["20270101-other"])),
+        ("text=0000000ddcd", json!([])),
+    ] {
+        let found = admin.get(&format!("/decisions?{query}")).await.ok();
+        let ids = found["decisions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| &it["sessionId"]);
+        assert_eq!(json!(Vec::from_iter(ids)), expected, "{query}");
+    }
 }

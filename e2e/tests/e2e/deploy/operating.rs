@@ -188,6 +188,13 @@ async fn a_backup_restores_whole_into_an_empty_redis_and_postgresql() {
             is_untouched,
             "{name}"
         );
+        if !is_untouched {
+            // The next try would erase it.
+            admin
+                .put("/rules", json!({ "deny": ["WebFetch"] }))
+                .await
+                .refused(503, "unavailable");
+        }
     }
     let (succeeded, said) = new.restore(&file);
     assert!(succeeded, "{said}");

@@ -350,3 +350,78 @@ async fn the_checkout_of_an_expired_session_is_swept_and_no_other() {
         );
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_local_source_cannot_be_a_tenants_link() {
+    let server = GitServer::start().await;
+    server.commit("other/secret", &[("a.txt", b"a\n")]);
+    let secret = server.folder("other/secret");
+    let skillgate = hosting(&server, json!({})).start(Shape::OneProcess);
+    let shared = acme(&skillgate).join(json!({})).await;
+    let own = sh(&shared, &format!("ln -s {} link; pwd", secret.display())).await;
+    let allow = async |pattern: String| {
+        skillgate
+            .admin
+            .put("/tenants/acme", json!({ "sources": [pattern] }))
+            .await
+            .ok();
+    };
+    allow(format!("file://{own}/*")).await;
+    let refused = acme(&skillgate)
+        .post("/session", source(&format!("{own}/link")))
+        .await;
+    assert!(
+        refused
+            .refused(403, "forbidden")
+            .contains("sessions can write")
+    );
+    allow(secret.display().to_string()).await;
+    let session = acme(&skillgate)
+        .join(source(secret.to_str().unwrap()))
+        .await;
+    assert_eq!(sh(&session, "cat a.txt").await, "a");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn neither_its_agent_nor_a_suspension_deletes_a_checkout() {
+    let server = GitServer::start().await;
+    let url = server.commit("acme/app", &[("a.txt", b"a\n")]);
+    let setup = hosting(&server, json!({ "session_ttl": "4s" }));
+    let skillgate = setup
+        .args(&["--agent", &skillgate_e2e::scripted_agent()])
+        .start(Shape::OneProcess);
+    let session = acme(&skillgate).join(source(&url)).await;
+    sh(&session, "echo mine >> a.txt").await;
+    let mut chat = skillgate_e2e::Chat::follow(session).await;
+    let report = chat.say("REPORT").await.report();
+    let text = report.to_string();
+    let token = text
+        .split("Bearer ")
+        .nth(1)
+        .and_then(|it| it.split('"').next());
+    let agent = skillgate.admin.with_token(Some(token.expect(&text)));
+    agent
+        .session(&chat.id)
+        .delete("")
+        .await
+        .refused(403, "forbidden");
+
+    for suspended in [true, false] {
+        skillgate
+            .admin
+            .put("/tenants/acme", json!({ "suspended": suspended }))
+            .await
+            .ok();
+        tokio::time::sleep(std::time::Duration::from_secs(if suspended {
+            10
+        } else {
+            0
+        }))
+        .await;
+    }
+    assert!(
+        String::from_utf8(diff(&chat).await)
+            .unwrap()
+            .contains("+mine")
+    );
+}

@@ -18,7 +18,11 @@ const EDITS: &str = r#"
     rm becomes-folder; mkdir becomes-folder; echo in > becomes-folder/file
     rm -r becomes-link; ln -s kept.txt becomes-link
     echo built > ignored.log
-    git init --quiet nested; mkdir nested/src; echo nested > nested/src/file
+    git init --quiet nested; mkdir nested/src; echo nested > nested/src/file; echo built > nested/ignored.log
+    echo kept > forced.log; git add --force forced.log; echo magic > ':(glob)*'; echo magic > 'nested/:(x'
+    rm becomes-repository; git init --quiet becomes-repository; echo in > becomes-repository/file
+    git -C becomes-repository add file; git -C becomes-repository -c user.name=a -c user.email=a@example.com commit -qm one
+    rm becomes-pipe; mkfifo becomes-pipe
 "#;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -31,6 +35,8 @@ async fn applying_it_gives_the_sessions_files_byte_for_byte() {
         "gone.txt",
         "old.txt",
         "becomes-folder",
+        "becomes-repository",
+        "becomes-pipe",
         "becomes-link/file",
     ];
     server.commit("acme/app", &files.map(|name| (name, &b"a\n"[..])));
@@ -58,8 +64,12 @@ async fn applying_it_gives_the_sessions_files_byte_for_byte() {
         ])
         .arg(applied.path("applied"));
     let differences = String::from_utf8(compare.output().unwrap().stdout).unwrap();
-    assert!(
-        differences.lines().count() == 1 && differences.ends_with(": ignored.log\n"),
+    let left_out = differences
+        .lines()
+        .filter_map(|it| it.rsplit("workspace").next());
+    assert_eq!(
+        Vec::from_iter(left_out),
+        [": becomes-pipe", ": ignored.log", "/nested: ignored.log"],
         "{differences}"
     );
     assert_eq!(

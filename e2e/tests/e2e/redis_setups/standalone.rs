@@ -1,7 +1,7 @@
 //! One server: its password, TLS, and the states in which it cannot be relied on.
 
 use serde_json::json;
-use skillgate_e2e::{Authority, Process, RedisServer, RedisSetup, Setup, eventually};
+use skillgate_e2e::{Authority, Process, RedisServer, RedisSetup, Setup};
 
 use super::{PASSWORD, Skillgate, ca_of, next_decision, password, serve};
 
@@ -44,11 +44,10 @@ async fn tls_and_a_password_are_used_and_the_password_is_never_shown() {
 
 #[tokio::test]
 async fn a_connection_that_redis_closed_while_idle_fails_no_request() {
-    let redis = RedisSetup::default().with("timeout 1").start();
+    let redis = RedisSetup::default().start();
     let skillgate = Skillgate::start(&redis.url(), &[]);
     let (session, _) = skillgate.granted().await;
-    let is_alone = || async { redis.query::<String>(&["CLIENT", "LIST"]).lines().count() == 1 };
-    eventually("Redis has hung up", is_alone).await;
+    assert!(redis.query::<u32>(&["CLIENT", "KILL", "TYPE", "normal"]) > 0);
     // By this answer, Skillgate has had its turn to see that.
     skillgate.admin.get("/health").await.ok();
     assert_eq!(session.decide("make").await, "allow");

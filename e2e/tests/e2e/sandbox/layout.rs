@@ -113,10 +113,11 @@ fn without_landlock_only_a_gateway_that_hosts_refuses_to_start() {
             );
         }
 
+        setup.write("lifeline", "");
         let mut command = setup.command(&["__confine", "--", "/bin/sh", "sh", "-c", "echo > ran"]);
         command.env(
             "SKILLGATE_PLAN",
-            json!({ "read": ["/"], "write": ["/"], "connect": [], "listen": [] }).to_string(),
+            json!({ "read": ["/"], "write": ["/"], "connect": [], "listen": [], "lifeline": setup.path("lifeline"), "has_own_mounts": false }).to_string(),
         );
         let mut confined = Process::spawn(&mut command);
         assert!(!confined.wait_for_exit().success() && !setup.path("ran").exists());

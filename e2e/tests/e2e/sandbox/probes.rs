@@ -192,7 +192,7 @@ async fn with_all_of_proc_opened_the_gateways_memory_and_environment_stay_closed
 }
 
 #[tokio::test]
-async fn a_home_is_private_and_goes_with_its_session_or_its_gateway() {
+async fn a_home_is_private_and_goes_with_its_session_and_a_temporary_folder_with_its_gateway() {
     let setup = two_tenants(
         Setup::default(),
         json!({ "agents": { "main": { "command": scripted_agent() } } }),
@@ -200,10 +200,10 @@ async fn a_home_is_private_and_goes_with_its_session_or_its_gateway() {
     let (mut gateway, acme) = serve(&setup, &[]);
     for closes in [true, false] {
         let mut chat = Chat::open(&acme, json!({})).await;
-        let home = chat
-            .say("SHELL mkdir ~/kept && echo > ~/kept/file && chmod a-w ~/kept && echo ~")
-            .await
-            .said();
+        let folder = if closes { "$HOME" } else { "$TMPDIR" };
+        let filling =
+            format!("SHELL cd {folder} && mkdir kept && echo > kept/file && chmod a-w kept && pwd");
+        let home = chat.say(&filling).await.said();
         let home = Path::new(home.trim());
         let beta = acme.with_token(Some("beta"));
         assert!(home.join("kept/file").exists());
@@ -217,7 +217,7 @@ async fn a_home_is_private_and_goes_with_its_session_or_its_gateway() {
         } else {
             gateway.process.kill();
         }
-        eventually("the home is gone", || async {
+        eventually("the folder is gone", || async {
             !home.parent().unwrap().exists()
         })
         .await;

@@ -3,8 +3,8 @@
 /** @import { Decision, Visit } from "../types.js" */
 /** @import { Change, InForce } from "./store.js" */
 import { hasCode } from "../api.js";
+import { keepTyped, typedIn } from "../typed.js";
 import { fill, h } from "../ui/dom.js";
-import { remember } from "../ui/format.js";
 import { toast } from "../ui/messages.js";
 import { deed, Slot } from "../ui/states.js";
 import { hasUnseen } from "../ui/text.js";
@@ -35,7 +35,7 @@ export function editorTab({ signal }) {
   const [draft, layers] = [h("div", { tabindex: -1 }), h("div", { class: "stack" })];
   const search = textInput("A part of a rule", "", "search");
   /** @type {Change[]} */
-  let changes = history.state?.changes ?? [];
+  let changes = typedIn("rules") ?? [];
   /** @type {InForce} */
   let inForce;
   let previewing = new AbortController();
@@ -47,7 +47,7 @@ export function editorTab({ signal }) {
       .filter((change, at) => wanted.findLastIndex((other) => isSame(change, other)) === at)
       .filter(({ list, rule, isRemoval }) => inForce.stored[list].includes(rule) === isRemoval);
     if (signal.aborted) return;
-    remember("rules", {}, { changes });
+    keepTyped("rules", changes);
     previewing.abort();
     previewing = new AbortController();
     const editor = { keep, save, signal: AbortSignal.any([signal, previewing.signal]) };

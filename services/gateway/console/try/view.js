@@ -6,6 +6,7 @@ import { explanation } from "../call/explanation.js";
 import { inputOf } from "../call/input.js";
 import { inSession, sessionPicker } from "../session-picker.js";
 import { h } from "../ui/dom.js";
+import { keepTyped, typedIn } from "../typed.js";
 import { remember } from "../ui/format.js";
 import { empty, Slot } from "../ui/states.js";
 import { badge, chips, field, part } from "../ui/widgets.js";
@@ -38,7 +39,7 @@ async function explain(session, call) {
 export function tryView({ params, signal }) {
   const picker = sessionPicker(params.get("session"), signal);
   /** @type {{ text?: string, isExplained?: boolean }} */
-  const typed = history.state ?? {};
+  const typed = typedIn("try")?.tool === params.get("tool") ? typedIn("try") : {};
   const fields = new CallFields(params.get("tool") ?? "Bash", typed.text ?? "");
   const result = new Slot();
   const keys = [h("kbd", {}, "Enter"), " explains, ", h("kbd", {}, "Shift+Enter"), " adds a line"];
@@ -57,7 +58,8 @@ export function tryView({ params, signal }) {
 
   /** @param {boolean} isExplained */
   function update(isExplained) {
-    remember("try", { session: picker.value, tool: fields.tool }, { text: fields.text.value, isExplained });
+    remember("try", { session: picker.value, tool: fields.tool });
+    keepTyped("try", { tool: fields.tool, text: fields.text.value, isExplained });
     if (isExplained) result.load(async () => explain(picker.value, fields.call));
     else result.show(empty("Type a call", "You will see each thing that it would do, and the rule that decides it."));
   }

@@ -95,11 +95,10 @@ export function address(view, params) {
  * Keeps a view's choices for a reload and for Back, without showing it anew.
  * @param {string} view
  * @param {Record<string, string>} params They go into the address.
- * @param {unknown} [typed] It may hold a secret, so it goes into the history's state.
  */
-export function remember(view, params, typed = null) {
+export function remember(view, params) {
   try {
-    history.replaceState(typed, "", address(view, params));
+    history.replaceState(null, "", address(view, params));
   } catch {
     // Some browsers refuse when it is done very often.
   }

@@ -10,6 +10,8 @@ mod listed;
 mod oidc;
 
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
 
 use sha2::{Digest, Sha256};
 use skillgate_core::Core;
@@ -91,6 +93,8 @@ impl std::ops::Deref for Authenticated {
     }
 }
 
+const REGISTRY_PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Clone)]
 pub struct Authenticator {
     pub credentials: Arc<Credentials>,
@@ -117,7 +121,13 @@ impl Authenticator {
             // The gateway may have started before the policy service, which has the other tenants.
             if accepted.config.registry.revision.is_none() && !accepted.tokens.contains_key(&digest)
             {
-                Box::pin(self.core.refresh_registry()).await.ok();
+                let reading = Box::pin(timeout(REGISTRY_PATIENCE, self.core.refresh_registry()));
+                let is_read = matches!(reading.await, Ok(Ok(())));
+                // A client would take a 401 as final.
+                if !is_read && self.credentials.are_configured() {
+                    let message = "the token cannot be checked until the policy service answers";
+                    return Err(skillgate_wire::Fault::unavailable(message));
+                }
                 accepted = self.credentials.accepted();
             }
             if let Some(known) = accepted.tokens.get(&digest) {

@@ -77,6 +77,7 @@ const FILES: &[(&str, &str)] = embed![
     "styles/views.css",
     "try/call.js",
     "try/view.js",
+    "typed.js",
     "ui/dom.js",
     "ui/format.js",
     "ui/icons.js",

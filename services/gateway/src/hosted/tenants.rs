@@ -112,13 +112,7 @@ impl Tenants {
     }
 
     async fn halt_unless_active(&self, name: &str) -> Result<()> {
-        let config = self.0.core.config();
-        if config
-            .registry
-            .tenants
-            .get(name)
-            .is_none_or(|it| it.standing == Standing::Active)
-        {
+        if self.0.core.config().is_active(name) {
             return Ok(());
         }
         self.0.live.lifetimes.halt_tenant(name);

@@ -1,7 +1,12 @@
 //! A hosted session's own files: opening it with them, reading their changes, and removing those
 //! whose session has gone.
 
-use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use skillgate_core::{Core, Sharing};
@@ -27,8 +32,8 @@ pub struct Wanted<'a> {
 
 pub struct SessionVolumes {
     core: Arc<Core>,
-    /// The ids of those that are being made here, whose sessions do not exist yet.
-    opening: Mutex<HashSet<String>>,
+    /// The tenants of those that are being made here, by id. Their sessions do not exist yet.
+    opening: Mutex<HashMap<String, String>>,
     making: Turns,
     diffing: Turns,
 }
@@ -154,22 +159,24 @@ impl SessionVolumes {
             .limits_of(tenant)
             .checkouts
             .unwrap_or(DEFAULT_CHECKOUTS);
-        let labels = self.core.runner.list(Some(tenant)).await?;
-        if labels
-            .iter()
-            .filter(|it| it.holds_workspace && it.orphaned_at.is_none())
-            .count()
-            >= limit
-        {
-            return Err(Fault::tenant_limit("checkouts", limit).into());
-        }
-        self.opening.lock().insert(volume.id.clone());
+        let mut counted: HashSet<_> = {
+            let mut opening = self.opening.lock();
+            opening.insert(volume.id.clone(), tenant.to_owned());
+            let own = opening.iter().filter(|(_, owner)| *owner == tenant);
+            own.map(|(id, _)| id.clone()).collect()
+        };
         let unclaimed = Unclaimed {
             volumes: Arc::clone(self),
             tenant: tenant.to_owned(),
             id: volume.id.clone(),
             is_claimed: false,
         };
+        let labels = self.core.runner.list(Some(tenant)).await?.into_iter();
+        let in_use = labels.filter(|it| it.holds_workspace && it.orphaned_at.is_none());
+        counted.extend(in_use.map(|it| it.id));
+        if counted.len() > limit {
+            return Err(Fault::tenant_limit("checkouts", limit).into());
+        }
         Ok((unclaimed, turn))
     }
 
@@ -201,18 +208,17 @@ impl SessionVolumes {
         let Core {
             runner, upstream, ..
         } = &*self.core;
-        if self.opening.lock().contains(&label.id) {
+        if self.opening.lock().contains_key(&label.id) {
             return Ok(());
         }
         if self.core.config().is_deleted(&label.tenant) {
             return runner.remove_tenant(&label.tenant).await;
         }
+        // A suspended tenant cannot use its sessions, so this does, to keep them and their files.
+        let is_passive = !label.holds_workspace || self.core.config().is_active(&label.tenant);
+        let operator = Principal::operator_of(&label.tenant);
         let is_in_use = match upstream
-            .session(
-                &Principal::operator_of(&label.tenant),
-                &label.session_id,
-                true,
-            )
+            .session(&operator, &label.session_id, is_passive)
             .await
         {
             Err(fault) if fault.is_session_not_found() => false,

@@ -13,10 +13,19 @@ use crate::auth::Authenticated;
 pub const CLIENT_CLOSE: &str = "client_close";
 pub const LAST_CLIENT_DETACHED: &str = "last_client_detached";
 
+#[derive(Clone, Copy)]
+pub enum Leaving {
+    /// The client has said that it is done with the session.
+    Closed,
+    Detached,
+}
+
 /// A child session stays open for its creator, who has no client id. A workspace of the session's
-/// own holds work that nobody may have fetched yet.
-pub fn closes_with_its_clients(session: &Session) -> bool {
-    session.parent_id.is_empty() && session.workspace.as_ref().and_then(own_volume).is_none()
+/// own holds work that nobody may have fetched yet; only a checkout's can be fetched later.
+pub fn closes_with_its_clients(session: &Session, leaving: Leaving) -> bool {
+    let volume = session.workspace.as_ref().and_then(own_volume);
+    session.parent_id.is_empty()
+        && volume.is_none_or(|it| matches!(leaving, Leaving::Closed) && it.base_tree.is_empty())
 }
 
 impl Live {
@@ -48,7 +57,7 @@ impl Live {
         let was_last = self.clients.unbind(who, session, client).await?
             && self.clients.count(who.tenant(), session).await? == 0;
         if was_last
-            && closes_with_its_clients(session)
+            && closes_with_its_clients(session, Leaving::Detached)
             && !self.is_in_use(who.tenant(), session).await?
         {
             self.close(who, &session.id, LAST_CLIENT_DETACHED).await?;

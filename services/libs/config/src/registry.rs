@@ -72,6 +72,11 @@ impl Config {
             || self.registry.tenants.contains_key(name)
     }
 
+    /// False if the tenant is suspended, or is being deleted.
+    pub fn is_active(&self, name: &str) -> bool {
+        (self.registry.tenants.get(name)).is_none_or(|it| it.standing == Standing::Active)
+    }
+
     /// Whether the tenant has been deleted, or is being.
     pub fn is_deleted(&self, name: &str) -> bool {
         let Registry {

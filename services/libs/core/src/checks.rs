@@ -147,6 +147,10 @@ impl Core {
         let Some(site) = &info.hosted else {
             return ask(calls).await;
         };
+        // A look at the disk would start a suspended tenant's pod.
+        if !self.runner.shares_workspaces() && !self.config().is_active(who.tenant()) {
+            Box::pin(self.admit(who)).await?;
+        }
         let mut calls = disk::describe(who.tenant(), &*self.runner, site, calls).await?;
         for _ in 0..skillgate_disk::ROUNDS {
             let verdicts = ask(calls.clone()).await?;

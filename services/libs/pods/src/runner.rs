@@ -10,6 +10,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use hyper_util::rt::TokioIo;
 use quick_cache::sync::Cache;
 use skillgate_config::LiveConfig;
 use skillgate_disk::Facts;
@@ -24,7 +25,7 @@ use skillgate_runner::{
     WorkspaceError, diffable_volume, own_volume,
 };
 use skillgate_wire::{ErrorCode, Fault, Result};
-use tokio::time::timeout;
+use tokio::{net::TcpStream, time::timeout};
 use tonic::{Code, Response, Status, transport::Endpoint};
 
 use crate::{
@@ -77,13 +78,22 @@ impl PodRunner {
         })
     }
 
-    /// Asks the cluster each time. A request that holds a secret must use this, since an address
-    /// that was kept may be another tenant's pod by now.
+    /// Asks the cluster each time. The client never dials again, since by then the address may be
+    /// another tenant's pod.
     async fn connect(&self, volume: &Volume) -> Result<Client> {
         let address = self
             .cluster
             .wake(volume, &self.config.get().hosting)
             .await?;
+        let mut address_once = Some(address);
+        let dial = tower::service_fn(move |_| {
+            let address = address_once.take();
+            async move {
+                let stream =
+                    TcpStream::connect(address.ok_or(io::ErrorKind::NotConnected)?).await?;
+                stream.set_nodelay(true).map(|()| TokioIo::new(stream))
+            }
+        });
         let channel = Endpoint::from_shared(format!("http://{address}"))
             .map_err(Fault::internal)?
             .connect_timeout(CONNECT_DEADLINE)
@@ -91,7 +101,7 @@ impl PodRunner {
             .keep_alive_timeout(PING_INTERVAL)
             .initial_stream_window_size(PIPE_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .connect_lazy();
+            .connect_with_connector_lazy(dial);
         let mut bearer = Bearer(
             format!("Bearer {}", volume.key)
                 .parse()

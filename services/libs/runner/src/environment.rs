@@ -1,5 +1,4 @@
-//! The variables that a child process gets, and the credentials that a clone does. Only those on a
-//! list are passed on.
+//! The variables that a child process gets. Only those on a list are passed on.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,12 +10,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use skillgate_config::{Commit, Config, EnvValue, GitUrl, LiveConfig};
-use skillgate_proto::runner::v1::Checkout;
+use skillgate_config::{Commit, Config, EnvValue, LiveConfig};
 use skillgate_text::read_text;
-use skillgate_wire::{DEFAULT_TENANT, ErrorCode, Fault, clock::millis};
+use skillgate_wire::DEFAULT_TENANT;
 
-use crate::{Launch, Source, checkout::not_a_source, failure::for_tenants};
+use crate::{Launch, failure::for_tenants};
 
 /// What every child gets of the gateway's environment. None of it is a secret.
 const BASE_ENVIRONMENT: [&str; 10] = [
@@ -24,7 +22,7 @@ const BASE_ENVIRONMENT: [&str; 10] = [
 ];
 
 /// These say how to reach the network, and so need no `shared_env`. A proxy with a login does.
-const NETWORK_SETTINGS: [&str; 7] = [
+pub const NETWORK_SETTINGS: [&str; 7] = [
     "GIT_SSL_CAINFO",
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -38,7 +36,6 @@ const NETWORK_SETTINGS: [&str; 7] = [
 const NEVER_PASSED: [&str; 2] = ["SKILLGATE_*", "QWEN_SERVER_TOKEN"];
 
 const MAX_KEY_FILE_MIB: u64 = 1;
-const MAX_REF_BYTES: usize = 256;
 
 pub type Variables = BTreeMap<String, OsString>;
 
@@ -140,52 +137,7 @@ impl Environment {
         Ok(variables)
     }
 
-    /// The terms on which the tenant clones `source`, if it may.
-    pub fn checkout(
-        &self,
-        config: &Config,
-        tenant: &str,
-        source: Source<'_>,
-    ) -> Result<Checkout, Fault> {
-        let url = GitUrl::parse(source.git).map_err(|problem| {
-            Fault::invalid(format!("`source.git` cannot be cloned: {problem}"))
-        })?;
-        let reference = source.reference.unwrap_or_default().trim();
-        // Git would take the others for an option, a range or a refspec.
-        let is_special = |sign: char| sign.is_control() || " ~^:?*[\\".contains(sign);
-        if reference.starts_with(['-', '+'])
-            || reference.contains(is_special)
-            || reference.contains("..")
-            || reference.contains("@{")
-            || reference.len() > MAX_REF_BYTES
-        {
-            return Err(Fault::invalid(
-                "`source.ref` must be the name of a branch, a tag or another ref, or a commit's id",
-            ));
-        }
-        let sources = config.sources_of(tenant).to_vec();
-        if !url.is_among(&sources) {
-            return Err(not_a_source(&url));
-        }
-        let credential = |(host, value): (&String, _)| match self.look_up(value) {
-            Ok(secret) => Ok((host.clone(), secret.to_string_lossy().trim().to_owned())),
-            Err(cause) => {
-                let message = format!("the tenant's git credential for {host} has no value");
-                Err(Fault::because(ErrorCode::Unavailable, &message, cause))
-            }
-        };
-        let credentials = config.git_credentials_of(tenant).map(credential);
-        Ok(Checkout {
-            git: url.to_string(),
-            r#ref: reference.to_owned(),
-            sources,
-            credentials: credentials.collect::<Result<_, _>>()?,
-            max_mib: config.hosting.max_checkout_mib,
-            timeout_millis: millis(config.hosting.clone_timeout),
-        })
-    }
-
-    fn look_up(&self, value: &EnvValue) -> Result<OsString, String> {
+    pub(crate) fn look_up(&self, value: &EnvValue) -> Result<OsString, String> {
         match value {
             EnvValue::Text(text) => Ok(text.expose().into()),
             EnvValue::Variable(name) => self

@@ -11,3 +11,11 @@ pub fn for_tenants(message: &str, cause: impl Display) -> io::Error {
 pub fn no_folder(cause: io::Error) -> io::Error {
     for_tenants("cannot make a temporary folder", cause)
 }
+
+pub fn no_volume(cause: io::Error) -> Fault {
+    Fault::because(
+        ErrorCode::Unavailable,
+        "cannot use the session's volume",
+        cause,
+    )
+}

@@ -16,7 +16,7 @@ mod workspaces;
 
 use std::{
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitStatus,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
@@ -200,6 +200,9 @@ pub struct Launch<'a> {
     pub calls_gateway: bool,
     /// More that it may read in the sandbox.
     pub readable: &'a [PathBuf],
+    /// A repository on this machine that it clones. The sandbox refuses one that could be a
+    /// tenant's link.
+    pub repository: Option<&'a Path>,
     /// No stdin, and stderr is interleaved into [`Pipes::output`].
     pub is_batch: bool,
 }

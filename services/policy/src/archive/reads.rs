@@ -186,11 +186,13 @@ impl Selection {
             .replace('%', "\\%")
             .replace('_', "\\_")
             .replace('*', "%");
-        let sessions = filter.session_prefix().map(|prefix| format!("{prefix}%"));
         for (condition, text) in [
             ("subject = ?", &wanted.subject),
-            match &sessions {
-                Some(pattern) => ("session_id LIKE ?", pattern),
+            match filter.session_prefix() {
+                Some(_) => (
+                    "(session_id = ? OR session_id LIKE ? || '-____-____-____-____________')",
+                    &wanted.session_id,
+                ),
                 None => ("session_id = ?", &wanted.session_id),
             },
             ("tool = ?", &wanted.tool),

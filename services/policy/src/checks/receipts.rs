@@ -3,7 +3,10 @@
 //! Whichever replica records it leaves a receipt in the same step. The other finds that, and records
 //! nothing.
 
-use std::time::Duration;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
 
 use skillgate_proto::policy::v1::{Attempt, Verdict};
 use skillgate_wire::{ErrorCode, Fault, Result};
@@ -54,5 +57,7 @@ pub fn superseded() -> Fault {
 }
 
 fn outcome(verdict: &Verdict) -> String {
-    format!("{}{}", verdict.decision, u8::from(verdict.left_to_agent))
+    let mut hasher = DefaultHasher::new();
+    (verdict.left_to_agent, &verdict.reason).hash(&mut hasher);
+    format!("{}{:x}", verdict.decision, hasher.finish())
 }

@@ -47,9 +47,11 @@ fn voted(
         approver_groups,
         refusal,
         asked_decision_id,
+        is_covered,
     } = approval;
     let settled = match approvers::refusal(needed, &approver, &approver_groups, askers) {
         _ if verdict.decision == Decision::Deny => identified(verdict),
+        _ if is_covered && verdict.decision == Decision::Allow => identified(verdict),
         _ if !approved => overruled(verdict, Decision::Deny, refusal, approver),
         Some(why) => overruled(verdict, Decision::Deny, why, String::new()),
         None => {

@@ -79,10 +79,12 @@ impl State {
             .map_or(0, |witness| witness.newest(tenant))
     }
 
-    pub async fn catch_up_on_versions(&self) {
+    pub async fn catch_up_on_versions(&self) -> Result<()> {
         if let Some(witness) = &self.witness {
             witness.catch_up().await;
+            witness.refuse_if_restoring()?;
         }
+        Ok(())
     }
 
     /// The cached snapshot, unconfirmed.
@@ -99,8 +101,8 @@ impl State {
         snapshot: &Snapshot,
         records: Records<'_>,
     ) -> Result<Confirmed> {
-        if let Some(witness) = self.witness.as_ref().filter(|it| it.is_stale()) {
-            Box::pin(witness.catch_up()).await;
+        if self.witness.as_ref().is_some_and(|it| it.is_stale()) {
+            Box::pin(self.catch_up_on_versions()).await?;
         }
         if snapshot.tenant.stored_version() < self.newest_version(tenant_name) {
             Box::pin(self.refuse_if_lost(tenant_name)).await?;

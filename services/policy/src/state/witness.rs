@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 use skillgate_config::LiveConfig;
-use skillgate_store::Result;
+use skillgate_store::{Result, StoreError};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until, timeout},
@@ -49,6 +49,7 @@ struct Knowledge {
     news_at: Option<Instant>,
     settled_at: Option<Instant>,
     emptied_at: Option<u64>,
+    is_restoring: bool,
     /// Tenants that have, or may have, lost their rules.
     suspects: BTreeSet<String>,
 }
@@ -108,8 +109,17 @@ impl Witness {
 
     /// Whether a check should [`Self::catch_up`] first. An idle replica looks seldom.
     pub fn is_stale(&self) -> bool {
-        let looked_at = self.knowledge.lock().looked_at;
-        looked_at.is_none_or(|at| at.elapsed() > SHORT_INTERVAL)
+        let knowledge = self.knowledge.lock();
+        knowledge.is_restoring
+            || (knowledge.looked_at).is_none_or(|at| at.elapsed() > SHORT_INTERVAL)
+    }
+
+    /// Until a restore has succeeded, rules may be missing, and a second try would erase a change.
+    pub fn refuse_if_restoring(&self) -> Result<()> {
+        match self.knowledge.lock().is_restoring {
+            true => Err(StoreError::Restoring),
+            false => Ok(()),
+        }
     }
 
     /// When Redis was last found empty, in milliseconds.
@@ -131,7 +141,9 @@ impl Witness {
     /// Reads what the other replicas have seen, and tells them what this one has.
     pub async fn exchange(&self) -> Result<()> {
         let began = Instant::now();
-        let serial = self.list.serial().await?;
+        let (serial, is_restoring) =
+            tokio::try_join!(self.list.serial(), self.list.is_restoring())?;
+        self.knowledge.lock().is_restoring = is_restoring;
         if !self.is_current(&serial) {
             let _turn = self.turn.lock().await;
             // The second round writes back whatever the first found missing.

@@ -18,11 +18,12 @@ use super::{
 };
 use crate::{
     error::Result,
-    hosted::volumes::Wanted,
     hosted::{
         relay::editor::{AttachedEditor, Editor},
         rpc::Reply,
+        volumes::Wanted,
     },
+    live::sessions::Leaving,
 };
 
 /// Lets the session's agent call the ACP client.
@@ -133,9 +134,9 @@ impl Attachment {
         self.feed.is_finished()
     }
 
-    pub async fn leave(self) {
+    pub async fn leave(self, how: Leaving) {
         drop((self.feed, self.editor));
-        self.client.leave().await;
+        self.client.leave(how).await;
         if let Some(local) = self.local {
             local.stop().await;
         }

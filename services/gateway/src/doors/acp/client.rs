@@ -18,7 +18,7 @@ use crate::{
     },
     live::{
         clients::BoundClient,
-        sessions::{LAST_CLIENT_DETACHED, closes_with_its_clients},
+        sessions::{LAST_CLIENT_DETACHED, Leaving, closes_with_its_clients},
     },
 };
 
@@ -54,7 +54,7 @@ impl SessionClient {
 
     /// Closes the session if this was its last client, even in mid-turn, since nobody could approve
     /// its calls.
-    pub async fn leave(&self) {
+    pub async fn leave(&self, how: Leaving) {
         self.end_prompts(Ok(json!({ "stopReason": "cancelled" })))
             .await;
         let Login { app, who } = &self.login;
@@ -67,7 +67,7 @@ impl SessionClient {
             let is_same_session =
                 app.core.session(who, &self.session.id).await?.instance == self.session.instance;
             let was_last = app.live.clients.count(who.tenant(), &self.session).await? == 0;
-            if is_same_session && was_last && closes_with_its_clients(&self.session) {
+            if is_same_session && was_last && closes_with_its_clients(&self.session, how) {
                 app.live
                     .close(who, &self.session.id, LAST_CLIENT_DETACHED)
                     .await?;

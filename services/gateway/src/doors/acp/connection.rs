@@ -28,6 +28,7 @@ use super::{
 use crate::{
     error::Error,
     hosted::rpc::Reply,
+    live::sessions::Leaving,
     quotas::{Lane, large::hold_trees},
 };
 
@@ -106,7 +107,12 @@ impl Connection {
         }
         closed.cancel();
         self.in_flight.shutdown().await;
-        futures::future::join_all(self.sessions.into_iter().map(Attachment::leave)).await;
+        futures::future::join_all(
+            self.sessions
+                .into_iter()
+                .map(|it| it.leave(Leaving::Detached)),
+        )
+        .await;
     }
 
     async fn handle(&mut self, frame: TransportFrame) {
@@ -269,7 +275,7 @@ impl Connection {
         let index = self
             .position(text(params, "sessionId")?)
             .ok_or_else(not_attached)?;
-        self.sessions.remove(index).leave().await;
+        self.sessions.remove(index).leave(Leaving::Closed).await;
         Ok(json!({}))
     }
 
@@ -278,7 +284,7 @@ impl Connection {
             .sessions
             .extract_if(.., |attachment| attachment.has_ended())
             .collect();
-        futures::future::join_all(ended.into_iter().map(Attachment::leave)).await;
+        futures::future::join_all(ended.into_iter().map(|it| it.leave(Leaving::Detached))).await;
         if self.sessions.len() >= MAX_SESSIONS {
             return Err(invalid_request(&format!(
                 "this connection has {MAX_SESSIONS} sessions; close some"

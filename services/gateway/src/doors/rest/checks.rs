@@ -118,6 +118,7 @@ pub async fn report_answer(
     }
     let approval = proto::Approval {
         approved: answer.approved,
+        is_covered: false,
         approver: if answer.approved {
             who.subject().to_owned()
         } else {

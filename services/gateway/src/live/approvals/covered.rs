@@ -1,9 +1,9 @@
 //! Releases a waiting call once a new grant or rule covers it.
 
-use skillgate_core::Core;
+use skillgate_core::{Core, UNKNOWN_TOOL};
 use skillgate_proto::{
     common::v1::Caller,
-    policy::v1::{Call, Condition, Decision, Override, Verdict},
+    policy::v1::{Call, Decision, Verdict},
 };
 use skillgate_wire::{Principal, Result, Role};
 use tracing::Instrument;
@@ -46,8 +46,10 @@ impl Approvals {
 
 /// Whether the rules alone made the call ask. No grant lifts an ask that a door or a policy's
 /// approvers insist on.
-pub fn is_coverable(verdict: &Verdict) -> bool {
-    verdict.applied_override.is_none()
+pub fn is_coverable(call: &Call, verdict: &Verdict) -> bool {
+    call.tool != UNKNOWN_TOOL
+        && verdict.decision() == Decision::Ask
+        && verdict.applied_override.is_none()
         && verdict.approvers.is_empty()
         && !verdict.actions.is_empty()
 }
@@ -71,16 +73,4 @@ pub async fn if_allowed(core: &Core, who: &Principal, id: &str, call: Call) -> O
     core.policy().ok()?;
     let verdict = core.explain(asker, id, call).await.ok()?;
     (verdict.decision() == Decision::Allow).then_some(verdict)
-}
-
-/// The recorded answer to a call that was released. Its request is closed, so it cannot ask again.
-pub async fn check(core: &Core, who: &Principal, id: &str, call: Call) -> Result<Verdict> {
-    let denials = [Condition::Unspecified, Condition::Approvers].map(|condition| Override {
-        decision: Decision::Ask.into(),
-        condition: condition.into(),
-        answer: Decision::Deny.into(),
-        reason: "and the grant that had released it from waiting has ended".to_owned(),
-        ..Override::default()
-    });
-    core.check_with(who, id, call, denials.into()).await
 }

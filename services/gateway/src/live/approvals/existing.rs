@@ -1,8 +1,9 @@
 //! Finds what a call that writes a whole file would replace, so that its approver sees the loss.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Component, Path},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -12,7 +13,7 @@ use skillgate_core::Core;
 use skillgate_engine::{FileKind, ToolKind};
 use skillgate_proto::policy::v1::{Action, ActionKind, Call, Session, SourceType, Workspace};
 use skillgate_runner::Launch;
-use skillgate_wire::{Principal, convert::new_call};
+use skillgate_wire::{Principal, convert::new_call, load::Turns};
 use tokio::{io::AsyncReadExt, time::timeout};
 
 use super::covered;
@@ -32,22 +33,27 @@ pub async fn existing_file(
     let is_write = ToolKind::of(&call.tool) == Some(ToolKind::Write);
     let written = actions
         .iter()
-        .find(|it| is_write && it.kind() == ActionKind::Write)?;
-    let path = links.get(&written.text).unwrap_or(&written.text);
+        .filter(|it| is_write && it.kind() == ActionKind::Write);
+    let paths = BTreeSet::from_iter(written.map(|it| links.get(&it.text).unwrap_or(&it.text)));
+    // With `..` after a link there are two paths, and the text of a long one is cut.
+    let path = *paths
+        .first()
+        .filter(|it| paths.len() == 1 && !it.contains('…'))?;
     let within = Path::new(path).strip_prefix(&workspace.root).ok()?;
     if within.components().any(|part| part == Component::ParentDir) {
         return None;
     }
-    let kinds = core
-        .runner
-        .file_kinds(workspace, vec![path.into()])
-        .await
-        .ok()?;
+    let looking = core.runner.file_kinds(workspace, vec![path.into()]);
+    let kinds = timeout(TIME_LIMIT, looking).await.ok()?.ok()?;
     let kind = kinds.first()?;
     let mut content = None;
     if *kind == FileKind::File && may_read(core, who, session, path).await {
         let reading = timeout(TIME_LIMIT, read(core, who.tenant(), workspace, path));
         content = reading.await.ok().flatten();
+        // A link put in the file's place would have led the read elsewhere.
+        if core.links(who, session, call).await.ok()? != *links {
+            return None;
+        }
     }
     Some(ExistingFile {
         exists: *kind != FileKind::Absent,
@@ -67,6 +73,8 @@ async fn may_read(core: &Core, who: &Principal, session: &Session, path: &str) -
 
 /// A process of the session reads it, so that it is confined as the session's agent is.
 async fn read(core: &Core, tenant: &str, workspace: &Workspace, path: &str) -> Option<String> {
+    static READS: LazyLock<Turns> = LazyLock::new(|| Turns::new(2, 8, TIME_LIMIT));
+    let _turn = READS.take(tenant).await.ok()?;
     core.runner.confirm(tenant, workspace).await.ok()?;
     let launch = Launch {
         tenant,

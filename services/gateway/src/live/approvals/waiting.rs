@@ -75,7 +75,7 @@ impl Approvals {
             session: session.clone(),
             approval,
             time_limit,
-            is_coverable: covered::is_coverable(&verdict),
+            is_coverable: covered::is_coverable(&call, &verdict),
             announcement: None,
             cancel: cancel.child_token(),
             ended: self.lifetimes.ended(who.tenant(), session),
@@ -135,6 +135,7 @@ impl Waiter {
         answer: Answer,
     ) -> Result<Verdict> {
         let mut approver_groups = Vec::new();
+        let is_covered = matches!(answer, Answer::Covered);
         let (approver, refusal) = match answer {
             Answer::Vote {
                 outcome,
@@ -153,9 +154,10 @@ impl Waiter {
                 };
                 (subject, refusal)
             }
-            Answer::Covered => {
-                return covered::check(&self.core, &self.who, &self.session.id, call).await;
-            }
+            Answer::Covered => (
+                String::new(),
+                "the grant that released the call from waiting has ended".to_owned(),
+            ),
             Answer::Timeout => {
                 let time_limit = humantime::format_duration(self.time_limit);
                 let needed: Vec<_> = self
@@ -199,6 +201,7 @@ impl Waiter {
             approver_groups,
             refusal,
             asked_decision_id,
+            is_covered,
         };
         self.core
             .settle(&self.who, &self.session, call, Settlement::Approval(ruling))
@@ -251,10 +254,11 @@ impl Waiter {
         Ok(())
     }
 
-    /// The stored answer, or `None` once the rules cover the call.
-    async fn watch(&self, call: &Call, votes: &mut Listener) -> Option<Answer> {
-        // Not at each poll, since asking the rules keeps the session from expiring.
-        let (mut is_due, mut earliest) = (false, Instant::now());
+    /// The stored answer. It stores one itself once the rules cover the call.
+    async fn watch(&self, call: &Call, votes: &mut Listener) -> Answer {
+        // Not at each poll, since asking the rules keeps the session from expiring. But once at
+        // first, for a grant that was made while the request was being opened.
+        let (mut is_due, mut earliest) = (self.is_coverable, Instant::now());
         loop {
             let until = match is_due {
                 true => earliest,
@@ -263,14 +267,21 @@ impl Waiter {
             is_due |= timeout_at(until, votes.notified()).await.is_ok() && self.is_coverable;
             // While the store is away, the request may yet outlast the outage.
             if let Ok(Some(answer)) = self.look().await {
-                return Some(answer);
+                return answer;
             }
             if is_due && Instant::now() >= earliest {
                 (is_due, earliest) = (false, Instant::now() + RECONSIDER_PAUSE);
                 let asking =
                     covered::if_allowed(&self.core, &self.who, &self.session.id, call.clone());
-                if asking.await.is_some() {
-                    return None;
+                if asking.await.is_none() {
+                    continue;
+                }
+                let (tenant, own) = (self.who.tenant(), Answer::Covered);
+                // Otherwise a vote has beaten the grant, and the next look finds it.
+                is_due = true;
+                if let Ok(true) = self.requests.claim(tenant, &self.approval, &own).await {
+                    (self.requests.announce_answer(tenant, &self.approval, &own)).await;
+                    return own;
                 }
             }
         }
@@ -288,10 +299,7 @@ impl Waiter {
             () = self.stopping.cancelled() => Answer::Shutdown,
             () = self.ended.cancelled() => Answer::SessionClosed,
             () = self.cancel.cancelled() => Answer::Cancelled,
-            answer = self.watch(call, votes) => match answer {
-                Some(answer) => return answer,
-                None => Answer::Covered,
-            },
+            answer = self.watch(call, votes) => return answer,
             () = sleep(self.time_limit) => Answer::Timeout,
             never = announcing => never,
         };
@@ -306,15 +314,6 @@ impl Waiter {
             // vote.
             Ok(false) if matches!(own, Answer::Timeout) => {
                 return self.look().await.ok().flatten().unwrap_or(own);
-            }
-            // So does one that beat the grant, and it may be a refusal.
-            _ if matches!(own, Answer::Covered) => {
-                return self
-                    .look()
-                    .await
-                    .ok()
-                    .flatten()
-                    .unwrap_or(Answer::Cancelled);
             }
             _ => {}
         }

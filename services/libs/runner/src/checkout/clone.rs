@@ -15,7 +15,9 @@ use skillgate_wire::{ErrorCode, Fault, Result};
 use super::{
     Made, entries,
     git::{Git, Outcome},
+    terms::not_a_source,
 };
+use crate::environment::NETWORK_SETTINGS;
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_SUBMODULES: usize = 200;
@@ -23,16 +25,6 @@ const MAX_SUBMODULES: usize = 200;
 const TOKEN_USER: &str = "x-access-token";
 const SUBMODULE_MODE: &str = "160000 commit ";
 const SHA256_DIGITS: usize = 64;
-
-const NETWORK: [&str; 7] = [
-    "HTTPS_PROXY",
-    "https_proxy",
-    "http_proxy",
-    "NO_PROXY",
-    "no_proxy",
-    "GIT_SSL_CAINFO",
-    "SSL_CERT_FILE",
-];
 
 pub struct Cloning<'a> {
     /// In the workspace.
@@ -204,7 +196,11 @@ impl<'a> Cloning<'a> {
 
     /// Git, set up to reach this one server.
     fn remote(&self, url: &GitUrl) -> Git<'a> {
-        let git = NETWORK.into_iter().fold(self.git.clone(), Git::env);
+        // Git reads some of these only in lower case.
+        let names = NETWORK_SETTINGS
+            .into_iter()
+            .flat_map(|it| [it.to_owned(), it.to_lowercase()]);
+        let git = names.fold(self.git.clone(), Git::env);
         let mut git = git
             .set("http.followRedirects", "false")
             .env("GIT_ALLOW_PROTOCOL=https:http:git:file")
@@ -213,7 +209,7 @@ impl<'a> Cloning<'a> {
             .env("GIT_TRACE_CURL_NO_DATA=1")
             // The sandbox opens the port of each URL in the environment.
             .env(format!("GIT_SERVER={}", url.server()));
-        git.readable.extend(url.local_path());
+        git.repository = url.local_path();
         match self.checkout.credentials.get(url.authority()) {
             Some(secret) => git.set(
                 "http.extraHeader",
@@ -242,11 +238,6 @@ impl<'a> Cloning<'a> {
         }
         failed(format!("cannot clone {url}: {complaint}"))
     }
-}
-
-pub fn not_a_source(url: &GitUrl) -> Fault {
-    let message = format!("{url} is not among the tenant's `hosting.sources`");
-    Fault::new(ErrorCode::Forbidden, message)
 }
 
 fn failed(message: String) -> Fault {

@@ -39,6 +39,7 @@ pub struct Git<'a> {
     writable: &'a Path,
     pub cwd: PathBuf,
     pub readable: Vec<PathBuf>,
+    pub repository: Option<PathBuf>,
     env: Vec<String>,
     settings: Vec<(String, String)>,
 }
@@ -67,6 +68,7 @@ impl<'a> Git<'a> {
             writable,
             cwd,
             readable: Vec::new(),
+            repository: None,
             env: ALWAYS.map(str::to_owned).into(),
             settings: SETTINGS
                 .map(|(name, value)| (name.into(), value.into()))
@@ -123,6 +125,9 @@ impl<'a> Git<'a> {
 
     pub async fn run(&self, args: &[&str], input: &[u8]) -> Result<Outcome> {
         let outcome = self.converse(args, input).await.map_err(|cause| {
+            if let Some(fault) = cause.get_ref().and_then(|it| it.downcast_ref::<Fault>()) {
+                return fault.clone();
+            }
             let message = match cause.kind() {
                 io::ErrorKind::NotFound => "git is not installed where sessions run".to_owned(),
                 _ => format!("cannot run git: {cause}"),
@@ -158,6 +163,7 @@ impl<'a> Git<'a> {
             args: &Vec::from_iter(args.iter().map(|&arg| arg.to_owned())),
             env: &env,
             readable: &self.readable,
+            repository: self.repository.as_deref(),
             ..Launch::default()
         };
         let (mut process, pipes) = self.runner.start(&launch).await?;

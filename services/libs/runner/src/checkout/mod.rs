@@ -2,11 +2,12 @@
 //!
 //! Git runs as any process of the tenant does, so in the sandbox or in the pod. Beside the workspace
 //! lies a second repository, which holds only the tree that was cloned. A diff uses that one, so it
-//! reads neither the history nor the settings that the session can change.
+//! reads neither the checkout's history nor its settings.
 
 mod clone;
 mod diff;
 mod git;
+mod terms;
 
 use std::{
     fs,
@@ -19,8 +20,8 @@ use skillgate_proto::runner::v1::Checkout;
 use skillgate_wire::{ErrorCode, Fault, Result, off_thread_if};
 use tokio::time::{Instant, sleep};
 
+pub use self::diff::diff;
 use self::{clone::Cloning, git::Git};
-pub use self::{clone::not_a_source, diff::diff};
 use crate::{Runner, volumes::WORKSPACE};
 
 pub const DIFF_TIME: Duration = Duration::from_secs(120);

@@ -141,6 +141,11 @@ impl Layout {
             .any(|step| self.untrusted.iter().any(|folder| step.starts_with(folder)))
     }
 
+    /// As [`Self::trusts`], but a whole workspace counts too, since its tenant cannot replace it.
+    pub fn is_operators(&self, path: &Path) -> bool {
+        self.trusts(path) || !path.is_symlink() && path.parent().is_some_and(|it| self.trusts(it))
+    }
+
     /// What a process may be given of the `wanted` files and folders.
     pub fn readable(&self, wanted: Vec<PathBuf>) -> Vec<PathBuf> {
         let wanted: BTreeSet<_> = wanted

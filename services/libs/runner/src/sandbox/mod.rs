@@ -35,6 +35,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use skillgate_config::Config;
 use skillgate_wire::DEFAULT_TENANT;
+use skillgate_wire::{ErrorCode, Fault};
 use tokio::process::Command;
 
 use self::files::Layout;
@@ -145,6 +146,10 @@ pub fn command(
             skillgate_wire::DEFAULT_TENANT => cause,
             _ => crate::failure::for_tenants("the workspace cannot be sandboxed", cause),
         })?;
+    if launch.repository.is_some_and(|it| !layout.is_operators(it)) {
+        let message = "a repository in a folder that sessions can write cannot be cloned";
+        return Err(io::Error::other(Fault::new(ErrorCode::Forbidden, message)));
+    }
     let program = installation::find(launch.program, folders.cwd, &variables)?;
     let scratch = folders.scratch;
     let home = folders.home.unwrap_or_else(|| scratch.home.clone());
@@ -177,7 +182,10 @@ pub fn command(
     ]);
     let closed = ports::internal(config, store_ports);
     let plan = Plan {
-        read: [layout.readable(readable), launch.readable.to_vec()].concat(),
+        read: (layout.readable(readable).into_iter())
+            .chain(launch.readable.to_vec())
+            .chain(launch.repository.map(Path::to_owned))
+            .collect(),
         write: own.chain(layout.shared()).collect(),
         connect: ports::to_connect(config, &closed, host, &variables),
         listen: ports::to_listen(config, &closed),

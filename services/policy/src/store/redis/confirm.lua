@@ -4,10 +4,11 @@
 -- ARGV: the copy's room, and a session's least time to live. Then for each view: its head, the stamps of its sessions,
 --       its records, and its receipt's text and time to live.
 -- A head holds whether the tenant is another, whether to renew, whether the records are checks, whether there is a
--- receipt, valid until (0: for ever), the main log's room, the numbers of sessions and of records, and the tenant's stamp.
+-- receipt, valid until (0: for ever), the main log's room, the numbers of sessions and of records, and the tenant's
+-- stamp.
 -- Returns the time, then two values for each view. The first is nil if the view holds, or the text of an earlier
--- receipt. If it does not hold, it has for the tenant and each session: 1 (same), 0 (gone), or {stamp, body}. The second
--- names the keys to renew, if that is due.
+-- receipt. If it does not hold, it has for the tenant and each session: 1 (same), 0 (gone), or {stamp, body}. The
+-- second names the keys to renew, if that is due.
 local copy, session_least = next_copy(), tonumber(next_argument())
 if copy then
   write_even_if_full(copy.size)

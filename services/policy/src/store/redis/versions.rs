@@ -26,6 +26,10 @@ impl RuleVersions {
             .await
     }
 
+    pub async fn is_restoring(&self) -> Result<bool> {
+        self.0.query(cmd("EXISTS").arg(Keys::RESTORING)).await
+    }
+
     pub async fn forget(&self, tenant: &str) -> Result<()> {
         let field = format!("{TENANT_PREFIX}{tenant}");
         self.0

@@ -1,8 +1,10 @@
 //! Runs sessions on this machine.
 
+mod spawn;
+
 use std::{
     collections::BTreeSet,
-    env, fs, io,
+    fs, io,
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering},
@@ -18,18 +20,14 @@ use skillgate_proto::{
     runner::v1::Checkout,
 };
 use skillgate_wire::{ErrorCode, Fault, Result, off_thread_if};
-use tempfile::TempDir;
-use tokio::process::Command;
 
 use crate::{
     Label, Launch, Opened, Opening, Pipes, Process, Runner, Site, StartError, Volumes,
     WorkspaceError, checkout,
     environment::Environment,
-    failure::no_folder,
+    failure::no_volume,
     folders::{TenantFolders, folder_name},
-    own_volume,
-    process::{Belongings, LocalProcess},
-    read_project, sandbox,
+    own_volume, read_project, sandbox,
     volumes::{self, VolumeFolders},
     workspaces::Workspaces,
 };
@@ -106,7 +104,14 @@ impl LocalRunner {
         runner.workspaces.adopt(folders);
         config.follow(&runner, |runner, config| {
             let folders = TenantFolders::new(config, &runner.host.workspace)?;
-            sandbox::check_support(config, &runner.host)?;
+            let support = sandbox::check_support(config, &runner.host);
+            // A change by the API may withdraw a token, so it is always taken on. A process that
+            // cannot be confined then fails to start.
+            match Arc::ptr_eq(&config.registry, &runner.config.get().registry) {
+                true => support?,
+                false => support
+                    .unwrap_or_else(|cause| tracing::error!(%cause, "sessions can run no process")),
+            }
             Ok::<Commit, StartError>(Box::new(move || runner.workspaces.adopt(folders)))
         });
         Ok(runner)
@@ -188,17 +193,6 @@ impl LocalRunner {
         })
     }
 
-    /// `None` if the process gets a temporary home, or the gateway's own.
-    fn lasting_home(&self, config: &Config, launch: &Launch<'_>) -> Option<PathBuf> {
-        let is_wanted = matches!(self.volumes, VolumeFolders::One(_))
-            || config.is_sandboxed() && launch.keeps_home;
-        let volume = launch.workspace?.volume.as_ref().filter(|_| is_wanted)?;
-        let made = self.make_volume(launch.tenant, volume).inspect_err(|cause| {
-            tracing::warn!(%cause, "cannot use `hosting.volumes`, so a conversation will end with its agent")
-        });
-        Some(made.ok()?.join(volumes::HOME))
-    }
-
     async fn on_volumes<T: Send + 'static>(
         &self,
         work: impl FnOnce(VolumeFolders) -> io::Result<T> + Send + 'static,
@@ -214,14 +208,6 @@ fn is_small(query: &DiskQuery) -> bool {
         path.len() <= SHORT_PATH_BYTES && !path.contains(['*', '?', '[', '{', '\0'])
     };
     query.looks.is_empty() && query.paths.len() <= FEW_PATHS && query.paths.iter().all(is_plain)
-}
-
-fn no_volume(cause: io::Error) -> Fault {
-    Fault::because(
-        ErrorCode::Unavailable,
-        "cannot use the session's volume",
-        cause,
-    )
 }
 
 #[async_trait]
@@ -362,78 +348,6 @@ impl Runner for LocalRunner {
     }
 
     async fn start(&self, launch: &Launch<'_>) -> io::Result<(Box<dyn Process>, Pipes)> {
-        let config = self.config.get();
-        let mut variables = self.environment.variables(&config, launch)?;
-        let mut temporary = Vec::new();
-        let mut keep = |folder: TempDir| {
-            let path = folder.path().to_owned();
-            temporary.push(folder);
-            path
-        };
-        let root = match launch.workspace {
-            Some(workspace) => PathBuf::from(&workspace.root),
-            None => keep(TempDir::with_prefix("skillgate-toolset-").map_err(no_folder)?),
-        };
-        let cwd = launch
-            .workspace
-            .map_or(&*root, |workspace| Path::new(&workspace.cwd));
-        let mut settings = None;
-        if let Some(file) = launch.settings_file {
-            let path = settings
-                .insert(keep(folder_outside(&root)?))
-                .join("settings.json");
-            fs::write(&path, file.content.to_string())?;
-            variables.insert(file.variable.clone(), path.into());
-        }
-        let home = self.lasting_home(&config, launch);
-        let mut scratch = None;
-        let mut command = if config.is_sandboxed() {
-            let folders = sandbox::Folders {
-                root: &root,
-                cwd,
-                settings,
-                home,
-                scratch: scratch.insert(sandbox::Scratch::new()?),
-            };
-            sandbox::command(
-                &config,
-                &self.host,
-                (self.store_ports)(),
-                launch,
-                folders,
-                variables,
-            )?
-        } else {
-            variables.extend(home.map(|home| ("HOME".to_owned(), home.into())));
-            // Given only a name, the standard library would fork to search the child's `PATH`. That
-            // stops every thread of a large gateway for tens of milliseconds.
-            let mut command = Command::new(sandbox::find(launch.program, cwd, &variables)?);
-            command.arg0(launch.program);
-            command.args(launch.args).env_clear().envs(variables);
-            command
-        };
-        command.current_dir(cwd);
-        let (process, pipes) = LocalProcess::spawn(
-            command,
-            launch.is_batch,
-            Belongings {
-                scratch,
-                _temporary: temporary,
-            },
-        )?;
-        Ok((Box::new(process), pipes))
+        self.spawn(launch)
     }
-}
-
-fn folder_outside(root: &Path) -> io::Result<TempDir> {
-    let candidates = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
-    let parent = candidates
-        .iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .find(|path| !path.starts_with(root))
-        .ok_or_else(|| io::Error::other("its settings need a TMPDIR outside the workspace"))?;
-    tempfile::Builder::new()
-        .prefix("skillgate-agent-")
-        .tempdir_in(parent)
-        .map_err(no_folder)
 }
