@@ -51,35 +51,46 @@ impl Policy {
     }
 
     pub(crate) async fn put_tenant(&self, request: PutTenantRequest) -> Result<PutTenantResponse> {
-        authorize(request.caller)?;
-        let tenant = request.tenant.unwrap_or_default();
-        let digests = validate(&tenant)?;
+        authorize(request.caller.clone())?;
+        let registry = self.store.registry().await?;
+        let key = entry(request.tenant.as_ref().map_or("", |it| &it.name));
+        let before = registry.entries.get(&key);
+        let sets_standing = !request.keeps_standing || before.is_none();
+        let tenant = merged(request, before.map(|it| decode(it)).transpose()?);
         let name = &tenant.name;
+        if before.is_some() && tenant.standing() == Standing::Deleting {
+            return Err(being_deleted());
+        }
+        let digests = validate(&tenant)?;
         let check = |registry: &Registry| {
+            if registry.entries.get(&key) != before {
+                return Err(limits::too_contended());
+            }
             let (own, others): (Vec<_>, Vec<_>) = tenants_of(registry)?
                 .into_iter()
                 .partition(|it| it.name == *name);
             if own.iter().any(|it| it.standing() == Standing::Deleting) {
-                return Err(Fault::invalid(
-                    "the tenant is being deleted; repeat that request first",
-                ));
+                return Err(being_deleted());
             }
             Fault::check_limit("tenants", others.len() + 1, MAX_TENANTS)?;
             refuse_taken(&digests, &others, &self.config())
         };
-        let registry = self.store.registry().await?;
         check(&registry)?;
         // A replica that missed the deletion remembers the old version, and would take a lower one
         // for a loss.
         let last = registry.entries.get(&tombstone(name));
         let version = last.and_then(|it| str::from_utf8(it).ok()?.parse::<u64>().ok());
         let is_suspended = tenant.standing() == Standing::Suspended;
-        self.suspend(name, is_suspended, version.map(|it| it + 1))
-            .await?;
+        if sets_standing {
+            self.suspend(name, is_suspended, version.map(|it| it + 1))
+                .await?;
+        }
         let body = tenant.encode_to_vec();
-        self.change_registry(check, (&entry(name), &body), &tombstone(name))
+        self.change_registry(check, (&key, &body), &tombstone(name))
             .await?;
-        Ok(PutTenantResponse {})
+        Ok(PutTenantResponse {
+            tenant: Some(tenant),
+        })
     }
 
     pub(crate) async fn retire_tenant(
@@ -203,6 +214,25 @@ impl Policy {
 
 fn authorize(caller: Option<Caller>) -> Result<()> {
     Principal::new(caller)?.require_operator("managing tenants")
+}
+
+fn merged(request: PutTenantRequest, stored: Option<RegisteredTenant>) -> RegisteredTenant {
+    fn pick<T>(keeps: bool, stored: T, new: T) -> T {
+        if keeps { stored } else { new }
+    }
+    let new = request.tenant.unwrap_or_default();
+    let Some(stored) = stored else { return new };
+    RegisteredTenant {
+        name: new.name,
+        standing: pick(request.keeps_standing, stored.standing, new.standing),
+        limits: pick(request.keeps_limits, stored.limits, new.limits),
+        sources: pick(request.keeps_sources, stored.sources, new.sources),
+        tokens: pick(request.keeps_tokens, stored.tokens, new.tokens),
+    }
+}
+
+fn being_deleted() -> Fault {
+    Fault::invalid("the tenant is being deleted; repeat that request first")
 }
 
 fn entry(name: &str) -> String {

@@ -38,13 +38,15 @@ async function everyViewIsAccessible(viewer, url) {
   await tour(viewer, session, (name) => assertAccessible(viewer.page, name));
 }
 
-async function theTokenLastsUntilSigningOut({ page, sees, button }) {
+async function theTokenLastsUntilSigningOut({ page, sees, button, visit }) {
+  await visit("Try");
+  await page.getByLabel("Command").fill("curl -u me:platform-admin example.com");
   await page.reload();
   await sees("admin in shop");
   await button("Sign out").click();
   await page.getByLabel("Token").waitFor();
   const kept = await page.evaluate(() =>
-    JSON.stringify([{ ...sessionStorage }, { ...localStorage }, document.cookie, location.href]),
+    JSON.stringify([{ ...sessionStorage }, { ...localStorage }, document.cookie, location.href, history.state]),
   );
   assert.ok(!kept.includes("platform-admin"), kept);
 }

@@ -45,12 +45,15 @@ async function aFrequentAskBecomesARuleAfterItsReplay({ page, button, sees, told
   await sees("has a rule now");
 }
 
-async function aDraftIsCheckedAndOutlastsAReload({ page, button, sees, told }, url) {
+async function aDraftIsCheckedAndOutlastsAReload({ page, button, sees, told, visit }, url) {
   await page.getByLabel("New rule").fill("Bash(rm *");
   await page.keyboard.press("Enter");
   await told("Bash(rm *");
   await button("Remove allow Bash(pytest *)").click();
   await page.reload();
+  await sees("4 of 8 calls");
+  await visit("Approvals");
+  await visit("Rules");
   await sees("4 of 8 calls");
   await button("Discard").click();
   assert.deepEqual((await admin(url).call("GET", "/rules")).allow, ["Bash(pytest *)"]);

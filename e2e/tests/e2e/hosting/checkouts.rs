@@ -376,10 +376,16 @@ async fn a_local_source_cannot_be_a_tenants_link() {
             .contains("sessions can write")
     );
     allow(secret.display().to_string()).await;
+    // A mirror often has another owner. Only root can arrange that.
+    std::os::unix::fs::chown(&secret, Some(65_534), None).ok();
     let session = acme(&skillgate)
         .join(source(secret.to_str().unwrap()))
         .await;
     assert_eq!(sh(&session, "cat a.txt").await, "a");
+    assert_eq!(
+        session.get("/status").await.ok()["commit"],
+        sh(&session, "git rev-parse HEAD").await
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

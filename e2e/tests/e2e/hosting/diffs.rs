@@ -3,13 +3,13 @@
 use std::{fs, process::Command};
 
 use serde_json::json;
-use skillgate_e2e::{GitServer, Shape};
+use skillgate_e2e::{Client, GitServer, Setup, Shape};
 
 use super::{acme, apply, diff, hosting, sh, source};
+use crate::sandbox::apart::{other_user, serve_as};
 
 const EDITS: &str = r#"
     set -e
-    git config user.name a; git config user.email a@example.com
     echo committed >> kept.txt; git commit --quiet --all --message=one
     printf 'caf\351\n' >> latin1.txt; printf 'two\r\n' >> crlf.txt
     head -c 5000 /dev/urandom > image.bin; head -c 100 /dev/urandom > 'new é "x".bin'
@@ -105,4 +105,35 @@ async fn nothing_in_the_checkouts_own_git_settings_runs() {
     );
     sh(&session, "git status || true").await;
     assert!(fs::exists(&mark).unwrap(), "git itself would have run it");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_cannot_be_read_fails_it_and_is_named() {
+    let server = GitServer::start().await;
+    let url = server.commit("acme/app", &[("tracked/a.txt", b"a\n")]);
+    let config = json!({ "token": "t", "sandbox": "on", "hosting": { "sources": [url] } });
+    let setup = Setup::default().config(&config.to_string());
+    // Root reads everything.
+    let gateway = serve_as(&setup, other_user());
+    let session = Client::new(&gateway.url, Some("t"))
+        .join(source(&url))
+        .await;
+    sh(
+        &session,
+        "mkdir new; echo b | tee new/b.txt tracked/a.txt secret",
+    )
+    .await;
+    for path in ["tracked", "new", "secret"] {
+        sh(&session, &format!("chmod 0 {path}")).await;
+        let refusal = session.get("/diff").await.refused(400, "invalid_request");
+        assert!(refusal.contains(path), "{refusal}");
+        sh(&session, &format!("chmod 700 {path}")).await;
+    }
+    assert_eq!(
+        String::from_utf8(diff(&session).await)
+            .unwrap()
+            .matches("\n+b")
+            .count(),
+        3
+    );
 }

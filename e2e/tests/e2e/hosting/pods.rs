@@ -186,7 +186,8 @@ async fn a_pod_holds_no_credential_and_the_role_reaches_nothing_else() {
         refusal.contains("refused the session's pod (Forbidden)"),
         "{refusal}"
     );
-    assert!(skillgate.gateway.process.output().contains("restricted"));
+    let is_logged = async || skillgate.gateway.process.output().contains("restricted");
+    eventually("the log has the cause", is_logged).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -34,6 +34,11 @@ async fn a_tenant_is_created_limited_and_suspended(shape: Shape) {
         ("beta", json!({ "limits": { "sessions": 0 } }), "from 1"),
         ("beta", json!({ "sources": ["git@example.com:a"] }), "SSH"),
         ("beta", json!({ "tokens": [token("acme")] }), "one identity"),
+        (
+            "beta",
+            json!({ "tokens": [{ "subject": "a", "role": "user", "sha256": token("")["sha256"] }] }),
+            "empty token",
+        ),
     ] {
         assert!(
             operator
@@ -47,8 +52,8 @@ async fn a_tenant_is_created_limited_and_suspended(shape: Shape) {
         .get("/tenants/beta")
         .await
         .refused(404, "tenant_not_found");
-    let mut settings = json!({ "tokens": [token("beta")], "limits": { "sessions": 1 } });
-    operator.put("/tenants/beta", settings.clone()).await.ok();
+    let settings = json!({ "tokens": [token("beta")], "limits": { "sessions": 1 } });
+    operator.put("/tenants/beta", settings).await.ok();
     let beta = other.with_token(Some("beta"));
     eventually("the other gateway has it", || is_served(&beta)).await;
     let mut chat = Chat::open(&beta, json!({})).await;
@@ -60,11 +65,14 @@ async fn a_tenant_is_created_limited_and_suspended(shape: Shape) {
         "sessions"
     );
 
-    settings["suspended"] = json!(true);
-    assert_eq!(
-        operator.put("/tenants/beta", settings.clone()).await.ok()["state"],
-        "suspended"
-    );
+    // Each keeps what the other has set.
+    for change in [json!({ "suspended": true }), json!({ "sources": null })] {
+        let tenant = operator.put("/tenants/beta", change).await.ok();
+        assert_eq!(
+            (&tenant["state"], &tenant["settings"]["limits"]["sessions"]),
+            (&json!("suspended"), &json!(1))
+        );
+    }
     let verdict = chat.try_command("ls").await.ok();
     assert!(
         verdict["decision"] == "deny" && verdict["reason"].as_str().unwrap().contains("suspended")
@@ -77,8 +85,10 @@ async fn a_tenant_is_created_limited_and_suspended(shape: Shape) {
     );
     ends(&agent).await;
 
-    settings["suspended"] = json!(false);
-    operator.put("/tenants/beta", settings).await.ok();
+    operator
+        .put("/tenants/beta", json!({ "suspended": false }))
+        .await
+        .ok();
     let mut chat = Chat::resume(beta.session(&chat.id)).await;
     assert_eq!(chat.say("SAY back").await.said(), "back\n");
     let listed = operator.get("/tenants").await.ok()["tenants"].take();
@@ -283,9 +293,16 @@ async fn usage_is_counted_by_tenant_and_outlasts_a_restart(shape: Shape) {
     acme.get("/usage?tenant=default")
         .await
         .refused(403, "forbidden");
-    acme.get("/usage?since=yesterday")
+    for days in ["since=yesterday", "since=2026-02-01&until=2026-01-01"] {
+        acme.get(&format!("/usage?{days}"))
+            .await
+            .refused(400, "invalid_request");
+    }
+    skillgate
+        .admin
+        .get("/usage?tenant=acmee")
         .await
-        .refused(400, "invalid_request");
+        .refused(404, "tenant_not_found");
 }
 
 #[tokio::test(flavor = "multi_thread")]

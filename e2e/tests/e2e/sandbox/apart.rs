@@ -14,36 +14,45 @@ use crate::shell::run;
 
 const NOBODY: u32 = 65_534;
 
+/// `None` unless the tests run as root.
+pub fn other_user() -> Option<u32> {
+    (fs::metadata("/proc/self").unwrap().uid() == 0).then_some(NOBODY)
+}
+
+/// A gateway with the shell on, run by the tests' own user or by `user`.
+pub fn serve_as(setup: &Setup, user: Option<u32>) -> Service {
+    fs::copy(binary(), setup.path("skillgate")).unwrap();
+    let mut command = Service::command_of(
+        &setup.path("skillgate"),
+        &setup.path(""),
+        &setup.path("home"),
+    );
+    if let Some(user) = user {
+        assert!(
+            Command::new("chown")
+                .args(["-R", &user.to_string()])
+                .arg(setup.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+        command.uid(user).gid(user);
+    }
+    command.args([
+        "serve",
+        "--workspace",
+        "workspace",
+        "--enable-session-shell",
+    ]);
+    Service::start(command)
+}
+
 #[tokio::test]
 async fn a_tenant_changes_the_modes_and_times_of_its_own_files_alone() {
-    let is_root = fs::metadata("/proc/self").unwrap().uid() == 0;
     // Root and other users get their mounts in different ways.
-    for user in [None].into_iter().chain(is_root.then_some(Some(NOBODY))) {
+    for user in [None].into_iter().chain(other_user().map(Some)) {
         let setup = two_tenants(Setup::default(), json!({}));
-        fs::copy(binary(), setup.path("skillgate")).unwrap();
-        let mut command = Service::command_of(
-            &setup.path("skillgate"),
-            &setup.path(""),
-            &setup.path("home"),
-        );
-        if let Some(user) = user {
-            assert!(
-                Command::new("chown")
-                    .args(["-R", &user.to_string()])
-                    .arg(setup.path(""))
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-            command.uid(user).gid(user);
-        }
-        command.args([
-            "serve",
-            "--workspace",
-            "workspace",
-            "--enable-session-shell",
-        ]);
-        let gateway = Service::start(command);
+        let gateway = serve_as(&setup, user);
         let facts = || {
             ["acme/notes", "beta/notes", "beta", "skillgate.yaml"].map(|path| {
                 let found = fs::metadata(setup.path(path)).unwrap();

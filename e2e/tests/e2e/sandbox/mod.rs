@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-mod apart;
+pub mod apart;
 mod keys;
 mod layout;
 mod probes;

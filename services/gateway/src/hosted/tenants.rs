@@ -20,31 +20,37 @@ const SETTLING: Duration = Duration::from_secs(4);
 pub struct Tenants(pub Context);
 
 impl Tenants {
-    pub async fn put(&self, who: &Principal, tenant: RegisteredTenant) -> Result<()> {
+    pub async fn put(
+        &self,
+        who: &Principal,
+        request: PutTenantRequest,
+    ) -> Result<RegisteredTenant> {
         // Its first token would turn authentication on, and lock the operator out.
         if !self.0.auth.credentials.are_configured() {
             return Err(Fault::invalid(
                 "a gateway with no credential has no tenants; start it with --token",
             ));
         }
-        let name = tenant.name.clone();
-        let request = PutTenantRequest {
-            caller: who.caller(),
-            tenant: Some(tenant),
-        };
-        self.0
-            .core
-            .policy()?
-            .operator
+        let operator = &self.0.core.policy()?.operator;
+        let stored = operator
             .put_tenant(Request::new(request))
-            .await?;
+            .await?
+            .into_inner();
+        let tenant = stored.tenant.unwrap_or_default();
+        tracing::info!(
+            tenant = tenant.name,
+            by = who.subject(),
+            standing = ?tenant.standing(),
+            tokens = tenant.tokens.len(),
+            "the tenant's settings are stored"
+        );
         self.0.core.refresh_registry().await?;
-        self.halt_unless_active(&name).await
+        self.halt_unless_active(&tenant.name).await.map(|()| tenant)
     }
 
     /// Each step can be repeated, so a deletion that failed is finished by the next.
     pub async fn delete(self: &Arc<Self>, who: &Principal, name: String) -> Result<()> {
-        let (this, caller) = (Arc::clone(self), who.caller());
+        let (this, caller, by) = (Arc::clone(self), who.caller(), who.subject().to_owned());
         // A task of its own, so that it finishes even if the caller leaves.
         let deleting = tokio::spawn(async move {
             let core = &this.0.core;
@@ -68,7 +74,7 @@ impl Tenants {
                 .get_ref()
                 .is_done
             {}
-            tracing::info!(tenant = name, "the tenant is deleted");
+            tracing::info!(tenant = name, by, "the tenant is deleted");
             core.refresh_registry().await
         });
         deleting.await.map_err(Fault::internal)?

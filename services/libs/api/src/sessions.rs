@@ -57,7 +57,10 @@ pub struct OpenSession {
 }
 
 #[apply(model!)]
-#[serde(deny_unknown_fields)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an object with `git`, the repository's URL"
+)]
 pub struct GitSource {
     /// A URL that the tenant's `hosting.sources` allow.
     pub git: String,
@@ -84,6 +87,8 @@ pub struct Session {
     pub approval_mode: Option<Mode>,
     pub agent: Option<String>,
     pub remote: Option<String>,
+    /// Of a checkout: what was cloned, and so what its diff applies to.
+    pub commit: Option<String>,
     pub parent_session_id: Option<String>,
     pub fork_skill: Option<String>,
 }
@@ -99,7 +104,8 @@ impl From<proto::Session> for Session {
             subject: session.subject,
             external: !workspace.hosted,
             approval_mode,
-            agent: present(session.agent),
+            agent: present(workspace.external_agent).or(present(session.agent)),
+            commit: workspace.volume.and_then(|it| present(it.commit)),
             remote: present(workspace.remote),
             parent_session_id: present(session.parent_id),
             fork_skill: present(session.fork_skill),

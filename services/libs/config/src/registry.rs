@@ -50,6 +50,9 @@ impl Token {
         let mut digest = [0; 32];
         hex::decode_to_slice(sha256.trim(), &mut digest)
             .map_err(|_| "`sha256` is the token's digest, in 64 hex digits")?;
+        if digest == *Sha256::digest("") {
+            return Err("`sha256` is the digest of an empty token".to_owned());
+        }
         Ok(Self {
             subject: subject.to_owned(),
             role: role.parse()?,

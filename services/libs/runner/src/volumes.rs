@@ -47,10 +47,10 @@ impl VolumeFolders {
     /// Makes the volume's folder and its home, if need be.
     pub fn make(&self, label: &Label) -> io::Result<PathBuf> {
         if let Self::Many(all) = self {
-            make_private(all)?;
+            make_private(all).map_err(|cause| naming(all, &cause))?;
         }
         let folder = self.path(&label.tenant, &label.id)?;
-        make_private(&folder)?;
+        make_private(&folder).map_err(|cause| naming(&folder, &cause))?;
         if matches!(self, Self::Many(_)) && !folder.join(LABEL).exists() {
             self.relabel(label)?;
         }
@@ -105,6 +105,10 @@ impl VolumeFolders {
         let is_volume = |it: &PathBuf| it.file_stem().and_then(|it| it.to_str()).is_some_and(is_id);
         tenants.into_iter().flat_map(entries).filter(is_volume)
     }
+}
+
+fn naming(folder: &Path, cause: &io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{}: {cause}", folder.display()))
 }
 
 fn is_id(text: &str) -> bool {

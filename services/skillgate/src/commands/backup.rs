@@ -11,7 +11,7 @@ use super::{Outcome, Result, serve};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It takes the flags and variables of `serve`, so run it where the policy service runs.",
+    after_help = "The backup goes to standard output, and a restore reads standard input.\nIt takes the flags and variables of `serve`, so run it where the policy service runs.",
     mut_arg("service", |arg| arg.hide(true))
 )]
 pub struct Args {

@@ -32,25 +32,33 @@ pub async fn get_tenant(
     who: Authenticated,
     Params([name]): Params<1>,
 ) -> Result<Json<Tenant>> {
-    let found = all_tenants(&app, &who)
-        .await?
-        .into_iter()
-        .find(|it| it.name == name);
-    let missing = || Fault::new(ErrorCode::TenantNotFound, format!("no tenant `{name}`"));
-    Ok(Json(found.ok_or_else(missing)?))
+    Ok(Json(find_tenant(&app, &who, &name).await?))
 }
 
-/// Create a tenant, or replace its settings.
+/// Create a tenant, or change its settings.
+///
+/// A setting that the body leaves out stays as it is.
 #[utoipa::path(put, path = "/tenants/{name}", tag = "operator", request_body = TenantSettings,
     responses((status = 200, description = "The tenant", body = Tenant)))]
 pub async fn put_tenant(
     State(app): Shared,
     who: Authenticated,
     Params([name]): Params<1>,
-    Body(settings): Body<TenantSettings>,
+    Body(given): Body<serde_json::Map<String, serde_json::Value>>,
 ) -> Result<Json<Tenant>> {
-    let tenant = settings.for_tenant(name.clone());
-    app.tenants.put(&who, tenant.clone()).await?;
+    let [keeps_standing, keeps_limits, keeps_sources, keeps_tokens] =
+        ["suspended", "limits", "sources", "tokens"].map(|key| !given.contains_key(key));
+    let settings: TenantSettings =
+        serde_json::from_value(given.into()).map_err(|it| Error::invalid(it.to_string()))?;
+    let request = proto::PutTenantRequest {
+        caller: who.caller(),
+        tenant: Some(settings.for_tenant(name.clone())),
+        keeps_standing,
+        keeps_limits,
+        keeps_sources,
+        keeps_tokens,
+    };
+    let tenant = app.tenants.put(&who, request).await?;
     let configured = app.core.config().tenants.contains_key(&name);
     Ok(Json(Tenant::new(name, configured, Some(tenant))))
 }
@@ -79,6 +87,13 @@ pub async fn list_usage(
 ) -> Result<Json<UsageListing>> {
     let last_day = day("until", &filter.until)?.unwrap_or_else(|| day_of(now_millis()));
     let first_day = day("since", &filter.since)?.unwrap_or(last_day.saturating_sub(DEFAULT_DAYS));
+    if first_day > last_day {
+        return Err(Error::invalid("`since` is later than `until`"));
+    }
+    // A mistyped name must not look like a tenant that used nothing.
+    if who.is_operator() && !filter.tenant.is_empty() {
+        find_tenant(&app, &who, &filter.tenant).await?;
+    }
     let request = Request::new(proto::ListUsageRequest {
         caller: who.caller(),
         tenant: filter.tenant,
@@ -102,6 +117,20 @@ pub async fn list_usage(
     Ok(Json(UsageListing {
         usage: found.into_inner().days.into_iter().map(row).collect(),
     }))
+}
+
+async fn find_tenant(app: &App, who: &Authenticated, name: &str) -> Result<Tenant> {
+    let found = all_tenants(app, who)
+        .await?
+        .into_iter()
+        .find(|it| it.name == name);
+    let missing = || {
+        Fault::new(
+            ErrorCode::TenantNotFound,
+            format!("no tenant `{name:.256}`"),
+        )
+    };
+    Ok(found.ok_or_else(missing)?)
 }
 
 async fn all_tenants(app: &App, who: &Authenticated) -> Result<Vec<Tenant>> {

@@ -23,6 +23,11 @@ const MAX_REDIRECTS: usize = 5;
 const MAX_SUBMODULES: usize = 200;
 /// The user that goes with a bare token. GitHub asks for this one, and GitLab takes any.
 const TOKEN_USER: &str = "x-access-token";
+/// Without one, git would refuse the agent's commits.
+const AUTHOR: [&str; 2] = [
+    "--config=user.name=Agent",
+    "--config=user.email=agent@localhost",
+];
 const SUBMODULE_MODE: &str = "160000 commit ";
 const SHA256_DIGITS: usize = 64;
 
@@ -75,7 +80,7 @@ impl<'a> Cloning<'a> {
                 url,
             }),
             false => (self.warnings)
-                .push("the default branch has no commit, so the workspace is empty".into()),
+                .push("the default branch has no commit, so the workspace is empty; `ref` names another branch".into()),
         }
         let mut submodules = 0;
         while let Some(part) = parts.pop_front() {
@@ -103,6 +108,10 @@ impl<'a> Cloning<'a> {
         }
         Ok(Made {
             base_tree: base.line(&["write-tree"]).await?,
+            commit: match head.has_succeeded {
+                true => String::from_utf8_lossy(&head.output).trim().to_owned(),
+                false => String::new(),
+            },
             warnings: self.warnings,
         })
     }
@@ -149,6 +158,7 @@ impl<'a> Cloning<'a> {
             let remote = self.remote(&url).in_folder(folder);
             let address = url.to_string();
             let mut args = vec!["clone", "--quiet", "--template="];
+            args.extend(AUTHOR);
             args.extend((!reference.is_empty()).then_some("--no-checkout"));
             args.extend(["--", &address, "."]);
             let cloned = remote.run(&args, &[]).await?;
@@ -210,6 +220,13 @@ impl<'a> Cloning<'a> {
             // The sandbox opens the port of each URL in the environment.
             .env(format!("GIT_SERVER={}", url.server()));
         git.repository = url.local_path();
+        if git.repository.is_some() {
+            // The operator has listed it, so it may belong to another user, as a mirror does.
+            git = git.set(
+                "remote.origin.uploadpack",
+                "git -c 'safe.directory=*' upload-pack",
+            );
+        }
         match self.checkout.credentials.get(url.authority()) {
             Some(secret) => git.set(
                 "http.extraHeader",
@@ -224,12 +241,12 @@ impl<'a> Cloning<'a> {
         let secret = self.checkout.credentials.get(url.authority());
         if complaint.starts_with("could not read Username") {
             complaint = match secret {
-                Some(_) => "the server refuses the tenant's git credential",
-                None => {
-                    "it is private or does not exist, and the tenant has no git credential for it"
-                }
-            }
-            .to_owned();
+                Some(_) => "the server refuses the tenant's git credential".to_owned(),
+                None => format!(
+                    "it is private or does not exist, and the tenant has no git credential for `{}`",
+                    url.authority()
+                ),
+            };
         }
         // The server writes a part of the complaint, and could repeat what it was sent.
         for secret in secret.iter().filter(|it| !it.is_empty()) {

@@ -102,6 +102,17 @@ impl<'a> Git<'a> {
     /// The output of a command that must succeed.
     pub async fn output(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let outcome = self.run(args, input).await?;
+        // Of a folder git only warns, and goes on as if it were empty.
+        if let Some(line) = outcome
+            .errors
+            .lines()
+            .find(|it| it.ends_with("Permission denied"))
+        {
+            let line = self.without_paths(line.split_once(": ").map_or(line, |it| it.1));
+            return Err(Fault::invalid(format!(
+                "a file of the session cannot be read: {line}"
+            )));
+        }
         if outcome.has_succeeded {
             return Ok(outcome.output);
         }
@@ -117,10 +128,14 @@ impl<'a> Git<'a> {
 
     /// The complaint, without the server's own paths.
     pub fn for_tenants(&self, outcome: &Outcome) -> String {
+        self.without_paths(outcome.complaint())
+    }
+
+    fn without_paths(&self, text: &str) -> String {
         let folders = self.readable.iter().map(PathBuf::as_path);
         let hide =
             |text: String, folder: &Path| text.replace(&format!("{}/", folder.display()), "");
-        ([self.writable].into_iter().chain(folders)).fold(outcome.complaint().to_owned(), hide)
+        ([self.writable].into_iter().chain(folders)).fold(text.to_owned(), hide)
     }
 
     pub async fn run(&self, args: &[&str], input: &[u8]) -> Result<Outcome> {

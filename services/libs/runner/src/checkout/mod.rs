@@ -35,6 +35,7 @@ const MEASURING_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Made {
     pub base_tree: String,
+    pub commit: String,
     pub warnings: Vec<String>,
 }
 

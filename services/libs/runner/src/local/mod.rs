@@ -133,7 +133,8 @@ impl LocalRunner {
         let mut warnings = Vec::new();
         if let Some(checkout) = checkout {
             let made = checkout::make(self, tenant, &folder, checkout).await?;
-            (volume.base_tree, warnings) = (made.base_tree, made.warnings);
+            (volume.base_tree, volume.commit) = (made.base_tree, made.commit);
+            warnings = made.warnings;
         }
         let mut workspace = self.workspaces.own(&root, cwd)?;
         if checkout.is_some() {

@@ -76,7 +76,7 @@ pub struct Args {
     #[arg(long, env = "SKILLGATE_LOG_FORMAT", value_name = "FORMAT")]
     #[arg(value_parser = ["text", "json"], ignore_case = true)]
     log_format: Option<String>,
-    /// The memory that the policy service may spend on compiled sessions [default: 512]
+    /// The memory that the policy service may spend on compiled sessions [default: 192]
     #[arg(long, env = "SKILLGATE_POLICY_CACHE_MIB", value_name = "MIB")]
     #[arg(value_parser = clap::value_parser!(u64).range(16..=1 << 20))]
     policy_cache_mib: Option<u64>,

@@ -162,7 +162,7 @@ impl Reloader {
         removed::keep(&before, &mut config);
         let config = self.live.replace(config)?;
         for tenant in config.removed_tenants.keys() {
-            if before.tenants.contains_key(tenant) {
+            if before.tenants.contains_key(tenant) && !config.knows_tenant(tenant) {
                 tracing::warn!(tenant, "the tenant is shut out until it has an entry again");
             }
         }

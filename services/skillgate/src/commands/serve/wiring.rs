@@ -213,7 +213,22 @@ impl Parts {
             banner.row("runner", format!("Kubernetes, by {}", template.display()));
         } else {
             banner.row("workspace", workspace.canonicalize()?.display());
-            banner.row("sandbox", if config.is_sandboxed() { "on" } else { "off" });
+            // The tenants that the API has created are not known yet.
+            let may_have_tenants = config.sandbox.enabled.is_none() && gateway.has_credentials();
+            let sandbox = match config.is_sandboxed() {
+                true => "on",
+                false if may_have_tenants => "off, unless the API has created a tenant",
+                false => "off",
+            };
+            banner.row("sandbox", sandbox);
+            if let Some(volumes) = config
+                .hosting
+                .volumes
+                .as_ref()
+                .filter(|_| config.is_sandboxed() || config.has_sources())
+            {
+                banner.row("volumes", volumes.display());
+            }
         }
         let agents = gateway.describe_agents();
         agents.iter().for_each(|agent| banner.row("agent", agent));
