@@ -2,7 +2,12 @@
 
 #![cfg(test)]
 
-use std::{fs, net::TcpListener, process::Command};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    process::{Command, Stdio},
+};
 
 /// What `serve` printed as it refused.
 fn refusal(config: &str, args: &[&str]) -> String {
@@ -107,12 +112,32 @@ fn a_port_in_use_is_named() {
 }
 
 #[test]
-fn a_silent_redis_is_named_without_its_password() {
+fn a_silent_redis_is_waited_for_and_named_without_its_password() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
-    let message = refusal("", &["--redis", &format!("redis://:hunter2@{address}")]);
+    let folder = tempfile::tempdir().unwrap();
+    let mut serve = Command::new(env!("CARGO_BIN_EXE_skillgate"))
+        .env_clear()
+        .current_dir(&folder)
+        .args([
+            "serve",
+            "--port",
+            "0",
+            "--redis",
+            &format!("redis://:hunter2@{address}"),
+        ])
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut log, mut message) = (BufReader::new(serve.stderr.take().unwrap()), String::new());
+    while !message.contains("waiting for Redis") && log.read_line(&mut message).unwrap() > 0 {}
+    serve.kill().unwrap();
+    serve.wait().unwrap();
     assert!(
-        message.contains("Redis") && message.contains(&address) && !message.contains("hunter2"),
+        message.contains("waiting for Redis")
+            && message.contains(&address)
+            && !message.contains("hunter2"),
         "{message}"
     );
 }
