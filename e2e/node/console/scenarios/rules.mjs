@@ -49,6 +49,13 @@ async function aDraftIsCheckedAndOutlastsAReload({ page, button, sees, told, vis
   await page.getByLabel("New rule").fill("Bash(rm *");
   await page.keyboard.press("Enter");
   await told("Bash(rm *");
+  await page.getByLabel("New rule").fill("terraform destroy");
+  await page.keyboard.press("Enter");
+  await told("Bash(terraform destroy)");
+  await page.getByLabel("New rule").fill("Bash");
+  await page.keyboard.press("Enter");
+  await sees("allows every use of the tool");
+  await button("Undo Bash").click();
   await button("Remove allow Bash(pytest *)").click();
   await page.reload();
   await sees("4 of 8 calls");

@@ -56,6 +56,13 @@ const approversOf = ({ approvers = [], subject }) =>
     ),
   );
 
+/** @param {Approval} request */
+function askRuleOf({ actions, approvers = [] }) {
+  const rule = actions.find((action) => action.decision === "ask" && action.rule)?.rule;
+  const words = ["No grant lifts the ask rule ", code(rule ?? ""), ", so this will ask each time."];
+  return rule && approvers.length === 0 && h("p", { class: "muted small" }, words);
+}
+
 export class RequestCard {
   /** @type {"settling" | "open" | "voting" | "gone"} */
   #state = "settling";
@@ -105,6 +112,7 @@ export class RequestCard {
         "div",
         { class: "padded stack foot" },
         approversOf(request),
+        askRuleOf(request),
         this.#editor?.element,
         this.#problem,
         this.#answers,

@@ -7,6 +7,7 @@ import { disclosure } from "../ui/widgets.js";
 /** @typedef {{ sign: " " | "-" | "+", lines: string[] }} Run */
 
 const CONTEXT_LINES = 3;
+const LINES_AT_A_GLANCE = 10;
 /** Past this many pairs of lines, the changed stretch is shown as removed and added whole. */
 const COMPARISONS = 1_000_000;
 const STYLES = { " ": "same", "-": "removed", "+": "added" };
@@ -126,7 +127,11 @@ function folded({ sign, lines }) {
  */
 export function diff(before, after) {
   const { texts, remark } = withoutEndings(before, after);
-  return h("div", { class: "diff" }, remark, runsOf(texts[0], texts[1]).map(folded));
+  const runs = runsOf(texts[0], texts[1]);
+  const [removed, added] = ["-", "+"].map((sign) => runs.flatMap((run) => (run.sign === sign ? run.lines : [])).length);
+  const words = runs.length === 0 ? "It is empty." : `${counted(removed, "line")} removed, ${added} added.`;
+  const size = (runs.length === 0 || removed > LINES_AT_A_GLANCE) && h("p", { class: "muted small endings" }, words);
+  return h("div", { class: "diff" }, size, remark, runs.map(folded));
 }
 
 /**

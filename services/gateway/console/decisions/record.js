@@ -82,7 +82,8 @@ export function record(entry) {
     ? [h("span", { class: "muted" }, tool), " ", h("code", { class: "bare" }, call)]
     : sentence(reason);
   const steps = [entry.leftToAgent && "left to the agent", entry.choice].filter(Boolean).join(", then ");
-  const outcome = [steps, entry.shadow && `${entry.shadow.decision} in shadow`].filter(Boolean).join(" · ");
+  const answerer = entry.approver && `answered by ${entry.approver}`;
+  const outcome = [steps, answerer, entry.shadow && `${entry.shadow.decision} in shadow`].filter(Boolean).join(" · ");
   const summary = [
     decision ? badge(decision) : tag(kind),
     h("span", { class: "gist" }, gist),

@@ -29,6 +29,8 @@ export function draftSection({ stored, configured }, changes, { keep, save, sign
       fill(preview, h("p", { class: "muted" }, `Replaying… ${counted(calls, "call")} so far`));
     progress(0);
     const own = (await lint(rules)).filter((warning) => changes.some(({ rule }) => warning.includes(rule)));
+    const whole = changes.filter((it) => it.list === "allow" && !it.isRemoval && /^[^(]+(\(\*+\))?$/.test(it.rule));
+    own.push(...whole.map(({ rule }) => `\`${rule}\` allows every use of the tool that no deny or ask rule stops`));
     fill(
       warnings,
       own.map((warning) => h("p", { class: "notice ask" }, sentence(warning))),

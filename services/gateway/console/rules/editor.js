@@ -68,6 +68,10 @@ export function editorTab({ signal }) {
   async function add(list, rules) {
     if (rules.some(hasUnseen)) throw new Error(`This rule holds invisible characters: ${rules.find(hasUnseen)}`);
     await lint({ allow: [], ask: [], deny: [], [list]: rules });
+    // The gateway takes a bare command for a tool's name, and says so only of a deny or an ask.
+    const bare = rules.filter((rule) => !rule.includes("("));
+    const slip = (await lint({ allow: [], ask: [], deny: bare })).find((it) => it.includes("names no tool"));
+    if (slip) throw new Error(slip);
     if (rules.every((rule) => inForce.stored[list].includes(rule))) toast("The stored rules have that already.");
     extend(rules.map((rule) => ({ list, rule, isRemoval: false })));
   }
