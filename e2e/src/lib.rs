@@ -35,7 +35,7 @@ pub use identity_provider::IdentityProvider;
 pub use issuer::{Issuer, SigningKey};
 pub use kubernetes::{ApiServer, Namespace, loopback_block, objects_in};
 pub use mcp::{TestToolset, mcp_result};
-pub use model::{MessagesModel, OpenAiModel};
+pub use model::{MessagesModel, OpenAiModel, SteeredModel, Thread};
 pub use postgres::Postgres;
 pub use process::{Process, Service, binary};
 pub use redis_server::{RedisServer, RedisSetup};

@@ -96,14 +96,8 @@ impl Drop for MessagesModel {
 }
 
 /// The whole content block, the delta that streams it, and the reason for stopping.
-fn answer(request: &Value) -> (Value, Value, &'static str) {
-    let calls_in = |message: &Value| {
-        list(&message["content"])
-            .iter()
-            .filter(|part| part["type"] == "tool_use")
-            .count()
-    };
-    match script::next_step(request, calls_in) {
+fn answer(step: Step) -> (Value, Value, &'static str) {
+    match step {
         Step::Say(text) => (
             json!({ "type": "text", "text": text }),
             json!({ "type": "text_delta", "text": text }),
@@ -126,14 +120,21 @@ fn answer(request: &Value) -> (Value, Value, &'static str) {
 }
 
 async fn reply(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
-    let (mut block, delta, stop) = answer(&request);
-    let streams = request["stream"] == true;
-    let model = request["model"].clone();
-    let number = {
-        let mut requests = requests.lock().expect("the requests");
-        requests.push(request);
-        requests.len()
+    let calls_in = |message: &Value| {
+        list(&message["content"])
+            .iter()
+            .filter(|part| part["type"] == "tool_use")
+            .count()
     };
+    let response = respond(&request, script::next_step(&request, calls_in));
+    requests.lock().expect("the requests").push(request);
+    response
+}
+
+pub(super) fn respond(request: &Value, step: Step) -> Response {
+    let (mut block, delta, stop) = answer(step);
+    let streams = request["stream"] == true;
+    let (model, number) = (&request["model"], script::next_number());
     let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
     // Claude Code merges messages that have the same id.
     let message = |content: Value, stop: Option<&str>| {

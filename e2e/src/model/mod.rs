@@ -3,6 +3,8 @@
 mod messages;
 mod openai;
 mod script;
+mod steered;
 
 pub use messages::MessagesModel;
 pub use openai::OpenAiModel;
+pub use steered::{SteeredModel, Thread};

@@ -106,8 +106,8 @@ impl Drop for OpenAiModel {
     }
 }
 
-fn answer(request: &Value) -> (Value, &'static str) {
-    match script::next_step(request, |message| list(&message["tool_calls"]).len()) {
+fn answer(step: Step) -> (Value, &'static str) {
+    match step {
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Step::Call {
             id,
@@ -125,9 +125,15 @@ fn answer(request: &Value) -> (Value, &'static str) {
 }
 
 async fn complete(State(requests): State<Requests>, Json(request): Json<Value>) -> Response {
-    let (message, finish) = answer(&request);
-    let streams = request["stream"] == true;
+    let step = script::next_step(&request, |message| list(&message["tool_calls"]).len());
+    let response = respond(&request, step);
     requests.lock().expect("the requests").push(request);
+    response
+}
+
+pub(super) fn respond(request: &Value, step: Step) -> Response {
+    let (message, finish) = answer(step);
+    let streams = request["stream"] == true;
     let completion = |object: &str, choice: Value| {
         let usage = json!({ "prompt_tokens": TOKENS[0], "completion_tokens": TOKENS[1], "total_tokens": TOKENS[0] + TOKENS[1] });
         json!({ "id": "scripted", "created": 0, "model": "scripted", "object": object, "choices": [choice], "usage": usage })

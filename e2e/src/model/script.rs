@@ -14,6 +14,12 @@ pub enum Step {
     Say(String),
 }
 
+/// For the ids of calls and messages.
+pub fn next_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -38,7 +44,6 @@ pub fn holds(requests: &[Value], text: &str) -> bool {
 
 /// `calls_in` counts the tool calls of an assistant's message.
 pub fn next_step(request: &Value, calls_in: fn(&Value) -> usize) -> Step {
-    static CALLS: AtomicU64 = AtomicU64::new(0);
     // Side requests, such as for a title, offer no tools.
     let (script, made) = progress(request, calls_in)
         .filter(|_| request["tools"][0].is_object())
@@ -55,7 +60,7 @@ pub fn next_step(request: &Value, calls_in: fn(&Value) -> usize) -> Step {
                 .join(" "),
         );
     };
-    let id = format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+    let id = format!("call_{}", next_number());
     Step::Call {
         id,
         tool: tool.to_owned(),

@@ -29,6 +29,15 @@ pub fn id_of(who: &Principal, key: &str) -> String {
     format!("{plain}~{digest}")
 }
 
+/// An agent's credential has only keys, which never lead to a person's session.
+fn named_id(who: &Principal, key: &str, id: &str) -> Result<String> {
+    if id.is_empty() {
+        return Ok(id_of(who, key));
+    }
+    who.require(Role::User, "reaching a session's notes by its id")?;
+    Ok(id.to_owned())
+}
+
 /// A validated report: its rules parse, and what the reporter's role may not set is removed.
 pub struct Report {
     mode: Option<Mode>,
@@ -86,7 +95,7 @@ impl Policy {
         let who = Principal::new(request.caller)?;
         let snapshot = self
             .state
-            .reachable(&who, &id_of(&who, &request.key))
+            .reachable(&who, &named_id(&who, &request.key, &request.session_id)?)
             .await?;
         let stored = &snapshot.session.stored;
         Ok(FindSessionResponse {
@@ -119,7 +128,7 @@ impl Policy {
     pub(crate) async fn swap_notes(&self, request: SwapNotesRequest) -> Result<SwapNotesResponse> {
         let who = Principal::new(request.caller)?;
         Fault::check_limit("bytes of notes", request.notes.len(), limits::NOTES_BYTES)?;
-        let id = id_of(&who, &request.key);
+        let id = named_id(&who, &request.key, &request.session_id)?;
         self.state
             .update_session(&who, &id, |session, _, _| {
                 let swapped = session.notes == request.expected;

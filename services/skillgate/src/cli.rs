@@ -20,7 +20,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Put Claude Code or Qwen Code under Skillgate, by adding hooks to its settings
+    /// Put an agent under Skillgate, by adding hooks to its settings
     Init(init::Args),
     /// Sign in to a team's gateway
     Login(login::Args),

@@ -21,7 +21,7 @@ const STREAM_JSON: [&str; 4] = [
 const HESITATION: Duration = Duration::from_millis(600);
 
 /// Keeps Qwen Code from any traffic and any model call of its own.
-const QUIET_QWEN: &str = r#"{ "privacy": { "usageStatisticsEnabled": false }, "telemetry": { "enabled": false },
+pub const QUIET_QWEN: &str = r#"{ "privacy": { "usageStatisticsEnabled": false }, "telemetry": { "enabled": false },
   "general": { "enableAutoUpdate": false }, "ui": { "enableFollowupSuggestions": false },
   "memory": { "enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false },
   "tools": { "shell": { "enableInteractiveShell": false } } }"#;

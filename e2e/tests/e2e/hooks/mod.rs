@@ -1,6 +1,7 @@
 //! Agents' hooks: the route, the two commands, and the real agents behind them.
 
 mod command;
+mod dialects;
 pub mod driver;
 mod init;
 mod real_agents;

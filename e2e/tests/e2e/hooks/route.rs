@@ -147,7 +147,7 @@ async fn every_failure_is_a_deny() {
                 agent: "other",
                 ..good.clone()
             },
-            "claude-code and qwen-code",
+            "claude-code, codex, copilot, gemini, opencode, qwen-code",
         ),
         (good.with("session_id", Value::Null), "session_id"),
         (good.with("agent_id", 7), "agent_id"),

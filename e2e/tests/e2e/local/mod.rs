@@ -3,7 +3,9 @@
 
 mod answers;
 mod commands;
+mod every_agent;
 mod init;
+mod more_agents;
 mod real_agents;
 mod settings;
 mod skills;

@@ -250,6 +250,12 @@ fn beyond_one_session() -> Vec<Row> {
         Apart,
     );
     vec![
+        bare(
+            "POST /session/{id}/refusals/{decision}/approve",
+            but(PEOPLE, &[Party::Own], UNSEEN),
+        )
+        .given(Given::Refusal)
+        .changes(TRAIL),
         bare("GET /health", PUBLIC).shows("ok"),
         bare("GET /health?deep=1", counted).shows("sessions"),
         bare("GET /ready", PUBLIC).shows("ok"),

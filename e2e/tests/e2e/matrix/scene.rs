@@ -145,6 +145,8 @@ pub enum Given {
     TenantData,
     /// A session of Ana's as a user, with the key `{name}`.
     Keyed,
+    /// `{decision}`, the record of a call that Ana's Codex could not ask about. `{id}` is then its session.
+    Refusal,
     /// An agent that has had a turn, its `{lease}`, and the URL of the lease's `{holder}`.
     Lease,
 }
@@ -261,6 +263,15 @@ impl<'a> Scene<'a> {
                     "url",
                 ]);
                 self.values.extend([("lease", lease), ("holder", holder)]);
+            }
+            Given::Refusal => {
+                let event = json!({ "hook_event_name": "PreToolUse", "session_id": name, "cwd": "/ws",
+                    "tool_name": "WebSearch" });
+                user.post("/hooks/codex", event).await.ok();
+                let record = &user.get("/decisions?limit=1&agent=codex").await.ok()["decisions"][0];
+                let text = |member: &str| record[member].as_str().unwrap().to_owned();
+                self.values
+                    .extend([("decision", text("decisionId")), ("id", text("sessionId"))]);
             }
             Given::Keyed => {
                 let workspace = Some(Workspace {

@@ -6,6 +6,7 @@ import { markedCommand } from "../call/marks.js";
 import { h } from "../ui/dom.js";
 import { counted, moment, sourceName } from "../ui/format.js";
 import { badge, chips, code, disclosure, facts, part, sentence, sessionLink, tag } from "../ui/widgets.js";
+import { approval } from "./refusal.js";
 
 /**
  * @param {string} title
@@ -45,6 +46,7 @@ function details(entry) {
     { class: "stack" },
     call && markedCommand(call, actions),
     explanation({ ...entry, actions }),
+    approval(entry),
     entry.shadow && h("p", { class: "notice" }, shadowOf(entry.shadow)),
     suggestions.length > 0 && part("Rules that would allow it", chips(suggestions)),
     changes("Added", entry.added),

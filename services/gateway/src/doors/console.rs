@@ -44,6 +44,7 @@ const FILES: &[(&str, &str)] = embed![
     "decisions/filters.js",
     "decisions/frequent.js",
     "decisions/record.js",
+    "decisions/refusal.js",
     "decisions/summary.js",
     "decisions/view.js",
     "frame.js",

@@ -15,7 +15,7 @@ use axum::{
 use futures::future::BoxFuture;
 use skillgate_agents::{
     Agent,
-    hooks::{Answer, Event, Protocol, SAVE_A_TOKEN},
+    hooks::{Answer, Event, SAVE_A_TOKEN, common},
 };
 use skillgate_core::hooks;
 use skillgate_proto::policy::v1::{Call, Verdict};
@@ -42,7 +42,7 @@ pub async fn answer_hook(State(app): Shared, who: Authenticated, request: Reques
     let (format, read) = read(request).await;
     let answering = async {
         let (agent, body) = read?;
-        let payload = format.protocol.decode(&body)?;
+        let payload = common::decode(&body)?;
         drop(body);
         let server = Server {
             app: &app,
@@ -74,7 +74,6 @@ pub fn refuse(error: Error, request: Request) -> BoxFuture<'static, Response> {
 }
 
 struct ReplyFormat {
-    protocol: &'static dyn Protocol,
     event: Event,
 }
 
@@ -84,17 +83,16 @@ async fn read(request: Request) -> (ReplyFormat, Result<(&'static Agent, Vec<u8>
         .await
         .and_then(|Params([name])| {
             Agent::named(&name).ok_or_else(|| {
-                let known = Agent::names().join(" and ");
+                let known = Agent::names().join(", ");
                 Error::invalid(format!("no hooks for `{name}`; there are for {known}"))
             })
         });
-    let protocol = agent.as_ref().unwrap_or(&Agent::assumed()).hooks.protocol;
     let body = Bytes::from_request(Request::new(body), &()).await;
     let event = body
         .as_ref()
-        .map_or(Event::Unreadable, |Bytes(body)| protocol.event(body));
+        .map_or(Event::Unreadable, |Bytes(body)| common::event(body));
     (
-        ReplyFormat { protocol, event },
+        ReplyFormat { event },
         agent.and_then(|agent| Ok((agent, body?.0))),
     )
 }
@@ -110,7 +108,7 @@ impl ReplyFormat {
                 _ => error.to_string(),
             })
         });
-        Json(self.protocol.encode(self.event, answer)).into_response()
+        Json(common::encode(self.event, answer)).into_response()
     }
 }
 

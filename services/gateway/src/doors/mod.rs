@@ -134,6 +134,7 @@ pub fn routes() -> Vec<Route<Arc<App>>> {
         (REST, || routes!(grants::add_grants)),
         (CONTROL, || routes!(grants::revoke_grant)),
         (CONTROL, || routes!(grants::revoke_skill)),
+        (CONTROL, || routes!(refusals::approve_refused)),
         (LISTING, || routes!(decisions::list_decisions)),
         (LISTING, || routes!(decisions::export_decisions)),
         (LISTING, || routes!(summary::summarize_decisions)),

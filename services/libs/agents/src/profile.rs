@@ -124,7 +124,7 @@ impl Profile {
     fn built_in() -> Result<Vec<Self>, String> {
         AGENTS
             .iter()
-            .map(|agent| agent.profile)
+            .filter_map(|agent| agent.profile)
             .chain([GENERIC])
             .map(Self::parse)
             .collect()

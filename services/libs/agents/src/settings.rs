@@ -5,20 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jsonc_parser::{ParseOptions, errors::ParseError};
+use jsonc_parser::{ParseOptions, cst::CstRootNode, errors::ParseError};
 use skillgate_engine::{Decision, ToolKind};
 use skillgate_text::read_lossy;
 
-use crate::Agent;
+use crate::{Agent, own_rules::OwnRules};
 
 pub const MAX_SETTINGS_MIB: u64 = 16;
-const FILE_NAME: &str = "settings.json";
 
 pub struct Layout {
-    /// The variable that tells a hook the project's folder.
-    pub project_variable: &'static str,
-    /// The variable that moves the user's own settings.
-    pub home_variable: &'static str,
+    /// The variable that tells a hook the project's folder. With none, the hook starts there.
+    pub project_variable: Option<&'static str>,
+    /// The folder of the user's own settings.
+    pub home: fn() -> Option<PathBuf>,
+    /// The file that gets the hooks, within that folder or a project's.
+    pub main_file: &'static str,
     pub allows_comments: bool,
     /// The names of a project's settings files, within the agent's folder.
     pub file_names: &'static [&'static str],
@@ -39,6 +40,36 @@ pub struct Layout {
     pub unescape: fn(&str) -> String,
     /// A warning, if it reads a rule differently from Skillgate.
     pub difference: fn(&RuleShape<'_>) -> Option<&'static str>,
+    /// Set if it has a rule language of its own. Its settings files then give no rules.
+    pub own_rules: Option<OwnRules>,
+}
+
+impl Layout {
+    /// What agents with a rule language of their own have in common.
+    pub(crate) const APART: Self = Self {
+        project_variable: None,
+        home: || None,
+        main_file: "settings.json",
+        allows_comments: false,
+        file_names: &[],
+        personal_file: None,
+        project_files: |_| Vec::new(),
+        managed_files: Vec::new,
+        trust_file: || None,
+        trusts: |_| false,
+        may_widen: |_, _| false,
+        obeys_allow: |_, _| false,
+        keys: Keys {
+            identifying: &[],
+            rule_lists: &[],
+            modes: &[],
+            directories: &[],
+            not_applied: &[],
+        },
+        unescape: str::to_owned,
+        difference: |_| None,
+        own_rules: Some(OwnRules::NONE),
+    };
 }
 
 /// Whose a settings file is.
@@ -85,23 +116,28 @@ impl Agent {
 
     /// The project's folder, as the agent tells it to a hook.
     pub fn project(&self) -> Option<PathBuf> {
-        variable(self.settings.project_variable)
+        match self.settings.project_variable {
+            Some(name) => variable(name),
+            None => env::current_dir().ok(),
+        }
     }
 
     pub fn user_settings(&self) -> Option<PathBuf> {
-        let usual = || Some(env::home_dir()?.join(self.folder));
-        Some(
-            variable(self.settings.home_variable)
-                .or_else(usual)?
-                .join(FILE_NAME),
-        )
+        Some((self.settings.home)()?.join(self.settings.main_file))
     }
 
     pub fn project_settings(&self, root: &Path) -> PathBuf {
-        root.join(self.folder).join(FILE_NAME)
+        root.join(self.folder).join(self.settings.main_file)
     }
 
-    /// The files whose rules count in `root`, whether they exist or not.
+    /// For an agent that reads its folder at each level of a trusted repository.
+    pub(crate) fn settings_up_to_repository(&self, root: &Path) -> Vec<PathBuf> {
+        let is_trusted = (self.settings.trusts)(root);
+        let folders = up_to_repository(root).filter(|_| is_trusted);
+        folders.map(|it| self.project_settings(it)).collect()
+    }
+
+    /// The settings files that count in `root`, whether they exist or not.
     pub fn settings_files(&self, root: &Path) -> Vec<(PathBuf, Scope)> {
         let tops = root
             .ancestors()
@@ -122,6 +158,16 @@ impl Agent {
             }
         }
         files
+    }
+
+    /// The files whose rules count in `root`, whether they exist or not.
+    pub fn rule_files(&self, root: &Path) -> Vec<(PathBuf, Scope)> {
+        let Some(language) = &self.settings.own_rules else {
+            return self.settings_files(root);
+        };
+        // Only restrictions are taken from these, so it does not matter whose they are.
+        let files = (language.files)(root).into_iter();
+        files.map(|file| (file, Scope::Repository)).collect()
     }
 
     /// Whether the agent takes allow rules and directories from `file`.
@@ -146,6 +192,26 @@ impl Agent {
         };
         jsonc_parser::parse_to_value(text, &options).map(drop)
     }
+
+    /// Changes the text of a settings file, and keeps its comments, order and layout. It is read as
+    /// strictly as the agent does, which would run with no hooks from a file that it cannot read.
+    pub fn edit_settings(
+        &self,
+        text: &str,
+        edit: impl FnOnce(&CstRootNode) -> Result<(), String>,
+    ) -> Result<String, String> {
+        // The editable tree accepts comments whatever the options say, so the text is first parsed
+        // as a value.
+        let root = self
+            .parse_settings(text)
+            .and_then(|()| CstRootNode::parse(text, &Default::default()));
+        let root = root.map_err(|it| {
+            let (name, line) = (self.name, it.line_display());
+            format!("{name} cannot read it either: line {line}: {}", it.kind())
+        })?;
+        edit(&root)?;
+        Ok(root.to_string())
+    }
 }
 
 /// The nearest folder that holds a `.git`, from `folder` upwards.
@@ -169,7 +235,12 @@ pub fn up_to_outermost_repository(folder: &Path) -> impl Iterator<Item = &Path> 
 
 /// The folder of the agent's files in the home folder.
 pub(crate) fn home_of(agent: &Agent) -> Option<PathBuf> {
-    Some(agent.user_settings()?.parent()?.to_owned())
+    (agent.settings.home)()
+}
+
+/// The folder that a variable names, or else its usual place in the home folder.
+pub(crate) fn moved_or_usual(name: &str, usual: &str) -> Option<PathBuf> {
+    variable(name).or_else(|| Some(env::home_dir()?.join(usual)))
 }
 
 /// A folder's entries in the order of their names. None if it cannot be read.

@@ -4,6 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::{
+    Agent,
+    settings::{home_of, up_to_repository},
+};
+
 pub struct Skills {
     /// The folders that it searches when it starts in `root`, in order of precedence.
     pub folders: fn(root: &Path) -> Vec<Folder>,
@@ -62,6 +67,20 @@ pub struct Invocation<'a> {
     pub cwd: &'a Path,
     /// The names and values of the variables that the text may use.
     pub variables: &'a [(&'a str, &'a str)],
+}
+
+/// The agent's folders at each level of the repository, then its own in the home, then the `shared`
+/// ones there.
+pub(crate) fn usual_folders(agent: &Agent, root: &Path, shared: &[&str]) -> Vec<Folder> {
+    let of_project = up_to_repository(root)
+        .flat_map(|folder| agent.skill_folders.iter().map(|name| folder.join(name)));
+    let own = home_of(agent).map(|home| home.join("skills"));
+    let shared = shared
+        .iter()
+        .filter_map(|name| Some(std::env::home_dir()?.join(name)));
+    let at = |level| move |path| Folder::new(path, Holds::Skills, level);
+    let of_user = own.into_iter().chain(shared).map(at(Level::User));
+    of_project.map(at(Level::Project)).chain(of_user).collect()
 }
 
 impl Folder {

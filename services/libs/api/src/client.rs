@@ -144,6 +144,8 @@ impl Client {
             = POST ["session", id, "grants"], body;
         revoke_grant(id: &str, grant: &str) -> () = DELETE ["session", id, "grants", grant];
         vote(request: &str, vote: &Vote) -> VoteResult = POST ["permission", request], vote;
+        approve_refused(id: &str, decision: &str) -> ()
+            = POST ["session", id, "refusals", decision, "approve"];
         approved_skills() -> ApprovedSkills = GET ["skill-approvals"];
         withdraw_skill(digest: &str) -> () = DELETE ["skill-approvals", digest];
         blocks() -> Blocks = GET ["blocks"];

@@ -94,7 +94,7 @@ impl ToolKind {
             Self::Shell => &["command", "cmd"],
             Self::Read | Self::Write => &["file_path", "filePath", "path", "paths"],
             Self::Edit => &["file_path", "filePath", "path", "paths", "notebook_path"],
-            Self::Search | Self::List => &["path", "dir_path"],
+            Self::Search | Self::List => &["path", "dir_path", "paths"],
             Self::Fetch => &["url", "urls"],
             Self::WebSearch => &[],
             Self::Agent => &["subagent_type"],

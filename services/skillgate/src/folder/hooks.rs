@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use skillgate_agents::{
     AGENTS, Agent,
-    settings::{Scope, read_json},
+    settings::{MAX_SETTINGS_MIB, Scope},
 };
+use skillgate_text::read_lossy;
 
 pub struct Hooks {
     pub agent: &'static Agent,
@@ -45,7 +46,8 @@ impl Hooks {
 
     /// Those in one file.
     pub fn read(agent: &'static Agent, file: &Path, scope: Scope, root: &Path) -> Option<Self> {
-        let installed = agent.hooks.protocol.installed(agent, &read_json(file)?)?;
+        let text = read_lossy(file, MAX_SETTINGS_MIB).ok()?;
+        let installed = agent.hooks.installer.find(agent, &text)?;
         let words = &installed.words;
         let apart = || {
             words

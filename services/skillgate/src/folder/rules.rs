@@ -42,7 +42,7 @@ pub struct InForce {
 impl RuleFiles {
     pub fn read(agent: &'static Agent, root: &Path, is_local: bool) -> Result<Self> {
         let mut settings = Vec::new();
-        for (file, scope) in agent.settings_files(root) {
+        for (file, scope) in agent.rule_files(root) {
             if !is_absent(file.metadata()) {
                 let text = read_lossy(&file, MAX_SETTINGS_MIB)?;
                 settings.push((file, scope, text));
@@ -123,10 +123,17 @@ impl RuleFiles {
         })
     }
 
+    fn obeyed(&self, file: &Path, scope: Scope, text: &str) -> Result<Obeyed> {
+        Ok(match &self.agent.settings.own_rules {
+            Some(language) => Obeyed::translate(self.agent, language, file, text),
+            None => Obeyed::read(self.agent, file, scope, text)?,
+        })
+    }
+
     pub fn only_managed_rules_allow(&self) -> Result<bool> {
         for (file, scope, text) in &self.settings {
             if *scope == Scope::Managed && text.contains(ONLY_MANAGED_RULES) {
-                let json = Obeyed::read(self.agent, file, *scope, text)?.json;
+                let json = self.obeyed(file, *scope, text)?.json;
                 if json
                     .get(ONLY_MANAGED_RULES)
                     .is_some_and(|it| *it != false && !it.is_null())
@@ -152,7 +159,7 @@ impl RuleFiles {
                 rules,
                 warnings,
                 json,
-            } = Obeyed::read(agent, file, *scope, text)?;
+            } = self.obeyed(file, *scope, text)?;
             let mut read = InForce {
                 rules,
                 warnings,
@@ -166,10 +173,12 @@ impl RuleFiles {
                 read.drop_allow_rules(&untrusted);
             }
             // The agent's own reading of an allow rule starts where the agent did.
-            let project = file.ancestors().nth(2);
-            if let Some(top) = project
-                .filter(|it| it != root && matches!(scope, Scope::Project | Scope::Repository))
-            {
+            let project = match agent.settings.own_rules {
+                Some(_) => repository_top(root),
+                None => (file.ancestors().nth(2))
+                    .filter(|_| matches!(scope, Scope::Project | Scope::Repository)),
+            };
+            if let Some(top) = project.filter(|it| it != root) {
                 anchor(&mut read.rules, top, false);
             }
             all.push(read);

@@ -6,6 +6,7 @@ mod check;
 mod docker_agent;
 mod links;
 mod lint;
+mod other_languages;
 mod output;
 mod settings;
 mod skill_flag;

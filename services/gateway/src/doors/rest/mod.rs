@@ -9,6 +9,7 @@ pub mod events;
 pub mod grants;
 pub mod operator;
 pub mod prompts;
+pub mod refusals;
 pub mod sessions;
 pub mod shell;
 pub mod skills;

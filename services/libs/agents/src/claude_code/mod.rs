@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod dialect;
 mod inline;
 mod skills;
 mod trust;
@@ -10,13 +11,14 @@ use skillgate_engine::ToolKind;
 
 use crate::{
     Agent,
-    hooks::{CommonProtocol, Hooks},
-    settings::{Keys, Layout, RuleShape, Scope, entries, home_of},
+    hooks::{Entries, Hooks},
+    settings::{Keys, Layout, RuleShape, Scope, entries, home_of, moved_or_usual},
     skills::Skills,
 };
 
 pub static AGENT: Agent = Agent {
     name: "claude-code",
+    program: "claude",
     folder: ".claude",
     skill_folders: &[".claude/skills"],
     skills: Skills {
@@ -25,8 +27,9 @@ pub static AGENT: Agent = Agent {
         inline_commands: inline::commands,
     },
     settings: Layout {
-        project_variable: "CLAUDE_PROJECT_DIR",
-        home_variable: "CLAUDE_CONFIG_DIR",
+        project_variable: Some("CLAUDE_PROJECT_DIR"),
+        home: || moved_or_usual("CLAUDE_CONFIG_DIR", ".claude"),
+        main_file: "settings.json",
         allows_comments: false,
         file_names: &["settings.json", "settings.local.json"],
         personal_file: Some("settings.local.json"),
@@ -45,24 +48,23 @@ pub static AGENT: Agent = Agent {
         },
         unescape: skillgate_engine::unescape_claude_rule,
         difference,
+        own_rules: None,
     },
     hooks: Hooks {
-        protocol: &CommonProtocol {
+        dialect: &dialect::OwnEventsOnly,
+        installer: &Entries {
             blocks_on_failure: true,
+            ..Entries::COMMON
         },
-        shell_tool: "Bash",
-        skill_tool: "Skill",
         delegating_tools: &["Agent", "Task"],
         question_tools: &["AskUserQuestion", "ExitPlanMode"],
         result_tools: &["SubagentHandback", "StructuredOutput"],
         plan_folder: Some(".claude/plans"),
-        off_switch: None,
-        dialog_comes_first: false,
         forks: true,
         skills_last_a_turn: true,
-        joins_names: false,
+        ..Hooks::USUAL
     },
-    profile: include_str!("profile.json"),
+    profile: Some(include_str!("profile.json")),
 };
 
 fn managed_folder() -> &'static Path {

@@ -38,6 +38,8 @@ pub struct Local {
     pub skills: Vec<InstalledSkill>,
     /// The agent's administrator lets only managed rules allow a call.
     pub only_managed_rules_allow: bool,
+    /// Rules for the calls that the agent's own safeguards may stop. No such call gets an allow.
+    pub own_safeguards: Vec<String>,
     /// Nobody is about to make the call: say what the answer would be, and record nothing.
     pub explain: bool,
     /// The repository. It counts only when the session opens.

@@ -1,28 +1,28 @@
 //! Agents' hooks: what an event says, what can be answered, and how each is written.
 
 mod answer;
-mod common;
-mod install;
+pub mod common;
+pub(crate) mod dialect;
+pub(crate) mod install;
 mod local;
 mod payload;
 
 use std::path::Path;
 
 use jsonc_parser::cst::{CstNode, CstRootNode};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use skillgate_engine::Mode;
-use skillgate_text::json::JsonError;
 
 pub use self::{
     answer::Answer,
-    common::CommonProtocol,
-    install::{Command, Installed},
+    dialect::{Dialect, Surroundings},
+    install::{Command, Entries, Installed, Installer},
     local::{
         EXPLANATION, Explanation, InstalledSkill, Local, MEMBER, Manifest, Missing, SettingsFile,
     },
     payload::{Event, Payload},
 };
-use crate::Agent;
+use crate::settings::Scope;
 
 /// The name of Skillgate's executable in a hook's command.
 pub const PROGRAM: &str = "skillgate";
@@ -34,43 +34,25 @@ pub const MAX_TYPED_SKILLS: usize = 64;
 pub const SAVE_A_TOKEN: &str = "sign in with `skillgate login URL`, or save a valid token with \
      `skillgate init AGENT --url URL --token TOKEN`";
 
-/// How an agent writes events and reads answers.
-pub trait Protocol: Sync {
-    /// Read apart from the payload, so that a malformed event is still refused in the form that the
-    /// agent expects. `body` may be only the start of one.
-    fn event(&self, body: &[u8]) -> Event;
-    /// As [`Self::event`], for a body that has been parsed.
-    fn kind(&self, event: &Map<String, Value>) -> Event;
-    fn decode(&self, body: &[u8]) -> Result<Payload, JsonError>;
-    fn encode(&self, event: Event, answer: Answer) -> Value;
-    /// Whether blocking the event would mean "keep working".
-    fn is_stop(&self, event: &Map<String, Value>) -> bool;
-    /// Removes what must not leave the machine, such as prompts and tools' output, and sets the
-    /// working folder.
-    fn redact(&self, event: &mut Map<String, Value>, cwd: &str);
-    /// Whether this is a hook's answer. An agent would take any other JSON for "no opinion".
-    fn is_answer(&self, answer: &Value) -> bool;
-    /// Makes every event in the settings run `command`. Without a command, removes what an earlier
-    /// call added.
-    fn install(
-        &self,
-        agent: &Agent,
-        settings: &CstRootNode,
-        command: Option<&Command>,
-    ) -> Result<(), String>;
-    /// The hooks that `install` has put in these settings, if it has.
-    fn installed(&self, agent: &Agent, settings: &Value) -> Option<Installed>;
-}
-
 /// How an agent behaves around its hooks.
 pub struct Hooks {
-    pub protocol: &'static dyn Protocol,
+    pub dialect: &'static dyn Dialect,
+    pub installer: &'static dyn Installer,
+    /// Why the agent would not run the hooks in `file`, each with how to mend it.
+    pub obstacles: fn(file: &Path, Scope, root: &Path) -> Vec<String>,
+    /// Whether a hook can safely make it ask. If not, an ask is refused until a person approves it.
+    pub can_ask: bool,
+    /// Whether an allow for this call is to be given at the dialog's event, which spares the prompt
+    /// and skips no other safeguard.
+    pub allows_at_dialog: fn(&Payload) -> bool,
+    /// Rules for the calls that a safeguard of its own may stop, and that an allow would let past.
+    pub own_safeguards: fn(root: &Path) -> Vec<String>,
     pub shell_tool: &'static str,
     pub skill_tool: &'static str,
     pub delegating_tools: &'static [&'static str],
     /// Tools whose dialog is their purpose. Allowing one would answer for the person.
     pub question_tools: &'static [&'static str],
-    /// Tools with which a model hands in its result. Without them it cannot finish.
+    /// Tools with which a model reports, or collects a result. Without them it cannot finish.
     pub result_tools: &'static [&'static str],
     /// Where it keeps the plan that it writes in plan mode.
     pub plan_folder: Option<&'static str>,
@@ -87,6 +69,27 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// What holds for most agents.
+    pub(crate) const USUAL: Self = Self {
+        dialect: &(),
+        installer: &Entries::COMMON,
+        obstacles: |_, _, _| Vec::new(),
+        can_ask: true,
+        allows_at_dialog: |_| false,
+        own_safeguards: |_| Vec::new(),
+        shell_tool: "Bash",
+        skill_tool: "Skill",
+        delegating_tools: &["Agent"],
+        question_tools: &[],
+        result_tools: &[],
+        plan_folder: None,
+        dialog_comes_first: false,
+        forks: false,
+        skills_last_a_turn: false,
+        joins_names: false,
+        off_switch: None,
+    };
+
     /// Adds to managed settings what keeps their hooks on, or removes it. An administrator's `true`
     /// stays.
     pub fn keep_on(&self, managed: &CstRootNode, is_wanted: bool) {

@@ -9,13 +9,14 @@ use skillgate_engine::{Decision, ToolKind};
 
 use crate::{
     Agent,
-    hooks::{CommonProtocol, Hooks},
-    settings::{Keys, Layout, RuleShape, Scope, variable},
+    hooks::{Entries, Hooks},
+    settings::{Keys, Layout, RuleShape, Scope, moved_or_usual, variable},
     skills::Skills,
 };
 
 pub static AGENT: Agent = Agent {
     name: "qwen-code",
+    program: "qwen",
     folder: ".qwen",
     skill_folders: &[".qwen/skills", ".agents/skills"],
     skills: Skills {
@@ -24,8 +25,9 @@ pub static AGENT: Agent = Agent {
         inline_commands: |_| Vec::new(),
     },
     settings: Layout {
-        project_variable: "QWEN_PROJECT_DIR",
-        home_variable: "QWEN_HOME",
+        project_variable: Some("QWEN_PROJECT_DIR"),
+        home: || moved_or_usual("QWEN_HOME", ".qwen"),
+        main_file: "settings.json",
         allows_comments: true,
         file_names: &["settings.json"],
         personal_file: None,
@@ -49,24 +51,21 @@ pub static AGENT: Agent = Agent {
         },
         unescape: str::to_owned,
         difference,
+        own_rules: None,
     },
     hooks: Hooks {
-        protocol: &CommonProtocol {
-            blocks_on_failure: false,
-        },
+        installer: &Entries::COMMON,
         shell_tool: "run_shell_command",
         skill_tool: "skill",
         delegating_tools: &["agent", "task"],
         question_tools: &["ask_user_question", "exit_plan_mode"],
         result_tools: &["structured_output"],
-        plan_folder: None,
         off_switch: Some("disableAllHooks"),
         dialog_comes_first: true,
-        forks: false,
-        skills_last_a_turn: false,
         joins_names: true,
+        ..Hooks::USUAL
     },
-    profile: include_str!("profile.json"),
+    profile: Some(include_str!("profile.json")),
 };
 
 fn managed_files() -> Vec<PathBuf> {

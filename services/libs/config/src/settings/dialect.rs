@@ -1,8 +1,9 @@
 //! Whose settings file it is, and where that agent reads a rule differently from Skillgate.
 
 use skillgate_agents::{
-    AGENTS, Agent,
+    Agent,
     settings::{Layout, RuleShape},
+    with_common_rules,
 };
 use skillgate_engine::{Decision, Rule, ToolKind};
 use std::path::Path;
@@ -16,16 +17,14 @@ pub(super) struct Dialect(pub Option<&'static Agent>);
 impl Dialect {
     pub fn of(folder: &Path, root: &Node) -> Parsed<Self> {
         let members = root.pairs()?;
-        let has_its_keys = |agent: &&&Agent| {
+        let has_its_keys = |agent: &&Agent| {
             members
                 .iter()
                 .any(|member| agent.settings.keys.identifying.contains(&&*member.name))
         };
-        let by_folder = AGENTS.iter().find(|agent| folder.ends_with(agent.folder));
+        let by_folder = with_common_rules().find(|agent| folder.ends_with(agent.folder));
         Ok(Self(
-            by_folder
-                .or_else(|| AGENTS.iter().find(has_its_keys))
-                .copied(),
+            by_folder.or_else(|| with_common_rules().find(has_its_keys)),
         ))
     }
 

@@ -19,8 +19,8 @@ use crate::{
     rules::written_items,
 };
 use skillgate_agents::{
-    AGENTS,
     settings::{Keys, MAX_SETTINGS_MIB},
+    with_common_rules,
 };
 use skillgate_text::read_text;
 
@@ -96,7 +96,7 @@ fn is_users_own(folder: &Path) -> bool {
     let (Some(home), Ok(folder)) = (std::env::home_dir(), folder.canonicalize()) else {
         return false;
     };
-    AGENTS.iter().any(|agent| {
+    with_common_rules().any(|agent| {
         home.join(agent.folder)
             .canonicalize()
             .is_ok_and(|own| own == folder)
@@ -172,7 +172,7 @@ impl Reader<'_> {
 
     fn settings_directories(&mut self, root: &Node, is_users_own: bool) -> Parsed<Vec<String>> {
         let folder = self.folder();
-        let in_agent_folder = AGENTS.iter().any(|agent| folder.ends_with(agent.folder));
+        let in_agent_folder = with_common_rules().any(|agent| folder.ends_with(agent.folder));
         let project = folder
             .parent()
             .filter(|_| in_agent_folder)
@@ -243,8 +243,7 @@ fn ignored(problem: Problem) -> Problem {
 
 /// Every agent's keys are read in every file, so that a wrong guess at its agent loses no rule.
 fn of_any_agent<T: Copy + 'static>(list: fn(&Keys) -> &'static [T]) -> impl Iterator<Item = T> {
-    AGENTS
-        .iter()
+    with_common_rules()
         .flat_map(move |agent| list(&agent.settings.keys))
         .copied()
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use skillgate_agents::{
     Agent,
     hooks::SettingsFile,
+    own_rules::OwnRules,
     settings::{Keys, Scope},
 };
 use skillgate_engine::{Decision, Mode, Rule};
@@ -80,6 +81,30 @@ impl Obeyed {
             .filter_map(|written| directory(written, file, scope))
             .collect();
         Ok(Self { json, ..this })
+    }
+
+    /// A file in the agent's own language. Only its denials of particular calls are taken, which then
+    /// hold however a call is spelled. The agent applies all of the file itself, so nothing is lost.
+    pub fn translate(agent: &Agent, language: &OwnRules, file: &Path, text: &str) -> Self {
+        let mut this = Self::default();
+        this.rules.path = file.to_string_lossy().into_owned();
+        let left = format!("is left to {}", agent.name);
+        let rules = language.translate(text).unwrap_or_else(|cause| {
+            this.warn(format!("the file {left}: {cause}"));
+            Vec::new()
+        });
+        for rule in rules {
+            match (rule.decision, &rule.ours) {
+                (Decision::Deny, Ok(ours)) if rule.is_scoped() => {
+                    this.add(rule.decision, ours.clone())
+                }
+                (Decision::Deny, Err(why)) => {
+                    this.warn(format!("`{}` {left}: {why}", rule.written))
+                }
+                _ => {}
+            }
+        }
+        this
     }
 
     fn add(&mut self, decision: Decision, rule: String) {

@@ -31,7 +31,10 @@ impl Conversation<'_> {
             Preview::Stops(verdict) => return Ok(answer(*verdict)),
             preview => matches!(preview, Preview::Asks),
         };
-        let verdict = self.check_after_dialog(&session, &call).await?;
+        let verdict = match self.agent.hooks.can_ask {
+            true => self.check_after_dialog(&session, &call).await?,
+            false => self.check_without_asking(&session, &call).await?,
+        };
         if is_final(&verdict) {
             return Ok(answer(verdict));
         }
@@ -152,10 +155,17 @@ impl Conversation<'_> {
         let call = self.call(&session).await?;
         if !self.agent.hooks.dialog_comes_first {
             // The call has had our answer, so the agent prompts either for that or for a safeguard
-            // of its own. An allow here would answer for the person.
-            let mut overrides = [Decision::Allow, Decision::Ask]
-                .map(|decision| pass(decision, Condition::Unspecified))
-                .to_vec();
+            // of its own. An allow here would answer for the person, unless it has waited for this.
+            let (mut overrides, mut spared) = (Vec::new(), None);
+            if self.may_allow_at_dialog()? {
+                let withheld = self.overrides(&session, &call).await?.into_iter();
+                let withheld = withheld.filter(|it| it.decision() == Decision::Allow);
+                overrides.extend(withheld.map(|it| pass(Decision::Allow, it.condition())));
+                spared = u32::try_from(overrides.len()).ok();
+            }
+            overrides.extend(
+                [Decision::Allow, Decision::Ask].map(|it| pass(it, Condition::Unspecified)),
+            );
             overrides.push(approvers::later());
             if self.is_local() {
                 overrides.extend(agent_judges(pass));
@@ -164,6 +174,10 @@ impl Conversation<'_> {
                 overrides.push(pass(Decision::Deny, Condition::NoRule));
             }
             let verdict = self.check(&session, &call, overrides).await?;
+            if spared.is_some() && verdict.applied_override == spared {
+                let allow = skillgate_engine::Decision::Allow;
+                return Ok(Answer::decided(allow, String::new()));
+            }
             if !is_final(&verdict) {
                 let about = digest_of_call(&self.payload);
                 self.update(|ledger, _| ledger.dialogs.show(&about)).await?;
@@ -187,6 +201,13 @@ impl Conversation<'_> {
         self.note_dialog(&session, &verdict, stage).await?;
         let notice = notice.filter(|_| self.is_local() && !verdict.left_to_agent);
         Ok(answer(verdict).with_notice(notice))
+    }
+
+    /// A dialog's event may say less of the call than the first one did, so an open ask rules it out.
+    fn may_allow_at_dialog(&self) -> Result<bool> {
+        Ok((self.agent.hooks.allows_at_dialog)(&self.payload)
+            && !self.agent_approves_by_itself()
+            && !self.ledger()?.dialogs.has_asked(&self.payload.agent_id))
     }
 
     pub async fn after_call(&mut self) -> Result<Answer> {

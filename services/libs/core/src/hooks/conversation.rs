@@ -17,7 +17,7 @@ use super::{
 use crate::{Core, sessions::Sharing};
 
 /// How often a change of the ledger starts over because another hook changed it first.
-const ATTEMPTS: usize = 256;
+pub const ATTEMPTS: usize = 256;
 
 pub struct Conversation<'a> {
     pub core: &'a Core,
@@ -143,6 +143,7 @@ impl<'a> Conversation<'a> {
                 key: self.key.clone(),
                 expected: self.notes.clone(),
                 notes: ledger.encode()?,
+                session_id: String::new(),
             };
             let swap = rpc!(self.core.policy()?.sessions, swap_notes, request);
             self.notes = swap.notes;
@@ -170,6 +171,7 @@ impl<'a> Conversation<'a> {
         let request = FindSessionRequest {
             caller: self.who.caller(),
             key: key.to_owned(),
+            session_id: String::new(),
         };
         match self
             .core

@@ -8,6 +8,7 @@ mod conversation;
 mod inline;
 mod ledger;
 mod overrides;
+mod refusals;
 mod skills;
 mod turns;
 
@@ -22,6 +23,7 @@ use skillgate_proto::policy::v1::{Call, Verdict};
 use skillgate_wire::{Fault, Principal, Result, Role};
 
 use self::conversation::Conversation;
+pub use self::refusals::approve_refused;
 use crate::Core;
 
 const MAX_ID_BYTES: usize = 1_024;

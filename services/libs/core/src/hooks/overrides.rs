@@ -56,7 +56,10 @@ impl Conversation<'_> {
         let local = payload.skillgate.as_ref();
         let never_allows = self.agent_approves_by_itself()
             || local.is_some_and(|local| local.only_managed_rules_allow);
-        let keeps_its_prompt = hooks.keeps_its_prompt(payload) || (is_local && never_allows);
+        let safeguards = local.iter().flat_map(|it| it.own_safeguards.clone());
+        let keeps_its_prompt = hooks.keeps_its_prompt(payload)
+            || (is_local && never_allows)
+            || self.might_match(safeguards.collect(), call).await?;
         leave_if(keeps_its_prompt, Decision::Allow, Condition::Unspecified);
         // In that mode the person wants nothing to run but what they have listed.
         let is_unattended = is_local && payload.mode() == Some(Mode::DontAsk);

@@ -1,7 +1,10 @@
 //! The hook conversation, and what it leaves in the log.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use skillgate_agents::{Agent, hooks::Answer};
+use skillgate_agents::{
+    Agent,
+    hooks::{Answer, common},
+};
 
 use crate::*;
 
@@ -24,21 +27,22 @@ impl Conversation {
 
     /// The decision, `silent` or `failed`.
     async fn send(&self, event: &str, mut body: Value) -> String {
-        let path = format!("{}/make/SKILL.md", self.agent.own_skill_folder());
+        // A gateway reads the folders of the agents that it can host, and the one that all share.
+        let own = self.agent.profile.map(|_| self.agent.own_skill_folder());
+        let path = format!("{}/make/SKILL.md", own.unwrap_or(".agents/skills"));
         let skill = json!({ "path": path, "base64": BASE64_STANDARD.encode(self.manifest) });
         body["skillgate"] = json!({ "root": "/ws", "settings": [], "projectSkills": [skill] });
         body["hook_event_name"] = json!(event);
         body["session_id"] = json!("one");
         body["cwd"] = json!("/ws");
         let body = body.to_string().into_bytes();
-        let protocol = self.agent.hooks.protocol;
-        let payload = protocol.decode(&body).unwrap();
+        let payload = common::decode(&body).unwrap();
         match skillgate_core::hooks::respond(
             &self.core,
             &(),
             &party(Role::User),
             self.agent,
-            protocol.event(&body),
+            common::event(&body),
             payload,
         )
         .await
@@ -63,7 +67,15 @@ fn bash(command: &str, id: &str) -> Value {
 async fn a_typed_skills_grants_survive_a_resume() {
     for agent in Agent::names() {
         let hooks = Conversation::new(agent, "skills: { trust_external: true }");
-        assert_eq!(hooks.send("PreToolUse", bash("touch a", "1")).await, "ask");
+        let unasked = if hooks.agent.hooks.can_ask {
+            "ask"
+        } else {
+            "deny"
+        };
+        assert_eq!(
+            hooks.send("PreToolUse", bash("touch a", "1")).await,
+            unasked
+        );
         assert_eq!(
             hooks
                 .send("UserPromptExpansion", json!({ "command_name": "make" }))

@@ -31,12 +31,16 @@ const PATHS: &str = "
     .claude/settings.json .claude/settings.local.json
     .codex .codex/skills .codex/rules .codex/config.toml .codex/hooks.json
     .gemini .gemini/skills .gemini/policies .gemini/extensions .gemini/settings.json
+    .gemini/trustedfolders.json
     .qwen/skills .qwen/agents .qwen/extensions .qwen/commands .qwen/hooks .qwen/rules
     .qwen/fork-profiles .qwen/.env
     .qwen/settings.json .qwen/settings.local.json .qwen/trustedfolders.json
     .github/skills .github/hooks .github/copilot .copilot .cursor/hooks.json .cursor/hooks
     .cursor/mcp.json
-    .opencode .config/opencode opencode.json opencode.jsonc
+    .github/hooks/skillgate.json .github/copilot/settings.json .github/copilot/settings.local.json
+    .copilot/hooks/skillgate.json .copilot/config.json .copilot/settings.json
+    .opencode .opencode/plugin .opencode/plugins opencode.json opencode.jsonc
+    .config/opencode .config/opencode/plugin .config/opencode/plugins
 
     .skillgate skillgate.yaml .config/skillgate .local/state/skillgate .local/share/skillgate
 ";
@@ -44,7 +48,8 @@ const PATHS: &str = "
 /// The last names of those paths that hold Skillgate's hooks or rules, or say which folders' allow
 /// rules count.
 const OWN_NAMES: &str = ".skillgate skillgate skillgate.yaml settings.json settings.local.json \
-    .claude.json trustedfolders.json";
+    .claude.json trustedfolders.json hooks.json config.toml config.json skillgate.json plugin \
+    plugins opencode.json opencode.jsonc";
 
 /// Skillgate's own folders in the home, which hold its credentials.
 pub const CREDENTIAL_FOLDERS: [&str; 3] = [

@@ -4,7 +4,6 @@
 use std::{net::Ipv4Addr, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use skillgate_agents::AGENTS;
 use skillgate_config::{Config, LiveConfig};
 use skillgate_engine::{Decision, Source};
 use skillgate_gateway::{Gateway, LocalGateway, LocalGateways};
@@ -76,7 +75,7 @@ impl Local {
         // Any agent may be behind the editor, so no file is skipped on one agent's word.
         let mut own = Vec::new();
         let mut files = Vec::new();
-        for agent in AGENTS {
+        for agent in skillgate_agents::with_common_rules() {
             own.extend(home.map(|home| agent.project_settings(home)));
             let names = agent.settings.file_names.iter();
             files.extend(names.map(|name| folder.join(agent.folder).join(name)));

@@ -72,6 +72,7 @@ impl Disk {
         this.local.skills = this.skills(event, payload)?;
         if !event.is_report() {
             this.describe_paths(payload);
+            this.local.own_safeguards = (agent.hooks.own_safeguards)(Path::new(&this.local.root));
         }
         Ok(this)
     }

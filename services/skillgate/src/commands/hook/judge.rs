@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use serde_json::{Map, Value};
 use skillgate_agents::{
     Agent,
-    hooks::{Answer, Event, MEMBER, Payload},
+    hooks::{Answer, Event, MEMBER, Payload, common},
 };
 use skillgate_api::{Client, ClientError};
 use skillgate_core::hooks::respond;
@@ -45,11 +45,10 @@ pub struct Inspected {
 impl Request<'_> {
     pub fn inspect(self, is_local: bool) -> Result<Inspected> {
         let (agent, mut members) = (self.agent, self.event);
-        let protocol = agent.hooks.protocol;
         members.remove(MEMBER);
         let body = serde_json::to_vec(&members)?;
-        let event = protocol.kind(&members);
-        let payload = match protocol.decode(&body) {
+        let event = common::kind(&members);
+        let payload = match common::decode(&body) {
             // The gateway says what is wrong with an event that cannot be decoded.
             Err(_) if !is_local => Default::default(),
             decoded => decoded?,
@@ -68,7 +67,7 @@ impl Request<'_> {
 }
 
 impl Judge {
-    /// The answer, as the agent reads it.
+    /// The answer, in the common form.
     pub async fn answer(&self, request: Request<'_>) -> Result<Value> {
         self.answer_inspected(request.inspect(matches!(self, Self::Local(..)))?)
             .await
@@ -82,7 +81,7 @@ impl Judge {
             mut payload,
             mut disk,
         } = request;
-        let (protocol, explain) = (agent.hooks.protocol, disk.local.explain);
+        let explain = disk.local.explain;
         let client = match self {
             Self::Gateway(client) => client,
             Self::Local(backend, rules) => {
@@ -95,13 +94,13 @@ impl Judge {
                     payload.skillgate = Some(disk.local.clone());
                     match respond(&core, &(), &who, agent, event, payload.clone()).await? {
                         Answer::Incomplete(missing) => disk.read(missing)?,
-                        answer => return Ok(protocol.encode(event, answer)),
+                        answer => return Ok(common::encode(event, answer)),
                     }
                 }
                 return Err("the rules kept changing while the disk was read; try again".into());
             }
         };
-        protocol.redact(&mut members, &disk.cwd);
+        common::redact(&mut members, &disk.cwd);
         disk.local.gateway_url = client.gateway();
         deadline::allow(deadline::TOKEN);
         client.credential().await?;
@@ -117,7 +116,7 @@ impl Judge {
             let answer = client.hook(agent.name, &members).await?;
             match answer.get(MEMBER) {
                 Some(missing) => disk.read(serde_json::from_value(missing.clone())?)?,
-                None if explain || protocol.is_answer(&answer) => return Ok(answer),
+                None if explain || common::is_answer(&answer) => return Ok(answer),
                 None => break,
             }
         }

@@ -18,9 +18,13 @@ use std::{
     time::Duration,
 };
 
-use serde_json::{Map, Value};
-use skillgate_agents::{Agent, hooks::Answer};
+use serde_json::{Map, Value, json};
+use skillgate_agents::{
+    Agent,
+    hooks::{Answer, Surroundings, common},
+};
 use skillgate_config::ConfigError;
+use skillgate_manifest::Installed;
 use skillgate_text::FileError;
 
 use self::judge::{Judge, Request};
@@ -51,6 +55,9 @@ pub struct Args {
     /// agent's settings must be 30 more
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..=86_400))]
     wait: Option<u32>,
+    /// The event's name, for an agent whose events do not state it
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
     #[command(flatten)]
     remote: RemoteArgs,
 }
@@ -69,9 +76,13 @@ pub fn run(args: Args) -> Outcome {
     })?;
     // The exit status of a panic would let the call run.
     let answer = panic::catch_unwind(AssertUnwindSafe(|| {
-        let event = read_event()?;
-        is_stop.store(agent.hooks.protocol.is_stop(&event), Ordering::Relaxed);
+        let Some(event) = args.translate(read_event()?) else {
+            return Ok(json!({}));
+        };
+        is_stop.store(common::is_stop(&event), Ordering::Relaxed);
+        let kind = common::kind(&event);
         args.answer(event)
+            .map(|answer| agent.hooks.dialect.write(kind, answer))
     }));
     let cause = match answer {
         Ok(Ok(answer)) => return Ok(terminal::print_json(&answer).map(|()| ExitCode::SUCCESS)?),
@@ -103,13 +114,32 @@ impl Args {
         Self {
             agent,
             wait: None,
+            event: None,
             remote,
         }
     }
 
+    /// The event in the common form. `None` if it needs no answer.
+    fn translate(&self, mut event: Map<String, Value>) -> Option<Map<String, Value>> {
+        if let Some(name) = &self.event {
+            event.insert("hook_event_name".to_owned(), json!(name));
+        }
+        let agent = self.agent;
+        let root = agent
+            .project()
+            .or_else(|| std::env::current_dir().ok())
+            .unwrap_or_default();
+        let has_skill = |name: &str| Installed::find(agent, &root, &root, name).is_some();
+        let at = Surroundings {
+            root: &root,
+            has_skill: &has_skill,
+        };
+        agent.hooks.dialect.read(event, &at)
+    }
+
     fn answer(&self, event: Map<String, Value>) -> Result<Value> {
         let (agent, root) = (self.agent, self.agent.project());
-        let kind = agent.hooks.protocol.kind(&event);
+        let kind = common::kind(&event);
         let request = Request {
             agent,
             root: root.as_deref(),
@@ -133,7 +163,7 @@ impl Args {
             runtime.block_on(Judge::Local(store, Vec::new()).answer_inspected(request?))
         });
         let deny = |failure| Answer::Failed(with_remedy(&failure));
-        Ok(answer.unwrap_or_else(|failure| agent.hooks.protocol.encode(kind, deny(failure))))
+        Ok(answer.unwrap_or_else(|failure| common::encode(kind, deny(failure))))
     }
 }
 

@@ -7,7 +7,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jsonc_parser::cst::CstRootNode;
 use skillgate_agents::{Agent, settings::MAX_SETTINGS_MIB};
 use skillgate_text::read_text;
 
@@ -16,7 +15,8 @@ use crate::commands::Result;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub struct SettingsFile {
-    pub root: CstRootNode,
+    /// What it is to hold.
+    pub text: String,
     /// With links resolved, so that writing does not replace a link with a file.
     path: PathBuf,
     is_link: bool,
@@ -24,9 +24,7 @@ pub struct SettingsFile {
 }
 
 impl SettingsFile {
-    /// Reads as strictly as the agent does: it would run with no hooks from a file that it cannot
-    /// read.
-    pub fn read(path: &Path, agent: &Agent) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
         let is_link = path.is_symlink();
         let (path, before) = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -37,21 +35,8 @@ impl SettingsFile {
                 read_text(path, MAX_SETTINGS_MIB).map_err(|error| error.message)?,
             ),
         };
-        // The editable tree accepts comments whatever the options say, so the text is first parsed
-        // as a value.
-        let root = agent
-            .parse_settings(&before)
-            .and_then(|()| CstRootNode::parse(&before, &Default::default()));
-        let root = root.map_err(|it| {
-            format!(
-                "{} cannot read it either: line {}: {}",
-                agent.name,
-                it.line_display(),
-                it.kind()
-            )
-        })?;
         Ok(Self {
-            root,
+            text: before.clone(),
             path,
             is_link,
             before,
@@ -59,31 +44,35 @@ impl SettingsFile {
     }
 
     pub fn changed_text(&self) -> Option<String> {
-        Some(self.root.to_string()).filter(|text| *text != self.before)
+        Some(self.text.clone()).filter(|text| *text != self.before)
     }
 
     /// Adds allow rules, after those that it has.
-    pub fn allow(&self, rules: &[&str]) -> Result<()> {
-        let list = || {
-            let permissions = self
-                .root
-                .object_value_or_create()?
-                .object_value_or_create("permissions")?;
-            permissions.array_value_or_create("allow")
-        };
-        for &rule in rules {
-            list()
-                .ok_or("`permissions.allow` is not a list")?
-                .append(rule.into());
-        }
+    pub fn allow(&mut self, agent: &Agent, rules: &[&str]) -> Result<()> {
+        self.text = agent.edit_settings(&self.text, |root| {
+            let list = || {
+                let permissions = root
+                    .object_value_or_create()?
+                    .object_value_or_create("permissions")?;
+                permissions.array_value_or_create("allow")
+            };
+            for &rule in rules {
+                list()
+                    .ok_or("`permissions.allow` is not a list")?
+                    .append(rule.into());
+            }
+            Ok(())
+        })?;
         Ok(())
     }
 
-    /// Whether removing the file would lose no setting, comment or link. Qwen Code stamps every
-    /// file with a version.
+    /// Whether removing the file would lose no setting, comment or link. Some agents' files have a
+    /// version whatever else they hold.
     pub fn holds_nothing(&self) -> bool {
-        let members = serde_json::from_str::<serde_json::Map<_, _>>(&self.root.to_string());
-        !self.is_link && members.is_ok_and(|members| members.keys().all(|name| name == "$version"))
+        let members = serde_json::from_str::<serde_json::Map<_, _>>(&self.text);
+        let is_version = |name: &String| name == "$version" || name == "version";
+        let is_bare = members.is_ok_and(|members| members.keys().all(is_version));
+        !self.is_link && (is_bare || self.text.is_empty())
     }
 
     /// Its folder goes too, if that is then empty.

@@ -7,7 +7,7 @@ mod program;
 use std::{env, path::Path, process::ExitCode};
 
 use skillgate_agents::{
-    Agent, git,
+    AGENTS, Agent, git,
     hooks::{Command, PROGRAM},
     settings::Scope,
 };
@@ -17,6 +17,7 @@ use self::{file::SettingsFile, place::Choice};
 use super::{Failure, Outcome, remote::RemoteArgs, skill, status};
 use crate::{
     commands::Result,
+    failure::EXIT_ERROR,
     folder::hooks::{Hooks, Judge},
     terminal,
     terminal::{GOOD, STRONG, shown_path, visible},
@@ -31,8 +32,9 @@ const WAIT_SECONDS: u32 = 600;
     after_help = "The hooks decide on this machine, unless --url, SKILLGATE_URL or a login names a gateway."
 )]
 pub struct Args {
+    /// [default: every agent that is installed]
     #[arg(value_parser = super::agent_parser())]
-    agent: &'static Agent,
+    agent: Option<&'static Agent>,
     /// Use the project's shared settings, for the whole team [default: your untracked ones]
     #[arg(long, group = "file")]
     shared: bool,
@@ -53,8 +55,36 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (agent, root) = (args.agent, env::current_dir()?);
-    let choice = args.choice(&root)?;
+    if let Some(agent) = args.agent {
+        return set_up(&args, agent);
+    }
+    let root = env::current_dir()?;
+    let is_meant = |agent: &&Agent| {
+        agent.is_installed() || (args.undo && agent.project_settings(&root).exists())
+    };
+    let mut found: Vec<_> = AGENTS.iter().copied().filter(is_meant).collect();
+    found.sort_by_key(|agent| agent.name);
+    if found.is_empty() {
+        let names = Agent::names().join(", ");
+        return Err(
+            format!("found no agent on PATH or in your home folder; name one of {names}").into(),
+        );
+    }
+    let mut status = ExitCode::SUCCESS;
+    for agent in found {
+        terminal::print(&format!("{STRONG}{}{STRONG:#}\n", agent.name))?;
+        // One agent's broken file must not leave the others ungoverned.
+        if let Err(failure) = set_up(&args, agent) {
+            terminal::failure(&*failure);
+            status = EXIT_ERROR.into();
+        }
+    }
+    Ok(status)
+}
+
+fn set_up(args: &Args, agent: &'static Agent) -> Outcome {
+    let root = env::current_dir()?;
+    let choice = args.choice(agent, &root)?;
     let path = choice.file(agent, &root)?;
     let url = args.remote.url_or_login().filter(|_| !args.undo);
     let url = url.as_deref().map(Client::public_url_of).transpose()?;
@@ -97,7 +127,7 @@ pub fn run(args: Args) -> Outcome {
             "the hooks are already in {}\n",
             shown_path(&present.file)
         ))?;
-        args.finish(&root, url.as_deref())?;
+        args.finish(agent, &root, url.as_deref())?;
         return Ok(ExitCode::SUCCESS);
     }
     if choice == Choice::User && !(args.user || args.undo) {
@@ -110,14 +140,18 @@ pub fn run(args: Args) -> Outcome {
     }
 
     let untouched = |cause: Failure| format!("{} is left as it is: {cause}", path.display());
-    let file = SettingsFile::read(&path, agent).map_err(untouched)?;
-    let protocol = agent.hooks.protocol;
-    protocol
-        .install(agent, &file.root, (!args.undo).then_some(&command))
-        .map_err(|cause| untouched(cause.into()))?;
+    let mut file = SettingsFile::read(&path).map_err(untouched)?;
+    let installer = agent.hooks.installer;
+    let mut edited = installer.edit(agent, &file.text, (!args.undo).then_some(&command));
     if choice == Choice::Managed {
-        agent.hooks.keep_on(&file.root, !args.undo);
+        edited = edited.and_then(|text| {
+            agent.edit_settings(&text, |managed| {
+                agent.hooks.keep_on(managed, !args.undo);
+                Ok(())
+            })
+        });
     }
+    file.text = edited.map_err(|cause| untouched(cause.into()))?;
     let shown = shown_path(&path);
     let report = |what: &str| terminal::print(&format!("{GOOD}{what}{GOOD:#} {shown}\n"));
     match file.changed_text() {
@@ -172,14 +206,14 @@ pub fn run(args: Args) -> Outcome {
             listing.map_err(|error| {
                 format!("cannot edit the list of files that git ignores: {error}")
             })?;
-            args.finish(&root, url.as_deref())?;
+            args.finish(agent, &root, url.as_deref())?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
-    fn choice(&self, root: &Path) -> Result<Choice> {
+    fn choice(&self, agent: &'static Agent, root: &Path) -> Result<Choice> {
         let flags = [
             (self.shared, Choice::Shared),
             (self.user, Choice::User),
@@ -188,7 +222,6 @@ impl Args {
         if let Some((_, choice)) = flags.into_iter().find(|(is_set, _)| *is_set) {
             return Ok(choice);
         }
-        let agent = self.agent;
         let personal = Choice::Personal.file(agent, root)?;
         let is_tracked = git::is_tracked(&personal) == Some(true);
         // A file that stands in for personal settings is not read in a subfolder or a worktree.
@@ -217,7 +250,7 @@ impl Args {
     }
 
     /// Does the rest of the set-up, and says what the person should know.
-    fn finish(&self, root: &Path, url: Option<&str>) -> Result<()> {
+    fn finish(&self, agent: &'static Agent, root: &Path, url: Option<&str>) -> Result<()> {
         if !self.managed
             && let Err(error) = program::keep_spare()
         {
@@ -235,7 +268,7 @@ impl Args {
         }
         let hooks = Hooks::around(root);
         let report = crate::commands::runtime()?.block_on(status::Report::of(
-            self.agent,
+            agent,
             root,
             &hooks,
             &self.remote,
@@ -244,7 +277,7 @@ impl Args {
             .problems
             .iter()
             .for_each(|problem| terminal::warn(problem));
-        let name = self.agent.name;
+        let name = agent.name;
         Ok(terminal::print(&match url {
             None => format!(
                 "Start {name} as usual. Its rules and those of skillgate.yaml are now applied on \

@@ -28,7 +28,15 @@ impl Choice {
                 .rfind(|file| file.ends_with(name)),
             (Self::Personal | Self::Shared, _) => Some(agent.project_settings(root)),
             (Self::User, _) => agent.user_settings(),
-            (Self::Managed, _) => (agent.settings.managed_files)().into_iter().next(),
+            (Self::Managed, _) => {
+                let none = || format!("{} has no managed place for hooks; use --user", agent.name);
+                Some(
+                    (agent.settings.managed_files)()
+                        .into_iter()
+                        .next()
+                        .ok_or_else(none)?,
+                )
+            }
         };
         Ok(file.ok_or("cannot find your home folder; set HOME")?)
     }

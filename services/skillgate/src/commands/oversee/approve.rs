@@ -2,16 +2,20 @@
 
 use serde_json::{Value, json};
 use skillgate_api::{
-    ApprovalRequest, Client, ClientError, PROCEED_ALWAYS, PROCEED_ONCE, REJECT, Vote, VoteResult,
+    ApprovalRequest, Client, ClientError, PROCEED_ALWAYS, PROCEED_ONCE, REJECT, Record,
+    RecordFilter, Vote, VoteResult,
 };
 use skillgate_engine::Decision;
 
 use super::{Common, find_by_id, not_found};
 use crate::{
-    commands::Outcome,
+    commands::{Outcome, Result},
     explanation,
     terminal::{BAD, DIM, GOOD, STRONG, count, visible},
 };
+
+/// How far back in the log a refused call is looked for.
+const MAX_PAGES: usize = 20;
 
 const HOW_TO_ANSWER: &str =
     "answer with `skillgate approve ID`, and add --for-session or --deny as needed";
@@ -19,8 +23,8 @@ const HOW_TO_ANSWER: &str =
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 listed or answered, 1 no such request waits, 2 error.")]
 pub struct Args {
-    /// The request to allow once: its id, or its last 6 characters or more [default: list the
-    /// waiting requests]
+    /// The request to allow once: its id, or its last 6 characters or more; or the id that a
+    /// refusal names [default: list the waiting requests]
     request: Option<String>,
     /// Also grant the request's suggested rules to its session
     #[arg(long, requires = "request")]
@@ -65,6 +69,33 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
+    async fn answer_refused(&self, remote: &Client, record: &Record) -> Outcome {
+        if self.deny || self.for_session {
+            return Err(
+                "that call has been refused already, and can only be approved once; \
+                `skillgate grant` allows calls for a session"
+                    .into(),
+            );
+        }
+        let [session, decision] =
+            [&record.session_id, &record.decision_id].map(|it| it.as_deref().unwrap_or_default());
+        match remote.approve_refused(session, decision).await {
+            Err(ClientError::Refused { code, .. }) if code.status() == 404 => {
+                return not_found(
+                    "that call does not wait for approval: it has been made since, or no person can allow it",
+                );
+            }
+            sent => sent?,
+        }
+        let [tool, call] =
+            [&record.tool, &record.call].map(|it| visible(it.as_deref().unwrap_or_default()));
+        let text = format!(
+            "{GOOD}allowed once{GOOD:#} {tool} {STRONG}{call}{STRONG:#}\nTell the agent to try \
+             again, in the same conversation and within an hour.\n"
+        );
+        self.common.report(&json!({ "approved": record }), &text)
+    }
+
     async fn answer(&self, remote: &Client, id: &str, waiting: &[ApprovalRequest]) -> Outcome {
         let gone = || {
             not_found(&format!(
@@ -72,7 +103,10 @@ impl Args {
             ))
         };
         let Some(request) = find_by_id(waiting, |request| &request.request_id, id)? else {
-            return gone();
+            return match refused_call(remote, id).await? {
+                Some(record) => self.answer_refused(remote, &record).await,
+                None => gone(),
+            };
         };
         // Ids start with a timestamp, so a prefix could match a newer request than the one that the
         // user read.
@@ -123,6 +157,25 @@ impl Args {
         let report = json!({ "request": request, "optionId": option, "result": result });
         self.common.report(&report, &text)
     }
+}
+
+/// The record of a call that a hook refused, by the id in the refusal.
+async fn refused_call(remote: &Client, id: &str) -> Result<Option<Record>> {
+    let mut filter = RecordFilter {
+        decision: "deny".to_owned(),
+        door: "hooks".to_owned(),
+        text: id.trim().to_owned(),
+        ..RecordFilter::default()
+    };
+    for _ in 0..MAX_PAGES {
+        let page = remote.records(&filter).await?;
+        let id_of: fn(&Record) -> &str = |it| it.decision_id.as_deref().unwrap_or_default();
+        match (find_by_id(&page.decisions, id_of, id)?, page.next_cursor) {
+            (None, Some(cursor)) => filter.cursor = cursor,
+            (found, _) => return Ok(found.cloned()),
+        }
+    }
+    Ok(None)
 }
 
 /// What happened, if that is not what the vote asked for.

@@ -6,10 +6,11 @@ use std::{
     process::ExitCode,
 };
 
+use skillgate_agents::own_rules::OwnRules;
 use skillgate_config::{Config, RuleOrigin};
 use skillgate_engine::{Entry, Finding, FindingKind, Source, lint};
 
-use super::load;
+use super::{load, translated};
 use crate::{
     commands::Outcome,
     failure::EXIT_ERROR,
@@ -20,10 +21,14 @@ use crate::{
 pub fn run(files: &[PathBuf]) -> Outcome {
     let mut status = 0;
     for file in files {
-        match load(file) {
+        let loaded = match OwnRules::of(file) {
+            Some(language) => translated::load_and_print(language, file),
+            None => load(file).map_err(Into::into),
+        };
+        match loaded {
             Ok(config) => status = status.max(report(file, &config)?),
             Err(error) => {
-                terminal::failure(&error);
+                terminal::failure(&*error);
                 status = EXIT_ERROR;
             }
         }

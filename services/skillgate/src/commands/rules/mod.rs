@@ -2,6 +2,7 @@
 
 mod apply;
 mod lint;
+mod translated;
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,8 @@ enum Command {
     /// Report dropped, dead, shadowed and over-broad rules
     #[command(after_help = "Exit status: 0 nothing found, 1 findings, 2 a file does not load.")]
     Lint {
-        /// Settings files (*.json, *.jsonc) or configuration files (any other name)
+        /// Codex's *.rules, Gemini CLI's *.toml, opencode.json, other settings files (*.json,
+        /// *.jsonc) or configuration files (any other name)
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },

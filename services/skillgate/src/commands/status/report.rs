@@ -109,6 +109,8 @@ impl Report {
         };
         let Hooks { agent, root, .. } = hooks;
         self.check_hooks(hooks, others);
+        self.problems
+            .extend((agent.hooks.obstacles)(&hooks.file, hooks.scope, root));
         let client = remote.client_of(hooks)?;
         self.gateway = client.as_ref().map(Client::gateway);
         let files = RuleFiles::read(agent, root, client.is_none())?;

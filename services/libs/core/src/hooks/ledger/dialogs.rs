@@ -28,6 +28,8 @@ pub struct Dialog {
     /// The sub-agent that made the call. Empty for the main thread.
     by: String,
     pub stage: Stage,
+    /// It was sure to be shown from the start.
+    is_ours: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,7 @@ impl Dialog {
             tool: payload.tool_name.clone(),
             by: payload.agent_id.clone(),
             stage,
+            is_ours: stage == Stage::Shown,
         }
     }
 }
@@ -60,6 +63,11 @@ impl Dialogs {
     pub fn add(&mut self, dialog: Dialog) {
         self.finish(&dialog.call);
         remember(&mut self.0, dialog);
+    }
+
+    /// Whether the thread may be at a dialog that Skillgate asked for.
+    pub fn has_asked(&self, by: &str) -> bool {
+        self.0.iter().any(|it| it.by == by && it.is_ours)
     }
 
     pub fn show(&mut self, about: &str) {

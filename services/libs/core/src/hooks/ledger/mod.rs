@@ -3,6 +3,7 @@
 
 mod dialogs;
 mod launches;
+mod refusals;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -12,6 +13,7 @@ use skillgate_wire::{Fault, Result};
 pub use self::{
     dialogs::{Dialog, Dialogs, Stage, digest_of_call},
     launches::{Launch, Launches, Origin},
+    refusals::{Refusal, Refusals},
 };
 
 /// The length of each list of recent items. The oldest is dropped first.
@@ -36,6 +38,7 @@ pub struct Ledger {
     pub ended_denials: BTreeSet<String>,
     /// Whether the hooks report the end of every call.
     pub hears_every_result: bool,
+    pub refusals: Refusals,
 }
 
 /// The main thread's latest turn.

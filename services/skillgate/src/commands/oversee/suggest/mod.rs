@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Outcome {
     args.common.run(async |remote| {
         let records = args.prompts(remote).await?;
         let mut targets = Vec::new();
-        for hooks in &hooks {
+        for hooks in hooks.iter().filter(|it| it.agent.settings.own_rules.is_none()) {
             targets.push(Target::of(hooks)?);
         }
         let fits = |rule: &str, record: &Record| {
@@ -181,13 +181,14 @@ impl Target {
                 `skillgate suggest`, and add them by hand";
             return Err(untouched(&why).into());
         }
-        let file = SettingsFile::read(&path, self.agent).map_err(|it| untouched(&it))?;
+        let mut file = SettingsFile::read(&path).map_err(|it| untouched(&it))?;
         let rules: Vec<_> = rules
             .iter()
             .copied()
             .filter(|rule| self.can_add(rule))
             .collect();
-        file.allow(&rules).map_err(|it| untouched(&it))?;
+        file.allow(self.agent, &rules)
+            .map_err(|it| untouched(&it))?;
         if let Some(text) = file.changed_text() {
             file.write(&text).map_err(|it| untouched(&it))?;
             place::exclude(&path)?;
