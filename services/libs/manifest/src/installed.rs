@@ -1,6 +1,9 @@
 //! The skills and commands that an agent finds on this machine, under the agent's names for them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use ignore::WalkBuilder;
 use skillgate_agents::{
@@ -71,6 +74,21 @@ impl Installed {
                     .is_some_and(|own| it.answers_to(name, &own))
         };
         all.into_iter().find(loosely)
+    }
+
+    /// The names of their folders, and those that they declare.
+    pub fn names(agent: &Agent, root: &Path) -> HashSet<String> {
+        let both = |it: Self| {
+            [
+                it.declared_name().map(|own| it.qualified(&own)),
+                Some(it.name),
+            ]
+        };
+        usual(agent, root)
+            .into_iter()
+            .flat_map(both)
+            .flatten()
+            .collect()
     }
 
     pub fn content(&self) -> Result<Vec<u8>, Refusal> {

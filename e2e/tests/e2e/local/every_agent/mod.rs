@@ -276,7 +276,7 @@ async fn on_a_gateway(agent: &'static str) -> Cells {
 
 #[tokio::test]
 async fn an_allow_does_not_beat_copilots_own_denial_and_claude_codes_hooks_stay_out() {
-    let rules = "allow: ['Bash(touch *)', 'Edit(./allowed)'], ask: ['Edit(./asked)']";
+    let rules = "allow: ['Bash(touch *)', 'Write(./allowed)'], ask: ['Edit(./asked)']";
     let laptop = governed("copilot", &[], Laptop::new(rules));
     laptop.run(&["init", "claude-code"]);
     let mut run = Run::start("copilot", &laptop, Own::PromptsForCommands, "", &[]).await;

@@ -110,7 +110,14 @@ fn dialog(mut event: Draft) -> Option<Map<String, Value>> {
     event.set_event(Event::PermissionRequest);
     event.rename("toolInput", "tool_input");
     let tool = event.text("tool_name");
-    if !matches!(tool.as_str(), "bash" | "edit") {
+    let diff = event
+        .0
+        .get("tool_input")
+        .and_then(|it| it.get("diff")?.as_str());
+    // It calls every write an edit here, and a rule for `Write` does not cover those.
+    if tool == "edit" && diff.is_some_and(|it| it.contains("\ncreate file mode ")) {
+        event.set_tool("Write", &[]);
+    } else if !matches!(tool.as_str(), "bash" | "edit") {
         let (server, _) = tool.split_once('/')?;
         event.set_mcp_tool(&[server.to_owned()], '/');
     }

@@ -6,6 +6,7 @@ mod disk;
 pub mod judge;
 
 use std::{
+    cell::LazyCell,
     io,
     io::Read,
     panic::{self, AssertUnwindSafe},
@@ -129,7 +130,8 @@ impl Args {
             .project()
             .or_else(|| std::env::current_dir().ok())
             .unwrap_or_default();
-        let has_skill = |name: &str| Installed::find(agent, &root, &root, name).is_some();
+        let skills = LazyCell::new(|| Installed::names(agent, &root));
+        let has_skill = |name: &str| skills.contains(name);
         let at = Surroundings {
             root: &root,
             has_skill: &has_skill,
