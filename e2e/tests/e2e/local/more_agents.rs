@@ -45,10 +45,7 @@ fn init_with_no_agent_finds_those_that_are_installed() {
     assert!(init().1.contains("found no agent"));
     laptop.write("bin/opencode", "");
     laptop.write("home/.codex/hooks.json", "{ broken");
-    laptop.write(
-        "home/.gemini/settings.json",
-        "\u{feff}{\r\n  // Mine\r\n}\r\n",
-    );
+    laptop.write("home/.gemini/settings.json", "{\r\n  // Mine\r\n}\r\n");
     assert_eq!(init().0, 2);
     let has_hooks = |file| {
         std::fs::read_to_string(laptop.path(file)).is_ok_and(|it| it.contains("skillgate hook"))
@@ -281,4 +278,148 @@ fn a_typed_skill_binds_until_the_next_message() {
             expected
         );
     }
+}
+
+/// What the hook prints for a call.
+fn answer(laptop: &Laptop, agent: &str, tool: &str, input: Value) -> String {
+    let (cwd, name) = (
+        laptop.path("workspace"),
+        if agent == "gemini" {
+            "BeforeTool"
+        } else {
+            "PreToolUse"
+        },
+    );
+    let event = match agent {
+        "copilot" => json!({ "sessionId": "s", "cwd": cwd, "toolName": tool, "toolArgs": input }),
+        _ => {
+            json!({ "session_id": "s", "cwd": cwd, "hook_event_name": name, "tool_name": tool, "tool_input": input })
+        }
+    };
+    let named = ["--event", "preToolUse"]
+        .into_iter()
+        .filter(|_| agent == "copilot");
+    let args = Vec::from_iter(["hook", agent, "--local"].into_iter().chain(named));
+    let (status, output) = finish(&mut laptop.in_project(&args), &event.to_string());
+    assert_eq!(status, 0, "{output}");
+    output
+}
+
+fn is_stopped(answer: &str) -> bool {
+    answer.contains(r#""deny""#) || answer.contains(r#""ask""#)
+}
+
+#[test]
+fn a_search_is_judged_by_the_place_that_its_agent_reads() {
+    let laptop = Laptop::new("deny: ['Read(./vault/**)', WebSearch]");
+    laptop.write("workspace/vault/key", "KEY");
+    laptop.write("workspace/open/a", "");
+    for (agent, tool, read) in [
+        ("claude-code", "Grep", "path"),
+        ("qwen-code", "grep_search", "path"),
+        ("opencode", "grep", "path"),
+        ("gemini", "grep_search", "dir_path"),
+        ("copilot", "grep", "paths"),
+    ] {
+        for (member, place) in [
+            ("path", json!("open")),
+            ("dir_path", json!("open")),
+            ("paths", json!(["open"])),
+        ] {
+            let said = answer(
+                &laptop,
+                agent,
+                tool,
+                json!({ "pattern": "KEY", member: place }),
+            );
+            assert_eq!(
+                is_stopped(&said),
+                member != read,
+                "{agent}, {member}: {said}"
+            );
+        }
+    }
+    assert!(is_stopped(&answer(
+        &laptop,
+        "opencode",
+        "websearch",
+        json!({ "query": "a" })
+    )));
+}
+
+#[test]
+fn an_agent_that_does_not_guard_its_skills_cannot_write_one_unasked() {
+    let laptop = Laptop::new("");
+    for (agent, tool, member) in [
+        ("opencode", "write", "filePath"),
+        ("gemini", "write_file", "file_path"),
+        ("copilot", "create", "path"),
+    ] {
+        for (path, asks) in [
+            (".opencode/skills/x/SKILL.md", true),
+            (".claude/skills/x/SKILL.md", true),
+            (".github/hooks/x.json", true),
+            ("../home/.gemini/policies/a.toml", true),
+            (".opencode/plans/a.md", false),
+            (".github/workflows/ci.yml", false),
+            ("package.json", false),
+        ] {
+            let said = answer(
+                &laptop,
+                agent,
+                tool,
+                json!({ member: path, "content": "a" }),
+            );
+            assert_eq!(is_stopped(&said), asks, "{agent}, {path}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_byte_order_mark_that_the_agent_cannot_read_is_named() {
+    for (agent, file) in [FILES[0], FILES[2]] {
+        let laptop = Laptop::new("");
+        laptop.run(&["init", agent]);
+        laptop.write(file, format!("\u{feff}{}", laptop.read(file)));
+        for (args, expected) in [(&["init", agent][..], 2), (&["status"], 1)] {
+            let (status, output) = laptop.try_run(args);
+            assert!(
+                status == expected && output.contains("byte order mark"),
+                "{output}"
+            );
+        }
+    }
+}
+
+#[test]
+fn opencodes_prompt_stays_for_a_command_that_reads_what_it_guards() {
+    let laptop = Laptop::new("");
+    let rules = r#"{"permission":{"bash":"ask","read":{"*.key":"deny","*public.key":"allow"}}}"#;
+    laptop.write("workspace/opencode.json", rules);
+    for (file, is_spared) in [("a.txt", true), ("a.key", false), (".env.local", false)] {
+        let said = answer(
+            &laptop,
+            "opencode",
+            "bash",
+            json!({ "command": format!("cat {file}") }),
+        );
+        assert_eq!(said.contains(r#""allow""#), is_spared, "{file}: {said}");
+    }
+}
+
+#[test]
+fn approve_lists_a_refused_call_with_its_id() {
+    let laptop = Laptop::new("ask: ['Bash(touch *)']");
+    let said = answer(
+        &laptop,
+        "opencode",
+        "bash",
+        json!({ "command": "touch asked" }),
+    );
+    let id = &said.split("skillgate approve ").nth(1).unwrap()[..8];
+    let listed = laptop.run(&["approve"]);
+    assert!(
+        listed.contains(&format!("{id}  opencode  bash touch asked")),
+        "{listed}"
+    );
 }

@@ -21,6 +21,8 @@ pub struct Layout {
     /// The file that gets the hooks, within that folder or a project's.
     pub main_file: &'static str,
     pub allows_comments: bool,
+    /// It cannot read a settings file that starts with a byte order mark.
+    pub fails_on_mark: bool,
     /// The names of a project's settings files, within the agent's folder.
     pub file_names: &'static [&'static str],
     /// The name of a project's file that stays out of the repository, if the agent has one.
@@ -51,6 +53,7 @@ impl Layout {
         home: || None,
         main_file: "settings.json",
         allows_comments: false,
+        fails_on_mark: false,
         file_names: &[],
         personal_file: None,
         project_files: |_| Vec::new(),
@@ -191,6 +194,16 @@ impl Agent {
             allow_unary_plus_numbers: false,
         };
         jsonc_parser::parse_to_value(text, &options).map(drop)
+    }
+
+    /// Why the agent cannot read `file`, if that is for its byte order mark.
+    pub fn mark_problem(&self, file: &Path) -> Option<String> {
+        let mut start = [0; 3];
+        std::io::Read::read_exact(&mut std::fs::File::open(file).ok()?, &mut start).ok()?;
+        (self.settings.fails_on_mark && start == "\u{feff}".as_bytes()).then(|| {
+            let (name, file) = (self.name, file.display());
+            format!("{name} cannot read {file}, which starts with a byte order mark; save it as plain UTF-8")
+        })
     }
 
     /// Changes the text of a settings file, and keeps its comments, order and layout. It is read as

@@ -271,7 +271,10 @@ fn paths(facts: &mut Facts, kind: ToolKind, tool: &Tool, call: &Call) -> Result<
         if paths.is_empty() {
             return Err(InputError::Missing("patch"));
         }
-    } else if paths.is_empty() && matches!(kind, ToolKind::Search | ToolKind::List) {
+    } else if matches!(kind, ToolKind::Search | ToolKind::List)
+        // Most agents ignore `paths`, and then search the current folder.
+        && strings(call.input, &["path", "dir_path"])?.is_empty()
+    {
         paths.push(".");
     }
     let base = base(facts, call);

@@ -42,7 +42,8 @@ pub const NAMES: &[(ToolKind, &[&str])] = &[
     (ToolKind::Edit, &["apply_patch"]),
     (ToolKind::Write, &["Write", "write", "write_file", "WriteFile", "WriteFileTool"]),
     (ToolKind::Fetch, &["WebFetch", "webfetch", "web_fetch", "fetch", "WebFetchTool"]),
-    (ToolKind::WebSearch, &["WebSearch", "web_search", "google_web_search", "WebSearchTool"]),
+    (ToolKind::WebSearch, &["WebSearch", "websearch", "web_search", "google_web_search",
+        "WebSearchTool"]),
     (ToolKind::Agent, &["Agent", "agent", "Task", "task", "AgentTool", "TaskTool"]),
     (ToolKind::Skill, &["Skill", "skill", "SkillTool"]),
 ];

@@ -9,9 +9,10 @@ use crate::hooks::{Dialect, Surroundings};
 pub struct OwnEventsOnly;
 
 impl Dialect for OwnEventsOnly {
-    fn read(&self, event: Map<String, Value>, _: &Surroundings<'_>) -> Option<Map<String, Value>> {
+    fn read(&self, event: Map<String, Value>, at: &Surroundings<'_>) -> Option<Map<String, Value>> {
         // Copilot CLI states no mode, so Claude Code's calls stay judged if they gain a timestamp.
         let is_copilots = event.contains_key("timestamp") && !event.contains_key("permission_mode");
-        (!is_copilots && !event.contains_key("cursor_version")).then_some(event)
+        let is_own = !is_copilots && !event.contains_key("cursor_version");
+        ().read(event, at).filter(|_| is_own)
     }
 }

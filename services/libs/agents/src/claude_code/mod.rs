@@ -31,6 +31,7 @@ pub static AGENT: Agent = Agent {
         home: || moved_or_usual("CLAUDE_CONFIG_DIR", ".claude"),
         main_file: "settings.json",
         allows_comments: false,
+        fails_on_mark: false,
         file_names: &["settings.json", "settings.local.json"],
         personal_file: Some("settings.local.json"),
         project_files: trust::project_files,

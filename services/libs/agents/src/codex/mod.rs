@@ -35,6 +35,7 @@ pub static AGENT: Agent = Agent {
             claims: |name| name.ends_with(".rules"),
             parse: rules::parse,
         }),
+        fails_on_mark: true,
         ..Layout::APART
     },
     hooks: Hooks {
@@ -51,6 +52,7 @@ pub static AGENT: Agent = Agent {
         question_tools: &["request_user_input"],
         result_tools: &["close_agent", "list_agent_models"],
         joins_names: true,
+        guards_its_files: false,
         ..Hooks::USUAL
     },
     profile: None,

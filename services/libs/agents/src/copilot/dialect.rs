@@ -103,6 +103,14 @@ fn call(event: &mut Draft, root: &Path) {
             }
         }
     }
+    event.search_only_in("paths");
+    // Without `path`, rules count the current folder too.
+    let is_search = matches!(tool.as_str(), "grep" | "rg" | "glob");
+    if let Some(Value::Object(input)) = event.0.get_mut("tool_input").filter(|_| is_search)
+        && let Some(first) = input.get("paths").and_then(|it| it.get(0)).cloned()
+    {
+        input.insert("path".to_owned(), first);
+    }
 }
 
 /// `None` for a dialog about something else than a call, such as a folder or an address.

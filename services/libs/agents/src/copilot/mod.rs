@@ -50,6 +50,7 @@ pub static AGENT: Agent = Agent {
             "list_bash",
         ],
         joins_names: true,
+        guards_its_files: false,
         ..Hooks::USUAL
     },
     profile: None,

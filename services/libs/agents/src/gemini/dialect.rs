@@ -25,6 +25,7 @@ impl Dialect for Gemini {
             "invoke_agent" => event.set_tool("Agent", &[("agent_name", "subagent_type")]),
             _ => {}
         }
+        event.search_only_in("dir_path");
         let error = event.0.get("tool_response").and_then(|it| it.get("error"));
         let has_failed = error.is_some_and(|it| !it.is_null());
         match event.text("hook_event_name").as_str() {

@@ -46,6 +46,7 @@ pub static AGENT: Agent = Agent {
             claims: |name| name.ends_with(".toml"),
             parse: policies::parse,
         }),
+        fails_on_mark: true,
         ..Layout::APART
     },
     hooks: Hooks {
@@ -60,6 +61,7 @@ pub static AGENT: Agent = Agent {
         can_ask: false,
         question_tools: &["ask_user", "exit_plan_mode"],
         result_tools: &["complete_task", "update_topic"],
+        guards_its_files: false,
         ..Hooks::USUAL
     },
     profile: None,

@@ -3,13 +3,18 @@
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
+use skillgate_engine::ToolKind;
 
 use super::{Event, MAX_TYPED_SKILLS};
+
+const SEARCH_PLACES: [&str; 3] = ["path", "dir_path", "paths"];
 
 pub trait Dialect: Sync {
     /// `None` for an event that needs no answer.
     fn read(&self, event: Map<String, Value>, _: &Surroundings<'_>) -> Option<Map<String, Value>> {
-        Some(event)
+        let mut event = Draft(event);
+        event.search_only_in("path");
+        Some(event.0)
     }
 
     /// `event` is the kind that [`Self::read`] gave.
@@ -57,6 +62,17 @@ impl Draft {
             renamed
                 .iter()
                 .for_each(|(from, to)| rename(input, from, to));
+        }
+    }
+
+    /// Agents differ in which member says where to search, and each ignores the others. Rules would
+    /// take one of those for the place, while the agent searched everything.
+    pub fn search_only_in(&mut self, member: &str) {
+        let kind = ToolKind::of(&self.text("tool_name"));
+        if let (Some(ToolKind::Search | ToolKind::List), Some(Value::Object(input))) =
+            (kind, self.0.get_mut("tool_input"))
+        {
+            input.retain(|name, _| name == member || !SEARCH_PLACES.contains(&name.as_str()));
         }
     }
 

@@ -42,6 +42,8 @@ pub struct Hooks {
     pub obstacles: fn(file: &Path, Scope, root: &Path) -> Vec<String>,
     /// Whether a hook can safely make it ask. If not, an ask is refused until a person approves it.
     pub can_ask: bool,
+    /// Whether it prompts by itself before it writes a skill, a hook or a rule file.
+    pub guards_its_files: bool,
     /// Whether an allow for this call is to be given at the dialog's event, which spares the prompt
     /// and skips no other safeguard.
     pub allows_at_dialog: fn(&Payload) -> bool,
@@ -75,6 +77,7 @@ impl Hooks {
         installer: &Entries::COMMON,
         obstacles: |_, _, _| Vec::new(),
         can_ask: true,
+        guards_its_files: true,
         allows_at_dialog: |_| false,
         own_safeguards: |_| Vec::new(),
         shell_tool: "Bash",

@@ -28,6 +28,7 @@ impl Dialect for OpenCode {
                 event.set_mcp_tool(&servers.and_then(Result::ok).unwrap_or_default(), '_');
             }
         }
+        event.search_only_in("path");
         if is_command {
             let name = event.text("command_name");
             event.set_message([name.as_str()].into_iter(), at);

@@ -42,6 +42,7 @@ pub static AGENT: Agent = Agent {
         own_safeguards: permissions::own_safeguards,
         question_tools: &["question", "plan_exit"],
         result_tools: &["StructuredOutput", "invalid"],
+        guards_its_files: false,
         ..Hooks::USUAL
     },
     profile: None,

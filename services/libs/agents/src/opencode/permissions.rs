@@ -28,6 +28,9 @@ const TOOLS: [(&str, &str); 10] = [
     ("skill", "Skill"),
 ];
 
+/// OpenCode asks before it reads these, with nothing configured.
+const SECRETS: [&str; 2] = ["Read(*.env)", "Read(*.env.*)"];
+
 pub fn files(root: &Path) -> Vec<PathBuf> {
     let of_project = up_to_repository(root).flat_map(|it| [it.to_owned(), it.join(AGENT.folder)]);
     let own = [
@@ -42,7 +45,7 @@ pub fn files(root: &Path) -> Vec<PathBuf> {
 }
 
 /// The plugin answers the prompt of an allowed call, and must not where the person asked for one
-/// about just such calls.
+/// about just such calls. Nor for a command that reads a file which the agent's own tool would not.
 pub fn own_safeguards(root: &Path) -> Vec<String> {
     let of_file = |file: PathBuf| {
         let rules = read_lossy(&file, MAX_SETTINGS_MIB)
@@ -53,7 +56,7 @@ pub fn own_safeguards(root: &Path) -> Vec<String> {
         };
         let asks = rules
             .into_iter()
-            .filter(|it| it.decision == Decision::Ask && it.is_scoped());
+            .filter(|it| it.decision != Decision::Allow && it.is_scoped());
         let known = asks.filter(|it| TOOLS.iter().any(|(_, tool)| *tool == it.tool));
         known.map(|rule| rule.ours.unwrap_or(rule.tool)).collect()
     };
@@ -61,6 +64,7 @@ pub fn own_safeguards(root: &Path) -> Vec<String> {
         .into_iter()
         .filter(|it| it.exists())
         .flat_map(of_file)
+        .chain(SECRETS.map(str::to_owned))
         .collect()
 }
 

@@ -14,7 +14,8 @@ const REMEMBERED = 1000;
 /**
  * @typedef {{ decision?: "allow" | "deny", reason?: string }} Answer
  * @typedef {{ tool: string, sessionID: string, callID: string, args?: unknown }} Call
- * @typedef {{ id: string, sessionID: string, permission?: string, tool?: { callID: string } }} Properties
+ * @typedef {{ id: string, sessionID: string, permission?: string, patterns?: string[], tool?: { callID: string } }} Properties
+ * @typedef {{ permission?: Record<string, string | Record<string, string>> }} Permitted
  * @typedef {{
  *   session: { get(request: { path: { id: string } }): Promise<{ data?: { parentID?: string } }> },
  *   postSessionIdPermissionsPermissionId(request: object): Promise<unknown>,
@@ -54,6 +55,20 @@ function remember(map, key, value) {
   if (map.set(key, value).size > REMEMBERED) map.delete(map.keys().next().value ?? key);
 }
 
+/**
+ * Whether the person asks to be prompted for just such calls. That prompt is not ours to answer.
+ * @param {Permitted} settings
+ * @param {Properties} prompt
+ */
+function isSingledOut(settings, { permission = "", patterns = [] }) {
+  const rules = Object.entries(settings.permission?.[permission] ?? {});
+  return rules.some(([pattern, action]) => {
+    const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&");
+    const source = escaped.replace(/ \*$/, "*").replaceAll("?", ".").replaceAll("*", ".*");
+    return action === "ask" && pattern !== "*" && patterns.some((it) => new RegExp(`^${source}$`, "s").test(it));
+  });
+}
+
 /** @param {{ client: Client, directory: string }} opencode */
 export const Skillgate = async ({ client, directory }) => {
   /** @type {Map<string, string>} The conversation that each session belongs to. */
@@ -62,7 +77,7 @@ export const Skillgate = async ({ client, directory }) => {
   const allowed = new Map();
   /** @type {Map<string, string>} The turn that a typed command has begun, by its session. */
   const begun = new Map();
-  /** @type {{ mcp?: object }} */
+  /** @type {Permitted & { mcp?: object, agent?: Record<string, Permitted> }} */
   let settings = {};
 
   /**
@@ -150,6 +165,8 @@ export const Skillgate = async ({ client, directory }) => {
     /** @param {{ event: { type: string, properties: Properties } }} announced */
     async event({ event: { type, properties } }) {
       if (type !== "permission.asked") return;
+      // These settings include an agent's front matter and the variables, which the hook cannot see.
+      if ([settings, ...Object.values(settings.agent ?? {})].some((it) => isSingledOut(it, properties))) return;
       const { id, sessionID, permission = "", tool } = properties;
       const name = allowed.get(`${sessionID} ${tool?.callID}`);
       // An MCP tool's prompt has the tool's name.

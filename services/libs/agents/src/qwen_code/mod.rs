@@ -29,6 +29,7 @@ pub static AGENT: Agent = Agent {
         home: || moved_or_usual("QWEN_HOME", ".qwen"),
         main_file: "settings.json",
         allows_comments: true,
+        fails_on_mark: false,
         file_names: &["settings.json"],
         personal_file: None,
         project_files: trust::project_files,

@@ -45,6 +45,19 @@ pub fn agent_judges(how: fn(Decision, Condition) -> Override) -> [Override; 2] {
     [Decision::Ask, Decision::Deny].map(|decision| how(decision, Condition::AgentJudges))
 }
 
+/// Rules for the writes by which an agent would give itself skills, hooks, tools or rules.
+fn writes_of_rights() -> BTreeSet<String> {
+    const FILES: &str = "skills hooks rules policies extensions plugins agent agents tool tools \
+        command commands copilot .env mcp.json mcp-config.json permissions-config.json";
+    const FOLDERS: &str = ".agents .claude .codex .copilot .gemini .github .opencode opencode";
+    let within = |folder| {
+        FILES
+            .split(' ')
+            .map(move |file| format!("Edit(//**/{folder}/{file})"))
+    };
+    FOLDERS.split(' ').flat_map(within).collect()
+}
+
 impl Conversation<'_> {
     pub async fn overrides(&self, session: &str, call: &Call) -> Result<Vec<Override>> {
         let (hooks, payload) = (&self.agent.hooks, &self.payload);
@@ -83,7 +96,9 @@ impl Conversation<'_> {
         }
         if defers {
             let lapsed = self.lapsed(session, ledger.self_granted).await?;
-            match (self.might_match(lapsed, call).await?, is_local) {
+            let is_guarded_there = is_local
+                && (hooks.guards_its_files || !self.might_match(writes_of_rights(), call).await?);
+            match (self.might_match(lapsed, call).await?, is_guarded_there) {
                 (true, _) => {}
                 (false, true) => overrides.extend(agent_judges(leave)),
                 (false, false) => overrides.push(leave(Decision::Ask, Condition::Uncovered)),

@@ -115,7 +115,7 @@ pub async fn approve_refused(
         ..FindSessionRequest::default()
     };
     let mut notes = rpc!(core.policy()?.sessions, find_session, request).notes;
-    for _ in 0..ATTEMPTS {
+    for attempt in 0..ATTEMPTS {
         let mut ledger = Ledger::decode(&notes)?;
         let Some(refusal) = ledger
             .refusals
@@ -123,6 +123,19 @@ pub async fn approve_refused(
         else {
             return Ok(false);
         };
+        // First, so that no approval holds without its record.
+        if attempt == 0 {
+            let vote = CastVote {
+                event: Event::AllowedOnce.into(),
+                session_id: session.id.clone(),
+                owner: session.subject.clone(),
+                asked_decision_id: refusal.decision,
+                actions: vec![refusal.tool.clone()],
+                tool: refusal.tool,
+                ..CastVote::default()
+            };
+            core.upstream.record_vote(who, vote).await?;
+        }
         let request = SwapNotesRequest {
             caller: who.caller(),
             session_id: main.to_owned(),
@@ -132,16 +145,7 @@ pub async fn approve_refused(
         };
         let swap = rpc!(core.policy()?.sessions, swap_notes, request);
         if swap.swapped {
-            let vote = CastVote {
-                event: Event::AllowedOnce.into(),
-                session_id: session.id,
-                owner: session.subject,
-                asked_decision_id: refusal.decision,
-                actions: vec![refusal.tool.clone()],
-                tool: refusal.tool,
-                ..CastVote::default()
-            };
-            return core.upstream.record_vote(who, vote).await.map(|()| true);
+            return Ok(true);
         }
         notes = swap.notes;
     }

@@ -36,7 +36,7 @@ const PATHS: &str = "
     .qwen/fork-profiles .qwen/.env
     .qwen/settings.json .qwen/settings.local.json .qwen/trustedfolders.json
     .github/skills .github/hooks .github/copilot .copilot .cursor/hooks.json .cursor/hooks
-    .cursor/mcp.json
+    .cursor/mcp.json .github/mcp.json
     .github/hooks/skillgate.json .github/copilot/settings.json .github/copilot/settings.local.json
     .copilot/hooks/skillgate.json .copilot/config.json .copilot/settings.json
     .opencode .opencode/plugin .opencode/plugins opencode.json opencode.jsonc

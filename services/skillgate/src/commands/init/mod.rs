@@ -86,6 +86,9 @@ fn set_up(args: &Args, agent: &'static Agent) -> Outcome {
     let root = env::current_dir()?;
     let choice = args.choice(agent, &root)?;
     let path = choice.file(agent, &root)?;
+    if let Some(problem) = agent.mark_problem(&path).filter(|_| !args.undo) {
+        return Err(problem.into());
+    }
     let url = args.remote.url_or_login().filter(|_| !args.undo);
     let url = url.as_deref().map(Client::public_url_of).transpose()?;
     let wait_seconds = if url.is_some() { WAIT_SECONDS } else { 0 };

@@ -16,6 +16,7 @@ use crate::{
 
 /// How far back in the log a refused call is looked for.
 const MAX_PAGES: usize = 20;
+const LISTED_REFUSALS: usize = 10;
 
 const HOW_TO_ANSWER: &str =
     "answer with `skillgate approve ID`, and add --for-session or --deny as needed";
@@ -54,7 +55,7 @@ pub fn run(args: Args) -> Outcome {
         if let Some(id) = &args.request {
             return args.answer(remote, id, &waiting).await;
         }
-        let text = match waiting.len() {
+        let mut text = match waiting.len() {
             0 => format!("no request is waiting {}\n", remote.place()),
             number => {
                 let requests: String = waiting.iter().rev().map(paragraph).collect();
@@ -64,6 +65,7 @@ pub fn run(args: Args) -> Outcome {
                 )
             }
         };
+        text += &latest_refusals(remote).await?;
         args.common.report(&json!({ "approvals": waiting }), &text)
     })
 }
@@ -176,6 +178,36 @@ async fn refused_call(remote: &Client, id: &str) -> Result<Option<Record>> {
         }
     }
     Ok(None)
+}
+
+/// The newest calls that were refused because their agent cannot ask, oldest first.
+async fn latest_refusals(remote: &Client) -> Result<String> {
+    let filter = RecordFilter {
+        decision: "deny".to_owned(),
+        door: "hooks".to_owned(),
+        text: " cannot ask".to_owned(),
+        ..RecordFilter::default()
+    };
+    let records = remote.records(&filter).await?.decisions;
+    let line = |it: &Record| {
+        let [id, agent, tool, call] = [&it.decision_id, &it.agent, &it.tool, &it.call]
+            .map(|it| visible(it.as_deref().unwrap_or_default()));
+        format!("  {id:.8}  {agent}  {tool} {STRONG}{call}{STRONG:#}\n")
+    };
+    let cannot_ask = |it: &&Record| {
+        let agent = skillgate_agents::AGENTS
+            .iter()
+            .find(|agent| Some(agent.name) == it.agent.as_deref());
+        agent.is_some_and(|agent| !agent.hooks.can_ask)
+    };
+    let newest = Vec::from_iter(records.iter().filter(cannot_ask).take(LISTED_REFUSALS));
+    let lines: String = newest.into_iter().rev().map(line).collect();
+    Ok(match lines.is_empty() {
+        true => lines,
+        false => format!(
+            "last refused, since the agent cannot ask; `skillgate approve ID` lets one pass once:\n{lines}"
+        ),
+    })
 }
 
 /// What happened, if that is not what the vote asked for.

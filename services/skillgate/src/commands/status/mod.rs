@@ -54,7 +54,13 @@ fn paragraph(report: &Report) -> String {
         Some(gateway) => format!("is governed by the gateway at {}", visible(gateway)),
         None => "is governed on this machine".to_owned(),
     };
-    let mut text = format!("{STRONG}{agent}{STRONG:#} {state}\n");
+    let has_problems = !report.hooks.is_empty() && !report.problems.is_empty();
+    let proviso = if has_problems {
+        ", unless a problem below keeps the hooks off"
+    } else {
+        ""
+    };
+    let mut text = format!("{STRONG}{agent}{STRONG:#} {state}{proviso}\n");
     let mut row = |style: anstyle::Style, label: &str, value: String| {
         text += &format!("  {style}{label:8}{style:#} {value}\n");
     };

@@ -109,6 +109,7 @@ impl Report {
         };
         let Hooks { agent, root, .. } = hooks;
         self.check_hooks(hooks, others);
+        self.problems.extend(agent.mark_problem(&hooks.file));
         self.problems
             .extend((agent.hooks.obstacles)(&hooks.file, hooks.scope, root));
         let client = remote.client_of(hooks)?;
