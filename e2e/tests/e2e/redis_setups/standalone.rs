@@ -48,6 +48,8 @@ async fn a_connection_that_redis_closed_while_idle_fails_no_request() {
     let skillgate = Skillgate::start(&redis.url(), &[]);
     let (session, _) = skillgate.granted().await;
     assert!(redis.query::<u32>(&["CLIENT", "KILL", "TYPE", "normal"]) > 0);
+    // A connection that was in use a moment ago is presumed to be open.
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
     // By this answer, Skillgate has had its turn to see that.
     skillgate.admin.get("/health").await.ok();
     assert_eq!(session.decide("make").await, "allow");
