@@ -41,3 +41,19 @@ fn a_sub_agent_with_no_type_is_the_general_one() {
         assert_eq!(typed(r#"{"subagent_type":"Explore"}"#), "Explore");
     }
 }
+
+/// Neither agent reads `dir_path`, so rules must still see the current folder.
+#[test]
+fn a_search_with_no_path_covers_the_current_folder() {
+    for (name, tool) in [
+        ("qwen-code", "grep_search"),
+        ("qwen-code", "glob"),
+        ("claude", "Grep"),
+        ("claude", "Glob"),
+    ] {
+        let profile = Profile::named(name).unwrap();
+        let path_of = |input| profile.with_defaults(tool, &input)["path"].take();
+        assert_eq!(path_of(serde_json::json!({ "dir_path": "open" })), ".");
+        assert_eq!(path_of(serde_json::json!({ "path": "open" })), "open");
+    }
+}
