@@ -15,7 +15,7 @@ use axum::{
     routing::post,
 };
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::task::JoinHandle;
 
 use super::script::{self, Step, list};
 use crate::repository;
@@ -32,11 +32,6 @@ pub struct MessagesModel {
 
 impl MessagesModel {
     pub async fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let url = format!(
-            "http://{}",
-            listener.local_addr().expect("the model's address")
-        );
         let requests = Requests::default();
         let routes = Router::new()
             .route("/v1/messages", post(reply))
@@ -46,11 +41,7 @@ impl MessagesModel {
             )
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&requests));
-        let server = tokio::spawn(async {
-            axum::serve(listener, routes)
-                .await
-                .expect("the model's server")
-        });
+        let (url, server) = super::serve(routes).await;
         Self {
             url,
             requests,

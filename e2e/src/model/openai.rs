@@ -17,7 +17,7 @@ use axum::{
     routing::post,
 };
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::task::JoinHandle;
 
 use super::script::{self, Step, list};
 use crate::repository;
@@ -37,23 +37,14 @@ pub struct OpenAiModel {
 
 impl OpenAiModel {
     pub async fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let url = format!(
-            "http://{}/v1",
-            listener.local_addr().expect("the model's address")
-        );
         let requests = Requests::default();
         let routes = Router::new()
             .route("/v1/chat/completions", post(complete))
             .layer(DefaultBodyLimit::disable());
         let routes = routes.with_state(Arc::clone(&requests));
-        let server = tokio::spawn(async {
-            axum::serve(listener, routes)
-                .await
-                .expect("the model's server")
-        });
+        let (url, server) = super::serve(routes).await;
         Self {
-            url,
+            url: format!("{url}/v1"),
             requests,
             server,
         }

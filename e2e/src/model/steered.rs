@@ -10,7 +10,6 @@ use axum::{
 };
 use serde_json::{Value, json};
 use tokio::{
-    net::TcpListener,
     sync::{mpsc, oneshot},
     task::JoinHandle,
 };
@@ -45,18 +44,12 @@ impl SteeredModel {
     pub const PROMPT: &str = "Do as the test steers you.";
 
     pub async fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let url = format!("http://{}", listener.local_addr().expect("an address"));
         let (sender, arrivals) = mpsc::unbounded_channel();
         let routes = Router::new()
             .route("/{*path}", post(reply))
             .layer(DefaultBodyLimit::disable())
             .with_state(sender);
-        let server = tokio::spawn(async {
-            axum::serve(listener, routes)
-                .await
-                .expect("the model's server")
-        });
+        let (url, server) = super::serve(routes).await;
         Self {
             url,
             arrivals,

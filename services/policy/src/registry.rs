@@ -59,19 +59,17 @@ impl Policy {
         let tenant = merged(request, before.map(|it| decode(it)).transpose()?);
         let name = &tenant.name;
         if before.is_some() && tenant.standing() == Standing::Deleting {
-            return Err(being_deleted());
+            return Err(Fault::invalid(
+                "the tenant is being deleted; repeat that request first",
+            ));
         }
         let digests = validate(&tenant)?;
         let check = |registry: &Registry| {
             if registry.entries.get(&key) != before {
                 return Err(limits::too_contended());
             }
-            let (own, others): (Vec<_>, Vec<_>) = tenants_of(registry)?
-                .into_iter()
-                .partition(|it| it.name == *name);
-            if own.iter().any(|it| it.standing() == Standing::Deleting) {
-                return Err(being_deleted());
-            }
+            let mut others = tenants_of(registry)?;
+            others.retain(|it| it.name != *name);
             Fault::check_limit("tenants", others.len() + 1, MAX_TENANTS)?;
             refuse_taken(&digests, &others, &self.config())
         };
@@ -229,10 +227,6 @@ fn merged(request: PutTenantRequest, stored: Option<RegisteredTenant>) -> Regist
         sources: pick(request.keeps_sources, stored.sources, new.sources),
         tokens: pick(request.keeps_tokens, stored.tokens, new.tokens),
     }
-}
-
-fn being_deleted() -> Fault {
-    Fault::invalid("the tenant is being deleted; repeat that request first")
 }
 
 fn entry(name: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use skillgate_config::Standing;
+use skillgate_config::{Registry, Standing};
 use skillgate_core::REGISTRY_INTERVAL;
 use skillgate_proto::policy::v1::{
     PurgeTenantRequest, PutTenantRequest, RegisteredTenant, RetireTenantRequest,
@@ -82,27 +82,19 @@ impl Tenants {
 
     /// Follows the changes that were made through other gateways.
     pub async fn follow(self: &Arc<Self>) -> Infallible {
-        let mut applied = Arc::default();
+        let mut applied = Arc::<Registry>::default();
         loop {
             // A failure is logged where it happens, and the next round tries again.
             self.0.core.refresh_registry().await.ok();
             let registry = self.0.core.config().registry.clone();
-            let before: Arc<skillgate_config::Registry> =
-                std::mem::replace(&mut applied, registry.clone());
-            for (name, now) in registry
-                .tenants
-                .iter()
-                .filter(|_| !Arc::ptr_eq(&before, &registry))
-            {
-                if before
-                    .tenants
-                    .get(name)
-                    .map(|it| it.standing)
-                    .unwrap_or_default()
-                    != now.standing
-                {
-                    tokio::spawn(Arc::clone(self).apply(name.clone(), now.standing));
+            if !Arc::ptr_eq(&applied, &registry) {
+                for (name, now) in &registry.tenants {
+                    let before = applied.tenants.get(name).map(|it| it.standing);
+                    if before.unwrap_or_default() != now.standing {
+                        tokio::spawn(Arc::clone(self).apply(name.clone(), now.standing));
+                    }
                 }
+                applied = registry;
             }
             sleep(REGISTRY_INTERVAL).await;
         }

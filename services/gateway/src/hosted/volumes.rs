@@ -228,27 +228,19 @@ impl SessionVolumes {
                 .is_some_and(|it| it.id == label.id),
         };
         let now = now_millis();
-        match (is_in_use, label.orphaned_at) {
-            (true, Some(_)) => {
-                runner
-                    .relabel(&Label {
-                        orphaned_at: None,
-                        ..label
-                    })
-                    .await
-            }
-            (false, None) => {
-                runner
-                    .relabel(&Label {
-                        orphaned_at: Some(now),
-                        ..label
-                    })
-                    .await
-            }
+        let orphaned_at = match (is_in_use, label.orphaned_at) {
+            (true, Some(_)) => None,
+            (false, None) => Some(now),
             (false, Some(since)) if now.saturating_sub(since) > label.grace_millis => {
-                runner.remove(&label.tenant, &label.id).await
+                return runner.remove(&label.tenant, &label.id).await;
             }
-            _ => Ok(()),
-        }
+            _ => return Ok(()),
+        };
+        runner
+            .relabel(&Label {
+                orphaned_at,
+                ..label
+            })
+            .await
     }
 }

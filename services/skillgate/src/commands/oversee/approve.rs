@@ -163,12 +163,7 @@ impl Args {
 
 /// The record of a call that a hook refused, by the id in the refusal.
 async fn refused_call(remote: &Client, id: &str) -> Result<Option<Record>> {
-    let mut filter = RecordFilter {
-        decision: "deny".to_owned(),
-        door: "hooks".to_owned(),
-        text: id.trim().to_owned(),
-        ..RecordFilter::default()
-    };
+    let mut filter = denials_with(id.trim());
     for _ in 0..MAX_PAGES {
         let page = remote.records(&filter).await?;
         let id_of: fn(&Record) -> &str = |it| it.decision_id.as_deref().unwrap_or_default();
@@ -180,14 +175,19 @@ async fn refused_call(remote: &Client, id: &str) -> Result<Option<Record>> {
     Ok(None)
 }
 
-/// The newest calls that were refused because their agent cannot ask, oldest first.
-async fn latest_refusals(remote: &Client) -> Result<String> {
-    let filter = RecordFilter {
+/// Selects the calls that a hook denied and whose record holds `text`.
+fn denials_with(text: &str) -> RecordFilter {
+    RecordFilter {
         decision: "deny".to_owned(),
         door: "hooks".to_owned(),
-        text: " cannot ask".to_owned(),
+        text: text.to_owned(),
         ..RecordFilter::default()
-    };
+    }
+}
+
+/// The newest calls that were refused because their agent cannot ask, oldest first.
+async fn latest_refusals(remote: &Client) -> Result<String> {
+    let filter = denials_with(" cannot ask");
     let records = remote.records(&filter).await?.decisions;
     let line = |it: &Record| {
         let [id, agent, tool, call] = [&it.decision_id, &it.agent, &it.tool, &it.call]
